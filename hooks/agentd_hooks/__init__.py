@@ -1,0 +1,1 @@
+"""The git hooks: their entry point and their installer."""
