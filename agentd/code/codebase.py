@@ -1,0 +1,149 @@
+"""The files of one tree, and where a name occurs in them."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from agentd.code.index import IndexReader, searchable
+from agentd.code.languages import language_of
+from agentd.code.outline import Definition
+from agentd.code.source import Source
+from agentd.git.diff import Entry, FileDiff, changed_entries
+from agentd.git.repository import Repository
+
+MAX_FILES_PER_NAME = 200
+
+_MAX_UNINDEXED_FILES = 300
+_MAX_SEARCH_BYTES = 8 << 20
+_KEPT_SOURCES = 400
+
+
+class Codebase:
+    """Answers from the index, corrected for the files that differ from the indexed tree.
+
+    Without an index that is close enough, it searches. Any thread may call it.
+    """
+
+    def __init__(self, repository: Repository, tree: str, index_path: Path | None = None) -> None:
+        self.repository = repository
+        self.tree = tree
+        self._lock = threading.RLock()
+        self._sources: dict[str, Source | None] = {}
+        self._blobs: dict[str, str] = {}
+        self._searched: dict[str, list[str]] = {}
+        self._unindexed: dict[str, FileDiff] | None = None
+        self._index: IndexReader | None = None
+        if index_path:
+            with suppress(sqlite3.Error):
+                self._index = IndexReader(index_path)
+
+    @property
+    def indexed_tree(self) -> str | None:
+        return self._index.tree if self._index else None
+
+    def load(self, path: str, blob: str, data: bytes) -> Source:
+        """A version of a file, from this tree or another, with its outline from the index if it is there."""
+        with self._lock:
+            language, definitions = language_of(path), None
+            if self._index and language:
+                with suppress(sqlite3.Error):
+                    definitions = self._index.outline(blob, language)
+            return Source(path, data, definitions)
+
+    def remember(self, source: Source) -> None:
+        """Share a file of this tree that the caller has loaded already."""
+        self._sources[source.path] = source
+
+    def source(self, path: str) -> Source | None:
+        """None for a file that is absent, binary or too large to search."""
+        with self._lock:
+            if path not in self._sources:
+                if len(self._sources) > _KEPT_SOURCES:
+                    del self._sources[next(iter(self._sources))]
+                self._sources[path] = self._read(path)
+            return self._sources[path]
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Name what is about to be looked up, so that without an index one search serves all."""
+        with self._lock:
+            if self._differences() is None:
+                self._search([name for name in names if name not in self._searched])
+
+    def paths_naming(self, name: str, *, defining: bool = False) -> list[str]:
+        """Files that may hold the name, up to about MAX_FILES_PER_NAME. Their sources have the last word."""
+        with self._lock:
+            unindexed = self._differences()
+            if self._index and unindexed is not None:
+                try:
+                    found = self._index.files(name, defining=defining, limit=MAX_FILES_PER_NAME)
+                except sqlite3.Error:
+                    self.close()
+                    return self.paths_naming(name)
+                found = {path: blob for path, blob in found.items() if path not in unindexed}
+                self._blobs.update(found)
+                wanted = name.encode()
+                fresh = [path for path in unindexed if (new := self.source(path)) and wanted in new.data]
+                return sorted([*found, *fresh])
+            self.expect([name])
+            return self._searched[name][:MAX_FILES_PER_NAME]
+
+    def definitions(self, name: str) -> Iterator[tuple[Source, Definition]]:
+        for path in self.paths_naming(name, defining=True):
+            if language_of(path) and (source := self.source(path)):
+                yield from ((source, each) for each in source.definitions if each.name == name)
+
+    def uses(self, name: str) -> Iterator[tuple[Source, list[int]]]:
+        """Each file that holds the name as a whole word, in code or not, and on which lines."""
+        for path in self.paths_naming(name):
+            if (source := self.source(path)) and (lines := source.lines_naming(name)):
+                yield source, lines
+
+    def close(self) -> None:
+        with self._lock:
+            if self._index:
+                self._index.close()
+            self._index = None
+
+    def _read(self, path: str) -> Source | None:
+        blob = self._blobs.get(path)
+        if blob is None:
+            info = self.repository.info(f"{self.tree}:{path}")
+            if info is None or info.type != "blob":
+                return None
+            blob = info.id
+        data = searchable(self.repository, Entry(path, "", blob))
+        return None if data is None else self.load(path, blob, data)
+
+    def _differences(self) -> dict[str, FileDiff] | None:
+        """The files that the index has wrong for this tree, or None where it cannot be used."""
+        indexed = self.indexed_tree
+        if indexed is None:
+            return None
+        if self._unindexed is None:
+            known = self.repository.info(indexed) is not None
+            files = changed_entries(self.repository, indexed, self.tree) if known else []
+            if not known or len(files) > _MAX_UNINDEXED_FILES:
+                self.close()
+                return None
+            self._unindexed = {file.path: file for file in files}
+        return self._unindexed
+
+    def _search(self, names: list[str]) -> None:
+        if not names:
+            return
+        patterns = [flag for name in names for flag in ("-e", name)]
+        options = ("--no-color", "--no-line-number", "--no-column", "--full-name", "--no-recurse-submodules")
+        output, _ = self.repository.git.first_bytes(
+            _MAX_SEARCH_BYTES, "grep", "-IFwoz", *options, *patterns, self.tree, ok=(0, 1)
+        )
+        found: dict[str, dict[str, None]] = {name: {} for name in names}
+        for row in os.fsdecode(output).split("\n"):
+            place, _, name = row.partition("\0")
+            if name in found:
+                found[name][place.removeprefix(f"{self.tree}:")] = None
+        self._searched.update((name, list(paths)) for name, paths in found.items())

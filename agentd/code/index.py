@@ -1,0 +1,129 @@
+"""An index of the names and definitions in one tree, keyed by blob id. It can be rebuilt at any time."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from pathlib import Path
+
+from agentd.code.outline import Definition
+from agentd.code.source import Source, is_binary
+from agentd.git.diff import SUBMODULE, SYMLINK, Entry, changed_entries
+from agentd.git.repository import Repository
+
+FILE_NAME = "index-1.db"
+"""The number changes with the schema and with what an outline holds."""
+MAX_INDEXED_BYTES = 1 << 20
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS indexed (tree TEXT);
+CREATE TABLE IF NOT EXISTS blobs (
+    number INTEGER PRIMARY KEY, id TEXT, language TEXT, outline TEXT, UNIQUE (id, language));
+CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, blob INTEGER) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS files_by_blob ON files (blob);
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
+    defines, names, content='', detail=column, columnsize=0, tokenize="ascii tokenchars '_'");
+"""
+
+
+def searchable(repository: Repository, entry: Entry) -> bytes | None:
+    """The content of a file that is worth searching."""
+    if entry.mode in (SUBMODULE, SYMLINK) or not entry.path.isprintable():
+        return None
+    info = repository.info(entry.blob)
+    if info is None or info.size > MAX_INDEXED_BYTES:
+        return None
+    data = repository.read(entry.blob)
+    return None if is_binary(data) else data
+
+
+class IndexReader:
+    """One consistent view of the index, whatever an update does meanwhile."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, check_same_thread=False)
+        try:
+            self._db.execute("BEGIN")
+            self.tree = _indexed_tree(self._db)
+        except sqlite3.Error:
+            self._db.close()
+            raise
+
+    def files(self, name: str, *, defining: bool, limit: int) -> dict[str, str]:
+        """Paths and blob ids of files that may hold a name: matching ignores case and punctuation."""
+        words = "".join(c if c.isalnum() or c == "_" or not c.isascii() else " " for c in name).split()
+        if not words:
+            return {}
+        column = "defines" if defining else "names"
+        rows = self._db.execute(
+            "SELECT path, id FROM words JOIN files ON files.blob = words.rowid"
+            " JOIN blobs ON blobs.number = words.rowid WHERE words MATCH ? LIMIT ?",
+            (" AND ".join(f'{column}:"{word}"' for word in words), limit),
+        )
+        return dict(rows)
+
+    def outline(self, blob: str, language: str | None) -> tuple[Definition, ...] | None:
+        query = "SELECT outline FROM blobs WHERE id = ? AND language = ?"
+        row = self._db.execute(query, (blob, language or "")).fetchone()
+        return tuple(Definition(*fields) for fields in json.loads(row[0])) if row else None
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def update(path: Path, repository: Repository, tree: str) -> None:
+    """Bring the index to `tree`, reading only blobs that it has not seen."""
+    db = sqlite3.connect(path, timeout=60)
+    try:
+        db.executescript(_SCHEMA)
+        with db:
+            indexed = _indexed_tree(db)
+            if indexed is None or repository.info(indexed) is None:
+                db.execute("DELETE FROM files")
+                indexed = repository.empty_tree
+            changes = changed_entries(repository, indexed, tree)
+            gone = [(file.path,) for file in changes if file.path.isprintable()]
+            db.executemany("DELETE FROM files WHERE path = ?", gone)
+            _add(db, repository, (file.new for file in changes if file.new))
+            db.execute("DELETE FROM indexed")
+            db.execute("INSERT INTO indexed VALUES (?)", (tree,))
+        outgrown = db.execute(
+            "SELECT (SELECT count(*) FROM blobs) > 3 * count(*) + 5000 FROM files"
+        ).fetchone()[0]
+    finally:
+        db.close()
+    if outgrown:  # A table without content cannot forget single rows.
+        remove(path)
+        update(path, repository, tree)
+
+
+def remove(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _indexed_tree(db: sqlite3.Connection) -> str | None:
+    row = db.execute("SELECT tree FROM indexed").fetchone()
+    return row[0] if row else None
+
+
+def _add(db: sqlite3.Connection, repository: Repository, entries: Iterable[Entry]) -> None:
+    for entry in entries:
+        data = searchable(repository, entry)
+        if data is None:
+            continue
+        source = Source(entry.path, data)
+        key = (entry.blob, source.language or "")
+        if row := db.execute("SELECT number FROM blobs WHERE id = ? AND language = ?", key).fetchone():
+            number = row[0]
+        else:
+            outline = json.dumps(source.definitions, separators=(",", ":"))
+            number = db.execute("INSERT INTO blobs VALUES (NULL, ?, ?, ?)", (*key, outline)).lastrowid
+            defines = " ".join(definition.name for definition in source.definitions)
+            db.execute(
+                "INSERT INTO words (rowid, defines, names) VALUES (?, ?, ?)", (number, defines, source.text)
+            )
+        db.execute("INSERT INTO files VALUES (?, ?)", (entry.path, number))

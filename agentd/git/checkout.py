@@ -1,0 +1,69 @@
+"""One of the user's checkouts: its refs, its index and its files, all of which are only read."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.errors import UsageError
+from agentd.git.run import Git
+
+
+@dataclass(frozen=True)
+class Checkout:
+    git: Git
+
+    @property
+    def root(self) -> Path | None:
+        """None in a bare repository."""
+        return self.git.work_tree
+
+    def resolve(self, revision: str) -> str | None:
+        """The commit that a revision names, if any."""
+        verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+        # Two steps, because `:/text` would take a `^{commit}` suffix for part of its text.
+        found = self.git.text(*verify, revision, ok=(0, 1, 128))
+        return (found and self.git.text(*verify, f"{found}^{{commit}}", ok=(0, 1, 128))) or None
+
+    def branch(self) -> str:
+        """The full name of the current branch, or `HEAD` when there is none."""
+        return self.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)) or "HEAD"
+
+    def merge_heads(self) -> list[str]:
+        """The commits that a merge in progress is bringing in."""
+        try:
+            return (self.git.git_dir / "MERGE_HEAD").read_text().split()
+        except FileNotFoundError:
+            return []
+
+    def staged_tree(self, index: Path | None = None) -> str:
+        """`index` is the one that git gave a hook, which under `commit -a` or `commit PATH` is not the usual one."""
+        with self._index_copy(index) as git:
+            if git.run("ls-files", "--unmerged"):
+                raise UsageError(
+                    "the index has unresolved conflicts", "Resolve them and `git add` the files."
+                )
+            return git.text("write-tree")
+
+    def working_tree(self) -> str:
+        """The files as they are now: staged, unstaged and untracked, but not ignored."""
+        with self._index_copy(None) as git:
+            git.run("-c", "core.safecrlf=false", "add", "--all", "--sparse")
+            return git.text("write-tree")
+
+    @contextmanager
+    def _index_copy(self, index: Path | None) -> Iterator[Git]:
+        if self.root is None:
+            raise UsageError(
+                "a bare repository has no staged or uncommitted files", "Name a commit or a range."
+            )
+        with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
+            copy = Path(folder, "index")
+            with suppress(FileNotFoundError):
+                # git compares the index's own time with its entries' to notice same-second edits.
+                shutil.copy2(index or self.git.git_dir / "index", copy)
+            yield self.git.with_env(GIT_INDEX_FILE=str(copy))

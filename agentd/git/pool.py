@@ -1,0 +1,110 @@
+"""A pool of detached worktrees in the user's cache folder.
+
+Each worktree is a small repository of its own that borrows the user's objects. So it adds nothing to
+`git worktree list`, runs none of the user's hooks or filters, inherits no sparse checkout, and shows no
+branch and no commit later than its own.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.errors import AgentdError
+from agentd.git.repository import Repository
+from agentd.git.run import Git, GitError
+
+IDLE_WORKTREES = 4
+
+# Files hold exactly the bytes of their blobs, whatever the repository's .gitattributes say.
+_RAW_BYTES = "* -text -filter -ident -working-tree-encoding !diff\n"
+_OWN_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
+
+
+class IsolationError(AgentdError):
+    """No worktree could be made. Nothing ever falls back on the user's checkout."""
+
+
+@dataclass(frozen=True)
+class Worktree:
+    root: Path
+    commit: str
+
+    @property
+    def git(self) -> Git:
+        return Git(self.root / ".git", self.root, _OWN_CONFIG)
+
+
+class WorktreePool:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._busy: set[Path] = set()
+
+    @asynccontextmanager
+    async def lease(self, folder: Path, commit: str) -> AsyncIterator[asyncio.Future[Worktree]]:
+        """Start preparing a worktree under `folder`, and give the caller something to await when it needs it."""
+        root = next(slot for n in range(len(self._busy) + 1) if (slot := folder / str(n)) not in self._busy)
+        self._busy.add(root)
+        ready = asyncio.ensure_future(asyncio.to_thread(self._prepare, Worktree(root, commit)))
+        try:
+            yield ready
+        finally:
+            # git may still be writing there: a thread cannot be cancelled.
+            ready.add_done_callback(lambda _: self._release(root, ready))
+
+    async def clear(self, folder: Path) -> int:
+        """Remove the worktrees that nobody is using, and count them."""
+        idle = [root for root in folder.glob("*") if root not in self._busy]
+        await asyncio.gather(*map(self._remove, idle))
+        return len(idle)
+
+    def _release(self, root: Path, ready: asyncio.Future[Worktree]) -> None:
+        failed = ready.cancelled() or ready.exception() is not None
+        if failed or int(root.name) >= IDLE_WORKTREES:
+            self._remove(root)
+        else:
+            self._busy.discard(root)
+
+    def _remove(self, root: Path) -> asyncio.Future[None]:
+        self._busy.add(root)
+        removal = asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, root, True)
+        removal.add_done_callback(lambda _: self._busy.discard(root))
+        return removal
+
+    def _prepare(self, worktree: Worktree) -> Worktree:
+        try:
+            try:
+                self._check_out(worktree)
+            except (GitError, OSError):
+                shutil.rmtree(worktree.root, ignore_errors=True)
+                # A partial clone may lack blobs, and only the user's repository can fetch them.
+                self._repository.git.run("diff", "--shortstat", self._repository.empty_tree, worktree.commit)
+                self._check_out(worktree)
+        except (GitError, OSError) as error:
+            raise IsolationError(
+                f"could not make a worktree in {worktree.root.parent}: {error}",
+                "Check that the folder is writable and has room, or point XDG_CACHE_HOME elsewhere.",
+            ) from error
+        return worktree
+
+    def _check_out(self, worktree: Worktree) -> None:
+        git, own, shared = worktree.git, worktree.root / ".git", self._repository.common_dir
+        if not (own / "info/attributes").exists():
+            shutil.rmtree(worktree.root, ignore_errors=True)
+            worktree.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            worktree.root.mkdir()
+            hash_name = "sha256" if len(worktree.commit) == 64 else "sha1"
+            git.run("init", "--quiet", "--template=", f"--object-format={hash_name}")
+            (own / "info").mkdir()
+            (own / "info/attributes").write_text(_RAW_BYTES)
+        (own / "objects/info/alternates").write_bytes(os.fsencode(shared / "objects") + b"\n")
+        (own / "shallow").unlink(missing_ok=True)
+        if (shared / "shallow").exists():
+            shutil.copyfile(shared / "shallow", own / "shallow")
+        git.run("read-tree", "--reset", "-u", worktree.commit)
+        (own / "HEAD").write_text(worktree.commit + "\n")

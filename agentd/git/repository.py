@@ -1,0 +1,114 @@
+"""A repository's objects, which are the same from each of its checkouts."""
+
+from __future__ import annotations
+
+import os
+import threading
+from functools import cached_property
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import git
+
+from agentd.git.run import Git, GitError
+
+# A fixed author and date give the same tree and parents the same commit id.
+_IDENTITY = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", "agentd"), ("EMAIL", "agentd@localhost"), ("DATE", "946684800 +0000"))
+}
+
+
+class ObjectInfo(NamedTuple):
+    id: str
+    type: str
+    size: int
+
+
+class Repository:
+    """Reads go through one long-lived `git cat-file`; any thread may call them."""
+
+    def __init__(self, common_dir: Path) -> None:
+        self.common_dir = common_dir
+        self.git = Git(common_dir)
+        self._lock = threading.Lock()
+        self._reader: git.cmd._AutoInterrupt | None = None
+
+    @cached_property
+    def empty_tree(self) -> str:
+        return self.git.text("mktree")
+
+    def info(self, name: str) -> ObjectInfo | None:
+        """Look up `<id>`, `<id>^{type}` or `<id>:<path>`; a symlink inside the tree is followed."""
+        return self._ask("info", name)[0]
+
+    def read(self, name: str) -> bytes:
+        info, content = self._ask("contents", name)
+        if info is None:
+            raise GitError(f"the repository has no object {name}", "Run `git fsck`.")
+        return content
+
+    def file(self, commit: str, path: str, limit: int) -> bytes | None:
+        """A file's content in a commit or tree, or None where there is no file of at most `limit` bytes."""
+        info = self.info(f"{commit}:{path}")
+        return self.read(info.id) if info and info.type == "blob" and info.size <= limit else None
+
+    def peel(self, name: str, kind: str) -> str | None:
+        info = self.info(f"{name}^{{{kind}}}")
+        return info.id if info else None
+
+    def tree(self, name: str) -> str:
+        if tree := self.peel(name, "tree"):
+            return tree
+        raise GitError(f"the repository has no commit or tree {name}", "Run `git fsck`.")
+
+    def parents(self, commit: str) -> list[str]:
+        """The parents that the commit records, even where a shallow clone lacks them."""
+        header = self.read(commit).partition(b"\n\n")[0]
+        return [line[7:].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
+
+    def commit_tree(self, tree: str, parents: list[str], message: str) -> str:
+        """Write a commit that no ref points to."""
+        flags = [flag for parent in parents for flag in ("-p", parent)]
+        return self.git.with_env(**_IDENTITY).text(
+            "commit-tree", "--no-gpg-sign", *flags, tree, stdin=message.encode(errors="replace")
+        )
+
+    def close(self) -> None:
+        with self._lock:
+            self._reader = None
+
+    def _ask(self, command: str, name: str) -> tuple[ObjectInfo | None, bytes]:
+        if "\n" in name or "\0" in name:
+            return None, b""
+        with self._lock:
+            for _ in range(2):
+                self._reader = self._reader or self.git.start(
+                    "cat-file", "--batch-command", "--follow-symlinks"
+                )
+                try:
+                    return _exchange(self._reader.stdin, self._reader.stdout, command, name)
+                except (OSError, EOFError):
+                    self._reader = None
+        raise GitError(f"git cat-file stopped while reading {name}", "Run `git fsck`.")
+
+
+def _exchange(
+    stdin: IO[bytes], stdout: IO[bytes], command: str, name: str
+) -> tuple[ObjectInfo | None, bytes]:
+    stdin.write(os.fsencode(f"{command} {name}\n"))
+    stdin.flush()
+    fields = stdout.readline().split()
+    if not fields:
+        raise EOFError
+    if not fields[-1].isdigit():  # missing, ambiguous or a submodule
+        return None, b""
+    size = int(fields[-1])
+    if len(fields) == 2:  # a symlink that dangles, loops or leaves the tree
+        stdout.read(size + 1)
+        return None, b""
+    content = stdout.read(size + 1)[:-1] if command == "contents" else b""
+    if command == "contents" and len(content) != size:
+        raise EOFError
+    return ObjectInfo(fields[0].decode(), fields[1].decode(), size), content

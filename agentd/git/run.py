@@ -1,0 +1,106 @@
+"""Run one git command, with nothing of the user's that could redirect it or fire a hook."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import git
+
+from agentd.errors import AgentdError
+
+_CONFIG = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    "core.splitIndex=false",
+    "gc.auto=0",
+    "log.showSignature=false",
+    "i18n.logOutputEncoding=UTF-8",
+)
+_ENV = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    # A push sends the real objects, not their replacements.
+    "GIT_NO_REPLACE_OBJECTS": "1",
+}
+
+
+class GitError(AgentdError):
+    """git failed where it was expected to work."""
+
+
+@dataclass(frozen=True)
+class Git:
+    """git bound to one git directory and, for commands that need one, a work tree."""
+
+    git_dir: Path
+    work_tree: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def with_env(self, **env: str) -> Git:
+        return replace(self, env={**self.env, **env})
+
+    def start(self, *args: str) -> git.cmd._AutoInterrupt:
+        """Start a command with all three streams piped. It is stopped when the handle is dropped."""
+        # Both places are named outright: GitPython runs in the daemon's own folder when `cwd` is gone.
+        command = ["git", f"--git-dir={self.git_dir}"]
+        if self.work_tree:
+            command.append(f"--work-tree={self.work_tree}")
+        for setting in _CONFIG:
+            command += ["-c", setting]
+        return git.Git(self.work_tree or self.git_dir).execute(
+            [*command, *args], as_process=True, istream=subprocess.PIPE, env={**_ENV, **self.env}
+        )
+
+    @contextmanager
+    def _process(self, *args: str) -> Iterator[subprocess.Popen[bytes]]:
+        handle = self.start(*args)
+        assert handle.proc is not None
+        with handle.proc as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def run(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,), timeout: float = 600) -> bytes:
+        with self._process(*args) as process:
+            try:
+                output, errors = process.communicate(stdin, timeout)
+            except subprocess.TimeoutExpired:
+                raise GitError(f"git {_name(args)} took more than {timeout:g} seconds") from None
+        if process.returncode not in ok:
+            raise _failure(args, errors)
+        return output
+
+    def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
+
+    def first_bytes(self, limit: int, *args: str, ok: tuple[int, ...] = (0,)) -> tuple[bytes, bool]:
+        """At most `limit` bytes of a command's output, and whether that was all of it."""
+        with self._process(*args) as process:
+            assert process.stdout is not None and process.stderr is not None
+            output = bytearray()
+            while len(output) <= limit and (chunk := process.stdout.read(1 << 16)):
+                output += chunk
+            if len(output) > limit:
+                return bytes(output[:limit]), False
+            errors = process.stderr.read()
+            if process.wait() not in ok:
+                raise _failure(args, errors)
+            return bytes(output), True
+
+
+def _name(args: tuple[str, ...]) -> str:
+    return next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
+
+
+def _failure(args: tuple[str, ...], errors: bytes) -> GitError:
+    lines = errors.decode(errors="replace").strip().splitlines() or ["it gave no reason"]
+    cause = next((line for line in lines if line.startswith(("fatal: ", "error: "))), lines[-1])
+    return GitError(f"git {_name(args)} failed: {cause.removeprefix('fatal: ').removeprefix('error: ')}")

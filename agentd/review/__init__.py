@@ -1,0 +1,1 @@
+"""Reviews: what to read, what the model is shown, and what comes of its answer."""

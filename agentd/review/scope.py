@@ -1,0 +1,143 @@
+"""Turn what a client asked for into changes between git objects."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agentd.errors import UsageError
+from agentd.git.checkout import Checkout
+from agentd.git.history import Commit, combine, span
+from agentd.git.repository import Repository
+from agentd.protocol import Push, PushedRef, Revision, Scope, Staged, Uncommitted, Unpushed
+
+
+@dataclass(frozen=True)
+class Change:
+    base: str | None
+    """A commit; None when the change starts the history."""
+    head: str
+    """A commit. For staged or uncommitted work it is one that no ref points to."""
+    title: str
+    branch: str
+    """The full name of the ref that its findings belong to."""
+    commits: tuple[Commit, ...] = ()
+    """Newest first; empty for staged or uncommitted work."""
+    current: bool = True
+    """Whether `head` is the branch's latest state, so that a finding absent from it is fixed."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def snapshot(self) -> bool:
+        return not self.commits and self.base != self.head
+
+
+def resolve(scope: Scope, repository: Repository, checkout: Checkout) -> list[Change]:
+    """One change, except for a push, which has one for each ref that brings commits."""
+    match scope:
+        case Push():
+            changes = (_pushed(ref, scope.remote, repository, checkout) for ref in scope.refs)
+            by_head = {change.head: change for change in reversed(list(changes)) if change and change.commits}
+            return list(reversed(by_head.values()))
+        case Unpushed():
+            return [_unpushed(scope.commit, repository, checkout)]
+        case Revision():
+            return [_revision(scope.revision, repository, checkout)]
+        case Staged():
+            tree = checkout.staged_tree(Path(scope.index) if scope.index else None)
+            return [_snapshot(tree, "staged changes", repository, checkout)]
+        case Uncommitted():
+            return [_snapshot(checkout.working_tree(), "uncommitted changes", repository, checkout)]
+
+
+def _pushed(ref: PushedRef, remote: str, repository: Repository, checkout: Checkout) -> Change | None:
+    # A deletion has no object, and a tag may name a blob or a tree.
+    tip = repository.peel(ref.local_id, "commit")
+    if tip is None:
+        return None
+    branch = checkout.branch() if ref.local_ref in ("HEAD", "@") else ref.local_ref
+    old_tip = repository.peel(ref.remote_id, "commit") if ref.remote_id else None
+    change = _outgoing(tip, remote, old_tip, branch, repository)
+    return replace(change, title=_short(ref.remote_ref), current=branch.startswith("refs/heads/"))
+
+
+def _unpushed(revision: str, repository: Repository, checkout: Checkout) -> Change:
+    tip, branch = _commit(revision, checkout), checkout.branch()
+    config = _remote_config(repository)
+    keys = (f"branch.{_short(branch)}.pushremote", "remote.pushdefault", f"branch.{_short(branch)}.remote")
+    remote = next((config[key] for key in keys if config.get(key, ".") != "."), "origin")
+    if any(key.startswith("remote.") for key in config):
+        return _outgoing(tip, remote, None, branch, repository)
+    change = _one_commit(tip, repository, checkout)
+    note = "The repository has no remote, so only the last commit was reviewed."
+    return replace(change, notes=(note,) if change.base else ())
+
+
+def _outgoing(tip: str, remote: str, old_tip: str | None, branch: str, repository: Repository) -> Change:
+    """The commits of `tip` that a remote, given by name or address, does not have."""
+    notes: tuple[str, ...] = ()
+    known = [f"--remotes={remote}"]
+    if not _is_tracked(remote, repository):
+        addresses = {value: key for key, value in _remote_config(repository).items() if key.endswith("url")}
+        name = addresses.get(remote, "").removeprefix("remote.").rpartition(".")[0]
+        known = [f"--remotes={name}"]
+        if not _is_tracked(name, repository):
+            # A first push to a fork would otherwise review the project's whole history.
+            known = ["--remotes"]
+            if repository.git.run("for-each-ref", "--count=1", "refs/remotes/"):
+                notes = ("Commits that another remote already has were not reviewed.",)
+    found = span(repository, tip, [*known, *filter(None, [old_tip])])
+    return Change(found.base, tip, _short(branch), branch, found.commits, notes=notes)
+
+
+def _is_tracked(remote: str, repository: Repository) -> bool:
+    return bool(remote and repository.git.run("for-each-ref", "--count=1", f"refs/remotes/{remote}/"))
+
+
+def _remote_config(repository: Repository) -> dict[str, str]:
+    wanted = r"^(remote\.(pushdefault|.*\.(push)?url)|branch\..*\.(push)?remote)$"
+    rows = repository.git.text("config", "--null", "--get-regexp", wanted, ok=(0, 1)).split("\0")
+    return {key: value for key, _, value in (row.partition("\n") for row in rows if row)}
+
+
+def _revision(revision: str, repository: Repository, checkout: Checkout) -> Change:
+    ends = re.split(r"\.\.\.?", revision, maxsplit=1)
+    if len(ends) == 1 or revision.startswith(":/"):
+        return _one_commit(_commit(revision, checkout), repository, checkout)
+    start, tip = (_commit(end or "HEAD", checkout) for end in ends)
+    found = span(repository, tip, [start])
+    if found.base is None and repository.parents(found.commits[-1].id):
+        raise _too_shallow(f"the point where {revision} begins")
+    return Change(found.base, tip, revision, checkout.branch(), found.commits, tip == checkout.resolve("HEAD"))
+
+
+def _one_commit(commit: str, repository: Repository, checkout: Checkout) -> Change:
+    parent = next(iter(repository.parents(commit)), None)
+    if parent and repository.info(parent) is None:
+        raise _too_shallow(f"the parent of {commit[:7]}")
+    commits = (Commit(commit, repository.tree(commit)),)
+    return Change(parent, commit, commit[:7], checkout.branch(), commits, commit == checkout.resolve("HEAD"))
+
+
+def _snapshot(tree: str, title: str, repository: Repository, checkout: Checkout) -> Change:
+    # While a merge is being concluded, the other side's work is staged too, and is not the user's change.
+    head = checkout.resolve("HEAD")
+    base = combine(repository, [head, *checkout.merge_heads()]) if head else None
+    return Change(base, repository.commit_tree(tree, [base] if base else [], title), title, checkout.branch())
+
+
+def _commit(revision: str, checkout: Checkout) -> str:
+    if commit := checkout.resolve(revision):
+        return commit
+    if revision == "HEAD":
+        raise UsageError("this branch has no commits yet", "Commit something, or run `agentd review --uncommitted`.")
+    raise UsageError(f"no commit is named {revision!r}", "Name a commit, a branch or a range such as main..HEAD.")
+
+
+def _too_shallow(missing: str) -> UsageError:
+    return UsageError(f"{missing} is not in this shallow clone", "Run `git fetch --deepen=50` or `--unshallow`.")
+
+
+def _short(ref: str) -> str:
+    return ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
