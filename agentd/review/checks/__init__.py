@@ -1,0 +1,46 @@
+"""The built-in checks, which need no model. Only a near-certain result is critical or high, and so blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+from agentd.code.codebase import Codebase
+from agentd.review.checks.conflicts import conflict_markers
+from agentd.review.checks.hit import Hit, bounded
+from agentd.review.checks.leaks import added_secrets, buried_secrets
+from agentd.review.checks.syntax import syntax_errors
+from agentd.review.files import ChangedFile
+from agentd.review.scope import Change
+
+__all__ = ["Hit", "run_checks"]
+
+
+def run_checks(
+    files: Sequence[ChangedFile],
+    codebase: Codebase,
+    change: Change,
+    *,
+    ignored: Callable[[str], bool] = lambda path: False,
+) -> list[Hit]:
+    """Hits by path, then line. `ignored` answers for the paths that are not in `files`."""
+    hits = [
+        *added_secrets(files),
+        *buried_secrets(files, codebase.repository, change, ignored),
+        *(hit for file in files for hit in _damage(file)),
+    ]
+    groups = groupby(sorted(hits, key=_file_and_rule), _file_and_rule)
+    kept = (hit for _, group in groups for hit in bounded(group, "in this file"))
+    return sorted(kept, key=lambda hit: (hit.source.path, hit.line, hit.rule))
+
+
+def _damage(file: ChangedFile) -> Iterator[Hit]:
+    """Markers explain a syntax error, unless they seem to be an example and the error is certain."""
+    markers = list(conflict_markers(file))
+    yield from markers
+    if all(hit.severity == "medium" for hit in markers):
+        yield from (hit for hit in syntax_errors(file) if not markers or hit.severity == "high")
+
+
+def _file_and_rule(hit: Hit) -> tuple[str, str]:
+    return hit.source.path, hit.rule

@@ -1,0 +1,58 @@
+"""Brackets that no longer balance: the one syntax error that no gap in a grammar explains."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tree_sitter import Node
+
+from agentd.review.checks.formats import Fault
+from agentd.review.checks.trees import descendants, line_of
+from agentd.review.files import ChangedFile
+
+_PAIRS = ("()", "[]", "{}")
+
+
+def bracket_fault(file: ChangedFile, root: Node) -> Fault | None:
+    """Two counts must agree, since a parser in trouble misreads strings and a plain count reads inside them."""
+    assert file.new
+    old, new = file.old.lines if file.old else [], file.new.lines
+    tokens = [node for node in descendants(root) if not (node.is_named or node.is_missing or node.child_count)]
+    for pair in _PAIRS:
+        brackets = [node for node in tokens if pair[0] in node.type or pair[1] in node.type]
+        surplus = _surplus([node.type for node in brackets], pair)
+        if surplus and surplus == _surplus(new, pair) - _surplus(old, pair):
+            uneven = [
+                hunk.new.start
+                for hunk in file.hunks
+                if _surplus([new[n - 1] for n in hunk.new], pair) != _surplus([old[n - 1] for n in hunk.old], pair)
+                and len(hunk.new) < 5
+            ]
+            line = uneven[0] if len(uneven) == 1 else _odd_one(brackets, pair, new)
+            return Fault(line, f"A `{pair[0]}` is never closed" if surplus > 0 else f"A `{pair[1]}` closes nothing")
+    return None
+
+
+def _surplus(texts: Sequence[str], pair: str) -> int:
+    return sum(text.count(pair[0]) - text.count(pair[1]) for text in texts)
+
+
+def _odd_one(brackets: list[Node], pair: str, lines: list[str]) -> int:
+    """The line of the first bracket whose partner is missing or is indented differently."""
+    opened: list[int] = []
+    for node in brackets:
+        line = line_of(node)
+        opened += [line] * node.type.count(pair[0])
+        for _ in range(node.type.count(pair[1])):
+            if not opened:
+                return line
+            start = opened.pop()
+            if lines[line - 1].lstrip().startswith(pair[1]):
+                shift = _indent(lines[line - 1]) - _indent(lines[start - 1])
+                if shift:
+                    return line if shift > 0 else start
+    return opened[-1] if opened else line_of(brackets[-1])
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -1,0 +1,87 @@
+"""Conflict markers that a change adds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from agentd.code.languages import parse
+from agentd.code.source import Source
+from agentd.review.checks.hit import Hit
+from agentd.review.checks.places import is_fixture
+from agentd.review.files import ChangedFile
+
+_OPEN, _MIDDLE, _CLOSE = "<<<<<<< ", "=======", ">>>>>>> "
+_PROSE = re.compile(r"(?i:\.(?:md|mdx|markdown|rst|txt|adoc|asciidoc|org|eml|mbox|log))$|(?:^|/)[A-Z]+$")
+_PATCHES = (".patch", ".diff", ".rej")
+_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
+_HEREDOC = re.compile(r"""(?<!<)<<[-~]?\s?\\?["']?([A-Za-z_]\w*)""")
+_LITERAL = re.compile("string|heredoc|nowdoc|text_block")
+
+
+def conflict_markers(file: ChangedFile) -> Iterator[Hit]:
+    source = file.new
+    if not source or not (_OPEN.encode() in source.data or _CLOSE.encode() in source.data):
+        return
+    is_data = is_fixture(file.path) or file.path.endswith(_PATCHES)
+    for first, last in _conflicts(source):
+        if first not in file.added and last not in file.added:
+            continue
+        is_quoted = is_data or (_is_quoted(source, first) and _is_quoted(source, last))
+        title = "Leftover conflict marker" if first == last else "Unresolved merge conflict"
+        advice = "Keep the lines that belong and delete the markers."
+        if is_quoted:
+            advice += " Dismiss this if they are an example."
+        yield Hit("conflict-marker", source, first, last, "medium" if is_quoted else "high", title, advice)
+
+
+def _conflicts(source: Source) -> Iterator[tuple[int, int]]:
+    """The first and last line of each block, and twice the line of each marker that stands alone."""
+    alone: list[int] = []
+    opened = divided = 0
+    for number, line in enumerate(source.lines, 1):
+        if line.startswith(_OPEN):
+            alone.append(opened := number)
+        elif line.rstrip() == _MIDDLE:
+            divided = number
+        elif line.startswith(_CLOSE) and 0 < opened < divided:
+            yield alone.pop(), number
+            opened = 0
+        elif line.startswith(_CLOSE):
+            alone.append(number)
+            opened = 0
+    if not _PROSE.search(source.path):
+        # A banner such as `<<<<<<< title >>>>>>>` has arrows after its label too.
+        yield from ((number, number) for number in alone if re.fullmatch(r"[^<>]+", source.lines[number - 1][8:]))
+
+
+def _is_quoted(source: Source, line: int) -> bool:
+    if source.language:
+        point = (line - 1, 1)
+        node = parse(source.language, source.data).root_node.descendant_for_point_range(point, point)
+        return any(each and _LITERAL.search(each.type) and not each.has_error for each in (node, node and node.parent))
+    before = source.lines[: line - 1]
+    if _PROSE.search(source.path):
+        return _in_fence(before) or (source.path.endswith("doc") and before.count("----") % 2 == 1)
+    return sum(text.count('"""') + text.count("'''") for text in before) % 2 == 1 or _in_heredoc(source, line)
+
+
+def _in_fence(lines: list[str]) -> bool:
+    opener = ""
+    for fence in filter(None, map(_FENCE.match, lines)):
+        if not opener:
+            opener = fence[1]
+        elif fence[1].startswith(opener) and not fence[2].strip():
+            opener = ""
+    return bool(opener)
+
+
+def _in_heredoc(source: Source, line: int) -> bool:
+    ends = {text.strip(): number for number, text in enumerate(source.lines, 1)}
+    end = ""
+    for number, text in enumerate(source.lines[: line - 1], 1):
+        if end and text.strip() == end:
+            end = ""
+        elif not end and (start := _HEREDOC.search(text)) and ends.get(start[1], 0) > number:
+            end = start[1]
+    return bool(end)

@@ -1,0 +1,62 @@
+"""Where a JSON or TOML file stops parsing."""
+
+from __future__ import annotations
+
+import json
+import re
+import tomllib
+from typing import NamedTuple
+
+# Their tools use a plain JSON parser. Many others, such as tsconfig.json, allow comments.
+STRICT_JSON = frozenset(
+    {"package.json", "package-lock.json", "npm-shrinkwrap.json", "composer.json", "composer.lock", "Pipfile.lock"}
+)
+
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_COMMENT = re.compile(rf"({_STRING})|//.*|/\*(?s:.*?)\*/")
+_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])")
+_SPACE = re.compile(r"\s*")
+# TOML 1.1: an inline table that spans lines or ends in a comma, the \e and \x escapes, a time without seconds.
+_NEWER_TOML = re.compile(r"\{[^}]*$|,\s*\}|\\[ex]|\d\d:\d\d(?!:)")
+
+
+class Fault(NamedTuple):
+    line: int
+    problem: str
+    certain: bool = True
+
+
+def json_fault(text: str, *, strict: bool) -> Fault | None:
+    decoder = json.JSONDecoder(parse_int=str)  # `int` refuses very long numbers.
+    try:
+        if strict and text.strip():
+            decoder.decode(text)
+        elif not strict:
+            text = _TRAILING_COMMA.sub(_blank, _COMMENT.sub(_blank, text))
+            at = 0
+            while (space := _SPACE.match(text, at)) and space.end() < len(text):  # JSON lines
+                _, at = decoder.raw_decode(text, space.end())
+    except json.JSONDecodeError as error:
+        return Fault(error.lineno, re.sub(r"(?: starting)? at$", "", error.msg))
+    except RecursionError:
+        pass
+    return None
+
+
+def _blank(match: re.Match[str]) -> str:
+    return match[1] or " " + "\n" * match[0].count("\n")
+
+
+def toml_fault(text: str) -> Fault | None:
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        lines = text.split("\n")
+        problem, _, place = str(error).rpartition(" (at ")
+        line = int(number[1]) if (number := re.match(r"line (\d+)", place)) else len(lines)
+        if _NEWER_TOML.search(lines[line - 1]) and text.count("{") == text.count("}"):
+            return None
+        return Fault(line, "Duplicate key or table" if re.match("Cannot|Duplicate", problem) else problem)
+    except (RecursionError, ValueError):
+        pass
+    return None

@@ -1,0 +1,35 @@
+"""What a built-in check reports, and the bound on how much of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from agentd.code.source import Source
+from agentd.protocol import SEVERITIES, Severity
+
+MAX_HITS = 5
+"""Of one rule in one file, and about one name."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    rule: str
+    source: Source
+    """The version that the lines refer to: a changed file, an unchanged one, or one from an earlier commit."""
+    line: int
+    end_line: int
+    severity: Severity
+    title: str
+    explanation: str
+
+
+def bounded(hits: Iterable[Hit], where: str) -> list[Hit]:
+    """The gravest few, one to a line. The last says how many more there are `where`."""
+    by_line: dict[tuple[str, int], Hit] = {}
+    for hit in sorted(hits, key=lambda hit: (SEVERITIES.index(hit.severity), hit.source.path, hit.line)):
+        by_line.setdefault((hit.source.path, hit.line), hit)
+    kept = [by_line[place] for place in sorted(list(by_line)[:MAX_HITS])]
+    if more := len(by_line) - len(kept):
+        kept[-1] = replace(kept[-1], explanation=f"{kept[-1].explanation} Not listed: {more} more {where}.")
+    return kept

@@ -1,0 +1,48 @@
+"""Syntax trees for the checks: Python's own, and walks over tree-sitter's."""
+
+from __future__ import annotations
+
+import ast
+import threading
+import warnings
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+_FILE_NAME = "<reviewed file>"
+_PARSING = threading.Lock()
+
+
+def python_tree(data: bytes) -> ast.Module | SyntaxError | None:
+    """None where the interpreter gives up without a verdict."""
+    with _PARSING:
+        # `catch_warnings` would swap the filters of every thread. This filter matches only these parses.
+        warnings.filterwarnings("ignore", module=_FILE_NAME)
+        try:
+            return ast.parse(data, _FILE_NAME)
+        except SyntaxError as error:
+            return error if error.lineno and b"\0" not in data and "too many" not in error.msg else None
+        except (RecursionError, MemoryError, ValueError):
+            return None
+
+
+def descendants(root: Node) -> Iterator[Node]:
+    """In source order, outer before inner."""
+    stack = [root]
+    while stack:
+        yield (node := stack.pop())
+        stack += reversed(node.children)
+
+
+def ancestors(node: Node) -> Iterator[Node]:
+    while parent := node.parent:
+        yield (node := parent)
+
+
+def line_of(node: Node) -> int:
+    return node.start_point[0] + 1
+
+
+def text_of(node: Node | None) -> str:
+    """Unmasked, so only for comparing."""
+    return (node.text or b"").decode(errors="replace") if node else ""
