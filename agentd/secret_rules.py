@@ -48,9 +48,9 @@ VENDORS = (
     Vendor("JSON Web Token", r"eyJ[\w-]{10,2000}+\.[\w-]{10}", "jwt.JwtTokenDetector", _DOTTED, certain=False),
     Vendor("Mailchimp API key", r"[0-9a-f]{32}-us\d\d?\b", "mailchimp.MailchimpDetector"),
     Vendor("npm token", r"npm_[A-Za-z0-9]{36}"),
-    Vendor("OpenAI API key", r"sk-[\w-]{20,200}T3BlbkFJ", "openai.OpenAIDetector"),
-    # Project keys may have - and _ next to the marker, which the library's format does not allow.
+    # Project keys come first: they may have - and _ next to the marker, which the library does not allow.
     Vendor("OpenAI API key", r"sk-(?:proj|svcacct|admin)-[\w-]{40}"),
+    Vendor("OpenAI API key", r"sk-[\w-]{20,80}T3BlbkFJ", "openai.OpenAIDetector"),
     Vendor("PyPI token", r"pypi-AgE[\w-]{70}", "pypi_token.PypiTokenDetector"),
     Vendor("SendGrid API key", r"SG\.[\w-]{22}\.", "sendgrid.SendGridDetector", _DOTTED),
     Vendor("Slack token", r"xox[abposr]-\d[\w-]{20}", "slack.SlackDetector"),
@@ -115,7 +115,11 @@ def looks_random(value: str) -> bool:
     if _HEX.fullmatch(value):
         return True
     pieces = _PIECE.findall(value)
-    switches = len(pieces) - len(re.findall(r"[^_./:-]+", value))
+    segments = re.findall(r"[^_./:-]+", value)
+    if all(len(segment) < 7 for segment in segments):
+        return False
+    switches = len(pieces) - len(segments)
     in_words = sum(len(piece) for piece in pieces if _WORD.fullmatch(piece))
-    needed = 4 if any(map(str.isdigit, pieces)) else 7
-    return switches >= max(needed, len(value) / 6) and in_words < len(value) * 0.45
+    numbers = sum(map(str.isdigit, pieces))
+    is_wordy = numbers < 4 and in_words >= len(value) * 0.45
+    return switches >= max(4 if numbers else 7, len(value) / 6) and not is_wordy

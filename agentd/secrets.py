@@ -44,27 +44,21 @@ def mask(text: str, secrets: Sequence[Secret] | None = None) -> str:
     parts: list[str] = []
     done = 0
     for secret in find_secrets(text) if secrets is None else secrets:
-        value = text[secret.start : secret.end]
-        masked = "\n".join(map(_mask_line, value.split("\n"))) if "\n" in value else _label(value)
-        parts += text[done : secret.start], masked
+        parts += text[done : secret.start], _masked(text[secret.start : secret.end], secret.kind)
         done = secret.end
     return "".join(parts) + text[done:]
 
 
+def _masked(value: str, kind: str) -> str:
+    if "\n" not in value:
+        return _label(value)
+    if kind == "private key":  # the diff markers, indentation and code between its lines stay
+        return _KEY_LINE.sub(lambda line: line[0].removesuffix(line[1]) + _label(line[1]), value)
+    return re.sub(r"[^\r\n]+", lambda line: _label(line[0]), value)
+
+
 def _label(value: str) -> str:
     return f"{MASK_PREFIX}{sha256(value.encode(errors='replace')).hexdigest()[:4]}]"
-
-
-_MARGIN = re.compile(r"""(?:\d{1,6}[\t :|]|// |b["']|[-+\s"'`#>*])*+""")
-
-
-def _mask_line(line: str) -> str:
-    """Keep the diff marker, indentation and quoting around one line of a key."""
-    start = margin.end() if (margin := _MARGIN.match(line)) else 0
-    value = line[start:].rstrip()
-    if (code := value.rstrip("\"'`\\ ,.+")).endswith("\\n") or not value[len(code) :].startswith("+"):
-        value = code.removesuffix("\\n").removesuffix("\\r")
-    return line[:start] + _label(value) + line[start + len(value) :] if value else line
 
 
 # Every vendor's token lies in a long run of these characters. Ordinary code has few such runs, and finding
@@ -155,7 +149,7 @@ _ASSIGNMENT = re.compile(
     (?: (?::\ ?[\w&'\[\]\ |]{1,24}?|\ string)? [ \t]{0,40} (?::=|=>|=|:) [ \t]{0,40} [bru@]?
         \\?(?P<quote>["'`]) (?P<quoted>(?:(?!(?P=quote))[!-\[\]-~]){8,4096}+) \\?(?P=quote)
       | (?P<operator>[ \t]{0,40}[=:][ \t]{0,40})
-        (?P<bare>(?:[\w+/=.@!\#$%^*~-]|&(?!\w+=)){8,4096}+) (?=[\s"'`&;\\]|\Z)
+        (?P<bare>(?:[\w+/.@!\#$%^*~-]{1,4096}+ (?:=++|&(?!\w+=))?){1,6}+) (?=[\s"'`&;\\]|\Z)
     )""",
     re.VERBOSE | re.ASCII,
 )
@@ -176,7 +170,7 @@ def _assignment(text: str, at: int) -> Secret | None:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", written).lower()
     part = "quoted" if match["quoted"] else "bare"
     value = match[part]
-    if not _SECRET_NAME.match(name) or MASK_PREFIX in value:
+    if len(value) < 8 or not _SECRET_NAME.match(name) or MASK_PREFIX in value:
         return None
     if re.search("aws.*secret|secret_?access_?key", name) and re.fullmatch(
         r"(?=.*[A-Z])(?=.*[\d/+])[A-Za-z0-9/+]{40}", value

@@ -1,0 +1,235 @@
+import json
+import random
+import re
+import string
+import subprocess
+import sys
+from base64 import b64encode, urlsafe_b64encode
+from textwrap import indent, wrap
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agentd.secrets import MASK_PREFIX, Secret, find_secrets, mask
+
+HEX = "0123456789abcdef"
+
+
+def noise(length, alphabet=string.ascii_letters + string.digits):
+    return "".join(random.Random(length).choices(alphabet, k=length))
+
+
+def found(text):
+    return [(text[secret.start : secret.end], secret.kind, secret.certain) for secret in find_secrets(text)]
+
+
+def shape(text):
+    return re.sub(r"\[masked:[0-9a-f]{4}\]", "§", mask(text))
+
+
+def armour(label, lines, headers=()):
+    return "\n".join([f"-----BEGIN {label}-----", *headers, *lines, f"-----END {label}-----", ""])
+
+
+GITHUB = "ghp_" + noise(36)
+JWT = ".".join(urlsafe_b64encode(part).decode().rstrip("=") for part in (b'{"alg":"HS256"}', b'{"sub":"42"}'))
+JWT += "." + noise(43)
+BODY = wrap(b64encode(random.Random(1).randbytes(200)).decode(), 64)
+RSA = "RSA PRIVATE KEY"
+KEY = armour(RSA, BODY)
+TOKENS = [
+    ("AWS access key", "AKIA" + noise(16, string.ascii_uppercase + "234567")),
+    ("AWS access key", "ASIA" + "7" + noise(15, string.ascii_uppercase)),
+    ("Anthropic API key", "sk-ant-" + "api03-" + noise(40) + "_-" + noise(51) + "AA"),
+    ("Artifactory token", "AKCp" + noise(69)),
+    ("Discord bot token", "MT" + noise(24) + "." + noise(6) + ".7" + noise(37)),
+    ("GitHub token", GITHUB),
+    ("GitHub token", "ghr_" + noise(76)),
+    ("GitHub token", "github_pat_" + noise(22) + "_" + noise(59)),
+    ("GitLab token", "glpat-" + noise(20)),
+    ("GitLab token", "glpat-" + noise(27) + ".01." + noise(9, HEX)),
+    ("GitLab token", "GR1348941" + noise(20)),
+    ("Google API key", "AIza" + noise(35)),
+    ("Google OAuth secret", "GOCSPX-" + noise(28)),
+    ("Hugging Face token", "hf_" + noise(34)),
+    ("Mailchimp API key", noise(32, HEX) + "-us12"),
+    ("npm token", "npm_" + noise(36)),
+    ("OpenAI API key", "sk-" + noise(20) + "T3Blbk" + "FJ" + noise(20)),
+    ("OpenAI API key", "sk-proj-" + noise(70) + "_abcT3Blbk" + "FJ-" + noise(73)),
+    ("PyPI token", "pypi-" + "AgEIcHlwaS5vcmc" + noise(150)),
+    ("SendGrid API key", "SG." + noise(22) + "." + noise(43)),
+    ("Slack token", "xoxb-" + noise(12, string.digits) + "-" + noise(13, string.digits) + "-" + noise(24)),
+    ("Square OAuth secret", "sq0csp-" + noise(43)),
+    ("Stripe key", "sk_live_" + noise(99)),
+    ("Telegram bot token", noise(10, string.digits) + ":AA" + noise(33)),
+]
+
+
+@pytest.mark.parametrize(("kind", "token"), TOKENS, ids=[kind for kind, _ in TOKENS])
+@pytest.mark.parametrize("place", ["{}", 'İß = connect("{}")', "-{}\n", "API_TOKEN={}", r'"a\n{}"', "Use {}."])
+def test_a_vendor_token_is_found_whole_and_certain(kind, token, place):
+    assert found(place.format(token)) == [(token, kind, True)]
+
+
+@pytest.mark.parametrize("token", ["AKIA" + "IOSFODNN7EXAMPLE", "ghp_" + "x" * 36, "npm_" + "0" * 36])
+def test_a_vendor_placeholder_is_masked_but_not_certain(token):
+    assert [(value, certain) for value, _, certain in found(f"key = '{token}'")] == [(token, False)]
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "kind", "certain"),
+    [
+        ("AccountName=a;AccountKey={};Suffix=b", noise(86) + "==", "Azure storage key", True),
+        ("https://hooks.slack.com/services/{}", "T024F/B7A1/" + noise(24), "Slack webhook", True),
+        ("https://oauth2:{}@host/repo", GITHUB, "GitHub token", True),
+        ("cookie = '{}'", JWT, "JSON Web Token", False),
+        ("sid = '{}'", "SK" + noise(32, HEX), "Twilio API key", False),
+        ("aws_secret_access_key = {}\n", noise(19) + "/" + noise(20), "AWS secret key", False),
+        ("export AWS_SECRET_ACCESS_KEY={}", noise(40), "AWS secret key", False),
+        ("postgres://app:{}@db/shop", "hunter2!", "password in a URL", False),
+        ("redis://:{}@cache", "tulip@garden", "password in a URL", False),
+        ("-H 'Authorization: Bearer {}'", noise(30), "bearer token", False),
+        ("DB_PASSWORD={} # production", noise(14) + "#&!", "password", False),
+        ("  password: {}\n", noise(20), "password", False),
+        ('password: str = "{}"', "Tr0ub4dor&3", "password", False),
+        ('{{"clientSecret": "{}"}}', noise(32), "secret value", False),
+        (r'"{{\"api_key\": \"{}\"}}"', noise(32, HEX), "secret value", False),
+        ("config['SECRET_KEY'] = b'{}'", noise(50, "abcdefghijk0123456789!@#^&*(-_=+)"), "secret value", False),
+        ('apiKey := "{}"', noise(24), "secret value", False),
+        ("'token' => '{}',", noise(24), "secret value", False),
+        ("https://host/a?access_token={}&page=2", noise(24), "secret value", False),
+    ],
+    ids=lambda value: "" if isinstance(value, bool) else value[:12],
+)
+def test_only_the_value_is_the_secret(place, value, kind, certain):
+    assert found(place.format(value)) == [(value, kind, certain)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'password = os.environ["DB_PASSWORD"]',
+        "token = base64url.b64decode(raw2)",
+        "token = utf8ToB64x2",
+        "if token==a1b2c3d4e5f6g7: pass",
+        "connect(password=args.db2_password, token=self.oauth2Token)",
+        'TOKEN_HEADER = "X-Amz-Security-Token"',
+        'token = "T_OPEN_TAG_WITH_ECHO"',
+        'secret = "k8s-prod-db2-v1"',
+        'password = "Enter your password"',
+        'password = "changeme"',
+        'api_key = "<your-api-key>"',
+        "API_KEY=${API_KEY_V2}",
+        "token: ${{ secrets.NPM_TOKEN }}",
+        'token = "[a-zA-Z0-9]{32}"',
+        "postgres://user:password@localhost/db",
+        "postgres://postgres:postgres@db",
+        "https://user:${PASSWORD}@host https://{user}:{word}@host https://%s:%s@host",
+        "http://localhost:8080/@scope/name",
+        "Authorization: Bearer YOUR_ACCESS_TOKEN_GOES_HERE",
+        '"js-tokens": "^4.0.0-rc1"',
+        f'"integrity": "sha512-{noise(86)}=="',
+        f'cache_key = "{noise(40, HEX)}"',
+        f'token_sha256 = "{noise(64, HEX)}"',
+        f"PublicKeyToken={noise(16, HEX)}",
+        "ghs_number_of_hazard_statements_for_this_substance = ASIAPACIFICREGIONONE",
+        "npm_package_config_registry_for_the_current_project",
+        "task-ant-api03-with-a-long-name-after-it",
+        f'if pem.startswith("-----BEGIN {RSA}-----"):\n    return load_traditional_openssl_private_key_from(pem)',
+        armour(RSA, ["..."]),
+        armour(RSA, ["x" * 64]),
+        armour("CERTIFICATE", BODY),
+        armour("PUBLIC KEY", BODY),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_code_templates_and_hashes_are_left_alone(text):
+    assert mask(text) == text
+
+
+KEY_FORMS = {
+    "plain": KEY,
+    "crlf": KEY.replace("\n", "\r\n"),
+    "pkcs8": armour("PRIVATE KEY", BODY),
+    "openssh": armour("OPENSSH PRIVATE KEY", BODY),
+    "encrypted": armour(RSA, BODY, ["Proc-Type: 4,ENCRYPTED", "DEK-Info: AES-128-CBC," + noise(32, HEX), ""]),
+    "pgp": armour("PGP PRIVATE KEY BLOCK", [*BODY, "=Ab3d"], ["Version: GnuPG v2", ""]),
+    "putty": "\n".join(["Private-Lines: " + "5", *BODY, "Private-MAC: 00"]),
+    "json": json.dumps({"private_key": KEY}),
+    "json in json": json.dumps(json.dumps({"private_key": KEY})),
+    "escaped slashes": json.dumps(KEY).replace("/", r"\/"),
+    "one line": KEY.replace("\n", " "),
+    "added": indent(KEY, "+"),
+    "removed": indent(KEY, "-    "),
+    "commented": indent(KEY, "// "),
+    "numbered": "".join(f"{number:6}\t{line}\n" for number, line in enumerate(KEY.splitlines(), 98)),
+    "joined strings": " +\n".join(f'  "{line}\\n"' for line in KEY.splitlines()),
+    "appended": "".join(f'pem.append("{line}");\n' for line in KEY.splitlines()),
+    "no end": KEY.partition("-----END")[0],
+}
+
+
+@pytest.mark.parametrize("text", KEY_FORMS.values(), ids=KEY_FORMS)
+def test_a_private_key_is_masked_whole(text):
+    assert [(kind, certain) for _, kind, certain in found(text)] == [("private key", True)]
+    masked = mask(text)
+    assert not any(line[at : at + 6] in masked for line in BODY for at in range(len(line) - 5))
+    assert masked.count("\n") == text.count("\n")
+
+
+@pytest.mark.parametrize("place", ["+  {}\n", "{}\r\n", '  "{}\\n" +\n', 'pem.append("{}");\n', "// {}\n"])
+def test_what_surrounds_the_lines_of_a_key_is_kept(place):
+    text, masked = ("".join(map(place.format, key.splitlines())) for key in (KEY, armour(RSA, ["§"] * len(BODY))))
+    assert shape(text) == masked
+
+
+def test_code_after_an_unfinished_key_is_kept():
+    begin = KEY.splitlines()[0]
+    assert shape("\n".join([begin, *BODY[:2], "else", "run()"])) == f"{begin}\n§\n§\nelse\nrun()"
+
+
+def test_an_abridged_key_is_not_certain():
+    assert [secret.certain for secret in find_secrets(armour(RSA, [BODY[0], "..."]))] == [False]
+
+
+def test_a_changed_value_shows_as_changed():
+    assert mask(GITHUB) == mask(f" {GITHUB}").strip() != mask("ghp_" + noise(37))
+    assert mask(GITHUB).startswith(MASK_PREFIX)
+
+
+def test_given_secrets_are_masked_instead_of_found_ones():
+    assert mask(GITHUB, []) == GITHUB
+    assert re.fullmatch(r"a \[masked:\w{4}\]\n\n\[masked:\w{4}\] d", mask("a b\n\nc d", [Secret(2, 6, "word", False)]))
+
+
+@pytest.mark.parametrize("unit", ["sk-", "eyJ", "token=", "://a:", "bearer ", "a", f"BEGIN {RSA} "])
+def test_a_token_is_found_at_the_end_of_a_huge_line(unit):
+    assert found(unit * (300_000 // len(unit)) + f" ({GITHUB}") == [(GITHUB, "GitHub token", True)]
+
+
+def test_ordinary_code_does_not_load_the_detector_library():
+    script = (
+        "import sys; from agentd.secrets import mask;"
+        "mask('token = sk-learn-pipeline-for-the-ghp_reader https://user:password@host');"
+        "print('detect_secrets' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+FRAGMENTS = [
+    *(token for _, token in TOKENS),
+    *KEY.splitlines(),
+    *(JWT, KEY, noise(12), noise(40), "password", "API_KEY=", "token: ", "Bearer ", "://u:", "AccountKey="),
+    *("\n", "\r\n", "\\n", *" \"'=:@+-./"),
+]
+
+
+@settings(deadline=None, max_examples=500)
+@given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=12).map("".join))
+def test_masking_keeps_the_lines_and_leaves_nothing_to_find(text):
+    edges = [edge for secret in find_secrets(text) for edge in (secret.start, secret.end)]
+    assert edges == sorted(edges)
+    masked = mask(text)
+    assert masked.count("\n") == text.count("\n")
+    assert find_secrets(masked) == []
