@@ -24,6 +24,7 @@ class _Name(NamedTuple):
     kind: str
     owner: str | None = None  # a receiver or qualifier, which replaces the enclosing definition as parent
     encloses: bool = True  # whether it is the parent of the definitions inside its node
+    extent: Node | None = None  # when it is only a part of the node that was read
 
 
 _Reader = Callable[[Node], Iterable[_Name]]
@@ -38,6 +39,8 @@ class _Syntax(NamedTuple):
 # Siblings that belong to the definition after them, and nodes that lend their first line to the one inside.
 _PREFIXES = {"decorator", "attribute_item", "template_parameter_list", "requires_clause"}
 _WRAPPERS = {"export_statement", "ambient_declaration", "lexical_declaration", "template_declaration"}
+# Much of a file is these, and a look at their text is quicker than a walk through them.
+_EXPRESSIONS = {"call_expression", "member_expression", "binary_expression", "array", "method_invocation"}
 
 
 def outline(language: str, tree: Tree) -> tuple[Definition, ...]:
@@ -50,14 +53,15 @@ def outline(language: str, tree: Tree) -> tuple[Definition, ...]:
         form = node.type
         if reader := readers.get(form):
             outer, is_local = parent, local
-            for name, kind, owner, encloses in reader(node):
-                if name.is_missing or (is_local and kind == "variable"):
+            for name, kind, owner, encloses, part in reader(node):
+                text = _text(name).removeprefix(":")  # a Ruby symbol
+                # Inside a C++ function, `Lock guard(mutex);` parses as a declaration of a function.
+                if not text or (is_local and (kind == "variable" or form == "declaration")):
                     continue
-                extent = start or _line(node), _last_line(node)
-                owner = outer if owner is None else owner
-                found.append(Definition(_text(name), kind, _line(name), *extent, owner))
+                extent = start or _line(part or node), _last_line(part or node)
+                found.append(Definition(text, kind, _line(name), *extent, outer if owner is None else owner))
                 if encloses:
-                    parent, local = found[-1].name, kind == "function"
+                    parent, local = text, kind == "function"
         local = local or form in scopes
         start = (start or _line(node)) if form in _WRAPPERS else 0
         children = []
@@ -65,6 +69,8 @@ def outline(language: str, tree: Tree) -> tuple[Definition, ...]:
             form = child.type
             if form in _PREFIXES:
                 start = start or _line(child)
+            elif form in _EXPRESSIONS and not _has_body(child):
+                continue
             elif form in entered or child.has_error:
                 children.append((child, parent, local, start))
                 start = 0
@@ -76,6 +82,11 @@ def outline(language: str, tree: Tree) -> tuple[Definition, ...]:
 
 def _text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
+
+
+def _has_body(node: Node) -> bool:
+    text = node.text or b""
+    return b"{" in text or b"=>" in text
 
 
 def _line(node: Node) -> int:
@@ -105,12 +116,14 @@ def _base(node: Node) -> Node:
 def _qualified(name: Node, kind: str, encloses: bool = True) -> _Name:
     """Split `a::B::c` into the name `c` and the owner `B`."""
     owner = None
-    while inner := _field(name, "name"):
+    while name.type != "setter" and (inner := _field(name, "name")):
         if scope := _field(name, "scope"):
             owner = _text(_base(scope))
         name = inner
     if name.type == "string":
         name = next(iter(name.named_children), name)
+    elif name.type == "operator_cast":
+        name = name.children[0]
     return _Name(name, kind, owner, encloses)
 
 
@@ -124,7 +137,7 @@ def _variables(target: Node | None, forms: str = "identifier") -> Iterator[_Name
     while stack:
         node = stack.pop()
         if node.type in forms.split():
-            yield _Name(node, "variable")
+            yield _Name(node, "variable", encloses=False)
         elif "pattern" in node.type or node.type == "left_assignment_list":
             bound = _field(node, "left", "value")
             stack += [bound] if bound else reversed(node.named_children)
@@ -178,11 +191,10 @@ def _js_member(target: Node, kind: str, encloses: bool) -> Iterator[_Name]:
     owner = path.removesuffix(".prototype").rpartition(".")[2]
     if owner == "exports":
         yield _Name(name, kind, "", encloses)
-    elif name.text == b"prototype" or kind != "variable" or path.endswith(".prototype"):
-        if name.text == b"prototype":
-            yield _Name(_field(holder, "property") or holder, "type")
-        else:
-            yield _Name(name, kind, owner if owner.isidentifier() and owner != "this" else None, encloses)
+    elif name.text == b"prototype":
+        yield _Name(_field(holder, "property") or holder, "type")
+    elif kind != "variable" or path.endswith(".prototype"):
+        yield _Name(name, kind, owner if owner.isidentifier() and owner != "this" else None, encloses)
 
 
 def _js_expression(node: Node) -> Iterator[_Name]:
@@ -193,6 +205,12 @@ def _js_expression(node: Node) -> Iterator[_Name]:
             holder = holder.parent
         if not (holder and holder.type in _JS_BINDINGS.split() and any(_js_binding(holder))):
             yield _Name(name, _JS_VALUES[node.type])
+
+
+def _js_enum(node: Node) -> Iterator[_Name]:
+    for member in node.named_children:
+        if not member.is_extra:
+            yield _qualified(member, "variable", encloses=False)._replace(extent=member)
 
 
 def _go_method(node: Node) -> Iterator[_Name]:
@@ -235,19 +253,22 @@ def _c_declaration(node: Node) -> Iterator[_Name]:
     for name in node.children_by_field_name("declarator"):
         # The declarator nearest the name decides: `*f()` is a function and `(*f)()` a variable.
         kind = "variable"
-        while name.type.endswith("declarator") and name.named_child_count:
-            if name.type not in ("parenthesized_declarator", "attributed_declarator"):
+        if (inner := _field(name, "name")) and inner.type == "pointer_type_declarator":
+            name = inner  # C++ reads `EXPORT Type *f()` as `Type::*f()`
+        while name.type.endswith(("declarator", "ERROR")) and name.named_child_count:
+            if name.type not in ("parenthesized_declarator", "attributed_declarator", "ERROR"):
                 kind = "function" if name.type == "function_declarator" else "variable"
             name = _field(name, "declarator") or name.named_children[0]
+        if not name.type.endswith(("identifier", "_name", "operator_cast", "template_function", "_type")):
+            continue  # an unknown macro has misled the parser
         if node.type == "type_definition":
             kind = "type"
+        elif name.type == "operator_cast":
+            kind = "function"
         elif node.type == "function_definition":
             # `class EXPORT Name {...}` parses as a function that has no parameter list.
             kind = "type" if kind == "variable" and type_ and type_.type in _C_TYPES.split() else "function"
-        if name.type == "operator_cast":
-            yield _Name(_field(name, "type") or name, "function")
-        else:
-            yield _qualified(name, kind, encloses)
+        yield _qualified(name, kind, encloses)
 
 
 def _c_type(node: Node) -> Iterator[_Name]:
@@ -281,8 +302,12 @@ _JS = _syntax(
         method_signature abstract_method_signature""",
     types="""class_declaration abstract_class_declaration interface_declaration enum_declaration
         type_alias_declaration internal_module module""",
-    variables="property_signature enum_assignment enum_body",
-    readers={_JS_BINDINGS: _js_binding, "function_expression generator_function class": _js_expression},
+    variables="property_signature",
+    readers={
+        _JS_BINDINGS: _js_binding,
+        "function_expression generator_function class": _js_expression,
+        "enum_body": _js_enum,
+    },
     through="""export_statement ambient_declaration lexical_declaration variable_declaration statement_block
         expression_statement return_statement class_body interface_body object_type object array arguments
         call_expression new_expression member_expression parenthesized_expression unary_expression
@@ -303,7 +328,7 @@ _C = _syntax(
         "preproc_def": _c_constant,
     },
     through=f"""{_PREPROCESSOR} field_declaration_list enumerator_list declaration_list linkage_specification
-        namespace_definition template_declaration friend_declaration""",
+        namespace_definition template_declaration friend_declaration compound_statement labeled_statement""",
 )
 _SYNTAX = {
     "python": _syntax(
@@ -323,7 +348,7 @@ _SYNTAX = {
         variables="const_spec var_spec field_declaration",
         readers={"method_declaration": _go_method, "short_var_declaration": _go_closure},
         through="""type_declaration const_declaration var_declaration var_spec_list struct_type interface_type
-            field_declaration_list block statement_list""",
+            field_declaration_list block statement_list if_statement for_statement""",
     ),
     "rust": _syntax(
         functions="function_item function_signature_item macro_definition",
@@ -342,7 +367,7 @@ _SYNTAX = {
         through="""class_body interface_body enum_body enum_body_declarations annotation_type_body
             constructor_body local_variable_declaration variable_declarator expression_statement
             return_statement if_statement try_statement assignment_expression method_invocation argument_list
-            object_creation_expression cast_expression lambda_expression""",
+            object_creation_expression cast_expression lambda_expression static_initializer""",
         scopes="block",
     ),
     "c": _C,
