@@ -9,6 +9,7 @@ from agentd.code.codebase import Codebase
 from agentd.review.checks.conflicts import conflict_markers
 from agentd.review.checks.hit import Hit, bounded
 from agentd.review.checks.leaks import added_secrets, buried_secrets
+from agentd.review.checks.missing import missing_definitions
 from agentd.review.checks.syntax import syntax_errors
 from agentd.review.files import ChangedFile
 from agentd.review.scope import Change
@@ -28,6 +29,7 @@ def run_checks(
         *added_secrets(files),
         *buried_secrets(files, codebase.repository, change, ignored),
         *(hit for file in files for hit in _damage(file)),
+        *missing_definitions(files, codebase, ignored),
     ]
     groups = groupby(sorted(hits, key=_file_and_rule), _file_and_rule)
     kept = (hit for _, group in groups for hit in bounded(group, "in this file"))

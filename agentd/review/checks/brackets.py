@@ -23,12 +23,13 @@ def bracket_fault(file: ChangedFile, root: Node) -> Fault | None:
         surplus = _surplus([node.type for node in brackets], pair)
         if surplus and surplus == _surplus(new, pair) - _surplus(old, pair):
             uneven = [
-                hunk.new.start
+                hunk.new
                 for hunk in file.hunks
                 if _surplus([new[n - 1] for n in hunk.new], pair) != _surplus([old[n - 1] for n in hunk.old], pair)
-                and len(hunk.new) < 5
             ]
-            line = uneven[0] if len(uneven) == 1 else _odd_one(brackets, pair, new)
+            line = _odd_one(brackets, pair, new)
+            if len(uneven) == 1 and line not in uneven[0]:
+                line = uneven[0].start
             return Fault(line, f"A `{pair[0]}` is never closed" if surplus > 0 else f"A `{pair[1]}` closes nothing")
     return None
 

@@ -1,0 +1,67 @@
+"""Definitions that a change removed, renamed or moved, and that code still uses."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from agentd.code.codebase import Codebase
+from agentd.protocol import Severity
+from agentd.review.checks.hit import Hit, bounded
+from agentd.review.checks.missing import javascript, python, scoped
+from agentd.review.checks.missing.code import Code
+from agentd.review.checks.missing.likely import likely_uses
+from agentd.review.checks.missing.project import Project, Removal
+from agentd.review.checks.places import is_inert
+from agentd.review.files import ChangedFile
+from agentd.review.skips import Skips
+from agentd.secrets import mask
+
+MAX_REMOVALS = 500
+
+_BROKEN_USES = {"python": python.broken_uses, "javascript": javascript.broken_uses}
+
+
+def missing_definitions(
+    files: Sequence[ChangedFile], codebase: Codebase, ignored: Callable[[str], bool]
+) -> Iterator[Hit]:
+    project, skips = Project(files, codebase), Skips([], "")
+    removals = sorted(project.removals(), key=lambda each: (bool(each.definition.parent), each.only_moved))
+    del removals[MAX_REMOVALS:]
+    codebase.expect(removal.name for removal in removals)
+
+    # File by file, so that each is parsed once.
+    suspects = defaultdict(list)
+    for removal in removals:
+        for path in {removal.file.path, *project.naming(removal)}:
+            suspects[path].append(removal)
+    by_name: dict[str, list[Hit]] = defaultdict(list)
+    for path in sorted(suspects):
+        skipped = project.changed[path].skipped if path in project.changed else skips.by_name(path) or ignored(path)
+        if not (skipped or is_inert(path)) and (user := project.code(path)):
+            for removal in suspects[path]:
+                if user.family == removal.family and removal.name.encode() in user.source.data:
+                    by_name[removal.name] += _hits(removal, user, project)
+    for hits in by_name.values():
+        yield from bounded(hits, "uses of this name")
+
+
+def _hits(removal: Removal, user: Code, project: Project) -> list[Hit]:
+    broken_uses = _BROKEN_USES.get(user.family, scoped.broken_uses)
+    certain = sorted(broken_uses(removal, user, project))
+    lines = certain or sorted(likely_uses(removal, user, project))
+    if not lines:
+        return []
+    title, advice = (mask(text) for text in _wording(removal))
+    severity: Severity = "high" if certain else "medium"
+    return [Hit("missing-definition", user.source, line, line, severity, title, advice) for line in lines]
+
+
+def _wording(removal: Removal) -> tuple[str, str]:
+    name, path = removal.name, removal.old.path
+    if removal.only_moved:
+        return f"`{name}` was moved", f"{path} is now {removal.file.path}. Take `{name}` from there."
+    if successor := removal.successor():
+        return f"`{name}` was renamed but is still used", f"{path} now seems to call it `{successor}`. Update this use."
+    cause = f"{path} no longer defines it" if removal.file.new else f"{path}, which defined it, was deleted"
+    return f"`{name}` was removed but is still used", f"{cause}. Restore it or update this use."

@@ -1,0 +1,105 @@
+"""Uses of a removed JavaScript or TypeScript name that are sure to fail."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from tree_sitter import Node
+
+from agentd.review.checks.missing.code import Code, Mention
+from agentd.review.checks.missing.project import Project, Removal
+from agentd.review.checks.trees import ancestors, text_of
+
+_ENDINGS = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".d.ts", ".json", ".vue", ".svelte", ".node")
+_REQUIRE = re.compile(r"""(?:require|await import)\(\s*["']([^"']*)["']\s*\)""")
+_IS_MODULE = r"^\s*(?:import|export)\b|\brequire\(|\bexports\b"
+_DYNAMIC_EXPORTS = (
+    r"export\s*(?:type\s*)?\*\s*from|export\s*=|\bexports\s*(?:\[|,|\)|=\s*(?![\s{])|=\s*\{(?s:.*)(?:\.\.\.|\]\s*:))"
+)
+
+
+def broken_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]:
+    name = removal.name
+    if not removal.definition.parent:
+        for mention in user.mentions(name):
+            module = _module_of(mention, user)
+            if module and module.startswith(".") and _lacks(module, mention, removal, user, project):
+                yield mention.line
+    if user.path == removal.file.path and not removal.is_built_in and not removal.only_moved:
+        bare = [mention for mention in user.mentions(name) if not mention.qualifier]
+        calls = [mention.line for mention in bare if mention.role == "call"]
+        is_unbound = all(each.is_use or each.node.type == "property_identifier" or _is_export(each) for each in bare)
+        if calls and is_unbound and not _may_be_global(removal, user, project):
+            yield from calls
+
+
+def _is_export(mention: Mention) -> bool:
+    """`export { name }` or `module.exports = { name }`, which need a binding and make none."""
+    parent = mention.node.parent
+    if parent and parent.type == "export_specifier":
+        return parent.named_child_count == 1 and _source_of(parent) is None
+    return mention.node.type == "shorthand_property_identifier"
+
+
+def _may_be_global(removal: Removal, user: Code, project: Project) -> bool:
+    name = re.escape(removal.name)
+    if user.has(rf"/\*\s*globals?\b[^*]*\b{name}\b|typeof {name}\b"):
+        return True
+    if not user.has(_IS_MODULE):  # Scripts share their top level, also with those that a page loads from elsewhere.
+        return project.is_supplied(removal)
+    others = filter(None, map(project.code, project.naming(removal)))
+    declares = rf"\b(?:global|globalThis|window|self)\.{name}\s*=[^=]|declare (?:global|\w+ {name}\b)"
+    return any(other.has(declares) for other in others)
+
+
+def _module_of(mention: Mention, user: Code) -> str | None:
+    """The module that this mention takes the name from."""
+    node = mention.node
+    if not (parent := node.parent) or any(each.type == "try_statement" for each in ancestors(node)):
+        return None
+    if parent.type in ("import_specifier", "export_specifier", "import_clause"):
+        return _source_of(parent) if parent.type == "import_clause" or parent.named_children[0] == node else None
+    pattern = parent.parent if parent.type == "pair_pattern" and parent.named_children[0] == node else parent
+    if pattern and pattern.type == "object_pattern" and pattern.parent:
+        required = _REQUIRE.fullmatch(text_of(pattern.parent.child_by_field_name("value")))
+        return required[1] if required else None
+    if required := _REQUIRE.fullmatch(mention.qualifier):
+        return required[1] if mention.is_use else None
+    if mention.role == "call" and mention.qualifier.isidentifier():
+        bindings = [each.node.parent for each in user.mentions(mention.qualifier) if not each.is_use]
+        if len(bindings) == 1 and (binding := bindings[0]):
+            required = _REQUIRE.fullmatch(text_of(binding.child_by_field_name("value")))
+            return required[1] if required else _source_of(binding) if binding.type == "namespace_import" else None
+    return None
+
+
+def _source_of(node: Node) -> str | None:
+    sources = (each.child_by_field_name("source") for each in islice(ancestors(node), 3))
+    return next((text_of(source)[1:-1] for source in sources if source), None)
+
+
+def _lacks(module: str, mention: Mention, removal: Removal, user: Code, project: Project) -> bool:
+    """Whether `module` is the one that had the name, and no longer offers it."""
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(user.path), module))
+    stem = re.sub(r"\.[cm]?jsx?$", "", target)  # TypeScript names a file by what it compiles to.
+    candidates = [posixpath.normpath(base + ending) for base in (stem, f"{target}/index") for ending in _ENDINGS]
+    if {target, *candidates}.isdisjoint(removal.paths) or project.exists(f"{target}/package.json"):
+        return False
+    if removal.old.path.endswith(".d.ts") and not removal.file.new:
+        return False
+    present = [path for path in dict.fromkeys([*candidates, target]) if project.exists(path)]
+    present = [path for path in present if path != target or project.codebase.source(path)]  # not a folder
+    if present and mention.node.parent and mention.node.parent.type == "import_clause":
+        return False  # A default import may have any name.
+    if any(each.qualifier and not each.is_use for each in user.mentions(removal.name)):
+        return False
+    return not any(_may_offer(project.code(path), removal.name) for path in present)
+
+
+def _may_offer(code: Code | None, name: str) -> bool:
+    if code is None or code.has(_DYNAMIC_EXPORTS) or code.has(rf"""["']{re.escape(name)}["']\s*:"""):
+        return True
+    return not all(mention.is_use for mention in code.mentions(name))

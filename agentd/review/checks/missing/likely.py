@@ -1,0 +1,67 @@
+"""Uses that probably mean a removed definition, though nothing ties them to it but the name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from agentd.review.checks.missing.code import Code, Mention
+from agentd.review.checks.missing.project import Project, Removal
+
+_TWO_WORDS = re.compile(r"(?=.{8}).*(?:[^\W_]_[^\W_]|[a-z][A-Z])")
+_SUBTYPE = re.compile(r"\b(?:extends|implements)\b|\bimpl\b.* for |class \w+\s*(?:\((?!object\))\w|< |: \w)")
+# The forms of the standard libraries' own names.
+_COMMONPLACE = re.compile(r"(?:to|from|into|as|is|has|get|set|read|write|starts|ends)_?[A-Za-z][a-z]*\d*|__\w+__")
+
+
+def likely_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]:
+    if removal.only_moved or removal.is_built_in or not _is_distinctive(removal):
+        return
+    mentions = user.mentions(removal.name)
+    if any(each.role == "other" or (each.role == "import" and not _imports_it(each, removal)) for each in mentions):
+        return
+    # Who writes a use in the change that removes the definition has some other definition in mind.
+    file = project.changed.get(user.path)
+    if file and any(each.line in file.added for each in mentions if each.role == "import" or each.qualifier):
+        return
+    lines = [each.line for each in mentions if _fits(each, removal, user)]
+    if lines and not project.is_supplied(removal):
+        yield from lines
+
+
+def _is_distinctive(removal: Removal) -> bool:
+    """Whether a library is unlikely to have the same name."""
+    gone, lines = removal.definition, removal.old.lines
+    if not _TWO_WORDS.match(gone.name) or (gone.parent and _COMMONPLACE.fullmatch(gone.name)):
+        return False
+    # A wrapper calls its namesake, and a method of a subtype may override one.
+    body = "\n".join(lines[gone.line - 1 : gone.end])
+    if re.search(rf"(?<!self)(?<!this)(?:\.|::|->){re.escape(gone.name)}\b", body.partition(gone.name)[2]):
+        return False
+    heads = (lines[each.line - 1] for each in removal.old.enclosing(gone.line) if each.name == gone.parent)
+    return gone.name.startswith("_") or not any(map(_SUBTYPE.search, heads))
+
+
+def _imports_it(mention: Mention, removal: Removal) -> bool:
+    """Whether the import names something of the project, and not a library."""
+    statement = mention.node
+    while statement.parent and not statement.type.endswith(("statement", "declaration", "directive")):
+        statement = statement.parent
+    text = (statement.text or b"").decode(errors="replace")
+    path = PurePosixPath(removal.old.path)
+    is_relative = re.search(r"""from ["']?\.|use (?:crate|super)::""", text)
+    return bool(is_relative) or not {path.stem, path.parent.name}.isdisjoint(
+        set(re.findall(r"\w+", text)) - {removal.name}
+    )
+
+
+def _fits(mention: Mention, removal: Removal, user: Code) -> bool:
+    """Whether the mention has the form that a use of this definition would have."""
+    gone, path = removal.definition, PurePosixPath(removal.old.path)
+    if not gone.parent:
+        holder = re.split(r"\W+", mention.qualifier)[-1]
+        return not mention.qualifier or holder in (path.stem, path.parent.name)
+    if any(each.name == gone.parent and each.kind == "function" for each in removal.old.enclosing(gone.line)):
+        return user.path == removal.file.path and not mention.qualifier
+    return (mention.role == "call" and bool(mention.qualifier)) or user.path == removal.file.path

@@ -1,0 +1,56 @@
+"""Which file a Python import means, without knowing `sys.path`."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from agentd.review.checks.missing.project import Project, folders_above
+
+_SOURCE_ROOTS = ("src", "lib", "python")
+_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
+
+
+def module_name(path: str) -> str:
+    """`a/b` for both a/b.py and a/b/__init__.py."""
+    return path.removesuffix(".py").removesuffix("__init__").rstrip("/")
+
+
+def imports_file(importer: str, module: str, path: str, project: Project) -> bool:
+    """Whether `module` means `path`, or meant it and now means nothing."""
+    stem, folders = module_name(path), folders_above(importer)
+    tail = module.lstrip(".").replace(".", "/")
+    if level := len(module) - len(module.lstrip(".")):
+        is_meant = level <= len(folders) and posixpath.join(folders[level - 1], tail).rstrip("/") == stem
+        return is_meant and not _is_replaced(stem, project)
+    if not f"/{stem}".endswith(f"/{tail}"):
+        return False
+    root, top = stem.removesuffix(tail).rstrip("/"), tail.partition("/")[0]
+    if root and project.exists(f"{root}/__init__.py"):
+        return False
+    roots = [posixpath.join(folder, inner).rstrip("/") for folder in folders for inner in ("", *_SOURCE_ROOTS)]
+    if root not in roots and not project.exists(posixpath.join(root, top, "__init__.py")):
+        return False
+    rivals = (posixpath.join(each, tail) for each in roots if each != root)
+    if any(project.exists(f"{rival}.py") or project.exists(f"{rival}/__init__.py") for rival in rivals):
+        return False
+    if project.exists(f"{stem}.py") or project.exists(f"{stem}/__init__.py"):
+        return True
+    # The module is gone from here, but may be found under another root or come from a dependency.
+    moved = (each for each, file in project.changed.items() if file.diff.new and each.endswith(".py"))
+    if _is_replaced(stem, project) or any(f"/{module_name(each)}".endswith(f"/{tail}") for each in moved):
+        return False
+    return project.exists(posixpath.join(root, top)) or not _is_dependency(top, folders, project)
+
+
+def _is_replaced(stem: str, project: Project) -> bool:
+    """By an extension module, or by a file that the build writes."""
+    is_gone = not (project.exists(f"{stem}.py") or project.exists(f"{stem}/__init__.py"))
+    return is_gone and any(project.exists(f"{stem}.{ending}") for ending in ("pyx", "pyi", "c", "so", "py.in"))
+
+
+def _is_dependency(name: str, folders: list[str], project: Project) -> bool:
+    paths = [posixpath.join(folder, manifest) for folder in folders for manifest in _MANIFESTS]
+    paths += (path for path in project.changed if "requirements" in path or path.endswith(".lock"))
+    listed = re.compile(rf"""(?:^|["'\s])(?:py|python-)?{name.replace("_", "[-_]")}(?:\s*[=<>~\[@"']|$)""", re.I | re.M)
+    return any(listed.search(project.text(path)) for path in paths)

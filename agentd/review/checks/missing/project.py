@@ -1,0 +1,136 @@
+"""What a change removed, and the questions about the rest of the tree that decide whether it is missed."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cache, lru_cache
+from pathlib import PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from agentd.code.codebase import Codebase
+from agentd.code.outline import Definition
+from agentd.code.source import Source
+from agentd.review.checks.missing.built_in import is_built_in
+from agentd.review.checks.missing.code import Code, family
+from agentd.review.checks.places import is_inert
+from agentd.review.files import ChangedFile
+
+_KEPT_TREES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Removal:
+    file: ChangedFile
+    old: Source
+    definition: Definition
+    only_moved: bool
+    """The file has a new path, and still defines the name."""
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def family(self) -> str:
+        return family(self.old.path)
+
+    @property
+    def is_built_in(self) -> bool:
+        return is_built_in(self.family, self.name)
+
+    @property
+    def paths(self) -> list[str]:
+        """Where other code may expect the definition."""
+        return [self.old.path] if self.only_moved else list(dict.fromkeys([self.old.path, self.file.path]))
+
+    def successor(self) -> str | None:
+        """The new definition that most resembles this one, if any does."""
+        new = self.file.new
+        if new is None:
+            return None
+        known, gone = {each.name for each in self.old.definitions}, self.definition
+        words = _words(self.old, gone)
+        scores = [
+            (SequenceMatcher(None, words, _words(new, each), autojunk=False).ratio(), each.name)
+            for each in new.definitions
+            if each.name not in known and (each.kind, each.parent) == (gone.kind, gone.parent)
+        ]
+        score, name = max(scores, default=(0, ""))
+        return name if score > 0.7 else None
+
+
+def _words(source: Source, definition: Definition) -> list[str]:
+    text = " ".join(source.lines[definition.start - 1 : definition.end])
+    return text.replace(definition.name, " ").split()[:200]
+
+
+class Project:
+    def __init__(self, files: Sequence[ChangedFile], codebase: Codebase) -> None:
+        self.codebase = codebase
+        self.changed = {file.path: file for file in files}
+        self.code = lru_cache(_KEPT_TREES)(self._code)
+        self.exists = cache(self._exists)
+        self.is_supplied = cache(self._is_supplied)
+
+    def removals(self) -> Iterator[Removal]:
+        for file in self.changed.values():
+            old, new = file.old, file.new
+            if not (old and old.language) or file.skipped or is_inert(old.path) or (file.diff.new and not new):
+                continue
+            has_left = not new or new.path != old.path
+            kept = {(each.name, each.parent) for each in new.definitions} if new else set()
+            gone = {
+                (each.name, each.parent): Removal(file, old, each, (each.name, each.parent) in kept)
+                for each in reversed(old.definitions)
+                if each.name.rstrip("?!").replace("$", "_").isidentifier()
+                and not (each.parent and each.kind == "variable")
+                and ((each.name, each.parent) not in kept or (has_left and not each.parent))
+            }
+            if gone and not (self._is_git_ignored(old.path) if has_left else _is_newly_broken(old, new)):
+                yield from reversed(gone.values())
+
+    def naming(self, removal: Removal) -> list[str]:
+        """The files of the same family of languages that may hold the name."""
+        return [path for path in self.codebase.paths_naming(removal.name) if family(path) == removal.family]
+
+    def text(self, path: str) -> str:
+        source = self.codebase.source(path)
+        return source.text if source else ""
+
+    def _is_supplied(self, removal: Removal) -> bool:
+        """Whether anything in the tree defines the name, or sets it on some object."""
+        if any(family(source.path) == removal.family for source, _ in self.codebase.definitions(removal.name)):
+            return True
+        users = filter(None, map(self.code, self.naming(removal)))
+        return any(each.qualifier and not each.is_use for user in users for each in user.mentions(removal.name))
+
+    def _code(self, path: str) -> Code | None:
+        source = self.codebase.source(path)
+        return Code(source) if source and source.language else None
+
+    def _exists(self, path: str) -> bool:
+        return self.codebase.repository.info(f"{self.codebase.tree}:{path}") is not None
+
+    def _is_git_ignored(self, path: str) -> bool:
+        """Such a file was only untracked: a build still makes it."""
+        for folder in folders_above(path):
+            with suppress(ValueError):
+                rules = GitIgnoreSpec.from_lines(self.text(posixpath.join(folder, ".gitignore")).splitlines())
+                if rules.match_file(path.removeprefix(f"{folder}/")):
+                    return True
+        return False
+
+
+def _is_newly_broken(old: Source, new: Source | None) -> bool:
+    """A syntax error can hide definitions from the outline."""
+    return bool(new and Code(new).root.has_error and not Code(old).root.has_error)
+
+
+def folders_above(path: str) -> list[str]:
+    """Nearest first; the root is the empty string."""
+    return ["/".join(folder.parts) for folder in PurePosixPath(path).parents]
