@@ -43,6 +43,7 @@ CERTAIN = {
     "rust path": ({"src/cart.rs": RUST, "src/main.rs": "mod cart;\nfn f() { cart::total(); }\n"}, "src/main.rs:2"),
     "java call": ({"A.java": "class A {\n  void total() {}\n  void f() { total(); }\n}\n"}, "A.java:3"),
     "java static": ({"Cart.java": JAVA, "A.java": "class A {\n  int a = Cart.total();\n}\n"}, "A.java:2"),
+    "java private": ({"A.java": "class A extends B {\n private int total() {}\n int a = total();\n}\n"}, "A.java:3"),
     "c# call": ({"A.cs": "class A {\n  void Total() {}\n  void F() { Total(); }\n}\n"}, "A.cs:3"),
     "c static": ({"a.c": "static int total(void) { return 1; }\nint f(void) { return total(); }\n"}, "a.c:2"),
     "php method": ({"A.php": "<?php class A {\n function total() {}\n function f() { $this->total(); }\n}"}, "A.php:3"),
@@ -66,6 +67,7 @@ HARMLESS = {
         "app.py": "from a import cart\ncart.total()\n",
     },
     "local": {"cart.py": PY + "def f(total):\n    return lambda: total\n"},
+    "injected global": {"cart.py": "class A:\n    def total(self):\n        return total()\n"},
     "base class": {"cart.py": "class A(B):\n    def total(self): ...\n    def f(self): self.total()\n"},
     "subclass": {
         "cart.py": "class A:\n    def total(self): ...\n    def f(self): self.total()\n",
@@ -77,6 +79,7 @@ HARMLESS = {
     "js star": {"cart.js": JS + "export * from './tax';\n", "app.js": "import { total } from './cart';\n"},
     "js default": {"cart.js": "export default function total() {}\n", "app.js": "import total from './cart';\n"},
     "js parameter": {"cart.js": JS + "const f = ({ total }) => total();\n"},
+    "js method": {"cart.js": "export default {\n  total() { total(); },\n};\n"},
     "js script": {"cart.js": "function total() {}\ntotal();\n", "b.js": "function total() {}\n"},
     "go sibling": {"cart.go": GO, "cart_linux.go": GO, "app.go": "package cart\n\nvar a = Total()\n"},
     "go other package": {"cart.go": GO, "b/app.go": "package b\n\nvar a = c.Total()\n"},
@@ -170,3 +173,13 @@ def test_many_uses_are_cut_short_and_counted(repo):
     hits = rename(repo, {"cart.py": PY} | {f"app{n}.py": "from cart import total\n" for n in range(7)})
     assert [hit.source.path for hit in hits] == [f"app{n}.py" for n in range(5)]
     assert hits[-1].explanation.endswith("Not listed: 2 more uses of this name.")
+
+
+def test_uses_in_ignored_paths_are_not_reported(repo):
+    files, _ = CERTAIN["from import"]
+    assert check(repo, files, {"cart.py": "x = 1\n"}, ignored=lambda path: path == "app.py") == []
+
+
+def test_a_name_from_an_example_is_not_what_the_product_uses(repo):
+    files = {"examples/a.py": "class A:\n    def gross_total(self): ...\n", "app.py": "a.gross_total()\n"}
+    assert rename(repo, files) == []

@@ -92,3 +92,8 @@ def test_the_reviewed_code_raises_no_warnings(repo):
         warnings.simplefilter("always")
         assert check(repo, {}, {"a.py": 'x = "\\d"\n'}) == []
     assert [each for each in caught if "escape" in str(each.message)] == []
+
+
+def test_a_c_file_that_another_includes_may_be_half_a_function(repo):
+    files = {"head.c": "while (a) {\n", "main.c": 'void f(void) {\n#include "head.c"\n}\n'}
+    assert check(repo, {}, files) == []

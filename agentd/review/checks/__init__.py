@@ -28,7 +28,7 @@ def run_checks(
     hits = [
         *added_secrets(files),
         *buried_secrets(files, codebase.repository, change, ignored),
-        *(hit for file in files for hit in _damage(file)),
+        *(hit for file in files for hit in _damage(file, codebase)),
         *missing_definitions(files, codebase, ignored),
     ]
     groups = groupby(sorted(hits, key=_file_and_rule), _file_and_rule)
@@ -36,12 +36,12 @@ def run_checks(
     return sorted(kept, key=lambda hit: (hit.source.path, hit.line, hit.rule))
 
 
-def _damage(file: ChangedFile) -> Iterator[Hit]:
+def _damage(file: ChangedFile, codebase: Codebase) -> Iterator[Hit]:
     """Markers explain a syntax error, unless they seem to be an example and the error is certain."""
     markers = list(conflict_markers(file))
     yield from markers
     if all(hit.severity == "medium" for hit in markers):
-        yield from (hit for hit in syntax_errors(file) if not markers or hit.severity == "high")
+        yield from (hit for hit in syntax_errors(file, codebase) if not markers or hit.severity == "high")
 
 
 def _file_and_rule(hit: Hit) -> tuple[str, str]:

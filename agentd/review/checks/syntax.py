@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from agentd.code.codebase import Codebase
 from agentd.code.languages import parse
 from agentd.code.source import Source
 from agentd.git.diff import SYMLINK
@@ -27,14 +28,14 @@ _OTHER_DIALECT = re.compile(rb"@(?:no)?flow\b|\A\s*<(?:\?xml|\?hh|!DOCTYPE)")
 _BRANCHES = re.compile(rb"^\s*#\s*(?:else|elif|if\s+(?:0|false))", re.MULTILINE)
 
 
-def syntax_errors(file: ChangedFile) -> Iterator[Hit]:
+def syntax_errors(file: ChangedFile, codebase: Codebase) -> Iterator[Hit]:
     source = file.new
     if not (source and file.hunks and file.diff.new) or file.diff.new.mode == SYMLINK:
         return
     if file.skipped not in (None, "lock file") or not (fault := _new_fault(file, source)):
         return
     line = max(1, min(fault.line, len(source.lines)))
-    if _PLACEHOLDER.search(_QUOTED.sub("", _line(source, line))):
+    if _PLACEHOLDER.search(_QUOTED.sub("", _line(source, line))) or (not file.old and _is_fragment(source, codebase)):
         return
     # A parser's message may quote a token, and what is quoted is not masked.
     problem = re.sub(r"""(['"])[^'"]{12,}\1""", "...", fault.problem).rstrip(".")
@@ -44,6 +45,16 @@ def syntax_errors(file: ChangedFile) -> Iterator[Hit]:
     else:
         advice = f"{problem} Check that the project's own tools accept it."
         yield Hit("syntax-error", source, line, line, "medium", "Possible syntax error", advice)
+
+
+def _is_fragment(source: Source, codebase: Codebase) -> bool:
+    """A .c file that another includes may hold half a function."""
+    name = source.path.rpartition("/")[2]
+    return source.language == "c" and any(
+        user.lines[line - 1].lstrip("# \t").startswith("include")
+        for user, lines in codebase.uses(name)
+        for line in lines
+    )
 
 
 def _new_fault(file: ChangedFile, new: Source) -> Fault | None:

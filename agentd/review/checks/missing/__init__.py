@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from agentd.code.codebase import Codebase
 from agentd.protocol import Severity
 from agentd.review.checks.hit import Hit, bounded
-from agentd.review.checks.missing import javascript, python, scoped
+from agentd.review.checks.missing import javascript, packages, python
+from agentd.review.checks.missing.calls import own_calls
 from agentd.review.checks.missing.code import Code
 from agentd.review.checks.missing.likely import likely_uses
 from agentd.review.checks.missing.project import Project, Removal
@@ -19,7 +20,14 @@ from agentd.secrets import mask
 
 MAX_REMOVALS = 500
 
-_BROKEN_USES = {"python": python.broken_uses, "javascript": javascript.broken_uses}
+# By family of languages: what finds the lines that are sure to fail.
+_PROOFS: dict[str, list[Callable[[Removal, Code, Project], Iterable[int]]]] = {
+    "python": [python.broken_uses],
+    "javascript": [javascript.broken_uses],
+    "go": [packages.go_uses],
+    "rust": [own_calls, packages.rust_paths],
+    "java": [own_calls, packages.java_statics],
+}
 
 
 def missing_definitions(
@@ -47,9 +55,8 @@ def missing_definitions(
 
 
 def _hits(removal: Removal, user: Code, project: Project) -> list[Hit]:
-    broken_uses = _BROKEN_USES.get(user.family, scoped.broken_uses)
-    certain = sorted(broken_uses(removal, user, project))
-    lines = certain or sorted(likely_uses(removal, user, project))
+    certain = [line for proof in _PROOFS.get(user.family, [own_calls]) for line in proof(removal, user, project)]
+    lines = certain or list(likely_uses(removal, user, project))
     if not lines:
         return []
     title, advice = (mask(text) for text in _wording(removal))

@@ -16,7 +16,8 @@ _NAMES = {
         | parse(Int|Float) | is(NaN|Finite) | (add|remove)EventListener | dispatchEvent | scroll(To|By)? | (un)?escape
         | alert | atob | btoa | close | confirm | fetch | focus | getComputedStyle | getSelection | matchMedia | open
         | postMessage | print | prompt | queueMicrotask | reportError | require | structuredClone | \$ | _
-        | (before|after)(All|Each)? | assert | context | describe | expect | fail | it | suite | test | define\w*
+        | (before|after)(All|Each)? | assert | context | describe | expect | fail | it | suite | test
+        | define(Props|Emits|Expose|Model|Options|Slots|Component|Store|EventHandler|Nuxt\w+)?
     """,
     "go": """any | append | cap | clear | close | comparable | complex | copy | delete | error | imag | init | len
         | make | max | min | new | panic | print | println | real | recover | _""",

@@ -29,11 +29,15 @@ def broken_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]
             if module and module.startswith(".") and _lacks(module, mention, removal, user, project):
                 yield mention.line
     if user.path == removal.file.path and not removal.is_built_in and not removal.only_moved:
-        bare = [mention for mention in user.mentions(name) if not mention.qualifier]
-        calls = [mention.line for mention in bare if mention.role == "call"]
-        is_unbound = all(each.is_use or each.node.type == "property_identifier" or _is_export(each) for each in bare)
-        if calls and is_unbound and not _may_be_global(removal, user, project):
+        calls = [each.line for each in user.mentions(name) if each.role == "call" and not each.qualifier]
+        was_bound = calls and _may_bind(Code(removal.old), name)
+        if was_bound and not _may_bind(user, name) and not _may_be_global(removal, user, project):
             yield from calls
+
+
+def _may_bind(code: Code, name: str) -> bool:
+    bare = (each for each in code.mentions(name) if each.node.type != "property_identifier")
+    return not all(each.is_use or _is_export(each) for each in bare)
 
 
 def _is_export(mention: Mention) -> bool:

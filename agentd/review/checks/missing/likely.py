@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from agentd.review.checks.missing.code import Code, Mention
 from agentd.review.checks.missing.project import Project, Removal
+from agentd.review.checks.places import is_sample
 
 _TWO_WORDS = re.compile(r"(?=.{8}).*(?:[^\W_]_[^\W_]|[a-z][A-Z])")
 _SUBTYPE = re.compile(r"\b(?:extends|implements)\b|\bimpl\b.* for |class \w+\s*(?:\((?!object\))\w|< |: \w)")
@@ -17,6 +19,9 @@ _COMMONPLACE = re.compile(r"(?:to|from|into|as|is|has|get|set|read|write|starts|
 
 def likely_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]:
     if removal.only_moved or removal.is_built_in or not _is_distinctive(removal):
+        return
+    # What a test or an example defines is for its neighbours.
+    if is_sample(removal.old.path) and not user.path.startswith(posixpath.dirname(removal.old.path)):
         return
     mentions = user.mentions(removal.name)
     if any(each.role == "other" or (each.role == "import" and not _imports_it(each, removal)) for each in mentions):
@@ -62,6 +67,6 @@ def _fits(mention: Mention, removal: Removal, user: Code) -> bool:
     if not gone.parent:
         holder = re.split(r"\W+", mention.qualifier)[-1]
         return not mention.qualifier or holder in (path.stem, path.parent.name)
-    if any(each.name == gone.parent and each.kind == "function" for each in removal.old.enclosing(gone.line)):
+    if not removal.is_member:
         return user.path == removal.file.path and not mention.qualifier
     return (mention.role == "call" and bool(mention.qualifier)) or user.path == removal.file.path

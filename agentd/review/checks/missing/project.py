@@ -44,6 +44,18 @@ class Removal:
         return is_built_in(self.family, self.name)
 
     @property
+    def is_member(self) -> bool:
+        """Whether it belonged to a type or an object, and not to the file or a function."""
+        gone = self.definition
+        holders = (each for each in self.old.enclosing(gone.line) if each.name == gone.parent and each != gone)
+        return bool(gone.parent) and not any(each.kind == "function" for each in holders)
+
+    @property
+    def head(self) -> str:
+        """The definition's text up to the line of its name."""
+        return " ".join(self.old.lines[self.definition.start - 1 : self.definition.line])
+
+    @property
     def paths(self) -> list[str]:
         """Where other code may expect the definition."""
         return [self.old.path] if self.only_moved else list(dict.fromkeys([self.old.path, self.file.path]))

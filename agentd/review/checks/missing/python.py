@@ -14,7 +14,9 @@ from agentd.review.checks.missing.modules import imports_file, module_name
 from agentd.review.checks.missing.project import Project, Removal
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_DYNAMIC_MODULE = r"import\s+\*|\b(?:globals|vars|locals)\(\)|\bexec\(|sys\.modules\[|@(?:enum\.)?global_enum"
+_DYNAMIC_MODULE = (
+    r"\bglobals\(\)|\b(?:vars|locals)\(\)(?:\[|\.update)|^ {0,4}exec\(|sys\.modules\[__name__|\bglobal_enum\b"
+)
 _DYNAMIC_CLASS = r"__getattr|\bsetattr\(|__dict__|NotImplemented"
 _EXPECTS_FAILURE = re.compile(r"(?:Import|Attribute|Name|ModuleNotFound)Error|hasattr|version_info|PY[23]")
 
@@ -30,7 +32,7 @@ def broken_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]
             case ast.Attribute(attr=found, ctx=ast.Load()) if found == name:
                 is_broken = _attribute_fails(node, removal, user, project)
             case ast.Name(id=found, ctx=ast.Load()) if found == name:
-                is_broken = user.path == removal.file.path and not removal.is_built_in and _is_unbound(node, user)
+                is_broken = _is_unbound(node, removal, user)
             case _:
                 continue
         if is_broken and not _is_guarded(node, user):
@@ -102,13 +104,14 @@ def _may_offer(code: Code, *names: str) -> bool:
     return code.has(_DYNAMIC_MODULE) or any(
         not set(names).isdisjoint(node.names)
         if isinstance(node, ast.Global)
-        else _binds(node) in names and not any(isinstance(a, (*_FUNCTIONS, ast.ClassDef)) for a in _around(node, code))
+        else _binds(node) in (*names, "*")
+        and not any(isinstance(a, (*_FUNCTIONS, ast.ClassDef)) for a in _around(node, code))
         for node in code.python
     )
 
 
-def _is_unbound(node: ast.Name, code: Code) -> bool:
-    if _may_offer(code, node.id):
+def _is_unbound(node: ast.Name, removal: Removal, code: Code) -> bool:
+    if code.path != removal.file.path or removal.is_member or removal.is_built_in or _may_offer(code, node.id):
         return False
     around = [node, *_around(node, code)]
     in_body = False  # The body of a method does not see the names of its class.

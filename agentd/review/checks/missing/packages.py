@@ -1,0 +1,87 @@
+"""Uses of a removed Go, Rust or Java name that reach it through its package, module or class."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from agentd.review.checks.missing.code import Code, Mention
+from agentd.review.checks.missing.project import Project, Removal, folders_above
+from agentd.review.checks.trees import text_of
+
+_GO_PACKAGE = re.compile(r"^package (\w+)", re.MULTILINE)
+# Globs, except for those of an enum's variants and an inner module's of its own file.
+RUST_GLOB = r"^(?!\s+use super::\*)\s*(?:pub\S* )?use [^;]*\b[a-z_]\w*::(?:\{[^;]*)?\*|include!"
+
+
+def go_uses(removal: Removal, user: Code, project: Project) -> list[int]:
+    name, folder = removal.name, posixpath.dirname(removal.old.path)
+    package = _go_package(removal.old.text)
+    if removal.definition.parent or removal.is_built_in or user.has(r'^(?:import)?\s*\. "|build ignore'):
+        return []
+    for source, each in project.codebase.definitions(name):
+        if source.language == "go" and not each.parent and posixpath.dirname(source.path) == folder:
+            return []
+    if posixpath.dirname(user.path) == folder and _go_package(user.source.text) == package:
+        bare = [each for each in user.mentions(name) if not each.qualifier and each.node.type != "field_identifier"]
+        if user.has(rf'[/"]{name}(?:[./]v\d+)?"$') or not all(each.is_use for each in bare):
+            return []
+        # In `T{name: 1}`, the name is a field.
+        return [each.line for each in bare if not (each.node.parent and each.node.parent.type == "literal_element")]
+    for root in folders_above(removal.old.path):
+        if module := re.search(r"^module (\S+)", project.text(posixpath.join(root, "go.mod")), re.MULTILINE):
+            address = posixpath.join(module[1], folder.removeprefix(root).strip("/")).rstrip("/")
+            imported = re.search(rf'^(?:import)?\s*(?:(\w+) )?"{re.escape(address)}"', user.source.text, re.MULTILINE)
+            # A user in another module may depend on an earlier release.
+            nearest = next(
+                (up for up in folders_above(user.path) if project.exists(posixpath.join(up, "go.mod"))), None
+            )
+            if imported and nearest == root and user.unbound(alias := imported[1] or package):
+                return [each.line for each in user.mentions(name) if each.qualifier == alias]
+            break
+    return []
+
+
+def _go_package(text: str) -> str:
+    return package[1] if (package := _GO_PACKAGE.search(text)) else ""
+
+
+def rust_paths(removal: Removal, user: Code, project: Project) -> list[int]:
+    """`crate::module::name`, in an expression or in a `use`."""
+    crate, found, inner = f"/{removal.old.path}".rpartition("/src/")
+    home = project.code(removal.old.path)
+    if not (found and home and f"/{user.path}".startswith(f"{crate}/src/")) or removal.definition.parent:
+        return []
+    if home.has(rf"{RUST_GLOB}|^[\w:]+!") or not all(each.is_use for each in home.mentions(removal.name)):
+        return []
+    module = re.sub(r"(?:^lib|^main|/mod)?\.rs$", "", inner).replace("/", "::")
+    spellings = {f"crate::{module}".rstrip(":")}
+    if module and user.has(rf"^(?:pub\S* )?(?:mod {module}|use crate::{module});"):
+        spellings.add(module.rpartition("::")[2])
+    if not module and project.exists(f"{crate}/src/main.rs"[1:]) and project.exists(f"{crate}/src/lib.rs"[1:]):
+        return []
+    return [each.line for each in user.mentions(removal.name) if (each.qualifier or use_path(each)) in spellings]
+
+
+def use_path(mention: Mention) -> str:
+    """`a::b` for the name in `use a::b::name` or `use a::b::{name}`."""
+    holder = mention.node.parent
+    if holder and holder.type == "use_list":
+        holder = holder.parent
+    is_whole = holder and holder.parent and holder.parent.type == "use_declaration"
+    return text_of(holder.child_by_field_name("path")) if holder and is_whole else ""
+
+
+def java_statics(removal: Removal, user: Code, project: Project) -> list[int]:
+    """`Owner.name(...)`, where the user sees that very class."""
+    owner, home = removal.definition.parent, project.code(removal.old.path)
+    if not home or posixpath.basename(home.path) != f"{owner}.java" or home.has(r"lombok|\bextends\b|\benum\b"):
+        return []
+    if not all(each.is_use for each in home.mentions(removal.name)):
+        return []
+    package = re.search(r"^package ([\w.]+);", home.source.text, re.MULTILINE)
+    is_beside = posixpath.dirname(user.path) == posixpath.dirname(home.path)
+    is_imported = package and user.has(rf"^import {package[1]}\.{owner};")
+    if is_imported or (is_beside and not user.has(rf"^import .*\.{owner};")):
+        return [each.line for each in user.mentions(removal.name) if each.qualifier == owner]
+    return []
