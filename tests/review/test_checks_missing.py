@@ -68,6 +68,8 @@ HARMLESS = {
     },
     "local": {"cart.py": PY + "def f(total):\n    return lambda: total\n"},
     "injected global": {"cart.py": "class A:\n    def total(self):\n        return total()\n"},
+    "declared global": {"cart.py": PY + "def f():\n    global total\n    total = 1\nprint(total)\n"},
+    "alias": {"cart.py": "def gross_total(): ...\n", "app.py": "from cart import x as gross_total\ngross_total()\n"},
     "base class": {"cart.py": "class A(B):\n    def total(self): ...\n    def f(self): self.total()\n"},
     "subclass": {
         "cart.py": "class A:\n    def total(self): ...\n    def f(self): self.total()\n",

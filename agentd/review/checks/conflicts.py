@@ -27,7 +27,7 @@ def conflict_markers(file: ChangedFile) -> Iterator[Hit]:
     for first, last in _conflicts(source):
         if first not in file.added and last not in file.added:
             continue
-        is_quoted = is_data or (_is_quoted(source, first) and _is_quoted(source, last))
+        is_quoted = is_data or (file.skipped != "lock file" and all(_is_quoted(source, n) for n in {first, last}))
         title = "Leftover conflict marker" if first == last else "Unresolved merge conflict"
         advice = "Keep the lines that belong and delete the markers."
         if is_quoted:

@@ -123,4 +123,4 @@ def _root(like: Source, source: Source) -> Node:
 
 
 def _line(source: Source, number: int) -> str:
-    return "".join(source.lines[number - 1 : number])
+    return "".join(source.lines[number - 1 : number])[:1000]

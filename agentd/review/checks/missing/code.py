@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
@@ -17,6 +18,7 @@ from agentd.review.checks.trees import ancestors, line_of, python_tree, text_of
 
 _FAMILIES = {"typescript": "javascript", "tsx": "javascript", "cpp": "c"}
 
+_NAME_FIELDS = ("id", "attr", "arg", "name", "asname", "rest")
 _NAME = re.compile(r"\w*identifier\w*|name|constant|\w+_symbol")
 _IMPORT = re.compile(r"import_(?:from_)?(?:statement|declaration)|(?:namespace_)?use_declaration|using_directive")
 # The node of `a.b`, and its field that holds `a`.
@@ -86,6 +88,24 @@ class Code:
             return {}
         return {tree: None} | {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
 
+    def python_naming(self, name: str) -> list[ast.AST]:
+        """The nodes that read, bind or import a name."""
+        return self._python_names.get(name, [])
+
+    @cached_property
+    def _python_names(self) -> dict[str, list[ast.AST]]:
+        nodes = defaultdict(list)
+        for node in self.python:
+            if isinstance(node, ast.Global):
+                names = set(node.names)
+            else:
+                names = {
+                    text.partition(".")[0] for field in _NAME_FIELDS if isinstance(text := vars(node).get(field), str)
+                }
+            for name in names:
+                nodes[name].append(node)
+        return nodes
+
     def has(self, pattern: str) -> bool:
         return bool(re.search(pattern.encode(), self.source.data, re.MULTILINE))
 
@@ -107,7 +127,8 @@ def _is_name(node: Node, name: str) -> bool:
 
 def _mention(node: Node) -> Mention:
     if any(_IMPORT.fullmatch(each.type) for each in islice(ancestors(node), 6)):
-        return Mention(node, "import")
+        is_alias = node.prev_sibling and node.prev_sibling.type == "as"
+        return Mention(node, "other" if is_alias else "import")
     if node.type.endswith("symbol") or not node.parent:
         return Mention(node, "other")
     place = _place(node)

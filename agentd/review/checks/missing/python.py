@@ -14,6 +14,7 @@ from agentd.review.checks.missing.modules import imports_file, module_name
 from agentd.review.checks.missing.project import Project, Removal
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_SCOPES = (*_FUNCTIONS, ast.ClassDef)
 _DYNAMIC_MODULE = (
     r"\bglobals\(\)|\b(?:vars|locals)\(\)(?:\[|\.update)|^ {0,4}exec\(|sys\.modules\[__name__|\bglobal_enum\b"
 )
@@ -25,13 +26,13 @@ def broken_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]
     name = removal.name
     if name.startswith("__") and name.endswith("__") and name != "__version__":
         return
-    for node in user.python:
+    for node in user.python_naming(name):
         match node:
             case ast.alias(name=found) if found == name:
                 is_broken = _import_fails(node, removal, user, project)
-            case ast.Attribute(attr=found, ctx=ast.Load()) if found == name:
+            case ast.Attribute(ctx=ast.Load()):
                 is_broken = _attribute_fails(node, removal, user, project)
-            case ast.Name(id=found, ctx=ast.Load()) if found == name:
+            case ast.Name(ctx=ast.Load()):
                 is_broken = _is_unbound(node, removal, user)
             case _:
                 continue
@@ -54,7 +55,7 @@ def _attribute_fails(node: ast.Attribute, removal: Removal, user: Code, project:
     if head.id in ("self", "cls") and not holder:
         return user.path == removal.file.path and _method_is_gone(node, removal, user, project)
     # Every binding of the head must be an import of the same thing.
-    meanings = {_imported(each, user) for each in user.python if _binds(each) == head.id}
+    meanings = {_imported(each, user) for each in _bindings(head.id, user)}
     module = meanings.pop() if len(meanings) == 1 else None
     if not module or not _lacks(module + holder, removal, user, project):
         return False
@@ -62,7 +63,7 @@ def _attribute_fails(node: ast.Attribute, removal: Removal, user: Code, project:
     stem = module_name(removal.old.path)
     package = project.code(f"{posixpath.dirname(stem) or '.'}/__init__.py".removeprefix("./"))
     last = posixpath.basename(stem)
-    if package and any(_binds(each) == last and _imported(each, package) != f".{last}" for each in package.python):
+    if package and any(_imported(each, package) != f".{last}" for each in _bindings(last, package)):
         return False
     return not user.has(rf"""\.{removal.name}\s*=[^=]|(?:setattr|object)\(.*["']{removal.name}["']""")
 
@@ -71,17 +72,16 @@ def _method_is_gone(node: ast.Attribute, removal: Removal, user: Code, project: 
     owner = next((each for each in _around(node, user) if isinstance(each, ast.ClassDef)), None)
     if not owner or owner.name != removal.definition.parent or owner.name.endswith("Mixin"):
         return False
-    classes = {each.name: each for each in user.python if isinstance(each, ast.ClassDef)}
     lineage = [owner]
     for each in lineage:
         marks = [ast.unparse(mark) for mark in (*each.bases, *each.keywords, *each.decorator_list)]
         for mark in marks:
-            if mark in classes and classes[mark] not in lineage:
-                lineage.append(classes[mark])
+            bases = _bindings(mark, user)
+            if len(bases) == 1 and isinstance(bases[0], ast.ClassDef) and bases[0] not in lineage:
+                lineage.append(bases[0])
             elif not re.match(r"(?:object|(?:abc\.)?ABC)$|(?:dataclasses\.)?dataclass\b", mark):
                 return False
-    is_bound = any(_binds(each) == removal.name for each in user.python)
-    return not (is_bound or user.has(_DYNAMIC_CLASS) or project.is_supplied(removal))
+    return not (_bindings(removal.name, user) or user.has(_DYNAMIC_CLASS) or project.is_supplied(removal))
 
 
 def _lacks(module: str, removal: Removal, user: Code, project: Project) -> bool:
@@ -101,12 +101,10 @@ def _lacks(module: str, removal: Removal, user: Code, project: Project) -> bool:
 
 def _may_offer(code: Code, *names: str) -> bool:
     """Whether the module may bind one of the names."""
+    bindings = (node for name in (*names, "*") for node in _bindings(name, code))
     return code.has(_DYNAMIC_MODULE) or any(
-        not set(names).isdisjoint(node.names)
-        if isinstance(node, ast.Global)
-        else _binds(node) in (*names, "*")
-        and not any(isinstance(a, (*_FUNCTIONS, ast.ClassDef)) for a in _around(node, code))
-        for node in code.python
+        isinstance(node, ast.Global) or not any(isinstance(each, _SCOPES) for each in _around(node, code))
+        for node in bindings
     )
 
 
@@ -117,7 +115,7 @@ def _is_unbound(node: ast.Name, removal: Removal, code: Code) -> bool:
     in_body = False  # The body of a method does not see the names of its class.
     for inner, scope in pairwise(around):
         is_visible = isinstance(scope, _FUNCTIONS) or (isinstance(scope, ast.ClassDef) and not in_body)
-        if is_visible and any(_binds(each) == node.id for each in ast.walk(scope) if each is not scope):
+        if is_visible and any(scope in _around(each, code) for each in _bindings(node.id, code)):
             return False
         in_body = in_body or (isinstance(scope, _FUNCTIONS) and isinstance(inner, ast.stmt))
     return True
@@ -137,9 +135,14 @@ def _is_guarded(node: ast.AST, code: Code) -> bool:
                 tests = each.values if isinstance(each, ast.BoolOp) else [each.test]
             case _:
                 continue
-        if any(_EXPECTS_FAILURE.search(ast.unparse(test)) for test in tests):
+        lines = (line for test in tests for line in code.source.lines[test.lineno - 1 : test.end_lineno])
+        if any(map(_EXPECTS_FAILURE.search, lines)):
             return True
     return False
+
+
+def _bindings(name: str, code: Code) -> list[ast.AST]:
+    return [node for node in code.python_naming(name) if isinstance(node, ast.Global) or _binds(node) == name]
 
 
 def _binds(node: ast.AST) -> str | None:
