@@ -39,6 +39,8 @@ class Usage(Data):
 
 class Excerpt(Data):
     start: int
+    before: int
+    """How many of the lines come before the quoted ones."""
     lines: list[str]
 
 
@@ -122,6 +124,8 @@ class Answer(Data):
 class Progress(Data):
     type: Literal["progress"] = "progress"
     message: str
+    seconds: float | None = None
+    """How long the client has waited. Set on the reminders that a waiting client gets, which are not logged."""
 
 
 class Prompt(Data):
@@ -167,7 +171,19 @@ class Outcome(Data):
     """How an agent's work ended."""
 
     type: Literal["outcome"] = "outcome"
-    kind: Literal["complete", "budget", "turns", "stuck", "refused", "overflow", "unusable", "outage", "rejected"]
+    kind: Literal[
+        "complete",
+        "budget",
+        "turns",
+        "stuck",
+        "refused",
+        "overflow",
+        "unusable",
+        "outage",
+        "rejected",
+        "failed",
+        "cancelled",
+    ]
     text: str = ""
     """The last reply when complete, else the cause."""
     hint: str = ""
@@ -191,6 +207,8 @@ class Logged(Data):
     agent: str | None = None
     parent: str | None = None
     event: Annotated[Event, Field(discriminator="type")]
+    text: str | None = None
+    """The event for a person, when a client follows a log."""
 
 
 # Requests
@@ -204,7 +222,7 @@ class Hello(Data):
     root: str | None
     env: dict[str, str] = Field(default={}, repr=False)
     color: bool = False
-    width: int = 100
+    columns: int = 100
 
 
 class PushedRef(Data):
@@ -224,7 +242,9 @@ class Unpushed(Data):
     """What a push of the current branch would send."""
 
     kind: Literal["unpushed"] = "unpushed"
-    commit: str = "HEAD"
+    commit: str | None = None
+    branch: str | None = None
+    """A hook names both, as the checkout may have moved on by the time that the daemon looks."""
 
 
 class Revision(Data):
@@ -244,18 +264,23 @@ class Uncommitted(Data):
 Scope = Push | Unpushed | Revision | Staged | Uncommitted
 
 
-class ReviewRequest(Data):
-    scope: Annotated[Scope, Field(discriminator="kind")]
-    depth: str | None = None
-    description: str = ""
+class AgentRequest(Data):
+    """What every method that runs agents takes."""
+
     model: str | None = None
     max_turns: int | None = None
     max_cost: float | None = None
+    events: bool = False
+    """Send every event, not only progress."""
+
+
+class ReviewRequest(AgentRequest):
+    scope: Annotated[Scope, Field(discriminator="kind")]
+    depth: str | None = None
+    description: str = ""
     no_cache: bool = False
     dry_run: bool = False
     sarif: bool = False
-    events: bool = False
-    """Send every event, not only progress."""
 
 
 class ById(Data):
@@ -271,6 +296,11 @@ class DismissRequest(ById):
     reason: str | None = None
 
 
+class JobsRequest(Data):
+    limit: int = Field(default=20, ge=0)
+    """0 lists all."""
+
+
 class LogRequest(ById):
     follow: bool = False
     after: int = 0
@@ -284,6 +314,7 @@ class CancelRequest(Data):
 class TrustRequest(Data):
     accept: str | None = None
     """The digest that was shown to the user; None only lists what would be trusted."""
+    revoke: bool = False
 
 
 class Nothing(Data):

@@ -90,9 +90,7 @@ def update(path: Path, repository: Repository, tree: str) -> None:
             _add(db, repository, (file.new for file in changes if file.new))
             db.execute("DELETE FROM indexed")
             db.execute("INSERT INTO indexed VALUES (?)", (tree,))
-        outgrown = db.execute(
-            "SELECT (SELECT count(*) FROM blobs) > 3 * count(*) + 5000 FROM files"
-        ).fetchone()[0]
+        outgrown = db.execute("SELECT (SELECT count(*) FROM blobs) > 3 * count(*) + 5000 FROM files").fetchone()[0]
     finally:
         db.close()
     if outgrown:  # A table without content cannot forget single rows.
@@ -123,7 +121,5 @@ def _add(db: sqlite3.Connection, repository: Repository, entries: Iterable[Entry
             outline = json.dumps(source.definitions, separators=(",", ":"))
             number = db.execute("INSERT INTO blobs VALUES (NULL, ?, ?, ?)", (*key, outline)).lastrowid
             defines = " ".join(definition.name for definition in source.definitions)
-            db.execute(
-                "INSERT INTO words (rowid, defines, names) VALUES (?, ?, ?)", (number, defines, source.text)
-            )
+            db.execute("INSERT INTO words (rowid, defines, names) VALUES (?, ?, ?)", (number, defines, source.text))
         db.execute("INSERT INTO files VALUES (?, ?)", (entry.path, number))

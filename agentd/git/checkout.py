@@ -44,9 +44,7 @@ class Checkout:
         """`index` is the one that git gave a hook, which under `commit -a` or `commit PATH` is not the usual one."""
         with self._index_copy(index) as git:
             if git.run("ls-files", "--unmerged"):
-                raise UsageError(
-                    "the index has unresolved conflicts", "Resolve them and `git add` the files."
-                )
+                raise UsageError("the index has unresolved conflicts", "Resolve them and `git add` the files.")
             return git.text("write-tree")
 
     def working_tree(self) -> str:
@@ -58,9 +56,7 @@ class Checkout:
     @contextmanager
     def _index_copy(self, index: Path | None) -> Iterator[Git]:
         if self.root is None:
-            raise UsageError(
-                "a bare repository has no staged or uncommitted files", "Name a commit or a range."
-            )
+            raise UsageError("a bare repository has no staged or uncommitted files", "Name a commit or a range.")
         with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
             copy = Path(folder, "index")
             with suppress(FileNotFoundError):

@@ -61,6 +61,6 @@ def recent_changes(repository: Repository, base: str, paths: list[str]) -> list[
     """
     commits = repository.git.run("rev-list", f"--max-count={_RECENT_COMMITS}", base, "--")
     output = repository.git.run(
-        "diff-tree", "--stdin", "--root", "-s", "--format=%h %as %s", "--", *paths, stdin=commits
+        "diff-tree", "--stdin", "--root", "-s", "--abbrev=8", "--format=%h %as %s", "--", *paths, stdin=commits
     )
     return output.decode(errors="replace").splitlines()

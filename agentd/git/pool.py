@@ -108,3 +108,15 @@ class WorktreePool:
             shutil.copyfile(shared / "shallow", own / "shallow")
         git.run("read-tree", "--reset", "-u", worktree.commit)
         (own / "HEAD").write_text(worktree.commit + "\n")
+
+
+def remove_orphans(pools: Path) -> int:
+    """Remove the worktrees of repositories that have been moved or deleted, and count them."""
+    orphans = [
+        pointer.parents[3]
+        for pointer in pools.glob("*/*/.git/objects/info/alternates")
+        if (objects := pointer.read_bytes().strip()) and not os.path.isdir(objects)
+    ]
+    for root in orphans:
+        shutil.rmtree(root, ignore_errors=True)
+    return len(orphans)

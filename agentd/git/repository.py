@@ -84,9 +84,7 @@ class Repository:
             return None, b""
         with self._lock:
             for _ in range(2):
-                self._reader = self._reader or self.git.start(
-                    "cat-file", "--batch-command", "--follow-symlinks"
-                )
+                self._reader = self._reader or self.git.start("cat-file", "--batch-command", "--follow-symlinks")
                 try:
                     return _exchange(self._reader.stdin, self._reader.stdout, command, name)
                 except (OSError, EOFError):
@@ -94,9 +92,7 @@ class Repository:
         raise GitError(f"git cat-file stopped while reading {name}", "Run `git fsck`.")
 
 
-def _exchange(
-    stdin: IO[bytes], stdout: IO[bytes], command: str, name: str
-) -> tuple[ObjectInfo | None, bytes]:
+def _exchange(stdin: IO[bytes], stdout: IO[bytes], command: str, name: str) -> tuple[ObjectInfo | None, bytes]:
     stdin.write(os.fsencode(f"{command} {name}\n"))
     stdin.flush()
     fields = stdout.readline().split()

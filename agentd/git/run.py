@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import git
@@ -80,6 +81,15 @@ class Git:
 
     def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
+
+    @cached_property
+    def has_pcre(self) -> bool:
+        """Whether `grep -P` works; some builds of git lack it."""
+        try:
+            self.run("grep", "-P", "-e", "x+", self.text("mktree"), ok=(1,))
+        except GitError:
+            return False
+        return True
 
     def first_bytes(self, limit: int, *args: str, ok: tuple[int, ...] = (0,)) -> tuple[bytes, bool]:
         """At most `limit` bytes of a command's output, and whether that was all of it."""

@@ -84,9 +84,7 @@ def _load(diff: FileDiff, codebase: Codebase, skips: Skips) -> ChangedFile:
     if left_out := _not_text(diff, skipped, contents[entries[-1]]):
         return left_out
     sources = {
-        entry: codebase.load(entry.path, entry.blob, data)
-        for entry, data in contents.items()
-        if not is_binary(data)
+        entry: codebase.load(entry.path, entry.blob, data) for entry, data in contents.items() if not is_binary(data)
     }
     old, new = (sources.get(entry) if entry else None for entry in (diff.old, diff.new))
     hunks = diff.hunks

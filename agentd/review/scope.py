@@ -41,7 +41,7 @@ def resolve(scope: Scope, repository: Repository, checkout: Checkout) -> list[Ch
             by_head = {change.head: change for change in reversed(list(changes)) if change and change.commits}
             return list(reversed(by_head.values()))
         case Unpushed():
-            return [_unpushed(scope.commit, repository, checkout)]
+            return [_unpushed(scope, repository, checkout)]
         case Revision():
             return [_revision(scope.revision, repository, checkout)]
         case Staged():
@@ -62,8 +62,9 @@ def _pushed(ref: PushedRef, remote: str, repository: Repository, checkout: Check
     return replace(change, title=_short(ref.remote_ref), current=branch.startswith("refs/heads/"))
 
 
-def _unpushed(revision: str, repository: Repository, checkout: Checkout) -> Change:
-    tip, branch = _commit(revision, checkout), checkout.branch()
+def _unpushed(scope: Unpushed, repository: Repository, checkout: Checkout) -> Change:
+    tip = (scope.commit and repository.peel(scope.commit, "commit")) or _commit("HEAD", checkout)
+    branch = scope.branch or checkout.branch()
     config = _remote_config(repository)
     keys = (f"branch.{_short(branch)}.pushremote", "remote.pushdefault", f"branch.{_short(branch)}.remote")
     remote = next((config[key] for key in keys if config.get(key, ".") != "."), "origin")

@@ -15,9 +15,7 @@ _LOCK_NAMES = frozenset(
     {"go.sum", "go.work.sum", "npm-shrinkwrap.json", "pnpm-lock.yaml", "bun.lockb", "Package.resolved"}
 )
 _LOCK_ENDINGS = (".lock", "-lock.json", ".lock.json", ".lockfile", ".lock.hcl")
-_VENDOR_FOLDERS = frozenset(
-    {"vendor", "_vendor", "vendored", "node_modules", "third_party", "bower_components"}
-)
+_VENDOR_FOLDERS = frozenset({"vendor", "_vendor", "vendored", "node_modules", "third_party", "bower_components"})
 _MINIFIED_ENDINGS = (".min.js", ".min.mjs", ".min.cjs", ".min.css", ".js.map", ".css.map", ".min.map")
 _MINIFIABLE_ENDINGS = (".js", ".mjs", ".cjs", ".css", ".svg", ".map")
 _GENERATED_ENDINGS = (

@@ -1,0 +1,1 @@
+"""The agent loop and what it is made of. Start with `loop`."""

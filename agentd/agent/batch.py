@@ -1,0 +1,98 @@
+"""Run the tool calls of one reply: neighbours that only read go together, any other goes alone."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from pydantic import ValidationError
+
+from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput
+from agentd.errors import AgentdError
+from agentd.model.messages import ToolCall
+from agentd.protocol import ToolCalled
+from agentd.secrets import mask
+
+MAX_RESULT_CHARS = 100_000
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    call: ToolCall
+    text: str
+    is_error: bool = False
+    ends_work: bool = False
+
+
+@dataclass(frozen=True)
+class _Valid:
+    call: ToolCall
+    tool: AnyTool
+    arguments: ToolInput
+
+
+async def run_calls(
+    calls: Sequence[ToolCall], tools: Sequence[AnyTool], at_once: int
+) -> AsyncGenerator[ToolCalled | Result]:
+    """Results come in the order of the calls."""
+    places = asyncio.Semaphore(at_once)
+    for together, neighbours in groupby((_validate(call, tools) for call in calls), _reads_only):
+        for batch in [list(neighbours)] if together else [[each] for each in neighbours]:
+            for each in batch:
+                yield ToolCalled(call=each.call.id, tool=each.call.name, input=each.call.input)
+            tasks = [asyncio.create_task(_run(each, places)) for each in batch]
+            try:
+                for task in tasks:
+                    yield await task
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | Result:
+    tool = next((tool for tool in tools if tool.name == call.name), None)
+    if tool is None:
+        names = ", ".join(tool.name for tool in tools)
+        return Result(call, f"There is no tool named {call.name}. The tools are: {names}.", is_error=True)
+    if call.input is None:
+        return Result(call, "The input was not a whole JSON object, so nothing ran. Send it again.", is_error=True)
+    try:
+        return _Valid(call, tool, tool.input_model.model_validate(call.input))
+    except ValidationError as error:
+        problems = (f"- {'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:20])
+        return Result(call, "\n".join([f"Invalid input for {call.name}:", *problems]), is_error=True)
+
+
+def _reads_only(each: _Valid | Result) -> bool:
+    return isinstance(each, Result) or each.tool.read_only(each.arguments)
+
+
+async def _run(each: _Valid | Result, places: asyncio.Semaphore) -> Result:
+    if isinstance(each, Result):
+        return each
+    try:
+        async with places:
+            output = await each.tool.run(each.arguments)
+    except ToolError as error:
+        return Result(each.call, _fit(str(error)), is_error=True)
+    except AgentdError:
+        raise
+    except Exception as error:
+        _log.exception("%s failed", each.call.name)
+        return Result(each.call, _fit(f"{each.call.name} failed: {error!r}"), is_error=True)
+    if isinstance(output, Done):
+        return Result(each.call, _fit(output.text), ends_work=True)
+    return Result(each.call, _fit(output))
+
+
+def _fit(text: str) -> str:
+    text = mask(text)
+    if len(text) > MAX_RESULT_CHARS:
+        return f"{text[:MAX_RESULT_CHARS]}\n[{len(text) - MAX_RESULT_CHARS:,} more characters not shown]"
+    return text if text.strip() else "(no output)"

@@ -1,0 +1,46 @@
+"""The ceilings on spending. One budget covers a job and every agent in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from agentd.protocol import Outcome, Usage
+
+
+class Account(Protocol):
+    """The user's spending across all their repositories, as one job sees it."""
+
+    def today_usd(self, *, only_background: bool = False) -> float: ...
+
+    def record(self, model: str, usage: Usage, *, background: bool) -> None: ...
+
+
+@dataclass
+class Budget:
+    job_usd: float
+    day_usd: float
+    account: Account
+    in_background: Callable[[], bool]
+    """Asked each time, because a user can start waiting for background work."""
+    usage: Usage = Usage()  # noqa: RUF009  It is immutable.
+
+    def refusal(self) -> Outcome | None:
+        """Why no further request may be sent."""
+        if self.usage.cost_usd >= self.job_usd:
+            return _over(f"the job reached its ceiling of ${self.job_usd:g}", "Raise budget.jobUsd or --max-cost.")
+        if self.account.today_usd() >= self.day_usd:
+            return _over(f"today's spending reached the ceiling of ${self.day_usd:g}", "Raise budget.dayUsd.")
+        if self.in_background() and self.account.today_usd(only_background=True) >= self.day_usd / 2:
+            text = f"background reviews have used their half of today's ${self.day_usd:g}"
+            return _over(text, "A push or `agentd review` can use the rest.")
+        return None
+
+    def charge(self, model: str, usage: Usage) -> None:
+        self.usage += usage
+        self.account.record(model, usage, background=self.in_background())
+
+
+def _over(text: str, hint: str) -> Outcome:
+    return Outcome(kind="budget", text=text, hint=hint)

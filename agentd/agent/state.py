@@ -1,0 +1,81 @@
+"""An agent: what it is (fixed), and its conversation (which only grows)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from agentd.agent.batch import Result
+from agentd.agent.budget import Budget
+from agentd.agent.repeats import Repeats
+from agentd.agent.tool import AnyTool, definition
+from agentd.model.messages import Block, Message, Model, Request
+
+FIRST_MAX_TOKENS = 32_000
+
+
+@dataclass(frozen=True)
+class Agent:
+    system: str
+    tools: Sequence[AnyTool]
+    model: Model
+    budget: Budget
+    max_turns: int
+    calls_at_once: int = 10
+    final_tool: str | None = None
+    """The tool that must end its work. Without one, a reply with no tool call does."""
+    attended: Callable[[], bool] = lambda: True
+    """Whether someone is waiting for it just now."""
+
+
+@dataclass
+class Conversation:
+    system: str
+    tools: list[Block]
+    messages: list[Message] = field(default_factory=list)
+    turns: int = 0
+    max_tokens: int = FIRST_MAX_TOKENS
+    strikes: int = 0
+    """Replies in a row that could not be used."""
+    reminded: bool = False
+    repeats: Repeats = field(default_factory=Repeats)
+
+    @classmethod
+    def start(cls, agent: Agent, *prompt: str) -> Conversation:
+        conversation = cls(_sendable(agent.system), [definition(tool) for tool in agent.tools])
+        for text in prompt:
+            conversation.tell(text)
+        return conversation
+
+    def request(self) -> Request:
+        return Request(self.system, self.tools, tuple(self.messages), self.max_tokens)
+
+    def tell(self, text: str) -> None:
+        self._add_for_user({"type": "text", "text": _sendable(text)})
+
+    def hear(self, content: list[Block]) -> None:
+        if content:
+            self.messages.append({"role": "assistant", "content": content})
+
+    def answer(self, result: Result) -> None:
+        block: Block = {"type": "tool_result", "tool_use_id": result.call.id, "content": _sendable(result.text)}
+        self._add_for_user({**block, "is_error": True} if result.is_error else block)
+
+    def forget_thinking(self) -> bool:
+        """Remove all thinking for good, the one safe answer to a server that rejects it. Was there any?"""
+        before, self.messages = self.messages, []
+        for message in before:
+            if content := [block for block in message["content"] if not block["type"].endswith("thinking")]:
+                self.messages.append({"role": message["role"], "content": content})
+        return self.messages != before
+
+    def _add_for_user(self, block: Block) -> None:
+        if self.messages and self.messages[-1]["role"] == "user":
+            self.messages[-1] = {"role": "user", "content": [*self.messages[-1]["content"], block]}
+        else:
+            self.messages.append({"role": "user", "content": [block]})
+
+
+def _sendable(text: str) -> str:
+    """A path that is not UTF-8 holds lone surrogates, which JSON cannot carry."""
+    return text.encode(errors="backslashreplace").decode()

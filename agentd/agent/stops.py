@@ -1,0 +1,100 @@
+"""What the loop does next: an Outcome ends it, a Prompt is said to the model, None just asks again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from agentd.agent.batch import Result
+from agentd.agent.repeats import STOP_AT, WARN_AT
+from agentd.agent.state import Agent, Conversation
+from agentd.model.endpoint import CREDENTIALS_HINT
+from agentd.model.messages import ModelError, Reply
+from agentd.protocol import Outcome, Prompt
+
+MAX_STRIKES = 3
+
+_SMALLER = "Set contextWindow to the model's real window, so that less is sent at once."
+
+
+def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply | Outcome | Prompt | None:
+    """Record the reply, and return it if its calls may run."""
+    match reply.stop_reason:
+        case "tool_use" | "end_turn" | "stop_sequence":
+            conversation.strikes = 0
+            conversation.hear(reply.content)
+            return reply if reply.calls else _after_prose(reply, agent, conversation)
+        case "pause_turn" | "compaction":
+            conversation.hear(reply.content)
+            return reply if reply.calls else None
+        case "max_tokens":
+            # Thinking that was cut short has no signature, and cannot be sent back.
+            conversation.hear([block for block in reply.content if block.get("signature") != ""])
+            for call in reply.calls:
+                conversation.answer(Result(call, "Not run: the reply was cut off.", is_error=True))
+            conversation.max_tokens *= 2
+            again = Prompt(text="Your reply was cut off at the output limit. Go on, in smaller steps.")
+            return _strike(conversation, "the model's replies kept passing the output limit") or again
+        case "schema_enforcement_failed":
+            return _strike(conversation, "the model's replies kept breaking their schema")
+        case "refusal":
+            return Outcome(kind="refused", text=f"the model refused: {reply.stop_detail or 'it gave no reason'}")
+        case "model_context_window_exceeded":
+            return Outcome(kind="overflow", text="the conversation outgrew the model's context window", hint=_SMALLER)
+        case other:
+            return Outcome(kind="unusable", text=f"the model stopped for a reason unknown to agentd: {other}")
+
+
+def after_tools(results: Sequence[Result], conversation: Conversation) -> Outcome | Prompt | None:
+    last = results[-1]
+    if last.ends_work or (any(each.ends_work for each in results) and not any(each.is_error for each in results)):
+        return Outcome(kind="complete")
+    repeats = conversation.repeats.count(results)
+    if repeats >= STOP_AT:
+        failed = next(each for each in results if each.is_error)
+        return Outcome(kind="stuck", text=f"the model kept repeating a {failed.call.name} call that failed")
+    if repeats >= WARN_AT:
+        return Prompt(
+            text=f"You have now made this failing call, or nearly the same one, {repeats} times. "
+            "Read the error and do something different, or you will be stopped."
+        )
+    return None
+
+
+def after_failure(error: ModelError) -> Outcome:
+    match error.cause:
+        case "rate_limit" | "server" | "connection":
+            return Outcome(
+                kind="outage", text=str(error), hint="Try again later; `agentd doctor` tests the connection."
+            )
+        case "overflow":
+            return Outcome(kind="overflow", text=str(error), hint=_SMALLER)
+        case "credentials":
+            return Outcome(kind="rejected", text=f"the API key was refused: {error}", hint=CREDENTIALS_HINT)
+        case "spend_cap":
+            return Outcome(kind="rejected", text=str(error), hint="Raise the spend limit of the key's account.")
+        case "request" | "thinking":
+            return Outcome(kind="rejected", text=str(error), hint="Run `agentd doctor`.")
+
+
+def out_of_turns(agent: Agent, conversation: Conversation) -> Outcome | None:
+    if conversation.turns < agent.max_turns:
+        return None
+    text = f"an agent reached its ceiling of {agent.max_turns} turn{'s' * (agent.max_turns != 1)}"
+    return Outcome(kind="turns", text=text, hint="Raise budget.maxTurns or --max-turns.")
+
+
+def _after_prose(reply: Reply, agent: Agent, conversation: Conversation) -> Outcome | Prompt:
+    if agent.final_tool is None and reply.text:
+        return Outcome(kind="complete", text=reply.text)
+    if conversation.reminded:
+        what = f"answered in prose instead of calling {agent.final_tool}" if reply.text else "gave an empty reply"
+        return Outcome(kind="unusable", text=f"the model {what}", hint="Try again, or use a model that can call tools.")
+    conversation.reminded = True
+    if agent.final_tool is None:
+        return Prompt(text="Your reply was empty. Go on, or say what you did.")
+    return Prompt(text=f"Nobody reads your prose. Call {agent.final_tool} to finish.")
+
+
+def _strike(conversation: Conversation, cause: str) -> Outcome | None:
+    conversation.strikes += 1
+    return Outcome(kind="unusable", text=cause) if conversation.strikes >= MAX_STRIKES else None

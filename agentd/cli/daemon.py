@@ -1,0 +1,42 @@
+"""The daemon itself, and what it keeps."""
+
+from __future__ import annotations
+
+from cyclopts import App
+
+from agentd import client
+from agentd.cli.calls import Format, call, show
+from agentd.paths import locate
+
+_NOT_RUNNING = {"value": {"running": False, "pid": None}, "text": "Not running."}
+
+daemon = App(name="daemon", help="Start, stop or ask after this repository's daemon. It starts by itself when needed.")
+
+
+@daemon.command
+def start(*, format: Format = "text") -> int:
+    """Start the daemon, and get it ready for a review."""
+    return show(call("warm", {}), format)
+
+
+@daemon.command
+def stop(*, format: Format = "text") -> int:
+    """Stop the daemon and its jobs."""
+    running = client.find(locate())
+    if running is None:
+        return show(_NOT_RUNNING, format)
+    answer = running.call("stop", {})
+    running.wait_until_closed()
+    return show(answer, format)
+
+
+@daemon.command
+def status(*, format: Format = "text") -> int:
+    """Say whether the daemon is running."""
+    running = client.find(locate())
+    return show(running.call("status", {}) if running else _NOT_RUNNING, format)
+
+
+def gc(*, format: Format = "text") -> int:
+    """Remove old jobs and results, idle worktrees, and the findings of deleted branches."""
+    return show(call("gc", {}), format)

@@ -1,0 +1,112 @@
+"""Reviews and their findings."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal
+
+from agentd.cli.calls import Format, Json, call, call_and_wait, show
+from agentd.errors import UsageError
+
+
+def review(
+    revision: str | None = None,
+    /,
+    *,
+    staged: bool = False,
+    uncommitted: bool = False,
+    depth: Literal["auto", "checks", "quick", "standard"] | None = None,
+    description: str = "",
+    format: Literal["text", "json", "sarif", "stream-json"] = "text",
+    dry_run: bool = False,
+    no_cache: bool = False,
+    model: str | None = None,
+    max_turns: int | None = None,
+    max_cost: float | None = None,
+) -> int:
+    """Review a change; by default, what a push would send.
+
+    Parameters
+    ----------
+    revision
+        A commit, or a range such as main..HEAD.
+    staged
+        Review what a commit would hold.
+    uncommitted
+        Review everything that is not committed, untracked files included.
+    depth
+        checks uses no model, quick one reviewer, and standard a verifier too.
+    description
+        What the change is meant to do, for the reviewer.
+    format
+        How to print the result.
+    dry_run
+        Print what would go to the model, and send nothing.
+    no_cache
+        Review again what was reviewed before.
+    model
+        A model id, or opus, sonnet or haiku.
+    max_turns
+        The most replies that one agent may ask for.
+    max_cost
+        The most that this review may spend, in dollars.
+    """
+    if (revision is not None) + staged + uncommitted > 1:
+        raise UsageError("a revision, --staged and --uncommitted exclude each other", "Give one of them.")
+    if dry_run and format == "sarif":
+        raise UsageError("--dry-run has no findings to print as SARIF", "Use --format text or json.")
+    scope: Json = {"kind": "uncommitted" if uncommitted else "unpushed"}
+    if staged:  # A hook that runs this command has git's own index for the commit in its environment.
+        index = os.environ.get("GIT_INDEX_FILE")
+        scope = {"kind": "staged", "index": index and os.path.abspath(index)}
+    elif revision is not None:
+        scope = {"kind": "revision", "revision": revision}
+    params = {
+        "scope": scope,
+        "depth": depth,
+        "description": description,
+        "dry_run": dry_run,
+        "no_cache": no_cache,
+        "sarif": format == "sarif",
+        "model": model,
+        "max_turns": max_turns,
+        "max_cost": max_cost,
+    }
+    return call_and_wait("review", params, format)
+
+
+def findings(id: str | None = None, /, *, all: bool = False, format: Format = "text") -> int:
+    """List the open findings, or show one.
+
+    Parameters
+    ----------
+    id
+        A finding's id, or the start of it.
+    all
+        List fixed and dismissed findings too.
+    """
+    return show(call("findings", {"id": id, "all": all}), format)
+
+
+def dismiss(id: str, /, *, reason: str | None = None, format: Format = "text") -> int:
+    """Dismiss a finding, so that it never blocks again.
+
+    Parameters
+    ----------
+    id
+        A finding's id, or the start of it.
+    reason
+        Why. Later reviewers of the same work are told.
+    """
+    return show(call("dismiss", {"id": id, "reason": reason}), format)
+
+
+def restore(id: str, /, *, format: Format = "text") -> int:
+    """Bring a dismissed finding back.
+
+    Parameters
+    ----------
+    id
+        A finding's id, or the start of it.
+    """
+    return show(call("restore", {"id": id}), format)

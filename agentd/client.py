@@ -1,0 +1,183 @@
+"""Find, start and talk to a repository's daemon.
+
+Git hooks import this, so it uses only modules that cost nothing to load: `_socket`, not `socket`.
+"""
+
+from __future__ import annotations
+
+import _socket
+import os
+import sys
+import time
+
+from agentd import __version__, wire
+from agentd.errors import AgentdError
+from agentd.paths import Location, state_dir
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Json = dict[str, Any]
+
+START_SECONDS = 30
+_HELLO_SECONDS = 15
+
+# Nothing else reaches the daemon. A leaked GIT_DIR or GIT_INDEX_FILE would aim its git at the user's checkout.
+_DAEMON_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH")
+_DAEMON_PREFIXES = ("XDG_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+# These go with each connection instead, so a new key needs no restart and none sits in the daemon's environment.
+_JOB_PREFIXES = ("ANTHROPIC_", "SSL_CERT_FILE", "VIRTUAL_ENV", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+
+
+class DaemonLost(AgentdError):
+    """The connection ended before the answer came."""
+
+
+class Client:
+    def __init__(self, connection: _socket.socket, location: Location) -> None:
+        self._socket = connection
+        self._buffer = bytearray()
+        self._calls = 0
+        self.location = location
+        self.daemon: Json = {}
+        """The daemon's answer to `hello`: its pid, version and more."""
+
+    def send(self, method: str, params: Json) -> None:
+        """Ask without waiting for the answer."""
+        self._calls += 1
+        request = wire.encode({"jsonrpc": "2.0", "id": self._calls, "method": method, "params": params})
+        try:
+            self._socket.sendall(request)
+        except OSError as error:
+            raise self._lost() from error
+
+    def call(self, method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:
+        self.send(method, params)
+        while "id" not in (message := self._receive()):
+            if on_event:
+                on_event(message["params"])
+        if failure := message.get("error"):
+            error = AgentdError(failure["message"], failure["data"]["hint"])
+            error.exit_code = failure["data"]["exit_code"]
+            raise error
+        result: Json = message["result"]
+        return result
+
+    def wait_until_closed(self) -> None:
+        while self._socket.recv(1 << 16):
+            pass
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _receive(self) -> Json:
+        searched = 0
+        while (end := self._buffer.find(b"\n", searched)) < 0:
+            searched = len(self._buffer)
+            try:
+                chunk = self._socket.recv(1 << 18)
+            except OSError as error:
+                raise self._lost() from error
+            if not chunk:
+                raise self._lost()
+            self._buffer += chunk
+        message: Json = wire.decode(bytes(self._buffer[:end]))
+        del self._buffer[: end + 1]
+        return message
+
+    def _lost(self) -> DaemonLost:
+        return DaemonLost("the daemon stopped before it answered", _see_log(self.location))
+
+
+def find(location: Location, *, color: bool = False) -> Client | None:
+    """A connection to the running daemon, or None."""
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        with open(os.path.join(state_dir(location.common_dir), "socket"), "rb") as pointer:
+            path = pointer.read()
+        # The key goes down this socket, so nobody else may have put it there.
+        folder = os.lstat(os.path.dirname(path))
+        if folder.st_uid != os.getuid() or folder.st_mode & 0o077:
+            raise PermissionError
+        connection.settimeout(_HELLO_SECONDS)
+        connection.connect(path)
+        client = Client(connection, location)
+        client.daemon = client.call("hello", _hello(location, color))
+    except (OSError, ValueError, DaemonLost):
+        connection.close()
+        return None
+    if not client.daemon["serving"]:  # It is making way for this newer client, or serves a copy of the repository.
+        connection.close()
+        return None
+    connection.settimeout(None)
+    return client
+
+
+def connect(location: Location, *, color: bool = False) -> Client:
+    """A connection to the daemon, which is started if need be."""
+    deadline = time.monotonic() + START_SECONDS
+    while (client := find(location, color=color)) is None:
+        if time.monotonic() > deadline:
+            raise AgentdError("the daemon does not answer", _see_log(location))
+        if not _start(location):
+            time.sleep(0.02)
+    return client
+
+
+def _hello(location: Location, color: bool) -> Json:
+    return {
+        "protocol": wire.PROTOCOL,
+        "version": __version__,
+        "common_dir": location.common_dir,
+        "git_dir": location.git_dir,
+        "root": location.root,
+        "env": {**_daemon_env(), **{k: v for k, v in os.environ.items() if k.upper().startswith(_JOB_PREFIXES)}},
+        "color": color,
+        "columns": (os.isatty(2) and os.get_terminal_size(2).columns) or 100,
+    }
+
+
+def _daemon_env() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if k in _DAEMON_ENV or k.startswith(_DAEMON_PREFIXES)}
+
+
+def _start(location: Location) -> bool:
+    """Start a daemon and wait until it listens. False if another process holds the lock."""
+    import fcntl
+    import subprocess
+
+    folder = state_dir(location.common_dir)
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        with open(os.path.join(folder, "daemon.lock"), "ab") as lock, open(_log_path(location), "ab") as log:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # The daemon inherits the lock and holds it for life. It closes the pipe once it listens.
+            launcher = subprocess.Popen(
+                [sys.executable, "-P", "-m", "agentd.daemon", location.common_dir, str(lock.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                pass_fds=[lock.fileno()],
+                env=_daemon_env(),
+                cwd="/",
+                start_new_session=True,
+            )
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        raise AgentdError(f"cannot start the daemon: {error}", f"Check that {folder} is writable.") from error
+    said = launcher.communicate()[0].decode(errors="replace")
+    if said != "ready":
+        message, _, hint = said.partition("\n")
+        raise AgentdError(message or "the daemon could not start", hint or _see_log(location))
+    return True
+
+
+def _log_path(location: Location) -> str:
+    return os.path.join(state_dir(location.common_dir), "daemon.log")
+
+
+def _see_log(location: Location) -> str:
+    return f"Try again. The daemon's log is {_log_path(location)}."

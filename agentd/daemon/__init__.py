@@ -1,0 +1,1 @@
+"""The daemon: its socket, its jobs, and the wiring of everything below."""

@@ -1,0 +1,53 @@
+"""The daemon's process. `agentd.client` starts it with the repository and the lock that it has taken."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+_MAX_LOG_BYTES = 1 << 20
+
+
+def main(common_dir: Path, lock: int) -> None:
+    # The parent ends at once, so that a long-lived client is not left with a child to reap.
+    if os.fork():
+        os._exit(0)
+    os.set_inheritable(lock, False)
+    if os.fstat(2).st_size > _MAX_LOG_BYTES:
+        os.ftruncate(2, 0)
+    launcher = os.dup(1)
+    os.dup2(2, 1)
+
+    def tell_launcher(text: str) -> None:
+        try:
+            os.write(launcher, os.fsencode(text))
+        except BrokenPipeError:
+            pass  # The user pressed Ctrl-C.
+        finally:
+            os.close(launcher)
+
+    import asyncio
+    import logging
+
+    from agentd.daemon.server import Server
+    from agentd.daemon.state import Daemon
+    from agentd.errors import AgentdError
+
+    async def serve() -> None:
+        try:
+            server = Server(Daemon(common_dir))
+            await server.listen()
+        except AgentdError as error:
+            tell_launcher(f"{error.message}\n{error.hint}")
+            return
+        tell_launcher("ready")
+        await server.serve()
+
+    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+    asyncio.new_event_loop().run_until_complete(serve())
+    # Threads may still be inside git or the SDK's import, and hold nothing worth waiting for.
+    os._exit(0)
+
+
+main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -1,0 +1,132 @@
+"""One client's connection: newline-delimited JSON-RPC, with requests served side by side."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import socket
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from agentd.daemon.methods import METHODS, OUTLIVE_THEIR_CLIENT
+from agentd.daemon.session import Session
+from agentd.daemon.state import Daemon
+from agentd.errors import AgentdError, UsageError
+from agentd.protocol import Data, Hello, Logged
+from agentd.secrets import mask
+from agentd.wire import MAX_REQUEST_BYTES
+
+_MAX_UNSENT_BYTES = 128 << 20
+_PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS, _FAILED = -32700, -32600, -32601, -32602, -32000
+
+DataT = TypeVar("DataT", bound=Data)
+
+
+class _Malformed(UsageError):
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message, "If agentd was just upgraded, run `agentd daemon stop` and try again.")
+        self.code = code
+
+
+class Connection:
+    def __init__(
+        self,
+        daemon: Daemon,
+        writer: asyncio.StreamWriter,
+        greet: Callable[[Hello], bool],
+        requests: set[asyncio.Task[None]],
+    ) -> None:
+        """`requests` is the server's set of all that are being served."""
+        self._daemon = daemon
+        self._writer = writer
+        self._greet = greet
+        self._requests = requests
+        self._own: set[asyncio.Task[None]] = set()
+        self._session: Session | None = None
+
+    async def serve(self, reader: asyncio.StreamReader) -> None:
+        try:
+            if _peer_uid(self._writer.get_extra_info("socket")) == os.getuid():
+                while line := await reader.readline():
+                    self._receive(line)
+        except ValueError:
+            self._fail(None, _Malformed(_INVALID_REQUEST, f"a request is over {MAX_REQUEST_BYTES >> 20} MiB"))
+        except OSError:
+            pass
+        finally:
+            self._writer.close()
+            for task in self._own:  # This ends the waiting. The jobs go on.
+                task.cancel()
+
+    def _receive(self, line: bytes) -> None:
+        call = None
+        try:
+            message = _parse(line)
+            call, method, params = message.get("id"), message["method"], message.get("params", {})
+            if method == "hello":
+                hello = _validate(Hello, params)
+                self._session = Session(self._daemon, hello, self._notify) if self._greet(hello) else None
+                self._send({"id": call, "result": {"serving": bool(self._session), **self._daemon.identity()}})
+            elif self._session is None:
+                raise _Malformed(_INVALID_REQUEST, "the first request must be hello")
+            elif method not in METHODS:
+                raise _Malformed(_NO_SUCH_METHOD, f"the daemon has no method {method!r}")
+            else:
+                task = asyncio.create_task(self._answer(self._session, call, method, params))
+                for tasks in (self._requests,) if method in OUTLIVE_THEIR_CLIENT else (self._requests, self._own):
+                    tasks.add(task)
+                    task.add_done_callback(tasks.discard)
+        except AgentdError as error:
+            self._fail(call, error)
+
+    async def _answer(self, session: Session, call: object, method: str, params: object) -> None:
+        kind, handler = METHODS[method]
+        try:
+            answer = await handler(session, _validate(kind, params))
+            self._send({"id": call, "result": {**answer.model_dump(), "warnings": session.take_warnings()}})
+        except Exception as error:
+            self._fail(call, self._daemon.explain(error))
+
+    def _notify(self, logged: Logged) -> None:
+        self._send({"method": "event", "params": logged.model_dump()})
+
+    def _fail(self, call: object, error: AgentdError) -> None:
+        code = error.code if isinstance(error, _Malformed) else _FAILED
+        data = {"hint": error.hint, "exit_code": error.exit_code}
+        self._send({"id": call, "error": {"code": code, "message": mask(error.message), "data": data}})
+
+    def _send(self, message: dict[str, Any]) -> None:
+        if self._writer.transport.get_write_buffer_size() > _MAX_UNSENT_BYTES:
+            self._writer.transport.abort()  # The client has stopped reading.
+        if not self._writer.is_closing():
+            self._writer.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+
+
+def _parse(line: bytes) -> dict[str, Any]:
+    try:
+        message = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise _Malformed(_PARSE_ERROR, "a request is not JSON") from error
+    if not isinstance(message, dict) or not isinstance(message.get("method"), str):
+        raise _Malformed(_INVALID_REQUEST, "a request has no method")
+    return message
+
+
+def _validate(kind: type[DataT], params: object) -> DataT:
+    try:
+        return kind.model_validate(params)
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+        raise _Malformed(_INVALID_PARAMS, f"invalid parameters: {problems}") from error
+
+
+def _peer_uid(connection: socket.socket) -> int:
+    if sys.platform == "linux":
+        return int(struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
+    # LOCAL_PEERCRED at SOL_LOCAL, on macOS and the BSDs: a version, then the user id.
+    return int(struct.unpack_from("II", connection.getsockopt(0, 1, 76))[1])

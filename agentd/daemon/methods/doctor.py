@@ -1,0 +1,86 @@
+"""Find out what stands between the user and a review, and how to mend it."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+
+from agentd.agent import loop
+from agentd.agent.budget import Budget
+from agentd.agent.state import Agent, Conversation
+from agentd.daemon.session import Session
+from agentd.errors import EXIT_OK, EXIT_USAGE, AgentdError
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
+from agentd.model.messages import ModelError
+from agentd.protocol import Answer, Diagnosis, Nothing
+from agentd.settings.schema import Settings
+
+_OLDEST_GIT = [2, 39]
+_MODEL_SECONDS = 30
+
+
+async def doctor(session: Session, _: Nothing) -> Answer:
+    found = [await _git(session), await _worktrees(session)]
+    settings, exit_code = Settings(), EXIT_OK
+    try:
+        merged = session.merged()
+        settings = merged.settings
+        files = ", ".join(layer.name for layer in session.layers() if layer.values)
+        found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
+        if keys := ", ".join(dict.fromkeys(claim.key for claim in merged.untrusted)):
+            found.append(
+                Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`.")
+            )
+    except AgentdError as error:
+        found.append(Diagnosis(check="settings", status="fail", detail=error.message, fix=error.hint))
+        exit_code = EXIT_USAGE
+    found += [each async for each in _model(session, settings)]
+    return Answer(value=[each.model_dump() for each in found], exit_code=exit_code)
+
+
+async def _git(session: Session) -> Diagnosis:
+    version = await asyncio.to_thread(session.daemon.repository.git.text, "version")
+    if [int(number) for number in re.findall(r"\d+", version)[:2]] < _OLDEST_GIT:
+        return Diagnosis(check="git", status="fail", detail=version, fix="Install git 2.39 or later.")
+    return Diagnosis(check="git", status="ok", detail=version)
+
+
+async def _worktrees(session: Session) -> Diagnosis:
+    repository, folder = session.daemon.repository, session.worktree_folder
+    head = await asyncio.to_thread(session.checkout.resolve, "HEAD")
+    try:
+        commit = head or repository.commit_tree(repository.empty_tree, [], "Empty")
+        async with session.daemon.pool.lease(folder, commit) as worktree:
+            await asyncio.shield(worktree)
+    except AgentdError as error:
+        return Diagnosis(check="worktrees", status="fail", detail=error.message, fix=error.hint)
+    return Diagnosis(check="worktrees", status="ok", detail=str(folder))
+
+
+async def _model(session: Session, settings: Settings) -> AsyncIterator[Diagnosis]:
+    """Sends one tiny request, as only that shows that the key, the address and the model's name all work."""
+    endpoint = endpoint_from(session.env, settings.base_url)
+    if endpoint is None:
+        detail = f"{NO_CREDENTIALS}, so only the built-in checks run"
+        yield Diagnosis(check="credentials", status="warn", detail=detail, fix=CREDENTIALS_HINT)
+        return
+    yield Diagnosis(check="credentials", status="ok", detail="a key is set")
+    unreachable = "Check the network, ANTHROPIC_BASE_URL or `baseUrl`, and the `model` setting."
+    try:
+        async with asyncio.timeout(_MODEL_SECONDS):
+            model = await session.daemon.connections.model(endpoint, settings.model)
+            budget = Budget(settings.budget.job_usd, settings.budget.day_usd, session.spending, lambda: False)
+            agent = Agent("This is a connection test.", [], model, budget, max_turns=1, attended=lambda: False)
+            conversation = Conversation.start(agent, "Say OK.")
+            conversation.max_tokens = 16
+            outcome = await loop.finish(agent, conversation, lambda _: None)
+    except (ModelError, TimeoutError) as error:
+        detail = str(error) or f"{endpoint.host} gave no answer in {_MODEL_SECONDS} seconds"
+        yield Diagnosis(check="model", status="fail", detail=detail, fix=unreachable)
+        return
+    if conversation.turns:
+        yield Diagnosis(check="model", status="ok", detail=f"{model.info.id} answers at {endpoint.host}")
+    else:
+        fix = unreachable if "agentd doctor" in outcome.hint else outcome.hint
+        yield Diagnosis(check="model", status="fail", detail=outcome.text, fix=fix)

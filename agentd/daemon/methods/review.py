@@ -1,0 +1,134 @@
+"""Review for the command line, for a hook that waits, and for a hook that does not."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from agentd.daemon.job import Job
+from agentd.daemon.render import report, sarif
+from agentd.daemon.reviews import Running
+from agentd.daemon.session import Session
+from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
+from agentd.protocol import Answer, Logged, Progress, Push, Review, ReviewRequest
+from agentd.review import scope
+from agentd.review.order import Order, place
+from agentd.review.run import ReviewRun
+from agentd.terminal import visible
+
+_REMIND_SECONDS = 0.5
+
+
+async def review(session: Session, request: ReviewRequest) -> Answer:
+    if isinstance(request.scope, Push):
+        raise UsageError("a push may hold several changes", "Call `gate` for it.")
+    [order] = await _orders(session, request)
+    if request.dry_run:
+        return await _preview(session, order)
+    [found] = await _reviews(session, request, [order], patient=True)
+    return Answer(
+        value=sarif.log(found, order.settings.review) if request.sarif else found.model_dump(),
+        text=report.review(found, order, session.style),
+        exit_code=EXIT_BLOCKED if found.blocking else EXIT_INCOMPLETE if found.status == "incomplete" else EXIT_OK,
+    )
+
+
+async def gate(session: Session, request: ReviewRequest) -> Answer:
+    """The exit code is the hook's."""
+    orders = await _orders(session, request)
+    pairs = list(zip(await _reviews(session, request, orders, patient=False), orders, strict=True))
+    strict = [order.settings.review.on_incomplete == "block" for order in orders]
+    if strict:
+        _tell_hooks(session, block_incomplete=any(strict))
+    code = EXIT_OK
+    if any(found.blocking for found, _ in pairs):
+        code = EXIT_BLOCKED
+    elif any(found.status == "incomplete" and blocks for (found, _), blocks in zip(pairs, strict, strict=True)):
+        code = EXIT_INCOMPLETE
+    action = "push" if isinstance(request.scope, Push) else "commit"
+    text = report.gate(pairs, action, code, session.style)
+    return Answer(value=[found.model_dump() for found, _ in pairs], text=text, exit_code=code)
+
+
+async def queue(session: Session, request: ReviewRequest) -> Answer:
+    session.shows_warnings = False
+    async with session.daemon.reviews.queueing:
+        for order in await _orders(session, request):
+            _tell_hooks(session, block_incomplete=order.settings.review.on_incomplete == "block")
+            if order.settings.review.background:
+                _submit(session, order, background=True)
+    return Answer()
+
+
+async def _orders(session: Session, request: ReviewRequest) -> list[Order]:
+    def gather() -> list[Order]:
+        repository = session.daemon.repository
+        changes = scope.resolve(request.scope, repository, session.checkout)
+        layers = session.layers() if changes else []
+        return [place(each, request, repository, layers, session.trust.digests(), session.env) for each in changes]
+
+    return await asyncio.to_thread(gather)
+
+
+def _submit(session: Session, order: Order, *, background: bool) -> Review | Running:
+    services = session.review_services()
+    return session.daemon.reviews.submit(order, services, session.spending, session.root, background=background)
+
+
+async def _reviews(session: Session, request: ReviewRequest, orders: Sequence[Order], *, patient: bool) -> list[Review]:
+    async def one(order: Order) -> Review:
+        submitted = _submit(session, order, background=False)
+        if isinstance(submitted, Review):
+            return submitted
+        with watching(session, submitted.job, every_event=request.events):
+            patience = None if patient else order.settings.review.wait_seconds
+            return await session.daemon.reviews.answer(submitted, order, session.root, patience)
+
+    return await asyncio.gather(*map(one, orders))
+
+
+@contextmanager
+def watching(session: Session, job: Job, *, every_event: bool) -> Iterator[None]:
+    """Keep a waiting client informed."""
+    began = time.monotonic()
+
+    async def remind() -> None:
+        while True:
+            await asyncio.sleep(_REMIND_SECONDS)
+            progress = Progress(message=job.status, seconds=time.monotonic() - began)
+            session.notify(Logged(job=job.id, seq=0, time=time.time(), event=progress))
+
+    with ExitStack() as stack:
+        if every_event:
+            for logged in session.daemon.transcripts.read(job.id):
+                session.notify(logged)
+            job.listeners.add(session.notify)
+            stack.callback(job.listeners.discard, session.notify)
+        else:
+            stack.callback(asyncio.create_task(remind()).cancel)
+        yield
+
+
+async def _preview(session: Session, order: Order) -> Answer:
+    requests = await ReviewRun(order, session.review_services()).preview()
+    rows = []
+    for number, (system, prompt) in enumerate(requests, 1):
+        rows += [session.style.bold("=== System prompt ==="), visible(system), ""] if number == 1 else []
+        size = sum(len(text.encode(errors="replace")) for text in prompt)
+        rows += [session.style.bold(f"=== Reviewer {number} of {len(requests)}: {size:,} bytes ===")]
+        rows += [*map(visible, prompt), ""]
+    value = {
+        "base": order.change.base or order.base_tree,
+        "head": order.change.head,
+        "requests": [{"system": system, "prompt": "\n\n".join(prompt)} for system, prompt in requests],
+    }
+    return Answer.model_validate({"value": value, "text": "\n".join(rows) or "Nothing would go to the model."})
+
+
+def _tell_hooks(session: Session, *, block_incomplete: bool) -> None:
+    """A hook that cannot reach the daemon cannot read the settings either, and looks for this file."""
+    marker = session.daemon.folder / "block-incomplete"
+    with suppress(OSError):
+        marker.touch() if block_incomplete else marker.unlink()

@@ -1,0 +1,34 @@
+"""Turns at the model. A job that a user waits for goes before any other, and never waits for those."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+ATTENDED_AT_ONCE = 4
+UNATTENDED_AT_ONCE = 1
+
+
+class Queue:
+    def __init__(self) -> None:
+        self._tickets: dict[asyncio.Event, Callable[[], bool]] = {}
+
+    @contextmanager
+    def ticket(self, attended: Callable[[], bool]) -> Iterator[asyncio.Event]:
+        """The event is set when the holder may go ahead."""
+        admitted = asyncio.Event()
+        self._tickets[admitted] = attended
+        self.reconsider()
+        try:
+            yield admitted
+        finally:
+            del self._tickets[admitted]
+            self.reconsider()
+
+    def reconsider(self) -> None:
+        wanted = [ticket for ticket, attended in self._tickets.items() if attended()]
+        # Work that nobody waits for starts only when nothing else is there, as it shares the same rate limit.
+        line, places = (wanted, ATTENDED_AT_ONCE) if wanted else (list(self._tickets), UNATTENDED_AT_ONCE)
+        for ticket in sorted(line, key=lambda ticket: not ticket.is_set())[:places]:
+            ticket.set()

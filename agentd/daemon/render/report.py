@@ -1,0 +1,135 @@
+"""A review as the terminal shows it: the findings, what was not read, and what to type next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from agentd.daemon.render.style import Style, counted, dollars
+from agentd.errors import EXIT_BLOCKED, EXIT_OK
+from agentd.protocol import Coverage, Finding, Review
+from agentd.review.ledger import blocks
+from agentd.review.order import Order
+from agentd.terminal import one_line, visible
+
+_FULL_FINDINGS = 25
+_NAMED_FILES = 5
+_SEVERITY_COLORS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
+
+
+def review(found: Review, order: Order, style: Style) -> str:
+    if not found.coverage and not found.findings and found.status != "incomplete":
+        return "\n".join([*_nothing_to_review(order), *_remarks(found, style)])
+    return "\n".join([*_body(found, order, style, ""), *_next_step(found, order)])
+
+
+def gate(pairs: Sequence[tuple[Review, Order]], action: str, exit_code: int, style: Style) -> str:
+    """Quiet when there is nothing to say: one line for each ref that passed."""
+    rows: list[str] = []
+    for found, order in pairs:
+        if found.coverage or found.findings or found.status == "incomplete":
+            rows += _body(found, order, style, f"agentd: {one_line(order.change.title)}: ")
+    if exit_code != EXIT_OK:
+        why = "" if exit_code == EXIT_BLOCKED else ", as review.onIncomplete is block"
+        rows.append(style.colored("red", style.bold(f"agentd: {action} stopped{why}.")))
+        rows += next((list(_next_step(*pair)) for pair in pairs if pair[0].blocking), [])
+        rows.append(f"  To {action} this once without a review: AGENTD_SKIP=1 git {action}")
+    return "\n".join(rows)
+
+
+def finding(found: Finding, style: Style) -> Iterator[str]:
+    yield _headline(found, style)
+    if excerpt := found.excerpt:
+        quoted = found.quote.count("\n") + 1
+        first = excerpt.start + excerpt.before
+        width = len(str(excerpt.start + len(excerpt.lines)))
+        for number, line in enumerate(excerpt.lines, excerpt.start):
+            code = f"{number:>{width}} | {visible(line).expandtabs(4)}".rstrip()
+            mark = "-" if found.removed else ">"
+            yield f"  {style.colored('red', mark)} {code}" if 0 <= number - first < quoted else style.dim(f"    {code}")
+    yield from style.paragraph(found.explanation, "    ")
+    if found.suggestion is not None:
+        yield "    Suggested:" if found.suggestion.strip() else "    Suggested: remove the marked lines."
+        yield from (style.colored("green", f"    + {visible(line)}") for line in found.suggestion.splitlines())
+    if found.state == "dismissed" and found.reason:
+        yield from style.paragraph(f"Dismissed: {found.reason}", "    ")
+
+
+def not_read(found: Review) -> str | None:
+    """One sentence."""
+    if found.depth == "checks":
+        lead = "Only the built-in checks ran; no model read the change"
+        missed = [each for each in found.coverage if each.why and each.read == "none"]
+        return f"{lead}, and nothing could read {_listed(missed)}." if missed else f"{lead}."
+    missed = sorted((each for each in found.coverage if each.read != "full"), key=lambda each: each.read == "skipped")
+    return f"Not read: {_listed(missed)}." if missed else None
+
+
+def _body(found: Review, order: Order, style: Style, prefix: str) -> Iterator[str]:
+    for each in found.findings[:_FULL_FINDINGS]:
+        yield from (*finding(each, style), "")
+    if len(found.findings) > _FULL_FINDINGS:
+        yield from (*(_headline(each, style) for each in found.findings[_FULL_FINDINGS:]), "")
+    if found.status == "incomplete":
+        yield style.colored("yellow", f"{prefix}not reviewed: {one_line(found.reason or '')}")
+        yield from style.paragraph(found.hint, "  ") if found.hint else ()
+    if found.findings or found.status != "incomplete":
+        yield prefix + _verdict(found, order, style)
+    yield from style.paragraph(sentence, "  ") if (sentence := not_read(found)) else ()
+    yield from _remarks(found, style)
+
+
+def _verdict(found: Review, order: Order, style: Style) -> str:
+    blocking = sum(blocks(each, order.settings.review) for each in found.findings)
+    if found.findings:
+        count = f"{counted(len(found.findings), 'finding')}, {blocking or 'none'} blocking"
+        verdict = style.colored("red" if blocking else "yellow", count)
+    else:
+        verdict = style.colored("green", "no findings") if found.status == "complete" else "no findings"
+    read = sum(each.read == "full" for each in found.coverage)
+    facts = [counted(len(found.coverage), "file") + " changed"]
+    if found.depth != "checks":
+        facts = [f"read {read} of {counted(len(found.coverage), 'file')}"]
+        facts.append("reviewed before" if found.cached else dollars(found.usage.cost_usd))
+    facts += [f"{len(found.dismissed)} dismissed"] if found.dismissed else []
+    facts += [f"{len(found.refuted)} refuted by the verifier"] if found.refuted else []
+    return f"{verdict} {style.dim('(' + '; '.join(facts) + ')')}"
+
+
+def _headline(found: Finding, style: Style) -> str:
+    severity = style.colored(_SEVERITY_COLORS[found.severity], found.severity)
+    tags = [found.id, "check" if found.source == "check" else found.evidence]
+    tags += [found.state] if found.state != "open" else []
+    place = style.bold(f"{one_line(found.path)}:{found.line}")
+    return f"{place}: {severity}: {style.bold(one_line(found.title))} {style.dim('[' + ', '.join(tags) + ']')}"
+
+
+def _remarks(found: Review, style: Style) -> Iterator[str]:
+    for note in found.notes:
+        yield from style.paragraph(note, "  ")
+
+
+def _next_step(found: Review, order: Order) -> Iterator[str]:
+    if found.findings:
+        yield f'  Next: fix it, or if it is wrong: agentd dismiss {found.findings[0].id} --reason "..."'
+    elif order.settings.review.depth == "auto" and order.endpoint is None:
+        yield "  Next: set ANTHROPIC_API_KEY for a full review."
+
+
+def _nothing_to_review(order: Order) -> Iterator[str]:
+    change = order.change
+    if change.snapshot:
+        yield f"Nothing to review: there are no {change.title}."
+    elif change.commits:
+        yield f"Nothing to review: {one_line(change.title)} changes no files."
+    else:
+        yield f"Nothing to review: {one_line(change.title)} has no new commits."
+        yield "  Next: agentd review HEAD, or agentd review --uncommitted"
+
+
+def _listed(coverage: Sequence[Coverage]) -> str:
+    def named(each: Coverage) -> str:
+        why = each.why or ("in part" if each.read == "partial" else "")
+        return one_line(each.path) + (f" ({why})" if why else "")
+
+    more = len(coverage) - _NAMED_FILES
+    return ", ".join(map(named, coverage[:_NAMED_FILES])) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,76 @@
+"""Start, end and cancel jobs. However a job ends, its record says so."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable
+
+from agentd.agent.budget import Account
+from agentd.daemon.job import Job
+from agentd.daemon.queue import Queue
+from agentd.errors import AgentdError
+from agentd.protocol import JobRecord, JobState, Outcome
+from agentd.settings.schema import BudgetSettings
+from agentd.store.store import Store
+from agentd.store.transcripts import Transcripts
+
+Work = Callable[[Job], Awaitable[Outcome | None]]
+"""Returns why it is incomplete, or None."""
+
+
+class Scheduler:
+    def __init__(self, store: Store, transcripts: Transcripts, explain: Callable[[Exception], AgentdError]) -> None:
+        self._store = store
+        self._transcripts = transcripts
+        self._explain = explain
+        self._queue = Queue()
+        self._tasks: dict[str, asyncio.Task[Outcome | None]] = {}
+        self._endings: dict[str, tuple[JobState, str]] = {}
+        self.jobs: dict[str, Job] = {}
+        """Those that have not ended."""
+        # They cannot be resumed from here, as their credentials were never stored. What they finished is.
+        for record in store.jobs(unfinished=True):
+            ending = {"state": "interrupted", "reason": "the daemon died", "ended": time.time()}
+            store.save_job(record.model_copy(update=ending))
+
+    def start(
+        self, kind: str, title: str, work: Work, limits: BudgetSettings, account: Account, *, background: bool
+    ) -> Job:
+        record = JobRecord(
+            id=os.urandom(4).hex(), kind=kind, title=title, state="running", background=background, created=time.time()
+        )
+        job = self.jobs[record.id] = Job(record, limits, account, self._queue, self._store, self._transcripts)
+        job.enter("running")
+        task = self._tasks[job.id] = asyncio.ensure_future(work(job))
+        task.add_done_callback(lambda _: self._end(job))
+        return job
+
+    def cancel(self, job: Job, state: JobState, reason: str) -> None:
+        if job.id in self._tasks and job.id not in self._endings:
+            self._endings[job.id] = state, reason
+            self._tasks[job.id].cancel()
+
+    def is_ending(self, job: Job) -> bool:
+        return job.id in self._endings or job.id not in self._tasks or self._tasks[job.id].done()
+
+    async def cancel_all(self, state: JobState, reason: str) -> list[Job]:
+        jobs = list(self.jobs.values())
+        for job in jobs:
+            self.cancel(job, state, reason)
+        for job in jobs:
+            await job.ended.wait()
+        return jobs
+
+    def _end(self, job: Job) -> None:
+        task, ending = self._tasks.pop(job.id), self._endings.pop(job.id, None)
+        del self.jobs[job.id]
+        if task.cancelled():
+            job.enter(*(ending or ("cancelled", "the job was cancelled")), final=True)
+        elif isinstance(error := task.exception(), Exception):
+            explained = self._explain(error)
+            job.enter("incomplete", f"{explained.message}. {explained.hint}".strip(), final=True)
+        else:
+            failure = task.result()
+            job.enter("incomplete" if failure else "complete", failure.text if failure else None, final=True)

@@ -1,0 +1,91 @@
+"""Listen for clients, and decide when to stop."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import signal
+import time
+from contextlib import suppress
+
+from agentd import __version__
+from agentd.daemon.address import Address
+from agentd.daemon.connection import Connection
+from agentd.daemon.state import Daemon
+from agentd.errors import AgentdError, UsageError
+from agentd.protocol import Hello
+from agentd.wire import MAX_REQUEST_BYTES, PROTOCOL
+
+_WATCH_SECONDS = 1.0
+
+
+class Server:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._address = Address(daemon.folder)
+        self._requests: set[asyncio.Task[None]] = set()
+        self._clients: set[Connection] = set()
+        self._retiring = False
+
+    async def listen(self) -> None:
+        try:
+            self._server = await asyncio.start_unix_server(self._converse, self._address.path, limit=MAX_REQUEST_BYTES)
+            self._address.publish()
+        except OSError as error:
+            raise AgentdError(f"the daemon cannot listen: {error}", "Check that the disk has room.") from error
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._daemon.stopping.set)
+
+    async def serve(self) -> None:
+        daemon, last_active = self._daemon, time.monotonic()
+        while not daemon.stopping.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(daemon.stopping.wait(), _WATCH_SECONDS)
+            if not self._address.is_current() or (self._retiring and not self._busy):
+                break
+            if self._busy or self._clients or daemon.indexer.busy:
+                last_active = time.monotonic()
+            elif time.monotonic() - max(last_active, daemon.last_visit) > daemon.settings.idle_minutes * 60:
+                break
+            else:
+                daemon.tidy_now_and_then()
+        self._server.close()
+        self._address.withdraw()
+        await daemon.scheduler.cancel_all("interrupted", "the daemon was stopped")
+        if self._requests:  # Those who waited for a job are told how it ended.
+            await asyncio.wait(self._requests, timeout=1)
+        await daemon.close()
+
+    @property
+    def _busy(self) -> bool:
+        return bool(self._requests or self._daemon.scheduler.jobs)
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = Connection(self._daemon, writer, self._greet, self._requests)
+        self._clients.add(connection)
+        try:
+            await connection.serve(reader)
+        finally:
+            self._clients.discard(connection)
+
+    def _greet(self, hello: Hello) -> bool:
+        """Whether to serve a client. Only a newer one ever retires a daemon, so two versions never take turns."""
+        if hello.common_dir != str(self._daemon.repository.common_dir):
+            return False
+        is_newer = (hello.protocol, _numbers(hello.version)) > (PROTOCOL, _numbers(__version__))
+        if is_newer:
+            self._retiring = True
+            if not self._busy:
+                self._daemon.stopping.set()
+        if self._daemon.stopping.is_set():
+            return False
+        if hello.protocol == PROTOCOL:
+            return True
+        if is_newer:
+            hint = "Try again when they have ended, or stop it with the older agentd's `daemon stop`."
+            raise AgentdError(f"an older daemon ({__version__}) is still finishing its jobs", hint)
+        raise UsageError(f"this agentd ({hello.version}) is too old for the daemon ({__version__})", "Upgrade it.")
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", version)[:3]]

@@ -1,0 +1,131 @@
+"""Everything that lives as long as the daemon does."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentd import __version__, paths
+from agentd.code import index
+from agentd.code.indexer import Indexer
+from agentd.daemon.reviews import Reviews
+from agentd.daemon.scheduler import Scheduler
+from agentd.errors import AgentdError
+from agentd.git.pool import WorktreePool
+from agentd.git.repository import Repository
+from agentd.model.connections import Connections
+from agentd.settings.schema import Settings
+from agentd.store.database import is_damage
+from agentd.store.spending import Spending
+from agentd.store.store import Store
+from agentd.store.transcripts import Transcripts
+from agentd.wire import PROTOCOL
+
+if TYPE_CHECKING:
+    from agentd.daemon.session import Session
+
+_TIDY_SECONDS = 3600
+
+_log = logging.getLogger(__name__)
+
+
+class Daemon:
+    def __init__(self, common_dir: Path) -> None:
+        self.folder = Path(paths.state_dir(str(common_dir)))
+        self.repository = Repository(common_dir)
+        self.store = Store(self.folder)
+        self.transcripts = Transcripts(self.folder / "transcripts")
+        self.scheduler = Scheduler(self.store, self.transcripts, self.explain)
+        self.pool = WorktreePool(self.repository)
+        self.indexer = Indexer(self.folder / index.FILE_NAME, self.repository)
+        self.connections = Connections(Path(paths.cache_home(os.environ)))
+        self.reviews = Reviews(self.repository, self.store, self.scheduler, self.indexer)
+        self.stopping = asyncio.Event()
+        self.started = time.time()
+        self.last_visit = time.monotonic()
+        self._visitor: Session | None = None
+        self._settings = Settings()
+        self._spending: dict[Path, Spending] = {}
+        self._next_tidy = 0.0
+        self._note_damage(self.store.damaged_copy)
+
+    def identity(self) -> dict[str, object]:
+        return {"pid": os.getpid(), "version": __version__, "protocol": PROTOCOL}
+
+    def visit(self, session: Session) -> None:
+        self.last_visit = time.monotonic()
+        self._visitor = session
+
+    @property
+    def settings(self) -> Settings:
+        """The latest client's, for what the daemon does by itself."""
+        if visitor := self._visitor:
+            self._visitor = None
+            with suppress(AgentdError):
+                self._settings = visitor.merged().settings
+        return self._settings
+
+    def spending(self, state_folder: Path) -> Spending:
+        if state_folder not in self._spending:
+            self._spending[state_folder] = Spending(state_folder, self.repository.common_dir)
+            self._note_damage(self._spending[state_folder].damaged_copy)
+        return self._spending[state_folder]
+
+    def warn(self, text: str) -> None:
+        """Kept in a file for the next client that shows it, as background work has nobody to tell."""
+        _log.warning(text)
+        with suppress(OSError), (self.folder / "warnings").open("a", errors="surrogateescape") as file:
+            file.write(text + "\n")
+
+    def take_warnings(self) -> list[str]:
+        file = self.folder / "warnings"
+        try:
+            warnings = file.read_text(errors="surrogateescape").splitlines()
+            file.unlink()
+        except OSError:
+            return []
+        return warnings
+
+    def explain(self, error: Exception) -> AgentdError:
+        """Any failure as the user should meet it."""
+        if isinstance(error, AgentdError):
+            return error
+        _log.error("unexpected failure", exc_info=error)
+        if is_damage(error):
+            self.stopping.set()
+            return AgentdError("agentd's database is damaged", "Run the command again: the next daemon recovers it.")
+        if isinstance(error, OSError | sqlite3.OperationalError):
+            return AgentdError(str(error), "Check that the disk has room and that agentd's folders are writable.")
+        return AgentdError(f"internal error: {error!r}", f"Please report it, with {self.folder / 'daemon.log'}.")
+
+    def prune(self, settings: Settings) -> dict[str, int]:
+        removed = self.store.prune(time.time() - settings.retention_days * 86400)
+        return removed | {"transcripts": self.transcripts.prune({job.id for job in self.store.jobs()})}
+
+    def tidy_now_and_then(self) -> None:
+        if self._next_tidy <= time.monotonic():
+            self._next_tidy = time.monotonic() + _TIDY_SECONDS
+            try:
+                self.prune(self.settings)
+            except Exception as error:
+                self.explain(error)
+
+    async def close(self) -> None:
+        await self.indexer.close()
+        with suppress(sqlite3.Error):
+            self.store.close()
+            for spending in self._spending.values():
+                spending.close()
+
+    def _note_damage(self, copy: Path | None) -> None:
+        if copy:
+            self.warn(
+                f"a database was damaged, and has been rebuilt from what could be read. Dismissals are kept; "
+                f"run `agentd review` to bring back any missing findings. The damaged file is {copy}."
+            )

@@ -1,0 +1,139 @@
+"""The Anthropic SDK behind the `Model` interface."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import anthropic
+import httpx2
+
+from agentd.model.assembly import Assembly
+from agentd.model.catalog import ModelInfo
+from agentd.model.endpoint import Endpoint
+from agentd.model.messages import Cause, Message, ModelError, Reply, Request
+from agentd.protocol import Text, Usage
+
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_LIST_SECONDS = 10
+
+
+class Client:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        if not (endpoint.key.isascii() and endpoint.key.isprintable()):
+            raise ModelError("credentials", "the API key holds characters that no key has")
+        try:
+            verify = ssl.create_default_context(cafile=endpoint.certificates) if endpoint.certificates else True
+            self.sdk = anthropic.AsyncAnthropic(
+                api_key=endpoint.key,
+                base_url=endpoint.url,
+                default_headers=dict(endpoint.headers),
+                max_retries=0,  # The SDK would obey any `retry-after`, and misses errors inside a stream.
+                open_telemetry=False,
+                http_client=anthropic.DefaultAsyncHttpxClient(proxy=endpoint.proxy, verify=verify),
+            )
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            raise ModelError("request", f"cannot set up a connection to {endpoint.host}: {error}") from error
+        self.sdk.messages  # noqa: B018  The first use imports it, which is better done now, off the event loop.
+
+    async def models(self) -> list[ModelInfo]:
+        """The server's models that are not retired, active ones first and newest first."""
+        with self.translated_errors():
+            page = await self.sdk.models.list(limit=1000, timeout=_LIST_SECONDS)
+            # Other servers leave out or null most fields.
+            listed: list[dict[str, Any]] = [model.to_dict(mode="json", warnings=False) for model in page.data]
+            listed.sort(key=lambda model: (model.get("lifecycle") == "active", model.get("created_at") or ""))
+            return [_model_info(model) for model in reversed(listed) if model.get("lifecycle") != "retired"]
+
+    @contextmanager
+    def translated_errors(self) -> Iterator[None]:
+        host = self._endpoint.host
+        try:
+            yield
+        except anthropic.APIStatusError as error:
+            message = str(error.api_message or error.message).replace(self._endpoint.key, "[key]")[:300]
+            cause = _cause(error, message)
+            status = f"{error.status_code} " if error.status_code != 200 else ""
+            raise ModelError(cause, f"{host} answered {status}{message}", _retry_after(error.response)) from error
+        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+            detail = str(error.__cause__ or error) or type(error).__name__
+            raise ModelError("connection", f"the connection to {host} failed: {detail}") from error
+        except (anthropic.APIError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise ModelError("connection", f"{host} did not answer as the Messages API does: {error!r}") from error
+
+
+@dataclass(frozen=True)
+class SdkModel:
+    client: Client
+    info: ModelInfo
+
+    async def stream(self, request: Request) -> AsyncGenerator[Text | Usage | Reply]:
+        parameters: dict[str, Any] = {
+            "model": self.info.id,
+            "max_tokens": min(request.max_tokens, self.info.max_output or request.max_tokens),
+            "system": [{"type": "text", "text": request.system, **_CACHED}],
+            "messages": _marked(request.messages),
+        }
+        if request.tools:
+            parameters["tools"] = request.tools
+        if self.info.thinks:
+            parameters["thinking"] = {"type": "adaptive", "display": "summarized"}
+        assembly = Assembly()
+        with self.client.translated_errors():
+            async with await self.client.sdk.messages.create(stream=True, **parameters) as events:
+                async for event in events:
+                    for item in assembly.add(event.to_dict(warnings=False)):
+                        yield item
+            yield assembly.reply()
+
+
+def _marked(messages: Sequence[Message]) -> list[Message]:
+    """Cache marks: after the opening block, which sibling agents share, and after the last two user turns.
+
+    A mark looks back only 20 blocks, so the earlier turn's keeps a turn of many tool calls from missing the cache.
+    """
+    marked = list(messages)
+    turns = [number for number, message in enumerate(messages) if message["role"] == "user"]
+    for number, position in [(0, 0), *((number, -1) for number in turns[-2:])]:
+        content = list(marked[number]["content"])
+        content[position] = {**content[position], **_CACHED}
+        marked[number] = {"role": "user", "content": content}
+    return marked
+
+
+def _model_info(model: dict[str, Any]) -> ModelInfo:
+    thinks = False
+    with suppress(KeyError, TypeError):
+        thinks = bool(model["capabilities"]["thinking"]["types"]["adaptive"]["supported"])
+    window = model.get("max_input_tokens") or (model.get("meta") or {}).get("n_ctx")
+    return ModelInfo(model["id"], model.get("line"), window, model.get("max_tokens"), thinks)
+
+
+def _cause(error: anthropic.APIStatusError, message: str) -> Cause:
+    """An error inside a stream has status 200, so its type counts as much as the status."""
+    status, kind = error.status_code, str(error.type)
+    if status == 402 or kind == "billing_error" or "spend_limit" in (error.error_code or ""):
+        return "spend_cap"
+    if status == 429 or kind == "rate_limit_error":
+        return "rate_limit"
+    if status in (401, 403) or kind in ("authentication_error", "permission_error"):
+        return "credentials"
+    if status == 413 or kind == "exceed_context_size_error" or "prompt is too long" in message:
+        return "overflow"
+    if "bound to a different conversation" in message:
+        return "thinking"
+    if status >= 500 or status == 408 or (status == 200 and kind != "invalid_request_error"):
+        return "server"
+    return "request"
+
+
+def _retry_after(response: httpx2.Response) -> float | None:
+    for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(KeyError, ValueError):
+            if (seconds := float(response.headers[header]) * unit) >= 0:
+                return seconds
+    return None

@@ -1,0 +1,75 @@
+"""The daemon's model clients: the SDK loads once, off the event loop, and each server's model list is cached."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import hashlib
+import json
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentd.model.catalog import ModelInfo, choose
+from agentd.model.endpoint import Endpoint
+from agentd.model.messages import Model, ModelError
+
+if TYPE_CHECKING:
+    from agentd.model.client import Client
+
+_LIST_LIFE_SECONDS = 24 * 3600
+_RETRY_LIST_SECONDS = 300
+_KEPT_CLIENTS = 8
+
+
+class Connections:
+    def __init__(self, cache_folder: Path) -> None:
+        self._folder = cache_folder
+        self._clients: dict[Endpoint, asyncio.Future[Client]] = {}
+        self._lists: dict[Endpoint, tuple[float, list[ModelInfo]]] = {}
+
+    async def client(self, endpoint: Endpoint) -> Client:
+        if endpoint not in self._clients:
+            if len(self._clients) >= _KEPT_CLIENTS:
+                del self._clients[next(iter(self._clients))]
+            self._clients[endpoint] = asyncio.ensure_future(asyncio.to_thread(_connect, endpoint))
+        return await asyncio.shield(self._clients[endpoint])
+
+    async def model(self, endpoint: Endpoint, name: str) -> Model:
+        client = await self.client(endpoint)
+        from agentd.model.client import SdkModel
+
+        return SdkModel(client, choose(name, await self._listed(endpoint, client)))
+
+    async def _listed(self, endpoint: Endpoint, client: Client) -> list[ModelInfo]:
+        expires, listed = self._lists.get(endpoint, (0.0, []))
+        if expires > time.time():
+            return listed
+        file = self._folder / f"models-{hashlib.sha256(endpoint.url.encode()).hexdigest()[:16]}.json"
+        with suppress(OSError, ValueError, TypeError):
+            listed = [ModelInfo(**fields) for fields in json.loads(file.read_text())]
+            expires = file.stat().st_mtime + _LIST_LIFE_SECONDS
+        if expires <= time.time():
+            expires = time.time() + _RETRY_LIST_SECONDS
+            # Many servers have no Models API. Any real trouble shows in the request that follows.
+            with suppress(ModelError, OSError):
+                listed, expires = await client.models(), time.time() + _LIST_LIFE_SECONDS
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                file.write_text(json.dumps([asdict(model) for model in listed]))
+        self._lists[endpoint] = expires, listed
+        return listed
+
+
+def _connect(endpoint: Endpoint) -> Client:
+    # The SDK makes a great many objects that live for good. Collecting during its import, or scanning
+    # them later in the middle of a review, only wastes time.
+    gc.disable()
+    try:
+        from agentd.model.client import Client
+
+        return Client(endpoint)
+    finally:
+        gc.freeze()
+        gc.enable()

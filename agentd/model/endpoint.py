@@ -1,0 +1,53 @@
+"""Where a job's requests go, and with which credentials. Held in memory only."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+DEFAULT_URL = "https://api.anthropic.com"
+NO_CREDENTIALS = "no credentials are set"
+CREDENTIALS_HINT = "Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN) in the environment that runs git and agentd."
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    key: str = field(repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    proxy: str | None = field(default=None, repr=False)
+    certificates: str | None = None
+
+    @property
+    def host(self) -> str:
+        """The address without any password in it, for messages."""
+        return self.url.partition("://")[2].partition("/")[0].rpartition("@")[2] or self.url
+
+
+def endpoint_from(env: Mapping[str, str], base_url: str | None) -> Endpoint | None:
+    """None without credentials. `base_url` is the setting, which wins over the environment."""
+    key = (env.get("ANTHROPIC_API_KEY") or env.get("ANTHROPIC_AUTH_TOKEN") or "").strip()
+    if not key:
+        return None
+    url = base_url or env.get("ANTHROPIC_BASE_URL") or DEFAULT_URL
+    headers = (line.partition(":") for line in env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines())
+    return Endpoint(
+        url,
+        key,
+        tuple((name.strip(), value.strip()) for name, colon, value in headers if colon),
+        _proxy(url, env),
+        env.get("SSL_CERT_FILE") or None,
+    )
+
+
+def _proxy(url: str, env: Mapping[str, str]) -> str | None:
+    def variable(name: str) -> str | None:
+        return env.get(name) or env.get(name.upper())
+
+    proxy = variable(f"{url.partition(':')[0]}_proxy") or variable("all_proxy")
+    if proxy is None:
+        return None
+    host = f".{urlsplit(url).hostname}"
+    exempt = [name.strip().lstrip(".") for name in (variable("no_proxy") or "").split(",")]
+    return None if any(name == "*" or host.endswith(f".{name}") for name in exempt if name) else proxy

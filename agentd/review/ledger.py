@@ -1,0 +1,95 @@
+"""Enter a result in the store's findings, and make the review that the user sees."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from agentd.code.source import Source
+from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.repository import Repository
+from agentd.protocol import SEVERITIES, Finding, Review
+from agentd.review.anchor import follow
+from agentd.review.findings import Tracker
+from agentd.review.order import Order
+from agentd.review.run import Result
+from agentd.settings.schema import ReviewSettings
+from agentd.store.records import Tracked
+from agentd.store.store import Store
+
+
+def blocks(finding: Finding, settings: ReviewSettings) -> bool:
+    return settings.block_on != "never" and SEVERITIES.index(finding.severity) <= SEVERITIES.index(settings.block_on)
+
+
+def by_severity(finding: Finding) -> tuple[int, str, int]:
+    return SEVERITIES.index(finding.severity), finding.path, finding.line
+
+
+def settle(result: Result, order: Order, repository: Repository, store: Store, root: Path | None) -> Review:
+    """Safe to repeat, and to call with a result that was stored for the same content on another branch."""
+    change = order.change
+    shown: list[Finding] = []
+    updates: list[Tracked] = []
+    for tracked in (each for each in result.findings if not each.refuted):
+        known = store.known(tracked.finding.id)
+        dismissed = known is not None and known.finding.state == "dismissed"
+        tracked = tracked.with_finding(
+            state="dismissed" if dismissed else "open", reason=known.finding.reason if known and dismissed else None
+        )
+        shown.append(tracked.finding)
+        # A look at an old commit says nothing about where a finding is now, or whether it was fixed since.
+        if known is None or change.current:
+            tracked = tracked.model_copy(update={"branch": change.branch, "snapshot": change.snapshot})
+            updates += [tracked] if tracked != known else []
+    if change.current:
+        updates += _closed_or_moved(result, order, Tracker(order, repository, store), store, root)
+    store.save_findings(updates)
+
+    shown.sort(key=by_severity)
+    findings = [finding for finding in shown if finding.state == "open"]
+    return Review(
+        status="incomplete" if result.failure else "checks-only" if order.depth == "checks" else "complete",
+        blocking=any(blocks(finding, order.settings.review) for finding in findings),
+        reason=result.failure and result.failure.text,
+        hint=(result.failure and result.failure.hint) or None,
+        base=change.base or order.base_tree,
+        head=change.head,
+        depth=order.depth,
+        findings=findings,
+        dismissed=[finding for finding in shown if finding.state == "dismissed"],
+        refuted=[each.finding for each in result.findings if each.refuted],
+        coverage=result.coverage,
+        notes=[*order.notes, *result.notes],
+    )
+
+
+def _closed_or_moved(
+    result: Result, order: Order, tracker: Tracker, store: Store, root: Path | None
+) -> Iterator[Tracked]:
+    """The branch's open findings that this review did not report."""
+    change = order.change
+    reported = {each.finding.id for each in result.findings if not each.refuted}
+    resolved = {*result.resolved, *(each.finding.id for each in result.findings if each.refuted)}
+    for old in store.findings():
+        finding = old.finding
+        if finding.id in reported or old.branch != change.branch:
+            continue
+        # A fix that is not committed closes nothing that is; nor does a commit close what is only in the user's files.
+        if old.snapshot != change.snapshot and (change.snapshot or _still_in_checkout(old, root)):
+            continue
+        judged = result.failure is None and (finding.source == "check" or order.depth != "checks")
+        if finding.id in resolved or (judged and old.base == order.base_tree):
+            yield old.with_finding(state="fixed")
+        elif old.tree != order.head_tree and not finding.removed:
+            now = tracker.moved(old)
+            kept = {"base": old.base, "snapshot": old.snapshot, "surroundings": old.surroundings}
+            yield now.model_copy(update=kept) if now else old.with_finding(state="fixed")
+
+
+def _still_in_checkout(tracked: Tracked, root: Path | None) -> bool:
+    with suppress(OSError):
+        if root and (file := root / tracked.finding.path).is_file() and file.stat().st_size <= MAX_FILE_BYTES:
+            return follow(tracked.anchor, Source(tracked.finding.path, file.read_bytes())) is not None
+    return False

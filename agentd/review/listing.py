@@ -1,0 +1,63 @@
+"""Code as the model is shown it. Every line has a gutter, so nothing in a file can pass for part of the prompt."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+
+from agentd.code.source import Source
+
+RETURN_SIGN = "\u240d"
+"""Stands for a carriage return inside a line, which some languages take for a line break."""
+
+_WRAP = 2000
+_CONTEXT_CHARS = 400
+_BREAKS = str.maketrans({"\r": RETURN_SIGN} | dict.fromkeys("\v\f\x1c\x1d\x1e\x85\u2028\u2029", " "))
+
+
+def path_label(path: str) -> str:
+    return path if path.isprintable() else json.dumps(path)
+
+
+def rows(number: int | None, mark: str, text: str) -> Iterator[str]:
+    """One line of code, on further rows if it is very long."""
+    if not text.isprintable():
+        text = text.translate(_BREAKS)
+    yield f"{number or '':>5} {mark} {text[:_WRAP]}".rstrip()
+    for start in range(_WRAP, len(text), _WRAP):
+        yield f"  ... {mark} {text[start : start + _WRAP]}"
+
+
+def context_row(source: Source, number: int, mark: str = " ") -> str:
+    text = source.lines[number - 1]
+    clipped = text if len(text) <= _CONTEXT_CHARS else f"{text[:_CONTEXT_CHARS]} [rest of the line not shown]"
+    return next(rows(number, mark, clipped))
+
+
+def gap(first: int, last: int) -> list[str]:
+    if first > last:
+        return []
+    return [f"[line {first} not shown]" if first == last else f"[lines {first}-{last} not shown]"]
+
+
+def excerpt(source: Source, numbers: Iterable[int], added: frozenset[int] = frozenset()) -> list[str]:
+    """The given lines, with each skipped range named."""
+    listed, previous = [], 0
+    for number in sorted(numbers):
+        listed += gap(previous + 1, number - 1)
+        listed.append(context_row(source, number, "+" if number in added else " "))
+        previous = number
+    return listed + gap(previous + 1, len(source.lines))
+
+
+def within(source: Source, first: int, last: int) -> range:
+    return range(max(first, 1), min(last, len(source.lines)) + 1)
+
+
+def quoted(text: str) -> list[str]:
+    """Prose that somebody else wrote."""
+    return [f"> {line}".rstrip() for line in text.splitlines()]
+
+
+def size(listed: Iterable[str]) -> int:
+    return sum(len(row.encode(errors="replace")) + 1 for row in listed)

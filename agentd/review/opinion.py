@@ -1,0 +1,207 @@
+"""The model's part of a review: reuse what was read before, read the rest, then try to refute each finding."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from collections.abc import Coroutine, Iterable, Sequence
+
+from agentd.git.repository import Repository
+from agentd.protocol import Coverage, Finding, Outcome, Progress
+from agentd.review import prompts, readings
+from agentd.review.files import ChangedFile
+from agentd.review.findings import Tracker
+from agentd.review.order import Order
+from agentd.review.pack import Packer, diff_bytes
+from agentd.review.panel import Panel
+from agentd.review.readings import Reading
+from agentd.review.reports import ReportFindings, ReportVerdict
+from agentd.review.shards import Shard, shard
+from agentd.secrets import mask
+from agentd.store.records import Tracked
+from agentd.store.store import Store
+
+_EARLIER_SHOWN = 30
+
+
+class Opinion:
+    """Valid at every moment, so that a client which stops waiting can be told what is known so far."""
+
+    def __init__(self, order: Order, files: Sequence[ChangedFile], tracker: Tracker, store: Store) -> None:
+        self._order = order
+        self._files = {file.path: file for file in files if file.readable}
+        self._tracker = tracker
+        self._store = store
+        self._keys: dict[str, str] = {}
+        self._readings: dict[str, Reading] = {}
+        self._parts_read: Counter[str] = Counter()
+        self._partial: defaultdict[str, list[Reading]] = defaultdict(list)
+        self._earlier: dict[str, Tracked] = {}
+        self.findings: dict[str, Tracked] = {}
+        self.resolved: set[str] = set()
+        """Ids of earlier findings that no longer hold."""
+        self.failures: list[Outcome] = []
+        self.notes: list[str] = []
+
+    async def recall(self, repository: Repository) -> None:
+        def keys() -> dict[str, str]:
+            return {path: readings.reading_key(self._order, file) for path, file in self._files.items()}
+
+        self._keys = await asyncio.to_thread(keys)
+        self._readings = readings.reusable(self._order, self._keys, self._store, repository)
+        moved = filter(None, map(self._tracker.moved, readings.standing(self._readings.values()).values()))
+        self.findings = {each.finding.id: each for each in moved}
+        self.resolved = {each for reading in self._readings.values() for each in reading.fixed}
+        if self.unread and not self._order.no_cache:
+            self._earlier = dict(self._earlier_findings())
+
+    @property
+    def unread(self) -> list[ChangedFile]:
+        return [file for path, file in self._files.items() if path not in self._readings]
+
+    @property
+    def unverified(self) -> list[Tracked]:
+        def is_dismissed(finding: Finding) -> bool:
+            known = self._store.known(finding.id)
+            return known is not None and known.finding.state == "dismissed"
+
+        reported = (each for each in self.findings.values() if each.finding.evidence == "reported" and not each.refuted)
+        return [each for each in reported if not is_dismissed(each.finding)] if self._order.depth == "standard" else []
+
+    def coverage(self, path: str) -> Coverage:
+        return Coverage(
+            path=path, read="full" if path in self._readings else "partial" if self._parts_read[path] else "none"
+        )
+
+    def prompt(self, pack: str, part_of: Shard) -> list[str]:
+        shown = [each.finding for each in self._in_view(part_of)][:_EARLIER_SHOWN]
+        return [pack, prompts.earlier(shown)] if shown else [pack]
+
+    async def form(self, panel: Panel, packer: Packer) -> None:
+        shards = await asyncio.to_thread(shard, self.unread, diff_bytes(packer.window))
+        if shards:
+            panel.job.emit(Progress(message=f"reviewing {_counted(len(self.unread), 'file')}"))
+        await _together(self._read(each, panel, packer) for each in shards)
+        if unverified := self.unverified:
+            panel.job.emit(Progress(message=f"verifying {_counted(len(unverified), 'finding')}"))
+        await _together(self._verify(each, panel, packer) for each in unverified)
+
+    def _earlier_findings(self) -> Iterable[tuple[str, Tracked]]:
+        """The open and dismissed findings of this same piece of work whose code is still there."""
+        for stored in self._store.findings(only_open=False):
+            if stored.finding.source == "check" or stored.finding.state == "fixed":
+                continue
+            relevant = any(path in self._files for path in stored.causes)
+            if relevant and stored.branch == self._order.change.branch and (now := self._tracker.moved(stored)):
+                file = self._files.get(now.finding.path)
+                added = file and file.added.intersection(range(now.finding.line, now.finding.end_line + 1))
+                if added or now.finding.removed or stored.base == self._order.base_tree:
+                    yield stored.finding.id, now.model_copy(update={"surroundings": stored.surroundings})
+
+    def _in_view(self, part_of: Shard) -> list[Tracked]:
+        """A change to one file can fix a finding in another, so those in files not being read are shown to all."""
+        here, unread = {part.file.path for part in part_of}, {file.path for file in self.unread}
+        return [each for each in self._earlier.values() if each.finding.path in here or each.finding.path not in unread]
+
+    async def _read(self, part_of: Shard, panel: Panel, packer: Packer) -> None:
+        report = ReportFindings(self._tracker)
+        paths = [part.file.path for part in part_of]
+        async with panel.seats:
+            pack = "" if panel.halt else await asyncio.to_thread(packer.pack, part_of)
+            in_view = self._in_view(part_of)
+            outcome = await panel.ask("reviewer", report, self.prompt(pack, part_of))
+        found = {name: each.model_copy(update={"causes": paths}) for name, each in report.found.items()}
+        self.notes += [f"The reviewer could not place, and then withdrew: {_named(each)}." for each in report.withdrawn]
+        self.notes += [
+            f"The reviewer reported, but quoted code that is not there: {_named(each)}." for each in report.unplaced
+        ]
+        if outcome.kind == "complete" and report.unplaced:
+            outcome = Outcome(
+                kind="unusable", text="the reviewer reported a finding that could not be placed in the code"
+            )
+        if outcome.kind != "complete":
+            self.findings |= found
+            self.failures.append(outcome)
+            return
+
+        fixed = {each.finding.id for each in in_view} & (report.fixed - found.keys())
+        for each in in_view:
+            name, now = each.finding.id, self._tracker.moved(each)
+            untouched = now and now.surroundings == each.surroundings
+            if name in found and untouched and each.finding.title == found[name].finding.title:
+                found[name] = found[name].with_finding(evidence=each.finding.evidence)
+            # A reviewer's silence closes a finding only if the code around it changed.
+            elif now and untouched and name not in found.keys() | fixed and each.finding.path in paths:
+                found[name] = now
+            if name not in found and (name in fixed or name not in self.findings):
+                self.resolved.add(name)
+        self.findings = {name: each for name, each in self.findings.items() if name not in fixed} | found
+        self._record(part_of, found.values(), fixed)
+        panel.job.emit(Progress(message=f"reviewed {len(self._readings)} of {_counted(len(self._files), 'file')}"))
+
+    def _record(self, part_of: Shard, found: Iterable[Tracked], fixed: set[str]) -> None:
+        beside = readings.old_blobs([part.file for part in part_of])
+        finished = {}
+        for part in part_of:
+            path = part.file.path
+            own = [each for each in found if each.finding.path == path or each.finding.path not in beside]
+            reading = Reading(
+                time=time.time(), findings=own, fixed=sorted(fixed), beside=beside, description=self._order.description
+            )
+            self._parts_read[path] += 1
+            self._partial[path].append(reading)
+            if self._parts_read[path] == part.of:
+                parts = self._partial.pop(path)
+                whole = {
+                    "findings": list(readings.standing(parts).values()),
+                    "fixed": sorted({name for each in parts for name in each.fixed}),
+                }
+                finished[self._keys[path]] = self._readings[path] = reading.model_copy(update=whole)
+        self._store.save_results(finished)
+
+    async def _verify(self, tracked: Tracked, panel: Panel, packer: Packer) -> None:
+        finding, verdict = tracked.finding, ReportVerdict()
+        async with panel.seats:
+            pack = "" if panel.halt else await asyncio.to_thread(self._pack_for, tracked, packer)
+            outcome = await panel.ask("verifier", verdict, [pack, prompts.claim(finding)])
+        if outcome.kind != "complete" or verdict.given is None:
+            self.failures.append(
+                outcome.model_copy(update={"text": f"a finding could not be verified: {outcome.text}"})
+            )
+            return
+        if verdict.given.verdict == "confirmed":
+            judged = tracked.with_finding(evidence="verified")
+        else:
+            judged = tracked.with_finding(reason=mask(verdict.given.reason)).model_copy(update={"refuted": True})
+        self.findings[finding.id] = judged
+        for path, reading in self._readings.items():
+            if any(each.finding.id == finding.id for each in reading.findings):
+                others = [each for each in reading.findings if each.finding.id != finding.id]
+                self._readings[path] = reading.model_copy(update={"findings": [*others, judged]})
+                self._store.save_results({self._keys[path]: self._readings[path]})
+
+    def _pack_for(self, tracked: Tracked, packer: Packer) -> str:
+        """The pack of the finding's own file or, if that did not change, of the files that led to it."""
+        finding = tracked.finding
+        paths = [finding.path] if finding.path in self._files else [p for p in tracked.causes if p in self._files]
+        shards = shard([self._files[path] for path in paths or self._files], diff_bytes(packer.window))
+        holding = (s for s in shards if any(row.line >= finding.line for part in s for row in part.rows))
+        return packer.pack(next(holding, shards[-1]))
+
+
+async def _together(work: Iterable[Coroutine[None, None, None]]) -> None:
+    try:
+        async with asyncio.TaskGroup() as group:
+            for each in work:
+                group.create_task(each)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _named(finding: Finding) -> str:
+    return f'"{finding.title}" ({finding.severity}, {finding.path}:{finding.line})'

@@ -1,0 +1,115 @@
+"""Everything that decides a review's result, gathered before it starts."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from agentd import __version__
+from agentd.errors import UsageError
+from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.repository import Repository
+from agentd.model.endpoint import Endpoint, endpoint_from
+from agentd.protocol import Depth, ReviewRequest
+from agentd.review.scope import Change
+from agentd.secrets import mask
+from agentd.settings.layers import LOCAL_FILE, PROJECT_FILE, Layer, agent_flags, flag_layer, merge
+from agentd.settings.parse import Values, parse
+from agentd.settings.schema import Settings
+
+RULES_FILES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
+MAX_DESCRIPTION_CHARS = 100_000
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Order:
+    change: Change
+    base_tree: str
+    head_tree: str
+    settings: Settings
+    endpoint: Endpoint | None
+    rules: Mapping[str, str]
+    attributes: str
+    description: str
+    no_cache: bool
+    notes: tuple[str, ...]
+
+    @property
+    def depth(self) -> Depth:
+        depth = self.settings.review.depth
+        return depth if depth != "auto" else "standard" if self.endpoint else "checks"
+
+    @cached_property
+    def reader(self) -> str:
+        """Who reads, and by which rules. What one reader has read, it does not read again."""
+        return digest(__version__, self.settings.model, self.rules)
+
+    @cached_property
+    def key(self) -> str:
+        """Trees and no commit ids, so that a reworded commit has the same key."""
+        trees = [self.base_tree, self.head_tree, *(commit.tree for commit in self.change.commits[1:])]
+        return digest(self.reader, trees, self.depth, self.settings.review.ignore, self.attributes, self.description)
+
+
+def place(
+    change: Change,
+    request: ReviewRequest,
+    repository: Repository,
+    layers: Sequence[Layer],
+    trusted: frozenset[str],
+    env: Mapping[str, str],
+) -> Order:
+    """Rules and `review` settings come from the base commit, so that a change cannot exempt itself."""
+    if len(request.description) > MAX_DESCRIPTION_CHARS:
+        raise UsageError(f"the description is over {MAX_DESCRIPTION_CHARS:,} characters", "Shorten it.")
+    base = change.base or change.head
+    governing = (*RULES_FILES, PROJECT_FILE, LOCAL_FILE)
+    before = {name: repository.file(base, name, MAX_FILE_BYTES) for name in (*governing, ".gitattributes")}
+    altered = [name for name in governing if before[name] != repository.file(change.head, name, MAX_FILE_BYTES)]
+    notes = list(change.notes)
+    if altered:
+        notes.append(f"This change alters {', '.join(altered)}. The review followed the version from before it.")
+
+    def as_of_base(layer: Layer) -> Layer:
+        data = before.get(layer.name)
+        if not layer.from_repository or (layer.name == LOCAL_FILE and data is None and layer.name not in altered):
+            return layer
+        committed: Values = {}
+        try:
+            committed = parse(data or b"", f"{layer.name} in {base[:7]}")
+        except UsageError as error:  # Nobody can mend an old commit.
+            notes.append(f"Ignored: {error.message}.")
+        if layer.name in altered:
+            return replace(layer, values=committed)
+        review = committed.get("review", {})
+        if layer.values.get("review", {}) != review:
+            notes.append(f"The `review` settings in your {layer.name} apply once they are in the base of a change.")
+        return replace(layer, values={**layer.values, "review": review})
+
+    flags = {"review.depth": request.depth, **agent_flags(request)}
+    merged = merge([*map(as_of_base, layers), flag_layer(flags)], trusted)
+    if merged.untrusted:
+        keys = ", ".join(dict.fromkeys(claim.key for claim in merged.untrusted))
+        notes.append(f"Not applied until you run `agentd trust`: {keys}.")
+    texts = {name: mask((before[name] or b"").decode("utf-8-sig", errors="replace")).strip() for name in RULES_FILES}
+    # CLAUDE.md is often a link to AGENTS.md.
+    rules = {name: text for text, name in {text: name for name, text in reversed(texts.items()) if text}.items()}
+    return Order(
+        change,
+        repository.tree(change.base) if change.base else repository.empty_tree,
+        repository.tree(change.head),
+        merged.settings,
+        endpoint_from(env, merged.settings.base_url),
+        {name: rules[name] for name in RULES_FILES if name in rules},
+        (before[".gitattributes"] or b"").decode(errors="replace"),
+        mask(request.description.strip()),
+        request.no_cache,
+        tuple(notes),
+    )

@@ -1,0 +1,204 @@
+"""The context pack: a shard of the diff, then what helps to judge it, the most useful first."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from agentd.code.codebase import Codebase
+from agentd.code.source import Source
+from agentd.git import history
+from agentd.review import listing
+from agentd.review.files import ChangedFile
+from agentd.review.order import Order
+from agentd.review.related import Related
+from agentd.review.shards import Shard
+from agentd.review.skips import Skips
+from agentd.review.symbols import enclosing_ranges, is_prose, touched
+from agentd.secrets import mask
+
+PACK_BYTES = 120_000
+
+_RELATED_BYTES = 14_000
+_SURROUNDINGS_BYTES = 5_000
+_AROUND_IN_LONG_FUNCTION = 50
+_AROUND_HUNK = 15
+_FILE_HEAD_LINES = 30
+_HISTORY_LINES = 6
+_MESSAGES = 20
+_MESSAGE_CHARS = 2000
+_NAMED_FILES = 100
+
+_waiting_on_git = ThreadPoolExecutor(2, "history")
+
+
+def pack_bytes(window: int | None) -> int:
+    """A pack takes up to 40% of the window at three bytes a token. The rest is for exploring."""
+    return min(PACK_BYTES, window * 6 // 5) if window else PACK_BYTES
+
+
+def diff_bytes(window: int | None) -> int:
+    return pack_bytes(window) // 2
+
+
+@dataclass(frozen=True)
+class Packer:
+    order: Order
+    files: Sequence[ChangedFile]
+    codebase: Codebase
+    skips: Skips
+    window: int | None
+
+    def pack(self, shard: Shard) -> str:
+        recent = _waiting_on_git.submit(self._history, shard)
+        shown: defaultdict[str, set[int]] = defaultdict(set)
+        diff = ["# The change", *self._not_sent(shard)]
+        for part in shard:
+            diff += ["", part.heading, *(row.text for row in part.rows)]
+            shown[part.file.path].update(row.line for row in part.rows if row.mark in ("+", " "))
+        context = [
+            ("Changed definitions, as they are now", list(_enclosing(shard, shown))),
+            ("Related code", list(self._related(shard, shown))),
+            ("Earlier commits to these files", recent.result()),
+            ("Surroundings", list(_surroundings(shard, shown))),
+            ("What the author says", list(self._authors_words())),
+        ]
+        return "\n".join([*diff, *_fitted(context, pack_bytes(self.window) - listing.size(diff))])
+
+    def _not_sent(self, shard: Shard) -> Iterator[str]:
+        here = {part.file.path for part in shard}
+        others = [file for file in self.files if file.path not in here]
+        left_out = [f"{listing.path_label(f.path)} ({f.skipped or f.unreadable})" for f in others if not f.readable]
+        if left_out:
+            yield f"Also changed, not sent: {_some(left_out)}"
+        if elsewhere := [listing.path_label(file.path) for file in others if file.readable]:
+            yield f"Also changed, reviewed separately: {_some(elsewhere)}"
+
+    def _related(self, shard: Shard, shown: defaultdict[str, set[int]]) -> Iterator[str]:
+        related = Related(self.codebase, self.skips)
+        picked: dict[Source, tuple[set[int], dict[str, None]]] = {}
+        passed_over: dict[str, None] = {}
+        room = _RELATED_BYTES
+        for candidate in related.candidates(shard):
+            source = candidate.source
+            if not (fresh := candidate.lines - shown[source.path]):
+                continue
+            if (needed := _size(source, fresh) + 60) > room:
+                passed_over[candidate.why.partition(" ")[2]] = None
+                continue
+            room -= needed
+            shown[source.path] |= fresh
+            lines, reasons = picked.setdefault(source, (set(), {}))
+            lines |= fresh
+            reasons[candidate.why] = None
+        for source, (lines, reasons) in picked.items():
+            yield from ("", f"## {listing.path_label(source.path)} ({', '.join(reasons)})")
+            yield from listing.excerpt(source, lines)
+        if unshown := list(dict.fromkeys([*related.too_common, *passed_over])):
+            yield from ("", f"[More uses or definitions exist than are shown of: {_some(unshown, 30)}]")
+
+    def _history(self, shard: Shard) -> list[str]:
+        base = self.order.change.base
+        paths = [part.file.diff.old.path for part in shard if part.file.diff.old]
+        commits = history.recent_changes(self.codebase.repository, base, paths) if base and paths else []
+        return [row for commit in commits[:_HISTORY_LINES] for row in listing.quoted(mask(commit)[:200])]
+
+    def _authors_words(self) -> Iterator[str]:
+        commits = self.order.change.commits
+        for commit in reversed(commits[:_MESSAGES]):
+            message = mask(history.message(self.codebase.repository, commit.id))
+            yield from ("", f"Commit {commit.id[:8]}:", *listing.quoted(message[:_MESSAGE_CHARS]))
+            if len(message) > _MESSAGE_CHARS:
+                yield "[rest of the message not shown]"
+        if len(commits) > _MESSAGES:
+            yield f"[{len(commits) - _MESSAGES} older commit messages not shown]"
+        if self.order.description:
+            yield from ("", "Description of the change:", *listing.quoted(self.order.description))
+
+
+def _enclosing(shard: Shard, shown: defaultdict[str, set[int]]) -> Iterator[str]:
+    for part in shard:
+        source = part.file.new
+        if source is None or part.file.old is None:
+            continue
+        changed = {row.line for row in part.rows if row.mark in ("+", "-")}
+        lines: set[int] = set()
+        for definition, whole in dict.fromkeys(enclosing_ranges(part)):
+            extent = listing.within(source, definition.start, definition.end)
+            if whole:
+                lines.update(extent)
+            elif definition.kind == "function":
+                near = _near(source, changed, _AROUND_IN_LONG_FUNCTION)
+                lines.update(near.intersection(extent), extent[: definition.line - definition.start + 10])
+            else:
+                lines.add(definition.line)
+        names = [f"{each.parent}.{each.name}".lstrip(".") for each in touched(part)]
+        if names:
+            yield from ("", f"## {listing.path_label(source.path)} (changes {_some(list(dict.fromkeys(names)), 30)})")
+            # A definition that the diff shows in full is not shown twice.
+            yield from listing.excerpt(source, _unless_shown(lines, shown[source.path]), part.file.added)
+            shown[source.path] |= lines
+
+
+def _unless_shown(lines: set[int], shown: set[int]) -> Iterator[int]:
+    run: list[int] = []
+    for line in [*sorted(lines), -1]:
+        if run and line != run[-1] + 1:
+            yield from () if shown.issuperset(run) else run
+            run = []
+        run.append(line)
+
+
+def _surroundings(shard: Shard, shown: defaultdict[str, set[int]]) -> Iterator[str]:
+    room = _SURROUNDINGS_BYTES
+    for part in shard:
+        source = part.file.new
+        if source is None or not part.rows or is_prose(source.path):
+            continue
+        # Lines inside a function have had their surroundings; the top of a file has its imports.
+        outside = {row.line for row in part.rows if row.mark in ("+", "-")}
+        for definition in touched(part):
+            if definition.kind == "function":
+                outside.difference_update(range(definition.start, definition.end + 2))
+        first_code = next((each.start for each in source.definitions if each.kind != "variable"), _FILE_HEAD_LINES)
+        head = listing.within(source, first_code - _FILE_HEAD_LINES, first_code - 1) if source.language else ()
+        lines: set[int] = set()
+        for wanted in (_near(source, outside, _AROUND_HUNK), set(head)):
+            wanted -= shown[source.path]
+            if (needed := _size(source, wanted)) <= room:
+                lines |= wanted
+                room -= needed
+        if any(source.lines[line - 1].strip() for line in lines):
+            yield from ("", f"## {listing.path_label(source.path)}", *listing.excerpt(source, lines))
+
+
+def _fitted(sections: Sequence[tuple[str, list[str]]], room: int) -> Iterator[str]:
+    sections = [(title, rows) for title, rows in sections if rows]
+    room -= 300  # For the line that says what was cut.
+    for position, (title, rows) in enumerate(sections):
+        for row in ("", f"# {title}", *rows):
+            room -= listing.size([row])
+            if room < 0:
+                missing = "; ".join([f"the rest of {title}", *(later for later, _ in sections[position + 1 :])])
+                yield f"[The pack is over its budget and was cut here. Left out: {missing}.]"
+                return
+            yield row
+
+
+def _near(source: Source, lines: Iterable[int], reach: int) -> set[int]:
+    near: set[int] = set()
+    reached = 0
+    for line in sorted(lines):
+        near.update(listing.within(source, max(line - reach, reached), line + reach))
+        reached = line + reach
+    return near
+
+
+def _size(source: Source, lines: Iterable[int]) -> int:
+    return sum(min(len(source.lines[line - 1]), 400) + 9 for line in lines)
+
+
+def _some(items: Sequence[str], limit: int = _NAMED_FILES) -> str:
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit} more" if len(items) > limit else "")

@@ -1,0 +1,57 @@
+"""The agents of one review: each is the loop, with a fresh context and the change's worktree to read."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from agentd.agent import loop
+from agentd.agent.job import Job
+from agentd.agent.state import Agent, Conversation
+from agentd.agent.tool import AnyTool
+from agentd.model.messages import Model
+from agentd.protocol import Outcome, Prompt
+from agentd.review import prompts
+from agentd.review.order import Order
+
+AGENTS_AT_ONCE = 4
+
+# After one of these, another agent would meet the same wall.
+_FINAL = ("budget", "outage", "rejected")
+
+
+@dataclass
+class Panel:
+    order: Order
+    job: Job
+    model: Model
+    tools: Sequence[AnyTool]
+    seats: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AGENTS_AT_ONCE))
+    halt: Outcome | None = None
+    _started: Counter[str] = field(default_factory=Counter)
+
+    async def ask(self, role: str, final_tool: AnyTool, prompt: Sequence[str]) -> Outcome:
+        """The caller holds a seat."""
+        if self.halt:
+            return self.halt
+        self._started[role] += 1
+        name = f"{role}-{self._started[role]}"
+        settings = self.order.settings
+        agent = Agent(
+            prompts.system(role, self.order.rules),
+            [*self.tools, final_tool],
+            self.model,
+            self.job.budget,
+            settings.budget.max_turns,
+            settings.parallel_tools,
+            final_tool.name,
+            self.job.attended,
+        )
+        # Logged once the request is on its way, which is what the user is waiting for.
+        asyncio.get_running_loop().call_soon(self.job.emit, Prompt(text="\n\n".join(prompt)), name)
+        outcome = await loop.finish(agent, Conversation.start(agent, *prompt), lambda event: self.job.emit(event, name))
+        if outcome.kind in _FINAL:
+            self.halt = outcome
+        return outcome

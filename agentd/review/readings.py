@@ -1,0 +1,75 @@
+"""What a reviewer made of each file's changes, keyed by their content, so that nothing is read twice."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from agentd.git.repository import Repository
+from agentd.protocol import Data
+from agentd.review.files import ChangedFile
+from agentd.review.findings import surroundings
+from agentd.review.order import Order, digest
+from agentd.review.shards import CONTEXT_LINES
+from agentd.store.records import Tracked
+from agentd.store.store import Store
+
+
+class Reading(Data):
+    """Stored only once every changed line of the file has reached a reviewer who then reported."""
+
+    time: float
+    findings: list[Tracked]
+    """Those in the file, and those that its reviewer reported in files that it was not reading."""
+    fixed: list[str]
+    beside: dict[str, str]
+    """The other files that the reviewer saw changed, each with its blob from before; empty for a new file."""
+    description: str
+
+
+def reading_key(order: Order, file: ChangedFile) -> str:
+    """No line numbers and nothing from afar in the file, so that a rebase over unrelated work keeps the key."""
+    old, new = file.old.lines if file.old else [], file.new.lines if file.new else []
+    hunks: list[object] = []
+    seen: list[str] | None = None
+    for hunk in file.hunks:
+        around = surroundings(file.new, hunk.new, CONTEXT_LINES) if file.new and file.old else []
+        removed, added = old[hunk.old.start - 1 : hunk.old.stop - 1], new[hunk.new.start - 1 : hunk.new.stop - 1]
+        # The line above tells apart two places in one function.
+        hunks.append([removed, added, new[max(hunk.new.start - 2, 0) : hunk.new.start - 1], around != seen and around])
+        seen = around
+    sides = [entry and (entry.path, entry.mode) for entry in (file.diff.old, file.diff.new)]
+    return digest(order.reader, sides, hunks)
+
+
+def reusable(order: Order, keys: Mapping[str, str], store: Store, repository: Repository) -> dict[str, Reading]:
+    """The stored readings that still hold, by path. `keys` has every readable file of the change."""
+
+    def was_undone(path: str, old_blob: str) -> bool:
+        if path in keys:
+            return False
+        now = repository.info(f"{order.head_tree}:{path}")
+        return (now.id if now else "") == old_blob
+
+    def holds(reading: Reading) -> bool:
+        # The file may have been right only together with a change beside it that has since been taken back.
+        undone = any(was_undone(path, blob) for path, blob in reading.beside.items())
+        return not undone and order.description in ("", reading.description)
+
+    stored = {} if order.no_cache else {path: store.result(Reading, key) for path, key in keys.items()}
+    return {path: reading for path, reading in stored.items() if reading and holds(reading)}
+
+
+def standing(readings: Iterable[Reading]) -> dict[str, Tracked]:
+    """The findings of some readings, by id. Where they disagree, the later one knew more."""
+    findings: dict[str, Tracked] = {}
+    for reading in sorted(readings, key=lambda reading: reading.time):
+        for finding_id in reading.fixed:
+            findings.pop(finding_id, None)
+        findings.update((each.finding.id, each) for each in reading.findings)
+    return findings
+
+
+def old_blobs(files: Sequence[ChangedFile]) -> dict[str, str]:
+    return {
+        file.path: file.diff.old.blob if file.diff.old and file.diff.old.path == file.path else "" for file in files
+    }

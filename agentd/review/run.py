@@ -1,0 +1,173 @@
+"""One review from start to end: the diff, the built-in checks beside the model's opinion, and the result."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.agent.job import Job
+from agentd.agent.tool import AnyTool
+from agentd.code.codebase import Codebase
+from agentd.errors import AgentdError
+from agentd.git.pool import Worktree, WorktreePool
+from agentd.git.repository import Repository
+from agentd.model.connections import Connections
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
+from agentd.model.messages import ModelError
+from agentd.protocol import Coverage, Data, Outcome, Progress
+from agentd.review import prompts
+from agentd.review.checks import run_checks
+from agentd.review.files import ChangedFile, changed_files
+from agentd.review.findings import Tracker
+from agentd.review.opinion import Opinion
+from agentd.review.order import Order
+from agentd.review.pack import Packer, diff_bytes
+from agentd.review.panel import Panel
+from agentd.review.shards import shard
+from agentd.review.skips import IGNORED, Skips
+from agentd.store.records import Tracked
+from agentd.store.store import Store
+
+# The checks compete with the pack for the interpreter, so the model's first request gets a head start.
+_HEAD_START_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Services:
+    """What the daemon lends to a review."""
+
+    repository: Repository
+    store: Store
+    connections: Connections
+    pool: WorktreePool
+    worktree_folder: Path
+    index_path: Path
+    reading_tools: Callable[[asyncio.Future[Worktree], Codebase], Sequence[AnyTool]]
+
+
+class Result(Data):
+    """A review before the user's dismissals are applied. Stored for reuse only when nothing failed."""
+
+    findings: list[Tracked]
+    resolved: list[str]
+    coverage: list[Coverage]
+    notes: list[str]
+    failure: Outcome | None
+
+
+class ReviewRun:
+    def __init__(self, order: Order, services: Services) -> None:
+        self.order = order
+        self._services = services
+        self._skips = Skips(order.settings.review.ignore, order.attributes)
+        self._files: list[ChangedFile] = []
+        self._hits: list[Tracked] = []
+        self._opinion: Opinion | None = None
+        self._failure: Outcome | None = None
+        self._model_done = asyncio.Event()
+        self.checked = asyncio.Event()
+        """Set once the built-in checks have run, or never will."""
+
+    async def run(self, job: Job) -> Result:
+        codebase = Codebase(self._services.repository, self.order.head_tree, self._services.index_path)
+        try:
+            tracker = await self._load(codebase)
+            checks = asyncio.create_task(self._check(codebase, tracker))
+            try:
+                await self._ask_model(job, codebase, tracker)
+                self._model_done.set()
+                await checks
+            finally:
+                checks.cancel()
+        except AgentdError as error:
+            self._failure = _failed(error)
+        finally:
+            self.checked.set()
+            asyncio.get_running_loop().run_in_executor(None, codebase.close)
+        return self.result()
+
+    async def preview(self) -> list[tuple[str, list[str]]]:
+        """The system prompt and first message of each reviewer, as if nothing had been read before."""
+        codebase = Codebase(self._services.repository, self.order.head_tree, self._services.index_path)
+        try:
+            tracker = await self._load(codebase)
+            opinion = Opinion(self.order, self._files, tracker, self._services.store)
+            await opinion.recall(self._services.repository)
+            packer = Packer(self.order, self._files, codebase, self._skips, self.order.settings.context_window)
+            readable = [file for file in self._files if file.readable]
+            shards = await asyncio.to_thread(shard, readable, diff_bytes(packer.window))
+            system = prompts.system("reviewer", self.order.rules)
+            return [(system, opinion.prompt(await asyncio.to_thread(packer.pack, each), each)) for each in shards]
+        finally:
+            codebase.close()
+
+    def result(self, interruption: Outcome | None = None) -> Result:
+        """What is known now. `interruption` says why the caller asks before the end."""
+        opinion = self._opinion
+        unreadable = [file for file in self._files if file.unreadable]
+        failure = interruption or self._failure or (opinion and next(iter(opinion.failures), None))
+        if unreadable and not failure and self.order.depth != "checks":
+            text = f"{unreadable[0].path} cannot be read ({unreadable[0].unreadable})"
+            failure = Outcome(kind="unusable", text=text, hint="List it in review.ignore to skip it on purpose.")
+        return Result(
+            findings=[*self._hits, *(opinion.findings.values() if opinion else ())],
+            resolved=sorted(opinion.resolved) if opinion else [],
+            coverage=[self._coverage(file) for file in self._files],
+            notes=opinion.notes if opinion else [],
+            failure=failure,
+        )
+
+    def _coverage(self, file: ChangedFile) -> Coverage:
+        if not file.readable:
+            return Coverage(
+                path=file.path, read="skipped" if file.skipped else "none", why=file.skipped or file.unreadable
+            )
+        return self._opinion.coverage(file.path) if self._opinion else Coverage(path=file.path, read="none")
+
+    async def _load(self, codebase: Codebase) -> Tracker:
+        self._files = await asyncio.to_thread(changed_files, self.order.base_tree, codebase, self._skips)
+        return Tracker(self.order, self._services.repository, self._services.store, self._files)
+
+    async def _check(self, codebase: Codebase, tracker: Tracker) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._model_done.wait(), _HEAD_START_SECONDS)
+
+        def ignored(path: str) -> bool:
+            return self._skips.by_name(path) == IGNORED
+
+        try:
+            hits = await asyncio.to_thread(run_checks, self._files, codebase, self.order.change, ignored=ignored)
+            self._hits = [tracker.from_hit(hit) for hit in hits]
+        finally:
+            self.checked.set()
+
+    async def _ask_model(self, job: Job, codebase: Codebase, tracker: Tracker) -> None:
+        order, services = self.order, self._services
+        if order.depth == "checks":
+            return
+        opinion = self._opinion = Opinion(order, self._files, tracker, services.store)
+        await opinion.recall(services.repository)
+        if not (opinion.unread or opinion.unverified):
+            return
+        if order.endpoint is None:
+            self._failure = Outcome(kind="rejected", text=NO_CREDENTIALS, hint=CREDENTIALS_HINT)
+            return
+        try:
+            async with job.turn(), services.pool.lease(services.worktree_folder, order.change.head) as worktree:
+                job.emit(Progress(message="connecting to the model"))
+                model = await services.connections.model(order.endpoint, order.settings.model)
+                panel = Panel(order, job, model, services.reading_tools(worktree, codebase))
+                window = order.settings.context_window or model.info.window
+                await opinion.form(panel, Packer(order, self._files, codebase, self._skips, window))
+                await asyncio.shield(worktree)
+        except ModelError as error:
+            self._failure = Outcome(kind="rejected", text=str(error), hint="Run `agentd doctor`.")
+        except AgentdError as error:
+            self._failure = _failed(error)
+
+
+def _failed(error: AgentdError) -> Outcome:
+    return Outcome(kind="failed", text=error.message, hint=error.hint)

@@ -1,0 +1,139 @@
+"""Which definitions a part of the diff changes, and which names its lines use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from agentd.code.outline import Definition
+from agentd.code.source import Source
+from agentd.review.shards import Part
+
+_WHOLE_FUNCTION_LINES = 200
+_WHOLE_TYPE_LINES = 60
+_HEADER_SEARCH_LINES = 200
+
+_PROSE_ENDINGS = (".md", ".markdown", ".rst", ".txt", ".adoc", ".html", ".svg", ".po", ".csv")
+_SENTENCE = re.compile(r"(?:\b(?!(?:if|in|is|not|or|and|for|as|else|import|return)\b)[a-z]+,? ){4}")
+_COMMENT = re.compile(r"^\s*(?:#(?!\s*(?:define|if|elif|\[))|//|/\*|\*(?:\s|/|$)|--\s|<!--)|\s(?:#|//)\s")
+_TOKEN = re.compile(
+    r"""(?P<quote>["'`])(?P<text>(?:\\.|(?!(?P=quote)).){0,200})(?P=quote)"""
+    r"|(?P<member>\.|->|::|@)?(?P<name>[A-Za-z_]\w{2,80})(?P<call>!?\()?"
+)
+_CONSTANT = re.compile(r"[A-Za-z_][\w.:-]{2,58}\w")
+_HEADER = re.compile(
+    r"\b(?:class|def|defp|enum|fn|fun|func|function|interface|macro|module|object|proc|struct|sub|trait|type)"
+    r"\s+(?P<named>[A-Za-z_]\w{2,})|^(?:[\w<>?\[\]]+\s+){0,3}(?P<bare>[A-Za-z_]\w{2,})\s*(?:\(|:?=)"
+)
+_KEYWORDS = frozenset(
+    """and assert async await bool break case catch char class const continue def default defer del elif else end enum
+    except export extends false False final finally float for from func function impl import instanceof int interface
+    lambda let match mut new nil None not null package pass private protected pub public raise range require return
+    self Self static str string String struct super switch the this throw throws true True try type typeof undefined
+    use var void while with yield""".split()  # noqa: SIM905
+)
+
+
+def is_prose(path: str) -> bool:
+    return path.lower().endswith(_PROSE_ENDINGS)
+
+
+@dataclass
+class Names:
+    """In order of first appearance, added lines before removed ones."""
+
+    defined: dict[str, None] = field(default_factory=dict)
+    """Definitions that were changed or removed."""
+    called: dict[str, None] = field(default_factory=dict)
+    members: dict[str, None] = field(default_factory=dict)
+    constants: dict[str, None] = field(default_factory=dict)
+    """String literals that look like keys."""
+    other: dict[str, None] = field(default_factory=dict)
+
+
+def touched(part: Part) -> list[Definition]:
+    """The innermost definitions of the new version that hold a changed line."""
+    source = part.file.new
+    if source is None or not source.definitions:
+        return []
+    return list(dict.fromkeys(chain[-1] for chain in _chains(part, source)))
+
+
+def enclosing_ranges(part: Part) -> Iterator[tuple[Definition, bool]]:
+    """The definitions around the changed lines, each with whether it should be shown whole or just its first line."""
+    for chain in _chains(part, part.file.new) if part.file.new else ():
+        for definition in chain:
+            limit = _WHOLE_TYPE_LINES if definition.kind == "type" else _WHOLE_FUNCTION_LINES
+            yield definition, definition.end - definition.start < limit
+
+
+def names_in(part: Part) -> Names:
+    names, file = Names(), part.file
+    if is_prose(file.path):
+        return names
+    before = {each.name for each in file.old.definitions} if file.old else set()
+    after = {each.name for each in file.new.definitions} if file.new else set()
+    names.defined = dict.fromkeys([*(each.name for each in touched(part)), *sorted(before - after)])
+    if file.new and file.new.language is None:
+        names.defined = dict.fromkeys(_headers(part, file.new))
+    for mark in "+-":
+        for text in _code(part, mark):
+            _collect(text, names)
+    return names
+
+
+def _chains(part: Part, source: Source) -> Iterator[list[Definition]]:
+    """For each stretch of changed lines, the definitions around it, outermost first."""
+    added = {row.line for row in part.rows if row.mark == "+"}
+    # Removed lines stood just above `line`: they belong to a definition only if that line does not begin it.
+    cuts = {row.line for row in part.rows if row.mark == "-"} - added
+    lines = added | cuts
+    if not lines:
+        return
+    first, last = min(lines), max(lines)
+    around: dict[int, list[Definition]] = {}
+    for each in source.definitions:
+        for line in range(max(each.start, first), min(each.end + 1, last) + 1):
+            if (line in added and line <= each.end) or (line in cuts and line > each.start):
+                around.setdefault(line, []).append(each)
+    yield from map(list, dict.fromkeys(tuple(around[line]) for line in sorted(around)))
+
+
+def _code(part: Part, mark: str) -> Iterator[str]:
+    """Changed lines without their gutter and comments."""
+    for row in part.rows:
+        if row.mark == mark:
+            yield without_comment(row.text.partition(mark)[2][:500])
+
+
+def without_comment(line: str) -> str:
+    """By the usual comment signs. A line of plain words is taken for the inside of a docstring."""
+    if _SENTENCE.search(line) and not re.search(r"""[=;{]|\w\(""", line):
+        return ""
+    comment = _COMMENT.search(line)
+    return line[: comment.start()] if comment else line
+
+
+def _collect(text: str, names: Names) -> None:
+    for token in _TOKEN.finditer(text):
+        if (name := token["name"]) is None:
+            if _CONSTANT.fullmatch(token["text"]):
+                names.constants[token["text"]] = None
+        elif name not in _KEYWORDS:
+            (names.called if token["call"] else names.members if token["member"] else names.other)[name] = None
+
+
+def _headers(part: Part, source: Source) -> Iterator[str]:
+    """Without a grammar: the name on the nearest line above each hunk that is indented less and looks like a header."""
+    previous = -1
+    for line in sorted({min(row.line, len(source.lines)) for row in part.rows if row.mark in ("+", "-")}):
+        indent = 1000
+        for text in reversed(source.lines[max(line - (_HEADER_SEARCH_LINES if line > previous + 1 else 1), 0) : line]):
+            if text.strip() and (depth := len(text) - len(text.lstrip())) < indent:
+                indent = depth
+                header = _HEADER.search(text[:200])
+                if header and (name := header["named"] or header["bare"]) not in _KEYWORDS:
+                    yield name
+                    break
+        previous = line

@@ -1,0 +1,1 @@
+"""Layered settings, and the trust that some of a repository's settings need."""

@@ -1,0 +1,74 @@
+"""Which of a repository's settings need the user's trust, and which have it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentd.errors import AgentdError
+from agentd.settings.parse import Values
+
+# From the strictest to the loosest.
+_MODES = ("plan", "dontAsk", "default", "manual", "acceptEdits", "auto", "bypassPermissions")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A setting, or one item of a list, that could run a command, loosen a rule, spend more or redirect traffic."""
+
+    source: str
+    key: str
+    value: Any
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.key, self.value], sort_keys=True).encode()).hexdigest()
+
+
+def needs_trust(key: str, value: Any, current: Any) -> bool:
+    """`current` is the value that it would replace."""
+    section = key.partition(".")[0]
+    if section == "budget":
+        return bool(value > current)
+    if key == "permissions.defaultMode":
+        return _MODES.index(value) > _MODES.index(current)
+    if key in ("baseUrl", "permissions.classifier"):
+        return bool(value and value != current)
+    return section in ("checks", "hooks") or key == "permissions.allow"
+
+
+def flatten(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+class TrustFile:
+    """One digest a line. It is the user's file, outside the repository, so no clone can bring it along."""
+
+    def __init__(self, state_folder: Path, common_dir: Path) -> None:
+        self._path = state_folder / "trust" / hashlib.sha256(os.fsencode(common_dir)).hexdigest()[:32]
+
+    def digests(self) -> frozenset[str]:
+        try:
+            return frozenset(self._path.read_text(errors="replace").split())
+        except OSError:
+            return frozenset()
+
+    def add(self, claims: Iterable[Claim]) -> None:
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._path.open("a") as file:
+                file.writelines(f"{claim.digest}\n" for claim in claims)
+        except OSError as error:
+            raise AgentdError(f"cannot write {self._path}: {error.strerror}", "Make it writable.") from error
+
+    def revoke(self) -> None:
+        self._path.unlink(missing_ok=True)

@@ -1,0 +1,120 @@
+"""One repository's jobs, findings and stored results. Use it from the event loop only."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from agentd.errors import UsageError
+from agentd.protocol import Data, JobRecord
+from agentd.store.database import open_database
+from agentd.store.records import DataT, Tracked, dump, load
+
+_MIGRATIONS = (
+    """
+    CREATE TABLE jobs (id TEXT PRIMARY KEY, created REAL, ended REAL, record TEXT);
+    CREATE TABLE findings (id TEXT PRIMARY KEY, path BLOB, code TEXT, state TEXT, updated REAL, record TEXT);
+    CREATE INDEX findings_by_path ON findings (path);
+    CREATE INDEX findings_by_code ON findings (code);
+    CREATE TABLE results (kind TEXT, key TEXT, created REAL, record TEXT, PRIMARY KEY (kind, key))
+    """,
+)
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._journal = folder / "dismissals.jsonl"
+        self._db, self.damaged_copy = open_database(folder / "agentd.db", _MIGRATIONS)
+        if self.damaged_copy or not self._db.execute("SELECT 1 FROM findings").fetchone():
+            self._replay_journal()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def save_job(self, job: JobRecord) -> None:
+        with self._db:
+            self._db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?)", (job.id, job.created, job.ended, dump(job)))
+
+    def jobs(self, *, unfinished: bool = False, limit: int = -1) -> list[JobRecord]:
+        """Newest first."""
+        query = "SELECT record FROM jobs WHERE NOT ? OR ended IS NULL ORDER BY created DESC LIMIT ?"
+        return [load(JobRecord, record) for (record,) in self._db.execute(query, (unfinished, limit))]
+
+    def job(self, prefix: str) -> JobRecord:
+        return self._by_prefix(JobRecord, "jobs", prefix)
+
+    def save_findings(self, findings: Iterable[Tracked]) -> None:
+        rows = [
+            (f.finding.id, os.fsencode(f.finding.path), f.anchor.code, f.finding.state, time.time(), dump(f))
+            for f in findings
+        ]
+        with self._db:
+            self._db.executemany("REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    def save_decision(self, tracked: Tracked) -> None:
+        """A dismissal or a restore. No review can make those again, so they also go in a plain file."""
+        with self._journal.open("a") as journal:
+            journal.write(f"\n{dump(tracked)}")  # The line feed comes first, in case a crash tore the last line.
+            journal.flush()
+            os.fsync(journal.fileno())
+        self.save_findings([tracked])
+
+    def findings(self, *, only_open: bool = True) -> list[Tracked]:
+        return self._findings("NOT ? OR state = 'open'", only_open)
+
+    def findings_like(self, path: str, code: str) -> list[Tracked]:
+        return self._findings("path = ? OR code = ?", os.fsencode(path), code)
+
+    def finding(self, prefix: str) -> Tracked:
+        return self._by_prefix(Tracked, "findings", prefix)
+
+    def known(self, finding_id: str) -> Tracked | None:
+        return next(iter(self._findings("id = ?", finding_id)), None)
+
+    def result(self, kind: type[DataT], key: str) -> DataT | None:
+        row = self._db.execute("SELECT record FROM results WHERE kind = ? AND key = ?", (kind.__name__, key)).fetchone()
+        with suppress(ValueError):
+            return load(kind, row[0]) if row else None
+        return None
+
+    def save_results(self, results: Mapping[str, Data]) -> None:
+        rows = [(type(result).__name__, key, time.time(), dump(result)) for key, result in results.items()]
+        with self._db:
+            self._db.executemany("REPLACE INTO results VALUES (?, ?, ?, ?)", rows)
+
+    def drop_results(self, kind: type[Data]) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM results WHERE kind = ?", (kind.__name__,))
+
+    def prune(self, before: float) -> dict[str, int]:
+        """Remove what is older, but for open findings and dismissals, and count it."""
+        conditions = {"jobs": "ended < ?", "results": "created < ?", "findings": "state = 'fixed' AND updated < ?"}
+        with self._db:
+            return {
+                table: self._db.execute(f"DELETE FROM {table} WHERE {condition}", (before,)).rowcount
+                for table, condition in conditions.items()
+            }
+
+    def _findings(self, condition: str, *values: object) -> list[Tracked]:
+        rows = self._db.execute(f"SELECT record FROM findings WHERE {condition} ORDER BY id", values)
+        return [load(Tracked, record) for (record,) in rows]
+
+    def _by_prefix(self, kind: type[DataT], table: str, prefix: str) -> DataT:
+        query = f"SELECT id, record FROM {table} WHERE substr(id, 1, length(?1)) = ?1 ORDER BY id LIMIT 6"
+        rows = self._db.execute(query, (prefix.lower(),)).fetchall() if prefix.isascii() and prefix else []
+        if not rows:
+            raise UsageError(f"no {table[:-1]} has the id {prefix!r}", f"`agentd {table}` lists them.")
+        if len(rows) > 1:
+            ids = ", ".join(row[0] for row in rows)
+            raise UsageError(f"{prefix!r} fits several {table}: {ids}", "Give more of the id.")
+        return load(kind, rows[0][1])
+
+    def _replay_journal(self) -> None:
+        with suppress(FileNotFoundError):
+            for line in self._journal.read_text(errors="replace").split("\n"):
+                with suppress(ValueError):
+                    self.save_findings([load(Tracked, line)])

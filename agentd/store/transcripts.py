@@ -1,0 +1,35 @@
+"""One JSONL file of events for each job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from agentd.protocol import Logged
+from agentd.store.records import dump, load
+
+
+class Transcripts:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def append(self, logged: Logged) -> None:
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        with self._path(logged.job).open("a") as file:
+            file.write(dump(logged) + "\n")
+
+    def read(self, job: str) -> Iterator[Logged]:
+        with suppress(FileNotFoundError), self._path(job).open(errors="replace") as file:
+            for line in file:
+                with suppress(ValueError):  # A crash may have torn the last line.
+                    yield load(Logged, line)
+
+    def prune(self, keep: set[str]) -> int:
+        stale = [path for path in self._folder.glob("*.jsonl") if path.stem not in keep]
+        for path in stale:
+            path.unlink(missing_ok=True)
+        return len(stale)
+
+    def _path(self, job: str) -> Path:
+        return self._folder / f"{job}.jsonl"

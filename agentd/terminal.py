@@ -1,0 +1,79 @@
+"""Write to a terminal without letting anyone's text control it. Hooks import this: keep it light."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from agentd.errors import AgentdError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TextIO
+
+
+def visible(text: str) -> str:
+    """The text with everything but line feeds and tabs that could move the cursor or reorder it spelt out."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def wants_color(stream: TextIO) -> bool:
+    return _is_screen(stream) and not os.environ.get("NO_COLOR")
+
+
+def write(stream: TextIO, text: str) -> None:
+    """Print a block of text, in any locale."""
+    if text:
+        encoding = stream.encoding or "utf-8"
+        stream.write(text.removesuffix("\n").encode(encoding, "backslashreplace").decode(encoding) + "\n")
+        stream.flush()
+
+
+def report(error: AgentdError, prefix: str = "") -> None:
+    """The one place where an error reaches the user."""
+    write(sys.stderr, visible(f"agentd: {prefix}{error.message}" + (f"\n  {error.hint}" if error.hint else "")))
+
+
+def warn(answer: dict[str, Any]) -> None:
+    for warning in answer["warnings"]:
+        write(sys.stderr, f"agentd: {visible(warning)}")
+
+
+class StatusLine:
+    """Progress on standard error: one line that is redrawn on a screen, and an occasional line elsewhere."""
+
+    def __init__(self) -> None:
+        self.job: str | None = None
+        self._drawn = False
+        self._next_line = 5.0
+
+    def show(self, logged: dict[str, Any]) -> None:
+        self.job = logged["job"]
+        event = logged["event"]
+        if event["type"] != "progress" or event["seconds"] is None:
+            return
+        line = one_line(f"agentd: {event['message']} ({event['seconds']:.0f}s)")
+        if _is_screen(sys.stderr):
+            columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            sys.stderr.write(f"\r{line[: columns - 1]}\x1b[K")
+            sys.stderr.flush()
+            self._drawn = True
+        elif event["seconds"] >= self._next_line:
+            self._next_line = event["seconds"] + 15
+            write(sys.stderr, line)
+
+    def clear(self) -> None:
+        if self._drawn:
+            sys.stderr.write("\r\x1b[K")
+            sys.stderr.flush()
+            self._drawn = False
+
+
+def _is_screen(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"

@@ -1,0 +1,119 @@
+"""The Grep and Glob tools."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Literal
+
+from pathspec import GitIgnoreSpec
+from pydantic import Field
+
+from agentd.agent.tool import ToolError, ToolInput
+from agentd.git.pool import Worktree
+from agentd.git.run import GitError
+from agentd.tools.read import clipped, load
+from agentd.tools.workspace import ReadingTool, confine, limited, relative
+
+MAX_ROWS = 200
+
+_MAX_LINE_CHARS = 300
+_SEARCH_SECONDS = 30
+_PATH = Field(default=".", description="A folder or file to look in; the whole repository if left out.")
+
+
+class GrepInput(ToolInput):
+    pattern: str = Field(min_length=1, description="A Perl-compatible regular expression.")
+    path: str = _PATH
+    glob: str | None = Field(default=None, description="Only files that match, such as *.py or src/**/*.{ts,tsx}.")
+    ignore_case: bool = False
+    context: int = Field(default=0, ge=0, le=20, description="Lines to show around each match.")
+    output_mode: Literal["content", "files_with_matches"] = "content"
+
+
+class Grep(ReadingTool[GrepInput]):
+    name = "Grep"
+    input_model = GrepInput
+
+    def describe(self) -> str:
+        return f"Search the contents of files. Returns path:line:text for up to {MAX_ROWS} matches."
+
+    def look(self, worktree: Worktree, arguments: GrepInput) -> str:
+        wanted = _matcher(arguments.glob or "*")
+        paths = [path for path in self._grep(worktree, arguments, "-l", [_place(worktree, arguments.path)]) if path]
+        paths = [path for path in paths if wanted.match_file(path)]
+        if not paths:
+            return "No matches."
+        if arguments.output_mode == "files_with_matches":
+            return limited(paths, MAX_ROWS, "Narrow the search.")
+        rows: list[str] = []
+        for done, path in enumerate(paths):
+            if len(rows) >= MAX_ROWS:
+                return "\n".join([*rows, f"[{len(paths) - done:,} more files match. Narrow the search.]"])
+            rows += self._rows(worktree, arguments, path)
+        return "\n".join(rows)
+
+    def _rows(self, worktree: Worktree, arguments: GrepInput, path: str) -> list[str]:
+        """git says where, and the masked file says what: a single line cannot show that it is part of a key."""
+        try:
+            lines = load(worktree, path).lines
+        except ToolError as error:
+            return [f"{path}: matches. {error}"]
+        found = "\0".join(self._grep(worktree, arguments, "-hn", [path])).split("\n")
+        matches = {int(row.partition("\0")[0]) for row in found if row}
+        around = range(-arguments.context, arguments.context + 1)
+        shown = sorted({n + step for n in matches for step in around if 1 <= n + step <= len(lines)})
+        rows = [f"{path}{':' if n in matches else '-'}{n}:{clipped(lines[n - 1], _MAX_LINE_CHARS)}" for n in shown]
+        return limited(rows, MAX_ROWS, "Narrow the search.").split("\n")
+
+    def _grep(self, worktree: Worktree, arguments: GrepInput, mode: str, paths: list[str]) -> list[str]:
+        def grep(dialect: str) -> bytes:
+            flags = ["-Iz", mode, dialect, "--untracked", "--no-exclude-standard", *["-i"] * arguments.ignore_case]
+            return worktree.git.run(
+                "grep", *flags, "-e", arguments.pattern, "--", *paths, ok=(0, 1), timeout=_SEARCH_SECONDS
+            )
+
+        try:
+            output = grep("-P")
+        except GitError as error:
+            if "USE_LIBPCRE" not in error.message:
+                raise
+            output = grep("-E")
+        return os.fsdecode(output).split("\0")
+
+
+class GlobInput(ToolInput):
+    pattern: str = Field(min_length=1, description="Such as **/*.py or src/*.{ts,tsx}. Without a slash, any depth.")
+    path: str = _PATH
+
+
+class Glob(ReadingTool[GlobInput]):
+    name = "Glob"
+    input_model = GlobInput
+
+    def describe(self) -> str:
+        return f"List up to {MAX_ROWS} files whose paths match a pattern."
+
+    def look(self, worktree: Worktree, arguments: GlobInput) -> str:
+        folder, wanted = _place(worktree, arguments.path), _matcher(arguments.pattern)
+        listed = worktree.git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", folder)
+        paths = [path for path in listed.split("\0") if path and wanted.match_file(path.removeprefix(f"{folder}/"))]
+        paths = sorted(path for path in paths if os.path.lexists(worktree.root / path))
+        return limited(paths, MAX_ROWS, "Narrow the pattern.") or "No files match."
+
+
+def _place(worktree: Worktree, path: str) -> str:
+    if not confine(worktree, path).exists():
+        raise ToolError(f"There is no file or folder {path}.")
+    return relative(worktree, path)
+
+
+def _matcher(glob: str) -> GitIgnoreSpec:
+    patterns = [glob.removeprefix("./")]
+    while len(patterns) < 100 and (braces := re.search(r"\{([^{}]*)\}", patterns[0])):
+        first = patterns.pop(0)
+        patterns += [first[: braces.start()] + choice + first[braces.end() :] for choice in braces[1].split(",")]
+    try:
+        return GitIgnoreSpec.from_lines(patterns)
+    except ValueError as error:
+        raise ToolError(f"{glob} is not a valid pattern.") from error

@@ -1,0 +1,61 @@
+"""The Symbol tool."""
+
+from __future__ import annotations
+
+import asyncio
+from itertools import islice
+
+from pydantic import Field
+
+from agentd.agent.tool import Tool, ToolInput
+from agentd.code.codebase import Codebase
+from agentd.tools.read import clipped
+from agentd.tools.workspace import limited
+
+_MAX_DEFINITIONS = 20
+_BODIES = 3
+_MAX_BODY_LINES = 80
+_MAX_USES = 60
+_MAX_LINE_CHARS = 300
+
+
+class SymbolInput(ToolInput):
+    name: str = Field(pattern=r"^[^\s\x00]+$", max_length=200, description="A bare name, without its class or module.")
+
+
+class Symbol(Tool[SymbolInput]):
+    name = "Symbol"
+    input_model = SymbolInput
+
+    def __init__(self, codebase: Codebase) -> None:
+        self._codebase = codebase
+
+    def describe(self) -> str:
+        return (
+            "Look up a function, type or variable by its exact name: its definitions with their code, and every "
+            "line that names it. Matching is by name alone, so unrelated things with that name appear too."
+        )
+
+    def read_only(self, arguments: SymbolInput) -> bool:
+        return True
+
+    async def run(self, arguments: SymbolInput) -> str:
+        return await asyncio.to_thread(self._look_up, arguments.name.rpartition(".")[2].rpartition("::")[2])
+
+    def _look_up(self, name: str) -> str:
+        rows = []
+        for count, (source, found) in enumerate(islice(self._codebase.definitions(name), _MAX_DEFINITIONS)):
+            owner = f" in {found.parent}" if found.parent else ""
+            rows.append(f"Defined at {source.path}:{found.start}-{found.end} ({found.kind}{owner})")
+            if count < _BODIES:
+                body = enumerate(source.lines[found.start - 1 : found.end], found.start)
+                lines = [f"{number:>5}\t{clipped(line, _MAX_LINE_CHARS)}" for number, line in body]
+                rows.append(limited(lines, _MAX_BODY_LINES, "Use Read."))
+        uses = [
+            f"{source.path}:{line}:{clipped(source.lines[line - 1].strip(), _MAX_LINE_CHARS)}"
+            for source, lines in self._codebase.uses(name)
+            for line in lines
+        ]
+        if uses:
+            rows += ["Named at:", limited(uses, _MAX_USES, "Use Grep with a path.")]
+        return "\n".join(rows) or f"Nothing in the repository is named {name}."

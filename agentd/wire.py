@@ -1,0 +1,42 @@
+"""Lines of JSON for clients. Importing `json` costs most of a Python start, so this uses its C core directly."""
+
+from __future__ import annotations
+
+from _json import encode_basestring_ascii, make_scanner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+PROTOCOL = 1
+MAX_REQUEST_BYTES = 16 << 20
+
+
+class _Dialect:
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_int = int
+    parse_float = parse_constant = float
+
+
+_scan = make_scanner(_Dialect())  # type: ignore[arg-type]
+
+
+def encode(message: object) -> bytes:
+    return _text(message).encode() + b"\n"
+
+
+def decode(line: bytes) -> Any:
+    return _scan(line.decode(), 0)[0]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return encode_basestring_ascii(value)
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_text(key)}:{_text(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_text, value)) + "]"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return repr(value).replace("inf", "Infinity").replace("nan", "NaN")
