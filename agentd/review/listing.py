@@ -54,6 +54,10 @@ def within(source: Source, first: int, last: int) -> range:
     return range(max(first, 1), min(last, len(source.lines)) + 1)
 
 
+def indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
 def quoted(text: str) -> list[str]:
     """Prose that somebody else wrote."""
     return [f"> {line}".rstrip() for line in text.splitlines()]

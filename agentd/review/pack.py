@@ -21,7 +21,7 @@ from agentd.secrets import mask
 
 PACK_BYTES = 120_000
 
-_RELATED_BYTES = 14_000
+_RELATED_BYTES = 12_000
 _SURROUNDINGS_BYTES = 5_000
 _AROUND_IN_LONG_FUNCTION = 50
 _AROUND_HUNK = 15
@@ -83,7 +83,8 @@ class Packer:
         room = _RELATED_BYTES
         for candidate in related.candidates(shard):
             source = candidate.source
-            if not (fresh := candidate.lines - shown[source.path]):
+            fresh = candidate.lines - shown[source.path]
+            if not any(len(source.lines[line - 1].strip()) > 2 for line in fresh):
                 continue
             if (needed := _size(source, fresh) + 60) > room:
                 passed_over[candidate.why.partition(" ")[2]] = None

@@ -1,12 +1,15 @@
-"""Choose the code outside a shard's hunks that its reviewer most needs: callees, callers and other users."""
+"""Choose the code outside a shard's hunks that its reviewer most needs: callees, callers and other users.
+
+Matching is by name, so most of the rules here keep namesakes out: more context makes a review worse, not better.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from posixpath import commonpath
+from typing import Literal, NamedTuple
 
 from agentd.code.codebase import Codebase
 from agentd.code.outline import Definition
@@ -14,19 +17,26 @@ from agentd.code.source import Source
 from agentd.review import listing
 from agentd.review.shards import Shard
 from agentd.review.skips import Skips
-from agentd.review.symbols import is_prose, names_in, without_comment
+from agentd.review.symbols import Names, is_comment, is_distinctive, is_prose, names_in, names_on, only_code
 
-_NAMES_OF_A_KIND = 25
+_NAMES_OF_A_KIND = 20
+_LEADS = 80
+_FOLLOWED_CANDIDATES = 8
 _FILES_PER_NAME = 4
-_OTHER_FILES = 30
+_OTHER_FILES = 20
 _COMMON_IN_FILES = 25
-_COMMON_DEFINITIONS = 4
-_USES_PER_NAME = 8
+_COMMON_DEFINITIONS = 3
+_USES_PER_NAME = 12
 _BODY_LINES = 70
+_TYPE_LINES = 15
+_COMMENT_LINES = 8
 _SMALL_FUNCTION_LINES = 25
-_AROUND_A_USE = 4
+_AROUND_A_USE = 3
+_BLOCK_LINES = 20
 
-_TEST = re.compile(r"(?:^|/)(?:tests?|spec|__tests__|examples?|benches)/|(?:^|/)test_|[._](?:test|spec)\.|Test\.")
+_SECONDARY = re.compile(
+    r"(?:^|/)(?:tests?|spec|__tests__|examples?|benches|dist|docs?)/|(?:^|/)test_|[._](?:test|spec|d)\.|Tests?\."
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,17 @@ class Candidate:
     source: Source
     lines: frozenset[int]
     why: str
+    focus: range
+    """The lines whose own names are worth following one step further."""
+
+
+class _Lead(NamedTuple):
+    rank: float
+    want: Literal["uses", "defines"]
+    name: str
+    home: Source
+    far: bool
+    """Whether to look beyond the changed files."""
 
 
 class Related:
@@ -43,70 +64,79 @@ class Related:
         self._codebase = codebase
         self._skips = skips
         self._opened: set[str] = set()
-        self._changed: set[str] = set()
+        self._changed: dict[str, Source] = {}
+        self._followed: set[tuple[str, str]] = set()
         self.too_common: list[str] = []
         """Changed definitions whose users are too many to choose from."""
 
     def candidates(self, shard: Shard) -> list[Candidate]:
-        self._changed = {part.file.path for part in shard}
-        wanted: dict[tuple[str, str], tuple[float, str]] = {}
-        for part in shard:
-            names, home = names_in(part), part.file.path
-            kinds = [
-                ("uses", names.defined, 1.0),
-                ("definitions", names.called, 1.0),
-                ("uses", names.members, 1.3),
-                ("uses", names.constants, 1.3),
-                ("definitions", names.members, 1.6),
-                ("definitions", names.other, 1.8),
-            ]
-            for kind, group, rank in kinds:
-                rank += 3 * bool(_TEST.search(home))
-                for name in islice(group, _NAMES_OF_A_KIND):
-                    wanted[kind, name] = min((rank, home), wanted.get((kind, name), (rank, home)))
-        chosen = sorted(wanted.items(), key=lambda item: item[1][0])[: 4 * _NAMES_OF_A_KIND]
-        self._codebase.expect({name: None for (_, name), _ in chosen})
-        found = [
-            candidate
-            for (kind, name), (rank, home) in chosen
-            for candidate in (self._uses if kind == "uses" else self._definitions)(name, rank, home)
-        ]
+        self._changed = {part.file.path: part.file.new for part in shard if part.file.new}
+        parts = [(part, source) for part in shard if (source := part.file.new or part.file.old)]
+        parts = [(part, source) for part, source in parts if not is_prose(source.path)]
+        # Tests name everything. Their names are followed only when the change has no other code.
+        main = [(part, source) for part, source in parts if not _SECONDARY.search(source.path)] or parts
+        found = self._follow(lead for part, source in main for lead in _leads(names_in(part), source))
+        close = [each for each in found if each.focus and not _SECONDARY.search(each.source.path)]
+        found += self._follow(lead for each in close[:_FOLLOWED_CANDIDATES] for lead in _further_leads(each))
         return sorted(found, key=lambda candidate: candidate.rank)
 
-    def _definitions(self, name: str, rank: float, home: str) -> Iterator[Candidate]:
-        paths = self._nearest(self._codebase.paths_naming(name, defining=True), home)
-        found = [
-            (source, each)
-            for source in self._open(paths)
-            for each in source.definitions
-            if each.name == name and (source.path == home or not _TEST.search(source.path))
-        ]
-        at_home = [pair for pair in found if pair[0].path == home]
-        if len(found := at_home or found) <= _COMMON_DEFINITIONS:
-            for source, each in found:
-                lines = _body(source, each) | _owners(source, each.start)
-                yield Candidate(rank + 0.3 * (len(found) - 1) + len(lines) / 100, source, lines, f"defines {name}")
+    def _follow(self, leads: Iterable[_Lead]) -> list[Candidate]:
+        fresh = []
+        for lead in sorted(leads, key=lambda lead: lead.rank):
+            if (lead.want, lead.name) not in self._followed and len(fresh) < _LEADS:
+                self._followed.add((lead.want, lead.name))
+                fresh.append(lead)
+        self._codebase.expect({lead.name: None for lead in fresh if lead.far})
+        found = [each for lead in fresh for each in (self._uses if lead.want == "uses" else self._definitions)(lead)]
+        return sorted(found, key=lambda candidate: candidate.rank)
 
-    def _uses(self, name: str, rank: float, home: str) -> Iterator[Candidate]:
-        paths = self._nearest(self._codebase.paths_naming(name), home)
+    def _definitions(self, lead: _Lead) -> Iterator[Candidate]:
+        name, home = lead.name, lead.home
+        found = [(home, each) for each in home.definitions if each.name == name]
+        if self._codebase.source(home.path) is not home:  # A deleted file has only its old version.
+            found = []
+        if not found and lead.far:
+            paths = [p for p in self._nearest(name, home, defining=True) if not _SECONDARY.search(p)]
+            sources = self._open(paths) if len(paths) <= _FILES_PER_NAME else ()
+            found = [(source, each) for source in sources for each in source.definitions if each.name == name]
+            # A method with a plain name belongs here only if this file knows its type.
+            known = [pair for pair in found if not pair[1].parent or pair[1].parent in home.text]
+            found = known or (found if is_distinctive(name) else [])
+        if len(found) <= _COMMON_DEFINITIONS:
+            for source, each in found:
+                body = _body(source, each)
+                rank = lead.rank + 0.3 * (len(found) - 1) + len(body) / 100
+                focus = body if each.kind == "function" and len(body) <= _SMALL_FUNCTION_LINES else range(0)
+                yield Candidate(rank, source, _owners(source, each.line).union(body), f"defines {name}", focus)
+
+    def _uses(self, lead: _Lead) -> Iterator[Candidate]:
+        name, home = lead.name, lead.home
+        paths = self._nearest(name, home, defining=False) if lead.far else [home.path]
         if len(paths) > _COMMON_IN_FILES:
             paths = [path for path in paths if path in self._changed]
-            if rank == 1:
-                self.too_common.append(name)
+            self.too_common += [name] if lead.rank == 1 else []
+        paths = [path for path in paths if not _SECONDARY.search(path) or lead.rank == 1]
         uses = [(source, line) for source in self._open(paths) for line in _lines_using(source, name)]
-        for count, (source, line) in enumerate(uses[: 2 * _USES_PER_NAME]):
-            crowd = len(uses) / _USES_PER_NAME / 2
-            elsewhere = 2 * bool(_TEST.search(source.path)) + 0.2 * (source.path != home)
-            yield Candidate(rank + crowd + elsewhere + count / 20, source, _around(source, line), f"uses {name}")
+        crowd = sum(not _SECONDARY.search(source.path) for source, _ in uses) / _USES_PER_NAME
+        for count, (source, line) in enumerate(uses[:_USES_PER_NAME] if crowd < 2 or lead.rank == 1 else ()):
+            elsewhere = 2 if _SECONDARY.search(source.path) else 0.2 * (source.path != home.path)
+            rank = lead.rank + min(crowd, 2) / 2 + elsewhere + count / 30
+            yield Candidate(rank, source, _around(source, line), f"uses {name}", listing.within(source, line - 1, line))
 
-    def _nearest(self, paths: list[str], home: str) -> list[str]:
-        """Code before tests, and the more of its path a file shares with `home`, the sooner."""
-        code = [path for path in paths if not is_prose(path) and not self._skips.by_name(path)]
-        return sorted(code, key=lambda p: (p != home, bool(_TEST.search(p)), -len(commonpath([p, home]))))
+    def _nearest(self, name: str, home: Source, *, defining: bool) -> list[str]:
+        """The file itself, then code before tests, and then the more folders it shares, the sooner."""
+        folders = set(enumerate(home.path.split("/")[:-1]))
+
+        def distance(path: str) -> tuple[bool, bool, int]:
+            shared = folders.intersection(enumerate(path.split("/")[:-1]))
+            return path != home.path, bool(_SECONDARY.search(path)), -len(shared)
+
+        paths = self._codebase.paths_naming(name, defining=defining)
+        return sorted((path for path in paths if not is_prose(path)), key=distance)
 
     def _open(self, paths: list[str]) -> Iterator[Source]:
         """Each file costs about a millisecond before the first request can go, so their number is bounded."""
-        for path in paths[:_FILES_PER_NAME]:
+        for path in islice((path for path in paths if not self._skips.by_name(path)), _FILES_PER_NAME):
             if path not in self._changed and path not in self._opened:
                 if len(self._opened) >= _OTHER_FILES:
                     continue
@@ -116,23 +146,59 @@ class Related:
                 yield source
 
 
+def _leads(names: Names, home: Source) -> Iterator[_Lead]:
+    for name in islice(names.defined, _NAMES_OF_A_KIND):
+        yield _Lead(1.0, "uses", name, home, True)
+    for name in islice(names.called, _NAMES_OF_A_KIND):
+        yield _Lead(1.01, "defines", name, home, True)
+    for name in islice(names.members, _NAMES_OF_A_KIND):
+        yield _Lead(1.3, "uses", name, home, is_distinctive(name))
+        yield _Lead(1.5, "defines", name, home, is_distinctive(name))
+    for name in islice(filter(is_distinctive, names.constants), _NAMES_OF_A_KIND):
+        yield _Lead(1.4, "uses", name, home, True)
+    for name in islice(names.other, _NAMES_OF_A_KIND):
+        yield _Lead(1.8, "defines", name, home, name[0].isupper())
+
+
+def _further_leads(candidate: Candidate) -> Iterator[_Lead]:
+    """What a small callee, or the line of a use, itself depends on."""
+    source = candidate.source
+    names = names_on(source.lines[line - 1] for line in candidate.focus)
+    for name in islice(names.called, 4):
+        yield _Lead(candidate.rank + 1, "defines", name, source, is_distinctive(name))
+    for name in islice(names.members, 3) if candidate.why.startswith("defines") else ():
+        yield _Lead(candidate.rank + 1, "uses", name, source, False)
+
+
 def _lines_using(source: Source, name: str) -> list[int]:
     defining = {each.line for each in source.definitions if each.name == name and each.kind != "variable"}
     lines = [line for line in source.lines_naming(name) if line not in defining]
-    return [line for line in lines[:100] if name in without_comment(source.lines[line - 1][:500])]
+    return [line for line in lines[: 4 * _USES_PER_NAME] if name in only_code(source.lines[line - 1])]
 
 
-def _body(source: Source, definition: Definition) -> frozenset[int]:
-    limit = _BODY_LINES if definition.kind != "type" else _BODY_LINES // 3
-    return frozenset(listing.within(source, definition.start, min(definition.end, definition.start + limit)))
+def _body(source: Source, definition: Definition) -> range:
+    """With the comment above it, which often states its contract."""
+    limit = _TYPE_LINES if definition.kind == "type" else _BODY_LINES
+    first = definition.start
+    while first > max(definition.start - _COMMENT_LINES, 1) and is_comment(source.lines[first - 2]):
+        first -= 1
+    return listing.within(source, first, min(definition.end, definition.start + limit))
 
 
 def _around(source: Source, line: int) -> frozenset[int]:
-    function = next((each for each in reversed(source.enclosing(line)) if each.kind == "function"), None)
+    """A small function whole; otherwise the lines nearby, and the block that the line opens."""
+    enclosing = source.enclosing(line)
+    owners = frozenset(each.line for each in enclosing)
+    function = next((each for each in reversed(enclosing) if each.kind == "function"), None)
     if function and function.end - function.start < _SMALL_FUNCTION_LINES:
-        return _body(source, function) | _owners(source, line)
-    reach = _AROUND_A_USE if function or source.language is None else 1
-    return frozenset(listing.within(source, line - reach, line + reach)) | _owners(source, line)
+        return owners.union(_body(source, function))
+    reach = _AROUND_A_USE if function or source.language is None else 0
+    depth, last = listing.indent(source.lines[line - 1]), line
+    for number in listing.within(source, line + 1, line + _BLOCK_LINES):
+        if (text := source.lines[number - 1]).strip() and listing.indent(text) <= depth:
+            break
+        last = number
+    return owners.union(listing.within(source, line - reach, max(line + reach, last)))
 
 
 def _owners(source: Source, line: int) -> frozenset[int]:

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from agentd.code.outline import Definition
 from agentd.code.source import Source
-from agentd.review.shards import Part
+from agentd.review import listing
+from agentd.review.shards import Part, Row
 
-_WHOLE_FUNCTION_LINES = 200
+_WHOLE_FUNCTION_LINES = 300
 _WHOLE_TYPE_LINES = 60
 _HEADER_SEARCH_LINES = 200
+_LINES_FOR_NAMES = 500
 
 _PROSE_ENDINGS = (".md", ".markdown", ".rst", ".txt", ".adoc", ".html", ".svg", ".po", ".csv")
 _SENTENCE = re.compile(r"(?:\b(?!(?:if|in|is|not|or|and|for|as|else|import|return)\b)[a-z]+,? ){4}")
 _COMMENT = re.compile(r"^\s*(?:#(?!\s*(?:define|if|elif|\[))|//|/\*|\*(?:\s|/|$)|--\s|<!--)|\s(?:#|//)\s")
+_OPERATOR = re.compile(r"[=;{]|\w\(")
+_IMPORT = re.compile(r"""\s*(?:(?:import|package|use|using|from \S+ import|#include)\s|"[\w./-]+"$)""")
+_COMPOUND = re.compile(r"[a-z\d][A-Z]|[A-Za-z\d][_.:-][A-Za-z]")
 _TOKEN = re.compile(
     r"""(?P<quote>["'`])(?P<text>(?:\\.|(?!(?P=quote)).){0,200})(?P=quote)"""
     r"|(?P<member>\.|->|::|@)?(?P<name>[A-Za-z_]\w{2,80})(?P<call>!?\()?"
@@ -26,6 +32,7 @@ _HEADER = re.compile(
     r"\b(?:class|def|defp|enum|fn|fun|func|function|interface|macro|module|object|proc|struct|sub|trait|type)"
     r"\s+(?P<named>[A-Za-z_]\w{2,})|^(?:[\w<>?\[\]]+\s+){0,3}(?P<bare>[A-Za-z_]\w{2,})\s*(?:\(|:?=)"
 )
+_CONSTRUCTORS = ("__init__", "__new__", "__construct", "constructor", "initialize", "new")
 _KEYWORDS = frozenset(
     """and assert async await bool break case catch char class const continue def default defer del elif else end enum
     except export extends false False final finally float for from func function impl import instanceof int interface
@@ -69,25 +76,34 @@ def enclosing_ranges(part: Part) -> Iterator[tuple[Definition, bool]]:
 
 
 def names_in(part: Part) -> Names:
-    names, file = Names(), part.file
-    if is_prose(file.path):
-        return names
+    file = part.file
+    names = names_on(row.text.partition(mark)[2] for mark in "+-" for row in part.rows if row.mark == mark)
     before = {each.name for each in file.old.definitions} if file.old else set()
     after = {each.name for each in file.new.definitions} if file.new else set()
-    names.defined = dict.fromkeys([*(each.name for each in touched(part)), *sorted(before - after)])
+    # A constructor is used under the name of its type.
+    changed = [each.parent if each.name in _CONSTRUCTORS and each.parent else each.name for each in touched(part)]
+    names.defined = dict.fromkeys([*changed, *sorted(before - after)])
     if file.new and file.new.language is None:
         names.defined = dict.fromkeys(_headers(part, file.new))
-    for mark in "+-":
-        for text in _code(part, mark):
-            _collect(text, names)
+    return names
+
+
+def names_on(lines: Iterable[str]) -> Names:
+    names = Names()
+    for token in _TOKEN.finditer("\n".join(map(only_code, islice(lines, _LINES_FOR_NAMES)))):
+        if (name := token["name"]) is None:
+            if _CONSTANT.fullmatch(token["text"]):
+                names.constants[token["text"]] = None
+        elif name not in _KEYWORDS:
+            (names.called if token["call"] else names.members if token["member"] else names.other)[name] = None
     return names
 
 
 def _chains(part: Part, source: Source) -> Iterator[list[Definition]]:
     """For each stretch of changed lines, the definitions around it, outermost first."""
-    added = {row.line for row in part.rows if row.mark == "+"}
+    added = {row.line for row in part.rows if row.mark == "+" and _has_code(row)}
     # Removed lines stood just above `line`: they belong to a definition only if that line does not begin it.
-    cuts = {row.line for row in part.rows if row.mark == "-"} - added
+    cuts = {row.line for row in part.rows if row.mark == "-" and _has_code(row)} - part.file.added
     lines = added | cuts
     if not lines:
         return
@@ -100,28 +116,26 @@ def _chains(part: Part, source: Source) -> Iterator[list[Definition]]:
     yield from map(list, dict.fromkeys(tuple(around[line]) for line in sorted(around)))
 
 
-def _code(part: Part, mark: str) -> Iterator[str]:
-    """Changed lines without their gutter and comments."""
-    for row in part.rows:
-        if row.mark == mark:
-            yield without_comment(row.text.partition(mark)[2][:500])
+def _has_code(row: Row) -> bool:
+    return bool(row.text.partition(row.mark)[2])
 
 
-def without_comment(line: str) -> str:
-    """By the usual comment signs. A line of plain words is taken for the inside of a docstring."""
-    if _SENTENCE.search(line) and not re.search(r"""[=;{]|\w\(""", line):
+def only_code(line: str) -> str:
+    """Without a comment, by the usual signs. Nothing for an import, or for plain words, as inside a docstring."""
+    line = line[:300]
+    if _IMPORT.match(line) or (not _OPERATOR.search(line) and _SENTENCE.search(line)):
         return ""
     comment = _COMMENT.search(line)
     return line[: comment.start()] if comment else line
 
 
-def _collect(text: str, names: Names) -> None:
-    for token in _TOKEN.finditer(text):
-        if (name := token["name"]) is None:
-            if _CONSTANT.fullmatch(token["text"]):
-                names.constants[token["text"]] = None
-        elif name not in _KEYWORDS:
-            (names.called if token["call"] else names.members if token["member"] else names.other)[name] = None
+def is_comment(line: str) -> bool:
+    return bool(line.strip() and _COMMENT.match(line))
+
+
+def is_distinctive(name: str) -> bool:
+    """Whether two uses of this name in different files probably mean the same thing."""
+    return len(name) >= 10 or bool(_COMPOUND.search(name))
 
 
 def _headers(part: Part, source: Source) -> Iterator[str]:
@@ -130,7 +144,7 @@ def _headers(part: Part, source: Source) -> Iterator[str]:
     for line in sorted({min(row.line, len(source.lines)) for row in part.rows if row.mark in ("+", "-")}):
         indent = 1000
         for text in reversed(source.lines[max(line - (_HEADER_SEARCH_LINES if line > previous + 1 else 1), 0) : line]):
-            if text.strip() and (depth := len(text) - len(text.lstrip())) < indent:
+            if text.strip() and (depth := listing.indent(text)) < indent:
                 indent = depth
                 header = _HEADER.search(text[:200])
                 if header and (name := header["named"] or header["bare"]) not in _KEYWORDS:
