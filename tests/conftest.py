@@ -5,6 +5,7 @@ import pytest
 from tests.support.model import ModelServer
 from tests.support.project import CART, Project, stop_daemons
 from tests.support.repo import Repo, scratch_env
+from tests.support.reviews import Reviewer
 
 
 @pytest.fixture
@@ -55,3 +56,8 @@ def project(model, keyless):
     """The same, with a key for the scripted model."""
     keyless.use(model)
     return keyless
+
+
+@pytest.fixture
+def reviewer(project):
+    return Reviewer(project)

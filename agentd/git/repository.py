@@ -51,6 +51,8 @@ class Repository:
 
     def file(self, commit: str, path: str, limit: int) -> bytes | None:
         """A file's content in a commit or tree, or None where there is no file of at most `limit` bytes."""
+        if path.partition("/")[0] in (".", ".."):  # git would take it as relative to its own folder, and die.
+            return None
         info = self.info(f"{commit}:{path}")
         return self.read(info.id) if info and info.type == "blob" and info.size <= limit else None
 

@@ -58,6 +58,17 @@ def indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+def block_end(source: Source, line: int, limit: int) -> int:
+    """The last of up to `limit` lines that follow `line` and are indented more."""
+    depth, last = indent(source.lines[line - 1]), line
+    for number in within(source, line + 1, line + limit):
+        if (text := source.lines[number - 1]).strip():
+            if indent(text) <= depth:
+                break
+            last = number
+    return last
+
+
 def quoted(text: str) -> list[str]:
     """Prose that somebody else wrote."""
     return [f"> {line}".rstrip() for line in text.splitlines()]

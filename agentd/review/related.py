@@ -17,7 +17,16 @@ from agentd.code.source import Source
 from agentd.review import listing
 from agentd.review.shards import Shard
 from agentd.review.skips import Skips
-from agentd.review.symbols import Names, is_comment, is_distinctive, is_prose, names_in, names_on, only_code
+from agentd.review.symbols import (
+    Names,
+    definitions_of,
+    is_comment,
+    is_distinctive,
+    is_prose,
+    names_in,
+    names_on,
+    only_code,
+)
 
 _NAMES_OF_A_KIND = 20
 _LEADS = 80
@@ -92,13 +101,12 @@ class Related:
 
     def _definitions(self, lead: _Lead) -> Iterator[Candidate]:
         name, home = lead.name, lead.home
-        found = [(home, each) for each in home.definitions if each.name == name]
-        if self._codebase.source(home.path) is not home:  # A deleted file has only its old version.
-            found = []
+        deleted = self._codebase.source(home.path) is not home
+        found = [] if deleted else [(home, each) for each in definitions_of(name, home)]
         if not found and lead.far:
-            paths = [p for p in self._nearest(name, home, defining=True) if not _SECONDARY.search(p)]
+            paths = [p for p in self._nearest(name, home, defining=bool(home.language)) if not _SECONDARY.search(p)]
             sources = self._open(paths) if len(paths) <= _FILES_PER_NAME else ()
-            found = [(source, each) for source in sources for each in source.definitions if each.name == name]
+            found = [(source, each) for source in sources for each in definitions_of(name, source)]
             # A method with a plain name belongs here only if this file knows its type.
             known = [pair for pair in found if not pair[1].parent or pair[1].parent in home.text]
             found = known or (found if is_distinctive(name) else [])
@@ -193,12 +201,8 @@ def _around(source: Source, line: int) -> frozenset[int]:
     if function and function.end - function.start < _SMALL_FUNCTION_LINES:
         return owners.union(_body(source, function))
     reach = _AROUND_A_USE if function or source.language is None else 0
-    depth, last = listing.indent(source.lines[line - 1]), line
-    for number in listing.within(source, line + 1, line + _BLOCK_LINES):
-        if (text := source.lines[number - 1]).strip() and listing.indent(text) <= depth:
-            break
-        last = number
-    return owners.union(listing.within(source, line - reach, max(line + reach, last)))
+    last = max(line + reach, listing.block_end(source, line, _BLOCK_LINES))
+    return owners.union(listing.within(source, line - reach, last))
 
 
 def _owners(source: Source, line: int) -> frozenset[int]:

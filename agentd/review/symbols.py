@@ -75,6 +75,15 @@ def enclosing_ranges(part: Part) -> Iterator[tuple[Definition, bool]]:
             yield definition, definition.end - definition.start < limit
 
 
+def definitions_of(name: str, source: Source) -> list[Definition]:
+    """Without a grammar, a definition is a line such as `fun name` and what is indented below it."""
+    if source.language:
+        return [each for each in source.definitions if each.name == name]
+    headers = ((line, _HEADER.search(source.lines[line - 1][:200])) for line in source.lines_naming(name))
+    lines = [line for line, header in headers if header and header["named"] == name]
+    return [Definition(name, "function", n, n, listing.block_end(source, n, _WHOLE_FUNCTION_LINES), "") for n in lines]
+
+
 def names_in(part: Part) -> Names:
     file = part.file
     names = names_on(row.text.partition(mark)[2] for mark in "+-" for row in part.rows if row.mark == mark)

@@ -1,0 +1,233 @@
+"""Results are keyed by content, and a finding is followed from one review to the next."""
+
+import pytest
+
+from tests.support.model import error
+from tests.support.project import BUG, BUGGY_CART, CART, is_verifier, report, reviewer_that_knows, verdict
+
+OTHER = "\n\ndef count(prices):\n    return len(prices)\n"
+MAIN = "from cart import total\n\nprint(total([1], 0))\n"
+
+
+@pytest.fixture
+def blocked(project, model, reviewer):
+    """The id of a verified finding in an unpushed commit."""
+    model.respond(reviewer_that_knows(BUG))
+    project.commit({"cart.py": BUGGY_CART})
+    [finding] = reviewer.review()["findings"]
+    model.requests.clear()
+    return finding["id"]
+
+
+def places(review):
+    return [(each["id"], each["path"], each["line"]) for each in review["findings"]]
+
+
+def test_a_rebase_over_unrelated_changes_costs_no_request_and_moves_the_finding(project, model, reviewer, blocked):
+    project.git("switch", "--quiet", "-c", "upstream", "origin/main")
+    project.commit({"cart.py": "import os\nimport sys\n\n\n" + CART, "other.py": "x = 1\n"})
+    project.git("push", "--quiet", "origin", "upstream:main")
+    project.git("rebase", "--quiet", "origin/main", "main")
+
+    again = reviewer.review()
+
+    assert model.requests == [] and again["cached"]
+    assert places(again) == [(blocked, "cart.py", 7)]
+    assert again["findings"][0]["evidence"] == "verified"
+
+
+def test_a_rebase_over_a_change_to_the_same_function_is_reviewed_again(project, model, reviewer):
+    long = "def f(a):\n    a += 1\n" + "    print(a)\n" * 10 + "    return a\n"
+    project.commit({"f.py": long})
+    project.push()
+    model.respond(lambda _: report())
+    project.commit({"f.py": long.replace("return a", "return 1 / a")})
+    reviewer.review()
+    project.git("switch", "--quiet", "-c", "upstream", "origin/main")
+    project.commit({"f.py": long.replace("a += 1", "a = 0")})
+    project.git("push", "--quiet", "origin", "upstream:main")
+    project.git("rebase", "--quiet", "origin/main", "main")
+
+    assert not reviewer.review()["cached"]
+    assert len(model.requests) == 2
+
+
+def test_after_a_follow_up_only_the_changed_file_is_read_with_earlier_findings_in_view(
+    project, model, reviewer, blocked
+):
+    project.commit({"tax.py": "RATE = 0.2\n"})
+
+    again = reviewer.review()
+
+    [request] = model.requests
+    assert "## tax.py (new file)" in request.prompt and "## cart.py (modified)" not in request.prompt
+    assert f"## {blocked} (open)" in request.prompt and BUG["title"] in request.prompt
+    assert places(again) == [(blocked, "cart.py", 3)]
+    assert {each["read"] for each in again["coverage"]} == {"full"}
+
+
+def test_a_reviewers_silence_does_not_close_a_finding_in_untouched_code(project, model, reviewer, blocked):
+    model.respond(lambda _: report())
+    project.commit({"cart.py": "import os\n\n\n" + BUGGY_CART + OTHER})
+
+    assert places(reviewer.review()) == [(blocked, "cart.py", 6)]
+    assert len(model.requests) == 1  # It is not verified a second time.
+
+
+def test_a_finding_closes_when_its_function_is_mended_around_the_quoted_line(project, model, reviewer, blocked):
+    model.respond(lambda _: report())
+    project.commit({"cart.py": BUGGY_CART.replace("    amount =", "    discount = -abs(discount)\n    amount =")})
+
+    assert reviewer.review()["findings"] == []
+    assert reviewer.states() == {blocked: "fixed"}
+
+
+def test_a_fix_in_another_file_closes_a_finding_until_it_is_taken_back(project, model, reviewer, blocked):
+    model.script(report(fixed=[blocked]))
+    project.commit({"main.py": MAIN})
+    assert reviewer.review()["findings"] == []
+    assert reviewer.states() == {blocked: "fixed"}
+
+    project.git("reset", "--quiet", "--hard", "HEAD^")
+    assert places(reviewer.review()) == [(blocked, "cart.py", 3)]
+    assert reviewer.states() == {blocked: "open"}
+
+
+def test_a_finding_closes_when_the_whole_change_is_reverted(project, reviewer, blocked):
+    project.commit({"cart.py": CART})
+
+    assert reviewer.review()["findings"] == []
+    assert reviewer.states() == {blocked: "fixed"}
+
+
+def test_a_file_is_read_again_when_a_change_that_it_leant_on_is_taken_back(project, model, reviewer):
+    model.respond(lambda _: report())
+    project.commit({"cart.py": CART + OTHER, "main.py": "import cart\n\nprint(cart.count([]))\n"})
+    reviewer.review()
+    project.commit({"cart.py": CART})
+
+    reviewer.review()
+
+    assert "## main.py (new file)" in model.requests[1].prompt
+
+
+def test_a_dismissal_holds_when_the_code_moves_and_the_finding_is_reworded(project, model, reviewer, blocked):
+    reviewer.call("dismiss", id=blocked, reason="It is a surcharge")
+    model.respond(reviewer_that_knows(BUG | {"path": "shop/basket.py", "title": "Wrong sign"}))
+    project.commit({"cart.py": None, "shop/basket.py": "import os\n\n\n" + BUGGY_CART + OTHER * 4})
+
+    again = reviewer.review()
+
+    assert not again["blocking"]
+    assert [(each["id"], each["path"], each["line"]) for each in again["dismissed"]] == [(blocked, "shop/basket.py", 6)]
+    assert not any(map(is_verifier, model.requests))
+
+    reviewer.call("restore", id=blocked)
+    assert reviewer.review()["blocking"]
+
+
+def test_a_dismissal_does_not_hide_a_graver_fault_on_the_same_line(project, model, reviewer, blocked):
+    reviewer.call("dismiss", id=blocked)
+    model.respond(reviewer_that_knows(BUG | {"severity": "critical", "title": "Money is created from nothing"}))
+
+    [finding] = reviewer.review(no_cache=True)["findings"]
+
+    assert finding["id"] != blocked
+
+
+def test_two_faults_on_one_line_and_one_fault_on_twin_lines_get_ids_of_their_own(project, model, reviewer):
+    project.commit({"cart.py": BUGGY_CART + "\n\n" + BUGGY_CART.replace("total", "gross")})
+    model.script(report(BUG, BUG | {"title": "Floats lose cents"}, BUG | {"line": 8}, BUG))
+
+    found = places(reviewer.review(depth="quick"))
+
+    assert [line for _, _, line in found] == [3, 3, 8]
+    assert len({name for name, _, _ in found}) == 3
+
+
+def test_standard_after_quick_pays_only_for_the_verifier(project, model, reviewer):
+    project.commit({"cart.py": BUGGY_CART})
+    model.script(report(BUG), verdict())
+
+    assert reviewer.review(depth="quick")["findings"][0]["evidence"] == "reported"
+    assert reviewer.review(depth="standard")["findings"][0]["evidence"] == "verified"
+    assert len(model.requests) == 2
+
+
+def test_a_refuted_finding_is_not_judged_again(project, model, reviewer):
+    project.commit({"cart.py": BUGGY_CART})
+    model.script(report(BUG), verdict("refuted"), report())
+    reviewer.review()
+    project.commit({"tax.py": "RATE = 0.2\n"})
+
+    again = reviewer.review()
+
+    assert (again["findings"], len(again["refuted"]), len(model.requests)) == ([], 1, 3)
+
+
+def test_what_was_reviewed_as_staged_is_not_reviewed_as_a_commit(project, model, reviewer):
+    model.respond(lambda _: report())
+    for name in ("a.py", "b.py"):
+        project.write({name: "x = 1\n"})
+        project.git("add", name)
+        reviewer.review("staged")
+        project.commit()
+
+    assert reviewer.review()["cached"]
+    assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize("flags", [{"no_cache": True}, {"model": "opus"}, {"description": "Fixes the sign"}])
+def test_another_question_is_asked_anew(model, reviewer, blocked, flags):
+    again = reviewer.review(**flags)
+
+    assert not again["cached"] and not is_verifier(model.requests[0])
+    assert places(again) == [(blocked, "cart.py", 3)]
+
+
+def test_a_second_opinion_replaces_the_first(model, reviewer, blocked):
+    model.respond(lambda _: report())
+
+    assert reviewer.review(no_cache=True)["findings"] == []
+    assert reviewer.review()["findings"] == []
+    assert reviewer.states() == {blocked: "fixed"}
+
+
+def test_only_a_review_of_the_branch_as_it_is_closes_its_findings(project, model, reviewer, blocked):
+    reviewer.review("HEAD^")
+    project.write({"cart.py": CART})
+    reviewer.review("uncommitted")
+    project.git("switch", "--quiet", "--discard-changes", "-c", "other", "origin/main")
+    project.commit({"tax.py": "RATE = 0.2\n"})
+    reviewer.review()
+    project.git("switch", "--quiet", "main")
+    reviewer.review(depth="checks")
+    model.script(error(400))
+    reviewer.review(no_cache=True)
+
+    assert reviewer.states() == {blocked: "open"}
+
+
+def test_a_finding_that_was_pushed_stays_open_but_blocks_no_later_push(project, model, reviewer, blocked):
+    project.push()
+    project.commit({"cart.py": "import os\n\n\n" + BUGGY_CART})
+
+    assert reviewer.review()["findings"] == []
+    assert [(each["id"], each["line"]) for each in reviewer.call("findings").value] == [(blocked, 6)]
+
+    project.commit({"cart.py": CART})
+    reviewer.review()
+    assert reviewer.states() == {blocked: "fixed"}
+
+
+def test_a_check_finding_closes_when_the_definition_comes_back(project, reviewer):
+    project.commit({"main.py": MAIN})
+    project.push()
+    project.commit({"cart.py": CART.replace("total", "gross")})
+    [finding] = reviewer.review(depth="checks")["findings"]
+    project.commit({"cart.py": CART + OTHER})
+
+    reviewer.review(depth="checks")
+
+    assert (finding["path"], finding["source"]) == ("main.py", "check")
+    assert reviewer.states() == {finding["id"]: "fixed"}
