@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput
 from agentd.errors import AgentdError
-from agentd.model.messages import ToolCall
+from agentd.model.messages import ToolCall, sendable
 from agentd.protocol import ToolCalled
 from agentd.secrets import mask
 
@@ -92,7 +92,7 @@ async def _run(each: _Valid | Result, places: asyncio.Semaphore) -> Result:
 
 
 def _fit(text: str) -> str:
-    text = mask(text)
+    text = sendable(mask(text))
     if len(text) > MAX_RESULT_CHARS:
         return f"{text[:MAX_RESULT_CHARS]}\n[{len(text) - MAX_RESULT_CHARS:,} more characters not shown]"
     return text if text.strip() else "(no output)"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
+from asyncio import sleep
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
@@ -92,5 +92,5 @@ async def _ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event
             outcome = stops.after_failure(failure)
             break
         yield Retrying(cause=str(failure), seconds=delay)
-        await asyncio.sleep(delay)
+        await sleep(delay)
     yield outcome

@@ -13,6 +13,7 @@ STOP_AT = 5
 
 _SIMILAR = 0.8
 _REMEMBERED_TURNS = 10
+_FAILURES_PER_TURN = 5  # Each is compared with all those remembered, on the event loop.
 
 _Shape = tuple[str, str]
 
@@ -23,13 +24,14 @@ class Repeats:
 
     _turns: list[list[_Shape]] = field(default_factory=list)
 
-    def count(self, results: Sequence[Result]) -> int:
-        """Record a turn. In how many recent turns has its most repeated failure happened?"""
-        worked = [_shape(result) for result in results if not result.is_error]
-        failed = [_shape(result) for result in results if result.is_error]
-        earlier = [[shape for shape in turn if not _among(shape, worked)] for turn in self._turns]
+    def count(self, results: Sequence[Result]) -> tuple[int, str]:
+        """Record a turn. In how many recent turns has its most repeated failure happened, and with which tool?"""
+        failed = [_shape(result) for result in results if result.is_error][:_FAILURES_PER_TURN]
+        worked = (_shape(result) for result in results if not result.is_error)
+        mended = [shape for shape in worked if not _among(shape, failed)]
+        earlier = [[shape for shape in turn if not _among(shape, mended)] for turn in self._turns]
         self._turns = [*earlier, failed][-_REMEMBERED_TURNS:]
-        return max((sum(_among(shape, turn) for turn in self._turns) for shape in failed), default=0)
+        return max(((sum(_among(shape, turn) for turn in self._turns), shape[0]) for shape in failed), default=(0, ""))
 
 
 def _shape(result: Result) -> _Shape:

@@ -9,7 +9,7 @@ from agentd.agent.batch import Result
 from agentd.agent.budget import Budget
 from agentd.agent.repeats import Repeats
 from agentd.agent.tool import AnyTool, definition
-from agentd.model.messages import Block, Message, Model, Request
+from agentd.model.messages import Block, Message, Model, Request, sendable
 
 FIRST_MAX_TOKENS = 32_000
 
@@ -42,7 +42,7 @@ class Conversation:
 
     @classmethod
     def start(cls, agent: Agent, *prompt: str) -> Conversation:
-        conversation = cls(_sendable(agent.system), [definition(tool) for tool in agent.tools])
+        conversation = cls(sendable(agent.system), [definition(tool) for tool in agent.tools])
         for text in prompt:
             conversation.tell(text)
         return conversation
@@ -51,14 +51,14 @@ class Conversation:
         return Request(self.system, self.tools, tuple(self.messages), self.max_tokens)
 
     def tell(self, text: str) -> None:
-        self._add_for_user({"type": "text", "text": _sendable(text)})
+        self._add_for_user({"type": "text", "text": sendable(text)})
 
     def hear(self, content: list[Block]) -> None:
         if content:
             self.messages.append({"role": "assistant", "content": content})
 
     def answer(self, result: Result) -> None:
-        block: Block = {"type": "tool_result", "tool_use_id": result.call.id, "content": _sendable(result.text)}
+        block: Block = {"type": "tool_result", "tool_use_id": result.call.id, "content": result.text}
         self._add_for_user({**block, "is_error": True} if result.is_error else block)
 
     def forget_thinking(self) -> bool:
@@ -74,8 +74,3 @@ class Conversation:
             self.messages[-1] = {"role": "user", "content": [*self.messages[-1]["content"], block]}
         else:
             self.messages.append({"role": "user", "content": [block]})
-
-
-def _sendable(text: str) -> str:
-    """A path that is not UTF-8 holds lone surrogates, which JSON cannot carry."""
-    return text.encode(errors="backslashreplace").decode()

@@ -28,7 +28,9 @@ def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply
             return reply if reply.calls else None
         case "max_tokens":
             # Thinking that was cut short has no signature, and cannot be sent back.
-            conversation.hear([block for block in reply.content if block.get("signature") != ""])
+            conversation.hear(
+                [block for block in reply.content if block["type"] != "thinking" or block.get("signature")]
+            )
             for call in reply.calls:
                 conversation.answer(Result(call, "Not run: the reply was cut off.", is_error=True))
             conversation.max_tokens *= 2
@@ -48,10 +50,9 @@ def after_tools(results: Sequence[Result], conversation: Conversation) -> Outcom
     last = results[-1]
     if last.ends_work or (any(each.ends_work for each in results) and not any(each.is_error for each in results)):
         return Outcome(kind="complete")
-    repeats = conversation.repeats.count(results)
+    repeats, tool = conversation.repeats.count(results)
     if repeats >= STOP_AT:
-        failed = next(each for each in results if each.is_error)
-        return Outcome(kind="stuck", text=f"the model kept repeating a {failed.call.name} call that failed")
+        return Outcome(kind="stuck", text=f"the model kept repeating a call to {tool} that failed")
     if repeats >= WARN_AT:
         return Prompt(
             text=f"You have now made this failing call, or nearly the same one, {repeats} times. "

@@ -19,6 +19,7 @@ _TOKEN_FIELDS = {
     "cache_read_input_tokens": "cache_read_tokens",
     "cache_creation_input_tokens": "cache_write_tokens",
 }
+_CHARS_PER_TOKEN = 4
 
 
 class Assembly:
@@ -28,6 +29,7 @@ class Assembly:
         self._tokens = Usage(requests=1)
         self._stop: Block = {}
         self._line = ""
+        self._chars = 0
 
     def add(self, event: Block) -> Iterator[Text | Usage]:
         match event["type"]:
@@ -39,6 +41,7 @@ class Assembly:
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
             case "content_block_delta":
+                yield self._estimate(event["delta"])
                 yield from self._extend(event["index"], event["delta"])
             case "content_block_stop" if self._line:
                 yield Text(type=self._blocks[event["index"]]["type"], text=self._line)
@@ -66,6 +69,11 @@ class Assembly:
         self._tokens = self._tokens.model_copy(update=counts)
         return self._tokens
 
+    def _estimate(self, delta: Block) -> Usage:
+        """The server counts output only at the end, which a stream that is cut or cancelled never reaches."""
+        self._chars += len(delta.get("text") or delta.get("thinking") or delta.get("partial_json") or "")
+        return self._count({"output_tokens": self._chars // _CHARS_PER_TOKEN})
+
     def _extend(self, index: int, delta: Block) -> Iterator[Text]:
         block = self._blocks[index]
         match delta["type"]:
@@ -80,6 +88,8 @@ class Assembly:
                 block["signature"] = delta["signature"]
             case "input_json_delta":
                 self._json.setdefault(index, []).append(delta["partial_json"])
+            case "compaction_delta":
+                block.update({name: value for name, value in delta.items() if name != "type"})
             case "citations_delta":
                 block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
 

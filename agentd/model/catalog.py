@@ -53,13 +53,12 @@ _HAIKU_LONG_PROMPT = 100_000
 
 def choose(name: str, listed: Sequence[ModelInfo]) -> ModelInfo:
     """The model that an id or an alias (a line such as `sonnet`) means. `listed` is the server's, newest first."""
-    return next((model for model in (*listed, *_FALLBACK) if name in (model.id, model.line)), ModelInfo(name))
+    return next((model for model in (*listed, *_FALLBACK) if name in (model.id, _line(model))), ModelInfo(name))
 
 
 def priced(model: ModelInfo, tokens: Usage) -> Usage:
     """One request's tokens with their cost. An unknown model costs what its line does, else what Sonnet does."""
-    line = model.line or next((line for line in _LINE_PRICES if line in model.id), "sonnet")
-    price = _OLDER_PRICES.get(model.id) or _LINE_PRICES.get(line, _LINE_PRICES["fable"])
+    price = _OLDER_PRICES.get(model.id) or _LINE_PRICES.get(_line(model) or "sonnet", _LINE_PRICES["fable"])
     prompt = tokens.input_tokens + tokens.cache_read_tokens + tokens.cache_write_tokens
     if price is _LINE_PRICES["haiku"] and prompt > _HAIKU_LONG_PROMPT:
         price = Price(*(5 * rate for rate in price))
@@ -68,3 +67,8 @@ def priced(model: ModelInfo, tokens: Usage) -> Usage:
     ) * price.input + tokens.cache_read_tokens * price.cache_read
     cost = (prompt_cost + tokens.output_tokens * price.output) / 1e6
     return tokens.model_copy(update={"cost_usd": cost, "saved_usd": (prompt * price.input - prompt_cost) / 1e6})
+
+
+def _line(model: ModelInfo) -> str | None:
+    """A gateway may list only ids."""
+    return model.line or next((line for line in _LINE_PRICES if line in model.id), None)

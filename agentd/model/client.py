@@ -19,25 +19,30 @@ from agentd.protocol import Text, Usage
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _LIST_SECONDS = 10
+_SHORTEST_KEY = 8  # Local servers take any dummy, and to hide an "x" would garble the message.
+_WEB_PAGE = "with a web page, not as the Messages API does"
 
 
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         if not (endpoint.key.isascii() and endpoint.key.isprintable()):
             raise ModelError("credentials", "the API key holds characters that no key has")
+        if not all(name.isascii() and f"{name}{value}".isprintable() for name, value in endpoint.headers):
+            raise ModelError("request", "ANTHROPIC_CUSTOM_HEADERS holds characters that no header has")
         try:
             verify = ssl.create_default_context(cafile=endpoint.certificates) if endpoint.certificates else True
             self.sdk = anthropic.AsyncAnthropic(
                 api_key=endpoint.key,
                 base_url=endpoint.url,
-                default_headers=dict(endpoint.headers),
                 max_retries=0,  # The SDK would obey any `retry-after`, and misses errors inside a stream.
                 open_telemetry=False,
-                http_client=anthropic.DefaultAsyncHttpxClient(proxy=endpoint.proxy, verify=verify),
+                http_client=anthropic.DefaultAsyncHttpxClient(proxy=endpoint.proxy, verify=verify, trust_env=False),
             )
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             raise ModelError("request", f"cannot set up a connection to {endpoint.host}: {error}") from error
+        # Headers given to the constructor are mixed with those in this process's environment, which is not the job's.
+        self.sdk._custom_headers = dict(endpoint.headers)
         self.sdk.messages  # noqa: B018  The first use imports it, which is better done now, off the event loop.
 
     async def models(self) -> list[ModelInfo]:
@@ -46,19 +51,21 @@ class Client:
             page = await self.sdk.models.list(limit=1000, timeout=_LIST_SECONDS)
             # Other servers leave out or null most fields.
             listed: list[dict[str, Any]] = [model.to_dict(mode="json", warnings=False) for model in page.data]
-            listed.sort(key=lambda model: (model.get("lifecycle") == "active", model.get("created_at") or ""))
-            return [_model_info(model) for model in reversed(listed) if model.get("lifecycle") != "retired"]
+            listed.sort(key=_preference, reverse=True)
+            return [_model_info(model) for model in listed if model.get("lifecycle") != "retired"]
 
     @contextmanager
     def translated_errors(self) -> Iterator[None]:
-        host = self._endpoint.host
+        host, key = self.endpoint.host, self.endpoint.key
         try:
             yield
         except anthropic.APIStatusError as error:
-            message = str(error.api_message or error.message).replace(self._endpoint.key, "[key]")[:300]
-            cause = _cause(error, message)
+            said = str(error.api_message or error.body or error.response.reason_phrase)
+            message = said.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else said
+            message = _WEB_PAGE if _is_web_page(error.response) else " ".join(message.split())[:300]
             status = f"{error.status_code} " if error.status_code != 200 else ""
-            raise ModelError(cause, f"{host} answered {status}{message}", _retry_after(error.response)) from error
+            wait = _retry_after(error.response)
+            raise ModelError(_cause(error, said), f"{host} answered {status}{message}", wait) from error
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
             detail = str(error.__cause__ or error) or type(error).__name__
             raise ModelError("connection", f"the connection to {host} failed: {detail}") from error
@@ -85,6 +92,8 @@ class SdkModel:
         assembly = Assembly()
         with self.client.translated_errors():
             async with await self.client.sdk.messages.create(stream=True, **parameters) as events:
+                if _is_web_page(events.response):
+                    raise ModelError("connection", f"{self.client.endpoint.host} answered {_WEB_PAGE}")
                 async for event in events:
                     for item in assembly.add(event.to_dict(warnings=False)):
                         yield item
@@ -103,6 +112,10 @@ def _marked(messages: Sequence[Message]) -> list[Message]:
         content[position] = {**content[position], **_CACHED}
         marked[number] = {"role": "user", "content": content}
     return marked
+
+
+def _preference(model: dict[str, Any]) -> tuple[bool, str]:
+    return model.get("lifecycle") == "active", model.get("created_at") or ""
 
 
 def _model_info(model: dict[str, Any]) -> ModelInfo:
@@ -129,6 +142,10 @@ def _cause(error: anthropic.APIStatusError, message: str) -> Cause:
     if status >= 500 or status == 408 or (status == 200 and kind != "invalid_request_error"):
         return "server"
     return "request"
+
+
+def _is_web_page(response: httpx2.Response) -> bool:
+    return "html" in response.headers.get("content-type", "")
 
 
 def _retry_after(response: httpx2.Response) -> float | None:

@@ -35,7 +35,11 @@ class Connections:
             if len(self._clients) >= _KEPT_CLIENTS:
                 del self._clients[next(iter(self._clients))]
             self._clients[endpoint] = asyncio.ensure_future(asyncio.to_thread(_connect, endpoint))
-        return await asyncio.shield(self._clients[endpoint])
+        try:
+            return await asyncio.shield(self._clients[endpoint])
+        except ModelError:
+            self._clients.pop(endpoint, None)  # The user may mend the cause, such as a missing certificate file.
+            raise
 
     async def model(self, endpoint: Endpoint, name: str) -> Model:
         client = await self.client(endpoint)

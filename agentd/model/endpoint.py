@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 DEFAULT_URL = "https://api.anthropic.com"
 NO_CREDENTIALS = "no credentials are set"
@@ -22,7 +21,7 @@ class Endpoint:
     @property
     def host(self) -> str:
         """The address without any password in it, for messages."""
-        return self.url.partition("://")[2].partition("/")[0].rpartition("@")[2] or self.url
+        return _host(self.url) or self.url
 
 
 def endpoint_from(env: Mapping[str, str], base_url: str | None) -> Endpoint | None:
@@ -48,6 +47,13 @@ def _proxy(url: str, env: Mapping[str, str]) -> str | None:
     proxy = variable(f"{url.partition(':')[0]}_proxy") or variable("all_proxy")
     if proxy is None:
         return None
-    host = f".{urlsplit(url).hostname}"
-    exempt = [name.strip().lstrip(".") for name in (variable("no_proxy") or "").split(",")]
-    return None if any(name == "*" or host.endswith(f".{name}") for name in exempt if name) else proxy
+    host = f".{_host(url)}".lower()
+    spellings = (host, host.rpartition(":")[0].replace("[", "").replace("]", ""))  # With its port, and without.
+    exempt = [name.strip().lstrip(".").lower() for name in (variable("no_proxy") or "").split(",")]
+    if any(name == "*" or each.endswith(f".{name}") for name in exempt if name for each in spellings):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _host(url: str) -> str:
+    return url.partition("://")[2].partition("/")[0].rpartition("@")[2]

@@ -62,3 +62,8 @@ class Model(Protocol):
     def stream(self, request: Request) -> AsyncGenerator[Text | Usage | Reply]:
         """One attempt: text as it comes, the tokens so far whenever they change, then the reply or ModelError."""
         ...
+
+
+def sendable(text: str) -> str:
+    """A path that is not UTF-8 holds lone surrogates, which JSON cannot carry."""
+    return text.encode(errors="backslashreplace").decode()

@@ -152,7 +152,7 @@ class ModelServer:
         message, end = compose(whole, request.body["model"], admitted.parts[-1], admitted.signature, usage)
         if admitted.dropped:
             message["input_transformations"] = admitted.dropped
-        if whole.stop == "pause_turn":
+        if whole.stop in ("pause_turn", "compaction"):
             self._paused.add(end.without_thinking)
         request.usage = message["usage"]
         self._closing.wait(whole.delay)

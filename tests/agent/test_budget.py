@@ -1,0 +1,104 @@
+"""Ceilings, and what the prompt cache saves."""
+
+from contextlib import closing
+
+import pytest
+
+from agentd.protocol import Usage
+from agentd.store.spending import Spending
+from tests.support.agent import Echo, budget, converse
+from tests.support.model import call, cut, reply, text
+
+pytestmark = pytest.mark.usefixtures("env")
+
+A_DOLLAR = {"output_tokens": 100_000}
+LONG = "A sentence that fills the prompt. " * 300
+
+
+@pytest.fixture
+def accounts(tmp_path):
+    """One user's spending, as the daemons of two repositories see it."""
+    one, two = (Spending(tmp_path, tmp_path / name, on_damage=pytest.fail) for name in ("one", "two"))
+    with closing(one), closing(two):
+        yield one, two
+
+
+def spend(model, purse, **fields):
+    """Go on at a dollar a turn until something stops it. Returns the outcome and how many requests went out."""
+    model.respond(lambda request: reply(call("Echo", text="more"), usage=A_DOLLAR))
+    before = len(model.requests)
+    return converse(model, Echo(), budget=purse, **fields).outcome, len(model.requests) - before
+
+
+def test_the_turn_ceiling_stops_the_next_request(model):
+    outcome, requests = spend(model, budget(), max_turns=3)
+    assert (outcome.kind, requests) == ("turns", 3)
+    assert "maxTurns" in outcome.hint
+
+
+def test_the_job_ceiling_covers_all_of_a_jobs_agents(model):
+    shared = budget(job_usd=3)
+    spend(model, shared, max_turns=2)
+
+    outcome, requests = spend(model, shared)
+
+    assert (outcome.kind, requests) == ("budget", 1)
+    assert "jobUsd" in outcome.hint
+    assert spend(model, shared)[1] == 0
+
+
+def test_a_retry_is_a_request_that_the_ceiling_stops_too(model):
+    model.script(cut(reply(text("Half of this."), usage={"input_tokens": 1_000_000})))
+
+    events = converse(model, budget=budget(job_usd=1))
+
+    assert (events.outcome.kind, len(model.requests)) == ("budget", 1)
+
+
+def test_the_day_ceiling_spans_the_users_repositories(model, accounts):
+    one, two = accounts
+    spend(model, budget(one, day_usd=4), max_turns=3)
+
+    outcome, requests = spend(model, budget(two, day_usd=4))
+
+    assert (outcome.kind, requests) == ("budget", 1)
+    assert "dayUsd" in outcome.hint
+    assert spend(model, budget(one, day_usd=4))[1] == 0
+
+
+def test_background_reviews_leave_half_of_the_day_for_the_push(model, accounts):
+    one, two = accounts
+
+    outcome, requests = spend(model, budget(one, day_usd=6, background=True))
+
+    assert (outcome.kind, requests) == ("budget", 3)
+    assert "half" in outcome.text
+    assert spend(model, budget(two, day_usd=6, background=True))[1] == 0
+    assert spend(model, budget(two, day_usd=6))[1] == 3
+
+
+def test_background_reviews_get_only_what_the_user_has_left(model, accounts):
+    spend(model, budget(accounts[0], day_usd=6), max_turns=5)
+    assert spend(model, budget(accounts[1], day_usd=6, background=True))[1] == 1
+
+
+def test_each_turn_reads_the_one_before_from_the_cache_and_the_saving_is_recorded(model, accounts):
+    many_calls = reply(*(call("Echo", text=str(number)) for number in range(30)))
+    model.script(call("Echo", text=LONG), many_calls, call("Echo", text="last"), text("Done."))
+
+    spent = [event.usage for event in converse(model, Echo(), prompt=[LONG], budget=budget(accounts[0])).of("usage")]
+
+    prompts = [usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens for usage in spent]
+    assert [usage.cache_read_tokens for usage in spent] == [0, *prompts[:-1]]
+    (total,) = accounts[0].by_model(1, everywhere=False).values()
+    assert total.model_dump() == pytest.approx(sum(spent, Usage()).model_dump())
+    assert total.saved_usd > 0
+    assert total.cost_usd + total.saved_usd == pytest.approx((sum(prompts) * 2 + total.output_tokens * 10) / 1e6)
+
+
+def test_agents_that_open_alike_share_that_part_of_the_cache(model):
+    model.respond(lambda request: text("Done."))
+
+    first, second = (converse(model, prompt=[LONG, claim]).of("usage")[0].usage for claim in ("One.", "Another."))
+
+    assert second.cache_read_tokens > 0.9 * first.cache_write_tokens > 0

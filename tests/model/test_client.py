@@ -1,0 +1,113 @@
+"""What reaches the server, and servers that are not what they should be."""
+
+import socket
+from contextlib import closing, contextmanager
+
+import pytest
+
+from agentd.model.client import Client
+from agentd.model.endpoint import Endpoint, endpoint_from
+from agentd.model.messages import ModelError
+from tests.support.agent import converse, skip_retry_waits
+from tests.support.model import ModelServer, error, text
+from tests.support.model.transport import Listener
+
+PAGE = b"<!DOCTYPE html>\n<html>\n<body>Sign in to the network</body>\n</html>"
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting(env, monkeypatch):
+    skip_retry_waits(monkeypatch)
+
+
+@contextmanager
+def answering(status, body, content_type):
+    def handle(connection, *_):
+        connection.send(status, body, {"content-type": content_type})
+
+    with closing(Listener(handle)) as listener:
+        yield Endpoint("http://{}:{}".format(*listener.address), "test-key")
+
+
+@pytest.mark.parametrize(("status", "kind"), [(200, "outage"), (502, "outage"), (404, "rejected")])
+def test_a_web_page_is_called_one_and_is_not_quoted(status, kind):
+    with answering(status, PAGE, "text/html") as endpoint:
+        outcome = converse(endpoint).outcome
+
+    assert outcome.kind == kind
+    assert endpoint.host in outcome.text and "web page" in outcome.text and "<" not in outcome.text
+
+
+@pytest.mark.parametrize(
+    "data", [b"not json", b"[]", b"{}", b'{"type": "content_block_delta", "index": 3, "delta": {}}', b"\xff\xfe"]
+)
+def test_a_stream_of_nonsense_is_an_outage(data):
+    with answering(200, b"event: message_start\ndata: " + data + b"\n\n", "text/event-stream") as endpoint:
+        assert converse(endpoint).outcome.kind == "outage"
+
+
+def test_a_server_that_is_not_listening_is_tried_twice_and_named_without_its_password():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        host = "{}:{}".format(*reserved.getsockname())
+        events = converse(Endpoint(f"http://me:hunter2@{host}", "test-key"))
+
+    assert (events.outcome.kind, len(events.of("retry"))) == ("outage", 1)
+    assert host in events.outcome.text and "hunter2" not in events.outcome.text
+
+
+def test_a_key_that_the_server_repeats_is_hidden(model):
+    model.script(error(401, message=f"{model.key} has expired"))
+    assert converse(model).outcome.text.endswith("[key] has expired")
+
+
+def test_a_dummy_key_of_one_letter_does_not_garble_errors():
+    with ModelServer(key="o", window=1) as server:
+        outcome = converse(server).outcome
+    assert outcome.kind == "overflow" and "prompt is too long" in outcome.text
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"key": "“hunter2”"}, {"headers": (("X-Pass", "hunter2\0"),)}, {"certificates": "absent.pem"}, {"proxy": "x://"}],
+)
+def test_an_endpoint_that_cannot_work_is_refused_without_showing_its_secrets(model, fields):
+    with pytest.raises(ModelError) as raised:
+        Client(Endpoint(**{"url": model.url, "key": model.key} | fields))
+    assert "hunter2" not in str(raised.value)
+
+
+def test_only_the_jobs_environment_counts_and_not_this_processs_own(model, monkeypatch):
+    model.script(text("Done."))
+    job = {"ANTHROPIC_AUTH_TOKEN": f"{model.key}\n", "ANTHROPIC_CUSTOM_HEADERS": "X-Job: a: b\nnonsense"}
+    with ModelServer() as decoy:
+        for name in ("ANTHROPIC_BASE_URL", "HTTP_PROXY", "ALL_PROXY"):
+            monkeypatch.setenv(name, decoy.url)
+        for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "SSL_CERT_FILE"):
+            monkeypatch.setenv(name, "daemons-own")
+        monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Own: daemons-own\nAuthorization: Bearer daemons-own")
+
+        assert converse(endpoint_from(job, model.url)).outcome.kind == "complete"
+
+    assert model.requests[0].headers["x-job"] == "a: b"
+    assert "daemons-own" not in str(model.requests[0].headers)
+
+
+def test_the_jobs_proxy_is_used(model):
+    with answering(403, {"error": {"message": "the proxy says no"}}, "application/json") as proxy:
+        endpoint = endpoint_from({"ANTHROPIC_API_KEY": model.key, "http_proxy": proxy.url}, model.url)
+        assert "the proxy says no" in converse(endpoint).outcome.text
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "exempt"),
+    [("", False), ("*", True), ("a, .example.com", True), ("ample.com", False), ("api.example.com:8443", True)],
+)
+def test_no_proxy_exempts_a_host_and_those_under_it(no_proxy, exempt):
+    env = {"ANTHROPIC_API_KEY": "k", "HTTPS_PROXY": "proxy.example.com:3128", "NO_PROXY": no_proxy}
+    proxy = endpoint_from(env, "https://api.example.com:8443").proxy
+    assert proxy == (None if exempt else "http://proxy.example.com:3128")
+
+
+def test_a_blank_key_is_no_key():
+    assert endpoint_from({"ANTHROPIC_API_KEY": " "}, None) is None
