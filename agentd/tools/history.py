@@ -8,12 +8,14 @@ from pydantic import Field
 
 from agentd.agent.tool import ToolError, ToolInput
 from agentd.git.pool import Worktree
+from agentd.secrets import mask
 from agentd.tools.read import MAX_LINE_CHARS, clipped, load
 from agentd.tools.workspace import ReadingTool, relative
 
 _SECONDS = 30
 _MAX_BLAMED_LINES = 200
 _MAX_MESSAGE_CHARS = 1500
+_MAX_SUMMARY_CHARS = 200
 
 
 class LogInput(ToolInput):
@@ -35,7 +37,7 @@ class Log(ReadingTool[LogInput]):
             flags.append(f"-S{arguments.search}")
         path = relative(worktree, arguments.path)
         output = worktree.git.run("log", *flags, worktree.commit, "--", *[path] * (path != "."), timeout=_SECONDS)
-        commits = [commit.strip() for commit in output.decode(errors="replace").split("\0") if commit]
+        commits = [mask(commit.strip()) for commit in output.decode(errors="replace").split("\0") if commit]
         return "\n\n".join(clipped(commit, _MAX_MESSAGE_CHARS) for commit in commits) or "No commits match."
 
 
@@ -57,14 +59,17 @@ class Blame(ReadingTool[BlameInput]):
         first = arguments.line
         if first > len(lines):
             raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
-        last = min(max(arguments.end_line or first, first), first + _MAX_BLAMED_LINES - 1, len(lines))
+        wanted = min(max(arguments.end_line or first, first), len(lines))
+        last = min(wanted, first + _MAX_BLAMED_LINES - 1)
         path = relative(worktree, arguments.file_path)
         output = worktree.git.run("blame", "--line-porcelain", f"-L{first},{last}", "--", path, timeout=_SECONDS)
         records = re.findall(r"(?ms)^([0-9a-f]{40,64}) \d+ (\d+).*?^summary (.*?)$", output.decode(errors="replace"))
         rows, previous = [], None
         for commit, number, summary in records:
             if commit != previous:
-                rows.append(f"{commit[:8]} {summary}")
+                rows.append(f"{commit[:8]} {clipped(mask(summary), _MAX_SUMMARY_CHARS)}")
             rows.append(f"{number:>5}\t{clipped(lines[int(number) - 1], MAX_LINE_CHARS)}")
             previous = commit
+        if last < wanted:
+            rows.append(f"[lines {last + 1}-{wanted} not shown]")
         return "\n".join(rows)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from pathspec import GitIgnoreSpec
@@ -19,6 +20,7 @@ MAX_ROWS = 200
 
 _MAX_LINE_CHARS = 300
 _SEARCH_SECONDS = 30
+_MAX_ALTERNATIVES = 100
 _PATH = Field(default=".", description="A folder or file to look in; the whole repository if left out.")
 
 
@@ -39,18 +41,18 @@ class Grep(ReadingTool[GrepInput]):
         return f"Search the contents of files. Returns path:line:text for up to {MAX_ROWS} matches."
 
     def look(self, worktree: Worktree, arguments: GrepInput) -> str:
-        wanted = _matcher(arguments.glob or "*")
-        paths = [path for path in self._grep(worktree, arguments, "-l", [_place(worktree, arguments.path)]) if path]
-        paths = [path for path in paths if wanted.match_file(path)]
+        place = _place(worktree, arguments.path)
+        paths = _matching(self._grep(worktree, arguments, "-l", place), arguments.glob or "*", place)
         if not paths:
             return "No matches."
         if arguments.output_mode == "files_with_matches":
             return limited(paths, MAX_ROWS, "Narrow the search.")
         rows: list[str] = []
-        for done, path in enumerate(paths):
-            if len(rows) >= MAX_ROWS:
-                return "\n".join([*rows, f"[{len(paths) - done:,} more files match. Narrow the search.]"])
+        for done, path in enumerate(paths, 1):
             rows += self._rows(worktree, arguments, path)
+            if len(rows) > MAX_ROWS:
+                more = f"{len(rows) - MAX_ROWS:,} more lines and {len(paths) - done:,} more files"
+                return "\n".join([*rows[:MAX_ROWS], f"[{more} not shown. Narrow the search.]"])
         return "\n".join(rows)
 
     def _rows(self, worktree: Worktree, arguments: GrepInput, path: str) -> list[str]:
@@ -59,18 +61,17 @@ class Grep(ReadingTool[GrepInput]):
             lines = load(worktree, path).lines
         except ToolError as error:
             return [f"{path}: matches. {error}"]
-        found = "\0".join(self._grep(worktree, arguments, "-hn", [path])).split("\n")
+        found = "\0".join(self._grep(worktree, arguments, "-hn", path)).split("\n")
         matches = {int(row.partition("\0")[0]) for row in found if row}
         around = range(-arguments.context, arguments.context + 1)
         shown = sorted({n + step for n in matches for step in around if 1 <= n + step <= len(lines)})
-        rows = [f"{path}{':' if n in matches else '-'}{n}:{clipped(lines[n - 1], _MAX_LINE_CHARS)}" for n in shown]
-        return limited(rows, MAX_ROWS, "Narrow the search.").split("\n")
+        return [f"{path}{':' if n in matches else '-'}{n}:{clipped(lines[n - 1], _MAX_LINE_CHARS)}" for n in shown]
 
-    def _grep(self, worktree: Worktree, arguments: GrepInput, mode: str, paths: list[str]) -> list[str]:
+    def _grep(self, worktree: Worktree, arguments: GrepInput, mode: str, path: str) -> list[str]:
         def grep(dialect: str) -> bytes:
             flags = ["-Iz", mode, dialect, "--untracked", "--no-exclude-standard", *["-i"] * arguments.ignore_case]
             return worktree.git.run(
-                "grep", *flags, "-e", arguments.pattern, "--", *paths, ok=(0, 1), timeout=_SEARCH_SECONDS
+                "grep", *flags, "-e", arguments.pattern, "--", path, ok=(0, 1), timeout=_SEARCH_SECONDS
             )
 
         try:
@@ -95,25 +96,37 @@ class Glob(ReadingTool[GlobInput]):
         return f"List up to {MAX_ROWS} files whose paths match a pattern."
 
     def look(self, worktree: Worktree, arguments: GlobInput) -> str:
-        folder, wanted = _place(worktree, arguments.path), _matcher(arguments.pattern)
+        folder = _place(worktree, arguments.path)
         listed = worktree.git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", folder)
-        paths = [path for path in listed.split("\0") if path and wanted.match_file(path.removeprefix(f"{folder}/"))]
+        paths = _matching(listed.split("\0"), arguments.pattern, folder)
         paths = sorted(path for path in paths if os.path.lexists(worktree.root / path))
         return limited(paths, MAX_ROWS, "Narrow the pattern.") or "No files match."
 
 
 def _place(worktree: Worktree, path: str) -> str:
-    if not confine(worktree, path).exists():
+    if not os.path.exists(confine(worktree, path)):
         raise ToolError(f"There is no file or folder {path}.")
     return relative(worktree, path)
 
 
-def _matcher(glob: str) -> GitIgnoreSpec:
-    patterns = [glob.removeprefix("./")]
-    while len(patterns) < 100 and (braces := re.search(r"\{([^{}]*)\}", patterns[0])):
+def _matching(paths: Iterable[str], glob: str, folder: str) -> list[str]:
+    """The glob may start at the root or at `folder`. With a leading `!` it picks the other paths."""
+    excludes = glob.startswith("!")
+    patterns = _alternatives(glob.removeprefix("!").removeprefix("./"))
+    try:
+        # In an ignore file, a leading # starts a comment.
+        matches = GitIgnoreSpec.from_lines(re.sub("^#", r"\\#", pattern) for pattern in patterns).match_file
+    except (ValueError, re.error) as error:
+        raise ToolError(f"{glob} is not a valid pattern.") from error
+    return [path for path in paths if path and (matches(path) or matches(path.removeprefix(f"{folder}/"))) != excludes]
+
+
+def _alternatives(glob: str) -> list[str]:
+    """Expand braces, which ignore files do not have."""
+    patterns = [glob]
+    while braces := re.search(r"\{([^{}]*)\}", patterns[0]):
         first = patterns.pop(0)
         patterns += [first[: braces.start()] + choice + first[braces.end() :] for choice in braces[1].split(",")]
-    try:
-        return GitIgnoreSpec.from_lines(patterns)
-    except ValueError as error:
-        raise ToolError(f"{glob} is not a valid pattern.") from error
+        if len(patterns) > _MAX_ALTERNATIVES:
+            raise ToolError(f"{glob} has more than {_MAX_ALTERNATIVES} alternatives.")
+    return patterns

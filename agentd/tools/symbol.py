@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from itertools import islice
 
 from pydantic import Field
 
-from agentd.agent.tool import Tool, ToolInput
+from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.code.codebase import Codebase
 from agentd.tools.read import clipped
 from agentd.tools.workspace import limited
@@ -40,11 +39,17 @@ class Symbol(Tool[SymbolInput]):
         return True
 
     async def run(self, arguments: SymbolInput) -> str:
-        return await asyncio.to_thread(self._look_up, arguments.name.rpartition(".")[2].rpartition("::")[2])
+        name = arguments.name.rpartition(".")[2].rpartition("::")[2]
+        if not name:
+            raise ToolError(f"{arguments.name} does not end in a name.")
+        return await asyncio.to_thread(self._look_up, name)
 
     def _look_up(self, name: str) -> str:
         rows = []
-        for count, (source, found) in enumerate(islice(self._codebase.definitions(name), _MAX_DEFINITIONS)):
+        for count, (source, found) in enumerate(self._codebase.definitions(name)):
+            if count == _MAX_DEFINITIONS:
+                rows.append("[More definitions not shown. Use Grep with a path.]")
+                break
             owner = f" in {found.parent}" if found.parent else ""
             rows.append(f"Defined at {source.path}:{found.start}-{found.end} ({found.kind}{owner})")
             if count < _BODIES:
