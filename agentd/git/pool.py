@@ -11,7 +11,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,8 +54,10 @@ class WorktreePool:
         try:
             yield ready
         finally:
-            # git may still be writing there: a thread cannot be cancelled.
-            ready.add_done_callback(lambda _: self._release(root, ready))
+            if ready.done():
+                self._release(root, ready)
+            else:  # git is still writing there, and a thread cannot be cancelled.
+                ready.add_done_callback(lambda _: self._release(root, ready))
 
     async def clear(self, folder: Path) -> int:
         """Remove the worktrees that nobody is using, and count them."""
@@ -72,7 +74,7 @@ class WorktreePool:
 
     def _remove(self, root: Path) -> asyncio.Future[None]:
         self._busy.add(root)
-        removal = asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, root, True)
+        removal = asyncio.get_running_loop().run_in_executor(None, _delete, root)
         removal.add_done_callback(lambda _: self._busy.discard(root))
         return removal
 
@@ -81,7 +83,7 @@ class WorktreePool:
             try:
                 self._check_out(worktree)
             except (GitError, OSError):
-                shutil.rmtree(worktree.root, ignore_errors=True)
+                _delete(worktree.root)
                 # A partial clone may lack blobs, and only the user's repository can fetch them.
                 self._repository.git.run("diff", "--shortstat", self._repository.empty_tree, worktree.commit)
                 self._check_out(worktree)
@@ -94,20 +96,21 @@ class WorktreePool:
 
     def _check_out(self, worktree: Worktree) -> None:
         git, own, shared = worktree.git, worktree.root / ".git", self._repository.common_dir
-        if not (own / "info/attributes").exists():
-            shutil.rmtree(worktree.root, ignore_errors=True)
+        if not (own / "index").exists():  # It is written last, and says which files are there.
+            _delete(worktree.root)
             worktree.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             worktree.root.mkdir()
             hash_name = "sha256" if len(worktree.commit) == 64 else "sha1"
             git.run("init", "--quiet", "--template=", f"--object-format={hash_name}")
             (own / "info").mkdir()
-            (own / "info/attributes").write_text(_RAW_BYTES)
+        (own / "info/attributes").write_text(_RAW_BYTES)
         (own / "objects/info/alternates").write_bytes(os.fsencode(shared / "objects") + b"\n")
         (own / "shallow").unlink(missing_ok=True)
         if (shared / "shallow").exists():
             shutil.copyfile(shared / "shallow", own / "shallow")
         git.run("read-tree", "--reset", "-u", worktree.commit)
         (own / "HEAD").write_text(worktree.commit + "\n")
+        git.run("clean", "-ffdxq")
 
 
 def remove_orphans(pools: Path) -> int:
@@ -118,5 +121,11 @@ def remove_orphans(pools: Path) -> int:
         if (objects := pointer.read_bytes().strip()) and not os.path.isdir(objects)
     ]
     for root in orphans:
-        shutil.rmtree(root, ignore_errors=True)
+        _delete(root)
     return len(orphans)
+
+
+def _delete(root: Path) -> None:
+    shutil.rmtree(root, ignore_errors=True)
+    with suppress(OSError):
+        root.unlink()  # A file or a symlink in its place.
