@@ -7,10 +7,10 @@ import re
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from agentd.code.index import IndexReader, searchable
+from agentd.code.index import IndexReader, is_plain_file, remove, searchable, words
 from agentd.code.languages import language_of
 from agentd.code.outline import Definition
 from agentd.code.source import Source
@@ -39,8 +39,9 @@ class Codebase:
         self._searched: dict[str, list[str]] = {}
         self._unindexed: dict[str, FileDiff] | None = None
         self._index: IndexReader | None = None
+        self._index_path = index_path
         if index_path:
-            with suppress(sqlite3.Error):
+            with self._trying_index():
                 self._index = IndexReader(index_path)
 
     @property
@@ -52,13 +53,14 @@ class Codebase:
         with self._lock:
             language, definitions = language_of(path), None
             if self._index and language:
-                with suppress(sqlite3.Error):
+                with self._trying_index():
                     definitions = self._index.outline(blob, language)
             return Source(path, data, definitions)
 
     def remember(self, source: Source) -> None:
         """Share a file of this tree that the caller has loaded already."""
-        self._sources[source.path] = source
+        with self._lock:
+            self._sources[source.path] = source
 
     def source(self, path: str) -> Source | None:
         """None for a file that is absent, binary or too large to search."""
@@ -79,18 +81,16 @@ class Codebase:
         """Files that may hold the name, up to about MAX_FILES_PER_NAME. Their sources have the last word."""
         with self._lock:
             unindexed = self._differences()
-            if self._index and unindexed is not None:
-                try:
+            if self._index and unindexed is not None and words(name):
+                with self._trying_index():
                     found = self._index.files(name, defining=defining, limit=MAX_FILES_PER_NAME)
-                except sqlite3.Error:
-                    self.close()
-                    return self.paths_naming(name)
-                found = {path: blob for path, blob in found.items() if path not in unindexed}
-                self._blobs.update(found)
-                wanted = name.encode()
-                fresh = [path for path in unindexed if (new := self.source(path)) and wanted in new.data]
-                return sorted([*found, *fresh])
-            self.expect([name])
+                    found = {path: blob for path, blob in found.items() if path not in unindexed}
+                    self._blobs.update(found)
+                    changed = (path for path, file in unindexed.items() if file.new and is_plain_file(file.new))
+                    fresh = [path for path in changed if (new := self.source(path)) and name.encode() in new.data]
+                    return sorted([*found, *fresh])
+            if name not in self._searched:
+                self._search([name])
             return self._searched[name][:MAX_FILES_PER_NAME]
 
     def definitions(self, name: str) -> Iterator[tuple[Source, Definition]]:
@@ -109,6 +109,17 @@ class Codebase:
             if self._index:
                 self._index.close()
             self._index = None
+
+    @contextmanager
+    def _trying_index(self) -> Iterator[None]:
+        """Go on without an index that fails. A damaged one is removed, as an update might never meet the damage."""
+        try:
+            yield
+        except (sqlite3.Error, ValueError) as error:
+            self.close()
+            if self._index_path and not isinstance(error, sqlite3.OperationalError):
+                with suppress(OSError):
+                    remove(self._index_path)
 
     def _read(self, path: str) -> Source | None:
         blob = self._blobs.get(path)

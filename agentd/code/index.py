@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
+from agentd.code.languages import language_of
 from agentd.code.outline import Definition
 from agentd.code.source import Source, is_binary
 from agentd.git.diff import SUBMODULE, SYMLINK, Entry, changed_entries
 from agentd.git.repository import Repository
+from agentd.secrets import mask
 
 FILE_NAME = "index-1.db"
 """The number changes with the schema and with what an outline holds."""
@@ -28,10 +31,17 @@ CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
     defines, names, content='', detail=column, columnsize=0, tokenize="ascii tokenchars '_'");
 """
 
+words = re.compile(r"\w+").findall
+"""SQLite alone would take any character outside ASCII, such as a curly quote, for a part of a word."""
+
+
+def is_plain_file(entry: Entry) -> bool:
+    return entry.mode not in (SUBMODULE, SYMLINK) and entry.path.isprintable()
+
 
 def searchable(repository: Repository, entry: Entry) -> bytes | None:
     """The content of a file that is worth searching."""
-    if entry.mode in (SUBMODULE, SYMLINK) or not entry.path.isprintable():
+    if not is_plain_file(entry):
         return None
     info = repository.info(entry.blob)
     if info is None or info.size > MAX_INDEXED_BYTES:
@@ -53,15 +63,12 @@ class IndexReader:
             raise
 
     def files(self, name: str, *, defining: bool, limit: int) -> dict[str, str]:
-        """Paths and blob ids of files that may hold a name: matching ignores case and punctuation."""
-        words = "".join(c if c.isalnum() or c == "_" or not c.isascii() else " " for c in name).split()
-        if not words:
-            return {}
+        """Paths and blob ids of files that may hold a name: only its `words` count, in any case."""
         column = "defines" if defining else "names"
         rows = self._db.execute(
             "SELECT path, id FROM words JOIN files ON files.blob = words.rowid"
-            " JOIN blobs ON blobs.number = words.rowid WHERE words MATCH ? LIMIT ?",
-            (" AND ".join(f'{column}:"{word}"' for word in words), limit),
+            " JOIN blobs ON blobs.number = words.rowid WHERE words MATCH ? ORDER BY path LIMIT ?",
+            (" AND ".join(f'{column}:"{word}"' for word in words(name)), limit),
         )
         return dict(rows)
 
@@ -109,17 +116,24 @@ def _indexed_tree(db: sqlite3.Connection) -> str | None:
 
 
 def _add(db: sqlite3.Connection, repository: Repository, entries: Iterable[Entry]) -> None:
-    for entry in entries:
-        data = searchable(repository, entry)
-        if data is None:
-            continue
-        source = Source(entry.path, data)
-        key = (entry.blob, source.language or "")
+    for entry in filter(is_plain_file, entries):
+        key = (entry.blob, language_of(entry.path) or "")
         if row := db.execute("SELECT number FROM blobs WHERE id = ? AND language = ?", key).fetchone():
             number = row[0]
+        elif (data := searchable(repository, entry)) is not None:
+            number = _add_blob(db, key, Source(entry.path, data))
         else:
-            outline = json.dumps(source.definitions, separators=(",", ":"))
-            number = db.execute("INSERT INTO blobs VALUES (NULL, ?, ?, ?)", (*key, outline)).lastrowid
-            defines = " ".join(definition.name for definition in source.definitions)
-            db.execute("INSERT INTO words (rowid, defines, names) VALUES (?, ?, ?)", (number, defines, source.text))
+            continue
         db.execute("INSERT INTO files VALUES (?, ?)", (entry.path, number))
+
+
+def _add_blob(db: sqlite3.Connection, key: tuple[str, str], source: Source) -> int | None:
+    definitions = source.definitions
+    if any(source.secrets()):  # Names come from the raw text, and an object's key can be a token.
+        definitions = tuple(each._replace(name=mask(each.name), parent=mask(each.parent)) for each in definitions)
+    outline = json.dumps(definitions, separators=(",", ":"))
+    number = db.execute("INSERT INTO blobs VALUES (NULL, ?, ?, ?)", (*key, outline)).lastrowid
+    texts = (" ".join(each.name for each in definitions), source.text)
+    defines, names = (" ".join(set(words(text))) for text in texts)
+    db.execute("INSERT INTO words (rowid, defines, names) VALUES (?, ?, ?)", (number, defines, names))
+    return number
