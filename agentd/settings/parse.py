@@ -23,6 +23,7 @@ Values = dict[str, Any]
 """Settings as they are written in a file: camel-case keys, and only those that it sets."""
 
 _COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
+_SUBJECT = re.compile("^(Input|String|Value error,) ")
 
 
 def read_file(path: Path) -> Values:
@@ -42,7 +43,7 @@ def parse(data: bytes, name: str) -> Values:
         raise UsageError(f"{name} is over {MAX_SETTINGS_BYTES >> 10} KiB", "Is it really a settings file?")
     try:
         text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
-        values = json5.loads(text, object_pairs_hook=_unique) if _COMMENT.sub("", text).strip() else {}
+        values = _loads(text) if _COMMENT.sub("", text).strip() else {}
     except UnicodeError as error:
         raise UsageError(f"{name} is not UTF-8 text", "Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
@@ -62,6 +63,14 @@ def validate(values: Values, name: str) -> Settings:
         raise UsageError(f"{name}: {problems}", "Correct it; `agentd schema` lists every setting.") from error
 
 
+def _loads(text: str) -> object:
+    try:
+        return json.loads(text, object_pairs_hook=_unique)  # Far faster, where it will do.
+    except json.JSONDecodeError:
+        # json5 leaves an escaped surrogate pair as two characters, and the round trip joins them.
+        return json.loads(json.dumps(json5.loads(text, object_pairs_hook=_unique)))
+
+
 def _unique(pairs: Iterable[tuple[str, Any]]) -> Values:
     values: Values = {}
     for key, value in pairs:
@@ -73,12 +82,16 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> Values:
 
 def _problem(error: ErrorDetails) -> str:
     key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden" and "." in str(error["loc"][-1]):
+        section, _, name = _nearest(key).rpartition(".")
+        written = f'"{section}": {{"{name}": ...}}' if section else f'"{name}": ...'
+        return f'unknown key "{key}" (a key has no dots: write {written})'
     if error["type"] == "extra_forbidden":
         return f'unknown key "{key}" (the nearest valid one is "{_nearest(key)}")'
     if error["type"] == "missing":
         return f'"{key}" is missing'
-    wanted = "should be an object" if error["type"] == "model_type" else error["msg"].removeprefix("Input ")
-    return f'"{key}" {wanted.removeprefix("Value error, ")}, not {json.dumps(error["input"])[:60]}'
+    wanted = "should be an object" if error["type"] == "model_type" else _SUBJECT.sub("", error["msg"])
+    return f'"{key}" {wanted}, not {json.dumps(error["input"])[:60]}'
 
 
 def _nearest(key: str) -> str:

@@ -2,18 +2,45 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 from pydantic.alias_generators import to_camel
 
 from agentd.protocol import Depth, Severity
 
 
 def _pattern(pattern: str) -> str:
-    GitIgnoreSpec.from_lines([pattern])
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except ValueError as error:
+        raise ValueError("should be a gitignore pattern") from error
     return pattern
+
+
+def _address(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url := url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("should be an address such as http://localhost:8080")
+
+
+def _model_name(name: str) -> str:
+    name = name.strip()
+    return name.lower() if name.lower() in ("opus", "sonnet", "haiku") else name
+
+
+def _whole(number: object) -> object:
+    """JSON has one kind of number, and its schemas take 40.0 for an integer."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+ModelName = Annotated[str, Field(min_length=1), AfterValidator(_model_name)]
 
 
 class Section(BaseModel):
@@ -49,7 +76,7 @@ class BudgetSettings(Section):
     """The most that one job may spend."""
     day_usd: float = Field(default=10, ge=0)
     """The most that all your repositories may spend in a day. Background reviews get half."""
-    max_turns: int = Field(default=100, ge=1)
+    max_turns: Count = 100
     """The most replies that one agent may ask for."""
 
 
@@ -68,14 +95,14 @@ class PermissionSettings(Section):
 
 class Settings(Section):
     schema_url: str | None = Field(default=None, alias="$schema")
-    model: str = Field(default="sonnet", min_length=1)
+    model: ModelName = "sonnet"
     """A model id, or one of the aliases opus, sonnet and haiku."""
-    small_model: str = Field(default="haiku", min_length=1)
-    base_url: str | None = Field(default=None, pattern="^https?://")
+    small_model: ModelName = "haiku"
+    base_url: Annotated[str, AfterValidator(_address)] | None = None
     """A server that speaks the Messages API. It wins over ANTHROPIC_BASE_URL."""
-    context_window: int | None = Field(default=None, ge=2048)
+    context_window: Annotated[int, Field(ge=2048), BeforeValidator(_whole)] | None = None
     """The model's window in tokens, for a server that does not report it."""
-    parallel_tools: int = Field(default=10, ge=1)
+    parallel_tools: Count = 10
     """How many read-only tool calls may run together."""
     idle_minutes: float = Field(default=30, gt=0)
     """How long the daemon stays with nothing to do."""
@@ -86,4 +113,5 @@ class Settings(Section):
     checks: list[str] = []
     """The project's own commands that a proposal must pass."""
     permissions: PermissionSettings = PermissionSettings()
-    hooks: dict[str, JsonValue] = {}
+    hooks: dict[Annotated[str, Field(pattern=r"^\w+$")], list[dict[str, JsonValue]]] = {}
+    """For each event, its groups of hooks."""

@@ -37,8 +37,10 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
         return bool(value > current)
     if key == "permissions.defaultMode":
         return _MODES.index(value) > _MODES.index(current)
-    if key in ("baseUrl", "permissions.classifier"):
-        return bool(value and value != current)
+    if key == "baseUrl":  # null redirects too: away from the user's own server.
+        return bool(value != current)
+    if key == "permissions.classifier":
+        return bool(value and not current)
     return section in ("checks", "hooks") or key == "permissions.allow"
 
 
