@@ -48,6 +48,8 @@ class Client:
         """Ask without waiting for the answer."""
         self._calls += 1
         request = wire.encode({"jsonrpc": "2.0", "id": self._calls, "method": method, "params": params})
+        if len(request) > wire.MAX_REQUEST_BYTES:
+            raise AgentdError(f"the request is over {wire.MAX_REQUEST_BYTES >> 20} MiB", "Send it in smaller parts.")
         try:
             self._socket.sendall(request)
         except OSError as error:
@@ -66,8 +68,11 @@ class Client:
         return result
 
     def wait_until_closed(self) -> None:
-        while self._socket.recv(1 << 16):
-            pass
+        try:
+            while self._socket.recv(1 << 16):
+                pass
+        except ConnectionResetError:
+            return
 
     def close(self) -> None:
         self._socket.close()
@@ -108,6 +113,9 @@ def find(location: Location, *, color: bool = False) -> Client | None:
     except (OSError, ValueError, DaemonLost):
         connection.close()
         return None
+    except AgentdError:
+        connection.close()
+        raise
     if not client.daemon["serving"]:  # It is making way for this newer client, or serves a copy of the repository.
         connection.close()
         return None
@@ -120,7 +128,7 @@ def connect(location: Location, *, color: bool = False) -> Client:
     deadline = time.monotonic() + START_SECONDS
     while (client := find(location, color=color)) is None:
         if time.monotonic() > deadline:
-            raise AgentdError("the daemon does not answer", _see_log(location))
+            raise _hung(location)
         if not _start(location):
             time.sleep(0.02)
     return client
@@ -151,7 +159,7 @@ def _start(location: Location) -> bool:
     folder = state_dir(location.common_dir)
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
-        with open(os.path.join(folder, "daemon.lock"), "ab") as lock, open(_log_path(location), "ab") as log:
+        with open(_lock_path(location), "ab") as lock, open(_log_path(location), "ab") as log:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The daemon inherits the lock and holds it for life. It closes the pipe once it listens.
             launcher = subprocess.Popen(
@@ -173,6 +181,19 @@ def _start(location: Location) -> bool:
         message, _, hint = said.partition("\n")
         raise AgentdError(message or "the daemon could not start", hint or _see_log(location))
     return True
+
+
+def _hung(location: Location) -> AgentdError:
+    try:
+        with open(_lock_path(location)) as lock:
+            hint = f"End it with `kill -9 {int(lock.read())}`, and try again."
+    except (OSError, ValueError):
+        hint = _see_log(location)
+    return AgentdError("the daemon does not answer", hint)
+
+
+def _lock_path(location: Location) -> str:
+    return os.path.join(state_dir(location.common_dir), "daemon.lock")
 
 
 def _log_path(location: Location) -> str:

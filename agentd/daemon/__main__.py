@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 _MAX_LOG_BYTES = 1 << 20
@@ -14,6 +15,9 @@ def main(common_dir: Path, lock: int) -> None:
     if os.fork():
         os._exit(0)
     os.set_inheritable(lock, False)
+    with suppress(OSError):  # For a client that finds this process hung.
+        os.ftruncate(lock, 0)
+        os.write(lock, b"%d" % os.getpid())
     if os.fstat(2).st_size > _MAX_LOG_BYTES:
         os.ftruncate(2, 0)
     launcher = os.dup(1)

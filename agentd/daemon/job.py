@@ -68,6 +68,7 @@ class Job:
             self._waiters -= 1
             if not self._waiters:
                 self._wanted.clear()
+                self._queue.reconsider()
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -103,19 +104,19 @@ class Job:
             self._update()
         self._seq += 1
         logged = Logged(job=self.id, seq=self._seq, time=time.time(), agent=agent, parent=parent, event=event)
-        with _despite_a_full_disk():
+        with despite_a_full_disk():
             self._transcripts.append(logged)
         for listener in self.listeners:
             listener(logged)
 
     def _update(self, **changes: object) -> None:
         self.record = self.record.model_copy(update={**changes, "usage": self.budget.usage})
-        with _despite_a_full_disk():
+        with despite_a_full_disk():
             self._store.save_job(self.record)
 
 
 @contextmanager
-def _despite_a_full_disk() -> Iterator[None]:
+def despite_a_full_disk() -> Iterator[None]:
     """A job must be able to end, and to tell its waiters, even when nothing can be written."""
     try:
         yield

@@ -8,10 +8,11 @@ import time
 from collections.abc import Awaitable, Callable
 
 from agentd.agent.budget import Account
-from agentd.daemon.job import Job
+from agentd.daemon.job import Job, despite_a_full_disk
 from agentd.daemon.queue import Queue
 from agentd.errors import AgentdError
-from agentd.protocol import JobRecord, JobState, Outcome
+from agentd.protocol import JobChanged, JobRecord, JobState, Logged, Outcome
+from agentd.secrets import mask
 from agentd.settings.schema import BudgetSettings
 from agentd.store.store import Store
 from agentd.store.transcripts import Transcripts
@@ -30,17 +31,15 @@ class Scheduler:
         self._endings: dict[str, tuple[JobState, str]] = {}
         self.jobs: dict[str, Job] = {}
         """Those that have not ended."""
-        # They cannot be resumed from here, as their credentials were never stored. What they finished is.
         for record in store.jobs(unfinished=True):
-            ending = {"state": "interrupted", "reason": "the daemon died", "ended": time.time()}
-            store.save_job(record.model_copy(update=ending))
+            with despite_a_full_disk():
+                self._mark_interrupted(record)
 
     def start(
         self, kind: str, title: str, work: Work, limits: BudgetSettings, account: Account, *, background: bool
     ) -> Job:
-        record = JobRecord(
-            id=os.urandom(4).hex(), kind=kind, title=title, state="running", background=background, created=time.time()
-        )
+        id, now = os.urandom(4).hex(), time.time()
+        record = JobRecord(id=id, kind=kind, title=mask(title), state="running", background=background, created=now)
         job = self.jobs[record.id] = Job(record, limits, account, self._queue, self._store, self._transcripts)
         job.enter("running")
         task = self._tasks[job.id] = asyncio.ensure_future(work(job))
@@ -62,6 +61,15 @@ class Scheduler:
         for job in jobs:
             await job.ended.wait()
         return jobs
+
+    def _mark_interrupted(self, record: JobRecord) -> None:
+        """It cannot be resumed from here, as its credentials were never stored. What it finished is kept."""
+        seq, last_alive = max(((e.seq, e.time) for e in self._transcripts.read(record.id)), default=(0, record.created))
+        ending = JobChanged(state="interrupted", reason="the daemon died")
+        changes = {"state": ending.state, "reason": ending.reason, "ended": last_alive}
+        self._store.save_job(record.model_copy(update=changes))
+        self._transcripts.end_torn_line(record.id)
+        self._transcripts.append(Logged(job=record.id, seq=seq + 1, time=last_alive, event=ending))
 
     def _end(self, job: Job) -> None:
         task, ending = self._tasks.pop(job.id), self._endings.pop(job.id, None)

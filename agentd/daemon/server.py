@@ -12,7 +12,7 @@ from agentd import __version__
 from agentd.daemon.address import Address
 from agentd.daemon.connection import Connection
 from agentd.daemon.state import Daemon
-from agentd.errors import AgentdError, UsageError
+from agentd.errors import AgentdError
 from agentd.protocol import Hello
 from agentd.wire import MAX_REQUEST_BYTES, PROTOCOL
 
@@ -84,7 +84,7 @@ class Server:
         if is_newer:
             hint = "Try again when they have ended, or stop it with the older agentd's `daemon stop`."
             raise AgentdError(f"an older daemon ({__version__}) is still finishing its jobs", hint)
-        raise UsageError(f"this agentd ({hello.version}) is too old for the daemon ({__version__})", "Upgrade it.")
+        raise AgentdError(f"this agentd ({hello.version}) is too old for the daemon ({__version__})", "Upgrade it.")
 
 
 def _numbers(version: str) -> list[int]:

@@ -73,8 +73,7 @@ class Daemon:
 
     def spending(self, state_folder: Path) -> Spending:
         if state_folder not in self._spending:
-            self._spending[state_folder] = Spending(state_folder, self.repository.common_dir)
-            self._note_damage(self._spending[state_folder].damaged_copy)
+            self._spending[state_folder] = Spending(state_folder, self.repository.common_dir, self._note_damage)
         return self._spending[state_folder]
 
     def warn(self, text: str) -> None:
@@ -96,10 +95,10 @@ class Daemon:
         """Any failure as the user should meet it."""
         if isinstance(error, AgentdError):
             return error
-        _log.error("unexpected failure", exc_info=error)
         if is_damage(error):
             self.stopping.set()
             return AgentdError("agentd's database is damaged", "Run the command again: the next daemon recovers it.")
+        _log.error("unexpected failure", exc_info=error)
         if isinstance(error, OSError | sqlite3.OperationalError):
             return AgentdError(str(error), "Check that the disk has room and that agentd's folders are writable.")
         return AgentdError(f"internal error: {error!r}", f"Please report it, with {self.folder / 'daemon.log'}.")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 from agentd.protocol import Data, Finding
@@ -48,5 +50,8 @@ def dump(record: Data) -> str:
     return json.dumps(record.model_dump())
 
 
-def load(kind: type[DataT], text: str) -> DataT:
-    return kind.model_validate(json.loads(text))
+def load(kind: type[DataT], texts: Iterable[str]) -> Iterator[DataT]:
+    """The records that can be read: a crash may have torn one, or the disk damaged it."""
+    for text in texts:
+        with suppress(ValueError, TypeError):
+            yield kind.model_validate(json.loads(text))

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import datetime
 import os
+import sqlite3
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 from agentd.protocol import Usage
@@ -33,14 +36,24 @@ _MIGRATIONS = (
 class Spending:
     """Days are the user's local ones."""
 
-    def __init__(self, state_folder: Path, common_dir: Path) -> None:
+    def __init__(self, state_folder: Path, common_dir: Path, on_damage: Callable[[Path], None]) -> None:
         self._repository = os.fsencode(common_dir)
-        self._db, self.damaged_copy = open_database(state_folder / "spending.db", _MIGRATIONS)
-        with self._db:
-            self._db.execute("DELETE FROM spending WHERE day < ?", (_day(_KEPT_DAYS),))
+        self._path = state_folder / "spending.db"
+        self._on_damage = on_damage
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        """Opened at its first use, so that what spends nothing works in a home that cannot be written to."""
+        db, damaged_copy = open_database(self._path, _MIGRATIONS)
+        if damaged_copy:
+            self._on_damage(damaged_copy)
+        with db:
+            db.execute("DELETE FROM spending WHERE day < ?", (_day(_KEPT_DAYS),))
+        return db
 
     def close(self) -> None:
-        self._db.close()
+        if db := vars(self).pop("_db", None):
+            db.close()
 
     def record(self, model: str, usage: Usage, *, background: bool) -> None:
         added = ", ".join(f"{name} = {name} + excluded.{name}" for name in _AMOUNTS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from agentd.errors import UsageError
 from agentd.protocol import Data, JobRecord
-from agentd.store.database import open_database
+from agentd.store.database import open_database, prune_damaged
 from agentd.store.records import DataT, Tracked, dump, load
 
 _MIGRATIONS = (
@@ -29,8 +30,7 @@ class Store:
         self.folder = folder
         self._journal = folder / "dismissals.jsonl"
         self._db, self.damaged_copy = open_database(folder / "agentd.db", _MIGRATIONS)
-        if self.damaged_copy or not self._db.execute("SELECT 1 FROM findings").fetchone():
-            self._replay_journal()
+        self._replay_journal()
 
     def close(self) -> None:
         self._db.close()
@@ -39,10 +39,10 @@ class Store:
         with self._db:
             self._db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?)", (job.id, job.created, job.ended, dump(job)))
 
-    def jobs(self, *, unfinished: bool = False, limit: int = -1) -> list[JobRecord]:
+    def jobs(self, *, unfinished: bool = False, limit: int = sys.maxsize) -> list[JobRecord]:
         """Newest first."""
         query = "SELECT record FROM jobs WHERE NOT ? OR ended IS NULL ORDER BY created DESC LIMIT ?"
-        return [load(JobRecord, record) for (record,) in self._db.execute(query, (unfinished, limit))]
+        return self._select(JobRecord, query, unfinished, min(limit, sys.maxsize))
 
     def job(self, prefix: str) -> JobRecord:
         return self._by_prefix(JobRecord, "jobs", prefix)
@@ -76,10 +76,8 @@ class Store:
         return next(iter(self._findings("id = ?", finding_id)), None)
 
     def result(self, kind: type[DataT], key: str) -> DataT | None:
-        row = self._db.execute("SELECT record FROM results WHERE kind = ? AND key = ?", (kind.__name__, key)).fetchone()
-        with suppress(ValueError):
-            return load(kind, row[0]) if row else None
-        return None
+        query = "SELECT record FROM results WHERE kind = ? AND key = ?"
+        return next(iter(self._select(kind, query, kind.__name__, key)), None)
 
     def save_results(self, results: Mapping[str, Data]) -> None:
         rows = [(type(result).__name__, key, time.time(), dump(result)) for key, result in results.items()]
@@ -94,27 +92,35 @@ class Store:
         """Remove what is older, but for open findings and dismissals, and count it."""
         conditions = {"jobs": "ended < ?", "results": "created < ?", "findings": "state = 'fixed' AND updated < ?"}
         with self._db:
-            return {
+            removed = {
                 table: self._db.execute(f"DELETE FROM {table} WHERE {condition}", (before,)).rowcount
                 for table, condition in conditions.items()
             }
+        return removed | {"backups": prune_damaged(self.folder, before)}
+
+    def _select(self, kind: type[DataT], query: str, *values: object) -> list[DataT]:
+        return list(load(kind, (record for (record,) in self._db.execute(query, values))))
 
     def _findings(self, condition: str, *values: object) -> list[Tracked]:
-        rows = self._db.execute(f"SELECT record FROM findings WHERE {condition} ORDER BY id", values)
-        return [load(Tracked, record) for (record,) in rows]
+        return self._select(Tracked, f"SELECT record FROM findings WHERE {condition} ORDER BY id", *values)
 
     def _by_prefix(self, kind: type[DataT], table: str, prefix: str) -> DataT:
         query = f"SELECT id, record FROM {table} WHERE substr(id, 1, length(?1)) = ?1 ORDER BY id LIMIT 6"
         rows = self._db.execute(query, (prefix.lower(),)).fetchall() if prefix.isascii() and prefix else []
-        if not rows:
+        found = list(load(kind, (record for _, record in rows)))
+        if not found:
             raise UsageError(f"no {table[:-1]} has the id {prefix!r}", f"`agentd {table}` lists them.")
         if len(rows) > 1:
             ids = ", ".join(row[0] for row in rows)
             raise UsageError(f"{prefix!r} fits several {table}: {ids}", "Give more of the id.")
-        return load(kind, rows[0][1])
+        return found[0]
 
     def _replay_journal(self) -> None:
-        with suppress(FileNotFoundError):
-            for line in self._journal.read_text(errors="replace").split("\n"):
-                with suppress(ValueError):
-                    self.save_findings([load(Tracked, line)])
+        """Bring back each decision that the database lacks, through damage, deletion or a loss of power."""
+        with suppress(FileNotFoundError), self._journal.open(errors="replace") as journal:
+            latest = {each.finding.id: each for each in load(Tracked, journal)}
+            self.save_findings(each for id, each in latest.items() if _dismissed(each) != _dismissed(self.known(id)))
+
+
+def _dismissed(tracked: Tracked | None) -> bool:
+    return tracked is not None and tracked.finding.state == "dismissed"

@@ -19,11 +19,15 @@ class Transcripts:
         with self._path(logged.job).open("a") as file:
             file.write(dump(logged) + "\n")
 
+    def end_torn_line(self, job: str) -> None:
+        """After a crash, so that the next event is not lost with the one that was being written."""
+        with suppress(FileNotFoundError), self._path(job).open("rb+") as file:
+            if not file.read().endswith(b"\n"):
+                file.write(b"\n")
+
     def read(self, job: str) -> Iterator[Logged]:
         with suppress(FileNotFoundError), self._path(job).open(errors="replace") as file:
-            for line in file:
-                with suppress(ValueError):  # A crash may have torn the last line.
-                    yield load(Logged, line)
+            yield from load(Logged, file)
 
     def prune(self, keep: set[str]) -> int:
         stale = [path for path in self._folder.glob("*.jsonl") if path.stem not in keep]

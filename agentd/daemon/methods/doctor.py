@@ -10,7 +10,7 @@ from agentd.agent import loop
 from agentd.agent.budget import Budget
 from agentd.agent.state import Agent, Conversation
 from agentd.daemon.session import Session
-from agentd.errors import EXIT_OK, EXIT_USAGE, AgentdError
+from agentd.errors import EXIT_USAGE, AgentdError
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
 from agentd.model.messages import ModelError
 from agentd.protocol import Answer, Diagnosis, Nothing
@@ -22,21 +22,22 @@ _MODEL_SECONDS = 30
 
 async def doctor(session: Session, _: Nothing) -> Answer:
     found = [await _git(session), await _worktrees(session)]
-    settings, exit_code = Settings(), EXIT_OK
     try:
         merged = session.merged()
-        settings = merged.settings
-        files = ", ".join(layer.name for layer in session.layers() if layer.values)
-        found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
-        if keys := ", ".join(dict.fromkeys(claim.key for claim in merged.untrusted)):
-            found.append(
-                Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`.")
-            )
     except AgentdError as error:
-        found.append(Diagnosis(check="settings", status="fail", detail=error.message, fix=error.hint))
-        exit_code = EXIT_USAGE
-    found += [each async for each in _model(session, settings)]
-    return Answer(value=[each.model_dump() for each in found], exit_code=exit_code)
+        # The model is not tried: without the settings, the key might go to a server that it is not meant for.
+        found.append(_failed("settings", error))
+        return Answer(value=[each.model_dump() for each in found], exit_code=EXIT_USAGE)
+    files = ", ".join(layer.name for layer in session.layers() if layer.values)
+    found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
+    if keys := ", ".join(dict.fromkeys(claim.key for claim in merged.untrusted)):
+        found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
+    found += [each async for each in _model(session, merged.settings)]
+    return Answer(value=[each.model_dump() for each in found])
+
+
+def _failed(check: str, error: AgentdError) -> Diagnosis:
+    return Diagnosis(check=check, status="fail", detail=error.message, fix=error.hint)
 
 
 async def _git(session: Session) -> Diagnosis:
@@ -54,13 +55,17 @@ async def _worktrees(session: Session) -> Diagnosis:
         async with session.daemon.pool.lease(folder, commit) as worktree:
             await asyncio.shield(worktree)
     except AgentdError as error:
-        return Diagnosis(check="worktrees", status="fail", detail=error.message, fix=error.hint)
+        return _failed("worktrees", error)
     return Diagnosis(check="worktrees", status="ok", detail=str(folder))
 
 
 async def _model(session: Session, settings: Settings) -> AsyncIterator[Diagnosis]:
     """Sends one tiny request, as only that shows that the key, the address and the model's name all work."""
     endpoint = endpoint_from(session.env, settings.base_url)
+    if endpoint is None and settings.review.depth not in ("auto", "checks"):
+        detail = f"{NO_CREDENTIALS}, and review.depth is {settings.review.depth}, which needs a model"
+        yield Diagnosis(check="credentials", status="fail", detail=detail, fix=CREDENTIALS_HINT)
+        return
     if endpoint is None:
         detail = f"{NO_CREDENTIALS}, so only the built-in checks run"
         yield Diagnosis(check="credentials", status="warn", detail=detail, fix=CREDENTIALS_HINT)
@@ -75,9 +80,16 @@ async def _model(session: Session, settings: Settings) -> AsyncIterator[Diagnosi
             conversation = Conversation.start(agent, "Say OK.")
             conversation.max_tokens = 16
             outcome = await loop.finish(agent, conversation, lambda _: None)
-    except (ModelError, TimeoutError) as error:
-        detail = str(error) or f"{endpoint.host} gave no answer in {_MODEL_SECONDS} seconds"
+    except TimeoutError:
+        detail = f"{endpoint.host} gave no answer in {_MODEL_SECONDS} seconds"
         yield Diagnosis(check="model", status="fail", detail=detail, fix=unreachable)
+        return
+    except ModelError as error:
+        fix = CREDENTIALS_HINT if error.cause == "credentials" else unreachable
+        yield Diagnosis(check="model", status="fail", detail=str(error), fix=fix)
+        return
+    except AgentdError as error:
+        yield _failed("spending", error)
         return
     if conversation.turns:
         yield Diagnosis(check="model", status="ok", detail=f"{model.info.id} answers at {endpoint.host}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 
 from agentd.daemon.render import events
@@ -11,7 +12,7 @@ from agentd.protocol import Answer, CancelRequest, JobsRequest, Logged, LogReque
 
 
 async def jobs(session: Session, request: JobsRequest) -> Answer:
-    listed = session.daemon.store.jobs(limit=request.limit or -1)
+    listed = session.daemon.store.jobs(limit=request.limit or sys.maxsize)
     rows = [
         (
             job.id,

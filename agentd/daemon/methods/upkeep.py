@@ -46,8 +46,8 @@ async def gc(session: Session, _: Nothing) -> Answer:
     refs = await asyncio.to_thread(daemon.repository.git.text, "for-each-ref", "--format=%(refname)", "refs/heads")
     branches = {*refs.split("\n"), session.checkout.branch()}
     homeless = [f for f in daemon.store.findings() if f.branch.startswith("refs/heads/") and f.branch not in branches]
-    daemon.store.save_findings(each.with_finding(state="fixed") for each in homeless)
     removed = daemon.prune(session.merged().settings)
+    daemon.store.save_findings(each.with_finding(state="fixed") for each in homeless)
     removed["findings"] += len(homeless)
     removed["worktrees"] = await daemon.pool.clear(session.worktree_folder)
     removed["worktrees"] += await asyncio.to_thread(remove_orphans, session.worktree_folder.parent)

@@ -57,5 +57,5 @@ def _result(finding: Finding, settings: ReviewSettings) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """In SARIF's plain text, `[text](target)` is a link."""
-    return {"text": text.replace("](", "] (")}
+    """In SARIF's plain text, `[text](target)` is a link and `{0}` a placeholder."""
+    return {"text": text.replace("](", "] (").replace("{", "{{").replace("}", "}}")}
