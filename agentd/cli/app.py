@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
+from itertools import pairwise
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from agentd import __version__, terminal
+from agentd.cli.calls import print_line
 from agentd.errors import EXIT_OK, AgentdError, UsageError
 
-_INTERRUPTED = 130
+_BROKEN_PIPE = 141
 # A title for the help, a module, and its commands. The modules import nothing heavy until a command runs.
 _GROUPS = (
     ("Review", "review", "review findings dismiss restore"),
@@ -20,6 +22,10 @@ _GROUPS = (
     ("Set-up", "setup", "init uninstall trust doctor schema"),
     ("Upkeep", "daemon", "gc daemon"),
 )
+
+
+class _Interrupted(AgentdError):
+    exit_code = 130
 
 
 def run(arguments: list[str]) -> int:
@@ -34,10 +40,12 @@ def run(arguments: list[str]) -> int:
     except AgentdError as error:
         return _fail(error, arguments)
     except KeyboardInterrupt:
-        return _INTERRUPTED
-    except BrokenPipeError:  # As after `agentd log JOB | head`.
+        return _fail(_Interrupted("interrupted"), arguments)
+    except BrokenPipeError:  # As after `agentd review | head`, where 0 would say that nothing blocks.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return EXIT_OK
+        return _BROKEN_PIPE
+    except OSError as error:
+        return _fail(AgentdError(str(error), "Check the permissions, and that the disk has room."), arguments)
 
 
 def _app() -> App:
@@ -75,7 +83,8 @@ def _change_folder(folder: list[str]) -> None:
 
 def _fail(error: AgentdError, arguments: list[str]) -> int:
     terminal.report(error)
-    formats = " ".join(arguments).replace("--format=", "--format ")
-    if "--format json" in formats or "--format stream-json" in formats:
-        print(json.dumps({"error": {"message": error.message, "hint": error.hint, "exit_code": error.exit_code}}))
+    # The arguments may not have parsed, so they are searched.
+    if {"--format=json", "--format=stream-json"} & {*arguments, *map("=".join, pairwise(arguments))}:
+        with suppress(OSError):
+            print_line({"error": {"message": error.message, "hint": error.hint, "exit_code": error.exit_code}})
     return error.exit_code

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -17,7 +18,8 @@ Format = Annotated[Literal["text", "json"], Parameter(help="How to print the res
 
 
 def call(method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:
-    answer = client.connect(locate(), color=terminal.wants_color(sys.stdout)).call(method, params, on_event)
+    with closing(client.connect(locate(), color=terminal.wants_color(sys.stdout))) as connection:
+        answer = connection.call(method, params, on_event)
     terminal.warn(answer)
     return answer
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import closing
+
 from cyclopts import App
 
 from agentd import client
@@ -25,8 +27,9 @@ def stop(*, format: Format = "text") -> int:
     running = client.find(locate())
     if running is None:
         return show(_NOT_RUNNING, format)
-    answer = running.call("stop", {})
-    running.wait_until_closed()
+    with closing(running):
+        answer = running.call("stop", {})
+        running.wait_until_closed()
     return show(answer, format)
 
 
@@ -34,7 +37,10 @@ def stop(*, format: Format = "text") -> int:
 def status(*, format: Format = "text") -> int:
     """Say whether the daemon is running."""
     running = client.find(locate())
-    return show(running.call("status", {}) if running else _NOT_RUNNING, format)
+    if running is None:
+        return show(_NOT_RUNNING, format)
+    with closing(running):
+        return show(running.call("status", {}), format)
 
 
 def gc(*, format: Format = "text") -> int:

@@ -86,12 +86,12 @@ def doctor(*, format: Format = "text") -> int:
     return show({"value": found, "text": "\n".join(rows), "exit_code": answer["exit_code"] or failed}, format)
 
 
-def schema() -> int:
+def schema(*, format: Format = "json") -> int:
     """Print the JSON Schema of the settings files."""
     from agentd.settings.schema import Settings
 
-    print(json.dumps(Settings.model_json_schema(), indent=2))
-    return EXIT_OK
+    value = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Settings.model_json_schema()}
+    return show({"value": value, "text": json.dumps(value, indent=2)}, format)
 
 
 def _hooks() -> Json:
