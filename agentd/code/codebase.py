@@ -16,6 +16,7 @@ from agentd.code.outline import Definition
 from agentd.code.source import Source
 from agentd.git.diff import Entry, FileDiff, changed_entries
 from agentd.git.repository import Repository
+from agentd.git.run import meanwhile
 
 MAX_FILES_PER_NAME = 200
 
@@ -37,12 +38,12 @@ class Codebase:
         self._sources: dict[str, Source | None] = {}
         self._blobs: dict[str, str] = {}
         self._searched: dict[str, list[str]] = {}
-        self._unindexed: dict[str, FileDiff] | None = None
         self._index: IndexReader | None = None
         self._index_path = index_path
         if index_path:
             with self._trying_index():
                 self._index = IndexReader(index_path)
+        self._unindexed = meanwhile(self._compare, self.indexed_tree)
 
     @property
     def indexed_tree(self) -> str | None:
@@ -51,11 +52,11 @@ class Codebase:
     def load(self, path: str, blob: str, data: bytes) -> Source:
         """A version of a file, from this tree or another, with its outline from the index if it is there."""
         with self._lock:
-            language, definitions = language_of(path), None
-            if self._index and language:
+            known = None
+            if self._index:
                 with self._trying_index():
-                    definitions = self._index.outline(blob, language)
-            return Source(path, data, definitions)
+                    known = self._index.known(blob, language_of(path))
+            return Source(path, data, known)
 
     def remember(self, source: Source) -> None:
         """Share a file of this tree that the caller has loaded already."""
@@ -122,28 +123,26 @@ class Codebase:
                     remove(self._index_path)
 
     def _read(self, path: str) -> Source | None:
-        blob = self._blobs.get(path)
-        if blob is None:
-            info = self.repository.info(f"{self.tree}:{path}")
-            if info is None or info.type != "blob":
-                return None
-            blob = info.id
-        data = searchable(self.repository, Entry(path, "", blob))
-        return None if data is None else self.load(path, blob, data)
+        if blob := self._blobs.get(path):  # The index holds only what is searchable.
+            return self.load(path, blob, self.repository.read(blob))
+        info = self.repository.info(f"{self.tree}:{path}")
+        if info is None or info.type != "blob":
+            return None
+        data = searchable(self.repository, Entry(path, "", info.id))
+        return None if data is None else self.load(path, info.id, data)
 
     def _differences(self) -> dict[str, FileDiff] | None:
         """The files that the index has wrong for this tree, or None where it cannot be used."""
-        indexed = self.indexed_tree
-        if indexed is None:
+        unindexed = self._unindexed.result() if self._index else None
+        if unindexed is None:
+            self.close()
+        return unindexed
+
+    def _compare(self, indexed: str | None) -> dict[str, FileDiff] | None:
+        if indexed is None or self.repository.info(indexed) is None:
             return None
-        if self._unindexed is None:
-            known = self.repository.info(indexed) is not None
-            files = changed_entries(self.repository, indexed, self.tree) if known else []
-            if not known or len(files) > _MAX_UNINDEXED_FILES:
-                self.close()
-                return None
-            self._unindexed = {file.path: file for file in files}
-        return self._unindexed
+        files = changed_entries(self.repository, indexed, self.tree)
+        return {file.path: file for file in files} if len(files) <= _MAX_UNINDEXED_FILES else None
 
     def _search(self, names: list[str]) -> None:
         if not names:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from agentd.code.languages import language_of
 from agentd.code.outline import Definition
-from agentd.code.source import Source, is_binary
+from agentd.code.source import Known, Source, is_binary
 from agentd.git.diff import SUBMODULE, SYMLINK, Entry, changed_entries
 from agentd.git.repository import Repository
 from agentd.secrets import mask
 
 FILE_NAME = "index-1.db"
-"""The number changes with the schema and with what an outline holds."""
+"""The number changes with the schema, with what an outline holds, and with the rules for secrets."""
 MAX_INDEXED_BYTES = 1 << 20
 
 _SCHEMA = """
@@ -24,7 +24,8 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS indexed (tree TEXT);
 CREATE TABLE IF NOT EXISTS blobs (
-    number INTEGER PRIMARY KEY, id TEXT, language TEXT, outline TEXT, UNIQUE (id, language));
+    number INTEGER PRIMARY KEY, id TEXT, language TEXT, outline TEXT, has_secrets INTEGER,
+    UNIQUE (id, language));
 CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, blob INTEGER) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS files_by_blob ON files (blob);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
@@ -72,10 +73,10 @@ class IndexReader:
         )
         return dict(rows)
 
-    def outline(self, blob: str, language: str | None) -> tuple[Definition, ...] | None:
-        query = "SELECT outline FROM blobs WHERE id = ? AND language = ?"
+    def known(self, blob: str, language: str | None) -> Known | None:
+        query = "SELECT outline, has_secrets FROM blobs WHERE id = ? AND language = ?"
         row = self._db.execute(query, (blob, language or "")).fetchone()
-        return tuple(Definition(*fields) for fields in json.loads(row[0])) if row else None
+        return Known(tuple(map(Definition._make, json.loads(row[0]))), bool(row[1])) if row else None
 
     def close(self) -> None:
         self._db.close()
@@ -129,10 +130,11 @@ def _add(db: sqlite3.Connection, repository: Repository, entries: Iterable[Entry
 
 def _add_blob(db: sqlite3.Connection, key: tuple[str, str], source: Source) -> int | None:
     definitions = source.definitions
-    if any(source.secrets()):  # Names come from the raw text, and an object's key can be a token.
+    has_secrets = any(source.secrets())
+    if has_secrets:  # Names come from the raw text, and an object's key can be a token.
         definitions = tuple(each._replace(name=mask(each.name), parent=mask(each.parent)) for each in definitions)
     outline = json.dumps(definitions, separators=(",", ":"))
-    number = db.execute("INSERT INTO blobs VALUES (NULL, ?, ?, ?)", (*key, outline)).lastrowid
+    number = db.execute("INSERT INTO blobs VALUES (NULL, ?, ?, ?, ?)", (*key, outline, has_secrets)).lastrowid
     texts = (" ".join(each.name for each in definitions), source.text)
     defines, names = (" ".join(set(words(text))) for text in texts)
     db.execute("INSERT INTO words (rowid, defines, names) VALUES (?, ?, ?)", (number, defines, names))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from agentd.code.languages import language_of, parse
 from agentd.code.outline import Definition, outline
+from agentd.code.outline.edited import outline_after
 from agentd.secrets import Secret, find_secrets, mask
 
 _WORD = re.compile(r"[\w$]")
@@ -17,15 +19,26 @@ def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8000]
 
 
+class Known(NamedTuple):
+    """What the index has on a blob, which saves a parse and a scan."""
+
+    definitions: tuple[Definition, ...]
+    has_secrets: bool
+
+
 class Source:
-    def __init__(self, path: str, data: bytes, definitions: tuple[Definition, ...] | None = None) -> None:
-        """`definitions` saves a parse when the index already has them."""
+    def __init__(self, path: str, data: bytes, known: Known | None = None) -> None:
         self.path = path
         self.language = language_of(path)
         self.data = data
         """The unmasked bytes, for parsers. Never send, store or print them."""
-        if definitions is not None:
-            self.definitions = definitions
+        self._known = known
+        self._edit: tuple[Known, Sequence[tuple[range, range]]] | None = None
+
+    def derives_from(self, old: Source, hunks: Sequence[tuple[range, range]]) -> None:
+        """Say how this version came from another, so that only what changed need be parsed."""
+        if old._known and old.language == self.language:
+            self._edit = old._known, hunks
 
     @cached_property
     def _raw(self) -> str:
@@ -33,7 +46,7 @@ class Source:
 
     @cached_property
     def _secrets(self) -> list[Secret]:
-        return find_secrets(self._raw)
+        return [] if self._known and not self._known.has_secrets else find_secrets(self._raw)
 
     @cached_property
     def text(self) -> str:
@@ -47,7 +60,10 @@ class Source:
 
     @cached_property
     def definitions(self) -> tuple[Definition, ...]:
-        return outline(self.language, parse(self.language, self.data)) if self.language else ()
+        if self._known or not self.language:
+            return self._known.definitions if self._known else ()
+        quick = self._edit and outline_after(self.language, self.data, self._edit[0].definitions, self._edit[1])
+        return quick or outline(self.language, parse(self.language, self.data))
 
     def secrets(self) -> Iterator[tuple[range, Secret]]:
         """Each secret with the lines that it covers."""
@@ -61,11 +77,11 @@ class Source:
         """The definitions around a line, outermost first."""
         return [each for each in self.definitions if each.start <= line <= each.end]
 
-    def lines_naming(self, name: str) -> list[int]:
-        """The lines on which `name` stands as a whole word."""
+    def lines_naming(self, name: str, limit: int = -1) -> list[int]:
+        """The first lines on which `name` stands as a whole word."""
         text, found, line, counted = self.text, list[int](), 1, 0
         start = text.find(name)
-        while start >= 0:
+        while start >= 0 and len(found) != limit:
             if not (start and _WORD.match(text, start - 1)) and not _WORD.match(text, start + len(name)):
                 line += text.count("\n", counted, start)
                 counted = start

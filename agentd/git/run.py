@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,6 +31,10 @@ _ENV = {
     # A push sends the real objects, not their replacements.
     "GIT_NO_REPLACE_OBJECTS": "1",
 }
+
+
+meanwhile = ThreadPoolExecutor(4, "git").submit
+"""Start a function that mostly waits for git, and go on with other work."""
 
 
 class GitError(AgentdError):
@@ -93,17 +98,16 @@ class Git:
 
     def first_bytes(self, limit: int, *args: str, ok: tuple[int, ...] = (0,)) -> tuple[bytes, bool]:
         """At most `limit` bytes of a command's output, and whether that was all of it."""
-        with self._process(*args) as process:
+        with self._process(*args) as process, ThreadPoolExecutor(1) as thread:
             assert process.stdout is not None and process.stderr is not None
-            output = bytearray()
-            while len(output) <= limit and (chunk := process.stdout.read(1 << 16)):
-                output += chunk
-            if len(output) > limit:
-                return bytes(output[:limit]), False
-            errors = process.stderr.read()
-            if process.wait() not in ok:
-                raise _failure(args, errors)
-            return bytes(output), True
+            errors = thread.submit(process.stderr.read)  # git stalls once its warnings fill the pipe.
+            try:
+                output = process.stdout.read(limit + 1)
+                if len(output) <= limit and process.wait() not in ok:
+                    raise _failure(args, errors.result())
+            finally:
+                process.kill()
+        return output[:limit], len(output) <= limit
 
 
 def _name(args: tuple[str, ...]) -> str:

@@ -65,17 +65,24 @@ def changed_files(base: str, codebase: Codebase, skips: Skips) -> list[ChangedFi
 
 
 def _load(diff: FileDiff, codebase: Codebase, skips: Skips) -> ChangedFile:
+    file = _read(diff, codebase, skips)
+    if file.unreadable and diff.old and diff.new and diff.old.blob == diff.new.blob:
+        return ChangedFile(diff)  # Only its name or mode changed, which a model can be told.
+    return file
+
+
+def _read(diff: FileDiff, codebase: Codebase, skips: Skips) -> ChangedFile:
     repository = codebase.repository
     skipped = skips.by_name(diff.path)
     if skipped == IGNORED:
         return ChangedFile(diff, skipped=skipped)
+    if skipped and diff.old and not skips.by_name(diff.old.path):
+        skipped = None  # A new name does not hide the edits that come with it.
     entries = [entry for entry in (diff.old, diff.new) if entry and entry.mode != SUBMODULE]
     if entries[-1:] != [diff.new or diff.old]:
         return ChangedFile(diff, skipped="submodule")
     if diff.past_limit:
         return _left_out(diff, skipped, f"past the {MAX_DIFF_BYTES >> 20} MiB limit on a diff")
-    if diff.old and diff.new and diff.old.blob == diff.new.blob and _is_large(codebase, diff.new):
-        return ChangedFile(diff, skipped=skipped)  # Only its name or mode changed.
     if any(_is_large(codebase, entry) for entry in entries):
         start, _ = repository.git.first_bytes(8000, "cat-file", "blob", entries[-1].blob)
         return _not_text(diff, skipped, start) or _left_out(diff, skipped, f"over {MAX_FILE_BYTES >> 20} MiB")
@@ -92,6 +99,8 @@ def _load(diff: FileDiff, codebase: Codebase, skips: Skips) -> ChangedFile:
         hunks = diff_blobs(repository, diff.old.blob, diff.new.blob)
     elif hunks is None or bool(old) != bool(diff.old):
         hunks = (Hunk(_all_lines(old), _all_lines(new)),)
+    if old and new:
+        new.derives_from(old, hunks)
     return ChangedFile(diff, old, new, hunks, skipped or skips.by_content(diff.path, list(contents.values())))
 
 

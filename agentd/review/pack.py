@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from agentd.code.codebase import Codebase
 from agentd.code.source import Source
 from agentd.git import history
+from agentd.git.run import meanwhile
 from agentd.review import listing
 from agentd.review.files import ChangedFile
 from agentd.review.order import Order
@@ -31,8 +31,6 @@ _MESSAGES = 20
 _MESSAGE_CHARS = 2000
 _NAMED_FILES = 100
 
-_waiting_on_git = ThreadPoolExecutor(2, "history")
-
 
 def pack_bytes(window: int | None) -> int:
     """A pack takes up to 40% of the window at three bytes a token. The rest is for exploring."""
@@ -52,7 +50,7 @@ class Packer:
     window: int | None
 
     def pack(self, shard: Shard) -> str:
-        recent = _waiting_on_git.submit(self._history, shard)
+        recent = meanwhile(self._history, shard)
         shown: defaultdict[str, set[int]] = defaultdict(set)
         diff = ["# The change", *self._not_sent(shard)]
         for part in shard:

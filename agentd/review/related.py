@@ -90,7 +90,7 @@ class Related:
         return sorted(found, key=lambda candidate: candidate.rank)
 
     def _follow(self, leads: Iterable[_Lead]) -> list[Candidate]:
-        fresh = []
+        fresh: list[_Lead] = []
         for lead in sorted(leads, key=lambda lead: lead.rank):
             if (lead.want, lead.name) not in self._followed and len(fresh) < _LEADS:
                 self._followed.add((lead.want, lead.name))
@@ -180,8 +180,8 @@ def _further_leads(candidate: Candidate) -> Iterator[_Lead]:
 
 def _lines_using(source: Source, name: str) -> list[int]:
     defining = {each.line for each in source.definitions if each.name == name and each.kind != "variable"}
-    lines = [line for line in source.lines_naming(name) if line not in defining]
-    return [line for line in lines[: 4 * _USES_PER_NAME] if name in only_code(source.lines[line - 1])]
+    lines = [line for line in source.lines_naming(name, 3 * _USES_PER_NAME) if line not in defining]
+    return [line for line in lines if name in only_code(source.lines[line - 1])]
 
 
 def _body(source: Source, definition: Definition) -> range:
