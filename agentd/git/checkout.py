@@ -27,7 +27,9 @@ class Checkout:
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
         # Two steps, because `:/text` would take a `^{commit}` suffix for part of its text.
         found = self.git.text(*verify, revision, ok=(0, 1, 128))
-        return (found and self.git.text(*verify, f"{found}^{{commit}}", ok=(0, 1, 128))) or None
+        if not found.isalnum():  # For `^A` and `A..B`, git prints ids with a `^` before them.
+            return None
+        return self.git.text(*verify, f"{found}^{{commit}}", ok=(0, 1, 128)) or None
 
     def branch(self) -> str:
         """The full name of the current branch, or `HEAD` when there is none."""

@@ -74,7 +74,8 @@ def diff_trees(repository: Repository, base: str, head: str) -> list[FileDiff]:
 
 def diff_blobs(repository: Repository, old: str, new: str) -> tuple[Hunk, ...]:
     """The hunks of a text file that an attribute made git take for binary."""
-    return _hunks(repository.git.run("diff", *_PATCH, "--text", old, new)) or ()
+    # Unlike diff-tree, this reads diff.orderFile, and fails if that path does not lead anywhere from here.
+    return _hunks(repository.git.run("diff", *_PATCH, "--text", f"-O{os.devnull}", old, new)) or ()
 
 
 def _too_many_files() -> UsageError:

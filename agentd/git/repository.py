@@ -82,24 +82,34 @@ class Repository:
             self._reader = None
 
     def _ask(self, command: str, name: str) -> tuple[ObjectInfo | None, bytes]:
-        if "\n" in name or "\0" in name:
+        if "\0" in name:
             return None, b""
         with self._lock:
             for _ in range(2):
-                self._reader = self._reader or self.git.start("cat-file", "--batch-command", "--follow-symlinks")
+                reader = self._reader = self._reader or self._start_reader()
                 try:
-                    return _exchange(self._reader.stdin, self._reader.stdout, command, name)
+                    reader.stderr.read()  # git stalls once its complaints fill the pipe.
+                    return _exchange(reader.stdin, reader.stdout, command, os.fsencode(name))
                 except (OSError, EOFError):
                     self._reader = None
         raise GitError(f"git cat-file stopped while reading {name}", "Run `git fsck`.")
 
+    def _start_reader(self) -> git.cmd._AutoInterrupt:
+        reader = self.git.start("cat-file", "--batch-command", "-z", "--follow-symlinks")
+        os.set_blocking(reader.stderr.fileno(), False)
+        return reader
 
-def _exchange(stdin: IO[bytes], stdout: IO[bytes], command: str, name: str) -> tuple[ObjectInfo | None, bytes]:
-    stdin.write(os.fsencode(f"{command} {name}\n"))
+
+def _exchange(stdin: IO[bytes], stdout: IO[bytes], command: str, name: bytes) -> tuple[ObjectInfo | None, bytes]:
+    stdin.write(b"%s %s\0" % (command.encode(), name))
     stdin.flush()
-    fields = stdout.readline().split()
-    if not fields:
+    line = stdout.readline()
+    if not line:
         raise EOFError
+    if name.startswith(line):  # A missing name is echoed, with every line feed that it holds.
+        for _ in range(name.count(b"\n")):
+            line = stdout.readline()
+    fields = line.split()
     if not fields[-1].isdigit():  # missing, ambiguous or a submodule
         return None, b""
     size = int(fields[-1])

@@ -1,0 +1,58 @@
+"""Snapshots of the user's index and files, which must leave both as they were."""
+
+import pytest
+
+from agentd.errors import UsageError
+from agentd.git.checkout import Checkout
+from agentd.git.run import Git
+
+
+def everything_but_objects(repo):
+    paths = (path for path in repo.path.rglob("*") if path.is_file() and "objects" not in path.parts)
+    return {path: path.read_bytes() for path in paths}
+
+
+def contents(repo, tree):
+    return {path: repo.git("show", f"{tree}:{path}") for path in repo.git("ls-tree", "-r", "--name-only", tree).split()}
+
+
+@pytest.mark.parametrize(
+    "setup",
+    ["status", "update-index --index-version=4", "update-index --split-index", "sparse-checkout set --sparse-index in"],
+)
+def test_snapshots_are_right_and_change_nothing_with_any_kind_of_index(repo, setup):
+    committed = {".gitignore": "ignored", "in/a": "old", "in/gone": "old", "out/b": "old"}
+    repo.commit(committed)
+    repo.git(*setup.split())
+    repo.write({"in/a": "staged", "intended": "new", "untracked": "new", "ignored": "new"})
+    repo.git("add", "in/a")
+    repo.git("add", "--intent-to-add", "intended")
+    repo.write({"in/a": "edited", "in/gone": None})
+    before = everything_but_objects(repo)
+    checkout = Checkout(Git(repo.path / ".git", repo.path))
+
+    staged, working = checkout.staged_tree(), checkout.working_tree()
+
+    assert everything_but_objects(repo) == before
+    assert contents(repo, staged) == committed | {"in/a": "staged"}
+    del committed["in/gone"]
+    assert contents(repo, working) == committed | {"in/a": "edited", "intended": "new", "untracked": "new"}
+
+
+def test_a_snapshot_runs_none_of_the_users_hooks(repo, tmp_path):
+    repo.commit({"a": "old"})
+    hook = repo.path / ".git/hooks/post-index-change"
+    hook.write_text(f"#!/bin/sh\ntouch '{tmp_path}/ran'\n")
+    hook.chmod(0o755)
+    repo.git("config", "core.fsmonitor", str(hook))
+    repo.write({"a": "new"})
+
+    tree = Checkout(Git(repo.path / ".git", repo.path)).working_tree()
+
+    assert not (tmp_path / "ran").exists()
+    assert contents(repo, tree) == {"a": "new"}
+
+
+def test_a_bare_repository_has_nothing_staged(repo):
+    with pytest.raises(UsageError, match="bare repository"):
+        Checkout(Git(repo.add_remote().path)).staged_tree()
