@@ -1,4 +1,5 @@
 # `always_run` keeps a commit that only deletes from being skipped. `verbose` shows "not reviewed" on a pass.
+# pre-commit passes on only one ref of a push. To gate them all, use the hook that `agentd init` installs.
 - id: agentd-pre-push
   name: agentd (review the push)
   entry: agentd hook pre-push
@@ -14,6 +15,16 @@
   entry: agentd hook post-commit
   language: python
   stages: [post-commit]
+  pass_filenames: false
+  always_run: true
+  minimum_pre_commit_version: "3.2.0"
+
+# post-commit does nothing during a rebase. This starts the one review that follows it.
+- id: agentd-post-rewrite
+  name: agentd (start a background review after a rebase)
+  entry: agentd hook post-rewrite
+  language: python
+  stages: [post-rewrite]
   pass_filenames: false
   always_run: true
   minimum_pre_commit_version: "3.2.0"

@@ -70,6 +70,9 @@ class Tracker:
 
     def from_report(self, finding: Finding) -> Tracked | None:
         """A reviewer's finding on the lines that hold its quote, or None if none do."""
+        if finding.path not in self._files:  # The pack spells an unprintable path with quotes and escapes.
+            labelled = (path for path in self._files if listing.path_label(path).strip('"') == finding.path.strip('"'))
+            finding = finding.model_copy(update={"path": next(labelled, finding.path)})
         file, source = self._files.get(finding.path), self.source(finding.path)
         kept = source and find_quote(source, finding.quote, finding.line)
         gone = file and file.old and find_quote(file.old, finding.quote, finding.line, file.removed)

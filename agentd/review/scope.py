@@ -12,6 +12,8 @@ from agentd.git.history import Commit, combine, span
 from agentd.git.repository import Repository
 from agentd.protocol import Push, PushedRef, Revision, Scope, Staged, Uncommitted, Unpushed
 
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
 
 @dataclass(frozen=True)
 class Change:
@@ -33,13 +35,18 @@ class Change:
         return not self.commits and self.base != self.head
 
 
+@dataclass(frozen=True)
+class _Remote:
+    has: str
+    """The option of `git rev-list` that names the commits that it is known to have."""
+    notes: tuple[str, ...] = ()
+
+
 def resolve(scope: Scope, repository: Repository, checkout: Checkout) -> list[Change]:
     """One change, except for a push, which has one for each ref that brings commits."""
     match scope:
         case Push():
-            changes = (_pushed(ref, scope.remote, repository, checkout) for ref in scope.refs)
-            by_head = {change.head: change for change in reversed(list(changes)) if change and change.commits}
-            return list(reversed(by_head.values()))
+            return _push(scope, repository, checkout)
         case Unpushed():
             return [_unpushed(scope, repository, checkout)]
         case Revision():
@@ -51,45 +58,60 @@ def resolve(scope: Scope, repository: Repository, checkout: Checkout) -> list[Ch
             return [_snapshot(checkout.working_tree(), "uncommitted changes", repository, checkout)]
 
 
-def _pushed(ref: PushedRef, remote: str, repository: Repository, checkout: Checkout) -> Change | None:
-    # A deletion has no object, and a tag may name a blob or a tree.
-    tip = repository.peel(ref.local_id, "commit")
-    if tip is None:
+def _push(scope: Push, repository: Repository, checkout: Checkout) -> list[Change]:
+    remote = _remote(scope.remote, repository)
+    by_head: dict[str, Change] = {}
+    for ref in scope.refs:
+        change = _pushed(ref, remote, repository, checkout)
+        # Of several refs at one commit, a branch is the one that can close findings.
+        if change and change.commits and (change.head not in by_head or change.current > by_head[change.head].current):
+            by_head[change.head] = change
+    return list(by_head.values())
+
+
+def _pushed(ref: PushedRef, remote: _Remote, repository: Repository, checkout: Checkout) -> Change | None:
+    # The pre-commit framework may give a name for an id, and only the checkout knows its own HEAD.
+    is_id = _OBJECT_ID.fullmatch(ref.local_id)
+    tip = repository.peel(ref.local_id, "commit") if is_id else checkout.resolve(ref.local_id)
+    if tip is None:  # A tag may name a blob or a tree.
         return None
-    branch = checkout.branch() if ref.local_ref in ("HEAD", "@") else ref.local_ref
+    is_branch = ref.local_ref.startswith("refs/heads/")
     old_tip = repository.peel(ref.remote_id, "commit") if ref.remote_id else None
-    change = _outgoing(tip, remote, old_tip, branch, repository)
-    return replace(change, title=_short(ref.remote_ref), current=branch.startswith("refs/heads/"))
+    change = _outgoing(tip, remote, old_tip, ref.local_ref if is_branch else checkout.branch(), repository)
+    return replace(change, title=_short(ref.remote_ref), current=is_branch or ref.local_ref in ("HEAD", "@"))
 
 
 def _unpushed(scope: Unpushed, repository: Repository, checkout: Checkout) -> Change:
-    tip = (scope.commit and repository.peel(scope.commit, "commit")) or _commit("HEAD", checkout)
     branch = scope.branch or checkout.branch()
+    # Hooks may arrive out of order, and an earlier commit must not take the place of a later one.
+    names = filter(None, (branch if branch != "HEAD" else None, scope.commit))
+    tip = next(filter(None, (repository.peel(name, "commit") for name in names)), None) or _commit("HEAD", checkout)
     config = _remote_config(repository)
     keys = (f"branch.{_short(branch)}.pushremote", "remote.pushdefault", f"branch.{_short(branch)}.remote")
     remote = next((config[key] for key in keys if config.get(key, ".") != "."), "origin")
     if any(key.startswith("remote.") for key in config):
-        return _outgoing(tip, remote, None, branch, repository)
+        return _outgoing(tip, _remote(remote, repository), None, branch, repository)
     change = _one_commit(tip, repository, checkout)
     note = "The repository has no remote, so only the last commit was reviewed."
-    return replace(change, notes=(note,) if change.base else ())
+    return replace(change, branch=branch, current=True, notes=(note,) if change.base else ())
 
 
-def _outgoing(tip: str, remote: str, old_tip: str | None, branch: str, repository: Repository) -> Change:
-    """The commits of `tip` that a remote, given by name or address, does not have."""
-    notes: tuple[str, ...] = ()
-    known = [f"--remotes={remote}"]
-    if not _is_tracked(remote, repository):
-        addresses = {value: key for key, value in _remote_config(repository).items() if key.endswith("url")}
-        name = addresses.get(remote, "").removeprefix("remote.").rpartition(".")[0]
-        known = [f"--remotes={name}"]
-        if not _is_tracked(name, repository):
-            # A first push to a fork would otherwise review the project's whole history.
-            known = ["--remotes"]
-            if repository.git.run("for-each-ref", "--count=1", "refs/remotes/"):
-                notes = ("Commits that another remote already has were not reviewed.",)
-    found = span(repository, tip, [*known, *filter(None, [old_tip])])
-    return Change(found.base, tip, _short(branch), branch, found.commits, notes=notes)
+def _outgoing(tip: str, remote: _Remote, old_tip: str | None, branch: str, repository: Repository) -> Change:
+    """The commits of `tip` that a remote does not have."""
+    found = span(repository, tip, [remote.has, *filter(None, [old_tip])])
+    return Change(found.base, tip, _short(branch), branch, found.commits, notes=remote.notes)
+
+
+def _remote(name_or_address: str, repository: Repository) -> _Remote:
+    if _is_tracked(name_or_address, repository):
+        return _Remote(f"--remotes={name_or_address}")
+    addresses = {value: key for key, value in _remote_config(repository).items() if key.endswith("url")}
+    name = addresses.get(name_or_address, "").removeprefix("remote.").rpartition(".")[0]
+    if _is_tracked(name, repository):
+        return _Remote(f"--remotes={name}")
+    # A first push to a fork would otherwise review the project's whole history.
+    others = repository.git.run("for-each-ref", "--count=1", "refs/remotes/")
+    return _Remote("--remotes", ("Commits that another remote already has were not reviewed.",) if others else ())
 
 
 def _is_tracked(remote: str, repository: Repository) -> bool:
@@ -103,9 +125,12 @@ def _remote_config(repository: Repository) -> dict[str, str]:
 
 
 def _revision(revision: str, repository: Repository, checkout: Checkout) -> Change:
+    # A search such as `:/wait...` may hold dots, so a range is the second guess.
+    if commit := checkout.resolve(revision):
+        return _one_commit(commit, repository, checkout)
     ends = re.split(r"\.\.\.?", revision, maxsplit=1)
-    if len(ends) == 1 or revision.startswith(":/"):
-        return _one_commit(_commit(revision, checkout), repository, checkout)
+    if len(ends) == 1:
+        raise _no_commit(revision)
     start, tip = (_commit(end or "HEAD", checkout) for end in ends)
     found = span(repository, tip, [start])
     if found.base is None and repository.parents(found.commits[-1].id):
@@ -131,9 +156,13 @@ def _snapshot(tree: str, title: str, repository: Repository, checkout: Checkout)
 def _commit(revision: str, checkout: Checkout) -> str:
     if commit := checkout.resolve(revision):
         return commit
+    raise _no_commit(revision)
+
+
+def _no_commit(revision: str) -> UsageError:
     if revision == "HEAD":
-        raise UsageError("this branch has no commits yet", "Commit something, or run `agentd review --uncommitted`.")
-    raise UsageError(f"no commit is named {revision!r}", "Name a commit, a branch or a range such as main..HEAD.")
+        return UsageError("this branch has no commits yet", "Commit something, or run `agentd review --uncommitted`.")
+    return UsageError(f"no commit is named {revision!r}", "Name a commit, a branch or a range such as main..HEAD.")
 
 
 def _too_shallow(missing: str) -> UsageError:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from agentd import client, terminal
-from agentd.errors import EXIT_BLOCKED, EXIT_OK, EXIT_USAGE, AgentdError, UsageError
-from agentd.paths import Location, locate, state_dir
+from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, UsageError
+from agentd.paths import Location, config_home, locate, state_dir
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _INTERRUPTED = 130
+_REBASE_END_SECONDS = 10
+# Comments and other strings are matched too, so that nothing inside them is taken for the setting.
+_ON_INCOMPLETE = rb'(?s)//[^\n]*|/\*.*?\*/|"onIncomplete"\s*:\s*"(\w+)"|"(?:\\.|[^"\\])*"'
 
 
 def main(argv: list[str]) -> int:
@@ -33,19 +37,23 @@ def main(argv: list[str]) -> int:
             case "post-commit":
                 location = locate()
                 return EXIT_OK if _is_rebasing(location) else _queue(location)
-            case "post-rewrite":  # An amend has run post-commit already.
-                return EXIT_OK if arguments[:1] == ["amend"] else _queue(locate())
+            case "post-rewrite":
+                command = arguments[0] if arguments else os.environ.get("PRE_COMMIT_REWRITE_COMMAND")
+                return EXIT_OK if command == "amend" else _queue(locate())  # An amend has run post-commit already.
         raise UsageError(f"there is no hook named {name!r}", "Use pre-push, pre-commit, post-commit or post-rewrite.")
     except AgentdError as error:
         terminal.report(error)
         return error.exit_code if error.exit_code == EXIT_USAGE else EXIT_OK
+    except KeyboardInterrupt:
+        terminal.write(sys.stderr, "agentd: interrupted. A review under way goes on; see `agentd jobs`.")
+        return _INTERRUPTED
 
 
 def parse_push(text: str) -> list[dict[str, str]]:
     """git's lines of `<local ref> <local id> <remote ref> <remote id>`. The first may hold spaces."""
     refs = []
     for line in filter(str.strip, text.split("\n")):
-        fields = line.rsplit(maxsplit=3)
+        fields = line.rsplit(" ", 3)  # The name of a ref may hold any other kind of space.
         if len(fields) != 4:
             raise UsageError(f"git sent pre-push a line that makes no sense: {line!r}", "Pass git's input on as it is.")
         if fields[1].strip("0"):
@@ -55,10 +63,11 @@ def parse_push(text: str) -> list[dict[str, str]]:
 
 def _push(arguments: list[str]) -> dict[str, Any]:
     env = os.environ
-    if arguments or "PRE_COMMIT" not in env:
-        text = "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read())
+    text = "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read())
+    if text or (arguments and "PRE_COMMIT" not in env):
         return {"kind": "push", "remote": arguments[0] if arguments else "origin", "refs": parse_push(text)}
     # The pre-commit framework keeps git's input, and passes one ref on in variables; on a first push, without ids.
+    # A caller that passes nothing at all has HEAD reviewed, which is safer than taking it for an empty push.
     local_ref = env.get("PRE_COMMIT_LOCAL_BRANCH", "HEAD")
     ref = {
         "local_ref": local_ref,
@@ -76,17 +85,13 @@ def _gate(location: Location, scope: dict[str, Any]) -> int:
             answer = _ask_twice(location, scope, status)
         finally:
             status.clear()
-    except KeyboardInterrupt:
-        terminal.write(sys.stderr, "agentd: interrupted. The review goes on in the background; see `agentd jobs`.")
-        return _INTERRUPTED
     except AgentdError as error:
         terminal.report(error, "not reviewed: ")
         # Bad settings stop git, or a change could exempt itself by breaking them.
-        strict = os.path.exists(os.path.join(state_dir(location.common_dir), "block-incomplete"))
-        if error.exit_code != EXIT_USAGE and not strict:
+        if error.exit_code != EXIT_USAGE and not _blocks_incomplete(location):
             return EXIT_OK
         terminal.write(sys.stderr, "  AGENTD_SKIP=1 skips the review once.")
-        return error.exit_code or EXIT_BLOCKED
+        return error.exit_code or EXIT_INCOMPLETE
     terminal.warn(answer)
     terminal.write(sys.stderr, answer["text"])
     return int(answer["exit_code"])
@@ -105,23 +110,52 @@ def _ask_twice(location: Location, scope: dict[str, Any], status: terminal.Statu
         return ask()
 
 
+def _blocks_incomplete(location: Location) -> bool:
+    """`review.onIncomplete` without a daemon: as the last one saw it, or as the files have it if none ever ran."""
+    import re
+
+    if os.path.exists(os.path.join(state_dir(location.common_dir), "block-incomplete")):
+        return True
+    own = [f"{location.root}/.agentd/{name}.json" for name in ("settings", "settings.local") if location.root]
+    values: list[bytes] = []
+    for path in [f"{config_home(os.environ)}/settings.json", *own]:
+        try:
+            with open(path, "rb") as file:
+                values += filter(None, re.findall(_ON_INCOMPLETE, file.read()))
+        except OSError:
+            continue
+    return values[-1:] == [b"block"]
+
+
 def _is_rebasing(location: Location) -> bool:
     """post-rewrite will queue one review when the rebase ends. `git am` has no such hook, and fires no post-commit."""
     return any(os.path.isdir(os.path.join(location.git_dir, name)) for name in ("rebase-merge", "rebase-apply"))
 
 
+def _after_rebase(location: Location) -> Location:
+    """`rebase --apply` calls post-rewrite before it has gone back to the branch."""
+    if location.branch != "HEAD":
+        return location
+    deadline = time.monotonic() + _REBASE_END_SECONDS
+    while _is_rebasing(location) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    now = locate()
+    return now if now.head == location.head else location
+
+
 def _queue(location: Location) -> int:
-    params = {"scope": {"kind": "unpushed", "commit": location.head, "branch": location.branch}}
-    if running := client.find(location):
-        running.send("queue", params)
-    elif os.fork() == 0:
+    """A child does the asking, so that git waits neither for a daemon to start nor for a busy one to answer."""
+    if os.fork() == 0:
         # Whoever reads git's output waits for every process that holds it.
         try:
             os.setsid()
             nowhere = os.open(os.devnull, os.O_RDWR)
             for stream in range(3):
                 os.dup2(nowhere, stream)
-            client.connect(location).send("queue", params)
+            os.closerange(3, 256)
+            location = _after_rebase(location)
+            scope = {"kind": "unpushed", "commit": location.head, "branch": location.branch}
+            client.connect(location).send("queue", {"scope": scope})
         finally:
             os._exit(0)
     return EXIT_OK
