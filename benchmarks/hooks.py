@@ -75,6 +75,7 @@ def _measure(
     project.use(model)
     project.git("remote", "add", "origin", "unused")
     project.git("update-ref", "refs/remotes/origin/main", base)
+    project.git("reset", "--quiet", "--hard", base)
     project.agentd("init")
     project.agentd("daemon", "start")
     hooks = project.path / ".git/hooks"

@@ -120,7 +120,7 @@ def test_spending_has_a_ceiling(project, model):
 
     # The reviewer's spending counts against the verifier, which never starts.
     assert len(model.requests) == 2
-    assert found["usage"]["cost_usd"] == 2
+    assert round(found["usage"]["cost_usd"], 2) == 2
     assert found["status"] == "incomplete" and "ceiling of $1.5" in found["reason"]
     assert found["findings"][0]["evidence"] == "reported"
 

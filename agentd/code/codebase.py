@@ -6,7 +6,7 @@ import os
 import re
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -78,21 +78,22 @@ class Codebase:
             if self._differences() is None:
                 self._search([name for name in names if name not in self._searched])
 
-    def paths_naming(self, name: str, *, defining: bool = False) -> list[str]:
+    def paths_naming(self, name: str, *, defining: bool = False, wanted: Callable[[str], bool] = bool) -> list[str]:
         """Files that may hold the name, up to about MAX_FILES_PER_NAME. Their sources have the last word."""
         with self._lock:
             unindexed = self._differences()
             if self._index and unindexed is not None and words(name):
                 with self._trying_index():
                     found = self._index.files(name, defining=defining, limit=MAX_FILES_PER_NAME)
-                    found = {path: blob for path, blob in found.items() if path not in unindexed}
+                    found = {path: blob for path, blob in found.items() if path not in unindexed and wanted(path)}
                     self._blobs.update(found)
                     changed = (path for path, file in unindexed.items() if file.new and is_plain_file(file.new))
-                    fresh = [path for path in changed if (new := self.source(path)) and name.encode() in new.data]
+                    sources = filter(None, map(self.source, filter(wanted, changed)))
+                    fresh = [source.path for source in sources if name.encode() in source.data]
                     return sorted([*found, *fresh])
             if name not in self._searched:
                 self._search([name])
-            return self._searched[name][:MAX_FILES_PER_NAME]
+            return list(filter(wanted, self._searched[name][:MAX_FILES_PER_NAME]))
 
     def definitions(self, name: str) -> Iterator[tuple[Source, Definition]]:
         for path in self.paths_naming(name, defining=True):

@@ -32,6 +32,7 @@ def main(common_dir: Path, lock: int) -> None:
             os.close(launcher)
 
     import asyncio
+    import gc
     import logging
 
     from agentd.daemon.server import Server
@@ -48,6 +49,8 @@ def main(common_dir: Path, lock: int) -> None:
         tell_launcher("ready")
         await server.serve()
 
+    # A review makes many small objects and few cycles. The default would pause it dozens of times.
+    gc.set_threshold(20_000)
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
     asyncio.new_event_loop().run_until_complete(serve())
     # Threads may still be inside git or the SDK's import, and hold nothing worth waiting for.

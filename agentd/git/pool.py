@@ -46,14 +46,24 @@ class WorktreePool:
         self._busy: set[Path] = set()
 
     @asynccontextmanager
-    async def lease(self, folder: Path, commit: str) -> AsyncIterator[asyncio.Future[Worktree]]:
-        """Start preparing a worktree under `folder`, and give the caller something to await when it needs it."""
+    async def lease(
+        self, folder: Path, commit: str, after: asyncio.Event | None = None
+    ) -> AsyncIterator[asyncio.Future[Worktree]]:
+        """Prepare a worktree under `folder`, now or `after` an event. The caller awaits it when it needs it."""
+
+        async def prepare() -> Worktree:
+            if after:
+                await after.wait()
+            return await asyncio.to_thread(self._prepare, Worktree(root, commit))
+
         root = next(slot for n in range(len(self._busy) + 1) if (slot := folder / str(n)) not in self._busy)
         self._busy.add(root)
-        ready = asyncio.ensure_future(asyncio.to_thread(self._prepare, Worktree(root, commit)))
+        ready = asyncio.ensure_future(prepare())
         try:
             yield ready
         finally:
+            if after:
+                after.set()
             if ready.done():
                 self._release(root, ready)
             else:  # git is still writing there, and a thread cannot be cancelled.

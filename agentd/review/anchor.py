@@ -74,6 +74,10 @@ def _copies(source: Source, code: str) -> list[range]:
         lines = [f"{text} " if (text := collapsed(line)) else "" for line in source.lines]
         _flattened[source] = "".join(lines), list(accumulate(map(len, lines)))
     flat, ends = _flattened[source]
-    found = re.finditer(re.escape(code), flat) if code else ()
-    spans = (range(bisect_right(ends, each.start()) + 1, bisect_right(ends, each.end() - 1) + 2) for each in found)
-    return list(dict.fromkeys(spans))
+    found = []
+    start = flat.find(code) if code else -1
+    while start >= 0:
+        first = bisect_right(ends, start)
+        found.append(range(first + 1, bisect_right(ends, start + len(code) - 1) + 2))
+        start = flat.find(code, ends[first])  # From the next line, as copies may overlap.
+    return found

@@ -75,4 +75,4 @@ def quoted(text: str) -> list[str]:
 
 
 def size(listed: Iterable[str]) -> int:
-    return sum(len(row.encode(errors="replace")) + 1 for row in listed)
+    return len("\n".join(listed).encode(errors="replace")) + 1

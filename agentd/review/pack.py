@@ -177,7 +177,12 @@ def _fitted(sections: Sequence[tuple[str, list[str]]], room: int) -> Iterator[st
     sections = [(title, rows) for title, rows in sections if rows]
     room -= 300  # For the line that says what was cut.
     for position, (title, rows) in enumerate(sections):
-        for row in ("", f"# {title}", *rows):
+        section = ["", f"# {title}", *rows]
+        if (needed := listing.size(section)) <= room:
+            room -= needed
+            yield from section
+            continue
+        for row in section:
             room -= listing.size([row])
             if room < 0:
                 missing = "; ".join([f"the rest of {title}", *(later for later, _ in sections[position + 1 :])])

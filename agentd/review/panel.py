@@ -28,6 +28,7 @@ class Panel:
     job: Job
     model: Model
     tools: Sequence[AnyTool]
+    first_asked: asyncio.Event
     seats: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AGENTS_AT_ONCE))
     halt: Outcome | None = None
     _started: Counter[str] = field(default_factory=Counter)
@@ -49,6 +50,7 @@ class Panel:
             final_tool.name,
             self.job.attended,
         )
+        self.first_asked.set()
         # Logged once the request is on its way, which is what the user is waiting for.
         asyncio.get_running_loop().call_soon(self.job.emit, Prompt(text="\n\n".join(prompt)), name)
         outcome = await loop.finish(agent, Conversation.start(agent, *prompt), lambda event: self.job.emit(event, name))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -32,7 +33,7 @@ _NAMES_OF_A_KIND = 20
 _LEADS = 80
 _FOLLOWED_CANDIDATES = 8
 _FILES_PER_NAME = 4
-_OTHER_FILES = 20
+_OTHER_FILES = 16
 _COMMON_IN_FILES = 25
 _COMMON_DEFINITIONS = 3
 _USES_PER_NAME = 12
@@ -72,6 +73,7 @@ class Related:
     def __init__(self, codebase: Codebase, skips: Skips) -> None:
         self._codebase = codebase
         self._skips = skips
+        self._is_code = cache(lambda path: not is_prose(path) and not skips.by_name(path))
         self._opened: set[str] = set()
         self._changed: dict[str, Source] = {}
         self._followed: set[tuple[str, str]] = set()
@@ -124,7 +126,8 @@ class Related:
             paths = [path for path in paths if path in self._changed]
             self.too_common += [name] if lead.rank == 1 else []
         paths = [path for path in paths if not _SECONDARY.search(path) or lead.rank == 1]
-        uses = [(source, line) for source in self._open(paths) for line in _lines_using(source, name)]
+        every = ((source, line) for source in self._open(paths) for line in _lines_using(source, name))
+        uses = list(islice(every, 2 * _USES_PER_NAME))
         crowd = sum(not _SECONDARY.search(source.path) for source, _ in uses) / _USES_PER_NAME
         for count, (source, line) in enumerate(uses[:_USES_PER_NAME] if crowd < 2 or lead.rank == 1 else ()):
             elsewhere = 2 if _SECONDARY.search(source.path) else 0.2 * (source.path != home.path)
@@ -139,12 +142,11 @@ class Related:
             shared = folders.intersection(enumerate(path.split("/")[:-1]))
             return path != home.path, bool(_SECONDARY.search(path)), -len(shared)
 
-        paths = self._codebase.paths_naming(name, defining=defining)
-        return sorted((path for path in paths if not is_prose(path)), key=distance)
+        return sorted(self._codebase.paths_naming(name, defining=defining, wanted=self._is_code), key=distance)
 
     def _open(self, paths: list[str]) -> Iterator[Source]:
         """Each file costs about a millisecond before the first request can go, so their number is bounded."""
-        for path in islice((path for path in paths if not self._skips.by_name(path)), _FILES_PER_NAME):
+        for path in paths[:_FILES_PER_NAME]:
             if path not in self._changed and path not in self._opened:
                 if len(self._opened) >= _OTHER_FILES:
                     continue

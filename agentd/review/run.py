@@ -155,14 +155,16 @@ class ReviewRun:
         if order.endpoint is None:
             self._failure = Outcome(kind="rejected", text=NO_CREDENTIALS, hint=CREDENTIALS_HINT)
             return
+        asked = asyncio.Event()  # The worktree is prepared while the first request is in flight, not before.
         try:
-            async with job.turn(), services.pool.lease(services.worktree_folder, order.change.head) as worktree:
+            async with job.turn(), services.pool.lease(services.worktree_folder, order.change.head, asked) as worktree:
                 job.emit(Progress(message="connecting to the model"))
                 model = await services.connections.model(order.endpoint, order.settings.model)
-                panel = Panel(order, job, model, services.reading_tools(worktree, codebase))
+                panel = Panel(order, job, model, services.reading_tools(worktree, codebase), asked)
                 window = order.settings.context_window or model.info.window
                 await opinion.form(panel, Packer(order, self._files, codebase, self._skips, window))
-                await asyncio.shield(worktree)
+                if asked.is_set():
+                    await asyncio.shield(worktree)
         except ModelError as error:
             self._failure = Outcome(kind="rejected", text=str(error), hint="Run `agentd doctor`.")
         except AgentdError as error:

@@ -115,6 +115,8 @@ def _remote(name_or_address: str, repository: Repository) -> _Remote:
 
 
 def _is_tracked(remote: str, repository: Repository) -> bool:
+    if any(repository.info(f"refs/remotes/{remote}/{usual}") for usual in ("HEAD", "main", "master")):
+        return True  # Without starting a process.
     return bool(remote and repository.git.run("for-each-ref", "--count=1", f"refs/remotes/{remote}/"))
 
 

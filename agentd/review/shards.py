@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from agentd.git.diff import SYMLINK
@@ -36,7 +37,7 @@ class Part:
         portion = f"; part {self.number} of {self.of}, the rest goes to other reviewers" if self.of > 1 else ""
         return f"## {listing.path_label(self.file.path)} ({_status(self.file)}{portion})"
 
-    @property
+    @cached_property
     def size(self) -> int:
         return listing.size([self.heading, *(row.text for row in self.rows)])
 
@@ -58,9 +59,12 @@ def shard(files: Sequence[ChangedFile], limit: int) -> list[Shard]:
 
 
 def _parts(file: ChangedFile, limit: int) -> list[Part]:
+    whole = Part(file, list(_rows(file)))
+    if whole.size <= limit:
+        return [whole]
     stretches: list[list[Row]] = [[]]
     used = 0
-    for row in _rows(file):
+    for row in whole.rows:
         needed = listing.size([row.text])
         # Once most of the room is used, the start of a hunk is a better place to split than the last byte.
         if used and used + needed > (limit if row.mark else limit * 3 // 4):
