@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -40,6 +41,14 @@ class Tool(ABC, Generic[InputT]):
     def read_only(self, arguments: InputT) -> bool:
         """Whether this call changes nothing, so that it may run beside others."""
         return False
+
+    def preview(self, arguments: InputT) -> str:
+        """Exactly what the call would do, for the user who is asked to allow it. May raise ToolError."""
+        return arguments.model_dump_json(exclude_unset=True)
+
+    def restorer(self, arguments: InputT) -> Callable[[], None] | None:
+        """Called before `run`: what would put things back as they are now, if anything can."""
+        return None
 
     @abstractmethod
     async def run(self, arguments: InputT) -> str | Done:

@@ -34,6 +34,8 @@ class IsolationError(AgentdError):
 class Worktree:
     root: Path
     commit: str
+    checkout: Path | None = None
+    """The user's checkout that it stands in for. Commands see the worktree at that path, so tools accept it too."""
 
     @property
     def git(self) -> Git:

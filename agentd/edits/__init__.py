@@ -1,0 +1,1 @@
+"""Work that changes files: agents in worktrees, their proposals, proof, and apply and undo."""

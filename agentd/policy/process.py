@@ -1,0 +1,91 @@
+"""Run a process for a limited time, with bounded output, and leave nothing of it behind."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+_DRAIN_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int | None
+    """None if it was stopped for taking too long."""
+    stdout: str
+    stderr: str
+
+
+class _Collector(asyncio.SubprocessProtocol):
+    """Keeps the start and the end of each stream, which is where a command says what it is doing and what failed."""
+
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._kept = {1: bytearray(), 2: bytearray()}
+        self._dropped = {1: 0, 2: 0}
+        self.exited = asyncio.Event()
+        self.closed = asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        kept = self._kept[fd]
+        kept += data
+        if (excess := len(kept) - 2 * self._half) > 0:
+            del kept[self._half : self._half + excess]
+            self._dropped[fd] += excess
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+
+    def text(self, fd: int) -> str:
+        kept = self._kept[fd]
+        if self._dropped[fd]:
+            # At white space, so that no part of a secret is left for the mask to miss.
+            head, tail = kept[: self._half].rsplit(maxsplit=1)[:-1], kept[self._half :].split(maxsplit=1)[1:]
+            kept = bytearray(b"\n").join([*head, b"[about %d bytes not shown]" % self._dropped[fd], *tail])
+        return kept.decode(errors="replace")
+
+
+async def run(
+    command: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    seconds: float,
+    limit: int,
+    stdin: bytes = b"",
+    merge_streams: bool = False,
+) -> Finished:
+    """Raises OSError if it cannot start. Its whole process group is killed when it ends, times out or is cancelled."""
+    transport, collector = await asyncio.get_running_loop().subprocess_exec(
+        lambda: _Collector(limit),
+        *command,
+        cwd=cwd,
+        env=env,
+        stderr=asyncio.subprocess.STDOUT if merge_streams else asyncio.subprocess.PIPE,
+        start_new_session=True,
+    )
+    try:
+        pipe = transport.get_pipe_transport(0)
+        assert isinstance(pipe, asyncio.WriteTransport)
+        pipe.write(stdin)
+        pipe.close()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(collector.exited.wait(), seconds)
+        exit_code = transport.get_returncode()
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(transport.get_pid(), signal.SIGKILL)
+        try:
+            with suppress(TimeoutError):  # A process that left the group may hold the pipes open.
+                await asyncio.wait_for(collector.closed.wait(), _DRAIN_SECONDS)
+        finally:
+            transport.close()
+    return Finished(exit_code, collector.text(1), collector.text(2))
