@@ -16,7 +16,7 @@ PROJECT_FILE = ".agentd/settings.json"
 LOCAL_FILE = ".agentd/settings.local.json"
 
 _DEFAULTS = dict(flatten(Settings().model_dump(by_alias=True)))
-_ADDING_UP = ("permissions.", "hooks.")
+_ADDING_UP = ("permissions.", "hooks.", "sandbox.")
 
 
 @dataclass(frozen=True)

@@ -2,56 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
-from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
-from pydantic.alias_generators import to_camel
+from pydantic import BeforeValidator, Field
 
 from agentd.protocol import Depth, Severity
-
-
-def _pattern(pattern: str) -> str:
-    try:
-        GitIgnoreSpec.from_lines([pattern])
-    except ValueError as error:
-        raise ValueError("should be a gitignore pattern") from error
-    return pattern
-
-
-def _address(url: str) -> str:
-    with suppress(ValueError):
-        parts = urlsplit(url := url.strip())
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url
-    raise ValueError("should be an address such as http://localhost:8080")
-
-
-def _model_name(name: str) -> str:
-    name = name.strip()
-    return name.lower() if name.lower() in ("opus", "sonnet", "haiku") else name
-
-
-def _whole(number: object) -> object:
-    """JSON has one kind of number, and its schemas take 40.0 for an integer."""
-    return int(number) if isinstance(number, float) and number.is_integer() else number
-
-
-Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
-ModelName = Annotated[str, Field(min_length=1), AfterValidator(_model_name)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        strict=True,
-        allow_inf_nan=False,
-        alias_generator=to_camel,
-        use_attribute_docstrings=True,
-    )
+from agentd.settings.hooks import HookEvent, HookGroup, HttpHandler
+from agentd.settings.section import Address, Count, IgnorePattern, ModelName, Rule, Section, Text, VariableName, whole
 
 
 class ReviewSettings(Section):
@@ -65,7 +22,7 @@ class ReviewSettings(Section):
     """Review after each commit."""
     wait_seconds: float = Field(default=120, ge=0)
     """How long a hook waits for the model."""
-    ignore: list[Annotated[str, AfterValidator(_pattern)]] = []
+    ignore: list[IgnorePattern] = []
     """Files that are neither reviewed nor checked, in gitignore syntax."""
     fix: Literal["off", "offer", "prepare"] = "offer"
     """What a hook does about fixing a blocking finding."""
@@ -84,13 +41,26 @@ class PermissionSettings(Section):
     default_mode: Literal["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"] = (
         "acceptEdits"
     )
-    allow: list[str] = []
-    ask: list[str] = []
-    deny: list[str] = []
+    allow: list[Rule] = []
+    ask: list[Rule] = []
+    deny: list[Rule] = []
     classifier: bool = True
     """Let the small model judge shell commands that no rule decides."""
     ask_seconds: float = Field(default=120, ge=0)
     """How long a permission request waits before it counts as denied."""
+
+
+class SandboxSettings(Section):
+    enabled: bool = True
+    """Run shell commands, checks and reproductions in the sandbox."""
+    network: bool = False
+    """Let them use the network."""
+    read: list[Text] = []
+    """More paths that they may read."""
+    write: list[Text] = []
+    """More paths that they may write."""
+    env: list[VariableName] = []
+    """More of your environment variables that they get."""
 
 
 class Settings(Section):
@@ -98,9 +68,9 @@ class Settings(Section):
     model: ModelName = "sonnet"
     """A model id, or one of the aliases opus, sonnet and haiku."""
     small_model: ModelName = "haiku"
-    base_url: Annotated[str, AfterValidator(_address)] | None = None
+    base_url: Address | None = None
     """A server that speaks the Messages API. It wins over ANTHROPIC_BASE_URL."""
-    context_window: Annotated[int, Field(ge=2048), BeforeValidator(_whole)] | None = None
+    context_window: Annotated[int, Field(ge=2048), BeforeValidator(whole)] | None = None
     """The model's window in tokens, for a server that does not report it."""
     parallel_tools: Count = 10
     """How many read-only tool calls may run together."""
@@ -112,6 +82,18 @@ class Settings(Section):
     budget: BudgetSettings = BudgetSettings()
     checks: list[str] = []
     """The project's own commands that a proposal must pass."""
+    check_seconds: float = Field(default=600, gt=0)
+    """How long one of those commands may take."""
+    check_rounds: Annotated[int, Field(ge=0), BeforeValidator(whole)] = 3
+    """How many times failed checks go back to the agent."""
     permissions: PermissionSettings = PermissionSettings()
-    hooks: dict[Annotated[str, Field(pattern=r"^\w+$")], list[dict[str, JsonValue]]] = {}
+    sandbox: SandboxSettings = SandboxSettings()
+    hooks: dict[HookEvent, list[HookGroup]] = {}
     """For each event, its groups of hooks."""
+
+
+def wanted_variables(settings: Settings) -> list[str]:
+    """The names of the environment variables that the sandbox and the HTTP hooks ask for."""
+    handlers = [handler for groups in settings.hooks.values() for group in groups for handler in group.hooks]
+    in_headers = [name for each in handlers if isinstance(each, HttpHandler) for name in each.allowed_env_vars]
+    return list(dict.fromkeys([*settings.sandbox.env, *in_headers]))

@@ -39,9 +39,11 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
         return _MODES.index(value) > _MODES.index(current)
     if key == "baseUrl":  # null redirects too: away from the user's own server.
         return bool(value != current)
-    if key == "permissions.classifier":
+    if key in ("permissions.classifier", "sandbox.network"):
         return bool(value and not current)
-    return section in ("checks", "hooks") or key == "permissions.allow"
+    if key == "sandbox.enabled":
+        return bool(current and not value)
+    return section in ("checks", "hooks", "sandbox") or key == "permissions.allow"
 
 
 def flatten(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,96 @@
+"""The shape of lifecycle hooks: events, matchers and the four kinds of handler."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from agentd.settings.section import Address, ModelName, Rule, Section, Text, VariableName
+
+HookEvent = Literal[
+    "PreToolUse",
+    "PermissionRequest",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "UserPromptSubmit",
+    "Stop",
+    "SessionStart",
+    "SessionEnd",
+]
+
+
+class _Handler(Section):
+    condition: Rule | None = Field(default=None, alias="if")
+    """A permission rule. The handler runs only for tool calls that match it."""
+
+
+class CommandHandler(_Handler):
+    type: Literal["command"]
+    command: Text
+    """A shell command, or a program if there are `args`. It reads the event as JSON from standard input."""
+    args: list[str] | None = None
+    """With these, no shell is involved."""
+    background: bool = Field(default=False, alias="async")
+    """Do not wait for it. It decides nothing."""
+    timeout: float = Field(default=600, gt=0)
+    """In seconds."""
+
+
+class HttpHandler(_Handler):
+    type: Literal["http"]
+    url: Address
+    """The event is posted here as JSON."""
+    headers: dict[str, str] = {}
+    allowed_env_vars: list[VariableName] = []
+    """The variables that `headers` may use, as $NAME or ${NAME}."""
+    timeout: float = Field(default=600, gt=0)
+    """In seconds."""
+
+
+class _ModelHandler(_Handler):
+    prompt: Text
+    """$ARGUMENTS stands for the event as JSON."""
+    model: ModelName | None = None
+
+
+class PromptHandler(_ModelHandler):
+    type: Literal["prompt"]
+    timeout: float = Field(default=30, gt=0)
+    """In seconds."""
+
+
+class AgentHandler(_ModelHandler):
+    type: Literal["agent"]
+    timeout: float = Field(default=60, gt=0)
+    """In seconds."""
+
+
+Handler = CommandHandler | HttpHandler | PromptHandler | AgentHandler
+
+
+def exact_names(matcher: str) -> list[str]:
+    """The names that a matcher lists: none if it is a regular expression."""
+    return re.findall(r"[\w-]+", matcher) if re.fullmatch(r"[\w\s,|-]+", matcher) else []
+
+
+def _matcher(matcher: str) -> str:
+    if (matcher := matcher.strip()) != "*":
+        try:
+            re.compile(matcher)
+        except (re.error, OverflowError) as error:
+            raise ValueError(f"should be names such as Edit|Write, or a regular expression ({error})") from error
+    return matcher
+
+
+class HookGroup(Section):
+    matcher: Annotated[str, AfterValidator(_matcher)] | None = None
+    """Names separated by | or commas, or a regular expression. Without it, everything matches."""
+    hooks: list[Annotated[Handler, Field(discriminator="type")]]
+
+    def covers(self, subject: str) -> bool:
+        if not self.matcher or self.matcher == "*":
+            return True
+        names = exact_names(self.matcher)
+        return subject in names if names else re.search(self.matcher, subject) is not None

@@ -1,0 +1,70 @@
+"""What every part of the settings is built from: the strict base model and the checked value types."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        alias_generator=to_camel,
+        use_attribute_docstrings=True,
+    )
+
+
+def whole(number: object) -> object:
+    """JSON has one kind of number, and its schemas take 40.0 for an integer."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+def _pattern(pattern: str) -> str:
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except ValueError as error:
+        raise ValueError("should be a gitignore pattern") from error
+    return pattern
+
+
+def _address(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url := url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("should be an address such as http://localhost:8080")
+
+
+def _model_name(name: str) -> str:
+    name = name.strip()
+    return name.lower() if name.lower() in ("opus", "sonnet", "haiku") else name
+
+
+def _rule(rule: str) -> str:
+    if not re.fullmatch(r"[\w*.-]+(\(\s*\S.*\))?", rule := rule.strip(), re.DOTALL):
+        raise ValueError("should be a rule of the form Tool or Tool(spec)")
+    return rule
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name := name.strip(), re.ASCII):
+        raise ValueError("should be the name of an environment variable")
+    return name
+
+
+Address = Annotated[str, AfterValidator(_address)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(whole)]
+IgnorePattern = Annotated[str, AfterValidator(_pattern)]
+ModelName = Annotated[str, Field(min_length=1), AfterValidator(_model_name)]
+Rule = Annotated[str, AfterValidator(_rule)]
+Text = Annotated[str, Field(min_length=1)]
+VariableName = Annotated[str, AfterValidator(_variable)]
