@@ -28,7 +28,12 @@ _HELLO_SECONDS = 15
 _DAEMON_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH")
 _DAEMON_PREFIXES = ("XDG_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # These go with each connection instead, so a new key needs no restart and none sits in the daemon's environment.
-_JOB_PREFIXES = ("ANTHROPIC_", "SSL_CERT_FILE", "VIRTUAL_ENV", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_JOB_PREFIXES = ("ANTHROPIC_", "SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+# So do these, which say where toolchains are and which version is meant. Commands get them too.
+TOOLCHAIN_ENV = (
+    *("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "UV_PYTHON_INSTALL_DIR", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION"),
+    *("CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "GOPATH", "GOMODCACHE", "JAVA_HOME", "ASDF_DATA_DIR"),
+)
 
 
 class DaemonLost(AgentdError):
@@ -135,13 +140,14 @@ def connect(location: Location, *, color: bool = False) -> Client:
 
 
 def _hello(location: Location, color: bool) -> Json:
+    for_jobs = {k: v for k, v in os.environ.items() if k in TOOLCHAIN_ENV or k.upper().startswith(_JOB_PREFIXES)}
     return {
         "protocol": wire.PROTOCOL,
         "version": __version__,
         "common_dir": location.common_dir,
         "git_dir": location.git_dir,
         "root": location.root,
-        "env": {**_daemon_env(), **{k: v for k, v in os.environ.items() if k.upper().startswith(_JOB_PREFIXES)}},
+        "env": {**_daemon_env(), **for_jobs},
         "color": color,
         "columns": (os.isatty(2) and os.get_terminal_size(2).columns) or 100,
     }

@@ -47,8 +47,10 @@ class _Collector(asyncio.SubprocessProtocol):
     def text(self, fd: int) -> str:
         kept = self._kept[fd]
         if self._dropped[fd]:
-            # At white space, so that no part of a secret is left for the mask to miss.
-            head, tail = kept[: self._half].rsplit(maxsplit=1)[:-1], kept[self._half :].split(maxsplit=1)[1:]
+            # At a line's end, or else at white space, so that no part of a secret is left for the mask to miss.
+            start, end = kept[: self._half], kept[self._half :]
+            head = start.rsplit(b"\n" if b"\n" in start else None, 1)[:-1]
+            tail = end.split(b"\n" if b"\n" in end.rstrip() else None, 1)[1:]
             kept = bytearray(b"\n").join([*head, b"[about %d bytes not shown]" % self._dropped[fd], *tail])
         return kept.decode(errors="replace")
 

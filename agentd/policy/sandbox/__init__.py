@@ -1,0 +1,7 @@
+"""Where commands run: under bubblewrap where it works, and otherwise in the bare worktree."""
+
+from agentd.policy.sandbox.diagnosis import explain
+from agentd.policy.sandbox.probe import Availability, availability
+from agentd.policy.sandbox.shell import WorktreeShell, open_shell
+
+__all__ = ["Availability", "WorktreeShell", "availability", "explain", "open_shell"]

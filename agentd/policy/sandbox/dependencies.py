@@ -1,0 +1,55 @@
+"""Find the virtualenvs and node_modules that a worktree borrows from the user's checkout."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.git.pool import Worktree
+from agentd.git.run import Git
+from agentd.policy.sandbox.environment import search_path
+
+VERSION_FILES = (".python-version", ".tool-versions", ".nvmrc", ".node-version")
+_REBUILT_ON_USE = (".tox", ".nox")
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    borrowed: tuple[Path, ...]
+    """In the checkout, and missing from the worktree."""
+    virtualenvs: tuple[Path, ...]
+    path: tuple[Path, ...]
+    """The user's PATH, after the project's own programs."""
+
+
+def find_dependencies(worktree: Worktree, common_dir: Path, env: Mapping[str, str]) -> Dependencies:
+    checkout = worktree.checkout or worktree.root
+    found = _installed(checkout, common_dir) if worktree.checkout else []
+    named = [checkout / env[name] for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if env.get(name)]
+    virtualenvs = [folder for folder in dict.fromkeys([*named, *found]) if is_virtualenv(folder)]
+    path = search_path(env)
+    own = [folder / "bin" for folder in virtualenvs[:1]] + [checkout / "node_modules/.bin"]
+    inside = [folder for folder in dict.fromkeys([*found, *virtualenvs]) if checkout in folder.parents]
+    return Dependencies(
+        tuple(each for each in inside if not os.path.lexists(worktree.root / each.relative_to(checkout))),
+        tuple(virtualenvs),
+        (*(folder for folder in own if folder not in path and os.path.isdir(folder)), *path),
+    )
+
+
+def is_virtualenv(folder: Path) -> bool:
+    return os.path.isfile(folder / "pyvenv.cfg")
+
+
+def _installed(checkout: Path, common_dir: Path) -> list[Path]:
+    """Only what is untracked counts: a committed symlink or pyvenv.cfg must not choose what gets mounted."""
+    git = Git(checkout / ".git" if (checkout / ".git").exists() else common_dir, checkout)
+    found = []
+    for name in filter(None, git.text("ls-files", "-z", "--others", "--directory").split("\0")):
+        path = checkout / name  # git names an untracked folder without entering it.
+        if path.name in ("node_modules", *VERSION_FILES) or is_virtualenv(path):
+            found.append(path)
+        elif name.endswith("/") and path.name not in _REBUILT_ON_USE:
+            folders: list[str] = next(os.walk(path), ("", [], []))[1]
+            found += [path / each for each in folders if each == "node_modules" or is_virtualenv(path / each)]
+    return sorted(filter(os.path.exists, found), key=lambda path: (len(path.parts), path.name != ".venv", path))

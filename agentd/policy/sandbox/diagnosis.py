@@ -1,0 +1,47 @@
+"""Say what a failed command seems to have lacked in the sandbox, and which setting opens it."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from agentd.agent.shell import Ran
+from agentd.policy.sandbox.shell import WorktreeShell
+from agentd.policy.sandbox.toolchains import resolved
+
+_NOT_FOUND = re.compile(r"([\w.+-]+)['’]?: (?:command not found|not found|No such file)")  # noqa: RUF001
+_PATH = re.compile(r"(?<![\w./:-])(?:~|\$HOME|\.\.)?/[\w.@+/-]*\w")
+_NETWORK = re.compile(
+    r"network is unreachable|name resolution|could not resolve|unknown ?host|connection refused|offline|"
+    r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENOTCACHED|GOPROXY=off|network (?:connectivity is|was) disabled",
+    re.IGNORECASE,
+)
+
+
+def explain(ran: Ran, command: str, env: Mapping[str, str], shell: WorktreeShell) -> str | None:
+    if ran.exit_code == 0 or not shell.sandboxed:
+        return None
+    site = shell.site
+    for name in _NOT_FOUND.findall(ran.output):
+        if (program := shutil.which(name, path=env.get("PATH", ""))) and _is_hidden(Path(program), shell):
+            return f"{name} is at {program}, which the sandbox does not show. Add it to `sandbox.read`."
+    if "Read-only file system" in ran.output or "EROFS" in ran.output:
+        return "It writes outside the worktree, or to installed packages. Add that folder to `sandbox.write`."
+    for name in _PATH.findall(f"{ran.output}\n{command}"):
+        path = site.checkout / re.sub(r"^(~|\$HOME)", lambda _: str(site.home), name)
+        if _is_hidden(path, shell):
+            return f"The sandbox does not show {os.path.normpath(path)}. Add it to `sandbox.read`."
+    if "--share-net" not in shell.bwrap and _NETWORK.search(ran.output):
+        return "It seems to need the network. Set `sandbox.network` to true."
+    return None
+
+
+def _is_hidden(path: Path, shell: WorktreeShell) -> bool:
+    """Whether the user has it and commands do not."""
+    path = resolved(path)
+    if not os.path.exists(path) or path.parts[1:2] in (("dev",), ("proc",)):
+        return False
+    mount = shell.mounts.at(path)
+    seen = mount.source_of(path)
+    return not os.path.lexists(seen) or seen.is_relative_to(shell.site.scratch / "blank")

@@ -1,0 +1,151 @@
+"""Decide what a sandboxed command sees: the worktree in place of the checkout, toolchains, and little else."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd import paths
+from agentd.errors import UsageError
+from agentd.policy.sandbox.dependencies import Dependencies
+from agentd.policy.sandbox.mounts import Mount, Mounts, obstacle
+from agentd.policy.sandbox.toolchains import SYSTEM, credentials, expand, resolved, toolchains
+from agentd.settings.schema import SandboxSettings
+
+_NODE_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
+_OBJECTS = Path("/.objects")
+
+
+@dataclass(frozen=True)
+class Site:
+    """The places that a shell is built from."""
+
+    root: Path
+    checkout: Path
+    common_dir: Path
+    home: Path
+    scratch: Path
+    """A folder that goes when the shell closes."""
+
+    @property
+    def private_home(self) -> Path:
+        """At the real one's path, where toolchains look for their files, unless the worktree is there."""
+        return Path("/tmp/home") if self.home.is_relative_to(self.checkout) or not self.home.name else self.home
+
+    def in_worktree(self, path: Path) -> Path:
+        return self.root / path.relative_to(self.checkout) if path.is_relative_to(self.checkout) else path
+
+
+def lay_out(
+    site: Site,
+    found: Dependencies,
+    env: Mapping[str, str],
+    settings: SandboxSettings,
+    protected: Sequence[str],
+    layers: bool,
+) -> Mounts:
+    mounts, top = Mounts(), site.scratch / "root"
+    for folder in (Path("/"), Path("/tmp"), Path("/var/tmp"), site.private_home):
+        (top / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
+        mounts.add(Mount("private", top / folder.relative_to("/"), folder))
+    mounts.add(Mount("write", site.root, site.checkout))
+
+    shown = {*SYSTEM, *toolchains(found, site.checkout, site.home, env)}
+    if settings.network:
+        shown.add(Path("/etc/resolv.conf"))  # Often a link into /run.
+    read, write = _opened(settings.read, site), _opened(settings.write, site)
+    for path in (*shown, *read, *write, *found.path, Path(env.get("HOME", "/"))):
+        _copy_links(path, top)
+    own = _own_folders(site, env)
+    for path in sorted(filter(os.path.exists, map(resolved, shown))):
+        if mounts.at(path).kind == "private" and not any(map(path.is_relative_to, own)):
+            mounts.add(Mount("read", path, path))
+    for path in found.borrowed:
+        for mount in _lent(path, site, layers):
+            mounts.add(mount)
+    for path in (*read, *write):
+        inside = site.checkout in path.parents
+        if not any(map(resolved(path).is_relative_to, own)):
+            target = path if inside else resolved(path)
+            mounts.add(Mount("write" if path in write else "read", resolved(path), target, optional=inside))
+
+    secret = set(map(resolved, credentials(shown | set(found.borrowed), site.home))) - set(map(resolved, read + write))
+    for path in sorted({*own, *secret}):
+        for target in mounts.places(path):
+            below = mounts.at(target)
+            if os.path.exists(path) and below.kind != "private" and below.source != site.root:
+                mounts.add(Mount("private" if path.is_dir() else "read", _stand_in(path, site), target, below.optional))
+                mounts.pin(target)
+    mounts.pin(site.checkout)
+    for name in protected:
+        if (site.root / name).is_file() and not obstacle(site.root, Path(name).parts, is_folder=False):
+            mounts.add(Mount("read", site.root / name, site.checkout / name, optional=True))
+            mounts.pin(site.checkout / name)
+    for mount in _git(site):
+        mounts.add(mount)
+    return mounts
+
+
+def _opened(names: Sequence[str], site: Site) -> list[Path]:
+    opened = [Path(os.path.normpath(site.checkout / expand(name, site.home))) for name in names]
+    for name, path in zip(names, opened, strict=True):
+        if resolved(path) in (site.checkout, Path("/")):
+            raise UsageError(f"the sandbox cannot open all of {name}", "Name the folders in it that commands need.")
+    return list(filter(os.path.exists, opened))
+
+
+def _own_folders(site: Site, env: Mapping[str, str]) -> list[Path]:
+    """The user's git folder and all that is agentd's. No setting opens these."""
+    own = [site.common_dir, site.checkout / ".git", site.scratch]
+    own += [Path(home(env)) for home in (paths.config_home, paths.state_home, paths.cache_home)]
+    for parent in filter(None, (env.get("XDG_RUNTIME_DIR"), env.get("TMPDIR"), "/tmp")):
+        own.append(Path(parent, f"agentd-{os.getuid()}"))
+    with suppress(OSError):
+        own.append(Path(Path(paths.state_dir(str(site.common_dir)), "socket").read_text()).parent)
+    return list(map(resolved, own))
+
+
+def _stand_in(path: Path, site: Site) -> Path:
+    blank = site.scratch / "blank" / str(path).strip("/")
+    if path.is_dir():
+        blank.mkdir(parents=True, exist_ok=True)
+    else:
+        blank.parent.mkdir(parents=True, exist_ok=True)
+        blank.write_text("<settings/>" if path.suffix == ".xml" else "")  # Maven stops at an empty file.
+    return blank
+
+
+def _lent(path: Path, site: Site, layers: bool) -> Iterator[Mount]:
+    is_node = path.name == "node_modules"
+    yield Mount("layer" if is_node and layers else "read", resolved(path), path, optional=True)
+    for name in _NODE_CACHES if is_node and not layers else ():
+        if (path / name).is_dir():  # Nothing can make a mount point in a read-only folder.
+            yield Mount("private", _stand_in(path / name, site), path / name, optional=True)
+
+
+def _git(site: Site) -> Iterator[Mount]:
+    """The worktree's own git folder, and the user's objects at a path that has nothing else."""
+    stores = [resolved(site.common_dir / "objects")]
+    alternates, none = site.scratch / "alternates", site.scratch / "no-alternates"
+    none.touch()
+    for number, store in enumerate(stores):
+        yield Mount("read", store, _OBJECTS / str(number))
+        if (listing := store / "info/alternates").is_file():
+            yield Mount("read", none, _OBJECTS / str(number) / "info/alternates")
+            more = {resolved(store / line) for line in os.fsdecode(listing.read_bytes()).splitlines()}
+            stores += [each for each in sorted(more) if each not in stores and each.is_dir()]
+    alternates.write_text("".join(f"{_OBJECTS}/{number}\n" for number in range(len(stores))))
+    yield Mount("read", site.root / ".git", site.checkout / ".git")
+    yield Mount("read", alternates, site.checkout / ".git/objects/info/alternates")
+
+
+def _copy_links(path: Path, top: Path) -> None:
+    """Mounts are made at real paths. This puts the symlinks that lead there under `top`, the sandbox's root."""
+    for step in (*reversed(path.parents), path):
+        if os.path.islink(step):
+            link = resolved(step.parent) / step.name
+            if not os.path.lexists(copy := top / link.relative_to("/")):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.symlink_to(link.readlink())
+                _copy_links(link.parent / link.readlink(), top)

@@ -1,0 +1,91 @@
+"""A table of mounts, and the bwrap arguments that it comes to."""
+
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from agentd.errors import AgentdError
+
+
+@dataclass(frozen=True)
+class Mount:
+    kind: Literal["read", "write", "private", "layer"]
+    """A private mount is writable and goes with the shell. What is written to a layer goes with the command."""
+    source: Path
+    target: Path
+    optional: bool = False
+    """Left out once a command has put something in its way."""
+
+    def source_of(self, path: Path) -> Path:
+        return self.source / path.relative_to(self.target)
+
+
+class Mounts:
+    """A deeper mount lies over a shallower one, whichever was added first."""
+
+    def __init__(self) -> None:
+        self._by_target: dict[Path, Mount] = {}
+
+    def __iter__(self) -> Iterator[Mount]:
+        return iter(sorted(self._by_target.values(), key=lambda mount: mount.target.parts))
+
+    def add(self, mount: Mount) -> None:
+        self._by_target[mount.target] = mount
+
+    def at(self, path: Path) -> Mount:
+        """The mount that supplies a path."""
+        return next(self._by_target[each] for each in (path, *path.parents) if each in self._by_target)
+
+    def places(self, source: Path) -> list[Path]:
+        """Wherever a command would see this path of the host."""
+        views = [
+            (each, each.target / source.relative_to(each.source)) for each in self if source.is_relative_to(each.source)
+        ]
+        return [target for mount, target in views if self.at(target) is mount]
+
+    def pin(self, target: Path) -> None:
+        """Make mount points of the writable folders above a mount, or a command could move it aside with them."""
+        below = self.at(target.parent)
+        for folder in target.parents:
+            if below.kind == "write" and below.target in folder.parents:
+                self.add(Mount("write", below.source_of(folder), folder, self.at(target).optional))
+
+    def arguments(self) -> Iterator[str]:
+        """Worked out for each command: bwrap would follow a symlink that the last one left on the way to a mount."""
+        made = Mounts()
+        for mount in self:
+            if mount.target.name and not _clear_way(made.at(mount.target), mount):
+                continue
+            made.add(mount)
+            if mount.kind == "layer":
+                yield from ("--overlay-src", str(mount.source), "--tmp-overlay", str(mount.target))
+            else:
+                flag = "--ro-bind" if mount.kind == "read" else "--bind"
+                yield from (flag + "-try" * mount.optional, str(mount.source), str(mount.target))
+
+
+def obstacle(root: Path, names: Iterable[str], is_folder: bool = True) -> Path | None:
+    """The first thing on a way down from `root` that is a symlink, or a file in place of a folder or the reverse."""
+    end = root.joinpath(*names)
+    for path in reversed([each for each in (end, *end.parents) if root in each.parents]):
+        try:
+            mode = path.lstat().st_mode
+        except FileNotFoundError:
+            return None
+        if stat.S_ISLNK(mode) or stat.S_ISDIR(mode) != (is_folder or path != end):
+            return path
+    return None
+
+
+def _clear_way(below: Mount, mount: Mount) -> bool:
+    found = obstacle(below.source, mount.target.relative_to(below.target).parts, mount.source.is_dir())
+    if found is None:
+        return True
+    if below.kind == "private" and (found.is_symlink() or not found.is_dir()):
+        found.unlink()
+        return True
+    if mount.optional:
+        return False
+    raise AgentdError(f"the sandbox cannot mount {mount.target}: {found} is in the way", "Remove it and try again.")
