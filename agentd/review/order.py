@@ -9,15 +9,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from agentd import __version__
+from agentd.agent.prompting import read_rules
 from agentd.errors import UsageError
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.model.endpoint import Endpoint, endpoint_from
-from agentd.protocol import Depth, ReviewRequest
+from agentd.protocol import Depth, Finding, ReviewRequest
 from agentd.review.scope import Change
 from agentd.secrets import mask
-from agentd.settings.layers import LOCAL_FILE, PROJECT_FILE, Layer, agent_flags, flag_layer, merge
-from agentd.settings.parse import Values, parse
+from agentd.settings.layers import LOCAL_FILE, REPOSITORY_FILES, Layer, agent_flags, flag_layer, merge, repository_layer
+from agentd.settings.parse import Values
 from agentd.settings.schema import Settings
 
 RULES_FILES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
@@ -40,6 +41,8 @@ class Order:
     description: str
     no_cache: bool
     notes: tuple[str, ...]
+    fixing: tuple[Finding, ...] = ()
+    """What the change is an attempt to fix."""
 
     @property
     def depth(self) -> Depth:
@@ -55,7 +58,8 @@ class Order:
     def key(self) -> str:
         """Trees and no commit ids, so that a reworded commit has the same key."""
         trees = [self.base_tree, self.head_tree, *(commit.tree for commit in self.change.commits[1:])]
-        return digest(self.reader, trees, self.depth, self.settings.review.ignore, self.attributes, self.description)
+        unread = [self.settings.review.ignore, self.settings.permissions.deny, self.settings.permissions.ask]
+        return digest(self.reader, trees, self.depth, unread, self.attributes, self.description)
 
 
 def place(
@@ -70,7 +74,7 @@ def place(
     if len(request.description) > MAX_DESCRIPTION_CHARS:
         raise UsageError(f"the description is over {MAX_DESCRIPTION_CHARS:,} characters", "Shorten it.")
     base = change.base or change.head
-    governing = (*RULES_FILES, PROJECT_FILE, LOCAL_FILE)
+    governing = (*RULES_FILES, *REPOSITORY_FILES)
     before = {name: repository.file(base, name, MAX_FILE_BYTES) for name in (*governing, ".gitattributes")}
     altered = [name for name in governing if before[name] != repository.file(change.head, name, MAX_FILE_BYTES)]
     notes = list(change.notes)
@@ -83,7 +87,7 @@ def place(
             return layer
         committed: Values = {}
         try:
-            committed = parse(data or b"", f"{layer.name} in {base[:7]}")
+            committed = repository_layer(layer.name, data or b"", f"{layer.name} in {base[:7]}").values
         except UsageError as error:  # Nobody can mend an old commit.
             notes.append(f"Ignored: {error.message}.")
         if layer.name in altered:
@@ -98,16 +102,13 @@ def place(
     if merged.untrusted:
         keys = ", ".join(dict.fromkeys(claim.key for claim in merged.untrusted))
         notes.append(f"Not applied until you run `agentd trust`: {keys}.")
-    texts = {name: mask((before[name] or b"").decode("utf-8-sig", errors="replace")).strip() for name in RULES_FILES}
-    # CLAUDE.md is often a link to AGENTS.md.
-    rules = {name: text for text, name in {text: name for name, text in reversed(texts.items()) if text}.items()}
     return Order(
         change,
         repository.tree(change.base) if change.base else repository.empty_tree,
         repository.tree(change.head),
         merged.settings,
         endpoint_from(env, merged.settings.base_url),
-        {name: rules[name] for name in RULES_FILES if name in rules},
+        read_rules(repository, base, RULES_FILES),
         (before[".gitattributes"] or b"").decode(errors="replace"),
         mask(request.description.strip()),
         request.no_cache,

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from agentd.protocol import AgentRequest
-from agentd.settings.parse import Values, read_file, validate
+from agentd.settings.claude import parse_claude
+from agentd.settings.parse import Values, parse, read_bytes, validate
 from agentd.settings.schema import Settings
-from agentd.settings.trust import Claim, flatten, needs_trust
+from agentd.settings.tool_names import missing_tools
+from agentd.settings.trust import Claim, flatten, needs_trust, weakens
 
 PROJECT_FILE = ".agentd/settings.json"
 LOCAL_FILE = ".agentd/settings.local.json"
+REPOSITORY_FILES = (".claude/settings.json", PROJECT_FILE, ".claude/settings.local.json", LOCAL_FILE)
 
 _DEFAULTS = dict(flatten(Settings().model_dump(by_alias=True)))
 _ADDING_UP = ("permissions.", "hooks.", "sandbox.")
@@ -24,6 +28,7 @@ class Layer:
     name: str
     values: Values
     from_repository: bool = False
+    remarks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,22 @@ class Merged:
     settings: Settings
     untrusted: tuple[Claim, ...]
     """What the repository asked for and did not get."""
+    remarks: tuple[str, ...] = ()
+    """What was left out, or can have no effect."""
 
 
 def read_layers(config_folder: Path, root: Path | None) -> list[Layer]:
     user_file = config_folder / "settings.json"
-    own = [Layer(name, read_file(root / name), True) for name in (PROJECT_FILE, LOCAL_FILE) if root]
-    return [Layer(str(user_file), read_file(user_file)), *own]
+    own = [repository_layer(name, read_bytes(root / name), str(root / name)) for name in REPOSITORY_FILES if root]
+    return [Layer(str(user_file), parse(read_bytes(user_file), str(user_file))), *own]
+
+
+def repository_layer(name: str, data: bytes, shown_as: str) -> Layer:
+    """`name` is one of REPOSITORY_FILES."""
+    if not data:
+        return Layer(name, {}, True)
+    values, remarks = parse_claude(data, shown_as) if name.startswith(".claude/") else (parse(data, shown_as), ())
+    return Layer(name, values, True, remarks)
 
 
 def agent_flags(request: AgentRequest) -> dict[str, Any]:
@@ -52,21 +67,42 @@ def flag_layer(flags: dict[str, Any]) -> Layer:
 
 def merge(layers: Iterable[Layer], trusted: frozenset[str]) -> Merged:
     merged = dict(_DEFAULTS)
+    chosen: Values = {}
     untrusted: list[Claim] = []
+    remarks: list[str] = []
+
+    def granted(source: str, key: str, value: Any) -> bool:
+        if (claim := Claim(source, key, value)).digest not in trusted:
+            untrusted.append(claim)
+        return claim.digest in trusted
+
     for layer in layers:
+        remarks += layer.remarks
+        if missing := missing_tools(layer.values):
+            remarks.append(f"{layer.name}: names tools that agentd does not have: {', '.join(missing)}")
         for key, value in flatten(layer.values):
-            items = value if isinstance(value, list) else [value]
-            if layer.from_repository and needs_trust(key, value, merged.get(key)):
-                refused = [claim for item in items if (claim := Claim(layer.name, key, item)).digest not in trusted]
-                untrusted += refused
-                items = [item for item in items if all(item is not claim.value for claim in refused)]
-                if refused and not items:
-                    continue
-            if isinstance(value, list):
-                merged[key] = [*merged.get(key, ()), *items] if key.startswith(_ADDING_UP) else items
+            if layer.from_repository:
+                value = _permitted(key, value, merged.get(key), chosen, partial(granted, layer.name))
             else:
+                chosen[key] = value
+            if not (isinstance(value, list) and key.startswith(_ADDING_UP)):
                 merged[key] = value
-    return Merged(validate(_nest(merged), "settings"), tuple(untrusted))
+            elif value:
+                merged[key] = [*merged.get(key, ()), *value]
+    return Merged(validate(_nest(merged), "settings"), tuple(untrusted), tuple(remarks))
+
+
+def _permitted(key: str, asked: Any, current: Any, chosen: Values, granted: Callable[[str, Any], bool]) -> Any:
+    """As much as a repository may have of what it `asked` for. `chosen` is what the user's own file sets."""
+    guarded = needs_trust(key, asked, current) or (key in chosen and weakens(key, asked, chosen[key]))
+    if not isinstance(asked, list):
+        return current if guarded and not granted(key, asked) else asked
+    items = [item for item in asked if not guarded or granted(key, item)]
+    if key.startswith(_ADDING_UP):
+        return items
+    users = [item for item in chosen.get(key, ()) if item in current and item not in items]
+    kept = [item for item in users if item in asked or not granted(f"{key} (removes yours)", item)]
+    return current if asked and not items else [*kept, *items]
 
 
 def _nest(flat: dict[str, Any]) -> Values:

@@ -15,6 +15,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from agentd.errors import UsageError
+from agentd.secrets import mask
+from agentd.settings.hooks import Handler, HookEvent, HookGroup
 from agentd.settings.schema import Settings
 
 MAX_SETTINGS_BYTES = 256 << 10
@@ -24,14 +26,15 @@ Values = dict[str, Any]
 
 _COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
 _SUBJECT = re.compile("^(Input|String|Value error,) ")
+_HANDLERS = {get_args(model.model_fields["type"].annotation)[0]: model for model in get_args(Handler)}
 
 
-def read_file(path: Path) -> Values:
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return parse(file.read(MAX_SETTINGS_BYTES + 1), str(path))
+            return file.read(MAX_SETTINGS_BYTES + 1)
     except (FileNotFoundError, NotADirectoryError):
-        return {}
+        return b""
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", "Make it a readable file, or remove it.") from error
 
@@ -39,6 +42,13 @@ def read_file(path: Path) -> Values:
 @lru_cache(maxsize=32)
 def parse(data: bytes, name: str) -> Values:
     """The result is shared: do not change it."""
+    values = load(data, name)
+    validate(values, name)
+    return values
+
+
+def load(data: bytes, name: str) -> Values:
+    """The object that the file holds, whatever its keys."""
     if len(data) > MAX_SETTINGS_BYTES:
         raise UsageError(f"{name} is over {MAX_SETTINGS_BYTES >> 10} KiB", "Is it really a settings file?")
     try:
@@ -51,7 +61,6 @@ def parse(data: bytes, name: str) -> Values:
         raise UsageError(f"{name} is not valid JSON: {cause}", "Comments and trailing commas are fine.") from error
     if not isinstance(values, dict):
         raise UsageError(f"{name} must hold one JSON object", 'For example: {"review": {"depth": "quick"}}')
-    validate(values, name)
     return values
 
 
@@ -59,7 +68,7 @@ def validate(values: Values, name: str) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        problems = "; ".join(map(_problem, error.errors()[:5]))
+        problems = "; ".join(map(problem, error.errors()[:5]))
         raise UsageError(f"{name}: {problems}", "Correct it; `agentd schema` lists every setting.") from error
 
 
@@ -80,41 +89,57 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> Values:
     return values
 
 
-def _problem(error: ErrorDetails) -> str:
-    key = ".".join(map(str, error["loc"]))
-    if error["type"] == "extra_forbidden" and "." in str(error["loc"][-1]):
-        section, _, name = _nearest(key).rpartition(".")
+def location(error: ErrorDetails) -> tuple[str | int, ...]:
+    """Where it is in the file. pydantic adds a step for a handler's type, and one for a bad key."""
+    place = error["loc"]
+    return place[:2] if place[-1:] == ("[key]",) and error["type"] == "literal_error" else place[:5] + place[6:]
+
+
+def problem(error: ErrorDetails) -> str:
+    place, kind = location(error), error["type"]
+    key = ".".join(map(str, place))
+    if kind == "literal_error" and place[0] == "hooks":
+        return f'unknown event "{place[1]}" (the nearest valid one is "{nearest(str(place[1]), get_args(HookEvent))}")'
+    if kind == "union_tag_invalid":
+        tag = str(error["input"]["type"])
+        return f'unknown type "{tag}" in "{key}" (the nearest valid one is "{nearest(tag, _HANDLERS)}")'
+    if kind == "union_tag_not_found":
+        return f'"{key}.type" is missing'
+    if kind == "extra_forbidden" and place[0] == "hooks":
+        model = _HANDLERS[error["loc"][5]] if len(place) > 5 else HookGroup
+        return f'unknown key "{key}" (the nearest valid one is "{nearest(str(place[-1]), _keys(model, ""))}")'
+    if kind == "extra_forbidden" and "." in str(place[-1]):
+        section, _, name = _nearest_key(key).rpartition(".")
         written = f'"{section}": {{"{name}": ...}}' if section else f'"{name}": ...'
         return f'unknown key "{key}" (a key has no dots: write {written})'
-    if error["type"] == "extra_forbidden":
-        return f'unknown key "{key}" (the nearest valid one is "{_nearest(key)}")'
-    if error["type"] == "missing":
+    if kind == "extra_forbidden":
+        return f'unknown key "{key}" (the nearest valid one is "{_nearest_key(key)}")'
+    if kind == "missing":
         return f'"{key}" is missing'
-    wanted = "should be an object" if error["type"] == "model_type" else _SUBJECT.sub("", error["msg"])
-    return f'"{key}" {wanted}, not {json.dumps(error["input"])[:60]}'
+    is_object = kind in ("model_type", "model_attributes_type", "dict_type")
+    wanted = "should be an object" if is_object else _SUBJECT.sub("", error["msg"])
+    return f'"{key}" {wanted}, not {mask(json.dumps(error["input"]))[:120]}'
 
 
-def _nearest(key: str) -> str:
-    keys = list(_keys(Settings, ""))
-    section, _, name = re.sub(r"\.\d+(?=\.)", "", key).rpartition(".")
+def nearest(name: str, names: Iterable[str], cutoff: float = 0) -> str:
+    choices = {each.lower(): each for each in names}
+    return next((choices[each] for each in get_close_matches(name.lower(), choices, n=1, cutoff=cutoff)), "")
+
+
+def _nearest_key(key: str) -> str:
+    keys = [*_keys(Settings, ""), *(f"hooks.{event}" for event in get_args(HookEvent))]
+    section, _, name = key.rpartition(".")
     # A key that is spelt right may be in the wrong section.
     if misplaced := [each for each in keys if each.rpartition(".")[2].lower() == name.lower()]:
         return misplaced[0]
-    siblings = {each.rpartition(".")[2].lower(): each for each in keys if each.rpartition(".")[0] == section}
-    choices = siblings or {each.rpartition(".")[2].lower(): each for each in keys}
-    return choices[get_close_matches(name.lower(), choices, n=1, cutoff=0)[0]]
+    siblings = {each.rpartition(".")[2]: each for each in keys if each.rpartition(".")[0] == section}
+    choices = siblings or {each.rpartition(".")[2]: each for each in keys}
+    return choices[nearest(name, choices)]
 
 
 def _keys(model: type[BaseModel], prefix: str) -> Iterator[str]:
     for name, field in model.model_fields.items():
         key = prefix + (field.alias or name)
         yield key
-        for inner in _models(field.annotation):
-            yield from _keys(inner, f"{key}.")
-
-
-def _models(annotation: object) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _models(argument)
+        if isinstance(field.default, BaseModel):
+            yield from _keys(type(field.default), f"{key}.")

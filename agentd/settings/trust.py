@@ -13,8 +13,18 @@ from typing import Any
 from agentd.errors import AgentdError
 from agentd.settings.parse import Values
 
-# From the strictest to the loosest.
-_MODES = ("plan", "dontAsk", "default", "manual", "acceptEdits", "auto", "bypassPermissions")
+# From the strictest value to the loosest.
+_AUTHORITY: dict[str, tuple[object, ...]] = {
+    "permissions.defaultMode": ("plan", "dontAsk", "default", "manual", "acceptEdits", "auto", "bypassPermissions"),
+    "permissions.classifier": (False, True),
+    "sandbox.enabled": (True, False),
+    "sandbox.network": (False, True),
+}
+_SCRUTINY: dict[str, tuple[object, ...]] = {
+    "review.blockOn": ("low", "medium", "high", "critical", "never"),
+    "review.onIncomplete": ("block", "warn"),
+    "review.depth": ("deep", "standard", "auto", "quick", "checks"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,17 +43,20 @@ class Claim:
 def needs_trust(key: str, value: Any, current: Any) -> bool:
     """`current` is the value that it would replace."""
     section = key.partition(".")[0]
+    if order := _AUTHORITY.get(key):
+        return order.index(value) > order.index(current)
     if section == "budget":
         return bool(value > current)
-    if key == "permissions.defaultMode":
-        return _MODES.index(value) > _MODES.index(current)
     if key == "baseUrl":  # null redirects too: away from the user's own server.
         return bool(value != current)
-    if key in ("permissions.classifier", "sandbox.network"):
-        return bool(value and not current)
-    if key == "sandbox.enabled":
-        return bool(current and not value)
     return section in ("checks", "hooks", "sandbox") or key == "permissions.allow"
+
+
+def weakens(key: str, value: Any, chosen: Any) -> bool:
+    """Whether it undoes what the user has `chosen`. A repository is free to change these from their defaults."""
+    if order := _SCRUTINY.get(key):
+        return order.index(value) > order.index(chosen)
+    return key == "retentionDays" and bool(value < chosen)
 
 
 def flatten(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -6,7 +6,7 @@ import pytest
 
 from agentd.errors import UsageError
 from agentd.settings.layers import Layer, flag_layer, merge, read_layers
-from agentd.settings.schema import Settings
+from agentd.settings.schema import Settings, wanted_variables
 from agentd.settings.trust import TrustFile
 
 HOOK = {"matcher": "Bash", "hooks": [{"type": "command", "command": "./audit"}]}
@@ -18,8 +18,8 @@ def merged(repository, user=None, trusted=frozenset()):
 
 def test_later_layers_win_key_by_key_and_deny_rules_add_up(tmp_path):
     files = {
-        "user/settings.json": {"model": "a", "review": {"depth": "quick", "blockOn": "low", "ignore": ["a"]}},
-        ".agentd/settings.json": {"model": "b", "smallModel": "b", "review": {"blockOn": "medium", "ignore": ["b"]}},
+        "user/settings.json": {"model": "a", "review": {"depth": "quick", "blockOn": "high", "ignore": ["a"]}},
+        ".agentd/settings.json": {"model": "b", "smallModel": "b", "review": {"blockOn": "medium"}},
         ".agentd/settings.local.json": {"model": "c", "smallModel": "c"},
     }
     for number, (name, values) in enumerate(files.items()):
@@ -30,7 +30,7 @@ def test_later_layers_win_key_by_key_and_deny_rules_add_up(tmp_path):
     found = merge([*read_layers(tmp_path / "user", tmp_path), flags], frozenset()).settings
 
     assert (found.model, found.small_model) == ("d", "c")
-    assert (found.review.depth, found.review.block_on, found.review.ignore) == ("quick", "medium", ["b"])
+    assert (found.review.depth, found.review.block_on, found.review.ignore) == ("quick", "medium", ["a"])
     assert found.permissions.deny == ["Read(0)", "Read(1)", "Read(2)"]
 
 
@@ -53,6 +53,16 @@ def test_a_bad_flag_is_blamed_on_the_command_line():
         ({"budget": {"jobUsd": 1}}, {"budget": {"jobUsd": 2}}),
         ({}, {"baseUrl": "http://127.0.0.1:1"}),
         ({"baseUrl": "http://127.0.0.1:1"}, {"baseUrl": None}),
+        ({}, {"sandbox": {"enabled": False}}),
+        ({}, {"sandbox": {"network": True}}),
+        ({}, {"sandbox": {"read": ["~/.ssh"], "write": ["/srv"], "env": ["TOKEN"]}}),
+        ({"checks": ["make test"]}, {"checks": []}),
+        ({"checks": ["make test"]}, {"checks": ["true"]}),
+        ({"review": {"ignore": ["private/"]}}, {"review": {"ignore": []}}),
+        ({"review": {"blockOn": "low"}}, {"review": {"blockOn": "never"}}),
+        ({"review": {"onIncomplete": "block"}}, {"review": {"onIncomplete": "warn"}}),
+        ({"review": {"depth": "standard"}}, {"review": {"depth": "checks"}}),
+        ({"retentionDays": 90}, {"retentionDays": 1}),
     ],
 )
 def test_what_widens_authority_waits_for_trust(user, asked):
@@ -70,9 +80,10 @@ def test_what_widens_authority_waits_for_trust(user, asked):
         {"permissions": {"deny": ["Bash(rm *)"], "ask": ["Edit"], "defaultMode": "plan", "classifier": False}},
         {"budget": {"jobUsd": 1, "dayUsd": 2, "maxTurns": 3}},
         Settings().model_dump(by_alias=True),
+        {"review": {"blockOn": "critical", "depth": "quick", "ignore": ["vendor/"]}},
     ],
 )
-def test_what_narrows_authority_applies_at_once(asked):
+def test_what_takes_nothing_from_the_user_applies_at_once(asked):
     found = merged(asked)
     assert (found.settings, found.untrusted) == (Settings.model_validate(asked), ())
 
@@ -93,3 +104,28 @@ def test_trust_is_pinned_to_the_value_and_the_repository(tmp_path):
     assert TrustFile(tmp_path, tmp_path / "other/.git").digests() == frozenset()
     trust.revoke()
     assert trust.digests() == frozenset()
+
+
+def test_a_repository_can_close_the_sandbox_at_once():
+    found = merged({"sandbox": {"enabled": True, "network": False}}, {"sandbox": {"enabled": False, "network": True}})
+    assert (found.settings.sandbox.enabled, found.settings.sandbox.network, found.untrusted) == (True, False, ())
+
+
+def test_trusting_a_check_does_not_let_it_replace_the_users():
+    trusted = frozenset(claim.digest for claim in merged({"checks": ["lint"]}).untrusted)
+
+    found = merged({"checks": ["lint"]}, {"checks": ["test"]}, trusted)
+
+    assert found.settings.checks == ["test", "lint"]
+    assert [(claim.key, claim.value) for claim in found.untrusted] == [("checks (removes yours)", "test")]
+
+
+def test_only_trusted_settings_ask_for_variables():
+    http = {"type": "http", "url": "http://127.0.0.1:1", "allowedEnvVars": ["TOKEN", "CI"]}
+    user = {"sandbox": {"env": ["CI"]}, "hooks": {"Stop": [HOOK, {"hooks": [http]}]}}
+    assert wanted_variables(merged({"sandbox": {"env": ["SECRET"]}}, user).settings) == ["CI", "TOKEN"]
+
+
+def test_a_rule_for_a_tool_that_does_not_exist_is_remarked_on():
+    found = merged({}, {"permissions": {"deny": ["bash(rm *)", "Read(.env)", "*"]}})
+    assert found.remarks == ("user: names tools that agentd does not have: bash (Bash?)",)

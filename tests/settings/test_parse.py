@@ -3,9 +3,13 @@
 import pytest
 
 from agentd.errors import UsageError
-from agentd.settings.parse import MAX_SETTINGS_BYTES, parse, read_file, validate
+from agentd.settings.parse import MAX_SETTINGS_BYTES, parse, read_bytes, validate
 
 PLAIN = '{\n"review": {"depth": "quick"}\n}\n'
+
+
+def stop_hook(handler):
+    return '{"hooks": {"Stop": [{"hooks": [' + handler + "]}]}}"
 
 
 def settings(text):
@@ -64,6 +68,17 @@ def test_an_alias_is_read_in_any_case_and_an_id_as_it_is():
         ('{"baseUrl": "http://localhost:80a"}', '"baseUrl" should be an address such as'),
         ('{"review": {"ignore": ["!"]}}', '"review.ignore.0" should be a gitignore pattern, not "!"'),
         ('{"hooks": {"Stop": 1}}', '"hooks.Stop" should be a valid list'),
+        ('{"permissions": {"deny": ["Bash(rm *"]}}', 'of the form Tool or Tool(spec), not "Bash(rm *"'),
+        ('{"permissions": {"allow": ["npm test"]}}', 'of the form Tool or Tool(spec), not "npm test"'),
+        ('{"sandbox": {"env": ["CI=1"]}}', '"sandbox.env.0" should be the name of an environment variable'),
+        ('{"hooks": {"preToolUse": []}}', 'unknown event "preToolUse" (the nearest valid one is "PreToolUse")'),
+        ('{"Stop": []}', '(the nearest valid one is "hooks.Stop")'),
+        ('{"hooks": {"Stop": [{"matchers": "", "hooks": []}]}}', '(the nearest valid one is "matcher")'),
+        ('{"hooks": {"Stop": [{"matcher": "Edit(", "hooks": []}]}}', "or a regular expression (missing )"),
+        (stop_hook('{"type": "comand"}'), '"hooks.Stop.0.hooks.0" (the nearest valid one is "command")'),
+        (stop_hook('{"command": "x"}'), '"hooks.Stop.0.hooks.0.type" is missing'),
+        (stop_hook('"x"'), '"hooks.Stop.0.hooks.0" should be an object'),
+        (stop_hook('{"type": "http", "URL": "x"}'), '"hooks.Stop.0.hooks.0.URL" (the nearest valid one is "url")'),
         ('{"model": "opus", "model": "haiku"}', 'the key "model" appears twice'),
         ('{\n"model": "opus"\n"checks": []}', "is not valid JSON: line 3"),
         ("[]", "must hold one JSON object"),
@@ -85,6 +100,6 @@ def test_another_encoding_is_refused():
 
 
 def test_a_missing_file_is_empty_and_an_unreadable_one_is_an_error(tmp_path):
-    assert read_file(tmp_path / "settings.json") == {}
+    assert read_bytes(tmp_path / "settings.json") == b""
     with pytest.raises(UsageError, match="cannot read"):
-        read_file(tmp_path)
+        read_bytes(tmp_path)

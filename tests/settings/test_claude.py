@@ -1,0 +1,109 @@
+"""A project's .claude settings: what is taken from them, and when."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentd.errors import UsageError
+from agentd.git.repository import Repository
+from agentd.protocol import ReviewRequest
+from agentd.review.order import place
+from agentd.review.scope import Change
+from agentd.settings.claude import parse_claude
+from agentd.settings.layers import REPOSITORY_FILES, merge, read_layers
+from agentd.settings.parse import validate
+
+GUARD = {"type": "command", "command": "./guard"}
+
+
+def merged(root, files, trust=False):
+    for name, values in files.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(values if isinstance(values, str) else json.dumps(values))
+    layers = read_layers(root / "user", root)
+    claims = merge(layers, frozenset()).untrusted if trust else ()
+    return merge(layers, frozenset(claim.digest for claim in claims))
+
+
+def denying(*rules):
+    return json.dumps({"permissions": {"deny": rules}})
+
+
+def test_deny_rules_apply_at_once_and_the_rest_waits_for_trust(tmp_path):
+    values = {"permissions": {"deny": ["Read(.env)"], "allow": ["Bash"]}, "hooks": {"Stop": [{"hooks": [GUARD]}]}}
+
+    before = merged(tmp_path, {".claude/settings.json": values}).settings
+    after = merged(tmp_path, {}, trust=True).settings
+
+    assert (before.permissions.deny, before.permissions.allow, before.hooks) == (["Read(.env)"], [], {})
+    assert (after.permissions.allow, after.hooks["Stop"][0].hooks[0].command) == (["Bash"], "./guard")
+
+
+def test_each_file_lies_just_below_agentds_own(tmp_path):
+    order = [".claude/settings.json", ".agentd/settings.json", ".claude/settings.local.json"]
+    order.append(".agentd/settings.local.json")
+    found = merged(tmp_path, {name: denying(f"Read({name})") for name in order})
+    assert found.settings.permissions.deny == [f"Read({name})" for name in order]
+
+
+def test_what_agentd_lacks_is_left_out_and_remarked_on(tmp_path):
+    handlers = [{"type": "mcp_tool"}, {**GUARD, "statusMessage": "Checking"}, {**GUARD, "args": ["a", 1]}]
+    values = {
+        "model": "opus",
+        "permissions": {"deny": ["Bash(rm", "WebFetch", "Read(.env)"], "additionalDirectories": [".."]},
+        "hooks": {
+            "Notification": [{"hooks": [{"type": "bell"}]}],
+            "PreToolUse": [{"matcher": "(", "hooks": [GUARD]}, {"matcher": "Edit|MultiEdit", "hooks": handlers}],
+        },
+    }
+
+    found = merged(tmp_path, {".claude/settings.json": values}, trust=True)
+
+    expected = {
+        "permissions": {"deny": ["WebFetch", "Read(.env)"]},
+        "hooks": {"PreToolUse": [{"matcher": "Edit|MultiEdit", "hooks": [GUARD]}]},
+    }
+    assert found.settings == validate(expected, "expected")
+    for word in ("model", "Bash(rm", "WebFetch", "additionalDir", "Notification", "mcp_tool", "statusM", "MultiEdit"):
+        assert any(word in remark and ".claude/settings.json" in remark for remark in found.remarks), word
+
+
+def test_a_file_that_does_not_parse_is_an_error(tmp_path):
+    with pytest.raises(UsageError, match=r"\.claude/settings\.local\.json is not valid JSON"):
+        merged(tmp_path, {".claude/settings.local.json": '{"permissions": {"deny": ["Bash"'})
+
+
+WORDS = st.sampled_from(["hooks", "type", "command", "http", "matcher", "headers", "deny", "Stop", "[key]", "("])
+JUNK = st.recursive(
+    WORDS | st.none() | st.integers(),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@given(JUNK)
+def test_no_content_is_fatal(junk):
+    for hooks in (junk, {"Stop": [junk, {"hooks": [junk]}]}):
+        values, _ = parse_claude(json.dumps({"permissions": junk, "hooks": hooks}).encode(), "settings.json")
+        assert validate(values, "settings.json").model == "sonnet"
+
+
+@pytest.mark.parametrize("name", REPOSITORY_FILES)
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_deny_rule_that_a_change_adds_does_not_govern_its_review(repo, tmp_path, name, linked):
+    holder = "shared.json" if linked else name
+    if linked:
+        (repo.path / name).parent.mkdir()
+        (repo.path / name).symlink_to("../shared.json")
+    base = repo.commit({holder: denying("Read(.env)")})
+    head = repo.commit({holder: denying("Read(cart.py)"), "cart.py": "total = 0\n"})
+    repository = Repository(repo.path / ".git")
+    change, request = Change(base, head, "Change", "refs/heads/main"), ReviewRequest.model_construct()
+
+    order = place(change, request, repository, read_layers(tmp_path / "user", repo.path), frozenset(), {})
+    repository.close()
+
+    assert order.settings.permissions.deny == ["Read(.env)"]
+    assert f"This change alters {name}." in order.notes[0]
