@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from pydantic import Field
 from agentd.agent.tool import ToolError, ToolInput
 from agentd.git.pool import Worktree
 from agentd.secrets import mask
-from agentd.tools.read import MAX_LINE_CHARS, clipped, load
+from agentd.tools.read import MAX_LINE_CHARS, clipped, contents, shown_lines
 from agentd.tools.workspace import ReadingTool, relative
 
 _SECONDS = 30
@@ -32,13 +33,28 @@ class Log(ReadingTool[LogInput]):
         return "List commits with their messages, newest first. Use it to learn why code is the way it is."
 
     def look(self, worktree: Worktree, arguments: LogInput) -> str:
-        flags = [f"--max-count={arguments.limit}", "-z", "--format=%h %as %B"]
-        if arguments.search:
-            flags.append(f"-S{arguments.search}")
         path = relative(worktree, arguments.path)
-        output = worktree.git.run("log", *flags, worktree.commit, "--", *[path] * (path != "."), timeout=_SECONDS)
-        commits = [mask(commit.strip()) for commit in output.decode(errors="replace").split("\0") if commit]
-        return "\n\n".join(clipped(commit, _MAX_MESSAGE_CHARS) for commit in commits) or "No commits match."
+        flags = ["--name-status", f"-S{arguments.search}"] if arguments.search else []
+        flags += ["-z", "--format=%x00%h %as %B", worktree.commit, "--", *[path] * (path != ".")]
+        count = arguments.limit
+        while True:  # Commits that match only in hidden files must not use up the limit.
+            output = worktree.git.run("log", f"--max-count={count}", *flags, timeout=_SECONDS)
+            found = [record.strip(b"\0").split(b"\0") for record in output.split(b"\0\0") if record]
+            commits = [text for text, *files in found if not arguments.search or self._any_shown(files)]
+            if len(commits) >= arguments.limit or len(found) < count:
+                break
+            count *= 4
+        texts = (mask(commit.decode(errors="replace").strip()) for commit in commits[: arguments.limit])
+        return "\n\n".join(clipped(text, _MAX_MESSAGE_CHARS) for text in texts) or "No commits match."
+
+    def _any_shown(self, files: list[bytes]) -> bool:
+        """`files` has a status before each path, or before both paths of a rename."""
+        fields = map(os.fsdecode, files)
+        for status in fields:
+            paths = [next(fields) for _ in range(2 if status.strip()[0] in "RC" else 1)]
+            if not any(map(self.space.hides, paths)):
+                return True
+        return False
 
 
 class BlameInput(ToolInput):
@@ -55,13 +71,15 @@ class Blame(ReadingTool[BlameInput]):
         return f"Show the commit that last changed each of up to {_MAX_BLAMED_LINES} lines."
 
     def look(self, worktree: Worktree, arguments: BlameInput) -> str:
-        lines = load(worktree, arguments.file_path).lines
+        path = relative(worktree, arguments.file_path)
+        if self.space.hides(path):
+            raise ToolError(f"The user's rules hide {arguments.file_path}.")
+        lines = shown_lines(self.space, path, contents(worktree, arguments.file_path, self.space.hides))
         first = arguments.line
         if first > len(lines):
             raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
         wanted = min(max(arguments.end_line or first, first), len(lines))
         last = min(wanted, first + _MAX_BLAMED_LINES - 1)
-        path = relative(worktree, arguments.file_path)
         output = worktree.git.run("blame", "--line-porcelain", f"-L{first},{last}", "--", path, timeout=_SECONDS)
         records = re.findall(r"(?ms)^([0-9a-f]{40,64}) \d+ (\d+).*?^summary (.*?)$", output.decode(errors="replace"))
         rows, previous = [], None

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from difflib import get_close_matches
+from pathlib import Path
 
 from pydantic import Field
 
@@ -10,30 +12,37 @@ from agentd.agent.tool import ToolError, ToolInput
 from agentd.code.source import Source, is_binary
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.pool import Worktree
-from agentd.tools.workspace import ReadingTool, confine
+from agentd.tools.document import Document
+from agentd.tools.workspace import ReadingTool, Workspace, confine, relative
 
 MAX_LINES = 2000
 MAX_LINE_CHARS = 2000
 MAX_CHARS = 60_000
 
 
-def load(worktree: Worktree, path: str) -> Source:
+def contents(worktree: Worktree, path: str, hides: Callable[[str], bool] = lambda path: True) -> bytes:
+    """For a missing file, the error suggests a neighbour that `hides` lets through."""
     file = confine(worktree, path)
     try:
         if file.is_dir():
             raise ToolError(f"{path} is a folder. Use Glob to list it.")
         if not file.is_file():
             names = [each.name for each in file.parent.iterdir()] if file.parent.is_dir() else []
-            near = get_close_matches(file.name, names, n=1)
+            folder = Path(relative(worktree, path)).parent
+            near = [name for name in get_close_matches(file.name, names) if not hides(str(folder / name))]
             raise ToolError(f"There is no file {path}." + (f" Its folder has {near[0]}." if near else ""))
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ToolError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, which is too large to read.")
-        data = file.read_bytes()
+        return file.read_bytes()
     except OSError as error:
         raise ToolError(f"Cannot read {path}: {error.strerror}.") from error
-    if is_binary(data):
-        raise ToolError(f"{path} is not text.")
-    return Source(path, data)
+
+
+def shown_lines(space: Workspace, path: str, data: bytes) -> list[str]:
+    if space.seen:
+        return space.seen.open(path, data).lines
+    # A finding must quote a line as the diff shows it. UTF-16 counts as binary there.
+    return Document(path, data, {}).lines if is_binary(data) else Source(path, data).lines
 
 
 def clipped(line: str, limit: int) -> str:
@@ -54,12 +63,15 @@ class Read(ReadingTool[ReadInput]):
         return f"Read a text file, with line numbers, up to {MAX_LINES} lines a call. Ask for the range you need."
 
     def look(self, worktree: Worktree, arguments: ReadInput) -> str:
-        lines = load(worktree, arguments.file_path).lines
+        data = contents(worktree, arguments.file_path, self.space.hides)
+        lines = shown_lines(self.space, arguments.file_path, data)
         first = max(arguments.offset, 1)
+        if lines and first > len(lines):
+            raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
+        if self.space.seen:
+            self.space.seen.note(confine(worktree, arguments.file_path), data)
         if not lines:
             return "(empty file)"
-        if first > len(lines):
-            raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
         rows, size = [], 0
         for number, line in enumerate(lines[first - 1 : first - 1 + min(arguments.limit, MAX_LINES)], first):
             rows.append(f"{number:>5}\t{clipped(line, MAX_LINE_CHARS)}")

@@ -13,7 +13,7 @@ from pydantic import Field
 from agentd.agent.tool import ToolError, ToolInput
 from agentd.git.pool import Worktree
 from agentd.git.run import GitError
-from agentd.tools.read import clipped, load
+from agentd.tools.read import clipped, contents, shown_lines
 from agentd.tools.workspace import ReadingTool, confine, limited, relative
 
 MAX_ROWS = 200
@@ -43,6 +43,7 @@ class Grep(ReadingTool[GrepInput]):
     def look(self, worktree: Worktree, arguments: GrepInput) -> str:
         place = _place(worktree, arguments.path)
         paths = _matching(self._grep(worktree, arguments, "-l", place), arguments.glob or "*", place)
+        paths = [path for path in paths if not self.space.hides(path)]
         if not paths:
             return "No matches."
         if arguments.output_mode == "files_with_matches":
@@ -58,7 +59,7 @@ class Grep(ReadingTool[GrepInput]):
     def _rows(self, worktree: Worktree, arguments: GrepInput, path: str) -> list[str]:
         """git says where, and the masked file says what: a single line cannot show that it is part of a key."""
         try:
-            lines = load(worktree, path).lines
+            lines = shown_lines(self.space, path, contents(worktree, path))
         except ToolError as error:
             return [f"{path}: matches. {error}"]
         found = "\0".join(self._grep(worktree, arguments, "-hn", path)).split("\n")
@@ -99,7 +100,7 @@ class Glob(ReadingTool[GlobInput]):
         folder = _place(worktree, arguments.path)
         listed = worktree.git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", folder)
         paths = _matching(listed.split("\0"), arguments.pattern, folder)
-        paths = sorted(path for path in paths if os.path.lexists(worktree.root / path))
+        paths = sorted(path for path in paths if not self.space.hides(path) and os.path.lexists(worktree.root / path))
         return limited(paths, MAX_ROWS, "Narrow the pattern.") or "No files match."
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.code.codebase import Codebase
 from agentd.tools.read import clipped
-from agentd.tools.workspace import limited
+from agentd.tools.workspace import Workspace, limited
 
 _MAX_DEFINITIONS = 20
 _BODIES = 3
@@ -26,14 +26,15 @@ class Symbol(Tool[SymbolInput]):
     name = "Symbol"
     input_model = SymbolInput
 
-    def __init__(self, codebase: Codebase) -> None:
+    def __init__(self, space: Workspace, codebase: Codebase) -> None:
+        self._space = space
         self._codebase = codebase
 
     def describe(self) -> str:
         return (
             "Look up a function, type or variable by its exact name: its definitions with their code, and every "
             "line that names it. Matching is by name alone, so unrelated things with that name appear too."
-        )
+        ) + (" It shows the code as it was before your edits." if self._space.seen else "")
 
     def read_only(self, arguments: SymbolInput) -> bool:
         return True
@@ -46,7 +47,9 @@ class Symbol(Tool[SymbolInput]):
 
     def _look_up(self, name: str) -> str:
         rows = []
-        for count, (source, found) in enumerate(self._codebase.definitions(name)):
+        hides = self._space.hides
+        definitions = (each for each in self._codebase.definitions(name) if not hides(each[0].path))
+        for count, (source, found) in enumerate(definitions):
             if count == _MAX_DEFINITIONS:
                 rows.append("[More definitions not shown. Use Grep with a path.]")
                 break
@@ -59,6 +62,7 @@ class Symbol(Tool[SymbolInput]):
         uses = [
             f"{source.path}:{line}:{clipped(source.lines[line - 1].strip(), _MAX_LINE_CHARS)}"
             for source, lines in self._codebase.uses(name)
+            if not hides(source.path)
             for line in lines
         ]
         if uses:

@@ -6,25 +6,80 @@ import asyncio
 import os
 import re
 from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
 from agentd.agent.tool import InputT, Tool, ToolError
 from agentd.git.pool import Worktree
 from agentd.git.run import GitError
+from agentd.tools.document import Document
 
+_MAX_LINKS = 40
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 """How the model is shown a byte of a path that is not UTF-8."""
+
+
+class Seen:
+    """What an agent that can write has been shown."""
+
+    def __init__(self) -> None:
+        self.files: dict[Path, bytes | None] = {}
+        self.secrets: dict[str, set[str]] = {}
+
+    def open(self, path: str, data: bytes) -> Document:
+        document = Document(path, data, self.secrets)
+        for label, values in document.secrets.items():
+            self.secrets[label] = self.secrets.get(label, set()) | values  # A new set: other threads read the old.
+        return document
+
+    def note(self, file: Path, data: bytes) -> None:
+        self.files[file] = sha256(data).digest()
+
+    def require(self, file: Path, data: bytes, path: str) -> None:
+        if not self.files.get(file):
+            raise ToolError(f"Read {path} before you change it.")
+        if self.files[file] != sha256(data).digest():
+            raise ToolError(f"{path} has changed since you read it. Read it again.")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    worktree: asyncio.Future[Worktree] | Worktree
+    hides: Callable[[str], bool]
+    """Whether searches must leave out a path, which is relative to the root."""
+    seen: Seen | None = None
+    """None for an agent that only reads."""
 
 
 def confine(worktree: Worktree, path: str) -> Path:
     """Resolve a path from the model, symlinks included, and refuse it unless it is a file of the snapshot."""
     root = Path(os.path.realpath(worktree.root))
-    resolved = Path(os.path.realpath(root / _ESCAPED_BYTE.sub(lambda byte: chr(int(byte[1], 16)), path)))
+    homes = [root, worktree.root]
+    if worktree.checkout:
+        homes += worktree.checkout, Path(os.path.realpath(worktree.checkout))
+
+    def steps(target: Path) -> list[str]:
+        home = next((home for home in homes if target.is_relative_to(home)), None)
+        return list(reversed((root / target.relative_to(home) if home else target).parts))
+
+    name = _ESCAPED_BYTE.sub(lambda byte: chr(int(byte[1], 16)), path)
+    if re.search("[\0\ud800-\udc7f\udd00-\udfff]", name):
+        raise ToolError("A path cannot hold a NUL character or half a surrogate pair.")
+    # `realpath` would follow a link into the user's own checkout, and gives up without a word at a loop.
+    resolved, pending, links = root, steps(Path(name)), 0
+    while pending:
+        step = pending.pop()
+        resolved = resolved.parent if step == ".." else resolved / step
+        if os.path.islink(resolved):
+            links += 1
+            if links > _MAX_LINKS:
+                raise ToolError(f"{path} goes through a symlink that cannot be resolved.")
+            pending += steps(resolved.readlink())
+            resolved = resolved.parent
     if not resolved.is_relative_to(root):
         raise ToolError(f"{path} is outside the repository. Give a path relative to its root.")
-    # At a loop or an overlong path `realpath` gives up without a word, and leaves the remaining links in place.
-    if any(map(os.path.islink, (resolved, *resolved.parents))):
-        raise ToolError(f"{path} goes through a symlink that cannot be resolved.")
     if ".git" in (part.lower() for part in resolved.relative_to(root).parts):
         raise ToolError(f"{path} is inside .git, which no tool may touch.")
     return resolved
@@ -38,8 +93,8 @@ def relative(worktree: Worktree, path: str) -> str:
 class ReadingTool(Tool[InputT]):
     """A tool that only looks at the worktree. It waits for the worktree, which may still be on its way."""
 
-    def __init__(self, worktree: asyncio.Future[Worktree]) -> None:
-        self._worktree = worktree
+    def __init__(self, space: Workspace) -> None:
+        self.space = space
 
     def read_only(self, arguments: InputT) -> bool:
         return True
@@ -47,7 +102,8 @@ class ReadingTool(Tool[InputT]):
     async def run(self, arguments: InputT) -> str:
         if any(isinstance(value, str) and "\0" in value for _, value in arguments):
             raise ToolError("A path or pattern cannot hold a NUL character.")
-        worktree = await asyncio.shield(self._worktree)
+        ready = self.space.worktree
+        worktree = ready if isinstance(ready, Worktree) else await asyncio.shield(ready)
         try:
             return await asyncio.to_thread(self.look, worktree, arguments)
         except GitError as error:

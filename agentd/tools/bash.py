@@ -1,0 +1,46 @@
+"""The Bash tool."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from agentd.agent.shell import Shell
+from agentd.agent.tool import Tool, ToolError, ToolInput
+from agentd.tools.document import MASK
+from agentd.tools.workspace import Seen
+
+
+class BashInput(ToolInput):
+    command: str = Field(min_length=1)
+    timeout: int = Field(default=120_000, ge=1, le=600_000, description="In milliseconds.")
+
+
+class Bash(Tool[BashInput]):
+    name = "Bash"
+    input_model = BashInput
+
+    def __init__(self, shell: Shell, seen: Seen) -> None:
+        self._shell = shell
+        self._seen = seen
+
+    def describe(self) -> str:
+        return (
+            "Run a bash command. Each command starts at the repository root, in a fresh shell, usually without "
+            "network, and nothing that it starts outlives it. git can only read: do not add, commit, stash or check "
+            "out. To read, search or edit files, use the tools made for that."
+        )
+
+    def preview(self, arguments: BashInput) -> str:
+        return arguments.command
+
+    async def run(self, arguments: BashInput) -> str:
+        if "\0" in arguments.command:
+            raise ToolError("A command cannot hold a NUL character.")
+        for label in MASK.findall(arguments.command):
+            if label in self._seen.secrets:
+                raise ToolError(f"{label} stands for a secret, which only Edit and Write can put in its place.")
+        ran = await self._shell.run(arguments.command, arguments.timeout / 1000)
+        if ran.exit_code == 0:
+            return ran.output
+        ending = f"Stopped after {arguments.timeout:,} ms." if ran.exit_code is None else f"Exit code {ran.exit_code}."
+        raise ToolError(f"{ending}\n{ran.output}".rstrip())

@@ -1,0 +1,179 @@
+"""A text file as a model sees it, and the way back from the model's text to the file's bytes.
+
+The model sees no encoding, BOM or line ending. It sees a mask for each secret, and an escape for each byte that
+cannot be decoded: these are the stand-ins.
+"""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from agentd.agent.tool import ToolError
+from agentd.code.source import is_binary
+from agentd.secrets import find_secrets, mask
+
+MASK = re.compile(r"\[masked:\w{4}\]")
+
+_STAND_IN = re.compile(rf"{MASK.pattern}|\\udc[89a-f][0-9a-f]")
+_BYTE = re.compile("[\udc80-\udcff]")
+_LINE_END = re.compile(r"\r?\n")
+_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_MIN_TRACKED_CHARS = 8
+
+Meanings = Mapping[str, set[str]]
+"""What each stand-in may stand for. A mask is a short hash, so two secrets can share one."""
+
+
+class _Masked(NamedTuple):
+    start: int
+    end: int
+    label: str
+
+
+class Document:
+    def __init__(self, path: str, data: bytes, known: Meanings) -> None:
+        """`known` are the secrets met so far. They stay masked where an edit has made them look harmless."""
+        self.path = path
+        self._known = known
+        self._bom, self._encoding, self._raw = _decode(path, data)
+        self._masked = _masked(self._raw, known)
+        self.secrets: dict[str, set[str]] = {}
+        for start, end, label in self._masked:
+            self.secrets.setdefault(label, set()).add(self._raw[start:end])
+        self.whole = (0, len(self._raw))
+        self._meanings = self._meanings_in(*self.whole)
+        self._usual_end = "\r\n" if 2 * self._raw.count("\r\n") > self._raw.count("\n") else "\n"
+
+    @property
+    def lines(self) -> list[str]:
+        return _LINE_END.split(re.sub(r"\r?\n\Z", "", self.shown(*self.whole))) if self._raw else []
+
+    def shown(self, start: int, end: int) -> str:
+        """A stretch of the file with its stand-ins, and its own line endings."""
+        parts: list[str] = []
+        for each in self._masked_in(start, end):
+            parts += self._raw[start : each.start], each.label
+            start = each.end
+        return _escaped("".join(parts) + self._raw[start:end])
+
+    def line_at(self, offset: int) -> int:
+        return self._raw.count("\n", 0, offset) + 1
+
+    def find(self, text: str) -> Iterator[tuple[int, int]]:
+        """Each stretch that is shown as `text`, overlapping or not. None takes a part of a secret."""
+        parts = re.split(f"({_STAND_IN.pattern})", text.replace("\r\n", "\n"))
+        choices = ("|".join(map(re.escape, self._meanings.get(part, [part]))) for part in parts)
+        pattern = re.compile("".join(f"(?:{each})" for each in choices).replace("\\\n", r"(?:\r\n|(?<!\r)\n)"))
+        inside = {offset for each in self._masked for offset in range(each.start + 1, each.end)}
+        found = pattern.search(self._raw)
+        while found:
+            if inside.isdisjoint(found.span()):
+                yield found.span()
+            found = pattern.search(self._raw, found.start() + 1)
+
+    def replaced(self, stretches: Sequence[tuple[int, int]], text: str) -> bytes:
+        """The file's bytes with the model's `text` in place of each stretch."""
+        parts: list[str] = []
+        done = 0
+        for start, end in stretches:
+            if start >= done:
+                parts += self._raw[done:start], self._written(start, end, text)
+                done = end
+        raw = "".join(parts) + self._raw[done:]
+        raw = self._ended_as_before(raw.removeprefix("\ufeff") if self._bom else raw)
+        try:
+            return self._bom + raw.encode(self._encoding, "surrogateescape")
+        except UnicodeEncodeError as error:
+            raise ToolError(f"{self.path} is {self._encoding}, which has no {raw[error.start]!a}.") from error
+
+    def _written(self, start: int, end: int, text: str) -> str:
+        """Lines that the model left alone are copied. A changed line ends as the one whose place it takes."""
+        meanings = {**self._known, **self._meanings, **self._meanings_in(start, end)}
+        if "\n" not in self._raw:
+            return _restored(text, meanings)
+        old, new = _LINE_END.split(self.shown(start, end)), _LINE_END.split(text)
+        raw = _LINE_END.split(self._raw[start:end])
+        following = _LINE_END.search(self._raw, end)
+        ends = [*_LINE_END.findall(self._raw, start, end), following[0] if following else self._usual_end]
+        parts: list[str] = []
+        for tag, first, last, new_first, new_last in SequenceMatcher(None, old, new).get_opcodes():
+            for at, line in enumerate(new[new_first:new_last], first):
+                parts.append(raw[at] if tag == "equal" else _restored(line, meanings))
+                parts.append(ends[max(min(at, last - 1), 0)])
+        return "".join(parts[:-1])
+
+    def _ended_as_before(self, raw: str) -> str:
+        """Keep the final newline or its absence, unless changing that is all that the edit does."""
+        if not raw or not self._raw or raw.endswith("\n") == self._raw.endswith("\n"):
+            return raw
+        ending = "\r\n" if self._raw.endswith("\r\n") else "\n"
+        kept = re.sub(r"\r?\n\Z", "", raw) if raw.endswith("\n") else raw + ending
+        return raw if kept == self._raw else kept
+
+    def _masked_in(self, start: int, end: int) -> list[_Masked]:
+        return [each for each in self._masked if start <= each.start < end]
+
+    def _meanings_in(self, start: int, end: int) -> Meanings:
+        meanings = {literal: {literal} for literal in _STAND_IN.findall(self._raw, start, end)}
+        for byte in set(_BYTE.findall(self._raw, start, end)):
+            meanings.setdefault(_escaped(byte), set()).add(byte)
+        for each in self._masked_in(start, end):
+            meanings.setdefault(each.label, set()).add(self._raw[each.start : each.end])
+        return meanings
+
+
+def _decode(path: str, data: bytes) -> tuple[bytes, str, str]:
+    """The BOM, the encoding and the text, which together give the same bytes again."""
+    bom = next((bom for bom in _BOMS if data.startswith(bom)), b"")
+    encoding = _BOMS.get(bom, "utf-8")
+    if not bom and not data.isascii() and data.decode(errors="ignore").isascii():  # None of it is UTF-8.
+        encoding = "cp1252" if re.search(rb"[\x80-\x9f]", data) else "latin-1"
+    wide = encoding.startswith("utf-16")
+    try:
+        text = data[len(bom) :].decode(encoding, "strict" if wide else "surrogateescape")
+    except UnicodeDecodeError:
+        raise ToolError(f"{path} is not text.") from None
+    if is_binary(text.encode() if wide else data):
+        raise ToolError(f"{path} is not text.")
+    return bom, encoding, text
+
+
+def _masked(raw: str, known: Meanings) -> list[_Masked]:
+    found: list[_Masked] = []
+    for secret in find_secrets(raw):
+        # A secret of several lines has a mask on each, and what stands between them stays.
+        shown = mask(raw[secret.start : secret.end], [replace(secret, start=0, end=secret.end - secret.start)])
+        pattern = re.compile("(.+?)".join(map(re.escape, MASK.split(shown))))
+        parts = pattern.fullmatch(raw, secret.start, secret.end)
+        assert parts is not None
+        found += (_Masked(*parts.span(number), label) for number, label in enumerate(MASK.findall(shown), 1))
+    for label, values in list(known.items()):
+        for value in (value for value in values if len(value) >= _MIN_TRACKED_CHARS and value in raw):
+            found += (_Masked(*again.span(), label) for again in re.finditer(re.escape(value), raw))
+    apart: list[_Masked] = []
+    for each in sorted(found, key=lambda each: (each.start, -each.end)):
+        if not apart or each.start >= apart[-1].end:
+            apart.append(each)
+    return apart
+
+
+def _escaped(raw: str) -> str:
+    return raw.encode(errors="backslashreplace").decode()
+
+
+def _restored(text: str, meanings: Meanings) -> str:
+    def original(stand_in: re.Match[str]) -> str:
+        label = stand_in[0]
+        if label not in meanings and MASK.match(label):
+            raise ToolError(f"{label} is the mask of no secret that you have read. Read the file that holds it.")
+        first, *others = meanings.get(label, [label])
+        if others:
+            raise ToolError(f"{label} stands for more than one thing here. Use Edit on the one line that you mean.")
+        return first
+
+    return _STAND_IN.sub(original, text)

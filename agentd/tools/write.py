@@ -1,0 +1,183 @@
+"""The Edit and Write tools."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import stat
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from difflib import unified_diff
+from pathlib import Path
+from typing import TypeVar
+from uuid import uuid4
+
+from pydantic import Field
+
+from agentd.agent.tool import Tool, ToolError, ToolInput
+from agentd.git.pool import Worktree
+from agentd.secrets import mask
+from agentd.tools.document import Document
+from agentd.tools.read import MAX_LINE_CHARS, clipped, contents
+from agentd.tools.workspace import Seen, confine, limited, relative
+
+_MAX_LISTED = 20
+_KEPT = (
+    "The file keeps its encoding, line endings and final newline. Copy a mask such as [masked:…] as it is shown, "
+    "and it is written as the secret that it stands for."
+)
+
+
+class FileInput(ToolInput):
+    file_path: str = Field(description="Relative to the repository's root.")
+
+
+FileInputT = TypeVar("FileInputT", bound=FileInput)
+
+
+class WritingTool(Tool[FileInputT]):
+    """A tool that gives one file new content."""
+
+    def __init__(self, worktree: Worktree, seen: Seen) -> None:
+        self._worktree = worktree
+        self._seen = seen
+
+    @abstractmethod
+    def revise(self, document: Document, arguments: FileInputT) -> bytes: ...
+
+    def preview(self, arguments: FileInputT) -> str:
+        _, before, after = self._plan(arguments)
+        path = relative(self._worktree, arguments.file_path)
+        old, new = (self._seen.open(path, data) for data in (before or b"", after))
+        rows = unified_diff(_rows(old), _rows(new), "/dev/null" if before is None else f"a/{path}", f"b/{path}")
+        diff = "".join(row if row.endswith("\n") else f"{row}\n\\ No newline at end of file\n" for row in rows)
+        return diff or (f"--- /dev/null\n+++ b/{path}\n" if before is None else f"No change to {path}.\n")
+
+    def restorer(self, arguments: FileInputT) -> Callable[[], None] | None:
+        try:
+            file = confine(self._worktree, arguments.file_path)
+            before = (contents(self._worktree, arguments.file_path), _mode(file)) if file.exists() else None
+            new_folders = [folder for folder in file.parents if not folder.exists()]
+        except (ToolError, OSError):
+            return None  # The call is about to fail in the same way.
+        read = self._seen.files.get(file)
+
+        def restore() -> None:
+            if confine(self._worktree, str(file.parent)) != file.parent:
+                raise ToolError(f"{arguments.file_path} cannot be put back: its folder has become a symlink.")
+            if before:
+                _put(file, *before)
+            else:
+                file.unlink(missing_ok=True)
+            for folder in new_folders:
+                with suppress(OSError):
+                    folder.rmdir()
+            self._seen.files[file] = read
+
+        return restore
+
+    async def run(self, arguments: FileInputT) -> str:
+        file, before, after = await asyncio.to_thread(self._plan, arguments)
+        try:  # Not in the thread, which would go on writing after its job was cancelled.
+            _put(file, after, None if before is None else _mode(file))
+        except OSError as error:
+            raise ToolError(f"Cannot write {arguments.file_path}: {error.strerror}.") from error
+        self._seen.note(file, after)
+        return f"{'Created' if before is None else 'Changed'} {arguments.file_path}."
+
+    def _plan(self, arguments: FileInputT) -> tuple[Path, bytes | None, bytes]:
+        """The file, and its bytes before and after."""
+        path = arguments.file_path
+        file = confine(self._worktree, path)
+        creates = isinstance(arguments, WriteInput) and not os.path.exists(file)
+        before = None if creates else contents(self._worktree, path)
+        document = self._seen.open(path, before or b"")
+        if before is not None:
+            self._seen.require(file, before, path)
+        return file, before, self.revise(document, arguments)
+
+
+class EditInput(FileInput):
+    old_string: str = Field(min_length=1, description="The exact text, without the line numbers that Read adds.")
+    new_string: str
+    replace_all: bool = Field(default=False, description="Replace every match. Otherwise there must be exactly one.")
+
+
+class Edit(WritingTool[EditInput]):
+    name = "Edit"
+    input_model = EditInput
+
+    def describe(self) -> str:
+        return f"Replace exact text in a file that you have read. {_KEPT}"
+
+    def revise(self, document: Document, arguments: EditInput) -> bytes:
+        old = arguments.old_string
+        if old == arguments.new_string:
+            raise ToolError("old_string and new_string are the same.")
+        found = list(document.find(old))
+        if not found:
+            raise ToolError(f"old_string is not in {document.path}. {_nearest(document, old)}")
+        if len(found) > 1 and not arguments.replace_all:
+            lines = ", ".join(str(document.line_at(start)) for start, _ in found[:_MAX_LISTED])
+            raise ToolError(
+                f"old_string has {len(found)} matches, on lines {lines}{' and more' * (len(found) > _MAX_LISTED)}. "
+                "Add the text around the one that you mean, or set replace_all."
+            )
+        return document.replaced(found, arguments.new_string)
+
+
+class WriteInput(FileInput):
+    content: str
+
+
+class Write(WritingTool[WriteInput]):
+    name = "Write"
+    input_model = WriteInput
+
+    def describe(self) -> str:
+        return f"Create a file and its folders, or replace the whole of a file that you have read. {_KEPT}"
+
+    def revise(self, document: Document, arguments: WriteInput) -> bytes:
+        return document.replaced([document.whole], arguments.content)
+
+
+def _nearest(document: Document, wanted: str) -> str:
+    """Show the lines that differ from `wanted` in white space alone."""
+    lines = document.lines
+    squeezed = ["".join(line.split()) for line in lines]
+    target = "".join(mask(wanted).split())
+    start = "".join(squeezed).find(target)
+    if start < 0 or not target:
+        return "Read the lines again, and copy them exactly."
+    rows, offset = [], 0
+    for number, (line, part) in enumerate(zip(lines, squeezed, strict=True), 1):
+        if offset < start + len(target) and offset + len(part) > start:
+            rows.append(f"{number:>5}\t{clipped(line, MAX_LINE_CHARS)}")
+        offset += len(part)
+    return f"Apart from white space, it is here:\n{limited(rows, _MAX_LISTED, 'Use Read.')}"
+
+
+def _rows(document: Document) -> list[str]:
+    return re.findall(r".*\n|.+", document.shown(*document.whole))
+
+
+def _mode(file: Path) -> int:
+    return stat.S_IMODE(file.stat().st_mode)
+
+
+def _put(file: Path, data: bytes, mode: int | None) -> None:
+    """A rename is all or nothing, and replaces a symlink or a hard link instead of writing through it."""
+    with suppress(FileExistsError):  # For a file in the way, `open` has the clearer error.
+        file.parent.mkdir(parents=True)
+    draft = file.with_name(f".agentd-{uuid4().hex}")
+    try:
+        with draft.open("xb") as stream:
+            if mode is not None:
+                os.fchmod(stream.fileno(), mode)
+            stream.write(data)
+        draft.replace(file)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
