@@ -66,7 +66,7 @@ async def run(
     merge_streams: bool = False,
 ) -> Finished:
     """Raises OSError if it cannot start. Its whole process group is killed when it ends, times out or is cancelled."""
-    transport, collector = await asyncio.get_running_loop().subprocess_exec(
+    start = asyncio.get_running_loop().subprocess_exec(
         lambda: _Collector(limit),
         *command,
         cwd=cwd,
@@ -74,7 +74,10 @@ async def run(
         stderr=asyncio.subprocess.STDOUT if merge_streams else asyncio.subprocess.PIPE,
         start_new_session=True,
     )
+    # Cancelled while it starts, asyncio would kill only the leader and then wait for the rest of the group.
+    starting = asyncio.ensure_future(start)
     try:
+        transport, collector = await asyncio.shield(starting)
         pipe = transport.get_pipe_transport(0)
         assert isinstance(pipe, asyncio.WriteTransport)
         pipe.write(stdin)
@@ -83,6 +86,7 @@ async def run(
             await asyncio.wait_for(collector.exited.wait(), seconds)
         exit_code = transport.get_returncode()
     finally:
+        transport, collector = await starting
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(transport.get_pid(), signal.SIGKILL)
         try:

@@ -59,3 +59,19 @@ def test_children_end_with_the_command(tmp_path, cancel):
             return held.read()  # It returns once no process holds the other end.
 
     assert asyncio.run(scenario()) == ""
+
+
+def test_children_end_when_it_is_cancelled_as_it_starts(tmp_path):
+    os.mkfifo(tmp_path / "held")
+
+    async def scenario():
+        running = asyncio.create_task(start("exec 3>held; sleep 600 & echo >&3; wait", tmp_path))
+        for _ in range(2):  # Enough turns of the loop to spawn it, and too few to connect its pipes.
+            await asyncio.sleep(0)
+        with open(tmp_path / "held") as held:
+            held.readline()
+            running.cancel()
+            await asyncio.wait([running])
+            return running.cancelled(), held.read()
+
+    assert asyncio.run(scenario()) == (True, "")

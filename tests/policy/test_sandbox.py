@@ -238,6 +238,13 @@ class TestSandboxed:
         assert user.run("grep -rl private ~").output == ""
         assert "Read-only" in user.run("touch ~/.pyenv/versions/x").output
 
+    def test_a_cargo_home_elsewhere_takes_locks_and_shows_only_its_cache(self, user, tmp_path):
+        Repo(tmp_path / "cargo", user.env).write({"registry/crate": "", "credentials.toml": ""})
+        user.env["CARGO_HOME"] = str(tmp_path / "cargo")
+        user.open()
+        assert user.output("cd $CARGO_HOME; touch lock; ls . registry | xargs") == ".: lock registry registry: crate"
+        assert not (tmp_path / "cargo/lock").exists()
+
     def test_a_failure_of_bubblewrap_is_not_an_exit_code(self, user):
         user.home.write({"models/a": ""})
         user.open(read=["~/models/a"])

@@ -26,6 +26,8 @@ def explain(ran: Ran, command: str, env: Mapping[str, str], shell: WorktreeShell
     for name in _NOT_FOUND.findall(ran.output):
         if (program := shutil.which(name, path=env.get("PATH", ""))) and _is_hidden(Path(program), shell):
             return f"{name} is at {program}, which the sandbox does not show. Add it to `sandbox.read`."
+    if re.search(r"mkdir\W+(path\W+)?\S*node_modules/\.", ran.output):
+        return "A cache folder in node_modules is missing. Run it once in your checkout, or upgrade bubblewrap."
     if "Read-only file system" in ran.output or "EROFS" in ran.output:
         return "It writes outside the worktree, or to installed packages. Add that folder to `sandbox.write`."
     for name in _PATH.findall(f"{ran.output}\n{command}"):

@@ -46,7 +46,10 @@ def lay_out(
     layers: bool,
 ) -> Mounts:
     mounts, top = Mounts(), site.scratch / "root"
-    for folder in (Path("/"), Path("/tmp"), Path("/var/tmp"), site.private_home):
+    # These two keep locks and state beside their files, also when they have been moved out of home.
+    rust = [resolved(site.home / env[name]) for name in ("CARGO_HOME", "RUSTUP_HOME") if env.get(name)]
+    rust = [folder for folder in rust if not folder.is_relative_to(site.home) and site.checkout not in folder.parents]
+    for folder in (Path("/"), Path("/tmp"), Path("/var/tmp"), site.private_home, *filter(os.path.isdir, rust)):
         (top / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
         mounts.add(Mount("private", top / folder.relative_to("/"), folder))
     mounts.add(Mount("write", site.root, site.checkout))
