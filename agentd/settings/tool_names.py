@@ -10,7 +10,7 @@ from agentd.settings.parse import Values, nearest
 TOOL_NAMES = (
     *("Read", "Grep", "Glob", "Log", "Blame", "Symbol"),
     *("Edit", "Write", "Bash", "AskUserQuestion"),
-    *("ReportFindings", "ReportVerdict"),
+    *("ReportFindings", "ReportVerdict", "ReportReproduction"),
 )
 _TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
 

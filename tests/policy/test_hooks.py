@@ -217,15 +217,12 @@ def test_handlers_run_side_by_side_and_identical_ones_once(hooks, tmp_path):
     assert (tmp_path / "count").read_text() == "ran\n"
 
 
-def test_an_async_command_is_not_waited_for(hooks, tmp_path):
+def test_an_async_command_is_not_waited_for_and_outlives_its_caller(hooks, tmp_path):
     os.mkfifo(tmp_path / "pipe")
 
-    async def scenario():
-        late = settings(command("echo late > pipe; exit 2", **{"async": True}))
-        found = await fire(late, hooks.context, "PreToolUse", CALL)
-        return found, await asyncio.to_thread((tmp_path / "pipe").read_text)
+    found = hooks(command("echo late > pipe; exit 2", timeout=30, **{"async": True}))
 
-    assert asyncio.run(scenario()) == (HookResult(), "late\n")
+    assert (found, (tmp_path / "pipe").read_text()) == (HookResult(), "late\n")
 
 
 def test_an_endpoint_gets_the_event_and_only_the_allowed_variables(hooks, server):

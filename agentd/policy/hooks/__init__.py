@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,8 +25,6 @@ _SUBJECTS = {
     "SessionEnd": "reason",
 }
 
-_background: set[asyncio.Task[HookResult]] = set()  # The event loop holds its tasks only weakly.
-
 
 async def fire(settings: Settings, context: HookContext, event: str, fields: Mapping[str, Any]) -> HookResult:
     """`fields` are the event's own. A handler's failure is part of the result and is never raised."""
@@ -44,8 +43,8 @@ async def fire(settings: Settings, context: HookContext, event: str, fields: Map
         for handler in handlers:
             answer = call(handler, context, event, payload)
             if isinstance(handler, CommandHandler) and handler.background:
-                _background.add(task := asyncio.create_task(answer))
-                task.add_done_callback(_background.discard)
+                # On a loop of its own: Python 3.11's hangs if it is closed while a task is starting a process.
+                threading.Thread(target=asyncio.run, args=(answer,), daemon=True).start()
             else:
                 awaited.append(group.create_task(answer))
     return combine([each.result() for each in awaited])
