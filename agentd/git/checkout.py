@@ -55,6 +55,18 @@ class Checkout:
             git.run("-c", "core.safecrlf=false", "add", "--all", "--sparse")
             return git.text("write-tree")
 
+    def skipped_paths(self) -> set[str]:
+        """The files that git does not look for on disk: skip-worktree, or outside a sparse checkout."""
+        return {row[2:] for row in self.git.text("ls-files", "-t", "-z").split("\0") if row.startswith("S ")}
+
+    def smudged(self, path: str, blob: str) -> bytes:
+        """What git would write to `path` for a blob, through the user's filters and line-ending settings."""
+        return self.git.run("cat-file", "--filters", f"--path={path}", blob)
+
+    def blob_id(self, path: str, data: bytes) -> str:
+        """The other way: the blob that git would make of these bytes at `path`."""
+        return self.git.text("hash-object", "--stdin", f"--path={path}", stdin=data)
+
     @contextmanager
     def _index_copy(self, index: Path | None) -> Iterator[Git]:
         if self.root is None:

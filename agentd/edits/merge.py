@@ -1,0 +1,96 @@
+"""Merge three ways, by git's own rules and none of the user's."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from agentd.errors import EXIT_BLOCKED, AgentdError
+from agentd.git.diff import SYMLINK, changed_entries
+from agentd.git.repository import Repository
+from agentd.git.run import Git, GitError
+
+_MAX_NAMED = 20
+_NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
+
+
+class Conflict(AgentdError):
+    """Two changes cannot both be kept. Nothing was changed."""
+
+    exit_code = EXIT_BLOCKED
+
+    def __init__(self, paths: Iterable[str], hint: str = "", *, cause: str = "the changes conflict") -> None:
+        self.paths = sorted(set(paths))
+        more = f" and {len(self.paths) - _MAX_NAMED:,} more" * (len(self.paths) > _MAX_NAMED)
+        super().__init__(f"{cause}: {', '.join(self.paths[:_MAX_NAMED])}{more}", hint)
+
+
+class Content(NamedTuple):
+    data: bytes
+    is_link: bool
+
+
+Files = Mapping[str, Content]
+
+
+def merge_trees(repository: Repository, base: str, ours: str, theirs: str) -> str:
+    """Commits or trees in, a tree out. Raises Conflict."""
+    base, ours, theirs = map(repository.tree, (base, ours, theirs))
+    if ours == base:
+        return theirs
+    if theirs in (base, ours):
+        return ours
+    # merge-tree has no --merge-base before git 2.40, so the two sides get a parent in common.
+    parent = repository.commit_tree(base, [], "base")
+    sides = [repository.commit_tree(tree, [parent], "side") for tree in (ours, theirs)]
+    # In the user's repository a merge driver, such as `union` or `ours`, could hide a conflict.
+    with _scratch(len(base)) as git:
+        output = git.with_env(GIT_OBJECT_DIRECTORY=str(repository.common_dir / "objects")).text(
+            *("-c", "merge.directoryRenames=false", "merge-tree", "--write-tree", "-z", "--name-only", *sides),
+            ok=(0, 1),
+        )
+    # Only a conflict has a list of paths, and then messages, after the tree.
+    listed, conflicted, _ = output.partition("\0\0")
+    tree, *paths = listed.removesuffix("\0").split("\0")
+    if conflicted or paths:  # A file that is in the way of a folder is listed with its side's name added.
+        raise Conflict(re.sub(f"~({'|'.join(sides)})$", "", path) for path in paths)
+    if not tree:
+        raise GitError("git merge-tree could not read what it was to merge", "Run `git fsck`.")
+    return tree
+
+
+def merge_files(repository: Repository, base: Files, ours: Files, theirs: Files) -> Files:
+    """The same for files as they are on disk. They stay out of the repository, where a filter may encrypt them."""
+    if ours == base:
+        return theirs
+    with _scratch(len(repository.empty_tree)) as git, closing(Repository(git.git_dir)) as scratch:
+        merged = merge_trees(scratch, *(_write_tree(git, files) for files in (base, ours, theirs)))
+        entries = (file.new for file in changed_entries(scratch, scratch.empty_tree, merged) if file.new)
+        return {entry.path: Content(scratch.read(entry.blob), entry.mode == SYMLINK) for entry in entries}
+
+
+def _write_tree(git: Git, files: Files) -> str:
+    rows = []
+    for path, (data, is_link) in files.items():
+        blob = git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=data)
+        rows.append(f"{SYMLINK if is_link else '100644'} {blob}\t{path}\0")
+    (git.git_dir / "index").unlink(missing_ok=True)
+    git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
+    return git.text("write-tree")
+
+
+@contextmanager
+def _scratch(id_length: int) -> Iterator[Git]:
+    """An empty repository with no settings."""
+    with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
+        git = Git(Path(folder), env=_NO_CONFIG)
+        hash_name = "sha256" if id_length == 64 else "sha1"
+        git.run("init", "--quiet", "--bare", "--template=", f"--object-format={hash_name}")
+        Path(folder, "info").mkdir()
+        Path(folder, "info/attributes").write_text("* !merge\n")  # ~/.config/git/attributes is read regardless.
+        yield git
