@@ -1,0 +1,136 @@
+"""The syntax of permission rules: `Tool` or `Tool(spec)`, and what a spec matches."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from agentd.policy.shell.words import ASSIGNMENT, HOLE, UNKNOWN, Words, lex, plain, spelled
+
+_ANY = "\U000f0001"
+_BETWEEN_WORDS = "\U000f0002"
+_MAX_GLOBAL_OPTIONS = 32
+_GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source", "--super-prefix")
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    tool: str
+    spec: str | None
+
+    def names(self, tool: str) -> bool:
+        server = self.tool.startswith("mcp__") and self.tool.count("__") == 1
+        return _fits(self.tool.split("*"), tool) or (server and tool.startswith(f"{self.tool}__"))
+
+    def fits_input(self, input: Mapping[str, Any]) -> bool:
+        """`param:value`, or a value alone for any parameter."""
+        if self.spec is None:
+            return True
+        name, colon, pattern = self.spec.partition(":")
+        values = [value for key, value in input.items() if key == name.strip() or not colon]
+        pieces = (pattern if colon else name).strip().split("*")
+        return any(_fits(pieces, value if isinstance(value, str) else json.dumps(value)) for value in values)
+
+
+@lru_cache(maxsize=4096)
+def parse_rule(text: str) -> Rule:
+    tool, opened, spec = text.strip().partition("(")
+    return Rule(text, tool.strip(), spec.removesuffix(")") if opened else None)
+
+
+@lru_cache(maxsize=4096)
+def path_pattern(spec: str, any_case: bool) -> re.Pattern[str]:
+    spec = re.sub(r"^(?=[!#])", r"\\", "/**" if spec in (".", "./", "/") else re.sub(r"^\./", "/", spec))
+    with suppress(ValueError, re.error):
+        if regex := GitIgnoreSpecPattern.pattern_to_regex(spec)[0]:
+            return re.compile(regex, re.DOTALL | (re.IGNORECASE if any_case else 0))
+    return re.compile(rf"^{re.escape(spec.lstrip('/'))}(/|\Z)")
+
+
+def exact_path(path: str) -> str:
+    return "/" + re.sub(r"([\\*?\[\]]| $)", r"\\\1", path)
+
+
+def exact_command(words: Words) -> str:
+    return spelled(words).replace("*", r"\*")
+
+
+def permits(spec: str, words: Words) -> bool:
+    """For allow rules: the same words, split and quoted to the same effect."""
+    pattern = _command_pattern(spec)
+    if not pattern or (ASSIGNMENT.match(words[0]) and "=" not in pattern[0] and pattern != (_ANY,)):
+        return False
+    return _fits_words(tuple(map(str, pattern)), _BETWEEN_WORDS, _BETWEEN_WORDS.join(words))
+
+
+def catches(spec: str, words: Words) -> bool:
+    """For deny and ask rules: any spelling of the command, however it is quoted."""
+    pattern = tuple(map(plain, _command_pattern(spec)))
+    return any(_fits_words(pattern, " ", plain(" ".join(form))) for form in _forms(words))
+
+
+def might_catch(spec: str, words: Words) -> bool:
+    """Whether the command could match once its unknown words are known."""
+    start, wildcard, _ = plain(" ".join(_command_pattern(spec))).partition(_ANY)
+    for form in _forms(words):
+        text = " ".join(form)
+        if unknown := UNKNOWN.search(text):
+            known = plain(text[: unknown.start()])
+            if f"{start} ".startswith(known) or (wildcard and known.startswith(start)):
+                return True
+    return False
+
+
+@lru_cache(maxsize=4096)
+def _command_pattern(spec: str) -> Words:
+    spec = re.sub(r"\\\*|\*", lambda star: _ANY if star[0] == "*" else "*", re.sub(r":\*$", " *", spec))
+    return tuple(lex(spec).tokens)
+
+
+def _forms(words: Words) -> Iterator[Words]:
+    """As written, by the program's bare name, and without the options that precede a subcommand."""
+    yield words
+    if not words:
+        return
+    program = posixpath.basename(words[0]).lower()
+    may_be_value = False
+    for at, word in enumerate(words[1:], 1):
+        if at > _MAX_GLOBAL_OPTIONS:
+            yield program, HOLE
+            return
+        if not (program == "git" and may_be_value) or HOLE in word:
+            yield program, *words[at:]
+        option = word.startswith(("-", "+"))
+        if not option and not may_be_value:
+            return
+        may_be_value = word in _GIT_VALUED if program == "git" else option and "=" not in word
+    if len(words) == 1:
+        yield (program,)
+
+
+def _fits_words(pattern: Words, separator: str, text: str) -> bool:
+    """A final ` *` also matches no arguments at all."""
+    patterns = (pattern, pattern[:-1]) if pattern[-1:] == (_ANY,) else (pattern,)
+    return any(_fits(separator.join(each).split(_ANY), text) for each in patterns)
+
+
+def _fits(pieces: list[str], text: str) -> bool:
+    """Whether the text is these pieces with anything between them. A regular expression could backtrack for long."""
+    if len(pieces) == 1:
+        return text == pieces[0]
+    at = len(pieces[0])
+    for piece in pieces[1:-1]:
+        at = text.find(piece, at)
+        if at < 0:
+            return False
+        at += len(piece)
+    return text.startswith(pieces[0]) and text[at:].endswith(pieces[-1])
