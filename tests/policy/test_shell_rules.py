@@ -1,5 +1,6 @@
 """Shell commands are only judged here. None of them is run."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -98,8 +99,12 @@ def test_no_pattern_allows_what_cannot_be_resolved(command):
     assert decide(command, allow=["Bash(*)"]) is None
 
 
+def compose(shape, inner):
+    return shape.replace("@", re.sub(r"([`\\])", r"\\\1", inner) if "`@`" in shape else inner)
+
+
 STEPS = st.one_of(
-    st.sampled_from(COMPOSITIONS).map(lambda shape: lambda inner: shape.replace("@", inner)),
+    st.sampled_from(COMPOSITIONS).map(lambda shape: lambda inner: compose(shape, inner)),
     st.sampled_from(["bash -c ", "eval ", "nice sh -c "]).map(lambda shell: lambda inner: shell + quote(inner)),
 )
 
