@@ -72,7 +72,7 @@ DISGUISES = [
     *("env -S 'rm x'", "ls | xargs -I@ @ x", "echo ${x@P}", "echo $((x))", "((x))", "[[ x -eq 1 ]]"),
     *("echo $\\\n(rm x)", "time { rm x; }", "coproc rm x", "alias ls=rm", "git -c alias.p=push p", "git {a}>f push"),
     *("git >&-push", "ls >&'$(rm x)'", "PS4='$(rm x)'", "printf -v 'a[$(rm x)]' y", "sh -c 'echo &>f rm x'"),
-    *("echo \\ #; rm x", "echo a\\\n#; rm x", "echo a\r#; rm x", "watch rm x", "ls 'x"),
+    *("echo \\ #; rm x", "echo a\\\n#; rm x", "echo a\r#; rm x", "watch rm x", "! ((x))", "ls 'x"),
 ]
 COMPOSITIONS = [
     *("ls; @", "@\nls", "ls\n@", "ls && @", "@ || ls", "ls | @", "@ | sort | wc", "@ &", "( @ )", "{ @; }", "! @"),

@@ -172,6 +172,8 @@ class _Walk:
             # A function runs anywhere and under any name, and each round of a loop starts where the last one ended.
             moves = kind in ("for_statement", "while_statement") and inside != folders
             self._require(kind != "function_definition" and not moves, source)
+            # In some places the grammar takes arithmetic for two subshells.
+            self._require(not re.match(r"\((\\\n)*\(", source), source)
             after |= folders if kind == "subshell" else inside
         elif kind == "variable_name":
             self._run((f"{source}={HOLE}",), None, folders, depth)
