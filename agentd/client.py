@@ -29,6 +29,7 @@ _DAEMON_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", 
 _DAEMON_PREFIXES = ("XDG_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # These go with each connection instead, so a new key needs no restart and none sits in the daemon's environment.
 _JOB_PREFIXES = ("ANTHROPIC_", "SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+COMMIT_ENV = ("GIT_AUTHOR_", "GIT_COMMITTER_", "EMAIL", "SSH_AUTH_SOCK", "GNUPGHOME", "GPG_TTY")
 # So do these, which say where toolchains are and which version is meant. Commands get them too.
 TOOLCHAIN_ENV = (
     *("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "UV_PYTHON_INSTALL_DIR", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION"),
@@ -48,6 +49,8 @@ class Client:
         self.location = location
         self.daemon: Json = {}
         """The daemon's answer to `hello`: its pid, version and more."""
+        self.also_watch: tuple[int, Callable[[], None]] | None = None
+        """A file to watch while a call waits, and what to do when it can be read."""
 
     def send(self, method: str, params: Json) -> None:
         """Ask without waiting for the answer."""
@@ -72,6 +75,12 @@ class Client:
         result: Json = message["result"]
         return result
 
+    def share_environment(self) -> None:
+        """Pass on the further variables that the settings name for the sandbox and for lifecycle hooks."""
+        wanted = self.call("environment", {})
+        if env := {name: os.environ[name] for name in wanted["value"] if name in os.environ}:
+            self.call("environment", {"env": env})
+
     def wait_until_closed(self) -> None:
         try:
             while self._socket.recv(1 << 16):
@@ -86,6 +95,12 @@ class Client:
         searched = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:
             searched = len(self._buffer)
+            while watch := self.also_watch:
+                import select
+
+                if select.select([self._socket.fileno(), watch[0]], [], [])[0] != [watch[0]]:
+                    break
+                watch[1]()
             try:
                 chunk = self._socket.recv(1 << 18)
             except OSError as error:
@@ -140,7 +155,9 @@ def connect(location: Location, *, color: bool = False) -> Client:
 
 
 def _hello(location: Location, color: bool) -> Json:
-    for_jobs = {k: v for k, v in os.environ.items() if k in TOOLCHAIN_ENV or k.upper().startswith(_JOB_PREFIXES)}
+    for_jobs = {
+        k: v for k, v in os.environ.items() if k in TOOLCHAIN_ENV or k.upper().startswith(_JOB_PREFIXES + COMMIT_ENV)
+    }
     return {
         "protocol": wire.PROTOCOL,
         "version": __version__,

@@ -44,6 +44,18 @@ class Excerpt(Data):
     lines: list[str]
 
 
+class Proof(Data):
+    """A reproduction that the daemon ran itself, and saw fail on the change."""
+
+    command: str
+    output: str
+    files: list[str]
+    commit: str
+    """Holds the files, on top of the change."""
+    passes: Literal["base", "fix"] | None
+    """Where it was seen to pass. Until then it proves nothing."""
+
+
 class Finding(Data):
     id: str
     path: str
@@ -60,6 +72,7 @@ class Finding(Data):
     removed: bool = False
     """The quote is of code that the change removed, and `line` is where it stood."""
     excerpt: Excerpt | None = None
+    proof: Proof | None = None
     state: FindingState = "open"
     reason: str | None = None
     """Why the user dismissed it, or the verifier refuted it."""
@@ -101,11 +114,78 @@ class JobRecord(Data):
     usage: Usage = Usage()
 
 
+class CheckResult(Data):
+    command: str
+    status: Literal["passed", "failed", "failed_before", "not_run"]
+    output: str = ""
+    """Its end; for `not_run`, why."""
+
+
+class FileChange(Data):
+    path: str
+    added: int
+    removed: int
+
+
+class Proposal(Data):
+    id: str
+    kind: Literal["edit", "fix", "run"]
+    title: str
+    state: Literal["working", "ready", "applied", "discarded", "empty"] = "working"
+    partial: bool = False
+    reason: str | None = None
+    """Why it is partial."""
+    summary: str = ""
+    base: str
+    """A commit of the user's files as they were."""
+    head: str
+    files: list[FileChange] = []
+    checks: list[CheckResult] = []
+    fixes: dict[str, Literal["fixed", "remains", "unknown"]] = {}
+    """What the second review said of each finding."""
+    new_findings: list[Finding] = []
+    notes: list[str] = []
+    usage: Usage = Usage()
+    jobs: list[str] = []
+    updated: float = 0
+    applied_in: str | None = None
+
+
+class Approval(Data):
+    """Something that an agent is waiting for the user to decide."""
+
+    id: str = ""
+    job: str = ""
+    agent: str
+    kind: Literal["permission", "question"]
+    tool: str
+    detail: str
+    """The exact command or diff, or the question."""
+    why: str = ""
+    rules: list[str] = []
+    """What `always` would save. Empty if it is not on offer."""
+    choices: list[str] = []
+
+
+class Response(Data):
+    verdict: Literal["once", "always", "deny", "answer", "timeout"]
+    text: str = ""
+    """The answer to a question, or the reason for a denial."""
+
+
 class Diagnosis(Data):
     check: str
     status: Literal["ok", "warn", "fail"]
     detail: str
     fix: str | None = None
+
+
+class Offer(Data):
+    """The fix that a hook may offer on its terminal."""
+
+    findings: list[str]
+    proposal: str | None = None
+    under_way: bool = False
 
 
 class Answer(Data):
@@ -116,6 +196,7 @@ class Answer(Data):
     """The same for a person, safe to print."""
     exit_code: int = 0
     warnings: list[str] = []
+    offer: Offer | None = None
 
 
 # Events
@@ -189,13 +270,55 @@ class Outcome(Data):
     hint: str = ""
 
 
+class Decided(Data):
+    type: Literal["permission"] = "permission"
+    call: str
+    tool: str
+    decision: Literal["allow", "deny"]
+    layer: str
+    rule: str | None = None
+    why: str = ""
+
+
+class Asked(Data):
+    type: Literal["approval"] = "approval"
+    approval: Approval
+
+
+class Responded(Data):
+    type: Literal["approval_ended"] = "approval_ended"
+    id: str
+    response: Response
+
+
+class Notice(Data):
+    """Something that the user should see, such as a lifecycle hook's message."""
+
+    type: Literal["notice"] = "notice"
+    message: str
+
+
 class JobChanged(Data):
     type: Literal["job"] = "job"
     state: JobState
     reason: str | None = None
 
 
-Event = Progress | Prompt | Text | ToolCalled | ToolAnswered | Retrying | Spent | Outcome | JobChanged
+Event = (
+    Progress
+    | Prompt
+    | Text
+    | ToolCalled
+    | ToolAnswered
+    | Retrying
+    | Spent
+    | Outcome
+    | JobChanged
+    | Decided
+    | Asked
+    | Responded
+    | Notice
+)
 
 
 class Logged(Data):
@@ -281,10 +404,54 @@ class ReviewRequest(AgentRequest):
     no_cache: bool = False
     dry_run: bool = False
     sarif: bool = False
+    framework_pid: int | None = None
+    """The pre-commit framework's process, which holds the user's unstaged edits while it lives."""
 
 
 class ById(Data):
     id: str
+
+
+class EditRequest(AgentRequest):
+    instruction: str
+    kind: Literal["edit", "run"] = "edit"
+    allowed_tools: list[str] | None = None
+    proposal: str | None = None
+    resume: str | None = None
+    """A proposal to revise, or a job to go on from."""
+
+
+class FixRequest(AgentRequest):
+    ids: list[str] | None = None
+    """None fixes every open finding of the branch."""
+    keep_test: bool = False
+    show_diff: bool = False
+
+
+class ProveRequest(AgentRequest):
+    id: str
+
+
+class ProposalsRequest(Data):
+    id: str | None = None
+    all: bool = False
+
+
+class ApplyRequest(ById):
+    commit: bool = False
+
+
+class RespondRequest(ById):
+    response: Response
+
+
+class PermissionRequest(Data):
+    tool: str
+    input: dict[str, JsonValue]
+
+
+class EnvironmentRequest(Data):
+    env: dict[str, str] = Field(default={}, repr=False)
 
 
 class FindingsRequest(Data):

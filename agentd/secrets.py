@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import Any
 
 from agentd.secret_rules import VENDORS, has_format, is_placeholder, is_stand_in, looks_random
 
@@ -191,3 +192,12 @@ _READERS = (
     (b"bearer ", _bearer_token),
     *((hint, _assignment) for hint in (b"pass", b"pwd", b"secret", b"token", b"key")),
 )
+
+
+def mask_all(value: Any) -> Any:
+    """Every string in a JSON value."""
+    if isinstance(value, dict):
+        return {key: mask_all(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(mask_all, value))
+    return mask(value) if isinstance(value, str) else value

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from pydantic import ValidationError
 
-from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput
+from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, current_call
 from agentd.errors import AgentdError
 from agentd.model.messages import ToolCall, sendable
 from agentd.protocol import ToolCalled
@@ -76,6 +76,7 @@ def _reads_only(each: _Valid | Result) -> bool:
 async def _run(each: _Valid | Result, places: asyncio.Semaphore) -> Result:
     if isinstance(each, Result):
         return each
+    current_call.set(each.call.id)
     try:
         async with places:
             output = await each.tool.run(each.arguments)

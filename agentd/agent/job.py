@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
+from collections.abc import Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from agentd.agent.budget import Budget
 from agentd.protocol import Event
+
+T = TypeVar("T")
 
 
 class Job(Protocol):
@@ -25,3 +29,13 @@ class Job(Protocol):
     def turn(self) -> AbstractAsyncContextManager[None]:
         """Wait in the queue for a turn at the model. What needs no model does not queue."""
         ...
+
+
+async def together(work: Iterable[Coroutine[None, None, T]]) -> list[T]:
+    """Run parts of a job side by side. The first failure stops the rest, and is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(each) for each in work]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]

@@ -9,7 +9,7 @@ from agentd.agent.batch import Result
 from agentd.agent.budget import Budget
 from agentd.agent.repeats import Repeats
 from agentd.agent.tool import AnyTool, definition
-from agentd.model.messages import Block, Message, Model, Request, sendable
+from agentd.model.messages import Block, Message, Model, Request, ToolCall, sendable
 
 FIRST_MAX_TOKENS = 32_000
 
@@ -60,6 +60,16 @@ class Conversation:
     def answer(self, result: Result) -> None:
         block: Block = {"type": "tool_result", "tool_use_id": result.call.id, "content": result.text}
         self._add_for_user({**block, "is_error": True} if result.is_error else block)
+
+    def resume(self) -> None:
+        """Make a conversation that was stopped at any point fit to go on."""
+        self.turns, self.strikes, self.reminded = 0, 0, False
+        recent = [block for message in self.messages[-2:] for block in message["content"]]
+        answered = {block["tool_use_id"] for block in recent if block["type"] == "tool_result"}
+        for block in recent:
+            if block["type"] == "tool_use" and block["id"] not in answered:
+                call = ToolCall(block["id"], block["name"], None)
+                self.answer(Result(call, "The job was stopped before this call ended.", is_error=True))
 
     def forget_thinking(self) -> bool:
         """Remove all thinking for good, the one safe answer to a server that rejects it. Was there any?"""

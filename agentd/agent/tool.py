@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,6 +18,10 @@ class ToolInput(BaseModel):
 
 
 InputT = TypeVar("InputT", bound=ToolInput)
+
+
+current_call: ContextVar[str] = ContextVar("current_call", default="")
+"""The id of the tool call that this task is running."""
 
 
 class ToolError(Exception):
@@ -31,7 +36,9 @@ class Done:
 
 
 class Tool(ABC, Generic[InputT]):
-    name: ClassVar[str]
+    name: str
+    harmless = False
+    """True for a tool that changes nothing outside the conversation, and so needs no permission."""
     input_model: type[InputT]
 
     @abstractmethod

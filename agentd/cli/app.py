@@ -18,6 +18,9 @@ _BROKEN_PIPE = 141
 # A title for the help, a module, and its commands. The modules import nothing heavy until a command runs.
 _GROUPS = (
     ("Review", "review", "review findings dismiss restore"),
+    ("Change", "edits", "fix edit run prove"),
+    ("Proposals", "proposals", "proposals diff apply undo revise discard"),
+    ("Permissions", "permissions", "approvals approve deny answer permissions"),
     ("Jobs", "jobs", "jobs log cancel cost"),
     ("Set-up", "setup", "init uninstall trust doctor schema"),
     ("Upkeep", "daemon", "gc daemon"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Literal
 
-from agentd.cli.calls import Format, Json, call, call_and_wait, show
+from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, show
 from agentd.errors import UsageError
 
 
@@ -68,11 +68,11 @@ def review(
         "dry_run": dry_run,
         "no_cache": no_cache,
         "sarif": format == "sarif",
-        "model": model,
-        "max_turns": max_turns,
-        "max_cost": max_cost,
     }
-    return call_and_wait("review", params, format)
+    options = AgentOptions(
+        format="json" if format == "sarif" else format, model=model, max_turns=max_turns, max_cost=max_cost
+    )
+    return call_and_wait("review", params, options)
 
 
 def findings(id: str | None = None, /, *, all: bool = False, format: Format = "text") -> int:

@@ -8,7 +8,7 @@ import sys
 from dataclasses import asdict
 
 from agentd import terminal
-from agentd.cli.calls import Format, Json, call, show
+from agentd.cli.calls import Format, Json, call, call_with_progress, show
 from agentd.errors import EXIT_BLOCKED, EXIT_OK, AgentdError, UsageError
 from agentd.paths import locate
 
@@ -74,7 +74,7 @@ def doctor(*, format: Format = "text") -> int:
     """Check the hooks, the settings, the credentials and the model, and say how to mend what is wrong."""
     locate()
     try:
-        answer = call("doctor", {})
+        answer = call_with_progress("doctor", {}, writes=True)
     except AgentdError as error:
         answer = {"value": [_diagnosis("daemon", "fail", error.message, error.hint)], "exit_code": EXIT_OK}
     found = [_hooks(), *answer["value"]]

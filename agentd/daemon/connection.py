@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from agentd.daemon.methods import METHODS, OUTLIVE_THEIR_CLIENT
+from agentd.daemon.methods import METHODS, OUTLIVE_THEIR_CLIENT, UNSEEN
 from agentd.daemon.session import Session
 from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError, UsageError
@@ -88,7 +88,15 @@ class Connection:
         kind, handler = METHODS[method]
         try:
             answer = await handler(session, _validate(kind, params))
-            self._send({"id": call, "result": {**answer.model_dump(), "warnings": session.take_warnings()}})
+            self._send(
+                {
+                    "id": call,
+                    "result": {
+                        **answer.model_dump(),
+                        "warnings": [] if method in UNSEEN else self._daemon.take_warnings(),
+                    },
+                }
+            )
         except Exception as error:
             self._fail(call, self._daemon.explain(error))
 

@@ -8,15 +8,16 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
 
 from agentd.agent.budget import Account, Budget
 from agentd.daemon.queue import Queue
-from agentd.protocol import Event, JobChanged, JobRecord, JobState, Logged, Progress, Retrying, Spent
-from agentd.secrets import mask
+from agentd.protocol import Event, JobChanged, JobRecord, JobState, Logged, Progress, Retrying, Spent, ToolCalled
+from agentd.secrets import mask, mask_all
 from agentd.settings.schema import BudgetSettings
 from agentd.store.store import Store
 from agentd.store.transcripts import Transcripts
+
+_SUBJECTS = ("command", "file_path", "pattern", "name")
 
 _log = logging.getLogger(__name__)
 
@@ -95,11 +96,14 @@ class Job:
             self.ended.set()
 
     def emit(self, event: Event, agent: str | None = None, parent: str | None = None) -> None:
-        event = event.model_copy(update={name: _masked(value) for name, value in event})
+        event = event.model_copy(update={name: mask_all(value) for name, value in event})
         if isinstance(event, Progress):
             self.status = event.message
         elif isinstance(event, Retrying):
             self.status = f"trying again: {event.cause}"
+        elif isinstance(event, ToolCalled) and isinstance(event.input, dict):
+            subject = next((event.input[key] for key in _SUBJECTS if key in event.input), "")
+            self.status = f"{event.tool} {subject}"[:200].strip()
         elif isinstance(event, Spent):
             self._update()
         self._seq += 1
@@ -122,11 +126,3 @@ def despite_a_full_disk() -> Iterator[None]:
         yield
     except (OSError, sqlite3.Error) as error:
         _log.warning("could not record a job's progress: %s", error)
-
-
-def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_masked, value))
-    return mask(value) if isinstance(value, str) else value

@@ -76,13 +76,13 @@ class Reviews:
         running.job = self._scheduler.start("review", change.title, work, limits, account, background=background)
         return running
 
-    async def answer(self, running: Running, order: Order, root: Path | None, patience: float | None) -> Review:
-        """Wait for a job, but for no more than `patience` seconds once its built-in checks are done."""
+    async def answer(self, running: Running, order: Order, root: Path | None, deadline: float | None) -> Review:
+        """Wait for a job, but not past a monotonic `deadline` once its built-in checks are done."""
         job = running.job
         ended = asyncio.create_task(job.ended.wait())
         try:
             with job.waited_for():
-                await asyncio.wait([ended], timeout=patience)
+                await asyncio.wait([ended], timeout=deadline and max(deadline - time.monotonic(), 0))
                 while not (ended.done() or running.run.checked.is_set()):
                     await asyncio.wait([ended], timeout=0.02)
                 if order.depth == "checks":
@@ -92,6 +92,7 @@ class Reviews:
         if job.ended.is_set():
             stopped = Outcome(kind="cancelled", text=job.record.reason or "")
         else:
+            patience = order.settings.review.wait_seconds
             text = f"the review took more than {patience:g} seconds, and goes on in the background"
             stopped = Outcome(kind="cancelled", text=text, hint=f"`agentd log {job.id} --follow` shows its progress.")
         review = self._settle(running.result or running.run.result(stopped), order, root)

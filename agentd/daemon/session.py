@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentd import paths
+from agentd.client import COMMIT_ENV
 from agentd.daemon.render.style import Style
 from agentd.git.checkout import Checkout
 from agentd.git.run import Git
 from agentd.protocol import Hello, Logged
-from agentd.review.run import Services
 from agentd.settings.layers import Layer, Merged, merge, read_layers
 from agentd.settings.trust import TrustFile
 from agentd.store.spending import Spending
-from agentd.tools import reading_tools
 
 if TYPE_CHECKING:
     from agentd.daemon.state import Daemon
@@ -33,9 +32,14 @@ class Session:
         self.style = Style(hello.color, hello.columns)
         self.root = Path(hello.root) if hello.root else None
         git_env = {name: self.env[name] for name in _FOR_GIT if name in self.env}
+        git_env |= {name: value for name, value in self.env.items() if name.startswith(COMMIT_ENV)}
         self.checkout = Checkout(Git(Path(hello.git_dir), self.root, git_env))
-        self.shows_warnings = True
         daemon.visit(self)
+
+    @property
+    def folder(self) -> Path:
+        """The checkout's root, or a bare repository's own folder."""
+        return self.root or self.daemon.repository.common_dir
 
     @property
     def trust(self) -> TrustFile:
@@ -53,20 +57,5 @@ class Session:
     def layers(self) -> list[Layer]:
         return read_layers(Path(paths.config_home(self.env)), self.root)
 
-    def merged(self) -> Merged:
-        return merge(self.layers(), self.trust.digests())
-
-    def review_services(self) -> Services:
-        daemon = self.daemon
-        return Services(
-            daemon.repository,
-            daemon.store,
-            daemon.connections,
-            daemon.pool,
-            self.worktree_folder,
-            daemon.indexer.path,
-            reading_tools,
-        )
-
-    def take_warnings(self) -> list[str]:
-        return self.daemon.take_warnings() if self.shows_warnings else []
+    def merged(self, *flags: Layer) -> Merged:
+        return merge([*self.layers(), *flags], self.trust.digests())

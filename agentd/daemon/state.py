@@ -14,20 +14,25 @@ from typing import TYPE_CHECKING
 from agentd import __version__, paths
 from agentd.code import index
 from agentd.code.indexer import Indexer
+from agentd.daemon.applier import Applier
+from agentd.daemon.approvals import Approvals
 from agentd.daemon.reviews import Reviews
 from agentd.daemon.scheduler import Scheduler
+from agentd.edits.retention import prune_edits
 from agentd.errors import AgentdError
 from agentd.git.pool import WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.connections import Connections
 from agentd.settings.schema import Settings
 from agentd.store.database import is_damage
+from agentd.store.proposals import Proposals
 from agentd.store.spending import Spending
 from agentd.store.store import Store
 from agentd.store.transcripts import Transcripts
 from agentd.wire import PROTOCOL
 
 if TYPE_CHECKING:
+    from agentd.daemon.methods.edits import Work
     from agentd.daemon.session import Session
 
 _TIDY_SECONDS = 3600
@@ -46,6 +51,11 @@ class Daemon:
         self.indexer = Indexer(self.folder / index.FILE_NAME, self.repository)
         self.connections = Connections(Path(paths.cache_home(os.environ)))
         self.reviews = Reviews(self.repository, self.store, self.scheduler, self.indexer)
+        self.approvals = Approvals()
+        self.proposals = Proposals(self.folder / "proposals")
+        self.applier = Applier(self.repository, self.proposals)
+        self.fixes: dict[frozenset[str], Work] = {}
+        """The latest fix of each set of findings that is still under way."""
         self.stopping = asyncio.Event()
         self.started = time.time()
         self.last_visit = time.monotonic()
@@ -54,6 +64,8 @@ class Daemon:
         self._spending: dict[Path, Spending] = {}
         self._next_tidy = 0.0
         self._note_damage(self.store.damaged_copy)
+        for warning in self.applier.recover():
+            self.warn(warning)
 
     def identity(self) -> dict[str, object]:
         return {"pid": os.getpid(), "version": __version__, "protocol": PROTOCOL}
@@ -104,7 +116,10 @@ class Daemon:
         return AgentdError(f"internal error: {error!r}", f"Please report it, with {self.folder / 'daemon.log'}.")
 
     def prune(self, settings: Settings) -> dict[str, int]:
-        removed = self.store.prune(time.time() - settings.retention_days * 86400)
+        before = time.time() - settings.retention_days * 86400
+        removed = self.store.prune(before) | {
+            "proposals": prune_edits(self.repository, self.store, self.proposals, before)
+        }
         return removed | {"transcripts": self.transcripts.prune({job.id for job in self.store.jobs()})}
 
     def tidy_now_and_then(self) -> None:

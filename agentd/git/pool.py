@@ -49,14 +49,14 @@ class WorktreePool:
 
     @asynccontextmanager
     async def lease(
-        self, folder: Path, commit: str, after: asyncio.Event | None = None
+        self, folder: Path, commit: str, after: asyncio.Event | None = None, checkout: Path | None = None
     ) -> AsyncIterator[asyncio.Future[Worktree]]:
         """Prepare a worktree under `folder`, now or `after` an event. The caller awaits it when it needs it."""
 
         async def prepare() -> Worktree:
             if after:
                 await after.wait()
-            return await asyncio.to_thread(self._prepare, Worktree(root, commit))
+            return await asyncio.to_thread(self._prepare, Worktree(root, commit, checkout))
 
         root = next(slot for n in range(len(self._busy) + 1) if (slot := folder / str(n)) not in self._busy)
         self._busy.add(root)
@@ -112,12 +112,15 @@ class WorktreePool:
             _delete(worktree.root)
             worktree.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             worktree.root.mkdir()
-            hash_name = "sha256" if len(worktree.commit) == 64 else "sha1"
-            git.run("init", "--quiet", "--template=", f"--object-format={hash_name}")
-            (own / "info").mkdir()
+        # Only the index is kept from the last use, in which an agent may have had its way with the rest.
+        for entry in own.glob("*"):
+            if entry.name != "index":
+                _delete(entry)
+        hash_name = "sha256" if len(worktree.commit) == 64 else "sha1"
+        git.run("init", "--quiet", "--template=", f"--object-format={hash_name}")
+        (own / "info").mkdir()
         (own / "info/attributes").write_text(_RAW_BYTES)
         (own / "objects/info/alternates").write_bytes(os.fsencode(shared / "objects") + b"\n")
-        (own / "shallow").unlink(missing_ok=True)
         if (shared / "shallow").exists():
             shutil.copyfile(shared / "shallow", own / "shallow")
         git.run("read-tree", "--reset", "-u", worktree.commit)
@@ -138,6 +141,12 @@ def remove_orphans(pools: Path) -> int:
 
 
 def _delete(root: Path) -> None:
-    shutil.rmtree(root, ignore_errors=True)
     with suppress(OSError):
-        root.unlink()  # A file or a symlink in its place.
+        return root.unlink()
+    shutil.rmtree(root, ignore_errors=True)
+    if root.exists():  # Some build tools leave read-only folders.
+        for folder, _, _ in os.walk(root):
+            with suppress(OSError):
+                os.chmod(folder, 0o700)
+        shutil.rmtree(root, ignore_errors=True)
+    return None

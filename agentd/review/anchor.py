@@ -41,6 +41,10 @@ def anchor_at(source: Source, lines: range) -> Anchor:
     return Anchor(code=code, copies=len(copies), position=position, neighbours=_neighbours(source, lines))
 
 
+def copies_in(source: Source, anchor: Anchor) -> int:
+    return len(_whole_copies(source, anchor.code))
+
+
 def follow(anchor: Anchor, source: Source) -> range | None:
     """Where anchored code is now, or None if it is gone."""
     copies = _whole_copies(source, anchor.code)

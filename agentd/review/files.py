@@ -20,7 +20,7 @@ from agentd.git.diff import (
     diff_blobs,
     diff_trees,
 )
-from agentd.review.skips import IGNORED, Skips
+from agentd.review.skips import HIDDEN, IGNORED, Skips
 
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # A .ts file may be an MPEG transport stream, whose 188-byte packets each start with "G".
@@ -76,7 +76,7 @@ def _read(diff: FileDiff, codebase: Codebase, skips: Skips) -> ChangedFile:
     skipped = skips.by_name(diff.path)
     if skipped == IGNORED:
         return ChangedFile(diff, skipped=skipped)
-    if skipped and diff.old and not skips.by_name(diff.old.path):
+    if skipped != HIDDEN and diff.old and not skips.by_name(diff.old.path):
         skipped = None  # A new name does not hide the edits that come with it.
     entries = [entry for entry in (diff.old, diff.new) if entry and entry.mode != SUBMODULE]
     if entries[-1:] != [diff.new or diff.old]:

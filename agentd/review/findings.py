@@ -11,10 +11,11 @@ from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.protocol import SEVERITIES, Excerpt, Finding, Severity
 from agentd.review import listing
-from agentd.review.anchor import anchor_at, find_quote, follow
+from agentd.review.anchor import anchor_at, copies_in, find_quote, follow
 from agentd.review.checks import Hit
 from agentd.review.files import ChangedFile
 from agentd.review.order import Order, digest
+from agentd.review.symbols import is_comment
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.store.store import Store
@@ -49,6 +50,27 @@ class Tracker:
             data = self._repository.file(self._order.head_tree, path, MAX_FILE_BYTES)
             self._sources[path] = None if data is None or is_binary(data) else Source(path, data)
         return self._sources[path]
+
+    def renamed(self, path: str) -> str:
+        return self._renamed.get(path, path)
+
+    def was_in_base(self, tracked: Tracked) -> bool:
+        """Whether the base held the finding's code at least as often as the file did when it was found."""
+        data = self._repository.file(self._order.base_tree, tracked.finding.path, MAX_FILE_BYTES)
+        return (
+            data is not None and copies_in(Source(tracked.finding.path, data), tracked.anchor) >= tracked.anchor.copies
+        )
+
+    def has_same_base(self, tracked: Tracked) -> bool:
+        return tracked.base == self._order.base_tree
+
+    def is_same_work(self, tracked: Tracked) -> bool:
+        """Found on this branch, on a commit that it holds, or on a branch that has since been renamed or deleted."""
+        order = self._order
+        if tracked.branch == order.change.branch or tracked.tree in (each.tree for each in order.change.commits):
+            return True
+        gone = tracked.branch.startswith("refs/heads/") and self._repository.info(tracked.branch) is None
+        return gone and tracked.finding.state == "open"
 
     def has(self, path: str) -> bool:
         return path in self._files or self.source(path) is not None
@@ -85,8 +107,12 @@ class Tracker:
     def moved(self, tracked: Tracked) -> Tracked | None:
         """An earlier finding on the lines that its code has now, or None if that code is gone."""
         finding = tracked.finding
-        finding = finding.model_copy(update={"path": self._renamed.get(finding.path, finding.path)})
+        finding = finding.model_copy(update={"path": self.renamed(finding.path)})
         file = self._files.get(finding.path)
+        if finding.removed and not self._files:  # Without the diff, it stands for as long as nothing was put back.
+            now = self.source(finding.path)
+            still_gone = self.has_same_base(tracked) and not (now and follow(tracked.anchor, now))
+            return tracked if still_gone else None
         source = (file and file.old) if finding.removed else self.source(finding.path)
         lines = source and follow(tracked.anchor, source)
         if not (source and lines):
@@ -95,7 +121,8 @@ class Tracker:
             placed = self._removed(finding, file, source, lines) if file.removed.intersection(lines) else None
         else:
             placed = self._placed(finding, source, lines)
-        return placed and placed.model_copy(update={"causes": tracked.causes, "refuted": tracked.refuted})
+        kept = {"causes": list(map(self.renamed, tracked.causes)), "cause_lines": tracked.cause_lines}
+        return placed and placed.model_copy(update={**kept, "refuted": tracked.refuted})
 
     def _placed(self, finding: Finding, source: Source, lines: range) -> Tracked:
         shown = listing.within(source, lines.start - _EXCERPT_CONTEXT, lines[:_EXCERPT_LINES][-1] + _EXCERPT_CONTEXT)
@@ -113,7 +140,7 @@ class Tracker:
         return Tracked(
             finding=finding.model_copy(update=place),
             anchor=anchor_at(source, lines),
-            surroundings=digest(surroundings(source, lines)) if finding.source == "model" else "",
+            surroundings=digest(_code_around(source, lines)) if finding.source == "model" else "",
             branch=change.branch,
             base=self._order.base_tree,
             tree=self._order.head_tree,
@@ -142,10 +169,9 @@ class Tracker:
         same_code = new.anchor.code == old.anchor.code
         if a.rule != b.rule or (a.path != b.path and not same_code):
             return False
-        alike = _title_likeness(a, b) >= _SAME_TITLE
-        # Two reports in one review, or a graver one than the user dismissed, may be two faults on one line.
-        distinct = b.id in self._named or (b.state == "dismissed" and _is_graver(a.severity, b.severity))
-        if not alike and (distinct or not same_code):
+        # One reviewer does not reword its own finding, so a second title is a second fault.
+        alike = _title_likeness(a, b) >= (1 if b.id in self._named else _SAME_TITLE)
+        if not alike and not self._may_be_reworded(new, old, same_code):
             return False
         if old.tree == new.tree:
             now: Tracked | None = old
@@ -155,6 +181,18 @@ class Tracker:
         return bool(
             now and now.finding.path == a.path and now.finding.line <= a.end_line and a.line <= now.finding.end_line
         )
+
+    def _may_be_reworded(self, new: Tracked, old: Tracked, same_code: bool) -> bool:
+        if old.finding.id in self._named:
+            return False
+        if old.finding.state != "dismissed":
+            return same_code
+        # A dismissal covers its lines as they were. It must hide neither a graver fault nor one that came later.
+        return new.surroundings == old.surroundings and not _is_graver(new.finding.severity, old.finding.severity)
+
+
+def _code_around(source: Source, lines: range) -> list[str]:
+    return [line for line in surroundings(source, lines) if line.strip() and not is_comment(line)]
 
 
 def _stood_at(file: ChangedFile, old_lines: range) -> int:

@@ -11,6 +11,7 @@ from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.protocol import SEVERITIES, Finding, Review
 from agentd.review.anchor import follow
+from agentd.review.earlier import earlier_findings
 from agentd.review.findings import Tracker
 from agentd.review.order import Order
 from agentd.review.run import Result
@@ -32,19 +33,22 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
     change = order.change
     shown: list[Finding] = []
     updates: list[Tracked] = []
+    tracker = Tracker(order, repository, store)
+    result = result.model_copy(update={"findings": [*result.findings, *_still_standing(result, order, tracker, store)]})
     for tracked in (each for each in result.findings if not each.refuted):
         known = store.known(tracked.finding.id)
-        dismissed = known is not None and known.finding.state == "dismissed"
-        tracked = tracked.with_finding(
-            state="dismissed" if dismissed else "open", reason=known.finding.reason if known and dismissed else None
-        )
+        tracked = tracked.with_finding(state="open", reason=None)
+        if known and known.finding.state == "dismissed":
+            tracked = tracked.with_finding(state="dismissed", reason=known.finding.reason)
+        if known and (proof := known.finding.proof):
+            tracked = tracked.with_finding(proof=proof, evidence="proven" if proof.passes else tracked.finding.evidence)
         shown.append(tracked.finding)
         # A look at an old commit says nothing about where a finding is now, or whether it was fixed since.
         if known is None or change.current:
             tracked = tracked.model_copy(update={"branch": change.branch, "snapshot": change.snapshot})
             updates += [tracked] if tracked != known else []
     if change.current:
-        updates += _closed_or_moved(result, order, Tracker(order, repository, store), store, root)
+        updates += _closed_or_moved(result, order, tracker, store, root)
     store.save_findings(updates)
 
     shown.sort(key=by_severity)
@@ -65,6 +69,16 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
     )
 
 
+def _still_standing(result: Result, order: Order, tracker: Tracker, store: Store) -> list[Tracked]:
+    """Open findings about this change that no reviewer has cleared. An outage or a missing key must not lift them."""
+    if order.settings.review.depth == "checks":
+        return []
+    settled = {*result.resolved, *(each.finding.id for each in result.findings)}
+    changed = {each.path for each in result.coverage if each.read != "skipped"}
+    earlier = earlier_findings((each for each in store.findings() if each.finding.id not in settled), changed, tracker)
+    return [each.now for each in earlier if each.standing == "open" and each.untouched]
+
+
 def _closed_or_moved(
     result: Result, order: Order, tracker: Tracker, store: Store, root: Path | None
 ) -> Iterator[Tracked]:
@@ -74,18 +88,18 @@ def _closed_or_moved(
     resolved = {*result.resolved, *(each.finding.id for each in result.findings if each.refuted)}
     for old in store.findings():
         finding = old.finding
-        if finding.id in reported or old.branch != change.branch:
+        if finding.id in reported or not (finding.id in resolved or tracker.is_same_work(old)):
             continue
         # A fix that is not committed closes nothing that is; nor does a commit close what is only in the user's files.
         if old.snapshot != change.snapshot and (change.snapshot or _still_in_checkout(old, root)):
             continue
         judged = result.failure is None and (finding.source == "check" or order.depth != "checks")
-        if finding.id in resolved or (judged and old.base == order.base_tree):
+        if finding.id in resolved or (judged and old.branch == change.branch and tracker.has_same_base(old)):
             yield old.with_finding(state="fixed")
         elif old.tree != order.head_tree and not finding.removed:
             now = tracker.moved(old)
-            kept = {"base": old.base, "snapshot": old.snapshot, "surroundings": old.surroundings}
-            yield now.model_copy(update=kept) if now else old.with_finding(state="fixed")
+            kept = {"base", "branch", "snapshot", "surroundings"}
+            yield now.model_copy(update=old.model_dump(include=kept)) if now else old.with_finding(state="fixed")
 
 
 def _still_in_checkout(tracked: Tracked, root: Path | None) -> bool:

@@ -69,10 +69,5 @@ def block_end(source: Source, line: int, limit: int) -> int:
     return last
 
 
-def quoted(text: str) -> list[str]:
-    """Prose that somebody else wrote."""
-    return [f"> {line}".rstrip() for line in text.splitlines()]
-
-
 def size(listed: Iterable[str]) -> int:
     return len("\n".join(listed).encode(errors="replace")) + 1

@@ -5,11 +5,14 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
+from agentd.agent.job import together
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Progress
 from agentd.review import prompts, readings
+from agentd.review.earlier import Earlier, changed_lines, earlier_findings
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
 from agentd.review.order import Order
@@ -23,6 +26,7 @@ from agentd.store.records import Tracked
 from agentd.store.store import Store
 
 _EARLIER_SHOWN = 30
+_NEAR_LINES = 10
 
 
 class Opinion:
@@ -37,7 +41,7 @@ class Opinion:
         self._readings: dict[str, Reading] = {}
         self._parts_read: Counter[str] = Counter()
         self._partial: defaultdict[str, list[Reading]] = defaultdict(list)
-        self._earlier: dict[str, Tracked] = {}
+        self._earlier: list[Earlier] = []
         self.findings: dict[str, Tracked] = {}
         self.resolved: set[str] = set()
         """Ids of earlier findings that no longer hold."""
@@ -49,12 +53,25 @@ class Opinion:
             return {path: readings.reading_key(self._order, file) for path, file in self._files.items()}
 
         self._keys = await asyncio.to_thread(keys)
-        self._readings = readings.reusable(self._order, self._keys, self._store, repository)
+        stored = readings.reusable(self._order, self._keys, self._store, repository)
+        # A finding that cannot be found again in lines that did not change is not dropped: the file is read again.
+        self._readings = {
+            path: reading
+            for path, reading in stored.items()
+            if all(self._tracker.moved(each) for each in reading.findings if each.finding.path == path)
+        }
         moved = filter(None, map(self._tracker.moved, readings.standing(self._readings.values()).values()))
         self.findings = {each.finding.id: each for each in moved}
         self.resolved = {each for reading in self._readings.values() for each in reading.fixed}
-        if self.unread and not self._order.no_cache:
-            self._earlier = dict(self._earlier_findings())
+        if self.unread and not self._order.fixing:
+            # One that is fixed matters only if a stored reading would bring it back.
+            known = self._store.findings(only_open=False)
+            known = [each for each in known if each.finding.state != "fixed" or each.finding.id in self.findings]
+            self._earlier = list(earlier_findings(known, self._files, self._tracker))
+
+    @cached_property
+    def _changed_lines(self) -> set[str]:
+        return set(changed_lines(self._files.values()))
 
     @property
     def unread(self) -> list[ChangedFile]:
@@ -75,43 +92,34 @@ class Opinion:
         )
 
     def prompt(self, pack: str, part_of: Shard) -> list[str]:
-        shown = [each.finding for each in self._in_view(part_of)][:_EARLIER_SHOWN]
-        return [pack, prompts.earlier(shown)] if shown else [pack]
+        if self._order.fixing:
+            return [pack, prompts.fixing(self._order.fixing)]
+        shown = [each for each in self._in_view(part_of) if each.standing == "dismissed" or not self._order.no_cache]
+        return [pack, prompts.earlier([(each.standing, each.now.finding) for each in shown])] if shown else [pack]
 
     async def form(self, panel: Panel, packer: Packer) -> None:
         shards = await asyncio.to_thread(shard, self.unread, diff_bytes(packer.window))
         if shards:
             panel.job.emit(Progress(message=f"reviewing {_counted(len(self.unread), 'file')}"))
-        await _together(self._read(each, panel, packer) for each in shards)
+        await together(self._read(each, panel, packer) for each in shards)
         if unverified := self.unverified:
             panel.job.emit(Progress(message=f"verifying {_counted(len(unverified), 'finding')}"))
-        await _together(self._verify(each, panel, packer) for each in unverified)
+        await together(self._verify(each, panel, packer) for each in unverified)
 
-    def _earlier_findings(self) -> Iterable[tuple[str, Tracked]]:
-        """The open and dismissed findings of this same piece of work whose code is still there."""
-        for stored in self._store.findings(only_open=False):
-            if stored.finding.source == "check" or stored.finding.state == "fixed":
-                continue
-            relevant = any(path in self._files for path in stored.causes)
-            if relevant and stored.branch == self._order.change.branch and (now := self._tracker.moved(stored)):
-                file = self._files.get(now.finding.path)
-                added = file and file.added.intersection(range(now.finding.line, now.finding.end_line + 1))
-                if added or now.finding.removed or stored.base == self._order.base_tree:
-                    yield stored.finding.id, now.model_copy(update={"surroundings": stored.surroundings})
-
-    def _in_view(self, part_of: Shard) -> list[Tracked]:
+    def _in_view(self, part_of: Shard) -> list[Earlier]:
         """A change to one file can fix a finding in another, so those in files not being read are shown to all."""
         here, unread = {part.file.path for part in part_of}, {file.path for file in self.unread}
-        return [each for each in self._earlier.values() if each.finding.path in here or each.finding.path not in unread]
+        paths = (each.now.finding.path for each in self._earlier)
+        shown = (each for each, path in zip(self._earlier, paths, strict=True) if path in here or path not in unread)
+        return sorted(shown, key=lambda each: each.standing != "open")[:_EARLIER_SHOWN]
 
     async def _read(self, part_of: Shard, panel: Panel, packer: Packer) -> None:
         report = ReportFindings(self._tracker)
-        paths = [part.file.path for part in part_of]
         async with panel.seats:
             pack = "" if panel.halt else await asyncio.to_thread(packer.pack, part_of)
             in_view = self._in_view(part_of)
             outcome = await panel.ask("reviewer", report, self.prompt(pack, part_of))
-        found = {name: each.model_copy(update={"causes": paths}) for name, each in report.found.items()}
+        found = {name: _with_causes(each, part_of) for name, each in report.found.items()}
         self.notes += [f"The reviewer could not place, and then withdrew: {_named(each)}." for each in report.withdrawn]
         self.notes += [
             f"The reviewer reported, but quoted code that is not there: {_named(each)}." for each in report.unplaced
@@ -125,17 +133,21 @@ class Opinion:
             self.failures.append(outcome)
             return
 
-        fixed = {each.finding.id for each in in_view} & (report.fixed - found.keys())
+        fixed = set()
         for each in in_view:
-            name, now = each.finding.id, self._tracker.moved(each)
-            untouched = now and now.surroundings == each.surroundings
-            if name in found and untouched and each.finding.title == found[name].finding.title:
-                found[name] = found[name].with_finding(evidence=each.finding.evidence)
-            # A reviewer's silence closes a finding only if the code around it changed.
-            elif now and untouched and name not in found.keys() | fixed and each.finding.path in paths:
-                found[name] = now
-            if name not in found and (name in fixed or name not in self.findings):
-                self.resolved.add(name)
+            before, name = each.now, each.now.finding.id
+            if name in found:
+                if each.untouched and before.finding.title == found[name].finding.title:
+                    found[name] = found[name].with_finding(evidence=before.finding.evidence)
+            elif name in report.fixed or each.standing == "fixed" or (self._order.no_cache and each.standing == "open"):
+                fixed.add(name)
+            elif each.standing != "pushed" and name not in self.findings:
+                # Silence closes a finding only if the code around it changed, or the lines that led to it.
+                if each.untouched and (not before.cause_lines or self._changed_lines.issuperset(before.cause_lines)):
+                    found[name] = before
+                else:
+                    self.resolved.add(name)
+        self.resolved |= fixed
         self.findings = {name: each for name, each in self.findings.items() if name not in fixed} | found
         self._record(part_of, found.values(), fixed)
         panel.job.emit(Progress(message=f"reviewed {len(self._readings)} of {_counted(len(self._files), 'file')}"))
@@ -164,7 +176,9 @@ class Opinion:
         finding, verdict = tracked.finding, ReportVerdict()
         async with panel.seats:
             pack = "" if panel.halt else await asyncio.to_thread(self._pack_for, tracked, packer)
-            outcome = await panel.ask("verifier", verdict, [pack, prompts.claim(finding)])
+            outcome = await panel.ask(
+                "verifier", verdict, [pack, prompts.claim(finding, self._dismissed_near(finding))]
+            )
         if outcome.kind != "complete" or verdict.given is None:
             self.failures.append(
                 outcome.model_copy(update={"text": f"a finding could not be verified: {outcome.text}"})
@@ -181,6 +195,12 @@ class Opinion:
                 self._readings[path] = reading.model_copy(update={"findings": [*others, judged]})
                 self._store.save_results({self._keys[path]: self._readings[path]})
 
+    def _dismissed_near(self, finding: Finding) -> list[Finding]:
+        dismissed = (each.now.finding for each in self._earlier if each.standing == "dismissed")
+        return [
+            each for each in dismissed if each.path == finding.path and abs(each.line - finding.line) <= _NEAR_LINES
+        ]
+
     def _pack_for(self, tracked: Tracked, packer: Packer) -> str:
         """The pack of the finding's own file or, if that did not change, of the files that led to it."""
         finding = tracked.finding
@@ -190,13 +210,11 @@ class Opinion:
         return packer.pack(next(holding, shards[-1]))
 
 
-async def _together(work: Iterable[Coroutine[None, None, None]]) -> None:
-    try:
-        async with asyncio.TaskGroup() as group:
-            for each in work:
-                group.create_task(each)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+def _with_causes(tracked: Tracked, part_of: Shard) -> Tracked:
+    files = [part.file for part in part_of]
+    paths = [file.path for file in files]
+    lines = [] if tracked.finding.path in paths else changed_lines(files)
+    return tracked.model_copy(update={"causes": paths, "cause_lines": lines})
 
 
 def _counted(number: int, noun: str) -> str:

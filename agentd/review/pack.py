@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from agentd.agent.prompting import quoted
 from agentd.code.codebase import Codebase
 from agentd.code.source import Source
 from agentd.git import history
@@ -102,19 +103,19 @@ class Packer:
         base = self.order.change.base
         paths = [part.file.diff.old.path for part in shard if part.file.diff.old]
         commits = history.recent_changes(self.codebase.repository, base, paths) if base and paths else []
-        return [row for commit in commits[:_HISTORY_LINES] for row in listing.quoted(mask(commit)[:200])]
+        return [row for commit in commits[:_HISTORY_LINES] for row in quoted(mask(commit)[:200])]
 
     def _authors_words(self) -> Iterator[str]:
         commits = self.order.change.commits
         for commit in reversed(commits[:_MESSAGES]):
             message = mask(history.message(self.codebase.repository, commit.id))
-            yield from ("", f"Commit {commit.id[:8]}:", *listing.quoted(message[:_MESSAGE_CHARS]))
+            yield from ("", f"Commit {commit.id[:8]}:", *quoted(message[:_MESSAGE_CHARS]))
             if len(message) > _MESSAGE_CHARS:
                 yield "[rest of the message not shown]"
         if len(commits) > _MESSAGES:
             yield f"[{len(commits) - _MESSAGES} older commit messages not shown]"
         if self.order.description:
-            yield from ("", "Description of the change:", *listing.quoted(self.order.description))
+            yield from ("", "Description of the change:", *quoted(self.order.description))
 
 
 def _enclosing(shard: Shard, shown: defaultdict[str, set[int]]) -> Iterator[str]:
@@ -137,7 +138,8 @@ def _enclosing(shard: Shard, shown: defaultdict[str, set[int]]) -> Iterator[str]
         if names:
             yield from ("", f"## {listing.path_label(source.path)} (changes {_some(list(dict.fromkeys(names)), 30)})")
             # A definition that the diff shows in full is not shown twice.
-            yield from listing.excerpt(source, _unless_shown(lines, shown[source.path]), part.file.added)
+            unshown = list(_unless_shown(lines, shown[source.path]))
+            yield from listing.excerpt(source, unshown, part.file.added) if unshown else ["[in full in the diff]"]
             shown[source.path] |= lines
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from agentd.agent import loop
@@ -27,7 +27,8 @@ class Panel:
     order: Order
     job: Job
     model: Model
-    tools: Sequence[AnyTool]
+    equip: Callable[[str, AnyTool], Sequence[AnyTool]]
+    """An agent's tools, from its name and the tool that ends its work."""
     first_asked: asyncio.Event
     seats: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AGENTS_AT_ONCE))
     halt: Outcome | None = None
@@ -42,7 +43,7 @@ class Panel:
         settings = self.order.settings
         agent = Agent(
             prompts.system(role, self.order.rules),
-            [*self.tools, final_tool],
+            self.equip(name, final_tool),
             self.model,
             self.job.budget,
             settings.budget.max_turns,

@@ -50,6 +50,7 @@ class ReportInput(ToolInput):
 
 class ReportFindings(Tool[ReportInput]):
     name = "ReportFindings"
+    harmless = True
     input_model = ReportInput
 
     def __init__(self, tracker: Tracker) -> None:
@@ -98,6 +99,7 @@ class VerdictInput(ToolInput):
 
 class ReportVerdict(Tool[VerdictInput]):
     name = "ReportVerdict"
+    harmless = True
     input_model = VerdictInput
 
     def __init__(self) -> None:

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from agentd.agent.job import Job
@@ -45,7 +46,8 @@ class Services:
     pool: WorktreePool
     worktree_folder: Path
     index_path: Path
-    reading_tools: Callable[[asyncio.Future[Worktree], Codebase], Sequence[AnyTool]]
+    hides: Callable[[str], bool]
+    equip: Callable[[Job, asyncio.Future[Worktree], Codebase, str, AnyTool], Sequence[AnyTool]]
 
 
 class Result(Data):
@@ -62,7 +64,7 @@ class ReviewRun:
     def __init__(self, order: Order, services: Services) -> None:
         self.order = order
         self._services = services
-        self._skips = Skips(order.settings.review.ignore, order.attributes)
+        self._skips = Skips(order.settings.review.ignore, order.attributes, services.hides)
         self._files: list[ChangedFile] = []
         self._hits: list[Tracked] = []
         self._opinion: Opinion | None = None
@@ -160,7 +162,7 @@ class ReviewRun:
             async with job.turn(), services.pool.lease(services.worktree_folder, order.change.head, asked) as worktree:
                 job.emit(Progress(message="connecting to the model"))
                 model = await services.connections.model(order.endpoint, order.settings.model)
-                panel = Panel(order, job, model, services.reading_tools(worktree, codebase), asked)
+                panel = Panel(order, job, model, partial(services.equip, job, worktree, codebase), asked)
                 window = order.settings.context_window or model.info.window
                 await opinion.form(panel, Packer(order, self._files, codebase, self._skips, window))
                 if asked.is_set():

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
 IGNORED = "ignored by review.ignore"
+HIDDEN = "covered by a Read rule"
 
 _LOCK_NAMES = frozenset(
     {
@@ -47,7 +48,8 @@ _LINGUIST = re.compile(r"([-!]?)linguist-(generated|vendored)(?:=(true|false))?"
 class Skips:
     """`ignore` and `attributes` (the root .gitattributes) come from the base, so a change cannot hide itself."""
 
-    def __init__(self, ignore: Sequence[str], attributes: str) -> None:
+    def __init__(self, ignore: Sequence[str], attributes: str, hides: Callable[[str], bool] = lambda _: False) -> None:
+        self._hides = hides
         self._ignore = GitIgnoreSpec.from_lines(ignore)
         self._marks: list[tuple[GitIgnoreSpec, str, bool | None]] = []
         for line in attributes.splitlines():
@@ -62,6 +64,8 @@ class Skips:
         marks = self._marked(path)
         if self._ignore.match_file(path):
             return IGNORED
+        if self._hides(path):
+            return HIDDEN
         if name in _LOCK_NAMES or name.endswith(_LOCK_ENDINGS):
             return "lock file"
         if marks.get("vendored", not _VENDOR_FOLDERS.isdisjoint(folders)):

@@ -33,6 +33,8 @@ class Tracked(Data):
     """A digest of the code around it. While that holds, a reviewer's silence does not close it."""
     causes: list[str] = []
     """The changed files that the reviewer was reading when it reported this."""
+    cause_lines: list[str] = []
+    """For a finding in another file than those: digests of their changed lines."""
     refuted: bool = False
     branch: str = ""
     base: str = ""

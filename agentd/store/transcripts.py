@@ -16,17 +16,17 @@ class Transcripts:
 
     def append(self, logged: Logged) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        with self._path(logged.job).open("a") as file:
+        with self.path(logged.job).open("a") as file:
             file.write(dump(logged) + "\n")
 
     def end_torn_line(self, job: str) -> None:
         """After a crash, so that the next event is not lost with the one that was being written."""
-        with suppress(FileNotFoundError), self._path(job).open("rb+") as file:
+        with suppress(FileNotFoundError), self.path(job).open("rb+") as file:
             if not file.read().endswith(b"\n"):
                 file.write(b"\n")
 
     def read(self, job: str) -> Iterator[Logged]:
-        with suppress(FileNotFoundError), self._path(job).open(errors="replace") as file:
+        with suppress(FileNotFoundError), self.path(job).open(errors="replace") as file:
             yield from load(Logged, file)
 
     def prune(self, keep: set[str]) -> int:
@@ -35,5 +35,5 @@ class Transcripts:
             path.unlink(missing_ok=True)
         return len(stale)
 
-    def _path(self, job: str) -> Path:
+    def path(self, job: str) -> Path:
         return self._folder / f"{job}.jsonl"

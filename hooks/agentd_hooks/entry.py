@@ -9,6 +9,7 @@ import time
 from agentd import client, terminal
 from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, UsageError
 from agentd.paths import Location, config_home, locate, state_dir
+from agentd.prompter import Prompter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,12 +80,8 @@ def _push(arguments: list[str]) -> dict[str, Any]:
 
 
 def _gate(location: Location, scope: dict[str, Any]) -> int:
-    status = terminal.StatusLine()
     try:
-        try:
-            answer = _ask_twice(location, scope, status)
-        finally:
-            status.clear()
+        answer = _ask_twice(location, scope)
     except AgentdError as error:
         terminal.report(error, "not reviewed: ")
         # Bad settings stop git, or a change could exempt itself by breaking them.
@@ -94,15 +91,23 @@ def _gate(location: Location, scope: dict[str, Any]) -> int:
         return error.exit_code or EXIT_INCOMPLETE
     terminal.warn(answer)
     terminal.write(sys.stderr, answer["text"])
+    if answer["offer"]:
+        from agentd_hooks.offer import offer_fix
+
+        try:
+            offer_fix(location, answer["offer"], scope["kind"])
+        except AgentdError as error:  # Whatever became of the fix, the finding still stops git.
+            terminal.report(error)
     return int(answer["exit_code"])
 
 
-def _ask_twice(location: Location, scope: dict[str, Any], status: terminal.StatusLine) -> dict[str, Any]:
+def _ask_twice(location: Location, scope: dict[str, Any]) -> dict[str, Any]:
     """A daemon that dies is replaced once. What it had finished is not paid for again."""
 
     def ask() -> dict[str, Any]:
         connection = client.connect(location, color=terminal.wants_color(sys.stderr))
-        return connection.call("gate", {"scope": scope}, status.show)
+        framework = os.getppid() if "PRE_COMMIT" in os.environ else None
+        return Prompter(connection).call("gate", {"scope": scope, "framework_pid": framework})
 
     try:
         return ask()

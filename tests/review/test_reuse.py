@@ -231,3 +231,129 @@ def test_a_check_finding_closes_when_the_definition_comes_back(project, reviewer
 
     assert (finding["path"], finding["source"]) == ("main.py", "check")
     assert reviewer.states() == {finding["id"]: "fixed"}
+
+
+@pytest.mark.parametrize("obstacle", ["an outage", "no key", "a cached review by another model"])
+def test_an_open_finding_blocks_until_a_reviewer_clears_it(project, model, reviewer, obstacle):
+    project.commit({"cart.py": BUGGY_CART})
+    model.script(report(), report(BUG), verdict(), error(400))
+    reviewer.review()
+    [finding] = reviewer.review(model="opus")["findings"]
+    if obstacle != "a cached review by another model":
+        project.commit({"cart.py": BUGGY_CART + OTHER})
+    if obstacle == "no key":
+        del project.env["ANTHROPIC_API_KEY"]
+
+    answer = reviewer.answer()
+
+    assert answer.exit_code == 1 and places(answer.value) == [(finding["id"], "cart.py", 3)]
+
+
+def test_a_finding_that_cannot_be_followed_through_a_rebase_is_read_again(project, model, reviewer):
+    twin = BUGGY_CART.replace("total", "gross") + "\n\n"
+    project.commit({"cart.py": twin + CART + OTHER})
+    project.push()
+    model.respond(reviewer_that_knows(BUG | {"line": 8}))
+    project.commit({"cart.py": twin + BUGGY_CART + OTHER})
+    reviewer.review()
+    project.git("switch", "--quiet", "-c", "upstream", "origin/main")
+    project.commit({"cart.py": twin.replace("amount + discount", "0") + CART + OTHER.replace("prices", "items")})
+    project.git("push", "--quiet", "origin", "upstream:main")
+    project.git("rebase", "--quiet", "origin/main", "main")
+
+    assert [each["line"] for each in reviewer.review()["findings"]] == [8]
+
+
+def test_two_reports_with_like_titles_on_one_line_stay_two(project, model, reviewer):
+    project.commit({"cart.py": BUGGY_CART})
+    model.script(
+        report(BUG | {"title": "Wrong sign in total"}, BUG | {"title": "Wrong sum in total", "severity": "low"})
+    )
+
+    assert [each["severity"] for each in reviewer.review(depth="quick")["findings"]] == ["high", "low"]
+
+
+def test_a_dismissal_does_not_hide_a_fault_that_a_later_change_brings(project, model, reviewer, blocked):
+    reviewer.call("dismiss", id=blocked)
+    model.respond(reviewer_that_knows(BUG | {"title": "TypeError when None is passed"}))
+    project.commit({"cart.py": BUGGY_CART.replace("discount):", "discount=None):")})
+
+    [finding] = reviewer.review()["findings"]
+
+    assert finding["id"] != blocked
+    assert "Dismissed nearby" in model.requests[1].last_text
+
+
+def test_a_dismissal_holds_against_a_longer_quote_and_another_title(project, model, reviewer, blocked):
+    reviewer.call("dismiss", id=blocked)
+    model.script(report(BUG | {"quote": "amount = sum(prices)\nreturn amount + discount", "title": "Wrong sign"}))
+    project.commit({"cart.py": BUGGY_CART + OTHER})
+
+    assert [each["id"] for each in reviewer.review()["dismissed"]] == [blocked]
+
+
+@pytest.mark.parametrize("step", ["a new branch", "a comment"])
+def test_silence_does_not_close_a_finding_after(project, model, reviewer, blocked, step):
+    model.respond(lambda _: report())
+    if step == "a new branch":
+        project.git("switch", "--quiet", "-c", "feature")
+    project.commit({"cart.py": BUGGY_CART.replace("    amount =", "    # Add up.\n    amount =") + OTHER})
+
+    assert places(reviewer.review()) == [(blocked, "cart.py", 4)]
+
+
+def test_a_finding_in_a_caller_stands_until_the_lines_that_caused_it_change(project, model, reviewer):
+    project.commit({"main.py": MAIN})
+    project.push()
+    broken = CART.replace("discount):", "discount, tax):")
+    model.script(report(BUG | {"path": "main.py", "quote": "total([1], 0)"}), verdict(), report(), report())
+    project.commit({"cart.py": broken})
+    first = places(reviewer.review())
+
+    project.commit({"cart.py": broken + OTHER})
+    assert places(reviewer.review()) == first
+    project.commit({"cart.py": broken.replace("tax", "tax=0") + OTHER})
+    assert reviewer.review()["findings"] == []
+
+
+def test_a_finding_fixed_in_another_file_stays_fixed_when_that_file_changes_again(project, model, reviewer, blocked):
+    model.script(report(fixed=[blocked]), report())
+    project.commit({"main.py": MAIN})
+    reviewer.review()
+    project.commit({"main.py": MAIN + "print(2)\n"})
+
+    assert reviewer.review()["findings"] == []
+
+
+def test_a_reviewer_can_close_a_finding_that_was_pushed(project, model, reviewer, blocked):
+    project.push()
+    model.script(report(fixed=[blocked]))
+    project.commit({"cart.py": BUGGY_CART.replace("    amount =", "    discount = -discount\n    amount =")})
+
+    reviewer.review()
+
+    assert f"## {blocked} (pushed)" in model.requests[0].prompt
+    assert reviewer.states() == {blocked: "fixed"}
+
+
+def test_a_finding_closes_after_its_branch_is_renamed(project, reviewer, blocked):
+    project.git("branch", "-m", "trunk")
+    project.git("reset", "--quiet", "--hard", "HEAD^")
+
+    reviewer.review()
+
+    assert reviewer.states() == {blocked: "fixed"}
+
+
+def test_stacked_branches_in_one_push_share_what_was_read(project, model, reviewer):
+    model.respond(lambda _: report())
+    base = project.git("rev-parse", "HEAD")
+    tips = [project.commit({name: "x = 1\n"}) for name in ("a.py", "b.py")]
+    refs = [
+        {"local_ref": f"refs/heads/b{n}", "local_id": tip, "remote_ref": f"refs/heads/b{n}", "remote_id": base}
+        for n, tip in enumerate(reversed(tips))
+    ]
+
+    reviewer.call("gate", scope={"kind": "push", "remote": "origin", "refs": refs})
+
+    assert sum("## a.py (new file)" in request.prompt for request in model.requests) == 1

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agentd import protocol
-from agentd.daemon.methods import doctor, findings, jobs, review, upkeep
+from agentd.daemon.methods import doctor, edits, findings, jobs, permissions, proposals, review, upkeep
 from agentd.daemon.session import Session
 
 METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable[protocol.Answer]]]] = {
@@ -16,6 +16,18 @@ METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable
     "findings": (protocol.FindingsRequest, findings.findings),
     "dismiss": (protocol.DismissRequest, findings.dismiss),
     "restore": (protocol.ById, findings.restore),
+    "edit": (protocol.EditRequest, edits.edit),
+    "fix": (protocol.FixRequest, edits.fix),
+    "prove": (protocol.ProveRequest, edits.prove),
+    "proposals": (protocol.ProposalsRequest, proposals.proposals),
+    "diff": (protocol.ById, proposals.diff),
+    "apply": (protocol.ApplyRequest, proposals.apply),
+    "undo": (protocol.ById, proposals.undo),
+    "discard": (protocol.ById, proposals.discard),
+    "approvals": (protocol.Nothing, permissions.approvals),
+    "respond": (protocol.RespondRequest, permissions.respond),
+    "permission": (protocol.PermissionRequest, permissions.check),
+    "environment": (protocol.EnvironmentRequest, permissions.environment),
     "jobs": (protocol.JobsRequest, jobs.jobs),
     "log": (protocol.LogRequest, jobs.log),
     "cancel": (protocol.CancelRequest, jobs.cancel),
@@ -28,4 +40,6 @@ METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable
     "stop": (protocol.Nothing, upkeep.stop),
 }
 
-OUTLIVE_THEIR_CLIENT = frozenset({"queue"})
+OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo"})
+UNSEEN = frozenset({"queue", "environment", "respond"})
+"""Nobody may be reading their answers, so warnings wait for the next."""

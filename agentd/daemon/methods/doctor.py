@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from agentd.agent import loop
 from agentd.agent.budget import Budget
 from agentd.agent.state import Agent, Conversation
+from agentd.daemon.methods.doctor_sandbox import sandbox
 from agentd.daemon.session import Session
 from agentd.errors import EXIT_USAGE, AgentdError
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
@@ -32,7 +33,9 @@ async def doctor(session: Session, _: Nothing) -> Answer:
     found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
     if keys := ", ".join(dict.fromkeys(claim.key for claim in merged.untrusted)):
         found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
+    found += [Diagnosis(check="settings", status="warn", detail=remark) for remark in merged.remarks]
     found += [each async for each in _model(session, merged.settings)]
+    found += await sandbox(session, merged.settings)
     return Answer(value=[each.model_dump() for each in found])
 
 

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
-from agentd.daemon.job import Job
+from agentd.daemon.equipment import review_services
+from agentd.daemon.methods import edits
 from agentd.daemon.render import report, sarif
 from agentd.daemon.reviews import Running
 from agentd.daemon.session import Session
+from agentd.daemon.watching import watching
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
-from agentd.protocol import Answer, Logged, Progress, Push, Review, ReviewRequest
+from agentd.protocol import Answer, Push, Review, ReviewRequest
 from agentd.review import scope
 from agentd.review.order import Order, place
 from agentd.review.run import ReviewRun
 from agentd.terminal import visible
-
-_REMIND_SECONDS = 0.5
 
 
 async def review(session: Session, request: ReviewRequest) -> Answer:
@@ -37,6 +37,8 @@ async def review(session: Session, request: ReviewRequest) -> Answer:
 
 async def gate(session: Session, request: ReviewRequest) -> Answer:
     """The exit code is the hook's."""
+    if request.framework_pid:
+        session.daemon.applier.hold(request.framework_pid)
     orders = await _orders(session, request)
     pairs = list(zip(await _reviews(session, request, orders, patient=False), orders, strict=True))
     strict = [order.settings.review.on_incomplete == "block" for order in orders]
@@ -48,17 +50,22 @@ async def gate(session: Session, request: ReviewRequest) -> Answer:
     elif any(found.status == "incomplete" and blocks for (found, _), blocks in zip(pairs, strict, strict=True)):
         code = EXIT_INCOMPLETE
     action = "push" if isinstance(request.scope, Push) else "commit"
-    text = report.gate(pairs, action, code, session.style)
-    return Answer(value=[found.model_dump() for found, _ in pairs], text=text, exit_code=code)
+    offer = next(filter(None, (edits.offer(session, *pair) for pair in pairs)), None)
+    text = report.gate(pairs, action, code, offer, session.style)
+    return Answer(value=[found.model_dump() for found, _ in pairs], text=text, exit_code=code, offer=offer)
 
 
 async def queue(session: Session, request: ReviewRequest) -> Answer:
-    session.shows_warnings = False
     async with session.daemon.reviews.queueing:
-        for order in await _orders(session, request):
-            _tell_hooks(session, block_incomplete=order.settings.review.on_incomplete == "block")
-            if order.settings.review.background:
-                _submit(session, order, background=True)
+        [order] = await _orders(session, request)
+        _tell_hooks(session, block_incomplete=order.settings.review.on_incomplete == "block")
+        submitted = _submit(session, order, background=True) if order.settings.review.background else None
+    if order.settings.review.fix == "prepare" and isinstance(submitted, Running):
+        await submitted.job.ended.wait()
+        if submitted.job.record.state == "complete" and isinstance(
+            found := _submit(session, order, background=True), Review
+        ):
+            edits.offer(session, found, order)
     return Answer()
 
 
@@ -73,46 +80,33 @@ async def _orders(session: Session, request: ReviewRequest) -> list[Order]:
 
 
 def _submit(session: Session, order: Order, *, background: bool) -> Review | Running:
-    services = session.review_services()
+    services = review_services(session, order.settings)
     return session.daemon.reviews.submit(order, services, session.spending, session.root, background=background)
 
 
 async def _reviews(session: Session, request: ReviewRequest, orders: Sequence[Order], *, patient: bool) -> list[Review]:
-    async def one(order: Order) -> Review:
+    began = time.monotonic()
+
+    async def one(order: Order, smaller: list[asyncio.Task[Review]]) -> Review:
+        if smaller:  # What they read need not be read again.
+            await asyncio.wait(smaller)
         submitted = _submit(session, order, background=False)
         if isinstance(submitted, Review):
             return submitted
         with watching(session, submitted.job, every_event=request.events):
-            patience = None if patient else order.settings.review.wait_seconds
-            return await session.daemon.reviews.answer(submitted, order, session.root, patience)
+            deadline = None if patient else began + order.settings.review.wait_seconds
+            return await session.daemon.reviews.answer(submitted, order, session.root, deadline)
 
-    return await asyncio.gather(*map(one, orders))
-
-
-@contextmanager
-def watching(session: Session, job: Job, *, every_event: bool) -> Iterator[None]:
-    """Keep a waiting client informed."""
-    began = time.monotonic()
-
-    async def remind() -> None:
-        while True:
-            await asyncio.sleep(_REMIND_SECONDS)
-            progress = Progress(message=job.status, seconds=time.monotonic() - began)
-            session.notify(Logged(job=job.id, seq=0, time=time.time(), event=progress))
-
-    with ExitStack() as stack:
-        if every_event:
-            for logged in session.daemon.transcripts.read(job.id):
-                session.notify(logged)
-            job.listeners.add(session.notify)
-            stack.callback(job.listeners.discard, session.notify)
-        else:
-            stack.callback(asyncio.create_task(remind()).cancel)
-        yield
+    tasks: dict[int, asyncio.Task[Review]] = {}
+    for number, order in sorted(enumerate(orders), key=lambda pair: len(pair[1].change.commits)):
+        commits = set(order.change.commits)
+        stacked_on = [task for other, task in tasks.items() if not commits.isdisjoint(orders[other].change.commits)]
+        tasks[number] = asyncio.create_task(one(order, stacked_on))
+    return await asyncio.gather(*(tasks[number] for number in range(len(orders))))
 
 
 async def _preview(session: Session, order: Order) -> Answer:
-    requests = await ReviewRun(order, session.review_services()).preview()
+    requests = await ReviewRun(order, review_services(session, order.settings)).preview()
     rows = []
     for number, (system, prompt) in enumerate(requests, 1):
         rows += [session.style.bold("=== System prompt ==="), visible(system), ""] if number == 1 else []

@@ -43,6 +43,16 @@ def _text(event: protocol.Event, style: Style) -> str:
             sent = usage.input_tokens + usage.cache_write_tokens + usage.cache_read_tokens
             counts = f"{sent:,} tokens in ({usage.cache_read_tokens:,} from cache), {usage.output_tokens:,} out"
             return style.dim(f"{counts}, {dollars(usage.cost_usd)}")
+        case protocol.Decided():
+            by = f"{event.layer}: {event.rule}" if event.rule else event.layer
+            text = one_line(f"  {event.decision} {event.tool} ({by}) {event.why}")
+            return style.dim(text) if event.decision == "allow" else style.colored("red", text)
+        case protocol.Asked():
+            return style.colored("yellow", f"waits for you ({event.approval.id}): {_brief(event.approval.detail)}")
+        case protocol.Responded():
+            return one_line(f"{event.id}: {event.response.verdict} {event.response.text}")
+        case protocol.Notice():
+            return style.colored("yellow", one_line(event.message))
         case protocol.Outcome():
             return "done" if event.kind == "complete" else style.colored("yellow", f"stopped: {one_line(event.text)}")
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from agentd.daemon.render.style import Style, counted, dollars
 from agentd.errors import EXIT_BLOCKED, EXIT_OK
-from agentd.protocol import Coverage, Finding, Review
+from agentd.protocol import Coverage, Finding, Offer, Review
 from agentd.review.ledger import blocks
 from agentd.review.order import Order
 from agentd.terminal import one_line, visible
 
 _FULL_FINDINGS = 25
 _NAMED_FILES = 5
+_PROOF_LINES = 15
 _SEVERITY_COLORS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
 
 
@@ -22,7 +23,7 @@ def review(found: Review, order: Order, style: Style) -> str:
     return "\n".join([*_body(found, order, style, ""), *_next_step(found, order)])
 
 
-def gate(pairs: Sequence[tuple[Review, Order]], action: str, exit_code: int, style: Style) -> str:
+def gate(pairs: Sequence[tuple[Review, Order]], action: str, exit_code: int, offer: Offer | None, style: Style) -> str:
     """Quiet when there is nothing to say: one line for each ref that passed."""
     rows: list[str] = []
     for found, order in pairs:
@@ -31,7 +32,12 @@ def gate(pairs: Sequence[tuple[Review, Order]], action: str, exit_code: int, sty
     if exit_code != EXIT_OK:
         why = "" if exit_code == EXIT_BLOCKED else ", as review.onIncomplete is block"
         rows.append(style.colored("red", style.bold(f"agentd: {action} stopped{why}.")))
-        rows += next((list(_next_step(*pair)) for pair in pairs if pair[0].blocking), [])
+        if offer and offer.proposal:
+            rows.append(f"  A fix is ready: agentd diff {offer.proposal}, then agentd apply {offer.proposal}")
+        elif offer:
+            lead = "A fix is being prepared. To wait for it" if offer.under_way else "To have it fixed"
+            rows.append(f"  {lead}: agentd fix {' '.join(offer.findings)}")
+        rows += next(([_how_to_dismiss(found)] for found, _ in pairs if found.blocking), [])
         rows.append(f"  To {action} this once without a review: AGENTD_SKIP=1 git {action}")
     return "\n".join(rows)
 
@@ -50,6 +56,10 @@ def finding(found: Finding, style: Style) -> Iterator[str]:
     if found.suggestion is not None:
         yield "    Suggested:" if found.suggestion.strip() else "    Suggested: remove the marked lines."
         yield from (style.colored("green", f"    + {visible(line)}") for line in found.suggestion.splitlines())
+    if proof := found.proof:
+        where = {"base": "passes on the base", "fix": "passes with the fix", None: "has not been seen to pass"}
+        yield f"    Reproduction (fails on the change, {where[proof.passes]}): {one_line(proof.command)}"
+        yield from style.output(proof.output, _PROOF_LINES)
     if found.state == "dismissed" and found.reason:
         yield from style.paragraph(f"Dismissed: {found.reason}", "    ")
 
@@ -97,7 +107,7 @@ def _verdict(found: Review, order: Order, style: Style) -> str:
 
 def _headline(found: Finding, style: Style) -> str:
     severity = style.colored(_SEVERITY_COLORS[found.severity], found.severity)
-    tags = [found.id, "check" if found.source == "check" else found.evidence]
+    tags = [found.id, "check" if found.source == "check" and not found.proof else found.evidence]
     tags += [found.state] if found.state != "open" else []
     place = style.bold(f"{one_line(found.path)}:{found.line}")
     return f"{place}: {severity}: {style.bold(one_line(found.title))} {style.dim('[' + ', '.join(tags) + ']')}"
@@ -110,9 +120,15 @@ def _remarks(found: Review, style: Style) -> Iterator[str]:
 
 def _next_step(found: Review, order: Order) -> Iterator[str]:
     if found.findings:
-        yield f'  Next: fix it, or if it is wrong: agentd dismiss {found.findings[0].id} --reason "..."'
+        if order.endpoint:
+            yield f"  To have it fixed: agentd fix {found.findings[0].id if len(found.findings) == 1 else '--all'}"
+        yield _how_to_dismiss(found)
     elif order.settings.review.depth == "auto" and order.endpoint is None:
         yield "  Next: set ANTHROPIC_API_KEY for a full review."
+
+
+def _how_to_dismiss(found: Review) -> str:
+    return f'  If it is wrong: agentd dismiss {found.findings[0].id} --reason "..."'
 
 
 def _nothing_to_review(order: Order) -> Iterator[str]:

@@ -31,6 +31,13 @@ class Style:
         wrapper = textwrap.TextWrapper(width, indent, indent, break_long_words=False, break_on_hyphens=False)
         return [row for line in visible(text.replace("\r\n", "\n")).split("\n") for row in wrapper.wrap(line) or [""]]
 
+    def output(self, text: str, lines: int) -> list[str]:
+        """The end of what a command printed."""
+        return [
+            self.dim(f"    | {line}".rstrip())
+            for line in visible(text.replace("\r\n", "\n")).strip().split("\n")[-lines:]
+        ]
+
     def table(self, heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
         cells = [list(map(one_line, row)) for row in (heading, *rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

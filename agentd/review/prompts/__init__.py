@@ -3,40 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib.resources import files
 
+from agentd.agent.prompting import described, prompt_file, with_rules
 from agentd.protocol import Finding
-from agentd.review.listing import path_label, quoted
-
-
-@cache
-def _text(name: str) -> str:
-    return files(__name__).joinpath(f"{name}.md").read_text(encoding="utf-8").strip()
 
 
 def system(role: str, rules: Mapping[str, str]) -> str:
-    """The rules go here and not in the pack, where a cut could reach them."""
-    documents = [f'<rules file="{name}">\n{_enclosed(text)}\n</rules>' for name, text in rules.items()]
-    return "\n\n".join([_text(role), *([_text("rules"), *documents] if rules else [])])
+    return with_rules(prompt_file(__name__, role), prompt_file(__name__, "rules"), rules)
 
 
-def earlier(findings: Sequence[Finding]) -> str:
-    return "\n\n".join([_text("earlier"), *(f"## {each.id} ({each.state})\n{_described(each)}" for each in findings)])
+def earlier(findings: Sequence[tuple[str, Finding]]) -> str:
+    """Each finding comes with its standing."""
+    return _listed("earlier", findings)
 
 
-def claim(finding: Finding) -> str:
-    return f"# The claim\n\n{_described(finding)}"
+def fixing(findings: Sequence[Finding]) -> str:
+    return _listed("fixing", [("open", each) for each in findings])
 
 
-def _described(finding: Finding) -> str:
-    code = "Removed code:" if finding.removed else "Code:"
-    rows = [f"At {path_label(finding.path)}:{finding.line}, severity {finding.severity}."]
-    rows += [*quoted(finding.title), *quoted(finding.explanation), code, *quoted(finding.quote)]
-    if finding.state == "dismissed" and finding.reason:
-        rows += ["The author's reason:", *quoted(finding.reason)]
-    return "\n".join(rows)
+def claim(finding: Finding, dismissed: Sequence[Finding]) -> str:
+    nearby = [_listed("dismissed", [("dismissed", each) for each in dismissed])] if dismissed else []
+    return "\n\n".join(["# The claim", described(finding), *nearby])
 
 
-def _enclosed(text: str) -> str:
-    return text.replace("</rules", "<\\/rules")
+def _listed(name: str, findings: Sequence[tuple[str, Finding]]) -> str:
+    listed = (f"## {each.id} ({standing})\n{described(each)}" for standing, each in findings)
+    return "\n\n".join([prompt_file(__name__, name), *listed])

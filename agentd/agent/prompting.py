@@ -1,0 +1,49 @@
+"""The pieces that every kind of agent's prompts are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+
+from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.repository import Repository
+from agentd.protocol import Finding
+from agentd.secrets import mask
+from agentd.terminal import one_line
+
+
+@cache
+def prompt_file(package: str, name: str) -> str:
+    return files(package).joinpath(f"{name}.md").read_text(encoding="utf-8").strip()
+
+
+def read_rules(repository: Repository, commit: str, names: Sequence[str]) -> dict[str, str]:
+    """The repository's rules files, each text once: CLAUDE.md is often a link to AGENTS.md."""
+    rules: dict[str, str] = {}
+    for name in names:
+        text = mask((repository.file(commit, name, MAX_FILE_BYTES) or b"").decode("utf-8-sig", "replace")).strip()
+        if text and text not in rules.values():
+            rules[name] = text
+    return rules
+
+
+def with_rules(system: str, introduction: str, rules: Mapping[str, str]) -> str:
+    """The rules go in the system prompt, where no cut can reach them."""
+    enclosed = {name: text.replace("</rules", "<\\/rules") for name, text in rules.items()}
+    documents = [f'<rules file="{name}">\n{text}\n</rules>' for name, text in enclosed.items()]
+    return "\n\n".join([system, introduction, *documents]) if rules else system
+
+
+def quoted(text: str) -> list[str]:
+    """Text that somebody else wrote, marked on every line so that none can pass for part of the prompt."""
+    return [f"> {line}".rstrip() for line in text.splitlines()]
+
+
+def described(finding: Finding) -> str:
+    code = "Removed code:" if finding.removed else "Code:"
+    rows = [f"At {one_line(finding.path)}:{finding.line}, severity {finding.severity}."]
+    rows += [*quoted(finding.title), *quoted(finding.explanation), code, *quoted(finding.quote)]
+    if finding.state == "dismissed" and finding.reason:
+        rows += ["The author's reason:", *quoted(finding.reason)]
+    return "\n".join(rows)

@@ -1,0 +1,60 @@
+"""Look at proposals, and bring them into your files."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from agentd.cli.calls import AgentOptions, Format, call, call_and_wait, show
+
+_Id = Annotated[str, Parameter(help="A proposal's id, or the start of it.")]
+_DEFAULTS = AgentOptions()
+
+
+def proposals(proposal: _Id | None = None, /, *, all: bool = False, format: Format = "text") -> int:
+    """List the proposals, or show one with its check results.
+
+    Parameters
+    ----------
+    all
+        List discarded ones too.
+    """
+    return show(call("proposals", {"id": proposal, "all": all}), format)
+
+
+def diff(proposal: _Id, /, *, format: Format = "text") -> int:
+    """Print a proposal's patch."""
+    return show(call("diff", {"id": proposal}), format)
+
+
+def apply(proposal: _Id, /, *, commit: bool = False, format: Format = "text") -> int:
+    """Merge a proposal into your files: all of it, or on a conflict none.
+
+    Parameters
+    ----------
+    commit
+        Also commit it, without any other work of yours.
+    """
+    return show(call("apply", {"id": proposal, "commit": commit}), format)
+
+
+def undo(proposal: _Id, /, *, format: Format = "text") -> int:
+    """Take an applied proposal back out of your files, keeping your later edits."""
+    return show(call("undo", {"id": proposal}), format)
+
+
+def revise(proposal: _Id, instruction: str, /, *, options: AgentOptions = _DEFAULTS) -> int:
+    """Have a proposal's agent go on with a further instruction.
+
+    Parameters
+    ----------
+    instruction
+        What to do differently, in quotes.
+    """
+    return call_and_wait("edit", {"proposal": proposal, "instruction": instruction}, options, writes=True)
+
+
+def discard(proposal: _Id, /, *, format: Format = "text") -> int:
+    """Throw a proposal away."""
+    return show(call("discard", {"id": proposal}), format)

@@ -1,0 +1,93 @@
+"""The only way to the user's files: one apply or undo at a time, and none while their edits are stashed away."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import subprocess
+from collections.abc import Iterator
+
+from agentd.edits import apply, proposals
+from agentd.errors import AgentdError, UsageError
+from agentd.git.checkout import Checkout
+from agentd.git.repository import Repository
+from agentd.protocol import Proposal
+from agentd.store.proposals import Proposals
+
+_FRAMEWORK = re.compile(r"\b(pre[-_]commit|prek)(\s|$)")
+
+
+class Applier:
+    def __init__(self, repository: Repository, kept: Proposals) -> None:
+        self._repository = repository
+        self._kept = kept
+        self._lock = asyncio.Lock()
+        self._frameworks: set[int] = set()
+
+    def hold(self, pid: int) -> None:
+        """The pre-commit framework has put the user's unstaged edits aside, until this process ends."""
+        self._frameworks = {*sorted(self._frameworks)[-8:], pid}
+
+    def recover(self) -> Iterator[str]:
+        """Put right what a crash left, and say what the user should know of it."""
+        for proposal in self._kept.all():
+            folder = self._kept.folder(proposal.id) / "applied"
+            if proposal.state == "working":
+                self._kept.save(proposals.finished(proposal, "the daemon died"))
+            elif folder.exists() and proposal.state in ("ready", "applied"):
+                try:
+                    if apply.recover(folder):
+                        now = "applied" if apply.is_applied(folder) else "not applied"
+                        yield f"an apply or undo of {proposal.id} was interrupted. It is now wholly {now}."
+                except (AgentdError, OSError) as error:
+                    yield f"an interrupted apply or undo of {proposal.id} could not be rolled back: {error}"
+                state = "applied" if apply.is_applied(folder) else "ready"
+                if state != proposal.state:
+                    self._kept.save(proposal, state=state)
+
+    async def apply(self, prefix: str, checkout: Checkout, *, commit: bool) -> tuple[Proposal, apply.Applied]:
+        async with self._lock:
+            await self._refuse_under_framework()
+            proposal = expect(self._kept.find(prefix), "ready")
+            proposal = self._kept.save(proposal, applied_in=str(checkout.root))
+            message = f"{proposal.title}\n\n{proposal.summary}".strip() if commit else None
+            folder = self._kept.folder(proposal.id) / "applied"
+            applied = await asyncio.to_thread(
+                apply.apply, self._repository, checkout, proposal.base, proposal.head, folder, commit_message=message
+            )
+            return self._kept.save(proposal, state="applied"), applied
+
+    async def undo(self, prefix: str, checkout: Checkout) -> tuple[Proposal, list[str]]:
+        async with self._lock:
+            await self._refuse_under_framework()
+            proposal = expect(self._kept.find(prefix), "applied")
+            if proposal.applied_in != str(checkout.root):
+                raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
+            folder = self._kept.folder(proposal.id) / "applied"
+            paths = await asyncio.to_thread(apply.undo, self._repository, checkout, folder)
+            return self._kept.save(proposal, state="ready"), paths
+
+    async def _refuse_under_framework(self) -> None:
+        for pid in list(self._frameworks):
+            listed = await asyncio.to_thread(
+                subprocess.run, ["ps", "-ww", "-o", "command=", "-p", str(pid)], capture_output=True
+            )
+            if _FRAMEWORK.search(listed.stdout.decode(errors="replace")):
+                raise AgentdError("pre-commit is holding your unstaged edits", "Try again when it has finished.")
+            self._frameworks.discard(pid)
+
+
+def expect(proposal: Proposal, *states: str) -> Proposal:
+    """The proposal, if it is in one of these states."""
+    name, job = proposal.id, proposal.jobs[-1] if proposal.jobs else ""
+    problems = {
+        "working": ("is still being worked on", f"Wait for it, or run `agentd cancel {job}`."),
+        "ready": ("is not applied", f"`agentd apply {name}` applies it."),
+        "applied": ("is applied already", f"`agentd undo {name}` takes it back."),
+        "discarded": ("was discarded", "`agentd proposals` lists the others."),
+        "empty": ("changes nothing", "`agentd proposals` lists the others."),
+    }
+    if proposal.state not in states:
+        problem, hint = problems[proposal.state]
+        raise UsageError(f"{name} {problem}", hint)
+    return proposal

@@ -1,0 +1,69 @@
+"""Answer agents, and ask what the rules would decide."""
+
+from __future__ import annotations
+
+from agentd.daemon.equipment import rules_in_checkout
+from agentd.daemon.render import approvals as render
+from agentd.daemon.session import Session
+from agentd.errors import UsageError
+from agentd.policy.sandbox import availability
+from agentd.protocol import Answer, EnvironmentRequest, Nothing, PermissionRequest, RespondRequest
+from agentd.settings.schema import wanted_variables
+from agentd.terminal import one_line
+
+_REQUIRED = {"Bash": "command", "Read": "file_path", "Blame": "file_path", "Edit": "file_path", "Write": "file_path"}
+_READING = ("Read", "Grep", "Glob", "Symbol", "Log", "Blame", "AskUserQuestion", "ReportFindings", "ReportVerdict")
+
+
+async def approvals(session: Session, _: Nothing) -> Answer:
+    pending = session.daemon.approvals.pending()
+    rows = []
+    for each in pending:
+        how = f"agentd answer {each.id} TEXT" if each.kind == "question" else f"agentd approve {each.id}"
+        rows.append(f"{render.request(each, session.style)}\n  Next: {how}, or agentd deny {each.id}")
+    return Answer(
+        value=[each.model_dump() for each in pending], text="\n\n".join(rows) or "Nothing is waiting for you."
+    )
+
+
+async def respond(session: Session, request: RespondRequest) -> Answer:
+    approval = session.daemon.approvals.respond(request.id, request.response)
+    text = {
+        "deny": "Denied.",
+        "always": f"Allowed, and saved {one_line(', '.join(approval.rules))}.",
+        "once": "Allowed.",
+    }
+    return Answer(value=approval.model_dump(), text=text.get(request.response.verdict, "Answered."))
+
+
+async def check(session: Session, request: PermissionRequest) -> Answer:
+    """The first layer only, since hooks and the classifier would have to run."""
+    required = _REQUIRED.get(request.tool)
+    if required and not isinstance(request.input.get(required), str):
+        raise UsageError(
+            f'the input of {request.tool} needs "{required}"', f"""For example: '{{"{required}": "..."}}'"""
+        )
+    merged = session.merged()
+    settings = merged.settings
+    sandboxed = (await availability(session.env, settings.sandbox)).bwrap is not None
+    rules = rules_in_checkout(session, settings, sandboxed=sandboxed)
+    ruling = rules.judge(request.tool, request.input, read_only=request.tool in _READING)
+    decision, layer, why = ruling.decision or "ask", ruling.layer, ruling.why
+    if decision == "ask" and settings.permissions.default_mode == "dontAsk":
+        decision, layer, why = "deny", "mode", f"{why} The mode is dontAsk."
+    elif ruling.decision is None and request.tool == "Bash" and sandboxed and settings.permissions.classifier:
+        why = f"{why} The classifier would judge it before you are asked."
+    rows = [f"{decision} ({layer}{f': {ruling.rule}' if ruling.rule else ''})", f"  {why}"]
+    if any(claim.key.startswith("permissions.") for claim in merged.untrusted):
+        rows.append("  Some of the repository's permission settings await `agentd trust`.")
+    value = {"decision": decision, "layer": layer, "rule": ruling.rule, "why": why, "sandboxed": sandboxed}
+    return Answer.model_validate({"value": value, "text": "\n".join(map(one_line, rows))})
+
+
+async def environment(session: Session, request: EnvironmentRequest) -> Answer:
+    """Add to this connection's environment, and list the further variables that trusted settings ask for."""
+    session.env |= request.env
+    try:
+        return Answer.model_validate({"value": wanted_variables(session.merged().settings)})
+    except UsageError:  # The request that follows will report it.
+        return Answer(value=[])

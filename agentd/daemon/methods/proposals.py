@@ -1,0 +1,58 @@
+"""List, show, apply, undo and discard proposals."""
+
+from __future__ import annotations
+
+import asyncio
+
+from agentd.daemon.applier import expect
+from agentd.daemon.render import proposal as render
+from agentd.daemon.render.style import counted, dollars
+from agentd.daemon.session import Session
+from agentd.edits.proposals import patch
+from agentd.protocol import Answer, ApplyRequest, ById, ProposalsRequest
+from agentd.terminal import one_line
+
+
+async def proposals(session: Session, request: ProposalsRequest) -> Answer:
+    kept = session.daemon.proposals
+    if request.id is not None:
+        proposal = kept.find(request.id)
+        return Answer(value=proposal.model_dump(), text="\n".join(render.details(proposal, session.style)))
+    hidden = ("empty",) if request.all else ("empty", "discarded")
+    listed = [each for each in kept.all() if each.state not in hidden]
+    rows = [(p.id, render.state(p), str(len(p.files)), dollars(p.usage.cost_usd), p.title) for p in listed]
+    text = session.style.table(("ID", "STATE", "FILES", "COST", "TITLE"), rows) if rows else "No proposals."
+    return Answer(value=[each.model_dump() for each in listed], text=text)
+
+
+async def diff(session: Session, request: ById) -> Answer:
+    proposal = expect(session.daemon.proposals.find(request.id), "working", "ready", "applied", "discarded")
+    text = await asyncio.to_thread(patch, session.daemon.repository, proposal)
+    return Answer(value={**proposal.model_dump(), "patch": text}, text=render.patch(text, session.style))
+
+
+async def apply(session: Session, request: ApplyRequest) -> Answer:
+    proposal, applied = await session.daemon.applier.apply(request.id, session.checkout, commit=request.commit)
+    committed = f" and committed it as {applied.commit[:7]}" if applied.commit else ""
+    rows = [f"Applied {proposal.id} to {_named(applied.paths)}{committed}."]
+    if proposal.partial or render.has_failures(proposal):
+        rows.append(f"  It is {render.state(proposal).partition(', ')[2]}: see `agentd proposals {proposal.id}`.")
+    rows.append(f"  To take it back: agentd undo {proposal.id}")
+    value = {"proposal": proposal.id, "files": applied.paths, "commit": applied.commit}
+    return Answer.model_validate({"value": value, "text": "\n".join(rows)})
+
+
+async def undo(session: Session, request: ById) -> Answer:
+    proposal, paths = await session.daemon.applier.undo(request.id, session.checkout)
+    text = f"Took {proposal.id} back out of {_named(paths)}. Commits and the index are as they were."
+    return Answer.model_validate({"value": {"proposal": proposal.id, "files": paths}, "text": text})
+
+
+async def discard(session: Session, request: ById) -> Answer:
+    kept = session.daemon.proposals
+    proposal = kept.save(expect(kept.find(request.id), "ready", "discarded"), state="discarded")
+    return Answer(value=proposal.model_dump(), text=f"Discarded {proposal.id}.")
+
+
+def _named(paths: list[str]) -> str:
+    return ", ".join(map(one_line, paths)) if 0 < len(paths) <= 3 else counted(len(paths), "file")

@@ -1,0 +1,68 @@
+"""Judge a proposal: the project's checks, and for a fix a second review and any reproduction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from agentd.edits import prompts
+from agentd.edits.checks import Checks
+from agentd.edits.services import Services
+from agentd.edits.workspace import Workspace
+from agentd.protocol import Finding, Outcome, Progress, Proposal
+from agentd.store.records import Tracked
+
+
+class Assessment:
+    """Lasts for one job, so that the base is checked only once."""
+
+    def __init__(self, services: Services, base: str, fixing: Sequence[Tracked]) -> None:
+        self._services = services
+        self._fixing = fixing
+        self._checks = Checks(services, base)
+        self._reviewed: str | None = None
+        self._objections: Sequence[Finding] = ()
+        self._checked: str | None = None
+        self.rounds = 0
+        self.failure: Outcome | None = None
+
+    def unjudged(self, proposal: Proposal) -> Proposal:
+        fixes = {each.finding.id: "unknown" for each in self._fixing}
+        return proposal.model_copy(update={"checks": [], "new_findings": [], "fixes": fixes})
+
+    async def round(self, proposal: Proposal, place: Workspace) -> tuple[Proposal, str | None]:
+        """The proposal with its results, and what its agent must hear, if anything. Nothing is judged twice."""
+        services = self._services
+        if not proposal.files:
+            return self.unjudged(proposal), None
+        changed = proposal.head != self._checked
+        if changed:
+            self.rounds += 1
+            self._checked = proposal.head
+            checks = await self._checks.run(place, services.repository.tree(proposal.head))
+            proposal = self.unjudged(proposal).model_copy(update={"checks": checks})
+        may_go_on = changed and self.rounds < services.settings.check_rounds
+        # A check that failed before a fix may be failing because of that very defect.
+        wanted = ("failed", "failed_before") if self._fixing and self.rounds == 1 else ("failed",)
+        if may_go_on and (failed := [check for check in proposal.checks if check.status in wanted]):
+            return proposal, prompts.failed_checks(failed)
+        if not self._fixing or self._reviewed == proposal.head:
+            return proposal, None
+        proposal = await self.review(proposal)
+        may_go_on = self.rounds < services.settings.check_rounds and bool(self._objections)
+        return proposal, prompts.second_review(self._objections) if may_go_on else None
+
+    async def final(self, proposal: Proposal, place: Workspace) -> Proposal:
+        """For work that no agent will mend."""
+        self.rounds = self._services.settings.check_rounds
+        return (await self.round(proposal, place))[0]
+
+    async def review(self, proposal: Proposal) -> Proposal:
+        self._services.job.emit(Progress(message="reviewing the fix"))
+        review = await self._services.equipment.review(proposal.base, proposal.head, self._fixing)
+        self._reviewed = proposal.head
+        self._objections = [*review.remaining, *(each for each in review.new if each.severity != "low")]
+        self.failure = review.failure
+        remaining = {each.id for each in review.remaining}
+        gone = "unknown" if review.failure else "fixed"
+        fixes = {each.finding.id: "remains" if each.finding.id in remaining else gone for each in self._fixing}
+        return proposal.model_copy(update={"fixes": fixes, "new_findings": list(review.new)})

@@ -1,0 +1,99 @@
+"""Fix several findings side by side, and combine the fixes into one proposal."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+
+from agentd.agent.job import together
+from agentd.edits import prompts, proposals
+from agentd.edits.assessment import Assessment
+from agentd.edits.author import Author
+from agentd.edits.merge import Conflict, merge_trees
+from agentd.edits.proof import Reproductions
+from agentd.edits.services import Services
+from agentd.edits.workspace import workspace
+from agentd.protocol import Outcome, Progress, Proposal
+from agentd.store.records import Tracked
+
+FIXES_AT_ONCE = 4
+
+
+async def fix(services: Services, base: str, findings: Sequence[Tracked], *, keep_test: bool) -> Outcome | None:
+    """Each fix is a proposal of its own until all have ended, so a job that is stopped leaves every one."""
+    places = asyncio.Semaphore(FIXES_AT_ONCE)
+
+    async def fix_one(tracked: Tracked, start: str) -> Author:
+        finding = tracked.finding
+        name = f"fix-{finding.id}" if len(findings) > 1 else "agent"
+        author = Author(services, proposals.draft("fix", f"Fix: {finding.title}", start), [tracked], name)
+        # A finding is a model's words, so the classifier must not take it for the user's request.
+        request = "Fix a defect that a code review found, and test the fix."
+        async with places:
+            await author.work(request, prompts.fix(finding))
+        return author
+
+    authors = await together(fix_one(each, base) for each in findings)
+    proposal, failure = authors[0].proposal, authors[0].failure
+    if len(authors) > 1:
+        services.job.emit(Progress(message="combining the fixes"))
+        repository, tree, parts = services.repository, services.repository.tree(base), list(authors)
+        for position, tracked in enumerate(findings):
+            try:
+                tree = await asyncio.to_thread(merge_trees, repository, base, tree, parts[position].proposal.head)
+            except Conflict:  # Two fixes changed the same lines, so the later one is made again on top of the other.
+                parts[position] = await fix_one(tracked, repository.commit_tree(tree, [base], "Other fixes"))
+                authors.append(parts[position])
+                tree = repository.tree(parts[position].proposal.head)
+        proposal, failure = await _combined(services, base, tree, findings, parts)
+        for author in authors:
+            proposals.remove(repository, services.proposals, author.proposal)
+    if proposal.files and not proposal.partial:
+        await _add_proofs(services, proposal, findings, keep_test=keep_test)
+    return failure
+
+
+async def _combined(
+    services: Services, base: str, tree: str, findings: Sequence[Tracked], parts: Sequence[Author]
+) -> tuple[Proposal, Outcome | None]:
+    # A finding that its agent left alone has not been fixed by the others' work.
+    attempted = [tracked for tracked, part in zip(findings, parts, strict=True) if part.proposal.files]
+    assessment = Assessment(services, base, attempted)
+    proposal = proposals.draft("fix", f"Fix {len(findings)} findings", base)
+    summaries = (
+        f"{t.finding.id}: {p.proposal.summary or p.proposal.reason}" for t, p in zip(findings, parts, strict=True)
+    )
+    notes = list(dict.fromkeys(note for part in parts for note in part.proposal.notes))
+    proposal = proposal.model_copy(update={"summary": "\n".join(summaries), "notes": notes, "jobs": [services.job.id]})
+    proposal = await asyncio.to_thread(proposals.with_tree, services.repository, assessment.unjudged(proposal), tree)
+    reason = next((part.proposal.reason for part in parts if part.proposal.partial), None)
+    proposal = services.proposals.save(proposals.finished(proposal, reason))
+    if proposal.files:
+        async with workspace(services, proposal.head) as place:
+            proposal = await assessment.final(proposal, place)
+    fixes = {each.finding.id: proposal.fixes.get(each.finding.id, "remains") for each in findings}
+    failure = next((part.failure for part in parts if part.proposal.partial), assessment.failure)
+    return services.proposals.save(proposal, fixes=fixes), failure
+
+
+async def _add_proofs(services: Services, proposal: Proposal, findings: Sequence[Tracked], *, keep_test: bool) -> None:
+    """A reproduction has the last word on whether its finding is fixed, and a fix can complete a proof."""
+    reproductions, fixes, notes = Reproductions(services), dict(proposal.fixes), list(proposal.notes)
+    tree = unchanged = services.repository.tree(proposal.head)
+    for tracked in findings:
+        name, proof = tracked.finding.id, tracked.finding.proof
+        if proof is None:
+            notes += [f"{name} has no reproduction to keep; `agentd prove {name}` writes one."] * keep_test
+            continue
+        passed, remark = await reproductions.try_fix(tracked, proposal.head)
+        notes.append(f"The reproduction of {name} {remark}.")
+        if passed is False:
+            fixes[name] = "remains"
+        elif passed and keep_test:
+            tree = await reproductions.added_to(tree, proof)
+    if tree != unchanged:
+        proposal = await asyncio.to_thread(proposals.with_tree, services.repository, proposal, tree)
+        async with workspace(services, proposal.head) as place:
+            checked = await Assessment(services, proposal.base, ()).final(proposal, place)
+        proposal = proposal.model_copy(update={"checks": checked.checks})
+    services.proposals.save(proposal, fixes=fixes, notes=notes)

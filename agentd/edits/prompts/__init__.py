@@ -1,0 +1,57 @@
+"""The prompts of agents that write, which are the Markdown files in this folder, and the feedback that they get."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from agentd.agent.prompting import described, prompt_file, quoted, read_rules, with_rules
+from agentd.git.repository import Repository
+from agentd.protocol import CheckResult, Finding, Proposal
+from agentd.secrets import mask
+
+_RULES_FILES = ("AGENTS.md", "CLAUDE.md")
+
+
+def system(role: str, repository: Repository, commit: str) -> str:
+    rules = read_rules(repository, commit, _RULES_FILES)
+    return with_rules(prompt_file(__name__, role), prompt_file(__name__, "rules"), rules)
+
+
+def fix(finding: Finding) -> str:
+    return f"{prompt_file(__name__, 'fix')}\n\n{reported(finding)}"
+
+
+def reported(finding: Finding) -> str:
+    rows = ["# The finding", "", described(finding)]
+    if finding.suggestion is not None:
+        rows += ["The reviewer's suggestion, which nobody has checked:", *quoted(finding.suggestion)]
+    if proof := finding.proof:
+        rows += ["A reproduction, which may not be among your files, printed:", *quoted(proof.output)]
+    return "\n".join(rows)
+
+
+def going_on(earlier: Proposal, instruction: str, *, remembers: bool) -> str:
+    """For a further instruction about an earlier proposal. One that combines several fixes has no single agent."""
+    rows = [] if remembers else ["Earlier work, which its authors described like this:", *quoted(earlier.summary)]
+    if earlier.state != "ready":
+        rows.append("You now have a fresh copy of the user's files.")
+    elif not remembers:
+        rows.append("It is in your files; `git show` prints it.")
+    return "\n".join([*rows, "Read any file again before you edit it. The user says:", "", mask(instruction)])
+
+
+def failed_checks(checks: Sequence[CheckResult]) -> str:
+    rows = ["The project's checks ran on your change. Mend what you broke, then finish again."]
+    for check in checks:
+        verdict = (
+            "failed"
+            if check.status == "failed"
+            else "failed, as it did before your change; mend it only if that is your task"
+        )
+        rows += ["", f"This {verdict}:", *quoted(check.command), "It printed:", *quoted(check.output)]
+    return "\n".join(rows)
+
+
+def second_review(findings: Sequence[Finding]) -> str:
+    lead = "A reviewer judged your change and found the following. Mend each, or explain why it is mistaken."
+    return "\n\n".join([lead, *map(described, findings)])

@@ -1,0 +1,55 @@
+"""A proposal's commit, and the ref that keeps it through a crash or `git gc`."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal
+
+from agentd.git.diff import MAX_DIFF_BYTES
+from agentd.git.repository import Repository
+from agentd.protocol import FileChange, Proposal
+from agentd.secrets import mask
+from agentd.store.proposals import Proposals
+
+_REFS = "refs/agentd/proposals/"
+_TITLE_CHARS = 72
+_DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-color")
+
+
+def draft(kind: Literal["edit", "fix", "run"], title: str, base: str) -> Proposal:
+    title = mask(title).strip().partition("\n")[0]
+    if len(title) > _TITLE_CHARS:
+        title = title[: _TITLE_CHARS - 3].rpartition(" ")[0] + "..." if " " in title[:60] else title[:_TITLE_CHARS]
+    return Proposal(id=f"p{os.urandom(3).hex()}", kind=kind, title=title, base=base, head=base)
+
+
+def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal:
+    """The proposal as it is with these files. Its ref holds them, and the snapshot under them."""
+    unchanged = tree == repository.tree(proposal.base)
+    head = proposal.base if unchanged else repository.commit_tree(tree, [proposal.base], proposal.title)
+    repository.git.run("update-ref", _REFS + proposal.id, head)
+    counts = repository.git.text(*_DIFF, "--numstat", "-z", "--no-renames", proposal.base, head)
+    rows = (row.split("\t", 2) for row in counts.split("\0") if row)
+    # A binary file has dashes for its counts.
+    files = [FileChange(path=path, added=int(a.strip("-") or 0), removed=int(r.strip("-") or 0)) for a, r, path in rows]
+    return proposal.model_copy(update={"head": head, "files": files})
+
+
+def patch(repository: Repository, proposal: Proposal) -> str:
+    output, whole = repository.git.first_bytes(MAX_DIFF_BYTES, *_DIFF, "-p", "-M", proposal.base, proposal.head)
+    return mask(os.fsdecode(output)) + ("" if whole else f"\n[cut at {MAX_DIFF_BYTES >> 20} MiB]\n")
+
+
+def remove(repository: Repository, proposals: Proposals, proposal: Proposal) -> None:
+    proposals.remove(proposal.id)
+    release(repository, proposal)
+
+
+def release(repository: Repository, proposal: Proposal) -> None:
+    repository.git.run("update-ref", "-d", _REFS + proposal.id)
+
+
+def finished(proposal: Proposal, reason: str | None) -> Proposal:
+    """`reason` says why the work ended early, if it did."""
+    state = "ready" if proposal.files else "empty"
+    return proposal.model_copy(update={"state": state, "partial": reason is not None, "reason": reason})

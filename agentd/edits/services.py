@@ -1,0 +1,78 @@
+"""What the daemon lends to a job that changes files."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from agentd.agent.gate import Gate
+from agentd.agent.job import Job
+from agentd.agent.shell import Shell
+from agentd.agent.tool import AnyTool
+from agentd.git.checkout import Checkout
+from agentd.git.pool import Worktree, WorktreePool
+from agentd.git.repository import Repository
+from agentd.model.messages import Model
+from agentd.protocol import Finding, Outcome
+from agentd.settings.schema import Settings
+from agentd.store.proposals import Proposals
+from agentd.store.records import Tracked
+from agentd.store.store import Store
+
+
+class OpenShell(Shell, Protocol):
+    @property
+    def sandboxed(self) -> bool: ...
+
+    @property
+    def borrowed(self) -> tuple[str, ...]:
+        """Paths in the worktree that are the user's own, such as a virtualenv."""
+        ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class SecondReview:
+    remaining: Sequence[Finding]
+    new: Sequence[Finding]
+    failure: Outcome | None
+
+
+class Equipment(Protocol):
+    """The other features, which the daemon wires in."""
+
+    @property
+    def protected(self) -> Sequence[str]:
+        """Files that no agent may change."""
+        ...
+
+    async def model(self, name: str) -> Model: ...
+
+    async def shell(self, worktree: Worktree) -> OpenShell: ...
+
+    def gate(self, agent: str, worktree: asyncio.Future[Worktree], shell: OpenShell) -> Gate: ...
+
+    def tools(
+        self, agent: str, worktree: Worktree, shell: Shell, gate: Gate
+    ) -> AbstractContextManager[list[AnyTool]]: ...
+
+    async def review(self, base: str, head: str, fixing: Sequence[Tracked]) -> SecondReview: ...
+
+
+@dataclass(frozen=True)
+class Services:
+    job: Job
+    settings: Settings
+    untrusted_checks: Sequence[str]
+    repository: Repository
+    checkout: Checkout
+    pool: WorktreePool
+    worktree_folder: Path
+    store: Store
+    proposals: Proposals
+    equipment: Equipment

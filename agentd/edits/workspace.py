@@ -1,0 +1,142 @@
+"""A worktree made ready for writing, and the capture of what was written there."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentd.edits.services import OpenShell, Services
+from agentd.errors import UsageError
+from agentd.git.checkout import Checkout
+from agentd.git.diff import SUBMODULE, FileDiff, changed_entries
+from agentd.git.pool import Worktree
+from agentd.git.repository import Repository
+from agentd.git.run import Git
+
+INCLUDE_FILE = ".worktreeinclude"
+
+# Running a project's tools leaves these, and not every project ignores them.
+_LITTER = (
+    "__pycache__/ *.py[cod] .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .coverage *.egg-info/ node_modules/"
+)
+
+
+def snapshot(repository: Repository, checkout: Checkout) -> str:
+    """A commit of the user's files as they are now: staged, unstaged and untracked."""
+    if checkout.root is None:
+        raise UsageError("a bare repository has no files to change", "Run this in a checkout.")
+    tree, head = checkout.working_tree(), checkout.resolve("HEAD")
+    if head and repository.tree(head) == tree:
+        return head
+    return repository.commit_tree(tree, [head] if head else [], "Uncommitted work")
+
+
+@dataclass
+class Workspace:
+    ready: asyncio.Future[Worktree]
+    shell: OpenShell
+    repository: Repository
+    protected: Sequence[str]
+    copied: Sequence[str]
+    notes: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def worktree(self) -> Worktree:
+        return self.ready.result()
+
+    def capture(self, written: Sequence[str] = ()) -> str:
+        """The worktree's files as a tree in the user's repository. Any of `written` that it lacks are noted."""
+        git = self._git
+        git.run("add", "--all", "--ignore-errors", ok=(0, 1))
+        for path in written:
+            path = path.removeprefix(f"{self.worktree.checkout}/")
+            if git.run("ls-files", "--others", "--", path or ".git", ok=(0, 128)):
+                self.notes[f"{path} was written, but git ignores it, so it is not in the proposal."] = None
+        tree = git.text("write-tree")
+        unwanted = [
+            file for file in changed_entries(self.repository, self.worktree.commit, tree) if self._unwanted(file)
+        ]
+        if not unwanted:
+            return tree
+        absent = f"0 {'0' * len(tree)}"
+        rows = ((f"{f.old.mode} {f.old.blob}" if f.old else absent) + f"\t{f.path}\0" for f in unwanted)
+        git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
+        return git.text("write-tree")
+
+    def restore(self, tree: str) -> None:
+        """Take back what the checks wrote, so that it does not pass for the agent's work."""
+        self._git.run("read-tree", "--reset", "-u", tree)
+        self._git.run("clean", "-fdq")
+
+    @property
+    def _git(self) -> Git:
+        """With an index of its own, so that the agent's `git diff` still shows its edits."""
+        own = self.worktree.root / ".git"
+        if not (own / "captured").exists():
+            shutil.copy2(own / "index", own / "captured")
+        objects = self.repository.common_dir / "objects"
+        return self.worktree.git.with_env(GIT_INDEX_FILE=str(own / "captured"), GIT_OBJECT_DIRECTORY=str(objects))
+
+    def _unwanted(self, file: FileDiff) -> bool:
+        if file.path in self.protected or any(entry and entry.mode == SUBMODULE for entry in (file.old, file.new)):
+            self.notes[f"A change to {file.path} was left out: agents may not make it."] = None
+            return True
+        # Their being ignored rests on files that the agent can edit.
+        return file.path in self.copied or any(f"{file.path}/".startswith(f"{path}/") for path in self.shell.borrowed)
+
+
+@asynccontextmanager
+async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]:
+    checkout = services.checkout
+    async with services.pool.lease(services.worktree_folder, commit, checkout=checkout.root) as ready:
+        worktree = await asyncio.shield(ready)
+        copied, skipped = await asyncio.to_thread(_copy_included, checkout, worktree)
+        with closing(await services.equipment.shell(worktree)) as shell:
+            await asyncio.to_thread(_furnish, checkout, services.repository, worktree, [*copied, *shell.borrowed])
+            notes = {f"{path} is a symlink, so {INCLUDE_FILE} did not copy it.": None for path in skipped}
+            yield Workspace(ready, shell, services.repository, services.equipment.protected, copied, notes)
+
+
+def _copy_included(checkout: Checkout, worktree: Worktree) -> tuple[list[str], list[str]]:
+    """The ignored files that were copied, and the symlinks that were not."""
+    copied: list[str] = []
+    skipped: list[str] = []
+    root = checkout.root
+    if root is None or not (root / INCLUDE_FILE).is_file():
+        return copied, skipped
+    listed = checkout.git.text("ls-files", "-z", "--others", "--ignored", f"--exclude-from={root / INCLUDE_FILE}")
+    for path in filter(None, listed.split("\0")):
+        source, target = root / path, worktree.root / path
+        # What is not ignored is in the snapshot already.
+        if os.path.lexists(target) or not target.resolve().is_relative_to(worktree.root.resolve()):
+            continue
+        if source.is_symlink():
+            skipped.append(path)
+        elif source.is_file():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source, target)
+            copied.append(path)
+    return copied, skipped
+
+
+def _furnish(checkout: Checkout, repository: Repository, worktree: Worktree, foreign: Sequence[str]) -> None:
+    """Give the worktree a copy of the user's branches and tags, and ignore there what they ignore."""
+    own, env = worktree.root / ".git", checkout.git.env
+    refs = repository.git.run(
+        "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"
+    )
+    (own / "packed-refs").write_bytes(refs)
+    usual = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME", "/"), ".config"), "git/ignore")
+    personal = checkout.git.text("config", "--path", "core.excludesFile", ok=(0, 1)) or usual
+    patterns = [each.encode() for each in _LITTER.split()]
+    for file in (Path(personal), repository.common_dir / "info/exclude"):
+        with suppress(OSError):
+            patterns.append(file.read_bytes())
+    patterns += [os.fsencode("/" + re.sub(r"([*?\[\\ ])", r"\\\1", path)) for path in foreign]
+    (own / "info/exclude").write_bytes(b"\n".join(patterns) + b"\n")

@@ -1,0 +1,212 @@
+"""The permission chain that every tool call passes: rules, lifecycle hooks, the classifier, and last the user."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NoReturn
+
+from agentd.agent.job import Job
+from agentd.agent.tool import AnyTool, ToolError, current_call
+from agentd.errors import AgentdError
+from agentd.git.pool import Worktree
+from agentd.policy.guarded import Call, Guarded
+from agentd.policy.hooks import HookContext, HookResult, fire
+from agentd.policy.judges import Judges
+from agentd.policy.rules import Places, Rules, Ruling
+from agentd.protocol import Approval, Decided, Notice, Response
+from agentd.settings.schema import Settings
+
+_FOR_AGENT_HOOKS = ("Read", "Grep", "Glob")
+_DO_NOT_EVADE = "Do not try to get the same effect another way. Go on without it, or say what you could not do."
+
+
+@dataclass(frozen=True)
+class User:
+    """The person behind a job, as the chain can reach them."""
+
+    checkout: Path
+    env: Mapping[str, str]
+    transcript: Path
+    ask: Callable[[Approval], Awaitable[Response]]
+    allow_rules: Callable[[], Sequence[str]]
+    """As they are saved now, which may be more than when the job began."""
+
+
+@dataclass
+class Chain:
+    job: Job
+    agent: str
+    settings: Settings
+    user: User
+    judges: Judges
+    worktree: asyncio.Future[Worktree]
+    writes: bool = False
+    sandboxed: bool = False
+    protected: tuple[str, ...] = ()
+    _requests: list[str] = field(default_factory=list)
+    _for_agent_hooks: Sequence[AnyTool] = ()
+
+    def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
+        offered = [tool for tool in tools if self._by_name.offers(tool.name)]
+        self._for_agent_hooks = [tool for tool in offered if tool.name in _FOR_AGENT_HOOKS]
+        return [Guarded(tool, self.decide, self.tell_hooks) for tool in offered]
+
+    def hides(self, path: str) -> bool:
+        return self._by_name.hides(path)
+
+    async def permit(self, command: str, request: str) -> str:
+        self._requests = [request]
+        permitted = await self.decide(
+            Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
+        )
+        return str(permitted["command"])
+
+    async def begin(self, request: str, earlier: Sequence[str]) -> Sequence[str]:
+        self._requests = [*earlier, request]
+        started = await self.tell_hooks("SessionStart", {"source": "resume" if earlier else "startup"})
+        submitted = await self.tell_hooks("UserPromptSubmit", {"prompt": request})
+        if submitted.decision == "deny":
+            raise AgentdError(f"a UserPromptSubmit hook refused the prompt: {submitted.reason}", f"See {submitted.by}.")
+        return [*started.context, *submitted.context]
+
+    async def objection(self, reply: str, *, again: bool) -> str | None:
+        result = await self.tell_hooks("Stop", {"stop_hook_active": again, "last_assistant_message": reply})
+        return result.reason if result.decision == "deny" else None
+
+    async def end(self, reason: str) -> None:
+        await self._fire("SessionEnd", {"reason": reason})
+
+    async def decide(self, call: Call) -> dict[str, Any]:
+        """The input to run with, which a hook may have rewritten. Raises ToolError for a refusal."""
+        ruling = await self._judge(call)
+        fields = {"tool_name": call.tool, "tool_use_id": current_call.get()}
+        hook = await self.tell_hooks("PreToolUse", {**fields, "tool_input": call.input})
+        call, ruling = await self._after_hook(hook, call, ruling)
+        call.context.extend(hook.context)
+        # Outside a sandbox, a command needs a rule or the user.
+        delegable = self.sandboxed or call.tool != "Bash"
+        may_ask = self.settings.permissions.default_mode != "dontAsk"
+
+        if hook.decision == "ask":
+            ruling = Ruling("ask", "hook", hook.by, hook.reason)
+        elif ruling.decision is None and hook.decision == "allow" and delegable:
+            ruling = Ruling("allow", "hook", hook.by, hook.reason)
+        elif ruling.decision is None and call.tool == "Bash" and delegable and may_ask:
+            ruling = await self._classify(call, ruling)
+        if ruling.decision != "allow" and not may_ask:
+            self._refuse(call, Ruling("deny", "mode", "dontAsk", "nothing allows it, and the user is not to be asked"))
+
+        if ruling.decision != "allow":
+            stand_in = await self.tell_hooks("PermissionRequest", {**fields, "tool_input": call.input})
+            call, _ = await self._after_hook(stand_in, call, ruling)
+            if stand_in.decision == "allow" and delegable and hook.decision != "ask":
+                ruling = Ruling("allow", "hook", stand_in.by, stand_in.reason)
+            else:
+                ruling = await self._ask_user(call, ruling)
+        self._log(call, ruling)
+        return call.input
+
+    async def tell_hooks(self, event: str, fields: Mapping[str, Any]) -> HookResult:
+        result = await self._fire(event, fields)
+        if result.halt is not None:
+            raise AgentdError(f"a {event} hook stopped the agent: {result.halt or 'it gave no reason'}")
+        return result
+
+    async def _judge(self, call: Call) -> Ruling:
+        root, read_only = await self._root(), call.read_only(call.input)
+        ruling = self._rules(root).judge(call.tool, call.input, read_only=read_only)
+        if ruling.decision is None:
+            ruling = self._rules(root, self.user.allow_rules()).judge(call.tool, call.input, read_only=read_only)
+        if ruling.decision == "deny":
+            self._refuse(call, ruling)
+        return ruling
+
+    async def _after_hook(self, hook: HookResult, call: Call, ruling: Ruling) -> tuple[Call, Ruling]:
+        if hook.decision == "deny":
+            self._refuse(call, Ruling("deny", "hook", hook.by, hook.reason))
+        if hook.updated_input is None:
+            return call, ruling
+        call = replace(call, input={**call.input, **hook.updated_input})
+        return call, await self._judge(call)
+
+    async def _classify(self, call: Call, undecided: Ruling) -> Ruling:
+        if not self.settings.permissions.classifier:
+            return undecided
+        found = await self.judges.classify("\n\n".join(self._requests), call.input["command"])
+        if found is None:
+            return replace(undecided, why="no rule covers it, and the classifier gave no answer")
+        ruling = Ruling(None if found.decision == "ask" else found.decision, "classifier", None, found.reason)
+        if ruling.decision == "deny":
+            self._refuse(call, ruling)
+        return ruling
+
+    async def _ask_user(self, call: Call, ruling: Ruling) -> Ruling:
+        why = ruling.why if self.sandboxed or call.tool != "Bash" else f"{ruling.why} It would run without a sandbox."
+        # No saved rule would stop an ask rule or a hook from asking again.
+        rules = [] if ruling.decision else self._rules(await self._root()).narrow(call.tool, call.input)
+        detail = call.preview(call.input)
+        response = await self.user.ask(
+            Approval(agent=self.agent, kind="permission", tool=call.tool, detail=detail, why=why, rules=rules)
+        )
+        if response.verdict in ("once", "always"):
+            saved = ", ".join(rules) if response.verdict == "always" else None
+            return Ruling("allow", "user", saved, f"the user allowed it {response.verdict}")
+        why = f"the user refused{': ' + response.text if response.text else ''}"
+        if response.verdict == "timeout":
+            why = f"the user did not answer within {self.settings.permissions.ask_seconds:g} seconds"
+        return self._refuse(call, Ruling("deny", "user", None, why))
+
+    async def _fire(self, event: str, fields: Mapping[str, Any]) -> HookResult:
+        root = await self._root()
+
+        async def judge(prompt: str, with_tools: bool, model: str | None) -> tuple[bool, str] | None:
+            # A hook's own agent meets the rules, but not the hooks, which would start it again.
+            inner = replace(self, agent="hook", settings=self.settings.model_copy(update={"hooks": Settings().hooks}))
+            return await self.judges.judge(prompt, inner.guard(self._for_agent_hooks) if with_tools else [], model)
+
+        # A reviewer's worktree may hold anybody's code, so hooks that name a script must not find it there.
+        cwd = root if self.writes else self.user.checkout
+        user = self.user
+        context = HookContext(self.job.id, str(user.transcript), cwd, user.checkout, user.env, judge, self._matches)
+        result = await fire(self.settings, context, event, fields)
+        for message in result.messages:
+            self.job.emit(Notice(message=message), self.agent)
+        return result
+
+    def _matches(self, rule: str, tool: str, input: Mapping[str, Any]) -> bool:
+        return self._rules(self.worktree.result().root).matches(rule, tool, input)
+
+    @cached_property
+    def _by_name(self) -> Rules:
+        """For what can be judged before the worktree is there."""
+        return self._rules(self.user.checkout)
+
+    async def _root(self) -> Path:
+        return (await asyncio.shield(self.worktree)).root
+
+    def _rules(self, root: Path, more_allowed: Sequence[str] = ()) -> Rules:
+        permissions = self.settings.permissions
+        if more_allowed:
+            permissions = permissions.model_copy(update={"allow": [*permissions.allow, *more_allowed]})
+        places = Places(root, self.user.checkout, Path(self.user.env.get("HOME", "/")), self.protected)
+        return Rules(permissions, places, sandboxed=self.sandboxed)
+
+    def _refuse(self, call: Call, ruling: Ruling) -> NoReturn:
+        self._log(call, ruling)
+        by = f"{ruling.layer}: {ruling.rule}" if ruling.rule else ruling.layer
+        raise ToolError(f"Permission denied ({by}): {ruling.why.rstrip('.')}. {_DO_NOT_EVADE}")
+
+    def _log(self, call: Call, ruling: Ruling) -> None:
+        decided = Decided(
+            call=current_call.get(),
+            tool=call.tool,
+            decision="allow" if ruling.decision == "allow" else "deny",
+            layer=ruling.layer,
+            rule=ruling.rule,
+            why=ruling.why,
+        )
+        self.job.emit(decided, self.agent)

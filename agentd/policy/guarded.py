@@ -1,0 +1,83 @@
+"""A tool whose every call is decided on first, and shown to the user's hooks afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from agentd.agent.tool import AnyTool, Done, Tool, ToolError, ToolInput, current_call
+from agentd.policy.hooks import HookResult
+
+Input = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    input: Input
+    read_only: Callable[[Input], bool]
+    preview: Callable[[Input], str]
+    """Both take the input, as a hook may rewrite it."""
+    context: list[str] = field(default_factory=list)
+    """What hooks want the model to be told."""
+
+
+class Guarded(Tool[ToolInput]):
+    def __init__(
+        self,
+        tool: AnyTool,
+        decide: Callable[[Call], Awaitable[Input]],
+        tell_hooks: Callable[[str, Mapping[str, Any]], Awaitable[HookResult]],
+    ) -> None:
+        self.name = tool.name
+        self.input_model = tool.input_model
+        self._tool = tool
+        self._decide = decide
+        self._tell_hooks = tell_hooks
+
+    def describe(self) -> str:
+        return self._tool.describe()
+
+    def read_only(self, arguments: ToolInput) -> bool:
+        return self._tool.read_only(arguments)
+
+    async def run(self, arguments: ToolInput) -> str | Done:
+        tool = self._tool
+        call = Call(
+            self.name,
+            arguments.model_dump(exclude_unset=True),
+            lambda given: tool.read_only(self._valid(given)) or tool.harmless,
+            lambda given: tool.preview(self._valid(given)),
+        )
+        given = await self._decide(call)
+        arguments = self._valid(given)
+        restore = tool.restorer(arguments)
+        fields = {"tool_name": self.name, "tool_input": given, "tool_use_id": current_call.get()}
+        try:
+            output = await tool.run(arguments)
+        except ToolError as error:
+            failed = await self._tell_hooks("PostToolUseFailure", {**fields, "error": str(error)})
+            raise ToolError(_with_feedback(str(error), call, failed)) from error
+
+        text = output.text if isinstance(output, Done) else output
+        after = await self._tell_hooks("PostToolUse", {**fields, "tool_response": text})
+        if after.rollback and restore:
+            restore()
+            raise ToolError(_with_feedback("A hook rolled this edit back. The file is as it was.", call, after))
+        return output if isinstance(output, Done) else _with_feedback(text, call, after)
+
+    def _valid(self, given: Input) -> ToolInput:
+        try:
+            return self.input_model.model_validate(given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ToolError(f"A hook rewrote this call wrongly: {problem['loc'][0]}: {problem['msg']}") from error
+
+
+def _with_feedback(text: str, call: Call, after: HookResult) -> str:
+    objection = [after.reason] if after.decision == "deny" or after.rollback else []
+    feedback = (f"From the user's hook: {each}" for each in (*call.context, *objection, *after.context) if each)
+    return "\n\n".join([text, *feedback])

@@ -1,0 +1,94 @@
+"""Questions that the small model answers: is this command safe, and does a hook's condition hold."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agentd.agent import loop
+from agentd.agent.job import Job
+from agentd.agent.prompting import prompt_file, quoted
+from agentd.agent.state import Agent, Conversation
+from agentd.agent.tool import AnyTool, Done, InputT, Tool, ToolInput
+from agentd.errors import AgentdError
+from agentd.model.messages import Model
+from agentd.policy import prompts
+from agentd.secrets import mask
+from agentd.settings.schema import Settings
+
+_CLASSIFIER_SECONDS = 30
+_MAX_COMMAND_CHARS = 20_000
+_TURNS_WITH_TOOLS = 30
+
+
+class Classification(ToolInput):
+    reason: str
+    decision: Literal["allow", "ask", "deny"]
+
+
+class Judgement(ToolInput):
+    reason: str = ""
+    ok: bool
+
+
+class _Answer(Tool[InputT]):
+    def __init__(self, name: str, input_model: type[InputT]) -> None:
+        self.name = name
+        self.input_model = input_model
+        self.given: InputT | None = None
+
+    def describe(self) -> str:
+        return "Give your answer. This ends your work."
+
+    async def run(self, arguments: InputT) -> Done:
+        self.given = arguments
+        return Done("Recorded.")
+
+
+@dataclass(frozen=True)
+class Judges:
+    """They spend from the job's budget. Each answers None when no answer could be had."""
+
+    job: Job
+    parent: str
+    settings: Settings
+    model: Callable[[str], Awaitable[Model]]
+
+    async def classify(self, request: str, command: str) -> Classification | None:
+        """It is shown no tool output, so nothing that the agent has read can speak to it."""
+        if len(command) > _MAX_COMMAND_CHARS:
+            return None
+        sandbox = self.settings.sandbox
+        opened = ["the network"] * sandbox.network + [f"writing to {path}" for path in sandbox.write]
+        rows = ["The user's request:", *quoted(request), "", "The command:", *quoted(command)]
+        rows += ["", f"Also open in the sandbox: {', '.join(opened)}."] if opened else []
+        try:
+            async with asyncio.timeout(_CLASSIFIER_SECONDS):
+                return await self._ask("classifier", _Answer("Decide", Classification), "\n".join(rows), [], None)
+        except TimeoutError:
+            return None
+
+    async def judge(self, prompt: str, tools: Sequence[AnyTool], model: str | None) -> tuple[bool, str] | None:
+        given = await self._ask("hook", _Answer("Judge", Judgement), prompt, tools, model)
+        return (given.ok, given.reason) if given else None
+
+    async def _ask(
+        self, role: str, answer: _Answer[InputT], prompt: str, tools: Sequence[AnyTool], model_name: str | None
+    ) -> InputT | None:
+        try:
+            model = await self.model(model_name or self.settings.small_model)
+        except AgentdError:
+            return None
+        agent = Agent(
+            prompt_file(prompts.__name__, role),
+            [*tools, answer],
+            model,
+            self.job.budget,
+            max_turns=_TURNS_WITH_TOOLS if tools else 2,
+            final_tool=answer.name,
+            attended=lambda: False,  # Asking the user is quicker than waiting out an outage.
+        )
+        await loop.finish(agent, Conversation.start(agent, mask(prompt)), lambda e: self.job.emit(e, role, self.parent))
+        return answer.given

@@ -1,0 +1,1 @@
+"""The prompts of the small model, as Markdown files."""

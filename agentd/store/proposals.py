@@ -1,0 +1,72 @@
+"""Proposals, each a folder of plain files: its record, its agent's conversation, and what `undo` needs."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from agentd.errors import UsageError
+from agentd.protocol import Data, Proposal
+from agentd.store.records import DataT, dump, load
+
+
+class SavedConversation(Data):
+    system: str
+    tools: list[dict[str, Any]]
+    messages: list[Any]
+    requests: list[str]
+    """What the user asked for, in their words."""
+
+
+class Proposals:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def folder(self, proposal_id: str) -> Path:
+        return self._folder / proposal_id
+
+    def save(self, proposal: Proposal, **changes: object) -> Proposal:
+        proposal = proposal.model_copy(update={**changes, "updated": time.time()})
+        self._write(proposal.id, "proposal.json", proposal)
+        return proposal
+
+    def all(self) -> list[Proposal]:
+        """Newest first."""
+        found = (self._read(Proposal, folder.name, "proposal.json") for folder in self._folder.glob("*"))
+        return sorted(filter(None, found), key=lambda proposal: -proposal.updated)
+
+    def find(self, prefix: str) -> Proposal:
+        ids = sorted(each.name for each in self._folder.glob("*") if prefix and each.name.startswith(prefix.lower()))
+        if len(ids) > 1:
+            raise UsageError(f"{prefix!r} fits several proposals: {', '.join(ids[:6])}", "Give more of the id.")
+        if not ids or not (proposal := self._read(Proposal, ids[0], "proposal.json")):
+            raise UsageError(f"no proposal has the id {prefix!r}", "`agentd proposals` lists them.")
+        return proposal
+
+    def save_conversation(self, proposal_id: str, conversation: SavedConversation) -> None:
+        self._write(proposal_id, "conversation.json", conversation)
+
+    def conversation(self, proposal_id: str) -> SavedConversation | None:
+        return self._read(SavedConversation, proposal_id, "conversation.json")
+
+    def remove(self, proposal_id: str) -> None:
+        shutil.rmtree(self.folder(proposal_id), ignore_errors=True)
+
+    def _read(self, kind: type[DataT], proposal_id: str, name: str) -> DataT | None:
+        with suppress(OSError):
+            return next(load(kind, [(self.folder(proposal_id) / name).read_text(errors="replace")]), None)
+        return None
+
+    def _write(self, proposal_id: str, name: str, record: Data) -> None:
+        path = self.folder(proposal_id) / name
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = path.with_suffix(".new")
+        with draft.open("w") as file:
+            file.write(dump(record))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)

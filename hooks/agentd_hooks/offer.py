@@ -1,0 +1,48 @@
+"""Offer to fix what stopped a push or a commit, on the user's terminal."""
+
+from __future__ import annotations
+
+import sys
+
+from agentd import client, terminal
+from agentd.paths import Location
+from agentd.prompter import Prompter, open_terminal, read_line, show_prompt
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Something that only looks like a person, such as a build under a terminal, must not wait for ever.
+_ANSWER_SECONDS = 60
+_AGAIN = {
+    "push": "git would send the old commit, so this push stays stopped. Commit the fix, then push again.",
+    "staged": "git would commit the old files, so this commit stays stopped. Stage the fix, then commit again.",
+}
+
+
+def offer_fix(location: Location, offer: dict[str, Any], scope: str) -> None:
+    tty = open_terminal()
+    if tty is None:
+        return
+    connection = client.connect(location, color=terminal.wants_color(sys.stderr))
+    if proposal := offer["proposal"]:
+        for method in ("diff", "proposals"):
+            terminal.write(sys.stderr, connection.call(method, {"id": proposal})["text"])
+    elif _agrees(tty, "Have it fixed now, in a worktree? [y/N] "):
+        connection.share_environment()
+        answer = Prompter(connection).call("fix", {"ids": offer["findings"], "show_diff": True})
+        terminal.write(sys.stderr, answer["text"])
+        proposal = answer["value"]["proposal"]
+    if proposal and _agrees(tty, "Apply this to your files? [y/N] "):
+        terminal.write(sys.stderr, connection.call("apply", {"id": proposal})["text"])
+        terminal.write(sys.stderr, f"agentd: {_AGAIN[scope]}")
+
+
+def _agrees(tty: int, question: str) -> bool:
+    import select
+
+    show_prompt(tty, question)
+    if not select.select([tty], [], [], _ANSWER_SECONDS)[0]:
+        terminal.write(sys.stderr, "no")
+        return False
+    return (read_line(tty) or "").lower() in ("y", "yes")
