@@ -1,0 +1,42 @@
+/** Wires the extension together. package.json keeps VS Code from loading it in an untrusted workspace. */
+
+import { commands, type ExtensionContext, window, workspace } from "vscode";
+import { Approvals } from "./approvals";
+import { commandRunner } from "./commands";
+import { guards } from "./guards";
+import { previews } from "./previews";
+import { Server } from "./server";
+import { sideView } from "./sideView";
+import { State } from "./state";
+import { statusBar } from "./statusBar";
+
+let server: Server | undefined;
+
+export function activate(context: ExtensionContext): void {
+  const state = new State();
+  const output = window.createOutputChannel("agentd", { log: true });
+  const executeCommand = commandRunner(state, new Approvals(state));
+  server = new Server(state, { ...guards, executeCommand }, output);
+
+  // The client registers the commands that the server names. These two are the extension's own.
+  const send = (command: string, args: unknown[]) =>
+    server?.client?.sendRequest("workspace/executeCommand", { command, arguments: args });
+  context.subscriptions.push(
+    commands.registerCommand("agentd.summary", (...args) => executeCommand("agentd.summary", args, send)),
+    commands.registerCommand("agentd.restart", () => server?.restart()),
+    workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("agentd") && server?.restart()),
+    state.onChange(() => {
+      void commands.executeCommand("setContext", "agentd.running", state.server === "running");
+      void commands.executeCommand("setContext", "agentd.waiting", state.approvals.length > 0);
+    }),
+    ...sideView(state),
+    ...statusBar(state),
+    ...previews(state),
+    output,
+  );
+  void server.restart();
+}
+
+export function deactivate(): Promise<void> | undefined {
+  return server?.stop();
+}

@@ -1,0 +1,33 @@
+/** What the server's notifications do. */
+
+import { commands, window } from "vscode";
+import { type BaseLanguageClient, MessageType, ShowMessageNotification } from "vscode-languageclient";
+import { showReport } from "./page";
+import type { Approval, Report, Repository } from "./protocol";
+import type { State } from "./state";
+import { inert } from "./text";
+
+export function listen(client: BaseLanguageClient, state: State): void {
+  client.onNotification("agentd/state", ({ repositories }: { repositories: Repository[] }) =>
+    state.update({ repositories }),
+  );
+  client.onNotification("agentd/approval", (approval: Approval) => {
+    if (!state.approvals.some(({ id }) => id === approval.id))
+      state.update({ approvals: [...state.approvals, approval] });
+  });
+  client.onNotification("agentd/approvalEnded", ({ id }: { id: string }) =>
+    state.update({ approvals: state.approvals.filter((each) => each.id !== id) }),
+  );
+  client.onNotification("agentd/proposal", (proposal: Report & { id: string }) => void offer(proposal));
+  client.onNotification("agentd/show", showReport);
+  client.onNotification(ShowMessageNotification.type, ({ type, message }) => {
+    if (type === MessageType.Error) void window.showErrorMessage(inert(message));
+    else if (type === MessageType.Warning) void window.showWarningMessage(inert(message));
+    else void window.showInformationMessage(inert(message));
+  });
+}
+
+async function offer({ id, title }: Report & { id: string }): Promise<void> {
+  const choice = await window.showInformationMessage(inert(`A proposal is ready: ${title}`), "Preview", "Summary");
+  if (choice) await commands.executeCommand(choice === "Preview" ? "agentd.preview" : "agentd.summary", { id });
+}

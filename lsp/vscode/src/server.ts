@@ -1,0 +1,77 @@
+/** Starts, restarts and stops `agentd lsp`. */
+
+import { type LogOutputChannel, workspace } from "vscode";
+import {
+  State as ClientState,
+  LanguageClient,
+  type Middleware,
+  RevealOutputChannelOn,
+} from "vscode-languageclient/node";
+import { explainInstalling, findExecutable } from "./executable";
+import { listen } from "./notifications";
+import type { State } from "./state";
+
+export class Server {
+  client: LanguageClient | undefined;
+  private lastChange = Promise.resolve();
+
+  constructor(
+    private readonly state: State,
+    private readonly middleware: Middleware,
+    private readonly outputChannel: LogOutputChannel,
+  ) {}
+
+  /** Restarts take turns, since two clients cannot register the same commands. */
+  restart(): Promise<void> {
+    this.lastChange = this.lastChange
+      .then(() => this.stop())
+      .then(() => this.start())
+      .catch((error) => {
+        this.outputChannel.error(error);
+        this.state.update({ server: "stopped" });
+      });
+    return this.lastChange;
+  }
+
+  async stop(): Promise<void> {
+    await this.client?.dispose().catch((error) => this.outputChannel.warn(String(error)));
+    this.client = undefined;
+  }
+
+  private async start(): Promise<void> {
+    const settings = workspace.getConfiguration("agentd");
+    const path = settings.get<string>("path") || "agentd";
+    const command = findExecutable(path);
+    if (!command) {
+      this.state.update({ server: "missing" });
+      return void explainInstalling(path);
+    }
+    const client = new LanguageClient(
+      "agentd",
+      { command, args: ["lsp"] },
+      {
+        documentSelector: [{ scheme: "file" }],
+        initializationOptions: { reviewOnSave: settings.get<boolean>("reviewOnSave") },
+        middleware: this.middleware,
+        outputChannel: this.outputChannel,
+        revealOutputChannelOn: RevealOutputChannelOn.Never,
+      },
+    );
+    client.registerFeature({
+      fillClientCapabilities(capabilities) {
+        capabilities.experimental = { agentd: { version: 1 } };
+      },
+      initialize() {},
+      clear() {},
+      getState: () => ({ kind: "static" }),
+    });
+    client.onDidChangeState(({ newState }) => {
+      if (newState === ClientState.Running) return this.state.update({ server: "running" });
+      const server = newState === ClientState.Starting ? "starting" : "stopped";
+      this.state.update({ server, repositories: [], approvals: [] });
+    });
+    listen(client, this.state);
+    this.client = client;
+    await client.start();
+  }
+}
