@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from agentd.policy.hooks import HookContext, HookResult, fire
 from agentd.policy.judges import Judges
 from agentd.policy.rules import Places, Rules, Ruling
 from agentd.protocol import Approval, Decided, Notice, Response
+from agentd.secrets import mask, mask_all
 from agentd.settings.schema import Settings
 
 _FOR_AGENT_HOOKS = ("Read", "Grep", "Glob")
@@ -53,7 +55,7 @@ class Chain:
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
         offered = [tool for tool in tools if self._by_name.offers(tool.name)]
         self._for_agent_hooks = [tool for tool in offered if tool.name in _FOR_AGENT_HOOKS]
-        return [Guarded(tool, self.decide, self.tell_hooks) for tool in offered]
+        return [Guarded(tool, self.decide, self._fire) for tool in offered]
 
     def hides(self, path: str) -> bool:
         return self._by_name.hides(path)
@@ -67,14 +69,14 @@ class Chain:
 
     async def begin(self, request: str, earlier: Sequence[str]) -> Sequence[str]:
         self._requests = [*earlier, request]
-        started = await self.tell_hooks("SessionStart", {"source": "resume" if earlier else "startup"})
-        submitted = await self.tell_hooks("UserPromptSubmit", {"prompt": request})
+        started = await self._tell_hooks("SessionStart", {"source": "resume" if earlier else "startup"})
+        submitted = await self._tell_hooks("UserPromptSubmit", {"prompt": request})
         if submitted.decision == "deny":
             raise AgentdError(f"a UserPromptSubmit hook refused the prompt: {submitted.reason}", f"See {submitted.by}.")
         return [*started.context, *submitted.context]
 
     async def objection(self, reply: str, *, again: bool) -> str | None:
-        result = await self.tell_hooks("Stop", {"stop_hook_active": again, "last_assistant_message": reply})
+        result = await self._tell_hooks("Stop", {"stop_hook_active": again, "last_assistant_message": reply})
         return result.reason if result.decision == "deny" else None
 
     async def end(self, reason: str) -> None:
@@ -84,36 +86,34 @@ class Chain:
         """The input to run with, which a hook may have rewritten. Raises ToolError for a refusal."""
         ruling = await self._judge(call)
         fields = {"tool_name": call.tool, "tool_use_id": current_call.get()}
-        hook = await self.tell_hooks("PreToolUse", {**fields, "tool_input": call.input})
+        hook = await self._tell_hooks("PreToolUse", {**fields, "tool_input": call.input})
         call, ruling = await self._after_hook(hook, call, ruling)
-        call.context.extend(hook.context)
         # Outside a sandbox, a command needs a rule or the user.
         delegable = self.sandboxed or call.tool != "Bash"
         may_ask = self.settings.permissions.default_mode != "dontAsk"
 
-        if hook.decision == "ask":
-            ruling = Ruling("ask", "hook", hook.by, hook.reason)
-        elif ruling.decision is None and hook.decision == "allow" and delegable:
+        if ruling.decision is None and hook.decision == "allow" and delegable:
             ruling = Ruling("allow", "hook", hook.by, hook.reason)
         elif ruling.decision is None and call.tool == "Bash" and delegable and may_ask:
             ruling = await self._classify(call, ruling)
         if ruling.decision != "allow" and not may_ask:
-            self._refuse(call, Ruling("deny", "mode", "dontAsk", "nothing allows it, and the user is not to be asked"))
+            self._refuse(call, Ruling("deny", "mode", "dontAsk", f"{ruling.why} The user is not to be asked."))
 
         if ruling.decision != "allow":
-            stand_in = await self.tell_hooks("PermissionRequest", {**fields, "tool_input": call.input})
-            call, _ = await self._after_hook(stand_in, call, ruling)
-            if stand_in.decision == "allow" and delegable and hook.decision != "ask":
+            stand_in = await self._tell_hooks("PermissionRequest", {**fields, "tool_input": call.input})
+            call, anew = await self._after_hook(stand_in, call, ruling)
+            if anew.decision == "ask" and anew != ruling:  # Not the question that the hook was given.
+                ruling = replace(anew, in_person=True)
+            if stand_in.decision == "allow" and delegable and not ruling.in_person:
                 ruling = Ruling("allow", "hook", stand_in.by, stand_in.reason)
             else:
                 ruling = await self._ask_user(call, ruling)
         self._log(call, ruling)
         return call.input
 
-    async def tell_hooks(self, event: str, fields: Mapping[str, Any]) -> HookResult:
+    async def _tell_hooks(self, event: str, fields: Mapping[str, Any]) -> HookResult:
         result = await self._fire(event, fields)
-        if result.halt is not None:
-            raise AgentdError(f"a {event} hook stopped the agent: {result.halt or 'it gave no reason'}")
+        result.raise_if_halted(event)
         return result
 
     async def _judge(self, call: Call) -> Ruling:
@@ -128,27 +128,38 @@ class Chain:
     async def _after_hook(self, hook: HookResult, call: Call, ruling: Ruling) -> tuple[Call, Ruling]:
         if hook.decision == "deny":
             self._refuse(call, Ruling("deny", "hook", hook.by, hook.reason))
-        if hook.updated_input is None:
-            return call, ruling
-        call = replace(call, input={**call.input, **hook.updated_input})
-        return call, await self._judge(call)
+        call.context.extend(hook.context)
+        if hook.updated_input is not None:
+            call = replace(call, input={**call.input, **hook.updated_input}, rewritten=True)
+            try:
+                call.read_only(call.input)
+            except ToolError as error:
+                self._refuse(call, Ruling("deny", "hook", hook.by, f"It rewrote this call wrongly: {error}"))
+            ruling = await self._judge(call)
+        if hook.decision == "ask":
+            ruling = Ruling("ask", "hook", hook.by, _sentence(f"The {hook.by} asks", hook.reason), in_person=True)
+        return call, ruling
 
     async def _classify(self, call: Call, undecided: Ruling) -> Ruling:
         if not self.settings.permissions.classifier:
             return undecided
         found = await self.judges.classify("\n\n".join(self._requests), call.input["command"])
         if found is None:
-            return replace(undecided, why="no rule covers it, and the classifier gave no answer")
-        ruling = Ruling(None if found.decision == "ask" else found.decision, "classifier", None, found.reason)
+            return replace(undecided, why=f"{undecided.why} The classifier gave no answer.")
+        if found.decision == "ask":
+            return Ruling(None, "classifier", None, _sentence("The classifier is unsure", found.reason))
+        ruling = Ruling(found.decision, "classifier", None, found.reason)
         if ruling.decision == "deny":
             self._refuse(call, ruling)
         return ruling
 
     async def _ask_user(self, call: Call, ruling: Ruling) -> Ruling:
-        why = ruling.why if self.sandboxed or call.tool != "Bash" else f"{ruling.why} It would run without a sandbox."
         # No saved rule would stop an ask rule or a hook from asking again.
         rules = [] if ruling.decision else self._rules(await self._root()).narrow(call.tool, call.input)
-        detail = call.preview(call.input)
+        detail, why = call.preview(call.input), ruling.why
+        if call.tool == "Bash":
+            why += " It would run without a sandbox." * (not self.sandboxed)
+            why += " A part that looks like a secret is masked here, but would run." * (mask(detail) != detail)
         response = await self.user.ask(
             Approval(agent=self.agent, kind="permission", tool=call.tool, detail=detail, why=why, rules=rules)
         )
@@ -201,12 +212,17 @@ class Chain:
         raise ToolError(f"Permission denied ({by}): {ruling.why.rstrip('.')}. {_DO_NOT_EVADE}")
 
     def _log(self, call: Call, ruling: Ruling) -> None:
+        rewrite = f" A hook made the input {json.dumps(mask_all(call.input))}" if call.rewritten else ""
         decided = Decided(
             call=current_call.get(),
             tool=call.tool,
             decision="allow" if ruling.decision == "allow" else "deny",
             layer=ruling.layer,
             rule=ruling.rule,
-            why=ruling.why,
+            why=(ruling.why + rewrite).strip(),
         )
         self.job.emit(decided, self.agent)
+
+
+def _sentence(what: str, reason: str) -> str:
+    return f"{what}: {reason.rstrip('.')}." if reason else f"{what}."

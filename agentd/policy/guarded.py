@@ -20,9 +20,10 @@ class Call:
     input: Input
     read_only: Callable[[Input], bool]
     preview: Callable[[Input], str]
-    """Both take the input, as a hook may rewrite it."""
+    """Both take the input, as a hook may rewrite it, and raise ToolError if it is not valid."""
     context: list[str] = field(default_factory=list)
     """What hooks want the model to be told."""
+    rewritten: bool = False
 
 
 class Guarded(Tool[ToolInput]):
@@ -30,13 +31,13 @@ class Guarded(Tool[ToolInput]):
         self,
         tool: AnyTool,
         decide: Callable[[Call], Awaitable[Input]],
-        tell_hooks: Callable[[str, Mapping[str, Any]], Awaitable[HookResult]],
+        fire: Callable[[str, Mapping[str, Any]], Awaitable[HookResult]],
     ) -> None:
         self.name = tool.name
         self.input_model = tool.input_model
         self._tool = tool
         self._decide = decide
-        self._tell_hooks = tell_hooks
+        self._fire = fire
 
     def describe(self) -> str:
         return self._tool.describe()
@@ -59,14 +60,20 @@ class Guarded(Tool[ToolInput]):
         try:
             output = await tool.run(arguments)
         except ToolError as error:
-            failed = await self._tell_hooks("PostToolUseFailure", {**fields, "error": str(error)})
+            failed = await self._fire("PostToolUseFailure", {**fields, "error": str(error)})
+            failed.raise_if_halted("PostToolUseFailure")
             raise ToolError(_with_feedback(str(error), call, failed)) from error
 
         text = output.text if isinstance(output, Done) else output
-        after = await self._tell_hooks("PostToolUse", {**fields, "tool_response": text})
-        if after.rollback and restore:
-            restore()
-            raise ToolError(_with_feedback("A hook rolled this edit back. The file is as it was.", call, after))
+        after = await self._fire("PostToolUse", {**fields, "tool_response": text})
+        try:
+            if after.rollback and restore:
+                restore()
+                raise ToolError(_with_feedback("A hook rolled this edit back. The file is as it was.", call, after))
+        finally:
+            after.raise_if_halted("PostToolUse")
+        if after.rollback and not tool.read_only(arguments):
+            text += f"\n\nA hook wants this undone, but {self.name} cannot be rolled back. Undo it yourself."
         return output if isinstance(output, Done) else _with_feedback(text, call, after)
 
     def _valid(self, given: Input) -> ToolInput:
@@ -74,7 +81,7 @@ class Guarded(Tool[ToolInput]):
             return self.input_model.model_validate(given)
         except ValidationError as error:
             problem = error.errors()[0]
-            raise ToolError(f"A hook rewrote this call wrongly: {problem['loc'][0]}: {problem['msg']}") from error
+            raise ToolError(": ".join([*map(str, problem["loc"]), problem["msg"]])) from error
 
 
 def _with_feedback(text: str, call: Call, after: HookResult) -> str:

@@ -58,7 +58,7 @@ class Judges:
 
     async def classify(self, request: str, command: str) -> Classification | None:
         """It is shown no tool output, so nothing that the agent has read can speak to it."""
-        if len(command) > _MAX_COMMAND_CHARS:
+        if len(command) > _MAX_COMMAND_CHARS or mask(command) != command:  # It cannot judge what it is not shown.
             return None
         sandbox = self.settings.sandbox
         opened = ["the network"] * sandbox.network + [f"writing to {path}" for path in sandbox.write]

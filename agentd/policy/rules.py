@@ -24,10 +24,12 @@ _MAX_SHOWN = 120
 @dataclass(frozen=True)
 class Ruling:
     decision: Literal["allow", "ask", "deny"] | None
-    """None leaves the call to the later layers. "ask" leaves it to the user alone."""
+    """None leaves the call to the later layers. "ask" leaves it to the user, or to a hook that answers for them."""
     layer: str
     rule: str | None
     why: str
+    in_person: bool = False
+    """Whether no hook may answer for the user."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,13 @@ class Rules:
         rulings = [self._decide(subject, tool) for subject in self._subjects(tool, input, read_only)]
         return min(
             filter(None, rulings),
-            key=lambda ruling: (_STRICTEST_FIRST.index(ruling.decision), ruling.layer == "read-only"),
+            key=lambda each: (_STRICTEST_FIRST.index(each.decision), not each.in_person, each.layer == "read-only"),
             default=Ruling(None, "rule", None, "The command runs no program."),
         )
 
     def offers(self, tool: str) -> bool:
+        if tool == "AskUserQuestion" and self._settings.default_mode == "dontAsk":
+            return False
         return not any(
             rule.spec in (None, "*" * (tool == "Bash")) and _governs(rule, tool, deny=True) for rule in self._deny
         )
@@ -107,13 +111,14 @@ class Rules:
             return Ruling("deny", "protected", None, subject.refusal)
         if mode == "plan" and subject.needs_permission and not subject.read_only:
             return Ruling("deny", "mode", None, f"Plan mode allows only reading, which rules out {name}.")
-        if rule := next((rule for rule in self._ask if subject.caught(rule, False)), None):
-            return Ruling("ask", "rule", rule.text, f"The rule {rule.text} asks about {name}.")
-        for rules, deny in ((self._deny, True), (self._ask, False)):
-            if rule := next((rule for rule in rules if subject.might_be_caught(rule, deny)), None):
-                return Ruling(
-                    "ask", "rule", rule.text, f"The rule {rule.text} may cover {name}, which cannot be resolved."
-                )
+        doubt = f"may cover {name}, which cannot be resolved"
+        for rules, applies, deny, what in (
+            (self._deny, subject.might_be_caught, True, doubt),
+            (self._ask, subject.caught, False, f"asks about {name}"),
+            (self._ask, subject.might_be_caught, False, doubt),
+        ):
+            if rule := next((rule for rule in rules if applies(rule, deny)), None):
+                return Ruling("ask", "rule", rule.text, f"The rule {rule.text} {what}.", in_person=deny)
         if not subject.needs_permission:
             return None
         if rule := next(filter(subject.permitted, self._allow), None):

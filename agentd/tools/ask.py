@@ -38,4 +38,5 @@ class AskUserQuestion(Tool[QuestionInput]):
         )
         if response.verdict == "answer":
             return f"The user answered: {response.text}"
-        return "The user gave no answer. Make the most reasonable assumption, and state it in your final reply."
+        said = f"The user declined to answer: {response.text}\n" if response.text else "The user gave no answer. "
+        return f"{said}Make the most reasonable assumption, and state it in your final reply."

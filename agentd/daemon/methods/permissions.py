@@ -9,10 +9,14 @@ from agentd.errors import UsageError
 from agentd.policy.sandbox import availability
 from agentd.protocol import Answer, EnvironmentRequest, Nothing, PermissionRequest, RespondRequest
 from agentd.settings.schema import wanted_variables
+from agentd.settings.tool_names import missing_tools
 from agentd.terminal import one_line
 
 _REQUIRED = {"Bash": "command", "Read": "file_path", "Blame": "file_path", "Edit": "file_path", "Write": "file_path"}
-_READING = ("Read", "Grep", "Glob", "Symbol", "Log", "Blame", "AskUserQuestion", "ReportFindings", "ReportVerdict")
+_HARMLESS = (
+    *("Read", "Grep", "Glob", "Symbol", "Log", "Blame", "AskUserQuestion"),
+    *("ReportFindings", "ReportVerdict", "ReportReproduction"),
+)
 
 
 async def approvals(session: Session, _: Nothing) -> Answer:
@@ -47,16 +51,19 @@ async def check(session: Session, request: PermissionRequest) -> Answer:
     settings = merged.settings
     sandboxed = (await availability(session.env, settings.sandbox)).bwrap is not None
     rules = rules_in_checkout(session, settings, sandboxed=sandboxed)
-    ruling = rules.judge(request.tool, request.input, read_only=request.tool in _READING)
-    decision, layer, why = ruling.decision or "ask", ruling.layer, ruling.why
-    if decision == "ask" and settings.permissions.default_mode == "dontAsk":
-        decision, layer, why = "deny", "mode", f"{why} The mode is dontAsk."
+    ruling = rules.judge(request.tool, request.input, read_only=request.tool in _HARMLESS)
+    decision, layer, rule, why = ruling.decision or "ask", ruling.layer, ruling.rule, ruling.why
+    unasked = decision == "ask" or (decision == "allow" and not rules.offers(request.tool))
+    if unasked and settings.permissions.default_mode == "dontAsk":
+        decision, layer, rule, why = "deny", "mode", "dontAsk", f"{why} The user is not to be asked."
     elif ruling.decision is None and request.tool == "Bash" and sandboxed and settings.permissions.classifier:
         why = f"{why} The classifier would judge it before you are asked."
-    rows = [f"{decision} ({layer}{f': {ruling.rule}' if ruling.rule else ''})", f"  {why}"]
+    if unknown := missing_tools({"permissions": {"allow": [request.tool]}}):
+        why = f"{why} agentd has no tool named {unknown[0]}."
+    rows = [f"{decision} ({layer}{f': {rule}' if rule else ''})", f"  {why}"]
     if any(claim.key.startswith("permissions.") for claim in merged.untrusted):
         rows.append("  Some of the repository's permission settings await `agentd trust`.")
-    value = {"decision": decision, "layer": layer, "rule": ruling.rule, "why": why, "sandboxed": sandboxed}
+    value = {"decision": decision, "layer": layer, "rule": rule, "why": why, "sandboxed": sandboxed}
     return Answer.model_validate({"value": value, "text": "\n".join(map(one_line, rows))})
 
 

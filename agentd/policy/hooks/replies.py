@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from agentd.errors import AgentdError
 from agentd.policy.process import Finished
 from agentd.secrets import mask
 
@@ -41,6 +42,10 @@ class HookResult:
     halt: str | None = None
     """Why the agent must stop altogether."""
     rollback: bool = False
+
+    def raise_if_halted(self, event: str) -> None:
+        if self.halt is not None:
+            raise AgentdError(f"a {event} hook stopped the agent: {self.halt}")
 
 
 class NoAnswer(Exception):
