@@ -1,0 +1,53 @@
+-- The configuration that `vim.lsp.enable('agentd')` finds.
+local approvals = require('agentd.approvals')
+local screen = require('agentd.screen')
+local server = require('agentd.server')
+local state = require('agentd.state')
+
+local function on(handle)
+  return function(_, params, context)
+    return handle(params, context.client_id)
+  end
+end
+
+---@type vim.lsp.Config
+return {
+  cmd = { 'agentd', 'lsp' },
+  root_dir = function(buffer, start)
+    local root = vim.bo[buffer].buftype == '' and server.root(vim.api.nvim_buf_get_name(buffer))
+    if root and server.installed() then
+      start(root)
+    end
+  end,
+  capabilities = {
+    experimental = { agentd = { version = 1 } },
+    workspace = { workspaceEdit = { documentChanges = true } },
+  },
+  -- Neovim and LSP disagree on whether a lone CR ends a line. Whole texts cannot drift apart over that.
+  flags = { allow_incremental_sync = false },
+  commands = {
+    ['agentd.edit'] = function(command, context)
+      server.instruct(vim.lsp.get_client_by_id(context.client_id), 'edit', command.arguments[1])
+    end,
+  },
+  handlers = {
+    ['workspace/applyEdit'] = on(require('agentd.edits').apply),
+    ['agentd/filesChanged'] = on(require('agentd.files').changed),
+    ['agentd/state'] = on(state.update),
+    ['agentd/approval'] = on(approvals.add),
+    ['agentd/approvalEnded'] = on(approvals.remove),
+    ['agentd/proposal'] = on(function(proposal)
+      screen.say(('Proposal %s is ready: %s\nSee it with :Agentd preview'):format(proposal.id, proposal.title))
+    end),
+    ['agentd/show'] = on(function(page)
+      screen.panel('report', { title = page.title, text = page.text })
+    end),
+    ['window/showMessage'] = on(function(params)
+      screen.say(params.message, ({ 'DiagnosticError', 'DiagnosticWarn' })[params.type])
+    end),
+  },
+  on_exit = vim.schedule_wrap(function(_, _, client_id)
+    state.forget(client_id)
+    approvals.forget(client_id)
+  end),
+}

@@ -1,0 +1,46 @@
+-- The plugin's public function: its part of the status line.
+local approvals = require('agentd.approvals')
+local screen = require('agentd.screen')
+local state = require('agentd.state')
+
+local M = {}
+
+local function counted(count, noun)
+  return count > 0 and ('%d %s%s'):format(count, noun, count == 1 and '' or 's')
+end
+
+local function progress(jobs)
+  local job = jobs[1]
+  if job then
+    local doing = type(job.status) == 'string' and job.status ~= '' and job.status or job.state
+    local text = job.kind .. ': ' .. doing
+    local shortened = vim.fn.strchars(text) > 36 and vim.fn.strcharpart(text, 0, 35) .. '…' or text
+    return shortened .. (#jobs > 1 and (' +%d'):format(#jobs - 1) or '')
+  end
+end
+
+--- Text for `%{% %}` in 'statusline'. Empty where agentd is not running.
+function M.status()
+  local client, waiting = require('agentd.server').current(), approvals.count()
+  if not client and waiting == 0 then
+    return ''
+  end
+  local now, parts = state.of(client and client.id), {}
+  local function add(part)
+    parts[#parts + 1] = part or nil
+  end
+  local ready = vim.tbl_filter(function(proposal)
+    return proposal.state == 'ready'
+  end, now.proposals)
+  add(waiting > 0 and 'waiting for you' .. (waiting > 1 and (' (%d)'):format(waiting) or ''))
+  add(client and not now.connected and (now.connected == nil and 'starting' or 'not connected'))
+  add(waiting == 0 and progress(now.jobs))
+  add(type(now.incomplete) == 'string' and 'review incomplete')
+  add(counted(#now.findings, 'finding'))
+  add(counted(#ready, 'proposal'))
+  add(#parts == 0 and 'idle')
+  add(now.costToday > 0 and ('$%.2f'):format(now.costToday))
+  return screen.literal('agentd: ' .. table.concat(parts, ' · '))
+end
+
+return M

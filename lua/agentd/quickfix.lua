@@ -1,0 +1,43 @@
+-- Keeps a repository's findings in a quickfix list.
+local M = {}
+
+local TYPES = { critical = 'E', high = 'E', medium = 'W', low = 'I' }
+local lists = {}
+
+local function item(finding)
+  return {
+    filename = vim.uri_to_fname(finding.uri),
+    lnum = finding.line,
+    type = TYPES[finding.severity],
+    text = ('%s (%s, %s) [%s]'):format(finding.title, finding.severity, finding.evidence, finding.id),
+    user_data = { agentd = finding.id },
+  }
+end
+
+function M.refresh(client_id, findings)
+  local list = lists[client_id] and vim.fn.getqflist({ id = lists[client_id], idx = 0 })
+  if list and list.id ~= 0 then
+    local selected = math.max(math.min(list.idx, #findings), 1)
+    vim.fn.setqflist({}, 'r', { id = list.id, items = vim.tbl_map(item, findings), idx = selected })
+  end
+end
+
+function M.open(client, findings)
+  if vim.fn.getqflist({ id = 0 }).id ~= lists[client.id] then
+    vim.fn.setqflist({}, ' ', { title = 'agentd findings' })
+    lists[client.id] = vim.fn.getqflist({ id = 0 }).id
+  end
+  M.refresh(client.id, findings)
+  vim.cmd('botright copen')
+  vim.bo.modeline = false
+  vim.b.agentd_root = client.root_dir
+end
+
+--- The id of the finding on the cursor's line of the quickfix window.
+function M.under_cursor()
+  if vim.bo.buftype == 'quickfix' then
+    return vim.tbl_get(vim.fn.getqflist(), vim.fn.line('.'), 'user_data', 'agentd')
+  end
+end
+
+return M

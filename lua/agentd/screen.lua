@@ -1,0 +1,116 @@
+-- Shows text that others wrote as plain text, without taking the keyboard or causing a hit-enter prompt.
+local api = vim.api
+
+local M = {}
+
+local NOTICE_MILLISECONDS = 8000
+local panels, history, recent, notice = {}, {}, {}, nil
+
+--- One line that a 'statusline' or 'winbar' shows as it is.
+function M.literal(text)
+  return (text:gsub('%c', ' '):gsub('%%', '%%%%'))
+end
+
+local function scratch(text)
+  local buffer = api.nvim_create_buf(false, true)
+  vim.bo[buffer].modeline = false
+  vim.bo[buffer].bufhidden = 'wipe'
+  api.nvim_buf_set_lines(buffer, 0, -1, true, vim.split((text:gsub('\n$', '')), '\n'))
+  vim.bo[buffer].modifiable = false
+  return buffer
+end
+
+--- Windows cannot come and go while the command-line window is open.
+local function when_free(action)
+  if vim.fn.getcmdwintype() == '' then
+    action()
+    vim.cmd.redraw()
+  else
+    api.nvim_create_autocmd('CmdwinLeave', { once = true, callback = vim.schedule_wrap(action) })
+  end
+end
+
+local function remove(buffer)
+  if buffer and api.nvim_buf_is_valid(buffer) then
+    api.nvim_buf_delete(buffer, { force = true })
+  end
+end
+
+--- Opens a window that shows all of every line, whatever the user's options, and fits it to them.
+local function open(buffer, config, spare_rows)
+  local window = api.nvim_open_win(buffer, false, vim.tbl_extend('keep', config, { height = 2, style = 'minimal' }))
+  vim.fn.win_execute(window, 'setlocal wrap linebreak breakindent smoothscroll nofoldenable conceallevel=0')
+  vim.fn.win_execute(window, 'setlocal nodiff noscrollbind nocursorbind')
+  local rows = api.nvim_win_text_height(window, {}).all + spare_rows
+  api.nvim_win_set_height(window, math.min(rows, math.floor(vim.o.lines / 2)))
+  return window
+end
+
+local function draw_notice(highlight)
+  remove(notice)
+  if #recent > 0 then
+    local text = table.concat(recent, '\n')
+    local widest = vim.fn.max(vim.tbl_map(vim.fn.strdisplaywidth, vim.split(text, '\n')))
+    local width = math.max(math.min(widest, vim.o.columns - 4, 72), 10)
+    notice = scratch(text)
+    local corner = { relative = 'editor', anchor = 'NE', row = 1, col = vim.o.columns, width = width }
+    local frame = { focusable = false, border = 'rounded', title = { { ' agentd ', highlight or 'Title' } } }
+    open(notice, vim.tbl_extend('error', corner, frame), 0)
+  end
+end
+
+--- A message in the corner of the screen, for a few seconds.
+function M.say(text, highlight)
+  table.insert(history, text)
+  table.insert(recent, text)
+  recent = vim.list_slice(recent, math.max(#recent - 2, 1))
+  local count = #history
+  when_free(function()
+    draw_notice(highlight)
+  end)
+  vim.defer_fn(function()
+    if #history == count then
+      recent = {}
+      when_free(draw_notice)
+    end
+  end, NOTICE_MILLISECONDS)
+end
+
+function M.messages()
+  M.panel('messages', { title = 'Messages, newest first', text = vim.iter(history):rev():join('\n'), focus = true })
+end
+
+function M.close(name)
+  when_free(function()
+    remove(panels[name])
+  end)
+end
+
+--- The window of a panel, if it is on this tab page.
+function M.window(name)
+  local window = panels[name] and vim.fn.bufwinid(panels[name]) or -1
+  return window ~= -1 and window or nil
+end
+
+--- A read-only split at the bottom, which replaces the last one of that name.
+---@param page { title: string, text: string, focus: boolean?, prepare: fun(buffer: integer)? }
+function M.panel(name, page)
+  when_free(function()
+    remove(panels[name])
+    local buffer = scratch(page.text)
+    panels[name] = buffer
+    api.nvim_buf_set_name(buffer, 'agentd://' .. name)
+    local window = open(buffer, { split = 'below', win = -1 }, 1)
+    vim.wo[window][0].winbar = ' %<' .. M.literal(page.title)
+    vim.wo[window][0].winfixheight = true
+    vim.keymap.set('n', 'q', '<Cmd>bwipeout<CR>', { buffer = buffer, nowait = true, desc = 'Close' })
+    if page.prepare then
+      page.prepare(buffer)
+    end
+    if page.focus and api.nvim_get_mode().mode == 'n' then
+      api.nvim_set_current_win(window)
+    end
+  end)
+end
+
+return M

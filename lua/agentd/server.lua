@@ -1,0 +1,96 @@
+-- Finds the language server for a buffer, and sends it commands.
+local screen = require('agentd.screen')
+
+local M = {}
+
+--- The working tree that holds a path. Files such as .git/COMMIT_EDITMSG are in none.
+function M.root(path)
+  local on_disk = vim.startswith(path, '/') and not path:find('/.git/', 1, true)
+  return on_disk and vim.fs.root(path, '.git') or nil
+end
+
+function M.enabled()
+  if vim.lsp.is_enabled then
+    return vim.lsp.is_enabled('agentd')
+  end
+  return vim.lsp._enabled_configs.agentd ~= nil -- Before 0.11.2.
+end
+
+function M.installed()
+  local command = vim.lsp.config.agentd.cmd
+  return type(command) == 'function' or vim.fn.executable(command[1]) == 1
+end
+
+local function start(root, options)
+  return vim.lsp.start(vim.tbl_extend('force', vim.deepcopy(vim.lsp.config.agentd), { root_dir = root }), options)
+end
+
+function M.attach(buffer)
+  local config = M.enabled() and vim.lsp.config.agentd
+  if config and not config.filetypes and type(config.root_dir) == 'function' then
+    config.root_dir(buffer, function(root)
+      start(root, { bufnr = buffer })
+    end)
+  end
+end
+
+--- The client of the current buffer's repository, or else of the working directory's.
+function M.current()
+  local attached = vim.lsp.get_clients({ name = 'agentd', bufnr = 0 })[1]
+  if attached then
+    return attached
+  end
+  local root = vim.b.agentd_root or M.root(vim.fn.getcwd())
+  return vim.iter(vim.lsp.get_clients({ name = 'agentd' })):find(function(client)
+    return client.root_dir == root
+  end)
+end
+
+--- The same, started if need be. Otherwise nil, and what to do about it.
+function M.connect()
+  local root = M.root(vim.api.nvim_buf_get_name(0)) or M.root(vim.fn.getcwd())
+  if M.current() then
+    return M.current()
+  elseif not M.enabled() then
+    return nil, "agentd is not enabled. Add vim.lsp.enable('agentd') to your init.lua."
+  elseif not M.installed() then
+    return nil, 'The agentd command was not found. See :help agentd-setup.'
+  elseif not root then
+    return nil, 'This is not a git repository.'
+  end
+  local client = vim.lsp.get_client_by_id(start(root, { attach = false }) or -1)
+  local started = client and vim.wait(20000, function()
+    return client.initialized or client:is_stopped()
+  end)
+  return started and client.initialized and client or nil, 'The server did not start. See :checkhealth agentd.'
+end
+
+--- `done` is called with the result, unless the command failed, which the server reports itself.
+function M.send(client, name, argument, done)
+  argument = vim.tbl_extend('keep', argument, { uri = vim.uri_from_fname(client.root_dir) })
+  local params = { command = 'agentd.' .. name, arguments = { argument } }
+  -- A request that names no buffer first sends what was typed in all of them.
+  client:request('workspace/executeCommand', params, function(failure, result)
+    if failure then
+      screen.say(failure.message, 'DiagnosticError')
+    elseif done and result and result ~= vim.NIL then
+      done(result)
+    end
+  end)
+end
+
+--- Sends a command that needs an instruction, asking for one if the argument has none.
+function M.instruct(client, name, argument)
+  local function send(instruction)
+    if vim.trim(instruction or '') ~= '' then
+      M.send(client, name, vim.tbl_extend('force', argument, { instruction = instruction }))
+    end
+  end
+  if type(argument.instruction) == 'string' and argument.instruction ~= '' then
+    send(argument.instruction)
+  else
+    vim.ui.input({ prompt = 'Instruction: ' }, send)
+  end
+end
+
+return M
