@@ -88,6 +88,13 @@ class Client:
         except ConnectionResetError:
             return
 
+    def hang_up(self) -> None:
+        """End a call that another thread is waiting in."""
+        try:
+            self._socket.shutdown(_socket.SHUT_RDWR)
+        except OSError:
+            return
+
     def close(self) -> None:
         self._socket.close()
 

@@ -27,9 +27,9 @@ class Location:
         """Both are None before the first commit."""
 
 
-def locate() -> Location:
+def locate(folder: str = ".") -> Location:
     """Asks git with the inherited environment, in which a hook's GIT_DIR still means something."""
-    ask = ["rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir"]
+    ask = ["-C", folder, "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir"]
     head = ["--revs-only", "HEAD", "--symbolic-full-name", "HEAD"]
     status, output = _git([*ask, "--show-toplevel", *head])
     rows: list[str | None] = [*output.split("\n")[:-1], None, None]

@@ -149,6 +149,8 @@ class Proposal(Data):
     jobs: list[str] = []
     updated: float = 0
     applied_in: str | None = None
+    landed: str | None = None
+    """When an editor applied it: a commit whose diff is what that changed."""
 
 
 class Approval(Data):
@@ -197,6 +199,48 @@ class Answer(Data):
     exit_code: int = 0
     warnings: list[str] = []
     offer: Offer | None = None
+
+
+class Unread(Data):
+    """What a branch's last review could not finish."""
+
+    reason: str | None
+    paths: list[str]
+
+
+class ProposalBrief(Data):
+    id: str
+    title: str
+    state: str
+    partial: bool
+    failing: bool
+    files: list[str]
+
+
+class JobBrief(Data):
+    id: str
+    kind: str
+    title: str
+    state: JobState
+    status: str
+    cost: float
+
+
+class Overview(Data):
+    proposals: list[ProposalBrief] = []
+    jobs: list[JobBrief] = []
+    approvals: list[tuple[Approval, str]] = []
+    """Each with its text for the user."""
+    unread: Unread | None = None
+    cost_today: float = 0
+
+
+class Update(Data):
+    """What a client that watches is sent."""
+
+    findings: list[Finding] = []
+    """Those that changed. One that is not open has gone."""
+    overview: Overview | None = None
 
 
 # Events
@@ -384,7 +428,16 @@ class Uncommitted(Data):
     kind: Literal["uncommitted"] = "uncommitted"
 
 
-Scope = Push | Unpushed | Revision | Staged | Uncommitted
+class Selection(Data):
+    """Some lines of a file as the user has it now, counted from 1."""
+
+    kind: Literal["selection"] = "selection"
+    path: str
+    line: int = Field(ge=1)
+    end_line: int = Field(ge=1)
+
+
+Scope = Push | Unpushed | Revision | Staged | Uncommitted | Selection
 
 
 class AgentRequest(Data):
@@ -395,6 +448,8 @@ class AgentRequest(Data):
     max_cost: float | None = None
     events: bool = False
     """Send every event, not only progress."""
+    buffers: dict[str, str] = {}
+    """The text of files that are open in an editor, by path."""
 
 
 class ReviewRequest(AgentRequest):
@@ -419,6 +474,9 @@ class EditRequest(AgentRequest):
     proposal: str | None = None
     resume: str | None = None
     """A proposal to revise, or a job to go on from."""
+    selection: Selection | None = None
+    finding: str | None = None
+    """What the instruction is about."""
 
 
 class FixRequest(AgentRequest):
@@ -439,6 +497,11 @@ class ProposalsRequest(Data):
 
 class ApplyRequest(ById):
     commit: bool = False
+
+
+class TransferRequest(ById):
+    buffers: dict[str, str]
+    undo: bool = False
 
 
 class RespondRequest(ById):

@@ -9,7 +9,6 @@ The first uses a generated repository. The second replays one commit of a real o
 from __future__ import annotations
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.figures import judge
 from benchmarks.synthetic import edit_six_files, generate
 from tests.support.model import ModelServer
 from tests.support.project import Project, eventually, report, stop_daemons
@@ -45,15 +45,7 @@ def main() -> int:
         finally:
             stop_daemons(folder)
 
-    p = statistics.median(times.pop("P"))
-    print(f"P = {p * 1000:.1f} ms; medians of {options.rounds} rounds")
-    missed = False
-    for name, target in TARGETS.items():
-        median = statistics.median(times[name])
-        missed |= median > target * p
-        verdict = "met" if median <= target * p else "MISSED"
-        print(f"{name:<28} {median * 1000:6.1f} ms {median / p:5.2f} P   target {target} P: {verdict}")
-    return int(missed)
+    return judge(times, TARGETS)
 
 
 def _generated(project: Project, files: int) -> tuple[str, dict[str, bytes]]:

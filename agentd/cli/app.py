@@ -23,7 +23,7 @@ _GROUPS = (
     ("Permissions", "permissions", "approvals approve deny answer permissions"),
     ("Jobs", "jobs", "jobs log cancel cost"),
     ("Set-up", "setup", "init uninstall trust doctor schema"),
-    ("Upkeep", "daemon", "gc daemon"),
+    ("Upkeep", "daemon", "gc daemon lsp"),
 )
 
 

@@ -46,3 +46,17 @@ def status(*, format: Format = "text") -> int:
 def gc(*, format: Format = "text") -> int:
     """Remove old jobs and results, idle worktrees, and the findings of deleted branches."""
     return show(call("gc", {}), format)
+
+
+def lsp(*, stdio: bool = True) -> int:
+    """Run the language server.
+
+    Parameters
+    ----------
+    stdio
+        Speak on standard input and output, which is the only way.
+    """
+    from agentd_lsp.server import serve
+
+    serve()
+    return 0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -25,7 +27,11 @@ def proposals(proposal: _Id | None = None, /, *, all: bool = False, format: Form
 
 def diff(proposal: _Id, /, *, format: Format = "text") -> int:
     """Print a proposal's patch."""
-    return show(call("diff", {"id": proposal}), format)
+    answer = call("diff", {"id": proposal})
+    if format == "json" or sys.stdout.isatty():
+        return show(answer, format)
+    sys.stdout.buffer.write(os.fsencode(answer["value"]["patch"]))  # `git apply` needs every byte as it is.
+    return 0
 
 
 def apply(proposal: _Id, /, *, commit: bool = False, format: Format = "text") -> int:

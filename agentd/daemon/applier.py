@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 
 from agentd.edits import apply, proposals
+from agentd.edits.transfer import Transferred, take_back, transfer
 from agentd.errors import AgentdError, UsageError
+from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.protocol import Proposal
 from agentd.store.proposals import Proposals
 
-_FRAMEWORK = re.compile(r"\b(pre[-_]commit|prek)(\s|$)")
+_FRAMEWORK = re.compile(r"(\b|-m)(pre[-_]commit|prek)(\s|$)")
 
 
 class Applier:
@@ -23,6 +27,7 @@ class Applier:
         self._kept = kept
         self._lock = asyncio.Lock()
         self._frameworks: set[int] = set()
+        self._before_transfer: dict[str, Proposal] = {}
 
     def hold(self, pid: int) -> None:
         """The pre-commit framework has put the user's unstaged edits aside, until this process ends."""
@@ -32,6 +37,8 @@ class Applier:
         """Put right what a crash left, and say what the user should know of it."""
         for proposal in self._kept.all():
             folder = self._kept.folder(proposal.id) / "applied"
+            with suppress(AgentdError, OSError):
+                apply.recover(folder.with_name("transfer"))
             if proposal.state == "working":
                 self._kept.save(proposals.finished(proposal, "the daemon died"))
             elif folder.exists() and proposal.state in ("ready", "applied"):
@@ -63,9 +70,44 @@ class Applier:
             proposal = expect(self._kept.find(prefix), "applied")
             if proposal.applied_in != str(checkout.root):
                 raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
+            if proposal.landed:
+                done = await self._transfer(proposal, checkout, {}, undo=True)
+                return self._kept.find(proposal.id), done.written
             folder = self._kept.folder(proposal.id) / "applied"
             paths = await asyncio.to_thread(apply.undo, self._repository, checkout, folder)
             return self._kept.save(proposal, state="ready"), paths
+
+    async def transfer(self, prefix: str, checkout: Checkout, buffers: Buffers, *, undo: bool) -> Transferred:
+        """An apply or undo for an editor, which must call `take_back` if it cannot change its buffers."""
+        async with self._lock:
+            await self._refuse_under_framework()
+            proposal = expect(self._kept.find(prefix), "applied" if undo else "ready")
+            if undo and proposal.applied_in != str(checkout.root):
+                raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
+            return await self._transfer(proposal, checkout, buffers, undo=undo)
+
+    async def take_back(self, prefix: str, checkout: Checkout) -> None:
+        async with self._lock:
+            if before := self._before_transfer.pop(self._kept.find(prefix).id, None):
+                folder = self._kept.folder(before.id) / "transfer"
+                await asyncio.to_thread(take_back, self._repository, checkout, folder)
+                self._kept.save(before)
+
+    async def _transfer(self, proposal: Proposal, checkout: Checkout, buffers: Buffers, *, undo: bool) -> Transferred:
+        folder, ends = self._kept.folder(proposal.id), [proposal.base, proposal.head]
+        if undo:
+            ends = [proposal.landed, *self._repository.parents(proposal.landed)] if proposal.landed else ends[::-1]
+        done = await asyncio.to_thread(
+            transfer, self._repository, checkout, ends[0], ends[1], buffers, folder / "transfer"
+        )
+        if not undo:
+            await asyncio.to_thread(proposals.keep_landing, self._repository, proposal, done.commit)
+        # A journal from the command line no longer says what is in the files, so the proposal's own diff stands in.
+        shutil.rmtree(folder / "applied", ignore_errors=True)
+        self._before_transfer = {proposal.id: proposal.model_copy(update={"landed": ends[0] if undo else None})}
+        landed = None if undo else done.commit
+        self._kept.save(proposal, state="ready" if undo else "applied", landed=landed, applied_in=str(checkout.root))
+        return done
 
     async def _refuse_under_framework(self) -> None:
         for pid in list(self._frameworks):

@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from agentd.daemon.methods import METHODS, OUTLIVE_THEIR_CLIENT, UNSEEN
+from agentd.daemon.methods import METHODS, NOT_WORK, OUTLIVE_THEIR_CLIENT, UNSEEN
 from agentd.daemon.session import Session
 from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError, UsageError
-from agentd.protocol import Data, Hello, Logged
+from agentd.protocol import Data, Hello
 from agentd.secrets import mask
 from agentd.wire import MAX_REQUEST_BYTES
 
@@ -78,9 +78,10 @@ class Connection:
                 raise _Malformed(_NO_SUCH_METHOD, f"the daemon has no method {method!r}")
             else:
                 task = asyncio.create_task(self._answer(self._session, call, method, params))
-                for tasks in (self._requests,) if method in OUTLIVE_THEIR_CLIENT else (self._requests, self._own):
-                    tasks.add(task)
-                    task.add_done_callback(tasks.discard)
+                for tasks, exempt in ((self._requests, NOT_WORK), (self._own, OUTLIVE_THEIR_CLIENT)):
+                    if method not in exempt:
+                        tasks.add(task)
+                        task.add_done_callback(tasks.discard)
         except AgentdError as error:
             self._fail(call, error)
 
@@ -88,20 +89,13 @@ class Connection:
         kind, handler = METHODS[method]
         try:
             answer = await handler(session, _validate(kind, params))
-            self._send(
-                {
-                    "id": call,
-                    "result": {
-                        **answer.model_dump(),
-                        "warnings": [] if method in UNSEEN else self._daemon.take_warnings(),
-                    },
-                }
-            )
+            warnings = [*answer.warnings, *(() if method in UNSEEN else self._daemon.take_warnings())]
+            self._send({"id": call, "result": {**answer.model_dump(), "warnings": warnings}})
         except Exception as error:
             self._fail(call, self._daemon.explain(error))
 
-    def _notify(self, logged: Logged) -> None:
-        self._send({"method": "event", "params": logged.model_dump()})
+    def _notify(self, method: str, params: Data) -> None:
+        self._send({"method": method, "params": params.model_dump()})
 
     def _fail(self, call: object, error: AgentdError) -> None:
         code = error.code if isinstance(error, _Malformed) else _FAILED

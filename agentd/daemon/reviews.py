@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from agentd.code.indexer import Indexer
 from agentd.daemon.job import Job
 from agentd.daemon.scheduler import Scheduler
 from agentd.git.repository import Repository
-from agentd.protocol import Outcome, Review, Usage
+from agentd.protocol import Outcome, Review, Unread, Usage
 from agentd.review.ledger import settle
 from agentd.review.order import Order
 from agentd.review.run import Result, ReviewRun, Services
@@ -32,7 +33,10 @@ class Running:
 
 
 class Reviews:
-    def __init__(self, repository: Repository, store: Store, scheduler: Scheduler, indexer: Indexer) -> None:
+    def __init__(
+        self, repository: Repository, store: Store, scheduler: Scheduler, indexer: Indexer, changed: Callable[[], None]
+    ) -> None:
+        self._changed = changed
         self._repository = repository
         self._store = store
         self._scheduler = scheduler
@@ -135,4 +139,12 @@ class Reviews:
         change = order.change
         if not change.snapshot and self._tips.get(change.branch) != order.head_tree:
             order = replace(order, change=replace(change, current=False))  # The branch has moved on meanwhile.
-        return settle(result, order, self._repository, self._store, root)
+        review = settle(result, order, self._repository, self._store, root)
+        # A review that is complete, but of something else or by the checks alone, leaves an earlier gap as it was.
+        if order.change.current and (review.reason or (order.depth != "checks" and not change.snapshot)):
+            paths = [each.path for each in review.coverage if each.read in ("none", "partial")]
+            unread = Unread(reason=review.reason, paths=paths)
+            if unread != (self._store.result(Unread, change.branch) or Unread(reason=None, paths=[])):
+                self._store.save_results({change.branch: unread})
+                self._changed()
+        return review

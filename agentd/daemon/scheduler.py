@@ -31,6 +31,7 @@ class Scheduler:
         self._endings: dict[str, tuple[JobState, str]] = {}
         self.jobs: dict[str, Job] = {}
         """Those that have not ended."""
+        self.on_event: Callable[[Logged], None] = lambda _: None
         for record in store.jobs(unfinished=True):
             with despite_a_full_disk():
                 self._mark_interrupted(record)
@@ -41,6 +42,7 @@ class Scheduler:
         id, now = os.urandom(4).hex(), time.time()
         record = JobRecord(id=id, kind=kind, title=mask(title), state="running", background=background, created=now)
         job = self.jobs[record.id] = Job(record, limits, account, self._queue, self._store, self._transcripts)
+        job.listeners.add(self.on_event)
         job.enter("running")
         task = self._tasks[job.id] = asyncio.ensure_future(work(job))
         task.add_done_callback(lambda _: self._end(job))

@@ -13,7 +13,7 @@ from agentd.client import COMMIT_ENV
 from agentd.daemon.render.style import Style
 from agentd.git.checkout import Checkout
 from agentd.git.run import Git
-from agentd.protocol import Hello, Logged
+from agentd.protocol import Data, Hello, Logged
 from agentd.settings.layers import Layer, Merged, merge, read_layers
 from agentd.settings.trust import TrustFile
 from agentd.store.spending import Spending
@@ -25,10 +25,10 @@ _FOR_GIT = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_
 
 
 class Session:
-    def __init__(self, daemon: Daemon, hello: Hello, notify: Callable[[Logged], None]) -> None:
+    def __init__(self, daemon: Daemon, hello: Hello, push: Callable[[str, Data], None]) -> None:
         self.daemon = daemon
         self.env = hello.env
-        self.notify = notify
+        self.push = push
         self.style = Style(hello.color, hello.columns)
         self.root = Path(hello.root) if hello.root else None
         git_env = {name: self.env[name] for name in _FOR_GIT if name in self.env}
@@ -53,6 +53,9 @@ class Session:
     def worktree_folder(self) -> Path:
         name = hashlib.sha256(os.fsencode(self.daemon.repository.common_dir)).hexdigest()[:16]
         return Path(paths.cache_home(self.env), "worktrees", name)
+
+    def notify(self, logged: Logged) -> None:
+        self.push("event", logged)
 
     def layers(self) -> list[Layer]:
         return read_layers(Path(paths.config_home(self.env)), self.root)

@@ -44,15 +44,17 @@ class Daemon:
     def __init__(self, common_dir: Path) -> None:
         self.folder = Path(paths.state_dir(str(common_dir)))
         self.repository = Repository(common_dir)
+        self.watchers: set[asyncio.Event] = set()
         self.store = Store(self.folder)
         self.transcripts = Transcripts(self.folder / "transcripts")
         self.scheduler = Scheduler(self.store, self.transcripts, self.explain)
+        self.scheduler.on_event = lambda _: self.changed()
         self.pool = WorktreePool(self.repository)
         self.indexer = Indexer(self.folder / index.FILE_NAME, self.repository)
         self.connections = Connections(Path(paths.cache_home(os.environ)))
-        self.reviews = Reviews(self.repository, self.store, self.scheduler, self.indexer)
+        self.reviews = Reviews(self.repository, self.store, self.scheduler, self.indexer, self.changed)
         self.approvals = Approvals()
-        self.proposals = Proposals(self.folder / "proposals")
+        self.proposals = Proposals(self.folder / "proposals", self.changed)
         self.applier = Applier(self.repository, self.proposals)
         self.fixes: dict[frozenset[str], Work] = {}
         """The latest fix of each set of findings that is still under way."""
@@ -69,6 +71,11 @@ class Daemon:
 
     def identity(self) -> dict[str, object]:
         return {"pid": os.getpid(), "version": __version__, "protocol": PROTOCOL}
+
+    def changed(self) -> None:
+        """Something that editors show may be different now."""
+        for watcher in self.watchers:
+            watcher.set()
 
     def visit(self, session: Session) -> None:
         self.last_visit = time.monotonic()

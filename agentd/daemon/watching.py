@@ -39,6 +39,7 @@ def watching(session: Session, job: Job, *, every_event: bool) -> Iterator[None]
             for logged in session.daemon.transcripts.read(job.id):
                 send(logged)
         else:
+            session.notify(unlogged(Progress(message=job.status)))  # So that the client knows what to cancel.
             for approval in session.daemon.approvals.pending():
                 if approval.job == job.id:
                     send(unlogged(Asked(approval=approval)))

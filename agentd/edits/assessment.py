@@ -11,6 +11,8 @@ from agentd.edits.workspace import Workspace
 from agentd.protocol import Finding, Outcome, Progress, Proposal
 from agentd.store.records import Tracked
 
+_RESULTS = ("checks", "fixes", "new_findings")
+
 
 class Assessment:
     """Lasts for one job, so that the base is checked only once."""
@@ -19,10 +21,10 @@ class Assessment:
         self._services = services
         self._fixing = fixing
         self._checks = Checks(services, base)
-        self._reviewed: str | None = None
+        self._reviewed = False
         self._objections: Sequence[Finding] = ()
-        self._checked: str | None = None
-        self.rounds = 0
+        self._judged: Proposal | None = None
+        self._rounds = 0
         self.failure: Outcome | None = None
 
     def unjudged(self, proposal: Proposal) -> Proposal:
@@ -34,32 +36,35 @@ class Assessment:
         services = self._services
         if not proposal.files:
             return self.unjudged(proposal), None
-        changed = proposal.head != self._checked
-        if changed:
-            self.rounds += 1
-            self._checked = proposal.head
+        if self._judged and self._judged.head == proposal.head:  # Perhaps by way of other edits, since taken back.
+            proposal = proposal.model_copy(update={name: getattr(self._judged, name) for name in _RESULTS})
+        else:
+            self._rounds += 1
+            self._reviewed = False
             checks = await self._checks.run(place, services.repository.tree(proposal.head))
-            proposal = self.unjudged(proposal).model_copy(update={"checks": checks})
-        may_go_on = changed and self.rounds < services.settings.check_rounds
-        # A check that failed before a fix may be failing because of that very defect.
-        wanted = ("failed", "failed_before") if self._fixing and self.rounds == 1 else ("failed",)
-        if may_go_on and (failed := [check for check in proposal.checks if check.status in wanted]):
-            return proposal, prompts.failed_checks(failed)
-        if not self._fixing or self._reviewed == proposal.head:
+            self._judged = proposal = self.unjudged(proposal).model_copy(update={"checks": checks})
+            # A check that failed before a fix may be failing because of that very defect.
+            wanted = ("failed", "failed_before") if self._fixing and self._rounds == 1 else ("failed",)
+            if self._may_go_on and (failed := [check for check in checks if check.status in wanted]):
+                return proposal, prompts.failed_checks(failed)
+        if not self._fixing or self._reviewed:
             return proposal, None
-        proposal = await self.review(proposal)
-        may_go_on = self.rounds < services.settings.check_rounds and bool(self._objections)
-        return proposal, prompts.second_review(self._objections) if may_go_on else None
+        self._judged = proposal = await self._review(proposal)
+        return proposal, prompts.second_review(self._objections) if self._may_go_on and self._objections else None
 
     async def final(self, proposal: Proposal, place: Workspace) -> Proposal:
         """For work that no agent will mend."""
-        self.rounds = self._services.settings.check_rounds
+        self._rounds = self._services.settings.check_rounds
         return (await self.round(proposal, place))[0]
 
-    async def review(self, proposal: Proposal) -> Proposal:
+    @property
+    def _may_go_on(self) -> bool:
+        return self._rounds <= self._services.settings.check_rounds
+
+    async def _review(self, proposal: Proposal) -> Proposal:
         self._services.job.emit(Progress(message="reviewing the fix"))
         review = await self._services.equipment.review(proposal.base, proposal.head, self._fixing)
-        self._reviewed = proposal.head
+        self._reviewed = True
         self._objections = [*review.remaining, *(each for each in review.new if each.severity != "low")]
         self.failure = review.failure
         remaining = {each.id for each in review.remaining}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing
 
@@ -13,9 +12,9 @@ from agentd.agent.tool import AnyTool
 from agentd.edits import prompts, proposals
 from agentd.edits.assessment import Assessment
 from agentd.edits.services import Services
-from agentd.edits.workspace import Workspace, workspace
+from agentd.edits.workspace import Workspace, to_the_end, workspace
 from agentd.errors import AgentdError
-from agentd.protocol import Outcome, Prompt, Proposal, ToolAnswered, ToolCalled
+from agentd.protocol import Notice, Outcome, Prompt, Proposal, ToolAnswered, ToolCalled
 from agentd.secrets import mask, mask_all
 from agentd.store.proposals import SavedConversation
 from agentd.store.records import Tracked
@@ -34,7 +33,7 @@ class Author:
         self._assessment = Assessment(services, proposal.base, fixing)
         self._saved = services.proposals.conversation(proposal.id)
         self._requests = list(self._saved.requests) if self._saved else []
-        self._written: list[str] = []
+        self._spent_before = proposal.usage
         self.proposal = proposal
         self.failure: Outcome | None = None
         """Why its work, or the judging of it, is incomplete."""
@@ -44,7 +43,8 @@ class Author:
         services, stopped = self._services, Outcome(kind="cancelled", text="the job was stopped")
         self._requests.append(mask(request))
         jobs = list(dict.fromkeys([*self.proposal.jobs, services.job.id]))
-        self._store(self._assessment.unjudged(self.proposal), state="working", jobs=jobs, notes=[])
+        before = self.proposal
+        self._store(before if before.files else self._assessment.unjudged(before), state="working", jobs=jobs)
         ending: Outcome | None = stopped
         try:
             await self._hold(services.repository.tree(self.proposal.head))
@@ -59,7 +59,10 @@ class Author:
         except AgentdError as error:
             ending = Outcome(kind="failed", text=error.message, hint=error.hint)
         finally:
-            self._store(proposals.finished(self.proposal, mask(ending.text) if ending else None))
+            if ending and before.files and self.proposal.head == before.head:  # A revision that came to nothing.
+                self._store(before, jobs=jobs)
+            else:
+                self._store(proposals.finished(self.proposal, mask(ending.text) if ending else None))
             self.failure = ending or self._assessment.failure
 
     async def _write(
@@ -93,39 +96,47 @@ class Author:
                 objections += 1
                 feedback = f"The user's Stop hook wants you to go on: {objection}"
             else:
+                if objection is None:
+                    objections = 0
+                else:
+                    message = f"a Stop hook still objects after {MAX_OBJECTIONS} more tries: {objection}"
+                    services.job.emit(Notice(message=message), self._name)
                 await self._keep(place)
                 judged, feedback = await self._assessment.round(self.proposal, place)
                 self._store(judged)
         return None
 
     async def _converse(self, place: Workspace, agent: Agent, conversation: Conversation) -> Outcome:
+        paths: dict[str, str] = {}
         try:
             async with aclosing(loop.run(agent, conversation)) as events:
                 async for event in events:
                     self._services.job.emit(event, self._name)
-                    if isinstance(event, ToolCalled) and event.tool == "Write" and isinstance(event.input, dict):
-                        self._written.append(str(event.input.get("file_path")))
+                    if isinstance(event, ToolCalled) and isinstance(event.input, dict) and "file_path" in event.input:
+                        paths[event.call] = str(event.input["file_path"])
                     elif isinstance(event, ToolAnswered) and event.tool in _WRITING_TOOLS:
-                        await self._keep(place)
+                        await self._keep(
+                            place, [paths[event.call]] if event.call in paths and not event.is_error else []
+                        )
                         self._save(conversation)
         finally:
             self._save(conversation)
         assert isinstance(event, Outcome)
         return event
 
-    async def _keep(self, place: Workspace) -> None:
-        tree = await asyncio.to_thread(place.capture, self._written)
-        self._written = []
+    async def _keep(self, place: Workspace, written: Sequence[str] = ()) -> None:
+        tree = await to_the_end(place.capture, written)
         if tree != self._services.repository.tree(self.proposal.head):
             self.proposal = self._assessment.unjudged(self.proposal)
             await self._hold(tree)
         self._store(self.proposal, notes=list(place.notes))
 
     async def _hold(self, tree: str) -> None:
-        self.proposal = await asyncio.to_thread(proposals.with_tree, self._services.repository, self.proposal, tree)
+        self.proposal = await to_the_end(proposals.with_tree, self._services.repository, self.proposal, tree)
 
     def _store(self, proposal: Proposal, **changes: object) -> None:
-        self.proposal = self._services.proposals.save(proposal, **changes)
+        usage = self._spent_before + self._services.job.budget.usage
+        self.proposal = self._services.proposals.save(proposal, usage=usage, **changes)
 
     def _save(self, conversation: Conversation) -> None:
         messages = mask_all(conversation.messages)

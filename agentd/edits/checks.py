@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from collections.abc import Sequence
 
 from agentd.agent.shell import Ran
 from agentd.edits.services import Services
-from agentd.edits.workspace import Workspace, workspace
+from agentd.edits.workspace import Workspace, to_the_end, workspace
 from agentd.errors import AgentdError
 from agentd.protocol import CheckResult, Progress
 
@@ -42,7 +41,7 @@ class Checks:
         try:
             now = await self._run_all(place, services.settings.checks)
         finally:
-            await asyncio.to_thread(place.restore, tree)
+            await to_the_end(place.restore, tree)
         # The base is tried only for a check that does not pass, and only once.
         if unknown := [each.command for each in now if each.status != "passed" and each.command not in self._before]:
             async with workspace(services, self._base) as before:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from agentd.agent.job import together
 from agentd.edits import prompts, proposals
@@ -13,7 +14,7 @@ from agentd.edits.merge import Conflict, merge_trees
 from agentd.edits.proof import Reproductions
 from agentd.edits.services import Services
 from agentd.edits.workspace import workspace
-from agentd.protocol import Outcome, Progress, Proposal
+from agentd.protocol import Outcome, Progress, Proposal, Usage
 from agentd.store.records import Tracked
 
 FIXES_AT_ONCE = 4
@@ -45,19 +46,29 @@ async def fix(services: Services, base: str, findings: Sequence[Tracked], *, kee
                 parts[position] = await fix_one(tracked, repository.commit_tree(tree, [base], "Other fixes"))
                 authors.append(parts[position])
                 tree = repository.tree(parts[position].proposal.head)
-        proposal, failure = await _combined(services, base, tree, findings, parts)
+        # A finding that its agent left alone has not been fixed by the others' work.
+        attempted = [each for each, author in zip(findings, authors, strict=False) if author.proposal.files]
+        proposal, failure = await _combined(services, base, tree, findings, attempted, parts)
+        # A first attempt stays if its second was cut short, and so does whatever the user has taken up meanwhile.
+        stay = [
+            first for first, part in zip(authors, parts, strict=False) if first is not part and part.proposal.partial
+        ]
+        stored = services.proposals.all()
         for author in authors:
-            proposals.remove(repository, services.proposals, author.proposal)
-    if proposal.files and not proposal.partial:
-        await _add_proofs(services, proposal, findings, keep_test=keep_test)
+            if author not in stay and author.proposal in stored:
+                proposals.remove(repository, services.proposals, author.proposal)
+    await add_proofs(services, proposal, findings, Usage(), keep_test=keep_test)
     return failure
 
 
 async def _combined(
-    services: Services, base: str, tree: str, findings: Sequence[Tracked], parts: Sequence[Author]
+    services: Services,
+    base: str,
+    tree: str,
+    findings: Sequence[Tracked],
+    attempted: Sequence[Tracked],
+    parts: Sequence[Author],
 ) -> tuple[Proposal, Outcome | None]:
-    # A finding that its agent left alone has not been fixed by the others' work.
-    attempted = [tracked for tracked, part in zip(findings, parts, strict=True) if part.proposal.files]
     assessment = Assessment(services, base, attempted)
     proposal = proposals.draft("fix", f"Fix {len(findings)} findings", base)
     summaries = (
@@ -67,21 +78,46 @@ async def _combined(
     proposal = proposal.model_copy(update={"summary": "\n".join(summaries), "notes": notes, "jobs": [services.job.id]})
     proposal = await asyncio.to_thread(proposals.with_tree, services.repository, assessment.unjudged(proposal), tree)
     reason = next((part.proposal.reason for part in parts if part.proposal.partial), None)
-    proposal = services.proposals.save(proposals.finished(proposal, reason))
+    proposal = proposals.finished(proposal, reason)
     if proposal.files:
-        async with workspace(services, proposal.head) as place:
-            proposal = await assessment.final(proposal, place)
+        with _being_judged(services, proposal):
+            async with workspace(services, proposal.head) as place:
+                proposal = await assessment.final(proposal, place)
     fixes = {each.finding.id: proposal.fixes.get(each.finding.id, "remains") for each in findings}
     failure = next((part.failure for part in parts if part.proposal.partial), assessment.failure)
-    return services.proposals.save(proposal, fixes=fixes), failure
+    return services.proposals.save(proposal, fixes=fixes, usage=services.job.budget.usage), failure
 
 
-async def _add_proofs(services: Services, proposal: Proposal, findings: Sequence[Tracked], *, keep_test: bool) -> None:
+async def add_proofs(
+    services: Services, proposal: Proposal, findings: Sequence[Tracked], spent_before: Usage, *, keep_test: bool
+) -> None:
     """A reproduction has the last word on whether its finding is fixed, and a fix can complete a proof."""
+    if findings and proposal.files and not proposal.partial:
+        with _being_judged(services, proposal):
+            proposal = await _with_proofs(services, proposal, findings, keep_test=keep_test)
+        services.proposals.save(proposal, usage=spent_before + services.job.budget.usage)
+
+
+@contextmanager
+def _being_judged(services: Services, proposal: Proposal) -> Iterator[None]:
+    """Nobody can apply it meanwhile, and if the judging is cut short it says so. The caller saves the result."""
+    services.proposals.save(proposal, state="working")
+    try:
+        yield
+    except BaseException:
+        services.proposals.save(proposals.finished(proposal, proposal.reason or "it was not checked to the end"))
+        raise
+
+
+async def _with_proofs(
+    services: Services, proposal: Proposal, findings: Sequence[Tracked], *, keep_test: bool
+) -> Proposal:
     reproductions, fixes, notes = Reproductions(services), dict(proposal.fixes), list(proposal.notes)
     tree = unchanged = services.repository.tree(proposal.head)
     for tracked in findings:
         name, proof = tracked.finding.id, tracked.finding.proof
+        if tracked.finding.rule == "secret" and not tracked.snapshot:
+            notes.append(f"A commit still holds the secret of {name}: amend that commit with this fix, or revoke it.")
         if proof is None:
             notes += [f"{name} has no reproduction to keep; `agentd prove {name}` writes one."] * keep_test
             continue
@@ -96,4 +132,4 @@ async def _add_proofs(services: Services, proposal: Proposal, findings: Sequence
         async with workspace(services, proposal.head) as place:
             checked = await Assessment(services, proposal.base, ()).final(proposal, place)
         proposal = proposal.model_copy(update={"checks": checked.checks})
-    services.proposals.save(proposal, fixes=fixes, notes=notes)
+    return proposal.model_copy(update={"fixes": fixes, "notes": notes})

@@ -16,7 +16,7 @@ from agentd.edits import prompts
 from agentd.edits.checks import could_not_start, ending
 from agentd.edits.merge import Conflict, merge_trees
 from agentd.edits.services import Services
-from agentd.edits.workspace import Workspace, workspace
+from agentd.edits.workspace import Workspace, to_the_end, workspace
 from agentd.errors import UsageError
 from agentd.git.diff import changed_entries
 from agentd.protocol import Outcome, Progress, Prompt, Proof
@@ -114,7 +114,7 @@ class ReportReproduction(Tool[ReproductionInput]):
 
     async def _try(self, command: str) -> str:
         repository, change = self._services.repository, self._place.worktree.commit
-        tree = await asyncio.to_thread(self._place.capture)
+        tree = await to_the_end(self._place.capture)
         files = await asyncio.to_thread(changed_entries, repository, change, tree)
         if edited := [file.path for file in files if file.old]:
             raise ToolError(f"A reproduction may only add files, and this one changes {', '.join(edited)}.")

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 from typing import Literal
 
-from agentd.git.diff import MAX_DIFF_BYTES
+from agentd.git.buffers import decoded
+from agentd.git.diff import MAX_DIFF_BYTES, MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.protocol import FileChange, Proposal
 from agentd.secrets import mask
 from agentd.store.proposals import Proposals
 
 _REFS = "refs/agentd/proposals/"
+_LANDED_REFS = "refs/agentd/landed/"
 _TITLE_CHARS = 72
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-color")
 
@@ -36,8 +38,19 @@ def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal
 
 
 def patch(repository: Repository, proposal: Proposal) -> str:
-    output, whole = repository.git.first_bytes(MAX_DIFF_BYTES, *_DIFF, "-p", "-M", proposal.base, proposal.head)
-    return mask(os.fsdecode(output)) + ("" if whole else f"\n[cut at {MAX_DIFF_BYTES >> 20} MiB]\n")
+    """For a person to read."""
+    return _patch(repository, proposal)[0]
+
+
+def whole_patch(repository: Repository, proposal: Proposal) -> tuple[str, bool]:
+    """For `git apply`, with binary files, and whether it is exact: no secret was masked, and nothing was cut."""
+    return _patch(repository, proposal, "--binary")
+
+
+def _patch(repository: Repository, proposal: Proposal, *flags: str) -> tuple[str, bool]:
+    output, whole = repository.git.first_bytes(MAX_DIFF_BYTES, *_DIFF, "-p", "-M", *flags, proposal.base, proposal.head)
+    shown = mask(text := os.fsdecode(output)) + ("" if whole else f"\n[cut at {MAX_DIFF_BYTES >> 20} MiB]\n")
+    return shown, shown == text
 
 
 def remove(repository: Repository, proposals: Proposals, proposal: Proposal) -> None:
@@ -47,6 +60,21 @@ def remove(repository: Repository, proposals: Proposals, proposal: Proposal) -> 
 
 def release(repository: Repository, proposal: Proposal) -> None:
     repository.git.run("update-ref", "-d", _REFS + proposal.id)
+    repository.git.run("update-ref", "-d", _LANDED_REFS + proposal.id)
+
+
+def keep_landing(repository: Repository, proposal: Proposal, commit: str) -> None:
+    repository.git.run("update-ref", _LANDED_REFS + proposal.id, commit)
+
+
+def sides(repository: Repository, proposal: Proposal) -> list[tuple[str, str | None, str | None]]:
+    """Each changed file with its masked text before and after; None where it is absent or is no text."""
+
+    def text(commit: str, path: str) -> str | None:
+        data = repository.file(commit, path, MAX_FILE_BYTES)
+        return None if data is None or "\0" in (content := decoded(data)) else mask(content)
+
+    return [(file.path, text(proposal.base, file.path), text(proposal.head, file.path)) for file in proposal.files]
 
 
 def finished(proposal: Proposal, reason: str | None) -> Proposal:

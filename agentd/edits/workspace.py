@@ -6,20 +6,24 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from agentd.edits.services import OpenShell, Services
 from agentd.errors import UsageError
+from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
 from agentd.git.diff import SUBMODULE, FileDiff, changed_entries
-from agentd.git.pool import Worktree
+from agentd.git.pool import IsolationError, Worktree
 from agentd.git.repository import Repository
 from agentd.git.run import Git
 
 INCLUDE_FILE = ".worktreeinclude"
+
+T = TypeVar("T")
 
 # Running a project's tools leaves these, and not every project ignores them.
 _LITTER = (
@@ -27,11 +31,11 @@ _LITTER = (
 )
 
 
-def snapshot(repository: Repository, checkout: Checkout) -> str:
+def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None = None) -> str:
     """A commit of the user's files as they are now: staged, unstaged and untracked."""
     if checkout.root is None:
         raise UsageError("a bare repository has no files to change", "Run this in a checkout.")
-    tree, head = checkout.working_tree(), checkout.resolve("HEAD")
+    tree, head = checkout.working_tree(buffers), checkout.resolve("HEAD")
     if head and repository.tree(head) == tree:
         return head
     return repository.commit_tree(tree, [head] if head else [], "Uncommitted work")
@@ -72,12 +76,14 @@ class Workspace:
     def restore(self, tree: str) -> None:
         """Take back what the checks wrote, so that it does not pass for the agent's work."""
         self._git.run("read-tree", "--reset", "-u", tree)
-        self._git.run("clean", "-fdq")
+        self._git.run("clean", "-ffdq")
 
     @property
     def _git(self) -> Git:
         """With an index of its own, so that the agent's `git diff` still shows its edits."""
         own = self.worktree.root / ".git"
+        if not (own / "index").is_file():
+            raise IsolationError("a command removed the worktree's .git", "Use the sandbox: see `agentd doctor`.")
         if not (own / "captured").exists():
             shutil.copy2(own / "index", own / "captured")
         objects = self.repository.common_dir / "objects"
@@ -91,37 +97,59 @@ class Workspace:
         return file.path in self.copied or any(f"{file.path}/".startswith(f"{path}/") for path in self.shell.borrowed)
 
 
+async def to_the_end(function: Callable[..., T], *arguments: object) -> T:
+    """Run in a thread. A cancelled caller waits for it, or what it did next would meet git's locks."""
+    running = asyncio.ensure_future(asyncio.to_thread(function, *arguments))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise
+
+
 @asynccontextmanager
 async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]:
     checkout = services.checkout
     async with services.pool.lease(services.worktree_folder, commit, checkout=checkout.root) as ready:
         worktree = await asyncio.shield(ready)
-        copied, skipped = await asyncio.to_thread(_copy_included, checkout, worktree)
-        with closing(await services.equipment.shell(worktree)) as shell:
-            await asyncio.to_thread(_furnish, checkout, services.repository, worktree, [*copied, *shell.borrowed])
-            notes = {f"{path} is a symlink, so {INCLUDE_FILE} did not copy it.": None for path in skipped}
-            yield Workspace(ready, shell, services.repository, services.equipment.protected, copied, notes)
+        copied, skipped = await to_the_end(_copy_included, checkout, worktree)
+        try:
+            with closing(await services.equipment.shell(worktree)) as shell:
+                await to_the_end(_furnish, checkout, services.repository, worktree, [*copied, *shell.borrowed])
+                notes = {f"{path} {why}, so {INCLUDE_FILE} did not copy it.": None for path, why in skipped.items()}
+                yield Workspace(ready, shell, services.repository, services.equipment.protected, copied, notes)
+        finally:  # Such files often hold secrets, which should not lie in the cache until the next job.
+            for file in (worktree.root / path for path in copied):
+                if file.parent.resolve().is_relative_to(worktree.root.resolve()):
+                    with suppress(OSError):
+                        file.unlink()
 
 
-def _copy_included(checkout: Checkout, worktree: Worktree) -> tuple[list[str], list[str]]:
-    """The ignored files that were copied, and the symlinks that were not."""
+def _copy_included(checkout: Checkout, worktree: Worktree) -> tuple[list[str], dict[str, str]]:
+    """The ignored files that were copied, and why each of the others was not."""
     copied: list[str] = []
-    skipped: list[str] = []
+    skipped: dict[str, str] = {}
     root = checkout.root
     if root is None or not (root / INCLUDE_FILE).is_file():
         return copied, skipped
     listed = checkout.git.text("ls-files", "-z", "--others", "--ignored", f"--exclude-from={root / INCLUDE_FILE}")
-    for path in filter(None, listed.split("\0")):
+    # What is not ignored belongs to the snapshot. check-ignore refuses literal pathspecs, so `./` keeps them plain.
+    names = os.fsencode("".join(f"./{path}\0" for path in listed.split("\0") if path))
+    ask = checkout.git.with_env(GIT_LITERAL_PATHSPECS="0")
+    ignored = ask.text("check-ignore", "--no-index", "-z", "--stdin", stdin=names, ok=(0, 1))
+    for path in (name.removeprefix("./") for name in ignored.split("\0") if name):
         source, target = root / path, worktree.root / path
-        # What is not ignored is in the snapshot already.
         if os.path.lexists(target) or not target.resolve().is_relative_to(worktree.root.resolve()):
             continue
         if source.is_symlink():
-            skipped.append(path)
+            skipped[path] = "is a symlink"
         elif source.is_file():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(source, target)
-            copied.append(path)
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, target)
+                copied.append(path)
+            except OSError as error:
+                skipped[path] = f"met an error ({error.strerror})"
     return copied, skipped
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentd.errors import UsageError
+from agentd.git.buffers import Buffers, decoded, encoded, on_disk
+from agentd.git.diff import Entry
 from agentd.git.run import Git
 
 
@@ -49,10 +52,39 @@ class Checkout:
                 raise UsageError("the index has unresolved conflicts", "Resolve them and `git add` the files.")
             return git.text("write-tree")
 
-    def working_tree(self) -> str:
-        """The files as they are now: staged, unstaged and untracked, but not ignored."""
+    def working_tree(self, buffers: Buffers | None = None) -> str:
+        """The files as they are now: staged, unstaged, untracked and unsaved, but not ignored."""
         with self._index_copy(None) as git:
             git.run("-c", "core.safecrlf=false", "add", "--all", "--sparse")
+            return self.with_buffers(git.text("write-tree"), buffers or {})
+
+    def with_buffers(self, tree: str, buffers: Buffers) -> str:
+        """The working tree with what is unsaved in an editor."""
+        entries = {}
+        for path, text in buffers.items():
+            saved = on_disk(self.root, path) if self.root else None
+            if saved is None or decoded(saved) == text:
+                continue
+            listed = self.git.text("ls-tree", "-z", tree, "--", path).partition(" ")[0]
+            # check-ignore refuses literal paths.
+            if listed or not self.git.with_env(GIT_LITERAL_PATHSPECS="0").run(
+                "check-ignore", "--", f"./{path}", ok=(0, 1, 128)
+            ):
+                store = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", f"--path={path}")
+                entries[path] = Entry(path, listed or "100644", self.git.text(*store, stdin=encoded(text, saved)))
+        return self.with_entries(tree, entries)
+
+    def with_entries(self, tree: str, entries: Mapping[str, Entry | None]) -> str:
+        """A tree with some files replaced, or for None removed."""
+        if not entries:
+            return tree
+        rows = sorted(
+            (f"{e.mode} {e.blob}" if e else f"0 {'0' * len(tree)}") + f"\t{path}\0" for path, e in entries.items()
+        )
+        with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
+            git = self.git.with_env(GIT_INDEX_FILE=str(Path(folder, "index")))
+            git.run("-c", "core.sparseCheckout=false", "read-tree", tree)
+            git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
             return git.text("write-tree")
 
     def skipped_paths(self) -> set[str]:

@@ -31,7 +31,11 @@ async def review_again(
         for now in (*found, *from_checks)
         if _is_still(old.finding, now)
     }
-    return list(remaining.values()), [each for each in found if each.id not in remaining], result.failure
+    failure = result.failure
+    unread = not any(each.read == "full" for each in result.coverage)
+    if unread and not failure and any(each.finding.source == "model" for each in fixing):
+        failure = Outcome(kind="unusable", text="the fix changes only files that reviews skip, so nothing confirms it")
+    return list(remaining.values()), [each for each in found if each.id not in remaining], failure
 
 
 def still_there(tracked: Tracked, repository: Repository, commit: str) -> Tracked | None:

@@ -84,7 +84,10 @@ class Opinion:
             return known is not None and known.finding.state == "dismissed"
 
         reported = (each for each in self.findings.values() if each.finding.evidence == "reported" and not each.refuted)
-        return [each for each in reported if not is_dismissed(each.finding)] if self._order.depth == "standard" else []
+        # A verifier would refute a finding that survives its fix, as one that this change did not introduce.
+        survivors = {each.title for each in self._order.fixing}
+        new = (each for each in reported if each.finding.title not in survivors)
+        return [each for each in new if not is_dismissed(each.finding)] if self._order.depth == "standard" else []
 
     def coverage(self, path: str) -> Coverage:
         return Coverage(

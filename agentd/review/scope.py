@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentd.errors import UsageError
+from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
+from agentd.git.diff import MAX_FILE_BYTES, Entry
 from agentd.git.history import Commit, combine, span
 from agentd.git.repository import Repository
-from agentd.protocol import Push, PushedRef, Revision, Scope, Staged, Uncommitted, Unpushed
+from agentd.protocol import Push, PushedRef, Revision, Scope, Selection, Staged, Uncommitted, Unpushed
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -42,7 +44,7 @@ class _Remote:
     notes: tuple[str, ...] = ()
 
 
-def resolve(scope: Scope, repository: Repository, checkout: Checkout) -> list[Change]:
+def resolve(scope: Scope, repository: Repository, checkout: Checkout, buffers: Buffers | None = None) -> list[Change]:
     """One change, except for a push, which has one for each ref that brings commits."""
     match scope:
         case Push():
@@ -55,7 +57,9 @@ def resolve(scope: Scope, repository: Repository, checkout: Checkout) -> list[Ch
             tree = checkout.staged_tree(Path(scope.index) if scope.index else None)
             return [_snapshot(tree, "staged changes", repository, checkout)]
         case Uncommitted():
-            return [_snapshot(checkout.working_tree(), "uncommitted changes", repository, checkout)]
+            return [_snapshot(checkout.working_tree(buffers), "uncommitted changes", repository, checkout)]
+        case Selection():
+            return [_selection(scope, checkout.working_tree(buffers), repository, checkout)]
 
 
 def _push(scope: Push, repository: Repository, checkout: Checkout) -> list[Change]:
@@ -153,6 +157,22 @@ def _snapshot(tree: str, title: str, repository: Repository, checkout: Checkout)
     head = checkout.resolve("HEAD")
     base = combine(repository, [head, *checkout.merge_heads()]) if head else None
     return Change(base, repository.commit_tree(tree, [base] if base else [], title), title, checkout.branch())
+
+
+def _selection(scope: Selection, tree: str, repository: Repository, checkout: Checkout) -> Change:
+    """A change that adds just those lines."""
+    data = repository.file(tree, scope.path, MAX_FILE_BYTES)
+    if data is None:
+        raise UsageError(f"{scope.path} is ignored by git, or too large", "Select code in another file.")
+    lines = data.split(b"\n")
+    blob = repository.git.text(
+        "hash-object", "-w", "--stdin", stdin=b"\n".join(lines[: scope.line - 1] + lines[scope.end_line :])
+    )
+    head = checkout.resolve("HEAD")
+    without = checkout.with_entries(tree, {scope.path: Entry(scope.path, "100644", blob)})
+    base = repository.commit_tree(without, [head] if head else [], "Without the selection")
+    title = f"{scope.path}:{scope.line}-{scope.end_line}"
+    return Change(base, repository.commit_tree(tree, [base], title), title, checkout.branch())
 
 
 def _commit(revision: str, checkout: Checkout) -> str:

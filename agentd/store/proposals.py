@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,9 @@ class SavedConversation(Data):
 
 
 class Proposals:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, on_change: Callable[[], None] = lambda: None) -> None:
         self._folder = folder
+        self._on_change = on_change
 
     def folder(self, proposal_id: str) -> Path:
         return self._folder / proposal_id
@@ -32,6 +34,7 @@ class Proposals:
     def save(self, proposal: Proposal, **changes: object) -> Proposal:
         proposal = proposal.model_copy(update={**changes, "updated": time.time()})
         self._write(proposal.id, "proposal.json", proposal)
+        self._on_change()
         return proposal
 
     def all(self) -> list[Proposal]:
@@ -55,6 +58,7 @@ class Proposals:
 
     def remove(self, proposal_id: str) -> None:
         shutil.rmtree(self.folder(proposal_id), ignore_errors=True)
+        self._on_change()
 
     def _read(self, kind: type[DataT], proposal_id: str, name: str) -> DataT | None:
         with suppress(OSError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class Store:
         self.folder = folder
         self._journal = folder / "dismissals.jsonl"
         self._db, self.damaged_copy = open_database(folder / "agentd.db", _MIGRATIONS)
+        self.on_findings: set[Callable[[Sequence[Tracked]], None]] = set()
         self._replay_journal()
 
     def close(self) -> None:
@@ -48,12 +49,15 @@ class Store:
         return self._by_prefix(JobRecord, "jobs", prefix)
 
     def save_findings(self, findings: Iterable[Tracked]) -> None:
+        findings = list(findings)
         rows = [
             (f.finding.id, os.fsencode(f.finding.path), f.anchor.code, f.finding.state, time.time(), dump(f))
             for f in findings
         ]
         with self._db:
             self._db.executemany("REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?)", rows)
+        for listener in self.on_findings if findings else ():
+            listener(findings)
 
     def save_decision(self, tracked: Tracked) -> None:
         """A dismissal or a restore. No review can make those again, so they also go in a plain file."""

@@ -1,1 +1,1 @@
-"""The home of the language server. Like the hooks, it may reach the daemon only through its socket."""
+"""The language server: a thin client of the daemon, which it reaches only through its socket."""

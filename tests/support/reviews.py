@@ -22,7 +22,7 @@ class Reviewer:
             daemon = Daemon(Path(git_dir))
             daemon.indexer.advance = lambda tree: None  # Its process would only slow the test.
             place = {"common_dir": git_dir, "git_dir": git_dir, "root": str(self.project.path)}
-            session = Session(daemon, Hello(protocol=1, version="0", env=self.project.env, **place), lambda _: None)
+            session = Session(daemon, Hello(protocol=1, version="0", env=self.project.env, **place), lambda *_: None)
             kind, handler = METHODS[method]
             try:
                 return await handler(session, kind.model_validate(params))

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agentd import protocol
-from agentd.daemon.methods import doctor, edits, findings, jobs, permissions, proposals, review, upkeep
+from agentd.daemon.methods import doctor, edits, findings, jobs, permissions, proposals, review, upkeep, watch
 from agentd.daemon.session import Session
 
 METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable[protocol.Answer]]]] = {
@@ -24,6 +24,10 @@ METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable
     "apply": (protocol.ApplyRequest, proposals.apply),
     "undo": (protocol.ById, proposals.undo),
     "discard": (protocol.ById, proposals.discard),
+    "preview": (protocol.ById, proposals.preview),
+    "transfer": (protocol.TransferRequest, proposals.transfer),
+    "take_back": (protocol.ById, proposals.take_back),
+    "watch": (protocol.Nothing, watch.watch),
     "approvals": (protocol.Nothing, permissions.approvals),
     "respond": (protocol.RespondRequest, permissions.respond),
     "permission": (protocol.PermissionRequest, permissions.check),
@@ -40,6 +44,7 @@ METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable
     "stop": (protocol.Nothing, upkeep.stop),
 }
 
-OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo"})
+OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo", "transfer", "take_back"})
+NOT_WORK = frozenset({"watch"})
 UNSEEN = frozenset({"queue", "environment", "respond"})
 """Nobody may be reading their answers, so warnings wait for the next."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
+from agentd.code.source import Source
 from agentd.daemon.applier import expect
 from agentd.daemon.equipment import Equipment
 from agentd.daemon.job import Job
@@ -19,6 +20,7 @@ from agentd.edits.author import Author
 from agentd.edits.services import Services
 from agentd.edits.workspace import snapshot
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, AgentdError, UsageError
+from agentd.git.diff import MAX_FILE_BYTES
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
 from agentd.protocol import (
     AgentRequest,
@@ -36,6 +38,7 @@ from agentd.protocol import (
 from agentd.review.again import still_there
 from agentd.review.ledger import blocks, by_severity
 from agentd.review.order import Order
+from agentd.secrets import mask
 from agentd.settings.layers import agent_flags, flag_layer
 from agentd.store.records import Tracked
 
@@ -62,13 +65,16 @@ async def edit(session: Session, request: EditRequest) -> Answer:
         if earlier and earlier.state == "ready":
             proposal = earlier
         else:  # What the agent did before is in the user's files by now, or was nothing.
-            base = await asyncio.to_thread(snapshot, repository, session.checkout)
+            base = await asyncio.to_thread(snapshot, repository, session.checkout, request.buffers)
             proposal = proposals.draft(request.kind, request.instruction, base)
             if conversation:
                 kept.save_conversation(proposal.id, conversation)
-        author = Author(services, proposal, list(filter(None, map(services.store.known, proposal.fixes))))
+        fixing = list(filter(None, map(services.store.known, proposal.fixes)))
+        author = Author(services, proposal, fixing)
         briefing = prompts.going_on(earlier, request.instruction, remembers=bool(conversation)) if earlier else None
-        await author.work(request.instruction, briefing)
+        await author.work(request.instruction, briefing or _with_subject(session, request, proposal.base))
+        if not author.failure:
+            await fixes.add_proofs(services, author.proposal, fixing, proposal.usage, keep_test=False)
         return author.failure
 
     kind, title = ("revise", earlier.id) if earlier else (request.kind, request.instruction.strip()[:60])
@@ -117,12 +123,26 @@ def offer(session: Session, review: Review, order: Order) -> Offer | None:
     if not ids or settings.fix == "off" or order.endpoint is None or session.root is None:
         return None
     tried = [each for each in daemon.proposals.all() if each.fixes.keys() >= set(ids)]
-    if ready := next((each for each in tried if each.state == "ready" and not each.partial), None):
+    if ready := next((each for each in tried if render.state(each) == "ready"), None):
         return Offer(findings=ids, proposal=ready.id)
     # A fix that came to nothing, or that the user threw away, is not paid for again unasked.
     if settings.fix == "prepare" and not tried and frozenset(ids) not in daemon.fixes:
         _start_fix(session, FixRequest(), list(filter(None, map(daemon.store.known, ids))), background=True)
     return Offer(findings=ids, under_way=frozenset(ids) in daemon.fixes)
+
+
+def _with_subject(session: Session, request: EditRequest, commit: str) -> str | None:
+    """The instruction, with the finding or the selected code that it is about."""
+    if request.finding is not None:
+        return (
+            f"{mask(request.instruction)}\n\n{prompts.reported(session.daemon.store.finding(request.finding).finding)}"
+        )
+    if (selection := request.selection) is None:
+        return None
+    data = session.daemon.repository.file(commit, selection.path, MAX_FILE_BYTES)
+    if data is None:
+        raise UsageError(f"{selection.path} is ignored by git, or too large", "Select code in another file.")
+    return f"{mask(request.instruction)}\n\n{prompts.selected(selection, Source(selection.path, data))}"
 
 
 def _to_go_on_from(session: Session, request: EditRequest) -> Proposal | None:
@@ -142,7 +162,7 @@ def _start_fix(session: Session, request: FixRequest, chosen: Sequence[Tracked],
 
     async def work(services: Services) -> Outcome | None:
         try:
-            base = await asyncio.to_thread(snapshot, daemon.repository, session.checkout)
+            base = await asyncio.to_thread(snapshot, daemon.repository, session.checkout, request.buffers)
             present = [now for each in chosen if (now := still_there(each, daemon.repository, base))]
             gone = [name for name in ids if all(each.finding.id != name for each in present)]
             if gone and (request.ids or not present):
@@ -185,7 +205,6 @@ def _start(
             started.mistake = error if isinstance(error, UsageError) else None
         finally:
             for proposal in _made_by(session, job):
-                session.daemon.proposals.save(proposal, usage=proposal.usage + job.budget.usage)
                 if proposal.state == "empty":
                     proposals.release(session.daemon.repository, proposal)
         return started.failure

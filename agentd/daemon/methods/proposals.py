@@ -8,8 +8,8 @@ from agentd.daemon.applier import expect
 from agentd.daemon.render import proposal as render
 from agentd.daemon.render.style import counted, dollars
 from agentd.daemon.session import Session
-from agentd.edits.proposals import patch
-from agentd.protocol import Answer, ApplyRequest, ById, ProposalsRequest
+from agentd.edits.proposals import patch, sides, whole_patch, whole_patch
+from agentd.protocol import Answer, ApplyRequest, ById, ProposalsRequest, TransferRequest
 from agentd.terminal import one_line
 
 
@@ -28,7 +28,13 @@ async def proposals(session: Session, request: ProposalsRequest) -> Answer:
 async def diff(session: Session, request: ById) -> Answer:
     proposal = expect(session.daemon.proposals.find(request.id), "working", "ready", "applied", "discarded")
     text = await asyncio.to_thread(patch, session.daemon.repository, proposal)
-    return Answer(value={**proposal.model_dump(), "patch": text}, text=render.patch(text, session.style))
+    whole, exact = await asyncio.to_thread(whole_patch, session.daemon.repository, proposal)
+    inexact = f"this patch has a secret masked, or is cut short. Use `agentd apply {proposal.id}`, not `git apply`."
+    return Answer(
+        value={**proposal.model_dump(), "patch": whole},
+        text=render.patch(text, session.style),
+        warnings=[] if exact else [inexact],
+    )
 
 
 async def apply(session: Session, request: ApplyRequest) -> Answer:
@@ -46,6 +52,29 @@ async def undo(session: Session, request: ById) -> Answer:
     proposal, paths = await session.daemon.applier.undo(request.id, session.checkout)
     text = f"Took {proposal.id} back out of {_named(paths)}. Commits and the index are as they were."
     return Answer.model_validate({"value": {"proposal": proposal.id, "files": paths}, "text": text})
+
+
+async def preview(session: Session, request: ById) -> Answer:
+    answer, proposal = await diff(session, request), session.daemon.proposals.find(request.id)
+    files = await asyncio.to_thread(sides, session.daemon.repository, proposal)
+    value = {
+        "id": proposal.id,
+        "title": proposal.title,
+        "text": "\n".join(render.details(proposal, session.style)),
+        "patch": answer.text + "\n",
+        "files": [{"path": path, "before": before, "after": after} for path, before, after in files],
+    }
+    return Answer.model_validate({"value": value})
+
+
+async def transfer(session: Session, request: TransferRequest) -> Answer:
+    done = await session.daemon.applier.transfer(request.id, session.checkout, request.buffers, undo=request.undo)
+    return Answer.model_validate({"value": {"buffers": done.buffers, "written": done.written}})
+
+
+async def take_back(session: Session, request: ById) -> Answer:
+    await session.daemon.applier.take_back(request.id, session.checkout)
+    return Answer()
 
 
 async def discard(session: Session, request: ById) -> Answer:

@@ -72,7 +72,7 @@ async def queue(session: Session, request: ReviewRequest) -> Answer:
 async def _orders(session: Session, request: ReviewRequest) -> list[Order]:
     def gather() -> list[Order]:
         repository = session.daemon.repository
-        changes = scope.resolve(request.scope, repository, session.checkout)
+        changes = scope.resolve(request.scope, repository, session.checkout, request.buffers)
         layers = session.layers() if changes else []
         return [place(each, request, repository, layers, session.trust.digests(), session.env) for each in changes]
 

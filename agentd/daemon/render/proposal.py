@@ -80,7 +80,7 @@ def proof(finding: Finding, verdict: str, failure: Outcome | None, style: Style)
 
 
 def patch(text: str, style: Style) -> str:
-    """The CR of a CRLF is left as it is, which is harmless and lets `git apply` take the patch."""
+    """The CR of a CRLF is left as it is, which is harmless."""
     colors = {"+": "green", "-": "red", "@": "cyan"}
     rows = []
     for line in text.removesuffix("\n").split("\n"):

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from agentd.agent.prompting import described, prompt_file, quoted, read_rules, with_rules
+from agentd.code.source import Source
 from agentd.git.repository import Repository
-from agentd.protocol import CheckResult, Finding, Proposal
+from agentd.protocol import CheckResult, Finding, Proposal, Selection
 from agentd.secrets import mask
+from agentd.terminal import one_line
 
+_SELECTED_LINES = 400
 _RULES_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
@@ -28,6 +31,13 @@ def reported(finding: Finding) -> str:
     if proof := finding.proof:
         rows += ["A reproduction, which may not be among your files, printed:", *quoted(proof.output)]
     return "\n".join(rows)
+
+
+def selected(selection: Selection, source: Source) -> str:
+    lines = source.lines[selection.line - 1 : selection.end_line]
+    place = f"lines {selection.line}-{selection.end_line} of {one_line(selection.path)}"
+    more = ["(Read the file for the rest.)"] * (len(lines) > _SELECTED_LINES)
+    return "\n".join([f"The user has selected {place}:", *quoted("\n".join(lines[:_SELECTED_LINES])), *more])
 
 
 def going_on(earlier: Proposal, instruction: str, *, remembers: bool) -> str:

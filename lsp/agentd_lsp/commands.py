@@ -1,0 +1,145 @@
+"""The commands of docs/editor-protocol.md."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable
+
+from agentd.errors import UsageError
+from agentd_lsp import applying, jobs
+from agentd_lsp.diagnostics import listed
+from agentd_lsp.editor import Editor
+from agentd_lsp.link import Json, Link
+
+Command = Callable[[Editor, Link, Json], Awaitable[object]]
+
+_SCOPES = {"staged": "staged", "uncommitted": "uncommitted", "branch": "unpushed"}
+_EXPLAIN_FINDING = (
+    "Explain this finding: its trigger, what goes wrong, and a fix. Say so if the code shows it mistaken."
+)
+_EXPLAIN_SELECTION = "Explain the selected code: what it does, how it is used, and anything surprising in it."
+_WRITE_TESTS = "Write tests for the selected code, in the project's own framework and style, and run them."
+_READ_ONLY: Json = {"kind": "run", "allowed_tools": []}
+_INSTRUCTION = re.compile(r"\bagentd:\s*(.+)")
+
+
+async def _review(editor: Editor, link: Link, argument: Json) -> None:
+    scope = str(argument.get("scope", "uncommitted"))
+    if scope not in _SCOPES:
+        raise UsageError(f"there is no scope {scope!r}", "Use staged, uncommitted or branch.")
+    editor.start(
+        jobs.review(editor, link, "the branch" if scope == "branch" else f"{scope} changes", {"kind": _SCOPES[scope]})
+    )
+
+
+async def _review_selection(editor: Editor, link: Link, argument: Json) -> None:
+    editor.start(jobs.review(editor, link, "the selection", _selection(editor, argument)))
+
+
+async def _edit(editor: Editor, link: Link, argument: Json) -> None:
+    selection = _selection(editor, argument) if argument.get("range") else None
+    instruction = argument.get("instruction")
+    if not instruction and selection:  # A plain client has no way to ask for one.
+        lines = editor.text(link, selection["path"]).lines[selection["line"] - 1 : selection["end_line"]]
+        written = _INSTRUCTION.search("".join(lines))
+        instruction = written and f"{written[1].strip()}\nAlso remove the `agentd:` comment that asks for this."
+    if not instruction:
+        raise UsageError(
+            "there is no instruction", "Write it in a comment that starts with `agentd:`, inside the selection."
+        )
+    editor.start(jobs.write(editor, link, "editing", "edit", {"instruction": instruction, "selection": selection}))
+
+
+def _job(title: str, method: str, params: Callable[[Editor, Json], Json]) -> Command:
+    async def command(editor: Editor, link: Link, argument: Json) -> None:
+        editor.start(jobs.write(editor, link, title, method, params(editor, argument)))
+
+    return command
+
+
+def _call(method: str, *fields: str) -> Command:
+    async def command(editor: Editor, link: Link, argument: Json) -> None:
+        await link.call(method, {"id": _id(argument)} | {field: argument.get(field) or None for field in fields})
+
+    return command
+
+
+def _list(kind: str) -> Command:
+    async def command(editor: Editor, link: Link, argument: Json) -> object:
+        rows = listed(link)[kind]
+        if not editor.is_ours:
+            editor.say(
+                "; ".join(f"{row['id']} ({row['state']}) {row['title']}" for row in rows) or f"there are no {kind}."
+            )
+        return rows
+
+    return command
+
+
+def _transfer(*, undo: bool) -> Command:
+    async def command(editor: Editor, link: Link, argument: Json) -> bool:
+        await applying.transfer(editor, link, _id(argument), undo=undo)
+        return True
+
+    return command
+
+
+async def _apply_suggestion(editor: Editor, link: Link, argument: Json) -> bool:
+    await applying.apply_suggestion(editor, link, _id(argument))
+    return True
+
+
+async def _preview(editor: Editor, link: Link, argument: Json) -> Json:
+    return await jobs.preview(editor, link, _id(argument))
+
+
+async def _respond(editor: Editor, link: Link, argument: Json) -> bool:
+    response = {"verdict": argument.get("verdict"), "text": argument.get("text") or ""}
+    await link.call("respond", {"id": _id(argument), "response": response})
+    return True
+
+
+def _id(argument: Json) -> str:
+    if not argument.get("id"):
+        raise UsageError("the command needs an id")
+    return str(argument["id"])
+
+
+def _selection(editor: Editor, argument: Json) -> Json:
+    try:
+        [path] = [found[1] for found in [editor.locate(argument["uri"])] if found]
+        start, end = (argument["range"][side] for side in ("start", "end"))
+        # A selection of whole lines ends at the start of the next.
+        last = end["line"] + (end["character"] > 0 or end["line"] == start["line"])
+        return {"kind": "selection", "path": path, "line": start["line"] + 1, "end_line": last}
+    except (KeyError, TypeError, ValueError) as error:
+        raise UsageError("the command needs a selection in a file of the repository") from error
+
+
+def _about_selection(instruction: str, more: Json) -> Callable[[Editor, Json], Json]:
+    return lambda editor, argument: {"instruction": instruction, "selection": _selection(editor, argument), **more}
+
+
+COMMANDS: dict[str, Command] = {
+    "review": _review,
+    "reviewSelection": _review_selection,
+    "explainSelection": _job("explaining", "edit", _about_selection(_EXPLAIN_SELECTION, _READ_ONLY)),
+    "writeTests": _job("writing tests", "edit", _about_selection(_WRITE_TESTS, {})),
+    "edit": _edit,
+    "fix": _job("fixing", "fix", lambda _, argument: {"ids": [_id(argument)]}),
+    "explain": _job(
+        "explaining", "edit", lambda _, a: {"instruction": _EXPLAIN_FINDING, "finding": _id(a), **_READ_ONLY}
+    ),
+    "prove": _job("proving", "prove", lambda _, argument: {"id": _id(argument)}),
+    "applySuggestion": _apply_suggestion,
+    "dismiss": _call("dismiss", "reason"),
+    "proposals": _list("proposals"),
+    "jobs": _list("jobs"),
+    "preview": _preview,
+    "apply": _transfer(undo=False),
+    "undo": _transfer(undo=True),
+    "revise": _job("revising", "edit", lambda _, a: {"proposal": _id(a), "instruction": a.get("instruction") or ""}),
+    "discard": _call("discard"),
+    "cancel": _call("cancel"),
+    "respond": _respond,
+}

@@ -1,0 +1,115 @@
+"""Run a job for the editor: progress that can be cancelled, and then its result."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from contextlib import suppress
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from agentd_lsp.applying import transfer
+from agentd_lsp.editor import Editor, inert
+from agentd_lsp.link import Json, Link
+
+
+async def run(editor: Editor, link: Link, title: str, method: str, params: Json) -> Json:
+    """Unsaved buffers go with it."""
+    params = {**params, "buffers": editor.buffers(link)}
+    progress, token, window = editor.work_done_progress, str(uuid.uuid4()), editor.client_capabilities.window
+    job: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    def on_event(logged: Json) -> None:
+        event = logged["event"]
+        if not job.done():
+            job.set_result(logged["job"])
+        if event["type"] == "notice":
+            editor.say(event["message"], types.MessageType.Warning)
+        elif event["type"] == "progress" and token in progress.tokens:
+            progress.report(
+                token, types.WorkDoneProgressReport(cancellable=True, message=inert(event["message"])[:100])
+            )
+
+    async def cancel() -> None:
+        await link.call("cancel", {"id": await job})
+
+    async def begin() -> None:
+        with suppress(JsonRpcException):
+            await progress.create_async(token)
+            if not answer.done():
+                progress.begin(token, types.WorkDoneProgressBegin(title=f"agentd: {title}", cancellable=True))
+                progress.tokens[token].add_done_callback(lambda _: editor.start(cancel()))
+
+    # The job does not wait for the editor, which may be stuck at a prompt.
+    answer = asyncio.create_task(link.call(method, params, on_event))
+    if window and window.work_done_progress:
+        editor.start(begin())
+    try:
+        return await answer
+    finally:
+        job.cancel()
+        if token in progress.tokens:
+            progress.end(token, types.WorkDoneProgressEnd())
+
+
+async def review(editor: Editor, link: Link, title: str, scope: Json, *, quiet: bool = False) -> None:
+    """Its findings arrive as diagnostics. `quiet` is for a review that nobody asked for just now."""
+    found = (await run(editor, link, f"reviewing {title}", "review", {"scope": scope}))["value"]
+    count = len(found["findings"])
+    findings = f"{count or 'no'} finding{'s' * (count != 1)}"
+    if quiet:
+        return
+    if found["status"] == "incomplete":
+        editor.say(
+            f"not reviewed: {found['reason']}." + f" {findings} so far." * bool(count), types.MessageType.Warning
+        )
+    elif not found["coverage"]:
+        editor.say(f"nothing to review in {title}.")
+    else:
+        editor.say(f"{findings} in {title}." + " Only the built-in checks ran." * (found["status"] == "checks-only"))
+
+
+async def write(editor: Editor, link: Link, title: str, method: str, params: Json) -> None:
+    """A job that ends in a proposal, or else in something to read."""
+    answer = await run(editor, link, title, method, params)
+    value = answer["value"]
+    if value["status"] == "incomplete":
+        editor.say(f"{title} is incomplete: {value['reason']}", types.MessageType.Warning)
+    for proposal in value.get("proposals", ()):
+        text = (await link.call("proposals", {"id": proposal["id"]}))["text"]
+        if editor.is_ours:
+            editor.protocol.notify(
+                "agentd/proposal", {"id": proposal["id"], "title": inert(proposal["title"]), "text": text}
+            )
+        else:
+            await _offer(editor, link, proposal["id"], proposal["title"])
+    if value["status"] == "complete" and not value["proposal"] and not await editor.show(title, answer["text"]):
+        editor.say(answer["text"])
+
+
+async def _offer(editor: Editor, link: Link, proposal: str, title: str) -> None:
+    """A plain client gets no further than a preview by one stray key. Applying takes a second answer."""
+
+    async def ask(*choices: str) -> str | None:
+        actions = list(map(types.MessageActionItem, choices))
+        params = types.ShowMessageRequestParams(
+            types.MessageType.Info, f"agentd: {proposal} is ready: {inert(title)}", actions
+        )
+        chosen = await editor.window_show_message_request_async(params)
+        return chosen.title if chosen else None
+
+    if await ask("Later", "Preview") == "Preview":
+        await preview(editor, link, proposal)
+        if await ask("Later", "Keep it for now", "Apply") == "Apply":
+            await transfer(editor, link, proposal, undo=False)
+
+
+async def preview(editor: Editor, link: Link, proposal: str) -> Json:
+    shown: Json = (await link.call("preview", {"id": proposal}))["value"]
+    shown["files"] = [{**file, "uri": editor.uri(link, file["path"])} for file in shown["files"]]
+    if not editor.is_ours and not await editor.show(
+        f"agentd {shown['id']}", f"{shown['text']}\n\n{shown['patch']}", "diff"
+    ):
+        editor.say(f"this editor cannot show it. Run `agentd diff {shown['id']}`.")
+    return shown
