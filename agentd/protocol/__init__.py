@@ -1,0 +1,8 @@
+"""Everything that crosses the daemon's socket: requests, events and results. No logic."""
+
+from agentd.protocol.answers import *  # noqa: F403
+from agentd.protocol.basics import *  # noqa: F403
+from agentd.protocol.edits import *  # noqa: F403
+from agentd.protocol.events import *  # noqa: F403
+from agentd.protocol.requests import *  # noqa: F403
+from agentd.protocol.reviews import *  # noqa: F403

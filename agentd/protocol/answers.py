@@ -1,0 +1,76 @@
+"""What methods answer, and what a client that watches is sent."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from agentd.protocol.basics import Data, JobState, Usage
+from agentd.protocol.edits import Approval, Offer
+from agentd.protocol.reviews import Finding, Unread
+
+
+class JobRecord(Data):
+    id: str
+    kind: str
+    title: str
+    state: JobState
+    background: bool
+    created: float
+    ended: float | None = None
+    reason: str | None = None
+    usage: Usage = Usage()
+
+
+class Diagnosis(Data):
+    check: str
+    status: Literal["ok", "warn", "fail"]
+    detail: str
+    fix: str | None = None
+
+
+class Answer(Data):
+    """The result of every method but `hello`."""
+
+    value: JsonValue = None
+    text: str = ""
+    """The same for a person, safe to print."""
+    exit_code: int = 0
+    warnings: list[str] = []
+    offer: Offer | None = None
+
+
+class ProposalBrief(Data):
+    id: str
+    title: str
+    state: str
+    partial: bool
+    failing: bool
+    files: list[str]
+
+
+class JobBrief(Data):
+    id: str
+    kind: str
+    title: str
+    state: JobState
+    status: str
+    cost: float
+
+
+class Overview(Data):
+    proposals: list[ProposalBrief] = []
+    jobs: list[JobBrief] = []
+    approvals: list[tuple[Approval, str]] = []
+    """Each with its text for the user."""
+    unread: Unread | None = None
+    cost_today: float = 0
+
+
+class Update(Data):
+    """What a client that watches is sent."""
+
+    findings: list[Finding] = []
+    """Those that changed. One that is not open has gone."""
+    overview: Overview | None = None

@@ -1,0 +1,142 @@
+"""What happens in a job, as transcripts and clients get it."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from agentd.protocol.basics import Data, JobState, Usage
+from agentd.protocol.edits import Approval, Response
+
+
+class Progress(Data):
+    type: Literal["progress"] = "progress"
+    message: str
+    seconds: float | None = None
+    """How long the client has waited. Set on the reminders that a waiting client gets, which are not logged."""
+
+
+class Prompt(Data):
+    """Text that agentd added to a conversation."""
+
+    type: Literal["prompt"] = "prompt"
+    text: str
+
+
+class Text(Data):
+    type: Literal["text", "thinking"]
+    text: str
+
+
+class ToolCalled(Data):
+    type: Literal["tool_call"] = "tool_call"
+    call: str
+    tool: str
+    input: JsonValue
+
+
+class ToolAnswered(Data):
+    type: Literal["tool_result"] = "tool_result"
+    call: str
+    tool: str
+    text: str
+    is_error: bool
+
+
+class Retrying(Data):
+    type: Literal["retry"] = "retry"
+    cause: str
+    seconds: float
+
+
+class Spent(Data):
+    type: Literal["usage"] = "usage"
+    model: str
+    usage: Usage
+
+
+class Outcome(Data):
+    """How an agent's work ended."""
+
+    type: Literal["outcome"] = "outcome"
+    kind: Literal[
+        "complete",
+        "budget",
+        "turns",
+        "stuck",
+        "refused",
+        "overflow",
+        "unusable",
+        "outage",
+        "rejected",
+        "failed",
+        "cancelled",
+    ]
+    text: str = ""
+    """The last reply when complete, else the cause."""
+    hint: str = ""
+
+
+class Decided(Data):
+    type: Literal["permission"] = "permission"
+    call: str
+    tool: str
+    decision: Literal["allow", "deny"]
+    layer: str
+    rule: str | None = None
+    why: str = ""
+
+
+class Asked(Data):
+    type: Literal["approval"] = "approval"
+    approval: Approval
+
+
+class Responded(Data):
+    type: Literal["approval_ended"] = "approval_ended"
+    id: str
+    response: Response
+
+
+class Notice(Data):
+    """Something that the user should see, such as a lifecycle hook's message."""
+
+    type: Literal["notice"] = "notice"
+    message: str
+
+
+class JobChanged(Data):
+    type: Literal["job"] = "job"
+    state: JobState
+    reason: str | None = None
+
+
+Event = (
+    Progress
+    | Prompt
+    | Text
+    | ToolCalled
+    | ToolAnswered
+    | Retrying
+    | Spent
+    | Outcome
+    | JobChanged
+    | Decided
+    | Asked
+    | Responded
+    | Notice
+)
+
+
+class Logged(Data):
+    """An event as transcripts and clients get it."""
+
+    job: str
+    seq: int
+    time: float
+    agent: str | None = None
+    parent: str | None = None
+    event: Annotated[Event, Field(discriminator="type")]
+    text: str | None = None
+    """The event for a person, when a client follows a log."""

@@ -1,0 +1,180 @@
+"""The parameters of each method."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from agentd.protocol.basics import Data
+from agentd.protocol.edits import Response
+
+
+class Hello(Data):
+    protocol: int
+    version: str
+    common_dir: str
+    git_dir: str
+    root: str | None
+    env: dict[str, str] = Field(default={}, repr=False)
+    color: bool = False
+    columns: int = 100
+
+
+class PushedRef(Data):
+    local_ref: str
+    local_id: str
+    remote_ref: str
+    remote_id: str
+
+
+class Push(Data):
+    kind: Literal["push"] = "push"
+    remote: str
+    refs: list[PushedRef]
+
+
+class Unpushed(Data):
+    """What a push of the current branch would send."""
+
+    kind: Literal["unpushed"] = "unpushed"
+    commit: str | None = None
+    branch: str | None = None
+    """A hook names both, as the checkout may have moved on by the time that the daemon looks."""
+
+
+class Revision(Data):
+    kind: Literal["revision"] = "revision"
+    revision: str
+
+
+class Staged(Data):
+    kind: Literal["staged"] = "staged"
+    index: str | None = None
+
+
+class Uncommitted(Data):
+    kind: Literal["uncommitted"] = "uncommitted"
+
+
+class Selection(Data):
+    """Some lines of a file as the user has it now, counted from 1."""
+
+    kind: Literal["selection"] = "selection"
+    path: str
+    line: int = Field(ge=1)
+    end_line: int = Field(ge=1)
+
+
+Scope = Push | Unpushed | Revision | Staged | Uncommitted | Selection
+
+
+class AgentRequest(Data):
+    """What every method that runs agents takes."""
+
+    model: str | None = None
+    max_turns: int | None = None
+    max_cost: float | None = None
+    events: bool = False
+    """Send every event, not only progress."""
+    buffers: dict[str, str] = {}
+    """The text of files that are open in an editor, by path."""
+
+
+class ReviewRequest(AgentRequest):
+    scope: Annotated[Scope, Field(discriminator="kind")]
+    depth: str | None = None
+    description: str = ""
+    no_cache: bool = False
+    dry_run: bool = False
+    sarif: bool = False
+    framework_pid: int | None = None
+    """The pre-commit framework's process, which holds the user's unstaged edits while it lives."""
+
+
+class ById(Data):
+    id: str
+
+
+class EditRequest(AgentRequest):
+    instruction: str
+    kind: Literal["edit", "run"] = "edit"
+    allowed_tools: list[str] | None = None
+    proposal: str | None = None
+    resume: str | None = None
+    """A proposal to revise, or a job to go on from."""
+    selection: Selection | None = None
+    finding: str | None = None
+    """What the instruction is about."""
+
+
+class FixRequest(AgentRequest):
+    ids: list[str] | None = None
+    """None fixes every open finding of the branch."""
+    keep_test: bool = False
+    show_diff: bool = False
+
+
+class ProveRequest(AgentRequest):
+    id: str
+
+
+class ProposalsRequest(Data):
+    id: str | None = None
+    all: bool = False
+
+
+class ApplyRequest(ById):
+    commit: bool = False
+
+
+class TransferRequest(ById):
+    buffers: dict[str, str]
+    undo: bool = False
+
+
+class RespondRequest(ById):
+    response: Response
+
+
+class PermissionRequest(Data):
+    tool: str
+    input: dict[str, JsonValue]
+
+
+class EnvironmentRequest(Data):
+    env: dict[str, str] = Field(default={}, repr=False)
+
+
+class FindingsRequest(Data):
+    id: str | None = None
+    all: bool = False
+
+
+class DismissRequest(ById):
+    reason: str | None = None
+
+
+class JobsRequest(Data):
+    limit: int = Field(default=20, ge=0)
+    """0 lists all."""
+
+
+class LogRequest(ById):
+    follow: bool = False
+    after: int = 0
+
+
+class CancelRequest(Data):
+    id: str | None = None
+    """None cancels every job."""
+
+
+class TrustRequest(Data):
+    accept: str | None = None
+    """The digest that was shown to the user; None only lists what would be trusted."""
+    revoke: bool = False
+
+
+class Nothing(Data):
+    pass
