@@ -129,7 +129,7 @@ def _blocks_incomplete(location: Location) -> bool:
                 values += filter(None, re.findall(_ON_INCOMPLETE, file.read()))
         except OSError:
             continue
-    return values[-1:] == [b"block"]
+    return b"block" in values  # From any file: whether a repository may loosen it is for the daemon to say.
 
 
 def _is_rebasing(location: Location) -> bool:

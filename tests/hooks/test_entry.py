@@ -79,7 +79,8 @@ def test_an_outage_warns_or_blocks_as_set_and_never_hides_a_blocking_finding(pro
         ("warn", None, True),
         ("block", None, False),
         ("warn", '{"baseUrl": "http://127.0.0.1:1", "review": {"onIncomplete": "block"}}', False),
-        ("block", '{"review": {"onIncomplete": "warn" /* "onIncomplete": "block" */}}', True),
+        ("block", '{"review": {"onIncomplete": "warn"}}', False),  # A repository cannot loosen it untrusted.
+        ("warn", '{"review": {"onIncomplete": "warn" /* "onIncomplete": "block" */}}', True),
     ],
 )
 def test_on_incomplete_holds_even_if_no_daemon_could_ever_start(keyless, user, local, passes):

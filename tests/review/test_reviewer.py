@@ -225,3 +225,13 @@ def test_no_text_of_a_file_or_a_model_can_control_the_terminal(project, model, r
 
     assert "T\\x1b[2J" in texts[0] and "\nfake" not in texts[0]
     assert all(c.isprintable() or c in "\n\t" for each in texts for c in each)
+
+
+def test_a_push_to_a_new_remote_says_that_it_skipped_what_another_has(project, reviewer):
+    project.push()
+    project.add_remote("fork")
+    ref = {"local_ref": "refs/heads/main", "local_id": "HEAD", "remote_ref": "refs/heads/main", "remote_id": ""}
+
+    answer = reviewer.call("gate", scope={"kind": "push", "remote": "fork", "refs": [ref]})
+
+    assert answer.text == "agentd: main: Commits that another remote already has were not reviewed."

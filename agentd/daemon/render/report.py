@@ -29,6 +29,8 @@ def gate(pairs: Sequence[tuple[Review, Order]], action: str, exit_code: int, off
     for found, order in pairs:
         if found.coverage or found.findings or found.status == "incomplete":
             rows += _body(found, order, style, f"agentd: {one_line(order.change.title)}: ")
+        else:
+            rows += (f"agentd: {one_line(order.change.title)}: {one_line(note)}" for note in order.change.notes)
     if exit_code != EXIT_OK:
         why = "" if exit_code == EXIT_BLOCKED else ", as review.onIncomplete is block"
         rows.append(style.colored("red", style.bold(f"agentd: {action} stopped{why}.")))
