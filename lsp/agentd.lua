@@ -23,8 +23,6 @@ return {
     experimental = { agentd = { version = 1 } },
     workspace = { workspaceEdit = { documentChanges = true } },
   },
-  -- Neovim and LSP disagree on whether a lone CR ends a line. Whole texts cannot drift apart over that.
-  flags = { allow_incremental_sync = false },
   commands = {
     ['agentd.edit'] = function(command, context)
       server.instruct(vim.lsp.get_client_by_id(context.client_id), 'edit', command.arguments[1])
@@ -43,7 +41,7 @@ return {
       screen.panel('report', { title = page.title, text = page.text })
     end),
     ['window/showMessage'] = on(function(params)
-      screen.say(params.message, ({ 'DiagnosticError', 'DiagnosticWarn' })[params.type])
+      screen.say((params.message:gsub('^agentd: ', '')), ({ 'DiagnosticError', 'DiagnosticWarn' })[params.type])
     end),
   },
   on_exit = vim.schedule_wrap(function(_, _, client_id)

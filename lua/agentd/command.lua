@@ -41,8 +41,15 @@ end
 local function by_id(name, done)
   return function(client, call)
     server.send(client, name, { id = call.id }, done and function(result)
-      done(client, result)
+      done(client, result, call.id)
     end)
+  end
+end
+
+local function transferred(message)
+  return function(_, _, id)
+    close_preview()
+    screen.say(message:format(id))
   end
 end
 
@@ -95,8 +102,8 @@ local SUBCOMMANDS = {
     views.proposals(client, state.of(client.id).proposals)
   end,
   preview = by_id('preview', views.preview),
-  apply = by_id('apply', close_preview),
-  undo = by_id('undo', close_preview),
+  apply = by_id('apply', transferred('Applied %s. Take it back with :Agentd undo')),
+  undo = by_id('undo', transferred('Took back %s.')),
   discard = function(client, call)
     close_preview()
     server.send(client, 'discard', { id = call.id })

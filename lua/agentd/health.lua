@@ -18,7 +18,7 @@ local function check_client(client)
   if now.connected then
     vim.health.ok('Connected to the daemon of ' .. client.root_dir)
   else
-    vim.health.warn('Not connected to the daemon of ' .. client.root_dir, 'Run `agentd doctor` there')
+    vim.health.info(('No daemon is running for %s. A command or a git hook starts one.'):format(client.root_dir))
   end
   if type(now.incomplete) == 'string' then
     vim.health.warn('The last review is incomplete: ' .. now.incomplete:gsub('%c', ' '))

@@ -10,7 +10,7 @@ local function counted(count, noun)
 end
 
 local function progress(jobs)
-  local job = jobs[1]
+  local job = jobs[#jobs]
   if job then
     local doing = type(job.status) == 'string' and job.status ~= '' and job.status or job.state
     local text = job.kind .. ': ' .. doing
@@ -33,7 +33,7 @@ function M.status()
     return proposal.state == 'ready'
   end, now.proposals)
   add(waiting > 0 and 'waiting for you' .. (waiting > 1 and (' (%d)'):format(waiting) or ''))
-  add(client and not now.connected and (now.connected == nil and 'starting' or 'not connected'))
+  add(client and not now.connected and (now.connected == nil and 'starting' or 'daemon not running'))
   add(waiting == 0 and progress(now.jobs))
   add(type(now.incomplete) == 'string' and 'review incomplete')
   add(counted(#now.findings, 'finding'))

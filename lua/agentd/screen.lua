@@ -37,12 +37,12 @@ local function remove(buffer)
 end
 
 --- Opens a window that shows all of every line, whatever the user's options, and fits it to them.
-local function open(buffer, config, spare_rows)
+local function open(buffer, config, share_of_screen)
   local window = api.nvim_open_win(buffer, false, vim.tbl_extend('keep', config, { height = 2, style = 'minimal' }))
   vim.fn.win_execute(window, 'setlocal wrap linebreak breakindent smoothscroll nofoldenable conceallevel=0')
   vim.fn.win_execute(window, 'setlocal nodiff noscrollbind nocursorbind')
-  local rows = api.nvim_win_text_height(window, {}).all + spare_rows
-  api.nvim_win_set_height(window, math.min(rows, math.floor(vim.o.lines / 2)))
+  local rows = api.nvim_win_text_height(window, {}).all + (config.split and 1 or 0) -- A split gets a winbar.
+  api.nvim_win_set_height(window, math.min(rows, math.floor(vim.o.lines * share_of_screen)))
   return window
 end
 
@@ -55,7 +55,7 @@ local function draw_notice(highlight)
     notice = scratch(text)
     local corner = { relative = 'editor', anchor = 'NE', row = 1, col = vim.o.columns, width = width }
     local frame = { focusable = false, border = 'rounded', title = { { ' agentd ', highlight or 'Title' } } }
-    open(notice, vim.tbl_extend('error', corner, frame), 0)
+    open(notice, vim.tbl_extend('error', corner, frame), 0.5)
   end
 end
 
@@ -92,7 +92,7 @@ function M.window(name)
   return window ~= -1 and window or nil
 end
 
---- A read-only split at the bottom, which replaces the last one of that name.
+--- A read-only split at the bottom, which replaces the last one of that name. One that was asked for may be taller.
 ---@param page { title: string, text: string, focus: boolean?, prepare: fun(buffer: integer)? }
 function M.panel(name, page)
   when_free(function()
@@ -100,7 +100,7 @@ function M.panel(name, page)
     local buffer = scratch(page.text)
     panels[name] = buffer
     api.nvim_buf_set_name(buffer, 'agentd://' .. name)
-    local window = open(buffer, { split = 'below', win = -1 }, 1)
+    local window = open(buffer, { split = 'below', win = -1 }, page.focus and 0.8 or 0.5)
     vim.wo[window][0].winbar = ' %<' .. M.literal(page.title)
     vim.wo[window][0].winfixheight = true
     vim.keymap.set('n', 'q', '<Cmd>bwipeout<CR>', { buffer = buffer, nowait = true, desc = 'Close' })

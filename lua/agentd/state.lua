@@ -5,10 +5,12 @@ local M = {}
 
 local repositories = {}
 
---- Every working tree has a client of its own, so each has one repository.
+--- Every working tree has a client of its own. A symbolic link can make its server list others too.
 function M.update(params, client_id)
-  local before = M.of(client_id).findings
-  repositories[client_id] = params.repositories[1]
+  local before, client = M.of(client_id).findings, vim.lsp.get_client_by_id(client_id)
+  repositories[client_id] = client and vim.iter(params.repositories):find(function(repository)
+    return vim.uri_to_fname(repository.uri) == vim.fn.resolve(client.root_dir)
+  end)
   if not vim.deep_equal(before, M.of(client_id).findings) then
     quickfix.refresh(client_id, M.of(client_id).findings)
   end

@@ -42,13 +42,14 @@ function M.proposal(...)
   }
 end
 
+--- The server lists the oldest first.
 M.job = {
   missing = 'No job is running.',
   ids = function(now)
     return ids(now.jobs)
   end,
   default = function(known)
-    return known[1]
+    return known[#known]
   end,
 }
 

@@ -12,7 +12,7 @@ function M.preview(client, proposal)
   local summary = vim.trim(proposal.text):gsub('[^\n]+', '  %0')
   screen.panel('preview', {
     title = ('Proposal %s   ga applies, q closes'):format(proposal.id),
-    text = summary .. '\n\n' .. proposal.patch:gsub('\r\n', '\n'),
+    text = summary .. '\n\n' .. proposal.patch:gsub('\r\n', '\n'):gsub('\nindex [^\n]*', ''),
     focus = true,
     prepare = function(buffer)
       belongs_to(client, buffer)
