@@ -34,6 +34,7 @@ local function show()
     prepare = function(buffer)
       local last = vim.api.nvim_buf_line_count(buffer) - 1
       vim.hl.range(buffer, vim.api.nvim_create_namespace('agentd'), 'Question', { last, 0 }, { last, -1 })
+      vim.wo[vim.fn.bufwinid(buffer)][0].winhighlight = 'WinBar:WarningMsg,WinBarNC:WarningMsg'
     end,
   })
 end

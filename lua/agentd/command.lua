@@ -82,7 +82,11 @@ local SUBCOMMANDS = {
     if type(now.incomplete) == 'string' then
       screen.say('The last review is incomplete: ' .. now.incomplete, 'DiagnosticWarn')
     end
-    quickfix.open(client, now.findings)
+    if #now.findings > 0 or now.connected == nil then
+      quickfix.open(client, now.findings)
+    else
+      screen.say(now.connected and 'There are no open findings.' or 'No daemon is running. :Agentd review starts one.')
+    end
   end,
   edit = RANGED.edit,
   tests = RANGED.tests,

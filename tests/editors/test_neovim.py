@@ -158,6 +158,8 @@ def test_the_quickfix_list_follows_the_findings(nvim, finding, project):
     nvim.run("Agentd dismiss on purpose")
     nvim.until(lambda: nvim.lua("return vim.fn.getqflist()") == [])
     assert project.json("findings") == []
+    nvim.run("Agentd")
+    nvim.sees("There are no open findings")
 
 
 def test_the_suggestion_under_the_cursor_is_applied(nvim, finding):

@@ -1,4 +1,4 @@
-"""Real Neovim in a private tmux: keys go in through the terminal, and state is read over RPC."""
+"""Real Neovim in a private tmux: the screen is read from the terminal, and keys and state travel over RPC."""
 
 import os
 import subprocess
