@@ -6,7 +6,7 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -111,8 +111,9 @@ async def to_the_end(function: Callable[..., T], *arguments: object) -> T:
 async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]:
     checkout = services.checkout
     async with services.pool.lease(services.worktree_folder, commit, checkout=checkout.root) as ready:
+        included = await asyncio.to_thread(_included, checkout)  # While the worktree is being prepared.
         worktree = await asyncio.shield(ready)
-        copied, skipped = await to_the_end(_copy_included, checkout, worktree)
+        copied, skipped = await to_the_end(_copy, included, worktree)
         try:
             with closing(await services.equipment.shell(worktree)) as shell:
                 await to_the_end(_furnish, checkout, services.repository, worktree, [*copied, *shell.borrowed])
@@ -125,20 +126,25 @@ async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]
                         file.unlink()
 
 
-def _copy_included(checkout: Checkout, worktree: Worktree) -> tuple[list[str], dict[str, str]]:
-    """The ignored files that were copied, and why each of the others was not."""
-    copied: list[str] = []
-    skipped: dict[str, str] = {}
+def _included(checkout: Checkout) -> dict[str, Path]:
+    """The ignored files that the user wants in a worktree, and where each is."""
     root = checkout.root
     if root is None or not (root / INCLUDE_FILE).is_file():
-        return copied, skipped
+        return {}
     listed = checkout.git.text("ls-files", "-z", "--others", "--ignored", f"--exclude-from={root / INCLUDE_FILE}")
     # What is not ignored belongs to the snapshot. check-ignore refuses literal pathspecs, so `./` keeps them plain.
     names = os.fsencode("".join(f"./{path}\0" for path in listed.split("\0") if path))
     ask = checkout.git.with_env(GIT_LITERAL_PATHSPECS="0")
     ignored = ask.text("check-ignore", "--no-index", "-z", "--stdin", stdin=names, ok=(0, 1))
-    for path in (name.removeprefix("./") for name in ignored.split("\0") if name):
-        source, target = root / path, worktree.root / path
+    return {name.removeprefix("./"): root / name for name in ignored.split("\0") if name}
+
+
+def _copy(included: Mapping[str, Path], worktree: Worktree) -> tuple[list[str], dict[str, str]]:
+    """The files that were copied, and why each of the others was not."""
+    copied: list[str] = []
+    skipped: dict[str, str] = {}
+    for path, source in included.items():
+        target = worktree.root / path
         if os.path.lexists(target) or not target.resolve().is_relative_to(worktree.root.resolve()):
             continue
         if source.is_symlink():

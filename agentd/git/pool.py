@@ -17,10 +17,11 @@ from pathlib import Path
 
 from agentd.errors import AgentdError
 from agentd.git.repository import Repository
-from agentd.git.run import Git, GitError
+from agentd.git.run import Git, GitError, meanwhile
 
 IDLE_WORKTREES = 4
 
+_NAMED_STRAYS = 50
 # Files hold exactly the bytes of their blobs, whatever the repository's .gitattributes say.
 _RAW_BYTES = "* -text -filter -ident -working-tree-encoding !diff\n"
 _OWN_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
@@ -123,9 +124,24 @@ class WorktreePool:
         (own / "objects/info/alternates").write_bytes(os.fsencode(shared / "objects") + b"\n")
         if (shared / "shallow").exists():
             shutil.copyfile(shared / "shallow", own / "shallow")
-        git.run("read-tree", "--reset", "-u", worktree.commit)
+        _reset(worktree)
         (own / "HEAD").write_text(worktree.commit + "\n")
+
+
+def _reset(worktree: Worktree) -> None:
+    """Both the update and the search for stray files walk every folder, so they run side by side."""
+    git = worktree.git
+    had_submodules = (worktree.root / ".gitmodules").exists()  # The search does not look into their folders.
+    search = meanwhile(git.text, "ls-files", "-z", "--others", "--directory")
+    try:
+        git.run("read-tree", "--reset", "-u", worktree.commit)
+    finally:
+        failed = search.exception()
+    if failed or had_submodules:
         git.run("clean", "-ffdxq")
+    elif strays := [name.rstrip("/") for name in search.result().split("\0") if name]:
+        # Files of the new commit may be among them, which `clean` knows to leave.
+        git.run("clean", "-ffdxq", "--", *(strays if len(strays) <= _NAMED_STRAYS else ()))
 
 
 def remove_orphans(pools: Path) -> int:

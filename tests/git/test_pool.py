@@ -102,6 +102,8 @@ DAMAGE = {
     "file deleted": lambda root: (root / "cart.py").unlink(),
     "file edited": lambda root: (root / "cart.py").write_text("total = 22\n"),
     "file added": lambda root: (root / "stray.log").touch(),
+    "many added": lambda root: [(root / f"docs/{number}").touch() for number in range(60)],
+    "repository added": lambda root: shutil.copytree(root / ".git", root / "docs/inner/.git"),
 }
 
 
