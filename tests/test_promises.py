@@ -1,7 +1,9 @@
 """The promises in docs/architecture.md, each through the real command and daemon."""
 
 import json
+from contextlib import closing
 
+from tests.support.desk import Desk, replace, write
 from tests.support.model import Hold, call, error, reply, text
 from tests.support.project import BUG, BUGGY_CART, CART, is_verifier, report, reviewer_that_knows, verdict
 
@@ -58,6 +60,44 @@ def test_your_checkout_is_yours_when_no_worktree_can_be_made(project, model, tmp
 
     assert "could not make a worktree" in found["reason"]
     assert not any(request.results for request in model.requests)
+
+
+def test_your_checkout_is_yours_while_eight_agents_edit(project, model):
+    holds = [Hold(write(f"agent-{number}.txt", "")) for number in range(8)]
+
+    def agent(request):
+        number = int(request.prompt)
+        return [*replace("amount - discount", f"{number}"), holds[number], text("Done.")][request.turn]
+
+    def state():
+        files = {path: path.read_bytes() for path in project.path.iterdir() if path.is_file()}
+        asked = ["for-each-ref", "refs/heads", "refs/stash"], ["worktree", "list"], ["reflog", "--all"]
+        return files, (project.path / ".git/index").read_bytes(), *(project.git(*ask) for ask in asked)
+
+    def work(number):
+        project.commit({"mine.txt": f"committed {number}"})
+        project.write({"mine.txt": f"stashed {number}"})
+        project.git("stash", "--quiet")
+        project.write({"mine.txt": f"staged {number}"})
+        project.git("add", "mine.txt")
+        project.write({"mine.txt": f"unstaged {number}", "untracked.txt": str(number)})
+        return state()
+
+    model.respond(agent)
+    with closing(Desk(project, model)) as desk:
+        jobs = [desk.start("edit", instruction=str(number)) for number in range(8)]
+        desk.meanwhile(work, 1)
+        for hold in holds:
+            desk.reach(hold)
+        left = desk.meanwhile(work, 2)
+        for hold in holds:
+            hold.release()
+        made = [desk.files(desk.finish(job)) for job in jobs]
+
+    assert made == [{f"agent-{n}.txt": "", "cart.py": CART.replace("amount - discount", str(n))} for n in range(8)]
+    assert state() == left
+    assert project.git("log", "--format=%s") == "Change\nChange\nAdd the cart"
+    assert (project.path / "cart.py").read_text() == CART
 
 
 def test_no_waiting_twice(project, model):
@@ -143,3 +183,23 @@ def test_a_crash_loses_nothing(project, model):
     project.agentd("dismiss", finding["id"])
     project.kill_daemon()
     assert project.json("review")["dismissed"][0]["id"] == finding["id"]
+
+
+def test_a_crash_loses_nothing_of_an_edit(project, model):
+    thinking = Hold(text("Done."))
+    model.script(write("a.txt", "a\n"), thinking)
+    waiting = project.start("agentd", "edit", "Write two files")
+    assert thinking.reached.wait(30)
+
+    project.kill_daemon()
+
+    waiting.communicate()
+    project.git("gc", "--quiet", "--prune=now")
+    [proposal] = project.json("proposals")
+    assert waiting.returncode == 3
+    assert (proposal["state"], proposal["partial"], proposal["usage"]["requests"]) == ("ready", True, 1)
+
+    model.script(write("b.txt", "b\n"), text("Done."))
+    project.json("revise", proposal["id"], "Go on")
+    assert (model.requests[2].prompt, model.requests[2].turn) == ("Write two files", 1)
+    assert project.json("apply", proposal["id"])["files"] == ["a.txt", "b.txt"]

@@ -1,0 +1,96 @@
+"""Editing jobs in this process, on one daemon that lasts for the test, and the scripted agents that work in them."""
+
+import asyncio
+
+from agentd.daemon.methods import METHODS
+from agentd.daemon.session import Session
+from agentd.daemon.state import Daemon
+from agentd.protocol import Hello
+from tests.support.model import call, text
+from tests.support.project import BUG, BUGGY_CART, CART, reviewer_that_knows
+
+
+def write(path, content):
+    return call("Write", file_path=path, content=content)
+
+
+def bash(command):
+    return call("Bash", command=command)
+
+
+def replace(old, new, path="cart.py"):
+    return [call("Read", file_path=path), call("Edit", file_path=path, old_string=old, new_string=new)]
+
+
+FIX = [*replace("amount + discount", "amount - discount"), text("Subtracts now.")]
+
+
+class Desk:
+    def __init__(self, project, model):
+        self.project = project
+        self.model = model
+        self._runner = asyncio.Runner()
+        (project.path / ".git/agentd").mkdir(exist_ok=True)
+        self.daemon = Daemon(project.path / ".git")
+        self.daemon.indexer.advance = lambda tree: None  # Its process would only slow the test.
+        self.configure()
+
+    def configure(self, **settings):
+        """Commands are allowed by a rule, so that tests run with or without a sandbox."""
+        self.project.configure(**{"permissions": {"allow": ["Bash", "Edit"], "askSeconds": 0}} | settings)
+
+    def start(self, method, **params):
+        git_dir = str(self.project.path / ".git")
+        place = {"common_dir": git_dir, "git_dir": git_dir, "root": str(self.project.path)}
+        session = Session(self.daemon, Hello(protocol=1, version="0", env=self.project.env, **place), lambda *_: None)
+        kind, handler = METHODS[method]
+        return self._runner.get_loop().create_task(handler(session, kind.model_validate(params)))
+
+    def finish(self, task):
+        return self._runner.get_loop().run_until_complete(task)
+
+    def call(self, method, **params):
+        return self.finish(self.start(method, **params))
+
+    def meanwhile(self, function, *arguments):
+        """Let jobs go on while a function blocks."""
+        return self.finish(asyncio.to_thread(function, *arguments))
+
+    def reach(self, hold):
+        assert self.meanwhile(hold.reached.wait, 60)
+
+    def edit(self, *steps, **params):
+        self.model.script(*steps)
+        return self.call("edit", **{"instruction": "Make a change"} | params)
+
+    def fix(self, name, *steps, **params):
+        self.model.script(*steps)
+        return self.call("fix", ids=[name], **params)
+
+    def findings(self, files, *bugs):
+        """Commit and review. The ids of what was found."""
+        self.project.commit(files)
+        self.model.respond(reviewer_that_knows(*bugs))
+        found = self.call("review", scope={"kind": "unpushed"}).value["findings"]
+        self.model.respond(None)
+        return [each["id"] for each in found]
+
+    def bug(self):
+        assert (self.project.path / "cart.py").read_text() == CART
+        [name] = self.findings({"cart.py": BUGGY_CART}, BUG)
+        return name
+
+    def proposal(self, answer):
+        return self.call("proposals", id=answer.value["proposal"]).value
+
+    def files(self, answer):
+        """What a job's proposal has in each file that it changes."""
+        proposal = self.proposal(answer)
+        show = (self.project.run("git", "show", f"{proposal['head']}:{file['path']}") for file in proposal["files"])
+        return {file["path"]: shown.stdout for file, shown in zip(proposal["files"], show, strict=True)}
+
+    def close(self):
+        self.call("cancel")
+        self.finish(self.daemon.close())
+        self.daemon.repository.close()
+        self._runner.close()
