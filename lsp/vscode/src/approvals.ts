@@ -21,9 +21,17 @@ export class Approvals {
   /** Closing the panel answers nothing, and this brings it back. */
   reveal(preserveFocus = false): void {
     if (!this.shown) return;
-    if (this.panel) this.panel.reveal(undefined, preserveFocus);
+    // A hidden panel may lie under the very file that is being typed in, so it moves.
+    if (this.panel) this.panel.reveal(this.panel.visible ? undefined : BESIDE.viewColumn, preserveFocus);
     else this.panel = this.open(this.shown, preserveFocus);
     this.retitle();
+  }
+
+  /** Opens something that would otherwise cover the request. */
+  stayInFront(open: () => void): void {
+    const panel = this.panel?.visible ? this.panel : undefined;
+    open();
+    panel?.reveal(panel.viewColumn, true);
   }
 
   private follow(): void {

@@ -15,8 +15,9 @@ let server: Server | undefined;
 export function activate(context: ExtensionContext): void {
   const state = new State();
   const output = window.createOutputChannel("agentd", { log: true });
-  const executeCommand = commandRunner(state, new Approvals(state));
-  server = new Server(state, { ...guards, executeCommand }, output);
+  const approvals = new Approvals(state);
+  const executeCommand = commandRunner(state, approvals);
+  server = new Server(state, approvals, { ...guards, executeCommand }, output);
 
   // The client registers the commands that the server names. These two are the extension's own.
   const send = (command: string, args: unknown[]) =>

@@ -2,12 +2,13 @@
 
 import { commands, window } from "vscode";
 import { type BaseLanguageClient, MessageType, ShowMessageNotification } from "vscode-languageclient";
+import type { Approvals } from "./approvals";
 import { showReport } from "./page";
 import type { Approval, Report, Repository } from "./protocol";
 import type { State } from "./state";
 import { inert } from "./text";
 
-export function listen(client: BaseLanguageClient, state: State): void {
+export function listen(client: BaseLanguageClient, state: State, approvals: Approvals): void {
   client.onNotification("agentd/state", ({ repositories }: { repositories: Repository[] }) =>
     state.update({ repositories }),
   );
@@ -19,7 +20,7 @@ export function listen(client: BaseLanguageClient, state: State): void {
     state.update({ approvals: state.approvals.filter((each) => each.id !== id) }),
   );
   client.onNotification("agentd/proposal", (proposal: Report & { id: string }) => void offer(proposal));
-  client.onNotification("agentd/show", showReport);
+  client.onNotification("agentd/show", (report: Report) => approvals.stayInFront(() => showReport(report)));
   client.onNotification(ShowMessageNotification.type, ({ type, message }) => {
     if (type === MessageType.Error) void window.showErrorMessage(inert(message));
     else if (type === MessageType.Warning) void window.showWarningMessage(inert(message));

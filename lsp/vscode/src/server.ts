@@ -7,6 +7,7 @@ import {
   type Middleware,
   RevealOutputChannelOn,
 } from "vscode-languageclient/node";
+import type { Approvals } from "./approvals";
 import { explainInstalling, findExecutable } from "./executable";
 import { listen } from "./notifications";
 import type { State } from "./state";
@@ -17,6 +18,7 @@ export class Server {
 
   constructor(
     private readonly state: State,
+    private readonly approvals: Approvals,
     private readonly middleware: Middleware,
     private readonly outputChannel: LogOutputChannel,
   ) {}
@@ -70,7 +72,7 @@ export class Server {
       const server = newState === ClientState.Starting ? "starting" : "stopped";
       this.state.update({ server, repositories: [], approvals: [] });
     });
-    listen(client, this.state);
+    listen(client, this.state, this.approvals);
     this.client = client;
     await client.start();
   }

@@ -34,10 +34,10 @@ function look({ server, repositories, approvals, jobs, incomplete, findings, pro
     return { icon: "error", words, command: "agentd.restart", warns: true };
   }
   if (approvals.length) return { icon: "bell-dot", words: "waiting for you", command: "agentd.respond", warns: true };
-  if (repositories.some((each) => !each.connected)) return { icon: "debug-disconnect", words: "not connected" };
   if (jobs.length) return { icon: "sync~spin", words: `${jobs.length} running` };
   if (incomplete.length) return { icon: "warning", words: "review incomplete", warns: true };
   const ready = proposals.filter((each) => each.state === "ready").length;
   const open = [findings.length && count(findings.length, "finding"), ready && count(ready, "proposal")];
-  return { icon: "shield", words: open.filter(Boolean).join(", ") || "idle" };
+  const quiet = repositories.some((each) => each.connected) ? "idle" : "asleep";
+  return { icon: "shield", words: open.filter(Boolean).join(", ") || quiet };
 }
