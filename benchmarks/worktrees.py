@@ -46,9 +46,12 @@ def main() -> int:
         repo.git("gc", "--quiet")
         changed = list(files)[:: max(options.files // options.changed, 1)][: options.changed]
         times = asyncio.run(_in_a_job(repo, changed, options.rounds))
+        return _report(times, f"{options.files:,} files, {len(changed)} changed; medians of {options.rounds} rounds")
 
+
+def _report(times: dict[str, list[float]], title: str) -> int:
     medians = {name: statistics.median(values[WARM_UP_ROUNDS:]) for name, values in times.items()}
-    print(f"{options.files:,} files, {len(changed)} changed; medians of {options.rounds} rounds")
+    print(title)
     for name, median in medians.items():
         print(f"{name:<18} {median * 1000:7.0f} ms")
     share = medians["warm worktree"] / medians["git worktree add"]
