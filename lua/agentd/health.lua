@@ -7,7 +7,7 @@ local M = {}
 local function check_command()
   local command = vim.lsp.config.agentd.cmd
   if not server.installed() then
-    vim.health.error(('`%s` was not found'):format(command[1]), 'See :help agentd-setup')
+    vim.health.error(('The command %s was not found'):format(command[1]), 'See :help agentd-setup')
   elseif type(command) == 'table' then
     vim.health.ok('The command is ' .. vim.fn.exepath(command[1]))
   end

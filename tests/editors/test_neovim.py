@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.model import Hold, call, error, text
 from tests.support.neovim import ROOT, neovim
-from tests.support.project import BUG, BUGGY_CART, CART, reviewer_that_knows
+from tests.support.project import BUG, BUGGY_CART, CART, report, reviewer_that_knows
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(300)]
 
@@ -134,15 +134,15 @@ def test_a_proposal_that_conflicts_with_typing_changes_nothing_and_says_why(nvim
     assert nvim.text("cart.py") == BUGGY_CART.replace("+ discount", "+ discount * 2")
 
 
-def test_a_proposal_is_revised_listed_and_discarded(nvim, project, model):
+def test_a_proposal_is_revised_listed_and_discarded(nvim, model):
     nvim.edit("cart.py")
     model.script(call("Write", file_path="a.py", content="A = 1\n"), text("Wrote it."))
     nvim.run("1,2Agentd edit Add a constant")
     nvim.sees("1 proposal")
     model.script(call("Write", file_path="b.py", content="B = 1\n"), text("Wrote both."))
     nvim.run("Agentd revise add another")
-    nvim.until(lambda: [(each["state"], len(each["files"])) for each in project.json("proposals")] == [("ready", 2)])
-    nvim.until(lambda: "1 proposal" in nvim.status and len(model.requests) == 4)
+    listed = "return require('agentd.state').of(require('agentd.server').current().id).proposals"
+    nvim.until(lambda: [(each["state"], len(each["files"])) for each in nvim.lua(listed)] == [("ready", 2)])
 
     nvim.run("Agentd proposals")
     nvim.sees("(a.py, b.py)")
@@ -185,14 +185,26 @@ def test_subcommands_scopes_and_ids_are_completed(nvim, finding):
     assert offered("Agentd apply ") == []
 
 
-def test_a_running_job_is_shown_and_cancelled(nvim, project, model):
+def test_a_range_is_reviewed_and_explained(nvim, project, model):
+    project.write({"cart.py": BUGGY_CART})
+    nvim.edit("cart.py")
+    model.script(report(BUG))
+    nvim.run("2,3Agentd review")
+    nvim.sees("1 finding in the selection")
+    model.script(text("It sums the prices."))
+    nvim.run("2Agentd explain")
+    nvim.sees("It sums the prices.")
+
+
+@pytest.mark.parametrize("from_the_list", [False, True])
+def test_a_running_job_is_shown_and_cancelled(nvim, project, model, from_the_list):
     nvim.edit("cart.py")
     held = Hold(text("Too late."))
     model.script(held)
     nvim.run("Agentd tests")
     nvim.until(held.reached.is_set)
     nvim.sees("agentd: edit: ")
-    nvim.run("Agentd cancel")
+    nvim.type(":Agentd jobs<CR>dd" if from_the_list else ":Agentd cancel<CR>")
     assert project.finished_jobs()[0]["state"] == "cancelled"
     nvim.no_longer_sees("agentd: edit: ")
 
@@ -238,7 +250,7 @@ def test_a_missing_command_is_explained(nvim):
     nvim.run("Agentd review")
     nvim.sees("The agentd command was not found")
     nvim.run("checkhealth agentd")
-    nvim.sees("`no-such-agentd` was not found")
+    nvim.sees("no-such-agentd was not found")
 
 
 def test_the_health_check_finds_a_daemon_that_started_later(nvim, project):

@@ -33,14 +33,15 @@ return client.handlers[method](nil, params, { client_id = client.id })
 
 
 class Neovim:
-    def __init__(self, project):
+    def __init__(self, project, folder):
         self.project = project
+        self.env = project.env | {"TMUX_TMPDIR": folder}
         self.name = f"agentd-test-{uuid.uuid4().hex}"
         self.rpc = None
 
     def tmux(self, *args):
         command = ["tmux", "-u", "-f", os.devnull, "-L", self.name, *args]
-        options = {"cwd": self.project.path, "env": self.project.env, "capture_output": True, "text": True}
+        options = {"cwd": self.project.path, "env": self.env, "capture_output": True, "text": True}
         return subprocess.run(command, check=True, **options).stdout
 
     @property
@@ -122,9 +123,9 @@ class Neovim:
 @contextmanager
 def neovim(project):
     assert Path(NVIM).exists(), "Neovim is missing: run scripts/install-editors"
-    editor = Neovim(project)
     # Not under tmp_path, which can be too long for a socket.
     with tempfile.TemporaryDirectory() as folder:
+        editor = Neovim(project, folder)
         init, socket = Path(folder, "init.lua"), Path(folder, "socket")
         init.write_text(INIT)
         editor.tmux("new-session", "-d", "-x", "110", "-y", "32", NVIM, "--clean", "-u", init, "--listen", socket)
