@@ -99,9 +99,11 @@ class Equipment:
         except ModelError as error:
             raise AgentdError(str(error), "Run `agentd doctor`.") from error
 
-    async def shell(self, worktree: Worktree) -> edits.OpenShell:
+    async def shell(self, worktree: Worktree, untracked: Sequence[str]) -> edits.OpenShell:
         common_dir = self.session.daemon.repository.common_dir
-        return await open_shell(worktree, common_dir, self.session.env, self.settings.sandbox, self.protected)
+        return await open_shell(
+            worktree, common_dir, self.session.env, self.settings.sandbox, self.protected, untracked
+        )
 
     def gate(self, agent: str, worktree: asyncio.Future[Worktree], shell: edits.OpenShell | None) -> Gate:
         """Without a shell, for an agent that only reads."""

@@ -14,6 +14,10 @@ from agentd.protocol import CheckResult, Progress
 _OUTPUT_CHARS = 8000
 _CANNOT_START = (126, 127)
 _NO_MODULE = re.compile(r".*python[\d.]*: No module named \S+")
+# How pytest, unittest, go, cargo and TAP name a test that failed.
+_FAILED_TEST = re.compile(
+    r"^\s*(?:(?:FAILED|ERROR|FAIL:|ERROR:|--- FAIL:) (\S+)|test (\S+) \.\.\. FAILED|not ok \d+ (.+))", re.M
+)
 
 
 def could_not_start(ran: Ran) -> bool:
@@ -23,6 +27,11 @@ def could_not_start(ran: Ran) -> bool:
 
 def ending(output: str) -> str:
     return output if len(output) <= _OUTPUT_CHARS else "[...]\n" + output[-_OUTPUT_CHARS:].partition("\n")[2]
+
+
+def _failed_tests(check: CheckResult) -> set[str]:
+    """So that a suite which was failing already does not hide the tests that an edit broke."""
+    return {"".join(name) for name in _FAILED_TEST.findall(check.output) if not "".join(name).startswith("(")}
 
 
 class Checks:
@@ -54,7 +63,8 @@ class Checks:
             return now
         if before.status == "passed":  # Even if it cannot start now: the edit did that.
             return now.model_copy(update={"status": "failed"})
-        return now.model_copy(update={"status": "failed_before"}) if now.status == before.status == "failed" else now
+        as_before = now.status == before.status == "failed" and _failed_tests(now) <= _failed_tests(before)
+        return now.model_copy(update={"status": "failed_before"}) if as_before else now
 
     async def _run_all(self, place: Workspace, commands: Sequence[str], when: str = "") -> list[CheckResult]:
         return [await self._run(place, command, when) for command in commands]

@@ -23,6 +23,8 @@ from agentd.git.run import Git
 
 INCLUDE_FILE = ".worktreeinclude"
 
+_NAMED_PLACES = 50
+
 T = TypeVar("T")
 
 # Running a project's tools leaves these, and not every project ignores them.
@@ -111,11 +113,12 @@ async def to_the_end(function: Callable[..., T], *arguments: object) -> T:
 async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]:
     checkout = services.checkout
     async with services.pool.lease(services.worktree_folder, commit, checkout=checkout.root) as ready:
-        included = await asyncio.to_thread(_included, checkout)  # While the worktree is being prepared.
+        untracked = await asyncio.to_thread(checkout.untracked)  # While the worktree is being prepared.
+        included = await asyncio.to_thread(_included, checkout, untracked)
         worktree = await asyncio.shield(ready)
         copied, skipped = await to_the_end(_copy, included, worktree)
         try:
-            with closing(await services.equipment.shell(worktree)) as shell:
+            with closing(await services.equipment.shell(worktree, untracked)) as shell:
                 await to_the_end(_furnish, checkout, services.repository, worktree, [*copied, *shell.borrowed])
                 notes = {f"{path} {why}, so {INCLUDE_FILE} did not copy it.": None for path, why in skipped.items()}
                 yield Workspace(ready, shell, services.repository, services.equipment.protected, copied, notes)
@@ -126,12 +129,14 @@ async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]
                         file.unlink()
 
 
-def _included(checkout: Checkout) -> dict[str, Path]:
+def _included(checkout: Checkout, untracked: Sequence[str]) -> dict[str, Path]:
     """The ignored files that the user wants in a worktree, and where each is."""
     root = checkout.root
-    if root is None or not (root / INCLUDE_FILE).is_file():
+    if root is None or not untracked or not (root / INCLUDE_FILE).is_file():
         return {}
-    listed = checkout.git.text("ls-files", "-z", "--others", "--ignored", f"--exclude-from={root / INCLUDE_FILE}")
+    places = untracked if len(untracked) <= _NAMED_PLACES else ()  # Naming them saves a second walk of every folder.
+    matching = ("--others", "--ignored", f"--exclude-from={root / INCLUDE_FILE}")
+    listed = checkout.git.text("ls-files", "-z", *matching, "--", *places)
     # What is not ignored belongs to the snapshot. check-ignore refuses literal pathspecs, so `./` keeps them plain.
     names = os.fsencode("".join(f"./{path}\0" for path in listed.split("\0") if path))
     ask = checkout.git.with_env(GIT_LITERAL_PATHSPECS="0")

@@ -87,6 +87,10 @@ class Checkout:
             git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
             return git.text("write-tree")
 
+    def untracked(self) -> list[str]:
+        """Ignored files too. A folder with nothing tracked in it is named once, with a final slash."""
+        return self.git.text("ls-files", "-z", "--others", "--directory").split("\0")[:-1]
+
     def skipped_paths(self) -> set[str]:
         """The files that git does not look for on disk: skip-worktree, or outside a sparse checkout."""
         return {row[2:] for row in self.git.text("ls-files", "-t", "-z").split("\0") if row.startswith("S ")}

@@ -54,6 +54,13 @@ def test_checks_that_failed_before_or_could_not_run_are_not_blamed_on_the_agent(
     assert "as it did before" in answer.text and "could not run" in answer.text
 
 
+def test_a_suite_that_was_failing_does_not_hide_a_test_that_the_edit_broke(desk):
+    desk.configure(checks=["echo FAILED t.py::old; test -e bad && echo FAILED t.py::new; exit 1"], checkRounds=0)
+
+    assert statuses(desk, desk.edit(write("fine", ""), DONE)) == ["failed_before"]
+    assert statuses(desk, desk.edit(write("bad", ""), DONE)) == ["failed"]
+
+
 def test_a_check_that_the_edit_removed_or_made_hang_has_failed(desk, project):
     project.commit({"check.sh": "true\n"})
     desk.configure(checks=["bash check.sh", "test -e check.sh || sleep 60"], checkRounds=0, checkSeconds=1.5)

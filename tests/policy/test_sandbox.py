@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from agentd.errors import AgentdError, UsageError
+from agentd.git.checkout import Checkout
 from agentd.git.pool import WorktreePool
 from agentd.git.repository import Repository
+from agentd.git.run import Git
 from agentd.policy.sandbox import explain, open_shell, probe
 from agentd.settings.schema import SandboxSettings
 from tests.support.repo import Repo
@@ -45,7 +47,8 @@ class User:
             async with pool.lease(self.home.path / ".cache/agentd/worktrees", head) as ready:
                 worktree = replace(await ready, checkout=self.repo.path)
             self.root = worktree.root
-            return await open_shell(worktree, common_dir, self.env, SandboxSettings(**settings), protected)
+            untracked = Checkout(Git(worktree.checkout / ".git", worktree.checkout)).untracked()
+            return await open_shell(worktree, common_dir, self.env, SandboxSettings(**settings), protected, untracked)
 
         self.shell = asyncio.run(prepare())
         assert self.shell.sandboxed == settings.get("enabled", True)

@@ -1,12 +1,11 @@
 """Find the virtualenvs and node_modules that a worktree borrows from the user's checkout."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentd.git.pool import Worktree
-from agentd.git.run import Git
 from agentd.policy.sandbox.environment import search_path
 
 VERSION_FILES = (".python-version", ".tool-versions", ".nvmrc", ".node-version")
@@ -22,9 +21,9 @@ class Dependencies:
     """The user's PATH, after the project's own programs."""
 
 
-def find_dependencies(worktree: Worktree, common_dir: Path, env: Mapping[str, str]) -> Dependencies:
+def find_dependencies(worktree: Worktree, untracked: Sequence[str], env: Mapping[str, str]) -> Dependencies:
     checkout = worktree.checkout or worktree.root
-    found = _installed(checkout, common_dir) if worktree.checkout else []
+    found = _installed(checkout, untracked)
     named = [checkout / env[name] for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if env.get(name)]
     virtualenvs = [folder for folder in dict.fromkeys([*named, *found]) if is_virtualenv(folder)]
     path = search_path(env)
@@ -41,11 +40,10 @@ def is_virtualenv(folder: Path) -> bool:
     return os.path.isfile(folder / "pyvenv.cfg")
 
 
-def _installed(checkout: Path, common_dir: Path) -> list[Path]:
+def _installed(checkout: Path, untracked: Sequence[str]) -> list[Path]:
     """Only what is untracked counts: a committed symlink or pyvenv.cfg must not choose what gets mounted."""
-    git = Git(checkout / ".git" if (checkout / ".git").exists() else common_dir, checkout)
     found = []
-    for name in filter(None, git.text("ls-files", "-z", "--others", "--directory").split("\0")):
+    for name in untracked:
         path = checkout / name  # git names an untracked folder without entering it.
         if path.name in ("node_modules", *VERSION_FILES) or is_virtualenv(path):
             found.append(path)

@@ -86,9 +86,11 @@ async def open_shell(
     env: Mapping[str, str],
     settings: SandboxSettings,
     protected: Sequence[str] = (),
+    untracked: Sequence[str] = (),
 ) -> WorktreeShell:
+    """`untracked` is what `Checkout.untracked` gives: the places to look for things to borrow."""
     bwrap = (await probe.availability(env, settings)).bwrap
-    found = await asyncio.to_thread(find_dependencies, worktree, common_dir, env)
+    found = await asyncio.to_thread(find_dependencies, worktree, untracked, env)
     root, home = worktree.root.resolve(), Path(env.get("HOME") or Path.home()).resolve()
     scratch = Path(tempfile.mkdtemp(prefix="agentd-shell-")).resolve()
     site = Site(root, worktree.checkout or root, common_dir, home, scratch)
