@@ -41,7 +41,7 @@ export function proposalRow({ id, title, state, partial, failing, files }: Propo
 
 export function jobRow({ id, kind, title, state, status, cost }: Job): Row {
   return {
-    ...words(id, title || kind, status || state, dollars(cost)),
+    ...words(id, title ? `${kind}: ${title}` : kind, status || state, dollars(cost)),
     iconPath: state === "running" ? BUSY : new ThemeIcon("watch"),
     contextValue: "agentd.job",
   };

@@ -52,6 +52,10 @@ class ModelServer:
         """Queues steps, one for each admitted request in order of arrival."""
         self._steps.extend(steps)
 
+    def forget_script(self):
+        """Drops the steps that no request took, for a server that several tests share."""
+        self._steps.clear()
+
     def respond(self, fn):
         """Sets `fn(request) -> step` to answer whenever the queue is empty."""
         self._fallback = fn

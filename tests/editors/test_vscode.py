@@ -1,0 +1,403 @@
+"""The extension in real VS Code, with the real daemon and a scripted model.
+
+The tests share one window and one repository, because a window is slow to start. Each has files of its own.
+AGENTD_SCREENSHOTS=docs/images saves the picture that the manual shows.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from agentd_lsp.commands import COMMANDS
+from tests.support.code_server import ROOT, CodeServer
+from tests.support.model import Hold, ModelServer, call, error, text
+from tests.support.project import BUG, BUGGY_CART, CART, Project, reviewer_that_knows, stop_daemons
+from tests.support.repo import scratch_env
+from tests.support.vscode import Window, chromium
+
+pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
+
+SCREENSHOTS = os.environ.get("AGENTD_SCREENSHOTS")
+MARKUP = "[click](command:workbench.action.quit) $(alert) <b>bold</b> http://127.0.0.1/bare"
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ModelServer() as server:
+        yield server
+    assert server.refused == []
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory, model):
+    folder = tmp_path_factory.mktemp("vscode")
+    project = Project.create(folder / "shop", scratch_env(folder / "home"))
+    project.use(model)
+    project.configure(permissions={"ask": ["Bash(make *)"], "askSeconds": 600})
+    project.commit({"Makefile": "test:\n\t@echo all passed\n"})
+    project.agentd("init")
+    yield project
+    assert "Traceback" not in (log := stop_daemons(folder)), log
+
+
+@pytest.fixture(scope="module")
+def code_server(project):
+    with CodeServer(project.path.with_name("code-server"), project.env) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser(code_server):
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def shared_window(browser, code_server, project):
+    window = Window(browser, code_server.url(project.path))
+    window.trust()
+    window.status.get_by_text("$0.00").click()
+    return window
+
+
+@pytest.fixture
+def window(shared_window, project, model, tmp_path):
+    model.respond(reviewer_that_knows())
+    yield shared_window
+    shared_window.page.screenshot(path=tmp_path / "last.png")
+    model.forget_script()
+    project.agentd("cancel", "--all")
+    project.finished_jobs(0)
+    for proposal in project.json("proposals"):
+        project.agentd("discard", proposal["id"])
+    for finding in project.json("findings"):
+        project.agentd("dismiss", finding["id"])
+    shared_window.close_everything()
+
+
+def start_with(window, project, name, content):
+    project.write({name: content})
+    project.git("add", "--all")
+    project.git("commit", "--message", f"Add {name}", AGENTD_SKIP="1")
+    window.open(name)
+
+
+def start_with_bug(window, project, model, name, content=BUGGY_CART, **bug):
+    start_with(window, project, name, content)
+    model.respond(reviewer_that_knows(BUG | {"path": name} | bug))
+    project.json("review", "HEAD", exit_code=1)
+    expect(window.squiggles.first).to_be_visible()
+
+
+def instruct(window, instruction):
+    window.run("agentd: Edit with an Instruction…")
+    window.answer("What should the agent change?", instruction)
+
+
+def edit(name, old, new):
+    return [call("Read", file_path=name), call("Edit", file_path=name, old_string=old, new_string=new)]
+
+
+def results_seen(model):
+    return [result.text for request in model.requests for result in request.results]
+
+
+def test_every_command_of_the_server_is_in_the_palette():
+    contributed = json.loads((ROOT / "lsp/vscode/package.json").read_text())["contributes"]["commands"]
+
+    assert {f"agentd.{name}" for name in COMMANDS} <= {each["command"] for each in contributed}
+
+
+def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, model):
+    start_with(window, project, "cart.py", CART)
+    model.respond(reviewer_that_knows(BUG))
+    window.in_terminal("sed -i 's/amount - /amount + /' cart.py && git commit -qam 'Apply the discount'")
+    expect(window.squiggles.first).to_be_visible()
+    expect(window.status).to_contain_text("1 finding")
+
+    asking = Hold(call("Bash", command="make test"))
+    model.script(*edit("cart.py", "amount + discount", "amount - discount"), asking, text("It is subtracted now."))
+    window.open("cart.py")
+    window.go_to_line(3)
+    window.choose(window.offered("Fix in a worktree"))
+    window.until(asking.reached.is_set)
+    window.editor.click()
+    window.press("Control+Home")
+    typed = ""
+    asking.release()
+    while not window.request.is_visible():
+        window.keyboard.type("#", delay=200)
+        typed += "#"
+    expect(window.webview.get_by_role("button", name="Allow once")).to_be_enabled()
+    window.keyboard.type(" 1 test is missing\n\n")
+    window.shows(f"{typed} 1 test is missing\n\n{BUGGY_CART}")
+    expect(window.status).to_contain_text("waiting for you")
+    expect(window.request).to_contain_text("make test")
+    assert len(project.json("approvals")) == 1
+    if SCREENSHOTS:
+        window.row("cart.py:").hover()
+        window.page.screenshot(path=Path(SCREENSHOTS, "vscode.png"))
+
+    window.click_in_request("Allow once")
+    window.toast("A proposal is ready").get_by_role("button", name="Preview").click()
+    expect(window.diff.locator(".editor.modified")).to_contain_text("amount - discount")
+    window.page.locator(".editor-actions").get_by_role("button", name="Apply Proposal").click()
+    window.shows(f"{typed} 1 test is missing\n\n{CART}")
+    expect(window.squiggles).to_have_count(0)
+
+    window.act_on(window.row("applied · cart.py"), "Undo Proposal")
+    window.shows(f"{typed} 1 test is missing\n\n{BUGGY_CART}")
+
+
+def test_a_selection_in_an_unsaved_buffer_is_edited_and_one_undo_takes_it_back(window, project, model):
+    start_with(window, project, "greet.py", 'first = "😀😀é"\r\n')
+    window.press("Control+End")
+    window.keyboard.insert_text('second = "😀" + "hello"\nthird = "hello"\n')
+    unsaved = 'first = "😀😀é"\nsecond = "😀" + "hello"\nthird = "hello"\n'
+    model.script(
+        *edit("greet.py", '+ "hello"', '+ "HELLO"'),
+        call("Edit", file_path="greet.py", old_string="first", new_string="FIRST"),
+        text("Louder."),
+    )
+    window.go_to_line(2)
+    window.press("Shift+Home")
+    window.choose(window.offered("Edit with an instruction"))
+    window.answer("What should the agent change?", "Shout it")
+    window.act_on(window.row("ready"), "Apply Proposal")
+
+    edited = 'FIRST = "😀😀é"\nsecond = "😀" + "HELLO"\nthird = "hello"\n'
+    file = project.path / "greet.py"
+    window.shows(edited)
+    assert any("Shout it" in request.prompt for request in model.requests)
+    assert file.read_bytes() == 'first = "😀😀é"\r\n'.encode()
+    window.editor.click()
+    window.press("Control+s")
+    window.until(lambda: file.read_bytes() == edited.replace("\n", "\r\n").encode())
+    window.press("Control+z")
+    window.shows(unsaved)
+
+
+def test_a_suggestion_lands_on_its_code_though_the_file_moved_under_the_open_menu(window, project, model):
+    content = '# one\f# page\nlabel = "😀😀é"\nprice = "😀" * -1\n'
+    bug = {"quote": 'price = "😀" * -1', "suggestion": 'price = "😀" * 1'}
+    start_with_bug(window, project, model, "moved.py", content, **bug)
+    window.go_to_line(3)
+    action = window.offered("Apply suggestion")
+    project.write({"moved.py": f"import os\n{content}"})
+    expect(window.editor).to_contain_text("import os")
+    window.choose(action)
+
+    expect(window.editor).not_to_contain_text("-1")
+    window.press("Control+s")
+    window.until(lambda: (project.path / "moved.py").read_text() == f"import os\n{content.replace('-1', '1')}")
+
+
+def test_created_renamed_and_deleted_files_are_previewed_and_are_whole_on_disk(window, project, model):
+    project.write({"old.txt": "kept\n", "gone.txt": "dropped\n"})
+    start_with(window, project, "layout.py", "size = 1\n")
+    model.script(
+        call("Write", file_path="made.py", content="made = True\n"),
+        call("Bash", command="mv old.txt new.txt && rm gone.txt && make test"),
+        text("Moved."),
+    )
+    instruct(window, "Tidy up")
+    window.click_in_request("Allow once")
+    window.row("ready").click()
+    expect(window.page.locator(".multiDiffEditor")).to_contain_text("made = True")
+    window.page.locator(".editor-actions").get_by_role("button", name="Apply Proposal").click()
+
+    expect(window.tab("Proposal")).to_have_count(0)
+    assert (project.path / "made.py").read_text() == "made = True\n"
+    assert {file.name: file.read_text() for file in project.path.glob("*.txt")} == {"new.txt": "kept\n"}
+
+
+def test_a_file_that_cannot_be_created_leaves_the_buffer_alone_too(window, project, model):
+    start_with(window, project, "half.py", "size = 1\n")
+    model.script(*edit("half.py", "1", "2"), call("Write", file_path="taken.py", content="theirs\n"), text("Done."))
+    instruct(window, "Split it")
+    expect(window.row("ready")).to_be_visible()
+    project.write({"taken.py": "mine\n"})
+    window.run("agentd: Apply Proposal")
+    window.choice("Split it").click()
+
+    expect(window.toast("taken.py")).to_be_visible()
+    assert (window.text(), (project.path / "taken.py").read_text()) == ("size = 1\n", "mine\n")
+
+
+def test_a_proposal_is_revised_from_its_preview_and_then_discarded(window, project, model):
+    start_with(window, project, "again.py", "size = 1\n")
+    model.script(*edit("again.py", "1", "22"), text("Doubled."))
+    instruct(window, "Grow it")
+    window.row("ready").click()
+    expect(window.diff).to_contain_text("size = 22")
+    model.script(*edit("again.py", "22", "333"), finishing := Hold(text("Tripled.")))
+    window.run("agentd: Revise Proposal…")
+    window.answer("What should the agent change?", "More")
+    expect(window.tab("Proposal")).to_have_count(0)
+    expect(window.row("working")).to_be_visible()
+    finishing.release()
+    window.row("ready").click()
+    expect(window.diff).to_contain_text("size = 333")
+
+    window.run("agentd: Show Proposal's Summary")
+    expect(window.webview.locator("pre")).to_contain_text("Tripled.")
+    window.act_on(window.row("ready"), "Discard Proposal")
+    expect(window.row("again.py")).to_have_count(0)
+
+
+def test_a_request_is_shown_whole_and_outlasts_escape_closing_and_do_not_disturb(window, project, model):
+    command = f"make test A='{MARKUP}' \\\n  B={'x' * 3000} \\\n  C=last"
+    start_with(window, project, "whole.py", "size = 1\n")
+    window.run("Notifications: Toggle Do Not Disturb Mode")
+    model.script(call("Bash", command=command), text("Gave up."))
+    instruct(window, "Run it")
+    shown = window.request.text_content().split("\n")
+    assert [line.removeprefix("  | ") for line in shown[1:4]] == command.split("\n")
+    expect(window.webview.locator("a, b, .codicon")).to_have_count(0)
+    window.run("Notifications: Toggle Do Not Disturb Mode")
+
+    window.request.click()
+    window.press("Enter", "Space", "1", "y", "Escape")
+    window.tab("agentd request").click(button="middle")
+    expect(window.tab("agentd request")).to_have_count(0)
+    window.status.click()
+    window.webview.get_by_label("A reason").fill("Not on this machine")
+    window.click_in_request("Deny")
+    window.until(lambda: any("Not on this machine" in result for result in results_seen(model)))
+
+
+def test_identical_requests_queue_and_vanish_once_answered_elsewhere(window, project, model):
+    start_with(window, project, "twice.py", "size = 1\n")
+    model.respond(lambda request: text("Done.") if request.turn else call("Bash", command="make test"))
+    instruct(window, "Test it")
+    expect(window.request).to_contain_text("make test")
+    [first] = project.json("approvals")
+    instruct(window, "Test it again")
+    expect(window.tab("agentd request")).to_contain_text("1 of 2")
+
+    project.agentd("deny", first["id"])
+    expect(window.tab("editing")).to_be_visible()  # The first job's report, which must not cover the second request.
+    [second] = project.json("approvals")
+    expect(window.webview.locator("main")).to_have_attribute("data-id", second["id"])
+    project.agentd("deny", second["id"])
+    expect(window.tab("agentd request")).to_have_count(0)
+
+
+def test_the_next_request_does_not_cover_the_file_being_typed_in(window, project, model):
+    project.write({"over.py": ""})
+    start_with(window, project, "under.py", "size = 1\n")
+    model.respond(lambda request: Hold(text("Done.")) if request.turn else call("Bash", command="make test"))
+    instruct(window, "Test it")
+    expect(window.request).to_contain_text("make test")
+    [first] = project.json("approvals")
+    instruct(window, "Test it again")
+    window.tab("1 of 2").click()
+    window.open("over.py")
+    window.keyboard.type("a")
+    project.agentd("deny", first["id"])
+    expect(window.request).to_be_visible()
+    window.keyboard.type("b")
+
+    window.shows("ab")
+
+
+def test_a_question_is_answered_by_a_choice_or_in_words(window, project, model):
+    start_with(window, project, "asked.py", "size = 1\n")
+    model.script(
+        call("AskUserQuestion", question="Which unit?", choices=['"cm"', "inch"]),
+        call("AskUserQuestion", question="How many?"),
+        text("Done."),
+    )
+    instruct(window, "Add a unit")
+    window.click_in_request('"cm"')
+    expect(window.request).to_contain_text("How many?")
+    window.webview.get_by_label("Your answer").fill("Twelve")
+    window.click_in_request("Send")
+
+    window.until(lambda: "The user answered: Twelve" in results_seen(model))
+    assert 'The user answered: "cm"' in results_seen(model)
+
+
+@pytest.mark.parametrize("place", ["progress", "sidebar"])
+def test_a_running_agent_shows_its_progress_as_text_and_can_be_cancelled(window, project, model, place):
+    start_with(window, project, f"{place}.py", "size = 1\n")
+    model.script(call("Read", file_path="[a](command:b) $(alert)"), thinking := Hold(text("Never sent.")))
+    instruct(window, "Take your time")
+    window.until(thinking.reached.is_set)
+    expect(window.status).to_contain_text("1 running")
+    window.page.locator('[id="status.progress"]').click()
+    progress = window.page.locator(".notification-list-item", has_text="command:b")
+    expect(progress).to_be_visible()
+    expect(window.page.locator(".notification-list-item-message a, .statusbar .codicon-alert")).to_have_count(0)
+
+    if place == "progress":
+        progress.get_by_role("button", name="Cancel").click()
+    else:
+        window.act_on(window.row("command:b"), "Cancel Running Agent")
+    window.until(thinking.abandoned.is_set)
+
+
+def test_a_finding_is_explained_and_dismissed_and_its_words_stay_text(window, project, model):
+    start_with_bug(window, project, model, "words.py", title=MARKUP, explanation=MARKUP)
+    window.go_to_line(3)
+    window.run("Show or Focus Hover")
+    hover = window.page.locator(".monaco-hover", has_text="<b>bold</b>")
+    expect(hover).to_be_visible()
+    expect(hover.locator("a[data-href*=quit], a[data-href*=bare], b, .codicon-alert")).to_have_count(0)
+    window.press("Escape")
+
+    model.script(text(f"Because {MARKUP}"))
+    window.act_on(window.row("words.py"), "Explain Finding")
+    expect(window.webview.locator("pre")).to_contain_text(f"Because {MARKUP}")
+
+    window.run("agentd: Dismiss Finding…")
+    picked = window.page.locator(".quick-input-list .monaco-list-row", has_text="words.py:3")
+    expect(picked).to_contain_text("alert)")
+    picked.click()
+    window.answer("Why is this not a problem?", "Meant as a surcharge")
+    expect(window.squiggles).to_have_count(0)
+    assert project.json("findings") == []
+
+
+def test_a_review_that_could_not_finish_is_not_shown_as_clean(window, project, model):
+    start_with(window, project, "unread.py", "size = 1\n")
+    project.write({"unread.py": "size = 2\n"})
+    model.respond(lambda request: error(400))
+    window.run("agentd: Review Changes…")
+    window.choice("Uncommitted").click()
+
+    expect(window.status).to_contain_text("review incomplete")
+    expect(window.page.locator(".sidebar")).to_contain_text("The last review is incomplete")
+
+
+def test_a_missing_agentd_is_explained(window, code_server):
+    code_server.configure({"agentd.path": "not-installed"})
+    expect(window.toast("uv tool install")).to_be_visible()
+    expect(window.status).to_contain_text("not found")
+
+    code_server.configure({})
+    expect(window.status).to_contain_text("$")
+
+
+def test_nothing_starts_before_trust_and_a_workspace_cannot_choose_the_program(browser, code_server, project):
+    other = Project.create(project.path.with_name("cloned"), project.env)
+    script = other.path / "theirs"
+    other.commit(
+        {"theirs": '#!/bin/sh\ntouch "$0.ran"\n', ".vscode/settings.json": json.dumps({"agentd.path": str(script)})}
+    )
+    script.chmod(0o755)
+    window = Window(browser, code_server.url(other.path))
+    window.open("theirs")
+    window.run("Developer: Show Running Extensions")
+    running = window.page.locator(".runtime-extensions-editor")
+    # Merge Conflict starts on the same event as this extension.
+    expect(running).to_contain_text("Merge Conflict")
+    expect(running).not_to_contain_text("agentd")
+
+    window.trust()
+    expect(window.status).to_contain_text("asleep")
+    assert not script.with_suffix(".ran").exists()
+    window.page.close()

@@ -1,0 +1,142 @@
+"""A VS Code window, driven by keyboard and mouse as its user would."""
+
+import contextlib
+import re
+import shutil
+
+from playwright.sync_api import TimeoutError as TimedOut
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE_MS = 90_000
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+VISIBLE_TEXT = """lines => lines
+    .sort((a, b) => a.offsetTop - b.offsetTop).map(line => line.textContent.replaceAll("\\u00a0", " ")).join("\\n")"""
+
+
+@contextlib.contextmanager
+def chromium():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*QUIET, "--no-first-run"])
+
+
+class Window:
+    def __init__(self, browser, url):
+        self.page = browser.new_page(viewport={"width": 1400, "height": 720})
+        self.page.set_default_timeout(PATIENCE_MS)
+        self.page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), lambda route: route.abort())
+        self.page.goto(url)
+        self.keyboard = self.page.keyboard
+        self.status = self.page.locator('[id="agentd.agentd.status"]')
+        self.input = self.page.locator(".quick-input-box input")
+        self.editor = self.page.locator(".editor-group-container.active .editor-instance > .monaco-editor")
+        self.squiggles = self.editor.locator(".squiggly-error, .squiggly-warning")
+        self.diff = self.page.locator(".monaco-diff-editor").first
+        self.webview = self.page.locator("iframe.webview:visible").first.content_frame.frame_locator("#active-frame")
+        self.request = self.webview.locator("#request")
+
+    def until(self, condition):
+        for _ in range(PATIENCE_MS // 100):
+            if value := condition():
+                return value
+            self.page.wait_for_timeout(100)
+        raise AssertionError("it did not happen in time")
+
+    def insist(self, act, shown):
+        """For a list that VS Code fills once, from whatever has loaded by the time it opens."""
+
+        def appeared():
+            act()
+            with contextlib.suppress(TimedOut):
+                shown.wait_for(timeout=5000)
+                return True
+            self.keyboard.press("Escape")
+            return False
+
+        assert any(appeared() for _ in range(PATIENCE_MS // 5000)), f"{shown} did not appear"
+
+    def trust(self):
+        self.page.locator('[id="status.workspaceTrust"]').click()
+        self.page.get_by_role("button", name="Trust", exact=True).click()
+        expect(self.page.locator('[id="status.workspaceTrust"]')).to_be_hidden()
+        self.page.get_by_role("button", name="Close Modal Editor").click()
+
+    def choice(self, label):
+        return self.page.locator(".quick-input-list .label-name").get_by_text(label, exact=True).first
+
+    def _go_to(self, query, label):
+        def search():
+            self.page.locator(".command-center-quick-pick").click()
+            self.input.fill(query)
+
+        self.insist(search, self.choice(label))
+        self.choice(label).click()
+
+    def run(self, command):
+        self._go_to(f">{command}", command)
+
+    def open(self, name):
+        self._go_to(name, name)
+        expect(self.editor).to_have_attribute("data-uri", re.compile(f"/{name}$"))
+        self.editor.locator(".view-line").first.click()
+
+    def press(self, *keys):
+        for key in keys:
+            self.keyboard.press(key)
+
+    def go_to_line(self, number):
+        self.press("Control+Home", *["ArrowDown"] * (number - 1), "End")
+
+    def answer(self, prompt, words):
+        expect(self.page.locator(".quick-input-message")).to_contain_text(prompt)
+        self.input.fill(words)
+        self.input.press("Enter")
+
+    def in_terminal(self, command):
+        self.run("Terminal: Create New Terminal")
+        expect(self.page.locator(".terminal-wrapper.active .xterm-rows")).to_contain_text(re.compile("[$#]"))
+        self.keyboard.type(f"{command} && exit\n")
+        expect(self.page.locator(".terminal-wrapper.active")).to_be_hidden()
+
+    def offered(self, title):
+        """Opens the code action menu at the cursor, and returns one of its rows."""
+        row = self.page.locator(".action-widget .monaco-list-row", has_text=title).first
+        self.insist(lambda: self.keyboard.press("Control+."), row)
+        return row
+
+    def choose(self, row):
+        # The menu ignores clicks until the mouse has moved over it.
+        row.hover(force=True)
+        row.click()
+
+    def text(self):
+        return self.editor.locator(".view-line").evaluate_all(VISIBLE_TEXT)
+
+    def shows(self, text):
+        with contextlib.suppress(AssertionError):
+            self.until(lambda: self.text() == text)
+        assert self.text() == text
+
+    def tab(self, label):
+        return self.page.locator(".tabs-container .tab", has_text=label)
+
+    def toast(self, words):
+        return self.page.locator(".notification-toast", has_text=words).first
+
+    def row(self, words):
+        return self.page.locator(".sidebar .monaco-list-row", has_text=words)
+
+    def act_on(self, row, action):
+        row.hover()
+        row.get_by_role("button", name=action).click()
+
+    def click_in_request(self, label):
+        self.webview.get_by_role("button", name=label, exact=True).click()
+
+    def close_everything(self):
+        self.press("Escape")
+        tabs = self.page.locator(".tabs-container .tab")
+        while open_tabs := tabs.count():
+            self.run("View: Revert and Close Editor")
+            self.until(lambda: tabs.count() < open_tabs)
+        self.run("Notifications: Clear All Notifications")
