@@ -9,12 +9,13 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 
-from agentd.edits import apply, proposals
+from agentd.edits import apply, journal, proposals
 from agentd.edits.transfer import Transferred, take_back, transfer
 from agentd.errors import AgentdError, UsageError
 from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
+from agentd.git.run import Git
 from agentd.protocol import Proposal
 from agentd.store.proposals import Proposals
 
@@ -27,7 +28,6 @@ class Applier:
         self._kept = kept
         self._lock = asyncio.Lock()
         self._frameworks: set[int] = set()
-        self._before_transfer: dict[str, Proposal] = {}
 
     def hold(self, pid: int) -> None:
         """The pre-commit framework has put the user's unstaged edits aside, until this process ends."""
@@ -38,7 +38,7 @@ class Applier:
         for proposal in self._kept.all():
             folder = self._kept.folder(proposal.id) / "applied"
             with suppress(AgentdError, OSError):
-                apply.recover(folder.with_name("transfer"))
+                self._recover_transfer(proposal)
             if proposal.state == "working":
                 self._kept.save(proposals.finished(proposal, "the daemon died"))
             elif folder.exists() and proposal.state in ("ready", "applied"):
@@ -56,6 +56,7 @@ class Applier:
         async with self._lock:
             await self._refuse_under_framework()
             proposal = expect(self._kept.find(prefix), "ready")
+            self._kept.forget_unconfirmed(proposal.id)
             proposal = self._kept.save(proposal, applied_in=str(checkout.root))
             message = f"{proposal.title}\n\n{proposal.summary}".strip() if commit else None
             folder = self._kept.folder(proposal.id) / "applied"
@@ -72,7 +73,9 @@ class Applier:
                 raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
             if proposal.landed:
                 done = await self._transfer(proposal, checkout, {}, undo=True)
+                self._kept.forget_unconfirmed(proposal.id)
                 return self._kept.find(proposal.id), done.written
+            self._kept.forget_unconfirmed(proposal.id)
             folder = self._kept.folder(proposal.id) / "applied"
             paths = await asyncio.to_thread(apply.undo, self._repository, checkout, folder)
             return self._kept.save(proposal, state="ready"), paths
@@ -86,17 +89,25 @@ class Applier:
                 raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
             return await self._transfer(proposal, checkout, buffers, undo=undo)
 
-    async def take_back(self, prefix: str, checkout: Checkout) -> None:
+    async def take_back(self, prefix: str, checkout: Checkout, *, undo: bool) -> None:
+        """Does nothing if the proposal has been applied or undone elsewhere since."""
         async with self._lock:
-            if before := self._before_transfer.pop(self._kept.find(prefix).id, None):
+            proposal = self._kept.find(prefix)
+            before = self._kept.unconfirmed(proposal.id)
+            states = ("applied", "ready") if undo else ("ready", "applied")
+            if before and (before.state, proposal.state) == states:
                 folder = self._kept.folder(before.id) / "transfer"
                 await asyncio.to_thread(take_back, self._repository, checkout, folder)
                 self._kept.save(before)
+                self._kept.forget_unconfirmed(before.id)
 
     async def _transfer(self, proposal: Proposal, checkout: Checkout, buffers: Buffers, *, undo: bool) -> Transferred:
         folder, ends = self._kept.folder(proposal.id), [proposal.base, proposal.head]
         if undo:
             ends = [proposal.landed, *self._repository.parents(proposal.landed)] if proposal.landed else ends[::-1]
+        apply.recover(folder / "transfer")
+        shutil.rmtree(folder / "transfer", ignore_errors=True)
+        self._kept.save_unconfirmed(proposal.model_copy(update={"landed": ends[0] if undo else None}))
         done = await asyncio.to_thread(
             transfer, self._repository, checkout, ends[0], ends[1], buffers, folder / "transfer"
         )
@@ -104,10 +115,16 @@ class Applier:
             await asyncio.to_thread(proposals.keep_landing, self._repository, proposal, done.commit)
         # A journal from the command line no longer says what is in the files, so the proposal's own diff stands in.
         shutil.rmtree(folder / "applied", ignore_errors=True)
-        self._before_transfer = {proposal.id: proposal.model_copy(update={"landed": ends[0] if undo else None})}
         landed = None if undo else done.commit
         self._kept.save(proposal, state="ready" if undo else "applied", landed=landed, applied_in=str(checkout.root))
         return done
+
+    def _recover_transfer(self, proposal: Proposal) -> None:
+        """If files were written and the record was not, the editor never got its part."""
+        folder, before = self._kept.folder(proposal.id) / "transfer", self._kept.unconfirmed(proposal.id)
+        apply.recover(folder)
+        if before and before.state == proposal.state and (written := journal.applied(folder)):
+            take_back(self._repository, Checkout(Git(written.git_dir, written.root)), folder)
 
     async def _refuse_under_framework(self) -> None:
         for pid in list(self._frameworks):

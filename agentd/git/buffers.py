@@ -26,6 +26,11 @@ def encoded(text: str, like: bytes) -> bytes:
     return text.encode(errors="replace")
 
 
+def is_mixed(data: bytes, like: bytes) -> bool:
+    """Whether a merge has put bytes of another encoding among the UTF-8 of `like`, so that no decoding is right."""
+    return not like.isascii() and _encoding(like)[1] == "utf-8" and _encoding(data)[1] == "latin-1"
+
+
 def on_disk(root: Path, path: str) -> bytes | None:
     """Empty for a file that is not saved yet. None for what no buffer may stand in for, such as a link."""
     file = root / path

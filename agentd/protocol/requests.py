@@ -129,7 +129,7 @@ class ApplyRequest(ById):
 
 
 class TransferRequest(ById):
-    buffers: dict[str, str]
+    buffers: dict[str, str] = {}
     undo: bool = False
 
 

@@ -56,6 +56,16 @@ class Proposals:
     def conversation(self, proposal_id: str) -> SavedConversation | None:
         return self._read(SavedConversation, proposal_id, "conversation.json")
 
+    def save_unconfirmed(self, before: Proposal) -> None:
+        """The record as it was before an apply or undo that an editor may yet refuse."""
+        self._write(before.id, "unconfirmed.json", before)
+
+    def unconfirmed(self, proposal_id: str) -> Proposal | None:
+        return self._read(Proposal, proposal_id, "unconfirmed.json")
+
+    def forget_unconfirmed(self, proposal_id: str) -> None:
+        (self.folder(proposal_id) / "unconfirmed.json").unlink(missing_ok=True)
+
     def remove(self, proposal_id: str) -> None:
         shutil.rmtree(self.folder(proposal_id), ignore_errors=True)
         self._on_change()

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
 from lsprotocol import types
 
+from agentd.client import DaemonLost
 from agentd.errors import AgentdError, UsageError
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
-from agentd_lsp.placing import place
+from agentd_lsp.placing import is_cut, place
+from agentd_lsp.text import Text
 
 _ATTEMPTS = 3
 _CONFIRM_SECONDS = 3
@@ -27,6 +30,8 @@ async def apply_suggestion(editor: Editor, link: Link, finding_id: str) -> None:
     finding = link.finding(finding_id)
     if finding is None or finding.suggestion is None:
         raise UsageError("that finding is closed, or has no suggestion")
+    if is_cut(finding) or any(mark in finding.suggestion for mark in ("[masked:", "\ufffd")):
+        raise UsageError("nothing was changed, as the suggestion was made without the exact text", "Use Fix instead.")
     version, text = editor.buffer_version(link, finding.path), editor.text(link, finding.path)
     lines = place(finding, text)
     if lines is None or version is None:
@@ -42,17 +47,23 @@ async def apply_suggestion(editor: Editor, link: Link, finding_id: str) -> None:
 
 async def transfer(editor: Editor, link: Link, proposal: str, *, undo: bool) -> None:
     """The daemon merges with the buffers as they are now. If the user types meanwhile, it merges again."""
+    goal = (proposal, "ready" if undo else "applied")
+    is_repeat = any((each.id, each.state) == goal for each in link.overview.proposals)
     for attempt in range(1, _ATTEMPTS + 1):
         buffers = editor.buffers(link)
         versions = {path: editor.buffer_version(link, path) for path in buffers}
-        done = (await link.call("transfer", {"id": proposal, "buffers": buffers, "undo": undo}))["value"]
+        try:
+            done = (await link.call("transfer", {"id": proposal, "buffers": buffers, "undo": undo}))["value"]
+        except (DaemonLost, asyncio.CancelledError):  # The files may have been written all the same.
+            if not is_repeat:
+                await link.call("take_back", {"id": proposal, "undo": undo})
+            raise
         try:
             await _edit(editor, link, f"agentd: {proposal}", done["buffers"], versions)
-        except Exception:
-            await link.call("take_back", {"id": proposal})
-            if attempt < _ATTEMPTS and any(
-                editor.buffer_version(link, path) != versions[path] for path in done["buffers"]
-            ):
+        except BaseException as error:  # A cancellation means that the editor has gone.
+            await link.call("take_back", {"id": proposal, "undo": undo})
+            typed = any(editor.text(link, path).source != buffers[path] for path in done["buffers"])
+            if isinstance(error, Stale) and typed and attempt < _ATTEMPTS:
                 continue
             raise
         if editor.is_ours and done["written"]:
@@ -66,39 +77,74 @@ async def transfer(editor: Editor, link: Link, proposal: str, *, undo: bool) -> 
 async def _edit(
     editor: Editor, link: Link, label: str, wanted: Mapping[str, str], versions: Mapping[str, int | None]
 ) -> None:
-    changes, added = [], {}
-    for path, new in wanted.items():
-        text = editor.text(link, path)
+    before = {path: editor.text(link, path) for path in wanted}
+    for path, text in before.items():
         if editor.buffer_version(link, path) != versions[path]:
             raise Stale
         if re.search(r"\r(?!\n)", text.source):  # Editors disagree on whether that ends a line.
             raise UsageError(f"nothing was changed, as {path} has a stray carriage return", "Close it, and try again.")
+    if editor.is_ours:
+        return await _send(editor, link, label, wanted)
+    # A stock client may apply part of an edit, and Neovim checks the version of the first file only.
+    changed: list[str] = []
+    try:
+        for path, new in wanted.items():
+            if editor.buffer_version(link, path) != versions[path]:
+                raise Stale
+            await _send(editor, link, label, {path: new})
+            changed.append(path)
+    except Stale:
+        if left := [path for path in changed if not await _revert(editor, link, label, path, wanted, before)]:
+            hint = "Take that back with the editor's own undo."
+            raise AgentdError(f"the editor refused the edit, after changing {', '.join(left)}", hint) from None
+        raise
+
+
+async def _revert(
+    editor: Editor, link: Link, label: str, path: str, wanted: Mapping[str, str], before: Mapping[str, Text]
+) -> bool:
+    """Not if the user has typed there since."""
+    with suppress(Stale):
+        if editor.text(link, path).reads(wanted[path]):
+            await _send(editor, link, label, {path: before[path].source})
+            return True
+    return False
+
+
+async def _send(editor: Editor, link: Link, label: str, wanted: Mapping[str, str]) -> None:
+    changes, before = [], {}
+    for path, new in wanted.items():
+        text, version = editor.text(link, path), editor.buffer_version(link, path)
         if edits := text.edits_to(new):
-            document = types.OptionalVersionedTextDocumentIdentifier(editor.uri(link, path), versions[path])
+            before[path] = text
+            if editor.is_stock_neovim:  # It checks no edit for version 0, and numbers its first change above 1.
+                version = version or 1
+            document = types.OptionalVersionedTextDocumentIdentifier(editor.uri(link, path), version)
             changes.append(types.TextDocumentEdit(document, edits))
-            added[path] = [edit.new_text for edit in edits]
     if not changes:
         return
     edit = types.WorkspaceEdit(document_changes=changes)
     if not (await editor.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, label))).applied:
         raise Stale
-    if not editor.is_ours:
-        await _confirm(editor, link, added, versions)
-
-
-async def _confirm(
-    editor: Editor, link: Link, added: Mapping[str, list[str]], versions: Mapping[str, int | None]
-) -> None:
-    """Stock Neovim says that it applied an edit which it skipped, so the new text must be seen to arrive."""
-
-    def has_arrived(path: str) -> bool:
-        source = editor.text(link, path).source
-        return editor.buffer_version(link, path) != versions[path] and all(text in source for text in added[path])
-
+    if editor.is_ours:
+        return
+    # Stock Neovim says that it applied an edit which it skipped, so the new text must be seen to arrive.
+    # It arrives in steps, so anything short of the exact text counts only after the wait.
     with suppress(TimeoutError):
         async with asyncio.timeout(_CONFIRM_SECONDS):
-            while not all(map(has_arrived, added)):
+            while not all(editor.text(link, path).reads(wanted[path]) for path in before):
                 editor.typed.clear()
                 await editor.typed.wait()
             return
-    raise Stale
+    if not all(_has_arrived(old, wanted[path], editor.text(link, path)) for path, old in before.items()):
+        raise Stale
+
+
+def _has_arrived(old: Text, wanted: str, now: Text) -> bool:
+    """The lines that were to come have come, and those that were to go have gone, whatever else was typed."""
+    was, should, has = (Counter(text.splitlines()) for text in (old.source, wanted, now.source))
+    return (
+        now.source != old.source
+        and all(has[line] > was[line] for line in should - was)
+        and all(has[line] < was[line] for line in was - should)
+    )

@@ -24,7 +24,9 @@ class Approvals:
         editor = self._editor
         pending = {a.id: (link, a, text) for link in editor.links.values() for a, text in link.overview.approvals}
         for name in self._shown.keys() - pending.keys():
-            if self._shown.pop(name) is None:
+            if prompt := self._shown.pop(name):
+                prompt.cancel()  # Its message may never be answered, and would hold up those behind it.
+            else:
                 editor.protocol.notify("agentd/approvalEnded", {"id": name})
         for name, (link, approval, text) in pending.items():
             if name in self._shown:
@@ -42,8 +44,6 @@ class Approvals:
         cannot show exactly is opened as a file or left to the terminal.
         """
         async with self._one_at_a_time:
-            if approval.id not in self._shown:
-                return
             detail = approval.detail
             if inert(detail) != detail or len(detail) > _FITS_A_MESSAGE or "  " in detail:
                 if not await self._editor.show(f"agentd request {approval.id}", text):
@@ -55,18 +55,17 @@ class Approvals:
                 chosen = await self._ask(
                     f"{detail} (or run `agentd answer {approval.id} TEXT`)", ["No answer", *choices]
                 )
-                response = (
-                    {"verdict": "deny"} if chosen == "No answer" else {"verdict": "answer", "text": (chosen or "")[:1]}
-                )
+                number = (chosen or "").partition(":")[0]
+                response = {"verdict": "deny"} if chosen == "No answer" else {"verdict": "answer", "text": number}
             else:
                 chosen = await self._ask(f"allow {approval.tool}? {detail}", ["Deny", "Allow..."])
-                if chosen == "Allow..." and approval.id in self._shown:
+                if chosen == "Allow...":
                     chosen = await self._ask(
                         f"really allow {approval.tool}? {detail}", ["Deny", "Decide later", "Allow once"]
                     )
                 response = {"verdict": "once" if chosen == "Allow once" else "deny"}
             # A prompt that was closed is no answer: the request waits in `agentd approvals`.
-            if chosen not in (None, "Decide later") and approval.id in self._shown:
+            if chosen not in (None, "Decide later"):
                 await link.call("respond", {"id": approval.id, "response": response})
 
     async def _ask(self, message: str, choices: list[str]) -> str | None:

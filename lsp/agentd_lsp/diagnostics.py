@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,7 @@ from agentd_lsp.link import Json, Link
 from agentd_lsp.placing import place
 
 _STATE_SECONDS = 0.05
+_LOOK_AGAIN_SECONDS = 1
 _PROOF_LINES = 15
 _MENTION = re.compile(r"([\w./-]+\.\w+):(\d{1,7})\b")
 _SEVERITY = {
@@ -33,6 +35,7 @@ class Diagnostics:
         self._editor = editor
         self._placed: dict[tuple[Path, str], Placed] = {}
         self._published: dict[tuple[Path, str], str] = {}
+        self._stamps: dict[tuple[Path, str], object] = {}
         self._state: Json | None = None
         self._state_due: asyncio.TimerHandle | None = None
 
@@ -48,6 +51,15 @@ class Diagnostics:
         if self._editor.is_ours and self._state_due is None:
             self._state_due = asyncio.get_running_loop().call_later(_STATE_SECONDS, self._send_state)
 
+    async def follow_disk(self) -> None:
+        """A branch switch changes files that are not open, and not every client can say so."""
+        while True:
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            for link in self._editor.links.values():
+                paths = [path for path, findings in link.findings.items() if findings]
+                if changed := [path for path in paths if self._stamps.get((link.root, path)) != _stamp(link, path)]:
+                    self.refresh(link, changed)
+
     def _publish(self, link: Link, path: str) -> None:
         editor, key = self._editor, (link.root, path)
         findings, unread = link.findings.get(path, {}), link.overview.unread
@@ -56,6 +68,7 @@ class Diagnostics:
         )
         if not (findings or missed or key in self._published):
             return
+        self._stamps[key] = _stamp(link, path)
         text = editor.text(link, path)
         self._placed[key] = [(each, lines) for each in findings.values() if (lines := place(each, text))]
         shown = [self._diagnostic(link, finding, text.span(lines)) for finding, lines in self._placed[key]]
@@ -80,7 +93,7 @@ class Diagnostics:
     def _diagnostic(self, link: Link, finding: Finding, span: types.Range) -> types.Diagnostic:
         related = []
         for path, line in dict.fromkeys(_MENTION.findall(finding.explanation)):
-            if ".." not in path and (link.root / path.lstrip("/")).is_file():
+            if ".." not in path and os.path.isfile(link.root / path.lstrip("/")):
                 start = types.Position(max(int(line) - 1, 0), 0)
                 location = types.Location(self._editor.uri(link, path.lstrip("/")), types.Range(start, start))
                 related.append(types.DiagnosticRelatedInformation(location, "Named in the explanation"))
@@ -123,6 +136,14 @@ class Diagnostics:
             "incomplete": overview.unread and one_line(overview.unread.reason or ""),
             "costToday": overview.cost_today,
         }
+
+
+def _stamp(link: Link, path: str) -> object:
+    try:
+        found = os.stat(os.path.join(link.root, path))
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns, found.st_size
 
 
 def listed(link: Link) -> Json:

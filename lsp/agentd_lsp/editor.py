@@ -36,10 +36,13 @@ class Editor(LanguageServer):
         self.links: dict[Path, Link] = {}
         self.on_change: Callable[[Link, set[str]], None] = lambda link, paths: None
         self.review_on_save = False
+        self.client_name = ""
         self.typed = asyncio.Event()
         """Set whenever a buffer changes."""
         self._folders: dict[Path, Link | None] = {}
         self._open: dict[Path, str] = {}
+        self._aliases: dict[Path, Path] = {}
+        """The workspace folders that are reached through a symlink, by their real paths."""
         self._tasks: set[asyncio.Task[None]] = set()
 
     @cached_property
@@ -47,6 +50,10 @@ class Editor(LanguageServer):
         """Whether the client speaks agentd's own notifications."""
         experimental = self.client_capabilities.experimental
         return isinstance(experimental, dict) and "agentd" in experimental
+
+    @property
+    def is_stock_neovim(self) -> bool:
+        return self.client_name == "Neovim" and not self.is_ours
 
     def locate(self, uri: str) -> tuple[Link, str] | None:
         """The checkout that holds a file or folder, and its path there."""
@@ -72,9 +79,17 @@ class Editor(LanguageServer):
             )
         return links[0]
 
-    def forget_unused(self) -> None:
-        """Let go of checkouts that are neither in a workspace folder nor have a file open."""
-        used = {found[0] for uri in (*self.workspace.folders, *self._open.values()) if (found := self.locate(uri))}
+    def follow_folders(self) -> None:
+        """Serve the checkouts that hold a workspace folder or an open file, or lie just inside a folder. No others."""
+        uris = list(self.workspace.folders or filter(None, [self.workspace.root_uri]))
+        folders = [Path(name) for uri in uris if uri.startswith("file:") and (name := to_fs_path(uri))]
+        self._aliases = {real: folder for folder in folders if (real := Path(os.path.realpath(folder))) != folder}
+        for folder in folders:
+            if self.locate(folder.as_uri()) is None:
+                uris += [each.parent.as_uri() for each in folder.glob("*/.git")]
+        used = {found[0] for uri in (*uris, *self._open.values()) if (found := self.locate(uri))}
+        for link in used:
+            self.on_change(link, set(link.findings))
         for root, link in list(self.links.items()):
             if link not in used:
                 link.close()
@@ -91,8 +106,10 @@ class Editor(LanguageServer):
         self._open = {path: each for path, each in self._open.items() if each != uri}
 
     def uri(self, link: Link, path: str) -> str:
-        """As the editor spells it, if the file is open."""
-        return self._open.get(link.root / path) or (link.root / path).as_uri()
+        """As the editor spells it."""
+        file = link.root / path
+        spelt = (alias / file.relative_to(real) for real, alias in self._aliases.items() if file.is_relative_to(real))
+        return self._open.get(file) or next(spelt, file).as_uri()
 
     def buffer_version(self, link: Link, path: str) -> int | None:
         """None unless the file is open."""

@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import re
+from hashlib import sha256
 
 from agentd.protocol import Finding
 from agentd_lsp.text import Text
 
-_MASK = re.compile(r"\[masked:[0-9a-f]+\]")
+_MASK = re.compile(r"\[masked:([0-9a-f]+)\]")
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_QUOTE_CHARS = 8000
+_MAX_SECRET_CHARS = 10_000
+_AND_MORE = "\0"
 _EXCERPT_CHARS = 200
+
+
+def is_cut(finding: Finding) -> bool:
+    """Whether its quote is only the start of its code."""
+    return len(finding.quote) >= _QUOTE_CHARS
 
 
 def place(finding: Finding, text: Text) -> range | None:
     """Lines counted from 0."""
     quote = [line.strip() for line in finding.quote.split("\n")]
+    if is_cut(finding):  # Perhaps in the middle of a mask.
+        quote[-1] = re.sub(r"\[[\w:]*$", "", quote[-1]) + _AND_MORE
     starts = [n for n in _lines_like(quote[0], text) if _holds(text, n, quote)]
     if finding.removed:  # It is about code that is missing, and so holds until that is back.
-        line = min(finding.line, len(text.lines)) - 1
+        line = _gap(finding, text)
         return None if line < 0 or any(abs(n - line) <= len(quote) for n in starts) else range(line, line + 1)
 
     around: dict[int, str] = {}
@@ -33,22 +45,58 @@ def place(finding: Finding, text: Text) -> range | None:
     # A twin of a line that has been fixed is in other company.
     if best is None or (around and not likeness(best) and best + 1 != finding.line):
         return None
-    return range(best, best + len(quote))
+    count = finding.end_line - finding.line + 1 if is_cut(finding) else len(quote)
+    return range(best, min(best + count, len(text.lines)))
+
+
+def _gap(finding: Finding, text: Text) -> int:
+    """Where removed code stood: under the last line that came before it, if that is still there."""
+    line = finding.line - 1
+    above = finding.excerpt.lines[: finding.excerpt.before] if finding.excerpt else []
+    for distance, neighbour in enumerate(map(str.strip, reversed(above)), 1):
+        if neighbour and (found := _lines_like(neighbour, text)):
+            line = min((n + distance for n in found), key=lambda n: abs(n + 1 - finding.line))
+            break
+    return min(line, len(text.lines) - 1)
 
 
 def _lines_like(wanted: str, text: Text) -> list[int]:
-    if "[masked:" not in wanted:
+    if _is_exact(wanted):
         return [number for number, line in enumerate(text.stripped) if line == wanted]
-    return [number for number, line in enumerate(text.stripped) if _is(line, wanted)]
+    return [number for number, line in enumerate(text.lines) if _is(line, wanted)]
 
 
 def _holds(text: Text, start: int, quote: list[str]) -> bool:
-    lines = text.stripped[start : start + len(quote)] if start >= 0 else []
+    lines = text.lines[start : start + len(quote)] if start >= 0 else []
     return len(lines) == len(quote) and all(map(_is, lines, quote))
 
 
+def _is_exact(wanted: str) -> bool:
+    return "[masked:" not in wanted and "\ufffd" not in wanted and _AND_MORE not in wanted
+
+
 def _is(line: str, wanted: str) -> bool:
-    """A mask stands for the secret that the file holds."""
-    if "[masked:" not in wanted:
-        return line == wanted
-    return re.fullmatch(r"[^\s\"']{6,}".join(map(re.escape, _MASK.split(wanted))), line[:10_000]) is not None
+    if (stripped := line.strip()) == wanted or _is_exact(wanted):
+        return stripped == wanted
+    if "\ufffd" in wanted:  # The daemon reads every file as UTF-8, and the editor may know better.
+        line, wanted = _NOT_ASCII.sub("", line), _NOT_ASCII.sub("", wanted).strip()
+    # The mask of a secret that spans lines covers their indentation too.
+    return any(_fits(each, _MASK.split(wanted)) for each in {line.strip(), line.rstrip("\r\n")})
+
+
+def _fits(line: str, parts: list[str]) -> bool:
+    """`parts` are literal text and, between, the start of the hash of each secret."""
+    literal, *rest = parts
+    if not rest:
+        return line.startswith(literal[:-1]) if literal.endswith(_AND_MORE) else line == literal
+    if not line.startswith(literal):
+        return False
+    line, (digest, *rest) = line[len(literal) :], rest
+    follows = rest[0].removesuffix(_AND_MORE)
+    ends = [len(line)] if rest == [""] else range(1, min(len(line), _MAX_SECRET_CHARS) + 1)
+    return any(
+        line.startswith(follows, end)
+        and sha256(line[:end].encode(errors="replace")).hexdigest().startswith(digest)
+        and _fits(line[end:], rest)
+        for end in ends
+    )

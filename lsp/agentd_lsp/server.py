@@ -37,17 +37,18 @@ def serve() -> None:
 
     @editor.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
+        editor.client_name = params.client_info.name if params.client_info else ""
         options = params.initialization_options
         editor.review_on_save = isinstance(options, dict) and options.get("reviewOnSave") is True
 
     @editor.feature(types.INITIALIZED)
     def initialized(_: types.InitializedParams) -> None:
-        for uri in editor.workspace.folders or filter(None, [editor.workspace.root_uri]):
-            refresh(uri)
+        editor.follow_folders()
+        editor.start(diagnostics.follow_disk())
 
     @editor.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(_: types.DidChangeWorkspaceFoldersParams) -> None:
-        editor.forget_unused()
+        editor.follow_folders()
 
     @editor.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:

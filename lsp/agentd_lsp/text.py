@@ -30,9 +30,15 @@ class Text:
         indent = first[: len(first) - len(first.lstrip())]
         return types.Range(types.Position(lines[0], self._units(indent)), types.Position(lines[-1], self._units(last)))
 
+    def reads(self, other: str) -> bool:
+        """The same but for line ends, which an editor chooses for itself."""
+        return self.source.splitlines() == other.splitlines()
+
     def edits_to(self, wanted: str) -> list[types.TextEdit]:
         """Whole lines, with the line ends that this text has."""
         ending = "\r\n" if "\r\n" in self.source else "\n"
+        if self.source.startswith("\ufeff"):  # Some clients count the byte-order mark as text.
+            wanted = "\ufeff" + wanted.removeprefix("\ufeff")
         new = list(io.StringIO(wanted.replace("\r\n", "\n"), newline=""))
         old = [line.replace("\r\n", "\n") for line in self.lines]
         return [

@@ -1,27 +1,18 @@
 """The language server with a real daemon, through pytest-lsp. Each test is a story, as both are slow to start."""
 
 import asyncio
-import functools
 from pathlib import Path
 
 import pytest
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
-from tests.support.lsp import editing, until
+from tests.support.lsp import editing, story, until
 from tests.support.model import Hold, call, error, text
 from tests.support.project import BUG, BUGGY_CART, CART, Project, report, reviewer_that_knows, verdict
 
 READ = call("Read", file_path="cart.py")
 MEND = call("Edit", file_path="cart.py", old_string="amount + discount", new_string="amount - discount")
-
-
-def story(test):
-    @functools.wraps(test)
-    def run(**fixtures):
-        asyncio.run(test(**fixtures))
-
-    return run
 
 
 async def cli(project, *args, **options):
@@ -152,7 +143,6 @@ async def test_a_fix_is_approved_previewed_applied_to_what_was_typed_meanwhile_a
         assert editor.uri("gone.py") in editor.heard["filesChanged"][-1]["deleted"]
         assert all(isinstance(each, types.TextDocumentEdit) for edit in editor.edits for each in edit.document_changes)
 
-        editor.close("gone.py")
         editor.type("cart.py", "import sys\n" + editor.text("cart.py"))
         project.git("gc", "--quiet", "--prune=now")
         assert await editor.run("undo", id=proposal["id"]) is True
@@ -232,7 +222,10 @@ async def test_a_plain_client_cannot_approve_by_one_stray_key_or_lie_about_an_ed
         )
         assert "  | touch a\n  | # [x](command:y)" in Path(to_fs_path(editor.client.shown_documents[0].uri)).read_text()
 
-        [apply] = [each for title, each in (await editor.actions("cart.py", 0)).items() if title.startswith("Apply p")]
+        offered = {}
+        while not (applies := [each for title, each in offered.items() if title.startswith("Apply p")]):
+            offered = await editor.actions("cart.py", 0)  # The daemon's overview may follow the job's answer.
+        [apply] = applies
         editor.on_edit = lambda _: True
         assert await editor.choose(apply) is None
         assert not (project.path / "c").exists()

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from lsprotocol import types
 
 from agentd.protocol import Excerpt, Finding
+from agentd.secrets import mask
 from agentd_lsp.placing import place
 from agentd_lsp.text import Text
 from tests.support.lsp import TestEditor
@@ -49,11 +50,39 @@ def test_a_finding_follows_its_own_line_and_not_a_twin(source, lines):
     assert place(finding("    return None", 3, ["def a():", "    one()"]), Text(source, "utf-16")) == lines
 
 
-def test_a_masked_secret_is_found_until_it_is_replaced():
-    secret = finding('KEY = "[masked:1a2b]"', 1, [])
+@pytest.mark.parametrize("line", ['KEY = "{}"', "KEY={}", "a={0} b={0};"])
+@pytest.mark.parametrize("other", ["${KEY_FROM_THE_ENVIRONMENT}", "os.environ"])
+def test_a_masked_secret_is_found_until_it_is_replaced(line, other):
+    token = "ghp_" + "x7Qm2Lp9Zr4Tv8Kc1Nb6Hd3Wf5Yg0Js2AeUo"
+    secret = finding(mask(line.format(token)), 1, [])
 
-    assert place(secret, Text('\nKEY = "abcdefghij"\n', "utf-16")) == range(1, 2)
-    assert place(secret, Text('KEY = os.environ["KEY"]\n', "utf-16")) is None
+    assert token not in secret.quote
+    assert place(secret, Text(f"\n{line.format(token)}\n", "utf-16")) == range(1, 2)
+    assert place(secret, Text(f"{line.format(other)}\n", "utf-16")) is None
+
+
+def test_a_finding_on_a_line_longer_than_its_quote_is_found():
+    line = "data = [" + "1, " * 5000 + "]"
+
+    assert place(finding(line[:8000], 1, []), Text(f"\n{line}\n", "utf-16")) == range(1, 2)
+    assert place(finding(line[:8000], 1, []), Text("data = []\n", "utf-16")) is None
+
+
+def test_a_finding_in_a_latin_1_file_is_found():
+    quote = 'name = "café"'.encode("latin-1").decode(errors="replace")
+
+    assert place(finding(quote, 1, []), Text('name = "café"\n', "utf-16")) == range(1)
+
+
+def test_a_byte_order_mark_in_the_text_is_kept():
+    assert Text("\ufeffa\n", "utf-16").edits_to("a\n") == []
+
+
+def test_a_finding_about_removed_code_follows_typing_above_it():
+    removed, above = finding("assert x", 2, ["def f(x):"], removed=True), "import os\n" * 9
+
+    assert place(removed, Text(above + "def f(x):\n    return x\n", "utf-16")) == range(10, 11)
+    assert place(removed, Text(above + "def f(x):\n    assert x\n    return x\n", "utf-16")) is None
 
 
 def test_a_finding_about_removed_code_goes_when_that_is_back():

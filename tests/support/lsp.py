@@ -1,6 +1,7 @@
 """An editor for tests: pytest-lsp's client, with buffers that it keeps as a real editor would."""
 
 import asyncio
+import functools
 import io
 import time
 from contextlib import asynccontextmanager
@@ -9,6 +10,14 @@ from lsprotocol import types
 from pytest_lsp import make_test_lsp_client
 
 NOTIFICATIONS = ("state", "approval", "approvalEnded", "proposal", "show", "filesChanged")
+
+
+def story(test):
+    @functools.wraps(test)
+    def run(**fixtures):
+        asyncio.run(test(**fixtures))
+
+    return run
 
 
 def plain(value):
@@ -41,6 +50,7 @@ class TestEditor:
         self.buffers, self.versions = {}, {}
         self.heard = {name: [] for name in NOTIFICATIONS}
         self.edits, self.prompts, self.answers = [], [], []
+        self.ignores_prompts = False
         self.on_edit = self.apply_edit
         for name in NOTIFICATIONS:
             self.client.feature(f"agentd/{name}")(self._listener(name))
@@ -51,8 +61,9 @@ class TestEditor:
             return types.ApplyWorkspaceEditResult(self.on_edit(params.edit))
 
         @self.client.feature(types.WINDOW_SHOW_MESSAGE_REQUEST)
-        def prompt(params):
+        async def prompt(params):
             self.prompts.append(params)
+            await until(lambda: not self.ignores_prompts)
             return params.actions[self.answers.pop(0)] if self.answers else None
 
     def _listener(self, name):

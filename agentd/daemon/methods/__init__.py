@@ -26,7 +26,7 @@ METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable
     "discard": (protocol.ById, proposals.discard),
     "preview": (protocol.ById, proposals.preview),
     "transfer": (protocol.TransferRequest, proposals.transfer),
-    "take_back": (protocol.ById, proposals.take_back),
+    "take_back": (protocol.TransferRequest, proposals.take_back),
     "watch": (protocol.Nothing, watch.watch),
     "approvals": (protocol.Nothing, permissions.approvals),
     "respond": (protocol.RespondRequest, permissions.respond),

@@ -72,8 +72,8 @@ async def transfer(session: Session, request: TransferRequest) -> Answer:
     return Answer.model_validate({"value": {"buffers": done.buffers, "written": done.written}})
 
 
-async def take_back(session: Session, request: ById) -> Answer:
-    await session.daemon.applier.take_back(request.id, session.checkout)
+async def take_back(session: Session, request: TransferRequest) -> Answer:
+    await session.daemon.applier.take_back(request.id, session.checkout, undo=request.undo)
     return Answer()
 
 
