@@ -140,11 +140,22 @@ class Reviews:
         if not change.snapshot and self._tips.get(change.branch) != order.head_tree:
             order = replace(order, change=replace(change, current=False))  # The branch has moved on meanwhile.
         review = settle(result, order, self._repository, self._store, root)
-        # A review that is complete, but of something else or by the checks alone, leaves an earlier gap as it was.
-        if order.change.current and (review.reason or (order.depth != "checks" and not change.snapshot)):
-            paths = [each.path for each in review.coverage if each.read in ("none", "partial")]
-            unread = Unread(reason=review.reason, paths=paths)
-            if unread != (self._store.result(Unread, change.branch) or Unread(reason=None, paths=[])):
-                self._store.save_results({change.branch: unread})
-                self._changed()
+        if order.change.current:
+            self._note_gap(review, order)
         return review
+
+    def _note_gap(self, review: Review, order: Order) -> None:
+        """A gap stays until a model has read the same work or the branch, and one in commits comes before any other."""
+        change, no_gap = order.change, Unread(reason=None, paths=[])
+        earlier = self._store.result(Unread, change.branch) or no_gap
+        snapshot = change.title if change.snapshot else None
+        if review.reason and not (snapshot and earlier.reason and earlier.snapshot is None):
+            paths = [each.path for each in review.coverage if each.read in ("none", "partial")]
+            unread = Unread(reason=review.reason, paths=paths, snapshot=snapshot)
+        elif not review.reason and order.depth != "checks" and snapshot in (None, earlier.snapshot):
+            unread = no_gap
+        else:
+            return
+        if unread != earlier:
+            self._store.save_results({change.branch: unread})
+            self._changed()

@@ -77,3 +77,5 @@ class Unread(Data):
 
     reason: str | None
     paths: list[str]
+    snapshot: str | None = None
+    """The title of the uncommitted work that it is about. None for the branch's commits."""
