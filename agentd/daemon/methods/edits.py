@@ -159,6 +159,7 @@ def _to_go_on_from(session: Session, request: EditRequest) -> Proposal | None:
 
 def _start_fix(session: Session, request: FixRequest, chosen: Sequence[Tracked], *, background: bool = False) -> Work:
     daemon, ids = session.daemon, [each.finding.id for each in chosen]
+    title = f"{ids[0]} {chosen[0].finding.title}" if len(ids) == 1 else ", ".join(ids)
 
     async def work(services: Services) -> Outcome | None:
         try:
@@ -172,7 +173,7 @@ def _start_fix(session: Session, request: FixRequest, chosen: Sequence[Tracked],
         finally:
             daemon.fixes.pop(frozenset(ids), None)
 
-    started = _start(session, request, "fix", ", ".join(ids), work, background=background)
+    started = _start(session, request, "fix", title, work, background=background)
     daemon.fixes[frozenset(ids)] = started
     return started
 

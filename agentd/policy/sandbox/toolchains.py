@@ -39,9 +39,10 @@ _CREDENTIALS = {
 def toolchains(found: Dependencies, checkout: Path, home: Path, env: Mapping[str, str]) -> set[Path]:
     """The paths to show, spelled as programs will ask for them."""
     wide = [checkout, *(resolved(expand(name, home)) for name in _TOO_WIDE)]
+    holds_too_much = {folder for each in wide for folder in (each, *each.parents)}
 
     def is_narrow(path: Path) -> bool:
-        return not any(each.is_relative_to(resolved(path)) for each in wide)
+        return resolved(path) not in holds_too_much
 
     shown = {folder / name for folder in (home, *checkout.parents) for name in VERSION_FILES}
     for variable, default, parts in _STORES:
@@ -106,6 +107,8 @@ def _linked_programs(folder: Path) -> Iterator[tuple[Path, Path]]:
     system = tuple(f"{each}/" for each in SYSTEM)
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in filter(os.DirEntry.is_symlink, entries):
+            if entry.path.startswith(system) and "/" not in os.readlink(entry):
+                continue  # Most are such second names for a neighbour, which gets its own turn.
             program = os.path.realpath(entry)
             if not program.startswith(system) and os.path.isfile(program) and os.access(program, os.X_OK):
                 yield Path(entry), Path(program)
