@@ -51,6 +51,10 @@ class Diagnostics:
         if self._editor.is_ours and self._state_due is None:
             self._state_due = asyncio.get_running_loop().call_later(_STATE_SECONDS, self._send_state)
 
+    def stop(self) -> None:
+        if self._state_due:
+            self._state_due.cancel()
+
     async def follow_disk(self) -> None:
         """A branch switch changes files that are not open, and not every client can say so."""
         while True:

@@ -46,6 +46,13 @@ def serve() -> None:
         editor.follow_folders()
         editor.start(diagnostics.follow_disk())
 
+    @editor.feature(types.SHUTDOWN)
+    def shutdown(_: None) -> None:
+        # Nothing may be sent once the output is closed.
+        diagnostics.stop()
+        for link in editor.links.values():
+            link.close()
+
     @editor.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(_: types.DidChangeWorkspaceFoldersParams) -> None:
         editor.follow_folders()
