@@ -68,7 +68,11 @@ def _push(scope: Push, repository: Repository, checkout: Checkout) -> list[Chang
     for ref in scope.refs:
         change = _pushed(ref, remote, repository, checkout)
         # Of several refs at one commit, a branch is the one that can close findings.
-        if change and (change.commits or change.notes) and (change.head not in by_head or change.current > by_head[change.head].current):
+        if (
+            change
+            and (change.commits or change.notes)
+            and (change.head not in by_head or change.current > by_head[change.head].current)
+        ):
             by_head[change.head] = change
     return list(by_head.values())
 
