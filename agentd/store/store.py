@@ -81,10 +81,10 @@ class Store:
 
     def result(self, kind: type[DataT], key: str) -> DataT | None:
         query = "SELECT record FROM results WHERE kind = ? AND key = ?"
-        return next(iter(self._select(kind, query, kind.__name__, key)), None)
+        return next(iter(self._select(kind, query, kind.__name__, _storable(key))), None)
 
     def save_results(self, results: Mapping[str, Data]) -> None:
-        rows = [(type(result).__name__, key, time.time(), dump(result)) for key, result in results.items()]
+        rows = [(type(result).__name__, _storable(key), time.time(), dump(result)) for key, result in results.items()]
         with self._db:
             self._db.executemany("REPLACE INTO results VALUES (?, ?, ?, ?)", rows)
 
@@ -124,6 +124,11 @@ class Store:
         with suppress(FileNotFoundError), self._journal.open(errors="replace") as journal:
             latest = {each.finding.id: each for each in load(Tracked, journal)}
             self.save_findings(each for id, each in latest.items() if _dismissed(each) != _dismissed(self.known(id)))
+
+
+def _storable(key: str) -> str:
+    """The name of a branch need not be UTF-8."""
+    return key.encode(errors="backslashreplace").decode()
 
 
 def _dismissed(tracked: Tracked | None) -> bool:

@@ -32,7 +32,9 @@ async def connected(project):
     git_dir = os.fspath(project.state.parent)
     place = {"common_dir": git_dir, "git_dir": git_dir, "root": os.fspath(project.path)}
     try:
-        yield Session(daemon, Hello(protocol=wire.PROTOCOL, version=__version__, env=project.env, **place), [].append)
+        yield Session(
+            daemon, Hello(protocol=wire.PROTOCOL, version=__version__, env=project.env, **place), lambda *_: None
+        )
     finally:
         await daemon.scheduler.cancel_all("interrupted", "the test ended")
         await daemon.close()
