@@ -52,9 +52,10 @@ def main(path: Path, repository: Repository, tree: str) -> None:
     os.nice(19)
     try:
         index.update(path, repository, tree)
-    except sqlite3.OperationalError:
-        raise  # Locked or out of room: starting again would not help.
-    except sqlite3.DatabaseError:
+    except sqlite3.DatabaseError as error:
+        # The plain error is that of tables in another shape.
+        if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+            raise  # Locked or out of room: starting again would not help.
         index.remove(path)
         index.update(path, repository, tree)
 

@@ -161,6 +161,13 @@ def test_the_indexer_replaces_damage_that_it_meets_itself_and_ends_at_the_last_t
     assert answers(repository, trees[1], path) == (ANSWERS, trees[1])
 
 
+def test_the_indexer_replaces_tables_of_another_shape(repository, trees, path):
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("CREATE TABLE blobs (other)")
+    in_background(path, repository, trees[1])
+    assert answers(repository, trees[1], path) == (ANSWERS, trees[1])
+
+
 def test_no_secret_is_stored(repo, repository, path):
     files = {"key.pem": PRIVATE_KEY, "a.py": f'token = "{TOKEN}"\n', "b.js": f'x = {{"{TOKEN}": () => {{ f() }}}}\n'}
     index.update(path, repository, repository.tree(repo.commit(files)))
