@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 from agentd.settings.schema import Settings
 from tests.support.direct import Direct
 from tests.support.model import drop, error, text
+from tests.support.sandbox import WITHOUT_SANDBOX
 
 DEFAULTS = {
     "model": "sonnet",
@@ -42,7 +43,10 @@ DEFAULTS = {
 def troubles(project, exit_code, **env):
     """The status, cause and fix of each check that is not ok."""
     found = project.json("doctor", exit_code=exit_code, **env)
-    return {e["check"]: f"{e['status']}: {e['detail']}: {e['fix']}" for e in found if e["status"] != "ok"}
+    named = {e["check"]: f"{e['status']}: {e['detail']}: {e['fix']}" for e in found if e["status"] != "ok"}
+    if WITHOUT_SANDBOX and "settings" not in named:  # With broken settings, it does not get that far.
+        assert named.pop("sandbox").startswith("warn: ")
+    return named
 
 
 def test_doctor_names_what_is_missing_from_the_set_up(keyless):

@@ -10,7 +10,9 @@ from agentd.settings.schema import SandboxSettings
 
 _found = asyncio.run(availability(os.environ, SandboxSettings()))
 
+WITHOUT_SANDBOX = not _found.bwrap and not os.environ.get("PYTEST_REQUIRE_SANDBOX")
+
 needs_sandbox = pytest.mark.skipif(
-    not _found.bwrap and not os.environ.get("PYTEST_REQUIRE_SANDBOX"),
+    WITHOUT_SANDBOX,
     reason=f"needs the sandbox, but {_found.problem}. {_found.fix}",
 )
