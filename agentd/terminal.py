@@ -23,6 +23,10 @@ def one_line(text: str) -> str:
     return visible(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def wants_color(stream: TextIO) -> bool:
     return _is_screen(stream) and not os.environ.get("NO_COLOR")
 

@@ -21,7 +21,7 @@ from agentd.store.records import Tracked
 
 MAX_OBJECTIONS = 8
 
-_WRITING_TOOLS = ("Edit", "Write", "Bash")
+WRITING_TOOLS = ("Edit", "Write", "Bash")
 
 
 class Author:
@@ -114,7 +114,7 @@ class Author:
                     self._services.job.emit(event, self._name)
                     if isinstance(event, ToolCalled) and isinstance(event.input, dict) and "file_path" in event.input:
                         paths[event.call] = str(event.input["file_path"])
-                    elif isinstance(event, ToolAnswered) and event.tool in _WRITING_TOOLS:
+                    elif isinstance(event, ToolAnswered) and event.tool in WRITING_TOOLS:
                         await self._keep(
                             place, [paths[event.call]] if event.call in paths and not event.is_error else []
                         )

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from agentd.edits.merge import Conflict, merge_trees
 from agentd.errors import UsageError
 from agentd.git.checkout import Checkout
-from agentd.git.diff import Entry, changed_entries
+from agentd.git.diff import changed_entries, index_entry
 from agentd.git.repository import Repository
 from agentd.git.run import Git, GitError
 
@@ -61,7 +59,10 @@ def prepare(repository: Repository, checkout: Checkout, base: str, head: str, me
     flags = [*["-S"] * signs, *["-p", parent] * bool(parent)]
     text = f"{message}\n".encode(errors="replace")
     commit = git.text("-c", "i18n.commitEncoding=UTF-8", "commit-tree", *flags, tree, stdin=text)
-    entries = {file.path: (_row(file.old), _row(file.new)) for file in changed_entries(repository, staged, restaged)}
+    entries = {
+        file.path: (index_entry(file.old), index_entry(file.new))
+        for file in changed_entries(repository, staged, restaged)
+    }
     return Commit(commit, parent, text.decode().partition("\n")[0][:200], entries)
 
 
@@ -70,7 +71,7 @@ def land(git: Git, commit: Commit) -> None:
     now = _index(git)
     if moved := [path for path, (before, _) in commit.entries.items() if now.get(path, "") != before]:
         raise Conflict(moved, "Try again.", cause="the index changed meanwhile")
-    _stage(git, commit, {path: after for path, (_, after) in commit.entries.items()})
+    git.stage({path: after for path, (_, after) in commit.entries.items()}, len(commit.id))
     with suppress(GitError):  # Until then, plumbing commands take the new entries for modified.
         git.run("update-index", "-q", "--refresh")
     git.run("update-ref", "-m", f"commit: {commit.subject}", "HEAD", commit.id, commit.parent)
@@ -85,24 +86,12 @@ def withdraw(git: Git, commit: Commit) -> None:
     """Put back the index entries that are still as `land` left them."""
     now = _index(git)
     rows = {path: before for path, (before, after) in commit.entries.items() if now.get(path, "") == after}
-    _stage(git, commit, {path: row for path, row in rows.items() if not row or _exists(git, row.split()[1])})
-
-
-def _row(entry: Entry | None) -> str:
-    return f"{entry.mode} {entry.blob}" if entry else ""
+    git.stage({path: row for path, row in rows.items() if not row or _exists(git, row.split()[1])}, len(commit.id))
 
 
 def _index(git: Git) -> dict[str, str]:
     rows = (row.partition("\t") for row in git.text("ls-files", "--stage", "-z").split("\0"))
     return {path: entry.removesuffix(" 0") for entry, _, path in rows}
-
-
-def _stage(git: Git, commit: Commit, rows: Mapping[str, str]) -> None:
-    removal = f"0 {'0' * len(commit.id)}"
-    # Sorting puts removals first, which makes room where a file and a folder change places.
-    lines = sorted(f"{row or removal}\t{path}\0" for path, row in rows.items())
-    if lines:
-        git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(lines)))
 
 
 def _exists(git: Git, name: str) -> bool:

@@ -13,10 +13,9 @@ from typing import NamedTuple
 from agentd.errors import EXIT_BLOCKED, AgentdError
 from agentd.git.diff import SYMLINK, changed_entries
 from agentd.git.repository import Repository
-from agentd.git.run import Git, GitError
+from agentd.git.run import NO_CONFIG, Git, GitError
 
 _MAX_NAMED = 20
-_NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
 
 
 class Conflict(AgentdError):
@@ -88,7 +87,7 @@ def _write_tree(git: Git, files: Files) -> str:
 def _scratch(id_length: int) -> Iterator[Git]:
     """An empty repository with no settings."""
     with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
-        git = Git(Path(folder), env=_NO_CONFIG)
+        git = Git(Path(folder), env=NO_CONFIG)
         hash_name = "sha256" if id_length == 64 else "sha1"
         git.run("init", "--quiet", "--bare", "--template=", f"--object-format={hash_name}")
         Path(folder, "info").mkdir()

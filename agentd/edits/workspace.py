@@ -16,7 +16,7 @@ from agentd.edits.services import OpenShell, Services
 from agentd.errors import UsageError
 from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
-from agentd.git.diff import SUBMODULE, FileDiff, changed_entries
+from agentd.git.diff import SUBMODULE, FileDiff, changed_entries, index_entry
 from agentd.git.pool import IsolationError, Worktree
 from agentd.git.repository import Repository
 from agentd.git.run import Git
@@ -70,9 +70,7 @@ class Workspace:
         ]
         if not unwanted:
             return tree
-        absent = f"0 {'0' * len(tree)}"
-        rows = ((f"{f.old.mode} {f.old.blob}" if f.old else absent) + f"\t{f.path}\0" for f in unwanted)
-        git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
+        git.stage({file.path: index_entry(file.old) for file in unwanted}, len(tree))
         return git.text("write-tree")
 
     def restore(self, tree: str) -> None:

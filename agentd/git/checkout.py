@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from agentd.errors import UsageError
 from agentd.git.buffers import Buffers, decoded, encoded, on_disk
-from agentd.git.diff import Entry
+from agentd.git.diff import Entry, index_entry
 from agentd.git.run import Git
 
 
@@ -78,13 +77,10 @@ class Checkout:
         """A tree with some files replaced, or for None removed."""
         if not entries:
             return tree
-        rows = sorted(
-            (f"{e.mode} {e.blob}" if e else f"0 {'0' * len(tree)}") + f"\t{path}\0" for path, e in entries.items()
-        )
         with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
             git = self.git.with_env(GIT_INDEX_FILE=str(Path(folder, "index")))
             git.run("-c", "core.sparseCheckout=false", "read-tree", tree)
-            git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
+            git.stage({path: index_entry(entry) for path, entry in entries.items()}, len(tree))
             return git.text("write-tree")
 
     def untracked(self) -> list[str]:

@@ -53,6 +53,11 @@ class FileDiff:
         return entry.path
 
 
+def index_entry(entry: Entry | None) -> str:
+    """As `Git.stage` takes it."""
+    return f"{entry.mode} {entry.blob}" if entry else ""
+
+
 def changed_entries(repository: Repository, base: str, head: str) -> list[FileDiff]:
     """The files that differ, without their lines or renames."""
     return _parse_raw(repository.git.run(*_RAW, "--no-renames", base, head))[0]

@@ -17,14 +17,13 @@ from pathlib import Path
 
 from agentd.errors import AgentdError
 from agentd.git.repository import Repository
-from agentd.git.run import Git, GitError, meanwhile
+from agentd.git.run import NO_CONFIG, Git, GitError, meanwhile
 
 IDLE_WORKTREES = 4
 
 _NAMED_STRAYS = 50
 # Files hold exactly the bytes of their blobs, whatever the repository's .gitattributes say.
 _RAW_BYTES = "* -text -filter -ident -working-tree-encoding !diff\n"
-_OWN_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
 
 
 class IsolationError(AgentdError):
@@ -40,7 +39,7 @@ class Worktree:
 
     @property
     def git(self) -> Git:
-        return Git(self.root / ".git", self.root, _OWN_CONFIG)
+        return Git(self.root / ".git", self.root, NO_CONFIG)
 
 
 class WorktreePool:

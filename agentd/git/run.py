@@ -33,6 +33,9 @@ _ENV = {
 }
 
 
+NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
+"""The environment for a repository of our own, which none of the user's settings may reach."""
+
 meanwhile = ThreadPoolExecutor(4, "git").submit
 """Start a function that mostly waits for git, and go on with other work."""
 
@@ -86,6 +89,13 @@ class Git:
 
     def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
+
+    def stage(self, entries: Mapping[str, str], id_length: int) -> None:
+        """Set each path in the index to its `<mode> <blob>`, or for an empty string remove it."""
+        removal = f"0 {'0' * id_length}"
+        # Sorting puts removals first, which makes room where a file and a folder change places.
+        if rows := sorted(f"{entry or removal}\t{path}\0" for path, entry in entries.items()):
+            self.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
 
     @cached_property
     def has_pcre(self) -> bool:

@@ -24,6 +24,7 @@ from agentd.review.shards import Shard, shard
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.store.store import Store
+from agentd.terminal import counted
 
 _EARLIER_SHOWN = 30
 _NEAR_LINES = 10
@@ -103,10 +104,10 @@ class Opinion:
     async def form(self, panel: Panel, packer: Packer) -> None:
         shards = await asyncio.to_thread(shard, self.unread, diff_bytes(packer.window))
         if shards:
-            panel.job.emit(Progress(message=f"reviewing {_counted(len(self.unread), 'file')}"))
+            panel.job.emit(Progress(message=f"reviewing {counted(len(self.unread), 'file')}"))
         await together(self._read(each, panel, packer) for each in shards)
         if unverified := self.unverified:
-            panel.job.emit(Progress(message=f"verifying {_counted(len(unverified), 'finding')}"))
+            panel.job.emit(Progress(message=f"verifying {counted(len(unverified), 'finding')}"))
         await together(self._verify(each, panel, packer) for each in unverified)
 
     def _in_view(self, part_of: Shard) -> list[Earlier]:
@@ -153,7 +154,7 @@ class Opinion:
         self.resolved |= fixed
         self.findings = {name: each for name, each in self.findings.items() if name not in fixed} | found
         self._record(part_of, found.values(), fixed)
-        panel.job.emit(Progress(message=f"reviewed {len(self._readings)} of {_counted(len(self._files), 'file')}"))
+        panel.job.emit(Progress(message=f"reviewed {len(self._readings)} of {counted(len(self._files), 'file')}"))
 
     def _record(self, part_of: Shard, found: Iterable[Tracked], fixed: set[str]) -> None:
         beside = readings.old_blobs([part.file for part in part_of])
@@ -218,10 +219,6 @@ def _with_causes(tracked: Tracked, part_of: Shard) -> Tracked:
     paths = [file.path for file in files]
     lines = [] if tracked.finding.path in paths else changed_lines(files)
     return tracked.model_copy(update={"causes": paths, "cause_lines": lines})
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _named(finding: Finding) -> str:

@@ -99,8 +99,7 @@ def place(
 
     flags = {"review.depth": request.depth, **agent_flags(request)}
     merged = merge([*map(as_of_base, layers), flag_layer(flags)], trusted)
-    if merged.untrusted:
-        keys = ", ".join(dict.fromkeys(claim.key for claim in merged.untrusted))
+    if keys := merged.untrusted_keys:
         notes.append(f"Not applied until you run `agentd trust`: {keys}.")
     return Order(
         change,

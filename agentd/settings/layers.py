@@ -39,6 +39,11 @@ class Merged:
     remarks: tuple[str, ...] = ()
     """What was left out, or can have no effect."""
 
+    @property
+    def untrusted_keys(self) -> str:
+        """For a message; empty if there are none."""
+        return ", ".join(dict.fromkeys(claim.key for claim in self.untrusted))
+
 
 def read_layers(config_folder: Path, root: Path | None) -> list[Layer]:
     user_file = config_folder / "settings.json"

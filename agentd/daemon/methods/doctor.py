@@ -31,7 +31,7 @@ async def doctor(session: Session, _: Nothing) -> Answer:
         return Answer(value=[each.model_dump() for each in found], exit_code=EXIT_USAGE)
     files = ", ".join(layer.name for layer in session.layers() if layer.values)
     found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
-    if keys := ", ".join(dict.fromkeys(claim.key for claim in merged.untrusted)):
+    if keys := merged.untrusted_keys:
         found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
     found += [Diagnosis(check="settings", status="warn", detail=remark) for remark in merged.remarks]
     found += [each async for each in _model(session, merged.settings)]

@@ -16,7 +16,7 @@ from agentd.daemon.render import proposal as render
 from agentd.daemon.session import Session
 from agentd.daemon.watching import watching
 from agentd.edits import fixes, prompts, proof, proposals
-from agentd.edits.author import Author
+from agentd.edits.author import WRITING_TOOLS, Author
 from agentd.edits.services import Services
 from agentd.edits.workspace import snapshot
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, AgentdError, UsageError
@@ -43,8 +43,6 @@ from agentd.settings.layers import agent_flags, flag_layer
 from agentd.store.records import Tracked
 
 MAX_INSTRUCTION_CHARS = 100_000
-
-_WRITING_TOOLS = ("Edit", "Write", "Bash")
 
 
 @dataclass
@@ -194,10 +192,10 @@ def _start(
         raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
     untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
     named = {rule.partition("(")[0] for rule in allowed_tools or ()}
-    withheld = [] if allowed_tools is None else [tool for tool in _WRITING_TOOLS if tool not in named]
+    withheld = [] if allowed_tools is None else [tool for tool in WRITING_TOOLS if tool not in named]
 
     async def run(job: Job) -> Outcome | None:
-        if keys := ", ".join(dict.fromkeys(claim.key for claim in merged.untrusted)):
+        if keys := merged.untrusted_keys:
             job.emit(Notice(message=f"not applied until you run `agentd trust`: {keys}"))
         try:
             started.failure = await work(Equipment(session, job, settings, untrusted_checks, withheld).services())

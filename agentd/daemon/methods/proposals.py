@@ -6,11 +6,11 @@ import asyncio
 
 from agentd.daemon.applier import expect
 from agentd.daemon.render import proposal as render
-from agentd.daemon.render.style import counted, dollars
+from agentd.daemon.render.style import dollars
 from agentd.daemon.session import Session
 from agentd.edits.proposals import patch, sides, whole_patch
 from agentd.protocol import Answer, ApplyRequest, ById, ProposalsRequest, TransferRequest
-from agentd.terminal import one_line
+from agentd.terminal import counted, one_line
 
 
 async def proposals(session: Session, request: ProposalsRequest) -> Answer:

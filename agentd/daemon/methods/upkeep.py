@@ -6,7 +6,6 @@ import asyncio
 import json
 from contextlib import suppress
 
-from agentd.daemon.render.style import counted
 from agentd.daemon.session import Session
 from agentd.errors import AgentdError, UsageError
 from agentd.git.pool import remove_orphans
@@ -15,7 +14,7 @@ from agentd.model.messages import ModelError
 from agentd.protocol import Answer, Nothing, TrustRequest
 from agentd.review.order import digest
 from agentd.secrets import mask
-from agentd.terminal import one_line
+from agentd.terminal import counted, one_line
 
 
 async def trust(session: Session, request: TrustRequest) -> Answer:

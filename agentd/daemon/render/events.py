@@ -6,8 +6,8 @@ import json
 import time
 
 from agentd import protocol
-from agentd.daemon.render.style import Style, counted, dollars
-from agentd.terminal import one_line, visible
+from agentd.daemon.render.style import Style, dollars
+from agentd.terminal import counted, one_line, visible
 
 _BRIEF = 160
 

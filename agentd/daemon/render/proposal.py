@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from agentd.daemon.render import report
-from agentd.daemon.render.style import Style, counted, dollars
+from agentd.daemon.render.style import Style, dollars
 from agentd.protocol import Finding, Outcome, Proposal
-from agentd.terminal import one_line, visible
+from agentd.terminal import counted, one_line, visible
 
 _NAMED_FILES = 20
 _OUTPUT_LINES = 12

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from agentd.daemon.render.style import Style, counted, dollars
+from agentd.daemon.render.style import Style, dollars
 from agentd.errors import EXIT_BLOCKED, EXIT_OK
 from agentd.protocol import Coverage, Finding, Offer, Review
 from agentd.review.ledger import blocks
 from agentd.review.order import Order
-from agentd.terminal import one_line, visible
+from agentd.terminal import counted, one_line, visible
 
 _FULL_FINDINGS = 25
 _NAMED_FILES = 5

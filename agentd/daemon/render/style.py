@@ -48,10 +48,6 @@ class Style:
         return f"\x1b[{code}m{text}\x1b[0m" if self.color and text else text
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def dollars(amount: float) -> str:
     places = 2 if amount == 0 or abs(amount) >= 0.1 else 4
     return f"{'-' * (amount < 0)}${abs(amount):.{places}f}"
