@@ -1,4 +1,4 @@
-"""Run the tool calls of one reply: neighbours that only read go together, any other goes alone."""
+"""Run the tool calls of one reply: neighbours that cannot disturb each other go together, any other goes alone."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ async def run_calls(
 ) -> AsyncGenerator[ToolCalled | Result]:
     """Results come in the order of the calls."""
     places = asyncio.Semaphore(at_once)
-    for together, neighbours in groupby((_validate(call, tools) for call in calls), _reads_only):
+    for together, neighbours in groupby((_validate(call, tools) for call in calls), _concurrent):
         for batch in [list(neighbours)] if together else [[each] for each in neighbours]:
             for each in batch:
                 yield ToolCalled(call=each.call.id, tool=each.call.name, input=each.call.input)
@@ -69,8 +69,8 @@ def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | Result:
         return Result(call, "\n".join([f"Invalid input for {call.name}:", *problems]), is_error=True)
 
 
-def _reads_only(each: _Valid | Result) -> bool:
-    return isinstance(each, Result) or each.tool.read_only(each.arguments)
+def _concurrent(each: _Valid | Result) -> bool:
+    return isinstance(each, Result) or each.tool.concurrent(each.arguments)
 
 
 async def _run(each: _Valid | Result, places: asyncio.Semaphore) -> Result:

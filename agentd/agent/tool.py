@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -39,15 +40,26 @@ class Tool(ABC, Generic[InputT]):
     name: str
     harmless = False
     """True for a tool that changes nothing outside the conversation, and so needs no permission."""
+    deferred = False
+    """True for a tool of which the model sees only the name, until it loads it with ToolSearch."""
+    search_hint = ""
+    """More words by which ToolSearch finds it."""
     input_model: type[InputT]
 
     @abstractmethod
     def describe(self) -> str:
         """Called once, when a conversation starts."""
 
+    def schema(self) -> Block:
+        return _schema(self.input_model)
+
     def read_only(self, arguments: InputT) -> bool:
-        """Whether this call changes nothing, so that it may run beside others."""
+        """Whether this call changes nothing."""
         return False
+
+    def concurrent(self, arguments: InputT) -> bool:
+        """Whether this call may run beside others."""
+        return self.read_only(arguments)
 
     def preview(self, arguments: InputT) -> str:
         """Exactly what the call would do, for the user who is asked to allow it. May raise ToolError."""
@@ -64,13 +76,41 @@ class Tool(ABC, Generic[InputT]):
 
 AnyTool = Tool[Any]
 
-_schemas: dict[type[ToolInput], Block] = {}
+
+class Wrapper(Tool[ToolInput]):
+    """A tool that looks like another, and adds something to its calls."""
+
+    def __init__(self, tool: AnyTool) -> None:
+        self.tool = tool
+        self.name, self.input_model, self.harmless = tool.name, tool.input_model, tool.harmless
+        self.deferred, self.search_hint = tool.deferred, tool.search_hint
+
+    def describe(self) -> str:
+        return self.tool.describe()
+
+    def schema(self) -> Block:
+        return self.tool.schema()
+
+    def read_only(self, arguments: ToolInput) -> bool:
+        return self.tool.read_only(arguments)
+
+    def concurrent(self, arguments: ToolInput) -> bool:
+        return self.tool.concurrent(arguments)
+
+    def preview(self, arguments: ToolInput) -> str:
+        return self.tool.preview(arguments)
+
+    def restorer(self, arguments: ToolInput) -> Callable[[], None] | None:
+        return self.tool.restorer(arguments)
 
 
 def definition(tool: AnyTool) -> Block:
-    if tool.input_model not in _schemas:
-        _schemas[tool.input_model] = _untitled(tool.input_model.model_json_schema())
-    return {"name": tool.name, "description": tool.describe(), "input_schema": _schemas[tool.input_model]}
+    return {"name": tool.name, "description": tool.describe(), "input_schema": tool.schema()}
+
+
+@cache
+def _schema(input_model: type[ToolInput]) -> Block:
+    return _untitled(input_model.model_json_schema())
 
 
 def _untitled(schema: Block) -> Block:

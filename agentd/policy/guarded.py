@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agentd.agent.tool import AnyTool, Done, Tool, ToolError, ToolInput, current_call
+from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper, current_call
 from agentd.policy.hooks import HookResult
 
 Input = dict[str, Any]
@@ -26,27 +26,19 @@ class Call:
     rewritten: bool = False
 
 
-class Guarded(Tool[ToolInput]):
+class Guarded(Wrapper):
     def __init__(
         self,
         tool: AnyTool,
         decide: Callable[[Call], Awaitable[Input]],
         fire: Callable[[str, Mapping[str, Any]], Awaitable[HookResult]],
     ) -> None:
-        self.name = tool.name
-        self.input_model = tool.input_model
-        self._tool = tool
+        super().__init__(tool)
         self._decide = decide
         self._fire = fire
 
-    def describe(self) -> str:
-        return self._tool.describe()
-
-    def read_only(self, arguments: ToolInput) -> bool:
-        return self._tool.read_only(arguments)
-
     async def run(self, arguments: ToolInput) -> str | Done:
-        tool = self._tool
+        tool = self.tool
         call = Call(
             self.name,
             arguments.model_dump(exclude_unset=True),

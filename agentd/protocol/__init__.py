@@ -2,6 +2,7 @@
 
 from agentd.protocol.answers import *  # noqa: F403
 from agentd.protocol.basics import *  # noqa: F403
+from agentd.protocol.conversations import *  # noqa: F403
 from agentd.protocol.edits import *  # noqa: F403
 from agentd.protocol.events import *  # noqa: F403
 from agentd.protocol.requests import *  # noqa: F403

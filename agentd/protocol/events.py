@@ -106,6 +106,27 @@ class Notice(Data):
     message: str
 
 
+class Compacted(Data):
+    """Room was made in an agent's context."""
+
+    type: Literal["compacted"] = "compacted"
+    how: Literal["cleared", "summary"]
+    trigger: str = ""
+    tokens_before: int
+    tokens_after: int
+    checkpoint: str | None = None
+    """The file that holds the summary."""
+
+
+class AgentChanged(Data):
+    """A sub-agent has started or ended."""
+
+    type: Literal["agent"] = "agent"
+    state: Literal["started", "complete", "partial", "failed"]
+    role: str
+    description: str = ""
+
+
 class JobChanged(Data):
     type: Literal["job"] = "job"
     state: JobState
@@ -126,6 +147,8 @@ Event = (
     | Asked
     | Responded
     | Notice
+    | Compacted
+    | AgentChanged
 )
 
 

@@ -106,6 +106,12 @@ class EditRequest(AgentRequest):
     selection: Selection | None = None
     finding: str | None = None
     """What the instruction is about."""
+    agent: str | None = None
+    """The definition that the main agent follows."""
+    mcp_config: list[str] = []
+    """Absolute paths of more MCP files, or their JSON."""
+    chat: bool = False
+    """The user may well go on, so the conversation is looked after while this client stays."""
 
 
 class FixRequest(AgentRequest):

@@ -18,6 +18,10 @@ HookEvent = Literal[
     "Stop",
     "SessionStart",
     "SessionEnd",
+    "SubagentStart",
+    "SubagentStop",
+    "PreCompact",
+    "PostCompact",
 ]
 
 

@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from agentd.protocol import Depth, Severity
+from agentd.settings.context import ContextSettings
 from agentd.settings.hooks import HookEvent, HookGroup, HttpHandler
+from agentd.settings.mcp import McpSettings
 from agentd.settings.section import Address, Count, IgnorePattern, ModelName, Rule, Section, Text, VariableName, whole
 
 
@@ -37,10 +39,16 @@ class BudgetSettings(Section):
     """The most replies that one agent may ask for."""
 
 
+class AgentSettings(Section):
+    max_depth: Annotated[int, Field(ge=0), BeforeValidator(whole)] = 3
+    """How many levels of sub-agents there may be below the main agent."""
+
+
+Mode = Literal["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"]
+
+
 class PermissionSettings(Section):
-    default_mode: Literal["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"] = (
-        "acceptEdits"
-    )
+    default_mode: Mode = "acceptEdits"
     allow: list[Rule] = []
     ask: list[Rule] = []
     deny: list[Rule] = []
@@ -78,6 +86,9 @@ class Settings(Section):
     """How long the daemon stays with nothing to do."""
     retention_days: float = Field(default=30, gt=0)
     """How long jobs, transcripts, stored results and closed findings are kept."""
+    context: ContextSettings = ContextSettings()
+    agents: AgentSettings = AgentSettings()
+    mcp: McpSettings = McpSettings()
     review: ReviewSettings = ReviewSettings()
     budget: BudgetSettings = BudgetSettings()
     checks: list[str] = []

@@ -10,6 +10,8 @@ from agentd.settings.parse import Values, nearest
 TOOL_NAMES = (
     *("Read", "Grep", "Glob", "Log", "Blame", "Symbol"),
     *("Edit", "Write", "Bash", "AskUserQuestion"),
+    *("Agent", "Merge", "ToolSearch", "Skill", "SearchTranscript", "SearchMemory", "Remember"),
+    *("ListMcpResources", "ReadMcpResource"),
     *("ReportFindings", "ReportVerdict", "ReportReproduction"),
 )
 _TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
@@ -22,5 +24,6 @@ def missing_tools(values: Values) -> list[str]:
     rules += [handler["if"] for group in groups for handler in group["hooks"] if handler.get("if")]
     names = [rule.partition("(")[0].strip() for rule in rules]
     names += [name for group in groups for name in exact_names(group.get("matcher") or "")]
-    missing = [name for name in dict.fromkeys(names) if not any(fnmatchcase(tool, name) for tool in TOOL_NAMES)]
+    own = (name for name in dict.fromkeys(names) if not name.startswith("mcp__"))
+    missing = [name for name in own if not any(fnmatchcase(tool, name) for tool in TOOL_NAMES)]
     return [f"{name} ({meant}?)" if (meant := nearest(name, TOOL_NAMES, cutoff=0.8)) else name for name in missing]

@@ -53,6 +53,11 @@ def _text(event: protocol.Event, style: Style) -> str:
             return one_line(f"{event.id}: {event.response.verdict} {event.response.text}")
         case protocol.Notice():
             return style.colored("yellow", one_line(event.message))
+        case protocol.Compacted():
+            what = "cleared old tool results" if event.how == "cleared" else f"summarised into {event.checkpoint}"
+            return style.dim(one_line(f"{what}: {event.tokens_before:,} to {event.tokens_after:,} tokens"))
+        case protocol.AgentChanged():
+            return style.bold(event.state) + one_line(f" ({event.role}) {event.description}")
         case protocol.Outcome():
             return "done" if event.kind == "complete" else style.colored("yellow", f"stopped: {one_line(event.text)}")
 

@@ -1,0 +1,47 @@
+"""News for an agent that is at work. It hears all of it before its next request."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class News:
+    text: str
+    from_user: bool = False
+    """The user's own words outlast every summary."""
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self.sources: list[Callable[[], Iterable[News]]] = []
+        """Other places where news waits. Each hands over an item only once, and someone rings when it has more."""
+        self._waiting: list[News] = []
+        self._bell = asyncio.Event()
+
+    def put(self, news: News) -> None:
+        self._waiting.append(news)
+        self.ring()
+
+    def ring(self) -> None:
+        self._bell.set()
+
+    def has_news(self) -> bool:
+        self._bell.clear()
+        self._waiting += [news for source in self.sources for news in source()]
+        return bool(self._waiting)
+
+    def take(self) -> list[News]:
+        self.has_news()
+        taken, self._waiting = self._waiting, []
+        return taken
+
+    async def wait(self, expected: Callable[[], bool] = lambda: True) -> bool:
+        """Until there is news (True), or a ring finds that none is `expected` any more (False)."""
+        while not self.has_news():
+            if not expected():
+                return False
+            await self._bell.wait()
+        return True

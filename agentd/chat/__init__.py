@@ -1,0 +1,1 @@
+"""`agentd chat`, a front end that talks with an agent in the terminal."""

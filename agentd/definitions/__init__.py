@@ -1,0 +1,1 @@
+"""What users write in Markdown for agents to follow: agent definitions, skills, commands and rules files."""

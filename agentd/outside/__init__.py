@@ -1,0 +1,1 @@
+"""Tools from outside agentd, which MCP servers provide."""
