@@ -18,6 +18,10 @@ from agentd.protocol import Event, Outcome, Prompt, Retrying, Spent, ToolAnswere
 async def run(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
     """Yields what happens, and last of all an Outcome. To cancel it, cancel the task that iterates it."""
     while True:
+        for news in agent.inbox.take() if agent.inbox else ():
+            conversation.tell(news.text, kept=news.from_user)
+            yield Prompt(text=news.text)
+
         step: Reply | Outcome | Prompt | None = None
         async with aclosing(_ask(agent, conversation)) as asking:
             async for item in asking:
@@ -70,6 +74,7 @@ async def _ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event
             async with aclosing(agent.model.stream(conversation.request())) as stream:
                 async for item in stream:
                     if isinstance(item, Usage):
+                        agent.on_response()
                         usage = priced(model, item)
                     elif isinstance(item, Reply):
                         result = item

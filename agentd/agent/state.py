@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from agentd.agent.batch import Result
 from agentd.agent.budget import Budget
+from agentd.agent.inbox import Inbox
 from agentd.agent.repeats import Repeats
 from agentd.agent.tool import AnyTool, definition
 from agentd.model.messages import Block, Message, Model, Request, ToolCall, sendable
+
+if TYPE_CHECKING:
+    from agentd.agent.context import Context
 
 FIRST_MAX_TOKENS = 32_000
 
@@ -26,6 +31,10 @@ class Agent:
     """The tool that must end its work. Without one, a reply with no tool call does."""
     attended: Callable[[], bool] = lambda: True
     """Whether someone is waiting for it just now."""
+    inbox: Inbox | None = None
+    context: Context | None = None
+    effort: str | None = None
+    on_response: Callable[[], None] = lambda: None
 
 
 @dataclass
@@ -47,10 +56,23 @@ class Conversation:
             conversation.tell(text)
         return conversation
 
+    @classmethod
+    def load(cls, system: str, tools: list[Block], messages: list[Message], state: dict[str, Any]) -> Conversation:
+        return cls(system, list(tools), list(messages))
+
+    def dump(self) -> dict[str, Any]:
+        return {"system": self.system, "tools": list(self.tools), "messages": list(self.messages), "state": {}}
+
+    def fork(self, directive: str) -> Conversation:
+        fork = Conversation.load(**self.dump())
+        fork.resume()
+        fork.tell(directive, kept=True)
+        return fork
+
     def request(self) -> Request:
         return Request(self.system, self.tools, tuple(self.messages), self.max_tokens)
 
-    def tell(self, text: str) -> None:
+    def tell(self, text: str, *, kept: bool = False) -> None:
         self._add_for_user({"type": "text", "text": sendable(text)})
 
     def hear(self, content: list[Block]) -> None:

@@ -84,7 +84,9 @@ def out_of_turns(agent: Agent, conversation: Conversation) -> Outcome | None:
     return Outcome(kind="turns", text=text, hint="Raise budget.maxTurns or --max-turns.")
 
 
-def _after_prose(reply: Reply, agent: Agent, conversation: Conversation) -> Outcome | Prompt:
+def _after_prose(reply: Reply, agent: Agent, conversation: Conversation) -> Outcome | Prompt | None:
+    if agent.inbox and agent.inbox.has_news():
+        return None
     if agent.final_tool is None and reply.text:
         return Outcome(kind="complete", text=reply.text)
     if conversation.reminded:

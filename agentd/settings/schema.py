@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from agentd.protocol import Depth, Severity
-from agentd.settings.context import ContextSettings
+from agentd.settings.context import ContextSettings, Tokens
 from agentd.settings.hooks import HookEvent, HookGroup, HttpHandler
 from agentd.settings.mcp import McpSettings
 from agentd.settings.section import Address, Count, IgnorePattern, ModelName, Rule, Section, Text, VariableName, whole
@@ -78,7 +78,7 @@ class Settings(Section):
     small_model: ModelName = "haiku"
     base_url: Address | None = None
     """A server that speaks the Messages API. It wins over ANTHROPIC_BASE_URL."""
-    context_window: Annotated[int, Field(ge=2048), BeforeValidator(whole)] | None = None
+    context_window: Tokens | None = None
     """The model's window in tokens, for a server that does not report it."""
     parallel_tools: Count = 10
     """How many read-only tool calls may run together."""
