@@ -1,0 +1,142 @@
+"""Split a Markdown file into its YAML fields and its body, forgiving what people write for YAML."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from agentd.errors import UsageError
+
+if TYPE_CHECKING:
+    import yaml
+
+MAX_BYTES = 256 << 10
+_MAX_FIELDS_CHARS = 32_000
+_MAX_VALUES = 5_000
+
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
+_KEY = re.compile(r"([A-Za-z_][\w-]*)[ \t]*:(?!//)[ \t]*")
+_BARE_ITEM = re.compile(r"^( *- +)([*{].*?) *$", re.MULTILINE)
+# In "Fixes issue #12", nobody means a comment.
+_HASH_IN_PROSE = re.compile(r"^(description: +)(\w.* #\S.*)$(?!\n[ \t]+\S)", re.MULTILINE)
+
+
+class _Refused(Exception):
+    """Valid YAML, or nearly, that no mending should let through."""
+
+
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """Text with plain line feeds, however an editor saved it."""
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return data.decode(encoding, errors).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse(data: bytes, name: str) -> tuple[dict[str, Any], str]:
+    """A file without front matter has no fields. The body has no white space at its ends."""
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{name} is over {MAX_BYTES >> 10} KiB", "Move the details to files of their own.")
+    try:
+        text = decoded(data)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{name}:{line}: this is not UTF-8 text", "Save the file as UTF-8.") from error
+    if "\0" in text:
+        raise UsageError(f"{name} is not UTF-8 text", "Save the file as UTF-8.")
+    if not (opening := _OPENING.match(text)):
+        return {}, text.strip()
+    line = opening[0].count("\n")
+    if not (closing := _CLOSING.search(text, opening.end())):
+        raise UsageError(f"{name}:{line}: the front matter has no end", "Put a line of --- below the last field.")
+    written = text[opening.end() : closing.start()]
+    if len(written) > _MAX_FIELDS_CHARS:
+        raise UsageError(f"{name}:{line}: the front matter is over {_MAX_FIELDS_CHARS:,} characters", "Shorten it.")
+    return _fields(written, name, line + 1), text[closing.end() :].strip()
+
+
+def _fields(written: str, name: str, first_line: int) -> dict[str, Any]:
+    import yaml
+
+    try:
+        with suppress(yaml.YAMLError):
+            return _load(_HASH_IN_PROSE.sub(_quote, written))
+        return _load("\n".join(map(_mended, _entries(written))))
+    except _Refused as error:
+        line, cause = error.args
+    except yaml.YAMLError as error:
+        mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
+        line, cause = mark.line if mark else 0, getattr(error, "problem", None) or str(error).partition("\n")[0]
+    raise UsageError(f"{name}:{first_line + line}: {cause}", "Write each field as `key: value`, and quote odd values.")
+
+
+def _load(written: str) -> dict[str, Any]:
+    import yaml
+
+    loader = yaml.SafeLoader(written)  # The C loader overflows the stack on deep nesting.
+    try:
+        if (root := loader.get_single_node()) is None:
+            return {}
+        if not isinstance(root, yaml.MappingNode):
+            raise yaml.MarkedYAMLError(problem="expected a field", problem_mark=root.start_mark)
+        _check(root)
+        return {str(key): value for key, value in loader.construct_document(root).items()}
+    except RecursionError:
+        raise _Refused(0, "the fields are nested too deeply") from None
+    except (ValueError, LookupError, AttributeError, OverflowError, TypeError) as error:  # As for `!!int x`.
+        raise yaml.YAMLError(f"a value does not fit its type ({error})") from error
+
+
+def _check(root: yaml.Node) -> None:
+    """Counts an alias as all that it stands for. YAML would let the last of two equal keys win in silence."""
+    import yaml
+
+    waiting, count = [root], 0
+    while waiting:
+        node = waiting.pop()
+        if (count := count + 1) + len(waiting) > _MAX_VALUES:
+            raise _Refused(0, f"the fields hold over {_MAX_VALUES:,} values, counting what aliases stand for")
+        if isinstance(node, yaml.SequenceNode):
+            waiting += node.value
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                if isinstance(key, yaml.ScalarNode):
+                    if key.value in seen:
+                        raise _Refused(key.start_mark.line, f'the key "{key.value}" appears twice')
+                    seen.add(key.value)
+                waiting += key, value
+
+
+def _entries(written: str) -> list[str]:
+    """Each field with the lines that go on from it. The dialogue in an <example> only looks like fields."""
+    entries: list[str] = []
+    for line in written.split("\n"):
+        if not entries or (_KEY.match(line) and entries[-1].count("<example>") <= entries[-1].count("</example>")):
+            entries.append(line)
+        else:
+            entries[-1] += "\n" + re.sub(r"^[ \t]+", lambda indent: indent[0].expandtabs(2), line)
+    return entries
+
+
+def _mended(entry: str) -> str:
+    """The same number of lines, in which a value that is not YAML has become text."""
+    import yaml
+
+    if not (key := _KEY.match(entry)):
+        return entry
+    value = entry[key.end() :]
+    for attempt in (_HASH_IN_PROSE.sub(_quote, f"{key[1]}: {value}"), _BARE_ITEM.sub(_quote, f"{key[1]}: {value}")):
+        with suppress(yaml.YAMLError):
+            if len(_load(attempt)) == 1:
+                return attempt
+    if not value.partition("\n")[0].strip():
+        return entry  # A block that is broken, and no sentence.
+    text = "\n".join(line.strip() for line in value.strip().split("\n") if not line.startswith("# "))
+    return f"{key[1]}: {json.dumps(text, ensure_ascii=False)}" + "\n" * entry.count("\n")
+
+
+def _quote(match: re.Match[str]) -> str:
+    return match[1] + json.dumps(match[2].strip(), ensure_ascii=False)
