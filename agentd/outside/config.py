@@ -1,0 +1,172 @@
+"""Which MCP servers the user, the checkout and the command line ask for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from agentd.errors import UsageError
+from agentd.settings.parse import Values, load, read_bytes
+from agentd.settings.trust import Claim
+
+PROJECT_FILE = ".mcp.json"
+MAX_SERVERS = 50
+
+_TRANSPORTS = ("stdio", "http", "streamable-http", "streamableHttp")
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
+_EXAMPLE = 'For example: {"mcpServers": {"docs": {"command": "docs-server", "args": ["--stdio"]}}}'
+
+
+@dataclass(frozen=True)
+class Server:
+    """It has a command or a URL. Their variables are expanded, so they may hold secrets."""
+
+    name: str
+    command: tuple[str, ...] = field(default=(), repr=False)
+    env: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    url: str = field(default="", repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Configured:
+    servers: Mapping[str, Server]
+    """By the name that follows `mcp__` in tool names and rules."""
+    untrusted: tuple[Claim, ...]
+    remarks: tuple[str, ...]
+    variables: tuple[str, ...]
+    """The environment variables that the trusted entries expand."""
+
+
+def _spelt(value: object) -> object:
+    """People write a port or a switch without quotes."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+_Word = Annotated[str, BeforeValidator(_spelt)]
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+    type: str = ""
+    command: str = ""
+    args: list[_Word] = []
+    env: dict[str, _Word] = {}
+    url: str = ""
+    headers: dict[str, _Word] = {}
+    disabled: bool = False
+
+
+def read_servers(
+    root: Path | None, config_folder: Path, given: Sequence[str], trusted: frozenset[str], env: Mapping[str, str]
+) -> Configured:
+    """Later sources win. `given` holds absolute paths or JSON."""
+    chosen: dict[str, tuple[str, _Entry]] = {}
+    untrusted: list[Claim] = []
+    remarks: list[str] = []
+    for source, data, needs_trust in _sources(root, config_folder, given):
+        for name, written in _entries(load(data, source), source, remarks).items():
+            key = f"mcpServers.{name}"
+            entry, where = _entry(written, source, key), f"{source}: {key}"
+            if entry.type not in _TRANSPORTS:
+                remarks.append(f'{where} is left out: agentd speaks stdio and http, not "{entry.type}"')
+            elif needs_trust and (claim := Claim(PROJECT_FILE, key, written)).digest not in trusted:
+                untrusted += [] if entry.disabled else [claim]
+            else:
+                chosen[server_name(name)] = where, entry
+                if entry.model_extra:
+                    remarks.append(f"{where}: has keys that agentd does not use: {', '.join(entry.model_extra)}")
+    servers: dict[str, Server] = {}
+    variables: list[str] = []
+    for name, (where, entry) in sorted(chosen.items()):
+        if entry.disabled:
+            continue
+        server, used, lacking = _expand(name, entry, env)
+        variables += used
+        if lacking:
+            remarks.append(f"{where} is left out: {lacking}")
+        elif len(servers) == MAX_SERVERS:
+            remarks.append(f"{where} is left out: there are over {MAX_SERVERS} servers")
+        else:
+            servers[name] = server
+    return Configured(servers, tuple(untrusted), tuple(remarks), tuple(dict.fromkeys(variables)))
+
+
+def server_name(written: str) -> str:
+    """With `__` in it, or `_` at its end, one server's tools would fit the rules for another."""
+    return re.sub(r"[^A-Za-z0-9-]+", "_", written)[:40].strip("_") or "server"
+
+
+def _sources(root: Path | None, config_folder: Path, given: Sequence[str]) -> Iterator[tuple[str, bytes, bool]]:
+    yield str(config_folder / "mcp.json"), read_bytes(config_folder / "mcp.json"), False
+    if root:
+        yield str(root / PROJECT_FILE), read_bytes(root / PROJECT_FILE), True
+    for each in given:
+        if not each.startswith("/") or (each.startswith(("//", "/*")) and "{" in each):
+            yield "--mcp-config", each.encode(errors="surrogateescape"), False
+        elif (data := read_bytes(Path(each))) or Path(each).exists():
+            yield each, data, False
+        else:
+            raise UsageError(f"--mcp-config: there is no file {each}", "Give a file's path, or the JSON itself.")
+
+
+def _entries(values: Values, source: str, remarks: list[str]) -> Values:
+    if values and "mcpServers" not in values:
+        remarks.append(f'{source}: has no "mcpServers", so it names no server')
+    entries = values.get("mcpServers") or {}
+    if not isinstance(entries, dict):
+        raise UsageError(f'{source}: "mcpServers" should be an object', _EXAMPLE)
+    seen: dict[str, str] = {}
+    for name in entries:
+        if (other := seen.setdefault(server_name(name), name)) != name:
+            raise UsageError(f'{source}: "{other}" and "{name}" would both be mcp__{server_name(name)}', "Rename one.")
+    return entries
+
+
+def _entry(written: Any, source: str, key: str) -> _Entry:
+    """No message shows a value, which may be a secret."""
+    if not isinstance(written, dict):
+        raise UsageError(f'{source}: "{key}" should be an object', _EXAMPLE)
+    try:
+        entry = _Entry.model_validate({name: value for name, value in written.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        wanted = first["msg"].removeprefix("Input ").replace("a valid dictionary", "an object").replace("valid ", "")
+        raise UsageError(f'{source}: "{".".join(map(str, [key, *first["loc"]]))}" {wanted}', _EXAMPLE) from error
+    entry.type = entry.type or ("http" if entry.url and not entry.command else "stdio")
+    needed = "command" if entry.type == "stdio" else "url"
+    if entry.type in _TRANSPORTS and not entry.disabled and not getattr(entry, needed).strip():
+        raise UsageError(f'{source}: "{key}.{needed}" is missing', _EXAMPLE)
+    return entry
+
+
+def _expand(name: str, entry: _Entry, env: Mapping[str, str]) -> tuple[Server, list[str], str]:
+    """The server, the variables that it uses, and why it cannot be had, if so."""
+    used: list[str] = []
+    lacking: list[str] = []
+
+    def value(match: re.Match[str]) -> str:
+        variable, default = match[1], match[2]
+        if variable.upper().startswith("ANTHROPIC_"):
+            lacking.append(f"{variable} is for the model alone; put the value in a variable of another name")
+            return ""
+        used.append(variable)
+        if variable not in env and default is None:
+            lacking.append(f"{variable} is not set")
+        return env.get(variable) or default or ""
+
+    def pairs(values: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+        return tuple((key, _VARIABLE.sub(value, text)) for key, text in sorted(values.items()))
+
+    if entry.type == "stdio":
+        command = tuple(_VARIABLE.sub(value, word) for word in (entry.command.strip(), *entry.args))
+        server = Server(name, command, pairs(entry.env))
+    else:
+        server = Server(name, url=_VARIABLE.sub(value, entry.url).strip(), headers=pairs(entry.headers))
+    return server, used, "; ".join(dict.fromkeys(lacking))
