@@ -13,6 +13,7 @@ from agentd.client import COMMIT_ENV
 from agentd.daemon.render.style import Style
 from agentd.git.checkout import Checkout
 from agentd.git.run import Git
+from agentd.memory.store import Memory
 from agentd.protocol import Data, Hello, Logged
 from agentd.settings.layers import Layer, Merged, merge, read_layers
 from agentd.settings.trust import TrustFile
@@ -44,6 +45,10 @@ class Session:
     @property
     def trust(self) -> TrustFile:
         return TrustFile(Path(paths.state_home(self.env)), self.daemon.repository.common_dir)
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self.root, self.daemon.folder, self.trust)
 
     @property
     def spending(self) -> Spending:

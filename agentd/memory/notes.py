@@ -1,0 +1,102 @@
+"""One note as a Markdown file, and as text for a model."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import textwrap
+from functools import lru_cache
+
+from agentd.agent.prompting import quoted
+from agentd.definitions import front_matter
+from agentd.errors import UsageError
+from agentd.memory.citations import citation, place
+from agentd.protocol import NOTE_KINDS, Citation, Note
+from agentd.secrets import mask
+from agentd.terminal import one_line
+
+FOLDER = ".agentd/memory"
+MAX_NOTES = 1000
+MAX_NOTE_BYTES = 64 << 10
+MAX_CITES = 20
+_TITLE_CHARS = 100
+_SHOWN_CHARS = 2000
+
+
+def id_of(name: str) -> str:
+    """From the file's name, so that it outlasts edits, and a hand-written note has one too."""
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:8]
+
+
+def headline(text: str) -> str:
+    line = " ".join(text.strip().partition("\n")[0].lstrip("#").split())
+    return line if len(line) <= _TITLE_CHARS else line[: _TITLE_CHARS - 3].rstrip() + "..."
+
+
+@lru_cache(MAX_NOTES)
+def parse(name: str, data: bytes) -> Note:
+    path = f"{FOLDER}/{name}"
+    if len(data) > MAX_NOTE_BYTES:
+        raise UsageError(f"{path} is over {MAX_NOTE_BYTES >> 10} KiB", "Split it.")
+    written, body = front_matter.parse(data, path)
+    fields = {key.lower(): value for key, value in written.items() if value is not None}
+    title, by, finding = (mask(str(fields.get(key, ""))).strip() for key in ("title", "by", "finding"))
+    if not (text := mask(body) or title):
+        raise UsageError(f"{path} has no text", "Write the note below the front matter.")
+    kind = str(fields.get("kind", "decision")).strip().lower()
+    if kind not in NOTE_KINDS:
+        raise UsageError(f"{path}: there is no kind {kind!r}", "Use decision, constraint or risk.")
+    cites = fields.get("cites", fields.get("cite", []))
+    try:
+        cited = list(map(_citation, cites if isinstance(cites, list) else [cites]))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error.message}", error.hint) from error
+    if len(cited) > MAX_CITES:
+        raise UsageError(f"{path} has over {MAX_CITES} citations", "Split it.")
+    named = {"id": id_of(name), "name": name, "kind": kind, "title": headline(title or text), "text": text}
+    return Note.model_validate(named | {"cites": cited, "by": headline(by) or None, "finding": finding or None})
+
+
+def _citation(written: object) -> Citation:
+    match written:
+        case str():
+            return citation(written)
+        case {"code": str(code), **rest} if isinstance(copies := rest.get("copies", 1), int):
+            seen = rest.get("seen")
+            return citation(code).model_copy(update={"seen": seen and str(seen), "copies": copies})
+    raise UsageError(f"{written!r} is not a citation", "Write each as `- PATH:LINE-LINE`, with no space in it.")
+
+
+def file_name(title: str, digest: str) -> str:
+    words = textwrap.wrap(" ".join(re.findall(r"[a-z0-9]+", title.lower())), 48)[:1]
+    return "-".join([*words, digest[:6]]).replace(" ", "-") + ".md"
+
+
+def content(note: Note, others: dict[str, object] | None = None) -> bytes:
+    """`others` are fields that its author added."""
+    import yaml
+
+    cites = [
+        {"code": place(each), "seen": each.seen} | ({"copies": each.copies} if each.copies > 1 else {})
+        if each.seen
+        else place(each)
+        for each in note.cites
+    ]
+    title = None if note.title == headline(note.text) else note.title
+    fields = {"kind": note.kind, "title": title, "by": note.by, "finding": note.finding, "cites": cites}
+    kept = {key: value for key, value in (others or {}).items() if key.lower() not in (*fields, "cite")}
+    written = {key: value for key, value in fields.items() if value} | kept
+    head = yaml.safe_dump(written, sort_keys=False, allow_unicode=True, width=1000)
+    return f"---\n{head}---\n\n{note.text}\n".encode(errors="replace")
+
+
+def citing(note: Note) -> list[str]:
+    flags = {None: "", "changed": " (stale: this code has changed)", "gone": " (stale: this code is gone)"}
+    return [one_line(f"Cites {place(each)}{flags[each.stale]}") for each in note.cites]
+
+
+def described(note: Note) -> str:
+    title = [] if note.title == headline(note.text) else quoted(note.title)
+    cut = [f"The rest is in {one_line(f'{FOLDER}/{note.name}')}."] if len(note.text) > _SHOWN_CHARS else []
+    return "\n".join([f"## {note.id} ({note.kind})", *citing(note), *title, *quoted(note.text[:_SHOWN_CHARS]), *cut])

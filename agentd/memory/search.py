@@ -1,0 +1,33 @@
+"""Rank notes by the words of a query."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+
+from agentd.protocol import Note
+
+_MAX_WORDS = 50
+
+
+def ranked(notes: Sequence[Note], query: str) -> list[Note]:
+    """Those with any of the words, in any of its forms, the best first."""
+    words = re.findall(r"\w+", query)[:_MAX_WORDS]
+    if not words:
+        return []
+    rows = [(each.title, " ".join([each.kind, *(c.path for c in each.cites)]), each.text) for each in notes]
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute("CREATE VIRTUAL TABLE notes USING fts5(title, labels, text, tokenize = 'porter unicode61')")
+        index.executemany("INSERT INTO notes VALUES (?, ?, ?)", ([*map(_storable, row)] for row in rows))
+        search = "SELECT rowid - 1 FROM notes WHERE notes MATCH ? ORDER BY bm25(notes, 3, 2, 1)"
+        found = [number for (number,) in index.execute(search, (" OR ".join(f'"{word}"' for word in words),))]
+    # For a part of a longer name, and for scripts that have no spaces between words.
+    found += [number for number, row in enumerate(rows) if query.strip().casefold() in " ".join(row).casefold()]
+    return [notes[number] for number in dict.fromkeys(found)]
+
+
+def _storable(text: str) -> str:
+    """A path need not be UTF-8."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,221 @@
+"""One checkout's notes: those that are accepted, those that wait in the inbox, and which a review may follow."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from agentd.definitions import front_matter
+from agentd.errors import UsageError
+from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.repository import Repository
+from agentd.memory import folders, notes
+from agentd.memory.citations import checked, citation, recorded
+from agentd.memory.notes import FOLDER, MAX_CITES, MAX_NOTES
+from agentd.memory.search import ranked
+from agentd.protocol import Citation, Note, NoteKind
+from agentd.secrets import mask
+from agentd.settings.trust import Claim, TrustFile
+from agentd.terminal import counted
+
+MAX_INBOX = 200
+MAX_TEXT_CHARS = 12_000
+_MAX_FORGOTTEN = 5000
+
+_changing = threading.RLock()
+
+
+class Memory:
+    """Any thread may call it. It reads the files each time, since people edit them."""
+
+    def __init__(self, root: Path | None, state_folder: Path, trust: TrustFile) -> None:
+        self._root = root
+        self._inbox = state_folder / "memory" / "inbox"
+        self._forgotten_file = state_folder / "memory" / "forgotten"
+        self._trust = trust
+
+    def listed(self, problems: list[str] | None = None) -> list[Note]:
+        """The notes in the checkout. What cannot be read is added to `problems`."""
+        problems = [] if problems is None else problems
+        found, forgotten = _parsed(self._files(problems), problems), self._forgotten()
+        return [each.model_copy(update={"state": "forgotten"}) if each.id in forgotten else each for each in found]
+
+    def accepted(self, problems: list[str] | None = None) -> list[Note]:
+        return [each for each in self.listed(problems) if each.state == "accepted"]
+
+    def inbox(self, problems: list[str] | None = None) -> list[Note]:
+        problems = [] if problems is None else problems
+        waiting = _parsed(folders.files_in(self._inbox, problems), problems)
+        return [each.model_copy(update={"state": "proposed"}) for each in waiting]
+
+    def search(self, query: str, limit: int = 10, problems: list[str] | None = None) -> list[Note]:
+        return checked(ranked(self.accepted(problems), query)[:limit], self.read)
+
+    def introduction(self) -> str:
+        """For an agent's system prompt."""
+        count = len(self.accepted())
+        lead = f"This repository's memory holds {counted(count, 'note')} on decisions, constraints and risks."
+        return f"{lead} Search it with SearchMemory before you decide how to do something." if count else ""
+
+    def read(self, path: str) -> bytes | None:
+        """A file of the checkout."""
+        with suppress(OSError):
+            if self._root and (file := Path(os.path.realpath(self._root / path))).is_relative_to(self._root.resolve()):
+                return file.read_bytes() if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES else None
+        return None
+
+    def cite(self, written: str) -> Citation:
+        """PATH[:LINE[-LINE]], as the checkout has it now."""
+        cited = citation(written.removeprefix(f"{self._root}/"))
+        return recorded(cited, self.read(cited.path))
+
+    def propose(
+        self, kind: NoteKind, title: str, text: str, cites: Sequence[Citation], by: str, finding: str | None = None
+    ) -> Note:
+        """The new note, or the one that says this already. Raises UsageError beyond a limit."""
+        note = _drafted(kind, title, text, cites, by, finding)
+        with _changing:
+            waiting = self.inbox()
+            if same := _same(note, [*self.accepted(), *waiting]):
+                return same
+            if len(waiting) >= MAX_INBOX:
+                raise UsageError(f"the inbox is full, with {MAX_INBOX} notes", "See `agentd memory inbox`.")
+            folders.write(self._inbox / note.name, notes.content(note))
+        return note.model_copy(update={"state": "proposed"})
+
+    def add(self, kind: NoteKind, text: str, cites: Sequence[Citation]) -> Note:
+        """The user's own words, which need not wait."""
+        note = _drafted(kind, "", text, cites, None, None)
+        with _changing:
+            same = _same(note, self.listed())
+            return self.accept(same) if same and same.kind == kind else self._keep(note.name, notes.content(note))
+
+    def accept(self, note: Note) -> Note:
+        """From the inbox; or one in the checkout as it stands, recording the code of citations that lack it."""
+        with _changing:
+            if note.state == "proposed":
+                kept = self._keep(note.name, notes.content(note))
+                (self._inbox / note.name).unlink(missing_ok=True)
+                return kept
+            file = folders.notes_folder(self._root) / note.name
+            data = file.read_bytes()
+            if not all(each.seen for each in note.cites):
+                fields, body = front_matter.parse(data, note.name)
+                cites = [each if each.seen else recorded(each, self.read(each.path)) for each in note.cites]
+                data = notes.content(note.model_copy(update={"cites": cites, "text": body or note.text}), fields)
+                folders.write(file, data)
+            return self._vouch(note.name, data)
+
+    def forget(self, note: Note) -> None:
+        with _changing:
+            if note.state == "proposed":
+                (self._inbox / note.name).unlink(missing_ok=True)
+                return
+            # It may live on in the base of a change, or on another branch.
+            self._save_forgotten([*(each for each in self._forgotten() if each != note.id), note.id])
+            (folders.notes_folder(self._root) / note.name).unlink(missing_ok=True)
+
+    def withdraw(self, finding: str) -> list[Note]:
+        """Take what a dismissal proposed out of the inbox."""
+        withdrawn = [each for each in self.inbox() if each.finding == finding]
+        for each in withdrawn:
+            self.forget(each)
+        return withdrawn
+
+    def for_review(self, repository: Repository, base: str | None, head: str) -> tuple[list[Note], list[str]]:
+        """The notes of the base and those that the user has vouched for, with remarks on what was left out."""
+        before, after = folders.committed(repository, base) if base else {}, folders.committed(repository, head)
+        here = self._files([])
+        if not (before or after or here):
+            return [], []
+        trusted, forgotten = self._trust.digests(), {*self._forgotten()}
+        files = dict(before)
+        for name, data in (*after.items(), *here.items()):
+            if data != files.get(name) and _claim(name, data).digest in trusted:
+                files[name] = data
+        problems: list[str] = []
+        followed = [each for each in _parsed(files, problems) if each.id not in forgotten]
+        remarks = [f"Ignored: {each}" for each in problems[:3]]
+        if brought := [name for name, data in after.items() if data not in (before.get(name), files.get(name))]:
+            remarks.append(
+                f"This change adds or alters {counted(len(brought), 'note')} in {FOLDER}. "
+                "Reviews follow a note once it is in the base, or after `agentd memory accept ID`."
+            )
+        return followed, remarks
+
+    def _files(self, problems: list[str]) -> dict[str, bytes]:
+        try:
+            return folders.files_in(folders.notes_folder(self._root), problems)
+        except UsageError as error:
+            problems.append(f"{error.message}. {error.hint}")
+            return {}
+
+    def _keep(self, name: str, data: bytes) -> Note:
+        folder = folders.notes_folder(self._root)
+        if len(self._files([])) >= MAX_NOTES:
+            raise UsageError(f"{FOLDER} is full, with {MAX_NOTES:,} notes", "Forget some.")
+        while os.path.lexists(folder / name):  # Perhaps the same note, which somebody has edited since.
+            name = name.removesuffix(".md") + "-2.md"
+        folders.write(folder / name, data)
+        return self._vouch(name, data)
+
+    def _vouch(self, name: str, data: bytes) -> Note:
+        note = notes.parse(name, data)
+        if (claim := _claim(name, data)).digest not in self._trust.digests():
+            self._trust.add([claim])
+        if note.id in (forgotten := self._forgotten()):
+            self._save_forgotten([each for each in forgotten if each != note.id])
+        return note
+
+    def _forgotten(self) -> list[str]:
+        try:
+            return self._forgotten_file.read_text(errors="replace").split()
+        except FileNotFoundError:
+            return []
+
+    def _save_forgotten(self, ids: list[str]) -> None:
+        folders.write(self._forgotten_file, "\n".join(ids[-_MAX_FORGOTTEN:]).encode())
+
+
+def _parsed(files: Mapping[str, bytes], problems: list[str]) -> list[Note]:
+    found = []
+    for name in sorted(files):
+        try:
+            found.append(notes.parse(name, files[name]))
+        except UsageError as error:
+            problems.append(mask(f"{error.message}. {error.hint}"))
+    return found
+
+
+def _drafted(
+    kind: NoteKind, title: str, text: str, cites: Sequence[Citation], by: str | None, finding: str | None
+) -> Note:
+    """As it will be read back from its file."""
+    if not text.strip():
+        raise UsageError("the note has no text", "Say what should be remembered.")
+    if len(text) > MAX_TEXT_CHARS or len(cites) > MAX_CITES:
+        raise UsageError(f"a note may have {MAX_TEXT_CHARS:,} characters and {MAX_CITES} citations", "Split it.")
+    text = mask(text.replace("\0", "")).strip()
+    title, cites = notes.headline(mask(title).strip() or text), list(dict.fromkeys(cites))
+    note = Note(id="", name="", kind=kind, title=title, text=text, cites=cites, by=by, finding=finding)
+    return notes.parse(notes.file_name(title, _gist(note)), notes.content(note))
+
+
+def _gist(note: Note) -> str:
+    said = [note.text.casefold().rstrip(".").split(), sorted({(each.path, each.seen or "") for each in note.cites})]
+    return hashlib.sha256(json.dumps(said).encode()).hexdigest()
+
+
+def _same(note: Note, others: Sequence[Note]) -> Note | None:
+    gist = _gist(note)
+    return next((each for each in others if _gist(each) == gist), None)
+
+
+def _claim(name: str, data: bytes) -> Claim:
+    """git may change the line ends between a commit and a checkout."""
+    return Claim(FOLDER, "memory", [name, hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()])
