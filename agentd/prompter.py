@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_VERDICTS = {"y": "once", "yes": "once", "a": "always", "always": "always", "n": "deny", "no": "deny"}
+VERDICTS = {"y": "once", "yes": "once", "a": "always", "always": "always", "n": "deny", "no": "deny"}
 
 
 def open_terminal() -> int | None:
@@ -113,8 +113,8 @@ class Prompter:
             response = {"verdict": "deny"}
         elif typed and self._waiting[self._showing]["event"]["approval"]["kind"] == "question":
             response = {"verdict": "answer", "text": typed}
-        elif typed.lower() in _VERDICTS:
-            response = {"verdict": _VERDICTS[typed.lower()]}
+        elif typed.lower() in VERDICTS:
+            response = {"verdict": VERDICTS[typed.lower()]}
         else:
             return self._ask()
         try:
