@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +56,11 @@ class Repository:
             return None
         info = self.info(f"{commit}:{path}")
         return self.read(info.id) if info and info.type == "blob" and info.size <= limit else None
+
+    def entries(self, tree: str) -> dict[str, tuple[str, str]]:
+        """The mode and id of each name in the tree with this full id."""
+        found = re.findall(rb"(?s)0*(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), self.read(tree))
+        return {os.fsdecode(name): (mode.decode(), raw.hex()) for mode, name, raw in found}
 
     def peel(self, name: str, kind: str) -> str | None:
         info = self.info(f"{name}^{{{kind}}}")

@@ -1,0 +1,183 @@
+"""The types of agent: those that are built in, and those that the user and the repository define."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator
+
+from agentd.definitions import catalog
+from agentd.definitions.catalog import Catalog, Collector, Fields, Flag, Found, Model, Names
+from agentd.definitions.front_matter import parse
+from agentd.errors import UsageError
+from agentd.secrets import mask
+from agentd.settings.claude import parse_claude
+from agentd.settings.context import Tokens
+from agentd.settings.hooks import HookEvent, HookGroup
+from agentd.settings.parse import validate
+from agentd.settings.schema import Mode
+from agentd.settings.section import Count, Rule, Text
+from agentd.settings.tool_names import TOOL_NAMES, missing_tools
+from agentd.settings.trust import Claim
+
+BUILT_IN = "built-in"
+DEFAULT_TYPE = "general-purpose"
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+_SPELLINGS = {name.lower(): name for name in TOOL_NAMES} | {"task": "Agent"}
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    description: str
+    prompt: str
+    source: str
+    """Its file, or BUILT_IN."""
+    tools: tuple[str, ...] | None = None
+    """Rules, such as `Read` or `Bash(git diff *)`. None inherits the parent's."""
+    disallowed_tools: tuple[str, ...] = ()
+    model: str | None = None
+    permission_mode: Mode | None = None
+    max_turns: int | None = None
+    skills: tuple[str, ...] = ()
+    mcp_servers: tuple[str, ...] | None = None
+    hooks: Mapping[HookEvent, list[HookGroup]] = field(default_factory=dict)
+    """Only those that may run."""
+    background: bool = False
+    effort: Effort | None = None
+    isolation: Literal["worktree"] | None = None
+    initial_prompt: str | None = None
+    auto_compact_window: int | None = None
+
+
+@dataclass(frozen=True)
+class Agents(Catalog[Definition]):
+    untrusted: tuple[Claim, ...] = ()
+
+    def find(self, name: str) -> Definition:
+        if found := self.get(name):
+            return found
+        hint = "Name one of those, or define it in .agentd/agents."
+        raise UsageError(f'there is no agent type "{name}"; the types are {", ".join(self.by_name)}', hint)
+
+
+def read_agents(root: Path | None, config_folder: Path, trusted: frozenset[str]) -> Agents:
+    found = Collector[Definition]()
+    claims: dict[str, list[Claim]] = {}
+    for each in _built_in():
+        found.add(each.name, each)
+    for home, repository in catalog.homes(root, config_folder):
+        here: dict[str, str] = {}
+        for file in catalog.markdown_in(home / "agents", repository, found.remarks):
+            try:
+                definition, wanted = _defined(file, trusted, found.remarks)
+            except UsageError as error:
+                found.spoil(file, file.path.stem, error)
+                continue
+            if namesake := here.get(key := definition.name.lower()):
+                found.remarks.append(f"{file.source}: replaces {namesake}, which has the same name")
+            here[key], claims[key] = file.source, wanted
+            found.add(definition.name, definition)
+    return Agents(*found.result(), tuple(claim for wanted in claims.values() for claim in wanted))
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .:-]{0,63}", name := name.strip()):
+        raise ValueError("should be up to 64 letters, digits and hyphens")
+    return name
+
+
+def _rules(value: object) -> object:
+    """Commas or spaces part them, except inside a rule's brackets."""
+    rule = r"[^,\s(]+(?:\(.*?\)(?=\s*,|\s+[A-Z]\w*(?:[(,\s]|$)|\s+mcp__|\s*$))?|[^,\s]+"
+    return re.findall(rule, value) if isinstance(value, str) else value
+
+
+def _spelt(rule: str) -> str:
+    tool, bracket, spec = rule.partition("(")
+    return _SPELLINGS.get(tool.lower(), tool) + bracket + spec
+
+
+_Rules = Annotated[list[Annotated[Rule, AfterValidator(_spelt)]], BeforeValidator(_rules)]
+
+
+class _Written(Fields):
+    idle = ("color", "memory")
+
+    name: Annotated[str, AfterValidator(_name)]
+    description: Text
+    tools: _Rules | None = None
+    disallowed_tools: _Rules = []
+    model: Model | None = None
+    permission_mode: Mode | None = None
+    max_turns: Annotated[Count, BeforeValidator(catalog.unquoted)] | None = None
+    skills: Names = []
+    mcp_servers: (
+        Annotated[list[Any], BeforeValidator(lambda v: [v] if type(v) is dict else catalog.listed(v))] | None
+    ) = None
+    hooks: dict[str, Any] = {}
+    background: Flag = False
+    effort: Effort | None = None
+    isolation: Literal["worktree"] | None = None
+    initial_prompt: str | None = None
+    auto_compact_window: Tokens | None = None
+
+
+@cache
+def _built_in() -> list[Definition]:
+    files = catalog.markdown_in(Path(__file__).with_name("built_in"), None, [])
+    defined = [_defined(Found(file.path, BUILT_IN, file.stem, None), frozenset(), [])[0] for file in files]
+    return sorted(defined, key=lambda each: each.name != DEFAULT_TYPE)
+
+
+def _defined(file: Found, trusted: frozenset[str], remarks: list[str]) -> tuple[Definition, list[Claim]]:
+    """With what it asked for and did not get."""
+    source = file.source
+    values, body = parse(file.read(), source)
+    written = catalog.checked(_Written, values, source, remarks)
+    hooks = {"hooks": written.hooks}
+    if written.hooks and source.startswith(".claude/"):
+        hooks, left_out = parse_claude(json.dumps(hooks).encode(), source)
+        remarks += left_out
+    validate(hooks, source)
+    asked = [
+        (event, Claim(source, f"agents.{written.name}.hooks.{event}", group))
+        for event, groups in hooks["hooks"].items()
+        for group in groups
+    ]
+    untrusted = [claim for _, claim in asked if file.root and claim.digest not in trusted]
+    granted: dict[HookEvent, list[HookGroup]] = {}
+    for event, claim in asked:
+        if claim not in untrusted:
+            granted.setdefault(event, []).append(HookGroup.model_validate(claim.value))
+
+    rules = {"allow": written.tools or [], "deny": written.disallowed_tools}
+    if missing := missing_tools({"permissions": rules, **hooks}):
+        remarks.append(f"{source}: names tools that agentd does not have: {', '.join(missing)}")
+    servers = written.mcp_servers
+    if not all(isinstance(each, str) for each in servers or ()):
+        remarks.append(f"{source}: left out: a server that is defined in mcpServers; put it in .mcp.json and name it")
+    definition = Definition(
+        **written.model_dump(
+            include={"name", "model", "permission_mode", "max_turns", "background", "effort", "isolation"}
+        ),
+        description=mask(written.description.strip()),
+        prompt=mask(body),
+        source=source,
+        tools=None if written.tools is None or "*" in written.tools else tuple(written.tools),
+        disallowed_tools=tuple(written.disallowed_tools),
+        skills=tuple(written.skills),
+        mcp_servers=None if servers is None else tuple(each for each in servers if isinstance(each, str)),
+        hooks=granted,
+        initial_prompt=mask(written.initial_prompt or "").strip() or None,
+        auto_compact_window=written.auto_compact_window,
+    )
+    return definition, untrusted

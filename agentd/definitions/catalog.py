@@ -1,0 +1,170 @@
+"""What agent definitions and skills share: where their files are, how fields are checked, and which one wins."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, ValidationError
+
+from agentd.definitions.front_matter import MAX_BYTES
+from agentd.errors import UsageError
+from agentd.settings.parse import nearest, problem
+from agentd.settings.section import ModelName, Section
+
+MAX_FILES = 500
+
+
+def listed(value: object) -> object:
+    """`a, b` for a list. A comma inside brackets does not end an item."""
+    if not isinstance(value, str):
+        return value
+    return [each.strip() for each in re.findall(r"(?:[^,\n({]|\([^()]*\)|\{[^{}]*\}|[({])+", value) if each.strip()]
+
+
+def unquoted(value: object) -> object:
+    """The number or truth value that somebody has put in quotes."""
+    if isinstance(value, str) and re.fullmatch(r"true|false|[1-9][0-9]{0,9}", word := value.strip().lower()):
+        return json.loads(word)
+    return value
+
+
+Flag = Annotated[bool, BeforeValidator(unquoted)]
+Model = Annotated[ModelName, AfterValidator(lambda name: None if name.lower() == "inherit" else name)]
+Names = Annotated[list[str], BeforeValidator(listed)]
+
+
+class Fields(Section):
+    model_config = ConfigDict(defer_build=True)
+    idle: ClassVar[tuple[str, ...]] = ()
+    """Keys that other programs read."""
+
+
+FieldsT = TypeVar("FieldsT", bound=Fields)
+NamedT = TypeVar("NamedT")
+
+
+class BadFields(UsageError):
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__("; ".join(problems), "Correct the file.")
+        self.problems = problems
+
+
+def checked(model: type[FieldsT], written: Mapping[str, Any], source: str, remarks: list[str]) -> FieldsT:
+    """`max-turns` and `max_turns` count as `maxTurns`, since a limit that is passed over would not hold."""
+
+    def bare(key: str) -> str:
+        return re.sub(r"[-_ ]", "", key).lower()
+
+    known = {bare(key): key for key in (*(each.alias or "" for each in model.model_fields.values()), *model.idle)}
+    values: dict[str, Any] = {}
+    for spelt, value in json.loads(json.dumps(written, default=str, skipkeys=True)).items():
+        if (key := known.get(bare(spelt))) is None:
+            meant = nearest(spelt, known.values(), cutoff=0.6)
+            remarks.append(f'{source}: unknown key "{spelt}"' + f' ("{meant}"?)' * bool(meant))
+        elif key in values:
+            raise BadFields([f'{source}: the key "{key}" appears twice'])
+        elif value is not None and key not in model.idle:
+            values[key] = value
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise BadFields([f"{source}: {problem(each)}" for each in error.errors()]) from error
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    source: str
+    """The path as the user is shown it."""
+    stem: str
+    """The path below the folder that was searched, without `.md`."""
+    root: Path | None
+    """The repository that holds it, if it is not the user's own."""
+
+    def read(self) -> bytes:
+        real = Path(os.path.realpath(self.path))
+        if self.root and not (real.is_relative_to(os.path.realpath(self.root)) and real.suffix.lower() == ".md"):
+            hint = "Copy the file here, or link to it from your own folder."
+            raise UsageError(f"{self.source} is a link, and not to a Markdown file in the repository", hint)
+        if not os.path.isfile(real):
+            raise UsageError(f"{self.source} does not lead to a file", "Mend or remove it.")
+        try:
+            with real.open("rb") as file:
+                return file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise UsageError(f"cannot read {self.source}: {error.strerror}", "Make it readable.") from error
+
+
+def homes(root: Path | None, config_folder: Path) -> list[tuple[Path, Path | None]]:
+    """Each folder with the repository that it is in. Later wins."""
+    return [(config_folder, None), *((root / name, root) for name in (".claude", ".agentd") if root)]
+
+
+def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str = "") -> Iterator[Found]:
+    """In a fixed order, so that prompts stay the same. A folder that has the `only` file is not searched further."""
+    seen: set[str] = set()
+    count = 0
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        wanted = [name for name in names if name.lower() == only or (not only and name.lower().endswith(".md"))]
+        wanted = [name for name in wanted if name.lower() != "readme.md" and not name.startswith(".")]
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = [] if only and wanted else sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(wanted)[: MAX_FILES - count]:
+            path = Path(parent, name)
+            yield Found(path, str(path.relative_to(root) if root else path), str(path.relative_to(folder))[:-3], root)
+        if (count := count + len(wanted)) > MAX_FILES or len(seen) > 2 * MAX_FILES:
+            remarks.append(f"{folder}: only the first {MAX_FILES} files and {2 * MAX_FILES} folders were read")
+            return
+
+
+@dataclass(frozen=True)
+class Catalog(Generic[NamedT]):
+    by_name: Mapping[str, NamedT] = field(default_factory=dict)
+    broken: Mapping[str, UsageError] = field(default_factory=dict)
+    """By name in lower case: those whose winning file is bad."""
+    problems: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    """What was left out, or can have no effect."""
+
+    def get(self, name: str) -> NamedT | None:
+        """In any case. Raises the file's own problem if it is bad."""
+        wanted = name.strip().lower()
+        if error := self.broken.get(wanted):
+            raise UsageError(error.message, error.hint)
+        return next((each for known, each in self.by_name.items() if known.lower() == wanted), None)
+
+
+class Collector(Generic[NamedT]):
+    """A bad file still replaces its namesakes, which may allow more than it was meant to."""
+
+    def __init__(self) -> None:
+        self.remarks: list[str] = []
+        self._problems: list[str] = []
+        self._winners: dict[str, tuple[str, NamedT | UsageError]] = {}
+
+    def add(self, name: str, item: NamedT) -> None:
+        self._winners[name.lower()] = name, item
+
+    def spoil(self, file: Found, name: str, error: UsageError) -> None:
+        """`name` is what the file is taken to be called if it does not say."""
+        self._problems += error.problems if isinstance(error, BadFields) else [error.message]
+        with suppress(UsageError):
+            said = re.search(rb"(?im)^name[ \t]*:[ \t\"']*([\w.:-]+(?: [\w.:-]+)*)", file.read().replace(b"\0", b""))
+            name = said[1].decode() if said else name
+        self._winners[name.lower()] = name, error
+
+    def result(self) -> tuple[dict[str, NamedT], dict[str, UsageError], tuple[str, ...], tuple[str, ...]]:
+        """The fields of a Catalog."""
+        good = {name: each for name, each in self._winners.values() if not isinstance(each, UsageError)}
+        broken = {key: each for key, (_, each) in self._winners.items() if isinstance(each, UsageError)}
+        return good, broken, tuple(self._problems), tuple(self.remarks)

@@ -1,0 +1,92 @@
+"""Fill a skill's text with its arguments and the output of its commands, in one pass."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from agentd.definitions.skills import SkillDefinition
+from agentd.errors import UsageError
+from agentd.secrets import mask
+
+MAX_COMMANDS = 20
+
+InlineShell = Callable[[str], Awaitable[str]]
+
+_COMMAND = re.compile(r"^[ \t]*```![ \t]*\n((?s:.*?))\n[ \t]*```|(?<![^\s(*_\"'])!`([^`\n]+)`", re.MULTILINE)
+_QUOTED = re.compile(r"""(?:[^\\'"]|\\.|'[^']*'|"(?:[^\\"]|\\.)*")*+(?P<open>'[^']*|"(?:[^\\"]|\\.)*+)?""", re.DOTALL)
+# After one of these, quotes no longer mean what they seem to.
+_OTHER_SYNTAX = re.compile(r"<<|`|\$[({\['\"]|\$\Z|\(\(|\[\[|(?<!\w)#")
+
+
+async def expanded(skill: SkillDefinition, arguments: str, shell: InlineShell) -> str:
+    """Only the skill's own text is searched, so no argument or output is ever taken for a placeholder or command."""
+    filler = _Filler(skill, arguments.strip())
+    pieces = _COMMAND.split(skill.body)
+    prose = [filler.fill(text, in_shell=False) for text in pieces[::3]]
+    written = zip(pieces[1::3], pieces[2::3], strict=True)
+    commands = [filler.fill(block or line or "", in_shell=True) for block, line in written]
+    if len(commands) > MAX_COMMANDS:
+        raise UsageError(f"{skill.file.source} has over {MAX_COMMANDS} inline commands", "Put them in one script.")
+    outputs = [(await shell(command)).strip("\n") for command in commands]
+    text = "".join(before + output for before, output in zip(prose, [*outputs, ""], strict=True))
+    return mask(f"{text}\n\nARGUMENTS: {filler.whole}" if filler.whole and not filler.used else text)
+
+
+def has_commands(skill: SkillDefinition) -> bool:
+    return _COMMAND.search(skill.body) is not None
+
+
+class _Filler:
+    def __init__(self, skill: SkillDefinition, arguments: str) -> None:
+        self._skill, self.whole, self.used = skill, arguments, False
+        self._words = arguments.split()
+        with suppress(ValueError):  # An apostrophe is no open quote.
+            self._words = (
+                shlex.split(arguments.replace("\\", "\\\\")) if '"' in arguments or "'" in arguments else self._words
+            )
+        names = "|".join(sorted(("ARGUMENTS", *skill.arguments), key=len, reverse=True))
+        self._placeholder = re.compile(
+            r"(?P<escape>\\)?\$(?:(?P<folder>\{(?:CLAUDE|AGENTD)_SKILL_DIR\})"
+            rf"|ARGUMENTS\[(?P<index>[0-9]{{1,2}})\]|(?P<number>[0-9]{{1,2}})(?!\w|[.,][0-9])|(?P<name>{names})(?!\w))"
+        )
+
+    def fill(self, text: str, *, in_shell: bool) -> str:
+        def filled(found: re.Match[str]) -> str:
+            if found["escape"]:
+                return found[0][1:]
+            if (value := self._value(found)) is None:
+                return found[0]
+            if not in_shell:
+                return value
+            before = self._placeholder.sub(lambda each: each[0][1:] if each["escape"] else "_", text[: found.start()])
+            return self._quoted(value, self._words if found["name"] == "ARGUMENTS" else [value], before)
+
+        return self._placeholder.sub(filled, text)
+
+    def _value(self, found: re.Match[str]) -> str | None:
+        """None for a `$2` that has no argument, and may be a price or a field of awk."""
+        if found["folder"]:
+            return str(self._skill.file.path.parent)
+        name = found["name"]
+        if name == "ARGUMENTS":
+            self.used = True
+            return self.whole
+        index = self._skill.arguments.index(name) if name else int(found["index"] or found["number"])
+        if index >= len(self._words):
+            return None if found["number"] else ""
+        self.used = True
+        return self._words[index]
+
+    def _quoted(self, value: str, words: list[str], before: str) -> str:
+        """Quotes inside the author's own quotes would protect nothing, so those are closed around the value."""
+        state = _QUOTED.fullmatch(before)
+        if state and not _OTHER_SYNTAX.search(before):
+            quote = (state["open"] or "")[:1]
+            return quote + shlex.quote(value) + quote if quote else shlex.join(filter(None, words))
+        if re.fullmatch(r"[\w@%+=:,./ -]*", value) and (" " not in value or len(words) > 1):
+            return value
+        message = f"{self._skill.file.source} puts {value!r} at a place in a command where it cannot be quoted"
+        raise UsageError(mask(message), "Give it as plain words, or simplify the command.")

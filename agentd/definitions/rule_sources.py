@@ -1,0 +1,110 @@
+"""Where rules files are read from: a commit, what the checkout has besides, and the user's own folder."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from agentd.definitions.catalog import MAX_FILES, markdown_in
+from agentd.definitions.front_matter import decoded
+from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.repository import Repository
+
+_FOLDER, _LINK, _SUBMODULE = "40000", "120000", "160000"
+_MAX_LINKS = 16
+
+
+class Sources:
+    """A relative path is in the repository, and never leads out of it. An absolute one is the user's."""
+
+    def __init__(
+        self, repository: Repository, commit: str, checkout: Path | None, hides: Callable[[str], bool]
+    ) -> None:
+        self._repository, self._hides = repository, hides
+        self._checkout = checkout and Path(os.path.realpath(checkout))
+        self._root = repository.tree(commit)
+        self._entries = cache(repository.entries)
+        self.remarks: list[str] = []
+
+    def read(self, path: str) -> tuple[str, str] | None:
+        """The path that its links lead to, and its unmasked text."""
+        if os.path.isabs(path):
+            return _on_disk(path, path)
+        real, mode, blob = self._look_up(path)
+        if not mode and self._checkout and os.path.lexists(self._checkout / path):
+            # What git ignores is kept from agents, so of that only Markdown can be a rules file.
+            target = Path(os.path.realpath(self._checkout / path))
+            is_inside = target.is_relative_to(self._checkout) and target.suffix.lower() == ".md"
+            real, mode = (str(target.relative_to(self._checkout)), "file") if is_inside else ("", "")
+        if not real:
+            self.remarks.append(f"{path}: left out: it does not lead to a rules file in the repository")
+        elif mode and (self._hides(path) or self._hides(real)):
+            self.remarks.append(f"{path}: left out: a Read rule covers it")
+        elif mode == "file" and self._checkout:
+            return _on_disk(real, self._checkout / real)
+        elif mode not in ("", _FOLDER, _SUBMODULE):
+            info = self._repository.info(blob)
+            return _text(real, self._repository.read(blob) if info and info.size <= MAX_FILE_BYTES else None)
+        return None
+
+    def markdown_in(self, folder: str) -> list[str]:
+        if os.path.isabs(folder):
+            return [each.source for each in markdown_in(Path(folder), None, self.remarks)]
+        paths = set(islice(self._committed(folder, set()), MAX_FILES))
+        if self._checkout:
+            paths |= {each.source for each in markdown_in(self._checkout / folder, self._checkout, self.remarks)}
+        return sorted(paths)
+
+    def _committed(self, folder: str, seen: set[str]) -> Iterator[str]:
+        real, mode, tree = self._look_up(folder)
+        if mode != _FOLDER or real in seen or len(seen) > MAX_FILES:
+            return
+        seen.add(real)
+        for name in self._entries(tree):
+            if not name.lower().endswith(".md"):
+                yield from self._committed(f"{folder}/{name}", seen)
+            elif name.lower() != "readme.md" and not name.startswith("."):
+                yield f"{folder}/{name}"
+
+    def _look_up(self, path: str) -> tuple[str, str, str]:
+        """The real path, mode and id. What is missing has no mode, and what leaves the tree no path either."""
+        waiting, links = path.split("/"), 0
+        trail = [("", _FOLDER, self._root)]
+        while waiting:
+            name, (folder, mode, tree) = waiting.pop(0), trail[-1]
+            if name in ("", "."):
+                continue
+            if name == "..":
+                trail.pop()
+                if not trail:
+                    return "", "", ""
+            elif not (entry := self._entries(tree).get(name) if mode == _FOLDER else None):
+                return path, "", ""
+            elif entry[0] != _LINK:
+                trail.append((posixpath.join(folder, name), *entry))
+            else:
+                target = os.fsdecode(self._repository.read(entry[1])[:4096])
+                if (links := links + 1) > _MAX_LINKS or target.startswith("/"):
+                    return "", "", ""
+                waiting[:0] = target.split("/")
+        real, mode, found = trail[-1]
+        return real or ".", mode, found
+
+
+def _on_disk(name: str, file: str | Path) -> tuple[str, str] | None:
+    if not os.path.isfile(file):
+        return None
+    try:
+        return _text(name, Path(file).read_bytes() if os.path.getsize(file) <= MAX_FILE_BYTES else None)
+    except OSError as error:
+        return name, f"[This file was left out: {error.strerror}.]"
+
+
+def _text(name: str, data: bytes | None) -> tuple[str, str] | None:
+    if data is None:
+        return name, f"[This file was left out: it is over {MAX_FILE_BYTES >> 20} MiB.]"
+    return None if "\0" in (text := decoded(data, "replace")) else (name, text)

@@ -1,0 +1,180 @@
+"""The rules files that an agent follows: those for all its work, and those for the files that it reads."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from agentd.definitions.catalog import listed
+from agentd.definitions.front_matter import parse
+from agentd.definitions.rule_sources import Sources
+from agentd.errors import UsageError
+from agentd.git.repository import Repository
+from agentd.secrets import mask
+
+MAX_ALWAYS_CHARS = 100_000
+MAX_PATH_CHARS = 40_000
+_MAX_HOPS = 4
+_MAX_IMPORTS = 100
+_MAX_PATTERNS = 1000
+
+_CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+_RULE_FOLDERS = (".claude/rules", ".agentd/rules")
+_CODE = re.compile(
+    r"^[ \t]*(`{3,}+(?!.*`)|~{3,}+)(?s:.*?)(?:^[ \t]*\1|\Z)|(?<!`)(`++)(?:.|\n(?!\n))+?(?<!`)\2(?!`)", re.M
+)
+_IMPORT = re.compile(r"(?<![^\s(*_])@((?:\\ |[^\s#])+)")
+
+
+class Rules:
+    """Each mapping goes from a file's name to its masked text, the most general first and each text once."""
+
+    def __init__(self, sources: Sources, config_folder: Path | None, for_review: bool) -> None:
+        self._sources, self._for_review = sources, for_review
+        self._read, self._in_folder = cache(sources.read), cache(self._folder_files)
+        self._loaded = cache(self._with_imports)
+        self._scoped: list[tuple[GitIgnoreSpec, str]] = []
+        self._bodies: dict[str, str] = {}
+        names = ["REVIEW.md"] if for_review else []
+        if config_folder:
+            own = (str(config_folder.absolute() / name) for name in ("CLAUDE.md", "AGENTS.md"))
+            names += [name for name in own if self._read(name)][:1]
+            names += self._unscoped(str(config_folder.absolute() / "rules"))
+        names += [*self._in_folder(""), *(name for folder in _RULE_FOLDERS for name in self._unscoped(folder))]
+        self._general = self._gathered(names, set())
+        self.always: Mapping[str, str] = self._fitted(self._general, MAX_ALWAYS_CHARS)
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What has been left out so far."""
+        return tuple(dict.fromkeys(self._sources.remarks))
+
+    def for_path(self, *paths: str) -> Mapping[str, str]:
+        """What holds for these files on top of `always`. They are relative to the repository's root."""
+        names: list[str] = []
+        for path in map(posixpath.normpath, paths):
+            *folders, _ = path.split("/")
+            if not path.startswith(("/", "../")):
+                names += [name for end in range(len(folders)) for name in self._in_folder("/".join(folders[: end + 1]))]
+                names += [name for spec, name in self._scoped if spec.match_file(path)]
+        return self._fitted(self._gathered(names, set(self._general.values())), MAX_PATH_CHARS) if names else {}
+
+    def _folder_files(self, folder: str) -> list[str]:
+        def present(where: str, names: Iterable[str]) -> list[str]:
+            return [path for name in names if self._read(path := posixpath.join(where, name))]
+
+        claude = present(folder, _CLAUDE_FILES)
+        if self._for_review or not (claude or present("", _CLAUDE_FILES)):
+            return [*present(folder, ["AGENTS.md"]), *claude]
+        return claude
+
+    def _unscoped(self, folder: str) -> Iterator[str]:
+        """Sets aside those with `paths`. One whose paths cannot be understood holds everywhere."""
+        for name in self._sources.markdown_in(folder):
+            if not (found := self._read(name)):
+                continue
+            try:
+                spec, self._bodies[name] = _scope(found[1], name)
+            except UsageError as error:
+                self._sources.remarks.append(f"{error.message}, so it holds for every file")
+                spec = None
+            if spec:
+                self._scoped.append((spec, name))
+            else:
+                yield name
+
+    def _with_imports(self, first: str) -> dict[str, str]:
+        """Breadth first, so that each file is reached by its fewest hops."""
+        texts: dict[str, str] = {}
+        waiting = [(first, _MAX_HOPS if first == "REVIEW.md" else 0)]
+        for name, hops in waiting:
+            if name in texts or not (found := self._read(name)):
+                continue
+            if len(texts) > _MAX_IMPORTS:
+                self._sources.remarks.append(f"{first}: left out: its imports after the first {_MAX_IMPORTS}")
+                break
+            real, text = found
+            texts[name] = mask(self._bodies.get(name, text)).strip()
+            if hops < _MAX_HOPS:
+                waiting += [(each, hops + 1) for each in self._imports(real, texts[name])]
+        return texts
+
+    def _imports(self, importer: str, text: str) -> Iterator[str]:
+        is_own = os.path.isabs(importer)
+        prose = _CODE.sub(" ", text[:MAX_ALWAYS_CHARS]) if "@" in text else ""
+        for written in dict.fromkeys(_IMPORT.findall(prose)):
+            target = written.replace("\\ ", " ").rstrip(".,;:!?)*_\"'")
+            target = os.path.expanduser(target) if target.startswith("~/") else target
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(importer), target))
+            if is_own or not path.startswith(("/", "../")):
+                yield path
+            else:
+                self._sources.remarks.append(f"{importer}: left out: @{written}, which is outside the repository")
+
+    def _gathered(self, names: Iterable[str], known: set[str]) -> dict[str, str]:
+        texts: dict[str, str] = {}
+        for first in dict.fromkeys(names):
+            for name, text in self._loaded(first).items():
+                if text and text not in known:
+                    known.add(text)
+                    texts[name] = text
+        return texts
+
+    def _fitted(self, texts: dict[str, str], room: int) -> dict[str, str]:
+        """The longest are cut, so that no one file crowds out the rest."""
+        fitted = dict(texts)
+        for done, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
+            share, text = room // (len(texts) - done), texts[name]
+            room -= min(share, len(text))
+            if len(text) > share:
+                fitted[name] = f"{text[:share]}\n[Cut here: {len(text) - share:,} more characters did not fit.]"
+                self._sources.remarks.append(f"{name}: cut, since the rules are too long together")
+        return fitted
+
+
+def read_rules(
+    repository: Repository,
+    commit: str,
+    *,
+    checkout: Path | None = None,
+    config_folder: Path | None = None,
+    for_review: bool = False,
+    hides: Callable[[str], bool] = lambda path: False,
+) -> Rules:
+    """`checkout` adds the files that the commit lacks. A review takes nothing but the commit."""
+    if for_review:
+        checkout = config_folder = None
+    return Rules(Sources(repository, commit, checkout, hides), config_folder, for_review)
+
+
+def is_rules_file(path: str) -> bool:
+    """By its name. A file that is only imported cannot be told."""
+    in_folder = path.startswith(tuple(f"{folder}/" for folder in _RULE_FOLDERS)) and path.endswith(".md")
+    return in_folder or posixpath.basename(path) in (*_CLAUDE_FILES, "AGENTS.md")
+
+
+@lru_cache(maxsize=256)
+def _scope(text: str, name: str) -> tuple[GitIgnoreSpec | None, str]:
+    fields, body = parse(text.encode(errors="replace"), name)
+    patterns = listed(fields.get("paths") or [])
+    if not isinstance(patterns, list) or not all(isinstance(each, str) for each in patterns):
+        raise UsageError(f'{name}: "paths" should be a list of patterns')
+    patterns = [re.sub(r"^\./", "/", each.strip()) for each in patterns]
+    for at, pattern in enumerate(patterns):  # It grows as each `{a,b}` is spelt out.
+        if len(patterns) > _MAX_PATTERNS:
+            raise UsageError(f'{name}: "paths" stands for over {_MAX_PATTERNS:,} patterns')
+        while choice := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):
+            pattern, *others = (
+                pattern[: choice.start()] + each.strip() + pattern[choice.end() :] for each in choice[1].split(",")
+            )
+            patterns[at : at + 1] = [pattern, *others]
+    try:
+        return GitIgnoreSpec.from_lines(patterns) if patterns else None, body
+    except (ValueError, re.error) as error:
+        raise UsageError(f'{name}: "paths" should hold gitignore patterns') from error

@@ -1,0 +1,112 @@
+"""Skills and commands: instructions that stay out of the conversation until one is used."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from agentd.definitions import catalog
+from agentd.definitions.catalog import Catalog, Collector, Fields, Flag, Found, Model, Names
+from agentd.definitions.front_matter import parse
+from agentd.errors import UsageError
+from agentd.secrets import mask
+
+
+@dataclass(frozen=True)
+class SkillDefinition:
+    name: str
+    description: str
+    body: str
+    file: Found
+    has_folder: bool
+    """A command is a single file."""
+    argument_hint: str
+    arguments: tuple[str, ...]
+    """Names for the arguments, in order."""
+    paths: tuple[str, ...]
+    for_model: bool
+    for_user: bool
+    forks: bool
+    agent: str | None
+    model: str | None
+
+
+Skills = Catalog[SkillDefinition]
+
+
+def read_skills(root: Path | None, config_folder: Path) -> Skills:
+    found = Collector[SkillDefinition]()
+    for home, repository in catalog.homes(root, config_folder):
+        for folder, only in (("commands", ""), ("skills", "skill.md")):
+            for file in catalog.markdown_in(home / folder, repository, found.remarks, only):
+                name = re.sub(r"\s", "-", file.path.parent.name if only else file.stem.replace("/", ":"))
+                try:
+                    skill = _defined(file, name, bool(only), found.remarks)
+                    found.add(skill.name, skill)
+                except UsageError as error:
+                    found.spoil(file, name, error)
+    return Catalog(*found.result())
+
+
+def _hint(value: object) -> object:
+    """To YAML, `[file]` is a list."""
+    return f"[{', '.join(map(_item, value))}]" if isinstance(value, list) else _item(value)
+
+
+def _item(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {each}" if each is not None else key for key, each in value.items())
+    return str(value)
+
+
+def _words(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+class _Written(Fields):
+    idle = ("allowed-tools", "effort", "license", "compatibility", "metadata", "version")
+
+    name: str = ""
+    description: str = ""
+    when_to_use: str = Field(default="", alias="when_to_use")
+    argument_hint: Annotated[str, BeforeValidator(_hint)] = Field(default="", alias="argument-hint")
+    arguments: Annotated[list[Annotated[str, Field(pattern=r"^[A-Za-z_][\w-]*$")]], BeforeValidator(_words)] = []
+    disable_model_invocation: Flag = Field(default=False, alias="disable-model-invocation")
+    user_invocable: Flag = Field(default=True, alias="user-invocable")
+    model: Model | None = None
+    context: Literal["fork", "inline"] = "inline"
+    agent: str | None = None
+    hooks: Any = None
+    paths: Names = []
+
+
+def _defined(file: Found, name: str, has_folder: bool, remarks: list[str]) -> SkillDefinition:
+    values, body = parse(file.read(), file.source)
+    written = catalog.checked(_Written, values, file.source, remarks)
+    if not body:
+        raise UsageError(f"{file.source} holds no instructions", "Write them below the front matter.")
+    if written.hooks:
+        remarks.append(f"{file.source}: the hooks of a skill do not run; put them in your settings")
+    if written.context != "fork" and (written.model or written.agent):
+        remarks.append(f"{file.source}: `model` and `agent` apply only with `context: fork`")
+    body = mask(body)
+    description = mask(f"{written.description} {written.when_to_use}").strip() or body.partition("\n")[0].lstrip("# ")
+    return SkillDefinition(
+        written.name.strip() if re.fullmatch(r"\w[\w.:-]{0,63}", written.name.strip()) else name,
+        " ".join(description.split()),
+        body,
+        file,
+        has_folder,
+        mask(written.argument_hint),
+        tuple(written.arguments),
+        tuple(written.paths),
+        not written.disable_model_invocation,
+        written.user_invocable,
+        written.context == "fork",
+        written.agent,
+        written.model,
+    )

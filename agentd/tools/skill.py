@@ -1,0 +1,135 @@
+"""The Skill tool, and the user's `/name arguments`."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+from collections.abc import Awaitable, Callable
+
+from pydantic import Field
+
+from agentd.agent.tool import Tool, ToolError, ToolInput
+from agentd.definitions.expansion import InlineShell, expanded, has_commands
+from agentd.definitions.front_matter import MAX_BYTES, decoded
+from agentd.definitions.skills import SkillDefinition, Skills
+from agentd.errors import UsageError
+from agentd.secrets import mask
+from agentd.terminal import one_line
+
+Delegate = Callable[[str | None, str | None, str], Awaitable[str]]
+"""Runs a sub-agent of a type, on a model, with a prompt."""
+
+_LISTING_CHARS = 16_000
+_ENTRY_CHARS = 1_000
+
+
+class SkillInput(ToolInput):
+    skill: str = Field(description="Its name.")
+    args: str = Field(default="", description="Its arguments, as on a command line.")
+    file: str | None = Field(default=None, description="Read this file of the skill's folder instead.")
+
+
+class Skill(Tool[SkillInput]):
+    name = "Skill"
+    harmless = True  # Its commands and its sub-agent's calls are each judged on their own.
+    input_model = SkillInput
+
+    def __init__(
+        self, skills: Skills, shell: InlineShell, delegate: Delegate, hides: Callable[[str], bool] = lambda path: False
+    ) -> None:
+        self._skills, self._shell, self._delegate, self._hides = skills, shell, delegate, hides
+        self.offered = [each for each in skills.by_name.values() if each.for_model]
+
+    def describe(self) -> str:
+        lead = "Load a skill, which holds the instructions for one kind of task. If one fits your task, load it first."
+        room = min(_ENTRY_CHARS, _LISTING_CHARS // max(len(self.offered), 1))
+        return "\n".join([lead, *(_entry(each, room) for each in self.offered)])
+
+    def read_only(self, arguments: SkillInput) -> bool:
+        return True
+
+    def concurrent(self, arguments: SkillInput) -> bool:
+        skill = self._skills.by_name.get(arguments.skill)
+        return skill is not None and not skill.forks and not has_commands(skill)
+
+    async def run(self, arguments: SkillInput) -> str:
+        try:
+            skill = self._skills.get(arguments.skill.removeprefix("/"))
+            if skill is None:
+                names = ", ".join(each.name for each in self.offered) or "none"
+                raise ToolError(f"There is no skill {arguments.skill}. The skills are: {names}.")
+            if arguments.file:  # Also of a skill that only the user may start.
+                return await asyncio.to_thread(_supporting, skill, arguments.file, self._hides)
+            if not skill.for_model:
+                raise ToolError(f"Only the user can start {skill.name}, with /{skill.name}.")
+            text = await instructions(skill, arguments.args, self._shell)
+        except UsageError as error:
+            raise ToolError(f"{error.message}. {error.hint}") from error
+        return await self._delegate(skill.agent, skill.model, text) if skill.forks else text
+
+
+async def instructions(skill: SkillDefinition, arguments: str, shell: InlineShell) -> str:
+    """Raises UsageError."""
+
+    async def output(inline: str) -> str:
+        try:
+            return await shell(inline)
+        except ToolError as error:
+            message = mask(f"{skill.file.source} needs the output of `{inline}`: {str(error).rstrip('.')}")
+            raise UsageError(message, "The skill was not loaded.") from error
+
+    text = await expanded(skill, arguments, output)
+    if not skill.has_folder:
+        return text
+    return f'{text}\n\n(To read a file of this skill, call Skill with `skill` "{skill.name}" and `file`.)'
+
+
+async def command(text: str, skills: Skills, shell: InlineShell) -> str | None:
+    """What `/name arguments` stands for, or None if it is no command. Raises UsageError for one that fails."""
+    typed = re.fullmatch(r"\s*/([^\s/]+)(\s.*)?", text, re.DOTALL)
+    skill = skills.get(typed[1]) if typed else None
+    if not (typed and skill and skill.for_user):
+        return None
+    task = await instructions(skill, typed[2] or "", shell)
+    if not skill.forks:
+        return task
+    choices = (("subagent_type", skill.agent), ("model", skill.model))
+    given = "".join(f', `{key}` "{one_line(value)}"' for key, value in choices if value)
+    return f"Call the Agent tool{given}, with all of the task below as its `prompt`. Then report its result.\n\n{task}"
+
+
+def _entry(skill: SkillDefinition, room: int) -> str:
+    paths = f"(for {', '.join(skill.paths)})" if skill.paths else ""
+    about = one_line(" ".join(filter(None, (skill.argument_hint, paths))) + f": {skill.description}")
+    about = about if about.startswith(":") else f" {about}"
+    return f"- {one_line(skill.name)}{about if len(about) <= room else about[:room] + '…'}"
+
+
+def _supporting(skill: SkillDefinition, name: str, hides: Callable[[str], bool]) -> str:
+    if not skill.has_folder:
+        raise ToolError(f"{skill.name} is a single file, and has no others.")
+    outside = ToolError(f"{name} is not among the files of {skill.name}.")
+    try:
+        folder, root = skill.file.path.parent.resolve(), skill.file.root and skill.file.root.resolve()
+        file = (folder / name).resolve()
+        if not file.is_relative_to(folder) or any(part.startswith(".") for part in file.relative_to(folder).parts):
+            raise outside
+        if root and not file.is_relative_to(root):
+            raise outside
+        if root and hides(str(file.relative_to(root))):
+            raise ToolError(f"A Read rule covers {name}.")
+        if not skill.for_model and file == skill.file.path.resolve():
+            raise ToolError(f"Only the user can start {skill.name}, with /{skill.name}.")
+        if file.is_dir():
+            return "\n".join(one_line(each) for each in sorted(os.listdir(file)) if not each.startswith("."))
+        if not file.is_file():
+            raise ToolError(f'{skill.name} has no file {name}. With `file` "." you get a list.')
+        if file.stat().st_size > MAX_BYTES:
+            raise ToolError(f"{name} is over {MAX_BYTES >> 10} KiB, which is too large to read.")
+        text = decoded(file.read_bytes(), "replace")
+    except (OSError, ValueError, RuntimeError) as error:  # RuntimeError is a loop of links.
+        raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from error
+    if "\0" in text:
+        raise ToolError(f"{name} is not text.")
+    return mask(text) or "(empty file)"
