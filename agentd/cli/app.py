@@ -20,6 +20,7 @@ _GROUPS = (
     ("Review", "review", "review findings dismiss restore"),
     ("Change", "edits", "fix edit run prove"),
     ("Proposals", "proposals", "proposals diff apply undo revise discard"),
+    ("Memory", "memory", "memory"),
     ("Permissions", "permissions", "approvals approve deny answer permissions"),
     ("Jobs", "jobs", "jobs log cancel cost"),
     ("Set-up", "setup", "init uninstall trust doctor schema"),

@@ -96,7 +96,7 @@ def dismiss(id: str, /, *, reason: str | None = None, format: Format = "text") -
     id
         A finding's id, or the start of it.
     reason
-        Why. Later reviewers of the same work are told.
+        Why. Later reviewers of the same work are told, and it is proposed as a note for all others.
     """
     return show(call("dismiss", {"id": id, "reason": reason}), format)
 

@@ -127,7 +127,9 @@ class Equipment:
         async def run(start: str, depth: Depth, findings: tuple[Finding, ...]) -> review.Result:
             request = ReviewRequest(scope=Uncommitted(), depth=depth, model=self.settings.model, no_cache=True)
             change, trusted = Change(start, head, "the fix", branch=""), session.trust.digests()
-            order = await asyncio.to_thread(place, change, request, repository, session.layers(), trusted, session.env)
+            order = await asyncio.to_thread(
+                place, change, request, repository, session.layers(), trusted, session.env, session.memory
+            )
             services = review_services(session, self.settings)
             return await review.ReviewRun(replace(order, fixing=findings), services).run(self.job)
 

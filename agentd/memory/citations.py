@@ -45,7 +45,7 @@ def recorded(cited: Citation, data: bytes | None) -> Citation:
         raise UsageError(f"cannot cite {place(cited)}: there is no such file, or it is too large", _HINT)
     lines = _lines(cited.path, data)
     if cited.line is None or cited.end_line is None:
-        return cited.model_copy(update={"seen": _seen(sorted(filter(None, lines)))})
+        return cited.model_copy(update={"seen": _seen([*filter(None, lines)])})
     if cited.end_line > len(lines):
         raise UsageError(f"cannot cite {place(cited)}: the file has {counted(len(lines), 'line')}", _HINT)
     code = lines[cited.line - 1 : cited.end_line]
@@ -75,8 +75,7 @@ def _followed(cited: Citation, lines: list[str] | None) -> Citation:
     if cited.seen is None:
         return cited
     if first is None or last is None:
-        # Sorted, so that code which moves within the file is no change here either.
-        if _seen(sorted(filter(None, lines))) == cited.seen:
+        if _seen([*filter(None, lines)]) == cited.seen:
             return cited
     # With fewer copies than before, the one that changed may well be ours.
     elif len(starts := _starts(lines, last - first + 1, cited.seen)) >= max(cited.copies, 1):

@@ -99,7 +99,7 @@ class Memory:
         """From the inbox; or one in the checkout as it stands, recording the code of citations that lack it."""
         with _changing:
             if note.state == "proposed":
-                kept = self._keep(note.name, notes.content(note))
+                kept = self._keep(Path(note.name).name, notes.content(note))
                 (self._inbox / note.name).unlink(missing_ok=True)
                 return kept
             file = folders.notes_folder(self._root) / note.name

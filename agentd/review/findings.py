@@ -45,9 +45,12 @@ class Tracker:
         self._sources: dict[str, Source | None] = {file.path: file.new for file in files if file.new}
         self._named: dict[str, Tracked] = {}
 
+    def content(self, path: str) -> bytes | None:
+        return self._repository.file(self._order.head_tree, path, MAX_FILE_BYTES)
+
     def source(self, path: str) -> Source | None:
         if path not in self._sources:
-            data = self._repository.file(self._order.head_tree, path, MAX_FILE_BYTES)
+            data = self.content(path)
             self._sources[path] = None if data is None or is_binary(data) else Source(path, data)
         return self._sources[path]
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from agentd.agent.job import together
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Progress
-from agentd.review import prompts, readings
+from agentd.review import prompts, readings, remembered
 from agentd.review.earlier import Earlier, changed_lines, earlier_findings
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
@@ -96,10 +96,11 @@ class Opinion:
         )
 
     def prompt(self, pack: str, part_of: Shard) -> list[str]:
+        parts = [pack, *self._remembered(remembered.paths_of(part.file for part in part_of))]
         if self._order.fixing:
-            return [pack, prompts.fixing(self._order.fixing)]
+            return [*parts, prompts.fixing(self._order.fixing)]
         shown = [each for each in self._in_view(part_of) if each.standing == "dismissed" or not self._order.no_cache]
-        return [pack, prompts.earlier([(each.standing, each.now.finding) for each in shown])] if shown else [pack]
+        return [*parts, prompts.earlier([(each.standing, each.now.finding) for each in shown])] if shown else parts
 
     async def form(self, panel: Panel, packer: Packer) -> None:
         shards = await asyncio.to_thread(shard, self.unread, diff_bytes(packer.window))
@@ -109,6 +110,9 @@ class Opinion:
         if unverified := self.unverified:
             panel.job.emit(Progress(message=f"verifying {counted(len(unverified), 'finding')}"))
         await together(self._verify(each, panel, packer) for each in unverified)
+
+    def _remembered(self, paths: set[str]) -> list[str]:
+        return remembered.prompt(self._order.memory, paths, self._tracker.content)
 
     def _in_view(self, part_of: Shard) -> list[Earlier]:
         """A change to one file can fix a finding in another, so those in files not being read are shown to all."""
@@ -180,8 +184,10 @@ class Opinion:
         finding, verdict = tracked.finding, ReportVerdict()
         async with panel.seats:
             pack = "" if panel.halt else await asyncio.to_thread(self._pack_for, tracked, packer)
+            paths = [finding.path] if finding.path in self._files else tracked.causes
+            notes = self._remembered({finding.path, *remembered.paths_of(filter(None, map(self._files.get, paths)))})
             outcome = await panel.ask(
-                "verifier", verdict, [pack, prompts.claim(finding, self._dismissed_near(finding))]
+                "verifier", verdict, [pack, *notes, prompts.claim(finding, self._dismissed_near(finding))]
             )
         if outcome.kind != "complete" or verdict.given is None:
             self.failures.append(

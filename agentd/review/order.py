@@ -13,8 +13,9 @@ from agentd.agent.prompting import read_rules
 from agentd.errors import UsageError
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
+from agentd.memory.store import Memory
 from agentd.model.endpoint import Endpoint, endpoint_from
-from agentd.protocol import Depth, Finding, ReviewRequest
+from agentd.protocol import Depth, Finding, Note, ReviewRequest
 from agentd.review.scope import Change
 from agentd.secrets import mask
 from agentd.settings.layers import LOCAL_FILE, REPOSITORY_FILES, Layer, agent_flags, flag_layer, merge, repository_layer
@@ -43,6 +44,7 @@ class Order:
     notes: tuple[str, ...]
     fixing: tuple[Finding, ...] = ()
     """What the change is an attempt to fix."""
+    memory: tuple[Note, ...] = ()
 
     @property
     def depth(self) -> Depth:
@@ -59,7 +61,8 @@ class Order:
         """Trees and no commit ids, so that a reworded commit has the same key."""
         trees = [self.base_tree, self.head_tree, *(commit.tree for commit in self.change.commits[1:])]
         unread = [self.settings.review.ignore, self.settings.permissions.deny, self.settings.permissions.ask]
-        return digest(self.reader, trees, self.depth, unread, self.attributes, self.description)
+        memory = (each.model_dump() for each in self.memory)
+        return digest(self.reader, trees, self.depth, unread, self.attributes, self.description, *memory)
 
 
 def place(
@@ -69,6 +72,7 @@ def place(
     layers: Sequence[Layer],
     trusted: frozenset[str],
     env: Mapping[str, str],
+    memory: Memory | None = None,
 ) -> Order:
     """Rules and `review` settings come from the base commit, so that a change cannot exempt itself."""
     if len(request.description) > MAX_DESCRIPTION_CHARS:
@@ -101,6 +105,7 @@ def place(
     merged = merge([*map(as_of_base, layers), flag_layer(flags)], trusted)
     if keys := merged.untrusted_keys:
         notes.append(f"Not applied until you run `agentd trust`: {keys}.")
+    followed, remarks = memory.for_review(repository, change.base, change.head) if memory else ([], [])
     return Order(
         change,
         repository.tree(change.base) if change.base else repository.empty_tree,
@@ -111,5 +116,6 @@ def place(
         (before[".gitattributes"] or b"").decode(errors="replace"),
         mask(request.description.strip()),
         request.no_cache,
-        tuple(notes),
+        (*notes, *remarks),
+        memory=tuple(followed),
     )

@@ -9,6 +9,7 @@ from agentd.protocol import Data
 from agentd.review.files import ChangedFile
 from agentd.review.findings import surroundings
 from agentd.review.order import Order, digest
+from agentd.review.remembered import bearing_on, paths_of
 from agentd.review.shards import CONTEXT_LINES
 from agentd.store.records import Tracked
 from agentd.store.store import Store
@@ -38,7 +39,8 @@ def reading_key(order: Order, file: ChangedFile) -> str:
         hunks.append([removed, added, new[max(hunk.new.start - 2, 0) : hunk.new.start - 1], around != seen and around])
         seen = around
     sides = [entry and (entry.path, entry.mode) for entry in (file.diff.old, file.diff.new)]
-    return digest(order.reader, sides, hunks)
+    memory = (each.model_dump() for each in bearing_on(order.memory, paths_of([file])))
+    return digest(order.reader, sides, hunks, *memory)
 
 
 def reusable(order: Order, keys: Mapping[str, str], store: Store, repository: Repository) -> dict[str, Reading]:

@@ -57,9 +57,15 @@ def _job(title: str, method: str, params: Callable[[Editor, Json], Json]) -> Com
     return command
 
 
-def _call(method: str, *fields: str) -> Command:
+async def _dismiss(editor: Editor, link: Link, argument: Json) -> None:
+    answer = await link.call("dismiss", {"id": _id(argument), "reason": argument.get("reason") or None})
+    if note := answer["value"].get("note"):
+        editor.say(f"your reason is proposed as a note. `agentd memory accept {note}` gives it to later reviews.")
+
+
+def _call(method: str) -> Command:
     async def command(editor: Editor, link: Link, argument: Json) -> None:
-        await link.call(method, {"id": _id(argument)} | {field: argument.get(field) or None for field in fields})
+        await link.call(method, {"id": _id(argument)})
 
     return command
 
@@ -132,7 +138,7 @@ COMMANDS: dict[str, Command] = {
     ),
     "prove": _job("proving", "prove", lambda _, argument: {"id": _id(argument)}),
     "applySuggestion": _apply_suggestion,
-    "dismiss": _call("dismiss", "reason"),
+    "dismiss": _dismiss,
     "proposals": _list("proposals"),
     "jobs": _list("jobs"),
     "preview": _preview,

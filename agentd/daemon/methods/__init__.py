@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agentd import protocol
-from agentd.daemon.methods import doctor, edits, findings, jobs, permissions, proposals, review, upkeep, watch
+from agentd.daemon.methods import doctor, edits, findings, jobs, memory, permissions, proposals, review, upkeep, watch
 from agentd.daemon.session import Session
 
 METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable[protocol.Answer]]]] = {
@@ -27,6 +27,12 @@ METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable
     "preview": (protocol.ById, proposals.preview),
     "transfer": (protocol.TransferRequest, proposals.transfer),
     "take_back": (protocol.TransferRequest, proposals.take_back),
+    "memory_list": (protocol.Nothing, memory.listed),
+    "memory_search": (protocol.SearchNotesRequest, memory.search),
+    "memory_add": (protocol.AddNoteRequest, memory.add),
+    "memory_inbox": (protocol.Nothing, memory.inbox),
+    "memory_accept": (protocol.NotesRequest, memory.accept),
+    "memory_forget": (protocol.NotesRequest, memory.forget),
     "watch": (protocol.Nothing, watch.watch),
     "approvals": (protocol.Nothing, permissions.approvals),
     "respond": (protocol.RespondRequest, permissions.respond),

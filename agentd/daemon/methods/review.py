@@ -74,7 +74,8 @@ async def _orders(session: Session, request: ReviewRequest) -> list[Order]:
         repository = session.daemon.repository
         changes = scope.resolve(request.scope, repository, session.checkout, request.buffers)
         layers = session.layers() if changes else []
-        return [place(each, request, repository, layers, session.trust.digests(), session.env) for each in changes]
+        trusted, memory = session.trust.digests(), session.memory
+        return [place(each, request, repository, layers, trusted, session.env, memory) for each in changes]
 
     return await asyncio.to_thread(gather)
 

@@ -26,6 +26,10 @@ def claim(finding: Finding, dismissed: Sequence[Finding]) -> str:
     return "\n\n".join(["# The claim", described(finding), *nearby])
 
 
+def remembered(notes: Sequence[str]) -> str:
+    return "\n\n".join([prompt_file(__name__, "notes"), *notes])
+
+
 def _listed(name: str, findings: Sequence[tuple[str, Finding]]) -> str:
     listed = (f"## {each.id} ({standing})\n{described(each)}" for standing, each in findings)
     return "\n\n".join([prompt_file(__name__, name), *listed])
