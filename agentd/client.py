@@ -75,9 +75,9 @@ class Client:
         result: Json = message["result"]
         return result
 
-    def share_environment(self) -> None:
-        """Pass on the further variables that the settings name for the sandbox and for lifecycle hooks."""
-        wanted = self.call("environment", {})
+    def share_environment(self, mcp_config: list[str] | None = None) -> None:
+        """Pass on the further variables that are named for the sandbox, lifecycle hooks and MCP servers."""
+        wanted = self.call("environment", {"mcp_config": mcp_config} if mcp_config else {})
         if env := {name: os.environ[name] for name in wanted["value"] if name in os.environ}:
             self.call("environment", {"env": env})
 

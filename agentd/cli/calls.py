@@ -39,7 +39,7 @@ def call_with_progress(method: str, params: Json, *, writes: bool, stream: bool 
     """For a method that runs a job: progress and requests while it lasts or, with `stream`, every event."""
     with _connection() as connection:
         if writes:
-            connection.share_environment()
+            connection.share_environment(params.get("mcp_config"))
         prompter = Prompter(connection)
         try:
             answer = connection.call(method, params, print_line) if stream else prompter.call(method, params)

@@ -35,12 +35,12 @@ def endpoint_from(env: Mapping[str, str], base_url: str | None) -> Endpoint | No
         url,
         key,
         tuple((name.strip(), value.strip()) for name, colon, value in headers if colon),
-        _proxy(url, env),
+        proxy_for(url, env),
         env.get("SSL_CERT_FILE") or None,
     )
 
 
-def _proxy(url: str, env: Mapping[str, str]) -> str | None:
+def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
     def variable(name: str) -> str | None:
         return env.get(name) or env.get(name.upper())
 

@@ -150,6 +150,8 @@ class PermissionRequest(Data):
 
 class EnvironmentRequest(Data):
     env: dict[str, str] = Field(default={}, repr=False)
+    mcp_config: list[str] = []
+    """That of the request which is to follow."""
 
 
 class FindingsRequest(Data):

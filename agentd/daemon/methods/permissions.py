@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from pathlib import Path
+
+from agentd import paths
 from agentd.daemon.equipment import rules_in_checkout
 from agentd.daemon.render import approvals as render
 from agentd.daemon.session import Session
 from agentd.errors import UsageError
+from agentd.outside.config import read_servers
 from agentd.policy.sandbox import availability
 from agentd.protocol import Answer, EnvironmentRequest, Nothing, PermissionRequest, RespondRequest
 from agentd.settings.schema import wanted_variables
@@ -71,6 +76,10 @@ async def environment(session: Session, request: EnvironmentRequest) -> Answer:
     """Add to this connection's environment, and list the further variables that trusted settings ask for."""
     session.env |= request.env
     try:
-        return Answer.model_validate({"value": wanted_variables(session.merged().settings)})
+        wanted = wanted_variables(session.merged().settings)
     except UsageError:  # The request that follows will report it.
         return Answer(value=[])
+    with suppress(UsageError):
+        folder, trusted = Path(paths.config_home(session.env)), session.trust.digests()
+        wanted += read_servers(session.root, folder, request.mcp_config, trusted, session.env).variables
+    return Answer.model_validate({"value": list(dict.fromkeys(wanted))})
