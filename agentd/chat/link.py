@@ -37,7 +37,7 @@ class Link:
         def pass_on(logged: Json) -> None:
             loop.call_soon_threadsafe(on_event, logged)
 
-        await asyncio.to_thread(connection.share_environment)
+        await asyncio.to_thread(connection.share_environment, params.get("mcp_config"))
         return await self._call(connection, method, params, pass_on)
 
     def close(self) -> None:
