@@ -17,7 +17,7 @@ from agentd.settings.trust import Claim
 PROJECT_FILE = ".mcp.json"
 MAX_SERVERS = 50
 
-_TRANSPORTS = ("stdio", "http", "streamable-http", "streamableHttp")
+_TRANSPORTS = ("stdio", "http", "streamable-http", "streamablehttp")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 _EXAMPLE = 'For example: {"mcpServers": {"docs": {"command": "docs-server", "args": ["--stdio"]}}}'
 
@@ -139,7 +139,7 @@ def _entry(written: Any, source: str, key: str) -> _Entry:
         first = error.errors()[0]
         wanted = first["msg"].removeprefix("Input ").replace("a valid dictionary", "an object").replace("valid ", "")
         raise UsageError(f'{source}: "{".".join(map(str, [key, *first["loc"]]))}" {wanted}', _EXAMPLE) from error
-    entry.type = entry.type or ("http" if entry.url and not entry.command else "stdio")
+    entry.type = entry.type.strip().lower() or ("http" if entry.url and not entry.command else "stdio")
     needed = "command" if entry.type == "stdio" else "url"
     if entry.type in _TRANSPORTS and not entry.disabled and not getattr(entry, needed).strip():
         raise UsageError(f'{source}: "{key}.{needed}" is missing', _EXAMPLE)
@@ -168,5 +168,8 @@ def _expand(name: str, entry: _Entry, env: Mapping[str, str]) -> tuple[Server, l
         command = tuple(_VARIABLE.sub(value, word) for word in (entry.command.strip(), *entry.args))
         server = Server(name, command, pairs(entry.env))
     else:
-        server = Server(name, url=_VARIABLE.sub(value, entry.url).strip(), headers=pairs(entry.headers))
+        headers = tuple((key.strip(), " ".join(text.split())) for key, text in pairs(entry.headers))
+        odd = [key for key, text in headers if not re.fullmatch("[ -~]*", key + text)]
+        lacking += [f'the header "{key}" holds characters that no header has' for key in odd]
+        server = Server(name, url=_VARIABLE.sub(value, entry.url).strip(), headers=headers)
     return server, used, "; ".join(dict.fromkeys(lacking))

@@ -43,7 +43,8 @@ class _Life:
         self.failure = "it was stopped"
         self.settled = asyncio.Event()
         self.task = asyncio.create_task(self._live(server, cwd, env, seconds), context=Context())
-        self.task.add_done_callback(lambda _: (self.signs.ended.set(), self.settled.set()))
+        self.task.add_done_callback(lambda _: self.signs.ended.set())
+        self.task.add_done_callback(lambda _: self.settled.set())
 
     async def _live(self, server: Server, cwd: Path, env: Mapping[str, str], seconds: float) -> None:
         signs, us = self.signs, Implementation(name="agentd", version=__version__)

@@ -102,22 +102,25 @@ async def process(server: Server, cwd: Path, env: Mapping[str, str], signs: Sign
         )
         stack.push_async_callback(watchdog.wait)
         stack.callback(_signal, watchdog.pid, signal.SIGKILL)
-        child, pipes = await loop.subprocess_exec(
-            lambda: _Pipes(signs), *server.command, cwd=cwd, env={**env, **dict(server.env)}, process_group=watchdog.pid
+        pipes = _Pipes(signs)
+        stack.callback(pipes.end)
+        stack.enter_context(pipes.messages)
+        child, _ = await loop.subprocess_exec(
+            lambda: pipes, *server.command, cwd=cwd, env={**env, **dict(server.env)}, process_group=watchdog.pid
         )
         stack.callback(child.close)
         stdin = cast(asyncio.WriteTransport, child.get_pipe_transport(0))
         requests, unsent = anyio.create_memory_object_stream[SessionMessage]()
 
         async def send() -> None:
-            with unsent:
+            with suppress(anyio.ClosedResourceError):
                 async for each in unsent:
                     message = each.message.model_dump(by_alias=True, exclude_unset=True, mode="json")
                     stdin.write(f"{json.dumps(message)}\n".encode())
 
         stack.callback(asyncio.create_task(send()).cancel)
         try:
-            with pipes.messages, requests:
+            with requests, unsent:
                 yield pipes.messages, requests
         finally:
             died = signs.ended.is_set()
@@ -144,7 +147,7 @@ async def http(server: Server, env: Mapping[str, str], signs: Signs) -> AsyncIte
 
     def client() -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
-            headers={name: value.strip() for name, value in server.headers},
+            headers=dict(server.headers),
             proxy=proxy_for(server.url, env),
             verify=ssl.create_default_context(cafile=env["SSL_CERT_FILE"]) if env.get("SSL_CERT_FILE") else True,
             trust_env=False,

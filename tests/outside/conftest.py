@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from agentd.agent.batch import Result, run_calls
+from agentd.agent.batch import run_calls
 from agentd.model.messages import ToolCall
 from agentd.outside.config import read_servers
 from agentd.outside.servers import Servers
@@ -45,7 +45,8 @@ class Host:
 
     async def calling(self, name, input=None):
         call = ToolCall("1", name if name in self.tools else f"mcp__shop__{name}", input or {})
-        return [each async for each in run_calls([call], list(self.tools.values()), 1) if isinstance(each, Result)][0]
+        _, result = [each async for each in run_calls([call], list(self.tools.values()), 1)]
+        return result
 
     def answer(self, name, input=None):
         result = self.run(self.calling(name, input))

@@ -65,6 +65,7 @@ def test_variables_expand_once_and_have_defaults(read):
     ("entry", "remark"),
     [
         ({"type": "sse", "url": "http://localhost"}, 'not "sse"'),
+        ({"url": "http://localhost", "headers": {"X-Key": "“pasted”"}}, 'the header "X-Key" holds'),
         ({"command": "x", "env": {"K": "${UNSET}"}}, "UNSET is not set"),
         ({"command": "x", "env": {"K": "${ANTHROPIC_API_KEY}"}}, "is for the model alone"),
     ],
@@ -92,6 +93,14 @@ def test_the_number_of_servers_has_a_limit(read):
     found = read(text(**{f"s{n}": {"command": "x"} for n in range(MAX_SERVERS + 1)}))
 
     assert (len(found.servers), len(found.remarks)) == (MAX_SERVERS, 1)
+
+
+def test_case_and_stray_white_space_are_forgiven(read):
+    entry = {"type": " HTTP", "url": "http://localhost ", "headers": {"X-Key": "Bearer\xa0${T}"}}
+
+    found = read(text(a=entry), env={"T": "t\n"})
+
+    assert found.servers["a"] == Server("a", url="http://localhost", headers=(("X-Key", "Bearer t"),))
 
 
 def test_comments_and_trailing_commas_are_fine(read):
