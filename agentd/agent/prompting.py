@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 
-from agentd.git.diff import MAX_FILE_BYTES
-from agentd.git.repository import Repository
 from agentd.protocol import Finding
-from agentd.secrets import mask
 from agentd.terminal import one_line
+
+_IN_ATTRIBUTE = str.maketrans({'"': "&quot;", "<": "&lt;", ">": "&gt;"})
 
 
 @cache
@@ -18,20 +17,12 @@ def prompt_file(package: str, name: str) -> str:
     return files(package).joinpath(f"{name}.md").read_text(encoding="utf-8").strip()
 
 
-def read_rules(repository: Repository, commit: str, names: Sequence[str]) -> dict[str, str]:
-    """The repository's rules files, each text once: CLAUDE.md is often a link to AGENTS.md."""
-    rules: dict[str, str] = {}
-    for name in names:
-        text = mask((repository.file(commit, name, MAX_FILE_BYTES) or b"").decode("utf-8-sig", "replace")).strip()
-        if text and text not in rules.values():
-            rules[name] = text
-    return rules
-
-
 def with_rules(system: str, introduction: str, rules: Mapping[str, str]) -> str:
     """The rules go in the system prompt, where no cut can reach them."""
     enclosed = {name: text.replace("</rules", "<\\/rules") for name, text in rules.items()}
-    documents = [f'<rules file="{name}">\n{text}\n</rules>' for name, text in enclosed.items()]
+    documents = [
+        f'<rules file="{one_line(name).translate(_IN_ATTRIBUTE)}">\n{text}\n</rules>' for name, text in enclosed.items()
+    ]
     return "\n\n".join([system, introduction, *documents]) if rules else system
 
 

@@ -143,7 +143,7 @@ def _defined(file: Found, trusted: frozenset[str], remarks: list[str]) -> tuple[
     source = file.source
     values, body = parse(file.read(), source)
     written = catalog.checked(_Written, values, source, remarks)
-    hooks = {"hooks": written.hooks}
+    hooks: dict[str, Any] = {"hooks": written.hooks}
     if written.hooks and source.startswith(".claude/"):
         hooks, left_out = parse_claude(json.dumps(hooks).encode(), source)
         remarks += left_out

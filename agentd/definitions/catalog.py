@@ -109,9 +109,14 @@ def homes(root: Path | None, config_folder: Path) -> list[tuple[Path, Path | Non
 
 def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str = "") -> Iterator[Found]:
     """In a fixed order, so that prompts stay the same. A folder that has the `only` file is not searched further."""
+
+    def unreadable(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            remarks.append(f"cannot read {error.filename}: {error.strerror}")
+
     seen: set[str] = set()
     count = 0
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         wanted = [name for name in names if name.lower() == only or (not only and name.lower().endswith(".md"))]
         wanted = [name for name in wanted if name.lower() != "readme.md" and not name.startswith(".")]
         if (real := os.path.realpath(parent)) in seen:

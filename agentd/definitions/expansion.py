@@ -12,6 +12,7 @@ from agentd.errors import UsageError
 from agentd.secrets import mask
 
 MAX_COMMANDS = 20
+_MAX_COMMAND_CHARS = 10_000
 
 InlineShell = Callable[[str], Awaitable[str]]
 
@@ -26,13 +27,16 @@ async def expanded(skill: SkillDefinition, arguments: str, shell: InlineShell) -
     filler = _Filler(skill, arguments.strip())
     pieces = _COMMAND.split(skill.body)
     prose = [filler.fill(text, in_shell=False) for text in pieces[::3]]
-    written = zip(pieces[1::3], pieces[2::3], strict=True)
-    commands = [filler.fill(block or line or "", in_shell=True) for block, line in written]
-    if len(commands) > MAX_COMMANDS:
-        raise UsageError(f"{skill.file.source} has over {MAX_COMMANDS} inline commands", "Put them in one script.")
+    written = [block or line or "" for block, line in zip(pieces[1::3], pieces[2::3], strict=True)]
+    if len(written) > MAX_COMMANDS or sum(map(len, written)) > _MAX_COMMAND_CHARS:
+        limits = f"over {MAX_COMMANDS} inline commands, or over {_MAX_COMMAND_CHARS:,} characters of them"
+        raise UsageError(f"{skill.file.source} has {limits}", "Put them in a script.")
+    commands = [filler.fill(text, in_shell=True) for text in written]
     outputs = [(await shell(command)).strip("\n") for command in commands]
     text = "".join(before + output for before, output in zip(prose, [*outputs, ""], strict=True))
-    return mask(f"{text}\n\nARGUMENTS: {filler.whole}" if filler.whole and not filler.used else text)
+    if filler.whole and not filler.used:
+        text += f"\n\nARGUMENTS: {filler.whole}"
+    return mask(text)
 
 
 def has_commands(skill: SkillDefinition) -> bool:
@@ -43,10 +47,10 @@ class _Filler:
     def __init__(self, skill: SkillDefinition, arguments: str) -> None:
         self._skill, self.whole, self.used = skill, arguments, False
         self._words = arguments.split()
+        lexer = shlex.shlex(arguments, posix=True)
+        lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
         with suppress(ValueError):  # An apostrophe is no open quote.
-            self._words = (
-                shlex.split(arguments.replace("\\", "\\\\")) if '"' in arguments or "'" in arguments else self._words
-            )
+            self._words = list(lexer)
         names = "|".join(sorted(("ARGUMENTS", *skill.arguments), key=len, reverse=True))
         self._placeholder = re.compile(
             r"(?P<escape>\\)?\$(?:(?P<folder>\{(?:CLAUDE|AGENTD)_SKILL_DIR\})"

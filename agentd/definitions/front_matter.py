@@ -21,6 +21,9 @@ _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"([A-Za-z_][\w-]*)[ \t]*:(?!//)[ \t]*")
 _BARE_ITEM = re.compile(r"^( *- +)([*{].*?) *$", re.MULTILINE)
+_EXAMPLE = re.compile(r"<example>.*?</example>", re.DOTALL)
+_STRAY_FIELD = re.compile(r"\n[ -]*[a-z][\w-]*(?:: |:$| *=)", re.MULTILINE)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 # In "Fixes issue #12", nobody means a comment.
 _HASH_IN_PROSE = re.compile(r"^(description: +)(\w.* #\S.*)$(?!\n[ \t]+\S)", re.MULTILINE)
 
@@ -54,6 +57,9 @@ def parse(data: bytes, name: str) -> tuple[dict[str, Any], str]:
     written = text[opening.end() : closing.start()]
     if len(written) > _MAX_FIELDS_CHARS:
         raise UsageError(f"{name}:{line}: the front matter is over {_MAX_FIELDS_CHARS:,} characters", "Shorten it.")
+    if control := _CONTROL.search(written):
+        line += written.count("\n", 0, control.start()) + 1
+        raise UsageError(f"{name}:{line}: a field holds the control character {control[0]!r}", "Remove it.")
     return _fields(written, name, line + 1), text[closing.end() :].strip()
 
 
@@ -113,7 +119,7 @@ def _check(root: yaml.Node) -> None:
 def _entries(written: str) -> list[str]:
     """Each field with the lines that go on from it. The dialogue in an <example> only looks like fields."""
     entries: list[str] = []
-    for line in written.split("\n"):
+    for line in written.replace("\N{NO-BREAK SPACE}", " ").split("\n"):
         if not entries or (_KEY.match(line) and entries[-1].count("<example>") <= entries[-1].count("</example>")):
             entries.append(line)
         else:
@@ -132,8 +138,8 @@ def _mended(entry: str) -> str:
         with suppress(yaml.YAMLError):
             if len(_load(attempt)) == 1:
                 return attempt
-    if not value.partition("\n")[0].strip():
-        return entry  # A block that is broken, and no sentence.
+    if not value.partition("\n")[0].strip() or _STRAY_FIELD.search(_EXAMPLE.sub("", value)):
+        return entry  # A block that is broken, or a field that would vanish into a sentence.
     text = "\n".join(line.strip() for line in value.strip().split("\n") if not line.startswith("# "))
     return f"{key[1]}: {json.dumps(text, ensure_ascii=False)}" + "\n" * entry.count("\n")
 

@@ -49,6 +49,7 @@ class Rules:
         names += [*self._in_folder(""), *(name for folder in _RULE_FOLDERS for name in self._unscoped(folder))]
         self._general = self._gathered(names, set())
         self.always: Mapping[str, str] = self._fitted(self._general, MAX_ALWAYS_CHARS)
+        self.cut = [name for name, text in self._general.items() if text != self.always[name]]
 
     @property
     def remarks(self) -> tuple[str, ...]:

@@ -126,7 +126,8 @@ class Opinion:
         async with panel.seats:
             pack = "" if panel.halt else await asyncio.to_thread(packer.pack, part_of)
             in_view = self._in_view(part_of)
-            outcome = await panel.ask("reviewer", report, self.prompt(pack, part_of))
+            paths = remembered.paths_of(part.file for part in part_of)
+            outcome = await panel.ask("reviewer", report, self.prompt(pack, part_of), paths)
         found = {name: _with_causes(each, part_of) for name, each in report.found.items()}
         self.notes += [f"The reviewer could not place, and then withdrew: {_named(each)}." for each in report.withdrawn]
         self.notes += [
@@ -185,10 +186,9 @@ class Opinion:
         async with panel.seats:
             pack = "" if panel.halt else await asyncio.to_thread(self._pack_for, tracked, packer)
             paths = [finding.path] if finding.path in self._files else tracked.causes
-            notes = self._remembered({finding.path, *remembered.paths_of(filter(None, map(self._files.get, paths)))})
-            outcome = await panel.ask(
-                "verifier", verdict, [pack, *notes, prompts.claim(finding, self._dismissed_near(finding))]
-            )
+            about = {finding.path, *remembered.paths_of(filter(None, map(self._files.get, paths)))}
+            prompt = [pack, *self._remembered(about), prompts.claim(finding, self._dismissed_near(finding))]
+            outcome = await panel.ask("verifier", verdict, prompt, about)
         if outcome.kind != "complete" or verdict.given is None:
             self.failures.append(
                 outcome.model_copy(update={"text": f"a finding could not be verified: {outcome.text}"})

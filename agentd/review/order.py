@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from agentd import __version__
-from agentd.agent.prompting import read_rules
+from agentd.definitions.rules import Rules, is_rules_file, read_rules
 from agentd.errors import UsageError
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
@@ -37,7 +37,7 @@ class Order:
     head_tree: str
     settings: Settings
     endpoint: Endpoint | None
-    rules: Mapping[str, str]
+    rules: Rules
     attributes: str
     description: str
     no_cache: bool
@@ -54,7 +54,7 @@ class Order:
     @cached_property
     def reader(self) -> str:
         """Who reads, and by which rules. What one reader has read, it does not read again."""
-        return digest(__version__, self.settings.model, self.rules)
+        return digest(__version__, self.settings.model, self.rules.always)
 
     @cached_property
     def key(self) -> str:
@@ -63,6 +63,16 @@ class Order:
         unread = [self.settings.review.ignore, self.settings.permissions.deny, self.settings.permissions.ask]
         memory = (each.model_dump() for each in self.memory)
         return digest(self.reader, trees, self.depth, unread, self.attributes, self.description, *memory)
+
+    def unheeded(self, changed: Iterable[str]) -> list[str]:
+        """A note on the changed rules files that `place` could not know of without the diff."""
+        altered = [path for path in changed if path in self.rules.always or is_rules_file(path)]
+        altered = [path for path in altered if path not in RULES_FILES]
+        return [_alters(altered)] if altered and self.change.base else []
+
+
+def _alters(paths: Sequence[str]) -> str:
+    return f"This change alters {', '.join(paths)}. The review followed the version from before it."
 
 
 def place(
@@ -73,6 +83,7 @@ def place(
     trusted: frozenset[str],
     env: Mapping[str, str],
     memory: Memory | None = None,
+    hiding: Callable[[Settings], Callable[[str], bool]] = lambda settings: lambda path: False,
 ) -> Order:
     """Rules and `review` settings come from the base commit, so that a change cannot exempt itself."""
     if len(request.description) > MAX_DESCRIPTION_CHARS:
@@ -83,7 +94,7 @@ def place(
     altered = [name for name in governing if before[name] != repository.file(change.head, name, MAX_FILE_BYTES)]
     notes = list(change.notes)
     if altered:
-        notes.append(f"This change alters {', '.join(altered)}. The review followed the version from before it.")
+        notes.append(_alters(altered))
 
     def as_of_base(layer: Layer) -> Layer:
         data = before.get(layer.name)
@@ -105,6 +116,9 @@ def place(
     merged = merge([*map(as_of_base, layers), flag_layer(flags)], trusted)
     if keys := merged.untrusted_keys:
         notes.append(f"Not applied until you run `agentd trust`: {keys}.")
+    rules = read_rules(repository, base, for_review=True, hides=hiding(merged.settings))
+    if rules.cut:
+        notes.append(f"The rules are too long, so the review saw only the start of {', '.join(rules.cut)}.")
     followed, remarks = memory.for_review(repository, change.base, change.head) if memory else ([], [])
     return Order(
         change,
@@ -112,7 +126,7 @@ def place(
         repository.tree(change.head),
         merged.settings,
         endpoint_from(env, merged.settings.base_url),
-        read_rules(repository, base, RULES_FILES),
+        rules,
         (before[".gitattributes"] or b"").decode(errors="replace"),
         mask(request.description.strip()),
         request.no_cache,

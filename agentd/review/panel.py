@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from agentd.agent import loop
@@ -34,15 +34,15 @@ class Panel:
     halt: Outcome | None = None
     _started: Counter[str] = field(default_factory=Counter)
 
-    async def ask(self, role: str, final_tool: AnyTool, prompt: Sequence[str]) -> Outcome:
-        """The caller holds a seat."""
+    async def ask(self, role: str, final_tool: AnyTool, prompt: Sequence[str], paths: Iterable[str]) -> Outcome:
+        """The caller holds a seat. `paths` are the files whose rules apply."""
         if self.halt:
             return self.halt
         self._started[role] += 1
         name = f"{role}-{self._started[role]}"
         settings = self.order.settings
         agent = Agent(
-            prompts.system(role, self.order.rules),
+            prompts.system(role, self.order.rules, paths),
             self.equip(name, final_tool),
             self.model,
             self.job.budget,

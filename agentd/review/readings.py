@@ -40,7 +40,8 @@ def reading_key(order: Order, file: ChangedFile) -> str:
         seen = around
     sides = [entry and (entry.path, entry.mode) for entry in (file.diff.old, file.diff.new)]
     memory = (each.model_dump() for each in bearing_on(order.memory, paths_of([file])))
-    return digest(order.reader, sides, hunks, *memory)
+    rules = order.rules.for_path(*sorted(paths_of([file])))
+    return digest(order.reader, sides, hunks, *memory, *rules.items())
 
 
 def reusable(order: Order, keys: Mapping[str, str], store: Store, repository: Repository) -> dict[str, Reading]:

@@ -27,6 +27,7 @@ from agentd.review.opinion import Opinion
 from agentd.review.order import Order
 from agentd.review.pack import Packer, diff_bytes
 from agentd.review.panel import Panel
+from agentd.review.remembered import paths_of
 from agentd.review.shards import shard
 from agentd.review.skips import IGNORED, Skips
 from agentd.store.records import Tracked
@@ -101,8 +102,13 @@ class ReviewRun:
             packer = Packer(self.order, self._files, codebase, self._skips, self.order.settings.context_window)
             readable = [file for file in self._files if file.readable]
             shards = await asyncio.to_thread(shard, readable, diff_bytes(packer.window))
-            system = prompts.system("reviewer", self.order.rules)
-            return [(system, opinion.prompt(await asyncio.to_thread(packer.pack, each), each)) for each in shards]
+            return [
+                (
+                    prompts.system("reviewer", self.order.rules, paths_of(part.file for part in each)),
+                    opinion.prompt(await asyncio.to_thread(packer.pack, each), each),
+                )
+                for each in shards
+            ]
         finally:
             codebase.close()
 
@@ -118,7 +124,7 @@ class ReviewRun:
             findings=[*self._hits, *(opinion.findings.values() if opinion else ())],
             resolved=sorted(opinion.resolved) if opinion else [],
             coverage=[self._coverage(file) for file in self._files],
-            notes=opinion.notes if opinion else [],
+            notes=[*self.order.unheeded(sorted(paths_of(self._files))), *(opinion.notes if opinion else ())],
             failure=failure,
         )
 

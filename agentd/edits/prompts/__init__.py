@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from agentd.agent.prompting import described, prompt_file, quoted, read_rules, with_rules
+from agentd.agent.prompting import described, prompt_file, quoted, with_rules
 from agentd.code.source import Source
+from agentd.definitions.rules import read_rules
 from agentd.git.repository import Repository
 from agentd.protocol import CheckResult, Finding, Proposal, Selection
 from agentd.secrets import mask
 from agentd.terminal import one_line
 
 _SELECTED_LINES = 400
-_RULES_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
-def system(role: str, repository: Repository, commit: str) -> str:
-    rules = read_rules(repository, commit, _RULES_FILES)
+def system(role: str, repository: Repository, commit: str, hides: Callable[[str], bool] = lambda path: False) -> str:
+    rules = read_rules(repository, commit, hides=hides).always
     return with_rules(prompt_file(__name__, role), prompt_file(__name__, "rules"), rules)
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from agentd.agent.prompting import described, prompt_file, with_rules
+from agentd.definitions.rules import Rules
 from agentd.protocol import Finding
 
 
-def system(role: str, rules: Mapping[str, str]) -> str:
-    return with_rules(prompt_file(__name__, role), prompt_file(__name__, "rules"), rules)
+def system(role: str, rules: Rules, paths: Iterable[str]) -> str:
+    """`paths` are the files to be judged, some of which may have rules of their own."""
+    texts = {**rules.always, **rules.for_path(*sorted(paths))}
+    return with_rules(prompt_file(__name__, role), prompt_file(__name__, "rules"), texts)
 
 
 def earlier(findings: Sequence[tuple[str, Finding]]) -> str:
