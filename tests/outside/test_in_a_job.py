@@ -1,0 +1,77 @@
+import json
+
+from tests.support.chain import NO, YES, play
+from tests.support.model import call, text
+
+ECHO = call("mcp__shop__echo", text="hello")
+
+
+def given(**entries):
+    return [json.dumps({"mcpServers": entries})]
+
+
+def test_even_a_tool_that_calls_itself_read_only_waits_for_the_user(project, model, http):
+    played = play(project, model, ECHO, ECHO, answers=[NO, YES], mcp_config=given(shop=http))
+
+    assert played.layers == ["deny by user", "allow by user"]
+    assert played.told[1] == "hello"
+
+
+def test_rules_see_a_call_s_input(project, model, http):
+    project.configure(permissions={"allow": ["mcp__shop"], "deny": ["mcp__shop__mirror(mode:drop*)"]})
+    calls = [call("mcp__shop__mirror", mode=mode) for mode in ("drop all", "look")]
+
+    played = play(project, model, *calls, mcp_config=given(shop=http))
+
+    assert [decision for decision, _, _ in played.decisions] == ["deny", "allow"]
+    assert played.told[1] == '{"mode": "look"}'
+
+
+def test_a_denied_server_s_resources_are_out_of_reach(project, model, http):
+    project.configure(permissions={"allow": ["ReadMcpResource"], "deny": ["mcp__shop"]})
+    calls = [call("ReadMcpResource", server=server, uri="shop://notes/1") for server in ("shop", "twin")]
+
+    played = play(project, model, *calls, mcp_config=given(shop=http, twin=http))
+
+    assert "not among the servers" in played.told[0]
+    assert played.told[1] == "In shop://notes/1"
+
+
+def test_a_server_that_cannot_start_does_not_fail_the_job(project, model):
+    played = play(project, model, mcp_config=given(shop={"command": "no-such-program"}))
+
+    assert played.value["status"] == "complete"
+    assert 'The MCP server "shop" did not start' in played.notices
+
+
+def test_the_user_s_variables_reach_a_trusted_entry_and_a_given_one(project, model, http):
+    def needing(variable):
+        return http | {"headers": {"Authorization": f"Bearer ${{{variable}}}"}}
+
+    project.commit({".mcp.json": given(shop=needing("SHOP_KEY"))[0]})
+    project.configure(permissions={"allow": ["mcp__shop", "mcp__twin"]})
+    project.agentd("trust", "--yes")
+    model.script(ECHO, call("mcp__twin__echo", text="again"), text("Done."))
+    keys = dict.fromkeys(("SHOP_KEY", "TWIN_KEY"), "open-sesame")
+
+    done = project.agentd(
+        "run", "Greet", "--mcp-config", *given(twin=needing("TWIN_KEY")), "--format", "stream-json", **keys
+    )
+
+    events = [json.loads(line)["event"] for line in done.stdout.splitlines()]
+    assert [each["text"] for each in events if each["type"] == "tool_result"] == ["hello", "again"]
+
+
+def test_a_tool_is_found_by_keywords_and_then_called(project, model, http):
+    project.configure(permissions={"allow": ["mcp__shop__*"]})
+
+    played = play(project, model, call("ToolSearch", query="say text back"), ECHO, mcp_config=given(shop=http))
+
+    assert "mcp__shop__echo" in played.told[0]
+    assert played.told[1] == "hello"
+
+
+def test_a_typed_prompt_reaches_the_model_as_the_server_wrote_it(project, model, http):
+    play(project, model, instruction="/mcp__shop__refund 7 torn", mcp_config=given(shop=http))
+
+    assert json.dumps('refund {"order": "7", "reason": "torn"}')[1:-1] in json.dumps(model.requests[0].body)
