@@ -1,7 +1,10 @@
 import os
+from contextlib import closing
 
 import pytest
 
+from tests.support.cast import Cast
+from tests.support.desk import Desk
 from tests.support.model import ModelServer
 from tests.support.project import CART, Project, stop_daemons
 from tests.support.repo import Repo, scratch_env
@@ -61,3 +64,14 @@ def project(model, keyless):
 @pytest.fixture
 def reviewer(project):
     return Reviewer(project)
+
+
+@pytest.fixture
+def desk(project, model):
+    with closing(Desk(project, model)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cast(model):
+    return Cast(model)

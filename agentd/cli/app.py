@@ -18,7 +18,8 @@ _BROKEN_PIPE = 141
 # A title for the help, a module, and its commands. The modules import nothing heavy until a command runs.
 _GROUPS = (
     ("Review", "review", "review findings dismiss restore"),
-    ("Change", "edits", "fix edit run prove"),
+    ("Change", "edits", "fix edit run prove agents checkpoints"),
+    ("Chat", "chat", "chat"),
     ("Proposals", "proposals", "proposals diff apply undo revise discard"),
     ("Memory", "memory", "memory"),
     ("Permissions", "permissions", "approvals approve deny answer permissions"),

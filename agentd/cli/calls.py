@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -26,6 +28,16 @@ class AgentOptions:
     model: Annotated[str | None, Parameter(help="A model id, or opus, sonnet or haiku.")] = None
     max_turns: Annotated[int | None, Parameter(help="The most replies that one agent may ask for.")] = None
     max_cost: Annotated[float | None, Parameter(help="The most that this job may spend, in dollars.")] = None
+
+
+def tool_rules(text: str | None) -> list[str] | None:
+    """From --allowed-tools. A comma inside a rule's brackets does not end it."""
+    return None if text is None else re.findall(r"[^,\s(]+(?:\(.*?\)(?=\s*(?:,|$)))?", text)
+
+
+def mcp_sources(values: list[str] | None) -> list[str]:
+    """From --mcp-config. The daemon is in another folder."""
+    return [each if each.lstrip().startswith("{") else os.path.abspath(each) for each in values or ()]
 
 
 def call(method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
-from agentd.cli.calls import AgentOptions, call_and_wait
+from agentd.cli.calls import AgentOptions, Format, call, call_and_wait, mcp_sources, show, tool_rules
 from agentd.errors import UsageError
 
 _DEFAULTS = AgentOptions()
@@ -39,7 +37,14 @@ def edit(instruction: str, /, *, options: AgentOptions = _DEFAULTS) -> int:
 
 
 def run(
-    prompt: str, /, *, resume: str | None = None, allowed_tools: str | None = None, options: AgentOptions = _DEFAULTS
+    prompt: str,
+    /,
+    *,
+    agent: str | None = None,
+    resume: str | None = None,
+    allowed_tools: str | None = None,
+    mcp_config: list[str] | None = None,
+    options: AgentOptions = _DEFAULTS,
 ) -> int:
     """Give a general agent a task or a question. Anything that it writes ends in a proposal.
 
@@ -47,15 +52,36 @@ def run(
     ----------
     prompt
         The task, in quotes.
+    agent
+        The type of agent, as `agentd agents` lists them.
+    mcp_config
+        A file of more MCP servers, or its JSON. May be repeated.
     resume
         Go on with the conversation of this job.
     allowed_tools
         Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.
     """
-    # A comma inside a rule's brackets does not end it.
-    rules = None if allowed_tools is None else re.findall(r"[^,\s(]+(?:\(.*?\)(?=\s*(?:,|$)))?", allowed_tools)
-    params = {"instruction": prompt, "kind": "run", "resume": resume, "allowed_tools": rules}
-    return call_and_wait("edit", params, options, writes=True)
+    params = {"instruction": prompt, "kind": "run", "resume": resume, "agent": agent}
+    given = {"allowed_tools": tool_rules(allowed_tools), "mcp_config": mcp_sources(mcp_config)}
+    return call_and_wait("edit", params | given, options, writes=True)
+
+
+def agents(*, format: Format = "text") -> int:
+    """List the types of agent, and any faults in their definitions."""
+    return show(call("agents", {}), format)
+
+
+def checkpoints(job: str, number: int | None = None, /, *, format: Format = "text") -> int:
+    """List the summaries that were made of a job's conversation, or show one.
+
+    Parameters
+    ----------
+    job
+        A job's id, or the start of it.
+    number
+        The summary to show, from 1.
+    """
+    return show(call("checkpoints", {"id": job, "number": number}), format)
 
 
 def prove(id: str, /, *, options: AgentOptions = _DEFAULTS) -> int:

@@ -60,6 +60,8 @@ class Connection:
             pass
         finally:
             self._writer.close()
+            if self._session:
+                self._session.closed = True
             for task in self._own:  # This ends the waiting. The jobs go on.
                 task.cancel()
 

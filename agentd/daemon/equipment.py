@@ -3,38 +3,51 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentd import paths
 from agentd.agent.gate import Gate
 from agentd.agent.job import Job
+from agentd.agent.prompting import prompt_file
 from agentd.agent.shell import Shell
+from agentd.agent.site import Leased, Site
 from agentd.agent.tool import AnyTool
 from agentd.code.codebase import Codebase
+from agentd.crew.crew import Crew
+from agentd.crew.worker import Post, Worker
+from agentd.daemon.library import Library
+from agentd.definitions.agents import Definition
+from agentd.definitions.rules import read_rules
+from agentd.edits import prompts
 from agentd.edits import services as edits
+from agentd.edits.draft import Draft
 from agentd.errors import AgentdError
 from agentd.git.pool import Worktree
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
 from agentd.model.messages import Model, ModelError
+from agentd.policy.authority import Authority
 from agentd.policy.chain import Chain, User
 from agentd.policy.hooks import named_files
 from agentd.policy.judges import Judges
 from agentd.policy.rules import PROTECTED, Places, Rules
 from agentd.policy.sandbox import open_shell
-from agentd.protocol import Depth, Finding, ReviewRequest, Uncommitted
+from agentd.protocol import Depth, Finding, Notice, ReviewRequest, Uncommitted
 from agentd.review import run as review
 from agentd.review.again import review_again
 from agentd.review.order import place
 from agentd.review.scope import Change
 from agentd.settings.save import save_allow_rules
 from agentd.settings.schema import Settings
+from agentd.store.proposals import SavedConversation
 from agentd.store.records import Tracked
 from agentd.tools import reading_tools, writing_tools
 from agentd.tools.ask import AskUserQuestion
+from agentd.tools.workspace import Seen
 
 if TYPE_CHECKING:
     from agentd.daemon.session import Session
@@ -46,14 +59,28 @@ def rules_in_checkout(session: Session, settings: Settings, *, sandboxed: bool =
     return Rules(settings.permissions, places, sandboxed=sandboxed)
 
 
+def hiding(session: Session) -> Callable[[Settings], Callable[[str], bool]]:
+    return lambda settings: rules_in_checkout(session, settings).hides
+
+
+async def connect(session: Session, settings: Settings, name: str) -> Model:
+    endpoint = endpoint_from(session.env, settings.base_url)
+    if endpoint is None:
+        raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
+    try:
+        return await session.daemon.connections.model(endpoint, name)
+    except ModelError as error:
+        raise AgentdError(str(error), "Run `agentd doctor`.") from error
+
+
 def review_services(session: Session, settings: Settings) -> review.Services:
     daemon = session.daemon
 
     def equip(
         job: Job, worktree: asyncio.Future[Worktree], codebase: Codebase, name: str, last: AnyTool
     ) -> list[AnyTool]:
-        gate = Equipment(session, job, settings).gate(name, worktree, None)
-        return gate.guard([*reading_tools(worktree, codebase, gate.hides), last])
+        gate = Equipment(session, job, settings).gate(name, site := Leased(worktree), writes=False)
+        return gate.guard([*reading_tools(site, codebase, gate.hides), last])
 
     hides = rules_in_checkout(session, settings).hides
     pool, folder = daemon.pool, session.worktree_folder
@@ -68,8 +95,10 @@ class Equipment:
     job: Job
     settings: Settings
     untrusted_checks: Sequence[str] = ()
-    withheld: Sequence[str] = ()
-    """Tools that the command line left out."""
+    library: Library | None = None
+    definition: Definition | None = None
+    chosen_model: str | None = None
+    """What the command line says of the main agent."""
 
     def services(self) -> edits.Services:
         session, daemon = self.session, self.session.daemon
@@ -88,16 +117,59 @@ class Equipment:
 
     @cached_property
     def protected(self) -> tuple[str, ...]:
-        return (*PROTECTED, *named_files(self.settings, self.session.folder))
+        own = (each.hooks for each in self.library.agents.by_name.values()) if self.library else ()
+        hooked = (self.settings, *(self.settings.model_copy(update={"hooks": hooks}) for hooks in own if hooks))
+        return (*PROTECTED, *(file for each in hooked for file in named_files(each, self.session.folder)))
+
+    @property
+    def crew(self) -> Crew:
+        return self.session.daemon.crews[self.job.id]
+
+    @asynccontextmanager
+    async def crewed(self, withheld: Sequence[str]) -> AsyncIterator[None]:
+        session, daemon, library, settings = self.session, self.session.daemon, self.library, self.settings
+        assert library is not None
+        hides, config = rules_in_checkout(session, settings).hides, Path(paths.config_home(session.env))
+
+        def notice(message: str) -> None:
+            self.job.emit(Notice(message=message))
+
+        servers = library.mcp.servers
+        async with daemon.servers.open(servers, session.folder, session.env, settings.mcp, notice) as outside:
+            crew = daemon.crews[self.job.id] = Crew(
+                self.services(),
+                self._user,
+                Authority.of(settings),
+                library.agents,
+                library.skills,
+                outside,
+                list(servers),
+                session.memory,
+                partial(read_rules, daemon.repository, checkout=session.root, config_folder=config, hides=hides),
+                daemon.indexer.path,
+                daemon.conversations,
+                withheld,
+            )
+            try:
+                yield
+            finally:
+                del daemon.crews[self.job.id]
+                crew.close()
+
+    @asynccontextmanager
+    async def writer(
+        self, name: str, draft: Draft, saved: SavedConversation | None, save: Callable[[SavedConversation], None]
+    ) -> AsyncIterator[Worker]:
+        duty = prompt_file(prompts.__name__, "editor")
+        worker = Worker(self.crew, Post(name, draft, duty, self.definition, model=self.chosen_model, save=save))
+        try:
+            await worker.prepare(saved)
+            yield worker
+        finally:
+            await worker.end()
 
     async def model(self, name: str) -> Model:
-        endpoint = endpoint_from(self.session.env, self.settings.base_url)
-        if endpoint is None:
-            raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
-        try:
-            return await self.session.daemon.connections.model(endpoint, name)
-        except ModelError as error:
-            raise AgentdError(str(error), "Run `agentd doctor`.") from error
+        return await connect(self.session, self.settings, name)
 
     async def shell(self, worktree: Worktree, untracked: Sequence[str]) -> edits.OpenShell:
         common_dir = self.session.daemon.repository.common_dir
@@ -105,21 +177,17 @@ class Equipment:
             worktree, common_dir, self.session.env, self.settings.sandbox, self.protected, untracked
         )
 
-    def gate(self, agent: str, worktree: asyncio.Future[Worktree], shell: edits.OpenShell | None) -> Gate:
-        """Without a shell, for an agent that only reads."""
-        judges = Judges(self.job, agent, self.settings, self.model)
-        writes, sandboxed = shell is not None, shell is not None and shell.sandboxed
+    def gate(self, agent: str, site: Site, *, writes: bool) -> Gate:
+        judges, authority = Judges(self.job, agent, self.settings, self.model), Authority.of(self.settings)
         protected = self.protected if writes else ()
-        return Chain(self.job, agent, self.settings, self._user, judges, worktree, writes, sandboxed, protected)
+        return Chain(self.job, agent, self.settings, self._user, judges, site, lambda: authority, writes, protected)
 
     @contextmanager
-    def tools(self, agent: str, worktree: Worktree, shell: Shell, gate: Gate) -> Iterator[list[AnyTool]]:
+    def tools(self, agent: str, site: Site, shell: Shell, gate: Gate) -> Iterator[list[AnyTool]]:
         daemon = self.session.daemon
-        with closing(
-            Codebase(daemon.repository, daemon.repository.tree(worktree.commit), daemon.indexer.path)
-        ) as codebase:
-            tools = [*writing_tools(worktree, codebase, shell, gate.hides), AskUserQuestion(agent, self._user.ask)]
-            yield [tool for tool in tools if tool.name not in self.withheld]
+        tree = daemon.repository.tree(site.worktree.commit)
+        with closing(Codebase(daemon.repository, tree, daemon.indexer.path)) as codebase:
+            yield [*writing_tools(site, codebase, shell, gate.hides, Seen()), AskUserQuestion(agent, self._user.ask)]
 
     async def review(self, base: str, head: str, fixing: Sequence[Tracked]) -> edits.SecondReview:
         session, repository = self.session, self.session.daemon.repository
@@ -128,7 +196,15 @@ class Equipment:
             request = ReviewRequest(scope=Uncommitted(), depth=depth, model=self.settings.model, no_cache=True)
             change, trusted = Change(start, head, "the fix", branch=""), session.trust.digests()
             order = await asyncio.to_thread(
-                place, change, request, repository, session.layers(), trusted, session.env, session.memory
+                place,
+                change,
+                request,
+                repository,
+                session.layers(),
+                trusted,
+                session.env,
+                session.memory,
+                hiding(session),
             )
             services = review_services(session, self.settings)
             return await review.ReviewRun(replace(order, fixing=findings), services).run(self.job)

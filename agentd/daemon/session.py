@@ -30,6 +30,7 @@ class Session:
         self.daemon = daemon
         self.env = hello.env
         self.push = push
+        self.closed = False
         self.style = Style(hello.color, hello.columns)
         self.root = Path(hello.root) if hello.root else None
         git_env = {name: self.env[name] for name in _FOR_GIT if name in self.env}

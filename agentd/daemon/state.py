@@ -18,11 +18,12 @@ from agentd.daemon.applier import Applier
 from agentd.daemon.approvals import Approvals
 from agentd.daemon.reviews import Reviews
 from agentd.daemon.scheduler import Scheduler
-from agentd.edits.retention import prune_edits
+from agentd.edits.retention import prune_conversations, prune_edits
 from agentd.errors import AgentdError
 from agentd.git.pool import WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.connections import Connections
+from agentd.outside.servers import Servers
 from agentd.settings.schema import Settings
 from agentd.store.database import is_damage
 from agentd.store.proposals import Proposals
@@ -32,8 +33,10 @@ from agentd.store.transcripts import Transcripts
 from agentd.wire import PROTOCOL
 
 if TYPE_CHECKING:
-    from agentd.daemon.methods.edits import Work
+    from agentd.crew.crew import Crew
+    from agentd.daemon.job import Job
     from agentd.daemon.session import Session
+    from agentd.daemon.work import Work
 
 _TIDY_SECONDS = 3600
 
@@ -58,6 +61,13 @@ class Daemon:
         self.applier = Applier(self.repository, self.proposals)
         self.fixes: dict[frozenset[str], Work] = {}
         """The latest fix of each set of findings that is still under way."""
+        self.servers = Servers()
+        self.conversations = self.folder / "conversations"
+        self.crews: dict[str, Crew] = {}
+        """By job."""
+        self.idle_chats: dict[str, asyncio.TimerHandle] = {}
+        self.summarizing: dict[str, Job] = {}
+        """Both by proposal."""
         self.stopping = asyncio.Event()
         self.started = time.time()
         self.last_visit = time.monotonic()
@@ -127,6 +137,7 @@ class Daemon:
         removed = self.store.prune(before) | {
             "proposals": prune_edits(self.repository, self.store, self.proposals, before)
         }
+        prune_conversations(self.conversations, self.proposals, set(self.scheduler.jobs))
         return removed | {"transcripts": self.transcripts.prune({job.id for job in self.store.jobs()})}
 
     def tidy_now_and_then(self) -> None:
@@ -139,6 +150,7 @@ class Daemon:
 
     async def close(self) -> None:
         await self.indexer.close()
+        await self.servers.close()
         with suppress(sqlite3.Error):
             self.store.close()
             for spending in self._spending.values():

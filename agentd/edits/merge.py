@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentd.errors import EXIT_BLOCKED, AgentdError
-from agentd.git.diff import SYMLINK, changed_entries
+from agentd.git.diff import MAX_FILE_BYTES, SYMLINK, changed_entries
 from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git, GitError
 
@@ -39,11 +39,23 @@ Files = Mapping[str, Content]
 
 def merge_trees(repository: Repository, base: str, ours: str, theirs: str) -> str:
     """Commits or trees in, a tree out. Raises Conflict."""
+    tree, conflicts = merge_marking(repository, base, ours, theirs)
+    if conflicts:
+        raise Conflict(conflicts)
+    return tree
+
+
+def has_markers(repository: Repository, commit: str, path: str) -> bool:
+    return bool(re.search(rb"^(<{7}|>{7}) [0-9a-f]{40}", repository.file(commit, path, MAX_FILE_BYTES) or b"", re.M))
+
+
+def merge_marking(repository: Repository, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
+    """The tree, with conflict markers where need be, and the paths that conflict."""
     base, ours, theirs = map(repository.tree, (base, ours, theirs))
     if ours == base:
-        return theirs
+        return theirs, []
     if theirs in (base, ours):
-        return ours
+        return ours, []
     # merge-tree has no --merge-base before git 2.40, so the two sides get a parent in common.
     parent = repository.commit_tree(base, [], "base")
     sides = [repository.commit_tree(tree, [parent], "side") for tree in (ours, theirs)]
@@ -56,11 +68,12 @@ def merge_trees(repository: Repository, base: str, ours: str, theirs: str) -> st
     # Only a conflict has a list of paths, and then messages, after the tree.
     listed, conflicted, _ = output.partition("\0\0")
     tree, *paths = listed.removesuffix("\0").split("\0")
-    if conflicted or paths:  # A file that is in the way of a folder is listed with its side's name added.
-        raise Conflict(re.sub(f"~({'|'.join(sides)})$", "", path) for path in paths)
+    if conflicted and not paths:
+        raise Conflict(())
     if not tree:
         raise GitError("git merge-tree could not read what it was to merge", "Run `git fsck`.")
-    return tree
+    # A file that is in the way of a folder is listed with its side's name added.
+    return tree, [re.sub(f"~({'|'.join(sides)})$", "", path) for path in paths]
 
 
 def merge_files(repository: Repository, base: Files, ours: Files, theirs: Files) -> Files:

@@ -50,7 +50,7 @@ class Reproductions:
         async with workspace(services, commit) as place:
             command = proof.command
             if ask:
-                gate = services.equipment.gate("proof", place.ready, place.shell)
+                gate = services.equipment.gate("proof", place.site, writes=True)
                 command = await gate.permit(command, _REQUEST)
             return await place.shell.run(command, services.settings.check_seconds)
 
@@ -164,11 +164,11 @@ async def prove(services: Services, tracked: Tracked) -> Outcome:
     if repository.info(tracked.tree) is None:
         raise UsageError(f"git has removed the work in which {tracked.finding.id} was found", "Review it again.")
     async with workspace(services, repository.commit_tree(tracked.tree, [], "The change")) as place:
-        gate = services.equipment.gate("agent", place.ready, place.shell)
+        gate = services.equipment.gate("agent", place.site, writes=True)
         report = ReportReproduction(services, tracked, place, gate)
-        with services.equipment.tools("agent", place.worktree, place.shell, gate) as tools:
+        with services.equipment.tools("agent", place.site, place.shell, gate) as tools:
             agent = Agent(
-                prompts.system("prover", repository, place.worktree.commit),
+                prompts.system("prover", repository, place.worktree.commit, gate.hides),
                 gate.guard([*tools, report]),
                 await services.equipment.model(settings.model),
                 services.job.budget,

@@ -37,6 +37,11 @@ def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal
     return proposal.model_copy(update={"head": head, "files": files})
 
 
+def unjudged(proposal: Proposal) -> Proposal:
+    fixes = dict.fromkeys(proposal.fixes, "unknown")
+    return proposal.model_copy(update={"checks": [], "new_findings": [], "fixes": fixes})
+
+
 def patch(repository: Repository, proposal: Proposal) -> str:
     """For a person to read."""
     return _patch(repository, proposal)[0]

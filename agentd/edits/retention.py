@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import shutil
+from pathlib import Path
+
 from agentd.edits import proof, proposals
 from agentd.git.repository import Repository
 from agentd.store.proposals import Proposals
@@ -17,3 +20,11 @@ def prune_edits(repository: Repository, store: Store, kept: Proposals, before: f
         if store.known(ref.removeprefix(proof.REFS)) is None:
             repository.git.run("update-ref", "-d", ref)
     return len(old)
+
+
+def prune_conversations(folder: Path, kept: Proposals, running: set[str]) -> None:
+    """Each has the name of a job, or one that a proposal refers to."""
+    wanted = running | {each.conversation or each.id for each in kept.all()}
+    for each in folder.glob("*"):
+        if each.name not in wanted:
+            shutil.rmtree(each, ignore_errors=True)

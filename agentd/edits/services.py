@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from agentd.agent.gate import Gate
 from agentd.agent.job import Job
 from agentd.agent.shell import Shell
+from agentd.agent.site import Site
 from agentd.agent.tool import AnyTool
 from agentd.git.checkout import Checkout
 from agentd.git.pool import Worktree, WorktreePool
@@ -19,9 +19,12 @@ from agentd.git.repository import Repository
 from agentd.model.messages import Model
 from agentd.protocol import Finding, Outcome
 from agentd.settings.schema import Settings
-from agentd.store.proposals import Proposals
+from agentd.store.proposals import Proposals, SavedConversation
 from agentd.store.records import Tracked
 from agentd.store.store import Store
+
+if TYPE_CHECKING:
+    from agentd.edits.draft import Draft
 
 
 class OpenShell(Shell, Protocol):
@@ -43,6 +46,20 @@ class SecondReview:
     failure: Outcome | None
 
 
+class Writer(Protocol):
+    """A main agent, with its tools and its sub-agents."""
+
+    async def begin(self, request: str, told: str | None, earlier: Sequence[str]) -> None: ...
+
+    def tell(self, *texts: str) -> None: ...
+
+    async def work(self) -> Outcome: ...
+
+    def stop_listening(self) -> bool:
+        """False if the user has said something that it has yet to hear."""
+        ...
+
+
 class Equipment(Protocol):
     """The other features, which the daemon wires in."""
 
@@ -55,11 +72,13 @@ class Equipment(Protocol):
 
     async def shell(self, worktree: Worktree, untracked: Sequence[str]) -> OpenShell: ...
 
-    def gate(self, agent: str, worktree: asyncio.Future[Worktree], shell: OpenShell) -> Gate: ...
+    def gate(self, agent: str, site: Site, *, writes: bool) -> Gate: ...
 
-    def tools(
-        self, agent: str, worktree: Worktree, shell: Shell, gate: Gate
-    ) -> AbstractContextManager[list[AnyTool]]: ...
+    def tools(self, agent: str, site: Site, shell: Shell, gate: Gate) -> AbstractContextManager[list[AnyTool]]: ...
+
+    def writer(
+        self, name: str, draft: Draft, saved: SavedConversation | None, save: Callable[[SavedConversation], None]
+    ) -> AbstractAsyncContextManager[Writer]: ...
 
     async def review(self, base: str, head: str, fixing: Sequence[Tracked]) -> SecondReview: ...
 

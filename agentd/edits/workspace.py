@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from agentd.agent.site import Leased
 from agentd.edits.services import OpenShell, Services
 from agentd.errors import UsageError
 from agentd.git.buffers import Buffers
@@ -45,7 +46,7 @@ def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None
 
 @dataclass
 class Workspace:
-    ready: asyncio.Future[Worktree]
+    worktree: Worktree
     shell: OpenShell
     repository: Repository
     protected: Sequence[str]
@@ -53,8 +54,8 @@ class Workspace:
     notes: dict[str, None] = field(default_factory=dict)
 
     @property
-    def worktree(self) -> Worktree:
-        return self.ready.result()
+    def site(self) -> Leased:
+        return Leased(self.worktree, self.shell.sandboxed)
 
     def capture(self, written: Sequence[str] = ()) -> str:
         """The worktree's files as a tree in the user's repository. Any of `written` that it lacks are noted."""
@@ -119,7 +120,7 @@ async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]
             with closing(await services.equipment.shell(worktree, untracked)) as shell:
                 await to_the_end(_furnish, checkout, services.repository, worktree, [*copied, *shell.borrowed])
                 notes = {f"{path} {why}, so {INCLUDE_FILE} did not copy it.": None for path, why in skipped.items()}
-                yield Workspace(ready, shell, services.repository, services.equipment.protected, copied, notes)
+                yield Workspace(worktree, shell, services.repository, services.equipment.protected, copied, notes)
         finally:  # Such files often hold secrets, which should not lie in the cache until the next job.
             for file in (worktree.root / path for path in copied):
                 if file.parent.resolve().is_relative_to(worktree.root.resolve()):

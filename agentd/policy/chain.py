@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,13 +10,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from agentd.agent.job import Job
+from agentd.agent.site import WRITING_TOOLS, Site
 from agentd.agent.tool import AnyTool, ToolError, current_call
 from agentd.errors import AgentdError
-from agentd.git.pool import Worktree
+from agentd.policy.authority import Authority
 from agentd.policy.guarded import Call, Guarded
-from agentd.policy.hooks import HookContext, HookResult, fire
+from agentd.policy.hooks import HookContext, HookResult, combine, fire
 from agentd.policy.judges import Judges
-from agentd.policy.rules import Places, Rules, Ruling
+from agentd.policy.rules import Places, Rules, Ruling, is_about_files
 from agentd.protocol import Approval, Decided, Notice, Response
 from agentd.secrets import mask, mask_all
 from agentd.settings.schema import Settings
@@ -45,11 +45,15 @@ class Chain:
     settings: Settings
     user: User
     judges: Judges
-    worktree: asyncio.Future[Worktree]
+    site: Site
+    authority: Callable[[], Authority]
+    """Asked each time, as the user can narrow it while the agent works."""
     writes: bool = False
-    sandboxed: bool = False
     protected: tuple[str, ...] = ()
-    _requests: list[str] = field(default_factory=list)
+    requests: list[str] = field(default_factory=list)
+    """The user's own words, which alone the classifier is shown. Sub-agents share the list."""
+    identity: Mapping[str, str] = field(default_factory=dict)
+    """Tells hooks which sub-agent an event is about."""
     _for_agent_hooks: Sequence[AnyTool] = ()
 
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
@@ -61,23 +65,23 @@ class Chain:
         return self._by_name.hides(path)
 
     async def permit(self, command: str, request: str) -> str:
-        self._requests = [request]
+        self.requests[:] = [request]
         permitted = await self.decide(
             Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
         )
         return str(permitted["command"])
 
     async def begin(self, request: str, earlier: Sequence[str]) -> Sequence[str]:
-        self._requests = [*earlier, request]
-        started = await self._tell_hooks("SessionStart", {"source": "resume" if earlier else "startup"})
-        submitted = await self._tell_hooks("UserPromptSubmit", {"prompt": request})
+        self.requests[:] = earlier
+        started = await self.tell_hooks("SessionStart", {"source": "resume" if earlier else "startup"})
+        return [*started.context, *await self.submit(request)]
+
+    async def submit(self, request: str) -> Sequence[str]:
+        submitted = await self.tell_hooks("UserPromptSubmit", {"prompt": request})
         if submitted.decision == "deny":
             raise AgentdError(f"a UserPromptSubmit hook refused the prompt: {submitted.reason}", f"See {submitted.by}.")
-        return [*started.context, *submitted.context]
-
-    async def objection(self, reply: str, *, again: bool) -> str | None:
-        result = await self._tell_hooks("Stop", {"stop_hook_active": again, "last_assistant_message": reply})
-        return result.reason if result.decision == "deny" else None
+        self.requests.append(request)
+        return submitted.context
 
     async def end(self, reason: str) -> None:
         await self._fire("SessionEnd", {"reason": reason})
@@ -86,11 +90,11 @@ class Chain:
         """The input to run with, which a hook may have rewritten. Raises ToolError for a refusal."""
         ruling = await self._judge(call)
         fields = {"tool_name": call.tool, "tool_use_id": current_call.get()}
-        hook = await self._tell_hooks("PreToolUse", {**fields, "tool_input": call.input})
+        hook = await self.tell_hooks("PreToolUse", {**fields, "tool_input": call.input})
         call, ruling = await self._after_hook(hook, call, ruling)
         # Outside a sandbox, a command needs a rule or the user.
-        delegable = self.sandboxed or call.tool != "Bash"
-        may_ask = self.settings.permissions.default_mode != "dontAsk"
+        delegable = self.site.sandboxed or call.tool != "Bash"
+        may_ask = self.authority().may_ask
 
         if ruling.decision is None and hook.decision == "allow" and delegable:
             ruling = Ruling("allow", "hook", hook.by, hook.reason)
@@ -100,7 +104,7 @@ class Chain:
             self._refuse(call, Ruling("deny", "mode", "dontAsk", f"{ruling.why} The user is not to be asked."))
 
         if ruling.decision != "allow":
-            stand_in = await self._tell_hooks("PermissionRequest", {**fields, "tool_input": call.input})
+            stand_in = await self.tell_hooks("PermissionRequest", {**fields, "tool_input": call.input})
             call, anew = await self._after_hook(stand_in, call, ruling)
             if anew.decision == "ask" and anew != ruling:  # Not the question that the hook was given.
                 ruling = replace(anew, in_person=True)
@@ -111,14 +115,16 @@ class Chain:
         self._log(call, ruling)
         return call.input
 
-    async def _tell_hooks(self, event: str, fields: Mapping[str, Any]) -> HookResult:
+    async def tell_hooks(self, event: str, fields: Mapping[str, Any]) -> HookResult:
         result = await self._fire(event, fields)
         result.raise_if_halted(event)
         return result
 
     async def _judge(self, call: Call) -> Ruling:
-        root, read_only = await self._root(), call.read_only(call.input)
+        root, read_only = await self._root(call.tool), call.read_only(call.input)
         ruling = self._rules(root).judge(call.tool, call.input, read_only=read_only)
+        if ruling.decision != "deny":
+            ruling = self.authority().overstep(self._places(root), call.tool, call.input) or ruling
         if ruling.decision is None:
             ruling = self._rules(root, self.user.allow_rules()).judge(call.tool, call.input, read_only=read_only)
         if ruling.decision == "deny":
@@ -143,7 +149,7 @@ class Chain:
     async def _classify(self, call: Call, undecided: Ruling) -> Ruling:
         if not self.settings.permissions.classifier:
             return undecided
-        found = await self.judges.classify("\n\n".join(self._requests), call.input["command"])
+        found = await self.judges.classify("\n\n".join(self.requests), call.input["command"])
         if found is None:
             return replace(undecided, why=f"{undecided.why} The classifier gave no answer.")
         if found.decision == "ask":
@@ -155,10 +161,10 @@ class Chain:
 
     async def _ask_user(self, call: Call, ruling: Ruling) -> Ruling:
         # No saved rule would stop an ask rule or a hook from asking again.
-        rules = [] if ruling.decision else self._rules(await self._root()).narrow(call.tool, call.input)
+        rules = [] if ruling.decision else self._rules(await self._root(call.tool)).narrow(call.tool, call.input)
         detail, why = call.preview(call.input), ruling.why
         if call.tool == "Bash":
-            why += " It would run without a sandbox." * (not self.sandboxed)
+            why += " It would run without a sandbox." * (not self.site.sandboxed)
             why += " A part that looks like a secret is masked here, but would run." * (mask(detail) != detail)
         response = await self.user.ask(
             Approval(agent=self.agent, kind="permission", tool=call.tool, detail=detail, why=why, rules=rules)
@@ -172,39 +178,52 @@ class Chain:
         return self._refuse(call, Ruling("deny", "user", None, why))
 
     async def _fire(self, event: str, fields: Mapping[str, Any]) -> HookResult:
-        root = await self._root()
+        authority = self.authority()
+        if not any(event in hooks for hooks in (self.settings.hooks, *authority.guards)):
+            return HookResult()
+        # A reviewer's worktree may hold anybody's code, so hooks that name a script must not find it there.
+        root = (await self.site.ready(writing=self.writes)).root
+        cwd = root if self.writes else self.user.checkout
 
         async def judge(prompt: str, with_tools: bool, model: str | None) -> tuple[bool, str] | None:
             # A hook's own agent meets the rules, but not the hooks, which would start it again.
-            inner = replace(self, agent="hook", settings=self.settings.model_copy(update={"hooks": Settings().hooks}))
+            settings = self.settings.model_copy(update={"hooks": {}})
+            inner = replace(self, agent="hook", settings=settings, authority=lambda: replace(authority, guards=()))
             return await self.judges.judge(prompt, inner.guard(self._for_agent_hooks) if with_tools else [], model)
 
-        # A reviewer's worktree may hold anybody's code, so hooks that name a script must not find it there.
-        cwd = root if self.writes else self.user.checkout
+        async def run(hooks: object) -> HookResult:
+            settings = self.settings.model_copy(update={"hooks": hooks, "permissions": authority.permissions})
+            return await fire(settings, context, event, {**self.identity, **fields})
+
         user = self.user
         context = HookContext(self.job.id, str(user.transcript), cwd, user.checkout, user.env, judge, self._matches)
-        result = await fire(self.settings, context, event, fields)
+        result = await run(self.settings.hooks)
+        given = {**fields.get("tool_input", {}), **(result.updated_input or {})}
+        fields = {**fields, "tool_input": given} if result.updated_input else fields
+        for hooks in authority.guards:
+            result = combine([result, (await run(hooks)).without_grants()])
         for message in result.messages:
             self.job.emit(Notice(message=message), self.agent)
         return result
 
     def _matches(self, rule: str, tool: str, input: Mapping[str, Any]) -> bool:
-        return self._rules(self.worktree.result().root).matches(rule, tool, input)
+        return self._rules(self.site.worktree.root).matches(rule, tool, input)
 
     @cached_property
     def _by_name(self) -> Rules:
         """For what can be judged before the worktree is there."""
         return self._rules(self.user.checkout)
 
-    async def _root(self) -> Path:
-        return (await asyncio.shield(self.worktree)).root
+    async def _root(self, tool: str) -> Path:
+        if not is_about_files(tool):
+            return self.user.checkout
+        return (await self.site.ready(writing=tool in WRITING_TOOLS)).root
+
+    def _places(self, root: Path) -> Places:
+        return Places(root, self.user.checkout, Path(self.user.env.get("HOME", "/")), self.protected)
 
     def _rules(self, root: Path, more_allowed: Sequence[str] = ()) -> Rules:
-        permissions = self.settings.permissions
-        if more_allowed:
-            permissions = permissions.model_copy(update={"allow": [*permissions.allow, *more_allowed]})
-        places = Places(root, self.user.checkout, Path(self.user.env.get("HOME", "/")), self.protected)
-        return Rules(permissions, places, sandboxed=self.sandboxed)
+        return self.authority().rules(self._places(root), sandboxed=self.site.sandboxed, more_allowed=more_allowed)
 
     def _refuse(self, call: Call, ruling: Ruling) -> NoReturn:
         self._log(call, ruling)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from agentd.policy.shell.parse import MAX_CHARS, Access, Doubt, Run, parts
 from agentd.policy.shell.words import HOLE, spelled
 from agentd.settings.schema import PermissionSettings
 
-__all__ = ["PROTECTED", "Places", "Rules", "Ruling"]
+__all__ = ["PROTECTED", "Places", "Rules", "Ruling", "is_about_files", "withholds"]
 
 _READING = {"Read": "file_path", "Blame": "file_path", "Grep": "path", "Glob": "path", "Log": "path"}
 _EDITING = {"Edit": "file_path", "Write": "file_path"}
@@ -70,9 +70,7 @@ class Rules:
     def offers(self, tool: str) -> bool:
         if tool == "AskUserQuestion" and self._settings.default_mode == "dontAsk":
             return False
-        return not any(
-            rule.spec in (None, "*" * (tool == "Bash")) and _governs(rule, tool, deny=True) for rule in self._deny
-        )
+        return not withholds(self._settings.deny, tool)
 
     def hides(self, path: str) -> bool:
         if not self._hiding:
@@ -243,6 +241,17 @@ class Rules:
 
     def _covers(self, rule: Rule, path: str, *, is_folder: bool, any_case: bool) -> bool:
         return rule.spec is None or self._view.covers(rule.spec, path, is_folder=is_folder, any_case=any_case)
+
+
+def withholds(deny: Iterable[str], tool: str) -> bool:
+    """Whether these deny rules refuse every call of the tool."""
+    whole = (None, "*" * (tool == "Bash"))
+    return any(rule.spec in whole and _governs(rule, tool, deny=True) for rule in map(parse_rule, deny))
+
+
+def is_about_files(tool: str) -> bool:
+    """Whether judging its calls takes a worktree."""
+    return tool == "Bash" or tool in _READING or tool in _EDITING
 
 
 def _governs(rule: Rule, tool: str, *, deny: bool) -> bool:

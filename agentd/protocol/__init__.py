@@ -8,3 +8,4 @@ from agentd.protocol.events import *  # noqa: F403
 from agentd.protocol.memory import *  # noqa: F403
 from agentd.protocol.requests import *  # noqa: F403
 from agentd.protocol.reviews import *  # noqa: F403
+from agentd.protocol.teams import *  # noqa: F403

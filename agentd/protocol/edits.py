@@ -45,6 +45,12 @@ class Proposal(Data):
     applied_in: str | None = None
     landed: str | None = None
     """When an editor applied it: a commit whose diff is what that changed."""
+    agent: str | None = None
+    """The sub-agent whose work this is, if it was not merged into the main agent's."""
+    conflicts: list[str] = []
+    """Files that were handed back to that agent with conflict markers."""
+    conversation: str | None = None
+    """Names the folder with its agents' checkpoints and long tool results."""
 
 
 class Approval(Data):

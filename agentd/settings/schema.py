@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
@@ -44,7 +44,9 @@ class AgentSettings(Section):
     """How many levels of sub-agents there may be below the main agent."""
 
 
-Mode = Literal["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"]
+Mode = Literal["plan", "dontAsk", "default", "manual", "acceptEdits", "auto", "bypassPermissions"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+"""From the strictest to the loosest."""
 
 
 class PermissionSettings(Section):

@@ -12,10 +12,11 @@ from typing import Any
 
 from agentd.errors import AgentdError
 from agentd.settings.parse import Values
+from agentd.settings.schema import MODES
 
 # From the strictest value to the loosest.
 _AUTHORITY: dict[str, tuple[object, ...]] = {
-    "permissions.defaultMode": ("plan", "dontAsk", "default", "manual", "acceptEdits", "auto", "bypassPermissions"),
+    "permissions.defaultMode": MODES,
     "permissions.classifier": (False, True),
     "sandbox.enabled": (True, False),
     "sandbox.network": (False, True),

@@ -21,6 +21,12 @@ class SavedConversation(Data):
     messages: list[Any]
     requests: list[str]
     """What the user asked for, in their words."""
+    state: dict[str, Any] = {}
+    agent: str | None = None
+    """The definition that it follows."""
+    model: str | None = None
+    seen: dict[str, str] = {}
+    rules: dict[str, str] = {}
 
 
 class Proposals:

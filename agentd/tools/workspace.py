@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
+from agentd.agent.site import Site
 from agentd.agent.tool import InputT, Tool, ToolError
 from agentd.git.pool import Worktree
 from agentd.git.run import GitError
@@ -25,8 +26,14 @@ class Seen:
     """What an agent that can write has been shown."""
 
     def __init__(self) -> None:
-        self.files: dict[Path, bytes | None] = {}
+        self.files: dict[str, str] = {}
+        """The digest of each, by its path from the root."""
         self.secrets: dict[str, set[str]] = {}
+
+    def copy(self) -> Seen:
+        copy = Seen()
+        copy.files, copy.secrets = dict(self.files), dict(self.secrets)
+        return copy
 
     def open(self, path: str, data: bytes) -> Document:
         document = Document(path, data, self.secrets)
@@ -34,19 +41,19 @@ class Seen:
             self.secrets[label] = self.secrets.get(label, set()) | values  # A new set: other threads read the old.
         return document
 
-    def note(self, file: Path, data: bytes) -> None:
-        self.files[file] = sha256(data).digest()
+    def note(self, path: str, data: bytes) -> None:
+        self.files[path] = sha256(data).hexdigest()
 
-    def require(self, file: Path, data: bytes, path: str) -> None:
-        if not self.files.get(file):
+    def require(self, path: str, data: bytes) -> None:
+        if not self.files.get(path):
             raise ToolError(f"Read {path} before you change it.")
-        if self.files[file] != sha256(data).digest():
+        if self.files[path] != sha256(data).hexdigest():
             raise ToolError(f"{path} has changed since you read it. Read it again.")
 
 
 @dataclass(frozen=True)
 class Workspace:
-    worktree: asyncio.Future[Worktree] | Worktree
+    site: Site
     hides: Callable[[str], bool]
     """Whether searches must leave out a path, which is relative to the root."""
     seen: Seen | None = None
@@ -102,8 +109,7 @@ class ReadingTool(Tool[InputT]):
     async def run(self, arguments: InputT) -> str:
         if any(isinstance(value, str) and "\0" in value for _, value in arguments):
             raise ToolError("A path or pattern cannot hold a NUL character.")
-        ready = self.space.worktree
-        worktree = ready if isinstance(ready, Worktree) else await asyncio.shield(ready)
+        worktree = await self.space.site.ready()
         try:
             return await asyncio.to_thread(self.look, worktree, arguments)
         except GitError as error:

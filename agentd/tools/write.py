@@ -16,6 +16,7 @@ from uuid import uuid4
 
 from pydantic import Field
 
+from agentd.agent.site import Site
 from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.git.pool import Worktree
 from agentd.secrets import mask
@@ -40,9 +41,13 @@ FileInputT = TypeVar("FileInputT", bound=FileInput)
 class WritingTool(Tool[FileInputT]):
     """A tool that gives one file new content."""
 
-    def __init__(self, worktree: Worktree, seen: Seen) -> None:
-        self._worktree = worktree
+    def __init__(self, site: Site, seen: Seen) -> None:
+        self._site = site
         self._seen = seen
+
+    @property
+    def _worktree(self) -> Worktree:
+        return self._site.worktree
 
     @abstractmethod
     def revise(self, document: Document, arguments: FileInputT) -> bytes: ...
@@ -62,7 +67,8 @@ class WritingTool(Tool[FileInputT]):
             new_folders = [folder for folder in file.parents if not folder.exists()]
         except (ToolError, OSError):
             return None  # The call is about to fail in the same way.
-        read = self._seen.files.get(file)
+        path = relative(self._worktree, arguments.file_path)
+        read = self._seen.files.get(path, "")
 
         def restore() -> None:
             if confine(self._worktree, str(file.parent)) != file.parent:
@@ -74,17 +80,18 @@ class WritingTool(Tool[FileInputT]):
             for folder in new_folders:
                 with suppress(OSError):
                     folder.rmdir()
-            self._seen.files[file] = read
+            self._seen.files[path] = read
 
         return restore
 
     async def run(self, arguments: FileInputT) -> str:
+        await self._site.ready(writing=True)
         file, before, after = await asyncio.to_thread(self._plan, arguments)
         try:  # Not in the thread, which would go on writing after its job was cancelled.
             _put(file, after, None if before is None else _mode(file))
         except OSError as error:
             raise ToolError(f"Cannot write {arguments.file_path}: {error.strerror}.") from error
-        self._seen.note(file, after)
+        self._seen.note(relative(self._worktree, arguments.file_path), after)
         return f"{'Created' if before is None else 'Changed'} {arguments.file_path}."
 
     def _plan(self, arguments: FileInputT) -> tuple[Path, bytes | None, bytes]:
@@ -95,7 +102,7 @@ class WritingTool(Tool[FileInputT]):
         before = None if creates else contents(self._worktree, path)
         document = self._seen.open(path, before or b"")
         if before is not None:
-            self._seen.require(file, before, path)
+            self._seen.require(relative(self._worktree, path), before)
         return file, before, self.revise(document, arguments)
 
 

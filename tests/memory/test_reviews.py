@@ -1,20 +1,11 @@
 """From a dismissal to a note, and from a note to later reviews."""
 
-from contextlib import closing
 
-import pytest
 
 from agentd.memory import store
-from tests.support.desk import Desk
 from tests.support.project import BUG, BUGGY_CART, is_verifier, reviewer_that_knows
 
 NOTE = ".agentd/memory/cart.md"
-
-
-@pytest.fixture
-def desk(project, model):
-    with closing(Desk(project, model)) as desk:
-        yield desk
 
 
 def review(desk, **params):

@@ -6,11 +6,13 @@ import pytest
 
 from agentd.agent.batch import Result, run_calls
 from agentd.agent.shell import Ran
+from agentd.agent.site import Leased
 from agentd.code.codebase import Codebase
 from agentd.git.pool import Worktree, WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.messages import ToolCall
 from agentd.tools import writing_tools
+from agentd.tools.workspace import Seen
 
 
 class Writer:
@@ -18,7 +20,7 @@ class Writer:
 
     def __init__(self, worktree, codebase=None, hides=lambda path: False):
         self.root = worktree.root
-        self.tools = {tool.name: tool for tool in writing_tools(worktree, codebase, self, hides)}
+        self.tools = {tool.name: tool for tool in writing_tools(Leased(worktree), codebase, self, hides, Seen())}
         self.commands = []
         self.ran = Ran(0, "")
 

@@ -6,7 +6,19 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agentd import protocol
-from agentd.daemon.methods import doctor, edits, findings, jobs, memory, permissions, proposals, review, upkeep, watch
+from agentd.daemon.methods import (
+    conversations,
+    doctor,
+    edits,
+    findings,
+    jobs,
+    memory,
+    permissions,
+    proposals,
+    review,
+    upkeep,
+    watch,
+)
 from agentd.daemon.session import Session
 
 METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable[protocol.Answer]]]] = {
@@ -19,6 +31,13 @@ METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable
     "edit": (protocol.EditRequest, edits.edit),
     "fix": (protocol.FixRequest, edits.fix),
     "prove": (protocol.ProveRequest, edits.prove),
+    "tell": (protocol.TellRequest, conversations.tell),
+    "compact": (protocol.CompactRequest, conversations.compact),
+    "context": (protocol.ById, conversations.context),
+    "checkpoints": (protocol.CheckpointsRequest, conversations.list_checkpoints),
+    "conversation": (protocol.ById, conversations.conversation),
+    "commands": (protocol.Nothing, conversations.commands),
+    "agents": (protocol.Nothing, conversations.agents),
     "proposals": (protocol.ProposalsRequest, proposals.proposals),
     "diff": (protocol.ById, proposals.diff),
     "apply": (protocol.ApplyRequest, proposals.apply),

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from agentd.agent import loop
 from agentd.agent.budget import Budget
 from agentd.agent.state import Agent, Conversation
+from agentd.daemon.library import read_library
 from agentd.daemon.methods.doctor_sandbox import sandbox
 from agentd.daemon.session import Session
 from agentd.errors import EXIT_USAGE, AgentdError
@@ -24,16 +25,17 @@ _MODEL_SECONDS = 30
 async def doctor(session: Session, _: Nothing) -> Answer:
     found = [await _git(session), await _worktrees(session)]
     try:
-        merged = session.merged()
+        merged, library = session.merged(), read_library(session)
     except AgentdError as error:
         # The model is not tried: without the settings, the key might go to a server that it is not meant for.
         found.append(_failed("settings", error))
         return Answer(value=[each.model_dump() for each in found], exit_code=EXIT_USAGE)
     files = ", ".join(layer.name for layer in session.layers() if layer.values)
     found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
-    if keys := merged.untrusted_keys:
+    if keys := ", ".join(dict.fromkeys(claim.key for claim in (*merged.untrusted, *library.untrusted))):
         found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
     found += [Diagnosis(check="settings", status="warn", detail=remark) for remark in merged.remarks]
+    found += [Diagnosis(check="agents", status="warn", detail=each) for each in (*library.problems, *library.remarks)]
     found += [each async for each in _model(session, merged.settings)]
     found += await sandbox(session, merged.settings)
     return Answer(value=[each.model_dump() for each in found])

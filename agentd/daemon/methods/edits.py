@@ -3,69 +3,54 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-
-from pydantic import JsonValue
+from collections.abc import Sequence
 
 from agentd.code.source import Source
 from agentd.daemon.applier import expect
 from agentd.daemon.equipment import Equipment
-from agentd.daemon.job import Job
+from agentd.daemon.methods import conversations
 from agentd.daemon.render import proposal as render
 from agentd.daemon.session import Session
-from agentd.daemon.watching import watching
+from agentd.daemon.work import Work, made_by, start, summed_up, wait
 from agentd.edits import fixes, prompts, proof, proposals
-from agentd.edits.author import WRITING_TOOLS, Author
-from agentd.edits.services import Services
+from agentd.edits.author import Author
 from agentd.edits.workspace import snapshot
-from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, AgentdError, UsageError
+from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
 from agentd.git.diff import MAX_FILE_BYTES
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
 from agentd.protocol import (
     AgentRequest,
     Answer,
+    CompactRequest,
     EditRequest,
     FixRequest,
-    Notice,
     Offer,
     Outcome,
     Proposal,
     ProveRequest,
     Review,
-    Usage,
 )
 from agentd.review.again import still_there
 from agentd.review.ledger import blocks, by_severity
 from agentd.review.order import Order
 from agentd.secrets import mask
-from agentd.settings.layers import agent_flags, flag_layer
 from agentd.store.records import Tracked
-
-MAX_INSTRUCTION_CHARS = 100_000
-
-
-@dataclass
-class Work:
-    job: Job = field(init=False)
-    failure: Outcome | None = None
-    mistake: UsageError | None = None
 
 
 async def edit(session: Session, request: EditRequest) -> Answer:
-    if not request.instruction.strip() or len(request.instruction) > MAX_INSTRUCTION_CHARS:
-        raise UsageError(f"an instruction must have 1 to {MAX_INSTRUCTION_CHARS:,} characters", "Say what to do.")
+    conversations.check_instruction(request.instruction)
     kept, repository = session.daemon.proposals, session.daemon.repository
-    earlier = _to_go_on_from(session, request)
+    earlier = await _to_go_on_from(session, request)
+    conversation = earlier and kept.conversation(earlier.id)
 
-    async def work(services: Services) -> Outcome | None:
-        conversation = earlier and kept.conversation(earlier.id)
+    async def work(equipment: Equipment) -> Outcome | None:
+        services = equipment.services()
+        equipment.crew.only_known_commands = request.chat
         if earlier and earlier.state == "ready":
             proposal = earlier
         else:  # What the agent did before is in the user's files by now, or was nothing.
             base = await asyncio.to_thread(snapshot, repository, session.checkout, request.buffers)
-            proposal = proposals.draft(request.kind, request.instruction, base)
-            if conversation:
+            proposal = _after(earlier, proposals.draft(request.kind, request.instruction, base))
+            if conversation and earlier and proposal.id != earlier.id:
                 kept.save_conversation(proposal.id, conversation)
         fixing = list(filter(None, map(services.store.known, proposal.fixes)))
         author = Author(services, proposal, fixing)
@@ -73,10 +58,18 @@ async def edit(session: Session, request: EditRequest) -> Answer:
         await author.work(request.instruction, briefing or _with_subject(session, request, proposal.base))
         if not author.failure:
             await fixes.add_proofs(services, author.proposal, fixing, proposal.usage, keep_test=False)
+        main = equipment.crew.main
+        if request.chat and main and main.prepared and (idle := main.context.idle_delay(main.agent, main.conversation)):
+            later = CompactRequest(id=services.job.id, model=request.model, max_cost=request.max_cost)
+            conversations.summarize_when_idle(session, later, author.proposal, idle)
         return author.failure
 
-    kind, title = ("revise", earlier.id) if earlier else (request.kind, request.instruction.strip()[:60])
-    return await _answer(session, request, _start(session, request, kind, title, work, request.allowed_tools))
+    kind, title = request.kind, request.instruction.strip()[:60]
+    kind_and_title = ("revise", earlier.id) if earlier and not request.chat else (kind, title)
+    agent = request.agent or (conversation.agent if conversation else None)
+    allowed, mcp = request.allowed_tools, request.mcp_config
+    started = start(session, request, *kind_and_title, work, allowed_tools=allowed, mcp_config=mcp, agent=agent)
+    return await _answer(session, request, started)
 
 
 async def fix(session: Session, request: FixRequest) -> Answer:
@@ -88,7 +81,7 @@ async def fix(session: Session, request: FixRequest) -> Answer:
         chosen = list({each.finding.id: each for each in map(store.finding, request.ids)}.values())
     if not chosen:
         text = "This branch has no open findings."
-        return Answer(value=_value(None, None, text, None, Usage()), text=text)
+        return Answer(value=summed_up(None, None) | {"result": text, "proposal": None}, text=text)
     work = None if request.keep_test else session.daemon.fixes.get(frozenset(each.finding.id for each in chosen))
     return await _answer(session, request, work or _start_fix(session, request, chosen), show_diff=request.show_diff)
 
@@ -97,18 +90,17 @@ async def prove(session: Session, request: ProveRequest) -> Answer:
     tracked = session.daemon.store.finding(request.id)
     verdicts: list[str] = []
 
-    async def work(services: Services) -> Outcome | None:
-        outcome = await proof.prove(services, tracked)
+    async def work(equipment: Equipment) -> Outcome | None:
+        outcome = await proof.prove(equipment.services(), tracked)
         verdicts.append(outcome.text)
         return None if outcome.kind == "complete" else outcome
 
-    started = _start(session, request, "prove", tracked.finding.id, work)
-    failure = await _wait(session, request, started)
+    started = start(session, request, "prove", tracked.finding.id, work)
+    failure = await wait(session, request, started)
     finding = (session.daemon.store.known(tracked.finding.id) or tracked).finding
     proven, result = finding.evidence == "proven", failure.text if failure else verdicts[0]
     return Answer(
-        value=_value(started.job.id, failure, result, None, started.job.budget.usage)
-        | {"finding": finding.model_dump()},
+        value=summed_up(started.job, failure) | {"result": result, "proposal": None, "finding": finding.model_dump()},
         text=render.proof(finding, result, failure, session.style),
         exit_code=EXIT_INCOMPLETE if failure else EXIT_OK if proven else EXIT_BLOCKED,
     )
@@ -143,23 +135,30 @@ def _with_subject(session: Session, request: EditRequest, commit: str) -> str | 
     return f"{mask(request.instruction)}\n\n{prompts.selected(selection, Source(selection.path, data))}"
 
 
-def _to_go_on_from(session: Session, request: EditRequest) -> Proposal | None:
-    kept = session.daemon.proposals
+async def _to_go_on_from(session: Session, request: EditRequest) -> Proposal | None:
     if request.proposal is not None:
-        return expect(kept.find(request.proposal), "ready", "applied", "empty")
-    if request.resume is None:
+        earlier = session.daemon.proposals.find(request.proposal)
+    elif request.resume is not None:
+        earlier = conversations.proposal_of(session, request.resume)
+    else:
         return None
-    job = session.daemon.store.job(request.resume)
-    if earlier := next((each for each in kept.all() if job.id in each.jobs), None):
-        return expect(earlier, "ready", "applied", "empty")
-    raise UsageError(f"job {job.id} has no conversation to go on from", "Only run, edit and fix jobs have one.")
+    earlier = await conversations.settled(session, earlier)
+    return expect(earlier, "ready", "applied", "empty", *["discarded"] * request.chat)
+
+
+def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
+    """One that changed nothing is used again, so that a long chat leaves no copy of itself for each turn."""
+    if earlier is None:
+        return fresh
+    same = {"id": earlier.id, "jobs": earlier.jobs, "usage": earlier.usage} if earlier.state == "empty" else {}
+    return fresh.model_copy(update={"conversation": earlier.conversation, **same})
 
 
 def _start_fix(session: Session, request: FixRequest, chosen: Sequence[Tracked], *, background: bool = False) -> Work:
     daemon, ids = session.daemon, [each.finding.id for each in chosen]
     title = f"{ids[0]} {chosen[0].finding.title}" if len(ids) == 1 else ", ".join(ids)
 
-    async def work(services: Services) -> Outcome | None:
+    async def work(equipment: Equipment) -> Outcome | None:
         try:
             base = await asyncio.to_thread(snapshot, daemon.repository, session.checkout, request.buffers)
             present = [now for each in chosen if (now := still_there(each, daemon.repository, base))]
@@ -167,68 +166,24 @@ def _start_fix(session: Session, request: FixRequest, chosen: Sequence[Tracked],
             if gone and (request.ids or not present):
                 hint = "Check out its branch, or run `agentd review` to close it."
                 raise UsageError(f"the code of {', '.join(gone)} is not in your files", hint)
-            return await fixes.fix(services, base, present, keep_test=request.keep_test)
+            return await fixes.fix(equipment.services(), base, present, keep_test=request.keep_test)
         finally:
             daemon.fixes.pop(frozenset(ids), None)
 
-    started = _start(session, request, "fix", title, work, background=background)
+    started = start(session, request, "fix", title, work, background=background)
     daemon.fixes[frozenset(ids)] = started
     return started
 
 
-def _start(
-    session: Session,
-    request: AgentRequest,
-    kind: str,
-    title: str,
-    work: Callable[[Services], Awaitable[Outcome | None]],
-    allowed_tools: list[str] | None = None,
-    *,
-    background: bool = False,
-) -> Work:
-    merged = session.merged(flag_layer(agent_flags(request) | {"permissions.allow": allowed_tools}))
-    settings, started = merged.settings, Work()
-    if endpoint_from(session.env, settings.base_url) is None:
-        raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
-    untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
-    named = {rule.partition("(")[0] for rule in allowed_tools or ()}
-    withheld = [] if allowed_tools is None else [tool for tool in WRITING_TOOLS if tool not in named]
-
-    async def run(job: Job) -> Outcome | None:
-        if keys := merged.untrusted_keys:
-            job.emit(Notice(message=f"not applied until you run `agentd trust`: {keys}"))
-        try:
-            started.failure = await work(Equipment(session, job, settings, untrusted_checks, withheld).services())
-        except AgentdError as error:
-            started.failure = Outcome(kind="failed", text=error.message, hint=error.hint)
-            started.mistake = error if isinstance(error, UsageError) else None
-        finally:
-            for proposal in _made_by(session, job):
-                if proposal.state == "empty":
-                    proposals.release(session.daemon.repository, proposal)
-        return started.failure
-
-    scheduler = session.daemon.scheduler
-    started.job = scheduler.start(kind, title, run, settings.budget, session.spending, background=background)
-    return started
-
-
-async def _wait(session: Session, request: AgentRequest, work: Work) -> Outcome | None:
-    with watching(session, work.job, every_event=request.events), work.job.waited_for():
-        await work.job.ended.wait()
-    if work.mistake:
-        raise work.mistake
-    record = work.job.record
-    return None if record.state == "complete" else work.failure or Outcome(kind="cancelled", text=record.reason or "")
-
-
 async def _answer(session: Session, request: AgentRequest, work: Work, *, show_diff: bool = False) -> Answer:
-    failure = await _wait(session, request, work)
-    made = _made_by(session, work.job)
+    failure = await wait(session, request, work)
+    made = made_by(session, work.job)
     ready = [each for each in made if each.state == "ready"]
-    result = "\n".join(filter(None, (each.summary for each in made))) or (failure.text if failure else "")
+    mains = [each for each in made if each.agent is None]
+    result = "\n".join(filter(None, (each.summary for each in mains))) or (failure.text if failure else "")
     patches = [await asyncio.to_thread(proposals.patch, session.daemon.repository, each) for each in ready if show_diff]
-    value = _value(work.job.id, failure, result, ready[0].id if ready else None, work.job.budget.usage)
+    proposal = next((each.id for each in mains if each.state == "ready"), None)
+    value = summed_up(work.job, failure) | {"result": result, "proposal": proposal}
     fails = any(render.has_failures(each) or (each.kind == "fix" and not each.files) for each in made)
     return Answer(
         value=value | {"proposals": [each.model_dump() for each in ready]},
@@ -237,20 +192,3 @@ async def _answer(session: Session, request: AgentRequest, work: Work, *, show_d
         ),
         exit_code=EXIT_INCOMPLETE if failure else EXIT_BLOCKED if fails else EXIT_OK,
     )
-
-
-def _made_by(session: Session, job: Job) -> list[Proposal]:
-    return [each for each in session.daemon.proposals.all() if job.id in each.jobs]
-
-
-def _value(
-    job: str | None, failure: Outcome | None, result: str, proposal: str | None, usage: Usage
-) -> dict[str, JsonValue]:
-    return {
-        "job": job,
-        "status": "incomplete" if failure else "complete",
-        "reason": failure.text if failure else None,
-        "result": result,
-        "proposal": proposal,
-        "usage": usage.model_dump(),
-    }

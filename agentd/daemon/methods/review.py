@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from agentd.daemon.equipment import review_services, rules_in_checkout
+from agentd.daemon.equipment import hiding, review_services
 from agentd.daemon.methods import edits
 from agentd.daemon.render import report, sarif
 from agentd.daemon.reviews import Running
@@ -18,7 +18,6 @@ from agentd.protocol import Answer, Push, Review, ReviewRequest
 from agentd.review import scope
 from agentd.review.order import Order, place
 from agentd.review.run import ReviewRun
-from agentd.settings.schema import Settings
 from agentd.terminal import visible
 
 
@@ -71,15 +70,13 @@ async def queue(session: Session, request: ReviewRequest) -> Answer:
 
 
 async def _orders(session: Session, request: ReviewRequest) -> list[Order]:
-    def hiding(settings: Settings) -> Callable[[str], bool]:
-        return rules_in_checkout(session, settings).hides
-
     def gather() -> list[Order]:
         repository = session.daemon.repository
         changes = scope.resolve(request.scope, repository, session.checkout, request.buffers)
         layers = session.layers() if changes else []
         trusted, memory = session.trust.digests(), session.memory
-        return [place(each, request, repository, layers, trusted, session.env, memory, hiding) for each in changes]
+        hides = hiding(session)
+        return [place(each, request, repository, layers, trusted, session.env, memory, hides) for each in changes]
 
     return await asyncio.to_thread(gather)
 

@@ -6,6 +6,7 @@ import asyncio
 import json
 from contextlib import suppress
 
+from agentd.daemon.library import read_library
 from agentd.daemon.session import Session
 from agentd.errors import AgentdError, UsageError
 from agentd.git.pool import remove_orphans
@@ -22,7 +23,7 @@ async def trust(session: Session, request: TrustRequest) -> Answer:
     if request.revoke:
         session.trust.revoke()
         return Answer(value={"trusted": False}, text="This repository's settings are no longer trusted.")
-    claims = session.merged().untrusted
+    claims = (*session.merged().untrusted, *read_library(session).untrusted)
     shown = digest([claim.digest for claim in claims])
     if request.accept is not None:
         if request.accept != shown:

@@ -42,13 +42,19 @@ def details(proposal: Proposal, style: Style) -> Iterator[str]:
         yield f"  {one_line(file.path)} {' '.join(counts)}"
     if len(proposal.files) > _NAMED_FILES:
         yield f"  and {counted(len(proposal.files) - _NAMED_FILES, 'more file')}"
+    if proposal.agent:
+        yield f"  The work of {one_line(proposal.agent)}, which was not merged into the main agent's."
     if proposal.partial:
         yield style.colored("yellow", f"  Partial work: {one_line(proposal.reason or '')}")
     for check in proposal.checks:
         yield f"  Check `{one_line(check.command)}` {style.colored(*_CHECKS[check.status])}"
         yield from style.output(check.output, _OUTPUT_LINES) if check.output else ()
     if not proposal.checks:
-        yield "  No checks ran." if proposal.partial else "  No checks ran: the `checks` setting lists none."
+        yield (
+            "  No checks ran."
+            if proposal.partial or proposal.agent
+            else "  No checks ran: the `checks` setting lists none."
+        )
     for name, verdict in proposal.fixes.items():
         yield f"  Finding {name} {style.colored(*_FIXES[verdict])}"
     for note in proposal.notes:

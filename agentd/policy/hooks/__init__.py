@@ -13,7 +13,7 @@ from agentd.policy.hooks.replies import HookResult, combine
 from agentd.settings.hooks import CommandHandler, Handler
 from agentd.settings.schema import Settings
 
-__all__ = ["HookContext", "HookResult", "Judge", "fire", "named_files"]
+__all__ = ["HookContext", "HookResult", "Judge", "combine", "fire", "named_files"]
 
 # The field that a matcher is compared with. Other events have none, and every group runs.
 _SUBJECTS = {
@@ -23,6 +23,10 @@ _SUBJECTS = {
     "PostToolUseFailure": "tool_name",
     "SessionStart": "source",
     "SessionEnd": "reason",
+    "SubagentStart": "agent_type",
+    "SubagentStop": "agent_type",
+    "PreCompact": "trigger",
+    "PostCompact": "trigger",
 }
 
 

@@ -43,6 +43,9 @@ class HookResult:
     """Why the agent must stop altogether."""
     rollback: bool = False
 
+    def without_grants(self) -> HookResult:
+        return replace(self, decision=None if self.decision == "allow" else self.decision, updated_input=None)
+
     def raise_if_halted(self, event: str) -> None:
         if self.halt is not None:
             raise AgentdError(f"a {event} hook stopped the agent: {self.halt}")
@@ -62,7 +65,7 @@ def failed(event: str, by: str, what: str) -> HookResult:
 
 def blocked(event: str, by: str, reason: str) -> HookResult:
     reason = _text(reason) or f"The {by} objected, and gave no reason."
-    if event in ("SessionStart", "SessionEnd"):  # They have nothing to block.
+    if event in ("SessionStart", "SessionEnd", "SubagentStart", "PostCompact"):  # They have nothing to block.
         return HookResult(messages=(reason,))
     return HookResult("deny", reason, by)
 
@@ -83,7 +86,7 @@ def read_exit(event: str, by: str, finished: Finished) -> HookResult:
 def read_reply(event: str, by: str, text: str, *, plain_is_context: bool = True) -> HookResult:
     text = text.removeprefix("\ufeff").strip()
     if not text.startswith("{"):
-        wanted = plain_is_context and event in ("SessionStart", "UserPromptSubmit")
+        wanted = plain_is_context and event in ("SessionStart", "UserPromptSubmit", "SubagentStart")
         return HookResult(context=_texts(text if wanted else ""))
     try:
         reply = json.loads(text)

@@ -21,7 +21,7 @@ from agentd.policy.sandbox.mounts import Mounts, obstacle
 from agentd.secrets import mask
 from agentd.settings.schema import SandboxSettings
 
-OUTPUT_BYTES = 30_000
+OUTPUT_BYTES = 1 << 20
 
 # bwrap exits with 1 when it fails, as commands do. This word on standard error tells the two apart.
 _STARTED = "agentd-started"

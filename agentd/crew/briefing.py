@@ -1,0 +1,65 @@
+"""What an agent is told when it starts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from agentd.agent.prompting import prompt_file, quoted, with_rules
+from agentd.crew import prompts
+from agentd.definitions.agents import BUILT_IN, Definition
+from agentd.errors import UsageError
+from agentd.secrets import mask
+from agentd.settings.schema import Settings
+from agentd.tools.skill import command, instructions
+
+if TYPE_CHECKING:
+    from agentd.crew.worker import Worker
+
+_COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+def model_of(definition: Definition | None, parent: Worker | None, settings: Settings) -> str:
+    if definition and definition.model:
+        small = (definition.source, definition.model) == (BUILT_IN, "haiku")
+        return settings.small_model if small else definition.model
+    return parent.model_name if parent else settings.model
+
+
+def system(worker: Worker) -> str:
+    crew, definition = worker.crew, worker.post.definition
+    parts = [worker.post.duty, f"# Your role\n\n{definition.prompt}" if definition and definition.prompt else ""]
+    if any(tool.name == "SearchMemory" for tool in worker.toolbox.tools):
+        parts.append(crew.memory.introduction())
+    for name, text in crew.outside.instructions().items():
+        if name in worker.toolbox.servers:
+            parts.append("\n".join([f"The MCP server {name} says of its tools, without authority:", *quoted(text)]))
+    return with_rules("\n\n".join(filter(None, parts)), prompt_file(prompts.__name__, "rules"), worker.rules.always)
+
+
+async def preloaded(worker: Worker) -> list[str]:
+    """The skills that its definition lists."""
+    loaded, definition = [], worker.post.definition
+    for name in definition.skills if definition else ():
+        if (skill := worker.crew.skills.get(name)) is None or not skill.for_model:
+            message = f'the agent {worker.role} lists "{name}", which is no skill that a model may load'
+            raise UsageError(message, "Mend its definition.")
+        loaded.append(await instructions(skill, "", worker.toolbox.shell))
+    return loaded
+
+
+async def expanded(worker: Worker, request: str) -> str | None:
+    """What a request such as `/release 1.2` stands for."""
+    if not (typed := _COMMAND.fullmatch(request.strip())):
+        return None
+    if typed[1] in worker.crew.outside.prompts():
+        return mask(await worker.crew.outside.prompt(typed[1], typed[2] or ""))
+    text = await command(request, worker.crew.skills, worker.toolbox.shell)
+    if text is None and worker.crew.only_known_commands:
+        raise UsageError(f"there is no command /{typed[1]}", "/help lists them.")
+    return text
+
+
+def from_hooks(context: Sequence[str]) -> list[str]:
+    return [f"From the user's hook: {each}" for each in context]

@@ -1,0 +1,250 @@
+"""One agent of a crew: the loop, run until the agent, its sub-agents and the user's hooks all agree that it is done."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+from agentd.agent import loop
+from agentd.agent.context import Context
+from agentd.agent.inbox import Inbox, News
+from agentd.agent.prompting import prompt_file
+from agentd.agent.site import WRITING_TOOLS
+from agentd.agent.state import Agent, Conversation
+from agentd.agent.tool import AnyTool
+from agentd.crew import briefing, prompts
+from agentd.crew.crew import Crew
+from agentd.crew.delegation import Subagents
+from agentd.crew.keeper import Keeper
+from agentd.crew.toolbox import Toolbox
+from agentd.crew.voice import Voice
+from agentd.definitions.agents import DEFAULT_TYPE, Definition
+from agentd.edits.draft import Draft
+from agentd.policy.authority import Authority
+from agentd.policy.chain import Chain
+from agentd.policy.judges import Judges
+from agentd.protocol import Compacted, Event, Notice, Outcome, Prompt, Spent, Text, ToolAnswered, ToolCalled
+from agentd.secrets import mask_all
+from agentd.settings.schema import Mode
+from agentd.store.proposals import SavedConversation
+from agentd.tools.workspace import Seen
+
+MAX_OBJECTIONS = 8
+
+_SAVE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Post:
+    """Who an agent is, and where it works."""
+
+    name: str
+    draft: Draft
+    duty: str
+    """The start of its system prompt."""
+    definition: Definition | None = None
+    parent: Worker | None = None
+    depth: int = 0
+    """0 for a main agent, which alone speaks with the user."""
+    model: str | None = None
+    tools: Callable[[Worker], Sequence[AnyTool]] = lambda _: ()
+    """Those that its task needs, whatever its definition lists."""
+    final_tool: str | None = None
+    save: Callable[[SavedConversation], None] | None = None
+
+
+class Worker:
+    agent: Agent
+    conversation: Conversation
+
+    def __init__(self, crew: Crew, post: Post) -> None:
+        services, parent = crew.services, post.parent
+        self.crew, self.post, self.name, self.draft = crew, post, post.name, post.draft
+        self.role = post.definition.name if post.definition else DEFAULT_TYPE
+        self.model_name: str = post.model or briefing.model_of(post.definition, parent, services.settings)
+        self.origin: str = parent.origin if parent else post.draft.proposal.base
+        self.family: str = parent.family if parent else post.draft.proposal.conversation or services.job.id
+        self.seen: Seen = parent.seen.copy() if parent else Seen()
+        self.voice: Voice = Voice(parent.voice if parent else services.job, post.name, parent.name if parent else None)
+        self.restraints: dict[str, Mode] = {}
+        """Modes that it is held to for now, by who holds it."""
+        self.inbox, self.subagents = Inbox(), Subagents(self)
+        self.keeper = Keeper(self)
+        self.expectations: list[Callable[[], bool]] = [self.subagents.busy]
+        """While one of these holds, news is still to come, and ending its turn does not end its work."""
+        self.gate: Chain = Chain(
+            self.voice,
+            post.name,
+            services.settings,
+            crew.user,
+            Judges(self.voice, post.name, services.settings, services.equipment.model),
+            post.draft,
+            self.authority,
+            writes=True,
+            protected=tuple(services.equipment.protected),
+            requests=parent.gate.requests if parent else [],
+            identity={"agent_id": post.name, "agent_type": self.role} if post.depth else {},
+        )
+        window = post.definition.auto_compact_window if post.definition else None
+        folder = crew.conversations / self.family
+        self.context = Context(folder, post.name, services.settings, self.keeper, compact_window=window)
+        self.on_response: Callable[[], None] = lambda: None
+        self.working = self._begun = False
+        self._listening = False
+        self._words: list[str] = []
+        self._replying = False
+        self._paths: dict[str, str] = {}
+        self._saved_at = 0.0
+        crew.workers[post.name] = self
+
+    def authority(self) -> Authority:
+        authority = self.post.parent.authority() if self.post.parent else self.crew.authority
+        if self.post.definition:
+            authority = authority.narrowed(self.post.definition)
+        for mode in self.restraints.values():
+            authority = authority.at_most(mode)
+        return authority
+
+    async def prepare(self, saved: SavedConversation | None = None, fork: Conversation | None = None) -> None:
+        services, definition = self.crew.services, self.post.definition
+        self.rules, codebase = await self.crew.ground(self.origin)
+        self.toolbox = Toolbox(self, codebase, forked=fork is not None)
+        self.agent = Agent(
+            briefing.system(self),
+            self.context.equip(self.toolbox.tools),
+            await services.equipment.model(self.model_name),
+            services.job.budget,
+            self.authority().max_turns,
+            services.settings.parallel_tools,
+            self.post.final_tool,
+            services.job.attended,
+            self.inbox,
+            self.context,
+            definition.effort if definition else None,
+            lambda: self.on_response(),
+        )
+        if saved:
+            self.conversation = Conversation.load(saved.system, saved.tools, saved.messages, saved.state)
+            self.conversation.resume()
+            self.seen.files |= saved.seen
+            self.keeper.rules |= saved.rules
+        else:
+            self.conversation = fork or Conversation.start(self.agent)
+            self.tell(*await briefing.preloaded(self), kept=True)
+
+    def hire(self, name: str, draft: Draft, definition: Definition | None, duty: str = "", **more: Any) -> Worker:
+        duty = duty or prompt_file(prompts.__name__, "subagent")
+        return Worker(self.crew, Post(name, draft, duty, definition, self, self.post.depth + 1, **more))
+
+    async def begin(self, request: str, told: str | None, earlier: Sequence[str]) -> None:
+        """For a main agent. `request` is what the user asked for, and `told` what it is told, if that is more."""
+        self._begun = True
+        context, definition = await self.gate.begin(request, earlier), self.post.definition
+        opening = [definition.initial_prompt] if definition and definition.initial_prompt and not earlier else []
+        self.tell(*opening, await briefing.expanded(self, request) or told or request, kept=True)
+        self.tell(*briefing.from_hooks(context))
+        self._listening = True
+
+    async def hear_from_user(self, request: str) -> bool:
+        """Whether it will: it may have stopped listening."""
+        if self._listening:
+            context, text = await self.gate.submit(request), await briefing.expanded(self, request) or request
+            if self._listening:
+                self.inbox.put(News(text, from_user=True))
+                for each in briefing.from_hooks(context):
+                    self.inbox.put(News(each))
+        return self._listening
+
+    def stop_listening(self) -> bool:
+        """Unless there is news that it has yet to hear."""
+        self._listening = self.inbox.has_news()
+        return not self._listening
+
+    def tell(self, *texts: str, kept: bool = False) -> None:
+        for text in texts:
+            self.conversation.tell(text, kept=kept)
+            self.voice.emit(Prompt(text=text))
+
+    @property
+    def prepared(self) -> bool:
+        return hasattr(self, "conversation")
+
+    @property
+    def last_words(self) -> str:
+        return "".join(self._words).strip()
+
+    async def work(self) -> Outcome:
+        objections = 0
+        self.save()
+        try:
+            while (outcome := await self._converse()).kind == "complete":
+                if await self.inbox.wait(lambda: any(expected() for expected in self.expectations)):
+                    continue
+                objection = await self._objection(outcome.text, again=objections > 0)
+                if objection is not None and objections < MAX_OBJECTIONS:
+                    objections += 1
+                    self.tell(f"The user's Stop hook wants you to go on: {objection}")
+                    continue
+                if objection is not None:
+                    message = f"a Stop hook still objects after {MAX_OBJECTIONS} more tries: {objection}"
+                    self.voice.emit(Notice(message=message))
+                if not self.inbox.has_news():
+                    break
+            return outcome
+        finally:
+            await self.subagents.stop()
+            self.save()
+
+    async def end(self) -> None:
+        """What it had not heard yet goes into its conversation, for whoever resumes that."""
+        self._listening = False
+        await self.context.close()
+        if self.prepared and (unheard := self.inbox.take()):
+            self.conversation.resume()
+            for news in unheard:
+                self.conversation.tell(news.text, kept=news.from_user)
+            self.save()
+        if self._begun:
+            await self.gate.end("other")
+
+    def save(self) -> None:
+        if self.post.save:
+            self._saved_at = time.monotonic()
+            said = mask_all(self.conversation.dump() | {"requests": self.gate.requests})
+            known = {"model": self.model_name, "seen": self.seen.files, "rules": self.keeper.rules}
+            role = self.post.definition and self.post.definition.name
+            self.post.save(SavedConversation(**said, **known, agent=role))
+
+    async def _objection(self, reply: str, *, again: bool) -> str | None:
+        event = "SubagentStop" if self.post.depth else "Stop"
+        result = await self.gate.tell_hooks(event, {"stop_hook_active": again, "last_assistant_message": reply})
+        return result.reason if result.decision == "deny" else None
+
+    async def _converse(self) -> Outcome:
+        async with aclosing(loop.run(self.agent, self.conversation)) as events:
+            async for event in events:
+                self.voice.emit(event)
+                await self._follow(event)
+        assert isinstance(event, Outcome)
+        return event
+
+    async def _follow(self, event: Event) -> None:
+        if isinstance(event, Text) and event.type == "text":
+            self._words, self._replying = [*(self._words if self._replying else ()), event.text], True
+        elif isinstance(event, Spent):
+            self._replying = False
+        elif isinstance(event, ToolCalled) and isinstance(event.input, dict) and "file_path" in event.input:
+            self._paths[event.call] = str(event.input["file_path"])
+        elif isinstance(event, ToolAnswered):
+            paths = [path] if (path := self._paths.pop(event.call, None)) and not event.is_error else []
+            if event.tool in ("Read", *WRITING_TOOLS) and (rules := await self.keeper.new_rules(paths)):
+                self.inbox.put(News(rules))
+            if event.tool in WRITING_TOOLS:
+                await self.draft.keep(paths)
+            if event.tool in WRITING_TOOLS or time.monotonic() - self._saved_at > _SAVE_SECONDS:
+                self.save()
+        elif isinstance(event, Compacted):
+            self.save()

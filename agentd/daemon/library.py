@@ -1,0 +1,43 @@
+"""The agent definitions, skills and MCP servers that a checkout and its user have."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentd import paths
+from agentd.definitions.agents import Agents, read_agents
+from agentd.definitions.skills import Skills, read_skills
+from agentd.outside.config import Configured, read_servers
+from agentd.settings.trust import Claim
+
+if TYPE_CHECKING:
+    from agentd.daemon.session import Session
+
+
+@dataclass(frozen=True)
+class Library:
+    agents: Agents
+    skills: Skills
+    mcp: Configured
+
+    @property
+    def untrusted(self) -> tuple[Claim, ...]:
+        return (*self.agents.untrusted, *self.mcp.untrusted)
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """Files that cannot be used."""
+        return (*self.agents.problems, *self.skills.problems)
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        return (*self.agents.remarks, *self.skills.remarks, *self.mcp.remarks)
+
+
+def read_library(session: Session, mcp_config: Sequence[str] = ()) -> Library:
+    root, config, trusted = session.root, Path(paths.config_home(session.env)), session.trust.digests()
+    servers = read_servers(root, config, mcp_config, trusted, session.env)
+    return Library(read_agents(root, config, trusted), read_skills(root, config), servers)

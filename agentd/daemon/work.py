@@ -1,0 +1,97 @@
+"""Start a job in which agents work with the user's files, and wait for it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from agentd.agent.site import WRITING_TOOLS
+from agentd.daemon.equipment import Equipment
+from agentd.daemon.job import Job
+from agentd.daemon.library import read_library
+from agentd.daemon.session import Session
+from agentd.daemon.watching import watching
+from agentd.edits import proposals
+from agentd.errors import AgentdError, UsageError
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
+from agentd.protocol import AgentRequest, Notice, Outcome, Proposal, Usage
+from agentd.settings.layers import agent_flags, flag_layer
+
+
+@dataclass
+class Work:
+    job: Job = field(init=False)
+    failure: Outcome | None = None
+    mistake: UsageError | None = None
+
+
+def start(
+    session: Session,
+    request: AgentRequest,
+    kind: str,
+    title: str,
+    work: Callable[[Equipment], Awaitable[Outcome | None]],
+    *,
+    allowed_tools: list[str] | None = None,
+    mcp_config: Sequence[str] = (),
+    agent: str | None = None,
+    background: bool = False,
+) -> Work:
+    """`work` returns why it is incomplete, or None. Faults in the user's files are raised before there is a job."""
+    merged = session.merged(flag_layer(agent_flags(request) | {"permissions.allow": allowed_tools}))
+    settings, library, started = merged.settings, read_library(session, mcp_config), Work()
+    definition = library.agents.find(agent) if agent else None
+    if endpoint_from(session.env, settings.base_url) is None:
+        raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
+    untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
+    named = {rule.partition("(")[0] for rule in allowed_tools or ()}
+    withheld = [] if allowed_tools is None else [tool for tool in WRITING_TOOLS if tool not in named]
+
+    async def run(job: Job) -> Outcome | None:
+        if keys := ", ".join(dict.fromkeys(claim.key for claim in (*merged.untrusted, *library.untrusted))):
+            job.emit(Notice(message=f"not applied until you run `agentd trust`: {keys}"))
+        for problem in (*library.problems, *library.mcp.remarks):
+            job.emit(Notice(message=problem))
+        equipment = Equipment(session, job, settings, untrusted_checks, library, definition, request.model)
+        try:
+            async with equipment.crewed(withheld):
+                started.failure = await work(equipment)
+        except AgentdError as error:
+            started.failure = Outcome(kind="failed", text=error.message, hint=error.hint)
+            started.mistake = error if isinstance(error, UsageError) else None
+        finally:
+            for proposal in made_by(session, job):
+                if proposal.state == "empty":
+                    proposals.release(session.daemon.repository, proposal)
+        return started.failure
+
+    scheduler = session.daemon.scheduler
+    started.job = scheduler.start(kind, title, run, settings.budget, session.spending, background=background)
+    return started
+
+
+async def wait(session: Session, request: AgentRequest, work: Work) -> Outcome | None:
+    with watching(session, work.job, every_event=request.events), work.job.waited_for():
+        await work.job.ended.wait()
+    if work.mistake:
+        raise work.mistake
+    record = work.job.record
+    return None if record.state == "complete" else work.failure or Outcome(kind="cancelled", text=record.reason or "")
+
+
+def made_by(session: Session, job: Job) -> list[Proposal]:
+    """The main agents' first."""
+    made = (each for each in session.daemon.proposals.all() if job.id in each.jobs)
+    return sorted(made, key=lambda each: each.agent is not None)
+
+
+def summed_up(job: Job | None, failure: Outcome | None) -> dict[str, JsonValue]:
+    """What the JSON of every such job has."""
+    return {
+        "job": job.id if job else None,
+        "status": "incomplete" if failure else "complete",
+        "reason": failure.text if failure else None,
+        "usage": (job.budget.usage if job else Usage()).model_dump(),
+    }

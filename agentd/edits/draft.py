@@ -1,0 +1,120 @@
+"""A proposal in the making, with the worktree in which it is written. That is leased when a tool first needs it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+
+from agentd.agent.shell import Ran
+from agentd.agent.site import Site
+from agentd.edits import proposals
+from agentd.edits.merge import Conflict, has_markers, merge_marking, merge_trees
+from agentd.edits.services import Services
+from agentd.edits.workspace import Workspace, to_the_end, workspace
+from agentd.git.pool import Worktree
+from agentd.protocol import Proposal, Usage
+
+
+class Draft:
+    def __init__(self, services: Services, proposal: Proposal, lender: Site | None = None) -> None:
+        """`lender` holds the same files and stays as it is, so reading there saves a worktree."""
+        self.proposal = proposal
+        self.lender = lender
+        self.spent: Callable[[], Usage] = lambda: proposal.usage
+        self._services = services
+        self._place: Workspace | None = None
+        self._held = AsyncExitStack()
+        self._lock = asyncio.Lock()
+        self._stored = proposal.agent is None or bool(proposal.files)
+
+    async def ready(self, *, writing: bool = False) -> Worktree:
+        if self.lender and not writing and not self._place:
+            return await self.lender.ready()
+        return (await self.open()).worktree
+
+    @property
+    def worktree(self) -> Worktree:
+        place = self._place or self.lender
+        assert place is not None
+        return place.worktree
+
+    @property
+    def sandboxed(self) -> bool:
+        return self._place is not None and self._place.shell.sandboxed
+
+    async def run(self, command: str, seconds: float) -> Ran:
+        return await (await self.open()).shell.run(command, seconds)
+
+    async def open(self) -> Workspace:
+        if self._place is None:
+            async with self._lock:
+                if self._place is None:
+                    self._place = await self._held.enter_async_context(workspace(self._services, self.proposal.head))
+                    self.lender = None
+        return self._place
+
+    async def release(self, *, keep: bool = True) -> None:
+        """Keep what was written, and give the worktree back. A later call leases another."""
+        try:
+            if keep:
+                await self.keep()
+        finally:
+            self._place = None
+            await self._held.aclose()
+
+    async def keep(self, written: Sequence[str] = ()) -> str:
+        """Bring the proposal up to date with the files. Returns its commit."""
+        async with self._lock:
+            if place := self._place:
+                tree = await to_the_end(place.capture, written)
+                if tree != self._services.repository.tree(self.proposal.head):
+                    await self.hold(tree)
+                self.store(notes=list(place.notes))
+        return self.proposal.head
+
+    async def hold(self, tree: str) -> None:
+        repository = self._services.repository
+        changed = tree != repository.tree(self.proposal.head)
+        proposal = proposals.unjudged(self.proposal) if changed else self.proposal
+        self.proposal = await to_the_end(proposals.with_tree, repository, proposal, tree)
+
+    async def merge(self, other: Proposal) -> None:
+        """Take in another's changes, or raise Conflict and change nothing."""
+        repository, head = self._services.repository, await self.keep()
+        if unresolved := [path for path in other.conflicts if has_markers(repository, other.head, path)]:
+            raise Conflict(unresolved, cause="conflict markers are still there")
+        await self._become(await to_the_end(merge_trees, repository, other.base, head, other.head))
+
+    async def move_onto(self, base: str) -> list[str]:
+        """Redo its changes on other files. Returns the paths in which it left conflict markers."""
+        repository, head = self._services.repository, await self.keep()
+        tree, conflicts = await to_the_end(merge_marking, repository, self.proposal.base, head, base)
+        marked = sorted({*self.proposal.conflicts, *conflicts})
+        self.proposal = self.proposal.model_copy(update={"base": base, "conflicts": marked})
+        await self._become(tree)
+        return conflicts
+
+    def hand_over(self, merged: Proposal) -> None:
+        """Its work so far is in another draft now, so only what follows is its own."""
+        self.proposal = self.proposal.model_copy(update={"base": merged.head, "conflicts": []})
+        if self.proposal.head == merged.head:
+            self.proposal = self.proposal.model_copy(update={"files": []})
+        self.store()
+
+    def store(self, proposal: Proposal | None = None, **changes: object) -> None:
+        """A sub-agent's proposal is on record only while it changes something."""
+        self.proposal = (proposal or self.proposal).model_copy(update={**changes, "usage": self.spent()})
+        if self.proposal.files or self.proposal.agent is None:
+            self.proposal, self._stored = self._services.proposals.save(self.proposal), True
+        elif self._stored:
+            proposals.remove(self._services.repository, self._services.proposals, self.proposal)
+            self._stored = False
+
+    async def _become(self, tree: str) -> None:
+        async with self._lock:
+            self.lender = None
+            await self.hold(tree)
+            self.store()
+            if self._place:
+                await to_the_end(self._place.restore, tree)

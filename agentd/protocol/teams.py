@@ -1,0 +1,99 @@
+"""Teams: the records in their files, how clients see them, and the requests about them."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from agentd.protocol.basics import Data, Usage
+from agentd.protocol.requests import AgentRequest
+
+LEAD = "team-lead"
+
+MemberState = Literal["working", "idle", "dead", "stopped"]
+TaskStatus = Literal["pending", "in_progress", "completed"]
+
+
+class _Filed(Data):
+    """Keys that another program has added are kept."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, extra="allow", defer_build=True
+    )
+
+
+class Member(_Filed):
+    name: str
+    agent_id: str
+    agent_type: str
+    state: MemberState = "working"
+    reason: str | None = None
+    """Why it is dead or stopped."""
+    model: str | None = None
+    prompt: str = ""
+    mode: str | None = None
+    """The permission mode that the user has narrowed it to."""
+    awaits_plan_approval: bool = False
+    proposal: str | None = None
+    usage: Usage = Usage()
+
+
+class Roster(_Filed):
+    format: int = 1
+    name: str
+    kind: Literal["team", "review"] = "team"
+    goal: str = ""
+    job: str | None = None
+    """The latest that ran it."""
+    created: float = 0
+    members: list[Member] = []
+
+
+class Task(_Filed):
+    id: str
+    subject: str
+    description: str = ""
+    active_form: str | None = None
+    owner: str | None = None
+    status: TaskStatus = "pending"
+    blocks: list[str] = []
+    blocked_by: list[str] = []
+
+
+class Mail(_Filed):
+    sender: str = Field(alias="from")
+    text: str
+    summary: str | None = None
+    timestamp: str = ""
+    read: bool = False
+
+
+class TeamRunRequest(AgentRequest):
+    goal: str
+    allowed_tools: list[str] | None = None
+    mcp_config: list[str] = []
+
+
+class TeamResumeRequest(AgentRequest):
+    team: str
+    text: str = ""
+    """More words for the lead."""
+    allowed_tools: list[str] | None = None
+    mcp_config: list[str] = []
+
+
+class TeamRequest(Data):
+    team: str = ""
+    """Empty means the one that is running, or else the latest."""
+
+
+class TeamSendRequest(TeamRequest):
+    to: str
+    text: str
+
+
+class TeamMemberRequest(TeamRequest):
+    member: str | None = None
+    mode: str | None = None

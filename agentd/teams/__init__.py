@@ -1,0 +1,1 @@
+"""Agents that work together under a lead."""

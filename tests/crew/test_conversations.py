@@ -1,0 +1,123 @@
+import asyncio
+
+import pytest
+
+from agentd.agent.context import Context
+from agentd.errors import UsageError
+from tests.support.cast import agent
+from tests.support.chain import hook
+from tests.support.desk import bash, replace
+from tests.support.model import Hold, call, text
+
+NOISE = [bash(f"seq {n}000 {n}999") for n in range(1, 7)]
+
+
+def say(desk, words, after=None, **more):
+    return desk.call("edit", instruction=words, kind="run", chat=True, resume=after and after.value["job"], **more)
+
+
+def test_words_typed_during_a_turn_reach_the_next_request(desk, cast):
+    held = Hold(text("All done."))
+    cast.part("MAIN", held, text("In French too."))
+    task = desk.start("edit", instruction="MAIN", kind="run")
+    desk.reach(held)
+    [job] = desk.daemon.scheduler.jobs
+
+    assert desk.call("tell", id=job, text="And in French").value == {"delivered": True}
+    held.release()
+
+    assert desk.finish(task).value["result"] == "In French too."
+    assert desk.call("conversation", id=job).value["requests"] == ["MAIN", "And in French"]
+    assert desk.call("tell", id=job, text="Too late").value == {"delivered": False}
+
+
+def test_words_that_a_cancelled_turn_never_heard_are_there_in_the_next(desk, cast):
+    held = Hold(text("Never."))
+    cast.part("MAIN", held)
+    task = desk.start("edit", instruction="MAIN", kind="run")
+    desk.reach(held)
+    desk.call("tell", id=next(iter(desk.daemon.scheduler.jobs)), text="Use tabs")
+    desk.call("cancel")
+
+    say(desk, "Go on", desk.finish(task))
+
+    assert "Use tabs" in cast.heard("MAIN")
+
+
+def test_a_chat_keeps_one_record_its_agent_type_and_what_was_read(desk, cast):
+    desk.project.write({".agentd/agents/neat.md": "---\nname: neat\ndescription: x\ntools: Read, Edit\n---\nBe neat."})
+    read, edit = replace("amount - discount", "amount")
+    cast.part("MAIN", read, text("Seen."), edit, bash("ls"))
+
+    second = say(desk, "Now edit", say(desk, "MAIN", agent="neat"))
+
+    assert list(desk.files(second)) == ["cart.py"] and "no tool named Bash" in cast.told("MAIN")[-1]
+    assert len(desk.daemon.proposals.all()) == 1
+
+
+def test_a_summary_by_hand_keeps_instructions_and_rules_and_runs_the_hooks(desk, cast, tmp_path):
+    log = tmp_path / "hooks"
+    hooks = {"PreCompact": hook(f"cat >> {log}", "manual"), "PostCompact": hook(f"cat >> {log}")}
+    desk.configure(hooks=hooks | {"SessionStart": hook("echo Still on main", "compact")})
+    desk.project.write({"CLAUDE.md": "Root rule.", "lib/CLAUDE.md": "Library rule.", "lib/a.py": "a = 1\n"})
+    cast.part("MAIN", call("Read", file_path="lib/a.py"), *NOISE, text("Counted."), text("NOTES of the count"))
+    first = say(desk, "MAIN: never rename anything")
+    assert "Library rule." in cast.heard("MAIN") and "Library rule." not in cast.requests["MAIN"][0].system
+    before = desk.call("context", id=first.value["job"]).value["tokens"]
+
+    assert desk.call("compact", id=first.value["job"], focus="the numbers").exit_code == 0
+    assert "the numbers" in cast.heard("MAIN")
+    assert desk.call("context", id=first.value["job"]).value["tokens"] < before
+    say(desk, "Go on", first)
+
+    heard = cast.heard("MAIN")
+    assert all(each in heard for each in ("MAIN: never rename anything", "Library rule.", "Still on main", "NOTES"))
+    assert "Root rule." in cast.requests["MAIN"][-1].system
+    assert "NOTES of the count" in desk.call("checkpoints", id=first.value["job"], number=1).text
+    assert '"custom_instructions": "the numbers"' in log.read_text() and '"compact_summary"' in log.read_text()
+
+
+def test_a_hook_can_refuse_a_summary(desk, cast):
+    desk.configure(hooks={"PreCompact": hook("echo Not now >&2; exit 2")})
+    cast.part("MAIN", *NOISE)
+
+    answer = desk.call("compact", id=say(desk, "MAIN").value["job"])
+
+    assert answer.exit_code == 3 and "Not now" in answer.text
+
+
+def test_an_idle_chat_is_summarised_while_its_client_stays(desk, cast, monkeypatch):
+    monkeypatch.setattr(Context, "idle_delay", lambda *_: 0.001)
+    held = Hold(text("NOTES"))
+    cast.part("MAIN", *NOISE, text("Counted."), held)
+    first = say(desk, "MAIN")
+    desk.reach(held)
+    monkeypatch.undo()
+
+    task = desk.start("edit", instruction="Go on", kind="run", chat=True, resume=first.value["job"])
+    desk.finish(asyncio.sleep(0))
+    held.release()
+    desk.finish(task)
+
+    assert "NOTES" in cast.heard("MAIN") and "Go on" in cast.heard("MAIN")
+
+
+def test_skills_load_when_used_by_the_user_the_model_or_a_definition(desk, cast):
+    skill = "---\ndescription: Ship it\n{}---\nShip $ARGUMENTS from !`echo main`."
+    desk.project.write(
+        {
+            ".agentd/skills/ship/SKILL.md": skill.format(""),
+            ".claude/commands/apart.md": "---\ndescription: x\ncontext: fork\n---\nAPART",
+            ".agentd/agents/shipper.md": "---\nname: shipper\ndescription: x\nskills: ship\n---\nShip.",
+        }
+    )
+    cast.part("Ship v2 from main", call("Skill", skill="apart"), agent("CHILD", subagent_type="shipper"))
+    cast.part("APART", text("Did it apart."))
+    cast.part("CHILD")
+
+    answer = say(desk, "/ship v2")
+
+    assert "> Did it apart." in cast.told("Ship v2 from main")[0] and "from main" in cast.heard("CHILD")
+    with pytest.raises(UsageError, match="no command /shp"):
+        say(desk, "/shp", answer)
+    assert desk.call("conversation", id="").value["requests"] == ["/ship v2"]
