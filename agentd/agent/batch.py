@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, current_call
 from agentd.errors import AgentdError
 from agentd.model.messages import ToolCall, sendable
-from agentd.protocol import ToolCalled
+from agentd.protocol import ToolAnswered, ToolCalled
 from agentd.secrets import mask
 
 MAX_RESULT_CHARS = 100_000
@@ -27,6 +27,9 @@ class Result:
     text: str
     is_error: bool = False
     ends_work: bool = False
+
+    def event(self) -> ToolAnswered:
+        return ToolAnswered(call=self.call.id, tool=self.call.name, text=self.text, is_error=self.is_error)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ async def run_calls(
 def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | Result:
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
-        names = ", ".join(tool.name for tool in tools)
+        names = ", ".join(tool.name for tool in tools if not tool.deferred)
         return Result(call, f"There is no tool named {call.name}. The tools are: {names}.", is_error=True)
     if call.input is None:
         return Result(call, "The input was not a whole JSON object, so nothing ran. Send it again.", is_error=True)
@@ -66,7 +69,8 @@ def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | Result:
         return _Valid(call, tool, tool.input_model.model_validate(call.input))
     except ValidationError as error:
         problems = (f"- {'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:20])
-        return Result(call, "\n".join([f"Invalid input for {call.name}:", *problems]), is_error=True)
+        advice = [f"ToolSearch shows its schema: select:{call.name}"] if tool.deferred else []
+        return Result(call, "\n".join([f"Invalid input for {call.name}:", *problems, *advice]), is_error=True)
 
 
 def _concurrent(each: _Valid | Result) -> bool:

@@ -12,25 +12,23 @@ from agentd.agent.state import Agent, Conversation
 from agentd.model.catalog import priced
 from agentd.model.messages import ModelError, Reply
 from agentd.model.retry import Retries
-from agentd.protocol import Event, Outcome, Prompt, Retrying, Spent, ToolAnswered, Usage
+from agentd.protocol import Event, Outcome, Prompt, Retrying, Spent, Usage
 
 
 async def run(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
     """Yields what happens, and last of all an Outcome. To cancel it, cancel the task that iterates it."""
-    while True:
-        for news in agent.inbox.take() if agent.inbox else ():
-            conversation.tell(news.text, kept=news.from_user)
-            yield Prompt(text=news.text)
-
-        step: Reply | Outcome | Prompt | None = None
-        async with aclosing(_ask(agent, conversation)) as asking:
+    step: Reply | ModelError | Outcome | Prompt | None = None
+    while not isinstance(step, Outcome):
+        async with aclosing(ask(agent, conversation)) as asking:
             async for item in asking:
-                if isinstance(item, Reply | Outcome):
+                if isinstance(item, Reply | ModelError | Outcome):
                     step = item
                 else:
                     yield item
 
-        if isinstance(step, Reply):
+        if isinstance(step, ModelError):
+            step = stops.after_failure(step, agent, conversation)
+        elif isinstance(step, Reply):
             conversation.turns += 1
             step = stops.after_reply(step, agent, conversation)
 
@@ -41,19 +39,16 @@ async def run(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]
                     if isinstance(each, Result):
                         results.append(each)
                         conversation.answer(each)
-                        yield ToolAnswered(
-                            call=each.call.id, tool=each.call.name, text=each.text, is_error=each.is_error
-                        )
-                    else:
-                        yield each
+                    yield each.event() if isinstance(each, Result) else each
             step = stops.after_tools(results, conversation)
 
         if isinstance(step, Prompt):
             conversation.tell(step.text)
             yield step
-        elif isinstance(step, Outcome):
-            yield step
-            return
+
+    for event in await agent.context.collect(agent, conversation) if agent.context else ():
+        yield event
+    yield step
 
 
 async def finish(agent: Agent, conversation: Conversation, on_event: Callable[[Event], None]) -> Outcome:
@@ -65,37 +60,42 @@ async def finish(agent: Agent, conversation: Conversation, on_event: Callable[[E
     return event
 
 
-async def _ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event | Reply]:
-    """Get one reply, through any retries, or end with the Outcome that says why there is none."""
+async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event | Reply | ModelError]:
+    """Get one reply, through any retries, or end with the error or the Outcome that says why there is none."""
     retries, model = Retries(), agent.model.info
     while not (outcome := agent.budget.refusal() or stops.out_of_turns(agent, conversation)):
-        usage, result = None, None
+        for news in agent.inbox.take() if agent.inbox else ():
+            conversation.tell(news.text, kept=news.from_user)
+            yield Prompt(text=news.text)
+        if agent.context:
+            async with aclosing(agent.context.prepare(agent, conversation)) as preparing:
+                async for event in preparing:
+                    yield event
+                    if isinstance(event, Outcome):
+                        return
+
+        usage = None
         try:
-            async with aclosing(agent.model.stream(conversation.request())) as stream:
+            async with aclosing(agent.model.stream(conversation.request(agent.effort))) as stream:
                 async for item in stream:
                     if isinstance(item, Usage):
-                        agent.on_response()
+                        if usage is None:
+                            agent.on_response()
                         usage = priced(model, item)
                     elif isinstance(item, Reply):
-                        result = item
+                        result: Reply | ModelError = item
                     else:
                         yield item
         except ModelError as error:
-            failure = error
+            result = error
         finally:
             if usage:  # A stream that is cut or cancelled is paid for too.
                 agent.budget.charge(model.id, usage)
         if usage:
             yield Spent(model=model.id, usage=usage)
-        if result:
+        if isinstance(result, Reply) or (delay := retries.delay(result, attended=agent.attended())) is None:
             yield result
             return
-        if failure.cause == "thinking" and conversation.forget_thinking():
-            continue
-        delay = retries.delay(failure, attended=agent.attended())
-        if delay is None:
-            outcome = stops.after_failure(failure)
-            break
-        yield Retrying(cause=str(failure), seconds=delay)
+        yield Retrying(cause=str(result), seconds=delay)
         await sleep(delay)
     yield outcome

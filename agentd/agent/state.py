@@ -1,22 +1,26 @@
-"""An agent: what it is (fixed), and its conversation (which only grows)."""
+"""An agent: what it is (fixed), and its conversation (which only grows, until its context makes room)."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentd.agent.batch import Result
 from agentd.agent.budget import Budget
+from agentd.agent.gauge import Gauge, size
 from agentd.agent.inbox import Inbox
 from agentd.agent.repeats import Repeats
 from agentd.agent.tool import AnyTool, definition
-from agentd.model.messages import Block, Message, Model, Request, ToolCall, sendable
+from agentd.model.messages import Block, Message, Model, Options, Request, ToolCall, sendable
 
 if TYPE_CHECKING:
     from agentd.agent.context import Context
 
 FIRST_MAX_TOKENS = 32_000
+TOOL_SEARCH = "ToolSearch"
+
+_Part = TypeVar("_Part", "Gauge", "Lasting")
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,27 @@ class Agent:
     """Whether someone is waiting for it just now."""
     inbox: Inbox | None = None
     context: Context | None = None
+    """Without one, nothing makes room in its window."""
     effort: str | None = None
     on_response: Callable[[], None] = lambda: None
+    """Called when a response begins, from when others can read its prompt from the cache."""
+
+
+@dataclass
+class Lasting:
+    """What a conversation carries across summaries and restarts, beside its messages."""
+
+    kept: list[list[int]] = field(default_factory=list)
+    """Where the user's own words are: the number of the message, and of the block in it."""
+    plan: str = ""
+    files: list[str] = field(default_factory=list)
+    """Those read before the last summary, latest first."""
+    archive: list[str] = field(default_factory=list)
+    """The files that hold the transcript of its earlier messages."""
+    archived: int = 0
+    """How many of its present messages are in them."""
+    summarized_size: int = 0
+    """Its size just after the last summary."""
 
 
 @dataclass
@@ -42,6 +65,10 @@ class Conversation:
     system: str
     tools: list[Block]
     messages: list[Message] = field(default_factory=list)
+    """Neither a message nor a block is ever changed in place, so copies of a conversation share them."""
+    lasting: Lasting = field(default_factory=Lasting)
+    gauge: Gauge = field(default_factory=Gauge)
+    options: Options = Options()  # noqa: RUF009  It is immutable.
     turns: int = 0
     max_tokens: int = FIRST_MAX_TOKENS
     strikes: int = 0
@@ -49,60 +76,150 @@ class Conversation:
     reminded: bool = False
     repeats: Repeats = field(default_factory=Repeats)
 
+    def __post_init__(self) -> None:
+        self.recount()
+
     @classmethod
     def start(cls, agent: Agent, *prompt: str) -> Conversation:
-        conversation = cls(sendable(agent.system), [definition(tool) for tool in agent.tools])
+        can_load = any(tool.name == TOOL_SEARCH for tool in agent.tools)
+        tools = [definition(tool) for tool in agent.tools if not (tool.deferred and can_load)]
+        conversation = cls(sendable(agent.system), tools)
         for text in prompt:
-            conversation.tell(text)
+            conversation.tell(text, kept=True)
         return conversation
 
     @classmethod
     def load(cls, system: str, tools: list[Block], messages: list[Message], state: dict[str, Any]) -> Conversation:
-        return cls(system, list(tools), list(messages))
+        lasting = _restored(Lasting, state)
+        if not state:  # Who said what was not recorded, so all that could be the user's is kept.
+            lasting.kept = [
+                [number, position]
+                for number, message in enumerate(messages)
+                for position, block in enumerate(message["content"])
+                if message["role"] == "user" and block["type"] == "text"
+            ]
+        return cls(system, list(tools), list(messages), lasting, _restored(Gauge, state))
 
     def dump(self) -> dict[str, Any]:
-        return {"system": self.system, "tools": list(self.tools), "messages": list(self.messages), "state": {}}
+        state = asdict(self.lasting) | asdict(self.gauge)
+        return {"system": self.system, "tools": list(self.tools), "messages": list(self.messages), "state": state}
+
+    def copy(self) -> Conversation:
+        return Conversation.load(**self.dump())
 
     def fork(self, directive: str) -> Conversation:
-        fork = Conversation.load(**self.dump())
-        fork.resume()
+        """Siblings differ only in the directive, however many of the open calls have been answered meanwhile."""
+        fork = self.copy()
+        if fork._open_calls() and fork.messages[-1]["role"] == "user":
+            fork.messages.pop()
+            fork.recount()
+        for call in fork._open_calls():
+            fork.answer(Result(call, "The result of this call goes to the agent that you were forked from."))
+        if fork.messages and fork.messages[-1]["role"] == "user":
+            fork.options = Options(shared=(len(fork.messages) - 1, len(fork.messages[-1]["content"]) - 1))
         fork.tell(directive, kept=True)
         return fork
 
-    def request(self) -> Request:
-        return Request(self.system, self.tools, tuple(self.messages), self.max_tokens)
+    def request(self, effort: str | None = None) -> Request:
+        return Request(self.system, self.tools, tuple(self.messages), self.max_tokens, effort, self.options)
 
     def tell(self, text: str, *, kept: bool = False) -> None:
-        self._add_for_user({"type": "text", "text": sendable(text)})
+        """What is `kept` is still there, word for word, after any number of summaries."""
+        if not text.strip():
+            return
+        block = {"type": "text", "text": sendable(text)}
+        added = self._add_for_user(block)
+        if kept:
+            self.lasting.kept.append([len(self.messages) - 1, len(self.messages[-1]["content"]) - 1])
+            self.gauge.fixed += added
 
     def hear(self, content: list[Block]) -> None:
         if content:
             self.messages.append({"role": "assistant", "content": content})
+            self.gauge.size += sum(map(size, content))
 
     def answer(self, result: Result) -> None:
         block: Block = {"type": "tool_result", "tool_use_id": result.call.id, "content": result.text}
         self._add_for_user({**block, "is_error": True} if result.is_error else block)
 
+    def fresh_results(self) -> list[Block]:
+        """Those that the model has not replied to."""
+        return list(blocks(self.messages[-1:], "tool_result"))
+
+    def amend(self, call: str, content: str | list[Block]) -> None:
+        """Change a fresh result, which no thinking is bound to yet."""
+        amended = list(self.messages[-1]["content"])
+        for position, block in enumerate(amended):
+            if block.get("tool_use_id") == call:
+                amended[position] = {**block, "content": content}
+                self.gauge.size += size(amended[position]) - size(block)
+        self.messages[-1] = {"role": "user", "content": amended}
+
     def resume(self) -> None:
         """Make a conversation that was stopped at any point fit to go on."""
         self.turns, self.strikes, self.reminded = 0, 0, False
-        recent = [block for message in self.messages[-2:] for block in message["content"]]
-        answered = {block["tool_use_id"] for block in recent if block["type"] == "tool_result"}
-        for block in recent:
-            if block["type"] == "tool_use" and block["id"] not in answered:
-                call = ToolCall(block["id"], block["name"], None)
-                self.answer(Result(call, "The job was stopped before this call ended.", is_error=True))
+        self.close_calls()
+
+    def close_calls(self) -> None:
+        for call in self._open_calls():
+            self.answer(Result(call, "The job was stopped before this call ended.", is_error=True))
+
+    def rewrite(self, messages: Iterable[Message]) -> None:
+        """The one way to change the past. Thinking is bound to all that precedes it, so it goes for good."""
+        self.messages = []
+        for message in messages:
+            content = [block for block in message["content"] if not block["type"].endswith("thinking")]
+            self.messages.append({"role": message["role"], "content": content or [_SILENCE]})
+        if self.messages and self.messages[-1]["content"] == [_SILENCE]:
+            self.messages.pop()
+        self.gauge.reported, self.options = 0, self.options._replace(shared=(0, 0))
+        self.recount()
 
     def forget_thinking(self) -> bool:
-        """Remove all thinking for good, the one safe answer to a server that rejects it. Was there any?"""
-        before, self.messages = self.messages, []
-        for message in before:
-            if content := [block for block in message["content"] if not block["type"].endswith("thinking")]:
-                self.messages.append({"role": message["role"], "content": content})
+        """The one safe answer to a server that rejects some thinking. Was there any?"""
+        before = self.messages
+        self.rewrite(before)
         return self.messages != before
 
-    def _add_for_user(self, block: Block) -> None:
+    def loaded_tools(self) -> list[Block]:
+        """The definitions that the model sees."""
+        contents = (result["content"] for result in blocks(self.messages, "tool_result"))
+        named = {each.get("tool_name") for content in contents if isinstance(content, list) for each in content}
+        return [tool for tool in self.tools if not tool.get("defer_loading") or tool["name"] in named]
+
+    def kept(self) -> list[Block]:
+        return [self.messages[number]["content"][position] for number, position in self.lasting.kept]
+
+    def recount(self) -> None:
+        opening = size({"type": "text", "text": self.system}) + sum(map(size, self.loaded_tools()))
+        self.gauge.fixed = opening + sum(map(size, self.kept()))
+        self.gauge.size = opening + sum(map(message_size, self.messages))
+
+    def _open_calls(self) -> list[ToolCall]:
+        answered = {block["tool_use_id"] for block in blocks(self.messages[-2:], "tool_result")}
+        calls = blocks(self.messages[-2:], "tool_use")
+        return [ToolCall(call["id"], call["name"], None) for call in calls if call["id"] not in answered]
+
+    def _add_for_user(self, block: Block) -> int:
         if self.messages and self.messages[-1]["role"] == "user":
             self.messages[-1] = {"role": "user", "content": [*self.messages[-1]["content"], block]}
         else:
             self.messages.append({"role": "user", "content": [block]})
+        self.gauge.size += (added := size(block))
+        return added
+
+
+# Stands in for a reply that was all thinking, so that messages keep their numbers.
+_SILENCE: Block = {"type": "text", "text": "(thought)"}
+
+
+def blocks(messages: Iterable[Message], kind: str) -> Iterator[Block]:
+    return (block for message in messages for block in message["content"] if block["type"] == kind)
+
+
+def message_size(message: Message) -> int:
+    return sum(map(size, message["content"]))
+
+
+def _restored(kind: type[_Part], state: dict[str, Any]) -> _Part:
+    return kind(**{each.name: state[each.name] for each in fields(kind) if each.name in state})

@@ -18,6 +18,8 @@ _SMALLER = "Set contextWindow to the model's real window, so that less is sent a
 
 def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply | Outcome | Prompt | None:
     """Record the reply, and return it if its calls may run."""
+    if agent.context:
+        agent.context.measure(agent, conversation, reply)
     match reply.stop_reason:
         case "tool_use" | "end_turn" | "stop_sequence":
             conversation.strikes = 0
@@ -41,7 +43,8 @@ def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply
         case "refusal":
             return Outcome(kind="refused", text=f"the model refused: {reply.stop_detail or 'it gave no reason'}")
         case "model_context_window_exceeded":
-            return Outcome(kind="overflow", text="the conversation outgrew the model's context window", hint=_SMALLER)
+            text = "the conversation outgrew the model's context window"
+            return None if agent.context else Outcome(kind="overflow", text=text, hint=_SMALLER)
         case other:
             return Outcome(kind="unusable", text=f"the model stopped for a reason unknown to agentd: {other}")
 
@@ -61,7 +64,18 @@ def after_tools(results: Sequence[Result], conversation: Conversation) -> Outcom
     return None
 
 
-def after_failure(error: ModelError) -> Outcome:
+def after_failure(error: ModelError, agent: Agent, conversation: Conversation) -> Outcome | None:
+    if error.cause == "thinking" and conversation.forget_thinking():
+        return None
+    return None if agent.context and agent.context.recovers(agent, conversation, error) else failure(error)
+
+
+def no_room(text: str) -> Outcome:
+    hint = "Send less at once, start anew, or check contextWindow and autoCompactWindow against the model's window."
+    return Outcome(kind="overflow", text=text, hint=hint)
+
+
+def failure(error: ModelError) -> Outcome:
     match error.cause:
         case "rate_limit" | "server" | "connection":
             return Outcome(

@@ -30,6 +30,7 @@ class Assembly:
         self._stop: Block = {}
         self._line = ""
         self._chars = 0
+        self._cleared = 0
 
     def add(self, event: Block) -> Iterator[Text | Usage]:
         match event["type"]:
@@ -37,6 +38,8 @@ class Assembly:
                 yield self._count(event["message"].get("usage"))
             case "message_delta":
                 self._stop = event["delta"]
+                edits = (event.get("context_management") or {}).get("applied_edits") or ()
+                self._cleared += sum(edit.get("cleared_input_tokens") or 0 for edit in edits)
                 yield self._count(event.get("usage"))
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
@@ -62,7 +65,8 @@ class Assembly:
         content = [block for block in self._blocks.values() if block["type"] != "text" or block["text"].strip()]
         details = self._stop.get("stop_details") or {}
         detail = details.get("explanation") or details.get("category") or ""
-        return Reply(content, calls, self._stop["stop_reason"], detail)
+        prompt = self._tokens.input_tokens + self._tokens.cache_read_tokens + self._tokens.cache_write_tokens
+        return Reply(content, calls, self._stop["stop_reason"], detail, prompt, self._cleared)
 
     def _count(self, usage: Block | None) -> Usage:
         counts = {ours: count for theirs, ours in _TOKEN_FIELDS.items() if (count := (usage or {}).get(theirs))}

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agentd.protocol import Usage
+
+CLEAR_RESULTS = "clear_tool_uses_20250919"
+CLEAR_THINKING = "clear_thinking_20251015"
+DEFER = "defer_loading"
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,8 @@ class ModelInfo:
     max_output: int | None = None
     thinks: bool = False
     """Whether it takes adaptive thinking."""
+    features: Sequence[str] = field(default=(), compare=False)
+    """What the server lists for it: context edits, deferred tools and levels of effort."""
 
 
 class Price(NamedTuple):
@@ -53,7 +59,11 @@ _HAIKU_LONG_PROMPT = 100_000
 
 def choose(name: str, listed: Sequence[ModelInfo]) -> ModelInfo:
     """The model that an id or an alias (a line such as `sonnet`) means. `listed` is the server's, newest first."""
-    return next((model for model in (*listed, *_FALLBACK) if name in (model.id, _line(model))), ModelInfo(name))
+    return next((model for model in (*listed, *_FALLBACK) if is_named(model, name)), ModelInfo(name))
+
+
+def is_named(model: ModelInfo, name: str) -> bool:
+    return name in (model.id, _line(model))
 
 
 def priced(model: ModelInfo, tokens: Usage) -> Usage:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import ssl
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import anthropic
 import httpx2
 
 from agentd.model.assembly import Assembly
-from agentd.model.catalog import ModelInfo
+from agentd.model.catalog import CLEAR_RESULTS, CLEAR_THINKING, DEFER, ModelInfo
 from agentd.model.endpoint import Endpoint
 from agentd.model.messages import Cause, Message, ModelError, Reply, Request
 from agentd.protocol import Text, Usage
@@ -21,11 +25,25 @@ _CACHED = {"cache_control": {"type": "ephemeral"}}
 _LIST_SECONDS = 10
 _SHORTEST_KEY = 8  # Local servers take any dummy, and to hide an "x" would garble the message.
 _WEB_PAGE = "with a web page, not as the Messages API does"
+_EDITS_BETA = "context-management-2025-06-27"
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+_CAPABILITIES = {
+    CLEAR_RESULTS: ("context_management", CLEAR_RESULTS),
+    CLEAR_THINKING: ("context_management", CLEAR_THINKING),
+    DEFER: ("server_tools",),  # It has no entry of its own, and came with the server's tools.
+    **{effort: ("effort", effort) for effort in _EFFORTS},
+}
+_MENTIONS = {CLEAR_RESULTS: "context.management|clear_t|beta", DEFER: "defer|tool.reference"}
+_VAGUE_OBJECTION = "extra|unknown|unexpected|unrecogni|unsupported|not (supported|permitted|allowed)"
+_OVERFLOW = "prompt is too long|exceeds? (the available )?context (limit|size)|maximum context length"
+_WINDOW = r"(?:> |n_ctx\W+|context size \(|context length is )(\d{4,})"
+_PROMPT_TOKENS = r"(?:too long: |limit: |n_prompt_tokens\W+|request \()(\d+)"
 
 
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self.lacks: defaultdict[str, set[str]] = defaultdict(set)
         if not (endpoint.key.isascii() and endpoint.key.isprintable()):
             raise ModelError("credentials", "the API key holds characters that no key has")
         if not all(name.isascii() and f"{name}{value}".isprintable() for name, value in endpoint.headers):
@@ -55,7 +73,8 @@ class Client:
             return [_model_info(model) for model in listed if model.get("lifecycle") != "retired"]
 
     @contextmanager
-    def translated_errors(self) -> Iterator[None]:
+    def translated_errors(self, features: Sequence[str] = ()) -> Iterator[None]:
+        """`features` are the optional ones that the request uses."""
         host, key = self.endpoint.host, self.endpoint.key
         try:
             yield
@@ -64,8 +83,15 @@ class Client:
             message = said.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else said
             message = _WEB_PAGE if _is_web_page(error.response) else " ".join(message.split())[:300]
             status = f"{error.status_code} " if error.status_code != 200 else ""
-            wait = _retry_after(error.response)
-            raise ModelError(_cause(error, said), f"{host} answered {status}{message}", wait) from error
+            failure = ModelError(
+                _cause(error, said), f"{host} answered {status}{message}", _retry_after(error.response)
+            )
+            if failure.cause == "overflow":
+                failure.tokens, failure.window = (_number(p, f"{said} {error.body}") for p in (_PROMPT_TOKENS, _WINDOW))
+            elif failure.cause == "request":
+                named = [feature for feature in features if re.search(_MENTIONS[feature], said, re.IGNORECASE)]
+                failure.features = named or (features if re.search(_VAGUE_OBJECTION, said, re.IGNORECASE) else ())
+            raise failure from error
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
             detail = str(error.__cause__ or error) or type(error).__name__
             raise ModelError("connection", f"the connection to {host} failed: {detail}") from error
@@ -78,19 +104,34 @@ class SdkModel:
     client: Client
     info: ModelInfo
 
+    @property
+    def lacks(self) -> set[str]:
+        return self.client.lacks[self.info.id]
+
     async def stream(self, request: Request) -> AsyncGenerator[Text | Usage | Reply]:
+        options = request.options
+        features = [DEFER] if any(DEFER in tool for tool in request.tools) else []
         parameters: dict[str, Any] = {
             "model": self.info.id,
-            "max_tokens": min(request.max_tokens, self.info.max_output or request.max_tokens),
+            "max_tokens": min(filter(None, (request.max_tokens, self.info.max_output, options.room))),
             "system": [{"type": "text", "text": request.system, **_CACHED}],
-            "messages": _marked(request.messages),
+            "messages": _marked(request.messages, options.shared),
         }
         if request.tools:
             parameters["tools"] = request.tools
+            if options.no_tools:
+                parameters["tool_choice"] = {"type": "none"}
+        if request.effort in self.info.features:
+            parameters["output_config"] = {"effort": request.effort}
+        if options.edits:
+            features.append(CLEAR_RESULTS)
+            own = [value for name, value in self.client.endpoint.headers if name.lower() == "anthropic-beta"]
+            parameters["extra_headers"] = {"anthropic-beta": ",".join([*own, _EDITS_BETA])}
+            parameters["extra_body"] = {"context_management": {"edits": options.edits}}
         if self.info.thinks:
             parameters["thinking"] = {"type": "adaptive", "display": "summarized"}
         assembly = Assembly()
-        with self.client.translated_errors():
+        with self.client.translated_errors(features):
             async with await self.client.sdk.messages.create(stream=True, **parameters) as events:
                 if _is_web_page(events.response):
                     raise ModelError("connection", f"{self.client.endpoint.host} answered {_WEB_PAGE}")
@@ -100,14 +141,14 @@ class SdkModel:
             yield assembly.reply()
 
 
-def _marked(messages: Sequence[Message]) -> list[Message]:
-    """Cache marks: after the opening block, which sibling agents share, and after the last two user turns.
+def _marked(messages: Sequence[Message], shared: tuple[int, int]) -> list[Message]:
+    """Cache marks: after the block that other requests share, and after the last two user turns.
 
     A mark looks back only 20 blocks, so the earlier turn's keeps a turn of many tool calls from missing the cache.
     """
     marked = list(messages)
     turns = [number for number, message in enumerate(messages) if message["role"] == "user"]
-    for number, position in [(0, 0), *((number, -1) for number in turns[-2:])]:
+    for number, position in [shared if shared[0] in turns else (0, 0), *((number, -1) for number in turns[-2:])]:
         content = list(marked[number]["content"])
         content[position] = {**content[position], **_CACHED}
         marked[number] = {"role": "user", "content": content}
@@ -119,11 +160,19 @@ def _preference(model: dict[str, Any]) -> tuple[bool, str]:
 
 
 def _model_info(model: dict[str, Any]) -> ModelInfo:
-    thinks = False
-    with suppress(KeyError, TypeError):
-        thinks = bool(model["capabilities"]["thinking"]["types"]["adaptive"]["supported"])
+    def supports(*path: str) -> bool:
+        with suppress(KeyError, TypeError):
+            return bool(reduce(getitem, path, model["capabilities"])["supported"])
+        return False
+
+    thinks = supports("thinking", "types", "adaptive")
+    features = [feature for feature, path in _CAPABILITIES.items() if supports(*path)]
     window = model.get("max_input_tokens") or (model.get("meta") or {}).get("n_ctx")
-    return ModelInfo(model["id"], model.get("line"), window, model.get("max_tokens"), thinks)
+    return ModelInfo(model["id"], model.get("line"), window, model.get("max_tokens"), thinks, features)
+
+
+def _number(pattern: str, text: str) -> int | None:
+    return int(found[1]) if (found := re.search(pattern, text)) else None
 
 
 def _cause(error: anthropic.APIStatusError, message: str) -> Cause:
@@ -135,7 +184,7 @@ def _cause(error: anthropic.APIStatusError, message: str) -> Cause:
         return "rate_limit"
     if status in (401, 403) or kind in ("authentication_error", "permission_error"):
         return "credentials"
-    if status == 413 or kind == "exceed_context_size_error" or "prompt is too long" in message:
+    if status == 413 or kind == "exceed_context_size_error" or re.search(_OVERFLOW, message):
         return "overflow"
     if "bound to a different conversation" in message:
         return "thinking"

@@ -53,8 +53,10 @@ class Connections:
             return listed
         file = self._folder / f"models-{hashlib.sha256(endpoint.url.encode()).hexdigest()[:16]}.json"
         with suppress(OSError, ValueError, TypeError):
-            listed = [ModelInfo(**fields) for fields in json.loads(file.read_text())]
-            expires = file.stat().st_mtime + _LIST_LIFE_SECONDS
+            stored = json.loads(file.read_text())
+            listed = [ModelInfo(**fields) for fields in stored]
+            if all("features" in fields for fields in stored):  # Else an earlier release wrote it.
+                expires = file.stat().st_mtime + _LIST_LIFE_SECONDS
         if expires <= time.time():
             expires = time.time() + _RETRY_LIST_SECONDS
             # Many servers have no Models API. Any real trouble shows in the request that follows.

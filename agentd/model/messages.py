@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypedDict
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
 from agentd.model.catalog import ModelInfo
 from agentd.protocol import Text, Usage
@@ -20,12 +20,24 @@ class Message(TypedDict):
     content: list[Block]
 
 
+class Options(NamedTuple):
+    edits: Sequence[Block] = ()
+    """What the server is asked to clear."""
+    room: int | None = None
+    """The tokens that the window has left for the reply."""
+    shared: tuple[int, int] = (0, 0)
+    """The message and the block up to which other requests will be the same as this one."""
+    no_tools: bool = False
+
+
 @dataclass(frozen=True)
 class Request:
     system: str
     tools: Sequence[Block]
     messages: Sequence[Message]
     max_tokens: int
+    effort: str | None = None
+    options: Options = Options()  # noqa: RUF009  It is immutable.
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,9 @@ class Reply:
     calls: list[ToolCall]
     stop_reason: str
     stop_detail: str = ""
+    input_tokens: int = 0
+    """The whole prompt, cached or not, after the server's edits."""
+    cleared_tokens: int = 0
 
     @property
     def text(self) -> str:
@@ -53,15 +68,35 @@ class ModelError(Exception):
         super().__init__(message)
         self.cause: Cause = cause
         self.retry_after = retry_after
+        self.tokens: int | None = None
+        self.window: int | None = None
+        """For an overflow, the sizes that the server named."""
+        self.features: Sequence[str] = ()
+        """Those that the request used, and that the server seems to object to."""
 
 
 class Model(Protocol):
     @property
     def info(self) -> ModelInfo: ...
 
+    @property
+    def lacks(self) -> set[str]:
+        """The features that the server lists, but was seen to reject or ignore."""
+        ...
+
     def stream(self, request: Request) -> AsyncGenerator[Text | Usage | Reply]:
         """One attempt: text as it comes, the tokens so far whenever they change, then the reply or ModelError."""
         ...
+
+
+def offers(model: Model, feature: str) -> bool:
+    return feature in model.info.features and feature not in model.lacks
+
+
+def withdraw(model: Model, error: ModelError) -> bool:
+    """Remember the features that a server has rejected. Were there any?"""
+    model.lacks.update(error.features)
+    return bool(error.features)
 
 
 def sendable(text: str) -> str:

@@ -10,7 +10,7 @@ from agentd.settings.parse import Values, nearest
 TOOL_NAMES = (
     *("Read", "Grep", "Glob", "Log", "Blame", "Symbol"),
     *("Edit", "Write", "Bash", "AskUserQuestion"),
-    *("Agent", "Merge", "ToolSearch", "Skill", "SearchTranscript", "SearchMemory", "Remember"),
+    *("Agent", "Merge", "ToolSearch", "Skill", "SearchTranscript", "ReadResult", "SearchMemory", "Remember"),
     *("ListMcpResources", "ReadMcpResource"),
     *("ReportFindings", "ReportVerdict", "ReportReproduction"),
 )

@@ -1,28 +1,33 @@
-"""One agent's context."""
+"""One agent's context. Before each request it makes room, the cheapest way first."""
 
 from __future__ import annotations
 
-import json
+from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Protocol
 
-from agentd.agent.state import Agent, Conversation
+from agentd.agent import stops
+from agentd.agent.context import clearing, deferral, transcript
+from agentd.agent.context.fitted import Fitted
+from agentd.agent.context.folder import Folder
+from agentd.agent.context.limits import UNKNOWN_WINDOW, Limits, chosen_target
+from agentd.agent.context.reads import Reads
+from agentd.agent.context.spill import READ_RESULT, ReadResult, Spills
+from agentd.agent.context.splice import Keeper
+from agentd.agent.context.summarizer import Summarizer, growth
+from agentd.agent.gauge import size
+from agentd.agent.state import TOOL_SEARCH, Agent, Conversation
 from agentd.agent.tool import AnyTool
-from agentd.protocol import Event, Outcome
+from agentd.model.catalog import CLEAR_RESULTS, DEFER
+from agentd.model.messages import ModelError, Reply, offers, withdraw
+from agentd.protocol import Compacted, Event, Outcome
 from agentd.settings.schema import Settings
 
+IDLE_SECONDS = 270  # The prompt cache lasts 300.
 
-class Keeper(Protocol):
-    async def before_summary(self, trigger: str, focus: str) -> str | None: ...
-
-    async def after_summary(self, trigger: str, summary: str) -> Sequence[str]: ...
-
-    async def reread(self, path: str) -> str | None: ...
-
-
-def checkpoints(folder: Path) -> list[Path]:
-    return sorted(folder.glob("checkpoints/*.md"))
+_LARGE_WHEN_IDLE = 50_000
 
 
 class Context:
@@ -35,24 +40,181 @@ class Context:
         *,
         compact_window: int | None = None,
     ) -> None:
-        self._settings = settings
+        """An agent shares `folder` with its sub-agents. Without a `keeper`, nothing is ever summarised."""
+        self._settings, self._compact_window = settings, compact_window
+        self._folder = Folder(folder)
+        self._spills, self._reads = Spills(self._folder), Reads()
+        self._summarizer = Summarizer(keeper, self._folder, name) if keeper else None
+        self._conversation = Conversation("", [])
+        self._declared = False
+        self._overflowed = False
+        self._real_window: int | None = None
 
     def equip(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
-        return list(tools)
+        """The tools for the agent, from those that are behind its permission chain."""
+        equipped: list[AnyTool] = [Fitted(tool, self._spills, self._reads) for tool in tools]
+        if self._summarizer and self._allows(transcript.SEARCH_TRANSCRIPT):
+            equipped.append(transcript.SearchTranscript(self._spills, lambda: self._conversation))
+        if not any(tool.name == "Read" for tool in tools) and self._allows(READ_RESULT):
+            equipped.append(reader := ReadResult(self._spills))
+            reader.deferred, self._spills.reader = self._summarizer is not None, READ_RESULT
+        if (deferred := [tool for tool in equipped if tool.deferred]) and self._allows(TOOL_SEARCH):
+            equipped.append(deferral.ToolSearch(deferred))
+        return equipped
+
+    async def prepare(self, agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
+        """Make the next request fit, or end with the Outcome that says why there can be none."""
+        limits, gauge, summarizer = await self._take_up(agent, conversation), conversation.gauge, self._summarizer
+        forced, self._overflowed = self._overflowed, False
+        if self._squeeze(conversation, limits.spare // 2):
+            forced &= summarizer is not None
+        for event in await self.collect(agent, conversation):
+            forced &= not isinstance(event, Compacted)
+            yield event
+        if not (summarizer and summarizer.task) and clearing.is_due(agent, conversation, limits):
+            forced &= summarizer is not None
+            yield self._clear(conversation, clearing.KEEP)
+
+        if summarizer:
+            async with aclosing(summarizer.make_room(agent, conversation, limits, forced=forced)) as events:
+                async for event in events:
+                    if isinstance(event, Compacted):
+                        forced = False
+                        self._reads.forget(conversation)
+                    yield event
+                    if isinstance(event, Outcome):
+                        return
+        if (forced or gauge.tokens > limits.most) and clearing.can_clear(conversation):
+            forced = False
+            yield self._clear(conversation, 0)
+        if clearing.server_clears(agent, limits):
+            self._reads.forget(conversation)
+        if (excess := gauge.tokens - limits.most) > 0:
+            self._squeeze(conversation, sum(map(size, conversation.fresh_results())) - excess)
+
+        if forced or gauge.tokens > limits.most:
+            how = "the server refused it as too long" if forced else f"the window is {limits.window:,}"
+            yield stops.no_room(f"no more room can be made: the prompt takes about {gauge.tokens:,} tokens, and {how}")
+        elif refusal := agent.budget.refusal():  # A summary may have used up the rest.
+            yield refusal
+        else:
+            clearing.shape(agent, conversation, limits)
+            if summarizer:
+                summarizer.begin_if_due(agent, conversation, limits)
+
+    async def collect(self, agent: Agent, conversation: Conversation) -> list[Event]:
+        """Put in a background summary, if one is ready."""
+        if not self._summarizer or conversation is not self._conversation:
+            return []
+        events = await self._summarizer.collect(conversation, self._limits(agent, conversation))
+        if any(isinstance(event, Compacted) for event in events):
+            self._reads.forget(conversation)
+        return events
+
+    def measure(self, agent: Agent, conversation: Conversation, reply: Reply) -> None:
+        """Learn from a reply, before it joins the conversation, how large the request was and what the server did."""
+        limits, lacks, cleared = self._limits(agent, conversation), agent.model.lacks, None
+        if conversation.options.edits and (cleared := clearing.cleared_by_server(conversation, reply, limits)) is None:
+            lacks.add(CLEAR_RESULTS)
+        if conversation.turns == 1 and deferral.was_ignored(conversation, reply.input_tokens):
+            lacks.add(DEFER)
+        else:
+            conversation.gauge.report(reply.input_tokens, cleared or 0)
+        self._reads.sent(conversation)
+        if cleared:
+            self._reads.forget(conversation)
+        cramped = (conversation.options.room or limits.window) < limits.window // 8
+        full = reply.stop_reason == "model_context_window_exceeded" or (reply.stop_reason == "max_tokens" and cramped)
+        self._overflowed = full
+        if self._summarizer and not full and conversation.gauge.tokens < limits.wait_at:
+            self._summarizer.futile = 0
+
+    def recovers(self, agent: Agent, conversation: Conversation, error: ModelError) -> bool:
+        """Whether the next `prepare` can mend what the server refused."""
+        if error.cause != "overflow":
+            return withdraw(agent.model, error)
+        # Where only the room asked for the reply was too large, it is enough to learn the window.
+        window = error.window or 0
+        self._overflowed = not (error.tokens and error.tokens < window < self.window(agent))
+        self._real_window = error.window or self._real_window
+        if error.tokens:
+            conversation.gauge.calibrate(error.tokens + conversation.gauge.cleared)
+        return True
 
     async def summarize(
         self, agent: Agent, conversation: Conversation, focus: str = "", trigger: str = "manual"
     ) -> AsyncGenerator[Event]:
-        yield Outcome(kind="failed", text="there is nothing to summarise yet")
-
-    def breakdown(self, agent: Agent, conversation: Conversation) -> list[tuple[str, int]]:
-        return [(name, len(json.dumps(part)) // 4) for name, part in conversation.dump().items()]
+        """Summarise now, between two runs of the loop. The last event is Compacted, or an Outcome."""
+        if not self._summarizer:
+            yield Outcome(kind="failed", text="this agent's conversation is never summarised")
+            return
+        conversation.close_calls()
+        limits = await self._take_up(agent, conversation)
+        events = await self._summarizer.on_request(agent, conversation, limits, trigger, focus)
+        self._reads.forget(conversation)
+        for event in events:
+            yield event
 
     def window(self, agent: Agent) -> int:
-        return self._settings.context_window or agent.model.info.window or 200_000
+        believed = self._settings.context_window or agent.model.info.window or UNKNOWN_WINDOW
+        return min(believed, self._real_window or believed)
+
+    def breakdown(self, agent: Agent, conversation: Conversation) -> list[tuple[str, int]]:
+        """What fills the window, in tokens."""
+        gauge, kept = conversation.gauge, sum(map(size, conversation.kept()))
+        parts = Counter({"system prompt and rules": size(conversation.system)})
+        parts.update({"tools": sum(map(size, conversation.loaded_tools())), "your instructions": kept})
+        parts.update({"summary and other notes": -kept, "replies and tool calls": 0})
+        parts["tool results"] = -round(gauge.cleared / gauge.ratio)
+        for message in conversation.messages:
+            for block in message["content"]:
+                told = "tool results" if block["type"] == "tool_result" else "summary and other notes"
+                parts[told if message["role"] == "user" else "replies and tool calls"] += size(block)
+        return [(name, part * gauge.tokens // (+parts).total()) for name, part in (+parts).items()]
 
     def idle_delay(self, agent: Agent, conversation: Conversation) -> float | None:
-        return None
+        """How long after its last request an idle conversation should be summarised, if at all."""
+        large = growth(conversation) >= min(self._limits(agent, conversation).spare // 2, _LARGE_WHEN_IDLE)
+        return IDLE_SECONDS if large and self._summarizer and self._settings.context.idle_summary else None
 
     async def close(self) -> None:
-        pass
+        if self._summarizer:
+            await self._summarizer.cancel()
+
+    async def _take_up(self, agent: Agent, conversation: Conversation) -> Limits:
+        if conversation is not self._conversation:
+            await self.close()
+            self._conversation, self._declared = conversation, False
+            self._reads.forget(conversation)
+        if not (self._declared and offers(agent.model, DEFER)):
+            deferral.declare(agent, conversation)
+            self._declared = True
+        deferral.load(agent, conversation)
+        if conversation.gauge.cleared and not offers(agent.model, CLEAR_RESULTS):
+            conversation.gauge.cleared = conversation.gauge.reported = 0
+        limits = self._limits(agent, conversation)
+        self._spills.limit = limits.result_bytes
+        return limits
+
+    def _limits(self, agent: Agent, conversation: Conversation) -> Limits:
+        window = self.window(agent)
+        target = self._compact_window or chosen_target(self._settings.context, agent.model.info) or window
+        return Limits(window, min(target, window), conversation.gauge)
+
+    def _allows(self, tool: str) -> bool:
+        """The tools that are added here pass no permission chain, but deny rules always apply."""
+        return not any(fnmatchcase(tool, rule.removesuffix("(*)")) for rule in self._settings.permissions.deny)
+
+    def _squeeze(self, conversation: Conversation, tokens: int) -> bool:
+        spilled = self._spills.squeeze(conversation, round(tokens / conversation.gauge.ratio))
+        self._reads.cut(spilled)
+        return bool(spilled)
+
+    def _clear(self, conversation: Conversation, keep: int) -> Compacted:
+        before = conversation.gauge.tokens
+        if self._summarizer:
+            with suppress(OSError):  # The job's own log has it all too.
+                transcript.archive(conversation, self._folder)
+        clearing.clear(conversation, keep)
+        self._reads.forget(conversation)
+        return Compacted(how="cleared", trigger="auto", tokens_before=before, tokens_after=conversation.gauge.tokens)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tests.support.model import catalog
 from tests.support.model.binding import check_binding
 from tests.support.model.cache import breakpoints
+from tests.support.model.edits import apply_edits, as_understood
 from tests.support.model.history import check_history
 from tests.support.model.prompt import Part, flatten
 from tests.support.model.refusal import Overflow, Refusal
@@ -15,13 +16,17 @@ KNOWN = catalog.default_models()
 
 @dataclass(frozen=True)
 class Admitted:
+    end: Part
+    """The last part as it was sent, to which new thinking is bound."""
     parts: list[Part]
+    """As the model reads them, after any edits."""
+    applied: list[dict]
     marks: list[tuple[int, int]]
     signature: str
     dropped: list[dict]
 
 
-def admit(request, models, window, paused, counting=False):
+def admit(request, models, window, paused, counting=False, edits="apply", deferral="apply"):
     """`paused` holds the hash of each conversation that this server ended with pause_turn."""
     body = request.body
     try:
@@ -30,13 +35,15 @@ def admit(request, models, window, paused, counting=False):
         check_against_model(request, model)
         check_tools(body.get("tools", []))
         check_history(request)
-        parts = flatten(body)
-        admitted = Admitted(parts, breakpoints(body, parts), *check_binding(body, parts))
+        body = as_understood(body, edits, deferral)
+        sent = flatten(body)
+        parts, applied = apply_edits(body, sent)
+        admitted = Admitted(sent[-1], parts, applied, breakpoints(body, parts), *check_binding(body, sent))
     except (AttributeError, KeyError, TypeError) as problem:
         raise Refusal(f"A field is missing or has the wrong type: {problem!r}") from problem
     if counting:
         return admitted
-    if body["messages"][-1]["role"] == "assistant" and parts[-1].without_thinking not in paused:
+    if body["messages"][-1]["role"] == "assistant" and sent[-1].without_thinking not in paused:
         prefill = "This model does not support assistant message prefill."
         raise Refusal(f"{prefill} The conversation must end with a user message.")
     window = min(window, model.get("max_input_tokens") or window)

@@ -42,6 +42,7 @@ def compose(reply, model, prefix, signature, usage):
 
 def opening(message):
     usage = message["usage"] | {"output_tokens": min(message["usage"]["output_tokens"] or 0, 1)}
+    message = {name: value for name, value in message.items() if name != "context_management"}
     empty = message | {"content": [], "stop_reason": None, "stop_details": None, "usage": usage}
     return [event("message_start", message=empty), event("ping")]
 
@@ -65,7 +66,8 @@ def content_events(message, reply):
 def closing(message):
     delta = {name: message[name] for name in ("stop_reason", "stop_sequence", "stop_details")}
     usage = {name: value for name, value in message["usage"].items() if name != "cache_creation"}
-    return [event("message_delta", delta=delta, usage=usage), event("message_stop")]
+    edits = {name: value for name, value in message.items() if name == "context_management"}
+    return [event("message_delta", delta=delta, usage=usage, **edits), event("message_stop")]
 
 
 def event(type, **fields):

@@ -11,6 +11,10 @@ class Overflow(Refusal):
     """The prompt outgrew the window, which a correct client can also meet."""
 
 
+class Unsupported(Refusal):
+    """The request uses a feature that the test has turned off, which a correct client can also meet."""
+
+
 def only(fields, allowed, path=""):
     for name in fields:
         if name not in allowed:

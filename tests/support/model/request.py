@@ -44,6 +44,15 @@ class Request:
         return [tool["name"] for tool in self.body.get("tools", []) if "name" in tool]
 
     @property
+    def tokens(self):
+        """The size of the prompt, as the server counted it."""
+        return sum(count for name, count in (self.usage or {}).items() if name.endswith("input_tokens"))
+
+    @property
+    def wants_summary(self):
+        return "write a summary of this conversation" in self.last_text
+
+    @property
     def prompt(self):
         return text_of(self._contents("user")[0])
 

@@ -10,7 +10,7 @@ from tests.support.model.admission import admit
 from tests.support.model.cache import Cache
 from tests.support.model.delivery import finish_stream, send_whole
 from tests.support.model.message import compose, opening
-from tests.support.model.refusal import Overflow, Refusal
+from tests.support.model.refusal import Overflow, Refusal, Unsupported
 from tests.support.model.script import Cut, Drop, Error, Reply, error, reply, resolve
 from tests.support.model.strict import parse
 from tests.support.model.transport import Listener
@@ -25,9 +25,13 @@ class ModelServer:
         self.key = key
         self.window = window
         self.models = catalog.default_models()
+        self.edits = "apply"
+        self.deferral = "apply"
+        """What it does with context edits, and with deferred tools: `apply`, `reject` or `ignore`."""
         self.requests = []
         self.refused = []
         self.overflows = 0
+        self.unsupported = 0
         self.model_lists = 0
         self._steps = deque()
         self._fallback = None
@@ -105,6 +109,8 @@ class ModelServer:
         with self._changed:
             if isinstance(refusal, Overflow):
                 self.overflows += 1
+            elif isinstance(refusal, Unsupported):
+                self.unsupported += 1
             else:
                 self.refused.append(str(refusal))
         return error(refusal.status, message=str(refusal))
@@ -116,7 +122,7 @@ class ModelServer:
                 request.body = parse(request.raw)
                 if not self._knows(request):
                     return UNAUTHORISED, None
-                admitted = admit(request, self.models, self.window, self._paused)
+                admitted = admit(request, self.models, self.window, self._paused, False, self.edits, self.deferral)
                 if not self._steps and not self._fallback:
                     raise Refusal(f"The script ran out at request {len(self.requests) + 1}")
                 return self._steps.popleft() if self._steps else self._fallback, admitted
@@ -153,7 +159,9 @@ class ModelServer:
             send_whole(connection, step, message)
 
     def _begin(self, request, whole, admitted, usage, entries):
-        message, end = compose(whole, request.body["model"], admitted.parts[-1], admitted.signature, usage)
+        message, end = compose(whole, request.body["model"], admitted.end, admitted.signature, usage)
+        if "context_management" in request.body and self.edits == "apply":
+            message["context_management"] = {"applied_edits": admitted.applied}
         if admitted.dropped:
             message["input_transformations"] = admitted.dropped
         if whole.stop in ("pause_turn", "compaction"):

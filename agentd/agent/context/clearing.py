@@ -1,0 +1,107 @@
+"""Clear old tool results and thinking: by asking the server to where it can, and else here."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from agentd.agent.context.limits import Limits
+from agentd.agent.gauge import BYTES_PER_TOKEN
+from agentd.agent.state import TOOL_SEARCH, Agent, Conversation, blocks
+from agentd.model.catalog import CLEAR_RESULTS, CLEAR_THINKING
+from agentd.model.messages import Block, Message, Reply, offers
+
+KEEP = 3
+CLEARED = "[cleared to save room]"
+
+# No second call would bring these results back.
+_NEVER_CLEARED = (TOOL_SEARCH, "Agent", "AskUserQuestion", "Skill")
+# Clearing costs the cache of all that stays, which a smaller gain would take too many turns to repay.
+_WORTHWHILE = 0.3
+
+
+def server_clears(agent: Agent, limits: Limits) -> bool:
+    """Whether the server may clear something from the next request."""
+    return offers(agent.model, CLEAR_RESULTS) and limits.gauge.tokens + limits.gauge.cleared >= limits.clear_at * 0.9
+
+
+def shape(agent: Agent, conversation: Conversation, limits: Limits) -> None:
+    """Set the edits and the room for a reply in the next request."""
+    edits: list[Block] = []
+    shared = conversation.options.shared
+    if offers(agent.model, CLEAR_RESULTS):
+        begun = conversation.gauge.cleared > 0
+        if agent.model.info.thinks and offers(agent.model, CLEAR_THINKING):
+            # This edit has no trigger, and each turn's thinking that it drops would break the cache.
+            edits.append(
+                {"type": CLEAR_THINKING, "keep": {"type": "thinking_turns", "value": KEEP} if begun else "all"}
+            )
+        edits.append(
+            {
+                "type": CLEAR_RESULTS,
+                "trigger": {"type": "input_tokens", "value": limits.clear_at},
+                "keep": {"type": "tool_uses", "value": KEEP},
+                "clear_at_least": {"type": "input_tokens", "value": round(limits.clear_at * _WORTHWHILE)},
+                "exclude_tools": [tool.name for tool in agent.tools if tool.name in _NEVER_CLEARED],
+            }
+        )
+        if begun:  # Up to the last result that is cleared, the next prompt will be the same as this one.
+            shared = max(_old_results(conversation, KEEP), default=(0, 0))
+    room = max(limits.window * 99 // 100 - conversation.gauge.tokens, 1)
+    conversation.options = conversation.options._replace(edits=edits, room=room, shared=shared)
+
+
+def cleared_by_server(conversation: Conversation, reply: Reply, limits: Limits) -> int | None:
+    """How many tokens the server cleared from a request with edits. None if it should have, and did not."""
+    gauge, least = conversation.gauge, limits.clear_at * _WORTHWHILE
+    if reply.cleared_tokens or not reply.input_tokens:
+        return reply.cleared_tokens
+    expected = gauge.tokens + gauge.cleared
+    if expected > limits.clear_at and gauge.scaled(gauge.size) - reply.input_tokens >= least:
+        return expected - reply.input_tokens  # A gateway may pass the edits on, and drop the report of them.
+    return (
+        None if reply.input_tokens > limits.clear_at and _gain(conversation, KEEP, thinking=False) > least * 1.2 else 0
+    )
+
+
+def is_due(agent: Agent, conversation: Conversation, limits: Limits) -> bool:
+    gauge = conversation.gauge
+    if gauge.tokens < (limits.summarize_at if offers(agent.model, CLEAR_RESULTS) else limits.clear_at):
+        return False
+    return gauge.scaled(_gain(conversation, KEEP)) - gauge.cleared >= gauge.tokens * _WORTHWHILE
+
+
+def clear(conversation: Conversation, keep: int) -> None:
+    places = _old_results(conversation, keep)
+    conversation.gauge.cleared = 0
+    conversation.rewrite(_cleared(number, message, places) for number, message in enumerate(conversation.messages))
+
+
+def can_clear(conversation: Conversation) -> bool:
+    return _gain(conversation, 0) > 0
+
+
+def _old_results(conversation: Conversation, keep: int) -> dict[tuple[int, int], int]:
+    """The length of each result that can be cleared, by its place. One that the model has not seen yet cannot."""
+    messages = conversation.messages
+    calls = [call["id"] for call in blocks(messages, "tool_use") if call["name"] not in _NEVER_CLEARED]
+    old = set(calls[: max(len(calls) - keep, 0)])
+    return {
+        (number, position): len(block["content"])
+        for number, message in enumerate(messages[:-1])
+        for position, block in enumerate(message["content"])
+        if block.get("tool_use_id") in old and len(block["content"]) > len(CLEARED)
+    }
+
+
+def _gain(conversation: Conversation, keep: int, *, thinking: bool = True) -> int:
+    chars = sum(length - len(CLEARED) for length in _old_results(conversation, keep).values())
+    thoughts = blocks(conversation.messages if thinking else (), "thinking")
+    return (chars + sum(len(each["thinking"]) + len(each["signature"]) for each in thoughts)) // BYTES_PER_TOKEN
+
+
+def _cleared(number: int, message: Message, places: Collection[tuple[int, int]]) -> Message:
+    content = [
+        {**block, "content": CLEARED} if (number, position) in places else block
+        for position, block in enumerate(message["content"])
+    ]
+    return {"role": message["role"], "content": content}

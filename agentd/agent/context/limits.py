@@ -1,0 +1,52 @@
+"""The sizes, in tokens, at which room is made in a window, and how that room is shared out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from agentd.agent.gauge import Gauge
+from agentd.model.catalog import ModelInfo, is_named
+from agentd.settings.context import ContextSettings
+
+UNKNOWN_WINDOW = 200_000
+RESULT_BYTES = 20 * 1024
+
+
+@dataclass(frozen=True)
+class Limits:
+    window: int
+    """No request is larger."""
+    target: int
+    """The window that clearing and summaries go by, which the user may have made smaller."""
+    gauge: Gauge
+
+    @property
+    def clear_at(self) -> int:
+        return min(self.target * 6 // 10, 100_000)
+
+    @property
+    def summarize_at(self) -> int:
+        return min(self.target * 80 // 100, self.wait_at)
+
+    @property
+    def wait_at(self) -> int:
+        return min(self.target * 95 // 100, self.most)
+
+    @property
+    def most(self) -> int:
+        """The largest prompt that leaves room for a reply."""
+        return self.window - max(self.window // 25, 256)
+
+    @property
+    def spare(self) -> int:
+        """What is left beside the system prompt, the tools and the user's own words. Shares are parts of this."""
+        return max(self.wait_at - self.gauge.scaled(self.gauge.fixed), 512)
+
+    @property
+    def result_bytes(self) -> int:
+        return min(self.spare * 4 // 3, RESULT_BYTES)
+
+
+def chosen_target(settings: ContextSettings, model: ModelInfo) -> int | None:
+    own = (entry.auto_compact_window for entry in settings.models if is_named(model, entry.model))
+    return next(own, settings.auto_compact_window)

@@ -1,0 +1,82 @@
+"""Which lines of which files the model has in view, so that they are not sent again."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import OrderedDict
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import takewhile
+
+from agentd.agent.context.spill import go_on, within
+from agentd.agent.state import Conversation
+
+MAX_READS = 100
+
+_ROW = re.compile(r" *(\d+)\t")
+_UNCHANGED = "[Lines {}-{} are unchanged since you read them. They are in an earlier result.]"
+
+
+@dataclass(frozen=True)
+class _Read:
+    path: str
+    rows: frozenset[int]
+    """A hash of each row, which includes the line's number."""
+
+
+class Reads:
+    def __init__(self) -> None:
+        self._in_view: OrderedDict[str, _Read] = OrderedDict()
+        """By call, the least recently used first."""
+        self._fresh: dict[str, _Read] = {}
+        self._withheld: dict[str, str] = {}
+        """The texts that this turn's results only refer to."""
+
+    def answer(self, call: str, path: str, text: str, limit: int) -> str:
+        """What the model is told of a Read: at most a page of `limit` bytes, and no lines that it has in view."""
+        lines = text.split("\n")
+        rows = list(takewhile(_ROW.match, lines))
+        if not rows:
+            return text
+        remarks = lines[len(rows) :]
+        page = within(rows, limit - len("\n".join(remarks).encode(errors="replace")))
+        first = int(rows[0].partition("\t")[0])
+        if len(page) < len(rows):
+            remarks = [go_on(first + len(page)), *(each for each in remarks if not each.startswith("[lines "))]
+        read, text = _Read(posixpath.normpath(path), frozenset(map(hash, page))), "\n".join([*page, *remarks])
+        reference = "\n".join([_UNCHANGED.format(first, first + len(page) - 1), *remarks])
+        for earlier, known in self._in_view.items():
+            if known.path == read.path and read.rows <= known.rows:
+                self._in_view.move_to_end(earlier)
+                self._withheld[call] = text
+                return reference
+        self._fresh[call] = read
+        return text
+
+    def changed(self, path: str) -> None:
+        for reads in (self._in_view, self._fresh):
+            for call in [call for call, read in reads.items() if read.path == posixpath.normpath(path)]:
+                del reads[call]
+
+    def cut(self, calls: Collection[str]) -> None:
+        """These fresh results did not reach the model whole."""
+        for call in calls:
+            self._fresh.pop(call, None)
+
+    def sent(self, conversation: Conversation) -> None:
+        """The model has replied to the fresh results."""
+        for call in (result["tool_use_id"] for result in conversation.fresh_results()):
+            if call in self._fresh:
+                self._in_view[call] = self._fresh[call]
+        self._fresh, self._withheld = {}, {}
+        while len(self._in_view) > MAX_READS:
+            self._in_view.popitem(last=False)
+
+    def forget(self, conversation: Conversation) -> None:
+        """Earlier results are going out of view, so a fresh one that refers to them gets its text back."""
+        for call in (result["tool_use_id"] for result in conversation.fresh_results()):
+            if call in self._withheld:
+                conversation.amend(call, self._withheld[call])
+        self._in_view.clear()
+        self._withheld = {}

@@ -1,0 +1,167 @@
+"""A long result goes to a file. The model gets its two ends, and reads or searches the rest."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from agentd.agent.context.folder import Folder
+from agentd.agent.context.limits import RESULT_BYTES
+from agentd.agent.gauge import BYTES_PER_TOKEN, size
+from agentd.agent.state import Conversation
+from agentd.agent.tool import Tool, ToolError, ToolInput
+from agentd.git.run import NO_CONFIG, Git, GitError
+from agentd.model.messages import sendable
+from agentd.secrets import mask
+
+READ_RESULT = "ReadResult"
+
+_PREVIEW_BYTES = 2000
+_NOTE_BYTES = 400
+_ROW_CHARS = 500
+_SEARCH_SECONDS = 30
+
+
+class Spills:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.limit = RESULT_BYTES
+        """In bytes. A small window lowers it."""
+        self.reader = "Read"
+
+    async def fitted(self, text: str) -> str:
+        if len(text) <= self.limit // 8:
+            return text
+        return await asyncio.to_thread(self._fitted, text)
+
+    def squeeze(self, conversation: Conversation, room: int) -> list[str]:
+        """Spill the largest fresh results until together they fit in `room`. Returns the ids of their calls."""
+        results = sorted(((size(each), each) for each in conversation.fresh_results()), key=lambda x: -x[0])
+        excess = sum(each for each, _ in results) - room
+        share = room * BYTES_PER_TOKEN // max(len(results), 1)
+        spilled = []
+        for before, result in results:
+            if excess > 0 and isinstance(text := result["content"], str) and len(text) > _NOTE_BYTES:
+                preview = self._spill(text, min(share, len(text) // 2))
+                conversation.amend(result["tool_use_id"], preview)
+                excess -= before - size({**result, "content": preview})
+                spilled.append(result["tool_use_id"])
+        return spilled
+
+    def read(self, file: Path, given: dict[str, Any]) -> str:
+        rows = [row for line in lines_of(file) for row in folded(line)]
+        first = max(given.get("offset", 1), 1)
+        if first > len(rows):
+            raise ToolError(f"{file} has only {len(rows)} lines.")
+        asked = enumerate(rows[first - 1 : first - 1 + given.get("limit", len(rows))], first)
+        page = within((f"{number:>5}\t{row}" for number, row in asked), self.limit)
+        following = first + len(page)
+        return "\n".join([*page, *([go_on(following)] if following <= len(rows) else [])])
+
+    def search(self, file: Path, given: dict[str, Any]) -> str:
+        """git does the matching, since it can be stopped where a pattern would run for ever."""
+        lines, matches = lines_of(file), _grep(file, given["pattern"], given.get("ignore_case", False))
+        rows: list[str] = []
+        hits = set()
+        for number, line in enumerate(lines, 1):
+            if number in matches:
+                hits.add(len(rows) + len(line.encode()[: matches[number] - 1].decode(errors="ignore")) // _ROW_CHARS)
+            rows += folded(line)
+        around = range(-given.get("context", 0), given.get("context", 0) + 1)
+        shown = sorted({hit + step for hit in hits for step in around if 0 <= hit + step < len(rows)})
+        page = within((f"{at + 1}{':' if at in hits else '-'}{rows[at]}" for at in shown), self.limit)
+        more = [f"[{len(shown) - len(page):,} more not shown. Narrow the search.]"] if len(shown) > len(page) else []
+        return "\n".join([*page, *more]) or "No matches."
+
+    def _fitted(self, text: str) -> str:
+        text = sendable(mask(text))
+        return text if len(text.encode()) <= self.limit else self._spill(text, self.limit // 2)
+
+    def _spill(self, text: str, room: int) -> str:
+        data = text.encode()
+        try:
+            rest = f"{self.reader} shows all of it: {self.folder.save_result(text)}"
+        except OSError as error:
+            rest = f"The rest could not be saved: {error.strerror}."
+        half = max(min(room - _NOTE_BYTES, _PREVIEW_BYTES), 0) // 2
+        head, tail = (end.decode(errors="ignore") for end in (data[:half], data[len(data) - half :]))
+        return f"{head}\n[This result is {len(data):,} bytes long, and is cut here. {rest} ]\n{tail}".strip()
+
+
+class ReadResultInput(ToolInput):
+    file_path: str
+    offset: int = Field(default=1, ge=0, description="The first line to read, counted from 1.")
+
+
+class ReadResult(Tool[ReadResultInput]):
+    """For an agent that has no Read."""
+
+    name = READ_RESULT
+    input_model = ReadResultInput
+
+    def __init__(self, spills: Spills) -> None:
+        self._spills = spills
+
+    def describe(self) -> str:
+        return "Read a long tool result that was saved to a file. It opens no other file."
+
+    def read_only(self, arguments: ReadResultInput) -> bool:
+        return True
+
+    async def run(self, arguments: ReadResultInput) -> str:
+        if not (file := self._spills.folder.saved(arguments.file_path)):
+            raise ToolError(f"{arguments.file_path} is not a saved result.")
+        return await asyncio.to_thread(self._spills.read, file, dict(arguments))
+
+
+def go_on(line: int) -> str:
+    return f"[More follows. Go on with offset {line}.]"
+
+
+def within(rows: Iterable[str], limit: int) -> list[str]:
+    """As many rows as fit in `limit` bytes together with a note, and at least one."""
+    taken: list[str] = []
+    room = limit - 100
+    for row in rows:
+        if (room := room - len(row.encode(errors="replace")) - 1) < 0 and taken:
+            break
+        taken.append(row)
+    return taken
+
+
+def lines_of(file: Path) -> list[str]:
+    try:
+        return file.read_bytes().decode(errors="replace").removesuffix("\n").split("\n")
+    except OSError as error:
+        raise ToolError(f"{file} is no longer kept. Make the call again.") from error
+
+
+def folded(line: str) -> Iterator[str]:
+    """A long line counts as several, so that all of it can be reached."""
+    return (line[at : at + _ROW_CHARS] for at in range(0, len(line) or 1, _ROW_CHARS))
+
+
+def _grep(file: Path, pattern: str, ignore_case: bool) -> dict[int, int]:
+    """For each line that matches, the byte at which its first match begins. Both count from 1."""
+    if "\0" in pattern:
+        raise ToolError("A pattern cannot hold a NUL character.")
+
+    def grep(dialect: str) -> bytes:
+        flags = ["--no-index", "-ahn", "--column", dialect, *["-i"] * ignore_case, "-e", pattern, "--", file.name]
+        return Git(file.parent, env=NO_CONFIG).run("grep", *flags, ok=(0, 1), timeout=_SEARCH_SECONDS)
+
+    try:
+        try:
+            found = grep("-P")
+        except GitError as error:
+            if "USE_LIBPCRE" not in error.message:
+                raise
+            found = grep("-E")
+    except GitError as error:
+        raise ToolError(error.message) from error
+    places = (row.split(b":", 2) for row in found.split(b"\n") if row)
+    return {int(line): int(column) for line, column, _ in places}

@@ -1,0 +1,148 @@
+"""Put a summary in the place of the older messages, with all that must not be forgotten."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from agentd.agent import stops
+from agentd.agent.context import deferral, transcript
+from agentd.agent.context.folder import Folder
+from agentd.agent.context.limits import Limits
+from agentd.agent.context.spill import within
+from agentd.agent.context.summary import Summary
+from agentd.agent.gauge import BYTES_PER_TOKEN
+from agentd.agent.prompting import prompt_file, quoted
+from agentd.agent.state import Conversation, blocks, message_size
+from agentd.model.messages import Block, Message, sendable
+from agentd.protocol import Compacted, Outcome
+from agentd.secrets import mask
+from agentd.terminal import one_line
+
+MAX_FILES = 5
+
+_FILES_TOKENS = 25_000
+_LONG_INPUT_CHARS = 1000
+
+
+class Keeper(Protocol):
+    """What a summary needs from the agent's surroundings. A trigger is `auto` or `manual`."""
+
+    async def before_summary(self, trigger: str, focus: str) -> str | None:
+        """Why there must be none."""
+        ...
+
+    async def after_summary(self, trigger: str, summary: str) -> Sequence[str]:
+        """What the agent must be told again."""
+        ...
+
+    async def reread(self, path: str) -> str | None:
+        """A file as it is now, if the agent may still read it."""
+        ...
+
+
+def hook_trigger(trigger: str) -> str:
+    return "manual" if trigger == "manual" else "auto"
+
+
+async def splice(
+    conversation: Conversation, summary: Summary, limits: Limits, keeper: Keeper, folder: Folder, agent: str
+) -> Compacted | Outcome:
+    """The conversation changes in one step at the end, or not at all."""
+    before = conversation.gauge.tokens
+    bare = _spliced(conversation, summary, limits, [])
+    if bare.gauge.tokens >= max(before, limits.summarize_at):
+        return stops.no_room(f"a summary freed no room: the conversation still takes {before:,} tokens")
+
+    room = min(limits.spare // 6, (limits.summarize_at - bare.gauge.tokens) // 2, _FILES_TOKENS)
+    # A result that was cleared, or that refers to an earlier one, is a note in brackets.
+    in_view = {path for path, text in _reads(conversation.messages[summary.cut :]) if not text.startswith("[")}
+    recent = dict.fromkeys([*(path for path, _ in _reads(conversation.messages)), *conversation.lasting.files])
+    paths = [path for path in recent if path not in in_view and not folder.saved(path)][:MAX_FILES]
+    files = await _reread(paths, keeper, round(room / bare.gauge.ratio) * BYTES_PER_TOKEN)
+    told = await keeper.after_summary(hook_trigger(summary.trigger), summary.text)
+    try:
+        transcript.archive(conversation, folder)
+        checkpoint = folder.save_checkpoint(agent, _checkpoint(summary, agent))
+    except OSError as error:
+        return Outcome(kind="failed", text=f"the summary could not be saved: {error}", hint="Nothing was lost.")
+
+    after = _spliced(conversation, summary, limits, [*files, *told])
+    after.lasting.files, after.lasting.summarized_size = paths, after.gauge.size
+    conversation.tools, conversation.lasting, conversation.gauge.cleared = after.tools, after.lasting, 0
+    conversation.rewrite(after.messages)
+    tokens = {"tokens_before": before, "tokens_after": conversation.gauge.tokens}
+    return Compacted(how="summary", trigger=summary.trigger, checkpoint=str(checkpoint), **tokens)
+
+
+def _spliced(conversation: Conversation, summary: Summary, limits: Limits, restored: Sequence[str]) -> Conversation:
+    new, cut = conversation.copy(), summary.cut
+    deferral.resolve_references(new)
+    lasting, head, tail = new.lasting, new.messages[:cut], new.messages[cut:]
+    said = {(number, position): head[number]["content"][position] for number, position in lasting.kept if number < cut}
+    for place, call, result in _answered(head):
+        given = call["input"]
+        if call["name"] == "AskUserQuestion":
+            said[place] = _text("\n".join(["You asked the user:", *quoted(str(given)), "The result:", result]))
+        elif call["name"] == "Agent" and str(given.get("subagent_type")).lower() == "plan":
+            lasting.plan = lasting.plan if given.get("run_in_background") else result
+    kept = [said[place] for place in sorted(said)]
+    notes = "\n".join([prompt_file(__package__, "notes"), *quoted(summary.text)])
+    plan = "\n".join(["The latest plan, as the plan agent wrote it:", *quoted(lasting.plan)]) if lasting.plan else ""
+    opening = [*kept, *(_text(each) for each in (notes, plan, *restored) if each.strip())]
+
+    if tail and new.gauge.scaled(message_size(tail[0])) > limits.spare // 3:
+        tail[0] = {"role": "assistant", "content": [_without_long_input(block) for block in tail[0]["content"]]}
+    later = [[number - cut + 1, position] for number, position in lasting.kept if number >= cut]
+    places = [*([0, position] for position in range(len(kept))), *later]
+    new.lasting = replace(lasting, kept=places, archived=max(lasting.archived - cut, 0) + 1)
+    new.gauge.cleared = 0
+    new.rewrite([{"role": "user", "content": opening}, *tail])
+    return new
+
+
+def _answered(messages: Sequence[Message]) -> Iterator[tuple[tuple[int, int], Block, str]]:
+    """The place of each result that is no error, its call and its text."""
+    calls = {call["id"]: call for call in blocks(messages, "tool_use")}
+    for number, message in enumerate(messages):
+        for position, block in enumerate(message["content"]):
+            if block["type"] == "tool_result" and not block.get("is_error"):
+                yield (number, position), calls[block["tool_use_id"]], block["content"]
+
+
+def _reads(messages: Sequence[Message]) -> list[tuple[str, str]]:
+    """The path and the result of each, latest first."""
+    reads = [(call["input"], text) for _, call, text in _answered(messages) if call["name"] == "Read"]
+    return [(str(given.get("file_path")), text) for given, text in reversed(reads)]
+
+
+async def _reread(paths: Sequence[str], keeper: Keeper, room: int) -> list[str]:
+    """`room` is in bytes. What a short file leaves of its share goes to the next."""
+    files = []
+    for done, path in enumerate(paths):
+        if text := await keeper.reread(path):
+            rows, share = quoted(mask(text)), room // (len(paths) - done)
+            shown = within(rows, share) if len(rows[0]) < share else []
+            more = [f"[{len(rows) - len(shown):,} more lines not shown]"] if len(shown) < len(rows) else []
+            files.append("\n".join([f"You read {one_line(path)}. It is now:", *shown, *more]))
+            room -= len(files[-1].encode(errors="replace"))
+    return files
+
+
+def _without_long_input(block: Block) -> Block:
+    if block["type"] != "tool_use":
+        return block
+    given = block["input"].items()
+    return {**block, "input": {k: "[left out]" if len(str(v)) > _LONG_INPUT_CHARS else v for k, v in given}}
+
+
+def _checkpoint(summary: Summary, agent: str) -> str:
+    about = f"Notes written by the model on {time.strftime('%Y-%m-%d at %H:%M')} ({summary.trigger})."
+    focus = f" Focus: {one_line(mask(summary.focus))}" if summary.focus else ""
+    return f"# Summary for {one_line(agent)}\n\n{about}{focus}\n\n{summary.text}\n"
+
+
+def _text(text: str) -> Block:
+    return {"type": "text", "text": sendable(text)}

@@ -1,0 +1,132 @@
+"""When a conversation is summarised: in the background as it fills, and awaited once it is nearly full."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator
+
+from agentd.agent import stops
+from agentd.agent.context.folder import Folder
+from agentd.agent.context.limits import Limits
+from agentd.agent.context.splice import Keeper, hook_trigger, splice
+from agentd.agent.context.summary import Summary, write
+from agentd.agent.state import Agent, Conversation
+from agentd.protocol import Compacted, Event, Notice, Outcome, Progress
+
+MAX_FUTILE = 3
+
+
+class Summarizer:
+    def __init__(self, keeper: Keeper, folder: Folder, name: str) -> None:
+        self._keeper, self._folder, self._name = keeper, folder, name
+        self.task: asyncio.Task[Summary | Outcome] | None = None
+        self.futile = 0
+        """Awaited summaries since a request last fitted with room to spare."""
+        self._events: list[Event] = []
+        self._setback: Outcome | None = None
+        self._blocked = False
+
+    def begin_if_due(self, agent: Agent, conversation: Conversation, limits: Limits) -> None:
+        full = conversation.gauge.tokens >= limits.summarize_at
+        due = full and growth(conversation) >= limits.spare // 4 and has_news(conversation)
+        if due and not self.task and not self._setback:
+            self._begin(agent, conversation, limits, "auto", "")
+
+    async def collect(self, conversation: Conversation, limits: Limits) -> list[Event]:
+        """Put in a background summary that is ready."""
+        if not (self.task and self.task.done()):
+            return []
+        *events, last = await self._finish(conversation, limits)
+        return [*events, _notice(last) if isinstance(last, Outcome) else last]
+
+    async def make_room(
+        self, agent: Agent, conversation: Conversation, limits: Limits, *, forced: bool
+    ) -> AsyncGenerator[Event]:
+        """Summarise until the next request is small enough, or say why not. `forced` is for one that was refused."""
+        while (forced or conversation.gauge.tokens >= limits.wait_at) and has_news(conversation):
+            if self.futile >= MAX_FUTILE:
+                self.futile = 0
+                yield self._setback or stops.no_room(f"{MAX_FUTILE} summaries in a row did not free enough room")
+                return
+            earlier = self._setback
+            task = self.task or self._begin(agent, conversation, limits, "auto", "")
+            yield Progress(message="summarising the conversation")
+            *events, last = await self._finish(conversation, limits)
+            for event in events:
+                yield event
+            if isinstance(last, Compacted):
+                summary = task.result()
+                self.futile += not (isinstance(summary, Summary) and summary.partial)
+                forced = False
+                yield last
+                continue
+            assert isinstance(last, Outcome)
+            self.futile += not self._blocked
+            if forced or last.kind in ("overflow", "budget") or conversation.gauge.tokens > limits.most:
+                yield stops.no_room(f"the context window is full, and {last.text}") if self._blocked else last
+            elif last != earlier:
+                yield _notice(last)
+            return
+
+    async def on_request(
+        self, agent: Agent, conversation: Conversation, limits: Limits, trigger: str, focus: str
+    ) -> list[Event]:
+        await self.cancel()
+        if not has_news(conversation):
+            return [Outcome(kind="failed", text="there is nothing new to summarise")]
+        self._begin(agent, conversation, limits, trigger, focus)
+        return await self._finish(conversation, limits)
+
+    async def cancel(self) -> None:
+        if task := self.task:
+            self.task = None
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+    def _begin(
+        self, agent: Agent, conversation: Conversation, limits: Limits, trigger: str, focus: str
+    ) -> asyncio.Task[Summary | Outcome]:
+        snapshot = conversation.copy()
+        snapshot.options = conversation.options
+
+        async def work() -> Summary | Outcome:
+            why = await self._keeper.before_summary(hook_trigger(trigger), focus)
+            self._blocked = why is not None
+            if why is not None:
+                return Outcome(kind="failed", text=f"a PreCompact hook blocked the summary: {why}")
+            return await write(agent, snapshot, limits, trigger, focus, lambda event: self._events.append(event))
+
+        self.task = asyncio.create_task(work())
+        return self.task
+
+    async def _finish(self, conversation: Conversation, limits: Limits) -> list[Event]:
+        """Ends with Compacted, or the Outcome that says why not."""
+        assert self.task
+        try:
+            result = await self.task
+        finally:
+            self.task = None
+        if isinstance(result, Summary):
+            last = await splice(conversation, result, limits, self._keeper, self._folder, self._name)
+        else:
+            last = result
+        self._setback = last if isinstance(last, Outcome) else None
+        events, self._events = self._events, []
+        return [*events, last]
+
+
+def growth(conversation: Conversation) -> int:
+    """In tokens, since the last summary."""
+    gauge = conversation.gauge
+    return gauge.tokens - gauge.scaled(max(conversation.lasting.summarized_size, gauge.fixed))
+
+
+def has_news(conversation: Conversation) -> bool:
+    """Whether there is anything that another summary could take the place of."""
+    replies = sum(message["role"] == "assistant" for message in conversation.messages)
+    just_summarized = conversation.gauge.size == conversation.lasting.summarized_size
+    return replies >= (2 if just_summarized else 1)
+
+
+def _notice(failure: Outcome) -> Notice:
+    return Notice(message=f"going on without a summary: {failure.text}")

@@ -1,0 +1,50 @@
+"""How many tokens a conversation holds: the server's last count, plus an estimate of what came since."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+BYTES_PER_TOKEN = 4
+
+_CAUTION = 4 / 3  # Code and numbers take more tokens than prose does.
+_MAX_RATIO = 2.0
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def size(value: object) -> int:
+    """A rough count of the tokens in a block, a tool or a text."""
+    return len(_encode(value).encode(errors="replace")) // BYTES_PER_TOKEN + 1
+
+
+@dataclass
+class Gauge:
+    size: int = 0
+    """The rough count of everything."""
+    fixed: int = 0
+    """The part of that which no summary removes."""
+    ratio: float = 1.0
+    """The server's tokens for each of ours."""
+    cleared: int = 0
+    """Tokens that are sent, but that the server clears."""
+    reported: int = 0
+    """The server's count of the last request, or 0 if history was rewritten since."""
+    reported_size: int = 0
+
+    @property
+    def tokens(self) -> int:
+        if not self.reported:
+            return max(self.scaled(self.size) - self.cleared, self.scaled(self.fixed))
+        return self.reported + round((self.size - self.reported_size) * max(self.ratio, _CAUTION))
+
+    def scaled(self, size: int) -> int:
+        return round(size * self.ratio)
+
+    def report(self, tokens: int, cleared: int) -> None:
+        # Some servers count nothing, or only what their own cache missed.
+        if tokens + cleared >= self.size / 2:
+            self.calibrate(tokens + cleared)
+            self.reported, self.reported_size, self.cleared = tokens, self.size, cleared
+
+    def calibrate(self, tokens: int) -> None:
+        self.ratio, self.reported = min(max(tokens / self.size, 1.0), _MAX_RATIO), 0
