@@ -45,7 +45,7 @@ async def _obey(chat: Conversation, name: str, argument: str) -> str:
     """Returns what to print."""
     if argument and name not in ("/compact", "/checkpoints"):
         raise UsageError(f"{name} takes no argument")
-    ask, job = chat.link.ask, chat.running or chat.job
+    ask, job = chat.link.ask, (chat.running and chat.running.id) or chat.job
     match name:
         case "/exit":
             chat.interrupt(leave=True)
@@ -63,7 +63,7 @@ async def _obey(chat: Conversation, name: str, argument: str) -> str:
             raise UsageError(f"there is no conversation for {name} yet", "Send a message first.")
         case "/compact":
             limits = {key: chat.options[key] for key in ("model", "max_cost")}
-            answer = await chat.run("compact", {"id": job, "focus": argument, **limits})
+            answer = (await chat.run("compact", {"id": job, "focus": argument, **limits})).answer
         case "/context":
             answer = await ask("context", {"id": job})
         case "/checkpoints":
@@ -71,8 +71,9 @@ async def _obey(chat: Conversation, name: str, argument: str) -> str:
                 raise UsageError(f"{argument!r} is no checkpoint's number", "/checkpoints lists them.")
             answer = await ask("checkpoints", {"id": job, "number": int(argument) if argument else None})
         case _:
-            # Asked anew, as a turn may be writing it, or it may have been applied elsewhere.
-            chat.proposal = (await ask("conversation", {"id": job}))["value"]["proposal"]
+            # Looked up anew, as a turn may be writing it, or it may have been applied elsewhere.
+            ours = (p for p in (await ask("proposals", {}))["value"] if {job, chat.job} & {*p["jobs"]} and p["files"])
+            chat.proposal = next((p["id"] for p in ours if p["state"] != "applied" and not p["agent"]), None)
             if chat.proposal is None:
                 return "No proposal waits."
             answer = await ask(name[1:], {"id": chat.proposal})

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
+from dataclasses import dataclass, field
+from functools import partial
 
 from agentd.chat.link import Json, Link
 from agentd.chat.view import BOLD, RED, YELLOW, View
@@ -14,6 +16,20 @@ from agentd.terminal import counted
 _RECAP_REQUESTS = 3
 
 
+@dataclass
+class Job:
+    id: str | None = None
+    told: list[str] = field(default_factory=list)
+    """What the user said while it ran."""
+    heard: list[str] = field(default_factory=list)
+    hint: str = ""
+    stopped: bool = False
+    """By the user."""
+    lost: bool = False
+    """With the daemon."""
+    answer: Json | None = None
+
+
 class Conversation:
     def __init__(self, view: View, options: Json) -> None:
         self.view = view
@@ -22,11 +38,11 @@ class Conversation:
         self.link = Link(lambda text: view.note(text, YELLOW))
         self.job: str | None = None
         """What the next turn resumes."""
-        self.running: str | None = None
+        self.running: Job | None = None
         self.proposal: str | None = None
         self.skills: dict[str, str] = {}
         self.typed: deque[str] = deque()
-        self.busy = self.stopping = self.over = False
+        self.over = False
         self.cost = 0.0
         self.exit_code = 0
         self._shown_head: str | None = None
@@ -35,6 +51,7 @@ class Conversation:
     async def resume(self, job: str) -> None:
         """An empty name means the latest conversation."""
         recap = await self._recall(job)
+        self.cost = recap["usage"]["cost_usd"]
         self.view.note(f"Going on from job {self.job}, after {counted(len(recap['requests']), 'message')}.")
         for request in recap["requests"][-_RECAP_REQUESTS:]:
             self.view.note(f"> {request}", BOLD, brief=True)
@@ -48,7 +65,8 @@ class Conversation:
 
     def interrupt(self, *, leave: bool = False) -> None:
         self.over |= leave
-        self.stopping = self.busy
+        if self.running:
+            self.running.stopped = True
         self._news.set()
 
     async def wait(self) -> None:
@@ -57,51 +75,40 @@ class Conversation:
 
     async def turn(self, instruction: str) -> None:
         params = {"kind": "run", "chat": True, "instruction": instruction, "resume": self.job, **self.options}
-        answer = await self.run("edit", params)
-        for proposal in answer["value"]["proposals"] if answer else ():
+        job = await self.run("edit", params)
+        value = job.answer["value"] if job.answer else {}
+        if value.get("reason") and not job.lost:
+            reason = f"Incomplete: {value['reason']}" + f"\n  {job.hint}" * bool(job.hint)
+            self.view.note("Interrupted." if job.stopped else reason, YELLOW)
+        for proposal in value.get("proposals", ()):
             if proposal["head"] != self._shown_head:
                 self._shown_head = proposal["head"]
                 self.view.proposal(proposal)
+        kept = await self._move_on_to(job.id) if job.id else []
+        if (job.lost or job.stopped) and instruction not in kept:
+            self.view.note(f"Not sent: {instruction}", YELLOW)
+        if job.answer is None:  # What the daemon had taken but not passed on, or not saved, died with it.
+            self.typed.extendleft(line for line in reversed(job.told) if line not in kept or line not in job.heard)
 
-    async def run(self, method: str, params: Json) -> Json | None:
-        """Show a job to its end. There is no answer if the daemon stopped."""
-        job, hint, lost, answer = None, "", False, None
-
-        def on_event(logged: Json) -> None:
-            nonlocal job, hint, lost
-            event = logged["event"]
-            if job is None:
-                job = self.running = logged["job"]
-                self._news.set()
-            if event["type"] == "usage":
-                self.cost += event["usage"]["cost_usd"]
-            elif event["type"] == "outcome" and logged["agent"] == "agent":
-                hint = event["hint"]
-            lost |= event["type"] == "job" and event["state"] == "interrupted"
-            self.view.show(logged)
-
-        self.busy, self.view.doing = True, "starting"
-        call = asyncio.ensure_future(self.link.run(method, params | {"events": True}, on_event))
+    async def run(self, method: str, params: Json) -> Job:
+        """Show a job to its end."""
+        job = self.running = Job()
+        self.view.doing = "starting"
+        call = asyncio.ensure_future(self.link.run(method, params | {"events": True}, partial(self._on_event, job)))
         call.add_done_callback(lambda _: self._news.set())
         try:
-            await self._attend(call, listens=method == "edit")
-            answer = call.result()
+            await self._attend(job, call, listens=method == "edit")
+            job.answer = call.result()
         except DaemonLost:
-            lost = True
+            job.lost = True
         finally:
-            stopped, self.busy, self.stopping, self.running = self.stopping, False, False, None
+            self.running = None
             self.view.end_job()
-        if lost or answer is None:
+        if job.lost:
             self.link.close()
-            self.view.note("The daemon stopped in mid-turn. Your next message goes on from here.", YELLOW)
-            answer = None
-        elif method == "edit" and answer["value"]["status"] != "complete":
-            reason = f"Incomplete: {answer['value']['reason']}" + f"\n  {hint}" * bool(hint)
-            self.view.note("Interrupted." if stopped else reason, YELLOW)
-        self.exit_code = max(self.exit_code, answer["exit_code"] if answer else EXIT_INCOMPLETE)
-        if method == "edit" and job:
-            await self._move_on_to(job)
-        return answer
+            self.view.note("The daemon stopped in mid-turn. The conversation goes on from here.", YELLOW)
+        self.exit_code = max(self.exit_code, job.answer["exit_code"] if job.answer else EXIT_INCOMPLETE)
+        return job
 
     def report(self, error: AgentdError) -> None:
         self.exit_code = max(self.exit_code, error.exit_code)
@@ -115,33 +122,49 @@ class Conversation:
         self.job = self.proposal = self._shown_head = None
         self.cost = 0
 
-    async def _attend(self, call: asyncio.Future[Json], *, listens: bool) -> None:
+    def _on_event(self, job: Job, logged: Json) -> None:
+        job.id, event = logged["job"], logged["event"]
+        if event["type"] == "usage":
+            self.cost += event["usage"]["cost_usd"]
+        elif event["type"] == "outcome" and logged["agent"] == "agent":
+            job.hint = event["hint"]
+        elif event["type"] == "prompt" and logged["agent"] == "agent":
+            job.heard.append(event["text"])
+        elif event["type"] == "job":
+            job.lost = event["state"] == "interrupted"
+        if event["type"] in ("job", "prompt"):  # It can be cancelled now, or has begun to listen.
+            self._news.set()
+        self.view.show(logged)
+
+    async def _attend(self, job: Job, call: asyncio.Future[Json], *, listens: bool) -> None:
         """Pass on what the user says or does meanwhile. A line that the job does not take stays for the next turn."""
         while not call.done():
+            await self.wait()
             try:
-                if self.running and self.stopping:
-                    await self.link.ask("cancel", {"id": self.running})
-                    await asyncio.wait([call])
-                elif self.running and listens and self.typed and not self.typed[0].startswith("/"):
-                    told = await self.link.ask("tell", {"id": self.running, "text": self.typed[0]})
-                    if listens := told["value"]["delivered"]:
-                        self.typed.popleft()
-                else:
-                    await self.wait()
+                while job.id and listens and self.typed and not self.typed[0].startswith("/"):
+                    if not (await self.link.ask("tell", {"id": job.id, "text": self.typed[0]}))["value"]["delivered"]:
+                        break
+                    job.told.append(self.typed.popleft())
+                if job.id and job.stopped and not call.done():
+                    await self.link.ask("cancel", {"id": job.id})
+            except DaemonLost:
+                pass  # The call ends in the same way.
             except AgentdError as error:
-                listens = self.stopping = False
+                listens = False
                 self.report(error)
 
-    async def _move_on_to(self, job: str) -> None:
+    async def _move_on_to(self, job: str) -> list[str]:
+        """Returns the user's words that the conversation has."""
         before, self.job = self.job, job
         try:
-            await self._recall(job)
+            return list((await self._recall(job))["requests"])
         except AgentdError as error:
             if error.exit_code != EXIT_USAGE:
                 raise
             self.job = before  # The job ended before it had a conversation.
+            return []
 
     async def _recall(self, job: str) -> Json:
         recap: Json = (await self.link.ask("conversation", {"id": job}))["value"]
-        self.job, self.proposal, self.cost = recap["job"], recap["proposal"], recap["usage"]["cost_usd"]
+        self.job, self.proposal = recap["job"], recap["proposal"]
         return recap

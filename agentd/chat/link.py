@@ -6,6 +6,7 @@ import asyncio
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from agentd import client, terminal
@@ -28,10 +29,9 @@ class Link:
             return await self._call(connection, method, params)
 
     async def run(self, method: str, params: Json, on_event: Callable[[Json], None]) -> Json:
-        fresh = await self._connect()
-        if self._lasting:
-            fresh.close()
-        connection = self._lasting = self._lasting or fresh
+        (await self._connect()).close()
+        connection = self._lasting
+        assert connection
         loop = asyncio.get_running_loop()
 
         def pass_on(logged: Json) -> None:
@@ -47,10 +47,13 @@ class Link:
             self._lasting = None
 
     async def _connect(self) -> client.Client:
-        fresh = await asyncio.to_thread(client.connect, self._location, color=terminal.wants_color(sys.stdout))
+        """A new connection. The lasting one is made anew too, if it leads to another daemon."""
+        connect = partial(client.connect, self._location, color=terminal.wants_color(sys.stdout))
+        fresh = await asyncio.to_thread(connect)
         if self._lasting and self._lasting.daemon["pid"] != fresh.daemon["pid"]:
             self.close()
             self._say("The daemon had stopped and runs again. The conversation is kept.")
+        self._lasting = self._lasting or await asyncio.to_thread(connect)
         return fresh
 
     async def _call(

@@ -102,7 +102,7 @@ class Prompt(Completer):
         if self._chat.over:  # The daemon is slow to end the turn.
             self._app.exit(exception=EOFError)
         empty = not self._buffer.text
-        if not empty and not self._chat.busy:
+        if not empty and not self._chat.running:
             self._buffer.reset(append_to_history=True)
         self._chat.interrupt(leave=self._about_to_leave)
         self._about_to_leave = empty
@@ -132,7 +132,7 @@ class Prompt(Completer):
         self._screen.part()
         self._screen.note("> " + line.replace("\n", "\n  "), BOLD)
         name = line.split()[0]
-        if self._chat.busy and name in commands.COMMANDS and name not in commands.AFTER_THE_TURN:
+        if self._chat.running and name in commands.COMMANDS and name not in commands.AFTER_THE_TURN:
             self._tasks.create_task(commands.take(self._chat, line))
         else:
             self._chat.submit(line)
@@ -150,7 +150,7 @@ class Prompt(Completer):
         """Before each redraw. Prompt Toolkit's own way leaves raw mode to print, which garbles keys typed meanwhile."""
         if self._tick:
             self._tick.cancel()
-        if self._chat.busy:
+        if self._chat.running:
             self._tick = asyncio.get_running_loop().call_later(0.1, self._app.invalidate)
         self._screen.settle()
         if self._screen.unprinted:
@@ -167,15 +167,15 @@ class Prompt(Completer):
     def _above(self) -> ANSI:
         chat, screen = self._chat, self._screen
         request = screen.requests.get(self._answering or "")
-        if chat.stopping:
+        if chat.running and chat.running.stopped:
             doing = "stopping"
         elif screen.requests:
             asked = next(iter(screen.requests.values()))["event"]["approval"]
             drafting = self._buffer.text and not request
             doing = "to answer, send or erase this" if drafting else f"{asked['agent']} waits for you: {asked['tool']}"
         else:
-            doing = f"{_SPINNER[int(time.monotonic() * 10) % 10]} {screen.doing}" if chat.busy else "ready"
-        hint = "Ctrl-C again leaves" if self._about_to_leave else "Esc interrupts" if chat.busy else "/help"
+            doing = f"{_SPINNER[int(time.monotonic() * 10) % 10]} {screen.doing}" if chat.running else "ready"
+        hint = "Ctrl-C again leaves" if self._about_to_leave else "Esc interrupts" if chat.running else "/help"
         facts = f" · {len(chat.typed)} queued" * bool(chat.typed) + f" · ${chat.cost:.4f} · {hint}"
         status = shortened(doing, max(screen.columns - len(facts), 10)) + facts
         line = screen.paint(_question(request) if request else "> ", BOLD)

@@ -92,7 +92,7 @@ class View:
                 if main:
                     self.end_reply()
                 self.note(f"{lead}Trying again in {event['seconds']:.0f}s: {event['cause']}", YELLOW, brief=True)
-            case "compacted" if main:
+            case "compacted" if main and event["trigger"] != "manual":
                 what = "Cleared old tool results" if event["how"] == "cleared" else "Summarised the conversation"
                 self.note(f"{what}: {event['tokens_before']:,} to {event['tokens_after']:,} tokens.")
 
