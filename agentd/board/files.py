@@ -1,0 +1,165 @@
+"""A folder that several processes share: its lock, whole writes, and what becomes of a damaged file."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from agentd.errors import AgentdError, UsageError
+
+LOCK_SECONDS = 10.0
+GRACE_SECONDS = 0.5
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+Report = Callable[[str], None]
+T = TypeVar("T")
+
+
+def check_name(name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise UsageError(f"{name[:80]!r} is not a valid name", "Use 1 to 64 letters, digits, '-' and '_'.")
+    return name
+
+
+def check_text(what: str, text: str | None, limit: int) -> None:
+    try:
+        size = len((text or "").encode())
+    except UnicodeError:
+        raise UsageError(f"the {what} is not valid Unicode") from None
+    if size > limit:
+        raise UsageError(f"the {what} has {size:,} bytes, and the limit is {limit:,}", "Shorten it, or name a file.")
+
+
+def cause(error: ValueError) -> str:
+    """In one line, and without the input that pydantic would quote."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+
+
+def no_team(name: str) -> UsageError:
+    return UsageError(f"there is no team named {name}", "`agentd team list` shows the teams.")
+
+
+def stamp(stat: os.stat_result) -> tuple[int, ...]:
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def put(path: Path, data: bytes, mode: str = "wb") -> None:
+    with open(path, mode) as file:
+        file.write(data)
+        file.flush()
+        # Inodes are reused and the kernel's clock is coarse, so two quick versions could have the same stamp.
+        os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
+        os.fsync(file.fileno())
+
+
+def sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Folder:
+    """`path` is made on demand, but only while the folder `team` exists. All but `peek` need the lock."""
+
+    def __init__(self, path: Path, team: Path, report: Report) -> None:
+        self.path = path
+        self._team = team
+        self._report = report
+        self._threads = threading.Lock()  # flock would do, but it has to be polled.
+        self._damage: list[str] = []
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        deadline = time.monotonic() + LOCK_SECONDS
+        if not self._threads.acquire(timeout=LOCK_SECONDS):
+            raise self._busy()
+        try:
+            if not self._team.is_dir():
+                raise no_team(self._team.name)
+            if not self.path.is_dir():
+                self.path.mkdir(parents=True, exist_ok=True)
+            with open(self.path / ".lock", "ab", buffering=0) as lock:
+                self._wait(lock.fileno(), deadline)
+                if not os.fstat(lock.fileno()).st_nlink:  # The team was deleted meanwhile.
+                    raise no_team(self._team.name)
+                yield
+        except OSError as error:
+            raise AgentdError(
+                f"cannot use {error.filename or self.path}: {error.strerror}", "Check its permissions and free space."
+            ) from error
+        finally:
+            damage, self._damage = self._damage, []
+            self._threads.release()
+            for line in damage:  # Only now, since the listener may well send a message about it.
+                self._report(line)
+
+    def _wait(self, lock: int, deadline: float) -> None:
+        pause = 0.0005
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(pause)
+            pause = min(pause * 2, 0.01)
+        raise self._busy()
+
+    def _busy(self) -> AgentdError:
+        return AgentdError(
+            f"{self.path / '.lock'} was still locked after {LOCK_SECONDS:g} s",
+            "End the program that holds it, and try again.",
+        )
+
+    def write(self, name: str, data: bytes) -> None:
+        draft = self.path / ".draft"  # One name, so that killed writers leave no litter.
+        put(draft, data)
+        draft.replace(self.path / name)
+        sync(self.path)
+
+    def peek(self, name: str, parse: Callable[[bytes], T]) -> T | None:
+        """The content of a sound file. On None, take the lock and `read`."""
+        with suppress(OSError, ValueError):
+            return parse((self.path / name).read_bytes())
+        return None
+
+    def read(self, name: str, parse: Callable[[bytes], T], mend: Callable[[bytes], bytes] | None = None) -> T | None:
+        """None if it is missing. What `parse` refuses is set aside, and `mend` makes its successor from it."""
+        path, deadline = self.path / name, time.monotonic() + GRACE_SECONDS
+        while True:
+            try:
+                return parse(data := path.read_bytes())
+            except FileNotFoundError:
+                return None
+            except IsADirectoryError:
+                data, why = b"", "it is a folder"
+            except ValueError as error:
+                why = cause(error)
+            # A program that writes in place may be half way through.
+            if time.monotonic() > deadline or time.time() - path.stat().st_mtime > GRACE_SECONDS:
+                break
+            time.sleep(0.02)
+        aside = path.rename(f"{path}.damaged-{time.time_ns()}")
+        self._damage.append(f"{path} is damaged ({why}) and was set aside as {aside.name}")
+        if mend is None:
+            return None
+        self.write(name, mended := mend(data))
+        return parse(mended)
