@@ -28,7 +28,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def wants_color(stream: TextIO) -> bool:
-    return _is_screen(stream) and not os.environ.get("NO_COLOR")
+    return is_screen(stream) and not os.environ.get("NO_COLOR")
 
 
 def write(stream: TextIO, text: str) -> None:
@@ -63,7 +63,7 @@ class StatusLine:
         if event["type"] != "progress" or event["seconds"] is None:
             return
         line = one_line(f"agentd: {event['message']} ({event['seconds']:.0f}s)")
-        if _is_screen(sys.stderr):
+        if is_screen(sys.stderr):
             columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
             sys.stderr.write(f"\r{line[: columns - 1]}\x1b[K")
             sys.stderr.flush()
@@ -79,5 +79,5 @@ class StatusLine:
             self._drawn = False
 
 
-def _is_screen(stream: TextIO) -> bool:
+def is_screen(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"

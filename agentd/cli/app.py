@@ -20,6 +20,7 @@ _GROUPS = (
     ("Review", "review", "review findings dismiss restore"),
     ("Change", "edits", "fix edit run prove agents checkpoints"),
     ("Chat", "chat", "chat"),
+    ("Teams", "team", "team"),
     ("Proposals", "proposals", "proposals diff apply undo revise discard"),
     ("Memory", "memory", "memory"),
     ("Permissions", "permissions", "approvals approve deny answer permissions"),

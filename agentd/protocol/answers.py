@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from agentd.protocol.basics import Data, JobState, Usage
 from agentd.protocol.edits import Approval, Offer
 from agentd.protocol.reviews import Finding, Unread
+from agentd.protocol.teams import TeamView
 
 
 class JobRecord(Data):
@@ -74,3 +75,5 @@ class Update(Data):
     findings: list[Finding] = []
     """Those that changed. One that is not open has gone."""
     overview: Overview | None = None
+    teams: list[TeamView] | None = None
+    """Those that are running, or else the latest."""

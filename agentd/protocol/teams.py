@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from agentd.protocol.basics import Data, Usage
+from agentd.protocol.edits import Proposal
 from agentd.protocol.requests import AgentRequest
 
 LEAD = "team-lead"
@@ -68,6 +69,61 @@ class Mail(_Filed):
     summary: str | None = None
     timestamp: str = ""
     read: bool = False
+
+
+class MemberView(_Filed):
+    name: str
+    agent_id: str
+    agent_type: str
+    state: MemberState | Literal["interrupted"]
+    reason: str | None = None
+    model: str | None = None
+    mode: str | None = None
+    awaits_plan_approval: bool = False
+    waits_for_user: bool = False
+    status: str = ""
+    """Its state, and all that qualifies it, in words."""
+    task: str | None = None
+    proposal: str | None = None
+    usage: Usage = Usage()
+
+
+class TaskView(Task):
+    open_blockers: list[str] = []
+
+
+class MessageView(_Filed):
+    sender: str = Field(alias="from")
+    to: str
+    text: str
+    summary: str | None = None
+    timestamp: str = ""
+
+
+class TeamView(Data):
+    name: str
+    kind: str
+    goal: str
+    job: str | None
+    created: float
+    state: str
+    """`running`, how its job ended, or `ended` if that is no longer known."""
+    reason: str | None
+    members: list[MemberView]
+    tasks: list[TaskView]
+    messages: list[MessageView]
+    """The latest, oldest first."""
+    usage: Usage
+    proposals: list[Proposal]
+
+
+class TeamFrame(Data):
+    """What a client that watches a team is sent."""
+
+    team: TeamView
+    text: str
+    changes: str
+    """What is new since the last frame; in the first, everything."""
 
 
 class TeamRunRequest(AgentRequest):

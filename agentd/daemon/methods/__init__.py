@@ -16,6 +16,7 @@ from agentd.daemon.methods import (
     permissions,
     proposals,
     review,
+    team_views,
     upkeep,
     watch,
 )
@@ -52,6 +53,9 @@ METHODS: dict[str, tuple[type[protocol.Data], Callable[[Session, Any], Awaitable
     "memory_inbox": (protocol.Nothing, memory.inbox),
     "memory_accept": (protocol.NotesRequest, memory.accept),
     "memory_forget": (protocol.NotesRequest, memory.forget),
+    "team_list": (protocol.Nothing, team_views.listed),
+    "team_status": (protocol.TeamRequest, team_views.status),
+    "team_watch": (protocol.TeamRequest, team_views.watch),
     "watch": (protocol.Nothing, watch.watch),
     "approvals": (protocol.Nothing, permissions.approvals),
     "respond": (protocol.RespondRequest, permissions.respond),

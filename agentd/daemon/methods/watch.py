@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+from agentd.daemon.methods import team_views
 from agentd.daemon.render import approvals
 from agentd.daemon.render.proposal import has_failures
 from agentd.daemon.session import Session
@@ -30,6 +31,8 @@ async def watch(session: Session, _: Nothing) -> Answer:
     session.push("update", Update(findings=[each.finding for each in daemon.store.findings()], overview=shown))
     daemon.store.on_findings.add(send_findings)
     daemon.watchers.add(changed)
+    # Apart from the overview, which must not wait for a lock on a team's files.
+    teams = asyncio.create_task(team_views.inform_editor(session))
     try:
         branch = _branch(session)
         while True:
@@ -42,6 +45,7 @@ async def watch(session: Session, _: Nothing) -> Answer:
                 if (now := _overview(session)) != shown:
                     session.push("update", Update(overview=(shown := now)))
     finally:
+        teams.cancel()
         daemon.store.on_findings.discard(send_findings)
         daemon.watchers.discard(changed)
 
