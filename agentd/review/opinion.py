@@ -20,7 +20,7 @@ from agentd.review.pack import Packer, diff_bytes
 from agentd.review.panel import Panel
 from agentd.review.readings import Reading
 from agentd.review.reports import ReportFindings, ReportVerdict
-from agentd.review.shards import Shard, shard
+from agentd.review.shards import Shard, halved, shard
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.store.store import Store
@@ -41,6 +41,7 @@ class Opinion:
         self._keys: dict[str, str] = {}
         self._readings: dict[str, Reading] = {}
         self._parts_read: Counter[str] = Counter()
+        self._parts_due: Counter[str] = Counter()
         self._partial: defaultdict[str, list[Reading]] = defaultdict(list)
         self._earlier: list[Earlier] = []
         self.findings: dict[str, Tracked] = {}
@@ -104,6 +105,7 @@ class Opinion:
 
     async def form(self, panel: Panel, packer: Packer) -> None:
         shards = await asyncio.to_thread(shard, self.unread, diff_bytes(packer.window))
+        self._parts_due = _parts_by_file(shards)
         if shards:
             panel.job.emit(Progress(message=f"reviewing {counted(len(self.unread), 'file')}"))
         await together(self._read(each, panel, packer) for each in shards)
@@ -129,6 +131,13 @@ class Opinion:
             paths = remembered.paths_of(part.file for part in part_of)
             outcome = await panel.ask("reviewer", report, self.prompt(pack, part_of), paths)
         found = {name: _with_causes(each, part_of) for name, each in report.found.items()}
+        if outcome.kind == "overflow":
+            halves, smaller = halved(part_of), packer.after_overflow(pack)
+            if len(halves) > 1 or smaller is not packer:
+                self.findings |= found
+                self._parts_due += _parts_by_file(halves) - _parts_by_file([part_of])
+                await together(self._read(each, panel, smaller) for each in halves)
+                return
         self.notes += [f"The reviewer could not place, and then withdrew: {_named(each)}." for each in report.withdrawn]
         self.notes += [
             f"The reviewer reported, but quoted code that is not there: {_named(each)}." for each in report.unplaced
@@ -172,7 +181,7 @@ class Opinion:
             )
             self._parts_read[path] += 1
             self._partial[path].append(reading)
-            if self._parts_read[path] == part.of:
+            if self._parts_read[path] == self._parts_due[path]:
                 parts = self._partial.pop(path)
                 whole = {
                     "findings": list(readings.standing(parts).values()),
@@ -189,6 +198,9 @@ class Opinion:
             about = {finding.path, *remembered.paths_of(filter(None, map(self._files.get, paths)))}
             prompt = [pack, *self._remembered(about), prompts.claim(finding, self._dismissed_near(finding))]
             outcome = await panel.ask("verifier", verdict, prompt, about)
+        if outcome.kind == "overflow" and (smaller := packer.after_overflow(pack)) is not packer:
+            await self._verify(tracked, panel, smaller)
+            return
         if outcome.kind != "complete" or verdict.given is None:
             self.failures.append(
                 outcome.model_copy(update={"text": f"a finding could not be verified: {outcome.text}"})
@@ -218,6 +230,10 @@ class Opinion:
         shards = shard([self._files[path] for path in paths or self._files], diff_bytes(packer.window))
         holding = (s for s in shards if any(row.line >= finding.line for part in s for row in part.rows))
         return packer.pack(next(holding, shards[-1]))
+
+
+def _parts_by_file(shards: Iterable[Shard]) -> Counter[str]:
+    return Counter(part.file.path for each in shards for part in each)
 
 
 def _with_causes(tracked: Tracked, part_of: Shard) -> Tracked:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agentd.agent.prompting import quoted
 from agentd.code.codebase import Codebase
@@ -15,7 +15,7 @@ from agentd.review import listing
 from agentd.review.files import ChangedFile
 from agentd.review.order import Order
 from agentd.review.related import Related
-from agentd.review.shards import Shard
+from agentd.review.shards import SMALLEST_BYTES, Shard
 from agentd.review.skips import Skips
 from agentd.review.symbols import enclosing_ranges, is_prose, touched
 from agentd.secrets import mask
@@ -65,6 +65,11 @@ class Packer:
             ("What the author says", list(self._authors_words())),
         ]
         return "\n".join([*diff, *_fitted(context, pack_bytes(self.window) - listing.size(diff))])
+
+    def after_overflow(self, pack: str) -> Packer:
+        """One whose packs are half as large as `pack`, down to a floor."""
+        window = max(len(pack.encode(errors="replace")) // 2, SMALLEST_BYTES) * 5 // 6
+        return replace(self, window=window) if pack_bytes(window) < pack_bytes(self.window) else self
 
     def _not_sent(self, shard: Shard) -> Iterator[str]:
         here = {part.file.path for part in shard}

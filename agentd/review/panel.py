@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from agentd.agent import loop
+from agentd.agent.context import Context
 from agentd.agent.job import Job
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool
@@ -41,20 +46,27 @@ class Panel:
         self._started[role] += 1
         name = f"{role}-{self._started[role]}"
         settings = self.order.settings
+        # With no keeper it is never summarised, which could lose a diff that it has not judged.
+        folder = Path(tempfile.gettempdir(), f"agentd-review-{os.urandom(8).hex()}")
+        context = Context(folder, name, settings)
         agent = Agent(
             prompts.system(role, self.order.rules, paths),
-            self.equip(name, final_tool),
+            context.equip(self.equip(name, final_tool)),
             self.model,
             self.job.budget,
             settings.budget.max_turns,
             settings.parallel_tools,
             final_tool.name,
             self.job.attended,
+            context=context,
         )
         self.first_asked.set()
         # Logged once the request is on its way, which is what the user is waiting for.
         asyncio.get_running_loop().call_soon(self.job.emit, Prompt(text="\n\n".join(prompt)), name)
-        outcome = await loop.finish(agent, Conversation.start(agent, *prompt), lambda event: self.job.emit(event, name))
+        try:
+            outcome = await loop.finish(agent, Conversation.start(agent, *prompt), lambda e: self.job.emit(e, name))
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
         if outcome.kind in _FINAL:
             self.halt = outcome
         return outcome

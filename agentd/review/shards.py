@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from agentd.review.files import ChangedFile
 
 CONTEXT_LINES = 3
 MAX_FILES = 40
+SMALLEST_BYTES = 2000
 
 
 class Row(NamedTuple):
@@ -56,6 +57,17 @@ def shard(files: Sequence[ChangedFile], limit: int) -> list[Shard]:
         shards[-1].append(part)
         room -= needed
     return list(shards)
+
+
+def halved(whole: Shard) -> list[Shard]:
+    """Two shards for one that was too much for its reviewer, unless it is small already."""
+    if len(whole) > 1:
+        return [whole[: len(whole) // 2], whole[len(whole) // 2 :]]
+    [part] = whole
+    if part.size <= SMALLEST_BYTES or not (middle := len(part.rows) // 2):
+        return [whole]
+    halves = enumerate((part.rows[:middle], part.rows[middle:]), 2 * part.number - 1)
+    return [[replace(part, rows=rows, number=number, of=2 * part.of)] for number, rows in halves]
 
 
 def _parts(file: ChangedFile, limit: int) -> list[Part]:
