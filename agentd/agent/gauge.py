@@ -37,6 +37,11 @@ class Gauge:
             return max(self.scaled(self.size) - self.cleared, self.scaled(self.fixed))
         return self.reported + round((self.size - self.reported_size) * max(self.ratio, _CAUTION))
 
+    @property
+    def doubt(self) -> int:
+        """By how much `tokens` may fall short."""
+        return self.cleared + (0 if self.reported else self.tokens // (50 if self.reported_size else 3))
+
     def scaled(self, size: int) -> int:
         return round(size * self.ratio)
 

@@ -69,7 +69,7 @@ class Read(ReadingTool[ReadInput]):
         if lines and first > len(lines):
             raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
         if self.space.seen:
-            self.space.seen.note(confine(worktree, arguments.file_path), data)
+            self.space.seen.note(relative(worktree, arguments.file_path), data)
         if not lines:
             return "(empty file)"
         rows, size = [], 0

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from agentd.agent import loop
+from agentd.agent.inbox import Inbox, News
 from agentd.agent.state import Conversation
 from tests.support.agent import TOKEN, Echo, Finish, agent_at, converse
 from tests.support.model import block, call, error, raw_call, reply, text, thinking
@@ -186,3 +187,19 @@ def test_a_binding_error_that_outlives_the_thinking_ends_the_work(model):
     model.script(reply(thinking("Hm."), call("Echo", text="a")), *[error(400, message=UNBOUND)] * 2)
     assert converse(model, Echo()).outcome.kind == "rejected"
     assert len(model.requests) == 3
+
+
+def test_news_is_told_before_the_next_request_and_keeps_the_work_going(model):
+    inbox, responses = Inbox(), []
+
+    def on_response():
+        responses.append(len(model.requests))
+        if len(responses) == 1:
+            inbox.put(News("One more thing.", from_user=True))
+
+    model.script(text("Done."), text("That too."))
+
+    events = converse(model, inbox=inbox, on_response=on_response)
+
+    assert [event.text for event in events.of("prompt")] == ["One more thing."] == [model.requests[1].last_text]
+    assert (events.outcome.text, responses) == ("That too.", [1, 2])

@@ -11,6 +11,7 @@ from textwrap import wrap
 from agentd.agent import loop
 from agentd.agent.batch import Result, run_calls
 from agentd.agent.budget import Budget
+from agentd.agent.site import Leased
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import Done, Tool, ToolError, ToolInput
 from agentd.code.codebase import Codebase
@@ -121,7 +122,7 @@ def use(repo, tool, commit="HEAD", **arguments):
     async def run(repository, commit):
         async with WorktreePool(repository).lease(repo.path.with_name("pool"), commit) as worktree:
             await worktree
-            tools = reading_tools(worktree, Codebase(repository, repository.tree(commit)))
+            tools = reading_tools(Leased(worktree), Codebase(repository, repository.tree(commit)))
             calls = run_calls([ToolCall("1", tool, arguments)], tools, 1)
             return [each async for each in calls if isinstance(each, Result)].pop()
 

@@ -46,8 +46,7 @@ def shape(agent: Agent, conversation: Conversation, limits: Limits) -> None:
         )
         if begun:  # Up to the last result that is cleared, the next prompt will be the same as this one.
             shared = max(_old_results(conversation, KEEP), default=(0, 0))
-    room = max(limits.window * 99 // 100 - conversation.gauge.tokens, 1)
-    conversation.options = conversation.options._replace(edits=edits, room=room, shared=shared)
+    conversation.options = conversation.options._replace(edits=edits, room=limits.reply_room, shared=shared)
 
 
 def cleared_by_server(conversation: Conversation, reply: Reply, limits: Limits) -> int | None:

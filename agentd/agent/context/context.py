@@ -90,7 +90,7 @@ class Context:
         if clearing.server_clears(agent, limits):
             self._reads.forget(conversation)
         if (excess := gauge.tokens - limits.most) > 0:
-            self._squeeze(conversation, sum(map(size, conversation.fresh_results())) - excess)
+            self._squeeze(conversation, sum(map(size, conversation.fresh_results())) - excess - limits.spare // 4)
 
         if forced or gauge.tokens > limits.most:
             how = "the server refused it as too long" if forced else f"the window is {limits.window:,}"

@@ -38,6 +38,11 @@ class Limits:
         return self.window - max(self.window // 25, 256)
 
     @property
+    def reply_room(self) -> int:
+        room = self.window * 99 // 100 - self.gauge.tokens
+        return max(room - self.gauge.doubt, room // 2, 1)
+
+    @property
     def spare(self) -> int:
         """What is left beside the system prompt, the tools and the user's own words. Shares are parts of this."""
         return max(self.wait_at - self.gauge.scaled(self.gauge.fixed), 512)

@@ -42,7 +42,7 @@ class Spills:
         """Spill the largest fresh results until together they fit in `room`. Returns the ids of their calls."""
         results = sorted(((size(each), each) for each in conversation.fresh_results()), key=lambda x: -x[0])
         excess = sum(each for each, _ in results) - room
-        share = room * BYTES_PER_TOKEN // max(len(results), 1)
+        share = max(room, 0) * BYTES_PER_TOKEN // max(len(results), 1)
         spilled = []
         for before, result in results:
             if excess > 0 and isinstance(text := result["content"], str) and len(text) > _NOTE_BYTES:

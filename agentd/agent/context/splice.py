@@ -12,7 +12,7 @@ from agentd.agent.context import deferral, transcript
 from agentd.agent.context.folder import Folder
 from agentd.agent.context.limits import Limits
 from agentd.agent.context.spill import within
-from agentd.agent.context.summary import Summary
+from agentd.agent.context.summary import Summary, abridged
 from agentd.agent.gauge import BYTES_PER_TOKEN
 from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.state import Conversation, blocks, message_size
@@ -24,7 +24,7 @@ from agentd.terminal import one_line
 MAX_FILES = 5
 
 _FILES_TOKENS = 25_000
-_LONG_INPUT_CHARS = 1000
+_ABRIDGED_CHARS = 500
 
 
 class Keeper(Protocol):
@@ -93,8 +93,8 @@ def _spliced(conversation: Conversation, summary: Summary, limits: Limits, resto
     plan = "\n".join(["The latest plan, as the plan agent wrote it:", *quoted(lasting.plan)]) if lasting.plan else ""
     opening = [*kept, *(_text(each) for each in (notes, plan, *restored) if each.strip())]
 
-    if tail and new.gauge.scaled(message_size(tail[0])) > limits.spare // 3:
-        tail[0] = {"role": "assistant", "content": [_without_long_input(block) for block in tail[0]["content"]]}
+    if len(tail) <= 2 and new.gauge.scaled(message_size(tail[0])) > limits.spare // 3:
+        tail[0] = {"role": "assistant", "content": [abridged(block, _ABRIDGED_CHARS) for block in tail[0]["content"]]}
     later = [[number - cut + 1, position] for number, position in lasting.kept if number >= cut]
     places = [*([0, position] for position in range(len(kept))), *later]
     new.lasting = replace(lasting, kept=places, archived=max(lasting.archived - cut, 0) + 1)
@@ -129,13 +129,6 @@ async def _reread(paths: Sequence[str], keeper: Keeper, room: int) -> list[str]:
             files.append("\n".join([f"You read {one_line(path)}. It is now:", *shown, *more]))
             room -= len(files[-1].encode(errors="replace"))
     return files
-
-
-def _without_long_input(block: Block) -> Block:
-    if block["type"] != "tool_use":
-        return block
-    given = block["input"].items()
-    return {**block, "input": {k: "[left out]" if len(str(v)) > _LONG_INPUT_CHARS else v for k, v in given}}
 
 
 def _checkpoint(summary: Summary, agent: str) -> str:

@@ -15,6 +15,8 @@ from agentd.protocol import Compacted, Event, Notice, Outcome, Progress
 
 MAX_FUTILE = 3
 
+_ONE_TURN = 3  # The summary, a reply and its results: no further summary can make that smaller.
+
 
 class Summarizer:
     def __init__(self, keeper: Keeper, folder: Folder, name: str) -> None:
@@ -59,6 +61,8 @@ class Summarizer:
                 self.futile += not (isinstance(summary, Summary) and summary.partial)
                 forced = False
                 yield last
+                if len(conversation.messages) <= _ONE_TURN:
+                    return
                 continue
             assert isinstance(last, Outcome)
             self.futile += not self._blocked

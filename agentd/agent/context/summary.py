@@ -10,10 +10,10 @@ from itertools import accumulate
 from agentd.agent import loop, stops
 from agentd.agent.context import clearing, deferral
 from agentd.agent.context.limits import Limits
-from agentd.agent.gauge import size
+from agentd.agent.gauge import BYTES_PER_TOKEN, size
 from agentd.agent.prompting import prompt_file
 from agentd.agent.state import Agent, Conversation, message_size
-from agentd.model.messages import ModelError, Reply, withdraw
+from agentd.model.messages import Block, Message, ModelError, Reply, withdraw
 from agentd.protocol import Event, Outcome, Text
 from agentd.secrets import mask
 
@@ -40,7 +40,6 @@ async def write(
     quiet = replace(agent, context=None, inbox=None, on_response=lambda: None)
     gauge, messages = snapshot.gauge, snapshot.messages
     sizes = list(accumulate(map(message_size, messages), initial=0))
-    opening = gauge.size - sizes[-1]
     replies = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
     recent = min(limits.spare // 4 / gauge.ratio, (gauge.size - gauge.fixed) // 4, _MAX_RECENT)
     cut = next((number for number in replies if sizes[-1] - sizes[number] <= recent), replies[-1])
@@ -50,10 +49,11 @@ async def write(
     for _ in range(_ATTEMPTS):
         prompt = prompt_file(__package__, "summary").format(words=words)
         prompt += f"\n\nThe user wants the summary to focus on this: {focus}" if focus.strip() else ""
-        fits = (room + gauge.cleared) / gauge.ratio - opening - size(prompt)
-        if not (shown := max((end for end in [*replies, len(messages)] if sizes[end] <= fits), default=0)):
+        fits = round((room + gauge.cleared) / gauge.ratio) - size(prompt)
+        seen = _first_turn_abridged(snapshot, fits) if _shown(snapshot, fits) == 1 < cut else snapshot
+        if not (shown := _shown(seen, fits)):
             break
-        request = _request(quiet, snapshot, shown, prompt, limits, no_tools=second_try)
+        request = _request(quiet, seen, shown, prompt, limits, no_tools=second_try)
         result = await _ask(quiet, request, emit)
         if isinstance(result, Outcome):
             return result
@@ -74,6 +74,41 @@ async def write(
     return stops.no_room("not even a request for a summary fits in the model's context window")
 
 
+def abridged(block: Block, chars: int) -> Block:
+    def cut(value: object) -> object:
+        return f"{str(value)[:chars]} [the rest is left out]" if len(str(value)) > chars else value
+
+    match block:
+        case {"type": "tool_use", "input": given}:
+            return {**block, "input": {name: cut(value) for name, value in given.items()}}
+        case {"type": "tool_result", "content": str(text)}:
+            return {**block, "content": cut(text)}
+        case {"type": "text", "text": text}:
+            return {**block, "text": cut(text)}
+    return block
+
+
+def _shown(conversation: Conversation, fits: int) -> int:
+    """How many messages, in whole turns, a request of that size can hold."""
+    messages, rest = conversation.messages, 0
+    for end in range(len(messages), 0, -1):
+        if conversation.gauge.size - rest <= fits and (end == len(messages) or messages[end]["role"] == "assistant"):
+            return end
+        rest += message_size(messages[end - 1])
+    return 0
+
+
+def _first_turn_abridged(snapshot: Conversation, fits: int) -> Conversation:
+    """For a turn that is too large to be shown even alone."""
+    copy = snapshot.copy()
+    first, *turn = copy.messages[:3]
+    room = fits - (copy.gauge.size - sum(map(message_size, copy.messages[1:])))
+    chars = room * BYTES_PER_TOKEN // 2 // sum(len(message["content"]) for message in turn)
+    short = [Message(role=m["role"], content=[abridged(block, chars) for block in m["content"]]) for m in turn]
+    copy.rewrite([first, *short, *copy.messages[3:]])
+    return copy
+
+
 def _request(
     agent: Agent, snapshot: Conversation, shown: int, prompt: str, limits: Limits, *, no_tools: bool
 ) -> Conversation:
@@ -85,7 +120,7 @@ def _request(
     request.max_tokens = _MAX_TOKENS
     deferral.declare(agent, request)
     request.tell(prompt)
-    clearing.shape(agent, request, limits)
+    clearing.shape(agent, request, replace(limits, gauge=request.gauge))
     return request
 
 
