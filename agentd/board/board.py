@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
-from agentd.board.files import NAME, Folder, Report, cause, check_name, names, no_team, sync
+from agentd.board.files import NAME, Folder, Report, cause, check_name, names, no_team, sync, unusable
 from agentd.board.mail import Mailboxes
 from agentd.board.tasks import Tasks
 from agentd.errors import AgentdError, UsageError
@@ -40,7 +40,10 @@ class Board:
     def create(self, roster: Roster) -> None:
         data = self._checked(roster.model_copy(update={"created": roster.created or time.time()}))
         state_folder = self._teams.path.parent
-        state_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            state_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise unusable(state_folder, error) from error
         with self._teams.locked():
             for other in names(self._teams.path):
                 if other.lower() == self.name.lower() and Board(state_folder, other).exists():

@@ -51,6 +51,10 @@ def no_team(name: str) -> UsageError:
     return UsageError(f"there is no team named {name}", "`agentd team list` shows the teams.")
 
 
+def unusable(path: Path, error: OSError) -> AgentdError:
+    return AgentdError(f"cannot use {error.filename or path}: {error.strerror}", "Check permissions and free space.")
+
+
 def stamp(stat: os.stat_result) -> tuple[int, ...]:
     return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
@@ -60,6 +64,8 @@ def names(folder: Path) -> list[str]:
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
+    except OSError as error:
+        raise unusable(folder, error) from error
 
 
 def put(path: Path, data: bytes, mode: str = "wb") -> None:
@@ -105,9 +111,7 @@ class Folder:
                     raise no_team(self._team.name)
                 yield
         except OSError as error:
-            raise AgentdError(
-                f"cannot use {error.filename or self.path}: {error.strerror}", "Check its permissions and free space."
-            ) from error
+            raise unusable(self.path, error) from error
         finally:
             damage, self._damage = self._damage, []
             self._threads.release()
