@@ -50,18 +50,19 @@ class Approvals:
                     self._editor.say("an agent is waiting for you. Run `agentd approvals`.", types.MessageType.Warning)
                     return
                 detail = "see the file that was just opened"
+            who = "" if approval.agent == "agent" else f"{inert(approval.agent)} asks: "
             if approval.kind == "question":
                 choices = [f"{number}: {inert(choice)}" for number, choice in enumerate(approval.choices, 1)]
                 chosen = await self._ask(
-                    f"{detail} (or run `agentd answer {approval.id} TEXT`)", ["No answer", *choices]
+                    f"{who}{detail} (or run `agentd answer {approval.id} TEXT`)", ["No answer", *choices]
                 )
                 number = (chosen or "").partition(":")[0]
                 response = {"verdict": "deny"} if chosen == "No answer" else {"verdict": "answer", "text": number}
             else:
-                chosen = await self._ask(f"allow {approval.tool}? {detail}", ["Deny", "Allow..."])
+                chosen = await self._ask(f"{who}allow {approval.tool}? {detail}", ["Deny", "Allow..."])
                 if chosen == "Allow...":
                     chosen = await self._ask(
-                        f"really allow {approval.tool}? {detail}", ["Deny", "Decide later", "Allow once"]
+                        f"{who}really allow {approval.tool}? {detail}", ["Deny", "Decide later", "Allow once"]
                     )
                 response = {"verdict": "once" if chosen == "Allow once" else "deny"}
             # A prompt that was closed is no answer: the request waits in `agentd approvals`.

@@ -6,6 +6,7 @@ import re
 from collections.abc import Awaitable, Callable
 
 from agentd.errors import UsageError
+from agentd.protocol import LEAD
 from agentd_lsp import applying, jobs
 from agentd_lsp.diagnostics import listed
 from agentd_lsp.editor import Editor
@@ -27,13 +28,12 @@ async def _review(editor: Editor, link: Link, argument: Json) -> None:
     scope = str(argument.get("scope", "uncommitted"))
     if scope not in _SCOPES:
         raise UsageError(f"there is no scope {scope!r}", "Use staged, uncommitted or branch.")
-    editor.start(
-        jobs.review(editor, link, "the branch" if scope == "branch" else f"{scope} changes", {"kind": _SCOPES[scope]})
-    )
+    title = "the branch" if scope == "branch" else f"{scope} changes"
+    editor.start(jobs.review(editor, link, title, {"kind": _SCOPES[scope]}, depth=argument.get("depth")))
 
 
 async def _review_selection(editor: Editor, link: Link, argument: Json) -> None:
-    editor.start(jobs.review(editor, link, "the selection", _selection(editor, argument)))
+    editor.start(jobs.review(editor, link, "the selection", _selection(editor, argument), depth=argument.get("depth")))
 
 
 async def _edit(editor: Editor, link: Link, argument: Json) -> None:
@@ -66,6 +66,13 @@ async def _dismiss(editor: Editor, link: Link, argument: Json) -> None:
 def _call(method: str) -> Command:
     async def command(editor: Editor, link: Link, argument: Json) -> None:
         await link.call(method, {"id": _id(argument)})
+
+    return command
+
+
+def _steer(method: str, params: Callable[[Json], Json]) -> Command:
+    async def command(editor: Editor, link: Link, argument: Json) -> None:
+        editor.say((await link.call(method, {"team": argument.get("team") or "", **params(argument)}))["text"])
 
     return command
 
@@ -148,4 +155,8 @@ COMMANDS: dict[str, Command] = {
     "discard": _call("discard"),
     "cancel": _call("cancel"),
     "respond": _respond,
+    "team": _job("the team's work", "team_run", lambda _, argument: {"goal": argument.get("instruction") or ""}),
+    "teams": _list("teams"),
+    "teamSend": _steer("team_send", lambda a: {"to": a.get("member") or LEAD, "text": a.get("instruction") or ""}),
+    "teamStop": _steer("team_stop", lambda argument: {"member": argument.get("member")}),
 }

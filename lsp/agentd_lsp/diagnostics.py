@@ -12,6 +12,7 @@ from lsprotocol import types
 
 from agentd.protocol import SEVERITIES, Finding
 from agentd.terminal import one_line, visible
+from agentd_lsp import teams
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
 from agentd_lsp.placing import place
@@ -157,6 +158,7 @@ def listed(link: Link) -> Json:
     return {
         "proposals": [plain(each.model_dump()) for each in link.overview.proposals],
         "jobs": [plain(each.model_dump()) for each in link.overview.jobs],
+        "teams": list(map(teams.shown, link.teams)),
     }
 
 

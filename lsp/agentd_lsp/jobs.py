@@ -53,9 +53,11 @@ async def run(editor: Editor, link: Link, title: str, method: str, params: Json)
             progress.end(token, types.WorkDoneProgressEnd())
 
 
-async def review(editor: Editor, link: Link, title: str, scope: Json, *, quiet: bool = False) -> None:
+async def review(
+    editor: Editor, link: Link, title: str, scope: Json, *, depth: str | None = None, quiet: bool = False
+) -> None:
     """Its findings arrive as diagnostics. `quiet` is for a review that nobody asked for just now."""
-    found = (await run(editor, link, f"reviewing {title}", "review", {"scope": scope}))["value"]
+    found = (await run(editor, link, f"reviewing {title}", "review", {"scope": scope, "depth": depth}))["value"]
     count = len(found["findings"])
     findings = f"{count or 'no'} finding{'s' * (count != 1)}"
     if quiet:

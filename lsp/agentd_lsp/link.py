@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from agentd import client
 from agentd.errors import AgentdError
 from agentd.paths import Location, state_dir
-from agentd.protocol import Finding, Overview, Update
+from agentd.protocol import Finding, Overview, TeamView, Update
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -32,6 +32,7 @@ class Link:
         self.findings: dict[str, dict[str, Finding]] = {}
         """The open ones, by path and id."""
         self.overview = Overview()
+        self.teams: list[TeamView] = []
         self._location = location
         self._on_change = on_change
         self._warn = warn
@@ -103,6 +104,7 @@ class Link:
         changed: set[str] = set()
         if update is None:
             self.overview = self.overview.model_copy(update={"jobs": [], "approvals": []})
+            self.teams = []
         elif not self.connected:  # The first update has everything.
             changed, self.findings, self._paths = set(self.findings), {}, {}
         self.connected = update is not None
@@ -120,6 +122,8 @@ class Link:
                     path for each in (self.overview, update.overview) if each.unread for path in each.unread.paths
                 )
             self.overview = update.overview
+        if update and update.teams is not None:
+            self.teams = update.teams
         self._on_change(self, changed)
 
     def _soon(self, callback: Callable[[T], None] | None, value: T) -> None:

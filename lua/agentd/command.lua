@@ -5,6 +5,7 @@ local screen = require('agentd.screen')
 local server = require('agentd.server')
 local state = require('agentd.state')
 local targets = require('agentd.targets')
+local team = require('agentd.team')
 local views = require('agentd.views')
 
 local M = {}
@@ -61,7 +62,10 @@ end
 
 --- What a subcommand does with a range.
 local RANGED = {
-  review = on_lines('reviewSelection'),
+  review = function(client, call)
+    local depth = call.text == 'deep' and 'deep' or nil
+    server.send(client, 'reviewSelection', vim.tbl_extend('error', selection(client, call), { depth = depth }))
+  end,
   explain = on_lines('explainSelection'),
   tests = on_lines('writeTests'),
   edit = function(client, call)
@@ -72,10 +76,12 @@ local RANGED = {
 
 local SUBCOMMANDS = {
   review = function(client, call)
-    if call.text ~= '' and not vim.list_contains(SCOPES, call.text) then
+    local rest, deep = call.text:gsub('%f[%S]deep%f[%s%z]', '')
+    local scope = vim.trim(rest) ~= '' and vim.trim(rest) or SCOPES[1]
+    if not vim.list_contains(SCOPES, scope) then
       return screen.say('Review one of: ' .. table.concat(SCOPES, ', '), 'DiagnosticWarn')
     end
-    server.send(client, 'review', { scope = call.text ~= '' and call.text or SCOPES[1] })
+    server.send(client, 'review', { scope = scope, depth = deep > 0 and 'deep' or nil })
   end,
   findings = function(client)
     local now = state.of(client.id)
@@ -120,6 +126,10 @@ local SUBCOMMANDS = {
     views.jobs(client, state.of(client.id).jobs)
   end,
   cancel = by_id('cancel'),
+  team = team.start,
+  teams = team.show,
+  send = team.send,
+  stop = team.stop,
 }
 
 --- These work from any buffer: a request knows its own server.
@@ -188,7 +198,11 @@ function M.complete(lead, line, column)
   if #words == 1 then
     candidates = vim.fn.sort(vim.list_extend(vim.tbl_keys(SUBCOMMANDS), vim.tbl_keys(ANYWHERE)))
   elseif #words == 2 and words[1] == 'review' then
-    candidates = SCOPES
+    candidates = vim.list_extend({ unpack(SCOPES) }, { 'deep' })
+  elseif #words == 3 and words[1] == 'review' then
+    candidates = words[2] == 'deep' and SCOPES or { 'deep' }
+  elseif #words == 2 and (words[1] == 'send' or words[1] == 'stop') and client then
+    candidates = team.names(client)
   elseif #words == 2 and TARGETS[words[1]] and client then
     candidates = TARGETS[words[1]].ids(state.of(client.id))
   end

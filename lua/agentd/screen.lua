@@ -36,13 +36,17 @@ local function remove(buffer)
   end
 end
 
+local function fit(window, extra_rows, share_of_screen)
+  local rows = api.nvim_win_text_height(window, {}).all + extra_rows
+  api.nvim_win_set_height(window, math.min(rows, math.floor(vim.o.lines * share_of_screen)))
+end
+
 --- Opens a window that shows all of every line, whatever the user's options, and fits it to them.
 local function open(buffer, config, share_of_screen)
   local window = api.nvim_open_win(buffer, false, vim.tbl_extend('keep', config, { height = 2, style = 'minimal' }))
   vim.fn.win_execute(window, 'setlocal wrap linebreak breakindent smoothscroll nofoldenable conceallevel=0')
   vim.fn.win_execute(window, 'setlocal nodiff noscrollbind nocursorbind')
-  local rows = api.nvim_win_text_height(window, {}).all + (config.split and 1 or 0) -- A split gets a winbar.
-  api.nvim_win_set_height(window, math.min(rows, math.floor(vim.o.lines * share_of_screen)))
+  fit(window, config.split and 1 or 0, share_of_screen) -- A split gets a winbar.
   return window
 end
 
@@ -90,6 +94,20 @@ end
 function M.window(name)
   local window = panels[name] and vim.fn.bufwinid(panels[name]) or -1
   return window ~= -1 and window or nil
+end
+
+--- Changes the lines of a panel that is open, and leaves the cursor where it is.
+function M.rewrite(name, lines)
+  local buffer = panels[name]
+  if buffer and api.nvim_buf_is_valid(buffer) then
+    local resized = #lines ~= api.nvim_buf_line_count(buffer)
+    vim.bo[buffer].modifiable = true
+    api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
+    vim.bo[buffer].modifiable = false
+    if resized and M.window(name) then
+      fit(M.window(name), 1, 0.4)
+    end
+  end
 end
 
 --- A read-only split at the bottom, which replaces the last one of that name. One that was asked for may be taller.

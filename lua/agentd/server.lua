@@ -80,7 +80,7 @@ function M.send(client, name, argument, done)
 end
 
 --- Sends a command that needs an instruction, asking for one if the argument has none.
-function M.instruct(client, name, argument)
+function M.instruct(client, name, argument, prompt)
   local function send(instruction)
     if vim.trim(instruction or '') ~= '' then
       M.send(client, name, vim.tbl_extend('force', argument, { instruction = instruction }))
@@ -89,7 +89,7 @@ function M.instruct(client, name, argument)
   if type(argument.instruction) == 'string' and argument.instruction ~= '' then
     send(argument.instruction)
   else
-    vim.ui.input({ prompt = 'Instruction: ' }, send)
+    vim.ui.input({ prompt = prompt or 'Instruction: ' }, send)
   end
 end
 

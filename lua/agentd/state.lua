@@ -24,7 +24,7 @@ end
 
 --- `connected` is nil until the server has spoken.
 function M.of(client_id)
-  return repositories[client_id] or { findings = {}, proposals = {}, jobs = {}, costToday = 0 }
+  return repositories[client_id] or { findings = {}, proposals = {}, jobs = {}, teams = {}, costToday = 0 }
 end
 
 return M

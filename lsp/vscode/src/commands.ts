@@ -7,6 +7,7 @@ import { showReport } from "./page";
 import { showDiff } from "./previews";
 import * as ask from "./prompts";
 import type { Preview } from "./protocol";
+import type { Row } from "./rows";
 import type { State } from "./state";
 
 const PROMPTS: Record<string, ask.Prompt[]> = {
@@ -14,7 +15,7 @@ const PROMPTS: Record<string, ask.Prompt[]> = {
   "agentd.reviewSelection": [ask.selection],
   "agentd.explainSelection": [ask.selection],
   "agentd.writeTests": [ask.selection],
-  "agentd.edit": [ask.selection, ask.instruction],
+  "agentd.edit": [ask.selection, ask.instruction()],
   "agentd.fix": [ask.finding],
   "agentd.explain": [ask.finding],
   "agentd.prove": [ask.finding],
@@ -23,10 +24,13 @@ const PROMPTS: Record<string, ask.Prompt[]> = {
   "agentd.preview": [ask.proposal("ready", "applied")],
   "agentd.summary": [ask.inPreview, ask.proposal("ready", "applied")],
   "agentd.apply": [ask.inPreview, ask.proposal("ready")],
-  "agentd.revise": [ask.inPreview, ask.proposal("ready"), ask.instruction],
+  "agentd.revise": [ask.inPreview, ask.proposal("ready"), ask.instruction()],
   "agentd.discard": [ask.inPreview, ask.proposal("ready")],
   "agentd.undo": [ask.proposal("applied")],
   "agentd.cancel": [ask.job],
+  "agentd.team": [ask.repository, ask.instruction("What should the team achieve?")],
+  "agentd.teamSend": [ask.member(false), ask.instruction("What is your message?")],
+  "agentd.teamStop": [ask.member(true)],
 };
 
 export function commandRunner(state: State, approvals: Approvals) {
@@ -34,12 +38,14 @@ export function commandRunner(state: State, approvals: Approvals) {
     if (command === "agentd.respond" && !first) return approvals.reveal();
     if (command === "agentd.proposals") return commands.executeCommand("agentd.proposalsView.focus");
     if (command === "agentd.jobs") return commands.executeCommand("agentd.jobsView.focus");
+    if (command === "agentd.teams") return commands.executeCommand("agentd.teamsView.focus");
 
     let argument: ask.Argument | undefined = argumentFrom(first);
     for (const prompt of PROMPTS[command] ?? []) {
       argument = await prompt(argument, state);
       if (!argument) return undefined;
     }
+    if (command === "agentd.team") void commands.executeCommand("agentd.teamsView.focus");
     if (command !== "agentd.preview" && command !== "agentd.summary") return send(command, [argument]);
     const preview: Preview | null = await send("agentd.preview", [argument]);
     return preview && (command === "agentd.preview" ? showDiff(preview) : showReport(preview));
@@ -49,5 +55,7 @@ export function commandRunner(state: State, approvals: Approvals) {
 /** An editor's menu passes its file, the side view passes a row, and the palette passes nothing. */
 function argumentFrom(passed: unknown): ask.Argument {
   if (!passed || typeof passed !== "object" || passed instanceof Uri) return {};
-  return "contextValue" in passed && "id" in passed ? { id: String(passed.id) } : passed;
+  if (!("contextValue" in passed)) return passed;
+  const { id, argument } = passed as Row;
+  return argument ?? { id };
 }

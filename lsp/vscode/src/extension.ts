@@ -19,11 +19,12 @@ export function activate(context: ExtensionContext): void {
   const executeCommand = commandRunner(state, approvals);
   server = new Server(state, approvals, { ...guards, executeCommand }, output);
 
-  // The client registers the commands that the server names. These two are the extension's own.
+  // The client registers the commands that the server names. These are the extension's own.
   const send = (command: string, args: unknown[]) =>
     server?.client?.sendRequest("workspace/executeCommand", { command, arguments: args });
   context.subscriptions.push(
     commands.registerCommand("agentd.summary", (...args) => executeCommand("agentd.summary", args, send)),
+    commands.registerCommand("agentd.deepReview", () => executeCommand("agentd.review", [{ depth: "deep" }], send)),
     commands.registerCommand("agentd.restart", () => server?.restart()),
     workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("agentd") && server?.restart()),
     state.onChange(() => {

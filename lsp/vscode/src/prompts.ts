@@ -4,7 +4,7 @@ import { type QuickPickItem, Uri, window, workspace } from "vscode";
 import type { Range } from "vscode-languageclient";
 import { previewed } from "./previews";
 import type { Proposal } from "./protocol";
-import { findingRow, jobRow, proposalRow } from "./rows";
+import { findingRow, jobRow, proposalRow, teamRow } from "./rows";
 import type { State } from "./state";
 import { inert } from "./text";
 
@@ -15,6 +15,9 @@ export interface Argument {
   scope?: string;
   instruction?: string;
   reason?: string;
+  depth?: string;
+  team?: string;
+  member?: string;
 }
 
 export type Prompt = (given: Argument, state: State) => Promise<Argument | undefined>;
@@ -38,6 +41,19 @@ export const job: Prompt = async (given, { jobs }) => {
   const id = given.id ?? (await pick(jobs.map(jobRow), "Choose an agent", "No agent is running."))?.id;
   return id ? { id } : undefined;
 };
+
+/** A member that can be reached; with `orTeam`, a whole team too. */
+export function member(orTeam: boolean): Prompt {
+  return async (given, { teams }) => {
+    if (given.team) return given;
+    const rows = teams
+      .map(teamRow)
+      .flatMap((team) => [...(orTeam ? [team] : []), ...(team.children ?? [])])
+      .filter((row) => row.contextValue);
+    const chosen = await pick(rows, orTeam ? "Choose a team or a member" : "Choose a member", "No team is running.");
+    return chosen && { ...given, ...chosen.argument };
+  };
+}
 
 export const repository: Prompt = async (given, { repositories }) => {
   const rows = repositories.map(({ uri }) => ({ uri, label: inert(Uri.parse(uri).fsPath) }));
@@ -71,17 +87,19 @@ export const selection: Prompt = async (given) => {
   return { ...given, uri: document.uri.toString(), range };
 };
 
-export const instruction: Prompt = async (given) => {
-  if (given.instruction) return given;
-  const document = workspace.textDocuments.find(({ uri }) => uri.toString() === given.uri);
-  const version = document?.version;
-  const instruction = await window.showInputBox({ prompt: "What should the agent change?", ignoreFocusOut: true });
-  if (!instruction?.trim()) return undefined;
-  if (given.range && document?.version !== version) {
-    return void window.showWarningMessage("The file changed while you wrote the instruction. Select the code again.");
-  }
-  return { ...given, instruction };
-};
+export const instruction =
+  (prompt = "What should the agent change?"): Prompt =>
+  async (given) => {
+    if (given.instruction) return given;
+    const document = workspace.textDocuments.find(({ uri }) => uri.toString() === given.uri);
+    const version = document?.version;
+    const instruction = await window.showInputBox({ prompt, ignoreFocusOut: true });
+    if (!instruction?.trim()) return undefined;
+    if (given.range && document?.version !== version) {
+      return void window.showWarningMessage("The file changed while you wrote the instruction. Select the code again.");
+    }
+    return { ...given, instruction };
+  };
 
 export const reason: Prompt = async (given) => {
   const prompt = "Why is this not a problem? You may leave this empty.";

@@ -28,12 +28,40 @@ export interface Job {
   cost: number;
 }
 
+export interface Team {
+  id: string;
+  kind: "team" | "review";
+  title: string;
+  state: string;
+  status: string;
+  cost: number;
+  members: Member[];
+  tasks: Task[];
+}
+
+export interface Member {
+  name: string;
+  state: "working" | "idle" | "dead" | "stopped" | "interrupted";
+  status: string;
+  task: string | null;
+  cost: number;
+}
+
+export interface Task {
+  id: string;
+  subject: string;
+  state: "pending" | "blocked" | "in_progress" | "completed";
+  status: string;
+}
+
 export interface Repository {
   uri: string;
   connected: boolean;
   findings: Finding[];
   proposals: Proposal[];
   jobs: Job[];
+  /** An older server sends none. */
+  teams?: Team[];
   incomplete: string | null;
   costToday: number;
 }

@@ -1,7 +1,7 @@
-/** The side view's three lists. */
+/** The side view's lists. */
 
-import { type Disposable, EventEmitter, type TreeView, window } from "vscode";
-import { findingRow, jobRow, proposalRow, type Row } from "./rows";
+import { type Disposable, EventEmitter, TreeItemCollapsibleState, type TreeView, window } from "vscode";
+import { findingRow, jobRow, proposalRow, type Row, teamRow } from "./rows";
 import type { State } from "./state";
 import { count, inert } from "./text";
 
@@ -11,6 +11,7 @@ export function sideView(state: State): Disposable[] {
     findings,
     list(state, "agentd.proposalsView", () => state.proposals.map(proposalRow)),
     list(state, "agentd.jobsView", () => state.jobs.map(jobRow)),
+    list(state, "agentd.teamsView", () => state.teams.map(teamRow)),
     state.onChange(() => {
       const value = state.findings.length;
       findings.badge = { value, tooltip: count(value, "finding") };
@@ -19,16 +20,21 @@ export function sideView(state: State): Disposable[] {
   ];
 }
 
-function list(state: State, id: string, getChildren: () => Row[]): TreeView<Row> {
+function list(state: State, id: string, getRows: () => Row[]): TreeView<Row> {
   // Each redraw flashes a progress bar, so a list redraws only for a change of its own.
   const changed = new EventEmitter<void>();
   let drawn = "";
   state.onChange(() => {
-    const rows = JSON.stringify(getChildren());
+    const rows = JSON.stringify(getRows());
     if (rows !== drawn) changed.fire();
     drawn = rows;
   });
-  const getTreeItem = (row: Row) => ({ ...row, tooltip: `${row.label}\n${row.description}` });
+  const getChildren = (row?: Row) => (row ? row.children : getRows());
+  const getTreeItem = (row: Row) => ({
+    ...row,
+    tooltip: `${row.label}\n${row.description}`,
+    collapsibleState: row.children && TreeItemCollapsibleState.Expanded,
+  });
   return window.createTreeView(id, {
     treeDataProvider: { onDidChangeTreeData: changed.event, getChildren, getTreeItem },
   });

@@ -29,6 +29,10 @@ export class State {
     return this.repositories.flatMap((each) => each.jobs);
   }
 
+  get teams() {
+    return this.repositories.flatMap(({ uri, teams = [] }) => teams.map((team) => ({ ...team, uri })));
+  }
+
   get incomplete() {
     return this.repositories.flatMap((each) => each.incomplete ?? []);
   }
