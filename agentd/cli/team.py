@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import sys
-from typing import Literal
+from typing import Annotated, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from agentd import terminal
 from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, mcp_sources, print_line, show, tool_rules
 from agentd.errors import EXIT_OK
 
+
+def _not_empty(_: type, name: str | None) -> None:
+    if name == "":  # As from a shell variable that is not set. To the daemon it would mean the latest team.
+        raise ValueError("A name is needed.")
+
+
+_Name = Annotated[str, Parameter(validator=_not_empty)]
 _DEFAULTS = AgentOptions()
 
 team = App(name="team", help="Have several agents work on one goal under a lead, and watch and steer them.")
@@ -88,7 +95,7 @@ def watch(team: str = "", /, *, format: Literal["text", "json", "stream-json"] =
 
 
 @team.command(sort_key=4)
-def send(team: str, to: str, text: str | None = None, /, *, format: Format = "text") -> int:
+def send(team: _Name, to: str, text: str | None = None, /, *, format: Format = "text") -> int:
     """Send a message to a member.
 
     Parameters
@@ -105,7 +112,7 @@ def send(team: str, to: str, text: str | None = None, /, *, format: Format = "te
 
 
 @team.command(sort_key=5)
-def stop(team: str, member: str | None = None, /, *, format: Format = "text") -> int:
+def stop(team: _Name, member: _Name | None = None, /, *, format: Format = "text") -> int:
     """Stop a member, or the whole team.
 
     Parameters
@@ -119,7 +126,7 @@ def stop(team: str, member: str | None = None, /, *, format: Format = "text") ->
 
 
 @team.command(sort_key=6)
-def mode(team: str, member: str, mode: str, /, *, format: Format = "text") -> int:
+def mode(team: _Name, member: str, mode: str, /, *, format: Format = "text") -> int:
     """Narrow what a member may do.
 
     Parameters
@@ -136,7 +143,7 @@ def mode(team: str, member: str, mode: str, /, *, format: Format = "text") -> in
 
 @team.command(sort_key=7)
 def resume(
-    team: str,
+    team: _Name,
     text: str = "",
     /,
     *,
@@ -161,7 +168,7 @@ def resume(
 
 
 @team.command(sort_key=8)
-def delete(team: str, /, *, format: Format = "text") -> int:
+def delete(team: _Name, /, *, format: Format = "text") -> int:
     """Delete the files of a team that has ended. Its proposals are kept.
 
     Parameters

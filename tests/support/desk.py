@@ -29,6 +29,7 @@ class Desk:
     def __init__(self, project, model):
         self.project = project
         self.model = model
+        self.pushed = []
         self._runner = asyncio.Runner()
         (project.path / ".git/agentd").mkdir(exist_ok=True)
         self.daemon = Daemon(project.path / ".git")
@@ -42,7 +43,8 @@ class Desk:
     def start(self, method, **params):
         git_dir = str(self.project.path / ".git")
         place = {"common_dir": git_dir, "git_dir": git_dir, "root": str(self.project.path)}
-        session = Session(self.daemon, Hello(protocol=1, version="0", env=self.project.env, **place), lambda *_: None)
+        hello = Hello(protocol=1, version="0", env=self.project.env, **place)
+        session = Session(self.daemon, hello, lambda _, params: self.pushed.append(params))
         kind, handler = METHODS[method]
         return self._runner.get_loop().create_task(handler(session, kind.model_validate(params)))
 

@@ -1,0 +1,122 @@
+"""What `agentd team` shows of a team's files, and what it asks of the daemon."""
+
+import json
+
+import pytest
+
+from agentd.board.board import Board
+from agentd.cli.live import fitted
+from agentd.protocol import Member, Roster, TeamFrame, Usage
+from tests.support.model import Hold, text
+from tests.support.project import eventually
+
+KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"
+
+
+def member(name, cost=0.0, **more):
+    return Member(name=name, agent_id=f"{name}@shop", agent_type="general-purpose", usage=Usage(cost_usd=cost), **more)
+
+
+def team(desk, name="shop", **fields):
+    board = Board(desk.daemon.folder, name)
+    members = [
+        member("team-lead", 0.25, state="idle"),
+        member("ann", 0.5, mode="plan", awaits_plan_approval=True),
+        member("bob", state="dead", reason="the API is down"),
+    ]
+    board.create(Roster(**{"name": name, "goal": "Add taxes", "members": members} | fields))
+    board.tasks.create("Write the table", "")
+    board.tasks.create("Use the table", "", blocked_by=["1"])
+    board.tasks.claim("ann")
+    return board
+
+
+def rows(shown):
+    return [" ".join(row.split()) for row in shown.split("\n")]
+
+
+def frames(desk):
+    return [each for each in desk.pushed if isinstance(each, TeamFrame)]
+
+
+@pytest.fixture
+def held(desk, model):
+    """A job that runs until its `release`."""
+    hold = Hold(text("Done."))
+    model.script(hold)
+    desk.start("edit", instruction="Wait")
+    desk.reach(hold)
+    [hold.job] = desk.daemon.scheduler.jobs
+    return hold
+
+
+def test_status_shows_members_tasks_messages_and_cost_of_the_running_team(desk, held):
+    board = team(desk, job=held.job)
+    team(desk, "later")
+    board.mail.send("ann", "team-lead", f"Use {KEY}\n\x1b[2Jnow")
+    board.mail.send("team-lead", "ann", json.dumps({"type": "plan_approval_request", "plan": "Read first"}))
+
+    shown = desk.call("team_status")
+
+    assert rows(shown.text)[0] == f"Team shop: running, 0/2 tasks done, $0.75 [job {held.job}]"
+    assert {
+        "ann general-purpose 1 $0.50 working, awaits plan approval, plan mode",
+        "bob general-purpose $0.00 dead (the API is down)",
+        "1 in progress ann Write the table",
+        "2 blocked by 1 Use the table",
+    } <= set(rows(shown.text))
+    assert "ann > team-lead: [plan approval request] plan: Read first" in shown.text
+    assert "\x1b" not in shown.text and KEY not in shown.text + json.dumps(shown.value)
+    assert [each["agentId"] for each in shown.value["members"]] == ["team-lead@shop", "ann@shop", "bob@shop"]
+    assert [(each["from"], each["to"]) for each in shown.value["messages"]] == [
+        ("team-lead", "ann"),
+        ("ann", "team-lead"),
+    ]
+    assert shown.value["tasks"][1]["blockedBy"] == ["1"]
+
+
+def test_no_member_of_a_team_that_has_ended_is_shown_as_working(desk, held):
+    team(desk, job=held.job)
+    desk.finish(desk.daemon.scheduler.cancel_all("interrupted", "the daemon was stopped"))
+
+    shown = desk.call("team_status", team="sh")
+
+    assert (shown.value["state"], shown.value["reason"]) == ("interrupted", "the daemon was stopped")
+    assert [each["state"] for each in shown.value["members"]] == ["idle", "interrupted", "dead"]
+    assert "agentd team resume shop" in shown.text
+
+
+def test_watching_tells_what_another_process_changes_and_ends_with_the_team(desk, held):
+    board = team(desk, job=held.job)
+    watching = desk.start("team_watch")
+    desk.meanwhile(eventually, lambda: frames(desk))
+
+    board.tasks.update("1", status="completed")
+    desk.meanwhile(eventually, lambda: len(frames(desk)) == 2)
+    held.release()
+
+    assert desk.finish(watching).value["state"] == "complete"
+    first, second, *_, last = frames(desk)
+    assert first.changes == first.text
+    assert [row[9:] for row in rows(second.changes)] == [
+        "task 1: completed (ann): Write the table",
+        "task 2: pending: Use the table",
+    ]
+    assert "Team shop: complete, 1/2 tasks done" in last.changes
+
+
+def test_watching_ends_when_the_team_is_deleted(desk, held):
+    board = team(desk, job=held.job)
+    watching = desk.start("team_watch")
+    desk.meanwhile(eventually, lambda: frames(desk))
+
+    board.delete()
+
+    assert desk.finish(watching).value == {"name": "shop", "state": "deleted"}
+
+
+def test_a_long_board_loses_the_ends_of_its_longest_sections():
+    board = "\n\n".join(["title", "a1\na2\na3", "\n".join(f"b{number}" for number in range(1, 41))])
+
+    assert fitted(board, 11).split("\n") == ["title", "", "a1", "a2", "a3", "", "b1", "b2", "b3", "b4", "and 36 more"]
+    assert fitted(board, 46) == board
