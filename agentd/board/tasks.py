@@ -19,7 +19,7 @@ MAX_TASKS = 10_000
 MAX_SUBJECT = 1_000
 MAX_DESCRIPTION = 100_000
 _MARK = ".highwatermark"
-_FILE = re.compile(r"([1-9][0-9]{0,17})\.json(\..+)?")
+_ID = re.compile(r"[1-9][0-9]{0,17}")
 _TICK_NS = 20_000_000
 
 
@@ -59,8 +59,8 @@ class Tasks:
                 raise UsageError(f"a team can have {MAX_TASKS:,} tasks at most", "Delete some that are completed.")
             blockers = [_find(tasks, id).id for id in dict.fromkeys(blocked_by)]
             # Files that are damaged or deleted keep their number in their name.
-            used = [int(match[1]) for match in map(_FILE.fullmatch, os.listdir(self._folder.path)) if match]
-            used += [int(id) for task in tasks.values() for id in task.blocked_by if _FILE.fullmatch(f"{id}.json")]
+            named = [name.partition(".json")[0] for name in os.listdir(self._folder.path)]
+            used = map(int, filter(_ID.fullmatch, named + [id for task in tasks.values() for id in task.blocked_by]))
             id = str(max(0, self._folder.read(_MARK, _parse_mark) or 0, *used) + 1)
             self._folder.write(_MARK, f"{id}\n".encode())
             task = Task(id=id, subject=subject, description=description, active_form=active_form, blocked_by=blockers)
@@ -83,11 +83,12 @@ class Tasks:
         _check_words(subject, description)
         if status not in (None, *get_args(TaskStatus)):
             raise UsageError(f"{status!r} is not a status", "Use pending, in_progress or completed.")
-        with self._locked() as tasks:
+        wanted = dict.fromkeys(add_blocked_by)
+        with self._locked() if wanted else self._locked_around(id) as tasks:
             task = _find(tasks, id)
             if by and task.owner and task.owner != by:
                 raise UsageError(f"task {id} belongs to {task.owner}")
-            added = [other for other in dict.fromkeys(add_blocked_by) if other not in task.blocked_by]
+            added = [other for other in wanted if other not in task.blocked_by]
             for other in added:
                 if id in _upstream(tasks, _find(tasks, other).id):
                     raise UsageError(f"task {id} cannot wait for task {other}: that would be a cycle")
@@ -151,24 +152,37 @@ class Tasks:
         with self._folder.locked():
             known, self._parsed, settled = self._parsed, {}, time.time_ns() - _TICK_NS
             tasks = {}
-            with os.scandir(self._folder.path) as entries:
-                for entry in entries:
-                    name = entry.name
-                    if name not in known and not ((match := _FILE.fullmatch(name)) and not match[2]):
+            folder = os.open(self._folder.path, os.O_RDONLY)
+            try:
+                for name in sorted(sorted(os.listdir(folder)), key=len):
+                    if not name.endswith(".json"):
                         continue
                     try:
-                        stat = entry.stat()
+                        stat = os.stat(name, dir_fd=folder)
                     except FileNotFoundError:
                         continue
                     id, now, cached = name[:-5], stamp(stat), known.get(name)
-                    task = cached[1] if cached and cached[0] == now else self._folder.read(name, partial(_parse, id))
-                    if task:
+                    if cached and cached[0] == now:
+                        tasks[id], self._parsed[name] = cached[1], cached
+                    elif task := self._read(id):
                         tasks[id] = task
                         # A file this fresh could change again within one tick of the clock, and keep its stamp.
-                        self._parsed[name] = (now if stat.st_ctime_ns < settled else None, task)
-            tasks = {id: tasks[id] for id in sorted(tasks, key=int)}
+                        if stat.st_ctime_ns < settled:
+                            self._parsed[name] = now, task
+            finally:
+                os.close(folder)
             self._mirror(tasks)
             yield tasks
+
+    @contextmanager
+    def _locked_around(self, id: str) -> Iterator[dict[str, Task]]:
+        """Only this task and its blockers."""
+        with self._folder.locked():
+            task = self._read(id)
+            yield {found.id: found for found in (task, *map(self._read, task.blocked_by)) if found} if task else {}
+
+    def _read(self, id: str) -> Task | None:
+        return self._folder.read(f"{id}.json", partial(_parse, id)) if _ID.fullmatch(id) else None
 
     def _mirror(self, tasks: dict[str, Task]) -> None:
         """Make `blocks` agree with `blockedBy`. This also finishes the work of a writer that was killed."""

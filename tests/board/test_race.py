@@ -24,7 +24,9 @@ def race(state, seat, name, quota, pipe):
             pipe.send(("sent", text))
         if sending and number % (MESSAGES // TASKS):
             continue
-        board.mail.mark_read(f"seat{seat}", mails := board.mail.unread(f"seat{seat}"))
+        mails = board.mail.unread(f"seat{seat}")
+        pipe.send(("seen", [mail.text for mail in mails]))
+        board.mail.mark_read(f"seat{seat}", mails)
         pipe.send(("read", [mail.text for mail in mails]))
         if task := board.tasks.claim(name):
             pipe.send(("claimed", task.id))
@@ -39,7 +41,8 @@ def test_no_task_has_two_owners_and_no_acknowledged_message_is_lost(board, state
         task = {"id": str(id), "subject": "Sum", "blockedBy": [str(id - 5)] if id % 10 == 0 else []}
         (state / f"tasks/cart/{id}.json").write_text(json.dumps(task))
     running, serial, victims = {}, count(), set()
-    sent, read, claims, released, quotas = [], [], defaultdict(list), set(), [MESSAGES // RACERS] * RACERS
+    claims, released = defaultdict(list), set()
+    sent, heard, quotas = [], {"seen": [], "read": []}, [MESSAGES // RACERS] * RACERS
 
     def start(seat):
         name, (ours, theirs) = f"racer{next(serial)}", FORK.Pipe(duplex=False)
@@ -63,8 +66,8 @@ def test_no_task_has_two_owners_and_no_acknowledged_message_is_lost(board, state
         assert kind != "damage", what
         if kind == "claimed":
             claims[what].append(name)
-        elif kind == "read":
-            read.extend(what)
+        elif kind in heard:
+            heard[kind].extend(what)
         else:
             sent.append(what)
             quotas[seat] -= 1
@@ -89,11 +92,12 @@ def test_no_task_has_two_owners_and_no_acknowledged_message_is_lost(board, state
     for task in tasks:
         owners = [name for name in claims[task.id] if (task.id, name) not in released]
         assert owners == [task.owner]
-    kept = {mail.text: mail for _, mail in board.mail.recent(2 * MESSAGES)}
-    assert len(kept) == len(board.mail.recent(2 * MESSAGES)) <= MESSAGES + KILLS
-    assert kept.keys() >= set(sent)
-    assert max(Counter(read).values()) == 1
-    assert all(kept[text].read for text in read)
+    kept = [mail for _, mail in board.mail.recent(2 * MESSAGES)]
+    texts = {mail.text for mail in kept}
+    assert texts >= set(sent)
+    assert len(texts) == len(kept) <= MESSAGES + KILLS  # A racer can die between sending and telling of it.
+    assert max(Counter(heard["read"]).values()) == 1
+    assert set(heard["read"]) <= {mail.text for mail in kept if mail.read} <= set(heard["seen"])
 
 
 def test_processes_that_create_and_delete_tasks_never_share_an_id(board, state):
