@@ -23,7 +23,9 @@ local function layout(client)
     add({ team = team.id }, '%s: %s, $%.2f  %s', team.id, team.status, team.cost, team.title)
     for _, member in ipairs(team.members) do
       local task = type(member.task) == 'string' and ', task ' .. member.task or ''
-      add({ team = team.id, member = member.name }, '  %-16s $%.2f  %s%s', member.name, member.cost, member.status, task)
+      -- A deep review follows a fixed plan, so it can only be stopped whole.
+      local subject = team.kind == 'team' and { team = team.id, member = member.name }
+      add(subject, '  %-16s $%.2f  %s%s', member.name, member.cost, member.status, task)
     end
     for _, task in ipairs(team.tasks) do
       add(nil, '  %s %s. %s (%s)', MARKS[task.state], task.id, task.subject, task.status)
@@ -84,7 +86,7 @@ local function named(client)
   for _, team in ipairs(teams(client)) do
     if team.state == 'running' then
       add(team.id, { team = team.id })
-      for _, member in ipairs(team.members) do
+      for _, member in ipairs(team.kind == 'team' and team.members or {}) do
         add(member.name, { team = team.id, member = member.name })
       end
     end

@@ -37,13 +37,13 @@ _GATHER_SECONDS = 0.15
 _LOOK_AGAIN_SECONDS = 0.35
 
 
-def find_board(session: Session, name: str) -> Board:
+async def find_board(session: Session, name: str) -> Board:
     """By its name or the start of it. No name means the team that is running, or else the latest."""
-    known = boards(session.daemon.folder, session.daemon.warn)
+    known = await asyncio.to_thread(boards, session.daemon.folder, session.daemon.warn)
     if not name:
         if not known:
             raise UsageError("there are no teams", "Start one: agentd team run GOAL")
-        return (_running(session.daemon, known) or known)[0]
+        return (await asyncio.to_thread(_running, session.daemon, known) or known)[0]
     found = [each for each in known if each.name == name] or [each for each in known if each.name.startswith(name)]
     if len(found) > 1:
         names = ", ".join(each.name for each in found[:6])
@@ -62,13 +62,13 @@ async def listed(session: Session, _: Nothing) -> Answer:
 
 
 async def status(session: Session, request: TeamRequest) -> Answer:
-    board = await asyncio.to_thread(find_board, session, request.team)
+    board = await find_board(session, request.team)
     return _answer(session, board, await _view(session.daemon, board))
 
 
 async def watch(session: Session, request: TeamRequest) -> Answer:
     """Sends a `team` notification for each change, and answers when the team has ended."""
-    board, shown = await asyncio.to_thread(find_board, session, request.team), None
+    board, shown = await find_board(session, request.team), None
     async with aclosing(_moments(session.daemon, lambda: True)) as moments:
         async for _ in moments:
             team = await _view(session.daemon, board)
