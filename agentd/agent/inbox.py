@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -12,12 +12,11 @@ class News:
     text: str
     from_user: bool = False
     """The user's own words outlast every summary."""
+    on_heard: Callable[[], None] = lambda: None
 
 
 class Inbox:
     def __init__(self) -> None:
-        self.sources: list[Callable[[], Iterable[News]]] = []
-        """Other places where news waits. Each hands over an item only once, and someone rings when it has more."""
         self._waiting: list[News] = []
         self._bell = asyncio.Event()
 
@@ -29,13 +28,12 @@ class Inbox:
         self._bell.set()
 
     def has_news(self) -> bool:
-        self._bell.clear()
-        self._waiting += [news for source in self.sources for news in source()]
         return bool(self._waiting)
 
     def take(self) -> list[News]:
-        self.has_news()
         taken, self._waiting = self._waiting, []
+        for news in taken:
+            news.on_heard()
         return taken
 
     async def wait(self, expected: Callable[[], bool] = lambda: True) -> bool:
@@ -43,5 +41,6 @@ class Inbox:
         while not self.has_news():
             if not expected():
                 return False
+            self._bell.clear()
             await self._bell.wait()
         return True

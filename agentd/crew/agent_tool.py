@@ -10,6 +10,7 @@ from pydantic import Field
 from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.crew import prompts
+from agentd.settings.schema import Mode
 from agentd.terminal import one_line
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ class AgentInput(ToolInput):
     fork: bool = Field(default=False, description="Start a copy of yourself that has this whole conversation.")
     run_in_background: bool = False
     name: str | None = None
+    team_name: str | None = Field(default=None, description="With `name`: start a teammate, and return at once.")
+    mode: Mode | None = Field(default=None, description="Narrows it. A teammate in plan mode needs your approval.")
 
 
 class AgentTool(Tool[AgentInput]):
@@ -45,11 +48,13 @@ class AgentTool(Tool[AgentInput]):
 
     def concurrent(self, arguments: AgentInput) -> bool:
         try:
-            return not self._worker.subagents.shares_files(arguments, alone=self._alone())
+            return not (arguments.team_name or self._worker.subagents.shares_files(arguments, alone=self._alone()))
         except ToolError:
             return True
 
     async def run(self, arguments: AgentInput) -> str:
+        if arguments.team_name:
+            return await self._worker.subagents.hire_teammate(arguments)
         if arguments.fork and (arguments.subagent_type or arguments.model):
             raise ToolError("A fork has your own type and model. Leave out subagent_type and model, or fork.")
         return await self._worker.subagents.start(arguments, alone=self._alone())

@@ -30,6 +30,7 @@ def model_of(definition: Definition | None, parent: Worker | None, settings: Set
 def system(worker: Worker) -> str:
     crew, definition = worker.crew, worker.post.definition
     parts = [worker.post.duty, f"# Your role\n\n{definition.prompt}" if definition and definition.prompt else ""]
+    parts += [each.guidance(worker) for each in crew.features]
     if any(tool.name == "SearchMemory" for tool in worker.toolbox.tools):
         parts.append(crew.memory.introduction())
     for name, text in crew.outside.instructions().items():

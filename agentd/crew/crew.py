@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentd.agent.tool import AnyTool, ToolError
+from agentd.agent.tool import ToolError
 from agentd.code.codebase import Codebase
+from agentd.crew.feature import Feature, Verdict
 from agentd.definitions.agents import Agents
 from agentd.definitions.rules import Rules
 from agentd.definitions.skills import Skills
@@ -48,8 +49,9 @@ class Crew:
     """Tools that the command line left out."""
     only_known_commands: bool = False
     """Whether a request such as `/typo` is a mistake, and not a path."""
-    suppliers: list[Callable[[Worker], Sequence[AnyTool]]] = field(default_factory=list)
-    """Each gives an agent further tools, of a feature that builds on the crew."""
+    features: Sequence[Feature] = ()
+    verdicts: list[Verdict] = field(default_factory=list)
+    """Theirs, once the main agent has ended."""
     workers: dict[str, Worker] = field(default_factory=dict)
     _grounds: dict[str, Awaitable[tuple[Rules, Codebase]]] = field(default_factory=dict)
     _codebases: list[Codebase] = field(default_factory=list)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING
 
 from agentd.agent.inbox import News
@@ -16,7 +16,7 @@ from agentd.edits import proposals
 from agentd.edits.draft import Draft
 from agentd.edits.merge import Conflict
 from agentd.errors import UsageError
-from agentd.terminal import counted
+from agentd.terminal import counted, one_line
 
 if TYPE_CHECKING:
     from agentd.crew.agent_tool import AgentInput
@@ -30,10 +30,11 @@ class Subagents:
 
     def __init__(self, parent: Worker) -> None:
         self._parent = parent
-        self._background: dict[str, asyncio.Task[None]] = {}
+        self._background: dict[str, asyncio.Task[bool]] = {}
         self._warmed: tuple[int, asyncio.Event] | None = None
-        self.wakers: dict[str, Callable[[], None]] = {}
-        """For each by name: how to have it look at its inbox."""
+        self.wakers: dict[str, Callable[[], bool]] = {}
+        """For each by name: has it look at its inbox, and says whether it will."""
+        self.hire_teammate: Callable[[AgentInput], Awaitable[str]] = _only_a_lead
 
     def busy(self) -> bool:
         return bool(self._background)
@@ -67,6 +68,7 @@ class Subagents:
         name = crew.name_for(definition.name if definition else "fork", order.name)
         draft = self.draft_for(name, order.description, base, lend=not background) if isolated else parent.draft
         child = parent.hire(name, draft, definition, model=order.model)
+        child.restraints |= {parent.name: order.mode} if order.mode else {}
         self.wakers[name] = lambda: self._resume(child)
 
         async def errand() -> Report:
@@ -100,19 +102,21 @@ class Subagents:
             raise ToolError(f"{name} has no changes that are not in your files.")
         if child.working:
             raise ToolError(f"{name} is still at work. Merge its changes when it has ended.")
-        work = child.draft.proposal
+        files = child.draft.proposal.files
         try:
-            await parent.draft.merge(work)
+            await parent.draft.take_over(child.draft)
         except Conflict as conflict:
-            paths = await child.draft.move_onto(await parent.draft.keep()) or conflict.paths
-            child.inbox.put(News(f"{prompt_file(prompts.__name__, 'conflict')} {', '.join(paths)}"))
-            self.wakers[name]()
-            raise ToolError(
-                f"Nothing was merged, as {conflict.message}. {name} has been asked to resolve that on top of your "
-                "files, and will report. Merge again then."
-            ) from conflict
-        child.draft.hand_over(work)
-        return f"Merged {counted(len(work.files), 'file')}: {', '.join(file.path for file in work.files[:50])}."
+            child.inbox.put(News(conflict_notice(conflict)))
+            then = f"{name} is resolving that, and will report. Merge again then." if self.wakers[name]() else ""
+            raise ToolError(f"Nothing was merged, as {conflict.message}. {then}") from conflict
+        return f"Merged {counted(len(files), 'file')}: {', '.join(file.path for file in files[:50])}."
+
+    def send(self, name: str, text: str) -> str:
+        if name not in self.wakers:
+            raise ToolError(f"You have no team, and no sub-agent named {one_line(name)}.")
+        self._parent.crew.workers[name].inbox.put(News(f"From the agent that started you:\n\n{text}"))
+        self.wakers[name]()
+        return f"Sent to {name}. Its result will arrive as a message."
 
     def overview(self) -> str:
         children = [self._parent.crew.workers[name] for name in self.wakers]
@@ -132,17 +136,23 @@ class Subagents:
         authority = self._parent.authority()
         return (authority.narrowed(definition) if definition else authority).writes
 
-    def _resume(self, child: Worker) -> None:
+    def _resume(self, child: Worker) -> bool:
         if not child.working and child.name not in self._background:
             self._in_background(child.name, run_errand(child, "resumed", None))
+        return True
 
     def _in_background(self, name: str, errand: Coroutine[None, None, Report]) -> None:
-        async def run() -> None:
-            self._parent.inbox.put(News(f"A background agent has ended.\n{(await errand).told()}"))
+        async def run() -> bool:
+            report = await errand
+            self._parent.inbox.put(News(f"A background agent has ended.\n{report.told()}"))
+            return report.status == "complete"
 
-        def ended(_: object) -> None:
+        def ended(task: asyncio.Task[bool]) -> None:
             errand.close()  # It may have been cancelled before it began.
             del self._background[name]
+            child = self._parent.crew.workers[name]
+            if not task.cancelled() and child.inbox.has_news() and task.result():
+                self._resume(child)  # A message came as it was ending.
             self._parent.inbox.ring()
 
         self._background[name] = asyncio.create_task(run())
@@ -157,3 +167,11 @@ class Subagents:
         self._warmed = turn, asyncio.Event()
         fork.on_response = self._warmed[1].set
         return self._warmed[1]
+
+
+def conflict_notice(conflict: Conflict) -> str:
+    return f"{prompt_file(prompts.__name__, 'conflict')} {', '.join(conflict.paths)}"
+
+
+async def _only_a_lead(order: AgentInput) -> str:
+    raise ToolError("Only a team's lead can start teammates. Leave out team_name for a sub-agent.")

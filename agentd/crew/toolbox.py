@@ -6,9 +6,12 @@ import asyncio
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agentd.agent.tool import AnyTool, ToolError, ToolInput, Wrapper
+from agentd.agent.site import WRITING_TOOLS
+from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper
 from agentd.code.codebase import Codebase
 from agentd.crew.agent_tool import AgentInput, AgentTool, Merge
+from agentd.edits.draft import Draft
+from agentd.outside.config import server_name
 from agentd.policy.rules import withholds
 from agentd.tools import writing_tools
 from agentd.tools.ask import AskUserQuestion
@@ -28,16 +31,13 @@ class Toolbox:
         self._plain = {
             tool.name: tool for tool in writing_tools(worker.draft, codebase, worker.draft, gate.hides, worker.seen)
         }
-        self.servers = [
-            name
-            for name in crew.servers
-            if name in (authority.servers if authority.servers is not None else [name])
-            and not withholds(authority.permissions.deny, f"mcp__{name}__*")
-        ]
+        named = crew.servers if authority.servers is None else set(map(server_name, authority.servers))
+        deny = authority.permissions.deny
+        self.servers = [name for name in crew.servers if name in named and not withholds(deny, f"mcp__{name}__*")]
         usual = [
-            *self._plain.values(),
+            *(_InTurn(tool, worker.draft) if tool.name in WRITING_TOOLS else tool for tool in self._plain.values()),
             *([AskUserQuestion(worker.name, crew.user.ask)] if not worker.post.depth and authority.may_ask else []),
-            *([AgentTool(worker)] if worker.post.depth < crew.services.settings.agents.max_depth else []),
+            *([AgentTool(worker)] if worker.may_delegate else []),
             *([Skill(crew.skills, self.shell, self._delegate, gate.hides)] if crew.skills.by_name else []),
             *memory_tools(crew.memory, worker.name, self._file, gate.hides),
             *crew.outside.tools(self.servers),
@@ -45,7 +45,9 @@ class Toolbox:
         allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in crew.withheld]
         if authority.writes and any(tool.name == "Agent" for tool in allowed):
             allowed.append(Merge(worker.subagents.merge))
-        supplied = [tool for supply in (*crew.suppliers, worker.post.tools) for tool in supply(worker)]
+        supplied = [
+            tool for supply in (*(each.tools for each in crew.features), worker.post.tools) for tool in supply(worker)
+        ]
         self._guarded = {tool.name: tool for tool in gate.guard([*allowed, *supplied])}
         self.tools: list[AnyTool] = list(self._guarded.values())
         if forked and (parent := worker.post.parent):  # It sees its parent's tools, to the byte.
@@ -76,6 +78,18 @@ class Toolbox:
         with suppress(ToolError):
             return await asyncio.to_thread(contents, await self._worker.draft.ready(), path)
         return None
+
+
+class _InTurn(Wrapper):
+    """Others' work is not merged into a draft while a tool writes there."""
+
+    def __init__(self, tool: AnyTool, draft: Draft) -> None:
+        super().__init__(tool)
+        self._draft = draft
+
+    async def run(self, arguments: ToolInput) -> str | Done:
+        async with self._draft.pen:
+            return await self.tool.run(arguments)
 
 
 class _Refusing(Wrapper):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
@@ -17,6 +18,7 @@ class Voice:
     parent: str | None
     usage: Usage = field(default_factory=Usage)
     """With that of its sub-agents and judges, which speak through it."""
+    on_spent: Callable[[], None] = lambda: None
 
     @property
     def id(self) -> str:
@@ -35,4 +37,5 @@ class Voice:
     def emit(self, event: Event, agent: str | None = None, parent: str | None = None) -> None:
         if isinstance(event, Spent):
             self.usage += event.usage
+            self.on_spent()
         self.job.emit(event, agent or self.name, parent or self.parent)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from agentd.agent import loop
 from agentd.agent.context import Context
@@ -35,6 +35,12 @@ from agentd.tools.workspace import Seen
 MAX_OBJECTIONS = 8
 
 _SAVE_SECONDS = 5
+_ONLY_LOOKING = ("Read", "Grep", "Glob", "Symbol", "Log", "Blame")
+
+
+class Objection(Protocol):
+    async def __call__(self, reply: str, *, again: bool) -> tuple[str, str] | None:
+        """The hook that wants the agent to go on, and why."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Post:
     """Those that its task needs, whatever its definition lists."""
     final_tool: str | None = None
     save: Callable[[SavedConversation], None] | None = None
+    teammate: bool = False
 
 
 class Worker:
@@ -75,6 +82,9 @@ class Worker:
         self.keeper = Keeper(self)
         self.expectations: list[Callable[[], bool]] = [self.subagents.busy]
         """While one of these holds, news is still to come, and ending its turn does not end its work."""
+        self.last_steps: list[Callable[[], Awaitable[None]]] = []
+        """Taken when it would finish. They may set more in motion."""
+        self.objection: Objection = self._stop_hook
         self.gate: Chain = Chain(
             self.voice,
             post.name,
@@ -92,7 +102,8 @@ class Worker:
         folder = crew.conversations / self.family
         self.context = Context(folder, post.name, services.settings, self.keeper, compact_window=window)
         self.on_response: Callable[[], None] = lambda: None
-        self.working = self._begun = False
+        self.on_waiting: Callable[[], None] = lambda: None
+        self.working = self.waiting = self.leaving = self.resumed = self._begun = False
         self._listening = False
         self._words: list[str] = []
         self._replying = False
@@ -129,6 +140,7 @@ class Worker:
         if saved:
             self.conversation = Conversation.load(saved.system, saved.tools, saved.messages, saved.state)
             self.conversation.resume()
+            self.resumed = True
             self.seen.files |= saved.seen
             self.keeper.rules |= saved.rules
         else:
@@ -146,6 +158,9 @@ class Worker:
         opening = [definition.initial_prompt] if definition and definition.initial_prompt and not earlier else []
         self.tell(*opening, await briefing.expanded(self, request) or told or request, kept=True)
         self.tell(*briefing.from_hooks(context))
+        self.save()
+        for feature in self.crew.features:
+            await feature.begin(self)
         self._listening = True
 
     async def hear_from_user(self, request: str) -> bool:
@@ -169,6 +184,10 @@ class Worker:
             self.voice.emit(Prompt(text=text))
 
     @property
+    def may_delegate(self) -> bool:
+        return self.post.depth < self.crew.services.settings.agents.max_depth and self.authority().offers("Agent")
+
+    @property
     def prepared(self) -> bool:
         return hasattr(self, "conversation")
 
@@ -178,19 +197,20 @@ class Worker:
 
     async def work(self) -> Outcome:
         objections = 0
-        self.save()
         try:
-            while (outcome := await self._converse()).kind == "complete":
-                if await self.inbox.wait(lambda: any(expected() for expected in self.expectations)):
+            while (outcome := await self._converse()).kind == "complete" and not self.leaving:
+                if await self._await_news():
                     continue
-                objection = await self._objection(outcome.text, again=objections > 0)
-                if objection is not None and objections < MAX_OBJECTIONS:
+                objection = await self.objection(outcome.text, again=objections > 0)
+                if objection and objections < MAX_OBJECTIONS:
                     objections += 1
-                    self.tell(f"The user's Stop hook wants you to go on: {objection}")
+                    self.tell("The user's {} hook wants you to go on: {}".format(*objection))
                     continue
-                if objection is not None:
-                    message = f"a Stop hook still objects after {MAX_OBJECTIONS} more tries: {objection}"
-                    self.voice.emit(Notice(message=message))
+                if objection:
+                    hook, reason = objection
+                    self.voice.emit(
+                        Notice(message=f"a {hook} hook still objects after {objections} more tries: {reason}")
+                    )
                 if not self.inbox.has_news():
                     break
             return outcome
@@ -199,16 +219,23 @@ class Worker:
             self.save()
 
     async def end(self) -> None:
-        """What it had not heard yet goes into its conversation, for whoever resumes that."""
         self._listening = False
-        await self.context.close()
+        try:
+            if self._begun:
+                self.crew.verdicts += [await feature.end() for feature in self.crew.features]
+        finally:
+            await self.context.close()
+            self.hear_the_rest()
+        if self._begun:
+            await self.gate.end("other")
+
+    def hear_the_rest(self) -> None:
+        """What it has not heard yet goes into its conversation, for whoever resumes that."""
         if self.prepared and (unheard := self.inbox.take()):
             self.conversation.resume()
             for news in unheard:
                 self.conversation.tell(news.text, kept=news.from_user)
             self.save()
-        if self._begun:
-            await self.gate.end("other")
 
     def save(self) -> None:
         if self.post.save:
@@ -218,10 +245,29 @@ class Worker:
             role = self.post.definition and self.post.definition.name
             self.post.save(SavedConversation(**said, **known, agent=role))
 
-    async def _objection(self, reply: str, *, again: bool) -> str | None:
+    async def _await_news(self) -> bool:
+        def expected() -> bool:
+            return any(each() for each in self.expectations)
+
+        if expected():
+            self.save()
+        self.waiting = True
+        self.on_waiting()
+        try:
+            while not await self.inbox.wait(expected):
+                for step in self.last_steps:
+                    await step()
+                if not (expected() or self.inbox.has_news()):
+                    return False
+            return True
+        finally:
+            self.waiting = False
+            self.on_waiting()
+
+    async def _stop_hook(self, reply: str, *, again: bool) -> tuple[str, str] | None:
         event = "SubagentStop" if self.post.depth else "Stop"
         result = await self.gate.tell_hooks(event, {"stop_hook_active": again, "last_assistant_message": reply})
-        return result.reason if result.decision == "deny" else None
+        return (event, result.reason) if result.decision == "deny" else None
 
     async def _converse(self) -> Outcome:
         async with aclosing(loop.run(self.agent, self.conversation)) as events:
@@ -244,7 +290,7 @@ class Worker:
                 self.inbox.put(News(rules))
             if event.tool in WRITING_TOOLS:
                 await self.draft.keep(paths)
-            if event.tool in WRITING_TOOLS or time.monotonic() - self._saved_at > _SAVE_SECONDS:
+            if event.tool not in _ONLY_LOOKING or time.monotonic() - self._saved_at > _SAVE_SECONDS:
                 self.save()
         elif isinstance(event, Compacted):
             self.save()

@@ -23,7 +23,7 @@ from agentd.crew.worker import Post, Worker
 from agentd.daemon.library import Library
 from agentd.definitions.agents import Definition
 from agentd.definitions.rules import read_rules
-from agentd.edits import prompts
+from agentd.edits import prompts, proof
 from agentd.edits import services as edits
 from agentd.edits.draft import Draft
 from agentd.errors import AgentdError
@@ -36,7 +36,7 @@ from agentd.policy.hooks import named_files
 from agentd.policy.judges import Judges
 from agentd.policy.rules import PROTECTED, Places, Rules
 from agentd.policy.sandbox import open_shell
-from agentd.protocol import Depth, Finding, Notice, ReviewRequest, Uncommitted
+from agentd.protocol import Approval, Depth, Finding, Notice, Outcome, Response, ReviewRequest, Uncommitted
 from agentd.review import run as review
 from agentd.review.again import review_again
 from agentd.review.order import place
@@ -82,10 +82,13 @@ def review_services(session: Session, settings: Settings) -> review.Services:
         gate = Equipment(session, job, settings).gate(name, site := Leased(worktree), writes=False)
         return gate.guard([*reading_tools(site, codebase, gate.hides), last])
 
+    async def prove(job: Job, tracked: Tracked) -> Outcome:
+        return await proof.prove(_Unattended(session, job, settings).services(), tracked)
+
     hides = rules_in_checkout(session, settings).hides
     pool, folder = daemon.pool, session.worktree_folder
     return review.Services(
-        daemon.repository, daemon.store, daemon.connections, pool, folder, daemon.indexer.path, hides, equip
+        daemon.repository, daemon.store, daemon.connections, pool, folder, daemon.indexer.path, hides, equip, prove
     )
 
 
@@ -226,3 +229,14 @@ class Equipment:
 
         ask = partial(daemon.approvals.ask, self.job, self.settings.permissions.ask_seconds, save)
         return User(session.folder, session.env, daemon.transcripts.path(self.job.id), ask, allow_rules)
+
+
+class _Unattended(Equipment):
+    """For a review's proofs. A hook or a background job has nobody to ask, and any client may join either."""
+
+    @cached_property
+    def _user(self) -> User:
+        async def refuse(_: Approval) -> Response:
+            return Response(verdict="deny", text="a review puts no question to them, though `agentd prove` does")
+
+        return replace(Equipment(self.session, self.job, self.settings)._user, ask=refuse)

@@ -30,6 +30,7 @@ from agentd.store.proposals import Proposals
 from agentd.store.spending import Spending
 from agentd.store.store import Store
 from agentd.store.transcripts import Transcripts
+from agentd.teams.retention import prune_teams
 from agentd.wire import PROTOCOL
 
 if TYPE_CHECKING:
@@ -138,6 +139,7 @@ class Daemon:
             "proposals": prune_edits(self.repository, self.store, self.proposals, before)
         }
         prune_conversations(self.conversations, self.proposals, set(self.scheduler.jobs))
+        removed["teams"] = prune_teams(self.folder, before, set(self.scheduler.jobs), self.warn)
         return removed | {"transcripts": self.transcripts.prune({job.id for job in self.store.jobs()})}
 
     def tidy_now_and_then(self) -> None:

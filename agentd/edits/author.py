@@ -65,9 +65,10 @@ class Author:
     async def _write(self, writer: Writer) -> Outcome | None:
         while (outcome := await writer.work()).kind == "complete":
             self.draft.store(summary=mask(outcome.text))
-            await self.draft.keep()
-            judged, feedback = await self._assessment.round(self.proposal, await self.draft.open())
-            self.draft.store(judged)
+            async with self.draft.pen:
+                await self.draft.keep()
+                judged, feedback = await self._assessment.round(self.proposal, await self.draft.open())
+                self.draft.store(judged)
             if feedback is not None:
                 writer.tell(feedback)
             elif writer.stop_listening():

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from agentd.agent.shell import Ran
 from agentd.agent.site import Site
 from agentd.edits import proposals
-from agentd.edits.merge import Conflict, has_markers, merge_marking, merge_trees
+from agentd.edits.merge import Conflict, has_markers, merge_marking
 from agentd.edits.services import Services
 from agentd.edits.workspace import Workspace, to_the_end, workspace
 from agentd.git.pool import Worktree
@@ -22,6 +22,8 @@ class Draft:
         self.proposal = proposal
         self.lender = lender
         self.spent: Callable[[], Usage] = lambda: proposal.usage
+        self.pen = asyncio.Lock()
+        """Held by whatever changes its files."""
         self._services = services
         self._place: Workspace | None = None
         self._held = AsyncExitStack()
@@ -79,28 +81,36 @@ class Draft:
         proposal = proposals.unjudged(self.proposal) if changed else self.proposal
         self.proposal = await to_the_end(proposals.with_tree, repository, proposal, tree)
 
-    async def merge(self, other: Proposal) -> None:
-        """Take in another's changes, or raise Conflict and change nothing."""
-        repository, head = self._services.repository, await self.keep()
-        if unresolved := [path for path in other.conflicts if has_markers(repository, other.head, path)]:
-            raise Conflict(unresolved, cause="conflict markers are still there")
-        await self._become(await to_the_end(merge_trees, repository, other.base, head, other.head))
+    async def take_over(self, other: Draft) -> None:
+        """Merge another's changes into this one. On a Conflict this one is unchanged, and the other has markers."""
+        repository = self._services.repository
+        async with other.pen:
+            await other.keep()
+            if not (work := other.proposal).files:
+                return
+            if unresolved := [path for path in work.conflicts if has_markers(repository, work.head, path)]:
+                raise Conflict(unresolved, cause="conflict markers are still there")
+            async with self.pen:
+                head = await self.keep()
+                tree, conflicts = await to_the_end(merge_marking, repository, work.base, head, work.head)
+                if not conflicts:
+                    await self._become(tree)
+            if conflicts:
+                await other.move_onto(head)
+                raise Conflict(conflicts)
+            other.store(base=work.head, files=[], conflicts=[])
 
-    async def move_onto(self, base: str) -> list[str]:
-        """Redo its changes on other files. Returns the paths in which it left conflict markers."""
-        repository, head = self._services.repository, await self.keep()
-        tree, conflicts = await to_the_end(merge_marking, repository, self.proposal.base, head, base)
-        marked = sorted({*self.proposal.conflicts, *conflicts})
-        self.proposal = self.proposal.model_copy(update={"base": base, "conflicts": marked})
-        await self._become(tree)
-        return conflicts
-
-    def hand_over(self, merged: Proposal) -> None:
-        """Its work so far is in another draft now, so only what follows is its own."""
-        self.proposal = self.proposal.model_copy(update={"base": merged.head, "conflicts": []})
-        if self.proposal.head == merged.head:
-            self.proposal = self.proposal.model_copy(update={"files": []})
-        self.store()
+    async def move_onto(self, base: str, *, unless_conflict: bool = False) -> None:
+        """Redo its changes on other files, with markers where they conflict."""
+        if base == self.proposal.base:
+            return
+        if not (self._place or self.proposal.files):
+            self.lender, self.proposal = None, self.proposal.model_copy(update={"base": base, "head": base})
+            return
+        head = await self.keep()
+        tree, conflicts = await to_the_end(merge_marking, self._services.repository, self.proposal.base, head, base)
+        if not (conflicts and unless_conflict):
+            await self._become(tree, base=base, conflicts=sorted({*self.proposal.conflicts, *conflicts}))
 
     def store(self, proposal: Proposal | None = None, **changes: object) -> None:
         """A sub-agent's proposal is on record only while it changes something."""
@@ -111,10 +121,18 @@ class Draft:
             proposals.remove(self._services.repository, self._services.proposals, self.proposal)
             self._stored = False
 
-    async def _become(self, tree: str) -> None:
-        async with self._lock:
-            self.lender = None
-            await self.hold(tree)
-            self.store()
+    async def _become(self, tree: str, **changes: object) -> None:
+        """Record and worktree change together, even if the caller is cancelled, or a later capture would undo it."""
+        repository = self._services.repository
+
+        def change(proposal: Proposal) -> None:
             if self._place:
-                await to_the_end(self._place.restore, tree)
+                self._place.restore(tree)
+            self.lender, self.proposal = None, proposals.with_tree(repository, proposal, tree)
+            self._stored = True  # Its ref is.
+
+        async with self._lock:
+            try:
+                await to_the_end(change, proposals.unjudged(self.proposal).model_copy(update=changes))
+            finally:
+                self.store()

@@ -48,6 +48,8 @@ class Roster(_Filed):
     goal: str = ""
     job: str | None = None
     """The latest that ran it."""
+    conversation: str | None = None
+    """The lead's."""
     created: float = 0
     members: list[Member] = []
 
@@ -105,6 +107,8 @@ class TeamView(Data):
     kind: str
     goal: str
     job: str | None
+    conversation: str | None = None
+    """The lead's."""
     created: float
     state: str
     """`running`, how its job ended, or `ended` if that is no longer known."""

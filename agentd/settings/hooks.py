@@ -22,6 +22,8 @@ HookEvent = Literal[
     "SubagentStop",
     "PreCompact",
     "PostCompact",
+    "TeammateIdle",
+    "TaskCompleted",
 ]
 
 

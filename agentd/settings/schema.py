@@ -11,6 +11,7 @@ from agentd.settings.context import ContextSettings, Tokens
 from agentd.settings.hooks import HookEvent, HookGroup, HttpHandler
 from agentd.settings.mcp import McpSettings
 from agentd.settings.section import Address, Count, IgnorePattern, ModelName, Rule, Section, Text, VariableName, whole
+from agentd.settings.teams import TeamSettings
 
 
 class ReviewSettings(Section):
@@ -90,6 +91,7 @@ class Settings(Section):
     """How long jobs, transcripts, stored results and closed findings are kept."""
     context: ContextSettings = ContextSettings()
     agents: AgentSettings = AgentSettings()
+    teams: TeamSettings = TeamSettings()
     mcp: McpSettings = McpSettings()
     review: ReviewSettings = ReviewSettings()
     budget: BudgetSettings = BudgetSettings()

@@ -12,6 +12,7 @@ TOOL_NAMES = (
     *("Edit", "Write", "Bash", "AskUserQuestion"),
     *("Agent", "Merge", "ToolSearch", "Skill", "SearchTranscript", "ReadResult", "SearchMemory", "Remember"),
     *("ListMcpResources", "ReadMcpResource"),
+    *("TeamCreate", "TeamDelete", "SendMessage", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskClaim"),
     *("ReportFindings", "ReportVerdict", "ReportReproduction"),
 )
 _TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")

@@ -108,9 +108,9 @@ def test_doctor_says_that_the_sandbox_is_off_and_runs_no_untrusted_check(keyless
 
 @pytest.mark.parametrize("file", [".claude/settings.json", ".claude/settings.local.json"])
 def test_doctor_reports_the_names_in_a_claude_file_that_agentd_does_not_have(keyless, file):
-    settings = {"statusLine": {}, "permissions": {"deny": ["WebFetch"]}, "hooks": {"PreCompact": []}}
+    settings = {"statusLine": {}, "permissions": {"deny": ["WebFetch"]}, "hooks": {"Notification": []}}
     keyless.commit({file: json.dumps(settings)})
 
     warnings = " ".join(each["detail"] for each in diagnoses(keyless, "settings") if each["status"] == "warn")
 
-    assert all(name in warnings for name in (file, "statusLine", "WebFetch", "PreCompact"))
+    assert all(name in warnings for name in (file, "statusLine", "WebFetch", "Notification"))

@@ -60,6 +60,7 @@ def test_a_summary_by_hand_keeps_instructions_and_rules_and_runs_the_hooks(desk,
     hooks = {"PreCompact": hook(f"cat >> {log}", "manual"), "PostCompact": hook(f"cat >> {log}")}
     desk.configure(hooks=hooks | {"SessionStart": hook("echo Still on main", "compact")})
     desk.project.write({"CLAUDE.md": "Root rule.", "lib/CLAUDE.md": "Library rule.", "lib/a.py": "a = 1\n"})
+    cast.scripts_summaries = True
     cast.part("MAIN", call("Read", file_path="lib/a.py"), *NOISE, text("Counted."), text("NOTES of the count"))
     first = say(desk, "MAIN: never rename anything")
     assert "Library rule." in cast.heard("MAIN") and "Library rule." not in cast.requests["MAIN"][0].system
@@ -88,7 +89,7 @@ def test_a_hook_can_refuse_a_summary(desk, cast):
 
 def test_an_idle_chat_is_summarised_while_its_client_stays(desk, cast, monkeypatch):
     monkeypatch.setattr(Context, "idle_delay", lambda *_: 0.001)
-    held = Hold(text("NOTES"))
+    held, cast.scripts_summaries = Hold(text("NOTES")), True
     cast.part("MAIN", *NOISE, text("Counted."), held)
     first = say(desk, "MAIN")
     desk.reach(held)

@@ -283,6 +283,9 @@ def test_a_model_sees_the_event_as_one_line_of_masked_json(hooks, kind, prompt):
         (command("lint", args=["${AGENTD_PROJECT_DIR}/scripts/guard.sh"]), ["scripts/guard.sh"]),
         (command("./link"), ["link", "scripts/guard.sh"]),
         (command("python later.py"), ["later.py"]),
+        (command("test -f api.py && grep -q x ui.py || exit 2"), []),
+        (command("if [ -x a.sh ]; then\n ./b.sh\n fi; grep . c.sh | sh"), ["b.sh", "c.sh"]),
+        (command('grep -qf "my rules" && test -n "$(./link)"'), ["link", "my rules", "scripts/guard.sh"]),
         (command("/bin/sh ../outside.sh | jq .tool_input.command # it's fine"), []),
     ],
 )

@@ -11,6 +11,7 @@ class Cast:
     def __init__(self, model):
         self._parts = {}
         self.requests = {}
+        self.scripts_summaries = False
         model.respond(self._next)
 
     def part(self, cue, *steps, then=None):
@@ -27,6 +28,8 @@ class Cast:
         return _said(self.requests[cue][-1])
 
     def _next(self, request):
+        if request.wants_summary and not self.scripts_summaries:
+            return text("Notes.")
         said = request.system + _said(request)
         cue = next(cue for cue in reversed(self._parts) if cue in said)
         self.requests[cue].append(request)

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Sequence
 
 from agentd.code.source import Source
+from agentd.crew.feature import Verdict
 from agentd.daemon.applier import expect
 from agentd.daemon.equipment import Equipment
 from agentd.daemon.methods import conversations
@@ -34,17 +35,25 @@ from agentd.review.ledger import blocks, by_severity
 from agentd.review.order import Order
 from agentd.secrets import mask
 from agentd.store.records import Tracked
+from agentd.teams.leadership import Leadership
 
 
 async def edit(session: Session, request: EditRequest) -> Answer:
+    return await converse(session, request)
+
+
+async def converse(session: Session, request: EditRequest, *, team: bool = False) -> Answer:
     conversations.check_instruction(request.instruction)
     kept, repository = session.daemon.proposals, session.daemon.repository
     earlier = await _to_go_on_from(session, request)
     conversation = earlier and kept.conversation(earlier.id)
+    verdicts: list[Verdict] = []
 
     async def work(equipment: Equipment) -> Outcome | None:
         services = equipment.services()
-        equipment.crew.only_known_commands = request.chat
+        crew = equipment.crew
+        crew.only_known_commands, crew.verdicts = request.chat, verdicts
+        crew.features = [Leadership(session.daemon.folder, session.daemon.warn, wanted=team)]
         if earlier and earlier.state == "ready":
             proposal = earlier
         else:  # What the agent did before is in the user's files by now, or was nothing.
@@ -58,18 +67,18 @@ async def edit(session: Session, request: EditRequest) -> Answer:
         await author.work(request.instruction, briefing or _with_subject(session, request, proposal.base))
         if not author.failure:
             await fixes.add_proofs(services, author.proposal, fixing, proposal.usage, keep_test=False)
-        main = equipment.crew.main
+        main = crew.main
         if request.chat and main and main.prepared and (idle := main.context.idle_delay(main.agent, main.conversation)):
             later = CompactRequest(id=services.job.id, model=request.model, max_cost=request.max_cost)
             conversations.summarize_when_idle(session, later, author.proposal, idle)
-        return author.failure
+        return author.failure or next((each.failure for each in verdicts if each.failure), None)
 
-    kind, title = request.kind, request.instruction.strip()[:60]
-    kind_and_title = ("revise", earlier.id) if earlier and not request.chat else (kind, title)
+    kind, title = "team" if team else request.kind, request.instruction.strip()[:60]
+    kind_and_title = ("revise", earlier.id) if earlier and not (request.chat or team) else (kind, title)
     agent = request.agent or (conversation.agent if conversation else None)
     allowed, mcp = request.allowed_tools, request.mcp_config
     started = start(session, request, *kind_and_title, work, allowed_tools=allowed, mcp_config=mcp, agent=agent)
-    return await _answer(session, request, started)
+    return await _answer(session, request, started, verdicts=verdicts)
 
 
 async def fix(session: Session, request: FixRequest) -> Answer:
@@ -175,7 +184,9 @@ def _start_fix(session: Session, request: FixRequest, chosen: Sequence[Tracked],
     return started
 
 
-async def _answer(session: Session, request: AgentRequest, work: Work, *, show_diff: bool = False) -> Answer:
+async def _answer(
+    session: Session, request: AgentRequest, work: Work, *, show_diff: bool = False, verdicts: Sequence[Verdict] = ()
+) -> Answer:
     failure = await wait(session, request, work)
     made = made_by(session, work.job)
     ready = [each for each in made if each.state == "ready"]
@@ -184,11 +195,17 @@ async def _answer(session: Session, request: AgentRequest, work: Work, *, show_d
     patches = [await asyncio.to_thread(proposals.patch, session.daemon.repository, each) for each in ready if show_diff]
     proposal = next((each.id for each in mains if each.state == "ready"), None)
     value = summed_up(work.job, failure) | {"result": result, "proposal": proposal}
+    value |= {name: fact for each in verdicts for name, fact in each.facts.items()}
+    left = [row for each in verdicts for row in each.rows]
     fails = any(render.has_failures(each) or (each.kind == "fix" and not each.files) for each in made)
     return Answer(
         value=value | {"proposals": [each.model_dump() for each in ready]},
         text="\n".join(
-            [*(render.patch(each, session.style) for each in patches), render.outcome(made, failure, session.style)]
+            [
+                *(render.patch(each, session.style) for each in patches),
+                render.outcome(made, failure, session.style),
+                *left,
+            ]
         ),
         exit_code=EXIT_INCOMPLETE if failure else EXIT_BLOCKED if fails else EXIT_OK,
     )

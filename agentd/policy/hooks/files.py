@@ -16,6 +16,8 @@ _PROJECT_DIR = re.compile(r"\$(?:(?:CLAUDE|AGENTD)_PROJECT_DIR\b|\{(?:CLAUDE|AGE
 _WORKING_DIR = re.compile(r"\$PWD\b|\$\{PWD\}|\$\((?:pwd|git rev-parse --show-toplevel)\)")
 # What an agent could create under a name that a hook would then run.
 _SCRIPT = re.compile(r"[\w./-]*/[\w.-]+|[\w.-]+\.(?:sh|bash|py|[cm]?[jt]s|rb|pl|php)")
+_COMMAND_ENDS = (";", "&&", "||")
+_LEAD_INS = ("!", "if", "then", "else", "elif", "{")
 
 
 def with_project_dir(text: str, folder: str) -> str:
@@ -47,9 +49,25 @@ def _words(settings: Settings) -> Iterator[str]:
 def _split(text: str) -> Iterator[str]:
     """The text, its words and theirs, as in `sh -c "./guard --rules=rules.toml"`."""
     yield text
+    text = text.replace("\n", " ; ")
     lexer = shlex.shlex(text, posix=True, punctuation_chars="();<>|&`=")
     lexer.whitespace_split, lexer.commenters = True, ""
+    command: list[str] = []
     with suppress(ValueError):  # An open quote.
         for word in lexer:
-            if word != text:
-                yield from _split(word)
+            if word in _COMMAND_ENDS and _only_looks(command):
+                command.clear()
+            elif word in _COMMAND_ENDS or (set(word) <= set("();|&`") and command[-1:] != [">"]):
+                yield from (each for word in command if word != text for each in _split(word))
+                command.clear()
+            elif command or word not in _LEAD_INS:
+                command.append(word)
+    if not _only_looks(command):
+        yield from (each for word in command if word != text for each in _split(word))
+
+
+def _only_looks(command: list[str]) -> bool:
+    """As `test -f api.py` does, which asks for a file that the agent must be able to write."""
+    takes_patterns = command[:1] == ["grep"] and any(re.match(r"-\w*f|--file", word) for word in command)
+    substitutes = any("$(" in word or "`" in word for word in command)
+    return bool(command) and command[0] in ("test", "[", "[[", "grep") and not (takes_patterns or substitutes)

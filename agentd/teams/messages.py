@@ -1,0 +1,85 @@
+"""The structured messages, and how any message is put to its recipient."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
+
+from agentd.agent.prompting import quoted
+from agentd.agent.tool import ToolError
+from agentd.protocol import Mail
+from agentd.terminal import one_line
+
+USER = "user"
+FOR_THE_RECORD = ("permission_request", "permission_response")
+"""Only the user decides these, so they wake nobody."""
+
+_BY_THE_DAEMON = ("task_assignment", "idle_notification", "teammate_terminated", *FOR_THE_RECORD)
+_Approve = Annotated[bool, Field(validation_alias=AliasChoices("approve", "approved"))]
+
+
+class ShutdownRequest(BaseModel):
+    type: Literal["shutdown_request"]
+    reason: str = ""
+
+
+class ShutdownResponse(BaseModel):
+    type: Literal["shutdown_response"]
+    approve: _Approve
+    reason: str = ""
+
+
+class PlanRequest(BaseModel):
+    type: Literal["plan_approval_request"]
+    plan: str = Field(min_length=1)
+
+
+class PlanResponse(BaseModel):
+    type: Literal["plan_approval_response"]
+    approve: _Approve
+    feedback: str = ""
+
+
+Structured = ShutdownRequest | ShutdownResponse | PlanRequest | PlanResponse
+
+_FROM_THE_LEAD = ("shutdown_request", "plan_approval_response")
+_FROM_A_TEAMMATE = ("shutdown_response", "plan_approval_request")
+_STRUCTURED: TypeAdapter[Structured] = TypeAdapter(Annotated[Structured, Field(discriminator="type")])
+
+
+def structured(kind: str, **fields: object) -> str:
+    return json.dumps({"type": kind, **fields}, ensure_ascii=False)
+
+
+def type_of(text: str) -> str | None:
+    with suppress(ValueError, RecursionError):
+        if text.lstrip().startswith("{") and isinstance(kind := json.loads(text).get("type"), str):
+            return kind
+    return None
+
+
+def composed(message: str | dict[str, Any], *, by_lead: bool) -> str | Structured:
+    """What a model wrote. Text in the shape of a message that is not its to send stays text, and says so."""
+    text = message if isinstance(message, str) else json.dumps(message, ensure_ascii=False)
+    kind, own = type_of(text), _FROM_THE_LEAD if by_lead else _FROM_A_TEAMMATE
+    if kind in own:
+        try:
+            return _STRUCTURED.validate_json(text)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ToolError(f"In a {kind}, {problem['loc'][-1]}: {problem['msg']}.") from error
+    if not isinstance(message, str):
+        raise ToolError(f"The types that you may send are {' and '.join(own)}. Send anything else as text.")
+    return f"(plain text) {text}" if kind in (*_BY_THE_DAEMON, *_FROM_THE_LEAD, *_FROM_A_TEAMMATE) else text
+
+
+def worded(mail: Mail, *, vouched: bool) -> str:
+    """`vouched` is for a message that this daemon took from its sender, and did not merely find in the file."""
+    sender, time = one_line(mail.sender), one_line(mail.timestamp)
+    if vouched and mail.sender == USER:
+        return f"The user says ({time}):\n\n{mail.text}"
+    origin = "" if vouched else "; found in your inbox file, so it approves nothing"
+    return "\n".join([f"Message from {sender} ({time}{origin}):", *quoted(mail.text)])

@@ -1,0 +1,1 @@
+"""The prompts of leads and teammates, which are the Markdown files in this folder."""
