@@ -15,7 +15,7 @@ def review(
     *,
     staged: bool = False,
     uncommitted: bool = False,
-    depth: Literal["auto", "checks", "quick", "standard"] | None = None,
+    depth: Literal["auto", "checks", "quick", "standard", "deep"] | None = None,
     description: str = "",
     format: Literal["text", "json", "sarif", "stream-json"] = "text",
     dry_run: bool = False,
@@ -35,7 +35,7 @@ def review(
     uncommitted
         Review everything that is not committed, untracked files included.
     depth
-        checks uses no model, quick one reviewer, and standard a verifier too.
+        checks uses no model, quick one reviewer, standard a verifier too, and deep a team of specialists and proof.
     description
         What the change is meant to do, for the reviewer.
     format

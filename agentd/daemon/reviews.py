@@ -126,7 +126,7 @@ class Reviews:
             running.run = ReviewRun(order, services)
 
     def _keep(self, result: Result, order: Order, root: Path | None) -> None:
-        if order.no_cache or order.description:
+        if order.no_cache or order.description or (order.depth == "deep" and result.team):
             self._store.drop_results(Result)  # Some may rest on readings that this review has replaced.
         if result.failure is None:
             self._store.save_results({order.key: result})

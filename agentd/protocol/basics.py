@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 Severity = Literal["critical", "high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "high", "medium", "low")
-Depth = Literal["auto", "checks", "quick", "standard"]
+Depth = Literal["auto", "checks", "quick", "standard", "deep"]
 Evidence = Literal["reported", "verified", "proven"]
 FindingState = Literal["open", "fixed", "dismissed"]
 JobState = Literal["queued", "running", "deferred", "complete", "incomplete", "cancelled", "superseded", "interrupted"]
@@ -32,3 +32,6 @@ class Usage(Data):
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(**{name: getattr(self, name) + getattr(other, name) for name in Usage.model_fields})
+
+    def __sub__(self, other: Usage) -> Usage:
+        return Usage(**{name: getattr(self, name) - getattr(other, name) for name in Usage.model_fields})

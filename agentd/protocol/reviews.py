@@ -6,6 +6,8 @@ from typing import Literal
 
 from agentd.protocol.basics import Data, Depth, Evidence, FindingState, Severity, Usage
 
+Support = Literal["decision", "proof", "code", "argument", "misquote"]
+
 
 class Excerpt(Data):
     start: int
@@ -24,6 +26,41 @@ class Proof(Data):
     """Holds the files, on top of the change."""
     passes: Literal["base", "fix"] | None
     """Where it was seen to pass. Until then it proves nothing."""
+
+
+class Quoted(Data):
+    path: str
+    line: int
+    quote: str
+
+
+class Position(Data):
+    """What one member of a deep review's team holds about a finding."""
+
+    by: str
+    severity: Severity | None
+    """None if it holds that there is no defect."""
+    claim: str
+    cites: Quoted | None = None
+    support: Support = "argument"
+    """What the daemon could check."""
+
+
+class Disagreement(Data):
+    about: Literal["validity", "severity"]
+    positions: list[Position]
+    better_supported: str
+    why: str
+    summary: str
+    """All of it, in words."""
+
+
+class Specialist(Data):
+    name: str
+    state: Literal["finished", "unfinished", "failed", "not-chosen"]
+    why: str
+    """Why it was chosen, or was not."""
+    failure: str | None = None
 
 
 class Finding(Data):
@@ -46,6 +83,11 @@ class Finding(Data):
     state: FindingState = "open"
     reason: str | None = None
     """Why the user dismissed it, or the verifier refuted it."""
+    found_by: list[str] = []
+    positions: list[Position] = []
+    disagreements: list[Disagreement] = []
+    unproven: str | None = None
+    """Why a deep review's attempt at proof came to nothing."""
 
 
 class Coverage(Data):
@@ -70,6 +112,8 @@ class Review(Data):
     coverage: list[Coverage] = []
     notes: list[str] = []
     usage: Usage = Usage()
+    specialists: list[Specialist] = []
+    team: str | None = None
 
 
 class Unread(Data):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from difflib import SequenceMatcher
 from itertools import count
 
@@ -44,6 +45,12 @@ class Tracker:
         self._renamed = {file.diff.old.path: file.path for file in files if file.diff.old}
         self._sources: dict[str, Source | None] = {file.path: file.new for file in files if file.new}
         self._named: dict[str, Tracked] = {}
+
+    def fork(self) -> Tracker:
+        """One whose ids bind nobody else."""
+        fork = copy(self)
+        fork._named = dict(self._named)
+        return fork
 
     def content(self, path: str) -> bytes | None:
         return self._repository.file(self._order.head_tree, path, MAX_FILE_BYTES)
@@ -91,9 +98,13 @@ class Tracker:
             source="check",
             rule=hit.rule,
         )
-        return self._identified(self._placed(finding, hit.source, range(hit.line, hit.end_line + 1)))
+        return self.identified(self._placed(finding, hit.source, range(hit.line, hit.end_line + 1)))
 
     def from_report(self, finding: Finding) -> Tracked | None:
+        placed = self.placed(finding)
+        return placed and self.identified(placed)
+
+    def placed(self, finding: Finding) -> Tracked | None:
         """A reviewer's finding on the lines that hold its quote, or None if none do."""
         if finding.path not in self._files:  # The pack spells an unprintable path with quotes and escapes.
             labelled = (path for path in self._files if listing.path_label(path).strip('"') == finding.path.strip('"'))
@@ -104,8 +115,8 @@ class Tracker:
         if file and file.old and gone:
             off = abs(_stood_at(file, gone) - finding.line)
             if not kept or (finding.line not in kept and off < abs(kept.start - finding.line)):
-                return self._identified(self._removed(finding, file, file.old, gone))
-        return self._identified(self._placed(finding, source, kept)) if source and kept else None
+                return self._removed(finding, file, file.old, gone)
+        return self._placed(finding, source, kept) if source and kept else None
 
     def moved(self, tracked: Tracked) -> Tracked | None:
         """An earlier finding on the lines that its code has now, or None if that code is gone."""
@@ -154,7 +165,7 @@ class Tracker:
         line = _stood_at(file, lines)
         return self._placed(finding, old, lines).with_finding(line=line, end_line=line, removed=True, suggestion=None)
 
-    def _identified(self, new: Tracked) -> Tracked:
+    def identified(self, new: Tracked) -> Tracked:
         """With the id of the known finding that it is, or else a new id that its content decides."""
         finding = new.finding
         known = {each.finding.id: each for each in self._store.findings_like(finding.path, new.anchor.code)}

@@ -42,6 +42,7 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
             tracked = tracked.with_finding(state="dismissed", reason=known.finding.reason)
         if known and (proof := known.finding.proof):
             tracked = tracked.with_finding(proof=proof, evidence="proven" if proof.passes else tracked.finding.evidence)
+            tracked = tracked.with_finding(unproven=None) if proof.passes else tracked
         shown.append(tracked.finding)
         # A look at an old commit says nothing about where a finding is now, or whether it was fixed since.
         if known is None or change.current:
@@ -66,6 +67,8 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
         refuted=[each.finding for each in result.findings if each.refuted],
         coverage=result.coverage,
         notes=[*order.notes, *result.notes],
+        specialists=result.specialists,
+        team=result.team,
     )
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from agentd.agent.job import together
 from agentd.git.repository import Repository
-from agentd.protocol import Coverage, Finding, Outcome, Progress
+from agentd.protocol import Coverage, Finding, Outcome, Progress, Specialist
 from agentd.review import prompts, readings, remembered
 from agentd.review.earlier import Earlier, changed_lines, earlier_findings
 from agentd.review.files import ChangedFile
@@ -30,14 +30,25 @@ _EARLIER_SHOWN = 30
 _NEAR_LINES = 10
 
 
+class Heard(NamedTuple):
+    """What came of reading one shard."""
+
+    outcome: Outcome
+    found: dict[str, Tracked]
+    fixed: set[str]
+
+
 class Opinion:
     """Valid at every moment, so that a client which stops waiting can be told what is known so far."""
 
-    def __init__(self, order: Order, files: Sequence[ChangedFile], tracker: Tracker, store: Store) -> None:
+    def __init__(
+        self, order: Order, files: Sequence[ChangedFile], tracker: Tracker, store: Store, repository: Repository
+    ) -> None:
         self._order = order
         self._files = {file.path: file for file in files if file.readable}
         self._tracker = tracker
         self._store = store
+        self._repository = repository
         self._keys: dict[str, str] = {}
         self._readings: dict[str, Reading] = {}
         self._parts_read: Counter[str] = Counter()
@@ -49,19 +60,11 @@ class Opinion:
         """Ids of earlier findings that no longer hold."""
         self.failures: list[Outcome] = []
         self.notes: list[str] = []
+        self.team: str | None = None
 
-    async def recall(self, repository: Repository) -> None:
-        def keys() -> dict[str, str]:
-            return {path: readings.reading_key(self._order, file) for path, file in self._files.items()}
-
-        self._keys = await asyncio.to_thread(keys)
-        stored = readings.reusable(self._order, self._keys, self._store, repository)
-        # A finding that cannot be found again in lines that did not change is not dropped: the file is read again.
-        self._readings = {
-            path: reading
-            for path, reading in stored.items()
-            if all(self._tracker.moved(each) for each in reading.findings if each.finding.path == path)
-        }
+    async def recall(self) -> None:
+        self._keys = await asyncio.to_thread(self._reading_keys)
+        self._readings = self._reusable(self._keys)
         moved = filter(None, map(self._tracker.moved, readings.standing(self._readings.values()).values()))
         self.findings = {each.finding.id: each for each in moved}
         self.resolved = {each for reading in self._readings.values() for each in reading.fixed}
@@ -81,15 +84,22 @@ class Opinion:
 
     @property
     def unverified(self) -> list[Tracked]:
-        def is_dismissed(finding: Finding) -> bool:
-            known = self._store.known(finding.id)
-            return known is not None and known.finding.state == "dismissed"
-
-        reported = (each for each in self.findings.values() if each.finding.evidence == "reported" and not each.refuted)
         # A verifier would refute a finding that survives its fix, as one that this change did not introduce.
         survivors = {each.title for each in self._order.fixing}
-        new = (each for each in reported if each.finding.title not in survivors)
-        return [each for each in new if not is_dismissed(each.finding)] if self._order.depth == "standard" else []
+        new = (each for each in self._standing if each.finding.title not in survivors)
+        return [each for each in new if self._awaits_verdict(each.finding)] if self._order.depth != "quick" else []
+
+    @property
+    def pending(self) -> bool:
+        """Whether anything is left for a model to do."""
+        return bool(self.unread or self.unverified)
+
+    @property
+    def specialists(self) -> list[Specialist]:
+        return []
+
+    def so_far(self) -> list[Tracked]:
+        return list(self.findings.values())
 
     def coverage(self, path: str) -> Coverage:
         return Coverage(
@@ -103,12 +113,52 @@ class Opinion:
         shown = [each for each in self._in_view(part_of) if each.standing == "dismissed" or not self._order.no_cache]
         return [*parts, prompts.earlier([(each.standing, each.now.finding) for each in shown])] if shown else parts
 
+    def requests(self, pack: str, part_of: Shard) -> list[tuple[str, list[str]]]:
+        """The role and the first message of each agent that would read a shard."""
+        return [("reviewer", self.prompt(pack, part_of))]
+
     async def form(self, panel: Panel, packer: Packer) -> None:
-        shards = await asyncio.to_thread(shard, self.unread, diff_bytes(packer.window))
+        await self._read_all(panel, packer)
+        await self._verify_all(panel, packer)
+
+    @property
+    def _standing(self) -> list[Tracked]:
+        def is_dismissed(finding: Finding) -> bool:
+            known = self._store.known(finding.id)
+            return known is not None and known.finding.state == "dismissed"
+
+        return [each for each in self.findings.values() if not (each.refuted or is_dismissed(each.finding))]
+
+    def _awaits_verdict(self, finding: Finding) -> bool:
+        # One that has prevailed over a deep review's advocate has had its verdict.
+        return finding.evidence == "reported" and all(each.severity for each in finding.positions)
+
+    def _reading_keys(self) -> dict[str, str]:
+        return {path: readings.reading_key(self._order, file) for path, file in self._files.items()}
+
+    def _reusable(self, keys: Mapping[str, str]) -> dict[str, Reading]:
+        stored = readings.reusable(self._order, keys, self._files, self._store, self._repository)
+        # A finding that cannot be found again in lines that did not change is not dropped: the file is read again.
+        return {
+            path: reading
+            for path, reading in stored.items()
+            if all(self._tracker.moved(each) for each in reading.findings if each.finding.path == path)
+        }
+
+    def _save(self, paths: Iterable[str]) -> None:
+        self._store.save_results({self._keys[path]: self._readings[path] for path in paths})
+
+    async def _shards(self, limit: int) -> list[Shard]:
+        return await asyncio.to_thread(shard, self.unread, limit)
+
+    async def _read_all(self, panel: Panel, packer: Packer) -> None:
+        shards = await self._shards(diff_bytes(packer.window))
         self._parts_due = _parts_by_file(shards)
         if shards:
             panel.job.emit(Progress(message=f"reviewing {counted(len(self.unread), 'file')}"))
         await together(self._read(each, panel, packer) for each in shards)
+
+    async def _verify_all(self, panel: Panel, packer: Packer) -> None:
         if unverified := self.unverified:
             panel.job.emit(Progress(message=f"verifying {counted(len(unverified), 'finding')}"))
         await together(self._verify(each, panel, packer) for each in unverified)
@@ -123,14 +173,26 @@ class Opinion:
         shown = (each for each, path in zip(self._earlier, paths, strict=True) if path in here or path not in unread)
         return sorted(shown, key=lambda each: each.standing != "open")[:_EARLIER_SHOWN]
 
+    async def _consult(self, part_of: Shard, pack: str, panel: Panel) -> Heard:
+        report, paths = ReportFindings(self._tracker), remembered.paths_of(part.file for part in part_of)
+        outcome = await panel.ask("reviewer", report, self.prompt(pack, part_of), paths)
+        return Heard(self._placed_all(outcome, report, "reviewer"), report.found, report.fixed)
+
+    def _placed_all(self, outcome: Outcome, report: ReportFindings, who: str) -> Outcome:
+        self.notes += [f"The {who} could not place, and then withdrew: {_named(each)}." for each in report.withdrawn]
+        self.notes += [
+            f"The {who} reported, but quoted code that is not there: {_named(each)}." for each in report.unplaced
+        ]
+        if outcome.kind == "complete" and report.unplaced:
+            return Outcome(kind="unusable", text=f"the {who} reported a finding that could not be placed in the code")
+        return outcome
+
     async def _read(self, part_of: Shard, panel: Panel, packer: Packer) -> None:
-        report = ReportFindings(self._tracker)
         async with panel.seats:
             pack = "" if panel.halt else await asyncio.to_thread(packer.pack, part_of)
             in_view = self._in_view(part_of)
-            paths = remembered.paths_of(part.file for part in part_of)
-            outcome = await panel.ask("reviewer", report, self.prompt(pack, part_of), paths)
-        found = {name: _with_causes(each, part_of) for name, each in report.found.items()}
+            outcome, reported, said_fixed = await self._consult(part_of, pack, panel)
+        found = {name: _with_causes(each, part_of) for name, each in reported.items()}
         if outcome.kind == "overflow":
             halves, smaller = halved(part_of), packer.after_overflow(pack)
             if len(halves) > 1 or smaller is not packer:
@@ -138,14 +200,6 @@ class Opinion:
                 self._parts_due += _parts_by_file(halves) - _parts_by_file([part_of])
                 await together(self._read(each, panel, smaller) for each in halves)
                 return
-        self.notes += [f"The reviewer could not place, and then withdrew: {_named(each)}." for each in report.withdrawn]
-        self.notes += [
-            f"The reviewer reported, but quoted code that is not there: {_named(each)}." for each in report.unplaced
-        ]
-        if outcome.kind == "complete" and report.unplaced:
-            outcome = Outcome(
-                kind="unusable", text="the reviewer reported a finding that could not be placed in the code"
-            )
         if outcome.kind != "complete":
             self.findings |= found
             self.failures.append(outcome)
@@ -157,7 +211,7 @@ class Opinion:
             if name in found:
                 if each.untouched and before.finding.title == found[name].finding.title:
                     found[name] = found[name].with_finding(evidence=before.finding.evidence)
-            elif name in report.fixed or each.standing == "fixed" or (self._order.no_cache and each.standing == "open"):
+            elif name in said_fixed or each.standing == "fixed" or (self._order.no_cache and each.standing == "open"):
                 fixed.add(name)
             elif each.standing != "pushed" and name not in self.findings:
                 # Silence closes a finding only if the code around it changed, or the lines that led to it.
@@ -170,15 +224,10 @@ class Opinion:
         self._record(part_of, found.values(), fixed)
         panel.job.emit(Progress(message=f"reviewed {len(self._readings)} of {counted(len(self._files), 'file')}"))
 
-    def _record(self, part_of: Shard, found: Iterable[Tracked], fixed: set[str]) -> None:
-        beside = readings.old_blobs([part.file for part in part_of])
-        finished = {}
-        for part in part_of:
-            path = part.file.path
-            own = [each for each in found if each.finding.path == path or each.finding.path not in beside]
-            reading = Reading(
-                time=time.time(), findings=own, fixed=sorted(fixed), beside=beside, description=self._order.description
-            )
+    def _record(self, part_of: Shard, found: Collection[Tracked], fixed: set[str]) -> None:
+        own, finished = readings.of_shard(part_of, found, fixed, self._order.description), []
+        for path in (part.file.path for part in part_of):
+            reading = own[path]
             self._parts_read[path] += 1
             self._partial[path].append(reading)
             if self._parts_read[path] == self._parts_due[path]:
@@ -187,35 +236,46 @@ class Opinion:
                     "findings": list(readings.standing(parts).values()),
                     "fixed": sorted({name for each in parts for name in each.fixed}),
                 }
-                finished[self._keys[path]] = self._readings[path] = reading.model_copy(update=whole)
-        self._store.save_results(finished)
+                self._readings[path] = reading.model_copy(update=whole)
+                finished.append(path)
+        self._save(finished)
 
     async def _verify(self, tracked: Tracked, panel: Panel, packer: Packer) -> None:
-        finding, verdict = tracked.finding, ReportVerdict()
+        finding = tracked.finding
         async with panel.seats:
             pack = "" if panel.halt else await asyncio.to_thread(self._pack_for, tracked, packer)
             paths = [finding.path] if finding.path in self._files else tracked.causes
             about = {finding.path, *remembered.paths_of(filter(None, map(self._files.get, paths)))}
             prompt = [pack, *self._remembered(about), prompts.claim(finding, self._dismissed_near(finding))]
-            outcome = await panel.ask("verifier", verdict, prompt, about)
-        if outcome.kind == "overflow" and (smaller := packer.after_overflow(pack)) is not packer:
+            judged = await self._judge(tracked, prompt, about, panel)
+        if isinstance(judged, Tracked):
+            self._revise(judged)
+        elif judged.kind == "overflow" and (smaller := packer.after_overflow(pack)) is not packer:
             await self._verify(tracked, panel, smaller)
-            return
-        if outcome.kind != "complete" or verdict.given is None:
-            self.failures.append(
-                outcome.model_copy(update={"text": f"a finding could not be verified: {outcome.text}"})
-            )
-            return
-        if verdict.given.verdict == "confirmed":
-            judged = tracked.with_finding(evidence="verified")
         else:
-            judged = tracked.with_finding(reason=mask(verdict.given.reason)).model_copy(update={"refuted": True})
-        self.findings[finding.id] = judged
+            self.failures.append(judged.model_copy(update={"text": f"a finding could not be verified: {judged.text}"}))
+
+    async def _judge(self, tracked: Tracked, prompt: list[str], about: set[str], panel: Panel) -> Tracked | Outcome:
+        verdict = ReportVerdict()
+        outcome = await panel.ask("verifier", verdict, prompt, about)
+        if outcome.kind != "complete" or verdict.given is None:
+            return outcome
+        if verdict.given.verdict == "confirmed":
+            return tracked.with_finding(evidence="verified")
+        return tracked.with_finding(reason=mask(verdict.given.reason)).model_copy(update={"refuted": True})
+
+    def _revise(self, judged: Tracked, absorbed: Collection[str] = ()) -> None:
+        """`absorbed` are the ids of its duplicates, which are closed."""
+        replaced = {judged.finding.id, *absorbed}
+        self.findings = {name: each for name, each in self.findings.items() if name not in absorbed}
+        self.findings[judged.finding.id] = judged
+        self.resolved.update(absorbed)
         for path, reading in self._readings.items():
-            if any(each.finding.id == finding.id for each in reading.findings):
-                others = [each for each in reading.findings if each.finding.id != finding.id]
-                self._readings[path] = reading.model_copy(update={"findings": [*others, judged]})
-                self._store.save_results({self._keys[path]: self._readings[path]})
+            others = [each for each in reading.findings if each.finding.id not in replaced]
+            if len(others) < len(reading.findings):
+                revised = {"findings": [*others, judged], "fixed": [*reading.fixed, *absorbed]}
+                self._readings[path] = reading.model_copy(update=revised)
+                self._save([path])
 
     def _dismissed_near(self, finding: Finding) -> list[Finding]:
         dismissed = (each.now.finding for each in self._earlier if each.standing == "dismissed")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from agentd.git.repository import Repository
 from agentd.protocol import Data
@@ -10,7 +11,7 @@ from agentd.review.files import ChangedFile
 from agentd.review.findings import surroundings
 from agentd.review.order import Order, digest
 from agentd.review.remembered import bearing_on, paths_of
-from agentd.review.shards import CONTEXT_LINES
+from agentd.review.shards import CONTEXT_LINES, Shard
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 
@@ -44,11 +45,13 @@ def reading_key(order: Order, file: ChangedFile) -> str:
     return digest(order.reader, sides, hunks, *memory, *rules.items())
 
 
-def reusable(order: Order, keys: Mapping[str, str], store: Store, repository: Repository) -> dict[str, Reading]:
-    """The stored readings that still hold, by path. `keys` has every readable file of the change."""
+def reusable(
+    order: Order, keys: Mapping[str, str], readable: Collection[str], store: Store, repository: Repository
+) -> dict[str, Reading]:
+    """The stored readings that still hold, by path. `readable` has every such file of the change."""
 
     def was_undone(path: str, old_blob: str) -> bool:
-        if path in keys:
+        if path in readable:
             return False
         now = repository.info(f"{order.head_tree}:{path}")
         return (now.id if now else "") == old_blob
@@ -72,7 +75,22 @@ def standing(readings: Iterable[Reading]) -> dict[str, Tracked]:
     return findings
 
 
-def old_blobs(files: Sequence[ChangedFile]) -> dict[str, str]:
+def of_shard(part_of: Shard, found: Collection[Tracked], fixed: set[str], description: str) -> dict[str, Reading]:
+    """One report, as a reading for each path."""
+    beside, now = _old_blobs([part.file for part in part_of]), time.time()
+    return {
+        path: Reading(
+            time=now,
+            findings=[each for each in found if each.finding.path == path or each.finding.path not in beside],
+            fixed=sorted(fixed),
+            beside=beside,
+            description=description,
+        )
+        for path in beside
+    }
+
+
+def _old_blobs(files: Sequence[ChangedFile]) -> dict[str, str]:
     return {
         file.path: file.diff.old.blob if file.diff.old and file.diff.old.path == file.path else "" for file in files
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +18,7 @@ from agentd.git.repository import Repository
 from agentd.model.connections import Connections
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
-from agentd.protocol import Coverage, Data, Outcome, Progress
+from agentd.protocol import Coverage, Data, Outcome, Progress, Specialist
 from agentd.review import prompts
 from agentd.review.checks import run_checks
 from agentd.review.files import ChangedFile, changed_files
@@ -49,6 +49,8 @@ class Services:
     index_path: Path
     hides: Callable[[str], bool]
     equip: Callable[[Job, asyncio.Future[Worktree], Codebase, str, AnyTool], Sequence[AnyTool]]
+    prove: Callable[[Job, Tracked], Awaitable[Outcome]]
+    """Within the job's turn, asking nobody. A proof is left on the finding in the store."""
 
 
 class Result(Data):
@@ -59,6 +61,8 @@ class Result(Data):
     coverage: list[Coverage]
     notes: list[str]
     failure: Outcome | None
+    specialists: list[Specialist] = []
+    team: str | None = None
 
 
 class ReviewRun:
@@ -97,17 +101,15 @@ class ReviewRun:
         codebase = Codebase(self._services.repository, self.order.head_tree, self._services.index_path)
         try:
             tracker = await self._load(codebase)
-            opinion = Opinion(self.order, self._files, tracker, self._services.store)
-            await opinion.recall(self._services.repository)
+            opinion = self._new_opinion(tracker)
+            await opinion.recall()
             packer = Packer(self.order, self._files, codebase, self._skips, self.order.settings.context_window)
             readable = [file for file in self._files if file.readable]
             shards = await asyncio.to_thread(shard, readable, diff_bytes(packer.window))
             return [
-                (
-                    prompts.system("reviewer", self.order.rules, paths_of(part.file for part in each)),
-                    opinion.prompt(await asyncio.to_thread(packer.pack, each), each),
-                )
+                (prompts.system(role, self.order.rules, paths_of(part.file for part in each)), prompt)
                 for each in shards
+                for role, prompt in opinion.requests(await asyncio.to_thread(packer.pack, each), each)
             ]
         finally:
             codebase.close()
@@ -121,12 +123,22 @@ class ReviewRun:
             text = f"{unreadable[0].path} cannot be read ({unreadable[0].unreadable})"
             failure = Outcome(kind="unusable", text=text, hint="List it in review.ignore to skip it on purpose.")
         return Result(
-            findings=[*self._hits, *(opinion.findings.values() if opinion else ())],
+            findings=[*self._hits, *(opinion.so_far() if opinion else ())],
             resolved=sorted(opinion.resolved) if opinion else [],
             coverage=[self._coverage(file) for file in self._files],
             notes=[*self.order.unheeded(sorted(paths_of(self._files))), *(opinion.notes if opinion else ())],
             failure=failure,
+            specialists=opinion.specialists if opinion else [],
+            team=opinion.team if opinion else None,
         )
+
+    def _new_opinion(self, tracker: Tracker) -> Opinion:
+        given = self.order, self._files, tracker, self._services.store, self._services.repository
+        if self.order.depth != "deep":
+            return Opinion(*given)
+        from agentd.review.deep.opinion import DeepOpinion  # The other depths do not wait for it to load.
+
+        return DeepOpinion(*given, self._services.prove)
 
     def _coverage(self, file: ChangedFile) -> Coverage:
         if not file.readable:
@@ -156,9 +168,9 @@ class ReviewRun:
         order, services = self.order, self._services
         if order.depth == "checks":
             return
-        opinion = self._opinion = Opinion(order, self._files, tracker, services.store)
-        await opinion.recall(services.repository)
-        if not (opinion.unread or opinion.unverified):
+        opinion = self._opinion = self._new_opinion(tracker)
+        await opinion.recall()
+        if not opinion.pending:
             return
         if order.endpoint is None:
             self._failure = Outcome(kind="rejected", text=NO_CREDENTIALS, hint=CREDENTIALS_HINT)

@@ -102,9 +102,10 @@ class Diagnostics:
                 start = types.Position(max(int(line) - 1, 0), 0)
                 location = types.Location(self._editor.uri(link, path.lstrip("/")), types.Range(start, start))
                 related.append(types.DiagnosticRelatedInformation(location, "Named in the explanation"))
+        disputes = "".join(f"\n{one_line(each.summary)}" for each in finding.disagreements)
         return types.Diagnostic(
             range=span,
-            message=f"{one_line(finding.title)} ({finding.severity}, {finding.evidence})",
+            message=f"{one_line(finding.title)} ({finding.severity}, {finding.evidence}){disputes}",
             severity=_SEVERITY[finding.severity],
             code=finding.id,
             source="agentd",

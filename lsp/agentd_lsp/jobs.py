@@ -62,6 +62,10 @@ async def review(
     findings = f"{count or 'no'} finding{'s' * (count != 1)}"
     if quiet:
         return
+    # What the advocate has refuted gets no diagnostic to carry the disagreement.
+    if disputed := [each for each in found["refuted"] if each.get("disagreements")]:
+        told = (f"{each['path']}:{each['line']}: {each['disagreements'][-1]['summary']}" for each in disputed[:3])
+        editor.say(f"set aside {len(disputed)}: {' '.join(told)}")
     if found["status"] == "incomplete":
         editor.say(
             f"not reviewed: {found['reason']}." + f" {findings} so far." * bool(count), types.MessageType.Warning

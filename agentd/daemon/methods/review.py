@@ -114,6 +114,8 @@ async def _preview(session: Session, order: Order) -> Answer:
         rows += [session.style.bold("=== System prompt ==="), visible(system), ""] if number == 1 else []
         size = sum(len(text.encode(errors="replace")) for text in prompt)
         rows += [session.style.bold(f"=== Reviewer {number} of {len(requests)}: {size:,} bytes ===")]
+        if number > 1 and len(prompt) > 1 and prompt[:-1] == requests[number - 2][1][:-1]:
+            prompt = ["[The same pack as above, from the prompt cache.]", prompt[-1]]
         rows += [*map(visible, prompt), ""]
     value = {
         "base": order.change.base or order.base_tree,

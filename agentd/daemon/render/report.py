@@ -15,6 +15,7 @@ _FULL_FINDINGS = 25
 _NAMED_FILES = 5
 _PROOF_LINES = 15
 _SEVERITY_COLORS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
+_SPECIALISTS = {"finished": "Specialists", "unfinished": "Not finished", "failed": "Failed", "not-chosen": "Not needed"}
 
 
 def review(found: Review, order: Order, style: Style) -> str:
@@ -55,6 +56,9 @@ def finding(found: Finding, style: Style) -> Iterator[str]:
             mark = "-" if found.removed else ">"
             yield f"  {style.colored('red', mark)} {code}" if 0 <= number - first < quoted else style.dim(f"    {code}")
     yield from style.paragraph(found.explanation, "    ")
+    if found.found_by:
+        yield f"    Found by: {', '.join(found.found_by)}"
+    yield from _disagreements(found, style)
     if found.suggestion is not None:
         yield "    Suggested:" if found.suggestion.strip() else "    Suggested: remove the marked lines."
         yield from (style.colored("green", f"    + {visible(line)}") for line in found.suggestion.splitlines())
@@ -62,6 +66,9 @@ def finding(found: Finding, style: Style) -> Iterator[str]:
         where = {"base": "passes on the base", "fix": "passes with the fix", None: "has not been seen to pass"}
         yield f"    Reproduction (fails on the change, {where[proof.passes]}): {one_line(proof.command)}"
         yield from style.output(proof.output, _PROOF_LINES)
+    if found.unproven and found.evidence != "proven":
+        yield from style.paragraph(f"Not proven: {found.unproven}", "    ")
+        yield f"    To try again: agentd prove {found.id}"
     if found.state == "dismissed" and found.reason:
         yield from style.paragraph(f"Dismissed: {found.reason}", "    ")
 
@@ -76,17 +83,39 @@ def not_read(found: Review) -> str | None:
     return f"Not read: {_listed(missed)}." if missed else None
 
 
+def team(found: Review) -> Iterator[str]:
+    """Who took part in a deep review, and why the others did not."""
+    named: dict[str, list[str]] = {lead: [] for lead in _SPECIALISTS.values()}
+    for each in found.specialists if found.coverage else ():
+        named[_SPECIALISTS[each.state]].append(f"{each.name} ({one_line(each.failure or each.why)})")
+    yield from (f"{lead}: {', '.join(names)}." for lead, names in named.items() if names)
+
+
+def _disagreements(found: Finding, style: Style) -> Iterator[str]:
+    for each in found.disagreements:
+        yield f"    Disagreement on {each.about}:"
+        for held in each.positions:
+            cites = f" (cites {one_line(held.cites.path)}:{held.cites.line})" if held.cites else ""
+            said = f"{held.by} says {held.severity or 'no defect'}: {one_line(held.claim)}{cites}"
+            yield from style.paragraph(said, "      ")
+        yield from style.paragraph(f"Better supported: {each.better_supported} ({each.why}).", "      ")
+
+
 def _body(found: Review, order: Order, style: Style, prefix: str) -> Iterator[str]:
     for each in found.findings[:_FULL_FINDINGS]:
         yield from (*finding(each, style), "")
     if len(found.findings) > _FULL_FINDINGS:
         yield from (*(_headline(each, style) for each in found.findings[_FULL_FINDINGS:]), "")
+    for each in (each for each in found.refuted if each.disagreements):
+        yield style.dim(f"Set aside: {one_line(each.path)}:{each.line}: {one_line(each.title)}")
+        yield from (*_disagreements(each, style), "")
     if found.status == "incomplete":
         yield style.colored("yellow", f"{prefix}not reviewed: {one_line(found.reason or '')}")
         yield from style.paragraph(found.hint, "  ") if found.hint else ()
     if found.findings or found.status != "incomplete":
         yield prefix + _verdict(found, order, style)
     yield from style.paragraph(sentence, "  ") if (sentence := not_read(found)) else ()
+    yield from (row for sentence in team(found) for row in style.paragraph(sentence, "  "))
     yield from _remarks(found, style)
 
 
@@ -103,7 +132,8 @@ def _verdict(found: Review, order: Order, style: Style) -> str:
         facts = [f"read {read} of {counted(len(found.coverage), 'file')}"]
         facts.append("reviewed before" if found.cached else dollars(found.usage.cost_usd))
     facts += [f"{len(found.dismissed)} dismissed"] if found.dismissed else []
-    facts += [f"{len(found.refuted)} refuted by the verifier"] if found.refuted else []
+    refuter = "advocate" if found.depth == "deep" else "verifier"
+    facts += [f"{len(found.refuted)} refuted by the {refuter}"] if found.refuted else []
     return f"{verdict} {style.dim('(' + '; '.join(facts) + ')')}"
 
 

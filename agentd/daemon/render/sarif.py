@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from agentd import __version__
-from agentd.daemon.render.report import not_read
+from agentd.daemon.render.report import not_read, team
 from agentd.protocol import Finding, Review
 from agentd.review.ledger import blocks
 from agentd.settings.schema import ReviewSettings
@@ -24,6 +24,8 @@ _RULES = {
 
 def log(review: Review, settings: ReviewSettings) -> dict[str, Any]:
     remarks = [("error", review.reason), ("warning", not_read(review)), *(("note", note) for note in review.notes)]
+    remarks += [("note", sentence) for sentence in team(review)]
+    remarks += [("note", f"Set aside: {_told(each)}") for each in review.refuted if each.disagreements]
     rules = [{"id": rule, "shortDescription": {"text": text}} for rule, text in _RULES.items()]
     invocation = {
         "executionSuccessful": review.status != "incomplete",
@@ -46,7 +48,7 @@ def _result(finding: Finding, settings: ReviewSettings) -> dict[str, Any]:
     result: dict[str, Any] = {
         "ruleId": finding.rule,
         "level": "error" if blocks(finding, settings) else "note" if finding.severity == "low" else "warning",
-        "message": _message(f"{finding.title}\n\n{finding.explanation}"),
+        "message": _message(_told(finding)),
         "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
         "partialFingerprints": {"agentdFinding/v1": finding.id},
         "properties": finding.model_dump(include={"severity", "source", "evidence"}),
@@ -54,6 +56,10 @@ def _result(finding: Finding, settings: ReviewSettings) -> dict[str, Any]:
     if finding.state == "dismissed":
         result["suppressions"] = [{"kind": "external", "justification": finding.reason or "Dismissed."}]
     return result
+
+
+def _told(finding: Finding) -> str:
+    return "\n\n".join([finding.title, finding.explanation, *(each.summary for each in finding.disagreements)])
 
 
 def _message(text: str) -> dict[str, str]:

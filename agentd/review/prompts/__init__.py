@@ -4,15 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from agentd.agent.prompting import described, prompt_file, with_rules
+from agentd.agent.prompting import described, prompt_file, quoted, with_rules
 from agentd.definitions.rules import Rules
 from agentd.protocol import Finding
+from agentd.terminal import one_line
+
+_BUILT_ON = {"specialist": "reviewer", "advocate": "verifier"}
 
 
 def system(role: str, rules: Rules, paths: Iterable[str]) -> str:
     """`paths` are the files to be judged, some of which may have rules of their own."""
     texts = {**rules.always, **rules.for_path(*sorted(paths))}
-    return with_rules(prompt_file(__name__, role), prompt_file(__name__, "rules"), texts)
+    duty = "\n\n".join(prompt_file(__name__, name) for name in (_BUILT_ON.get(role), role) if name)
+    return with_rules(duty, prompt_file(__name__, "rules"), texts)
+
+
+def speciality(name: str) -> str:
+    return f"# Your speciality: {name}\n\n{prompt_file(__name__, name)}"
+
+
+def dispute(finding: Finding, beside: Sequence[Finding]) -> str:
+    """What the advocate is told beyond the claim."""
+    rows = ["# What the specialists said"] if finding.positions else []
+    for each in finding.positions:
+        rows += ["", f"{each.by}, severity {each.severity}:", *quoted(each.claim)]
+        if each.cites and each.support == "code":
+            rows += [f"It cites {one_line(each.cites.path)}:{each.cites.line}:", *quoted(each.cites.quote)]
+    if beside:
+        rows += ["", "# Other findings on the same lines", *(f"\n## {each.id}\n{described(each)}" for each in beside)]
+    return "\n".join(rows)
 
 
 def earlier(findings: Sequence[tuple[str, Finding]]) -> str:

@@ -1,0 +1,167 @@
+"""The first stage of a deep review: every chosen specialist reads each shard, and their reports become one."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from agentd.agent.job import together
+from agentd.git.repository import Repository
+from agentd.protocol import Coverage, Outcome, Specialist
+from agentd.review import prompts, readings
+from agentd.review.deep.duplicates import merged
+from agentd.review.deep.reports import ReportFindings, checked
+from agentd.review.deep.specialists import choose
+from agentd.review.deep.team import Team
+from agentd.review.files import ChangedFile
+from agentd.review.findings import Tracker
+from agentd.review.opinion import Heard, Opinion
+from agentd.review.order import Order, digest
+from agentd.review.panel import FINAL, Panel
+from agentd.review.readings import Reading
+from agentd.review.remembered import paths_of
+from agentd.review.shards import Part, Shard, shard
+from agentd.store.records import Tracked
+from agentd.store.store import Store
+
+SHARDS_AT_ONCE = 2
+
+
+class Specialists(Opinion):
+    """Each one's reading of a file is stored when it ends, and the team's when all of them have."""
+
+    _team: Team
+
+    def __init__(
+        self, order: Order, files: Sequence[ChangedFile], tracker: Tracker, store: Store, repository: Repository
+    ) -> None:
+        super().__init__(order, files, tracker, store, repository)
+        self._roster: list[Specialist] = []
+        self._plain_keys: dict[str, str] = {}
+        self._read_by: defaultdict[str, set[str]] = defaultdict(set)
+        self._stumbles: dict[str, Outcome] = {}
+        self._unmerged: dict[int, list[Tracked]] = {}
+        self._room = asyncio.Semaphore(SHARDS_AT_ONCE)
+
+    @property
+    def specialists(self) -> list[Specialist]:
+        def as_of_now(each: Specialist) -> Specialist:
+            if failure := self._failed.get(each.name):
+                return each.model_copy(update={"state": "failed", "failure": failure})
+            finished = all(each.name in self._read_by[file.path] for file in self.unread)
+            return each.model_copy(update={"state": "finished"}) if finished and each.name in self._chosen else each
+
+        return list(map(as_of_now, self._roster))
+
+    def so_far(self) -> list[Tracked]:
+        """What one specialist has found counts while another is still reading."""
+        tracker = self._tracker.fork()
+        early = (each for reports in self._unmerged.values() for each in self._merged(reports, tracker).items())
+        return list((dict(early) | self.findings).values())
+
+    def coverage(self, path: str) -> Coverage:
+        if path in self._readings or not self._read_by[path]:
+            return super().coverage(path)
+        missing = ", ".join(name for name in self._chosen if name not in self._read_by[path] or name in self._failed)
+        return Coverage(path=path, read="partial", why=f"missed by {missing}" if missing else None)
+
+    def requests(self, pack: str, part_of: Shard) -> list[tuple[str, list[str]]]:
+        shared = self.prompt(pack, part_of)
+        return [("specialist", [*shared, prompts.speciality(name)]) for name in self._chosen]
+
+    @property
+    def _chosen(self) -> list[str]:
+        return [each.name for each in self._roster if each.state != "not-chosen"]
+
+    @property
+    def _failed(self) -> dict[str, str]:
+        """An overflow is no failure if smaller shards got round it."""
+        stuck = any(each.kind == "overflow" for each in self.failures)
+        return {name: each.text for name, each in self._stumbles.items() if stuck or each.kind != "overflow"}
+
+    def _reading_keys(self) -> dict[str, str]:
+        self._roster = choose(list(self._files.values()))
+        self._plain_keys = super()._reading_keys()
+        return {path: digest(key, self._chosen) for path, key in self._plain_keys.items()}
+
+    def _save(self, paths: Iterable[str]) -> None:
+        """A deep reading passes for a standard one, so that a push after it costs nothing."""
+        pairs = ((keys[path], self._readings[path]) for path in paths for keys in (self._keys, self._plain_keys))
+        self._store.save_results(dict(pairs))
+
+    async def _shards(self, limit: int) -> list[Shard]:
+        """Files that the same specialists have yet to read go together, so that nobody reads one twice."""
+        whole = [Part(file, ()) for file in self.unread]
+        stored = [self._stored(name, whole) for name in self._chosen]
+        groups: defaultdict[tuple[bool, ...], list[ChangedFile]] = defaultdict(list)
+        for file in self.unread:
+            groups[tuple(file.path in each for each in stored)].append(file)
+        return [each for files in groups.values() for each in await asyncio.to_thread(shard, files, limit)]
+
+    async def _consult(self, part_of: Shard, pack: str, panel: Panel) -> Heard:
+        stored = {name: self._stored(name, part_of) for name in self._chosen}
+        due = [name for name in self._chosen if len(stored[name]) < len(part_of)]
+        shared, cached = self.prompt(pack, part_of), asyncio.Event()
+        reports = self._unmerged[id(part_of)] = []
+        fixed: set[str] = set()
+
+        async def hear(name: str) -> Outcome:
+            if name not in due:
+                found = filter(None, map(self._tracker.moved, readings.standing(stored[name].values()).values()))
+                gone = {each for reading in stored[name].values() for each in reading.fixed}
+                heard = Heard(Outcome(kind="complete"), {each.finding.id: each for each in found}, gone)
+            else:
+                if name != due[0]:  # The shared prefix is in the cache once the first response has begun.
+                    await cached.wait()
+                heard = await self._ask(name, shared, part_of, panel, cached)
+                cached.set()
+            reports.extend(heard.found.values())
+            fixed.update(heard.fixed)
+            if heard.outcome.kind == "complete":
+                for part in part_of:
+                    self._read_by[part.file.path].add(name)
+            elif name not in self._failed:
+                self._stumbles[name] = heard.outcome
+            return heard.outcome
+
+        async with self._room:
+            outcomes = dict(zip(self._chosen, await together(map(hear, self._chosen)), strict=True))
+        del self._unmerged[id(part_of)]
+        return Heard(_as_one(outcomes), self._merged(reports, self._tracker), fixed)
+
+    async def _ask(self, name: str, shared: list[str], part_of: Shard, panel: Panel, cached: asyncio.Event) -> Heard:
+        report = ReportFindings(self._tracker.fork())  # Findings get their lasting ids once they are merged.
+        prompt, paths = [*shared, prompts.speciality(name)], paths_of(part.file for part in part_of)
+        async with self._team.working(name):
+            outcome = await panel.ask("specialist", report, prompt, paths, member=name, on_response=cached.set)
+            outcome = self._placed_all(outcome, report, f"{name} specialist")
+            found = {}
+            for key, each in report.found.items():
+                held = checked(each.finding.positions[0], each.finding, self._tracker)
+                found[key] = each.with_finding(positions=[held.model_copy(update={"by": name})])
+            if outcome.kind == "complete":
+                own = readings.of_shard(part_of, found.values(), report.fixed, self._order.description)
+                self._store.save_results({self._key_of(name, part): own[part.file.path] for part in part_of})
+        return Heard(outcome, found, report.fixed)
+
+    def _merged(self, reports: Iterable[Tracked], tracker: Tracker) -> dict[str, Tracked]:
+        in_turn = sorted(reports, key=lambda each: self._chosen.index(each.finding.positions[0].by))
+        found = map(tracker.identified, merged(in_turn, {each.now.finding.title for each in self._earlier}))
+        return {each.finding.id: each for each in found}
+
+    def _stored(self, name: str, parts: Shard) -> dict[str, Reading]:
+        return self._reusable({part.file.path: self._key_of(name, part) for part in parts})
+
+    def _key_of(self, name: str, part: Part) -> str:
+        return digest(self._plain_keys[part.file.path], name, part.of > 1 and [row.text for row in part.rows])
+
+
+def _as_one(outcomes: dict[str, Outcome]) -> Outcome:
+    """Of several failures, the one that decides what happens next: a later try, or smaller shards."""
+    failed = {name: each for name, each in outcomes.items() if each.kind != "complete"}
+    if not failed:
+        return Outcome(kind="complete")
+    worst = max(failed.values(), key=lambda each: (each.kind in FINAL, each.kind == "overflow"))
+    who = f"the {', '.join(failed)} specialist{'s' * (len(failed) > 1)}"
+    return worst.model_copy(update={"text": f"{who} did not finish: {worst.text}"})

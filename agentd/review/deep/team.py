@@ -1,0 +1,97 @@
+"""A deep review's fixed plan and its progress, kept as a team's files so that `agentd team` shows them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
+
+from agentd.board.board import Board
+from agentd.errors import AgentdError
+from agentd.protocol import LEAD, Member, Roster, Usage
+from agentd.review.deep.positions import ADVOCATE
+
+PROVER = "prover"
+
+
+class Team:
+    """Only a record: the review never reads it, and goes on if it cannot be written."""
+
+    def __init__(self, board: Board, name: str, spent: Mapping[str, Usage], report: Callable[[str], None]) -> None:
+        self._board = board
+        self._name = name
+        self._spent = spent
+        self._report = report
+        self._tasks: dict[str, str] = {}
+        self._begun: set[str] = set()
+        self._busy: Counter[str] = Counter()
+        self._in_order = asyncio.Lock()
+        self._broken = False
+
+    async def lay_out(self, job: str, goal: str, specialists: Sequence[str], model: str) -> None:
+        def write() -> None:
+            kinds = {LEAD: "code", **dict.fromkeys(specialists, "specialist"), ADVOCATE: ADVOCATE, PROVER: PROVER}
+            members = [
+                Member(name=name, agent_id=f"{name}@{self._name}", agent_type=kind, state="idle", model=model)
+                for name, kind in kinds.items()
+            ]
+            self._board.create(Roster(name=self._name, kind="review", job=job, goal=goal, members=members))
+            plan = [(name, f"Review for {name}", list[str]()) for name in specialists]
+            plan += [(ADVOCATE, "Challenge each finding", [*specialists]), (PROVER, "Prove the grave ones", [ADVOCATE])]
+            for name, subject, after in plan:
+                blockers = [self._tasks[each] for each in after]
+                self._tasks[name] = self._board.tasks.create(subject, goal, blocked_by=blockers).id
+
+        await self._write(write)
+
+    @asynccontextmanager
+    async def working(self, name: str) -> AsyncIterator[None]:
+        """One member may be at work on several shards or findings."""
+
+        def write() -> None:
+            self._begin(name)
+            state = "working" if self._busy[name] else "idle"
+            self._board.update_member(name, state=state, usage=self._spent[name])
+
+        self._busy[name] += 1
+        try:
+            await self._write(write)
+            yield
+        finally:
+            self._busy[name] -= 1
+            await self._write(write)
+
+    async def finish(self, names: Collection[str], failures: Mapping[str, str]) -> None:
+        """The task of a member that failed ends too, as those after it go on with what there is."""
+
+        def write() -> None:
+            for name in names:
+                self._begin(name)
+                self._board.tasks.update(self._tasks[name], status="completed")
+                state = "dead" if name in failures else "stopped"
+                self._board.update_member(name, state=state, reason=failures.get(name, "its task is done"))
+                del self._tasks[name]
+
+        await self._write(write)
+
+    async def disband(self) -> None:
+        def write() -> None:
+            for name in (*self._tasks, LEAD):
+                self._board.update_member(name, state="stopped", reason="the review has ended")
+
+        await self._write(write)
+
+    def _begin(self, name: str) -> None:
+        if name not in self._begun:
+            self._begun.add(name)
+            self._board.tasks.claim(name, self._tasks[name])
+
+    async def _write(self, write: Callable[[], None]) -> None:
+        async with self._in_order:
+            try:
+                if not self._broken:
+                    await asyncio.to_thread(write)
+            except (AgentdError, OSError) as error:
+                self._broken = True
+                self._report(f"the review goes on, but its team can no longer be recorded: {error}")
