@@ -73,6 +73,12 @@ class Crew:
             raise ToolError(f"The name {wanted} is taken.")
         return wanted
 
+    def forget(self, worker: Worker) -> None:
+        """With its sub-agents, so that a job of many steps does not grow."""
+        for name in worker.subagents.wakers:
+            self.forget(self.workers[name])
+        self.workers.pop(worker.name, None)
+
     async def ground(self, commit: str) -> tuple[Rules, Codebase]:
         """The rules and the code of the user's files as a main agent found them."""
 

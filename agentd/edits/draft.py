@@ -81,7 +81,7 @@ class Draft:
         proposal = proposals.unjudged(self.proposal) if changed else self.proposal
         self.proposal = await to_the_end(proposals.with_tree, repository, proposal, tree)
 
-    async def take_over(self, other: Draft) -> None:
+    async def take_over(self, other: Draft, *, leave_markers: bool = True) -> None:
         """Merge another's changes into this one. On a Conflict this one is unchanged, and the other has markers."""
         repository = self._services.repository
         async with other.pen:
@@ -96,7 +96,8 @@ class Draft:
                 if not conflicts:
                     await self._become(tree)
             if conflicts:
-                await other.move_onto(head)
+                if leave_markers:
+                    await other.move_onto(head)
                 raise Conflict(conflicts)
             other.store(base=work.head, files=[], conflicts=[])
 

@@ -13,6 +13,7 @@ TOOL_NAMES = (
     *("Agent", "Merge", "ToolSearch", "Skill", "SearchTranscript", "ReadResult", "SearchMemory", "Remember"),
     *("ListMcpResources", "ReadMcpResource"),
     *("TeamCreate", "TeamDelete", "SendMessage", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskClaim"),
+    *("StructuredOutput",),
     *("ReportFindings", "ReportVerdict", "ReportReproduction"),
 )
 _TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")

@@ -40,13 +40,14 @@ class Desk:
         """Commands are allowed by a rule, so that tests run with or without a sandbox."""
         self.project.configure(**{"permissions": {"allow": ["Bash", "Edit"], "askSeconds": 0}} | settings)
 
-    def start(self, method, **params):
+    def session(self):
         git_dir = str(self.project.path / ".git")
         place = {"common_dir": git_dir, "git_dir": git_dir, "root": str(self.project.path)}
-        hello = Hello(protocol=1, version="0", env=self.project.env, **place)
-        session = Session(self.daemon, hello, lambda _, params: self.pushed.append(params))
+        return Session(self.daemon, Hello(protocol=1, version="0", env=self.project.env, **place), lambda *_: None)
+
+    def start(self, method, **params):
         kind, handler = METHODS[method]
-        return self._runner.get_loop().create_task(handler(session, kind.model_validate(params)))
+        return self._runner.get_loop().create_task(handler(self.session(), kind.model_validate(params)))
 
     def finish(self, task):
         return self._runner.get_loop().run_until_complete(task)

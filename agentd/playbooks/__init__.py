@@ -1,0 +1,1 @@
+"""Large jobs in waves, with a gate after each that code evaluates."""
