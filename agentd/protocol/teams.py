@@ -107,8 +107,6 @@ class TeamView(Data):
     kind: str
     goal: str
     job: str | None
-    conversation: str | None = None
-    """The lead's."""
     created: float
     state: str
     """`running`, how its job ended, or `ended` if that is no longer known."""

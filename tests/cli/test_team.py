@@ -6,9 +6,13 @@ import pytest
 
 from agentd.board.board import Board
 from agentd.cli.live import fitted
-from agentd.protocol import Member, Roster, TeamFrame, Usage
-from tests.support.model import Hold, text
+from agentd.errors import UsageError
+from agentd.protocol import Member, Roster, TeamFrame, Update, Usage
+from agentd_lsp.teams import shown as shown_in_editor
+from tests.support.direct import Direct
+from tests.support.model import Hold, call, text
 from tests.support.project import eventually
+from tests.support.tax_team import ANN, GOAL, tax_team
 
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"
 
@@ -105,6 +109,20 @@ def test_watching_tells_what_another_process_changes_and_ends_with_the_team(desk
     assert "Team shop: complete, 1/2 tasks done" in last.changes
 
 
+def test_watching_waits_for_the_lead_to_name_a_team_that_has_just_been_started(desk, model):
+    team(desk, "earlier")
+    model.script(naming := Hold(call("TeamCreate", team_name="taxes")), last := Hold(text("Done.")))
+    desk.start("team_run", goal=GOAL)
+    desk.reach(naming)
+
+    watching = desk.start("team_watch")
+    naming.release()
+    desk.meanwhile(eventually, lambda: frames(desk))
+    last.release()
+
+    assert desk.finish(watching).value["name"] == "taxes"
+
+
 def test_watching_ends_when_the_team_is_deleted(desk, held):
     board = team(desk, job=held.job)
     watching = desk.start("team_watch")
@@ -115,8 +133,67 @@ def test_watching_ends_when_the_team_is_deleted(desk, held):
     assert desk.finish(watching).value == {"name": "shop", "state": "deleted"}
 
 
+def test_a_whole_name_wins_and_any_other_must_fit_one_team(desk):
+    with pytest.raises(UsageError, match="there are no teams"):
+        desk.call("team_status")
+    team(desk, "shop")
+    team(desk, "shopping")
+
+    assert [desk.call("team_status", team=name).value["name"] for name in ("shop", "")] == ["shop", "shopping"]
+    with pytest.raises(UsageError, match="fits several teams: shopping, shop"):
+        desk.call("team_status", team="sh")
+    with pytest.raises(UsageError, match="no team is named"):
+        desk.call("team_status", team="../shop")
+
+
+def test_an_editor_is_told_of_a_team_that_was_started_elsewhere(desk, held):
+    team(desk, job=held.job)
+    watching = desk.start("watch")
+    [[told]] = desk.meanwhile(eventually, lambda: [e.teams for e in desk.pushed if isinstance(e, Update) and e.teams])
+    watching.cancel()
+
+    row = shown_in_editor(told)
+
+    assert (row["id"], row["status"], row["cost"]) == ("shop", "running, 0/2 tasks done", 0.75)
+    assert [(each["name"], each["task"]) for each in row["members"]] == [
+        ("team-lead", None),
+        ("ann", "1"),
+        ("bob", None),
+    ]
+    assert [each["status"] for each in row["tasks"]] == ["in progress, ann", "blocked by 1"]
+
+
 def test_a_long_board_loses_the_ends_of_its_longest_sections():
     board = "\n\n".join(["title", "a1\na2\na3", "\n".join(f"b{number}" for number in range(1, 41))])
 
     assert fitted(board, 11).split("\n") == ["title", "", "a1", "a2", "a3", "", "b1", "b2", "b3", "b4", "and 36 more"]
     assert fitted(board, 46) == board
+
+
+def test_a_team_is_run_watched_steered_and_deleted_from_the_command_line(project, cast):
+    project.configure(permissions={"ask": ["Bash(make *)"], "askSeconds": 120})
+    tax_team(cast)
+    user = Direct.of(project)
+    running = project.start("agentd", "team", "run", GOAL, "--format", "json")
+
+    assert any(row.startswith("ann wants to use Bash") for row in running.stderr)
+    eventually(lambda: len(user.json("team", "status")["members"]) == 3)
+    assert "working, waits for you" in user.agentd("team", "status").stdout
+    assert user.json("team", "send", "tax", "ann", "Round it down") == {"to": ["ann"]}
+    assert user.json("team", "send", "tax", "Be brief") == {"to": ["team-lead"]}
+    assert user.json("team", "mode", "tax", "bob", "plan")["mode"] == "plan"
+    user.json("team", "stop", "tax", "bob")
+    user.json("approve", user.json("approvals")[0]["id"])
+    watched = user.agentd("team", "watch", "--format", "stream-json").stdout
+    result = json.loads(running.communicate()[0])
+
+    last = json.loads(watched.splitlines()[-1])
+    assert (last["state"], [each["id"] for each in last["proposals"]]) == ("complete", [result["proposal"]])
+    assert "Round it down" in cast.heard(ANN)
+    resumed = user.json("team", "resume", "taxes", "Look once more")
+    assert "Look once more" in cast.heard(GOAL)
+    [listed] = user.json("team", "list")
+    assert listed["usage"]["cost_usd"] == pytest.approx(result["usage"]["cost_usd"] + resumed["usage"]["cost_usd"])
+    assert "A name is needed" in user.agentd("team", "delete", "").stderr
+    user.json("team", "delete", "taxes")
+    assert user.json("team", "list") == []

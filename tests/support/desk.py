@@ -43,7 +43,8 @@ class Desk:
     def session(self):
         git_dir = str(self.project.path / ".git")
         place = {"common_dir": git_dir, "git_dir": git_dir, "root": str(self.project.path)}
-        return Session(self.daemon, Hello(protocol=1, version="0", env=self.project.env, **place), lambda *_: None)
+        hello = Hello(protocol=1, version="0", env=self.project.env, **place)
+        return Session(self.daemon, hello, lambda _, params: self.pushed.append(params))
 
     def start(self, method, **params):
         kind, handler = METHODS[method]
