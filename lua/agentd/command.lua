@@ -76,7 +76,7 @@ local RANGED = {
 
 local SUBCOMMANDS = {
   review = function(client, call)
-    local rest, deep = call.text:gsub('%f[%S]deep%f[%s%z]', '')
+    local rest, deep = (' ' .. call.text .. ' '):gsub(' deep ', ' ')
     local scope = vim.trim(rest) ~= '' and vim.trim(rest) or SCOPES[1]
     if not vim.list_contains(SCOPES, scope) then
       return screen.say('Review one of: ' .. table.concat(SCOPES, ', '), 'DiagnosticWarn')

@@ -2,9 +2,11 @@
 
 import pytest
 
+from tests.support.cast import Cast
 from tests.support.model import Hold, call, error, text
 from tests.support.neovim import ROOT, neovim
 from tests.support.project import BUG, BUGGY_CART, CART, report, reviewer_that_knows
+from tests.support.tax_team import ANN, GOAL, RATES, tax_team
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(300)]
 
@@ -180,7 +182,8 @@ def test_subcommands_scopes_and_ids_are_completed(nvim, finding):
 
     assert offered("Agentd pr") == ["preview", "proposals", "prove"]
     assert offered("1,2Agentd ed") == ["edit"]
-    assert offered("Agentd review ") == ["uncommitted", "staged", "branch"]
+    assert offered("Agentd review ") == ["uncommitted", "staged", "branch", "deep"]
+    assert offered("Agentd review deep s") == ["staged"]
     assert offered("Agentd fix ") == [finding]
     assert offered("Agentd apply ") == []
 
@@ -272,3 +275,29 @@ def test_the_help_opens_and_names_every_subcommand(nvim, tmp_path):
     nvim.sees("vim.lsp.enable('agentd')")
     subcommands = nvim.lua("return vim.fn.getcompletion('Agentd ', 'cmdline')")
     assert subcommands and [name for name in subcommands if f"Agentd {name}" not in manual] == []
+
+
+def test_a_team_is_started_followed_and_steered_and_its_proposal_is_applied(nvim, project, model, tmp_path):
+    tax_team(cast := Cast(model))
+    nvim.edit("cart.py")
+
+    nvim.run(f"Agentd team {GOAL}")
+    nvim.sees("ann wants to use Bash", "working, waits for you, task 1", "2. Check the table (blocked by 1)", "  bob")
+    (tmp_path / "screen.txt").write_text(nvim.screen)
+    assert nvim.lua("return vim.fn.getcompletion('Agentd send a', 'cmdline')") == ["ann"]
+    nvim.run("Agentd send ann Round it down")
+    nvim.run("Agentd teams")
+    nvim.type("/  bob<CR>dd")
+    nvim.sees("  stopped")
+    nvim.answer("approve")
+
+    nvim.sees("taxes: complete, 2/2 tasks done", "1 proposal")
+    assert "Round it down" in cast.heard(ANN)
+    nvim.run("Agentd apply")
+    nvim.sees("Applied")
+    assert (project.path / "tax.py").read_text() == RATES
+
+    project.write({"cart.py": BUGGY_CART})
+    model.respond(reviewer_that_knows())
+    nvim.run("Agentd review deep uncommitted")
+    nvim.sees("no findings in uncommitted changes", "  correctness")

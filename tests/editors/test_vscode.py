@@ -12,10 +12,12 @@ import pytest
 from playwright.sync_api import expect
 
 from agentd_lsp.commands import COMMANDS
+from tests.support.cast import Cast
 from tests.support.code_server import ROOT, CodeServer
 from tests.support.model import Hold, ModelServer, call, error, text
 from tests.support.project import BUG, BUGGY_CART, CART, Project, reviewer_that_knows, stop_daemons
 from tests.support.repo import scratch_env
+from tests.support.tax_team import ANN, GOAL, RATES, tax_team
 from tests.support.vscode import Window, chromium
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
@@ -371,6 +373,36 @@ def test_a_review_that_could_not_finish_is_not_shown_as_clean(window, project, m
 
     expect(window.status).to_contain_text("review incomplete")
     expect(window.page.locator(".sidebar")).to_contain_text("The last review is incomplete")
+
+
+def test_a_team_is_started_followed_and_steered_and_its_proposal_is_applied(window, project, model, tmp_path):
+    start_with(window, project, "prices.py", "PRICE = 1\n")
+    tax_team(cast := Cast(model))
+    window.run("agentd: Start a Team…")
+    window.answer("What should the team achieve?", GOAL)
+
+    expect(window.request).to_contain_text("ann wants to use Bash")
+    expect(window.row("waits for you · task 1")).to_contain_text("ann")
+    expect(window.row("2. Check the table")).to_contain_text("blocked by 1")
+    window.act_on(window.row("waits for you · task 1"), "Send a Message")
+    window.answer("What is your message?", "Round it down")
+    window.run("agentd: Stop a Team or a Teammate")
+    window.choice("bob").click()
+    expect(window.row("bob")).to_contain_text("stopped")
+    window.page.screenshot(path=tmp_path / "team.png")
+    window.click_in_request("Allow once")
+
+    expect(window.row("complete, 2/2 tasks done")).to_contain_text("taxes")
+    assert "Round it down" in cast.heard(ANN)
+    window.act_on(window.row("ready · tax.py"), "Apply Proposal")
+    expect(window.row("applied · tax.py")).to_be_visible()
+    assert (project.path / "tax.py").read_text() == RATES
+
+    model.respond(reviewer_that_knows())
+    window.run("agentd: Deep Review by a Team…")
+    window.choice("Uncommitted").click()
+    expect(window.toast("no findings in uncommitted changes")).to_be_visible()
+    expect(window.row("correctness").first).to_be_visible()
 
 
 def test_a_missing_agentd_is_explained(window, code_server):

@@ -22,7 +22,7 @@ const WARNING = new ThemeIcon("warning", new ThemeColor("problemsWarningIcon.for
 const INFO = new ThemeIcon("info", new ThemeColor("problemsInfoIcon.foreground"));
 const BUSY = new ThemeIcon("sync~spin");
 const DONE = new ThemeIcon("pass");
-const STOPPED = new ThemeIcon("debug-stop");
+const STOPPED = new ThemeIcon("circle-slash");
 const MEMBER_ICONS = {
   working: BUSY,
   idle: new ThemeIcon("coffee"),
