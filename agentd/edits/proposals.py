@@ -25,6 +25,10 @@ def draft(kind: Literal["edit", "fix", "run"], title: str, base: str) -> Proposa
     return Proposal(id=f"p{os.urandom(3).hex()}", kind=kind, title=title, base=base, head=base)
 
 
+def ref(proposal: Proposal) -> str:
+    return _REFS + proposal.id
+
+
 def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal:
     """The proposal as it is with these files. Its ref holds them, and the snapshot under them."""
     unchanged = tree == repository.tree(proposal.base)

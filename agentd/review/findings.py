@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from copy import copy
 from difflib import SequenceMatcher
 from itertools import count
+from typing import NamedTuple
 
 from agentd.code.source import Source, is_binary
 from agentd.git.diff import MAX_FILE_BYTES
@@ -16,6 +17,7 @@ from agentd.review.anchor import anchor_at, copies_in, find_quote, follow
 from agentd.review.checks import Hit
 from agentd.review.files import ChangedFile
 from agentd.review.order import Order, digest
+from agentd.review.scope import Change
 from agentd.review.symbols import is_comment
 from agentd.secrets import mask
 from agentd.store.records import Tracked
@@ -36,8 +38,18 @@ def surroundings(source: Source, lines: range, reach: int = _SURROUNDING_LINES) 
     return source.lines[max(first, 1) - 1 : last]
 
 
+class Subject(NamedTuple):
+    """What findings are about, where there is no review."""
+
+    change: Change
+    base_tree: str
+    head_tree: str
+
+
 class Tracker:
-    def __init__(self, order: Order, repository: Repository, store: Store, files: Sequence[ChangedFile] = ()) -> None:
+    def __init__(
+        self, order: Order | Subject, repository: Repository, store: Store, files: Sequence[ChangedFile] = ()
+    ) -> None:
         self._order = order
         self._repository = repository
         self._store = store

@@ -49,7 +49,7 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
             tracked = tracked.model_copy(update={"branch": change.branch, "snapshot": change.snapshot})
             updates += [tracked] if tracked != known else []
     if change.current:
-        updates += _closed_or_moved(result, order, tracker, store, root)
+        updates += _closed_or_moved(result, order, tracker, repository, store, root)
     store.save_findings(updates)
 
     shown.sort(key=by_severity)
@@ -83,7 +83,7 @@ def _still_standing(result: Result, order: Order, tracker: Tracker, store: Store
 
 
 def _closed_or_moved(
-    result: Result, order: Order, tracker: Tracker, store: Store, root: Path | None
+    result: Result, order: Order, tracker: Tracker, repository: Repository, store: Store, root: Path | None
 ) -> Iterator[Tracked]:
     """The branch's open findings that this review did not report."""
     change = order.change
@@ -102,7 +102,10 @@ def _closed_or_moved(
         elif old.tree != order.head_tree and not finding.removed:
             now = tracker.moved(old)
             kept = {"base", "branch", "snapshot", "surroundings"}
-            yield now.model_copy(update=old.model_dump(include=kept)) if now else old.with_finding(state="fixed")
+            if now:
+                yield now.model_copy(update=old.model_dump(include=kept))
+            elif not (old.proposal_ref and repository.info(old.proposal_ref)):
+                yield old.with_finding(state="fixed")
 
 
 def _still_in_checkout(tracked: Tracked, root: Path | None) -> bool:

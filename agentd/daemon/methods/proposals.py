@@ -8,7 +8,7 @@ from agentd.daemon.applier import expect
 from agentd.daemon.render import proposal as render
 from agentd.daemon.render.style import dollars
 from agentd.daemon.session import Session
-from agentd.edits.proposals import patch, sides, whole_patch
+from agentd.edits.proposals import patch, ref, sides, whole_patch
 from agentd.protocol import Answer, ApplyRequest, ById, ProposalsRequest, TransferRequest
 from agentd.terminal import counted, one_line
 
@@ -80,6 +80,8 @@ async def take_back(session: Session, request: TransferRequest) -> Answer:
 async def discard(session: Session, request: ById) -> Answer:
     kept = session.daemon.proposals
     proposal = kept.save(expect(kept.find(request.id), "ready", "discarded"), state="discarded")
+    store = session.daemon.store
+    store.save_findings(f.with_finding(state="fixed") for f in store.findings() if f.proposal_ref == ref(proposal))
     return Answer(value=proposal.model_dump(), text=f"Discarded {proposal.id}.")
 
 

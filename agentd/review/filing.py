@@ -1,0 +1,104 @@
+"""File the findings that agents report outside a review, as in an audit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from agentd.errors import UsageError
+from agentd.git.checkout import Checkout
+from agentd.git.repository import Repository
+from agentd.protocol import SEVERITIES, Finding
+from agentd.review.again import still_there
+from agentd.review.findings import Subject, Tracker
+from agentd.review.reports import Reported
+from agentd.review.scope import Change
+from agentd.store.store import Store
+
+FINDING_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "path": {"type": "string", "minLength": 1, "description": "Relative to the repository's root."},
+        "line": {"type": "integer", "description": "Where the quote starts."},
+        "quote": {"type": "string", "minLength": 1, "description": "The faulty lines, exactly as in the file."},
+        "severity": {"enum": list(SEVERITIES)},
+        "title": {"type": "string", "minLength": 1, "maxLength": 300},
+        "explanation": {"type": "string", "minLength": 1, "maxLength": 10_000},
+        "suggestion": {"type": ["string", "null"], "description": "Code to replace the quoted lines."},
+    },
+    "required": ["path", "line", "quote", "severity", "title", "explanation"],
+}
+"""Of one finding. Other properties are allowed, and ignored."""
+
+
+@dataclass(frozen=True)
+class Unplaced:
+    reported: Any
+    """As it was given."""
+    problem: str
+    """In words for the agent that reported it."""
+
+
+@dataclass(frozen=True)
+class Filed:
+    findings: list[Finding]
+    dismissed: list[Finding]
+    """Those that the user had dismissed before, and that stay so."""
+    unplaced: list[Unplaced]
+
+
+class Filer:
+    """Use one for a whole run, and from the event loop: to it, two titles on the same code are two faults."""
+
+    def __init__(self, repository: Repository, checkout: Checkout, store: Store) -> None:
+        self._repository, self._checkout, self._store = repository, checkout, store
+        self._trackers: dict[str, Tracker] = {}
+
+    def unplaced(self, reported: list[Any], commit: str) -> list[Unplaced]:
+        """What `file` would leave out. Nothing is stored."""
+        placed = (self._read(each, self._tracker(commit)) for each in reported)
+        return [each for each in placed if isinstance(each, Unplaced)]
+
+    def file(self, reported: list[Any], commit: str, *, proposal_ref: str = "") -> Filed:
+        """Safe to repeat. If `commit` is a proposal's head, give `edits.proposals.ref` of that proposal."""
+        tracker, head = self._tracker(commit), self._checkout.resolve("HEAD")
+        findings: dict[str, Finding] = {}
+        unplaced = []
+        for each in reported:
+            if isinstance(finding := self._read(each, tracker), Unplaced):
+                unplaced.append(finding)
+            elif tracked := tracker.from_report(finding):
+                known = self._store.known(tracked.finding.id)
+                # One that a review found goes on blocking, so its record stays.
+                if known is None or known.finding.state == "fixed":
+                    committed = bool(head and still_there(tracked, self._repository, head))
+                    facts = {"snapshot": not committed, "proposal_ref": "" if committed else proposal_ref}
+                    self._store.save_findings([known := tracked.model_copy(update=facts)])
+                findings[known.finding.id] = known.finding
+        dismissed = [each for each in findings.values() if each.state == "dismissed"]
+        return Filed([each for each in findings.values() if each.state == "open"], dismissed, unplaced)
+
+    def _tracker(self, commit: str) -> Tracker:
+        """Its findings have no base and no causes, so no review takes them for those of its own change."""
+        if commit not in self._trackers:
+            if (tree := self._repository.peel(commit, "tree")) is None:
+                raise UsageError(f"git no longer has the commit {commit}")
+            change = Change(commit, commit, "", self._checkout.branch())
+            self._trackers[commit] = Tracker(Subject(change, "", tree), self._repository, self._store)
+        return self._trackers[commit]
+
+    def _read(self, given: Any, tracker: Tracker) -> Finding | Unplaced:
+        if not isinstance(given, dict):
+            return Unplaced(given, "a finding is an object.")
+        try:
+            finding = Reported(**{key: given[key] for key in Reported.model_fields if key in given}).as_finding()
+        except ValidationError as error:
+            return Unplaced(given, "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors()) + ".")
+        finding = finding.model_copy(update={"path": finding.path.removeprefix(f"{self._checkout.root}/")})
+        if finding.path.startswith(("/", "../")) or not tracker.has(finding.path):
+            return Unplaced(given, f"there is no text file {finding.path}.")
+        if tracker.placed(finding) is None:
+            return Unplaced(given, f"the quote is not in {finding.path}. Copy consecutive lines exactly.")
+        return finding
