@@ -12,6 +12,7 @@ from agentd.model.messages import ModelError, Reply
 from agentd.protocol import Outcome, Prompt
 
 MAX_STRIKES = 3
+SPEND_CAP_HINT = "Raise the spend limit of the key's account."
 
 _SMALLER = "Set contextWindow to the model's real window, so that less is sent at once."
 
@@ -86,7 +87,7 @@ def failure(error: ModelError) -> Outcome:
         case "credentials":
             return Outcome(kind="rejected", text=f"the API key was refused: {error}", hint=CREDENTIALS_HINT)
         case "spend_cap":
-            return Outcome(kind="rejected", text=str(error), hint="Raise the spend limit of the key's account.")
+            return Outcome(kind="rejected", text=str(error), hint=SPEND_CAP_HINT)
         case "request" | "thinking":
             return Outcome(kind="rejected", text=str(error), hint="Run `agentd doctor`.")
 

@@ -5,6 +5,7 @@ from agentd.protocol.basics import *  # noqa: F403
 from agentd.protocol.conversations import *  # noqa: F403
 from agentd.protocol.edits import *  # noqa: F403
 from agentd.protocol.events import *  # noqa: F403
+from agentd.protocol.fanout import *  # noqa: F403
 from agentd.protocol.memory import *  # noqa: F403
 from agentd.protocol.requests import *  # noqa: F403
 from agentd.protocol.reviews import *  # noqa: F403

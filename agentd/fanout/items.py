@@ -1,0 +1,138 @@
+"""Read a fan-out's items, which are a JSON array, JSON lines or plain lines, and put one into the prompt."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import json
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from pydantic import JsonValue
+
+from agentd.errors import UsageError
+from agentd.fanout.json_stream import Malformed, Trailing, array_values, line_value, too_long
+
+MAX_ITEMS = 1_000_000
+MAX_ITEM_CHARS = 1_000_000
+
+_PLACEHOLDER = re.compile(r"\{\{ *(item|index) *\}\}")
+_ARRAY_START = re.compile(r'\s*\[[ \t]*(\n|\{\s*"|("[^"\n]*"|[-\d.]+)\s*,)')
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_JSON_HINT = "Mend the JSON. For one item of plain text on each line, use a file whose name ends in .txt."
+
+
+@dataclass(frozen=True)
+class Items:
+    """Items that have been checked, as a file of JSON lines. They can be gone through any number of times."""
+
+    path: Path
+
+    def __iter__(self) -> Iterator[JsonValue]:
+        with self.path.open("rb") as file:
+            yield from map(json.loads, file)
+
+
+def fill(template: str, index: int, item: JsonValue) -> str:
+    """In one pass, so that an item's own text is never expanded."""
+    text = item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
+    return _PLACEHOLDER.sub(lambda found: text if found[1] == "item" else str(index), template)
+
+
+def has_placeholder(template: str) -> bool:
+    return bool(_PLACEHOLDER.search(template))
+
+
+@contextmanager
+def read_items(source: str) -> Iterator[Items]:
+    """`source` is a path, or `-`. All of it is checked before any of it is given."""
+    name = "standard input" if source == "-" else source
+    with tempfile.TemporaryDirectory(prefix="agentd-items-") as folder:
+        items = Items(Path(folder, "items.jsonl"))
+        with _text(source) as text, items.path.open("w") as checked:
+            try:
+                for count, item in enumerate(_values(text, Path(source).suffix.lower()), 1):
+                    if count > MAX_ITEMS:
+                        raise UsageError(f"{name} has over {MAX_ITEMS:,} items", "Split it into several runs.")
+                    checked.write(json.dumps(item) + "\n")
+            except Malformed as error:
+                raise UsageError(f"{name}:{error.line}: {error.why}", error.hint or _JSON_HINT) from error
+        yield items
+
+
+@contextmanager
+def _text(source: str) -> Iterator[IO[str]]:
+    """A copy, as a pipe can be read only once."""
+    with tempfile.TemporaryFile() as copy:
+        try:
+            with open(sys.stdin.fileno() if source == "-" else source, "rb", closefd=source != "-") as given:
+                shutil.copyfileobj(given, copy)
+        except OSError as error:
+            raise UsageError(f"cannot read {source}: {error.strerror}", "Give --items a file, or -.") from error
+        copy.seek(0)
+        wide = copy.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        yield io.TextIOWrapper(copy, "utf-16" if wide else "utf-8-sig", "replace" if wide else "surrogateescape")
+
+
+def _values(text: IO[str], suffix: str) -> Iterator[JsonValue]:
+    kinds = Counter(_kind(line) for _, line in _lines(text))
+    count, broken = kinds.total(), kinds["text"] + kinds["braced"]
+    as_json = (line_value(_short(line, number), number) for number, line in _lines(text))
+    if suffix in (".jsonl", ".ndjson") or not count:
+        return as_json
+    if suffix == ".json":  # Many tools give that name to JSON lines.
+        return as_json if count > 1 and _kind(next(_lines(text))[1]) in ("dict", "list", "str") else _array(text)
+    if _is_array(text, doubtful=suffix != ".txt"):
+        return _array(text)
+    if not broken and (kinds["dict"] or kinds["list"] or kinds["str"] == count):
+        return as_json
+    if suffix != ".txt" and (kinds["dict"] > count / 2 or (kinds["dict"] and not kinds["text"])):
+        return as_json  # Which fails at the line that is broken.
+    return (_short(line, number) for number, line in _lines(text))
+
+
+def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
+    text.seek(0)
+    for number, line in enumerate(text, 1):
+        if _NOT_TEXT.search(line):
+            raise Malformed(number, "this is not UTF-8 text", "Save the file as UTF-8.")
+        # Files that were joined have a BOM in the middle.
+        if (line := line.removesuffix("\n").removeprefix("\ufeff")).strip():
+            yield number, line
+
+
+def _short(line: str, number: int) -> str:
+    if len(line) > MAX_ITEM_CHARS:
+        raise too_long(number, MAX_ITEM_CHARS)
+    return line
+
+
+def _kind(line: str) -> str:
+    try:
+        return type(json.loads(line)).__name__
+    except (ValueError, RecursionError):
+        return "braced" if line.lstrip().startswith("{") else "text"
+
+
+def _array(text: IO[str]) -> Iterator[JsonValue]:
+    text.seek(0)
+    return array_values(text, MAX_ITEM_CHARS)
+
+
+def _is_array(text: IO[str], *, doubtful: bool) -> bool:
+    """With `doubtful`, so is a broken one that starts as no plain text does."""
+    try:
+        for _ in _array(text):
+            pass
+    except Malformed as error:
+        text.seek(0)
+        return doubtful and not isinstance(error, Trailing) and bool(_ARRAY_START.match(text.read(4096)))
+    return True

@@ -1,0 +1,96 @@
+"""Read JSON a value at a time, and say on which line it is wrong."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from pydantic import JsonValue
+
+_SPACE = re.compile(r"\s*")
+_DECODER = json.JSONDecoder()
+_DEEPEST = 100
+
+
+class Malformed(Exception):
+    def __init__(self, line: int, why: str, hint: str = "") -> None:
+        super().__init__(why)
+        self.line, self.why, self.hint = line, why, hint
+
+
+class Trailing(Malformed):
+    """The value is sound, and something follows it."""
+
+
+def too_long(line: int, longest: int) -> Malformed:
+    return Malformed(line, f"an item is over {longest:,} characters", "Put it in a file, and make its path the item.")
+
+
+def line_value(text: str, line: int) -> JsonValue:
+    value, end = _decode(text := text.strip(), 0, line)
+    if end < len(text):
+        raise Trailing(line, "invalid JSON: more text follows the value")
+    return value
+
+
+def array_values(file: IO[str], longest: int) -> Iterator[JsonValue]:
+    """Holds at most twice `longest` characters, which is the most that one value may have."""
+    text, at, line = "", 0, 1
+
+    def skip(end: int) -> str:
+        """Go to the first character from `end` that is no space, and give it."""
+        nonlocal text, at, line
+        while True:
+            end = _SPACE.match(text, end).end()  # type: ignore[union-attr]
+            at, line = end, line + text.count("\n", at, end)
+            if len(text) - at > longest or not (more := file.read(longest)):
+                return text[at : at + 1]
+            text, at, end = text[at:] + more, 0, 0
+
+    if skip(0) != "[":
+        raise Malformed(line, "this is not a JSON array")
+    following = "]" if skip(at + 1) == "]" else ","
+    while following == ",":
+        try:
+            value, end = _decode(text, at, line)
+        except Malformed as error:
+            cause = error.__cause__
+            cut = isinstance(cause, json.JSONDecodeError) and ("Unterminated" in cause.msg or cause.pos - at > longest)
+            if cut and len(text) - at > longest:
+                raise too_long(line, longest) from error
+            raise
+        if end - at > longest:
+            raise too_long(line, longest)
+        yield value
+        last_line = line + text.count("\n", at, end)
+        if (following := skip(end)) not in (",", "]"):
+            raise Malformed(line if following else last_line, "invalid JSON: expecting ',' or ']'")
+        if following == "," and skip(at + 1) == "]":
+            raise Malformed(last_line, "invalid JSON: a comma follows the last item")
+    if skip(at + 1):
+        raise Trailing(line, "invalid JSON: more text follows the array")
+
+
+def _decode(text: str, at: int, line: int) -> tuple[JsonValue, int]:
+    try:
+        value, end = _DECODER.raw_decode(text, at)
+        if text.count("[", at, end) + text.count("{", at, end) > _DEEPEST and _depth(value) > _DEEPEST:
+            raise RecursionError
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        why = error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
+        raise Malformed(line + text.count("\n", at, error.pos), f"invalid JSON: {why}") from error
+    except UnicodeError as error:
+        raise Malformed(line, "invalid JSON: a \\u escape is half of a character") from error
+    except ValueError as error:
+        raise Malformed(line, "invalid JSON: a number is NaN, infinite or too long") from error
+    except RecursionError as error:
+        raise Malformed(line, f"a value is nested over {_DEEPEST} deep", "Flatten it.") from error
+    return value, end
+
+
+def _depth(value: JsonValue) -> int:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if parts is None else 1 + max(map(_depth, parts), default=0)

@@ -1,0 +1,48 @@
+"""A fan-out: one prompt for each of many items."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from agentd.protocol.basics import Data, Usage
+from agentd.protocol.requests import AgentRequest
+
+MAX_CONCURRENCY = 256
+
+
+class FanoutRequest(AgentRequest):
+    items: str
+    out: str
+    """Both are absolute paths."""
+    prompt: str
+    concurrency: int = Field(default=4, ge=1, le=MAX_CONCURRENCY)
+    result_schema: dict[str, JsonValue] | None = None
+    allowed_tools: list[str] | None = None
+    mcp_config: list[str] = []
+    resume: bool = False
+
+
+class ItemResult(Data):
+    index: int = Field(ge=0)
+    item: JsonValue
+    status: Literal["complete", "incomplete"]
+    result: JsonValue = None
+    error: str | None = None
+    """None in an incomplete one means that the run ended first."""
+    proposal: str | None = None
+    usage: Usage = Usage()
+
+
+class Tally(Data):
+    """How far a fan-out has come."""
+
+    type: Literal["tally"] = "tally"
+    total: int
+    complete: int = 0
+    """With those of the runs that this one resumes."""
+    failed: int = 0
+    proposals: int = 0
+    cost_usd: float = 0.0
+    """Of this run."""
