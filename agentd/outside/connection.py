@@ -25,6 +25,7 @@ from agentd.secrets import mask
 from agentd.terminal import one_line, visible
 
 MAX_RESTARTS = 3
+HUNG_SECONDS = 2
 _STOP_SECONDS = 5
 _SECRET_NAME = re.compile("key|token|secret|pass|auth|cookie", re.IGNORECASE)
 
@@ -41,6 +42,7 @@ class _Life:
         self.signs = transports.Signs()
         self.client: Client | None = None
         self.failure = "it was stopped"
+        self.timed_out = False
         self.settled = asyncio.Event()
         self.task = asyncio.create_task(self._live(server, cwd, env, seconds), context=Context())
         self.task.add_done_callback(lambda _: self.signs.ended.set())
@@ -61,6 +63,7 @@ class _Life:
                 # An HTTP server may never answer the goodbye.
                 asyncio.get_running_loop().call_later(_STOP_SECONDS, self.task.cancel)
         except TimeoutError:
+            self.timed_out = True
             self.failure = f"no answer in {seconds:g} s (mcp.startSeconds)"
         except Exception as error:
             self.failure = _cause(error)
@@ -79,12 +82,20 @@ class Connection:
         self._life: _Life | None = None
         self._turn = asyncio.Lock()
         self._starts_left = 0
-        self._start_seconds = 0.0
+        self._start_seconds = self._waited_in_vain = 0.0
 
     def renew(self, start_seconds: float) -> None:
         """Each job may have the server started, and started again a few times."""
         self._start_seconds = start_seconds
         self._starts_left = MAX_RESTARTS + (self._life is None or self._life.signs.ended.is_set())
+
+    async def await_briefly_if_hung(self) -> None:
+        """A server that used up its time to start does not hold up every later job. It goes on starting meanwhile."""
+        if self._waited_in_vain >= self._start_seconds > HUNG_SECONDS:
+            try:
+                await asyncio.wait_for(self._started(), HUNG_SECONDS)
+            except TimeoutError:
+                raise self._error("hung before and has not started yet, so this job goes on without it") from None
 
     async def ask(self, request: Callable[[Client], Awaitable[T]], seconds: float, *, retry: bool = False) -> T:
         """`retry` is for a request that does no harm twice, in case the connection has gone stale."""
@@ -121,6 +132,7 @@ class Connection:
                 self._life = _Life(self.server, self._cwd, self._env, self._start_seconds)
             life = self._life
         await life.settled.wait()
+        self._waited_in_vain = self._start_seconds if life.timed_out else 0
         if not life.client or life.task.done():
             raise self._error(f"did not start: {life.failure}", life)
         return life

@@ -138,6 +138,11 @@ async def _offer(kept: _Kept, settings: McpSettings, notice: Callable[[str], Non
     connection.renew(settings.start_seconds)
     read = partial(read_offer, connection, settings.call_seconds)
     try:
+        await connection.await_briefly_if_hung()
+    except ToolError as error:
+        notice(str(error))
+        return None
+    try:
         offer = await connection.ask(read, settings.start_seconds, retry=True)
     except ToolError as error:
         notice(str(error))

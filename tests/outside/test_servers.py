@@ -14,6 +14,7 @@ import pytest
 from agentd.outside.connection import MAX_RESTARTS
 from tests.support.agent import TOKEN
 from tests.support.mcp_server import entry, over_http
+from tests.support.project import eventually
 
 # A server from before `server/discover`. Without the SDK it starts at once, and can break the rules.
 PLAIN = """
@@ -202,6 +203,21 @@ def test_a_server_that_never_answers_is_given_up_and_stopped(host, tmp_path):
     assert "no answer in 0.2 s (mcp.startSeconds)" in host.notices[0]
     assert pulse.has_started()
     assert pulse.has_stopped()
+
+
+def test_a_server_that_hung_is_not_waited_for_again_and_serves_once_it_is_up(host, tmp_path, monkeypatch):
+    gate, working = tmp_path / "gate", plain()
+    wait = f'until [ -e {gate} ]; do sleep 0.02; done; exec "$@"'
+    late = {"shop": {"command": "sh", "args": ["-c", wait, "sh", working["command"], *working["args"]]}}
+    monkeypatch.setattr("agentd.outside.connection.HUNG_SECONDS", 0.01)
+    assert "no answer in 0.3 s" in host.start_job(late, startSeconds=0.3).notices[0]
+    host.end_jobs()
+
+    assert "hung before" in host.start_job(late, startSeconds=0.3).notices[0]
+    host.end_jobs()
+    gate.touch()
+
+    assert eventually(lambda: host.start_job(late, startSeconds=0.3).tools)
 
 
 def test_a_refused_token_is_named_as_such(host, http):
