@@ -114,3 +114,14 @@ def test_doctor_reports_the_names_in_a_claude_file_that_agentd_does_not_have(key
     warnings = " ".join(each["detail"] for each in diagnoses(keyless, "settings") if each["status"] == "warn")
 
     assert all(name in warnings for name in (file, "statusLine", "WebFetch", "Notification"))
+
+
+def test_check_knows_the_tools_that_need_no_rule_and_the_agent_types_that_are_denied(project):
+    project.configure(permissions={"deny": ["Agent(plan, general-purpose)"]})
+
+    def decision(tool, **input):
+        return serve(project, "permission", tool=tool, input=input).value["decision"]
+
+    assert {decision(tool) for tool in ("Merge", "Skill", "Remember", "ToolSearch", "TaskList")} == {"allow"}
+    assert (decision("Agent", subagent_type="explore"), decision("Agent")) == ("allow", "deny")
+    assert decision("ReadMcpResource") == decision("mcp__shop__echo") == "ask"

@@ -50,9 +50,10 @@ def troubles(project, exit_code, **env):
 
 
 def test_doctor_names_what_is_missing_from_the_set_up(keyless):
-    keyless.write({".agentd/settings.json": '{"checks": ["make"]}'})
+    keyless.write({".agentd/settings.json": '{"checks": ["make"]}', "CLAUDE.md": "See @../notes.md"})
     found = troubles(keyless, 0)
-    assert found.keys() == {"hooks", "trust", "credentials"}
+    assert found.keys() == {"hooks", "trust", "rules", "credentials"}
+    assert "CLAUDE.md: left out: @../notes.md" in found["rules"]
     assert found["hooks"] == "warn: no hook reviews a push: Run `agentd init`."
     assert found["trust"] == "warn: not applied: checks: Run `agentd trust`."
     assert "Set ANTHROPIC_API_KEY" in found["credentials"]

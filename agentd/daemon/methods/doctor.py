@@ -5,13 +5,18 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import AsyncIterator
+from pathlib import Path
 
+from agentd import paths
 from agentd.agent import loop
 from agentd.agent.budget import Budget
 from agentd.agent.state import Agent, Conversation
+from agentd.daemon.equipment import rules_in_checkout
 from agentd.daemon.library import read_library
 from agentd.daemon.methods.doctor_sandbox import sandbox
 from agentd.daemon.session import Session
+from agentd.definitions.rules import read_rules
+from agentd.edits.workspace import snapshot
 from agentd.errors import EXIT_USAGE, AgentdError
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
 from agentd.model.messages import ModelError
@@ -36,6 +41,8 @@ async def doctor(session: Session, _: Nothing) -> Answer:
         found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
     found += [Diagnosis(check="settings", status="warn", detail=remark) for remark in merged.remarks]
     found += [Diagnosis(check="agents", status="warn", detail=each) for each in (*library.problems, *library.remarks)]
+    remarks = await asyncio.to_thread(_about_rules, session, merged.settings)
+    found += [Diagnosis(check="rules", status="warn", detail=each) for each in remarks]
     found += [each async for each in _model(session, merged.settings)]
     found += await sandbox(session, merged.settings)
     return Answer(value=[each.model_dump() for each in found])
@@ -43,6 +50,18 @@ async def doctor(session: Session, _: Nothing) -> Answer:
 
 def _failed(check: str, error: AgentdError) -> Diagnosis:
     return Diagnosis(check=check, status="fail", detail=error.message, fix=error.hint)
+
+
+def _about_rules(session: Session, settings: Settings) -> tuple[str, ...]:
+    """What is left out of the rules files that an agent would start with."""
+    if session.root is None:
+        return ()
+    repository, config = session.daemon.repository, Path(paths.config_home(session.env))
+    try:
+        commit, hides = snapshot(repository, session.checkout, {}), rules_in_checkout(session, settings).hides
+        return read_rules(repository, commit, checkout=session.root, config_folder=config, hides=hides).remarks
+    except AgentdError as error:
+        return (f"they cannot be read: {error.message}",)
 
 
 async def _git(session: Session) -> Diagnosis:
