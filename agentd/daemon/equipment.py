@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentd import paths
+from agentd.agent.context import Context
 from agentd.agent.gate import Gate
 from agentd.agent.job import Job
 from agentd.agent.prompting import prompt_file
@@ -129,7 +130,7 @@ class Equipment:
         return self.session.daemon.crews[self.job.id]
 
     @asynccontextmanager
-    async def crewed(self, withheld: Sequence[str]) -> AsyncIterator[None]:
+    async def crewed(self, withheld: Sequence[str], *, with_servers: bool = True) -> AsyncIterator[None]:
         session, daemon, library, settings = self.session, self.session.daemon, self.library, self.settings
         assert library is not None
         hides, config = rules_in_checkout(session, settings).hides, Path(paths.config_home(session.env))
@@ -137,7 +138,7 @@ class Equipment:
         def notice(message: str) -> None:
             self.job.emit(Notice(message=message))
 
-        servers = library.mcp.servers
+        servers = library.mcp.servers if with_servers else {}
         async with daemon.servers.open(servers, session.folder, session.env, settings.mcp, notice) as outside:
             crew = daemon.crews[self.job.id] = Crew(
                 self.services(),
@@ -170,6 +171,9 @@ class Equipment:
             yield worker
         finally:
             await worker.end()
+
+    def context(self, name: str) -> Context:
+        return Context(self.session.daemon.conversations / self.job.id, name, self.settings)
 
     async def model(self, name: str) -> Model:
         return await connect(self.session, self.settings, name)

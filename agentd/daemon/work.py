@@ -38,6 +38,7 @@ def start(
     mcp_config: Sequence[str] = (),
     agent: str | None = None,
     background: bool = False,
+    servers: bool = True,
 ) -> Work:
     """`work` returns why it is incomplete, or None. Faults in the user's files are raised before there is a job."""
     merged = session.merged(flag_layer(agent_flags(request) | {"permissions.allow": allowed_tools}))
@@ -56,7 +57,7 @@ def start(
             job.emit(Notice(message=problem))
         equipment = Equipment(session, job, settings, untrusted_checks, library, definition, request.model)
         try:
-            async with equipment.crewed(withheld):
+            async with equipment.crewed(withheld, with_servers=servers):
                 started.failure = await work(equipment)
         except AgentdError as error:
             started.failure = Outcome(kind="failed", text=error.message, hint=error.hint)

@@ -165,17 +165,18 @@ async def prove(services: Services, tracked: Tracked) -> Outcome:
         raise UsageError(f"git has removed the work in which {tracked.finding.id} was found", "Review it again.")
     async with workspace(services, repository.commit_tree(tracked.tree, [], "The change")) as place:
         gate = services.equipment.gate("agent", place.site, writes=True)
-        report = ReportReproduction(services, tracked, place, gate)
+        report, context = ReportReproduction(services, tracked, place, gate), services.equipment.context("agent")
         with services.equipment.tools("agent", place.site, place.shell, gate) as tools:
             agent = Agent(
                 prompts.system("prover", repository, place.worktree.commit, gate.hides),
-                gate.guard([*tools, report]),
+                context.equip(gate.guard([*tools, report])),
                 await services.equipment.model(settings.model),
                 services.job.budget,
                 settings.budget.max_turns,
                 settings.parallel_tools,
                 report.name,
                 services.job.attended,
+                context=context,
             )
             try:
                 prompt = "\n\n".join([prompts.reported(tracked.finding), *await gate.begin(_REQUEST, ())])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from agentd.agent.context import Context
 from agentd.agent.gate import Gate
 from agentd.agent.job import Job
 from agentd.agent.shell import Shell
@@ -66,6 +67,10 @@ class Equipment(Protocol):
     @property
     def protected(self) -> Sequence[str]:
         """Files that no agent may change."""
+        ...
+
+    def context(self, name: str) -> Context:
+        """For an agent that is never summarised."""
         ...
 
     async def model(self, name: str) -> Model: ...

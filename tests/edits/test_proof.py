@@ -82,3 +82,10 @@ def test_a_denied_command_is_never_run(desk, model, tmp_path):
 
     assert "Permission denied" in model.requests[-1].results[0].text
     assert evidence(answer) == (1, "verified", None) and not (tmp_path / "ran").exists()
+
+
+def test_a_long_output_reaches_the_prover_as_a_preview_and_a_path(desk, model):
+    prove(desk, desk.bug(), bash("seq 20000"), GIVE_UP)
+
+    [result] = model.requests[-1].results
+    assert "/texts/" in result.text and len(result.text) < 20_000

@@ -184,6 +184,6 @@ def _summarize(
             await draft.release(keep=False)
 
     request = request.model_copy(update={"model": request.model or saved.model})
-    started = work.start(session, request, "compact", proposal.title, run, agent=saved.agent)
+    started = work.start(session, request, "compact", proposal.title, run, agent=saved.agent, servers=False)
     session.daemon.summarizing[proposal.id] = started.job
     return started, done
