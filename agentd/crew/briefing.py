@@ -12,6 +12,7 @@ from agentd.definitions.agents import BUILT_IN, Definition
 from agentd.errors import UsageError
 from agentd.secrets import mask
 from agentd.settings.schema import Settings
+from agentd.store.proposals import SavedConversation
 from agentd.tools.skill import command, instructions
 
 if TYPE_CHECKING:
@@ -57,9 +58,16 @@ async def expanded(worker: Worker, request: str) -> str | None:
     if typed[1] in worker.crew.outside.prompts():
         return mask(await worker.crew.outside.prompt(typed[1], typed[2] or ""))
     text = await command(request, worker.crew.skills, worker.toolbox.shell)
-    if text is None and worker.crew.only_known_commands:
+    if text is None and worker.crew.chat:
         raise UsageError(f"there is no command /{typed[1]}", "/help lists them.")
     return text
+
+
+def new_role(worker: Worker, saved: SavedConversation) -> list[str]:
+    """For a conversation that goes on as another type of agent, since its system prompt cannot change."""
+    definition = worker.post.definition
+    changed = definition and definition.prompt and definition.name != saved.agent
+    return [f"# Your role from now on\n\n{definition.prompt}"] if definition and changed else []
 
 
 def from_hooks(context: Sequence[str]) -> list[str]:

@@ -47,8 +47,10 @@ class Crew:
     conversations: Path
     withheld: Sequence[str] = ()
     """Tools that the command line left out."""
-    only_known_commands: bool = False
-    """Whether a request such as `/typo` is a mistake, and not a path."""
+    chat: bool = False
+    """Whether another turn may follow, and a request such as `/typo` is a mistake and not a path."""
+    earlier: dict[str, str] = field(default_factory=dict)
+    """The proposals that sub-agents left unmerged in the conversation's earlier jobs, by their names."""
     features: Sequence[Feature] = ()
     verdicts: list[Verdict] = field(default_factory=list)
     """Theirs, once the main agent has ended."""
@@ -63,13 +65,13 @@ class Crew:
 
     def name_for(self, role: str, wanted: str | None = None) -> str:
         if wanted is None:
-            while (name := f"{role}-{self._counts[role] + 1}") in self.workers:
+            while (name := f"{role}-{self._counts[role] + 1}") in self.workers or name in self.earlier:
                 self._counts[role] += 1
             self._counts[role] += 1
             return name
         if not _NAME.fullmatch(wanted):
             raise ToolError("A name has up to 64 letters, digits, - and _, and starts with a letter or digit.")
-        if wanted.casefold() in (*_RESERVED, *map(str.casefold, self.workers)):
+        if wanted.casefold() in (*_RESERVED, *map(str.casefold, (*self.workers, *self.earlier))):
             raise ToolError(f"The name {wanted} is taken.")
         return wanted
 

@@ -43,7 +43,7 @@ class Toolbox:
             *crew.outside.tools(self.servers),
         ]
         allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in crew.withheld]
-        if authority.writes and any(tool.name == "Agent" for tool in allowed):
+        if worker.subagents.writes(None) and any(tool.name == "Agent" for tool in allowed):
             allowed.append(Merge(worker.subagents.merge))
         supplied = [
             tool for supply in (*(each.tools for each in crew.features), worker.post.tools) for tool in supply(worker)

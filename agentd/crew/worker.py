@@ -5,16 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from agentd.agent import loop
-from agentd.agent.context import Context
+from agentd.agent.context import Context, deferral
 from agentd.agent.inbox import Inbox, News
 from agentd.agent.prompting import prompt_file
 from agentd.agent.site import WRITING_TOOLS
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool
+from agentd.code.codebase import Codebase
 from agentd.crew import briefing, prompts
 from agentd.crew.crew import Crew
 from agentd.crew.delegation import Subagents
@@ -26,7 +27,7 @@ from agentd.edits.draft import Draft
 from agentd.policy.authority import Authority
 from agentd.policy.chain import Chain
 from agentd.policy.judges import Judges
-from agentd.protocol import Compacted, Event, Notice, Outcome, Prompt, Spent, Text, ToolAnswered, ToolCalled
+from agentd.protocol import Compacted, Event, Notice, Outcome, Progress, Prompt, Spent, Text, ToolAnswered, ToolCalled
 from agentd.secrets import mask_all
 from agentd.settings.schema import Mode
 from agentd.store.proposals import SavedConversation
@@ -66,6 +67,7 @@ class Post:
 class Worker:
     agent: Agent
     conversation: Conversation
+    _codebase: Codebase
 
     def __init__(self, crew: Crew, post: Post) -> None:
         services, parent = crew.services, post.parent
@@ -98,9 +100,14 @@ class Worker:
             requests=parent.gate.requests if parent else [],
             identity={"agent_id": post.name, "agent_type": self.role} if post.depth else {},
         )
-        window = post.definition.auto_compact_window if post.definition else None
-        folder = crew.conversations / self.family
-        self.context = Context(folder, post.name, services.settings, self.keeper, compact_window=window)
+        # A fork has no definition of its own, and its requests must be like its parent's.
+        self.tuned_by: Definition | None = post.definition or (parent.tuned_by if parent else None)
+        window = self.tuned_by.auto_compact_window if self.tuned_by else None
+        settings = services.settings.model_copy(update={"permissions": self.authority().permissions})
+        self.context = Context(
+            crew.conversations / self.family, post.name, settings, self.keeper, compact_window=window
+        )
+        self._resumed_from: SavedConversation | None = None
         self.on_response: Callable[[], None] = lambda: None
         self.on_waiting: Callable[[], None] = lambda: None
         self.working = self.waiting = self.leaving = self.resumed = self._begun = False
@@ -120,9 +127,9 @@ class Worker:
         return authority
 
     async def prepare(self, saved: SavedConversation | None = None, fork: Conversation | None = None) -> None:
-        services, definition = self.crew.services, self.post.definition
-        self.rules, codebase = await self.crew.ground(self.origin)
-        self.toolbox = Toolbox(self, codebase, forked=fork is not None)
+        services, self._forked = self.crew.services, fork is not None
+        self.rules, self._codebase = await self.crew.ground(self.origin)
+        self.toolbox = Toolbox(self, self._codebase, forked=self._forked)
         self.agent = Agent(
             briefing.system(self),
             self.context.equip(self.toolbox.tools),
@@ -134,7 +141,7 @@ class Worker:
             services.job.attended,
             self.inbox,
             self.context,
-            definition.effort if definition else None,
+            self.tuned_by.effort if self.tuned_by else None,
             lambda: self.on_response(),
         )
         if saved:
@@ -143,9 +150,22 @@ class Worker:
             self.resumed = True
             self.seen.files |= saved.seen
             self.keeper.rules |= saved.rules
+            self._resumed_from = saved
+            self.subagents.recall(saved)
         else:
             self.conversation = fork or Conversation.start(self.agent)
             self.tell(*await briefing.preloaded(self), kept=True)
+
+    def move_to(self, draft: Draft) -> None:
+        """Between two stretches of its work. Those who share its files go with it."""
+        for child in (self.crew.workers[name] for name in self.subagents.wakers):
+            if child.draft is self.draft:
+                child.move_to(draft)
+        self.post = replace(self.post, draft=draft)
+        self.draft = self.gate.site = draft
+        if self.prepared:
+            self.toolbox = Toolbox(self, self._codebase, forked=self._forked)
+            self.agent = replace(self.agent, tools=self.context.equip(self.toolbox.tools))
 
     def hire(self, name: str, draft: Draft, definition: Definition | None, duty: str = "", **more: Any) -> Worker:
         duty = duty or prompt_file(prompts.__name__, "subagent")
@@ -156,6 +176,10 @@ class Worker:
         self._begun = True
         context, definition = await self.gate.begin(request, earlier), self.post.definition
         opening = [definition.initial_prompt] if definition and definition.initial_prompt and not earlier else []
+        if saved := self._resumed_from:
+            deferral.catch_up(self.agent, self.conversation)
+            self.tell(*briefing.new_role(self, saved), kept=True)
+            self.tell(*self.subagents.take_stopped())
         self.tell(*opening, await briefing.expanded(self, request) or told or request, kept=True)
         self.tell(*briefing.from_hooks(context))
         self.save()
@@ -213,6 +237,10 @@ class Worker:
                     )
                 if not self.inbox.has_news():
                     break
+            if outcome.kind == "complete" and self.crew.chat and self.context.summarizing and not self.post.depth:
+                self.voice.emit(Progress(message="summarising the conversation"))  # The next turn would pay again.
+                for event in await self.context.collect(self.agent, self.conversation, wait=True):
+                    self.voice.emit(event)
             return outcome
         finally:
             await self.subagents.stop()
@@ -242,6 +270,7 @@ class Worker:
             self._saved_at = time.monotonic()
             said = mask_all(self.conversation.dump() | {"requests": self.gate.requests})
             known = {"model": self.model_name, "seen": self.seen.files, "rules": self.keeper.rules}
+            known |= {"unmerged": self.subagents.own_proposals(), "awaited": self.subagents.awaited}
             role = self.post.definition and self.post.definition.name
             self.post.save(SavedConversation(**said, **known, agent=role))
 

@@ -27,6 +27,10 @@ class SavedConversation(Data):
     model: str | None = None
     seen: dict[str, str] = {}
     rules: dict[str, str] = {}
+    unmerged: dict[str, str] = {}
+    """The proposal of each sub-agent that has a worktree of its own."""
+    awaited: list[str] = []
+    """Background agents whose result it has not heard."""
 
 
 class Proposals:

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -6,8 +7,8 @@ from agentd.agent.context import Context
 from agentd.errors import UsageError
 from tests.support.cast import agent
 from tests.support.chain import hook
-from tests.support.desk import bash, replace
-from tests.support.model import Hold, call, text
+from tests.support.desk import bash, replace, write
+from tests.support.model import Hold, call, reply, text, thinking
 
 NOISE = [bash(f"seq {n}000 {n}999") for n in range(1, 7)]
 
@@ -122,3 +123,81 @@ def test_skills_load_when_used_by_the_user_the_model_or_a_definition(desk, cast)
     with pytest.raises(UsageError, match="no command /shp"):
         say(desk, "/shp", answer)
     assert desk.call("conversation", id="").value["requests"] == ["/ship v2"]
+
+
+def test_a_plan_from_the_background_outlasts_a_summary_that_starts_no_server(desk, cast, tmp_path):
+    cast.part("MAIN", agent("PLANNER", subagent_type="plan", run_in_background=True), text("Waiting."), *NOISE)
+    cast.part("PLANNER", reply(text("1. First the cart."), delay=0.1))
+    first = say(desk, "MAIN")
+    servers = {"mcpServers": {"shop": {"command": "touch", "args": [str(tmp_path / "started")]}}}
+    (tmp_path / "home/.config/agentd/mcp.json").write_text(json.dumps(servers))
+
+    assert desk.call("compact", id=first.value["job"]).exit_code == 0
+
+    [kept] = desk.daemon.proposals.all()
+    opening = json.dumps(desk.daemon.proposals.conversation(kept.id).messages[0])
+    assert "1. First the cart." in opening and not (tmp_path / "started").exists()
+
+
+def test_a_summary_that_is_under_way_when_a_turn_ends_is_kept(desk, cast, model):
+    desk.configure(context={"autoCompactWindow": 20_000, "idleSummary": False})
+    summaries = []
+
+    def respond(request):
+        if request.wants_summary:
+            summaries.append(request)
+            return reply(text("NOTES"), delay=0.2)
+        return text("Done.") if summaries else reply(text("word " * 600), bash(f"echo {request.turn}"))
+
+    model.respond(respond)
+    answer = say(desk, "MAIN")
+
+    assert len(summaries) == len(desk.call("checkpoints", id=answer.value["job"]).value) == 1
+
+
+def test_the_next_turn_hears_of_a_stopped_agent_and_can_merge_its_work(desk, cast):
+    held = Hold(text("Never."))
+    cast.part("MAIN", agent("CHILD", run_in_background=True, name="kid"))
+    cast.part("CHILD", write("kept.txt", "kept\n"), held)
+    task = desk.start("edit", instruction="MAIN", kind="run")
+    desk.reach(held)
+    desk.call("cancel")
+    first = desk.finish(task)
+    cast.part("MAIN", call("Merge", agent="kid"))
+
+    second = say(desk, "Take what there is", first)
+
+    assert "will not report: kid" in cast.heard("MAIN")
+    assert desk.files(second) == {"kept.txt": "kept\n"} and len(desk.call("proposals").value) == 1
+
+
+def test_a_further_turn_is_told_to_read_again_only_if_the_files_differ(desk, cast):
+    cast.part("MAIN")
+    second = say(desk, "And this", say(desk, "MAIN"))
+    assert cast.heard("MAIN") == "MAIN\nAnd this"
+
+    desk.project.write({"new.txt": "new\n"})
+    say(desk, "And that", second)
+
+    assert "fresh copy" in cast.requests["MAIN"][-1].last_text
+
+
+def test_a_resumed_conversation_gets_the_tools_and_the_role_that_it_is_now_given(desk, cast):
+    desk.project.write({".agentd/agents/neat.md": "---\nname: neat\ndescription: x\n---\nBe neat."})
+    cast.part("MAIN", reply(thinking("Hm."), text("I cannot write.")))
+
+    say(desk, "Now you can", say(desk, "MAIN", allowed_tools=["Read"]), agent="neat")
+
+    before, after = cast.requests["MAIN"]
+    assert "Write" not in before.tools and "Write" in after.tools and "Be neat." in cast.heard("MAIN")
+
+
+def test_files_that_are_read_again_do_not_outweigh_what_a_summary_freed(desk, cast):
+    desk.project.write({"big.txt": "a line of text\n" * 2000})
+    cast.part("MAIN", call("Read", file_path="big.txt", limit=200), NOISE[0])
+    job = say(desk, "MAIN").value["job"]
+    before = desk.call("context", id=job).value["tokens"]
+
+    desk.call("compact", id=job)
+
+    assert desk.call("context", id=job).value["tokens"] < before

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.cast import agent
 from tests.support.chain import hook, replying
 from tests.support.desk import bash, replace, write
@@ -281,3 +283,57 @@ def test_a_bad_definition_is_reported_with_its_file(desk, cast):
 
     for said in (notice.event.message, cast.told("MAIN")[0], *desk.call("agents").warnings):
         assert ".agentd/agents/bad.md" in said and "maxTurns" in said
+
+
+def test_a_writer_that_is_sent_more_work_no_longer_shares_its_parents_files(desk, cast):
+    more = call("SendMessage", to="kid", message="One more")
+    cast.part("MAIN", agent("CHILD", name="kid"), more, text("Waiting."), bash("ls"), call("Merge", agent="kid"))
+    cast.part(
+        "CHILD", write("first.txt", "1\n"), reply(text("Done.")), reply(bash("cp first.txt second.txt"), delay=0.1)
+    )
+
+    answer = run(desk)
+
+    assert "first.txt" in cast.told("MAIN")[-2] and "second.txt" not in cast.told("MAIN")[-2]
+    assert desk.files(answer) == {"first.txt": "1\n", "second.txt": "1\n"}
+
+
+def test_its_own_sub_agents_move_with_it_and_cannot_be_used_to_take_the_parents_changes(desk, cast):
+    cast.part("MAIN", agent("CHILD", name="kid"), call("SendMessage", to="kid", message="One more"))
+    cast.part("CHILD", agent("DEEP", name="deep"), text("Done."), call("Merge", agent="deep"))
+    cast.part("DEEP", write("deep.txt", "1\n"))
+
+    assert desk.files(run(desk)) == {"deep.txt": "1\n"}
+    assert "no changes that are not in your files" in cast.told("CHILD")[-1]
+
+
+@pytest.mark.parametrize(("order", "flags"), [({"mode": "plan"}, {}), ({}, {"allowed_tools": ["Read"]})])
+def test_an_agent_that_a_mode_or_a_flag_keeps_from_writing_gets_no_worktree(desk, cast, order, flags):
+    cast.part("MAIN", agent("CHILD", run_in_background=True, **order))
+    cast.part("CHILD", READ)
+
+    run(desk, **flags)
+
+    assert "def total" in cast.told("CHILD")[0] and len(worktrees(desk)) == 1
+
+
+def test_a_long_result_from_the_background_goes_to_a_file(desk, cast):
+    cast.part("MAIN", agent("CHILD", subagent_type="explore", run_in_background=True))
+    cast.part("CHILD", text("a long answer\n" * 3000))
+
+    run(desk)
+
+    heard = cast.heard("MAIN")
+    assert "status: complete" in heard and "/texts/" in heard and len(heard) < 20_000
+
+
+def test_a_fork_has_its_parents_effort_and_no_tool_that_a_definition_took(desk, cast):
+    define(desk, "calm", "effort: low\ndisallowedTools: ToolSearch, SearchTranscript")
+    cast.part("MAIN", agent("CHILD", fork=True))
+    cast.part("CHILD")
+
+    run(desk, agent="calm")
+
+    parent, fork = cast.requests["MAIN"][0], cast.requests["CHILD"][0]
+    assert fork.body["output_config"] == parent.body["output_config"] == {"effort": "low"}
+    assert fork.body["tools"] == parent.body["tools"] and not {"ToolSearch", "SearchTranscript"} & set(fork.tools)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
@@ -62,6 +63,10 @@ class Context:
             equipped.append(deferral.ToolSearch(deferred))
         return equipped
 
+    async def fitted(self, text: str) -> str:
+        """For a result that comes by another way than a tool: if it is long, a preview and a path."""
+        return await self._spills.fitted(text)
+
     async def prepare(self, agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
         """Make the next request fit, or end with the Outcome that says why there can be none."""
         limits, gauge, summarizer = await self._take_up(agent, conversation), conversation.gauge, self._summarizer
@@ -102,10 +107,16 @@ class Context:
             if summarizer:
                 summarizer.begin_if_due(agent, conversation, limits)
 
-    async def collect(self, agent: Agent, conversation: Conversation) -> list[Event]:
+    @property
+    def summarizing(self) -> bool:
+        return bool(self._summarizer and self._summarizer.task)
+
+    async def collect(self, agent: Agent, conversation: Conversation, *, wait: bool = False) -> list[Event]:
         """Put in a background summary, if one is ready."""
         if not self._summarizer or conversation is not self._conversation:
             return []
+        if wait and self._summarizer.task:
+            await asyncio.wait([self._summarizer.task])
         events = await self._summarizer.collect(conversation, self._limits(agent, conversation))
         if any(isinstance(event, Compacted) for event in events):
             self._reads.forget(conversation)

@@ -79,6 +79,18 @@ def declare(agent: Agent, conversation: Conversation) -> None:
             conversation.tools = [*conversation.tools, *({**definition(t), "defer_loading": True} for t in missing)]
 
 
+def catch_up(agent: Agent, conversation: Conversation) -> None:
+    """Show a resumed conversation the tools that it did not have before. That costs the cache once."""
+    search = next((tool for tool in agent.tools if tool.name == TOOL_SEARCH), None)
+    _append(conversation, [tool for tool in agent.tools if not (tool.deferred and search)])
+    if search:
+        listed = next(tool["description"] for tool in conversation.tools if tool["name"] == TOOL_SEARCH)
+        # Only for new names, or a server that comes and goes would cost the cache each time.
+        if not set(search.describe().replace(",", " ").split()) <= set(listed.replace(",", " ").split()):
+            conversation.tools = [definition(search) if t["name"] == TOOL_SEARCH else t for t in conversation.tools]
+            conversation.rewrite(conversation.messages)
+
+
 def load(agent: Agent, conversation: Conversation) -> None:
     """Load what the last turn found with ToolSearch, or called without looking."""
     called = {call["id"]: call["name"] for call in blocks(conversation.messages[-2:], "tool_use")}

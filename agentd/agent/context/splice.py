@@ -56,7 +56,8 @@ async def splice(
     if bare.gauge.tokens >= max(before, limits.summarize_at):
         return stops.no_room(f"a summary freed no room: the conversation still takes {before:,} tokens")
 
-    room = min(limits.spare // 6, (limits.summarize_at - bare.gauge.tokens) // 2, _FILES_TOKENS)
+    freed = max(min(before, limits.summarize_at) - bare.gauge.tokens, 0)
+    room = min(limits.spare // 6, freed // 2, _FILES_TOKENS)
     # A result that was cleared, or that refers to an earlier one, is a note in brackets.
     in_view = {path for path, text in _reads(conversation.messages[summary.cut :]) if not text.startswith("[")}
     recent = dict.fromkeys([*(path for path, _ in _reads(conversation.messages)), *conversation.lasting.files])
@@ -83,11 +84,8 @@ def _spliced(conversation: Conversation, summary: Summary, limits: Limits, resto
     lasting, head, tail = new.lasting, new.messages[:cut], new.messages[cut:]
     said = {(number, position): head[number]["content"][position] for number, position in lasting.kept if number < cut}
     for place, call, result in _answered(head):
-        given = call["input"]
         if call["name"] == "AskUserQuestion":
-            said[place] = _text("\n".join(["You asked the user:", *quoted(str(given)), "The result:", result]))
-        elif call["name"] == "Agent" and str(given.get("subagent_type")).lower() == "plan":
-            lasting.plan = lasting.plan if given.get("run_in_background") else result
+            said[place] = _text("\n".join(["You asked the user:", *quoted(str(call["input"])), "The result:", result]))
     kept = [said[place] for place in sorted(said)]
     notes = "\n".join([prompt_file(__package__, "notes"), *quoted(summary.text)])
     plan = "\n".join(["The latest plan, as the plan agent wrote it:", *quoted(lasting.plan)]) if lasting.plan else ""

@@ -46,13 +46,13 @@ async def converse(session: Session, request: EditRequest, *, team: bool = False
     conversations.check_instruction(request.instruction)
     kept, repository = session.daemon.proposals, session.daemon.repository
     earlier = await _to_go_on_from(session, request)
-    conversation = earlier and kept.conversation(earlier.id)
+    conversation = kept.conversation(earlier.id) if earlier else None
     verdicts: list[Verdict] = []
 
     async def work(equipment: Equipment) -> Outcome | None:
         services = equipment.services()
         crew = equipment.crew
-        crew.only_known_commands, crew.verdicts = request.chat, verdicts
+        crew.chat, crew.verdicts = request.chat, verdicts
         crew.features = [Leadership(session.daemon.folder, session.daemon.warn, wanted=team)]
         if earlier and earlier.state == "ready":
             proposal = earlier
@@ -63,7 +63,7 @@ async def converse(session: Session, request: EditRequest, *, team: bool = False
                 kept.save_conversation(proposal.id, conversation)
         fixing = list(filter(None, map(services.store.known, proposal.fixes)))
         author = Author(services, proposal, fixing)
-        briefing = prompts.going_on(earlier, request.instruction, remembers=bool(conversation)) if earlier else None
+        briefing = earlier and prompts.going_on(repository, earlier, proposal, request.instruction, conversation)
         await author.work(request.instruction, briefing or _with_subject(session, request, proposal.base))
         if not author.failure:
             await fixes.add_proofs(services, author.proposal, fixing, proposal.usage, keep_test=False)
@@ -104,7 +104,7 @@ async def prove(session: Session, request: ProveRequest) -> Answer:
         verdicts.append(outcome.text)
         return None if outcome.kind == "complete" else outcome
 
-    started = start(session, request, "prove", tracked.finding.id, work)
+    started = start(session, request, "prove", tracked.finding.id, work, servers=False)
     failure = await wait(session, request, started)
     finding = (session.daemon.store.known(tracked.finding.id) or tracked).finding
     proven, result = finding.evidence == "proven", failure.text if failure else verdicts[0]

@@ -10,6 +10,7 @@ from agentd.definitions.rules import read_rules
 from agentd.git.repository import Repository
 from agentd.protocol import CheckResult, Finding, Proposal, Selection
 from agentd.secrets import mask
+from agentd.store.proposals import SavedConversation
 from agentd.terminal import one_line
 
 _SELECTED_LINES = 400
@@ -40,14 +41,18 @@ def selected(selection: Selection, source: Source) -> str:
     return "\n".join([f"The user has selected {place}:", *quoted("\n".join(lines[:_SELECTED_LINES])), *more])
 
 
-def going_on(earlier: Proposal, instruction: str, *, remembers: bool) -> str:
+def going_on(
+    repository: Repository, earlier: Proposal, now: Proposal, instruction: str, saved: SavedConversation | None
+) -> str:
     """For a further instruction about an earlier proposal. One that combines several fixes has no single agent."""
-    rows = [] if remembers else ["Earlier work, which its authors described like this:", *quoted(earlier.summary)]
-    if earlier.state != "ready":
-        rows.append("You now have a fresh copy of the user's files.")
-    elif not remembers:
+    rows = [] if saved else ["Earlier work, which its authors described like this:", *quoted(earlier.summary)]
+    if not repository.info(earlier.head) or repository.tree(earlier.head) != repository.tree(now.head):
+        rows.append("You now have a fresh copy of the user's files, which differ from those that you had.")
+    elif not saved and earlier.state == "ready":
         rows.append("It is in your files; `git show` prints it.")
-    return "\n".join([*rows, "Read any file again before you edit it. The user says:", "", mask(instruction)])
+    if rows or (saved and not saved.state):  # What it had read was not always recorded.
+        rows += ["Read any file again before you edit it. The user says:", ""]
+    return "\n".join([*rows, mask(instruction)])
 
 
 def failed_checks(checks: Sequence[CheckResult]) -> str:

@@ -89,12 +89,13 @@ def test_what_must_not_be_forgotten_survives_summaries_and_a_restart(model, star
 
         return type(tool, (Tool,), {"name": tool, "input_model": Anything, "describe": lambda _: "", "run": run})()
 
-    tools = [answering("Agent", "1. First the cart."), answering("AskUserQuestion", "Use tabs.")]
+    tools = [answering("AskUserQuestion", "Use tabs.")]
     keeper = Keeper(restores=["The rules for src/."], files={"cart.py": "the cart as it is now"})
-    first = [call("Agent", subagent_type="plan"), call("AskUserQuestion"), call("Read", file_path="cart.py")]
+    first = [call("AskUserQuestion"), call("Read", file_path="cart.py")]
     session = start(Dump(), *tools, answering("Read", "    1\tthe old cart"), keeper=keeper, settings=SMALL)
     play(model, chain(first, talking(15, words=500)))
     session.run()
+    session.conversation.lasting.plan = "1. First the cart."
     session.restart()
     play(model, talking(25, words=500))
 
