@@ -13,6 +13,7 @@ from typing import Any
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
+from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.policy.shell.words import ASSIGNMENT, HOLE, UNKNOWN, Words, lex, plain, spelled
 
 _ANY = "\U000f0001"
@@ -36,9 +37,22 @@ class Rule:
         if self.spec is None:
             return True
         name, colon, pattern = self.spec.partition(":")
+        if self.tool == "Agent" and not colon:
+            role = "" if input.get("fork") else input.get("subagent_type") or DEFAULT_TYPE
+            return any(_is_named(each, str(role)) for each in self.spec.split(","))
+        if self.tool == "Skill" and not (
+            colon and name.strip() in ("args", "file")
+        ):  # A skill's name may have a colon.
+            skill, spec = str(input.get("skill", "")).removeprefix("/"), self.spec.removeprefix("skill:")
+            return _is_named(spec.removesuffix(" *"), skill) or _is_named(spec, f"{skill} {input.get('args', '')}")
         values = [value for key, value in input.items() if key == name.strip() or not colon]
         pieces = (pattern if colon else name).strip().split("*")
         return any(_fits(pieces, value if isinstance(value, str) else json.dumps(value)) for value in values)
+
+
+def _is_named(pattern: str, name: str) -> bool:
+    """As loosely as agent types and skills are looked up, or another spelling would get past a rule."""
+    return _fits(pattern.strip().lower().split("*"), name.strip().lower())
 
 
 @lru_cache(maxsize=4096)

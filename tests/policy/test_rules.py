@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from agentd.policy.patterns import parse_rule
 from agentd.policy.rules import PROTECTED, Places, Rules
 from agentd.settings.schema import PermissionSettings
 
@@ -152,3 +153,21 @@ def test_the_rule_from_narrow_allows_that_file_and_no_other(rules, name, other):
 def test_narrow_cannot_override_an_ask_rule(rules):
     assert rules().narrow("mcp__db__get", {}) == ["mcp__db__get"]
     assert rules(ask=["mcp__db"]).narrow("mcp__db__get", {}) == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "input", "fits"),
+    [
+        ("Skill(deploy)", {"skill": "/DEPLOY "}, True),
+        ("Skill(deploy *)", {"skill": "deploy"}, True),
+        ("Skill(deploy prod)", {"skill": "deploy", "args": "prod"}, True),
+        ("Skill(web:build)", {"skill": "web:build"}, True),
+        ("Skill(lint)", {"skill": "deploy", "args": "lint"}, False),
+        ("Agent(explore, plan)", {"subagent_type": "Plan"}, True),
+        ("Agent(general-purpose)", {"prompt": "Go"}, True),
+        ("Agent(plan)", {"description": "plan", "subagent_type": "explore"}, False),
+        ("Agent(model:opus)", {"model": "opus"}, True),
+    ],
+)
+def test_a_rule_for_a_skill_or_an_agent_type_goes_by_the_name_however_it_is_spelt(rule, input, fits):
+    assert parse_rule(rule).fits_input(input) == fits

@@ -10,10 +10,8 @@ from agentd.agent.site import WRITING_TOOLS
 from agentd.daemon.equipment import rules_in_checkout
 from agentd.daemon.render import approvals as render
 from agentd.daemon.session import Session
-from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.errors import UsageError
 from agentd.outside.config import read_servers
-from agentd.policy.authority import Authority
 from agentd.policy.sandbox import availability
 from agentd.protocol import Answer, EnvironmentRequest, Nothing, PermissionRequest, RespondRequest
 from agentd.settings.schema import wanted_variables
@@ -58,10 +56,6 @@ async def check(session: Session, request: PermissionRequest) -> Answer:
     rules = rules_in_checkout(session, settings, sandboxed=sandboxed)
     ruling = rules.judge(request.tool, request.input, read_only=request.tool in _HARMLESS)
     decision, layer, rule, why = ruling.decision or "ask", ruling.layer, ruling.rule, ruling.why
-    role = str(request.input.get("subagent_type") or DEFAULT_TYPE)
-    starts = request.tool == "Agent" and decision != "deny" and not request.input.get("fork")
-    if starts and not Authority.of(settings).may_start(role):
-        decision, layer, rule, why = "deny", "rule", None, f"A deny rule names the agent type {role}."
     unasked = decision == "ask" or (decision == "allow" and not rules.offers(request.tool))
     if unasked and settings.permissions.default_mode == "dontAsk":
         decision, layer, rule, why = "deny", "mode", "dontAsk", f"{why} The user is not to be asked."
