@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from agentd.agent.pace import Pace
 from agentd.protocol import Outcome, Usage
 
 
@@ -25,6 +26,7 @@ class Budget:
     in_background: Callable[[], bool]
     """Asked each time, because a user can start waiting for background work."""
     usage: Usage = Usage()  # noqa: RUF009  It is immutable.
+    pace: Pace = field(default_factory=Pace)
 
     def refusal(self) -> Outcome | None:
         """Why no further request may be sent."""

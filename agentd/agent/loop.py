@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from asyncio import sleep
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 
 from agentd.agent import stops
 from agentd.agent.batch import Result, run_calls
@@ -62,7 +62,7 @@ async def finish(agent: Agent, conversation: Conversation, on_event: Callable[[E
 
 async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event | Reply | ModelError]:
     """Get one reply, through any retries, or end with the error or the Outcome that says why there is none."""
-    retries, model = Retries(), agent.model.info
+    retries, model, pace = Retries(), agent.model.info, agent.budget.pace
     while not (outcome := agent.budget.refusal() or stops.out_of_turns(agent, conversation)):
         for news in agent.inbox.take() if agent.inbox else ():
             conversation.tell(news.text, kept=news.from_user)
@@ -76,7 +76,9 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
 
         usage = None
         try:
-            async with aclosing(agent.model.stream(conversation.request(agent.effort))) as stream:
+            async with pace.request(), aclosing(agent.model.stream(conversation.request(agent.effort))) as stream:
+                if outcome := agent.budget.refusal():  # Others may have spent the rest while this one waited.
+                    break
                 async for item in stream:
                     if isinstance(item, Usage):
                         if usage is None:
@@ -96,6 +98,7 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
         if isinstance(result, Reply) or (delay := retries.delay(result, attended=agent.attended())) is None:
             yield result
             return
-        yield Retrying(cause=str(result), seconds=delay)
-        await sleep(delay)
+        with pace.paused() if result.cause == "rate_limit" else nullcontext():
+            yield Retrying(cause=str(result), seconds=delay)
+            await sleep(delay)
     yield outcome

@@ -1,0 +1,50 @@
+"""How fast a job sends requests. A rate limit that one of its agents meets slows them all."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+from agentd.model.messages import ModelError
+
+_LEAST_GROWTH = 0.1
+
+
+class Pace:
+    """A rate limit halves the requests that may be under way at once. Each reply then adds a little."""
+
+    def __init__(self) -> None:
+        self._allowed = math.inf
+        self._under_way = self._pauses = self._halvings = 0
+        self._changed = asyncio.Event()
+
+    @asynccontextmanager
+    async def request(self) -> AsyncIterator[None]:
+        while self._pauses or self._under_way + 1 > self._allowed:
+            self._changed.clear()
+            await self._changed.wait()
+        self._under_way += 1
+        halvings = self._halvings
+        try:
+            yield
+        except ModelError as error:
+            if error.cause == "rate_limit" and halvings == self._halvings:  # One burst counts once.
+                self._allowed, self._halvings = max(1, self._under_way / 2), halvings + 1
+            raise
+        else:
+            self._allowed += max(1 / self._allowed, _LEAST_GROWTH)
+        finally:
+            self._under_way -= 1
+            self._changed.set()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No request starts meanwhile."""
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self._changed.set()
