@@ -49,9 +49,9 @@ def read_line(tty: int) -> str | None:
 
 
 class Prompter:
-    def __init__(self, connection: Client) -> None:
+    def __init__(self, connection: Client, status: terminal.StatusLine | None = None) -> None:
         self._connection = connection
-        self._status = terminal.StatusLine()
+        self._status = status or terminal.StatusLine()
         self._waiting: dict[str, dict[str, Any]] = {}
         self._showing: str | None = None
         self._tty: int | None = None

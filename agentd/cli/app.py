@@ -21,6 +21,7 @@ _GROUPS = (
     ("Change", "edits", "fix edit run prove agents checkpoints"),
     ("Chat", "chat", "chat"),
     ("Teams", "team", "team"),
+    ("Fan-out", "fanout", "fanout"),
     ("Proposals", "proposals", "proposals diff apply undo revise discard"),
     ("Memory", "memory", "memory"),
     ("Permissions", "permissions", "approvals approve deny answer permissions"),

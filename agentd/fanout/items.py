@@ -57,12 +57,12 @@ def read_items(source: str) -> Iterator[Items]:
     name = "standard input" if source == "-" else source
     with tempfile.TemporaryDirectory(prefix="agentd-items-") as folder:
         items = Items(Path(folder, "items.jsonl"))
-        with _text(source) as text, items.path.open("w") as checked:
+        with _text(source) as text, items.path.open("w", encoding="utf-8") as checked:
             try:
                 for count, item in enumerate(_values(text, Path(source).suffix.lower()), 1):
                     if count > MAX_ITEMS:
                         raise UsageError(f"{name} has over {MAX_ITEMS:,} items", "Split it into several runs.")
-                    checked.write(json.dumps(item) + "\n")
+                    checked.write(json.dumps(item, ensure_ascii=False) + "\n")
             except Malformed as error:
                 raise UsageError(f"{name}:{error.line}: {error.why}", error.hint or _JSON_HINT) from error
         yield items

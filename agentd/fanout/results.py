@@ -140,7 +140,7 @@ def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Journ
     """Inside `locked(out)`, once nothing else can keep the run from starting. Also gives what to tell the user."""
     remarks: list[str] = []
     path, aside = beside(out, "journal"), beside(out, "earlier")
-    if path.exists():
+    if path.exists() and not resume:
         Journal(out).finish("the run was killed")
     if not resume and out.exists() and _worth_keeping(out):
         out.replace(aside)
@@ -219,4 +219,4 @@ def _header() -> bytes:
 
 
 def _encoded(result: ItemResult) -> bytes:
-    return json.dumps(result.model_dump(), ensure_ascii=False).encode(errors="backslashreplace")
+    return json.dumps(result.model_dump(), ensure_ascii=False).encode(errors="replace")

@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue
 
 from agentd.protocol.basics import Data, JobState, Usage
 from agentd.protocol.edits import Approval, Response
+from agentd.protocol.fanout import Tally
 
 
 class Progress(Data):
@@ -149,6 +150,7 @@ Event = (
     | Notice
     | Compacted
     | AgentChanged
+    | Tally
 )
 
 

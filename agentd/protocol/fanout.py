@@ -13,8 +13,8 @@ MAX_CONCURRENCY = 256
 
 
 class FanoutRequest(AgentRequest):
-    items: str
-    out: str
+    items: str = Field(pattern="^/")
+    out: str = Field(pattern="^/")
     """Both are absolute paths."""
     prompt: str
     concurrency: int = Field(default=4, ge=1, le=MAX_CONCURRENCY)

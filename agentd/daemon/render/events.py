@@ -58,6 +58,8 @@ def _text(event: protocol.Event, style: Style) -> str:
             return style.dim(one_line(f"{what}: {event.tokens_before:,} to {event.tokens_after:,} tokens"))
         case protocol.AgentChanged():
             return style.bold(event.state) + one_line(f" ({event.role}) {event.description}")
+        case protocol.Tally():
+            return f"{event.complete:,} of {counted(event.total, 'item')} complete"
         case protocol.Outcome():
             return "done" if event.kind == "complete" else style.colored("yellow", f"stopped: {one_line(event.text)}")
 

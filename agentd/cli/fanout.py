@@ -1,0 +1,174 @@
+"""The command that runs one prompt for each of many items."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from agentd import client, terminal
+from agentd.cli.calls import AgentOptions, Json, mcp_sources, print_line, show, tool_rules
+from agentd.errors import EXIT_OK, UsageError
+from agentd.paths import locate
+from agentd.prompter import Prompter
+
+if TYPE_CHECKING:
+    from agentd.fanout.items import Items
+
+_DEFAULTS = AgentOptions()
+_Text = Annotated[str, Parameter(allow_leading_hyphen=True)]
+
+
+def fanout(
+    *,
+    items: _Text,
+    prompt: _Text,
+    out: str | None = None,
+    concurrency: int = 4,
+    allowed_tools: str | None = None,
+    mcp_config: list[str] | None = None,
+    schema: str | None = None,
+    dry_run: bool = False,
+    resume: bool = False,
+    options: AgentOptions = _DEFAULTS,
+) -> int:
+    """Run one prompt for each of many items, and write the results to a file.
+
+    Parameters
+    ----------
+    items
+        A file with a JSON array, JSON lines or plain lines; or - for standard input.
+    prompt
+        The task, in which {{item}} and {{index}} are replaced.
+    out
+        The file for the results, a JSON array in input order.
+    concurrency
+        How many items run at once. The default is 4.
+    allowed_tools
+        Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.
+    mcp_config
+        A file of more MCP servers, or its JSON. May be repeated.
+    schema
+        A file with a JSON Schema that each result must fit, or its JSON.
+    dry_run
+        Print the prompts, and spend nothing.
+    resume
+        Run only the items that are not complete in --out.
+    """
+    from agentd.fanout.items import has_placeholder, read_items
+    from agentd.protocol import MAX_CONCURRENCY
+
+    if not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise UsageError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
+    if not prompt.strip():
+        raise UsageError("--prompt is empty", 'For example: --prompt "Summarise {{item}}"')
+    if not has_placeholder(prompt):
+        terminal.write(sys.stderr, "agentd: --prompt has no {{item}}, so every item gets the same prompt")
+    result_schema = None if schema is None else _schema(schema)
+    with read_items(items) as checked:
+        if dry_run:
+            return _print_prompts(checked, prompt, _target(out, items) if resume else None, options.format)
+        target = _target(out, items)
+        params = {
+            "items": str(checked.path),
+            "out": str(target),
+            "prompt": prompt,
+            "concurrency": concurrency,
+            "result_schema": result_schema,
+            "allowed_tools": tool_rules(allowed_tools),
+            "mcp_config": mcp_sources(mcp_config),
+            "resume": resume,
+        }
+        with _written_anyway(target):
+            return _run_here(params, options)
+
+
+def _run_here(params: Json, options: AgentOptions) -> int:
+    from agentd.fanout.progress import Bar
+
+    def print_event(logged: Json) -> None:
+        if logged["event"]["type"] != "tally":
+            print_line(logged)
+
+    stream = options.format == "stream-json"
+    params |= {"model": options.model, "max_turns": options.max_turns, "max_cost": options.max_cost, "events": stream}
+    with closing(client.connect(locate(), color=terminal.wants_color(sys.stdout))) as connection:
+        connection.share_environment(params["mcp_config"])
+        prompter = Prompter(connection, Bar())
+        answer = connection.call("fanout", params, print_event) if stream else prompter.call("fanout", params)
+    terminal.warn(answer)
+    if not stream:
+        return show(answer, options.format)
+    print_line({"event": {"type": "result", "value": answer["value"]}})
+    return int(answer["exit_code"])
+
+
+@contextmanager
+def _written_anyway(out: Path) -> Iterator[None]:
+    """A daemon that loses its client ends the job and writes `out`. One that dies leaves that to its client."""
+    from agentd.fanout import results
+
+    try:
+        yield
+    except (KeyboardInterrupt, client.DaemonLost):
+        with results.locked(out):
+            if results.beside(out, "journal").exists():
+                results.Journal(out).finish("the daemon stopped")
+        if out.exists():
+            terminal.write(sys.stderr, terminal.one_line(f"agentd: what finished is in {out}. To go on, add --resume."))
+        raise
+
+
+def _target(out: str | None, items: str) -> Path:
+    if not out:
+        raise UsageError("--out is missing", "Name a file for the results, such as --out results.json")
+    path = Path(os.path.realpath(out))
+    if out == "-" or (os.path.exists(out) and not os.path.isfile(out)):
+        raise UsageError(f"--out must be a regular file, and {out} is not", "For example: --out results.json")
+    if not path.parent.is_dir():
+        raise UsageError(f"cannot write {out}: its folder does not exist", "Make the folder, or give another --out.")
+    if items != "-" and path.exists() and path.samefile(items):
+        raise UsageError("--out would replace the items", "Give another --out.")
+    return path
+
+
+def _schema(given: str) -> Json:
+    inline = given.lstrip().startswith(("{", "["))
+    name = "--schema" if inline else given
+    try:
+        schema = json.loads(given if inline else Path(given).read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}", "Give --schema a file, or its JSON.") from error
+    except (ValueError, RecursionError) as error:
+        line, why = getattr(error, "lineno", 1), getattr(error, "msg", error)
+        raise UsageError(f"{name}:{line}: invalid JSON: {why}") from error
+    if not isinstance(schema, dict):
+        raise UsageError(f"{name} should be a JSON Schema, which is an object", 'For example: {"type": "object"}')
+    return schema
+
+
+def _print_prompts(items: Items, template: str, resumed: Path | None, format: str) -> int:
+    """As the model would get them."""
+    from agentd.fanout.items import fill
+    from agentd.fanout.results import merged
+    from agentd.secrets import mask
+
+    def prompts() -> Iterator[Json]:
+        for each in merged(resumed or Path(), items, [], resume=resumed is not None):
+            if each.status != "complete":
+                yield {"index": each.index, "item": each.item, "prompt": mask(fill(template, each.index, each.item))}
+
+    if format == "json":
+        return show({"value": list(prompts())}, format)
+    for each in prompts():
+        if format == "text":
+            terminal.write(sys.stdout, terminal.visible(f"--- item {each['index']}\n{each['prompt']}"))
+        else:
+            print_line(each)
+    return EXIT_OK

@@ -1,0 +1,43 @@
+"""Work through a journal's unfinished items on this machine, some at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from agentd.agent.job import together
+from agentd.crew.stage import Stage
+from agentd.fanout.item import Task, run_item
+from agentd.fanout.results import Journal
+from agentd.protocol import ItemResult, Outcome, Tally
+
+_NAMED_ERRORS = 5
+
+
+@dataclass
+class Run:
+    tally: Tally | None = None
+    errors: list[str] = field(default_factory=list)
+    """The first few."""
+    stop: Outcome | None = None
+    """What keeps any further item from starting."""
+    written: bool = False
+    """Whether `--out` has its results."""
+
+    async def work(self, stage: Stage, task: Task, journal: Journal, concurrency: int) -> None:
+        pending = journal.pending()
+
+        def keep(result: ItemResult) -> None:
+            journal.record(result)
+            if self.tally:
+                complete, failed = self.tally.complete + (result.status == "complete"), bool(result.error)
+                self.tally = self.tally.model_copy(update={"complete": complete, "failed": self.tally.failed + failed})
+            if result.error and len(self.errors) < _NAMED_ERRORS:
+                self.errors.append(f"item {result.index}: {result.error[:200]}")
+
+        async def lane() -> None:
+            while not self.stop and (following := next(pending, None)):
+                result, stop = await run_item(stage, task, *following, on_cancel=keep)
+                self.stop = self.stop or stop
+                keep(result)
+
+        await together(lane() for _ in range(concurrency))
