@@ -6,11 +6,12 @@ import logging
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic_core import from_json
 
-from agentd.board.files import NAME, Folder, Report, cause, check_name, names, no_team, sync, unusable
+from agentd.board.files import NAME, Folder, Report, cause, check_name, names, no_team, stamp, sync, unusable
 from agentd.board.mail import Mailboxes
 from agentd.board.tasks import Tasks
 from agentd.errors import AgentdError, UsageError
@@ -66,6 +67,12 @@ class Board:
 
     def roster(self) -> Roster:
         return self._own.peek(_CONFIG, self._parse) or self.change(lambda roster: roster)
+
+    def stamp(self) -> object:
+        """A value that changes when the roster is written."""
+        with suppress(OSError):
+            return stamp((self.folder / _CONFIG).stat())
+        return None
 
     def change(self, fn: Callable[[Roster], Roster]) -> Roster:
         """`fn` runs under the lock."""

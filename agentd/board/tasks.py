@@ -11,7 +11,7 @@ from enum import Enum
 from functools import partial
 from typing import get_args
 
-from agentd.board.files import Folder, check_name, check_text, stamp, sync
+from agentd.board.files import Folder, check_name, check_text, names, stamp, sync
 from agentd.errors import UsageError
 from agentd.protocol.teams import Task, TaskStatus
 
@@ -20,6 +20,7 @@ MAX_SUBJECT = 1_000
 MAX_DESCRIPTION = 100_000
 _MARK = ".highwatermark"
 _ID = re.compile(r"[1-9][0-9]{0,17}")
+_SET_ASIDE = re.compile(r"([0-9]+)\.json\.damaged-[0-9]+")
 _TICK_NS = 20_000_000
 
 
@@ -45,6 +46,12 @@ class Tasks:
             return []
         with self._locked() as tasks:
             return list(tasks.values())
+
+    def damaged(self) -> list[str]:
+        """The ids of those that were set aside, and have been neither restored nor deleted."""
+        files = set(names(self._folder.path))
+        ids = {found[1] for name in files if (found := _SET_ASIDE.fullmatch(name))}
+        return sorted((id for id in ids if f"{id}.json" not in files), key=int)
 
     def get(self, id: str) -> Task:
         with self._locked() as tasks:
@@ -109,11 +116,14 @@ class Tasks:
             return task
 
     def delete(self, id: str) -> None:
-        """The id may also be that of a damaged task for which others still wait."""
+        """The id may also be that of a damaged task, whose file is kept."""
         with self._locked() as tasks:
             waiting = [task for task in tasks.values() if id in task.blocked_by]
-            if not waiting:
+            if not (waiting or id in self.damaged()):
                 _find(tasks, id)
+            for name in names(self._folder.path):
+                if (found := _SET_ASIDE.fullmatch(name)) and found[1] == id:
+                    (self._folder.path / name).rename(self._folder.path / f"{name}.deleted")
             for task in waiting:
                 self._save(tasks, task, blocked_by=[other for other in task.blocked_by if other != id])
             if tasks.pop(id, None):
