@@ -39,8 +39,8 @@ class Subagents:
         self._parent = parent
         self._background: dict[str, asyncio.Task[bool]] = {}
         self._warmed: tuple[int, asyncio.Event] | None = None
-        self.wakers: dict[str, Callable[[], bool]] = {}
-        """For each by name: has it look at its inbox, and says whether it will."""
+        self.wakers: dict[str, Callable[[], object]] = {}
+        """For each by name: has it look at its inbox."""
         self.awaited: list[str] = []
         """Those in the background whose result the parent has not heard."""
         self.hire_teammate: Callable[[AgentInput], Awaitable[str]] = _only_a_lead
@@ -143,10 +143,13 @@ class Subagents:
             raise ToolError(f"{name} is still at work. Merge its changes when it has ended.")
         files = child.draft.proposal.files
         try:
-            await parent.draft.take_over(child.draft)
+            await parent.draft.take_over(child.draft, leave_markers=not child.leaving)
         except Conflict as conflict:
-            child.inbox.put(News(conflict_notice(conflict)))
-            then = f"{name} is resolving that, and will report. Merge again then." if self.wakers[name]() else ""
+            then = f"{name} has gone, so its changes stay a proposal of their own."
+            if not child.leaving:
+                child.inbox.put(News(conflict_notice(conflict)))
+                self.wakers[name]()
+                then = f"{name} is resolving that, and will report. Merge again then."
             raise ToolError(f"Nothing was merged, as {conflict.message}. {then}") from conflict
         return _merged(files)
 
@@ -200,13 +203,12 @@ class Subagents:
             plan = await parent.context.fitted(mask(report.text))  # First, as a summary may replace `lasting`.
             parent.conversation.lasting.plan = plan
 
-    def _resume(self, child: Worker) -> bool:
+    def _resume(self, child: Worker) -> None:
         parent = self._parent
         if not child.working and child.name not in self._background:
             if child.draft is parent.draft and self._can_write(child.authority()):  # The parent no longer waits.
                 child.move_to(self.draft_for(child.name, f"More from {child.name}", parent.draft.proposal.head))
             self._in_background(child.name, run_errand(child, "resumed", None))
-        return True
 
     def _in_background(self, name: str, errand: Coroutine[None, None, Report]) -> None:
         async def run() -> bool:

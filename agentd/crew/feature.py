@@ -35,5 +35,19 @@ class Feature:
     async def begin(self, main: Worker) -> None:
         """Called once the main agent has its request."""
 
+    def expects_news(self, worker: Worker) -> bool:
+        """While it does, ending its turn does not end the agent's work."""
+        return False
+
+    def on_waiting(self, worker: Worker) -> None:
+        """Called when the agent begins to wait for news, and when it stops."""
+
+    async def before_finishing(self, worker: Worker) -> None:
+        """It may set more in motion."""
+
+    async def objection(self, worker: Worker) -> tuple[str, str] | None:
+        """The hook that wants the agent to go on, and why."""
+        return None
+
     async def end(self) -> Verdict:
         return Verdict()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 from agentd.agent import loop
 from agentd.agent.context import Context, deferral
@@ -37,11 +37,6 @@ MAX_OBJECTIONS = 8
 
 _SAVE_SECONDS = 5
 _ONLY_LOOKING = ("Read", "Grep", "Glob", "Symbol", "Log", "Blame")
-
-
-class Objection(Protocol):
-    async def __call__(self, reply: str, *, again: bool) -> tuple[str, str] | None:
-        """The hook that wants the agent to go on, and why."""
 
 
 @dataclass(frozen=True)
@@ -82,11 +77,6 @@ class Worker:
         """Modes that it is held to for now, by who holds it."""
         self.inbox, self.subagents = Inbox(), Subagents(self)
         self.keeper = Keeper(self)
-        self.expectations: list[Callable[[], bool]] = [self.subagents.busy]
-        """While one of these holds, news is still to come, and ending its turn does not end its work."""
-        self.last_steps: list[Callable[[], Awaitable[None]]] = []
-        """Taken when it would finish. They may set more in motion."""
-        self.objection: Objection = self._stop_hook
         self.gate: Chain = Chain(
             self.voice,
             post.name,
@@ -109,7 +99,6 @@ class Worker:
         )
         self._resumed_from: SavedConversation | None = None
         self.on_response: Callable[[], None] = lambda: None
-        self.on_waiting: Callable[[], None] = lambda: None
         self.working = self.waiting = self.leaving = self.resumed = self._begun = False
         self._listening = False
         self._words: list[str] = []
@@ -199,7 +188,7 @@ class Worker:
 
     def stop_listening(self) -> bool:
         """Unless there is news that it has yet to hear."""
-        self._listening = self.inbox.has_news()
+        self._listening = self._has_more()
         return not self._listening
 
     def tell(self, *texts: str, kept: bool = False) -> None:
@@ -225,7 +214,7 @@ class Worker:
             while (outcome := await self._converse()).kind == "complete" and not self.leaving:
                 if await self._await_news():
                     continue
-                objection = await self.objection(outcome.text, again=objections > 0)
+                objection = await self._objection(outcome.text, again=objections > 0)
                 if objection and objections < MAX_OBJECTIONS:
                     objections += 1
                     self.tell("The user's {} hook wants you to go on: {}".format(*objection))
@@ -235,7 +224,7 @@ class Worker:
                     self.voice.emit(
                         Notice(message=f"a {hook} hook still objects after {objections} more tries: {reason}")
                     )
-                if not self.inbox.has_news():
+                if not self._has_more():
                     break
             if outcome.kind == "complete" and self.crew.chat and self.context.summarizing and not self.post.depth:
                 self.voice.emit(Progress(message="summarising the conversation"))  # The next turn would pay again.
@@ -274,26 +263,40 @@ class Worker:
             role = self.post.definition and self.post.definition.name
             self.post.save(SavedConversation(**said, **known, agent=role))
 
-    async def _await_news(self) -> bool:
-        def expected() -> bool:
-            return any(each() for each in self.expectations)
+    def _expects_news(self) -> bool:
+        return self.subagents.busy() or any(each.expects_news(self) for each in self.crew.features)
 
-        if expected():
+    def _has_more(self) -> bool:
+        """While hooks or checks ran, the user may have set one of its agents to work."""
+        if self._expects_news() and not self.inbox.has_news():
+            self.inbox.put(News("Some of your agents are at work again. End your turn to wait for them."))
+        return self.inbox.has_news()
+
+    async def _await_news(self) -> bool:
+        if self._expects_news():
             self.save()
-        self.waiting = True
-        self.on_waiting()
+        self._set_waiting(True)
         try:
-            while not await self.inbox.wait(expected):
-                for step in self.last_steps:
-                    await step()
-                if not (expected() or self.inbox.has_news()):
+            while not await self.inbox.wait(self._expects_news):
+                for feature in self.crew.features:
+                    await feature.before_finishing(self)
+                if not (self._expects_news() or self.inbox.has_news()):
                     return False
             return True
         finally:
-            self.waiting = False
-            self.on_waiting()
+            self._set_waiting(False)
 
-    async def _stop_hook(self, reply: str, *, again: bool) -> tuple[str, str] | None:
+    def _set_waiting(self, waiting: bool) -> None:
+        self.waiting = waiting
+        for feature in self.crew.features:
+            feature.on_waiting(self)
+
+    async def _objection(self, reply: str, *, again: bool) -> tuple[str, str] | None:
+        for feature in self.crew.features:
+            if objection := await feature.objection(self):
+                return objection
+        if self.post.teammate:  # It does not stop, but goes idle.
+            return None
         event = "SubagentStop" if self.post.depth else "Stop"
         result = await self.gate.tell_hooks(event, {"stop_hook_active": again, "last_assistant_message": reply})
         return (event, result.reason) if result.decision == "deny" else None

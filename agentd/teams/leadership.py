@@ -7,14 +7,18 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import AnyTool, ToolError
 from agentd.board.board import Board, boards
 from agentd.crew.agent_tool import AgentInput
 from agentd.crew.feature import Feature, Verdict
 from agentd.crew.worker import Worker
+from agentd.errors import AgentdError
 from agentd.protocol import LEAD, Member, Outcome, Roster
 from agentd.teams import prompts
+from agentd.teams.listing import damaged_row
 from agentd.teams.send_message import SendMessage
 from agentd.teams.task_tools import task_tools
 from agentd.teams.team import Team
@@ -48,14 +52,26 @@ class Leadership(Feature):
 
     async def begin(self, main: Worker) -> None:
         self.lead, main.subagents.hire_teammate = main, self._hire
-        main.expectations.append(lambda: bool(self.team and self.team.moving))
-        main.last_steps.append(self._gather_work)
         main.keeper.reminders.append(lambda: self.team.overview() if self.team else "")
-        main.on_waiting = lambda: self.team.changed() if self.team else None
         if main.resumed and (board := await asyncio.to_thread(self._earlier)):
             roster = await asyncio.to_thread(board.change, lambda old: old.model_copy(update={"job": main.voice.id}))
             self.team = Team(board, main, roster)
             await self.team.resume()
+
+    def expects_news(self, worker: Worker) -> bool:
+        return self.team is not None and worker is self.lead and self.team.moving
+
+    def on_waiting(self, worker: Worker) -> None:
+        if self.team and worker is self.lead:
+            self.team.changed()
+
+    async def before_finishing(self, worker: Worker) -> None:
+        if self.team and worker is self.lead:
+            await self.team.gather_work()
+
+    async def objection(self, worker: Worker) -> tuple[str, str] | None:
+        is_member = self.team is not None and (worker is self.lead or worker.post.teammate)
+        return await self.current().objection(worker) if is_member else None
 
     def current(self, name: str | None = None) -> Team:
         if self.team is None:
@@ -89,24 +105,22 @@ class Leadership(Feature):
         self.team = None
         await team.close()
         left = [each for each in await asyncio.to_thread(team.board.tasks.all) if each.status != "completed"]
-        rows = [
-            one_line(f"Left: #{e.id} {e.subject} ({e.status}, {e.owner or 'no owner'})") for e in left[:_LISTED_TASKS]
-        ]
-        text = f"the team {team.name} stopped with {counted(len(left), 'task')} left"
-        failure = Outcome(kind="stuck", text=text, hint=f"Go on with `agentd team resume {team.name}`.")
-        return Verdict(
-            {"team": team.name, "tasks_left": [each.model_dump() for each in left]}, rows, failure if left else None
-        )
+        rows = [one_line(f"Left: #{e.id} {e.subject} ({e.status}, {e.owner or 'no owner'})") for e in left]
+        rows += [f"Left: {damaged_row(id)}" for id in team.board.tasks.damaged()]
+        text = f"the team {team.name} stopped with {counted(len(rows), 'task')} left"
+        stuck = Outcome(kind="stuck", text=text, hint=f"Go on with `agentd team resume {team.name}`.") if rows else None
+        failure = next((each.ceiling for each in team.mates.values() if each.ceiling), stuck)
+        facts: dict[str, JsonValue] = {"team": team.name, "tasks_left": [each.model_dump() for each in left]}
+        return Verdict(facts, rows[:_LISTED_TASKS], failure)
 
     async def _hire(self, order: AgentInput) -> str:
         team = self.current(order.team_name)
         if order.name is None or order.fork:
             raise ToolError("A teammate needs a name, and cannot be a fork.")
-        return await team.hire(order)
-
-    async def _gather_work(self) -> None:
-        if self.team:
-            await self.team.gather_work()
+        try:
+            return await team.hire(order)
+        except AgentdError as error:
+            raise ToolError(f"{error.message}. {error.hint}".strip()) from error
 
     def _earlier(self) -> Board | None:
         return next(

@@ -24,6 +24,14 @@ def free_ids(tasks: Sequence[Task]) -> list[str]:
     ]
 
 
+def in_hand(tasks: Sequence[Task], owner: str) -> list[Task]:
+    return [each for each in tasks if each.owner == owner and each.status == "in_progress"]
+
+
+def damaged_row(id: str) -> str:
+    return f"#{id} [damaged] Its file was set aside. Restore it, or delete the task."
+
+
 def rows(tasks: Sequence[Task], limit: int | None = None) -> Iterator[str]:
     """With a limit, the unfinished come first."""
     waiting = blockers(tasks)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from agentd.agent.inbox import News
+from agentd.agent.state import blocks
 from agentd.board.board import Board
 from agentd.crew.worker import Worker
 from agentd.errors import AgentdError
@@ -28,30 +29,37 @@ class Mailbox:
         self._lock = asyncio.Lock()
         self._taken: list[Mail] = []
         self._heard: list[Mail] = []
+        self._stamp: object = None
+        self._collected = False
 
     async def send(self, sender: str, text: str, summary: str | None) -> None:
         async with self._lock:
             mail = await asyncio.to_thread(self._mail.send, self._name, sender, mask(text), summary and mask(summary))
             self._take(mail, vouched=True)
 
-    async def collect(self, *, after_a_crash: bool = False) -> None:
-        """What others have written to the file."""
+    async def collect(self, stamp: object) -> None:
+        """What others have written to the file, which has this stamp."""
         async with self._lock:
-            known = list(self._taken)
-            for mail in await asyncio.to_thread(self._mail.unread, self._name):
-                if mail in known:
-                    known.remove(mail)
-                else:
-                    self._take(mail, vouched=False, heard=after_a_crash and self._has_heard(mail))
+            if stamp != self._stamp:
+                known = list(self._taken)
+                for mail in await asyncio.to_thread(self._mail.unread, self._name):
+                    if mail in known:
+                        known.remove(mail)
+                    else:
+                        self._take(mail, vouched=False, heard=not self._collected and self._has_heard(mail))
+            self._stamp, self._collected = stamp, True
 
     async def settle(self) -> None:
         async with self._lock:
-            heard, self._heard = self._heard, []
-            if heard:
+            if heard := list(self._heard):
                 self._worker.save()
                 await asyncio.to_thread(self._mail.mark_read, self._name, heard)
                 for mail in heard:
                     self._taken.remove(mail)
+                    self._heard.remove(mail)
+
+    def unheard(self) -> list[Mail]:
+        return [each for each in self._taken if each not in self._heard]
 
     def _take(self, mail: Mail, *, vouched: bool, heard: bool = False) -> None:
         self._taken.append(mail)
@@ -65,9 +73,10 @@ class Mailbox:
         self._on_mail()
 
     def _has_heard(self, mail: Mail) -> bool:
+        """A crash may have come between the saving of its conversation and the marking of the message."""
         texts = {mask(worded(mail, vouched=vouched)) for vouched in (True, False)}
-        recent = self._worker.conversation.messages[-4:]
-        return any(block.get("text") in texts for message in recent for block in message["content"])
+        said = blocks(self._worker.conversation.messages, "text")
+        return bool(mail.timestamp) and any(block["text"] in texts for block in said)
 
 
 class Post:
@@ -76,7 +85,6 @@ class Post:
         self.under_way = 0
         """Things that have begun, and will end in a message."""
         self._board, self._on_quiet = board, on_quiet
-        self._stamps: dict[str, object] = {}
 
     @contextmanager
     def expected(self) -> Iterator[None]:
@@ -92,18 +100,12 @@ class Post:
             await asyncio.shield(self.boxes[to].send(sender, text, summary))
 
     async def look(self) -> None:
-        """For messages from other processes."""
-        before, self._stamps = self._stamps, self._board.mail.stamps()
-        for name, box in list(self.boxes.items()):
-            if self._stamps.get(name) != before.get(name):
-                await box.collect()
-            await box.settle()
-
-    async def keep_looking(self) -> None:
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            try:
-                await self.look()
-            except (AgentdError, OSError) as error:  # Such as a lock that another process holds for long.
-                _log.warning("could not read a team's inboxes: %s", error)
-                self._stamps = {}
+        """Take in messages from other processes, and mark those that were heard. What fails is tried next time."""
+        try:
+            stamps = self._board.mail.stamps()
+            for name, box in list(self.boxes.items()):
+                await box.collect(stamps.get(name))
+            for box in list(self.boxes.values()):
+                await box.settle()
+        except (AgentdError, OSError) as error:  # Such as a lock that another process holds for long.
+            _log.warning("could not read a team's inboxes: %s", error)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import Any
 
 from pydantic import Field
@@ -11,12 +10,17 @@ from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import Done, ToolError, ToolInput
 from agentd.protocol import LEAD
 from agentd.teams import prompts
-from agentd.teams.messages import PlanResponse, ShutdownRequest, ShutdownResponse, Structured, composed
+from agentd.teams.messages import (
+    MAX_MESSAGE_CHARS,
+    PlanResponse,
+    ShutdownRequest,
+    ShutdownResponse,
+    Structured,
+    composed,
+)
 from agentd.teams.task_tools import MemberTool
 from agentd.teams.teammate import PLAN, Teammate
 from agentd.terminal import one_line
-
-MAX_MESSAGE_CHARS = 20_000
 
 
 class MessageInput(ToolInput):
@@ -50,8 +54,11 @@ class SendMessage(MemberTool[MessageInput]):
             if self.me != LEAD and names != [LEAD]:
                 raise ToolError(f"A {message.type} goes to {LEAD}.")
             for name in names:
-                await self._act_on(message, team.mates[name if self.me == LEAD else self.me])
+                mate = team.mates[name if self.me == LEAD else self.me]
+                await self._act_on(message, mate)
                 await team.post.send(name, self.me, message.model_dump_json(), arguments.summary)
+                if isinstance(message, ShutdownRequest):  # Only now, or it could miss a request that it never had.
+                    mate.await_answer()
         return Done("You are shutting down.") if worker.leaving else f"Sent to {', '.join(names) or 'nobody'}."
 
     def _recipients(self, address: str) -> list[str]:
@@ -65,22 +72,15 @@ class SendMessage(MemberTool[MessageInput]):
     async def _act_on(self, message: Structured, mate: Teammate) -> None:
         """`mate` is whichever of the two is not the lead."""
         match message:
-            case ShutdownRequest() if not mate.shutdown:
-                seconds = self.worker.crew.services.settings.teams.shutdown_seconds
-                reason = f"it did not answer the request to shut down within {seconds:g} seconds"
-                mate.shutdown = asyncio.get_running_loop().call_later(seconds, mate.dismiss, reason)
             case ShutdownResponse():
                 if not mate.shutdown:
                     raise ToolError("Nobody has asked you to shut down.")
                 if not (message.approve or message.reason.strip()):
                     raise ToolError("A refusal needs a reason.")
-                mate.shutdown.cancel()
-                mate.shutdown = None
-                if message.approve:
-                    mate.leave("it shut down")
+                await mate.answer(approve=message.approve)
             case PlanResponse():
                 if not (message.approve or message.feedback.strip()):
                     raise ToolError("A rejection needs feedback.")
                 if message.approve:
                     mate.worker.restraints.pop(PLAN, None)
-                    self.team.changed()
+                    await self.team.record.flush()

@@ -63,7 +63,9 @@ class TaskCreate(MemberTool[CreateInput]):
             mask(arguments.description),
             arguments.activeForm and mask(arguments.activeForm),
         )
-        return _shown(await asyncio.to_thread(self.team.board.tasks.create, *texts, arguments.blockedBy))
+        task = await asyncio.to_thread(self.team.board.tasks.create, *texts, arguments.blockedBy)
+        self.team.known_tasks.add(task.id)
+        return _shown(task)
 
 
 class GetInput(ToolInput):
@@ -121,22 +123,21 @@ class TaskUpdate(MemberTool[UpdateInput]):
 
     async def act(self, arguments: UpdateInput) -> str:
         team, me, tasks = self.team, self.me, self.team.board.tasks
-        before = await asyncio.to_thread(tasks.get, arguments.taskId)
-        if me != LEAD and before.owner not in (None, me):
+        earlier = await asyncio.to_thread(tasks.all)
+        before = next((each for each in earlier if each.id == arguments.taskId), None)
+        if before and me != LEAD and before.owner not in (None, me):
             raise ToolError(f"Task {before.id} belongs to {before.owner}.")
-        if arguments.status == "deleted":
-            await asyncio.to_thread(tasks.delete, before.id)
-            return f"Task {before.id} is deleted."
+        if arguments.status == "deleted":  # Even one whose file is damaged.
+            await asyncio.to_thread(tasks.delete, arguments.taskId)
+            await self._tell_owners(earlier, arguments.taskId)
+            return f"Task {arguments.taskId} is deleted."
+        before = before or await asyncio.to_thread(tasks.get, arguments.taskId)
         changes = self._changes(arguments, before)
         completes = arguments.status == "completed" and before.status != "completed"
         if completes:
-            await self._before_completing(before)
+            await self._before_completing(before, earlier)
         task = await asyncio.to_thread(tasks.update, before.id, by=None if me == LEAD else me, **changes)
-        now = await asyncio.to_thread(tasks.all)
-        waiting, freed = blockers(now), [each for each in now if completes and task.id in each.blocked_by]
-        for each in [*([task] if task.owner != before.owner else []), *freed]:
-            if not waiting.get(each.id):
-                await self._tell_owner(each)
+        now = await self._tell_owners(earlier, task.id)
         if task.status == "in_progress" and task.owner == me and (mate := team.mates.get(me)):
             await mate.catch_up()
         return _shown(task) + (f"\nFree tasks: {', '.join(free)}." if completes and (free := free_ids(now)) else "")
@@ -150,16 +151,27 @@ class TaskUpdate(MemberTool[UpdateInput]):
             changes["owner"] = self.me
         return changes
 
-    async def _before_completing(self, task: Task) -> None:
-        if waiting := blockers(await asyncio.to_thread(self.team.board.tasks.all)).get(task.id):
+    async def _before_completing(self, task: Task, tasks: list[Task]) -> None:
+        if waiting := blockers(tasks).get(task.id):
             raise ToolError(f"Task {task.id} is blocked by {', '.join(waiting)}.")
-        if reason := await self.team.objection(self.worker, "TaskCompleted", task):
+        mate = self.team.mates.get(task.owner or self.me)
+        if mate and mate.name != self.me and mate.has_own_files and mate.worker.draft.proposal.files:
+            await self.worker.subagents.merge(mate.name)  # Tasks that wait for this one need its owner's work.
+        if reason := await self.team.hook(self.worker, "TaskCompleted", task):
             raise ToolError(f"Task {task.id} is not completed. The user's TaskCompleted hook says: {reason}")
-        if mate := self.team.mates.get(self.me):
+        if mate and mate.name == self.me:
             await mate.hand_in()
 
-    async def _tell_owner(self, task: Task) -> None:
-        mate = self.team.mates.get(task.owner or "")
-        if mate and mate.active and mate.name != self.me and task.status != "completed":
-            text = structured("task_assignment", taskId=task.id, subject=task.subject, description=task.description)
-            await self.team.post.send(mate.name, self.me, text, f"task {task.id}")
+    async def _tell_owners(self, earlier: list[Task], changed: str) -> list[Task]:
+        """Those who can begin a task because of the change. Returns the tasks as they are now."""
+        now = await asyncio.to_thread(self.team.board.tasks.all)
+        waited, waiting = blockers(earlier), blockers(now)
+        owners = {each.id: each.owner for each in earlier}
+        for task in now:
+            assigned = task.id == changed and task.owner != owners.get(task.id)
+            mate = self.team.mates.get(task.owner or "")
+            due = (assigned or changed in waited.get(task.id, ())) and not waiting[task.id]
+            if due and mate and mate.active and mate.name != self.me and task.status != "completed":
+                text = structured("task_assignment", taskId=task.id, subject=task.subject, description=task.description)
+                await self.team.post.send(mate.name, self.me, text, f"task {task.id}")
+        return now

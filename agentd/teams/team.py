@@ -1,36 +1,28 @@
-"""A running team: its members, and the record of them in its files."""
+"""A running team: its members, and what they share."""
 
 from __future__ import annotations
 
 import asyncio
-import logging
-from dataclasses import replace
-from functools import partial
+from collections import Counter
 from typing import Any
 
 from agentd.agent.inbox import News
-from agentd.agent.prompting import prompt_file
-from agentd.agent.site import WRITING_TOOLS
 from agentd.agent.tool import ToolError
 from agentd.board.board import Board
 from agentd.crew.agent_tool import AgentInput
 from agentd.crew.worker import Worker
-from agentd.definitions.agents import Definition
-from agentd.edits.draft import Draft
 from agentd.errors import AgentdError
-from agentd.protocol import LEAD, AgentChanged, Member, Roster, Task
-from agentd.secrets import mask
-from agentd.settings.schema import MODES
-from agentd.store.proposals import Proposals, SavedConversation
-from agentd.teams import listing, prompts
-from agentd.teams.post import Mailbox, Post
-from agentd.teams.teammate import BY_USER, PLAN, Teammate
+from agentd.protocol import LEAD, Member, Proposal, Roster, Task
+from agentd.store.proposals import Proposals
+from agentd.teams import listing
+from agentd.teams.post import POLL_SECONDS, Mailbox, Post
+from agentd.teams.record import Record
+from agentd.teams.seating import new_member, seat
+from agentd.teams.teammate import Teammate
 from agentd.terminal import one_line
 
 _TRIES_TO_RESOLVE = 2
 _LISTED_TASKS = 100
-
-_log = logging.getLogger(__name__)
 
 
 class Team:
@@ -39,13 +31,14 @@ class Team:
         self.mates: dict[str, Teammate] = {}
         self.post = Post(board, lead.inbox.ring)
         self.post.boxes[LEAD] = Mailbox(board, LEAD, lead, lambda: None)
+        self.record = Record(board, roster, self.members)
+        self.known_tasks: set[str] = set()
+        """Those that a member made, or that the lead has been told of."""
         self._as_begun = roster
         self._conversations = Proposals(board.folder / "conversations")
-        self._stale = False
-        self._recording: asyncio.Task[None] | None = None
-        self._sent_back: dict[str, int] = {}
+        self._sent_back: Counter[str] = Counter()
         self._closed = False
-        self._looking = asyncio.create_task(self.post.keep_looking())
+        self._looking = asyncio.create_task(self._keep_looking())
         lead.voice.on_spent = self.changed
 
     @property
@@ -72,155 +65,115 @@ class Team:
         lead, limit = self.lead, self.lead.crew.services.settings.teams.max_members
         if sum(each.active for each in self.mates.values()) >= limit:
             raise ToolError(f"The team has {limit} members, which is the limit.")
-        definition = lead.subagents.definition(order.subagent_type)
-        name = lead.crew.name_for(definition.name, order.name)
-        writes = lead.authority().narrowed(_once_approved(definition)).writes
-        plans = writes and "plan" in (order.mode, definition.permission_mode)
-        member = Member(
-            name=name,
-            agent_id=f"{name}@{self.name}",
-            agent_type=definition.name,
-            model=order.model,
-            prompt=mask(order.prompt),
-            mode=None if plans else order.mode,
-            awaits_plan_approval=plans,
-        )
+        member = new_member(lead, self.name, order)
         await lead.draft.keep()
+        mate = await self._seat(member, None)
         try:
-            mate = await self._seat(member, None)
             await asyncio.to_thread(self.board.add_member, member)
         except BaseException:
-            lead.crew.workers.pop(name, None)
+            lead.crew.forget(mate.worker)
             raise
-        self._start(mate)
-        return f"{name} ({member.agent_id}) is at work. You will hear when it goes idle."
+        self._admit(mate)
+        mate.start()
+        return f"{member.name} ({member.agent_id}) is at work. You will hear when it goes idle."
 
     async def resume(self) -> None:
-        """Take up the members that were there when the team last ran."""
+        """Take up the members that were there when the team last ran. None starts before all can be written to."""
+        ready = (each for each in self.lead.crew.services.proposals.all() if each.state == "ready")
+        ours = [e for e in ready if e.conversation == self.lead.family and e.updated >= self._as_begun.created]
         for member in (each for each in self._as_begun.members if each.name != LEAD):
-            saved = self._conversations.conversation(member.name)
             try:
-                mate = await self._seat(member, saved)
+                self._admit(await self._seat(member, next((e for e in ours if e.agent == member.name), None)))
             except (ToolError, AgentdError) as error:  # Such as a type whose definition has gone.
                 await asyncio.to_thread(self.board.update_member, member.name, state="dead", reason=str(error))
+            if not ((mate := self.mates.get(member.name)) and mate.active):
                 await asyncio.to_thread(self.board.tasks.release, member.name)
-                continue
-            if saved and member.state == "working":
-                mate.worker.inbox.put(News("You were interrupted. Check the state of your files, and go on."))
-            self._start(mate)
-        for box in self.post.boxes.values():
-            await box.collect(after_a_crash=True)
-        self.lead.tell(f"Your team has been resumed. {self.overview()}")
+        self.known_tasks = {each.id for each in await asyncio.to_thread(self.board.tasks.all)}
+        active = [each for each in self.mates.values() if each.active]
+        for mate in active:
+            mate.take_up()
+        await self.post.look()
+        self.lead.tell(f"Your team has been resumed. {await asyncio.to_thread(self.overview)}")
+        for mate in active:
+            mate.start()
 
-    async def objection(self, worker: Worker, event: str, task: Task | None = None) -> str | None:
+    async def hook(self, worker: Worker, event: str, task: Task | None = None) -> str | None:
+        """Why the user's hooks for the event object, if they do."""
         fields: dict[str, Any] = {"team_name": self.name, "teammate_name": self.name_of(worker)}
         if task:
             fields |= {"task_id": task.id, "task_subject": task.subject, "task_description": task.description}
         result = await worker.gate.tell_hooks(event, fields)
         return result.reason if result.decision == "deny" else None
 
+    async def objection(self, worker: Worker) -> tuple[str, str] | None:
+        """To the end of a member's turn."""
+        for task in listing.in_hand(await asyncio.to_thread(self.board.tasks.all), self.name_of(worker)):
+            if reason := await self.hook(worker, "TaskCompleted", task):
+                return "TaskCompleted", reason
+        reason = None if worker is self.lead else await self.hook(worker, "TeammateIdle")
+        return ("TeammateIdle", reason) if reason else None
+
     async def gather_work(self) -> None:
-        """When nothing else moves: merge what idle teammates have not handed in. A conflict wakes its author."""
+        """When nothing else moves: look for what other processes have added, and merge idle teammates' changes."""
         await self.post.look()
-        for mate in [each for each in self.mates.values() if each.state == "idle" and not each.halted]:
-            if self._sent_back.get(mate.name, 0) <= _TRIES_TO_RESOLVE:
+        tasks = await asyncio.to_thread(self.board.tasks.all)
+        if added := [each.id for each in tasks if each.id not in self.known_tasks and each.status != "completed"]:
+            self.known_tasks.update(added)
+            self.lead.inbox.put(News(f"Another program has added tasks: {', '.join(added[:_LISTED_TASKS])}."))
+        for mate in list(self.mates.values()):
+            if mate.state == "idle" and not mate.halted and self._sent_back[mate.name] <= _TRIES_TO_RESOLVE:
                 try:
                     await mate.hand_in()
+                    self._sent_back[mate.name] = 0
                 except ToolError as conflict:
-                    self._sent_back[mate.name] = self._sent_back.get(mate.name, 0) + 1
+                    self._sent_back[mate.name] += 1
                     if self._sent_back[mate.name] <= _TRIES_TO_RESOLVE:
                         await self.post.send(mate.name, LEAD, str(conflict), "a conflict")
 
     def overview(self, limit: int | None = _LISTED_TASKS) -> str:
-        members = ", ".join(f"{each.name} ({each.worker.role}, {each.state})" for each in self.mates.values())
+        members = ", ".join(f"{each.name} ({each.worker.role}, {each.state})" for each in list(self.mates.values()))
         opening = f"The team is {self.name}, led by {LEAD}. Teammates: {members or 'none'}. Tasks:"
-        return "\n".join([opening, *listing.rows(self.board.tasks.all(), limit)])
+        tasks = self.board.tasks
+        return "\n".join([opening, *listing.rows(tasks.all(), limit), *map(listing.damaged_row, tasks.damaged())])
 
     def changed(self) -> None:
-        """Bring the roster up to date, without making anyone wait for the disk."""
-        self._stale = True
         self.lead.inbox.ring()
-        if not self._recording or self._recording.done():
-            self._recording = asyncio.create_task(self._record())
+        self.record.changed()
 
     async def close(self, *, deleting: bool = False) -> None:
         """Its members stay as they are in the files, so that it can be resumed."""
-        for mate in self.mates.values():
-            mate.interrupt()
-        await asyncio.gather(*(each.ended() for each in self.mates.values()))
         self._looking.cancel()
-        await asyncio.wait([self._looking])
-        if not deleting:
+        for mate in self.mates.values():
+            if not (deleting and mate.worker.leaving):
+                mate.interrupt()
+        await asyncio.gather(*(each.ended() for each in self.mates.values()))
+        if deleting:  # Their names are free for the next team.
+            for name, mate in self.mates.items():
+                self.lead.subagents.wakers.pop(name, None)
+                self.lead.crew.forget(mate.worker)
+        else:
             self.lead.hear_the_rest()
         await self.post.boxes[LEAD].settle()
         self.lead.voice.on_spent, self._closed = lambda: None, True
-        self.changed()
-        await self.recorded()
+        await self.record.flush()
 
-    async def recorded(self) -> None:
-        if self._recording:
-            await asyncio.shield(self._recording)
+    async def _seat(self, member: Member, unmerged: Proposal | None) -> Teammate:
+        return Teammate(self, member, await seat(self.lead, self.name, member, self._conversations, unmerged))
 
-    async def _seat(self, member: Member, saved: SavedConversation | None) -> Teammate:
-        lead, definition = self.lead, _once_approved(self.lead.subagents.definition(member.agent_type))
-        duty = prompt_file(prompts.__name__, "teammate")
-        save = partial(self._conversations.save_conversation, member.name)
-        draft = self._draft(member, definition, resumed=saved is not None)
-        worker = lead.hire(member.name, draft, definition, duty, model=member.model, save=save, teammate=True)
-        worker.voice.job, worker.voice.on_spent = lead.voice.job, self.changed
-        worker.seen.files.clear()
-        worker.keeper.reminders.append(self.overview)
-        await worker.prepare(saved)
-        worker.restraints |= {PLAN: "plan"} if member.awaits_plan_approval else {}
-        if mode := next((each for each in MODES if each == member.mode), None):
-            worker.restraints[BY_USER] = mode
-        if not saved:
-            plan = [prompt_file(prompts.__name__, "plan")] * member.awaits_plan_approval
-            worker.tell(f"You are {member.name}, of the team {self.name}.", member.prompt, *plan, kept=True)
-        return Teammate(self, member, worker)
-
-    def _draft(self, member: Member, definition: Definition, *, resumed: bool) -> Draft:
-        lead, services = self.lead, self.lead.crew.services
-        if not lead.authority().narrowed(definition).writes:
-            return lead.draft
-        own = (member.name, lead.family, "ready")
-        earlier = services.proposals.all() if resumed and member.state in ("working", "idle") else ()
-        if kept := next((each for each in earlier if (each.agent, each.conversation, each.state) == own), None):
-            draft = Draft(services, kept)
-            draft.store(state="working", partial=False, reason=None, jobs=[*kept.jobs, services.job.id])
-            return draft
-        return lead.subagents.draft_for(member.name, f"{member.name} of {self.name}", lead.draft.proposal.head)
-
-    def _start(self, mate: Teammate) -> None:
+    def _admit(self, mate: Teammate) -> None:
         self.mates[mate.name] = mate
+        self.lead.subagents.wakers[mate.name] = mate.wake
         if mate.active:
-            if mate.has_own_files:
-                mate.worker.draft.spent = lambda: mate.usage
             self.post.boxes[mate.name] = Mailbox(self.board, mate.name, mate.worker, mate.wake)
-            self.lead.subagents.wakers[mate.name] = mate.wake
-            mate.worker.voice.emit(AgentChanged(state="started", role=mate.worker.role, description="a teammate"))
-            mate.start()
 
-    async def _record(self) -> None:
-        while self._stale:
-            self._stale = False
-            lead = next(each for each in self._as_begun.members if each.name == LEAD)
-            state = "idle" if self._closed or self.lead.waiting else "working"
-            ours = [lead.model_copy(update={"usage": lead.usage + self.lead.voice.usage, "state": state})]
-            ours += [each.record() for each in self.mates.values()]
-            try:
-                await asyncio.to_thread(self.board.change, partial(self._with_members, ours))
-            except (AgentdError, OSError) as error:
-                _log.warning("could not record the team %s: %s", self.name, error)
+    def members(self) -> list[Member]:
+        now = {"state": "idle" if self._closed or self.lead.waiting else "working"}
+        leads = (each for each in self._as_begun.members if each.name == LEAD)
+        own = [each.model_copy(update={**now, "usage": each.usage + self.lead.voice.usage}) for each in leads]
+        return [*own, *(each.record() for each in self.mates.values())]
 
-    def _with_members(self, ours: list[Member], filed: Roster) -> Roster:
-        """What another program has added stays, and a file that was damaged is made whole again."""
-        members = {each.name: each for each in filed.members}
-        members |= {each.name: members.get(each.name, each).model_copy(update=dict(each)) for each in ours}
-        return (filed if filed.job else self._as_begun).model_copy(update={"members": list(members.values())})
-
-
-def _once_approved(definition: Definition) -> Definition:
-    """For a teammate that has tools to write with, plan mode lasts until the lead approves its plan."""
-    writes = definition.tools is None or any(rule.startswith(WRITING_TOOLS) for rule in definition.tools)
-    return replace(definition, permission_mode=None) if writes and definition.permission_mode == "plan" else definition
+    async def _keep_looking(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            self.record.check()
+            await self.post.look()

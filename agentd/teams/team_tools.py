@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from agentd.agent.tool import Done, InputT, Tool, ToolError, ToolInput
-from agentd.errors import UsageError
+from agentd.errors import AgentdError
 from agentd.protocol import LEAD
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class TeamTool(Tool[InputT]):
     async def run(self, arguments: InputT) -> str | Done:
         try:
             return await self.act(arguments)
-        except UsageError as error:
+        except AgentdError as error:
             raise ToolError(f"{error.message}. {error.hint}".strip()) from error
 
     @abstractmethod

@@ -8,16 +8,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from agentd.agent.inbox import News
+from agentd.agent.prompting import quoted
 from agentd.agent.tool import ToolError
 from agentd.crew.delegation import conflict_notice
 from agentd.crew.worker import Worker
 from agentd.edits import proposals
 from agentd.edits.merge import Conflict
 from agentd.errors import AgentdError
-from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Response, Task, Usage
+from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Response, Usage
 from agentd.secrets import mask
-from agentd.teams.listing import free_ids
-from agentd.teams.messages import USER, structured
+from agentd.teams.listing import free_ids, in_hand
+from agentd.teams.messages import USER, cut, structured
 
 if TYPE_CHECKING:
     from agentd.teams.team import Team
@@ -40,11 +42,17 @@ class Teammate:
         self.shutdown: asyncio.TimerHandle | None = None
         self.halted = False
         """Its task has ended, though it may go on when the team is resumed."""
+        self.ceiling: Outcome | None = None
+        """The end of the budget, if that is what halted it."""
         self._task: asyncio.Task[None] | None = None
         self._verdict: tuple[MemberState, str] | None = None
+        self._unheard: list[str] = []
         self._ask = worker.gate.user.ask
         worker.gate.user = replace(worker.gate.user, ask=self._ask_the_user)
-        worker.objection = self._objection
+        worker.voice.on_spent, worker.leaving = team.changed, not self.active
+        worker.keeper.reminders.append(team.overview)
+        if self.has_own_files:
+            worker.draft.spent = lambda: self.usage
 
     @property
     def active(self) -> bool:
@@ -74,14 +82,25 @@ class Teammate:
     def usage(self) -> Usage:
         return self.member.usage + self.worker.voice.usage
 
+    def take_up(self) -> None:
+        """For a resumed team. The roster may lag behind a crash, so its conversation says whether it owes a reply."""
+        worker = self.worker
+        if worker.conversation.messages[-1]["role"] == "user":
+            self.state = "working"
+        if worker.resumed and self.state == "working":
+            worker.inbox.put(News("You were interrupted. Check the state of your files, and go on."))
+
     def start(self) -> None:
+        draft = self.worker.draft
+        if self.has_own_files and draft.proposal.files:
+            jobs = [*draft.proposal.jobs, self.worker.voice.id]
+            draft.store(state="working", partial=False, reason=None, jobs=jobs)
+        self.worker.voice.emit(AgentChanged(state="started", role=self.worker.role, description="a teammate"))
         self._task = asyncio.create_task(self._live())
 
-    def wake(self) -> bool:
-        """Whether it will look at its inbox."""
+    def wake(self) -> None:
         if self.state == "idle":
             self._enter("working")
-        return self.active
 
     def dismiss(self, reason: str) -> None:
         """For good, whatever it is doing."""
@@ -89,9 +108,25 @@ class Teammate:
             self._verdict = "stopped", reason
             self.interrupt()
 
-    def leave(self, reason: str) -> None:
-        """For good, when its present tool calls have ended."""
-        self._verdict, self.worker.leaving = ("stopped", reason), True
+    def await_answer(self) -> None:
+        """To a request to shut down."""
+        if self.active and not self.shutdown:
+            seconds = self.worker.crew.services.settings.teams.shutdown_seconds
+            reason = f"it did not answer the request to shut down within {seconds:g} seconds"
+            self.shutdown = asyncio.get_running_loop().call_later(seconds, self.dismiss, reason)
+
+    async def answer(self, *, approve: bool) -> None:
+        """It leaves when its present tool calls have ended, but not before it has resolved a conflict."""
+        if self.shutdown:
+            self.shutdown.cancel()
+            self.shutdown = None
+        if approve:
+            try:
+                await self.hand_in()
+            except ToolError as conflict:
+                self.await_answer()
+                raise ToolError(f"{conflict}\nThen answer again.") from conflict
+            self._verdict, self.worker.leaving = ("stopped", "it shut down"), True
 
     def interrupt(self) -> None:
         def cancel() -> None:
@@ -107,13 +142,14 @@ class Teammate:
     async def catch_up(self) -> None:
         """Bring in what the lead has by now, unless that conflicts with work in hand."""
         if self.has_own_files:
-            await self.worker.draft.move_onto(self.team.lead.draft.proposal.head, unless_conflict=True)
+            async with self.worker.draft.pen:
+                await self.worker.draft.move_onto(self.team.lead.draft.proposal.head, unless_conflict=True)
 
     async def hand_in(self) -> None:
         """Merge its changes into the lead's files. A conflict is left in its own, and raises ToolError."""
         if self.has_own_files:
             try:
-                await self.team.lead.draft.take_over(self.worker.draft)
+                await self.team.lead.draft.take_over(self.worker.draft, leave_markers=not self.worker.leaving)
             except Conflict as conflict:
                 raise ToolError(conflict_notice(conflict)) from conflict
 
@@ -128,14 +164,17 @@ class Teammate:
             _log.exception("%s failed", self.name)
             outcome = Outcome(kind="failed", text=f"internal error: {error!r}")
         # When the team's budget is spent nobody can go on, and a resumed team should have all its members.
-        if outcome and not self._verdict and outcome.kind != "budget":
+        if outcome and outcome.kind == "budget":
+            self.ceiling = outcome
+        elif outcome and not self._verdict:
             self._verdict = "dead", outcome.text
         with self.team.post.expected():
             self.halted = True
-            try:
-                await self._put_away(outcome)
-            except (AgentdError, OSError) as error:
-                _log.warning("could not put %s away: %s", self.name, error)
+            for step in (self._put_away(outcome), self._take_leave()):
+                try:
+                    await step
+                except (AgentdError, OSError) as error:
+                    _log.warning("could not put %s away: %s", self.name, error)
 
     async def _work_and_rest(self) -> Outcome:
         worker = self.worker
@@ -164,22 +203,19 @@ class Teammate:
             if self.has_own_files:
                 self.worker.draft.store(summary=mask(reply))
             self._enter("idle")
-            fields = {"from": self.name, "last_reply": _cut(reply), "messages_to_peers": peers}
-            facts = {"tasks_in_progress": [each.id for each in self._own(tasks)], "free_tasks": free_ids(tasks)}
-            await self.team.post.send(LEAD, self.name, structured("idle_notification", **fields, **facts), "idle")
-
-    async def _objection(self, reply: str, *, again: bool) -> tuple[str, str] | None:
-        for task in self._own(await asyncio.to_thread(self.team.board.tasks.all)):
-            if reason := await self.team.objection(self.worker, "TaskCompleted", task):
-                return "TaskCompleted", reason
-        reason = await self.team.objection(self.worker, "TeammateIdle")
-        return ("TeammateIdle", reason) if reason else None
+            fields = {"from": self.name, "last_reply": cut(reply, _REPLY_CHARS), "messages_to_peers": peers}
+            facts = {
+                "tasks_in_progress": [each.id for each in in_hand(tasks, self.name)],
+                "free_tasks": free_ids(tasks),
+            }
+            await self._notify(structured("idle_notification", **fields, **facts), "idle")
 
     async def _put_away(self, outcome: Outcome | None) -> None:
         worker, team = self.worker, self.team
         worker.working = False
         if self.shutdown:
             self.shutdown.cancel()
+        self._unheard = [each.sender for each in team.post.boxes[self.name].unheard()]
         await worker.end()
         with suppress(AgentdError):
             await team.post.boxes[self.name].settle()
@@ -190,30 +226,37 @@ class Teammate:
                 await worker.draft.release()
             finally:
                 worker.draft.store(proposals.finished(worker.draft.proposal, None if finished else mask(why)))
+
+    async def _take_leave(self) -> None:
+        """If it has gone for good: free its tasks, and tell the lead whatever its own answer did not."""
         if not self._verdict:
             return
-        (state, self.reason), left = self._verdict, self.has_own_files and bool(worker.draft.proposal.files)
+        worker, (state, self.reason) = self.worker, self._verdict
+        by_consent, worker.leaving = worker.leaving, True
         self._enter(state)
         worker.voice.emit(AgentChanged(state="failed" if state == "dead" else "complete", role=worker.role))
-        released = [each.id for each in await asyncio.to_thread(team.board.tasks.release, self.name)]
-        if released or left or not worker.leaving:
-            facts = {"state": state, "reason": self.reason, "released_tasks": released, "has_unmerged_changes": left}
-            await team.post.send(LEAD, self.name, structured("teammate_terminated", **facts), state)
+        facts = {
+            "released_tasks": [each.id for each in await asyncio.to_thread(self.team.board.tasks.release, self.name)],
+            "has_unmerged_changes": self.has_own_files and bool(worker.draft.proposal.files),
+            "missed_messages_from": sorted(set(self._unheard)),
+        }
+        if any(facts.values()) or not by_consent:
+            await self._notify(structured("teammate_terminated", state=state, reason=self.reason, **facts), state)
+
+    async def _notify(self, text: str, summary: str) -> None:
+        try:
+            await self.team.post.send(LEAD, self.name, text, summary)
+        except AgentdError as error:  # The lead must hear of it even if its inbox is locked or full.
+            _log.warning("could not file a notice from %s: %s", self.name, error)
+            self.team.lead.inbox.put(News("\n".join([f"Message from {self.name}:", *quoted(mask(text))])))
 
     async def _ask_the_user(self, approval: Approval) -> Response:
-        post, about = self.team.post, {"tool": approval.tool, "detail": _cut(approval.detail)}
+        post, about = self.team.post, {"tool": approval.tool, "detail": cut(approval.detail, _REPLY_CHARS)}
         await post.send(LEAD, self.name, structured("permission_request", **about), f"asks for {approval.tool}")
         response = await self._ask(approval)
         await post.send(self.name, USER, structured("permission_response", **about, verdict=response.verdict))
         return response
 
-    def _own(self, tasks: list[Task]) -> list[Task]:
-        return [each for each in tasks if each.owner == self.name and each.status == "in_progress"]
-
     def _enter(self, state: MemberState) -> None:
         self.state = state
         self.team.changed()
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _REPLY_CHARS else f"{text[:_REPLY_CHARS]} [cut; ask for the rest]"

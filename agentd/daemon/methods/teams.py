@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from agentd.board.board import Board
+from agentd.daemon.job import Job
 from agentd.daemon.methods import conversations, edits
 from agentd.daemon.methods.team_views import find_board
 from agentd.daemon.session import Session
@@ -37,11 +38,10 @@ async def run(session: Session, request: TeamRunRequest) -> Answer:
 async def resume(session: Session, request: TeamResumeRequest) -> Answer:
     board = await find_board(session, request.team)
     roster = await asyncio.to_thread(board.roster)
-    if roster.job in session.daemon.scheduler.jobs:
+    if await _job(session, board):
         raise UsageError(f"the team {board.name} is running", f"See `agentd team watch {board.name}`.")
-    lead = next(
-        (e for e in session.daemon.proposals.all() if e.conversation == roster.conversation and not e.agent), None
-    )
+    leads = [e for e in session.daemon.proposals.all() if e.conversation == roster.conversation and not e.agent]
+    lead = max(leads, key=lambda each: roster.job in each.jobs, default=None)  # Not an older one, undone since.
     if not (roster.conversation and lead):
         hint = "Run the review again." if roster.kind == "review" else "Begin anew with `agentd team run`."
         raise UsageError(f"the team {board.name} has no lead to go on from", hint)
@@ -53,11 +53,13 @@ async def send(session: Session, request: TeamSendRequest) -> Answer:
     conversations.check_instruction(request.text)
     board = await find_board(session, request.team)
     members = await _members(session, board)
+    team = _running(session, board)
+    if not team and (await asyncio.to_thread(board.roster)).kind == "review":
+        raise UsageError(f"{board.name} is a review, and takes no messages", "Its plan is fixed.")
     if request.to == "*":
         names = [each.name for each in members if each.state in ("working", "idle")]
     else:
         names = [_active(board, members, request.to).name]
-    team = await _running(session, board)
     for name in names:
         if team and name in team.post.boxes:
             await team.post.send(name, USER, request.text)
@@ -72,14 +74,14 @@ async def stop(session: Session, request: TeamMemberRequest) -> Answer:
     roster = await asyncio.to_thread(board.roster)
     name = _active(board, await _members(session, board), request.member or LEAD).name
     if name == LEAD or roster.kind == "review":
-        if job := scheduler.jobs.get(roster.job or ""):
+        if job := await _job(session, board):
             scheduler.cancel(job, "cancelled", "the user stopped the team")
             await job.ended.wait()
         return Answer(value={"stopped": board.name}, text=f"Stopped {board.name}." if job else "It is not running.")
-    if (team := await _running(session, board)) and name in team.mates:
+    if (team := _running(session, board)) and name in team.mates:
         team.mates[name].dismiss("the user stopped it")
         await team.mates[name].ended()
-        await team.recorded()
+        await team.record.flush()
     else:
         await asyncio.to_thread(board.update_member, name, state="stopped", reason="the user stopped it")
         await asyncio.to_thread(board.tasks.release, name)
@@ -95,7 +97,7 @@ async def mode(session: Session, request: TeamMemberRequest) -> Answer:
     now = next((each for each in MODES if each == member.mode), session.merged().settings.permissions.default_mode)
     if MODES.index(wanted) > MODES.index(now):
         raise UsageError(f"{member.name} is held to {now}, and a mode can only be narrowed", "Choose a stricter one.")
-    if (team := await _running(session, board)) and member.name in team.mates:
+    if (team := _running(session, board)) and member.name in team.mates:
         team.mates[member.name].worker.restraints[BY_USER] = wanted
         team.changed()
     await asyncio.to_thread(board.update_member, member.name, mode=wanted)
@@ -104,21 +106,28 @@ async def mode(session: Session, request: TeamMemberRequest) -> Answer:
 
 async def delete(session: Session, request: TeamRequest) -> Answer:
     board = await find_board(session, request.team)
-    if (await asyncio.to_thread(board.roster)).job in session.daemon.scheduler.jobs:
+    if await _job(session, board):
         raise UsageError(f"the team {board.name} is running", f"Stop it first: agentd team stop {board.name}")
     await asyncio.to_thread(board.delete)
     return Answer(value={"deleted": board.name}, text=f"Deleted {board.name}. Its proposals are kept.")
 
 
-async def _running(session: Session, board: Board) -> Team | None:
-    crew = session.daemon.crews.get((await asyncio.to_thread(board.roster)).job or "")
-    teams = (each.team for each in crew.features if isinstance(each, Leadership)) if crew else ()
+def _running(session: Session, board: Board) -> Team | None:
+    """Whatever its roster says, since that file may be damaged."""
+    features = (each for crew in session.daemon.crews.values() for each in crew.features)
+    teams = (each.team for each in features if isinstance(each, Leadership))
     return next((team for team in teams if team and team.name == board.name), None)
 
 
+async def _job(session: Session, board: Board) -> Job | None:
+    team = _running(session, board)
+    job = team.lead.voice.id if team else (await asyncio.to_thread(board.roster)).job
+    return session.daemon.scheduler.jobs.get(job or "")
+
+
 async def _members(session: Session, board: Board) -> list[Member]:
-    if team := await _running(session, board):
-        await team.recorded()
+    if team := _running(session, board):
+        return team.members()
     return (await asyncio.to_thread(board.roster)).members
 
 
