@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
-from typing import Any
+from typing import Any, cast
 
 import anthropic
 import httpx2
@@ -18,7 +18,7 @@ import httpx2
 from agentd.model.assembly import Assembly
 from agentd.model.catalog import CLEAR_RESULTS, CLEAR_THINKING, DEFER, ModelInfo
 from agentd.model.endpoint import Endpoint
-from agentd.model.messages import Cause, Message, ModelError, Reply, Request
+from agentd.model.messages import Block, Cause, Message, ModelError, Reply, Request
 from agentd.protocol import Text, Usage
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -61,7 +61,6 @@ class Client:
             raise ModelError("request", f"cannot set up a connection to {endpoint.host}: {error}") from error
         # Headers given to the constructor are mixed with those in this process's environment, which is not the job's.
         self.sdk._custom_headers = dict(endpoint.headers)
-        self.sdk.messages  # noqa: B018  The first use imports it, which is better done now, off the event loop.
 
     async def models(self) -> list[ModelInfo]:
         """The server's models that are not retired, active ones first and newest first."""
@@ -123,20 +122,29 @@ class SdkModel:
                 parameters["tool_choice"] = {"type": "none"}
         if request.effort in self.info.features:
             parameters["output_config"] = {"effort": request.effort}
+        headers = {}
         if options.edits:
             features.append(CLEAR_RESULTS)
             own = [value for name, value in self.client.endpoint.headers if name.lower() == "anthropic-beta"]
-            parameters["extra_headers"] = {"anthropic-beta": ",".join([*own, _EDITS_BETA])}
-            parameters["extra_body"] = {"context_management": {"edits": options.edits}}
+            headers["anthropic-beta"] = ",".join([*own, _EDITS_BETA])
+            parameters["context_management"] = {"edits": options.edits}
         if self.info.thinks:
             parameters["thinking"] = {"type": "adaptive", "display": "summarized"}
         assembly = Assembly()
         with self.client.translated_errors(features):
-            async with await self.client.sdk.messages.create(stream=True, **parameters) as events:
+            # `messages.create` would make a typed object of every event, only for us to take it apart again.
+            async with await self.client.sdk.post(
+                "/v1/messages",
+                body=parameters | {"stream": True},
+                options={"headers": headers},
+                cast_to=object,
+                stream=True,
+                stream_cls=anthropic.AsyncStream[object],
+            ) as events:
                 if _is_web_page(events.response):
                     raise ModelError("connection", f"{self.client.endpoint.host} answered {_WEB_PAGE}")
                 async for event in events:
-                    for item in assembly.add(event.to_dict(warnings=False)):
+                    for item in assembly.add(cast(Block, event)):
                         yield item
             yield assembly.reply()
 
