@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from dataclasses import dataclass, field
 
 from agentd.agent.job import together
@@ -11,11 +12,12 @@ from agentd.fanout.results import Journal
 from agentd.protocol import ItemResult, Outcome, Tally
 
 _NAMED_ERRORS = 5
+_STAGGER_SECONDS = 0.02
 
 
 @dataclass
 class Run:
-    tally: Tally | None = None
+    tally: Tally = field(default_factory=lambda: Tally(total=0))
     errors: list[str] = field(default_factory=list)
     """The first few."""
     stop: Outcome | None = None
@@ -24,20 +26,21 @@ class Run:
     """Whether `--out` has its results."""
 
     async def work(self, stage: Stage, task: Task, journal: Journal, concurrency: int) -> None:
-        pending = journal.pending()
+        pending, left = journal.pending(), self.tally.total - self.tally.complete
 
         def keep(result: ItemResult) -> None:
             journal.record(result)
-            if self.tally:
-                complete, failed = self.tally.complete + (result.status == "complete"), bool(result.error)
-                self.tally = self.tally.model_copy(update={"complete": complete, "failed": self.tally.failed + failed})
+            complete, failed = self.tally.complete + (result.status == "complete"), bool(result.error)
+            self.tally = self.tally.model_copy(update={"complete": complete, "failed": self.tally.failed + failed})
             if result.error and len(self.errors) < _NAMED_ERRORS:
                 self.errors.append(f"item {result.index}: {result.error[:200]}")
 
-        async def lane() -> None:
+        async def lane(number: int) -> None:
+            # Lanes that start together stay in step, and each then waits while the daemon serves all the others.
+            await asyncio.sleep(number * _STAGGER_SECONDS)
             while not self.stop and (following := next(pending, None)):
                 result, stop = await run_item(stage, task, *following, on_cancel=keep)
                 self.stop = self.stop or stop
                 keep(result)
 
-        await together(lane() for _ in range(concurrency))
+        await together(lane(number) for number in range(min(concurrency, left)))

@@ -37,7 +37,7 @@ async def fanout(session: Session, request: FanoutRequest) -> Answer:
 
     async def work(equipment: Equipment) -> Outcome | None:
         await _work(equipment, request, task, run)
-        failed = run.tally.failed if run.tally else 0
+        failed = run.tally.failed
         return run.stop or (Outcome(kind="failed", text=f"{counted(failed, 'item')} failed") if failed else None)
 
     title, allowed = request.prompt.strip()[:60], request.allowed_tools
@@ -50,7 +50,6 @@ async def fanout(session: Session, request: FanoutRequest) -> Answer:
         session.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")
     if failure and not run.written:
         raise AgentdError(failure.text, failure.hint)
-    assert run.tally is not None
     tally = run.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
     answer = progress.summary(tally, Path(request.out), failure, run.errors)
     assert isinstance(answer.value, dict)
@@ -99,6 +98,6 @@ async def _work(equipment: Equipment, request: FanoutRequest, task: Task, run: R
 async def _tell(session: Session, job: Job, run: Run) -> None:
     while True:
         await asyncio.sleep(_TALLY_SECONDS)
-        if run.tally:
+        if run.tally.total:
             tally = run.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
             session.notify(Logged(job=job.id, seq=0, time=time.time(), event=tally))
