@@ -61,8 +61,11 @@ class Filer:
         placed = (self._read(each, self._tracker(commit)) for each in reported)
         return [each for each in placed if isinstance(each, Unplaced)]
 
-    def file(self, reported: list[Any], commit: str, *, proposal_ref: str = "") -> Filed:
-        """Safe to repeat. If `commit` is a proposal's head, give `edits.proposals.ref` of that proposal."""
+    def file(self, reported: list[Any], commit: str, *, proposal_ref: str = "", verified: bool = False) -> Filed:
+        """Safe to repeat. If `commit` is a proposal's head, give `edits.proposals.ref` of that proposal.
+
+        `verified` says that a second agent confirmed them.
+        """
         tracker, head = self._tracker(commit), self._checkout.resolve("HEAD")
         findings: dict[str, Finding] = {}
         unplaced = []
@@ -75,6 +78,7 @@ class Filer:
                 if known is None or known.finding.state == "fixed":
                     committed = bool(head and still_there(tracked, self._repository, head))
                     facts = {"snapshot": not committed, "proposal_ref": "" if committed else proposal_ref}
+                    tracked = tracked.with_finding(evidence="verified" if verified else "reported")
                     self._store.save_findings([known := tracked.model_copy(update=facts)])
                 findings[known.finding.id] = known.finding
         dismissed = [each for each in findings.values() if each.state == "dismissed"]

@@ -1,0 +1,147 @@
+"""List, run and resume workflows."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+from agentd.crew.stage import staged
+from agentd.daemon import work
+from agentd.daemon.applier import expect
+from agentd.daemon.equipment import Equipment
+from agentd.daemon.library import read_scripts
+from agentd.daemon.render import proposal as render
+from agentd.daemon.render import report
+from agentd.daemon.render.style import dollars
+from agentd.daemon.session import Session
+from agentd.edits import proposals
+from agentd.edits.workspace import snapshot
+from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
+from agentd.protocol import (
+    Answer,
+    Nothing,
+    Outcome,
+    Proposal,
+    WorkflowRequest,
+    WorkflowResumeRequest,
+    WorkflowRunRequest,
+)
+from agentd.review.ledger import by_severity
+from agentd.secrets import mask, mask_all
+from agentd.terminal import counted, one_line, visible
+from agentd.workflows.attempt import Attempt
+from agentd.workflows.journal import Run, Runs
+from agentd.workflows.tool import Workflows
+
+_KEPT_FLAGS = {"args", "model", "max_turns", "allowed_tools"}
+_SHOWN = 20
+
+
+def feature(session: Session) -> Workflows:
+    return Workflows(read_scripts(session), Runs(session.daemon.folder))
+
+
+async def listed(session: Session, _: Nothing) -> Answer:
+    scripts, style = read_scripts(session), session.style
+    values: list[dict[str, Any]] = []
+    rows: list[str] = []
+    for script in sorted(scripts.by_name.values(), key=lambda each: each.name):
+        trusted = not scripts.awaits_trust(script)
+        value = {"name": script.name, "description": "", "phases": [], "args": {}, "error": None}
+        try:
+            value |= script.meta.model_dump()
+            notes = [script.meta.description]
+            notes += [f"{name}={' (required)' * e.required} {e.description}" for name, e in script.meta.args.items()]
+        except UsageError as error:
+            value["error"], notes = error.message, [f"Cannot be used: {error.message}"]
+        values.append(mask_all(value | {"source": script.source, "trusted": trusted}))
+        origin = ("shipped" if script.shipped else script.source) + ", awaits `agentd trust`" * (not trusted)
+        rows.append(f"{style.bold(one_line(script.name))} {style.dim(f'({one_line(origin)})')}")
+        rows += [row for n, note in enumerate(notes) for row in style.paragraph(mask(note), "    " if n else "  ")]
+    return Answer.model_validate({"value": values, "text": "\n".join(rows)})
+
+
+async def run(session: Session, request: WorkflowRunRequest) -> Answer:
+    return await _attempt(session, request, Run(id="", script=request.workflow))
+
+
+async def resume(session: Session, request: WorkflowResumeRequest) -> Answer:
+    daemon = session.daemon
+    earlier = Runs(daemon.folder).find(request.id.lower())
+    job = earlier.jobs[-1]
+    if job in daemon.scheduler.jobs:
+        raise UsageError(f"the run {earlier.id} is still going", f"`agentd log {job} --follow` shows it.")
+    if earlier.by_tool:
+        raise UsageError(f"an agent started the run {earlier.id}", f"Have it go on: agentd run --resume {job} PROMPT")
+    with suppress(UsageError):  # The job's record may have been pruned.
+        earlier = earlier.model_copy(update={"spent_usd": earlier.spent_usd + daemon.store.job(job).usage.cost_usd})
+    return await _attempt(session, request, earlier)
+
+
+async def _attempt(session: Session, request: WorkflowRequest, record: Run) -> Answer:
+    """Nothing is awaited before the job is on record, so that a run is never resumed twice at once."""
+    record = record.model_copy(update=request.model_dump(include=_KEPT_FLAGS, exclude_none=True))
+    request = request.model_copy(update=record.model_dump(include=_KEPT_FLAGS))
+    scripts, runs = read_scripts(session), Runs(session.daemon.folder)
+    script = scripts.find(record.script, may_be_path=True)
+    script.called_with(record.args)
+    attempt, title = Attempt(scripts, runs, record), f"Workflow {script.name}"
+
+    async def perform(equipment: Equipment) -> Outcome | None:
+        proposal = await _files_for(session, request, attempt.run, title)
+        attempt.run = attempt.run.model_copy(update={"proposal": proposal.id})
+        asked = f"Run the workflow {script.name} ({script.meta.description}) with {json.dumps(record.args or {})}"
+        async with staged(equipment.crew, proposal, asked) as stage:
+            failure = await attempt.play(script, stage)
+            stage.draft.store(reason=failure and failure.text)
+        return failure
+
+    allowed, mcp = request.allowed_tools, request.mcp_config
+    started = work.start(session, request, "workflow", script.name, perform, allowed_tools=allowed, mcp_config=mcp)
+    job = started.job.id
+    attempt.run = runs.save(record.model_copy(update={"id": record.id or job, "jobs": [*record.jobs, job]}))
+    return _answer(session, started, attempt, script.name, await work.wait(session, request, started))
+
+
+async def _files_for(session: Session, request: WorkflowRequest, record: Run, title: str) -> Proposal:
+    """The run's proposal so far, unless that is in the user's files by now."""
+    daemon = session.daemon
+    earlier = next((each for each in daemon.proposals.all() if each.id == record.proposal), None)
+    if earlier and earlier.state != "applied" and daemon.repository.info(earlier.head):
+        return expect(earlier, "ready", "empty", "discarded")
+    base = await asyncio.to_thread(snapshot, daemon.repository, session.checkout, request.buffers)
+    return proposals.draft("run", title, base)
+
+
+def _answer(session: Session, started: work.Work, attempt: Attempt, name: str, failure: Outcome | None) -> Answer:
+    daemon, style, record, result = session.daemon, session.style, attempt.run, attempt.result
+    made = (each for each in daemon.proposals.all() if each.state == "ready" and set(each.jobs) & set(record.jobs))
+    ready = sorted(made, key=lambda each: each.agent is not None)
+    known = (each.finding for each in map(daemon.store.known, attempt.findings) if each)
+    findings = sorted((each for each in known if each.state == "open"), key=by_severity)
+    value = work.summed_up(started.job, failure) | {
+        "run": record.id,
+        "workflow": name,
+        "result": result,
+        "proposal": next((each.id for each in ready if each.id == record.proposal), None),
+        "proposals": [each.model_dump() for each in ready],
+        "findings": [each.model_dump() for each in findings],
+        "failures": [each.text for each in attempt.failures],
+        "phases": attempt.phases,
+        "agents": dict(attempt.agents),
+    }
+    shown = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
+    rows = [] if result is None else [*map(visible, shown.split("\n")), ""]
+    rows += [row for each in findings[:_SHOWN] for row in (*report.finding(each, style), "")]
+    rows += [f"{counted(len(findings), 'finding')} filed. Next: agentd findings, agentd fix ID"] if findings else []
+    others = [each.text for each in attempt.failures if not (failure and failure.text.endswith(each.text))]
+    rows += [style.colored("red", f"Failed: {one_line(each)}") for each in others[:_SHOWN]]
+    rows += filter(None, [render.outcome(ready, failure, style)])
+    rows += [f"  To go on without repeating finished calls: agentd workflow resume {record.id}"] if failure else []
+    agents = ", ".join(f"{count} {how}" for how, count in attempt.agents.items() if count) or "none"
+    rows.append(style.dim(f"Run {record.id}. Agents: {agents}. Cost: {dollars(started.job.budget.usage.cost_usd)}."))
+    blocked = failure or any(map(render.has_failures, ready))
+    code = EXIT_INCOMPLETE if failure and not attempt.only_items_failed else EXIT_BLOCKED if blocked else EXIT_OK
+    return Answer.model_validate({"value": value, "text": "\n".join(rows), "exit_code": code})

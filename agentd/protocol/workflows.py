@@ -1,0 +1,25 @@
+"""The requests about workflows."""
+
+from __future__ import annotations
+
+from pydantic import JsonValue
+
+from agentd.protocol.requests import AgentRequest
+
+
+class WorkflowRequest(AgentRequest):
+    args: JsonValue = None
+    allowed_tools: list[str] | None = None
+    mcp_config: list[str] = []
+
+
+class WorkflowRunRequest(WorkflowRequest):
+    workflow: str
+    """A name, or an absolute path."""
+
+
+class WorkflowResumeRequest(WorkflowRequest):
+    """What it leaves out stays as it was, but for `max_cost` and `mcp_config`."""
+
+    id: str = ""
+    """Of a run or one of its jobs. By default the latest run that is not complete."""

@@ -1,0 +1,141 @@
+"""One go at a run: start its script, answer each call from the journal or afresh, and keep account."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import Counter
+from typing import Any
+
+from pydantic import JsonValue, ValidationError
+
+from agentd.crew.stage import Stage
+from agentd.errors import AgentdError
+from agentd.protocol import Notice, Outcome
+from agentd.review.filing import FINDING_SCHEMA
+from agentd.review.order import digest
+from agentd.secrets import mask, mask_all
+from agentd.terminal import counted
+from agentd.workflows.journal import Run, Runs
+from agentd.workflows.process import Child, spawned
+from agentd.workflows.scripts import Script, Scripts
+
+_MAX_LINES = 1000
+_LINE_CHARS = 2000
+_OF_THE_WHOLE_RUN = ("budget", "outage", "rejected")
+
+_log = logging.getLogger(__name__)
+
+
+class Attempt:
+    def __init__(self, scripts: Scripts, runs: Runs, run: Run) -> None:
+        self.run = run
+        self.result: JsonValue = None
+        self.phases: list[str] = []
+        self.failures: list[Outcome] = []
+        """Of single items."""
+        self.only_items_failed = False
+        self.agents = Counter(dict.fromkeys(("ran", "replayed", "failed"), 0))
+        self.findings: dict[str, None] = {}
+        self._scripts, self._runs, self._lines = scripts, runs, 0
+
+    async def play(self, script: Script, stage: Stage) -> Outcome | None:
+        """Why the run is incomplete, or None."""
+        from agentd.workflows.calls import Calls  # jsonschema is slow to load.
+
+        self._stage, self._calls = stage, Calls(stage, self.run.spent_usd)
+        self._journal, self._start = self._runs.journal(self.run), stage.draft.proposal.head
+        self.run = self._runs.save(self.run.model_copy(update={"complete": False}))
+        async with spawned(self._say) as child:
+            child.send({"script": self._called(script, self.run.args), "finding": FINDING_SCHEMA})
+            ending = await self._serve(child)
+        if ending is None:
+            text = f"{script.source}: its process ended early, with status {child.process.returncode}"
+            return Outcome(kind="failed", text=text)
+        if "failure" in ending:
+            return _outcome(ending["failure"])
+        self.result = mask_all(ending["value"])
+        if not self.failures:
+            self.run = self._runs.save(self.run.model_copy(update={"complete": True}))
+            return None
+        cause = next((each for each in self.failures if each.kind in _OF_THE_WHOLE_RUN), None)
+        self.only_items_failed, first = cause is None, cause or self.failures[0]
+        return first.model_copy(update={"text": f"{counted(len(self.failures), 'item')} failed; {first.text}"})
+
+    async def _serve(self, child: Child) -> dict[str, Any] | None:
+        tasks: dict[int, asyncio.Task[None]] = {}
+        try:
+            while (message := await child.receive()) and (op := message["op"]) != "end":
+                if op == "log":
+                    self._say(message["text"])
+                elif op == "phase":
+                    self.phases += [mask(message["text"])[:_LINE_CHARS]][: _MAX_LINES - len(self.phases)]
+                    self._say(f"Phase: {message['text']}")
+                elif op == "failure":
+                    self.failures += [_outcome(message)][: _MAX_LINES - len(self.failures)]
+                elif op == "cancel":
+                    if task := tasks.get(message["id"]):
+                        task.cancel()
+                else:
+                    tasks[message["id"]] = asyncio.create_task(self._reply(child, message, tasks))
+                await asyncio.sleep(0)  # A script that floods the pipe must not hold up the daemon.
+            return message
+        finally:
+            for task in (left := list(tasks.values())):
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
+
+    async def _reply(self, child: Child, message: dict[str, Any], tasks: dict[int, asyncio.Task[None]]) -> None:
+        op = message["op"]
+        try:
+            reply = await self._answer(op, message["given"], message["place"])
+        except AgentdError as error:
+            reply = _refusal(error.message, error.hint)
+        except ValidationError as error:
+            reply = _refusal(f"{op}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}")
+        except Exception as error:  # Unanswered, the script would wait for ever.
+            _log.exception("a workflow's call of %s failed", op)
+            reply = _refusal(f"internal error: {error!r}")
+        finally:
+            del tasks[message["id"]]
+        if op == "agent" and "failure" in reply:
+            self.agents["failed"] += 1
+        elif op == "file_findings":
+            self.findings |= dict.fromkeys(each["id"] for each in reply.get("value", ()))
+        self._calls.isolated.update(filter(None, [reply.get("proposal")]))
+        child.send({"id": message["id"], **reply})
+
+    async def _answer(self, op: str, given: dict[str, Any], place: str) -> dict[str, Any]:
+        if op == "load":
+            return {"value": self._called(self._scripts.find(str(given["name"])), given["args"])}
+        # Masked, as the stored args are that a resumed run gets.
+        call = self._journal.claim(op, digest(op, mask_all(given | {"label": None})), place)
+        outdated = op in ("files", "diff") and self._stage.draft.proposal.head != self._start
+        if call.answer is not None and not outdated:
+            self.agents["replayed"] += op == "agent"
+            return call.answer
+        reply: dict[str, Any] = await getattr(self._calls, op)(**given)
+        if "failure" not in reply:
+            self._journal.record(call, reply)
+            self.agents["ran"] += op == "agent"
+        return reply
+
+    def _called(self, script: Script, args: JsonValue) -> dict[str, JsonValue]:
+        declared = script.meta.args
+        if declared and isinstance(args, dict) and (unknown := [name for name in args if name not in declared]):
+            self._say(f"{script.name} declares no argument {', '.join(unknown)}; it takes {', '.join(declared)}")
+        return script.called_with(args)
+
+    def _say(self, text: str) -> None:
+        self._lines += 1
+        if self._lines <= _MAX_LINES:
+            text = text if self._lines < _MAX_LINES else "the script's further output is left out"
+            self._stage.crew.services.job.emit(Notice(message=mask(text[: 10 * _LINE_CHARS])[:_LINE_CHARS]))
+
+
+def _refusal(text: str, hint: str = "") -> dict[str, Any]:
+    return {"failure": Outcome(kind="failed", text=text, hint=hint).model_dump()}
+
+
+def _outcome(failure: dict[str, Any]) -> Outcome:
+    return Outcome(kind=failure["kind"], text=mask(failure["text"])[:_LINE_CHARS], hint=failure.get("hint", ""))

@@ -1,0 +1,1 @@
+"""What runs in a script's own process. It imports only the standard library."""

@@ -1,0 +1,33 @@
+"""Run the script that the daemon sends, and tell it how that ended."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import os
+from collections import Counter
+from typing import Any
+
+from agentd.workflows.child import guards
+from agentd.workflows.child.api import Api
+from agentd.workflows.child.channel import Channel
+
+
+def main() -> None:
+    channel, loop = Channel(), asyncio.new_event_loop()
+    api, script, started = Api(channel), channel.opening["script"], Counter[str]()
+
+    def placed_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+        """Named by who started it and after how many others, which no timing changes."""
+        parent = task.get_name() if (task := asyncio.current_task(loop)) else ""
+        started[parent] += 1
+        name = hashlib.sha256(f"{parent}.{started[parent]}".encode()).hexdigest()[:12]
+        return asyncio.Task(work, loop=loop, **options | {"name": name})
+
+    loop.set_task_factory(placed_task)
+    guards.install()
+    try:
+        channel.send("end", value=loop.run_until_complete(api.run(script)))
+    except BaseException as error:
+        channel.send("end", failure=api.explained(error, script["source"]))
+    os._exit(0)  # Whatever threads and tasks it has left.

@@ -1,0 +1,100 @@
+# ruff: noqa: F704, F821
+# mypy: ignore-errors
+meta = {
+    "name": "audit-sweep",
+    "description": "Audit the code: find its subsystems, read each through several lenses, and check what is found.",
+    "phases": ["Discover", "Audit"],
+    "args": {
+        "scope": {"description": "The folder or part to audit. By default all.", "default": "the whole repository"},
+        "lenses": {
+            "description": "What to look for, with commas. By default security, correctness and reliability.",
+            "default": "security, correctness, reliability",
+        },
+    },
+}
+
+LENSES = {
+    "security": "input that reaches a command, query, path or page unchecked; missing authorization; leaked secrets",
+    "correctness": "wrong results, mishandled edge cases, and callers that disagree with what they call",
+    "reliability": "swallowed errors, lost or half-written data, races, leaks, and waits or growth without a limit",
+    "performance": "work that grows faster than its input, repeated queries or reads, and blocking on a hot path",
+}
+SUBSYSTEM = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string"},
+        "paths": {"type": "array", "items": {"type": "string"}, "minItems": 1},
+    },
+    "required": ["name", "paths"],
+}
+MAP = {
+    "type": "object",
+    "properties": {"subsystems": {"type": "array", "items": SUBSYSTEM, "maxItems": 20}},
+    "required": ["subsystems"],
+}
+FINDINGS = {
+    "type": "object",
+    "properties": {
+        "findings": {"type": "array", "items": FINDING},
+        "unread": {"type": "array", "items": {"type": "string"}, "description": "Paths that you did not get to."},
+    },
+    "required": ["findings"],
+}
+
+
+async def audit(item):
+    subsystem, lens = item
+    report = await agent(
+        f"""Audit the subsystem "{subsystem["name"]}" through one lens: {lens} ({LENSES.get(lens, "as you know it")}).
+Its paths: {", ".join(subsystem["paths"])}
+
+Read all of it, and follow calls out of it where the answer depends on them. Other agents have the other lenses and
+subsystems. Report a defect only if you can name the input or state that triggers it and what then goes wrong.
+An empty list is a good answer. List under `unread` whatever you did not get to.""",
+        type="reviewer",
+        schema=FINDINGS,
+        label=f"{subsystem['name']} {lens}",
+    )
+    if report.get("unread"):
+        incomplete(f"{subsystem['name']} was not fully read for {lens}: {', '.join(report['unread'])}")
+    return report["findings"]
+
+
+async def check(claims):
+    if not claims:
+        return []
+    confirmed = await agent(
+        f"""Try to refute each of these claims, which another agent made. Read the code, its callers and its guards.
+Hand in, unchanged but for a wrong severity, only those that you traced and could not refute.
+
+{claims}""",
+        type="verifier",
+        schema=FINDINGS,
+    )
+    return await file_findings(confirmed["findings"], verified=True)
+
+
+phase("Discover")
+found = await agent(
+    f"""Divide this code into subsystems for an audit: {args["scope"]}.
+Each should have one purpose, and be small enough for one reader to read in full. Use as few as that allows.
+Every source file belongs to exactly one. Leave out tests, documents, and generated or vendored code.
+Give folders or files, relative to the repository's root. Do not audit anything yet.""",
+    type="explore",
+    schema=MAP,
+    label="discover",
+)
+subsystems = found["subsystems"]
+lenses = args["lenses"].split(",") if isinstance(args["lenses"], str) else args["lenses"]
+items = [(subsystem, lens.strip()) for subsystem in subsystems for lens in lenses if lens.strip()]
+if not items:
+    incomplete("nothing was found to audit")
+
+phase("Audit")
+log(f"{len(items)} audits of {', '.join(each['name'] for each in subsystems)}")
+filed = await pipeline(items, audit, check)
+
+result = "\n".join(
+    f"{subsystem['name']}, {lens}: {'NOT AUDITED' if each is None else f'{len(each)} found'}"
+    for (subsystem, lens), each in zip(items, filed, strict=True)
+)
