@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _CEILINGS = ("turns", "budget", "overflow", "stuck")
 _NAMED_FILES = 30
+_REFUSALS = 2
 
 _log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ async def run_errand(worker: Worker, description: str, prompt: str | None, fork:
             context = (await worker.gate.tell_hooks("SubagentStart", {})).context
             worker.tell(*briefing.from_hooks(context))
             worker.tell(*filter(None, [prompt]), kept=True)
-            outcome = await worker.work()
+            outcome = await _work(worker)
         finally:
             await worker.context.close()
             if own:
@@ -87,8 +88,22 @@ async def run_errand(worker: Worker, description: str, prompt: str | None, fork:
     return report
 
 
+async def _work(worker: Worker) -> Outcome:
+    outcome = await worker.work()
+    for _ in range(_REFUSALS):
+        refusals = [told for each in worker.crew.features if (told := each.refusal(worker, outcome.text))]
+        if outcome.kind != "complete" or not refusals:
+            break
+        worker.tell(*refusals)
+        outcome = await worker.work()
+    return outcome
+
+
 def _report(worker: Worker, outcome: Outcome, proposal: Proposal | None) -> Report:
+    text = outcome.text if outcome.kind == "complete" else worker.last_words
+    for feature in worker.crew.features:
+        text = feature.handed_over(worker, text)
     if outcome.kind == "complete":
-        return Report(worker.name, "complete", outcome, outcome.text, proposal)
+        return Report(worker.name, "complete", outcome, text, proposal)
     got_somewhere = proposal or (outcome.kind in _CEILINGS and worker.prepared and worker.conversation.turns)
-    return Report(worker.name, "partial" if got_somewhere else "failed", outcome, worker.last_words, proposal)
+    return Report(worker.name, "partial" if got_somewhere else "failed", outcome, text, proposal)

@@ -22,6 +22,8 @@ class Verdict:
     facts: dict[str, JsonValue] = field(default_factory=dict)
     rows: Sequence[str] = ()
     failure: Outcome | None = None
+    blocks: bool = False
+    """Whether the exit code is 1, even if the job is incomplete."""
 
 
 class Feature:
@@ -48,6 +50,14 @@ class Feature:
     async def objection(self, worker: Worker) -> tuple[str, str] | None:
         """The hook that wants the agent to go on, and why."""
         return None
+
+    def refusal(self, worker: Worker, reply: str) -> str | None:
+        """What to tell a sub-agent whose last reply will not do."""
+        return None
+
+    def handed_over(self, worker: Worker, reply: str) -> str:
+        """What is passed on of a sub-agent's last words."""
+        return reply
 
     async def end(self) -> Verdict:
         return Verdict()

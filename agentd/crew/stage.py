@@ -170,6 +170,7 @@ async def staged(crew: Crew, proposal: Proposal, request: str) -> AsyncIterator[
 async def check(crew: Crew, draft: Draft) -> None:
     """Run the project's checks on work that no agent will mend. It may leave the draft's worktree open."""
     services = crew.services
-    if draft.proposal.files and (services.settings.checks or services.untrusted_checks):
+    passed = [each.command for each in draft.proposal.checks if each.status == "passed"]  # On these very files.
+    if draft.proposal.files and (services.settings.checks not in ([], passed) or services.untrusted_checks):
         async with draft.pen:
             draft.store(await Assessment(services, draft.proposal.base, ()).final(draft.proposal, await draft.open()))

@@ -24,6 +24,7 @@ from agentd.git.pool import WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.connections import Connections
 from agentd.outside.servers import Servers
+from agentd.playbooks.runs import Runs
 from agentd.settings.schema import Settings
 from agentd.store.database import is_damage
 from agentd.store.proposals import Proposals
@@ -32,6 +33,7 @@ from agentd.store.store import Store
 from agentd.store.transcripts import Transcripts
 from agentd.teams.retention import prune_teams
 from agentd.wire import PROTOCOL
+from agentd.workflows import journal
 
 if TYPE_CHECKING:
     from agentd.crew.crew import Crew
@@ -140,6 +142,9 @@ class Daemon:
         }
         prune_conversations(self.conversations, self.proposals, set(self.scheduler.jobs))
         removed["teams"] = prune_teams(self.folder, before, set(self.scheduler.jobs), self.warn)
+        waiting = [each.conversation or each.id for each in self.proposals.all() if each.state in ("working", "ready")]
+        removed["blackboards"] = Runs(self.folder).prune(before, waiting)
+        removed["workflows"] = journal.Runs(self.folder).prune(before, self.scheduler.jobs, self.proposals)
         return removed | {"transcripts": self.transcripts.prune({job.id for job in self.store.jobs()})}
 
     def tidy_now_and_then(self) -> None:

@@ -10,6 +10,7 @@ from agentd.protocol import Depth, Severity
 from agentd.settings.context import ContextSettings, Tokens
 from agentd.settings.hooks import HookEvent, HookGroup, HttpHandler
 from agentd.settings.mcp import McpSettings
+from agentd.settings.orchestration import OrchestrationSettings
 from agentd.settings.section import Address, Count, IgnorePattern, ModelName, Rule, Section, Text, VariableName, whole
 from agentd.settings.teams import TeamSettings
 
@@ -92,6 +93,7 @@ class Settings(Section):
     context: ContextSettings = ContextSettings()
     agents: AgentSettings = AgentSettings()
     teams: TeamSettings = TeamSettings()
+    orchestration: OrchestrationSettings = OrchestrationSettings()
     mcp: McpSettings = McpSettings()
     review: ReviewSettings = ReviewSettings()
     budget: BudgetSettings = BudgetSettings()

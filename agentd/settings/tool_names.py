@@ -13,7 +13,8 @@ TOOL_NAMES = (
     *("Agent", "Merge", "ToolSearch", "Skill", "SearchTranscript", "ReadResult", "SearchMemory", "Remember"),
     *("ListMcpResources", "ReadMcpResource"),
     *("TeamCreate", "TeamDelete", "SendMessage", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskClaim"),
-    *("StructuredOutput",),
+    *("StructuredOutput", "Workflow"),
+    *("RunPlan", "BlackboardWrite", "BlackboardRead"),
     *("ReportFindings", "ReportVerdict", "ReportReproduction"),
 )
 _TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")

@@ -28,7 +28,7 @@ def read(root, user):
 
 def test_the_built_in_types_need_no_files_and_only_the_default_can_write(read):
     agents = read()
-    default, *others = agents.by_name.values()
+    default, *others = (each for each in agents.by_name.values() if each.name != "orchestrator")
 
     assert (default.name, default.tools, default.source) == ("general-purpose", None, "built-in")
     assert [each.name for each in others] == ["explore", "plan", "reviewer", "verifier"]
@@ -111,7 +111,7 @@ def test_a_bad_definition_does_not_fall_back_on_its_namesake(read, fields):
 
 
 def test_an_unknown_type_is_answered_with_the_known_ones(read):
-    with pytest.raises(UsageError, match=r'no agent type "x"; the types are general-purpose, explore, plan'):
+    with pytest.raises(UsageError, match=r'no agent type "x"; the types are general-purpose, explore, orchestrator, plan'):
         read().find("x")
 
 

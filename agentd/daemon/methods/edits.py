@@ -9,7 +9,7 @@ from agentd.code.source import Source
 from agentd.crew.feature import Verdict
 from agentd.daemon.applier import expect
 from agentd.daemon.equipment import Equipment
-from agentd.daemon.methods import conversations
+from agentd.daemon.methods import conversations, playbook_runs, workflows
 from agentd.daemon.render import proposal as render
 from agentd.daemon.session import Session
 from agentd.daemon.work import Work, made_by, start, summed_up, wait
@@ -54,6 +54,7 @@ async def converse(session: Session, request: EditRequest, *, team: bool = False
         crew = equipment.crew
         crew.chat, crew.verdicts = request.chat, verdicts
         crew.features = [Leadership(session.daemon.folder, session.daemon.warn, wanted=team)]
+        crew.features = [*crew.features, workflows.feature(session), *playbook_runs.features(equipment, request.allowed_tools)]
         if earlier and earlier.state == "ready":
             proposal = earlier
         else:  # What the agent did before is in the user's files by now, or was nothing.
@@ -198,6 +199,7 @@ async def _answer(
     value |= {name: fact for each in verdicts for name, fact in each.facts.items()}
     left = [row for each in verdicts for row in each.rows]
     fails = any(render.has_failures(each) or (each.kind == "fix" and not each.files) for each in made)
+    blocked = any(each.blocks for each in verdicts) or (fails and not failure)
     return Answer(
         value=value | {"proposals": [each.model_dump() for each in ready]},
         text="\n".join(
@@ -207,5 +209,5 @@ async def _answer(
                 *left,
             ]
         ),
-        exit_code=EXIT_INCOMPLETE if failure else EXIT_BLOCKED if fails else EXIT_OK,
+        exit_code=EXIT_BLOCKED if blocked else EXIT_INCOMPLETE if failure else EXIT_OK,
     )

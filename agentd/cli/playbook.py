@@ -1,0 +1,133 @@
+"""Run a large job in waves, with a gate after each."""
+
+from __future__ import annotations
+
+import os
+
+from cyclopts import App
+
+from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, mcp_sources, show, tool_rules
+from agentd.errors import UsageError
+
+_DEFAULTS = AgentOptions()
+
+playbook = App(name="playbook", help="Run a large job in waves of agents, with a gate after each.")
+
+
+@playbook.command(name="list", sort_key=0)
+def listed(*, format: Format = "text") -> int:
+    """List the playbooks: the shipped ones, yours and the repository's."""
+    return show(call("playbook_list", {}), format)
+
+
+@playbook.command(sort_key=1)
+def check(name: str = "", /, *, format: Format = "text") -> int:
+    """Look for faults in a playbook. This costs nothing.
+
+    Parameters
+    ----------
+    name
+        A playbook's name or file. By default all that `list` shows.
+    """
+    return show(call("playbook_check", {"playbook": _located(name)}), format)
+
+
+@playbook.command(sort_key=2)
+def run(
+    name: str,
+    goal: str | None = None,
+    /,
+    *,
+    input: list[str] | None = None,
+    pause: bool = False,
+    allowed_tools: str | None = None,
+    mcp_config: list[str] | None = None,
+    options: AgentOptions = _DEFAULTS,
+) -> int:
+    """Run a playbook. What its agents write ends in one proposal.
+
+    Parameters
+    ----------
+    name
+        A playbook's name or file.
+    goal
+        What to achieve, in quotes.
+    input
+        NAME=VALUE for one of its inputs. May be repeated.
+    pause
+        Stop after the first wave.
+    allowed_tools
+        Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.
+    mcp_config
+        A file of more MCP servers, or its JSON. May be repeated.
+    """
+    if bad := [each for each in input or () if "=" not in each]:
+        raise UsageError(f"--input {bad[0]} has no value", f"Write --input {bad[0]}=VALUE.")
+    params = {"playbook": _located(name), "goal": goal, "inputs": dict(each.split("=", 1) for each in input or ())}
+    return _work("playbook_run", params | {"pause": pause}, allowed_tools, mcp_config, options)
+
+
+@playbook.command(sort_key=3)
+def resume(
+    run: str = "",
+    /,
+    *,
+    pause: bool = False,
+    allowed_tools: str | None = None,
+    mcp_config: list[str] | None = None,
+    options: AgentOptions = _DEFAULTS,
+) -> int:
+    """Go on with a run that has stopped, by its playbook as that is now.
+
+    Parameters
+    ----------
+    run
+        The id of a run or of its job, or the start of it. By default the latest.
+    pause
+        Stop after the next wave.
+    allowed_tools
+        Rules to allow, in place of those that the run began with.
+    mcp_config
+        A file of more MCP servers, or its JSON. May be repeated.
+    """
+    return _work("playbook_resume", {"run": run, "pause": pause}, allowed_tools, mcp_config, options)
+
+
+@playbook.command(sort_key=4)
+def pause(run: str = "", /, *, format: Format = "text") -> int:
+    """Have a run stop when its next gate has passed.
+
+    Parameters
+    ----------
+    run
+        The id of a run or of its job, or the start of it. By default the latest.
+    """
+    return show(call("playbook_pause", {"run": run}), format)
+
+
+@playbook.command(sort_key=5)
+def status(run: str = "", /, *, format: Format = "text") -> int:
+    """Show a run's waves, and its synthesis or why it stopped.
+
+    Parameters
+    ----------
+    run
+        The id of a run or of its job, or the start of it. By default the latest.
+    """
+    return show(call("playbook_status", {"run": run}), format)
+
+
+@playbook.command(sort_key=6)
+def runs(*, format: Format = "text") -> int:
+    """List the runs, the latest first."""
+    return show(call("playbook_runs", {}), format)
+
+
+def _located(name: str) -> str:
+    """The daemon is in another folder."""
+    return os.path.abspath(name) if os.sep in name or ("." in name and os.path.isfile(name)) else name
+
+
+def _work(method: str, params: Json, tools: str | None, mcp: list[str] | None, options: AgentOptions) -> int:
+    given = {"allowed_tools": tool_rules(tools), "mcp_config": mcp_sources(mcp)}
+    return call_and_wait(method, params | given, options, writes=True)

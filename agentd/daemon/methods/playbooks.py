@@ -1,0 +1,174 @@
+"""List and check playbooks, run one, and resume a run."""
+
+from __future__ import annotations
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from agentd import paths
+from agentd.crew.stage import staged
+from agentd.daemon import work
+from agentd.daemon.equipment import Equipment
+from agentd.daemon.library import read_library
+from agentd.daemon.methods.conversations import check_instruction
+from agentd.daemon.methods.playbook_runs import book_of, state_of, verdict
+from agentd.daemon.render import proposal as render
+from agentd.daemon.session import Session
+from agentd.definitions.agents import BUILT_IN, Agents
+from agentd.edits import proposals
+from agentd.edits.workspace import snapshot
+from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, UsageError
+from agentd.memory.folders import write
+from agentd.playbooks import shelf
+from agentd.playbooks.firewall import Firewall
+from agentd.playbooks.plan import Playbook
+from agentd.playbooks.runner import Runner
+from agentd.playbooks.runs import Run, Runs, run_id
+from agentd.protocol import (
+    Answer,
+    Nothing,
+    Notice,
+    Outcome,
+    PlaybookRequest,
+    PlaybookResumeRequest,
+    PlaybookRunRequest,
+    PlaybookWork,
+    Proposal,
+)
+from agentd.secrets import mask, mask_all
+from agentd.terminal import counted, one_line, visible
+
+
+async def listed(session: Session, _: Nothing) -> Answer:
+    found, rows = await asyncio.to_thread(_examined, session, ""), []
+    for each in found:
+        inputs = [f"--input {name}=..." for name in each["inputs"]]
+        rows.append(" ".join([session.style.bold(one_line(each["name"])), *inputs, f"({one_line(each['source'])})"]))
+        rows += session.style.paragraph(each["error"] or each["description"] or "No description.", "  ")
+    return Answer.model_validate({"value": found, "text": "\n".join(rows)})
+
+
+async def check(session: Session, request: PlaybookRequest) -> Answer:
+    found, rows = await asyncio.to_thread(_examined, session, request.playbook), []
+    for each in found:
+        size = f"{counted(each['waves'], 'wave')}, {counted(each['tasks'], 'task')}"
+        trust = " Its commands await `agentd trust`." * each["needs_trust"]
+        rows.append(visible(each["error"] or f"{one_line(each['name'])} is valid: {size}.{trust}"))
+    code = EXIT_USAGE if any(each["error"] for each in found) else EXIT_OK
+    value = found[0] if request.playbook else found
+    return Answer.model_validate({"value": value, "text": "\n".join(rows), "exit_code": code})
+
+
+async def run(session: Session, request: PlaybookRunRequest) -> Answer:
+    for text in (request.goal, *filter(str.strip, request.inputs.values())):
+        check_instruction("-" if text is None else text)
+    book = shelf.find(request.playbook, session.root, Path(paths.config_home(session.env)))
+    playbook = await asyncio.to_thread(_runnable, session, book)
+    plan = shelf.plan_for(playbook, book.name, request.goal, request.inputs)
+    conversation = proposals.draft("run", "", "").id
+    given = mask_all({"goal": request.goal, "inputs": request.inputs})
+    facts = {"playbook": book.name, "author": book.author, "file": None if book.source == BUILT_IN else str(book.path)}
+    record = Run(id=run_id(conversation), conversation=conversation, plan=plan, **given, **facts)
+    return await _carry_out(session, request, record, book)
+
+
+async def resume(session: Session, request: PlaybookResumeRequest) -> Answer:
+    """Nothing is awaited before the job is on record, so that two clients cannot both resume a run."""
+    record = Runs(session.daemon.folder).find(request.run)
+    if (state := state_of(session, record)) in ("running", "complete"):
+        raise UsageError(f"the run {record.id} is {state}", f"See `agentd playbook status {record.id}`.")
+    book, old = book_of(session, record), record.plan
+    plan = shelf.plan_for(_runnable(session, book), record.playbook, record.goal, record.inputs)
+    record.revise(plan)
+    news = f"{book.source} has changed, and the run follows it" if plan.waves != old.waves else None
+    return await _carry_out(session, request, record, book, news)
+
+
+async def _carry_out(
+    session: Session, request: PlaybookWork, record: Run, book: shelf.Book, news: str | None = None
+) -> Answer:
+    daemon, runs, plan, data = session.daemon, Runs(session.daemon.folder), record.plan, book.data()
+    earlier = _work_so_far(session, record)
+    record.model = request.model or record.model
+    record.allowed_tools = record.allowed_tools if request.allowed_tools is None else request.allowed_tools
+    title = f"{record.playbook}: {plan.goal}"
+
+    async def job(equipment: Equipment) -> Outcome | None:
+        crew = equipment.crew
+        firewall = Firewall.of(daemon.folder, equipment.settings.orchestration, plan)
+        crew.features = [firewall]
+        if equipment.definition:
+            crew.authority = crew.authority.narrowed(equipment.definition)
+        if news:
+            equipment.job.emit(Notice(message=news))
+        proposal = earlier
+        if proposal is None:
+            base = await asyncio.to_thread(snapshot, daemon.repository, session.checkout, request.buffers)
+            proposal = proposals.draft("run", plan.goal, base).model_copy(update={"conversation": record.conversation})
+        async with staged(crew, proposal, plan.goal) as stage:
+            stop = await Runner(record, stage, firewall).go()
+            stage.draft.store(reason=record.reason, summary=record.summary)
+        return stop
+
+    flags = request.model_copy(update={"model": record.model})
+    tools, mcp = record.allowed_tools, request.mcp_config
+    started = work.start(
+        session, flags, "playbook", title[:60], job, allowed_tools=tools, mcp_config=mcp, agent=record.agent
+    )
+    record.begin(started.job.id)
+    runs.save(record)
+    write(runs.copy(record.id), data)
+    runs.ask_to_pause(record.id, request.pause)
+
+    failure = await work.wait(session, request, started)
+    made, told = work.made_by(session, started.job), verdict(session, record)
+    ready = [each for each in made if each.state == "ready"]
+    value = work.summed_up(started.job, failure) | {
+        "result": failure.text if failure else record.summary,
+        "proposal": next((each.id for each in ready if each.agent is None), None),
+        "proposals": [each.model_dump() for each in ready],
+    }
+    blocked = told.blocks or (not failure and any(map(render.has_failures, made)))
+    return Answer.model_validate(
+        {
+            "value": value | told.facts,
+            "text": "\n".join([render.outcome(made, failure, session.style), *told.rows]),
+            "exit_code": EXIT_BLOCKED if blocked else EXIT_INCOMPLETE if failure else EXIT_OK,
+        }
+    )
+
+
+def _work_so_far(session: Session, record: Run) -> Proposal | None:
+    """None if the run goes on from the user's files: it has written nothing yet, or they have applied that."""
+    found = next((each for each in session.daemon.proposals.all() if each.id == record.proposal), None)
+    if found and found.state == "discarded":
+        raise UsageError(f"the run's proposal {found.id} was discarded", "Run the playbook anew.")
+    if found and found.state == "working":
+        raise UsageError(f"the run's proposal {found.id} is being worked on", "Wait for that job to end.")
+    return found if found and found.state == "ready" else None
+
+
+def _runnable(session: Session, book: shelf.Book) -> Playbook:
+    playbook, lines = book.checked(read_library(session).agents)
+    for place, claim in book.untrusted(playbook, session.trust.digests()):
+        message = f"{lines.at(place)}: the command `{claim.value}` comes from the repository, and is not trusted"
+        raise UsageError(one_line(mask(message)), "Read it, and run `agentd trust`.")
+    return playbook
+
+
+def _examined(session: Session, wanted: str) -> list[dict[str, Any]]:
+    config, agents = Path(paths.config_home(session.env)), read_library(session).agents
+    books = [shelf.find(wanted, session.root, config)] if wanted else shelf.shelf(session.root, config).values()
+    return [mask_all(_facts(book, agents, session.trust.digests())) for book in books]
+
+
+def _facts(book: shelf.Book, agents: Agents, trusted: frozenset[str]) -> dict[str, Any]:
+    facts = {"name": book.name, "source": book.source, "description": "", "inputs": {}, "waves": 0, "tasks": 0}
+    try:
+        playbook, _ = book.checked(agents)
+    except UsageError as error:
+        return facts | {"needs_trust": False, "error": f"{error.message}\n  {error.hint}"}
+    facts |= playbook.model_dump(include={"description", "inputs"})
+    facts |= {"waves": len(playbook.waves), "tasks": len(playbook.tasks)}
+    return facts | {"needs_trust": any(book.untrusted(playbook, trusted)), "error": None}

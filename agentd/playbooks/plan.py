@@ -1,0 +1,114 @@
+"""The shape of a playbook, and of the plan.v1 artifact that is made of one."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, JsonValue
+from pydantic.alias_generators import to_camel
+
+from agentd.agent.tool import ToolInput
+from agentd.definitions.agents import DEFAULT_TYPE
+from agentd.protocol import Note
+from agentd.settings.orchestration import Enforcement
+
+Place = tuple[str | int, ...]
+"""The keys and indexes that lead to a value."""
+Fault = tuple[Place, str]
+
+_Id = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,47}$")]
+_Words = Annotated[str, Field(pattern=r"\S")]
+
+
+class _Part(ToolInput):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class Task(_Part):
+    id: _Id
+    prompt: _Words
+    agent: str = DEFAULT_TYPE
+    model: _Words | None = None
+    read: list[_Words] = []
+    """Paths in the repository to start from."""
+    consumes: list[str] = []
+    """Ids of tasks in earlier waves, whose output it needs."""
+    output: dict[str, Any]
+    """The JSON Schema that its output must fit."""
+    findings: bool = False
+    """Its output also has a list `findings`, which become the user's findings."""
+
+
+class Criterion(_Part):
+    """Exactly one of count, value, command and checks."""
+
+    count: str | None = None
+    """A list in an output, as TASK.FIELD, whose length must be within min and max."""
+    where: dict[str, JsonValue] = {}
+    """Count only the items whose fields have these values, or one of a list of values."""
+    value: str | None = None
+    """A number in an output, as TASK.FIELD, that must be within min and max."""
+    min: float | None = None
+    max: float | None = None
+    command: _Words | None = None
+    """A shell command that must exit with 0 on the run's files."""
+    checks: bool = False
+    """The project's own checks must pass."""
+    send_back: list[str] = []
+    """Who must mend a failure: by default the task that is measured, or else the whole wave."""
+
+    @property
+    def measured(self) -> list[str]:
+        """A task's id, and then the fields that lead to the value in its output."""
+        return path.split(".") if (path := self.count or self.value) else []
+
+
+class Wave(_Part):
+    name: _Words = Field(max_length=80)
+    tasks: list[Task] = Field(min_length=1, max_length=32)
+    exit: list[Criterion] = Field(default=[], max_length=32)
+    pause: bool = False
+    """Wait for the user after its gate."""
+
+
+class Departure(_Part):
+    decision: _Words
+    """The id of a note in memory."""
+    why: _Words
+
+
+class Outline(_Part):
+    """What an orchestrator decides."""
+
+    version: Literal["plan.v1"] = Field(default="plan.v1", alias="schema")
+    waves: list[Wave] = Field(min_length=1, max_length=12)
+    departures: list[Departure] = []
+
+    @property
+    def tasks(self) -> dict[str, Task]:
+        return {task.id: task for wave in self.waves for task in wave.tasks}
+
+
+class Input(_Part):
+    description: str = ""
+    default: str | None = None
+
+
+class Playbook(Outline):
+    name: str = ""
+    """Only a title: a playbook goes by its file's name."""
+    description: str = ""
+    goal: _Words | None = None
+    inputs: dict[_Id, Input] = {}
+    enforcement: Enforcement | None = None
+    handoff_summary_token_budget: int | None = Field(default=None, ge=1)
+
+
+class Plan(Outline):
+    goal: str
+    decisions: list[Note] = []
+    """What memory held on the goal."""
+    enforcement: Enforcement | None = None
+    handoff_summary_token_budget: int | None = None

@@ -1,0 +1,33 @@
+"""The requests about playbooks and their runs."""
+
+from __future__ import annotations
+
+from agentd.protocol.basics import Data
+from agentd.protocol.requests import AgentRequest
+
+
+class PlaybookRequest(Data):
+    playbook: str = ""
+    """A name, or a file's absolute path. Empty for all that have a name."""
+
+
+class PlaybookRunRef(Data):
+    run: str = ""
+    """The id of a run or of one of its jobs, or the start of it. Empty for the latest."""
+
+
+class PlaybookWork(AgentRequest):
+    pause: bool = False
+    """Stop after the next gate that passes."""
+    allowed_tools: list[str] | None = None
+    mcp_config: list[str] = []
+
+
+class PlaybookRunRequest(PlaybookWork):
+    playbook: str
+    goal: str | None = None
+    inputs: dict[str, str] = {}
+
+
+class PlaybookResumeRequest(PlaybookWork, PlaybookRunRef):
+    pass
