@@ -1,14 +1,32 @@
+import gc
 import os
+import shutil
+import signal
+import sys
 from contextlib import closing
 
 import pytest
 
+from tests.support import warm
 from tests.support.cast import Cast
 from tests.support.desk import Desk
 from tests.support.model import ModelServer
 from tests.support.project import CART, Project, stop_daemons
 from tests.support.repo import Repo, scratch_env
 from tests.support.reviews import Reviewer
+
+
+def pytest_configure():
+    # Rewriting the assertions of every test file takes seconds, so the result is kept whatever the environment says.
+    sys.dont_write_bytecode = False
+    gc.set_threshold(50_000)
+    # A shell's `&` makes its job ignore Ctrl-C, and the commands that tests interrupt would inherit that.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries and the collected tests live for good, and scanning them is slow.
 
 
 @pytest.fixture
@@ -36,21 +54,44 @@ def model():
     assert server.refused == []
 
 
+@pytest.fixture(scope="session")
+def warm_python(tmp_path_factory):
+    with warm.python(tmp_path_factory.mktemp("python")) as (python, commands):
+        yield python, commands
+
+
 @pytest.fixture
-def daemons(tmp_path, env, request):
+def daemons(tmp_path, env, request, monkeypatch):
     """Stops every daemon that the test started, and fails the test if one of them hit a bug."""
+    if warm.AVAILABLE and not any(map(request.node.get_closest_marker, ("cold_start", "installs", "editors"))):
+        python, commands = request.getfixturevalue("warm_python")
+        env["PATH"] = os.pathsep.join([commands, env["PATH"]])
+        monkeypatch.setenv("PATH", env["PATH"])
+        monkeypatch.setattr(sys, "executable", python)
     yield
     log = stop_daemons(tmp_path)
     assert "Traceback" not in log or request.node.get_closest_marker("logs_a_traceback"), log
 
 
-@pytest.fixture
-def keyless(tmp_path, env, daemons):
-    """A project with cart.py committed and pushed. No hooks are installed, and there are no credentials."""
-    project = Project.create(tmp_path / "project", env)
-    project.remote = project.add_remote()
+@pytest.fixture(scope="session")
+def first_push(tmp_path_factory):
+    """What `keyless` copies, which costs a fifth of making it."""
+    folder = tmp_path_factory.mktemp("template")
+    project = Repo.create(folder / "project", scratch_env(folder / "home"))
+    remote = project.add_remote()
     project.commit({"cart.py": CART}, "Add the cart")
     project.git("push", "--quiet", "--set-upstream", "origin", "main")
+    return project.path, remote.path
+
+
+@pytest.fixture
+def keyless(tmp_path, env, daemons, first_push):
+    """A project with cart.py committed and pushed. No hooks are installed, and there are no credentials."""
+    ours, theirs = (shutil.copytree(path, tmp_path / path.name) for path in first_push)
+    project = Project(ours, env)
+    project.remote = Repo(theirs, env)
+    project.git("remote", "set-url", "origin", theirs)
+    project.git("update-index", "--refresh")  # The index knows files by their inodes.
     return project
 
 

@@ -3,6 +3,8 @@
 import json
 from contextlib import closing
 
+import pytest
+
 from tests.support.desk import Desk, replace, write
 from tests.support.model import Hold, call, error, reply, text
 from tests.support.project import BUG, BUGGY_CART, CART, is_verifier, report, reviewer_that_knows, verdict
@@ -165,6 +167,7 @@ def test_spending_has_a_ceiling(project, model):
     assert found["findings"][0]["evidence"] == "reported"
 
 
+@pytest.mark.cold_start
 def test_a_crash_loses_nothing(project, model):
     project.commit({"cart.py": BUGGY_CART})
     verifying = Hold(verdict())
@@ -185,6 +188,7 @@ def test_a_crash_loses_nothing(project, model):
     assert project.json("review")["dismissed"][0]["id"] == finding["id"]
 
 
+@pytest.mark.cold_start
 def test_a_crash_loses_nothing_of_an_edit(project, model):
     thinking = Hold(text("Done."))
     model.script(write("a.txt", "a\n"), thinking)

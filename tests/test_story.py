@@ -1,8 +1,11 @@
 """The product's main job, as a user meets it."""
 
+import pytest
+
 from tests.support.project import BUG, BUGGY_CART, CART, reviewer_that_knows
 
 
+@pytest.mark.cold_start
 def test_a_push_is_blocked_then_dismissed_then_passes(project, model):
     model.respond(reviewer_that_knows(BUG))
     assert project.agentd("init").returncode == 0

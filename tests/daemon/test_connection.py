@@ -40,6 +40,7 @@ def connected(project):
             yield Wire(stream, project)
 
 
+@pytest.mark.cold_start
 def test_an_older_client_is_served_or_told_to_upgrade_and_restarts_nothing(keyless):
     with connected(keyless) as older:
         served = older.hello("0.0.1")["result"]
@@ -52,6 +53,7 @@ def test_an_older_client_is_served_or_told_to_upgrade_and_restarts_nothing(keyle
     assert keyless.pid == served["pid"]
 
 
+@pytest.mark.cold_start
 def test_a_newer_client_retires_an_idle_daemon_at_once(keyless):
     with connected(keyless) as newer:
         answer = newer.hello("999.0.0")["result"]
@@ -61,6 +63,7 @@ def test_a_newer_client_retires_an_idle_daemon_at_once(keyless):
     assert keyless.pid not in (None, answer["pid"])
 
 
+@pytest.mark.cold_start
 def test_a_newer_client_retires_a_busy_daemon_once_its_jobs_end(project, model):
     model.script(held := Hold(report()))
     project.commit({"tax.py": "rate = 1\n"})

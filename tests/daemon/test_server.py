@@ -19,6 +19,7 @@ def socket_of(project):
     return Path((project.state / "socket").read_text())
 
 
+@pytest.mark.cold_start
 def test_it_starts_on_demand_and_stops_when_told(keyless):
     assert keyless.json("daemon", "status") == keyless.json("daemon", "stop") == {"running": False, "pid": None}
 
@@ -34,6 +35,7 @@ def test_it_starts_on_demand_and_stops_when_told(keyless):
     assert keyless.git("status", "--porcelain", "--ignored") == ""
 
 
+@pytest.mark.cold_start
 def test_many_clients_at_once_get_one_daemon(keyless):
     ask = "from agentd import client, paths; print(client.connect(paths.locate()).daemon['pid'])"
     clients = [keyless.start("python", "-c", ask) for _ in range(12)]
@@ -77,6 +79,7 @@ def test_a_moved_repository_keeps_its_findings_and_a_deleted_one_leaves_no_daemo
     assert not (socket.exists() or moved.path.exists() or keyless.path.exists())
 
 
+@pytest.mark.cold_start
 def test_a_long_and_odd_path_is_served(tmp_path, env, daemons):
     deep = tmp_path.joinpath("long" * 40, "a café? 100%#", "deep" * 40)
     project = Direct.create(deep, env | {"XDG_RUNTIME_DIR": str(deep), "TMPDIR": str(deep)})
@@ -91,6 +94,7 @@ def short_folder():
         yield Path(folder)
 
 
+@pytest.mark.cold_start
 def test_the_socket_is_in_a_private_folder_or_is_not_used(keyless, short_folder):
     shared = short_folder / "shared" / f"agentd-{os.getuid()}"
     shared.mkdir(parents=True)
@@ -115,6 +119,7 @@ def test_it_exits_when_idle(keyless):
     assert not (keyless.state / "socket").exists()
 
 
+@pytest.mark.cold_start
 def test_a_signal_stops_it_cleanly(keyless):
     keyless.json("jobs")
     pid, socket = keyless.pid, socket_of(keyless)
@@ -125,6 +130,7 @@ def test_a_signal_stops_it_cleanly(keyless):
     assert not socket.exists()
 
 
+@pytest.mark.cold_start
 def test_a_hung_daemon_is_named_so_that_it_can_be_ended(keyless, monkeypatch):
     keyless.json("jobs")
     os.kill(pid := keyless.pid, signal.SIGSTOP)
@@ -172,6 +178,7 @@ def test_checks_and_stored_answers_do_not_load_the_sdk(project, model):
     assert json.loads(done.stdout) == [["checks-only", False], ["complete", True], False], done.stderr
 
 
+@pytest.mark.cold_start
 def test_a_changed_key_needs_no_restart_and_no_key_is_kept(project, model, tmp_path):
     model.key = "second-dummy-value"
     model.script(report())

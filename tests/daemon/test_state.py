@@ -3,6 +3,8 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.support.model import Hold
 from tests.support.project import BUG, BUGGY_CART, report, verdict
 
@@ -13,6 +15,7 @@ def dismiss_one(project):
     return project.json("dismiss", finding["id"], "--reason", "A template")
 
 
+@pytest.mark.cold_start
 def test_a_killed_daemons_job_is_marked_and_what_it_finished_is_not_paid_for_again(project, model):
     model.script(report(BUG), held := Hold(verdict()), verdict())
     project.commit({"cart.py": BUGGY_CART})
@@ -30,6 +33,7 @@ def test_a_killed_daemons_job_is_marked_and_what_it_finished_is_not_paid_for_aga
     assert len(model.requests) == 3
 
 
+@pytest.mark.cold_start
 def test_a_database_damaged_before_the_start_is_rebuilt_with_its_dismissals(keyless):
     dismissed = dismiss_one(keyless)
     keyless.json("daemon", "stop")
@@ -58,6 +62,7 @@ def test_a_database_damaged_while_running_is_rebuilt_by_the_next_command(keyless
     assert [each["id"] for each in keyless.json("review")["dismissed"]] == [dismissed["id"]]
 
 
+@pytest.mark.cold_start
 def test_a_database_from_a_newer_version_asks_for_an_upgrade(keyless):
     keyless.state.mkdir()
     with closing(sqlite3.connect(keyless.state / "agentd.db")) as db:

@@ -1,0 +1,16 @@
+"""Runs as the warm Python starts. It has the forker run the daemon or the indexer, and ends as that process does."""
+
+import os
+import sys
+
+if sys.orig_argv[1:3] == ["-P", "-m"] and sys.orig_argv[3] in ("agentd.daemon", "agentd.code.indexer"):
+    import _socket
+    import marshal
+
+    files = [int(name) for name in os.listdir("/proc/self/fd") if os.path.lexists(f"/proc/self/fd/{name}")]
+    request = marshal.dumps((sys.orig_argv[3:], dict(os.environ), os.getcwd(), os.umask(0), files))
+    rights = b"".join(number.to_bytes(4, sys.byteorder) for number in files)
+    forker = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+    forker.connect(os.path.join(sys.prefix, "socket"))
+    forker.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+    os._exit(forker.recv(1)[0])
