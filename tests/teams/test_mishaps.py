@@ -184,3 +184,13 @@ def test_a_teammate_that_the_user_wakes_during_the_stop_hook_is_waited_for(desk,
     go.touch()
 
     assert desk.files(desk.finish(running)) == {"a.txt": "x\n"}
+
+
+def test_a_task_that_the_lead_completes_brings_its_owners_work_in(desk, cast):
+    lead = Reactions(("idle_notification", complete("1"), call("Read", file_path="a.txt")))
+    cast.part("GOAL", CREATE, task("one"), hire("bob"), then=lead)
+    cast.part("You are bob", CLAIM, write("a.txt", "from bob\n"))
+
+    run(desk)
+
+    assert "from bob" in cast.told("GOAL")[-1]

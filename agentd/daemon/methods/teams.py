@@ -51,9 +51,9 @@ async def resume(session: Session, request: TeamResumeRequest) -> Answer:
 
 async def send(session: Session, request: TeamSendRequest) -> Answer:
     conversations.check_instruction(request.text)
-    board = await find_board(session, request.team)
-    members = await _members(session, board)
-    team = _running(session, board)
+    named = _running(session, request.team)  # Reading the rosters would delay the recipient.
+    board = named.board if named else await find_board(session, request.team)
+    members, team = await _members(session, board), _running(session, board.name)
     if not team and (await asyncio.to_thread(board.roster)).kind == "review":
         raise UsageError(f"{board.name} is a review, and takes no messages", "Its plan is fixed.")
     if request.to == "*":
@@ -78,7 +78,7 @@ async def stop(session: Session, request: TeamMemberRequest) -> Answer:
             scheduler.cancel(job, "cancelled", "the user stopped the team")
             await job.ended.wait()
         return Answer(value={"stopped": board.name}, text=f"Stopped {board.name}." if job else "It is not running.")
-    if (team := _running(session, board)) and name in team.mates:
+    if (team := _running(session, board.name)) and name in team.mates:
         team.mates[name].dismiss("the user stopped it")
         await team.mates[name].ended()
         await team.record.flush()
@@ -97,7 +97,7 @@ async def mode(session: Session, request: TeamMemberRequest) -> Answer:
     now = next((each for each in MODES if each == member.mode), session.merged().settings.permissions.default_mode)
     if MODES.index(wanted) > MODES.index(now):
         raise UsageError(f"{member.name} is held to {now}, and a mode can only be narrowed", "Choose a stricter one.")
-    if (team := _running(session, board)) and member.name in team.mates:
+    if (team := _running(session, board.name)) and member.name in team.mates:
         team.mates[member.name].worker.restraints[BY_USER] = wanted
         team.changed()
     await asyncio.to_thread(board.update_member, member.name, mode=wanted)
@@ -112,21 +112,21 @@ async def delete(session: Session, request: TeamRequest) -> Answer:
     return Answer(value={"deleted": board.name}, text=f"Deleted {board.name}. Its proposals are kept.")
 
 
-def _running(session: Session, board: Board) -> Team | None:
+def _running(session: Session, name: str) -> Team | None:
     """Whatever its roster says, since that file may be damaged."""
     features = (each for crew in session.daemon.crews.values() for each in crew.features)
     teams = (each.team for each in features if isinstance(each, Leadership))
-    return next((team for team in teams if team and team.name == board.name), None)
+    return next((team for team in teams if team and team.name == name), None)
 
 
 async def _job(session: Session, board: Board) -> Job | None:
-    team = _running(session, board)
+    team = _running(session, board.name)
     job = team.lead.voice.id if team else (await asyncio.to_thread(board.roster)).job
     return session.daemon.scheduler.jobs.get(job or "")
 
 
 async def _members(session: Session, board: Board) -> list[Member]:
-    if team := _running(session, board):
+    if team := _running(session, board.name):
         return team.members()
     return (await asyncio.to_thread(board.roster)).members
 
