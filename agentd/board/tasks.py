@@ -50,7 +50,7 @@ class Tasks:
     def damaged(self) -> list[str]:
         """The ids of those that were set aside, and have been neither restored nor deleted."""
         files = set(names(self._folder.path))
-        ids = {found[1] for name in files if (found := _SET_ASIDE.fullmatch(name))}
+        ids = {found[1] for name in files if (found := _SET_ASIDE.fullmatch(name)) and f".{name}.deleted" not in files}
         return sorted((id for id in ids if f"{id}.json" not in files), key=int)
 
     def get(self, id: str) -> Task:
@@ -123,7 +123,7 @@ class Tasks:
                 _find(tasks, id)
             for name in names(self._folder.path):
                 if (found := _SET_ASIDE.fullmatch(name)) and found[1] == id:
-                    (self._folder.path / name).rename(self._folder.path / f"{name}.deleted")
+                    self._folder.write(f".{name}.deleted", b"")  # It stays where the user was told to find it.
             for task in waiting:
                 self._save(tasks, task, blocked_by=[other for other in task.blocked_by if other != id])
             if tasks.pop(id, None):
