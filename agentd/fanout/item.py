@@ -11,6 +11,7 @@ from pydantic import JsonValue
 
 from agentd.agent.stops import SPEND_CAP_HINT
 from agentd.crew.stage import Stage, check
+from agentd.edits import proposals
 from agentd.errors import AgentdError
 from agentd.fanout.items import fill
 from agentd.model.endpoint import CREDENTIALS_HINT
@@ -40,7 +41,8 @@ async def run_item(
     """
     prompt = fill(task.template, index, item)
     step = stage.step(f"item-{index}", model=task.model, contract=task.contract, isolated=True)
-    draft = step.worker.draft
+    if (draft := step.worker.draft) is not stage.draft:
+        draft.store(title=proposals.draft("run", prompt, stage.origin).title)
 
     def record(result: JsonValue = None, error: str | None = None, *, complete: bool = False) -> ItemResult:
         return ItemResult(

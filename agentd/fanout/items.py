@@ -87,7 +87,7 @@ def _values(text: IO[str], suffix: str) -> Iterator[JsonValue]:
     count, broken = kinds.total(), kinds["text"] + kinds["braced"]
     as_json = (line_value(_short(line, number), number) for number, line in _lines(text))
     if suffix in (".jsonl", ".ndjson") or not count:
-        return as_json
+        return _array(text) if broken and _is_array(text, doubtful=False) else as_json
     if suffix == ".json":  # Many tools give that name to JSON lines.
         return as_json if count > 1 and _kind(next(_lines(text))[1]) in ("dict", "list", "str") else _array(text)
     if _is_array(text, doubtful=suffix != ".txt"):
@@ -105,7 +105,7 @@ def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
         if _NOT_TEXT.search(line):
             raise Malformed(number, "this is not UTF-8 text", "Save the file as UTF-8.")
         # Files that were joined have a BOM in the middle.
-        if (line := line.removesuffix("\n").removeprefix("\ufeff")).strip():
+        if (line := line.rstrip(" \t\n").removeprefix("\ufeff")).strip():
             yield number, line
 
 

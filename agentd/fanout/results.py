@@ -144,9 +144,7 @@ def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Journ
         Journal(out).finish("the run was killed")
     if not resume and out.exists() and _worth_keeping(out):
         out.replace(aside)
-        remarks.append(
-            f"{out} is kept as {aside.name} until every item is complete. --resume would have gone on from it"
-        )
+        remarks.append(f"the earlier {out.name} is kept as {aside.name} until a run completes every item")
     with _replacing(path) as file:
         file.write(_header())
         for each in merged(out, items, remarks, resume=resume):

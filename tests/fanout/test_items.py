@@ -1,0 +1,106 @@
+import io
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agentd.errors import UsageError
+from agentd.fanout import items
+from agentd.fanout.json_stream import array_values
+
+
+def read(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    with items.read_items(str(tmp_path / name)) as checked:
+        return list(checked)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_each_format_is_read_however_it_was_saved(tmp_path, encoding, newline):
+    def saved(text):
+        return ("\ufeff" * ("16" in encoding) + text.replace("\n", newline)).encode(encoding)
+
+    assert read(tmp_path, "array", saved('\n[\n "é",\n {"a": 1}\n]\n')) == ["é", {"a": 1}]
+    assert read(tmp_path, "lines", saved('"é"\n\n{"a": 1}')) == ["é", {"a": 1}]
+    assert read(tmp_path, "plain", saved("é \n \n b\u2028c\n")) == ["é", " b\u2028c"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["42", "1.10", "true", "null"],
+        ["[draft] fix it", "[1] is a note"],
+        ["[1, 2] is a list"],
+        ['"quoted" title', '"all quoted"'],
+        ["{name} is unset", "{{item}}"],
+        ['{"a": 1}', "is what it printed"],
+    ],
+)
+def test_plain_lines_that_look_like_json_stay_as_they_are(tmp_path, lines):
+    assert read(tmp_path, "items", "\n".join(lines)) == lines
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.jsonl", "42\nnull\n", [42, None]),
+        ("a.jsonl", "[1, 2]\n", [[1, 2]]),
+        ("a.jsonl", "[\n1,\n2\n]\n", [1, 2]),
+        ("a.json", '{"a": 1}\n{"a": 2}\n', [{"a": 1}, {"a": 2}]),
+        ("a.txt", '["a", "b"]', ["a", "b"]),
+        ("a.txt", '{"a": 1}\n{"a": \n', ['{"a": 1}', '{"a":']),
+        ("a", "[1]\n[2]\n", [[1], [2]]),
+        ("a", '"a"\n"b"\n', ["a", "b"]),
+        ("a.json", " [ ] ", []),
+        ("a.json", "\n", []),
+    ],
+)
+def test_the_name_and_the_content_decide_the_format(tmp_path, name, content, expected):
+    assert read(tmp_path, name, content) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("a.json", '[\n"a",\n"b"\n"c"]', "4: invalid JSON: expecting ','"),
+        ("a.json", '[\n"a",\n]', "2: invalid JSON: a comma follows"),
+        ("a.json", '[\n{"a":\n oops}]', "3: invalid JSON"),
+        ("a.json", '[\n"a"] more', "2: invalid JSON: more text"),
+        ("a.json", '{"items": ["a"]}', "1: this is not a JSON array"),
+        ("a.json", "[1,\nNaN]", "2: invalid JSON: a number"),
+        ("a.json", "[" * 5000, "1: a value is nested"),
+        ("a.jsonl", '"a"\n\nb\n', "3: invalid JSON"),
+        ("a.jsonl", '"\\ud800"', "1: invalid JSON: a .u escape"),
+        ("a", '[\n  "a",\n  "b', "3: invalid JSON"),
+        ("a", '{"a": 1}\n{"a": \n', "2: invalid JSON"),
+        ("a.txt", b"a\ncaf\xe9\n", "2: this is not UTF-8"),
+        ("a.txt", "a\n".encode("utf-16-le"), "1: this is not UTF-8"),
+    ],
+)
+def test_a_broken_file_is_refused_with_its_name_and_line(tmp_path, name, content, said):
+    with pytest.raises(UsageError, match=f"/{name}:{said}"):
+        read(tmp_path, name, content)
+
+
+def test_too_many_items_and_too_long_ones_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(items, "MAX_ITEMS", 2)
+    monkeypatch.setattr(items, "MAX_ITEM_CHARS", 10)
+
+    with pytest.raises(UsageError, match="over 2 items"):
+        read(tmp_path, "a", "a\nb\nc\n")
+    for name, content in (("a", "a\n" + "b" * 11), ("a.json", f'["a",\n"{"b" * 50}"]'), ("a", f'["a",\n"{"b" * 50}"]')):
+        with pytest.raises(UsageError, match=":2: an item is over 10 characters"):
+            read(tmp_path, name, content)
+
+
+@settings(max_examples=30, deadline=None)
+@given(st.lists(st.integers(-(10**9), 10**9) | st.text("a,]\n", max_size=4), max_size=30), st.integers(0, 30))
+def test_an_array_is_the_same_wherever_its_reads_are_cut(values, indent):
+    assert list(array_values(io.StringIO(json.dumps(values, indent=indent)), 12)) == values
+
+
+def test_an_item_goes_into_the_prompt_in_one_pass():
+    assert items.fill("{{index}}: {{item}} {{other}}", 0, r"{{index}} \1") == r"0: {{index}} \1 {{other}}"
+    assert items.fill("{{ item }}", 1, {"é": [None, True]}) == '{"é": [null, true]}'
