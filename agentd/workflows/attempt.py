@@ -11,7 +11,7 @@ from pydantic import JsonValue, ValidationError
 
 from agentd.crew.stage import Stage
 from agentd.errors import AgentdError
-from agentd.protocol import Notice, Outcome
+from agentd.protocol import Notice, Outcome, Progress
 from agentd.review.filing import FINDING_SCHEMA
 from agentd.review.order import digest
 from agentd.secrets import mask, mask_all
@@ -22,7 +22,6 @@ from agentd.workflows.scripts import Script, Scripts
 
 _MAX_LINES = 1000
 _LINE_CHARS = 2000
-_OF_THE_WHOLE_RUN = ("budget", "outage", "rejected")
 
 _log = logging.getLogger(__name__)
 
@@ -46,6 +45,7 @@ class Attempt:
         self._stage, self._calls = stage, Calls(stage, self.run.spent_usd)
         self._journal, self._start = self._runs.journal(self.run), stage.draft.proposal.head
         self.run = self._runs.save(self.run.model_copy(update={"complete": False}))
+        self._show_progress()
         async with spawned(self._say) as child:
             child.send({"script": self._called(script, self.run.args), "finding": FINDING_SCHEMA})
             ending = await self._serve(child)
@@ -58,7 +58,9 @@ class Attempt:
         if not self.failures:
             self.run = self._runs.save(self.run.model_copy(update={"complete": True}))
             return None
-        cause = next((each for each in self.failures if each.kind in _OF_THE_WHOLE_RUN), None)
+        # A request may be rejected for its own sake, but if none got through, the cause is the key or the model.
+        general = ["budget", "outage", *["rejected"] * (self.agents["ran"] + self.agents["replayed"] == 0)]
+        cause = next((each for each in self.failures if each.kind in general), None)
         self.only_items_failed, first = cause is None, cause or self.failures[0]
         return first.model_copy(update={"text": f"{counted(len(self.failures), 'item')} failed; {first.text}"})
 
@@ -71,6 +73,7 @@ class Attempt:
                 elif op == "phase":
                     self.phases += [mask(message["text"])[:_LINE_CHARS]][: _MAX_LINES - len(self.phases)]
                     self._say(f"Phase: {message['text']}")
+                    self._show_progress()
                 elif op == "failure":
                     self.failures += [_outcome(message)][: _MAX_LINES - len(self.failures)]
                 elif op == "cancel":
@@ -98,8 +101,9 @@ class Attempt:
             reply = _refusal(f"internal error: {error!r}")
         finally:
             del tasks[message["id"]]
-        if op == "agent" and "failure" in reply:
-            self.agents["failed"] += 1
+        if op == "agent":
+            self.agents["failed"] += "failure" in reply
+            self._show_progress()
         elif op == "file_findings":
             self.findings |= dict.fromkeys(each["id"] for each in reply.get("value", ()))
         self._calls.isolated.update(filter(None, [reply.get("proposal")]))
@@ -125,6 +129,11 @@ class Attempt:
         if declared and isinstance(args, dict) and (unknown := [name for name in args if name not in declared]):
             self._say(f"{script.name} declares no argument {', '.join(unknown)}; it takes {', '.join(declared)}")
         return script.called_with(args)
+
+    def _show_progress(self) -> None:
+        job, phase = self._stage.crew.services.job, self.phases[-1] if self.phases else "running the workflow"
+        ended = counted(self.agents.total(), "agent")
+        job.emit(Progress(message=f"{phase}: {ended} ended, ${job.budget.usage.cost_usd:.2f}"))
 
     def _say(self, text: str) -> None:
         self._lines += 1

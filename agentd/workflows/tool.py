@@ -38,8 +38,9 @@ class Workflows(Feature):
 
     async def end(self) -> Verdict:
         """Whatever the agent makes of an incomplete run, the user hears of it."""
-        unfinished = ((name, each) for name, each in self.endings.items() if each)
-        return Verdict(rows=[one_line(f"The workflow {name} is incomplete: {each.text}") for name, each in unfinished])
+        unfinished: dict[str, JsonValue] = {name: each.text for name, each in self.endings.items() if each}
+        rows = [one_line(f"The workflow {name} is incomplete: {why}") for name, why in unfinished.items()]
+        return Verdict({"incomplete_workflows": unfinished} if unfinished else {}, rows)
 
 
 class WorkflowInput(ToolInput):

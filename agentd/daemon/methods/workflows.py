@@ -49,7 +49,7 @@ async def listed(session: Session, _: Nothing) -> Answer:
     rows: list[str] = []
     for script in sorted(scripts.by_name.values(), key=lambda each: each.name):
         trusted = not scripts.awaits_trust(script)
-        value = {"name": script.name, "description": "", "phases": [], "args": {}, "error": None}
+        value: dict[str, Any] = {"name": script.name, "description": "", "phases": [], "args": {}, "error": None}
         try:
             value |= script.meta.model_dump()
             notes = [script.meta.description]

@@ -7,7 +7,7 @@ import builtins
 import inspect
 import sys
 import traceback
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
+from collections.abc import Callable, Coroutine, Generator, Iterable
 from contextlib import nullcontext
 from functools import partial
 from types import FrameType
@@ -131,10 +131,7 @@ class Api:
         async def run(part: Any) -> Any:
             return await _settled(part() if callable(part) else part)
 
-        async def gathered(results: Awaitable[list[Any]]) -> Any:
-            return await results if named is None else dict(zip(named, await results, strict=True))
-
-        return gathered(self._each([partial(run, part) for part in parts], self._where()))
+        return self._each([partial(run, part) for part in parts], self._where(), keys=named)
 
     def pipeline(self, items: Iterable[Any], *stages: Any) -> Pending:
         if len(stages) == 1 and isinstance(stages[0], list | tuple):
@@ -178,7 +175,7 @@ class Api:
 
         def filed(answer: dict[str, Any]) -> Any:
             for problem in answer["unplaced"]:
-                self._channel.send("failure", kind="unusable", text=f"{where}: {problem}")
+                self._channel.send("failure", kind="unusable", text=f"{where or 'file_findings'}: {problem}")
             return answer["value"]
 
         listed = findings.get("findings", [findings]) if isinstance(findings, dict) else findings
@@ -212,11 +209,10 @@ class Api:
                 raise error
             return read(answer)
 
-        pending = call()
-        pending.__qualname__ = op  # For the warning that it was never awaited.
-        return pending
+        call.__qualname__ = op  # For the warning that it was never awaited.
+        return call()
 
-    async def _each(self, work: list[Callable[[], Pending]], where: str) -> list[Any]:
+    async def _each(self, work: list[Callable[[], Pending]], where: str, keys: Iterable[Any] | None = None) -> Any:
         async def attempt(index: int, function: Callable[[], Pending]) -> Any:
             try:
                 return await function()
@@ -224,7 +220,8 @@ class Api:
                 self._channel.send("failure", **self.explained(error, where, f"item {index}: "))
                 return None
 
-        return await asyncio.gather(*(attempt(*each) for each in enumerate(work)))
+        results = await asyncio.gather(*(attempt(*each) for each in enumerate(work)))
+        return results if keys is None else dict(zip(keys, results, strict=True))
 
     def _where(self, frames: Iterable[tuple[FrameType, int]] | None = None) -> str:
         places = ((frame.f_code.co_filename, line) for frame, line in frames or traceback.walk_stack(sys._getframe()))

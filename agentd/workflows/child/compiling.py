@@ -29,4 +29,6 @@ class _TopLevel(ast.NodeTransformer):
 def compiled(text: str, source: str) -> CodeType:
     tree = ast.parse(text, source)
     _TopLevel().visit(tree)
-    return compile(ast.fix_missing_locations(tree), source, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    ast.fix_missing_locations(tree)
+    code: CodeType = compile(tree, source, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return code

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import hashlib
 import os
+import warnings
 from collections import Counter
 from typing import Any
 
@@ -22,12 +24,24 @@ def main() -> None:
         parent = task.get_name() if (task := asyncio.current_task(loop)) else ""
         started[parent] += 1
         name = hashlib.sha256(f"{parent}.{started[parent]}".encode()).hexdigest()[:12]
-        return asyncio.Task(work, loop=loop, **options | {"name": name})
+        return asyncio.Task(work, loop=loop, name=name, context=options.get("context"))
+
+    def unheard(_: object, context: dict[str, Any]) -> None:
+        if error := context.get("exception"):
+            channel.send("failure", **api.explained(error, script["source"], "in a task that nothing awaited: "))
+
+    def warn(message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any) -> None:
+        text = f"{filename}:{lineno}: {message}".partition("\n")[0]
+        channel.send("failure" if "was never awaited" in text else "log", kind="failed", text=text)
 
     loop.set_task_factory(placed_task)
+    loop.set_exception_handler(unheard)
+    warnings.showwarning = warn
     guards.install()
     try:
-        channel.send("end", value=loop.run_until_complete(api.run(script)))
+        value = loop.run_until_complete(api.run(script))
+        gc.collect()  # Only this brings out the work that nothing awaited.
+        channel.send("end", value=value)
     except BaseException as error:
         channel.send("end", failure=api.explained(error, script["source"]))
     os._exit(0)  # Whatever threads and tasks it has left.

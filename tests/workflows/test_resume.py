@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from agentd.errors import AgentdError, UsageError
+from agentd.settings.schema import Settings
+from agentd.workflows.journal import Journal
+from tests.support.desk import write
+from tests.support.model import Hold, text
+from tests.support.project import eventually, is_running
+
+
+def test_identical_calls_keep_their_own_answers_in_any_order(tmp_path):
+    path = tmp_path / "journal"
+    first = Journal(path, complete=False)
+    _, b, c = (first.claim("agent", "same", place) for place in "abc")
+    first.record(c, {"value": "C"})
+    first.record(b, {"value": "B"})
+    path.write_text(path.read_text() + '\n{"number": 0, "ans')
+
+    again = Journal(path, complete=False)
+
+    assert [again.claim("agent", "same", place).answer for place in "acbd"] == [
+        None,
+        {"value": "C"},
+        {"value": "B"},
+        None,
+    ]
+
+
+def test_an_edited_script_runs_only_what_changed_and_the_budget_is_replayed(flows, model):
+    model.respond(lambda request: text(f"Reply {len(model.requests)}"))
+    script = "a = await agent('A')\nleft = budget.remaining\nreturn [left, a, await agent('A'), await agent('B')]"
+    first = flows.run(script).value
+
+    flows.write(script.replace("'B'", "'C'").replace("a =", "phase('New')\na ="))
+    second = flows.resume(id=first["run"], max_cost=1).value
+
+    assert second["result"] == [*first["result"][:3], "Reply 4"] and 1 < first["result"][0] < 3
+    assert second["agents"] == {"ran": 1, "replayed": 2, "failed": 0}
+
+
+def test_a_run_that_the_budget_stopped_goes_on_with_more(flows, cast):
+    cast.part("WORK")
+    script = "await agent('WORK')\nlog(budget.remaining > 0)\nawait parallel(agent('WORK more'))"
+
+    stopped = flows.run(script, max_cost=1e-9)
+    resumed = flows.resume()
+
+    assert (stopped.exit_code, resumed.exit_code, len(cast.requests["WORK"])) == (3, 0, 2)
+    assert (flows.said(stopped), flows.said(resumed)) == (["False"], ["True"])
+
+
+def test_a_running_script_cannot_be_resumed_and_dies_when_cancelled(desk, flows, tmp_path):
+    pid = tmp_path / "pid"
+    flows.write("import os, pathlib\npathlib.Path(args).write_text(str(os.getpid()))\nwhile True: pass")
+    running = desk.start("workflow_run", workflow="flow", args=str(pid))
+    desk.meanwhile(eventually, lambda: pid.exists() and pid.read_text())
+
+    with pytest.raises(UsageError, match="still going"):
+        flows.resume()
+    desk.call("cancel")
+
+    assert desk.finish(running).exit_code == 3 and not is_running(int(pid.read_text()))
+
+
+def test_old_runs_are_pruned_but_one_of_a_newer_format_is_left_alone(desk, flows):
+    old, newer = (desk.daemon.folder / "workflows" / flows.run("pass").value["run"] for _ in range(2))
+    (newer / "run.json").write_text('{"format": 2}')
+
+    with pytest.raises(AgentdError, match="newer agentd"):
+        flows.resume(id=newer.name)
+    desk.daemon.prune(Settings().model_copy(update={"retention_days": -1}))
+
+    assert not old.exists() and (newer / "run.json").read_text() == '{"format": 2}'
+
+
+def test_a_crash_kills_the_script_and_loses_no_finished_work(project, cast, tmp_path):
+    cast.part("WRITE 7", write("a.txt", "a\n"))
+    cast.part("SLOW", slow := Hold(text("Lost.")), text("Slow."))
+    cast.part("AFTER", after := Hold(text("Lost.")), write("b.txt", "b\n"))
+    (script := tmp_path / "flow.py").write_text(
+        "meta = {}\nimport os\nlog(os.getpid())\n"
+        "async def both(): return await agent(f'WRITE {args.n + 1}'), await agent('AFTER')\n"
+        "return await parallel(agent('SLOW'), both)"
+    )
+    client = project.start("agentd", "workflow", "run", str(script), "n=6", "--format", "stream-json")
+    events = (json.loads(line)["event"] for line in client.stdout)
+    pid = next((int(each["message"]) for each in events if each["type"] == "notice"), None)
+    assert pid, client.communicate()
+    assert slow.reached.wait(60) and after.reached.wait(60)
+
+    project.kill_daemon()
+    eventually(lambda: not is_running(pid))
+    client.communicate()
+    resumed = project.json("workflow", "resume")
+
+    assert resumed["result"] == ["Slow.", ["Done.", "Done."]] and len(cast.requests["WRITE 7"]) == 2
+    assert [file["path"] for each in resumed["proposals"] for file in each["files"]] == ["a.txt", "b.txt"]

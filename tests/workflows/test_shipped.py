@@ -1,0 +1,60 @@
+import pytest
+
+from tests.support.desk import write
+from tests.support.model import call, text
+
+FOUND = {"path": "cart.py", "line": 1, "quote": "amount - discount", "severity": "high"}
+FOUND |= {"title": "The total can be negative", "explanation": "Nothing limits the discount."}
+MISQUOTED = FOUND | {"quote": "amount - rebate"}
+
+
+def result(**fields):
+    return call("StructuredOutput", **fields)
+
+
+@pytest.mark.parametrize("for_good", [False, True])
+def test_audit_sweep(desk, cast, for_good):
+    cast.part("Divide this code", result(subsystems=[{"name": "cart", "paths": ["cart.py"]}]))
+    cast.part("lens: correctness", result(findings=[MISQUOTED]), result(findings=[FOUND, FOUND | {"title": "Slow"}]))
+    cast.part("lens: security", then=text("All fine.") if for_good else result(findings=[]))
+    cast.part("refute each", result(findings=[FOUND]))
+
+    answer = desk.call("workflow_run", workflow="audit-sweep", args={"lenses": "correctness,security"})
+
+    [filed] = desk.call("findings").value
+    assert answer.value["findings"] == [filed] and (filed["title"], filed["evidence"]) == (FOUND["title"], "verified")
+    assert "the quote is not in cart.py" in cast.told("lens: correctness")[0]
+    assert (answer.exit_code, "cart, security: NOT AUDITED" in answer.text) == (int(for_good), for_good)
+
+
+@pytest.mark.parametrize("for_good", [False, True])
+def test_compliance_sweep(desk, cast, for_good):
+    desk.project.write({"tax.py": "RATE = 1\n", "notes.txt": "Words\n"})
+    verdicts = {"cart.py": "breaches", "tax.py": "complies"}
+    cast.part("List the rules", result(rules=[{"rule": "No negative totals", "files": ["*.py"]}]))
+    cast.part("Check these", result(findings=[], verdicts={}), result(findings=[FOUND], verdicts=verdicts))
+    cast.part("refute each", then=result(findings=[MISQUOTED if for_good else FOUND]))
+
+    answer = desk.call("workflow_run", workflow="compliance-sweep")
+
+    assert "'tax.py' is a required property" in "".join(cast.told("Check these"))
+    assert answer.value["result"]["files"] == 2 and len(desk.call("findings").value) == int(not for_good)
+    assert (answer.exit_code, "a finding was not filed" in answer.text) == (int(for_good), for_good)
+
+
+@pytest.mark.parametrize("for_good", [False, True])
+def test_feature_delivery(desk, cast, for_good):
+    objection = result(unmet=["R1 has no test"], findings=[FOUND | {"path": "tax.py", "quote": "RATE = 1"}])
+    for paper in ("the requirements", "a design record", "a threat model"):
+        cast.part(f"Write {paper}", text(f"This is {paper}."))
+    cast.part("Divide this feature", result(decisions=[], tasks=["Add a rate", "Add a note"]))
+    cast.part("# Task\nAdd a rate", write("tax.py", "RATE = 1\n"))
+    cast.part("# Task\nAdd a note", write("tax.md", "Tax\n"))
+    cast.part("Mend what", write("test_tax.py", "import tax\n"))
+    cast.part("Review this change", objection, objection if for_good else result(unmet=[], findings=[]))
+
+    answer = desk.call("workflow_run", workflow="feature-delivery", args={"feature": "Charge tax"})
+
+    assert list(desk.files(answer)) == ["tax.md", "tax.py", "test_tax.py"] and "R1 has" in cast.heard("Mend what")
+    assert all(each in cast.heard("Review this change") for each in ("This is a threat model.", "+import tax"))
+    assert answer.exit_code == len(desk.call("findings").value) == desk.proposal(answer)["partial"] == for_good
