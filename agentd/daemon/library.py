@@ -11,7 +11,9 @@ from agentd import paths
 from agentd.definitions.agents import Agents, read_agents
 from agentd.definitions.skills import Skills, read_skills
 from agentd.outside.config import Configured, read_servers
+from agentd.playbooks import shelf
 from agentd.settings.trust import Claim
+from agentd.workflows.scripts import Scripts
 
 if TYPE_CHECKING:
     from agentd.daemon.session import Session
@@ -35,6 +37,17 @@ class Library:
     @property
     def remarks(self) -> tuple[str, ...]:
         return (*self.agents.remarks, *self.skills.remarks, *self.mcp.remarks)
+
+
+def awaiting_trust(session: Session) -> tuple[Claim, ...]:
+    """With what only some jobs use, and those ask for themselves."""
+    own = (*session.merged().untrusted, *read_library(session).untrusted, *read_scripts(session).untrusted)
+    return (*own, *shelf.awaiting_trust(session.root, session.trust.digests()))
+
+
+def read_scripts(session: Session) -> Scripts:
+    config, asked_for = Path(paths.config_home(session.env)), session.daemon.folder / "untrusted-workflow"
+    return Scripts(session.root, config, session.trust.digests(), asked_for)
 
 
 def read_library(session: Session, mcp_config: Sequence[str] = ()) -> Library:

@@ -7,6 +7,9 @@ from agentd.protocol.edits import *  # noqa: F403
 from agentd.protocol.events import *  # noqa: F403
 from agentd.protocol.fanout import *  # noqa: F403
 from agentd.protocol.memory import *  # noqa: F403
+from agentd.protocol.playbooks import *  # noqa: F403
 from agentd.protocol.requests import *  # noqa: F403
 from agentd.protocol.reviews import *  # noqa: F403
 from agentd.protocol.teams import *  # noqa: F403
+from agentd.protocol.worker import *  # noqa: F403
+from agentd.protocol.workflows import *  # noqa: F403

@@ -54,7 +54,11 @@ async def converse(session: Session, request: EditRequest, *, team: bool = False
         crew = equipment.crew
         crew.chat, crew.verdicts = request.chat, verdicts
         crew.features = [Leadership(session.daemon.folder, session.daemon.warn, wanted=team)]
-        crew.features = [*crew.features, workflows.feature(session), *playbook_runs.features(equipment, request.allowed_tools)]
+        crew.features = [
+            *crew.features,
+            workflows.feature(session),
+            *playbook_runs.features(equipment, request.allowed_tools),
+        ]
         if earlier and earlier.state == "ready":
             proposal = earlier
         else:  # What the agent did before is in the user's files by now, or was nothing.
