@@ -44,10 +44,10 @@ def faults_in(plan: Outline, agents: Agents) -> Iterator[Fault]:
             yield from (((*here, *place), text) for place, text in _in_task(task, agents))
             for c, name in enumerate(task.consumes):
                 if name not in earlier:
-                    beside = any(each.id == name for each in wave.tasks)
-                    why = "in its own wave" if beside else "in a later wave" if name in plan.tasks else "no task"
-                    text = f'{task.id} consumes "{name}", which is {why}; a task can consume only from earlier waves'
-                    yield (*here, "consumes", c), text
+                    where = "its own" if any(each.id == name for each in wave.tasks) else "a later"
+                    why = f"in {where} wave" if name in plan.tasks else "no task"
+                    choices = f"it can consume only from earlier waves: {', '.join(earlier) or 'there are none'}"
+                    yield (*here, "consumes", c), f'{task.id} consumes "{name}", which is {why}; {choices}'
         earlier |= own
         for c, criterion in enumerate(wave.exit):
             yield from ((("waves", w, "exit", c, *place), text) for place, text in _in_criterion(criterion, earlier))

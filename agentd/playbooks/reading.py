@@ -65,7 +65,10 @@ def _load(data: bytes, lines: Lines) -> Any:
         raise UsageError(f"{lines.source}:1: the file is over {MAX_BYTES >> 10} KiB", "Is it really a playbook?")
     hint = "Indent with spaces, and put quotes around a value that holds `: ` or starts with a sign."
     try:
-        loader = yaml.SafeLoader(text := decoded(data))  # The C loader overflows the stack on deep nesting.
+        text = decoded(data).replace("\N{NO-BREAK SPACE}", " ")  # As in text from a web page.
+        if fence := re.search(r"^```", text, re.MULTILINE):
+            raise Refused(text.count("\n", 0, fence.start()), "remove the lines of ``` around the playbook")
+        loader = yaml.SafeLoader(text)  # The C loader overflows the stack on deep nesting.
         if (root := loader.get_single_node()) is None:
             raise Refused(0, "the file is empty; a playbook needs waves")
         check_nodes(root)

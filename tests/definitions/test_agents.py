@@ -84,7 +84,7 @@ def test_later_places_win(read, user):
     agents = read({**files, ".agentd/agents/c.md": agent(name="c", prompt="agentd"), ".agentd/agents/README.md": "Hi"})
 
     assert [agents.find(name).prompt for name in ("plan", "b", "c")] == ["user", "claude", "agentd"]
-    assert len(agents.by_name) == 7 and agents.problems == ()
+    assert len(agents.by_name) == 8 and agents.problems == ()
 
 
 def test_each_bad_field_is_reported_with_its_file_and_spoils_no_other(read):
@@ -164,5 +164,5 @@ def test_links_and_pipes_lead_nowhere_but_to_markdown_in_the_repository(read, ro
 
     agents = read()
 
-    assert list(agents.by_name)[5:] == ["helper"]
+    assert list(agents.by_name)[6:] == ["helper"]
     assert [each.split()[0][-4:] for each in agents.problems] == ["b.md", "c.md", "d.md"]

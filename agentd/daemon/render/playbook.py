@@ -56,7 +56,7 @@ def way_on(run: Run, lines: Lines, style: Style) -> Iterator[str]:
     yield f"  - Let the agents try once more, perhaps with another --model: {resume}"
     if last.wave != waves_of(run.plan)[-1].name:
         yield f"  - Change the criterion or the task, and then resume: {one_line(lines.at((*last.misses[0].place,)))}"
-    yield f"  - Stop here, and keep what there is: agentd playbook status {run.id}"
+    yield "  - Stop here. Its artifacts, findings and proposal are kept."
 
 
 def _section(title: str, items: list[str], style: Style) -> Iterator[str]:

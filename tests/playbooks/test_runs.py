@@ -1,0 +1,154 @@
+import json
+import os
+
+import pytest
+
+from agentd.errors import UsageError
+from agentd.playbooks.runs import Runs
+from tests.support.desk import write
+from tests.support.model import Hold, call, error, text
+from tests.support.playbooks import SYNTHESIS, cue, deliver, plays, task, wave
+
+ONE, NONE = {"items": [1]}, {"items": []}
+SOME = {"count": "a.items", "min": 1}
+
+
+def run(desk, **params):
+    return desk.call("playbook_run", **{"playbook": "job"} | params)
+
+
+def test_artifacts_travel_by_path_and_are_read_as_summaries_unless_asked(desk, cast, shelve):
+    shelve(
+        wave("one", task("a")), wave("two", task("b", consumes=["a"], prompt="See {{part}}.")), inputs={"part": None}
+    )
+    reads = [call("BlackboardRead", **each) for each in ({}, {"path": "a/output"}, {"path": "a/output", "full": True})]
+    strays = [
+        call("BlackboardRead", path="../run"),
+        call("BlackboardWrite", name="../a/output", summary="s", content=1),
+    ]
+    plays(cast, a=deliver('{"items": ["NEEDLE"]}'), b=[*reads, *strays, *deliver(ONE)])
+
+    answer = run(desk, goal="Sort it out", inputs={"part": "{{goal}}"})
+
+    listing, summary, whole, missing, refused, _ = cast.told(cue("b"))
+    told = cast.heard(cue("b"))
+    assert (answer.exit_code, answer.value["state"], answer.value["result"]) == (0, "complete", "All is done.")
+    assert "a/output" in told and "See {{goal}}." in told and "300 tokens" in told
+    assert "a/output: A summary." in listing and "NEEDLE" in whole and "NEEDLE" not in told + listing + summary
+    assert "no artifact" in missing and "Written" not in refused
+
+
+def test_only_the_agent_with_an_invalid_artifact_is_sent_back(desk, cast, shelve):
+    shelve(wave("one", task("a"), task("b")))
+    plays(cast, a=[*deliver({"items": "many"}), *deliver(ONE)], b=deliver(ONE))
+
+    assert run(desk).exit_code == 0
+    assert "$.items: 'many' is not of type 'array'" in cast.heard(cue("a")) and len(cast.requests[cue("b")]) == 2
+
+
+def test_after_two_failures_only_the_user_can_lower_the_criterion(desk, cast, shelve):
+    file = shelve(wave("one", task("a"), exit=[{"value": "a.score", "min": 0.8}]))
+    plays(cast, a=[*deliver(ONE | {"score": 0.5}), *deliver(ONE | {"score": 0.6}, "No higher.")])
+
+    stopped = run(desk)
+    line = int(stopped.text.partition(f"{file}:")[2].split()[0])
+    assert (stopped.exit_code, stopped.value["state"]) == (1, "failed") and not cast.requests[cue("_synthesis")]
+    assert (
+        "a.score is 0.6, and must be at least 0.8" in stopped.text and "Sent back a, as a.score is 0.5" in stopped.text
+    )
+    assert "No higher." in stopped.text and '"a.score"' in file.read_text().splitlines()[line]
+
+    file.write_text(file.read_text().replace("0.8", "0.6"))
+    assert desk.call("playbook_resume", run=stopped.value["job"]).exit_code == 0 and len(cast.requests[cue("a")]) == 4
+    with pytest.raises(UsageError, match="is complete"):
+        desk.call("playbook_resume")
+
+
+def test_a_repositorys_command_needs_trust_and_leaves_nothing_behind(desk, cast):
+    gate = {"command": "touch litter; test -f a.txt || { echo MISSING; false; }"}
+    desk.project.commit({".agentd/playbooks/job.yml": json.dumps({"waves": [wave("one", task("a"), exit=[gate])]})})
+    plays(cast, a=[*deliver(ONE), write("a.txt", "a\n"), text("Mended.")])
+
+    with pytest.raises(UsageError, match=r"job\.yml:1: the command .* is not trusted"):
+        run(desk)
+    assert not desk.model.requests
+    desk.call("trust", accept=desk.call("trust").value["digest"])
+
+    assert desk.files(run(desk)) == {"a.txt": "a\n"} and "> MISSING" in cast.heard(cue("a"))
+
+
+def test_an_outage_is_no_gate_failure_and_finished_tasks_are_not_paid_again(desk, cast, shelve):
+    shelve(wave("one", task("a"), task("b"), exit=[SOME]))
+    plays(cast, a=[write("a.txt", "a\n"), *deliver(ONE)], b=[error(401), *deliver(ONE)])
+
+    stopped = run(desk, allowed_tools=["Write"])
+    assert (stopped.exit_code, stopped.value["failures"]) == (3, []) and desk.proposal(stopped)["partial"]
+
+    resumed = desk.call("playbook_resume")
+    assert resumed.exit_code == 0 and desk.files(resumed) == {"a.txt": "a\n"} and not desk.proposal(resumed)["partial"]
+    assert len(cast.requests[cue("a")]) == 3 and "Bash" not in cast.requests[cue("b")][-1].tools
+    assert desk.call("playbook_status").value["usage"]["requests"] == 7
+
+
+def test_a_run_pauses_between_waves_when_asked_and_where_planned(desk, cast, shelve):
+    shelve(wave("one", task("a")), wave("two", task("b"), pause=True))
+    hold = Hold(text("Done."))
+    plays(cast, a=[deliver(ONE)[0], hold], b=deliver(ONE))
+
+    running = desk.start("playbook_run", playbook="job")
+    desk.reach(hold)
+    with pytest.raises(UsageError, match="is running"):
+        desk.call("playbook_resume")
+    desk.call("playbook_pause")
+    hold.release()
+    answers = [desk.finish(running), desk.call("playbook_resume"), desk.call("playbook_resume")]
+
+    assert [(each.exit_code, each.value["state"], len(each.value["passed"])) for each in answers] == [
+        (3, "paused", 1),
+        (3, "paused", 2),
+        (0, "complete", 3),
+    ]
+
+
+def test_a_run_begins_with_memory_and_ends_by_proposing_to_it(desk, cast, shelve):
+    note = desk.call("memory_add", text="Totals are kept in cents").value["id"]
+    shelve(wave("one", task("a")), departures=[{"decision": note, "why": "Yen have none."}])
+    synthesis = SYNTHESIS | {"disagreements": ["A and B differ."], "risks": ["Rounding may drift."]}
+    plays(cast, synthesis, a=[call("BlackboardRead", path="_run/plan"), *deliver(ONE)])
+
+    answer = run(desk, goal="Rework the totals")
+
+    assert answer.value["plan"]["schema"] == "plan.v1" and answer.value["plan"]["decisions"][0]["id"] == note
+    assert "kept in cents" in cast.told(cue("a"))[0] and "Yen have none." in answer.text and "A and B" in answer.text
+    assert [(each["kind"], each["text"]) for each in desk.call("memory_inbox").value] == [
+        ("risk", "Rounding may drift.")
+    ]
+
+
+def test_old_runs_expire_but_a_newer_agentds_is_left_alone(desk):
+    folder = desk.daemon.folder / "blackboard"
+    for name, format in (("rold", 1), ("rnew", 2)):
+        (folder / name).mkdir(parents=True)
+        (folder / name / "run.json").write_text(json.dumps({"format": format}))
+        os.utime(folder / name, (0, 0))
+
+    assert desk.call("gc").value["blackboards"] == 1 and os.listdir(folder) == ["rnew"]
+    with pytest.raises(UsageError, match="newer agentd"):
+        Runs(desk.daemon.folder).find("rnew")
+
+
+def test_a_run_is_resumed_after_the_daemon_is_killed(project, cast, tmp_path):
+    file = tmp_path / "job.yaml"
+    file.write_text(json.dumps({"waves": [wave("one", task("a")), wave("two", task("b"))]}))
+    hold = Hold(text("Never heard."))
+    plays(cast, a=[write("a.txt", "a\n"), *deliver(ONE)], b=[hold, *deliver(NONE)])
+
+    with project.start("agentd", "playbook", "run", "../job.yaml") as client:
+        assert hold.reached.wait(60)
+        project.kill_daemon()
+        client.communicate()
+    file.unlink()
+
+    assert [each["state"] for each in project.json("playbook", "runs")] == ["interrupted"]
+    [proposal] = project.json("playbook", "resume")["proposals"]
+    assert [each["path"] for each in proposal["files"]] == ["a.txt"] and len(cast.requests[cue("a")]) == 3
