@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from agentd.protocol import Usage
@@ -51,7 +52,6 @@ _OLDER_PRICES = {
     "claude-opus-5": Price(5, 25, 0.50),
     "claude-sonnet-5": Price(2, 10, 0.20),
     "claude-haiku-4-5": Price(1, 5, 0.10),
-    "claude-haiku-4-5-20251001": Price(1, 5, 0.10),
 }
 _CACHE_WRITE = 1.25
 _HAIKU_LONG_PROMPT = 100_000
@@ -59,7 +59,29 @@ _HAIKU_LONG_PROMPT = 100_000
 
 def choose(name: str, listed: Sequence[ModelInfo]) -> ModelInfo:
     """The model that an id or an alias (a line such as `sonnet`) means. `listed` is the server's, newest first."""
-    return next((model for model in (*listed, *_FALLBACK) if is_named(model, name)), ModelInfo(name))
+    sole = listed if len(listed) == 1 and name in _LINE_PRICES else ()  # A local server has no other to offer.
+    candidates = (
+        *(model for model in listed if is_named(model, name)),
+        *sole,
+        *(model for model in _FALLBACK if is_named(model, name)),
+        *(replace(model, id=name) for model in _FALLBACK if model.id == _plain(name)),
+    )
+    return next(iter(candidates), ModelInfo(name))
+
+
+def offered_by(provider: str) -> list[ModelInfo]:
+    """In place of the Models API, which no provider has."""
+    return [replace(model, id=f"anthropic.{model.id}" if provider == "bedrock" else model.id) for model in _FALLBACK]
+
+
+def is_claude(model: ModelInfo) -> bool:
+    return _line(model) is not None
+
+
+def price_caveats(models: Iterable[ModelInfo]) -> list[str]:
+    """What must be said wherever these models' cost is shown."""
+    names = (model.id for model in models if not is_claude(model))
+    return [f"{name} has no known price, so the budget counts its tokens as Sonnet's." for name in names]
 
 
 def is_named(model: ModelInfo, name: str) -> bool:
@@ -68,7 +90,7 @@ def is_named(model: ModelInfo, name: str) -> bool:
 
 def priced(model: ModelInfo, tokens: Usage) -> Usage:
     """One request's tokens with their cost. An unknown model costs what its line does, else what Sonnet does."""
-    price = _OLDER_PRICES.get(model.id) or _LINE_PRICES.get(_line(model) or "sonnet", _LINE_PRICES["fable"])
+    price = _OLDER_PRICES.get(_plain(model.id)) or _LINE_PRICES.get(_line(model) or "sonnet", _LINE_PRICES["fable"])
     prompt = tokens.input_tokens + tokens.cache_read_tokens + tokens.cache_write_tokens
     if price is _LINE_PRICES["haiku"] and prompt > _HAIKU_LONG_PROMPT:
         price = Price(*(5 * rate for rate in price))
@@ -77,6 +99,11 @@ def priced(model: ModelInfo, tokens: Usage) -> Usage:
     ) * price.input + tokens.cache_read_tokens * price.cache_read
     cost = (prompt_cost + tokens.output_tokens * price.output) / 1e6
     return tokens.model_copy(update={"cost_usd": cost, "saved_usd": (prompt * price.input - prompt_cost) / 1e6})
+
+
+def _plain(name: str) -> str:
+    """An id without what a provider or a date adds to it."""
+    return found[0] if (found := re.search(r"claude-[a-z]+(-\d\d?\b)+", name)) else name
 
 
 def _line(model: ModelInfo) -> str | None:

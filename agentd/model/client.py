@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 import ssl
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -21,6 +22,12 @@ from agentd.model.endpoint import Endpoint
 from agentd.model.messages import Block, Cause, Message, ModelError, Reply, Request
 from agentd.protocol import Text, Usage
 
+_CLIENTS: dict[str, Callable[..., object]] = {
+    "anthropic": anthropic.AsyncAnthropic,
+    "bedrock": anthropic.AsyncAnthropicBedrockMantle,
+    "vertex": anthropic.AsyncAnthropicVertex,
+    "foundry": anthropic.AsyncAnthropicFoundry,
+}
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _LIST_SECONDS = 10
 _SHORTEST_KEY = 8  # Local servers take any dummy, and to hide an "x" would garble the message.
@@ -50,17 +57,19 @@ class Client:
             raise ModelError("request", "ANTHROPIC_CUSTOM_HEADERS holds characters that no header has")
         try:
             verify = ssl.create_default_context(cafile=endpoint.certificates) if endpoint.certificates else True
-            self.sdk = anthropic.AsyncAnthropic(
-                api_key=endpoint.key,
-                base_url=endpoint.url,
-                max_retries=0,  # The SDK would obey any `retry-after`, and misses errors inside a stream.
-                open_telemetry=False,
-                http_client=anthropic.DefaultAsyncHttpxClient(proxy=endpoint.proxy, verify=verify, trust_env=False),
+            http = anthropic.DefaultAsyncHttpxClient(
+                proxy=endpoint.proxy, verify=verify, trust_env=False, event_hooks={"response": [self._note_server]}
             )
+            self.sdk = _sdk(endpoint, http)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             raise ModelError("request", f"cannot set up a connection to {endpoint.host}: {error}") from error
         # Headers given to the constructor are mixed with those in this process's environment, which is not the job's.
         self.sdk._custom_headers = dict(endpoint.headers)
+
+    async def _note_server(self, response: httpx2.Response) -> None:
+        # It closes a connection after a stream, having said that it would not, and the next request may be on its way.
+        if response.headers.get("server") == "llama.cpp":
+            self.sdk._custom_headers = {**self.sdk._custom_headers, "Connection": "close"}
 
     async def models(self) -> list[ModelInfo]:
         """The server's models that are not retired, active ones first and newest first."""
@@ -96,6 +105,10 @@ class Client:
             raise ModelError("connection", f"the connection to {host} failed: {detail}") from error
         except (anthropic.APIError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise ModelError("connection", f"{host} did not answer as the Messages API does: {error!r}") from error
+        except Exception as error:  # These libraries are extras, so their errors cannot be named here.
+            if not type(error).__module__.startswith(("google.auth", "botocore")):
+                raise
+            raise ModelError("credentials", f"no request to {host} could be signed: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -147,6 +160,34 @@ class SdkModel:
                     for item in assembly.add(cast(Block, event)):
                         yield item
             yield assembly.reply()
+
+
+def _sdk(endpoint: Endpoint, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
+    arguments: dict[str, Any] = dict(endpoint.arguments) or {"api_key": endpoint.key}
+    if "credentials" in arguments:
+        arguments["credentials"] = _google_credentials(arguments["credentials"])
+    if token := arguments.get("azure_ad_token_provider"):
+        arguments["azure_ad_token_provider"] = lambda: token
+    # With retries, the SDK would obey any `retry-after`, and miss errors inside a stream.
+    arguments |= {"base_url": endpoint.url, "max_retries": 0, "open_telemetry": False, "http_client": http}
+    # The providers' clients share `post` with the plain one, and are asked for nothing else.
+    return cast(anthropic.AsyncAnthropic, _CLIENTS[endpoint.provider](**arguments))
+
+
+def _google_credentials(text: str) -> object:
+    """Only a key or a login. The other kinds of file fetch their secret from addresses or programs that they name."""
+    from google.oauth2 import credentials, service_account
+
+    loaders: dict[str, Callable[..., object]] = {
+        "service_account": service_account.Credentials.from_service_account_info,
+        "authorized_user": credentials.Credentials.from_authorized_user_info,
+    }
+    try:
+        info = json.loads(text)
+        return loaders[info["type"]](info, scopes=["https://www.googleapis.com/auth/cloud-platform"])
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        message = "the Google credentials file is neither a service account's key nor a user's login"
+        raise ModelError("credentials", message) from error
 
 
 def _marked(messages: Sequence[Message], shared: tuple[int, int]) -> list[Message]:

@@ -12,7 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentd.model.catalog import ModelInfo, choose
+from agentd.model.catalog import ModelInfo, choose, is_claude, offered_by
 from agentd.model.endpoint import Endpoint
 from agentd.model.messages import Model, ModelError
 
@@ -31,6 +31,8 @@ class Connections:
         self._lists: dict[Endpoint, tuple[float, list[ModelInfo]]] = {}
 
     async def client(self, endpoint: Endpoint) -> Client:
+        if endpoint.problem:
+            raise ModelError("credentials", endpoint.problem)
         if endpoint not in self._clients:
             if len(self._clients) >= _KEPT_CLIENTS:
                 del self._clients[next(iter(self._clients))]
@@ -48,6 +50,8 @@ class Connections:
         return SdkModel(client, choose(name, await self._listed(endpoint, client)))
 
     async def _listed(self, endpoint: Endpoint, client: Client) -> list[ModelInfo]:
+        if endpoint.provider != "anthropic":
+            return offered_by(endpoint.provider)
         expires, listed = self._lists.get(endpoint, (0.0, []))
         if expires > time.time():
             return listed
@@ -56,16 +60,22 @@ class Connections:
             stored = json.loads(file.read_text())
             listed = [ModelInfo(**fields) for fields in stored]
             if all("features" in fields for fields in stored):  # Else an earlier release wrote it.
-                expires = file.stat().st_mtime + _LIST_LIFE_SECONDS
+                expires = file.stat().st_mtime + _life(listed)
         if expires <= time.time():
             expires = time.time() + _RETRY_LIST_SECONDS
             # Many servers have no Models API. Any real trouble shows in the request that follows.
             with suppress(ModelError, OSError):
-                listed, expires = await client.models(), time.time() + _LIST_LIFE_SECONDS
+                listed = await client.models()
+                expires = time.time() + _life(listed)
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 file.write_text(json.dumps([asdict(model) for model in listed]))
         self._lists[endpoint] = expires, listed
         return listed
+
+
+def _life(listed: list[ModelInfo]) -> float:
+    """A local server comes back at the same address with another model, or another window, at any time."""
+    return _LIST_LIFE_SECONDS if any(map(is_claude, listed)) else 0
 
 
 def _connect(endpoint: Endpoint) -> Client:

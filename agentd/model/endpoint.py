@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 DEFAULT_URL = "https://api.anthropic.com"
 NO_CREDENTIALS = "no credentials are set"
-CREDENTIALS_HINT = "Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN) in the environment that runs git and agentd."
+CREDENTIALS_HINT = "Set ANTHROPIC_API_KEY (or a provider's credentials) in the environment that runs git and agentd."
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,11 @@ class Endpoint:
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     proxy: str | None = field(default=None, repr=False)
     certificates: str | None = None
+    provider: str = "anthropic"
+    arguments: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """For the provider's client."""
+    problem: str = ""
+    """Why no request can be sent, if so."""
 
     @property
     def host(self) -> str:
@@ -29,14 +34,17 @@ def endpoint_from(env: Mapping[str, str], base_url: str | None) -> Endpoint | No
     key = (env.get("ANTHROPIC_API_KEY") or env.get("ANTHROPIC_AUTH_TOKEN") or "").strip()
     if not key:
         return None
-    url = base_url or env.get("ANTHROPIC_BASE_URL") or DEFAULT_URL
+    return routed(Endpoint(base_url or env.get("ANTHROPIC_BASE_URL") or DEFAULT_URL, key), env)
+
+
+def routed(endpoint: Endpoint, env: Mapping[str, str]) -> Endpoint:
+    """With the headers, proxy and certificates that the environment names."""
     headers = (line.partition(":") for line in env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines())
-    return Endpoint(
-        url,
-        key,
-        tuple((name.strip(), value.strip()) for name, colon, value in headers if colon),
-        proxy_for(url, env),
-        env.get("SSL_CERT_FILE") or None,
+    return replace(
+        endpoint,
+        headers=tuple((name.strip(), value.strip()) for name, colon, value in headers if colon),
+        proxy=proxy_for(endpoint.url, env),
+        certificates=env.get("SSL_CERT_FILE") or None,
     )
 
 

@@ -41,6 +41,17 @@ class BudgetSettings(Section):
     """The most replies that one agent may ask for."""
 
 
+class ProviderSettings(Section):
+    name: Literal["anthropic", "bedrock", "vertex", "foundry"] = "anthropic"
+    """Whose API and credentials are used. Gateways and local servers count as `anthropic`."""
+    region: Text | None = None
+    """For Bedrock and Vertex."""
+    project: Text | None = None
+    """For Vertex."""
+    resource: Text | None = None
+    """For Foundry."""
+
+
 class AgentSettings(Section):
     max_depth: Annotated[int, Field(ge=0), BeforeValidator(whole)] = 3
     """How many levels of sub-agents there may be below the main agent."""
@@ -82,6 +93,7 @@ class Settings(Section):
     small_model: ModelName = "haiku"
     base_url: Address | None = None
     """A server that speaks the Messages API. It wins over ANTHROPIC_BASE_URL."""
+    provider: ProviderSettings = ProviderSettings()
     context_window: Tokens | None = None
     """The model's window in tokens, for a server that does not report it."""
     parallel_tools: Count = 10

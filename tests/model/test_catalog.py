@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.model.catalog import ModelInfo, priced
+from agentd.model.catalog import ModelInfo, choose, priced
 from agentd.protocol import Usage
 
 
@@ -12,6 +12,8 @@ from agentd.protocol import Usage
         (ModelInfo("claude-opus-5", "opus"), 5 + 25),
         (ModelInfo("claude-haiku-5-5", "haiku"), 0.1 + 0.5),
         (ModelInfo("claude-haiku-4-5", "haiku"), 1 + 5),
+        (ModelInfo("claude-haiku-4-5-20251001"), 1 + 5),
+        (ModelInfo("anthropic.claude-haiku-4-5-20251001-v1:0"), 1 + 5),
         (ModelInfo("claude-opus-9"), 4 + 20),
         (ModelInfo("claude-epic-1", "epic"), 8 + 40),
         (ModelInfo("small.gguf"), 2 + 10),
@@ -31,3 +33,8 @@ def test_reading_the_cache_saves_and_writing_it_costs_extra():
     sonnet = ModelInfo("claude-sonnet-5-5", "sonnet")
     read, write = (priced(sonnet, Usage(**{name: 1_000_000})) for name in ("cache_read_tokens", "cache_write_tokens"))
     assert (read.cost_usd, read.saved_usd, write.cost_usd, write.saved_usd) == pytest.approx((0.1, 1.9, 2.5, -0.5))
+
+
+@pytest.mark.parametrize("name", ["us.anthropic.claude-opus-5-5", "claude-opus-5-5@20260922"])
+def test_a_providers_id_is_sent_as_it_is_with_the_limits_of_the_model_that_it_names(name):
+    assert choose(name, []) == ModelInfo(name, "opus", 1_000_000, 128_000, thinks=True)
