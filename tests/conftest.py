@@ -7,6 +7,8 @@ from contextlib import closing
 
 import pytest
 
+from agentd_hooks.install import install
+from agentd_hooks.script import Runtime
 from tests.support import warm
 from tests.support.cast import Cast
 from tests.support.desk import Desk
@@ -68,6 +70,7 @@ def daemons(tmp_path, env, request, monkeypatch):
         env["PATH"] = os.pathsep.join([commands, env["PATH"]])
         monkeypatch.setenv("PATH", env["PATH"])
         monkeypatch.setattr(sys, "executable", python)
+        monkeypatch.setitem(install.__kwdefaults__, "runtime", Runtime(python))  # For hooks that this process installs.
     yield
     log = stop_daemons(tmp_path)
     assert "Traceback" not in log or request.node.get_closest_marker("logs_a_traceback"), log
