@@ -14,6 +14,7 @@ from cyclopts import Parameter
 
 from agentd import client, terminal
 from agentd.cli.calls import AgentOptions, Json, mcp_sources, print_line, show, tool_rules
+from agentd.cli.worker import send
 from agentd.errors import EXIT_OK, UsageError
 from agentd.paths import locate
 from agentd.prompter import Prompter
@@ -36,6 +37,10 @@ def fanout(
     schema: str | None = None,
     dry_run: bool = False,
     resume: bool = False,
+    temporal: str | None = None,
+    task_queue: str | None = None,
+    namespace: str | None = None,
+    commit: str | None = None,
     options: AgentOptions = _DEFAULTS,
 ) -> int:
     """Run one prompt for each of many items, and write the results to a file.
@@ -60,12 +65,22 @@ def fanout(
         Print the prompts, and spend nothing.
     resume
         Run only the items that are not complete in --out.
+    temporal
+        Send the items to workers through this Temporal server, given as HOST:PORT.
+    task_queue
+        With --temporal: the default is named after the repository's root commit.
+    namespace
+        With --temporal: the Temporal namespace.
+    commit
+        With --temporal: the commit that items run on. The default is HEAD.
     """
     from agentd.fanout.items import has_placeholder, read_items
     from agentd.protocol import MAX_CONCURRENCY
 
     if not 1 <= concurrency <= MAX_CONCURRENCY:
         raise UsageError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
+    if temporal is None and (task_queue or namespace or commit):
+        raise UsageError("--task-queue, --namespace and --commit need --temporal")
     if not prompt.strip():
         raise UsageError("--prompt is empty", 'For example: --prompt "Summarise {{item}}"')
     if not has_placeholder(prompt):
@@ -86,6 +101,10 @@ def fanout(
             "resume": resume,
         }
         with _written_anyway(target):
+            if temporal is not None:
+                return send(
+                    params | {"task_queue": task_queue, "commit": commit or "HEAD"}, options, temporal, namespace
+                )
             return _run_here(params, options)
 
 

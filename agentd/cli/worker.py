@@ -67,7 +67,10 @@ def send(params: Json, options: AgentOptions, address: str, namespace: str | Non
     from agentd.fanout.temporal.sender import Sender
 
     sender = Sender(FanoutRequest.model_validate(params), setup, print_line if stream else None)
-    answer = asyncio.run(sender.send(address, namespace))
+    try:
+        answer = asyncio.run(sender.send(address, namespace))
+    except asyncio.CancelledError:  # By SIGTERM.
+        raise KeyboardInterrupt from None
     if not stream:
         return show(answer.model_dump(), options.format)
     print_line({"event": {"type": "result", "value": answer.value}})

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from hashlib import sha256
 from itertools import count
 from typing import Any
 
@@ -23,7 +23,7 @@ from agentd.fanout.temporal.server import PATIENCE, explained
 from agentd.fanout.temporal.shares import Shares
 from agentd.fanout.temporal.workflow import LONGEST, WORKFLOW
 from agentd.protocol import MAX_PAYLOAD_BYTES, Attempt, Outcome, Pulse, Usage
-from agentd.secrets import mask, mask_all
+from agentd.secrets import mask_all
 
 _LOSSES = 3
 _REFUSALS = 8
@@ -57,7 +57,7 @@ class Dispatch:
         if len(json.dumps(assignment)) > MAX_PAYLOAD_BYTES:
             return Attempt(ending="failed", error=f"its prompt is over {MAX_PAYLOAD_BYTES:,} bytes as JSON"), Usage()
         # A resumed run comes to the same id, and so to the attempt that is under way or complete.
-        digest = hashlib.sha256(mask(json.dumps([self.queue, item], sort_keys=True)).encode()).hexdigest()[:12]
+        digest = sha256(json.dumps([self.queue, assignment["prompt"]]).encode()).hexdigest()[:12]
         name, last, usage, at_least = f"agentd-{self.run}-{index}-{digest}", None, Usage(), 0.0
         losses = refusals = 0
         for tries in count():

@@ -45,6 +45,8 @@ class Sender:
     _said: set[str] = field(default_factory=set)
     _complete: int = 0
     _failed: int = 0
+    _uncollected: bool = False
+    """Whether Temporal holds a patch that could not be taken in."""
 
     async def send(self, address: str, namespace: str | None) -> Answer:
         request, out, queue = self.request, Path(self.request.out), self.setup["task_queue"]
@@ -69,7 +71,7 @@ class Sender:
             finally:
                 self._bar.clear()
                 tally = journal.finish(reason)
-            if tally.complete == tally.total:
+            if not (dispatch.stop or self._uncollected):
                 results.beside(out, "temporal").unlink()
         usage = dispatch.usage
         answer = progress.summary(
@@ -84,7 +86,7 @@ class Sender:
 
         async def lane() -> None:
             while not dispatch.stop and (following := next(pending, None)):
-                journal.record(result := await _result(dispatch, *following))
+                journal.record(result := await self._result(dispatch, *following))
                 self._count(dispatch.run, result)
 
         async def draw() -> None:
@@ -93,11 +95,12 @@ class Sender:
                 self._bar.draw(before.model_copy(update=counts | {"cost_usd": dispatch.usage.cost_usd}))
                 await asyncio.sleep(_DRAW_SECONDS)
 
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
         lanes = [asyncio.create_task(lane()) for _ in range(self.request.concurrency)]
         drawing = asyncio.create_task(draw())
+        working = asyncio.gather(*lanes)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, working.cancel)
         try:
-            await asyncio.gather(*lanes)
+            await working
         except AgentdError as error:  # What is under way goes on, and --resume collects it.
             dispatch.stop = Outcome(kind="outage", text=error.message, hint=error.hint)
         except asyncio.CancelledError:
@@ -106,6 +109,20 @@ class Sender:
         finally:
             for task in (drawing, *lanes):
                 task.cancel()
+
+    async def _result(self, dispatch: Dispatch, index: int, item: JsonValue) -> ItemResult:
+        attempt, usage = await dispatch.item(index, item)
+        facts: Json = {"index": index, "item": item, "status": "incomplete", "usage": usage}
+        if attempt and attempt.ending != "share_spent":
+            facts |= {"result": attempt.result, "error": attempt.error}
+        try:
+            if attempt and attempt.patch:
+                facts["proposal"] = await asyncio.to_thread(_receive, attempt.patch)
+            if attempt and attempt.ending == "complete":
+                facts["status"] = "complete"
+        except AgentdError as error:
+            facts["error"], self._uncollected = error.message, True
+        return ItemResult.model_validate(facts)
 
     def _count(self, run: str, result: ItemResult) -> None:
         self._complete += result.status == "complete"
@@ -122,21 +139,6 @@ class Sender:
             self._said.add(text)
             self._bar.clear()
             terminal.write(sys.stderr, f"agentd: {terminal.one_line(text)}")
-
-
-async def _result(dispatch: Dispatch, index: int, item: JsonValue) -> ItemResult:
-    attempt, usage = await dispatch.item(index, item)
-    facts: Json = {"index": index, "item": item, "status": "incomplete", "usage": usage}
-    if attempt and attempt.ending != "share_spent":
-        facts |= {"result": attempt.result, "error": attempt.error}
-    try:
-        if attempt and attempt.patch:
-            facts["proposal"] = await asyncio.to_thread(_receive, attempt.patch)
-        if attempt and attempt.ending == "complete":
-            facts["status"] = "complete"
-    except AgentdError as error:
-        facts["error"] = error.message
-    return ItemResult.model_validate(facts)
 
 
 def _receive(patch: Patch) -> str:
