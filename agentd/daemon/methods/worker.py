@@ -20,7 +20,7 @@ from agentd.errors import AgentdError
 from agentd.fanout.item import Task, run_item
 from agentd.fanout.temporal import clone, patches
 from agentd.fanout.temporal.grant import grant
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.protocol import (
     MAX_PAYLOAD_BYTES,
     AgentRequest,
@@ -39,6 +39,7 @@ from agentd.protocol import (
     WorkerSetup,
 )
 from agentd.secrets import mask
+from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import agent_flags, flag_layer
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ async def worker_setup(session: Session, request: WorkerSetup) -> Answer:
     """Raises what would keep this worker from running any item."""
     settings = session.merged(flag_layer({"permissions.allow": request.allowed_tools})).settings
     read_library(session, request.mcp_config)
-    if endpoint_from(session.env, settings.base_url) is None:
+    if endpoint_for(settings, session.env) is None:
         raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
     queue = request.task_queue or await asyncio.to_thread(clone.task_queue, session.checkout)
     return Answer(value=request.model_dump() | {"task_queue": queue})
@@ -82,22 +83,22 @@ async def worker_setup(session: Session, request: WorkerSetup) -> Answer:
 
 async def worker_item(session: Session, request: WorkerItem) -> Answer:
     """One attempt, as a job that ends with its client. What this raises is a refusal."""
-    daemon, asked, attempts = session.daemon, request.assignment, list[Attempt]()
+    daemon, asked, mcp_config, attempts = session.daemon, request.assignment, request.setup.mcp_config, list[Attempt]()
     allowed, withheld = grant(request.setup.allowed_tools, asked.allowed_tools)
     task, limits = Task("{{item}}", asked.model, _contract(asked.result_schema)), session.merged().settings.budget
+    if asked.servers and (lacking := set(asked.servers) - read_library(session, mcp_config).mcp.servers.keys()):
+        raise AgentdError(f"it has no MCP server {min(lacking)}", "Give `agentd worker` one with --mcp-config.")
     await asyncio.to_thread(clone.obtain, daemon.repository, session.checkout, asked.commit, session.env)
 
     async def work(equipment: Equipment) -> Outcome | None:
         equipment.crew.withheld = withheld
-        if lacking := ", ".join(name for name in asked.servers if name not in equipment.crew.servers):
-            raise AgentdError(f"it has no MCP server {lacking}", "Give `agentd worker` one with --mcp-config.")
         await equipment.model(equipment.settings.model)
         attempts.append(await _attempt(equipment, asked, task))
         return Outcome(kind="failed", text=attempts[0].error) if attempts[0].error else None
 
     turns, cost = min(asked.max_turns or limits.max_turns, limits.max_turns), min(asked.share_usd, limits.job_usd)
     flags, title = AgentRequest(model=asked.model, max_turns=turns, max_cost=cost), asked.prompt.strip()[:60]
-    started = start(session, flags, _KIND, title, work, allowed_tools=allowed, mcp_config=request.setup.mcp_config)
+    started = start(session, flags, _KIND, title, work, allowed_tools=allowed, mcp_config=mcp_config)
     job = started.job
     # A worker's items share its credentials, and so their rate limit.
     job.budget.pace = next(each for each in daemon.scheduler.jobs.values() if each.record.kind == _KIND).budget.pace
@@ -183,7 +184,7 @@ def _contract(schema: dict[str, JsonValue] | None) -> Contract | None:
 
 def _without_keys(session: Session, written: str) -> str:
     """Masking knows the forms of vendors' keys, and a gateway's can have any."""
-    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
-        if len(key := session.env.get(name, "").strip()) >= _SHORTEST_KEY:
+    for name, value in session.env.items():
+        if re.search("KEY|TOKEN|SECRET", name) and len(key := value.strip()) >= _SHORTEST_KEY:
             written = written.replace(json.dumps(key)[1:-1], "[key]")
     return written
