@@ -1,25 +1,13 @@
 """.pre-commit-hooks.yaml under the real pre-commit."""
 
 import json
-import os
-import shutil
-from pathlib import Path
 
 import pytest
 
+from tests.support.installs import FOR_PIP, MANIFEST, PACKAGE, copy_of_project
 from tests.support.project import CART, Project, eventually
-from tests.support.repo import Repo
 
-ROOT = Path(__file__).parents[2]
-MANIFEST = ".pre-commit-hooks.yaml"
 BROKEN_CART = CART.replace("sum(prices)", "sum(prices")
-# Read on import, before a test's scratch environment takes their place.
-FOR_PIP = {
-    name: value
-    for name, value in os.environ.items()
-    if name.startswith(("PIP_", "SSL_CERT_")) or name.upper().endswith(("_CA_BUNDLE", "_PROXY"))
-    if not name.startswith(("ANTHROPIC_", "CLAUDE_"))
-}
 
 
 @pytest.fixture
@@ -32,11 +20,9 @@ def user(tmp_path, env, daemons):
 
 def adopt(user, stages, files=(MANIFEST,), **overrides):
     """Commit a configuration that takes the hooks from a scratch copy of these files of the project."""
-    copy = Repo.create(user.path.with_name("agentd-copy"), user.env)
-    for name in files:
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, copy.path / name)
+    copy = copy_of_project(user.path.with_name("agentd-copy"), user.env, files)
     hooks = [{"id": f"agentd-{stage}", **overrides} for stage in stages]
-    config = {"repos": [{"repo": str(copy.path), "rev": copy.commit(), "hooks": hooks}]}
+    config = {"repos": [{"repo": str(copy.path), "rev": copy.git("rev-parse", "HEAD"), "hooks": hooks}]}
     user.commit({".pre-commit-config.yaml": json.dumps(config), "cart.py": CART})
 
 
@@ -121,8 +107,7 @@ def test_a_rebase_and_a_commit_each_start_one_background_review(user):
 @pytest.mark.timeout(900)
 def test_pre_commit_installs_the_package_and_blocks_a_bad_push(user):
     user.env |= FOR_PIP
-    package = ["agentd", "hooks", "lsp", "pyproject.toml", "README.md", "LICENSE", ".gitignore", MANIFEST]
-    adopt(user, ["pre-push"], package)
+    adopt(user, ["pre-push"], PACKAGE)
     user.git("push", "origin", "main")
     activate(user, "pre-push")
     user.commit({"cart.py": BROKEN_CART})
