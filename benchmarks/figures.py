@@ -1,16 +1,53 @@
-"""Print medians in units of P, each against its target."""
+"""Medians of what was measured, each against its target."""
 
 from __future__ import annotations
 
 import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    measured: str
+    target: str = ""
+    met: bool | None = None
+    """None if it has no target, or could not be measured."""
+
+    @classmethod
+    def at_most(cls, name: str, count: float, limit: float) -> Figure:
+        return cls(name, f"{count:g}", f"at most {limit:g}", count <= limit)
+
+    def __str__(self) -> str:
+        verdict = "" if not self.target else {True: "met", False: "MISSED", None: "NOT MEASURED"}[self.met]
+        return f"{self.name:<52} {self.measured:<36} {self.target:<15} {verdict}".rstrip()
+
+
+class Samples(defaultdict[str, list[float]]):
+    """Seconds by name. `P` is the time of `python -c pass`."""
+
+    def __init__(self) -> None:
+        super().__init__(list)
+
+    def in_p(self, title: str, name: str, limit: float | None) -> Figure:
+        median, p = statistics.median(self[name]), statistics.median(self["P"])
+        measured = f"{median * 1000:.1f} ms = {median / p:.2f} P of {p * 1000:.1f} ms"
+        return Figure(title, measured, f"at most {limit} P", median <= limit * p) if limit else Figure(title, measured)
+
+    def against(self, title: str, name: str, other: str, limit: float) -> Figure:
+        ours, target = statistics.median(self[name]), f"at most {limit}"
+        if not self[other]:
+            return Figure(title, f"{ours * 1000:.1f} ms; {other} did not run", target)
+        theirs = statistics.median(self[other])
+        measured = f"{ours * 1000:.1f} / {theirs * 1000:.1f} ms = {ours / theirs:.2f}"
+        return Figure(title, measured, target, ours <= limit * theirs)
 
 
 def judge(times: dict[str, list[float]], targets: dict[str, float]) -> int:
-    """The exit code: 1 if a target was missed. `times` has the samples of P too."""
-    p = statistics.median(times["P"])
-    print(f"P = {p * 1000:.1f} ms")
-    medians = {name: statistics.median(times[name]) for name in targets}
-    for name, median in medians.items():
-        verdict = "met" if median <= targets[name] * p else "MISSED"
-        print(f"{name:<30} {median * 1000:6.1f} ms {median / p:5.2f} P   target {targets[name]} P: {verdict}")
-    return int(any(median > targets[name] * p for name, median in medians.items()))
+    """Print times that have targets in P. The exit code is 1 if one was missed."""
+    samples = Samples()
+    samples.update(times)
+    figures = [samples.in_p(name, name, limit) for name, limit in targets.items()]
+    print(*figures, sep="\n")
+    return int(not all(figure.met for figure in figures))
