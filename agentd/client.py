@@ -29,11 +29,21 @@ _DAEMON_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", 
 _DAEMON_PREFIXES = ("XDG_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # These go with each connection instead, so a new key needs no restart and none sits in the daemon's environment.
 _JOB_PREFIXES = ("ANTHROPIC_", "SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+PROVIDER_ENV = (
+    *("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"),
+    *("AWS_DEFAULT_REGION", "CLOUD_ML_REGION", "CLOUDSDK_AUTH_ACCESS_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"),
+)
 COMMIT_ENV = ("GIT_AUTHOR_", "GIT_COMMITTER_", "EMAIL", "SSH_AUTH_SOCK", "GNUPGHOME", "GPG_TTY")
 # So do these, which say where toolchains are and which version is meant. Commands get them too.
 TOOLCHAIN_ENV = (
     *("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "UV_PYTHON_INSTALL_DIR", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION"),
     *("CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "GOPATH", "GOMODCACHE", "JAVA_HOME", "ASDF_DATA_DIR"),
+)
+# A daemon ignores parameters that it does not know. So an older one, which stays only to finish its jobs, is asked for
+# no more than reviews and what those jobs need.
+_OF_ANY_DAEMON = (
+    *("hello", "environment", "status", "stop", "watch", "gate", "queue", "review", "findings", "dismiss", "restore"),
+    *("jobs", "log", "cancel", "approvals", "respond"),
 )
 
 
@@ -54,6 +64,9 @@ class Client:
 
     def send(self, method: str, params: Json) -> None:
         """Ask without waiting for the answer."""
+        if method not in _OF_ANY_DAEMON and wire.release(theirs := self.daemon["version"]) < wire.release(__version__):
+            hint = "Try again when they have ended, or interrupt them with `agentd daemon stop`."
+            raise AgentdError(f"an older daemon ({theirs}) is still finishing its jobs", hint)
         self._calls += 1
         request = wire.encode({"jsonrpc": "2.0", "id": self._calls, "method": method, "params": params})
         if len(request) > wire.MAX_REQUEST_BYTES:
@@ -162,9 +175,8 @@ def connect(location: Location, *, color: bool = False) -> Client:
 
 
 def _hello(location: Location, color: bool) -> Json:
-    for_jobs = {
-        k: v for k, v in os.environ.items() if k in TOOLCHAIN_ENV or k.upper().startswith(_JOB_PREFIXES + COMMIT_ENV)
-    }
+    names, prefixes = TOOLCHAIN_ENV + PROVIDER_ENV, _JOB_PREFIXES + COMMIT_ENV
+    for_jobs = {k: v for k, v in os.environ.items() if k in names or k.upper().startswith(prefixes)}
     return {
         "protocol": wire.PROTOCOL,
         "version": __version__,

@@ -30,6 +30,12 @@ def decode(line: bytes) -> Any:
     return _scan(line.decode(), 0)[0]
 
 
+def release(version: str) -> list[int]:
+    """A version's first three numbers, to compare."""
+    numbers = "".join(each if each in "0123456789" else " " for each in version[:100]).split()
+    return [int(number) for number in numbers[:3]]
+
+
 def _text(value: object) -> str:
     if isinstance(value, str):
         return encode_basestring_ascii(value)

@@ -35,19 +35,22 @@ def main(common_dir: Path, lock: int) -> None:
     import gc
     import logging
 
+    from agentd.daemon import sweeper
     from agentd.daemon.server import Server
     from agentd.daemon.state import Daemon
     from agentd.errors import AgentdError
 
     async def serve() -> None:
         try:
+            dismiss_sweeper = sweeper.start(lock)
             server = Server(Daemon(common_dir))
             await server.listen()
         except AgentdError as error:
             tell_launcher(f"{error.message}\n{error.hint}")
             return
         tell_launcher("ready")
-        await server.serve()
+        if await server.serve():
+            dismiss_sweeper()
 
     # A review makes many small objects and few cycles. The default would pause it dozens of times.
     gc.set_threshold(20_000)

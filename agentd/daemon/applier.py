@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
 import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 
+from agentd.daemon.job import despite_a_full_disk
 from agentd.edits import apply, journal, proposals
 from agentd.edits.transfer import Transferred, take_back, transfer
 from agentd.errors import AgentdError, UsageError
@@ -40,7 +42,8 @@ class Applier:
             with suppress(AgentdError, OSError):
                 self._recover_transfer(proposal)
             if proposal.state == "working":
-                self._kept.save(proposals.finished(proposal, "the daemon died"))
+                with despite_a_full_disk():
+                    self._kept.save(proposals.finished(proposal, "the daemon died"))
             elif folder.exists() and proposal.state in ("ready", "applied"):
                 try:
                     if apply.recover(folder):
@@ -50,7 +53,8 @@ class Applier:
                     yield f"an interrupted apply or undo of {proposal.id} could not be rolled back: {error}"
                 state = "applied" if apply.is_applied(folder) else "ready"
                 if state != proposal.state:
-                    self._kept.save(proposal, state=state)
+                    with despite_a_full_disk():
+                        self._kept.save(proposal, state=state)
 
     async def apply(self, prefix: str, checkout: Checkout, *, commit: bool) -> tuple[Proposal, apply.Applied]:
         async with self._lock:
@@ -69,8 +73,7 @@ class Applier:
         async with self._lock:
             await self._refuse_under_framework()
             proposal = expect(self._kept.find(prefix), "applied")
-            if proposal.applied_in != str(checkout.root):
-                raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
+            _expect_here(proposal, checkout)
             if proposal.landed:
                 done = await self._transfer(proposal, checkout, {}, undo=True)
                 self._kept.forget_unconfirmed(proposal.id)
@@ -85,8 +88,8 @@ class Applier:
         async with self._lock:
             await self._refuse_under_framework()
             proposal = expect(self._kept.find(prefix), "applied" if undo else "ready")
-            if undo and proposal.applied_in != str(checkout.root):
-                raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
+            if undo:
+                _expect_here(proposal, checkout)
             return await self._transfer(proposal, checkout, buffers, undo=undo)
 
     async def take_back(self, prefix: str, checkout: Checkout, *, undo: bool) -> None:
@@ -134,6 +137,12 @@ class Applier:
             if _FRAMEWORK.search(listed.stdout.decode(errors="replace")):
                 raise AgentdError("pre-commit is holding your unstaged edits", "Try again when it has finished.")
             self._frameworks.discard(pid)
+
+
+def _expect_here(proposal: Proposal, checkout: Checkout) -> None:
+    """A checkout that is gone is taken to have moved here."""
+    if proposal.applied_in != str(checkout.root) and os.path.isdir(proposal.applied_in or ""):
+        raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
 
 
 def expect(proposal: Proposal, *states: str) -> Proposal:

@@ -118,6 +118,8 @@ def _parse(line: bytes) -> dict[str, Any]:
         raise _Malformed(_PARSE_ERROR, "a request is not JSON") from error
     if not isinstance(message, dict) or not isinstance(message.get("method"), str):
         raise _Malformed(_INVALID_REQUEST, "a request has no method")
+    if not isinstance(message.get("id"), str | int | None):  # It is sent back, and NaN is not JSON.
+        raise _Malformed(_INVALID_REQUEST, "a request's id is neither a string nor a whole number")
     return message
 
 

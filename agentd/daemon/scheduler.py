@@ -32,7 +32,9 @@ class Scheduler:
         self.jobs: dict[str, Job] = {}
         """Those that have not ended."""
         self.on_event: Callable[[Logged], None] = lambda _: None
-        for record in store.jobs(unfinished=True):
+        self.interrupted = store.jobs(unfinished=True)
+        """Those that the last daemon died in."""
+        for record in self.interrupted:
             with despite_a_full_disk():
                 self._mark_interrupted(record)
 

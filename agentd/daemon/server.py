@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import re
+import os
 import signal
+import tempfile
 import time
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from agentd.daemon.connection import Connection
 from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError
 from agentd.protocol import Hello
-from agentd.wire import MAX_REQUEST_BYTES, PROTOCOL
+from agentd.wire import MAX_REQUEST_BYTES, PROTOCOL, release
 
 _WATCH_SECONDS = 1.0
 
@@ -36,12 +37,17 @@ class Server:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._daemon.stopping.set)
 
-    async def serve(self) -> None:
-        daemon, last_active = self._daemon, time.monotonic()
+    async def serve(self) -> bool:
+        """Returns whether every request had ended."""
+        daemon, last_active, reason = self._daemon, time.monotonic(), "the daemon was stopped"
+        await daemon.clear_leftovers()
         while not daemon.stopping.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(daemon.stopping.wait(), _WATCH_SECONDS)
-            if not self._address.is_current() or (self._retiring and not self._busy):
+            if not self._address.is_current():
+                reason = "the repository was moved or deleted, or the daemon's socket was"
+                break
+            if self._outdated and not self._busy:
                 break
             if self._busy or self._clients or daemon.indexer.busy:
                 last_active = time.monotonic()
@@ -51,10 +57,16 @@ class Server:
                 daemon.tidy_now_and_then()
         self._server.close()
         self._address.withdraw()
-        await daemon.scheduler.cancel_all("interrupted", "the daemon was stopped")
+        await daemon.scheduler.cancel_all("interrupted", reason)
         if self._requests:  # Those who waited for a job are told how it ended.
             await asyncio.wait(self._requests, timeout=1)
         await daemon.close()
+        return not self._requests
+
+    @property
+    def _outdated(self) -> bool:
+        """Whether a new daemon would do better. A cleaner of old files may have taken the temporary folder."""
+        return self._retiring or self._daemon.replaced or not os.path.isdir(tempfile.gettempdir())
 
     @property
     def _busy(self) -> bool:
@@ -72,11 +84,10 @@ class Server:
         """Whether to serve a client. Only a newer one ever retires a daemon, so two versions never take turns."""
         if hello.common_dir != str(self._daemon.repository.common_dir):
             return False
-        is_newer = (hello.protocol, _numbers(hello.version)) > (PROTOCOL, _numbers(__version__))
-        if is_newer:
-            self._retiring = True
-            if not self._busy:
-                self._daemon.stopping.set()
+        is_newer = (hello.protocol, release(hello.version)) > (PROTOCOL, release(__version__))
+        self._retiring |= is_newer
+        if self._outdated and not self._busy:
+            self._daemon.stopping.set()
         if self._daemon.stopping.is_set():
             return False
         if hello.protocol == PROTOCOL:
@@ -85,7 +96,3 @@ class Server:
             hint = "Try again when they have ended, or stop it with the older agentd's `daemon stop`."
             raise AgentdError(f"an older daemon ({__version__}) is still finishing its jobs", hint)
         raise AgentdError(f"this agentd ({hello.version}) is too old for the daemon ({__version__})", "Upgrade it.")
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d{1,9}", version)[:3]]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,8 +55,7 @@ class Session:
 
     @property
     def worktree_folder(self) -> Path:
-        name = hashlib.sha256(os.fsencode(self.daemon.repository.common_dir)).hexdigest()[:16]
-        return Path(paths.cache_home(self.env), "worktrees", name)
+        return self.daemon.pool.folder(Path(paths.cache_home(self.env)))
 
     def notify(self, logged: Logged) -> None:
         self.push("event", logged)

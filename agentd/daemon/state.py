@@ -20,12 +20,13 @@ from agentd.daemon.reviews import Reviews
 from agentd.daemon.scheduler import Scheduler
 from agentd.edits.retention import prune_conversations, prune_edits
 from agentd.errors import AgentdError
-from agentd.git.pool import WorktreePool
+from agentd.git.pool import IDLE_WORKTREES, WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.connections import Connections
 from agentd.outside.servers import Servers
 from agentd.playbooks.runs import Runs
 from agentd.settings.schema import Settings
+from agentd.store import layout
 from agentd.store.database import is_damage
 from agentd.store.proposals import Proposals
 from agentd.store.spending import Spending
@@ -49,6 +50,8 @@ _log = logging.getLogger(__name__)
 class Daemon:
     def __init__(self, common_dir: Path) -> None:
         self.folder = Path(paths.state_dir(str(common_dir)))
+        layout.claim(self.folder)
+        self._installed = _installation()
         self.repository = Repository(common_dir)
         self.watchers: set[asyncio.Event] = set()
         self.store = Store(self.folder)
@@ -84,6 +87,11 @@ class Daemon:
 
     def identity(self) -> dict[str, object]:
         return {"pid": os.getpid(), "version": __version__, "protocol": PROTOCOL}
+
+    @property
+    def replaced(self) -> bool:
+        """Whether agentd has been reinstalled or removed, so that a late import would mix two versions."""
+        return self._installed != _installation()
 
     def changed(self) -> None:
         """Something that editors show may be different now."""
@@ -130,6 +138,8 @@ class Daemon:
         if is_damage(error):
             self.stopping.set()
             return AgentdError("agentd's database is damaged", "Run the command again: the next daemon recovers it.")
+        if self.replaced:
+            return AgentdError("agentd was upgraded or removed while its daemon ran", "Run the command again.")
         _log.error("unexpected failure", exc_info=error)
         if isinstance(error, OSError | sqlite3.OperationalError):
             return AgentdError(str(error), "Check that the disk has room and that agentd's folders are writable.")
@@ -146,6 +156,12 @@ class Daemon:
         removed["blackboards"] = Runs(self.folder).prune(before, waiting)
         removed["workflows"] = journal.Runs(self.folder).prune(before, self.scheduler.jobs, self.proposals)
         return removed | {"transcripts": self.transcripts.prune({job.id for job in self.store.jobs()})}
+
+    async def clear_leftovers(self) -> None:
+        """After a crash every worktree goes, since one may still hold the secrets of `.worktreeinclude`."""
+        folder = self.pool.folder(Path(paths.cache_home(os.environ)))
+        with suppress(OSError):
+            await self.pool.clear(folder, keep=0 if self.scheduler.interrupted else IDLE_WORKTREES)
 
     def tidy_now_and_then(self) -> None:
         if self._next_tidy <= time.monotonic():
@@ -169,3 +185,12 @@ class Daemon:
                 f"a database was damaged, and has been rebuilt from what could be read. Dismissals are kept; "
                 f"run `agentd review` to bring back any missing findings. The damaged file is {copy}."
             )
+
+
+def _installation() -> tuple[int, int] | None:
+    """An installer writes every file anew, so one stands for all."""
+    try:
+        found = Path(paths.__file__).with_name("__init__.py").stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns

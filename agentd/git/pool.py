@@ -8,6 +8,7 @@ branch and no commit later than its own.
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import os
 import shutil
 from collections.abc import AsyncIterator
@@ -71,9 +72,13 @@ class WorktreePool:
             else:  # git is still writing there, and a thread cannot be cancelled.
                 ready.add_done_callback(lambda _: self._release(root, ready))
 
-    async def clear(self, folder: Path) -> int:
-        """Remove the worktrees that nobody is using, and count them."""
-        idle = [root for root in folder.glob("*") if root not in self._busy]
+    def folder(self, cache: Path) -> Path:
+        return cache / "worktrees" / hashlib.sha256(os.fsencode(self._repository.common_dir)).hexdigest()[:16]
+
+    async def clear(self, folder: Path, keep: int = 0) -> int:
+        """Remove the worktrees that nobody is using, but for the first few, and count them."""
+        spared = self._busy | {folder / str(n) for n in range(keep)}
+        idle = [root for root in folder.glob("*") if root not in spared]
         await asyncio.gather(*map(self._remove, idle))
         return len(idle)
 

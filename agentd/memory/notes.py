@@ -20,6 +20,8 @@ FOLDER = ".agentd/memory"
 MAX_NOTES = 1000
 MAX_NOTE_BYTES = 64 << 10
 MAX_CITES = 20
+_FORMAT = 1
+"""Also that of a note which names none, since people write them too."""
 _TITLE_CHARS = 100
 _SHOWN_CHARS = 2000
 
@@ -41,6 +43,8 @@ def parse(name: str, data: bytes) -> Note:
         raise UsageError(f"{path} is over {MAX_NOTE_BYTES >> 10} KiB", "Split it.")
     written, body = front_matter.parse(data, path)
     fields = {key.lower(): value for key, value in written.items() if value is not None}
+    if isinstance(version := fields.get("format"), int) and version > _FORMAT:
+        raise UsageError(f"{path} was written by a newer agentd", "Upgrade agentd.")
     title, by, finding = (mask(str(fields.get(key, ""))).strip() for key in ("title", "by", "finding"))
     if not (text := mask(body) or title):
         raise UsageError(f"{path} has no text", "Write the note below the front matter.")

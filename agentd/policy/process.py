@@ -5,12 +5,15 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 _DRAIN_SECONDS = 0.2
+# It leads the command's process group, and its input ends when the daemon does, however that dies.
+_WATCHDOG = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,16 @@ class _Collector(asyncio.SubprocessProtocol):
         return kept.decode(errors="replace")
 
 
+@contextmanager
+def _group() -> Iterator[int]:
+    """A process group that cannot outlive this process."""
+    with subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, cwd="/", env={}, process_group=0) as watchdog:
+        try:
+            yield watchdog.pid
+        finally:
+            watchdog.kill()
+
+
 async def run(
     command: Sequence[str],
     *,
@@ -66,32 +79,35 @@ async def run(
     merge_streams: bool = False,
 ) -> Finished:
     """Raises OSError if it cannot start. Its whole process group is killed when it ends, times out or is cancelled."""
-    start = asyncio.get_running_loop().subprocess_exec(
-        lambda: _Collector(limit),
-        *command,
-        cwd=cwd,
-        env=env,
-        stderr=asyncio.subprocess.STDOUT if merge_streams else asyncio.subprocess.PIPE,
-        start_new_session=True,
-    )
-    # Cancelled while it starts, asyncio would kill only the leader and then wait for the rest of the group.
-    starting = asyncio.ensure_future(start)
-    try:
-        transport, collector = await asyncio.shield(starting)
-        pipe = transport.get_pipe_transport(0)
-        assert isinstance(pipe, asyncio.WriteTransport)
-        pipe.write(stdin)
-        pipe.close()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(collector.exited.wait(), seconds)
-        exit_code = transport.get_returncode()
-    finally:
-        transport, collector = await starting
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(transport.get_pid(), signal.SIGKILL)
+    with _group() as group:
+        start = asyncio.get_running_loop().subprocess_exec(
+            lambda: _Collector(limit),
+            *command,
+            cwd=cwd,
+            env=env,
+            stderr=asyncio.subprocess.STDOUT if merge_streams else asyncio.subprocess.PIPE,
+            process_group=group,
+        )
+        # Cancelled while it starts, asyncio would kill only the leader and then wait for the rest of the group.
+        starting = asyncio.ensure_future(start)
         try:
-            with suppress(TimeoutError):  # A process that left the group may hold the pipes open.
-                await asyncio.wait_for(collector.closed.wait(), _DRAIN_SECONDS)
+            transport, collector = await asyncio.shield(starting)
+            pipe = transport.get_pipe_transport(0)
+            assert isinstance(pipe, asyncio.WriteTransport)
+            pipe.write(stdin)
+            pipe.close()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(collector.exited.wait(), seconds)
+            exit_code = transport.get_returncode()
         finally:
-            transport.close()
+            transport, collector = await starting
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, signal.SIGKILL)
+            with suppress(ProcessLookupError, PermissionError):  # The command may have made a group of its own.
+                os.killpg(transport.get_pid(), signal.SIGKILL)
+            try:
+                with suppress(TimeoutError):  # A process that left the group may hold the pipes open.
+                    await asyncio.wait_for(collector.closed.wait(), _DRAIN_SECONDS)
+            finally:
+                transport.close()
     return Finished(exit_code, collector.text(1), collector.text(2))

@@ -14,6 +14,8 @@ from agentd.errors import AgentdError
 from agentd.settings.parse import Values
 from agentd.settings.schema import MODES
 
+_FORMAT = "format=1"
+
 # From the strictest value to the loosest.
 _AUTHORITY: dict[str, tuple[object, ...]] = {
     "permissions.defaultMode": MODES,
@@ -48,7 +50,7 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
         return order.index(value) > order.index(current)
     if section == "budget":
         return bool(value > current)
-    if key == "baseUrl":  # null redirects too: away from the user's own server.
+    if section in ("baseUrl", "provider"):  # null redirects too: away from the user's own server.
         return bool(value != current)
     return section in ("checks", "hooks", "sandbox") or key == "permissions.allow"
 
@@ -69,24 +71,29 @@ def flatten(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 class TrustFile:
-    """One digest a line. It is the user's file, outside the repository, so no clone can bring it along."""
+    """Its format, then a digest a line. It lies outside the repository, so no clone can bring it along."""
 
     def __init__(self, state_folder: Path, common_dir: Path) -> None:
         self._path = state_folder / "trust" / hashlib.sha256(os.fsencode(common_dir)).hexdigest()[:32]
 
     def digests(self) -> frozenset[str]:
         try:
-            return frozenset(self._path.read_text(errors="replace").split())
+            lines = frozenset(self._path.read_text(errors="replace").split())
         except OSError:
             return frozenset()
+        if any(each.startswith("format=") for each in lines - {_FORMAT}):
+            raise AgentdError(f"{self._path} was written by a newer agentd", "Upgrade agentd, or delete that file.")
+        return lines - {_FORMAT}
 
     def add(self, claims: Iterable[Claim]) -> None:
+        head = [] if self.digests() else [_FORMAT]
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._path.open("a") as file:
-                file.writelines(f"{claim.digest}\n" for claim in claims)
+                file.writelines(f"{line}\n" for line in [*head, *(claim.digest for claim in claims)])
         except OSError as error:
             raise AgentdError(f"cannot write {self._path}: {error.strerror}", "Make it writable.") from error
 
     def revoke(self) -> None:
+        self.digests()  # It refuses a newer file.
         self._path.unlink(missing_ok=True)

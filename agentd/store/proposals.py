@@ -87,7 +87,8 @@ class Proposals:
 
     def _write(self, proposal_id: str, name: str, record: Data) -> None:
         path = self.folder(proposal_id) / name
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self._folder, path.parent):  # No more, or a moved repository's old path would come back.
+            folder.mkdir(mode=0o700, exist_ok=True)
         draft = path.with_suffix(".new")
         with draft.open("w") as file:
             file.write(dump(record))

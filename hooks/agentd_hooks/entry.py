@@ -55,7 +55,7 @@ def parse_push(text: str) -> list[dict[str, str]]:
     refs = []
     for line in filter(str.strip, text.split("\n")):
         fields = line.rsplit(" ", 3)  # The name of a ref may hold any other kind of space.
-        if len(fields) != 4:
+        if len(fields) != 4 or not all(fields):
             raise UsageError(f"git sent pre-push a line that makes no sense: {line!r}", "Pass git's input on as it is.")
         if fields[1].strip("0"):
             refs.append(dict(zip(("local_ref", "local_id", "remote_ref", "remote_id"), fields, strict=True)))

@@ -21,6 +21,7 @@ def propose(repo, name, files):
     base = repo.git("commit-tree", "-m", "Before", before).strip()
     head = repo.git("commit-tree", "-m", "After", "-p", base, after).strip()
     (repo.path / ".git/agentd").mkdir(mode=0o700, exist_ok=True)
+    (repo.path / ".git/agentd").mkdir(exist_ok=True)
     kept = Proposals(repo.path / ".git/agentd/proposals")
     kept.save(Proposal(id=name, kind="edit", title="A change", state="ready", base=base, head=head))
     return kept

@@ -1,0 +1,30 @@
+"""The one version of all that a repository's state folder holds."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from agentd.errors import AgentdError
+
+FORMAT = 1
+"""Raise it with any change that an older agentd would misread or lose. A folder that names none has format 1."""
+
+
+def claim(folder: Path) -> None:
+    """Refuse a folder in a newer format. It comes before anything there is opened, since opening also repairs."""
+    file = folder / "format"
+    try:
+        written = file.read_text(errors="replace").strip()
+    except FileNotFoundError:
+        written = ""
+    except OSError as error:
+        raise AgentdError(f"cannot read {file}: {error.strerror}", "Make it readable.") from error
+    if not written:
+        with suppress(OSError):  # On a full disk the next daemon does it.
+            file.write_text(f"{FORMAT}\n")
+    elif written not in map(str, range(1, FORMAT + 1)):
+        raise AgentdError(
+            f"{folder} was written by a newer agentd (format {written[:20]!r}, and this one reads {FORMAT})",
+            f"Upgrade agentd. If no newer one ran here, {file} is damaged: delete it.",
+        )
