@@ -117,7 +117,8 @@ class Project(Repo):
 def stop_daemons(folder):
     """Stop the daemon of each repository under a folder, and return what they logged."""
     logs = []
-    for lock in Path(folder).rglob("agentd/daemon.lock"):
+    # Unlike rglob, this passes over a temporary folder that a daemon removes meanwhile.
+    for lock in [Path(each, "daemon.lock") for each, _, files in os.walk(folder) if "daemon.lock" in files]:
         common = str(lock.parents[1].resolve())
         place = Location(common, common, None, None, None)
 
