@@ -33,6 +33,7 @@ class Source:
         self.data = data
         """The unmasked bytes, for parsers. Never send, store or print them."""
         self._known = known
+        self._searched: dict[tuple[str, int], list[int]] = {}
         self._edit: tuple[Known, Sequence[tuple[range, range]]] | None = None
 
     def derives_from(self, old: Source, hunks: Sequence[tuple[range, range]]) -> None:
@@ -73,19 +74,36 @@ class Source:
             position = secret.start
             yield range(line, line + self._raw.count("\n", secret.start, secret.end - 1) + 1), secret
 
+    def named(self, name: str) -> list[Definition]:
+        return self._by_name.get(name, [])
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Definition]]:
+        found: dict[str, list[Definition]] = {}
+        for each in self.definitions:
+            found.setdefault(each.name, []).append(each)
+        return found
+
     def enclosing(self, line: int) -> list[Definition]:
         """The definitions around a line, outermost first."""
         return [each for each in self.definitions if each.start <= line <= each.end]
 
     def lines_naming(self, name: str, limit: int = -1) -> list[int]:
         """The first lines on which `name` stands as a whole word."""
-        text, found, line, counted = self.text, list[int](), 1, 0
+        if (name, limit) not in self._searched:
+            self._searched[name, limit] = self._search(name, limit)
+        return self._searched[name, limit]
+
+    def _search(self, name: str, limit: int) -> list[int]:
+        text, found, line, counted, length = self.text, list[int](), 1, 0, len(name)
         start = text.find(name)
-        while start >= 0 and len(found) != limit:
-            if not (start and _WORD.match(text, start - 1)) and not _WORD.match(text, start + len(name)):
+        while start >= 0 and limit:
+            end = start + length
+            if not _WORD.search(text[start - 1 : start] + text[end : end + 1]):
                 line += text.count("\n", counted, start)
-                counted = start
-                if not found or found[-1] != line:
-                    found.append(line)
-            start = text.find(name, start + len(name))
+                found.append(line)
+                counted, limit = start, limit - 1
+                if (end := text.find("\n", end)) < 0:
+                    break
+            start = text.find(name, end)
         return found

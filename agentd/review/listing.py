@@ -30,6 +30,8 @@ def rows(number: int | None, mark: str, text: str) -> Iterator[str]:
 
 def context_row(source: Source, number: int, mark: str = " ") -> str:
     text = source.lines[number - 1]
+    if len(text) <= _CONTEXT_CHARS and text.isprintable():  # Most lines, and a pack has hundreds.
+        return f"{number:>5} {mark} {text}".rstrip()
     clipped = text if len(text) <= _CONTEXT_CHARS else f"{text[:_CONTEXT_CHARS]} [rest of the line not shown]"
     return next(rows(number, mark, clipped))
 
@@ -44,7 +46,8 @@ def excerpt(source: Source, numbers: Iterable[int], added: frozenset[int] = froz
     """The given lines, with each skipped range named."""
     listed, previous = [], 0
     for number in sorted(numbers):
-        listed += gap(previous + 1, number - 1)
+        if number > previous + 1:
+            listed += gap(previous + 1, number - 1)
         listed.append(context_row(source, number, "+" if number in added else " "))
         previous = number
     return listed + gap(previous + 1, len(source.lines))

@@ -13,15 +13,19 @@ from agentd.git import history
 from agentd.git.run import meanwhile
 from agentd.review import listing
 from agentd.review.files import ChangedFile
+from agentd.review.neighbours import neighbours
 from agentd.review.order import Order
 from agentd.review.related import Related
 from agentd.review.shards import SMALLEST_BYTES, Shard
 from agentd.review.skips import Skips
-from agentd.review.symbols import enclosing_ranges, is_prose, touched
+from agentd.review.symbols import Edit, is_prose
 from agentd.secrets import mask
 
 PACK_BYTES = 120_000
 
+_USUAL_BYTES = 23_000
+"""A smaller pack is filled up to this from the changed files. A larger one gets a third more."""
+_GAP_BYTES = 30
 _RELATED_BYTES = 12_000
 _SURROUNDINGS_BYTES = 5_000
 _AROUND_IN_LONG_FUNCTION = 50
@@ -57,12 +61,18 @@ class Packer:
         for part in shard:
             diff += ["", part.heading, *(row.text for row in part.rows)]
             shown[part.file.path].update(row.line for row in part.rows if row.mark in ("+", " "))
+        edits = [Edit(part) for part in shard]
+        definitions, related = list(_enclosing(edits, shown)), list(self._related(edits, shown))
+        earlier, words = recent.result(), list(self._authors_words())
+        used = sum(map(listing.size, (diff, definitions, related, earlier, words)))
+        size = _USUAL_BYTES if used <= _USUAL_BYTES else used * 4 // 3
+        spare = min(size, pack_bytes(self.window) * 3 // 4) - used
         context = [
-            ("Changed definitions, as they are now", list(_enclosing(shard, shown))),
-            ("Related code", list(self._related(shard, shown))),
-            ("Earlier commits to these files", recent.result()),
-            ("Surroundings", list(_surroundings(shard, shown))),
-            ("What the author says", list(self._authors_words())),
+            ("Changed definitions, as they are now", definitions),
+            ("Related code", related),
+            ("Earlier commits to these files", earlier),
+            ("Surroundings", list(_surroundings(edits, shown, spare))),
+            ("What the author says", words),
         ]
         return "\n".join([*diff, *_fitted(context, pack_bytes(self.window) - listing.size(diff))])
 
@@ -80,12 +90,12 @@ class Packer:
         if elsewhere := [listing.path_label(file.path) for file in others if file.readable]:
             yield f"Also changed, reviewed separately: {_some(elsewhere)}"
 
-    def _related(self, shard: Shard, shown: defaultdict[str, set[int]]) -> Iterator[str]:
+    def _related(self, edits: Sequence[Edit], shown: defaultdict[str, set[int]]) -> Iterator[str]:
         related = Related(self.codebase, self.skips)
         picked: dict[Source, tuple[set[int], dict[str, None]]] = {}
         passed_over: dict[str, None] = {}
         room = _RELATED_BYTES
-        for candidate in related.candidates(shard):
+        for candidate in related.candidates(edits):
             source = candidate.source
             fresh = candidate.lines - shown[source.path]
             if not any(len(source.lines[line - 1].strip()) > 2 for line in fresh):
@@ -123,28 +133,27 @@ class Packer:
             yield from ("", "Description of the change:", *quoted(self.order.description))
 
 
-def _enclosing(shard: Shard, shown: defaultdict[str, set[int]]) -> Iterator[str]:
-    for part in shard:
-        source = part.file.new
-        if source is None or part.file.old is None:
+def _enclosing(edits: Sequence[Edit], shown: defaultdict[str, set[int]]) -> Iterator[str]:
+    for edit in edits:
+        file = edit.part.file
+        if (source := file.new) is None or file.old is None:
             continue
-        changed = {row.line for row in part.rows if row.mark in ("+", "-")}
         lines: set[int] = set()
-        for definition, whole in dict.fromkeys(enclosing_ranges(part)):
+        for definition, whole in edit.enclosing():
             extent = listing.within(source, definition.start, definition.end)
             if whole:
                 lines.update(extent)
             elif definition.kind == "function":
-                near = _near(source, changed, _AROUND_IN_LONG_FUNCTION)
+                near = _near(source, edit.lines, _AROUND_IN_LONG_FUNCTION)
                 lines.update(near.intersection(extent), extent[: definition.line - definition.start + 10])
             else:
                 lines.add(definition.line)
-        names = [f"{each.parent}.{each.name}".lstrip(".") for each in touched(part)]
+        names = [f"{each.parent}.{each.name}".lstrip(".") for each in edit.touched]
         if names:
             yield from ("", f"## {listing.path_label(source.path)} (changes {_some(list(dict.fromkeys(names)), 30)})")
             # A definition that the diff shows in full is not shown twice.
             unshown = list(_unless_shown(lines, shown[source.path]))
-            yield from listing.excerpt(source, unshown, part.file.added) if unshown else ["[in full in the diff]"]
+            yield from listing.excerpt(source, unshown, file.added) if unshown else ["[in full in the diff]"]
             shown[source.path] |= lines
 
 
@@ -157,27 +166,43 @@ def _unless_shown(lines: set[int], shown: set[int]) -> Iterator[int]:
         run.append(line)
 
 
-def _surroundings(shard: Shard, shown: defaultdict[str, set[int]]) -> Iterator[str]:
+def _surroundings(edits: Sequence[Edit], shown: defaultdict[str, set[int]], spare: int) -> Iterator[str]:
+    """What any change needs, and then as much of the changed files as the `spare` bytes allow."""
+    picked: defaultdict[Source, set[int]] = defaultdict(set)
     room = _SURROUNDINGS_BYTES
-    for part in shard:
-        source = part.file.new
-        if source is None or not part.rows or is_prose(source.path):
-            continue
-        # Lines inside a function have had their surroundings; the top of a file has its imports.
-        outside = {row.line for row in part.rows if row.mark in ("+", "-")}
-        for definition in touched(part):
-            if definition.kind == "function":
-                outside.difference_update(range(definition.start, definition.end + 2))
-        first_code = next((each.start for each in source.definitions if each.kind != "variable"), _FILE_HEAD_LINES)
-        head = listing.within(source, first_code - _FILE_HEAD_LINES, first_code - 1) if source.language else ()
-        lines: set[int] = set()
-        for wanted in (_near(source, outside, _AROUND_HUNK), set(head)):
-            wanted -= shown[source.path]
-            if (needed := _size(source, wanted)) <= room:
-                lines |= wanted
-                room -= needed
+    for source, wanted in _margins(edits):
+        wanted -= shown[source.path] | picked[source]
+        if (needed := _size(source, wanted)) <= room:
+            picked[source] |= wanted
+            room -= needed
+    spare -= _SURROUNDINGS_BYTES - room
+    for source, stretch in neighbours(edits) if spare > 0 else ():
+        lines = picked[source]
+        if fresh := set(stretch) - shown[source.path] - lines:
+            apart = min(fresh) - 1 not in lines and max(fresh) + 1 not in lines
+            spare -= _size(source, fresh) + _GAP_BYTES * apart
+            if spare < 0:
+                break
+            lines |= fresh
+    for source, lines in picked.items():
         if any(source.lines[line - 1].strip() for line in lines):
             yield from ("", f"## {listing.path_label(source.path)}", *listing.excerpt(source, lines))
+
+
+def _margins(edits: Sequence[Edit]) -> Iterator[tuple[Source, set[int]]]:
+    for edit in edits:
+        source = edit.part.file.new
+        if source is None or not edit.rows or is_prose(source.path):
+            continue
+        # Lines inside a function have had their surroundings; the top of a file has its imports.
+        outside = set(edit.lines)
+        for definition in edit.touched:
+            if definition.kind == "function":
+                outside.difference_update(range(definition.start, definition.end + 2))
+        yield source, _near(source, outside, _AROUND_HUNK)
+        first_code = next((each.start for each in source.definitions if each.kind != "variable"), _FILE_HEAD_LINES)
+        if source.language:
+            yield source, set(listing.within(source, first_code - _FILE_HEAD_LINES, first_code - 1))
 
 
 def _fitted(sections: Sequence[tuple[str, list[str]]], room: int) -> Iterator[str]:
@@ -208,7 +233,8 @@ def _near(source: Source, lines: Iterable[int], reach: int) -> set[int]:
 
 
 def _size(source: Source, lines: Iterable[int]) -> int:
-    return sum(min(len(source.lines[line - 1]), 400) + 9 for line in lines)
+    text = source.lines
+    return sum([min(len(text[line - 1]), 400) + 9 for line in lines])
 
 
 def _some(items: Sequence[str], limit: int = _NAMED_FILES) -> str:

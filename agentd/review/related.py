@@ -5,8 +5,7 @@ Matching is by name, so most of the rules here keep namesakes out: more context 
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -16,15 +15,18 @@ from agentd.code.codebase import Codebase
 from agentd.code.outline import Definition
 from agentd.code.source import Source
 from agentd.review import listing
-from agentd.review.shards import Shard
 from agentd.review.skips import Skips
 from agentd.review.symbols import (
+    COMMON_LINES,
+    Edit,
     Names,
     definitions_of,
+    inline_tests,
     is_comment,
     is_distinctive,
     is_prose,
-    names_in,
+    is_secondary,
+    main_edits,
     names_on,
     only_code,
 )
@@ -43,10 +45,6 @@ _COMMENT_LINES = 8
 _SMALL_FUNCTION_LINES = 25
 _AROUND_A_USE = 3
 _BLOCK_LINES = 20
-
-_SECONDARY = re.compile(
-    r"(?:^|/)(?:tests?|spec|__tests__|examples?|benches|dist|docs?)/|(?:^|/)test_|[._](?:test|spec|d)\.|Tests?\."
-)
 
 
 @dataclass(frozen=True)
@@ -80,14 +78,11 @@ class Related:
         self.too_common: list[str] = []
         """Changed definitions whose users are too many to choose from."""
 
-    def candidates(self, shard: Shard) -> list[Candidate]:
-        self._changed = {part.file.path: part.file.new for part in shard if part.file.new}
-        parts = [(part, source) for part in shard if (source := part.file.new or part.file.old)]
-        parts = [(part, source) for part, source in parts if not is_prose(source.path)]
-        # Tests name everything. Their names are followed only when the change has no other code.
-        main = [(part, source) for part, source in parts if not _SECONDARY.search(source.path)] or parts
-        found = self._follow(lead for part, source in main for lead in _leads(names_in(part), source))
-        close = [each for each in found if each.focus and not _SECONDARY.search(each.source.path)]
+    def candidates(self, edits: Sequence[Edit]) -> list[Candidate]:
+        self._changed = {source.path: source for edit in edits if (source := edit.part.file.new)}
+        main = [(edit, source) for edit in main_edits(edits) if (source := edit.part.file.new or edit.part.file.old)]
+        found = self._follow(lead for edit, source in main for lead in _leads(edit.names, source))
+        close = [each for each in found if each.focus and not is_secondary(each.source.path)]
         found += self._follow(lead for each in close[:_FOLLOWED_CANDIDATES] for lead in _further_leads(each))
         return sorted(found, key=lambda candidate: candidate.rank)
 
@@ -106,7 +101,7 @@ class Related:
         deleted = self._codebase.source(home.path) is not home
         found = [] if deleted else [(home, each) for each in definitions_of(name, home)]
         if not found and lead.far:
-            paths = [p for p in self._nearest(name, home, defining=bool(home.language)) if not _SECONDARY.search(p)]
+            paths = [p for p in self._nearest(name, home, defining=bool(home.language)) if not is_secondary(p)]
             sources = self._open(paths) if len(paths) <= _FILES_PER_NAME else ()
             found = [(source, each) for source in sources for each in definitions_of(name, source)]
             # A method with a plain name belongs here only if this file knows its type.
@@ -118,6 +113,9 @@ class Related:
                 rank = lead.rank + 0.3 * (len(found) - 1) + len(body) / 100
                 focus = body if each.kind == "function" and len(body) <= _SMALL_FUNCTION_LINES else range(0)
                 yield Candidate(rank, source, _owners(source, each.line).union(body), f"defines {name}", focus)
+                if each.kind == "type" and source is not home:  # Its methods are what using it means.
+                    whole = listing.within(source, each.start, min(each.end, each.start + _BODY_LINES))
+                    yield Candidate(rank + 1, source, frozenset(whole), f"defines {name}", range(0))
 
     def _uses(self, lead: _Lead) -> Iterator[Candidate]:
         name, home = lead.name, lead.home
@@ -125,12 +123,13 @@ class Related:
         if len(paths) > _COMMON_IN_FILES:
             paths = [path for path in paths if path in self._changed]
             self.too_common += [name] if lead.rank == 1 else []
-        paths = [path for path in paths if not _SECONDARY.search(path) or lead.rank == 1]
+        paths = [path for path in paths if not is_secondary(path) or lead.rank == 1]
         every = ((source, line) for source in self._open(paths) for line in _lines_using(source, name))
         uses = list(islice(every, 2 * _USES_PER_NAME))
-        crowd = sum(not _SECONDARY.search(source.path) for source, _ in uses) / _USES_PER_NAME
+        crowd = sum(not is_secondary(source.path) for source, _ in uses) / _USES_PER_NAME
         for count, (source, line) in enumerate(uses[:_USES_PER_NAME] if crowd < 2 or lead.rank == 1 else ()):
-            elsewhere = 2 if _SECONDARY.search(source.path) else 0.2 * (source.path != home.path)
+            is_test = is_secondary(source.path) or line in inline_tests(source)
+            elsewhere = 2 if is_test else 0.2 * (source.path != home.path)
             rank = lead.rank + min(crowd, 2) / 2 + elsewhere + count / 30
             yield Candidate(rank, source, _around(source, line), f"uses {name}", listing.within(source, line - 1, line))
 
@@ -140,7 +139,7 @@ class Related:
 
         def distance(path: str) -> tuple[bool, bool, int]:
             shared = folders.intersection(enumerate(path.split("/")[:-1]))
-            return path != home.path, bool(_SECONDARY.search(path)), -len(shared)
+            return path != home.path, is_secondary(path), -len(shared)
 
         return sorted(self._codebase.paths_naming(name, defining=defining, wanted=self._is_code), key=distance)
 
@@ -180,10 +179,10 @@ def _further_leads(candidate: Candidate) -> Iterator[_Lead]:
         yield _Lead(candidate.rank + 1, "uses", name, source, False)
 
 
-def _lines_using(source: Source, name: str) -> list[int]:
-    defining = {each.line for each in source.definitions if each.name == name and each.kind != "variable"}
-    lines = [line for line in source.lines_naming(name, 3 * _USES_PER_NAME) if line not in defining]
-    return [line for line in lines if name in only_code(source.lines[line - 1])]
+def _lines_using(source: Source, name: str) -> Iterator[int]:
+    defining = {each.line for each in source.named(name) if each.kind != "variable"}
+    lines = [line for line in source.lines_naming(name, COMMON_LINES) if line not in defining]
+    return (line for line in lines if name in only_code(source.lines[line - 1]))
 
 
 def _body(source: Source, definition: Definition) -> range:

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from agentd.code.outline import Definition
 from agentd.code.source import Source
 from agentd.review import listing
+from agentd.review.files import ChangedFile
 from agentd.review.shards import Part, Row
+
+COMMON_LINES = 36
+"""A name on this many lines of a file tells little about any of them."""
 
 _WHOLE_FUNCTION_LINES = 300
 _WHOLE_TYPE_LINES = 60
@@ -18,6 +24,9 @@ _HEADER_SEARCH_LINES = 200
 _LINES_FOR_NAMES = 500
 
 _PROSE_ENDINGS = (".md", ".markdown", ".rst", ".txt", ".adoc", ".html", ".svg", ".po", ".csv")
+_SECONDARY = re.compile(
+    r"(?:^|/)(?:tests?|spec|__tests__|examples?|benches|dist|docs?)/|(?:^|/)test_|[._](?:test|spec|d)\.|Tests?\."
+)
 _SENTENCE = re.compile(r"(?:\b(?!(?:if|in|is|not|or|and|for|as|else|import|return)\b)[a-z]+,? ){4}")
 _COMMENT = re.compile(r"^\s*(?:#(?!\s*(?:define|if|elif|\[))|//|/\*|\*(?:\s|/|$)|--\s|<!--)|\s(?:#|//)\s")
 _OPERATOR = re.compile(r"[=;{]|\w\(")
@@ -46,6 +55,19 @@ def is_prose(path: str) -> bool:
     return path.lower().endswith(_PROSE_ENDINGS)
 
 
+@lru_cache(maxsize=1024)
+def is_secondary(path: str) -> bool:
+    """Tests, examples and the like, which name everything and explain little."""
+    return bool(_SECONDARY.search(path))
+
+
+def inline_tests(source: Source) -> range:
+    """Rust keeps a file's tests in a module of that file."""
+    definitions = source.definitions if source.language == "rust" else ()
+    modules = (each for each in definitions if each.name in ("test", "tests") and each.kind == "type")
+    return next((range(each.start, each.end + 1) for each in modules), range(0))
+
+
 @dataclass
 class Names:
     """In order of first appearance, added lines before removed ones."""
@@ -59,42 +81,54 @@ class Names:
     other: dict[str, None] = field(default_factory=dict)
 
 
-def touched(part: Part) -> list[Definition]:
-    """The innermost definitions of the new version that hold a changed line."""
-    source = part.file.new
-    if source is None or not source.definitions:
-        return []
-    return list(dict.fromkeys(chain[-1] for chain in _chains(part, source)))
+class Edit:
+    """A part of the diff, read as code."""
 
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        self.rows = [row for row in part.rows if row.mark in ("+", "-")]
+        self.lines = {row.line for row in self.rows}
+        self._chains = list(_chains(self.rows, part.file))
+        self.touched = list(dict.fromkeys(chain[-1] for chain in self._chains))
+        """The innermost definitions of the new version that hold a changed line."""
 
-def enclosing_ranges(part: Part) -> Iterator[tuple[Definition, bool]]:
-    """The definitions around the changed lines, each with whether it should be shown whole or just its first line."""
-    for chain in _chains(part, part.file.new) if part.file.new else ():
-        for definition in chain:
+    def enclosing(self) -> Iterator[tuple[Definition, bool]]:
+        """The definitions around the changed lines, each with whether to show it whole or just its first line."""
+        for definition in dict.fromkeys(each for chain in self._chains for each in chain):
             limit = _WHOLE_TYPE_LINES if definition.kind == "type" else _WHOLE_FUNCTION_LINES
             yield definition, definition.end - definition.start < limit
+
+    @cached_property
+    def names(self) -> Names:
+        """Those in a file's own tests count only when nothing else in it changed."""
+        file = self.part.file
+        tests = inline_tests(file.new) if file.new else range(0)
+        rows = [row for row in self.rows if row.line not in tests] or self.rows
+        touched = [each for each in self.touched if each.line not in tests] or self.touched
+        names = names_on(row.text.partition(mark)[2] for mark in "+-" for row in rows if row.mark == mark)
+        before = {each.name for each in file.old.definitions} if file.old else set()
+        after = {each.name for each in file.new.definitions} if file.new else set()
+        # A constructor is used under the name of its type.
+        changed = [each.parent if each.name in _CONSTRUCTORS and each.parent else each.name for each in touched]
+        names.defined = dict.fromkeys([*changed, *sorted(before - after)])
+        if file.new and file.new.language is None:
+            names.defined = dict.fromkeys(_headers(self.part, file.new))
+        return names
+
+
+def main_edits(edits: Sequence[Edit]) -> list[Edit]:
+    """Those to code, and to tests only when the change has no other code."""
+    code = [edit for edit in edits if not is_prose(edit.part.file.path)]
+    return [edit for edit in code if not is_secondary(edit.part.file.path)] or code
 
 
 def definitions_of(name: str, source: Source) -> list[Definition]:
     """Without a grammar, a definition is a line such as `fun name` and what is indented below it."""
     if source.language:
-        return [each for each in source.definitions if each.name == name]
+        return source.named(name)
     headers = ((line, _HEADER.search(source.lines[line - 1][:200])) for line in source.lines_naming(name))
     lines = [line for line, header in headers if header and header["named"] == name]
     return [Definition(name, "function", n, n, listing.block_end(source, n, _WHOLE_FUNCTION_LINES), "") for n in lines]
-
-
-def names_in(part: Part) -> Names:
-    file = part.file
-    names = names_on(row.text.partition(mark)[2] for mark in "+-" for row in part.rows if row.mark == mark)
-    before = {each.name for each in file.old.definitions} if file.old else set()
-    after = {each.name for each in file.new.definitions} if file.new else set()
-    # A constructor is used under the name of its type.
-    changed = [each.parent if each.name in _CONSTRUCTORS and each.parent else each.name for each in touched(part)]
-    names.defined = dict.fromkeys([*changed, *sorted(before - after)])
-    if file.new and file.new.language is None:
-        names.defined = dict.fromkeys(_headers(part, file.new))
-    return names
 
 
 def names_on(lines: Iterable[str]) -> Names:
@@ -108,21 +142,18 @@ def names_on(lines: Iterable[str]) -> Names:
     return names
 
 
-def _chains(part: Part, source: Source) -> Iterator[list[Definition]]:
+def _chains(rows: Sequence[Row], file: ChangedFile) -> Iterator[tuple[Definition, ...]]:
     """For each stretch of changed lines, the definitions around it, outermost first."""
-    added = {row.line for row in part.rows if row.mark == "+" and _has_code(row)}
+    added = {row.line for row in rows if row.mark == "+" and _has_code(row)}
     # Removed lines stood just above `line`: they belong to a definition only if that line does not begin it.
-    cuts = {row.line for row in part.rows if row.mark == "-" and _has_code(row)} - part.file.added
-    lines = added | cuts
-    if not lines:
-        return
-    first, last = min(lines), max(lines)
+    cuts = {row.line for row in rows if row.mark == "-" and _has_code(row)} - file.added
+    lines = sorted(added | cuts)
     around: dict[int, list[Definition]] = {}
-    for each in source.definitions:
-        for line in range(max(each.start, first), min(each.end + 1, last) + 1):
+    for each in file.new.definitions if file.new and lines else ():
+        for line in lines[bisect_left(lines, each.start) : bisect_left(lines, each.end + 2)]:
             if (line in added and line <= each.end) or (line in cuts and line > each.start):
                 around.setdefault(line, []).append(each)
-    yield from map(list, dict.fromkeys(tuple(around[line]) for line in sorted(around)))
+    yield from dict.fromkeys(tuple(around[line]) for line in sorted(around))
 
 
 def _has_code(row: Row) -> bool:

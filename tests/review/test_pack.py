@@ -62,6 +62,52 @@ def test_the_pack_has_the_diff_and_then_what_helps_to_judge_it(shop, reviewer):
     assert "not wanted" not in pack
 
 
+def padding(name, count):
+    return "".join(f"\n\ndef {name}_{n}():\n    return '{name} number {n} of the padding'\n" for n in range(count))
+
+
+def test_a_small_changed_file_is_shown_whole(shop, reviewer):
+    pack = reviewer.pack()
+
+    assert all(line in pack for line in EDITED.split("\n"))
+
+
+def test_of_a_large_file_what_is_near_or_shares_a_rare_name_fills_the_pack(project, reviewer):
+    far = "def audit():\n    assert ledger is not None\n"
+    text = far + padding("above", 600) + "\n\ndef close():\n    return 0\n" + padding("below", 600)
+    project.commit({"books.py": "def first():\n    pass\n" + padding("top", 20) + text})
+    project.push()
+    project.commit({"books.py": (project.path / "books.py").read_text().replace("return 0\n", "return ledger\n")})
+
+    pack = reviewer.pack()
+
+    assert "assert ledger is not None" in pack and "above_580" in pack and "below_20" in pack
+    assert "above_300" not in pack and "below_300" not in pack
+    assert 20_000 < len(pack) < 25_000
+
+
+def test_a_type_that_the_change_stops_using_comes_with_its_methods(project, reviewer):
+    fields = "".join(f"    field_{n} = {n}\n" for n in range(30))
+    guard = f"class NullGuard:\n{fields}\n    def write(self, value):\n        return value or 'nothing'\n"
+    project.commit({"guard.py": guard, "dates.py": "def adapter(inner):\n    return NullGuard(inner)\n"})
+    project.push()
+    project.commit({"dates.py": "def adapter(inner):\n    return inner\n"})
+
+    assert "return value or 'nothing'" in reviewer.pack()
+
+
+def test_the_names_in_a_rust_files_own_tests_are_not_followed(project, reviewer):
+    source = "fn price() -> i32 {{\n    {}\n}}\n\nmod tests {{\n    fn check() {{\n        {};\n    }}\n}}\n"
+    callees = "fn tax_rate() -> i32 {\n    4711\n}\n\n\nfn make_fixture() -> i32 {\n    815\n}\n"
+    project.commit({"price.rs": source.format("1", "2"), "other.rs": callees})
+    project.push()
+    project.commit({"price.rs": source.format("tax_rate()", "make_fixture()")})
+
+    related = sections(reviewer.pack())["Related code"]
+
+    assert "4711" in related and "815" not in related
+
+
 def test_the_dry_run_sends_nothing_and_shows_what_is_sent(shop, model, reviewer):
     [shown] = reviewer.review(dry_run=True)["requests"]
     assert model.requests == []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -21,13 +21,15 @@ def outline_after(
         return None
     lines = data.split(b"\n")
     old_ends = [old.stop for old, _ in hunks]
+    starts = list(accumulate((each.start for each in before), max))
     shifts = [0, *accumulate(len(new) - len(old) for old, new in hunks)]
 
     def shift(line: int) -> int:
         return shifts[bisect_right(old_ends, line)]
 
     def is_touched(first: int, last: int) -> bool:
-        return any(old.start <= last + 1 and old.stop >= first for old, _ in hunks)
+        following = bisect_left(old_ends, first)
+        return following < len(hunks) and hunks[following][0].start <= last + 1
 
     # An untouched top-level definition is a fence: no edit on one side changes how the other side parses,
     # provided that each stretch between fences parses cleanly by itself.
@@ -46,10 +48,8 @@ def outline_after(
             if (inside := _parsed(language, lines, stretch_start, first - 1)) is None:
                 return None
             found += inside
-        for each in before[position:]:
-            if each.start > top.end:
-                break
-            found.append(_moved(each, first - top.start))
+        inner = before[position : bisect_right(starts, top.end, position)]
+        found += inner if first == top.start else [_moved(each, first - top.start) for each in inner]
         stretch_start, dirty = top.end + first - top.start + 1, False
     rest = _parsed(language, lines, stretch_start, len(lines))
     return None if rest is None else (*found, *rest)
