@@ -85,5 +85,7 @@ def _whole_id(start: str, cases: dict[str, Case]) -> str:
     matches = [start] if start in cases else [name for name in cases if name.startswith(start)]
     if len(matches) != 1:
         how_many = "more than one case" if matches else "no case"
-        raise UsageError(f"{how_many} has an id that starts with {start}", f"Try {', '.join([*(matches or cases)][:5])}.")
+        raise UsageError(
+            f"{how_many} has an id that starts with {start}", f"Try {', '.join([*(matches or cases)][:5])}."
+        )
     return matches[0]

@@ -1,0 +1,60 @@
+"""What the built-in checks say about commits that their projects accepted.
+
+    scripts/run python -m benchmarks.checks REPOSITORY... [--commits 60]
+
+Each of the latest commits is checked against its first parent. The repositories are only read.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from agentd.code.codebase import Codebase
+from agentd.git.history import span
+from agentd.git.repository import Repository
+from agentd.git.run import GitError
+from agentd.paths import locate
+from agentd.review.checks import Hit, run_checks
+from agentd.review.files import changed_files
+from agentd.review.scope import Change
+from agentd.review.skips import Skips
+
+BLOCKING = ("critical", "high")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("repositories", nargs="+")
+    parser.add_argument("--commits", type=int, default=60)
+    options = parser.parse_args()
+
+    results = []
+    for folder in options.repositories:
+        with closing(Repository(Path(locate(folder).common_dir))) as repository:
+            latest = repository.git.text("rev-list", "--min-parents=1", f"--max-count={options.commits}", "HEAD")
+            for commit in latest.split():
+                try:
+                    results.append(hits := _hits(repository, commit))
+                except GitError as error:  # As in a copy that lacks some files.
+                    print(f"{folder} {commit[:8]} NOT CHECKED: {error.message}")
+                    continue
+                for hit in hits:
+                    print(f"{folder} {commit[:8]} {hit.severity} {hit.source.path}:{hit.line} {hit.title}", flush=True)
+    blocked = sum(any(hit.severity in BLOCKING for hit in hits) for hits in results)
+    print(f"{len(results)} commits checked, {sum(map(bool, results))} with a hit, {blocked} blocked")
+    return int(blocked > 0)
+
+
+def _hits(repository: Repository, commit: str) -> list[Hit]:
+    base = repository.parents(commit)[0]
+    change = Change(base, commit, commit[:7], "HEAD", span(repository, commit, [base]).commits)
+    attributes = (repository.file(base, ".gitattributes", 1 << 20) or b"").decode(errors="replace")
+    with closing(Codebase(repository, repository.tree(commit))) as codebase:
+        return run_checks(changed_files(base, codebase, Skips((), attributes)), codebase, change)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
