@@ -39,6 +39,10 @@ def write(stream: TextIO, text: str) -> None:
         stream.flush()
 
 
+def say(text: str) -> None:
+    write(sys.stderr, f"agentd: {one_line(text)}")
+
+
 def report(error: AgentdError, prefix: str = "") -> None:
     """The one place where an error reaches the user."""
     write(sys.stderr, visible(f"agentd: {prefix}{error.message}" + (f"\n  {error.hint}" if error.hint else "")))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -16,9 +15,15 @@ from cyclopts import Parameter
 from agentd import client, terminal
 from agentd.paths import locate
 from agentd.prompter import Prompter
+from agentd.settings.rule_lists import split_rules
 
 Json = dict[str, Any]
 Format = Annotated[Literal["text", "json"], Parameter(help="How to print the result.")]
+AllowedTools = Annotated[
+    str | None,
+    Parameter(help='Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.'),
+]
+McpConfig = Annotated[list[str] | None, Parameter(help="A file of more MCP servers, or its JSON. May be repeated.")]
 
 
 @Parameter(name="*")
@@ -29,19 +34,33 @@ class AgentOptions:
     max_turns: Annotated[int | None, Parameter(help="The most replies that one agent may ask for.")] = None
     max_cost: Annotated[float | None, Parameter(help="The most that this job may spend, in dollars.")] = None
 
+    def params(self) -> Json:
+        events = self.format == "stream-json"
+        return {"model": self.model, "max_turns": self.max_turns, "max_cost": self.max_cost, "events": events}
 
-def tool_rules(text: str | None) -> list[str] | None:
-    """From --allowed-tools. A comma inside a rule's brackets does not end it."""
-    return None if text is None else re.findall(r"[^,\s(]+(?:\(.*?\)(?=\s*(?:,|$)))?", text)
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ToolOptions(AgentOptions):
+    allowed_tools: AllowedTools = None
+    mcp_config: McpConfig = None
+
+    def params(self) -> Json:
+        return super().params() | tool_params(self.allowed_tools, self.mcp_config)
 
 
-def mcp_sources(values: list[str] | None) -> list[str]:
-    """From --mcp-config. The daemon is in another folder."""
-    return [each if each.lstrip().startswith("{") else os.path.abspath(each) for each in values or ()]
+AGENT_DEFAULTS = AgentOptions()
+TOOL_DEFAULTS = ToolOptions()
+
+
+def tool_params(allowed_tools: str | None, mcp_config: list[str] | None) -> Json:
+    """Paths are made absolute, as the daemon is in another folder."""
+    sources = [each if each.lstrip().startswith("{") else os.path.abspath(each) for each in mcp_config or ()]
+    return {"allowed_tools": None if allowed_tools is None else split_rules(allowed_tools), "mcp_config": sources}
 
 
 def call(method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:
-    with _connection() as connection:
+    with connected() as connection:
         answer = connection.call(method, params, on_event)
     terminal.warn(answer)
     return answer
@@ -49,7 +68,7 @@ def call(method: str, params: Json, on_event: Callable[[Json], None] | None = No
 
 def call_with_progress(method: str, params: Json, *, writes: bool, stream: bool = False) -> Json:
     """For a method that runs a job: progress and requests while it lasts or, with `stream`, every event."""
-    with _connection() as connection:
+    with connected() as connection:
         if writes:
             connection.share_environment(params.get("mcp_config"))
         prompter = Prompter(connection)
@@ -57,7 +76,7 @@ def call_with_progress(method: str, params: Json, *, writes: bool, stream: bool 
             answer = connection.call(method, params, print_line) if stream else prompter.call(method, params)
         except KeyboardInterrupt:
             if prompter.job:
-                terminal.write(sys.stderr, f"agentd: the job goes on. To stop it: agentd cancel {prompter.job}")
+                terminal.say(f"the job goes on. To stop it: agentd cancel {prompter.job}")
             raise
     terminal.warn(answer)
     return answer
@@ -65,20 +84,18 @@ def call_with_progress(method: str, params: Json, *, writes: bool, stream: bool 
 
 def call_and_wait(method: str, params: Json, options: AgentOptions, *, writes: bool = False) -> int:
     stream = options.format == "stream-json"
-    flags = {"model": options.model, "max_turns": options.max_turns, "max_cost": options.max_cost, "events": stream}
-    answer = call_with_progress(method, params | flags, writes=writes, stream=stream)
-    if not stream:
-        return show(answer, options.format)
-    print_line({"event": {"type": "result", "value": answer["value"]}})
-    return int(answer["exit_code"])
+    return show(call_with_progress(method, params | options.params(), writes=writes, stream=stream), options.format)
 
 
-def _connection() -> closing[client.Client]:
+def connected() -> closing[client.Client]:
     return closing(client.connect(locate(), color=terminal.wants_color(sys.stdout)))
 
 
 def show(answer: Json, format: str) -> int:
-    terminal.write(sys.stdout, answer["text"] if format == "text" else json.dumps(answer["value"], indent=2))
+    if format == "stream-json":
+        print_line({"event": {"type": "result", "value": answer["value"]}})
+    else:
+        terminal.write(sys.stdout, answer["text"] if format == "text" else json.dumps(answer["value"], indent=2))
     return int(answer.get("exit_code", 0))
 
 

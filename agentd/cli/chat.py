@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from agentd.cli.calls import mcp_sources, tool_rules
+from agentd.cli.calls import AllowedTools, McpConfig, tool_params
 from agentd.errors import UsageError
 
 
@@ -17,8 +17,8 @@ def chat(
     resume: str | None = None,
     latest: Annotated[bool, Parameter(name="--continue")] = False,
     agent: str | None = None,
-    mcp_config: list[str] | None = None,
-    allowed_tools: str | None = None,
+    mcp_config: McpConfig = None,
+    allowed_tools: AllowedTools = None,
     model: str | None = None,
     max_turns: int | None = None,
     max_cost: float | None = None,
@@ -35,10 +35,6 @@ def chat(
         Go on with the latest conversation.
     agent
         The agent definition to follow.
-    mcp_config
-        A further file of MCP servers, or its JSON. May be repeated.
-    allowed_tools
-        Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.
     model
         A model id, or opus, sonnet or haiku.
     max_turns
@@ -50,6 +46,5 @@ def chat(
         raise UsageError("give --resume a job, or give --continue", "`agentd jobs` lists the jobs.")
     from agentd.chat.start import start
 
-    options = {"agent": agent, "mcp_config": mcp_sources(mcp_config), "allowed_tools": tool_rules(allowed_tools)}
-    limits = {"model": model, "max_turns": max_turns, "max_cost": max_cost}
-    return start(prompt, "" if latest else resume, options | limits)
+    options = {"agent": agent, "model": model, "max_turns": max_turns, "max_cost": max_cost}
+    return start(prompt, "" if latest else resume, options | tool_params(allowed_tools, mcp_config))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from agentd.cli.calls import AgentOptions, Format, call, call_and_wait, mcp_sources, show, tool_rules
+from agentd.cli.calls import AGENT_DEFAULTS, TOOL_DEFAULTS, AgentOptions, Format, ToolOptions, call, call_and_wait, show
 from agentd.errors import UsageError
 
-_DEFAULTS = AgentOptions()
 
-
-def fix(*ids: str, all: bool = False, keep_test: bool = False, options: AgentOptions = _DEFAULTS) -> int:
+def fix(*ids: str, all: bool = False, keep_test: bool = False, options: AgentOptions = AGENT_DEFAULTS) -> int:
     """Have findings fixed. The work ends in a proposal.
 
     Parameters
@@ -25,7 +23,7 @@ def fix(*ids: str, all: bool = False, keep_test: bool = False, options: AgentOpt
     return call_and_wait("fix", {"ids": None if all else ids, "keep_test": keep_test}, options, writes=True)
 
 
-def edit(instruction: str, /, *, options: AgentOptions = _DEFAULTS) -> int:
+def edit(instruction: str, /, *, options: AgentOptions = AGENT_DEFAULTS) -> int:
     """Have a change made. The work ends in a proposal.
 
     Parameters
@@ -37,14 +35,7 @@ def edit(instruction: str, /, *, options: AgentOptions = _DEFAULTS) -> int:
 
 
 def run(
-    prompt: str,
-    /,
-    *,
-    agent: str | None = None,
-    resume: str | None = None,
-    allowed_tools: str | None = None,
-    mcp_config: list[str] | None = None,
-    options: AgentOptions = _DEFAULTS,
+    prompt: str, /, *, agent: str | None = None, resume: str | None = None, options: ToolOptions = TOOL_DEFAULTS
 ) -> int:
     """Give a general agent a task or a question. Anything that it writes ends in a proposal.
 
@@ -54,16 +45,11 @@ def run(
         The task, in quotes.
     agent
         The type of agent, as `agentd agents` lists them.
-    mcp_config
-        A file of more MCP servers, or its JSON. May be repeated.
     resume
         Go on with the conversation of this job.
-    allowed_tools
-        Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.
     """
     params = {"instruction": prompt, "kind": "run", "resume": resume, "agent": agent}
-    given = {"allowed_tools": tool_rules(allowed_tools), "mcp_config": mcp_sources(mcp_config)}
-    return call_and_wait("edit", params | given, options, writes=True)
+    return call_and_wait("edit", params, options, writes=True)
 
 
 def agents(*, format: Format = "text") -> int:
@@ -84,7 +70,7 @@ def checkpoints(job: str, number: int | None = None, /, *, format: Format = "tex
     return show(call("checkpoints", {"id": job, "number": number}), format)
 
 
-def prove(id: str, /, *, options: AgentOptions = _DEFAULTS) -> int:
+def prove(id: str, /, *, options: AgentOptions = AGENT_DEFAULTS) -> int:
     """Have a reproduction of a finding written, and run it.
 
     Parameters

@@ -6,23 +6,21 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from agentd import client, terminal
-from agentd.cli.calls import AgentOptions, Json, mcp_sources, print_line, show, tool_rules
-from agentd.cli.worker import send
+from agentd.cli.calls import TOOL_DEFAULTS, Json, ToolOptions, connected, print_line, show
+from agentd.cli.worker import check_concurrency, send
 from agentd.errors import EXIT_OK, UsageError
-from agentd.paths import locate
 from agentd.prompter import Prompter
 
 if TYPE_CHECKING:
     from agentd.fanout.items import Items
 
-_DEFAULTS = AgentOptions()
 _Text = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
 
@@ -32,8 +30,6 @@ def fanout(
     prompt: _Text,
     out: str | None = None,
     concurrency: int = 4,
-    allowed_tools: str | None = None,
-    mcp_config: list[str] | None = None,
     schema: str | None = None,
     dry_run: bool = False,
     resume: bool = False,
@@ -41,7 +37,7 @@ def fanout(
     task_queue: str | None = None,
     namespace: str | None = None,
     commit: str | None = None,
-    options: AgentOptions = _DEFAULTS,
+    options: ToolOptions = TOOL_DEFAULTS,
 ) -> int:
     """Run one prompt for each of many items, and write the results to a file.
 
@@ -55,10 +51,6 @@ def fanout(
         The file for the results, a JSON array in input order.
     concurrency
         How many items run at once. The default is 4.
-    allowed_tools
-        Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.
-    mcp_config
-        A file of more MCP servers, or its JSON. May be repeated.
     schema
         A file with a JSON Schema that each result must fit, or its JSON.
     dry_run
@@ -75,16 +67,14 @@ def fanout(
         With --temporal: the commit that items run on. The default is HEAD.
     """
     from agentd.fanout.items import has_placeholder, read_items
-    from agentd.protocol import MAX_CONCURRENCY
 
-    if not 1 <= concurrency <= MAX_CONCURRENCY:
-        raise UsageError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
+    check_concurrency(concurrency)
     if temporal is None and (task_queue or namespace or commit):
         raise UsageError("--task-queue, --namespace and --commit need --temporal")
     if not prompt.strip():
         raise UsageError("--prompt is empty", 'For example: --prompt "Summarise {{item}}"')
     if not has_placeholder(prompt):
-        terminal.write(sys.stderr, "agentd: --prompt has no {{item}}, so every item gets the same prompt")
+        terminal.say("--prompt has no {{item}}, so every item gets the same prompt")
     result_schema = None if schema is None else _schema(schema)
     with read_items(items) as checked:
         if dry_run:
@@ -96,36 +86,29 @@ def fanout(
             "prompt": prompt,
             "concurrency": concurrency,
             "result_schema": result_schema,
-            "allowed_tools": tool_rules(allowed_tools),
-            "mcp_config": mcp_sources(mcp_config),
             "resume": resume,
+            **options.params(),
         }
         with _written_anyway(target):
-            if temporal is not None:
-                return send(
-                    params | {"task_queue": task_queue, "commit": commit or "HEAD"}, options, temporal, namespace
-                )
-            return _run_here(params, options)
+            if temporal is None:
+                return _run_here(params, options.format)
+            params |= {"task_queue": task_queue, "commit": commit or "HEAD"}
+            return show(send(params, temporal, namespace), options.format)
 
 
-def _run_here(params: Json, options: AgentOptions) -> int:
+def _run_here(params: Json, format: str) -> int:
     from agentd.fanout.progress import Bar
 
     def print_event(logged: Json) -> None:
         if logged["event"]["type"] != "tally":
             print_line(logged)
 
-    stream = options.format == "stream-json"
-    params |= {"model": options.model, "max_turns": options.max_turns, "max_cost": options.max_cost, "events": stream}
-    with closing(client.connect(locate(), color=terminal.wants_color(sys.stdout))) as connection:
+    with connected() as connection:
         connection.share_environment(params["mcp_config"])
         prompter = Prompter(connection, Bar())
-        answer = connection.call("fanout", params, print_event) if stream else prompter.call("fanout", params)
+        answer = connection.call("fanout", params, print_event) if params["events"] else prompter.call("fanout", params)
     terminal.warn(answer)
-    if not stream:
-        return show(answer, options.format)
-    print_line({"event": {"type": "result", "value": answer["value"]}})
-    return int(answer["exit_code"])
+    return show(answer, format)
 
 
 @contextmanager
@@ -140,7 +123,7 @@ def _written_anyway(out: Path) -> Iterator[None]:
             if results.beside(out, "journal").exists():
                 results.Journal(out).finish("the daemon stopped")
         if out.exists():
-            terminal.write(sys.stderr, terminal.one_line(f"agentd: what finished is in {out}. To go on, add --resume."))
+            terminal.say(f"what finished is in {out}. To go on, add --resume.")
         raise
 
 

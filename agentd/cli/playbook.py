@@ -6,10 +6,8 @@ import os
 
 from cyclopts import App
 
-from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, mcp_sources, show, tool_rules
+from agentd.cli.calls import TOOL_DEFAULTS, Format, ToolOptions, call, call_and_wait, show
 from agentd.errors import UsageError
-
-_DEFAULTS = AgentOptions()
 
 playbook = App(name="playbook", help="Run a large job in waves of agents, with a gate after each.")
 
@@ -40,9 +38,7 @@ def run(
     *,
     input: list[str] | None = None,
     pause: bool = False,
-    allowed_tools: str | None = None,
-    mcp_config: list[str] | None = None,
-    options: AgentOptions = _DEFAULTS,
+    options: ToolOptions = TOOL_DEFAULTS,
 ) -> int:
     """Run a playbook. What its agents write ends in one proposal.
 
@@ -56,41 +52,27 @@ def run(
         NAME=VALUE for one of its inputs. May be repeated.
     pause
         Stop after the first wave.
-    allowed_tools
-        Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.
-    mcp_config
-        A file of more MCP servers, or its JSON. May be repeated.
     """
     if bad := [each for each in input or () if "=" not in each]:
         raise UsageError(f"--input {bad[0]} has no value", f"Write --input {bad[0]}=VALUE.")
     params = {"playbook": _located(name), "goal": goal, "inputs": dict(each.split("=", 1) for each in input or ())}
-    return _work("playbook_run", params | {"pause": pause}, allowed_tools, mcp_config, options)
+    return call_and_wait("playbook_run", params | {"pause": pause}, options, writes=True)
 
 
 @playbook.command(sort_key=3)
-def resume(
-    run: str = "",
-    /,
-    *,
-    pause: bool = False,
-    allowed_tools: str | None = None,
-    mcp_config: list[str] | None = None,
-    options: AgentOptions = _DEFAULTS,
-) -> int:
+def resume(run: str = "", /, *, pause: bool = False, options: ToolOptions = TOOL_DEFAULTS) -> int:
     """Go on with a run that has stopped, by its playbook as that is now.
+
+    --allowed-tools replaces the rules that the run began with.
 
     Parameters
     ----------
     run
-        The id of a run or of its job, or the start of it. By default the latest.
+        The id of a run or of its job, or the start of it. By default the latest that is not complete.
     pause
         Stop after the next wave.
-    allowed_tools
-        Rules to allow, in place of those that the run began with.
-    mcp_config
-        A file of more MCP servers, or its JSON. May be repeated.
     """
-    return _work("playbook_resume", {"run": run, "pause": pause}, allowed_tools, mcp_config, options)
+    return call_and_wait("playbook_resume", {"run": run, "pause": pause}, options, writes=True)
 
 
 @playbook.command(sort_key=4)
@@ -126,8 +108,3 @@ def runs(*, format: Format = "text") -> int:
 def _located(name: str) -> str:
     """The daemon is in another folder."""
     return os.path.abspath(name) if os.sep in name or ("." in name and os.path.isfile(name)) else name
-
-
-def _work(method: str, params: Json, tools: str | None, mcp: list[str] | None, options: AgentOptions) -> int:
-    given = {"allowed_tools": tool_rules(tools), "mcp_config": mcp_sources(mcp)}
-    return call_and_wait(method, params | given, options, writes=True)

@@ -8,10 +8,16 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from agentd.cli.calls import AgentOptions, Format, call, call_and_wait, show
+from agentd.cli.calls import (
+    AGENT_DEFAULTS,
+    AgentOptions,
+    Format,
+    call,
+    call_and_wait,
+    show,
+)
 
 _Id = Annotated[str, Parameter(help="A proposal's id, or the start of it.")]
-_DEFAULTS = AgentOptions()
 
 
 def proposals(proposal: _Id | None = None, /, *, all: bool = False, format: Format = "text") -> int:
@@ -50,7 +56,7 @@ def undo(proposal: _Id, /, *, format: Format = "text") -> int:
     return show(call("undo", {"id": proposal}), format)
 
 
-def revise(proposal: _Id, instruction: str, /, *, options: AgentOptions = _DEFAULTS) -> int:
+def revise(proposal: _Id, instruction: str, /, *, options: AgentOptions = AGENT_DEFAULTS) -> int:
     """Have a proposal's agent go on with a further instruction.
 
     Parameters

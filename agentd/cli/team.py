@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from agentd import terminal
-from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, mcp_sources, print_line, show, tool_rules
+from agentd.cli.calls import TOOL_DEFAULTS, Format, Json, ToolOptions, call, call_and_wait, print_line, show
 from agentd.errors import EXIT_OK
 
 
@@ -18,32 +18,20 @@ def _not_empty(_: type, name: str | None) -> None:
 
 
 _Name = Annotated[str, Parameter(validator=_not_empty)]
-_DEFAULTS = AgentOptions()
 
 team = App(name="team", help="Have several agents work on one goal under a lead, and watch and steer them.")
 
 
 @team.command(sort_key=0)
-def run(
-    goal: str,
-    /,
-    *,
-    allowed_tools: str | None = None,
-    mcp_config: list[str] | None = None,
-    options: AgentOptions = _DEFAULTS,
-) -> int:
+def run(goal: str, /, *, options: ToolOptions = TOOL_DEFAULTS) -> int:
     """Give a goal to a lead, who forms a team. The work ends in one proposal.
 
     Parameters
     ----------
     goal
         What to achieve, in quotes.
-    allowed_tools
-        Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.
-    mcp_config
-        A file of more MCP servers, or its JSON. May be repeated.
     """
-    return _work("team_run", {"goal": goal}, allowed_tools, mcp_config, options)
+    return call_and_wait("team_run", {"goal": goal}, options, writes=True)
 
 
 @team.command(name="list", sort_key=1)
@@ -142,15 +130,7 @@ def mode(team: _Name, member: str, mode: str, /, *, format: Format = "text") -> 
 
 
 @team.command(sort_key=7)
-def resume(
-    team: _Name,
-    text: str = "",
-    /,
-    *,
-    allowed_tools: str | None = None,
-    mcp_config: list[str] | None = None,
-    options: AgentOptions = _DEFAULTS,
-) -> int:
+def resume(team: _Name, text: str = "", /, *, options: ToolOptions = TOOL_DEFAULTS) -> int:
     """Go on with a team that was stopped or interrupted.
 
     Parameters
@@ -159,12 +139,8 @@ def resume(
         A team's name, or the start of it.
     text
         More words for the lead, in quotes.
-    allowed_tools
-        Rules to allow, as for run.
-    mcp_config
-        A file of more MCP servers, or its JSON. May be repeated.
     """
-    return _work("team_resume", {"team": team, "text": text}, allowed_tools, mcp_config, options)
+    return call_and_wait("team_resume", {"team": team, "text": text}, options, writes=True)
 
 
 @team.command(sort_key=8)
@@ -177,8 +153,3 @@ def delete(team: _Name, /, *, format: Format = "text") -> int:
         A team's name, or the start of it.
     """
     return show(call("team_delete", {"team": team}), format)
-
-
-def _work(method: str, params: Json, tools: str | None, mcp_config: list[str] | None, options: AgentOptions) -> int:
-    given = {"allowed_tools": tool_rules(tools), "mcp_config": mcp_sources(mcp_config)}
-    return call_and_wait(method, params | given, options, writes=True)

@@ -8,16 +8,10 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, mcp_sources, show, tool_rules
+from agentd.cli.calls import TOOL_DEFAULTS, Format, ToolOptions, call, call_and_wait, show
 from agentd.errors import UsageError
 
-_DEFAULTS = AgentOptions()
 _Args = Annotated[str | None, Parameter(help="The script's `args`, as JSON.")]
-_Tools = Annotated[
-    str | None,
-    Parameter(help='Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.'),
-]
-_Servers = Annotated[list[str] | None, Parameter(help="A file of more MCP servers, or its JSON. May be repeated.")]
 
 workflow = App(name="workflow", help="Run scripts that put many agents to work, repeatably.")
 
@@ -29,15 +23,7 @@ def listed(*, format: Format = "text") -> int:
 
 
 @workflow.command(sort_key=1)
-def run(
-    name: str,
-    /,
-    *words: str,
-    args: _Args = None,
-    allowed_tools: _Tools = None,
-    mcp_config: _Servers = None,
-    options: AgentOptions = _DEFAULTS,
-) -> int:
+def run(name: str, /, *words: str, args: _Args = None, options: ToolOptions = TOOL_DEFAULTS) -> int:
     """Run a workflow. What its agents write ends in a proposal.
 
     Parameters
@@ -49,19 +35,11 @@ def run(
     """
     is_path = os.sep in name or (name.endswith(".py") and os.path.exists(name))
     params = {"workflow": os.path.abspath(name) if is_path else name, "args": _arguments(args, words)}
-    return _work("workflow_run", params, allowed_tools, mcp_config, options)
+    return call_and_wait("workflow_run", params, options, writes=True)
 
 
 @workflow.command(sort_key=2)
-def resume(
-    run: str = "",
-    /,
-    *,
-    args: _Args = None,
-    allowed_tools: _Tools = None,
-    mcp_config: _Servers = None,
-    options: AgentOptions = _DEFAULTS,
-) -> int:
+def resume(run: str = "", /, *, args: _Args = None, options: ToolOptions = TOOL_DEFAULTS) -> int:
     """Go on with a run. No finished call is repeated, even if the script has been edited.
 
     Parameters
@@ -69,12 +47,7 @@ def resume(
     run
         The id of a run, or of one of its jobs. By default the latest that is not complete.
     """
-    return _work("workflow_resume", {"id": run, "args": _arguments(args, ())}, allowed_tools, mcp_config, options)
-
-
-def _work(method: str, params: Json, tools: str | None, mcp_config: list[str] | None, options: AgentOptions) -> int:
-    params |= {"allowed_tools": tool_rules(tools), "mcp_config": mcp_sources(mcp_config)}
-    return call_and_wait(method, params, options, writes=True)
+    return call_and_wait("workflow_resume", {"id": run, "args": _arguments(args, ())}, options, writes=True)
 
 
 def _arguments(written: str | None, words: tuple[str, ...]) -> Any:

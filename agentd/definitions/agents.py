@@ -21,6 +21,7 @@ from agentd.settings.claude import parse_claude
 from agentd.settings.context import Tokens
 from agentd.settings.hooks import HookEvent, HookGroup
 from agentd.settings.parse import validate
+from agentd.settings.rule_lists import split_rules
 from agentd.settings.schema import Mode
 from agentd.settings.section import Count, Rule, Text
 from agentd.settings.tool_names import TOOL_NAMES, missing_tools
@@ -96,9 +97,7 @@ def _name(name: str) -> str:
 
 
 def _rules(value: object) -> object:
-    """Commas or spaces part them, except inside a rule's brackets."""
-    rule = r"[^,\s(]+(?:\(.*?\)(?=\s*,|\s+[A-Z]\w*(?:[(,\s]|$)|\s+mcp__|\s*$))?|[^,\s]+"
-    return re.findall(rule, value) if isinstance(value, str) else value
+    return split_rules(value) if isinstance(value, str) else value
 
 
 def _spelt(rule: str) -> str:

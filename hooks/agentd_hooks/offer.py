@@ -35,7 +35,7 @@ def offer_fix(location: Location, offer: dict[str, Any], scope: str) -> None:
         proposal = answer["value"]["proposal"]
     if proposal and _agrees(tty, "Apply this to your files? [y/N] "):
         terminal.write(sys.stderr, connection.call("apply", {"id": proposal})["text"])
-        terminal.write(sys.stderr, f"agentd: {_AGAIN[scope]}")
+        terminal.say(_AGAIN[scope])
 
 
 def _agrees(tty: int, question: str) -> bool:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pytest
 
+from agentd.cli.calls import tool_params
 from tests.support.direct import Direct
 
 BROKEN = {"tax.py": "rate = (\n"}
@@ -156,3 +157,21 @@ def test_a_command_loads_neither_the_sdk_nor_pydantic(keyless):
 
     assert "agentd.client" in loaded
     assert not loaded & {"anthropic", "pydantic", "git", "agentd.daemon"}
+
+
+@pytest.mark.parametrize(
+    ("written", "rules"),
+    [
+        ("Edit, Bash(echo a, b)", ["Edit", "Bash(echo a, b)"]),
+        ("Bash(ls) Bash(pwd) Edit", ["Bash(ls)", "Bash(pwd)", "Edit"]),
+    ],
+)
+def test_allowed_tools_are_parted_by_commas_or_spaces(written, rules):
+    assert tool_params(written, None)["allowed_tools"] == rules
+
+
+def test_a_rule_with_an_open_bracket_is_refused_and_does_not_allow_the_whole_tool(project, model):
+    refused = project.agentd("run", "Look around", "--allowed-tools", "Bash(git status")
+
+    assert (refused.returncode, model.requests) == (2, [])
+    assert 'Tool or Tool(spec), not "(git"' in refused.stderr

@@ -6,7 +6,6 @@ import asyncio
 import json
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -138,7 +137,7 @@ class Sender:
         if text not in self._said and len(self._said) < _NAMED_TROUBLES:
             self._said.add(text)
             self._bar.clear()
-            terminal.write(sys.stderr, f"agentd: {terminal.one_line(text)}")
+            terminal.say(text)
 
 
 def _receive(patch: Patch) -> str:

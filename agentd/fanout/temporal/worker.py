@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import signal
 import socket
-import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -38,7 +37,7 @@ async def serve(address: str, namespace: str | None, setup: Json, concurrency: i
         loop.add_signal_handler(number, stopping.set)
     try:
         async with worker(temporal, queue, lambda assignment: _attempt(setup, assignment), concurrency):
-            _say(f"serving the task queue {queue}, {concurrency} at once")
+            terminal.say(f"serving the task queue {queue}, {concurrency} at once")
             await stopping.wait()
     except RuntimeError as error:
         raise AgentdError(mask(f"Temporal failed: {error.__cause__ or error}"), "Check the server.") from error
@@ -70,9 +69,9 @@ async def _attempt(setup: Json, assignment: Json) -> Json:
         if "event" not in told:
             pulses[:] = [told]
         elif told["event"]["type"] == "notice":
-            _say(f"{item}: {told['event']['message']}")
+            terminal.say(f"{item}: {told['event']['message']}")
         elif told["event"]["type"] == "approval":
-            _say(f"{item} is waiting for an answer: see `agentd approvals`")
+            terminal.say(f"{item} is waiting for an answer: see `agentd approvals`")
 
     try:
         with ExitStack() as stack:
@@ -91,7 +90,7 @@ async def _attempt(setup: Json, assignment: Json) -> Json:
         attempt = {"ending": "refused", "error": mask(f"{error.message}. {error.hint}".strip())}
     except Exception as error:
         attempt = {"ending": "refused", "error": mask(f"internal error: {error!r}")}
-    _say(": ".join(filter(None, [f"{item} {attempt['ending'].replace('_', ' ')}", attempt["error"]])))
+    terminal.say(": ".join(filter(None, [f"{item} {attempt['ending'].replace('_', ' ')}", attempt["error"]])))
     error_text = attempt["error"] and f"{name}: {attempt['error']}"
     return {"pulse": pulses[0] if pulses else {}} | attempt | {"error": error_text}
 
@@ -105,7 +104,3 @@ async def _beating(pulses: list[Json], function: Callable[..., Any], *arguments:
         return call.result()
     finally:
         call.cancel()
-
-
-def _say(text: str) -> None:
-    terminal.write(sys.stderr, f"agentd: {terminal.one_line(text)}")
