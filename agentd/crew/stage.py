@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
@@ -22,13 +22,20 @@ from agentd.edits.assessment import Assessment
 from agentd.edits.draft import Draft
 from agentd.edits.merge import Conflict
 from agentd.errors import UsageError
-from agentd.protocol import Outcome, Proposal, Usage
+from agentd.protocol import Data, Outcome, Proposal, Usage
 from agentd.secrets import mask, mask_all
 
 if TYPE_CHECKING:
     from agentd.crew.contract import Contract, StructuredOutput
 
 _TRIES = 3
+
+
+class Handover(Data):
+    """A finished step whose files are about to be merged. Whoever keeps this need not pay again after a crash."""
+
+    value: JsonValue
+    work: Proposal
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,16 @@ class Stage:
         """Take in what an isolated step left. On a Conflict both stay as they are."""
         await self.draft.take_over(Draft(self.crew.services, proposal), leave_markers=False)
 
+    async def recover(self, handover: Handover) -> bool:
+        """Finish a merge that was cut short, which changes nothing if it was done. False if the step must run again."""
+        if not self.crew.services.repository.info(handover.work.head):
+            return False
+        try:
+            await self.merge(handover.work)
+        except Conflict:
+            return False
+        return True
+
 
 @dataclass(frozen=True)
 class Step:
@@ -103,7 +120,7 @@ class Step:
     output: StructuredOutput | None
     isolated: bool
 
-    async def run(self, prompt: str) -> StepResult:
+    async def run(self, prompt: str, before_merge: Callable[[Handover], None] = lambda _: None) -> StepResult:
         """Run it again to send it back with more words. Only being cancelled raises."""
         worker, stage, output = self.worker, self.stage, self.output
         if output:
@@ -112,19 +129,22 @@ class Step:
             await worker.draft.move_onto(stage.draft.proposal.head, unless_conflict=True)
         for _ in range(_TRIES):
             report = await run_errand(worker, worker.draft.proposal.title, mask(prompt))
-            if report.status != "complete" or not (trouble := await self._trouble(report)):
+            if report.status != "complete" or not (trouble := await self._trouble(report, before_merge)):
                 break
             why, prompt = trouble
         else:
             report = replace(report, status="failed", outcome=Outcome(kind="unusable", text=why))
-        value = (output.given[-1] if output.given else None) if output else report.text
         left = worker.draft.proposal if worker.draft is not stage.draft and worker.draft.proposal.files else None
-        return StepResult(report.status, mask_all(value), report.outcome, left, worker.voice.usage)
+        return StepResult(report.status, self._value(report), report.outcome, left, worker.voice.usage)
 
     def close(self) -> None:
         self.stage.crew.forget(self.worker)
 
-    async def _trouble(self, report: Report) -> tuple[str, str] | None:
+    def _value(self, report: Report) -> JsonValue:
+        value: JsonValue = mask_all(next(reversed(self.output.given), None) if self.output else report.text)
+        return value
+
+    async def _trouble(self, report: Report, before_merge: Callable[[Handover], None]) -> tuple[str, str] | None:
         """Why its work is not done, and what to tell it."""
         if (output := self.output) and not output.given:
             output.take_from(report.text)
@@ -133,6 +153,8 @@ class Step:
                 told = "\n".join([f"Hand in your result with {output.name}. What is wrong so far:", *problems])
                 return f"its result does not fit the schema: {'; '.join(problems)}", told
         if not self.isolated and self.worker.draft is not self.stage.draft:
+            if report.proposal:
+                before_merge(Handover(value=self._value(report), work=self.worker.draft.proposal))
             try:
                 await self.stage.draft.take_over(self.worker.draft)
             except Conflict as conflict:

@@ -46,6 +46,9 @@ class Blackboard:
             return next((each for each in load(Artifact, texts) if each.format == 1), None)
         return None
 
+    def remove(self, path: str) -> None:
+        (self.folder / f"{path}.json").unlink(missing_ok=True)
+
     def paths(self, owner: str = "*") -> list[str]:
         return sorted(f"{file.parent.name}/{file.stem}" for file in self.folder.glob(f"{owner}/*.json"))
 

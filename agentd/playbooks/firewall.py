@@ -18,7 +18,7 @@ from agentd.playbooks.blackboard import MAX_CHARS, Blackboard, BlackboardRead, B
 from agentd.playbooks.plan import Plan
 from agentd.playbooks.runs import Runs, run_id
 from agentd.protocol import Notice
-from agentd.settings.orchestration import Enforcement, OrchestrationSettings
+from agentd.settings.schema import Enforcement, OrchestrationSettings
 
 _TOLERANCE = 3
 

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from agentd.agent.tool import ToolInput
 from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.protocol import Note
-from agentd.settings.orchestration import Enforcement
+from agentd.settings.schema import Enforcement
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""

@@ -6,7 +6,7 @@ import asyncio
 from dataclasses import replace
 
 from agentd.agent.job import together
-from agentd.crew.stage import Stage, Step
+from agentd.crew.stage import Handover, Stage, Step, StepResult
 from agentd.crew.worker import Worker
 from agentd.edits import proposals
 from agentd.errors import AgentdError
@@ -22,6 +22,7 @@ from agentd.secrets import mask
 from agentd.terminal import one_line
 
 _AT_ONCE = 8
+_KEPT_FAILURES = 50
 _REPLY_CHARS = 8000
 
 
@@ -93,18 +94,35 @@ class Runner:
     async def _perform(self, task: Task) -> Outcome | None:
         run = self._run
         async with self._places:
-            told = [] if task.id in self._steps else [dispatch(task, run, self._firewall.budget)]
-            told += [sent_back(task, run.owed[task.id])] if task.id in run.owed else []
             try:
-                result = await (self._steps.get(task.id) or self._hire(task)).run("\n\n".join(told))
+                if (left := run.merging.get(task.id)) and await self._stage.recover(left):
+                    reply = left.value
+                elif (result := await self._ask(task)).status == "complete":
+                    reply = result.value
+                else:
+                    text = f"{task.id} did not finish: {result.outcome.text}"
+                    return result.outcome.model_copy(update={"text": text})
             except AgentdError as error:  # The others in its wave are being paid for, so they go on.
                 return Outcome(kind="failed", text=f"{task.id}: {error.message}", hint=error.hint)
-        if result.status != "complete":
-            return result.outcome.model_copy(update={"text": f"{task.id} did not finish: {result.outcome.text}"})
-        run.replies[task.id] = str(result.value)[:_REPLY_CHARS]
+        run.replies[task.id] = str(reply)[:_REPLY_CHARS]
         run.owed.pop(task.id, None)
+        run.merging.pop(task.id, None)
         self._save()
         return None
+
+    async def _ask(self, task: Task) -> StepResult:
+        run = self._run
+
+        def keep(handover: Handover) -> None:
+            run.merging[task.id] = handover
+            self._save()
+
+        told = [] if task.id in self._steps else [dispatch(task, run, self._firewall.budget)]
+        if task.id in run.owed:
+            told.append(sent_back(task, run.owed[task.id]))
+        else:  # What an earlier form of the task left must not pass for its result.
+            self._gate.board.remove(f"{task.id}/output")
+        return await (self._steps.get(task.id) or self._hire(task)).run("\n\n".join(told), keep)
 
     def _hire(self, task: Task) -> Step:
         # Every writer has a worktree of its own here, and the gate must see its work.
@@ -165,4 +183,5 @@ class Runner:
 
     def _save(self) -> None:
         self._run.usage = self._spent_before + self._job.budget.usage
+        del self._run.failures[:-_KEPT_FAILURES]
         self._runs.save(self._run)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from pydantic import JsonValue, ValidationError
@@ -44,7 +45,8 @@ class Attempt:
 
         self._stage, self._calls = stage, Calls(stage, self.run.spent_usd)
         self._journal, self._start = self._runs.journal(self.run), stage.draft.proposal.head
-        self.run = self._runs.save(self.run.model_copy(update={"complete": False}))
+        self.run.complete = False
+        self._runs.save(self.run)
         self._show_progress()
         async with spawned(self._say) as child:
             child.send({"script": self._called(script, self.run.args), "finding": FINDING_SCHEMA})
@@ -56,7 +58,8 @@ class Attempt:
             return _outcome(ending["failure"])
         self.result = mask_all(ending["value"])
         if not self.failures:
-            self.run = self._runs.save(self.run.model_copy(update={"complete": True}))
+            self.run.complete = True
+            self._runs.save(self.run)
             return None
         # A request may be rejected for its own sake, but if none got through, the cause is the key or the model.
         general = ["budget", "outage", *["rejected"] * (self.agents["ran"] + self.agents["replayed"] == 0)]
@@ -118,7 +121,12 @@ class Attempt:
         if call.answer is not None and not outdated:
             self.agents["replayed"] += op == "agent"
             return call.answer
-        reply: dict[str, Any] = await getattr(self._calls, op)(**given)
+        if call.merging and await self._stage.recover(call.merging):
+            self._journal.record(call, reply := {"value": call.merging.value, "proposal": None})
+            self.agents["replayed"] += 1
+            return reply
+        more = {"before_merge": partial(self._journal.expect_merge, call)} if op == "agent" else {}
+        reply = await getattr(self._calls, op)(**given, **more)
         if "failure" not in reply:
             self._journal.record(call, reply)
             self.agents["ran"] += op == "agent"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import re
+from collections.abc import Callable
 from typing import Any
 
 from pathspec import GitIgnoreSpec
 from pydantic import ConfigDict, JsonValue, validate_call
 
 from agentd.crew.contract import Contract
-from agentd.crew.stage import Stage
+from agentd.crew.stage import Handover, Stage
 from agentd.edits import proposals
 from agentd.errors import AgentdError, UsageError
 from agentd.protocol import Proposal
@@ -52,7 +53,14 @@ class Calls:
 
     @_checked
     async def agent(
-        self, prompt: str, role: str | None, model: str | None, shape: Any, isolated: bool, label: str | None
+        self,
+        prompt: str,
+        role: str | None,
+        model: str | None,
+        shape: Any,
+        isolated: bool,
+        label: str | None,
+        before_merge: Callable[[Handover], None],
     ) -> Reply:
         if not prompt.strip():
             raise UsageError("the prompt is empty")
@@ -60,7 +68,7 @@ class Calls:
             name = re.sub(r"[^A-Za-z0-9_]+", "-", label or role or "")[:48].strip("-") or "agent"
             step = self._stage.step(name, role=role, model=model, contract=self._contract(shape), isolated=isolated)
             try:
-                result = await step.run(prompt)
+                result = await step.run(prompt, before_merge)
             finally:
                 step.close()
         if result.status != "complete":

@@ -91,6 +91,6 @@ class WorkflowTool(Tool[WorkflowInput]):
         main, runs = self._worker, self._feature.runs
         proposal = main.draft.proposal
         run = Run(id=digest(proposal.id, proposal.base, name, args)[:12], script=name, args=args, by_tool=True)
-        if (earlier := runs.read(run.id)) and earlier.complete:
+        if runs.exists(run.id) and runs.read(run.id).complete:
             runs.remove(run.id)
         return run.model_copy(update={"jobs": [main.voice.id], "proposal": proposal.id})

@@ -7,7 +7,7 @@ from agentd.errors import UsageError
 from agentd.playbooks.runs import Runs
 from tests.support.desk import write
 from tests.support.model import Hold, call, error, text
-from tests.support.playbooks import SYNTHESIS, cue, deliver, plays, task, wave
+from tests.support.playbooks import SYNTHESIS, cue, deliver, plays, stopped_in_a_merge, task, wave
 
 ONE, NONE = {"items": [1]}, {"items": []}
 SOME = {"count": "a.items", "min": 1}
@@ -61,7 +61,7 @@ def test_after_two_failures_only_the_user_can_lower_the_criterion(desk, cast, sh
     file.write_text(file.read_text().replace("0.8", "0.6"))
     assert desk.call("playbook_resume", run=stopped.value["job"]).exit_code == 0 and len(cast.requests[cue("a")]) == 4
     with pytest.raises(UsageError, match="is complete"):
-        desk.call("playbook_resume")
+        desk.call("playbook_resume", run=stopped.value["run"])
 
 
 def test_a_repositorys_command_needs_trust_and_leaves_nothing_behind(desk, cast):
@@ -152,3 +152,35 @@ def test_a_run_is_resumed_after_the_daemon_is_killed(project, cast, tmp_path):
     assert [each["state"] for each in project.json("playbook", "runs")] == ["interrupted"]
     [proposal] = project.json("playbook", "resume")["proposals"]
     assert [each["path"] for each in proposal["files"]] == ["a.txt"] and len(cast.requests[cue("a")]) == 3
+
+
+def test_a_task_that_is_stopped_while_its_files_are_merged_is_not_paid_again(desk, cast, shelve, monkeypatch):
+    shelve(wave("one", task("a")))
+    plays(cast, a=[write("a.txt", "a\n"), *deliver(ONE)])
+
+    with stopped_in_a_merge(desk, monkeypatch, after=False):
+        assert run(desk).exit_code == 3
+    resumed = desk.call("playbook_resume")
+
+    assert (resumed.exit_code, desk.files(resumed), len(cast.requests[cue("a")])) == (0, {"a.txt": "a\n"}, 3)
+
+
+def test_a_changed_task_must_deliver_anew_and_meet_the_later_gates_again(desk, cast, shelve):
+    file = shelve(wave("one", task("a", prompt="Old words.")), wave("two", task("b"), exit=[SOME], pause=True))
+    plays(cast, a=[*deliver(ONE), text("It is there already."), *deliver(NONE)], b=deliver(ONE))
+    run(desk)
+
+    file.write_text(file.read_text().replace("Old words", "New words"))
+    problems = [each["misses"][0]["problem"] for each in desk.call("playbook_resume").value["failures"]]
+
+    assert problems[0] == "a/output: it was not written" and "must be at least 1" in problems[-1]
+
+
+def test_resume_takes_the_latest_run_that_is_unfinished(desk, cast, shelve):
+    shelve(wave("one", task("a")))
+    plays(cast, a=deliver(ONE) * 2)
+    cast.part(cue("_synthesis"), *deliver(SYNTHESIS) * 2)
+
+    paused, _ = run(desk, pause=True), run(desk)
+
+    assert desk.call("playbook_resume").value["run"] == paused.value["run"]

@@ -1,5 +1,9 @@
 """Small plans, and the scripted agents that carry them out."""
 
+import asyncio
+from contextlib import contextmanager
+
+from agentd.edits.draft import Draft
 from tests.support.model import call, text
 
 ITEMS = {
@@ -30,3 +34,20 @@ def plays(cast, synthesis=SYNTHESIS, **parts):
     """Each task's steps, by its id."""
     for id, steps in (parts | {"_synthesis": deliver(synthesis)}).items():
         cast.part(cue(id), *steps)
+
+
+@contextmanager
+def stopped_in_a_merge(desk, monkeypatch, *, after):
+    """Jobs end just before or just after the files of a finished agent are merged."""
+    take_over = Draft.take_over
+
+    async def stop(*drafts):
+        if after:
+            await take_over(*drafts)
+        for job in list(desk.daemon.scheduler.jobs.values()):
+            desk.daemon.scheduler.cancel(job, "cancelled", "it was stopped")
+        await asyncio.Future()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Draft, "take_over", stop)
+        yield

@@ -7,6 +7,7 @@ from agentd.settings.schema import Settings
 from agentd.workflows.journal import Journal
 from tests.support.desk import write
 from tests.support.model import Hold, text
+from tests.support.playbooks import stopped_in_a_merge
 from tests.support.project import eventually, is_running
 
 
@@ -49,6 +50,18 @@ def test_a_run_that_the_budget_stopped_goes_on_with_more(flows, cast):
 
     assert (stopped.exit_code, resumed.exit_code, len(cast.requests["WORK"])) == (3, 0, 2)
     assert (flows.said(stopped), flows.said(resumed)) == (["False"], ["True"])
+
+
+@pytest.mark.parametrize("after", [False, True])
+def test_a_call_that_is_stopped_while_its_files_are_merged_is_not_repeated(desk, flows, cast, monkeypatch, after):
+    cast.part("WRITE", write("a.txt", "a\n"), text("Written."))
+
+    with stopped_in_a_merge(desk, monkeypatch, after=after):
+        assert flows.run("return await agent('WRITE')").exit_code == 3
+    resumed = flows.resume()
+
+    assert (resumed.value["result"], len(cast.requests["WRITE"])) == ("Written.", 2)
+    assert desk.files(resumed) == {"a.txt": "a\n"} and len(resumed.value["proposals"]) == 1
 
 
 def test_a_running_script_cannot_be_resumed_and_dies_when_cancelled(desk, flows, tmp_path):

@@ -6,13 +6,14 @@ from tests.support.model import call, text
 FOUND = {"path": "cart.py", "line": 1, "quote": "amount - discount", "severity": "high"}
 FOUND |= {"title": "The total can be negative", "explanation": "Nothing limits the discount."}
 MISQUOTED = FOUND | {"quote": "amount - rebate"}
+ONCE_OR_TWICE = pytest.mark.parametrize("for_good", [False, True], ids=["a gate fails once", "a gate keeps failing"])
 
 
 def result(**fields):
     return call("StructuredOutput", **fields)
 
 
-@pytest.mark.parametrize("for_good", [False, True])
+@ONCE_OR_TWICE
 def test_audit_sweep(desk, cast, for_good):
     cast.part("Divide this code", result(subsystems=[{"name": "cart", "paths": ["cart.py"]}]))
     cast.part("lens: correctness", result(findings=[MISQUOTED]), result(findings=[FOUND, FOUND | {"title": "Slow"}]))
@@ -24,11 +25,13 @@ def test_audit_sweep(desk, cast, for_good):
     [filed] = desk.call("findings").value
     assert answer.value["findings"] == [filed] and (filed["title"], filed["evidence"]) == (FOUND["title"], "verified")
     assert "the quote is not in cart.py" in cast.told("lens: correctness")[0]
-    assert (answer.exit_code, "cart, security: NOT AUDITED" in answer.text) == (int(for_good), for_good)
+    assert (answer.value["status"] == "incomplete") == ("cart, security: NOT AUDITED" in answer.text) == for_good
+    assert answer.exit_code == 1, "the finding blocks"
 
 
-@pytest.mark.parametrize("for_good", [False, True])
+@ONCE_OR_TWICE
 def test_compliance_sweep(desk, cast, for_good):
+    desk.configure(review={"blockOn": "critical"})
     desk.project.write({"tax.py": "RATE = 1\n", "notes.txt": "Words\n"})
     verdicts = {"cart.py": "breaches", "tax.py": "complies"}
     cast.part("List the rules", result(rules=[{"rule": "No negative totals", "files": ["*.py"]}]))
@@ -42,7 +45,7 @@ def test_compliance_sweep(desk, cast, for_good):
     assert (answer.exit_code, "a finding was not filed" in answer.text) == (int(for_good), for_good)
 
 
-@pytest.mark.parametrize("for_good", [False, True])
+@ONCE_OR_TWICE
 def test_feature_delivery(desk, cast, for_good):
     objection = result(unmet=["R1 has no test"], findings=[FOUND | {"path": "tax.py", "quote": "RATE = 1"}])
     for paper in ("the requirements", "a design record", "a threat model"):

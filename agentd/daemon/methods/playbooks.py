@@ -34,7 +34,6 @@ from agentd.protocol import (
     PlaybookResumeRequest,
     PlaybookRunRequest,
     PlaybookWork,
-    Proposal,
 )
 from agentd.secrets import mask, mask_all
 from agentd.terminal import counted, one_line, visible
@@ -75,7 +74,7 @@ async def run(session: Session, request: PlaybookRunRequest) -> Answer:
 
 async def resume(session: Session, request: PlaybookResumeRequest) -> Answer:
     """Nothing is awaited before the job is on record, so that two clients cannot both resume a run."""
-    record = Runs(session.daemon.folder).find(request.run)
+    record = Runs(session.daemon.folder).find(request.run, lambda each: each.state != "complete")
     if (state := state_of(session, record)) in ("running", "complete"):
         raise UsageError(f"the run {record.id} is {state}", f"See `agentd playbook status {record.id}`.")
     book, old = book_of(session, record), record.plan
@@ -89,7 +88,7 @@ async def _carry_out(
     session: Session, request: PlaybookWork, record: Run, book: shelf.Book, news: str | None = None
 ) -> Answer:
     daemon, runs, plan, data = session.daemon, Runs(session.daemon.folder), record.plan, book.data()
-    earlier = _work_so_far(session, record)
+    earlier = record.work_so_far(daemon.repository, daemon.proposals)
     record.model = request.model or record.model
     record.allowed_tools = record.allowed_tools if request.allowed_tools is None else request.allowed_tools
     title = f"{record.playbook}: {plan.goal}"
@@ -103,7 +102,7 @@ async def _carry_out(
         if news:
             equipment.job.emit(Notice(message=news))
         proposal = earlier
-        if proposal is None:
+        if proposal is None or not proposal.files:  # The user may have changed their files during a pause.
             base = await asyncio.to_thread(snapshot, daemon.repository, session.checkout, request.buffers)
             proposal = proposals.draft("run", plan.goal, base).model_copy(update={"conversation": record.conversation})
         async with staged(crew, proposal, plan.goal) as stage:
@@ -137,16 +136,6 @@ async def _carry_out(
             "exit_code": EXIT_BLOCKED if blocked else EXIT_INCOMPLETE if failure else EXIT_OK,
         }
     )
-
-
-def _work_so_far(session: Session, record: Run) -> Proposal | None:
-    """None if the run goes on from the user's files: it has written nothing yet, or they have applied that."""
-    found = next((each for each in session.daemon.proposals.all() if each.id == record.proposal), None)
-    if found and found.state == "discarded":
-        raise UsageError(f"the run's proposal {found.id} was discarded", "Run the playbook anew.")
-    if found and found.state == "working":
-        raise UsageError(f"the run's proposal {found.id} is being worked on", "Wait for that job to end.")
-    return found if found and found.state == "ready" else None
 
 
 def _runnable(session: Session, book: shelf.Book) -> Playbook:

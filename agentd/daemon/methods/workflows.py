@@ -9,7 +9,6 @@ from typing import Any
 
 from agentd.crew.stage import staged
 from agentd.daemon import work
-from agentd.daemon.applier import expect
 from agentd.daemon.equipment import Equipment
 from agentd.daemon.library import read_scripts
 from agentd.daemon.render import proposal as render
@@ -23,12 +22,11 @@ from agentd.protocol import (
     Answer,
     Nothing,
     Outcome,
-    Proposal,
     WorkflowRequest,
     WorkflowResumeRequest,
     WorkflowRunRequest,
 )
-from agentd.review.ledger import by_severity
+from agentd.review.ledger import blocks, by_severity
 from agentd.secrets import mask, mask_all
 from agentd.terminal import counted, one_line, visible
 from agentd.workflows.attempt import Attempt
@@ -69,14 +67,14 @@ async def run(session: Session, request: WorkflowRunRequest) -> Answer:
 
 async def resume(session: Session, request: WorkflowResumeRequest) -> Answer:
     daemon = session.daemon
-    earlier = Runs(daemon.folder).find(request.id.lower())
+    earlier = Runs(daemon.folder).find(request.id, lambda each: not (each.complete or each.by_tool))
     job = earlier.jobs[-1]
     if job in daemon.scheduler.jobs:
         raise UsageError(f"the run {earlier.id} is still going", f"`agentd log {job} --follow` shows it.")
     if earlier.by_tool:
         raise UsageError(f"an agent started the run {earlier.id}", f"Have it go on: agentd run --resume {job} PROMPT")
     with suppress(UsageError):  # The job's record may have been pruned.
-        earlier = earlier.model_copy(update={"spent_usd": earlier.spent_usd + daemon.store.job(job).usage.cost_usd})
+        earlier.spent_usd += daemon.store.job(job).usage.cost_usd
     return await _attempt(session, request, earlier)
 
 
@@ -87,11 +85,14 @@ async def _attempt(session: Session, request: WorkflowRequest, record: Run) -> A
     scripts, runs = read_scripts(session), Runs(session.daemon.folder)
     script = scripts.find(record.script, may_be_path=True)
     script.called_with(record.args)
-    attempt, title = Attempt(scripts, runs, record), f"Workflow {script.name}"
+    attempt, repository = Attempt(scripts, runs, record), session.daemon.repository
+    earlier = record.work_so_far(repository, session.daemon.proposals)
 
     async def perform(equipment: Equipment) -> Outcome | None:
-        proposal = await _files_for(session, request, attempt.run, title)
-        attempt.run = attempt.run.model_copy(update={"proposal": proposal.id})
+        if (proposal := earlier) is None:
+            base = await asyncio.to_thread(snapshot, repository, session.checkout, request.buffers)
+            proposal = proposals.draft("run", f"Workflow {script.name}", base)
+        record.proposal = proposal.id
         asked = f"Run the workflow {script.name} ({script.meta.description}) with {json.dumps(record.args or {})}"
         async with staged(equipment.crew, proposal, asked) as stage:
             failure = await attempt.play(script, stage)
@@ -100,19 +101,9 @@ async def _attempt(session: Session, request: WorkflowRequest, record: Run) -> A
 
     allowed, mcp = request.allowed_tools, request.mcp_config
     started = work.start(session, request, "workflow", script.name, perform, allowed_tools=allowed, mcp_config=mcp)
-    job = started.job.id
-    attempt.run = runs.save(record.model_copy(update={"id": record.id or job, "jobs": [*record.jobs, job]}))
+    record.id, record.jobs = record.id or started.job.id, [*record.jobs, started.job.id]
+    runs.save(record)
     return _answer(session, started, attempt, script.name, await work.wait(session, request, started))
-
-
-async def _files_for(session: Session, request: WorkflowRequest, record: Run, title: str) -> Proposal:
-    """The run's proposal so far, unless that is in the user's files by now."""
-    daemon = session.daemon
-    earlier = next((each for each in daemon.proposals.all() if each.id == record.proposal), None)
-    if earlier and earlier.state != "applied" and daemon.repository.info(earlier.head):
-        return expect(earlier, "ready", "empty", "discarded")
-    base = await asyncio.to_thread(snapshot, daemon.repository, session.checkout, request.buffers)
-    return proposals.draft("run", title, base)
 
 
 def _answer(session: Session, started: work.Work, attempt: Attempt, name: str, failure: Outcome | None) -> Answer:
@@ -142,6 +133,7 @@ def _answer(session: Session, started: work.Work, attempt: Attempt, name: str, f
     rows += [f"  To go on without repeating finished calls: agentd workflow resume {record.id}"] if failure else []
     agents = ", ".join(f"{count} {how}" for how, count in attempt.agents.items() if count) or "none"
     rows.append(style.dim(f"Run {record.id}. Agents: {agents}. Cost: {dollars(started.job.budget.usage.cost_usd)}."))
-    blocked = failure or any(map(render.has_failures, ready))
-    code = EXIT_INCOMPLETE if failure and not attempt.only_items_failed else EXIT_BLOCKED if blocked else EXIT_OK
+    blocked = any(blocks(each, daemon.settings.review) for each in findings)
+    blocked |= attempt.only_items_failed if failure else any(map(render.has_failures, ready))
+    code = EXIT_BLOCKED if blocked else EXIT_INCOMPLETE if failure else EXIT_OK
     return Answer.model_validate({"value": value, "text": "\n".join(rows), "exit_code": code})
