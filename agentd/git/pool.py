@@ -80,6 +80,8 @@ class WorktreePool:
         spared = self._busy | {folder / str(n) for n in range(keep)}
         idle = [root for root in folder.glob("*") if root not in spared]
         await asyncio.gather(*map(self._remove, idle))
+        with suppress(OSError):
+            folder.rmdir()
         return len(idle)
 
     def _release(self, root: Path, ready: asyncio.Future[Worktree]) -> None:
