@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -10,6 +11,8 @@ from agentd.agent.prompting import prompt_file, quoted, with_rules
 from agentd.crew import prompts
 from agentd.definitions.agents import BUILT_IN, Definition
 from agentd.errors import UsageError
+from agentd.policy.chain import Refused
+from agentd.policy.guarded import Call
 from agentd.secrets import mask
 from agentd.settings.schema import Settings
 from agentd.store.proposals import SavedConversation
@@ -41,12 +44,17 @@ def system(worker: Worker) -> str:
 
 
 async def preloaded(worker: Worker) -> list[str]:
-    """The skills that its definition lists."""
+    """The skills that its definition lists. Each is judged as a call of the Skill tool, even if it has no such tool."""
     loaded, definition = [], worker.post.definition
     for name in definition.skills if definition else ():
         if (skill := worker.crew.skills.get(name)) is None or not skill.for_model:
             message = f'the agent {worker.role} lists "{name}", which is no skill that a model may load'
             raise UsageError(message, "Mend its definition.")
+        try:
+            await worker.gate.decide(Call("Skill", {"skill": skill.name}, lambda _: True, json.dumps))
+        except Refused as error:
+            message = f'the agent {worker.role} lists the skill "{name}". {error.cause}'
+            raise UsageError(message, "Take it out of the definition's `skills`, or allow it.") from error
         loaded.append(await instructions(skill, "", worker.toolbox.shell))
     return loaded
 

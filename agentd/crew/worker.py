@@ -142,8 +142,9 @@ class Worker:
             self._resumed_from = saved
             self.subagents.recall(saved)
         else:
+            skills = await briefing.preloaded(self)  # First, so that an agent whose skill is refused is not prepared.
             self.conversation = fork or Conversation.start(self.agent)
-            self.tell(*await briefing.preloaded(self), kept=True)
+            self.tell(*skills, kept=True)
 
     def move_to(self, draft: Draft) -> None:
         """Between two stretches of its work. Those who share its files go with it."""

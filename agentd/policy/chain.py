@@ -26,6 +26,13 @@ _FOR_AGENT_HOOKS = ("Read", "Grep", "Glob")
 _DO_NOT_EVADE = "Do not try to get the same effect another way. Go on without it, or say what you could not do."
 
 
+class Refused(ToolError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}. {_DO_NOT_EVADE}")
+        self.cause = cause
+        """Without the advice, which is for a model."""
+
+
 @dataclass(frozen=True)
 class User:
     """The person behind a job, as the chain can reach them."""
@@ -87,7 +94,7 @@ class Chain:
         await self._fire("SessionEnd", {"reason": reason})
 
     async def decide(self, call: Call) -> dict[str, Any]:
-        """The input to run with, which a hook may have rewritten. Raises ToolError for a refusal."""
+        """The input to run with, which a hook may have rewritten. Raises Refused."""
         ruling = await self._judge(call)
         fields = {"tool_name": call.tool, "tool_use_id": current_call.get()}
         hook = await self.tell_hooks("PreToolUse", {**fields, "tool_input": call.input})
@@ -228,7 +235,7 @@ class Chain:
     def _refuse(self, call: Call, ruling: Ruling) -> NoReturn:
         self._log(call, ruling)
         by = f"{ruling.layer}: {ruling.rule}" if ruling.rule else ruling.layer
-        raise ToolError(f"Permission denied ({by}): {ruling.why.rstrip('.')}. {_DO_NOT_EVADE}")
+        raise Refused(f"Permission denied ({by}): {ruling.why.rstrip('.')}")
 
     def _log(self, call: Call, ruling: Ruling) -> None:
         rewrite = f" A hook made the input {json.dumps(mask_all(call.input))}" if call.rewritten else ""

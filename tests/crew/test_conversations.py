@@ -125,6 +125,54 @@ def test_skills_load_when_used_by_the_user_the_model_or_a_definition(desk, cast)
     assert desk.call("conversation", id="").value["requests"] == ["/ship v2"]
 
 
+def shipper(desk, fields=""):
+    desk.project.write(
+        {
+            ".agentd/skills/ship/SKILL.md": "---\ndescription: x\n---\nSHIPPING STEPS",
+            ".agentd/agents/shipper.md": f"---\nname: shipper\ndescription: x\nskills: SHIP\n{fields}\n---\nShip.",
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "fields"),
+    [
+        ({"permissions": {"deny": ["Skill(ship)"]}}, ""),
+        ({"permissions": {"deny": ["Skill"]}}, ""),
+        ({"permissions": {"ask": ["Skill(ship)"], "defaultMode": "dontAsk"}}, ""),
+        ({"hooks": {"PreToolUse": hook("exit 2", "Skill")}}, ""),
+        ({}, "disallowedTools: Skill(ship)"),
+    ],
+)
+def test_a_definition_cannot_preload_a_skill_that_is_refused(desk, cast, settings, fields):
+    shipper(desk, fields)
+    desk.configure(**settings)
+    cast.part("MAIN", agent("CHILD", subagent_type="shipper"))
+    cast.part("CHILD")
+
+    say(desk, "MAIN")
+
+    assert 'lists the skill "SHIP". Permission denied' in cast.told("MAIN")[0]
+    assert not cast.requests["CHILD"]
+
+
+def test_a_main_agent_cannot_preload_a_denied_skill_either(desk):
+    shipper(desk)
+    desk.configure(permissions={"deny": ["Skill(ship)"]})
+
+    with pytest.raises(UsageError, match=r"The rule Skill\(ship\) denies"):
+        say(desk, "MAIN", agent="shipper")
+
+
+def test_a_definition_preloads_its_skills_without_having_the_skill_tool(desk, cast):
+    shipper(desk, "tools: Read")
+    cast.part("MAIN")
+
+    say(desk, "MAIN", agent="shipper")
+
+    assert "SHIPPING STEPS" in cast.heard("MAIN")
+
+
 def test_a_plan_from_the_background_outlasts_a_summary_that_starts_no_server(desk, cast, tmp_path):
     cast.part("MAIN", agent("PLANNER", subagent_type="plan", run_in_background=True), text("Waiting."), *NOISE)
     cast.part("PLANNER", reply(text("1. First the cart."), delay=0.1))
