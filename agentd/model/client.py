@@ -15,6 +15,7 @@ from typing import Any, cast
 
 import anthropic
 import httpx2
+from pydantic_core import to_json
 
 from agentd.model.assembly import Assembly
 from agentd.model.catalog import CLEAR_RESULTS, CLEAR_THINKING, DEFER, ModelInfo
@@ -22,11 +23,11 @@ from agentd.model.endpoint import Endpoint
 from agentd.model.messages import Block, Cause, Message, ModelError, Reply, Request
 from agentd.protocol import Text, Usage
 
-_CLIENTS: dict[str, Callable[..., object]] = {
-    "anthropic": anthropic.AsyncAnthropic,
-    "bedrock": anthropic.AsyncAnthropicBedrockMantle,
-    "vertex": anthropic.AsyncAnthropicVertex,
-    "foundry": anthropic.AsyncAnthropicFoundry,
+_CLIENTS = {  # By name, as to touch a provider's class loads all of the SDK.
+    "anthropic": "AsyncAnthropic",
+    "bedrock": "AsyncAnthropicBedrockMantle",
+    "vertex": "AsyncAnthropicVertex",
+    "foundry": "AsyncAnthropicFoundry",
 }
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _LIST_SECONDS = 10
@@ -74,9 +75,11 @@ class Client:
     async def models(self) -> list[ModelInfo]:
         """The server's models that are not retired, active ones first and newest first."""
         with self.translated_errors():
-            page = await self.sdk.models.list(limit=1000, timeout=_LIST_SECONDS)
+            page = await self.sdk.get(  # `models.list` would load all of the SDK.
+                "/v1/models", cast_to=object, options={"params": {"limit": 1000}, "timeout": _LIST_SECONDS}
+            )
             # Other servers leave out or null most fields.
-            listed: list[dict[str, Any]] = [model.to_dict(mode="json", warnings=False) for model in page.data]
+            listed: list[dict[str, Any]] = list(cast(Block, page)["data"])
             listed.sort(key=_preference, reverse=True)
             return [_model_info(model) for model in listed if model.get("lifecycle") != "retired"]
 
@@ -148,7 +151,7 @@ class SdkModel:
             # `messages.create` would make a typed object of every event, only for us to take it apart again.
             async with await self.client.sdk.post(
                 "/v1/messages",
-                body=parameters | {"stream": True},
+                **_payload(self.client.endpoint, parameters | {"stream": True}),
                 options={"headers": headers},
                 cast_to=object,
                 stream=True,
@@ -162,6 +165,14 @@ class SdkModel:
             yield assembly.reply()
 
 
+def _payload(endpoint: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
+    """The SDK would copy the whole history, and encode it slowly. Only the providers' clients need to see inside."""
+    if endpoint.provider == "anthropic":
+        with suppress(ValueError):  # A tool's input may be nested deeper than this encoder goes.
+            return {"content": to_json(body, inf_nan_mode="null")}
+    return {"body": body}
+
+
 def _sdk(endpoint: Endpoint, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
     arguments: dict[str, Any] = dict(endpoint.arguments) or {"api_key": endpoint.key}
     if "credentials" in arguments:
@@ -171,7 +182,7 @@ def _sdk(endpoint: Endpoint, http: httpx2.AsyncClient) -> anthropic.AsyncAnthrop
     # With retries, the SDK would obey any `retry-after`, and miss errors inside a stream.
     arguments |= {"base_url": endpoint.url, "max_retries": 0, "open_telemetry": False, "http_client": http}
     # The providers' clients share `post` with the plain one, and are asked for nothing else.
-    return cast(anthropic.AsyncAnthropic, _CLIENTS[endpoint.provider](**arguments))
+    return cast(anthropic.AsyncAnthropic, getattr(anthropic, _CLIENTS[endpoint.provider])(**arguments))
 
 
 def _google_credentials(text: str) -> object:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from agentd.model.catalog import ModelInfo, choose, is_claude, offered_by
 from agentd.model.endpoint import Endpoint
+from agentd.model.lean_sdk import defer_imports
 from agentd.model.messages import Model, ModelError
 
 if TYPE_CHECKING:
@@ -82,6 +83,7 @@ def _connect(endpoint: Endpoint) -> Client:
     # The SDK makes a great many objects that live for good. Collecting during its import, or scanning
     # them later in the middle of a review, only wastes time.
     gc.disable()
+    defer_imports()
     try:
         from agentd.model.client import Client
 
