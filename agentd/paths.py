@@ -83,4 +83,4 @@ def _git(arguments: list[str]) -> tuple[int, str]:
         with open(start, "rb") as stream:
             outputs.append(os.fsdecode(stream.read()))
     status = os.waitpid(pid, 0)[1]
-    return status, outputs[status != 0]
+    return status, outputs[1] if status else outputs[0]

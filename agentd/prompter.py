@@ -48,6 +48,18 @@ def read_line(tty: int) -> str | None:
     return typed.decode(errors="replace").strip() if typed else None
 
 
+def question(approval: dict[str, Any]) -> str:
+    choices = "[y]es, [a]lways, [n]o" if approval["rules"] else "[y]es, [n]o"
+    return "Your answer: " if approval["kind"] == "question" else f"Allow? {choices}: "
+
+
+def waiting_for(approval: dict[str, Any]) -> str:
+    """For a user who cannot be asked here."""
+    name = approval["id"]
+    how = f"answer {name} TEXT" if approval["kind"] == "question" else f"approve {name}"
+    return f"  Waiting for: agentd {how}, or agentd deny {name}"
+
+
 class Prompter:
     def __init__(self, connection: Client, status: terminal.StatusLine | None = None) -> None:
         self._connection = connection
@@ -96,15 +108,12 @@ class Prompter:
                 self._connection.also_watch = self._tty, self._on_typing
                 self._ask()
             else:
-                how = f"answer {name} TEXT" if logged["event"]["approval"]["kind"] == "question" else f"approve {name}"
-                self._say(f"  Waiting for: agentd {how}, or agentd deny {name}")
+                self._say(waiting_for(logged["event"]["approval"]))
                 del self._waiting[name]
 
     def _ask(self) -> None:
         assert self._showing and self._tty is not None
-        approval = self._waiting[self._showing]["event"]["approval"]
-        choices = "[y]es, [a]lways, [n]o" if approval["rules"] else "[y]es, [n]o"
-        show_prompt(self._tty, "Your answer: " if approval["kind"] == "question" else f"Allow? {choices}: ")
+        show_prompt(self._tty, question(self._waiting[self._showing]["event"]["approval"]))
 
     def _on_typing(self) -> None:
         assert self._showing and self._tty is not None

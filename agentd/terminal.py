@@ -43,9 +43,13 @@ def say(text: str) -> None:
     write(sys.stderr, f"agentd: {one_line(text)}")
 
 
+def with_hint(message: str, hint: str) -> str:
+    return f"{message}\n  {hint}" if hint else message
+
+
 def report(error: AgentdError, prefix: str = "") -> None:
     """The one place where an error reaches the user."""
-    write(sys.stderr, visible(f"agentd: {prefix}{error.message}" + (f"\n  {error.hint}" if error.hint else "")))
+    write(sys.stderr, visible(with_hint(f"agentd: {prefix}{error.message}", error.hint)))
 
 
 def warn(answer: dict[str, Any]) -> None:

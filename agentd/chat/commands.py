@@ -45,7 +45,8 @@ async def _obey(chat: Conversation, name: str, argument: str) -> str:
     """Returns what to print."""
     if argument and name not in ("/compact", "/checkpoints"):
         raise UsageError(f"{name} takes no argument")
-    ask, job = chat.link.ask, (chat.running and chat.running.id) or chat.job
+    ask = chat.link.ask
+    job = (chat.running and chat.running.id) or chat.job
     match name:
         case "/exit":
             chat.interrupt(leave=True)

@@ -11,7 +11,7 @@ from agentd.chat.link import Json, Link
 from agentd.chat.view import BOLD, RED, YELLOW, View
 from agentd.client import DaemonLost
 from agentd.errors import EXIT_INCOMPLETE, EXIT_USAGE, AgentdError
-from agentd.terminal import counted
+from agentd.terminal import counted, with_hint
 
 _RECAP_REQUESTS = 3
 
@@ -78,7 +78,7 @@ class Conversation:
         job = await self.run("edit", params)
         value = job.answer["value"] if job.answer else {}
         if value.get("reason") and not job.lost:
-            reason = f"Incomplete: {value['reason']}" + f"\n  {job.hint}" * bool(job.hint)
+            reason = with_hint(f"Incomplete: {value['reason']}", job.hint)
             self.view.note("Interrupted." if job.stopped else reason, YELLOW)
         for proposal in value.get("proposals", ()):
             if proposal["head"] != self._shown_head:
@@ -112,7 +112,7 @@ class Conversation:
 
     def report(self, error: AgentdError) -> None:
         self.exit_code = max(self.exit_code, error.exit_code)
-        self.view.note(f"agentd: {error.message}" + f"\n  {error.hint}" * bool(error.hint), RED)
+        self.view.note(with_hint(f"agentd: {error.message}", error.hint), RED)
 
     def put_away(self) -> None:
         if self.job:

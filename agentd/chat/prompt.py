@@ -22,7 +22,7 @@ from agentd.chat.link import Json
 from agentd.chat.screen import Screen
 from agentd.chat.view import BOLD, DIM, YELLOW, shortened
 from agentd.errors import AgentdError
-from agentd.prompter import VERDICTS
+from agentd.prompter import VERDICTS, question
 
 _QUIET_SECONDS = 0.5
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -96,7 +96,8 @@ class Prompt(Completer):
         return keys
 
     def _on_typing(self, _: object) -> None:
-        self._about_to_leave, self._quiet = False, (None, 0)
+        self._about_to_leave = False
+        self._quiet = None, 0
 
     def _on_ctrl_c(self, _: KeyPressEvent) -> None:
         if self._chat.over:  # The daemon is slow to end the turn.
@@ -122,7 +123,7 @@ class Prompt(Completer):
         response = line and request and _response(request["event"]["approval"], line)
         self._buffer.reset(append_to_history=True)
         if request and response:
-            self._screen.note(f"{_question(request)}{line}", BOLD)
+            self._screen.note(question(request["event"]["approval"]) + line, BOLD)
             self._tasks.create_task(self._respond(request, response))
         elif line:
             self._send(line)
@@ -176,16 +177,11 @@ class Prompt(Completer):
         else:
             doing = f"{_SPINNER[int(time.monotonic() * 10) % 10]} {screen.doing}" if chat.running else "ready"
         hint = "Ctrl-C again leaves" if self._about_to_leave else "Esc interrupts" if chat.running else "/help"
-        facts = f" · {len(chat.typed)} queued" * bool(chat.typed) + f" · ${chat.cost:.4f} · {hint}"
+        queued = f" · {len(chat.typed)} queued" if chat.typed else ""
+        facts = f"{queued} · ${chat.cost:.4f} · {hint}"
         status = shortened(doing, max(screen.columns - len(facts), 10)) + facts
-        line = screen.paint(_question(request) if request else "> ", BOLD)
+        line = screen.paint(question(request["event"]["approval"]) if request else "> ", BOLD)
         return ANSI("\n".join([*screen.preview(), "", screen.paint(status, YELLOW if screen.requests else DIM), line]))
-
-
-def _question(request: Json) -> str:
-    approval = request["event"]["approval"]
-    choices = "[y]es, [a]lways, [n]o" if approval["rules"] else "[y]es, [n]o"
-    return "Your answer: " if approval["kind"] == "question" else f"Allow? {choices}: "
 
 
 def _response(approval: Json, line: str) -> Json | None:

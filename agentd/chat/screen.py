@@ -54,7 +54,7 @@ class Screen(View):
 
     def recap(self, reply: str) -> None:
         rows = self._render(reply).split("\n")
-        self.write("\n".join(["…"] * (len(rows) > _RECAP_ROWS) + rows[-_RECAP_ROWS:]))
+        self.write("\n".join(["…", *rows[-_RECAP_ROWS:]] if len(rows) > _RECAP_ROWS else rows))
 
     def ask(self, logged: Json) -> None:
         if next(iter(self.requests.values())) is logged:
@@ -82,7 +82,7 @@ class Screen(View):
 
     def preview(self) -> list[str]:
         rows = self._render(self._growing).split("\n") if self._growing.strip() else []
-        gap = [""] * (bool(rows) and not self._parted and not self._in_code)
+        gap = [""] if rows and not self._parted and not self._in_code else []
         return (gap + rows)[-max(shutil.get_terminal_size().lines - 8, 1) :]
 
     def flush(self) -> None:

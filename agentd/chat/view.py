@@ -6,6 +6,7 @@ import sys
 
 from agentd import terminal
 from agentd.chat.link import Json
+from agentd.prompter import waiting_for
 from agentd.terminal import counted, one_line, visible
 
 DIM, BOLD, RED, YELLOW = "2", "1", "31", "33"
@@ -46,9 +47,7 @@ class View:
         self.answered.clear()
 
     def ask(self, logged: Json) -> None:
-        approval = logged["event"]["approval"]
-        how = f"answer {approval['id']} TEXT" if approval["kind"] == "question" else f"approve {approval['id']}"
-        terminal.write(sys.stderr, f"{logged['text']}\n  Waiting for: agentd {how}, or agentd deny {approval['id']}")
+        terminal.write(sys.stderr, logged["text"] + "\n" + waiting_for(logged["event"]["approval"]))
 
     def withdraw(self, name: str, why: str) -> None:
         if self.requests.pop(name, None) and why and name not in self.answered:
@@ -99,7 +98,7 @@ class View:
     def proposal(self, proposal: Json) -> None:
         files = proposal["files"]
         named = [f"{one_line(each['path'])} +{each['added']} -{each['removed']}" for each in files[:_NAMED_FILES]]
-        more = f" and {counted(len(files) - _NAMED_FILES, 'more file')}" * (len(files) > _NAMED_FILES)
+        more = f" and {counted(len(files) - _NAMED_FILES, 'more file')}" if len(files) > _NAMED_FILES else ""
         self.note(f"Proposal {proposal['id']}: {', '.join(named)}{more}. /diff shows it, /apply takes it.", BOLD)
         for check in proposal["checks"]:
             status = check["status"].replace("_", " ")

@@ -8,6 +8,7 @@ from cyclopts import App
 
 from agentd import client
 from agentd.cli.calls import Format, call, show
+from agentd.errors import EXIT_OK
 from agentd.paths import locate
 
 _NOT_RUNNING = {"value": {"running": False, "pid": None}, "text": "Not running."}
@@ -59,4 +60,4 @@ def lsp(*, stdio: bool = True) -> int:
     from agentd_lsp.server import serve
 
     serve()
-    return 0
+    return EXIT_OK

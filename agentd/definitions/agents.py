@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -29,6 +29,7 @@ from agentd.settings.trust import Claim
 
 BUILT_IN = "built-in"
 DEFAULT_TYPE = "general-purpose"
+ORCHESTRATOR = "orchestrator"
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
@@ -69,6 +70,12 @@ class Agents(Catalog[Definition]):
         hint = "Name one of those, or define it in .agentd/agents."
         raise UsageError(f'there is no agent type "{name}"; the types are {", ".join(self.by_name)}', hint)
 
+    @property
+    def subagents(self) -> Agents:
+        """The built-in orchestrator can only be a main agent."""
+        able = {name: each for name, each in self.by_name.items() if (name, each.source) != (ORCHESTRATOR, BUILT_IN)}
+        return replace(self, by_name=able)
+
 
 def read_agents(root: Path | None, config_folder: Path, trusted: frozenset[str]) -> Agents:
     found = Collector[Definition]()
@@ -100,6 +107,10 @@ def _rules(value: object) -> object:
     return split_rules(value) if isinstance(value, str) else value
 
 
+def _servers(value: object) -> object:
+    return [value] if isinstance(value, dict) else catalog.listed(value)
+
+
 def _spelt(rule: str) -> str:
     tool, bracket, spec = rule.partition("(")
     return _SPELLINGS.get(tool.lower(), tool) + bracket + spec
@@ -119,9 +130,7 @@ class _Written(Fields):
     permission_mode: Mode | None = None
     max_turns: Annotated[Count, BeforeValidator(catalog.unquoted)] | None = None
     skills: Names = []
-    mcp_servers: (
-        Annotated[list[Any], BeforeValidator(lambda v: [v] if type(v) is dict else catalog.listed(v))] | None
-    ) = None
+    mcp_servers: Annotated[list[Any], BeforeValidator(_servers)] | None = None
     hooks: dict[str, Any] = {}
     background: Flag = False
     effort: Effort | None = None

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from agentd.definitions.catalog import MAX_FILES, markdown_in
 from agentd.definitions.front_matter import decoded
-from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.diff import MAX_FILE_BYTES, SUBMODULE, SYMLINK
 from agentd.git.repository import Repository
 
-_FOLDER, _LINK, _SUBMODULE = "40000", "120000", "160000"
+_FOLDER = "40000"
 _MAX_LINKS = 16
 
 
@@ -46,7 +46,7 @@ class Sources:
             self.remarks.append(f"{path}: left out: a Read rule covers it")
         elif mode == "file" and self._checkout:
             return _on_disk(real, self._checkout / real)
-        elif mode not in ("", _FOLDER, _SUBMODULE):
+        elif mode not in ("", _FOLDER, SUBMODULE):
             info = self._repository.info(blob)
             return _text(real, self._repository.read(blob) if info and info.size <= MAX_FILE_BYTES else None)
         return None
@@ -84,7 +84,7 @@ class Sources:
                     return "", "", ""
             elif not (entry := self._entries(tree).get(name) if mode == _FOLDER else None):
                 return path, "", ""
-            elif entry[0] != _LINK:
+            elif entry[0] != SYMLINK:
                 trail.append((posixpath.join(folder, name), *entry))
             else:
                 target = os.fsdecode(self._repository.read(entry[1])[:4096])

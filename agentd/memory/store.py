@@ -129,7 +129,8 @@ class Memory:
 
     def for_review(self, repository: Repository, base: str | None, head: str) -> tuple[list[Note], list[str]]:
         """The notes of the base and those that the user has vouched for, with remarks on what was left out."""
-        before, after = folders.committed(repository, base) if base else {}, folders.committed(repository, head)
+        before = folders.committed(repository, base) if base else {}
+        after = folders.committed(repository, head)
         here = self._files([])
         if not (before or after or here):
             return [], []

@@ -77,7 +77,8 @@ def read_servers(
             if entry.type not in _TRANSPORTS:
                 remarks.append(f'{where} is left out: agentd speaks stdio and http, not "{entry.type}"')
             elif needs_trust and (claim := Claim(PROJECT_FILE, key, written)).digest not in trusted:
-                untrusted += [] if entry.disabled else [claim]
+                if not entry.disabled:
+                    untrusted.append(claim)
             else:
                 chosen[server_name(name)] = where, entry
                 if entry.model_extra:

@@ -18,8 +18,8 @@ from agentd.outside.config import Server, server_name
 from agentd.outside.offer import Offer, capped, read_offer
 from agentd.outside.prompts import expand
 from agentd.outside.resources import ListMcpResources, ReadMcpResource
-from agentd.settings.mcp import McpSettings
 from agentd.settings.parse import nearest
+from agentd.settings.schema import McpSettings
 from agentd.terminal import one_line
 
 if TYPE_CHECKING:

@@ -143,7 +143,7 @@ async def http(server: Server, env: Mapping[str, str], signs: Signs) -> AsyncIte
     async def note_status(response: httpx2.Response) -> None:
         """The SDK drops it, and 401 is the commonest failure."""
         if response.request.method == "POST":
-            signs.status = f"it answered {response.status_code} {response.reason_phrase}" * response.is_error
+            signs.status = f"it answered {response.status_code} {response.reason_phrase}" if response.is_error else ""
 
     def client() -> httpx2.AsyncClient:
         return httpx2.AsyncClient(

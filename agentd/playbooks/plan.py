@@ -28,6 +28,7 @@ class _Part(ToolInput):
 
 class Task(_Part):
     id: _Id
+    description: str = ""
     prompt: _Words
     agent: str = DEFAULT_TYPE
     model: _Words | None = None
@@ -67,6 +68,7 @@ class Criterion(_Part):
 
 class Wave(_Part):
     name: _Words = Field(max_length=80)
+    description: str = ""
     tasks: list[Task] = Field(min_length=1, max_length=32)
     exit: list[Criterion] = Field(default=[], max_length=32)
     pause: bool = False

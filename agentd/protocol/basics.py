@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 Severity = Literal["critical", "high", "medium", "low"]
-SEVERITIES: tuple[Severity, ...] = ("critical", "high", "medium", "low")
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 Depth = Literal["auto", "checks", "quick", "standard", "deep"]
 Evidence = Literal["reported", "verified", "proven"]
 FindingState = Literal["open", "fixed", "dismissed"]

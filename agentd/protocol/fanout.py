@@ -7,20 +7,18 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from agentd.protocol.basics import Data, Usage
-from agentd.protocol.requests import AgentRequest
+from agentd.protocol.requests import ToolRequest
 
 MAX_CONCURRENCY = 256
 
 
-class FanoutRequest(AgentRequest):
+class FanoutRequest(ToolRequest):
     items: str = Field(pattern="^/")
     out: str = Field(pattern="^/")
     """Both are absolute paths."""
     prompt: str
     concurrency: int = Field(default=4, ge=1, le=MAX_CONCURRENCY)
     result_schema: dict[str, JsonValue] | None = None
-    allowed_tools: list[str] | None = None
-    mcp_config: list[str] = []
     resume: bool = False
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 from agentd.protocol.basics import Data
 
 NoteKind = Literal["decision", "constraint", "risk"]
-NOTE_KINDS: tuple[NoteKind, ...] = ("decision", "constraint", "risk")
+NOTE_KINDS: tuple[NoteKind, ...] = get_args(NoteKind)
 
 
 class Citation(Data):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agentd.protocol.basics import Data
-from agentd.protocol.requests import AgentRequest
+from agentd.protocol.requests import ToolRequest
 
 
 class PlaybookRequest(Data):
@@ -16,11 +16,9 @@ class PlaybookRunRef(Data):
     """The id of a run or of one of its jobs, or the start of it. Empty for the latest."""
 
 
-class PlaybookWork(AgentRequest):
+class PlaybookWork(ToolRequest):
     pause: bool = False
     """Stop after the next gate that passes."""
-    allowed_tools: list[str] | None = None
-    mcp_config: list[str] = []
 
 
 class PlaybookRunRequest(PlaybookWork):

@@ -81,6 +81,14 @@ class AgentRequest(Data):
     """The text of files that are open in an editor, by path."""
 
 
+class ToolRequest(AgentRequest):
+    """What a method also takes if its caller may choose the agents' tools."""
+
+    allowed_tools: list[str] | None = None
+    mcp_config: list[str] = []
+    """Absolute paths of more MCP files, or their JSON."""
+
+
 class ReviewRequest(AgentRequest):
     scope: Annotated[Scope, Field(discriminator="kind")]
     depth: str | None = None
@@ -96,10 +104,9 @@ class ById(Data):
     id: str
 
 
-class EditRequest(AgentRequest):
+class EditRequest(ToolRequest):
     instruction: str
     kind: Literal["edit", "run"] = "edit"
-    allowed_tools: list[str] | None = None
     proposal: str | None = None
     resume: str | None = None
     """A proposal to revise, or a job to go on from."""
@@ -108,8 +115,6 @@ class EditRequest(AgentRequest):
     """What the instruction is about."""
     agent: str | None = None
     """The definition that the main agent follows."""
-    mcp_config: list[str] = []
-    """Absolute paths of more MCP files, or their JSON."""
     chat: bool = False
     """The user may well go on, so the conversation is looked after while this client stays."""
 

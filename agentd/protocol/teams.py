@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from agentd.protocol.basics import Data, Usage
 from agentd.protocol.edits import Proposal
-from agentd.protocol.requests import AgentRequest
+from agentd.protocol.requests import ToolRequest
 
 LEAD = "team-lead"
 
@@ -128,18 +128,14 @@ class TeamFrame(Data):
     """What is new since the last frame; in the first, everything."""
 
 
-class TeamRunRequest(AgentRequest):
+class TeamRunRequest(ToolRequest):
     goal: str
-    allowed_tools: list[str] | None = None
-    mcp_config: list[str] = []
 
 
-class TeamResumeRequest(AgentRequest):
+class TeamResumeRequest(ToolRequest):
     team: str
     text: str = ""
     """More words for the lead."""
-    allowed_tools: list[str] | None = None
-    mcp_config: list[str] = []
 
 
 class TeamRequest(Data):

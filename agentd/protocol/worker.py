@@ -8,18 +8,16 @@ from pydantic import Field, JsonValue
 
 from agentd.protocol.basics import Data, Usage
 from agentd.protocol.edits import Proposal
-from agentd.protocol.requests import AgentRequest
+from agentd.protocol.requests import ToolRequest
 
 # Temporal takes 2 MB in a payload, and 4 MB in the message that holds an item's assignment twice and its report.
 MAX_PAYLOAD_BYTES = 1_000_000
 
 
-class SenderSetup(AgentRequest):
+class SenderSetup(ToolRequest):
     commit: str = "HEAD"
     task_queue: str | None = None
     result_schema: dict[str, JsonValue] | None = None
-    allowed_tools: list[str] | None = None
-    mcp_config: list[str] = []
 
 
 class WorkerSetup(Data):

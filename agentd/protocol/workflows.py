@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from pydantic import JsonValue
 
-from agentd.protocol.requests import AgentRequest
+from agentd.protocol.requests import ToolRequest
 
 
-class WorkflowRequest(AgentRequest):
+class WorkflowRequest(ToolRequest):
     args: JsonValue = None
-    allowed_tools: list[str] | None = None
-    mcp_config: list[str] = []
 
 
 class WorkflowRunRequest(WorkflowRequest):

@@ -77,9 +77,11 @@ def merge(layers: Iterable[Layer], trusted: frozenset[str]) -> Merged:
     remarks: list[str] = []
 
     def granted(source: str, key: str, value: Any) -> bool:
-        if (claim := Claim(source, key, value)).digest not in trusted:
-            untrusted.append(claim)
-        return claim.digest in trusted
+        claim = Claim(source, key, value)
+        if claim.digest in trusted:
+            return True
+        untrusted.append(claim)
+        return False
 
     for layer in layers:
         remarks += layer.remarks

@@ -9,10 +9,7 @@ from pydantic import BeforeValidator, Field
 from agentd.protocol import Depth, Severity
 from agentd.settings.context import ContextSettings, Tokens
 from agentd.settings.hooks import HookEvent, HookGroup, HttpHandler
-from agentd.settings.mcp import McpSettings
-from agentd.settings.orchestration import OrchestrationSettings
 from agentd.settings.section import Address, Count, IgnorePattern, ModelName, Rule, Section, Text, VariableName, whole
-from agentd.settings.teams import TeamSettings
 
 
 class ReviewSettings(Section):
@@ -55,6 +52,30 @@ class ProviderSettings(Section):
 class AgentSettings(Section):
     max_depth: Annotated[int, Field(ge=0), BeforeValidator(whole)] = 3
     """How many levels of sub-agents there may be below the main agent."""
+
+
+class TeamSettings(Section):
+    max_members: Count = 64
+    """How many teammates may be working or idle at once."""
+    shutdown_seconds: float = Field(default=30, ge=0)
+    """How long a teammate has to answer a request to shut down, before it is stopped."""
+
+
+Enforcement = Literal["gate", "warn", "off"]
+
+
+class OrchestrationSettings(Section):
+    enforcement: Enforcement | None = None
+    """What becomes of a sub-agent's reply that is too long. Unset, it is `gate` in orchestrated runs, else `off`."""
+    handoff_summary_token_budget: Count = 300
+    """The length of reply that sub-agents are asked for. Three times as much is too long."""
+
+
+class McpSettings(Section):
+    start_seconds: float = Field(default=30, gt=0)
+    """How long a server may take to start and list its tools."""
+    call_seconds: float = Field(default=120, gt=0)
+    """How long one call may take."""
 
 
 Mode = Literal["plan", "dontAsk", "default", "manual", "acceptEdits", "auto", "bypassPermissions"]

@@ -40,7 +40,8 @@ async def apply_suggestion(editor: Editor, link: Link, finding_id: str) -> None:
     new = finding.suggestion.strip("\r\n")
     if new and "\n" not in new and not new[0].isspace():  # Models often leave out a single line's indentation.
         new = old[: len(old) - len(old.lstrip(" \t"))] + new
-    new += "\n" * bool(new and old.endswith("\n"))
+    if new and old.endswith("\n"):
+        new += "\n"
     wanted = "".join([*text.lines[: lines.start], new, *text.lines[lines.stop :]])
     await _edit(editor, link, f"agentd: {finding.id}", {finding.path: wanted}, {finding.path: version})
 

@@ -70,8 +70,4 @@ class Approvals:
                 await link.call("respond", {"id": approval.id, "response": response})
 
     async def _ask(self, message: str, choices: list[str]) -> str | None:
-        # Only an error stays on the screen in VS Code.
-        actions = list(map(types.MessageActionItem, choices))
-        params = types.ShowMessageRequestParams(types.MessageType.Error, f"agentd: {message}", actions)
-        chosen = await self._editor.window_show_message_request_async(params)
-        return chosen.title if chosen else None
+        return await self._editor.ask(message, choices, types.MessageType.Error)  # VS Code lets any other kind fade.

@@ -21,6 +21,7 @@ _STATE_SECONDS = 0.05
 _LOOK_AGAIN_SECONDS = 1
 _PROOF_LINES = 15
 _MENTION = re.compile(r"([\w./-]+\.\w+):(\d{1,7})\b")
+_PASSES = {"base": "passes on the base", "fix": "passes with the fix", None: "has not passed"}
 _SEVERITY = {
     "critical": types.DiagnosticSeverity.Error,
     "high": types.DiagnosticSeverity.Error,
@@ -68,9 +69,8 @@ class Diagnostics:
     def _publish(self, link: Link, path: str) -> None:
         editor, key = self._editor, (link.root, path)
         findings, unread = link.findings.get(path, {}), link.overview.unread
-        missed = (
-            unread.reason if unread and path in unread.paths and editor.buffer_version(link, path) is not None else None
-        )
+        version = editor.buffer_version(link, path)
+        missed = unread.reason if unread and path in unread.paths and version is not None else None
         if not (findings or missed or key in self._published):
             return
         self._stamps[key] = _stamp(link, path)
@@ -78,29 +78,21 @@ class Diagnostics:
         self._placed[key] = [(each, lines) for each in findings.values() if (lines := place(each, text))]
         shown = [self._diagnostic(link, finding, text.span(lines)) for finding, lines in self._placed[key]]
         if missed:
-            start, message = (
-                types.Range(types.Position(0, 0), types.Position(0, 0)),
-                f"Not reviewed: {one_line(missed)}",
-            )
-            shown.append(
-                types.Diagnostic(start, message, types.DiagnosticSeverity.Information, "incomplete", source="agentd")
-            )
+            message, severity = f"Not reviewed: {one_line(missed)}", types.DiagnosticSeverity.Information
+            shown.append(types.Diagnostic(_start_of(0), message, severity, "incomplete", source="agentd"))
         uri, before = editor.uri(link, path), self._published.pop(key, None)
         if before and before != uri:  # The file was opened under another spelling.
             editor.text_document_publish_diagnostics(types.PublishDiagnosticsParams(before, []))
         if shown:
             self._published[key] = uri
         if shown or before == uri:
-            editor.text_document_publish_diagnostics(
-                types.PublishDiagnosticsParams(uri, shown, editor.buffer_version(link, path))
-            )
+            editor.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, shown, version))
 
     def _diagnostic(self, link: Link, finding: Finding, span: types.Range) -> types.Diagnostic:
         related = []
         for path, line in dict.fromkeys(_MENTION.findall(finding.explanation)):
             if ".." not in path and os.path.isfile(link.root / path.lstrip("/")):
-                start = types.Position(max(int(line) - 1, 0), 0)
-                location = types.Location(self._editor.uri(link, path.lstrip("/")), types.Range(start, start))
+                location = types.Location(self._editor.uri(link, path.lstrip("/")), _start_of(max(int(line) - 1, 0)))
                 related.append(types.DiagnosticRelatedInformation(location, "Named in the explanation"))
         disputes = "".join(f"\n{one_line(each.summary)}" for each in finding.disagreements)
         return types.Diagnostic(
@@ -144,6 +136,10 @@ class Diagnostics:
         }
 
 
+def _start_of(line: int) -> types.Range:
+    return types.Range(types.Position(line, 0), types.Position(line, 0))
+
+
 def _stamp(link: Link, path: str) -> object:
     try:
         found = os.stat(os.path.join(link.root, path))
@@ -170,16 +166,7 @@ def hover(placed: Placed) -> types.Hover | None:
         if finding.suggestion:
             rows += ["Suggested:", finding.suggestion, ""]
         if proof := finding.proof:
-            seen = (
-                f"passes {'on the base' if proof.passes == 'base' else 'with the fix'}"
-                if proof.passes
-                else "has not passed"
-            )
-            rows += [
-                f"Reproduction (fails here, {seen}): {proof.command}",
-                *proof.output.strip().split("\n")[-_PROOF_LINES:],
-                "",
-            ]
-    return (
-        types.Hover(types.MarkupContent(types.MarkupKind.PlainText, visible("\n".join(rows).strip()))) if rows else None
-    )
+            rows.append(f"Reproduction (fails here, {_PASSES[proof.passes]}): {proof.command}")
+            rows += [*proof.output.strip().split("\n")[-_PROOF_LINES:], ""]
+    text = visible("\n".join(rows).strip())
+    return types.Hover(types.MarkupContent(types.MarkupKind.PlainText, text)) if rows else None

@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -72,11 +72,14 @@ class Editor(LanguageServer):
         if found and ("id" not in argument or found[0].knows(str(argument["id"]))):
             return found[0]
         links = [link for link in self.links.values() if link.knows(str(argument.get("id")))]
-        links = links or ([found[0]] if found else [] if argument.get("uri") else list(self.links.values()))
-        if not links or (len(links) > 1 and "id" not in argument):
-            raise UsageError(
-                "which repository is meant?" if links else "this is not a git repository", "Open a file of one."
-            )
+        if not links and found:
+            return found[0]
+        if not links and not argument.get("uri"):
+            links = list(self.links.values())
+        if not links:
+            raise UsageError("this is not a git repository", "Open a file of one.")
+        if len(links) > 1 and "id" not in argument:
+            raise UsageError("which repository is meant?", "Open a file of one.")
         return links[0]
 
     def follow_folders(self) -> None:
@@ -117,9 +120,10 @@ class Editor(LanguageServer):
         return None if uri is None else self.workspace.get_text_document(uri).version
 
     def buffers(self, link: Link) -> dict[str, str]:
-        inside = ((path, uri) for path, uri in self._open.items() if (self.locate(uri) or (None,))[0] is link)
         texts = {
-            path.relative_to(link.root).as_posix(): self.workspace.get_text_document(uri).source for path, uri in inside
+            found[1]: self.workspace.get_text_document(uri).source
+            for uri in self._open.values()
+            if (found := self.locate(uri)) and found[0] is link
         }
         return {path: text for path, text in texts.items() if len(text) <= _MAX_FILE_BYTES}
 
@@ -136,6 +140,12 @@ class Editor(LanguageServer):
 
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self.window_show_message(types.ShowMessageParams(kind, f"agentd: {inert(message)}"))
+
+    async def ask(self, message: str, choices: Sequence[str], kind: types.MessageType) -> str | None:
+        """`message` must be inert. None if the prompt was closed."""
+        params = types.ShowMessageRequestParams(kind, f"agentd: {message}", list(map(types.MessageActionItem, choices)))
+        chosen = await self.window_show_message_request_async(params)
+        return chosen.title if chosen else None
 
     def complain(self, error: AgentdError) -> None:
         self.say(f"{error.message.rstrip('.')}. {error.hint}".strip(), types.MessageType.Error)

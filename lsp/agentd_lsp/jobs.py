@@ -9,6 +9,7 @@ from contextlib import suppress
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
+from agentd.terminal import counted
 from agentd_lsp.applying import transfer
 from agentd_lsp.editor import Editor, inert
 from agentd_lsp.link import Json, Link
@@ -59,7 +60,7 @@ async def review(
     """Its findings arrive as diagnostics. `quiet` is for a review that nobody asked for just now."""
     found = (await run(editor, link, f"reviewing {title}", "review", {"scope": scope, "depth": depth}))["value"]
     count = len(found["findings"])
-    findings = f"{count or 'no'} finding{'s' * (count != 1)}"
+    findings = counted(count, "finding") if count else "no findings"
     if quiet:
         return
     # What the advocate has refuted gets no diagnostic to carry the disagreement.
@@ -67,13 +68,14 @@ async def review(
         told = (f"{each['path']}:{each['line']}: {each['disagreements'][-1]['summary']}" for each in disputed[:3])
         editor.say(f"set aside {len(disputed)}: {' '.join(told)}")
     if found["status"] == "incomplete":
-        editor.say(
-            f"not reviewed: {found['reason']}." + f" {findings} so far." * bool(count), types.MessageType.Warning
-        )
+        so_far = f" {findings} so far." if count else ""
+        editor.say(f"not reviewed: {found['reason']}.{so_far}", types.MessageType.Warning)
     elif not found["coverage"]:
         editor.say(f"nothing to review in {title}.")
+    elif found["status"] == "checks-only":
+        editor.say(f"{findings} in {title}. Only the built-in checks ran.")
     else:
-        editor.say(f"{findings} in {title}." + " Only the built-in checks ran." * (found["status"] == "checks-only"))
+        editor.say(f"{findings} in {title}.")
 
 
 async def write(editor: Editor, link: Link, title: str, method: str, params: Json) -> None:
@@ -96,26 +98,17 @@ async def write(editor: Editor, link: Link, title: str, method: str, params: Jso
 
 async def _offer(editor: Editor, link: Link, proposal: str, title: str) -> None:
     """A plain client gets no further than a preview by one stray key. Applying takes a second answer."""
-
-    async def ask(*choices: str) -> str | None:
-        actions = list(map(types.MessageActionItem, choices))
-        params = types.ShowMessageRequestParams(
-            types.MessageType.Info, f"agentd: {proposal} is ready: {inert(title)}", actions
-        )
-        chosen = await editor.window_show_message_request_async(params)
-        return chosen.title if chosen else None
-
-    if await ask("Later", "Preview") == "Preview":
+    ready, kind = f"{proposal} is ready: {inert(title)}", types.MessageType.Info
+    if await editor.ask(ready, ["Later", "Preview"], kind) == "Preview":
         await preview(editor, link, proposal)
-        if await ask("Later", "Keep it for now", "Apply") == "Apply":
+        if await editor.ask(ready, ["Later", "Keep it for now", "Apply"], kind) == "Apply":
             await transfer(editor, link, proposal, undo=False)
 
 
 async def preview(editor: Editor, link: Link, proposal: str) -> Json:
     shown: Json = (await link.call("preview", {"id": proposal}))["value"]
     shown["files"] = [{**file, "uri": editor.uri(link, file["path"])} for file in shown["files"]]
-    if not editor.is_ours and not await editor.show(
-        f"agentd {shown['id']}", f"{shown['text']}\n\n{shown['patch']}", "diff"
-    ):
+    text = f"{shown['text']}\n\n{shown['patch']}"
+    if not editor.is_ours and not await editor.show(f"agentd {shown['id']}", text, "diff"):
         editor.say(f"this editor cannot show it. Run `agentd diff {shown['id']}`.")
     return shown

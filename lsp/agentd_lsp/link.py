@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from agentd import client
 from agentd.errors import AgentdError
@@ -16,7 +16,6 @@ from agentd.paths import Location, state_dir
 from agentd.protocol import Finding, Overview, TeamView, Update
 
 Json = dict[str, Any]
-T = TypeVar("T")
 
 _RECONNECT_SECONDS = 0.3
 
@@ -48,20 +47,20 @@ class Link:
     def knows(self, name: str) -> bool:
         """Whether it has a finding, proposal, job or request with this id."""
         overview = self.overview
-        others = [
-            *(p.id for p in overview.proposals),
-            *(j.id for j in overview.jobs),
-            *(a.id for a, _ in overview.approvals),
-        ]
-        return name in self._paths or name in others
+        ids = [each.id for each in overview.proposals] + [each.id for each in overview.jobs]
+        return name in self._paths or name in ids or any(each.id == name for each, _ in overview.approvals)
 
     async def call(self, method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:
         """On a connection and a thread of its own, so that no job holds up anything else."""
         answer: asyncio.Future[Json] = self._loop.create_future()
 
         def settle(result: Json | Exception) -> None:
-            if not answer.done():
-                answer.set_exception(result) if isinstance(result, Exception) else answer.set_result(result)
+            if answer.done():
+                return
+            if isinstance(result, Exception):
+                answer.set_exception(result)
+            else:
+                answer.set_result(result)
 
         def ask() -> None:
             try:
@@ -93,22 +92,27 @@ class Link:
                         connection.call(
                             "watch", {}, lambda update: self._soon(self._take, Update.model_validate(update))
                         )
-            self._soon(self._take, None)
+            self._soon(self._lose)
             connect = client.find
             self._closed.wait(_RECONNECT_SECONDS)
 
-    def _take(self, update: Update | None) -> None:
-        """None when there is no daemon. Its findings stay, as nothing can change them meanwhile."""
-        if self._closed.is_set() or (update is None and not self.connected):
-            return
-        changed: set[str] = set()
-        if update is None:
+    def _lose(self) -> None:
+        """There is no daemon. Its findings stay, as nothing can change them meanwhile."""
+        if self.connected and not self._closed.is_set():
+            self.connected = False
             self.overview = self.overview.model_copy(update={"jobs": [], "approvals": []})
             self.teams = []
-        elif not self.connected:  # The first update has everything.
-            changed, self.findings, self._paths = set(self.findings), {}, {}
-        self.connected = update is not None
-        for finding in update.findings if update else ():
+            self._on_change(self, set())
+
+    def _take(self, update: Update) -> None:
+        if self._closed.is_set():
+            return
+        changed: set[str] = set()
+        if not self.connected:  # The first update has everything.
+            changed = set(self.findings)
+            self.findings, self._paths = {}, {}
+            self.connected = True
+        for finding in update.findings:
             if old_path := self._paths.pop(finding.id, None):
                 del self.findings[old_path][finding.id]
                 changed.add(old_path)
@@ -116,17 +120,17 @@ class Link:
                 self._paths[finding.id] = finding.path
                 self.findings.setdefault(finding.path, {})[finding.id] = finding
                 changed.add(finding.path)
-        if update and update.overview:
+        if update.overview:
             if update.overview.unread != self.overview.unread:
                 changed.update(
                     path for each in (self.overview, update.overview) if each.unread for path in each.unread.paths
                 )
             self.overview = update.overview
-        if update and update.teams is not None:
+        if update.teams is not None:
             self.teams = update.teams
         self._on_change(self, changed)
 
-    def _soon(self, callback: Callable[[T], None] | None, value: T) -> None:
+    def _soon(self, callback: Callable[..., None] | None, *arguments: object) -> None:
         if callback:
             with suppress(RuntimeError):  # The server has exited.
-                self._loop.call_soon_threadsafe(callback, value)
+                self._loop.call_soon_threadsafe(callback, *arguments)

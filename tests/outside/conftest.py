@@ -9,7 +9,7 @@ from agentd.agent.batch import run_calls
 from agentd.model.messages import ToolCall
 from agentd.outside.config import read_servers
 from agentd.outside.servers import Servers
-from agentd.settings.mcp import McpSettings
+from agentd.settings.schema import McpSettings
 from tests.support.mcp_server import entry, over_http
 
 ODD_TOOLS = [
