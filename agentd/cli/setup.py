@@ -31,7 +31,7 @@ def init(*, pre_commit: bool = False, format: Format = "text") -> int:
         rows.append(f"Your own {', '.join(done.kept)} will run first, as before.")
     rows += [done.advice] if done.advice else []
     if not (os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")):
-        rows.append("ANTHROPIC_API_KEY is not set, so only the built-in checks will run.")
+        rows.append("ANTHROPIC_API_KEY is not set, so only the built-in checks will run, unless `provider` is set.")
     rows.append("Next: commit and push as usual, or check the set-up with: agentd doctor")
     return show({"value": asdict(done), "text": terminal.visible("\n".join(rows))}, format)
 

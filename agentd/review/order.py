@@ -14,10 +14,11 @@ from agentd.errors import UsageError
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.memory.store import Memory
-from agentd.model.endpoint import Endpoint, endpoint_from
+from agentd.model.endpoint import Endpoint
 from agentd.protocol import Depth, Finding, Note, ReviewRequest
 from agentd.review.scope import Change
 from agentd.secrets import mask
+from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import LOCAL_FILE, REPOSITORY_FILES, Layer, agent_flags, flag_layer, merge, repository_layer
 from agentd.settings.parse import Values
 from agentd.settings.schema import Settings
@@ -125,7 +126,7 @@ def place(
         repository.tree(change.base) if change.base else repository.empty_tree,
         repository.tree(change.head),
         merged.settings,
-        endpoint_from(env, merged.settings.base_url),
+        endpoint_for(merged.settings, env),
         rules,
         (before[".gitattributes"] or b"").decode(errors="replace"),
         mask(request.description.strip()),

@@ -15,6 +15,7 @@ from agentd.code.codebase import Codebase
 from agentd.errors import AgentdError
 from agentd.git.pool import Worktree, WorktreePool
 from agentd.git.repository import Repository
+from agentd.model.catalog import price_caveats
 from agentd.model.connections import Connections
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
@@ -180,6 +181,7 @@ class ReviewRun:
             async with job.turn(), services.pool.lease(services.worktree_folder, order.change.head, asked) as worktree:
                 job.emit(Progress(message="connecting to the model"))
                 model = await services.connections.model(order.endpoint, order.settings.model)
+                opinion.notes += price_caveats([model.info])
                 panel = Panel(order, job, model, partial(services.equip, job, worktree, codebase), asked)
                 window = order.settings.context_window or model.info.window
                 await opinion.form(panel, Packer(order, self._files, codebase, self._skips, window))

@@ -98,8 +98,11 @@ class Context:
             self._squeeze(conversation, sum(map(size, conversation.fresh_results())) - excess - limits.spare // 4)
 
         if forced or gauge.tokens > limits.most:
-            how = "the server refused it as too long" if forced else f"the window is {limits.window:,}"
-            yield stops.no_room(f"no more room can be made: the prompt takes about {gauge.tokens:,} tokens, and {how}")
+            fits = gauge.tokens <= limits.most
+            how = "the server refused it as too long" if fits else f"the window is {limits.window:,}"
+            own = sum(map(size, [conversation.system, *conversation.loaded_tools()]))
+            takes = f"about {gauge.tokens:,} tokens ({own:,} for the system prompt and tools)"
+            yield stops.no_room(f"no more room can be made: the prompt takes {takes}, and {how}")
         elif refusal := agent.budget.refusal():  # A summary may have used up the rest.
             yield refusal
         else:

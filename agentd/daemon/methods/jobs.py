@@ -8,7 +8,9 @@ import time
 from agentd.daemon.render import events
 from agentd.daemon.render.style import dollars
 from agentd.daemon.session import Session
+from agentd.model.catalog import ModelInfo, price_caveats
 from agentd.protocol import Answer, CancelRequest, JobsRequest, Logged, LogRequest, Nothing, Usage
+from agentd.terminal import one_line
 
 
 async def jobs(session: Session, request: JobsRequest) -> Answer:
@@ -96,6 +98,7 @@ async def cost(session: Session, _: Nothing) -> Answer:
         f"Background reviews have used {dollars(background)} of their {dollars(ceiling / 2)}. "
         "Costs are estimated from list prices."
     )
+    summary = " ".join([summary, *map(one_line, price_caveats(map(ModelInfo, models)))])
     value = {key: usage.model_dump() for key, usage in totals.items()}
     value["models"] = {model: usage.model_dump() for model, usage in models.items()}
     return Answer(
