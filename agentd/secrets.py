@@ -198,6 +198,6 @@ def mask_all(value: Any) -> Any:
     """Every string in a JSON value."""
     if isinstance(value, dict):
         return {key: mask_all(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(mask_all, value))
     return mask(value) if isinstance(value, str) else value

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 
 from agentd.agent.batch import Result
 from agentd.agent.repeats import STOP_AT, WARN_AT
 from agentd.agent.state import Agent, Conversation
+from agentd.errors import AgentdError
 from agentd.model.endpoint import CREDENTIALS_HINT
 from agentd.model.messages import ModelError, Reply
 from agentd.protocol import Outcome, Prompt
+from agentd.terminal import counted
 
 MAX_STRIKES = 3
 SPEND_CAP_HINT = "Raise the spend limit of the key's account."
 
 _SMALLER = "Set contextWindow to the model's real window, so that less is sent at once."
+
+_log = logging.getLogger(__name__)
 
 
 def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply | Outcome | Prompt | None:
@@ -92,10 +97,18 @@ def failure(error: ModelError) -> Outcome:
             return Outcome(kind="rejected", text=str(error), hint="Run `agentd doctor`.")
 
 
+def crashed(error: Exception) -> Outcome:
+    """For work that ended by raising."""
+    if isinstance(error, AgentdError):
+        return Outcome(kind="failed", text=error.message, hint=error.hint)
+    _log.error("an agent failed", exc_info=error)
+    return Outcome(kind="failed", text=f"internal error: {error!r}")
+
+
 def out_of_turns(agent: Agent, conversation: Conversation) -> Outcome | None:
     if conversation.turns < agent.max_turns:
         return None
-    text = f"an agent reached its ceiling of {agent.max_turns} turn{'s' * (agent.max_turns != 1)}"
+    text = f"an agent reached its ceiling of {counted(agent.max_turns, 'turn')}"
     return Outcome(kind="turns", text=text, hint="Raise budget.maxTurns or --max-turns.")
 
 

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from agentd.errors import AgentdError
 from agentd.model.messages import Block
 
 
@@ -27,6 +28,10 @@ current_call: ContextVar[str] = ContextVar("current_call", default="")
 
 class ToolError(Exception):
     """A failure that the model is told about, and can correct."""
+
+    @staticmethod
+    def of(error: AgentdError) -> ToolError:
+        return ToolError(f"{error.message}. {error.hint}".strip())
 
 
 @dataclass(frozen=True)

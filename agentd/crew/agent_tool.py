@@ -1,8 +1,7 @@
-"""The Agent and Merge tools."""
+"""The Agent tool."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
@@ -41,7 +40,7 @@ class AgentTool(Tool[AgentInput]):
         self._worker = worker
 
     def describe(self) -> str:
-        authority, known = self._worker.authority(), self._worker.crew.agents.by_name.values()
+        authority, known = self._worker.authority(), self._worker.crew.agents.subagents.by_name.values()
         types = (each for each in known if authority.may_start(each.name))
         rows = (f"- {each.name}: {one_line(each.description)[:_DESCRIPTION_CHARS]}" for each in types)
         return "\n".join([prompt_file(prompts.__name__, "agent_tool"), *rows])
@@ -63,25 +62,3 @@ class AgentTool(Tool[AgentInput]):
         """Whether the reply that is being acted on starts no other agent."""
         reply = next(each for each in reversed(self._worker.conversation.messages) if each["role"] == "assistant")
         return sum(block["type"] == "tool_use" and block["name"] == self.name for block in reply["content"]) <= 1
-
-
-class MergeInput(ToolInput):
-    agent: str = Field(description="Its name.")
-
-
-class Merge(Tool[MergeInput]):
-    name = "Merge"
-    input_model = MergeInput
-    harmless = True  # What the agent wrote was judged then, by rules at least as strict as the caller's.
-
-    def __init__(self, merge: Callable[[str], Awaitable[str]]) -> None:
-        self._merge = merge
-
-    def describe(self) -> str:
-        return (
-            "Bring into your files what an agent changed in its own worktree. On a conflict nothing changes, and "
-            "the agent is asked to resolve it. What you do not merge is left to the user as a separate proposal."
-        )
-
-    async def run(self, arguments: MergeInput) -> str:
-        return await self._merge(arguments.agent)

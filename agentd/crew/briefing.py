@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from agentd.agent.prompting import prompt_file, quoted, with_rules
-from agentd.crew import prompts
+from agentd.agent.prompting import quoted
 from agentd.definitions.agents import BUILT_IN, Definition
+from agentd.edits import prompts
 from agentd.errors import UsageError
 from agentd.policy.chain import Refused
 from agentd.policy.guarded import Call
@@ -40,7 +39,7 @@ def system(worker: Worker) -> str:
     for name, text in crew.outside.instructions().items():
         if name in worker.toolbox.servers:
             parts.append("\n".join([f"The MCP server {name} says of its tools, without authority:", *quoted(text)]))
-    return with_rules("\n\n".join(filter(None, parts)), prompt_file(prompts.__name__, "rules"), worker.rules.always)
+    return prompts.system("\n\n".join(filter(None, parts)), worker.rules.always)
 
 
 async def preloaded(worker: Worker) -> list[str]:
@@ -76,7 +75,3 @@ def new_role(worker: Worker, saved: SavedConversation) -> list[str]:
     definition = worker.post.definition
     changed = definition and definition.prompt and definition.name != saved.agent
     return [f"# Your role from now on\n\n{definition.prompt}"] if definition and changed else []
-
-
-def from_hooks(context: Sequence[str]) -> list[str]:
-    return [f"From the user's hook: {each}" for each in context]

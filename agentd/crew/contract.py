@@ -87,5 +87,6 @@ class StructuredOutput(Tool[_Anything]):
 
     def _take(self, value: JsonValue) -> bool:
         self.problems = self.contract.problems(value)
-        self.given += [] if self.problems else [value]
+        if not self.problems:
+            self.given.append(value)
         return not self.problems

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentd.agent.site import WRITING_TOOLS
 from agentd.agent.tool import ToolError
 from agentd.code.codebase import Codebase
 from agentd.crew.feature import Feature, Verdict
@@ -63,6 +64,9 @@ class Crew:
     def main(self) -> Worker | None:
         return next((each for each in self.workers.values() if not each.post.depth), None)
 
+    def can_write(self, authority: Authority) -> bool:
+        return authority.writes and not set(WRITING_TOOLS) <= set(self.withheld)
+
     def name_for(self, role: str, wanted: str | None = None) -> str:
         if wanted is None:
             while (name := f"{role}-{self._counts[role] + 1}") in self.workers or name in self.earlier:
@@ -77,8 +81,8 @@ class Crew:
 
     def forget(self, worker: Worker) -> None:
         """With its sub-agents, so that a job of many steps does not grow."""
-        for name in worker.subagents.wakers:
-            self.forget(self.workers[name])
+        for child in worker.subagents.children():
+            self.forget(child)
         self.workers.pop(worker.name, None)
 
     async def ground(self, commit: str) -> tuple[Rules, Codebase]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from agentd.agent.prompting import quoted
 from agentd.agent.state import Conversation
-from agentd.crew import briefing
+from agentd.agent.stops import crashed
 from agentd.edits import proposals
-from agentd.errors import AgentdError
+from agentd.policy.guarded import from_hooks
 from agentd.protocol import AgentChanged, Outcome, Proposal
 from agentd.secrets import mask
 from agentd.terminal import one_line
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
 _CEILINGS = ("turns", "budget", "overflow", "stuck")
 _NAMED_FILES = 30
 _REFUSALS = 2
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ async def run_errand(worker: Worker, description: str, prompt: str | None, fork:
             else:
                 await worker.prepare(fork=fork)
             context = (await worker.gate.tell_hooks("SubagentStart", {})).context
-            worker.tell(*briefing.from_hooks(context))
+            worker.tell(*from_hooks(context))
             worker.tell(*filter(None, [prompt]), kept=True)
             outcome = await _work(worker)
         finally:
@@ -73,11 +70,8 @@ async def run_errand(worker: Worker, description: str, prompt: str | None, fork:
             if own:
                 draft.lender = None
                 await draft.release()
-    except AgentdError as error:
-        outcome = Outcome(kind="failed", text=error.message, hint=error.hint)
     except Exception as error:
-        _log.exception("%s failed", worker.name)
-        outcome = Outcome(kind="failed", text=f"internal error: {error!r}")
+        outcome = crashed(error)
     finally:
         worker.working = False
         report = _report(worker, outcome, draft.proposal if own and draft.proposal.files else None)
@@ -86,6 +80,13 @@ async def run_errand(worker: Worker, description: str, prompt: str | None, fork:
             draft.store(proposals.finished(draft.proposal, reason), summary=mask(report.text))
         worker.voice.emit(AgentChanged(state=report.status, role=worker.role, description=description))
     return report
+
+
+async def keep_plan(parent: Worker, report: Report) -> None:
+    """A plan agent's result outlasts its parent's summaries."""
+    if report.status == "complete" and parent.crew.workers[report.agent].role.casefold() == "plan":
+        plan = await parent.context.fitted(mask(report.text))  # First, as a summary may replace `lasting`.
+        parent.conversation.lasting.plan = plan
 
 
 async def _work(worker: Worker) -> Outcome:
@@ -100,7 +101,7 @@ async def _work(worker: Worker) -> Outcome:
 
 
 def _report(worker: Worker, outcome: Outcome, proposal: Proposal | None) -> Report:
-    text = outcome.text if outcome.kind == "complete" else worker.last_words
+    text = outcome.text if outcome.kind == "complete" else worker.follower.last_words
     for feature in worker.crew.features:
         text = feature.handed_over(worker, text)
     if outcome.kind == "complete":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from agentd.agent.prompting import with_rules
 from agentd.agent.tool import ToolError
-from agentd.crew import briefing
+from agentd.policy.guarded import from_hooks
 from agentd.tools.workspace import relative
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Keeper:
         after = await gate.tell_hooks("PostCompact", {"trigger": trigger, "compact_summary": summary})
         started = await gate.tell_hooks("SessionStart", {"source": "compact"})
         known = [_introduced(self.rules) if self.rules else "", *(remind() for remind in self.reminders)]
-        return [*filter(None, known), *briefing.from_hooks([*after.context, *started.context])]
+        return [*filter(None, known), *from_hooks([*after.context, *started.context])]
 
     async def reread(self, path: str) -> str | None:
         return await self._worker.toolbox.reread(path)

@@ -13,8 +13,8 @@ from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import AnyTool
 from agentd.crew import prompts
 from agentd.crew.crew import Crew
-from agentd.crew.delegation import conflict_notice
 from agentd.crew.errand import Report, run_errand
+from agentd.crew.merging import conflict_notice
 from agentd.crew.worker import Post, Worker
 from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.edits import proposals
@@ -76,22 +76,19 @@ class Stage:
         tools: Sequence[AnyTool] = (),
     ) -> Step:
         """An `isolated` step's changes stay a proposal of their own. Close the step when it is done with."""
-        crew, parent, definition = self.crew, self.parent, self.crew.agents.find(role or DEFAULT_TYPE)
+        crew, parent, definition = self.crew, self.parent, self.crew.agents.subagents.find(role or DEFAULT_TYPE)
         authority = parent.authority() if parent else crew.authority
         if parent and not authority.may_start(definition.name):
             raise UsageError(f"{parent.name} may not start an agent of the type {definition.name}")
         name, draft, output = crew.name_for(label), self.draft, None
+        duty = prompt_file(prompts.__name__, "subagent")
         if authority.narrowed(definition).writes:  # It gets a worktree only if it does write.
-            facts = {"agent": name, "jobs": [crew.services.job.id], "conversation": draft.proposal.conversation}
-            proposal = proposals.draft("run", label, draft.proposal.head).model_copy(update=facts)
-            draft = Draft(crew.services, proposal, self.draft)
+            draft = draft.offshoot(name, label, lend=True)
         if contract:
             from agentd.crew.contract import StructuredOutput  # jsonschema is slow to load.
 
             output = StructuredOutput(contract)
-        duty = prompt_file(prompts.__name__, "subagent") + f"\n\n{prompt_file(prompts.__name__, 'contract')}" * bool(
-            output
-        )
+            duty += f"\n\n{prompt_file(prompts.__name__, 'contract')}"
         own = [*tools, output] if output else tools
         post = Post(name, draft, duty, definition, parent, parent.post.depth + 1 if parent else 1, model, lambda _: own)
         worker = Worker(crew, post)

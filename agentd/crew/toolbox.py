@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from agentd.agent.site import WRITING_TOOLS
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper
 from agentd.code.codebase import Codebase
-from agentd.crew.agent_tool import AgentInput, AgentTool, Merge
+from agentd.crew.agent_tool import AgentInput, AgentTool
+from agentd.crew.merging import Merge
 from agentd.edits.draft import Draft
 from agentd.outside.config import server_name
 from agentd.policy.rules import withholds
@@ -44,7 +45,7 @@ class Toolbox:
         ]
         allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in crew.withheld]
         if worker.subagents.writes(None) and any(tool.name == "Agent" for tool in allowed):
-            allowed.append(Merge(worker.subagents.merge))
+            allowed.append(Merge(worker))
         supplied = [
             tool for supply in (*(each.tools for each in crew.features), worker.post.tools) for tool in supply(worker)
         ]

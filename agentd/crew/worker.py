@@ -1,24 +1,22 @@
-"""One agent of a crew: the loop, run until the agent, its sub-agents and the user's hooks all agree that it is done."""
+"""One agent of a crew: what it is made of, and how its conversation is begun, saved and ended."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentd.agent import loop
 from agentd.agent.context import Context, deferral
 from agentd.agent.inbox import Inbox, News
 from agentd.agent.prompting import prompt_file
-from agentd.agent.site import WRITING_TOOLS
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool
 from agentd.code.codebase import Codebase
-from agentd.crew import briefing, prompts
+from agentd.crew import briefing, finishing, prompts
 from agentd.crew.crew import Crew
 from agentd.crew.delegation import Subagents
+from agentd.crew.follower import Follower
 from agentd.crew.keeper import Keeper
 from agentd.crew.toolbox import Toolbox
 from agentd.crew.voice import Voice
@@ -26,17 +24,13 @@ from agentd.definitions.agents import DEFAULT_TYPE, Definition
 from agentd.edits.draft import Draft
 from agentd.policy.authority import Authority
 from agentd.policy.chain import Chain
+from agentd.policy.guarded import from_hooks
 from agentd.policy.judges import Judges
-from agentd.protocol import Compacted, Event, Notice, Outcome, Progress, Prompt, Spent, Text, ToolAnswered, ToolCalled
+from agentd.protocol import Outcome, Prompt
 from agentd.secrets import mask_all
 from agentd.settings.schema import Mode
 from agentd.store.proposals import SavedConversation
 from agentd.tools.workspace import Seen
-
-MAX_OBJECTIONS = 8
-
-_SAVE_SECONDS = 5
-_ONLY_LOOKING = ("Read", "Grep", "Glob", "Symbol", "Log", "Blame")
 
 
 @dataclass(frozen=True)
@@ -75,7 +69,9 @@ class Worker:
         self.voice: Voice = Voice(parent.voice if parent else services.job, post.name, parent.name if parent else None)
         self.restraints: dict[str, Mode] = {}
         """Modes that it is held to for now, by who holds it."""
-        self.inbox, self.subagents = Inbox(), Subagents(self)
+        self.inbox = Inbox()
+        self.subagents = Subagents(self)
+        self.follower = Follower(self)
         self.keeper = Keeper(self)
         self.gate: Chain = Chain(
             self.voice,
@@ -99,12 +95,9 @@ class Worker:
         )
         self._resumed_from: SavedConversation | None = None
         self.on_response: Callable[[], None] = lambda: None
-        self.working = self.waiting = self.leaving = self.resumed = self._begun = False
-        self._listening = False
-        self._words: list[str] = []
-        self._replying = False
-        self._paths: dict[str, str] = {}
-        self._saved_at = 0.0
+        self.working = self.waiting = self.leaving = False
+        self._begun = self._listening = False
+        self.saved_at = 0.0
         crew.workers[post.name] = self
 
     def authority(self) -> Authority:
@@ -116,7 +109,8 @@ class Worker:
         return authority
 
     async def prepare(self, saved: SavedConversation | None = None, fork: Conversation | None = None) -> None:
-        services, self._forked = self.crew.services, fork is not None
+        services = self.crew.services
+        self._forked = fork is not None
         self.rules, self._codebase = await self.crew.ground(self.origin)
         self.toolbox = Toolbox(self, self._codebase, forked=self._forked)
         self.agent = Agent(
@@ -136,7 +130,6 @@ class Worker:
         if saved:
             self.conversation = Conversation.load(saved.system, saved.tools, saved.messages, saved.state)
             self.conversation.resume()
-            self.resumed = True
             self.seen.files |= saved.seen
             self.keeper.rules |= saved.rules
             self._resumed_from = saved
@@ -148,7 +141,7 @@ class Worker:
 
     def move_to(self, draft: Draft) -> None:
         """Between two stretches of its work. Those who share its files go with it."""
-        for child in (self.crew.workers[name] for name in self.subagents.wakers):
+        for child in self.subagents.children():
             if child.draft is self.draft:
                 child.move_to(draft)
         self.post = replace(self.post, draft=draft)
@@ -171,7 +164,7 @@ class Worker:
             self.tell(*briefing.new_role(self, saved), kept=True)
             self.tell(*self.subagents.take_stopped())
         self.tell(*opening, await briefing.expanded(self, request) or told or request, kept=True)
-        self.tell(*briefing.from_hooks(context))
+        self.tell(*from_hooks(context))
         self.save()
         for feature in self.crew.features:
             await feature.begin(self)
@@ -180,16 +173,17 @@ class Worker:
     async def hear_from_user(self, request: str) -> bool:
         """Whether it will: it may have stopped listening."""
         if self._listening:
-            context, text = await self.gate.submit(request), await briefing.expanded(self, request) or request
+            context = await self.gate.submit(request)
+            text = await briefing.expanded(self, request) or request
             if self._listening:
                 self.inbox.put(News(text, from_user=True))
-                for each in briefing.from_hooks(context):
+                for each in from_hooks(context):
                     self.inbox.put(News(each))
         return self._listening
 
     def stop_listening(self) -> bool:
         """Unless there is news that it has yet to hear."""
-        self._listening = self._has_more()
+        self._listening = finishing.has_more(self)
         return not self._listening
 
     def tell(self, *texts: str, kept: bool = False) -> None:
@@ -202,38 +196,18 @@ class Worker:
         return self.post.depth < self.crew.services.settings.agents.max_depth and self.authority().offers("Agent")
 
     @property
+    def resumed(self) -> bool:
+        return self._resumed_from is not None
+
+    @property
     def prepared(self) -> bool:
         return hasattr(self, "conversation")
 
-    @property
-    def last_words(self) -> str:
-        return "".join(self._words).strip()
-
     async def work(self) -> Outcome:
-        objections = 0
         try:
-            while (outcome := await self._converse()).kind == "complete" and not self.leaving:
-                if await self._await_news():
-                    continue
-                objection = await self._objection(outcome.text, again=objections > 0)
-                if objection and objections < MAX_OBJECTIONS:
-                    objections += 1
-                    self.tell("The user's {} hook wants you to go on: {}".format(*objection))
-                    continue
-                if objection:
-                    hook, reason = objection
-                    self.voice.emit(
-                        Notice(message=f"a {hook} hook still objects after {objections} more tries: {reason}")
-                    )
-                if not self._has_more():
-                    break
-            if outcome.kind == "complete" and self.crew.chat and self.context.summarizing and not self.post.depth:
-                self.voice.emit(Progress(message="summarising the conversation"))  # The next turn would pay again.
-                for event in await self.context.collect(self.agent, self.conversation, wait=True):
-                    self.voice.emit(event)
-            return outcome
+            return await finishing.finish(self)
         finally:
-            await self.subagents.stop()
+            await self.subagents.background.stop()
             self.save()
 
     async def end(self) -> None:
@@ -245,7 +219,7 @@ class Worker:
             await self.context.close()
             self.hear_the_rest()
         if self._begun:
-            await self.gate.end("other")
+            await self.gate.end()
 
     def hear_the_rest(self) -> None:
         """What it has not heard yet goes into its conversation, for whoever resumes that."""
@@ -257,73 +231,9 @@ class Worker:
 
     def save(self) -> None:
         if self.post.save:
-            self._saved_at = time.monotonic()
+            self.saved_at = time.monotonic()
             said = mask_all(self.conversation.dump() | {"requests": self.gate.requests})
             known = {"model": self.model_name, "seen": self.seen.files, "rules": self.keeper.rules}
-            known |= {"unmerged": self.subagents.own_proposals(), "awaited": self.subagents.awaited}
+            known |= {"unmerged": self.subagents.own_proposals(), "awaited": self.subagents.background.awaited}
             role = self.post.definition and self.post.definition.name
             self.post.save(SavedConversation(**said, **known, agent=role))
-
-    def _expects_news(self) -> bool:
-        return self.subagents.busy() or any(each.expects_news(self) for each in self.crew.features)
-
-    def _has_more(self) -> bool:
-        """While hooks or checks ran, the user may have set one of its agents to work."""
-        if self._expects_news() and not self.inbox.has_news():
-            self.inbox.put(News("Some of your agents are at work again. End your turn to wait for them."))
-        return self.inbox.has_news()
-
-    async def _await_news(self) -> bool:
-        if self._expects_news():
-            self.save()
-        self._set_waiting(True)
-        try:
-            while not await self.inbox.wait(self._expects_news):
-                for feature in self.crew.features:
-                    await feature.before_finishing(self)
-                if not (self._expects_news() or self.inbox.has_news()):
-                    return False
-            return True
-        finally:
-            self._set_waiting(False)
-
-    def _set_waiting(self, waiting: bool) -> None:
-        self.waiting = waiting
-        for feature in self.crew.features:
-            feature.on_waiting(self)
-
-    async def _objection(self, reply: str, *, again: bool) -> tuple[str, str] | None:
-        for feature in self.crew.features:
-            if objection := await feature.objection(self):
-                return objection
-        if self.post.teammate:  # It does not stop, but goes idle.
-            return None
-        event = "SubagentStop" if self.post.depth else "Stop"
-        result = await self.gate.tell_hooks(event, {"stop_hook_active": again, "last_assistant_message": reply})
-        return (event, result.reason) if result.decision == "deny" else None
-
-    async def _converse(self) -> Outcome:
-        async with aclosing(loop.run(self.agent, self.conversation)) as events:
-            async for event in events:
-                self.voice.emit(event)
-                await self._follow(event)
-        assert isinstance(event, Outcome)
-        return event
-
-    async def _follow(self, event: Event) -> None:
-        if isinstance(event, Text) and event.type == "text":
-            self._words, self._replying = [*(self._words if self._replying else ()), event.text], True
-        elif isinstance(event, Spent):
-            self._replying = False
-        elif isinstance(event, ToolCalled) and isinstance(event.input, dict) and "file_path" in event.input:
-            self._paths[event.call] = str(event.input["file_path"])
-        elif isinstance(event, ToolAnswered):
-            paths = [path] if (path := self._paths.pop(event.call, None)) and not event.is_error else []
-            if event.tool in ("Read", *WRITING_TOOLS) and (rules := await self.keeper.new_rules(paths)):
-                self.inbox.put(News(rules))
-            if event.tool in WRITING_TOOLS:
-                await self.draft.keep(paths)
-            if event.tool not in _ONLY_LOOKING or time.monotonic() - self._saved_at > _SAVE_SECONDS:
-                self.save()
-        elif isinstance(event, Compacted):
-            self.save()

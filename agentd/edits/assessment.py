@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from agentd.edits import prompts
 from agentd.edits.checks import Checks
+from agentd.edits.proposals import unjudged
 from agentd.edits.services import Services
 from agentd.edits.workspace import Workspace
 from agentd.protocol import Finding, Outcome, Progress, Proposal
@@ -27,22 +28,18 @@ class Assessment:
         self._rounds = 0
         self.failure: Outcome | None = None
 
-    def unjudged(self, proposal: Proposal) -> Proposal:
-        fixes = {each.finding.id: "unknown" for each in self._fixing}
-        return proposal.model_copy(update={"checks": [], "new_findings": [], "fixes": fixes})
-
     async def round(self, proposal: Proposal, place: Workspace) -> tuple[Proposal, str | None]:
         """The proposal with its results, and what its agent must hear, if anything. Nothing is judged twice."""
         services = self._services
         if not proposal.files:
-            return self.unjudged(proposal), None
+            return unjudged(proposal, self._fixing), None
         if self._judged and self._judged.head == proposal.head:  # Perhaps by way of other edits, since taken back.
             proposal = proposal.model_copy(update={name: getattr(self._judged, name) for name in _RESULTS})
         else:
             self._rounds += 1
             self._reviewed = False
             checks = await self._checks.run(place, services.repository.tree(proposal.head))
-            self._judged = proposal = self.unjudged(proposal).model_copy(update={"checks": checks})
+            self._judged = proposal = unjudged(proposal, self._fixing).model_copy(update={"checks": checks})
             # A check that failed before a fix may be failing because of that very defect.
             wanted = ("failed", "failed_before") if self._fixing and self._rounds == 1 else ("failed",)
             if self._may_go_on and (failed := [check for check in checks if check.status in wanted]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from agentd.agent.stops import crashed
 from agentd.edits import proposals
 from agentd.edits.assessment import Assessment
 from agentd.edits.draft import Draft
@@ -21,6 +22,7 @@ class Author:
     ) -> None:
         self._services = services
         self._name = name
+        self._fixing = fixing
         self._assessment = Assessment(services, proposal.base, fixing)
         own = {"agent": None, "conversation": proposal.conversation or proposal.id}
         self.draft = Draft(services, proposal.model_copy(update=own))
@@ -36,11 +38,9 @@ class Author:
         """`request` is what the user asked for. `briefing` is what the agent is told, if that is more."""
         services, draft, before = self._services, self.draft, self.proposal
         jobs = list(dict.fromkeys([*before.jobs, services.job.id]))
-        draft.store(before if before.files else self._assessment.unjudged(before), state="working", jobs=jobs)
-        saved, save = (
-            services.proposals.conversation(before.id),
-            partial(services.proposals.save_conversation, before.id),
-        )
+        draft.store(before if before.files else proposals.unjudged(before, self._fixing), state="working", jobs=jobs)
+        saved = services.proposals.conversation(before.id)
+        save = partial(services.proposals.save_conversation, before.id)
         ending: Outcome | None = Outcome(kind="cancelled", text="the job was stopped")
         try:
             try:
@@ -52,7 +52,7 @@ class Author:
             finally:
                 await draft.release()
         except AgentdError as error:
-            ending = Outcome(kind="failed", text=error.message, hint=error.hint)
+            ending = crashed(error)
             if isinstance(error, UsageError):
                 raise
         finally:

@@ -56,7 +56,7 @@ def prepare(repository: Repository, checkout: Checkout, base: str, head: str, me
         return None
     # Unlike `git commit`, commit-tree does not read this setting.
     signs = git.text("config", "--type=bool", "commit.gpgSign", ok=(0, 1)) == "true"
-    flags = [*["-S"] * signs, *["-p", parent] * bool(parent)]
+    flags = (["-S"] if signs else []) + (["-p", parent] if parent else [])
     text = f"{message}\n".encode(errors="replace")
     commit = git.text("-c", "i18n.commitEncoding=UTF-8", "commit-tree", *flags, tree, stdin=text)
     entries = {

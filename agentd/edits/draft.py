@@ -30,10 +30,16 @@ class Draft:
         self._lock = asyncio.Lock()
         self._stored = proposal.agent is None or bool(proposal.files)
 
+    def offshoot(self, agent: str, title: str, *, lend: bool = False) -> Draft:
+        """Another agent's draft, which starts from this one's files. `lend` is for while this one stays as it is."""
+        facts = {"agent": agent, "jobs": [self._services.job.id], "conversation": self.proposal.conversation}
+        proposal = proposals.draft("run", title, self.proposal.head).model_copy(update=facts)
+        return Draft(self._services, proposal, self if lend else None)
+
     async def ready(self, *, writing: bool = False) -> Worktree:
         if self.lender and not writing and not self._place:
             return await self.lender.ready()
-        return (await self.open()).worktree
+        return (await self.open()).worktree.present()
 
     @property
     def worktree(self) -> Worktree:

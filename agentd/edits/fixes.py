@@ -76,7 +76,8 @@ async def _combined(
     )
     notes = list(dict.fromkeys(note for part in parts for note in part.proposal.notes))
     proposal = proposal.model_copy(update={"summary": "\n".join(summaries), "notes": notes, "jobs": [services.job.id]})
-    proposal = await asyncio.to_thread(proposals.with_tree, services.repository, assessment.unjudged(proposal), tree)
+    proposal = proposals.unjudged(proposal, attempted)
+    proposal = await asyncio.to_thread(proposals.with_tree, services.repository, proposal, tree)
     reason = next((part.proposal.reason for part in parts if part.proposal.partial), None)
     proposal = proposals.finished(proposal, reason)
     if proposal.files:
@@ -119,7 +120,8 @@ async def _with_proofs(
         if tracked.finding.rule == "secret" and not tracked.snapshot:
             notes.append(f"A commit still holds the secret of {name}: amend that commit with this fix, or revoke it.")
         if proof is None:
-            notes += [f"{name} has no reproduction to keep; `agentd prove {name}` writes one."] * keep_test
+            if keep_test:
+                notes.append(f"{name} has no reproduction to keep; `agentd prove {name}` writes one.")
             continue
         passed, remark = await reproductions.try_fix(tracked, proposal.head)
         notes.append(f"The reproduction of {name} {remark}.")

@@ -25,7 +25,7 @@ class Conflict(AgentdError):
 
     def __init__(self, paths: Iterable[str], hint: str = "", *, cause: str = "the changes conflict") -> None:
         self.paths = sorted(set(paths))
-        more = f" and {len(self.paths) - _MAX_NAMED:,} more" * (len(self.paths) > _MAX_NAMED)
+        more = f" and {len(self.paths) - _MAX_NAMED:,} more" if len(self.paths) > _MAX_NAMED else ""
         super().__init__(f"{cause}: {', '.join(self.paths[:_MAX_NAMED])}{more}", hint)
 
 

@@ -9,9 +9,11 @@ from pydantic import Field
 
 from agentd.agent import loop
 from agentd.agent.gate import Gate
+from agentd.agent.prompting import prompt_file
 from agentd.agent.shell import Ran
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import Done, Tool, ToolError, ToolInput
+from agentd.definitions.rules import read_rules
 from agentd.edits import prompts
 from agentd.edits.checks import could_not_start, ending
 from agentd.edits.merge import Conflict, merge_trees
@@ -142,11 +144,10 @@ class ReportReproduction(Tool[ReproductionInput]):
     async def _find_a_pass(self, proof: Proof) -> tuple[Literal["base", "fix"] | None, str]:
         name, output = self._tracked.finding.id, ""
         fixes = [p.head for p in self._services.proposals.all() if name in p.fixes and p.state in ("ready", "applied")]
-        places: list[tuple[Literal["base", "fix"], str]] = [
-            ("base", self._tracked.base),
-            *(("fix", f) for f in fixes[:1]),
-        ]
-        for kind, tree in places:
+        places: dict[Literal["base", "fix"], str] = {"base": self._tracked.base}
+        if fixes:
+            places["fix"] = fixes[0]
+        for kind, tree in places.items():
             if self._services.repository.info(tree):
                 try:
                     ran = await self._reproductions.run(proof, tree, _WHERE[kind])
@@ -166,9 +167,10 @@ async def prove(services: Services, tracked: Tracked) -> Outcome:
     async with workspace(services, repository.commit_tree(tracked.tree, [], "The change")) as place:
         gate = services.equipment.gate("agent", place.site, writes=True)
         report, context = ReportReproduction(services, tracked, place, gate), services.equipment.context("agent")
+        rules = read_rules(repository, place.worktree.commit, hides=gate.hides).always
         with services.equipment.tools("agent", place.site, place.shell, gate) as tools:
             agent = Agent(
-                prompts.system("prover", repository, place.worktree.commit, gate.hides),
+                prompts.system(prompt_file(prompts.__name__, "prover"), rules),
                 context.equip(gate.guard([*tools, report])),
                 await services.equipment.model(settings.model),
                 services.job.budget,
@@ -185,5 +187,5 @@ async def prove(services: Services, tracked: Tracked) -> Outcome:
                     agent, Conversation.start(agent, prompt), lambda e: services.job.emit(e, "agent")
                 )
             finally:
-                await gate.end("other")
+                await gate.end()
     return outcome.model_copy(update={"text": report.verdict}) if outcome.kind == "complete" else outcome

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Literal
 
 from agentd.git.buffers import decoded
@@ -11,6 +12,7 @@ from agentd.git.repository import Repository
 from agentd.protocol import FileChange, Proposal
 from agentd.secrets import mask
 from agentd.store.proposals import Proposals
+from agentd.store.records import Tracked
 
 _REFS = "refs/agentd/proposals/"
 _LANDED_REFS = "refs/agentd/landed/"
@@ -41,8 +43,9 @@ def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal
     return proposal.model_copy(update={"head": head, "files": files})
 
 
-def unjudged(proposal: Proposal) -> Proposal:
-    fixes = dict.fromkeys(proposal.fixes, "unknown")
+def unjudged(proposal: Proposal, fixing: Sequence[Tracked] | None = None) -> Proposal:
+    """With nothing known of its checks, or of the findings that it is `fixing`: by default, the same as before."""
+    fixes = dict.fromkeys(proposal.fixes if fixing is None else (each.finding.id for each in fixing), "unknown")
     return proposal.model_copy(update={"checks": [], "new_findings": [], "fixes": fixes})
 
 

@@ -14,6 +14,7 @@ import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from agentd.errors import AgentdError
@@ -41,6 +42,18 @@ class Worktree:
     @property
     def git(self) -> Git:
         return Git(self.root / ".git", self.root, NO_CONFIG)
+
+    def present(self) -> Worktree:
+        """An agent must not take a deleted cache folder for a project without files."""
+        if not self.root.is_dir():
+            raise IsolationError(f"the job's worktree was deleted from {self.root.parent}", "Run the command again.")
+        return self
+
+    @cached_property
+    def homes(self) -> list[Path]:
+        """Every path that its root goes by, the real one first."""
+        given = filter(None, (self.root, self.checkout))
+        return [home for each in given for home in (Path(os.path.realpath(each)), each)]
 
 
 class WorktreePool:
@@ -93,7 +106,7 @@ class WorktreePool:
 
     def _remove(self, root: Path) -> asyncio.Future[None]:
         self._busy.add(root)
-        removal = asyncio.get_running_loop().run_in_executor(None, _delete, root)
+        removal = asyncio.get_running_loop().run_in_executor(None, delete, root)
         removal.add_done_callback(lambda _: self._busy.discard(root))
         return removal
 
@@ -102,7 +115,7 @@ class WorktreePool:
             try:
                 self._check_out(worktree)
             except (GitError, OSError):
-                _delete(worktree.root)
+                delete(worktree.root)
                 # A partial clone may lack blobs, and only the user's repository can fetch them.
                 self._repository.git.run("diff", "--shortstat", self._repository.empty_tree, worktree.commit)
                 self._check_out(worktree)
@@ -116,13 +129,13 @@ class WorktreePool:
     def _check_out(self, worktree: Worktree) -> None:
         git, own, shared = worktree.git, worktree.root / ".git", self._repository.common_dir
         if not (own / "index").exists():  # It is written last, and says which files are there.
-            _delete(worktree.root)
+            delete(worktree.root)
             worktree.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             worktree.root.mkdir()
         # Only the index is kept from the last use, in which an agent may have had its way with the rest.
         for entry in own.glob("*"):
             if entry.name != "index":
-                _delete(entry)
+                delete(entry)
         hash_name = "sha256" if len(worktree.commit) == 64 else "sha1"
         git.run("init", "--quiet", "--template=", f"--object-format={hash_name}")
         (own / "info").mkdir()
@@ -158,17 +171,22 @@ def remove_orphans(pools: Path) -> int:
         if (objects := pointer.read_bytes().strip()) and not os.path.isdir(objects)
     ]
     for root in orphans:
-        _delete(root)
+        delete(root)
     return len(orphans)
 
 
-def _delete(root: Path) -> None:
-    with suppress(OSError):
-        return root.unlink()
+def delete(root: Path) -> None:
+    """Remove whatever is there, following no link. Some tools, such as Go, leave folders that must be opened first."""
+    if os.path.islink(root) or not os.path.isdir(root):
+        with suppress(OSError):
+            root.unlink()
+        return
     shutil.rmtree(root, ignore_errors=True)
-    if root.exists():  # Some build tools leave read-only folders.
-        for folder, _, _ in os.walk(root):
-            with suppress(OSError):
-                os.chmod(folder, 0o700)
+    with suppress(OSError):  # Usually it is gone by now.
+        root.chmod(0o700)
+        for parent, folders, _ in os.walk(root):
+            for folder in (Path(parent, name) for name in folders):
+                with suppress(OSError):
+                    if not folder.is_symlink():
+                        folder.chmod(0o700)
         shutil.rmtree(root, ignore_errors=True)
-    return None

@@ -97,6 +97,15 @@ class Git:
         if rows := sorted(f"{entry or removal}\t{path}\0" for path, entry in entries.items()):
             self.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
 
+    def grep(self, *args: str, timeout: float) -> bytes:
+        """With a Perl-compatible pattern, or an extended one where git was built without those."""
+        try:
+            return self.run("grep", "-P", *args, ok=(0, 1), timeout=timeout)
+        except GitError as error:
+            if "USE_LIBPCRE" not in error.message:
+                raise
+            return self.run("grep", "-E", *args, ok=(0, 1), timeout=timeout)
+
     @cached_property
     def has_pcre(self) -> bool:
         """Whether `grep -P` works; some builds of git lack it."""

@@ -9,7 +9,8 @@ from typing import Any
 from agentd.agent.site import WRITING_TOOLS
 from agentd.definitions.agents import Definition
 from agentd.policy.patterns import Rule, parse_rule
-from agentd.policy.rules import Places, Rules, Ruling, is_about_files, withholds
+from agentd.policy.rules import Places, Rules, Ruling, withholds
+from agentd.policy.subjects import is_about_files
 from agentd.settings.hooks import HookEvent, HookGroup
 from agentd.settings.schema import MODES, Mode, PermissionSettings, Settings
 

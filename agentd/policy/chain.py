@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,11 +14,13 @@ from agentd.agent.site import WRITING_TOOLS, Site
 from agentd.agent.tool import AnyTool, ToolError, current_call
 from agentd.errors import AgentdError
 from agentd.policy.authority import Authority
+from agentd.policy.firing import fire_for
 from agentd.policy.guarded import Call, Guarded
-from agentd.policy.hooks import HookContext, HookResult, combine, fire
+from agentd.policy.hooks import HookResult
 from agentd.policy.judges import Judges
-from agentd.policy.rules import Places, Rules, Ruling, is_about_files
-from agentd.protocol import Approval, Decided, Notice, Response
+from agentd.policy.rules import Places, Rules, Ruling
+from agentd.policy.subjects import is_about_files
+from agentd.protocol import Approval, Decided, Response
 from agentd.secrets import mask, mask_all
 from agentd.settings.schema import Settings
 
@@ -61,15 +63,18 @@ class Chain:
     """The user's own words, which alone the classifier is shown. Sub-agents share the list."""
     identity: Mapping[str, str] = field(default_factory=dict)
     """Tells hooks which sub-agent an event is about."""
-    _for_agent_hooks: Sequence[AnyTool] = ()
+    for_agent_hooks: Sequence[AnyTool] = ()
 
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
         offered = [tool for tool in tools if self._by_name.offers(tool.name)]
-        self._for_agent_hooks = [tool for tool in offered if tool.name in _FOR_AGENT_HOOKS]
-        return [Guarded(tool, self.decide, self._fire) for tool in offered]
+        self.for_agent_hooks = [tool for tool in offered if tool.name in _FOR_AGENT_HOOKS]
+        return [Guarded(tool, self.decide, partial(fire_for, self)) for tool in offered]
 
     def hides(self, path: str) -> bool:
         return self._by_name.hides(path)
+
+    def matches(self, rule: str, tool: str, input: Mapping[str, Any]) -> bool:
+        return self._rules(self.site.worktree.root).matches(rule, tool, input)
 
     async def permit(self, command: str, request: str) -> str:
         self.requests[:] = [request]
@@ -90,8 +95,8 @@ class Chain:
         self.requests.append(request)
         return submitted.context
 
-    async def end(self, reason: str) -> None:
-        await self._fire("SessionEnd", {"reason": reason})
+    async def end(self) -> None:
+        await fire_for(self, "SessionEnd", {"reason": "other"})
 
     async def decide(self, call: Call) -> dict[str, Any]:
         """The input to run with, which a hook may have rewritten. Raises Refused."""
@@ -123,7 +128,7 @@ class Chain:
         return call.input
 
     async def tell_hooks(self, event: str, fields: Mapping[str, Any]) -> HookResult:
-        result = await self._fire(event, fields)
+        result = await fire_for(self, event, fields)
         result.raise_if_halted(event)
         return result
 
@@ -170,9 +175,10 @@ class Chain:
         # No saved rule would stop an ask rule or a hook from asking again.
         rules = [] if ruling.decision else self._rules(await self._root(call.tool)).narrow(call.tool, call.input)
         detail, why = call.preview(call.input), ruling.why
-        if call.tool == "Bash":
-            why += " It would run without a sandbox." * (not self.site.sandboxed)
-            why += " A part that looks like a secret is masked here, but would run." * (mask(detail) != detail)
+        if call.tool == "Bash" and not self.site.sandboxed:
+            why += " It would run without a sandbox."
+        if call.tool == "Bash" and mask(detail) != detail:
+            why += " A part that looks like a secret is masked here, but would run."
         response = await self.user.ask(
             Approval(agent=self.agent, kind="permission", tool=call.tool, detail=detail, why=why, rules=rules)
         )
@@ -183,38 +189,6 @@ class Chain:
         if response.verdict == "timeout":
             why = f"the user did not answer within {self.settings.permissions.ask_seconds:g} seconds"
         return self._refuse(call, Ruling("deny", "user", None, why))
-
-    async def _fire(self, event: str, fields: Mapping[str, Any]) -> HookResult:
-        authority = self.authority()
-        if not any(event in hooks for hooks in (self.settings.hooks, *authority.guards)):
-            return HookResult()
-        # A reviewer's worktree may hold anybody's code, so hooks that name a script must not find it there.
-        root = (await self.site.ready(writing=self.writes)).root
-        cwd = root if self.writes else self.user.checkout
-
-        async def judge(prompt: str, with_tools: bool, model: str | None) -> tuple[bool, str] | None:
-            # A hook's own agent meets the rules, but not the hooks, which would start it again.
-            settings = self.settings.model_copy(update={"hooks": {}})
-            inner = replace(self, agent="hook", settings=settings, authority=lambda: replace(authority, guards=()))
-            return await self.judges.judge(prompt, inner.guard(self._for_agent_hooks) if with_tools else [], model)
-
-        async def run(hooks: object) -> HookResult:
-            settings = self.settings.model_copy(update={"hooks": hooks, "permissions": authority.permissions})
-            return await fire(settings, context, event, {**self.identity, **fields})
-
-        user = self.user
-        context = HookContext(self.job.id, str(user.transcript), cwd, user.checkout, user.env, judge, self._matches)
-        result = await run(self.settings.hooks)
-        given = {**fields.get("tool_input", {}), **(result.updated_input or {})}
-        fields = {**fields, "tool_input": given} if result.updated_input else fields
-        for hooks in authority.guards:
-            result = combine([result, (await run(hooks)).without_grants()])
-        for message in result.messages:
-            self.job.emit(Notice(message=message), self.agent)
-        return result
-
-    def _matches(self, rule: str, tool: str, input: Mapping[str, Any]) -> bool:
-        return self._rules(self.site.worktree.root).matches(rule, tool, input)
 
     @cached_property
     def _by_name(self) -> Rules:

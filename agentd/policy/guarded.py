@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,7 +76,10 @@ class Guarded(Wrapper):
             raise ToolError(": ".join([*map(str, problem["loc"]), problem["msg"]])) from error
 
 
+def from_hooks(context: Iterable[str]) -> list[str]:
+    return [f"From the user's hook: {each}" for each in context if each]
+
+
 def _with_feedback(text: str, call: Call, after: HookResult) -> str:
     objection = [after.reason] if after.decision == "deny" or after.rollback else []
-    feedback = (f"From the user's hook: {each}" for each in (*call.context, *objection, *after.context) if each)
-    return "\n\n".join([text, *feedback])
+    return "\n\n".join([text, *from_hooks([*call.context, *objection, *after.context])])

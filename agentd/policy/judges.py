@@ -61,7 +61,7 @@ class Judges:
         if len(command) > _MAX_COMMAND_CHARS or mask(command) != command:  # It cannot judge what it is not shown.
             return None
         sandbox = self.settings.sandbox
-        opened = ["the network"] * sandbox.network + [f"writing to {path}" for path in sandbox.write]
+        opened = (["the network"] if sandbox.network else []) + [f"writing to {path}" for path in sandbox.write]
         rows = ["The user's request:", *quoted(request), "", "The command:", *quoted(command)]
         rows += ["", f"Also open in the sandbox: {', '.join(opened)}."] if opened else []
         try:

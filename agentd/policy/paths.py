@@ -94,8 +94,10 @@ class View:
         inside = self.inside(target.written)
         return target.written if inside is None else inside or "."
 
-    def covers(self, spec: str, path: str, *, is_folder: bool, any_case: bool) -> bool:
-        """Whether a rule's path pattern matches."""
+    def covers(self, spec: str | None, path: str, *, is_folder: bool, any_case: bool) -> bool:
+        """Whether a rule's path pattern matches. A rule without one covers every path."""
+        if spec is None:
+            return True
         base = self.checkout
         if spec.startswith("//"):
             base, spec = "/", self._seen(spec[1:]) + "/" * spec.endswith("/")

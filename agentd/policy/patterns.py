@@ -40,9 +40,8 @@ class Rule:
         if self.tool == "Agent" and not colon:
             role = "" if input.get("fork") else input.get("subagent_type") or DEFAULT_TYPE
             return any(_is_named(each, str(role)) for each in self.spec.split(","))
-        if self.tool == "Skill" and not (
-            colon and name.strip() in ("args", "file")
-        ):  # A skill's name may have a colon.
+        names_parameter = colon and name.strip() in ("args", "file")  # A skill's name may have a colon too.
+        if self.tool == "Skill" and not names_parameter:
             skill, spec = str(input.get("skill", "")).removeprefix("/"), self.spec.removeprefix("skill:")
             return _is_named(spec.removesuffix(" *"), skill) or _is_named(spec, f"{skill} {input.get('args', '')}")
         values = [value for key, value in input.items() if key == name.strip() or not colon]

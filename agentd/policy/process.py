@@ -76,7 +76,6 @@ async def run(
     seconds: float,
     limit: int,
     stdin: bytes = b"",
-    merge_streams: bool = False,
 ) -> Finished:
     """Raises OSError if it cannot start. Its whole process group is killed when it ends, times out or is cancelled."""
     with _group() as group:
@@ -85,7 +84,6 @@ async def run(
             *command,
             cwd=cwd,
             env=env,
-            stderr=asyncio.subprocess.STDOUT if merge_streams else asyncio.subprocess.PIPE,
             process_group=group,
         )
         # Cancelled while it starts, asyncio would kill only the leader and then wait for the rest of the group.

@@ -51,7 +51,8 @@ class Leadership(Feature):
         return prompt_file(prompts.__name__, "lead") if self._wanted and not worker.post.depth else ""
 
     async def begin(self, main: Worker) -> None:
-        self.lead, main.subagents.hire_teammate = main, self._hire
+        self.lead = main
+        main.subagents.hire_teammate = self._hire
         main.keeper.reminders.append(lambda: self.team.overview() if self.team else "")
         if main.resumed and (board := await asyncio.to_thread(self._earlier)):
             roster = await asyncio.to_thread(board.change, lambda old: old.model_copy(update={"job": main.voice.id}))
@@ -120,7 +121,7 @@ class Leadership(Feature):
         try:
             return await team.hire(order)
         except AgentdError as error:
-            raise ToolError(f"{error.message}. {error.hint}".strip()) from error
+            raise ToolError.of(error) from error
 
     def _earlier(self) -> Board | None:
         return next(

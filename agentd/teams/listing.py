@@ -19,9 +19,8 @@ def blockers(tasks: Sequence[Task]) -> dict[str, list[str]]:
 
 def free_ids(tasks: Sequence[Task]) -> list[str]:
     waiting = blockers(tasks)
-    return [each.id for each in tasks if each.status == "pending" and not (each.owner or waiting[each.id])][
-        :_NAMED_FREE
-    ]
+    free = [each.id for each in tasks if each.status == "pending" and not (each.owner or waiting[each.id])]
+    return free[:_NAMED_FREE]
 
 
 def in_hand(tasks: Sequence[Task], owner: str) -> list[Task]:

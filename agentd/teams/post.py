@@ -79,7 +79,7 @@ class Mailbox:
         return bool(mail.timestamp) and any(block["text"] in texts for block in said)
 
 
-class Post:
+class PostOffice:
     def __init__(self, board: Board, on_quiet: Callable[[], None]) -> None:
         self.boxes: dict[str, Mailbox] = {}
         self.under_way = 0

@@ -43,7 +43,7 @@ async def seat(lead: Worker, team: str, member: Member, conversations: Proposals
     elif unmerged:
         draft = Draft(lead.crew.services, unmerged)
     else:
-        draft = lead.subagents.draft_for(name, f"{name} of {team}", lead.draft.proposal.head)
+        draft = lead.draft.offshoot(name, f"{name} of {team}")
     duty, save = prompt_file(prompts.__name__, "teammate"), partial(conversations.save_conversation, name)
     worker = lead.hire(name, draft, definition, duty, model=member.model, save=save, teammate=True)
     worker.voice.job = lead.voice.job  # What it spends is its own, and not the lead's.
@@ -58,7 +58,7 @@ async def seat(lead: Worker, team: str, member: Member, conversations: Proposals
     if mode := next((each for each in MODES if each == member.mode), None):
         worker.restraints[BY_USER] = mode
     if not worker.resumed:
-        plan = [prompt_file(prompts.__name__, "plan")] * member.awaits_plan_approval
+        plan = [prompt_file(prompts.__name__, "plan")] if member.awaits_plan_approval else []
         worker.tell(f"You are {name}, of the team {team}.", member.prompt, *plan, kept=True)
     return worker
 

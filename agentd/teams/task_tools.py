@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AliasChoices, BeforeValidator, Field
 
 from agentd.agent.tool import AnyTool, InputT, ToolError, ToolInput
+from agentd.crew.merging import merge
 from agentd.crew.worker import Worker
 from agentd.protocol import LEAD, Task
 from agentd.secrets import mask
@@ -58,12 +59,9 @@ class TaskCreate(MemberTool[CreateInput]):
     description = "Add a task to the team's list."
 
     async def act(self, arguments: CreateInput) -> str:
-        texts = (
-            mask(arguments.subject),
-            mask(arguments.description),
-            arguments.activeForm and mask(arguments.activeForm),
-        )
-        task = await asyncio.to_thread(self.team.board.tasks.create, *texts, arguments.blockedBy)
+        subject, description = mask(arguments.subject), mask(arguments.description)
+        form = arguments.activeForm and mask(arguments.activeForm)
+        task = await asyncio.to_thread(self.team.board.tasks.create, subject, description, form, arguments.blockedBy)
         self.team.known_tasks.add(task.id)
         return _shown(task)
 
@@ -156,7 +154,7 @@ class TaskUpdate(MemberTool[UpdateInput]):
             raise ToolError(f"Task {task.id} is blocked by {', '.join(waiting)}.")
         mate = self.team.mates.get(task.owner or self.me)
         if mate and mate.name != self.me and mate.has_own_files and mate.worker.draft.proposal.files:
-            await self.worker.subagents.merge(mate.name)  # Tasks that wait for this one need its owner's work.
+            await merge(self.worker, mate.name)  # Tasks that wait for this one need its owner's work.
         if reason := await self.team.hook(self.worker, "TaskCompleted", task):
             raise ToolError(f"Task {task.id} is not completed. The user's TaskCompleted hook says: {reason}")
         if mate and mate.name == self.me:

@@ -15,7 +15,7 @@ from agentd.errors import AgentdError
 from agentd.protocol import LEAD, Member, Proposal, Roster, Task
 from agentd.store.proposals import Proposals
 from agentd.teams import listing
-from agentd.teams.post import POLL_SECONDS, Mailbox, Post
+from agentd.teams.post import POLL_SECONDS, Mailbox, PostOffice
 from agentd.teams.record import Record
 from agentd.teams.seating import new_member, seat
 from agentd.teams.teammate import Teammate
@@ -29,7 +29,7 @@ class Team:
     def __init__(self, board: Board, lead: Worker, roster: Roster) -> None:
         self.board, self.lead, self.name = board, lead, board.name
         self.mates: dict[str, Teammate] = {}
-        self.post = Post(board, lead.inbox.ring)
+        self.post = PostOffice(board, lead.inbox.ring)
         self.post.boxes[LEAD] = Mailbox(board, LEAD, lead, lambda: None)
         self.record = Record(board, roster, self.members)
         self.known_tasks: set[str] = set()
@@ -154,7 +154,8 @@ class Team:
         else:
             self.lead.hear_the_rest()
         await self.post.boxes[LEAD].settle()
-        self.lead.voice.on_spent, self._closed = lambda: None, True
+        self.lead.voice.on_spent = lambda: None
+        self._closed = True
         await self.record.flush()
 
     async def _seat(self, member: Member, unmerged: Proposal | None) -> Teammate:

@@ -30,7 +30,7 @@ class TeamTool(Tool[InputT]):
         try:
             return await self.act(arguments)
         except AgentdError as error:
-            raise ToolError(f"{error.message}. {error.hint}".strip()) from error
+            raise ToolError.of(error) from error
 
     @abstractmethod
     async def act(self, arguments: InputT) -> str | Done: ...

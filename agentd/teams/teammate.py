@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from agentd.agent.inbox import News
 from agentd.agent.prompting import quoted
+from agentd.agent.stops import crashed
 from agentd.agent.tool import ToolError
-from agentd.crew.delegation import conflict_notice
+from agentd.crew.merging import conflict_notice
 from agentd.crew.worker import Worker
 from agentd.edits import proposals
 from agentd.edits.merge import Conflict
@@ -49,7 +50,8 @@ class Teammate:
         self._unheard: list[str] = []
         self._ask = worker.gate.user.ask
         worker.gate.user = replace(worker.gate.user, ask=self._ask_the_user)
-        worker.voice.on_spent, worker.leaving = team.changed, not self.active
+        worker.voice.on_spent = team.changed
+        worker.leaving = not self.active
         worker.keeper.reminders.append(team.overview)
         if self.has_own_files:
             worker.draft.spent = lambda: self.usage
@@ -126,7 +128,8 @@ class Teammate:
             except ToolError as conflict:
                 self.await_answer()
                 raise ToolError(f"{conflict}\nThen answer again.") from conflict
-            self._verdict, self.worker.leaving = ("stopped", "it shut down"), True
+            self._verdict = "stopped", "it shut down"
+            self.worker.leaving = True
 
     def interrupt(self) -> None:
         def cancel() -> None:
@@ -158,11 +161,8 @@ class Teammate:
             outcome = await self._work_and_rest()
         except asyncio.CancelledError:
             outcome = None
-        except AgentdError as error:
-            outcome = Outcome(kind="failed", text=error.message)
         except Exception as error:
-            _log.exception("%s failed", self.name)
-            outcome = Outcome(kind="failed", text=f"internal error: {error!r}")
+            outcome = crashed(error)
         # When the team's budget is spent nobody can go on, and a resumed team should have all its members.
         if outcome and outcome.kind == "budget":
             self.ceiling = outcome
@@ -231,7 +231,8 @@ class Teammate:
         """If it has gone for good: free its tasks, and tell the lead whatever its own answer did not."""
         if not self._verdict:
             return
-        worker, (state, self.reason) = self.worker, self._verdict
+        worker = self.worker
+        state, self.reason = self._verdict
         by_consent, worker.leaving = worker.leaving, True
         self._enter(state)
         worker.voice.emit(AgentChanged(state="failed" if state == "dead" else "complete", role=worker.role))

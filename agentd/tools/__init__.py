@@ -13,20 +13,20 @@ from agentd.tools.history import Blame, Log
 from agentd.tools.read import Read
 from agentd.tools.search import Glob, Grep
 from agentd.tools.symbol import Symbol
-from agentd.tools.workspace import Seen, Workspace
+from agentd.tools.workspace import Seen, Sight
 from agentd.tools.write import Edit, Write
 
 
 def reading_tools(site: Site, codebase: Codebase, hides: Callable[[str], bool] = lambda path: False) -> list[AnyTool]:
-    return _reading(Workspace(site, hides), codebase)
+    return _reading(Sight(site, hides), codebase)
 
 
 def writing_tools(
     site: Site, codebase: Codebase, shell: Shell, hides: Callable[[str], bool], seen: Seen
 ) -> list[AnyTool]:
     writing: list[AnyTool] = [Edit(site, seen), Write(site, seen), Bash(shell, seen)]
-    return _reading(Workspace(site, hides, seen), codebase) + writing
+    return _reading(Sight(site, hides, seen), codebase) + writing
 
 
-def _reading(space: Workspace, codebase: Codebase) -> list[AnyTool]:
-    return [Read(space), Grep(space), Glob(space), Symbol(space, codebase), Log(space), Blame(space)]
+def _reading(sight: Sight, codebase: Codebase) -> list[AnyTool]:
+    return [Read(sight), Grep(sight), Glob(sight), Symbol(sight, codebase), Log(sight), Blame(sight)]

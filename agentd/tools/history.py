@@ -10,7 +10,7 @@ from pydantic import Field
 from agentd.agent.tool import ToolError, ToolInput
 from agentd.git.pool import Worktree
 from agentd.secrets import mask
-from agentd.tools.read import MAX_LINE_CHARS, clipped, contents, shown_lines
+from agentd.tools.read import clipped, contents, numbered, shown_lines
 from agentd.tools.workspace import ReadingTool, relative
 
 _SECONDS = 30
@@ -35,7 +35,7 @@ class Log(ReadingTool[LogInput]):
     def look(self, worktree: Worktree, arguments: LogInput) -> str:
         path = relative(worktree, arguments.path)
         flags = ["--name-status", f"-S{arguments.search}"] if arguments.search else []
-        flags += ["-z", "--format=%x00%h %as %B", worktree.commit, "--", *[path] * (path != ".")]
+        flags += ["-z", "--format=%x00%h %as %B", worktree.commit, "--", *([] if path == "." else [path])]
         count = arguments.limit
         while True:  # Commits that match only in hidden files must not use up the limit.
             output = worktree.git.run("log", f"--max-count={count}", *flags, timeout=_SECONDS)
@@ -52,7 +52,7 @@ class Log(ReadingTool[LogInput]):
         fields = map(os.fsdecode, files)
         for status in fields:
             paths = [next(fields) for _ in range(2 if status.strip()[0] in "RC" else 1)]
-            if not any(map(self.space.hides, paths)):
+            if not any(map(self.sight.hides, paths)):
                 return True
         return False
 
@@ -72,9 +72,9 @@ class Blame(ReadingTool[BlameInput]):
 
     def look(self, worktree: Worktree, arguments: BlameInput) -> str:
         path = relative(worktree, arguments.file_path)
-        if self.space.hides(path):
+        if self.sight.hides(path):
             raise ToolError(f"The user's rules hide {arguments.file_path}.")
-        lines = shown_lines(self.space, path, contents(worktree, arguments.file_path, self.space.hides))
+        lines = shown_lines(self.sight, path, contents(worktree, arguments.file_path, self.sight.hides))
         first = arguments.line
         if first > len(lines):
             raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
@@ -86,7 +86,7 @@ class Blame(ReadingTool[BlameInput]):
         for commit, number, summary in records:
             if commit != previous:
                 rows.append(f"{commit[:8]} {clipped(mask(summary), _MAX_SUMMARY_CHARS)}")
-            rows.append(f"{number:>5}\t{clipped(lines[int(number) - 1], MAX_LINE_CHARS)}")
+            rows.append(numbered(int(number), lines[int(number) - 1]))
             previous = commit
         if last < wanted:
             rows.append(f"[lines {last + 1}-{wanted} not shown]")

@@ -13,7 +13,7 @@ from agentd.code.source import Source, is_binary
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.pool import Worktree
 from agentd.tools.document import Document
-from agentd.tools.workspace import ReadingTool, Workspace, confine, relative
+from agentd.tools.workspace import ReadingTool, Sight, confine, relative
 
 MAX_LINES = 2000
 MAX_LINE_CHARS = 2000
@@ -38,15 +38,19 @@ def contents(worktree: Worktree, path: str, hides: Callable[[str], bool] = lambd
         raise ToolError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def shown_lines(space: Workspace, path: str, data: bytes) -> list[str]:
-    if space.seen:
-        return space.seen.open(path, data).lines
+def shown_lines(sight: Sight, path: str, data: bytes) -> list[str]:
+    if sight.seen:
+        return sight.seen.open(path, data).lines
     # A finding must quote a line as the diff shows it. UTF-16 counts as binary there.
     return Document(path, data, {}).lines if is_binary(data) else Source(path, data).lines
 
 
 def clipped(line: str, limit: int) -> str:
     return line if len(line) <= limit else f"{line[:limit]} [{len(line) - limit:,} more characters]"
+
+
+def numbered(number: int, line: str, limit: int = MAX_LINE_CHARS) -> str:
+    return f"{number:>5}\t{clipped(line, limit)}"
 
 
 class ReadInput(ToolInput):
@@ -63,18 +67,18 @@ class Read(ReadingTool[ReadInput]):
         return f"Read a text file, with line numbers, up to {MAX_LINES} lines a call. Ask for the range you need."
 
     def look(self, worktree: Worktree, arguments: ReadInput) -> str:
-        data = contents(worktree, arguments.file_path, self.space.hides)
-        lines = shown_lines(self.space, arguments.file_path, data)
+        data = contents(worktree, arguments.file_path, self.sight.hides)
+        lines = shown_lines(self.sight, arguments.file_path, data)
         first = max(arguments.offset, 1)
         if lines and first > len(lines):
             raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
-        if self.space.seen:
-            self.space.seen.note(relative(worktree, arguments.file_path), data)
+        if self.sight.seen:
+            self.sight.seen.note(relative(worktree, arguments.file_path), data)
         if not lines:
             return "(empty file)"
         rows, size = [], 0
         for number, line in enumerate(lines[first - 1 : first - 1 + min(arguments.limit, MAX_LINES)], first):
-            rows.append(f"{number:>5}\t{clipped(line, MAX_LINE_CHARS)}")
+            rows.append(numbered(number, line))
             size += len(rows[-1])
             if size > MAX_CHARS:
                 break

@@ -12,7 +12,6 @@ from pydantic import Field
 
 from agentd.agent.tool import ToolError, ToolInput
 from agentd.git.pool import Worktree
-from agentd.git.run import GitError
 from agentd.tools.read import clipped, contents, shown_lines
 from agentd.tools.workspace import ReadingTool, confine, limited, relative
 
@@ -43,7 +42,7 @@ class Grep(ReadingTool[GrepInput]):
     def look(self, worktree: Worktree, arguments: GrepInput) -> str:
         place = _place(worktree, arguments.path)
         paths = _matching(self._grep(worktree, arguments, "-l", place), arguments.glob or "*", place)
-        paths = [path for path in paths if not self.space.hides(path)]
+        paths = [path for path in paths if not self.sight.hides(path)]
         if not paths:
             return "No matches."
         if arguments.output_mode == "files_with_matches":
@@ -59,7 +58,7 @@ class Grep(ReadingTool[GrepInput]):
     def _rows(self, worktree: Worktree, arguments: GrepInput, path: str) -> list[str]:
         """git says where, and the masked file says what: a single line cannot show that it is part of a key."""
         try:
-            lines = shown_lines(self.space, path, contents(worktree, path))
+            lines = shown_lines(self.sight, path, contents(worktree, path))
         except ToolError as error:
             return [f"{path}: matches. {error}"]
         found = "\0".join(self._grep(worktree, arguments, "-hn", path)).split("\n")
@@ -69,18 +68,8 @@ class Grep(ReadingTool[GrepInput]):
         return [f"{path}{':' if n in matches else '-'}{n}:{clipped(lines[n - 1], _MAX_LINE_CHARS)}" for n in shown]
 
     def _grep(self, worktree: Worktree, arguments: GrepInput, mode: str, path: str) -> list[str]:
-        def grep(dialect: str) -> bytes:
-            flags = ["-Iz", mode, dialect, "--untracked", "--no-exclude-standard", *["-i"] * arguments.ignore_case]
-            return worktree.git.run(
-                "grep", *flags, "-e", arguments.pattern, "--", path, ok=(0, 1), timeout=_SEARCH_SECONDS
-            )
-
-        try:
-            output = grep("-P")
-        except GitError as error:
-            if "USE_LIBPCRE" not in error.message:
-                raise
-            output = grep("-E")
+        flags = ["-Iz", mode, "--untracked", "--no-exclude-standard", *(["-i"] if arguments.ignore_case else [])]
+        output = worktree.git.grep(*flags, "-e", arguments.pattern, "--", path, timeout=_SEARCH_SECONDS)
         return os.fsdecode(output).split("\0")
 
 
@@ -100,7 +89,7 @@ class Glob(ReadingTool[GlobInput]):
         folder = _place(worktree, arguments.path)
         listed = worktree.git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", folder)
         paths = _matching(listed.split("\0"), arguments.pattern, folder)
-        paths = sorted(path for path in paths if not self.space.hides(path) and os.path.lexists(worktree.root / path))
+        paths = sorted(path for path in paths if not self.sight.hides(path) and os.path.lexists(worktree.root / path))
         return limited(paths, MAX_ROWS, "Narrow the pattern.") or "No files match."
 
 

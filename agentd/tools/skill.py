@@ -65,7 +65,7 @@ class Skill(Tool[SkillInput]):
                 raise ToolError(f"Only the user can start {skill.name}, with /{skill.name}.")
             text = await instructions(skill, arguments.args, self._shell)
         except UsageError as error:
-            raise ToolError(f"{error.message}. {error.hint}") from error
+            raise ToolError.of(error) from error
         return await self._delegate(skill.agent, skill.model, text) if skill.forks else text
 
 

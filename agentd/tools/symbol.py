@@ -8,8 +8,8 @@ from pydantic import Field
 
 from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.code.codebase import Codebase
-from agentd.tools.read import clipped
-from agentd.tools.workspace import Workspace, limited
+from agentd.tools.read import clipped, numbered
+from agentd.tools.workspace import Sight, limited
 
 _MAX_DEFINITIONS = 20
 _BODIES = 3
@@ -26,15 +26,15 @@ class Symbol(Tool[SymbolInput]):
     name = "Symbol"
     input_model = SymbolInput
 
-    def __init__(self, space: Workspace, codebase: Codebase) -> None:
-        self._space = space
+    def __init__(self, sight: Sight, codebase: Codebase) -> None:
+        self._sight = sight
         self._codebase = codebase
 
     def describe(self) -> str:
         return (
             "Look up a function, type or variable by its exact name: its definitions with their code, and every "
             "line that names it. Matching is by name alone, so unrelated things with that name appear too."
-        ) + (" It shows the code as it was before your edits." if self._space.seen else "")
+        ) + (" It shows the code as it was before your edits." if self._sight.seen else "")
 
     def read_only(self, arguments: SymbolInput) -> bool:
         return True
@@ -47,7 +47,7 @@ class Symbol(Tool[SymbolInput]):
 
     def _look_up(self, name: str) -> str:
         rows = []
-        hides = self._space.hides
+        hides = self._sight.hides
         definitions = (each for each in self._codebase.definitions(name) if not hides(each[0].path))
         for count, (source, found) in enumerate(definitions):
             if count == _MAX_DEFINITIONS:
@@ -57,7 +57,7 @@ class Symbol(Tool[SymbolInput]):
             rows.append(f"Defined at {source.path}:{found.start}-{found.end} ({found.kind}{owner})")
             if count < _BODIES:
                 body = enumerate(source.lines[found.start - 1 : found.end], found.start)
-                lines = [f"{number:>5}\t{clipped(line, _MAX_LINE_CHARS)}" for number, line in body]
+                lines = [numbered(number, line, _MAX_LINE_CHARS) for number, line in body]
                 rows.append(limited(lines, _MAX_BODY_LINES, "Use Read."))
         uses = [
             f"{source.path}:{line}:{clipped(source.lines[line - 1].strip(), _MAX_LINE_CHARS)}"

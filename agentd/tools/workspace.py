@@ -29,6 +29,8 @@ class Seen:
         self.files: dict[str, str] = {}
         """The digest of each, by its path from the root."""
         self.secrets: dict[str, set[str]] = {}
+        self._latest: tuple[object, Document] | None = None
+        """A long file is read in parts and then edited, and need be searched for secrets only once."""
 
     def copy(self) -> Seen:
         copy = Seen()
@@ -36,9 +38,13 @@ class Seen:
         return copy
 
     def open(self, path: str, data: bytes) -> Document:
+        given, latest = (path, data, dict(self.secrets)), self._latest
+        if latest and latest[0] == given:
+            return latest[1]
         document = Document(path, data, self.secrets)
         for label, values in document.secrets.items():
             self.secrets[label] = self.secrets.get(label, set()) | values  # A new set: other threads read the old.
+        self._latest = given, document
         return document
 
     def note(self, path: str, data: bytes) -> None:
@@ -52,7 +58,7 @@ class Seen:
 
 
 @dataclass(frozen=True)
-class Workspace:
+class Sight:
     site: Site
     hides: Callable[[str], bool]
     """Whether searches must leave out a path, which is relative to the root."""
@@ -62,46 +68,46 @@ class Workspace:
 
 def confine(worktree: Worktree, path: str) -> Path:
     """Resolve a path from the model, symlinks included, and refuse it unless it is a file of the snapshot."""
-    root = Path(os.path.realpath(worktree.root))
-    homes = [root, worktree.root]
-    if worktree.checkout:
-        homes += worktree.checkout, Path(os.path.realpath(worktree.checkout))
+    return worktree.homes[0] / relative(worktree, path)
 
-    def steps(target: Path) -> list[str]:
-        home = next((home for home in homes if target.is_relative_to(home)), None)
-        return list(reversed((root / target.relative_to(home) if home else target).parts))
+
+def relative(worktree: Worktree, path: str) -> str:
+    """A confined path as git names it; `.` for the root."""
+    homes = [home.parts for home in worktree.homes]
+    root = homes[0]
+
+    def steps(target: str) -> list[str]:
+        parts = Path(target).parts
+        home = next((home for home in homes if parts[: len(home)] == home), None)
+        return list(reversed(root + parts[len(home) :] if home else parts))
 
     name = _ESCAPED_BYTE.sub(lambda byte: chr(int(byte[1], 16)), path)
     if re.search("[\0\ud800-\udc7f\udd00-\udfff]", name):
         raise ToolError("A path cannot hold a NUL character or half a surrogate pair.")
     # `realpath` would follow a link into the user's own checkout, and gives up without a word at a loop.
-    resolved, pending, links = root, steps(Path(name)), 0
+    resolved, pending, links = str(worktree.homes[0]), steps(name), 0
     while pending:
         step = pending.pop()
-        resolved = resolved.parent if step == ".." else resolved / step
+        resolved = os.path.dirname(resolved) if step == ".." else os.path.join(resolved, step)
         if os.path.islink(resolved):
             links += 1
             if links > _MAX_LINKS:
                 raise ToolError(f"{path} goes through a symlink that cannot be resolved.")
-            pending += steps(resolved.readlink())
-            resolved = resolved.parent
-    if not resolved.is_relative_to(root):
+            pending += steps(os.readlink(resolved))
+            resolved = os.path.dirname(resolved)
+    parts = Path(resolved).parts
+    if parts[: len(root)] != root:
         raise ToolError(f"{path} is outside the repository. Give a path relative to its root.")
-    if ".git" in (part.lower() for part in resolved.relative_to(root).parts):
+    if ".git" in map(str.lower, parts[len(root) :]):
         raise ToolError(f"{path} is inside .git, which no tool may touch.")
-    return resolved
-
-
-def relative(worktree: Worktree, path: str) -> str:
-    """A confined path as git names it; `.` for the root."""
-    return os.path.relpath(confine(worktree, path), os.path.realpath(worktree.root))
+    return "/".join(parts[len(root) :]) or "."
 
 
 class ReadingTool(Tool[InputT]):
     """A tool that only looks at the worktree. It waits for the worktree, which may still be on its way."""
 
-    def __init__(self, space: Workspace) -> None:
-        self.space = space
+    def __init__(self, sight: Sight) -> None:
+        self.sight = sight
 
     def read_only(self, arguments: InputT) -> bool:
         return True
@@ -109,7 +115,7 @@ class ReadingTool(Tool[InputT]):
     async def run(self, arguments: InputT) -> str:
         if any(isinstance(value, str) and "\0" in value for _, value in arguments):
             raise ToolError("A path or pattern cannot hold a NUL character.")
-        worktree = await self.space.site.ready()
+        worktree = await self.sight.site.ready()
         try:
             return await asyncio.to_thread(self.look, worktree, arguments)
         except GitError as error:

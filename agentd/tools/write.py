@@ -21,7 +21,7 @@ from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.git.pool import Worktree
 from agentd.secrets import mask
 from agentd.tools.document import Document
-from agentd.tools.read import MAX_LINE_CHARS, clipped, contents
+from agentd.tools.read import contents, numbered
 from agentd.tools.workspace import Seen, confine, limited, relative
 
 _MAX_LISTED = 20
@@ -161,7 +161,7 @@ def _nearest(document: Document, wanted: str) -> str:
     rows, offset = [], 0
     for number, (line, part) in enumerate(zip(lines, squeezed, strict=True), 1):
         if offset < start + len(target) and offset + len(part) > start:
-            rows.append(f"{number:>5}\t{clipped(line, MAX_LINE_CHARS)}")
+            rows.append(numbered(number, line))
         offset += len(part)
     return f"Apart from white space, it is here:\n{limited(rows, _MAX_LISTED, 'Use Read.')}"
 

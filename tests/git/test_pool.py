@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack, closing
 
 import pytest
 
-from agentd.git.pool import IDLE_WORKTREES, IsolationError, WorktreePool, remove_orphans
+from agentd.git.pool import IDLE_WORKTREES, IsolationError, WorktreePool, delete, remove_orphans
 from agentd.git.repository import Repository
 from tests.support.repo import Repo
 
@@ -213,3 +213,16 @@ def test_worktrees_go_once_their_repository_has(repo, folder):
 
     shutil.rmtree(repo.path)
     assert (remove_orphans(folder.parent), root.exists()) == (1, False)
+
+
+def test_deleting_opens_locked_folders_and_follows_no_link(tmp_path):
+    root, outside = tmp_path / "root", tmp_path / "outside"
+    (root / "locked/inner").mkdir(parents=True)
+    outside.mkdir(mode=0o500)
+    (root / "locked/link").symlink_to(outside)
+    (root / "locked").chmod(0)
+    root.chmod(0o500)
+
+    delete(root)
+
+    assert not root.exists() and outside.stat().st_mode & 0o777 == 0o500

@@ -16,10 +16,6 @@ def test_gives_the_exit_code_and_each_stream(tmp_path):
     assert done == process.Finished(3, "in", "\ufffd")
 
 
-def test_streams_can_be_merged(tmp_path):
-    assert asyncio.run(start("echo a; echo b >&2; echo c", tmp_path, merge_streams=True)).stdout == "a\nb\nc\n"
-
-
 def test_input_that_is_never_read_does_no_harm(tmp_path):
     assert asyncio.run(start("exit 0", tmp_path, stdin=b"x" * 1_000_000)).exit_code == 0
 

@@ -149,18 +149,9 @@ def _grep(file: Path, pattern: str, ignore_case: bool) -> dict[int, int]:
     """For each line that matches, the byte at which its first match begins. Both count from 1."""
     if "\0" in pattern:
         raise ToolError("A pattern cannot hold a NUL character.")
-
-    def grep(dialect: str) -> bytes:
-        flags = ["--no-index", "-ahn", "--column", dialect, *["-i"] * ignore_case, "-e", pattern, "--", file.name]
-        return Git(file.parent, env=NO_CONFIG).run("grep", *flags, ok=(0, 1), timeout=_SEARCH_SECONDS)
-
+    flags = ["--no-index", "-ahn", "--column", *(["-i"] if ignore_case else []), "-e", pattern, "--", file.name]
     try:
-        try:
-            found = grep("-P")
-        except GitError as error:
-            if "USE_LIBPCRE" not in error.message:
-                raise
-            found = grep("-E")
+        found = Git(file.parent, env=NO_CONFIG).grep(*flags, timeout=_SEARCH_SECONDS)
     except GitError as error:
         raise ToolError(error.message) from error
     places = (row.split(b":", 2) for row in found.split(b"\n") if row)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 from agentd.agent.prompting import described, prompt_file, quoted, with_rules
 from agentd.code.source import Source
-from agentd.definitions.rules import read_rules
 from agentd.git.repository import Repository
 from agentd.protocol import CheckResult, Finding, Proposal, Selection
 from agentd.secrets import mask
@@ -16,9 +15,8 @@ from agentd.terminal import one_line
 _SELECTED_LINES = 400
 
 
-def system(role: str, repository: Repository, commit: str, hides: Callable[[str], bool] = lambda path: False) -> str:
-    rules = read_rules(repository, commit, hides=hides).always
-    return with_rules(prompt_file(__name__, role), prompt_file(__name__, "rules"), rules)
+def system(duty: str, rules: Mapping[str, str]) -> str:
+    return with_rules(duty, prompt_file(__name__, "rules"), rules)
 
 
 def fix(finding: Finding) -> str:
@@ -37,7 +35,7 @@ def reported(finding: Finding) -> str:
 def selected(selection: Selection, source: Source) -> str:
     lines = source.lines[selection.line - 1 : selection.end_line]
     place = f"lines {selection.line}-{selection.end_line} of {one_line(selection.path)}"
-    more = ["(Read the file for the rest.)"] * (len(lines) > _SELECTED_LINES)
+    more = ["(Read the file for the rest.)"] if len(lines) > _SELECTED_LINES else []
     return "\n".join([f"The user has selected {place}:", *quoted("\n".join(lines[:_SELECTED_LINES])), *more])
 
 

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentd.policy.hooks.files import named_files
-from agentd.policy.hooks.handlers import HookContext, Judge, call
+from agentd.policy.hooks.handlers import HookContext, call
 from agentd.policy.hooks.replies import HookResult, combine
 from agentd.settings.hooks import CommandHandler, Handler
 from agentd.settings.schema import Settings
 
-__all__ = ["HookContext", "HookResult", "Judge", "combine", "fire", "named_files"]
+__all__ = ["HookContext", "HookResult", "combine", "fire", "named_files"]
 
 # The field that a matcher is compared with. Other events have none, and every group runs.
 _SUBJECTS = {

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from agentd.policy import process
 from agentd.policy.hooks.files import with_project_dir
 from agentd.policy.hooks.replies import HookResult, NoAnswer, blocked, failed, read_exit, read_reply
-from agentd.secrets import mask
+from agentd.secrets import mask, mask_all
 from agentd.settings.hooks import AgentHandler, CommandHandler, Handler, HttpHandler, PromptHandler
 
 MAX_REPLY_BYTES = 1 << 20
@@ -124,18 +124,10 @@ async def _judge(
     handler: PromptHandler | AgentHandler, context: HookContext, payload: Mapping[str, Any]
 ) -> tuple[bool, str]:
     # One line with no closing tag, so that nothing in the event can pass for a part of the prompt.
-    data = json.dumps(_masked(payload)).replace("</", "<\\/")
+    # It is masked first, since JSON's escapes would hide a secret.
+    data = json.dumps(mask_all(dict(payload))).replace("</", "<\\/")
     template = handler.prompt if "$ARGUMENTS" in handler.prompt else f"{handler.prompt}\n\n$ARGUMENTS"
     answer = await context.judge(template.replace("$ARGUMENTS", data), handler.type == "agent", handler.model)
     if answer is None:
         raise NoAnswer("got no answer from the model")
     return answer
-
-
-def _masked(value: object) -> object:
-    """String by string, since JSON's escapes would hide a secret from the mask."""
-    if isinstance(value, Mapping):
-        return {key: _masked(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_masked(each) for each in value]
-    return mask(value) if isinstance(value, str) else value

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from agentd.agent.shell import Ran
 from agentd.errors import AgentdError
-from agentd.git.pool import Worktree
+from agentd.git.pool import Worktree, delete
 from agentd.policy import process
 from agentd.policy.sandbox import links, probe
 from agentd.policy.sandbox.dependencies import Dependencies, find_dependencies
@@ -62,16 +61,11 @@ class WorktreeShell:
         return Ran(done.exit_code, mask(done.stdout))
 
     def close(self) -> None:
-        _delete(self.site.scratch)
+        delete(self.site.scratch)
         for name in self.borrowed:
-            path = self.site.root / name
             with suppress(OSError):
-                if obstacle(self.site.root, Path(name).parent.parts):
-                    continue
-                if path.is_dir() and not path.is_symlink():
-                    _delete(path)
-                else:
-                    path.unlink()
+                if not obstacle(self.site.root, Path(name).parent.parts):
+                    delete(self.site.root / name)
 
     def _wrapper(self) -> list[str]:
         if not self.sandboxed:
@@ -99,7 +93,7 @@ async def open_shell(
             return await _sandboxed(bwrap, site, found, env, settings, protected)
         return await asyncio.to_thread(_bare, site, found, env, settings)
     except BaseException as error:
-        _delete(scratch)
+        delete(scratch)
         if isinstance(error, OSError):
             raise AgentdError(f"cannot prepare the worktree for commands: {error}", _DOCTOR) from error
         raise
@@ -138,12 +132,3 @@ def _bare(site: Site, found: Dependencies, env: Mapping[str, str], settings: San
 
 def _names(inside: Sequence[Path], site: Site) -> tuple[str, ...]:
     return tuple(str(path.relative_to(site.checkout)) for path in inside)
-
-
-def _delete(folder: Path) -> None:
-    for parent, folders, _ in os.walk(folder):  # Some tools, such as Go, leave their folders read-only.
-        for path in (Path(parent, name) for name in folders):
-            with suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)
