@@ -95,11 +95,21 @@ class Found:
             raise UsageError(f"{self.source} is a link, and not to a Markdown file in the repository", hint)
         if not os.path.isfile(real):
             raise UsageError(f"{self.source} does not lead to a file", "Mend or remove it.")
-        try:
-            with real.open("rb") as file:
-                return file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise UsageError(f"cannot read {self.source}: {error.strerror}", "Make it readable.") from error
+        return read_up_to(real, self.source, MAX_BYTES)
+
+
+def read_up_to(path: Path, source: str, limit: int) -> bytes:
+    """With one byte more if the file is over the limit."""
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {source}: {error.strerror}", "Make it readable.") from error
+
+
+def files_in(folder: Path, *suffixes: str) -> list[Path]:
+    """Not those in its subfolders, nor those whose names start with `.` or `_`."""
+    return sorted(each for each in folder.glob("[!._]*") if each.suffix.lower() in suffixes)[:MAX_FILES]
 
 
 def homes(root: Path | None, config_folder: Path) -> list[tuple[Path, Path | None]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from agentd.definitions.agents import BUILT_IN, Agents
-from agentd.definitions.catalog import MAX_FILES
+from agentd.definitions.catalog import files_in, read_up_to
 from agentd.definitions.front_matter import MAX_BYTES
 from agentd.errors import UsageError
 from agentd.playbooks.faults import PLACEHOLDER, faults_in, faults_in_inputs
@@ -41,11 +41,7 @@ class Book:
             raise UsageError(f"{self.source} is a link out of the repository", "Copy the file here.")
         if not os.path.isfile(self.path):
             raise UsageError(f"there is no file {self.source}", "`agentd playbook list` shows the playbooks.")
-        try:
-            with self.path.open("rb") as file:
-                return file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise UsageError(f"cannot read {self.source}: {error.strerror}", "Make it readable.") from error
+        return read_up_to(self.path, self.source, MAX_BYTES)
 
     def checked(self, agents: Agents) -> tuple[Playbook, Lines]:
         playbook, lines = parse(self.data(), self.source)
@@ -117,5 +113,4 @@ def _of_repository(root: Path | None) -> list[Book]:
 
 
 def _files(folder: Path) -> list[Path]:
-    found = (each for each in folder.glob("[!.]*") if each.suffix.lower() in (".yaml", ".yml"))
-    return sorted(found)[:MAX_FILES]
+    return files_in(folder, ".yaml", ".yml")
