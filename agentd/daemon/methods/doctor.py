@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from agentd import paths
 from agentd.agent import loop
 from agentd.agent.budget import Budget
 from agentd.agent.state import Agent, Conversation
-from agentd.daemon.equipment import rules_in_checkout
-from agentd.daemon.library import read_library
+from agentd.daemon.library import awaiting_trust, read_library
 from agentd.daemon.methods.doctor_sandbox import sandbox
+from agentd.daemon.review_services import rules_in_checkout
 from agentd.daemon.session import Session
 from agentd.definitions.rules import read_rules
 from agentd.edits.workspace import snapshot
 from agentd.errors import EXIT_USAGE, AgentdError
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
+from agentd.model.catalog import ModelInfo, is_claude, price_caveats
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.protocol import Answer, Diagnosis, Nothing
+from agentd.settings.endpoint import endpoint_for
 from agentd.settings.schema import Settings
 
 _OLDEST_GIT = [2, 39]
@@ -37,7 +39,7 @@ async def doctor(session: Session, _: Nothing) -> Answer:
         return Answer(value=[each.model_dump() for each in found], exit_code=EXIT_USAGE)
     files = ", ".join(layer.name for layer in session.layers() if layer.values)
     found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
-    if keys := ", ".join(dict.fromkeys(claim.key for claim in (*merged.untrusted, *library.untrusted))):
+    if keys := ", ".join(dict.fromkeys(claim.key for claim in awaiting_trust(session))):
         found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
     found += [Diagnosis(check="settings", status="warn", detail=remark) for remark in merged.remarks]
     found += [Diagnosis(check="agents", status="warn", detail=each) for each in (*library.problems, *library.remarks)]
@@ -50,6 +52,14 @@ async def doctor(session: Session, _: Nothing) -> Answer:
 
 def _failed(check: str, error: AgentdError) -> Diagnosis:
     return Diagnosis(check=check, status="fail", detail=error.message, fix=error.hint)
+
+
+def _about_model(model: ModelInfo, settings: Settings) -> Iterator[str]:
+    yield from price_caveats([model])
+    if not (model.window or settings.context_window or is_claude(model)):
+        yield "The server does not name its window. Set contextWindow, as some servers cut a long prompt in silence."
+    if model.window and (settings.context_window or 0) > model.window:
+        yield f"contextWindow is {settings.context_window:,}, but the server's window is {model.window:,}."
 
 
 def _about_rules(session: Session, settings: Settings) -> tuple[str, ...]:
@@ -85,7 +95,7 @@ async def _worktrees(session: Session) -> Diagnosis:
 
 async def _model(session: Session, settings: Settings) -> AsyncIterator[Diagnosis]:
     """Sends one tiny request, as only that shows that the key, the address and the model's name all work."""
-    endpoint = endpoint_from(session.env, settings.base_url)
+    endpoint = endpoint_for(settings, session.env)
     if endpoint is None and settings.review.depth not in ("auto", "checks"):
         detail = f"{NO_CREDENTIALS}, and review.depth is {settings.review.depth}, which needs a model"
         yield Diagnosis(check="credentials", status="fail", detail=detail, fix=CREDENTIALS_HINT)
@@ -94,7 +104,11 @@ async def _model(session: Session, settings: Settings) -> AsyncIterator[Diagnosi
         detail = f"{NO_CREDENTIALS}, so only the built-in checks run"
         yield Diagnosis(check="credentials", status="warn", detail=detail, fix=CREDENTIALS_HINT)
         return
-    yield Diagnosis(check="credentials", status="ok", detail="a key is set")
+    if endpoint.problem:
+        yield Diagnosis(check="credentials", status="fail", detail=endpoint.problem, fix="See docs/models.md.")
+        return
+    detail = "a key is set" if endpoint.provider == "anthropic" else f"they are set for {endpoint.provider}"
+    yield Diagnosis(check="credentials", status="ok", detail=detail)
     unreachable = "Check the network, ANTHROPIC_BASE_URL or `baseUrl`, and the `model` setting."
     try:
         async with asyncio.timeout(_MODEL_SECONDS):
@@ -117,6 +131,8 @@ async def _model(session: Session, settings: Settings) -> AsyncIterator[Diagnosi
         return
     if conversation.turns:
         yield Diagnosis(check="model", status="ok", detail=f"{model.info.id} answers at {endpoint.host}")
+        for remark in _about_model(model.info, settings):
+            yield Diagnosis(check="model", status="warn", detail=remark)
     else:
         fix = unreachable if "agentd doctor" in outcome.hint else outcome.hint
         yield Diagnosis(check="model", status="fail", detail=outcome.text, fix=fix)
