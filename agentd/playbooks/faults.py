@@ -71,7 +71,7 @@ def faults_in_inputs(playbook: Playbook) -> Iterator[Fault]:
 
 def _in_task(task: Task, agents: Agents) -> Iterator[Fault]:
     try:
-        agents.find(task.agent)
+        agents.subagents.find(task.agent)
     except UsageError as error:
         yield ("agent",), error.message
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from agentd.agent.tool import ToolError
@@ -18,8 +19,10 @@ from agentd.playbooks.faults import contract_of
 from agentd.playbooks.plan import Criterion, Task, Wave
 from agentd.playbooks.runs import Miss
 from agentd.policy.guarded import Call
+from agentd.policy.rules import Places, Rules
 from agentd.protocol import Progress
 from agentd.review.filing import Filer
+from agentd.settings.schema import PermissionSettings
 
 _Unmet = tuple[str, str] | None
 """What is wrong, and what a command printed."""
@@ -31,7 +34,7 @@ class Gate:
     board: Blackboard
     filer: Filer
     vouched_for: bool
-    """Whether its commands may run without passing the permission chain."""
+    """Whether its commands need no permission. Deny rules hold for them all the same."""
 
     async def misses(self, wave: Wave, index: int) -> list[Miss]:
         """Raises AgentdError if it cannot be told. Criteria are tried only on valid artifacts."""
@@ -77,7 +80,7 @@ class Gate:
     async def _command(self, command: str) -> _Unmet:
         draft, services = self.stage.draft, self.stage.crew.services
         seconds, place = services.settings.check_seconds, await draft.open()
-        if not self.vouched_for:
+        if not self.vouched_for or self._may_be_denied(command, place.worktree.root):
             command = await self._permitted(command)
         services.job.emit(Progress(message=f"gate: {command}"))
         async with draft.pen:
@@ -89,6 +92,11 @@ class Gate:
         how = f"was stopped after {seconds:g} seconds" if ran.exit_code is None else f"exited with {ran.exit_code}"
         return None if ran.exit_code == 0 else (f"`{command}` {how}", ending(ran.output))
 
+    def _may_be_denied(self, command: str, root: Path) -> bool:
+        user, only_deny = self.keeper.gate.user, PermissionSettings(deny=self.keeper.authority().permissions.deny)
+        rules = Rules(only_deny, Places(root, user.checkout, Path(user.env.get("HOME", "/"))), sandboxed=True)
+        return rules.judge("Bash", {"command": command}, read_only=False).decision in ("deny", "ask")
+
     async def _permitted(self, command: str) -> str:
         call = Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
         try:
@@ -97,7 +105,7 @@ class Gate:
             return str((await self.keeper.gate.decide(call))["command"])
         except ToolError as error:
             why = str(error).partition(". Do not try")[0]
-            raise AgentdError(f"the gate could not run `{command}`. {why}", "Allow it with a rule.") from error
+            raise AgentdError(f"the gate could not run `{command}`. {why}", "Change it, or the rules.") from error
 
     async def _checks(self) -> _Unmet:
         draft = self.stage.draft

@@ -9,6 +9,7 @@ from agentd.agent.tool import AnyTool, Done, Tool, ToolError
 from agentd.crew.feature import Feature, Verdict
 from agentd.crew.stage import Stage
 from agentd.crew.worker import Worker
+from agentd.definitions.agents import ORCHESTRATOR
 from agentd.errors import AgentdError
 from agentd.memory.folders import write
 from agentd.memory.notes import described
@@ -22,8 +23,6 @@ from agentd.playbooks.runner import Runner, recalled
 from agentd.playbooks.runs import Run, Runs, run_id
 from agentd.protocol import Note
 from agentd.secrets import mask_all
-
-ORCHESTRATOR = "orchestrator"
 
 _NO_NOTES = "Memory holds nothing on the goal."
 

@@ -29,6 +29,23 @@ _PARTS: dict[str, type[BaseModel]] = {
     "inputs": Input,
     "departures": Departure,
 }
+# What people write who have not read the manual, by the list that holds the part. Case, `-` and `_` do not count.
+_SYNONYMS = {
+    "waves": {"exit": "exitCriteria criteria gate", "name": "id"},
+    "tasks": {
+        "id": "name",
+        "prompt": "task instructions",
+        "agent": "agentType subagentType type role",
+        "read": "reads paths readPaths pathsToRead files",
+        "consumes": "dependsOn needs inputs",
+        "output": "outputContract outputSchema contract schema",
+    },
+    "exit": {"value": "threshold", "command": "run"},
+}
+_MAY_BE_ONE = {"read": "scalar", "consumes": "scalar", "sendBack": "scalar", "exit": "mapping"}
+_CRITERIA = (
+    "A criterion is {count: TASK.FIELD, min: 1}, {value: TASK.FIELD, min: 0.8}, {command: pytest} or {checks: true}."
+)
 _NULL = ("", "~", "null", "Null", "NULL")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
@@ -44,8 +61,11 @@ class Lines:
         return f"{self.source}:{next((self.of[each] for each in around if each in self.of), 1)}"
 
     def refuse(self, faults: Iterable[Fault]) -> None:
-        if rows := [one_line(mask(f"{self.at(place)}: {text}")) for place, text in faults]:
-            raise UsageError("\n".join(rows[:_SHOWN_FAULTS]), "Correct it; `agentd playbook check` costs nothing.")
+        if faults := list(faults)[:_SHOWN_FAULTS]:
+            rows = (one_line(mask(f"{self.at(place)}: {text}")) for place, text in faults)
+            of_criteria = any(place[2:3] == ("exit",) for place, _ in faults)
+            hint = _CRITERIA if of_criteria else "Correct it; `agentd playbook check` costs nothing."
+            raise UsageError("\n".join(rows), hint)
 
 
 def parse(data: bytes, source: str) -> tuple[Playbook, Lines]:
@@ -104,12 +124,23 @@ def _value(node: yaml.Node, place: Place, loader: yaml.SafeLoader, text: str, li
         return [_value(each, (*place, str(n)), loader, text, lines) for n, each in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
         loader.flatten_mapping(node)
-        values = {}
+        values: dict[str, Any] = {}
+        spelt: dict[str, str] = {}
+        part = place[-2] if len(place) in (2, 4) and place[0] == "waves" else ""
         for key, each in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise Refused(key.start_mark.line, "a value that starts with {{ needs quotes")
-            lines.of[*place, key.value] = key.start_mark.line + 1
-            values[key.value] = _value(each, (*place, key.value), loader, text, lines)
+            name = _meant(key.value, str(part))
+            if spelt.setdefault(name, key.value) != key.value:
+                raise Refused(key.start_mark.line, f'"{key.value}" and "{spelt[name]}" mean the same; keep one')
+            lines.of[*place, name] = key.start_mark.line + 1
+            if part and each.id == _MAY_BE_ONE.get(name) and each.value not in _NULL:
+                each = yaml.SequenceNode("", [each], each.start_mark)
+            values[name] = _value(each, (*place, name), loader, text, lines)
+        if part == "waves":
+            values.setdefault("name", f"wave {int(place[1]) + 1}")
+        if part == "tasks" and "prompt" not in values and "description" in values:
+            values["prompt"] = values.pop("description")
         if place == ("inputs",):
             return {name: each or {} for name, each in values.items()}
         return {name: each for name, each in values.items() if is_json or each is not None}
@@ -122,6 +153,11 @@ def _value(node: yaml.Node, place: Place, loader: yaml.SafeLoader, text: str, li
     return word
 
 
+def _meant(key: str, part: str) -> str:
+    bare = re.sub(r"[-_ ]", "", key).lower()
+    return next((name for name, others in _SYNONYMS.get(part, {}).items() if bare in others.lower().split()), key)
+
+
 def _follows(error: ErrorDetails) -> bool:
     """A list is also called too short when its items are bad."""
     return error["type"] == "too_short" and bool(error["input"])
@@ -132,10 +168,12 @@ def _problem(error: ErrorDetails) -> str:
     key = next((each for each in reversed(place) if isinstance(each, str) and each != "[key]"), "a playbook")
     if kind == "extra_forbidden":
         part = _PARTS[str(place[-3])] if len(place) > 2 else Playbook
-        keys = (each.alias or name for name, each in part.model_fields.items())
-        return f'unknown key "{key}" (the nearest valid one is "{nearest(key, keys)}")'
+        keys = [each.alias or name for name, each in part.model_fields.items()]
+        near = nearest(key, keys, cutoff=0.7)
+        choices = f'the nearest valid one is "{near}"' if near else f"the valid ones are {', '.join(keys)}"
+        return f'unknown key "{key}" ({choices})'
     if kind == "missing":
-        return f'"{key}" is missing'
+        return f'"{key}" is missing' + ": the JSON Schema of its result, such as {type: object}" * (key == "output")
     if kind == "string_pattern_mismatch":
         blank = not error["input"].strip()
         return (

@@ -21,6 +21,7 @@ def test_it_declines_in_one_line(desk, cast):
     answer = orchestrate(desk)
 
     assert (answer.exit_code, answer.value["run"], answer.text) == (0, None, "This does not divide. Use agentd edit.")
+    assert "- explore:" in (tools := str(cast.requests[ROLE][0].body["tools"])) and "- orchestrator:" not in tools
 
 
 def test_a_faulty_plan_comes_back_and_a_valid_one_runs(desk, cast):

@@ -72,6 +72,8 @@ def test_a_repositorys_command_needs_trust_and_leaves_nothing_behind(desk, cast)
     with pytest.raises(UsageError, match=r"job\.yml:1: the command .* is not trusted"):
         run(desk)
     assert not desk.model.requests
+    cast.part("Say OK")
+    assert "not applied: playbooks.job" in [each["detail"] for each in desk.call("doctor").value]
     desk.call("trust", accept=desk.call("trust").value["digest"])
 
     assert desk.files(run(desk)) == {"a.txt": "a\n"} and "> MISSING" in cast.heard(cue("a"))
@@ -184,3 +186,14 @@ def test_resume_takes_the_latest_run_that_is_unfinished(desk, cast, shelve):
     paused, _ = run(desk, pause=True), run(desk)
 
     assert desk.call("playbook_resume").value["run"] == paused.value["run"]
+
+
+@pytest.mark.parametrize("command", ["true && touch x", 'eval "$(echo touch x)"'])
+def test_deny_rules_hold_for_the_users_own_commands(desk, cast, shelve, command):
+    desk.configure(permissions={"deny": ["Bash(touch *)"], "askSeconds": 0})
+    shelve(wave("one", task("a"), exit=[{"command": command}]))
+    plays(cast, a=deliver(ONE))
+
+    answer = run(desk)
+
+    assert (answer.exit_code, answer.value["failures"]) == (3, []) and "Permission denied" in answer.text

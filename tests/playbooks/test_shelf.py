@@ -66,6 +66,9 @@ def test_values_mean_what_was_written(read, ending, encoding):
         ("prompt: Look", 'prompt: "Look', ":14: while scanning a quoted scalar"),
         ("prompt: Look", "prompt: {{goal}}", ":14: a value that starts with {{ needs quotes"),
         ("prompt: Look", "prompt: \x07", ":14: the character"),
+        ("prompt: Look", "prompt: Look\n        agent: orchestrator", ':15: there is no agent type "orchestrator"'),
+        ("prompt: Look", "prompt: Look\n        task: Again", ':15: "task" and "prompt" mean the same'),
+        ("prompt: Look", "prompt: Look\n        retries: 2", ':15: unknown key "retries" (the valid ones are id, '),
         ("id: b", "id: A", ':13: two tasks have the id "A"'),
         ("id: b", "id: ../b", ':13: "../b" should be a letter'),
         ("name: two", "name: one", ":21: two waves are named"),
@@ -91,6 +94,33 @@ def test_a_fault_is_named_with_its_file_and_line(read, old, new, said):
         read(BOOK.replace(old, new))
 
     assert f"job.yaml{said}" in refused.value.message
+
+
+def test_the_keys_that_one_would_guess_are_understood(read):
+    [first, second] = read(
+        """
+        waves:
+          - tasks:
+              - name: a
+                description: Score it
+                paths: src
+                output_contract: {properties: {score: {type: number, minimum: 0}, paths: true}}
+            exitCriteria: {threshold: a.score, min: 0.8}
+          - tasks: [{id: b, prompt: Sum up, depends-on: a, schema: {}}]
+        """
+    ).waves
+
+    [a], [b] = first.tasks, second.tasks
+    assert (first.name, a.id, a.prompt, a.read, b.consumes) == ("wave 1", "a", "Score it", ["src"], ["a"])
+    assert a.output["properties"] == {"score": {"type": "number", "minimum": 0}, "paths": True}
+    assert (first.exit[0].value, first.exit[0].min) == ("a.score", 0.8)
+
+
+def test_a_faulty_criterion_is_answered_with_the_forms_that_work(read):
+    with pytest.raises(UsageError) as refused:
+        read(BOOK.replace("command: true", "threshold: a.score >= 0.8"))
+
+    assert "{value: TASK.FIELD, min: 0.8}" in refused.value.hint
 
 
 @pytest.mark.parametrize(("goal", "inputs", "said"), [(None, {}, "needs a goal"), ("it", {"v": "1"}, 'no input "v"')])

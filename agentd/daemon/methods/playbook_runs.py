@@ -14,9 +14,10 @@ from agentd.daemon.render import playbook as render
 from agentd.daemon.render import report
 from agentd.daemon.render.style import dollars
 from agentd.daemon.session import Session
+from agentd.definitions.agents import ORCHESTRATOR
 from agentd.errors import UsageError
 from agentd.playbooks.firewall import Firewall
-from agentd.playbooks.orchestrator import ORCHESTRATOR, Orchestration
+from agentd.playbooks.orchestrator import Orchestration
 from agentd.playbooks.reading import Lines, parse
 from agentd.playbooks.runs import Run, Runs
 from agentd.playbooks.shelf import Book
