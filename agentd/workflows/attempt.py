@@ -122,11 +122,11 @@ class Attempt:
             self.agents["replayed"] += op == "agent"
             return call.answer
         if call.merging and await self._stage.recover(call.merging):
-            self._journal.record(call, reply := {"value": call.merging.value, "proposal": None})
+            self._journal.record(call, recovered := {"value": call.merging.value, "proposal": None})
             self.agents["replayed"] += 1
-            return reply
+            return recovered
         more = {"before_merge": partial(self._journal.expect_merge, call)} if op == "agent" else {}
-        reply = await getattr(self._calls, op)(**given, **more)
+        reply: dict[str, Any] = await getattr(self._calls, op)(**given, **more)
         if "failure" not in reply:
             self._journal.record(call, reply)
             self.agents["ran"] += op == "agent"

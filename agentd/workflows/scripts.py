@@ -15,7 +15,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, JsonValue, ValidationError
 
-from agentd.definitions.catalog import MAX_FILES
+from agentd.definitions.catalog import files_in, read_up_to
 from agentd.errors import UsageError
 from agentd.protocol import Data
 from agentd.settings.trust import Claim
@@ -63,12 +63,7 @@ class Script:
         """Read once, so that what is checked and trusted is what runs."""
         if not os.path.isfile(self.path):
             raise UsageError(f"{self.source} is not a file", "`agentd workflow list` shows the workflows.")
-        try:
-            with self.path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise UsageError(f"cannot read {self.source}: {error.strerror}", "Make it readable.") from error
-        if len(data) > MAX_BYTES:
+        if len(data := read_up_to(self.path, self.source, MAX_BYTES)) > MAX_BYTES:
             raise UsageError(f"{self.source} is over {MAX_BYTES >> 20} MiB", "Pass its data through `args`.")
         return data
 
@@ -82,7 +77,9 @@ class Script:
         except (ValueError, RecursionError, MemoryError) as error:
             line = self.data.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise UsageError(f"{self.source}:{line}: {error}", "Correct the script.") from error
-        node = next(_values_of_meta(ast.parse(text)), None)
+        for line, mistake, hint in _habits(module := ast.parse(text)):
+            raise UsageError(f"{self.source}:{line}: {mistake}", hint)
+        node = next(_values_of_meta(module), None)
         if node is None:
             raise UsageError(f"{self.source}:1: the script has no `meta`", _EXAMPLE)
         try:
@@ -123,6 +120,20 @@ class Script:
         return {"source": self.source, "text": decode_source(self.data), "args": args}
 
 
+def _habits(module: ast.Module) -> Iterator[tuple[int, str, str]]:
+    """What is right in other Python programs, and here would fail late or do nothing."""
+    used = {each.id for each in ast.walk(module) if isinstance(each, ast.Name)}
+    for node in ast.walk(module):
+        match node:
+            case ast.Call(func=ast.Attribute(value=ast.Name(id="asyncio"), attr="run")):
+                yield node.lineno, "a workflow is in an event loop already", "Write `await f()` for `asyncio.run(f())`."
+            case ast.ImportFrom(module=str(name), level=0) | ast.Import(names=[ast.alias(name=name)]):
+                if name.partition(".")[0] == "agentd":
+                    yield node.lineno, f"a workflow cannot import {name}", "Remove the line: the API needs no import."
+    if isinstance(last := next(reversed(module.body), None), ast.AsyncFunctionDef) and last.name not in used:
+        yield last.lineno, f"{last.name} is never called", f"End the script with `return await {last.name}()`."
+
+
 def _values_of_meta(module: ast.Module) -> Iterator[ast.expr]:
     for node in module.body:
         match node:
@@ -143,7 +154,7 @@ class Scripts:
     @cached_property
     def by_name(self) -> dict[str, Script]:
         """Later wins, even if it is broken."""
-        own = (path for folder in (_SHIPPED, self.config_folder / "workflows") for path in _python_in(folder))
+        own = (path for folder in (_SHIPPED, self.config_folder / "workflows") for path in files_in(folder, ".py"))
         found = [*(Script(path, str(path), False) for path in own), *self._in_repository]
         return {each.name.lower(): each for each in found}
 
@@ -179,7 +190,7 @@ class Scripts:
 
     @cached_property
     def _in_repository(self) -> list[Script]:
-        return [self._at(path) for path in _python_in(self.root / ".agentd/workflows")] if self.root else []
+        return [self._at(path) for path in files_in(self.root / ".agentd/workflows", ".py")] if self.root else []
 
     def _at(self, path: Path) -> Script:
         """A link in the repository is the repository's, and so is a link to a file there."""
@@ -187,7 +198,3 @@ class Scripts:
             if self.root and each.is_relative_to(self.root):
                 return Script(each, str(each.relative_to(self.root)), True)
         return Script(path, str(path), False)
-
-
-def _python_in(folder: Path) -> list[Path]:
-    return sorted(each for each in folder.glob("*.py") if not each.name.startswith((".", "_")))[:MAX_FILES]

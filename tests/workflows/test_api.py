@@ -65,10 +65,12 @@ def test_work_that_nothing_awaited_is_not_taken_for_success(flows):
         agent("FORGOTTEN")
         task = asyncio.create_task(agent("UNHEARD", type="nobody"))
         await asyncio.wait([task])
+        running = asyncio.create_task(asyncio.sleep(60))
         """
     )
 
-    forgotten, unheard = answer.value["failures"]
+    forgotten, unheard, running = answer.value["failures"]
+    assert "1 of its tasks unfinished" in running
     assert forgotten.endswith("flow.py:3: coroutine 'agent' was never awaited") and "flow.py:4: in a task" in unheard
 
 
@@ -104,6 +106,16 @@ def test_a_script_has_no_credentials_and_no_checkout(flows):
     names, here = flows.run("import os\nreturn list(os.environ), os.listdir()").value["result"]
 
     assert here == [] and not [each for each in names if "ANTHROPIC" in each]
+
+
+def test_a_search_of_the_empty_folder_points_to_files(flows):
+    searches = ["glob.glob('*.py')", "list(Path('src').rglob('*'))", "list(Path.cwd().glob('*'))", "list(os.walk('.'))"]
+
+    answer = flows.run(
+        "import glob, os\nfrom pathlib import Path\nawait pipeline(args, lambda c: eval(c))", args=searches
+    )
+
+    assert ["await files(" in each for each in answer.value["failures"]] == [True] * len(searches)
 
 
 def test_isolated_work_stays_apart_unless_it_is_merged(desk, flows, cast):

@@ -26,7 +26,7 @@ class Channel:
         self.opening: dict[str, Any] = json.loads(self._in.readline())
         self._waiting: dict[int, Future[dict[str, Any]]] = {}
         self._ids = count()
-        threading.Thread(target=self._listen, daemon=True).start()
+        threading.Thread(target=self._listen, args=[os.getcwd()], daemon=True).start()
 
     def send(self, op: str, **fields: object) -> None:
         line = json.dumps({"op": op, **fields}, allow_nan=False, default=_plain).encode()
@@ -43,13 +43,15 @@ class Channel:
         answer.add_done_callback(lambda _: self.send("cancel", id=number) if answer.cancelled() else None)
         return answer
 
-    def _listen(self) -> None:
+    def _listen(self, folder: str) -> None:
         try:
             for line in self._in:
                 with suppress(InvalidStateError):
                     answer = json.loads(line)
                     self._waiting.pop(answer["id"]).set_result(answer)
         finally:  # The daemon is gone. This is a thread so that a script that never yields dies too.
+            with suppress(OSError):
+                os.rmdir(folder)
             os.killpg(0, signal.SIGKILL)
 
 

@@ -10,6 +10,7 @@ import random
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,6 +19,8 @@ _CHANCE = (
     "a workflow cannot use randomness, as it must be repeatable: "
     'pass the value through `args`, or a seed for random.Random(args["seed"])'
 )
+_FILES = "a workflow runs in an empty folder: list the repository with `await files(pattern)`, and let agents read"
+_SEARCHES = ("glob.glob", "os.walk", "pathlib.Path.glob", "pathlib.Path.rglob")
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
 # These read the clock unless they are given a time, in this position.
 _NOW_BY_DEFAULT = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
@@ -39,6 +42,13 @@ def install() -> None:
     random.Random.seed = _needing(random.Random.seed, 1, _CHANCE)  # type: ignore[method-assign]
     # Without their C parts these modules ask `time` and `os`.
     sys.modules.update(dict.fromkeys(("_datetime", "_zoneinfo", "_uuid")))  # type: ignore[arg-type]
+    sys.addaudithook(partial(_refuse_searches, os.getcwd()))
+
+
+def _refuse_searches(folder: str, event: str, given: tuple[Any, ...]) -> None:
+    """One that is meant for the repository would find nothing, and the script would succeed at no work."""
+    if event in _SEARCHES and f"{os.path.abspath(os.fsdecode(given[0]))}/".startswith(f"{folder}/"):
+        raise NotRepeatable(_FILES)
 
 
 def _forbid(module: object, names: list[str], message: str) -> None:

@@ -41,6 +41,9 @@ def main() -> None:
     try:
         value = loop.run_until_complete(api.run(script))
         gc.collect()  # Only this brings out the work that nothing awaited.
+        if left := sum(not each.cancelling() for each in asyncio.all_tasks(loop)):
+            text = f"{script['source']}: it ended with {left} of its tasks unfinished; await or cancel them"
+            channel.send("failure", kind="failed", text=text)
         channel.send("end", value=value)
     except BaseException as error:
         channel.send("end", failure=api.explained(error, script["source"]))
