@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from agentd import wire
 from agentd import client, terminal
 from agentd.cli.calls import TOOL_DEFAULTS, Json, ToolOptions, connected, print_line, show
 from agentd.cli.worker import check_concurrency, send
@@ -99,13 +100,16 @@ def fanout(
 def _run_here(params: Json, format: str) -> int:
     from agentd.fanout.progress import Bar
 
+    def begun() -> None:
+        """The journal has the items now, and a `kill -9` would leave this copy behind."""
+        Path(params["items"]).unlink(missing_ok=True)
+
     def print_event(logged: Json) -> None:
-        if logged["event"]["type"] != "tally":
-            print_line(logged)
+        begun() if logged["event"]["type"] == "tally" else print_line(logged)
 
     with connected() as connection:
         connection.share_environment(params["mcp_config"])
-        prompter = Prompter(connection, Bar())
+        prompter = Prompter(connection, Bar(begun))
         answer = connection.call("fanout", params, print_event) if params["events"] else prompter.call("fanout", params)
     terminal.warn(answer)
     return show(answer, format)
@@ -144,6 +148,8 @@ def _schema(given: str) -> Json:
     inline = given.lstrip().startswith(("{", "["))
     name = "--schema" if inline else given
     try:
+        if not inline and Path(given).stat().st_size > wire.MAX_REQUEST_BYTES:
+            raise UsageError(f"{name} is over {wire.MAX_REQUEST_BYTES >> 20} MiB", "Give --schema a JSON Schema.")
         schema = json.loads(given if inline else Path(given).read_bytes())
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}", "Give --schema a file, or its JSON.") from error

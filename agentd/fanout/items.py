@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import codecs
+import fcntl
 import io
 import json
+import os
 import re
 import shutil
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -25,6 +27,8 @@ MAX_ITEMS = 1_000_000
 MAX_ITEM_CHARS = 1_000_000
 
 _PLACEHOLDER = re.compile(r"\{\{ *(item|index) *\}\}")
+_NEAR_MISS = re.compile(r"\{+ *item\b[^{}\n]{0,40}\}+", re.IGNORECASE)
+_COPIES = "agentd-items-"
 _ARRAY_START = re.compile(r'\s*\[[ \t]*(\n|\{\s*"|("[^"\n]*"|[-\d.]+)\s*,)')
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _JSON_HINT = "Mend the JSON. For one item of plain text on each line, use a file whose name ends in .txt."
@@ -48,15 +52,20 @@ def fill(template: str, index: int, item: JsonValue) -> str:
 
 
 def has_placeholder(template: str) -> bool:
-    return bool(_PLACEHOLDER.search(template))
+    """Raises if it has only a near miss for the item's, with which no agent would learn its item."""
+    found = _PLACEHOLDER.findall(template)
+    if "item" not in found and (near := _NEAR_MISS.search(template)):
+        hint = "Write {{item}}. An object goes in whole, as JSON."
+        raise UsageError(f"--prompt has {near[0]}, which would not be replaced", hint)
+    return bool(found)
 
 
 @contextmanager
 def read_items(source: str) -> Iterator[Items]:
     """`source` is a path, or `-`. All of it is checked before any of it is given."""
     name = "standard input" if source == "-" else source
-    with tempfile.TemporaryDirectory(prefix="agentd-items-") as folder:
-        items = Items(Path(folder, "items.jsonl"))
+    with _scratch_file() as path:
+        items = Items(path)
         with _text(source) as text, items.path.open("w", encoding="utf-8") as checked:
             try:
                 for count, item in enumerate(_values(text, Path(source).suffix.lower()), 1):
@@ -66,6 +75,23 @@ def read_items(source: str) -> Iterator[Items]:
             except Malformed as error:
                 raise UsageError(f"{name}:{error.line}: {error.why}", error.hint or _JSON_HINT) from error
         yield items
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    """It is locked while in use, so one that is not was left by a process that was killed."""
+    for left in Path(tempfile.gettempdir()).glob(f"{_COPIES}*.jsonl"):
+        with suppress(OSError), open(os.open(left, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            if left.stat().st_size:  # An empty one may be about to be locked.
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                left.unlink()
+    descriptor, name = tempfile.mkstemp(".jsonl", _COPIES)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)
+        os.close(descriptor)
 
 
 @contextmanager

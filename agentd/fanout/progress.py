@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,15 @@ _WIDTH = 24
 class Bar(terminal.StatusLine):
     """On standard error, and only on a terminal. Call `clear` before printing anything else."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_tally: Callable[[], None] = lambda: None) -> None:
         super().__init__()
+        self._on_tally = on_tally
         self._start: tuple[float, int] | None = None
 
     def show(self, logged: dict[str, Any]) -> None:
         self.job = logged["job"]
         if logged["event"]["type"] == "tally":
+            self._on_tally()
             self.draw(Tally.model_validate(logged["event"]))
 
     def draw(self, tally: Tally) -> None:

@@ -1,11 +1,14 @@
 import json
 import os
 import signal
+import tempfile
 
 import pytest
 
 from agentd.cli.app import run
+from agentd.fanout.items import read_items
 from tests.support.model import Hold, text
+from tests.support.project import eventually
 
 
 @pytest.fixture
@@ -43,6 +46,20 @@ def test_bad_usage_is_refused_before_a_daemon_starts(folder, capsys, flags, said
     assert said in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("near", ["{{item.path}}", "{item}", "{{ITEM}}"])
+def test_a_prompt_that_would_leave_out_the_item_is_refused(folder, capsys, near):
+    assert run(["fanout", "--items", "items.txt", "--prompt", f"{{{{index}}}}: {near}", "--dry-run"]) == 2
+    assert f"has {near}, which would not be replaced" in capsys.readouterr().err
+
+
+def test_a_copy_of_the_items_that_a_killed_command_left_is_removed(folder, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    (folder / "agentd-items-left.jsonl").write_text('"a"\n')
+
+    with read_items("items.txt") as in_use, read_items("items.txt") as another:
+        assert {*folder.glob("agentd-items-*")} == {in_use.path, another.path}
+
+
 def test_finished_results_outlive_an_interrupt_and_the_death_of_the_client_or_the_daemon(project, model, tmp_path):
     out, items = tmp_path / "out.json", tmp_path / "items.txt"
     items.write_text("a\nb\nc\nd\n")
@@ -63,6 +80,7 @@ def test_finished_results_outlive_an_interrupt_and_the_death_of_the_client_or_th
         model.script(text(f"Before {number}."), hold := Hold(text("Never.")))
         client = project.start(*command, TMPDIR=str(tmp_path))
         assert hold.reached.wait(60)
+        eventually(lambda: not list(tmp_path.glob("agentd-items-*")))
         os.kill(int((project.state / "daemon.lock").read_text()) if daemon else client.pid, number)
         client.communicate()
         assert hold.abandoned.wait(60)
