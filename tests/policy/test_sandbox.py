@@ -93,8 +93,9 @@ def test_the_key_and_proxies_reach_no_command_even_if_named(user, enabled):
 @either_way
 def test_output_is_masked_and_bounded(user, enabled):
     user.open(enabled=enabled)
-    shown = user.output("seq 100000; echo postgres://app:$(echo h7Kq2Zx9Lm)@localhost/db")
-    assert len(shown) < 31_000 and "[masked:" in shown and "h7Kq2Zx9Lm" not in shown
+    shown = user.output("seq 300000; echo postgres://app:$(echo h7Kq2Zx9Lm)@localhost/db")
+    assert len(shown) < 2**20 + 100 and "bytes not shown]" in shown
+    assert "[masked:" in shown and "h7Kq2Zx9Lm" not in shown
 
 
 @either_way
