@@ -1,7 +1,7 @@
 """Find the secrets in a text, and mask them before it leaves the machine."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -201,3 +201,13 @@ def mask_all(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(mask_all, value))
     return mask(value) if isinstance(value, str) else value
+
+
+_CREDENTIAL_NAME = re.compile("key|token|secret|pass|auth(?!or_)|cookie", re.IGNORECASE)  # Not GIT_AUTHOR_NAME.
+_SHORTEST_CREDENTIAL = 8
+
+
+def credentials(named: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Of variables or headers, each word that its name shows to be secret, whatever its form."""
+    words = ((name, word) for name, value in named if _CREDENTIAL_NAME.search(name) for word in value.split())
+    return [(name, word) for name, word in words if len(word) >= _SHORTEST_CREDENTIAL]

@@ -39,13 +39,17 @@ def endpoint_from(env: Mapping[str, str], base_url: str | None) -> Endpoint | No
 
 def routed(endpoint: Endpoint, env: Mapping[str, str]) -> Endpoint:
     """With the headers, proxy and certificates that the environment names."""
-    headers = (line.partition(":") for line in env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines())
     return replace(
         endpoint,
-        headers=tuple((name.strip(), value.strip()) for name, colon, value in headers if colon),
+        headers=custom_headers(env),
         proxy=proxy_for(endpoint.url, env),
         certificates=env.get("SSL_CERT_FILE") or None,
     )
+
+
+def custom_headers(env: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    headers = (line.partition(":") for line in env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines())
+    return tuple((name.strip(), value.strip()) for name, colon, value in headers if colon)
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:

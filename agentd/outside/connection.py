@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from contextvars import Context
@@ -21,13 +20,12 @@ from agentd.agent.prompting import quoted
 from agentd.agent.tool import ToolError
 from agentd.outside import transports
 from agentd.outside.config import Server
-from agentd.secrets import mask
+from agentd.secrets import credentials, mask
 from agentd.terminal import one_line, visible
 
 MAX_RESTARTS = 3
 HUNG_SECONDS = 2
 _STOP_SECONDS = 5
-_SECRET_NAME = re.compile("key|token|secret|pass|auth|cookie", re.IGNORECASE)
 
 T = TypeVar("T")
 
@@ -142,9 +140,8 @@ class Connection:
         text += f" ({life.signs.status})." if life and life.signs.status else "."
         if life and (lines := life.signs.output.decode(errors="replace").strip().splitlines()):
             text = "\n".join([f"{text} Its last output:", *quoted("\n".join(lines[-12:]))])
-        for name, value in (*self.server.env, *self.server.headers):
-            for word in value.split() if _SECRET_NAME.search(name) else ():
-                text = text.replace(word, f"[{name}]") if len(word) >= 8 else text
+        for name, word in credentials((*self.server.env, *self.server.headers)):
+            text = text.replace(word, f"[{name}]")
         return ToolError(visible(mask(text)))
 
 

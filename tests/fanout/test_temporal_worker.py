@@ -88,3 +88,12 @@ def test_work_that_cannot_be_sent_stays_on_the_worker(desk, monkeypatch, content
     [kept] = desk.daemon.proposals.all()
     assert (done["ending"], done["result"], done["patch"]) == ("failed", "Used [key].", None)
     assert f"stays there as proposal {kept.id}" in done["error"] and why in done["error"]
+
+
+def test_a_gateways_credentials_stay_on_the_worker_though_its_error_repeats_them(desk):
+    headers = "X-Gateway-Auth: Basic plainwords\nX-Stage: production"
+    desk.project.env |= {"ANTHROPIC_CUSTOM_HEADERS": headers, "GIT_AUTHOR_NAME": "Maintainers"}
+
+    done = attempt(desk, error(400, message="plainwords is not for Maintainers in production"))
+
+    assert "[key] is not for Maintainers in production" in done["error"]

@@ -20,7 +20,7 @@ from agentd.errors import AgentdError
 from agentd.fanout.item import Task, run_item
 from agentd.fanout.temporal import clone, patches
 from agentd.fanout.temporal.grant import grant
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, custom_headers
 from agentd.protocol import (
     MAX_PAYLOAD_BYTES,
     AgentRequest,
@@ -38,7 +38,7 @@ from agentd.protocol import (
     WorkerItem,
     WorkerSetup,
 )
-from agentd.secrets import mask
+from agentd.secrets import credentials, mask
 from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import agent_flags, flag_layer
 
@@ -49,7 +49,6 @@ _KIND = "worker"
 # What the classifier takes for the user's own words. A sender's prompt is not the operator's, and permits nothing.
 _REQUEST = "Work on an item of a fan-out that another machine has sent."
 _RATE_LIMIT = re.compile(r"answered 429|rate.limit", re.IGNORECASE)
-_SHORTEST_KEY = 8
 
 
 async def sender_setup(session: Session, request: SenderSetup) -> Answer:
@@ -184,7 +183,6 @@ def _contract(schema: dict[str, JsonValue] | None) -> Contract | None:
 
 def _without_keys(session: Session, written: str) -> str:
     """Masking knows the forms of vendors' keys, and a gateway's can have any."""
-    for name, value in session.env.items():
-        if re.search("KEY|TOKEN|SECRET", name) and len(key := value.strip()) >= _SHORTEST_KEY:
-            written = written.replace(json.dumps(key)[1:-1], "[key]")
+    for _, key in credentials([*session.env.items(), *custom_headers(session.env)]):
+        written = written.replace(json.dumps(key)[1:-1], "[key]")
     return written

@@ -29,7 +29,7 @@ def to_send(repository: Repository, checkout: Checkout, revision: str) -> tuple[
         raise UsageError(f"{revision} names no commit", "Workers run items on a commit: make one, or give --commit.")
     warnings = []
     if checkout.root and revision == "HEAD" and (left := changed_entries(repository, commit, checkout.working_tree())):
-        paths = ", ".join(file.path for file in left[:_NAMED_FILES]) + ", ..." * (len(left) > _NAMED_FILES)
+        paths = ", ".join(file.path for file in left[:_NAMED_FILES]) + (", ..." if len(left) > _NAMED_FILES else "")
         warnings.append(f"items run on the commit {commit[:12]}, so uncommitted work is not included: {paths}")
     if not checkout.git.text("for-each-ref", "--count=1", "--contains", commit, "refs/remotes"):
         warnings.append(f"{commit[:12]} is on no remote branch. Push it, unless the workers can get it otherwise")

@@ -58,10 +58,13 @@ class Dispatch:
             return Attempt(ending="failed", error=f"its prompt is over {MAX_PAYLOAD_BYTES:,} bytes as JSON"), Usage()
         # A resumed run comes to the same id, and so to the attempt that is under way or complete.
         digest = sha256(json.dumps([self.queue, assignment["prompt"]]).encode()).hexdigest()[:12]
-        name, last, usage, at_least = f"agentd-{self.run}-{index}-{digest}", None, Usage(), 0.0
+        name = f"agentd-{self.run}-{index}-{digest}"
+        last: Attempt | None = None
+        usage, at_least = Usage(), 0.0
         losses = refusals = 0
         for tries in count():
-            signs, attempt = self._signs_of_work, await self._attempt(name, assignment, at_least)
+            signs = self._signs_of_work
+            attempt = await self._attempt(name, assignment, at_least)
             if attempt is None:
                 break
             usage += attempt.pulse.usage
@@ -70,7 +73,8 @@ class Dispatch:
             if attempt.ending == "share_spent":
                 last, at_least = attempt, 2 * attempt.pulse.usage.cost_usd
             elif attempt.ending == "lost":
-                if (losses := losses + 1) == _LOSSES:
+                losses += 1
+                if losses == _LOSSES:
                     return Attempt(ending="failed", error=f"{attempt.error}, {_LOSSES} times"), usage
                 self.on_trouble(f"item {index} is sent again: {attempt.error}")
             else:
@@ -78,7 +82,8 @@ class Dispatch:
                 if refusals + 1 < _REFUSALS:
                     await asyncio.sleep(min(_FIRST_DELAY * 2 ** min(tries, 10), _LONGEST_DELAY))
                 # While any worker does take items, this one only has to wait for its turn there.
-                if (refusals := refusals + 1 if signs == self._signs_of_work else 0) == _REFUSALS:
+                refusals = refusals + 1 if signs == self._signs_of_work else 0
+                if refusals == _REFUSALS:
                     self.stop = self.stop or Outcome(kind="failed", text=f"no worker takes the items: {attempt.error}")
         return last, usage
 

@@ -61,9 +61,8 @@ class Sender:
             try:
                 for remark in remarks:
                     self._say(remark)
-                shares = Shares(
-                    self.setup["ceiling_usd"], max(1, min(request.concurrency, before.total - before.complete))
-                )
+                places = max(1, min(request.concurrency, before.total - before.complete))
+                shares = Shares(self.setup["ceiling_usd"], places)
                 dispatch = Dispatch(temporal, queue, run or _new_run(out), request.prompt, common, shares, self._say)
                 await self._work(dispatch, journal)
                 reason = dispatch.stop.text if dispatch.stop else reason
@@ -73,9 +72,8 @@ class Sender:
             if not (dispatch.stop or self._uncollected):
                 results.beside(out, "temporal").unlink()
         usage = dispatch.usage
-        answer = progress.summary(
-            tally.model_copy(update={"cost_usd": usage.cost_usd}), out, dispatch.stop, self._errors
-        )
+        tally = tally.model_copy(update={"cost_usd": usage.cost_usd})
+        answer = progress.summary(tally, out, dispatch.stop, self._errors)
         assert isinstance(answer.value, dict)
         facts = {"job": None, "run": dispatch.run, "commit": common["commit"], "usage": usage.model_dump()}
         return answer.model_copy(update={"value": facts | answer.value})

@@ -26,7 +26,8 @@ class Shares:
         """None when the budget is spent. Near its end fewer run at once, so that each can finish."""
         async with self._turn:
             while True:
-                free, pause = self.ceiling_usd - self.usage.cost_usd - sum(self._held), self._pause()
+                pause = self._pause()
+                free = self.ceiling_usd - self.usage.cost_usd - sum(self._held)
                 wanted = max(at_least, 2 * self.usage.cost_usd / max(self._paid_attempts, 1))
                 if free <= 0 and not self._held:
                     return None

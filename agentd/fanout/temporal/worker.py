@@ -29,8 +29,10 @@ Json = dict[str, Any]
 
 async def serve(address: str, namespace: str | None, setup: Json, concurrency: int) -> None:
     """Until SIGINT or SIGTERM. `setup` is a WorkerSetup with its task queue."""
-    temporal, queue, loop = await connect(address, namespace), setup["task_queue"], asyncio.get_running_loop()
+    temporal = await connect(address, namespace)
+    queue = setup["task_queue"]
     await has_workers(temporal, queue)  # It says clearly that a namespace is missing.
+    loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(concurrency + 1))  # Each item waits for the daemon in a thread.
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
