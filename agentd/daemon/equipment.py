@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,37 +16,41 @@ from agentd.agent.gate import Gate
 from agentd.agent.job import Job
 from agentd.agent.prompting import prompt_file
 from agentd.agent.shell import Shell
-from agentd.agent.site import Leased, Site
+from agentd.agent.site import Site
 from agentd.agent.tool import AnyTool
+from agentd.client import PROVIDER_ENV
 from agentd.code.codebase import Codebase
 from agentd.crew.crew import Crew
 from agentd.crew.worker import Post, Worker
 from agentd.daemon.library import Library
+from agentd.daemon.review_services import hiding, review_services, rules_in_checkout
 from agentd.definitions.agents import Definition
 from agentd.definitions.rules import read_rules
-from agentd.edits import prompts, proof
+from agentd.edits import prompts
 from agentd.edits import services as edits
 from agentd.edits.draft import Draft
 from agentd.errors import AgentdError
 from agentd.git.pool import Worktree
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
+from agentd.model.catalog import price_caveats
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import Model, ModelError
 from agentd.policy.authority import Authority
 from agentd.policy.chain import Chain, User
 from agentd.policy.hooks import named_files
 from agentd.policy.judges import Judges
-from agentd.policy.rules import PROTECTED, Places, Rules
+from agentd.policy.rules import PROTECTED
 from agentd.policy.sandbox import open_shell
-from agentd.protocol import Approval, Depth, Finding, Notice, Outcome, Response, ReviewRequest, Uncommitted
+from agentd.protocol import Approval, Depth, Finding, Notice, Response, ReviewRequest, Uncommitted
 from agentd.review import run as review
 from agentd.review.again import review_again
 from agentd.review.order import place
 from agentd.review.scope import Change
+from agentd.settings.endpoint import endpoint_for
 from agentd.settings.save import save_allow_rules
-from agentd.settings.schema import Settings
+from agentd.settings.schema import Settings, wanted_variables
 from agentd.store.proposals import SavedConversation
 from agentd.store.records import Tracked
-from agentd.tools import reading_tools, writing_tools
+from agentd.tools import writing_tools
 from agentd.tools.ask import AskUserQuestion
 from agentd.tools.workspace import Seen
 
@@ -54,43 +58,14 @@ if TYPE_CHECKING:
     from agentd.daemon.session import Session
 
 
-def rules_in_checkout(session: Session, settings: Settings, *, sandboxed: bool = True) -> Rules:
-    root = session.folder
-    places = Places(root, root, Path(session.env.get("HOME", "/")), named_files(settings, root))
-    return Rules(settings.permissions, places, sandboxed=sandboxed)
-
-
-def hiding(session: Session) -> Callable[[Settings], Callable[[str], bool]]:
-    return lambda settings: rules_in_checkout(session, settings).hides
-
-
 async def connect(session: Session, settings: Settings, name: str) -> Model:
-    endpoint = endpoint_from(session.env, settings.base_url)
+    endpoint = endpoint_for(settings, session.env)
     if endpoint is None:
         raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
     try:
         return await session.daemon.connections.model(endpoint, name)
     except ModelError as error:
         raise AgentdError(str(error), "Run `agentd doctor`.") from error
-
-
-def review_services(session: Session, settings: Settings) -> review.Services:
-    daemon = session.daemon
-
-    def equip(
-        job: Job, worktree: asyncio.Future[Worktree], codebase: Codebase, name: str, last: AnyTool
-    ) -> list[AnyTool]:
-        gate = Equipment(session, job, settings).gate(name, site := Leased(worktree), writes=False)
-        return gate.guard([*reading_tools(site, codebase, gate.hides), last])
-
-    async def prove(job: Job, tracked: Tracked) -> Outcome:
-        return await proof.prove(_Unattended(session, job, settings).services(), tracked)
-
-    hides = rules_in_checkout(session, settings).hides
-    pool, folder = daemon.pool, session.worktree_folder
-    return review.Services(
-        daemon.repository, daemon.store, daemon.connections, pool, folder, daemon.indexer.path, hides, equip, prove
-    )
 
 
 @dataclass(frozen=True)
@@ -103,6 +78,7 @@ class Equipment:
     definition: Definition | None = None
     chosen_model: str | None = None
     """What the command line says of the main agent."""
+    _said: set[str] = field(default_factory=set)
 
     def services(self) -> edits.Services:
         session, daemon = self.session, self.session.daemon
@@ -176,7 +152,11 @@ class Equipment:
         return Context(self.session.daemon.conversations / self.job.id, name, self.settings)
 
     async def model(self, name: str) -> Model:
-        return await connect(self.session, self.settings, name)
+        model = await connect(self.session, self.settings, name)
+        for caveat in set(price_caveats([model.info])) - self._said:
+            self._said.add(caveat)
+            self.job.emit(Notice(message=caveat))
+        return model
 
     async def shell(self, worktree: Worktree, untracked: Sequence[str]) -> edits.OpenShell:
         common_dir = self.session.daemon.repository.common_dir
@@ -232,10 +212,12 @@ class Equipment:
             save_allow_rules(session.folder, daemon.repository.common_dir, rules, session.trust)
 
         ask = partial(daemon.approvals.ask, self.job, self.settings.permissions.ask_seconds, save)
-        return User(session.folder, session.env, daemon.transcripts.path(self.job.id), ask, allow_rules)
+        withheld = set(PROVIDER_ENV) - set(wanted_variables(self.settings))  # From lifecycle hooks.
+        env = {name: value for name, value in session.env.items() if name not in withheld}
+        return User(session.folder, env, daemon.transcripts.path(self.job.id), ask, allow_rules)
 
 
-class _Unattended(Equipment):
+class Unattended(Equipment):
     """For a review's proofs. A hook or a background job has nobody to ask, and any client may join either."""
 
     @cached_property

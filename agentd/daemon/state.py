@@ -16,15 +16,15 @@ from agentd.code import index
 from agentd.code.indexer import Indexer
 from agentd.daemon.applier import Applier
 from agentd.daemon.approvals import Approvals
+from agentd.daemon.job import despite_a_full_disk
 from agentd.daemon.reviews import Reviews
 from agentd.daemon.scheduler import Scheduler
-from agentd.edits.retention import prune_conversations, prune_edits
+from agentd.edits.proposals import finished
 from agentd.errors import AgentdError
 from agentd.git.pool import IDLE_WORKTREES, WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.connections import Connections
 from agentd.outside.servers import Servers
-from agentd.playbooks.runs import Runs
 from agentd.settings.schema import Settings
 from agentd.store import layout
 from agentd.store.database import is_damage
@@ -32,9 +32,7 @@ from agentd.store.proposals import Proposals
 from agentd.store.spending import Spending
 from agentd.store.store import Store
 from agentd.store.transcripts import Transcripts
-from agentd.teams.retention import prune_teams
 from agentd.wire import PROTOCOL
-from agentd.workflows import journal
 
 if TYPE_CHECKING:
     from agentd.crew.crew import Crew
@@ -101,6 +99,20 @@ class Daemon:
     def visit(self, session: Session) -> None:
         self.last_visit = time.monotonic()
         self._visitor = session
+        if self.scheduler.unsettled:
+            with despite_a_full_disk():
+                self._settle()
+
+    def _settle(self) -> None:
+        """Write the endings for which the disk had no room, or their proposals would be `working` until a restart."""
+        ended = self.scheduler.unsettled
+        for record in ended.values():
+            self.store.save_job(record)
+        if any(record.kind != "review" for record in ended.values()):
+            for proposal in self.proposals.all():
+                if proposal.state == "working" and proposal.jobs and (last := ended.get(proposal.jobs[-1])):
+                    self.proposals.save(finished(proposal, last.reason))
+        ended.clear()
 
     @property
     def settings(self) -> Settings:
@@ -138,6 +150,8 @@ class Daemon:
         if is_damage(error):
             self.stopping.set()
             return AgentdError("agentd's database is damaged", "Run the command again: the next daemon recovers it.")
+        if not self.folder.is_dir():
+            return AgentdError("the repository was moved or deleted", "Run the command again from where it is now.")
         if self.replaced:
             return AgentdError("agentd was upgraded or removed while its daemon ran", "Run the command again.")
         _log.error("unexpected failure", exc_info=error)
@@ -146,6 +160,12 @@ class Daemon:
         return AgentdError(f"internal error: {error!r}", f"Please report it, with {self.folder / 'daemon.log'}.")
 
     def prune(self, settings: Settings) -> dict[str, int]:
+        # A new daemon's first answer does not wait for these.
+        from agentd.edits.retention import prune_conversations, prune_edits
+        from agentd.playbooks.runs import Runs
+        from agentd.teams.retention import prune_teams
+        from agentd.workflows import journal
+
         before = time.time() - settings.retention_days * 86400
         removed = self.store.prune(before) | {
             "proposals": prune_edits(self.repository, self.store, self.proposals, before)

@@ -20,6 +20,7 @@ class Section(BaseModel):
         allow_inf_nan=False,
         alias_generator=to_camel,
         use_attribute_docstrings=True,
+        defer_build=True,
     )
 
 

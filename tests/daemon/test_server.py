@@ -161,13 +161,14 @@ async def main():
     answers = [await asyncio.to_thread(ask, depth) for depth in ("checks", "quick")]
     daemon.stopping.set()
     await server.serve()
-    print(json.dumps([[each["status"], each["cached"]] for each in answers] + ["anthropic" in sys.modules]))
+    loaded = sorted({"anthropic", "agentd.daemon.equipment", "agentd.daemon.methods.teams"} & set(sys.modules))
+    print(json.dumps([[each["status"], each["cached"]] for each in answers] + [loaded]))
 
 asyncio.run(main())
 """
 
 
-def test_checks_and_stored_answers_do_not_load_the_sdk(project, model):
+def test_checks_and_stored_answers_load_neither_the_sdk_nor_an_agents_equipment(project, model):
     model.script(report())
     project.commit({"tax.py": "rate = 1\n"})
     project.json("review", "--depth", "quick")
@@ -175,7 +176,7 @@ def test_checks_and_stored_answers_do_not_load_the_sdk(project, model):
 
     done = project.run("python", "-c", ANSWER_IN_A_FRESH_DAEMON)
 
-    assert json.loads(done.stdout) == [["checks-only", False], ["complete", True], False], done.stderr
+    assert json.loads(done.stdout) == [["checks-only", False], ["complete", True], []], done.stderr
 
 
 @pytest.mark.cold_start

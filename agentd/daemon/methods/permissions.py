@@ -7,8 +7,8 @@ from pathlib import Path
 
 from agentd import paths
 from agentd.agent.site import WRITING_TOOLS
-from agentd.daemon.equipment import rules_in_checkout
 from agentd.daemon.render import approvals as render
+from agentd.daemon.review_services import rules_in_checkout
 from agentd.daemon.session import Session
 from agentd.errors import UsageError
 from agentd.outside.config import read_servers

@@ -7,14 +7,13 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from agentd.daemon.equipment import hiding, review_services
-from agentd.daemon.methods import edits
 from agentd.daemon.render import report, sarif
+from agentd.daemon.review_services import hiding, review_services
 from agentd.daemon.reviews import Running
 from agentd.daemon.session import Session
 from agentd.daemon.watching import watching
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
-from agentd.protocol import Answer, Push, Review, ReviewRequest
+from agentd.protocol import Answer, Offer, Push, Review, ReviewRequest
 from agentd.review import scope
 from agentd.review.order import Order, place
 from agentd.review.run import ReviewRun
@@ -50,7 +49,7 @@ async def gate(session: Session, request: ReviewRequest) -> Answer:
     elif any(found.status == "incomplete" and blocks for (found, _), blocks in zip(pairs, strict, strict=True)):
         code = EXIT_INCOMPLETE
     action = "push" if isinstance(request.scope, Push) else "commit"
-    offer = next(filter(None, (edits.offer(session, *pair) for pair in pairs)), None)
+    offer = next(filter(None, (_offer(session, *pair) for pair in pairs)), None)
     text = report.gate(pairs, action, code, offer, session.style)
     return Answer(value=[found.model_dump() for found, _ in pairs], text=text, exit_code=code, offer=offer)
 
@@ -65,8 +64,16 @@ async def queue(session: Session, request: ReviewRequest) -> Answer:
         if submitted.job.record.state == "complete" and isinstance(
             found := _submit(session, order, background=True), Review
         ):
-            edits.offer(session, found, order)
+            _offer(session, found, order)
     return Answer()
+
+
+def _offer(session: Session, found: Review, order: Order) -> Offer | None:
+    if not found.blocking or order.endpoint is None:
+        return None
+    from agentd.daemon.methods import edits  # It loads all that an agent can do.
+
+    return edits.offer(session, found, order)
 
 
 async def _orders(session: Session, request: ReviewRequest) -> list[Order]:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 import json
 from contextlib import suppress
+from importlib import import_module
 
-from agentd.daemon.library import read_library
 from agentd.daemon.session import Session
 from agentd.errors import AgentdError, UsageError
 from agentd.git.pool import remove_orphans
-from agentd.model.endpoint import endpoint_from
 from agentd.model.messages import ModelError
 from agentd.protocol import Answer, Nothing, TrustRequest
 from agentd.review.order import digest
 from agentd.secrets import mask
+from agentd.settings.endpoint import endpoint_for
 from agentd.terminal import counted, one_line
 
 
@@ -23,7 +23,9 @@ async def trust(session: Session, request: TrustRequest) -> Answer:
     if request.revoke:
         session.trust.revoke()
         return Answer(value={"trusted": False}, text="This repository's settings are no longer trusted.")
-    claims = (*session.merged().untrusted, *read_library(session).untrusted)
+    from agentd.daemon.library import awaiting_trust  # `status` does not wait for it to load.
+
+    claims = awaiting_trust(session)
     shown = digest([claim.digest for claim in claims])
     if request.accept is not None:
         if request.accept != shown:
@@ -56,13 +58,14 @@ async def gc(session: Session, _: Nothing) -> Answer:
 
 
 async def warm(session: Session, request: Nothing) -> Answer:
-    """Get ready for a review: start on the index, and load the SDK."""
+    """Get ready for a review: start on the index, and load the SDK and the tools."""
     daemon = session.daemon
     if head := await asyncio.to_thread(session.checkout.resolve, "HEAD"):
         daemon.indexer.advance(daemon.repository.tree(head))
     with suppress(AgentdError, ModelError):  # A review or `doctor` will report it.
-        if endpoint := endpoint_from(session.env, session.merged().settings.base_url):
+        if endpoint := endpoint_for(session.merged().settings, session.env):
             await daemon.connections.client(endpoint)
+            import_module("agentd.daemon.equipment")
     return await status(session, request)
 
 

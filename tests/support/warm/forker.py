@@ -13,12 +13,16 @@ import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
-LOADED = ("agentd.daemon.server", "agentd.code.index", "agentd.model.client", "httpcore2", "anyio._backends._asyncio")
+FILES = Path(__file__).parents[3].glob("agentd/daemon/methods/[a-z]*.py")
+METHODS = [f"agentd.daemon.methods.{each.stem}" for each in FILES]
+LOADED = ("agentd.daemon.server", *METHODS, "agentd.model.client", "httpcore2", "anyio._backends._asyncio")
 
 
 def load():
     gc.disable()
+    import_module("agentd.model.lean_sdk").defer_imports()
     for name in LOADED:
         with suppress(Exception):  # The process that needs it fails in the same way, where a test can see it.
             import_module(name)

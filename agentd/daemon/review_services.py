@@ -1,0 +1,55 @@
+"""What the daemon lends to a review. A stored answer and the checks do not wait for an agent's equipment to load."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from agentd.agent.job import Job
+from agentd.agent.site import Leased
+from agentd.agent.tool import AnyTool
+from agentd.code.codebase import Codebase
+from agentd.daemon.session import Session
+from agentd.git.pool import Worktree
+from agentd.policy.hooks import named_files
+from agentd.policy.rules import Places, Rules
+from agentd.protocol import Outcome
+from agentd.review import run as review
+from agentd.settings.schema import Settings
+from agentd.store.records import Tracked
+
+
+def rules_in_checkout(session: Session, settings: Settings, *, sandboxed: bool = True) -> Rules:
+    root = session.folder
+    places = Places(root, root, Path(session.env.get("HOME", "/")), named_files(settings, root))
+    return Rules(settings.permissions, places, sandboxed=sandboxed)
+
+
+def hiding(session: Session) -> Callable[[Settings], Callable[[str], bool]]:
+    return lambda settings: rules_in_checkout(session, settings).hides
+
+
+def review_services(session: Session, settings: Settings) -> review.Services:
+    daemon = session.daemon
+
+    def equip(
+        job: Job, worktree: asyncio.Future[Worktree], codebase: Codebase, name: str, last: AnyTool
+    ) -> list[AnyTool]:
+        from agentd.daemon.equipment import Equipment
+        from agentd.tools import reading_tools
+
+        gate = Equipment(session, job, settings).gate(name, site := Leased(worktree), writes=False)
+        return gate.guard([*reading_tools(site, codebase, gate.hides), last])
+
+    async def prove(job: Job, tracked: Tracked) -> Outcome:
+        from agentd.daemon.equipment import Unattended
+        from agentd.edits import proof
+
+        return await proof.prove(Unattended(session, job, settings).services(), tracked)
+
+    hides = rules_in_checkout(session, settings).hides
+    pool, folder = daemon.pool, session.worktree_folder
+    return review.Services(
+        daemon.repository, daemon.store, daemon.connections, pool, folder, daemon.indexer.path, hides, equip, prove
+    )
