@@ -15,8 +15,9 @@ from agentd.daemon.session import Session
 from agentd.daemon.watching import watching
 from agentd.edits import proposals
 from agentd.errors import AgentdError, UsageError
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, endpoint_from
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.protocol import AgentRequest, Notice, Outcome, Proposal, Usage
+from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import agent_flags, flag_layer
 
 
@@ -44,7 +45,7 @@ def start(
     merged = session.merged(flag_layer(agent_flags(request) | {"permissions.allow": allowed_tools}))
     settings, library, started = merged.settings, read_library(session, mcp_config), Work()
     definition = library.agents.find(agent) if agent else None
-    if endpoint_from(session.env, settings.base_url) is None:
+    if endpoint_for(settings, session.env) is None:
         raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
     untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
     named = {rule.partition("(")[0] for rule in allowed_tools or ()}
@@ -84,8 +85,7 @@ async def wait(session: Session, request: AgentRequest, work: Work) -> Outcome |
 
 def made_by(session: Session, job: Job) -> list[Proposal]:
     """The main agents' first."""
-    made = (each for each in session.daemon.proposals.all() if job.id in each.jobs)
-    return sorted(made, key=lambda each: each.agent is not None)
+    return sorted(session.daemon.proposals.of_job(job.id), key=lambda each: each.agent is not None)
 
 
 def summed_up(job: Job | None, failure: Outcome | None) -> dict[str, JsonValue]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,8 @@ class Proposals:
     def __init__(self, folder: Path, on_change: Callable[[], None] = lambda: None) -> None:
         self._folder = folder
         self._on_change = on_change
+        self._jobs: dict[str, list[str]] = {}
+        """Of each proposal that was saved through this object."""
 
     def folder(self, proposal_id: str) -> Path:
         return self._folder / proposal_id
@@ -44,12 +46,20 @@ class Proposals:
     def save(self, proposal: Proposal, **changes: object) -> Proposal:
         proposal = proposal.model_copy(update={**changes, "updated": time.time()})
         self._write(proposal.id, "proposal.json", proposal)
+        self._jobs[proposal.id] = proposal.jobs
         self._on_change()
         return proposal
 
     def all(self) -> list[Proposal]:
         """Newest first."""
-        found = (self._read(Proposal, folder.name, "proposal.json") for folder in self._folder.glob("*"))
+        return self._newest_first(folder.name for folder in self._folder.glob("*"))
+
+    def of_job(self, job: str) -> list[Proposal]:
+        """For a job of this daemon, without reading all the others."""
+        return self._newest_first(name for name, jobs in list(self._jobs.items()) if job in jobs)
+
+    def _newest_first(self, ids: Iterable[str]) -> list[Proposal]:
+        found = (self._read(Proposal, each, "proposal.json") for each in ids)
         return sorted(filter(None, found), key=lambda proposal: -proposal.updated)
 
     def find(self, prefix: str) -> Proposal:
@@ -78,6 +88,7 @@ class Proposals:
 
     def remove(self, proposal_id: str) -> None:
         shutil.rmtree(self.folder(proposal_id), ignore_errors=True)
+        self._jobs.pop(proposal_id, None)
         self._on_change()
 
     def _read(self, kind: type[DataT], proposal_id: str, name: str) -> DataT | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,9 +16,10 @@ class Transcripts:
         self._folder = folder
 
     def append(self, logged: Logged) -> None:
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        with self.path(logged.job).open("a") as file:
-            file.write(dump(logged) + "\n")
+        if not os.path.isdir(self._folder):
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+        with open(self.path(logged.job), "ab") as file:
+            file.write(dump(logged).encode() + b"\n")
 
     def end_torn_line(self, job: str) -> None:
         """After a crash, so that the next event is not lost with the one that was being written."""

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import cached_property
 from typing import NamedTuple
 
 from agentd.agent.tool import ToolError
@@ -46,12 +47,18 @@ class Document:
         for start, end, label in self._masked:
             self.secrets.setdefault(label, set()).add(self._raw[start:end])
         self.whole = (0, len(self._raw))
-        self._meanings = self._meanings_in(*self.whole)
-        self._usual_end = "\r\n" if 2 * self._raw.count("\r\n") > self._raw.count("\n") else "\n"
 
-    @property
+    @cached_property
+    def _meanings(self) -> Meanings:
+        return self._meanings_in(*self.whole)
+
+    @cached_property
+    def _usual_end(self) -> str:
+        return "\r\n" if 2 * self._raw.count("\r\n") > self._raw.count("\n") else "\n"
+
+    @cached_property
     def lines(self) -> list[str]:
-        return _LINE_END.split(re.sub(r"\r?\n\Z", "", self.shown(*self.whole))) if self._raw else []
+        return self.shown(*self.whole).replace("\r\n", "\n").removesuffix("\n").split("\n") if self._raw else []
 
     def shown(self, start: int, end: int) -> str:
         """A stretch of the file with its stand-ins, and its own line endings."""
