@@ -21,6 +21,7 @@ from agentd.git.run import meanwhile
 MAX_FILES_PER_NAME = 200
 
 _MAX_UNINDEXED_FILES = 300
+_MAX_SCANNED_FILES = 24
 _MAX_SEARCH_BYTES = 8 << 20
 _KEPT_SOURCES = 400
 
@@ -38,6 +39,7 @@ class Codebase:
         self._sources: dict[str, Source | None] = {}
         self._blobs: dict[str, str] = {}
         self._searched: dict[str, list[str]] = {}
+        self._unindexed_by_word: dict[str, list[str]] = {}
         self._index: IndexReader | None = None
         self._index_path = index_path
         if index_path:
@@ -87,8 +89,7 @@ class Codebase:
                     found = self._index.files(name, defining=defining, limit=MAX_FILES_PER_NAME)
                     found = {path: blob for path, blob in found.items() if path not in unindexed and wanted(path)}
                     self._blobs.update(found)
-                    changed = (path for path, file in unindexed.items() if file.new and is_plain_file(file.new))
-                    sources = filter(None, map(self.source, filter(wanted, changed)))
+                    sources = filter(None, map(self.source, filter(wanted, self._suspects(name, unindexed))))
                     fresh = [source.path for source in sources if name.encode() in source.data]
                     return sorted([*found, *fresh])
             if name not in self._searched:
@@ -131,6 +132,17 @@ class Codebase:
             return None
         data = searchable(self.repository, Entry(path, "", info.id))
         return None if data is None else self.load(path, info.id, data)
+
+    def _suspects(self, name: str, unindexed: dict[str, FileDiff]) -> Iterable[str]:
+        """The unindexed files to look in. A large change has many names too, and may not scan each file for each."""
+        paths = (path for path, file in unindexed.items() if file.new and is_plain_file(file.new))
+        if len(unindexed) <= _MAX_SCANNED_FILES:
+            return paths
+        if not self._unindexed_by_word:
+            for source in filter(None, map(self.source, paths)):
+                for word in set(words(source.text)):
+                    self._unindexed_by_word.setdefault(word, []).append(source.path)
+        return self._unindexed_by_word.get(max(words(name), key=len), ())
 
     def _differences(self) -> dict[str, FileDiff] | None:
         """The files that the index has wrong for this tree, or None where it cannot be used."""

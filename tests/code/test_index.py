@@ -176,3 +176,10 @@ def test_no_secret_is_stored(repo, repository, path):
 
     assert "token" in stored
     assert not [each for each in (TOKEN, *KEY_LINES) for at in range(4, 30) if each[at : at + 8].lower() in stored]
+
+
+def test_a_change_of_many_files_gets_the_same_answers_from_an_older_index(repo, repository, path):
+    index.update(path, repository, before := repository.tree(repo.commit({"README": "A shop.\n"})))
+    repo.write(BEFORE | {f"more/m{number}.py": f"subtotal_{number} = 1\n" for number in range(30)})
+
+    assert answers(repository, repository.tree(repo.commit(AFTER)), path) == (ANSWERS, before)
