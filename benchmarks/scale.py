@@ -11,7 +11,7 @@ from benchmarks.footprint import megabytes
 from benchmarks.synthetic import edit, edit_six_files, generate
 from tests.support.project import stop_daemons
 
-_FUNCTIONS = 4  # In each module, so that 50,000 are indexed within a minute or two.
+_FUNCTIONS = 3  # In each module, so that 50,000 are indexed within a minute or two.
 
 
 def repository(bench: Bench) -> Iterator[Figure]:
