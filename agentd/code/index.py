@@ -6,6 +6,7 @@ import json
 import re
 import sqlite3
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from agentd.code.languages import language_of
@@ -76,10 +77,16 @@ class IndexReader:
     def known(self, blob: str, language: str | None) -> Known | None:
         query = "SELECT outline, has_secrets FROM blobs WHERE id = ? AND language = ?"
         row = self._db.execute(query, (blob, language or "")).fetchone()
-        return Known(tuple(map(Definition._make, json.loads(row[0]))), bool(row[1])) if row else None
+        return Known(_decoded(row[0]), bool(row[1])) if row else None
 
     def close(self) -> None:
         self._db.close()
+
+
+@lru_cache(maxsize=32)
+def _decoded(outline: str) -> tuple[Definition, ...]:
+    """Kept, since one commit after another touches the same files and their callers."""
+    return tuple(map(Definition._make, json.loads(outline)))
 
 
 def update(path: Path, repository: Repository, tree: str) -> None:

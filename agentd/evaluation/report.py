@@ -16,7 +16,7 @@ def report(cases: Sequence[CaseScore], not_run: Sequence[str]) -> dict[str, Any]
     unfinished = bool(not_run) or any(each.incomplete for each in reviews)
     rows = [*(row for case in cases for row in _case(case)), "", *(_pack(pack) if pack else ()), *_table(reviews)]
     if not any(each.model for each in reviews):
-        rows += ["No model was asked, so no model's recall was measured."]
+        rows += ["No model's recall was measured."]
     if failed or not_run:
         rows += [f"Left out of every figure: {counted(failed, 'case')} that failed, and {len(not_run)} not run."]
     value = {

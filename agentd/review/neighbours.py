@@ -10,7 +10,7 @@ from agentd.review import listing
 from agentd.review.symbols import COMMON_LINES, Edit, main_edits
 
 _STRETCH_LINES = 5
-_NAMES = 30
+_NAMES = 20
 _HALF_AS_NEAR = 4
 _REACH = 100
 """Both in stretches."""

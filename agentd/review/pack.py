@@ -98,7 +98,7 @@ class Packer:
         for candidate in related.candidates(edits):
             source = candidate.source
             fresh = candidate.lines - shown[source.path]
-            if not any(len(source.lines[line - 1].strip()) > 2 for line in fresh):
+            if not fresh or not any(len(source.lines[line - 1].strip()) > 2 for line in fresh):
                 continue
             if (needed := _size(source, fresh) + 60) > room:
                 passed_over[candidate.why.partition(" ")[2]] = None

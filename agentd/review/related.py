@@ -70,8 +70,8 @@ class _Lead(NamedTuple):
 class Related:
     def __init__(self, codebase: Codebase, skips: Skips) -> None:
         self._codebase = codebase
-        self._skips = skips
         self._is_code = cache(lambda path: not is_prose(path) and not skips.by_name(path))
+        self._by_content = cache(lambda source: skips.by_content(source.path, [source.data]))
         self._opened: set[str] = set()
         self._changed: dict[str, Source] = {}
         self._followed: set[tuple[str, str]] = set()
@@ -151,7 +151,7 @@ class Related:
                     continue
                 self._opened.add(path)
             source = self._codebase.source(path)
-            if source and not self._skips.by_content(path, [source.data]):
+            if source and not self._by_content(source):
                 yield source
 
 
