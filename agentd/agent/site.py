@@ -35,7 +35,7 @@ class Leased:
     sandboxed: bool = False
 
     async def ready(self, *, writing: bool = False) -> Worktree:
-        return self.lease if isinstance(self.lease, Worktree) else await asyncio.shield(self.lease)
+        return (self.lease if isinstance(self.lease, Worktree) else await asyncio.shield(self.lease)).present()
 
     @property
     def worktree(self) -> Worktree:

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from agentd import wire
-from agentd import client, terminal
+from agentd import client, terminal, wire
 from agentd.cli.calls import TOOL_DEFAULTS, Json, ToolOptions, connected, print_line, show
 from agentd.cli.worker import check_concurrency, send
 from agentd.errors import EXIT_OK, UsageError

@@ -40,6 +40,7 @@ class Job:
         self.listeners: set[Callable[[Logged], None]] = set()
         self.was_alone = False
         """Whether it has given up on something because nobody was waiting."""
+        self.unrecorded = False
         self._queue = queue
         self._store = store
         self._transcripts = transcripts
@@ -115,8 +116,10 @@ class Job:
 
     def _update(self, **changes: object) -> None:
         self.record = self.record.model_copy(update={**changes, "usage": self.budget.usage})
+        self.unrecorded = True
         with despite_a_full_disk():
             self._store.save_job(self.record)
+            self.unrecorded = False
 
 
 @contextmanager

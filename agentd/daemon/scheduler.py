@@ -31,6 +31,8 @@ class Scheduler:
         self._endings: dict[str, tuple[JobState, str]] = {}
         self.jobs: dict[str, Job] = {}
         """Those that have not ended."""
+        self.unsettled: dict[str, JobRecord] = {}
+        """Ended jobs whose last writes a full disk may have refused."""
         self.on_event: Callable[[Logged], None] = lambda _: None
         self.interrupted = store.jobs(unfinished=True)
         """Those that the last daemon died in."""
@@ -71,7 +73,8 @@ class Scheduler:
         seq, last_alive = max(((e.seq, e.time) for e in self._transcripts.read(record.id)), default=(0, record.created))
         ending = JobChanged(state="interrupted", reason="the daemon died")
         changes = {"state": ending.state, "reason": ending.reason, "ended": last_alive}
-        self._store.save_job(record.model_copy(update=changes))
+        self.unsettled[record.id] = record = record.model_copy(update=changes)
+        self._store.save_job(record)
         self._transcripts.end_torn_line(record.id)
         self._transcripts.append(Logged(job=record.id, seq=seq + 1, time=last_alive, event=ending))
 
@@ -86,3 +89,5 @@ class Scheduler:
         else:
             failure = task.result()
             job.enter("incomplete" if failure else "complete", failure.text if failure else None, final=True)
+        if job.record.state == "incomplete" or job.unrecorded:
+            self.unsettled[job.id] = job.record

@@ -213,4 +213,4 @@ def _installation() -> tuple[int, int] | None:
         found = Path(paths.__file__).with_name("__init__.py").stat()
     except OSError:
         return None
-    return found.st_ino, found.st_mtime_ns
+    return found.st_ino, found.st_ctime_ns

@@ -82,7 +82,7 @@ class Workspace:
     @property
     def _git(self) -> Git:
         """With an index of its own, so that the agent's `git diff` still shows its edits."""
-        own = self.worktree.root / ".git"
+        own = self.worktree.present().root / ".git"
         if not (own / "index").is_file():
             raise IsolationError("a command removed the worktree's .git", "Use the sandbox: see `agentd doctor`.")
         if not (own / "captured").exists():

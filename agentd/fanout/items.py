@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -109,7 +110,7 @@ def _text(source: str) -> Iterator[IO[str]]:
 
 
 def _values(text: IO[str], suffix: str) -> Iterator[JsonValue]:
-    kinds = Counter(_kind(line) for _, line in _lines(text))
+    kinds = Counter(_kind(line) for _, line in islice(_lines(text), MAX_ITEMS + 1))
     count, broken = kinds.total(), kinds["text"] + kinds["braced"]
     as_json = (line_value(_short(line, number), number) for number, line in _lines(text))
     if suffix in (".jsonl", ".ndjson") or not count:
@@ -127,11 +128,16 @@ def _values(text: IO[str], suffix: str) -> Iterator[JsonValue]:
 
 def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
     text.seek(0)
-    for number, line in enumerate(text, 1):
+    longest = MAX_ITEM_CHARS + 3  # With a BOM and a line feed, and one to show that it is too long.
+    for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
         if _NOT_TEXT.search(line):
             raise Malformed(number, "this is not UTF-8 text", "Save the file as UTF-8.")
+        if len(line) == longest and not line.endswith("\n"):
+            yield number, line  # Only as an array can it pass, and that is read in parts.
+            while (rest := text.readline(longest)) and not rest.endswith("\n"):
+                pass
         # Files that were joined have a BOM in the middle.
-        if (line := line.rstrip(" \t\n").removeprefix("\ufeff")).strip():
+        elif (line := line.rstrip(" \t\n").removeprefix("\ufeff")).strip():
             yield number, line
 
 

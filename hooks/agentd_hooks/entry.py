@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from agentd import client, terminal
+from agentd import client, terminal, wire
 from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, UsageError
 from agentd.paths import Location, config_home, locate, state_dir
 from agentd.prompter import Prompter
@@ -64,7 +64,10 @@ def parse_push(text: str) -> list[dict[str, str]]:
 
 def _push(arguments: list[str]) -> dict[str, Any]:
     env = os.environ
-    text = "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read())
+    data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(wire.MAX_REQUEST_BYTES + 1)
+    if len(data) > wire.MAX_REQUEST_BYTES:
+        raise UsageError(f"the list of refs is over {wire.MAX_REQUEST_BYTES >> 20} MiB", "Push fewer at once.")
+    text = os.fsdecode(data)
     if text or (arguments and "PRE_COMMIT" not in env):
         return {"kind": "push", "remote": arguments[0] if arguments else "origin", "refs": parse_push(text)}
     # The pre-commit framework keeps git's input, and passes one ref on in variables; on a first push, without ids.
