@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import os
 import signal
 import tempfile
@@ -18,6 +19,7 @@ from agentd.protocol import Hello
 from agentd.wire import MAX_REQUEST_BYTES, PROTOCOL, release
 
 _WATCH_SECONDS = 1.0
+_WORTH_COLLECTING = 2000
 
 
 class Server:
@@ -55,6 +57,7 @@ class Server:
                 break
             else:
                 daemon.tidy_now_and_then()
+            self._free_memory()
         self._server.close()
         self._address.withdraw()
         await daemon.scheduler.cancel_all("interrupted", reason)
@@ -79,6 +82,13 @@ class Server:
             await connection.serve(reader)
         finally:
             self._clients.discard(connection)
+            self._free_memory()
+
+    def _free_memory(self) -> None:
+        """A job's few cycles hold whole files, and the collector counts only objects. Not while anyone waits."""
+        young, older, _ = gc.get_count()
+        if not self._busy and (older or young > _WORTH_COLLECTING):
+            gc.collect()
 
     def _greet(self, hello: Hello) -> bool:
         """Whether to serve a client. Only a newer one ever retires a daemon, so two versions never take turns."""
