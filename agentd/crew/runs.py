@@ -13,8 +13,8 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from agentd.errors import UsageError
+from agentd.files import write
 from agentd.git.repository import Repository
-from agentd.memory.folders import write
 from agentd.protocol import Proposal
 from agentd.store.proposals import Proposals
 

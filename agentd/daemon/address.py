@@ -11,6 +11,7 @@ import stat
 from pathlib import Path
 
 from agentd.errors import AgentdError
+from agentd.files import replacing
 
 _MAX_PATH_BYTES = 100  # macOS allows 103 and Linux 107.
 
@@ -25,9 +26,8 @@ class Address:
             stale.unlink(missing_ok=True)
 
     def publish(self) -> None:
-        draft = self._pointer.with_suffix(".new")
-        draft.write_bytes(os.fsencode(self.path))
-        draft.replace(self._pointer)
+        with replacing(self._pointer, durable=False, sole_writer=True) as file:
+            file.write(os.fsencode(self.path))
 
     def is_current(self) -> bool:
         """False once the repository has been moved or deleted, or the socket cleaned away."""

@@ -17,6 +17,7 @@ from pydantic import JsonValue, ValidationError
 
 from agentd.errors import AgentdError, UsageError
 from agentd.fanout.json_stream import Malformed, array_values
+from agentd.files import replacing
 from agentd.protocol import ItemResult, Tally
 
 FORMAT = 1
@@ -199,17 +200,11 @@ def _worth_keeping(out: Path) -> bool:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    draft = beside(path, "new")
     try:
-        with draft.open("wb") as file:
+        with replacing(path, sole_writer=True) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
     except OSError as error:
         raise AgentdError(f"cannot write {path}: {error.strerror}", "Make room, then use --resume.") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _header() -> bytes:

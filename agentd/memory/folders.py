@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from agentd.errors import AgentdError, UsageError
+from agentd.errors import UsageError
 from agentd.git.repository import Repository
 from agentd.memory.notes import FOLDER, MAX_NOTE_BYTES, MAX_NOTES
 
@@ -33,23 +33,6 @@ def files_in(folder: Path, problems: list[str]) -> dict[str, bytes]:
 def committed(repository: Repository, commit: str) -> Mapping[str, bytes]:
     info = repository.info(f"{commit}:{FOLDER}")
     return _in_tree(repository, info.id) if info and info.type == "tree" else {}
-
-
-def write(path: Path, data: bytes) -> None:
-    """All or nothing. A link at `path` is replaced, not followed."""
-    draft = path.with_name(f".{os.urandom(6).hex()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise AgentdError(f"cannot write {path}: {error.strerror}", "Make its folder writable.") from error
 
 
 def notes_folder(root: Path | None) -> Path:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from agentd.definitions import front_matter
 from agentd.errors import UsageError
+from agentd.files import write
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.memory import folders, notes
@@ -85,7 +86,7 @@ class Memory:
                 return same
             if len(waiting) >= MAX_INBOX:
                 raise UsageError(f"the inbox is full, with {MAX_INBOX} notes", "See `agentd memory inbox`.")
-            folders.write(self._inbox / note.name, notes.content(note))
+            write(self._inbox / note.name, notes.content(note))
         return note.model_copy(update={"state": "proposed"})
 
     def add(self, kind: NoteKind, text: str, cites: Sequence[Citation]) -> Note:
@@ -108,7 +109,7 @@ class Memory:
                 fields, body = front_matter.parse(data, note.name)
                 cites = [each if each.seen else recorded(each, self.read(each.path)) for each in note.cites]
                 data = notes.content(note.model_copy(update={"cites": cites, "text": body or note.text}), fields)
-                folders.write(file, data)
+                write(file, data)
             return self._vouch(note.name, data)
 
     def forget(self, note: Note) -> None:
@@ -162,7 +163,7 @@ class Memory:
             raise UsageError(f"{FOLDER} is full, with {MAX_NOTES:,} notes", "Forget some.")
         while os.path.lexists(folder / name):  # Perhaps the same note, which somebody has edited since.
             name = name.removesuffix(".md") + "-2.md"
-        folders.write(folder / name, data)
+        write(folder / name, data)
         return self._vouch(name, data)
 
     def _vouch(self, name: str, data: bytes) -> Note:
@@ -180,7 +181,7 @@ class Memory:
             return []
 
     def _save_forgotten(self, ids: list[str]) -> None:
-        folders.write(self._forgotten_file, "\n".join(ids[-_MAX_FORGOTTEN:]).encode())
+        write(self._forgotten_file, "\n".join(ids[-_MAX_FORGOTTEN:]).encode())
 
 
 def _parsed(files: Mapping[str, bytes], problems: list[str]) -> list[Note]:

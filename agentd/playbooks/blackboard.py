@@ -13,7 +13,7 @@ from pydantic import Field, JsonValue
 
 from agentd.agent.prompting import quoted
 from agentd.agent.tool import Tool, ToolError, ToolInput
-from agentd.memory.folders import write
+from agentd.files import write
 from agentd.protocol import Data
 from agentd.secrets import mask_all
 from agentd.store.records import dump, load

@@ -11,7 +11,7 @@ from agentd.crew.stage import Stage
 from agentd.crew.worker import Worker
 from agentd.definitions.agents import ORCHESTRATOR
 from agentd.errors import AgentdError
-from agentd.memory.folders import write
+from agentd.files import write
 from agentd.memory.notes import described
 from agentd.playbooks import prompts
 from agentd.playbooks.faults import faults_in

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from agentd.crew.runs import Record, Records
 from agentd.crew.stage import Handover
-from agentd.memory.folders import write
+from agentd.files import write
 from agentd.playbooks.blackboard import Blackboard
 from agentd.playbooks.plan import Plan
 from agentd.playbooks.shelf import Author

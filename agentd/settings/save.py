@@ -6,7 +6,7 @@ import codecs
 import json
 import os
 import re
-import shutil
+import stat
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +15,7 @@ import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser
 
 from agentd.errors import AgentdError, UsageError
+from agentd.files import replacing
 from agentd.settings.layers import LOCAL_FILE
 from agentd.settings.parse import parse, read_bytes, validate
 from agentd.settings.trust import Claim, TrustFile
@@ -55,17 +56,8 @@ def _exclude(file: Path) -> None:
 
 def _replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path, mode=stat.S_IMODE(path.stat().st_mode) if path.exists() else None) as file:
+        file.write(data)
 
 
 def _with_rules(data: bytes, rules: list[str]) -> bytes:

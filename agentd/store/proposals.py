@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import time
 from collections.abc import Callable, Iterable
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agentd.errors import UsageError
+from agentd.files import replacing
 from agentd.protocol import Data, Proposal
 from agentd.store.records import DataT, dump, load
 
@@ -100,9 +100,5 @@ class Proposals:
         path = self.folder(proposal_id) / name
         for folder in (self._folder, path.parent):  # No more, or a moved repository's old path would come back.
             folder.mkdir(mode=0o700, exist_ok=True)
-        draft = path.with_suffix(".new")
-        with draft.open("w") as file:
-            file.write(dump(record))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        with replacing(path, sole_writer=True) as file:
+            file.write(dump(record).encode())

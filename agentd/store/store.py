@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentd.errors import UsageError
+from agentd.files import append_line
 from agentd.protocol import Data, JobRecord
 from agentd.store.database import open_database, prune_damaged
 from agentd.store.records import DataT, Tracked, dump, load
@@ -61,10 +62,7 @@ class Store:
 
     def save_decision(self, tracked: Tracked) -> None:
         """A dismissal or a restore. No review can make those again, so they also go in a plain file."""
-        with self._journal.open("a") as journal:
-            journal.write(f"\n{dump(tracked)}")  # The line feed comes first, in case a crash tore the last line.
-            journal.flush()
-            os.fsync(journal.fileno())
+        append_line(self._journal, dump(tracked))
         self.save_findings([tracked])
 
     def findings(self, *, only_open: bool = True) -> list[Tracked]:

@@ -12,12 +12,12 @@ from contextlib import suppress
 from difflib import unified_diff
 from pathlib import Path
 from typing import TypeVar
-from uuid import uuid4
 
 from pydantic import Field
 
 from agentd.agent.site import Site
 from agentd.agent.tool import Tool, ToolError, ToolInput
+from agentd.files import replacing
 from agentd.git.pool import Worktree
 from agentd.secrets import mask
 from agentd.tools.document import Document
@@ -175,16 +175,7 @@ def _mode(file: Path) -> int:
 
 
 def _put(file: Path, data: bytes, mode: int | None) -> None:
-    """A rename is all or nothing, and replaces a symlink or a hard link instead of writing through it."""
     with suppress(FileExistsError):  # For a file in the way, `open` has the clearer error.
         file.parent.mkdir(parents=True)
-    draft = file.with_name(f".agentd-{uuid4().hex}")
-    try:
-        with draft.open("xb") as stream:
-            if mode is not None:
-                os.fchmod(stream.fileno(), mode)
-            stream.write(data)
-        draft.replace(file)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+    with replacing(file, mode=mode, durable=False) as stream:
+        stream.write(data)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -13,6 +12,7 @@ from pydantic import JsonValue
 from agentd.crew.runs import Record, Records
 from agentd.crew.stage import Handover
 from agentd.errors import AgentdError
+from agentd.files import append_line
 from agentd.protocol import Data
 from agentd.secrets import mask_all
 from agentd.store.proposals import Proposals
@@ -94,19 +94,14 @@ class Journal:
             return earlier.pop(min(ranks)[-1])
         if self._count >= MAX_CALLS:
             raise AgentdError(f"a run may make at most {MAX_CALLS:,} calls", "For more, use `agentd fanout`.")
+        call = Call(number=self._count, op=op, key=key, place=place)
         self._count += 1
-        self._append(call := Call(number=self._count - 1, op=op, key=key, place=place), durably=False)
+        append_line(self._path, dump(call), durable=False)
         return call
 
     def record(self, call: Call, answer: dict[str, Any]) -> None:
-        self._append(call.model_copy(update={"answer": answer, "merging": None}), durably=call.op != "budget")
+        answered = call.model_copy(update={"answer": answer, "merging": None})
+        append_line(self._path, dump(answered), durable=call.op != "budget")
 
     def expect_merge(self, call: Call, handover: Handover) -> None:
-        self._append(call.model_copy(update={"merging": handover}), durably=True)
-
-    def _append(self, call: Call, *, durably: bool) -> None:
-        with self._path.open("a") as file:
-            file.write(f"\n{dump(call)}")  # The line feed comes first, in case a crash tore the last line.
-            file.flush()
-            if durably:
-                os.fsync(file.fileno())
+        append_line(self._path, dump(call.model_copy(update={"merging": handover})))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 import time
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+
+from agentd.files import replacing
 
 MAX_RESULTS_BYTES = 200 << 20
 MAX_CHECKPOINTS = 500
@@ -60,9 +61,6 @@ class Folder:
     def _write(self, file: Path, text: str) -> Path:
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         file.parent.mkdir(exist_ok=True)
-        draft = file.with_suffix(f".{os.urandom(4).hex()}")
-        try:
-            draft.write_bytes(text.encode(errors="replace"))
-            return draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(file, durable=False) as stream:
+            stream.write(text.encode(errors="replace"))
+        return file

@@ -19,7 +19,7 @@ from agentd.definitions.agents import BUILT_IN, Agents
 from agentd.edits import proposals
 from agentd.edits.workspace import snapshot
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, UsageError
-from agentd.memory.folders import write
+from agentd.files import write
 from agentd.playbooks import shelf
 from agentd.playbooks.firewall import Firewall
 from agentd.playbooks.plan import Playbook
