@@ -23,8 +23,12 @@ from agentd.secrets import mask
 
 PACK_BYTES = 120_000
 
-_USUAL_BYTES = 23_000
-"""A smaller pack is filled up to this from the changed files. A larger one gets a third more."""
+_USUAL_BYTES = 18_500
+"""With the system prompt and the tools, this makes a request of under 30 KB."""
+_TIMES_CORE = 1.7
+"""A large change gets this many times the size of its diff and its changed definitions."""
+_RELATED_SHARE = 0.85
+"""Of what is left after those. The rest is filled from the changed files."""
 _GAP_BYTES = 30
 _RELATED_BYTES = 12_000
 _SURROUNDINGS_BYTES = 5_000
@@ -62,11 +66,13 @@ class Packer:
             diff += ["", part.heading, *(row.text for row in part.rows)]
             shown[part.file.path].update(row.line for row in part.rows if row.mark in ("+", " "))
         edits = [Edit(part) for part in shard]
-        definitions, related = list(_enclosing(edits, shown)), list(self._related(edits, shown))
+        definitions = list(_enclosing(edits, shown))
+        core = listing.size(diff) + listing.size(definitions)
+        size = max(_USUAL_BYTES, core * _TIMES_CORE)
+        related = list(self._related(edits, shown, min(_RELATED_BYTES, round((size - core) * _RELATED_SHARE))))
         earlier, words = recent.result(), list(self._authors_words())
         used = sum(map(listing.size, (diff, definitions, related, earlier, words)))
-        size = _USUAL_BYTES if used <= _USUAL_BYTES else used * 4 // 3
-        spare = min(size, pack_bytes(self.window) * 3 // 4) - used
+        spare = min(round(size), pack_bytes(self.window) * 3 // 4) - used
         context = [
             ("Changed definitions, as they are now", definitions),
             ("Related code", related),
@@ -90,11 +96,10 @@ class Packer:
         if elsewhere := [listing.path_label(file.path) for file in others if file.readable]:
             yield f"Also changed, reviewed separately: {_some(elsewhere)}"
 
-    def _related(self, edits: Sequence[Edit], shown: defaultdict[str, set[int]]) -> Iterator[str]:
+    def _related(self, edits: Sequence[Edit], shown: defaultdict[str, set[int]], room: int) -> Iterator[str]:
         related = Related(self.codebase, self.skips)
         picked: dict[Source, tuple[set[int], dict[str, None]]] = {}
         passed_over: dict[str, None] = {}
-        room = _RELATED_BYTES
         for candidate in related.candidates(edits):
             source = candidate.source
             fresh = candidate.lines - shown[source.path]
