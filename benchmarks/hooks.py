@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 
-from benchmarks.bench import CLAUDE, GITO, Bench, Subject, Unmeasured
+from benchmarks.bench import CLAUDE, GITO, Bench, Subject
 from benchmarks.figures import Figure, Samples
 from tests.support.project import stop_daemons
 
@@ -54,7 +53,7 @@ def cold(bench: Bench) -> Iterator[Figure]:
         stop_daemons(project.path / ".git")
         pushed = bench.hook(subject, "pre-push", refs, **env)
         samples[name].append(pushed.to_first_request if name == "first request" else pushed.seconds)
-        samples[f"SDK for {name}"].append(_has_sdk(subject))
+        samples[f"SDK for {name}"].append(subject.ask("status")["sdk_loaded"])
         subject.settle()
 
     for number in range(1 + max(bench.rounds // 4, 1)):
@@ -70,12 +69,4 @@ def cold(bench: Bench) -> Iterator[Figure]:
     yield samples.against("hook to first request, cold, beside Gito's launch", "first request", GITO, 1)
     for name in ("cached answer", "checks alone"):
         yield samples.in_p(f"{name}, cold", name, None)
-        if not all(samples["SDK for first request"]):
-            raise Unmeasured("this machine does not show whether the SDK is loaded")
         yield Figure.at_most("  rounds in which the SDK was loaded", sum(samples[f"SDK for {name}"]), 0)
-
-
-def _has_sdk(subject: Subject) -> bool:
-    """The SDK alone brings this compiled JSON parser into the daemon."""
-    libraries = Path(f"/proc/{subject.ask('status')['pid']}/maps")
-    return libraries.exists() and "/jiter/" in libraries.read_text()

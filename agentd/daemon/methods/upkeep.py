@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import sys
 from contextlib import suppress
 from importlib import import_module
 
@@ -73,6 +74,7 @@ async def status(session: Session, _: Nothing) -> Answer:
     daemon = session.daemon
     identity, jobs = daemon.identity(), len(daemon.scheduler.jobs)
     value = {"running": True, **identity, "started": daemon.started, "jobs": jobs, "indexing": daemon.indexer.busy}
+    value["sdk_loaded"] = "anthropic" in sys.modules
     text = f"Running: pid {identity['pid']}, version {identity['version']}, {counted(jobs, 'job')}."
     return Answer.model_validate({"value": value, "text": text})
 
