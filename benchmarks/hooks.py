@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchmarks.bench import CLAUDE, GITO, Bench, Subject
+from benchmarks.bench import CLAUDE, GITO, Bench
 from benchmarks.figures import Figure, Samples
 from tests.support.project import stop_daemons
 
