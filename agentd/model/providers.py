@@ -6,12 +6,14 @@ and then ask the machine's metadata service.
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
 from agentd.model.endpoint import Endpoint, routed
+from agentd.model.messages import ModelError
 
 _MAX_FILE_BYTES = 1 << 16
 _VERTEX_HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
@@ -29,6 +31,22 @@ def provider_endpoint(name: str, env: Mapping[str, str], chosen: Mapping[str, st
     except _Lacking as lack:
         return Endpoint(name, "", provider=name, problem=f"the provider {name} needs {lack}")
     return routed(Endpoint(given.get("baseUrl", url), key, provider=name, arguments=tuple(arguments.items())), env)
+
+
+def google_credentials(text: str) -> object:
+    """Only a key or a login. The other kinds of file fetch their secret from addresses or programs that they name."""
+    from google.oauth2 import credentials, service_account
+
+    loaders: dict[str, Callable[..., object]] = {
+        "service_account": service_account.Credentials.from_service_account_info,
+        "authorized_user": credentials.Credentials.from_authorized_user_info,
+    }
+    try:
+        info = json.loads(text)
+        return loaders[info["type"]](info, scopes=["https://www.googleapis.com/auth/cloud-platform"])
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        message = "the Google credentials file is neither a service account's key nor a user's login"
+        raise ModelError("credentials", message) from error
 
 
 def _bedrock(given: Mapping[str, str]) -> tuple[str, str, dict[str, str]]:
