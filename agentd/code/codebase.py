@@ -99,7 +99,7 @@ class Codebase:
     def definitions(self, name: str) -> Iterator[tuple[Source, Definition]]:
         for path in self.paths_naming(name, defining=True):
             if language_of(path) and (source := self.source(path)):
-                yield from ((source, each) for each in source.definitions if each.name == name)
+                yield from ((source, each) for each in source.named(name))
 
     def uses(self, name: str) -> Iterator[tuple[Source, list[int]]]:
         """Each file that holds the name as a whole word, in code or not, and on which lines."""

@@ -95,7 +95,9 @@ class Source:
         return self._searched[name, limit]
 
     def _search(self, name: str, limit: int) -> list[int]:
-        text, found, line, counted, length = self.text, list[int](), 1, 0, len(name)
+        text, length = self.text, len(name)
+        found: list[int] = []
+        line, counted = 1, 0
         start = text.find(name)
         while start >= 0 and limit:
             end = start + length

@@ -1,87 +1,26 @@
-"""The model's part of a review: reuse what was read before, read the rest, then try to refute each finding."""
+"""The model's part of a review: once the reviewers have read, a verifier tries to refute each finding."""
 
 from __future__ import annotations
 
 import asyncio
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Collection
 
 from agentd.agent.job import together
-from agentd.git.repository import Repository
-from agentd.protocol import Coverage, Finding, Outcome, Progress, Specialist
-from agentd.review import prompts, readings, remembered
-from agentd.review.earlier import Earlier, changed_lines, earlier_findings
-from agentd.review.files import ChangedFile
-from agentd.review.findings import Tracker
-from agentd.review.order import Order
+from agentd.protocol import Finding, Outcome, Progress
+from agentd.review import prompts, remembered
 from agentd.review.pack import Packer, diff_bytes
 from agentd.review.panel import Panel
-from agentd.review.readings import Reading
-from agentd.review.reports import ReportFindings, ReportVerdict
-from agentd.review.shards import Shard, halved, shard
+from agentd.review.reports import ReportVerdict
+from agentd.review.reviewers import Reviewers
+from agentd.review.shards import shard
 from agentd.secrets import mask
 from agentd.store.records import Tracked
-from agentd.store.store import Store
 from agentd.terminal import counted
 
-_EARLIER_SHOWN = 30
 _NEAR_LINES = 10
 
 
-class Heard(NamedTuple):
-    """What came of reading one shard."""
-
-    outcome: Outcome
-    found: dict[str, Tracked]
-    fixed: set[str]
-
-
-class Opinion:
-    """Valid at every moment, so that a client which stops waiting can be told what is known so far."""
-
-    def __init__(
-        self, order: Order, files: Sequence[ChangedFile], tracker: Tracker, store: Store, repository: Repository
-    ) -> None:
-        self._order = order
-        self._files = {file.path: file for file in files if file.readable}
-        self._tracker = tracker
-        self._store = store
-        self._repository = repository
-        self._keys: dict[str, str] = {}
-        self._readings: dict[str, Reading] = {}
-        self._parts_read: Counter[str] = Counter()
-        self._parts_due: Counter[str] = Counter()
-        self._partial: defaultdict[str, list[Reading]] = defaultdict(list)
-        self._earlier: list[Earlier] = []
-        self.findings: dict[str, Tracked] = {}
-        self.resolved: set[str] = set()
-        """Ids of earlier findings that no longer hold."""
-        self.failures: list[Outcome] = []
-        self.notes: list[str] = []
-        self.team: str | None = None
-
-    async def recall(self) -> None:
-        self._keys = await asyncio.to_thread(self._reading_keys)
-        self._readings = self._reusable(self._keys)
-        moved = filter(None, map(self._tracker.moved, readings.standing(self._readings.values()).values()))
-        self.findings = {each.finding.id: each for each in moved}
-        self.resolved = {each for reading in self._readings.values() for each in reading.fixed}
-        if self.unread and not self._order.fixing:
-            # One that is fixed matters only if a stored reading would bring it back.
-            known = self._store.findings(only_open=False)
-            known = [each for each in known if each.finding.state != "fixed" or each.finding.id in self.findings]
-            self._earlier = list(earlier_findings(known, self._files, self._tracker))
-
-    @cached_property
-    def _changed_lines(self) -> set[str]:
-        return set(changed_lines(self._files.values()))
-
-    @property
-    def unread(self) -> list[ChangedFile]:
-        return [file for path, file in self._files.items() if path not in self._readings]
-
+class Opinion(Reviewers):
     @property
     def unverified(self) -> list[Tracked]:
         # A verifier would refute a finding that survives its fix, as one that this change did not introduce.
@@ -93,29 +32,6 @@ class Opinion:
     def pending(self) -> bool:
         """Whether anything is left for a model to do."""
         return bool(self.unread or self.unverified)
-
-    @property
-    def specialists(self) -> list[Specialist]:
-        return []
-
-    def so_far(self) -> list[Tracked]:
-        return list(self.findings.values())
-
-    def coverage(self, path: str) -> Coverage:
-        return Coverage(
-            path=path, read="full" if path in self._readings else "partial" if self._parts_read[path] else "none"
-        )
-
-    def prompt(self, pack: str, part_of: Shard) -> list[str]:
-        parts = [pack, *self._remembered(remembered.paths_of(part.file for part in part_of))]
-        if self._order.fixing:
-            return [*parts, prompts.fixing(self._order.fixing)]
-        shown = [each for each in self._in_view(part_of) if each.standing == "dismissed" or not self._order.no_cache]
-        return [*parts, prompts.earlier([(each.standing, each.now.finding) for each in shown])] if shown else parts
-
-    def requests(self, pack: str, part_of: Shard) -> list[tuple[str, list[str]]]:
-        """The role and the first message of each agent that would read a shard."""
-        return [("reviewer", self.prompt(pack, part_of))]
 
     async def form(self, panel: Panel, packer: Packer) -> None:
         await self._read_all(panel, packer)
@@ -133,112 +49,10 @@ class Opinion:
         # One that has prevailed over a deep review's advocate has had its verdict.
         return finding.evidence == "reported" and all(each.severity for each in finding.positions)
 
-    def _reading_keys(self) -> dict[str, str]:
-        return {path: readings.reading_key(self._order, file) for path, file in self._files.items()}
-
-    def _reusable(self, keys: Mapping[str, str]) -> dict[str, Reading]:
-        stored = readings.reusable(self._order, keys, self._files, self._store, self._repository)
-        # A finding that cannot be found again in lines that did not change is not dropped: the file is read again.
-        return {
-            path: reading
-            for path, reading in stored.items()
-            if all(self._tracker.moved(each) for each in reading.findings if each.finding.path == path)
-        }
-
-    def _save(self, paths: Iterable[str]) -> None:
-        self._store.save_results({self._keys[path]: self._readings[path] for path in paths})
-
-    async def _shards(self, limit: int) -> list[Shard]:
-        return await asyncio.to_thread(shard, self.unread, limit)
-
-    async def _read_all(self, panel: Panel, packer: Packer) -> None:
-        shards = await self._shards(diff_bytes(packer.window))
-        self._parts_due = _parts_by_file(shards)
-        if shards:
-            panel.job.emit(Progress(message=f"reviewing {counted(len(self.unread), 'file')}"))
-        await together(self._read(each, panel, packer) for each in shards)
-
     async def _verify_all(self, panel: Panel, packer: Packer) -> None:
         if unverified := self.unverified:
             panel.job.emit(Progress(message=f"verifying {counted(len(unverified), 'finding')}"))
         await together(self._verify(each, panel, packer) for each in unverified)
-
-    def _remembered(self, paths: set[str]) -> list[str]:
-        return remembered.prompt(self._order.memory, paths, self._tracker.content)
-
-    def _in_view(self, part_of: Shard) -> list[Earlier]:
-        """A change to one file can fix a finding in another, so those in files not being read are shown to all."""
-        here, unread = {part.file.path for part in part_of}, {file.path for file in self.unread}
-        paths = (each.now.finding.path for each in self._earlier)
-        shown = (each for each, path in zip(self._earlier, paths, strict=True) if path in here or path not in unread)
-        return sorted(shown, key=lambda each: each.standing != "open")[:_EARLIER_SHOWN]
-
-    async def _consult(self, part_of: Shard, pack: str, panel: Panel) -> Heard:
-        report, paths = ReportFindings(self._tracker), remembered.paths_of(part.file for part in part_of)
-        outcome = await panel.ask("reviewer", report, self.prompt(pack, part_of), paths)
-        return Heard(self._placed_all(outcome, report, "reviewer"), report.found, report.fixed)
-
-    def _placed_all(self, outcome: Outcome, report: ReportFindings, who: str) -> Outcome:
-        self.notes += [f"The {who} could not place, and then withdrew: {_named(each)}." for each in report.withdrawn]
-        self.notes += [
-            f"The {who} reported, but quoted code that is not there: {_named(each)}." for each in report.unplaced
-        ]
-        if outcome.kind == "complete" and report.unplaced:
-            return Outcome(kind="unusable", text=f"the {who} reported a finding that could not be placed in the code")
-        return outcome
-
-    async def _read(self, part_of: Shard, panel: Panel, packer: Packer) -> None:
-        async with panel.seats:
-            pack = "" if panel.halt else await asyncio.to_thread(packer.pack, part_of)
-            in_view = self._in_view(part_of)
-            outcome, reported, said_fixed = await self._consult(part_of, pack, panel)
-        found = {name: _with_causes(each, part_of) for name, each in reported.items()}
-        if outcome.kind == "overflow":
-            halves, smaller = halved(part_of), packer.after_overflow(pack)
-            if len(halves) > 1 or smaller is not packer:
-                self.findings |= found
-                self._parts_due += _parts_by_file(halves) - _parts_by_file([part_of])
-                await together(self._read(each, panel, smaller) for each in halves)
-                return
-        if outcome.kind != "complete":
-            self.findings |= found
-            self.failures.append(outcome)
-            return
-
-        fixed = set()
-        for each in in_view:
-            before, name = each.now, each.now.finding.id
-            if name in found:
-                if each.untouched and before.finding.title == found[name].finding.title:
-                    found[name] = found[name].with_finding(evidence=before.finding.evidence)
-            elif name in said_fixed or each.standing == "fixed" or (self._order.no_cache and each.standing == "open"):
-                fixed.add(name)
-            elif each.standing != "pushed" and name not in self.findings:
-                # Silence closes a finding only if the code around it changed, or the lines that led to it.
-                if each.untouched and (not before.cause_lines or self._changed_lines.issuperset(before.cause_lines)):
-                    found[name] = before
-                else:
-                    self.resolved.add(name)
-        self.resolved |= fixed
-        self.findings = {name: each for name, each in self.findings.items() if name not in fixed} | found
-        self._record(part_of, found.values(), fixed)
-        panel.job.emit(Progress(message=f"reviewed {len(self._readings)} of {counted(len(self._files), 'file')}"))
-
-    def _record(self, part_of: Shard, found: Collection[Tracked], fixed: set[str]) -> None:
-        own, finished = readings.of_shard(part_of, found, fixed, self._order.description), []
-        for path in (part.file.path for part in part_of):
-            reading = own[path]
-            self._parts_read[path] += 1
-            self._partial[path].append(reading)
-            if self._parts_read[path] == self._parts_due[path]:
-                parts = self._partial.pop(path)
-                whole = {
-                    "findings": list(readings.standing(parts).values()),
-                    "fixed": sorted({name for each in parts for name in each.fixed}),
-                }
-                self._readings[path] = reading.model_copy(update=whole)
-                finished.append(path)
-        self._save(finished)
 
     async def _verify(self, tracked: Tracked, panel: Panel, packer: Packer) -> None:
         finding = tracked.finding
@@ -290,18 +104,3 @@ class Opinion:
         shards = shard([self._files[path] for path in paths or self._files], diff_bytes(packer.window))
         holding = (s for s in shards if any(row.line >= finding.line for part in s for row in part.rows))
         return packer.pack(next(holding, shards[-1]))
-
-
-def _parts_by_file(shards: Iterable[Shard]) -> Counter[str]:
-    return Counter(part.file.path for each in shards for part in each)
-
-
-def _with_causes(tracked: Tracked, part_of: Shard) -> Tracked:
-    files = [part.file for part in part_of]
-    paths = [file.path for file in files]
-    lines = [] if tracked.finding.path in paths else changed_lines(files)
-    return tracked.model_copy(update={"causes": paths, "cause_lines": lines})
-
-
-def _named(finding: Finding) -> str:
-    return f'"{finding.title}" ({finding.severity}, {finding.path}:{finding.line})'

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from agentd.agent.job import Job
+from agentd.agent.stops import crashed
 from agentd.agent.tool import AnyTool
 from agentd.code.codebase import Codebase
 from agentd.errors import AgentdError
@@ -91,7 +92,7 @@ class ReviewRun:
             finally:
                 checks.cancel()
         except AgentdError as error:
-            self._failure = _failed(error)
+            self._failure = crashed(error)
         finally:
             self.checked.set()
             asyncio.get_running_loop().run_in_executor(None, codebase.close)
@@ -190,8 +191,4 @@ class ReviewRun:
         except ModelError as error:
             self._failure = Outcome(kind="rejected", text=str(error), hint="Run `agentd doctor`.")
         except AgentdError as error:
-            self._failure = _failed(error)
-
-
-def _failed(error: AgentdError) -> Outcome:
-    return Outcome(kind="failed", text=error.message, hint=error.hint)
+            self._failure = crashed(error)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tree_sitter import Node, Tree
 
 from agentd.code.outline.grammars import SYNTAX
-from agentd.code.outline.nodes import text_of
+from agentd.code.outline.nodes import line_of, text_of
 
 
 class Definition(NamedTuple):
@@ -43,17 +43,17 @@ def outline(language: str, tree: Tree) -> tuple[Definition, ...]:
                 # Inside a C++ function, `Lock guard(mutex);` parses as a declaration of a function.
                 if not text or (is_local and (kind == "variable" or form == "declaration")):
                     continue
-                extent = start or _line(part or node), _last_line(part or node)
-                found.append(Definition(text, kind, _line(name), *extent, outer if owner is None else owner))
+                extent = start or line_of(part or node), _last_line(part or node)
+                found.append(Definition(text, kind, line_of(name), *extent, outer if owner is None else owner))
                 if encloses:
                     parent, local = text, kind == "function"
         local = local or form in scopes
-        start = (start or _line(node)) if form in _WRAPPERS else 0
+        start = (start or line_of(node)) if form in _WRAPPERS else 0
         children = []
         for child in node.named_children:
             form = child.type
             if form in _PREFIXES:
-                start = start or _line(child)
+                start = start or line_of(child)
             elif form in _EXPRESSIONS and not _has_body(child):
                 continue
             elif form in entered or child.has_error:
@@ -68,10 +68,6 @@ def outline(language: str, tree: Tree) -> tuple[Definition, ...]:
 def _has_body(node: Node) -> bool:
     text = node.text or b""
     return b"{" in text or b"=>" in text
-
-
-def _line(node: Node) -> int:
-    return node.start_point[0] + 1
 
 
 def _last_line(node: Node) -> int:

@@ -14,8 +14,13 @@ class Name(NamedTuple):
     extent: Node | None = None  # when it is only a part of the node that was read
 
 
-def text_of(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
+def text_of(node: Node | None) -> str:
+    """Unmasked."""
+    return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def line_of(node: Node) -> int:
+    return node.start_point[0] + 1
 
 
 def field(node: Node, *names: str) -> Node | None:

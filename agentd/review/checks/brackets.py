@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from tree_sitter import Node
 
+from agentd.code.outline.nodes import line_of
 from agentd.review.checks.formats import Fault
-from agentd.review.checks.trees import descendants, line_of
+from agentd.review.checks.trees import descendants
 from agentd.review.files import ChangedFile
+from agentd.review.listing import indent
 
 _PAIRS = ("()", "[]", "{}")
 
@@ -49,11 +51,7 @@ def _odd_one(brackets: list[Node], pair: str, lines: list[str]) -> int:
                 return line
             start = opened.pop()
             if lines[line - 1].lstrip().startswith(pair[1]):
-                shift = _indent(lines[line - 1]) - _indent(lines[start - 1])
+                shift = indent(lines[line - 1]) - indent(lines[start - 1])
                 if shift:
                     return line if shift > 0 else start
     return opened[-1] if opened else line_of(brackets[-1])
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())

@@ -9,13 +9,14 @@ from tree_sitter import Node
 
 from agentd.code.codebase import Codebase
 from agentd.code.languages import parse
+from agentd.code.outline.nodes import line_of
 from agentd.code.source import Source
 from agentd.git.diff import SYMLINK
 from agentd.review.checks.brackets import bracket_fault
 from agentd.review.checks.formats import STRICT_JSON, Fault, json_fault, toml_fault
 from agentd.review.checks.hit import Hit
 from agentd.review.checks.places import is_inert
-from agentd.review.checks.trees import line_of, python_tree
+from agentd.review.checks.trees import python_tree
 from agentd.review.files import ChangedFile
 
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`""")

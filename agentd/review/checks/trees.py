@@ -37,12 +37,3 @@ def descendants(root: Node) -> Iterator[Node]:
 def ancestors(node: Node) -> Iterator[Node]:
     while parent := node.parent:
         yield (node := parent)
-
-
-def line_of(node: Node) -> int:
-    return node.start_point[0] + 1
-
-
-def text_of(node: Node | None) -> str:
-    """Unmasked, so only for comparing."""
-    return (node.text or b"").decode(errors="replace") if node else ""

@@ -59,8 +59,8 @@ class DeepOpinion(Specialists):
         def report(message: str) -> None:
             panel.job.emit(Notice(message=message))
 
-        name = self.team = f"review-{os.urandom(4).hex()}"
-        team = self._team = Team(Board(self._store.folder, name, report), name, panel.spent, report)
+        self.team = f"review-{os.urandom(4).hex()}"
+        team = self._team = Team(Board(self._store.folder, self.team, report), panel.spent, report)
         try:
             await team.lay_out(
                 panel.job.id, mask(f"Review {self._order.change.title}"), self._chosen, panel.model.info.id
@@ -91,12 +91,13 @@ class DeepOpinion(Specialists):
         finding = tracked.finding
         challenge = None if self._order.no_cache else self._store.result(Challenge, self._challenge_key(finding))
         if challenge is None:
-            verdict, prompt = ReportVerdict(), [*prompt, prompts.dispute(finding, self._beside(finding))]
+            verdict = ReportVerdict()
+            prompt = [*prompt, prompts.dispute(finding, self._beside(finding))]
             async with self._team.working(ADVOCATE):
                 outcome = await panel.ask(ADVOCATE, verdict, prompt, about, member=ADVOCATE)
             if outcome.kind != "complete" or (given := verdict.given) is None:
                 return outcome
-            severity = given.severity or finding.severity if given.verdict == "confirmed" else None
+            severity = (given.severity or finding.severity) if given.verdict == "confirmed" else None
             held = checked(position(ADVOCATE, severity, given.reason, given.evidence), finding, self._tracker)
             if severity is None and given.settled_by in self._decisions(finding, about):
                 held = held.model_copy(update={"support": "decision"})

@@ -16,11 +16,12 @@ from agentd.review.deep.specialists import choose
 from agentd.review.deep.team import Team
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
-from agentd.review.opinion import Heard, Opinion
+from agentd.review.opinion import Opinion
 from agentd.review.order import Order, digest
 from agentd.review.panel import FINAL, Panel
 from agentd.review.readings import Reading
 from agentd.review.remembered import paths_of
+from agentd.review.reviewers import Heard
 from agentd.review.shards import Part, Shard, shard
 from agentd.store.records import Tracked
 from agentd.store.store import Store
@@ -102,7 +103,8 @@ class Specialists(Opinion):
     async def _consult(self, part_of: Shard, pack: str, panel: Panel) -> Heard:
         stored = {name: self._stored(name, part_of) for name in self._chosen}
         due = [name for name in self._chosen if len(stored[name]) < len(part_of)]
-        shared, cached = self.prompt(pack, part_of), asyncio.Event()
+        shared = self.prompt(pack, part_of)
+        cached = asyncio.Event()
         reports = self._unmerged[id(part_of)] = []
         fixed: set[str] = set()
 

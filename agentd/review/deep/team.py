@@ -18,9 +18,8 @@ PROVER = "prover"
 class Team:
     """Only a record: the review never reads it, and goes on if it cannot be written."""
 
-    def __init__(self, board: Board, name: str, spent: Mapping[str, Usage], report: Callable[[str], None]) -> None:
+    def __init__(self, board: Board, spent: Mapping[str, Usage], report: Callable[[str], None]) -> None:
         self._board = board
-        self._name = name
         self._spent = spent
         self._report = report
         self._tasks: dict[str, str] = {}
@@ -33,10 +32,10 @@ class Team:
         def write() -> None:
             kinds = {LEAD: "code", **dict.fromkeys(specialists, "specialist"), ADVOCATE: ADVOCATE, PROVER: PROVER}
             members = [
-                Member(name=name, agent_id=f"{name}@{self._name}", agent_type=kind, state="idle", model=model)
+                Member(name=name, agent_id=f"{name}@{self._board.name}", agent_type=kind, state="idle", model=model)
                 for name, kind in kinds.items()
             ]
-            self._board.create(Roster(name=self._name, kind="review", job=job, goal=goal, members=members))
+            self._board.create(Roster(name=self._board.name, kind="review", job=job, goal=goal, members=members))
             plan = [(name, f"Review for {name}", list[str]()) for name in specialists]
             plan += [(ADVOCATE, "Challenge each finding", [*specialists]), (PROVER, "Prove the grave ones", [ADVOCATE])]
             for name, subject, after in plan:

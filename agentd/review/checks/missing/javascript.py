@@ -9,9 +9,10 @@ from itertools import islice
 
 from tree_sitter import Node
 
+from agentd.code.outline.nodes import text_of
 from agentd.review.checks.missing.code import Code, Mention
 from agentd.review.checks.missing.project import Project, Removal
-from agentd.review.checks.trees import ancestors, text_of
+from agentd.review.checks.trees import ancestors
 
 _ENDINGS = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".d.ts", ".json", ".vue", ".svelte", ".node")
 _REQUIRE = re.compile(r"""(?:require|await import)\(\s*["']([^"']*)["']\s*\)""")

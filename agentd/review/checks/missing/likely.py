@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from agentd.code.outline.nodes import text_of
 from agentd.review.checks.missing.code import Code, Mention
 from agentd.review.checks.missing.project import Project, Removal
 from agentd.review.checks.places import is_sample
@@ -53,7 +54,7 @@ def _imports_it(mention: Mention, removal: Removal) -> bool:
     statement = mention.node
     while statement.parent and not statement.type.endswith(("statement", "declaration", "directive")):
         statement = statement.parent
-    text = (statement.text or b"").decode(errors="replace")
+    text = text_of(statement)
     path = PurePosixPath(removal.old.path)
     is_relative = re.search(r"""from ["']?\.|use (?:crate|super)::""", text)
     return bool(is_relative) or not {path.stem, path.parent.name}.isdisjoint(

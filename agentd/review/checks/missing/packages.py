@@ -5,9 +5,9 @@ from __future__ import annotations
 import posixpath
 import re
 
+from agentd.code.outline.nodes import text_of
 from agentd.review.checks.missing.code import Code, Mention
 from agentd.review.checks.missing.project import Project, Removal, folders_above
-from agentd.review.checks.trees import text_of
 
 _GO_PACKAGE = re.compile(r"^package (\w+)", re.MULTILINE)
 # Globs, except for those of an enum's variants and an inner module's of its own file.
