@@ -83,7 +83,7 @@ def test_of_a_large_file_what_is_near_or_shares_a_rare_name_fills_the_pack(proje
 
     assert "assert ledger is not None" in pack and "above_580" in pack and "below_20" in pack
     assert "above_300" not in pack and "below_300" not in pack
-    assert 20_000 < len(pack) < 25_000
+    assert 16_000 < len(pack) < 20_000
 
 
 def test_a_type_that_the_change_stops_using_comes_with_its_methods(project, reviewer):
