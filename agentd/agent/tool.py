@@ -31,7 +31,7 @@ class ToolError(Exception):
 
     @staticmethod
     def of(error: AgentdError) -> ToolError:
-        return ToolError(f"{error.message}. {error.hint}".strip())
+        return ToolError(error.in_full)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -63,11 +62,11 @@ def eval(
     chosen, models = read_cases(file, only or ()), _models(model, max_turns, max_cost)
     default = [] if no_model else ["standard" if model else "auto"]
     variants = dict.fromkeys((d, None if d == "checks" else name) for d in depth or default for name in models)
-    evaluation = Evaluation(Repositories(file.parent, repos, _tell), list(variants), max_turns, max_cost)
+    evaluation = Evaluation(Repositories(file.parent, repos, terminal.say), list(variants), max_turns, max_cost)
     scores = []
     with suppress(KeyboardInterrupt):  # What has been paid for is still reported.
         for number, case in enumerate(chosen, 1):
-            _tell(f"case {number} of {len(chosen)}: {case.id}")
+            terminal.say(f"case {number} of {len(chosen)}: {case.id}")
             scores.append(evaluation.score(case))
             if format == "stream-json":
                 print_line({"event": {"type": "case", "value": scores[-1].model_dump()}})
@@ -86,7 +85,3 @@ def _models(named: list[str] | None, max_turns: int | None, max_cost: float | No
     limits = {"budget.maxTurns": max_turns, "budget.jobUsd": max_cost}
     flags = [flag_layer({"model": name, **limits}) for name in named or ()] or [flag_layer(limits)]
     return [merge([*own, each], frozenset()).settings.model for each in flags]
-
-
-def _tell(progress: str) -> None:
-    terminal.write(sys.stderr, terminal.one_line(f"agentd: {progress}"))

@@ -9,7 +9,7 @@ import socket
 import struct
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -19,12 +19,11 @@ from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError, UsageError
 from agentd.protocol import Data, Hello
 from agentd.secrets import mask
+from agentd.store.records import DataT
 from agentd.wire import MAX_REQUEST_BYTES
 
 _MAX_UNSENT_BYTES = 128 << 20
 _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS, _FAILED = -32700, -32600, -32601, -32602, -32000
-
-DataT = TypeVar("DataT", bound=Data)
 
 
 class _Malformed(UsageError):

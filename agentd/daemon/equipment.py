@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentd import paths
 from agentd.agent.context import Context
 from agentd.agent.gate import Gate
 from agentd.agent.job import Job
@@ -23,7 +20,7 @@ from agentd.code.codebase import Codebase
 from agentd.crew.crew import Crew
 from agentd.crew.worker import Post, Worker
 from agentd.daemon.library import Library
-from agentd.daemon.review_services import hiding, review_services, rules_in_checkout
+from agentd.daemon.review_services import review_fix, rules_in_checkout
 from agentd.definitions.agents import Definition
 from agentd.definitions.rules import read_rules
 from agentd.edits import prompts
@@ -32,7 +29,6 @@ from agentd.edits.draft import Draft
 from agentd.errors import AgentdError
 from agentd.git.pool import Worktree
 from agentd.model.catalog import price_caveats
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import Model, ModelError
 from agentd.policy.authority import Authority
 from agentd.policy.chain import Chain, User
@@ -40,12 +36,8 @@ from agentd.policy.hooks import named_files
 from agentd.policy.judges import Judges
 from agentd.policy.rules import PROTECTED
 from agentd.policy.sandbox import open_shell
-from agentd.protocol import Approval, Depth, Finding, Notice, Response, ReviewRequest, Uncommitted
-from agentd.review import run as review
+from agentd.protocol import Approval, Depth, Notice, Response
 from agentd.review.again import review_again
-from agentd.review.order import place
-from agentd.review.scope import Change
-from agentd.settings.endpoint import endpoint_for
 from agentd.settings.save import save_allow_rules
 from agentd.settings.schema import Settings, wanted_variables
 from agentd.store.proposals import SavedConversation
@@ -59,11 +51,8 @@ if TYPE_CHECKING:
 
 
 async def connect(session: Session, settings: Settings, name: str) -> Model:
-    endpoint = endpoint_for(settings, session.env)
-    if endpoint is None:
-        raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
     try:
-        return await session.daemon.connections.model(endpoint, name)
+        return await session.daemon.connections.model(session.required_endpoint(settings), name)
     except ModelError as error:
         raise AgentdError(str(error), "Run `agentd doctor`.") from error
 
@@ -109,7 +98,7 @@ class Equipment:
     async def crewed(self, withheld: Sequence[str], *, with_servers: bool = True) -> AsyncIterator[None]:
         session, daemon, library, settings = self.session, self.session.daemon, self.library, self.settings
         assert library is not None
-        hides, config = rules_in_checkout(session, settings).hides, Path(paths.config_home(session.env))
+        hides, config = rules_in_checkout(session, settings).hides, session.config_folder
 
         def notice(message: str) -> None:
             self.job.emit(Notice(message=message))
@@ -148,9 +137,6 @@ class Equipment:
         finally:
             await worker.end()
 
-    def context(self, name: str) -> Context:
-        return Context(self.session.daemon.conversations / self.job.id, name, self.settings)
-
     async def model(self, name: str) -> Model:
         model = await connect(self.session, self.settings, name)
         for caveat in set(price_caveats([model.info])) - self._said:
@@ -170,34 +156,17 @@ class Equipment:
         return Chain(self.job, agent, self.settings, self._user, judges, site, lambda: authority, writes, protected)
 
     @contextmanager
-    def tools(self, agent: str, site: Site, shell: Shell, gate: Gate) -> Iterator[list[AnyTool]]:
+    def outfit(self, agent: str, site: Site, shell: Shell, gate: Gate) -> Iterator[tuple[list[AnyTool], Context]]:
         daemon = self.session.daemon
         tree = daemon.repository.tree(site.worktree.commit)
         with closing(Codebase(daemon.repository, tree, daemon.indexer.path)) as codebase:
-            yield [*writing_tools(site, codebase, shell, gate.hides, Seen()), AskUserQuestion(agent, self._user.ask)]
+            tools = [*writing_tools(site, codebase, shell, gate.hides, Seen()), AskUserQuestion(agent, self._user.ask)]
+            yield tools, Context(daemon.conversations / self.job.id, agent, self.settings)
 
     async def review(self, base: str, head: str, fixing: Sequence[Tracked]) -> edits.SecondReview:
-        session, repository = self.session, self.session.daemon.repository
-
-        async def run(start: str, depth: Depth, findings: tuple[Finding, ...]) -> review.Result:
-            request = ReviewRequest(scope=Uncommitted(), depth=depth, model=self.settings.model, no_cache=True)
-            change, trusted = Change(start, head, "the fix", branch=""), session.trust.digests()
-            order = await asyncio.to_thread(
-                place,
-                change,
-                request,
-                repository,
-                session.layers(),
-                trusted,
-                session.env,
-                session.memory,
-                hiding(session),
-            )
-            services = review_services(session, self.settings)
-            return await review.ReviewRun(replace(order, fixing=findings), services).run(self.job)
-
+        run = partial(review_fix, self.session, self.job, self.settings, head)
         depth: Depth = "quick" if self.settings.review.depth == "quick" else "standard"
-        return edits.SecondReview(*await review_again(run, repository, base, fixing, depth))
+        return edits.SecondReview(*await review_again(run, self.session.daemon.repository, base, fixing, depth))
 
     @cached_property
     def _user(self) -> User:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentd import paths
 from agentd.definitions.agents import Agents, read_agents
 from agentd.definitions.skills import Skills, read_skills
 from agentd.outside.config import Configured, read_servers
@@ -46,11 +44,11 @@ def awaiting_trust(session: Session) -> tuple[Claim, ...]:
 
 
 def read_scripts(session: Session) -> Scripts:
-    config, asked_for = Path(paths.config_home(session.env)), session.daemon.folder / "untrusted-workflow"
-    return Scripts(session.root, config, session.trust.digests(), asked_for)
+    asked_for = session.daemon.folder / "untrusted-workflow"
+    return Scripts(session.root, session.config_folder, session.trust.digests(), asked_for)
 
 
 def read_library(session: Session, mcp_config: Sequence[str] = ()) -> Library:
-    root, config, trusted = session.root, Path(paths.config_home(session.env)), session.trust.digests()
+    root, config, trusted = session.root, session.config_folder, session.trust.digests()
     servers = read_servers(root, config, mcp_config, trusted, session.env)
     return Library(read_agents(root, config, trusted), read_skills(root, config), servers)

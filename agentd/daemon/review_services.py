@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from agentd.agent.job import Job
@@ -14,8 +15,10 @@ from agentd.daemon.session import Session
 from agentd.git.pool import Worktree
 from agentd.policy.hooks import named_files
 from agentd.policy.rules import Places, Rules
-from agentd.protocol import Outcome
+from agentd.protocol import Depth, Finding, Outcome, ReviewRequest, Uncommitted
 from agentd.review import run as review
+from agentd.review.order import Order, place
+from agentd.review.scope import Change
 from agentd.settings.schema import Settings
 from agentd.store.records import Tracked
 
@@ -26,8 +29,20 @@ def rules_in_checkout(session: Session, settings: Settings, *, sandboxed: bool =
     return Rules(settings.permissions, places, sandboxed=sandboxed)
 
 
-def hiding(session: Session) -> Callable[[Settings], Callable[[str], bool]]:
-    return lambda settings: rules_in_checkout(session, settings).hides
+def order_for(session: Session, change: Change, request: ReviewRequest) -> Order:
+    def hiding(settings: Settings) -> Callable[[str], bool]:
+        return rules_in_checkout(session, settings).hides
+
+    repository, trusted = session.daemon.repository, session.trust.digests()
+    return place(change, request, repository, session.layers(), trusted, session.env, session.memory, hiding)
+
+
+async def review_fix(
+    session: Session, job: Job, settings: Settings, head: str, base: str, depth: Depth, fixing: tuple[Finding, ...]
+) -> review.Result:
+    request = ReviewRequest(scope=Uncommitted(), depth=depth, model=settings.model, no_cache=True)
+    order = await asyncio.to_thread(order_for, session, Change(base, head, "the fix", branch=""), request)
+    return await review.ReviewRun(replace(order, fixing=fixing), review_services(session, settings)).run(job)
 
 
 def review_services(session: Session, settings: Settings) -> review.Services:

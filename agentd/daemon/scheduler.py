@@ -84,8 +84,7 @@ class Scheduler:
         if task.cancelled():
             job.enter(*(ending or ("cancelled", "the job was cancelled")), final=True)
         elif isinstance(error := task.exception(), Exception):
-            explained = self._explain(error)
-            job.enter("incomplete", f"{explained.message}. {explained.hint}".strip(), final=True)
+            job.enter("incomplete", self._explain(error).in_full, final=True)
         else:
             failure = task.result()
             job.enter("incomplete" if failure else "complete", failure.text if failure else None, final=True)

@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING
 from agentd import paths
 from agentd.client import COMMIT_ENV
 from agentd.daemon.render.style import Style
+from agentd.errors import AgentdError
 from agentd.git.checkout import Checkout
 from agentd.git.run import Git
 from agentd.memory.store import Memory
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, Endpoint
 from agentd.protocol import Data, Hello, Logged
+from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import Layer, Merged, merge, read_layers
+from agentd.settings.schema import Settings
 from agentd.settings.trust import TrustFile
 from agentd.store.spending import Spending
 
@@ -42,6 +46,10 @@ class Session:
         return self.root or self.daemon.repository.common_dir
 
     @property
+    def config_folder(self) -> Path:
+        return Path(paths.config_home(self.env))
+
+    @property
     def trust(self) -> TrustFile:
         return TrustFile(Path(paths.state_home(self.env)), self.daemon.repository.common_dir)
 
@@ -61,7 +69,12 @@ class Session:
         self.push("event", logged)
 
     def layers(self) -> list[Layer]:
-        return read_layers(Path(paths.config_home(self.env)), self.root)
+        return read_layers(self.config_folder, self.root)
 
     def merged(self, *flags: Layer) -> Merged:
         return merge([*self.layers(), *flags], self.trust.digests())
+
+    def required_endpoint(self, settings: Settings) -> Endpoint:
+        if endpoint := endpoint_for(settings, self.env):
+            return endpoint
+        raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)

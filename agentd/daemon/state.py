@@ -36,7 +36,6 @@ from agentd.wire import PROTOCOL
 
 if TYPE_CHECKING:
     from agentd.crew.crew import Crew
-    from agentd.daemon.job import Job
     from agentd.daemon.session import Session
     from agentd.daemon.work import Work
 
@@ -70,8 +69,8 @@ class Daemon:
         self.crews: dict[str, Crew] = {}
         """By job."""
         self.idle_chats: dict[str, asyncio.TimerHandle] = {}
-        self.summarizing: dict[str, Job] = {}
-        """Both by proposal."""
+        self.summarizing: dict[str, str] = {}
+        """By proposal: when its summary is due, and the job that makes it."""
         self.stopping = asyncio.Event()
         self.started = time.time()
         self.last_visit = time.monotonic()

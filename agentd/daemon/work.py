@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pydantic import JsonValue
 
 from agentd.agent.site import WRITING_TOOLS
+from agentd.agent.stops import crashed
 from agentd.daemon.equipment import Equipment
 from agentd.daemon.job import Job
 from agentd.daemon.library import read_library
@@ -15,9 +16,7 @@ from agentd.daemon.session import Session
 from agentd.daemon.watching import watching
 from agentd.edits import proposals
 from agentd.errors import AgentdError, UsageError
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.protocol import AgentRequest, Notice, Outcome, Proposal, Usage
-from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import agent_flags, flag_layer
 
 
@@ -45,8 +44,7 @@ def start(
     merged = session.merged(flag_layer(agent_flags(request) | {"permissions.allow": allowed_tools}))
     settings, library, started = merged.settings, read_library(session, mcp_config), Work()
     definition = library.agents.find(agent) if agent else None
-    if endpoint_for(settings, session.env) is None:
-        raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
+    session.required_endpoint(settings)
     untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
     named = {rule.partition("(")[0] for rule in allowed_tools or ()}
     withheld = [] if allowed_tools is None else [tool for tool in WRITING_TOOLS if tool not in named]
@@ -61,7 +59,7 @@ def start(
             async with equipment.crewed(withheld, with_servers=servers):
                 started.failure = await work(equipment)
         except AgentdError as error:
-            started.failure = Outcome(kind="failed", text=error.message, hint=error.hint)
+            started.failure = crashed(error)
             started.mistake = error if isinstance(error, UsageError) else None
         finally:
             for proposal in made_by(session, job):

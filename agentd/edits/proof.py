@@ -166,9 +166,9 @@ async def prove(services: Services, tracked: Tracked) -> Outcome:
         raise UsageError(f"git has removed the work in which {tracked.finding.id} was found", "Review it again.")
     async with workspace(services, repository.commit_tree(tracked.tree, [], "The change")) as place:
         gate = services.equipment.gate("agent", place.site, writes=True)
-        report, context = ReportReproduction(services, tracked, place, gate), services.equipment.context("agent")
+        report = ReportReproduction(services, tracked, place, gate)
         rules = read_rules(repository, place.worktree.commit, hides=gate.hides).always
-        with services.equipment.tools("agent", place.site, place.shell, gate) as tools:
+        with services.equipment.outfit("agent", place.site, place.shell, gate) as (tools, context):
             agent = Agent(
                 prompts.system(prompt_file(prompts.__name__, "prover"), rules),
                 context.equip(gate.guard([*tools, report])),

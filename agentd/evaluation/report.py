@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK
+from agentd.errors import exit_code_for
 from agentd.evaluation.scores import CaseScore, PackSummary, ReviewSummary, sum_packs, sum_reviews
 from agentd.terminal import counted, one_line
 
@@ -26,7 +26,7 @@ def report(cases: Sequence[CaseScore], not_run: Sequence[str]) -> dict[str, Any]
         "cases": [case.model_dump() for case in cases],
         "not_run": not_run,
     }
-    code = EXIT_BLOCKED if failed else EXIT_INCOMPLETE if unfinished else EXIT_OK
+    code = exit_code_for(blocked=failed, incomplete=unfinished)
     return {"value": value, "text": "\n".join(map(one_line, rows)), "exit_code": code}
 
 

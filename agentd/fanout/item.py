@@ -32,6 +32,14 @@ class Task:
     contract: Contract | None = None
 
 
+def contract_for(schema: dict[str, JsonValue] | None) -> Contract | None:
+    if schema is None:
+        return None
+    from agentd.crew.contract import Contract  # jsonschema is slow to load.
+
+    return Contract(schema, "--schema")
+
+
 async def run_item(
     stage: Stage, task: Task, index: int, item: JsonValue, on_cancel: Callable[[ItemResult], None] = lambda _: None
 ) -> tuple[ItemResult, Outcome | None]:

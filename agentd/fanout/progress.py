@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agentd import terminal
-from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK
+from agentd.errors import exit_code_for
 from agentd.protocol import Answer, Outcome, Tally
 
 _WIDTH = 24
@@ -66,5 +66,5 @@ def summary(tally: Tally, out: Path, stop: Outcome | None, errors: list[str]) ->
     return Answer(
         value=value | tally.model_dump(exclude={"type", "cost_usd"}) | {"unfinished": unfinished},
         text="\n".join(map(terminal.one_line, rows)),
-        exit_code=EXIT_BLOCKED if tally.failed else EXIT_INCOMPLETE if unfinished else EXIT_OK,
+        exit_code=exit_code_for(blocked=tally.failed, incomplete=unfinished),
     )

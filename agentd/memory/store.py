@@ -154,7 +154,7 @@ class Memory:
         try:
             return folders.files_in(folders.notes_folder(self._root), problems)
         except UsageError as error:
-            problems.append(f"{error.message}. {error.hint}")
+            problems.append(error.in_full)
             return {}
 
     def _keep(self, name: str, data: bytes) -> Note:
@@ -190,7 +190,7 @@ def _parsed(files: Mapping[str, bytes], problems: list[str]) -> list[Note]:
         try:
             found.append(notes.parse(name, files[name]))
         except UsageError as error:
-            problems.append(mask(f"{error.message}. {error.hint}"))
+            problems.append(mask(error.in_full))
     return found
 
 

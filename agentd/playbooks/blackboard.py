@@ -42,8 +42,9 @@ class Blackboard:
 
     def read(self, path: str) -> Artifact | None:
         with suppress(OSError):
-            texts = [(self.folder / f"{path}.json").read_text(errors="replace")] if _PATH.fullmatch(path) else []
-            return next((each for each in load(Artifact, texts) if each.format == 1), None)
+            if _PATH.fullmatch(path):
+                text = (self.folder / f"{path}.json").read_text(errors="replace")
+                return next((each for each in load(Artifact, [text]) if each.format == 1), None)
         return None
 
     def remove(self, path: str) -> None:

@@ -6,6 +6,7 @@ import asyncio
 from dataclasses import replace
 
 from agentd.agent.job import together
+from agentd.agent.stops import crashed
 from agentd.crew.stage import Handover, Stage, Step, StepResult
 from agentd.crew.worker import Worker
 from agentd.edits import proposals
@@ -34,7 +35,8 @@ async def recalled(worker: Worker, goal: str) -> list[Note]:
 
 class Runner:
     def __init__(self, run: Run, stage: Stage, firewall: Firewall) -> None:
-        services, self._runs = stage.crew.services, Runs(firewall.state_folder)
+        services = stage.crew.services
+        self._runs = Runs(firewall.state_folder)
         self._run, self._stage, self._firewall, self._job = run, stage, firewall, services.job
         filer = Filer(services.repository, services.checkout, services.store)
         self._gate = Gate(stage, self._runs.board(run.id), filer, vouched_for=run.author != "other")
@@ -54,7 +56,7 @@ class Runner:
             await self._publish_plan()
             stop = await self._through_the_waves()
         except AgentdError as error:
-            stop = Outcome(kind="failed", text=error.message, hint=error.hint)
+            stop = crashed(error)
         finally:
             for step in self._steps.values():
                 step.close()
@@ -174,7 +176,8 @@ class Runner:
             for kind in NOTE_KINDS:
                 for text in synthesis[f"{kind}s"]:
                     note = self._stage.crew.memory.propose(kind, "", text, [], f"{run.playbook} {run.id}")
-                    run.notes += [note.id] if note.state == "proposed" and note.id not in run.notes else []
+                    if note.state == "proposed" and note.id not in run.notes:
+                        run.notes.append(note.id)
         except AgentdError as error:
             self._notice(f"not everything was proposed for memory: {error.message}")
 

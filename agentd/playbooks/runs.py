@@ -97,7 +97,10 @@ class Runs(Records[Run]):
 
     def ask_to_pause(self, id: str, wanted: bool) -> None:
         file = self.folder / id / "pause"
-        write(file, b"") if wanted else file.unlink(missing_ok=True)
+        if wanted:
+            write(file, b"")
+        else:
+            file.unlink(missing_ok=True)
 
     def should_pause(self, id: str) -> bool:
         return (self.folder / id / "pause").exists()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +26,12 @@ def blocks(finding: Finding, settings: ReviewSettings) -> bool:
 
 def by_severity(finding: Finding) -> tuple[int, str, int]:
     return SEVERITIES.index(finding.severity), finding.path, finding.line
+
+
+def still_open(ids: Iterable[str], store: Store) -> list[Finding]:
+    """The gravest first."""
+    known = (each.finding for each in map(store.known, ids) if each)
+    return sorted((each for each in known if each.state == "open"), key=by_severity)
 
 
 def settle(result: Result, order: Order, repository: Repository, store: Store, root: Path | None) -> Review:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agentd.errors import UsageError
+from agentd.errors import UsageError, sole_match
 from agentd.files import replacing
 from agentd.protocol import Data, Proposal
 from agentd.store.records import DataT, dump, load
@@ -64,11 +64,10 @@ class Proposals:
 
     def find(self, prefix: str) -> Proposal:
         ids = sorted(each.name for each in self._folder.glob("*") if prefix and each.name.startswith(prefix.lower()))
-        if len(ids) > 1:
-            raise UsageError(f"{prefix!r} fits several proposals: {', '.join(ids[:6])}", "Give more of the id.")
-        if not ids or not (proposal := self._read(Proposal, ids[0], "proposal.json")):
-            raise UsageError(f"no proposal has the id {prefix!r}", "`agentd proposals` lists them.")
-        return proposal
+        hint = "`agentd proposals` lists them."
+        if proposal := self._read(Proposal, sole_match("proposal", prefix, ids, hint), "proposal.json"):
+            return proposal
+        raise UsageError(f"no proposal has the id {prefix!r}", hint)
 
     def save_conversation(self, proposal_id: str, conversation: SavedConversation) -> None:
         self._write(proposal_id, "conversation.json", conversation)

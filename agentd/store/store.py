@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from agentd.errors import UsageError
+from agentd.errors import sole_match
 from agentd.files import append_line
 from agentd.protocol import Data, JobRecord
 from agentd.store.database import open_database, prune_damaged
@@ -110,11 +110,7 @@ class Store:
         query = f"SELECT id, record FROM {table} WHERE substr(id, 1, length(?1)) = ?1 ORDER BY id LIMIT 6"
         rows = self._db.execute(query, (prefix.lower(),)).fetchall() if prefix.isascii() and prefix else []
         found = list(load(kind, (record for _, record in rows)))
-        if not found:
-            raise UsageError(f"no {table[:-1]} has the id {prefix!r}", f"`agentd {table}` lists them.")
-        if len(rows) > 1:
-            ids = ", ".join(row[0] for row in rows)
-            raise UsageError(f"{prefix!r} fits several {table}: {ids}", "Give more of the id.")
+        sole_match(table[:-1], prefix, [id for id, _ in rows] if found else [], f"`agentd {table}` lists them.")
         return found[0]
 
     def _replay_journal(self) -> None:

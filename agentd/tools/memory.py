@@ -95,7 +95,7 @@ class Remember(Tool[RememberInput]):
             said = (arguments.kind, arguments.title, arguments.text)
             note = await asyncio.to_thread(self._memory.propose, *said, cites, f"agent {self._agent}")
         except AgentdError as error:
-            raise ToolError(f"Not saved: {error.message}. {error.hint}") from error
+            raise ToolError(f"Not saved: {error.in_full}") from error
         if note.state == "accepted":
             return f"Note {note.id} says this already."
         self._proposed.add(note.id)

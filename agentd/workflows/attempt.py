@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections import Counter
 from functools import partial
 from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
+from agentd.agent.stops import crashed
 from agentd.crew.stage import Stage
-from agentd.errors import AgentdError
 from agentd.protocol import Notice, Outcome, Progress
 from agentd.review.filing import FINDING_SCHEMA
 from agentd.review.order import digest
@@ -23,8 +22,6 @@ from agentd.workflows.scripts import Script, Scripts
 
 _MAX_LINES = 1000
 _LINE_CHARS = 2000
-
-_log = logging.getLogger(__name__)
 
 
 class Attempt:
@@ -62,9 +59,11 @@ class Attempt:
             self._runs.save(self.run)
             return None
         # A request may be rejected for its own sake, but if none got through, the cause is the key or the model.
-        general = ["budget", "outage", *["rejected"] * (self.agents["ran"] + self.agents["replayed"] == 0)]
+        got_through = self.agents["ran"] or self.agents["replayed"]
+        general = ("budget", "outage") if got_through else ("budget", "outage", "rejected")
         cause = next((each for each in self.failures if each.kind in general), None)
-        self.only_items_failed, first = cause is None, cause or self.failures[0]
+        self.only_items_failed = cause is None
+        first = cause or self.failures[0]
         return first.model_copy(update={"text": f"{counted(len(self.failures), 'item')} failed; {first.text}"})
 
     async def _serve(self, child: Child) -> dict[str, Any] | None:
@@ -74,11 +73,13 @@ class Attempt:
                 if op == "log":
                     self._say(message["text"])
                 elif op == "phase":
-                    self.phases += [mask(message["text"])[:_LINE_CHARS]][: _MAX_LINES - len(self.phases)]
+                    self.phases.append(mask(message["text"])[:_LINE_CHARS])
+                    del self.phases[_MAX_LINES:]
                     self._say(f"Phase: {message['text']}")
                     self._show_progress()
                 elif op == "failure":
-                    self.failures += [_outcome(message)][: _MAX_LINES - len(self.failures)]
+                    self.failures.append(_outcome(message))
+                    del self.failures[_MAX_LINES:]
                 elif op == "cancel":
                     if task := tasks.get(message["id"]):
                         task.cancel()
@@ -95,13 +96,11 @@ class Attempt:
         op = message["op"]
         try:
             reply = await self._answer(op, message["given"], message["place"])
-        except AgentdError as error:
-            reply = _refusal(error.message, error.hint)
         except ValidationError as error:
-            reply = _refusal(f"{op}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}")
+            first = error.errors()[0]
+            reply = {"failure": Outcome(kind="failed", text=f"{op}: {first['loc'][0]}: {first['msg']}").model_dump()}
         except Exception as error:  # Unanswered, the script would wait for ever.
-            _log.exception("a workflow's call of %s failed", op)
-            reply = _refusal(f"internal error: {error!r}")
+            reply = {"failure": crashed(error).model_dump()}
         finally:
             del tasks[message["id"]]
         if op == "agent":
@@ -148,10 +147,6 @@ class Attempt:
         if self._lines <= _MAX_LINES:
             text = text if self._lines < _MAX_LINES else "the script's further output is left out"
             self._stage.crew.services.job.emit(Notice(message=mask(text[: 10 * _LINE_CHARS])[:_LINE_CHARS]))
-
-
-def _refusal(text: str, hint: str = "") -> dict[str, Any]:
-    return {"failure": Outcome(kind="failed", text=text, hint=hint).model_dump()}
 
 
 def _outcome(failure: dict[str, Any]) -> Outcome:

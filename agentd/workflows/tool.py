@@ -75,7 +75,7 @@ class WorkflowTool(Tool[WorkflowInput]):
             script.called_with(arguments.args)
             attempt = Attempt(feature.scripts, feature.runs, self._run_of(script.name, arguments.args))
         except AgentdError as error:
-            raise ToolError(f"{error.message}. {error.hint}") from error
+            raise ToolError.of(error) from error
         await main.draft.keep()
         main.save()
         failure = feature.endings[script.name] = await attempt.play(script, Stage.under(main))

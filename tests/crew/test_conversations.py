@@ -88,6 +88,15 @@ def test_a_hook_can_refuse_a_summary(desk, cast):
     assert answer.exit_code == 3 and "Not now" in answer.text
 
 
+def test_the_daemon_keeps_no_trace_of_each_chat_that_it_has_summarised(desk, cast):
+    desk.configure(hooks={"PreCompact": hook("exit 2")})
+    for name in ("FIRST", "SECOND"):
+        cast.part(name, text("Done."))
+        desk.call("compact", id=say(desk, name).value["job"])
+
+    assert len(desk.daemon.summarizing) == 1
+
+
 def test_an_idle_chat_is_summarised_while_its_client_stays(desk, cast, monkeypatch):
     monkeypatch.setattr(Context, "idle_delay", lambda *_: 0.001)
     held, cast.scripts_summaries = Hold(text("NOTES")), True

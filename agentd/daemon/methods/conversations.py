@@ -129,10 +129,8 @@ async def settled(session: Session, proposal: Proposal) -> Proposal:
     daemon = session.daemon
     if timer := daemon.idle_chats.pop(proposal.id, None):
         timer.cancel()
-    while job := daemon.summarizing.get(proposal.id):
+    while job := daemon.scheduler.jobs.get(daemon.summarizing.get(proposal.id, "")):
         await job.ended.wait()
-        if daemon.summarizing.get(proposal.id) is job:
-            del daemon.summarizing[proposal.id]
     return daemon.proposals.find(proposal.id)
 
 
@@ -157,7 +155,8 @@ def _saved(session: Session, proposal: Proposal) -> SavedConversation:
 def _summarize(
     session: Session, request: CompactRequest, proposal: Proposal, trigger: str
 ) -> tuple[work.Work, list[Compacted]]:
-    kept, saved, done = session.daemon.proposals, _saved(session, proposal), []
+    kept, saved = session.daemon.proposals, _saved(session, proposal)
+    done: list[Compacted] = []
     if proposal.state == "working":
         raise UsageError("the agent is still at work", "Wait for it, or stop it.")
 
@@ -185,5 +184,7 @@ def _summarize(
 
     request = request.model_copy(update={"model": request.model or saved.model})
     started = work.start(session, request, "compact", proposal.title, run, agent=saved.agent, servers=False)
-    session.daemon.summarizing[proposal.id] = started.job
+    daemon = session.daemon
+    daemon.summarizing = {name: job for name, job in daemon.summarizing.items() if job in daemon.scheduler.jobs}
+    daemon.summarizing[proposal.id] = started.job.id
     return started, done

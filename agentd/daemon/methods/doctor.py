@@ -5,9 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator
-from pathlib import Path
 
-from agentd import paths
 from agentd.agent import loop
 from agentd.agent.budget import Budget
 from agentd.agent.state import Agent, Conversation
@@ -66,7 +64,7 @@ def _about_rules(session: Session, settings: Settings) -> tuple[str, ...]:
     """What is left out of the rules files that an agent would start with."""
     if session.root is None:
         return ()
-    repository, config = session.daemon.repository, Path(paths.config_home(session.env))
+    repository, config = session.daemon.repository, session.config_folder
     try:
         commit, hides = snapshot(repository, session.checkout, {}), rules_in_checkout(session, settings).hides
         return read_rules(repository, commit, checkout=session.root, config_folder=config, hides=hides).remarks

@@ -16,7 +16,7 @@ from agentd.daemon.work import Work, made_by, start, summed_up, wait
 from agentd.edits import fixes, prompts, proof, proposals
 from agentd.edits.author import Author
 from agentd.edits.workspace import snapshot
-from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
+from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.protocol import (
     AgentRequest,
@@ -53,9 +53,8 @@ async def converse(session: Session, request: EditRequest, *, team: bool = False
         services = equipment.services()
         crew = equipment.crew
         crew.chat, crew.verdicts = request.chat, verdicts
-        crew.features = [Leadership(session.daemon.folder, session.daemon.warn, wanted=team)]
         crew.features = [
-            *crew.features,
+            Leadership(session.daemon.folder, session.daemon.warn, wanted=team),
             workflows.feature(session),
             *playbook_runs.features(equipment, request.allowed_tools),
         ]
@@ -157,7 +156,9 @@ async def _to_go_on_from(session: Session, request: EditRequest) -> Proposal | N
     else:
         return None
     earlier = await conversations.settled(session, earlier)
-    return expect(earlier, "ready", "applied", "empty", *["discarded"] * request.chat)
+    if request.chat and earlier.state == "discarded":
+        return earlier
+    return expect(earlier, "ready", "applied", "empty")
 
 
 def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
@@ -201,17 +202,12 @@ async def _answer(
     proposal = next((each.id for each in mains if each.state == "ready"), None)
     value = summed_up(work.job, failure) | {"result": result, "proposal": proposal}
     value |= {name: fact for each in verdicts for name, fact in each.facts.items()}
-    left = [row for each in verdicts for row in each.rows]
+    rows = [render.patch(each, session.style) for each in patches]
+    rows += [render.outcome(made, failure, session.style), *(row for each in verdicts for row in each.rows)]
     fails = any(render.has_failures(each) or (each.kind == "fix" and not each.files) for each in made)
     blocked = any(each.blocks for each in verdicts) or (fails and not failure)
     return Answer(
         value=value | {"proposals": [each.model_dump() for each in ready]},
-        text="\n".join(
-            [
-                *(render.patch(each, session.style) for each in patches),
-                render.outcome(made, failure, session.style),
-                *left,
-            ]
-        ),
-        exit_code=EXIT_BLOCKED if blocked else EXIT_INCOMPLETE if failure else EXIT_OK,
+        text="\n".join(rows),
+        exit_code=exit_code_for(blocked=blocked, incomplete=failure),
     )

@@ -17,7 +17,7 @@ from agentd.edits import proposals
 from agentd.edits.workspace import snapshot, to_the_end
 from agentd.errors import AgentdError
 from agentd.fanout import progress, results
-from agentd.fanout.item import Task
+from agentd.fanout.item import Task, contract_for
 from agentd.fanout.items import read_items
 from agentd.fanout.run import Run
 from agentd.protocol import Answer, FanoutRequest, Logged, Notice, Outcome
@@ -29,11 +29,8 @@ _TALLY_SECONDS = 0.25
 async def fanout(session: Session, request: FanoutRequest) -> Answer:
     """The job ends with its client, since nobody else is waiting for what it would go on spending."""
     check_instruction(request.prompt)
-    task, run, contract = Task(request.prompt, request.model), Run(), request.result_schema
-    if contract is not None:
-        from agentd.crew.contract import Contract  # jsonschema is slow to load.
-
-        task = Task(request.prompt, request.model, Contract(contract, "--schema"))
+    task = Task(request.prompt, request.model, contract_for(request.result_schema))
+    run = Run()
 
     async def work(equipment: Equipment) -> Outcome | None:
         await _work(equipment, request, task, run)
@@ -42,7 +39,8 @@ async def fanout(session: Session, request: FanoutRequest) -> Answer:
 
     title, allowed = request.prompt.strip()[:60], request.allowed_tools
     started = start(session, request, "fanout", title, work, allowed_tools=allowed, mcp_config=request.mcp_config)
-    job, telling = started.job, asyncio.create_task(_tell(session, started.job, run))
+    job = started.job
+    telling = asyncio.create_task(_tell(session, job, run))
     try:
         failure = await wait(session, request, started)
     finally:

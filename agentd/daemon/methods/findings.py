@@ -56,7 +56,7 @@ async def dismiss(session: Session, request: DismissRequest) -> Answer:
         try:
             note = await asyncio.to_thread(_propose, session, tracked)
         except AgentdError as error:
-            warnings = [f"the reason did not become a note: {error.message}. {error.hint}"]
+            warnings = [f"the reason did not become a note: {error.in_full}"]
     proposed = note.id if note and note.state == "proposed" else None
     if proposed:
         text += f"\nYour reason is proposed as a note. `agentd memory accept {proposed}` gives it to later reviews."

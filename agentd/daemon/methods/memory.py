@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from agentd.daemon.render.style import Style
 from agentd.daemon.session import Session
-from agentd.errors import UsageError
+from agentd.errors import UsageError, sole_match
 from agentd.memory.citations import checked, place
 from agentd.memory.notes import FOLDER, citing, headline
 from agentd.protocol import AddNoteRequest, Answer, Note, NotesRequest, Nothing, SearchNotesRequest
@@ -69,15 +69,12 @@ def _chosen(session: Session, request: NotesRequest) -> list[Note]:
     if request.all:
         return waiting
     known = {each.id: each for each in (*session.memory.listed(), *waiting)}
-    chosen = {}
-    for prefix in request.ids:
-        ids = [each for each in known if prefix and each.startswith(prefix.lower())]
-        if not ids:
-            raise UsageError(f"no note has the id {prefix!r}", "`agentd memory list` and `inbox` show them.")
-        if len(ids) > 1:
-            raise UsageError(f"{prefix!r} fits several notes: {', '.join(ids[:6])}", "Give more of the id.")
-        chosen[ids[0]] = known[ids[0]]
-    return list(chosen.values())
+    hint = "`agentd memory list` and `inbox` show them."
+    ids = (
+        sole_match("note", prefix, [each for each in known if prefix and each.startswith(prefix.lower())], hint)
+        for prefix in request.ids
+    )
+    return [known[each] for each in dict.fromkeys(ids)]
 
 
 def _answer(notes: Sequence[Note], text: str, problems: Sequence[str] = ()) -> Answer:

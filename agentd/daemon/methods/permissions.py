@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from pathlib import Path
 
-from agentd import paths
 from agentd.agent.site import WRITING_TOOLS
 from agentd.daemon.render import approvals as render
 from agentd.daemon.review_services import rules_in_checkout
@@ -78,6 +76,6 @@ async def environment(session: Session, request: EnvironmentRequest) -> Answer:
     except UsageError:  # The request that follows will report it.
         return Answer(value=[])
     with suppress(UsageError):
-        folder, trusted = Path(paths.config_home(session.env)), session.trust.digests()
+        folder, trusted = session.config_folder, session.trust.digests()
         wanted += read_servers(session.root, folder, request.mcp_config, trusted, session.env).variables
     return Answer.model_validate({"value": list(dict.fromkeys(wanted))})

@@ -22,7 +22,7 @@ from agentd.playbooks.reading import Lines, parse
 from agentd.playbooks.runs import Run, Runs
 from agentd.playbooks.shelf import Book
 from agentd.protocol import Answer, Nothing, PlaybookRunRef
-from agentd.review.ledger import blocks, by_severity
+from agentd.review.ledger import blocks, still_open
 from agentd.secrets import mask_all
 
 _LISTED = 50
@@ -78,8 +78,7 @@ def book_of(session: Session, run: Run) -> Book:
 def verdict(session: Session, run: Run) -> Verdict:
     style, book = session.style, book_of(session, run)
     state = state_of(session, run) if run.state == "running" else run.state
-    known = (each.finding for each in map(session.daemon.store.known, run.findings) if each)
-    findings = sorted((each for each in known if each.state == "open"), key=by_severity)
+    findings = still_open(run.findings, session.daemon.store)
     rows = [row for each in findings for row in ("", *report.finding(each, style))]
     rows += ["", *render.progress(run, state, style), *render.synthesis(run, style)]
     if state not in ("running", "complete"):

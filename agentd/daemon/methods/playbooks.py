@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from pathlib import Path
 from typing import Any
 
-from agentd import paths
 from agentd.crew.stage import staged
 from agentd.daemon import work
 from agentd.daemon.equipment import Equipment
@@ -18,7 +16,7 @@ from agentd.daemon.session import Session
 from agentd.definitions.agents import BUILT_IN, Agents
 from agentd.edits import proposals
 from agentd.edits.workspace import snapshot
-from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, UsageError
+from agentd.errors import EXIT_OK, EXIT_USAGE, UsageError, exit_code_for
 from agentd.files import write
 from agentd.playbooks import shelf
 from agentd.playbooks.firewall import Firewall
@@ -62,7 +60,7 @@ async def check(session: Session, request: PlaybookRequest) -> Answer:
 async def run(session: Session, request: PlaybookRunRequest) -> Answer:
     for text in (request.goal, *filter(str.strip, request.inputs.values())):
         check_instruction("-" if text is None else text)
-    book = shelf.find(request.playbook, session.root, Path(paths.config_home(session.env)))
+    book = shelf.find(request.playbook, session.root, session.config_folder)
     playbook = await asyncio.to_thread(_runnable, session, book)
     plan = shelf.plan_for(playbook, book.name, request.goal, request.inputs)
     conversation = proposals.draft("run", "", "").id
@@ -133,7 +131,7 @@ async def _carry_out(
         {
             "value": value | told.facts,
             "text": "\n".join([render.outcome(made, failure, session.style), *told.rows]),
-            "exit_code": EXIT_BLOCKED if blocked else EXIT_INCOMPLETE if failure else EXIT_OK,
+            "exit_code": exit_code_for(blocked=blocked, incomplete=failure),
         }
     )
 
@@ -147,7 +145,7 @@ def _runnable(session: Session, book: shelf.Book) -> Playbook:
 
 
 def _examined(session: Session, wanted: str) -> list[dict[str, Any]]:
-    config, agents = Path(paths.config_home(session.env)), read_library(session).agents
+    config, agents = session.config_folder, read_library(session).agents
     books = [shelf.find(wanted, session.root, config)] if wanted else shelf.shelf(session.root, config).values()
     return [mask_all(_facts(book, agents, session.trust.digests())) for book in books]
 

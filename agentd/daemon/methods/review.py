@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from agentd.daemon.render import report, sarif
-from agentd.daemon.review_services import hiding, review_services
+from agentd.daemon.review_services import order_for, review_services
 from agentd.daemon.reviews import Running
 from agentd.daemon.session import Session
 from agentd.daemon.watching import watching
-from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
+from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
 from agentd.protocol import Answer, Offer, Push, Review, ReviewRequest
 from agentd.review import scope
-from agentd.review.order import Order, place
+from agentd.review.order import Order
 from agentd.review.run import ReviewRun
 from agentd.terminal import visible
 
@@ -30,7 +30,7 @@ async def review(session: Session, request: ReviewRequest) -> Answer:
     return Answer(
         value=sarif.log(found, order.settings.review) if request.sarif else found.model_dump(),
         text=report.review(found, order, session.style),
-        exit_code=EXIT_BLOCKED if found.blocking else EXIT_INCOMPLETE if found.status == "incomplete" else EXIT_OK,
+        exit_code=exit_code_for(blocked=found.blocking, incomplete=found.status == "incomplete"),
     )
 
 
@@ -61,9 +61,8 @@ async def queue(session: Session, request: ReviewRequest) -> Answer:
         submitted = _submit(session, order, background=True) if order.settings.review.background else None
     if order.settings.review.fix == "prepare" and isinstance(submitted, Running):
         await submitted.job.ended.wait()
-        if submitted.job.record.state == "complete" and isinstance(
-            found := _submit(session, order, background=True), Review
-        ):
+        found = _submit(session, order, background=True) if submitted.job.record.state == "complete" else None
+        if isinstance(found, Review):
             _offer(session, found, order)
     return Answer()
 
@@ -78,12 +77,8 @@ def _offer(session: Session, found: Review, order: Order) -> Offer | None:
 
 async def _orders(session: Session, request: ReviewRequest) -> list[Order]:
     def gather() -> list[Order]:
-        repository = session.daemon.repository
-        changes = scope.resolve(request.scope, repository, session.checkout, request.buffers)
-        layers = session.layers() if changes else []
-        trusted, memory = session.trust.digests(), session.memory
-        hides = hiding(session)
-        return [place(each, request, repository, layers, trusted, session.env, memory, hides) for each in changes]
+        changes = scope.resolve(request.scope, session.daemon.repository, session.checkout, request.buffers)
+        return [order_for(session, each, request) for each in changes]
 
     return await asyncio.to_thread(gather)
 

@@ -5,9 +5,6 @@ from __future__ import annotations
 import asyncio
 import json
 import re
-from typing import TYPE_CHECKING
-
-from pydantic import JsonValue
 
 from agentd.crew.stage import staged
 from agentd.daemon.equipment import Equipment
@@ -17,10 +14,10 @@ from agentd.daemon.session import Session
 from agentd.daemon.work import start, wait
 from agentd.edits import proposals
 from agentd.errors import AgentdError
-from agentd.fanout.item import Task, run_item
+from agentd.fanout.item import Task, contract_for, run_item
 from agentd.fanout.temporal import clone, patches
 from agentd.fanout.temporal.grant import grant
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, custom_headers
+from agentd.model.endpoint import custom_headers
 from agentd.protocol import (
     MAX_PAYLOAD_BYTES,
     AgentRequest,
@@ -39,11 +36,7 @@ from agentd.protocol import (
     WorkerSetup,
 )
 from agentd.secrets import credentials, mask
-from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import agent_flags, flag_layer
-
-if TYPE_CHECKING:
-    from agentd.crew.contract import Contract
 
 _KIND = "worker"
 # What the classifier takes for the user's own words. A sender's prompt is not the operator's, and permits nothing.
@@ -53,7 +46,7 @@ _RATE_LIMIT = re.compile(r"answered 429|rate.limit", re.IGNORECASE)
 
 async def sender_setup(session: Session, request: SenderSetup) -> Answer:
     settings = session.merged(flag_layer(agent_flags(request) | {"permissions.allow": request.allowed_tools})).settings
-    _contract(request.result_schema)
+    contract_for(request.result_schema)
     commit, warnings = await asyncio.to_thread(
         clone.to_send, session.daemon.repository, session.checkout, request.commit
     )
@@ -74,17 +67,17 @@ async def worker_setup(session: Session, request: WorkerSetup) -> Answer:
     """Raises what would keep this worker from running any item."""
     settings = session.merged(flag_layer({"permissions.allow": request.allowed_tools})).settings
     read_library(session, request.mcp_config)
-    if endpoint_for(settings, session.env) is None:
-        raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)
+    session.required_endpoint(settings)
     queue = request.task_queue or await asyncio.to_thread(clone.task_queue, session.checkout)
     return Answer(value=request.model_dump() | {"task_queue": queue})
 
 
 async def worker_item(session: Session, request: WorkerItem) -> Answer:
     """One attempt, as a job that ends with its client. What this raises is a refusal."""
-    daemon, asked, mcp_config, attempts = session.daemon, request.assignment, request.setup.mcp_config, list[Attempt]()
+    daemon, asked, mcp_config = session.daemon, request.assignment, request.setup.mcp_config
+    attempts: list[Attempt] = []
     allowed, withheld = grant(request.setup.allowed_tools, asked.allowed_tools)
-    task, limits = Task("{{item}}", asked.model, _contract(asked.result_schema)), session.merged().settings.budget
+    task, limits = Task("{{item}}", asked.model, contract_for(asked.result_schema)), session.merged().settings.budget
     if asked.servers and (lacking := set(asked.servers) - read_library(session, mcp_config).mcp.servers.keys()):
         raise AgentdError(f"it has no MCP server {min(lacking)}", "Give `agentd worker` one with --mcp-config.")
     await asyncio.to_thread(clone.obtain, daemon.repository, session.checkout, asked.commit, session.env)
@@ -171,14 +164,6 @@ async def _attempt(equipment: Equipment, asked: Assignment, task: Task) -> Attem
         return Attempt(ending="failed", result=small, error=f"its work stays there as {where}, since {error.message}")
     drop(result)
     return attempt
-
-
-def _contract(schema: dict[str, JsonValue] | None) -> Contract | None:
-    if schema is None:
-        return None
-    from agentd.crew.contract import Contract  # jsonschema is slow to load.
-
-    return Contract(schema, "--schema")
 
 
 def _without_keys(session: Session, written: str) -> str:

@@ -17,7 +17,7 @@ from agentd.daemon.render.style import dollars
 from agentd.daemon.session import Session
 from agentd.edits import proposals
 from agentd.edits.workspace import snapshot
-from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
+from agentd.errors import UsageError, exit_code_for
 from agentd.protocol import (
     Answer,
     Nothing,
@@ -26,7 +26,7 @@ from agentd.protocol import (
     WorkflowResumeRequest,
     WorkflowRunRequest,
 )
-from agentd.review.ledger import blocks, by_severity
+from agentd.review.ledger import blocks, still_open
 from agentd.secrets import mask, mask_all
 from agentd.terminal import counted, one_line, visible
 from agentd.workflows.attempt import Attempt
@@ -110,8 +110,7 @@ def _answer(session: Session, started: work.Work, attempt: Attempt, name: str, f
     daemon, style, record, result = session.daemon, session.style, attempt.run, attempt.result
     made = (each for each in daemon.proposals.all() if each.state == "ready" and set(each.jobs) & set(record.jobs))
     ready = sorted(made, key=lambda each: each.agent is not None)
-    known = (each.finding for each in map(daemon.store.known, attempt.findings) if each)
-    findings = sorted((each for each in known if each.state == "open"), key=by_severity)
+    findings = still_open(attempt.findings, daemon.store)
     value = work.summed_up(started.job, failure) | {
         "run": record.id,
         "workflow": name,
@@ -135,5 +134,5 @@ def _answer(session: Session, started: work.Work, attempt: Attempt, name: str, f
     rows.append(style.dim(f"Run {record.id}. Agents: {agents}. Cost: {dollars(started.job.budget.usage.cost_usd)}."))
     blocked = any(blocks(each, daemon.settings.review) for each in findings)
     blocked |= attempt.only_items_failed if failure else any(map(render.has_failures, ready))
-    code = EXIT_BLOCKED if blocked else EXIT_INCOMPLETE if failure else EXIT_OK
+    code = exit_code_for(blocked=blocked, incomplete=failure)
     return Answer.model_validate({"value": value, "text": "\n".join(rows), "exit_code": code})

@@ -30,7 +30,8 @@ def has_failures(proposal: Proposal) -> bool:
 
 
 def state(proposal: Proposal) -> str:
-    return ", ".join([proposal.state, *["partial"] * proposal.partial, *["failing"] * has_failures(proposal)])
+    flaws = {"partial": proposal.partial, "failing": has_failures(proposal)}
+    return ", ".join([proposal.state, *(flaw for flaw, applies in flaws.items() if applies)])
 
 
 def details(proposal: Proposal, style: Style) -> Iterator[str]:

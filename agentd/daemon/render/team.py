@@ -41,6 +41,7 @@ def board(team: TeamView, style: Style) -> str:
     head = [_title(team, style), *filter(None, [_brief(team.goal), _next_step(team, style)])]
     members = sorted(team.members, key=lambda each: (not each.waits_for_user, each.state == "stopped"))
     tasks = sorted(team.tasks, key=lambda each: _TASK_ORDER.index(each.status))
+    messages = [_message(each, style) for each in team.messages[::-1][:_MESSAGES]]
     sections = [
         head,
         _table(
@@ -55,8 +56,7 @@ def board(team: TeamView, style: Style) -> str:
             [_COLORS.get(each.status) for each in tasks],
             style,
         ),
-        [style.dim("MESSAGES, newest first")] * bool(team.messages)
-        + [_message(each, style) for each in team.messages[::-1][:_MESSAGES]],
+        [style.dim("MESSAGES, newest first"), *messages] if messages else [],
         _proposals(team),
     ]
     return "\n\n".join("\n".join(rows) for rows in sections if rows)
@@ -79,7 +79,9 @@ def changes(before: TeamView, team: TeamView, style: Style) -> str:
     rows = [_message(each, style) for each in team.messages if each not in before.messages]
     now = style.dim(time.strftime("%H:%M:%S"))
     rows += [f"{now} {fact}" for fact in facts(team) if fact not in known]
-    return "\n".join(rows + [f"{now} {_title(team, style)}"] * (team.state != before.state))
+    if team.state != before.state:
+        rows.append(f"{now} {_title(team, style)}")
+    return "\n".join(rows)
 
 
 def status(member: MemberView) -> str:
@@ -109,7 +111,8 @@ def _next_step(team: TeamView, style: Style) -> str:
 
 def _table(heading: Sequence[str], rows: list[Sequence[str]], colors: list[str | None], style: Style) -> list[str]:
     first, *rest = style.table(heading, rows).split("\n")
-    return [first] * bool(rest) + [style.colored(c, row) if c else row for row, c in zip(rest, colors, strict=True)]
+    painted = [style.colored(color, row) if color else row for row, color in zip(rest, colors, strict=True)]
+    return [first, *painted] if painted else []
 
 
 def _done(team: TeamView) -> str:

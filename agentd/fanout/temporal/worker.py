@@ -89,7 +89,7 @@ async def _attempt(setup: Json, assignment: Json) -> Json:
     except client.DaemonLost:
         attempt = {"ending": "lost", "error": "its daemon stopped"}
     except AgentdError as error:
-        attempt = {"ending": "refused", "error": mask(f"{error.message}. {error.hint}".strip())}
+        attempt = {"ending": "refused", "error": mask(error.in_full)}
     except Exception as error:
         attempt = {"ending": "refused", "error": mask(f"internal error: {error!r}")}
     terminal.say(": ".join(filter(None, [f"{item} {attempt['ending'].replace('_', ' ')}", attempt["error"]])))
