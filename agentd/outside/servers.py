@@ -72,8 +72,7 @@ class _Kept:
 class Servers:
     """Connections outlast a job, since each turn of a chat is one and a server may hold state."""
 
-    def __init__(self, idle_seconds: float = IDLE_SECONDS) -> None:
-        self._idle_seconds = idle_seconds
+    def __init__(self) -> None:
         self._kept: dict[_Key, _Kept] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -123,7 +122,7 @@ class Servers:
         finally:
             kept.jobs -= 1
             if not kept.jobs and self._kept.get(key) is kept:
-                kept.timer = asyncio.get_running_loop().call_later(self._idle_seconds, self._drop, key)
+                kept.timer = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._drop, key)
 
     def _drop(self, key: _Key) -> None:
         kept = self._kept.pop(key)

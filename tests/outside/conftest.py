@@ -23,11 +23,11 @@ ODD_TOOLS = [
 class Host:
     """A daemon's servers, on an event loop that lasts from test to test."""
 
-    def __init__(self, folder, **options):
+    def __init__(self, folder):
         self.folder = folder
         self.runner = asyncio.Runner()
         self.run = self.runner.run
-        self.servers = Servers(**options)
+        self.servers = Servers()
         self.jobs = AsyncExitStack()
         self.notices = []
         self.env = {"PATH": os.defpath, "HOME": str(folder), "ANTHROPIC_API_KEY": "dummy", "SHOP": "1", "OTHER": "2"}
@@ -78,9 +78,10 @@ def host(lasting_host):
 
 
 @pytest.fixture
-def brief_host(tmp_path):
+def brief_host(tmp_path, monkeypatch):
     """One that keeps no idle server."""
-    host = Host(tmp_path, idle_seconds=0)
+    monkeypatch.setattr("agentd.outside.servers.IDLE_SECONDS", 0)
+    host = Host(tmp_path)
     yield host
     host.close()
 
