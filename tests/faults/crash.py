@@ -15,7 +15,7 @@ from tests.support.desk import write
 from tests.support.model import text
 from tests.support.project import eventually
 
-KINDS = {"indexer": "indexer", "bwrap": "sandbox", "serverInfo": "MCP server", "sleep 601": "hook", "--git-dir": "git"}
+KINDS = {"indexer": "indexer", "bwrap": "sandbox", "serverInfo": "MCP server", "sleep 601": "hook"}
 
 
 class Process(NamedTuple):

@@ -142,6 +142,7 @@ class Apply(Work):
     @contextmanager
     def stepping(self, pid):
         """Its steps are too short to poll for, so Linux stops the daemon at each change to these folders."""
+        self.trace.write_text("")
         folders = [os.open(each, os.O_RDONLY) for each in (self.project.path, self.trace.parent)]
         try:
             for folder in folders if sys.platform == "linux" else ():
@@ -161,7 +162,8 @@ class Apply(Work):
         return sum(each.exists() and each.stat().st_size == len("after\n") for each in files)
 
     def progress(self):
-        commands = self.trace.read_text().count(" start git --git-dir")
+        # From its snapshot of the files, since an idle daemon runs git too.
+        commands = self.trace.read_text().partition(" add --all")[2].count(" start git --git-dir")
         if (changed := self._changed()) == len(self.NAMES):
             self._traced = self._traced or commands
             return 8 + 2 * changed + commands - self._traced
