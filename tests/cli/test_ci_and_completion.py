@@ -33,3 +33,10 @@ def test_bash_completes_commands_options_and_values(keyless):
     done = keyless.run("bash", "-c", script)
 
     assert done.stdout.splitlines() == ["review revise", "status stop", "--depth", "deep"], done.stderr
+
+
+def test_the_zsh_script_registers_and_calls_the_function_that_it_defines(keyless):
+    script = keyless.agentd("completion", "zsh").stdout
+    function = re.search(r"^(\w+)\(\) {", script, re.MULTILINE)[1]
+
+    assert f"compdef {function} agentd" in script and f'then {function} "$@"' in script
