@@ -111,7 +111,8 @@ def test_a_bad_definition_does_not_fall_back_on_its_namesake(read, fields):
 
 
 def test_an_unknown_type_is_answered_with_the_known_ones(read):
-    with pytest.raises(UsageError, match=r'no agent type "x"; the types are general-purpose, explore, orchestrator, plan'):
+    known = "general-purpose, explore, orchestrator, plan"
+    with pytest.raises(UsageError, match=f'no agent type "x"; the types are {known}'):
         read().find("x")
 
 

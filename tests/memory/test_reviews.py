@@ -1,7 +1,5 @@
 """From a dismissal to a note, and from a note to later reviews."""
 
-
-
 from agentd.memory import store
 from tests.support.project import BUG, BUGGY_CART, is_verifier, reviewer_that_knows
 
