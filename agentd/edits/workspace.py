@@ -60,7 +60,7 @@ class Workspace:
     def capture(self, written: Sequence[str] = ()) -> str:
         """The worktree's files as a tree in the user's repository. Any of `written` that it lacks are noted."""
         git = self._git
-        git.run("add", "--all", "--ignore-errors", ok=(0, 1))
+        git.add_all("--ignore-errors", ok=(0, 1))
         for path in written:
             path = path.removeprefix(f"{self.worktree.checkout}/")
             if git.run("ls-files", "--others", "--", path or ".git", ok=(0, 128)):

@@ -54,7 +54,7 @@ class Checkout:
     def working_tree(self, buffers: Buffers | None = None) -> str:
         """The files as they are now: staged, unstaged, untracked and unsaved, but not ignored."""
         with self._index_copy(None) as git:
-            git.run("-c", "core.safecrlf=false", "add", "--all", "--sparse")
+            git.add_all("--sparse")
             return self.with_buffers(git.text("write-tree"), buffers or {})
 
     def with_buffers(self, tree: str, buffers: Buffers) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -31,7 +32,8 @@ _ENV = {
     # A push sends the real objects, not their replacements.
     "GIT_NO_REPLACE_OBJECTS": "1",
 }
-
+_ADD_PAUSES = (0, 0, 0, 0.02, 0.05, 0.1, 0.2)
+_ADD_SECONDS = 60
 
 NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
 """The environment for a repository of our own, which none of the user's settings may reach."""
@@ -89,6 +91,20 @@ class Git:
 
     def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
+
+    def add_all(self, *flags: str, ok: tuple[int, ...] = (0,)) -> None:
+        """git gives up if a file goes after it was listed, as under a build or a `git stash`, so this tries again."""
+        command = ("-c", "core.safecrlf=false", "add", "--all", *flags)
+        deadline = time.monotonic() + _ADD_SECONDS
+        for pause in _ADD_PAUSES:
+            try:
+                self.run(*command, ok=ok)
+                return
+            except GitError:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(pause)
+        self.run(*command, ok=ok)
 
     def stage(self, entries: Mapping[str, str], id_length: int) -> None:
         """Set each path in the index to its `<mode> <blob>`, or for an empty string remove it."""

@@ -4,7 +4,7 @@ import pytest
 
 from agentd.errors import UsageError
 from agentd.git.checkout import Checkout
-from agentd.git.run import Git
+from agentd.git.run import Git, GitError
 
 
 def everything_but_objects(repo):
@@ -56,3 +56,23 @@ def test_a_snapshot_runs_none_of_the_users_hooks(repo, tmp_path):
 def test_a_bare_repository_has_nothing_staged(repo):
     with pytest.raises(UsageError, match="bare repository"):
         Checkout(Git(repo.add_remote().path)).staged_tree()
+
+
+def test_a_file_that_goes_during_a_snapshot_is_left_out(repo):
+    repo.commit({".gitattributes": "a filter=tidy"})
+    repo.git("config", "filter.tidy.clean", "rm -f build.tmp; cat")  # It runs after git has listed both files.
+    repo.write({"a": "new", "build.tmp": "short-lived"})
+
+    tree = Checkout(Git(repo.path / ".git", repo.path)).working_tree()
+
+    assert contents(repo, tree) == {".gitattributes": "a filter=tidy", "a": "new"}
+
+
+def test_a_snapshot_that_keeps_failing_names_the_cause(repo):
+    repo.commit({".gitattributes": "a filter=broken"})
+    repo.git("config", "filter.broken.clean", "false")
+    repo.git("config", "filter.broken.required", "true")
+    repo.write({"a": "new"})
+
+    with pytest.raises(GitError, match=r"git add failed: .*filter"):
+        Checkout(Git(repo.path / ".git", repo.path)).working_tree()
