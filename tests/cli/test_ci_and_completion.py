@@ -1,7 +1,10 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
+import pexpect
+import pytest
 import yaml
 
 from tests.support.project import CART
@@ -35,8 +38,34 @@ def test_bash_completes_commands_options_and_values(keyless):
     assert done.stdout.splitlines() == ["review revise", "status stop", "--depth", "deep"], done.stderr
 
 
-def test_the_zsh_script_registers_and_calls_the_function_that_it_defines(keyless):
-    script = keyless.agentd("completion", "zsh").stdout
-    function = re.search(r"^(\w+)\(\) {", script, re.MULTILINE)[1]
+INSTALL = {
+    "bash": 'eval "$(agentd completion bash)"',
+    "zsh": "mkdir fn; agentd completion zsh >fn/_agentd; fpath=($PWD/fn $fpath); autoload compinit; compinit -u -D",
+    "fish": "agentd completion fish | source",
+}
+TABS = {
+    "agentd revie": "review",
+    "agentd review --dep": "review --depth",
+    "agentd eval cart": "eval cart.py",
+    "agentd fanout --items cart": "fanout --items cart.py",
+    "agentd -C elsew": "-C elsewhere",
+    "agentd -C elsewhere revie": "-C elsewhere review",
+}
 
-    assert f"compdef {function} agentd" in script and f'then {function} "$@"' in script
+
+@pytest.mark.parametrize("shell", INSTALL)
+def test_tab_completes_commands_options_and_files_in_a_real_shell(keyless, shell):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    (keyless.path / "elsewhere").mkdir()
+    stand_in = "function agentd; echo ran: $argv; end" if shell == "fish" else 'agentd() { echo ran: "$@"; }'
+    arguments = {"bash": ["--norc"], "zsh": ["-f"], "fish": ["--no-config"]}[shell]
+    environment = {**keyless.env, "TERM": "dumb"}
+
+    with pexpect.spawn(shell, arguments, cwd=keyless.path, env=environment, encoding="utf-8") as terminal:
+        terminal.sendline(f"{INSTALL[shell]}; {stand_in}; agentd")
+        terminal.expect(r"ran:\r\n")
+        for typed, completed in TABS.items():
+            terminal.sendline(f"{typed}\t")
+            terminal.expect(r"ran: (.*?)/?\r\n")
+            assert terminal.match[1] == completed
