@@ -74,7 +74,8 @@ def _needs(
     repository: Path, head: str, fix: str, path: str, hunks: list[tuple[range, range]], change: Hunks
 ) -> Iterator[dict[str, Any]]:
     """Each hunk of the fix with a line either side, if it stood so at head, once, and out of the diff's sight."""
-    before, then = (_git(repository, "show", f"{commit}:{path}").split("\n") for commit in (f"{fix}^", head))
+    texts = (_git(repository, "show", f"{commit}:{path}") for commit in (f"{fix}^", head))
+    before, then = (text.removesuffix("\n").split("\n") for text in texts)
     for old, _ in hunks:
         lines = before[max(old.start - 2, 0) : old.stop]
         starts = [n + 1 for n in range(len(then)) if then[n : n + len(lines)] == lines]
