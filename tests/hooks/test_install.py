@@ -394,6 +394,17 @@ def test_the_pre_commit_framework_and_agentd_both_run(repo, framework_first):
     assert (repo.hooks / "pre-push").read_text() == mine
 
 
+def test_a_hook_that_the_framework_runs_counts_as_active_and_uninstall_says_where_it_is(repo):
+    hooks = "  - id: agentd-pre-push\n  # - id: agentd-post-commit\n"
+    config = write(repo.path / ".pre-commit-config.yaml", f"repos:\n- repo: ../agentd\n  rev: v1\n  hooks:\n{hooks}")
+    assert repo.inspect().active == ()
+
+    repo.framework("install")
+
+    assert repo.inspect().active == ("pre-push",)
+    assert repo.uninstall().advice == f"Remove agentd-pre-push from {config}."
+
+
 def test_agentd_outlives_the_pre_commit_framework(repo):
     repo.framework("install")
     repo.install()
