@@ -64,6 +64,7 @@ def test_your_checkout_is_yours_when_no_worktree_can_be_made(project, model, tmp
     assert not any(request.results for request in model.requests)
 
 
+@pytest.mark.long
 def test_your_checkout_is_yours_while_eight_agents_edit(project, model):
     holds = [Hold(write(f"agent-{number}.txt", "")) for number in range(8)]
 
@@ -168,6 +169,7 @@ def test_spending_has_a_ceiling(project, model):
 
 
 @pytest.mark.cold_start
+@pytest.mark.long
 def test_a_crash_loses_nothing(project, model):
     project.commit({"cart.py": BUGGY_CART})
     verifying = Hold(verdict())
@@ -189,6 +191,7 @@ def test_a_crash_loses_nothing(project, model):
 
 
 @pytest.mark.cold_start
+@pytest.mark.long
 def test_a_crash_loses_nothing_of_an_edit(project, model):
     thinking = Hold(text("Done."))
     model.script(write("a.txt", "a\n"), thinking)

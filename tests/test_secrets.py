@@ -227,6 +227,7 @@ FRAGMENTS = [
 
 @settings(deadline=None, max_examples=500)
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=12).map("".join))
+@pytest.mark.long
 def test_masking_keeps_the_lines_and_leaves_nothing_to_find(text):
     edges = [edge for secret in find_secrets(text) for edge in (secret.start, secret.end)]
     assert edges == sorted(edges)

@@ -6,6 +6,7 @@ from tests.support.project import BUG, BUGGY_CART, CART, reviewer_that_knows
 
 
 @pytest.mark.cold_start
+@pytest.mark.long
 def test_a_push_is_blocked_then_dismissed_then_passes(project, model):
     model.respond(reviewer_that_knows(BUG))
     assert project.agentd("init").returncode == 0

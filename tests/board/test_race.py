@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from itertools import count
 from multiprocessing.connection import wait
 
+import pytest
+
 from agentd.board import files
 from agentd.board.board import Board
 
@@ -35,6 +37,7 @@ def race(state, seat, name, quota, pipe):
             return
 
 
+@pytest.mark.long
 def test_no_task_has_two_owners_and_no_acknowledged_message_is_lost(board, state, reports, monkeypatch):
     monkeypatch.setattr(files, "LOCK_SECONDS", 100)  # The machine may be busy with other tests.
     for id in range(1, TASKS + 1):

@@ -72,6 +72,7 @@ def sent(request):
     return json.dumps(request.body["messages"])
 
 
+@pytest.mark.long
 def test_a_chat_with_edits_requests_and_words_typed_meanwhile(project, model, chat):
     project.commit(
         {".agentd/skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Tidy a file\n---\nNeaten $ARGUMENTS"}
@@ -125,6 +126,7 @@ def test_a_chat_with_edits_requests_and_words_typed_meanwhile(project, model, ch
     assert terminal.process.wait() == 0 and "waits:" not in terminal.text
 
 
+@pytest.mark.long
 def test_a_conversation_outlasts_an_interrupt_a_dead_daemon_and_the_chat_itself(project, model, chat):
     elsewhere = Direct.of(project)
     interrupted, killed, left = (Hold(text("Never seen.")) for _ in range(3))

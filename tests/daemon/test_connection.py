@@ -64,6 +64,7 @@ def test_a_newer_client_retires_an_idle_daemon_at_once(keyless):
 
 
 @pytest.mark.cold_start
+@pytest.mark.long
 def test_a_newer_client_retires_a_busy_daemon_once_its_jobs_end(project, model):
     model.script(held := Hold(report()))
     project.commit({"tax.py": "rate = 1\n"})

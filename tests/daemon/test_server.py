@@ -131,6 +131,7 @@ def test_a_signal_stops_it_cleanly(keyless):
 
 
 @pytest.mark.cold_start
+@pytest.mark.long
 def test_a_hung_daemon_is_named_so_that_it_can_be_ended(keyless, monkeypatch):
     keyless.json("jobs")
     os.kill(pid := keyless.pid, signal.SIGSTOP)

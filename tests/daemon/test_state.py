@@ -16,6 +16,7 @@ def dismiss_one(project):
 
 
 @pytest.mark.cold_start
+@pytest.mark.long
 def test_a_killed_daemons_job_is_marked_and_what_it_finished_is_not_paid_for_again(project, model):
     model.script(report(BUG), held := Hold(verdict()), verdict())
     project.commit({"cart.py": BUGGY_CART})
@@ -63,6 +64,7 @@ def test_a_database_damaged_while_running_is_rebuilt_by_the_next_command(keyless
 
 
 @pytest.mark.cold_start
+@pytest.mark.long
 def test_a_database_from_a_newer_version_asks_for_an_upgrade(keyless):
     keyless.state.mkdir()
     with closing(sqlite3.connect(keyless.state / "agentd.db")) as db:

@@ -431,6 +431,7 @@ THEIRS = st.dictionaries(
 
 @settings(max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck), derandomize=True)
 @given(MINE, THEIRS, st.sampled_from(["false", "true", "input"]), st.sampled_from(["\n", "\r\n"]), st.booleans())
+@pytest.mark.long
 def test_apply_then_undo_restores_bytes_and_modes(tmp_path, env, mine, theirs, autocrlf, ending, edits_later):
     user = User.create(Path(tempfile.mkdtemp(dir=tmp_path), "repo"), env, "--template=")
     user.git("config", "core.autocrlf", autocrlf)

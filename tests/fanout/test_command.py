@@ -60,6 +60,7 @@ def test_a_copy_of_the_items_that_a_killed_command_left_is_removed(folder, monke
         assert {*folder.glob("agentd-items-*")} == {in_use.path, another.path}
 
 
+@pytest.mark.long
 def test_finished_results_outlive_an_interrupt_and_the_death_of_the_client_or_the_daemon(project, model, tmp_path):
     out, items = tmp_path / "out.json", tmp_path / "items.txt"
     items.write_text("a\nb\nc\nd\n")

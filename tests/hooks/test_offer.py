@@ -124,6 +124,7 @@ def test_a_fix_that_failed_is_neither_called_ready_nor_paid_for_again(desk):
     assert f"To have it fixed: agentd fix {name}" in answer.text and not desk.daemon.scheduler.jobs
 
 
+@pytest.mark.long
 def test_nothing_is_applied_while_the_pre_commit_framework_holds_the_users_edits(project, model, tmp_path):
     model.script(write("new.txt", "new\n"), text("Done."))
     name = project.json("edit", "Add a file")["proposal"]

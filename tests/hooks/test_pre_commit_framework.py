@@ -84,6 +84,7 @@ def test_the_commit_stage_reviews_what_is_staged_and_unstaged_edits_survive(user
     assert user.git("show", "HEAD:cart.py").endswith("# Staged.")
 
 
+@pytest.mark.long
 def test_a_rebase_and_a_commit_each_start_one_background_review(user):
     stages = ["post-commit", "post-rewrite"]
     adopt(user, stages, language="system")

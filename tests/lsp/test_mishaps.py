@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.support.lsp import editing, story, until
 from tests.support.model import call, text
 from tests.support.project import BUG, BUGGY_CART, CART, Project, report, verdict
@@ -9,6 +11,7 @@ from tests.support.proposals import propose
 
 
 @story
+@pytest.mark.long
 async def test_a_closed_file_in_a_symlinked_folder_of_repositories_follows_a_branch_switch(keyless, tmp_path):
     inner = Project.create(tmp_path / "réal folder" / "inner", keyless.env)
     inner.commit({"a.py": "x = 1\n"})
@@ -26,6 +29,7 @@ async def test_a_closed_file_in_a_symlinked_folder_of_repositories_follows_a_bra
 
 
 @story
+@pytest.mark.long
 async def test_a_plain_client_gets_all_of_an_edit_or_none_even_if_it_quits(keyless):
     keyless.commit({"cart.py": BUGGY_CART, "tax.py": "RATE = 1\n"})
     kept = propose(keyless, "p1", {"cart.py": CART, "tax.py": "RATE = 2\n", "new.py": "x = 1\n"})
@@ -55,6 +59,7 @@ async def test_a_plain_client_gets_all_of_an_edit_or_none_even_if_it_quits(keyle
 
 
 @story
+@pytest.mark.long
 async def test_an_ignored_prompt_holds_up_no_other_and_a_mask_is_never_written(project, model):
     project.configure(permissions={"ask": ["Bash(touch *)"]})
     project.commit({"cart.py": BUGGY_CART})

@@ -25,6 +25,7 @@ def places(diagnostics):
 
 @pytest.mark.parametrize(("encoding", "end"), [("utf-16", 35), ("utf-8", 38)])
 @story
+@pytest.mark.long
 async def test_a_finding_appears_follows_its_code_and_is_fixed_by_its_suggestion(project, model, encoding, end):
     buggy = ("\f\n# \u2028\n" + BUGGY_CART.replace("+ discount", "+ discount  # 😀é")).replace("\n", "\r\n")
     bug = BUG | {"explanation": "See cart.py:4, and [x](command:y).", "suggestion": "return amount - discount  # 😀"}
@@ -58,6 +59,7 @@ async def test_a_finding_appears_follows_its_code_and_is_fixed_by_its_suggestion
 
 
 @story
+@pytest.mark.long
 async def test_every_editor_keeps_up_through_a_restart_a_dismissal_and_an_outage(project, model, tmp_path):
     project.commit({"cart.py": BUGGY_CART})
     linked = Project(tmp_path / "linked", project.env)
@@ -87,6 +89,7 @@ async def test_every_editor_keeps_up_through_a_restart_a_dismissal_and_an_outage
 
 
 @story
+@pytest.mark.long
 async def test_a_fix_is_approved_previewed_applied_to_what_was_typed_meanwhile_and_undone(project, model):
     project.configure(permissions={"ask": ["Bash(touch *)"]})
     project.commit({"cart.py": BUGGY_CART, "old.py": "a = 1\n", "gone.py": "b = 2\n"})
@@ -157,6 +160,7 @@ async def test_a_fix_is_approved_previewed_applied_to_what_was_typed_meanwhile_a
 
 
 @story
+@pytest.mark.long
 async def test_a_selection_in_an_unsaved_buffer_is_reviewed_explained_edited_and_cancelled(project, model):
     project.write({"cart.py": b"\xef\xbb\xbf" + CART.encode(), ".gitignore": ".env\n", ".env": "A=1\n"})
     async with editing(project) as editor:
@@ -203,6 +207,7 @@ async def test_a_selection_in_an_unsaved_buffer_is_reviewed_explained_edited_and
 
 
 @story
+@pytest.mark.long
 async def test_a_plain_client_cannot_approve_by_one_stray_key_or_lie_about_an_edit(project, model):
     project.configure(permissions={"ask": ["Bash(touch *)"]})
     asking = BUGGY_CART + "# agentd: subtract it\n"
@@ -235,6 +240,7 @@ async def test_a_plain_client_cannot_approve_by_one_stray_key_or_lie_about_an_ed
 
 
 @story
+@pytest.mark.long
 async def test_nothing_starts_until_it_is_wanted_and_saving_reviews_only_on_request(project, model, tmp_path):
     model.respond(reviewer_that_knows(BUG))
     async with editing(project, options={"reviewOnSave": True}) as editor:

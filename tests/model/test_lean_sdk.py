@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 LEAN = "import sys; from agentd.model.lean_sdk import defer_imports; defer_imports()\n"
 
 
@@ -10,6 +12,7 @@ def run(script):
     return done.stdout.split()
 
 
+@pytest.mark.long
 def test_the_client_loads_without_the_resources_and_the_rest_comes_when_it_is_asked_for():
     script = """
 from agentd.model.client import anthropic

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.chain import NO, YES, play
 from tests.support.model import call, text
 
@@ -44,6 +46,7 @@ def test_a_server_that_cannot_start_does_not_fail_the_job(project, model):
     assert 'The MCP server "shop" did not start' in played.notices
 
 
+@pytest.mark.long
 def test_the_user_s_variables_reach_a_trusted_entry_and_a_given_one(project, model, http):
     def needing(variable):
         return http | {"headers": {"Authorization": f"Bearer ${{{variable}}}"}}

@@ -93,6 +93,7 @@ def test_an_idle_server_is_stopped_with_its_children(brief_host, tmp_path):
     assert brief_host.run(asyncio.to_thread(pulse.has_stopped))
 
 
+@pytest.mark.long
 def test_a_stubborn_server_does_not_outlive_a_daemon_that_is_killed(tmp_path):
     pulse = Pulse(tmp_path)
     daemon = """
@@ -243,6 +244,7 @@ def test_an_http_session_that_the_server_has_forgotten_is_opened_again(host, htt
     assert json.loads(host.answer("about"))["headers"]["mcp-session-id"] != session
 
 
+@pytest.mark.long
 def test_an_http_server_that_dies_is_an_error_at_once(host):
     with over_http() as (url, _):
         host.start_job({"shop": {"url": url}})

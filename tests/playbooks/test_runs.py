@@ -139,6 +139,7 @@ def test_old_runs_expire_but_a_newer_agentds_is_left_alone(desk):
         Runs(desk.daemon.folder).find("rnew")
 
 
+@pytest.mark.long
 def test_a_run_is_resumed_after_the_daemon_is_killed(project, cast, tmp_path):
     file = tmp_path / "job.yaml"
     file.write_text(json.dumps({"waves": [wave("one", task("a")), wave("two", task("b"))]}))

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.desk import write
 from tests.support.playbooks import cue, deliver, plays
 from tests.support.project import BUG, BUGGY_CART
@@ -50,6 +52,7 @@ def test_a_feature_that_fails_its_review_once_is_mended_and_reviewed_again(desk,
     assert desk.proposal(answer)["checks"][0]["status"] == "passed" and "review/output" in cast.heard(cue("build"))
 
 
+@pytest.mark.long
 def test_a_feature_that_fails_the_checks_twice_stops_as_a_partial_proposal(desk, cast):
     answer = feature(desk, cast, ["broken\n", "still broken\n"])
 

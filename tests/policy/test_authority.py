@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -53,6 +54,7 @@ def freedom(authority, tool, input, sandboxed):
 
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(PERMISSIONS, st.lists(DEFINITIONS, min_size=1, max_size=4), st.booleans())
+@pytest.mark.long
 def test_no_chain_of_definitions_gains_a_permission(permissions, chain, sandboxed):
     parent = Authority.of(Settings.model_validate({"permissions": permissions}))
     for definition in chain:

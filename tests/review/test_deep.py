@@ -276,6 +276,7 @@ def test_the_second_review_of_a_fix_is_no_deep_one(desk, model):
 
 
 @story
+@pytest.mark.long
 async def test_a_push_is_stopped_by_a_deep_review_whose_disagreements_reach_the_editor(project, model):
     project.configure(review={"depth": "deep"}, permissions={"allow": ["Bash", "Edit"]})
     project.agentd("init")

@@ -68,6 +68,7 @@ def test_the_store_of_each_release_opens_whole(unpack, model, version):
     assert (project.state / "format").read_text() == f"{layout.FORMAT}\n"
 
 
+@pytest.mark.long
 def test_a_newer_state_folder_is_refused_untouched_by_commands_and_hooks(unpack):
     project, _ = unpack(__version__)
     project.add_remote()

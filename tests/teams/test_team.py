@@ -257,6 +257,7 @@ def test_names_cannot_escape_or_impersonate(desk, cast, name):
     assert list(members(desk.project)) == ["team-lead"]
 
 
+@pytest.mark.long
 def test_a_team_resumes_after_the_daemon_is_killed(project, cast):
     held = Hold(text("Never."))
     cast.part("GOAL", CREATE, task("one"), hire("bob"), then=WAIT)

@@ -88,6 +88,7 @@ def test_old_runs_are_pruned_but_one_of_a_newer_format_is_left_alone(desk, flows
     assert not old.exists() and (newer / "run.json").read_text() == '{"format": 2}'
 
 
+@pytest.mark.long
 def test_a_crash_kills_the_script_and_loses_no_finished_work(project, cast, tmp_path):
     cast.part("WRITE 7", write("a.txt", "a\n"))
     cast.part("SLOW", slow := Hold(text("Lost.")), text("Slow."))

@@ -24,6 +24,7 @@ def summary_requests(model):
     return [request for request in model.requests if request.wants_summary]
 
 
+@pytest.mark.long
 def test_500_turns_in_30000_tokens_pass_through_five_summaries_with_the_first_instruction_intact(model, start):
     model.window = 30_000
     play(model, talking(500, words=220, lines=60))
