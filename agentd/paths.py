@@ -31,10 +31,10 @@ def locate(folder: str = ".") -> Location:
     """Asks git with the inherited environment, in which a hook's GIT_DIR still means something."""
     ask = ["-C", folder, "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir"]
     head = ["--revs-only", "HEAD", "--symbolic-full-name", "HEAD"]
-    status, output = _git([*ask, "--show-toplevel", *head])
+    status, output = run_git([*ask, "--show-toplevel", *head])
     rows: list[str | None] = [*output.split("\n")[:-1], None, None]
     if status != 0:
-        status, output = _git([*ask, *head])
+        status, output = run_git([*ask, *head])
         rows = [*output.split("\n")[:-1], None, None]
         rows.insert(2, None)
     if status != 0 and "not a git repository" in output:
@@ -69,7 +69,7 @@ def _user_folder(env: Mapping[str, str], variable: str, default: str) -> str:
     return os.path.join(folder, "agentd")
 
 
-def _git(arguments: list[str]) -> tuple[int, str]:
+def run_git(arguments: list[str]) -> tuple[int, str]:
     """The exit status, with standard output on success and standard error on failure."""
     pipes = [os.pipe(), os.pipe()]
     actions = [(os.POSIX_SPAWN_DUP2, end, stream) for stream, (_, end) in enumerate(pipes, 1)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict
 
 from agentd import terminal
@@ -77,7 +78,7 @@ def doctor(*, format: Format = "text") -> int:
         answer = call_with_progress("doctor", {}, writes=True)
     except AgentdError as error:
         answer = {"value": [_diagnosis("daemon", "fail", error.message, error.hint)], "exit_code": EXIT_OK}
-    found = [_hooks(), *answer["value"]]
+    found = [*_hooks(), *answer["value"]]
     rows = []
     for each in found:
         rows.append(f"{each['status']:<5} {each['check']:<12} {terminal.one_line(each['detail'])}")
@@ -94,15 +95,25 @@ def schema(*, format: Format = "json") -> int:
     return show({"value": value, "text": json.dumps(value, indent=2)}, format)
 
 
-def _hooks() -> Json:
+def _hooks() -> Iterator[Json]:
+    from agentd_hooks import lfs
     from agentd_hooks.install import inspect
 
     found = inspect(os.getcwd())
     if found.stale:
-        return _diagnosis("hooks", "fail", f"cannot start agentd: {', '.join(found.stale)}", "Run `agentd init`.")
-    if "pre-push" not in found.active:
-        return _diagnosis("hooks", "warn", "no hook reviews a push", found.advice or "Run `agentd init`.")
-    return _diagnosis("hooks", "ok", ", ".join(found.active), None)
+        yield _diagnosis("hooks", "fail", f"cannot start agentd: {', '.join(found.stale)}", "Run `agentd init`.")
+    elif "pre-push" not in found.active:
+        yield _diagnosis("hooks", "warn", "no hook reviews a push", found.advice or "Run `agentd init`.")
+    else:
+        yield _diagnosis("hooks", "ok", ", ".join(found.active), None)
+    match found.lfs:
+        case "uploads":
+            yield _diagnosis("git-lfs", "ok", "the pre-push hook runs Git LFS", None)
+        case "missed":
+            fix = f"{lfs.missed_uploads()}\nThen run `agentd init`."
+            yield _diagnosis("git-lfs", "fail", "Git LFS has no pre-push hook", fix)
+        case "no hook":
+            yield _diagnosis("git-lfs", "warn", "no pre-push hook is seen to upload Git LFS content", lfs.HOW_TO_ADD)
 
 
 def _diagnosis(check: str, status: str, detail: str, fix: str | None) -> Json:

@@ -10,6 +10,7 @@ from agentd import client, terminal, wire
 from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, UsageError
 from agentd.paths import Location, config_home, locate, state_dir
 from agentd.prompter import Prompter
+from agentd_hooks import lfs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,34 +18,38 @@ if TYPE_CHECKING:
 
 _INTERRUPTED = 130
 _REBASE_END_SECONDS = 10
-# Comments and other strings are matched too, so that nothing inside them is taken for the setting.
-_ON_INCOMPLETE = rb'(?s)//[^\n]*|/\*.*?\*/|"onIncomplete"\s*:\s*"(\w+)"|"(?:\\.|[^"\\])*"'
 
 
 def main(argv: list[str]) -> int:
     """`argv` is the hook's name and then git's arguments."""
     name, *arguments = argv or [""]
-    if os.environ.get("AGENTD_SKIP", "") not in ("", "0"):
+    skipped = os.environ.get("AGENTD_SKIP", "") not in ("", "0")
+    if skipped and name not in lfs.SHARED_HOOKS:
         return EXIT_OK
     try:
         match name:
             case "pre-push":
-                push = _push(arguments)
-                return _gate(locate(), push) if push["refs"] else EXIT_OK
+                location, refs = locate(), _read_refs()
+                # The pre-commit framework passes no arguments, and none of the input that Git LFS needs.
+                if arguments and (failure := _run_lfs(location, name, arguments, refs)):
+                    return failure
+                push = None if skipped else _push(arguments, refs)
+                return _gate(location, push) if push and push["refs"] else EXIT_OK
             case "pre-commit":
                 # Under `commit -a` or `commit PATH`, git stages in an index of its own.
                 index = os.environ.get("GIT_INDEX_FILE")
                 return _gate(locate(), {"kind": "staged", "index": index and os.path.abspath(index)})
             case "post-commit":
                 location = locate()
-                return EXIT_OK if _is_rebasing(location) else _queue(location)
+                _run_lfs(location, name, arguments, b"")
+                return EXIT_OK if skipped or _is_rebasing(location) else _queue(location)
             case "post-rewrite":
                 command = arguments[0] if arguments else os.environ.get("PRE_COMMIT_REWRITE_COMMAND")
                 return EXIT_OK if command == "amend" else _queue(locate())  # An amend has run post-commit already.
         raise UsageError(f"there is no hook named {name!r}", "Use pre-push, pre-commit, post-commit or post-rewrite.")
     except AgentdError as error:
         terminal.report(error)
-        return error.exit_code if error.exit_code == EXIT_USAGE else EXIT_OK
+        return error.exit_code if error.exit_code == EXIT_USAGE and not skipped else EXIT_OK
     except KeyboardInterrupt:
         terminal.write(sys.stderr, "agentd: interrupted. A review under way goes on; see `agentd jobs`.")
         return _INTERRUPTED
@@ -62,11 +67,31 @@ def parse_push(text: str) -> list[dict[str, str]]:
     return refs
 
 
-def _push(arguments: list[str]) -> dict[str, Any]:
-    env = os.environ
+def _read_refs() -> bytes:
     data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(wire.MAX_REQUEST_BYTES + 1)
     if len(data) > wire.MAX_REQUEST_BYTES:
         raise UsageError(f"the list of refs is over {wire.MAX_REQUEST_BYTES >> 20} MiB", "Push fewer at once.")
+    return data
+
+
+def _run_lfs(location: Location, hook: str, arguments: list[str], hook_input: bytes) -> int:
+    """Run Git LFS if it has no hook because ours came first, and give it one for next time. Returns its exit code."""
+    if not (lfs.is_used(location.common_dir) and lfs.is_displaced(lfs.hooks_folder(), hook)):
+        return EXIT_OK
+    from agentd_hooks.install import make_room_for_lfs
+
+    try:
+        if make_room_for_lfs(os.getcwd(), hook):
+            terminal.write(sys.stderr, terminal.visible(f"agentd: {lfs.missed_uploads(arguments[0])}"))
+    except AgentdError as error:
+        terminal.report(error)
+    if exit_code := lfs.run(hook, arguments, hook_input):
+        terminal.say(f"this repository uses Git LFS, and `git lfs {hook}` failed.")
+    return exit_code
+
+
+def _push(arguments: list[str], data: bytes) -> dict[str, Any]:
+    env = os.environ
     text = os.fsdecode(data)
     if text or (arguments and "PRE_COMMIT" not in env):
         return {"kind": "push", "remote": arguments[0] if arguments else "origin", "refs": parse_push(text)}
@@ -120,19 +145,30 @@ def _ask_twice(location: Location, scope: dict[str, Any]) -> dict[str, Any]:
 
 def _blocks_incomplete(location: Location) -> bool:
     """`review.onIncomplete` without a daemon: as the last one saw it, or as the files have it if none ever ran."""
-    import re
-
     if os.path.exists(os.path.join(state_dir(location.common_dir), "block-incomplete")):
         return True
     own = [f"{location.root}/.agentd/{name}.json" for name in ("settings", "settings.local") if location.root]
-    values: list[bytes] = []
-    for path in [f"{config_home(os.environ)}/settings.json", *own]:
-        try:
-            with open(path, "rb") as file:
-                values += filter(None, re.findall(_ON_INCOMPLETE, file.read()))
-        except OSError:
-            continue
-    return b"block" in values  # From any file: whether a repository may loosen it is for the daemon to say.
+    try:
+        files = [_read_settings(path) for path in [f"{config_home(os.environ)}/settings.json", *own]]
+    except (UsageError, ImportError) as error:  # Settings that cannot be read may say `block`.
+        terminal.say(f"cannot read the settings: {error}")
+        return True
+    # From any file: whether a repository may loosen it is for the daemon to say.
+    return any(values.get("review", {}).get("onIncomplete") == "block" for values in files)
+
+
+def _read_settings(path: str) -> dict[str, Any]:
+    """Loads the parser and its libraries, which only a hook that has no daemon waits for."""
+    import site
+    from pathlib import Path
+
+    if not os.path.exists(path):
+        return {}
+    if sys.flags.no_site:  # Our scripts start Python without its installed packages.
+        site.main()
+    from agentd.settings.parse import parse, read_bytes
+
+    return parse(read_bytes(Path(path)), path)
 
 
 def _is_rebasing(location: Location) -> bool:

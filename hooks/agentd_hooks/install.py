@@ -10,15 +10,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from agentd.errors import AgentdError
-from agentd_hooks import script
+from agentd_hooks import lfs, script
+from agentd_hooks.files import KEPT_SUFFIX, is_ours, read
 from agentd_hooks.managers import FRAMEWORK_CONFIG, Site, is_framework, locate
-from agentd_hooks.script import HOOKS, KEPT_SUFFIX, Runtime, is_ours
+from agentd_hooks.script import HOOKS, Runtime
 
 # Holds the number of nested folders that install had to create.
 _CREATED = ".created-by-agentd"
 _THIS_RUNTIME = Runtime()
+
+LfsState = Literal["unused", "uploads", "missed", "no hook"]
+"""What a push does about Git LFS. `missed` means that an older script of ours has kept it from running."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Installation:
     stale: tuple[str, ...]
     manager: str | None
     advice: str
+    lfs: LfsState
 
 
 def inspect(cwd: str) -> Installation:
@@ -40,10 +46,14 @@ def inspect(cwd: str) -> Installation:
 
 def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNTIME) -> Installation:
     site = locate(cwd)
-    if site.manager:
-        return _describe(site, pre_commit=pre_commit)
     folder = site.directory
-    changed, notes = [], []
+    notes = [lfs.missed_uploads()] if _lfs_state(site) == "missed" else []
+    if site.manager:
+        if notes:  # The manager has not replaced our scripts yet.
+            make_room_for_lfs(cwd, "pre-push")
+        found = _describe(site, pre_commit=pre_commit)
+        return replace(found, advice="\n".join(filter(None, [*notes, found.advice])))
+    changed = []
     with _editing(folder):
         try:
             for hook in HOOKS:
@@ -57,13 +67,30 @@ def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNT
     return replace(_describe(site), changed=tuple(changed), advice="\n".join(notes))
 
 
+def make_room_for_lfs(cwd: str, hook: str) -> bool:
+    """Give Git LFS the place behind our script for `hook`. True if pushes may have gone out without it."""
+    site = locate(cwd)
+    folder = site.directory
+    with _editing(folder):
+        _add_lfs_hooks(site, folder, [hook])
+        _link_neighbours(folder)
+        missed = hook == "pre-push" and script.predates_lfs(_slot(folder, hook))
+        if missed:  # The new script records that the user has been told.
+            _install_hook(folder, hook, script.render(hook, folder.name, _THIS_RUNTIME))
+    return missed
+
+
 def uninstall(cwd: str) -> Installation:
     site = locate(cwd)
-    changed, restored, notes = [], [], []
+    changed, restored = [], []
+    notes = [lfs.missed_uploads()] if _lfs_state(site) == "missed" else []
     for folder in site.private:
         if not (_kept_folder(folder).is_dir() or any(_copies(folder, hook) for hook in HOOKS)):
             continue
         with _editing(folder):
+            own = [hook for hook in HOOKS if _kept(folder, hook)]
+            if lfs.is_used(site.common_dir):
+                _add_lfs_hooks(site, folder, [hook for hook in lfs.SHARED_HOOKS if lfs.is_displaced(folder, hook)])
             for hook in HOOKS:
                 if _copies(folder, hook):
                     changed.append(hook)
@@ -71,10 +98,12 @@ def uninstall(cwd: str) -> Installation:
                 slot = _slot(folder, hook)
                 if kept := _kept(folder, hook):
                     kept.replace(slot)
-                    restored.append(hook)
+                    restored += [hook] if hook in own else []
                 elif is_ours(slot, hook):
                     slot.unlink()
             _remove_folders(folder)
+    if changed and _lfs_state(site) == "no hook":
+        notes.append(f"No hook uploads Git LFS content now. {lfs.HOW_TO_ADD}")
     if site.manager and (removal := site.manager.advice_to_remove()):
         notes.append(removal)
     notes += [f"Remove agentd-{hook} from {site.top / FRAMEWORK_CONFIG}." for hook in site.run_by_framework()]
@@ -99,7 +128,35 @@ def _describe(site: Site, *, pre_commit: bool = False) -> Installation:
         stale=stale,
         manager=manager.name if manager else None,
         advice=manager.advice_to_add(pre_commit=pre_commit) if manager else "",
+        lfs=_lfs_state(site),
     )
+
+
+def _lfs_state(site: Site) -> LfsState:
+    folder, hook = site.directory, "pre-push"
+    if not lfs.is_used(site.common_dir):
+        return "unused"
+    if hook in _installed(folder) and os.access(_slot(folder, hook), os.X_OK):
+        return "missed" if lfs.is_displaced(folder, hook) and script.predates_lfs(_slot(folder, hook)) else "uploads"
+    if not os.access(folder / hook, os.X_OK):
+        return "no hook"
+    if "call_lefthook" in read(folder / hook):  # lefthook runs Git LFS by itself.
+        return "uploads"
+    files = [folder / hook, _slot(folder, hook), *(site.manager.files(hook) if site.manager else ())]
+    return "uploads" if any(lfs.is_run_by(file, hook) for file in files) else "no hook"
+
+
+def _add_lfs_hooks(site: Site, folder: Path, displaced: list[str]) -> None:
+    """Put Git LFS's hooks where they would be had it come before agentd. No hook is overwritten."""
+    places = {hook: _kept_folder(folder) / hook for hook in displaced if not _kept(folder, hook)}
+    if not places:
+        return
+    places |= {hook: folder / hook for hook in lfs.OTHER_HOOKS if not os.path.lexists(folder / hook)}
+    for hook, text in lfs.scripts(site.common_dir).items():
+        if hook in places:
+            places[hook].parent.mkdir(exist_ok=True)
+            with _replacing(places[hook], text):
+                pass
 
 
 def _slot(folder: Path, hook: str) -> Path:
@@ -212,7 +269,7 @@ def _remove_folders(folder: Path) -> None:
             else:
                 entry.rename(_free_name(folder, entry.name))
         kept_folder.rmdir()
-    created = int(script.read(folder / _CREATED) or 0)
+    created = int(read(folder / _CREATED) or 0)
     (folder / _CREATED).unlink(missing_ok=True)
     with suppress(OSError):  # Not empty: someone else uses it now.
         for path in (folder, *folder.parents)[:created]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import subprocess
@@ -12,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentd.errors import AgentdError, UsageError
-from agentd_hooks.script import HOOKS, READS_STDIN, read
+from agentd_hooks.files import read
+from agentd_hooks.script import HOOKS, READS_STDIN
 
 FRAMEWORK_CONFIG = ".pre-commit-config.yaml"
 # Left over from a hook or an alias, these would point git at another repository than `cwd`.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE")
-_HUSKY_4_CONFIGS = (".huskyrc*", "husky.config.*")
 _LEFTHOOK_CONFIGS = [
     f"{prefix}lefthook{local}.{extension}"
     for local in ("", "-local")
@@ -76,6 +75,7 @@ class Site:
     # Where uninstall may write: hooks stay behind in the default folder when core.hooksPath moves on.
     private: tuple[Path, ...]
     top: Path
+    common_dir: Path
 
     def run_by_framework(self) -> list[str]:
         """The hooks for which the pre-commit framework is installed and has agentd in its configuration."""
@@ -116,14 +116,15 @@ def locate(cwd: str) -> Site:
     if scope and value in ("", os.devnull):
         reason = f"The {scope} core.hooksPath is {value or 'empty'}, which turns hooks off"
         note = "No hook runs until you unset core.hooksPath. After that, `agentd init` can install them."
-        return Site(directory, _plain("disabled", reason, default, note), private, top)
+        return Site(directory, _plain("disabled", reason, default, note), private, top, common)
 
     manager = owner(directory, os.path.islink(here / hooks)) if scope else default_owner
     if not manager and scope not in ("", "local", "worktree"):
         manager = _plain("shared", f"The {scope} core.hooksPath applies to other repositories too", directory)
     if not manager and directory not in private:
         private += (directory,)
-    return Site(directory, _husky(top, directory, bool(scope)) or _lefthook(top, directory) or manager, private, top)
+    manager = _husky(top, directory, bool(scope)) or _lefthook(top, directory) or manager
+    return Site(directory, manager, private, top, common)
 
 
 def _guarded(command: str) -> str:
@@ -151,20 +152,10 @@ def _husky(top: Path, directory: Path, configured: bool) -> Manager | None:
         return _plain("husky", reason, directory.parent)
     if directory.name == ".husky":
         return _plain("husky", reason, directory)
-    if any("husky.sh" in read(directory / hook) for hook in HOOKS):
-        files = [*(file for name in _HUSKY_4_CONFIGS for file in top.glob(name)), top / "package.json"]
-        note = 'Each entry goes in husky\'s "hooks". Join it to an existing command with &&.'
-        return Manager("husky", reason, lambda _: files, _husky_4_entry, note)
     if not configured and (top / ".husky").is_dir():
         # Hooks in the default folder would stop running, silently, as soon as husky is set up.
         return _plain("husky", reason, top / ".husky", "Set husky up in this clone too: `npx husky`.")
     return None
-
-
-def _husky_4_entry(hook: str) -> str:
-    """husky 4 passes git's arguments and input in variables."""
-    feed = 'printf %s "$HUSKY_GIT_STDIN" | ' if hook in READS_STDIN else ""
-    return f'"{hook}": ' + json.dumps(_guarded(f"{feed}agentd hook {hook} $HUSKY_GIT_PARAMS"))
 
 
 def _lefthook(top: Path, directory: Path) -> Manager | None:

@@ -9,13 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import agentd
+from agentd_hooks import lfs
+from agentd_hooks.files import KEPT_SUFFIX, MARKER, read
 
 HOOKS = ("pre-push", "post-commit", "post-rewrite", "pre-commit")
 READS_STDIN = ("pre-push", "post-rewrite")
-KEPT_SUFFIX = ".before-agentd"
 NO_OP = b"#!/bin/sh\n# agentd's hook was renamed to this file. It stays because another hook may call it.\n"
 
-_MARKER = "# agentd's {hook} hook. `agentd init` rewrites this file and `agentd uninstall` removes it."
+# When `git lfs install` finds a hook in its way, it prints the start of that hook, and then advises overwriting it.
+_LFS_NOTE = """\
+# This hook also runs Git LFS, in a repository that uses it. If `git lfs install` says that the hook already exists,
+# nothing more is needed. `git lfs update --force` would remove agentd's hook, until the next `agentd init`.
+"""
+_LFS_WITHOUT_AGENTD = """\
+    git config lfs.repositoryformatversion >/dev/null && command -v git-lfs >/dev/null && exec git lfs {hook} "$@"
+"""
 
 # The roots go after the standard library, so nothing in site-packages can shadow it.
 _BOOT = "import sys; sys.path += sys.argv[1:3]; from agentd_hooks.entry import main; sys.exit(main(sys.argv[3:]))"
@@ -24,7 +32,7 @@ _BOOT = "import sys; sys.path += sys.argv[1:3]; from agentd_hooks.entry import m
 _SCRIPT = """\
 #!/bin/sh
 {marker}
-agentd_python={python}
+{lfs_note}agentd_python={python}
 agentd_entry={entry}
 
 run_agentd() {{
@@ -35,7 +43,7 @@ run_agentd() {{
         exec agentd hook {hook} "$@"
     fi
     echo 'agentd is gone, so its {hook} hook did nothing. Reinstall it and run `agentd init`.' >&2
-    exit 0
+{lfs_without_agentd}    exit 0
 }}
 
 # The hook that was here before agentd is kept in a folder beside this one.
@@ -86,7 +94,9 @@ def render(hook: str, folder_name: str, runtime: Runtime) -> bytes:
     feed = "replay_input | " if hook in READS_STDIN else ""
     text = _SCRIPT.format(
         hook=hook,
-        marker=_MARKER.format(hook=hook),
+        marker=MARKER.format(hook=hook),
+        lfs_note=_LFS_NOTE if hook in lfs.SHARED_HOOKS else "",
+        lfs_without_agentd=_LFS_WITHOUT_AGENTD.format(hook=hook) if hook in lfs.SHARED_HOOKS else "",
         python=shlex.quote(runtime.python),
         entry=shlex.quote(os.path.join(runtime.hooks_root, "agentd_hooks", "entry.py")),
         boot=shlex.quote(_BOOT),
@@ -100,17 +110,9 @@ def render(hook: str, folder_name: str, runtime: Runtime) -> bytes:
     return os.fsencode(text)
 
 
-def read(path: Path) -> str:
-    """A hook's text, or "" if there is no readable file."""
-    try:
-        return os.fsdecode(path.read_bytes()) if path.is_file() else ""
-    except OSError:
-        return ""
-
-
-def is_ours(path: Path, hook: str) -> bool:
-    """Whether `path` is our script for `hook`. A link is the user's, wherever it leads."""
-    return not os.path.islink(path) and read(path).split("\n")[1:2] == [_MARKER.format(hook=hook)]
+def predates_lfs(path: Path) -> bool:
+    """Whether our script at `path` was written by agentd 0.2.0 or earlier, which never ran Git LFS."""
+    return "# This hook also runs Git LFS" not in read(path)
 
 
 def is_stale(path: Path) -> bool:

@@ -81,6 +81,9 @@ def test_an_outage_warns_or_blocks_as_set_and_never_hides_a_blocking_finding(pro
         ("warn", '{"baseUrl": "http://127.0.0.1:1", "review": {"onIncomplete": "block"}}', False),
         ("block", '{"review": {"onIncomplete": "warn"}}', False),  # A repository cannot loosen it untrusted.
         ("warn", '{"review": {"onIncomplete": "warn" /* "onIncomplete": "block" */}}', True),
+        ("warn", "{review: {onIncomplete: 'block'}}", False),
+        ("warn", '{"review": {"onIncomplete": "block"}}'.encode("utf-16"), False),
+        ("warn", '{"review": ', False),
     ],
 )
 def test_on_incomplete_holds_even_if_no_daemon_could_ever_start(keyless, user, local, passes):

@@ -456,8 +456,6 @@ TRACK = "mkdir tools && touch tools/pre-push && git add tools"
         ("mkdir -p .husky/_ && git config core.hooksPath .husky/_", "husky", ".husky/pre-push"),
         ("mkdir .husky && git config core.hooksPath .husky", "husky", ".husky/pre-push"),
         ("mkdir .husky", "husky", ".husky/pre-push"),
-        ("echo '. husky.sh' >.git/hooks/pre-push", "husky", "package.json"),
-        ("echo '. husky.sh' >.git/hooks/pre-push && touch .huskyrc", "husky", ".huskyrc"),
         ("touch .lefthook.yaml", "lefthook", ".lefthook.yaml"),
         ("echo call_lefthook run >.git/hooks/pre-commit", "lefthook", "lefthook.yml"),
         (f"{TRACK} && git config core.hooksPath tools", "tracked", "tools/pre-push"),
@@ -494,11 +492,18 @@ def test_the_advised_line_keeps_the_exit_code_and_tolerates_a_missing_agentd(rep
     assert repo.push(VERDICT="1").returncode == 0
 
 
-def test_the_husky_4_entry_passes_on_arguments_and_input(repo, agentd_on_path):
-    sh(repo.hooks / "pre-push", '. "$(dirname "$0")/husky.sh"')
-    entry = json.loads("{" + repo.install().advice.split("\n\n")[2] + "}")
-    repo.run("sh", "-c", entry["pre-push"], HUSKY_GIT_PARAMS="origin url", HUSKY_GIT_STDIN="refs\n")
-    assert (logged("ran"), logged("input")) == (["agentd hook pre-push origin url"], ["refs"])
+def test_the_hooks_of_husky_4_are_kept_like_any_others(repo):
+    write(repo.hooks / "husky.sh", RECORD)
+    sh(repo.hooks / "pre-push", '# husky\n. "$(dirname "$0")/husky.sh"')
+    before = snapshot(repo.hooks)
+
+    assert repo.install().kept == ("pre-push",)
+    repo.push()
+
+    assert logged("ran") == [f"pre-push origin {Path.home() / 'remote'}"]
+    assert logged("input") == calls("pre-push")[0]["stdin"].splitlines()
+    repo.uninstall()
+    assert snapshot(repo.hooks) == before
 
 
 def test_the_lefthook_block_asks_for_input_and_names_the_gap(repo):
