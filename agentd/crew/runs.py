@@ -41,7 +41,7 @@ class Record(BaseModel):
         if repository.info(found.head):
             return found
         if found.files:  # Its finished agents would be taken at their word, without their work.
-            raise UsageError(f"git no longer has the files of the run's proposal {found.id}", "Start a new run.")
+            raise UsageError(f"the files of the run's proposal {found.id} are no longer kept", "Start a new run.")
         return None
 
 

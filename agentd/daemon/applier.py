@@ -115,7 +115,7 @@ class Applier:
             transfer, self._repository, checkout, ends[0], ends[1], buffers, folder / "transfer"
         )
         if not undo:
-            await asyncio.to_thread(proposals.keep_landing, self._repository, proposal, done.commit)
+            await asyncio.to_thread(proposals.keep_commit, self._repository, done.commit)
         # A journal from the command line no longer says what is in the files, so the proposal's own diff stands in.
         shutil.rmtree(folder / "applied", ignore_errors=True)
         landed = None if undo else done.commit

@@ -26,7 +26,7 @@ class Server:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._address = Address(daemon.folder)
-        self._requests: set[asyncio.Task[None]] = set()
+        self._requests = daemon.requests
         self._clients: set[Connection] = set()
         self._retiring = False
 
@@ -57,6 +57,7 @@ class Server:
                 break
             else:
                 daemon.tidy_now_and_then()
+            daemon.free_objects_if_due()
             self._free_memory()
         self._server.close()
         self._address.withdraw()

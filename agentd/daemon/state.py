@@ -19,7 +19,7 @@ from agentd.daemon.approvals import Approvals
 from agentd.daemon.job import despite_a_full_disk
 from agentd.daemon.reviews import Reviews
 from agentd.daemon.scheduler import Scheduler
-from agentd.edits.proposals import finished
+from agentd.edits.proposals import finished, take_over_refs
 from agentd.errors import AgentdError
 from agentd.git.pool import IDLE_WORKTREES, WorktreePool
 from agentd.git.repository import Repository
@@ -71,6 +71,8 @@ class Daemon:
         self.idle_chats: dict[str, asyncio.TimerHandle] = {}
         self.summarizing: dict[str, str] = {}
         """By proposal: when its summary is due, and the job that makes it."""
+        self.requests: set[asyncio.Task[None]] = set()
+        """The clients' requests that are being served."""
         self.stopping = asyncio.Event()
         self.started = time.time()
         self.last_visit = time.monotonic()
@@ -78,7 +80,12 @@ class Daemon:
         self._settings = Settings()
         self._spending: dict[Path, Spending] = {}
         self._next_tidy = 0.0
+        self._freeing_is_due = False
         self._note_damage(self.store.damaged_copy)
+        try:
+            take_over_refs(self.repository)
+        except (AgentdError, OSError) as error:
+            self.warn(f"could not remove refs/agentd, which `git push --mirror` would send: {error}")
         for warning in self.applier.recover():
             self.warn(warning)
 
@@ -160,21 +167,33 @@ class Daemon:
 
     def prune(self, settings: Settings) -> dict[str, int]:
         # A new daemon's first answer does not wait for these.
-        from agentd.edits.retention import prune_conversations, prune_edits
+        from agentd.edits.retention import prune_conversations, prune_proposals
         from agentd.playbooks.runs import Runs
         from agentd.teams.retention import prune_teams
         from agentd.workflows import journal
 
         before = time.time() - settings.retention_days * 86400
-        removed = self.store.prune(before) | {
-            "proposals": prune_edits(self.repository, self.store, self.proposals, before)
-        }
+        removed = self.store.prune(before) | {"proposals": prune_proposals(self.proposals, before)}
         prune_conversations(self.conversations, self.proposals, set(self.scheduler.jobs))
         removed["teams"] = prune_teams(self.folder, before, set(self.scheduler.jobs), self.warn)
         waiting = [each.conversation or each.id for each in self.proposals.all() if each.state in ("working", "ready")]
         removed["blackboards"] = Runs(self.folder).prune(before, waiting)
         removed["workflows"] = journal.Runs(self.folder).prune(before, self.scheduler.jobs, self.proposals)
         return removed | {"transcripts": self.transcripts.prune({job.id for job in self.store.jobs()})}
+
+    def free_objects(self) -> int:
+        """Delete the snapshots that no record needs: now, or else once the work that may be using some has ended."""
+        from agentd.edits.retention import free_objects
+
+        self._freeing_is_due = bool(self.scheduler.jobs or self.requests - {asyncio.current_task()})
+        return 0 if self._freeing_is_due else free_objects(self.repository, self.store, self.proposals)
+
+    def free_objects_if_due(self) -> None:
+        try:
+            if self._freeing_is_due:
+                self.free_objects()
+        except Exception as error:
+            self.explain(error)
 
     async def clear_leftovers(self) -> None:
         """After a crash every worktree goes, since one may still hold the secrets of `.worktreeinclude`."""
@@ -187,6 +206,7 @@ class Daemon:
             self._next_tidy = time.monotonic() + _TIDY_SECONDS
             try:
                 self.prune(self.settings)
+                self.free_objects()
             except Exception as error:
                 self.explain(error)
 

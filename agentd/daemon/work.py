@@ -14,7 +14,6 @@ from agentd.daemon.job import Job
 from agentd.daemon.library import read_library
 from agentd.daemon.session import Session
 from agentd.daemon.watching import watching
-from agentd.edits import proposals
 from agentd.errors import AgentdError, UsageError
 from agentd.protocol import AgentRequest, Notice, Outcome, Proposal, Usage
 from agentd.settings.layers import agent_flags, flag_layer
@@ -61,10 +60,6 @@ def start(
         except AgentdError as error:
             started.failure = crashed(error)
             started.mistake = error if isinstance(error, UsageError) else None
-        finally:
-            for proposal in made_by(session, job):
-                if proposal.state == "empty":
-                    proposals.release(session.daemon.repository, proposal)
         return started.failure
 
     scheduler = session.daemon.scheduler

@@ -54,6 +54,7 @@ def prepare(repository: Repository, checkout: Checkout, base: str, head: str, me
         raise Conflict(conflict.paths, f"Commit your work first, or {_WITHOUT}", cause=cause) from None
     if tree == committed:
         return None
+    repository.objects.publish([tree, restaged], except_in=[committed])
     # Unlike `git commit`, commit-tree does not read this setting.
     signs = git.text("config", "--type=bool", "commit.gpgSign", ok=(0, 1)) == "true"
     flags = (["-S"] if signs else []) + (["-p", parent] if parent else [])

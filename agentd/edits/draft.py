@@ -125,7 +125,7 @@ class Draft:
         if self.proposal.files or self.proposal.agent is None:
             self.proposal, self._stored = self._services.proposals.save(self.proposal), True
         elif self._stored:
-            proposals.remove(self._services.repository, self._services.proposals, self.proposal)
+            self._services.proposals.remove(self.proposal.id)
             self._stored = False
 
     async def _become(self, tree: str, **changes: object) -> None:
@@ -136,7 +136,6 @@ class Draft:
             if self._place:
                 self._place.restore(tree)
             self.lender, self.proposal = None, proposals.with_tree(repository, proposal, tree)
-            self._stored = True  # Its ref is.
 
         async with self._lock:
             try:

@@ -56,7 +56,7 @@ async def fix(services: Services, base: str, findings: Sequence[Tracked], *, kee
         stored = services.proposals.all()
         for author in authors:
             if author not in stay and author.proposal in stored:
-                proposals.remove(repository, services.proposals, author.proposal)
+                services.proposals.remove(author.proposal.id)
     await add_proofs(services, proposal, findings, Usage(), keep_test=keep_test)
     return failure
 

@@ -61,7 +61,7 @@ def merge_marking(repository: Repository, base: str, ours: str, theirs: str) -> 
     sides = [repository.commit_tree(tree, [parent], "side") for tree in (ours, theirs)]
     # In the user's repository a merge driver, such as `union` or `ours`, could hide a conflict.
     with _scratch(len(base)) as git:
-        output = git.with_env(GIT_OBJECT_DIRECTORY=str(repository.common_dir / "objects")).text(
+        output = repository.objects.attach(git).text(
             *("-c", "merge.directoryRenames=false", "merge-tree", "--write-tree", "-z", "--name-only", *sides),
             ok=(0, 1),
         )

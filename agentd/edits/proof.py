@@ -17,6 +17,7 @@ from agentd.definitions.rules import read_rules
 from agentd.edits import prompts
 from agentd.edits.checks import could_not_start, ending
 from agentd.edits.merge import Conflict, merge_trees
+from agentd.edits.proposals import keep_commit
 from agentd.edits.services import Services
 from agentd.edits.workspace import Workspace, to_the_end, workspace
 from agentd.errors import UsageError
@@ -25,7 +26,6 @@ from agentd.protocol import Outcome, Progress, Prompt, Proof
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 
-REFS = "refs/agentd/proofs/"
 MAX_ATTEMPTS = 3
 
 _WHERE = {"base": "on the base", "fix": "with the fix"}
@@ -72,7 +72,6 @@ class Reproductions:
 
     def record(self, tracked: Tracked, proof: Proof) -> None:
         store = self._services.store
-        self._services.repository.git.run("update-ref", REFS + tracked.finding.id, proof.commit)
         now = store.known(tracked.finding.id) or tracked
         store.save_findings(
             [now.with_finding(proof=proof, evidence="proven" if proof.passes else now.finding.evidence)]
@@ -132,6 +131,7 @@ class ReportReproduction(Tool[ReproductionInput]):
         passes, elsewhere = await self._find_a_pass(proof)
         if passes or not (self._tracked.finding.proof and self._tracked.finding.proof.passes):
             proof = proof.model_copy(update={"output": ending(ran.output), "passes": passes})
+            await asyncio.to_thread(keep_commit, repository, commit)
             self._reproductions.record(self._tracked, proof)
         if passes:
             return f"The reproduction fails on the change and passes {_WHERE[passes]}."

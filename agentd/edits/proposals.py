@@ -1,4 +1,4 @@
-"""A proposal's commit, and the ref that keeps it through a crash or `git gc`."""
+"""A proposal's commit, which is kept in the private store, and its patch."""
 
 from __future__ import annotations
 
@@ -11,11 +11,8 @@ from agentd.git.diff import MAX_DIFF_BYTES, MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.protocol import FileChange, Proposal
 from agentd.secrets import mask
-from agentd.store.proposals import Proposals
 from agentd.store.records import Tracked
 
-_REFS = "refs/agentd/proposals/"
-_LANDED_REFS = "refs/agentd/landed/"
 _TITLE_CHARS = 72
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-color")
 
@@ -28,14 +25,16 @@ def draft(kind: Literal["edit", "fix", "run"], title: str, base: str) -> Proposa
 
 
 def ref(proposal: Proposal) -> str:
-    return _REFS + proposal.id
+    """The name by which a stored finding refers to the proposal. It is no ref in any repository."""
+    return f"refs/agentd/proposals/{proposal.id}"
 
 
 def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal:
-    """The proposal as it is with these files. Its ref holds them, and the snapshot under them."""
+    """The proposal as it is with these files."""
     unchanged = tree == repository.tree(proposal.base)
     head = proposal.base if unchanged else repository.commit_tree(tree, [proposal.base], proposal.title)
-    repository.git.run("update-ref", _REFS + proposal.id, head)
+    if not unchanged:
+        keep_commit(repository, head)
     counts = repository.git.text(*_DIFF, "--numstat", "-z", "--no-renames", proposal.base, head)
     rows = (row.split("\t", 2) for row in counts.split("\0") if row)
     # A binary file has dashes for its counts.
@@ -65,18 +64,18 @@ def _patch(repository: Repository, proposal: Proposal, *flags: str) -> tuple[str
     return shown, shown == text
 
 
-def remove(repository: Repository, proposals: Proposals, proposal: Proposal) -> None:
-    proposals.remove(proposal.id)
-    release(repository, proposal)
+def keep_commit(repository: Repository, commit: str) -> None:
+    """Make both sides of a commit's change independent of what the user rewrites and prunes."""
+    repository.objects.adopt(repository.with_parents([commit]))
 
 
-def release(repository: Repository, proposal: Proposal) -> None:
-    repository.git.run("update-ref", "-d", _REFS + proposal.id)
-    repository.git.run("update-ref", "-d", _LANDED_REFS + proposal.id)
-
-
-def keep_landing(repository: Repository, proposal: Proposal, commit: str) -> None:
-    repository.git.run("update-ref", _LANDED_REFS + proposal.id, commit)
+def take_over_refs(repository: Repository) -> None:
+    """Move what agentd 0.1.0 and 0.2.0 kept under `refs/agentd` in the user's repository to the private store."""
+    listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/agentd/")
+    if refs := dict(row.split(" ") for row in listed.splitlines()):
+        repository.objects.adopt(repository.with_parents(refs.values()))
+        deletions = "".join(f"delete {name}\n" for name in refs)
+        repository.git.run("update-ref", "--no-deref", "--stdin", stdin=os.fsencode(deletions))
 
 
 def sides(repository: Repository, proposal: Proposal) -> list[tuple[str, str | None, str | None]]:

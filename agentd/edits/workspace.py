@@ -41,7 +41,10 @@ def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None
     tree, head = checkout.working_tree(buffers), checkout.resolve("HEAD")
     if head and repository.tree(head) == tree:
         return head
-    return repository.commit_tree(tree, [head] if head else [], "Uncommitted work")
+    parents = [head] if head else []
+    commit = repository.commit_tree(tree, parents, "Uncommitted work")
+    repository.objects.adopt([commit], except_in=parents)  # What is staged now may be pruned while the job runs.
+    return commit
 
 
 @dataclass
@@ -58,7 +61,7 @@ class Workspace:
         return Leased(self.worktree, self.shell.sandboxed)
 
     def capture(self, written: Sequence[str] = ()) -> str:
-        """The worktree's files as a tree in the user's repository. Any of `written` that it lacks are noted."""
+        """The worktree's files as a tree in the private store. Any of `written` that it lacks are noted."""
         git = self._git
         git.add_all("--ignore-errors", ok=(0, 1))
         for path in written:
@@ -87,8 +90,7 @@ class Workspace:
             raise IsolationError("a command removed the worktree's .git", "Use the sandbox: see `agentd doctor`.")
         if not (own / "captured").exists():
             shutil.copy2(own / "index", own / "captured")
-        objects = self.repository.common_dir / "objects"
-        return self.worktree.git.with_env(GIT_INDEX_FILE=str(own / "captured"), GIT_OBJECT_DIRECTORY=str(objects))
+        return self.repository.objects.attach(self.worktree.git).with_env(GIT_INDEX_FILE=str(own / "captured"))
 
     def _unwanted(self, file: FileDiff) -> bool:
         if file.path in self.protected or any(entry and entry.mode == SUBMODULE for entry in (file.old, file.new)):

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from agentd.errors import UsageError
 from agentd.git.buffers import Buffers, decoded, encoded, on_disk
 from agentd.git.diff import Entry, index_entry
+from agentd.git.objects import ObjectStore
 from agentd.git.run import Git
 
 
 @dataclass(frozen=True)
 class Checkout:
     git: Git
+    """It knows only the user's own objects, as their git does."""
+
+    @cached_property
+    def private_git(self) -> Git:
+        """The same git, for commands that read or write the objects of snapshots and proposals."""
+        pointer = self.git.git_dir / "commondir"  # Only a linked worktree has one.
+        common = os.fsdecode(pointer.read_bytes()).rstrip("\r\n") if pointer.exists() else ""
+        return ObjectStore((self.git.git_dir / common).resolve()).attach(self.git)
 
     @property
     def root(self) -> Path | None:
@@ -64,13 +75,14 @@ class Checkout:
             saved = on_disk(self.root, path) if self.root else None
             if saved is None or decoded(saved) == text:
                 continue
-            listed = self.git.text("ls-tree", "-z", tree, "--", path).partition(" ")[0]
+            listed = self.private_git.text("ls-tree", "-z", tree, "--", path).partition(" ")[0]
             # check-ignore refuses literal paths.
             if listed or not self.git.with_env(GIT_LITERAL_PATHSPECS="0").run(
                 "check-ignore", "--", f"./{path}", ok=(0, 1, 128)
             ):
                 store = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", f"--path={path}")
-                entries[path] = Entry(path, listed or "100644", self.git.text(*store, stdin=encoded(text, saved)))
+                blob = self.private_git.text(*store, stdin=encoded(text, saved))
+                entries[path] = Entry(path, listed or "100644", blob)
         return self.with_entries(tree, entries)
 
     def with_entries(self, tree: str, entries: Mapping[str, Entry | None]) -> str:
@@ -78,7 +90,7 @@ class Checkout:
         if not entries:
             return tree
         with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
-            git = self.git.with_env(GIT_INDEX_FILE=str(Path(folder, "index")))
+            git = self.private_git.with_env(GIT_INDEX_FILE=str(Path(folder, "index")))
             git.run("-c", "core.sparseCheckout=false", "read-tree", tree)
             git.stage({path: index_entry(entry) for path, entry in entries.items()}, len(tree))
             return git.text("write-tree")
@@ -93,7 +105,7 @@ class Checkout:
 
     def smudged(self, path: str, blob: str) -> bytes:
         """What git would write to `path` for a blob, through the user's filters and line-ending settings."""
-        return self.git.run("cat-file", "--filters", f"--path={path}", blob)
+        return self.private_git.run("cat-file", "--filters", f"--path={path}", blob)
 
     def blob_id(self, path: str, data: bytes) -> str:
         """The other way: the blob that git would make of these bytes at `path`."""
@@ -108,4 +120,4 @@ class Checkout:
             with suppress(FileNotFoundError):
                 # git compares the index's own time with its entries' to notice same-second edits.
                 shutil.copy2(index or self.git.git_dir / "index", copy)
-            yield self.git.with_env(GIT_INDEX_FILE=str(copy))
+            yield self.private_git.with_env(GIT_INDEX_FILE=str(copy))

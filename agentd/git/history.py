@@ -8,6 +8,7 @@ from typing import NamedTuple
 from agentd.git.repository import Repository
 
 _RECENT_COMMITS = 100
+_PRIVATE_COMMITS = 20
 
 
 class Commit(NamedTuple):
@@ -50,6 +51,23 @@ def combine(repository: Repository, commits: list[str]) -> str | None:
     return base
 
 
+def history_ends(repository: Repository, tip: str) -> list[str]:
+    """The commits whose parents git must not look for.
+
+    Those are the ends of a shallow clone, and the last of the few private commits under `tip` if the user has since
+    rewritten and pruned the history that it grew from.
+    """
+    shallow = repository.common_dir / "shallow"
+    ends, commit = shallow.read_text().split() if shallow.exists() else [], tip
+    for _ in range(_PRIVATE_COMMITS):
+        if commit in ends or not (parents := repository.parents(commit)):
+            break
+        if not all(map(repository.info, parents)):
+            return [*ends, commit]
+        commit = parents[0]
+    return ends
+
+
 def message(repository: Repository, commit: str) -> str:
     return repository.read(commit).partition(b"\n\n")[2].decode(errors="replace").strip()
 
@@ -59,7 +77,8 @@ def recent_changes(repository: Repository, base: str, paths: list[str]) -> list[
 
     `git log -- PATH` would walk the whole history for a file that rarely changes.
     """
-    commits = repository.git.run("rev-list", f"--max-count={_RECENT_COMMITS}", base, "--")
+    # An old proposal may outlive the history under it, and git then stops there with 128.
+    commits = repository.git.run("rev-list", f"--max-count={_RECENT_COMMITS}", base, "--", ok=(0, 128))
     output = repository.git.run(
         "diff-tree", "--stdin", "--root", "-s", "--abbrev=8", "--format=%h %as %s", "--", *paths, stdin=commits
     )

@@ -1,7 +1,7 @@
 """A pool of detached worktrees in the user's cache folder.
 
-Each worktree is a small repository of its own that borrows the user's objects. So it adds nothing to
-`git worktree list`, runs none of the user's hooks or filters, inherits no sparse checkout, and shows no
+Each worktree is a small repository of its own that borrows the user's objects and agentd's. So it adds
+nothing to `git worktree list`, runs none of the user's hooks or filters, inherits no sparse checkout, and shows no
 branch and no commit later than its own.
 """
 
@@ -18,6 +18,7 @@ from functools import cached_property
 from pathlib import Path
 
 from agentd.errors import AgentdError
+from agentd.git.history import history_ends
 from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git, GitError, meanwhile
 
@@ -127,7 +128,7 @@ class WorktreePool:
         return worktree
 
     def _check_out(self, worktree: Worktree) -> None:
-        git, own, shared = worktree.git, worktree.root / ".git", self._repository.common_dir
+        git, own, objects = worktree.git, worktree.root / ".git", self._repository.objects
         if not (own / "index").exists():  # It is written last, and says which files are there.
             delete(worktree.root)
             worktree.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -140,9 +141,9 @@ class WorktreePool:
         git.run("init", "--quiet", "--template=", f"--object-format={hash_name}")
         (own / "info").mkdir()
         (own / "info/attributes").write_text(_RAW_BYTES)
-        (own / "objects/info/alternates").write_bytes(os.fsencode(shared / "objects") + b"\n")
-        if (shared / "shallow").exists():
-            shutil.copyfile(shared / "shallow", own / "shallow")
+        (own / "objects/info/alternates").write_bytes(os.fsencode(f"{objects.users_folder}\n{objects.folder}\n"))
+        if ends := history_ends(self._repository, worktree.commit):
+            (own / "shallow").write_text("".join(f"{commit}\n" for commit in ends))
         _reset(worktree)
         (own / "HEAD").write_text(worktree.commit + "\n")
 
@@ -168,7 +169,7 @@ def remove_orphans(pools: Path) -> int:
     orphans = [
         pointer.parents[3]
         for pointer in pools.glob("*/*/.git/objects/info/alternates")
-        if (objects := pointer.read_bytes().strip()) and not os.path.isdir(objects)
+        if (objects := pointer.read_bytes().partition(b"\n")[0]) and not os.path.isdir(objects)
     ]
     for root in orphans:
         delete(root)

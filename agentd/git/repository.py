@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import threading
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import git
 
+from agentd.git.objects import ObjectStore
 from agentd.git.run import Git, GitError
 
 # A fixed author and date give the same tree and parents the same commit id.
@@ -32,7 +34,9 @@ class Repository:
 
     def __init__(self, common_dir: Path) -> None:
         self.common_dir = common_dir
-        self.git = Git(common_dir)
+        self.objects = ObjectStore(common_dir)
+        self.git = self.objects.attach(Git(common_dir))
+        """It reads the user's refs and objects, and writes objects only to the private store."""
         self._lock = threading.Lock()
         self._reader: git.cmd._AutoInterrupt | None = None
 
@@ -76,8 +80,13 @@ class Repository:
         header = self.read(commit).partition(b"\n\n")[0]
         return [line[7:].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
 
+    def with_parents(self, commits: Iterable[str]) -> list[str]:
+        """Those of the commits that exist, and their parents: both sides of the change that each one makes."""
+        present = [commit for commit in commits if self.info(commit)]
+        return [*present, *(parent for commit in present for parent in self.parents(commit))]
+
     def commit_tree(self, tree: str, parents: list[str], message: str) -> str:
-        """Write a commit that no ref points to."""
+        """Write a commit to the private store."""
         flags = [flag for parent in parents for flag in ("-p", parent)]
         return self.git.with_env(**_IDENTITY).text(
             "commit-tree", "--no-gpg-sign", *flags, tree, stdin=message.encode(errors="replace")

@@ -22,6 +22,7 @@ _CONFIG = (
     "core.quotePath=false",
     "core.splitIndex=false",
     "gc.auto=0",
+    "maintenance.auto=false",
     "log.showSignature=false",
     "i18n.logOutputEncoding=UTF-8",
 )

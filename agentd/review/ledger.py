@@ -16,6 +16,7 @@ from agentd.review.findings import Tracker
 from agentd.review.order import Order
 from agentd.review.run import Result
 from agentd.settings.schema import ReviewSettings
+from agentd.store.proposals import Proposals
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 
@@ -110,8 +111,14 @@ def _closed_or_moved(
             kept = {"base", "branch", "snapshot", "surroundings"}
             if now:
                 yield now.model_copy(update=old.model_dump(include=kept))
-            elif not (old.proposal_ref and repository.info(old.proposal_ref)):
+            elif not _is_in_a_proposal(old, store):
                 yield old.with_finding(state="fixed")
+
+
+def _is_in_a_proposal(tracked: Tracked, store: Store) -> bool:
+    name = tracked.proposal_ref.rpartition("/")[2]
+    proposals = Proposals(store.folder / "proposals").all() if name else []
+    return any(proposal.id == name and proposal.files for proposal in proposals)
 
 
 def _still_in_checkout(tracked: Tracked, root: Path | None) -> bool:

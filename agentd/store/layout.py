@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentd.errors import AgentdError
 
-FORMAT = 1
+FORMAT = 2
 """Raise it with any change that an older agentd would misread or lose. A folder that names none has format 1."""
 
 
@@ -20,11 +20,11 @@ def claim(folder: Path) -> None:
         written = ""
     except OSError as error:
         raise AgentdError(f"cannot read {file}: {error.strerror}", "Make it readable.") from error
-    if not written:
-        with suppress(OSError):  # On a full disk the next daemon does it.
-            file.write_text(f"{FORMAT}\n")
-    elif written not in map(str, range(1, FORMAT + 1)):
+    if written and written not in map(str, range(1, FORMAT + 1)):
         raise AgentdError(
             f"{folder} was written by a newer agentd (format {written[:20]!r}, and this one reads {FORMAT})",
             f"Upgrade agentd. If no newer one ran here, {file} is damaged: delete it.",
         )
+    if written != str(FORMAT):
+        with suppress(OSError):  # On a full disk the next daemon does it.
+            file.write_text(f"{FORMAT}\n")

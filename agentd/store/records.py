@@ -43,7 +43,7 @@ class Tracked(Data):
     snapshot: bool = False
     """Whether it was found in work that was not committed."""
     proposal_ref: str = ""
-    """Of the proposal that alone has its code so far. While that ref lasts, the code's absence does not close it."""
+    """Of the proposal that alone has its code so far. While that lasts, the code's absence does not close it."""
 
     def with_finding(self, **changes: object) -> Tracked:
         return self.model_copy(update={"finding": self.finding.model_copy(update=changes)})

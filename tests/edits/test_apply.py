@@ -6,6 +6,7 @@ import shutil
 import stat
 import tempfile
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -33,9 +34,12 @@ class User(Repo):
 
     def __init__(self, path, env):
         super().__init__(path, env)
-        self.repository = Repository(self.path / ".git")
         self.checkout = Checkout(Git(self.path / ".git", self.path))
         self.folder = self.path.with_name("state") / "proposal"
+
+    @cached_property
+    def repository(self):
+        return Repository(self.path / ".git")
 
     def tree(self, start, files):
         """`files` maps a path to its content, to (mode, content), or to None."""

@@ -63,7 +63,7 @@ def test_a_revision_that_fails_before_it_changes_anything_leaves_the_proposal_wh
 def test_a_question_makes_no_proposal_and_its_job_can_be_resumed(desk, project, model):
     asked = desk.edit(text("It adds up prices."), kind="run", instruction="What does cart.py do?")
     assert (asked.exit_code, asked.text, asked.value["proposal"]) == (0, "It adds up prices.", None)
-    assert desk.call("proposals").value == [] and project.git("for-each-ref", "refs/agentd") == ""
+    assert desk.call("proposals").value == []
     project.write({"later.txt": "later\n"})
 
     resumed = desk.edit(bash("cp later.txt copy.txt"), DONE, kind="run", resume=asked.value["job"])
@@ -99,5 +99,4 @@ def test_gc_removes_an_old_discarded_proposal_but_never_a_waiting_one(desk, proj
     project.git("gc", "--quiet", "--prune=now")
 
     assert (removed["proposals"], removed["worktrees"]) == (1, 1)
-    assert project.git("for-each-ref", "--format=%(refname:lstrip=3)", "refs/agentd") == kept
     assert desk.call("apply", id=kept).value["files"] == ["a"]

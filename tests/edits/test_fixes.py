@@ -103,7 +103,6 @@ def test_fixes_run_side_by_side_and_become_one_proposal(desk, model):
     [proposal] = desk.call("proposals").value
     assert desk.files(answer) == {"cart.py": CART, "tax.py": "RATE = 0.2\n"}
     assert proposal["fixes"] == dict.fromkeys(names, "fixed") and proposal["usage"] == answer.value["usage"]
-    assert len(desk.project.git("for-each-ref", "refs/agentd").splitlines()) == 1
 
 
 def test_of_two_fixes_that_overlap_the_later_is_made_again_on_the_other(desk, model):

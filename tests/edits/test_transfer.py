@@ -73,7 +73,7 @@ def test_a_late_refusal_does_not_reverse_an_undo_from_elsewhere(bench):
 
 def test_files_written_just_before_a_crash_are_taken_back(bench, monkeypatch):
     bench.propose({"a.py": TOP, "one.py": "1\n"})
-    monkeypatch.setattr(proposals, "keep_landing", lambda *_: 1 / 0)
+    monkeypatch.setattr(proposals, "keep_commit", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         bench.transfer({"a.py": TEXT})
 

@@ -72,7 +72,6 @@ def test_a_job_fails_when_no_worktree_can_be_made(desk, project, model, tmp_path
 
     assert (answer.exit_code, answer.value["status"], answer.value["proposal"]) == (3, "incomplete", None)
     assert "could not make a worktree" in answer.text and model.requests == []
-    assert project.git("for-each-ref", "refs/agentd") == ""
 
 
 @WITH_AND_WITHOUT

@@ -4,16 +4,20 @@ import pytest
 
 from agentd.errors import UsageError
 from agentd.git.checkout import Checkout
+from agentd.git.repository import Repository
 from agentd.git.run import Git, GitError
 
 
-def everything_but_objects(repo):
-    paths = (path for path in repo.path.rglob("*") if path.is_file() and "objects" not in path.parts)
+def everything_of_the_users(repo):
+    paths = (
+        path for path in repo.path.rglob("*") if path.is_file() and "agentd" not in path.parts[len(repo.path.parts) :]
+    )
     return {path: path.read_bytes() for path in paths}
 
 
 def contents(repo, tree):
-    return {path: repo.git("show", f"{tree}:{path}") for path in repo.git("ls-tree", "-r", "--name-only", tree).split()}
+    git = Repository(repo.path / ".git").git
+    return {path: git.text("show", f"{tree}:{path}") for path in git.text("ls-tree", "-r", "--name-only", tree).split()}
 
 
 @pytest.mark.parametrize(
@@ -28,12 +32,12 @@ def test_snapshots_are_right_and_change_nothing_with_any_kind_of_index(repo, set
     repo.git("add", "in/a")
     repo.git("add", "--intent-to-add", "intended")
     repo.write({"in/a": "edited", "in/gone": None})
-    before = everything_but_objects(repo)
+    before = everything_of_the_users(repo)
     checkout = Checkout(Git(repo.path / ".git", repo.path))
 
     staged, working = checkout.staged_tree(), checkout.working_tree()
 
-    assert everything_but_objects(repo) == before
+    assert everything_of_the_users(repo) == before
     assert contents(repo, staged) == committed | {"in/a": "staged"}
     del committed["in/gone"]
     assert contents(repo, working) == committed | {"in/a": "edited", "intended": "new", "untracked": "new"}

@@ -152,6 +152,7 @@ def test_nothing_in_the_users_repository_changes(repo, folder):
     def everything():
         return {path: path.is_file() and path.read_bytes() for path in repo.path.rglob("*")}
 
+    (repo.path / ".git/agentd/objects").mkdir(parents=True)
     before = everything()
     check_out(repo, folder, commit)
     assert everything() == before

@@ -58,6 +58,10 @@ def test_the_store_of_each_release_opens_whole(unpack, model, version):
     assert project.json("cost")["today"]["requests"] == answers["requests"]
     assert len(project.json("review", "HEAD", "--depth=checks")["dismissed"]) == 1
 
+    assert project.git("for-each-ref", "refs/agentd") == ""
+    project.git("gc", "--quiet", "--prune=now")
+    project.json("gc")
+
     proposals = {each["title"]: each["id"] for each in project.json("proposals")}
     project.json("undo", proposals["Write a file"])
     model.script(text("Nothing more."))

@@ -90,8 +90,8 @@ class Desk:
     def files(self, answer):
         """What a job's proposal has in each file that it changes."""
         proposal = self.proposal(answer)
-        show = (self.project.run("git", "show", f"{proposal['head']}:{file['path']}") for file in proposal["files"])
-        return {file["path"]: shown.stdout for file, shown in zip(proposal["files"], show, strict=True)}
+        git, paths = self.daemon.repository.git, [file["path"] for file in proposal["files"]]
+        return {path: git.run("show", f"{proposal['head']}:{path}", ok=(0, 128)).decode() for path in paths}
 
     def close(self):
         self.call("cancel")

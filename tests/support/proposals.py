@@ -2,6 +2,7 @@
 
 from agentd.git.checkout import Checkout
 from agentd.git.diff import Entry
+from agentd.git.repository import Repository
 from agentd.git.run import Git
 from agentd.protocol import Proposal
 from agentd.store.proposals import Proposals
@@ -9,8 +10,8 @@ from agentd.store.proposals import Proposals
 
 def propose(repo, name, files):
     """`files` maps a path to its new text or bytes, or to None. Returns the repository's proposals."""
-    git = Git(repo.path / ".git", repo.path)
-    checkout = Checkout(git)
+    checkout = Checkout(Git(repo.path / ".git", repo.path))
+    git, repository = checkout.private_git, Repository(repo.path / ".git")
 
     def entry(path, content):
         data = content.encode() if isinstance(content, str) else content
@@ -18,10 +19,8 @@ def propose(repo, name, files):
 
     before = checkout.working_tree()
     after = checkout.with_entries(before, {p: None if c is None else entry(p, c) for p, c in files.items()})
-    base = repo.git("commit-tree", "-m", "Before", before).strip()
-    head = repo.git("commit-tree", "-m", "After", "-p", base, after).strip()
-    (repo.path / ".git/agentd").mkdir(mode=0o700, exist_ok=True)
-    (repo.path / ".git/agentd").mkdir(exist_ok=True)
+    base = repository.commit_tree(before, [], "Before")
+    head = repository.commit_tree(after, [base], "After")
     kept = Proposals(repo.path / ".git/agentd/proposals")
     kept.save(Proposal(id=name, kind="edit", title="A change", state="ready", base=base, head=head))
     return kept

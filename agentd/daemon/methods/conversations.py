@@ -15,6 +15,7 @@ from agentd.daemon.library import read_library
 from agentd.daemon.session import Session
 from agentd.edits import proposals
 from agentd.edits.draft import Draft
+from agentd.edits.workspace import snapshot
 from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, AgentdError, UsageError
 from agentd.protocol import (
     Answer,
@@ -163,7 +164,10 @@ def _summarize(
     async def run(equipment: Equipment) -> Outcome | None:
         # A draft that is never on record, so that the user can apply the real one meanwhile.
         scratch = {"agent": MAIN, "conversation": proposal.conversation or proposal.id}
-        draft = Draft(equipment.services(), proposals.draft("run", "", proposal.head).model_copy(update=scratch))
+        repository, files = session.daemon.repository, proposal.head
+        if not repository.info(files):  # A proposal that is empty or discarded does not keep its snapshot.
+            files = await asyncio.to_thread(snapshot, repository, session.checkout)
+        draft = Draft(equipment.services(), proposals.draft("run", "", files).model_copy(update=scratch))
         try:
             async with equipment.writer(
                 MAIN, draft, saved, lambda now: kept.save_conversation(proposal.id, now)

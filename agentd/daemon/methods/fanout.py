@@ -90,7 +90,7 @@ async def _work(equipment: Equipment, request: FanoutRequest, task: Task, run: R
         try:
             await to_the_end(held.close)
         finally:  # Every item that wrote has a proposal of its own.
-            proposals.remove(daemon.repository, daemon.proposals, ground)
+            daemon.proposals.remove(ground.id)
 
 
 async def _tell(session: Session, job: Job, run: Run) -> None:

@@ -26,7 +26,7 @@ async def proposals(session: Session, request: ProposalsRequest) -> Answer:
 
 
 async def diff(session: Session, request: ById) -> Answer:
-    proposal = expect(session.daemon.proposals.find(request.id), "working", "ready", "applied", "discarded")
+    proposal = expect(session.daemon.proposals.find(request.id), "working", "ready", "applied")
     text = await asyncio.to_thread(patch, session.daemon.repository, proposal)
     whole, exact = await asyncio.to_thread(whole_patch, session.daemon.repository, proposal)
     inexact = f"this patch has a secret masked, or is cut short. Use `agentd apply {proposal.id}`, not `git apply`."
@@ -82,6 +82,7 @@ async def discard(session: Session, request: ById) -> Answer:
     proposal = kept.save(expect(kept.find(request.id), "ready", "discarded"), state="discarded")
     store = session.daemon.store
     store.save_findings(f.with_finding(state="fixed") for f in store.findings() if f.proposal_ref == ref(proposal))
+    session.daemon.free_objects()
     return Answer(value=proposal.model_dump(), text=f"Discarded {proposal.id}.")
 
 

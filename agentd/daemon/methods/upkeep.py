@@ -52,6 +52,7 @@ async def gc(session: Session, _: Nothing) -> Answer:
     removed = daemon.prune(session.merged().settings)
     daemon.store.save_findings(each.with_finding(state="fixed") for each in homeless)
     removed["findings"] += len(homeless)
+    removed["objects"] = daemon.free_objects()
     removed["worktrees"] = await daemon.pool.clear(session.worktree_folder)
     removed["worktrees"] += await asyncio.to_thread(remove_orphans, session.worktree_folder.parent)
     listed = ", ".join(counted(count, name[:-1]) for name, count in removed.items() if count)

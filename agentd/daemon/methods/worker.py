@@ -131,14 +131,14 @@ async def _attempt(equipment: Equipment, asked: Assignment, task: Task) -> Attem
 
     def drop(result: ItemResult) -> None:
         if result.proposal:
-            proposals.remove(daemon.repository, daemon.proposals, daemon.proposals.find(result.proposal))
+            daemon.proposals.remove(result.proposal)
 
     ground = proposals.draft("run", _REQUEST, asked.commit)
     try:
         async with staged(equipment.crew, ground, _REQUEST) as stage:
             result, stop = await run_item(stage, task, asked.index, asked.prompt, on_cancel=drop)
     finally:
-        proposals.remove(daemon.repository, daemon.proposals, ground)
+        daemon.proposals.remove(ground.id)
     attempt = Attempt(ending="failed" if result.error else "complete", result=result.result, error=result.error)
     if stop:
         spent = job.budget.usage.cost_usd

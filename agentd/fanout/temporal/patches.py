@@ -29,7 +29,7 @@ def pack(repository: Repository, proposal: Proposal) -> Patch:
 
 
 def unpack(repository: Repository, checkout: Checkout, patch: Patch) -> Proposal:
-    """A new proposal with the same files, which its ref holds."""
+    """A new proposal with the same files."""
     base = repository.peel(patch.proposal.base, "commit")
     if base is None:
         raise AgentdError(f"its patch is for the commit {patch.proposal.base[:12]}, which this repository lacks")

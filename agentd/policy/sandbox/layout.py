@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agentd import paths
 from agentd.errors import UsageError
+from agentd.git.objects import ObjectStore
 from agentd.policy.sandbox.dependencies import Dependencies
 from agentd.policy.sandbox.mounts import Mount, Mounts, obstacle
 from agentd.policy.sandbox.toolchains import SYSTEM, credentials, expand, resolved, toolchains
@@ -128,8 +129,8 @@ def _lent(path: Path, site: Site, layers: bool) -> Iterator[Mount]:
 
 
 def _git(site: Site) -> Iterator[Mount]:
-    """The worktree's own git folder, and the user's objects at a path that has nothing else."""
-    stores = [resolved(site.common_dir / "objects")]
+    """The worktree's own git folder, and the user's objects and agentd's at a path that has nothing else."""
+    stores = [resolved(site.common_dir / "objects"), resolved(ObjectStore(site.common_dir).folder)]
     alternates, none = site.scratch / "alternates", site.scratch / "no-alternates"
     none.touch()
     for number, store in enumerate(stores):

@@ -1,0 +1,90 @@
+"""agentd's private store of git objects, which holds its snapshots and proposals.
+
+It is a folder of objects that no ref points to and that the user's git does not know of, so no push can carry them.
+Commands that use it read the user's objects too, and write only to it. It never shrinks by itself: `retain` is told
+which commits are still wanted.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from agentd import paths
+from agentd.git.run import Git
+
+
+class ObjectStore:
+    def __init__(self, common_dir: Path) -> None:
+        self.folder = Path(paths.state_dir(str(common_dir)), "objects")
+        self.users_folder = common_dir / "objects"
+        self._users_git = Git(common_dir)
+        self._git = self.attach(self._users_git)
+        # Parents are not made, or the old path of a moved repository would come back.
+        for folder in (self.folder.parent, self.folder):
+            with suppress(OSError):  # git reports it, if the folder is then missing.
+                folder.mkdir(mode=0o700)
+
+    def attach(self, git: Git) -> Git:
+        """Return the same git, which now reads both stores and writes to the private one."""
+        return _with_stores(git, self.folder, self.users_folder)
+
+    def adopt(self, commits: Sequence[str], *, except_in: Sequence[str] = ()) -> None:
+        """Copy what these commits and their files borrow from the user's store, where `git gc` may remove it.
+
+        git never writes an object that the user's store has, even one that nothing there refers to any more.
+        Earlier history stays borrowed, and so do the files that the commits `except_in` have.
+        """
+        if borrowed := self._contents(commits, except_in) - self._own():
+            self.pack(borrowed, self.folder)
+
+    def publish(self, trees: Sequence[str], *, except_in: Sequence[str] = ()) -> None:
+        """Copy these trees and their files to the user's store, for a commit or an index of theirs."""
+        if private := self._contents(trees, except_in) & self._own():
+            pack = self._git.run("pack-objects", "--quiet", "--stdout", stdin=_lines(private))
+            self._users_git.run("unpack-objects", "-q", stdin=pack)
+
+    def retain(self, wanted: Sequence[str]) -> int:
+        """Delete all but these commits or trees and their files, and count what went. Nothing may write meanwhile."""
+        own = self._own()
+        kept = own and own & self._contents(wanted)
+        for garbage in own - kept:
+            (self.folder / garbage[:2] / garbage[2:]).unlink(missing_ok=True)
+        if own != kept and self._own() != kept:  # The rest is in packs.
+            new_pack = self.pack(kept, self.folder) if kept else None
+            # An index goes before its pack, so that a crash leaves none that promises what is gone.
+            for file in sorted(self.folder.glob("pack/*")):
+                if file.stem != new_pack:
+                    file.unlink()
+        return len(own - kept)
+
+    def pack(self, objects: Iterable[str], folder: Path) -> str:
+        """Write objects of either store as one pack in a folder of objects, and return the pack's name."""
+        (folder / "pack").mkdir(parents=True, exist_ok=True)
+        # git drafts a pack in its own folder of objects and then renames it, which cannot cross file systems.
+        git = _with_stores(self._users_git, folder, self.folder, self.users_folder)
+        command = ("-c", "pack.packSizeLimit=0", "pack-objects", "--quiet", "--window=0", "--delta-base-offset")
+        return "pack-" + git.text(*command, str(folder / "pack/pack"), stdin=_lines(objects))
+
+    def _own(self) -> set[str]:
+        alone = _with_stores(self._git, self.folder)
+        return set(alone.text("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)").split())
+
+    def _contents(self, tips: Sequence[str], except_in: Sequence[str] = ()) -> set[str]:
+        """The ids of these commits or trees and of all their folders and files, as far as they exist."""
+        names = [*(f"{tip}^{{tree}}" for tip in tips), *(f"^{other}^{{tree}}" for other in except_in)]
+        flags = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin")
+        return {*tips, *self._git.text("rev-list", *flags, stdin=_lines(names)).split()}
+
+
+def _with_stores(git: Git, written: Path, *read: Path) -> Git:
+    # In git's list of stores, a colon outside quotes would end a path.
+    listed = ":".join('"' + re.sub(r'["\\]', r"\\\g<0>", str(folder)) + '"' for folder in read)
+    return git.with_env(GIT_OBJECT_DIRECTORY=str(written), GIT_ALTERNATE_OBJECT_DIRECTORIES=listed)
+
+
+def _lines(names: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{name}\n" for name in names))
