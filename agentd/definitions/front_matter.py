@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from agentd.encoding import decode, decode_unicode
 from agentd.errors import UsageError
 
 if TYPE_CHECKING:
@@ -32,10 +32,9 @@ class Refused(Exception):
     """Valid YAML, or nearly, that no mending should let through."""
 
 
-def decoded(data: bytes, errors: str = "strict") -> str:
-    """Text with plain line feeds, however an editor saved it."""
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    return data.decode(encoding, errors).replace("\r\n", "\n").replace("\r", "\n")
+def decoded(data: bytes, *, guess: bool = False) -> str:
+    """Text with plain line feeds, however an editor saved it. Without `guess`, it must be Unicode."""
+    return (decode if guess else decode_unicode)(data).text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse(data: bytes, name: str) -> tuple[dict[str, Any], str]:

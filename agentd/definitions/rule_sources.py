@@ -107,4 +107,4 @@ def _on_disk(name: str, file: str | Path) -> tuple[str, str] | None:
 def _text(name: str, data: bytes | None) -> tuple[str, str] | None:
     if data is None:
         return name, f"[This file was left out: it is over {MAX_FILE_BYTES >> 20} MiB.]"
-    return None if "\0" in (text := decoded(data, "replace")) else (name, text)
+    return None if "\0" in (text := decoded(data, guess=True)) else (name, text)

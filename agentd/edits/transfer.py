@@ -7,7 +7,8 @@ from pathlib import Path
 
 from agentd.edits import apply
 from agentd.edits.merge import Conflict, merge_trees
-from agentd.git.buffers import Buffers, decoded, is_mixed, on_disk
+from agentd.encoding import mixes_encodings
+from agentd.git.buffers import Buffers, decoded, on_disk
 from agentd.git.checkout import Checkout
 from agentd.git.diff import SYMLINK, changed_entries
 from agentd.git.repository import Repository
@@ -38,7 +39,7 @@ def transfer(
     }
     if lost := [file.path for file in files if file.path in unsaved and file.path not in edited]:
         raise Conflict(lost, "Save or close them first.", cause="these files would go, and have unsaved changes")
-    if garbled := [path for path, (old, new) in edited.items() if is_mixed(new, old)]:
+    if garbled := [path for path, (old, new) in edited.items() if mixes_encodings(old, new)]:
         raise Conflict(garbled, "Close them first.", cause="the editor has these files in another encoding")
 
     for_disk = {file.path: file.new for file in files if file.path not in edited}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import fcntl
 import io
 import json
@@ -21,6 +20,7 @@ from typing import IO
 
 from pydantic import JsonValue
 
+from agentd.encoding import decode
 from agentd.errors import UsageError
 from agentd.fanout.json_stream import Malformed, Trailing, array_values, line_value, too_long
 
@@ -105,7 +105,7 @@ def _text(source: str) -> Iterator[IO[str]]:
         except OSError as error:
             raise UsageError(f"cannot read {source}: {error.strerror}", "Give --items a file, or -.") from error
         copy.seek(0)
-        wide = copy.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        wide = decode(copy.read(2)).is_wide  # The file may be too large to decode at once.
         yield io.TextIOWrapper(copy, "utf-16" if wide else "utf-8-sig", "replace" if wide else "surrogateescape")
 
 

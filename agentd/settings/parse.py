@@ -14,6 +14,7 @@ import json5
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from agentd.encoding import decode_unicode
 from agentd.errors import UsageError
 from agentd.secrets import mask
 from agentd.settings.hooks import Handler, HookEvent, HookGroup
@@ -52,7 +53,7 @@ def load(data: bytes, name: str) -> Values:
     if len(data) > MAX_SETTINGS_BYTES:
         raise UsageError(f"{name} is over {MAX_SETTINGS_BYTES >> 10} KiB", "Is it really a settings file?")
     try:
-        text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode_unicode(data).text.replace("\r\n", "\n").replace("\r", "\n")
         values = _loads(text) if _COMMENT.sub("", text).strip() else {}
     except UnicodeError as error:
         raise UsageError(f"{name} is not UTF-8 text", "Save it as UTF-8.") from error

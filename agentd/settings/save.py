@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import os
 import re
@@ -14,6 +13,7 @@ from pathlib import Path
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser
 
+from agentd.encoding import decode_unicode
 from agentd.errors import AgentdError, UsageError
 from agentd.files import replacing
 from agentd.settings.layers import LOCAL_FILE
@@ -61,18 +61,15 @@ def _replace(path: Path, data: bytes) -> None:
 
 
 def _with_rules(data: bytes, rules: list[str]) -> bytes:
-    # Codecs that keep a byte order mark as a character, so that it is written back as it was.
-    encoding = json.detect_encoding(data).removesuffix("-sig")
-    if encoding in ("utf-16", "utf-32"):
-        encoding += "-le" if data.startswith(codecs.BOM_UTF16_LE) else "-be"
-    text = data.decode(encoding).encode()
+    saved = decode_unicode(data)
+    text = saved.text.encode()
     newline = found[0] if (found := re.search(rb"\r\n|\r|\n", text)) else b"\n"
     if _top(text) is None:
-        gap = newline if text.removeprefix(codecs.BOM_UTF8) and not text.endswith(newline) else b""
+        gap = newline if text and not text.endswith(newline) else b""
         text += gap + b'{\n  "permissions": {\n    "allow": [\n    ]\n  }\n}\n'.replace(b"\n", newline)
     for rule in rules:
         text = _with_rule(text, json.dumps(rule, ensure_ascii=False).encode(errors="backslashreplace"), newline)
-    return text.decode().encode(encoding)
+    return saved.encode(text.decode())
 
 
 def _with_rule(text: bytes, rule: bytes, newline: bytes) -> bytes:

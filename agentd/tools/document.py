@@ -1,12 +1,11 @@
 """A text file as a model sees it, and the way back from the model's text to the file's bytes.
 
 The model sees no encoding, BOM or line ending. It sees a mask for each secret, and an escape for each byte that
-cannot be decoded: these are the stand-ins.
+stands for no character: these are the stand-ins.
 """
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from typing import NamedTuple
 
 from agentd.agent.tool import ToolError
 from agentd.code.source import is_binary
+from agentd.encoding import Decoded, decode
 from agentd.secrets import find_secrets, mask
 
 MASK = re.compile(r"\[masked:\w{4}\]")
@@ -23,7 +23,10 @@ MASK = re.compile(r"\[masked:\w{4}\]")
 _STAND_IN = re.compile(rf"{MASK.pattern}|\\udc[89a-f][0-9a-f]")
 _BYTE = re.compile("[\udc80-\udcff]")
 _LINE_END = re.compile(r"\r?\n")
-_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_LONE_LETTER = re.compile("[À-ÿ]")
+# Latin-1 has only control characters there, which a model could not copy.
+_AS_BYTES = {byte: 0xDC00 + byte for byte in range(0x80, 0xA0)}
 _MIN_TRACKED_CHARS = 8
 
 Meanings = Mapping[str, set[str]]
@@ -41,7 +44,8 @@ class Document:
         """`known` are the secrets met so far. They stay masked where an edit has made them look harmless."""
         self.path = path
         self._known = known
-        self._bom, self._encoding, self._raw = _decode(path, data)
+        self._saved = _text_file(path, data)
+        self._raw = self._saved.text.translate(_AS_BYTES) if self._saved.is_guess else self._saved.text
         self._masked = _masked(self._raw, known)
         self.secrets: dict[str, set[str]] = {}
         for start, end, label in self._masked:
@@ -92,11 +96,22 @@ class Document:
                 parts += self._raw[done:start], self._written(start, end, text)
                 done = end
         raw = "".join(parts) + self._raw[done:]
-        raw = self._ended_as_before(raw.removeprefix("\ufeff") if self._bom else raw)
+        return self._encoded(self._ended_as_before(raw.removeprefix("\ufeff") if self._saved.mark else raw))
+
+    def _encoded(self, raw: str) -> bytes:
+        """The file stays in one encoding. Where that is unknown, only what the file already holds is sure to fit."""
+        if self._saved.is_guess:
+            present = _NOT_ASCII.findall(self._raw)
+            added = set(_NOT_ASCII.findall(raw)) - set(present)
+            if added and not _looks_western(present):
+                raise ToolError(
+                    f"{self.path} is not UTF-8, and its encoding is unknown, so {min(added)[:20]!a} cannot be written "
+                    "to it. Add only ASCII, with escapes if its language has them, and copy other text exactly."
+                )
         try:
-            return self._bom + raw.encode(self._encoding, "surrogateescape")
+            return self._saved.encode(raw, "surrogateescape" if self._saved.is_guess else "strict")
         except UnicodeEncodeError as error:
-            raise ToolError(f"{self.path} is {self._encoding}, which has no {raw[error.start]!a}.") from error
+            raise ToolError(f"{self.path} is {self._saved.encoding}, which has no {raw[error.start]!a}.") from error
 
     def _written(self, start: int, end: int, text: str) -> str:
         """Lines that the model left alone are copied. A changed line ends as the one whose place it takes."""
@@ -134,20 +149,16 @@ class Document:
         return meanings
 
 
-def _decode(path: str, data: bytes) -> tuple[bytes, str, str]:
-    """The BOM, the encoding and the text, which together give the same bytes again."""
-    bom = next((bom for bom in _BOMS if data.startswith(bom)), b"")
-    encoding = _BOMS.get(bom, "utf-8")
-    if not bom and not data.isascii() and data.decode(errors="ignore").isascii():  # None of it is UTF-8.
-        encoding = "cp1252" if re.search(rb"[\x80-\x9f]", data) else "latin-1"
-    wide = encoding.startswith("utf-16")
-    try:
-        text = data[len(bom) :].decode(encoding, "strict" if wide else "surrogateescape")
-    except UnicodeDecodeError:
-        raise ToolError(f"{path} is not text.") from None
-    if is_binary(text.encode() if wide else data):
+def _text_file(path: str, data: bytes) -> Decoded:
+    saved = decode(data)
+    if is_binary(saved.text.encode() if saved.is_wide else data):
         raise ToolError(f"{path} is not text.")
-    return bom, encoding, text
+    return saved
+
+
+def _looks_western(runs: Sequence[str]) -> bool:
+    """Western text has single accented letters among ASCII. Other scripts, read as Western, give runs and signs."""
+    return 2 * sum(bool(_LONE_LETTER.fullmatch(run)) for run in runs) > len(runs)
 
 
 def _masked(raw: str, known: Meanings) -> list[_Masked]:

@@ -127,7 +127,7 @@ def _supporting(skill: SkillDefinition, name: str, hides: Callable[[str], bool])
             raise ToolError(f'{skill.name} has no file {name}. With `file` "." you get a list.')
         if file.stat().st_size > MAX_BYTES:
             raise ToolError(f"{name} is over {MAX_BYTES >> 10} KiB, which is too large to read.")
-        text = decoded(file.read_bytes(), "replace")
+        text = decoded(file.read_bytes(), guess=True)
     except (OSError, ValueError, RuntimeError) as error:  # RuntimeError is a loop of links.
         raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from error
     if "\0" in text:

@@ -18,6 +18,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from agentd import __version__
+from agentd.encoding import decode
 from agentd.errors import AgentdError, UsageError
 from agentd.paths import locate
 from agentd.terminal import one_line, visible
@@ -135,7 +136,7 @@ class Editor(LanguageServer):
         else:
             with suppress(OSError):
                 if file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
-                    source = file.read_bytes().decode("utf-8-sig", errors="replace")
+                    source = decode(file.read_bytes()).text
         return Text(source, self.workspace.position_encoding or types.PositionEncodingKind.Utf16)
 
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:

@@ -48,16 +48,43 @@ def test_an_edit_that_is_only_about_the_final_newline_changes_it(writer):
     assert writer.bytes() == b"a\r\nb\r\n"
 
 
-def test_bytes_that_cannot_be_decoded_are_shown_as_escapes_and_written_back(writer):
-    assert writer.has_read(b"\xc3\xa9 \xff one\n\xfe\n") == "    1\té \\udcff one\n    2\t\\udcfe"
-    writer.edit("\\udcff one", "two \\udcff")
-    assert writer.bytes() == b"\xc3\xa9 two \xff\n\xfe\n"
+def test_bytes_that_stand_for_no_character_are_shown_as_escapes_and_written_back(writer):
+    assert writer.has_read(b"\x81 one\n\xfe\n") == "    1\t\\udc81 one\n    2\tþ"
+    writer.edit("\\udc81 one", "two \\udc81")
+    assert writer.bytes() == b"two \x81\n\xfe\n"
 
 
 def test_a_character_that_the_encoding_lacks_is_refused(writer):
     writer.has_read(b"caf\xe9\n")
-    assert "latin-1" in writer.edit("café", "茶").text
+    assert "cp1252" in writer.edit("café", "茶").text
     assert writer.bytes() == b"caf\xe9\n"
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "合計を計算する".encode("cp932"),
+        "テスト".encode("cp932"),
+        "привет и мир".encode("cp1251"),
+        "计算总数".encode("gbk"),
+        "„groß“".encode("cp1252"),
+        "café naïve".encode() + b" \xff",
+    ],
+)
+def test_a_file_in_an_unknown_encoding_takes_only_ascii(writer, comment):
+    writer.has_read(b"# %s\nx = 1\n" % comment)
+
+    for added in ("é", "日本"):
+        assert "encoding is unknown" in writer.edit("x = 1", f"x = 1  # {added}").text
+    writer.edit("x = 1", "x = 2")
+
+    assert writer.bytes() == b"# %s\nx = 2\n" % comment
+
+
+def test_western_text_stays_western_though_some_of_its_bytes_could_be_utf_8(writer):
+    assert "groß“" in writer.has_read("# Käse, Öl, Müsli: „groß“\nx = 1\n".encode("cp1252"))
+    writer.edit("x = 1", "x = 1  # für 2 €")
+    assert writer.bytes().decode("cp1252") == "# Käse, Öl, Müsli: „groß“\nx = 1  # für 2 €\n"
 
 
 def test_a_mask_matches_its_secret_and_is_written_as_it_in_any_file(writer):
