@@ -19,7 +19,7 @@ def replacing(
 
     A sole writer's draft always has the same name, so that being killed leaves no litter.
     """
-    draft = path.with_name(f"{path.name}.new" if sole_writer else f".agentd-{os.urandom(8).hex()}")
+    draft = path.with_name(f"{path.name}.agentd-new" if sole_writer else f".agentd-{os.urandom(8).hex()}")
     try:
         with draft.open("wb" if sole_writer else "xb") as file:
             if mode is not None:

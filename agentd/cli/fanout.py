@@ -48,7 +48,7 @@ def fanout(
     prompt
         The task, in which {{item}} and {{index}} are replaced.
     out
-        The file for the results, a JSON array in input order.
+        The file for the results, a JSON array in input order. If it exists, it must hold a fan-out's results.
     concurrency
         How many items run at once. The default is 4.
     schema
@@ -131,6 +131,8 @@ def _written_anyway(out: Path) -> Iterator[None]:
 
 
 def _target(out: str | None, items: str) -> Path:
+    from agentd.fanout.results import refuse_other_files
+
     if not out:
         raise UsageError("--out is missing", "Name a file for the results, such as --out results.json")
     path = Path(os.path.realpath(out))
@@ -140,6 +142,7 @@ def _target(out: str | None, items: str) -> Path:
         raise UsageError(f"cannot write {out}: its folder does not exist", "Make the folder, or give another --out.")
     if items != "-" and path.exists() and path.samefile(items):
         raise UsageError("--out would replace the items", "Give another --out.")
+    refuse_other_files(path)
     return path
 
 

@@ -26,6 +26,7 @@ _LONGEST_RESULT = 8_000_000
 _LOCK_SECONDS = 10
 _SYNC_SECONDS = 1
 _AFRESH = "Leave out --resume to start afresh, or give another --out."
+_MOVE_IT = "It was left as it is. Give another --out, or move that file."
 
 
 class Journal:
@@ -129,7 +130,10 @@ def locked(out: Path, seconds: float = _LOCK_SECONDS) -> Iterator[None]:
                     raise UsageError(f"another fan-out is writing {out}", "Stop it, or give another --out.") from None
                 time.sleep(0.02)
                 continue
-            if os.fstat(lock.fileno()).st_nlink:  # Else its last holder has removed it.
+            status = os.fstat(lock.fileno())
+            if status.st_size:  # Ours is empty. For `--out uv`, this would be uv.lock.
+                raise UsageError(f"{path} is not the lock of a fan-out", _MOVE_IT)
+            if status.st_nlink:  # Else its last holder has removed it.
                 try:
                     yield
                 finally:
@@ -141,9 +145,10 @@ def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Journ
     """Inside `locked(out)`, once nothing else can keep the run from starting. Also gives what to tell the user."""
     remarks: list[str] = []
     path, aside = beside(out, "journal"), beside(out, "earlier")
+    refuse_other_files(out)
     if path.exists() and not resume:
         Journal(out).finish("the run was killed")
-    if not resume and out.exists() and _worth_keeping(out):
+    if not resume and any(result.status == "complete" for result in _in_array(out)):
         out.replace(aside)
         remarks.append(f"the earlier {out.name} is kept as {aside.name} until a run completes every item")
     with _replacing(path) as file:
@@ -151,6 +156,13 @@ def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Journ
         for each in merged(out, items, remarks, resume=resume):
             file.write(b"\n" * bool(each.index) + _encoded(each))
     return Journal(out), remarks
+
+
+def refuse_other_files(out: Path) -> None:
+    """A run replaces `out`, and may replace or remove the earlier results beside it. Both must be a fan-out's."""
+    for path in (out, beside(out, "earlier")):
+        for _ in _in_array(path):
+            pass
 
 
 def merged(out: Path, items: Iterable[JsonValue], remarks: list[str], *, resume: bool) -> Iterator[ItemResult]:
@@ -178,24 +190,30 @@ def _stored(out: Path) -> Iterator[ItemResult]:
             yield from journal
         finally:
             journal.close()
-    elif out.exists() and out.stat().st_size:
-        with out.open(encoding="utf-8-sig", errors="replace") as file:
-            try:
-                for index, value in enumerate(array_values(file, _LONGEST_RESULT)):
-                    if (result := ItemResult.model_validate(value)).index != index:
-                        raise UsageError(f"{out} has the result of item {result.index} in place {index}", _AFRESH)
-                    yield result
-            except Malformed as error:
-                raise UsageError(f"{out}:{error.line}: {error.why}", _AFRESH) from error
-            except ValidationError as error:
-                raise UsageError(f"{out} does not hold the results of a fan-out", _AFRESH) from error
+    else:
+        yield from _in_array(out)
 
 
-def _worth_keeping(out: Path) -> bool:
+def _in_array(path: Path) -> Iterator[ItemResult]:
+    """The results in a file that a run wrote. An empty file, such as mktemp makes, has none."""
+    refusal = f"{path} does not hold the results of a fan-out"
     try:
-        return any(each.status == "complete" for each in _stored(out))
-    except UsageError:
-        return True
+        if not path.exists() or not path.stat().st_size:
+            return
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            for index, value in enumerate(array_values(file, _LONGEST_RESULT)):
+                result = ItemResult.model_validate(value)
+                if "usage" not in result.model_fields_set:  # Any to-do list may have the other fields.
+                    raise UsageError(refusal, _MOVE_IT)
+                if result.index != index:
+                    raise UsageError(f"{path} has the result of item {result.index} in place {index}", _MOVE_IT)
+                yield result
+    except Malformed as error:
+        raise UsageError(f"{refusal} ({path.name}:{error.line}: {error.why})", _MOVE_IT) from error
+    except ValidationError as error:
+        raise UsageError(refusal, _MOVE_IT) from error
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", _MOVE_IT) from error
 
 
 @contextmanager

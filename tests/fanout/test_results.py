@@ -6,6 +6,8 @@ from agentd.errors import UsageError
 from agentd.fanout import results
 from agentd.protocol import ItemResult
 
+TO_DO_LIST = b'[{"index": 0, "item": "Buy milk", "status": "complete"}]'
+
 
 @pytest.fixture
 def out(tmp_path):
@@ -84,6 +86,24 @@ def test_what_cannot_be_resumed_from_is_refused_untouched(out, name, content, sa
         left(out, ["a"])
 
     assert said in raised.value.message + raised.value.hint and out.with_name(name).read_text() == content
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.json.earlier", "out.json.journal", "out.json.lock"])
+@pytest.mark.parametrize("content", [b'{"to do": []}', b"[1, 2]", b"Notes.\n", b"\xff\0", TO_DO_LIST])
+def test_a_fresh_run_refuses_a_file_that_is_not_its_own(out, name, content):
+    out.with_name(name).write_bytes(content)
+
+    with pytest.raises(UsageError, match=name), results.locked(out):
+        started(out, ["a"], 0)[0].finish("")
+
+    assert {path.name: path.read_bytes() for path in out.parent.iterdir()} == {name: content}
+
+
+def test_a_run_takes_an_empty_file_and_spares_one_that_is_named_like_a_draft(out):
+    out.touch()
+    results.beside(out, "new").write_text("Mine.")
+    started(out, ["a"], 0)[0].finish("")
+    assert json.loads(out.read_text())[0]["result"] == "r0" and results.beside(out, "new").read_text() == "Mine."
 
 
 def test_a_fresh_run_keeps_earlier_results_until_it_has_completed_every_item(out):

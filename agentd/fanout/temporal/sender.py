@@ -55,7 +55,8 @@ class Sender:
         common = request.model_dump(include={"model", "max_turns", "result_schema", "allowed_tools"})
         common |= {name: self.setup[name] for name in ("commit", "servers")}
         with results.locked(out):
-            run = _earlier_run(out) if request.resume else None
+            earlier_run = _earlier_run(out)  # Read in any case, so that some other file of that name is refused.
+            run = earlier_run if request.resume else None
             journal, remarks = results.begin(out, Items(Path(request.items)), resume=request.resume)
             before, reason = journal.tally(), "the run was cancelled"
             try:
