@@ -17,6 +17,7 @@ from agentd.code.indexer import Indexer
 from agentd.daemon.applier import Applier
 from agentd.daemon.approvals import Approvals
 from agentd.daemon.job import despite_a_full_disk
+from agentd.daemon.retention import retention_days
 from agentd.daemon.reviews import Reviews
 from agentd.daemon.scheduler import Scheduler
 from agentd.edits.proposals import finished, take_over_refs
@@ -78,6 +79,8 @@ class Daemon:
         self.last_visit = time.monotonic()
         self._visitor: Session | None = None
         self._settings = Settings()
+        self._retention_days: float | None = None
+        """None unless the latest client's settings could be read: the default may be shorter than the user's."""
         self._spending: dict[Path, Spending] = {}
         self._next_tidy = 0.0
         self._freeing_is_due = False
@@ -123,11 +126,15 @@ class Daemon:
     @property
     def settings(self) -> Settings:
         """The latest client's, for what the daemon does by itself."""
+        self._read_latest_settings()
+        return self._settings
+
+    def _read_latest_settings(self) -> None:
         if visitor := self._visitor:
-            self._visitor = None
+            self._visitor = self._retention_days = None
             with suppress(AgentdError):
                 self._settings = visitor.merged().settings
-        return self._settings
+                self._retention_days = retention_days(visitor.layers(), self.folder)
 
     def spending(self, state_folder: Path) -> Spending:
         if state_folder not in self._spending:
@@ -165,14 +172,14 @@ class Daemon:
             return AgentdError(str(error), "Check that the disk has room and that agentd's folders are writable.")
         return AgentdError(f"internal error: {error!r}", f"Please report it, with {self.folder / 'daemon.log'}.")
 
-    def prune(self, settings: Settings) -> dict[str, int]:
+    def prune(self, days: float) -> dict[str, int]:
         # A new daemon's first answer does not wait for these.
         from agentd.edits.retention import prune_conversations, prune_proposals
         from agentd.playbooks.runs import Runs
         from agentd.teams.retention import prune_teams
         from agentd.workflows import journal
 
-        before = time.time() - settings.retention_days * 86400
+        before = time.time() - days * 86400
         removed = self.store.prune(before) | {"proposals": prune_proposals(self.proposals, before)}
         prune_conversations(self.conversations, self.proposals, set(self.scheduler.jobs))
         removed["teams"] = prune_teams(self.folder, before, set(self.scheduler.jobs), self.warn)
@@ -202,10 +209,11 @@ class Daemon:
             await self.pool.clear(folder, keep=0 if self.scheduler.interrupted else IDLE_WORKTREES)
 
     def tidy_now_and_then(self) -> None:
-        if self._next_tidy <= time.monotonic():
+        self._read_latest_settings()
+        if self._retention_days is not None and self._next_tidy <= time.monotonic():
             self._next_tidy = time.monotonic() + _TIDY_SECONDS
             try:
-                self.prune(self.settings)
+                self.prune(self._retention_days)
                 self.free_objects()
             except Exception as error:
                 self.explain(error)

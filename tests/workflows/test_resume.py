@@ -3,7 +3,6 @@ import json
 import pytest
 
 from agentd.errors import AgentdError, UsageError
-from agentd.settings.schema import Settings
 from agentd.workflows.journal import Journal
 from tests.support.desk import write
 from tests.support.model import Hold, text
@@ -83,7 +82,7 @@ def test_old_runs_are_pruned_but_one_of_a_newer_format_is_left_alone(desk, flows
 
     with pytest.raises(AgentdError, match="newer agentd"):
         flows.resume(id=newer.name)
-    desk.daemon.prune(Settings().model_copy(update={"retention_days": -1}))
+    desk.daemon.prune(days=-1)
 
     assert not old.exists() and (newer / "run.json").read_text() == '{"format": 2}'
 

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
+from agentd.daemon.retention import retention_days
 from agentd.daemon.session import Session
 from agentd.errors import AgentdError, UsageError
 from agentd.git.pool import remove_orphans
@@ -49,7 +50,7 @@ async def gc(session: Session, _: Nothing) -> Answer:
     refs = await asyncio.to_thread(daemon.repository.git.text, "for-each-ref", "--format=%(refname)", "refs/heads")
     branches = {*refs.split("\n"), session.checkout.branch()}
     homeless = [f for f in daemon.store.findings() if f.branch.startswith("refs/heads/") and f.branch not in branches]
-    removed = daemon.prune(session.merged().settings)
+    removed = daemon.prune(retention_days(session.layers(), daemon.folder))
     daemon.store.save_findings(each.with_finding(state="fixed") for each in homeless)
     removed["findings"] += len(homeless)
     removed["objects"] = daemon.free_objects()
