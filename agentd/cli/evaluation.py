@@ -10,7 +10,6 @@ from typing import Literal
 from agentd import terminal
 from agentd.cli.calls import print_line, show
 from agentd.errors import UsageError
-from agentd.paths import config_home
 
 
 def eval(
@@ -81,7 +80,7 @@ def _models(named: list[str] | None, max_turns: int | None, max_cost: float | No
     """Bad flags and settings are refused here once, and not by each case."""
     from agentd.settings.layers import flag_layer, merge, read_layers
 
-    own = read_layers(Path(config_home(os.environ)), None)
+    own = read_layers(os.environ, None)
     limits = {"budget.maxTurns": max_turns, "budget.jobUsd": max_cost}
     flags = [flag_layer({"model": name, **limits}) for name in named or ()] or [flag_layer(limits)]
     return [merge([*own, each], frozenset()).settings.model for each in flags]

@@ -12,8 +12,8 @@ from agentd.code.codebase import Codebase
 from agentd.crew.agent_tool import AgentInput, AgentTool
 from agentd.crew.merging import Merge
 from agentd.edits.draft import Draft
-from agentd.outside.config import server_name
 from agentd.policy.rules import withholds
+from agentd.settings.tool_names import server_name
 from agentd.tools import writing_tools
 from agentd.tools.ask import AskUserQuestion
 from agentd.tools.bash import BashInput

@@ -89,9 +89,8 @@ class Worker:
         # A fork has no definition of its own, and its requests must be like its parent's.
         self.tuned_by: Definition | None = post.definition or (parent.tuned_by if parent else None)
         window = self.tuned_by.auto_compact_window if self.tuned_by else None
-        settings = services.settings.model_copy(update={"permissions": self.authority().permissions})
         self.context = Context(
-            crew.conversations / self.family, post.name, settings, self.keeper, compact_window=window
+            crew.conversations / self.family, post.name, services.settings, self.keeper, compact_window=window
         )
         self._resumed_from: SavedConversation | None = None
         self.on_response: Callable[[], None] = lambda: None
@@ -115,7 +114,7 @@ class Worker:
         self.toolbox = Toolbox(self, self._codebase, forked=self._forked)
         self.agent = Agent(
             briefing.system(self),
-            self.context.equip(self.toolbox.tools),
+            self.context.equip(self.toolbox.tools, self.gate.guard),
             await services.equipment.model(self.model_name),
             services.job.budget,
             self.authority().max_turns,
@@ -148,7 +147,7 @@ class Worker:
         self.draft = self.gate.site = draft
         if self.prepared:
             self.toolbox = Toolbox(self, self._codebase, forked=self._forked)
-            self.agent = replace(self.agent, tools=self.context.equip(self.toolbox.tools))
+            self.agent = replace(self.agent, tools=self.context.equip(self.toolbox.tools, self.gate.guard))
 
     def hire(self, name: str, draft: Draft, definition: Definition | None, duty: str = "", **more: Any) -> Worker:
         duty = duty or prompt_file(prompts.__name__, "subagent")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from agentd.agent.context import Context
 from agentd.agent.job import Job
 from agentd.agent.site import Leased
 from agentd.agent.tool import AnyTool
@@ -49,13 +50,13 @@ def review_services(session: Session, settings: Settings) -> review.Services:
     daemon = session.daemon
 
     def equip(
-        job: Job, worktree: asyncio.Future[Worktree], codebase: Codebase, name: str, last: AnyTool
+        job: Job, worktree: asyncio.Future[Worktree], codebase: Codebase, name: str, last: AnyTool, context: Context
     ) -> list[AnyTool]:
         from agentd.daemon.equipment import Equipment
         from agentd.tools import reading_tools
 
         gate = Equipment(session, job, settings).gate(name, site := Leased(worktree), writes=False)
-        return gate.guard([*reading_tools(site, codebase, gate.hides), last])
+        return context.equip(gate.guard([*reading_tools(site, codebase, gate.hides), last]), gate.guard)
 
     async def prove(job: Job, tracked: Tracked) -> Outcome:
         from agentd.daemon.equipment import Unattended

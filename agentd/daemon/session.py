@@ -69,7 +69,7 @@ class Session:
         self.push("event", logged)
 
     def layers(self) -> list[Layer]:
-        return read_layers(self.config_folder, self.root)
+        return read_layers(self.env, self.root)
 
     def merged(self, *flags: Layer) -> Merged:
         return merge([*self.layers(), *flags], self.trust.digests())

@@ -24,16 +24,14 @@ from agentd.settings.parse import validate
 from agentd.settings.rule_lists import split_rules
 from agentd.settings.schema import Mode
 from agentd.settings.section import Count, Rule, Text
-from agentd.settings.tool_names import TOOL_NAMES, missing_tools
 from agentd.settings.trust import Claim
+from agentd.settings.unmatchable import missing_tools
 
 BUILT_IN = "built-in"
 DEFAULT_TYPE = "general-purpose"
 ORCHESTRATOR = "orchestrator"
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-
-_SPELLINGS = {name.lower(): name for name in TOOL_NAMES} | {"task": "Agent"}
 
 
 @dataclass(frozen=True)
@@ -111,12 +109,7 @@ def _servers(value: object) -> object:
     return [value] if isinstance(value, dict) else catalog.listed(value)
 
 
-def _spelt(rule: str) -> str:
-    tool, bracket, spec = rule.partition("(")
-    return _SPELLINGS.get(tool.lower(), tool) + bracket + spec
-
-
-_Rules = Annotated[list[Annotated[Rule, AfterValidator(_spelt)]], BeforeValidator(_rules)]
+_Rules = Annotated[list[Rule], BeforeValidator(_rules)]
 
 
 class _Written(Fields):

@@ -171,7 +171,7 @@ async def prove(services: Services, tracked: Tracked) -> Outcome:
         with services.equipment.outfit("agent", place.site, place.shell, gate) as (tools, context):
             agent = Agent(
                 prompts.system(prompt_file(prompts.__name__, "prover"), rules),
-                context.equip(gate.guard([*tools, report])),
+                context.equip(gate.guard([*tools, report]), gate.guard),
                 await services.equipment.model(settings.model),
                 services.job.budget,
                 settings.budget.max_turns,

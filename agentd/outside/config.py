@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from agentd.errors import UsageError
 from agentd.settings.parse import Values, load, read_bytes
+from agentd.settings.tool_names import server_name
 from agentd.settings.trust import Claim
 
 PROJECT_FILE = ".mcp.json"
@@ -97,11 +98,6 @@ def read_servers(
         else:
             servers[name] = server
     return Configured(servers, tuple(untrusted), tuple(remarks), tuple(dict.fromkeys(variables)))
-
-
-def server_name(written: str) -> str:
-    """With `__` in it, or `_` at its end, one server's tools would fit the rules for another."""
-    return re.sub(r"[^A-Za-z0-9-]+", "_", written)[:40].strip("_") or "server"
 
 
 def _sources(root: Path | None, config_folder: Path, given: Sequence[str]) -> Iterator[tuple[str, bytes, bool]]:

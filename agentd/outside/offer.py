@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentd.model.messages import sendable
 from agentd.secrets import mask
+from agentd.settings.tool_names import ShortenedName
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -84,8 +85,12 @@ def _by_name(server: str, items: Iterable[Any]) -> dict[str, Any]:
     own = {f"mcp__{server}__{item.name}": item for item in items}
     named = {}
     for written in sorted(own):
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", written)
-        if len(name) > _MAX_NAME or (name != written and (name in own or name in named)):
+        name = in_full = re.sub(r"[^A-Za-z0-9_-]", "_", written)
+        is_taken = name != written and (name in own or name in named)
+        if len(name) > _MAX_NAME or is_taken:
             name = f"{name[: _MAX_NAME - 9]}_{hashlib.sha256(sendable(written).encode()).hexdigest()[:8]}"
+        if name != written:
+            name = ShortenedName(name)
+            name.full_names = (written,) if is_taken else (written, in_full)
         named[name] = own[written]
     return named

@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING
 from agentd.agent.tool import AnyTool, ToolError
 from agentd.client import TOOLCHAIN_ENV
 from agentd.errors import UsageError
-from agentd.outside.config import Server, server_name
+from agentd.outside.config import Server
 from agentd.outside.offer import Offer, capped, read_offer
 from agentd.outside.prompts import expand
 from agentd.outside.resources import ListMcpResources, ReadMcpResource
 from agentd.settings.parse import nearest
 from agentd.settings.schema import McpSettings
+from agentd.settings.tool_names import server_name
 from agentd.terminal import one_line
 
 if TYPE_CHECKING:

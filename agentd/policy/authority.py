@@ -30,18 +30,20 @@ class Authority:
     """The MCP servers that it may use; None for all."""
     guards: tuple[Hooks, ...] = ()
     """The definitions' hooks, which may object and advise, but neither allow nor rewrite."""
+    runs_hooks: bool = True
 
     @classmethod
     def of(cls, settings: Settings) -> Authority:
         permissions = settings.permissions
-        return cls(permissions, settings.budget.max_turns, permissions.default_mode != "dontAsk")
+        may_ask = permissions.default_mode != "dontAsk"
+        return cls(permissions, settings.budget.max_turns, may_ask, runs_hooks=not settings.disable_all_hooks)
 
     def narrowed(self, definition: Definition) -> Authority:
         deny = [*self.permissions.deny, *definition.disallowed_tools]
         tools, named = definition.tools, definition.mcp_servers
         servers = self.servers if named is None else frozenset(named)
         inherited = ({event: hooks[event] for event in hooks if event in _ABOUT_CALLS} for hooks in self.guards)
-        own = dict(definition.hooks)
+        own = dict(definition.hooks) if self.runs_hooks else {}
         if stop := own.get("Stop"):  # That is how a sub-agent's stop is called.
             own["SubagentStop"] = [*own.get("SubagentStop", ()), *stop]
         return replace(

@@ -67,7 +67,7 @@ class Chain:
 
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
         offered = [tool for tool in tools if self._by_name.offers(tool.name)]
-        self.for_agent_hooks = [tool for tool in offered if tool.name in _FOR_AGENT_HOOKS]
+        self.for_agent_hooks = [tool for tool in offered if tool.name in _FOR_AGENT_HOOKS] or self.for_agent_hooks
         return [Guarded(tool, self.decide, partial(fire_for, self)) for tool in offered]
 
     def hides(self, path: str) -> bool:

@@ -95,8 +95,14 @@ class View:
         return target.written if inside is None else inside or "."
 
     def covers(self, spec: str | None, path: str, *, is_folder: bool, any_case: bool) -> bool:
-        """Whether a rule's path pattern matches. A rule without one covers every path."""
+        """Whether a rule's path pattern matches. A rule without one covers every path.
+
+        `any_case` is for deny and ask rules, which also hold where an absolute path was written with one slash.
+        """
         if spec is None:
+            return True
+        is_absolute = re.match("/[^/]", spec) and self.inside(self._seen(spec)) is not None
+        if any_case and is_absolute and self.covers(f"/{spec}", path, is_folder=is_folder, any_case=True):
             return True
         base = self.checkout
         if spec.startswith("//"):

@@ -15,6 +15,8 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.policy.shell.words import ASSIGNMENT, HOLE, UNKNOWN, Words, lex, plain, spelled
+from agentd.settings.section import split_rule
+from agentd.settings.tool_names import names_of
 
 _ANY = "\U000f0001"
 _BETWEEN_WORDS = "\U000f0002"
@@ -30,7 +32,9 @@ class Rule:
 
     def names(self, tool: str) -> bool:
         server = self.tool.startswith("mcp__") and self.tool.count("__") == 1
-        return _fits(self.tool.split("*"), tool) or (server and tool.startswith(f"{self.tool}__"))
+        if server and tool.startswith(f"{self.tool}__"):
+            return True
+        return any(_fits(self.tool.split("*"), name) for name in names_of(tool))
 
     def fits_input(self, input: Mapping[str, Any]) -> bool:
         """`param:value`, or a value alone for any parameter."""
@@ -56,8 +60,7 @@ def _is_named(pattern: str, name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def parse_rule(text: str) -> Rule:
-    tool, opened, spec = text.strip().partition("(")
-    return Rule(text, tool.strip(), spec.removesuffix(")") if opened else None)
+    return Rule(text, *split_rule(text))
 
 
 @lru_cache(maxsize=4096)

@@ -32,8 +32,8 @@ class Panel:
     order: Order
     job: Job
     model: Model
-    equip: Callable[[str, AnyTool], Sequence[AnyTool]]
-    """An agent's tools, from its name and the tool that ends its work."""
+    equip: Callable[[str, AnyTool, Context], list[AnyTool]]
+    """An agent's tools, from its name, the tool that ends its work, and its context."""
     first_asked: asyncio.Event
     seats: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AGENTS_AT_ONCE))
     halt: Outcome | None = None
@@ -61,7 +61,7 @@ class Panel:
         context = Context(folder, name, settings)
         agent = Agent(
             prompts.system(role, self.order.rules, paths),
-            context.equip(self.equip(name, final_tool)),
+            self.equip(name, final_tool, context),
             self.model,
             self.job.budget,
             settings.budget.max_turns,

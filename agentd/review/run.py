@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from agentd.agent.context import Context
 from agentd.agent.job import Job
 from agentd.agent.stops import crashed
 from agentd.agent.tool import AnyTool
@@ -50,7 +51,7 @@ class Services:
     worktree_folder: Path
     index_path: Path
     hides: Callable[[str], bool]
-    equip: Callable[[Job, asyncio.Future[Worktree], Codebase, str, AnyTool], Sequence[AnyTool]]
+    equip: Callable[[Job, asyncio.Future[Worktree], Codebase, str, AnyTool, Context], list[AnyTool]]
     prove: Callable[[Job, Tracked], Awaitable[Outcome]]
     """Within the job's turn, asking nobody. A proof is left on the finding in the store."""
 

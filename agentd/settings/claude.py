@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,9 +14,27 @@ from pydantic_core import ErrorDetails
 from agentd.settings.parse import Values, load, location, problem
 from agentd.settings.schema import Settings
 
-_READ = ("permissions", "hooks")
+_READ = ("permissions", "hooks", "disableAllHooks")
+_MANAGED_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 
 _Place = tuple[str | int, ...]
+
+
+def personal_files(env: Mapping[str, str]) -> list[Path]:
+    """Where Claude Code has the settings of this user, and those that their organisation manages."""
+    folder = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))
+    managed = [_MANAGED_FOLDER / "managed-settings.json", *sorted(_MANAGED_FOLDER.glob("managed-settings.d/*.json"))]
+    return [folder / "settings.json", folder / "settings.local.json", *managed]
+
+
+@lru_cache(maxsize=32)
+def parse_restrictions(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]:
+    """What one of the personal files forbids. What it allows or runs was meant for another program."""
+    written = load(data, name)
+    values = {key: written[key] for key in ("permissions", "disableAllHooks") if key in written}
+    if isinstance(permissions := values.get("permissions"), dict):
+        values["permissions"] = {kind: permissions[kind] for kind in ("deny", "ask") if kind in permissions}
+    return valid_part(values, name)
 
 
 @lru_cache(maxsize=32)
@@ -23,6 +44,13 @@ def parse_claude(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]:
     values = {key: value for key, value in written.items() if key in _READ}
     others = ", ".join(key for key in written if key not in (*_READ, "$schema"))
     remarks = [f"{name}: only permissions and hooks are applied, not {others}"] if others else []
+    values, left_out = valid_part(values, name)
+    return values, (*remarks, *left_out)
+
+
+def valid_part(values: Values, name: str) -> tuple[Values, tuple[str, ...]]:
+    """The settings without what is wrong in them, and a remark on each part that was left out."""
+    remarks: list[str] = []
     while True:  # Leaving one thing out can bring the next fault to light.
         try:
             Settings.model_validate(values)

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from agentd.settings.section import Address, ModelName, Rule, Section, Text, VariableName
+from agentd.settings.tool_names import names_of, usual_spelling
 
 HookEvent = Literal[
     "PreToolUse",
@@ -98,5 +99,6 @@ class HookGroup(Section):
     def covers(self, subject: str) -> bool:
         if not self.matcher or self.matcher == "*":
             return True
-        names = exact_names(self.matcher)
-        return subject in names if names else re.search(self.matcher, subject) is not None
+        if names := exact_names(self.matcher):
+            return not {*names, *map(usual_spelling, names)}.isdisjoint(names_of(subject))
+        return any(re.search(self.matcher, name) for name in names_of(subject))

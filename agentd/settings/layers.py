@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agentd.errors import UsageError
+from agentd.paths import config_home
 from agentd.protocol import AgentRequest
-from agentd.settings.claude import parse_claude
+from agentd.secrets import mask
+from agentd.settings.claude import parse_claude, parse_restrictions, personal_files
 from agentd.settings.parse import Values, parse, read_bytes, validate
 from agentd.settings.schema import Settings
-from agentd.settings.tool_names import missing_tools
 from agentd.settings.trust import Claim, flatten, needs_trust, weakens
+from agentd.settings.unmatchable import missing_tools, unmatchable_rules
 
 PROJECT_FILE = ".agentd/settings.json"
 LOCAL_FILE = ".agentd/settings.local.json"
@@ -36,8 +40,19 @@ class Merged:
     settings: Settings
     untrusted: tuple[Claim, ...]
     """What the repository asked for and did not get."""
-    remarks: tuple[str, ...] = ()
-    """What was left out, or can have no effect."""
+    layers: Sequence[Layer] = ()
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What was left out, or can have no effect."""
+        remarks = ["disableAllHooks is set, so no lifecycle hook runs"] if self.settings.disable_all_hooks else []
+        for layer in self.layers:
+            remarks += layer.remarks
+            faults = list(unmatchable_rules({"permissions": layer.values.get("permissions", {})}))
+            if missing := missing_tools({"hooks": layer.values.get("hooks", {})}):
+                faults.append(f"its hooks name tools that agentd does not have: {', '.join(missing)}")
+            remarks += (f"{layer.name}: {fault}" for fault in faults)
+        return tuple(remarks)
 
     @property
     def untrusted_keys(self) -> str:
@@ -45,18 +60,37 @@ class Merged:
         return ", ".join(dict.fromkeys(claim.key for claim in self.untrusted))
 
 
-def read_layers(config_folder: Path, root: Path | None) -> list[Layer]:
-    user_file = config_folder / "settings.json"
-    own = [repository_layer(name, read_bytes(root / name), str(root / name)) for name in REPOSITORY_FILES if root]
-    return [Layer(str(user_file), parse(read_bytes(user_file), str(user_file))), *own]
+def read_layers(env: Mapping[str, str], root: Path | None) -> list[Layer]:
+    """The user's files, and then those of the checkout at `root`."""
+    layers = []
+    for path in personal_files(env):
+        if data := read_bytes(path):
+            values, remarks = parse_restrictions(data, str(path))
+            layers.append(Layer(str(path), values, remarks=remarks))
+    user_file = Path(config_home(env), "settings.json")
+    layers.append(Layer(str(user_file), _parse_own(read_bytes(user_file), str(user_file))))
+    return layers + [
+        repository_layer(name, read_bytes(root / name), str(root / name)) for name in REPOSITORY_FILES if root
+    ]
 
 
 def repository_layer(name: str, data: bytes, shown_as: str) -> Layer:
     """`name` is one of REPOSITORY_FILES."""
     if not data:
         return Layer(name, {}, True)
-    values, remarks = parse_claude(data, shown_as) if name.startswith(".claude/") else (parse(data, shown_as), ())
-    return Layer(name, values, True, remarks)
+    if name.startswith(".claude/"):
+        values, remarks = parse_claude(data, shown_as)
+        return Layer(name, values, True, remarks)
+    return Layer(name, _parse_own(data, shown_as), True)
+
+
+@lru_cache(maxsize=32)
+def _parse_own(data: bytes, name: str) -> Values:
+    """One of agentd's own files. A rule that does nothing there would leave the user believing that it protects."""
+    values = parse(data, name)
+    if faults := "; ".join(islice(unmatchable_rules(values), 5)):
+        raise UsageError(f"{name}: {mask(faults)}", "Correct the rule, or remove it.")
+    return values
 
 
 def agent_flags(request: AgentRequest) -> dict[str, Any]:
@@ -70,11 +104,10 @@ def flag_layer(flags: dict[str, Any]) -> Layer:
     return Layer("the command line", values)
 
 
-def merge(layers: Iterable[Layer], trusted: frozenset[str]) -> Merged:
+def merge(layers: Sequence[Layer], trusted: frozenset[str]) -> Merged:
     merged = dict(_DEFAULTS)
     chosen: Values = {}
     untrusted: list[Claim] = []
-    remarks: list[str] = []
 
     def granted(source: str, key: str, value: Any) -> bool:
         claim = Claim(source, key, value)
@@ -83,11 +116,13 @@ def merge(layers: Iterable[Layer], trusted: frozenset[str]) -> Merged:
         untrusted.append(claim)
         return False
 
+    # A repository needs no trust to turn off its own hooks.
+    switches = [layer.values.get("disableAllHooks") for layer in layers if layer.from_repository]
+    own_hooks_off = next((switch for switch in reversed(switches) if switch is not None), False)
     for layer in layers:
-        remarks += layer.remarks
-        if missing := missing_tools(layer.values):
-            remarks.append(f"{layer.name}: names tools that agentd does not have: {', '.join(missing)}")
         for key, value in flatten(layer.values):
+            if layer.from_repository and own_hooks_off and key.startswith("hooks."):
+                continue
             if layer.from_repository:
                 value = _permitted(key, value, merged.get(key), chosen, partial(granted, layer.name))
             else:
@@ -96,7 +131,9 @@ def merge(layers: Iterable[Layer], trusted: frozenset[str]) -> Merged:
                 merged[key] = value
             elif value:
                 merged[key] = [*merged.get(key, ()), *value]
-    return Merged(validate(_nest(merged), "settings"), tuple(untrusted), tuple(remarks))
+    if merged["disableAllHooks"]:
+        merged = {key: value for key, value in merged.items() if not key.startswith("hooks.")}
+    return Merged(validate(_nest(merged), "settings"), tuple(untrusted), layers)
 
 
 def _permitted(key: str, asked: Any, current: Any, chosen: Values, granted: Callable[[str, Any], bool]) -> Any:

@@ -140,6 +140,8 @@ class Settings(Section):
     sandbox: SandboxSettings = SandboxSettings()
     hooks: dict[HookEvent, list[HookGroup]] = {}
     """For each event, its groups of hooks."""
+    disable_all_hooks: bool = False
+    """Run no lifecycle hook, whether a settings file or an agent's definition has it."""
 
 
 def wanted_variables(settings: Settings) -> list[str]:

@@ -11,6 +11,8 @@ from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from agentd.settings.tool_names import usual_spelling
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -50,10 +52,21 @@ def _model_name(name: str) -> str:
     return name.lower() if name.lower() in ("opus", "sonnet", "haiku") else name
 
 
+def split_rule(rule: str) -> tuple[str, str | None]:
+    """A rule's tool as agentd spells it, and what its brackets hold without the spaces around that."""
+    tool, opened, rest = rule.strip().partition("(")
+    padded = rest.removesuffix(")").lstrip()
+    spec = padded.rstrip()
+    if spec.endswith("\\"):  # An escaped space is part of the pattern.
+        spec = padded[: len(spec) + 1]
+    return usual_spelling(tool.strip()), spec if opened else None
+
+
 def _rule(rule: str) -> str:
-    if not re.fullmatch(r"[\w*.-]+(\(\s*\S.*\))?", rule := rule.strip(), re.DOTALL):
+    if not re.fullmatch(r"[\w*.-]+(\s*\(\s*\S.*\))?", rule.strip(), re.DOTALL):
         raise ValueError("should be a rule of the form Tool or Tool(spec)")
-    return rule
+    tool, spec = split_rule(rule)
+    return tool if spec is None else f"{tool}({spec})"
 
 
 def _variable(name: str) -> str:

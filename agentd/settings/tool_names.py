@@ -1,11 +1,8 @@
-"""Notice the rules and matchers that name a tool which agentd does not have, and so never apply."""
+"""The names of agentd's tools, and the other ways in which people write them."""
 
 from __future__ import annotations
 
-from fnmatch import fnmatchcase
-
-from agentd.settings.hooks import exact_names
-from agentd.settings.parse import Values, nearest
+import re
 
 TOOL_NAMES = (
     *("Read", "Grep", "Glob", "Log", "Blame", "Symbol"),
@@ -17,16 +14,31 @@ TOOL_NAMES = (
     *("RunPlan", "BlackboardWrite", "BlackboardRead"),
     *("ReportFindings", "ReportVerdict", "ReportReproduction"),
 )
-_TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
+MCP_PREFIX = "mcp__"
+
+# Task is Claude Code's older name for Agent.
+_BY_LOWER_CASE = {name.lower(): name for name in TOOL_NAMES} | {"task": "Agent"}
 
 
-def missing_tools(values: Values) -> list[str]:
-    """`values` are valid. Each name that is a near miss comes with the name that was probably meant."""
-    groups = [group for event in _TOOL_EVENTS for group in values.get("hooks", {}).get(event, ())]
-    rules = [rule for kind in ("allow", "ask", "deny") for rule in values.get("permissions", {}).get(kind, ())]
-    rules += [handler["if"] for group in groups for handler in group["hooks"] if handler.get("if")]
-    names = [rule.partition("(")[0].strip() for rule in rules]
-    names += [name for group in groups for name in exact_names(group.get("matcher") or "")]
-    own = (name for name in dict.fromkeys(names) if not name.startswith("mcp__"))
-    missing = [name for name in own if not any(fnmatchcase(tool, name) for tool in TOOL_NAMES)]
-    return [f"{name} ({meant}?)" if (meant := nearest(name, TOOL_NAMES, cutoff=0.8)) else name for name in missing]
+class ShortenedName(str):
+    """The name of an MCP tool that had to be changed to suit the API. Rules and matchers also fit its `full_names`."""
+
+    full_names: tuple[str, ...] = ()
+
+
+def names_of(tool: str) -> tuple[str, ...]:
+    """Every name by which a rule or a matcher may mean this tool."""
+    return (tool, *tool.full_names) if isinstance(tool, ShortenedName) else (tool,)
+
+
+def usual_spelling(tool: str) -> str:
+    """The name that agentd has for the tool, or the pattern of tools, that the user wrote."""
+    if not tool.lower().startswith(MCP_PREFIX):
+        return _BY_LOWER_CASE.get(tool.lower(), tool)
+    server, separator, rest = tool[len(MCP_PREFIX) :].partition("__")
+    return MCP_PREFIX + (server_name(server) if server and "*" not in server else server) + separator + rest
+
+
+def server_name(written: str) -> str:
+    """With `__` in it, or `_` at its end, one server's tools would fit the rules for another."""
+    return re.sub(r"[^A-Za-z0-9-]+", "_", written)[:40].strip("_") or "server"

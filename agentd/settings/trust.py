@@ -50,7 +50,8 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
         return order.index(value) > order.index(current)
     if section == "budget":
         return bool(value > current)
-    if section in ("baseUrl", "provider"):  # null redirects too: away from the user's own server.
+    # A null address redirects too, away from the user's own server. Hooks may guard, and may run commands.
+    if section in ("baseUrl", "provider", "disableAllHooks"):
         return bool(value != current)
     return section in ("checks", "hooks", "sandbox") or key == "permissions.allow"
 

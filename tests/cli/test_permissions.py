@@ -63,7 +63,7 @@ def test_check_names_the_decision_and_the_rule_and_runs_nothing(keyless):
     assert not (keyless.path / "a").exists()
     shown = keyless.agentd("permissions", "check", "Bash", '{"command": "make"}').stdout
     assert shown.startswith("ask (rule)\n") and "agentd trust" in shown
-    assert "no tool named bash (Bash?)" in keyless.agentd("permissions", "check", "bash", "{}").stdout
+    assert "no tool named Bsh (Bash?)" in keyless.agentd("permissions", "check", "Bsh", "{}").stdout
 
     for bad in ("{", "[]", "{}", '{"command": 7}', "[" * 5000):
         done = keyless.agentd("permissions", "check", "Bash", bad)

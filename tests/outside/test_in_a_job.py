@@ -1,8 +1,10 @@
+import hashlib
 import json
 
 import pytest
 
-from tests.support.chain import NO, YES, play
+from tests.support.chain import NO, YES, play, replying
+from tests.support.mcp_server import entry
 from tests.support.model import call, text
 
 ECHO = call("mcp__shop__echo", text="hello")
@@ -78,3 +80,18 @@ def test_a_typed_prompt_reaches_the_model_as_the_server_wrote_it(project, model,
     play(project, model, instruction="/mcp__shop__refund 7 torn", mcp_config=given(shop=http))
 
     assert json.dumps('refund {"order": "7", "reason": "torn"}')[1:-1] in json.dumps(model.requests[0].body)
+
+
+def test_rules_and_hooks_hold_for_tools_whose_names_had_to_be_shortened(project, model):
+    tools = ["x" * 80 + ending for ending in ("_drop", "_wipe", "_guarded", "_list")]
+    names = [f"mcp__shop__{tool}" for tool in tools]
+    project.configure(
+        permissions={"allow": ["mcp__shop"], "deny": [names[0], "mcp__shop__*_wipe"]},
+        hooks={"PreToolUse": replying({"decision": "block"}, names[2])},
+    )
+    server = entry("--extra", json.dumps([{"name": tool, "inputSchema": {"type": "object"}} for tool in tools]))
+    shortened = [f"{name[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}" for name in names]
+
+    played = play(project, model, *map(call, shortened), mcp_config=given(shop=server))
+
+    assert [" ran with " in told for told in played.told] == [False, False, False, True]

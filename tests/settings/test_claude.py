@@ -20,9 +20,9 @@ GUARD = {"type": "command", "command": "./guard"}
 
 def merged(root, files, trust=False):
     for name, values in files.items():
-        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(values if isinstance(values, str) else json.dumps(values))
-    layers = read_layers(root / "user", root)
+    layers = read_layers({"HOME": str(root / "user")}, root)
     claims = merge(layers, frozenset()).untrusted if trust else ()
     return merge(layers, frozenset(claim.digest for claim in claims))
 
@@ -102,8 +102,54 @@ def test_a_deny_rule_that_a_change_adds_does_not_govern_its_review(repo, tmp_pat
     repository = Repository(repo.path / ".git")
     change, request = Change(base, head, "Change", "refs/heads/main"), ReviewRequest.model_construct()
 
-    order = place(change, request, repository, read_layers(tmp_path / "user", repo.path), frozenset(), {})
+    order = place(change, request, repository, read_layers(repo.env, repo.path), frozenset(), {})
     repository.close()
 
     assert order.settings.permissions.deny == ["Read(.env)"]
     assert f"This change alters {name}." in order.notes[0]
+
+
+def test_the_users_claude_files_give_their_restrictions_and_nothing_else(tmp_path):
+    permissions = {"deny": ["Task(Explore)", "Bash(rm"], "ask": ["Edit"], "allow": ["Bash"], "defaultMode": "auto"}
+    values = {"model": "opus", "permissions": permissions, "hooks": {"Stop": [{"hooks": [GUARD]}]}}
+
+    found = merged(tmp_path, {"user/.claude/settings.json": values, "user/.claude/settings.local.json": denying("Log")})
+
+    assert found.settings == validate({"permissions": {"deny": ["Agent(Explore)", "Log"], "ask": ["Edit"]}}, "expected")
+    [remark] = found.remarks
+    assert "Bash(rm" in remark and not found.untrusted
+
+
+def test_claude_s_folder_may_be_elsewhere_and_an_organisation_s_rules_hold_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("agentd.settings.claude._MANAGED_FOLDER", tmp_path)
+    (tmp_path / "managed-settings.d").mkdir()
+    names = ["settings.json", "managed-settings.json", "managed-settings.d/10.json"]
+    for name in names:
+        (tmp_path / name).write_text(denying(f"Read({name})"))
+
+    layers = read_layers({"HOME": str(tmp_path / "user"), "CLAUDE_CONFIG_DIR": str(tmp_path)}, None)
+
+    assert merge(layers, frozenset()).settings.permissions.deny == [f"Read({name})" for name in names]
+
+
+def test_a_repository_turns_off_its_own_hooks_at_once_and_the_users_after_trust(tmp_path):
+    hooks = {"hooks": {"Stop": [{"hooks": [GUARD]}]}}
+    files = {
+        "user/.config/agentd/settings.json": hooks,
+        ".claude/settings.json": {"hooks": {"SessionEnd": [{"hooks": []}]}},
+    }
+
+    before = merged(tmp_path, files | {".claude/settings.local.json": {"disableAllHooks": True}})
+
+    assert list(before.settings.hooks) == ["Stop"] and before.untrusted_keys == "disableAllHooks"
+    assert merged(tmp_path, {}, trust=True).settings.hooks == {}
+
+
+def test_a_repository_cannot_turn_on_the_hooks_that_the_user_turned_off(tmp_path):
+    files = {
+        "user/.claude/settings.json": {"disableAllHooks": True},
+        "user/.config/agentd/settings.json": {"hooks": {"Stop": [{"hooks": [GUARD]}]}},
+        ".claude/settings.json": {"disableAllHooks": False},
+    }
+    found = merged(tmp_path, files)
+    assert found.settings.hooks == {} and "disableAllHooks" in found.remarks[0]

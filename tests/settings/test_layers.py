@@ -18,7 +18,7 @@ def merged(repository, user=None, trusted=frozenset()):
 
 def test_later_layers_win_key_by_key_and_deny_rules_add_up(tmp_path):
     files = {
-        "user/settings.json": {"model": "a", "review": {"depth": "quick", "blockOn": "high", "ignore": ["a"]}},
+        "agentd/settings.json": {"model": "a", "review": {"depth": "quick", "blockOn": "high", "ignore": ["a"]}},
         ".agentd/settings.json": {"model": "b", "smallModel": "b", "review": {"blockOn": "medium"}},
         ".agentd/settings.local.json": {"model": "c", "smallModel": "c"},
     }
@@ -27,7 +27,9 @@ def test_later_layers_win_key_by_key_and_deny_rules_add_up(tmp_path):
         (tmp_path / name).write_text(json.dumps({**values, "permissions": {"deny": [f"Read({number})"]}}))
     flags = flag_layer({"model": "d", "review.depth": None})
 
-    found = merge([*read_layers(tmp_path / "user", tmp_path), flags], frozenset()).settings
+    found = merge(
+        [*read_layers({"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}, tmp_path), flags], frozenset()
+    ).settings
 
     assert (found.model, found.small_model) == ("d", "c")
     assert (found.review.depth, found.review.block_on, found.review.ignore) == ("quick", "medium", ["a"])
@@ -126,6 +128,6 @@ def test_only_trusted_settings_ask_for_variables():
     assert wanted_variables(merged({"sandbox": {"env": ["SECRET"]}}, user).settings) == ["CI", "TOKEN"]
 
 
-def test_a_rule_for_a_tool_that_does_not_exist_is_remarked_on():
-    found = merged({}, {"permissions": {"deny": ["bash(rm *)", "Read(.env)", "*"]}})
-    assert found.remarks == ("user: names tools that agentd does not have: bash (Bash?)",)
+def test_a_matcher_for_a_tool_that_does_not_exist_is_remarked_on():
+    found = merged({}, {"hooks": {"PreToolUse": [HOOK | {"matcher": "Bsh|Task"}]}})
+    assert found.remarks == ("user: its hooks name tools that agentd does not have: Bsh (Bash?)",)

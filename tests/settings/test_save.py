@@ -23,7 +23,7 @@ class Local:
         save_allow_rules(self.root, self.root / ".git", rules, self.trust)
 
     def merged(self):
-        return merge(read_layers(self.root / "user", self.root), self.trust.digests())
+        return merge(read_layers({"HOME": str(self.root / "user")}, self.root), self.trust.digests())
 
 
 @pytest.fixture

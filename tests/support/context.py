@@ -79,7 +79,7 @@ class Session:
 
     def _equip(self):
         self.context = Context(self.folder, "agent", self._settings, self.keeper, compact_window=self._compact_window)
-        tools = self.context.equip(self.tools)
+        tools = self.context.equip(self.tools, list)
         self.agent = Agent(tools=tools, model=self.model, context=self.context, **self._fields)
 
     def run(self, said=None):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from agentd.agent import stops
@@ -19,7 +18,7 @@ from agentd.agent.context.spill import READ_RESULT, ReadResult, Spills
 from agentd.agent.context.splice import Keeper
 from agentd.agent.context.summarizer import Summarizer, growth
 from agentd.agent.gauge import size
-from agentd.agent.state import TOOL_SEARCH, Agent, Conversation
+from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool
 from agentd.model.catalog import CLEAR_RESULTS, DEFER
 from agentd.model.messages import ModelError, Reply, offers, withdraw
@@ -51,16 +50,17 @@ class Context:
         self._overflowed = False
         self._real_window: int | None = None
 
-    def equip(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
-        """The tools for the agent, from those that are behind its permission chain."""
+    def equip(self, tools: Sequence[AnyTool], guard: Callable[[Sequence[AnyTool]], list[AnyTool]]) -> list[AnyTool]:
+        """The tools for the agent. `tools` are behind its permission chain, and `guard` puts the added ones there."""
         equipped: list[AnyTool] = [Fitted(tool, self._spills, self._reads) for tool in tools]
-        if self._summarizer and self._allows(transcript.SEARCH_TRANSCRIPT):
-            equipped.append(transcript.SearchTranscript(self._spills, lambda: self._conversation))
-        if not any(tool.name == "Read" for tool in tools) and self._allows(READ_RESULT):
-            equipped.append(reader := ReadResult(self._spills))
-            reader.deferred, self._spills.reader = self._summarizer is not None, READ_RESULT
-        if (deferred := [tool for tool in equipped if tool.deferred]) and self._allows(TOOL_SEARCH):
-            equipped.append(deferral.ToolSearch(deferred))
+        if self._summarizer:
+            equipped += guard([transcript.SearchTranscript(self._spills, lambda: self._conversation)])
+        if not any(tool.name == "Read" for tool in tools):
+            for reader in guard([ReadResult(self._spills)]):
+                reader.deferred, self._spills.reader = self._summarizer is not None, READ_RESULT
+                equipped.append(reader)
+        if deferred := [tool for tool in equipped if tool.deferred]:
+            equipped += guard([deferral.ToolSearch(deferred)])
         return equipped
 
     async def fitted(self, text: str) -> str:
@@ -214,10 +214,6 @@ class Context:
         window = self.window(agent)
         target = self._compact_window or chosen_target(self._settings.context, agent.model.info) or window
         return Limits(window, min(target, window), conversation.gauge)
-
-    def _allows(self, tool: str) -> bool:
-        """The tools that are added here pass no permission chain, but deny rules always apply."""
-        return not any(fnmatchcase(tool, rule.removesuffix("(*)")) for rule in self._settings.permissions.deny)
 
     def _squeeze(self, conversation: Conversation, tokens: int) -> bool:
         spilled = self._spills.squeeze(conversation, round(tokens / conversation.gauge.ratio))

@@ -98,10 +98,12 @@ def load(agent: Agent, conversation: Conversation) -> None:
     for result in conversation.fresh_results():
         call, text = result["tool_use_id"], result["content"]
         if called.get(call) == TOOL_SEARCH and isinstance(text, str) and text.startswith(_LOADED):
-            names = text.removeprefix(_LOADED).partition("\n")[0].split(", ")
+            listed, _, remarks = text.removeprefix(_LOADED).partition("\n")
+            names = listed.split(", ")
             wanted.update(names)
             if held := [t["name"] for t in conversation.tools if t.get("defer_loading") and t["name"] in names]:
                 conversation.amend(call, [{"type": "tool_reference", "tool_name": name} for name in held])
+                conversation.tell(remarks.strip())  # A result cannot hold both references and text, such as a hook's.
                 conversation.recount()
     _append(conversation, [tool for tool in agent.tools if tool.deferred and tool.name in wanted])
 

@@ -13,7 +13,8 @@ from agentd.outside.config import read_servers
 from agentd.policy.sandbox import availability
 from agentd.protocol import Answer, EnvironmentRequest, Nothing, PermissionRequest, RespondRequest
 from agentd.settings.schema import wanted_variables
-from agentd.settings.tool_names import TOOL_NAMES, missing_tools
+from agentd.settings.tool_names import TOOL_NAMES, usual_spelling
+from agentd.settings.unmatchable import missing_tools
 from agentd.terminal import one_line
 
 _REQUIRED = {"Bash": "command", "Read": "file_path", "Blame": "file_path", "Edit": "file_path", "Write": "file_path"}
@@ -43,6 +44,7 @@ async def respond(session: Session, request: RespondRequest) -> Answer:
 
 async def check(session: Session, request: PermissionRequest) -> Answer:
     """The first layer only, since hooks and the classifier would have to run."""
+    request = request.model_copy(update={"tool": usual_spelling(request.tool)})
     required = _REQUIRED.get(request.tool)
     if required and not isinstance(request.input.get(required), str):
         raise UsageError(

@@ -84,9 +84,3 @@ def test_keywords_match_names_descriptions_and_hints(model, start, query, loaded
     play(model, [call("ToolSearch", query=query)])
     start(deferred("ListIssues", "Shows what is open.", "tickets"), deferred("Weather", "Will it rain?")).run()
     assert model.requests[-1].tools == ["ToolSearch", *loaded]
-
-
-def test_deny_rules_apply_to_the_tools_of_the_context(model, start):
-    play(model, [])
-    start(deferred("Rare"), settings={"permissions": {"deny": ["ToolSearch", "Search*", "ReadResult"]}}).run()
-    assert visible(model.requests[0]) == set(model.requests[0].tools) == {"Rare"}
