@@ -51,5 +51,7 @@ class Follower:
             worker.inbox.put(News(rules))
         if event.tool in WRITING_TOOLS:
             await worker.draft.keep(paths)
+            if undone := worker.draft.news_of_denied_changes():
+                worker.inbox.put(News(undone))
         if event.tool not in _ONLY_LOOKING or time.monotonic() - worker.saved_at > _SAVE_SECONDS:
             worker.save()

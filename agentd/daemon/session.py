@@ -10,10 +10,11 @@ from agentd import paths
 from agentd.client import COMMIT_ENV
 from agentd.daemon.render.style import Style
 from agentd.errors import AgentdError
-from agentd.git.checkout import Checkout
+from agentd.git.checkout import Checkout, PathTest
 from agentd.git.run import Git
 from agentd.memory.store import Memory
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, Endpoint
+from agentd.policy.rules import Places, Rules
 from agentd.protocol import Data, Hello, Logged
 from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import Layer, Merged, merge, read_layers
@@ -37,7 +38,7 @@ class Session:
         self.root = Path(hello.root) if hello.root else None
         git_env = {name: self.env[name] for name in _FOR_GIT if name in self.env}
         git_env |= {name: value for name, value in self.env.items() if name.startswith(COMMIT_ENV)}
-        self.checkout = Checkout(Git(Path(hello.git_dir), self.root, git_env))
+        self.checkout = Checkout(Git(Path(hello.git_dir), self.root, git_env), self._read_denied)
         daemon.visit(self)
 
     @property
@@ -73,6 +74,10 @@ class Session:
 
     def merged(self, *flags: Layer) -> Merged:
         return merge([*self.layers(), *flags], self.trust.digests())
+
+    def _read_denied(self) -> PathTest | None:
+        places = Places(self.folder, self.folder, Path(self.env.get("HOME", "/")))
+        return Rules(self.merged().settings.permissions, places, sandboxed=True).denied_files("Read")
 
     def required_endpoint(self, settings: Settings) -> Endpoint:
         if endpoint := endpoint_for(settings, self.env):

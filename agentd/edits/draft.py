@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from agentd.agent.shell import Ran
 from agentd.agent.site import Site
 from agentd.edits import proposals
-from agentd.edits.merge import Conflict, has_markers, merge_marking
+from agentd.edits.merge import Conflict, has_markers, merge_marking, named
 from agentd.edits.services import Services
 from agentd.edits.workspace import Workspace, to_the_end, workspace
 from agentd.git.pool import Worktree
@@ -80,6 +80,13 @@ class Draft:
                     await self.hold(tree)
                 self.store(notes=list(place.notes))
         return self.proposal.head
+
+    def news_of_denied_changes(self) -> str | None:
+        """What to tell the agent, once, about the changes that were undone because a deny rule covers them."""
+        if not (self._place and self._place.taken_back):
+            return None
+        paths, self._place.taken_back = self._place.taken_back, []
+        return f"The user's rules deny changes to these files, so yours were undone: {named(paths)}"
 
     async def hold(self, tree: str) -> None:
         repository = self._services.repository

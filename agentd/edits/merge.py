@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -25,8 +25,13 @@ class Conflict(AgentdError):
 
     def __init__(self, paths: Iterable[str], hint: str = "", *, cause: str = "the changes conflict") -> None:
         self.paths = sorted(set(paths))
-        more = f" and {len(self.paths) - _MAX_NAMED:,} more" if len(self.paths) > _MAX_NAMED else ""
-        super().__init__(f"{cause}: {', '.join(self.paths[:_MAX_NAMED])}{more}", hint)
+        super().__init__(f"{cause}: {named(self.paths)}", hint)
+
+
+def named(paths: Sequence[str]) -> str:
+    """The first few paths, and a count of the rest."""
+    more = f" and {len(paths) - _MAX_NAMED:,} more" if len(paths) > _MAX_NAMED else ""
+    return ", ".join(paths[:_MAX_NAMED]) + more
 
 
 class Content(NamedTuple):

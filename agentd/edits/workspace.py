@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from agentd.agent.site import Leased
+from agentd.edits.merge import named
 from agentd.edits.services import OpenShell, Services
 from agentd.errors import UsageError
+from agentd.git import redacted
 from agentd.git.buffers import Buffers
-from agentd.git.checkout import Checkout
-from agentd.git.diff import SUBMODULE, FileDiff, changed_entries, index_entry
+from agentd.git.checkout import Checkout, PathTest
+from agentd.git.diff import SUBMODULE, Entry, FileDiff, changed_entries
 from agentd.git.pool import IsolationError, Worktree
 from agentd.git.repository import Repository
 from agentd.git.run import Git
@@ -35,10 +37,11 @@ _LITTER = (
 
 
 def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None = None) -> str:
-    """A commit of the user's files as they are now: staged, unstaged and untracked."""
+    """A commit of the user's files as they are now: staged, unstaged and untracked, but none under a Read deny rule."""
     if checkout.root is None:
         raise UsageError("a bare repository has no files to change", "Run this in a checkout.")
-    tree, head = checkout.working_tree(buffers), checkout.resolve("HEAD")
+    tree = redacted.without(repository, checkout, checkout.working_tree(buffers), checkout.read_denied())
+    head = checkout.resolve("HEAD")
     if head and repository.tree(head) == tree:
         return head
     parents = [head] if head else []
@@ -52,9 +55,15 @@ class Workspace:
     worktree: Worktree
     shell: OpenShell
     repository: Repository
+    checkout: Checkout
     protected: Sequence[str]
+    edit_denied: PathTest | None
+    withheld: Mapping[str, Entry]
+    """The commit's files that are not in the worktree, because a Read deny rule covers them."""
     copied: Sequence[str]
     notes: dict[str, None] = field(default_factory=dict)
+    taken_back: list[str] = field(default_factory=list)
+    """The files whose changes were undone under a deny rule, of which the agent has not been told yet."""
 
     @property
     def site(self) -> Leased:
@@ -69,17 +78,20 @@ class Workspace:
             if git.run("ls-files", "--others", "--", path or ".git", ok=(0, 128)):
                 self.notes[f"{path} was written, but git ignores it, so it is not in the proposal."] = None
         tree = git.text("write-tree")
-        unwanted = [
-            file for file in changed_entries(self.repository, self.worktree.commit, tree) if self._unwanted(file)
-        ]
-        if not unwanted:
-            return tree
-        git.stage({file.path: index_entry(file.old) for file in unwanted}, len(tree))
-        return git.text("write-tree")
+        changed = changed_entries(self.repository, self.worktree.commit, tree)
+        if denied := [file for file in changed if self.edit_denied and self.edit_denied(file.path)]:
+            found, tree = tree, self.checkout.with_entries(tree, {file.path: file.old for file in denied})
+            # On disk too, or the checks would judge files that the proposal lacks. git refuses with 128 if a command
+            # is changing one of them just now, and the next capture then tries again.
+            git.run("read-tree", "-m", "-u", found, tree, ok=(0, 128))
+            self.taken_back += (paths := [file.path for file in denied])
+            self.notes[f"A change to {named(paths)} was left out: a deny rule covers it."] = None
+        unwanted = {file.path: file.old for file in changed if self._unwanted(file)}
+        return self.checkout.with_entries(tree, {**unwanted, **self.withheld})
 
     def restore(self, tree: str) -> None:
         """Take back what the checks wrote, so that it does not pass for the agent's work."""
-        self._git.run("read-tree", "--reset", "-u", tree)
+        self._git.run("read-tree", "--reset", "-u", self.checkout.with_entries(tree, dict.fromkeys(self.withheld)))
         self._git.run("clean", "-ffdq")
 
     @property
@@ -112,17 +124,36 @@ async def to_the_end(function: Callable[..., T], *arguments: object) -> T:
 
 @asynccontextmanager
 async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]:
-    checkout = services.checkout
+    repository, checkout, equipment = services.repository, services.checkout, services.equipment
+    read_denied = checkout.read_denied()
+    # A snapshot has no such file, but a commit of the user's may, and so may a proposal that is older than the rule.
+    if withheld := await asyncio.to_thread(redacted.denied_entries, repository, commit, read_denied):
+        tree = await asyncio.to_thread(checkout.with_entries, commit, dict.fromkeys(withheld))
+        commit = repository.commit_tree(tree, [commit], "Without the files that rules withhold")
     async with services.pool.lease(services.worktree_folder, commit, checkout=checkout.root) as ready:
         untracked = await asyncio.to_thread(checkout.untracked)  # While the worktree is being prepared.
         included = await asyncio.to_thread(_included, checkout, untracked)
         worktree = await asyncio.shield(ready)
-        copied, skipped = await to_the_end(_copy, included, worktree)
+        copied, skipped = await to_the_end(_copy, included, worktree, read_denied)
+        if read_denied:  # The sandbox is laid out by whether this folder exists.
+            (worktree.root / redacted.FOLDER).mkdir()
         try:
-            with closing(await services.equipment.shell(worktree, untracked)) as shell:
-                await to_the_end(_furnish, checkout, services.repository, worktree, [*copied, *shell.borrowed])
+            with closing(await equipment.shell(worktree, untracked)) as shell:
+                await to_the_end(_furnish, checkout, repository, worktree, [*copied, *shell.borrowed])
+                if read_denied and shell.sandboxed:
+                    await to_the_end(redacted.write_history, repository, worktree, read_denied)
                 notes = {f"{path} {why}, so {INCLUDE_FILE} did not copy it.": None for path, why in skipped.items()}
-                yield Workspace(worktree, shell, services.repository, services.equipment.protected, copied, notes)
+                yield Workspace(
+                    worktree,
+                    shell,
+                    repository,
+                    checkout,
+                    protected=equipment.protected,
+                    edit_denied=read_denied,
+                    withheld=withheld,
+                    copied=copied,
+                    notes=notes,
+                )
         finally:  # Such files often hold secrets, which should not lie in the cache until the next job.
             for file in (worktree.root / path for path in copied):
                 if file.parent.resolve().is_relative_to(worktree.root.resolve()):
@@ -145,7 +176,9 @@ def _included(checkout: Checkout, untracked: Sequence[str]) -> dict[str, Path]:
     return {name.removeprefix("./"): root / name for name in ignored.split("\0") if name}
 
 
-def _copy(included: Mapping[str, Path], worktree: Worktree) -> tuple[list[str], dict[str, str]]:
+def _copy(
+    included: Mapping[str, Path], worktree: Worktree, denied: PathTest | None
+) -> tuple[list[str], dict[str, str]]:
     """The files that were copied, and why each of the others was not."""
     copied: list[str] = []
     skipped: dict[str, str] = {}
@@ -153,7 +186,9 @@ def _copy(included: Mapping[str, Path], worktree: Worktree) -> tuple[list[str], 
         target = worktree.root / path
         if os.path.lexists(target) or not target.resolve().is_relative_to(worktree.root.resolve()):
             continue
-        if source.is_symlink():
+        if denied and denied(path):
+            skipped[path] = "is under a Read deny rule"
+        elif source.is_symlink():
             skipped[path] = "is a symlink"
         elif source.is_file():
             try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +17,16 @@ from agentd.git.diff import Entry, index_entry
 from agentd.git.objects import ObjectStore
 from agentd.git.run import Git
 
+PathTest = Callable[[str], bool]
+"""A test of a file's path from the checkout's root."""
+
 
 @dataclass(frozen=True)
 class Checkout:
     git: Git
     """It knows only the user's own objects, as their git does."""
+    read_denied: Callable[[], PathTest | None] = lambda: None
+    """Gives the test for files under the user's Read deny rules as they are now, or None if there is no such rule."""
 
     @cached_property
     def private_git(self) -> Git:
@@ -63,10 +68,23 @@ class Checkout:
             return git.text("write-tree")
 
     def working_tree(self, buffers: Buffers | None = None) -> str:
-        """The files as they are now: staged, unstaged, untracked and unsaved, but not ignored."""
+        """The files as they are now: staged, unstaged, untracked and unsaved, but not ignored.
+
+        A file under a Read deny rule is never stored: it stays as it is staged, or absent.
+        """
+        denied = self.read_denied()
         with self._index_copy(None) as git:
-            git.add_all("--sparse")
-            return self.with_buffers(git.text("write-tree"), buffers or {})
+            with _passing_over(git, self.denied_changes()):
+                git.add_all("--sparse")
+            allowed = {path: text for path, text in (buffers or {}).items() if not (denied and denied(path))}
+            return self.with_buffers(git.text("write-tree"), allowed)
+
+    def denied_changes(self) -> list[str]:
+        """The files under a Read deny rule that are untracked, or differ from what is staged."""
+        if self.root is None or (denied := self.read_denied()) is None:
+            return []
+        listed = self.git.text("ls-files", "-z", "--modified", "--others", "--exclude-standard").split("\0")[:-1]
+        return sorted({path for path in listed if denied(path) and not path.endswith("/")})
 
     def with_buffers(self, tree: str, buffers: Buffers) -> str:
         """The working tree with what is unsaved in an editor."""
@@ -121,3 +139,18 @@ class Checkout:
                 # git compares the index's own time with its entries' to notice same-second edits.
                 shutil.copy2(index or self.git.git_dir / "index", copy)
             yield self.private_git.with_env(GIT_INDEX_FILE=str(copy))
+
+
+@contextmanager
+def _passing_over(git: Git, paths: list[str]) -> Iterator[None]:
+    """Keep `git add` from reading these files, by giving each an entry that git is told to take for unchanged."""
+    if not paths:
+        yield
+        return
+    rows = (row.partition("\t") for row in git.text("ls-files", "--stage", "-z").split("\0"))
+    staged = {path: entry.removesuffix(" 0") for entry, _, path in rows if entry.endswith(" 0")}
+    empty = git.text("hash-object", "--stdin")
+    git.stage(dict.fromkeys(paths, f"100644 {empty}"), len(empty))
+    git.run("update-index", "--assume-unchanged", "-z", "--stdin", stdin=os.fsencode("\0".join(paths)))
+    yield
+    git.stage({path: staged.get(path, "") for path in paths}, len(empty))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -61,6 +61,14 @@ def index_entry(entry: Entry | None) -> str:
 def changed_entries(repository: Repository, base: str, head: str) -> list[FileDiff]:
     """The files that differ, without their lines or renames."""
     return _parse_raw(repository.git.run(*_RAW, "--no-renames", base, head))[0]
+
+
+def changes_between(repository: Repository, pairs: Sequence[tuple[str, str]]) -> list[FileDiff]:
+    """The files that differ from each first commit to its second, in that order, with renames but without lines."""
+    # To compare contents, a partial clone would have to fetch them.
+    renames = "-M100%" if any(repository.objects.users_folder.glob("pack/*.promisor")) else "-M"
+    rows = "".join(f"{new} {old}\n" for old, new in pairs)
+    return _parse_raw(repository.git.run(*_RAW, renames, "--stdin", "--no-commit-id", stdin=rows.encode()))[0]
 
 
 def diff_trees(repository: Repository, base: str, head: str) -> list[FileDiff]:

@@ -38,19 +38,19 @@ class ObjectStore:
         git never writes an object that the user's store has, even one that nothing there refers to any more.
         Earlier history stays borrowed, and so do the files that the commits `except_in` have.
         """
-        if borrowed := self._contents(commits, except_in) - self._own():
+        if borrowed := self.contents(commits, except_in) - self._own():
             self.pack(borrowed, self.folder)
 
     def publish(self, trees: Sequence[str], *, except_in: Sequence[str] = ()) -> None:
         """Copy these trees and their files to the user's store, for a commit or an index of theirs."""
-        if private := self._contents(trees, except_in) & self._own():
+        if private := self.contents(trees, except_in) & self._own():
             pack = self._git.run("pack-objects", "--quiet", "--stdout", stdin=_lines(private))
             self._users_git.run("unpack-objects", "-q", stdin=pack)
 
     def retain(self, wanted: Sequence[str]) -> int:
         """Delete all but these commits or trees and their files, and count what went. Nothing may write meanwhile."""
         own = self._own()
-        kept = own and own & self._contents(wanted)
+        kept = own and own & self.contents(wanted)
         for garbage in own - kept:
             (self.folder / garbage[:2] / garbage[2:]).unlink(missing_ok=True)
         if own != kept and self._own() != kept:  # The rest is in packs.
@@ -69,15 +69,15 @@ class ObjectStore:
         command = ("-c", "pack.packSizeLimit=0", "pack-objects", "--quiet", "--window=0", "--delta-base-offset")
         return "pack-" + git.text(*command, str(folder / "pack/pack"), stdin=_lines(objects))
 
-    def _own(self) -> set[str]:
-        alone = _with_stores(self._git, self.folder)
-        return set(alone.text("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)").split())
-
-    def _contents(self, tips: Sequence[str], except_in: Sequence[str] = ()) -> set[str]:
+    def contents(self, tips: Sequence[str], except_in: Sequence[str] = ()) -> set[str]:
         """The ids of these commits or trees and of all their folders and files, as far as they exist."""
         names = [*(f"{tip}^{{tree}}" for tip in tips), *(f"^{other}^{{tree}}" for other in except_in)]
         flags = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin")
         return {*tips, *self._git.text("rev-list", *flags, stdin=_lines(names)).split()}
+
+    def _own(self) -> set[str]:
+        alone = _with_stores(self._git, self.folder)
+        return set(alone.text("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)").split())
 
 
 def _with_stores(git: Git, written: Path, *read: Path) -> Git:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
 from typing import Any, Literal
 
 from agentd.policy.paths import PROTECTED, Places, View
@@ -56,6 +60,25 @@ class Rules:
             return False
         path = f"{self._view.checkout}/{path.removeprefix('./')}"
         return any(self._view.covers(rule.spec, path, is_folder=False, any_case=True) for rule in self._hiding)
+
+    def denied_files(self, tool: Literal["Read", "Edit"]) -> Callable[[str], bool] | None:
+        """A test of whether a deny rule keeps the tool from a path, or None if no rule could."""
+        specs = [rule.spec for rule in self._deny if governs(rule, tool, deny=True)]
+
+        def denied(path: str) -> bool:
+            absolute = posixpath.join(self._view.checkout, path)
+            return any(self._view.covers(spec, absolute, is_folder=False, any_case=True) for spec in specs)
+
+        return denied if specs else None
+
+    def read_denied_starts(self) -> list[Path]:
+        """For each Read deny rule, the deepest path under which lies all that it covers."""
+        starts = []
+        for spec in (rule.spec or "" for rule in self._deny if governs(rule, "Read", deny=True)):
+            base = "/" if spec.startswith("//") else self._view.home if spec.startswith("~/") else self._view.checkout
+            names = spec.removeprefix("~/").split("/") if "/" in spec.rstrip("/") or spec.startswith("~/") else []
+            starts.append(Path(base, *takewhile(lambda name: not re.search(r"[*?\[\\]", name), names)))
+        return starts
 
     def matches(self, rule: str, tool: str, input: Mapping[str, Any]) -> bool:
         """Whether the rule matches a part of the call, or might where that part cannot be resolved."""

@@ -9,12 +9,13 @@ from pathlib import Path
 from agentd.code.source import Source
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
-from agentd.protocol import SEVERITIES, Finding, Review
+from agentd.protocol import SEVERITIES, Coverage, Finding, Review
 from agentd.review.anchor import follow
 from agentd.review.earlier import earlier_findings
 from agentd.review.findings import Tracker
 from agentd.review.order import Order
 from agentd.review.run import Result
+from agentd.review.skips import HIDDEN
 from agentd.settings.schema import ReviewSettings
 from agentd.store.proposals import Proposals
 from agentd.store.records import Tracked
@@ -61,6 +62,8 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
 
     shown.sort(key=by_severity)
     findings = [finding for finding in shown if finding.state == "open"]
+    listed = {row.path for row in result.coverage}
+    withheld = [Coverage(path=path, read="skipped", why=HIDDEN) for path in change.withheld if path not in listed]
     return Review(
         status="incomplete" if result.failure else "checks-only" if order.depth == "checks" else "complete",
         blocking=any(blocks(finding, order.settings.review) for finding in findings),
@@ -72,7 +75,7 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
         findings=findings,
         dismissed=[finding for finding in shown if finding.state == "dismissed"],
         refuted=[each.finding for each in result.findings if each.refuted],
-        coverage=result.coverage,
+        coverage=[*result.coverage, *withheld],
         notes=[*order.notes, *result.notes],
         specialists=result.specialists,
         team=result.team,

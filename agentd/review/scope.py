@@ -31,6 +31,8 @@ class Change:
     current: bool = True
     """Whether `head` is the branch's latest state, so that a finding absent from it is fixed."""
     notes: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
+    """Changed files that a Read deny rule kept out of the snapshot."""
 
     @property
     def snapshot(self) -> bool:
@@ -57,7 +59,8 @@ def resolve(scope: Scope, repository: Repository, checkout: Checkout, buffers: B
             tree = checkout.staged_tree(Path(scope.index) if scope.index else None)
             return [_snapshot(tree, "staged changes", repository, checkout)]
         case Uncommitted():
-            return [_snapshot(checkout.working_tree(buffers), "uncommitted changes", repository, checkout)]
+            change = _snapshot(checkout.working_tree(buffers), "uncommitted changes", repository, checkout)
+            return [replace(change, withheld=tuple(checkout.denied_changes()))]
         case Selection():
             return [_selection(scope, checkout.working_tree(buffers), repository, checkout)]
 
@@ -165,6 +168,8 @@ def _snapshot(tree: str, title: str, repository: Repository, checkout: Checkout)
 
 def _selection(scope: Selection, tree: str, repository: Repository, checkout: Checkout) -> Change:
     """A change that adds just those lines."""
+    if (denied := checkout.read_denied()) and denied(scope.path):
+        raise UsageError(f"{scope.path} is under a Read deny rule", "Select code in another file.")
     data = repository.file(tree, scope.path, MAX_FILE_BYTES)
     if data is None:
         raise UsageError(f"{scope.path} is ignored by git, or too large", "Select code in another file.")

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from agentd import paths
 from agentd.errors import UsageError
+from agentd.git import redacted
 from agentd.git.objects import ObjectStore
+from agentd.policy.sandbox.denied import ReadDenials
 from agentd.policy.sandbox.dependencies import Dependencies
 from agentd.policy.sandbox.mounts import Mount, Mounts, obstacle
 from agentd.policy.sandbox.toolchains import SYSTEM, credentials, expand, resolved, toolchains
@@ -45,6 +47,7 @@ def lay_out(
     settings: SandboxSettings,
     protected: Sequence[str],
     layers: bool,
+    denials: ReadDenials | None = None,
 ) -> Mounts:
     mounts, top = Mounts(), site.scratch / "root"
     # These two keep locks and state beside their files, also when they have been moved out of home.
@@ -75,7 +78,8 @@ def lay_out(
             mounts.add(Mount("write" if path in write else "read", resolved(path), target, optional=inside))
 
     secret = set(map(resolved, credentials(shown | set(found.borrowed), site.home))) - set(map(resolved, read + write))
-    for path in sorted({*own, *secret}):
+    denied = denials.shown_by(mounts, [*read, *write]) if denials else ()
+    for path in sorted({*own, *secret, *denied}):
         for target in mounts.places(path):
             below = mounts.at(target)
             if os.path.exists(path) and below.kind != "private" and below.source != site.root:
@@ -130,6 +134,9 @@ def _lent(path: Path, site: Site, layers: bool) -> Iterator[Mount]:
 
 def _git(site: Site) -> Iterator[Mount]:
     """The worktree's own git folder, and the user's objects and agentd's at a path that has nothing else."""
+    if (site.root / redacted.FOLDER).is_dir():
+        yield Mount("read", site.root / redacted.FOLDER, site.checkout / ".git")
+        return
     stores = [resolved(site.common_dir / "objects"), resolved(ObjectStore(site.common_dir).folder)]
     alternates, none = site.scratch / "alternates", site.scratch / "no-alternates"
     none.touch()
