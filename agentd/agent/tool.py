@@ -74,6 +74,10 @@ class Tool(ABC, Generic[InputT]):
         """Called before `run`: what would put things back as they are now, if anything can."""
         return None
 
+    def cut_short(self, call: str, line: int) -> None:
+        """Called after `run` if the result's numbered lines, from this one on, do not reach the model."""
+        return
+
     @abstractmethod
     async def run(self, arguments: InputT) -> str | Done:
         """Raise ToolError to answer the model with an error, or AgentdError to fail the job."""
@@ -107,6 +111,9 @@ class Wrapper(Tool[ToolInput]):
 
     def restorer(self, arguments: ToolInput) -> Callable[[], None] | None:
         return self.tool.restorer(arguments)
+
+    def cut_short(self, call: str, line: int) -> None:
+        self.tool.cut_short(call, line)
 
 
 def definition(tool: AnyTool) -> Block:

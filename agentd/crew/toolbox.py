@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agentd.agent.site import WRITING_TOOLS
-from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper
+from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper, current_call
 from agentd.code.codebase import Codebase
 from agentd.crew.agent_tool import AgentInput, AgentTool
 from agentd.crew.merging import Merge
@@ -66,7 +66,9 @@ class Toolbox:
     async def reread(self, path: str) -> str | None:
         if not self._worker.gate.hides(path):
             with suppress(ToolError):
-                return str(await self._plain["Read"].run(ReadInput(file_path=path)))
+                text = await self._plain["Read"].run(ReadInput(file_path=path))
+                self._plain["Read"].cut_short(current_call.get(), 1)  # A summary may have room for none of it.
+                return str(text)
         return None
 
     async def _delegate(self, role: str | None, model: str | None, prompt: str) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 
 from pydantic import Field
 
-from agentd.agent.tool import ToolError, ToolInput
+from agentd.agent.tool import ToolError, ToolInput, current_call
 from agentd.code.source import Source, is_binary
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.pool import Worktree
@@ -18,6 +19,8 @@ from agentd.tools.workspace import ReadingTool, Sight, confine, relative
 MAX_LINES = 2000
 MAX_LINE_CHARS = 2000
 MAX_CHARS = 60_000
+CLIPPED_LINE = re.compile(rf"^.{{{MAX_LINE_CHARS // 2},}} \[[\d,]+ more characters\]", re.MULTILINE)
+"""A long line as `clipped` shows it, even if the model has changed it a little."""
 
 
 def contents(worktree: Worktree, path: str, hides: Callable[[str], bool] = lambda path: True) -> bytes:
@@ -72,16 +75,22 @@ class Read(ReadingTool[ReadInput]):
         first = max(arguments.offset, 1)
         if lines and first > len(lines):
             raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
-        if self.sight.seen:
-            self.sight.seen.note(relative(worktree, arguments.file_path), data)
-        if not lines:
-            return "(empty file)"
         rows, size = [], 0
         for number, line in enumerate(lines[first - 1 : first - 1 + min(arguments.limit, MAX_LINES)], first):
             rows.append(numbered(number, line))
             size += len(rows[-1])
             if size > MAX_CHARS:
                 break
-        if (following := first + len(rows)) <= len(lines):
+        following = first + len(rows)
+        if seen := self.sight.seen:
+            whole = (number for number in range(first, following) if len(lines[number - 1]) <= MAX_LINE_CHARS)
+            seen.note_read(relative(worktree, arguments.file_path), data, len(lines), current_call.get(), whole)
+        if not lines:
+            return "(empty file)"
+        if following <= len(lines):
             rows.append(f"[lines {following}-{len(lines)} not shown]")
         return "\n".join(rows)
+
+    def cut_short(self, call: str, line: int) -> None:
+        if self.sight.seen:
+            self.sight.seen.note_cut(call, line)

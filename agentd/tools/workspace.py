@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import os
 import re
+import threading
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -20,6 +21,20 @@ from agentd.tools.document import Document
 _MAX_LINKS = 40
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 """How the model is shown a byte of a path that is not UTF-8."""
+_IN_PART = "part of "
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The reading of one version of a file."""
+
+    digest: str
+    length: int
+    lines_by_call: dict[str, set[int]]
+
+    @property
+    def unseen(self) -> set[int]:
+        return set(range(1, self.length + 1)).difference(*self.lines_by_call.values())
 
 
 class Seen:
@@ -27,14 +42,18 @@ class Seen:
 
     def __init__(self) -> None:
         self.files: dict[str, str] = {}
-        """The digest of each, by its path from the root."""
+        """The digest of each, by its path from the root. It has a prefix until all of the file has been shown."""
         self.secrets: dict[str, set[str]] = {}
+        self._readings: dict[str, _Reading] = {}
+        self._lock = threading.Lock()  # Reads run side by side, in threads.
         self._latest: tuple[object, Document] | None = None
         """A long file is read in parts and then edited, and need be searched for secrets only once."""
 
     def copy(self) -> Seen:
+        """For a sub-agent, which can edit what its parent tells it of, but has not been shown those files."""
         copy = Seen()
-        copy.files, copy.secrets = dict(self.files), dict(self.secrets)
+        copy.files = {path: _IN_PART + known.removeprefix(_IN_PART) for path, known in self.files.items() if known}
+        copy.secrets = dict(self.secrets)
         return copy
 
     def open(self, path: str, data: bytes) -> Document:
@@ -47,14 +66,48 @@ class Seen:
         self._latest = given, document
         return document
 
-    def note(self, path: str, data: bytes) -> None:
-        self.files[path] = sha256(data).hexdigest()
+    def note_read(self, path: str, data: bytes, length: int, call: str, lines: Iterable[int]) -> None:
+        """A call shows these lines whole, of a file that has `length` lines."""
+        digest = sha256(data).hexdigest()
+        with self._lock:
+            if self.files.get(path) == digest:
+                return
+            if path not in self._readings or self._readings[path].digest != digest:
+                self._readings[path] = _Reading(digest, length, {})
+            self._readings[path].lines_by_call.setdefault(call, set()).update(lines)
+            self._record(path)
 
-    def require(self, path: str, data: bytes) -> None:
-        if not self.files.get(path):
+    def note_cut(self, call: str, first: int) -> None:
+        """A call's lines from `first` on did not reach the model after all."""
+        with self._lock:
+            for path, reading in self._readings.items():
+                if call in reading.lines_by_call:
+                    reading.lines_by_call[call] = {line for line in reading.lines_by_call[call] if line < first}
+                    self._record(path)
+
+    def note_written(self, path: str, data: bytes, *, whole: bool) -> None:
+        """An edit leaves the rest of a file as unseen as it was."""
+        in_part = not whole and self.files.get(path, "").startswith(_IN_PART)
+        with self._lock:
+            self.files[path] = _IN_PART * in_part + sha256(data).hexdigest()
+            self._readings.pop(path, None)
+
+    def require(self, path: str, data: bytes, *, whole: bool) -> None:
+        if not (known := self.files.get(path)):
             raise ToolError(f"Read {path} before you change it.")
-        if self.files[path] != sha256(data).hexdigest():
+        if known.removeprefix(_IN_PART) != sha256(data).hexdigest():
             raise ToolError(f"{path} has changed since you read it. Read it again.")
+        if whole and known.startswith(_IN_PART):
+            reading = self._readings.get(path)
+            first = min(reading.unseen, default=1) if reading else 1
+            raise ToolError(
+                f"Write would replace all of {path}, and you have not been shown all of it, starting with line "
+                f"{first}. Use Edit, or read the rest. A line that is too long to be shown can only be edited."
+            )
+
+    def _record(self, path: str) -> None:
+        reading = self._readings[path]
+        self.files[path] = _IN_PART * bool(reading.unseen) + reading.digest
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,12 @@ from pydantic import Field
 
 from agentd.agent.site import Site
 from agentd.agent.tool import Tool, ToolError, ToolInput
+from agentd.encoding import decode
 from agentd.files import replacing
 from agentd.git.pool import Worktree
 from agentd.secrets import mask
 from agentd.tools.document import Document
-from agentd.tools.read import contents, numbered
+from agentd.tools.read import CLIPPED_LINE, contents, numbered
 from agentd.tools.workspace import Seen, confine, limited, relative
 
 _MAX_LISTED = 20
@@ -91,7 +92,8 @@ class WritingTool(Tool[FileInputT]):
             _put(file, after, None if before is None else _mode(file))
         except OSError as error:
             raise ToolError(f"Cannot write {arguments.file_path}: {error.strerror}.") from error
-        self._seen.note(relative(self._worktree, arguments.file_path), after)
+        path = relative(self._worktree, arguments.file_path)
+        self._seen.note_written(path, after, whole=isinstance(arguments, WriteInput))
         return f"{'Created' if before is None else 'Changed'} {arguments.file_path}."
 
     def _plan(self, arguments: FileInputT) -> tuple[Path, bytes | None, bytes]:
@@ -102,8 +104,11 @@ class WritingTool(Tool[FileInputT]):
         before = None if creates else contents(self._worktree, path)
         document = self._seen.open(path, before or b"")
         if before is not None:
-            self._seen.require(relative(self._worktree, path), before)
-        return file, before, self.revise(document, arguments)
+            self._seen.require(relative(self._worktree, path), before, whole=isinstance(arguments, WriteInput))
+        after = self.revise(document, arguments)
+        if len(CLIPPED_LINE.findall(decode(after).text)) > len(CLIPPED_LINE.findall(decode(before or b"").text)):
+            raise ToolError("A line ends in Read's note of how many more characters it has, and not in those.")
+        return file, before, after
 
 
 class EditInput(FileInput):
@@ -144,7 +149,7 @@ class Write(WritingTool[WriteInput]):
     input_model = WriteInput
 
     def describe(self) -> str:
-        return f"Create a file and its folders, or replace the whole of a file that you have read. {_KEPT}"
+        return f"Create a file and its folders, or replace a file that you have read whole. {_KEPT}"
 
     def revise(self, document: Document, arguments: WriteInput) -> bytes:
         return document.replaced([document.whole], arguments.content)

@@ -1,10 +1,16 @@
 import errno
 import os
+import re
 
 import pytest
 
+from agentd.agent.context.fitted import Fitted
+from agentd.agent.context.folder import Folder
+from agentd.agent.context.reads import Reads
+from agentd.agent.context.spill import Spills
 from agentd.agent.tool import ToolError
 from agentd.secrets import mask
+from agentd.tools.workspace import Seen
 from tests.support.agent import TOKEN
 
 CHANGES = {"Edit": {"old_string": "one", "new_string": "two"}, "Write": {"content": "two\n"}}
@@ -26,6 +32,62 @@ def test_a_file_must_have_been_read_as_it_is_now(writer, tool):
     file.write_text("one\n")
     assert writer(tool, file_path="./a.txt", **CHANGES[tool]).text == "Changed ./a.txt."
     assert writer.bytes() == b"two\n"
+
+
+def test_write_replaces_a_file_only_once_all_of_it_has_been_shown(writer):
+    text = "same\n" * 2600
+    (writer.root / "a.txt").write_text(text)
+
+    writer("Read", file_path="a.txt", limit=40)
+    assert "starting with line 41" in writer("Write", file_path="a.txt", content="same\n" * 39).text
+    writer("Read", file_path="a.txt", offset=2001)
+    assert "starting with line 41" in writer("Write", file_path="a.txt", content="same\n" * 39).text
+    assert writer.bytes().decode() == text
+
+    writer("Read", file_path="a.txt", offset=41)
+    assert not writer("Write", file_path="a.txt", content="new\n").is_error
+
+
+def test_an_edit_does_not_count_as_having_seen_the_rest(writer):
+    (writer.root / "a.txt").write_text("one\nrest\n")
+    writer("Read", file_path="a.txt", limit=1)
+    writer.edit("one", "two")
+
+    assert writer("Write", file_path="a.txt", content="three\n").is_error
+    assert writer.bytes() == b"two\nrest\n"
+
+
+def test_a_clipped_line_is_never_written_as_it_was_shown(writer):
+    shown = writer.has_read("x" * 4221 + "\nshort\n").partition("\t")[2].partition("\n")[0]
+
+    assert "starting with line 1" in writer("Write", file_path="a.txt", content=f"{shown}\nlong\n").text
+    assert "Read's note" in writer("Write", file_path="copy.txt", content=f"{shown}\n").text
+    assert "Read's note" in writer.edit("short", shown).text
+    writer.edit("short", "long")
+
+    assert writer.bytes().decode() == "x" * 4221 + "\nlong\n" and os.listdir(writer.root) == ["a.txt"]
+
+
+def test_lines_that_did_not_fit_in_a_result_have_not_been_shown(writer, tmp_path):
+    reads, spills = Reads(), Spills(Folder(tmp_path / "conversation"))
+    writer.tools["Read"] = Fitted(writer.tools["Read"], spills, reads)
+
+    following = int(re.findall(r"offset (\d+)", writer.has_read(("x" * 30 + "\n") * 900))[0])
+    assert f"starting with line {following}." in writer("Write", file_path="a.txt", content="new\n").text
+    writer("Read", file_path="a.txt", offset=following)
+    assert writer.ask("preview", "Write", file_path="a.txt", content="new\n").endswith("+new\n")
+
+    reads.cut(["1"])  # As when the window has no room for the turn's results.
+    assert writer("Write", file_path="a.txt", content="new\n").is_error
+
+
+def test_a_sub_agent_has_not_been_shown_what_its_parent_has():
+    parent = Seen()
+    parent.note_read("a.txt", b"one\n", 1, "call", [1])
+
+    parent.copy().require("a.txt", b"one\n", whole=False)
+    with pytest.raises(ToolError, match="not been shown"):
+        parent.copy().require("a.txt", b"one\n", whole=True)
 
 
 def test_write_makes_folders_and_its_file_needs_no_reading(writer):

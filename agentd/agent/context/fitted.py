@@ -33,7 +33,7 @@ class Fitted(Wrapper):
             return Done(await spills.fitted(output.text))
         if self.name != "Read":
             return await spills.fitted(output)
-        page = self._reads.answer(current_call.get(), given["file_path"], output, spills.limit)
+        page = self._reads.answer(current_call.get(), given["file_path"], output, spills.limit, self.cut_short)
         if (fitted := await spills.fitted(page)) != page:
             self._reads.cut([current_call.get()])
         return fitted

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -23,6 +23,7 @@ class _Read:
     path: str
     rows: frozenset[int]
     """A hash of each row, which includes the line's number."""
+    cut_short: Callable[[str, int], None]
 
 
 class Reads:
@@ -33,8 +34,11 @@ class Reads:
         self._withheld: dict[str, str] = {}
         """The texts that this turn's results only refer to."""
 
-    def answer(self, call: str, path: str, text: str, limit: int) -> str:
-        """What the model is told of a Read: at most a page of `limit` bytes, and no lines that it has in view."""
+    def answer(self, call: str, path: str, text: str, limit: int, cut_short: Callable[[str, int], None]) -> str:
+        """What the model is told of a Read: at most a page of `limit` bytes, and no lines that it has in view.
+
+        `cut_short` is told the call and the first line, now or later, if the model does not get all of `text`.
+        """
         lines = text.split("\n")
         rows = list(takewhile(_ROW.match, lines))
         if not rows:
@@ -43,8 +47,10 @@ class Reads:
         page = within(rows, limit - len("\n".join(remarks).encode(errors="replace")))
         first = int(rows[0].partition("\t")[0])
         if len(page) < len(rows):
+            cut_short(call, first + len(page))
             remarks = [go_on(first + len(page)), *(each for each in remarks if not each.startswith("[lines "))]
-        read, text = _Read(posixpath.normpath(path), frozenset(map(hash, page))), "\n".join([*page, *remarks])
+        read = _Read(posixpath.normpath(path), frozenset(map(hash, page)), cut_short)
+        text = "\n".join([*page, *remarks])
         reference = "\n".join([_UNCHANGED.format(first, first + len(page) - 1), *remarks])
         for earlier, known in self._in_view.items():
             if known.path == read.path and read.rows <= known.rows:
@@ -62,7 +68,8 @@ class Reads:
     def cut(self, calls: Collection[str]) -> None:
         """These fresh results did not reach the model whole."""
         for call in calls:
-            self._fresh.pop(call, None)
+            if read := self._fresh.pop(call, None):
+                read.cut_short(call, 1)
 
     def sent(self, conversation: Conversation) -> None:
         """The model has replied to the fresh results."""
