@@ -19,13 +19,17 @@ from agentd.client import PROVIDER_ENV
 from agentd.code.codebase import Codebase
 from agentd.crew.crew import Crew
 from agentd.crew.worker import Post, Worker
+from agentd.daemon.hook_sites import HookSites
+from agentd.daemon.job import Job as RunningJob
 from agentd.daemon.library import Library
 from agentd.daemon.review_services import review_fix, rules_in_checkout
 from agentd.definitions.agents import Definition
 from agentd.definitions.rules import read_rules
 from agentd.edits import prompts
 from agentd.edits import services as edits
+from agentd.edits.changes import describe_changes
 from agentd.edits.draft import Draft
+from agentd.edits.workspace import to_the_end
 from agentd.errors import AgentdError
 from agentd.git.pool import Worktree
 from agentd.model.catalog import price_caveats
@@ -38,6 +42,7 @@ from agentd.policy.rules import PROTECTED
 from agentd.policy.sandbox import open_shell
 from agentd.protocol import Approval, Depth, Notice, Response
 from agentd.review.again import review_again
+from agentd.settings.layers import LOCAL_FILE
 from agentd.settings.save import save_allow_rules
 from agentd.settings.schema import Settings, wanted_variables
 from agentd.store.proposals import SavedConversation
@@ -89,6 +94,14 @@ class Equipment:
         own = (each.hooks for each in self.library.agents.by_name.values()) if self.library else ()
         hooked = (self.settings, *(self.settings.model_copy(update={"hooks": hooks}) for hooks in own if hooks))
         return (*PROTECTED, *(file for each in hooked for file in named_files(each, self.session.folder)))
+
+    @cached_property
+    def hook_sites(self) -> HookSites:
+        return HookSites(self)
+
+    @property
+    def running(self) -> RunningJob:
+        return self.session.daemon.scheduler.jobs[self.job.id]
 
     @property
     def crew(self) -> Crew:
@@ -145,15 +158,43 @@ class Equipment:
         return model
 
     async def shell(self, worktree: Worktree, untracked: Sequence[str]) -> edits.OpenShell:
-        common_dir = self.session.daemon.repository.common_dir
-        return await open_shell(
-            worktree, common_dir, self.session.env, self.settings.sandbox, self.protected, untracked
+        session, common_dir = self.session, self.session.daemon.repository.common_dir
+        hides = rules_in_checkout(session, self.settings).hides
+        scripts = [path for path in self.hook_sites.scripts() if not hides(str(path.relative_to(session.folder)))]
+        shell = self.hook_sites.shells[worktree.root] = await open_shell(
+            worktree, common_dir, session.env, self.settings.sandbox, self.protected, untracked, scripts=scripts
         )
+        return shell
 
-    def gate(self, agent: str, site: Site, *, writes: bool) -> Gate:
+    async def require_consent(
+        self, command: str, worktree: Worktree, base: str | None, unread: Sequence[str] = ()
+    ) -> None:
+        if self.hook_sites.shells[worktree.root].sandboxed or self._does_without_sandbox:
+            return
+        since = base or self.session.daemon.repository.empty_tree
+        changes = partial(to_the_end, describe_changes, worktree, since, unread)
+        may_ask = self.settings.permissions.default_mode != "dontAsk" and self.job.attended()
+        await self.running.consent.require(command, changes, self._user.ask if may_ask else None)
+
+    @cached_property
+    def _does_without_sandbox(self) -> bool:
+        """Whether the user has said so themselves. A repository that turns it off, even with trust, has not."""
+        own = [layer for layer in self.session.layers() if not layer.from_repository or layer.name == LOCAL_FILE]
+        turned_off = any(layer.values.get("sandbox", {}).get("enabled") is False for layer in own)
+        return turned_off and not self.settings.sandbox.enabled
+
+    def gate(self, agent: str, site: Site) -> Gate:
+        return self._chain(agent, site, self._user, writes=True)
+
+    def reviewer_gate(self, agent: str, site: Site, base: str | None) -> Gate:
+        """`base` is what the change under review starts from."""
+        user = replace(self._user, hook_site=partial(self.hook_sites.of_reviewer, base))
+        return self._chain(agent, site, user, writes=False)
+
+    def _chain(self, agent: str, site: Site, user: User, *, writes: bool) -> Chain:
         judges, authority = Judges(self.job, agent, self.settings, self.model), Authority.of(self.settings)
         protected = self.protected if writes else ()
-        return Chain(self.job, agent, self.settings, self._user, judges, site, lambda: authority, writes, protected)
+        return Chain(self.job, agent, self.settings, user, judges, site, lambda: authority, writes, protected)
 
     @contextmanager
     def outfit(self, agent: str, site: Site, shell: Shell, gate: Gate) -> Iterator[tuple[list[AnyTool], Context]]:
@@ -183,7 +224,9 @@ class Equipment:
         ask = partial(daemon.approvals.ask, self.job, self.settings.permissions.ask_seconds, save)
         withheld = set(PROVIDER_ENV) - set(wanted_variables(self.settings))  # From lifecycle hooks.
         env = {name: value for name, value in session.env.items() if name not in withheld}
-        return User(session.folder, env, daemon.transcripts.path(self.job.id), ask, allow_rules)
+        return User(
+            session.folder, env, daemon.transcripts.path(self.job.id), ask, allow_rules, self.hook_sites.of_writer
+        )
 
 
 class Unattended(Equipment):
@@ -194,4 +237,5 @@ class Unattended(Equipment):
         async def refuse(_: Approval) -> Response:
             return Response(verdict="deny", text="a review puts no question to them, though `agentd prove` does")
 
-        return replace(Equipment(self.session, self.job, self.settings)._user, ask=refuse)
+        attended = Equipment(self.session, self.job, self.settings)._user
+        return replace(attended, ask=refuse, hook_site=self.hook_sites.of_writer)

@@ -7,9 +7,10 @@ import logging
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from agentd.agent.budget import Account, Budget
+from agentd.agent.consent import Consent
 from agentd.daemon.queue import Queue
 from agentd.protocol import Event, JobChanged, JobRecord, JobState, Logged, Progress, Retrying, Spent, ToolCalled
 from agentd.secrets import mask, mask_all
@@ -41,6 +42,9 @@ class Job:
         self.was_alone = False
         """Whether it has given up on something because nobody was waiting."""
         self.unrecorded = False
+        self.consent = Consent()
+        self.resources = AsyncExitStack()
+        """What is closed when its work ends."""
         self._queue = queue
         self._store = store
         self._transcripts = transcripts

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from agentd.daemon.hook_trust import scripts_awaiting_trust
 from agentd.definitions.agents import Agents, read_agents
 from agentd.definitions.skills import Skills, read_skills
 from agentd.outside.config import Configured, read_servers
@@ -39,8 +40,10 @@ class Library:
 
 def awaiting_trust(session: Session) -> tuple[Claim, ...]:
     """With what only some jobs use, and those ask for themselves."""
-    own = (*session.merged().untrusted, *read_library(session).untrusted, *read_scripts(session).untrusted)
-    return (*own, *shelf.awaiting_trust(session.root, session.trust.digests()))
+    merged, library = session.merged(), read_library(session)
+    own = (*merged.untrusted, *library.untrusted)
+    scripts = (*scripts_awaiting_trust(session, merged.settings, library.agents, own), *read_scripts(session).untrusted)
+    return (*own, *scripts, *shelf.awaiting_trust(session.root, session.trust.digests()))
 
 
 def read_scripts(session: Session) -> Scripts:

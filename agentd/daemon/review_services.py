@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentd.agent.context import Context
 from agentd.agent.job import Job
@@ -22,6 +23,9 @@ from agentd.review.order import Order, place
 from agentd.review.scope import Change
 from agentd.settings.schema import Settings
 from agentd.store.records import Tracked
+
+if TYPE_CHECKING:
+    from agentd.daemon.equipment import Equipment
 
 
 def rules_in_checkout(session: Session, settings: Settings, *, sandboxed: bool = True) -> Rules:
@@ -43,11 +47,12 @@ async def review_fix(
 ) -> review.Result:
     request = ReviewRequest(scope=Uncommitted(), depth=depth, model=settings.model, no_cache=True)
     order = await asyncio.to_thread(order_for, session, Change(base, head, "the fix", branch=""), request)
-    return await review.ReviewRun(replace(order, fixing=fixing), review_services(session, settings)).run(job)
+    return await review.ReviewRun(replace(order, fixing=fixing), review_services(session, settings, base)).run(job)
 
 
-def review_services(session: Session, settings: Settings) -> review.Services:
+def review_services(session: Session, settings: Settings, base: str | None) -> review.Services:
     daemon = session.daemon
+    equipment: dict[str, Equipment] = {}  # By job, as its reviewers share the worktree in which hooks run.
 
     def equip(
         job: Job, worktree: asyncio.Future[Worktree], codebase: Codebase, name: str, last: AnyTool, context: Context
@@ -55,7 +60,8 @@ def review_services(session: Session, settings: Settings) -> review.Services:
         from agentd.daemon.equipment import Equipment
         from agentd.tools import reading_tools
 
-        gate = Equipment(session, job, settings).gate(name, site := Leased(worktree), writes=False)
+        shared = equipment.setdefault(job.id, Equipment(session, job, settings))
+        gate = shared.reviewer_gate(name, site := Leased(worktree), base)
         return context.equip(gate.guard([*reading_tools(site, codebase, gate.hides), last]), gate.guard)
 
     async def prove(job: Job, tracked: Tracked) -> Outcome:

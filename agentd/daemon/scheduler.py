@@ -48,7 +48,12 @@ class Scheduler:
         job = self.jobs[record.id] = Job(record, limits, account, self._queue, self._store, self._transcripts)
         job.listeners.add(self.on_event)
         job.enter("running")
-        task = self._tasks[job.id] = asyncio.ensure_future(work(job))
+
+        async def run() -> Outcome | None:
+            async with job.resources:
+                return await work(job)
+
+        task = self._tasks[job.id] = asyncio.ensure_future(run())
         task.add_done_callback(lambda _: self._end(job))
         return job
 

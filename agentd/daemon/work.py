@@ -57,6 +57,8 @@ def start(
         try:
             async with equipment.crewed(withheld, with_servers=servers):
                 started.failure = await work(equipment)
+            if job.consent.refusal and not started.failure:
+                started.failure = crashed(job.consent.refusal)
         except AgentdError as error:
             started.failure = crashed(error)
             started.mistake = error if isinstance(error, UsageError) else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from agentd.agent.consent import NoConsent
 from agentd.agent.shell import Ran
 from agentd.edits.services import Services
 from agentd.edits.workspace import Workspace, to_the_end, workspace
@@ -47,6 +48,11 @@ class Checks:
         results = [CheckResult(command=each, status="not_run", output=untrusted) for each in services.untrusted_checks]
         if not services.settings.checks:
             return results
+        try:
+            await services.equipment.require_consent("\n".join(services.settings.checks), place.worktree, self._base)
+        except NoConsent as error:
+            refused = services.settings.checks
+            return [*(CheckResult(command=each, status="not_run", output=error.message) for each in refused), *results]
         try:
             now = await self._run_all(place, services.settings.checks)
         finally:

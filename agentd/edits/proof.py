@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from agentd.agent import loop
+from agentd.agent.consent import NoConsent
 from agentd.agent.gate import Gate
 from agentd.agent.prompting import prompt_file
 from agentd.agent.shell import Ran
@@ -52,8 +53,12 @@ class Reproductions:
         async with workspace(services, commit) as place:
             command = proof.command
             if ask:
-                gate = services.equipment.gate("proof", place.site, writes=True)
+                gate = services.equipment.gate("proof", place.site)
                 command = await gate.permit(command, _REQUEST)
+            try:
+                await services.equipment.require_consent(command, place.worktree, services.checkout.resolve("HEAD"))
+            except NoConsent as error:
+                raise ToolError(error.in_full) from error
             return await place.shell.run(command, services.settings.check_seconds)
 
     async def try_fix(self, tracked: Tracked, fixed: str) -> tuple[bool | None, str]:
@@ -165,7 +170,7 @@ async def prove(services: Services, tracked: Tracked) -> Outcome:
     if repository.info(tracked.tree) is None:
         raise UsageError(f"git has removed the work in which {tracked.finding.id} was found", "Review it again.")
     async with workspace(services, repository.commit_tree(tracked.tree, [], "The change")) as place:
-        gate = services.equipment.gate("agent", place.site, writes=True)
+        gate = services.equipment.gate("agent", place.site)
         report = ReportReproduction(services, tracked, place, gate)
         rules = read_rules(repository, place.worktree.commit, hides=gate.hides).always
         with services.equipment.outfit("agent", place.site, place.shell, gate) as (tools, context):

@@ -85,6 +85,7 @@ class Gate:
         services.job.emit(Progress(message=f"gate: {command}"))
         async with draft.pen:
             tree = services.repository.tree(await draft.keep())
+            await services.equipment.require_consent(command, place.worktree, self.stage.origin)
             try:
                 ran = await draft.run(command, seconds)
             finally:

@@ -16,7 +16,7 @@ from agentd.errors import AgentdError
 from agentd.policy.authority import Authority
 from agentd.policy.firing import fire_for
 from agentd.policy.guarded import Call, Guarded
-from agentd.policy.hooks import HookResult
+from agentd.policy.hooks import HookResult, HookSite
 from agentd.policy.judges import Judges
 from agentd.policy.rules import Places, Rules, Ruling
 from agentd.policy.subjects import is_about_files
@@ -45,6 +45,8 @@ class User:
     ask: Callable[[Approval], Awaitable[Response]]
     allow_rules: Callable[[], Sequence[str]]
     """As they are saved now, which may be more than when the job began."""
+    hook_site: Callable[[Site, str], Awaitable[HookSite]]
+    """Where their command hooks run for an agent, given its site and its name."""
 
 
 @dataclass

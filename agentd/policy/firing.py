@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentd.policy.authority import Hooks
 from agentd.policy.hooks import HookContext, HookResult, combine, fire
+from agentd.policy.paths import Places
 from agentd.protocol import Notice
 
 if TYPE_CHECKING:
@@ -25,10 +28,10 @@ async def fire_for(chain: Chain, event: str, fields: Mapping[str, Any]) -> HookR
         inner = replace(chain, agent="hook", settings=settings, authority=lambda: replace(authority, guards=()))
         return await chain.judges.judge(prompt, inner.guard(chain.for_agent_hooks) if with_tools else [], model)
 
-    # A reviewer's worktree may hold anybody's code, so hooks that name a script must not find it there.
     root = (await chain.site.ready(writing=chain.writes)).root
-    cwd = root if chain.writes else user.checkout
-    context = HookContext(chain.job.id, str(user.transcript), cwd, user.checkout, user.env, judge, chain.matches)
+    places = Places(root, user.checkout, Path(user.env.get("HOME", "/")))
+    site = partial(user.hook_site, chain.site, chain.agent)
+    context = HookContext(chain.job.id, str(user.transcript), places, user.env, judge, chain.matches, site)
 
     async def run(hooks: Hooks, fields: Mapping[str, Any]) -> HookResult:
         settings = chain.settings.model_copy(update={"hooks": hooks, "permissions": authority.permissions})

@@ -148,6 +148,11 @@ class Subjects:
         )
 
 
+def path_field(tool: str) -> str | None:
+    """The field of a file tool's input that holds its path."""
+    return _READING.get(tool) or _EDITING.get(tool)
+
+
 def is_about_files(tool: str) -> bool:
     """Whether judging its calls takes a worktree."""
     return tool == "Bash" or tool in _READING or tool in _EDITING

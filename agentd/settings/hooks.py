@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -43,6 +44,12 @@ class CommandHandler(_Handler):
     """Do not wait for it. It decides nothing."""
     timeout: float = Field(default=600, gt=0)
     """In seconds."""
+    sandbox: bool = True
+    """With false, it runs with all your rights, and so does any code of the agent's that it starts."""
+
+    @property
+    def words(self) -> list[str]:
+        return [self.command, *(self.args or ())]
 
 
 class HttpHandler(_Handler):
@@ -102,3 +109,8 @@ class HookGroup(Section):
         if names := exact_names(self.matcher):
             return not {*names, *map(usual_spelling, names)}.isdisjoint(names_of(subject))
         return any(re.search(self.matcher, name) for name in names_of(subject))
+
+
+def command_handlers(hooks: Mapping[HookEvent, Sequence[HookGroup]]) -> list[CommandHandler]:
+    handlers = [handler for groups in hooks.values() for group in groups for handler in group.hooks]
+    return [handler for handler in handlers if isinstance(handler, CommandHandler)]

@@ -58,7 +58,10 @@ def test_a_chat_keeps_one_record_its_agent_type_and_what_was_read(desk, cast):
 
 def test_a_summary_by_hand_keeps_instructions_and_rules_and_runs_the_hooks(desk, cast, tmp_path):
     log = tmp_path / "hooks"
-    hooks = {"PreCompact": hook(f"cat >> {log}", "manual"), "PostCompact": hook(f"cat >> {log}")}
+    hooks = {
+        "PreCompact": hook(f"cat >> {log}", "manual", sandbox=False),
+        "PostCompact": hook(f"cat >> {log}", sandbox=False),
+    }
     desk.configure(hooks=hooks | {"SessionStart": hook("echo Still on main", "compact")})
     desk.project.write({"CLAUDE.md": "Root rule.", "lib/CLAUDE.md": "Library rule.", "lib/a.py": "a = 1\n"})
     cast.scripts_summaries = True

@@ -244,7 +244,9 @@ def test_a_definitions_hooks_need_trust_and_can_refuse_but_not_allow(desk, cast)
 def test_hooks_brief_a_sub_agent_and_send_it_back(desk, cast, tmp_path):
     log = tmp_path / "stops"
     once = f"cat >> {log}; grep -q '\"stop_hook_active\": true' {log} || {{ echo Check it >&2; exit 2; }}"
-    desk.configure(hooks={"SubagentStart": hook("echo Mind the cart", "explore"), "SubagentStop": hook(once)})
+    desk.configure(
+        hooks={"SubagentStart": hook("echo Mind the cart", "explore"), "SubagentStop": hook(once, sandbox=False)}
+    )
     cast.part("MAIN", agent("CHILD", subagent_type="explore"))
     cast.part("CHILD", text("Hasty."), text("Checked."))
 

@@ -66,7 +66,11 @@ def test_the_checks_notice_an_orphan_and_a_temporary_folder(crashing, model):
                 os.kill(each.pid, signal.SIGKILL)
 
     with crashing() as crash:
-        hook = {"type": "command", "command": f"touch {crash.temporary.with_name('hooked')}; sleep 600"}
+        hook = {
+            "type": "command",
+            "command": f"touch {crash.temporary.with_name('hooked')}; sleep 600",
+            "sandbox": False,
+        }
         work, crash.on_stop = Fix(crash.project, model, Random(0)), kill_the_shells_that_clear_up
         crash.project.configure(hooks={"PreToolUse": [{"hooks": [hook]}]})
         work.progress = crash.temporary.with_name("hooked").exists

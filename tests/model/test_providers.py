@@ -220,7 +220,7 @@ def test_a_client_sends_the_credentials_with_its_job_and_keeps_them_out_of_the_d
 
 
 def test_neither_a_command_nor_a_lifecycle_hook_gets_the_credentials(desk, model, tmp_path):
-    hook = {"type": "command", "command": f"env > {tmp_path}/seen"}
+    hook = {"type": "command", "command": f"env > {tmp_path}/seen", "sandbox": False}
     choose(desk, "bedrock", {"AWS_BEARER_TOKEN_BEDROCK": SECRET}, hooks={"PreToolUse": [{"hooks": [hook]}]})
 
     desk.edit(bash("env | cut -d= -f1"), text("Done."))

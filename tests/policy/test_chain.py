@@ -166,7 +166,7 @@ def test_a_question_is_answered_by_number_declined_or_left_to_an_assumption(proj
 def test_the_repositorys_hooks_and_allow_rules_wait_for_trust_and_its_deny_rules_do_not(project, model, tmp_path):
     mark = tmp_path / "hook-ran"
     rules = {"defaultMode": "default", "allow": ["Edit(a)"], "deny": ["Edit(b)"]}
-    settings = {"permissions": rules, "hooks": {"SessionStart": hook(f"touch {mark}")}}
+    settings = {"permissions": rules, "hooks": {"SessionStart": hook(f"touch {mark}", sandbox=False)}}
     project.commit({".claude/settings.json": json.dumps(settings)})
 
     before = play(project, model, write("a"), write("b"))

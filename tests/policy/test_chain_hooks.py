@@ -49,14 +49,16 @@ def endpoint():
         server.shutdown()
 
 
-def test_a_command_hears_of_every_event_in_order_and_runs_outside_the_sandbox(project, model, tmp_path):
-    played = meet_every_event(project, model, {"type": "command", "command": f"cat >> {tmp_path}/events"})
+def test_a_command_hears_of_every_event_in_order_and_may_leave_the_sandbox(project, model, tmp_path):
+    played = meet_every_event(
+        project, model, {"type": "command", "command": f"cat >> {tmp_path}/events", "sandbox": False}
+    )
 
     events = [json.loads(line) for line in (tmp_path / "events").read_text().splitlines()]
     assert [each["hook_event_name"] for each in events] == EVERY_EVENT
     assert {each["session_id"] for each in events} == {played.value["job"]}
     assert Path(events[0]["transcript_path"]).is_file() and events[1]["prompt"] == "Tidy the cart"
-    assert events[2]["tool_input"] == {"file_path": "a", "content": "x\n"}
+    assert events[2]["tool_input"] == {"file_path": f"{events[2]['cwd']}/a", "content": "x\n"}
     assert events[2]["tool_use_id"] == events[4]["tool_use_id"] == played.events("permission")[0].call
     assert events[4]["tool_response"] == "Created a." and events[7]["last_assistant_message"] == "Done."
 
@@ -84,7 +86,7 @@ def test_a_prompt_hook_asks_the_small_model(project, model):
     played = play(project, model, write("a"), call("Judge", ok=False, reason="That is a new file"))
 
     asked = model.requests[1]
-    assert "haiku" in asked.body["model"] and asked.tools == ["Judge"] and '"file_path": "a"' in asked.prompt
+    assert "haiku" in asked.body["model"] and asked.tools == ["Judge"] and '/a", "content"' in asked.prompt
     assert played.layers == ["deny by hook"] and "That is a new file" in played.told[0]
 
 
@@ -186,7 +188,7 @@ def test_a_command_cannot_be_rolled_back_and_the_agent_is_told(project, model):
 
 
 def test_a_stop_hook_sends_the_agent_back_eight_times_at_most_and_the_user_is_told(project, model, tmp_path):
-    project.configure(hooks={"Stop": hook(f"cat >> {tmp_path}/stops; echo Add a test >&2; exit 2")})
+    project.configure(hooks={"Stop": hook(f"cat >> {tmp_path}/stops; echo Add a test >&2; exit 2", sandbox=False)})
 
     played = play(project, model, text("Finished."))
 

@@ -10,8 +10,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from agentd.policy.hooks import HookContext, HookResult, fire, named_files
-from agentd.policy.hooks.handlers import MAX_REPLY_BYTES
+from agentd.policy.hooks import HookContext, HookResult, HookSite, fire, named_files
+from agentd.policy.hooks.replies import MAX_REPLY_BYTES
+from agentd.policy.paths import Places
+from agentd.policy.sandbox import WorktreeShell
+from agentd.policy.sandbox.layout import Site
 from agentd.settings.schema import Settings
 
 CALL = {"tool_name": "Bash", "tool_input": {"command": "git push"}, "tool_use_id": "t1"}
@@ -38,7 +41,13 @@ class Hooks:
     def __init__(self, folder):
         self.verdict, self.asked = (True, ""), []
         env = {"PATH": os.defpath, "ANTHROPIC_API_KEY": "dummy", "HOOK_TOKEN": "sesame", "OTHER": "private"}
-        self.context = HookContext("s1", "/log", folder, folder / "project", env, self.judge, self.matches)
+        self.places = Places(folder, folder / "project", folder)
+        self.context = HookContext("s1", "/log", self.places, env, self.judge, self.matches, self.site)
+
+    async def site(self):
+        root, checkout = self.places.root, self.places.checkout
+        shell = WorktreeShell(Site(root, checkout, checkout / ".git", root, root / "scratch"), {}, ())
+        return HookSite(shell, authorize=lambda handler: asyncio.sleep(0))
 
     async def judge(self, *question):
         self.asked.append(question)
@@ -84,12 +93,12 @@ def test_a_command_gets_the_event_and_no_api_key(hooks, tmp_path):
     assert json.loads((tmp_path / "event").read_text()) == {**common, "hook_event_name": "PreToolUse", **CALL}
     env = (tmp_path / "env").read_text()
     assert "ANTHROPIC" not in env
-    assert {f"CLAUDE_PROJECT_DIR={tmp_path}/project", f"AGENTD_PROJECT_DIR={tmp_path}/project"} <= set(env.split("\n"))
+    assert {f"CLAUDE_PROJECT_DIR={tmp_path}", f"AGENTD_PROJECT_DIR={tmp_path}"} <= set(env.split("\n"))
 
 
 def test_with_args_no_shell_is_involved(hooks, tmp_path):
     found = hooks(command("echo", args=["${CLAUDE_PROJECT_DIR}/a; $OTHER"]), event="SessionStart", fields={})
-    assert found.context == (f"{tmp_path}/project/a; $OTHER",)
+    assert found.context == (f"{tmp_path}/a; $OTHER",)
 
 
 def test_a_command_need_not_read_a_large_event(hooks):

@@ -12,6 +12,7 @@ from agentd import client
 from agentd.paths import Location
 from tests.support.model import call
 from tests.support.repo import Repo
+from tests.support.sandbox import WITHOUT_SANDBOX
 
 CART = """\
 def total(prices, discount):
@@ -93,7 +94,8 @@ class Project(Repo):
         """The user's own settings, which need neither a commit nor trust."""
         file = Path(self.env["HOME"], ".config/agentd/settings.json")
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(settings))
+        yes_for_good = {"sandbox": {"enabled": False}} if WITHOUT_SANDBOX else {}  # Or every check would ask first.
+        file.write_text(json.dumps(yes_for_good | settings))
 
     def finished_jobs(self, count=1):
         """Wait until there are at least that many jobs and all have ended. Newest first."""

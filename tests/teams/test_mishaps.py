@@ -113,7 +113,7 @@ def test_a_resume_mends_what_a_crash_left_half_recorded(desk, cast):
 
 def test_the_task_completed_hook_holds_the_lead_too(desk, cast, tmp_path):
     once = f"[ -e {tmp_path}/said ] || {{ cat > {tmp_path}/said; echo Untested >&2; exit 2; }}"
-    desk.configure(hooks={"TaskCompleted": hook(once)})
+    desk.configure(hooks={"TaskCompleted": hook(once, sandbox=False)})
     cast.part("GOAL", CREATE, task("one"), CLAIM, WAIT, complete("1"))
 
     answer = run(desk)
@@ -173,7 +173,7 @@ def test_what_waits_in_an_inbox_file_arrives_as_text_and_approves_nothing(desk, 
 
 def test_a_teammate_that_the_user_wakes_during_the_stop_hook_is_waited_for(desk, cast, tmp_path):
     began, go = tmp_path / "began", tmp_path / "go"
-    desk.configure(hooks={"Stop": hook(f"touch {began}; until [ -e {go} ]; do sleep 0.02; done")})
+    desk.configure(hooks={"Stop": hook(f"touch {began}; until [ -e {go} ]; do sleep 0.02; done", sandbox=False)})
     held = Hold(write("a.txt", "x\n"))
     cast.part("GOAL", CREATE, hire("bob"), then=lambda _: (go.exists() and held.release(), WAIT)[1])
     cast.part("You are bob", WAIT, held)

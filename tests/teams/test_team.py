@@ -27,7 +27,7 @@ def run(desk, **params):
 def test_a_two_part_change_with_a_dependency_a_rejected_plan_and_a_failed_hook(desk, cast, tmp_path):
     log = tmp_path / "hook.json"
     check = f'tee -a {log} | grep -q \'"task_id": "1"\' && ! grep -q tested api.py && echo Untested >&2 && exit 2; :'
-    desk.configure(hooks={"TaskCompleted": hook(check)})
+    desk.configure(hooks={"TaskCompleted": hook(check, sandbox=False)})
     lead = Reactions(
         ("first plan", send("api", type="plan_approval_response", approve=False, feedback="Too big")),
         ("second plan", send("api", **APPROVE)),
@@ -197,7 +197,8 @@ def test_a_teammates_request_waits_in_the_queue_with_its_name(desk, cast):
 
 def test_hooks_keep_a_teammate_at_work(desk, cast, tmp_path):
     def once(name):
-        return hook(f"[ -e {tmp_path}/{name} ] || {{ touch {tmp_path}/{name}; echo Not {name} >&2; exit 2; }}")
+        command = f"[ -e {tmp_path}/{name} ] || {{ touch {tmp_path}/{name}; echo Not {name} >&2; exit 2; }}"
+        return hook(command, sandbox=False)
 
     desk.configure(hooks={"TaskCompleted": once("done"), "TeammateIdle": once("idle")})
     cast.part("GOAL", CREATE, task("one"), hire("bob"), then=WAIT)

@@ -1,20 +1,34 @@
-"""The doctor's look at the sandbox: does it start, and do the project's checks run in it?"""
+"""The doctor's look at the sandbox: does it start, and do the project's checks and the hooks run in it?"""
 
 from __future__ import annotations
 
 import asyncio
+import shutil
+from pathlib import Path
 
 from agentd.daemon.equipment import Equipment
 from agentd.daemon.job import Job
+from agentd.daemon.library import read_library
 from agentd.daemon.session import Session
 from agentd.daemon.watching import watching
+from agentd.definitions.agents import Agents
 from agentd.edits.checks import could_not_start
 from agentd.edits.workspace import snapshot, workspace
+from agentd.policy.hooks.commands import LEAVE_THE_SANDBOX, HookSite
+from agentd.policy.hooks.files import paths_of, scripts_of
+from agentd.policy.hooks.handlers import name_of
 from agentd.policy.sandbox import WorktreeShell, availability, explain
+from agentd.policy.sandbox.diagnosis import how_to_show, is_hidden
 from agentd.protocol import Diagnosis, Progress
+from agentd.secrets import mask
+from agentd.settings.hooks import CommandHandler, HookEvent, command_handlers
 from agentd.settings.schema import Settings
 
-_WITHOUT = "Edits and trusted checks still work; any other command needs an allow rule or your yes"
+_WITHOUT = (
+    "Edits still work. Checks and hooks on changed code ask first, unless your own settings turn the sandbox off, "
+    "and any other command needs an allow rule or your yes"
+)
+_GUARD_SECONDS = 10
 
 
 async def sandbox(session: Session, settings: Settings) -> list[Diagnosis]:
@@ -23,13 +37,19 @@ async def sandbox(session: Session, settings: Settings) -> list[Diagnosis]:
         diagnoses = [Diagnosis(check="sandbox", status="ok", detail=found.bwrap)]
     else:
         diagnoses = [Diagnosis(check="sandbox", status="warn", detail=f"{found.problem}. {_WITHOUT}", fix=found.fix)]
-    if not settings.checks or session.root is None:
+    library = read_library(session)
+    hooks = _sandboxed_hooks(settings, library.agents) if found.bwrap else []
+    if not (settings.checks or hooks) or session.root is None:
         return diagnoses
 
     async def run_checks(job: Job) -> None:
         commit = await asyncio.to_thread(snapshot, session.daemon.repository, session.checkout)
-        async with workspace(Equipment(session, job, settings).services(), commit) as place:
+        async with workspace(Equipment(session, job, settings, library=library).services(), commit) as place:
             assert isinstance(place.shell, WorktreeShell)
+            for event, handler in hooks:
+                if problem := await _hook_problem(event, handler, place.shell, session, job):
+                    detail = mask(f"The {name_of(handler, event)} {problem}")
+                    diagnoses.append(Diagnosis(check="lifecycle hooks", status="fail", detail=detail))
             for command in settings.checks:
                 job.emit(Progress(message=f"checking: {command}"))
                 diagnoses.append(await _check(command, place.shell, session, settings))
@@ -43,6 +63,47 @@ async def sandbox(session: Session, settings: Settings) -> list[Diagnosis]:
     if job.record.reason:
         diagnoses.append(Diagnosis(check="checks", status="fail", detail=job.record.reason))
     return diagnoses
+
+
+def _sandboxed_hooks(settings: Settings, agents: Agents) -> list[tuple[HookEvent, CommandHandler]]:
+    sources = [settings.hooks, *(definition.hooks for definition in agents.by_name.values())]
+    return [
+        (event, handler)
+        for hooks in sources
+        for event, groups in hooks.items()
+        for handler in command_handlers({event: groups})
+        if handler.sandbox
+    ]
+
+
+async def _hook_problem(
+    event: HookEvent, handler: CommandHandler, shell: WorktreeShell, session: Session, job: Job
+) -> str | None:
+    """A guard is tried on a sample call. Other hooks may do real work, so only the paths that they name are tried."""
+    checkout, home = shell.site.checkout, shell.site.home
+    if event != "PreToolUse":
+        named = set(paths_of(handler, checkout, home)) - set(scripts_of(handler, checkout, home))
+        first_word = handler.command.split()[0]
+        if "/" not in first_word and (program := shutil.which(first_word, path=session.env.get("PATH", ""))):
+            named.add(Path(program))
+        hidden = sorted(path for path in named if is_hidden(path, shell))
+        return f"may not work. {how_to_show(hidden[0])} {LEAVE_THE_SANDBOX}" if hidden else None
+    site = HookSite(shell, authorize=lambda _: asyncio.sleep(0))
+    sample = {
+        "session_id": job.id,
+        "transcript_path": str(session.daemon.transcripts.path(job.id)),
+        "cwd": str(checkout),
+        "hook_event_name": event,
+        "tool_name": "Read",
+        "tool_input": {"file_path": str(checkout / "README.md"), "command": "true"},
+    }
+    brief = handler.model_copy(update={"timeout": min(handler.timeout, _GUARD_SECONDS)})
+    async with shell.turn:
+        finished = await site.run(brief, sample, session.env)
+    obstacle = site.obstacle(handler, finished, session.env)
+    if obstacle is None and finished.exit_code in (126, 127):
+        obstacle = finished.stderr.strip()
+    return obstacle and f"cannot run, so you are asked about each call: {obstacle}"
 
 
 async def _check(command: str, shell: WorktreeShell, session: Session, settings: Settings) -> Diagnosis:

@@ -84,7 +84,7 @@ async def _orders(session: Session, request: ReviewRequest) -> list[Order]:
 
 
 def _submit(session: Session, order: Order, *, background: bool) -> Review | Running:
-    services = review_services(session, order.settings)
+    services = review_services(session, order.settings, order.change.base)
     return session.daemon.reviews.submit(order, services, session.spending, session.root, background=background)
 
 
@@ -110,7 +110,7 @@ async def _reviews(session: Session, request: ReviewRequest, orders: Sequence[Or
 
 
 async def _preview(session: Session, order: Order) -> Answer:
-    requests = await ReviewRun(order, review_services(session, order.settings)).preview()
+    requests = await ReviewRun(order, review_services(session, order.settings, order.change.base)).preview()
     rows = []
     for number, (system, prompt) in enumerate(requests, 1):
         rows += [session.style.bold("=== System prompt ==="), visible(system), ""] if number == 1 else []

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
+from contextlib import nullcontext
 from typing import Any
 
+from agentd.agent.consent import NobodyToAsk, NoConsent
+from agentd.errors import AgentdError
+from agentd.policy.hooks.commands import HookSite
 from agentd.policy.hooks.files import named_files
-from agentd.policy.hooks.handlers import HookContext, call
-from agentd.policy.hooks.replies import HookResult, combine
+from agentd.policy.hooks.handlers import HookContext, call, name_of
+from agentd.policy.hooks.replies import HookResult, combine, failed
 from agentd.settings.hooks import CommandHandler, Handler
 from agentd.settings.schema import Settings
 
-__all__ = ["HookContext", "HookResult", "combine", "fire", "named_files"]
+__all__ = ["HookContext", "HookResult", "HookSite", "combine", "fire", "named_files"]
 
 # The field that a matcher is compared with. Other events have none, and every group runs.
 _SUBJECTS = {
@@ -36,22 +40,47 @@ async def fire(settings: Settings, context: HookContext, event: str, fields: Map
         return HookResult()
     payload = {
         "session_id": context.session_id,
-        "transcript_path": context.transcript_path,
-        "cwd": str(context.cwd),
         "permission_mode": settings.permissions.default_mode,
         "hook_event_name": event,
         **fields,
     }
-    awaited = []
-    async with asyncio.TaskGroup() as group:
-        for handler in handlers:
-            answer = call(handler, context, event, payload)
-            if isinstance(handler, CommandHandler) and handler.background:
-                # On a loop of its own: Python 3.11's hangs if it is closed while a task is starting a process.
-                threading.Thread(target=asyncio.run, args=(answer,), daemon=True).start()
-            else:
-                awaited.append(group.create_task(answer))
-    return combine([each.result() for each in awaited])
+    commands = [handler for handler in handlers if isinstance(handler, CommandHandler)]
+    site = await context.site() if commands else None
+
+    async def answer(handler: Handler) -> HookResult:
+        if site is None or not isinstance(handler, CommandHandler):
+            return await call(handler, context, None, event, payload)
+        try:
+            await site.authorize(handler)
+        except AgentdError as error:
+            # In place of a guard the user would judge each call, and they are not there.
+            unguarded = event == "PreToolUse" and isinstance(error, NobodyToAsk)
+            if unguarded or (site.stops_without_consent and isinstance(error, NoConsent)):
+                return HookResult(halt=f"it was not run: {error.in_full}")
+            return failed(event, name_of(handler, event), f"was not run: {error.in_full}")
+        if not handler.background:
+            return await call(handler, context, site, event, payload)
+        _start_in_background(call(handler, context, site, event, payload), site if site.encloses(handler) else None)
+        return HookResult()
+
+    turn = site.shell.turn if site and any(map(site.encloses, commands)) else nullcontext()
+    async with turn, asyncio.TaskGroup() as group:
+        answers = [group.create_task(answer(handler)) for handler in handlers]
+    return combine([task.result() for task in answers])
+
+
+def _start_in_background(work: Coroutine[None, None, HookResult], sandbox: HookSite | None) -> None:
+    """A handler in a sandbox is stopped when that closes, since the worktree then goes to another job."""
+
+    async def run() -> None:
+        task = asyncio.ensure_future(work)
+        while not task.done():
+            await asyncio.wait([task], timeout=0.05 if sandbox else None)
+            if sandbox and sandbox.shell.closed and not task.cancelling():
+                task.cancel()
+
+    # On a loop of its own: Python 3.11's hangs if it is closed while a task is starting a process.
+    threading.Thread(target=asyncio.run, args=(run(),), daemon=True).start()
 
 
 def _matching(settings: Settings, context: HookContext, event: str, fields: Mapping[str, Any]) -> list[Handler]:

@@ -1,4 +1,4 @@
-"""Which of the project's files the command handlers name. Whoever can write those can leave the sandbox."""
+"""Which files the command handlers name. Whoever can write those decides what a hook does."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agentd.settings.hooks import CommandHandler
+from agentd.settings.hooks import CommandHandler, command_handlers
 from agentd.settings.schema import Settings
 
 _PROJECT_DIR = re.compile(r"\$(?:(?:CLAUDE|AGENTD)_PROJECT_DIR\b|\{(?:CLAUDE|AGENTD)_PROJECT_DIR(?::?-[^}]*)?\})")
 _WORKING_DIR = re.compile(r"\$PWD\b|\$\{PWD\}|\$\((?:pwd|git rev-parse --show-toplevel)\)")
+_SCRIPT_SUFFIX = re.compile(r"\.(?:sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|lua|jq|awk)")
 # What an agent could create under a name that a hook would then run.
-_SCRIPT = re.compile(r"[\w./-]*/[\w.-]+|[\w.-]+\.(?:sh|bash|py|[cm]?[jt]s|rb|pl|php)")
+_SCRIPT = re.compile(rf"[\w./-]*/[\w.-]+|[\w.-]+{_SCRIPT_SUFFIX.pattern}")
+_HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/)")
 _COMMAND_ENDS = (";", "&&", "||")
 _LEAD_INS = ("!", "if", "then", "else", "elif", "{")
 
@@ -28,7 +30,7 @@ def named_files(settings: Settings, root: Path) -> tuple[str, ...]:
     """Relative to the root. A link counts along with its target, and a script counts before it exists."""
     real_root = Path(os.path.realpath(root))
     found: set[str] = set()
-    for word in set(_words(settings)):
+    for word in {word for handler in command_handlers(settings.hooks) for word in _words(handler, with_outputs=True)}:
         path = Path(os.path.normpath(root / word))
         if "\0" in word or not (os.path.isfile(path) or (_SCRIPT.fullmatch(word) and not os.path.isdir(path))):
             continue
@@ -38,12 +40,25 @@ def named_files(settings: Settings, root: Path) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
-def _words(settings: Settings) -> Iterator[str]:
-    handlers = [handler for groups in settings.hooks.values() for group in groups for handler in group.hooks]
-    for handler in handlers:
-        if isinstance(handler, CommandHandler):
-            for part in (handler.command, *(handler.args or ())):
-                yield from _split(_WORKING_DIR.sub(".", with_project_dir(part, ".")))
+def paths_of(handler: CommandHandler, root: Path, home: Path) -> list[Path]:
+    """Each word that could name something for the handler to read or run, as an absolute path."""
+    words = (_HOME.sub(lambda _: str(home), word) for word in _words(handler, with_outputs=False) if "\0" not in word)
+    return sorted({Path(os.path.normpath(root / word)) for word in words})
+
+
+def scripts_of(handler: CommandHandler, root: Path, home: Path) -> list[Path]:
+    """The programs among those paths. Other files may hold secrets, so the sandbox is not given them unasked."""
+    files = filter(os.path.isfile, paths_of(handler, root, home))
+    return [file for file in files if os.access(file, os.X_OK) or _SCRIPT_SUFFIX.fullmatch(file.suffix)]
+
+
+def _words(handler: CommandHandler, *, with_outputs: bool) -> Iterator[str]:
+    for part in handler.words:
+        previous = ""
+        for word in _split(_WORKING_DIR.sub(".", with_project_dir(part, "."))):
+            if with_outputs or previous not in (">", ">>", "&>", "&>>"):
+                yield word
+            previous = word
 
 
 def _split(text: str) -> Iterator[str]:

@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
 import re
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from agentd.policy import process
-from agentd.policy.hooks.files import with_project_dir
-from agentd.policy.hooks.replies import HookResult, NoAnswer, blocked, failed, read_exit, read_reply
+from agentd.policy.hooks.commands import PROJECT_VARIABLES, HookSite
+from agentd.policy.hooks.replies import (
+    MAX_REPLY_BYTES,
+    HookResult,
+    NoAnswer,
+    blocked,
+    combine,
+    failed,
+    read_exit,
+    read_reply,
+)
+from agentd.policy.paths import Places, View, below
+from agentd.policy.subjects import path_field
 from agentd.secrets import mask, mask_all
 from agentd.settings.hooks import AgentHandler, CommandHandler, Handler, HttpHandler, PromptHandler
-
-MAX_REPLY_BYTES = 1 << 20
 
 Judge = Callable[[str, bool, str | None], Awaitable[tuple[bool, str] | None]]
 """Takes a prompt, whether tools may be used, and a model. Gives (ok, reason), or None if no answer could be had."""
 
-_SHELL = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 
 
@@ -32,69 +38,88 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 class HookContext:
     session_id: str
     transcript_path: str
-    cwd: Path
-    project_dir: Path
+    places: Places
     env: Mapping[str, str]
     judge: Judge
     matches: Callable[[str, str, Mapping[str, Any]], bool]
     """Whether a permission rule matches a tool and its input."""
+    site: Callable[[], Awaitable[HookSite]]
+    """Called only when there is a command to run, as it may have to prepare a worktree."""
 
 
-async def call(handler: Handler, context: HookContext, event: str, payload: Mapping[str, Any]) -> HookResult:
-    by = f"{event} hook {_name(handler)}"
+async def call(
+    handler: Handler, context: HookContext, site: HookSite | None, event: str, payload: Mapping[str, Any]
+) -> HookResult:
+    """A command needs a `site`."""
+    by = name_of(handler, event)
+    folder = site.folder(handler) if site and isinstance(handler, CommandHandler) else context.places.root
+    payload = {**payload, "cwd": str(folder), "transcript_path": context.transcript_path}
+    field = path_field(payload.get("tool_name", ""))
+    if field and isinstance(path := payload["tool_input"].get(field), str):
+        payload["tool_input"] = {**payload["tool_input"], field: _absolute(path, folder, context.places)}
     try:
         async with asyncio.timeout(handler.timeout):
             match handler:
                 case CommandHandler():
-                    return read_exit(event, by, await _run(handler, context, payload))
+                    assert site is not None
+                    result = await _run(handler, context, site, event, payload)
                 case HttpHandler():
-                    return read_reply(event, by, await _post(handler, context, payload))
+                    result = read_reply(event, by, await _post(handler, context, payload))
                 case _:
                     ok, reason = await _judge(handler, context, payload)
-                    return HookResult() if ok else blocked(event, by, reason)
+                    result = HookResult() if ok else blocked(event, by, reason)
     except TimeoutError:
         return failed(event, by, f"took more than {handler.timeout:g} s")
     except NoAnswer as error:
         return failed(event, by, str(error))
     except Exception as error:  # Whatever a hook does, the agent's work goes on.
         return failed(event, by, f"could not run: {error}")
+    if field and (rewrite := result.updated_input) and isinstance(path := rewrite.get(field), str):
+        # Handlers know the worktree by different paths, and the tools by yet another.
+        inside = below(path, str(folder))
+        return replace(result, updated_input={**rewrite, field: path if inside is None else inside or "."})
+    return result
 
 
-def _name(handler: Handler) -> str:
+def name_of(handler: Handler, event: str) -> str:
     if isinstance(handler, HttpHandler):  # The rest of an address can hold a token.
-        return "at " + urlsplit(handler.url).netloc.rpartition("@")[2]
-    words = [handler.command, *(handler.args or ())] if isinstance(handler, CommandHandler) else [handler.prompt]
+        return f"{event} hook at " + urlsplit(handler.url).netloc.rpartition("@")[2]
+    words = handler.words if isinstance(handler, CommandHandler) else [handler.prompt]
     text = " ".join(mask(" ".join(words)).split())
-    return f"`{text[:57]}...`" if len(text) > 60 else f"`{text}`"
+    return f"{event} hook `{text[:57]}...`" if len(text) > 60 else f"{event} hook `{text}`"
+
+
+def _absolute(path: str, folder: Path, places: Places) -> str:
+    """A path in the repository, however the model spelled it, as one under `folder`."""
+    if "\0" in path:
+        return path
+    view = View(places)
+    written = view.locate(view.home + path[1:] if path.startswith("~/") else path).written
+    inside = view.inside(written)
+    return written if inside is None else str(folder / inside)
 
 
 def _environment(context: HookContext) -> dict[str, str]:
-    env = {name: value for name, value in context.env.items() if not name.upper().startswith("ANTHROPIC_")}
-    return env | dict.fromkeys(("CLAUDE_PROJECT_DIR", "AGENTD_PROJECT_DIR"), str(context.project_dir))
+    return {name: value for name, value in context.env.items() if not name.upper().startswith("ANTHROPIC_")}
 
 
-async def _run(handler: CommandHandler, context: HookContext, payload: Mapping[str, Any]) -> process.Finished:
-    if handler.args is None:
-        command = [_SHELL, "-c", handler.command]
-    else:
-        command = [with_project_dir(word, str(context.project_dir)) for word in (handler.command, *handler.args)]
-    finished = await process.run(
-        command,
-        cwd=context.cwd,
-        env=_environment(context),
-        seconds=handler.timeout,
-        limit=MAX_REPLY_BYTES,
-        stdin=json.dumps(payload).encode() + b"\n",
-    )
+async def _run(
+    handler: CommandHandler, context: HookContext, site: HookSite, event: str, payload: Mapping[str, Any]
+) -> HookResult:
+    finished = await site.run(handler, payload, _environment(context))
     if finished.exit_code is None:
         raise TimeoutError
-    return finished
+    by = name_of(handler, event)
+    if not (obstacle := site.obstacle(handler, finished, context.env)):
+        return read_exit(event, by, finished)
+    reply = read_reply(event, by, finished.stdout, plain_is_context=finished.exit_code == 0)
+    return combine([failed(event, by, f"could not run: {obstacle}"), reply.without_grants()])
 
 
 async def _post(handler: HttpHandler, context: HookContext, payload: Mapping[str, Any]) -> str:
     import httpx2  # Slow to load, and few projects have such a hook.
 
-    env = _environment(context)
+    env = _environment(context) | dict.fromkeys(PROJECT_VARIABLES, payload["cwd"])
     allowed = {name: env.get(name, "") for name in handler.allowed_env_vars}
     headers = httpx2.Headers({"content-type": "application/json"})
     for name, value in handler.headers.items():

@@ -12,6 +12,7 @@ from agentd.policy.process import Finished
 from agentd.secrets import mask
 
 MAX_CHARS = 10_000
+MAX_REPLY_BYTES = 1 << 20
 
 Decision = Literal["allow", "ask", "deny"]
 

@@ -14,32 +14,40 @@ _NOT_FOUND = re.compile(r"([\w.+-]+)['’]?: (?:command not found|not found|No s
 _PATH = re.compile(r"(?<![\w./:-])(?:~|\$HOME|\.\.)?/[\w.@+/-]*\w")
 _NETWORK = re.compile(
     r"network is unreachable|name resolution|could not resolve|unknown ?host|connection refused|offline|"
-    r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENOTCACHED|GOPROXY=off|network (?:connectivity is|was) disabled",
+    r"(?:failed to|could not|couldn't) connect|\bENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENOTCACHED|GOPROXY=off|"
+    r"network (?:connectivity is|was) disabled",
     re.IGNORECASE,
 )
 
 
 def explain(ran: Ran, command: str, env: Mapping[str, str], shell: WorktreeShell) -> str | None:
-    if ran.exit_code == 0 or not shell.sandboxed:
-        return None
+    return lacking(ran.output, env, shell, command) if ran.exit_code != 0 and shell.sandboxed else None
+
+
+def lacking(output: str, env: Mapping[str, str], shell: WorktreeShell, command: str = "") -> str | None:
+    """`env` is the user's."""
     site = shell.site
-    for name in _NOT_FOUND.findall(ran.output):
-        if (program := shutil.which(name, path=env.get("PATH", ""))) and _is_hidden(Path(program), shell):
+    for name in _NOT_FOUND.findall(output):
+        if (program := shutil.which(name, path=env.get("PATH", ""))) and is_hidden(Path(program), shell):
             return f"{name} is at {program}, which the sandbox does not show. Add it to `sandbox.read`."
-    if re.search(r"mkdir\W+(path\W+)?\S*node_modules/\.", ran.output):
+    if re.search(r"mkdir\W+(path\W+)?\S*node_modules/\.", output):
         return "A cache folder in node_modules is missing. Run it once in your checkout, or upgrade bubblewrap."
-    if "Read-only file system" in ran.output or "EROFS" in ran.output:
+    if "Read-only file system" in output or "EROFS" in output:
         return "It writes outside the worktree, or to installed packages. Add that folder to `sandbox.write`."
-    for name in _PATH.findall(f"{ran.output}\n{command}"):
+    for name in _PATH.findall(f"{output}\n{command}"):
         path = site.checkout / re.sub(r"^(~|\$HOME)", lambda _: str(site.home), name)
-        if _is_hidden(path, shell):
-            return f"The sandbox does not show {os.path.normpath(path)}. Add it to `sandbox.read`."
-    if "--share-net" not in shell.bwrap and _NETWORK.search(ran.output):
+        if is_hidden(path, shell):
+            return how_to_show(path)
+    if "--share-net" not in shell.bwrap and _NETWORK.search(output):
         return "It seems to need the network. Set `sandbox.network` to true."
     return None
 
 
-def _is_hidden(path: Path, shell: WorktreeShell) -> bool:
+def how_to_show(path: Path) -> str:
+    return f"The sandbox does not show {os.path.normpath(path)}. Add it to `sandbox.read`."
+
+
+def is_hidden(path: Path, shell: WorktreeShell) -> bool:
     """Whether the user has it and commands do not."""
     path = resolved(path)
     if not os.path.exists(path) or path.parts[1:2] in (("dev",), ("proc",)):

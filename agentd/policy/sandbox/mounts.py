@@ -1,7 +1,8 @@
 """A table of mounts, and the bwrap arguments that it comes to."""
 
+import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -33,6 +34,18 @@ class Mounts:
 
     def add(self, mount: Mount) -> None:
         self._by_target[mount.target] = mount
+
+    def with_files(self, files: Mapping[Path, Path]) -> "Mounts":
+        """A copy that shows these files read-only, each at its key, unless another mount supplies that place."""
+        more = Mounts()
+        more._by_target = dict(self._by_target)
+        for target, file in files.items():
+            source, below = Path(os.path.realpath(file)), self.at(target)
+            if obstacle(below.source, target.relative_to(below.target).parts, is_folder=False):
+                target = source  # The links that lead there are in the sandbox already.
+            if source.is_file() and self.at(target).kind == "private":
+                more.add(Mount("read", source, target))
+        return more
 
     def at(self, path: Path) -> Mount:
         """The mount that supplies a path."""

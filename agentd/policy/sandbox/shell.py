@@ -2,10 +2,11 @@
 
 import asyncio
 import os
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentd.agent.shell import Ran
@@ -24,7 +25,8 @@ OUTPUT_BYTES = 1 << 20
 
 # bwrap exits with 1 when it fails, as commands do. This word on standard error tells the two apart.
 _STARTED = "agentd-started"
-_LAUNCH = ("/bin/sh", "-c", f'command -v bash >/dev/null && echo {_STARTED} >&2; exec bash -c -- "$0" 2>&1')
+_BASH = ("/bin/sh", "-c", f'command -v bash >/dev/null && echo {_STARTED} >&2; exec bash -c -- "$0" 2>&1')
+_PROGRAM = ("/bin/sh", "-c", f'echo {_STARTED} >&2; exec "$@"', "sh")
 _DOCTOR = "Run `agentd doctor`."
 
 
@@ -36,42 +38,67 @@ class WorktreeShell:
     """What is mounted or linked into the worktree, and is no part of the work."""
     bwrap: Sequence[str] = ()
     mounts: Mounts = field(default_factory=Mounts)
-    # One at a time, so that no command can plant a symlink while the next one's mounts are made.
-    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """One at a time, so that no command can plant a symlink while the next one's mounts are made."""
+    closed: bool = False
 
     @property
     def sandboxed(self) -> bool:
         return bool(self.bwrap)
 
     async def run(self, command: str, seconds: float) -> Ran:
-        async with self._turn:
-            try:
-                done = await process.run(
-                    [*self._wrapper(), *_LAUNCH, command],
-                    cwd=Path("/") if self.sandboxed else self.site.root,
-                    env=self.env,
-                    seconds=seconds,
-                    limit=OUTPUT_BYTES,
-                )
-            except (OSError, ValueError) as error:
-                raise AgentdError(f"the command could not be started: {error}", _DOCTOR) from error
+        async with self.turn:
+            done = await self._launch([*_BASH, command], seconds, self.env, self.mounts)
+        return Ran(done.exit_code, mask(done.stdout))
+
+    async def execute(
+        self,
+        command: Sequence[str],
+        seconds: float,
+        *,
+        stdin: bytes,
+        variables: Mapping[str, str],
+        files: Mapping[Path, Path],
+    ) -> process.Finished:
+        """Run a program, with its streams apart and unmasked. The caller holds the `turn`.
+
+        `files` are the user's files that this program may also read, by the path at which it looks for each.
+        """
+        mounts = self.mounts.with_files(files)
+        return await self._launch([*_PROGRAM, *command], seconds, {**self.env, **variables}, mounts, stdin)
+
+    async def _launch(
+        self, command: Sequence[str], seconds: float, env: Mapping[str, str], mounts: Mounts, stdin: bytes = b""
+    ) -> process.Finished:
+        try:
+            done = await process.run(
+                [*self._wrapper(mounts), *command],
+                cwd=Path("/") if self.sandboxed else self.site.root,
+                env=env,
+                seconds=seconds,
+                limit=OUTPUT_BYTES,
+                stdin=stdin,
+            )
+        except (OSError, ValueError) as error:
+            raise AgentdError(f"the command could not be started: {error}", _DOCTOR) from error
         if done.exit_code is not None and _STARTED not in done.stderr:
             probe.forget()
             raise AgentdError(f"the shell could not start: {mask(done.stderr + done.stdout).strip()}", _DOCTOR)
-        return Ran(done.exit_code, mask(done.stdout))
+        return replace(done, stderr=done.stderr.partition(f"{_STARTED}\n")[2])
 
     def close(self) -> None:
+        self.closed = True
         delete(self.site.scratch)
         for name in self.borrowed:
             with suppress(OSError):
                 if not obstacle(self.site.root, Path(name).parent.parts):
                     delete(self.site.root / name)
 
-    def _wrapper(self) -> list[str]:
+    def _wrapper(self, mounts: Mounts) -> list[str]:
         if not self.sandboxed:
             return []
         finish = ["--dev", "/dev", "--proc", "/proc", "--remount-ro", "/", "--chdir", str(self.site.checkout)]
-        return [*self.bwrap, *self.mounts.arguments(), *finish]
+        return [*self.bwrap, *mounts.arguments(), *finish]
 
 
 async def open_shell(
@@ -81,14 +108,19 @@ async def open_shell(
     settings: SandboxSettings,
     protected: Sequence[str] = (),
     untracked: Sequence[str] = (),
+    scripts: Sequence[Path] = (),
 ) -> WorktreeShell:
-    """`untracked` is what `Checkout.untracked` gives: the places to look for things to borrow."""
+    """`untracked` is what `Checkout.untracked` gives: the places to look for things to borrow.
+
+    `scripts` are files in the checkout, which the worktree is given if it lacks them.
+    """
     bwrap = (await probe.availability(env, settings)).bwrap
     found = await asyncio.to_thread(find_dependencies, worktree, untracked, env)
     root, home = worktree.root.resolve(), Path(env.get("HOME") or Path.home()).resolve()
     scratch = Path(tempfile.mkdtemp(prefix="agentd-shell-")).resolve()
     site = Site(root, worktree.checkout or root, common_dir, home, scratch)
     try:
+        await asyncio.to_thread(_copy_scripts, scripts, site, found)
         if bwrap:
             return await _sandboxed(bwrap, site, found, env, settings, protected)
         return await asyncio.to_thread(_bare, site, found, env, settings)
@@ -97,6 +129,15 @@ async def open_shell(
         if isinstance(error, OSError):
             raise AgentdError(f"cannot prepare the worktree for commands: {error}", _DOCTOR) from error
         raise
+
+
+def _copy_scripts(scripts: Sequence[Path], site: Site, found: Dependencies) -> None:
+    for script in scripts:
+        copy, folders = site.in_worktree(script), script.parent.relative_to(site.checkout).parts
+        is_borrowed = any(map(script.is_relative_to, (*found.borrowed, site.checkout / ".git")))
+        if not (is_borrowed or os.path.lexists(copy) or obstacle(site.root, folders)):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(script, copy)
 
 
 async def _sandboxed(

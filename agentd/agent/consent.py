@@ -1,0 +1,53 @@
+"""Where there is no sandbox, changed code runs only with the user's yes. A job asks for that once."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from agentd.errors import AgentdError
+from agentd.protocol import Approval, Response
+
+Ask = Callable[[Approval], Awaitable[Response]]
+
+_HINT = "`agentd doctor` says how to get a sandbox. To do without one, set `sandbox.enabled` to false in your settings."
+_WHY = (
+    "There is no sandbox, so changed code would run with all your rights. A yes covers every check and hook of "
+    "this job, also after further changes."
+)
+
+
+class NoConsent(AgentdError):
+    """Changed code was not run."""
+
+
+class NobodyToAsk(NoConsent):
+    pass
+
+
+class Consent:
+    def __init__(self) -> None:
+        self.refusal: NoConsent | None = None
+        """Once this is set, something has not been run, and the job is incomplete."""
+        self._given = False
+        self._lock = asyncio.Lock()
+
+    async def require(self, command: str, changes: Callable[[], Awaitable[str]], ask: Ask | None) -> None:
+        """Raises NoConsent. `changes` describes the changed code, and is empty if there is none."""
+        async with self._lock:
+            if self._given or not (changed := await changes()):
+                return
+            if self.refusal is None:
+                detail = f"{command}\n\n{changed}"
+                approval = Approval(agent="agent", kind="permission", tool="Bash", detail=detail, why=_WHY)
+                self._record((await ask(approval)).verdict if ask else "timeout")
+            if self.refusal:
+                raise self.refusal
+
+    def _record(self, verdict: str) -> None:
+        if verdict == "once":
+            self._given = True
+        elif verdict == "deny":
+            self.refusal = NoConsent("there is no sandbox, and you chose not to run changed code without one", _HINT)
+        else:
+            self.refusal = NobodyToAsk("there is no sandbox, and nobody was there to let changed code run", _HINT)
