@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from agentd.secrets import known_secrets
 from agentd_hooks.install import install
 from agentd_hooks.script import Runtime
 from tests.support import warm
@@ -29,6 +30,13 @@ def pytest_configure():
 
 def pytest_collection_finish():
     gc.freeze()  # The libraries and the collected tests live for good, and scanning them is slow.
+
+
+@pytest.fixture(autouse=True)
+def forget_secrets():
+    """A daemon that runs in this process leaves what it learnt of its repository."""
+    yield
+    known_secrets.clear()
 
 
 @pytest.fixture

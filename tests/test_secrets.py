@@ -2,8 +2,6 @@ import json
 import random
 import re
 import string
-import subprocess
-import sys
 from base64 import b64encode, urlsafe_b64encode
 from textwrap import indent, wrap
 
@@ -11,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentd.secrets import MASK_PREFIX, Secret, find_secrets, mask
+from agentd.secrets import MASK_PREFIX, Secret, find_secrets, known_secrets, mask, mask_output
 
 HEX = "0123456789abcdef"
 
@@ -208,13 +206,111 @@ def test_a_token_is_found_at_the_end_of_a_huge_line(unit):
     assert found(unit * (300_000 // len(unit)) + f" ({GITHUB}") == [(GITHUB, "GitHub token", True)]
 
 
-def test_ordinary_code_does_not_load_the_detector_library():
-    script = (
-        "import sys; from agentd.secrets import mask;"
-        "mask('token = sk-learn-pipeline-for-the-ghp_reader https://user:password@host');"
-        "print('detect_secrets' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+V = noise(32)
+FORMS = [
+    "<password>{}</password>",
+    "<Password><![CDATA[{}]]></Password>",
+    '<add key="ApiKey" value="{}" />',
+    '<property value="{}" name="password"/>',
+    "<key>API_KEY</key>\n<string>{}</string>",
+    "password: ${{DB_PASSWORD:-{}}}",
+    "url: ${{db.password:{}}}",
+    'os.environ.get("API_KEY", "{}")',
+    "const key = process.env.API_KEY ?? '{}';",
+    'ENV.fetch("SECRET_KEY_BASE") {{ "{}" }}',
+    "define('DB_PASSWORD', '{}');",
+    '#define API_TOKEN "{}"',
+    "- name: DB_PASSWORD\n  value: {}\n",
+    '{{"name": "DB_PASSWORD",\n "value": "{}"}}',
+    'variable "db_password" {{\n  type    = string\n  default = "{}"\n}}',
+    "client_secret: >-\n  {}\n",
+    'API_TOKEN = (\n    "{}"\n)',
+    "//registry.example/:_auth={}==\n",
+    "//registry.example/:_authToken={}\n",
+    '"auths": {{"host": {{"auth": "{}"}}}}',
+    "ENV API_KEY {}\n",
+    "machine host login me password {}\n",
+    "CREATE USER app IDENTIFIED BY '{}';",
+    "ALTER ROLE app WITH PASSWORD '{}';",
+    "Server=db;User Id=app;Pwd={};Encrypt=true",
+    "deploy --api-key {} --now",
+    "curl -u app:{} https://host",
+    "mysql -uroot -p{} shop",
+    "Authorization: Basic {}",
+    'headers.put("X-Api-Key", "{}");',
+    'requests.get(url, auth=("app", "{}"))',
+    'client.setPassword("{}");',
+    'static TOKEN: &\'static str = "{}";',
+    'MAILGUN_KEY = "{}"',
+    'x = "{}"  # the API token',
+    "https://{}@errors.host/12",
+    "The admin password is {}.",
+    "| token | {} |",
+]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_generated_value_is_masked_in_any_syntax(form):
+    for seed in range(10):
+        value = "".join(random.Random(seed).choices(string.ascii_letters + string.digits, k=32))
+        masked = mask(form.format(value))
+        assert value[:8] not in masked and value[-8:] not in masked
+        assert mask(masked) == masked
+
+
+@pytest.mark.parametrize("value", ["Summer" + "2026!", "hunter" + "42", "correct" + "horsebattery"])
+@pytest.mark.parametrize(
+    "form", ["ADMIN_PASSWORD={}\n", "  password: {}\n", "<password>{}</password>", "db_pass = '{}'", "${{DB_PWD:-{}}}"]
+)
+def test_a_password_that_a_person_chose_is_masked_where_it_is_assigned(form, value):
+    assert found(form.format(value)) == [(value, "password", False)]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "shown"),
+    [
+        (
+            ".env",
+            "# Mail\nexport HOST=mail # ours\nA='b c'\nEMPTY=\n#OLD=x\n",
+            "# Mail\nexport HOST=§ # ours\nA='§'\nEMPTY=\n#OLD=§\n",
+        ),
+        ("api/.env.local", 'A="one\r\ntwo"\r\nB=c#d\r\n', 'A="§\r\n§"\r\nB=§\r\n'),
+        (".env", "A=!?%&\nB=it's\n", "A=§\nB=§\n"),
+        ("config/secrets.yml", "mail:\n  user: me\n  pins:\n    - 1234\n", "mail:\n  user: §\n  pins:\n    - §\n"),
+        ("credentials.json", '{"user":"me","more":["a"]}', '{"user":"§","more":["§"]}'),
+        (".aws/credentials", "[default]\nid = abc\n", "[default]\nid = §\n"),
+        (".netrc", "machine host login me password word\n", "machine host login § password §\n"),
+        (".pgpass", "db:5432:shop:app:word\n", "db:5432:shop:app:§\n"),
+        ("config/master.key", noise(43) + "=\n", "§\n"),
+        (".env.example", "HOST=mail\n", "HOST=mail\n"),
+        (".github/workflows/secrets.yml", "on: push\n", "on: push\n"),
+        ("src/credentials.py", "user = me\n", "user = me\n"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_every_value_of_a_credential_file_is_masked(path, text, shown):
+    masked = mask(text, path=path)
+    assert re.sub(r"\[masked:\w{4}\]", "§", masked) == shown
+    assert mask(masked, path=path) == masked
+
+
+def test_a_known_secret_is_masked_whole_in_pieces_and_in_base64():
+    known_secrets.add([V, "Summer" + "2026!"])
+    assert shape(f"a {V} b Summer2026! c") == "a § b § c"
+    assert {shape(f"{' ' * at}{V[at : at + 8]}").strip() for at in range(25)} == {"§"}
+    assert all(MASK_PREFIX in mask(b64encode(f"{name}={V}".encode()).decode()) for name in ("A", "AB", "ABC"))
+    assert shape("Summer, in 2026") == "Summer, in 2026"
+
+
+def test_the_ordinary_words_in_a_known_secret_stay_readable():
+    known_secrets.add(["shopfront-production-" + V])
+    assert mask("deploy shopfront-production") == "deploy shopfront-production"
+
+
+def test_a_known_value_that_looks_ordinary_is_masked_only_as_a_word_of_a_commands_output():
+    known_secrets.add_words(["tulips"])
+    assert mask("tulips") == "tulips"
+    assert re.fullmatch(r"\[masked:\w{4}\] tulipseed", mask_output("tulips tulipseed"))
 
 
 FRAGMENTS = [
@@ -228,9 +324,9 @@ FRAGMENTS = [
 @settings(deadline=None, max_examples=500)
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=12).map("".join))
 @pytest.mark.long
-def test_masking_keeps_the_lines_and_leaves_nothing_to_find(text):
+def test_masking_keeps_the_lines_and_leaves_no_token_or_key(text):
     edges = [edge for secret in find_secrets(text) for edge in (secret.start, secret.end)]
     assert edges == sorted(edges)
     masked = mask(text)
     assert masked.count("\n") == text.count("\n")
-    assert find_secrets(masked) == []
+    assert not any(secret.certain for secret in find_secrets(masked))

@@ -32,7 +32,7 @@ def proposals(proposal: _Id | None = None, /, *, all: bool = False, format: Form
 
 
 def diff(proposal: _Id, /, *, format: Format = "text") -> int:
-    """Print a proposal's patch."""
+    """Print a proposal's patch. If a secret is masked in it, it is piped as comments, which `git apply` refuses."""
     answer = call("diff", {"id": proposal})
     if format == "json" or sys.stdout.isatty():
         return show(answer, format)

@@ -16,7 +16,7 @@ from agentd.git.diff import SUBMODULE, SYMLINK, Entry, changed_entries
 from agentd.git.repository import Repository
 from agentd.secrets import mask
 
-FILE_NAME = "index-1.db"
+FILE_NAME = "index-2.db"
 """The number changes with the schema, with what an outline holds, and with the rules for secrets."""
 MAX_INDEXED_BYTES = 1 << 20
 
@@ -78,6 +78,10 @@ class IndexReader:
         query = "SELECT outline, has_secrets FROM blobs WHERE id = ? AND language = ?"
         row = self._db.execute(query, (blob, language or "")).fetchone()
         return Known(_decoded(row[0]), bool(row[1])) if row else None
+
+    def files_with_secrets(self) -> dict[str, str]:
+        """Give the paths and blob ids of the files that hold a secret."""
+        return dict(self._db.execute("SELECT path, id FROM files JOIN blobs ON blob = number WHERE has_secrets"))
 
     def close(self) -> None:
         self._db.close()

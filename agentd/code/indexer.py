@@ -50,6 +50,8 @@ class Indexer:
 
 def main(path: Path, repository: Repository, tree: str) -> None:
     os.nice(19)
+    for earlier in set(path.parent.glob("index-*.db")) - {path}:  # It may hold words that are now masked.
+        index.remove(earlier)
     try:
         index.update(path, repository, tree)
     except sqlite3.DatabaseError as error:

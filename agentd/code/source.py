@@ -10,13 +10,22 @@ from typing import NamedTuple
 from agentd.code.languages import language_of, parse
 from agentd.code.outline import Definition, outline
 from agentd.code.outline.edited import outline_after
-from agentd.secrets import Secret, find_secrets, mask
+from agentd.secrets import Secret, find_secrets, holds_credentials, mask, with_known
 
 _WORD = re.compile(r"[\w$]")
 
 
 def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8000]
+
+
+def with_lines(text: str, secrets: Sequence[Secret], line: int = 1) -> Iterator[tuple[range, Secret]]:
+    """Give each secret with the lines that it covers. `line` is the number of the text's first line."""
+    position = 0
+    for secret in secrets:
+        line += text.count("\n", position, secret.start)
+        position = secret.start
+        yield range(line, line + text.count("\n", secret.start, secret.end - 1) + 1), secret
 
 
 class Known(NamedTuple):
@@ -47,11 +56,13 @@ class Source:
 
     @cached_property
     def _secrets(self) -> list[Secret]:
-        return [] if self._known and not self._known.has_secrets else find_secrets(self._raw)
+        # The index knows a blob by its content, and whether that is a credential file depends on its path.
+        is_clean = self._known and not self._known.has_secrets and not holds_credentials(self.path)
+        return [] if is_clean else find_secrets(self._raw, self.path)
 
     @cached_property
     def text(self) -> str:
-        return mask(self._raw, self._secrets)
+        return mask(self._raw, with_known(self._raw, self._secrets))
 
     @cached_property
     def lines(self) -> list[str]:
@@ -68,11 +79,7 @@ class Source:
 
     def secrets(self) -> Iterator[tuple[range, Secret]]:
         """Each secret with the lines that it covers."""
-        line, position = 1, 0
-        for secret in self._secrets:
-            line += self._raw.count("\n", position, secret.start)
-            position = secret.start
-            yield range(line, line + self._raw.count("\n", secret.start, secret.end - 1) + 1), secret
+        return with_lines(self._raw, self._secrets)
 
     def named(self, name: str) -> list[Definition]:
         return self._by_name.get(name, [])

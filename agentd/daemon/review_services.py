@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -73,5 +74,14 @@ def review_services(session: Session, settings: Settings, base: str | None) -> r
     hides = rules_in_checkout(session, settings).hides
     pool, folder = daemon.pool, session.worktree_folder
     return review.Services(
-        daemon.repository, daemon.store, daemon.connections, pool, folder, daemon.indexer.path, hides, equip, prove
+        daemon.repository,
+        daemon.store,
+        daemon.connections,
+        pool,
+        folder,
+        daemon.indexer.path,
+        hides,
+        equip,
+        prove,
+        partial(daemon.secret_files.learn_checkout, session.checkout.git),
     )

@@ -57,7 +57,7 @@ class Reviews:
         if change.current and not change.snapshot:
             self._tips[change.branch] = order.head_tree
             self._supersede(order)
-        if order.base_tree == order.head_tree and len(change.commits) <= 1:
+        if order.base_tree == order.head_tree and len(change.commits) <= 1 and not order.leaking_messages:
             return self._settle(_NO_CHANGE, order, root)
         if not order.no_cache and (stored := self._store.result(Result, order.key)):
             return self._settle(stored, order, root).model_copy(update={"cached": True})

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from agentd import __version__, paths
 from agentd.code import index
 from agentd.code.indexer import Indexer
+from agentd.code.secret_files import SecretFiles
 from agentd.daemon.applier import Applier
 from agentd.daemon.approvals import Approvals
 from agentd.daemon.job import despite_a_full_disk
@@ -58,6 +59,7 @@ class Daemon:
         self.scheduler.on_event = lambda _: self.changed()
         self.pool = WorktreePool(self.repository)
         self.indexer = Indexer(self.folder / index.FILE_NAME, self.repository)
+        self.secret_files = SecretFiles(self.repository, self.indexer.path)
         self.connections = Connections(Path(paths.cache_home(os.environ)))
         self.reviews = Reviews(self.repository, self.store, self.scheduler, self.indexer, self.changed)
         self.approvals = Approvals()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -55,6 +56,7 @@ def start(
             job.emit(Notice(message=problem))
         equipment = Equipment(session, job, settings, untrusted_checks, library, definition, request.model)
         try:
+            await asyncio.to_thread(session.daemon.secret_files.learn_checkout, session.checkout.git)
             async with equipment.crewed(withheld, with_servers=servers):
                 started.failure = await work(equipment)
             if job.consent.refusal and not started.failure:

@@ -83,7 +83,7 @@ def sides(repository: Repository, proposal: Proposal) -> list[tuple[str, str | N
 
     def text(commit: str, path: str) -> str | None:
         data = repository.file(commit, path, MAX_FILE_BYTES)
-        return None if data is None or "\0" in (content := decoded(data)) else mask(content)
+        return None if data is None or "\0" in (content := decoded(data)) else mask(content, path=path)
 
     return [(file.path, text(proposal.base, file.path), text(proposal.head, file.path)) for file in proposal.files]
 

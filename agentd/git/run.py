@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 import git
 
@@ -131,6 +132,19 @@ class Git:
         except GitError:
             return False
         return True
+
+    @contextmanager
+    def output(self, *args: str) -> Iterator[IO[bytes]]:
+        """Give a command's output as a stream, which the caller reads to its end."""
+        with self._process(*args) as process, ThreadPoolExecutor(1) as thread:
+            assert process.stdout is not None and process.stderr is not None
+            errors = thread.submit(process.stderr.read)
+            try:
+                yield process.stdout
+                if process.wait():
+                    raise _failure(args, errors.result())
+            finally:
+                process.kill()
 
     def first_bytes(self, limit: int, *args: str, ok: tuple[int, ...] = (0,)) -> tuple[bytes, bool]:
         """At most `limit` bytes of a command's output, and whether that was all of it."""

@@ -11,13 +11,14 @@ from functools import cached_property
 from agentd import __version__
 from agentd.definitions.rules import Rules, is_rules_file, read_rules
 from agentd.errors import UsageError
+from agentd.git import history
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.memory.store import Memory
 from agentd.model.endpoint import Endpoint
 from agentd.protocol import Depth, Finding, Note, ReviewRequest
 from agentd.review.scope import Change
-from agentd.secrets import mask
+from agentd.secrets import certain_secrets, mask
 from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import LOCAL_FILE, REPOSITORY_FILES, Layer, agent_flags, flag_layer, merge, repository_layer
 from agentd.settings.parse import Values
@@ -46,6 +47,8 @@ class Order:
     fixing: tuple[Finding, ...] = ()
     """What the change is an attempt to fix."""
     memory: tuple[Note, ...] = ()
+    leaking_messages: tuple[str, ...] = ()
+    """The commits whose messages hold a secret."""
 
     @property
     def depth(self) -> Depth:
@@ -59,11 +62,12 @@ class Order:
 
     @cached_property
     def key(self) -> str:
-        """Trees and no commit ids, so that a reworded commit has the same key."""
+        """Trees and no commit ids, so that a reworded commit has the same key, unless it holds a secret."""
         trees = [self.base_tree, self.head_tree, *(commit.tree for commit in self.change.commits[1:])]
         unread = [self.settings.review.ignore, self.settings.permissions.deny, self.settings.permissions.ask]
         memory = (each.model_dump() for each in self.memory)
-        return digest(self.reader, trees, self.depth, unread, self.attributes, self.description, *memory)
+        texts = [self.attributes, self.description, *self.leaking_messages]
+        return digest(self.reader, trees, self.depth, unread, *texts, *memory)
 
     def unheeded(self, changed: Iterable[str]) -> list[str]:
         """A note on the changed rules files that `place` could not know of without the diff."""
@@ -133,4 +137,7 @@ def place(
         request.no_cache,
         (*notes, *remarks),
         memory=tuple(followed),
+        leaking_messages=tuple(
+            commit.id for commit in change.commits if certain_secrets(history.message(repository, commit.id))
+        ),
     )

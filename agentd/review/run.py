@@ -54,6 +54,8 @@ class Services:
     equip: Callable[[Job, asyncio.Future[Worktree], Codebase, str, AnyTool, Context], list[AnyTool]]
     prove: Callable[[Job, Tracked], Awaitable[Outcome]]
     """Within the job's turn, asking nobody. A proof is left on the finding in the store."""
+    learn_secrets: Callable[[], None]
+    """Reads the checkout's credential files, so that their values are masked in every other file."""
 
 
 class Result(Data):
@@ -151,6 +153,7 @@ class ReviewRun:
         return self._opinion.coverage(file.path) if self._opinion else Coverage(path=file.path, read="none")
 
     async def _load(self, codebase: Codebase) -> Tracker:
+        await asyncio.to_thread(self._services.learn_secrets)
         self._files = await asyncio.to_thread(changed_files, self.order.base_tree, codebase, self._skips)
         return Tracker(self.order, self._services.repository, self._services.store, self._files)
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from agentd.agent.tool import ToolError
 from agentd.code.source import is_binary
 from agentd.encoding import Decoded, decode
-from agentd.secrets import find_secrets, mask
+from agentd.secrets import find_secrets, is_plain, mask, with_known
 
 MASK = re.compile(r"\[masked:\w{4}\]")
 
@@ -27,7 +27,6 @@ _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _LONE_LETTER = re.compile("[À-ÿ]")
 # Latin-1 has only control characters there, which a model could not copy.
 _AS_BYTES = {byte: 0xDC00 + byte for byte in range(0x80, 0xA0)}
-_MIN_TRACKED_CHARS = 8
 
 Meanings = Mapping[str, set[str]]
 """What each stand-in may stand for. A mask is a short hash, so two secrets can share one."""
@@ -46,7 +45,7 @@ class Document:
         self._known = known
         self._saved = _text_file(path, data)
         self._raw = self._saved.text.translate(_AS_BYTES) if self._saved.is_guess else self._saved.text
-        self._masked = _masked(self._raw, known)
+        self._masked = _masked(path, self._raw, known)
         self.secrets: dict[str, set[str]] = {}
         for start, end, label in self._masked:
             self.secrets.setdefault(label, set()).add(self._raw[start:end])
@@ -161,9 +160,9 @@ def _looks_western(runs: Sequence[str]) -> bool:
     return 2 * sum(bool(_LONE_LETTER.fullmatch(run)) for run in runs) > len(runs)
 
 
-def _masked(raw: str, known: Meanings) -> list[_Masked]:
+def _masked(path: str, raw: str, known: Meanings) -> list[_Masked]:
     found: list[_Masked] = []
-    for secret in find_secrets(raw):
+    for secret in with_known(raw, find_secrets(raw, path)):
         # A secret of several lines has a mask on each, and what stands between them stays.
         shown = mask(raw[secret.start : secret.end], [replace(secret, start=0, end=secret.end - secret.start)])
         pattern = re.compile("(.+?)".join(map(re.escape, MASK.split(shown))))
@@ -171,7 +170,7 @@ def _masked(raw: str, known: Meanings) -> list[_Masked]:
         assert parts is not None
         found += (_Masked(*parts.span(number), label) for number, label in enumerate(MASK.findall(shown), 1))
     for label, values in list(known.items()):
-        for value in (value for value in values if len(value) >= _MIN_TRACKED_CHARS and value in raw):
+        for value in (value for value in values if value in raw and not is_plain(value)):
             found += (_Masked(*again.span(), label) for again in re.finditer(re.escape(value), raw))
     apart: list[_Masked] = []
     for each in sorted(found, key=lambda each: (each.start, -each.end)):

@@ -16,6 +16,7 @@ from agentd.agent.site import Site
 from agentd.agent.tool import InputT, Tool, ToolError
 from agentd.git.pool import Worktree
 from agentd.git.run import GitError
+from agentd.secrets import known_secrets
 from agentd.tools.document import Document
 
 _MAX_LINKS = 40
@@ -57,7 +58,7 @@ class Seen:
         return copy
 
     def open(self, path: str, data: bytes) -> Document:
-        given, latest = (path, data, dict(self.secrets)), self._latest
+        given, latest = (path, data, dict(self.secrets), len(known_secrets)), self._latest
         if latest and latest[0] == given:
             return latest[1]
         document = Document(path, data, self.secrets)

@@ -1,8 +1,11 @@
 import base64
 import hashlib
+from contextlib import closing
 
 import pytest
 
+from agentd.git.repository import Repository
+from agentd.review.checks import outgoing
 from tests.support.checks import brief, check
 
 
@@ -108,3 +111,86 @@ def test_earlier_commits_are_not_searched_in_ignored_paths(repo):
     leaks = {"kept.txt": LEAK, "gone.txt": token(1)}
     cleaned = {"kept.txt": "x\n", "gone.txt": None}
     assert check(repo, {}, leaks, cleaned, ignore=["kept.txt"], ignored=lambda path: path == "gone.txt") == []
+
+
+GOOGLE_KEY = "AIza" + token()[4:39]
+AWS_KEY = "AKIA" + token()[4:20]
+ENCODED = base64.b64encode(hashlib.sha384(b"image").digest()).decode()
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (f'config = {{\n  apiKey: "{GOOGLE_KEY}",\n  authDomain: "shop.firebaseapp.com",\n}}\n', "public by design"),
+        (f"https://files.host/a?X-Amz-Credential={AWS_KEY}%2F2026\n", "by design"),
+        (f"{token()}  # gitleaks:allow\n", "marked as allowed"),
+        (f"{token()}  # pragma: allowlist secret\n", "marked as allowed"),
+        (f"# pragma: allowlist nextline secret\n{token()}\n", "marked as allowed"),
+        (f"data:image/png;base64,{ENCODED}+{AWS_KEY}/{ENCODED}\n", "encoded data"),
+    ],
+    ids=["Firebase", "signed address", "gitleaks", "pragma", "next line", "base64"],
+)
+def test_a_token_that_its_context_excuses_is_masked_and_named_without_blocking(repo, text, reason):
+    [hit] = check(repo, {}, {"notes.txt": text})
+    assert hit.severity == "medium"
+    assert reason in hit.explanation
+    assert token()[4:20] not in hit.source.text
+
+
+def test_an_excuse_covers_no_other_token(repo):
+    text = f'{token(1)} # gitleaks:allow\n{token(2)}\nauthDomain: "shop"\nGEMINI_KEY={GOOGLE_KEY}\n'
+    hits = check(repo, {}, {"a.txt": text, "b.txt": f"key = {GOOGLE_KEY[:-1]}x\n"})
+    assert [hit.severity for hit in hits] == ["medium", "critical", "critical", "critical"]
+
+
+LOG_LINE = "served a request in 12 ms, with nothing to report".ljust(63) + "\n"
+
+
+@pytest.mark.parametrize("removed", [False, True], ids=["kept", "removed"])
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [(lambda: (LOG_LINE * 70_000 + LEAK).encode(), 70_001), (lambda: f"é\r\n{LEAK}".encode("utf-16"), 2)],
+    ids=["large", "UTF-16"],
+)
+def test_a_token_blocks_in_a_file_that_no_model_reads(repo, content, line, removed):
+    [hit] = check(repo, {}, {"my app.log": content()}, {"my app.log": None} if removed else {"a.txt": "a\n"})
+    assert brief([hit]) == [f"critical secret my app.log:{line}"]
+    assert hit.source.lines[line - 1].startswith("[masked:")
+
+
+def test_each_token_of_a_long_file_is_found_once_wherever_its_chunks_end(repo, monkeypatch):
+    monkeypatch.setattr(outgoing, "_CHUNK_CHARS", 300)
+    monkeypatch.setattr(outgoing, "_MARGIN_CHARS", 100)
+    commit = repo.commit({"a.log": "".join(f"{token(seed)}\n" for seed in range(60))})
+    with closing(Repository(repo.path / ".git")) as repository:
+        leaks = list(outgoing.leaks_in_blob(repository, "a.log", f"{commit}:a.log"))
+    assert [(leak.lines[0], leak.value) for leak in leaks] == [(seed + 1, token(seed)) for seed in range(60)]
+
+
+def test_a_token_that_a_utf16_file_already_had_is_not_new(repo):
+    versions = [{"a.ps1": f"{LEAK}{number}".encode("utf-16")} for number in range(3)]
+    assert check(repo, *versions) == []
+
+
+def test_a_committed_credential_file_is_named_for_its_secrets_and_not_for_its_settings(repo):
+    hits = check(repo, {}, {".env": "PORT=3000\nADMIN=Summer" + "2026!\n"})
+    assert brief(hits) == ["medium secret .env:2"]
+
+
+@pytest.mark.parametrize("files", [{"a.txt": "a\n"}, {}], ids=["a change", "an empty commit"])
+def test_a_token_in_a_commit_message_blocks_until_it_is_reworded(desk, project, files):
+    def review(message, *flags):
+        project.git("commit", "--quiet", "--allow-empty", "-m", message, *flags)
+        return desk.call("review", scope={"kind": "unpushed"}, depth="checks")
+
+    project.write(files)
+    project.git("add", "--all")
+    assert not review("Deploy").value["blocking"]
+
+    leaking = review(f"Deploy\n\nUse {token()}", "--amend")
+    assert leaking.value["blocking"]
+    assert "Secret in a commit message: GitHub token" in leaking.text
+    assert token() not in leaking.model_dump_json()
+
+    assert not review("Deploy again", "--amend").value["blocking"]
+    assert desk.daemon.store.known(leaking.value["findings"][0]["id"]).finding.state == "fixed"

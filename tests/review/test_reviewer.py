@@ -182,9 +182,10 @@ def test_a_secret_blocks_and_is_in_nothing_sent_stored_or_printed(project, model
 
     assert [(each["source"], each["severity"]) for each in answer.value["findings"]] == [
         ("check", "critical"),
+        ("check", "critical"),  # It is in the message too.
         ("model", "high"),  # The model review runs all the same.
     ]
-    assert answer.value["findings"][1]["suggestion"] is None
+    assert answer.value["findings"][2]["suggestion"] is None
     assert "[masked:" in model.requests[1].results[0].text
     stored = [path.read_bytes() for path in project.state.rglob("*") if path.is_file()]
     everything = [*stored, *(request.raw for request in model.requests), answer.model_dump_json().encode()]

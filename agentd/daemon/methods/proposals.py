@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 
 from agentd.daemon.applier import expect
 from agentd.daemon.render import proposal as render
@@ -30,6 +31,8 @@ async def diff(session: Session, request: ById) -> Answer:
     text = await asyncio.to_thread(patch, session.daemon.repository, proposal)
     whole, exact = await asyncio.to_thread(whole_patch, session.daemon.repository, proposal)
     inexact = f"this patch has a secret masked, or is cut short. Use `agentd apply {proposal.id}`, not `git apply`."
+    if not exact:  # As comments it can still be read, and no program takes it for a patch and writes the masks.
+        whole = re.sub(r"(?m)^(?=.)", "# ", whole)
     return Answer(
         value={**proposal.model_dump(), "patch": whole},
         text=render.patch(text, session.style),

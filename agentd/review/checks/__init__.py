@@ -8,7 +8,7 @@ from itertools import groupby
 from agentd.code.codebase import Codebase
 from agentd.review.checks.conflicts import conflict_markers
 from agentd.review.checks.hit import Hit, bounded
-from agentd.review.checks.leaks import added_secrets, buried_secrets
+from agentd.review.checks.leaks import leaked_secrets
 from agentd.review.checks.missing import missing_definitions
 from agentd.review.checks.syntax import syntax_errors
 from agentd.review.files import ChangedFile
@@ -26,8 +26,7 @@ def run_checks(
 ) -> list[Hit]:
     """Hits by path, then line. `ignored` answers for the paths that are not in `files`."""
     hits = [
-        *added_secrets(files),
-        *buried_secrets(files, codebase.repository, change, ignored),
+        *leaked_secrets(files, codebase.repository, change, ignored),
         *(hit for file in files for hit in _damage(file, codebase)),
         *missing_definitions(files, codebase, ignored),
     ]

@@ -1,94 +1,115 @@
-"""Secrets that a change adds, including those that only one of its earlier commits holds."""
+"""Secrets that a change adds: in its files, in files that only an earlier commit holds, and in its messages."""
 
 from __future__ import annotations
 
-import codecs
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 
 from agentd.code.source import Source
-from agentd.git.diff import MAX_DIFF_BYTES, MAX_FILE_BYTES
+from agentd.git import history
+from agentd.git.diff import SUBMODULE
 from agentd.git.repository import Repository
 from agentd.protocol import Severity
 from agentd.review.checks.hit import Hit
+from agentd.review.checks.outgoing import Addition, Leak, additions, leaks_in, leaks_in_blob
 from agentd.review.checks.places import is_sample
 from agentd.review.files import ChangedFile
 from agentd.review.scope import Change
 from agentd.review.skips import IGNORED
-from agentd.secrets import Secret, find_secrets
+from agentd.secrets import CREDENTIAL, PRIVATE_KEY, certain_secrets, is_plain
 
 _MAX_BURIED = 50
 
-# `log` obeys the user's settings, so each one that changes the shape of a patch is overridden.
-_LOG = "log --format= --root --cc -M -U0 --full-index --no-prefix --no-ext-diff --no-textconv --no-color"
-_HEADER = re.compile(rb"^index [\w,]+\.\.(\w+).*\n--- .*\n\+\+\+ (.*?)\t?$", re.MULTILINE)
-_ADDED = re.compile(rb"^\+(.*\n?)", re.MULTILINE)
+_TAKE_IT_OUT = "Take it out of every commit that holds it, and load it from the environment or a secret store."
+_IF_IT_IS_REAL = "If it is real, take it out of the commit and load it from the environment."
+_REWRITE = (
+    "A later commit removes it, but a push sends both. "
+    "Rewrite the commit that added it (`git rebase -i`), or revoke the secret."
+)
+_REWORD = (
+    "A push sends messages too. Reword the commit (`git commit --amend` or `git rebase -i`), or revoke the secret."
+)
 
 
-def added_secrets(files: Sequence[ChangedFile]) -> Iterator[Hit]:
-    known = cache(lambda: {_identity(value) for file in files if file.old for *_, value in _secrets(file.old)})
-    for file in files:
-        if not (file.new and file.added):
-            continue
-        for lines, secret, value in _secrets(file.new):
-            wanted = secret.certain or not (file.skipped or is_sample(file.path))
-            if wanted and not file.added.isdisjoint(lines) and _identity(value) not in known():
-                advice = (
-                    "Take it out of every commit that holds it, and load it from the environment or a secret store."
-                    if secret.certain
-                    else "If it is real, take it out of the commit and load it from the environment."
-                )
-                title = f"{'Secret' if secret.certain else 'Possible secret'} added: {secret.kind}"
-                yield Hit("secret", file.new, lines[0], lines[-1], _severity(secret, file.path), title, advice)
-
-
-def buried_secrets(
+def leaked_secrets(
     files: Sequence[ChangedFile], repository: Repository, change: Change, ignored: Callable[[str], bool]
 ) -> Iterator[Hit]:
-    """Secrets that one commit added and a later one removed."""
-    if len(change.commits) < 2:
-        return
-    for source, lines, secret, value in islice(_removed_again(files, repository, change, ignored), _MAX_BURIED):
-        if not (change.base and _holds(repository, change.base, value)):
-            title = f"Secret in an earlier commit: {secret.kind}"
-            advice = (
-                "A later commit removes it, but a push sends both. "
-                "Rewrite the commit that added it (`git rebase -i`), or revoke the secret."
-            )
-            yield Hit("secret", source, lines[0], lines[-1], _severity(secret, source.path), title, advice)
+    at_head = [leak for file in files for leak in _in_version(file, repository, new=True)]
+    yield from _added(at_head, files, repository)
+    if len(change.commits) > 1:
+        skipped = {file.path: file.skipped for file in files}
+        earlier = (
+            addition
+            for addition in additions(repository, change)
+            if not (skipped[addition.path] == IGNORED if addition.path in skipped else ignored(addition.path))
+        )
+        yield from _buried(earlier, at_head, files, repository, change)
+    for commit in change.commits:
+        message = Source(f"commit {commit.id[:8]}", history.message(repository, commit.id).encode())
+        for leak in leaks_in(message):
+            if leak.secret.certain:
+                yield _hit(leak, "Secret in a commit message", _REWORD)
 
 
-def _removed_again(
-    files: Sequence[ChangedFile], repository: Repository, change: Change, ignored: Callable[[str], bool]
-) -> Iterator[tuple[Source, range, Secret, str]]:
-    skipped = {file.path: file.skipped for file in files}
-    seen = cache(lambda: {_identity(value) for file in files if file.new for *_, value in _secrets(file.new)})
-    for path, blob, added in _additions(repository, change):
-        if skipped[path] == IGNORED if path in skipped else ignored(path):
-            continue
-        fresh = {_identity(added[each.start : each.end]) for each in find_secrets(added) if each.certain}
-        if fresh and fresh - seen():
-            source = Source(path, repository.read(blob))
-            for lines, secret, value in _secrets(source):
-                if secret.certain and (identity := _identity(value)) in fresh and identity not in seen():
-                    seen().add(identity)
-                    yield source, lines, secret, value
+def _in_version(file: ChangedFile, repository: Repository, *, new: bool) -> Iterable[Leak]:
+    source, entry = (file.new, file.diff.new) if new else (file.old, file.diff.old)
+    if source:
+        return leaks_in(source)
+    if entry is None or entry.mode == SUBMODULE or file.skipped == IGNORED:
+        return ()
+    return leaks_in_blob(repository, entry.path, entry.blob)
 
 
-def _additions(repository: Repository, change: Change) -> Iterator[tuple[str, str, str]]:
-    """The path, new blob and added text of each file in each commit."""
-    commits = [change.head, *([f"^{change.base}"] if change.base else [])]
-    threshold = f"core.bigFileThreshold={MAX_FILE_BYTES}"
-    output, _ = repository.git.first_bytes(
-        MAX_DIFF_BYTES, "-c", threshold, *_LOG.split(), "--ignore-submodules", *commits, "--"
-    )
-    for patch in output.split(b"\ndiff --"):
-        if (header := _HEADER.search(patch)) and (added := b"".join(_ADDED.findall(patch, header.end()))):
-            path = codecs.escape_decode(header[2][1:-1])[0] if header[2].startswith(b'"') else header[2]
-            yield os.fsdecode(path), header[1].decode(), added.decode(errors="replace")
+def _added(at_head: Sequence[Leak], files: Sequence[ChangedFile], repository: Repository) -> Iterator[Hit]:
+    by_path = {file.path: file for file in files}
+    at_base = cache(lambda: {leak.identity for file in files for leak in _in_version(file, repository, new=False)})
+    for leak in at_head:
+        file, secret = by_path[leak.path], leak.secret
+        is_setting = secret.kind == CREDENTIAL and is_plain(leak.value)
+        is_wanted = secret.certain or not (file.skipped or is_sample(file.path) or is_setting)
+        is_on_added_line = file.new is None or not file.added.isdisjoint(leak.lines)
+        if is_wanted and is_on_added_line and leak.identity not in at_base():
+            if secret.certain:
+                yield _hit(leak, "Secret added", _TAKE_IT_OUT)
+            else:
+                yield _hit(leak, "Possible secret added", _IF_IT_IS_REAL)
+
+
+def _buried(
+    earlier: Iterable[Addition],
+    at_head: Sequence[Leak],
+    files: Sequence[ChangedFile],
+    repository: Repository,
+    change: Change,
+) -> Iterator[Hit]:
+    """Report the secrets that one commit added and a later one removed."""
+    seen = {leak.identity for leak in at_head}
+    head_blobs = {file.diff.new.blob for file in files if file.diff.new}
+
+    def removed_again() -> Iterator[Leak]:
+        for addition in earlier:
+            for leak in () if addition.blob in head_blobs else _brought_by(addition, repository):
+                if leak.identity not in seen:
+                    seen.add(leak.identity)
+                    if not (change.base and _holds(repository, change.base, leak.value)):
+                        yield leak
+
+    # Those that would block come first, so that excused ones cannot use up the limit.
+    leaks = sorted(removed_again(), key=lambda leak: not _blocks(leak))
+    return (_hit(leak, "Secret in an earlier commit", _REWRITE) for leak in islice(leaks, _MAX_BURIED))
+
+
+def _brought_by(addition: Addition, repository: Repository) -> list[Leak]:
+    path, text = addition.path, addition.text
+    if text is None:
+        leaks = list(leaks_in_blob(repository, path, addition.blob))
+        before = {leak.identity for old in addition.old_blobs if leaks for leak in leaks_in_blob(repository, path, old)}
+        return [leak for leak in leaks if leak.identity not in before]
+    added = {text[secret.start : secret.end] for secret in certain_secrets(text)}
+    leaks = list(leaks_in(Source(path, repository.read(addition.blob)))) if added else []
+    return [leak for leak in leaks if leak.secret.certain and any(value in leak.value for value in added)]
 
 
 def _holds(repository: Repository, commit: str, value: str) -> bool:
@@ -98,17 +119,14 @@ def _holds(repository: Repository, commit: str, value: str) -> bool:
     return bool(repository.git.run(*search, stdin=pieces.encode(), ok=(0, 1)))
 
 
-def _secrets(source: Source) -> Iterator[tuple[range, Secret, str]]:
-    """Each secret with its lines and its unmasked value, which is only for comparing."""
-    text = cache(lambda: source.data.decode("utf-8-sig", errors="replace"))
-    return ((lines, secret, text()[secret.start : secret.end]) for lines, secret in source.secrets())
+def _blocks(leak: Leak) -> bool:
+    is_test_key = leak.secret.kind == PRIVATE_KEY and is_sample(leak.path)
+    return leak.secret.certain and not is_test_key and not leak.excuse
 
 
-def _identity(value: str) -> str:
-    """The same for a key that was only indented, wrapped or quoted anew."""
-    return re.sub(r"\\[nr]|\W", "", value)
-
-
-def _severity(secret: Secret, path: str) -> Severity:
-    is_test_key = secret.kind == "private key" and is_sample(path)
-    return "critical" if secret.certain and not is_test_key else "medium"
+def _hit(leak: Leak, title: str, advice: str) -> Hit:
+    if leak.excuse:
+        advice = f"This does not block, because {leak.excuse}. {_IF_IT_IS_REAL}"
+    severity: Severity = "critical" if _blocks(leak) else "medium"
+    first, last = leak.lines[0], leak.lines[-1]
+    return Hit("secret", leak.source, first, last, severity, f"{title}: {leak.secret.kind}", advice)

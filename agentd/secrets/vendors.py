@@ -1,0 +1,81 @@
+"""Find the tokens whose format names their vendor."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agentd.secrets.looks import is_placeholder
+from agentd.secrets.secret import Secret
+
+_DOTTED = r"[\w-]+(?:\.[\w-]+){1,4}"
+
+
+class _Vendor(NamedTuple):
+    kind: str
+    start: str
+    """As much of the token as tells it from other text, as a regex without groups."""
+    extent: str = r"[\w-]+"
+    """The whole token. If the regex has a group, only that part is secret."""
+    certain: bool = True
+
+
+_VENDORS = (
+    _Vendor("age secret key", r"AGE-SECRET-KEY-1[A-Z0-9]{58}"),
+    _Vendor("Anthropic API key", r"sk-ant-[a-z]{2,8}\d\d-[\w-]{20}"),
+    _Vendor("Artifactory token", r"AKCp[A-Za-z0-9]{40}"),
+    _Vendor("AWS access key", r"AKIA[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    _Vendor("AWS access key", r"A(?:SIA|BIA|CCA|3T[A-Z0-9])(?=[A-Z]{0,15}\d)[A-Z0-9]{16}\b"),
+    _Vendor("Azure storage key", r"AccountKey=[A-Za-z0-9+/]{86}==", r"AccountKey=([\w+/=]+)"),
+    _Vendor("DigitalOcean token", r"do[opr]_v1_[0-9a-f]{64}"),
+    _Vendor("Discord bot token", r"[MNO][DTjz][A-Za-z0-9]{22,24}\.[\w-]{6}\.(?=[\w-]{0,37}\d)[\w-]{27}", _DOTTED),
+    _Vendor("Docker Hub token", r"dckr_pat_[\w-]{27}"),
+    _Vendor("GitHub token", r"gh[pousr]_[A-Za-z0-9]{36}"),
+    _Vendor("GitHub token", r"github_pat_[A-Za-z0-9]{22}\w{20}"),
+    _Vendor(
+        "GitLab token",
+        r"gl(?:pat|dt|ft|soat|rt|cbt|imt|ptt|agent|oas)-(?=[\w-]{0,40}[A-Z\d])[\w-]{20}",
+        r"[\w-]+(?:(?:\.[0-9a-z]{2})?\.[0-9a-z]{9}\b)?",
+    ),
+    _Vendor("GitLab token", r"GR1348941[\w-]{20}"),
+    _Vendor("Google API key", r"AIza[\w-]{35}(?![\w+/=-])"),
+    _Vendor("Google OAuth secret", r"GOCSPX-[\w-]{28}"),
+    _Vendor("Hugging Face token", r"hf_[A-Za-z0-9]{34}\b"),
+    _Vendor("JSON Web Token", r"eyJ[\w-]{10,2000}+\.eyJ[\w-]{7}", _DOTTED, certain=False),
+    _Vendor("Mailchimp API key", r"[0-9a-f]{32}-us\d\d?\b"),
+    _Vendor("npm token", r"npm_[A-Za-z0-9]{36}"),
+    _Vendor("OpenAI API key", r"sk-(?:proj|svcacct|admin)-[\w-]{40}"),
+    _Vendor("OpenAI API key", r"sk-[\w-]{20,80}T3BlbkFJ[A-Za-z0-9]{20}"),
+    _Vendor("PyPI token", r"pypi-AgE[\w-]{70}"),
+    _Vendor("SendGrid API key", r"SG\.[\w-]{22}\.[\w-]{43}", _DOTTED),
+    _Vendor("Shopify token", r"shp(?:at|ca|pa|ss)_[0-9a-f]{32}"),
+    _Vendor("Slack token", r"xox[abposr]-\d{1,20}-[\w-]{10}"),
+    _Vendor(
+        "Slack webhook",
+        r"https://hooks\.slack\.com/services/T\w{1,20}/B\w{1,20}/\w{20}",
+        r"https://[\w.]+/services/([\w/]+)",
+    ),
+    _Vendor("Square OAuth secret", r"sq0csp-[\w-]{43}"),
+    _Vendor("Stripe key", r"[rs]k_live_[A-Za-z0-9]{24}"),
+    _Vendor("Stripe test key", r"[rs]k_test_[A-Za-z0-9]{24}", certain=False),
+    _Vendor("Telegram bot token", r"\d{8,10}:AA[\w-]{33}", r"\d+:[\w-]+"),
+    # This is the key's id, which is of no use without its secret.
+    _Vendor("Twilio API key", r"SK[0-9a-f]{32}\b", certain=False),
+)
+
+# Every vendor's token lies in a long run of these characters. Ordinary code has few such runs, and finding
+# them costs less than a search for each vendor's prefix.
+_RUN_CHARACTERS = bytes(120 if re.match(rb"[\w.:/+=-]", bytes([byte])) else 32 for byte in range(256))
+_LONG_RUN = re.compile(b"x" * 20 + b"x*")
+_TOKEN_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-F])|(?<=/bot))"
+_ANY_START = re.compile(f"{_TOKEN_START}(?:{'|'.join(f'{vendor.start}()' for vendor in _VENDORS)})", re.ASCII)
+
+
+def vendor_tokens(text: str, lowered: bytes) -> Iterator[Secret]:
+    for run in _LONG_RUN.finditer(lowered.translate(_RUN_CHARACTERS)):
+        at, end = run.span()
+        while start := _ANY_START.search(text, at, end):
+            vendor = _VENDORS[(start.lastindex or 0) - 1]
+            token = re.compile(vendor.extent, re.ASCII).match(text, start.start())
+            assert token is not None
+            part, at = token.lastindex or 0, token.end()
+            yield Secret(*token.span(part), vendor.kind, vendor.certain and not is_placeholder(token[part]))
