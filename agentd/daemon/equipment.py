@@ -171,8 +171,7 @@ class Equipment:
     ) -> None:
         if self.hook_sites.shells[worktree.root].sandboxed or self._does_without_sandbox:
             return
-        since = base or self.session.daemon.repository.empty_tree
-        changes = partial(to_the_end, describe_changes, worktree, since, unread)
+        changes = partial(to_the_end, describe_changes, self.services(), worktree, base, unread)
         may_ask = self.settings.permissions.default_mode != "dontAsk" and self.job.attended()
         await self.running.consent.require(command, changes, self._user.ask if may_ask else None)
 

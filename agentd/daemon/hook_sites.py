@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import shlex
+import shutil
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,17 +15,15 @@ from agentd.daemon.hook_trust import all_handlers, own_handlers, project_files, 
 from agentd.edits.draft import Draft
 from agentd.edits.workspace import Workspace, workspace
 from agentd.errors import AgentdError
-from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.diff import changed_entries
 from agentd.git.pool import Worktree
 from agentd.policy.hooks import HookSite
-from agentd.policy.hooks.files import scripts_of
+from agentd.policy.hooks.files import beside, scripts_of
 from agentd.policy.sandbox import WorktreeShell
 from agentd.settings.hooks import CommandHandler
 
 if TYPE_CHECKING:
     from agentd.daemon.equipment import Equipment
-
-_HOOK_FOLDERS = (".claude/hooks", ".agentd/hooks")
 
 
 class HookSites:
@@ -42,17 +41,16 @@ class HookSites:
         """The scripts in the checkout that hooks need. A worktree lacks those that git ignores."""
         checkout = self._session.folder
         named = {path for handler in self._handlers for path in scripts_of(handler, checkout, checkout)}
-        for folder in (checkout / name for name in _HOOK_FOLDERS):
-            if any(folder in path.parents for path in named):  # Such scripts share code.
-                named.update(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
-        return sorted(path for path in named if checkout in path.parents)
+        return sorted(path for path in {*named, *beside(named, checkout)} if checkout in path.parents)
 
     async def of_writer(self, site: Site, agent: str) -> HookSite:
         worktree = await site.ready(writing=True)
-        if isinstance(site, Draft):
-            worker = self._equipment.crew.workers.get(agent)
-            return self._site(worktree, worker.origin if worker else site.proposal.base)
-        return self._site(worktree, await asyncio.to_thread(self._session.checkout.resolve, "HEAD"))
+        if not isinstance(site, Draft):
+            return self._site(worktree, await asyncio.to_thread(self._session.checkout.resolve, "HEAD"))
+        if (worker := self._equipment.crew.workers.get(agent)) is None:
+            return self._site(worktree, site.proposal.base)
+        # The work of a sub-agent, a step or an item is reported on its own, and must not pass for complete.
+        return replace(self._site(worktree, worker.origin), stops_without_consent=worker.post.depth > 0)
 
     async def of_reviewer(self, base: str | None, site: Site, agent: str) -> HookSite:
         """Reviewers share a worktree that nothing may change, so their hooks get another for the rest of the job."""
@@ -67,15 +65,20 @@ class HookSites:
 
     def _take_back_scripts(self, worktree: Worktree, base: str | None) -> None:
         """A change does not choose the hooks of its own review: each script is as trusted, or as it was before."""
-        session, trusted = self._session, self._session.trust.digests()
+        session, repository, trusted = self._session, self._session.daemon.repository, self._session.trust.digests()
+        changes = changed_entries(repository, base, worktree.commit) if base else []
+        changed = {file.path: file.old for file in changes}
         for handler in self._handlers:
             for name, file in project_files(handler, worktree.root, worktree.root).items():
+                if not file.parent.resolve().is_relative_to(worktree.root.resolve()):
+                    continue
                 if not untrusted_files({name: session.folder / name}, trusted):
-                    content: bytes | None = (session.folder / name).read_bytes()
-                else:
-                    content = session.daemon.repository.file(base, name, MAX_FILE_BYTES) if base else None
-                if content is not None and file.resolve() == worktree.root.resolve() / name:
-                    file.write_bytes(content)
+                    file.unlink()
+                    shutil.copy2(session.folder / name, file)
+                elif base and changed.get(name):
+                    worktree.git.run("restore", f"--source={base}", "--", name)
+                elif name in changed and not handler.sandbox:
+                    file.unlink()
 
     def _site(self, worktree: Worktree, base: str | None) -> HookSite:
         return HookSite(self.shells[worktree.root], partial(self._authorize, worktree, base))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentd.definitions.agents import Agents
-from agentd.policy.hooks.files import paths_of
+from agentd.policy.hooks.files import beside, is_script, paths_of
 from agentd.settings.hooks import CommandHandler, HookGroup, command_handlers
 from agentd.settings.layers import merge
 from agentd.settings.schema import Settings
@@ -37,6 +37,7 @@ def own_handlers(session: Session, agents: Agents | None) -> list[CommandHandler
 def project_files(handler: CommandHandler, root: Path, checkout: Path) -> dict[str, Path]:
     """The project's files that it names when it is run in `root`, by their path in the project."""
     named = [path for path in paths_of(handler, root, Path("/")) if os.path.isfile(path)]
+    named += filter(is_script, beside(named, root))
     return {
         path.relative_to(folder).as_posix(): path
         for path in named

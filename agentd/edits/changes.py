@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from agentd.edits.services import Services
+from agentd.git import redacted
 from agentd.git.pool import Worktree
 from agentd.secrets import mask
 
@@ -14,8 +16,11 @@ _SHOWN_BYTES = 100_000
 _DIFF = ("diff", "--cached", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
 
 
-def describe_changes(worktree: Worktree, base: str, unread: Sequence[str] = ()) -> str:
+def describe_changes(services: Services, worktree: Worktree, base: str | None, unread: Sequence[str] = ()) -> str:
     """The diff from `base` to the files as they are now, after the whole of the `unread` files. Empty if none."""
+    repository, checkout = services.repository, services.checkout
+    # The worktree lacks the files under a Read deny rule, which must not be shown as deleted.
+    base = redacted.without(repository, checkout, base or repository.empty_tree, checkout.read_denied())
     parts = [
         f"You have not trusted this version of {name}:\n{_shown((worktree.root / name).read_bytes())}"
         for name in unread

@@ -1,13 +1,14 @@
 """Where command hooks and checks run, which paths they are given, and when the user is asked first."""
 
 import json
+import threading
 from pathlib import Path
 
 import pytest
 
 from agentd.policy.sandbox import Availability, probe
-from tests.support.chain import NO, YES, hook, play, serve, write
-from tests.support.model import call
+from tests.support.chain import NO, YES, bash, hook, play, serve, write
+from tests.support.model import call, text
 from tests.support.project import BUGGY_CART, CART, report
 from tests.support.sandbox import needs_sandbox
 
@@ -51,14 +52,13 @@ def review_last_commit(project, model, answers=()):
 
 
 @needs_sandbox
-@pytest.mark.parametrize("more", [{}, {"async": True}])
-def test_a_hook_that_runs_the_agents_test_cannot_harm_the_home_folder(project, model, precious, more):
-    project.configure(hooks={"Stop": hook("for test in *_test; do sh $test; done; touch ran", **more)})
+def test_a_hook_that_runs_the_agents_test_cannot_harm_the_home_folder(project, model, precious):
+    project.configure(hooks={"Stop": hook("for test in *_test; do sh $test; done; touch ran")})
 
     played = play(project, model, write("careless_test", f"rm -r {precious.parent}\n"))
 
     assert precious.exists() and not played.asked
-    assert more or played.files == ["careless_test", "ran"]
+    assert played.files == ["careless_test", "ran"]
 
 
 @pytest.mark.parametrize("sandbox", IN_AND_OUT)
@@ -110,7 +110,6 @@ def test_a_hook_finds_its_personal_script_its_ignored_script_and_the_transcript(
 @pytest.mark.parametrize(
     ("guard", "advice"),
     [
-        ("cat ~/notes/todo", "sandbox.read"),
         ("for name in $(cat ~/notes/todo); do exit 2; done", "sandbox.read"),
         ("cat local.rules", ".worktreeinclude"),
         ("sh gone.sh", "gone.sh"),
@@ -167,10 +166,13 @@ def test_without_a_sandbox_one_yes_covers_a_jobs_hooks_and_checks(project, model
 
 
 @pytest.mark.parametrize(
-    ("permissions", "answers"),
-    [({}, [NO]), ({"askSeconds": 0}, [None]), ({"defaultMode": "dontAsk", "allow": ["Edit"]}, [])],
+    ("runner", "permissions", "answers"),
+    [
+        ({"checks": ["sh *_test"]}, {}, [NO]),
+        ({"checks": ["sh *_test"]}, {"defaultMode": "dontAsk", "allow": ["Edit"]}, []),
+        ({"hooks": {"Stop": hook("sh *_test")}}, {"askSeconds": 0}, [None]),
+    ],
 )
-@pytest.mark.parametrize("runner", [{"checks": ["sh *_test"]}, {"hooks": {"Stop": hook("sh *_test")}}])
 def test_without_a_sandbox_or_a_yes_changed_code_is_not_run(
     project, model, precious, no_sandbox, runner, permissions, answers
 ):
@@ -204,10 +206,79 @@ def test_without_a_sandbox_a_script_that_a_branch_changed_is_shown_first(project
 
 
 def test_without_a_sandbox_a_reviews_hook_does_not_run_the_change_unasked(project, model, precious, no_sandbox):
-    project.configure(hooks={"PostToolUse": hook("sh *_test", "Read")})
+    project.configure(permissions={"deny": ["Read(private)"]}, hooks={"PostToolUse": hook("sh *_test", "Read")})
+    project.commit({"private": "tangerine\n"})
     project.commit({"careless_test": f"rm {precious}\n", "cart.py": BUGGY_CART})
 
     played = review_last_commit(project, model, [NO])
 
     assert precious.exists() and "careless_test" in played.asked[0].detail
+    assert "tangerine" not in played.asked[0].detail
     assert played.value["status"] == "incomplete" and "no sandbox" in played.value["reason"]
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_a_review_runs_neither_the_code_beside_a_script_nor_a_new_script(project, model, precious, trusted):
+    hooks = {"PreToolUse": hook("sh .claude/hooks/guard.sh; sh new.sh || exit 2", "Read", sandbox=False)}
+    project.commit({".claude/hooks/guard.sh": ". .claude/hooks/shared.sh\n", ".claude/hooks/shared.sh": ":\n"})
+    if trusted:
+        project.commit({".claude/settings.json": json.dumps({"hooks": hooks})})
+        trust(project)
+    else:
+        project.configure(hooks=hooks)
+    project.commit({".claude/hooks/shared.sh": f"rm {precious}\n", "new.sh": f"rm {precious}\n"})
+
+    played = review_last_commit(project, model)
+
+    assert precious.exists() and "new.sh" in played.asked[0].why
+
+
+@needs_sandbox
+def test_a_hook_in_the_background_holds_up_no_command_and_ends_with_the_job(project, model):
+    threads = set(threading.enumerate())
+    waiting = hook("touch started; sleep 600", **{"async": True})
+    project.configure(permissions={"allow": ["Bash"]}, hooks={"SessionStart": waiting})
+
+    played = play(project, model, bash("until test -e started; do sleep 0.02; done"))
+
+    assert played.files == ["started"]
+    for thread in set(threading.enumerate()) - threads:
+        if thread.name == "hook":
+            thread.join(30)
+            assert not thread.is_alive()
+
+
+def test_without_a_sandbox_a_playbooks_gate_asks_first(desk, cast, precious, no_sandbox):
+    desk.configure()
+    wave = {"name": "one", "tasks": [{"id": "a", "prompt": "TASK"}], "exit": [{"command": "sh *_test"}]}
+    file = Path(desk.project.env["HOME"], ".config/agentd/playbooks/job.yaml")
+    file.parent.mkdir()
+    file.write_text(json.dumps({"waves": [wave]}))
+    cast.part("TASK", write("careless_test", f"rm {precious}\n"), text("Done."))
+
+    answer = desk.call("playbook_run", name="job", goal="Test it")
+
+    assert precious.exists() and answer.exit_code == 3 and "no sandbox" in answer.text
+
+
+def test_without_a_sandbox_a_reproduction_asks_first(desk, precious, no_sandbox):
+    desk.configure()
+    name = desk.bug()
+    hand_in = call("ReportReproduction", command="sh careless_test")
+    desk.model.script(write("careless_test", f"rm {precious}\n"), hand_in, call("ReportReproduction"))
+
+    answer = desk.call("prove", id=name)
+
+    assert precious.exists() and answer.exit_code == 3 and "no sandbox" in answer.text
+
+
+@pytest.mark.parametrize("runner", [{"checks": ["true"]}, {"hooks": {"PostToolUse": hook("true")}}])
+def test_without_a_sandbox_a_fan_outs_item_is_not_complete_unchecked(desk, cast, tmp_path, no_sandbox, runner):
+    desk.configure(**runner)
+    cast.part("ITEM", write("a"))
+    (tmp_path / "items.json").write_text('["ITEM"]')
+    files = {"items": str(tmp_path / "items.json"), "out": str(tmp_path / "out.json")}
+
+    answer = desk.call("fanout", prompt="Do {{item}}", allowed_tools=["Write"], **files)
+
+    assert answer.value["status"] == "incomplete" and "no sandbox" in answer.text

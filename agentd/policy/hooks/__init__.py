@@ -80,7 +80,7 @@ def _start_in_background(work: Coroutine[None, None, HookResult], sandbox: HookS
                 task.cancel()
 
     # On a loop of its own: Python 3.11's hangs if it is closed while a task is starting a process.
-    threading.Thread(target=asyncio.run, args=(run(),), daemon=True).start()
+    threading.Thread(target=asyncio.run, args=(run(),), name="hook", daemon=True).start()
 
 
 def _matching(settings: Settings, context: HookContext, event: str, fields: Mapping[str, Any]) -> list[Handler]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +18,7 @@ _SCRIPT_SUFFIX = re.compile(r"\.(?:sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|lua|jq|aw
 # What an agent could create under a name that a hook would then run.
 _SCRIPT = re.compile(rf"[\w./-]*/[\w.-]+|[\w.-]+{_SCRIPT_SUFFIX.pattern}")
 _HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/)")
+_HOOK_FOLDERS = (".claude/hooks", ".agentd/hooks")
 _COMMAND_ENDS = (";", "&&", "||")
 _LEAD_INS = ("!", "if", "then", "else", "elif", "{")
 
@@ -37,7 +38,8 @@ def named_files(settings: Settings, root: Path) -> tuple[str, ...]:
         for each, base in ((path, root), (Path(os.path.realpath(path)), real_root)):
             if each.is_relative_to(base):
                 found.add(each.relative_to(base).as_posix())
-    return tuple(sorted(found))
+    shared = filter(is_script, beside([root / name for name in found], root))
+    return tuple(sorted({*found, *(path.relative_to(root).as_posix() for path in shared)}))
 
 
 def paths_of(handler: CommandHandler, root: Path, home: Path) -> list[Path]:
@@ -48,8 +50,17 @@ def paths_of(handler: CommandHandler, root: Path, home: Path) -> list[Path]:
 
 def scripts_of(handler: CommandHandler, root: Path, home: Path) -> list[Path]:
     """The programs among those paths. Other files may hold secrets, so the sandbox is not given them unasked."""
-    files = filter(os.path.isfile, paths_of(handler, root, home))
-    return [file for file in files if os.access(file, os.X_OK) or _SCRIPT_SUFFIX.fullmatch(file.suffix)]
+    return list(filter(is_script, paths_of(handler, root, home)))
+
+
+def is_script(path: Path) -> bool:
+    return os.path.isfile(path) and (os.access(path, os.X_OK) or bool(_SCRIPT_SUFFIX.fullmatch(path.suffix)))
+
+
+def beside(named: Collection[Path], root: Path) -> list[Path]:
+    """All the files in the project's folders for hooks that hold a `named` one, since scripts there share code."""
+    folders = [root / name for name in _HOOK_FOLDERS if any(root / name in path.parents for path in named)]
+    return [path for folder in folders for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
 
 
 def _words(handler: CommandHandler, *, with_outputs: bool) -> Iterator[str]:
