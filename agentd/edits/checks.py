@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from agentd.agent.consent import NoConsent
+from agentd.agent.consent import NO_SANDBOX, NoConsent
 from agentd.agent.shell import Ran
 from agentd.edits.services import Services
 from agentd.edits.workspace import Workspace, to_the_end, workspace
@@ -24,6 +24,11 @@ _FAILED_TEST = re.compile(
 def could_not_start(ran: Ran) -> bool:
     """The shell found no such program, or Python no module for its -m."""
     return ran.exit_code in _CANNOT_START or bool(ran.exit_code and _NO_MODULE.fullmatch(ran.output.strip()))
+
+
+def was_refused(check: CheckResult) -> bool:
+    """Whether it was not run because there is no sandbox and the user did not say yes."""
+    return check.status == "not_run" and check.output.startswith(NO_SANDBOX)
 
 
 def ending(output: str) -> str:

@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from agentd.agent.stops import SPEND_CAP_HINT
 from agentd.crew.stage import Stage, check
 from agentd.edits import proposals
+from agentd.edits.checks import was_refused
 from agentd.errors import AgentdError
 from agentd.fanout.items import fill
 from agentd.model.endpoint import CREDENTIALS_HINT
@@ -76,6 +77,8 @@ async def run_item(
                 await draft.release(keep=False)
         if failed := [each.command for each in draft.proposal.checks if each.status == "failed"]:
             return record(done.value, f"its proposal fails a check: {', '.join(failed)}"), None
+        if unchecked := [each for each in draft.proposal.checks if was_refused(each)]:
+            return record(done.value, f"its proposal was not checked: {unchecked[0].output}"), None
         return record(done.value, complete=True), None
     except AgentdError as error:
         return record(error=error.message), None

@@ -84,6 +84,7 @@ def test_a_formatter_changes_the_worktree_and_never_the_checkout(project, model,
 
 
 @pytest.mark.parametrize("sandbox", IN_AND_OUT)
+@pytest.mark.long
 def test_a_hook_may_answer_with_an_absolute_path(project, model, sandbox):
     reply = r"{\"hookSpecificOutput\": {\"updatedInput\": {\"file_path\": \"$CLAUDE_PROJECT_DIR/b\"}}}"
     project.configure(hooks={"PreToolUse": hook(f'echo "{reply}"', sandbox=sandbox)})
@@ -127,6 +128,17 @@ def test_a_guard_that_cannot_run_sends_the_call_to_the_user_and_doctor_says_why(
     assert played.layers == ["deny by user"] and advice in played.asked[0].why
     [diagnosis] = [each for each in serve(project, "doctor").value if each["check"] == "lifecycle hooks"]
     assert diagnosis["status"] == "fail" and advice in diagnosis["detail"]
+
+
+@needs_sandbox
+@pytest.mark.long
+def test_doctor_says_that_a_hooks_log_outside_the_project_is_lost(project, model):
+    model.script(text("OK"))
+    project.configure(hooks={"Stop": hook("cat >> ~/audit.log 2>/dev/null"), "SessionEnd": hook("date > ended")})
+
+    [diagnosis] = [each for each in serve(project, "doctor").value if each["check"] == "lifecycle hooks"]
+
+    assert "audit.log" in diagnosis["detail"] and "sandbox.write" in diagnosis["detail"]
 
 
 def test_a_script_that_leaves_the_sandbox_is_trusted_by_its_content(project, model, precious):
@@ -184,6 +196,7 @@ def test_without_a_sandbox_or_a_yes_changed_code_is_not_run(
     assert played.value["status"] == "incomplete" and "no sandbox" in played.value["reason"]
 
 
+@pytest.mark.long
 def test_only_the_users_own_settings_say_yes_for_good(project, model):
     settings = {"sandbox": {"enabled": False}, "checks": ["true"]}
     project.commit({".agentd/settings.json": json.dumps(settings)})
@@ -195,6 +208,7 @@ def test_only_the_users_own_settings_say_yes_for_good(project, model):
     assert played.value["status"] == "complete" and not played.asked
 
 
+@pytest.mark.long
 def test_without_a_sandbox_a_script_that_a_branch_changed_is_shown_first(project, model, precious, no_sandbox):
     commit_guard(project, "exit 0\n")
     assert not play(project, model, READ).asked
@@ -218,6 +232,7 @@ def test_without_a_sandbox_a_reviews_hook_does_not_run_the_change_unasked(projec
 
 
 @pytest.mark.parametrize("trusted", [True, False])
+@pytest.mark.long
 def test_a_review_runs_neither_the_code_beside_a_script_nor_a_new_script(project, model, precious, trusted):
     hooks = {"PreToolUse": hook("sh .claude/hooks/guard.sh; sh new.sh || exit 2", "Read", sandbox=False)}
     project.commit({".claude/hooks/guard.sh": ". .claude/hooks/shared.sh\n", ".claude/hooks/shared.sh": ":\n"})
@@ -234,6 +249,7 @@ def test_a_review_runs_neither_the_code_beside_a_script_nor_a_new_script(project
 
 
 @needs_sandbox
+@pytest.mark.long
 def test_a_hook_in_the_background_holds_up_no_command_and_ends_with_the_job(project, model):
     threads = set(threading.enumerate())
     waiting = hook("touch started; sleep 600", **{"async": True})
@@ -248,6 +264,7 @@ def test_a_hook_in_the_background_holds_up_no_command_and_ends_with_the_job(proj
             assert not thread.is_alive()
 
 
+@pytest.mark.long
 def test_without_a_sandbox_a_playbooks_gate_asks_first(desk, cast, precious, no_sandbox):
     desk.configure()
     wave = {"name": "one", "tasks": [{"id": "a", "prompt": "TASK"}], "exit": [{"command": "sh *_test"}]}
@@ -256,11 +273,12 @@ def test_without_a_sandbox_a_playbooks_gate_asks_first(desk, cast, precious, no_
     file.write_text(json.dumps({"waves": [wave]}))
     cast.part("TASK", write("careless_test", f"rm {precious}\n"), text("Done."))
 
-    answer = desk.call("playbook_run", name="job", goal="Test it")
+    answer = desk.call("playbook_run", playbook="job")
 
     assert precious.exists() and answer.exit_code == 3 and "no sandbox" in answer.text
 
 
+@pytest.mark.long
 def test_without_a_sandbox_a_reproduction_asks_first(desk, precious, no_sandbox):
     desk.configure()
     name = desk.bug()
@@ -273,6 +291,7 @@ def test_without_a_sandbox_a_reproduction_asks_first(desk, precious, no_sandbox)
 
 
 @pytest.mark.parametrize("runner", [{"checks": ["true"]}, {"hooks": {"PostToolUse": hook("true")}}])
+@pytest.mark.long
 def test_without_a_sandbox_a_fan_outs_item_is_not_complete_unchecked(desk, cast, tmp_path, no_sandbox, runner):
     desk.configure(**runner)
     cast.part("ITEM", write("a"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import shutil
 from pathlib import Path
+from typing import Literal
 
 from agentd.daemon.equipment import Equipment
 from agentd.daemon.job import Job
@@ -47,9 +48,11 @@ async def sandbox(session: Session, settings: Settings) -> list[Diagnosis]:
         async with workspace(Equipment(session, job, settings, library=library).services(), commit) as place:
             assert isinstance(place.shell, WorktreeShell)
             for event, handler in hooks:
-                if problem := await _hook_problem(event, handler, place.shell, session, job):
+                obstacle = await _try_guard(handler, place.shell, session, job) if event == "PreToolUse" else None
+                if problem := obstacle or _out_of_reach(handler, place.shell, session):
                     detail = mask(f"The {name_of(handler, event)} {problem}")
-                    diagnoses.append(Diagnosis(check="lifecycle hooks", status="fail", detail=detail))
+                    status: Literal["fail", "warn"] = "fail" if obstacle else "warn"
+                    diagnoses.append(Diagnosis(check="lifecycle hooks", status=status, detail=detail))
             for command in settings.checks:
                 job.emit(Progress(message=f"checking: {command}"))
                 diagnoses.append(await _check(command, place.shell, session, settings))
@@ -76,24 +79,29 @@ def _sandboxed_hooks(settings: Settings, agents: Agents) -> list[tuple[HookEvent
     ]
 
 
-async def _hook_problem(
-    event: HookEvent, handler: CommandHandler, shell: WorktreeShell, session: Session, job: Job
-) -> str | None:
-    """A guard is tried on a sample call. Other hooks may do real work, so only the paths that they name are tried."""
+def _out_of_reach(handler: CommandHandler, shell: WorktreeShell, session: Session) -> str | None:
+    """Judged by the paths in its command, since most hooks do real work and cannot just be tried."""
     checkout, home = shell.site.checkout, shell.site.home
-    if event != "PreToolUse":
-        named = set(paths_of(handler, checkout, home)) - set(scripts_of(handler, checkout, home))
-        first_word = handler.command.split()[0]
-        if "/" not in first_word and (program := shutil.which(first_word, path=session.env.get("PATH", ""))):
-            named.add(Path(program))
-        hidden = sorted(path for path in named if is_hidden(path, shell))
-        return f"may not work. {how_to_show(hidden[0])} {LEAVE_THE_SANDBOX}" if hidden else None
+    for path in paths_of(handler, checkout, home, written=True):
+        if shell.mounts.at(path).kind != "write" and not path.is_relative_to("/dev"):
+            return f"loses what it writes to {path}. Add its folder to `sandbox.write`. {LEAVE_THE_SANDBOX}"
+    named = set(paths_of(handler, checkout, home)) - set(scripts_of(handler, checkout, home))
+    first_word = handler.command.split()[0]
+    if "/" not in first_word and (program := shutil.which(first_word, path=session.env.get("PATH", ""))):
+        named.add(Path(program))
+    hidden = sorted(path for path in named if is_hidden(path, shell))
+    return f"may not work. {how_to_show(hidden[0])} {LEAVE_THE_SANDBOX}" if hidden else None
+
+
+async def _try_guard(handler: CommandHandler, shell: WorktreeShell, session: Session, job: Job) -> str | None:
+    """Run it on a sample call, and say what stops it."""
+    checkout = shell.site.checkout
     site = HookSite(shell, authorize=lambda _: asyncio.sleep(0))
     sample = {
         "session_id": job.id,
         "transcript_path": str(session.daemon.transcripts.path(job.id)),
         "cwd": str(checkout),
-        "hook_event_name": event,
+        "hook_event_name": "PreToolUse",
         "tool_name": "Read",
         "tool_input": {"file_path": str(checkout / "README.md"), "command": "true"},
     }

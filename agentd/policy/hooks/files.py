@@ -31,7 +31,7 @@ def named_files(settings: Settings, root: Path) -> tuple[str, ...]:
     """Relative to the root. A link counts along with its target, and a script counts before it exists."""
     real_root = Path(os.path.realpath(root))
     found: set[str] = set()
-    for word in {word for handler in command_handlers(settings.hooks) for word in _words(handler, with_outputs=True)}:
+    for word in {word for handler in command_handlers(settings.hooks) for word, _ in _words(handler)}:
         path = Path(os.path.normpath(root / word))
         if "\0" in word or not (os.path.isfile(path) or (_SCRIPT.fullmatch(word) and not os.path.isdir(path))):
             continue
@@ -42,10 +42,10 @@ def named_files(settings: Settings, root: Path) -> tuple[str, ...]:
     return tuple(sorted({*found, *(path.relative_to(root).as_posix() for path in shared)}))
 
 
-def paths_of(handler: CommandHandler, root: Path, home: Path) -> list[Path]:
-    """Each word that could name something for the handler to read or run, as an absolute path."""
-    words = (_HOME.sub(lambda _: str(home), word) for word in _words(handler, with_outputs=False) if "\0" not in word)
-    return sorted({Path(os.path.normpath(root / word)) for word in words})
+def paths_of(handler: CommandHandler, root: Path, home: Path, *, written: bool = False) -> list[Path]:
+    """Each word that could name a file, as an absolute path: those that a redirect has `written`, or the others."""
+    words = [word for word, is_written in _words(handler) if is_written == written and "\0" not in word]
+    return sorted({Path(os.path.normpath(root / _HOME.sub(lambda _: str(home), word))) for word in words})
 
 
 def scripts_of(handler: CommandHandler, root: Path, home: Path) -> list[Path]:
@@ -63,12 +63,12 @@ def beside(named: Collection[Path], root: Path) -> list[Path]:
     return [path for folder in folders for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
 
 
-def _words(handler: CommandHandler, *, with_outputs: bool) -> Iterator[str]:
+def _words(handler: CommandHandler) -> Iterator[tuple[str, bool]]:
+    """Each with whether output is redirected to it."""
     for part in handler.words:
         previous = ""
         for word in _split(_WORKING_DIR.sub(".", with_project_dir(part, "."))):
-            if with_outputs or previous not in (">", ">>", "&>", "&>>"):
-                yield word
+            yield word, previous in (">", ">>")
             previous = word
 
 
