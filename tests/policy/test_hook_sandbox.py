@@ -9,6 +9,7 @@ import pytest
 from agentd.policy.sandbox import Availability, probe
 from tests.support.chain import NO, YES, bash, hook, play, serve, write
 from tests.support.model import call, text
+from tests.support.playbooks import deliver, plays, task, wave
 from tests.support.project import BUGGY_CART, CART, report
 from tests.support.sandbox import needs_sandbox
 
@@ -267,11 +268,11 @@ def test_a_hook_in_the_background_holds_up_no_command_and_ends_with_the_job(proj
 @pytest.mark.long
 def test_without_a_sandbox_a_playbooks_gate_asks_first(desk, cast, precious, no_sandbox):
     desk.configure()
-    wave = {"name": "one", "tasks": [{"id": "a", "prompt": "TASK"}], "exit": [{"command": "sh *_test"}]}
+    gated = wave("one", task("a"), exit=[{"command": "sh *_test"}])
     file = Path(desk.project.env["HOME"], ".config/agentd/playbooks/job.yaml")
     file.parent.mkdir()
-    file.write_text(json.dumps({"waves": [wave]}))
-    cast.part("TASK", write("careless_test", f"rm {precious}\n"), text("Done."))
+    file.write_text(json.dumps({"waves": [gated]}))
+    plays(cast, a=[write("careless_test", f"rm {precious}\n"), *deliver({"items": []})])
 
     answer = desk.call("playbook_run", playbook="job")
 
