@@ -32,15 +32,15 @@ class Decoded(NamedTuple):
         return self.mark + text.encode(self.encoding, errors)
 
 
-def decode(data: bytes) -> Decoded:
-    """Go by the byte-order mark. Without one, the file is UTF-8 if it can be, and otherwise Windows-1252."""
-    if data.isascii():  # This is most files, and the library takes a tenth of a second to load.
+def decode(data: bytes, declared: str = "") -> Decoded:
+    """Take the first that fits: the byte-order mark's encoding, the `declared` one, UTF-8 and Windows-1252."""
+    if not data or (data.isascii() and not declared):  # The library takes a tenth of a second to load.
         return Decoded(data.decode())
     if data in _EMPTY_FILES:  # The library sees a mark only where text follows it.
         return Decoded("", _EMPTY_FILES[data], data)
     from bs4 import UnicodeDammit
 
-    found = UnicodeDammit(data, user_encodings=_WITHOUT_A_MARK)
+    found = UnicodeDammit(data, user_encodings=[declared or "utf-8", *_WITHOUT_A_MARK])
     assert found.unicode_markup is not None and found.original_encoding is not None
     return Decoded(found.unicode_markup, found.original_encoding, data[: len(data) - len(found.markup)])
 

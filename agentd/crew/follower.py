@@ -51,7 +51,7 @@ class Follower:
             worker.inbox.put(News(rules))
         if event.tool in WRITING_TOOLS:
             await worker.draft.keep(paths)
-            if undone := worker.draft.news_of_denied_changes():
+            for undone in filter(None, (worker.draft.news_of_denied_changes(), worker.draft.take_refusal())):
                 worker.inbox.put(News(undone))
         if event.tool not in _ONLY_LOOKING or time.monotonic() - worker.saved_at > _SAVE_SECONDS:
             worker.save()

@@ -84,7 +84,7 @@ class Toolbox:
 
 
 class _InTurn(Wrapper):
-    """Others' work is not merged into a draft while a tool writes there."""
+    """Others' work is not merged into a draft while a tool writes there. A call fails if its changes are refused."""
 
     def __init__(self, tool: AnyTool, draft: Draft) -> None:
         super().__init__(tool)
@@ -92,7 +92,11 @@ class _InTurn(Wrapper):
 
     async def run(self, arguments: ToolInput) -> str | Done:
         async with self._draft.pen:
-            return await self.tool.run(arguments)
+            output = await self.tool.run(arguments)
+            await self._draft.keep()
+            if refusal := self._draft.take_refusal():
+                raise ToolError(f"{output}\n{refusal}".strip() if self.name == "Bash" else refusal)
+            return output
 
 
 class _Refusing(Wrapper):

@@ -9,10 +9,11 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from agentd.daemon.job import despite_a_full_disk
 from agentd.edits import apply, journal, proposals
-from agentd.edits.transfer import Transferred, take_back, transfer
+from agentd.edits.transfer import Transferred, as_applied, take_back, transfer
 from agentd.errors import AgentdError, UsageError
 from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
@@ -106,20 +107,29 @@ class Applier:
 
     async def _transfer(self, proposal: Proposal, checkout: Checkout, buffers: Buffers, *, undo: bool) -> Transferred:
         folder, ends = self._kept.folder(proposal.id), [proposal.base, proposal.head]
-        if undo:
-            ends = [proposal.landed, *self._repository.parents(proposal.landed)] if proposal.landed else ends[::-1]
+        if undo and proposal.landed:
+            ends = [*self._repository.parents(proposal.landed), proposal.landed]
         apply.recover(folder / "transfer")
         shutil.rmtree(folder / "transfer", ignore_errors=True)
-        self._kept.save_unconfirmed(proposal.model_copy(update={"landed": ends[0] if undo else None}))
-        done = await asyncio.to_thread(
-            transfer, self._repository, checkout, ends[0], ends[1], buffers, folder / "transfer"
-        )
-        if not undo:
-            await asyncio.to_thread(proposals.keep_commit, self._repository, done.commit)
+        self._kept.save_unconfirmed(proposal.model_copy(update={"landed": ends[1] if undo else None}))
+        done = await asyncio.to_thread(self._carry, checkout, ends[0], ends[1], buffers, folder, undo=undo)
         # A journal from the command line no longer says what is in the files, so the proposal's own diff stands in.
         shutil.rmtree(folder / "applied", ignore_errors=True)
         landed = None if undo else done.commit
         self._kept.save(proposal, state="ready" if undo else "applied", landed=landed, applied_in=str(checkout.root))
+        return done
+
+    def _carry(
+        self, checkout: Checkout, base: str, head: str, buffers: Buffers, folder: Path, *, undo: bool
+    ) -> Transferred:
+        """A copy of the last apply's journal is kept, since git's objects lack what a filter took from its files."""
+        if undo:
+            _keep_journal(folder / "applied", folder / "last")
+            applied, deleted = as_applied(self._repository, checkout, base, head), apply.deleted_files(folder / "last")
+            return transfer(self._repository, checkout, applied, base, buffers, folder / "transfer", deleted)
+        done = transfer(self._repository, checkout, base, head, buffers, folder / "transfer", {})
+        proposals.keep_commit(self._repository, done.commit)
+        _keep_journal(folder / "transfer", folder / "last")
         return done
 
     def _recover_transfer(self, proposal: Proposal) -> None:
@@ -137,6 +147,11 @@ class Applier:
             if _FRAMEWORK.search(listed.stdout.decode(errors="replace")):
                 raise AgentdError("pre-commit is holding your unstaged edits", "Try again when it has finished.")
             self._frameworks.discard(pid)
+
+
+def _keep_journal(folder: Path, copy: Path) -> None:
+    if apply.is_applied(folder):
+        shutil.copytree(folder, copy, dirs_exist_ok=True)
 
 
 def _expect_here(proposal: Proposal, checkout: Checkout) -> None:

@@ -9,21 +9,20 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from agentd.edits.commit import prepare
+from agentd.edits.conversion import Conversion, converting
 from agentd.edits.journal import ABSENT, Journal, State, Step, applied, carry_out, look, recover
 from agentd.edits.merge import Conflict, Content, merge_files, merge_trees
 from agentd.errors import AgentdError, UsageError
 from agentd.git.checkout import Checkout
-from agentd.git.diff import SUBMODULE, SYMLINK, Entry, FileDiff, changed_entries, diff_trees
+from agentd.git.diff import SUBMODULE, SYMLINK, Entry, FileDiff, changed_entries
 from agentd.git.repository import Repository
 
-__all__ = ["Applied", "apply", "is_applied", "recover", "undo"]
+__all__ = ["Applied", "apply", "deleted_files", "is_applied", "recover", "undo"]
 
 _EXECUTABLE = "100755"
-_LINE_END = re.compile(rb"\r?\n")
 # With the other spellings that some file systems take for .git.
 _FORBIDDEN_NAME = re.compile(r"\.{0,2}|(\.git|git~1)[. ]*([:\\].*)?", re.IGNORECASE | re.DOTALL)
 _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
@@ -39,17 +38,39 @@ def is_applied(folder: Path) -> bool:
     return applied(folder) is not None
 
 
+def deleted_files(folder: Path) -> dict[str, State]:
+    """The files that an apply deleted, as the user had them."""
+    journal = applied(folder)
+    steps = journal.steps if journal else ()
+    return {step.path: step.before for step in steps if step.before.has_content and step.after == ABSENT}
+
+
 def apply(
-    repository: Repository, checkout: Checkout, base: str, head: str, folder: Path, *, commit_message: str | None = None
+    repository: Repository,
+    checkout: Checkout,
+    base: str,
+    head: str,
+    folder: Path,
+    *,
+    commit_message: str | None = None,
+    deleted: Mapping[str, State] | None = None,
 ) -> Applied:
+    """A file among `deleted` that the change brings back gets those very bytes, with what git does not store."""
     with _changing(checkout, folder) as root:
         if is_applied(folder):
             raise UsageError("the proposal is applied already")
         _refuse_unsafe(changed_entries(repository, base, head))
         current = checkout.working_tree()
-        files = diff_trees(repository, current, merge_trees(repository, base, current, head))
-        steps = _steps(root, _wanted(repository, checkout, root, files))
-        commit = None if commit_message is None else prepare(repository, checkout, base, head, commit_message)
+        files = changed_entries(repository, current, merge_trees(repository, base, current, head), renames=True)
+        now = _merged_files(repository, checkout, root, files)
+        back = _brought_back(repository, checkout, files, deleted or {})
+        commit = None
+        with converting(repository, checkout, files) as conversion:
+            wanted = {file.path: _wanted(repository, conversion, file, now) for file in files if file.path not in back}
+            if commit_message is not None:
+                commit = prepare(repository, checkout, conversion, base, head, commit_message)
+        changes = (Step(path, state, back.get(path) or wanted.get(path, ABSENT)) for path, state in now.items())
+        steps = _steps(root, [step for step in changes if step.before != step.after])
         carry_out(folder, Journal(root, checkout.git.git_dir, steps, commit), checkout.git)
     return Applied(_paths(steps), commit.id if commit else None)
 
@@ -92,24 +113,40 @@ def _refuse_unsafe(files: Iterable[FileDiff]) -> None:
             raise AgentdError(f"the proposal changes {file.path}, which is in .git or outside the checkout")
 
 
-def _wanted(repository: Repository, checkout: Checkout, root: Path, files: list[FileDiff]) -> list[Step]:
-    """What each path holds, and should hold. What it holds must be what went into the merge."""
+def _merged_files(repository: Repository, checkout: Checkout, root: Path, files: list[FileDiff]) -> dict[str, State]:
+    """What each path holds now, which must be what went into the merge."""
     now = {entry.path: _file_at(root, entry.path) for file in files for entry in (file.old, file.new) if entry}
     if skipped := checkout.skipped_paths() & now.keys():
         raise Conflict(skipped, cause="these files are marked skip-worktree, or are outside the sparse checkout")
     merged = {file.old.path: file.old for file in files if file.old}
     if unseen := [path for path in now if not _is(repository, checkout, now[path], merged.get(path))]:
         raise Conflict(unseen, cause="these files are in the way: git ignores them, or they have just changed")
-    wanted = dict.fromkeys(now, ABSENT)
-    for file in files:
-        if file.new and file.new.mode == SYMLINK:
-            wanted[file.path] = State(stat.S_IFLNK, repository.read(file.new.blob))
-        elif file.new and file.old and file.old.mode != SYMLINK:
-            wanted[file.path] = _revised(checkout, file.old, file.new, now[file.old.path])
-        elif file.new:
-            mode = _default_mode() & (0o777 if file.new.mode == _EXECUTABLE else 0o666)
-            wanted[file.path] = State(stat.S_IFREG | mode, checkout.smudged(file.path, file.new.blob))
-    return [Step(path, now[path], wanted[path]) for path in now if now[path] != wanted[path]]
+    return now
+
+
+def _brought_back(
+    repository: Repository, checkout: Checkout, files: list[FileDiff], deleted: Mapping[str, State]
+) -> dict[str, State]:
+    created = (file for file in files if not file.old and file.path in deleted)
+    return {
+        file.path: deleted[file.path] for file in created if _is(repository, checkout, deleted[file.path], file.new)
+    }
+
+
+def _wanted(repository: Repository, conversion: Conversion, file: FileDiff, now: Mapping[str, State]) -> State:
+    """What a file should become. It keeps the permission bits that git does not record."""
+    old, new = file.old, file.new
+    if new is None:
+        return ABSENT
+    if new.mode == SYMLINK:
+        return State(stat.S_IFLNK, repository.read(new.blob))
+    if old is None or old.mode == SYMLINK:
+        mode = _default_mode() & (0o777 if new.mode == _EXECUTABLE else 0o666)
+        return State(stat.S_IFREG | mode, conversion.working_form(None, new, b""))
+    mode, data = now[old.path]
+    if new.mode != old.mode:
+        mode = mode | (mode & 0o444) >> 2 if new.mode == _EXECUTABLE else mode & ~0o111
+    return State(mode, conversion.working_form(old, new, data))
 
 
 def _file_at(root: Path, path: str) -> State:
@@ -123,27 +160,6 @@ def _is(repository: Repository, checkout: Checkout, state: State, entry: Entry |
     if state.is_link != (entry.mode == SYMLINK):
         return False
     return state.data == repository.read(entry.blob) or checkout.blob_id(entry.path, state.data) == entry.blob
-
-
-def _revised(checkout: Checkout, old: Entry, new: Entry, now: State) -> State:
-    """Keep what git does not record: the other permission bits, and line endings that it would not have written."""
-    mode = now.mode
-    if new.mode != old.mode:
-        mode = mode | (mode & 0o444) >> 2 if new.mode == _EXECUTABLE else mode & ~0o111
-    data, expected = checkout.smudged(new.path, new.blob), checkout.smudged(old.path, old.blob)
-    if expected.count(b"\r\n") == now.data.count(b"\r\n") or b"\0" in data + now.data:
-        return State(mode, data)
-    return State(mode, _with_endings_of(now.data, data))
-
-
-def _with_endings_of(old: bytes, new: bytes) -> bytes:
-    """Each line ends as it did, or as the line whose place it takes."""
-    old_lines, new_lines, ends = _LINE_END.split(old), _LINE_END.split(new), _LINE_END.findall(old) or [b"\n"]
-    parts: list[bytes] = []
-    for _, first, last, new_first, new_last in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
-        for at, line in enumerate(new_lines[new_first:new_last], first):
-            parts += line, ends[max(min(at, last - 1, len(ends) - 1), 0)]
-    return b"".join(parts[:-1])
 
 
 def _default_mode() -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import NamedTuple
 
+from agentd.edits.conversion import Conversion, Loss
 from agentd.edits.merge import Conflict, merge_trees
 from agentd.errors import UsageError
 from agentd.git.checkout import Checkout
@@ -34,7 +35,9 @@ class Commit(NamedTuple):
     """Each path's index entry before and after, as `mode blob`, or empty for none."""
 
 
-def prepare(repository: Repository, checkout: Checkout, base: str, head: str, message: str) -> Commit | None:
+def prepare(
+    repository: Repository, checkout: Checkout, conversion: Conversion, base: str, head: str, message: str
+) -> Commit | None:
     """Changes nothing that the user can see. None if the branch has all of the proposal already."""
     git = checkout.git
     for name, operation in _UNDER_WAY.items():
@@ -47,8 +50,10 @@ def prepare(repository: Repository, checkout: Checkout, base: str, head: str, me
     parent = checkout.resolve("HEAD") or ""
     committed, staged = repository.tree(parent or repository.empty_tree), checkout.staged_tree()
     try:
-        tree = merge_trees(repository, base, committed, head)
+        tree = conversion.stored_tree(committed, merge_trees(repository, base, committed, head))
         restaged = merge_trees(repository, committed, staged, tree)
+    except Loss:
+        raise
     except Conflict as conflict:
         cause = "the proposal cannot be committed apart from your own work"
         raise Conflict(conflict.paths, f"Commit your work first, or {_WITHOUT}", cause=cause) from None

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 from agentd.agent.shell import Ran
 from agentd.agent.site import Site
 from agentd.edits import proposals
+from agentd.edits.conversion import Loss, refuse_losses
 from agentd.edits.merge import Conflict, has_markers, merge_marking, named
 from agentd.edits.services import Services
 from agentd.edits.workspace import Workspace, to_the_end, workspace
@@ -26,6 +27,7 @@ class Draft:
         """Held by whatever changes its files."""
         self._services = services
         self._place: Workspace | None = None
+        self._refusal: str | None = None
         self._held = AsyncExitStack()
         self._lock = asyncio.Lock()
         self._stored = proposal.agent is None or bool(proposal.files)
@@ -76,10 +78,27 @@ class Draft:
         async with self._lock:
             if place := self._place:
                 tree = await to_the_end(place.capture, written)
-                if tree != self._services.repository.tree(self.proposal.head):
+                previous = self._services.repository.tree(self.proposal.head)
+                if tree != previous and await to_the_end(self._admit, place, previous, tree):
                     await self.hold(tree)
                 self.store(notes=list(place.notes))
         return self.proposal.head
+
+    def _admit(self, place: Workspace, previous: str, tree: str) -> bool:
+        """Changes that could not be applied without loss are undone together, so that no move is left half made."""
+        try:
+            refuse_losses(self._services.repository, self._services.checkout, self.proposal.base, previous, tree)
+        except Loss as loss:
+            place.restore(previous)
+            place.notes[f"A change was refused, because {loss.message}"] = None
+            self._refusal = f"What this call changed was undone, because {loss.in_full}"
+            return False
+        return True
+
+    def take_refusal(self) -> str | None:
+        """What to tell the agent, once, about changes that could not have been applied without loss."""
+        refusal, self._refusal = self._refusal, None
+        return refusal
 
     def news_of_denied_changes(self) -> str | None:
         """What to tell the agent, once, about the changes that were undone because a deny rule covers them."""

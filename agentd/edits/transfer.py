@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentd.edits import apply
+from agentd.edits.conversion import Conversion, converting
+from agentd.edits.journal import State
 from agentd.edits.merge import Conflict, merge_trees
-from agentd.encoding import mixes_encodings
-from agentd.git.buffers import Buffers, decoded, on_disk
+from agentd.encoding import decode
+from agentd.git.buffers import Buffers, encoded, on_disk
 from agentd.git.checkout import Checkout
-from agentd.git.diff import SYMLINK, changed_entries
+from agentd.git.diff import Entry, changed_entries
 from agentd.git.repository import Repository
 
 
@@ -23,37 +26,60 @@ class Transferred:
 
 
 def transfer(
-    repository: Repository, checkout: Checkout, base: str, head: str, buffers: Buffers, folder: Path
+    repository: Repository,
+    checkout: Checkout,
+    base: str,
+    head: str,
+    buffers: Buffers,
+    folder: Path,
+    deleted: Mapping[str, State],
 ) -> Transferred:
-    """A fresh `folder` gets the journal of what was written, for `take_back` if the editor refuses its part."""
+    """A fresh `folder` gets the journal of what was written, for `take_back` if the editor refuses its part.
+
+    For an undo, `deleted` holds the files that its apply deleted.
+    """
     saved = checkout.working_tree()
     buffers = _without_placeholders(repository, checkout, base, head, buffers)
     seen = checkout.with_buffers(saved, buffers)
     merged = merge_trees(repository, base, seen, head)
     files = changed_entries(repository, seen, merged)
     unsaved = {file.path for file in changed_entries(repository, saved, seen)}
-    edited = {
-        file.path: (checkout.smudged(file.path, file.old.blob), checkout.smudged(file.path, file.new.blob))
-        for file in files
-        if file.path in buffers and file.old and file.new and SYMLINK not in (file.old.mode, file.new.mode)
-    }
-    if lost := [file.path for file in files if file.path in unsaved and file.path not in edited]:
+    with converting(repository, checkout, files) as conversion:
+        texts = {
+            file.path: _revised_text(checkout, conversion, file.old, file.new, buffers[file.path])
+            for file in files
+            if file.path in buffers and file.old and file.new and file.old.is_regular and file.new.is_regular
+        }
+    if lost := [file.path for file in files if file.path in unsaved and file.path not in texts]:
         raise Conflict(lost, "Save or close them first.", cause="these files would go, and have unsaved changes")
-    if garbled := [path for path, (old, new) in edited.items() if mixes_encodings(old, new)]:
-        raise Conflict(garbled, "Close them first.", cause="the editor has these files in another encoding")
 
-    for_disk = {file.path: file.new for file in files if file.path not in edited}
+    for_disk = {file.path: file.new for file in files if file.path not in texts}
     for file in changed_entries(repository, saved, merged):  # A buffer cannot carry a change of mode.
-        if file.path in edited and file.old and file.new and file.old.mode != file.new.mode:
+        if file.path in texts and file.old and file.new and file.old.mode != file.new.mode:
             for_disk[file.path] = file.old._replace(mode=file.new.mode)
-    written = (
-        apply.apply(repository, checkout, saved, checkout.with_entries(saved, for_disk), folder).paths
-        if for_disk
-        else []
-    )
-    texts = {path: decoded(new) for path, (_, new) in edited.items()}
+    written: list[str] = []
+    if for_disk:
+        tree = checkout.with_entries(saved, for_disk)
+        written = apply.apply(repository, checkout, saved, tree, folder, deleted=deleted).paths
     commit = repository.commit_tree(merged, [repository.commit_tree(seen, [], "Before")], "After")
     return Transferred(texts, written, commit)
+
+
+def as_applied(repository: Repository, checkout: Checkout, base: str, head: str) -> str:
+    """Return `head` as a snapshot holds it after an apply, when git's filters have had the agent's files."""
+    with converting(repository, checkout, []) as conversion:
+        return conversion.stored_tree(base, head)
+
+
+def _revised_text(checkout: Checkout, conversion: Conversion, old: Entry, new: Entry, text: str) -> str:
+    """The buffer goes through the same conversion as the file that the editor would save."""
+    assert checkout.root is not None
+    declared = conversion.declared_encoding(new.path)
+    current = encoded(text, on_disk(checkout.root, new.path) or b"", declared)
+    if declared and decode(current, declared).text != text.removeprefix("\ufeff"):
+        cause = f"the editor has text that {declared}, the file's working-tree-encoding, cannot hold"
+        raise Conflict([new.path], "Remove that text, or close the file.", cause=cause)
+    return decode(conversion.working_form(old, new, current), declared).text
 
 
 def _without_placeholders(
@@ -65,11 +91,16 @@ def _without_placeholders(
         if file.path in buffers and checkout.root and on_disk(checkout.root, file.path) == b"":
             text = buffers[file.path].replace("\r\n", "\n")
             if file.new and not file.old:
-                if text in ("", "\n", decoded(checkout.smudged(file.path, file.new.blob)).replace("\r\n", "\n")):
+                proposed = decode(repository.read(file.new.blob)).text.replace("\r\n", "\n")
+                if text in ("", "\n", proposed) or _is_stored_as(checkout, buffers[file.path], file.new):
                     del kept[file.path]
             elif not file.new and text == "\n":
                 del kept[file.path]
     return kept
+
+
+def _is_stored_as(checkout: Checkout, text: str, entry: Entry) -> bool:
+    return checkout.blob_id(entry.path, text.encode(errors="replace")) == entry.blob
 
 
 def take_back(repository: Repository, checkout: Checkout, folder: Path) -> None:

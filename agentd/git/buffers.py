@@ -16,10 +16,10 @@ def decoded(data: bytes) -> str:
     return decode(data).text
 
 
-def encoded(text: str, like: bytes) -> bytes:
-    """With the encoding and byte-order mark of `like`, if that can hold the text."""
+def encoded(text: str, like: bytes, declared: str = "") -> bytes:
+    """With the encoding and byte-order mark of `like`, if that can hold the text or is the one that git expects."""
     with suppress(UnicodeError):
-        return decode(like).encode(text.removeprefix("\ufeff"))
+        return decode(like, declared).encode(text.removeprefix("\ufeff"), "replace" if declared else "strict")
     return text.encode(errors="replace")
 
 

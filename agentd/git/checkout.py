@@ -14,6 +14,7 @@ from pathlib import Path
 from agentd.errors import UsageError
 from agentd.git.buffers import Buffers, decoded, encoded, on_disk
 from agentd.git.diff import Entry, index_entry
+from agentd.git.filters import attributes_of
 from agentd.git.objects import ObjectStore
 from agentd.git.run import Git
 
@@ -93,13 +94,14 @@ class Checkout:
             saved = on_disk(self.root, path) if self.root else None
             if saved is None or decoded(saved) == text:
                 continue
+            declared = attributes_of(self.git, [path])[path].encoding
             listed = self.private_git.text("ls-tree", "-z", tree, "--", path).partition(" ")[0]
             # check-ignore refuses literal paths.
             if listed or not self.git.with_env(GIT_LITERAL_PATHSPECS="0").run(
                 "check-ignore", "--", f"./{path}", ok=(0, 1, 128)
             ):
                 store = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", f"--path={path}")
-                blob = self.private_git.text(*store, stdin=encoded(text, saved))
+                blob = self.private_git.text(*store, stdin=encoded(text, saved, declared))
                 entries[path] = Entry(path, listed or "100644", blob)
         return self.with_entries(tree, entries)
 
@@ -121,12 +123,8 @@ class Checkout:
         """The files that git does not look for on disk: skip-worktree, or outside a sparse checkout."""
         return {row[2:] for row in self.git.text("ls-files", "-t", "-z").split("\0") if row.startswith("S ")}
 
-    def smudged(self, path: str, blob: str) -> bytes:
-        """What git would write to `path` for a blob, through the user's filters and line-ending settings."""
-        return self.private_git.run("cat-file", "--filters", f"--path={path}", blob)
-
     def blob_id(self, path: str, data: bytes) -> str:
-        """The other way: the blob that git would make of these bytes at `path`."""
+        """The blob that git would make of these bytes at `path`."""
         return self.git.text("hash-object", "--stdin", f"--path={path}", stdin=data)
 
     @contextmanager

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from unidiff.patch import PatchSet
 
 from agentd.errors import UsageError
 from agentd.git.repository import Repository
+from agentd.git.run import NO_CONFIG, Git
 
 MAX_FILE_BYTES = 4 << 20
 MAX_DIFF_BYTES = 64 << 20
@@ -37,6 +40,10 @@ class Entry(NamedTuple):
     mode: str
     blob: str
 
+    @property
+    def is_regular(self) -> bool:
+        return self.mode not in (SUBMODULE, SYMLINK)
+
 
 @dataclass(frozen=True)
 class FileDiff:
@@ -58,9 +65,9 @@ def index_entry(entry: Entry | None) -> str:
     return f"{entry.mode} {entry.blob}" if entry else ""
 
 
-def changed_entries(repository: Repository, base: str, head: str) -> list[FileDiff]:
-    """The files that differ, without their lines or renames."""
-    return _parse_raw(repository.git.run(*_RAW, "--no-renames", base, head))[0]
+def changed_entries(repository: Repository, base: str, head: str, *, renames: bool = False) -> list[FileDiff]:
+    """The files that differ, without their lines."""
+    return _parse_raw(repository.git.run(*_RAW, "-M" if renames else "--no-renames", base, head))[0]
 
 
 def changes_between(repository: Repository, pairs: Sequence[tuple[str, str]]) -> list[FileDiff]:
@@ -89,6 +96,15 @@ def diff_blobs(repository: Repository, old: str, new: str) -> tuple[Hunk, ...]:
     """The hunks of a text file that an attribute made git take for binary."""
     # Unlike diff-tree, this reads diff.orderFile, and fails if that path does not lead anywhere from here.
     return _hunks(repository.git.run("diff", *_PATCH, "--text", f"-O{os.devnull}", old, new)) or ()
+
+
+def diff_bytes(old: bytes, new: bytes) -> tuple[Hunk, ...]:
+    """The hunks between two texts that are in no repository. difflib can take minutes where lines repeat."""
+    with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
+        Path(folder, "old").write_bytes(old)
+        Path(folder, "new").write_bytes(new)
+        git = Git(Path(folder), env=NO_CONFIG)
+        return _hunks(git.run("diff", "--no-index", *_PATCH, "--text", "old", "new", ok=(0, 1))) or ()
 
 
 def _too_many_files() -> UsageError:
