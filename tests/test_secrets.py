@@ -258,7 +258,9 @@ def test_a_generated_value_is_masked_in_any_syntax(form):
         assert mask(masked) == masked
 
 
-@pytest.mark.parametrize("value", ["Summer" + "2026!", "hunter" + "42", "correct" + "horsebattery"])
+@pytest.mark.parametrize(
+    "value", ["Summer" + "2026!", "hunter" + "42", "correct" + "horsebattery", "Sömmer" + "26", "9482" + "0173"]
+)
 @pytest.mark.parametrize(
     "form", ["ADMIN_PASSWORD={}\n", "  password: {}\n", "<password>{}</password>", "db_pass = '{}'", "${{DB_PWD:-{}}}"]
 )
@@ -292,6 +294,11 @@ def test_every_value_of_a_credential_file_is_masked(path, text, shown):
     masked = mask(text, path=path)
     assert re.sub(r"\[masked:\w{4}\]", "§", masked) == shown
     assert mask(masked, path=path) == masked
+
+
+def test_encoded_data_is_left_alone():
+    data = "\n".join(wrap(b64encode(random.Random(1).randbytes(60_000)).decode(), 76))
+    assert mask(data) == data
 
 
 def test_a_known_secret_is_masked_whole_in_pieces_and_in_base64():

@@ -49,6 +49,7 @@ _NAME_KINDS = (
     (_Name.RELATED, re.compile(rf"(?:^|_)(?:{_PASSWORD}|{_SECRET}|{_RELATED})s?(?![a-z])")),
     (_Name.AMBIGUOUS, re.compile(r"(?:^|_)(?:keys?|session(?:id)?)(?![a-z])")),
 )
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{40}")
 _NAME_CHARS = 60
 _NAME_CHARACTERS = bytes(120 if re.match(rb"[\w-]", bytes([byte])) else 32 for byte in range(256))
 
@@ -62,8 +63,8 @@ _ATTACHED = re.compile(
             (?![\w.+/-]) (?:\\?["'](?=\s?[:=]))?
         ){1,10}+
     )
-    (?: [bru@]? \\?(?P<quote>"{3}|["'`]) (?P<quoted>(?:(?!\\?(?P=quote))[ -~]){6,4096}+) \\?(?P=quote)
-      | ["']? (?P<bare>(?:[\w+/.@!\#$%^*~?-]|&(?!\w+=)){6,4096}+ ={0,2}+) (?=[\s"'`&;,<)}\]\\]|\Z)
+    (?: [bru@]? \\?(?P<quote>"{3}|["'`]) (?P<quoted>(?:(?!\\?(?P=quote))[^\0-\x1f]){6,4096}+) \\?(?P=quote)
+      | ["']? (?P<bare>(?:[\w+/.@!\#$%^*~?\xc0-\u052f-]|&(?!\w+=)){6,4096}+ ={0,2}+) (?=[\s"'`&;,<)}\]\\]|\Z)
     )""",
     re.VERBOSE | re.ASCII,
 )
@@ -122,8 +123,15 @@ def _names(text: str, lowered: bytes) -> Iterator[tuple[int, int, _Name]]:
             spans.add((shape.rfind(b" ", 0, at) + 1, end))
             at = lowered.find(hint, end)
     for start, end in sorted(spans):
-        if end - start <= _NAME_CHARS and (name := _judged_name(text[start:end])):
+        name = _judged_name(text[start:end]) if end - start <= _NAME_CHARS else None
+        if name and not _is_part_of_base64(text, start, end):
             yield start, end, name
+
+
+def _is_part_of_base64(text: str, start: int, end: int) -> bool:
+    """Between its slashes and plus signs, encoded data spells short names such as `pw3` by chance."""
+    is_word = end - start > 3 and text[start:end].isalpha() and text[start + 1 : end].islower()
+    return not is_word and bool(_BASE64.search(text, max(start - 39, 0), end + 39))
 
 
 @lru_cache(maxsize=4096)
@@ -167,7 +175,7 @@ def _attached_value(text: str, start: int, end: int, name: _Name) -> Secret | No
         is_secret = _could_be_chosen(value, name, is_assigned=bool(_ASSIGNS.fullmatch(link)))
     else:  # A line of YAML or of an INI file has no quotes.
         is_setting = link.rstrip().endswith((":", "=")) and _ENDS_A_SETTING.match(text, match.end())
-        is_assigned = link in (": ", "=") and value.islower()
+        is_assigned = link in (": ", "=") and value == value.lower()
         is_variable_name = could_be_code and (name is not _Name.PASSWORD or "_" in value or "." in value)
         is_secret = bool(is_setting) and not is_variable_name and _could_be_chosen(value, name, is_assigned)
     return Secret(match.end(part) - len(value), match.end(part), _kind(written, name)) if is_secret else None
@@ -185,8 +193,10 @@ def _could_be_chosen(value: str, name: _Name, is_assigned: bool) -> bool:
     """Say whether a person may have made this value up as a secret, and not as a label or the name of a field."""
     if name is _Name.SECRET:
         return bool(_MIXED_SEGMENT.search(value) or re.search(r"[A-Za-z]\d+[!@#$%^&*]", value))
-    if name is not _Name.PASSWORD or not re.search("[A-Za-z]", value):
+    if name is not _Name.PASSWORD:
         return False
+    if not re.search("[A-Za-z]", value):
+        return is_assigned and value.isdigit()
     if _NOT_A_WORD.search(value):
         return not (_FIELD_OR_TYPE.search(value) and re.fullmatch(r"[$@]?[A-Za-z_.-]+\d?[!?]?", value))
     return is_assigned and bool(re.fullmatch("[A-Za-z -]{8,}", value)) and not _FIELD_OR_TYPE.search(value)
