@@ -160,6 +160,7 @@ class Equipment:
     async def shell(self, worktree: Worktree, untracked: Sequence[str]) -> edits.OpenShell:
         session, common_dir = self.session, self.session.daemon.repository.common_dir
         hides = rules_in_checkout(session, self.settings).hides
+        await to_the_end(session.daemon.secret_files.learn_worktree, worktree)
         scripts = [path for path in self.hook_sites.scripts() if not hides(str(path.relative_to(session.folder)))]
         shell = self.hook_sites.shells[worktree.root] = await open_shell(
             worktree, common_dir, session.env, self.settings.sandbox, self.protected, untracked, scripts=scripts

@@ -11,8 +11,8 @@ from functools import cached_property
 from agentd import __version__
 from agentd.definitions.rules import Rules, is_rules_file, read_rules
 from agentd.errors import UsageError
-from agentd.git import history
 from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.history import message
 from agentd.git.repository import Repository
 from agentd.memory.store import Memory
 from agentd.model.endpoint import Endpoint
@@ -48,7 +48,7 @@ class Order:
     """What the change is an attempt to fix."""
     memory: tuple[Note, ...] = ()
     leaking_messages: tuple[str, ...] = ()
-    """The commits whose messages hold a secret."""
+    """The commits and tags whose messages hold a secret."""
 
     @property
     def depth(self) -> Depth:
@@ -125,6 +125,7 @@ def place(
     if rules.cut:
         notes.append(f"The rules are too long, so the review saw only the start of {', '.join(rules.cut)}.")
     followed, remarks = memory.for_review(repository, change.base, change.head) if memory else ([], [])
+    leaking_commits = [commit.id for commit in change.commits if certain_secrets(message(repository, commit.id))]
     return Order(
         change,
         repository.tree(change.base) if change.base else repository.empty_tree,
@@ -137,7 +138,5 @@ def place(
         request.no_cache,
         (*notes, *remarks),
         memory=tuple(followed),
-        leaking_messages=tuple(
-            commit.id for commit in change.commits if certain_secrets(history.message(repository, commit.id))
-        ),
+        leaking_messages=(*leaking_commits, *change.leaking_tags),
     )

@@ -10,9 +10,10 @@ from agentd.errors import UsageError
 from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES, Entry
-from agentd.git.history import Commit, combine, span
+from agentd.git.history import Commit, combine, message, span
 from agentd.git.repository import Repository
 from agentd.protocol import Push, PushedRef, Revision, Scope, Selection, Staged, Uncommitted, Unpushed
+from agentd.secrets import certain_secrets
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -33,6 +34,8 @@ class Change:
     notes: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
     """Changed files that a Read deny rule kept out of the snapshot."""
+    leaking_tags: tuple[str, ...] = ()
+    """The annotated tags that are pushed with it and hold a secret in their messages."""
 
     @property
     def snapshot(self) -> bool:
@@ -68,8 +71,11 @@ def resolve(scope: Scope, repository: Repository, checkout: Checkout, buffers: B
 def _push(scope: Push, repository: Repository, checkout: Checkout) -> list[Change]:
     remote = _remote(scope.remote, repository)
     by_head: dict[str, Change] = {}
+    leaking: list[Change] = []
     for ref in scope.refs:
         change = _pushed(ref, remote, repository, checkout)
+        if change and _is_leaking_tag(ref.local_id, repository):  # Its commits may all be on the remote already.
+            leaking.append(replace(change, base=change.head, commits=(), notes=(), leaking_tags=(ref.local_id,)))
         # Of several refs at one commit, a branch is the one that can close findings.
         if (
             change
@@ -77,7 +83,12 @@ def _push(scope: Push, repository: Repository, checkout: Checkout) -> list[Chang
             and (change.head not in by_head or change.current > by_head[change.head].current)
         ):
             by_head[change.head] = change
-    return list(by_head.values())
+    return [*by_head.values(), *leaking]
+
+
+def _is_leaking_tag(name: str, repository: Repository) -> bool:
+    info = repository.info(name)
+    return info is not None and info.type == "tag" and bool(certain_secrets(message(repository, info.id)))
 
 
 def _pushed(ref: PushedRef, remote: _Remote, repository: Repository, checkout: Checkout) -> Change | None:

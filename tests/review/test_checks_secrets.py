@@ -194,3 +194,15 @@ def test_a_token_in_a_commit_message_blocks_until_it_is_reworded(desk, project, 
 
     assert not review("Deploy again", "--amend").value["blocking"]
     assert desk.daemon.store.known(leaking.value["findings"][0]["id"]).finding.state == "fixed"
+
+
+def test_a_token_in_the_message_of_a_tag_stops_its_push(desk, project):
+    def push(message):
+        project.git("tag", "--force", "--annotate", "-m", message, "v1")
+        tag = {"local_ref": "refs/tags/v1", "local_id": project.git("rev-parse", "v1"), "remote_ref": "refs/tags/v1"}
+        return desk.call("gate", scope={"kind": "push", "remote": "origin", "refs": [tag | {"remote_id": "0" * 40}]})
+
+    stopped = push(f"Release with {token()}")
+    assert stopped.exit_code == 1
+    assert "Secret in a tag message: GitHub token" in stopped.text
+    assert push("Release").exit_code == 0

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from agentd.errors import AgentdError
 from agentd.policy.process import Finished
-from agentd.secrets import mask
+from agentd.secrets import mask_output
 
 MAX_CHARS = 10_000
 MAX_REPLY_BYTES = 1 << 20
@@ -151,7 +151,7 @@ def _object(value: object) -> dict[str, Any]:
 def _text(value: object) -> str:
     """Masked before it is cut, so that no part of a secret is left for the mask to miss."""
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
-    return mask(text.encode(errors="replace").decode().strip())[:MAX_CHARS]
+    return mask_output(text.encode(errors="replace").decode().strip())[:MAX_CHARS]
 
 
 def _texts(value: object) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ _REWRITE = (
 _REWORD = (
     "A push sends messages too. Reword the commit (`git commit --amend` or `git rebase -i`), or revoke the secret."
 )
+_TAG_AGAIN = "A push sends messages too. Make the tag again (`git tag --force --annotate`), or revoke the secret."
 
 
 def leaked_secrets(
@@ -47,10 +48,14 @@ def leaked_secrets(
         )
         yield from _buried(earlier, at_head, files, repository, change)
     for commit in change.commits:
-        message = Source(f"commit {commit.id[:8]}", history.message(repository, commit.id).encode())
-        for leak in leaks_in(message):
-            if leak.secret.certain:
-                yield _hit(leak, "Secret in a commit message", _REWORD)
+        yield from _in_message(repository, "commit", commit.id, _REWORD)
+    for tag in change.leaking_tags:
+        yield from _in_message(repository, "tag", tag, _TAG_AGAIN)
+
+
+def _in_message(repository: Repository, kind: str, name: str, advice: str) -> Iterator[Hit]:
+    message = Source(f"{kind} {name[:8]}", history.message(repository, name).encode())
+    return (_hit(leak, f"Secret in a {kind} message", advice) for leak in leaks_in(message) if leak.secret.certain)
 
 
 def _in_version(file: ChangedFile, repository: Repository, *, new: bool) -> Iterable[Leak]:
