@@ -10,6 +10,7 @@ from typing import NamedTuple
 from agentd.code.languages import language_of, parse
 from agentd.code.outline import Definition, outline
 from agentd.code.outline.edited import outline_after
+from agentd.encoding import decode
 from agentd.secrets import Secret, find_secrets, holds_credentials, mask, with_known
 
 _WORD = re.compile(r"[\w$]")
@@ -52,7 +53,7 @@ class Source:
 
     @cached_property
     def _raw(self) -> str:
-        return self.data.decode("utf-8-sig", errors="replace")
+        return decode(self.data).text
 
     @cached_property
     def _secrets(self) -> list[Secret]:

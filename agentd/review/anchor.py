@@ -42,11 +42,12 @@ def anchor_at(source: Source, lines: range) -> Anchor:
 
 
 def copies_in(source: Source, anchor: Anchor) -> int:
-    return len(_whole_copies(source, anchor.code))
+    return len(_whole_copies(_as_anchored(source, anchor), anchor.code))
 
 
 def follow(anchor: Anchor, source: Source) -> range | None:
     """Where anchored code is now, or None if it is gone."""
+    source = _as_anchored(source, anchor)
     copies = _whole_copies(source, anchor.code)
     if len(copies) == anchor.copies > anchor.position:
         return copies[anchor.position]
@@ -57,6 +58,13 @@ def follow(anchor: Anchor, source: Source) -> range | None:
     best = max(copies, key=likeness, default=None)
     # With fewer copies than before, the one that went may well be ours.
     return best if best and (len(copies) > anchor.copies or likeness(best) == 2 * _NEIGHBOURS) else None
+
+
+def _as_anchored(source: Source, anchor: Anchor) -> Source:
+    """Anchors that 0.2.0 and earlier stored have U+FFFD for each byte that was not UTF-8."""
+    if "\ufffd" not in anchor.code:
+        return source
+    return Source(source.path, source.data.decode(errors="replace").encode())
 
 
 def _neighbours(source: Source, lines: range) -> list[str]:

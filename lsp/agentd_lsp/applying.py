@@ -30,13 +30,16 @@ async def apply_suggestion(editor: Editor, link: Link, finding_id: str) -> None:
     finding = link.finding(finding_id)
     if finding is None or finding.suggestion is None:
         raise UsageError("that finding is closed, or has no suggestion")
+    inexact = UsageError("nothing was changed, as the suggestion was made without the exact text", "Use Fix instead.")
     if is_cut(finding) or any(mark in finding.suggestion for mark in ("[masked:", "\ufffd")):
-        raise UsageError("nothing was changed, as the suggestion was made without the exact text", "Use Fix instead.")
+        raise inexact
     version, text = editor.buffer_version(link, finding.path), editor.text(link, finding.path)
     lines = place(finding, text)
     if lines is None or version is None:
         raise UsageError("nothing was changed, as the finding's code is not in an open file any more")
     old = "".join(text.lines[lines.start : lines.stop])
+    if any(not sign.isascii() and sign not in old for sign in set(finding.quote) & set(finding.suggestion)):
+        raise inexact  # The editor reads the file in another encoding than the reviewer did.
     new = finding.suggestion.strip("\r\n")
     if new and "\n" not in new and not new[0].isspace():  # Models often leave out a single line's indentation.
         new = old[: len(old) - len(old.lstrip(" \t"))] + new

@@ -10,6 +10,7 @@ from agentd_lsp.text import Text
 
 _MASK = re.compile(r"\[masked:([0-9a-f]+)\]")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_WESTERN = re.compile("[\x80-\xff\ufffd]")
 _QUOTE_CHARS = 8000
 _MAX_SECRET_CHARS = 10_000
 _AND_MORE = "\0"
@@ -72,13 +73,18 @@ def _holds(text: Text, start: int, quote: list[str]) -> bool:
 
 
 def _is_exact(wanted: str) -> bool:
-    return "[masked:" not in wanted and "\ufffd" not in wanted and _AND_MORE not in wanted
+    return "[masked:" not in wanted and not _may_be_misread(wanted) and _AND_MORE not in wanted
+
+
+def _may_be_misread(wanted: str) -> bool:
+    """The daemon takes a file that is not Unicode for Western text, and the editor may know better."""
+    return bool(_WESTERN.search(wanted))
 
 
 def _is(line: str, wanted: str) -> bool:
     if (stripped := line.strip()) == wanted or _is_exact(wanted):
         return stripped == wanted
-    if "\ufffd" in wanted:  # The daemon reads every file as UTF-8, and the editor may know better.
+    if _may_be_misread(wanted) and not line.isascii():
         line, wanted = _NOT_ASCII.sub("", line), _NOT_ASCII.sub("", wanted).strip()
     # The mask of a secret that spans lines covers their indentation too.
     return any(_fits(each, _MASK.split(wanted)) for each in {line.strip(), line.rstrip("\r\n")})

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lsprotocol import types
 
+from agentd.encoding import decode
 from agentd.protocol import Excerpt, Finding
 from agentd.secrets import mask
 from agentd_lsp.placing import place
@@ -68,10 +69,13 @@ def test_a_finding_on_a_line_longer_than_its_quote_is_found():
     assert place(finding(line[:8000], 1, []), Text("data = []\n", "utf-16")) is None
 
 
-def test_a_finding_in_a_latin_1_file_is_found():
-    quote = 'name = "café"'.encode("latin-1").decode(errors="replace")
+@pytest.mark.parametrize(("word", "encoding"), [("café", "latin-1"), ("мир", "cp1251")])
+def test_a_finding_is_found_in_a_file_whose_encoding_the_editor_knows_better(word, encoding):
+    line = f'name = "{word}"'
 
-    assert place(finding(quote, 1, []), Text('name = "café"\n', "utf-16")) == range(1)
+    for quote in (decode(line.encode(encoding)).text, line.encode(encoding).decode(errors="replace")):
+        assert place(finding(quote, 1, []), Text(f"{line}\n", "utf-16")) == range(1)
+        assert place(finding(quote, 1, []), Text('name = ""\n', "utf-16")) is None
 
 
 def test_a_byte_order_mark_in_the_text_is_kept():

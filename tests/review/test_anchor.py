@@ -47,3 +47,9 @@ def test_code_is_followed_when_other_lines_are_put_above_it(lines, added, data):
     anchor = anchor_at(source(text), range(first, last + 1))
 
     assert follow(anchor, source("other\n" * added + text)) == range(first + added, last + added + 1)
+
+
+def test_an_anchor_from_when_files_were_read_only_as_utf_8_is_still_followed():
+    anchor = anchor_at(Source("a.py", "name = 'caf\ufffd'\n".encode()), range(1, 2))
+
+    assert follow(anchor, Source("a.py", b"\nname = 'caf\xe9'\n")) == range(2, 3)

@@ -80,7 +80,7 @@ def test_every_odd_path_keeps_its_name_and_its_own_lines(repo):
     [
         pytest.param(b"a\r\nb\r\n", b"a\r\nc\r\n", ["1   a", "- b", "2 + c"], id="CRLF"),
         pytest.param(b"a\rb\nc\n", b"a\rB\nC\n", ["- a\u240db", "- c", "1 + a\u240dB", "2 + C"], id="lone CR"),
-        pytest.param(b"a\n", b"a\ncaf\xe9\n", ["1   a", "2 + caf\ufffd"], id="Latin-1"),
+        pytest.param(b"a\n", b"a\ncaf\xe9\n", ["1   a", "2 + café"], id="Latin-1"),
         pytest.param("a\n", "a\nb\fc\nd\n", ["1   a", "2 + b c", "3 + d"], id="form feed"),
         pytest.param("a\n", "a\nb\u2028c\nd\n", ["1   a", "2 + b c", "3 + d"], id="U+2028"),
         pytest.param("a\nb", "a\nc", ["1   a", "- b", "2 + c"], id="no final newline"),

@@ -9,7 +9,7 @@ def test_a_range_is_numbered_as_git_numbers_it_and_says_what_follows(repo):
 
     shown = use(repo, "Read", file_path="a.txt", offset=2, limit=2).text
 
-    assert shown == "    2\ttwo \ufffd\n    3\tthree\n[lines 4-4 not shown]"
+    assert shown == "    2\ttwo é\n    3\tthree\n[lines 4-4 not shown]"
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ class Leak:
 
 
 def leaks_in(source: Source) -> Iterator[Leak]:
-    text = cache(lambda: source.data.decode("utf-8-sig", errors="replace"))
+    text = cache(lambda: decode(source.data).text)
     for lines, secret in source.secrets():
         yield _leak(source.path, text(), lines, secret, source)
 
