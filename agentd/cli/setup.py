@@ -49,7 +49,7 @@ def uninstall(*, format: Format = "text") -> int:
 
 
 def trust(*, yes: bool = False, revoke: bool = False, format: Format = "text") -> int:
-    """Let this repository's settings run commands, loosen rules, raise budgets or redirect traffic.
+    """Let this repository's settings run commands, loosen rules, weaken reviews, raise budgets or redirect traffic.
 
     Parameters
     ----------

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from agentd.daemon.hook_trust import scripts_awaiting_trust
+from agentd.daemon.review_services import settings_for_review
 from agentd.definitions.agents import Agents, read_agents
 from agentd.definitions.skills import Skills, read_skills
 from agentd.outside.config import Configured, read_servers
@@ -43,6 +44,9 @@ def awaiting_trust(session: Session) -> tuple[Claim, ...]:
     merged, library = session.merged(), read_library(session)
     own = (*merged.untrusted, *library.untrusted)
     scripts = (*scripts_awaiting_trust(session, merged.settings, library.agents, own), *read_scripts(session).untrusted)
+    listed = {claim.digest for claim in own}
+    of_reviews = {claim.digest: claim for claim in settings_for_review(session, None).untrusted}
+    own += tuple(claim for digest, claim in of_reviews.items() if digest not in listed)
     return (*own, *scripts, *shelf.awaiting_trust(session.root, session.trust.digests()))
 
 

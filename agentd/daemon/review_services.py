@@ -20,8 +20,10 @@ from agentd.policy.hooks import named_files
 from agentd.policy.rules import Places, Rules
 from agentd.protocol import Depth, Finding, Outcome, ReviewRequest, Uncommitted
 from agentd.review import run as review
+from agentd.review.governing import Governing, governing_settings
 from agentd.review.order import Order, place
 from agentd.review.scope import Change
+from agentd.settings.layers import Layer, agent_flags, flag_layer
 from agentd.settings.schema import Settings
 from agentd.store.records import Tracked
 
@@ -35,12 +37,18 @@ def rules_in_checkout(session: Session, settings: Settings, *, sandboxed: bool =
     return Rules(settings.permissions, places, sandboxed=sandboxed)
 
 
+def settings_for_review(session: Session, change: Change | None, *flags: Layer) -> Governing:
+    repository, trusted = session.daemon.repository, session.trust.digests()
+    return governing_settings(change, repository, session.checkout, session.env, trusted, flags)
+
+
 def order_for(session: Session, change: Change, request: ReviewRequest) -> Order:
     def hiding(settings: Settings) -> Callable[[str], bool]:
         return rules_in_checkout(session, settings).hides
 
-    repository, trusted = session.daemon.repository, session.trust.digests()
-    return place(change, request, repository, session.layers(), trusted, session.env, session.memory, hiding)
+    flags = flag_layer({"review.depth": request.depth, **agent_flags(request)})
+    governing = settings_for_review(session, change, flags)
+    return place(change, request, session.daemon.repository, governing, session.env, session.memory, hiding)
 
 
 async def review_fix(

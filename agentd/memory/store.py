@@ -146,7 +146,7 @@ class Memory:
         if brought := [name for name, data in after.items() if data not in (before.get(name), files.get(name))]:
             remarks.append(
                 f"This change adds or alters {counted(len(brought), 'note')} in {FOLDER}. "
-                "Reviews follow a note once it is in the base, or after `agentd memory accept ID`."
+                "Reviews follow a note once it is on the default branch, or after `agentd memory accept ID`."
             )
         return followed, remarks
 

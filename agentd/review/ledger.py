@@ -9,7 +9,7 @@ from pathlib import Path
 from agentd.code.source import Source
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
-from agentd.protocol import SEVERITIES, Coverage, Finding, Review
+from agentd.protocol import SEVERITIES, Coverage, Finding, Outcome, Review
 from agentd.review.anchor import follow
 from agentd.review.earlier import earlier_findings
 from agentd.review.findings import Tracker
@@ -64,18 +64,22 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
     findings = [finding for finding in shown if finding.state == "open"]
     listed = {row.path for row in result.coverage}
     withheld = [Coverage(path=path, read="skipped", why=HIDDEN) for path in change.withheld if path not in listed]
+    coverage, failure = [*result.coverage, *withheld], result.failure
+    if hidden := order.hidden_without_trust(coverage):
+        text = f"a Read rule that awaits your trust covers {hidden[0]}"
+        failure = Outcome(kind="unusable", text=text, hint="Run `agentd trust` to leave it unread, or remove the rule.")
     return Review(
-        status="incomplete" if result.failure else "checks-only" if order.depth == "checks" else "complete",
+        status="incomplete" if failure else "checks-only" if order.depth == "checks" else "complete",
         blocking=any(blocks(finding, order.settings.review) for finding in findings),
-        reason=result.failure and result.failure.text,
-        hint=(result.failure and result.failure.hint) or None,
+        reason=failure and failure.text,
+        hint=(failure and failure.hint) or None,
         base=change.base or order.base_tree,
         head=change.head,
         depth=order.depth,
         findings=findings,
         dismissed=[finding for finding in shown if finding.state == "dismissed"],
         refuted=[each.finding for each in result.findings if each.refuted],
-        coverage=[*result.coverage, *withheld],
+        coverage=coverage,
         notes=[*order.notes, *result.notes],
         specialists=result.specialists,
         team=result.team,

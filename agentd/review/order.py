@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from agentd import __version__
@@ -16,12 +16,13 @@ from agentd.git.history import message
 from agentd.git.repository import Repository
 from agentd.memory.store import Memory
 from agentd.model.endpoint import Endpoint
-from agentd.protocol import Depth, Finding, Note, ReviewRequest
+from agentd.protocol import Coverage, Depth, Finding, Note, ReviewRequest
+from agentd.review.governing import Governing
 from agentd.review.scope import Change
+from agentd.review.skips import HIDDEN
 from agentd.secrets import certain_secrets, mask
 from agentd.settings.endpoint import endpoint_for
-from agentd.settings.layers import LOCAL_FILE, REPOSITORY_FILES, Layer, agent_flags, flag_layer, merge, repository_layer
-from agentd.settings.parse import Values
+from agentd.settings.layers import REPOSITORY_FILES
 from agentd.settings.schema import Settings
 
 RULES_FILES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
@@ -49,6 +50,8 @@ class Order:
     memory: tuple[Note, ...] = ()
     leaking_messages: tuple[str, ...] = ()
     """The commits and tags whose messages hold a secret."""
+    may_hide: Callable[[str], bool] = lambda path: True
+    """Whether a Read rule that counts for this review covers a path. One that awaits trust excuses nothing."""
 
     @property
     def depth(self) -> Depth:
@@ -69,6 +72,11 @@ class Order:
         texts = [self.attributes, self.description, *self.leaking_messages]
         return digest(self.reader, trees, self.depth, unread, *texts, *memory)
 
+    def hidden_without_trust(self, coverage: Iterable[Coverage]) -> list[str]:
+        """The changed files that the model did not read because of a rule that awaits trust."""
+        hidden = [file.path for file in coverage if file.why == HIDDEN] if self.depth != "checks" else []
+        return [path for path in hidden if not self.may_hide(path)]
+
     def unheeded(self, changed: Iterable[str]) -> list[str]:
         """A note on the changed rules files that `place` could not know of without the diff."""
         altered = [path for path in changed if path in self.rules.always or is_rules_file(path)]
@@ -76,67 +84,56 @@ class Order:
         return [_alters(altered)] if altered and self.change.base else []
 
 
-def _alters(paths: Sequence[str]) -> str:
-    return f"This change alters {', '.join(paths)}. The review followed the version from before it."
+def _alters(paths: Sequence[str], what: str = "change") -> str:
+    return f"This {what} alters {', '.join(paths)}. That was not allowed to weaken its review."
 
 
 def place(
     change: Change,
     request: ReviewRequest,
     repository: Repository,
-    layers: Sequence[Layer],
-    trusted: frozenset[str],
+    governing: Governing,
     env: Mapping[str, str],
-    memory: Memory | None = None,
-    hiding: Callable[[Settings], Callable[[str], bool]] = lambda settings: lambda path: False,
+    memory: Memory,
+    hiding: Callable[[Settings], Callable[[str], bool]],
 ) -> Order:
-    """Rules and `review` settings come from the base commit, so that a change cannot exempt itself."""
+    """Rules files, attributes and notes come from before the branch, so that it cannot exempt itself."""
     if len(request.description) > MAX_DESCRIPTION_CHARS:
         raise UsageError(f"the description is over {MAX_DESCRIPTION_CHARS:,} characters", "Shorten it.")
-    base = change.base or change.head
-    governing = (*RULES_FILES, *REPOSITORY_FILES)
-    before = {name: repository.file(base, name, MAX_FILE_BYTES) for name in (*governing, ".gitattributes")}
-    altered = [name for name in governing if before[name] != repository.file(change.head, name, MAX_FILE_BYTES)]
+    agreed = _before_branch(change, governing.default_branch, repository)
+    source = agreed or repository.empty_tree
     notes = list(change.notes)
-    if altered:
-        notes.append(_alters(altered))
-
-    def as_of_base(layer: Layer) -> Layer:
-        data = before.get(layer.name)
-        if not layer.from_repository or (layer.name == LOCAL_FILE and data is None and layer.name not in altered):
-            return layer
-        committed: Values = {}
-        try:
-            committed = repository_layer(layer.name, data or b"", f"{layer.name} in {base[:7]}").values
-        except UsageError as error:  # Nobody can mend an old commit.
-            notes.append(f"Ignored: {error.message}.")
-        if layer.name in altered:
-            return replace(layer, values=committed)
-        review = committed.get("review", {})
-        if layer.values.get("review", {}) != review:
-            notes.append(f"The `review` settings in your {layer.name} apply once they are in the base of a change.")
-        return replace(layer, values={**layer.values, "review": review})
-
-    flags = {"review.depth": request.depth, **agent_flags(request)}
-    merged = merge([*map(as_of_base, layers), flag_layer(flags)], trusted)
-    if keys := merged.untrusted_keys:
-        notes.append(f"Not applied until you run `agentd trust`: {keys}.")
-    rules = read_rules(repository, base, for_review=True, hides=hiding(merged.settings))
+    if altered := [
+        name
+        for name in (*RULES_FILES, *REPOSITORY_FILES)
+        if repository.info(f"{source}:{name}") != repository.info(f"{change.head}:{name}")
+    ]:
+        notes.append(_alters(altered, "change" if agreed == change.base else "branch"))
+    notes += governing.notes
+    rules = read_rules(repository, source, for_review=True, hides=hiding(governing.settings))
     if rules.cut:
         notes.append(f"The rules are too long, so the review saw only the start of {', '.join(rules.cut)}.")
-    followed, remarks = memory.for_review(repository, change.base, change.head) if memory else ([], [])
     leaking_commits = [commit.id for commit in change.commits if certain_secrets(message(repository, commit.id))]
+    followed, remarks = memory.for_review(repository, agreed, change.head)
     return Order(
         change,
         repository.tree(change.base) if change.base else repository.empty_tree,
         repository.tree(change.head),
-        merged.settings,
-        endpoint_for(merged.settings, env),
+        governing.settings,
+        endpoint_for(governing.settings, env),
         rules,
-        (before[".gitattributes"] or b"").decode(errors="replace"),
+        (repository.file(source, ".gitattributes", MAX_FILE_BYTES) or b"").decode(errors="replace"),
         mask(request.description.strip()),
         request.no_cache,
         (*notes, *remarks),
         memory=tuple(followed),
         leaking_messages=(*leaking_commits, *change.leaking_tags),
+        may_hide=hiding(governing.trusted_settings),
     )
+
+
+def _before_branch(change: Change, default_branch: str | None, repository: Repository) -> str | None:
+    """The last commit of the default branch that the change builds on, or its base if there is no such branch."""
+    if default_branch is None or change.base is None or change.base == default_branch:
+        return default_branch or change.base
+    return repository.git.text("merge-base", change.base, default_branch, ok=(0, 1)) or default_branch

@@ -46,7 +46,7 @@ _LINGUIST = re.compile(r"([-!]?)linguist-(generated|vendored)(?:=(true|false))?"
 
 
 class Skips:
-    """`ignore` and `attributes` (the root .gitattributes) come from the base, so a change cannot hide itself."""
+    """`ignore` and `attributes` (the root .gitattributes) are not the branch's own, so it cannot hide itself."""
 
     def __init__(self, ignore: Sequence[str], attributes: str, hides: Callable[[str], bool] = lambda _: False) -> None:
         self._hides = hides

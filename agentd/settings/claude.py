@@ -31,7 +31,7 @@ def personal_files(env: Mapping[str, str]) -> list[Path]:
 def parse_restrictions(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]:
     """What one of the personal files forbids. What it allows or runs was meant for another program."""
     written = load(data, name)
-    values = {key: written[key] for key in ("permissions", "disableAllHooks") if key in written}
+    values: Values = {key: written[key] for key in ("permissions", "disableAllHooks") if key in written}
     if isinstance(permissions := values.get("permissions"), dict):
         values["permissions"] = {kind: permissions[kind] for kind in ("deny", "ask") if kind in permissions}
     return valid_part(values, name)

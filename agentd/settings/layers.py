@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -13,15 +13,17 @@ from agentd.errors import UsageError
 from agentd.paths import config_home
 from agentd.protocol import AgentRequest
 from agentd.secrets import mask
-from agentd.settings.claude import parse_claude, parse_restrictions, personal_files
-from agentd.settings.parse import Values, parse, read_bytes, validate
+from agentd.settings.claude import parse_claude, parse_restrictions, personal_files, valid_part
+from agentd.settings.parse import Values, load, parse, read_bytes, validate
 from agentd.settings.schema import Settings
-from agentd.settings.trust import Claim, flatten, needs_trust, weakens
+from agentd.settings.trust import IN_REVIEWS, Claim, flatten, needs_trust, weakens, weakens_review
 from agentd.settings.unmatchable import missing_tools, unmatchable_rules
 
 PROJECT_FILE = ".agentd/settings.json"
 LOCAL_FILE = ".agentd/settings.local.json"
 REPOSITORY_FILES = (".claude/settings.json", PROJECT_FILE, ".claude/settings.local.json", LOCAL_FILE)
+ANYTHING = ("",)
+"""As `Layer.may_weaken_review`, every key."""
 
 _DEFAULTS = dict(flatten(Settings().model_dump(by_alias=True)))
 _ADDING_UP = ("permissions.", "hooks.", "sandbox.")
@@ -33,6 +35,18 @@ class Layer:
     values: Values
     from_repository: bool = False
     remarks: tuple[str, ...] = ()
+    may_weaken_review: tuple[str, ...] = ANYTHING
+    """The beginnings of the keys with which a repository's file needs no trust to weaken a review."""
+
+    def without(self, other: Layer) -> Layer:
+        """The values and the rules that this layer has and the other does not."""
+        others, own = dict(flatten(other.values)), {}
+        for key, value in flatten(self.values):
+            if _adds_up(key, value):
+                own[key] = [item for item in value if item not in others.get(key, ())]
+            elif key not in others or value != others[key]:
+                own[key] = value
+        return replace(self, values=_nest(own))
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,18 @@ def repository_layer(name: str, data: bytes, shown_as: str) -> Layer:
 
 
 @lru_cache(maxsize=32)
+def committed_layer(name: str, data: bytes) -> Layer:
+    """As much of a file as is valid, since nobody can mend an old commit."""
+    try:
+        values, remarks = (
+            parse_claude(data, name) if name.startswith(".claude/") else valid_part(load(data, name), name)
+        )
+    except UsageError as error:
+        return Layer(name, {}, True, (error.message,))
+    return Layer(name, values, True, () if name.startswith(".claude/") else remarks)
+
+
+@lru_cache(maxsize=32)
 def _parse_own(data: bytes, name: str) -> Values:
     """One of agentd's own files. A rule that does nothing there would leave the user believing that it protects."""
     values = parse(data, name)
@@ -125,15 +151,31 @@ def merge(layers: Sequence[Layer], trusted: frozenset[str]) -> Merged:
                 continue
             if layer.from_repository:
                 value = _permitted(key, value, merged.get(key), chosen, partial(granted, layer.name))
+                if not key.startswith(layer.may_weaken_review):
+                    value = _no_weaker(key, value, merged.get(key), partial(granted, layer.name))
             else:
                 chosen[key] = value
-            if not (isinstance(value, list) and key.startswith(_ADDING_UP)):
+            if not _adds_up(key, value):
                 merged[key] = value
-            elif value:
-                merged[key] = [*merged.get(key, ()), *value]
+            elif new := [item for item in value if item not in merged.get(key, ())]:
+                merged[key] = [*merged.get(key, ()), *new]
     if merged["disableAllHooks"]:
         merged = {key: value for key, value in merged.items() if not key.startswith("hooks.")}
     return Merged(validate(_nest(merged), "settings"), tuple(untrusted), layers)
+
+
+def _adds_up(key: str, value: Any) -> bool:
+    return isinstance(value, list) and key.startswith(_ADDING_UP)
+
+
+def _no_weaker(key: str, asked: Any, current: Any, granted: Callable[[str, Any], bool]) -> Any:
+    """As much of what a repository `asked` for as leaves a review no weaker, or has the user's trust."""
+    claimed = key if key.startswith("review.") else key + IN_REVIEWS
+    if key == "review.ignore":  # It is taken or left whole: to drop or move a `!pattern` also hides files.
+        return asked if not set(asked) <= set(current) and granted(claimed, asked) else current
+    if _adds_up(key, asked):
+        return [item for item in asked if not weakens_review(key, item, current) or granted(claimed, item)]
+    return asked if not weakens_review(key, asked, current) or granted(claimed, asked) else current
 
 
 def _permitted(key: str, asked: Any, current: Any, chosen: Values, granted: Callable[[str, Any], bool]) -> Any:

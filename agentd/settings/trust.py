@@ -7,12 +7,14 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from agentd.errors import AgentdError
 from agentd.settings.parse import Values
 from agentd.settings.schema import MODES
+from agentd.settings.section import split_rule
 
 _FORMAT = "format=1"
 
@@ -27,12 +29,27 @@ _SCRUTINY: dict[str, tuple[object, ...]] = {
     "review.blockOn": ("low", "medium", "high", "critical", "never"),
     "review.onIncomplete": ("block", "warn"),
     "review.depth": ("deep", "standard", "auto", "quick", "checks"),
+    "review.background": (True, False),
 }
+_MODELS_BY_STRENGTH = ("opus", "sonnet", "haiku")
+# A review that reaches one of these limits is incomplete, which by default lets a push through.
+_REVIEW_LIMITS = ("budget.", "review.waitSeconds", "parallelTools", "checkSeconds")
+_REVIEW_WINDOW = ("contextWindow", "context.autoCompactWindow", "context.models")
+_RESTRICTIONS = ("permissions.deny", "permissions.ask")
+_REVIEWER_TOOLS = (
+    *("Read", "Grep", "Glob", "Log", "Blame", "Symbol", "ReadResult"),
+    *("ReportFindings", "ReportVerdict", "ReportReproduction"),
+)
+IN_REVIEWS = " (in reviews)"
+"""Ends the key of a claim that other jobs heed without trust."""
 
 
 @dataclass(frozen=True)
 class Claim:
-    """A setting, or one item of a list, that could run a command, loosen a rule, spend more or redirect traffic."""
+    """A setting, or one item of a list, that counts only with the user's trust.
+
+    It could run a command, loosen a rule, spend more, redirect traffic or weaken a review.
+    """
 
     source: str
     key: str
@@ -57,10 +74,30 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
 
 
 def weakens(key: str, value: Any, chosen: Any) -> bool:
-    """Whether it undoes what the user has `chosen`. A repository is free to change these from their defaults."""
+    """Whether it undoes what the user has `chosen`. Even the remote's default branch needs trust for that."""
+    return key in _SCRUTINY and weakens_review(key, value, chosen)
+
+
+def weakens_review(key: str, value: Any, current: Any) -> bool:
+    """Whether a review could find or stop less with it than with the `current` value. A rule is judged alone."""
+    if value == current:
+        return False
     if order := _SCRUTINY.get(key):
-        return order.index(value) > order.index(chosen)
-    return key == "retentionDays" and bool(value < chosen)
+        return order.index(value) > order.index(current)
+    if key in ("model", "smallModel"):
+        ranked = value in _MODELS_BY_STRENGTH and current in _MODELS_BY_STRENGTH
+        return not ranked or _MODELS_BY_STRENGTH.index(value) > _MODELS_BY_STRENGTH.index(current)
+    if key in _RESTRICTIONS:
+        return value not in current and any(fnmatchcase(tool, split_rule(value)[0]) for tool in _REVIEWER_TOOLS)
+    return bool(value < current) if key.startswith(_REVIEW_LIMITS) else key in _REVIEW_WINDOW
+
+
+def hides_files(claim: Claim) -> bool:
+    """Whether it is a rule that keeps some files from a reviewer."""
+    if claim.key.removesuffix(IN_REVIEWS) not in _RESTRICTIONS:
+        return False
+    tool, spec = split_rule(claim.value)
+    return tool == "Read" and spec is not None
 
 
 def flatten(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:

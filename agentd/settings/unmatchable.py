@@ -17,7 +17,7 @@ _PATH_TOOLS = ("Read", "Grep", "Glob", "Log", "Blame", "Edit", "Write")
 # What people write in a path pattern that gitignore syntax takes literally.
 _PATH_MISTAKES = {
     r"^!": "a rule cannot be negated",
-    r"""^(["'`]).*\1$""": "the quotes would be part of the file's name",
+    r"""^["'`\u201c\u2018].*["'`\u201d\u2019]$""": "the quotes would be part of the file's name",
     r"(^|/)\.\.(/|$)|./\./|[^/]//": "a path cannot hold .., /./ or //; start it with ~/ or // to leave the repository",
     r"\{.*,.*\}|, |,\*": "a rule holds one pattern, so write a rule for each",
     r"\\\w": "folders are separated by /",

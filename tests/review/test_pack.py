@@ -136,7 +136,7 @@ def test_over_budget_the_pack_is_cut_from_the_end_and_the_rules_are_not(project,
     assert request["system"].count("Use tabs.") == 1 and request["system"].count("</rules>") == 2
 
 
-def test_review_settings_come_from_the_base_and_not_from_the_checkout(project, reviewer):
+def test_review_settings_come_from_the_default_branch_and_not_from_the_checkout(project, reviewer):
     project.commit({".agentd/settings.json": json.dumps({"review": {"ignore": ["docs/"]}})})
     project.push()
     project.commit({"cart.py": BUGGY_CART, "docs/a.md": "A page\n"})
@@ -145,14 +145,14 @@ def test_review_settings_come_from_the_base_and_not_from_the_checkout(project, r
     pack = reviewer.pack()
 
     assert "amount + discount" in pack and "A page" not in pack
-    assert "apply once they are in the base" in reviewer.review(depth="checks")["notes"][0]
+    assert "`agentd trust`: review.ignore" in reviewer.review(depth="checks")["notes"][0]
 
 
-def test_a_first_commit_brings_its_own_rules(project, reviewer):
+def test_a_first_commit_does_not_bring_its_own_rules(project, reviewer):
     project.git("switch", "--quiet", "--orphan", "fresh")
     project.commit({"REVIEW.md": "Money is never a float.\n"})
 
-    assert "Money is never a float." in reviewer.review(dry_run=True)["requests"][0]["system"]
+    assert "Money is never a float." not in reviewer.review(dry_run=True)["requests"][0]["system"]
 
 
 def test_nothing_in_a_file_or_a_message_can_pass_for_a_heading(project, reviewer):

@@ -7,12 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentd.errors import UsageError
-from agentd.git.repository import Repository
-from agentd.protocol import ReviewRequest
-from agentd.review.order import place
-from agentd.review.scope import Change
 from agentd.settings.claude import parse_claude
-from agentd.settings.layers import REPOSITORY_FILES, merge, read_layers
+from agentd.settings.layers import merge, read_layers
 from agentd.settings.parse import validate
 
 GUARD = {"type": "command", "command": "./guard"}
@@ -88,25 +84,6 @@ def test_no_content_is_fatal(junk):
     for hooks in (junk, {"Stop": [junk, {"hooks": [junk]}]}):
         values, _ = parse_claude(json.dumps({"permissions": junk, "hooks": hooks}).encode(), "settings.json")
         assert validate(values, "settings.json").model == "sonnet"
-
-
-@pytest.mark.parametrize("name", REPOSITORY_FILES)
-@pytest.mark.parametrize("linked", [False, True])
-def test_a_deny_rule_that_a_change_adds_does_not_govern_its_review(repo, tmp_path, name, linked):
-    holder = "shared.json" if linked else name
-    if linked:
-        (repo.path / name).parent.mkdir()
-        (repo.path / name).symlink_to("../shared.json")
-    base = repo.commit({holder: denying("Read(.env)")})
-    head = repo.commit({holder: denying("Read(cart.py)"), "cart.py": "total = 0\n"})
-    repository = Repository(repo.path / ".git")
-    change, request = Change(base, head, "Change", "refs/heads/main"), ReviewRequest.model_construct()
-
-    order = place(change, request, repository, read_layers(repo.env, repo.path), frozenset(), {})
-    repository.close()
-
-    assert order.settings.permissions.deny == ["Read(.env)"]
-    assert f"This change alters {name}." in order.notes[0]
 
 
 def test_the_users_claude_files_give_their_restrictions_and_nothing_else(tmp_path):

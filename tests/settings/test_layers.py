@@ -64,7 +64,6 @@ def test_a_bad_flag_is_blamed_on_the_command_line():
         ({"review": {"blockOn": "low"}}, {"review": {"blockOn": "never"}}),
         ({"review": {"onIncomplete": "block"}}, {"review": {"onIncomplete": "warn"}}),
         ({"review": {"depth": "standard"}}, {"review": {"depth": "checks"}}),
-        ({"retentionDays": 90}, {"retentionDays": 1}),
     ],
 )
 def test_what_widens_authority_waits_for_trust(user, asked):

@@ -40,13 +40,12 @@ async def gate(session: Session, request: ReviewRequest) -> Answer:
         session.daemon.applier.hold(request.framework_pid)
     orders = await _orders(session, request)
     pairs = list(zip(await _reviews(session, request, orders, patient=False), orders, strict=True))
-    strict = [order.settings.review.on_incomplete == "block" for order in orders]
-    if strict:
-        _tell_hooks(session, block_incomplete=any(strict))
+    if orders:
+        _tell_hooks(session, block_incomplete=any(order.settings.review.on_incomplete == "block" for order in orders))
     code = EXIT_OK
     if any(found.blocking for found, _ in pairs):
         code = EXIT_BLOCKED
-    elif any(found.status == "incomplete" and blocks for (found, _), blocks in zip(pairs, strict, strict=True)):
+    elif any(_stops_unread(found, order) for found, order in pairs):
         code = EXIT_INCOMPLETE
     action = "push" if isinstance(request.scope, Push) else "commit"
     offer = next(filter(None, (_offer(session, *pair) for pair in pairs)), None)
@@ -65,6 +64,12 @@ async def queue(session: Session, request: ReviewRequest) -> Answer:
         if isinstance(found, Review):
             _offer(session, found, order)
     return Answer()
+
+
+def _stops_unread(found: Review, order: Order) -> bool:
+    """A rule that awaits trust must not get a change through by making its review incomplete."""
+    is_strict = order.settings.review.on_incomplete == "block"
+    return (is_strict and found.status == "incomplete") or bool(order.hidden_without_trust(found.coverage))
 
 
 def _offer(session: Session, found: Review, order: Order) -> Offer | None:

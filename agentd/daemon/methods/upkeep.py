@@ -35,7 +35,8 @@ async def trust(session: Session, request: TrustRequest) -> Answer:
         session.trust.add(claims)
     trusted = request.accept is not None or not claims
     rows = [one_line(mask(f"  {c.source}: {c.key} = {json.dumps(c.value, ensure_ascii=False)}")) for c in claims]
-    lead = "Trusted:" if trusted else "These settings can run commands, loosen rules, spend more or redirect traffic:"
+    warning = "These settings can run commands, loosen rules, weaken reviews, spend more or redirect traffic:"
+    lead = "Trusted:" if trusted else warning
     listed = [{"file": claim.source, "key": claim.key, "value": mask(json.dumps(claim.value))} for claim in claims]
     return Answer.model_validate(
         {

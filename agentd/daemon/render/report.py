@@ -33,7 +33,8 @@ def gate(pairs: Sequence[tuple[Review, Order]], action: str, exit_code: int, off
         else:
             rows += (f"agentd: {one_line(order.change.title)}: {one_line(note)}" for note in order.change.notes)
     if exit_code != EXIT_OK:
-        why = "" if exit_code == EXIT_BLOCKED else ", as review.onIncomplete is block"
+        is_strict = any(order.settings.review.on_incomplete == "block" for _, order in pairs)
+        why = ", as review.onIncomplete is block" if is_strict and exit_code != EXIT_BLOCKED else ""
         rows.append(style.colored("red", style.bold(f"agentd: {action} stopped{why}.")))
         if offer and offer.proposal:
             rows.append(f"  A fix is ready: agentd diff {offer.proposal}, then agentd apply {offer.proposal}")

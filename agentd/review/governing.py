@@ -1,0 +1,126 @@
+"""The settings that govern the review of one change, chosen so that a branch cannot weaken its own review.
+
+They are the user's, then the remote's default branch's, then those of the change's own commits, and last what the user
+has written in the checkout and not committed. The checkout's commits do not decide how another ref is reviewed.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agentd.git.checkout import Checkout
+from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.remotes import default_branch
+from agentd.git.repository import Repository
+from agentd.review.scope import Change
+from agentd.settings.layers import (
+    ANYTHING,
+    LOCAL_FILE,
+    REPOSITORY_FILES,
+    Layer,
+    committed_layer,
+    merge,
+    read_layers,
+    repository_layer,
+)
+from agentd.settings.parse import read_bytes
+from agentd.settings.schema import Settings
+from agentd.settings.trust import Claim, hides_files
+
+# Rules count from more places than other settings do, because to ignore one could send a private file.
+_RULES = ("permissions.",)
+_RULES_AND_REVIEW = ("permissions.", "review.")
+
+
+@dataclass(frozen=True)
+class Governing:
+    settings: Settings
+    trusted_settings: Settings
+    """The same, without the Read rules that are obeyed only as a precaution."""
+    untrusted: tuple[Claim, ...]
+    notes: tuple[str, ...]
+    default_branch: str | None
+    """Its commit."""
+
+
+def governing_settings(
+    change: Change | None,
+    repository: Repository,
+    checkout: Checkout,
+    env: Mapping[str, str],
+    trusted: frozenset[str],
+    flags: Sequence[Layer] = (),
+) -> Governing:
+    """Without a `change`, they are those for the work in the checkout."""
+    default, checked_out = default_branch(repository), _head_of(checkout, repository)
+    if change is None or change.snapshot:
+        earlier, head = [checked_out], checked_out
+    else:
+        earlier, head = [change.base or change.head], change.head
+        if default is None and not change.current:  # An old commit may be older than the project's Read rules.
+            earlier.append(checked_out)
+    committed = _committed_layers(repository, default, [*earlier, head])
+    uncommitted = _uncommitted_layers(repository, checkout, checked_out, head)
+    layers = [*read_layers(env, None), *committed, *uncommitted, *flags]
+
+    merged = cautious = merge(layers, trusted)
+    if default is None:
+        # Nothing tells a project's Read rules from a branch's. The files stay private, and are reported as unread.
+        claims = merge(_committed_layers(repository, None, earlier), trusted).untrusted
+        if precautions := {claim.digest for claim in claims if hides_files(claim)}:
+            cautious = merge(layers, trusted | precautions)
+
+    notes = [f"Ignored: {remark}." for layer in committed for remark in layer.remarks]
+    if keys := cautious.untrusted_keys:
+        notes.append(f"Not applied until you run `agentd trust`: {keys}.")
+    return Governing(cautious.settings, merged.settings, merged.untrusted, tuple(notes), default)
+
+
+def _head_of(checkout: Checkout, repository: Repository) -> str | None:
+    """Asks the running `git cat-file`, to which a linked worktree's HEAD is worktrees/NAME/HEAD."""
+    return repository.peel(os.path.relpath(checkout.git.git_dir.resolve() / "HEAD", repository.common_dir), "commit")
+
+
+def _committed_layers(repository: Repository, default: str | None, own: Sequence[str | None]) -> list[Layer]:
+    """Each version of a file once: the default branch's, and then those of the change's `own` commits."""
+    layers: dict[tuple[str, bytes], Layer] = {}
+    for commit in dict.fromkeys(filter(None, (default, *own))):
+        for name in REPOSITORY_FILES:
+            if (data := repository.file(commit, name, MAX_FILE_BYTES)) and (name, data) not in layers:
+                may_weaken = _RULES_AND_REVIEW if commit == default else ()
+                layers[name, data] = replace(committed_layer(name, data), may_weaken_review=may_weaken)
+    return list(layers.values())
+
+
+def _uncommitted_layers(
+    repository: Repository, checkout: Checkout, checked_out: str | None, reviewed: str | None
+) -> Iterator[Layer]:
+    """Raises UsageError for a bad file, unless it came with a checked-out commit other than the `reviewed` one."""
+
+    def content(commit: str | None, path: str) -> bytes:
+        data = repository.file(commit, path, MAX_FILE_BYTES) if commit else None
+        return (data or b"").replace(b"\r\n", b"\n")
+
+    for name in REPOSITORY_FILES:
+        if not (checkout.root and (data := read_bytes(checkout.root / name))):
+            continue
+        path = os.path.relpath((checkout.root / name).resolve(), checkout.root.resolve())
+        committed = content(checked_out, path)
+        is_unchanged = data.replace(b"\r\n", b"\n") == committed
+        if is_unchanged and committed != content(reviewed, path):
+            continue
+        layer = repository_layer(name, data, str(checkout.root / name))
+        if not is_unchanged:
+            is_personal = (
+                name == LOCAL_FILE and layer.values.keys() != {"permissions"} and _is_untracked(checkout, path)
+            )
+            written = layer.without(committed_layer(name, committed))
+            yield replace(written, may_weaken_review=ANYTHING if is_personal else _RULES)
+
+
+def _is_untracked(checkout: Checkout, path: str) -> bool:
+    is_outside = Path(path).parts[0] == ".."
+    return is_outside or bool(checkout.git.run("ls-files", "--others", "--", path))
