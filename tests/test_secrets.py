@@ -126,6 +126,8 @@ def test_only_the_value_is_the_secret(place, value, kind, certain):
         "https://user:${PASSWORD}@host https://{user}:{word}@host https://%s:%s@host",
         "http://localhost:8080/@scope/name",
         "Authorization: Bearer YOUR_ACCESS_TOKEN_GOES_HERE",
+        'dbauth "git.host/db/go-db/v2/pkg/auth"',
+        'case "${DB_PASSWORD:+has-one}" in',
         '"js-tokens": "^4.0.0-rc1"',
         f'"integrity": "sha512-{noise(86)}=="',
         f'cache_key = "{noise(40, HEX)}"',

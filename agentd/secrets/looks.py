@@ -8,7 +8,7 @@ _PLACEHOLDER = re.compile(
 )
 # Variables, interpolations, format strings, regexes, paths and addresses.
 _TEMPLATE = re.compile(
-    r"^[$%@:#]\w+%?$|^[~.]{0,2}/[a-z_.-]+(?:/|$)|^\$\(|\$\{|\{\{|\{[\w.]*\}|^<.*>$|^\$[A-Z_]{3}|%[(sdv]\W"
+    r"^[$%@:#+][A-Za-z_-]{1,20}\d?%?$|^[$%][A-Z\d_]+%?$|^\$[a-z\d_]+$|^[~.]{0,2}/[a-z_.-]+(?:/|$)|^\$\(|\$\{|\{\{|\{[\w.]*\}|^<.*>$|^\$[A-Z_]{3}|%[(sdv]\W"
     r"|\\[dswn.]|\[\^?\w-\w|\(\?[:=!<P]|://|^0x[0-9a-fA-F]{40}$"
 )
 _STOCK_PASSWORD = re.compile(
@@ -22,6 +22,7 @@ _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\w./:-]+")
 _SEGMENT = re.compile(r"[^_./:-]+")
 _WORD = re.compile(r"(?=.*[aeiouy])(?!.*[^aeiouy]{4})(?!.*q[^u])[a-z]{4,}", re.IGNORECASE)
 _HEX = re.compile(r"(?=.*\d)(?=.*[a-f])(?:0x)?[0-9a-f-]{16,}", re.IGNORECASE)
+_LOWERCASE_PATH = re.compile(r"[a-z\d_.@-]*(?:/[a-z\d_.@-]*)+")
 _LONG_RUN = re.compile(r"[A-Za-z\d+/]{14,}")
 # Two neighbours that words seldom have: a letter and a digit, a rare letter, or consonants that do not go together.
 _ODD_PAIR = re.compile(
@@ -57,6 +58,8 @@ def looks_random(value: str) -> bool:
     value = value[:_JUDGED_CHARS]
     if is_hex(value):
         return True
+    if _LOWERCASE_PATH.fullmatch(value):
+        return any(map(looks_random, value.split("/")))
     if any(len(_ODD_PAIR.findall(run)) >= 1.5 + len(run) / 5 for run in _LONG_RUN.findall(value.lower())):
         return True
     segments = _SEGMENT.findall(value)
