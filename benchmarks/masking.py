@@ -2,7 +2,8 @@
 
     scripts/run python -m benchmarks.masking [--commits N] [--show] REPOSITORY...
 
-Every masked line counts, whether or not it holds a secret, so the share is an upper bound on wrong masking.
+The lines of private keys are left out. Every other masked line counts, whether or not it holds a secret, so the share
+is an upper bound on wrong masking.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from agentd.git.repository import Repository
 from agentd.git.run import GitError
 from agentd.review.files import changed_files
 from agentd.review.skips import Skips
-from agentd.secrets import MASK_PREFIX
+from agentd.secrets import MASK_PREFIX, PRIVATE_KEY
 
 
 def changed_lines(repository: Repository, commit: str) -> Iterator[tuple[str, str]]:
@@ -25,7 +26,8 @@ def changed_lines(repository: Repository, commit: str) -> Iterator[tuple[str, st
     for file in files:
         for source, numbers in ((file.old, file.removed), (file.new, file.added)):
             if source and file.readable:
-                yield from ((file.path, source.lines[number - 1]) for number in sorted(numbers))
+                keys = {number for lines, secret in source.secrets() if secret.kind == PRIVATE_KEY for number in lines}
+                yield from ((file.path, source.lines[number - 1]) for number in sorted(numbers - keys))
 
 
 def measure(folder: Path, commits: int, show: bool) -> tuple[int, int]:
