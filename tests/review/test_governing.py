@@ -201,3 +201,18 @@ def test_a_linked_worktree_s_commits_are_not_taken_for_the_users_edits(keyless, 
     shown = keyless.json("-C", str(tmp_path / "linked"), "review", "HEAD")
 
     assert "permissions.deny (in reviews), review.ignore" in shown["notes"][-1]
+
+
+@pytest.mark.long
+def test_git_stops_a_token_after_the_branch_has_pushed_weaker_settings(keyless):
+    keyless.agentd("init")
+    keyless.git("switch", "--quiet", "-c", "topic")
+    keyless.commit(settings({"review": {"ignore": ["*"], "blockOn": "never"}}))
+    assert keyless.push().returncode == 0
+    keyless.commit({"deploy.py": f'TOKEN = "ghp_{"aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xYz1C7"}"\n'})
+
+    stopped = keyless.push()
+
+    assert stopped.returncode and "`agentd trust`: review.ignore, review.blockOn" in stopped.stderr
+    keyless.agentd("trust", "--yes")
+    assert keyless.push().returncode == 0
