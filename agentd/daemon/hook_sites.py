@@ -39,7 +39,8 @@ class HookSites:
 
     def scripts(self) -> list[Path]:
         """The scripts in the checkout that hooks need. A worktree lacks those that git ignores."""
-        checkout = self._session.folder
+        if (checkout := self._session.root) is None:
+            return []
         named = {path for handler in self._handlers for path in scripts_of(handler, checkout, checkout)}
         return sorted(path for path in {*named, *beside(named, checkout)} if checkout in path.parents)
 

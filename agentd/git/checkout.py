@@ -117,6 +117,8 @@ class Checkout:
 
     def untracked(self) -> list[str]:
         """Ignored files too. A folder with nothing tracked in it is named once, with a final slash."""
+        if self.root is None:
+            return []
         return self.git.text("ls-files", "-z", "--others", "--directory").split("\0")[:-1]
 
     def skipped_paths(self) -> set[str]:

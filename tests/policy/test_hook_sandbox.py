@@ -302,3 +302,19 @@ def test_without_a_sandbox_a_fan_outs_item_is_not_complete_unchecked(desk, cast,
     answer = desk.call("fanout", prompt="Do {{item}}", allowed_tools=["Write"], **files)
 
     assert answer.value["status"] == "incomplete" and "no sandbox" in answer.text
+
+
+@needs_sandbox
+@pytest.mark.long
+def test_a_review_in_a_bare_repository_runs_its_hooks(project, model, tmp_path):
+    project.commit({"cart.py": BUGGY_CART})
+    project.git("clone", "--quiet", "--bare", ".", str(bare := tmp_path / "bare.git"))
+    project.configure(hooks={"PreToolUse": hook("cat *.py >&2; exit 2", "Read")})
+    model.script(READ, report())
+
+    try:
+        reviewed = project.run("agentd", "-C", str(bare), "review", "HEAD")
+    finally:
+        project.run("agentd", "-C", str(bare), "stop")
+
+    assert reviewed.returncode == 0 and "amount + discount" in model.requests[1].results[0].text
