@@ -9,9 +9,11 @@ from typing import Protocol
 @dataclass(frozen=True)
 class Ran:
     exit_code: int | None
-    """None if it was stopped for taking too long."""
+    """None if it was stopped for taking too long, or at another limit."""
     output: str
     """Both streams, with secrets masked and the middle cut out of a long one."""
+    limit: str | None = None
+    """The limit on memory, processes or disk at which it was stopped, with the setting that raises it."""
 
 
 class Shell(Protocol):

@@ -90,7 +90,8 @@ class Checks:
         if ran.exit_code == 0:
             return CheckResult(command=command, status="passed")
         if ran.exit_code is None:
-            output = f"{ending(ran.output)}\nIt was stopped after {seconds:g} seconds (checkSeconds).".strip()
+            where = f"at {ran.limit}" if ran.limit else f"after {seconds:g} seconds (checkSeconds)"
+            output = f"{ending(ran.output)}\nIt was stopped {where}.".strip()
             return CheckResult(command=command, status="not_run", output=output)
         output = ending(ran.output) or f"exit code {ran.exit_code}"
         return CheckResult(command=command, status="not_run" if could_not_start(ran) else "failed", output=output)

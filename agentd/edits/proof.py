@@ -129,6 +129,8 @@ class ReportReproduction(Tool[ReproductionInput]):
         commit = repository.commit_tree(tree, [change], "Reproduction")
         proof = Proof(command=command, output="", files=[file.path for file in files], commit=commit, passes=None)
         ran = await self._reproductions.run(proof, change, "on the change")
+        if ran.limit:
+            raise ToolError(f"The reproduction was stopped at {ran.limit}.\n{ending(ran.output)}")
         if not ran.exit_code or could_not_start(ran):
             what = "passes" if ran.exit_code == 0 else "timed out" if ran.exit_code is None else "could not start"
             raise ToolError(f"The reproduction {what} on the change, where it must fail.\n{ending(ran.output)}")

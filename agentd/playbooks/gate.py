@@ -90,7 +90,8 @@ class Gate:
                 ran = await draft.run(command, seconds)
             finally:
                 await to_the_end(place.restore, tree)
-        how = f"was stopped after {seconds:g} seconds" if ran.exit_code is None else f"exited with {ran.exit_code}"
+        where = f"at {ran.limit}" if ran.limit else f"after {seconds:g} seconds"
+        how = f"was stopped {where}" if ran.exit_code is None else f"exited with {ran.exit_code}"
         return None if ran.exit_code == 0 else (f"`{command}` {how}", ending(ran.output))
 
     def _may_be_denied(self, command: str, root: Path) -> bool:

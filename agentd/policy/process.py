@@ -6,7 +6,7 @@ import asyncio
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +15,18 @@ _DRAIN_SECONDS = 0.2
 # It leads the command's process group, and its input ends when the daemon does, however that dies.
 _WATCHDOG = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
 
+Watch = Callable[[int], Coroutine[None, None, str]]
+"""Is given the process's id, and stops the process by returning the limit that it has passed."""
+
 
 @dataclass(frozen=True)
 class Finished:
     exit_code: int | None
-    """None if it was stopped for taking too long."""
+    """None if it was stopped for taking too long, or by `watch`."""
     stdout: str
     stderr: str
+    stopped_at: str | None = None
+    """What `watch` returned, if it did."""
 
 
 class _Collector(asyncio.SubprocessProtocol):
@@ -68,6 +73,18 @@ def _group() -> Iterator[int]:
             watchdog.kill()
 
 
+async def _wait(exited: asyncio.Event, seconds: float, watch: Watch | None, pid: int) -> str | None:
+    """Wait until the process exits, the time is up, or `watch` returns. Gives what `watch` returned, if anything."""
+    watching = asyncio.create_task(watch(pid)) if watch else None
+    tasks = [asyncio.create_task(exited.wait()), *([watching] if watching else [])]
+    try:
+        await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        return watching.result() if watching and watching.done() else None
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
 async def run(
     command: Sequence[str],
     *,
@@ -76,6 +93,7 @@ async def run(
     seconds: float,
     limit: int,
     stdin: bytes = b"",
+    watch: Watch | None = None,
 ) -> Finished:
     """Raises OSError if it cannot start. Its whole process group is killed when it ends, times out or is cancelled."""
     with _group() as group:
@@ -94,8 +112,7 @@ async def run(
             assert isinstance(pipe, asyncio.WriteTransport)
             pipe.write(stdin)
             pipe.close()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(collector.exited.wait(), seconds)
+            stopped_at = await _wait(collector.exited, seconds, watch, transport.get_pid())
             exit_code = transport.get_returncode()
         finally:
             transport, collector = await starting
@@ -108,4 +125,4 @@ async def run(
                     await asyncio.wait_for(collector.closed.wait(), _DRAIN_SECONDS)
             finally:
                 transport.close()
-    return Finished(exit_code, collector.text(1), collector.text(2))
+    return Finished(None if stopped_at else exit_code, collector.text(1), collector.text(2), stopped_at)

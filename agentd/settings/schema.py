@@ -105,6 +105,12 @@ class SandboxSettings(Section):
     """More paths that they may write."""
     env: list[VariableName] = []
     """More of your environment variables that they get."""
+    memory_mb: Count | None = None
+    """The most memory that one command may use. Unset, it is 16,384 or three quarters of the machine's, if less."""
+    processes: Count = 8192
+    """The most processes and threads that one command may have at once."""
+    disk_mb: Count = 20_480
+    """The most that the commands in one worktree may write to a disk."""
 
 
 class Settings(Section):

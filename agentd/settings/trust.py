@@ -70,6 +70,8 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
     # A null address redirects too, away from the user's own server. Hooks may guard, and may run commands.
     if section in ("baseUrl", "provider", "disableAllHooks"):
         return bool(value != current)
+    if key in ("sandbox.memoryMb", "sandbox.processes", "sandbox.diskMb"):  # A lower one could stop a guard.
+        return bool(value != current)
     return section in ("checks", "hooks", "sandbox") or key == "permissions.allow"
 
 

@@ -42,5 +42,6 @@ class Bash(Tool[BashInput]):
         ran = await self._shell.run(arguments.command, arguments.timeout / 1000)
         if ran.exit_code == 0:
             return ran.output
-        ending = f"Stopped after {arguments.timeout:,} ms." if ran.exit_code is None else f"Exit code {ran.exit_code}."
+        where = f"at {ran.limit}" if ran.limit else f"after {arguments.timeout:,} ms"
+        ending = f"Stopped {where}." if ran.exit_code is None else f"Exit code {ran.exit_code}."
         raise ToolError(f"{ending}\n{ran.output}".rstrip())

@@ -57,6 +57,7 @@ def test_a_bad_flag_is_blamed_on_the_command_line():
         ({"baseUrl": "http://127.0.0.1:1"}, {"baseUrl": None}),
         ({}, {"sandbox": {"enabled": False}}),
         ({}, {"sandbox": {"network": True}}),
+        ({}, {"sandbox": {"memoryMb": 99_999, "processes": 1, "diskMb": 99_999}}),
         ({}, {"sandbox": {"read": ["~/.ssh"], "write": ["/srv"], "env": ["TOKEN"]}}),
         ({"checks": ["make test"]}, {"checks": []}),
         ({"checks": ["make test"]}, {"checks": ["true"]}),

@@ -118,6 +118,8 @@ async def _check(command: str, shell: WorktreeShell, session: Session, settings:
     ran = await shell.run(command, settings.check_seconds)
     if ran.exit_code == 0:
         return Diagnosis(check="checks", status="ok", detail=command)
+    if ran.limit:
+        return Diagnosis(check="checks", status="fail", detail=f"{command}: stopped at {ran.limit}", fix="Raise it.")
     if ran.exit_code is None:
         return Diagnosis(check="checks", status="fail", detail=f"{command}: too slow", fix="Raise `checkSeconds`.")
     detail = f"{command}: " + (ran.output.strip().rpartition("\n")[2][:200] or f"exit code {ran.exit_code}")

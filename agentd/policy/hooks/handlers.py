@@ -107,6 +107,8 @@ async def _run(
     handler: CommandHandler, context: HookContext, site: HookSite, event: str, payload: Mapping[str, Any]
 ) -> HookResult:
     finished = await site.run(handler, payload, _environment(context))
+    if finished.stopped_at:
+        raise NoAnswer(f"was stopped at {finished.stopped_at}")
     if finished.exit_code is None:
         raise TimeoutError
     by = name_of(handler, event)

@@ -17,6 +17,7 @@ from agentd.policy.sandbox import links, probe
 from agentd.policy.sandbox.dependencies import Dependencies, find_dependencies
 from agentd.policy.sandbox.environment import clean_env
 from agentd.policy.sandbox.layout import Site, lay_out
+from agentd.policy.sandbox.limits import Limits
 from agentd.policy.sandbox.mounts import Mounts, obstacle
 from agentd.secrets import mask
 from agentd.settings.schema import SandboxSettings
@@ -38,6 +39,7 @@ class WorktreeShell:
     """What is mounted or linked into the worktree, and is no part of the work."""
     bwrap: Sequence[str] = ()
     mounts: Mounts = field(default_factory=Mounts)
+    limits: Limits | None = None
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     """One at a time, so that no command can plant a symlink while the next one's mounts are made."""
     closed: bool = False
@@ -49,7 +51,7 @@ class WorktreeShell:
     async def run(self, command: str, seconds: float) -> Ran:
         async with self.turn:
             done = await self._launch([*_BASH, command], seconds, self.env, self.mounts)
-        return Ran(done.exit_code, mask(done.stdout))
+        return Ran(done.exit_code, mask(done.stdout), done.stopped_at)
 
     async def execute(
         self,
@@ -70,8 +72,9 @@ class WorktreeShell:
     async def _launch(
         self, command: Sequence[str], seconds: float, env: Mapping[str, str], mounts: Mounts, stdin: bytes = b""
     ) -> process.Finished:
+        run = self.limits.run if self.limits else process.run
         try:
-            done = await process.run(
+            done = await run(
                 [*self._wrapper(mounts), *command],
                 cwd=Path("/") if self.sandboxed else self.site.root,
                 env=env,
@@ -98,7 +101,7 @@ class WorktreeShell:
         if not self.sandboxed:
             return []
         finish = ["--dev", "/dev", "--proc", "/proc", "--remount-ro", "/", "--chdir", str(self.site.checkout)]
-        return [*self.bwrap, *mounts.arguments(), *finish]
+        return [*self.bwrap, *mounts.arguments(), *finish, *(self.limits.launcher() if self.limits else ())]
 
 
 async def open_shell(
@@ -157,7 +160,9 @@ async def _sandboxed(
     added = [each.target for each in mounts if each.optional and not os.path.lexists(site.in_worktree(each.target))]
     borrowed = _names([path for path in added if not any(parent in added for parent in path.parents)], site)
     network = ["--share-net"] if settings.network else []
-    return WorktreeShell(site, variables, borrowed, [bwrap, *probe.ISOLATION, *network], mounts)
+    return WorktreeShell(
+        site, variables, borrowed, [bwrap, *probe.ISOLATION, *network], mounts, Limits(settings, mounts)
+    )
 
 
 def _bare(site: Site, found: Dependencies, env: Mapping[str, str], settings: SandboxSettings) -> WorktreeShell:
