@@ -7,23 +7,22 @@ certain: a new file under git-crypt is plain text, while a copy of an old one is
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import PurePosixPath
 
-from agentd.edits.merge import Conflict, Content, merge_files
+from agentd.edits.lines import carry_change
+from agentd.edits.merge import Conflict
 from agentd.encoding import decode, mixes_encodings
 from agentd.git.buffers import on_disk
 from agentd.git.checkout import Checkout
-from agentd.git.diff import MAX_FILE_BYTES, Entry, FileDiff, changed_entries, diff_bytes
+from agentd.git.diff import MAX_FILE_BYTES, Entry, FileDiff, changed_entries
 from agentd.git.filters import ATTRIBUTES_FILE, Converter, Filters
 from agentd.git.repository import Repository
 from agentd.git.run import GitError
 
 # An LFS pointer and git-crypt's ciphertext stand in for content that an agent cannot see.
 _STAND_INS = (b"version https://git-lfs.github.com/spec/", b"\0GITCRYPT\0")
-_LINE_END = re.compile(rb"\r?\n")
 
 
 class Loss(Conflict):
@@ -129,10 +128,11 @@ class Conversion:
             return changed
         # The user's file is like a checkout, unless a filter such as `ident` has not run since it was written.
         for base, theirs in ((expected, changed), (old_data, new_data)):
-            with suppress(Conflict):
-                merged = self._merged(base, current, theirs, source.attributes.encoding)
-                if merged == changed or self._alike(target.clean(merged), target.clean(changed)):
-                    return merged
+            merged = _carried(base, theirs, current, source.attributes.encoding)
+            if merged is None:
+                continue
+            if merged == changed or self._alike(target.clean(merged), target.clean(changed)):
+                return merged
         raise Loss(
             new.path,
             "the change would lose a part of the file that git does not store, such as a notebook's outputs",
@@ -173,17 +173,6 @@ class Conversion:
                 return data
         return None
 
-    def _merged(self, base: bytes, current: bytes, changed: bytes, encoding: str) -> bytes:
-        """`current` with the change from `base`, and with its own line endings and byte order. Raises Conflict."""
-        saved = decode(current, encoding)
-        if saved.is_wide:
-            base, current, changed = (decode(data, encoding).text.encode() for data in (base, current, changed))
-        has_lines = b"\n" in current and b"\0" not in current + changed
-        sides = [data.replace(b"\r\n", b"\n") if has_lines else data for data in (base, current, changed)]
-        merged = merge_files(self._repository, *({"file": Content(data, False)} for data in sides))["file"].data
-        merged = _with_endings_of(current, merged) if has_lines else merged
-        return saved.encode(merged.decode()) if saved.is_wide else merged
-
     def _is_stored(self, target: Converter, file: FileDiff) -> bool:
         """Whether `git add` would leave the blob as it is, where `clean`, which has no index, might not."""
         if target.rewrites:
@@ -216,6 +205,15 @@ def _explained(path: str) -> Iterator[None]:
         raise Loss(path, cause, "Check that its filter works, or leave the file as it is.") from error
 
 
+def _carried(base: bytes, changed: bytes, current: bytes, encoding: str) -> bytes | None:
+    """A file in UTF-16 has lines only once it is decoded, and keeps its byte order."""
+    saved = decode(current, encoding)
+    if not saved.is_wide:
+        return carry_change(base, changed, current)
+    merged = carry_change(*(decode(data, encoding).text.encode() for data in (base, changed, current)))
+    return None if merged is None else saved.encode(merged.decode())
+
+
 def _refuse_stray_stand_in(path: str, before: bytes, after: bytes) -> None:
     if after.startswith(_STAND_INS) and not before.startswith(_STAND_INS):
         cause = "the file would hold a Git LFS pointer or git-crypt's ciphertext, and not the content"
@@ -226,19 +224,3 @@ def _refuse_mixing(path: str, before: bytes, after: bytes) -> None:
     if mixes_encodings(before, after):
         cause = "the change is in another encoding than the rest of the file"
         raise Loss(path, cause, "Add only ASCII to it. If an editor has it open, close it first.")
-
-
-def _with_endings_of(old: bytes, new: bytes) -> bytes:
-    """`new` has plain line feeds. Each of its lines gets the ending that it had, or that of the line it replaces."""
-    endings = _LINE_END.findall(old)
-    if len(set(endings)) == 1:
-        return new.replace(b"\n", endings[0])
-    taken: list[bytes] = []
-    done = 0
-    for removed, added in diff_bytes(old.replace(b"\r\n", b"\n"), new):
-        first, last = removed.start - 1, min(removed.stop - 2, len(endings) - 1)
-        taken += endings[done:first]
-        taken += (endings[max(min(at, last), 0)] for at in range(first, first + len(added)))
-        done = removed.stop - 1
-    *lines, unended = new.split(b"\n")
-    return b"".join(map(b"".join, zip(lines, taken + endings[done:], strict=False))) + unended

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import json
 from contextlib import closing
 
 import pytest
@@ -307,3 +308,18 @@ def test_an_agent_is_refused_at_once_and_goes_another_way(project, model):
     project.git("push", "--no-verify", "backup", "main")
     assert remote.git("show", "main:secrets/staging.yml").startswith("\0GITCRYPT")
     assert (project.path / "data.bin").read_text() == DATA and project.git("status", "--short") == ""
+
+
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_outputs_stay_with_their_cells_when_a_cell_is_added(user, position):
+    def with_new_cell(written):
+        cells = json.loads(written)["cells"]
+        cells.insert(position, json.loads(notebook("c = 3"))["cells"][0])
+        return json.dumps({**json.loads(written), "cells": cells}, indent=1) + "\n"
+
+    strip_notebooks(user)
+    expected = with_new_cell(user.read("plot.ipynb"))
+
+    commit(user, {"plot.ipynb": with_new_cell(stored(user, "plot.ipynb"))})
+
+    assert user.read("plot.ipynb") == expected

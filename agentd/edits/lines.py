@@ -1,0 +1,54 @@
+"""Carry a change from one text to another that differs from it in some lines, or in its line endings."""
+
+from __future__ import annotations
+
+import io
+import re
+
+from agentd.git.diff import diff_bytes
+
+_LINE_END = re.compile(rb"\r?\n")
+
+
+def carry_change(base: bytes, changed: bytes, current: bytes) -> bytes | None:
+    """Return `current` with the change from `base` to `changed`, or None if both alter the same line of `base`."""
+    if b"\n" not in current or b"\0" in current + changed:
+        return changed if current == base else None
+    merged = _merged(*(data.replace(b"\r\n", b"\n") for data in (base, changed, current)))
+    return None if merged is None else _with_endings_of(current, merged)
+
+
+def _merged(base: bytes, changed: bytes, current: bytes) -> bytes | None:
+    """`git merge-file` lacks the indent heuristic, so it would give a cell's outputs to a cell added before it."""
+    if current == base:
+        return changed
+    edits: set[tuple[int, int, bytes]] = set()
+    for side in (changed, current):
+        lines = io.BytesIO(side).readlines()
+        for removed, added in diff_bytes(base, side):
+            edits.add((removed.start - 1, removed.stop - 1, b"".join(lines[added.start - 1 : added.stop - 1])))
+    base_lines = io.BytesIO(base).readlines()
+    parts: list[bytes] = []
+    done = 0
+    for start, stop, text in sorted(edits):
+        if start < done:
+            return None
+        parts += *base_lines[done:start], text
+        done = stop
+    return b"".join(parts + base_lines[done:])
+
+
+def _with_endings_of(old: bytes, new: bytes) -> bytes:
+    """`new` has plain line feeds. Each of its lines gets the ending that it had, or that of the line it replaces."""
+    endings = _LINE_END.findall(old)
+    if len(set(endings)) == 1:
+        return new.replace(b"\n", endings[0])
+    taken: list[bytes] = []
+    done = 0
+    for removed, added in diff_bytes(old.replace(b"\r\n", b"\n"), new):
+        first, last = removed.start - 1, min(removed.stop - 2, len(endings) - 1)
+        taken += endings[done:first]
+        taken += (endings[max(min(at, last), 0)] for at in range(first, first + len(added)))
+        done = removed.stop - 1
+    *lines, unended = new.split(b"\n")
+    return b"".join(map(b"".join, zip(lines, taken + endings[done:], strict=False))) + unended
