@@ -30,6 +30,7 @@ class Draft:
         self._refusal: str | None = None
         self._held = AsyncExitStack()
         self._lock = asyncio.Lock()
+        self._notes_taken_over: list[str] = []
         self._stored = proposal.agent is None or bool(proposal.files)
 
     def offshoot(self, agent: str, title: str, *, lend: bool = False) -> Draft:
@@ -81,7 +82,7 @@ class Draft:
                 previous = self._services.repository.tree(self.proposal.head)
                 if tree != previous and await to_the_end(self._admit, place, previous, tree):
                     await self.hold(tree)
-                self.store(notes=list(place.notes))
+                self.store(notes=list(dict.fromkeys([*place.notes, *self._notes_taken_over])))
         return self.proposal.head
 
     def _admit(self, place: Workspace, previous: str, tree: str) -> bool:
@@ -118,6 +119,7 @@ class Draft:
         repository = self._services.repository
         async with other.pen:
             await other.keep()
+            self._notes_taken_over += other.proposal.notes
             if not (work := other.proposal).files:
                 return
             if unresolved := [path for path in work.conflicts if has_markers(repository, work.head, path)]:

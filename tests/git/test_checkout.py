@@ -42,6 +42,9 @@ def test_snapshots_are_right_and_change_nothing_with_any_kind_of_index(repo, set
     del committed["in/gone"]
     assert contents(repo, working) == committed | {"in/a": "edited", "intended": "new", "untracked": "new"}
 
+    denying = Checkout(checkout.git, lambda: lambda path: path in ("in/a", "in/gone", "out/b", "untracked"))
+    assert contents(repo, denying.working_tree()) == contents(repo, staged) | {"intended": "new"}
+
 
 def test_a_snapshot_runs_none_of_the_users_hooks(repo, tmp_path):
     repo.commit({"a": "old"})
