@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from agentd.agent.context import Context
 from agentd.agent.gate import Gate
@@ -31,6 +31,7 @@ from agentd.edits.changes import describe_changes
 from agentd.edits.draft import Draft
 from agentd.edits.workspace import to_the_end
 from agentd.errors import AgentdError
+from agentd.git.checkout import PathTest
 from agentd.git.pool import Worktree
 from agentd.model.catalog import price_caveats
 from agentd.model.messages import Model, ModelError
@@ -38,8 +39,9 @@ from agentd.policy.authority import Authority
 from agentd.policy.chain import Chain, User
 from agentd.policy.hooks import named_files
 from agentd.policy.judges import Judges
-from agentd.policy.rules import PROTECTED
+from agentd.policy.rules import PROTECTED, Rules
 from agentd.policy.sandbox import open_shell
+from agentd.policy.sandbox.denied import ReadDenials
 from agentd.protocol import Approval, Depth, Notice, Response
 from agentd.review.again import review_again
 from agentd.settings.layers import LOCAL_FILE
@@ -103,6 +105,16 @@ class Equipment:
     def running(self) -> RunningJob:
         return self.session.daemon.scheduler.jobs[self.job.id]
 
+    def denied_files(self, tool: Literal["Read", "Edit"]) -> PathTest | None:
+        return self._rules.denied_files(tool)
+
+    @cached_property
+    def _rules(self) -> Rules:
+        """The rules of the main agent, which hold for every agent of the job."""
+        authority = Authority.of(self.settings)
+        permissions = (authority.narrowed(self.definition) if self.definition else authority).permissions
+        return rules_in_checkout(self.session, self.settings.model_copy(update={"permissions": permissions}))
+
     @property
     def crew(self) -> Crew:
         return self.session.daemon.crews[self.job.id]
@@ -162,8 +174,10 @@ class Equipment:
         hides = rules_in_checkout(session, self.settings).hides
         await to_the_end(session.daemon.secret_files.learn_worktree, worktree)
         scripts = [path for path in self.hook_sites.scripts() if not hides(str(path.relative_to(session.folder)))]
+        denied = self.denied_files("Read")
+        denials = ReadDenials(denied, self._rules.read_denied_starts()) if denied else None
         shell = self.hook_sites.shells[worktree.root] = await open_shell(
-            worktree, common_dir, session.env, self.settings.sandbox, self.protected, untracked, scripts=scripts
+            worktree, common_dir, session.env, self.settings.sandbox, self.protected, untracked, scripts, denials
         )
         return shell
 

@@ -22,6 +22,7 @@ from agentd.edits.proposals import keep_commit
 from agentd.edits.services import Services
 from agentd.edits.workspace import Workspace, to_the_end, workspace
 from agentd.errors import UsageError
+from agentd.git import redacted
 from agentd.git.diff import changed_entries
 from agentd.protocol import Outcome, Progress, Prompt, Proof
 from agentd.secrets import mask
@@ -171,7 +172,9 @@ async def prove(services: Services, tracked: Tracked) -> Outcome:
     repository, settings = services.repository, services.settings
     if repository.info(tracked.tree) is None:
         raise UsageError(f"git has removed the work in which {tracked.finding.id} was found", "Review it again.")
-    async with workspace(services, repository.commit_tree(tracked.tree, [], "The change")) as place:
+    denied = services.equipment.denied_files("Read")
+    tree = await asyncio.to_thread(redacted.without, repository, services.checkout, tracked.tree, denied)
+    async with workspace(services, repository.commit_tree(tree, [], "The change")) as place:
         gate = services.equipment.gate("agent", place.site)
         report = ReportReproduction(services, tracked, place, gate)
         rules = read_rules(repository, place.worktree.commit, hides=gate.hides).always

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from agentd.agent.context import Context
 from agentd.agent.gate import Gate
@@ -14,7 +14,7 @@ from agentd.agent.job import Job
 from agentd.agent.shell import Shell
 from agentd.agent.site import Site
 from agentd.agent.tool import AnyTool
-from agentd.git.checkout import Checkout
+from agentd.git.checkout import Checkout, PathTest
 from agentd.git.pool import Worktree, WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.messages import Model
@@ -67,6 +67,10 @@ class Equipment(Protocol):
     @property
     def protected(self) -> Sequence[str]:
         """Files that no agent may change."""
+        ...
+
+    def denied_files(self, tool: Literal["Read", "Edit"]) -> PathTest | None:
+        """A test for the files that the job's deny rules keep from the tool, or None if they name none."""
         ...
 
     async def model(self, name: str) -> Model: ...

@@ -50,6 +50,10 @@ def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None
     return commit
 
 
+def denial_note(paths: Sequence[str]) -> str:
+    return f"A change to {named(paths)} was left out: a deny rule covers it."
+
+
 @dataclass
 class Workspace:
     worktree: Worktree
@@ -85,7 +89,7 @@ class Workspace:
             # is changing one of them just now, and the next capture then tries again.
             git.run("read-tree", "-m", "-u", found, tree, ok=(0, 128))
             self.taken_back += (paths := [file.path for file in denied])
-            self.notes[f"A change to {named(paths)} was left out: a deny rule covers it."] = None
+            self.notes[denial_note(paths)] = None
         unwanted = {file.path: file.old for file in changed if self._unwanted(file)}
         return self.checkout.with_entries(tree, {**unwanted, **self.withheld})
 
@@ -125,7 +129,7 @@ async def to_the_end(function: Callable[..., T], *arguments: object) -> T:
 @asynccontextmanager
 async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]:
     repository, checkout, equipment = services.repository, services.checkout, services.equipment
-    read_denied = checkout.read_denied()
+    read_denied = equipment.denied_files("Read")
     # A snapshot has no such file, but a commit of the user's may, and so may a proposal that is older than the rule.
     if withheld := await asyncio.to_thread(redacted.denied_entries, repository, commit, read_denied):
         tree = await asyncio.to_thread(checkout.with_entries, commit, dict.fromkeys(withheld))
@@ -149,7 +153,7 @@ async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]
                     repository,
                     checkout,
                     protected=equipment.protected,
-                    edit_denied=read_denied,
+                    edit_denied=equipment.denied_files("Edit"),
                     withheld=withheld,
                     copied=copied,
                     notes=notes,

@@ -30,12 +30,15 @@ def rewrite_and_prune(project):
 
 def test_a_snapshot_is_in_no_ref_or_object_of_the_users_and_discarding_frees_it(desk, project):
     project.write({"salaries.csv": SALARIES})
+    remote = project.add_remote("mirror")
     before = project.git("for-each-ref"), project.git("count-objects", "-v")
 
     desk.call("review", scope={"kind": "uncommitted"}, depth="checks")
     name = desk.edit(write("new.txt", "Proposed\n"), DONE).value["proposal"]
 
     assert (project.git("for-each-ref"), project.git("count-objects", "-v")) == before
+    project.git("push", "--quiet", "--mirror", "mirror")
+    assert "salaries.csv" not in remote.git("rev-list", "--all", "--objects")
     assert SALARIES in all_objects(desk.daemon.repository)
     desk.call("discard", id=name)
     assert not [path for path in desk.daemon.repository.objects.folder.rglob("*") if path.is_file()]
@@ -125,3 +128,24 @@ def test_a_repository_may_have_any_path_and_hash(tmp_path, env, model):
         desk.call("apply", id=desk.edit(write("new.txt", "Proposed\n"), DONE).value["proposal"], commit=True)
 
     assert project.git("show", "HEAD:new.txt") == "Proposed"
+
+
+@pytest.mark.long
+def test_a_linked_worktree_of_a_partial_clone_is_edited_under_a_deny_rule_and_committed(project, model, tmp_path):
+    project.commit({"private.txt": "First\n"})
+    project.commit({"private.txt": "Second\n"})
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git("clone", "--quiet", "--filter=blob:none", f"file://{project.path}", str(tmp_path / "clone"))
+    project.git("-C", str(tmp_path / "clone"), "worktree", "add", "--quiet", str(tmp_path / "linked"))
+    linked = Project(tmp_path / "linked", project.env)
+    linked.configure(permissions={"allow": ["Bash", "Edit"], "deny": ["Read(private.txt)"]})
+    linked.write({"salaries.csv": SALARIES})
+    model.script(bash("git log --oneline"), write("new.txt", "Proposed\n"), DONE)
+
+    name = linked.json("edit", "Write a file")["proposal"]
+    linked.json("gc")
+    linked.json("apply", name, "--commit")
+
+    assert not model.requests[1].results[0].is_error
+    assert linked.git("show", "--name-status", "--format=") == "A\tnew.txt"
+    linked.git("fsck")

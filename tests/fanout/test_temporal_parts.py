@@ -117,3 +117,15 @@ def test_a_missing_extra_is_named(monkeypatch):
         worker(temporal="localhost:7233")
 
     assert "git-agentd[temporal]" in raised.value.hint
+
+
+def test_a_patch_loses_its_changes_to_files_that_the_senders_rules_deny(repo):
+    base = repo.commit({"locked": "old\n"})
+    repo.commit({"locked": "new\n", "open": "new\n"})
+    with closing(Repository(repo.path / ".git")) as repository:
+        proposal = proposals.with_tree(repository, proposals.draft("run", "A change", base), repository.tree("HEAD"))
+        patch = patches.pack(repository, proposal)
+        arrived = patches.unpack(repository, checkout_of(repo), patch, lambda path: path == "locked")
+
+    assert [file.path for file in arrived.files] == ["open"]
+    assert arrived.notes == ["A change to locked was left out: a deny rule covers it."]

@@ -180,7 +180,9 @@ def _start_fix(session: Session, request: FixRequest, chosen: Sequence[Tracked],
             gone = [name for name in ids if all(each.finding.id != name for each in present)]
             if gone and (request.ids or not present):
                 hint = "Check out its branch, or run `agentd review` to close it."
-                raise UsageError(f"the code of {', '.join(gone)} is not in your files", hint)
+                raise UsageError(
+                    f"the code of {', '.join(gone)} is not in your files, or is under a Read deny rule", hint
+                )
             return await fixes.fix(equipment.services(), base, present, keep_test=request.keep_test)
         finally:
             daemon.fixes.pop(frozenset(ids), None)

@@ -10,6 +10,7 @@ from agentd.crew.stage import staged
 from agentd.daemon.equipment import Equipment
 from agentd.daemon.job import Job
 from agentd.daemon.library import read_library
+from agentd.daemon.review_services import rules_in_checkout
 from agentd.daemon.session import Session
 from agentd.daemon.work import start, wait
 from agentd.edits import proposals
@@ -59,7 +60,8 @@ async def sender_setup(session: Session, request: SenderSetup) -> Answer:
 
 
 async def receive_patch(session: Session, patch: Patch) -> Answer:
-    proposal = await asyncio.to_thread(patches.unpack, session.daemon.repository, session.checkout, patch)
+    denied = rules_in_checkout(session, session.merged().settings).denied_files("Edit")
+    proposal = await asyncio.to_thread(patches.unpack, session.daemon.repository, session.checkout, patch, denied)
     return Answer(value=session.daemon.proposals.save(proposal).id)
 
 

@@ -6,9 +6,10 @@ import io
 from collections.abc import Iterator
 
 from agentd.edits import proposals
+from agentd.edits.workspace import denial_note
 from agentd.errors import AgentdError
-from agentd.git.checkout import Checkout
-from agentd.git.diff import MAX_DIFF_BYTES, SUBMODULE, Entry, FileDiff, diff_blobs, diff_trees
+from agentd.git.checkout import Checkout, PathTest
+from agentd.git.diff import MAX_DIFF_BYTES, SUBMODULE, Entry, FileDiff, changed_entries, diff_blobs, diff_trees
 from agentd.git.repository import Repository
 from agentd.protocol import FilePatch, Patch, Proposal
 from agentd.secrets import find_secrets, mask_all
@@ -28,8 +29,8 @@ def pack(repository: Repository, proposal: Proposal) -> Patch:
     return Patch(proposal=Proposal.model_validate(told), tree=repository.tree(proposal.head), files=files)
 
 
-def unpack(repository: Repository, checkout: Checkout, patch: Patch) -> Proposal:
-    """A new proposal with the same files."""
+def unpack(repository: Repository, checkout: Checkout, patch: Patch, edit_denied: PathTest | None = None) -> Proposal:
+    """A new proposal with the same files, but for those that the rules here deny: the worker had rules of its own."""
     base = repository.peel(patch.proposal.base, "commit")
     if base is None:
         raise AgentdError(f"its patch is for the commit {patch.proposal.base[:12]}, which this repository lacks")
@@ -44,7 +45,12 @@ def unpack(repository: Repository, checkout: Checkout, patch: Patch) -> Proposal
     if (tree := checkout.with_entries(repository.tree(base), entries)) != patch.tree:
         raise AgentdError("its patch does not give the files that the worker had")
     facts = {name: getattr(patch.proposal, name) for name in _TOLD} | {"state": "ready"}
-    return proposals.with_tree(repository, proposals.draft("run", "", base).model_copy(update=facts), tree)
+    changed = changed_entries(repository, base, tree)
+    if denied := {file.path: file.old for file in changed if edit_denied and edit_denied(file.path)}:
+        tree = checkout.with_entries(tree, denied)
+        facts["notes"] = [*patch.proposal.notes, denial_note(list(denied))]
+    proposal = proposals.with_tree(repository, proposals.draft("run", "", base).model_copy(update=facts), tree)
+    return proposal if proposal.files else proposal.model_copy(update={"state": "empty"})
 
 
 def _pieces(repository: Repository, file: FileDiff) -> Iterator[tuple[int, int] | str]:

@@ -14,6 +14,7 @@ from agentd.errors import AgentdError
 from agentd.git.pool import Worktree, delete
 from agentd.policy import process
 from agentd.policy.sandbox import links, probe
+from agentd.policy.sandbox.denied import ReadDenials
 from agentd.policy.sandbox.dependencies import Dependencies, find_dependencies
 from agentd.policy.sandbox.environment import clean_env
 from agentd.policy.sandbox.layout import Site, lay_out
@@ -112,6 +113,7 @@ async def open_shell(
     protected: Sequence[str] = (),
     untracked: Sequence[str] = (),
     scripts: Sequence[Path] = (),
+    denials: ReadDenials | None = None,
 ) -> WorktreeShell:
     """`untracked` is what `Checkout.untracked` gives: the places to look for things to borrow.
 
@@ -125,7 +127,7 @@ async def open_shell(
     try:
         await asyncio.to_thread(_copy_scripts, scripts, site, found)
         if bwrap:
-            return await _sandboxed(bwrap, site, found, env, settings, protected)
+            return await _sandboxed(bwrap, site, found, env, settings, protected, denials)
         return await asyncio.to_thread(_bare, site, found, env, settings)
     except BaseException as error:
         delete(scratch)
@@ -150,11 +152,12 @@ async def _sandboxed(
     env: Mapping[str, str],
     settings: SandboxSettings,
     protected: Sequence[str],
+    denials: ReadDenials | None,
 ) -> WorktreeShell:
     # Overlays need a recent bwrap, and a kernel and a file system that allow them.
     node = next((str(path.resolve()) for path in found.borrowed if path.name == "node_modules"), None)
     layers = node is not None and await probe.attempt(bwrap, "--overlay-src", node, "--tmp-overlay", node) is None
-    mounts = await asyncio.to_thread(lay_out, site, found, env, settings, protected, layers)
+    mounts = await asyncio.to_thread(lay_out, site, found, env, settings, protected, layers, denials)
     variables = clean_env(env, settings, offline=not settings.network)
     variables |= {"PATH": ":".join(map(str, found.path)), "HOME": str(site.private_home), "TMPDIR": "/tmp"}
     added = [each.target for each in mounts if each.optional and not os.path.lexists(site.in_worktree(each.target))]

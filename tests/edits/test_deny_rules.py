@@ -1,0 +1,119 @@
+"""Deny rules hold for commands too: what may not be read is not there, and what may not be changed is left out."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.desk import bash, write
+from tests.support.model import call, text
+from tests.support.repo import Repo
+from tests.support.sandbox import needs_sandbox
+
+DONE = text("Done.")
+PRIVATE = "V=walnut-lantern\n"
+SEARCH_EVERYTHING = """\
+grep -rn V= . ; git log --all -p; git show HEAD:private.txt HEAD~1:private.txt
+git --no-replace-objects cat-file --batch-all-objects --batch | grep -a V=
+git log --format=%s && git describe --tags && git status --short && echo ended
+"""
+
+
+def deny(desk, *rules, **settings):
+    desk.configure(permissions={"allow": ["Bash", "Edit"], "deny": list(rules), "askSeconds": 0}, **settings)
+
+
+def sent(model):
+    return "\n".join(result.text for request in model.requests for result in request.results)
+
+
+def private_objects(desk):
+    git = desk.daemon.repository.git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES="")
+    return git.run("cat-file", "--batch-all-objects", "--batch").decode(errors="replace")
+
+
+@needs_sandbox
+def test_no_command_finds_a_read_denied_file_or_any_version_of_it(desk, project, model):
+    lines = "".join(f"setting {number}\n" for number in range(20))
+    project.commit({"earlier-name.txt": f"{lines}V=walnut-oldest\n", "public.txt": "V=public\n"}, "Add the files")
+    project.git("tag", "-a", "v1", "-m", "First")
+    project.commit({"earlier-name.txt": None, "private.txt": f"{lines}V=walnut-older\n"})
+    project.commit({"search.sh": SEARCH_EVERYTHING, ".gitignore": "*.env\n", ".worktreeinclude": "*.env\n"})
+    project.write({"private.txt": "V=walnut-once-staged\n"})
+    project.git("add", "private.txt")
+    project.git("reset", "--quiet")
+    project.write({"private.txt": PRIVATE, "vault/untracked.txt": PRIVATE, "vault/ignored.env": PRIVATE})
+    deny(desk, "Read(private.txt)", "Read(vault/**)")
+
+    answer = desk.edit(bash("sh search.sh"), write("new.txt", "New\n"), DONE)
+
+    assert "walnut" not in sent(model) + private_objects(desk)
+    assert all(part in sent(model) for part in ("+V=public", "Add the files", "v1-3-g", "ended"))
+    assert "vault/ignored.env is under a Read deny rule" in answer.text
+    assert desk.call("apply", id=answer.value["proposal"], commit=True).value["files"] == ["new.txt"]
+    assert project.git("show", "--name-status", "--format=") == "A\tnew.txt"
+    assert (project.path / "private.txt").read_text() == PRIVATE
+
+
+@needs_sandbox
+def test_a_rule_holds_for_an_older_proposal_and_for_a_sub_agents_worktree(desk, project, model):
+    project.commit({"private.txt": PRIVATE, "search.sh": SEARCH_EVERYTHING})
+    project.git("tag", "v1")
+    name = desk.edit(write("first.txt", "First\n"), DONE).value["proposal"]
+    deny(desk, "Read(private.txt)", checks=["true"])
+    helper = call("Agent", description="Search", prompt="Search", isolation="worktree")
+
+    answer = desk.edit(helper, bash("sh search.sh"), DONE, bash("sh search.sh; : > second.txt"), DONE, proposal=name)
+
+    assert "walnut" not in sent(model) and sent(model).count("ended") >= 2
+    assert list(desk.files(answer)) == ["first.txt", "second.txt"]
+
+
+def test_a_review_of_uncommitted_work_names_a_read_denied_file_and_stores_nothing_of_it(desk, project):
+    project.commit({"vault/changed.txt": "Before\n", "vault/same.txt": "Same\n", "vault/gone.txt": "Gone\n"})
+    project.write({"vault/changed.txt": PRIVATE, "vault/new [1].txt": PRIVATE, "vault/gone.txt": None, "a.py": ""})
+    deny(desk, "Read(vault/)")
+
+    review = desk.call("review", scope={"kind": "uncommitted"}, depth="checks", buffers={"vault/same.txt": PRIVATE})
+
+    skipped = [row["path"] for row in review.value["coverage"] if row["why"] == "covered by a Read rule"]
+    assert skipped == ["vault/changed.txt", "vault/gone.txt", "vault/new [1].txt"]
+    assert "walnut" not in private_objects(desk)
+
+
+def test_a_file_under_an_ask_rule_stays_in_the_worktree(desk, project, model):
+    project.commit({"private.txt": PRIVATE, "count.sh": "ls\n"})
+    desk.configure(permissions={"allow": ["Bash"], "ask": ["Read(private.txt)"], "askSeconds": 0})
+
+    desk.edit(bash("sh count.sh"), DONE)
+
+    assert "private.txt" in sent(model)
+
+
+@pytest.mark.parametrize("sandbox", [pytest.param(True, marks=needs_sandbox), False])
+def test_a_commands_change_under_an_edit_deny_rule_is_undone_and_said(desk, project, model, sandbox):
+    script = "echo changed > locked/a; mv locked/b moved; echo new > locked/c; chmod +x locked/d; echo x > private.txt"
+    project.commit({"change.sh": script, "private.txt": PRIVATE} | {f"locked/{name}": f"{name}\n" for name in "abd"})
+    deny(desk, "Edit(locked/**)", "Read(private.txt)", sandbox={"enabled": sandbox})
+
+    answer = desk.edit(bash("sh change.sh"), bash("cat locked/*"), DONE)
+
+    paths = "locked/a, locked/b, locked/c, locked/d, private.txt"
+    assert desk.files(answer) == {"moved": "b\n"}
+    assert f"so yours were undone: {paths}" in model.requests[1].last_text
+    assert model.requests[2].results[0].text.split() == ["a", "b", "d"]
+    assert desk.proposal(answer)["notes"] == [f"A change to {paths} was left out: a deny rule covers it."]
+
+
+@needs_sandbox
+def test_a_read_deny_rule_holds_in_opened_and_borrowed_folders(desk, project, model):
+    look = "grep -rh V= data .venv ~/shared"
+    project.commit({".gitignore": "data/\n.venv/\n", "look.sh": look})
+    project.write({"data/a.pem": PRIVATE, "data/b.txt": "V=opened\n", ".venv/pyvenv.cfg": ""})
+    project.write({".venv/keys/a": PRIVATE, ".venv/cacert.pem": "V=borrowed\n"})
+    home = Repo(Path(project.env["HOME"]), project.env)
+    home.write({"shared/deep/keys/a": PRIVATE, "shared/b": "V=home\n"})
+    deny(desk, "Read(*.pem)", "Read(.venv/keys/**)", "Read(~/**/keys/)", sandbox={"read": ["data", "~/shared"]})
+
+    desk.edit(bash("sh look.sh"), DONE)
+
+    assert sent(model).split() == ["V=opened", "V=borrowed", "V=home"]
