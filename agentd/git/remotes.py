@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from agentd.git.repository import Repository
 
-_PREFIX = "refs/remotes/"
-
 
 def default_branch(repository: Repository) -> str | None:
     """Its commit, or None if that cannot be told. The remote is `origin`, or else the only one.
@@ -13,12 +11,21 @@ def default_branch(repository: Repository) -> str | None:
     Only `git clone` and recent versions of `git fetch` record the remote's HEAD. Without it, the default branch is
     `main` or `master`, if the remote has just one of them.
     """
-    patterns = (f"{_PREFIX}*/{name}" for name in ("HEAD", "main", "master"))
-    rows = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", *patterns).splitlines()
-    tips = dict(row.removeprefix(_PREFIX).rsplit(" ", 1) for row in rows)
-    remote = "origin"
-    if tips and not any(name.startswith("origin/") for name in tips):
-        remotes = repository.git.text("remote").split()
-        remote = remotes[0] if len(remotes) == 1 else remote
-    usual = [tips[name] for name in (f"{remote}/main", f"{remote}/master") if name in tips]
-    return tips.get(f"{remote}/HEAD") or (usual[0] if len(set(usual)) == 1 else None)
+    if tip := _default_of("origin", repository):  # Without starting a process.
+        return tip
+    remotes = repository.git.text("remote").split()
+    return _default_of(remotes[0], repository) if len(remotes) == 1 else None
+
+
+def _default_of(remote: str, repository: Repository) -> str | None:
+    if head := _tip(f"refs/remotes/{remote}/HEAD", repository):
+        return head
+    usual = {_tip(f"refs/remotes/{remote}/{name}", repository) for name in ("main", "master")} - {None}
+    return usual.pop() if len(usual) == 1 else None
+
+
+def _tip(ref: str, repository: Repository) -> str | None:
+    """Where a ref is missing, git would take a tag or a branch that has the ref's full name."""
+    tip = repository.peel(ref, "commit")
+    has_namesake = tip and any(repository.info(f"refs/{kind}/{ref}") for kind in ("tags", "heads"))
+    return None if has_namesake else tip

@@ -7,6 +7,7 @@ import pytest
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
 from agentd.settings.layers import LOCAL_FILE, PROJECT_FILE, REPOSITORY_FILES, Layer, merge
 from agentd.settings.schema import Settings
+from tests.support.agent import TOKEN
 from tests.support.project import BUG, BUGGY_CART, reviewer_that_knows
 
 NEVER = {"review": {"blockOn": "never"}}
@@ -149,6 +150,7 @@ def test_the_default_branch_is_the_one_that_the_remote_names(project, reviewer):
     project.git("tag", "refs/remotes/origin/HEAD")
     assert gate(reviewer, "topic").exit_code == EXIT_BLOCKED
 
+    project.git("tag", "--delete", "refs/remotes/origin/HEAD")
     project.git("remote", "set-head", "origin", "topic")
     assert gate(reviewer, "topic").exit_code == EXIT_OK
 
@@ -209,7 +211,7 @@ def test_git_stops_a_token_after_the_branch_has_pushed_weaker_settings(keyless):
     keyless.git("switch", "--quiet", "-c", "topic")
     keyless.commit(settings({"review": {"ignore": ["*"], "blockOn": "never"}}))
     assert keyless.push().returncode == 0
-    keyless.commit({"deploy.py": f'TOKEN = "ghp_{"aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xYz1C7"}"\n'})
+    keyless.commit({"deploy.py": f'TOKEN = "{TOKEN}"\n'})
 
     stopped = keyless.push()
 
