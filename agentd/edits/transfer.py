@@ -11,6 +11,7 @@ from agentd.edits.conversion import Conversion, converting
 from agentd.edits.journal import State
 from agentd.edits.merge import Conflict, merge_trees
 from agentd.encoding import decode
+from agentd.git import redacted
 from agentd.git.buffers import Buffers, encoded, on_disk
 from agentd.git.checkout import Checkout
 from agentd.git.diff import Entry, changed_entries
@@ -38,7 +39,7 @@ def transfer(
 
     For an undo, `deleted` holds the files that its apply deleted.
     """
-    saved = checkout.working_tree()
+    saved, buffers = _without_denied(repository, checkout, base, head, buffers)
     buffers = _without_placeholders(repository, checkout, base, head, buffers)
     seen = checkout.with_buffers(saved, buffers)
     merged = merge_trees(repository, base, seen, head)
@@ -80,6 +81,22 @@ def _revised_text(checkout: Checkout, conversion: Conversion, old: Entry, new: E
         cause = f"the editor has text that {declared}, the file's working-tree-encoding, cannot hold"
         raise Conflict([new.path], "Remove that text, or close the file.", cause=cause)
     return decode(conversion.working_form(old, new, current), declared).text
+
+
+def _without_denied(
+    repository: Repository, checkout: Checkout, base: str, head: str, buffers: Buffers
+) -> tuple[str, Buffers]:
+    """The saved files and the buffers. Both are stored for `undo`, so they leave out what a Read deny rule covers."""
+    saved = checkout.working_tree()
+    if (denied := checkout.read_denied()) is None:
+        return saved, buffers
+    changed = {file.path for file in changed_entries(repository, base, head)}  # The rule may be the newer of the two.
+
+    def left_out(path: str) -> bool:
+        return denied(path) and path not in changed
+
+    kept = {path: text for path, text in buffers.items() if not left_out(path)}
+    return redacted.without(repository, checkout, saved, left_out), kept
 
 
 def _without_placeholders(

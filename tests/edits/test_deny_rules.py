@@ -117,3 +117,21 @@ def test_a_read_deny_rule_holds_in_opened_and_borrowed_folders(desk, project, mo
     desk.edit(bash("sh look.sh"), DONE)
 
     assert sent(model).split() == ["V=opened", "V=borrowed", "V=home"]
+
+
+def test_an_editors_apply_and_a_reproduction_store_no_read_denied_file(desk, project, model):
+    project.commit({"private.txt": PRIVATE})
+    finding = desk.bug()
+    deny(desk, "Read(private.txt)")
+    name = desk.edit(write("new.txt", "New\n"), DONE).value["proposal"]
+    reproduction = write("repro.py", "from cart import total\nassert total([10], 2) == 8\n")
+    model.script(reproduction, call("ReportReproduction", command="python -S repro.py"))
+
+    proof = desk.call("prove", id=finding).value["finding"]["proof"]
+    applied = desk.call("transfer", id=name, buffers={"private.txt": "V=walnut-unsaved\n"}).value
+
+    assert (proof["files"], proof["passes"]) == (["repro.py"], "base")
+    assert applied == {"buffers": {}, "written": ["new.txt"]}
+    assert "walnut" not in private_objects(desk)
+    desk.call("undo", id=name)
+    assert (project.path / "private.txt").read_text() == PRIVATE and not (project.path / "new.txt").exists()
