@@ -18,6 +18,8 @@ _CREDENTIAL_FILE = re.compile(
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )
+_HINT = re.compile("env|vars|secret|key|token|pass|credential|netrc|pypirc")
+"""Every such name holds one of these. Each review asks about every path of a checkout, and this is much quicker."""
 _ONLY_NAMED_SO = re.compile(
     r"[._-](?:example|sample|template|tmpl|tpl|dist|schema)(?:\.\w+)?$|\.(?:[cm]?[jt]s|py|rb|go|md)$"
     r"|(?:^|/)(?:\.github|locales?|i18n|lang|translations|templates|bin|docs?)/",
@@ -40,7 +42,7 @@ _ONLY_SYNTAX = re.compile(r"\[[\w .\"-]*\]|[][{}(),|>+-]{0,3}|-----.*-----|\$\{?
 
 
 def holds_credentials(path: str) -> bool:
-    return bool(_CREDENTIAL_FILE.search(path)) and not _ONLY_NAMED_SO.search(path)
+    return bool(_HINT.search(path.lower()) and _CREDENTIAL_FILE.search(path)) and not _ONLY_NAMED_SO.search(path)
 
 
 def credential_values(text: str, path: str) -> Iterator[tuple[str, Secret]]:

@@ -20,7 +20,7 @@ from agentd.policy.sandbox.environment import clean_env
 from agentd.policy.sandbox.layout import Site, lay_out
 from agentd.policy.sandbox.limits import Limits
 from agentd.policy.sandbox.mounts import Mounts, obstacle
-from agentd.secrets import mask
+from agentd.secrets import mask, mask_output
 from agentd.settings.schema import SandboxSettings
 
 OUTPUT_BYTES = 1 << 20
@@ -52,7 +52,7 @@ class WorktreeShell:
     async def run(self, command: str, seconds: float) -> Ran:
         async with self.turn:
             done = await self._launch([*_BASH, command], seconds, self.env, self.mounts)
-        return Ran(done.exit_code, mask(done.stdout), done.stopped_at)
+        return Ran(done.exit_code, mask_output(done.stdout), done.stopped_at)
 
     async def execute(
         self,
