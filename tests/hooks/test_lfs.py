@@ -90,6 +90,7 @@ def test_uninstall_before_any_push_hands_over_to_lfs(clone):
     assert is_uploaded(clone, "first")
 
 
+@pytest.mark.long
 def test_the_review_gets_the_refs_after_lfs_has_read_them(clone):
     install(clone.path)
     add_large_file(clone, "first")
@@ -99,6 +100,7 @@ def test_the_review_gets_the_refs_after_lfs_has_read_them(clone):
     assert lfs_diagnosis(clone)["status"] == "ok"
 
 
+@pytest.mark.long
 def test_an_upload_that_fails_stops_the_push(clone):
     install(clone.path)
     add_large_file(clone, "first")
@@ -108,6 +110,7 @@ def test_an_upload_that_fails_stops_the_push(clone):
     assert stopped.returncode != 0 and "`git lfs pre-push` failed" in stopped.stderr
 
 
+@pytest.mark.long
 def test_lfs_runs_beside_a_hook_of_the_users_and_uninstall_says_that_it_no_longer_does(clone):
     write_hook(clone, "pre-push", "#!/bin/sh\n# git lfs pre-push\ncat >.git/refs-seen\n")
     install(clone.path)
@@ -122,6 +125,7 @@ def test_lfs_runs_beside_a_hook_of_the_users_and_uninstall_says_that_it_no_longe
 
 
 @pytest.mark.parametrize("setting", ["lfs.storage", "core.hooksPath"])
+@pytest.mark.long
 def test_content_is_uploaded_with_a_folder_moved(clone, tmp_path, setting):
     clone.git("config", setting, tmp_path / "moved")
     install(clone.path)
@@ -130,6 +134,7 @@ def test_content_is_uploaded_with_a_folder_moved(clone, tmp_path, setting):
     assert is_uploaded(clone, "first")
 
 
+@pytest.mark.long
 def test_a_linked_worktree_uploads_too(clone, tmp_path):
     install(clone.path)
     clone.git("worktree", "add", tmp_path / "linked")
@@ -139,6 +144,7 @@ def test_a_linked_worktree_uploads_too(clone, tmp_path):
     assert is_uploaded(clone, "first")
 
 
+@pytest.mark.long
 def test_lfs_runs_under_the_pre_commit_framework(clone):
     clone.commit({".pre-commit-config.yaml": "repos: []\n"})
     install(clone.path)
@@ -148,6 +154,7 @@ def test_lfs_runs_under_the_pre_commit_framework(clone):
     assert is_uploaded(clone, "first")
 
 
+@pytest.mark.long
 def test_lfs_runs_when_agentd_is_gone(clone):
     install(clone.path, runtime=Runtime(python="/gone"))
     clone.env["PATH"] = os.pathsep.join([*(os.path.dirname(shutil.which(name)) for name in ("git", "git-lfs")), "/bin"])
@@ -156,6 +163,7 @@ def test_lfs_runs_when_agentd_is_gone(clone):
     assert is_uploaded(clone, "first")
 
 
+@pytest.mark.long
 def test_a_commit_makes_lockable_files_read_only(clone):
     install(clone.path)
     add_large_file(clone, "first", "--lockable")
@@ -192,6 +200,7 @@ def test_the_next_push_mends_what_0_2_0_left_and_says_once_how_to_upload_the_res
 
 
 @pytest.mark.parametrize("action", [install, uninstall])
+@pytest.mark.long
 def test_init_and_uninstall_also_say_what_0_2_0_missed(clone, action):
     leave_as_0_2_0_did(clone)
     done = action(clone.path)
