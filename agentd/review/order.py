@@ -134,6 +134,7 @@ def place(
 
 def _before_branch(change: Change, default_branch: str | None, repository: Repository) -> str | None:
     """The last commit of the default branch that the change builds on, or its base if there is no such branch."""
-    if default_branch is None or change.base is None or change.base == default_branch:
+    base = change.base and repository.peel(change.base, "commit")  # The review of a fix may start from a tree.
+    if default_branch is None or not base or base == default_branch:
         return default_branch or change.base
-    return repository.git.text("merge-base", change.base, default_branch, ok=(0, 1)) or default_branch
+    return repository.git.text("merge-base", base, default_branch, ok=(0, 1)) or default_branch
