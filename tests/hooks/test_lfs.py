@@ -10,14 +10,13 @@ import pytest
 
 from agentd_hooks.install import inspect, install, uninstall
 from agentd_hooks.script import Runtime
+from tests.support.filters import needs
 
 LFS_HOOKS = ("pre-push", "post-checkout", "post-commit", "post-merge")
 # The review has no part in most of these, and its daemon is slow to start.
 UNREVIEWED = {"AGENTD_SKIP": "1"}
 
-pytestmark = pytest.mark.skipif(
-    not shutil.which("git-lfs") and not os.environ.get("PYTEST_REQUIRE_SANDBOX"), reason="needs git-lfs"
-)
+pytestmark = needs("git-lfs")
 
 
 @pytest.fixture
