@@ -12,7 +12,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from agentd.code.codebase import Codebase
+from agentd.codebase.codebase import Codebase
 from agentd.git.history import span
 from agentd.git.repository import Repository
 from agentd.git.run import GitError

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from agentd.evaluation.cases import EXAMPLE
+from agentd.cli.evaluation.cases import EXAMPLE
 
 CASES_PER_REPOSITORY = 20
 FIX_LINES = 40

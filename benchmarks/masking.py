@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from agentd.code.codebase import Codebase
+from agentd.codebase.codebase import Codebase
 from agentd.git.repository import Repository
 from agentd.git.run import GitError
 from agentd.review.files import changed_files

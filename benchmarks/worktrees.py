@@ -19,12 +19,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from agentd.daemon.equipment import Equipment
-from agentd.daemon.job import Job
-from agentd.daemon.session import Session
 from agentd.daemon.state import Daemon
-from agentd.edits.workspace import snapshot, workspace
+from agentd.jobs.job import Job
+from agentd.jobs.session import Session
+from agentd.proposals.workspace import snapshot, workspace
 from agentd.protocol import Hello
+from agentd.runner.equipment import Equipment
 from agentd.settings.schema import Settings
 from tests.support.repo import Repo, scratch_env
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from agentd.agent.pace import Pace
+from agentd.agent.rate_limiter import Pace
 from agentd.protocol import Outcome, Usage
 
 

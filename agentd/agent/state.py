@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentd.agent.batch import Result
 from agentd.agent.budget import Budget
-from agentd.agent.gauge import Gauge, size
 from agentd.agent.inbox import Inbox
 from agentd.agent.repeats import Repeats
+from agentd.agent.token_count import Gauge, size
 from agentd.agent.tool import AnyTool, definition
 from agentd.model.messages import Block, Message, Model, Options, Request, ToolCall, sendable
 

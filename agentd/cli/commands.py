@@ -10,14 +10,14 @@ from agentd import __version__
 
 # For each title in the help: modules, and the commands in each.
 _GROUPS = {
-    "Review": {"review": "review findings dismiss restore", "memory": "memory", "evaluation": "eval"},
-    "Agents": {"edits": "fix edit run prove agents checkpoints", "chat": "chat"},
+    "Review": {"review": "review findings dismiss restore", "memory": "memory", "evaluation.command": "eval"},
+    "Agents": {"edits": "fix edit run prove agents checkpoints", "chat.command": "chat"},
     "Large jobs": {
         "team": "team",
         "playbook": "playbook",
         "workflow": "workflow",
         "fanout": "fanout",
-        "worker": "worker",
+        "temporal.command": "worker",
     },
     "Proposals": {"proposals": "proposals diff apply undo revise discard"},
     "Permissions": {"permissions": "approvals approve deny answer permissions"},

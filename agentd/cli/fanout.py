@@ -14,12 +14,12 @@ from cyclopts import Parameter
 
 from agentd import client, terminal, wire
 from agentd.cli.calls import TOOL_DEFAULTS, Json, ToolOptions, connected, print_line, show
-from agentd.cli.worker import check_concurrency, send
+from agentd.cli.temporal.command import check_concurrency, send
 from agentd.errors import EXIT_OK, UsageError
 from agentd.prompter import Prompter
 
 if TYPE_CHECKING:
-    from agentd.fanout.items import Items
+    from agentd.orchestration.fanout.items import Items
 
 _Text = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
@@ -66,7 +66,7 @@ def fanout(
     commit
         With --temporal: the commit that items run on. The default is HEAD.
     """
-    from agentd.fanout.items import has_placeholder, read_items
+    from agentd.orchestration.fanout.items import has_placeholder, read_items
 
     check_concurrency(concurrency)
     if temporal is None and (task_queue or namespace or commit):
@@ -97,7 +97,7 @@ def fanout(
 
 
 def _run_here(params: Json, format: str) -> int:
-    from agentd.fanout.progress import Bar
+    from agentd.orchestration.fanout.progress import Bar
 
     def begun() -> None:
         """The journal has the items now, and a `kill -9` would leave this copy behind."""
@@ -117,7 +117,7 @@ def _run_here(params: Json, format: str) -> int:
 @contextmanager
 def _written_anyway(out: Path) -> Iterator[None]:
     """A daemon that loses its client ends the job and writes `out`. One that dies leaves that to its client."""
-    from agentd.fanout import results
+    from agentd.orchestration.fanout import results
 
     try:
         yield
@@ -131,7 +131,7 @@ def _written_anyway(out: Path) -> Iterator[None]:
 
 
 def _target(out: str | None, items: str) -> Path:
-    from agentd.fanout.results import refuse_other_files
+    from agentd.orchestration.fanout.results import refuse_other_files
 
     if not out:
         raise UsageError("--out is missing", "Name a file for the results, such as --out results.json")
@@ -165,8 +165,8 @@ def _schema(given: str) -> Json:
 
 def _print_prompts(items: Items, template: str, resumed: Path | None, format: str) -> int:
     """As the model would get them."""
-    from agentd.fanout.items import fill
-    from agentd.fanout.results import merged
+    from agentd.orchestration.fanout.items import fill
+    from agentd.orchestration.fanout.results import merged
     from agentd.secrets import mask
 
     def prompts() -> Iterator[Json]:

@@ -13,10 +13,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agentd.daemon.methods import METHODS, NOT_WORK, OUTLIVE_THEIR_CLIENT, UNSEEN
-from agentd.daemon.session import Session
+from agentd.daemon.features import METHODS, NOT_WORK, OUTLIVE_THEIR_CLIENT, UNSEEN
 from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError, UsageError
+from agentd.jobs.session import Session
 from agentd.protocol import Data, Hello
 from agentd.secrets import mask
 from agentd.store.records import DataT

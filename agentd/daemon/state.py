@@ -12,21 +12,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentd import __version__, paths
-from agentd.code import index
-from agentd.code.indexer import Indexer
-from agentd.code.secret_files import SecretFiles
-from agentd.daemon.applier import Applier
-from agentd.daemon.approvals import Approvals
-from agentd.daemon.job import despite_a_full_disk
+from agentd.codebase import index
+from agentd.codebase.indexer import Indexer
+from agentd.codebase.secret_files import SecretFiles
 from agentd.daemon.retention import retention_days
-from agentd.daemon.reviews import Reviews
-from agentd.daemon.scheduler import Scheduler
-from agentd.edits.proposals import finished, take_over_refs
 from agentd.errors import AgentdError
 from agentd.git.pool import IDLE_WORKTREES, WorktreePool
 from agentd.git.repository import Repository
+from agentd.jobs.approvals import Approvals
+from agentd.jobs.job import despite_a_full_disk
+from agentd.jobs.scheduler import Scheduler
+from agentd.mcp.servers import Servers
 from agentd.model.connections import Connections
-from agentd.outside.servers import Servers
+from agentd.proposals.applier import Applier
+from agentd.proposals.proposals import finished, take_over_refs
+from agentd.review.jobs import Reviews
 from agentd.settings.schema import Settings
 from agentd.store import layout
 from agentd.store.database import is_damage
@@ -37,9 +37,9 @@ from agentd.store.transcripts import Transcripts
 from agentd.wire import PROTOCOL
 
 if TYPE_CHECKING:
-    from agentd.crew.crew import Crew
-    from agentd.daemon.session import Session
-    from agentd.daemon.work import Work
+    from agentd.jobs.session import Session
+    from agentd.runner.job_agents import Crew
+    from agentd.runner.start import Work
 
 _TIDY_SECONDS = 3600
 
@@ -176,10 +176,10 @@ class Daemon:
 
     def prune(self, days: float) -> dict[str, int]:
         # A new daemon's first answer does not wait for these.
-        from agentd.edits.retention import prune_conversations, prune_proposals
-        from agentd.playbooks.runs import Runs
-        from agentd.teams.retention import prune_teams
-        from agentd.workflows import journal
+        from agentd.orchestration.playbooks.runs import Runs
+        from agentd.orchestration.teams.retention import prune_teams
+        from agentd.orchestration.workflows import journal
+        from agentd.proposals.retention import prune_conversations, prune_proposals
 
         before = time.time() - days * 86400
         removed = self.store.prune(before) | {"proposals": prune_proposals(self.proposals, before)}
@@ -192,7 +192,7 @@ class Daemon:
 
     def free_objects(self) -> int:
         """Delete the snapshots that no record needs: now, or else once the work that may be using some has ended."""
-        from agentd.edits.retention import free_objects
+        from agentd.proposals.retention import free_objects
 
         self._freeing_is_due = bool(self.scheduler.jobs or self.requests - {asyncio.current_task()})
         return 0 if self._freeing_is_due else free_objects(self.repository, self.store, self.proposals)

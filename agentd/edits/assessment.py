@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from agentd.edits import prompts
-from agentd.edits.checks import Checks
-from agentd.edits.proposals import unjudged
-from agentd.edits.services import Services
-from agentd.edits.workspace import Workspace
+from agentd.proposals.checks import Checks
+from agentd.proposals.proposals import unjudged
+from agentd.proposals.services import Services
+from agentd.proposals.workspace import Workspace
 from agentd.protocol import Finding, Outcome, Progress, Proposal
 from agentd.store.records import Tracked
 

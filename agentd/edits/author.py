@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from agentd.agent.stops import crashed
-from agentd.edits import proposals
 from agentd.edits.assessment import Assessment
-from agentd.edits.draft import Draft
-from agentd.edits.services import Services, Writer
 from agentd.errors import AgentdError, UsageError
+from agentd.proposals import proposals
+from agentd.proposals.draft import Draft
+from agentd.proposals.services import Services, Writer
 from agentd.protocol import Outcome, Proposal
 from agentd.secrets import mask
 from agentd.store.records import Tracked

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from agentd.agent.job import together
-from agentd.edits import prompts, proposals
+from agentd.edits import prompts
 from agentd.edits.assessment import Assessment
 from agentd.edits.author import Author
-from agentd.edits.merge import Conflict, merge_trees
-from agentd.edits.proof import Reproductions
-from agentd.edits.services import Services
-from agentd.edits.workspace import workspace
+from agentd.proposals import proposals
+from agentd.proposals.merge import Conflict, merge_trees
+from agentd.proposals.services import Services
+from agentd.proposals.workspace import workspace
 from agentd.protocol import Outcome, Progress, Proposal, Usage
+from agentd.review.proof import Reproductions
 from agentd.store.records import Tracked
 
 FIXES_AT_ONCE = 4

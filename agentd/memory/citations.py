@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from agentd.code.source import Source
+from agentd.codebase.source import Source
 from agentd.errors import UsageError
 from agentd.protocol import Citation, Note
 from agentd.terminal import counted

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentd.agent.site import WRITING_TOOLS
+from agentd.agent.worktree import WRITING_TOOLS
 from agentd.definitions.agents import Definition
 from agentd.policy.patterns import Rule, parse_rule
 from agentd.policy.rules import Places, Rules, Ruling, withholds

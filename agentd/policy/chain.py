@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from agentd.agent.job import Job
-from agentd.agent.site import WRITING_TOOLS, Site
 from agentd.agent.tool import AnyTool, ToolError, current_call
+from agentd.agent.worktree import WRITING_TOOLS, Site
 from agentd.errors import AgentdError
 from agentd.policy.authority import Authority
 from agentd.policy.firing import fire_for

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from agentd.code.source import Source
+from agentd.codebase.source import Source
+from agentd.findings.anchor import follow
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.protocol import Depth, Finding, Outcome
-from agentd.review.anchor import follow
 from agentd.review.run import Result
 from agentd.store.records import Tracked
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
-from agentd.review.order import digest
+from agentd.review.spec import digest
 from agentd.store.records import Tracked
 
 

@@ -7,9 +7,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from agentd.code.codebase import Codebase
-from agentd.code.languages import language_of
-from agentd.code.source import Source, is_binary
+from agentd.codebase.codebase import Codebase
+from agentd.codebase.languages import language_of
+from agentd.codebase.source import Source, is_binary
 from agentd.git.diff import (
     MAX_DIFF_BYTES,
     MAX_FILE_BYTES,

@@ -8,16 +8,16 @@ from difflib import SequenceMatcher
 from itertools import count
 from typing import NamedTuple
 
-from agentd.code.source import Source, is_binary
+from agentd.codebase.source import Source, is_binary
+from agentd.findings.anchor import anchor_at, copies_in, find_quote, follow
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.protocol import SEVERITIES, Excerpt, Finding, Severity
 from agentd.review import listing
-from agentd.review.anchor import anchor_at, copies_in, find_quote, follow
 from agentd.review.checks import Hit
 from agentd.review.files import ChangedFile
-from agentd.review.order import Order, digest
 from agentd.review.scope import Change
+from agentd.review.spec import Order, digest
 from agentd.review.symbols import is_comment
 from agentd.secrets import mask
 from agentd.store.records import Tracked

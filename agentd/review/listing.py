@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 
-from agentd.code.source import Source
+from agentd.codebase.source import Source
 
 RETURN_SIGN = "\u240d"
 """Stands for a carriage return inside a line, which some languages take for a line break."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from agentd.code.source import Source
+from agentd.codebase.source import Source
 from agentd.review import listing
 from agentd.review.symbols import COMMON_LINES, Edit, main_edits
 

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agentd.agent.prompting import quoted
-from agentd.code.codebase import Codebase
-from agentd.code.source import Source
+from agentd.codebase.codebase import Codebase
+from agentd.codebase.source import Source
 from agentd.git import history
 from agentd.git.run import meanwhile
 from agentd.review import listing
 from agentd.review.files import ChangedFile
 from agentd.review.neighbours import neighbours
-from agentd.review.order import Order
 from agentd.review.related import Related
 from agentd.review.shards import SMALLEST_BYTES, Shard
 from agentd.review.skips import Skips
+from agentd.review.spec import Order
 from agentd.review.symbols import Edit, is_prose
 from agentd.secrets import mask
 

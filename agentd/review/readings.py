@@ -9,9 +9,9 @@ from agentd.git.repository import Repository
 from agentd.protocol import Data
 from agentd.review.files import ChangedFile
 from agentd.review.findings import surroundings
-from agentd.review.order import Order, digest
 from agentd.review.remembered import bearing_on, paths_of
 from agentd.review.shards import CONTEXT_LINES, Shard
+from agentd.review.spec import Order, digest
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 

@@ -11,9 +11,9 @@ from functools import cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from agentd.code.codebase import Codebase
-from agentd.code.outline import Definition
-from agentd.code.source import Source
+from agentd.codebase.codebase import Codebase
+from agentd.codebase.outline import Definition
+from agentd.codebase.source import Source
 from agentd.review import listing
 from agentd.review.skips import Skips
 from agentd.review.symbols import (

@@ -12,15 +12,15 @@ from agentd.agent.job import together
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Progress, Specialist
 from agentd.review import prompts, readings, remembered
+from agentd.review.agents import Panel
 from agentd.review.earlier import Earlier, changed_lines, earlier_findings
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
-from agentd.review.order import Order
 from agentd.review.pack import Packer, diff_bytes
-from agentd.review.panel import Panel
 from agentd.review.readings import Reading
 from agentd.review.reports import ReportFindings
 from agentd.review.shards import Shard, halved, shard
+from agentd.review.spec import Order
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 from agentd.terminal import counted

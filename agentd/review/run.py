@@ -13,7 +13,7 @@ from agentd.agent.context import Context
 from agentd.agent.job import Job
 from agentd.agent.stops import crashed
 from agentd.agent.tool import AnyTool
-from agentd.code.codebase import Codebase
+from agentd.codebase.codebase import Codebase
 from agentd.errors import AgentdError
 from agentd.git.pool import Worktree, WorktreePool
 from agentd.git.repository import Repository
@@ -23,16 +23,16 @@ from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.protocol import Coverage, Data, Outcome, Progress, Specialist
 from agentd.review import prompts
+from agentd.review.agents import Panel
 from agentd.review.checks import run_checks
 from agentd.review.files import ChangedFile, changed_files
 from agentd.review.findings import Tracker
-from agentd.review.opinion import Opinion
-from agentd.review.order import Order
+from agentd.review.model_review import Opinion
 from agentd.review.pack import Packer, diff_bytes
-from agentd.review.panel import Panel
 from agentd.review.remembered import paths_of
 from agentd.review.shards import shard
 from agentd.review.skips import IGNORED, Skips
+from agentd.review.spec import Order
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 
@@ -141,7 +141,7 @@ class ReviewRun:
         given = self.order, self._files, tracker, self._services.store, self._services.repository
         if self.order.depth != "deep":
             return Opinion(*given)
-        from agentd.review.deep.opinion import DeepOpinion  # The other depths do not wait for it to load.
+        from agentd.review.deep.model_review import DeepOpinion  # The other depths do not wait for it to load.
 
         return DeepOpinion(*given, self._services.prove)
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import islice
 
-from agentd.code.outline import Definition
-from agentd.code.source import Source
+from agentd.codebase.outline import Definition
+from agentd.codebase.source import Source
 from agentd.review import listing
 from agentd.review.files import ChangedFile
 from agentd.review.shards import Part, Row

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from agentd.agent.shell import Shell
-from agentd.agent.site import Site
 from agentd.agent.tool import AnyTool
-from agentd.code.codebase import Codebase
+from agentd.agent.worktree import Site
+from agentd.codebase.codebase import Codebase
 from agentd.tools.bash import Bash
 from agentd.tools.history import Blame, Log
 from agentd.tools.read import Read

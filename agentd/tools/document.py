@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from agentd.agent.tool import ToolError
-from agentd.code.source import is_binary
+from agentd.codebase.source import is_binary
 from agentd.encoding import Decoded, decode
 from agentd.secrets import find_secrets, is_plain, mask, with_known
 

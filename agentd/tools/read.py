@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import Field
 
 from agentd.agent.tool import ToolError, ToolInput, current_call
-from agentd.code.source import Source, is_binary
+from agentd.codebase.source import Source, is_binary
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.pool import Worktree
 from agentd.tools.document import Document

@@ -7,7 +7,7 @@ import asyncio
 from pydantic import Field
 
 from agentd.agent.tool import Tool, ToolError, ToolInput
-from agentd.code.codebase import Codebase
+from agentd.codebase.codebase import Codebase
 from agentd.tools.read import clipped, numbered
 from agentd.tools.workspace import Sight, limited
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from agentd.agent.site import Site
 from agentd.agent.tool import InputT, Tool, ToolError
+from agentd.agent.worktree import Site
 from agentd.git.pool import Worktree
 from agentd.git.run import GitError
 from agentd.secrets import known_secrets

@@ -15,8 +15,8 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from agentd.agent.site import Site
 from agentd.agent.tool import Tool, ToolError, ToolInput
+from agentd.agent.worktree import Site
 from agentd.encoding import decode
 from agentd.files import replacing
 from agentd.git.pool import Worktree

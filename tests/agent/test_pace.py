@@ -2,7 +2,7 @@ import asyncio
 from contextlib import suppress
 
 from agentd.agent import loop
-from agentd.agent.pace import Pace
+from agentd.agent.rate_limiter import Pace
 from agentd.agent.state import Conversation
 from agentd.model.messages import ModelError
 from tests.support.agent import agent_at

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from agentd.chat.markdown import render
-from agentd.chat.screen import Screen
+from agentd.cli.chat.markdown import render
+from agentd.cli.chat.screen import Screen
 
 CODE = "".join(f"x{number} = {number}\n" + "\n" * (number % 3 == 0) for number in range(30))
 REPLY = f"""\

@@ -1,6 +1,6 @@
 """What each kind of event shows."""
 
-from agentd.chat.screen import Screen
+from agentd.cli.chat.screen import Screen
 from agentd.protocol import AgentChanged, Logged, Text, ToolAnswered, ToolCalled
 
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from agentd.board.board import Board
 from agentd.cli.live import fitted
 from agentd.errors import UsageError
 from agentd.protocol import Member, Roster, TeamFrame, Update, Usage
+from agentd.store.team_files.team import Board
 from agentd_lsp.teams import shown as shown_in_editor
 from tests.support.direct import Direct
 from tests.support.model import Hold, call, text

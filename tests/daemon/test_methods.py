@@ -1,6 +1,6 @@
 import inspect
 
-from agentd.daemon.methods import METHODS
+from agentd.daemon.features import METHODS
 
 
 def test_every_method_leads_to_a_handler_though_its_module_loads_late():

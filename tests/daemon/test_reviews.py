@@ -8,11 +8,10 @@ from contextlib import asynccontextmanager
 import pytest
 
 from agentd import __version__, wire
-from agentd.daemon import reviews
-from agentd.daemon.methods import review as methods
-from agentd.daemon.session import Session
 from agentd.daemon.state import Daemon
+from agentd.jobs.session import Session
 from agentd.protocol import Hello, ReviewRequest, Usage
+from agentd.review import jobs, methods
 from tests.support.model import Hold, error
 from tests.support.project import BUG, BUGGY_CART, report, reviewer_that_knows
 
@@ -21,7 +20,7 @@ UNPUSHED = ReviewRequest(scope={"kind": "unpushed"}, depth="quick")
 
 @pytest.fixture(autouse=True)
 def a_bug_is_committed(project, monkeypatch):
-    monkeypatch.setattr(reviews, "BURST_SECONDS", 0)
+    monkeypatch.setattr(jobs, "BURST_SECONDS", 0)
     project.commit({"cart.py": BUGGY_CART})
 
 
@@ -127,7 +126,7 @@ def test_a_background_review_that_meets_an_overload_is_picked_up_by_a_push(proje
 
 @pytest.mark.parametrize(("last", "state"), [(report(BUG), "complete"), (error(529), "incomplete")])
 def test_a_deferred_review_is_picked_up_by_its_timer_a_few_times(project, model, monkeypatch, last, state):
-    monkeypatch.setattr(reviews, "RETRY_AFTER_OUTAGE_SECONDS", (0.01, 0.01))
+    monkeypatch.setattr(jobs, "RETRY_AFTER_OUTAGE_SECONDS", (0.01, 0.01))
     model.script(error(529), error(529), last)
 
     async def story():

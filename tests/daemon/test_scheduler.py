@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from agentd.daemon.queue import ATTENDED_AT_ONCE
-from agentd.daemon.scheduler import Scheduler
 from agentd.errors import AgentdError
+from agentd.jobs.queue import ATTENDED_AT_ONCE
+from agentd.jobs.scheduler import Scheduler
 from agentd.settings.schema import BudgetSettings
 from agentd.store.store import Store
 from agentd.store.transcripts import Transcripts

@@ -162,7 +162,7 @@ async def main():
     answers = [await asyncio.to_thread(ask, depth) for depth in ("checks", "quick")]
     daemon.stopping.set()
     await server.serve()
-    loaded = sorted({"anthropic", "agentd.daemon.equipment", "agentd.daemon.methods.teams"} & set(sys.modules))
+    loaded = sorted({"anthropic", "agentd.runner.equipment", "agentd.orchestration.teams.methods"} & set(sys.modules))
     print(json.dumps([[each["status"], each["cached"]] for each in answers] + [loaded]))
 
 asyncio.run(main())

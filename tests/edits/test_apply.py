@@ -12,12 +12,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agentd.edits import apply as applying
-from agentd.edits.apply import is_applied, recover, undo
-from agentd.edits.merge import Conflict, merge_trees
 from agentd.errors import AgentdError, UsageError
 from agentd.git.checkout import Checkout
 from agentd.git.run import Git
+from agentd.proposals import apply as applying
+from agentd.proposals.apply import is_applied, recover, undo
+from agentd.proposals.merge import Conflict, merge_trees
 from tests.support.user import User
 
 TEXT = "".join(f"line {number}\n" for number in range(1, 10))

@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from agentd.daemon.applier import Applier
-from agentd.edits.conversion import Loss, refuse_losses
-from agentd.edits.merge import Conflict
 from agentd.errors import AgentdError
+from agentd.proposals.applier import Applier
+from agentd.proposals.conversion import Loss, refuse_losses
+from agentd.proposals.merge import Conflict
 from agentd.protocol import Proposal
 from agentd.store.proposals import Proposals
 from tests.support.desk import Desk, bash, replace, write

@@ -10,8 +10,8 @@ from textwrap import wrap
 
 import pytest
 
-from agentd.code import index
-from agentd.code.secret_files import SecretFiles
+from agentd.codebase import index
+from agentd.codebase.secret_files import SecretFiles
 from agentd.git.pool import Worktree
 from agentd.git.repository import Repository
 from agentd.secrets import mask

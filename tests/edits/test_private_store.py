@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from agentd.edits.proposals import take_over_refs
 from agentd.git.repository import Repository
+from agentd.proposals.proposals import take_over_refs
 from tests.support.desk import FIX, Desk, bash, write
 from tests.support.model import text
 from tests.support.project import CART, Project

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from agentd.daemon.applier import Applier
-from agentd.edits import proposals
-from agentd.edits.merge import Conflict
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.proposals import proposals
+from agentd.proposals.applier import Applier
+from agentd.proposals.merge import Conflict
 from tests.support.proposals import propose
 
 TEXT = "".join(f"line {number}\n" for number in range(1, 10))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agentd.edits.workspace import to_the_end
+from agentd.proposals.workspace import to_the_end
 from tests.support.desk import Desk, bash, replace, write
 from tests.support.model import call, text
 from tests.support.project import CART, Project

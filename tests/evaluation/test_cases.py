@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from agentd.cli.evaluation.cases import EXAMPLE, read_cases
 from agentd.errors import UsageError
-from agentd.evaluation.cases import EXAMPLE, read_cases
 
 CASE = {"id": "one", "repo": ".", "base": "a", "head": "b", "bug": [{"path": "a.py", "start": 2, "end": 3}]}
 

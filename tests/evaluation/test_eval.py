@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from agentd.cli.app import run
-from agentd.evaluation import run as evaluation
-from agentd.evaluation.cases import Case
-from agentd.evaluation.repositories import Repositories
+from agentd.cli.evaluation import run as evaluation
+from agentd.cli.evaluation.cases import Case
+from agentd.cli.evaluation.repositories import Repositories
 from tests.support.model import call, text
 from tests.support.project import BUG, BUGGY_CART, CART, Project, is_verifier, report, reviewer_that_knows
 from tests.support.repo import Repo

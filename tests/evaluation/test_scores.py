@@ -2,8 +2,8 @@
 
 import pytest
 
-from agentd.evaluation.cases import Case
-from agentd.evaluation.scores import score_pack, score_review
+from agentd.cli.evaluation.cases import Case
+from agentd.cli.evaluation.scores import score_pack, score_review
 from agentd.protocol import Finding, Review
 
 FILE = ["the faulty line", *(f"    needed line number {n}" for n in range(5)), "}"]

@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from agentd.cli.app import run
-from agentd.fanout.items import read_items
+from agentd.orchestration.fanout.items import read_items
 from tests.support.model import Hold, text
 from tests.support.project import eventually
 

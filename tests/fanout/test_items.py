@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentd.errors import UsageError
-from agentd.fanout import items
-from agentd.fanout.json_stream import array_values
+from agentd.orchestration.fanout import items
+from agentd.orchestration.fanout.json_stream import array_values
 
 
 def read(tmp_path, name, content):

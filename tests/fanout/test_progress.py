@@ -1,4 +1,4 @@
-from agentd.fanout.progress import Bar, line
+from agentd.orchestration.fanout.progress import Bar, line
 from agentd.protocol import Tally
 
 TALLY = Tally(total=2000, complete=997, failed=3, cost_usd=1.5)

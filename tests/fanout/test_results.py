@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agentd.errors import UsageError
-from agentd.fanout import results
+from agentd.orchestration.fanout import results
 from agentd.protocol import ItemResult
 
 TO_DO_LIST = b'[{"index": 0, "item": "Buy milk", "status": "complete"}]'

@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from agentd.cli import app
-from agentd.fanout.temporal.shares import Shares
+from agentd.cli.temporal.shares import Shares
 from agentd.protocol import MAX_PAYLOAD_BYTES
 from tests.support.desk import write
 from tests.support.model import Hold, ModelServer, call, error, text
@@ -125,7 +125,7 @@ def test_two_workers_finish_a_run_though_one_is_killed_and_no_secret_enters_the_
 
 
 def heartbeats_show_spending(address):
-    from agentd.fanout.temporal.server import connect
+    from agentd.cli.temporal.server import connect
 
     async def look():
         client = await connect(address, None)
@@ -229,7 +229,7 @@ def test_a_run_that_every_worker_refuses_stops_with_the_reason(send, address, qu
     async def attempt(_):
         return {"ending": "refused", "error": "its clone lacks the commit"}
 
-    monkeypatch.setattr("agentd.fanout.temporal.dispatch._FIRST_DELAY", 0)
+    monkeypatch.setattr("agentd.cli.temporal.dispatch._FIRST_DELAY", 0)
     with cheap_worker(address, queue, attempt):
         summary, _ = send(list(range(100)), "--concurrency", "2", exit_code=3)
 

@@ -6,15 +6,15 @@ from contextlib import closing
 
 import pytest
 
-from agentd.cli.worker import worker
-from agentd.edits import proposals
+from agentd.cli.temporal.command import worker
+from agentd.cli.temporal.shares import Shares
 from agentd.errors import AgentdError, UsageError
-from agentd.fanout.temporal import clone, patches
-from agentd.fanout.temporal.grant import grant
-from agentd.fanout.temporal.shares import Shares
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.orchestration.fanout.temporal import clone, patches
+from agentd.orchestration.fanout.temporal.grant import grant
+from agentd.proposals import proposals
 from agentd.protocol import Patch, Usage
 from tests.support.repo import Repo
 
@@ -111,7 +111,7 @@ def test_an_item_that_needs_a_larger_share_waits_for_it():
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr("agentd.cli.worker.find_spec", lambda _: None)
+    monkeypatch.setattr("agentd.cli.temporal.command.find_spec", lambda _: None)
 
     with pytest.raises(UsageError) as raised:
         worker(temporal="localhost:7233")

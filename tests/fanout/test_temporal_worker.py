@@ -81,7 +81,7 @@ def test_a_rate_limit_is_told_while_the_item_goes_on(desk, monkeypatch):
     ("content", "why"), [("many words\n" * 300, "and the most is 3,000"), ("test-key\n", "the worker's credentials")]
 )
 def test_work_that_cannot_be_sent_stays_on_the_worker(desk, monkeypatch, content, why):
-    monkeypatch.setattr("agentd.daemon.methods.worker.MAX_PAYLOAD_BYTES", 3000)
+    monkeypatch.setattr("agentd.orchestration.fanout.temporal.methods.MAX_PAYLOAD_BYTES", 3000)
 
     done = attempt(desk, write("new.txt", content), text("Used test-key."))
 

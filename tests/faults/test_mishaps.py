@@ -164,7 +164,7 @@ def test_files_replaced_under_a_daemon_retire_it_and_a_late_import_is_explained(
     pid = project.pid
 
     installed.install()
-    late = installed.packages / "agentd/crew/contract.py"
+    late = installed.packages / "agentd/orchestration/output_schema.py"
     late.write_text("from agentd.errors import AddedInTheNextRelease\n")
     (tmp_path / "items.txt").write_text("a\n")
     fanout = ("fanout", f"--items={tmp_path}/items.txt", f"--out={tmp_path}/out", "--prompt={{item}}", "--schema={}")

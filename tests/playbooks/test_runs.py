@@ -4,7 +4,7 @@ import os
 import pytest
 
 from agentd.errors import UsageError
-from agentd.playbooks.runs import Runs
+from agentd.orchestration.playbooks.runs import Runs
 from tests.support.desk import write
 from tests.support.model import Hold, call, error, text
 from tests.support.playbooks import SYNTHESIS, cue, deliver, plays, stopped_in_a_merge, task, wave

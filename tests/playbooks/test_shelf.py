@@ -2,7 +2,7 @@ import pytest
 
 from agentd.definitions.agents import read_agents
 from agentd.errors import UsageError
-from agentd.playbooks import shelf
+from agentd.orchestration.playbooks import catalog
 
 BOOK = """\
 enforcement: off
@@ -38,7 +38,9 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
 def read(tmp_path):
     def checked(text, encoding="utf-8"):
         (tmp_path / "job.yaml").write_bytes(text.encode(encoding))
-        return shelf.find(str(tmp_path / "job.yaml"), tmp_path, tmp_path).checked(read_agents(None, tmp_path, set()))[0]
+        return catalog.find(str(tmp_path / "job.yaml"), tmp_path, tmp_path).checked(read_agents(None, tmp_path, set()))[
+            0
+        ]
 
     return checked
 
@@ -47,7 +49,7 @@ def read(tmp_path):
     ("ending", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16"), ("\xa0\n", "utf-8")]
 )
 def test_values_mean_what_was_written(read, ending, encoding):
-    plan = shelf.plan_for(read(BOOK.replace("\n", ending), encoding), "job", "it", {})
+    plan = catalog.plan_for(read(BOOK.replace("\n", ending), encoding), "job", "it", {})
 
     counted, command = plan.waves[0].exit
     assert (plan.enforcement, plan.tasks["a"].prompt) == ("off", "Port it to 3.10")
@@ -126,7 +128,7 @@ def test_a_faulty_criterion_is_answered_with_the_forms_that_work(read):
 @pytest.mark.parametrize(("goal", "inputs", "said"), [(None, {}, "needs a goal"), ("it", {"v": "1"}, 'no input "v"')])
 def test_inputs_must_fit(read, goal, inputs, said):
     with pytest.raises(UsageError, match=said):
-        shelf.plan_for(read(BOOK), "job", goal, inputs)
+        catalog.plan_for(read(BOOK), "job", goal, inputs)
 
 
 def test_a_broken_playbook_is_listed_and_never_gives_way_to_a_shipped_one(desk, shelve):
@@ -141,6 +143,8 @@ def test_a_broken_playbook_is_listed_and_never_gives_way_to_a_shipped_one(desk, 
 
 
 def test_a_file_elsewhere_in_the_repository_is_not_the_users_own(tmp_path):
-    authors = [shelf.find(str(tmp_path / each), tmp_path / "repo", tmp_path).author for each in ("repo/x.yml", "x.yml")]
+    authors = [
+        catalog.find(str(tmp_path / each), tmp_path / "repo", tmp_path).author for each in ("repo/x.yml", "x.yml")
+    ]
 
     assert authors == ["other", "user"]

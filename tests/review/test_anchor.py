@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.code.source import Source
-from agentd.review.anchor import anchor_at, find_quote, follow
+from agentd.codebase.source import Source
+from agentd.findings.anchor import anchor_at, find_quote, follow
 
 TWINS = "def a():\n    one()\n    return None\n\n\ndef b():\n    two()\n    return None\n"
 

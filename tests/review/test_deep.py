@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from agentd.board.board import Board
+from agentd.store.team_files.team import Board
 from tests.support.desk import FIX, write
 from tests.support.lsp import editing, story, until
 from tests.support.model import Hold, call, error, text

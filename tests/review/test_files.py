@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from agentd.code.codebase import Codebase
+from agentd.codebase.codebase import Codebase
 from agentd.git import diff
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository

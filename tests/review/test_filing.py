@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.edits import proposals
+from agentd.proposals import proposals
 from agentd.review.filing import Filer
 from tests.support.desk import write
 from tests.support.model import text

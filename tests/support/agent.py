@@ -11,10 +11,10 @@ from textwrap import wrap
 from agentd.agent import loop
 from agentd.agent.batch import Result, run_calls
 from agentd.agent.budget import Budget
-from agentd.agent.site import Leased
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import Done, Tool, ToolError, ToolInput
-from agentd.code.codebase import Codebase
+from agentd.agent.worktree import Leased
+from agentd.codebase.codebase import Codebase
 from agentd.git.pool import WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.catalog import choose

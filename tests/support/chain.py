@@ -5,9 +5,9 @@ import json
 import shlex
 from dataclasses import dataclass, field
 
-from agentd.daemon.methods import METHODS
-from agentd.daemon.session import Session
+from agentd.daemon.features import METHODS
 from agentd.daemon.state import Daemon
+from agentd.jobs.session import Session
 from agentd.protocol import Hello, Response
 from tests.support.model import call, text
 

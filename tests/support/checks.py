@@ -1,6 +1,6 @@
 """Run the built-in checks on commits of a scratch repository."""
 
-from agentd.code.codebase import Codebase
+from agentd.codebase.codebase import Codebase
 from agentd.git.history import span
 from agentd.git.repository import Repository
 from agentd.review.checks import run_checks

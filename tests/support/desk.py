@@ -2,9 +2,9 @@
 
 import asyncio
 
-from agentd.daemon.methods import METHODS
-from agentd.daemon.session import Session
+from agentd.daemon.features import METHODS
 from agentd.daemon.state import Daemon
+from agentd.jobs.session import Session
 from agentd.protocol import Hello
 from tests.support.model import call, text
 from tests.support.project import BUG, BUGGY_CART, CART, reviewer_that_knows

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import contextmanager
 
-from agentd.edits.draft import Draft
+from agentd.proposals.draft import Draft
 from tests.support.model import call, text
 
 ITEMS = {

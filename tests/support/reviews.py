@@ -3,9 +3,9 @@
 import asyncio
 from pathlib import Path
 
-from agentd.daemon.methods import METHODS
-from agentd.daemon.session import Session
+from agentd.daemon.features import METHODS
 from agentd.daemon.state import Daemon
+from agentd.jobs.session import Session
 from agentd.protocol import Hello
 
 

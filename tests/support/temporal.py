@@ -57,8 +57,8 @@ def running(project, *arguments):
 @contextmanager
 def cheap_worker(address, queue, attempt, concurrency=16):
     """The real workflow, with the coroutine function `attempt` in place of a daemon."""
-    from agentd.fanout.temporal.server import connect
-    from agentd.fanout.temporal.worker import worker
+    from agentd.cli.temporal.server import connect
+    from agentd.cli.temporal.worker import worker
 
     stopping = threading.Event()
 
@@ -79,7 +79,7 @@ def histories(address, run, at_least):
     """Of every attempt in a run, as protobuf messages. The server lists them a moment after they start."""
     from temporalio.api.history.v1 import History
 
-    from agentd.fanout.temporal.server import connect
+    from agentd.cli.temporal.server import connect
 
     async def read():
         client = await connect(address, None)

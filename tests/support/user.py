@@ -7,10 +7,10 @@ from functools import cached_property
 
 import pytest
 
-from agentd.edits.apply import apply, is_applied, recover, undo
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.proposals.apply import apply, is_applied, recover, undo
 from tests.support.repo import Repo
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from agentd.board.board import Board
+from agentd.store.team_files.team import Board
 from tests.support.cast import agent
 from tests.support.chain import hook
 from tests.support.desk import replace, write

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agentd.board.board import Board
 from agentd.errors import UsageError
+from agentd.store.team_files.team import Board
 from tests.support.cast import agent
 from tests.support.chain import hook
 from tests.support.desk import bash, replace, write

@@ -6,8 +6,8 @@ import pytest
 
 from agentd.agent.batch import Result, run_calls
 from agentd.agent.shell import Ran
-from agentd.agent.site import Leased
-from agentd.code.codebase import Codebase
+from agentd.agent.worktree import Leased
+from agentd.codebase.codebase import Codebase
 from agentd.git.pool import Worktree, WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.messages import ToolCall

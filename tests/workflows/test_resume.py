@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agentd.errors import AgentdError, UsageError
-from agentd.workflows.journal import Journal
+from agentd.orchestration.workflows.journal import Journal
 from tests.support.desk import write
 from tests.support.model import Hold, text
 from tests.support.playbooks import stopped_in_a_merge

@@ -1,7 +1,7 @@
 import pytest
 
 from agentd.errors import UsageError
-from agentd.workflows.scripts import Script
+from agentd.orchestration.workflows.scripts import Script
 
 META = 'meta = {"name": "mine", "description": "Counts"}\n'
 
@@ -19,7 +19,7 @@ def trust(desk):
         (b"meta = {}\ndef f():\n    await g()\n", "x.py:3: 'await' outside async"),
         (b"meta = {}\nasync def main(): pass\n", "x.py:2: main is never called"),
         (b"meta = {}\nimport asyncio\nasyncio.run(f())\n", "x.py:3: a workflow is in an event loop"),
-        (b"meta = {}\nfrom agentd.workflows import agent\n", "x.py:2: a workflow cannot import"),
+        (b"meta = {}\nfrom agentd.orchestration.workflows import agent\n", "x.py:2: a workflow cannot import"),
         (b"x = 1\n", "x.py:1: the script has no `meta`"),
         (b"meta = {\n'name': f(),\n}\n", "x.py:2: `meta` is not a literal"),
         (b"\nmeta = []\n", "x.py:2: `meta` is not a literal dict"),

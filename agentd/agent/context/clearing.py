@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from agentd.agent.context.limits import Limits
-from agentd.agent.gauge import BYTES_PER_TOKEN
 from agentd.agent.state import TOOL_SEARCH, Agent, Conversation, blocks
+from agentd.agent.token_count import BYTES_PER_TOKEN
 from agentd.model.catalog import CLEAR_RESULTS, CLEAR_THINKING
 from agentd.model.messages import Block, Message, Reply, offers
 

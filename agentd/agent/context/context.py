@@ -17,8 +17,8 @@ from agentd.agent.context.reads import Reads
 from agentd.agent.context.spill import READ_RESULT, ReadResult, Spills
 from agentd.agent.context.splice import Keeper
 from agentd.agent.context.summarizer import Summarizer, growth
-from agentd.agent.gauge import size
 from agentd.agent.state import Agent, Conversation
+from agentd.agent.token_count import size
 from agentd.agent.tool import AnyTool
 from agentd.model.catalog import CLEAR_RESULTS, DEFER
 from agentd.model.messages import ModelError, Reply, offers, withdraw

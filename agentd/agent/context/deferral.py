@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import Field
 
-from agentd.agent.gauge import size
 from agentd.agent.state import TOOL_SEARCH, Agent, Conversation, blocks
+from agentd.agent.token_count import size
 from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput, definition
 from agentd.model.catalog import DEFER
 from agentd.model.messages import Block, Message, offers

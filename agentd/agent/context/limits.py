@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from agentd.agent.gauge import Gauge
+from agentd.agent.token_count import Gauge
 from agentd.model.catalog import ModelInfo, is_named
 from agentd.settings.context import ContextSettings
 

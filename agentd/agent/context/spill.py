@@ -11,8 +11,8 @@ from pydantic import Field
 
 from agentd.agent.context.folder import Folder
 from agentd.agent.context.limits import RESULT_BYTES
-from agentd.agent.gauge import BYTES_PER_TOKEN, size
 from agentd.agent.state import Conversation
+from agentd.agent.token_count import BYTES_PER_TOKEN, size
 from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.git.run import NO_CONFIG, Git, GitError
 from agentd.model.messages import sendable

@@ -13,9 +13,9 @@ from agentd.agent.context.folder import Folder
 from agentd.agent.context.limits import Limits
 from agentd.agent.context.spill import within
 from agentd.agent.context.summary import Summary, abridged
-from agentd.agent.gauge import BYTES_PER_TOKEN
 from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.state import Conversation, blocks, message_size
+from agentd.agent.token_count import BYTES_PER_TOKEN
 from agentd.model.messages import Block, Message, sendable
 from agentd.protocol import Compacted, Outcome
 from agentd.secrets import mask

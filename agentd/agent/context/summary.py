@@ -10,9 +10,9 @@ from itertools import accumulate
 from agentd.agent import loop, stops
 from agentd.agent.context import clearing, deferral
 from agentd.agent.context.limits import Limits
-from agentd.agent.gauge import BYTES_PER_TOKEN, size
 from agentd.agent.prompting import prompt_file
 from agentd.agent.state import Agent, Conversation, message_size
+from agentd.agent.token_count import BYTES_PER_TOKEN, size
 from agentd.model.messages import Block, Message, ModelError, Reply, withdraw
 from agentd.protocol import Event, Outcome, Text
 from agentd.secrets import mask

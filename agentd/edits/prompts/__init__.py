@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from agentd.agent.prompting import described, prompt_file, quoted, with_rules
-from agentd.code.source import Source
+from agentd.codebase.source import Source
 from agentd.git.repository import Repository
 from agentd.protocol import CheckResult, Finding, Proposal, Selection
 from agentd.secrets import mask

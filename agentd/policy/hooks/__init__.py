@@ -8,8 +8,8 @@ from collections.abc import Coroutine, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from agentd.agent.consent import NobodyToAsk, NoConsent
 from agentd.errors import AgentdError
+from agentd.policy.consent import NobodyToAsk, NoConsent
 from agentd.policy.hooks.commands import HookSite
 from agentd.policy.hooks.files import named_files
 from agentd.policy.hooks.handlers import HookContext, call, name_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from agentd.code.codebase import Codebase
+from agentd.codebase.codebase import Codebase
 from agentd.review.checks.conflicts import conflict_markers
 from agentd.review.checks.hit import Hit, bounded
 from agentd.review.checks.leaks import leaked_secrets

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tree_sitter import Node
 
-from agentd.code.outline.nodes import line_of
+from agentd.codebase.outline.nodes import line_of
 from agentd.review.checks.formats import Fault
 from agentd.review.checks.trees import descendants
 from agentd.review.files import ChangedFile

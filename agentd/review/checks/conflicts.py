@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from agentd.code.languages import parse
-from agentd.code.source import Source
+from agentd.codebase.languages import parse
+from agentd.codebase.source import Source
 from agentd.review.checks.hit import Hit
 from agentd.review.checks.places import is_fixture
 from agentd.review.files import ChangedFile

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from agentd.code.source import Source
+from agentd.codebase.source import Source
 from agentd.protocol import SEVERITIES, Severity
 
 MAX_HITS = 5

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 
-from agentd.code.source import Source
+from agentd.codebase.source import Source
 from agentd.git import history
 from agentd.git.diff import SUBMODULE
 from agentd.git.repository import Repository

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from agentd.code.source import Source, is_binary, with_lines
+from agentd.codebase.source import Source, is_binary, with_lines
 from agentd.encoding import decode
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository

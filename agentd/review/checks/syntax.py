@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from agentd.code.codebase import Codebase
-from agentd.code.languages import parse
-from agentd.code.outline.nodes import line_of
-from agentd.code.source import Source
+from agentd.codebase.codebase import Codebase
+from agentd.codebase.languages import parse
+from agentd.codebase.outline.nodes import line_of
+from agentd.codebase.source import Source
 from agentd.git.diff import SYMLINK
 from agentd.review.checks.brackets import bracket_fault
 from agentd.review.checks.formats import STRICT_JSON, Fault, json_fault, toml_fault

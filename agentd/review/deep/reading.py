@@ -10,19 +10,19 @@ from agentd.agent.job import together
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Outcome, Specialist
 from agentd.review import prompts, readings
+from agentd.review.agents import FINAL, Panel
 from agentd.review.deep.duplicates import merged
 from agentd.review.deep.reports import ReportFindings, checked
 from agentd.review.deep.specialists import choose
 from agentd.review.deep.team import Team
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
-from agentd.review.opinion import Opinion
-from agentd.review.order import Order, digest
-from agentd.review.panel import FINAL, Panel
+from agentd.review.model_review import Opinion
 from agentd.review.readings import Reading
 from agentd.review.remembered import paths_of
 from agentd.review.reviewers import Heard
 from agentd.review.shards import Part, Shard, shard
+from agentd.review.spec import Order, digest
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 

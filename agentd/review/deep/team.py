@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 
-from agentd.board.board import Board
 from agentd.errors import AgentdError
 from agentd.protocol import LEAD, Member, Roster, Usage
 from agentd.review.deep.positions import ADVOCATE
+from agentd.store.team_files.team import Board
 
 PROVER = "prover"
 

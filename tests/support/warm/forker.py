@@ -15,8 +15,8 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-FILES = Path(__file__).parents[3].glob("agentd/daemon/methods/[a-z]*.py")
-METHODS = [f"agentd.daemon.methods.{each.stem}" for each in FILES]
+ROOT = Path(__file__).parents[3]
+METHODS = [".".join(file.relative_to(ROOT).with_suffix("").parts) for file in ROOT.glob("agentd/**/*methods.py")]
 LOADED = ("agentd.daemon.server", *METHODS, "agentd.model.client", "httpcore2", "anyio._backends._asyncio")
 
 
@@ -45,7 +45,7 @@ def become(request, received):
         with suppress(OSError):
             os.close(number)
     sys.argv = arguments
-    sys.modules.pop("agentd.code.indexer", None)  # runpy warns of a module that is already imported.
+    sys.modules.pop("agentd.codebase.indexer", None)  # runpy warns of a module that is already imported.
     runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
 
 

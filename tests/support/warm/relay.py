@@ -3,7 +3,7 @@
 import os
 import sys
 
-if sys.orig_argv[1:3] == ["-P", "-m"] and sys.orig_argv[3] in ("agentd.daemon", "agentd.code.indexer"):
+if sys.orig_argv[1:3] == ["-P", "-m"] and sys.orig_argv[3] in ("agentd.daemon", "agentd.codebase.indexer"):
     import _socket
     import marshal
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from agentd.code.codebase import Codebase
+from agentd.codebase.codebase import Codebase
 from agentd.protocol import Severity
 from agentd.review.checks.hit import Hit, bounded
 from agentd.review.checks.missing import javascript, packages, python

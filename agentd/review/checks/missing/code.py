@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple
 
 from tree_sitter import Node
 
-from agentd.code.languages import language_of, parse
-from agentd.code.outline.nodes import line_of, text_of
-from agentd.code.source import Source
+from agentd.codebase.languages import language_of, parse
+from agentd.codebase.outline.nodes import line_of, text_of
+from agentd.codebase.source import Source
 from agentd.review.checks.trees import ancestors, python_tree
 
 _FAMILIES = {"typescript": "javascript", "tsx": "javascript", "cpp": "c"}

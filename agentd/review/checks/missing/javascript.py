@@ -9,7 +9,7 @@ from itertools import islice
 
 from tree_sitter import Node
 
-from agentd.code.outline.nodes import text_of
+from agentd.codebase.outline.nodes import text_of
 from agentd.review.checks.missing.code import Code, Mention
 from agentd.review.checks.missing.project import Project, Removal
 from agentd.review.checks.trees import ancestors

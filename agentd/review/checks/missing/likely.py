@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from agentd.code.outline.nodes import text_of
+from agentd.codebase.outline.nodes import text_of
 from agentd.review.checks.missing.code import Code, Mention
 from agentd.review.checks.missing.project import Project, Removal
 from agentd.review.checks.places import is_sample

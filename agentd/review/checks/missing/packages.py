@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
-from agentd.code.outline.nodes import text_of
+from agentd.codebase.outline.nodes import text_of
 from agentd.review.checks.missing.code import Code, Mention
 from agentd.review.checks.missing.project import Project, Removal, folders_above
 

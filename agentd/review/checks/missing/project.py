@@ -12,9 +12,9 @@ from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from agentd.code.codebase import Codebase
-from agentd.code.outline import Definition
-from agentd.code.source import Source
+from agentd.codebase.codebase import Codebase
+from agentd.codebase.outline import Definition
+from agentd.codebase.source import Source
 from agentd.review.checks.missing.built_in import is_built_in
 from agentd.review.checks.missing.code import Code, family
 from agentd.review.checks.places import is_inert

@@ -1,0 +1,73 @@
+"""Begin a chat, at a terminal or on lines of standard input, and end it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import sys
+from itertools import chain
+
+from agentd.cli.chat import commands
+from agentd.cli.chat.conversation import Conversation
+from agentd.cli.chat.link import Json
+from agentd.cli.chat.view import YELLOW, View
+from agentd.errors import EXIT_OK
+
+
+def start(first: str | None, resume: str | None, options: Json) -> int:
+    """Returns the exit code. An empty `resume` means the latest conversation."""
+    first = first and first.strip()
+    if sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+        asyncio.run(_at_terminal(first, resume, options))
+        return EXIT_OK
+    return _from_lines(first, resume, options)
+
+
+async def _at_terminal(first: str | None, resume: str | None, options: Json) -> None:
+    from agentd.cli.chat.prompt import Prompt
+    from agentd.cli.chat.screen import Screen
+
+    screen = Screen()
+    chat = Conversation(screen, options)
+    try:
+        if resume is not None:
+            await chat.resume(resume)
+        await commands.list_skills(chat)
+        await Prompt(chat, screen).run(first)
+    finally:
+        screen.part()
+        _end(chat)
+        screen.flush()
+
+
+def _from_lines(first: str | None, resume: str | None, options: Json) -> int:
+    chat = Conversation(View(), options)
+
+    async def take(line: str) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, lambda: chat.interrupt(leave=True))
+        await commands.take(chat, line)
+        loop.remove_signal_handler(signal.SIGINT)
+        if chat.over and line != "/exit":
+            raise KeyboardInterrupt
+
+    lines = chain([first or ""], (line.decode(errors="replace").strip() for line in sys.stdin.buffer))
+    with asyncio.Runner() as runner:
+        try:
+            if resume is not None:
+                runner.run(chat.resume(resume))
+            for line in filter(None, lines):
+                runner.run(take(line))
+                if chat.over:
+                    break
+        finally:
+            _end(chat)
+    return chat.exit_code
+
+
+def _end(chat: Conversation) -> None:
+    chat.link.close()
+    for line in chat.typed:
+        chat.view.note(f"Not sent: {line}", YELLOW)
+    chat.put_away()

@@ -1,0 +1,72 @@
+"""An evaluation's result, as an answer that the command line prints."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from agentd.cli.evaluation.scores import CaseScore, PackSummary, ReviewSummary, sum_packs, sum_reviews
+from agentd.errors import exit_code_for
+from agentd.terminal import counted, one_line
+
+
+def report(cases: Sequence[CaseScore], not_run: Sequence[str]) -> dict[str, Any]:
+    pack, reviews = sum_packs(cases), sum_reviews(cases)
+    failed = sum(case.failure is not None for case in cases)
+    unfinished = bool(not_run) or any(each.incomplete for each in reviews)
+    rows = [*(row for case in cases for row in _case(case)), "", *(_pack(pack) if pack else ()), *_table(reviews)]
+    if not any(each.model for each in reviews):
+        rows += ["No model's recall was measured."]
+    if failed or not_run:
+        rows += [f"Left out of every figure: {counted(failed, 'case')} that failed, and {len(not_run)} not run."]
+    value = {
+        "status": "incomplete" if failed or unfinished else "complete",
+        "pack": pack and pack.model_dump(),
+        "reviews": [each.model_dump() for each in reviews],
+        "cases": [case.model_dump() for case in cases],
+        "not_run": not_run,
+    }
+    code = exit_code_for(blocked=failed, incomplete=unfinished)
+    return {"value": value, "text": "\n".join(map(one_line, rows)), "exit_code": code}
+
+
+def _case(case: CaseScore) -> Iterator[str]:
+    if case.pack is None:
+        yield f"{case.id}: failed: {case.failure}"
+        return
+    missed = f", without {', '.join(case.pack.not_shown)}" if case.pack.not_shown else ""
+    yield f"{case.id}: {case.pack.bytes / 1000:.1f} KB{missed}"
+    for each in case.reviews:
+        found = f"found {each.bugs_found} of {counted(each.bugs, 'bug')}, {counted(len(each.findings), 'finding')}"
+        name = f"{each.depth}, {each.model}" if each.model else each.depth
+        yield f"  {name}: {f'incomplete: {each.reason}' if each.bugs_found is None else found}"
+
+
+def _pack(pack: PackSummary) -> Iterator[str]:
+    yield f"The first request, over {counted(pack.cases, 'case')}:"
+    yield f"  faulty lines  {_share(pack.faulty_lines_shown, pack.faulty_lines)}"
+    yield f"  needs ranges  {_share(pack.needs_shown, pack.needs)}"
+    yield f"  median size   {pack.median_bytes / 1000:.1f} KB"
+    yield ""
+
+
+def _table(reviews: Sequence[ReviewSummary]) -> Iterator[str]:
+    rows = [["depth", "model", "complete", "recall", "findings per change", "cost", "median time"]] if reviews else []
+    for each in reviews:
+        rows += [[
+            each.depth,
+            each.model or "-",
+            f"{each.complete} of {each.complete + each.incomplete}",
+            _share(each.bugs_found, each.bugs),
+            "-" if each.findings_per_change is None else f"{each.findings_per_change:.1f}",
+            f"${each.cost_usd:.2f}",
+            "-" if each.median_seconds is None else f"{each.median_seconds:.1f}s",
+        ]]  # fmt: skip
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    if any(each.incomplete for each in reviews):
+        yield "An incomplete review counts only towards cost."
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part} of {whole} ({part / whole:.0%})" if whole else "-"

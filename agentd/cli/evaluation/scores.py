@@ -1,0 +1,140 @@
+"""Score a pack or a review against a case, and sum the scores up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from statistics import median
+
+from agentd.cli.evaluation.cases import Case, Lines
+from agentd.protocol import Data, Finding, Review
+
+_TELLING_CHARS = 12
+_SHOWN_SHARE = 0.8
+
+
+class PackScore(Data):
+    bytes: int
+    faulty_lines: int
+    faulty_lines_shown: int
+    needs: int
+    needs_shown: int
+    not_shown: list[str]
+
+
+class ReviewScore(Data):
+    depth: str
+    model: str | None
+    """None at the depth `checks`."""
+    status: str
+    reason: str | None = None
+    bugs: int
+    bugs_found: int | None = None
+    """None for an incomplete review, which neither finds nor misses."""
+    findings: list[Finding] = []
+    cost_usd: float = 0.0
+    seconds: float = 0.0
+
+
+class CaseScore(Data):
+    id: str
+    failure: str | None = None
+    """Why the case could not be set up."""
+    pack: PackScore | None = None
+    reviews: list[ReviewScore] = []
+
+
+class PackSummary(Data):
+    cases: int
+    faulty_lines: int
+    faulty_lines_shown: int
+    needs: int
+    needs_shown: int
+    median_bytes: int
+
+
+class ReviewSummary(Data):
+    """Cost counts every review. The rest counts the complete ones, and is None without any."""
+
+    depth: str
+    model: str | None
+    complete: int
+    incomplete: int
+    bugs: int
+    bugs_found: int
+    recall: float | None
+    findings_per_change: float | None
+    cost_usd: float
+    median_seconds: float | None
+
+
+def score_pack(case: Case, requests: Sequence[dict[str, str]], text_of: Callable[[Lines], list[str]]) -> PackScore:
+    """`requests` holds the first request of each reviewer. Most changes have one."""
+    sent = "".join(each["system"] + each["prompt"] for each in requests)
+
+    def shown(lines: Lines, least_chars: int) -> list[bool]:
+        return [row in sent for row in map(str.strip, text_of(lines)) if len(row) >= least_chars]
+
+    def is_shown(lines: Lines) -> bool:
+        rows = shown(lines, _TELLING_CHARS) or shown(lines, 1)
+        return sum(rows) >= _SHOWN_SHARE * len(rows)
+
+    faulty = {lines: shown(lines, 1) for bug in case.bugs for lines in bug}
+    missed = [lines for lines in case.needs if not is_shown(lines)]
+    return PackScore(
+        bytes=len(sent.encode(errors="replace")),
+        faulty_lines=sum(map(len, faulty.values())),
+        faulty_lines_shown=sum(map(sum, faulty.values())),
+        needs=len(case.needs),
+        needs_shown=len(case.needs) - len(missed),
+        not_shown=[str(lines) for lines in (*(lines for lines, rows in faulty.items() if not all(rows)), *missed)],
+    )
+
+
+def score_review(case: Case, review: Review, model: str | None, seconds: float) -> ReviewScore:
+    def is_found(lines: Lines) -> bool:
+        in_file = (each for each in review.findings if each.path == lines.path)
+        return any(each.line <= lines.end and each.end_line >= lines.start for each in in_file)
+
+    return ReviewScore(
+        depth=review.depth,
+        model=model,
+        status=review.status,
+        reason=review.reason,
+        bugs=len(case.bugs),
+        bugs_found=None if review.status == "incomplete" else sum(any(map(is_found, bug)) for bug in case.bugs),
+        findings=review.findings,
+        cost_usd=review.usage.cost_usd,
+        seconds=round(seconds, 2),
+    )
+
+
+def sum_packs(cases: Sequence[CaseScore]) -> PackSummary | None:
+    if not (packs := [case.pack for case in cases if case.pack]):
+        return None
+    names = ("faulty_lines", "faulty_lines_shown", "needs", "needs_shown")
+    sums = {name: sum(getattr(pack, name) for pack in packs) for name in names}
+    return PackSummary(cases=len(packs), median_bytes=round(median(pack.bytes for pack in packs)), **sums)
+
+
+def sum_reviews(cases: Sequence[CaseScore]) -> list[ReviewSummary]:
+    groups: dict[tuple[str, str | None], list[ReviewScore]] = {}
+    for review in (review for case in cases for review in case.reviews):
+        groups.setdefault((review.depth, review.model), []).append(review)
+    return [_sum_group(depth, model, reviews) for (depth, model), reviews in groups.items()]
+
+
+def _sum_group(depth: str, model: str | None, reviews: list[ReviewScore]) -> ReviewSummary:
+    done = [each for each in reviews if each.bugs_found is not None]
+    bugs, found = sum(each.bugs for each in done), sum(each.bugs_found or 0 for each in done)
+    return ReviewSummary(
+        depth=depth,
+        model=model,
+        complete=len(done),
+        incomplete=len(reviews) - len(done),
+        bugs=bugs,
+        bugs_found=found,
+        recall=found / bugs if bugs else None,
+        findings_per_change=sum(len(each.findings) for each in done) / len(done) if done else None,
+        cost_usd=sum(each.cost_usd for each in reviews),
+        median_seconds=median(each.seconds for each in done) if done else None,
+    )

@@ -1,0 +1,150 @@
+"""See items through on Temporal, by as many attempts as each needs."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from hashlib import sha256
+from itertools import count
+from typing import Any
+
+from pydantic import JsonValue
+from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
+from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from agentd.cli.temporal.server import PATIENCE, explained
+from agentd.cli.temporal.shares import Shares
+from agentd.cli.temporal.workflow import LONGEST, WORKFLOW
+from agentd.orchestration.fanout.items import fill
+from agentd.protocol import MAX_PAYLOAD_BYTES, Attempt, Outcome, Pulse, Usage
+from agentd.secrets import mask_all
+
+_LOSSES = 3
+_REFUSALS = 8
+_FIRST_DELAY, _LONGEST_DELAY = 0.05, 5.0
+_LOOKS_A_SECOND = 50
+
+
+@dataclass
+class Dispatch:
+    client: Client
+    queue: str
+    run: str
+    template: str
+    common: dict[str, Any]
+    """The fields of an Assignment that are the same for every item."""
+    shares: Shares
+    on_trouble: Callable[[str], None]
+    stop: Outcome | None = None
+    """What keeps any further attempt from starting."""
+    under_way: dict[str, Pulse] = field(default_factory=dict)
+    """By workflow id."""
+    _signs_of_work: int = 0
+
+    @property
+    def usage(self) -> Usage:
+        return sum((pulse.usage for pulse in self.under_way.values()), self.shares.usage)
+
+    async def item(self, index: int, item: JsonValue) -> tuple[Attempt | None, Usage]:
+        """Its last attempt that did any work, and what all of them cost."""
+        assignment = mask_all(self.common | {"index": index, "prompt": fill(self.template, index, item)})
+        if len(json.dumps(assignment)) > MAX_PAYLOAD_BYTES:
+            return Attempt(ending="failed", error=f"its prompt is over {MAX_PAYLOAD_BYTES:,} bytes as JSON"), Usage()
+        # A resumed run comes to the same id, and so to the attempt that is under way or complete.
+        digest = sha256(json.dumps([self.queue, assignment["prompt"]]).encode()).hexdigest()[:12]
+        name = f"agentd-{self.run}-{index}-{digest}"
+        last: Attempt | None = None
+        usage, at_least = Usage(), 0.0
+        losses = refusals = 0
+        for tries in count():
+            signs = self._signs_of_work
+            attempt = await self._attempt(name, assignment, at_least)
+            if attempt is None:
+                break
+            usage += attempt.pulse.usage
+            if attempt.ending in ("complete", "failed"):
+                return attempt, usage
+            if attempt.ending == "share_spent":
+                last, at_least = attempt, 2 * attempt.pulse.usage.cost_usd
+            elif attempt.ending == "lost":
+                losses += 1
+                if losses == _LOSSES:
+                    return Attempt(ending="failed", error=f"{attempt.error}, {_LOSSES} times"), usage
+                self.on_trouble(f"item {index} is sent again: {attempt.error}")
+            else:
+                self.on_trouble(attempt.error or "")
+                if refusals + 1 < _REFUSALS:
+                    await asyncio.sleep(min(_FIRST_DELAY * 2 ** min(tries, 10), _LONGEST_DELAY))
+                # While any worker does take items, this one only has to wait for its turn there.
+                refusals = refusals + 1 if signs == self._signs_of_work else 0
+                if refusals == _REFUSALS:
+                    self.stop = self.stop or Outcome(kind="failed", text=f"no worker takes the items: {attempt.error}")
+        return last, usage
+
+    async def withdraw(self) -> None:
+        """End what is under way. Each worker learns of it at its next heartbeat."""
+
+        async def end(name: str) -> None:
+            with suppress(RPCError):  # It has just ended, or the server is gone.
+                await self.client.get_workflow_handle(name).terminate(rpc_timeout=timedelta(seconds=5))
+
+        await asyncio.gather(*map(end, self.under_way))
+
+    async def _attempt(self, name: str, assignment: dict[str, Any], at_least: float) -> Attempt | None:
+        if self.stop:
+            return None
+        if (share := await self.shares.reserve(at_least)) is None:
+            text = f"the run reached its ceiling of ${self.shares.ceiling_usd:g}"
+            self.stop = self.stop or Outcome(kind="budget", text=text, hint="Raise budget.jobUsd or --max-cost.")
+            return None
+        self.under_way[name] = Pulse()
+        with explained():
+            attempt = None if self.stop else await self._follow(await self._start(name, assignment, share))
+        if attempt:
+            self._hear(name, attempt.pulse)
+            self._signs_of_work += attempt.ending != "refused"
+        self.shares.settle(share, self.under_way.pop(name).usage)
+        return attempt
+
+    async def _start(self, name: str, assignment: dict[str, Any], share: float) -> WorkflowHandle[Any, Any]:
+        try:
+            return await self.client.start_workflow(
+                WORKFLOW,
+                assignment | {"share_usd": share},
+                id=name,
+                task_queue=self.queue,
+                execution_timeout=LONGEST,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+                rpc_timeout=PATIENCE,
+            )
+        except WorkflowAlreadyStartedError:  # It is complete.
+            return self.client.get_workflow_handle(name)
+
+    async def _follow(self, handle: WorkflowHandle[Any, Any]) -> Attempt:
+        result = asyncio.ensure_future(handle.result())
+        try:
+            while not (await asyncio.wait([result], timeout=max(1, len(self.under_way) / _LOOKS_A_SECOND)))[0]:
+                for activity in (await handle.describe(rpc_timeout=PATIENCE)).raw_description.pending_activities:
+                    for beat in await self.client.data_converter.decode(activity.heartbeat_details.payloads):
+                        self._hear(handle.id, Pulse.model_validate(beat))
+                        self._signs_of_work += 1
+            return Attempt.model_validate(result.result())
+        except WorkflowFailureError as error:
+            if isinstance(error.cause, ApplicationError) and error.cause.details:
+                return Attempt.model_validate(error.cause.details[0])
+            return Attempt(ending="failed", error=f"Temporal ended it: {error.cause}", pulse=self.under_way[handle.id])
+        finally:
+            if not result.cancel():
+                result.exception()  # Or asyncio would print one that another error came before.
+
+    def _hear(self, name: str, pulse: Pulse) -> None:
+        if pulse.rate_limits > self.under_way[name].rate_limits:
+            self.shares.slow_down(pulse.pause_seconds)
+        self.under_way[name] = pulse

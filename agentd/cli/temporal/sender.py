@@ -1,0 +1,160 @@
+"""`agentd fanout --temporal`: the same journal, bar and summary, with workers to run the items."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+
+from agentd import client, terminal
+from agentd.cli.temporal.dispatch import Dispatch
+from agentd.cli.temporal.server import connect, has_workers
+from agentd.cli.temporal.shares import Shares
+from agentd.errors import AgentdError, UsageError
+from agentd.orchestration.fanout import progress, results
+from agentd.orchestration.fanout.items import Items
+from agentd.paths import locate
+from agentd.protocol import AgentChanged, Answer, FanoutRequest, ItemResult, Logged, Outcome, Patch
+
+_FORMAT = 1
+_NAMED_ERRORS = 5
+_NAMED_TROUBLES = 20
+_DRAW_SECONDS = 0.25
+
+Json = dict[str, Any]
+
+
+@dataclass
+class Sender:
+    request: FanoutRequest
+    setup: Json
+    """The daemon's answer to `sender_setup`."""
+    on_event: Callable[[Json], None] | None = None
+    _bar: progress.Bar = field(default_factory=progress.Bar)
+    _errors: list[str] = field(default_factory=list)
+    _said: set[str] = field(default_factory=set)
+    _complete: int = 0
+    _failed: int = 0
+    _uncollected: bool = False
+    """Whether Temporal holds a patch that could not be taken in."""
+
+    async def send(self, address: str, namespace: str | None) -> Answer:
+        request, out, queue = self.request, Path(self.request.out), self.setup["task_queue"]
+        temporal = await connect(address, namespace)
+        if not await has_workers(temporal, queue):
+            self._say(f"waiting for a worker on the task queue {queue}. Run `agentd worker` in a clone")
+        common = request.model_dump(include={"model", "max_turns", "result_schema", "allowed_tools"})
+        common |= {name: self.setup[name] for name in ("commit", "servers")}
+        with results.locked(out):
+            earlier_run = _earlier_run(out)  # Read in any case, so that some other file of that name is refused.
+            run = earlier_run if request.resume else None
+            journal, remarks = results.begin(out, Items(Path(request.items)), resume=request.resume)
+            before, reason = journal.tally(), "the run was cancelled"
+            try:
+                for remark in remarks:
+                    self._say(remark)
+                places = max(1, min(request.concurrency, before.total - before.complete))
+                shares = Shares(self.setup["ceiling_usd"], places)
+                dispatch = Dispatch(temporal, queue, run or _new_run(out), request.prompt, common, shares, self._say)
+                await self._work(dispatch, journal)
+                reason = dispatch.stop.text if dispatch.stop else reason
+            finally:
+                self._bar.clear()
+                tally = journal.finish(reason)
+            if not (dispatch.stop or self._uncollected):
+                results.beside(out, "temporal").unlink()
+        usage = dispatch.usage
+        tally = tally.model_copy(update={"cost_usd": usage.cost_usd})
+        answer = progress.summary(tally, out, dispatch.stop, self._errors)
+        assert isinstance(answer.value, dict)
+        facts = {"job": None, "run": dispatch.run, "commit": common["commit"], "usage": usage.model_dump()}
+        return answer.model_copy(update={"value": facts | answer.value})
+
+    async def _work(self, dispatch: Dispatch, journal: results.Journal) -> None:
+        before, pending = journal.tally(), journal.pending()
+
+        async def lane() -> None:
+            while not dispatch.stop and (following := next(pending, None)):
+                journal.record(result := await self._result(dispatch, *following))
+                self._count(dispatch.run, result)
+
+        async def draw() -> None:
+            while True:
+                counts = {"complete": before.complete + self._complete, "failed": self._failed}
+                self._bar.draw(before.model_copy(update=counts | {"cost_usd": dispatch.usage.cost_usd}))
+                await asyncio.sleep(_DRAW_SECONDS)
+
+        lanes = [asyncio.create_task(lane()) for _ in range(self.request.concurrency)]
+        drawing = asyncio.create_task(draw())
+        working = asyncio.gather(*lanes)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, working.cancel)
+        try:
+            await working
+        except AgentdError as error:  # What is under way goes on, and --resume collects it.
+            dispatch.stop = Outcome(kind="outage", text=error.message, hint=error.hint)
+        except asyncio.CancelledError:
+            await dispatch.withdraw()
+            raise
+        finally:
+            for task in (drawing, *lanes):
+                task.cancel()
+
+    async def _result(self, dispatch: Dispatch, index: int, item: JsonValue) -> ItemResult:
+        attempt, usage = await dispatch.item(index, item)
+        facts: Json = {"index": index, "item": item, "status": "incomplete", "usage": usage}
+        if attempt and attempt.ending != "share_spent":
+            facts |= {"result": attempt.result, "error": attempt.error}
+        try:
+            if attempt and attempt.patch:
+                facts["proposal"] = await asyncio.to_thread(_receive, attempt.patch)
+            if attempt and attempt.ending == "complete":
+                facts["status"] = "complete"
+        except AgentdError as error:
+            facts["error"], self._uncollected = error.message, True
+        return ItemResult.model_validate(facts)
+
+    def _count(self, run: str, result: ItemResult) -> None:
+        self._complete += result.status == "complete"
+        self._failed += result.error is not None
+        if result.error and len(self._errors) < _NAMED_ERRORS:
+            self._errors.append(f"item {result.index}: {result.error[:300]}")
+        if self.on_event and (result.error or result.status == "complete"):
+            event = AgentChanged(state="failed" if result.error else "complete", role="item")
+            seq, agent = self._complete + self._failed, f"item-{result.index}"
+            self.on_event(Logged(job=run, seq=seq, time=time.time(), agent=agent, event=event).model_dump())
+
+    def _say(self, text: str) -> None:
+        if text not in self._said and len(self._said) < _NAMED_TROUBLES:
+            self._said.add(text)
+            self._bar.clear()
+            terminal.say(text)
+
+
+def _receive(patch: Patch) -> str:
+    with closing(client.connect(locate())) as connection:
+        return str(connection.call("receive_patch", patch.model_dump())["value"])
+
+
+def _earlier_run(out: Path) -> str | None:
+    path = results.beside(out, "temporal")
+    if not path.exists():
+        return None
+    with suppress(ValueError, KeyError, TypeError):
+        if (stored := json.loads(path.read_bytes()))["format"] == _FORMAT:
+            return str(stored["run"])
+    raise UsageError(f"{path} is not a file that this agentd can read", "Upgrade agentd, or move it.")
+
+
+def _new_run(out: Path) -> str:
+    run = os.urandom(8).hex()
+    results.beside(out, "temporal").write_text(json.dumps({"format": _FORMAT, "run": run}))
+    return run

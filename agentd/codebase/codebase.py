@@ -1,0 +1,176 @@
+"""The files of one tree, and where a name occurs in them."""
+
+from __future__ import annotations
+
+import os
+import re
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from agentd.codebase.index import IndexReader, is_plain_file, remove, searchable, words
+from agentd.codebase.languages import language_of
+from agentd.codebase.outline import Definition
+from agentd.codebase.source import Source
+from agentd.git.diff import Entry, FileDiff, changed_entries
+from agentd.git.repository import Repository
+from agentd.git.run import meanwhile
+
+MAX_FILES_PER_NAME = 200
+
+_MAX_UNINDEXED_FILES = 300
+_MAX_SCANNED_FILES = 24
+_MAX_SEARCH_BYTES = 8 << 20
+_KEPT_SOURCES = 400
+
+
+class Codebase:
+    """Answers from the index, corrected for the files that differ from the indexed tree.
+
+    Without an index that is close enough, it searches. Any thread may call it.
+    """
+
+    def __init__(self, repository: Repository, tree: str, index_path: Path | None = None) -> None:
+        self.repository = repository
+        self.tree = tree
+        self._lock = threading.RLock()
+        self._sources: dict[str, Source | None] = {}
+        self._blobs: dict[str, str] = {}
+        self._searched: dict[str, list[str]] = {}
+        self._unindexed_by_word: dict[str, list[str]] = {}
+        self._index: IndexReader | None = None
+        self._index_path = index_path
+        if index_path:
+            with self._trying_index():
+                self._index = IndexReader(index_path)
+        self._unindexed = meanwhile(self._compare, self.indexed_tree)
+
+    @property
+    def indexed_tree(self) -> str | None:
+        return self._index.tree if self._index else None
+
+    def load(self, path: str, blob: str, data: bytes) -> Source:
+        """A version of a file, from this tree or another, with its outline from the index if it is there."""
+        with self._lock:
+            known = None
+            if self._index:
+                with self._trying_index():
+                    known = self._index.known(blob, language_of(path))
+            return Source(path, data, known)
+
+    def remember(self, source: Source) -> None:
+        """Share a file of this tree that the caller has loaded already."""
+        with self._lock:
+            self._sources[source.path] = source
+
+    def source(self, path: str) -> Source | None:
+        """None for a file that is absent, binary or too large to search."""
+        with self._lock:
+            if path not in self._sources:
+                if len(self._sources) > _KEPT_SOURCES:
+                    del self._sources[next(iter(self._sources))]
+                self._sources[path] = self._read(path)
+            return self._sources[path]
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Name what is about to be looked up, so that without an index one search serves all."""
+        with self._lock:
+            if self._differences() is None:
+                self._search([name for name in names if name not in self._searched])
+
+    def paths_naming(self, name: str, *, defining: bool = False, wanted: Callable[[str], bool] = bool) -> list[str]:
+        """Files that may hold the name, up to about MAX_FILES_PER_NAME. Their sources have the last word."""
+        with self._lock:
+            unindexed = self._differences()
+            if self._index and unindexed is not None and words(name):
+                with self._trying_index():
+                    found = self._index.files(name, defining=defining, limit=MAX_FILES_PER_NAME)
+                    found = {path: blob for path, blob in found.items() if path not in unindexed and wanted(path)}
+                    self._blobs.update(found)
+                    sources = filter(None, map(self.source, filter(wanted, self._suspects(name, unindexed))))
+                    fresh = [source.path for source in sources if name.encode() in source.data]
+                    return sorted([*found, *fresh])
+            if name not in self._searched:
+                self._search([name])
+            return list(filter(wanted, self._searched[name][:MAX_FILES_PER_NAME]))
+
+    def definitions(self, name: str) -> Iterator[tuple[Source, Definition]]:
+        for path in self.paths_naming(name, defining=True):
+            if language_of(path) and (source := self.source(path)):
+                yield from ((source, each) for each in source.named(name))
+
+    def uses(self, name: str) -> Iterator[tuple[Source, list[int]]]:
+        """Each file that holds the name as a whole word, in code or not, and on which lines."""
+        for path in self.paths_naming(name):
+            if (source := self.source(path)) and (lines := source.lines_naming(name)):
+                yield source, lines
+
+    def close(self) -> None:
+        with self._lock:
+            if self._index:
+                self._index.close()
+            self._index = None
+
+    @contextmanager
+    def _trying_index(self) -> Iterator[None]:
+        """Go on without an index that fails. A damaged one is removed, as an update might never meet the damage."""
+        try:
+            yield
+        except (sqlite3.Error, ValueError) as error:
+            self.close()
+            if self._index_path and not isinstance(error, sqlite3.OperationalError):
+                with suppress(OSError):
+                    remove(self._index_path)
+
+    def _read(self, path: str) -> Source | None:
+        if blob := self._blobs.get(path):  # The index holds only what is searchable.
+            return self.load(path, blob, self.repository.read(blob))
+        info = self.repository.info(f"{self.tree}:{path}")
+        if info is None or info.type != "blob":
+            return None
+        data = searchable(self.repository, Entry(path, "", info.id))
+        return None if data is None else self.load(path, info.id, data)
+
+    def _suspects(self, name: str, unindexed: dict[str, FileDiff]) -> Iterable[str]:
+        """The unindexed files to look in. A large change has many names too, and may not scan each file for each."""
+        paths = (path for path, file in unindexed.items() if file.new and is_plain_file(file.new))
+        if len(unindexed) <= _MAX_SCANNED_FILES:
+            return paths
+        if not self._unindexed_by_word:
+            for source in filter(None, map(self.source, paths)):
+                for word in set(words(source.text)):
+                    self._unindexed_by_word.setdefault(word, []).append(source.path)
+        return self._unindexed_by_word.get(max(words(name), key=len), ())
+
+    def _differences(self) -> dict[str, FileDiff] | None:
+        """The files that the index has wrong for this tree, or None where it cannot be used."""
+        unindexed = self._unindexed.result() if self._index else None
+        if unindexed is None:
+            self.close()
+        return unindexed
+
+    def _compare(self, indexed: str | None) -> dict[str, FileDiff] | None:
+        if indexed is None or self.repository.info(indexed) is None:
+            return None
+        files = changed_entries(self.repository, indexed, self.tree)
+        return {file.path: file for file in files} if len(files) <= _MAX_UNINDEXED_FILES else None
+
+    def _search(self, names: list[str]) -> None:
+        if not names:
+            return
+        patterns = ["-F", *(flag for name in names for flag in ("-e", name))]
+        if self.repository.git.has_pcre:  # With a hundred names, one alternation is a hundred times as fast.
+            choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+            patterns = ["-P", "-e", rf"(?:{choices})(?!\w)"]
+        options = ("--no-color", "--no-line-number", "--no-column", "--full-name", "--no-recurse-submodules")
+        output, _ = self.repository.git.first_bytes(
+            _MAX_SEARCH_BYTES, "grep", "-Iwoz", *options, *patterns, self.tree, ok=(0, 1)
+        )
+        found: dict[str, dict[str, None]] = {name: {} for name in names}
+        for row in os.fsdecode(output).split("\n"):
+            place, _, name = row.partition("\0")
+            if name in found:
+                found[name][place.removeprefix(f"{self.tree}:")] = None
+        self._searched.update((name, list(paths)) for name, paths in found.items())

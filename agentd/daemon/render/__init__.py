@@ -1,1 +1,0 @@
-"""Results as text for people, and as SARIF. Every piece of foreign text is made visible on its way through."""

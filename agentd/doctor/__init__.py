@@ -1,0 +1,1 @@
+"""`agentd doctor`, which finds what keeps agentd from working and says how to mend it."""

@@ -1,0 +1,136 @@
+"""Find out what stands between the user and a review, and how to mend it."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator
+
+from agentd.agent import loop
+from agentd.agent.budget import Budget
+from agentd.agent.state import Agent, Conversation
+from agentd.definitions.rules import read_rules
+from agentd.doctor.sandbox import sandbox
+from agentd.errors import EXIT_USAGE, AgentdError
+from agentd.jobs.session import Session
+from agentd.model.catalog import ModelInfo, is_claude, price_caveats
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
+from agentd.model.messages import ModelError
+from agentd.proposals.workspace import snapshot
+from agentd.protocol import Answer, Diagnosis, Nothing
+from agentd.review.services import rules_in_checkout
+from agentd.runner.definitions import awaiting_trust, read_library
+from agentd.settings.endpoint import endpoint_for
+from agentd.settings.schema import Settings
+
+_OLDEST_GIT = [2, 39]
+_MODEL_SECONDS = 30
+
+
+async def doctor(session: Session, _: Nothing) -> Answer:
+    found = [await _git(session), await _worktrees(session)]
+    try:
+        merged, library = session.merged(), read_library(session)
+    except AgentdError as error:
+        # The model is not tried: without the settings, the key might go to a server that it is not meant for.
+        found.append(_failed("settings", error))
+        return Answer(value=[each.model_dump() for each in found], exit_code=EXIT_USAGE)
+    files = ", ".join(layer.name for layer in session.layers() if layer.values)
+    found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
+    if keys := ", ".join(dict.fromkeys(claim.key for claim in awaiting_trust(session))):
+        found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
+    found += [Diagnosis(check="settings", status="warn", detail=remark) for remark in merged.remarks]
+    found += [Diagnosis(check="agents", status="warn", detail=each) for each in (*library.problems, *library.remarks)]
+    remarks = await asyncio.to_thread(_about_rules, session, merged.settings)
+    found += [Diagnosis(check="rules", status="warn", detail=each) for each in remarks]
+    found += [each async for each in _model(session, merged.settings)]
+    found += await sandbox(session, merged.settings)
+    return Answer(value=[each.model_dump() for each in found])
+
+
+def _failed(check: str, error: AgentdError) -> Diagnosis:
+    return Diagnosis(check=check, status="fail", detail=error.message, fix=error.hint)
+
+
+def _about_model(model: ModelInfo, settings: Settings) -> Iterator[str]:
+    yield from price_caveats([model])
+    if not (model.window or settings.context_window or is_claude(model)):
+        yield "The server does not name its window. Set contextWindow, as some servers cut a long prompt in silence."
+    if model.window and (settings.context_window or 0) > model.window:
+        yield f"contextWindow is {settings.context_window:,}, but the server's window is {model.window:,}."
+
+
+def _about_rules(session: Session, settings: Settings) -> tuple[str, ...]:
+    """What is left out of the rules files that an agent would start with."""
+    if session.root is None:
+        return ()
+    repository, config = session.daemon.repository, session.config_folder
+    try:
+        commit, hides = snapshot(repository, session.checkout, {}), rules_in_checkout(session, settings).hides
+        return read_rules(repository, commit, checkout=session.root, config_folder=config, hides=hides).remarks
+    except AgentdError as error:
+        return (f"they cannot be read: {error.message}",)
+
+
+async def _git(session: Session) -> Diagnosis:
+    version = await asyncio.to_thread(session.daemon.repository.git.text, "version")
+    if [int(number) for number in re.findall(r"\d+", version)[:2]] < _OLDEST_GIT:
+        return Diagnosis(check="git", status="fail", detail=version, fix="Install git 2.39 or later.")
+    return Diagnosis(check="git", status="ok", detail=version)
+
+
+async def _worktrees(session: Session) -> Diagnosis:
+    repository, folder = session.daemon.repository, session.worktree_folder
+    head = await asyncio.to_thread(session.checkout.resolve, "HEAD")
+    try:
+        commit = head or repository.commit_tree(repository.empty_tree, [], "Empty")
+        async with session.daemon.pool.lease(folder, commit) as worktree:
+            await asyncio.shield(worktree)
+    except AgentdError as error:
+        return _failed("worktrees", error)
+    return Diagnosis(check="worktrees", status="ok", detail=str(folder))
+
+
+async def _model(session: Session, settings: Settings) -> AsyncIterator[Diagnosis]:
+    """Sends one tiny request, as only that shows that the key, the address and the model's name all work."""
+    endpoint = endpoint_for(settings, session.env)
+    if endpoint is None and settings.review.depth not in ("auto", "checks"):
+        detail = f"{NO_CREDENTIALS}, and review.depth is {settings.review.depth}, which needs a model"
+        yield Diagnosis(check="credentials", status="fail", detail=detail, fix=CREDENTIALS_HINT)
+        return
+    if endpoint is None:
+        detail = f"{NO_CREDENTIALS}, so only the built-in checks run"
+        yield Diagnosis(check="credentials", status="warn", detail=detail, fix=CREDENTIALS_HINT)
+        return
+    if endpoint.problem:
+        yield Diagnosis(check="credentials", status="fail", detail=endpoint.problem, fix="See docs/models.md.")
+        return
+    detail = "a key is set" if endpoint.provider == "anthropic" else f"they are set for {endpoint.provider}"
+    yield Diagnosis(check="credentials", status="ok", detail=detail)
+    unreachable = "Check the network, ANTHROPIC_BASE_URL or `baseUrl`, and the `model` setting."
+    try:
+        async with asyncio.timeout(_MODEL_SECONDS):
+            model = await session.daemon.connections.model(endpoint, settings.model)
+            budget = Budget(settings.budget.job_usd, settings.budget.day_usd, session.spending, lambda: False)
+            agent = Agent("This is a connection test.", [], model, budget, max_turns=1, attended=lambda: False)
+            conversation = Conversation.start(agent, "Say OK.")
+            conversation.max_tokens = 16
+            outcome = await loop.finish(agent, conversation, lambda _: None)
+    except TimeoutError:
+        detail = f"{endpoint.host} gave no answer in {_MODEL_SECONDS} seconds"
+        yield Diagnosis(check="model", status="fail", detail=detail, fix=unreachable)
+        return
+    except ModelError as error:
+        fix = CREDENTIALS_HINT if error.cause == "credentials" else unreachable
+        yield Diagnosis(check="model", status="fail", detail=str(error), fix=fix)
+        return
+    except AgentdError as error:
+        yield _failed("spending", error)
+        return
+    if conversation.turns:
+        yield Diagnosis(check="model", status="ok", detail=f"{model.info.id} answers at {endpoint.host}")
+        for remark in _about_model(model.info, settings):
+            yield Diagnosis(check="model", status="warn", detail=remark)
+    else:
+        fix = unreachable if "agentd doctor" in outcome.hint else outcome.hint
+        yield Diagnosis(check="model", status="fail", detail=outcome.text, fix=fix)

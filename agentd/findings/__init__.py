@@ -1,0 +1,1 @@
+"""The findings that reviews have stored: where their code is, and how they are listed and dismissed."""

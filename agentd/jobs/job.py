@@ -1,0 +1,135 @@
+"""A running job: its state, its budget, its events, and who is waiting for it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+
+from agentd.agent.budget import Account, Budget
+from agentd.jobs.queue import Queue
+from agentd.policy.consent import Consent
+from agentd.protocol import Event, JobChanged, JobRecord, JobState, Logged, Progress, Retrying, Spent, ToolCalled
+from agentd.secrets import mask, mask_all
+from agentd.settings.schema import BudgetSettings
+from agentd.store.store import Store
+from agentd.store.transcripts import Transcripts
+
+_SUBJECTS = ("command", "file_path", "pattern", "name")
+
+_log = logging.getLogger(__name__)
+
+
+class Job:
+    def __init__(
+        self,
+        record: JobRecord,
+        limits: BudgetSettings,
+        account: Account,
+        queue: Queue,
+        store: Store,
+        transcripts: Transcripts,
+    ) -> None:
+        self.record = record
+        self.budget = Budget(limits.job_usd, limits.day_usd, account, lambda: self.record.background)
+        self.status = "reading the change"
+        """What to tell someone who is waiting."""
+        self.ended = asyncio.Event()
+        self.listeners: set[Callable[[Logged], None]] = set()
+        self.was_alone = False
+        """Whether it has given up on something because nobody was waiting."""
+        self.unrecorded = False
+        self.consent = Consent()
+        self.resources = AsyncExitStack()
+        """What is closed when its work ends."""
+        self._queue = queue
+        self._store = store
+        self._transcripts = transcripts
+        self._waiters = 0
+        self._wanted = asyncio.Event()
+        self._seq = 0
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    def attended(self) -> bool:
+        self.was_alone |= not self._waiters
+        return self._waiters > 0
+
+    @contextmanager
+    def waited_for(self) -> Iterator[None]:
+        """A job that a user has once waited for is never background work again."""
+        self._waiters += 1
+        self._wanted.set()
+        if self.record.background:
+            self._update(background=False)
+        self._queue.reconsider()
+        try:
+            yield
+        finally:
+            self._waiters -= 1
+            if not self._waiters:
+                self._wanted.clear()
+                self._queue.reconsider()
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        with self._queue.ticket(lambda: self._waiters > 0) as admitted:
+            if not admitted.is_set():
+                self.status = "waiting for other jobs"
+                self.enter("queued")
+                await admitted.wait()
+                self.enter("running")
+            yield
+
+    async def rest(self, state: JobState, seconds: float, reason: str) -> None:
+        """Do nothing for a while, or until somebody waits for this job."""
+        self.enter(state, reason)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._wanted.wait(), seconds)
+        self.enter("running")
+
+    def enter(self, state: JobState, reason: str | None = None, *, final: bool = False) -> None:
+        reason = reason and mask(reason)
+        self._update(state=state, reason=reason, ended=time.time() if final else None)
+        self.emit(JobChanged(state=state, reason=reason))
+        if final:
+            self.ended.set()
+
+    def emit(self, event: Event, agent: str | None = None, parent: str | None = None) -> None:
+        event = event.model_copy(update={name: mask_all(value) for name, value in event})
+        if isinstance(event, Progress):
+            self.status = event.message
+        elif isinstance(event, Retrying):
+            self.status = f"trying again: {event.cause}"
+        elif isinstance(event, ToolCalled) and isinstance(event.input, dict):
+            subject = next((event.input[key] for key in _SUBJECTS if key in event.input), "")
+            self.status = f"{event.tool} {subject}"[:200].strip()
+        elif isinstance(event, Spent):
+            self._update()
+        self._seq += 1
+        logged = Logged(job=self.id, seq=self._seq, time=time.time(), agent=agent, parent=parent, event=event)
+        with despite_a_full_disk():
+            self._transcripts.append(logged)
+        for listener in self.listeners:
+            listener(logged)
+
+    def _update(self, **changes: object) -> None:
+        self.record = self.record.model_copy(update={**changes, "usage": self.budget.usage})
+        self.unrecorded = True
+        with despite_a_full_disk():
+            self._store.save_job(self.record)
+            self.unrecorded = False
+
+
+@contextmanager
+def despite_a_full_disk() -> Iterator[None]:
+    """A job must be able to end, and to tell its waiters, even when nothing can be written."""
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        _log.warning("could not record a job's progress: %s", error)

@@ -1,0 +1,107 @@
+"""Watch jobs, stop them, and account for them."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from agentd.jobs import render
+from agentd.jobs.session import Session
+from agentd.model.catalog import ModelInfo, price_caveats
+from agentd.protocol import Answer, CancelRequest, JobsRequest, Logged, LogRequest, Nothing, Usage
+from agentd.style import dollars
+from agentd.terminal import one_line
+
+
+async def jobs(session: Session, request: JobsRequest) -> Answer:
+    listed = session.daemon.store.jobs(limit=request.limit or sys.maxsize)
+    rows = [
+        (
+            job.id,
+            time.strftime("%b %d %H:%M", time.localtime(job.created)),
+            job.state,
+            f"{(job.ended or time.time()) - job.created:.0f}s",
+            dollars(job.usage.cost_usd),
+            f"{'background ' * job.background}{job.kind}: {job.title}" + (f" ({job.reason})" if job.reason else ""),
+        )
+        for job in listed
+    ]
+    text = session.style.table(("ID", "STARTED", "STATE", "TIME", "COST", "JOB"), rows) if rows else "No jobs yet."
+    return Answer(value=[job.model_dump() for job in listed], text=text)
+
+
+async def log(session: Session, request: LogRequest) -> Answer:
+    """With `follow`, the events come as notifications, each with its `text`, and the answer is the ended job."""
+    daemon = session.daemon
+    job_id = daemon.store.job(request.id).id
+    past = [logged for logged in daemon.transcripts.read(job_id) if logged.seq > request.after]
+    if not request.follow:
+        text = "\n".join(filter(None, (render.line(logged, session.style) for logged in past)))
+        return Answer(value=[logged.model_dump() for logged in past], text=text)
+
+    def send(logged: Logged) -> None:
+        session.notify(logged.model_copy(update={"text": render.line(logged, session.style)}))
+
+    for logged in past:
+        send(logged)
+    if job := daemon.scheduler.jobs.get(job_id):
+        job.listeners.add(send)
+        try:
+            await job.ended.wait()
+        finally:
+            job.listeners.discard(send)
+    return Answer(value=daemon.store.job(job_id).model_dump())
+
+
+async def cancel(session: Session, request: CancelRequest) -> Answer:
+    scheduler = session.daemon.scheduler
+    if request.id is None:
+        cancelled = await scheduler.cancel_all("cancelled", "the job was cancelled")
+    else:
+        record = session.daemon.store.job(request.id)
+        if (job := scheduler.jobs.get(record.id)) is None:
+            return Answer(value=[], text=f"{record.id} has ended already ({record.state}).")
+        scheduler.cancel(job, "cancelled", "the job was cancelled")
+        await job.ended.wait()
+        cancelled = [job]
+    text = f"Cancelled {', '.join(job.id for job in cancelled)}." if cancelled else "No job is running."
+    return Answer(value=[job.record.model_dump() for job in cancelled], text=text)
+
+
+async def cost(session: Session, _: Nothing) -> Answer:
+    spending, ceiling = session.spending, session.merged().settings.budget.day_usd
+    periods = {
+        "today": ("Today, here", spending.by_model(1, everywhere=False)),
+        "today_everywhere": ("Today, all repositories", spending.by_model(1, everywhere=True)),
+        "last_30_days": ("30 days, here", spending.by_model(30, everywhere=False)),
+    }
+    totals = {key: sum(by_model.values(), Usage()) for key, (_, by_model) in periods.items()}
+    models = periods["last_30_days"][1]
+    labelled = [(periods[key][0], usage) for key, usage in totals.items()]
+    labelled += [(f"  {model}", usage) for model, usage in models.items()]
+    rows = [
+        (
+            label,
+            str(usage.requests),
+            f"{usage.input_tokens + usage.cache_write_tokens:,}",
+            f"{usage.cache_read_tokens:,}",
+            f"{usage.output_tokens:,}",
+            dollars(usage.cost_usd),
+            dollars(usage.saved_usd),
+        )
+        for label, usage in labelled
+    ]
+    background = spending.today_usd(only_background=True)
+    table = session.style.table(("", "REQUESTS", "INPUT", "FROM CACHE", "OUTPUT", "COST", "CACHE SAVED"), rows)
+    summary = (
+        f"{dollars(totals['today_everywhere'].cost_usd)} of today's {dollars(ceiling)} is spent. "
+        f"Background reviews have used {dollars(background)} of their {dollars(ceiling / 2)}. "
+        "Costs are estimated from list prices."
+    )
+    summary = " ".join([summary, *map(one_line, price_caveats(map(ModelInfo, models)))])
+    value = {key: usage.model_dump() for key, usage in totals.items()}
+    value["models"] = {model: usage.model_dump() for model, usage in models.items()}
+    return Answer(
+        value={**value, "day_usd": ceiling, "background_today_usd": background},
+        text="\n".join([table, "", *session.style.paragraph(summary)]),
+    )

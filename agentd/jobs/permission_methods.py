@@ -1,0 +1,83 @@
+"""Answer agents, and ask what the rules would decide."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from agentd.agent.worktree import WRITING_TOOLS
+from agentd.errors import UsageError
+from agentd.jobs import render_approvals as render
+from agentd.jobs.session import Session
+from agentd.mcp.config import read_servers
+from agentd.policy.sandbox import availability
+from agentd.protocol import Answer, EnvironmentRequest, Nothing, PermissionRequest, RespondRequest
+from agentd.review.services import rules_in_checkout
+from agentd.settings.schema import wanted_variables
+from agentd.settings.tool_names import TOOL_NAMES, usual_spelling
+from agentd.settings.unmatchable import missing_tools
+from agentd.terminal import one_line
+
+_REQUIRED = {"Bash": "command", "Read": "file_path", "Blame": "file_path", "Edit": "file_path", "Write": "file_path"}
+_HARMLESS = frozenset(TOOL_NAMES) - {*WRITING_TOOLS, "ListMcpResources", "ReadMcpResource"}
+
+
+async def approvals(session: Session, _: Nothing) -> Answer:
+    pending = session.daemon.approvals.pending()
+    rows = []
+    for each in pending:
+        how = f"agentd answer {each.id} TEXT" if each.kind == "question" else f"agentd approve {each.id}"
+        rows.append(f"{render.request(each, session.style)}\n  Next: {how}, or agentd deny {each.id}")
+    return Answer(
+        value=[each.model_dump() for each in pending], text="\n\n".join(rows) or "Nothing is waiting for you."
+    )
+
+
+async def respond(session: Session, request: RespondRequest) -> Answer:
+    approval = session.daemon.approvals.respond(request.id, request.response)
+    text = {
+        "deny": "Denied.",
+        "always": f"Allowed, and saved {one_line(', '.join(approval.rules))}.",
+        "once": "Allowed.",
+    }
+    return Answer(value=approval.model_dump(), text=text.get(request.response.verdict, "Answered."))
+
+
+async def check(session: Session, request: PermissionRequest) -> Answer:
+    """The first layer only, since hooks and the classifier would have to run."""
+    request = request.model_copy(update={"tool": usual_spelling(request.tool)})
+    required = _REQUIRED.get(request.tool)
+    if required and not isinstance(request.input.get(required), str):
+        raise UsageError(
+            f'the input of {request.tool} needs "{required}"', f"""For example: '{{"{required}": "..."}}'"""
+        )
+    merged = session.merged()
+    settings = merged.settings
+    sandboxed = (await availability(session.env, settings.sandbox)).bwrap is not None
+    rules = rules_in_checkout(session, settings, sandboxed=sandboxed)
+    ruling = rules.judge(request.tool, request.input, read_only=request.tool in _HARMLESS)
+    decision, layer, rule, why = ruling.decision or "ask", ruling.layer, ruling.rule, ruling.why
+    unasked = decision == "ask" or (decision == "allow" and not rules.offers(request.tool))
+    if unasked and settings.permissions.default_mode == "dontAsk":
+        decision, layer, rule, why = "deny", "mode", "dontAsk", f"{why} The user is not to be asked."
+    elif ruling.decision is None and request.tool == "Bash" and sandboxed and settings.permissions.classifier:
+        why = f"{why} The classifier would judge it before you are asked."
+    if unknown := missing_tools({"permissions": {"allow": [request.tool]}}):
+        why = f"{why} agentd has no tool named {unknown[0]}."
+    rows = [f"{decision} ({layer}{f': {rule}' if rule else ''})", f"  {why}"]
+    if any(claim.key.startswith("permissions.") for claim in merged.untrusted):
+        rows.append("  Some of the repository's permission settings await `agentd trust`.")
+    value = {"decision": decision, "layer": layer, "rule": rule, "why": why, "sandboxed": sandboxed}
+    return Answer.model_validate({"value": value, "text": "\n".join(map(one_line, rows))})
+
+
+async def environment(session: Session, request: EnvironmentRequest) -> Answer:
+    """Add to this connection's environment, and list the further variables that trusted settings ask for."""
+    session.env |= request.env
+    try:
+        wanted = wanted_variables(session.merged().settings)
+    except UsageError:  # The request that follows will report it.
+        return Answer(value=[])
+    with suppress(UsageError):
+        folder, trusted = session.config_folder, session.trust.digests()
+        wanted += read_servers(session.root, folder, request.mcp_config, trusted, session.env).variables
+    return Answer.model_validate({"value": list(dict.fromkeys(wanted))})

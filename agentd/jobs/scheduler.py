@@ -1,0 +1,97 @@
+"""Start, end and cancel jobs. However a job ends, its record says so."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable
+
+from agentd.agent.budget import Account
+from agentd.errors import AgentdError
+from agentd.jobs.job import Job, despite_a_full_disk
+from agentd.jobs.queue import Queue
+from agentd.protocol import JobChanged, JobRecord, JobState, Logged, Outcome
+from agentd.secrets import mask
+from agentd.settings.schema import BudgetSettings
+from agentd.store.store import Store
+from agentd.store.transcripts import Transcripts
+
+Work = Callable[[Job], Awaitable[Outcome | None]]
+"""Returns why it is incomplete, or None."""
+
+
+class Scheduler:
+    def __init__(self, store: Store, transcripts: Transcripts, explain: Callable[[Exception], AgentdError]) -> None:
+        self._store = store
+        self._transcripts = transcripts
+        self._explain = explain
+        self._queue = Queue()
+        self._tasks: dict[str, asyncio.Task[Outcome | None]] = {}
+        self._endings: dict[str, tuple[JobState, str]] = {}
+        self.jobs: dict[str, Job] = {}
+        """Those that have not ended."""
+        self.unsettled: dict[str, JobRecord] = {}
+        """Ended jobs whose last writes a full disk may have refused."""
+        self.on_event: Callable[[Logged], None] = lambda _: None
+        self.interrupted = store.jobs(unfinished=True)
+        """Those that the last daemon died in."""
+        for record in self.interrupted:
+            with despite_a_full_disk():
+                self._mark_interrupted(record)
+
+    def start(
+        self, kind: str, title: str, work: Work, limits: BudgetSettings, account: Account, *, background: bool
+    ) -> Job:
+        id, now = os.urandom(4).hex(), time.time()
+        record = JobRecord(id=id, kind=kind, title=mask(title), state="running", background=background, created=now)
+        job = self.jobs[record.id] = Job(record, limits, account, self._queue, self._store, self._transcripts)
+        job.listeners.add(self.on_event)
+        job.enter("running")
+
+        async def run() -> Outcome | None:
+            async with job.resources:
+                return await work(job)
+
+        task = self._tasks[job.id] = asyncio.ensure_future(run())
+        task.add_done_callback(lambda _: self._end(job))
+        return job
+
+    def cancel(self, job: Job, state: JobState, reason: str) -> None:
+        if job.id in self._tasks and job.id not in self._endings:
+            self._endings[job.id] = state, reason
+            self._tasks[job.id].cancel()
+
+    def is_ending(self, job: Job) -> bool:
+        return job.id in self._endings or job.id not in self._tasks or self._tasks[job.id].done()
+
+    async def cancel_all(self, state: JobState, reason: str) -> list[Job]:
+        jobs = list(self.jobs.values())
+        for job in jobs:
+            self.cancel(job, state, reason)
+        for job in jobs:
+            await job.ended.wait()
+        return jobs
+
+    def _mark_interrupted(self, record: JobRecord) -> None:
+        """It cannot be resumed from here, as its credentials were never stored. What it finished is kept."""
+        seq, last_alive = max(((e.seq, e.time) for e in self._transcripts.read(record.id)), default=(0, record.created))
+        ending = JobChanged(state="interrupted", reason="the daemon died")
+        changes = {"state": ending.state, "reason": ending.reason, "ended": last_alive}
+        self.unsettled[record.id] = record = record.model_copy(update=changes)
+        self._store.save_job(record)
+        self._transcripts.end_torn_line(record.id)
+        self._transcripts.append(Logged(job=record.id, seq=seq + 1, time=last_alive, event=ending))
+
+    def _end(self, job: Job) -> None:
+        task, ending = self._tasks.pop(job.id), self._endings.pop(job.id, None)
+        del self.jobs[job.id]
+        if task.cancelled():
+            job.enter(*(ending or ("cancelled", "the job was cancelled")), final=True)
+        elif isinstance(error := task.exception(), Exception):
+            job.enter("incomplete", self._explain(error).in_full, final=True)
+        else:
+            failure = task.result()
+            job.enter("incomplete" if failure else "complete", failure.text if failure else None, final=True)
+        if job.record.state == "incomplete" or job.unrecorded:
+            self.unsettled[job.id] = job.record

@@ -1,0 +1,85 @@
+"""One client as the daemon's methods see it: its checkout, its environment and its settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentd import paths
+from agentd.client import COMMIT_ENV
+from agentd.errors import AgentdError
+from agentd.git.checkout import Checkout, PathTest
+from agentd.git.run import Git
+from agentd.memory.store import Memory
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, Endpoint
+from agentd.policy.rules import Places, Rules
+from agentd.protocol import Data, Hello, Logged
+from agentd.settings.endpoint import endpoint_for
+from agentd.settings.layers import Layer, Merged, merge, read_layers
+from agentd.settings.schema import Settings
+from agentd.settings.trust import TrustFile
+from agentd.store.spending import Spending
+from agentd.style import Style
+
+if TYPE_CHECKING:
+    from agentd.daemon.state import Daemon
+
+_FOR_GIT = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+
+
+class Session:
+    def __init__(self, daemon: Daemon, hello: Hello, push: Callable[[str, Data], None]) -> None:
+        self.daemon = daemon
+        self.env = hello.env
+        self.push = push
+        self.closed = False
+        self.style = Style(hello.color, hello.columns)
+        self.root = Path(hello.root) if hello.root else None
+        git_env = {name: self.env[name] for name in _FOR_GIT if name in self.env}
+        git_env |= {name: value for name, value in self.env.items() if name.startswith(COMMIT_ENV)}
+        self.checkout = Checkout(Git(Path(hello.git_dir), self.root, git_env), self._read_denied)
+        daemon.visit(self)
+
+    @property
+    def folder(self) -> Path:
+        """The checkout's root, or a bare repository's own folder."""
+        return self.root or self.daemon.repository.common_dir
+
+    @property
+    def config_folder(self) -> Path:
+        return Path(paths.config_home(self.env))
+
+    @property
+    def trust(self) -> TrustFile:
+        return TrustFile(Path(paths.state_home(self.env)), self.daemon.repository.common_dir)
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self.root, self.daemon.folder, self.trust)
+
+    @property
+    def spending(self) -> Spending:
+        return self.daemon.spending(Path(paths.state_home(self.env)))
+
+    @property
+    def worktree_folder(self) -> Path:
+        return self.daemon.pool.folder(Path(paths.cache_home(self.env)))
+
+    def notify(self, logged: Logged) -> None:
+        self.push("event", logged)
+
+    def layers(self) -> list[Layer]:
+        return read_layers(self.env, self.root)
+
+    def merged(self, *flags: Layer) -> Merged:
+        return merge([*self.layers(), *flags], self.trust.digests())
+
+    def _read_denied(self) -> PathTest | None:
+        places = Places(self.folder, self.folder, Path(self.env.get("HOME", "/")))
+        return Rules(self.merged().settings.permissions, places, sandboxed=True).denied_files("Read")
+
+    def required_endpoint(self, settings: Settings) -> Endpoint:
+        if endpoint := endpoint_for(settings, self.env):
+            return endpoint
+        raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)

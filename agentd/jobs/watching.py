@@ -1,0 +1,49 @@
+"""Keep a client informed while it waits for a job."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from agentd.jobs import render_approvals as approvals
+from agentd.jobs.job import Job
+from agentd.jobs.session import Session
+from agentd.protocol import Asked, Logged, Notice, Progress, Responded
+
+_REMIND_SECONDS = 0.5
+
+
+@contextmanager
+def watching(session: Session, job: Job, *, every_event: bool) -> Iterator[None]:
+    """Every client hears of what needs the user. One that does not want every event gets reminders instead."""
+    began = time.monotonic()
+
+    def unlogged(event: Progress | Asked) -> Logged:
+        return Logged(job=job.id, seq=0, time=time.time(), event=event)
+
+    def send(logged: Logged) -> None:
+        if isinstance(logged.event, Asked):
+            session.notify(logged.model_copy(update={"text": approvals.request(logged.event.approval, session.style)}))
+        elif every_event or isinstance(logged.event, Responded | Notice):
+            session.notify(logged)
+
+    async def remind() -> None:
+        while True:
+            await asyncio.sleep(_REMIND_SECONDS)
+            session.notify(unlogged(Progress(message=job.status, seconds=time.monotonic() - began)))
+
+    with ExitStack() as stack:
+        if every_event:
+            for logged in session.daemon.transcripts.read(job.id):
+                send(logged)
+        else:
+            session.notify(unlogged(Progress(message=job.status)))  # So that the client knows what to cancel.
+            for approval in session.daemon.approvals.pending():
+                if approval.job == job.id:
+                    send(unlogged(Asked(approval=approval)))
+            stack.callback(asyncio.create_task(remind()).cancel)
+        job.listeners.add(send)
+        stack.callback(job.listeners.discard, send)
+        yield

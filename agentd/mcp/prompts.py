@@ -1,0 +1,44 @@
+"""A server's prompt, which the user types as a command."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from agentd.agent.tool import ToolError
+from agentd.errors import UsageError
+from agentd.mcp.content import block_text
+from agentd.mcp.offer import Offer, capped
+
+MAX_PROMPT_CHARS = 100_000
+_WORD = re.compile(r"""\s*(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+))""")
+
+
+async def expand(offer: Offer, name: str, typed: str) -> str:
+    prompt = offer.prompts[name]
+    wanted = prompt.arguments or []
+    values = _values([each.name for each in wanted], typed.strip())
+    if missing := [each.name for each in wanted if each.required and each.name not in values]:
+        usage = " ".join(each.name.upper() if each.required else f"[{each.name.upper()}]" for each in wanted)
+        raise UsageError(f"/{name} needs {', '.join(missing)}", f"Type: /{name} {usage}")
+    try:
+        result = await offer.ask(lambda client: client.get_prompt(prompt.name, values), retry=True)
+    except ToolError as error:
+        raise UsageError(f"/{name}: {error}") from error
+    parts = ["Assistant: " * (each.role == "assistant") + block_text(each.content) for each in result.messages]
+    text = capped("\n\n".join(parts), MAX_PROMPT_CHARS)
+    if not text:
+        raise UsageError(f"/{name}: the server's prompt is empty")
+    return text if wanted else f"{text}\n\n{typed}".strip()
+
+
+def _values(names: Sequence[str], typed: str) -> dict[str, str]:
+    """A word or a quoted phrase for each name, and all the rest for the last."""
+    values = {}
+    for name in names:
+        if not (word := _WORD.match(typed)):
+            break
+        rest = typed[word.end() :]
+        values[name] = typed.strip() if rest and name == names[-1] else word[word.lastindex or 0]
+        typed = rest
+    return values

@@ -1,0 +1,87 @@
+"""The tools that list and read the resources of MCP servers."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from agentd.agent.tool import InputT, Tool, ToolError, ToolInput
+from agentd.mcp.content import resource_text
+from agentd.mcp.offer import Offer, capped, listed
+from agentd.terminal import one_line
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+
+class ListInput(ToolInput):
+    server: str | None = Field(default=None, description="Leave it out for every server.")
+
+
+class ReadInput(ToolInput):
+    server: str
+    uri: str
+
+
+class _ResourceTool(Tool[InputT]):
+    """Not `read_only`: a server can read what the agent's own rules and sandbox keep from it."""
+
+    deferred = True
+    search_hint = "mcp server resources templates documents data uri"
+
+    def __init__(self, offers: Mapping[str, Offer]) -> None:
+        self._offers = offers
+
+    def concurrent(self, arguments: InputT) -> bool:
+        return True
+
+    def _offer(self, server: str) -> Offer:
+        if server not in self._offers:
+            raise ToolError(f'"{server}" is not among the servers with resources: {", ".join(self._offers)}.')
+        return self._offers[server]
+
+
+class ListMcpResources(_ResourceTool[ListInput]):
+    name = "ListMcpResources"
+    input_model = ListInput
+
+    def describe(self) -> str:
+        return "List the resources that MCP servers offer, and the templates from which more URIs can be made."
+
+    async def run(self, arguments: ListInput) -> str:
+        async def section(server: str) -> str:
+            try:
+                rows = await self._offer(server).ask(_rows, retry=True)
+            except ToolError as error:
+                if arguments.server:
+                    raise
+                rows = [str(error)]
+            return "\n".join([f"Server {server}:", *(rows or ["(none)"])])
+
+        return "\n\n".join(
+            await asyncio.gather(*map(section, [arguments.server] if arguments.server else self._offers))
+        )
+
+
+class ReadMcpResource(_ResourceTool[ReadInput]):
+    name = "ReadMcpResource"
+    input_model = ReadInput
+
+    def describe(self) -> str:
+        return "Read a resource of an MCP server by its URI, which ListMcpResources or one of its templates gives."
+
+    async def run(self, arguments: ReadInput) -> str:
+        result = await self._offer(arguments.server).ask(lambda client: client.read_resource(arguments.uri))
+        several = len(result.contents) > 1
+        return "\n\n".join(f"[resource {each.uri}]\n" * several + resource_text(each) for each in result.contents)
+
+
+async def _rows(client: Client) -> list[str]:
+    resources, all_resources = await listed(client.list_resources, "resources")
+    templates, all_templates = await listed(client.list_resource_templates, "resource_templates")
+    found = [(each.uri, each) for each in resources] + [(f"{each.uri_template} (template)", each) for each in templates]
+    rows = [one_line(f"- {uri}: {capped(each.description or each.name, 200)}") for uri, each in found]
+    return rows if all_resources and all_templates else [*rows, "[the server lists more than this]"]

@@ -1,0 +1,47 @@
+"""A server's tool as one of the agent's."""
+
+from __future__ import annotations
+
+import json
+
+from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
+from agentd.mcp.content import block_text
+from agentd.mcp.offer import Offer, capped
+from agentd.mcp.schemas import shape_of
+from agentd.model.messages import Block
+
+
+class ServerTool(Tool[ToolInput]):
+    deferred = True
+
+    def __init__(self, offer: Offer, name: str) -> None:
+        self._offer, self._tool = offer, offer.tools[name]
+        self._shape = shape_of(json.dumps(self._tool.input_schema, ensure_ascii=False))
+        self.name, self.input_model = name, self._shape.input_model
+        words = [offer.connection.server.name, self._tool.name, self._tool.title, *self._shape.schema["properties"]]
+        self.search_hint = capped(" ".join(filter(None, words)), 300)
+
+    def describe(self) -> str:
+        said = capped(self._tool.description or self._tool.title or self._tool.name)
+        return f"{said}\n\n{self._shape.note}".strip()
+
+    def schema(self) -> Block:
+        return self._shape.schema
+
+    def concurrent(self, arguments: ToolInput) -> bool:
+        """A server's word is good enough for this, but not for `read_only`, which would skip the user's rules."""
+        return bool(self._tool.annotations and self._tool.annotations.read_only_hint)
+
+    async def run(self, arguments: ToolInput) -> str:
+        result = await self._offer.ask(lambda client: client.call_tool(self._tool.name, arguments.model_extra))
+        parts = [block_text(block) for block in result.content]
+        if result.structured_content is not None and not any(block.type == "text" for block in result.content):
+            parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+        if result.is_error:
+            raise ToolError("\n".join(parts) or "The tool failed, and did not say why.")
+        return "\n".join(parts)
+
+
+def tools_of(offer: Offer) -> list[AnyTool]:
+    """Checking schemas takes a while, so this is for a thread."""
+    return [ServerTool(offer, name) for name in offer.tools]

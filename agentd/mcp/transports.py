@@ -1,0 +1,164 @@
+"""Reach an MCP server: as a process that cannot outlive the daemon, or over HTTP."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import signal
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from subprocess import DEVNULL
+from typing import TYPE_CHECKING, cast
+
+import anyio
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+
+from agentd.mcp.config import Server
+from agentd.model.endpoint import proxy_for
+
+if TYPE_CHECKING:
+    from mcp.client._transport import TransportStreams
+
+MAX_MESSAGE_BYTES = 32 << 20
+_KEPT_BYTES = 2000
+_GRACE_SECONDS = 1.0
+# It leads the server's process group, and its input ends when the daemon does, however that dies.
+_WATCHDOG = "trap '' TERM; read _; kill -s TERM 0; sleep 2; kill -s KILL 0"
+
+
+@dataclass
+class Signs:
+    """What shows, apart from its messages, how a server is doing."""
+
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    status: str = ""
+    output: bytes = b""
+
+    def note(self, data: bytes) -> None:
+        self.output += data
+        if len(self.output) > _KEPT_BYTES:  # At white space, so that no part of a secret is left for the mask to miss.
+            self.output = b"".join(self.output[-_KEPT_BYTES:].split(None, 1)[1:])
+
+
+class _Pipes(asyncio.SubprocessProtocol):
+    def __init__(self, signs: Signs) -> None:
+        self._signs = signs
+        self._line = bytearray()
+        self._heard, self.messages = anyio.create_memory_object_stream[SessionMessage | Exception](float("inf"))
+        self.closed = asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._signs.note(data)
+            return
+        *ends, rest = data.split(b"\n")
+        for end in ends:
+            self._deliver((self._line + end).decode("utf-8-sig", "replace"))
+            self._line.clear()
+        self._line += rest
+        if len(self._line) > MAX_MESSAGE_BYTES:
+            self._line.clear()
+            self._signs.status = f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
+            self.end()
+
+    def _deliver(self, line: str) -> None:
+        try:
+            message = jsonrpc_message_adapter.validate_python(json.loads(line), by_name=False)
+        except (ValueError, RecursionError):  # Many servers log to the wrong stream.
+            self._signs.note(f"{line}\n".encode())
+            return
+        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+            self._heard.send_nowait(SessionMessage(message))
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self.end()
+
+    def process_exited(self) -> None:
+        asyncio.get_running_loop().call_later(0.2, self.end)  # A child of its own may hold the pipe open.
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+
+    def end(self) -> None:
+        self._heard.close()
+        self._signs.ended.set()
+
+
+@asynccontextmanager
+async def process(server: Server, cwd: Path, env: Mapping[str, str], signs: Signs) -> AsyncIterator[TransportStreams]:
+    """The SDK's own launcher hides the process, and so leaves no way to end it after the daemon is killed."""
+    loop = asyncio.get_running_loop()
+    async with AsyncExitStack() as stack:
+        watchdog = await asyncio.create_subprocess_shell(
+            _WATCHDOG, stdin=asyncio.subprocess.PIPE, stdout=DEVNULL, stderr=DEVNULL, cwd="/", process_group=0
+        )
+        stack.push_async_callback(watchdog.wait)
+        stack.callback(_signal, watchdog.pid, signal.SIGKILL)
+        pipes = _Pipes(signs)
+        stack.callback(pipes.end)
+        stack.enter_context(pipes.messages)
+        child, _ = await loop.subprocess_exec(
+            lambda: pipes, *server.command, cwd=cwd, env={**env, **dict(server.env)}, process_group=watchdog.pid
+        )
+        stack.callback(child.close)
+        stdin = cast(asyncio.WriteTransport, child.get_pipe_transport(0))
+        requests, unsent = anyio.create_memory_object_stream[SessionMessage]()
+
+        async def send() -> None:
+            with suppress(anyio.ClosedResourceError):
+                async for each in unsent:
+                    message = each.message.model_dump(by_alias=True, exclude_unset=True, mode="json")
+                    stdin.write(f"{json.dumps(message)}\n".encode())
+
+        stack.callback(asyncio.create_task(send()).cancel)
+        try:
+            with requests, unsent:
+                yield pipes.messages, requests
+        finally:
+            died = signs.ended.is_set()
+            stdin.close()
+            for stronger in (signal.SIGTERM, signal.SIGKILL):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(pipes.closed.wait(), _GRACE_SECONDS)
+                if died and not signs.status and (code := child.get_returncode()) is not None:
+                    signs.status = f"it exited with status {code}" if code >= 0 else f"signal {-code} ended it"
+                _signal(watchdog.pid, stronger)
+
+
+def _signal(group: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
+@asynccontextmanager
+async def http(server: Server, env: Mapping[str, str], signs: Signs) -> AsyncIterator[TransportStreams]:
+    async def note_status(response: httpx2.Response) -> None:
+        """The SDK drops it, and 401 is the commonest failure."""
+        if response.request.method == "POST":
+            signs.status = f"it answered {response.status_code} {response.reason_phrase}" if response.is_error else ""
+
+    def client() -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=dict(server.headers),
+            proxy=proxy_for(server.url, env),
+            verify=ssl.create_default_context(cafile=env["SSL_CERT_FILE"]) if env.get("SSL_CERT_FILE") else True,
+            trust_env=False,
+            timeout=None,
+            event_hooks={"response": [note_status]},
+        )
+
+    async with (
+        await asyncio.to_thread(client) as web,
+        streamable_http_client(
+            server.url, http_client=web, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams

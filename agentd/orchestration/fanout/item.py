@@ -1,0 +1,89 @@
+"""Run one item of a fan-out, as a step on a stage. This is for the daemon: front ends must not import it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pydantic import JsonValue
+
+from agentd.agent.stops import SPEND_CAP_HINT
+from agentd.errors import AgentdError
+from agentd.model.endpoint import CREDENTIALS_HINT
+from agentd.orchestration.fanout.items import fill
+from agentd.orchestration.steps import Stage, check
+from agentd.proposals import proposals
+from agentd.proposals.checks import was_refused
+from agentd.protocol import ItemResult, Outcome
+from agentd.secrets import mask
+
+if TYPE_CHECKING:
+    from agentd.orchestration.output_schema import Contract
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is the same for every item."""
+
+    template: str
+    """Give it to `staged` as the request too: it is the user's words, and an item is not."""
+    model: str | None = None
+    contract: Contract | None = None
+
+
+def contract_for(schema: dict[str, JsonValue] | None) -> Contract | None:
+    if schema is None:
+        return None
+    from agentd.orchestration.output_schema import Contract  # jsonschema is slow to load.
+
+    return Contract(schema, "--schema")
+
+
+async def run_item(
+    stage: Stage, task: Task, index: int, item: JsonValue, on_cancel: Callable[[ItemResult], None] = lambda _: None
+) -> tuple[ItemResult, Outcome | None]:
+    """Its record and, if it was stopped by what would stop any item, that cause. The record then has no `error`.
+
+    Only being cancelled raises, and then `on_cancel` is given what it had spent and written.
+    """
+    prompt = fill(task.template, index, item)
+    step = stage.step(f"item-{index}", model=task.model, contract=task.contract, isolated=True)
+    if (draft := step.worker.draft) is not stage.draft:
+        draft.store(title=proposals.draft("run", prompt, stage.origin).title)
+
+    def record(result: JsonValue = None, error: str | None = None, *, complete: bool = False) -> ItemResult:
+        return ItemResult(
+            index=index,
+            item=item,
+            status="complete" if complete else "incomplete",
+            result=result,
+            error=error and mask(error),
+            proposal=draft.proposal.id if draft is not stage.draft and draft.proposal.files else None,
+            usage=step.worker.voice.usage,
+        )
+
+    try:
+        done = await step.run(prompt)
+        if done.outcome.kind == "budget" or done.outcome.hint in (CREDENTIALS_HINT, SPEND_CAP_HINT):
+            return record(), done.outcome
+        if done.status != "complete":
+            return record(error=done.outcome.text or done.outcome.kind), None
+        if done.proposal:
+            try:
+                await check(stage.crew, draft)
+            finally:
+                await draft.release(keep=False)
+        if failed := [each.command for each in draft.proposal.checks if each.status == "failed"]:
+            return record(done.value, f"its proposal fails a check: {', '.join(failed)}"), None
+        if unchecked := [each for each in draft.proposal.checks if was_refused(each)]:
+            return record(done.value, f"its proposal was not checked: {unchecked[0].output}"), None
+        return record(done.value, complete=True), None
+    except AgentdError as error:
+        return record(error=error.message), None
+    except asyncio.CancelledError:
+        on_cancel(record())
+        raise
+    finally:
+        step.close()

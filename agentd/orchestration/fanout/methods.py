@@ -1,0 +1,101 @@
+"""The job that runs one prompt for each of many items."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from agentd.edits.conversations import check_instruction
+from agentd.errors import AgentdError
+from agentd.jobs.job import Job
+from agentd.jobs.session import Session
+from agentd.orchestration.fanout import progress, results
+from agentd.orchestration.fanout.item import Task, contract_for
+from agentd.orchestration.fanout.items import read_items
+from agentd.orchestration.fanout.run import Run
+from agentd.orchestration.steps import staged
+from agentd.proposals import proposals
+from agentd.proposals.workspace import snapshot, to_the_end
+from agentd.protocol import Answer, FanoutRequest, Logged, Notice, Outcome
+from agentd.runner.equipment import Equipment
+from agentd.runner.start import start, summed_up, wait
+from agentd.terminal import counted
+
+_TALLY_SECONDS = 0.25
+
+
+async def fanout(session: Session, request: FanoutRequest) -> Answer:
+    """The job ends with its client, since nobody else is waiting for what it would go on spending."""
+    check_instruction(request.prompt)
+    task = Task(request.prompt, request.model, contract_for(request.result_schema))
+    run = Run()
+
+    async def work(equipment: Equipment) -> Outcome | None:
+        await _work(equipment, request, task, run)
+        failed = run.tally.failed
+        return run.stop or (Outcome(kind="failed", text=f"{counted(failed, 'item')} failed") if failed else None)
+
+    title, allowed = request.prompt.strip()[:60], request.allowed_tools
+    started = start(session, request, "fanout", title, work, allowed_tools=allowed, mcp_config=request.mcp_config)
+    job = started.job
+    telling = asyncio.create_task(_tell(session, job, run))
+    try:
+        failure = await wait(session, request, started)
+    finally:
+        telling.cancel()
+        session.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")
+    if failure and not run.written:
+        raise AgentdError(failure.text, failure.hint)
+    tally = run.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
+    answer = progress.summary(tally, Path(request.out), failure, run.errors)
+    assert isinstance(answer.value, dict)
+    return answer.model_copy(update={"value": summed_up(job, failure) | answer.value})
+
+
+async def _work(equipment: Equipment, request: FanoutRequest, task: Task, run: Run) -> None:
+    session, daemon, out = equipment.session, equipment.session.daemon, Path(request.out)
+    # What can keep the run from starting comes before `out` is touched.
+    base, _ = await asyncio.gather(
+        asyncio.to_thread(snapshot, daemon.repository, session.checkout, request.buffers),
+        equipment.model(equipment.settings.model),
+    )
+    ground, reason = proposals.draft("run", request.prompt, base), "the run was cancelled"
+
+    def finish(journal: results.Journal) -> None:
+        run.tally, run.written = journal.finish(reason), True
+
+    def begin() -> tuple[results.Journal, list[str]]:
+        with read_items(request.items) as items:
+            held.enter_context(results.locked(out))
+            journal, remarks = results.begin(out, items, resume=request.resume)
+        held.callback(finish, journal)
+        run.tally = journal.tally()
+        return journal, remarks
+
+    held = ExitStack()
+    try:
+        journal, remarks = await to_the_end(begin)
+        for remark in remarks:
+            equipment.job.emit(Notice(message=remark))
+        async with staged(equipment.crew, ground, request.prompt) as stage:
+            await run.work(stage, task, journal, request.concurrency)
+        reason = run.stop.text if run.stop else reason
+    except Exception as error:
+        explained = daemon.explain(error)
+        reason = explained.message
+        raise explained from None
+    finally:
+        try:
+            await to_the_end(held.close)
+        finally:  # Every item that wrote has a proposal of its own.
+            daemon.proposals.remove(ground.id)
+
+
+async def _tell(session: Session, job: Job, run: Run) -> None:
+    while True:
+        await asyncio.sleep(_TALLY_SECONDS)
+        if run.tally.total:
+            tally = run.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
+            session.notify(Logged(job=job.id, seq=0, time=time.time(), event=tally))

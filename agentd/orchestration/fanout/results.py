@@ -1,0 +1,233 @@
+"""A fan-out's results: a journal beside `--out` that takes each as it comes, and the array that is made of it."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import time
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import zip_longest
+from pathlib import Path
+from typing import IO
+
+from pydantic import JsonValue, ValidationError
+
+from agentd.errors import AgentdError, UsageError
+from agentd.files import replacing
+from agentd.orchestration.fanout.json_stream import Malformed, array_values
+from agentd.protocol import ItemResult, Tally
+
+FORMAT = 1
+
+_LONGEST_RESULT = 8_000_000
+_LOCK_SECONDS = 10
+_SYNC_SECONDS = 1
+_AFRESH = "Leave out --resume to start afresh, or give another --out."
+_MOVE_IT = "It was left as it is. Give another --out, or move that file."
+
+
+class Journal:
+    """JSON lines: a header, a record for every item, then results. The last record of an index counts."""
+
+    def __init__(self, out: Path) -> None:
+        """Use it inside `locked(out)`."""
+        self.out, self.path = out, beside(out, "journal")
+        self._file = self.path.open("r+b")
+        self._offsets = array("q")
+        self._synced = 0.0
+        if self._file.readline() != _header():
+            self._file.close()
+            raise UsageError(f"{self.path} is not a journal that this agentd can read", "Upgrade agentd, or move it.")
+        self._end = self._file.tell()
+        for line in self._file:
+            with suppress(ValueError, IndexError):  # A crash may have torn it.
+                self._place(ItemResult.model_validate(json.loads(line)).index, self._end)
+            self._end += len(line)
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __iter__(self) -> Iterator[ItemResult]:
+        """In input order. Results may be recorded meanwhile."""
+        for offset in self._offsets:
+            self._file.seek(offset)
+            yield ItemResult.model_validate(json.loads(self._file.readline()))
+
+    def pending(self) -> Iterator[tuple[int, JsonValue]]:
+        return ((each.index, each.item) for each in self if each.status != "complete")
+
+    def record(self, result: ItemResult) -> None:
+        line = b"\n" + _encoded(result)  # The line feed ends a line that was torn.
+        end = self._file.seek(0, os.SEEK_END)
+        self._file.write(line)
+        self._file.flush()
+        self._place(result.index, end + 1)
+        if time.monotonic() - self._synced > _SYNC_SECONDS:  # Only a power cut can lose what is not synced.
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
+
+    def tally(self) -> Tally:
+        complete = failed = proposals = 0
+        for each in self:
+            complete += each.status == "complete"
+            failed += each.error is not None
+            proposals += each.proposal is not None
+        return Tally(total=len(self), complete=complete, failed=failed, proposals=proposals)
+
+    def finish(self, reason: str) -> Tally:
+        """Write the array and remove the journal. `reason` is the error of the items that the run did not finish."""
+        try:
+            tally = self.tally()
+            self.write(self.out, reason)
+        finally:
+            self.close()
+        self.path.unlink()
+        if tally.complete == tally.total > 0:
+            beside(self.out, "earlier").unlink(missing_ok=True)
+        return tally
+
+    def write(self, path: Path, reason: str) -> None:
+        with _replacing(path) as file:
+            file.write(b"[")
+            for each in self:
+                unfinished = each.status != "complete" and each.error is None
+                told = each.model_copy(update={"error": f"not finished: {reason}"}) if unfinished else each
+                file.write(b"," * bool(each.index) + b"\n" + _encoded(told))
+            file.write(b"\n]\n")
+
+    def close(self) -> None:
+        with suppress(OSError):  # What could not be written has been reported.
+            self._file.close()
+
+    def _place(self, index: int, offset: int) -> None:
+        if index == len(self._offsets):
+            self._offsets.append(offset)
+        else:
+            self._offsets[index] = offset
+
+
+def beside(out: Path, suffix: str) -> Path:
+    return out.with_name(f"{out.name}.{suffix}")
+
+
+@contextmanager
+def locked(out: Path, seconds: float = _LOCK_SECONDS) -> Iterator[None]:
+    """One run at a time has `out`. This waits a little, as a run that was just stopped may still be ending."""
+    path, deadline = beside(out, "lock"), time.monotonic() + seconds
+    while True:
+        try:
+            lock = path.open("a")
+        except OSError as error:
+            raise UsageError(f"cannot write {out}: {error.strerror}", "Give another --out.") from error
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise UsageError(f"another fan-out is writing {out}", "Stop it, or give another --out.") from None
+                time.sleep(0.02)
+                continue
+            status = os.fstat(lock.fileno())
+            if status.st_size:  # Ours is empty. For `--out uv`, this would be uv.lock.
+                raise UsageError(f"{path} is not the lock of a fan-out", _MOVE_IT)
+            if status.st_nlink:  # Else its last holder has removed it.
+                try:
+                    yield
+                finally:
+                    path.unlink(missing_ok=True)
+                return
+
+
+def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Journal, list[str]]:
+    """Inside `locked(out)`, once nothing else can keep the run from starting. Also gives what to tell the user."""
+    remarks: list[str] = []
+    path, aside = beside(out, "journal"), beside(out, "earlier")
+    refuse_other_files(out)
+    if path.exists() and not resume:
+        Journal(out).finish("the run was killed")
+    if not resume and any(result.status == "complete" for result in _in_array(out)):
+        out.replace(aside)
+        remarks.append(f"the earlier {out.name} is kept as {aside.name} until a run completes every item")
+    with _replacing(path) as file:
+        file.write(_header())
+        for each in merged(out, items, remarks, resume=resume):
+            file.write(b"\n" * bool(each.index) + _encoded(each))
+    return Journal(out), remarks
+
+
+def refuse_other_files(out: Path) -> None:
+    """A run replaces `out`, and may replace or remove the earlier results beside it. Both must be a fan-out's."""
+    for path in (out, beside(out, "earlier")):
+        for _ in _in_array(path):
+            pass
+
+
+def merged(out: Path, items: Iterable[JsonValue], remarks: list[str], *, resume: bool) -> Iterator[ItemResult]:
+    """Every item as a run starts with it. This changes no file."""
+    fresh = (ItemResult(index=index, item=item, status="incomplete") for index, item in enumerate(items))
+    changed = 0
+    for new, old in zip_longest(fresh, _stored(out) if resume else ()):
+        same = new and old and json.dumps(new.item, sort_keys=True) == json.dumps(old.item, sort_keys=True)
+        if old and old.status == "complete":
+            if not same:
+                how = "differs from the item" if new else "is missing from the items"
+                raise UsageError(f"item {old.index} {how} that {out} has a result for", _AFRESH)
+            yield old
+        elif new:
+            changed += bool(old and not same)
+            yield new.model_copy(update={"proposal": old.proposal}) if old and same else new
+    if changed:
+        remarks.append(f"{changed:,} of the unfinished items changed since the last run: the new ones are used")
+
+
+def _stored(out: Path) -> Iterator[ItemResult]:
+    if beside(out, "journal").exists():
+        journal = Journal(out)
+        try:
+            yield from journal
+        finally:
+            journal.close()
+    else:
+        yield from _in_array(out)
+
+
+def _in_array(path: Path) -> Iterator[ItemResult]:
+    """The results in a file that a run wrote. An empty file, such as mktemp makes, has none."""
+    refusal = f"{path} does not hold the results of a fan-out"
+    try:
+        if not path.exists() or not path.stat().st_size:
+            return
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            for index, value in enumerate(array_values(file, _LONGEST_RESULT)):
+                result = ItemResult.model_validate(value)
+                if "usage" not in result.model_fields_set:  # Any to-do list may have the other fields.
+                    raise UsageError(refusal, _MOVE_IT)
+                if result.index != index:
+                    raise UsageError(f"{path} has the result of item {result.index} in place {index}", _MOVE_IT)
+                yield result
+    except Malformed as error:
+        raise UsageError(f"{refusal} ({path.name}:{error.line}: {error.why})", _MOVE_IT) from error
+    except ValidationError as error:
+        raise UsageError(refusal, _MOVE_IT) from error
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", _MOVE_IT) from error
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with replacing(path, sole_writer=True) as file:
+            yield file
+    except OSError as error:
+        raise AgentdError(f"cannot write {path}: {error.strerror}", "Make room, then use --resume.") from error
+
+
+def _header() -> bytes:
+    return json.dumps({"format": FORMAT}).encode() + b"\n"
+
+
+def _encoded(result: ItemResult) -> bytes:
+    return json.dumps(result.model_dump(), ensure_ascii=False).encode(errors="replace")

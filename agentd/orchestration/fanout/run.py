@@ -1,0 +1,46 @@
+"""Work through a journal's unfinished items on this machine, some at a time."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, field
+
+from agentd.agent.job import together
+from agentd.orchestration.fanout.item import Task, run_item
+from agentd.orchestration.fanout.results import Journal
+from agentd.orchestration.steps import Stage
+from agentd.protocol import ItemResult, Outcome, Tally
+
+_NAMED_ERRORS = 5
+_STAGGER_SECONDS = 0.02
+
+
+@dataclass
+class Run:
+    tally: Tally = field(default_factory=lambda: Tally(total=0))
+    errors: list[str] = field(default_factory=list)
+    """The first few."""
+    stop: Outcome | None = None
+    """What keeps any further item from starting."""
+    written: bool = False
+    """Whether `--out` has its results."""
+
+    async def work(self, stage: Stage, task: Task, journal: Journal, concurrency: int) -> None:
+        pending, left = journal.pending(), self.tally.total - self.tally.complete
+
+        def keep(result: ItemResult) -> None:
+            journal.record(result)
+            complete, failed = self.tally.complete + (result.status == "complete"), bool(result.error)
+            self.tally = self.tally.model_copy(update={"complete": complete, "failed": self.tally.failed + failed})
+            if result.error and len(self.errors) < _NAMED_ERRORS:
+                self.errors.append(f"item {result.index}: {result.error[:200]}")
+
+        async def lane(number: int) -> None:
+            # Lanes that start together stay in step, and each then waits while the daemon serves all the others.
+            await asyncio.sleep(number * _STAGGER_SECONDS)
+            while not self.stop and (following := next(pending, None)):
+                result, stop = await run_item(stage, task, *following, on_cancel=keep)
+                self.stop = self.stop or stop
+                keep(result)
+
+        await together(lane(number) for number in range(min(concurrency, left)))

@@ -1,0 +1,28 @@
+"""What an item may do on a worker: only what both its sender and the worker's operator allow."""
+
+from __future__ import annotations
+
+from agentd.agent.worktree import WRITING_TOOLS
+from agentd.errors import AgentdError
+from agentd.policy.patterns import Rule, parse_rule
+
+_WITHOUT_A_FLAG = ("Edit", "Write")
+
+
+def grant(operator: list[str] | None, sender: list[str] | None) -> tuple[list[str], list[str]]:
+    """From the --allowed-tools of each: the rules to allow, and the tools to withhold."""
+    own = [parse_rule(text) for text in operator or ()]
+    offered = set(_WITHOUT_A_FLAG) if operator is None else {rule.tool for rule in own}
+    if sender is None:
+        return operator or [], [tool for tool in WRITING_TOOLS if tool not in offered]
+    asked, allowed = [parse_rule(text) for text in sender], []
+    for rule in asked:
+        both = [rule] if any(_covers(each, rule) for each in own) else [each for each in own if _covers(rule, each)]
+        if rule.tool in WRITING_TOOLS and (rule.tool not in offered or (rule.tool == "Bash" and not both)):
+            raise AgentdError(f"it does not allow {rule.text}", "Give `agentd worker` that in --allowed-tools.")
+        allowed += [each.text for each in both]
+    return allowed, [tool for tool in WRITING_TOOLS if tool not in {rule.tool for rule in asked}]
+
+
+def _covers(wide: Rule, narrow: Rule) -> bool:
+    return wide.names(narrow.tool) and wide.spec in (None, narrow.spec)

@@ -1,0 +1,92 @@
+"""A JSON Schema that an agent's result must fit, and the tool by which it hands that in."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
+from pydantic import ConfigDict, JsonValue
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from agentd.agent.tool import Done, Tool, ToolError, ToolInput
+from agentd.errors import UsageError
+from agentd.mcp.schemas import shape_of
+from agentd.model.messages import Block
+
+_FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL)
+
+
+class Contract:
+    def __init__(self, schema: object, where: str) -> None:
+        """`where` names the schema in an error."""
+        if not isinstance(schema, dict):
+            raise UsageError(f"{where} should be a JSON Schema, which is an object", 'For example: {"type": "object"}')
+        dialect, written = validator_for(schema, Draft202012Validator), json.dumps(schema, ensure_ascii=False)
+        try:
+            dialect.check_schema(schema)
+        except SchemaError as error:
+            place = "".join(f".{each}" for each in error.absolute_path)
+            raise UsageError(f"{where}{place} is no valid JSON Schema: {error.message[:300]}") from error
+        if re.search(r'"\$ref": "[^#]', written):
+            raise UsageError(f"{where} refers to another document", "Put what it refers to under $defs.")
+        self.schema: Block = schema
+        self.wrapped = schema.get("type") != "object"
+        """A tool's input is always an object."""
+        self._validator = dialect(schema, registry=Registry())
+        definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        outer = {"type": "object", "properties": {"result": schema}, "required": ["result"], **definitions}
+        self.shape = shape_of(json.dumps(outer, ensure_ascii=False) if self.wrapped else written)
+
+    def problems(self, value: JsonValue) -> list[str]:
+        try:
+            errors = list(islice(self._validator.iter_errors(value), 20))
+        except (Unresolvable, RecursionError) as error:
+            return [f"the schema cannot be applied: {str(error)[:200]}"]
+        return [f"{error.json_path}: {error.message[:300]}" for error in errors]
+
+
+class _Anything(ToolInput):
+    model_config = ConfigDict(extra="allow")
+
+
+class StructuredOutput(Tool[_Anything]):
+    name = "StructuredOutput"
+    input_model = _Anything
+    harmless = True
+
+    def __init__(self, contract: Contract) -> None:
+        self.contract = contract
+        self.given: list[JsonValue] = []
+        self.problems: list[str] = []
+        """With the last attempt."""
+
+    def describe(self) -> str:
+        return f"Hand in your result. This ends your work. {self.contract.shape.note}".strip()
+
+    def schema(self) -> Block:
+        return self.contract.shape.schema
+
+    async def run(self, arguments: _Anything) -> Done:
+        fields: dict[str, Any] = arguments.model_extra or {}
+        if not self._take(fields.get("result") if self.contract.wrapped else fields):
+            raise ToolError("\n".join(["That does not fit the schema:", *self.problems]))
+        return Done("Recorded.")
+
+    def take_from(self, reply: str) -> None:
+        """Some models answer with the JSON itself."""
+        for text in (reply, *_FENCED.findall(reply)[-1:]):
+            with suppress(ValueError, RecursionError):
+                self._take(json.loads(text, parse_constant=int))  # `int` refuses NaN, as JSON does.
+                return
+
+    def _take(self, value: JsonValue) -> bool:
+        self.problems = self.contract.problems(value)
+        if not self.problems:
+            self.given.append(value)
+        return not self.problems

@@ -1,0 +1,195 @@
+"""Agents that code starts: the steps of a playbook or a workflow, and the items of a fan-out."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import JsonValue
+
+from agentd.agent.prompting import prompt_file
+from agentd.agent.tool import AnyTool
+from agentd.definitions.agents import DEFAULT_TYPE
+from agentd.edits.assessment import Assessment
+from agentd.errors import UsageError
+from agentd.proposals import proposals
+from agentd.proposals.draft import Draft
+from agentd.proposals.merge import Conflict
+from agentd.protocol import Data, Outcome, Proposal, Usage
+from agentd.runner import prompts
+from agentd.runner.job_agents import Crew
+from agentd.runner.merging import conflict_notice
+from agentd.runner.session import Post, Worker
+from agentd.runner.subagent_run import Report, run_errand
+from agentd.secrets import mask, mask_all
+
+if TYPE_CHECKING:
+    from agentd.orchestration.output_schema import Contract, StructuredOutput
+
+_TRIES = 3
+
+
+class Handover(Data):
+    """A finished step whose files are about to be merged. Whoever keeps this need not pay again after a crash."""
+
+    value: JsonValue
+    work: Proposal
+
+
+@dataclass(frozen=True)
+class StepResult:
+    status: Literal["complete", "partial", "failed"]
+    value: JsonValue
+    """What fits its contract; without one, its last reply."""
+    outcome: Outcome
+    proposal: Proposal | None
+    """What it changed, if that is not in the stage's files."""
+    usage: Usage
+    """Of all its runs."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    crew: Crew
+    draft: Draft
+    """The files that steps start from, and that their work is merged into."""
+    requests: list[str]
+    """The user's own words, for the classifier."""
+    origin: str
+    parent: Worker | None = None
+
+    @classmethod
+    def under(cls, parent: Worker) -> Stage:
+        """For steps that an agent asks for. They have at most its authority, and work for its files."""
+        return cls(parent.crew, parent.draft, parent.gate.requests, parent.origin, parent)
+
+    def step(
+        self,
+        label: str,
+        *,
+        role: str | None = None,
+        model: str | None = None,
+        contract: Contract | None = None,
+        isolated: bool = False,
+        tools: Sequence[AnyTool] = (),
+    ) -> Step:
+        """An `isolated` step's changes stay a proposal of their own. Close the step when it is done with."""
+        crew, parent, definition = self.crew, self.parent, self.crew.agents.subagents.find(role or DEFAULT_TYPE)
+        authority = parent.authority() if parent else crew.authority
+        if parent and not authority.may_start(definition.name):
+            raise UsageError(f"{parent.name} may not start an agent of the type {definition.name}")
+        name, draft, output = crew.name_for(label), self.draft, None
+        duty = prompt_file(prompts.__name__, "subagent")
+        if authority.narrowed(definition).writes:  # It gets a worktree only if it does write.
+            draft = draft.offshoot(name, label, lend=True)
+        if contract:
+            from agentd.orchestration.output_schema import StructuredOutput  # jsonschema is slow to load.
+
+            output = StructuredOutput(contract)
+            duty += f"\n\n{prompt_file(prompts.__name__, 'contract')}"
+        own = [*tools, output] if output else tools
+        post = Post(name, draft, duty, definition, parent, parent.post.depth + 1 if parent else 1, model, lambda _: own)
+        worker = Worker(crew, post)
+        worker.origin, worker.gate.requests = self.origin, self.requests
+        return Step(self, worker, output, isolated or bool(definition.isolation))
+
+    async def merge(self, proposal: Proposal) -> None:
+        """Take in what an isolated step left. On a Conflict both stay as they are."""
+        await self.draft.take_over(Draft(self.crew.services, proposal), leave_markers=False)
+
+    async def recover(self, handover: Handover) -> bool:
+        """Finish a merge that was cut short, which changes nothing if it was done. False if the step must run again."""
+        if not self.crew.services.repository.info(handover.work.head):
+            return False
+        try:
+            await self.merge(handover.work)
+        except Conflict:
+            return False
+        return True
+
+
+@dataclass(frozen=True)
+class Step:
+    stage: Stage
+    worker: Worker
+    output: StructuredOutput | None
+    isolated: bool
+
+    async def run(self, prompt: str, before_merge: Callable[[Handover], None] = lambda _: None) -> StepResult:
+        """Run it again to send it back with more words. Only being cancelled raises."""
+        worker, stage, output = self.worker, self.stage, self.output
+        if output:
+            output.given.clear()
+        if worker.prepared and not self.isolated and worker.draft is not stage.draft:
+            await worker.draft.move_onto(stage.draft.proposal.head, unless_conflict=True)
+        for _ in range(_TRIES):
+            report = await run_errand(worker, worker.draft.proposal.title, mask(prompt))
+            if report.status != "complete" or not (trouble := await self._trouble(report, before_merge)):
+                break
+            why, prompt = trouble
+        else:
+            report = replace(report, status="failed", outcome=Outcome(kind="unusable", text=why))
+        left = worker.draft.proposal if worker.draft is not stage.draft and worker.draft.proposal.files else None
+        return StepResult(report.status, self._value(report), report.outcome, left, worker.voice.usage)
+
+    def close(self) -> None:
+        self.stage.crew.forget(self.worker)
+
+    def _value(self, report: Report) -> JsonValue:
+        value: JsonValue = mask_all(next(reversed(self.output.given), None) if self.output else report.text)
+        return value
+
+    async def _trouble(self, report: Report, before_merge: Callable[[Handover], None]) -> tuple[str, str] | None:
+        """Why its work is not done, and what to tell it."""
+        if (output := self.output) and not output.given:
+            output.take_from(report.text)
+            if not output.given:
+                problems = output.problems or ["it was not handed in"]
+                told = "\n".join([f"Hand in your result with {output.name}. What is wrong so far:", *problems])
+                return f"its result does not fit the schema: {'; '.join(problems)}", told
+        if not self.isolated and self.worker.draft is not self.stage.draft:
+            if report.proposal:
+                before_merge(Handover(value=self._value(report), work=self.worker.draft.proposal))
+            try:
+                await self.stage.draft.take_over(self.worker.draft)
+            except Conflict as conflict:
+                return conflict.message, conflict_notice(conflict)
+        return None
+
+
+@asynccontextmanager
+async def staged(crew: Crew, proposal: Proposal, request: str) -> AsyncIterator[Stage]:
+    """A stage for a job without a main agent. What its steps write ends in `proposal`, which may be an earlier one.
+
+    To have it marked as partial, store a `reason` in the stage's draft.
+    """
+    services, job = crew.services, crew.services.job
+    facts = {
+        "jobs": [*proposal.jobs, job.id],
+        "conversation": proposal.conversation or proposal.id,
+    }
+    draft = Draft(services, proposal.model_copy(update={**facts, "state": "working", "reason": None}))
+    draft.spent = lambda: proposal.usage + job.budget.usage
+    reason: str | None = "the job was stopped"
+    try:
+        await draft.hold(services.repository.tree(proposal.head))
+        draft.store()
+        yield Stage(crew, draft, [mask(request)], proposal.base)
+        await check(crew, draft)
+        reason = None
+    finally:
+        try:
+            await draft.release(keep=False)
+        finally:
+            draft.store(proposals.finished(draft.proposal, draft.proposal.reason if reason is None else reason))
+
+
+async def check(crew: Crew, draft: Draft) -> None:
+    """Run the project's checks on work that no agent will mend. It may leave the draft's worktree open."""
+    services = crew.services
+    passed = [each.command for each in draft.proposal.checks if each.status == "passed"]  # On these very files.
+    if draft.proposal.files and (services.settings.checks not in ([], passed) or services.untrusted_checks):
+        async with draft.pen:
+            draft.store(await Assessment(services, draft.proposal.base, ()).final(draft.proposal, await draft.open()))

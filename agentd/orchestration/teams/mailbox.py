@@ -1,0 +1,111 @@
+"""Carry messages from the inbox files into the members' conversations, each exactly once."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from agentd.agent.inbox import News
+from agentd.agent.state import blocks
+from agentd.errors import AgentdError
+from agentd.orchestration.teams.messages import FOR_THE_RECORD, USER, type_of, worded
+from agentd.protocol import Mail
+from agentd.runner.session import Worker
+from agentd.secrets import mask
+from agentd.store.team_files.team import Board
+
+POLL_SECONDS = 0.2
+
+_log = logging.getLogger(__name__)
+
+
+class Mailbox:
+    """A message is marked as read only when a saved conversation has it."""
+
+    def __init__(self, board: Board, name: str, worker: Worker, on_mail: Callable[[], object]) -> None:
+        self._mail, self._name, self._worker, self._on_mail = board.mail, name, worker, on_mail
+        self._lock = asyncio.Lock()
+        self._taken: list[Mail] = []
+        self._heard: list[Mail] = []
+        self._stamp: object = None
+        self._collected = False
+
+    async def send(self, sender: str, text: str, summary: str | None) -> None:
+        async with self._lock:
+            mail = await asyncio.to_thread(self._mail.send, self._name, sender, mask(text), summary and mask(summary))
+            self._take(mail, vouched=True)
+
+    async def collect(self, stamp: object) -> None:
+        """What others have written to the file, which has this stamp."""
+        async with self._lock:
+            if stamp != self._stamp:
+                known = list(self._taken)
+                for mail in await asyncio.to_thread(self._mail.unread, self._name):
+                    if mail in known:
+                        known.remove(mail)
+                    else:
+                        self._take(mail, vouched=False, heard=not self._collected and self._has_heard(mail))
+            self._stamp, self._collected = stamp, True
+
+    async def settle(self) -> None:
+        async with self._lock:
+            if heard := list(self._heard):
+                self._worker.save()
+                await asyncio.to_thread(self._mail.mark_read, self._name, heard)
+                for mail in heard:
+                    self._taken.remove(mail)
+                    self._heard.remove(mail)
+
+    def unheard(self) -> list[Mail]:
+        return [each for each in self._taken if each not in self._heard]
+
+    def _take(self, mail: Mail, *, vouched: bool, heard: bool = False) -> None:
+        self._taken.append(mail)
+        if heard or type_of(mail.text) in FOR_THE_RECORD:
+            self._heard.append(mail)
+            return
+        from_user = vouched and mail.sender == USER
+        if from_user:
+            self._worker.gate.requests.append(mail.text)
+        self._worker.inbox.put(News(mask(worded(mail, vouched=vouched)), from_user, lambda: self._heard.append(mail)))
+        self._on_mail()
+
+    def _has_heard(self, mail: Mail) -> bool:
+        """A crash may have come between the saving of its conversation and the marking of the message."""
+        texts = {mask(worded(mail, vouched=vouched)) for vouched in (True, False)}
+        said = blocks(self._worker.conversation.messages, "text")
+        return bool(mail.timestamp) and any(block["text"] in texts for block in said)
+
+
+class PostOffice:
+    def __init__(self, board: Board, on_quiet: Callable[[], None]) -> None:
+        self.boxes: dict[str, Mailbox] = {}
+        self.under_way = 0
+        """Things that have begun, and will end in a message."""
+        self._board, self._on_quiet = board, on_quiet
+
+    @contextmanager
+    def expected(self) -> Iterator[None]:
+        self.under_way += 1
+        try:
+            yield
+        finally:
+            self.under_way -= 1
+            self._on_quiet()
+
+    async def send(self, to: str, sender: str, text: str, summary: str | None = None) -> None:
+        with self.expected():  # Its sender may be stopped meanwhile, but what reaches the file must be delivered.
+            await asyncio.shield(self.boxes[to].send(sender, text, summary))
+
+    async def look(self) -> None:
+        """Take in messages from other processes, and mark those that were heard. What fails is tried next time."""
+        try:
+            stamps = self._board.mail.stamps()
+            for name, box in list(self.boxes.items()):
+                await box.collect(stamps.get(name))
+            for box in list(self.boxes.values()):
+                await box.settle()
+        except (AgentdError, OSError) as error:  # Such as a lock that another process holds for long.
+            _log.warning("could not read a team's inboxes: %s", error)

@@ -1,0 +1,64 @@
+"""Keep a running team's roster file up to date, without making anyone wait for the disk."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from agentd.errors import AgentdError
+from agentd.protocol import Member, Roster
+from agentd.store.team_files.team import Board
+
+# Writing the roster at once would slow down the request of a teammate that has just been woken.
+_GATHER_SECONDS = 0.1
+
+_log = logging.getLogger(__name__)
+
+
+class Record:
+    def __init__(self, board: Board, as_begun: Roster, members: Callable[[], list[Member]]) -> None:
+        self._board, self._as_begun, self._members = board, as_begun, members
+        self._stale = False
+        self._hurry = asyncio.Event()
+        self._writing: asyncio.Task[None] | None = None
+        self._stamp = board.stamp()
+
+    def changed(self) -> None:
+        self._stale = True
+        if not self._writing or self._writing.done():
+            self._writing = asyncio.create_task(self._write())
+
+    def check(self) -> None:
+        """Another process may have written the file, or damaged it."""
+        if self._board.stamp() != self._stamp:
+            self.changed()
+
+    async def flush(self) -> None:
+        self.changed()
+        self._hurry.set()
+        assert self._writing
+        await asyncio.shield(self._writing)
+
+    async def _write(self) -> None:
+        while self._stale:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._hurry.wait(), _GATHER_SECONDS)
+            self._stale = False
+            try:
+                await asyncio.to_thread(self._merge, self._members())
+            except (AgentdError, OSError) as error:
+                _log.warning("could not record the team %s: %s", self._board.name, error)
+        self._hurry.clear()
+
+    def _merge(self, ours: list[Member]) -> None:
+        """What another program has added stays, and a file that was damaged is made whole again."""
+
+        def merged(filed: Roster) -> Roster:
+            members = {each.name: each for each in filed.members}
+            members |= {each.name: members.get(each.name, each).model_copy(update=dict(each)) for each in ours}
+            return (filed if filed.job else self._as_begun).model_copy(update={"members": list(members.values())})
+
+        self._board.change(merged)
+        self._stamp = self._board.stamp()

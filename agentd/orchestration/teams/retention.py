@@ -1,0 +1,26 @@
+"""Let go of teams that have not run for long."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from agentd.errors import AgentdError
+from agentd.store.team_files.team import boards
+
+KEPT_REVIEW_TEAMS = 10
+
+
+def prune_teams(state_folder: Path, before: float, running: set[str], report: Callable[[str], None]) -> int:
+    """Returns how many went."""
+    removed = reviews = 0
+    for board in boards(state_folder, report):
+        with suppress(AgentdError, OSError):
+            roster = board.roster()
+            reviews += roster.kind == "review"
+            surplus = roster.kind == "review" and reviews > KEPT_REVIEW_TEAMS
+            if roster.job not in running and (surplus or board.folder.stat().st_mtime < before):
+                board.delete()
+                removed += 1
+    return removed

@@ -1,0 +1,175 @@
+"""The tools for a team's task list."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import AliasChoices, BeforeValidator, Field
+
+from agentd.agent.tool import AnyTool, InputT, ToolError, ToolInput
+from agentd.orchestration.teams.listing import blockers, free_ids
+from agentd.orchestration.teams.messages import structured
+from agentd.orchestration.teams.team import Team
+from agentd.orchestration.teams.team_tools import TeamTool
+from agentd.protocol import LEAD, Task
+from agentd.runner.merging import merge
+from agentd.runner.session import Worker
+from agentd.secrets import mask
+
+if TYPE_CHECKING:
+    from agentd.orchestration.teams.leadership import Leadership
+
+TaskId = Annotated[str, BeforeValidator(lambda id: str(id).removeprefix("#") if isinstance(id, int | str) else id)]
+
+
+def task_tools(leadership: Leadership, worker: Worker) -> list[AnyTool]:
+    return [kind(leadership, worker) for kind in (TaskCreate, TaskUpdate, TaskGet, TaskList, TaskClaim)]
+
+
+class MemberTool(TeamTool[InputT]):
+    def __init__(self, leadership: Leadership, worker: Worker) -> None:
+        super().__init__(leadership)
+        self.worker = worker
+
+    @property
+    def team(self) -> Team:
+        return self.leadership.current()
+
+    @property
+    def me(self) -> str:
+        return self.team.name_of(self.worker)
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value.model_dump() if isinstance(value, Task) else value, ensure_ascii=False)
+
+
+class CreateInput(ToolInput):
+    subject: str = Field(min_length=1, max_length=300)
+    description: str = Field(default="", description="All that its owner needs to know, and when it is done.")
+    activeForm: str | None = Field(default=None, description='For the board, such as "Adding the parser".')
+    blockedBy: list[TaskId] = Field(default=[], description="Tasks that must be completed first.")
+
+
+class TaskCreate(MemberTool[CreateInput]):
+    name = "TaskCreate"
+    input_model = CreateInput
+    description = "Add a task to the team's list."
+
+    async def act(self, arguments: CreateInput) -> str:
+        subject, description = mask(arguments.subject), mask(arguments.description)
+        form = arguments.activeForm and mask(arguments.activeForm)
+        task = await asyncio.to_thread(self.team.board.tasks.create, subject, description, form, arguments.blockedBy)
+        self.team.known_tasks.add(task.id)
+        return _shown(task)
+
+
+class GetInput(ToolInput):
+    taskId: TaskId
+
+
+class TaskGet(MemberTool[GetInput]):
+    name = "TaskGet"
+    input_model = GetInput
+    description = "Show one task in full."
+
+    async def act(self, arguments: GetInput) -> str:
+        return _shown(await asyncio.to_thread(self.team.board.tasks.get, arguments.taskId))
+
+
+class TaskList(MemberTool[ToolInput]):
+    name = "TaskList"
+    input_model = ToolInput
+    description = "List the team's tasks, and whether each teammate is working, idle, stopped or dead."
+
+    async def act(self, arguments: ToolInput) -> str:
+        return await asyncio.to_thread(self.team.overview, None)
+
+
+class ClaimInput(ToolInput):
+    taskId: TaskId | None = None
+
+
+class TaskClaim(MemberTool[ClaimInput]):
+    name = "TaskClaim"
+    input_model = ClaimInput
+    description = "Take a task and begin it: the one named, or else the first that is free and not blocked."
+
+    async def act(self, arguments: ClaimInput) -> str:
+        task = await asyncio.to_thread(self.team.board.tasks.claim, self.me, arguments.taskId)
+        if task is None:
+            return "No task is free."
+        if mate := self.team.mates.get(self.me):
+            await mate.catch_up()
+        return _shown(task)
+
+
+class UpdateInput(GetInput):
+    status: Literal["pending", "in_progress", "completed", "deleted"] | None = None
+    owner: str | None = Field(default=None, description='A member, who is told. "" gives it back to the pool.')
+    subject: str | None = Field(default=None, min_length=1, max_length=300)
+    description: str | None = None
+    addBlockedBy: list[TaskId] = Field(default=[], validation_alias=AliasChoices("addBlockedBy", "blockedBy"))
+
+
+class TaskUpdate(MemberTool[UpdateInput]):
+    name = "TaskUpdate"
+    input_model = UpdateInput
+    description = "Change a task. Mark it completed only when all of it is done; that merges your changes."
+
+    async def act(self, arguments: UpdateInput) -> str:
+        team, me, tasks = self.team, self.me, self.team.board.tasks
+        earlier = await asyncio.to_thread(tasks.all)
+        before = next((each for each in earlier if each.id == arguments.taskId), None)
+        if before and me != LEAD and before.owner not in (None, me):
+            raise ToolError(f"Task {before.id} belongs to {before.owner}.")
+        if arguments.status == "deleted":  # Even one whose file is damaged.
+            await asyncio.to_thread(tasks.delete, arguments.taskId)
+            await self._tell_owners(earlier, arguments.taskId)
+            return f"Task {arguments.taskId} is deleted."
+        before = before or await asyncio.to_thread(tasks.get, arguments.taskId)
+        changes = self._changes(arguments, before)
+        completes = arguments.status == "completed" and before.status != "completed"
+        if completes:
+            await self._before_completing(before, earlier)
+        task = await asyncio.to_thread(tasks.update, before.id, by=None if me == LEAD else me, **changes)
+        now = await self._tell_owners(earlier, task.id)
+        if task.status == "in_progress" and task.owner == me and (mate := team.mates.get(me)):
+            await mate.catch_up()
+        return _shown(task) + (f"\nFree tasks: {', '.join(free)}." if completes and (free := free_ids(now)) else "")
+
+    def _changes(self, arguments: UpdateInput, before: Task) -> dict[str, Any]:
+        changes: dict[str, Any] = {"status": arguments.status, "add_blocked_by": arguments.addBlockedBy}
+        changes |= {key: mask(text) for key in ("subject", "description") if (text := getattr(arguments, key))}
+        if arguments.owner is not None:
+            changes["owner"] = self.team.reachable(arguments.owner) if arguments.owner else None
+        elif before.owner is None and arguments.status in ("in_progress", "completed"):
+            changes["owner"] = self.me
+        return changes
+
+    async def _before_completing(self, task: Task, tasks: list[Task]) -> None:
+        if waiting := blockers(tasks).get(task.id):
+            raise ToolError(f"Task {task.id} is blocked by {', '.join(waiting)}.")
+        mate = self.team.mates.get(task.owner or self.me)
+        if mate and mate.name != self.me and mate.has_own_files and mate.worker.draft.proposal.files:
+            await merge(self.worker, mate.name)  # Tasks that wait for this one need its owner's work.
+        if reason := await self.team.hook(self.worker, "TaskCompleted", task):
+            raise ToolError(f"Task {task.id} is not completed. The user's TaskCompleted hook says: {reason}")
+        if mate and mate.name == self.me:
+            await mate.hand_in()
+
+    async def _tell_owners(self, earlier: list[Task], changed: str) -> list[Task]:
+        """Those who can begin a task because of the change. Returns the tasks as they are now."""
+        now = await asyncio.to_thread(self.team.board.tasks.all)
+        waited, waiting = blockers(earlier), blockers(now)
+        owners = {each.id: each.owner for each in earlier}
+        for task in now:
+            assigned = task.id == changed and task.owner != owners.get(task.id)
+            mate = self.team.mates.get(task.owner or "")
+            due = (assigned or changed in waited.get(task.id, ())) and not waiting[task.id]
+            if due and mate and mate.active and mate.name != self.me and task.status != "completed":
+                text = structured("task_assignment", taskId=task.id, subject=task.subject, description=task.description)
+                await self.team.post.send(mate.name, self.me, text, f"task {task.id}")
+        return now

@@ -1,0 +1,66 @@
+"""The TeamCreate and TeamDelete tools, and what all of a team's tools share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from agentd.agent.tool import Done, InputT, Tool, ToolError, ToolInput
+from agentd.errors import AgentdError
+from agentd.protocol import LEAD
+
+if TYPE_CHECKING:
+    from agentd.orchestration.teams.leadership import Leadership
+
+
+class TeamTool(Tool[InputT]):
+    harmless = True
+    search_hint = "team teammates coordinate tasks"
+    description: str
+
+    def __init__(self, leadership: Leadership) -> None:
+        self.leadership = leadership
+
+    def describe(self) -> str:
+        return self.description
+
+    async def run(self, arguments: InputT) -> str | Done:
+        try:
+            return await self.act(arguments)
+        except AgentdError as error:
+            raise ToolError.of(error) from error
+
+    @abstractmethod
+    async def act(self, arguments: InputT) -> str | Done: ...
+
+
+class CreateInput(ToolInput):
+    team_name: str = Field(description="Letters, digits, - and _.")
+    description: str = ""
+
+
+class TeamCreate(TeamTool[CreateInput]):
+    name = "TeamCreate"
+    input_model = CreateInput
+    description = "Make a team that you lead. Then add tasks with TaskCreate, and teammates with Agent."
+
+    async def act(self, arguments: CreateInput) -> str:
+        return f"You lead {(await self.leadership.create(arguments.team_name)).name}, as {LEAD}."
+
+
+class DeleteInput(ToolInput):
+    team_name: str | None = None
+
+
+class TeamDelete(TeamTool[DeleteInput]):
+    name = "TeamDelete"
+    input_model = DeleteInput
+    description = (
+        "Remove your team, with its tasks and messages, once all teammates have shut down. Their work is kept."
+    )
+
+    async def act(self, arguments: DeleteInput) -> str:
+        await self.leadership.delete(arguments.team_name)
+        return "The team is deleted."

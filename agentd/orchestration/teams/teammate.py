@@ -1,0 +1,263 @@
+"""A teammate's life: work, go idle, be woken, and at last shut down or die."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from agentd.agent.inbox import News
+from agentd.agent.prompting import quoted
+from agentd.agent.stops import crashed
+from agentd.agent.tool import ToolError
+from agentd.errors import AgentdError
+from agentd.orchestration.teams.listing import free_ids, in_hand
+from agentd.orchestration.teams.messages import USER, cut, structured
+from agentd.proposals import proposals
+from agentd.proposals.merge import Conflict
+from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Response, Usage
+from agentd.runner.merging import conflict_notice
+from agentd.runner.session import Worker
+from agentd.secrets import mask
+
+if TYPE_CHECKING:
+    from agentd.orchestration.teams.team import Team
+
+PLAN, BY_USER = "plan approval", "user"
+"""Who can hold a teammate to a stricter mode."""
+
+_REPLY_CHARS = 4000
+
+_log = logging.getLogger(__name__)
+
+
+class Teammate:
+    def __init__(self, team: Team, member: Member, worker: Worker) -> None:
+        self.team, self.member, self.worker, self.name = team, member, worker, member.name
+        self.state: MemberState = member.state
+        self.reason = member.reason
+        self.to_peers: list[str] = []
+        """What it has sent them in this turn."""
+        self.shutdown: asyncio.TimerHandle | None = None
+        self.halted = False
+        """Its task has ended, though it may go on when the team is resumed."""
+        self.ceiling: Outcome | None = None
+        """The end of the budget, if that is what halted it."""
+        self._task: asyncio.Task[None] | None = None
+        self._verdict: tuple[MemberState, str] | None = None
+        self._unheard: list[str] = []
+        self._ask = worker.gate.user.ask
+        worker.gate.user = replace(worker.gate.user, ask=self._ask_the_user)
+        worker.voice.on_spent = team.changed
+        worker.leaving = not self.active
+        worker.keeper.reminders.append(team.overview)
+        if self.has_own_files:
+            worker.draft.spent = lambda: self.usage
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("working", "idle") and not self._verdict
+
+    @property
+    def moving(self) -> bool:
+        return (self.state == "working" or bool(self._verdict)) and not self.halted
+
+    @property
+    def has_own_files(self) -> bool:
+        return self.worker.draft is not self.team.lead.draft
+
+    def record(self) -> Member:
+        restraints, draft = self.worker.restraints, self.worker.draft
+        now = {
+            "state": self.state,
+            "reason": self.reason,
+            "usage": self.usage,
+            "mode": restraints.get(BY_USER),
+            "awaits_plan_approval": PLAN in restraints,
+            "proposal": draft.proposal.id if self.has_own_files and draft.proposal.files else None,
+        }
+        return self.member.model_copy(update=now)
+
+    @property
+    def usage(self) -> Usage:
+        return self.member.usage + self.worker.voice.usage
+
+    def take_up(self) -> None:
+        """For a resumed team. The roster may lag behind a crash, so its conversation says whether it owes a reply."""
+        worker = self.worker
+        if worker.conversation.messages[-1]["role"] == "user":
+            self.state = "working"
+        if worker.resumed and self.state == "working":
+            worker.inbox.put(News("You were interrupted. Check the state of your files, and go on."))
+
+    def start(self) -> None:
+        draft = self.worker.draft
+        if self.has_own_files and draft.proposal.files:
+            jobs = [*draft.proposal.jobs, self.worker.voice.id]
+            draft.store(state="working", partial=False, reason=None, jobs=jobs)
+        self.worker.voice.emit(AgentChanged(state="started", role=self.worker.role, description="a teammate"))
+        self._task = asyncio.create_task(self._live())
+
+    def wake(self) -> None:
+        if self.state == "idle":
+            self._enter("working")
+
+    def dismiss(self, reason: str) -> None:
+        """For good, whatever it is doing."""
+        if self.active:
+            self._verdict = "stopped", reason
+            self.interrupt()
+
+    def await_answer(self) -> None:
+        """To a request to shut down."""
+        if self.active and not self.shutdown:
+            seconds = self.worker.crew.services.settings.teams.shutdown_seconds
+            reason = f"it did not answer the request to shut down within {seconds:g} seconds"
+            self.shutdown = asyncio.get_running_loop().call_later(seconds, self.dismiss, reason)
+
+    async def answer(self, *, approve: bool) -> None:
+        """It leaves when its present tool calls have ended, but not before it has resolved a conflict."""
+        if self.shutdown:
+            self.shutdown.cancel()
+            self.shutdown = None
+        if approve:
+            try:
+                await self.hand_in()
+            except ToolError as conflict:
+                self.await_answer()
+                raise ToolError(f"{conflict}\nThen answer again.") from conflict
+            self._verdict = "stopped", "it shut down"
+            self.worker.leaving = True
+
+    def interrupt(self) -> None:
+        def cancel() -> None:
+            if self._task and not self.halted:
+                self._task.cancel()
+
+        asyncio.get_running_loop().call_soon(cancel)  # Cancelled before its first step, it would not clean up.
+
+    async def ended(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task])
+
+    async def catch_up(self) -> None:
+        """Bring in what the lead has by now, unless that conflicts with work in hand."""
+        if self.has_own_files:
+            async with self.worker.draft.pen:
+                await self.worker.draft.move_onto(self.team.lead.draft.proposal.head, unless_conflict=True)
+
+    async def hand_in(self) -> None:
+        """Merge its changes into the lead's files. A conflict is left in its own, and raises ToolError."""
+        if self.has_own_files:
+            try:
+                await self.team.lead.draft.take_over(self.worker.draft, leave_markers=not self.worker.leaving)
+            except Conflict as conflict:
+                raise ToolError(conflict_notice(conflict)) from conflict
+
+    async def _live(self) -> None:
+        try:
+            outcome = await self._work_and_rest()
+        except asyncio.CancelledError:
+            outcome = None
+        except Exception as error:
+            outcome = crashed(error)
+        # When the team's budget is spent nobody can go on, and a resumed team should have all its members.
+        if outcome and outcome.kind == "budget":
+            self.ceiling = outcome
+        elif outcome and not self._verdict:
+            self._verdict = "dead", outcome.text
+        with self.team.post.expected():
+            self.halted = True
+            for step in (self._put_away(outcome), self._take_leave()):
+                try:
+                    await step
+                except (AgentdError, OSError) as error:
+                    _log.warning("could not put %s away: %s", self.name, error)
+
+    async def _work_and_rest(self) -> Outcome:
+        worker = self.worker
+        while True:
+            if self.state == "working":
+                worker.working = True
+                await self.catch_up()
+                outcome = await worker.work()
+                if worker.leaving:
+                    with suppress(ToolError):  # The lead is told that there are unmerged changes.
+                        await self.hand_in()
+                if outcome.kind != "complete" or self._verdict:
+                    return outcome
+                if self.shutdown and not worker.inbox.has_news():
+                    self._verdict = "stopped", "it ended its turn without answering the request to shut down"
+                    return outcome
+                await self._go_idle(outcome.text)
+            await worker.inbox.wait()
+            self.wake()
+
+    async def _go_idle(self, reply: str) -> None:
+        peers, self.to_peers = self.to_peers, []
+        with self.team.post.expected():
+            tasks = await asyncio.to_thread(self.team.board.tasks.all)
+            self.worker.working = False
+            if self.has_own_files:
+                self.worker.draft.store(summary=mask(reply))
+            self._enter("idle")
+            fields = {"from": self.name, "last_reply": cut(reply, _REPLY_CHARS), "messages_to_peers": peers}
+            facts = {
+                "tasks_in_progress": [each.id for each in in_hand(tasks, self.name)],
+                "free_tasks": free_ids(tasks),
+            }
+            await self._notify(structured("idle_notification", **fields, **facts), "idle")
+
+    async def _put_away(self, outcome: Outcome | None) -> None:
+        worker, team = self.worker, self.team
+        worker.working = False
+        if self.shutdown:
+            self.shutdown.cancel()
+        self._unheard = [each.sender for each in team.post.boxes[self.name].unheard()]
+        await worker.end()
+        with suppress(AgentdError):
+            await team.post.boxes[self.name].settle()
+        if self.has_own_files:
+            finished = self.state == "idle" or worker.leaving
+            why = self._verdict[1] if self._verdict else outcome.text if outcome else "the job was stopped"
+            try:
+                await worker.draft.release()
+            finally:
+                worker.draft.store(proposals.finished(worker.draft.proposal, None if finished else mask(why)))
+
+    async def _take_leave(self) -> None:
+        """If it has gone for good: free its tasks, and tell the lead whatever its own answer did not."""
+        if not self._verdict:
+            return
+        worker = self.worker
+        state, self.reason = self._verdict
+        by_consent, worker.leaving = worker.leaving, True
+        self._enter(state)
+        worker.voice.emit(AgentChanged(state="failed" if state == "dead" else "complete", role=worker.role))
+        facts = {
+            "released_tasks": [each.id for each in await asyncio.to_thread(self.team.board.tasks.release, self.name)],
+            "has_unmerged_changes": self.has_own_files and bool(worker.draft.proposal.files),
+            "missed_messages_from": sorted(set(self._unheard)),
+        }
+        if any(facts.values()) or not by_consent:
+            await self._notify(structured("teammate_terminated", state=state, reason=self.reason, **facts), state)
+
+    async def _notify(self, text: str, summary: str) -> None:
+        try:
+            await self.team.post.send(LEAD, self.name, text, summary)
+        except AgentdError as error:  # The lead must hear of it even if its inbox is locked or full.
+            _log.warning("could not file a notice from %s: %s", self.name, error)
+            self.team.lead.inbox.put(News("\n".join([f"Message from {self.name}:", *quoted(mask(text))])))
+
+    async def _ask_the_user(self, approval: Approval) -> Response:
+        post, about = self.team.post, {"tool": approval.tool, "detail": cut(approval.detail, _REPLY_CHARS)}
+        await post.send(LEAD, self.name, structured("permission_request", **about), f"asks for {approval.tool}")
+        response = await self._ask(approval)
+        await post.send(self.name, USER, structured("permission_response", **about, verdict=response.verdict))
+        return response
+
+    def _enter(self, state: MemberState) -> None:
+        self.state = state
+        self.team.changed()

@@ -1,0 +1,122 @@
+"""Show teams as their files have them: once, or whenever they change."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from functools import cache
+
+from agentd.daemon.state import Daemon
+from agentd.errors import AgentdError, UsageError
+from agentd.jobs.session import Session
+from agentd.orchestration.teams import render
+from agentd.orchestration.teams.views import views
+from agentd.protocol import Answer, Nothing, TeamFrame, TeamRequest, TeamView, Update
+from agentd.store.team_files.team import Board, boards
+
+_MESSAGES = 50
+_GATHER_SECONDS = 0.15
+# Other processes write the files too, and tell nobody.
+_LOOK_AGAIN_SECONDS = 0.35
+
+
+async def find_board(session: Session, name: str) -> Board:
+    """By its name or the start of it. No name means the team that is running, or else the latest."""
+    known = await asyncio.to_thread(boards, session.daemon.folder, session.daemon.warn)
+    if not name:
+        if not known:
+            raise UsageError("there are no teams", "Start one: agentd team run GOAL")
+        return (await asyncio.to_thread(_running, session.daemon, known) or known)[0]
+    found = [each for each in known if each.name == name] or [each for each in known if each.name.startswith(name)]
+    if len(found) > 1:
+        names = ", ".join(each.name for each in found[:6])
+        raise UsageError(f"{name!r} fits several teams: {names}", "Give more of the name.")
+    if not found:
+        raise UsageError(f"no team is named {name!r}", "`agentd team list` lists them.")
+    return found[0]
+
+
+async def listed(session: Session, _: Nothing) -> Answer:
+    daemon = session.daemon
+    known = await asyncio.to_thread(boards, daemon.folder, daemon.warn)
+    teams = await views(daemon, known)
+    value = [team.model_dump(exclude={"messages"}) for team in teams]
+    return Answer(value=list(value), text=render.listing(teams, session.style))
+
+
+async def status(session: Session, request: TeamRequest) -> Answer:
+    board = await find_board(session, request.team)
+    return _answer(session, board, await _whole(session, board))
+
+
+async def watch(session: Session, request: TeamRequest) -> Answer:
+    """Sends a `team` notification for each change, and answers when the team has ended."""
+    if not request.team:
+        await _until_named(session.daemon)
+    board, shown = await find_board(session, request.team), None
+    async with aclosing(_moments(session.daemon, lambda: True)) as moments:
+        async for _ in moments:
+            team = await _whole(session, board)
+            if team and team != shown:
+                text = render.board(team, session.style)
+                changes = render.changes(shown, team, session.style) if shown else text
+                session.push("team", TeamFrame(team=(shown := team), text=text, changes=changes))
+            if team is None or team.state != "running":
+                break
+    return _answer(session, board, team)
+
+
+async def inform_editor(session: Session) -> None:
+    """For ever: the teams that are running, or else the latest."""
+    daemon = session.daemon
+    shown: list[TeamView] = []
+    warn_once = cache(daemon.warn)
+
+    def chosen() -> list[Board]:
+        known = boards(daemon.folder, warn_once)
+        return _running(daemon, known) or known[:1]
+
+    async with aclosing(_moments(daemon, lambda: any(team.state == "running" for team in shown))) as moments:
+        async for _ in moments:
+            with suppress(AgentdError, OSError):
+                known = await asyncio.to_thread(chosen)
+                if (teams := await views(daemon, known)) != shown:
+                    session.push("update", Update(teams=(shown := teams)))
+
+
+async def _until_named(daemon: Daemon) -> None:
+    """A team that has just been started has no files until its lead has named it."""
+    while any(job.record.kind == "team" for job in daemon.scheduler.jobs.values()):
+        if await asyncio.to_thread(lambda: _running(daemon, boards(daemon.folder))):
+            break
+        await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+
+async def _moments(daemon: Daemon, polls: Callable[[], bool]) -> AsyncGenerator[None]:
+    """Now, and then whenever a team may have changed."""
+    changed = asyncio.Event()
+    daemon.watchers.add(changed)
+    try:
+        while True:
+            changed.clear()
+            yield
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS if polls() else None)
+            await asyncio.sleep(_GATHER_SECONDS)
+    finally:
+        daemon.watchers.discard(changed)
+
+
+def _running(daemon: Daemon, known: list[Board]) -> list[Board]:
+    return [each for each in known if each.roster().job in daemon.scheduler.jobs]
+
+
+async def _whole(session: Session, board: Board) -> TeamView | None:
+    return next(iter(await views(session.daemon, [board], messages=_MESSAGES)), None)
+
+
+def _answer(session: Session, board: Board, team: TeamView | None) -> Answer:
+    if team is None:
+        return Answer(value={"name": board.name, "state": "deleted"}, text=f"The team {board.name} was deleted.")
+    return Answer(value=team.model_dump(), text=render.board(team, session.style))

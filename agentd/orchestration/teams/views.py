@@ -1,0 +1,88 @@
+"""Put a team's files together with what only the daemon knows: whether it runs, who waits, and what it has cost."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+
+from agentd.daemon.state import Daemon
+from agentd.errors import AgentdError, UsageError
+from agentd.orchestration.teams import render
+from agentd.protocol import (
+    JobRecord,
+    Mail,
+    Member,
+    MemberView,
+    MessageView,
+    Proposal,
+    Task,
+    TaskView,
+    TeamView,
+    Usage,
+)
+from agentd.secrets import mask_all
+from agentd.store.team_files.tasks import waits_for
+from agentd.store.team_files.team import Board
+
+
+async def views(daemon: Daemon, boards: list[Board], *, messages: int = 0) -> list[TeamView]:
+    """Those that have been deleted meanwhile are left out."""
+    # A job that ends during the reading counts as running, since its last writes may have been missed.
+    running = set(daemon.scheduler.jobs)
+    proposals = await asyncio.to_thread(daemon.proposals.all) if boards else []
+    found = []
+    for board in boards:
+        try:
+            found.append(await _view(daemon, board, running, proposals, messages))
+        except (AgentdError, OSError):
+            if board.exists():
+                raise
+    return found
+
+
+async def _view(daemon: Daemon, board: Board, live: set[str], proposals: list[Proposal], messages: int) -> TeamView:
+    roster, tasks, mail = await asyncio.to_thread(
+        lambda: (board.roster(), board.tasks.all(), board.mail.recent(messages))
+    )
+    running, job = roster.job in live or roster.job in daemon.scheduler.jobs, _record(daemon, roster.job)
+    made = [each for each in proposals if roster.conversation and each.conversation == roster.conversation]
+    runs = (_record(daemon, name) for name in {roster.job, *(name for each in made for name in each.jobs)})
+    asking = {each.agent for each in daemon.approvals.pending() if each.job == roster.job}
+    # Jobs also count what no member spent, but their records are pruned in time.
+    totals = (each.usage for each in runs if each), (each.usage for each in roster.members)
+    view = TeamView(
+        **roster.model_dump(include={"name", "kind", "goal", "job", "created"}),
+        state="running" if running else job.state if job else "ended",
+        reason=job.reason if job else None,
+        members=[_member(each, tasks, asking, job, running=running) for each in roster.members],
+        tasks=_with_blockers(tasks),
+        messages=[_message(*each) for each in mail],
+        usage=max((sum(each, Usage()) for each in totals), key=lambda usage: usage.cost_usd),
+        proposals=[each for each in made if each.state in ("ready", "applied")],
+    )
+    return await asyncio.to_thread(lambda: TeamView.model_validate(mask_all(view.model_dump())))
+
+
+def _record(daemon: Daemon, job: str | None) -> JobRecord | None:
+    with suppress(UsageError):
+        return daemon.store.job(job) if job else None
+    return None
+
+
+def _member(member: Member, tasks: list[Task], asking: set[str], job: JobRecord | None, *, running: bool) -> MemberView:
+    fields = member.model_dump(by_alias=False, include=set(MemberView.model_fields))
+    if not running and member.state == "working":
+        fields["state"] = "stopped" if job and job.state == "complete" else "interrupted"
+    names = {member.name, member.agent_id}
+    task = next((each.id for each in tasks if each.owner in names and each.status == "in_progress"), None)
+    view = MemberView.model_validate(fields | {"task": task, "waits_for_user": bool(names & asking)})
+    return view.model_copy(update={"status": render.status(view)})
+
+
+def _with_blockers(tasks: list[Task]) -> list[TaskView]:
+    by_id = {each.id: each for each in tasks}
+    return [TaskView.model_validate(each.model_dump() | {"openBlockers": waits_for(each, by_id)}) for each in tasks]
+
+
+def _message(to: str, mail: Mail) -> MessageView:
+    return MessageView.model_validate(mail.model_dump(include={"sender", "text", "summary", "timestamp"}) | {"to": to})

@@ -1,0 +1,153 @@
+"""One go at a run: start its script, answer each call from the journal or afresh, and keep account."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from functools import partial
+from typing import Any
+
+from pydantic import JsonValue, ValidationError
+
+from agentd.agent.stops import crashed
+from agentd.orchestration.steps import Stage
+from agentd.orchestration.workflows.journal import Run, Runs
+from agentd.orchestration.workflows.process import Child, spawned
+from agentd.orchestration.workflows.scripts import Script, Scripts
+from agentd.protocol import Notice, Outcome, Progress
+from agentd.review.filing import FINDING_SCHEMA
+from agentd.review.spec import digest
+from agentd.secrets import mask, mask_all
+from agentd.terminal import counted
+
+_MAX_LINES = 1000
+_LINE_CHARS = 2000
+
+
+class Attempt:
+    def __init__(self, scripts: Scripts, runs: Runs, run: Run) -> None:
+        self.run = run
+        self.result: JsonValue = None
+        self.phases: list[str] = []
+        self.failures: list[Outcome] = []
+        """Of single items."""
+        self.only_items_failed = False
+        self.agents = Counter(dict.fromkeys(("ran", "replayed", "failed"), 0))
+        self.findings: dict[str, None] = {}
+        self._scripts, self._runs, self._lines = scripts, runs, 0
+
+    async def play(self, script: Script, stage: Stage) -> Outcome | None:
+        """Why the run is incomplete, or None."""
+        from agentd.orchestration.workflows.calls import Calls  # jsonschema is slow to load.
+
+        self._stage, self._calls = stage, Calls(stage, self.run.spent_usd)
+        self._journal, self._start = self._runs.journal(self.run), stage.draft.proposal.head
+        self.run.complete = False
+        self._runs.save(self.run)
+        self._show_progress()
+        async with spawned(self._say) as child:
+            child.send({"script": self._called(script, self.run.args), "finding": FINDING_SCHEMA})
+            ending = await self._serve(child)
+        if ending is None:
+            text = f"{script.source}: its process ended early, with status {child.process.returncode}"
+            return Outcome(kind="failed", text=text)
+        if "failure" in ending:
+            return _outcome(ending["failure"])
+        self.result = mask_all(ending["value"])
+        if not self.failures:
+            self.run.complete = True
+            self._runs.save(self.run)
+            return None
+        # A request may be rejected for its own sake, but if none got through, the cause is the key or the model.
+        got_through = self.agents["ran"] or self.agents["replayed"]
+        general = ("budget", "outage") if got_through else ("budget", "outage", "rejected")
+        cause = next((each for each in self.failures if each.kind in general), None)
+        self.only_items_failed = cause is None
+        first = cause or self.failures[0]
+        return first.model_copy(update={"text": f"{counted(len(self.failures), 'item')} failed; {first.text}"})
+
+    async def _serve(self, child: Child) -> dict[str, Any] | None:
+        tasks: dict[int, asyncio.Task[None]] = {}
+        try:
+            while (message := await child.receive()) and (op := message["op"]) != "end":
+                if op == "log":
+                    self._say(message["text"])
+                elif op == "phase":
+                    self.phases.append(mask(message["text"])[:_LINE_CHARS])
+                    del self.phases[_MAX_LINES:]
+                    self._say(f"Phase: {message['text']}")
+                    self._show_progress()
+                elif op == "failure":
+                    self.failures.append(_outcome(message))
+                    del self.failures[_MAX_LINES:]
+                elif op == "cancel":
+                    if task := tasks.get(message["id"]):
+                        task.cancel()
+                else:
+                    tasks[message["id"]] = asyncio.create_task(self._reply(child, message, tasks))
+                await asyncio.sleep(0)  # A script that floods the pipe must not hold up the daemon.
+            return message
+        finally:
+            for task in (left := list(tasks.values())):
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
+
+    async def _reply(self, child: Child, message: dict[str, Any], tasks: dict[int, asyncio.Task[None]]) -> None:
+        op = message["op"]
+        try:
+            reply = await self._answer(op, message["given"], message["place"])
+        except ValidationError as error:
+            first = error.errors()[0]
+            reply = {"failure": Outcome(kind="failed", text=f"{op}: {first['loc'][0]}: {first['msg']}").model_dump()}
+        except Exception as error:  # Unanswered, the script would wait for ever.
+            reply = {"failure": crashed(error).model_dump()}
+        finally:
+            del tasks[message["id"]]
+        if op == "agent":
+            self.agents["failed"] += "failure" in reply
+            self._show_progress()
+        elif op == "file_findings":
+            self.findings |= dict.fromkeys(each["id"] for each in reply.get("value", ()))
+        self._calls.isolated.update(filter(None, [reply.get("proposal")]))
+        child.send({"id": message["id"], **reply})
+
+    async def _answer(self, op: str, given: dict[str, Any], place: str) -> dict[str, Any]:
+        if op == "load":
+            return {"value": self._called(self._scripts.find(str(given["name"])), given["args"])}
+        # Masked, as the stored args are that a resumed run gets.
+        call = self._journal.claim(op, digest(op, mask_all(given | {"label": None})), place)
+        outdated = op in ("files", "diff") and self._stage.draft.proposal.head != self._start
+        if call.answer is not None and not outdated:
+            self.agents["replayed"] += op == "agent"
+            return call.answer
+        if call.merging and await self._stage.recover(call.merging):
+            self._journal.record(call, recovered := {"value": call.merging.value, "proposal": None})
+            self.agents["replayed"] += 1
+            return recovered
+        more = {"before_merge": partial(self._journal.expect_merge, call)} if op == "agent" else {}
+        reply: dict[str, Any] = await getattr(self._calls, op)(**given, **more)
+        if "failure" not in reply:
+            self._journal.record(call, reply)
+            self.agents["ran"] += op == "agent"
+        return reply
+
+    def _called(self, script: Script, args: JsonValue) -> dict[str, JsonValue]:
+        declared = script.meta.args
+        if declared and isinstance(args, dict) and (unknown := [name for name in args if name not in declared]):
+            self._say(f"{script.name} declares no argument {', '.join(unknown)}; it takes {', '.join(declared)}")
+        return script.called_with(args)
+
+    def _show_progress(self) -> None:
+        job, phase = self._stage.crew.services.job, self.phases[-1] if self.phases else "running the workflow"
+        ended = counted(self.agents.total(), "agent")
+        job.emit(Progress(message=f"{phase}: {ended} ended, ${job.budget.usage.cost_usd:.2f}"))
+
+    def _say(self, text: str) -> None:
+        self._lines += 1
+        if self._lines <= _MAX_LINES:
+            text = text if self._lines < _MAX_LINES else "the script's further output is left out"
+            self._stage.crew.services.job.emit(Notice(message=mask(text[: 10 * _LINE_CHARS])[:_LINE_CHARS]))
+
+
+def _outcome(failure: dict[str, Any]) -> Outcome:
+    return Outcome(kind=failure["kind"], text=mask(failure["text"])[:_LINE_CHARS], hint=failure.get("hint", ""))

@@ -1,0 +1,107 @@
+"""What a run keeps on disk: how it was started, and the answer to each of its calls."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+
+from agentd.errors import AgentdError
+from agentd.files import append_line
+from agentd.orchestration.runs import Record, Records
+from agentd.orchestration.steps import Handover
+from agentd.protocol import Data
+from agentd.secrets import mask_all
+from agentd.store.proposals import Proposals
+from agentd.store.records import dump, load
+
+MAX_CALLS = 20_000
+
+
+class Run(Record):
+    script: str
+    """A name, or an absolute path."""
+    args: JsonValue = None
+    by_tool: bool = False
+    complete: bool = False
+    spent_usd: float = 0
+    """By its jobs before the last."""
+    max_turns: int | None = None
+
+
+class Call(Data):
+    number: int
+    op: str
+    key: str
+    """A digest of what was asked."""
+    place: str
+    """Which of the script's tasks asked."""
+    answer: dict[str, Any] | None = None
+    merging: Handover | None = None
+    """Of an agent that has finished, until its files are merged and the call is answered."""
+
+
+class Runs(Records[Run]):
+    def __init__(self, state_folder: Path) -> None:
+        super().__init__(state_folder / "workflows", Run, "`agentd jobs` lists the runs.")
+
+    def save(self, run: Run) -> None:
+        super().save(run.model_copy(update={"args": mask_all(run.args)}))
+
+    def journal(self, run: Run) -> Journal:
+        return Journal(self.folder / run.id / "journal.jsonl", complete=run.complete)
+
+    def prune(self, before: float, running: Collection[str], proposals: Proposals) -> int:
+        """A run stays while its proposal waits, and goes with it, as its answers tell of that proposal's files."""
+        states, runs = {each.id: each.state for each in proposals.all()}, {each.id: each for each in self.all()}
+
+        def expired(folder: Path) -> bool:
+            run = runs.get(folder.name)
+            if run and (any(job in running for job in run.jobs) or states.get(run.proposal or "") == "ready"):
+                return False
+            return folder.stat().st_mtime < before or bool(run and run.proposal and run.proposal not in states)
+
+        return self.remove_if(expired)
+
+
+class Journal:
+    """A call is noted when it is made and again when it is answered, so identical calls keep their own answers."""
+
+    def __init__(self, path: Path, *, complete: bool) -> None:
+        self._path = path
+        lines = list(load(Call, path.read_text(errors="replace").split("\n"))) if path.exists() else []
+        # A look at the budget that led to no finished work is taken again, or more money could never help.
+        finished = (n for n, each in enumerate(lines) if each.op == "agent" and (each.answer or each.merging))
+        last = len(lines) if complete else max(finished, default=0)
+        calls = {
+            each.number: each.model_copy(update={"answer": None}) if n >= last and each.op == "budget" else each
+            for n, each in enumerate(lines)
+        }
+        self._count = max(calls, default=-1) + 1
+        self._unclaimed: dict[str, list[Call]] = defaultdict(list)
+        for each in calls.values():
+            self._unclaimed[each.key].append(each)
+
+    def claim(self, op: str, key: str, place: str) -> Call:
+        """The earlier call that this one repeats, or a new one. Its place only chooses among identical calls."""
+        if earlier := self._unclaimed.get(key):
+            ranks = [
+                (each.place != place, each.answer is None, each.merging is None, n) for n, each in enumerate(earlier)
+            ]
+            return earlier.pop(min(ranks)[-1])
+        if self._count >= MAX_CALLS:
+            raise AgentdError(f"a run may make at most {MAX_CALLS:,} calls", "For more, use `agentd fanout`.")
+        call = Call(number=self._count, op=op, key=key, place=place)
+        self._count += 1
+        append_line(self._path, dump(call), durable=False)
+        return call
+
+    def record(self, call: Call, answer: dict[str, Any]) -> None:
+        answered = call.model_copy(update={"answer": answer, "merging": None})
+        append_line(self._path, dump(answered), durable=call.op != "budget")
+
+    def expect_merge(self, call: Call, handover: Handover) -> None:
+        append_line(self._path, dump(call.model_copy(update={"merging": handover})))

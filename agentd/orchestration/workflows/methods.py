@@ -1,0 +1,137 @@
+"""List, run and resume workflows."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+from agentd.errors import UsageError, exit_code_for
+from agentd.jobs.session import Session
+from agentd.orchestration.steps import staged
+from agentd.orchestration.workflows.attempt import Attempt
+from agentd.orchestration.workflows.journal import Run, Runs
+from agentd.orchestration.workflows.tool import Workflows
+from agentd.proposals import proposals, render
+from agentd.proposals.workspace import snapshot
+from agentd.protocol import (
+    Answer,
+    Nothing,
+    Outcome,
+    WorkflowRequest,
+    WorkflowResumeRequest,
+    WorkflowRunRequest,
+)
+from agentd.review import render as report
+from agentd.review.recording import blocks, still_open
+from agentd.runner import start as work
+from agentd.runner.definitions import read_scripts
+from agentd.runner.equipment import Equipment
+from agentd.secrets import mask, mask_all
+from agentd.style import dollars
+from agentd.terminal import counted, one_line, visible
+
+_KEPT_FLAGS = {"args", "model", "max_turns", "allowed_tools"}
+_SHOWN = 20
+
+
+def feature(session: Session) -> Workflows:
+    return Workflows(read_scripts(session), Runs(session.daemon.folder))
+
+
+async def listed(session: Session, _: Nothing) -> Answer:
+    scripts, style = read_scripts(session), session.style
+    values: list[dict[str, Any]] = []
+    rows: list[str] = []
+    for script in sorted(scripts.by_name.values(), key=lambda each: each.name):
+        trusted = not scripts.awaits_trust(script)
+        value: dict[str, Any] = {"name": script.name, "description": "", "phases": [], "args": {}, "error": None}
+        try:
+            value |= script.meta.model_dump()
+            notes = [script.meta.description]
+            notes += [f"{name}={' (required)' * e.required} {e.description}" for name, e in script.meta.args.items()]
+        except UsageError as error:
+            value["error"], notes = error.message, [f"Cannot be used: {error.message}"]
+        values.append(mask_all(value | {"source": script.source, "trusted": trusted}))
+        origin = ("shipped" if script.shipped else script.source) + ", awaits `agentd trust`" * (not trusted)
+        rows.append(f"{style.bold(one_line(script.name))} {style.dim(f'({one_line(origin)})')}")
+        rows += [row for n, note in enumerate(notes) for row in style.paragraph(mask(note), "    " if n else "  ")]
+    return Answer.model_validate({"value": values, "text": "\n".join(rows)})
+
+
+async def run(session: Session, request: WorkflowRunRequest) -> Answer:
+    return await _attempt(session, request, Run(id="", script=request.workflow))
+
+
+async def resume(session: Session, request: WorkflowResumeRequest) -> Answer:
+    daemon = session.daemon
+    earlier = Runs(daemon.folder).find(request.id, lambda each: not (each.complete or each.by_tool))
+    job = earlier.jobs[-1]
+    if job in daemon.scheduler.jobs:
+        raise UsageError(f"the run {earlier.id} is still going", f"`agentd log {job} --follow` shows it.")
+    if earlier.by_tool:
+        raise UsageError(f"an agent started the run {earlier.id}", f"Have it go on: agentd run --resume {job} PROMPT")
+    with suppress(UsageError):  # The job's record may have been pruned.
+        earlier.spent_usd += daemon.store.job(job).usage.cost_usd
+    return await _attempt(session, request, earlier)
+
+
+async def _attempt(session: Session, request: WorkflowRequest, record: Run) -> Answer:
+    """Nothing is awaited before the job is on record, so that a run is never resumed twice at once."""
+    record = record.model_copy(update=request.model_dump(include=_KEPT_FLAGS, exclude_none=True))
+    request = request.model_copy(update=record.model_dump(include=_KEPT_FLAGS))
+    scripts, runs = read_scripts(session), Runs(session.daemon.folder)
+    script = scripts.find(record.script, may_be_path=True)
+    script.called_with(record.args)
+    attempt, repository = Attempt(scripts, runs, record), session.daemon.repository
+    earlier = record.work_so_far(repository, session.daemon.proposals)
+
+    async def perform(equipment: Equipment) -> Outcome | None:
+        if (proposal := earlier) is None:
+            base = await asyncio.to_thread(snapshot, repository, session.checkout, request.buffers)
+            proposal = proposals.draft("run", f"Workflow {script.name}", base)
+        record.proposal = proposal.id
+        asked = f"Run the workflow {script.name} ({script.meta.description}) with {json.dumps(record.args or {})}"
+        async with staged(equipment.crew, proposal, asked) as stage:
+            failure = await attempt.play(script, stage)
+            stage.draft.store(reason=failure and failure.text)
+        return failure
+
+    allowed, mcp = request.allowed_tools, request.mcp_config
+    started = work.start(session, request, "workflow", script.name, perform, allowed_tools=allowed, mcp_config=mcp)
+    record.id, record.jobs = record.id or started.job.id, [*record.jobs, started.job.id]
+    runs.save(record)
+    return _answer(session, started, attempt, script.name, await work.wait(session, request, started))
+
+
+def _answer(session: Session, started: work.Work, attempt: Attempt, name: str, failure: Outcome | None) -> Answer:
+    daemon, style, record, result = session.daemon, session.style, attempt.run, attempt.result
+    made = (each for each in daemon.proposals.all() if each.state == "ready" and set(each.jobs) & set(record.jobs))
+    ready = sorted(made, key=lambda each: each.agent is not None)
+    findings = still_open(attempt.findings, daemon.store)
+    value = work.summed_up(started.job, failure) | {
+        "run": record.id,
+        "workflow": name,
+        "result": result,
+        "proposal": next((each.id for each in ready if each.id == record.proposal), None),
+        "proposals": [each.model_dump() for each in ready],
+        "findings": [each.model_dump() for each in findings],
+        "failures": [each.text for each in attempt.failures],
+        "phases": attempt.phases,
+        "agents": dict(attempt.agents),
+    }
+    shown = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
+    rows = [] if result is None else [*map(visible, shown.split("\n")), ""]
+    rows += [row for each in findings[:_SHOWN] for row in (*report.finding(each, style), "")]
+    rows += [f"{counted(len(findings), 'finding')} filed. Next: agentd findings, agentd fix ID"] if findings else []
+    others = [each.text for each in attempt.failures if not (failure and failure.text.endswith(each.text))]
+    rows += [style.colored("red", f"Failed: {one_line(each)}") for each in others[:_SHOWN]]
+    rows += filter(None, [render.outcome(ready, failure, style)])
+    rows += [f"  To go on without repeating finished calls: agentd workflow resume {record.id}"] if failure else []
+    agents = ", ".join(f"{count} {how}" for how, count in attempt.agents.items() if count) or "none"
+    rows.append(style.dim(f"Run {record.id}. Agents: {agents}. Cost: {dollars(started.job.budget.usage.cost_usd)}."))
+    blocked = any(blocks(each, daemon.settings.review) for each in findings)
+    blocked |= attempt.only_items_failed if failure else any(map(render.has_failures, ready))
+    code = exit_code_for(blocked=blocked, incomplete=failure)
+    return Answer.model_validate({"value": value, "text": "\n".join(rows), "exit_code": code})

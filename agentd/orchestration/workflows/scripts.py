@@ -1,0 +1,200 @@
+"""Find scripts, read their `meta` without running them, and know which need trust."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import decode_source
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, JsonValue, ValidationError
+
+from agentd.definitions.catalog import files_in, read_up_to
+from agentd.errors import UsageError
+from agentd.orchestration.workflows.child.compiling import compiled
+from agentd.protocol import Data
+from agentd.settings.trust import Claim
+
+MAX_BYTES = 1 << 20
+
+_SHIPPED = Path(__file__).with_name("shipped")
+_EXAMPLE = 'Begin the script with a plain literal, such as meta = {"name": "sweep", "description": "What it does"}'
+
+
+class Argument(Data):
+    description: str = ""
+    required: bool = False
+    default: JsonValue = None
+
+
+def _arguments(written: Any) -> Any:
+    """A list of names will do, and so will a description or a default for each."""
+    written = dict.fromkeys(map(str, written), "") if isinstance(written, list | tuple) else written
+    if not isinstance(written, dict):
+        return written
+    return {
+        name: each if isinstance(each, dict) else {"description" if isinstance(each, str) else "default": each}
+        for name, each in written.items()
+    }
+
+
+class Meta(Data):
+    name: str = Field(pattern=r"^\w[\w .:-]{0,63}$")
+    description: str = ""
+    phases: list[JsonValue] = []
+    args: Annotated[dict[str, Argument], BeforeValidator(_arguments)] = {}
+
+
+@dataclass(frozen=True)
+class Script:
+    path: Path
+    source: str
+    """Its path as the user is shown it."""
+    from_repository: bool
+
+    @cached_property
+    def data(self) -> bytes:
+        """Read once, so that what is checked and trusted is what runs."""
+        if not os.path.isfile(self.path):
+            raise UsageError(f"{self.source} is not a file", "`agentd workflow list` shows the workflows.")
+        if len(data := read_up_to(self.path, self.source, MAX_BYTES)) > MAX_BYTES:
+            raise UsageError(f"{self.source} is over {MAX_BYTES >> 20} MiB", "Pass its data through `args`.")
+        return data
+
+    @cached_property
+    def meta(self) -> Meta:
+        """Raises for any fault that shows without running the script."""
+        try:
+            compiled(text := decode_source(self.data), self.source)
+        except SyntaxError as error:
+            raise UsageError(f"{self.source}:{error.lineno or 1}: {error.msg}", "Correct the script.") from error
+        except (ValueError, RecursionError, MemoryError) as error:
+            line = self.data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise UsageError(f"{self.source}:{line}: {error}", "Correct the script.") from error
+        for line, mistake, hint in _habits(module := ast.parse(text)):
+            raise UsageError(f"{self.source}:{line}: {mistake}", hint)
+        node = next(_values_of_meta(module), None)
+        if node is None:
+            raise UsageError(f"{self.source}:1: the script has no `meta`", _EXAMPLE)
+        try:
+            return Meta.model_validate({"name": self.path.stem, **ast.literal_eval(node)})
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = f"meta.{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise UsageError(f"{self.source}:{node.lineno}: {problem}", _EXAMPLE) from error
+        except (ValueError, TypeError) as error:
+            computed = (e for e in ast.walk(node) if isinstance(e, ast.Name | ast.Call | ast.JoinedStr | ast.BinOp))
+            line = next(computed, node).lineno
+            raise UsageError(f"{self.source}:{line}: `meta` is not a literal dict", _EXAMPLE) from error
+
+    @property
+    def name(self) -> str:
+        with suppress(UsageError):
+            return self.meta.name
+        return self.path.stem
+
+    @property
+    def shipped(self) -> bool:
+        return self.path.parent == _SHIPPED
+
+    @property
+    def claim(self) -> Claim:
+        return Claim(self.source, f"workflows.{self.path.stem}", {"sha256": hashlib.sha256(self.data).hexdigest()})
+
+    def called_with(self, args: JsonValue) -> dict[str, JsonValue]:
+        """What its process needs to run it."""
+        declared, args = self.meta.args, {} if args is None else args
+        if declared:
+            if not isinstance(args, dict):
+                raise UsageError(f"the args of {self.name} are an object", f"It takes {', '.join(declared)}.")
+            for name, each in declared.items():
+                if each.required and args.get(name) in (None, ""):
+                    raise UsageError(f"{self.name} needs the argument {name}", f"Add {name}=VALUE. {each.description}")
+            args = {name: e.default for name, e in declared.items() if "default" in e.model_fields_set} | args
+        return {"source": self.source, "text": decode_source(self.data), "args": args}
+
+
+def _habits(module: ast.Module) -> Iterator[tuple[int, str, str]]:
+    """What is right in other Python programs, and here would fail late or do nothing."""
+    used = {each.id for each in ast.walk(module) if isinstance(each, ast.Name)}
+    for node in ast.walk(module):
+        match node:
+            case ast.Call(func=ast.Attribute(value=ast.Name(id="asyncio"), attr="run")):
+                yield node.lineno, "a workflow is in an event loop already", "Write `await f()` for `asyncio.run(f())`."
+            case ast.ImportFrom(module=str(name), level=0) | ast.Import(names=[ast.alias(name=name)]):
+                if name.partition(".")[0] == "agentd":
+                    yield node.lineno, f"a workflow cannot import {name}", "Remove the line: the API needs no import."
+    if isinstance(last := next(reversed(module.body), None), ast.AsyncFunctionDef) and last.name not in used:
+        yield last.lineno, f"{last.name} is never called", f"End the script with `return await {last.name}()`."
+
+
+def _values_of_meta(module: ast.Module) -> Iterator[ast.expr]:
+    for node in module.body:
+        match node:
+            case ast.Assign(targets=[ast.Name(id="meta")], value=value):
+                yield value
+            case ast.AnnAssign(target=ast.Name(id="meta"), value=ast.expr() as value):
+                yield value
+
+
+@dataclass(frozen=True)
+class Scripts:
+    root: Path | None
+    config_folder: Path
+    trusted: frozenset[str]
+    asked_for: Path
+    """Holds the path of the last script that was refused for want of trust, since it may lie in any folder."""
+
+    @cached_property
+    def by_name(self) -> dict[str, Script]:
+        """Later wins, even if it is broken."""
+        own = (path for folder in (_SHIPPED, self.config_folder / "workflows") for path in files_in(folder, ".py"))
+        found = [*(Script(path, str(path), False) for path in own), *self._in_repository]
+        return {each.name.lower(): each for each in found}
+
+    @property
+    def untrusted(self) -> tuple[Claim, ...]:
+        scripts = {each.path: each for each in self._in_repository}
+        with suppress(OSError):
+            other = self._at(Path(os.fsdecode(self.asked_for.read_bytes())))
+            scripts.setdefault(other.path, other)
+        return tuple(each.claim for each in scripts.values() if self.awaits_trust(each))
+
+    def awaits_trust(self, script: Script) -> bool:
+        with suppress(UsageError):  # What cannot be read cannot run.
+            return script.from_repository and script.claim.digest not in self.trusted
+        return False
+
+    def find(self, name: str, *, may_be_path: bool = False) -> Script:
+        """One that is sound and may run."""
+        if may_be_path and os.path.isabs(name):
+            script: Script | None = self._at(Path(name))
+        else:
+            by_file = {each.path.stem.lower(): each for each in self.by_name.values()}
+            script = (by_file | self.by_name).get(name.lower().removesuffix(".py"))
+        if script is None:
+            names = ", ".join(each.name for each in self.by_name.values())
+            raise UsageError(f'there is no workflow "{name}"; there are {names}', "Scripts go in .agentd/workflows.")
+        title = script.meta.name
+        if self.awaits_trust(script):
+            self.asked_for.write_bytes(os.fsencode(script.path))
+            problem = f"the workflow {title} comes from the repository, and is not trusted as it is now"
+            raise UsageError(problem, f"It runs with your rights. Read {script.source}, then run `agentd trust`.")
+        return script
+
+    @cached_property
+    def _in_repository(self) -> list[Script]:
+        return [self._at(path) for path in files_in(self.root / ".agentd/workflows", ".py")] if self.root else []
+
+    def _at(self, path: Path) -> Script:
+        """A link in the repository is the repository's, and so is a link to a file there."""
+        for each in (path, Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))):
+            if self.root and each.is_relative_to(self.root):
+                return Script(each, str(each.relative_to(self.root)), True)
+        return Script(path, str(path), False)

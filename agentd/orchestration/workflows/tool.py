@@ -1,0 +1,96 @@
+"""The Workflow tool, by which a main agent runs a workflow."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pydantic import Field, JsonValue
+
+from agentd.agent.prompting import prompt_file, quoted
+from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
+from agentd.errors import AgentdError, UsageError
+from agentd.orchestration.steps import Stage
+from agentd.orchestration.workflows.attempt import Attempt
+from agentd.orchestration.workflows.journal import Run, Runs
+from agentd.orchestration.workflows.scripts import Scripts
+from agentd.protocol import Outcome
+from agentd.review.spec import digest
+from agentd.runner.extension import Feature, Verdict
+from agentd.runner.session import Worker
+from agentd.secrets import mask
+from agentd.terminal import one_line
+
+_LISTED = 50
+_DESCRIPTION_CHARS = 1000
+
+
+class Workflows(Feature):
+    def __init__(self, scripts: Scripts, runs: Runs) -> None:
+        self.scripts, self.runs = scripts, runs
+        self.endings: dict[str, Outcome | None] = {}
+        """The latest of each workflow."""
+
+    def tools(self, worker: Worker) -> Sequence[AnyTool]:
+        allowed = not worker.post.depth and worker.may_delegate and worker.authority().offers(WorkflowTool.name)
+        return [WorkflowTool(self, worker)] if allowed else []
+
+    async def end(self) -> Verdict:
+        """Whatever the agent makes of an incomplete run, the user hears of it."""
+        unfinished: dict[str, JsonValue] = {name: each.text for name, each in self.endings.items() if each}
+        rows = [one_line(f"The workflow {name} is incomplete: {why}") for name, why in unfinished.items()]
+        return Verdict({"incomplete_workflows": unfinished} if unfinished else {}, rows)
+
+
+class WorkflowInput(ToolInput):
+    name: str = Field(description="Of one of the listed workflows.")
+    args: JsonValue = Field(default=None, description="An object with its arguments.")
+
+
+class WorkflowTool(Tool[WorkflowInput]):
+    name = "Workflow"
+    input_model = WorkflowInput
+    harmless = True  # The user trusts the script, and each of its agents' own calls is judged.
+    deferred = True
+    search_hint = "audit compliance sweep feature delivery script"
+
+    def __init__(self, feature: Workflows, worker: Worker) -> None:
+        self._feature, self._worker = feature, worker
+
+    def describe(self) -> str:
+        scripts, rows = self._feature.scripts, []
+        for script in (each for each in scripts.by_name.values() if not scripts.awaits_trust(each)):
+            with suppress(UsageError):
+                meta = script.meta
+                args = (f"{name}{' (required)' * e.required}: {e.description}" for name, e in meta.args.items())
+                row = f"- {meta.name}: {meta.description}" + f" Arguments: {' '.join(args)}" * bool(meta.args)
+                rows.append(one_line(mask(row))[:_DESCRIPTION_CHARS])
+        return "\n".join([prompt_file("agentd.orchestration.workflows", "tool"), *rows[:_LISTED]])
+
+    async def run(self, arguments: WorkflowInput) -> str:
+        feature, main = self._feature, self._worker
+        try:
+            script = feature.scripts.find(arguments.name)
+            script.called_with(arguments.args)
+            attempt = Attempt(feature.scripts, feature.runs, self._run_of(script.name, arguments.args))
+        except AgentdError as error:
+            raise ToolError.of(error) from error
+        await main.draft.keep()
+        main.save()
+        failure = feature.endings[script.name] = await attempt.play(script, Stage.under(main))
+        rows = [f"status: {'incomplete' if failure else 'complete'}"]
+        for each in (failure, *attempt.failures[1:_LISTED]) if failure else ():
+            rows += quoted(each.text)
+        rows += [f"Findings filed: {', '.join(attempt.findings)}"] if attempt.findings else []
+        result = attempt.result if isinstance(attempt.result, str) else json.dumps(attempt.result, ensure_ascii=False)
+        return "\n".join([*rows, "Its result:", *quoted(result)])
+
+    def _run_of(self, name: str, args: JsonValue) -> Run:
+        """The same call goes on with an unfinished run, if that worked on the same proposal."""
+        main, runs = self._worker, self._feature.runs
+        proposal = main.draft.proposal
+        run = Run(id=digest(proposal.id, proposal.base, name, args)[:12], script=name, args=args, by_tool=True)
+        if runs.exists(run.id) and runs.read(run.id).complete:
+            runs.remove(run.id)
+        return run.model_copy(update={"jobs": [main.voice.id], "proposal": proposal.id})

@@ -1,0 +1,93 @@
+"""Keep an editor up to date: every open finding, then each change to them, and an overview whenever it changes."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from agentd.errors import AgentdError
+from agentd.jobs import render_approvals as approvals
+from agentd.jobs.session import Session
+from agentd.orchestration.teams import view_methods as team_views
+from agentd.proposals.render import has_failures
+from agentd.protocol import Answer, JobBrief, Nothing, Overview, ProposalBrief, Unread, Update, Usage
+from agentd.store.records import Tracked
+
+_GATHER_SECONDS = 0.05
+# Nothing tells the daemon that the user has switched branches.
+_LOOK_AGAIN_SECONDS = 2
+_APPLIED_SHOWN = 5
+
+
+async def watch(session: Session, _: Nothing) -> Answer:
+    """Never answers. It does not count as work, so it keeps no old daemon from retiring."""
+    daemon, changed = session.daemon, asyncio.Event()
+
+    def send_findings(findings: Sequence[Tracked]) -> None:
+        session.push("update", Update(findings=[each.finding for each in findings]))
+
+    shown = _overview(session)
+    session.push("update", Update(findings=[each.finding for each in daemon.store.findings()], overview=shown))
+    daemon.store.on_findings.add(send_findings)
+    daemon.watchers.add(changed)
+    # Apart from the overview, which must not wait for a lock on a team's files.
+    teams = asyncio.create_task(team_views.inform_editor(session))
+    try:
+        branch = _branch(session)
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS)
+                await asyncio.sleep(_GATHER_SECONDS)
+            if changed.is_set() or branch != _branch(session):
+                changed.clear()
+                branch = _branch(session)
+                if (now := _overview(session)) != shown:
+                    session.push("update", Update(overview=(shown := now)))
+    finally:
+        teams.cancel()
+        daemon.store.on_findings.discard(send_findings)
+        daemon.watchers.discard(changed)
+
+
+def _overview(session: Session) -> Overview:
+    daemon = session.daemon
+    kept = daemon.proposals.all()
+    applied = [each for each in kept if each.state == "applied" and each.applied_in == str(session.root)]
+    proposals = [*(each for each in kept if each.state in ("working", "ready")), *applied[:_APPLIED_SHOWN]]
+    spent = Usage()
+    with suppress(AgentdError):
+        spent = sum(session.spending.by_model(1, everywhere=False).values(), spent)
+    unread = daemon.store.result(Unread, _branch(session))
+    return Overview(
+        proposals=[
+            ProposalBrief(
+                **each.model_dump(include={"id", "title", "state", "partial"}),
+                failing=has_failures(each),
+                files=[file.path for file in each.files],
+            )
+            for each in proposals
+        ],
+        jobs=[
+            JobBrief(
+                **job.record.model_dump(include={"id", "kind", "title", "state"}),
+                status=job.status,
+                cost=job.budget.usage.cost_usd,
+            )
+            for job in daemon.scheduler.jobs.values()
+        ],
+        approvals=[(each, approvals.request(each, session.style)) for each in daemon.approvals.pending()],
+        unread=unread if unread and unread.reason else None,
+        cost_today=spent.cost_usd,
+    )
+
+
+def _branch(session: Session) -> str:
+    """As `Checkout.branch`, but cheap enough to repeat."""
+    try:
+        head = (session.checkout.git.git_dir / "HEAD").read_text(errors="surrogateescape").strip()
+    except OSError:
+        return "HEAD"
+    if head.endswith("/.invalid"):  # The repository keeps its refs in a reftable.
+        return session.checkout.branch()
+    return head.removeprefix("ref: ") if head.startswith("ref: ") else "HEAD"

@@ -1,0 +1,1 @@
+"""Proposals: how one is drafted in a worktree, checked, merged, applied and undone."""

@@ -1,0 +1,217 @@
+"""Bring a proposal into the user's files, and take it out again. Nothing else in agentd writes to them."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.errors import AgentdError, UsageError
+from agentd.git.checkout import Checkout
+from agentd.git.diff import SUBMODULE, SYMLINK, Entry, FileDiff, changed_entries
+from agentd.git.repository import Repository
+from agentd.proposals.commit import prepare
+from agentd.proposals.conversion import Conversion, converting
+from agentd.proposals.journal import ABSENT, Journal, State, Step, applied, carry_out, look, recover
+from agentd.proposals.merge import Conflict, Content, merge_files, merge_trees
+
+__all__ = ["Applied", "apply", "deleted_files", "is_applied", "recover", "undo"]
+
+_EXECUTABLE = "100755"
+# With the other spellings that some file systems take for .git.
+_FORBIDDEN_NAME = re.compile(r"\.{0,2}|(\.git|git~1)[. ]*([:\\].*)?", re.IGNORECASE | re.DOTALL)
+_INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+
+
+@dataclass(frozen=True)
+class Applied:
+    paths: list[str]
+    commit: str | None
+
+
+def is_applied(folder: Path) -> bool:
+    return applied(folder) is not None
+
+
+def deleted_files(folder: Path) -> dict[str, State]:
+    """The files that an apply deleted, as the user had them."""
+    journal = applied(folder)
+    steps = journal.steps if journal else ()
+    return {step.path: step.before for step in steps if step.before.has_content and step.after == ABSENT}
+
+
+def apply(
+    repository: Repository,
+    checkout: Checkout,
+    base: str,
+    head: str,
+    folder: Path,
+    *,
+    commit_message: str | None = None,
+    deleted: Mapping[str, State] | None = None,
+) -> Applied:
+    """A file among `deleted` that the change brings back gets those very bytes, with what git does not store."""
+    with _changing(checkout, folder) as root:
+        if is_applied(folder):
+            raise UsageError("the proposal is applied already")
+        _refuse_unsafe(changed_entries(repository, base, head))
+        current = checkout.working_tree()
+        files = changed_entries(repository, current, merge_trees(repository, base, current, head), renames=True)
+        now = _merged_files(repository, checkout, root, files)
+        back = _brought_back(repository, checkout, files, deleted or {})
+        commit = None
+        with converting(repository, checkout, files) as conversion:
+            wanted = {file.path: _wanted(repository, conversion, file, now) for file in files if file.path not in back}
+            if commit_message is not None:
+                commit = prepare(repository, checkout, conversion, base, head, commit_message)
+        changes = (Step(path, state, back.get(path) or wanted.get(path, ABSENT)) for path, state in now.items())
+        steps = _steps(root, [step for step in changes if step.before != step.after])
+        carry_out(folder, Journal(root, checkout.git.git_dir, steps, commit), checkout.git)
+    return Applied(_paths(steps), commit.id if commit else None)
+
+
+def undo(repository: Repository, checkout: Checkout, folder: Path) -> list[str]:
+    with _changing(checkout, folder) as root:
+        journal = applied(folder)
+        if journal is None:
+            raise UsageError("the proposal is not applied")
+        if journal.root.exists() and not journal.root.samefile(root):
+            raise UsageError(f"the proposal was applied in {journal.root}", "Undo it from there.")
+        files = [step for step in journal.steps if step.before.has_content or step.after.has_content]
+        before, after = {step.path: step.before for step in files}, {step.path: step.after for step in files}
+        now = {path: _file_at(root, path) for path in before}
+        merged = merge_files(repository, *map(_contents, (after, now, before)))
+        wanted = [Step(step.path, now[step.path], _undone(step, now[step.path], merged)) for step in files]
+        folders = {path: old for path, old, new in journal.steps if old.is_folder or new.is_folder}
+        steps = _steps(root, [step for step in wanted if step.before != step.after], folders)
+        carry_out(folder, Journal(root, checkout.git.git_dir, steps, undoes=True), checkout.git)
+    return _paths(steps)
+
+
+@contextmanager
+def _changing(checkout: Checkout, folder: Path) -> Iterator[Path]:
+    if checkout.root is None:
+        raise UsageError("a bare repository has no files to change", "Run this in a checkout.")
+    try:
+        recover(folder)
+        yield checkout.root
+    except OSError as error:
+        hint = "Check that the disk has room and that the folder is writable."
+        raise AgentdError(f"nothing was changed: {error}", hint) from error
+
+
+def _refuse_unsafe(files: Iterable[FileDiff]) -> None:
+    for file in files:
+        if any(entry and entry.mode == SUBMODULE for entry in (file.old, file.new)):
+            raise AgentdError(f"the proposal changes the submodule {file.path}", "Make that change by hand.")
+        if any(map(_FORBIDDEN_NAME.fullmatch, _INVISIBLE.sub("", file.path).split("/"))):
+            raise AgentdError(f"the proposal changes {file.path}, which is in .git or outside the checkout")
+
+
+def _merged_files(repository: Repository, checkout: Checkout, root: Path, files: list[FileDiff]) -> dict[str, State]:
+    """What each path holds now, which must be what went into the merge."""
+    now = {entry.path: _file_at(root, entry.path) for file in files for entry in (file.old, file.new) if entry}
+    if skipped := checkout.skipped_paths() & now.keys():
+        raise Conflict(skipped, cause="these files are marked skip-worktree, or are outside the sparse checkout")
+    merged = {file.old.path: file.old for file in files if file.old}
+    if unseen := [path for path in now if not _is(repository, checkout, now[path], merged.get(path))]:
+        raise Conflict(unseen, cause="these files are in the way: git ignores them, or they have just changed")
+    return now
+
+
+def _brought_back(
+    repository: Repository, checkout: Checkout, files: list[FileDiff], deleted: Mapping[str, State]
+) -> dict[str, State]:
+    created = (file for file in files if not file.old and file.path in deleted)
+    return {
+        file.path: deleted[file.path] for file in created if _is(repository, checkout, deleted[file.path], file.new)
+    }
+
+
+def _wanted(repository: Repository, conversion: Conversion, file: FileDiff, now: Mapping[str, State]) -> State:
+    """What a file should become. It keeps the permission bits that git does not record."""
+    old, new = file.old, file.new
+    if new is None:
+        return ABSENT
+    if new.mode == SYMLINK:
+        return State(stat.S_IFLNK, repository.read(new.blob))
+    if old is None or old.mode == SYMLINK:
+        mode = _default_mode() & (0o777 if new.mode == _EXECUTABLE else 0o666)
+        return State(stat.S_IFREG | mode, conversion.working_form(None, new, b""))
+    mode, data = now[old.path]
+    if new.mode != old.mode:
+        mode = mode | (mode & 0o444) >> 2 if new.mode == _EXECUTABLE else mode & ~0o111
+    return State(mode, conversion.working_form(old, new, data))
+
+
+def _file_at(root: Path, path: str) -> State:
+    state = look(root, path)
+    return state if state.has_content else ABSENT
+
+
+def _is(repository: Repository, checkout: Checkout, state: State, entry: Entry | None) -> bool:
+    if entry is None or state == ABSENT:
+        return entry is None and state == ABSENT
+    if state.is_link != (entry.mode == SYMLINK):
+        return False
+    return state.data == repository.read(entry.blob) or checkout.blob_id(entry.path, state.data) == entry.blob
+
+
+def _default_mode() -> int:
+    """The umask cannot be read without setting it, for every thread."""
+    with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
+        Path(folder, "probe").mkdir()
+        return Path(folder, "probe").stat().st_mode
+
+
+def _contents(states: Mapping[str, State]) -> dict[str, Content]:
+    return {path: Content(state.data, state.is_link) for path, state in states.items() if state != ABSENT}
+
+
+def _undone(step: Step, now: State, merged: Mapping[str, Content]) -> State:
+    """The merged content, with the permission bits of before except for those that the user has changed since."""
+    content, before, after = merged.get(step.path), step.before, step.after
+    if content is None:
+        return ABSENT
+    if content.is_link:
+        return State(stat.S_IFLNK, content.data)
+    if all(stat.S_ISREG(state.mode) for state in (before, after, now)):
+        changed_since = now.mode ^ after.mode
+        return State(now.mode & changed_since | before.mode & ~changed_since, content.data)
+    return State(now.mode if stat.S_ISREG(now.mode) else before.mode, content.data)
+
+
+def _steps(root: Path, files: list[Step], earlier: Mapping[str, State] | None = None) -> list[Step]:
+    """Put the changes in order, with the folders that must go and come.
+
+    An undo gives the `earlier` state of the folders that its apply made or removed, and removes no other.
+    """
+    steps = [step for step in files if step.after == ABSENT]
+    writes = [step for step in files if step.after != ABSENT]
+    gone, needed = {step.path for step in steps}, _folders(writes)
+    for path in sorted(_folders(steps) - needed, reverse=True):
+        removable = earlier is None or earlier.get(path) == ABSENT
+        if removable and all(f"{path}/{name}" in gone for name in os.listdir(root / path)):
+            steps.append(Step(path, look(root, path), ABSENT))
+            gone.add(path)
+    missing = sorted(path for path in needed if not look(root, path).is_folder)
+    created = [*missing, *(step.path for step in writes if step.before == ABSENT)]
+    if blocked := [path for path in created if path not in gone and look(root, path) != ABSENT]:
+        raise Conflict(blocked, cause="a folder, file or symlink is in the way")
+    for path in missing:
+        was = (earlier or {}).get(path, ABSENT)
+        steps.append(Step(path, ABSENT, was if was.is_folder else State(stat.S_IFDIR)))
+    return steps + writes
+
+
+def _folders(steps: list[Step]) -> set[str]:
+    return {str(parent) for step in steps for parent in Path(step.path).parents[:-1]}
+
+
+def _paths(steps: list[Step]) -> list[str]:
+    return sorted(step.path for step in steps if step.before.has_content or step.after.has_content)

@@ -1,0 +1,199 @@
+"""Change several of the user's files, all or none, even across a crash.
+
+The journal holds each path's whole state before and after, so it needs nothing from git's objects. It is written as
+`pending.json` before anything changes, and one rename to `done.json` makes the change final.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from agentd.errors import AgentdError
+from agentd.git.run import Git
+from agentd.proposals.commit import Commit, has_landed, land, withdraw
+from agentd.proposals.merge import Conflict
+
+_PENDING, _DONE = "pending.json", "done.json"
+
+
+class State(NamedTuple):
+    """What is at a path. A folder or symlink with no permission bits has the default ones."""
+
+    mode: int
+    data: bytes = b""
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+    @property
+    def has_content(self) -> bool:
+        return stat.S_ISREG(self.mode) or self.is_link
+
+
+ABSENT = State(0)
+
+
+class Step(NamedTuple):
+    """A change to one path. A folder only ever comes from nothing, or goes to nothing."""
+
+    path: str
+    before: State
+    after: State
+
+
+class Journal(NamedTuple):
+    root: Path
+    git_dir: Path
+    steps: Sequence[Step]
+    commit: Commit | None = None
+    undoes: bool = False
+
+
+def look(root: Path, path: str) -> State:
+    """Follows no symlink: what lies behind one is absent."""
+    file = root / path
+    if not _reachable(root, path) or not os.path.lexists(file):
+        return ABSENT
+    mode = file.lstat().st_mode
+    if stat.S_ISLNK(mode):
+        return State(stat.S_IFLNK, os.fsencode(os.readlink(file)))
+    return State(mode, file.read_bytes() if stat.S_ISREG(mode) else b"")
+
+
+def carry_out(folder: Path, journal: Journal, git: Git) -> None:
+    root, taken = journal.root, 0
+    _save(folder, journal)
+    try:
+        # All content is written first, so that a full disk shows before anything has changed.
+        drafts = [_draft(root, step.path, step.after) for step in journal.steps]
+        for step, draft in zip(journal.steps, drafts, strict=True):
+            if not _holds(root, step.path, step.before):
+                raise Conflict([step.path], "Try again.", cause="a file changed meanwhile")
+            taken += 1
+            _put(root / step.path, step.after, draft)
+        if journal.commit:
+            land(git, journal.commit)
+        else:
+            os.replace(folder / _PENDING, folder / _DONE)
+    except Exception:
+        _roll_back(folder, journal, taken)
+        raise
+    if journal.commit:
+        with suppress(OSError):  # The commit stands. `recover` sees that, and tries this again.
+            os.replace(folder / _PENDING, folder / _DONE)
+
+
+def recover(folder: Path) -> bool:
+    """Settle an apply or undo that was cut short, and say whether there was one."""
+    journal = _load(folder / _PENDING)
+    if journal is None:
+        return False
+    if journal.commit and has_landed(Git(journal.git_dir, journal.root), journal.commit):
+        os.replace(folder / _PENDING, folder / _DONE)
+    else:
+        _roll_back(folder, journal, len(journal.steps))
+    return True
+
+
+def applied(folder: Path) -> Journal | None:
+    """The apply that is in force, if one is."""
+    journal = _load(folder / _DONE)
+    return None if journal is None or journal.undoes else journal
+
+
+def _roll_back(folder: Path, journal: Journal, taken: int) -> None:
+    root = journal.root
+    try:
+        for path, _, _ in journal.steps:
+            for place in _draft_places(root, path):
+                if os.path.lexists(place):
+                    os.unlink(place)
+        for path, before, after in reversed(journal.steps[:taken]):
+            if _holds(root, path, after) and not (after.is_folder and os.listdir(root / path)):
+                _put(root / path, before, _draft(root, path, before))
+        if journal.commit:
+            withdraw(Git(journal.git_dir, root), journal.commit)
+        os.unlink(folder / _PENDING)
+    except (OSError, AgentdError) as error:
+        raise AgentdError(
+            f"a change to your files failed, and could not be taken back in full: {error}",
+            "Mend that and repeat the command, which first takes back the rest.",
+        ) from error
+
+
+def _reachable(root: Path, path: str) -> bool:
+    parents = (root / parent for parent in Path(path).parents[:-1])
+    return all(os.path.isdir(parent) and not os.path.islink(parent) for parent in parents)
+
+
+def _holds(root: Path, path: str, state: State) -> bool:
+    now = look(root, path)
+    return root.is_dir() and _reachable(root, path) and (now.is_folder if state.is_folder else now == state)
+
+
+def _draft_places(root: Path, path: str) -> list[Path]:
+    """In each folder on the way to the path, nearest first, under a name that a recovery can work out."""
+    name = f".agentd-{sha256(os.fsencode(path)).hexdigest()[:16]}"
+    return [root / parent / name for parent in Path(path).parents if _reachable(root, str(parent / name))]
+
+
+def _draft(root: Path, path: str, state: State) -> Path | None:
+    if not state.has_content:
+        return None
+    draft = _draft_places(root, path)[0]
+    if state.is_link:
+        os.symlink(state.data, draft)
+    else:
+        _write(draft, state.data, stat.S_IMODE(state.mode))
+    return draft
+
+
+def _put(file: Path, state: State, draft: Path | None) -> None:
+    if draft:
+        os.replace(draft, file)
+    elif state.is_folder:
+        os.mkdir(file, stat.S_IMODE(state.mode) or 0o777)
+        if stat.S_IMODE(state.mode):
+            os.chmod(file, stat.S_IMODE(state.mode))
+    elif stat.S_ISDIR(file.lstat().st_mode):
+        os.rmdir(file)
+    else:
+        os.unlink(file)
+
+
+def _write(file: Path, data: bytes, mode: int) -> None:
+    with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+        stream.write(data)
+        stream.flush()
+        os.fchmod(stream.fileno(), mode)
+        os.fsync(stream.fileno())
+
+
+def _save(folder: Path, journal: Journal) -> None:
+    text = json.dumps(journal, default=lambda each: b64encode(each).decode() if isinstance(each, bytes) else str(each))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = folder / "draft.json"
+    draft.unlink(missing_ok=True)
+    _write(draft, text.encode(), 0o600)
+    os.replace(draft, folder / _PENDING)
+
+
+def _load(file: Path) -> Journal | None:
+    if not file.exists():
+        return None
+    root, git_dir, rows, commit, undoes = json.loads(file.read_bytes())
+    steps = [Step(path, *(State(mode, b64decode(data)) for mode, data in states)) for path, *states in rows]
+    return Journal(Path(root), Path(git_dir), steps, commit and Commit(*commit), undoes)

@@ -1,0 +1,106 @@
+"""A proposal, its patch, and how the job that made it ended."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from agentd.protocol import Finding, Outcome, Proposal
+from agentd.review import render as report
+from agentd.style import Style, dollars
+from agentd.terminal import counted, one_line, visible
+
+_NAMED_FILES = 20
+_OUTPUT_LINES = 12
+_CHECKS = {
+    "passed": ("green", "passed"),
+    "failed": ("red", "FAILED"),
+    "failed_before": ("yellow", "failed, as it did before this change"),
+    "not_run": ("yellow", "could not run"),
+}
+_FIXES = {
+    "fixed": ("green", "is gone, by a second review"),
+    "remains": ("red", "is STILL THERE"),
+    "unknown": ("yellow", "was not reviewed again"),
+}
+
+
+def has_failures(proposal: Proposal) -> bool:
+    grave = any(each.severity in ("critical", "high") for each in proposal.new_findings)
+    return grave or "remains" in proposal.fixes.values() or any(each.status == "failed" for each in proposal.checks)
+
+
+def state(proposal: Proposal) -> str:
+    flaws = {"partial": proposal.partial, "failing": has_failures(proposal)}
+    return ", ".join([proposal.state, *(flaw for flaw, applies in flaws.items() if applies)])
+
+
+def details(proposal: Proposal, style: Style) -> Iterator[str]:
+    yield from (*style.paragraph(proposal.summary), "") if proposal.summary else ()
+    facts = style.dim(f"({state(proposal)}; {dollars(proposal.usage.cost_usd)})")
+    yield f"{style.bold(f'Proposal {proposal.id}')}: {one_line(proposal.title)} {facts}"
+    for file in proposal.files[:_NAMED_FILES]:
+        counts = style.colored("green", f"+{file.added}"), style.colored("red", f"-{file.removed}")
+        yield f"  {one_line(file.path)} {' '.join(counts)}"
+    if len(proposal.files) > _NAMED_FILES:
+        yield f"  and {counted(len(proposal.files) - _NAMED_FILES, 'more file')}"
+    if proposal.agent:
+        yield f"  The work of {one_line(proposal.agent)}, which was not merged into the main agent's."
+    if proposal.partial:
+        yield style.colored("yellow", f"  Partial work: {one_line(proposal.reason or '')}")
+    for check in proposal.checks:
+        yield f"  Check `{one_line(check.command)}` {style.colored(*_CHECKS[check.status])}"
+        yield from style.output(check.output, _OUTPUT_LINES) if check.output else ()
+    if not proposal.checks:
+        yield (
+            "  No checks ran."
+            if proposal.partial or proposal.agent
+            else "  No checks ran: the `checks` setting lists none."
+        )
+    for name, verdict in proposal.fixes.items():
+        yield f"  Finding {name} {style.colored(*_FIXES[verdict])}"
+    for note in proposal.notes:
+        yield from style.paragraph(note, "  ")
+    if proposal.new_findings:
+        yield from ("", "The second review found that this change brings:")
+        yield from (row for each in proposal.new_findings for row in report.finding(each, style))
+
+
+def outcome(made: Sequence[Proposal], failure: Outcome | None, style: Style) -> str:
+    rows: list[str] = []
+    for proposal in made:
+        if proposal.state == "ready":
+            rows += [*details(proposal, style), f"  Next: agentd diff {proposal.id}, then agentd apply {proposal.id}"]
+        else:
+            rows += [row for text in (proposal.summary, *proposal.notes) if text for row in style.paragraph(text)]
+            rows += [style.dim("No files were changed.")] if proposal.kind != "run" else []
+    return "\n".join([*rows, *_incomplete(failure, style)])
+
+
+def proof(finding: Finding, verdict: str, failure: Outcome | None, style: Style) -> str:
+    if failure:
+        return "\n".join(_incomplete(failure, style))
+    proven = finding.evidence == "proven"
+    rows = [*report.finding(finding, style), "", *style.paragraph(f"{'Proven' if proven else 'Not proven'}. {verdict}")]
+    if finding.proof:
+        rows.append(f"  To fix it and keep the reproduction as a test: agentd fix {finding.id} --keep-test")
+    return "\n".join(rows)
+
+
+def patch(text: str, style: Style) -> str:
+    """The CR of a CRLF is left as it is, which is harmless."""
+    colors = {"+": "green", "-": "red", "@": "cyan"}
+    rows = []
+    for line in text.removesuffix("\n").split("\n"):
+        shown, ending = visible(line.removesuffix("\r")), "\r" * line.endswith("\r")
+        if line.startswith(("diff ", "+++ ", "--- ", "index ")):
+            shown = style.bold(shown)
+        elif line[:1] in colors:
+            shown = style.colored(colors[line[0]], shown)
+        rows.append(shown + ending)
+    return "\n".join(rows)
+
+
+def _incomplete(failure: Outcome | None, style: Style) -> Iterator[str]:
+    if failure:
+        yield style.colored("yellow", f"Incomplete: {one_line(failure.text)}")
+        yield from style.paragraph(failure.hint, "  ") if failure.hint else ()

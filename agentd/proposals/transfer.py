@@ -1,0 +1,125 @@
+"""Apply a change where some files are open in an editor: those get new text, and the rest are written to disk."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.encoding import decode
+from agentd.git import redacted
+from agentd.git.buffers import Buffers, encoded, on_disk
+from agentd.git.checkout import Checkout
+from agentd.git.diff import Entry, changed_entries
+from agentd.git.repository import Repository
+from agentd.proposals import apply
+from agentd.proposals.conversion import Conversion, converting
+from agentd.proposals.journal import State
+from agentd.proposals.merge import Conflict, merge_trees
+
+
+@dataclass(frozen=True)
+class Transferred:
+    buffers: dict[str, str]
+    written: list[str]
+    commit: str
+    """Its diff is what changed in the user's buffers and files together, so the reverse of it is the undo."""
+
+
+def transfer(
+    repository: Repository,
+    checkout: Checkout,
+    base: str,
+    head: str,
+    buffers: Buffers,
+    folder: Path,
+    deleted: Mapping[str, State],
+) -> Transferred:
+    """A fresh `folder` gets the journal of what was written, for `take_back` if the editor refuses its part.
+
+    For an undo, `deleted` holds the files that its apply deleted.
+    """
+    saved, buffers = _without_denied(repository, checkout, base, head, buffers)
+    buffers = _without_placeholders(repository, checkout, base, head, buffers)
+    seen = checkout.with_buffers(saved, buffers)
+    merged = merge_trees(repository, base, seen, head)
+    files = changed_entries(repository, seen, merged)
+    unsaved = {file.path for file in changed_entries(repository, saved, seen)}
+    with converting(repository, checkout, files) as conversion:
+        texts = {
+            file.path: _revised_text(checkout, conversion, file.old, file.new, buffers[file.path])
+            for file in files
+            if file.path in buffers and file.old and file.new and file.old.is_regular and file.new.is_regular
+        }
+    if lost := [file.path for file in files if file.path in unsaved and file.path not in texts]:
+        raise Conflict(lost, "Save or close them first.", cause="these files would go, and have unsaved changes")
+
+    for_disk = {file.path: file.new for file in files if file.path not in texts}
+    for file in changed_entries(repository, saved, merged):  # A buffer cannot carry a change of mode.
+        if file.path in texts and file.old and file.new and file.old.mode != file.new.mode:
+            for_disk[file.path] = file.old._replace(mode=file.new.mode)
+    written: list[str] = []
+    if for_disk:
+        tree = checkout.with_entries(saved, for_disk)
+        written = apply.apply(repository, checkout, saved, tree, folder, deleted=deleted).paths
+    commit = repository.commit_tree(merged, [repository.commit_tree(seen, [], "Before")], "After")
+    return Transferred(texts, written, commit)
+
+
+def as_applied(repository: Repository, checkout: Checkout, base: str, head: str) -> str:
+    """Return `head` as a snapshot holds it after an apply, when git's filters have had the agent's files."""
+    with converting(repository, checkout, []) as conversion:
+        return conversion.stored_tree(base, head)
+
+
+def _revised_text(checkout: Checkout, conversion: Conversion, old: Entry, new: Entry, text: str) -> str:
+    """The buffer goes through the same conversion as the file that the editor would save."""
+    assert checkout.root is not None
+    declared = conversion.declared_encoding(new.path)
+    current = encoded(text, on_disk(checkout.root, new.path) or b"", declared)
+    if declared and decode(current, declared).text != text.removeprefix("\ufeff"):
+        cause = f"the editor has text that {declared}, the file's working-tree-encoding, cannot hold"
+        raise Conflict([new.path], "Remove that text, or close the file.", cause=cause)
+    return decode(conversion.working_form(old, new, current), declared).text
+
+
+def _without_denied(
+    repository: Repository, checkout: Checkout, base: str, head: str, buffers: Buffers
+) -> tuple[str, Buffers]:
+    """The saved files and the buffers. Both are stored for `undo`, so they leave out what a Read deny rule covers."""
+    saved = checkout.working_tree()
+    if (denied := checkout.read_denied()) is None:
+        return saved, buffers
+    changed = {file.path for file in changed_entries(repository, base, head)}  # The rule may be the newer of the two.
+
+    def left_out(path: str) -> bool:
+        return denied(path) and path not in changed
+
+    kept = {path: text for path, text in buffers.items() if not left_out(path)}
+    return redacted.without(repository, checkout, saved, left_out), kept
+
+
+def _without_placeholders(
+    repository: Repository, checkout: Checkout, base: str, head: str, buffers: Buffers
+) -> Buffers:
+    """An editor keeps a deleted file open, and may show an empty one as a line end. Neither is the user's work."""
+    kept = dict(buffers)
+    for file in changed_entries(repository, base, head):
+        if file.path in buffers and checkout.root and on_disk(checkout.root, file.path) == b"":
+            text = buffers[file.path].replace("\r\n", "\n")
+            if file.new and not file.old:
+                proposed = decode(repository.read(file.new.blob)).text.replace("\r\n", "\n")
+                if text in ("", "\n", proposed) or _is_stored_as(checkout, buffers[file.path], file.new):
+                    del kept[file.path]
+            elif not file.new and text == "\n":
+                del kept[file.path]
+    return kept
+
+
+def _is_stored_as(checkout: Checkout, text: str, entry: Entry) -> bool:
+    return checkout.blob_id(entry.path, text.encode(errors="replace")) == entry.blob
+
+
+def take_back(repository: Repository, checkout: Checkout, folder: Path) -> None:
+    if apply.is_applied(folder):
+        apply.undo(repository, checkout, folder)

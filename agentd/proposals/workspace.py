@@ -1,0 +1,221 @@
+"""A worktree made ready for writing, and the capture of what was written there."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import shutil
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from agentd.agent.worktree import Leased
+from agentd.errors import UsageError
+from agentd.git import redacted
+from agentd.git.buffers import Buffers
+from agentd.git.checkout import Checkout, PathTest
+from agentd.git.diff import SUBMODULE, Entry, FileDiff, changed_entries
+from agentd.git.pool import IsolationError, Worktree
+from agentd.git.repository import Repository
+from agentd.git.run import Git
+from agentd.proposals.merge import named
+from agentd.proposals.services import OpenShell, Services
+
+INCLUDE_FILE = ".worktreeinclude"
+
+_NAMED_PLACES = 50
+
+T = TypeVar("T")
+
+# Running a project's tools leaves these, and not every project ignores them.
+_LITTER = (
+    "__pycache__/ *.py[cod] .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .coverage *.egg-info/ node_modules/"
+)
+
+
+def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None = None) -> str:
+    """A commit of the user's files as they are now: staged, unstaged and untracked, but none under a Read deny rule."""
+    if checkout.root is None:
+        raise UsageError("a bare repository has no files to change", "Run this in a checkout.")
+    tree = redacted.without(repository, checkout, checkout.working_tree(buffers), checkout.read_denied())
+    head = checkout.resolve("HEAD")
+    if head and repository.tree(head) == tree:
+        return head
+    parents = [head] if head else []
+    commit = repository.commit_tree(tree, parents, "Uncommitted work")
+    repository.objects.adopt([commit], except_in=parents)  # What is staged now may be pruned while the job runs.
+    return commit
+
+
+def denial_note(paths: Sequence[str]) -> str:
+    return f"A change to {named(paths)} was left out: a deny rule covers it."
+
+
+@dataclass
+class Workspace:
+    worktree: Worktree
+    shell: OpenShell
+    repository: Repository
+    checkout: Checkout
+    protected: Sequence[str]
+    edit_denied: PathTest | None
+    withheld: Mapping[str, Entry]
+    """The commit's files that are not in the worktree, because a Read deny rule covers them."""
+    copied: Sequence[str]
+    notes: dict[str, None] = field(default_factory=dict)
+    taken_back: list[str] = field(default_factory=list)
+    """The files whose changes were undone under a deny rule, of which the agent has not been told yet."""
+
+    @property
+    def site(self) -> Leased:
+        return Leased(self.worktree, self.shell.sandboxed)
+
+    def capture(self, written: Sequence[str] = ()) -> str:
+        """The worktree's files as a tree in the private store. Any of `written` that it lacks are noted."""
+        git = self._git
+        git.add_all("--ignore-errors", ok=(0, 1))
+        for path in written:
+            path = path.removeprefix(f"{self.worktree.checkout}/")
+            if git.run("ls-files", "--others", "--", path or ".git", ok=(0, 128)):
+                self.notes[f"{path} was written, but git ignores it, so it is not in the proposal."] = None
+        tree = git.text("write-tree")
+        changed = changed_entries(self.repository, self.worktree.commit, tree)
+        if denied := [file for file in changed if self.edit_denied and self.edit_denied(file.path)]:
+            found, tree = tree, self.checkout.with_entries(tree, {file.path: file.old for file in denied})
+            # On disk too, or the checks would judge files that the proposal lacks. git refuses with 128 if a command
+            # is changing one of them just now, and the next capture then tries again.
+            git.run("read-tree", "-m", "-u", found, tree, ok=(0, 128))
+            self.taken_back += (paths := [file.path for file in denied])
+            self.notes[denial_note(paths)] = None
+        unwanted = {file.path: file.old for file in changed if self._unwanted(file)}
+        return self.checkout.with_entries(tree, {**unwanted, **self.withheld})
+
+    def restore(self, tree: str) -> None:
+        """Take back what the checks wrote, so that it does not pass for the agent's work."""
+        self._git.run("read-tree", "--reset", "-u", self.checkout.with_entries(tree, dict.fromkeys(self.withheld)))
+        self._git.run("clean", "-ffdq")
+
+    @property
+    def _git(self) -> Git:
+        """With an index of its own, so that the agent's `git diff` still shows its edits."""
+        own = self.worktree.present().root / ".git"
+        if not (own / "index").is_file():
+            raise IsolationError("a command removed the worktree's .git", "Use the sandbox: see `agentd doctor`.")
+        if not (own / "captured").exists():
+            shutil.copy2(own / "index", own / "captured")
+        return self.repository.objects.attach(self.worktree.git).with_env(GIT_INDEX_FILE=str(own / "captured"))
+
+    def _unwanted(self, file: FileDiff) -> bool:
+        if file.path in self.protected or any(entry and entry.mode == SUBMODULE for entry in (file.old, file.new)):
+            self.notes[f"A change to {file.path} was left out: agents may not make it."] = None
+            return True
+        # Their being ignored rests on files that the agent can edit.
+        return file.path in self.copied or any(f"{file.path}/".startswith(f"{path}/") for path in self.shell.borrowed)
+
+
+async def to_the_end(function: Callable[..., T], *arguments: object) -> T:
+    """Run in a thread. A cancelled caller waits for it, or what it did next would meet git's locks."""
+    running = asyncio.ensure_future(asyncio.to_thread(function, *arguments))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise
+
+
+@asynccontextmanager
+async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]:
+    repository, checkout, equipment = services.repository, services.checkout, services.equipment
+    read_denied = equipment.denied_files("Read")
+    # A snapshot has no such file, but a commit of the user's may, and so may a proposal that is older than the rule.
+    if withheld := await asyncio.to_thread(redacted.denied_entries, repository, commit, read_denied):
+        tree = await asyncio.to_thread(checkout.with_entries, commit, dict.fromkeys(withheld))
+        commit = repository.commit_tree(tree, [commit], "Without the files that rules withhold")
+    async with services.pool.lease(services.worktree_folder, commit, checkout=checkout.root) as ready:
+        untracked = await asyncio.to_thread(checkout.untracked)  # While the worktree is being prepared.
+        included = await asyncio.to_thread(_included, checkout, untracked)
+        worktree = await asyncio.shield(ready)
+        copied, skipped = await to_the_end(_copy, included, worktree, read_denied)
+        if read_denied:  # The sandbox is laid out by whether this folder exists.
+            (worktree.root / redacted.FOLDER).mkdir()
+        try:
+            with closing(await equipment.shell(worktree, untracked)) as shell:
+                await to_the_end(_furnish, checkout, repository, worktree, [*copied, *shell.borrowed])
+                if read_denied and shell.sandboxed:
+                    await to_the_end(redacted.write_history, repository, worktree, read_denied)
+                notes = {f"{path} {why}, so {INCLUDE_FILE} did not copy it.": None for path, why in skipped.items()}
+                yield Workspace(
+                    worktree,
+                    shell,
+                    repository,
+                    checkout,
+                    protected=equipment.protected,
+                    edit_denied=equipment.denied_files("Edit"),
+                    withheld=withheld,
+                    copied=copied,
+                    notes=notes,
+                )
+        finally:  # Such files often hold secrets, which should not lie in the cache until the next job.
+            for file in (worktree.root / path for path in copied):
+                if file.parent.resolve().is_relative_to(worktree.root.resolve()):
+                    with suppress(OSError):
+                        file.unlink()
+
+
+def _included(checkout: Checkout, untracked: Sequence[str]) -> dict[str, Path]:
+    """The ignored files that the user wants in a worktree, and where each is."""
+    root = checkout.root
+    if root is None or not untracked or not (root / INCLUDE_FILE).is_file():
+        return {}
+    places = untracked if len(untracked) <= _NAMED_PLACES else ()  # Naming them saves a second walk of every folder.
+    matching = ("--others", "--ignored", f"--exclude-from={root / INCLUDE_FILE}")
+    listed = checkout.git.text("ls-files", "-z", *matching, "--", *places)
+    # What is not ignored belongs to the snapshot. check-ignore refuses literal pathspecs, so `./` keeps them plain.
+    names = os.fsencode("".join(f"./{path}\0" for path in listed.split("\0") if path))
+    ask = checkout.git.with_env(GIT_LITERAL_PATHSPECS="0")
+    ignored = ask.text("check-ignore", "--no-index", "-z", "--stdin", stdin=names, ok=(0, 1))
+    return {name.removeprefix("./"): root / name for name in ignored.split("\0") if name}
+
+
+def _copy(
+    included: Mapping[str, Path], worktree: Worktree, denied: PathTest | None
+) -> tuple[list[str], dict[str, str]]:
+    """The files that were copied, and why each of the others was not."""
+    copied: list[str] = []
+    skipped: dict[str, str] = {}
+    for path, source in included.items():
+        target = worktree.root / path
+        if os.path.lexists(target) or not target.resolve().is_relative_to(worktree.root.resolve()):
+            continue
+        if denied and denied(path):
+            skipped[path] = "is under a Read deny rule"
+        elif source.is_symlink():
+            skipped[path] = "is a symlink"
+        elif source.is_file():
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, target)
+                copied.append(path)
+            except OSError as error:
+                skipped[path] = f"met an error ({error.strerror})"
+    return copied, skipped
+
+
+def _furnish(checkout: Checkout, repository: Repository, worktree: Worktree, foreign: Sequence[str]) -> None:
+    """Give the worktree a copy of the user's branches and tags, and ignore there what they ignore."""
+    own, env = worktree.root / ".git", checkout.git.env
+    refs = repository.git.run(
+        "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"
+    )
+    (own / "packed-refs").write_bytes(refs)
+    usual = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME", "/"), ".config"), "git/ignore")
+    personal = checkout.git.text("config", "--path", "core.excludesFile", ok=(0, 1)) or usual
+    patterns = [each.encode() for each in _LITTER.split()]
+    for file in (Path(personal), repository.common_dir / "info/exclude"):
+        with suppress(OSError):
+            patterns.append(file.read_bytes())
+    patterns += [os.fsencode("/" + re.sub(r"([*?\[\\ ])", r"\\\1", path)) for path in foreign]
+    (own / "info/exclude").write_bytes(b"\n".join(patterns) + b"\n")

@@ -1,0 +1,159 @@
+"""A deep review from start to end: the specialists read, the advocate challenges, and grave findings go to proof."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+
+from agentd.agent.job import Job
+from agentd.errors import UsageError
+from agentd.git.repository import Repository
+from agentd.protocol import Data, Finding, Notice, Outcome, Position, Progress
+from agentd.review import prompts
+from agentd.review.agents import FINAL, Panel
+from agentd.review.deep.duplicates import joined, overlap
+from agentd.review.deep.positions import ADVOCATE, weighed
+from agentd.review.deep.reading import Specialists
+from agentd.review.deep.reports import ReportVerdict, checked, position
+from agentd.review.deep.team import PROVER, Team
+from agentd.review.files import ChangedFile
+from agentd.review.findings import Tracker
+from agentd.review.pack import Packer
+from agentd.review.remembered import bearing_on
+from agentd.review.spec import Order, digest
+from agentd.secrets import mask
+from agentd.store.records import Tracked
+from agentd.store.store import Store
+from agentd.store.team_files.team import Board
+
+_PROVEN_SEVERITIES = ("critical", "high")
+
+
+class Challenge(Data):
+    """What came of one finding after the specialists. Stored, for a second try at the same change."""
+
+    position: Position
+    same_as: str | None
+    unproven: str | None = None
+
+
+class DeepOpinion(Specialists):
+    def __init__(
+        self,
+        order: Order,
+        files: Sequence[ChangedFile],
+        tracker: Tracker,
+        store: Store,
+        repository: Repository,
+        prove: Callable[[Job, Tracked], Awaitable[Outcome]],
+    ) -> None:
+        super().__init__(order, files, tracker, store, repository)
+        self._prove = prove
+        self._challenges: dict[str, Challenge] = {}
+
+    @property
+    def pending(self) -> bool:
+        return super().pending or bool(self._to_prove)
+
+    async def form(self, panel: Panel, packer: Packer) -> None:
+        def report(message: str) -> None:
+            panel.job.emit(Notice(message=message))
+
+        self.team = f"review-{os.urandom(4).hex()}"
+        team = self._team = Team(Board(self._store.folder, self.team, report), panel.spent, report)
+        try:
+            await team.lay_out(
+                panel.job.id, mask(f"Review {self._order.change.title}"), self._chosen, panel.model.info.id
+            )
+            await self._read_all(panel, packer)
+            await team.finish(self._chosen, self._failed)
+            for member, stage in ((ADVOCATE, self._challenge_all), (PROVER, self._prove_all)):
+                before = len(self.failures)
+                await stage(panel, packer)
+                await team.finish([member], {member: self.failures[-1].text} if self.failures[before:] else {})
+        finally:
+            await team.disband()
+
+    def _awaits_verdict(self, finding: Finding) -> bool:
+        return all(each.by != ADVOCATE for each in finding.positions)
+
+    async def _challenge_all(self, panel: Panel, packer: Packer) -> None:
+        await self._verify_all(panel, packer)
+        for name, challenge in (each for each in self._challenges.items() if each[1].same_as):
+            pair = [each for each in self._standing if each.finding.id in (name, challenge.same_as)]
+            if len(pair) == 2 and not any(self._awaits_verdict(each.finding) for each in pair):
+                # An id that the user has seen is the one to keep.
+                kept, duplicate = sorted(pair, key=lambda each: self._store.known(each.finding.id) is None)
+                if overlap(kept.finding, duplicate.finding):
+                    self._revise(weighed(joined(kept, duplicate)), absorbed=[duplicate.finding.id])
+
+    async def _judge(self, tracked: Tracked, prompt: list[str], about: set[str], panel: Panel) -> Tracked | Outcome:
+        finding = tracked.finding
+        challenge = None if self._order.no_cache else self._store.result(Challenge, self._challenge_key(finding))
+        if challenge is None:
+            verdict = ReportVerdict()
+            prompt = [*prompt, prompts.dispute(finding, self._beside(finding))]
+            async with self._team.working(ADVOCATE):
+                outcome = await panel.ask(ADVOCATE, verdict, prompt, about, member=ADVOCATE)
+            if outcome.kind != "complete" or (given := verdict.given) is None:
+                return outcome
+            severity = (given.severity or finding.severity) if given.verdict == "confirmed" else None
+            held = checked(position(ADVOCATE, severity, given.reason, given.evidence), finding, self._tracker)
+            if severity is None and given.settled_by in self._decisions(finding, about):
+                held = held.model_copy(update={"support": "decision"})
+            challenge = Challenge(position=held, same_as=given.same_as)
+        self._keep(finding, challenge)
+        # One that a review at another depth left open has no specialist behind it.
+        claims = finding.positions or [position("reviewer", finding.severity, finding.explanation, None)]
+        return self._with_proof(
+            tracked.with_finding(positions=[*claims, challenge.position], unproven=challenge.unproven)
+        )
+
+    @property
+    def _to_prove(self) -> list[Tracked]:
+        grave = (each for each in self._standing if each.finding.severity in _PROVEN_SEVERITIES)
+        untried = (each for each in grave if not (each.finding.proof or each.finding.unproven))
+        return [each for each in untried if not self._awaits_verdict(each.finding)]
+
+    async def _prove_all(self, panel: Panel, _: Packer) -> None:
+        """One at a time, since each runs the project's tests."""
+        for tracked in self._to_prove:
+            finding, before = tracked.finding, panel.job.budget.usage
+            panel.job.emit(Progress(message=f"proving {finding.id}"))
+            async with self._team.working(PROVER):
+                try:
+                    outcome = panel.halt or await self._prove(panel.job, tracked)
+                except UsageError as error:
+                    outcome = Outcome(kind="failed", text=error.message)
+                panel.spent[PROVER] += panel.job.budget.usage - before
+            tracked = self._with_proof(tracked)
+            if outcome.kind in FINAL:
+                text = f"{finding.id} could not be put to proof: {outcome.text}"
+                self.failures.append(outcome.model_copy(update={"text": text}))
+                self._revise(tracked)
+                return
+            unproven = None if tracked.finding.evidence == "proven" else mask(outcome.text)
+            self._revise(tracked.with_finding(unproven=unproven))
+            if challenge := self._challenges.get(finding.id):
+                self._keep(finding, challenge.model_copy(update={"unproven": unproven}))
+
+    def _with_proof(self, tracked: Tracked) -> Tracked:
+        """Only the store has proofs, and only exit codes put them there."""
+        known = self._store.known(tracked.finding.id)
+        return weighed(tracked.with_finding(proof=known and known.finding.proof))
+
+    def _beside(self, finding: Finding) -> list[Finding]:
+        others = (each.finding for each in self._standing if each.finding.id != finding.id)
+        return [each for each in others if overlap(each, finding)]
+
+    def _decisions(self, finding: Finding, about: set[str]) -> set[str]:
+        """The ids of the dismissals and decisions that the advocate was shown."""
+        notes = (each.id for each in bearing_on(self._order.memory, about) if each.kind == "decision")
+        return {*notes, *(each.id for each in self._dismissed_near(finding))}
+
+    def _keep(self, finding: Finding, challenge: Challenge) -> None:
+        self._challenges[finding.id] = challenge
+        self._store.save_results({self._challenge_key(finding): challenge})
+
+    def _challenge_key(self, finding: Finding) -> str:
+        return digest(self._order.key, finding.path, finding.line, finding.title)

@@ -1,0 +1,106 @@
+"""The model's part of a review: once the reviewers have read, a verifier tries to refute each finding."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Collection
+
+from agentd.agent.job import together
+from agentd.protocol import Finding, Outcome, Progress
+from agentd.review import prompts, remembered
+from agentd.review.agents import Panel
+from agentd.review.pack import Packer, diff_bytes
+from agentd.review.reports import ReportVerdict
+from agentd.review.reviewers import Reviewers
+from agentd.review.shards import shard
+from agentd.secrets import mask
+from agentd.store.records import Tracked
+from agentd.terminal import counted
+
+_NEAR_LINES = 10
+
+
+class Opinion(Reviewers):
+    @property
+    def unverified(self) -> list[Tracked]:
+        # A verifier would refute a finding that survives its fix, as one that this change did not introduce.
+        survivors = {each.title for each in self._order.fixing}
+        new = (each for each in self._standing if each.finding.title not in survivors)
+        return [each for each in new if self._awaits_verdict(each.finding)] if self._order.depth != "quick" else []
+
+    @property
+    def pending(self) -> bool:
+        """Whether anything is left for a model to do."""
+        return bool(self.unread or self.unverified)
+
+    async def form(self, panel: Panel, packer: Packer) -> None:
+        await self._read_all(panel, packer)
+        await self._verify_all(panel, packer)
+
+    @property
+    def _standing(self) -> list[Tracked]:
+        def is_dismissed(finding: Finding) -> bool:
+            known = self._store.known(finding.id)
+            return known is not None and known.finding.state == "dismissed"
+
+        return [each for each in self.findings.values() if not (each.refuted or is_dismissed(each.finding))]
+
+    def _awaits_verdict(self, finding: Finding) -> bool:
+        # One that has prevailed over a deep review's advocate has had its verdict.
+        return finding.evidence == "reported" and all(each.severity for each in finding.positions)
+
+    async def _verify_all(self, panel: Panel, packer: Packer) -> None:
+        if unverified := self.unverified:
+            panel.job.emit(Progress(message=f"verifying {counted(len(unverified), 'finding')}"))
+        await together(self._verify(each, panel, packer) for each in unverified)
+
+    async def _verify(self, tracked: Tracked, panel: Panel, packer: Packer) -> None:
+        finding = tracked.finding
+        async with panel.seats:
+            pack = "" if panel.halt else await asyncio.to_thread(self._pack_for, tracked, packer)
+            paths = [finding.path] if finding.path in self._files else tracked.causes
+            about = {finding.path, *remembered.paths_of(filter(None, map(self._files.get, paths)))}
+            prompt = [pack, *self._remembered(about), prompts.claim(finding, self._dismissed_near(finding))]
+            judged = await self._judge(tracked, prompt, about, panel)
+        if isinstance(judged, Tracked):
+            self._revise(judged)
+        elif judged.kind == "overflow" and (smaller := packer.after_overflow(pack)) is not packer:
+            await self._verify(tracked, panel, smaller)
+        else:
+            self.failures.append(judged.model_copy(update={"text": f"a finding could not be verified: {judged.text}"}))
+
+    async def _judge(self, tracked: Tracked, prompt: list[str], about: set[str], panel: Panel) -> Tracked | Outcome:
+        verdict = ReportVerdict()
+        outcome = await panel.ask("verifier", verdict, prompt, about)
+        if outcome.kind != "complete" or verdict.given is None:
+            return outcome
+        if verdict.given.verdict == "confirmed":
+            return tracked.with_finding(evidence="verified")
+        return tracked.with_finding(reason=mask(verdict.given.reason)).model_copy(update={"refuted": True})
+
+    def _revise(self, judged: Tracked, absorbed: Collection[str] = ()) -> None:
+        """`absorbed` are the ids of its duplicates, which are closed."""
+        replaced = {judged.finding.id, *absorbed}
+        self.findings = {name: each for name, each in self.findings.items() if name not in absorbed}
+        self.findings[judged.finding.id] = judged
+        self.resolved.update(absorbed)
+        for path, reading in self._readings.items():
+            others = [each for each in reading.findings if each.finding.id not in replaced]
+            if len(others) < len(reading.findings):
+                revised = {"findings": [*others, judged], "fixed": [*reading.fixed, *absorbed]}
+                self._readings[path] = reading.model_copy(update=revised)
+                self._save([path])
+
+    def _dismissed_near(self, finding: Finding) -> list[Finding]:
+        dismissed = (each.now.finding for each in self._earlier if each.standing == "dismissed")
+        return [
+            each for each in dismissed if each.path == finding.path and abs(each.line - finding.line) <= _NEAR_LINES
+        ]
+
+    def _pack_for(self, tracked: Tracked, packer: Packer) -> str:
+        """The pack of the finding's own file or, if that did not change, of the files that led to it."""
+        finding = tracked.finding
+        paths = [finding.path] if finding.path in self._files else [p for p in tracked.causes if p in self._files]
+        shards = shard([self._files[path] for path in paths or self._files], diff_bytes(packer.window))
+        holding = (s for s in shards if any(row.line >= finding.line for part in s for row in part.rows))
+        return packer.pack(next(holding, shards[-1]))

@@ -1,0 +1,184 @@
+"""A review as the terminal shows it: the findings, what was not read, and what to type next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from agentd.errors import EXIT_BLOCKED, EXIT_OK
+from agentd.protocol import Coverage, Finding, Offer, Review
+from agentd.review.recording import blocks
+from agentd.review.spec import Order
+from agentd.style import Style, dollars
+from agentd.terminal import counted, one_line, visible
+
+_FULL_FINDINGS = 25
+_NAMED_FILES = 5
+_PROOF_LINES = 15
+_SEVERITY_COLORS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
+_SPECIALISTS = {"finished": "Specialists", "unfinished": "Not finished", "failed": "Failed", "not-chosen": "Not needed"}
+
+
+def review(found: Review, order: Order, style: Style) -> str:
+    if not found.coverage and not found.findings and found.status != "incomplete":
+        return "\n".join([*_nothing_to_review(order), *_remarks(found, style)])
+    return "\n".join([*_body(found, order, style, ""), *_next_step(found, order)])
+
+
+def gate(pairs: Sequence[tuple[Review, Order]], action: str, exit_code: int, offer: Offer | None, style: Style) -> str:
+    """Quiet when there is nothing to say: one line for each ref that passed."""
+    rows: list[str] = []
+    for found, order in pairs:
+        if found.coverage or found.findings or found.status == "incomplete":
+            rows += _body(found, order, style, f"agentd: {one_line(order.change.title)}: ")
+        else:
+            rows += (f"agentd: {one_line(order.change.title)}: {one_line(note)}" for note in order.change.notes)
+    if exit_code != EXIT_OK:
+        is_strict = any(order.settings.review.on_incomplete == "block" for _, order in pairs)
+        why = ", as review.onIncomplete is block" if is_strict and exit_code != EXIT_BLOCKED else ""
+        rows.append(style.colored("red", style.bold(f"agentd: {action} stopped{why}.")))
+        if offer and offer.proposal:
+            rows.append(f"  A fix is ready: agentd diff {offer.proposal}, then agentd apply {offer.proposal}")
+        elif offer:
+            lead = "A fix is being prepared. To wait for it" if offer.under_way else "To have it fixed"
+            rows.append(f"  {lead}: agentd fix {' '.join(offer.findings)}")
+        rows += next(([_how_to_dismiss(found)] for found, _ in pairs if found.blocking), [])
+        rows.append(f"  To {action} this once without a review: AGENTD_SKIP=1 git {action}")
+    return "\n".join(rows)
+
+
+def finding(found: Finding, style: Style) -> Iterator[str]:
+    yield _headline(found, style)
+    if excerpt := found.excerpt:
+        quoted = found.quote.count("\n") + 1
+        first = excerpt.start + excerpt.before
+        width = len(str(excerpt.start + len(excerpt.lines)))
+        for number, line in enumerate(excerpt.lines, excerpt.start):
+            code = f"{number:>{width}} | {visible(line).expandtabs(4)}".rstrip()
+            mark = "-" if found.removed else ">"
+            yield f"  {style.colored('red', mark)} {code}" if 0 <= number - first < quoted else style.dim(f"    {code}")
+    yield from style.paragraph(found.explanation, "    ")
+    if found.found_by:
+        yield f"    Found by: {', '.join(found.found_by)}"
+    yield from _disagreements(found, style)
+    if found.suggestion is not None:
+        yield "    Suggested:" if found.suggestion.strip() else "    Suggested: remove the marked lines."
+        yield from (style.colored("green", f"    + {visible(line)}") for line in found.suggestion.splitlines())
+    if proof := found.proof:
+        where = {"base": "passes on the base", "fix": "passes with the fix", None: "has not been seen to pass"}
+        yield f"    Reproduction (fails on the change, {where[proof.passes]}): {one_line(proof.command)}"
+        yield from style.output(proof.output, _PROOF_LINES)
+    if found.unproven and found.evidence != "proven":
+        yield from style.paragraph(f"Not proven: {found.unproven}", "    ")
+        yield f"    To try again: agentd prove {found.id}"
+    if found.state == "dismissed" and found.reason:
+        yield from style.paragraph(f"Dismissed: {found.reason}", "    ")
+
+
+def not_read(found: Review) -> str | None:
+    """One sentence."""
+    if found.depth == "checks":
+        lead = "Only the built-in checks ran; no model read the change"
+        missed = [each for each in found.coverage if each.why and each.read == "none"]
+        return f"{lead}, and nothing could read {_listed(missed)}." if missed else f"{lead}."
+    missed = sorted((each for each in found.coverage if each.read != "full"), key=lambda each: each.read == "skipped")
+    return f"Not read: {_listed(missed)}." if missed else None
+
+
+def team(found: Review) -> Iterator[str]:
+    """Who took part in a deep review, and why the others did not."""
+    named: dict[str, list[str]] = {lead: [] for lead in _SPECIALISTS.values()}
+    for each in found.specialists if found.coverage else ():
+        named[_SPECIALISTS[each.state]].append(f"{each.name} ({one_line(each.failure or each.why)})")
+    yield from (f"{lead}: {', '.join(names)}." for lead, names in named.items() if names)
+
+
+def _disagreements(found: Finding, style: Style) -> Iterator[str]:
+    for each in found.disagreements:
+        yield f"    Disagreement on {each.about}:"
+        for held in each.positions:
+            cites = f" (cites {one_line(held.cites.path)}:{held.cites.line})" if held.cites else ""
+            said = f"{held.by} says {held.severity or 'no defect'}: {one_line(held.claim)}{cites}"
+            yield from style.paragraph(said, "      ")
+        yield from style.paragraph(f"Better supported: {each.better_supported} ({each.why}).", "      ")
+
+
+def _body(found: Review, order: Order, style: Style, prefix: str) -> Iterator[str]:
+    for each in found.findings[:_FULL_FINDINGS]:
+        yield from (*finding(each, style), "")
+    if len(found.findings) > _FULL_FINDINGS:
+        yield from (*(_headline(each, style) for each in found.findings[_FULL_FINDINGS:]), "")
+    for each in (each for each in found.refuted if each.disagreements):
+        yield style.dim(f"Set aside: {one_line(each.path)}:{each.line}: {one_line(each.title)}")
+        yield from (*_disagreements(each, style), "")
+    if found.status == "incomplete":
+        yield style.colored("yellow", f"{prefix}not reviewed: {one_line(found.reason or '')}")
+        yield from style.paragraph(found.hint, "  ") if found.hint else ()
+    if found.findings or found.status != "incomplete":
+        yield prefix + _verdict(found, order, style)
+    yield from style.paragraph(sentence, "  ") if (sentence := not_read(found)) else ()
+    yield from (row for sentence in team(found) for row in style.paragraph(sentence, "  "))
+    yield from _remarks(found, style)
+
+
+def _verdict(found: Review, order: Order, style: Style) -> str:
+    blocking = sum(blocks(each, order.settings.review) for each in found.findings)
+    if found.findings:
+        count = f"{counted(len(found.findings), 'finding')}, {blocking or 'none'} blocking"
+        verdict = style.colored("red" if blocking else "yellow", count)
+    else:
+        verdict = style.colored("green", "no findings") if found.status == "complete" else "no findings"
+    read = sum(each.read == "full" for each in found.coverage)
+    facts = [counted(len(found.coverage), "file") + " changed"]
+    if found.depth != "checks":
+        facts = [f"read {read} of {counted(len(found.coverage), 'file')}"]
+        facts.append("reviewed before" if found.cached else dollars(found.usage.cost_usd))
+    facts += [f"{len(found.dismissed)} dismissed"] if found.dismissed else []
+    refuter = "advocate" if found.depth == "deep" else "verifier"
+    facts += [f"{len(found.refuted)} refuted by the {refuter}"] if found.refuted else []
+    return f"{verdict} {style.dim('(' + '; '.join(facts) + ')')}"
+
+
+def _headline(found: Finding, style: Style) -> str:
+    severity = style.colored(_SEVERITY_COLORS[found.severity], found.severity)
+    tags = [found.id, "check" if found.source == "check" and not found.proof else found.evidence]
+    tags += [found.state] if found.state != "open" else []
+    place = style.bold(f"{one_line(found.path)}:{found.line}")
+    return f"{place}: {severity}: {style.bold(one_line(found.title))} {style.dim('[' + ', '.join(tags) + ']')}"
+
+
+def _remarks(found: Review, style: Style) -> Iterator[str]:
+    for note in found.notes:
+        yield from style.paragraph(note, "  ")
+
+
+def _next_step(found: Review, order: Order) -> Iterator[str]:
+    if found.findings:
+        if order.endpoint:
+            yield f"  To have it fixed: agentd fix {found.findings[0].id if len(found.findings) == 1 else '--all'}"
+        yield _how_to_dismiss(found)
+    elif order.settings.review.depth == "auto" and order.endpoint is None:
+        yield "  Next: set ANTHROPIC_API_KEY for a full review."
+
+
+def _how_to_dismiss(found: Review) -> str:
+    return f'  If it is wrong: agentd dismiss {found.findings[0].id} --reason "..."'
+
+
+def _nothing_to_review(order: Order) -> Iterator[str]:
+    change = order.change
+    if change.snapshot:
+        yield f"Nothing to review: there are no {change.title}."
+    elif change.commits:
+        yield f"Nothing to review: {one_line(change.title)} changes no files."
+    else:
+        yield f"Nothing to review: {one_line(change.title)} has no new commits."
+        yield "  Next: agentd review HEAD, or agentd review --uncommitted"
+
+
+def _listed(coverage: Sequence[Coverage]) -> str:
+    def named(each: Coverage) -> str:
+        why = each.why or ("in part" if each.read == "partial" else "")
+        return one_line(each.path) + (f" ({why})" if why else "")
+
+    more = len(coverage) - _NAMED_FILES
+    return ", ".join(map(named, coverage[:_NAMED_FILES])) + (f" and {more:,} more" if more > 0 else "")

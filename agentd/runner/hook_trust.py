@@ -1,0 +1,74 @@
+"""Trust in a repository's hook covers the files that it names, as they were when the user gave it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentd.definitions.agents import Agents
+from agentd.policy.hooks.files import beside, is_script, paths_of
+from agentd.settings.hooks import CommandHandler, HookGroup, command_handlers
+from agentd.settings.layers import merge
+from agentd.settings.schema import Settings
+from agentd.settings.trust import Claim
+
+if TYPE_CHECKING:
+    from agentd.jobs.session import Session
+
+
+def all_handlers(settings: Settings, agents: Agents | None) -> list[CommandHandler]:
+    defined = [definition.hooks for definition in agents.by_name.values()] if agents else []
+    return [handler for hooks in (settings.hooks, *defined) for handler in command_handlers(hooks)]
+
+
+def own_handlers(session: Session, agents: Agents | None) -> list[CommandHandler]:
+    """Those in the user's own files, which need no trust."""
+    settings = merge([layer for layer in session.layers() if not layer.from_repository], frozenset()).settings
+    definitions = agents.by_name.values() if agents else ()
+    # A repository's definitions are named by their path in it.
+    defined = [definition.hooks for definition in definitions if Path(definition.source).is_absolute()]
+    return [handler for hooks in (settings.hooks, *defined) for handler in command_handlers(hooks)]
+
+
+def project_files(handler: CommandHandler, root: Path, checkout: Path) -> dict[str, Path]:
+    """The project's files that it names when it is run in `root`, by their path in the project."""
+    named = [path for path in paths_of(handler, root, Path("/")) if os.path.isfile(path)]
+    named += filter(is_script, beside(named, root))
+    return {
+        path.relative_to(folder).as_posix(): path
+        for path in named
+        if (folder := root if path.is_relative_to(root) else checkout) in path.parents
+    }
+
+
+def untrusted_files(files: Mapping[str, Path], trusted: frozenset[str]) -> list[Claim]:
+    claims = [Claim(name, "hook script", {"path": name, "sha256": _sha256(path)}) for name, path in files.items()]
+    return [claim for claim in claims if claim.digest not in trusted]
+
+
+def scripts_awaiting_trust(
+    session: Session, settings: Settings, agents: Agents, awaiting: Sequence[Claim]
+) -> list[Claim]:
+    """Those of the hooks that are `awaiting` trust themselves, and of trusted ones that leave the sandbox."""
+    own = own_handlers(session, agents)
+    handlers = [handler for handler in all_handlers(settings, agents) if not handler.sandbox and handler not in own]
+    files: dict[str, Path] = {}
+    for handler in (*handlers, *_handlers_in(awaiting)):
+        files |= project_files(handler, session.folder, session.folder)
+    return untrusted_files(files, session.trust.digests())
+
+
+def _handlers_in(claims: Iterable[Claim]) -> list[CommandHandler]:
+    groups = [claim.value for claim in claims if claim.key.split(".")[-2:-1] == ["hooks"]]
+    handlers = [handler for group in groups for handler in HookGroup.model_validate(group).hooks]
+    return [handler for handler in handlers if isinstance(handler, CommandHandler)]
+
+
+def _sha256(path: Path) -> str | None:
+    with suppress(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
