@@ -21,7 +21,7 @@ from pathlib import Path
 
 from agentd.daemon.state import Daemon
 from agentd.jobs.job import Job
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.proposals.workspace import snapshot, workspace
 from agentd.protocol import Hello
 from agentd.runner.equipment import Equipment
@@ -64,7 +64,7 @@ async def _in_a_job(repo: Repo, changed: list[str], rounds: int) -> dict[str, li
     (git_dir / "agentd").mkdir()
     daemon, settings = Daemon(git_dir), Settings()
     place = {"common_dir": str(git_dir), "git_dir": str(git_dir), "root": str(repo.path)}
-    session = Session(daemon, Hello(protocol=1, version="0", env=repo.env, **place), lambda *_: None)
+    session = ClientSession(daemon, Hello(protocol=1, version="0", env=repo.env, **place), lambda *_: None)
     times: dict[str, list[float]] = defaultdict(list)
 
     @contextmanager

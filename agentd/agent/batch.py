@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Result:
+class ToolResult:
     call: ToolCall
     text: str
     is_error: bool = False
@@ -41,7 +41,7 @@ class _Valid:
 
 async def run_calls(
     calls: Sequence[ToolCall], tools: Sequence[AnyTool], at_once: int
-) -> AsyncGenerator[ToolCalled | Result]:
+) -> AsyncGenerator[ToolCalled | ToolResult]:
     """Results come in the order of the calls."""
     places = asyncio.Semaphore(at_once)
     for together, neighbours in groupby((_validate(call, tools) for call in calls), _concurrent):
@@ -58,42 +58,42 @@ async def run_calls(
                 await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | Result:
+def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | ToolResult:
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
         names = ", ".join(tool.name for tool in tools if not tool.deferred)
-        return Result(call, f"There is no tool named {call.name}. The tools are: {names}.", is_error=True)
+        return ToolResult(call, f"There is no tool named {call.name}. The tools are: {names}.", is_error=True)
     if call.input is None:
-        return Result(call, "The input was not a whole JSON object, so nothing ran. Send it again.", is_error=True)
+        return ToolResult(call, "The input was not a whole JSON object, so nothing ran. Send it again.", is_error=True)
     try:
         return _Valid(call, tool, tool.input_model.model_validate(call.input))
     except ValidationError as error:
         problems = (f"- {'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:20])
         advice = [f"ToolSearch shows its schema: select:{call.name}"] if tool.deferred else []
-        return Result(call, "\n".join([f"Invalid input for {call.name}:", *problems, *advice]), is_error=True)
+        return ToolResult(call, "\n".join([f"Invalid input for {call.name}:", *problems, *advice]), is_error=True)
 
 
-def _concurrent(each: _Valid | Result) -> bool:
-    return isinstance(each, Result) or each.tool.concurrent(each.arguments)
+def _concurrent(each: _Valid | ToolResult) -> bool:
+    return isinstance(each, ToolResult) or each.tool.concurrent(each.arguments)
 
 
-async def _run(each: _Valid | Result, places: asyncio.Semaphore) -> Result:
-    if isinstance(each, Result):
+async def _run(each: _Valid | ToolResult, places: asyncio.Semaphore) -> ToolResult:
+    if isinstance(each, ToolResult):
         return each
     current_call.set(each.call.id)
     try:
         async with places:
             output = await each.tool.run(each.arguments)
     except ToolError as error:
-        return Result(each.call, _fit(str(error)), is_error=True)
+        return ToolResult(each.call, _fit(str(error)), is_error=True)
     except AgentdError:
         raise
     except Exception as error:
         _log.exception("%s failed", each.call.name)
-        return Result(each.call, _fit(f"{each.call.name} failed: {error!r}"), is_error=True)
+        return ToolResult(each.call, _fit(f"{each.call.name} failed: {error!r}"), is_error=True)
     if isinstance(output, Done):
-        return Result(each.call, _fit(output.text), ends_work=True)
-    return Result(each.call, _fit(output))
+        return ToolResult(each.call, _fit(output.text), ends_work=True)
+    return ToolResult(each.call, _fit(output))
 
 
 def _fit(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from agentd.agent.rate_limiter import Pace
+from agentd.agent.rate_limiter import RateLimiter
 from agentd.protocol import Outcome, Usage
 
 
@@ -26,7 +26,7 @@ class Budget:
     in_background: Callable[[], bool]
     """Asked each time, because a user can start waiting for background work."""
     usage: Usage = Usage()  # noqa: RUF009  It is immutable.
-    pace: Pace = field(default_factory=Pace)
+    rate_limiter: RateLimiter = field(default_factory=RateLimiter)
 
     def refusal(self) -> Outcome | None:
         """Why no further request may be sent."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class News:
+class InboxMessage:
     text: str
     from_user: bool = False
     """The user's own words outlast every summary."""
@@ -17,28 +17,28 @@ class News:
 
 class Inbox:
     def __init__(self) -> None:
-        self._waiting: list[News] = []
+        self._waiting: list[InboxMessage] = []
         self._bell = asyncio.Event()
 
-    def put(self, news: News) -> None:
-        self._waiting.append(news)
+    def put(self, message: InboxMessage) -> None:
+        self._waiting.append(message)
         self.ring()
 
     def ring(self) -> None:
         self._bell.set()
 
-    def has_news(self) -> bool:
+    def has_messages(self) -> bool:
         return bool(self._waiting)
 
-    def take(self) -> list[News]:
+    def take(self) -> list[InboxMessage]:
         taken, self._waiting = self._waiting, []
-        for news in taken:
-            news.on_heard()
+        for message in taken:
+            message.on_heard()
         return taken
 
     async def wait(self, expected: Callable[[], bool] = lambda: True) -> bool:
         """Until there is news (True), or a ring finds that none is `expected` any more (False)."""
-        while not self.has_news():
+        while not self.has_messages():
             if not expected():
                 return False
             self._bell.clear()

@@ -13,7 +13,7 @@ from agentd.protocol import Event
 T = TypeVar("T")
 
 
-class Job(Protocol):
+class AgentJob(Protocol):
     @property
     def id(self) -> str: ...
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, nullcontext
 
 from agentd.agent import stops
-from agentd.agent.batch import Result, run_calls
+from agentd.agent.batch import ToolResult, run_calls
 from agentd.agent.state import Agent, Conversation
 from agentd.model.catalog import priced
 from agentd.model.messages import ModelError, Reply
@@ -33,13 +33,13 @@ async def run(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]
             step = stops.after_reply(step, agent, conversation)
 
         if isinstance(step, Reply):
-            results: list[Result] = []
+            results: list[ToolResult] = []
             async with aclosing(run_calls(step.calls, agent.tools, agent.calls_at_once)) as calls:
                 async for each in calls:
-                    if isinstance(each, Result):
+                    if isinstance(each, ToolResult):
                         results.append(each)
                         conversation.answer(each)
-                    yield each.event() if isinstance(each, Result) else each
+                    yield each.event() if isinstance(each, ToolResult) else each
             step = stops.after_tools(results, conversation)
 
         if isinstance(step, Prompt):
@@ -62,11 +62,11 @@ async def finish(agent: Agent, conversation: Conversation, on_event: Callable[[E
 
 async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event | Reply | ModelError]:
     """Get one reply, through any retries, or end with the error or the Outcome that says why there is none."""
-    retries, model, pace = Retries(), agent.model.info, agent.budget.pace
+    retries, model, rate_limiter = Retries(), agent.model.info, agent.budget.rate_limiter
     while not (outcome := agent.budget.refusal() or stops.out_of_turns(agent, conversation)):
-        for news in agent.inbox.take() if agent.inbox else ():
-            conversation.tell(news.text, kept=news.from_user)
-            yield Prompt(text=news.text)
+        for message in agent.inbox.take() if agent.inbox else ():
+            conversation.tell(message.text, kept=message.from_user)
+            yield Prompt(text=message.text)
         if agent.context:
             async with aclosing(agent.context.prepare(agent, conversation)) as preparing:
                 async for event in preparing:
@@ -76,7 +76,10 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
 
         usage = None
         try:
-            async with pace.request(), aclosing(agent.model.stream(conversation.request(agent.effort))) as stream:
+            async with (
+                rate_limiter.request(),
+                aclosing(agent.model.stream(conversation.request(agent.effort))) as stream,
+            ):
                 if outcome := agent.budget.refusal():  # Others may have spent the rest while this one waited.
                     break
                 async for item in stream:
@@ -98,7 +101,7 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
         if isinstance(result, Reply) or (delay := retries.delay(result, attended=agent.attended())) is None:
             yield result
             return
-        with pace.paused() if result.cause == "rate_limit" else nullcontext():
+        with rate_limiter.paused() if result.cause == "rate_limit" else nullcontext():
             yield Retrying(cause=str(result), seconds=delay)
             await sleep(delay)
     yield outcome

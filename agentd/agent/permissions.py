@@ -8,7 +8,7 @@ from typing import Protocol
 from agentd.agent.tool import AnyTool
 
 
-class Gate(Protocol):
+class Permissions(Protocol):
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
         """The tools that the agent may see, each of whose calls now passes the permission chain."""
         ...

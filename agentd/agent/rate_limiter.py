@@ -12,7 +12,7 @@ from agentd.model.messages import ModelError
 _LEAST_GROWTH = 0.1
 
 
-class Pace:
+class RateLimiter:
     """A rate limit halves the requests that may be under way at once. Each reply then adds a little."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
-from agentd.agent.batch import Result
+from agentd.agent.batch import ToolResult
 
 WARN_AT = 3
 STOP_AT = 5
@@ -24,7 +24,7 @@ class Repeats:
 
     _turns: list[list[_Shape]] = field(default_factory=list)
 
-    def count(self, results: Sequence[Result]) -> tuple[int, str]:
+    def count(self, results: Sequence[ToolResult]) -> tuple[int, str]:
         """Record a turn. In how many recent turns has its most repeated failure happened, and with which tool?"""
         failed = [_shape(result) for result in results if result.is_error][:_FAILURES_PER_TURN]
         worked = (_shape(result) for result in results if not result.is_error)
@@ -34,7 +34,7 @@ class Repeats:
         return max(((sum(_among(shape, turn) for turn in self._turns), shape[0]) for shape in failed), default=(0, ""))
 
 
-def _shape(result: Result) -> _Shape:
+def _shape(result: ToolResult) -> _Shape:
     values = (str(value) for _, value in sorted((result.call.input or {}).items()))
     return result.call.name, " ".join(" ".join(values).lower().split())[:400]
 

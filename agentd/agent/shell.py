@@ -7,7 +7,7 @@ from typing import Protocol
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandResult:
     exit_code: int | None
     """None if it was stopped for taking too long, or at another limit."""
     output: str
@@ -17,6 +17,6 @@ class Ran:
 
 
 class Shell(Protocol):
-    async def run(self, command: str, seconds: float) -> Ran:
+    async def run(self, command: str, seconds: float) -> CommandResult:
         """Run a bash command at the worktree's root. Nothing that it starts outlives it."""
         ...

@@ -6,21 +6,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from agentd.agent.batch import Result
+from agentd.agent.batch import ToolResult
 from agentd.agent.budget import Budget
 from agentd.agent.inbox import Inbox
 from agentd.agent.repeats import Repeats
-from agentd.agent.token_count import Gauge, size
+from agentd.agent.token_count import TokenCount, size
 from agentd.agent.tool import AnyTool, definition
 from agentd.model.messages import Block, Message, Model, Options, Request, ToolCall, sendable
 
 if TYPE_CHECKING:
-    from agentd.agent.context import Context
+    from agentd.agent.context import ContextWindow
 
 FIRST_MAX_TOKENS = 32_000
 TOOL_SEARCH = "ToolSearch"
 
-_Part = TypeVar("_Part", "Gauge", "Lasting")
+_Part = TypeVar("_Part", "TokenCount", "Lasting")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Agent:
     attended: Callable[[], bool] = lambda: True
     """Whether someone is waiting for it just now."""
     inbox: Inbox | None = None
-    context: Context | None = None
+    context: ContextWindow | None = None
     """Without one, nothing makes room in its window."""
     effort: str | None = None
     on_response: Callable[[], None] = lambda: None
@@ -67,7 +67,7 @@ class Conversation:
     messages: list[Message] = field(default_factory=list)
     """Neither a message nor a block is ever changed in place, so copies of a conversation share them."""
     lasting: Lasting = field(default_factory=Lasting)
-    gauge: Gauge = field(default_factory=Gauge)
+    token_count: TokenCount = field(default_factory=TokenCount)
     options: Options = Options()  # noqa: RUF009  It is immutable.
     turns: int = 0
     max_tokens: int = FIRST_MAX_TOKENS
@@ -98,10 +98,10 @@ class Conversation:
                 for position, block in enumerate(message["content"])
                 if message["role"] == "user" and block["type"] == "text"
             ]
-        return cls(system, list(tools), list(messages), lasting, _restored(Gauge, state))
+        return cls(system, list(tools), list(messages), lasting, _restored(TokenCount, state))
 
     def dump(self) -> dict[str, Any]:
-        state = asdict(self.lasting) | asdict(self.gauge)
+        state = asdict(self.lasting) | asdict(self.token_count)
         return {"system": self.system, "tools": list(self.tools), "messages": list(self.messages), "state": state}
 
     def copy(self) -> Conversation:
@@ -114,7 +114,7 @@ class Conversation:
             fork.messages.pop()
             fork.recount()
         for call in fork._open_calls():
-            fork.answer(Result(call, "The result of this call goes to the agent that you were forked from."))
+            fork.answer(ToolResult(call, "The result of this call goes to the agent that you were forked from."))
         if fork.messages and fork.messages[-1]["role"] == "user":
             fork.options = Options(shared=(len(fork.messages) - 1, len(fork.messages[-1]["content"]) - 1))
         fork.tell(directive, kept=True)
@@ -131,14 +131,14 @@ class Conversation:
         added = self._add_for_user(block)
         if kept:
             self.lasting.kept.append([len(self.messages) - 1, len(self.messages[-1]["content"]) - 1])
-            self.gauge.fixed += added
+            self.token_count.fixed += added
 
     def hear(self, content: list[Block]) -> None:
         if content:
             self.messages.append({"role": "assistant", "content": content})
-            self.gauge.size += sum(map(size, content))
+            self.token_count.size += sum(map(size, content))
 
-    def answer(self, result: Result) -> None:
+    def answer(self, result: ToolResult) -> None:
         block: Block = {"type": "tool_result", "tool_use_id": result.call.id, "content": result.text}
         self._add_for_user({**block, "is_error": True} if result.is_error else block)
 
@@ -152,7 +152,7 @@ class Conversation:
         for position, block in enumerate(amended):
             if block.get("tool_use_id") == call:
                 amended[position] = {**block, "content": content}
-                self.gauge.size += size(amended[position]) - size(block)
+                self.token_count.size += size(amended[position]) - size(block)
         self.messages[-1] = {"role": "user", "content": amended}
 
     def resume(self) -> None:
@@ -162,7 +162,7 @@ class Conversation:
 
     def close_calls(self) -> None:
         for call in self._open_calls():
-            self.answer(Result(call, "The job was stopped before this call ended.", is_error=True))
+            self.answer(ToolResult(call, "The job was stopped before this call ended.", is_error=True))
 
     def rewrite(self, messages: Iterable[Message]) -> None:
         """The one way to change the past. Thinking is bound to all that precedes it, so it goes for good."""
@@ -172,7 +172,7 @@ class Conversation:
             self.messages.append({"role": message["role"], "content": content or [_SILENCE]})
         if self.messages and self.messages[-1]["content"] == [_SILENCE]:
             self.messages.pop()
-        self.gauge.reported, self.options = 0, self.options._replace(shared=(0, 0))
+        self.token_count.reported, self.options = 0, self.options._replace(shared=(0, 0))
         self.recount()
 
     def forget_thinking(self) -> bool:
@@ -192,8 +192,8 @@ class Conversation:
 
     def recount(self) -> None:
         opening = size({"type": "text", "text": self.system}) + sum(map(size, self.loaded_tools()))
-        self.gauge.fixed = opening + sum(map(size, self.kept()))
-        self.gauge.size = opening + sum(map(message_size, self.messages))
+        self.token_count.fixed = opening + sum(map(size, self.kept()))
+        self.token_count.size = opening + sum(map(message_size, self.messages))
 
     def _open_calls(self) -> list[ToolCall]:
         answered = {block["tool_use_id"] for block in blocks(self.messages[-2:], "tool_result")}
@@ -205,7 +205,7 @@ class Conversation:
             self.messages[-1] = {"role": "user", "content": [*self.messages[-1]["content"], block]}
         else:
             self.messages.append({"role": "user", "content": [block]})
-        self.gauge.size += (added := size(block))
+        self.token_count.size += (added := size(block))
         return added
 
 

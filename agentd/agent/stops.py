@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
-from agentd.agent.batch import Result
+from agentd.agent.batch import ToolResult
 from agentd.agent.repeats import STOP_AT, WARN_AT
 from agentd.agent.state import Agent, Conversation
 from agentd.errors import AgentdError
@@ -40,7 +40,7 @@ def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply
                 [block for block in reply.content if block["type"] != "thinking" or block.get("signature")]
             )
             for call in reply.calls:
-                conversation.answer(Result(call, "Not run: the reply was cut off.", is_error=True))
+                conversation.answer(ToolResult(call, "Not run: the reply was cut off.", is_error=True))
             conversation.max_tokens *= 2
             again = Prompt(text="Your reply was cut off at the output limit. Go on, in smaller steps.")
             return _strike(conversation, "the model's replies kept passing the output limit") or again
@@ -55,7 +55,7 @@ def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply
             return Outcome(kind="unusable", text=f"the model stopped for a reason unknown to agentd: {other}")
 
 
-def after_tools(results: Sequence[Result], conversation: Conversation) -> Outcome | Prompt | None:
+def after_tools(results: Sequence[ToolResult], conversation: Conversation) -> Outcome | Prompt | None:
     last = results[-1]
     if last.ends_work or (any(each.ends_work for each in results) and not any(each.is_error for each in results)):
         return Outcome(kind="complete")
@@ -113,7 +113,7 @@ def out_of_turns(agent: Agent, conversation: Conversation) -> Outcome | None:
 
 
 def _after_prose(reply: Reply, agent: Agent, conversation: Conversation) -> Outcome | Prompt | None:
-    if agent.inbox and agent.inbox.has_news():
+    if agent.inbox and agent.inbox.has_messages():
         return None
     if agent.final_tool is None and reply.text:
         return Outcome(kind="complete", text=reply.text)

@@ -18,7 +18,7 @@ def size(value: object) -> int:
 
 
 @dataclass
-class Gauge:
+class TokenCount:
     size: int = 0
     """The rough count of everything."""
     fixed: int = 0

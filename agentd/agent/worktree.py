@@ -11,7 +11,7 @@ from agentd.git.pool import Worktree
 WRITING_TOOLS = ("Edit", "Write", "Bash")
 
 
-class Site(Protocol):
+class LazyWorktree(Protocol):
     async def ready(self, *, writing: bool = False) -> Worktree:
         """Until the first call for `writing`, the worktree may be one that others read too."""
         ...
@@ -28,7 +28,7 @@ class Site(Protocol):
 
 
 @dataclass(frozen=True)
-class Leased:
+class LeasedWorktree:
     """One worktree, which may still be on its way."""
 
     lease: asyncio.Future[Worktree] | Worktree

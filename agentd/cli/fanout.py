@@ -124,7 +124,7 @@ def _written_anyway(out: Path) -> Iterator[None]:
     except (KeyboardInterrupt, client.DaemonLost):
         with results.locked(out):
             if results.beside(out, "journal").exists():
-                results.Journal(out).finish("the daemon stopped")
+                results.ResultJournal(out).finish("the daemon stopped")
         if out.exists():
             terminal.say(f"what finished is in {out}. To go on, add --resume.")
         raise

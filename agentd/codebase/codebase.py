@@ -12,7 +12,7 @@ from pathlib import Path
 
 from agentd.codebase.index import IndexReader, is_plain_file, remove, searchable, words
 from agentd.codebase.languages import language_of
-from agentd.codebase.outline import Definition
+from agentd.codebase.outline import CodeDefinition
 from agentd.codebase.source import Source
 from agentd.git.diff import Entry, FileDiff, changed_entries
 from agentd.git.repository import Repository
@@ -96,7 +96,7 @@ class Codebase:
                 self._search([name])
             return list(filter(wanted, self._searched[name][:MAX_FILES_PER_NAME]))
 
-    def definitions(self, name: str) -> Iterator[tuple[Source, Definition]]:
+    def definitions(self, name: str) -> Iterator[tuple[Source, CodeDefinition]]:
         for path in self.paths_naming(name, defining=True):
             if language_of(path) and (source := self.source(path)):
                 yield from ((source, each) for each in source.named(name))

@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from agentd.codebase.languages import language_of
-from agentd.codebase.outline import Definition
+from agentd.codebase.outline import CodeDefinition
 from agentd.codebase.source import Known, Source, is_binary
 from agentd.git.diff import SUBMODULE, SYMLINK, Entry, changed_entries
 from agentd.git.repository import Repository
@@ -88,9 +88,9 @@ class IndexReader:
 
 
 @lru_cache(maxsize=32)
-def _decoded(outline: str) -> tuple[Definition, ...]:
+def _decoded(outline: str) -> tuple[CodeDefinition, ...]:
     """Kept, since one commit after another touches the same files and their callers."""
-    return tuple(map(Definition._make, json.loads(outline)))
+    return tuple(map(CodeDefinition._make, json.loads(outline)))
 
 
 def update(path: Path, repository: Repository, tree: str) -> None:

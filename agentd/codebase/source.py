@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from agentd.codebase.languages import language_of, parse
-from agentd.codebase.outline import Definition, outline
+from agentd.codebase.outline import CodeDefinition, outline
 from agentd.codebase.outline.edited import outline_after
 from agentd.encoding import decode
 from agentd.secrets import Secret, find_secrets, holds_credentials, mask, with_known
@@ -32,7 +32,7 @@ def with_lines(text: str, secrets: Sequence[Secret], line: int = 1) -> Iterator[
 class Known(NamedTuple):
     """What the index has on a blob, which saves a parse and a scan."""
 
-    definitions: tuple[Definition, ...]
+    definitions: tuple[CodeDefinition, ...]
     has_secrets: bool
 
 
@@ -72,7 +72,7 @@ class Source:
         return lines[:-1] if lines[-1] == "" else lines
 
     @cached_property
-    def definitions(self) -> tuple[Definition, ...]:
+    def definitions(self) -> tuple[CodeDefinition, ...]:
         if self._known or not self.language:
             return self._known.definitions if self._known else ()
         quick = self._edit and outline_after(self.language, self.data, self._edit[0].definitions, self._edit[1])
@@ -82,17 +82,17 @@ class Source:
         """Each secret with the lines that it covers."""
         return with_lines(self._raw, self._secrets)
 
-    def named(self, name: str) -> list[Definition]:
+    def named(self, name: str) -> list[CodeDefinition]:
         return self._by_name.get(name, [])
 
     @cached_property
-    def _by_name(self) -> dict[str, list[Definition]]:
-        found: dict[str, list[Definition]] = {}
+    def _by_name(self) -> dict[str, list[CodeDefinition]]:
+        found: dict[str, list[CodeDefinition]] = {}
         for each in self.definitions:
             found.setdefault(each.name, []).append(each)
         return found
 
-    def enclosing(self, line: int) -> list[Definition]:
+    def enclosing(self, line: int) -> list[CodeDefinition]:
         """The definitions around a line, outermost first."""
         return [each for each in self.definitions if each.start <= line <= each.end]
 

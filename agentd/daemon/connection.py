@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from agentd.daemon.features import METHODS, NOT_WORK, OUTLIVE_THEIR_CLIENT, UNSEEN
 from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError, UsageError
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.protocol import Data, Hello
 from agentd.secrets import mask
 from agentd.store.records import DataT
@@ -46,7 +46,7 @@ class Connection:
         self._greet = greet
         self._requests = requests
         self._own: set[asyncio.Task[None]] = set()
-        self._session: Session | None = None
+        self._client: ClientSession | None = None
 
     async def serve(self, reader: asyncio.StreamReader) -> None:
         try:
@@ -59,8 +59,8 @@ class Connection:
             pass
         finally:
             self._writer.close()
-            if self._session:
-                self._session.closed = True
+            if self._client:
+                self._client.closed = True
             for task in self._own:  # This ends the waiting. The jobs go on.
                 task.cancel()
 
@@ -71,14 +71,14 @@ class Connection:
             call, method, params = message.get("id"), message["method"], message.get("params", {})
             if method == "hello":
                 hello = _validate(Hello, params)
-                self._session = Session(self._daemon, hello, self._notify) if self._greet(hello) else None
-                self._send({"id": call, "result": {"serving": bool(self._session), **self._daemon.identity()}})
-            elif self._session is None:
+                self._client = ClientSession(self._daemon, hello, self._notify) if self._greet(hello) else None
+                self._send({"id": call, "result": {"serving": bool(self._client), **self._daemon.identity()}})
+            elif self._client is None:
                 raise _Malformed(_INVALID_REQUEST, "the first request must be hello")
             elif method not in METHODS:
                 raise _Malformed(_NO_SUCH_METHOD, f"the daemon has no method {method!r}")
             else:
-                task = asyncio.create_task(self._answer(self._session, call, method, params))
+                task = asyncio.create_task(self._answer(self._client, call, method, params))
                 for tasks, exempt in ((self._requests, NOT_WORK), (self._own, OUTLIVE_THEIR_CLIENT)):
                     if method not in exempt:
                         tasks.add(task)
@@ -86,10 +86,10 @@ class Connection:
         except AgentdError as error:
             self._fail(call, error)
 
-    async def _answer(self, session: Session, call: object, method: str, params: object) -> None:
+    async def _answer(self, client: ClientSession, call: object, method: str, params: object) -> None:
         kind, handler = METHODS[method]
         try:
-            answer = await handler(session, _validate(kind, params))
+            answer = await handler(client, _validate(kind, params))
             warnings = [*answer.warnings, *(() if method in UNSEEN else self._daemon.take_warnings())]
             self._send({"id": call, "result": {**answer.model_dump(), "warnings": warnings}})
         except Exception as error:

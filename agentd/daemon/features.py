@@ -7,15 +7,15 @@ from importlib import import_module
 from typing import Any
 
 from agentd import protocol
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 
-Handler = Callable[[Session, Any], Awaitable[protocol.Answer]]
+Handler = Callable[[ClientSession, Any], Awaitable[protocol.Answer]]
 
 
 def _later(name: str) -> Handler:
     """A module loads at its first call, so that a new daemon answers a hook without loading teams and the like."""
     module, function = name.rsplit(".", 1)
-    return lambda session, request: getattr(import_module(f"agentd.{module}"), function)(session, request)
+    return lambda client, request: getattr(import_module(f"agentd.{module}"), function)(client, request)
 
 
 METHODS: dict[str, tuple[type[protocol.Data], Handler]] = {

@@ -11,7 +11,7 @@ from importlib import import_module
 from agentd.daemon.retention import retention_days
 from agentd.errors import AgentdError, UsageError
 from agentd.git.pool import remove_orphans
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.model.messages import ModelError
 from agentd.protocol import Answer, Nothing, TrustRequest
 from agentd.review.spec import digest
@@ -20,19 +20,19 @@ from agentd.settings.endpoint import endpoint_for
 from agentd.terminal import counted, one_line
 
 
-async def trust(session: Session, request: TrustRequest) -> Answer:
+async def trust(client: ClientSession, request: TrustRequest) -> Answer:
     """Two calls, so that what is trusted is exactly what the user was shown."""
     if request.revoke:
-        session.trust.revoke()
+        client.trust.revoke()
         return Answer(value={"trusted": False}, text="This repository's settings are no longer trusted.")
     from agentd.runner.definitions import awaiting_trust  # `status` does not wait for it to load.
 
-    claims = awaiting_trust(session)
+    claims = awaiting_trust(client)
     shown = digest([claim.digest for claim in claims])
     if request.accept is not None:
         if request.accept != shown:
             raise UsageError("the settings changed while you were reading them", "Run `agentd trust` again.")
-        session.trust.add(claims)
+        client.trust.add(claims)
     trusted = request.accept is not None or not claims
     rows = [one_line(mask(f"  {c.source}: {c.key} = {json.dumps(c.value, ensure_ascii=False)}")) for c in claims]
     warning = "These settings can run commands, loosen rules, weaken reviews, spend more or redirect traffic:"
@@ -46,35 +46,35 @@ async def trust(session: Session, request: TrustRequest) -> Answer:
     )
 
 
-async def gc(session: Session, _: Nothing) -> Answer:
-    daemon = session.daemon
+async def gc(client: ClientSession, _: Nothing) -> Answer:
+    daemon = client.daemon
     refs = await asyncio.to_thread(daemon.repository.git.text, "for-each-ref", "--format=%(refname)", "refs/heads")
-    branches = {*refs.split("\n"), session.checkout.branch()}
+    branches = {*refs.split("\n"), client.checkout.branch()}
     homeless = [f for f in daemon.store.findings() if f.branch.startswith("refs/heads/") and f.branch not in branches]
-    removed = daemon.prune(retention_days(session.layers(), daemon.folder))
+    removed = daemon.prune(retention_days(client.layers(), daemon.folder))
     daemon.store.save_findings(each.with_finding(state="fixed") for each in homeless)
     removed["findings"] += len(homeless)
     removed["objects"] = daemon.free_objects()
-    removed["worktrees"] = await daemon.pool.clear(session.worktree_folder)
-    removed["worktrees"] += await asyncio.to_thread(remove_orphans, session.worktree_folder.parent)
+    removed["worktrees"] = await daemon.pool.clear(client.worktree_folder)
+    removed["worktrees"] += await asyncio.to_thread(remove_orphans, client.worktree_folder.parent)
     listed = ", ".join(counted(count, name[:-1]) for name, count in removed.items() if count)
     return Answer(value=dict(removed), text=f"Removed {listed}." if listed else "Nothing to remove.")
 
 
-async def warm(session: Session, request: Nothing) -> Answer:
+async def warm(client: ClientSession, request: Nothing) -> Answer:
     """Get ready for a review: start on the index, and load the SDK and the tools."""
-    daemon = session.daemon
-    if head := await asyncio.to_thread(session.checkout.resolve, "HEAD"):
+    daemon = client.daemon
+    if head := await asyncio.to_thread(client.checkout.resolve, "HEAD"):
         daemon.indexer.advance(daemon.repository.tree(head))
     with suppress(AgentdError, ModelError):  # A review or `doctor` will report it.
-        if endpoint := endpoint_for(session.merged().settings, session.env):
+        if endpoint := endpoint_for(client.merged().settings, client.env):
             await daemon.connections.client(endpoint)
             import_module("agentd.runner.equipment")
-    return await status(session, request)
+    return await status(client, request)
 
 
-async def status(session: Session, _: Nothing) -> Answer:
-    daemon = session.daemon
+async def status(client: ClientSession, _: Nothing) -> Answer:
+    daemon = client.daemon
     identity, jobs = daemon.identity(), len(daemon.scheduler.jobs)
     value = {"running": True, **identity, "started": daemon.started, "jobs": jobs, "indexing": daemon.indexer.busy}
     value["sdk_loaded"] = "anthropic" in sys.modules
@@ -82,6 +82,6 @@ async def status(session: Session, _: Nothing) -> Answer:
     return Answer.model_validate({"value": value, "text": text})
 
 
-async def stop(session: Session, _: Nothing) -> Answer:
-    session.daemon.stopping.set()
+async def stop(client: ClientSession, _: Nothing) -> Answer:
+    client.daemon.stopping.set()
     return Answer(value={"running": False, "pid": None}, text="Stopped.")

@@ -37,9 +37,9 @@ from agentd.store.transcripts import Transcripts
 from agentd.wire import PROTOCOL
 
 if TYPE_CHECKING:
-    from agentd.jobs.session import Session
-    from agentd.runner.job_agents import Crew
-    from agentd.runner.start import Work
+    from agentd.jobs.session import ClientSession
+    from agentd.runner.job_agents import JobAgents
+    from agentd.runner.start import StartedJob
 
 _TIDY_SECONDS = 3600
 
@@ -65,11 +65,11 @@ class Daemon:
         self.approvals = Approvals()
         self.proposals = Proposals(self.folder / "proposals", self.changed)
         self.applier = Applier(self.repository, self.proposals)
-        self.fixes: dict[frozenset[str], Work] = {}
+        self.fixes: dict[frozenset[str], StartedJob] = {}
         """The latest fix of each set of findings that is still under way."""
         self.servers = Servers()
         self.conversations = self.folder / "conversations"
-        self.crews: dict[str, Crew] = {}
+        self.running_agents: dict[str, JobAgents] = {}
         """By job."""
         self.idle_chats: dict[str, asyncio.TimerHandle] = {}
         self.summarizing: dict[str, str] = {}
@@ -79,7 +79,7 @@ class Daemon:
         self.stopping = asyncio.Event()
         self.started = time.time()
         self.last_visit = time.monotonic()
-        self._visitor: Session | None = None
+        self._visitor: ClientSession | None = None
         self._settings = Settings()
         self._retention_days: float | None = None
         """None unless the latest client's settings could be read: the default may be shorter than the user's."""
@@ -107,9 +107,9 @@ class Daemon:
         for watcher in self.watchers:
             watcher.set()
 
-    def visit(self, session: Session) -> None:
+    def visit(self, client: ClientSession) -> None:
         self.last_visit = time.monotonic()
-        self._visitor = session
+        self._visitor = client
         if self.scheduler.unsettled:
             with despite_a_full_disk():
                 self._settle()
@@ -176,7 +176,7 @@ class Daemon:
 
     def prune(self, days: float) -> dict[str, int]:
         # A new daemon's first answer does not wait for these.
-        from agentd.orchestration.playbooks.runs import Runs
+        from agentd.orchestration.playbooks.runs import PlaybookRuns
         from agentd.orchestration.teams.retention import prune_teams
         from agentd.orchestration.workflows import journal
         from agentd.proposals.retention import prune_conversations, prune_proposals
@@ -186,8 +186,8 @@ class Daemon:
         prune_conversations(self.conversations, self.proposals, set(self.scheduler.jobs))
         removed["teams"] = prune_teams(self.folder, before, set(self.scheduler.jobs), self.warn)
         waiting = [each.conversation or each.id for each in self.proposals.all() if each.state in ("working", "ready")]
-        removed["blackboards"] = Runs(self.folder).prune(before, waiting)
-        removed["workflows"] = journal.Runs(self.folder).prune(before, self.scheduler.jobs, self.proposals)
+        removed["blackboards"] = PlaybookRuns(self.folder).prune(before, waiting)
+        removed["workflows"] = journal.WorkflowRuns(self.folder).prune(before, self.scheduler.jobs, self.proposals)
         return removed | {"transcripts": self.transcripts.prune({job.id for job in self.store.jobs()})}
 
     def free_objects(self) -> int:

@@ -112,7 +112,7 @@ def _servers(value: object) -> object:
 _Rules = Annotated[list[Rule], BeforeValidator(_rules)]
 
 
-class _Written(Fields):
+class _AgentFields(Fields):
     idle = ("color", "memory")
 
     name: Annotated[str, AfterValidator(_name)]
@@ -143,7 +143,7 @@ def _defined(file: Found, trusted: frozenset[str], remarks: list[str]) -> tuple[
     """With what it asked for and did not get."""
     source = file.source
     values, body = parse(file.read(), source)
-    written = catalog.checked(_Written, values, source, remarks)
+    written = catalog.checked(_AgentFields, values, source, remarks)
     hooks: dict[str, Any] = {"hooks": written.hooks}
     if written.hooks and source.startswith(".claude/"):
         hooks, left_out = parse_claude(json.dumps(hooks).encode(), source)

@@ -28,7 +28,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _HASH_IN_PROSE = re.compile(r"^(description: +)(\w.* #\S.*)$(?!\n[ \t]+\S)", re.MULTILINE)
 
 
-class Refused(Exception):
+class FrontMatterError(Exception):
     """Valid YAML, or nearly, that no mending should let through."""
 
 
@@ -69,7 +69,7 @@ def _fields(written: str, name: str, first_line: int) -> dict[str, Any]:
         with suppress(yaml.YAMLError):
             return _load(_HASH_IN_PROSE.sub(_quote, written))
         return _load("\n".join(map(_mended, _entries(written))))
-    except Refused as error:
+    except FrontMatterError as error:
         line, cause = error.args
     except yaml.YAMLError as error:
         mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
@@ -89,7 +89,7 @@ def _load(written: str) -> dict[str, Any]:
         check_nodes(root)
         return {str(key): value for key, value in loader.construct_document(root).items()}
     except RecursionError:
-        raise Refused(0, "the fields are nested too deeply") from None
+        raise FrontMatterError(0, "the fields are nested too deeply") from None
     except (ValueError, LookupError, AttributeError, OverflowError, TypeError) as error:  # As for `!!int x`.
         raise yaml.YAMLError(f"a value does not fit its type ({error})") from error
 
@@ -102,7 +102,7 @@ def check_nodes(root: yaml.Node) -> None:
     while waiting:
         node = waiting.pop()
         if (count := count + 1) + len(waiting) > _MAX_VALUES:
-            raise Refused(0, f"the fields hold over {_MAX_VALUES:,} values, counting what aliases stand for")
+            raise FrontMatterError(0, f"the fields hold over {_MAX_VALUES:,} values, counting what aliases stand for")
         if isinstance(node, yaml.SequenceNode):
             waiting += node.value
         elif isinstance(node, yaml.MappingNode):
@@ -110,7 +110,7 @@ def check_nodes(root: yaml.Node) -> None:
             for key, value in node.value:
                 if isinstance(key, yaml.ScalarNode):
                     if key.value in seen:
-                        raise Refused(key.start_mark.line, f'the key "{key.value}" appears twice')
+                        raise FrontMatterError(key.start_mark.line, f'the key "{key.value}" appears twice')
                     seen.add(key.value)
                 waiting += key, value
 

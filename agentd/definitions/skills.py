@@ -67,7 +67,7 @@ def _words(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
-class _Written(Fields):
+class _SkillFields(Fields):
     idle = ("allowed-tools", "effort", "license", "compatibility", "metadata", "version")
 
     name: str = ""
@@ -86,7 +86,7 @@ class _Written(Fields):
 
 def _defined(file: Found, name: str, has_folder: bool, remarks: list[str]) -> SkillDefinition:
     values, body = parse(file.read(), file.source)
-    written = catalog.checked(_Written, values, file.source, remarks)
+    written = catalog.checked(_SkillFields, values, file.source, remarks)
     if not body:
         raise UsageError(f"{file.source} holds no instructions", "Write them below the front matter.")
     if written.hooks:

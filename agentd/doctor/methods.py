@@ -12,14 +12,14 @@ from agentd.agent.state import Agent, Conversation
 from agentd.definitions.rules import read_rules
 from agentd.doctor.sandbox import sandbox
 from agentd.errors import EXIT_USAGE, AgentdError
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.model.catalog import ModelInfo, is_claude, price_caveats
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.proposals.workspace import snapshot
 from agentd.protocol import Answer, Diagnosis, Nothing
 from agentd.review.services import rules_in_checkout
-from agentd.runner.definitions import awaiting_trust, read_library
+from agentd.runner.definitions import awaiting_trust, read_definitions
 from agentd.settings.endpoint import endpoint_for
 from agentd.settings.schema import Settings
 
@@ -27,24 +27,26 @@ _OLDEST_GIT = [2, 39]
 _MODEL_SECONDS = 30
 
 
-async def doctor(session: Session, _: Nothing) -> Answer:
-    found = [await _git(session), await _worktrees(session)]
+async def doctor(client: ClientSession, _: Nothing) -> Answer:
+    found = [await _git(client), await _worktrees(client)]
     try:
-        merged, library = session.merged(), read_library(session)
+        merged, definitions = client.merged(), read_definitions(client)
     except AgentdError as error:
         # The model is not tried: without the settings, the key might go to a server that it is not meant for.
         found.append(_failed("settings", error))
         return Answer(value=[each.model_dump() for each in found], exit_code=EXIT_USAGE)
-    files = ", ".join(layer.name for layer in session.layers() if layer.values)
+    files = ", ".join(layer.name for layer in client.layers() if layer.values)
     found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
-    if keys := ", ".join(dict.fromkeys(claim.key for claim in awaiting_trust(session))):
+    if keys := ", ".join(dict.fromkeys(claim.key for claim in awaiting_trust(client))):
         found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
     found += [Diagnosis(check="settings", status="warn", detail=remark) for remark in merged.remarks]
-    found += [Diagnosis(check="agents", status="warn", detail=each) for each in (*library.problems, *library.remarks)]
-    remarks = await asyncio.to_thread(_about_rules, session, merged.settings)
+    found += [
+        Diagnosis(check="agents", status="warn", detail=each) for each in (*definitions.problems, *definitions.remarks)
+    ]
+    remarks = await asyncio.to_thread(_about_rules, client, merged.settings)
     found += [Diagnosis(check="rules", status="warn", detail=each) for each in remarks]
-    found += [each async for each in _model(session, merged.settings)]
-    found += await sandbox(session, merged.settings)
+    found += [each async for each in _model(client, merged.settings)]
+    found += await sandbox(client, merged.settings)
     return Answer(value=[each.model_dump() for each in found])
 
 
@@ -60,40 +62,40 @@ def _about_model(model: ModelInfo, settings: Settings) -> Iterator[str]:
         yield f"contextWindow is {settings.context_window:,}, but the server's window is {model.window:,}."
 
 
-def _about_rules(session: Session, settings: Settings) -> tuple[str, ...]:
+def _about_rules(client: ClientSession, settings: Settings) -> tuple[str, ...]:
     """What is left out of the rules files that an agent would start with."""
-    if session.root is None:
+    if client.root is None:
         return ()
-    repository, config = session.daemon.repository, session.config_folder
+    repository, config = client.daemon.repository, client.config_folder
     try:
-        commit, hides = snapshot(repository, session.checkout, {}), rules_in_checkout(session, settings).hides
-        return read_rules(repository, commit, checkout=session.root, config_folder=config, hides=hides).remarks
+        commit, hides = snapshot(repository, client.checkout, {}), rules_in_checkout(client, settings).hides
+        return read_rules(repository, commit, checkout=client.root, config_folder=config, hides=hides).remarks
     except AgentdError as error:
         return (f"they cannot be read: {error.message}",)
 
 
-async def _git(session: Session) -> Diagnosis:
-    version = await asyncio.to_thread(session.daemon.repository.git.text, "version")
+async def _git(client: ClientSession) -> Diagnosis:
+    version = await asyncio.to_thread(client.daemon.repository.git.text, "version")
     if [int(number) for number in re.findall(r"\d+", version)[:2]] < _OLDEST_GIT:
         return Diagnosis(check="git", status="fail", detail=version, fix="Install git 2.39 or later.")
     return Diagnosis(check="git", status="ok", detail=version)
 
 
-async def _worktrees(session: Session) -> Diagnosis:
-    repository, folder = session.daemon.repository, session.worktree_folder
-    head = await asyncio.to_thread(session.checkout.resolve, "HEAD")
+async def _worktrees(client: ClientSession) -> Diagnosis:
+    repository, folder = client.daemon.repository, client.worktree_folder
+    head = await asyncio.to_thread(client.checkout.resolve, "HEAD")
     try:
         commit = head or repository.commit_tree(repository.empty_tree, [], "Empty")
-        async with session.daemon.pool.lease(folder, commit) as worktree:
+        async with client.daemon.pool.lease(folder, commit) as worktree:
             await asyncio.shield(worktree)
     except AgentdError as error:
         return _failed("worktrees", error)
     return Diagnosis(check="worktrees", status="ok", detail=str(folder))
 
 
-async def _model(session: Session, settings: Settings) -> AsyncIterator[Diagnosis]:
+async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Diagnosis]:
     """Sends one tiny request, as only that shows that the key, the address and the model's name all work."""
-    endpoint = endpoint_for(settings, session.env)
+    endpoint = endpoint_for(settings, client.env)
     if endpoint is None and settings.review.depth not in ("auto", "checks"):
         detail = f"{NO_CREDENTIALS}, and review.depth is {settings.review.depth}, which needs a model"
         yield Diagnosis(check="credentials", status="fail", detail=detail, fix=CREDENTIALS_HINT)
@@ -110,8 +112,8 @@ async def _model(session: Session, settings: Settings) -> AsyncIterator[Diagnosi
     unreachable = "Check the network, ANTHROPIC_BASE_URL or `baseUrl`, and the `model` setting."
     try:
         async with asyncio.timeout(_MODEL_SECONDS):
-            model = await session.daemon.connections.model(endpoint, settings.model)
-            budget = Budget(settings.budget.job_usd, settings.budget.day_usd, session.spending, lambda: False)
+            model = await client.daemon.connections.model(endpoint, settings.model)
+            budget = Budget(settings.budget.job_usd, settings.budget.day_usd, client.spending, lambda: False)
             agent = Agent("This is a connection test.", [], model, budget, max_turns=1, attended=lambda: False)
             conversation = Conversation.start(agent, "Say OK.")
             conversation.max_tokens = 16

@@ -9,9 +9,9 @@ from typing import Literal
 
 from agentd.definitions.agents import Agents
 from agentd.jobs.job import Job
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
-from agentd.policy.hooks.commands import LEAVE_THE_SANDBOX, HookSite
+from agentd.policy.hooks.commands import LEAVE_THE_SANDBOX, HookRunner
 from agentd.policy.hooks.files import paths_of, scripts_of
 from agentd.policy.hooks.handlers import name_of
 from agentd.policy.sandbox import WorktreeShell, availability, explain
@@ -19,7 +19,7 @@ from agentd.policy.sandbox.diagnosis import how_to_show, is_hidden
 from agentd.proposals.checks import could_not_start
 from agentd.proposals.workspace import snapshot, workspace
 from agentd.protocol import Diagnosis, Progress
-from agentd.runner.definitions import read_library
+from agentd.runner.definitions import read_definitions
 from agentd.runner.equipment import Equipment
 from agentd.secrets import mask
 from agentd.settings.hooks import CommandHandler, HookEvent, command_handlers
@@ -32,36 +32,36 @@ _WITHOUT = (
 _GUARD_SECONDS = 10
 
 
-async def sandbox(session: Session, settings: Settings) -> list[Diagnosis]:
-    found = await availability(session.env, settings.sandbox)
+async def sandbox(client: ClientSession, settings: Settings) -> list[Diagnosis]:
+    found = await availability(client.env, settings.sandbox)
     if found.bwrap:
         diagnoses = [Diagnosis(check="sandbox", status="ok", detail=found.bwrap)]
     else:
         diagnoses = [Diagnosis(check="sandbox", status="warn", detail=f"{found.problem}. {_WITHOUT}", fix=found.fix)]
-    library = read_library(session)
-    hooks = _sandboxed_hooks(settings, library.agents) if found.bwrap else []
-    if not (settings.checks or hooks) or session.root is None:
+    definitions = read_definitions(client)
+    hooks = _sandboxed_hooks(settings, definitions.agents) if found.bwrap else []
+    if not (settings.checks or hooks) or client.root is None:
         return diagnoses
 
     async def run_checks(job: Job) -> None:
-        commit = await asyncio.to_thread(snapshot, session.daemon.repository, session.checkout)
-        async with workspace(Equipment(session, job, settings, library=library).services(), commit) as place:
+        commit = await asyncio.to_thread(snapshot, client.daemon.repository, client.checkout)
+        async with workspace(Equipment(client, job, settings, definitions=definitions).services(), commit) as place:
             assert isinstance(place.shell, WorktreeShell)
             for event, handler in hooks:
-                obstacle = await _try_guard(handler, place.shell, session, job) if event == "PreToolUse" else None
-                if problem := obstacle or _out_of_reach(handler, place.shell, session):
+                obstacle = await _try_guard(handler, place.shell, client, job) if event == "PreToolUse" else None
+                if problem := obstacle or _out_of_reach(handler, place.shell, client):
                     detail = mask(f"The {name_of(handler, event)} {problem}")
                     status: Literal["fail", "warn"] = "fail" if obstacle else "warn"
                     diagnoses.append(Diagnosis(check="lifecycle hooks", status=status, detail=detail))
             for command in settings.checks:
                 job.emit(Progress(message=f"checking: {command}"))
-                diagnoses.append(await _check(command, place.shell, session, settings))
+                diagnoses.append(await _check(command, place.shell, client, settings))
 
-    scheduler = session.daemon.scheduler
+    scheduler = client.daemon.scheduler
     job = scheduler.start(
-        "doctor", "the project's checks", run_checks, settings.budget, session.spending, background=False
+        "doctor", "the project's checks", run_checks, settings.budget, client.spending, background=False
     )
-    with watching(session, job, every_event=False):
+    with watching(client, job, every_event=False):
         await job.ended.wait()
     if job.record.reason:
         diagnoses.append(Diagnosis(check="checks", status="fail", detail=job.record.reason))
@@ -79,27 +79,27 @@ def _sandboxed_hooks(settings: Settings, agents: Agents) -> list[tuple[HookEvent
     ]
 
 
-def _out_of_reach(handler: CommandHandler, shell: WorktreeShell, session: Session) -> str | None:
+def _out_of_reach(handler: CommandHandler, shell: WorktreeShell, client: ClientSession) -> str | None:
     """Judged by the paths in its command, since most hooks do real work and cannot just be tried."""
-    checkout, home = shell.site.checkout, shell.site.home
+    checkout, home = shell.inputs.checkout, shell.inputs.home
     for path in paths_of(handler, checkout, home, written=True):
         if shell.mounts.at(path).kind != "write" and not path.is_relative_to("/dev"):
             return f"loses what it writes to {path}. Add its folder to `sandbox.write`. {LEAVE_THE_SANDBOX}"
     named = set(paths_of(handler, checkout, home)) - set(scripts_of(handler, checkout, home))
     first_word = handler.command.split()[0]
-    if "/" not in first_word and (program := shutil.which(first_word, path=session.env.get("PATH", ""))):
+    if "/" not in first_word and (program := shutil.which(first_word, path=client.env.get("PATH", ""))):
         named.add(Path(program))
     hidden = sorted(path for path in named if is_hidden(path, shell))
     return f"may not work. {how_to_show(hidden[0])} {LEAVE_THE_SANDBOX}" if hidden else None
 
 
-async def _try_guard(handler: CommandHandler, shell: WorktreeShell, session: Session, job: Job) -> str | None:
+async def _try_guard(handler: CommandHandler, shell: WorktreeShell, client: ClientSession, job: Job) -> str | None:
     """Run it on a sample call, and say what stops it."""
-    checkout = shell.site.checkout
-    site = HookSite(shell, authorize=lambda _: asyncio.sleep(0))
+    checkout = shell.inputs.checkout
+    hook_runner = HookRunner(shell, authorize=lambda _: asyncio.sleep(0))
     sample = {
         "session_id": job.id,
-        "transcript_path": str(session.daemon.transcripts.path(job.id)),
+        "transcript_path": str(client.daemon.transcripts.path(job.id)),
         "cwd": str(checkout),
         "hook_event_name": "PreToolUse",
         "tool_name": "Read",
@@ -107,14 +107,14 @@ async def _try_guard(handler: CommandHandler, shell: WorktreeShell, session: Ses
     }
     brief = handler.model_copy(update={"timeout": min(handler.timeout, _GUARD_SECONDS)})
     async with shell.turn:
-        finished = await site.run(brief, sample, session.env)
-    obstacle = site.obstacle(handler, finished, session.env)
+        finished = await hook_runner.run(brief, sample, client.env)
+    obstacle = hook_runner.obstacle(handler, finished, client.env)
     if obstacle is None and finished.exit_code in (126, 127):
         obstacle = finished.stderr.strip()
     return obstacle and f"cannot run, so you are asked about each call: {obstacle}"
 
 
-async def _check(command: str, shell: WorktreeShell, session: Session, settings: Settings) -> Diagnosis:
+async def _check(command: str, shell: WorktreeShell, client: ClientSession, settings: Settings) -> Diagnosis:
     ran = await shell.run(command, settings.check_seconds)
     if ran.exit_code == 0:
         return Diagnosis(check="checks", status="ok", detail=command)
@@ -123,7 +123,7 @@ async def _check(command: str, shell: WorktreeShell, session: Session, settings:
     if ran.exit_code is None:
         return Diagnosis(check="checks", status="fail", detail=f"{command}: too slow", fix="Raise `checkSeconds`.")
     detail = f"{command}: " + (ran.output.strip().rpartition("\n")[2][:200] or f"exit code {ran.exit_code}")
-    if (missing := explain(ran, command, session.env, shell)) or could_not_start(ran):
+    if (missing := explain(ran, command, client.env, shell)) or could_not_start(ran):
         return Diagnosis(
             check="checks", status="fail", detail=detail, fix=missing or "Install it, or correct `checks`."
         )

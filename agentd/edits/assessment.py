@@ -18,10 +18,10 @@ _RESULTS = ("checks", "fixes", "new_findings")
 class Assessment:
     """Lasts for one job, so that the base is checked only once."""
 
-    def __init__(self, services: Services, base: str, fixing: Sequence[Tracked]) -> None:
-        self._services = services
+    def __init__(self, context: Services, base: str, fixing: Sequence[Tracked]) -> None:
+        self._context = context
         self._fixing = fixing
-        self._checks = Checks(services, base)
+        self._checks = Checks(context, base)
         self._reviewed = False
         self._objections: Sequence[Finding] = ()
         self._judged: Proposal | None = None
@@ -30,7 +30,7 @@ class Assessment:
 
     async def round(self, proposal: Proposal, place: Workspace) -> tuple[Proposal, str | None]:
         """The proposal with its results, and what its agent must hear, if anything. Nothing is judged twice."""
-        services = self._services
+        context = self._context
         if not proposal.files:
             return unjudged(proposal, self._fixing), None
         if self._judged and self._judged.head == proposal.head:  # Perhaps by way of other edits, since taken back.
@@ -38,7 +38,7 @@ class Assessment:
         else:
             self._rounds += 1
             self._reviewed = False
-            checks = await self._checks.run(place, services.repository.tree(proposal.head))
+            checks = await self._checks.run(place, context.repository.tree(proposal.head))
             self._judged = proposal = unjudged(proposal, self._fixing).model_copy(update={"checks": checks})
             # A check that failed before a fix may be failing because of that very defect.
             wanted = ("failed", "failed_before") if self._fixing and self._rounds == 1 else ("failed",)
@@ -51,16 +51,16 @@ class Assessment:
 
     async def final(self, proposal: Proposal, place: Workspace) -> Proposal:
         """For work that no agent will mend."""
-        self._rounds = self._services.settings.check_rounds
+        self._rounds = self._context.settings.check_rounds
         return (await self.round(proposal, place))[0]
 
     @property
     def _may_go_on(self) -> bool:
-        return self._rounds <= self._services.settings.check_rounds
+        return self._rounds <= self._context.settings.check_rounds
 
     async def _review(self, proposal: Proposal) -> Proposal:
-        self._services.job.emit(Progress(message="reviewing the fix"))
-        review = await self._services.equipment.review(proposal.base, proposal.head, self._fixing)
+        self._context.job.emit(Progress(message="reviewing the fix"))
+        review = await self._context.equipment.review(proposal.base, proposal.head, self._fixing)
         self._reviewed = True
         self._objections = [*review.remaining, *(each for each in review.new if each.severity != "low")]
         self.failure = review.failure

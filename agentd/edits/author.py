@@ -18,15 +18,15 @@ from agentd.store.records import Tracked
 
 class Author:
     def __init__(
-        self, services: Services, proposal: Proposal, fixing: Sequence[Tracked] = (), name: str = "agent"
+        self, context: Services, proposal: Proposal, fixing: Sequence[Tracked] = (), name: str = "agent"
     ) -> None:
-        self._services = services
+        self._context = context
         self._name = name
         self._fixing = fixing
-        self._assessment = Assessment(services, proposal.base, fixing)
+        self._assessment = Assessment(context, proposal.base, fixing)
         own = {"agent": None, "conversation": proposal.conversation or proposal.id}
-        self.draft = Draft(services, proposal.model_copy(update=own))
-        self.draft.spent = lambda: proposal.usage + services.job.budget.usage
+        self.draft = Draft(context, proposal.model_copy(update=own))
+        self.draft.spent = lambda: proposal.usage + context.job.budget.usage
         self.failure: Outcome | None = None
         """Why its work, or the judging of it, is incomplete."""
 
@@ -36,16 +36,16 @@ class Author:
 
     async def work(self, request: str, briefing: str | None = None) -> None:
         """`request` is what the user asked for. `briefing` is what the agent is told, if that is more."""
-        services, draft, before = self._services, self.draft, self.proposal
-        jobs = list(dict.fromkeys([*before.jobs, services.job.id]))
+        context, draft, before = self._context, self.draft, self.proposal
+        jobs = list(dict.fromkeys([*before.jobs, context.job.id]))
         draft.store(before if before.files else proposals.unjudged(before, self._fixing), state="working", jobs=jobs)
-        saved = services.proposals.conversation(before.id)
-        save = partial(services.proposals.save_conversation, before.id)
+        saved = context.proposals.conversation(before.id)
+        save = partial(context.proposals.save_conversation, before.id)
         ending: Outcome | None = Outcome(kind="cancelled", text="the job was stopped")
         try:
             try:
-                async with services.equipment.writer(self._name, draft, saved, save) as writer:
-                    await draft.hold(services.repository.tree(before.head))
+                async with context.equipment.writer(self._name, draft, saved, save) as writer:
+                    await draft.hold(context.repository.tree(before.head))
                     await draft.open()
                     await writer.begin(mask(request), briefing, saved.requests if saved else ())
                     ending = await self._write(writer)
@@ -65,7 +65,7 @@ class Author:
     async def _write(self, writer: Writer) -> Outcome | None:
         while (outcome := await writer.work()).kind == "complete":
             self.draft.store(summary=mask(outcome.text))
-            async with self.draft.pen:
+            async with self.draft.write_lock:
                 await self.draft.keep()
                 judged, feedback = await self._assessment.round(self.proposal, await self.draft.open())
                 self.draft.store(judged)

@@ -6,10 +6,10 @@ import asyncio
 from contextlib import aclosing, suppress
 
 from agentd.agent.budget import Budget
-from agentd.agent.context import Context, checkpoints
+from agentd.agent.context import ContextWindow, checkpoints
 from agentd.agent.state import Agent, Conversation
 from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, AgentdError, UsageError
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
 from agentd.proposals.workspace import snapshot
@@ -25,7 +25,7 @@ from agentd.protocol import (
     TellRequest,
 )
 from agentd.runner import start as work
-from agentd.runner.definitions import read_library
+from agentd.runner.definitions import read_definitions
 from agentd.runner.equipment import Equipment, connect
 from agentd.runner.job_agents import MAIN
 from agentd.secrets import mask
@@ -40,31 +40,31 @@ def check_instruction(text: str) -> None:
         raise UsageError(f"an instruction must have 1 to {MAX_INSTRUCTION_CHARS:,} characters", "Say what to do.")
 
 
-def proposal_of(session: Session, job_id: str) -> Proposal:
+def proposal_of(client: ClientSession, job_id: str) -> Proposal:
     """The one that holds a job's conversation. Without an id, the latest run's."""
-    mains = (each for each in session.daemon.proposals.all() if each.agent is None)
+    mains = (each for each in client.daemon.proposals.all() if each.agent is None)
     if not job_id:
         if latest := next((each for each in mains if each.kind == "run" and each.jobs), None):
             return latest
         raise UsageError("there is no conversation to go on from", "Begin one with `agentd chat`.")
-    job = session.daemon.store.job(job_id)
+    job = client.daemon.store.job(job_id)
     if found := next((each for each in mains if job.id in each.jobs), None):
         return found
     raise UsageError(f"job {job.id} has no conversation to go on from", "Only run, edit and fix jobs have one.")
 
 
-async def tell(session: Session, request: TellRequest) -> Answer:
+async def tell(client: ClientSession, request: TellRequest) -> Answer:
     check_instruction(request.text)
-    crew = session.daemon.crews.get(session.daemon.store.job(request.id).id)
-    main = crew.main if crew else None
+    job_agents = client.daemon.running_agents.get(client.daemon.store.job(request.id).id)
+    main = job_agents.main if job_agents else None
     delivered = main is not None and await main.hear_from_user(mask(request.text))
     return Answer(value={"delivered": delivered}, text="Told." if delivered else "The agent is not at work.")
 
 
-async def compact(session: Session, request: CompactRequest) -> Answer:
-    proposal = await settled(session, proposal_of(session, request.id))
-    started, done = _summarize(session, request, proposal, "manual")
-    failure = await work.wait(session, request, started)
+async def compact(client: ClientSession, request: CompactRequest) -> Answer:
+    proposal = await settled(client, proposal_of(client, request.id))
+    started, done = _summarize(client, request, proposal, "manual")
+    failure = await work.wait(client, request, started)
     value = work.summed_up(started.job, failure)
     if failure:
         text = f"Not summarised, and nothing is lost: {one_line(failure.text)}"
@@ -73,12 +73,12 @@ async def compact(session: Session, request: CompactRequest) -> Answer:
     return Answer(value=value, text=text, exit_code=EXIT_INCOMPLETE if failure else EXIT_OK)
 
 
-async def context(session: Session, request: ById) -> Answer:
-    proposal, settings = proposal_of(session, request.id), session.merged().settings
-    saved = _saved(session, proposal)
-    model = await connect(session, settings, saved.model or settings.model)
-    agent = Agent(saved.system, [], model, Budget(0, 0, session.spending, lambda: False), max_turns=0)
-    looking = Context(session.daemon.conversations / (proposal.conversation or proposal.id), MAIN, settings)
+async def context(client: ClientSession, request: ById) -> Answer:
+    proposal, settings = proposal_of(client, request.id), client.merged().settings
+    saved = _saved(client, proposal)
+    model = await connect(client, settings, saved.model or settings.model)
+    agent = Agent(saved.system, [], model, Budget(0, 0, client.spending, lambda: False), max_turns=0)
+    looking = ContextWindow(client.daemon.conversations / (proposal.conversation or proposal.id), MAIN, settings)
     parts = looking.breakdown(agent, Conversation.load(saved.system, saved.tools, saved.messages, saved.state))
     window, used = looking.window(agent), sum(tokens for _, tokens in parts)
     rows = [f"About {used:,} of {window:,} tokens ({used / window:.0%})"]
@@ -87,9 +87,9 @@ async def context(session: Session, request: ById) -> Answer:
     return Answer.model_validate({"value": value, "text": "\n".join(rows)})
 
 
-async def list_checkpoints(session: Session, request: CheckpointsRequest) -> Answer:
-    proposal = proposal_of(session, request.id)
-    files = checkpoints(session.daemon.conversations / (proposal.conversation or proposal.id))
+async def list_checkpoints(client: ClientSession, request: CheckpointsRequest) -> Answer:
+    proposal = proposal_of(client, request.id)
+    files = checkpoints(client.daemon.conversations / (proposal.conversation or proposal.id))
     if request.number is None:
         rows = [f"{number:>3}  {one_line(str(file))}" for number, file in enumerate(files, 1)]
         return Answer(value=[str(file) for file in files], text="\n".join(rows) or "Nothing has been summarised.")
@@ -99,9 +99,9 @@ async def list_checkpoints(session: Session, request: CheckpointsRequest) -> Ans
     return Answer(value=text, text=visible(text))
 
 
-async def conversation(session: Session, request: ById) -> Answer:
-    proposal = proposal_of(session, request.id)
-    saved = session.daemon.proposals.conversation(proposal.id)
+async def conversation(client: ClientSession, request: ById) -> Answer:
+    proposal = proposal_of(client, request.id)
+    saved = client.daemon.proposals.conversation(proposal.id)
     value = {
         "job": proposal.jobs[-1],
         "proposal": proposal.id if proposal.state == "ready" else None,
@@ -112,22 +112,22 @@ async def conversation(session: Session, request: ById) -> Answer:
     return Answer.model_validate({"value": value})
 
 
-async def commands(session: Session, _: Nothing) -> Answer:
-    skills = (each for each in read_library(session).skills.by_name.values() if each.for_user)
+async def commands(client: ClientSession, _: Nothing) -> Answer:
+    skills = (each for each in read_definitions(client).skills.by_name.values() if each.for_user)
     return Answer(value=[{"name": each.name, "description": each.description} for each in skills])
 
 
-async def agents(session: Session, _: Nothing) -> Answer:
-    found = read_library(session).agents
+async def agents(client: ClientSession, _: Nothing) -> Answer:
+    found = read_definitions(client).agents
     listed = [{"name": e.name, "description": e.description, "source": e.source} for e in found.by_name.values()]
-    rows = [f"{session.style.bold(one_line(e['name']))} ({one_line(e['source'])})" for e in listed]
+    rows = [f"{client.style.bold(one_line(e['name']))} ({one_line(e['source'])})" for e in listed]
     text = "\n".join(f"{row}\n  {one_line(e['description'])[:200]}" for row, e in zip(rows, listed, strict=True))
     return Answer.model_validate({"value": listed, "text": text, "warnings": [*found.problems, *found.remarks]})
 
 
-async def settled(session: Session, proposal: Proposal) -> Proposal:
+async def settled(client: ClientSession, proposal: Proposal) -> Proposal:
     """Once no summary of its conversation is due or under way."""
-    daemon = session.daemon
+    daemon = client.daemon
     if timer := daemon.idle_chats.pop(proposal.id, None):
         timer.cancel()
     while job := daemon.scheduler.jobs.get(daemon.summarizing.get(proposal.id, "")):
@@ -135,28 +135,28 @@ async def settled(session: Session, proposal: Proposal) -> Proposal:
     return daemon.proposals.find(proposal.id)
 
 
-def summarize_when_idle(session: Session, request: CompactRequest, proposal: Proposal, seconds: float) -> None:
+def summarize_when_idle(client: ClientSession, request: CompactRequest, proposal: Proposal, seconds: float) -> None:
     """While the cache is warm a summary costs little, and the next turn would pay for the whole history."""
 
     def due() -> None:
-        del session.daemon.idle_chats[proposal.id]
+        del client.daemon.idle_chats[proposal.id]
         with suppress(AgentdError):
-            if not session.closed:
-                _summarize(session, request, session.daemon.proposals.find(proposal.id), "auto")
+            if not client.closed:
+                _summarize(client, request, client.daemon.proposals.find(proposal.id), "auto")
 
-    session.daemon.idle_chats[proposal.id] = asyncio.get_running_loop().call_later(seconds, due)
+    client.daemon.idle_chats[proposal.id] = asyncio.get_running_loop().call_later(seconds, due)
 
 
-def _saved(session: Session, proposal: Proposal) -> SavedConversation:
-    if saved := session.daemon.proposals.conversation(proposal.id):
+def _saved(client: ClientSession, proposal: Proposal) -> SavedConversation:
+    if saved := client.daemon.proposals.conversation(proposal.id):
         return saved
     raise UsageError("nothing has been said in this conversation yet")
 
 
 def _summarize(
-    session: Session, request: CompactRequest, proposal: Proposal, trigger: str
-) -> tuple[work.Work, list[Compacted]]:
-    kept, saved = session.daemon.proposals, _saved(session, proposal)
+    client: ClientSession, request: CompactRequest, proposal: Proposal, trigger: str
+) -> tuple[work.StartedJob, list[Compacted]]:
+    kept, saved = client.daemon.proposals, _saved(client, proposal)
     done: list[Compacted] = []
     if proposal.state == "working":
         raise UsageError("the agent is still at work", "Wait for it, or stop it.")
@@ -164,19 +164,19 @@ def _summarize(
     async def run(equipment: Equipment) -> Outcome | None:
         # A draft that is never on record, so that the user can apply the real one meanwhile.
         scratch = {"agent": MAIN, "conversation": proposal.conversation or proposal.id}
-        repository, files = session.daemon.repository, proposal.head
+        repository, files = client.daemon.repository, proposal.head
         if not repository.info(files):  # A proposal that is empty or discarded does not keep its snapshot.
-            files = await asyncio.to_thread(snapshot, repository, session.checkout)
-        draft = Draft(equipment.services(), proposals.draft("run", "", files).model_copy(update=scratch))
+            files = await asyncio.to_thread(snapshot, repository, client.checkout)
+        draft = Draft(equipment.context(), proposals.draft("run", "", files).model_copy(update=scratch))
         try:
             async with equipment.writer(
                 MAIN, draft, saved, lambda now: kept.save_conversation(proposal.id, now)
             ) as main:
-                main.gate.requests[:] = saved.requests
-                summary = main.context.summarize(main.agent, main.conversation, mask(request.focus), trigger)
+                main.permissions.requests[:] = saved.requests
+                summary = main.window.summarize(main.agent, main.conversation, mask(request.focus), trigger)
                 async with aclosing(summary) as events:
                     async for event in events:
-                        main.voice.emit(event)
+                        main.events.emit(event)
                 if isinstance(event, Outcome):
                     return event
                 assert isinstance(event, Compacted)
@@ -187,8 +187,8 @@ def _summarize(
             await draft.release(keep=False)
 
     request = request.model_copy(update={"model": request.model or saved.model})
-    started = work.start(session, request, "compact", proposal.title, run, agent=saved.agent, servers=False)
-    daemon = session.daemon
+    started = work.start(client, request, "compact", proposal.title, run, agent=saved.agent, servers=False)
+    daemon = client.daemon
     daemon.summarizing = {name: job for name, job in daemon.summarizing.items() if job in daemon.scheduler.jobs}
     daemon.summarizing[proposal.id] = started.job.id
     return started, done

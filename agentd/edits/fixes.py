@@ -21,14 +21,14 @@ from agentd.store.records import Tracked
 FIXES_AT_ONCE = 4
 
 
-async def fix(services: Services, base: str, findings: Sequence[Tracked], *, keep_test: bool) -> Outcome | None:
+async def fix(context: Services, base: str, findings: Sequence[Tracked], *, keep_test: bool) -> Outcome | None:
     """Each fix is a proposal of its own until all have ended, so a job that is stopped leaves every one."""
     places = asyncio.Semaphore(FIXES_AT_ONCE)
 
     async def fix_one(tracked: Tracked, start: str) -> Author:
         finding = tracked.finding
         name = f"fix-{finding.id}" if len(findings) > 1 else "agent"
-        author = Author(services, proposals.draft("fix", f"Fix: {finding.title}", start), [tracked], name)
+        author = Author(context, proposals.draft("fix", f"Fix: {finding.title}", start), [tracked], name)
         # A finding is a model's words, so the classifier must not take it for the user's request.
         request = "Fix a defect that a code review found, and test the fix."
         async with places:
@@ -38,8 +38,8 @@ async def fix(services: Services, base: str, findings: Sequence[Tracked], *, kee
     authors = await together(fix_one(each, base) for each in findings)
     proposal, failure = authors[0].proposal, authors[0].failure
     if len(authors) > 1:
-        services.job.emit(Progress(message="combining the fixes"))
-        repository, tree, parts = services.repository, services.repository.tree(base), list(authors)
+        context.job.emit(Progress(message="combining the fixes"))
+        repository, tree, parts = context.repository, context.repository.tree(base), list(authors)
         for position, tracked in enumerate(findings):
             try:
                 tree = await asyncio.to_thread(merge_trees, repository, base, tree, parts[position].proposal.head)
@@ -49,73 +49,73 @@ async def fix(services: Services, base: str, findings: Sequence[Tracked], *, kee
                 tree = repository.tree(parts[position].proposal.head)
         # A finding that its agent left alone has not been fixed by the others' work.
         attempted = [each for each, author in zip(findings, authors, strict=False) if author.proposal.files]
-        proposal, failure = await _combined(services, base, tree, findings, attempted, parts)
+        proposal, failure = await _combined(context, base, tree, findings, attempted, parts)
         # A first attempt stays if its second was cut short, and so does whatever the user has taken up meanwhile.
         stay = [
             first for first, part in zip(authors, parts, strict=False) if first is not part and part.proposal.partial
         ]
-        stored = services.proposals.all()
+        stored = context.proposals.all()
         for author in authors:
             if author not in stay and author.proposal in stored:
-                services.proposals.remove(author.proposal.id)
-    await add_proofs(services, proposal, findings, Usage(), keep_test=keep_test)
+                context.proposals.remove(author.proposal.id)
+    await add_proofs(context, proposal, findings, Usage(), keep_test=keep_test)
     return failure
 
 
 async def _combined(
-    services: Services,
+    context: Services,
     base: str,
     tree: str,
     findings: Sequence[Tracked],
     attempted: Sequence[Tracked],
     parts: Sequence[Author],
 ) -> tuple[Proposal, Outcome | None]:
-    assessment = Assessment(services, base, attempted)
+    assessment = Assessment(context, base, attempted)
     proposal = proposals.draft("fix", f"Fix {len(findings)} findings", base)
     summaries = (
         f"{t.finding.id}: {p.proposal.summary or p.proposal.reason}" for t, p in zip(findings, parts, strict=True)
     )
     notes = list(dict.fromkeys(note for part in parts for note in part.proposal.notes))
-    proposal = proposal.model_copy(update={"summary": "\n".join(summaries), "notes": notes, "jobs": [services.job.id]})
+    proposal = proposal.model_copy(update={"summary": "\n".join(summaries), "notes": notes, "jobs": [context.job.id]})
     proposal = proposals.unjudged(proposal, attempted)
-    proposal = await asyncio.to_thread(proposals.with_tree, services.repository, proposal, tree)
+    proposal = await asyncio.to_thread(proposals.with_tree, context.repository, proposal, tree)
     reason = next((part.proposal.reason for part in parts if part.proposal.partial), None)
     proposal = proposals.finished(proposal, reason)
     if proposal.files:
-        with _being_judged(services, proposal):
-            async with workspace(services, proposal.head) as place:
+        with _being_judged(context, proposal):
+            async with workspace(context, proposal.head) as place:
                 proposal = await assessment.final(proposal, place)
     fixes = {each.finding.id: proposal.fixes.get(each.finding.id, "remains") for each in findings}
     failure = next((part.failure for part in parts if part.proposal.partial), assessment.failure)
-    return services.proposals.save(proposal, fixes=fixes, usage=services.job.budget.usage), failure
+    return context.proposals.save(proposal, fixes=fixes, usage=context.job.budget.usage), failure
 
 
 async def add_proofs(
-    services: Services, proposal: Proposal, findings: Sequence[Tracked], spent_before: Usage, *, keep_test: bool
+    context: Services, proposal: Proposal, findings: Sequence[Tracked], spent_before: Usage, *, keep_test: bool
 ) -> None:
     """A reproduction has the last word on whether its finding is fixed, and a fix can complete a proof."""
     if findings and proposal.files and not proposal.partial:
-        with _being_judged(services, proposal):
-            proposal = await _with_proofs(services, proposal, findings, keep_test=keep_test)
-        services.proposals.save(proposal, usage=spent_before + services.job.budget.usage)
+        with _being_judged(context, proposal):
+            proposal = await _with_proofs(context, proposal, findings, keep_test=keep_test)
+        context.proposals.save(proposal, usage=spent_before + context.job.budget.usage)
 
 
 @contextmanager
-def _being_judged(services: Services, proposal: Proposal) -> Iterator[None]:
+def _being_judged(context: Services, proposal: Proposal) -> Iterator[None]:
     """Nobody can apply it meanwhile, and if the judging is cut short it says so. The caller saves the result."""
-    services.proposals.save(proposal, state="working")
+    context.proposals.save(proposal, state="working")
     try:
         yield
     except BaseException:
-        services.proposals.save(proposals.finished(proposal, proposal.reason or "it was not checked to the end"))
+        context.proposals.save(proposals.finished(proposal, proposal.reason or "it was not checked to the end"))
         raise
 
 
 async def _with_proofs(
-    services: Services, proposal: Proposal, findings: Sequence[Tracked], *, keep_test: bool
+    context: Services, proposal: Proposal, findings: Sequence[Tracked], *, keep_test: bool
 ) -> Proposal:
-    reproductions, fixes, notes = Reproductions(services), dict(proposal.fixes), list(proposal.notes)
-    tree = unchanged = services.repository.tree(proposal.head)
+    reproductions, fixes, notes = Reproductions(context), dict(proposal.fixes), list(proposal.notes)
+    tree = unchanged = context.repository.tree(proposal.head)
     for tracked in findings:
         name, proof = tracked.finding.id, tracked.finding.proof
         if tracked.finding.rule == "secret" and not tracked.snapshot:
@@ -131,8 +131,8 @@ async def _with_proofs(
         elif passed and keep_test:
             tree = await reproductions.added_to(tree, proof)
     if tree != unchanged:
-        proposal = await asyncio.to_thread(proposals.with_tree, services.repository, proposal, tree)
-        async with workspace(services, proposal.head) as place:
-            checked = await Assessment(services, proposal.base, ()).final(proposal, place)
+        proposal = await asyncio.to_thread(proposals.with_tree, context.repository, proposal, tree)
+        async with workspace(context, proposal.head) as place:
+            checked = await Assessment(context, proposal.base, ()).final(proposal, place)
         proposal = proposal.model_copy(update={"checks": checked.checks})
     return proposal.model_copy(update={"fixes": fixes, "notes": notes})

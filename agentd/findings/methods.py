@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from agentd.errors import AgentdError, UsageError
 from agentd.git.diff import MAX_FILE_BYTES
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.memory.citations import recorded
 from agentd.memory.notes import headline
 from agentd.protocol import Answer, ById, Citation, DismissRequest, FindingsRequest, Note
@@ -20,11 +20,11 @@ from agentd.terminal import one_line
 _MAX_REASON_CHARS = 10_000
 
 
-async def findings(session: Session, request: FindingsRequest) -> Answer:
-    store = session.daemon.store
+async def findings(client: ClientSession, request: FindingsRequest) -> Answer:
+    store = client.daemon.store
     if request.id is not None:
         finding = store.finding(request.id).finding
-        return Answer(value=finding.model_dump(), text="\n".join(report.finding(finding, session.style)))
+        return Answer(value=finding.model_dump(), text="\n".join(report.finding(finding, client.style)))
     listed = sorted(store.findings(only_open=not request.all), key=lambda each: by_severity(each.finding))
     rows = [
         (
@@ -38,23 +38,23 @@ async def findings(session: Session, request: FindingsRequest) -> Answer:
         for each in listed
     ]
     heading = ("ID", "SEVERITY", *(["STATE"] if request.all else []), "BRANCH", "PLACE", "TITLE")
-    text = session.style.table(heading, rows) if rows else f"No {'' if request.all else 'open '}findings."
+    text = client.style.table(heading, rows) if rows else f"No {'' if request.all else 'open '}findings."
     return Answer(value=[each.finding.model_dump() for each in listed], text=text)
 
 
-async def dismiss(session: Session, request: DismissRequest) -> Answer:
+async def dismiss(client: ClientSession, request: DismissRequest) -> Answer:
     if len(request.reason or "") > _MAX_REASON_CHARS:
         raise UsageError(f"the reason is over {_MAX_REASON_CHARS:,} characters", "Shorten it.")
-    tracked = session.daemon.store.finding(request.id)
+    tracked = client.daemon.store.finding(request.id)
     reason = mask(request.reason) if request.reason else tracked.finding.reason
     tracked = tracked.with_finding(state="dismissed", reason=reason)
-    session.daemon.store.save_decision(tracked)
+    client.daemon.store.save_decision(tracked)
     finding = tracked.finding
     text = f"Dismissed {finding.id}: {one_line(finding.title)}\n`agentd restore {finding.id}` brings it back."
     note, warnings = None, []
     if (request.reason or "").strip():
         try:
-            note = await asyncio.to_thread(_propose, session, tracked)
+            note = await asyncio.to_thread(_propose, client, tracked)
         except AgentdError as error:
             warnings = [f"the reason did not become a note: {error.in_full}"]
     proposed = note.id if note and note.state == "proposed" else None
@@ -63,28 +63,28 @@ async def dismiss(session: Session, request: DismissRequest) -> Answer:
     return Answer(value=finding.model_dump() | {"note": proposed}, text=text, warnings=warnings)
 
 
-async def restore(session: Session, request: ById) -> Answer:
-    tracked = session.daemon.store.finding(request.id)
+async def restore(client: ClientSession, request: ById) -> Answer:
+    tracked = client.daemon.store.finding(request.id)
     if tracked.finding.state != "dismissed":
         return Answer(value=tracked.finding.model_dump(), text=f"{tracked.finding.id} is not dismissed.")
     tracked = tracked.with_finding(state="open", reason=None)
-    session.daemon.store.save_decision(tracked)
+    client.daemon.store.save_decision(tracked)
     finding = tracked.finding
     rows = [f"Restored {finding.id}: {one_line(finding.title)}"]
-    for note in await asyncio.to_thread(session.memory.withdraw, finding.id):
+    for note in await asyncio.to_thread(client.memory.withdraw, finding.id):
         rows.append(f"Note {note.id} is withdrawn from the inbox.")
-    for note in await asyncio.to_thread(session.memory.accepted):
+    for note in await asyncio.to_thread(client.memory.accepted):
         if note.finding == finding.id:
             rows.append(f"The note that you accepted still applies. `agentd memory forget {note.id}` deletes it.")
     return Answer(value=finding.model_dump(), text="\n".join(rows))
 
 
-def _propose(session: Session, tracked: Tracked) -> Note:
+def _propose(client: ClientSession, tracked: Tracked) -> Note:
     """It cites the code that was reviewed, which the checkout may no longer have."""
-    finding, memory = tracked.finding, session.memory
+    finding, memory = tracked.finding, client.memory
     cited = Citation(path=finding.path)
     with suppress(UsageError):  # The change may have removed the lines, or the file.
-        data = session.daemon.repository.file(tracked.tree, finding.path, MAX_FILE_BYTES) if tracked.tree else None
+        data = client.daemon.repository.file(tracked.tree, finding.path, MAX_FILE_BYTES) if tracked.tree else None
         cited = recorded(Citation(path=finding.path, line=finding.line, end_line=finding.end_line), data)
     memory.withdraw(finding.id)
     text = f"Dismissed: {headline(finding.title)}\n\n{finding.reason}"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agentd.agent.job import Job
+from agentd.agent.job import AgentJob
 from agentd.errors import UsageError
 from agentd.protocol import Approval, Asked, Responded, Response
 from agentd.secrets import mask, mask_all
@@ -30,7 +30,7 @@ class Approvals:
         return [each.approval for each in self._waiting.values() if not each.answer.done()]
 
     async def ask(
-        self, job: Job, seconds: float, save: Callable[[Sequence[str]], None], approval: Approval
+        self, job: AgentJob, seconds: float, save: Callable[[Sequence[str]], None], approval: Approval
     ) -> Response:
         """`save` keeps the rules of an approval that is given for good."""
         fields = mask_all(approval.model_dump())

@@ -6,15 +6,15 @@ import sys
 import time
 
 from agentd.jobs import render
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.model.catalog import ModelInfo, price_caveats
 from agentd.protocol import Answer, CancelRequest, JobsRequest, Logged, LogRequest, Nothing, Usage
 from agentd.style import dollars
 from agentd.terminal import one_line
 
 
-async def jobs(session: Session, request: JobsRequest) -> Answer:
-    listed = session.daemon.store.jobs(limit=request.limit or sys.maxsize)
+async def jobs(client: ClientSession, request: JobsRequest) -> Answer:
+    listed = client.daemon.store.jobs(limit=request.limit or sys.maxsize)
     rows = [
         (
             job.id,
@@ -26,21 +26,21 @@ async def jobs(session: Session, request: JobsRequest) -> Answer:
         )
         for job in listed
     ]
-    text = session.style.table(("ID", "STARTED", "STATE", "TIME", "COST", "JOB"), rows) if rows else "No jobs yet."
+    text = client.style.table(("ID", "STARTED", "STATE", "TIME", "COST", "JOB"), rows) if rows else "No jobs yet."
     return Answer(value=[job.model_dump() for job in listed], text=text)
 
 
-async def log(session: Session, request: LogRequest) -> Answer:
+async def log(client: ClientSession, request: LogRequest) -> Answer:
     """With `follow`, the events come as notifications, each with its `text`, and the answer is the ended job."""
-    daemon = session.daemon
+    daemon = client.daemon
     job_id = daemon.store.job(request.id).id
     past = [logged for logged in daemon.transcripts.read(job_id) if logged.seq > request.after]
     if not request.follow:
-        text = "\n".join(filter(None, (render.line(logged, session.style) for logged in past)))
+        text = "\n".join(filter(None, (render.line(logged, client.style) for logged in past)))
         return Answer(value=[logged.model_dump() for logged in past], text=text)
 
     def send(logged: Logged) -> None:
-        session.notify(logged.model_copy(update={"text": render.line(logged, session.style)}))
+        client.notify(logged.model_copy(update={"text": render.line(logged, client.style)}))
 
     for logged in past:
         send(logged)
@@ -53,12 +53,12 @@ async def log(session: Session, request: LogRequest) -> Answer:
     return Answer(value=daemon.store.job(job_id).model_dump())
 
 
-async def cancel(session: Session, request: CancelRequest) -> Answer:
-    scheduler = session.daemon.scheduler
+async def cancel(client: ClientSession, request: CancelRequest) -> Answer:
+    scheduler = client.daemon.scheduler
     if request.id is None:
         cancelled = await scheduler.cancel_all("cancelled", "the job was cancelled")
     else:
-        record = session.daemon.store.job(request.id)
+        record = client.daemon.store.job(request.id)
         if (job := scheduler.jobs.get(record.id)) is None:
             return Answer(value=[], text=f"{record.id} has ended already ({record.state}).")
         scheduler.cancel(job, "cancelled", "the job was cancelled")
@@ -68,8 +68,8 @@ async def cancel(session: Session, request: CancelRequest) -> Answer:
     return Answer(value=[job.record.model_dump() for job in cancelled], text=text)
 
 
-async def cost(session: Session, _: Nothing) -> Answer:
-    spending, ceiling = session.spending, session.merged().settings.budget.day_usd
+async def cost(client: ClientSession, _: Nothing) -> Answer:
+    spending, ceiling = client.spending, client.merged().settings.budget.day_usd
     periods = {
         "today": ("Today, here", spending.by_model(1, everywhere=False)),
         "today_everywhere": ("Today, all repositories", spending.by_model(1, everywhere=True)),
@@ -92,7 +92,7 @@ async def cost(session: Session, _: Nothing) -> Answer:
         for label, usage in labelled
     ]
     background = spending.today_usd(only_background=True)
-    table = session.style.table(("", "REQUESTS", "INPUT", "FROM CACHE", "OUTPUT", "COST", "CACHE SAVED"), rows)
+    table = client.style.table(("", "REQUESTS", "INPUT", "FROM CACHE", "OUTPUT", "COST", "CACHE SAVED"), rows)
     summary = (
         f"{dollars(totals['today_everywhere'].cost_usd)} of today's {dollars(ceiling)} is spent. "
         f"Background reviews have used {dollars(background)} of their {dollars(ceiling / 2)}. "
@@ -103,5 +103,5 @@ async def cost(session: Session, _: Nothing) -> Answer:
     value["models"] = {model: usage.model_dump() for model, usage in models.items()}
     return Answer(
         value={**value, "day_usd": ceiling, "background_today_usd": background},
-        text="\n".join([table, "", *session.style.paragraph(summary)]),
+        text="\n".join([table, "", *client.style.paragraph(summary)]),
     )

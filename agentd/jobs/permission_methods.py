@@ -7,7 +7,7 @@ from contextlib import suppress
 from agentd.agent.worktree import WRITING_TOOLS
 from agentd.errors import UsageError
 from agentd.jobs import render_approvals as render
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.mcp.config import read_servers
 from agentd.policy.sandbox import availability
 from agentd.protocol import Answer, EnvironmentRequest, Nothing, PermissionRequest, RespondRequest
@@ -21,19 +21,19 @@ _REQUIRED = {"Bash": "command", "Read": "file_path", "Blame": "file_path", "Edit
 _HARMLESS = frozenset(TOOL_NAMES) - {*WRITING_TOOLS, "ListMcpResources", "ReadMcpResource"}
 
 
-async def approvals(session: Session, _: Nothing) -> Answer:
-    pending = session.daemon.approvals.pending()
+async def approvals(client: ClientSession, _: Nothing) -> Answer:
+    pending = client.daemon.approvals.pending()
     rows = []
     for each in pending:
         how = f"agentd answer {each.id} TEXT" if each.kind == "question" else f"agentd approve {each.id}"
-        rows.append(f"{render.request(each, session.style)}\n  Next: {how}, or agentd deny {each.id}")
+        rows.append(f"{render.request(each, client.style)}\n  Next: {how}, or agentd deny {each.id}")
     return Answer(
         value=[each.model_dump() for each in pending], text="\n\n".join(rows) or "Nothing is waiting for you."
     )
 
 
-async def respond(session: Session, request: RespondRequest) -> Answer:
-    approval = session.daemon.approvals.respond(request.id, request.response)
+async def respond(client: ClientSession, request: RespondRequest) -> Answer:
+    approval = client.daemon.approvals.respond(request.id, request.response)
     text = {
         "deny": "Denied.",
         "always": f"Allowed, and saved {one_line(', '.join(approval.rules))}.",
@@ -42,7 +42,7 @@ async def respond(session: Session, request: RespondRequest) -> Answer:
     return Answer(value=approval.model_dump(), text=text.get(request.response.verdict, "Answered."))
 
 
-async def check(session: Session, request: PermissionRequest) -> Answer:
+async def check(client: ClientSession, request: PermissionRequest) -> Answer:
     """The first layer only, since hooks and the classifier would have to run."""
     request = request.model_copy(update={"tool": usual_spelling(request.tool)})
     required = _REQUIRED.get(request.tool)
@@ -50,10 +50,10 @@ async def check(session: Session, request: PermissionRequest) -> Answer:
         raise UsageError(
             f'the input of {request.tool} needs "{required}"', f"""For example: '{{"{required}": "..."}}'"""
         )
-    merged = session.merged()
+    merged = client.merged()
     settings = merged.settings
-    sandboxed = (await availability(session.env, settings.sandbox)).bwrap is not None
-    rules = rules_in_checkout(session, settings, sandboxed=sandboxed)
+    sandboxed = (await availability(client.env, settings.sandbox)).bwrap is not None
+    rules = rules_in_checkout(client, settings, sandboxed=sandboxed)
     ruling = rules.judge(request.tool, request.input, read_only=request.tool in _HARMLESS)
     decision, layer, rule, why = ruling.decision or "ask", ruling.layer, ruling.rule, ruling.why
     unasked = decision == "ask" or (decision == "allow" and not rules.offers(request.tool))
@@ -70,14 +70,14 @@ async def check(session: Session, request: PermissionRequest) -> Answer:
     return Answer.model_validate({"value": value, "text": "\n".join(map(one_line, rows))})
 
 
-async def environment(session: Session, request: EnvironmentRequest) -> Answer:
+async def environment(client: ClientSession, request: EnvironmentRequest) -> Answer:
     """Add to this connection's environment, and list the further variables that trusted settings ask for."""
-    session.env |= request.env
+    client.env |= request.env
     try:
-        wanted = wanted_variables(session.merged().settings)
+        wanted = wanted_variables(client.merged().settings)
     except UsageError:  # The request that follows will report it.
         return Answer(value=[])
     with suppress(UsageError):
-        folder, trusted = session.config_folder, session.trust.digests()
-        wanted += read_servers(session.root, folder, request.mcp_config, trusted, session.env).variables
+        folder, trusted = client.config_folder, client.trust.digests()
+        wanted += read_servers(client.root, folder, request.mcp_config, trusted, client.env).variables
     return Answer.model_validate({"value": list(dict.fromkeys(wanted))})

@@ -13,7 +13,7 @@ from agentd.git.checkout import Checkout, PathTest
 from agentd.git.run import Git
 from agentd.memory.store import Memory
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, Endpoint
-from agentd.policy.rules import Places, Rules
+from agentd.policy.rules import PermissionRules, Places
 from agentd.protocol import Data, Hello, Logged
 from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import Layer, Merged, merge, read_layers
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _FOR_GIT = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 
 
-class Session:
+class ClientSession:
     def __init__(self, daemon: Daemon, hello: Hello, push: Callable[[str, Data], None]) -> None:
         self.daemon = daemon
         self.env = hello.env
@@ -77,7 +77,7 @@ class Session:
 
     def _read_denied(self) -> PathTest | None:
         places = Places(self.folder, self.folder, Path(self.env.get("HOME", "/")))
-        return Rules(self.merged().settings.permissions, places, sandboxed=True).denied_files("Read")
+        return PermissionRules(self.merged().settings.permissions, places, sandboxed=True).denied_files("Read")
 
     def required_endpoint(self, settings: Settings) -> Endpoint:
         if endpoint := endpoint_for(settings, self.env):

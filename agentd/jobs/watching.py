@@ -9,14 +9,14 @@ from contextlib import ExitStack, contextmanager
 
 from agentd.jobs import render_approvals as approvals
 from agentd.jobs.job import Job
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.protocol import Asked, Logged, Notice, Progress, Responded
 
 _REMIND_SECONDS = 0.5
 
 
 @contextmanager
-def watching(session: Session, job: Job, *, every_event: bool) -> Iterator[None]:
+def watching(client: ClientSession, job: Job, *, every_event: bool) -> Iterator[None]:
     """Every client hears of what needs the user. One that does not want every event gets reminders instead."""
     began = time.monotonic()
 
@@ -25,22 +25,22 @@ def watching(session: Session, job: Job, *, every_event: bool) -> Iterator[None]
 
     def send(logged: Logged) -> None:
         if isinstance(logged.event, Asked):
-            session.notify(logged.model_copy(update={"text": approvals.request(logged.event.approval, session.style)}))
+            client.notify(logged.model_copy(update={"text": approvals.request(logged.event.approval, client.style)}))
         elif every_event or isinstance(logged.event, Responded | Notice):
-            session.notify(logged)
+            client.notify(logged)
 
     async def remind() -> None:
         while True:
             await asyncio.sleep(_REMIND_SECONDS)
-            session.notify(unlogged(Progress(message=job.status, seconds=time.monotonic() - began)))
+            client.notify(unlogged(Progress(message=job.status, seconds=time.monotonic() - began)))
 
     with ExitStack() as stack:
         if every_event:
-            for logged in session.daemon.transcripts.read(job.id):
+            for logged in client.daemon.transcripts.read(job.id):
                 send(logged)
         else:
-            session.notify(unlogged(Progress(message=job.status)))  # So that the client knows what to cancel.
-            for approval in session.daemon.approvals.pending():
+            client.notify(unlogged(Progress(message=job.status)))  # So that the client knows what to cancel.
+            for approval in client.daemon.approvals.pending():
                 if approval.job == job.id:
                     send(unlogged(Asked(approval=approval)))
             stack.callback(asyncio.create_task(remind()).cancel)

@@ -24,7 +24,7 @@ _EXAMPLE = 'For example: {"mcpServers": {"docs": {"command": "docs-server", "arg
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerConfig:
     """It has a command or a URL. Their variables are expanded, so they may hold secrets."""
 
     name: str
@@ -36,7 +36,7 @@ class Server:
 
 @dataclass(frozen=True)
 class Configured:
-    servers: Mapping[str, Server]
+    servers: Mapping[str, ServerConfig]
     """By the name that follows `mcp__` in tool names and rules."""
     untrusted: tuple[Claim, ...]
     remarks: tuple[str, ...]
@@ -84,7 +84,7 @@ def read_servers(
                 chosen[server_name(name)] = where, entry
                 if entry.model_extra:
                     remarks.append(f"{where}: has keys that agentd does not use: {', '.join(entry.model_extra)}")
-    servers: dict[str, Server] = {}
+    servers: dict[str, ServerConfig] = {}
     variables: list[str] = []
     for name, (where, entry) in sorted(chosen.items()):
         if entry.disabled:
@@ -143,7 +143,7 @@ def _entry(written: Any, source: str, key: str) -> _Entry:
     return entry
 
 
-def _expand(name: str, entry: _Entry, env: Mapping[str, str]) -> tuple[Server, list[str], str]:
+def _expand(name: str, entry: _Entry, env: Mapping[str, str]) -> tuple[ServerConfig, list[str], str]:
     """The server, the variables that it uses, and why it cannot be had, if so."""
     used: list[str] = []
     lacking: list[str] = []
@@ -163,10 +163,10 @@ def _expand(name: str, entry: _Entry, env: Mapping[str, str]) -> tuple[Server, l
 
     if entry.type == "stdio":
         command = tuple(_VARIABLE.sub(value, word) for word in (entry.command.strip(), *entry.args))
-        server = Server(name, command, pairs(entry.env))
+        server = ServerConfig(name, command, pairs(entry.env))
     else:
         headers = tuple((key.strip(), " ".join(text.split())) for key, text in pairs(entry.headers))
         odd = [key for key, text in headers if not re.fullmatch("[ -~]*", key + text)]
         lacking += [f'the header "{key}" holds characters that no header has' for key in odd]
-        server = Server(name, url=_VARIABLE.sub(value, entry.url).strip(), headers=headers)
+        server = ServerConfig(name, url=_VARIABLE.sub(value, entry.url).strip(), headers=headers)
     return server, used, "; ".join(dict.fromkeys(lacking))

@@ -19,7 +19,7 @@ from agentd import __version__
 from agentd.agent.prompting import quoted
 from agentd.agent.tool import ToolError
 from agentd.mcp import transports
-from agentd.mcp.config import Server
+from agentd.mcp.config import ServerConfig
 from agentd.secrets import credentials, mask
 from agentd.terminal import one_line, visible
 
@@ -36,7 +36,7 @@ logging.getLogger("mcp").setLevel(logging.CRITICAL)
 class _Life:
     """From one start of a server to its end. The SDK's client must be entered and left in one task."""
 
-    def __init__(self, server: Server, cwd: Path, env: Mapping[str, str], seconds: float) -> None:
+    def __init__(self, server: ServerConfig, cwd: Path, env: Mapping[str, str], seconds: float) -> None:
         self.signs = transports.Signs()
         self.client: Client | None = None
         self.failure = "it was stopped"
@@ -46,7 +46,7 @@ class _Life:
         self.task.add_done_callback(lambda _: self.signs.ended.set())
         self.task.add_done_callback(lambda _: self.settled.set())
 
-    async def _live(self, server: Server, cwd: Path, env: Mapping[str, str], seconds: float) -> None:
+    async def _live(self, server: ServerConfig, cwd: Path, env: Mapping[str, str], seconds: float) -> None:
         signs, us = self.signs, Implementation(name="agentd", version=__version__)
         try:
             async with (
@@ -73,8 +73,8 @@ class _Life:
         await asyncio.wait([self.task])
 
 
-class Connection:
-    def __init__(self, server: Server, cwd: Path, env: Mapping[str, str]) -> None:
+class ServerConnection:
+    def __init__(self, server: ServerConfig, cwd: Path, env: Mapping[str, str]) -> None:
         self.server = server
         self._cwd, self._env = cwd, env
         self._life: _Life | None = None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mcp import Client
     from mcp.types import Prompt, Tool
 
-    from agentd.mcp.connection import Connection
+    from agentd.mcp.connection import ServerConnection
 
 MAX_LISTED = 1000
 MAX_PAGES = 200
@@ -28,8 +28,8 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Offer:
-    connection: Connection
+class ServerListing:
+    connection: ServerConnection
     call_seconds: float
     tools: Mapping[str, Tool]
     prompts: Mapping[str, Prompt]
@@ -43,11 +43,11 @@ class Offer:
         return await self.connection.ask(request, self.call_seconds, retry=retry)
 
 
-async def read_offer(connection: Connection, call_seconds: float, client: Client) -> Offer:
+async def read_offer(connection: ServerConnection, call_seconds: float, client: Client) -> ServerListing:
     server, has = connection.server.name, client.server_capabilities
     tools, all_tools = await listed(client.list_tools, "tools") if has.tools else ([], True)
     prompts, all_prompts = await listed(client.list_prompts, "prompts") if has.prompts else ([], True)
-    return Offer(
+    return ServerListing(
         connection,
         call_seconds,
         _by_name(server, tools),

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from agentd.agent.tool import ToolError
 from agentd.errors import UsageError
 from agentd.mcp.content import block_text
-from agentd.mcp.offer import Offer, capped
+from agentd.mcp.offer import ServerListing, capped
 
 MAX_PROMPT_CHARS = 100_000
 _WORD = re.compile(r"""\s*(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+))""")
 
 
-async def expand(offer: Offer, name: str, typed: str) -> str:
+async def expand(offer: ServerListing, name: str, typed: str) -> str:
     prompt = offer.prompts[name]
     wanted = prompt.arguments or []
     values = _values([each.name for each in wanted], typed.strip())

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from agentd.agent.tool import InputT, Tool, ToolError, ToolInput
 from agentd.mcp.content import resource_text
-from agentd.mcp.offer import Offer, capped, listed
+from agentd.mcp.offer import ServerListing, capped, listed
 from agentd.terminal import one_line
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class ListInput(ToolInput):
     server: str | None = Field(default=None, description="Leave it out for every server.")
 
 
-class ReadInput(ToolInput):
+class ReadResourceInput(ToolInput):
     server: str
     uri: str
 
@@ -32,13 +32,13 @@ class _ResourceTool(Tool[InputT]):
     deferred = True
     search_hint = "mcp server resources templates documents data uri"
 
-    def __init__(self, offers: Mapping[str, Offer]) -> None:
+    def __init__(self, offers: Mapping[str, ServerListing]) -> None:
         self._offers = offers
 
     def concurrent(self, arguments: InputT) -> bool:
         return True
 
-    def _offer(self, server: str) -> Offer:
+    def _offer(self, server: str) -> ServerListing:
         if server not in self._offers:
             raise ToolError(f'"{server}" is not among the servers with resources: {", ".join(self._offers)}.')
         return self._offers[server]
@@ -66,14 +66,14 @@ class ListMcpResources(_ResourceTool[ListInput]):
         )
 
 
-class ReadMcpResource(_ResourceTool[ReadInput]):
+class ReadMcpResource(_ResourceTool[ReadResourceInput]):
     name = "ReadMcpResource"
-    input_model = ReadInput
+    input_model = ReadResourceInput
 
     def describe(self) -> str:
         return "Read a resource of an MCP server by its URI, which ListMcpResources or one of its templates gives."
 
-    async def run(self, arguments: ReadInput) -> str:
+    async def run(self, arguments: ReadResourceInput) -> str:
         result = await self._offer(arguments.server).ask(lambda client: client.read_resource(arguments.uri))
         several = len(result.contents) > 1
         return "\n\n".join(f"[resource {each.uri}]\n" * several + resource_text(each) for each in result.contents)

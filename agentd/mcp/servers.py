@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from agentd.agent.tool import AnyTool, ToolError
 from agentd.client import TOOLCHAIN_ENV
 from agentd.errors import UsageError
-from agentd.mcp.config import Server
-from agentd.mcp.offer import Offer, capped, read_offer
+from agentd.mcp.config import ServerConfig
+from agentd.mcp.offer import ServerListing, capped, read_offer
 from agentd.mcp.prompts import expand
 from agentd.mcp.resources import ListMcpResources, ReadMcpResource
 from agentd.settings.parse import nearest
@@ -24,7 +24,7 @@ from agentd.settings.tool_names import server_name
 from agentd.terminal import one_line
 
 if TYPE_CHECKING:
-    from agentd.mcp.connection import Connection
+    from agentd.mcp.connection import ServerConnection
 
 IDLE_SECONDS = 600
 
@@ -32,12 +32,12 @@ IDLE_SECONDS = 600
 _PASSED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "LD_LIBRARY_PATH", "SSL_CERT_FILE")
 _PASSED_PREFIXES = ("LC_", "XDG_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
-_Key = tuple[Server, Path, frozenset[tuple[str, str]]]
+_Key = tuple[ServerConfig, Path, frozenset[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
-class Outside:
-    _offers: Mapping[str, Offer] = field(default_factory=dict)
+class JobServers:
+    _offers: Mapping[str, ServerListing] = field(default_factory=dict)
     _tools: Mapping[str, list[AnyTool]] = field(default_factory=dict)
 
     def tools(self, only: Collection[str] | None = None) -> list[AnyTool]:
@@ -65,7 +65,7 @@ class Outside:
 
 @dataclass
 class _Kept:
-    connection: Connection
+    connection: ServerConnection
     jobs: int = 0
     timer: asyncio.TimerHandle | None = None
 
@@ -80,15 +80,15 @@ class Servers:
     @asynccontextmanager
     async def open(
         self,
-        servers: Mapping[str, Server],
+        servers: Mapping[str, ServerConfig],
         cwd: Path,
         env: Mapping[str, str],
         settings: McpSettings,
         notice: Callable[[str], None],
-    ) -> AsyncIterator[Outside]:
+    ) -> AsyncIterator[JobServers]:
         """A server that fails is left out, with a notice."""
         if not servers:
-            yield Outside()
+            yield JobServers()
             return
         await asyncio.to_thread(lambda: [import_module(f"agentd.mcp.{name}") for name in ("connection", "tools")])
         from agentd.mcp.tools import tools_of
@@ -102,7 +102,7 @@ class Servers:
             held = {name: stack.enter_context(self._hold((servers[name], cwd, passed))) for name in sorted(servers)}
             found = await asyncio.gather(*(_offer(each, settings, notice) for each in held.values()))
             offers = {name: offer for name, offer in zip(held, found, strict=True) if offer}
-            yield Outside(offers, {name: await asyncio.to_thread(tools_of, each) for name, each in offers.items()})
+            yield JobServers(offers, {name: await asyncio.to_thread(tools_of, each) for name, each in offers.items()})
 
     async def close(self) -> None:
         for key in list(self._kept):
@@ -111,10 +111,10 @@ class Servers:
 
     @contextmanager
     def _hold(self, key: _Key) -> Iterator[_Kept]:
-        from agentd.mcp.connection import Connection
+        from agentd.mcp.connection import ServerConnection
 
         server, cwd, env = key
-        kept = self._kept.setdefault(key, _Kept(Connection(server, cwd, dict(env))))
+        kept = self._kept.setdefault(key, _Kept(ServerConnection(server, cwd, dict(env))))
         kept.jobs += 1
         if kept.timer:
             kept.timer.cancel()
@@ -133,7 +133,7 @@ class Servers:
         task.add_done_callback(self._closing.discard)
 
 
-async def _offer(kept: _Kept, settings: McpSettings, notice: Callable[[str], None]) -> Offer | None:
+async def _offer(kept: _Kept, settings: McpSettings, notice: Callable[[str], None]) -> ServerListing | None:
     connection = kept.connection
     connection.renew(settings.start_seconds)
     read = partial(read_offer, connection, settings.call_seconds)

@@ -6,7 +6,7 @@ import json
 
 from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
 from agentd.mcp.content import block_text
-from agentd.mcp.offer import Offer, capped
+from agentd.mcp.offer import ServerListing, capped
 from agentd.mcp.schemas import shape_of
 from agentd.model.messages import Block
 
@@ -14,7 +14,7 @@ from agentd.model.messages import Block
 class ServerTool(Tool[ToolInput]):
     deferred = True
 
-    def __init__(self, offer: Offer, name: str) -> None:
+    def __init__(self, offer: ServerListing, name: str) -> None:
         self._offer, self._tool = offer, offer.tools[name]
         self._shape = shape_of(json.dumps(self._tool.input_schema, ensure_ascii=False))
         self.name, self.input_model = name, self._shape.input_model
@@ -42,6 +42,6 @@ class ServerTool(Tool[ToolInput]):
         return "\n".join(parts)
 
 
-def tools_of(offer: Offer) -> list[AnyTool]:
+def tools_of(offer: ServerListing) -> list[AnyTool]:
     """Checking schemas takes a while, so this is for a thread."""
     return [ServerTool(offer, name) for name in offer.tools]

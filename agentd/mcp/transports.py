@@ -20,7 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from agentd.mcp.config import Server
+from agentd.mcp.config import ServerConfig
 from agentd.model.endpoint import proxy_for
 
 if TYPE_CHECKING:
@@ -93,7 +93,9 @@ class _Pipes(asyncio.SubprocessProtocol):
 
 
 @asynccontextmanager
-async def process(server: Server, cwd: Path, env: Mapping[str, str], signs: Signs) -> AsyncIterator[TransportStreams]:
+async def process(
+    server: ServerConfig, cwd: Path, env: Mapping[str, str], signs: Signs
+) -> AsyncIterator[TransportStreams]:
     """The SDK's own launcher hides the process, and so leaves no way to end it after the daemon is killed."""
     loop = asyncio.get_running_loop()
     async with AsyncExitStack() as stack:
@@ -139,7 +141,7 @@ def _signal(group: int, number: int) -> None:
 
 
 @asynccontextmanager
-async def http(server: Server, env: Mapping[str, str], signs: Signs) -> AsyncIterator[TransportStreams]:
+async def http(server: ServerConfig, env: Mapping[str, str], signs: Signs) -> AsyncIterator[TransportStreams]:
     async def note_status(response: httpx2.Response) -> None:
         """The SDK drops it, and 401 is the commonest failure."""
         if response.request.method == "POST":

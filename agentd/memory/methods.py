@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Sequence
 
 from agentd.errors import UsageError, sole_match
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.memory.citations import checked, place
 from agentd.memory.notes import FOLDER, citing, headline
 from agentd.protocol import AddNoteRequest, Answer, Note, NotesRequest, Nothing, SearchNotesRequest
@@ -14,61 +14,61 @@ from agentd.style import Style
 from agentd.terminal import one_line
 
 
-async def listed(session: Session, _: Nothing) -> Answer:
-    memory, problems = session.memory, list[str]()
+async def listed(client: ClientSession, _: Nothing) -> Answer:
+    memory, problems = client.memory, list[str]()
     notes = await asyncio.to_thread(lambda: checked(memory.listed(problems), memory.read))
     rows = [(each.id, each.kind, _standing(each), _places(each), each.title) for each in notes]
-    text = session.style.table(("ID", "KIND", "STATE", "CITES", "TITLE"), rows) if rows else "No notes."
+    text = client.style.table(("ID", "KIND", "STATE", "CITES", "TITLE"), rows) if rows else "No notes."
     if waiting := await asyncio.to_thread(memory.inbox):
         text += f"\nWaiting in `agentd memory inbox`: {len(waiting)}."
     return _answer(notes, text, problems)
 
 
-async def search(session: Session, request: SearchNotesRequest) -> Answer:
+async def search(client: ClientSession, request: SearchNotesRequest) -> Answer:
     if not request.query.strip():
         raise UsageError("there is nothing to search for", "Give some words, or a file's path.")
     problems = list[str]()
-    notes = await asyncio.to_thread(session.memory.search, request.query, problems=problems)
-    return _answer(notes, _in_full(notes, session.style) or "No note matches.", problems)
+    notes = await asyncio.to_thread(client.memory.search, request.query, problems=problems)
+    return _answer(notes, _in_full(notes, client.style) or "No note matches.", problems)
 
 
-async def inbox(session: Session, _: Nothing) -> Answer:
-    memory, problems = session.memory, list[str]()
+async def inbox(client: ClientSession, _: Nothing) -> Answer:
+    memory, problems = client.memory, list[str]()
     notes = await asyncio.to_thread(lambda: checked(memory.inbox(problems), memory.read))
     advice = "`agentd memory accept ID` keeps a note, and `agentd memory forget ID` drops it."
-    text = f"{_in_full(notes, session.style)}\n\n{advice}" if notes else "The inbox is empty."
+    text = f"{_in_full(notes, client.style)}\n\n{advice}" if notes else "The inbox is empty."
     return _answer(notes, text, problems)
 
 
-async def add(session: Session, request: AddNoteRequest) -> Answer:
-    memory = session.memory
+async def add(client: ClientSession, request: AddNoteRequest) -> Answer:
+    memory = client.memory
     note = await asyncio.to_thread(lambda: memory.add(request.kind, request.text, [*map(memory.cite, request.cites)]))
     return Answer(value=note.model_dump(), text=one_line(f"Added {note.id}: {FOLDER}/{note.name}"))
 
 
-async def accept(session: Session, request: NotesRequest) -> Answer:
-    memory = session.memory
-    notes = await asyncio.to_thread(lambda: checked([*map(memory.accept, _chosen(session, request))], memory.read))
+async def accept(client: ClientSession, request: NotesRequest) -> Answer:
+    memory = client.memory
+    notes = await asyncio.to_thread(lambda: checked([*map(memory.accept, _chosen(client, request))], memory.read))
     rows = [one_line(f"Accepted {each.id}: {FOLDER}/{each.name}{' (stale)' * each.stale}") for each in notes]
     return _answer(notes, "\n".join(rows) or "The inbox is empty.")
 
 
-async def forget(session: Session, request: NotesRequest) -> Answer:
-    notes = await asyncio.to_thread(_chosen, session, request)
+async def forget(client: ClientSession, request: NotesRequest) -> Answer:
+    notes = await asyncio.to_thread(_chosen, client, request)
     for each in notes:
-        await asyncio.to_thread(session.memory.forget, each)
+        await asyncio.to_thread(client.memory.forget, each)
     text = "\n".join(one_line(f"Forgot {each.id}: {each.title}") for each in notes) or "The inbox is empty."
     return _answer([each.model_copy(update={"state": "forgotten"}) for each in notes], text)
 
 
-def _chosen(session: Session, request: NotesRequest) -> list[Note]:
+def _chosen(client: ClientSession, request: NotesRequest) -> list[Note]:
     """All are found before any is changed."""
     if bool(request.ids) == request.all:
         raise UsageError("give either ids or --all", "`agentd memory inbox` shows what waits.")
-    waiting = session.memory.inbox()
+    waiting = client.memory.inbox()
     if request.all:
         return waiting
-    known = {each.id: each for each in (*session.memory.listed(), *waiting)}
+    known = {each.id: each for each in (*client.memory.listed(), *waiting)}
     hint = "`agentd memory list` and `inbox` show them."
     ids = (
         sole_match("note", prefix, [each for each in known if prefix and each.startswith(prefix.lower())], hint)

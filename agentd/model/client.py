@@ -32,7 +32,7 @@ _CLIENTS = {  # By name, as to touch a provider's class loads all of the SDK.
 _LIST_SECONDS = 10
 
 
-class Client:
+class SdkClient:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.lacks: defaultdict[str, set[str]] = defaultdict(set)
@@ -84,7 +84,7 @@ class Client:
 
 @dataclass(frozen=True)
 class SdkModel:
-    client: Client
+    client: SdkClient
     info: ModelInfo
 
     @property

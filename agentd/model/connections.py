@@ -18,7 +18,7 @@ from agentd.model.lean_sdk import defer_imports
 from agentd.model.messages import Model, ModelError
 
 if TYPE_CHECKING:
-    from agentd.model.client import Client
+    from agentd.model.client import SdkClient
 
 _LIST_LIFE_SECONDS = 24 * 3600
 _RETRY_LIST_SECONDS = 300
@@ -28,10 +28,10 @@ _KEPT_CLIENTS = 8
 class Connections:
     def __init__(self, cache_folder: Path) -> None:
         self._folder = cache_folder
-        self._clients: dict[Endpoint, asyncio.Future[Client]] = {}
+        self._clients: dict[Endpoint, asyncio.Future[SdkClient]] = {}
         self._lists: dict[Endpoint, tuple[float, list[ModelInfo]]] = {}
 
-    async def client(self, endpoint: Endpoint) -> Client:
+    async def client(self, endpoint: Endpoint) -> SdkClient:
         if endpoint.problem:
             raise ModelError("credentials", endpoint.problem)
         if endpoint not in self._clients:
@@ -50,7 +50,7 @@ class Connections:
 
         return SdkModel(client, choose(name, await self._listed(endpoint, client)))
 
-    async def _listed(self, endpoint: Endpoint, client: Client) -> list[ModelInfo]:
+    async def _listed(self, endpoint: Endpoint, client: SdkClient) -> list[ModelInfo]:
         if endpoint.provider != "anthropic":
             return offered_by(endpoint.provider)
         expires, listed = self._lists.get(endpoint, (0.0, []))
@@ -79,15 +79,15 @@ def _life(listed: list[ModelInfo]) -> float:
     return _LIST_LIFE_SECONDS if any(map(is_claude, listed)) else 0
 
 
-def _connect(endpoint: Endpoint) -> Client:
+def _connect(endpoint: Endpoint) -> SdkClient:
     # The SDK makes a great many objects that live for good. Collecting during its import, or scanning
     # them later in the middle of a review, only wastes time.
     gc.disable()
     defer_imports()
     try:
-        from agentd.model.client import Client
+        from agentd.model.client import SdkClient
 
-        return Client(endpoint)
+        return SdkClient(endpoint)
     finally:
         gc.freeze()
         gc.enable()

@@ -22,7 +22,7 @@ from agentd.model.messages import Block
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL)
 
 
-class Contract:
+class OutputSchema:
     def __init__(self, schema: object, where: str) -> None:
         """`where` names the schema in an error."""
         if not isinstance(schema, dict):
@@ -60,21 +60,21 @@ class StructuredOutput(Tool[_Anything]):
     input_model = _Anything
     harmless = True
 
-    def __init__(self, contract: Contract) -> None:
-        self.contract = contract
+    def __init__(self, output_schema: OutputSchema) -> None:
+        self.output_schema = output_schema
         self.given: list[JsonValue] = []
         self.problems: list[str] = []
         """With the last attempt."""
 
     def describe(self) -> str:
-        return f"Hand in your result. This ends your work. {self.contract.shape.note}".strip()
+        return f"Hand in your result. This ends your work. {self.output_schema.shape.note}".strip()
 
     def schema(self) -> Block:
-        return self.contract.shape.schema
+        return self.output_schema.shape.schema
 
     async def run(self, arguments: _Anything) -> Done:
         fields: dict[str, Any] = arguments.model_extra or {}
-        if not self._take(fields.get("result") if self.contract.wrapped else fields):
+        if not self._take(fields.get("result") if self.output_schema.wrapped else fields):
             raise ToolError("\n".join(["That does not fit the schema:", *self.problems]))
         return Done("Recorded.")
 
@@ -86,7 +86,7 @@ class StructuredOutput(Tool[_Anything]):
                 return
 
     def _take(self, value: JsonValue) -> bool:
-        self.problems = self.contract.problems(value)
+        self.problems = self.output_schema.problems(value)
         if not self.problems:
             self.given.append(value)
         return not self.problems

@@ -21,7 +21,7 @@ from agentd.store.proposals import Proposals
 FORMAT = 1
 
 
-class Record(BaseModel):
+class RunRecord(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     format: int = FORMAT
@@ -45,11 +45,11 @@ class Record(BaseModel):
         return None
 
 
-RecordT = TypeVar("RecordT", bound=Record)
+RecordT = TypeVar("RecordT", bound=RunRecord)
 
 
 @dataclass(frozen=True)
-class Records(Generic[RecordT]):
+class RunRecords(Generic[RecordT]):
     folder: Path
     kind: type[RecordT]
     hint: str

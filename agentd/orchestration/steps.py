@@ -19,19 +19,19 @@ from agentd.proposals.draft import Draft
 from agentd.proposals.merge import Conflict
 from agentd.protocol import Data, Outcome, Proposal, Usage
 from agentd.runner import prompts
-from agentd.runner.job_agents import Crew
+from agentd.runner.job_agents import JobAgents
 from agentd.runner.merging import conflict_notice
-from agentd.runner.session import Post, Worker
-from agentd.runner.subagent_run import Report, run_errand
+from agentd.runner.session import AgentConfig, AgentSession
+from agentd.runner.subagent_run import SubagentReport, run_subagent
 from agentd.secrets import mask, mask_all
 
 if TYPE_CHECKING:
-    from agentd.orchestration.output_schema import Contract, StructuredOutput
+    from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
 
 _TRIES = 3
 
 
-class Handover(Data):
+class PendingMerge(Data):
     """A finished step whose files are about to be merged. Whoever keeps this need not pay again after a crash."""
 
     value: JsonValue
@@ -51,19 +51,19 @@ class StepResult:
 
 
 @dataclass(frozen=True)
-class Stage:
-    crew: Crew
+class StepRunner:
+    job_agents: JobAgents
     draft: Draft
     """The files that steps start from, and that their work is merged into."""
     requests: list[str]
     """The user's own words, for the classifier."""
     origin: str
-    parent: Worker | None = None
+    parent: AgentSession | None = None
 
     @classmethod
-    def under(cls, parent: Worker) -> Stage:
+    def under(cls, parent: AgentSession) -> StepRunner:
         """For steps that an agent asks for. They have at most its authority, and work for its files."""
-        return cls(parent.crew, parent.draft, parent.gate.requests, parent.origin, parent)
+        return cls(parent.job_agents, parent.draft, parent.permissions.requests, parent.origin, parent)
 
     def step(
         self,
@@ -71,40 +71,46 @@ class Stage:
         *,
         role: str | None = None,
         model: str | None = None,
-        contract: Contract | None = None,
+        output_schema: OutputSchema | None = None,
         isolated: bool = False,
         tools: Sequence[AnyTool] = (),
     ) -> Step:
         """An `isolated` step's changes stay a proposal of their own. Close the step when it is done with."""
-        crew, parent, definition = self.crew, self.parent, self.crew.agents.subagents.find(role or DEFAULT_TYPE)
-        authority = parent.authority() if parent else crew.authority
+        job_agents, parent, definition = (
+            self.job_agents,
+            self.parent,
+            self.job_agents.agents.subagents.find(role or DEFAULT_TYPE),
+        )
+        authority = parent.authority() if parent else job_agents.authority
         if parent and not authority.may_start(definition.name):
             raise UsageError(f"{parent.name} may not start an agent of the type {definition.name}")
-        name, draft, output = crew.name_for(label), self.draft, None
-        duty = prompt_file(prompts.__name__, "subagent")
+        name, draft, output = job_agents.name_for(label), self.draft, None
+        base_prompt = prompt_file(prompts.__name__, "subagent")
         if authority.narrowed(definition).writes:  # It gets a worktree only if it does write.
-            draft = draft.offshoot(name, label, lend=True)
-        if contract:
+            draft = draft.branch(name, label, share_worktree=True)
+        if output_schema:
             from agentd.orchestration.output_schema import StructuredOutput  # jsonschema is slow to load.
 
-            output = StructuredOutput(contract)
-            duty += f"\n\n{prompt_file(prompts.__name__, 'contract')}"
+            output = StructuredOutput(output_schema)
+            base_prompt += f"\n\n{prompt_file(prompts.__name__, 'output_schema')}"
         own = [*tools, output] if output else tools
-        post = Post(name, draft, duty, definition, parent, parent.post.depth + 1 if parent else 1, model, lambda _: own)
-        worker = Worker(crew, post)
-        worker.origin, worker.gate.requests = self.origin, self.requests
-        return Step(self, worker, output, isolated or bool(definition.isolation))
+        config = AgentConfig(
+            name, draft, base_prompt, definition, parent, parent.config.depth + 1 if parent else 1, model, lambda _: own
+        )
+        session = AgentSession(job_agents, config)
+        session.origin, session.permissions.requests = self.origin, self.requests
+        return Step(self, session, output, isolated or bool(definition.isolation))
 
     async def merge(self, proposal: Proposal) -> None:
         """Take in what an isolated step left. On a Conflict both stay as they are."""
-        await self.draft.take_over(Draft(self.crew.services, proposal), leave_markers=False)
+        await self.draft.merge(Draft(self.job_agents.context, proposal), leave_markers=False)
 
-    async def recover(self, handover: Handover) -> bool:
+    async def recover(self, pending_merge: PendingMerge) -> bool:
         """Finish a merge that was cut short, which changes nothing if it was done. False if the step must run again."""
-        if not self.crew.services.repository.info(handover.work.head):
+        if not self.job_agents.context.repository.info(pending_merge.work.head):
             return False
         try:
-            await self.merge(handover.work)
+            await self.merge(pending_merge.work)
         except Conflict:
             return False
         return True
@@ -112,36 +118,38 @@ class Stage:
 
 @dataclass(frozen=True)
 class Step:
-    stage: Stage
-    worker: Worker
+    steps: StepRunner
+    session: AgentSession
     output: StructuredOutput | None
     isolated: bool
 
-    async def run(self, prompt: str, before_merge: Callable[[Handover], None] = lambda _: None) -> StepResult:
+    async def run(self, prompt: str, before_merge: Callable[[PendingMerge], None] = lambda _: None) -> StepResult:
         """Run it again to send it back with more words. Only being cancelled raises."""
-        worker, stage, output = self.worker, self.stage, self.output
+        session, steps, output = self.session, self.steps, self.output
         if output:
             output.given.clear()
-        if worker.prepared and not self.isolated and worker.draft is not stage.draft:
-            await worker.draft.move_onto(stage.draft.proposal.head, unless_conflict=True)
+        if session.prepared and not self.isolated and session.draft is not steps.draft:
+            await session.draft.move_onto(steps.draft.proposal.head, unless_conflict=True)
         for _ in range(_TRIES):
-            report = await run_errand(worker, worker.draft.proposal.title, mask(prompt))
+            report = await run_subagent(session, session.draft.proposal.title, mask(prompt))
             if report.status != "complete" or not (trouble := await self._trouble(report, before_merge)):
                 break
             why, prompt = trouble
         else:
             report = replace(report, status="failed", outcome=Outcome(kind="unusable", text=why))
-        left = worker.draft.proposal if worker.draft is not stage.draft and worker.draft.proposal.files else None
-        return StepResult(report.status, self._value(report), report.outcome, left, worker.voice.usage)
+        left = session.draft.proposal if session.draft is not steps.draft and session.draft.proposal.files else None
+        return StepResult(report.status, self._value(report), report.outcome, left, session.events.usage)
 
     def close(self) -> None:
-        self.stage.crew.forget(self.worker)
+        self.steps.job_agents.forget(self.session)
 
-    def _value(self, report: Report) -> JsonValue:
+    def _value(self, report: SubagentReport) -> JsonValue:
         value: JsonValue = mask_all(next(reversed(self.output.given), None) if self.output else report.text)
         return value
 
-    async def _trouble(self, report: Report, before_merge: Callable[[Handover], None]) -> tuple[str, str] | None:
+    async def _trouble(
+        self, report: SubagentReport, before_merge: Callable[[PendingMerge], None]
+    ) -> tuple[str, str] | None:
         """Why its work is not done, and what to tell it."""
         if (output := self.output) and not output.given:
             output.take_from(report.text)
@@ -149,35 +157,35 @@ class Step:
                 problems = output.problems or ["it was not handed in"]
                 told = "\n".join([f"Hand in your result with {output.name}. What is wrong so far:", *problems])
                 return f"its result does not fit the schema: {'; '.join(problems)}", told
-        if not self.isolated and self.worker.draft is not self.stage.draft:
+        if not self.isolated and self.session.draft is not self.steps.draft:
             if report.proposal:
-                before_merge(Handover(value=self._value(report), work=self.worker.draft.proposal))
+                before_merge(PendingMerge(value=self._value(report), work=self.session.draft.proposal))
             try:
-                await self.stage.draft.take_over(self.worker.draft)
+                await self.steps.draft.merge(self.session.draft)
             except Conflict as conflict:
                 return conflict.message, conflict_notice(conflict)
         return None
 
 
 @asynccontextmanager
-async def staged(crew: Crew, proposal: Proposal, request: str) -> AsyncIterator[Stage]:
+async def step_runner(job_agents: JobAgents, proposal: Proposal, request: str) -> AsyncIterator[StepRunner]:
     """A stage for a job without a main agent. What its steps write ends in `proposal`, which may be an earlier one.
 
     To have it marked as partial, store a `reason` in the stage's draft.
     """
-    services, job = crew.services, crew.services.job
+    context, job = job_agents.context, job_agents.context.job
     facts = {
         "jobs": [*proposal.jobs, job.id],
         "conversation": proposal.conversation or proposal.id,
     }
-    draft = Draft(services, proposal.model_copy(update={**facts, "state": "working", "reason": None}))
+    draft = Draft(context, proposal.model_copy(update={**facts, "state": "working", "reason": None}))
     draft.spent = lambda: proposal.usage + job.budget.usage
     reason: str | None = "the job was stopped"
     try:
-        await draft.hold(services.repository.tree(proposal.head))
+        await draft.hold(context.repository.tree(proposal.head))
         draft.store()
-        yield Stage(crew, draft, [mask(request)], proposal.base)
-        await check(crew, draft)
+        yield StepRunner(job_agents, draft, [mask(request)], proposal.base)
+        await check(job_agents, draft)
         reason = None
     finally:
         try:
@@ -186,10 +194,10 @@ async def staged(crew: Crew, proposal: Proposal, request: str) -> AsyncIterator[
             draft.store(proposals.finished(draft.proposal, draft.proposal.reason if reason is None else reason))
 
 
-async def check(crew: Crew, draft: Draft) -> None:
+async def check(job_agents: JobAgents, draft: Draft) -> None:
     """Run the project's checks on work that no agent will mend. It may leave the draft's worktree open."""
-    services = crew.services
+    context = job_agents.context
     passed = [each.command for each in draft.proposal.checks if each.status == "passed"]  # On these very files.
-    if draft.proposal.files and (services.settings.checks not in ([], passed) or services.untrusted_checks):
-        async with draft.pen:
-            draft.store(await Assessment(services, draft.proposal.base, ()).final(draft.proposal, await draft.open()))
+    if draft.proposal.files and (context.settings.checks not in ([], passed) or context.untrusted_checks):
+        async with draft.write_lock:
+            draft.store(await Assessment(context, draft.proposal.base, ()).final(draft.proposal, await draft.open()))

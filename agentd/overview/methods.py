@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from agentd.errors import AgentdError
 from agentd.jobs import render_approvals as approvals
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.orchestration.teams import view_methods as team_views
 from agentd.proposals.render import has_failures
 from agentd.protocol import Answer, JobBrief, Nothing, Overview, ProposalBrief, Unread, Update, Usage
@@ -20,45 +20,45 @@ _LOOK_AGAIN_SECONDS = 2
 _APPLIED_SHOWN = 5
 
 
-async def watch(session: Session, _: Nothing) -> Answer:
+async def watch(client: ClientSession, _: Nothing) -> Answer:
     """Never answers. It does not count as work, so it keeps no old daemon from retiring."""
-    daemon, changed = session.daemon, asyncio.Event()
+    daemon, changed = client.daemon, asyncio.Event()
 
     def send_findings(findings: Sequence[Tracked]) -> None:
-        session.push("update", Update(findings=[each.finding for each in findings]))
+        client.push("update", Update(findings=[each.finding for each in findings]))
 
-    shown = _overview(session)
-    session.push("update", Update(findings=[each.finding for each in daemon.store.findings()], overview=shown))
+    shown = _overview(client)
+    client.push("update", Update(findings=[each.finding for each in daemon.store.findings()], overview=shown))
     daemon.store.on_findings.add(send_findings)
     daemon.watchers.add(changed)
     # Apart from the overview, which must not wait for a lock on a team's files.
-    teams = asyncio.create_task(team_views.inform_editor(session))
+    teams = asyncio.create_task(team_views.inform_editor(client))
     try:
-        branch = _branch(session)
+        branch = _branch(client)
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS)
                 await asyncio.sleep(_GATHER_SECONDS)
-            if changed.is_set() or branch != _branch(session):
+            if changed.is_set() or branch != _branch(client):
                 changed.clear()
-                branch = _branch(session)
-                if (now := _overview(session)) != shown:
-                    session.push("update", Update(overview=(shown := now)))
+                branch = _branch(client)
+                if (now := _overview(client)) != shown:
+                    client.push("update", Update(overview=(shown := now)))
     finally:
         teams.cancel()
         daemon.store.on_findings.discard(send_findings)
         daemon.watchers.discard(changed)
 
 
-def _overview(session: Session) -> Overview:
-    daemon = session.daemon
+def _overview(client: ClientSession) -> Overview:
+    daemon = client.daemon
     kept = daemon.proposals.all()
-    applied = [each for each in kept if each.state == "applied" and each.applied_in == str(session.root)]
+    applied = [each for each in kept if each.state == "applied" and each.applied_in == str(client.root)]
     proposals = [*(each for each in kept if each.state in ("working", "ready")), *applied[:_APPLIED_SHOWN]]
     spent = Usage()
     with suppress(AgentdError):
-        spent = sum(session.spending.by_model(1, everywhere=False).values(), spent)
-    unread = daemon.store.result(Unread, _branch(session))
+        spent = sum(client.spending.by_model(1, everywhere=False).values(), spent)
+    unread = daemon.store.result(Unread, _branch(client))
     return Overview(
         proposals=[
             ProposalBrief(
@@ -76,18 +76,18 @@ def _overview(session: Session) -> Overview:
             )
             for job in daemon.scheduler.jobs.values()
         ],
-        approvals=[(each, approvals.request(each, session.style)) for each in daemon.approvals.pending()],
+        approvals=[(each, approvals.request(each, client.style)) for each in daemon.approvals.pending()],
         unread=unread if unread and unread.reason else None,
         cost_today=spent.cost_usd,
     )
 
 
-def _branch(session: Session) -> str:
+def _branch(client: ClientSession) -> str:
     """As `Checkout.branch`, but cheap enough to repeat."""
     try:
-        head = (session.checkout.git.git_dir / "HEAD").read_text(errors="surrogateescape").strip()
+        head = (client.checkout.git.git_dir / "HEAD").read_text(errors="surrogateescape").strip()
     except OSError:
         return "HEAD"
     if head.endswith("/.invalid"):  # The repository keeps its refs in a reftable.
-        return session.checkout.branch()
+        return client.checkout.branch()
     return head.removeprefix("ref: ") if head.startswith("ref: ") else "HEAD"

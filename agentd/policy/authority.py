@@ -9,7 +9,7 @@ from typing import Any
 from agentd.agent.worktree import WRITING_TOOLS
 from agentd.definitions.agents import Definition
 from agentd.policy.patterns import Rule, parse_rule
-from agentd.policy.rules import Places, Rules, Ruling, withholds
+from agentd.policy.rules import PermissionRules, Places, Ruling, withholds
 from agentd.policy.subjects import is_about_files
 from agentd.settings.hooks import HookEvent, HookGroup
 from agentd.settings.schema import MODES, Mode, PermissionSettings, Settings
@@ -80,11 +80,11 @@ class Authority:
         able = any(self.offers(tool) and not withholds(self.permissions.deny, tool) for tool in WRITING_TOOLS)
         return able and self.permissions.default_mode != "plan"
 
-    def rules(self, places: Places, *, sandboxed: bool, more_allowed: Sequence[str] = ()) -> Rules:
+    def rules(self, places: Places, *, sandboxed: bool, more_allowed: Sequence[str] = ()) -> PermissionRules:
         permissions = self.permissions
         if more_allowed:
             permissions = permissions.model_copy(update={"allow": [*permissions.allow, *more_allowed]})
-        return Rules(permissions, places, sandboxed=sandboxed)
+        return PermissionRules(permissions, places, sandboxed=sandboxed)
 
     def overstep(self, places: Places, tool: str, input: Mapping[str, Any]) -> Ruling | None:
         """The refusal of a call that a definition's rules for its tool, such as Bash(git diff *), do not cover."""
@@ -96,7 +96,7 @@ class Authority:
             if is_about_files(tool):
                 # Without a sandbox and in the plainest mode, only an allow rule can allow a change or a command.
                 only = PermissionSettings.model_validate({"defaultMode": "default", "allow": texts})
-                ruling = Rules(only, places, sandboxed=False).judge(tool, input, read_only=False)
+                ruling = PermissionRules(only, places, sandboxed=False).judge(tool, input, read_only=False)
                 covered = (ruling.decision, ruling.layer) == ("allow", "rule")
             else:
                 covered = any(rule.fits_input(input) for rule in own)

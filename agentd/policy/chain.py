@@ -9,16 +9,16 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from agentd.agent.job import Job
+from agentd.agent.job import AgentJob
 from agentd.agent.tool import AnyTool, ToolError, current_call
-from agentd.agent.worktree import WRITING_TOOLS, Site
+from agentd.agent.worktree import WRITING_TOOLS, LazyWorktree
 from agentd.errors import AgentdError
 from agentd.policy.authority import Authority
 from agentd.policy.firing import fire_for
 from agentd.policy.guarded import Call, Guarded
-from agentd.policy.hooks import HookResult, HookSite
+from agentd.policy.hooks import HookResult, HookRunner
 from agentd.policy.judges import Judges
-from agentd.policy.rules import Places, Rules, Ruling
+from agentd.policy.rules import PermissionRules, Places, Ruling
 from agentd.policy.subjects import is_about_files
 from agentd.protocol import Approval, Decided, Response
 from agentd.secrets import mask, mask_all
@@ -28,7 +28,7 @@ _FOR_AGENT_HOOKS = ("Read", "Grep", "Glob")
 _DO_NOT_EVADE = "Do not try to get the same effect another way. Go on without it, or say what you could not do."
 
 
-class Refused(ToolError):
+class CallRefused(ToolError):
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}. {_DO_NOT_EVADE}")
         self.cause = cause
@@ -45,18 +45,18 @@ class User:
     ask: Callable[[Approval], Awaitable[Response]]
     allow_rules: Callable[[], Sequence[str]]
     """As they are saved now, which may be more than when the job began."""
-    hook_site: Callable[[Site, str], Awaitable[HookSite]]
+    hook_runner: Callable[[LazyWorktree, str], Awaitable[HookRunner]]
     """Where their command hooks run for an agent, given its site and its name."""
 
 
 @dataclass
-class Chain:
-    job: Job
+class PermissionChain:
+    job: AgentJob
     agent: str
     settings: Settings
     user: User
     judges: Judges
-    site: Site
+    lazy_worktree: LazyWorktree
     authority: Callable[[], Authority]
     """Asked each time, as the user can narrow it while the agent works."""
     writes: bool = False
@@ -76,7 +76,7 @@ class Chain:
         return self._by_name.hides(path)
 
     def matches(self, rule: str, tool: str, input: Mapping[str, Any]) -> bool:
-        return self._rules(self.site.worktree.root).matches(rule, tool, input)
+        return self._rules(self.lazy_worktree.worktree.root).matches(rule, tool, input)
 
     async def permit(self, command: str, request: str) -> str:
         self.requests[:] = [request]
@@ -107,7 +107,7 @@ class Chain:
         hook = await self.tell_hooks("PreToolUse", {**fields, "tool_input": call.input})
         call, ruling = await self._after_hook(hook, call, ruling)
         # Outside a sandbox, a command needs a rule or the user.
-        delegable = self.site.sandboxed or call.tool != "Bash"
+        delegable = self.lazy_worktree.sandboxed or call.tool != "Bash"
         may_ask = self.authority().may_ask
 
         if ruling.decision is None and hook.decision == "allow" and delegable:
@@ -177,7 +177,7 @@ class Chain:
         # No saved rule would stop an ask rule or a hook from asking again.
         rules = [] if ruling.decision else self._rules(await self._root(call.tool)).narrow(call.tool, call.input)
         detail, why = call.preview(call.input), ruling.why
-        if call.tool == "Bash" and not self.site.sandboxed:
+        if call.tool == "Bash" and not self.lazy_worktree.sandboxed:
             why += " It would run without a sandbox."
         if call.tool == "Bash" and mask(detail) != detail:
             why += " A part that looks like a secret is masked here, but would run."
@@ -193,25 +193,27 @@ class Chain:
         return self._refuse(call, Ruling("deny", "user", None, why))
 
     @cached_property
-    def _by_name(self) -> Rules:
+    def _by_name(self) -> PermissionRules:
         """For what can be judged before the worktree is there."""
         return self._rules(self.user.checkout)
 
     async def _root(self, tool: str) -> Path:
         if not is_about_files(tool):
             return self.user.checkout
-        return (await self.site.ready(writing=tool in WRITING_TOOLS)).root
+        return (await self.lazy_worktree.ready(writing=tool in WRITING_TOOLS)).root
 
     def _places(self, root: Path) -> Places:
         return Places(root, self.user.checkout, Path(self.user.env.get("HOME", "/")), self.protected)
 
-    def _rules(self, root: Path, more_allowed: Sequence[str] = ()) -> Rules:
-        return self.authority().rules(self._places(root), sandboxed=self.site.sandboxed, more_allowed=more_allowed)
+    def _rules(self, root: Path, more_allowed: Sequence[str] = ()) -> PermissionRules:
+        return self.authority().rules(
+            self._places(root), sandboxed=self.lazy_worktree.sandboxed, more_allowed=more_allowed
+        )
 
     def _refuse(self, call: Call, ruling: Ruling) -> NoReturn:
         self._log(call, ruling)
         by = f"{ruling.layer}: {ruling.rule}" if ruling.rule else ruling.layer
-        raise Refused(f"Permission denied ({by}): {ruling.why.rstrip('.')}")
+        raise CallRefused(f"Permission denied ({by}): {ruling.why.rstrip('.')}")
 
     def _log(self, call: Call, ruling: Ruling) -> None:
         rewrite = f" A hook made the input {json.dumps(mask_all(call.input))}" if call.rewritten else ""

@@ -14,10 +14,10 @@ from agentd.policy.paths import Places
 from agentd.protocol import Notice
 
 if TYPE_CHECKING:
-    from agentd.policy.chain import Chain
+    from agentd.policy.chain import PermissionChain
 
 
-async def fire_for(chain: Chain, event: str, fields: Mapping[str, Any]) -> HookResult:
+async def fire_for(chain: PermissionChain, event: str, fields: Mapping[str, Any]) -> HookResult:
     authority, user = chain.authority(), chain.user
     if not any(event in hooks for hooks in (chain.settings.hooks, *authority.guards)):
         return HookResult()
@@ -28,10 +28,10 @@ async def fire_for(chain: Chain, event: str, fields: Mapping[str, Any]) -> HookR
         inner = replace(chain, agent="hook", settings=settings, authority=lambda: replace(authority, guards=()))
         return await chain.judges.judge(prompt, inner.guard(chain.for_agent_hooks) if with_tools else [], model)
 
-    root = (await chain.site.ready(writing=chain.writes)).root
+    root = (await chain.lazy_worktree.ready(writing=chain.writes)).root
     places = Places(root, user.checkout, Path(user.env.get("HOME", "/")))
-    site = partial(user.hook_site, chain.site, chain.agent)
-    context = HookContext(chain.job.id, str(user.transcript), places, user.env, judge, chain.matches, site)
+    hook_runner = partial(user.hook_runner, chain.lazy_worktree, chain.agent)
+    context = HookContext(chain.job.id, str(user.transcript), places, user.env, judge, chain.matches, hook_runner)
 
     async def run(hooks: Hooks, fields: Mapping[str, Any]) -> HookResult:
         settings = chain.settings.model_copy(update={"hooks": hooks, "permissions": authority.permissions})

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agentd.agent import loop
-from agentd.agent.job import Job
+from agentd.agent.job import AgentJob
 from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool, Done, InputT, Tool, ToolInput
@@ -51,7 +51,7 @@ class _Answer(Tool[InputT]):
 class Judges:
     """They spend from the job's budget. Each answers None when no answer could be had."""
 
-    job: Job
+    job: AgentJob
     parent: str
     settings: Settings
     model: Callable[[str], Awaitable[Model]]

@@ -54,7 +54,7 @@ def below(path: str, folder: str) -> str | None:
     return path[len(prefix) :] if f"{path}/".startswith(prefix) else None
 
 
-class View:
+class PathView:
     def __init__(self, places: Places) -> None:
         self._places = places
         self._root, self.checkout, self.home = map(os.path.realpath, (places.root, places.checkout, places.home))

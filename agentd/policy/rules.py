@@ -10,12 +10,12 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
-from agentd.policy.paths import PROTECTED, Places, View
+from agentd.policy.paths import PROTECTED, PathView, Places
 from agentd.policy.patterns import parse_rule
 from agentd.policy.subjects import Subject, Subjects, governs
 from agentd.settings.schema import PermissionSettings
 
-__all__ = ["PROTECTED", "Places", "Rules", "Ruling", "withholds"]
+__all__ = ["PROTECTED", "PermissionRules", "Places", "Ruling", "withholds"]
 
 _STRICTEST_FIRST = ("deny", "ask", None, "allow")
 
@@ -31,10 +31,10 @@ class Ruling:
     """Whether no hook may answer for the user."""
 
 
-class Rules:
+class PermissionRules:
     def __init__(self, settings: PermissionSettings, places: Places, *, sandboxed: bool) -> None:
         self._settings, self._places, self._sandboxed = settings, places, sandboxed
-        self._view = View(places)
+        self._view = PathView(places)
         self._allow, self._ask, self._deny = (
             [parse_rule(text) for text in texts] for texts in (settings.allow, settings.ask, settings.deny)
         )
@@ -96,7 +96,7 @@ class Rules:
             if subject.exact_rule and subject.needs_permission and not (subject.read_only and self._eases(tool))
         ]
         widened = self._settings.model_copy(update={"allow": [*self._settings.allow, *rules]})
-        ruling = Rules(widened, self._places, sandboxed=self._sandboxed).judge(tool, input, read_only=False)
+        ruling = PermissionRules(widened, self._places, sandboxed=self._sandboxed).judge(tool, input, read_only=False)
         return list(dict.fromkeys(rules)) if ruling.decision == "allow" else []
 
     def _eases(self, tool: str) -> bool:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agentd.policy import patterns
-from agentd.policy.paths import Target, View
+from agentd.policy.paths import PathView, Target
 from agentd.policy.patterns import Rule
-from agentd.policy.shell.parse import MAX_CHARS, Access, Doubt, Run, parts
+from agentd.policy.shell.parse import MAX_CHARS, Access, Doubt, ProgramRun, parts
 from agentd.policy.shell.words import HOLE, spelled
 
 _READING = {"Read": "file_path", "Blame": "file_path", "Grep": "path", "Glob": "path", "Log": "path"}
@@ -35,7 +35,7 @@ class Subject:
 
 
 class Subjects:
-    def __init__(self, view: View, *, sandboxed: bool, hiding: bool) -> None:
+    def __init__(self, view: PathView, *, sandboxed: bool, hiding: bool) -> None:
         """`hiding` says that rules hide some files, so that reading whatever is there needs permission."""
         self._view, self._sandboxed, self._hiding = view, sandboxed, hiding
 
@@ -79,12 +79,12 @@ class Subjects:
                     )
                 case Access():
                     yield from self._access(part)
-                case Run():
+                case ProgramRun():
                     files = [subject for access in part.files for subject in self._access(access)]
                     yield from (replace(subject, needs_permission=False) for subject in files)
                     yield self._run(part, all(subject.read_only for subject in files))
 
-    def _run(self, run: Run, reads_inside: bool) -> Subject:
+    def _run(self, run: ProgramRun, reads_inside: bool) -> Subject:
         words, whole = run.significant or run.assignments, run.assignments + run.words
         resolved = not any(HOLE in word for word in (words[:-1] if run.fed else words))
         folders = [target.resolved for folder in run.folders for target in self._view.targets(folder)]

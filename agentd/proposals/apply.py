@@ -17,7 +17,7 @@ from agentd.git.diff import SUBMODULE, SYMLINK, Entry, FileDiff, changed_entries
 from agentd.git.repository import Repository
 from agentd.proposals.commit import prepare
 from agentd.proposals.conversion import Conversion, converting
-from agentd.proposals.journal import ABSENT, Journal, State, Step, applied, carry_out, look, recover
+from agentd.proposals.journal import ABSENT, FileStep, Journal, State, applied, carry_out, look, recover
 from agentd.proposals.merge import Conflict, Content, merge_files, merge_trees
 
 __all__ = ["Applied", "apply", "deleted_files", "is_applied", "recover", "undo"]
@@ -69,7 +69,7 @@ def apply(
             wanted = {file.path: _wanted(repository, conversion, file, now) for file in files if file.path not in back}
             if commit_message is not None:
                 commit = prepare(repository, checkout, conversion, base, head, commit_message)
-        changes = (Step(path, state, back.get(path) or wanted.get(path, ABSENT)) for path, state in now.items())
+        changes = (FileStep(path, state, back.get(path) or wanted.get(path, ABSENT)) for path, state in now.items())
         steps = _steps(root, [step for step in changes if step.before != step.after])
         carry_out(folder, Journal(root, checkout.git.git_dir, steps, commit), checkout.git)
     return Applied(_paths(steps), commit.id if commit else None)
@@ -86,7 +86,7 @@ def undo(repository: Repository, checkout: Checkout, folder: Path) -> list[str]:
         before, after = {step.path: step.before for step in files}, {step.path: step.after for step in files}
         now = {path: _file_at(root, path) for path in before}
         merged = merge_files(repository, *map(_contents, (after, now, before)))
-        wanted = [Step(step.path, now[step.path], _undone(step, now[step.path], merged)) for step in files]
+        wanted = [FileStep(step.path, now[step.path], _undone(step, now[step.path], merged)) for step in files]
         folders = {path: old for path, old, new in journal.steps if old.is_folder or new.is_folder}
         steps = _steps(root, [step for step in wanted if step.before != step.after], folders)
         carry_out(folder, Journal(root, checkout.git.git_dir, steps, undoes=True), checkout.git)
@@ -173,7 +173,7 @@ def _contents(states: Mapping[str, State]) -> dict[str, Content]:
     return {path: Content(state.data, state.is_link) for path, state in states.items() if state != ABSENT}
 
 
-def _undone(step: Step, now: State, merged: Mapping[str, Content]) -> State:
+def _undone(step: FileStep, now: State, merged: Mapping[str, Content]) -> State:
     """The merged content, with the permission bits of before except for those that the user has changed since."""
     content, before, after = merged.get(step.path), step.before, step.after
     if content is None:
@@ -186,7 +186,7 @@ def _undone(step: Step, now: State, merged: Mapping[str, Content]) -> State:
     return State(now.mode if stat.S_ISREG(now.mode) else before.mode, content.data)
 
 
-def _steps(root: Path, files: list[Step], earlier: Mapping[str, State] | None = None) -> list[Step]:
+def _steps(root: Path, files: list[FileStep], earlier: Mapping[str, State] | None = None) -> list[FileStep]:
     """Put the changes in order, with the folders that must go and come.
 
     An undo gives the `earlier` state of the folders that its apply made or removed, and removes no other.
@@ -197,7 +197,7 @@ def _steps(root: Path, files: list[Step], earlier: Mapping[str, State] | None = 
     for path in sorted(_folders(steps) - needed, reverse=True):
         removable = earlier is None or earlier.get(path) == ABSENT
         if removable and all(f"{path}/{name}" in gone for name in os.listdir(root / path)):
-            steps.append(Step(path, look(root, path), ABSENT))
+            steps.append(FileStep(path, look(root, path), ABSENT))
             gone.add(path)
     missing = sorted(path for path in needed if not look(root, path).is_folder)
     created = [*missing, *(step.path for step in writes if step.before == ABSENT)]
@@ -205,13 +205,13 @@ def _steps(root: Path, files: list[Step], earlier: Mapping[str, State] | None = 
         raise Conflict(blocked, cause="a folder, file or symlink is in the way")
     for path in missing:
         was = (earlier or {}).get(path, ABSENT)
-        steps.append(Step(path, ABSENT, was if was.is_folder else State(stat.S_IFDIR)))
+        steps.append(FileStep(path, ABSENT, was if was.is_folder else State(stat.S_IFDIR)))
     return steps + writes
 
 
-def _folders(steps: list[Step]) -> set[str]:
+def _folders(steps: list[FileStep]) -> set[str]:
     return {str(parent) for step in steps for parent in Path(step.path).parents[:-1]}
 
 
-def _paths(steps: list[Step]) -> list[str]:
+def _paths(steps: list[FileStep]) -> list[str]:
     return sorted(step.path for step in steps if step.before.has_content or step.after.has_content)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from agentd.agent.shell import Ran
+from agentd.agent.shell import CommandResult
 from agentd.errors import AgentdError
 from agentd.policy.consent import NO_SANDBOX, NoConsent
 from agentd.proposals.services import Services
-from agentd.proposals.workspace import Workspace, to_the_end, workspace
+from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import CheckResult, Progress
 
 _OUTPUT_CHARS = 8000
@@ -21,7 +21,7 @@ _FAILED_TEST = re.compile(
 )
 
 
-def could_not_start(ran: Ran) -> bool:
+def could_not_start(ran: CommandResult) -> bool:
     """The shell found no such program, or Python no module for its -m."""
     return ran.exit_code in _CANNOT_START or bool(ran.exit_code and _NO_MODULE.fullmatch(ran.output.strip()))
 
@@ -41,30 +41,30 @@ def _failed_tests(check: CheckResult) -> set[str]:
 
 
 class Checks:
-    def __init__(self, services: Services, base: str) -> None:
-        self._services = services
+    def __init__(self, context: Services, base: str) -> None:
+        self._context = context
         self._base = base
         self._before: dict[str, CheckResult] = {}
 
     async def run(self, place: Workspace, tree: str) -> list[CheckResult]:
         """`tree` is what the workspace holds, and will hold again afterwards."""
-        services = self._services
+        context = self._context
         untrusted = "it comes from the repository, and awaits `agentd trust`"
-        results = [CheckResult(command=each, status="not_run", output=untrusted) for each in services.untrusted_checks]
-        if not services.settings.checks:
+        results = [CheckResult(command=each, status="not_run", output=untrusted) for each in context.untrusted_checks]
+        if not context.settings.checks:
             return results
         try:
-            await services.equipment.require_consent("\n".join(services.settings.checks), place.worktree, self._base)
+            await context.equipment.require_consent("\n".join(context.settings.checks), place.worktree, self._base)
         except NoConsent as error:
-            refused = services.settings.checks
+            refused = context.settings.checks
             return [*(CheckResult(command=each, status="not_run", output=error.message) for each in refused), *results]
         try:
-            now = await self._run_all(place, services.settings.checks)
+            now = await self._run_all(place, context.settings.checks)
         finally:
-            await to_the_end(place.restore, tree)
+            await run_uncancellable(place.restore, tree)
         # The base is tried only for a check that does not pass, and only once.
         if unknown := [each.command for each in now if each.status != "passed" and each.command not in self._before]:
-            async with workspace(services, self._base) as before:
+            async with workspace(context, self._base) as before:
                 self._before |= {each.command: each for each in await self._run_all(before, unknown, " as it was")}
         return [*map(self._compared, now), *results]
 
@@ -81,8 +81,8 @@ class Checks:
         return [await self._run(place, command, when) for command in commands]
 
     async def _run(self, place: Workspace, command: str, when: str) -> CheckResult:
-        self._services.job.emit(Progress(message=f"checking{when}: {command}"))
-        seconds = self._services.settings.check_seconds
+        self._context.job.emit(Progress(message=f"checking{when}: {command}"))
+        seconds = self._context.settings.check_seconds
         try:
             ran = await place.shell.run(command, seconds)
         except AgentdError as error:

@@ -24,7 +24,7 @@ _UNDER_WAY = {
 _WITHOUT = "apply it without --commit."
 
 
-class Commit(NamedTuple):
+class PreparedCommit(NamedTuple):
     """A commit that is written, but not yet on the branch."""
 
     id: str
@@ -37,7 +37,7 @@ class Commit(NamedTuple):
 
 def prepare(
     repository: Repository, checkout: Checkout, conversion: Conversion, base: str, head: str, message: str
-) -> Commit | None:
+) -> PreparedCommit | None:
     """Changes nothing that the user can see. None if the branch has all of the proposal already."""
     git = checkout.git
     for name, operation in _UNDER_WAY.items():
@@ -69,10 +69,10 @@ def prepare(
         file.path: (index_entry(file.old), index_entry(file.new))
         for file in changed_entries(repository, staged, restaged)
     }
-    return Commit(commit, parent, text.decode().partition("\n")[0][:200], entries)
+    return PreparedCommit(commit, parent, text.decode().partition("\n")[0][:200], entries)
 
 
-def land(git: Git, commit: Commit) -> None:
+def land(git: Git, commit: PreparedCommit) -> None:
     """Moving the branch comes last: it is the one step that is never taken back."""
     now = _index(git)
     if moved := [path for path, (before, _) in commit.entries.items() if now.get(path, "") != before]:
@@ -83,12 +83,12 @@ def land(git: Git, commit: Commit) -> None:
     git.run("update-ref", "-m", f"commit: {commit.subject}", "HEAD", commit.id, commit.parent)
 
 
-def has_landed(git: Git, commit: Commit) -> bool:
+def has_landed(git: Git, commit: PreparedCommit) -> bool:
     """Even if the user has amended it, or left the branch, since."""
     return _exists(git, commit.id) and not git.run("rev-list", "-1", commit.id, "--not", "--all", "--reflog", "--")
 
 
-def withdraw(git: Git, commit: Commit) -> None:
+def withdraw(git: Git, commit: PreparedCommit) -> None:
     """Put back the index entries that are still as `land` left them."""
     now = _index(git)
     rows = {path: before for path, (before, after) in commit.entries.items() if now.get(path, "") == after}

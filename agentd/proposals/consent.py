@@ -16,9 +16,9 @@ _SHOWN_BYTES = 100_000
 _DIFF = ("diff", "--cached", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
 
 
-def describe_changes(services: Services, worktree: Worktree, base: str | None, unread: Sequence[str] = ()) -> str:
+def describe_changes(context: Services, worktree: Worktree, base: str | None, unread: Sequence[str] = ()) -> str:
     """The diff from `base` to the files as they are now, after the whole of the `unread` files. Empty if none."""
-    repository, checkout = services.repository, services.checkout
+    repository, checkout = context.repository, context.checkout
     # The worktree lacks the files under a Read deny rule, which must not be shown as deleted.
     base = redacted.without(repository, checkout, base or repository.empty_tree, checkout.read_denied())
     parts = [

@@ -6,26 +6,26 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 
-from agentd.agent.shell import Ran
-from agentd.agent.worktree import Site
+from agentd.agent.shell import CommandResult
+from agentd.agent.worktree import LazyWorktree
 from agentd.git.pool import Worktree
 from agentd.proposals import proposals
 from agentd.proposals.conversion import Loss, refuse_losses
 from agentd.proposals.merge import Conflict, has_markers, merge_marking, named
 from agentd.proposals.services import Services
-from agentd.proposals.workspace import Workspace, to_the_end, workspace
+from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import Proposal, Usage
 
 
 class Draft:
-    def __init__(self, services: Services, proposal: Proposal, lender: Site | None = None) -> None:
-        """`lender` holds the same files and stays as it is, so reading there saves a worktree."""
+    def __init__(self, context: Services, proposal: Proposal, shared_worktree: LazyWorktree | None = None) -> None:
+        """`shared_worktree` holds the same files and stays as it is, so reading there saves a worktree."""
         self.proposal = proposal
-        self.lender = lender
+        self.shared_worktree = shared_worktree
         self.spent: Callable[[], Usage] = lambda: proposal.usage
-        self.pen = asyncio.Lock()
+        self.write_lock = asyncio.Lock()
         """Held by whatever changes its files."""
-        self._services = services
+        self._context = context
         self._place: Workspace | None = None
         self._refusal: str | None = None
         self._held = AsyncExitStack()
@@ -33,20 +33,20 @@ class Draft:
         self._notes_taken_over: list[str] = []
         self._stored = proposal.agent is None or bool(proposal.files)
 
-    def offshoot(self, agent: str, title: str, *, lend: bool = False) -> Draft:
-        """Another agent's draft, which starts from this one's files. `lend` is for while this one stays as it is."""
-        facts = {"agent": agent, "jobs": [self._services.job.id], "conversation": self.proposal.conversation}
+    def branch(self, agent: str, title: str, *, share_worktree: bool = False) -> Draft:
+        """Another agent's draft, which starts from this one's files. `share_worktree` is for while this one stays as it is."""
+        facts = {"agent": agent, "jobs": [self._context.job.id], "conversation": self.proposal.conversation}
         proposal = proposals.draft("run", title, self.proposal.head).model_copy(update=facts)
-        return Draft(self._services, proposal, self if lend else None)
+        return Draft(self._context, proposal, self if share_worktree else None)
 
     async def ready(self, *, writing: bool = False) -> Worktree:
-        if self.lender and not writing and not self._place:
-            return await self.lender.ready()
+        if self.shared_worktree and not writing and not self._place:
+            return await self.shared_worktree.ready()
         return (await self.open()).worktree.present()
 
     @property
     def worktree(self) -> Worktree:
-        place = self._place or self.lender
+        place = self._place or self.shared_worktree
         assert place is not None
         return place.worktree
 
@@ -54,15 +54,15 @@ class Draft:
     def sandboxed(self) -> bool:
         return self._place is not None and self._place.shell.sandboxed
 
-    async def run(self, command: str, seconds: float) -> Ran:
+    async def run(self, command: str, seconds: float) -> CommandResult:
         return await (await self.open()).shell.run(command, seconds)
 
     async def open(self) -> Workspace:
         if self._place is None:
             async with self._lock:
                 if self._place is None:
-                    self._place = await self._held.enter_async_context(workspace(self._services, self.proposal.head))
-                    self.lender = None
+                    self._place = await self._held.enter_async_context(workspace(self._context, self.proposal.head))
+                    self.shared_worktree = None
         return self._place
 
     async def release(self, *, keep: bool = True) -> None:
@@ -78,9 +78,9 @@ class Draft:
         """Bring the proposal up to date with the files. Returns its commit."""
         async with self._lock:
             if place := self._place:
-                tree = await to_the_end(place.capture, written)
-                previous = self._services.repository.tree(self.proposal.head)
-                if tree != previous and await to_the_end(self._admit, place, previous, tree):
+                tree = await run_uncancellable(place.capture, written)
+                previous = self._context.repository.tree(self.proposal.head)
+                if tree != previous and await run_uncancellable(self._admit, place, previous, tree):
                     await self.hold(tree)
                 self.store(notes=list(dict.fromkeys([*place.notes, *self._notes_taken_over])))
         return self.proposal.head
@@ -88,7 +88,7 @@ class Draft:
     def _admit(self, place: Workspace, previous: str, tree: str) -> bool:
         """Changes that could not be applied without loss are undone together, so that no move is left half made."""
         try:
-            refuse_losses(self._services.repository, self._services.checkout, self.proposal.base, previous, tree)
+            refuse_losses(self._context.repository, self._context.checkout, self.proposal.base, previous, tree)
         except Loss as loss:
             place.restore(previous)
             place.notes[f"A change was refused, because {loss.message}"] = None
@@ -109,24 +109,24 @@ class Draft:
         return f"The user's rules deny changes to these files, so yours were undone: {named(paths)}"
 
     async def hold(self, tree: str) -> None:
-        repository = self._services.repository
+        repository = self._context.repository
         changed = tree != repository.tree(self.proposal.head)
         proposal = proposals.unjudged(self.proposal) if changed else self.proposal
-        self.proposal = await to_the_end(proposals.with_tree, repository, proposal, tree)
+        self.proposal = await run_uncancellable(proposals.with_tree, repository, proposal, tree)
 
-    async def take_over(self, other: Draft, *, leave_markers: bool = True) -> None:
+    async def merge(self, other: Draft, *, leave_markers: bool = True) -> None:
         """Merge another's changes into this one. On a Conflict this one is unchanged, and the other has markers."""
-        repository = self._services.repository
-        async with other.pen:
+        repository = self._context.repository
+        async with other.write_lock:
             await other.keep()
             self._notes_taken_over += other.proposal.notes
             if not (work := other.proposal).files:
                 return
             if unresolved := [path for path in work.conflicts if has_markers(repository, work.head, path)]:
                 raise Conflict(unresolved, cause="conflict markers are still there")
-            async with self.pen:
+            async with self.write_lock:
                 head = await self.keep()
-                tree, conflicts = await to_the_end(merge_marking, repository, work.base, head, work.head)
+                tree, conflicts = await run_uncancellable(merge_marking, repository, work.base, head, work.head)
                 if not conflicts:
                     await self._become(tree)
             if conflicts:
@@ -140,10 +140,12 @@ class Draft:
         if base == self.proposal.base:
             return
         if not (self._place or self.proposal.files):
-            self.lender, self.proposal = None, self.proposal.model_copy(update={"base": base, "head": base})
+            self.shared_worktree, self.proposal = None, self.proposal.model_copy(update={"base": base, "head": base})
             return
         head = await self.keep()
-        tree, conflicts = await to_the_end(merge_marking, self._services.repository, self.proposal.base, head, base)
+        tree, conflicts = await run_uncancellable(
+            merge_marking, self._context.repository, self.proposal.base, head, base
+        )
         if not (conflicts and unless_conflict):
             await self._become(tree, base=base, conflicts=sorted({*self.proposal.conflicts, *conflicts}))
 
@@ -151,22 +153,22 @@ class Draft:
         """A sub-agent's proposal is on record only while it changes something."""
         self.proposal = (proposal or self.proposal).model_copy(update={**changes, "usage": self.spent()})
         if self.proposal.files or self.proposal.agent is None:
-            self.proposal, self._stored = self._services.proposals.save(self.proposal), True
+            self.proposal, self._stored = self._context.proposals.save(self.proposal), True
         elif self._stored:
-            self._services.proposals.remove(self.proposal.id)
+            self._context.proposals.remove(self.proposal.id)
             self._stored = False
 
     async def _become(self, tree: str, **changes: object) -> None:
         """Record and worktree change together, even if the caller is cancelled, or a later capture would undo it."""
-        repository = self._services.repository
+        repository = self._context.repository
 
         def change(proposal: Proposal) -> None:
             if self._place:
                 self._place.restore(tree)
-            self.lender, self.proposal = None, proposals.with_tree(repository, proposal, tree)
+            self.shared_worktree, self.proposal = None, proposals.with_tree(repository, proposal, tree)
 
         async with self._lock:
             try:
-                await to_the_end(change, proposals.unjudged(self.proposal).model_copy(update=changes))
+                await run_uncancellable(change, proposals.unjudged(self.proposal).model_copy(update=changes))
             finally:
                 self.store()

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from agentd.errors import AgentdError
 from agentd.git.run import Git
-from agentd.proposals.commit import Commit, has_landed, land, withdraw
+from agentd.proposals.commit import PreparedCommit, has_landed, land, withdraw
 from agentd.proposals.merge import Conflict
 
 _PENDING, _DONE = "pending.json", "done.json"
@@ -46,7 +46,7 @@ class State(NamedTuple):
 ABSENT = State(0)
 
 
-class Step(NamedTuple):
+class FileStep(NamedTuple):
     """A change to one path. A folder only ever comes from nothing, or goes to nothing."""
 
     path: str
@@ -57,8 +57,8 @@ class Step(NamedTuple):
 class Journal(NamedTuple):
     root: Path
     git_dir: Path
-    steps: Sequence[Step]
-    commit: Commit | None = None
+    steps: Sequence[FileStep]
+    commit: PreparedCommit | None = None
     undoes: bool = False
 
 
@@ -195,5 +195,5 @@ def _load(file: Path) -> Journal | None:
     if not file.exists():
         return None
     root, git_dir, rows, commit, undoes = json.loads(file.read_bytes())
-    steps = [Step(path, *(State(mode, b64decode(data)) for mode, data in states)) for path, *states in rows]
-    return Journal(Path(root), Path(git_dir), steps, commit and Commit(*commit), undoes)
+    steps = [FileStep(path, *(State(mode, b64decode(data)) for mode, data in states)) for path, *states in rows]
+    return Journal(Path(root), Path(git_dir), steps, commit and PreparedCommit(*commit), undoes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.proposals import render
 from agentd.proposals.applier import expect
 from agentd.proposals.proposals import patch, ref, sides, whole_patch
@@ -14,34 +14,34 @@ from agentd.style import dollars
 from agentd.terminal import counted, one_line
 
 
-async def proposals(session: Session, request: ProposalsRequest) -> Answer:
-    kept = session.daemon.proposals
+async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer:
+    kept = client.daemon.proposals
     if request.id is not None:
         proposal = kept.find(request.id)
-        return Answer(value=proposal.model_dump(), text="\n".join(render.details(proposal, session.style)))
+        return Answer(value=proposal.model_dump(), text="\n".join(render.details(proposal, client.style)))
     hidden = ("empty",) if request.all else ("empty", "discarded")
     listed = [each for each in kept.all() if each.state not in hidden]
     rows = [(p.id, render.state(p), str(len(p.files)), dollars(p.usage.cost_usd), p.title) for p in listed]
-    text = session.style.table(("ID", "STATE", "FILES", "COST", "TITLE"), rows) if rows else "No proposals."
+    text = client.style.table(("ID", "STATE", "FILES", "COST", "TITLE"), rows) if rows else "No proposals."
     return Answer(value=[each.model_dump() for each in listed], text=text)
 
 
-async def diff(session: Session, request: ById) -> Answer:
-    proposal = expect(session.daemon.proposals.find(request.id), "working", "ready", "applied")
-    text = await asyncio.to_thread(patch, session.daemon.repository, proposal)
-    whole, exact = await asyncio.to_thread(whole_patch, session.daemon.repository, proposal)
+async def diff(client: ClientSession, request: ById) -> Answer:
+    proposal = expect(client.daemon.proposals.find(request.id), "working", "ready", "applied")
+    text = await asyncio.to_thread(patch, client.daemon.repository, proposal)
+    whole, exact = await asyncio.to_thread(whole_patch, client.daemon.repository, proposal)
     inexact = f"this patch has a secret masked, or is cut short. Use `agentd apply {proposal.id}`, not `git apply`."
     if not exact:  # As comments it can still be read, and no program takes it for a patch and writes the masks.
         whole = re.sub(r"(?m)^(?=.)", "# ", whole)
     return Answer(
         value={**proposal.model_dump(), "patch": whole},
-        text=render.patch(text, session.style),
+        text=render.patch(text, client.style),
         warnings=[] if exact else [inexact],
     )
 
 
-async def apply(session: Session, request: ApplyRequest) -> Answer:
-    proposal, applied = await session.daemon.applier.apply(request.id, session.checkout, commit=request.commit)
+async def apply(client: ClientSession, request: ApplyRequest) -> Answer:
+    proposal, applied = await client.daemon.applier.apply(request.id, client.checkout, commit=request.commit)
     committed = f" and committed it as {applied.commit[:7]}" if applied.commit else ""
     rows = [f"Applied {proposal.id} to {_named(applied.paths)}{committed}."]
     if proposal.partial or render.has_failures(proposal):
@@ -51,41 +51,41 @@ async def apply(session: Session, request: ApplyRequest) -> Answer:
     return Answer.model_validate({"value": value, "text": "\n".join(rows)})
 
 
-async def undo(session: Session, request: ById) -> Answer:
-    proposal, paths = await session.daemon.applier.undo(request.id, session.checkout)
+async def undo(client: ClientSession, request: ById) -> Answer:
+    proposal, paths = await client.daemon.applier.undo(request.id, client.checkout)
     text = f"Took {proposal.id} back out of {_named(paths)}. Commits and the index are as they were."
     return Answer.model_validate({"value": {"proposal": proposal.id, "files": paths}, "text": text})
 
 
-async def preview(session: Session, request: ById) -> Answer:
-    answer, proposal = await diff(session, request), session.daemon.proposals.find(request.id)
-    files = await asyncio.to_thread(sides, session.daemon.repository, proposal)
+async def preview(client: ClientSession, request: ById) -> Answer:
+    answer, proposal = await diff(client, request), client.daemon.proposals.find(request.id)
+    files = await asyncio.to_thread(sides, client.daemon.repository, proposal)
     value = {
         "id": proposal.id,
         "title": proposal.title,
-        "text": "\n".join(render.details(proposal, session.style)),
+        "text": "\n".join(render.details(proposal, client.style)),
         "patch": answer.text + "\n",
         "files": [{"path": path, "before": before, "after": after} for path, before, after in files],
     }
     return Answer.model_validate({"value": value})
 
 
-async def transfer(session: Session, request: TransferRequest) -> Answer:
-    done = await session.daemon.applier.transfer(request.id, session.checkout, request.buffers, undo=request.undo)
+async def transfer(client: ClientSession, request: TransferRequest) -> Answer:
+    done = await client.daemon.applier.transfer(request.id, client.checkout, request.buffers, undo=request.undo)
     return Answer.model_validate({"value": {"buffers": done.buffers, "written": done.written}})
 
 
-async def take_back(session: Session, request: TransferRequest) -> Answer:
-    await session.daemon.applier.take_back(request.id, session.checkout, undo=request.undo)
+async def take_back(client: ClientSession, request: TransferRequest) -> Answer:
+    await client.daemon.applier.take_back(request.id, client.checkout, undo=request.undo)
     return Answer()
 
 
-async def discard(session: Session, request: ById) -> Answer:
-    kept = session.daemon.proposals
+async def discard(client: ClientSession, request: ById) -> Answer:
+    kept = client.daemon.proposals
     proposal = kept.save(expect(kept.find(request.id), "ready", "discarded"), state="discarded")
-    store = session.daemon.store
+    store = client.daemon.store
     store.save_findings(f.with_finding(state="fixed") for f in store.findings() if f.proposal_ref == ref(proposal))
-    session.daemon.free_objects()
+    client.daemon.free_objects()
     return Answer(value=proposal.model_dump(), text=f"Discarded {proposal.id}.")
 
 

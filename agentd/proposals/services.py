@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from agentd.agent.context import Context
-from agentd.agent.job import Job
-from agentd.agent.permissions import Gate
+from agentd.agent.context import ContextWindow
+from agentd.agent.job import AgentJob
+from agentd.agent.permissions import Permissions
 from agentd.agent.shell import Shell
 from agentd.agent.tool import AnyTool
-from agentd.agent.worktree import Site
+from agentd.agent.worktree import LazyWorktree
 from agentd.git.checkout import Checkout, PathTest
 from agentd.git.pool import Worktree, WorktreePool
 from agentd.git.repository import Repository
@@ -81,11 +81,11 @@ class Equipment(Protocol):
         """Call it before running a command on what changed since `base`. Without a sandbox it may raise NoConsent."""
         ...
 
-    def gate(self, agent: str, site: Site) -> Gate: ...
+    def permissions(self, agent: str, lazy_worktree: LazyWorktree) -> Permissions: ...
 
     def outfit(
-        self, agent: str, site: Site, shell: Shell, gate: Gate
-    ) -> AbstractContextManager[tuple[list[AnyTool], Context]]:
+        self, agent: str, lazy_worktree: LazyWorktree, shell: Shell, permissions: Permissions
+    ) -> AbstractContextManager[tuple[list[AnyTool], ContextWindow]]:
         """The tools and the context of an agent that is never summarised."""
         ...
 
@@ -98,7 +98,7 @@ class Equipment(Protocol):
 
 @dataclass(frozen=True)
 class Services:
-    job: Job
+    job: AgentJob
     settings: Settings
     untrusted_checks: Sequence[str]
     repository: Repository

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from agentd.agent.worktree import Leased
+from agentd.agent.worktree import LeasedWorktree
 from agentd.errors import UsageError
 from agentd.git import redacted
 from agentd.git.buffers import Buffers
@@ -70,8 +70,8 @@ class Workspace:
     """The files whose changes were undone under a deny rule, of which the agent has not been told yet."""
 
     @property
-    def site(self) -> Leased:
-        return Leased(self.worktree, self.shell.sandboxed)
+    def lazy_worktree(self) -> LeasedWorktree:
+        return LeasedWorktree(self.worktree, self.shell.sandboxed)
 
     def capture(self, written: Sequence[str] = ()) -> str:
         """The worktree's files as a tree in the private store. Any of `written` that it lacks are noted."""
@@ -116,7 +116,7 @@ class Workspace:
         return file.path in self.copied or any(f"{file.path}/".startswith(f"{path}/") for path in self.shell.borrowed)
 
 
-async def to_the_end(function: Callable[..., T], *arguments: object) -> T:
+async def run_uncancellable(function: Callable[..., T], *arguments: object) -> T:
     """Run in a thread. A cancelled caller waits for it, or what it did next would meet git's locks."""
     running = asyncio.ensure_future(asyncio.to_thread(function, *arguments))
     try:
@@ -127,25 +127,25 @@ async def to_the_end(function: Callable[..., T], *arguments: object) -> T:
 
 
 @asynccontextmanager
-async def workspace(services: Services, commit: str) -> AsyncIterator[Workspace]:
-    repository, checkout, equipment = services.repository, services.checkout, services.equipment
+async def workspace(context: Services, commit: str) -> AsyncIterator[Workspace]:
+    repository, checkout, equipment = context.repository, context.checkout, context.equipment
     read_denied = equipment.denied_files("Read")
     # A snapshot has no such file, but a commit of the user's may, and so may a proposal that is older than the rule.
     if withheld := await asyncio.to_thread(redacted.denied_entries, repository, commit, read_denied):
         tree = await asyncio.to_thread(checkout.with_entries, commit, dict.fromkeys(withheld))
         commit = repository.commit_tree(tree, [commit], "Without the files that rules withhold")
-    async with services.pool.lease(services.worktree_folder, commit, checkout=checkout.root) as ready:
+    async with context.pool.lease(context.worktree_folder, commit, checkout=checkout.root) as ready:
         untracked = await asyncio.to_thread(checkout.untracked)  # While the worktree is being prepared.
         included = await asyncio.to_thread(_included, checkout, untracked)
         worktree = await asyncio.shield(ready)
-        copied, skipped = await to_the_end(_copy, included, worktree, read_denied)
+        copied, skipped = await run_uncancellable(_copy, included, worktree, read_denied)
         if read_denied:  # The sandbox is laid out by whether this folder exists.
             (worktree.root / redacted.FOLDER).mkdir()
         try:
             with closing(await equipment.shell(worktree, untracked)) as shell:
-                await to_the_end(_furnish, checkout, repository, worktree, [*copied, *shell.borrowed])
+                await run_uncancellable(_furnish, checkout, repository, worktree, [*copied, *shell.borrowed])
                 if read_denied and shell.sandboxed:
-                    await to_the_end(redacted.write_history, repository, worktree, read_denied)
+                    await run_uncancellable(redacted.write_history, repository, worktree, read_denied)
                 notes = {f"{path} {why}, so {INCLUDE_FILE} did not copy it.": None for path, why in skipped.items()}
                 yield Workspace(
                     worktree,

@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentd.agent import loop
-from agentd.agent.context import Context
-from agentd.agent.job import Job
+from agentd.agent.context import ContextWindow
+from agentd.agent.job import AgentJob
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool
 from agentd.model.messages import Model
 from agentd.protocol import Event, Outcome, Prompt, Spent, Usage
 from agentd.review import prompts
-from agentd.review.spec import Order
+from agentd.review.spec import ReviewSpec
 
 AGENTS_AT_ONCE = 4
 
@@ -28,14 +28,14 @@ FINAL = ("budget", "outage", "rejected")
 
 
 @dataclass
-class Panel:
-    order: Order
-    job: Job
+class ReviewAgents:
+    spec: ReviewSpec
+    job: AgentJob
     model: Model
-    equip: Callable[[str, AnyTool, Context], list[AnyTool]]
+    equip: Callable[[str, AnyTool, ContextWindow], list[AnyTool]]
     """An agent's tools, from its name, the tool that ends its work, and its context."""
     first_asked: asyncio.Event
-    seats: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AGENTS_AT_ONCE))
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AGENTS_AT_ONCE))
     halt: Outcome | None = None
     spent: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
     """By each member of a team."""
@@ -55,12 +55,12 @@ class Panel:
             return self.halt
         self._started[member or role] += 1
         name = f"{member or role}-{self._started[member or role]}"
-        settings = self.order.settings
+        settings = self.spec.settings
         # With no keeper it is never summarised, which could lose a diff that it has not judged.
         folder = Path(tempfile.gettempdir(), f"agentd-review-{os.urandom(8).hex()}")
-        context = Context(folder, name, settings)
+        context = ContextWindow(folder, name, settings)
         agent = Agent(
-            prompts.system(role, self.order.rules, paths),
+            prompts.system(role, self.spec.rules, paths),
             self.equip(name, final_tool, context),
             self.model,
             self.job.budget,

@@ -12,7 +12,7 @@ from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.protocol import SEVERITIES, Finding
 from agentd.review.again import still_there
-from agentd.review.findings import Subject, Tracker
+from agentd.review.findings import ReviewedTrees, Tracker
 from agentd.review.reports import Reported
 from agentd.review.scope import Change
 from agentd.store.store import Store
@@ -90,7 +90,7 @@ class Filer:
             if (tree := self._repository.peel(commit, "tree")) is None:
                 raise UsageError(f"git no longer has the commit {commit}")
             change = Change(commit, commit, "", self._checkout.branch())
-            self._trackers[commit] = Tracker(Subject(change, "", tree), self._repository, self._store)
+            self._trackers[commit] = Tracker(ReviewedTrees(change, "", tree), self._repository, self._store)
         return self._trackers[commit]
 
     def _read(self, given: Any, tracker: Tracker) -> Finding | Unplaced:

@@ -17,7 +17,7 @@ from agentd.review import listing
 from agentd.review.checks import Hit
 from agentd.review.files import ChangedFile
 from agentd.review.scope import Change
-from agentd.review.spec import Order, digest
+from agentd.review.spec import ReviewSpec, digest
 from agentd.review.symbols import is_comment
 from agentd.secrets import mask
 from agentd.store.records import Tracked
@@ -38,7 +38,7 @@ def surroundings(source: Source, lines: range, reach: int = _SURROUNDING_LINES) 
     return source.lines[max(first, 1) - 1 : last]
 
 
-class Subject(NamedTuple):
+class ReviewedTrees(NamedTuple):
     """What findings are about, where there is no review."""
 
     change: Change
@@ -48,9 +48,9 @@ class Subject(NamedTuple):
 
 class Tracker:
     def __init__(
-        self, order: Order | Subject, repository: Repository, store: Store, files: Sequence[ChangedFile] = ()
+        self, spec: ReviewSpec | ReviewedTrees, repository: Repository, store: Store, files: Sequence[ChangedFile] = ()
     ) -> None:
-        self._order = order
+        self._spec = spec
         self._repository = repository
         self._store = store
         self._files = {file.path: file for file in files}
@@ -65,7 +65,7 @@ class Tracker:
         return fork
 
     def content(self, path: str) -> bytes | None:
-        return self._repository.file(self._order.head_tree, path, MAX_FILE_BYTES)
+        return self._repository.file(self._spec.head_tree, path, MAX_FILE_BYTES)
 
     def source(self, path: str) -> Source | None:
         if path not in self._sources:
@@ -78,18 +78,18 @@ class Tracker:
 
     def was_in_base(self, tracked: Tracked) -> bool:
         """Whether the base held the finding's code at least as often as the file did when it was found."""
-        data = self._repository.file(self._order.base_tree, tracked.finding.path, MAX_FILE_BYTES)
+        data = self._repository.file(self._spec.base_tree, tracked.finding.path, MAX_FILE_BYTES)
         return (
             data is not None and copies_in(Source(tracked.finding.path, data), tracked.anchor) >= tracked.anchor.copies
         )
 
     def has_same_base(self, tracked: Tracked) -> bool:
-        return tracked.base == self._order.base_tree
+        return tracked.base == self._spec.base_tree
 
     def is_same_work(self, tracked: Tracked) -> bool:
         """Found on this branch, on a commit that it holds, or on a branch that has since been renamed or deleted."""
-        order = self._order
-        if tracked.branch == order.change.branch or tracked.tree in (each.tree for each in order.change.commits):
+        spec = self._spec
+        if tracked.branch == spec.change.branch or tracked.tree in (each.tree for each in spec.change.commits):
             return True
         gone = tracked.branch.startswith("refs/heads/") and self._repository.info(tracked.branch) is None
         return gone and tracked.finding.state == "open"
@@ -162,14 +162,14 @@ class Tracker:
                 lines=[source.lines[n - 1][:_EXCERPT_CHARS] for n in shown],
             ),
         }
-        change = self._order.change
+        change = self._spec.change
         return Tracked(
             finding=finding.model_copy(update=place),
             anchor=anchor_at(source, lines),
             surroundings=digest(_code_around(source, lines)) if finding.source == "model" else "",
             branch=change.branch,
-            base=self._order.base_tree,
-            tree=self._order.head_tree,
+            base=self._spec.base_tree,
+            tree=self._spec.head_tree,
             snapshot=change.snapshot,
         )
 

@@ -8,132 +8,134 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
 from agentd.protocol import Answer, Offer, Push, Review, ReviewRequest
 from agentd.review import render as report
 from agentd.review import sarif, scope
 from agentd.review.jobs import Running
 from agentd.review.run import ReviewRun
-from agentd.review.services import order_for, review_services
-from agentd.review.spec import Order
+from agentd.review.services import review_services, spec_for
+from agentd.review.spec import ReviewSpec
 from agentd.terminal import visible
 
 
-async def review(session: Session, request: ReviewRequest) -> Answer:
+async def review(client: ClientSession, request: ReviewRequest) -> Answer:
     if isinstance(request.scope, Push):
         raise UsageError("a push may hold several changes", "Call `gate` for it.")
-    [order] = await _orders(session, request)
+    [spec] = await _specs(client, request)
     if request.dry_run:
-        return await _preview(session, order)
-    [found] = await _reviews(session, request, [order], patient=True)
+        return await _preview(client, spec)
+    [found] = await _reviews(client, request, [spec], patient=True)
     return Answer(
-        value=sarif.log(found, order.settings.review) if request.sarif else found.model_dump(),
-        text=report.review(found, order, session.style),
+        value=sarif.log(found, spec.settings.review) if request.sarif else found.model_dump(),
+        text=report.review(found, spec, client.style),
         exit_code=exit_code_for(blocked=found.blocking, incomplete=found.status == "incomplete"),
     )
 
 
-async def gate(session: Session, request: ReviewRequest) -> Answer:
+async def gate(client: ClientSession, request: ReviewRequest) -> Answer:
     """The exit code is the hook's."""
     if request.framework_pid:
-        session.daemon.applier.hold(request.framework_pid)
-    orders = await _orders(session, request)
-    pairs = list(zip(await _reviews(session, request, orders, patient=False), orders, strict=True))
-    if orders:
-        _tell_hooks(session, block_incomplete=any(order.settings.review.on_incomplete == "block" for order in orders))
+        client.daemon.applier.hold(request.framework_pid)
+    specs = await _specs(client, request)
+    pairs = list(zip(await _reviews(client, request, specs, patient=False), specs, strict=True))
+    if specs:
+        _tell_hooks(client, block_incomplete=any(spec.settings.review.on_incomplete == "block" for spec in specs))
     code = EXIT_OK
     if any(found.blocking for found, _ in pairs):
         code = EXIT_BLOCKED
-    elif any(_stops_unread(found, order) for found, order in pairs):
+    elif any(_stops_unread(found, spec) for found, spec in pairs):
         code = EXIT_INCOMPLETE
     action = "push" if isinstance(request.scope, Push) else "commit"
-    offer = next(filter(None, (_offer(session, *pair) for pair in pairs)), None)
-    text = report.gate(pairs, action, code, offer, session.style)
+    offer = next(filter(None, (_offer(client, *pair) for pair in pairs)), None)
+    text = report.gate(pairs, action, code, offer, client.style)
     return Answer(value=[found.model_dump() for found, _ in pairs], text=text, exit_code=code, offer=offer)
 
 
-async def queue(session: Session, request: ReviewRequest) -> Answer:
-    async with session.daemon.reviews.queueing:
-        [order] = await _orders(session, request)
-        _tell_hooks(session, block_incomplete=order.settings.review.on_incomplete == "block")
-        submitted = _submit(session, order, background=True) if order.settings.review.background else None
-    if order.settings.review.fix == "prepare" and isinstance(submitted, Running):
+async def queue(client: ClientSession, request: ReviewRequest) -> Answer:
+    async with client.daemon.reviews.queueing:
+        [spec] = await _specs(client, request)
+        _tell_hooks(client, block_incomplete=spec.settings.review.on_incomplete == "block")
+        submitted = _submit(client, spec, background=True) if spec.settings.review.background else None
+    if spec.settings.review.fix == "prepare" and isinstance(submitted, Running):
         await submitted.job.ended.wait()
-        found = _submit(session, order, background=True) if submitted.job.record.state == "complete" else None
+        found = _submit(client, spec, background=True) if submitted.job.record.state == "complete" else None
         if isinstance(found, Review):
-            _offer(session, found, order)
+            _offer(client, found, spec)
     return Answer()
 
 
-def _stops_unread(found: Review, order: Order) -> bool:
+def _stops_unread(found: Review, spec: ReviewSpec) -> bool:
     """A rule that awaits trust must not get a change through by making its review incomplete."""
-    is_strict = order.settings.review.on_incomplete == "block"
-    return (is_strict and found.status == "incomplete") or bool(order.hidden_without_trust(found.coverage))
+    is_strict = spec.settings.review.on_incomplete == "block"
+    return (is_strict and found.status == "incomplete") or bool(spec.hidden_without_trust(found.coverage))
 
 
-def _offer(session: Session, found: Review, order: Order) -> Offer | None:
-    if not found.blocking or order.endpoint is None:
+def _offer(client: ClientSession, found: Review, spec: ReviewSpec) -> Offer | None:
+    if not found.blocking or spec.endpoint is None:
         return None
     from agentd.edits import methods as edits  # It loads all that an agent can do.
 
-    return edits.offer(session, found, order)
+    return edits.offer(client, found, spec)
 
 
-async def _orders(session: Session, request: ReviewRequest) -> list[Order]:
-    def gather() -> list[Order]:
-        changes = scope.resolve(request.scope, session.daemon.repository, session.checkout, request.buffers)
-        return [order_for(session, each, request) for each in changes]
+async def _specs(client: ClientSession, request: ReviewRequest) -> list[ReviewSpec]:
+    def gather() -> list[ReviewSpec]:
+        changes = scope.resolve(request.scope, client.daemon.repository, client.checkout, request.buffers)
+        return [spec_for(client, each, request) for each in changes]
 
     return await asyncio.to_thread(gather)
 
 
-def _submit(session: Session, order: Order, *, background: bool) -> Review | Running:
-    services = review_services(session, order.settings, order.change.base)
-    return session.daemon.reviews.submit(order, services, session.spending, session.root, background=background)
+def _submit(client: ClientSession, spec: ReviewSpec, *, background: bool) -> Review | Running:
+    services = review_services(client, spec.settings, spec.change.base)
+    return client.daemon.reviews.submit(spec, services, client.spending, client.root, background=background)
 
 
-async def _reviews(session: Session, request: ReviewRequest, orders: Sequence[Order], *, patient: bool) -> list[Review]:
+async def _reviews(
+    client: ClientSession, request: ReviewRequest, specs: Sequence[ReviewSpec], *, patient: bool
+) -> list[Review]:
     began = time.monotonic()
 
-    async def one(order: Order, smaller: list[asyncio.Task[Review]]) -> Review:
+    async def one(spec: ReviewSpec, smaller: list[asyncio.Task[Review]]) -> Review:
         if smaller:  # What they read need not be read again.
             await asyncio.wait(smaller)
-        submitted = _submit(session, order, background=False)
+        submitted = _submit(client, spec, background=False)
         if isinstance(submitted, Review):
             return submitted
-        with watching(session, submitted.job, every_event=request.events):
-            deadline = None if patient else began + order.settings.review.wait_seconds
-            return await session.daemon.reviews.answer(submitted, order, session.root, deadline)
+        with watching(client, submitted.job, every_event=request.events):
+            deadline = None if patient else began + spec.settings.review.wait_seconds
+            return await client.daemon.reviews.answer(submitted, spec, client.root, deadline)
 
     tasks: dict[int, asyncio.Task[Review]] = {}
-    for number, order in sorted(enumerate(orders), key=lambda pair: len(pair[1].change.commits)):
-        commits = set(order.change.commits)
-        stacked_on = [task for other, task in tasks.items() if not commits.isdisjoint(orders[other].change.commits)]
-        tasks[number] = asyncio.create_task(one(order, stacked_on))
-    return await asyncio.gather(*(tasks[number] for number in range(len(orders))))
+    for number, spec in sorted(enumerate(specs), key=lambda pair: len(pair[1].change.commits)):
+        commits = set(spec.change.commits)
+        stacked_on = [task for other, task in tasks.items() if not commits.isdisjoint(specs[other].change.commits)]
+        tasks[number] = asyncio.create_task(one(spec, stacked_on))
+    return await asyncio.gather(*(tasks[number] for number in range(len(specs))))
 
 
-async def _preview(session: Session, order: Order) -> Answer:
-    requests = await ReviewRun(order, review_services(session, order.settings, order.change.base)).preview()
+async def _preview(client: ClientSession, spec: ReviewSpec) -> Answer:
+    requests = await ReviewRun(spec, review_services(client, spec.settings, spec.change.base)).preview()
     rows = []
     for number, (system, prompt) in enumerate(requests, 1):
-        rows += [session.style.bold("=== System prompt ==="), visible(system), ""] if number == 1 else []
+        rows += [client.style.bold("=== System prompt ==="), visible(system), ""] if number == 1 else []
         size = sum(len(text.encode(errors="replace")) for text in prompt)
-        rows += [session.style.bold(f"=== Reviewer {number} of {len(requests)}: {size:,} bytes ===")]
+        rows += [client.style.bold(f"=== Reviewer {number} of {len(requests)}: {size:,} bytes ===")]
         if number > 1 and len(prompt) > 1 and prompt[:-1] == requests[number - 2][1][:-1]:
             prompt = ["[The same pack as above, from the prompt cache.]", prompt[-1]]
         rows += [*map(visible, prompt), ""]
     value = {
-        "base": order.change.base or order.base_tree,
-        "head": order.change.head,
+        "base": spec.change.base or spec.base_tree,
+        "head": spec.change.head,
         "requests": [{"system": system, "prompt": "\n\n".join(prompt)} for system, prompt in requests],
     }
     return Answer.model_validate({"value": value, "text": "\n".join(rows) or "Nothing would go to the model."})
 
 
-def _tell_hooks(session: Session, *, block_incomplete: bool) -> None:
+def _tell_hooks(client: ClientSession, *, block_incomplete: bool) -> None:
     """A hook that cannot reach the daemon cannot read the settings either, and looks for this file."""
-    marker = session.daemon.folder / "block-incomplete"
+    marker = client.daemon.folder / "block-incomplete"
     with suppress(OSError):
         marker.touch() if block_incomplete else marker.unlink()

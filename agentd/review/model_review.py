@@ -8,7 +8,7 @@ from collections.abc import Collection
 from agentd.agent.job import together
 from agentd.protocol import Finding, Outcome, Progress
 from agentd.review import prompts, remembered
-from agentd.review.agents import Panel
+from agentd.review.agents import ReviewAgents
 from agentd.review.pack import Packer, diff_bytes
 from agentd.review.reports import ReportVerdict
 from agentd.review.reviewers import Reviewers
@@ -20,22 +20,22 @@ from agentd.terminal import counted
 _NEAR_LINES = 10
 
 
-class Opinion(Reviewers):
+class ModelReview(Reviewers):
     @property
     def unverified(self) -> list[Tracked]:
         # A verifier would refute a finding that survives its fix, as one that this change did not introduce.
-        survivors = {each.title for each in self._order.fixing}
+        survivors = {each.title for each in self._spec.fixing}
         new = (each for each in self._standing if each.finding.title not in survivors)
-        return [each for each in new if self._awaits_verdict(each.finding)] if self._order.depth != "quick" else []
+        return [each for each in new if self._awaits_verdict(each.finding)] if self._spec.depth != "quick" else []
 
     @property
     def pending(self) -> bool:
         """Whether anything is left for a model to do."""
         return bool(self.unread or self.unverified)
 
-    async def form(self, panel: Panel, packer: Packer) -> None:
-        await self._read_all(panel, packer)
-        await self._verify_all(panel, packer)
+    async def form(self, agents: ReviewAgents, packer: Packer) -> None:
+        await self._read_all(agents, packer)
+        await self._verify_all(agents, packer)
 
     @property
     def _standing(self) -> list[Tracked]:
@@ -49,29 +49,31 @@ class Opinion(Reviewers):
         # One that has prevailed over a deep review's advocate has had its verdict.
         return finding.evidence == "reported" and all(each.severity for each in finding.positions)
 
-    async def _verify_all(self, panel: Panel, packer: Packer) -> None:
+    async def _verify_all(self, agents: ReviewAgents, packer: Packer) -> None:
         if unverified := self.unverified:
-            panel.job.emit(Progress(message=f"verifying {counted(len(unverified), 'finding')}"))
-        await together(self._verify(each, panel, packer) for each in unverified)
+            agents.job.emit(Progress(message=f"verifying {counted(len(unverified), 'finding')}"))
+        await together(self._verify(each, agents, packer) for each in unverified)
 
-    async def _verify(self, tracked: Tracked, panel: Panel, packer: Packer) -> None:
+    async def _verify(self, tracked: Tracked, agents: ReviewAgents, packer: Packer) -> None:
         finding = tracked.finding
-        async with panel.seats:
-            pack = "" if panel.halt else await asyncio.to_thread(self._pack_for, tracked, packer)
+        async with agents.slots:
+            pack = "" if agents.halt else await asyncio.to_thread(self._pack_for, tracked, packer)
             paths = [finding.path] if finding.path in self._files else tracked.causes
             about = {finding.path, *remembered.paths_of(filter(None, map(self._files.get, paths)))}
             prompt = [pack, *self._remembered(about), prompts.claim(finding, self._dismissed_near(finding))]
-            judged = await self._judge(tracked, prompt, about, panel)
+            judged = await self._judge(tracked, prompt, about, agents)
         if isinstance(judged, Tracked):
             self._revise(judged)
         elif judged.kind == "overflow" and (smaller := packer.after_overflow(pack)) is not packer:
-            await self._verify(tracked, panel, smaller)
+            await self._verify(tracked, agents, smaller)
         else:
             self.failures.append(judged.model_copy(update={"text": f"a finding could not be verified: {judged.text}"}))
 
-    async def _judge(self, tracked: Tracked, prompt: list[str], about: set[str], panel: Panel) -> Tracked | Outcome:
+    async def _judge(
+        self, tracked: Tracked, prompt: list[str], about: set[str], agents: ReviewAgents
+    ) -> Tracked | Outcome:
         verdict = ReportVerdict()
-        outcome = await panel.ask("verifier", verdict, prompt, about)
+        outcome = await agents.ask("verifier", verdict, prompt, about)
         if outcome.kind != "complete" or verdict.given is None:
             return outcome
         if verdict.given.verdict == "confirmed":

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from agentd.codebase.source import Source
 from agentd.review import listing
-from agentd.review.symbols import COMMON_LINES, Edit, main_edits
+from agentd.review.symbols import COMMON_LINES, ChangedDefinition, main_edits
 
 _STRETCH_LINES = 5
 _NAMES = 20
@@ -18,7 +18,7 @@ _SPREAD = ((-2, 0.25), (-1, 0.5), (0, 1.0), (1, 0.5), (2, 0.25))
 """What a name in one stretch gives to those around it."""
 
 
-def neighbours(edits: Sequence[Edit]) -> Iterator[tuple[Source, range]]:
+def neighbours(edits: Sequence[ChangedDefinition]) -> Iterator[tuple[Source, range]]:
     """Stretches of a few lines. Taken to the end, they make up the whole of a small file."""
     edited = [(edit, edit.part.file.new) for edit in main_edits(edits) if edit.rows and edit.part.file.old]
     scored = [(score, new, at) for edit, new in edited if new for at, score in _scores(edit, new).items()]
@@ -26,7 +26,7 @@ def neighbours(edits: Sequence[Edit]) -> Iterator[tuple[Source, range]]:
         yield source, listing.within(source, stretch * _STRETCH_LINES, (stretch + 1) * _STRETCH_LINES - 1)
 
 
-def _scores(edit: Edit, source: Source) -> dict[int, float]:
+def _scores(edit: ChangedDefinition, source: Source) -> dict[int, float]:
     changed = sorted({line // _STRETCH_LINES for line in edit.lines})
     first, last = changed[0], changed[-1]
     distances = {at: first - at for at in range(max(first - _REACH, 0), first)}

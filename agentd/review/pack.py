@@ -17,8 +17,8 @@ from agentd.review.neighbours import neighbours
 from agentd.review.related import Related
 from agentd.review.shards import SMALLEST_BYTES, Shard
 from agentd.review.skips import Skips
-from agentd.review.spec import Order
-from agentd.review.symbols import Edit, is_prose
+from agentd.review.spec import ReviewSpec
+from agentd.review.symbols import ChangedDefinition, is_prose
 from agentd.secrets import mask
 
 PACK_BYTES = 120_000
@@ -52,7 +52,7 @@ def diff_bytes(window: int | None) -> int:
 
 @dataclass(frozen=True)
 class Packer:
-    order: Order
+    spec: ReviewSpec
     files: Sequence[ChangedFile]
     codebase: Codebase
     skips: Skips
@@ -65,7 +65,7 @@ class Packer:
         for part in shard:
             diff += ["", part.heading, *(row.text for row in part.rows)]
             shown[part.file.path].update(row.line for row in part.rows if row.mark in ("+", " "))
-        edits = [Edit(part) for part in shard]
+        edits = [ChangedDefinition(part) for part in shard]
         definitions = list(_enclosing(edits, shown))
         core = listing.size(diff) + listing.size(definitions)
         size = max(_USUAL_BYTES, core * _TIMES_CORE)
@@ -96,7 +96,9 @@ class Packer:
         if elsewhere := [listing.path_label(file.path) for file in others if file.readable]:
             yield f"Also changed, reviewed separately: {_some(elsewhere)}"
 
-    def _related(self, edits: Sequence[Edit], shown: defaultdict[str, set[int]], room: int) -> Iterator[str]:
+    def _related(
+        self, edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[int]], room: int
+    ) -> Iterator[str]:
         related = Related(self.codebase, self.skips)
         picked: dict[Source, tuple[set[int], dict[str, None]]] = {}
         passed_over: dict[str, None] = {}
@@ -120,13 +122,13 @@ class Packer:
             yield from ("", f"[More uses or definitions exist than are shown of: {_some(unshown, 30)}]")
 
     def _history(self, shard: Shard) -> list[str]:
-        base = self.order.change.base
+        base = self.spec.change.base
         paths = [part.file.diff.old.path for part in shard if part.file.diff.old]
         commits = history.recent_changes(self.codebase.repository, base, paths) if base and paths else []
         return [row for commit in commits[:_HISTORY_LINES] for row in quoted(mask(commit)[:200])]
 
     def _authors_words(self) -> Iterator[str]:
-        commits = self.order.change.commits
+        commits = self.spec.change.commits
         for commit in reversed(commits[:_MESSAGES]):
             message = mask(history.message(self.codebase.repository, commit.id))
             yield from ("", f"Commit {commit.id[:8]}:", *quoted(message[:_MESSAGE_CHARS]))
@@ -134,11 +136,11 @@ class Packer:
                 yield "[rest of the message not shown]"
         if len(commits) > _MESSAGES:
             yield f"[{len(commits) - _MESSAGES} older commit messages not shown]"
-        if self.order.description:
-            yield from ("", "Description of the change:", *quoted(self.order.description))
+        if self.spec.description:
+            yield from ("", "Description of the change:", *quoted(self.spec.description))
 
 
-def _enclosing(edits: Sequence[Edit], shown: defaultdict[str, set[int]]) -> Iterator[str]:
+def _enclosing(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[int]]) -> Iterator[str]:
     for edit in edits:
         file = edit.part.file
         if (source := file.new) is None or file.old is None:
@@ -171,7 +173,7 @@ def _unless_shown(lines: set[int], shown: set[int]) -> Iterator[int]:
         run.append(line)
 
 
-def _surroundings(edits: Sequence[Edit], shown: defaultdict[str, set[int]], spare: int) -> Iterator[str]:
+def _surroundings(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[int]], spare: int) -> Iterator[str]:
     """What any change needs, and then as much of the changed files as the `spare` bytes allow."""
     picked: defaultdict[Source, set[int]] = defaultdict(set)
     room = _SURROUNDINGS_BYTES
@@ -194,7 +196,7 @@ def _surroundings(edits: Sequence[Edit], shown: defaultdict[str, set[int]], spar
             yield from ("", f"## {listing.path_label(source.path)}", *listing.excerpt(source, lines))
 
 
-def _margins(edits: Sequence[Edit]) -> Iterator[tuple[Source, set[int]]]:
+def _margins(edits: Sequence[ChangedDefinition]) -> Iterator[tuple[Source, set[int]]]:
     for edit in edits:
         source = edit.part.file.new
         if source is None or not edit.rows or is_prose(source.path):

@@ -8,9 +8,9 @@ from typing import Literal
 from pydantic import Field
 
 from agentd.agent import loop
-from agentd.agent.permissions import Gate
+from agentd.agent.permissions import Permissions
 from agentd.agent.prompting import prompt_file
-from agentd.agent.shell import Ran
+from agentd.agent.shell import CommandResult
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import Done, Tool, ToolError, ToolInput
 from agentd.definitions.rules import read_rules
@@ -23,7 +23,7 @@ from agentd.proposals.checks import could_not_start, ending
 from agentd.proposals.merge import Conflict, merge_trees
 from agentd.proposals.proposals import keep_commit
 from agentd.proposals.services import Services
-from agentd.proposals.workspace import Workspace, to_the_end, workspace
+from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import Outcome, Progress, Prompt, Proof
 from agentd.secrets import mask
 from agentd.store.records import Tracked
@@ -37,30 +37,30 @@ _REQUEST = "Write a small test that reproduces a defect that a code review found
 class Reproductions:
     """Every run is in a clean worktree, so nothing counts that is not among the reproduction's files."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, context: Services) -> None:
+        self._context = context
 
     async def added_to(self, tree: str, proof: Proof) -> str:
-        repository = self._services.repository
+        repository = self._context.repository
         [change] = repository.parents(proof.commit)
         return await asyncio.to_thread(merge_trees, repository, change, tree, proof.commit)
 
-    async def run(self, proof: Proof, on: str, where: str, *, ask: bool = False) -> Ran:
+    async def run(self, proof: Proof, on: str, where: str, *, ask: bool = False) -> CommandResult:
         """`ask` is for a command that was permitted in another job, under whatever rules held then."""
-        services = self._services
-        services.job.emit(Progress(message=f"running the reproduction {where}"))
+        context = self._context
+        context.job.emit(Progress(message=f"running the reproduction {where}"))
         # The same history everywhere, so that it cannot tell by git where it is.
-        commit = services.repository.commit_tree(await self.added_to(on, proof), [], "Reproduction")
-        async with workspace(services, commit) as place:
+        commit = context.repository.commit_tree(await self.added_to(on, proof), [], "Reproduction")
+        async with workspace(context, commit) as place:
             command = proof.command
             if ask:
-                gate = services.equipment.gate("proof", place.site)
-                command = await gate.permit(command, _REQUEST)
+                permissions = context.equipment.permissions("proof", place.lazy_worktree)
+                command = await permissions.permit(command, _REQUEST)
             try:
-                await services.equipment.require_consent(command, place.worktree, services.checkout.resolve("HEAD"))
+                await context.equipment.require_consent(command, place.worktree, context.checkout.resolve("HEAD"))
             except NoConsent as error:
                 raise ToolError(error.in_full) from error
-            return await place.shell.run(command, services.settings.check_seconds)
+            return await place.shell.run(command, context.settings.check_seconds)
 
     async def try_fix(self, tracked: Tracked, fixed: str) -> tuple[bool | None, str]:
         """Whether it passes with a fix (None if it could not be run), and the same in words."""
@@ -77,7 +77,7 @@ class Reproductions:
         return (False if proof.passes else None), "still fails with this fix"
 
     def record(self, tracked: Tracked, proof: Proof) -> None:
-        store = self._services.store
+        store = self._context.store
         now = store.known(tracked.finding.id) or tracked
         store.save_findings(
             [now.with_finding(proof=proof, evidence="proven" if proof.passes else now.finding.evidence)]
@@ -94,12 +94,12 @@ class ReportReproduction(Tool[ReproductionInput]):
     input_model = ReproductionInput
     harmless = True  # Its command passes the chain as a Bash call.
 
-    def __init__(self, services: Services, tracked: Tracked, place: Workspace, gate: Gate) -> None:
-        self._services = services
+    def __init__(self, context: Services, tracked: Tracked, place: Workspace, permissions: Permissions) -> None:
+        self._context = context
         self._tracked = tracked
         self._place = place
-        self._gate = gate
-        self._reproductions = Reproductions(services)
+        self._permissions = permissions
+        self._reproductions = Reproductions(context)
         self._attempts = 0
         self.verdict = ""
 
@@ -112,7 +112,7 @@ class ReportReproduction(Tool[ReproductionInput]):
             return Done("Recorded.")
         self._attempts += 1
         try:
-            self.verdict = await self._try(await self._gate.permit(arguments.command, _REQUEST))
+            self.verdict = await self._try(await self._permissions.permit(arguments.command, _REQUEST))
         except ToolError as error:
             if self._attempts < MAX_ATTEMPTS:
                 raise
@@ -120,8 +120,8 @@ class ReportReproduction(Tool[ReproductionInput]):
         return Done(self.verdict)
 
     async def _try(self, command: str) -> str:
-        repository, change = self._services.repository, self._place.worktree.commit
-        tree = await to_the_end(self._place.capture)
+        repository, change = self._context.repository, self._place.worktree.commit
+        tree = await run_uncancellable(self._place.capture)
         files = await asyncio.to_thread(changed_entries, repository, change, tree)
         if edited := [file.path for file in files if file.old]:
             raise ToolError(f"A reproduction may only add files, and this one changes {', '.join(edited)}.")
@@ -151,12 +151,12 @@ class ReportReproduction(Tool[ReproductionInput]):
 
     async def _find_a_pass(self, proof: Proof) -> tuple[Literal["base", "fix"] | None, str]:
         name, output = self._tracked.finding.id, ""
-        fixes = [p.head for p in self._services.proposals.all() if name in p.fixes and p.state in ("ready", "applied")]
+        fixes = [p.head for p in self._context.proposals.all() if name in p.fixes and p.state in ("ready", "applied")]
         places: dict[Literal["base", "fix"], str] = {"base": self._tracked.base}
         if fixes:
             places["fix"] = fixes[0]
         for kind, tree in places.items():
-            if self._services.repository.info(tree):
+            if self._context.repository.info(tree):
                 try:
                     ran = await self._reproductions.run(proof, tree, _WHERE[kind])
                 except Conflict:
@@ -167,35 +167,35 @@ class ReportReproduction(Tool[ReproductionInput]):
         return None, output
 
 
-async def prove(services: Services, tracked: Tracked) -> Outcome:
+async def prove(context: Services, tracked: Tracked) -> Outcome:
     """When it is complete, its text says what was seen. The finding in the store has the proof."""
-    repository, settings = services.repository, services.settings
+    repository, settings = context.repository, context.settings
     if repository.info(tracked.tree) is None:
         raise UsageError(f"git has removed the work in which {tracked.finding.id} was found", "Review it again.")
-    denied = services.equipment.denied_files("Read")
-    tree = await asyncio.to_thread(redacted.without, repository, services.checkout, tracked.tree, denied)
-    async with workspace(services, repository.commit_tree(tree, [], "The change")) as place:
-        gate = services.equipment.gate("agent", place.site)
-        report = ReportReproduction(services, tracked, place, gate)
-        rules = read_rules(repository, place.worktree.commit, hides=gate.hides).always
-        with services.equipment.outfit("agent", place.site, place.shell, gate) as (tools, context):
+    denied = context.equipment.denied_files("Read")
+    tree = await asyncio.to_thread(redacted.without, repository, context.checkout, tracked.tree, denied)
+    async with workspace(context, repository.commit_tree(tree, [], "The change")) as place:
+        permissions = context.equipment.permissions("agent", place.lazy_worktree)
+        report = ReportReproduction(context, tracked, place, permissions)
+        rules = read_rules(repository, place.worktree.commit, hides=permissions.hides).always
+        with context.equipment.outfit("agent", place.lazy_worktree, place.shell, permissions) as (tools, window):
             agent = Agent(
                 prompts.system(prompt_file(prompts.__name__, "prover"), rules),
-                context.equip(gate.guard([*tools, report]), gate.guard),
-                await services.equipment.model(settings.model),
-                services.job.budget,
+                window.equip(permissions.guard([*tools, report]), permissions.guard),
+                await context.equipment.model(settings.model),
+                context.job.budget,
                 settings.budget.max_turns,
                 settings.parallel_tools,
                 report.name,
-                services.job.attended,
-                context=context,
+                context.job.attended,
+                context=window,
             )
             try:
-                prompt = "\n\n".join([prompts.reported(tracked.finding), *await gate.begin(_REQUEST, ())])
-                services.job.emit(Prompt(text=prompt), "agent")
+                prompt = "\n\n".join([prompts.reported(tracked.finding), *await permissions.begin(_REQUEST, ())])
+                context.job.emit(Prompt(text=prompt), "agent")
                 outcome = await loop.finish(
-                    agent, Conversation.start(agent, prompt), lambda e: services.job.emit(e, "agent")
+                    agent, Conversation.start(agent, prompt), lambda e: context.job.emit(e, "agent")
                 )
             finally:
-                await gate.end()
+                await permissions.end()
     return outcome.model_copy(update={"text": report.verdict}) if outcome.kind == "complete" else outcome

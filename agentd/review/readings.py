@@ -11,7 +11,7 @@ from agentd.review.files import ChangedFile
 from agentd.review.findings import surroundings
 from agentd.review.remembered import bearing_on, paths_of
 from agentd.review.shards import CONTEXT_LINES, Shard
-from agentd.review.spec import Order, digest
+from agentd.review.spec import ReviewSpec, digest
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 
@@ -28,7 +28,7 @@ class Reading(Data):
     description: str
 
 
-def reading_key(order: Order, file: ChangedFile) -> str:
+def reading_key(spec: ReviewSpec, file: ChangedFile) -> str:
     """No line numbers and nothing from afar in the file, so that a rebase over unrelated work keeps the key."""
     old, new = file.old.lines if file.old else [], file.new.lines if file.new else []
     hunks: list[object] = []
@@ -40,28 +40,28 @@ def reading_key(order: Order, file: ChangedFile) -> str:
         hunks.append([removed, added, new[max(hunk.new.start - 2, 0) : hunk.new.start - 1], around != seen and around])
         seen = around
     sides = [entry and (entry.path, entry.mode) for entry in (file.diff.old, file.diff.new)]
-    memory = (each.model_dump() for each in bearing_on(order.memory, paths_of([file])))
-    rules = order.rules.for_path(*sorted(paths_of([file])))
-    return digest(order.reader, sides, hunks, *memory, *rules.items())
+    memory = (each.model_dump() for each in bearing_on(spec.memory, paths_of([file])))
+    rules = spec.rules.for_path(*sorted(paths_of([file])))
+    return digest(spec.reader, sides, hunks, *memory, *rules.items())
 
 
 def reusable(
-    order: Order, keys: Mapping[str, str], readable: Collection[str], store: Store, repository: Repository
+    spec: ReviewSpec, keys: Mapping[str, str], readable: Collection[str], store: Store, repository: Repository
 ) -> dict[str, Reading]:
     """The stored readings that still hold, by path. `readable` has every such file of the change."""
 
     def was_undone(path: str, old_blob: str) -> bool:
         if path in readable:
             return False
-        now = repository.info(f"{order.head_tree}:{path}")
+        now = repository.info(f"{spec.head_tree}:{path}")
         return (now.id if now else "") == old_blob
 
     def holds(reading: Reading) -> bool:
         # The file may have been right only together with a change beside it that has since been taken back.
         undone = any(was_undone(path, blob) for path, blob in reading.beside.items())
-        return not undone and order.description in ("", reading.description)
+        return not undone and spec.description in ("", reading.description)
 
-    stored = {} if order.no_cache else {path: store.result(Reading, key) for path, key in keys.items()}
+    stored = {} if spec.no_cache else {path: store.result(Reading, key) for path, key in keys.items()}
     return {path: reading for path, reading in stored.items() if reading and holds(reading)}
 
 

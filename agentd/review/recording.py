@@ -15,7 +15,7 @@ from agentd.review.earlier import earlier_findings
 from agentd.review.findings import Tracker
 from agentd.review.run import Result
 from agentd.review.skips import HIDDEN
-from agentd.review.spec import Order
+from agentd.review.spec import ReviewSpec
 from agentd.settings.schema import ReviewSettings
 from agentd.store.proposals import Proposals
 from agentd.store.records import Tracked
@@ -36,13 +36,15 @@ def still_open(ids: Iterable[str], store: Store) -> list[Finding]:
     return sorted((each for each in known if each.state == "open"), key=by_severity)
 
 
-def settle(result: Result, order: Order, repository: Repository, store: Store, root: Path | None) -> Review:
+def record_findings(
+    result: Result, spec: ReviewSpec, repository: Repository, store: Store, root: Path | None
+) -> Review:
     """Safe to repeat, and to call with a result that was stored for the same content on another branch."""
-    change = order.change
+    change = spec.change
     shown: list[Finding] = []
     updates: list[Tracked] = []
-    tracker = Tracker(order, repository, store)
-    result = result.model_copy(update={"findings": [*result.findings, *_still_standing(result, order, tracker, store)]})
+    tracker = Tracker(spec, repository, store)
+    result = result.model_copy(update={"findings": [*result.findings, *_still_standing(result, spec, tracker, store)]})
     for tracked in (each for each in result.findings if not each.refuted):
         known = store.known(tracked.finding.id)
         tracked = tracked.with_finding(state="open", reason=None)
@@ -57,7 +59,7 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
             tracked = tracked.model_copy(update={"branch": change.branch, "snapshot": change.snapshot})
             updates += [tracked] if tracked != known else []
     if change.current:
-        updates += _closed_or_moved(result, order, tracker, repository, store, root)
+        updates += _closed_or_moved(result, spec, tracker, repository, store, root)
     store.save_findings(updates)
 
     shown.sort(key=by_severity)
@@ -65,30 +67,30 @@ def settle(result: Result, order: Order, repository: Repository, store: Store, r
     listed = {row.path for row in result.coverage}
     withheld = [Coverage(path=path, read="skipped", why=HIDDEN) for path in change.withheld if path not in listed]
     coverage, failure = [*result.coverage, *withheld], result.failure
-    if hidden := order.hidden_without_trust(coverage):
+    if hidden := spec.hidden_without_trust(coverage):
         text = f"a Read rule that awaits your trust covers {hidden[0]}"
         failure = Outcome(kind="unusable", text=text, hint="Run `agentd trust` to leave it unread, or remove the rule.")
     return Review(
-        status="incomplete" if failure else "checks-only" if order.depth == "checks" else "complete",
-        blocking=any(blocks(finding, order.settings.review) for finding in findings),
+        status="incomplete" if failure else "checks-only" if spec.depth == "checks" else "complete",
+        blocking=any(blocks(finding, spec.settings.review) for finding in findings),
         reason=failure and failure.text,
         hint=(failure and failure.hint) or None,
-        base=change.base or order.base_tree,
+        base=change.base or spec.base_tree,
         head=change.head,
-        depth=order.depth,
+        depth=spec.depth,
         findings=findings,
         dismissed=[finding for finding in shown if finding.state == "dismissed"],
         refuted=[each.finding for each in result.findings if each.refuted],
         coverage=coverage,
-        notes=[*order.notes, *result.notes],
+        notes=[*spec.notes, *result.notes],
         specialists=result.specialists,
         team=result.team,
     )
 
 
-def _still_standing(result: Result, order: Order, tracker: Tracker, store: Store) -> list[Tracked]:
+def _still_standing(result: Result, spec: ReviewSpec, tracker: Tracker, store: Store) -> list[Tracked]:
     """Open findings about this change that no reviewer has cleared. An outage or a missing key must not lift them."""
-    if order.settings.review.depth == "checks":
+    if spec.settings.review.depth == "checks":
         return []
     settled = {*result.resolved, *(each.finding.id for each in result.findings)}
     changed = {each.path for each in result.coverage if each.read != "skipped"}
@@ -97,10 +99,10 @@ def _still_standing(result: Result, order: Order, tracker: Tracker, store: Store
 
 
 def _closed_or_moved(
-    result: Result, order: Order, tracker: Tracker, repository: Repository, store: Store, root: Path | None
+    result: Result, spec: ReviewSpec, tracker: Tracker, repository: Repository, store: Store, root: Path | None
 ) -> Iterator[Tracked]:
     """The branch's open findings that this review did not report."""
-    change = order.change
+    change = spec.change
     reported = {each.finding.id for each in result.findings if not each.refuted}
     resolved = {*result.resolved, *(each.finding.id for each in result.findings if each.refuted)}
     for old in store.findings():
@@ -110,10 +112,10 @@ def _closed_or_moved(
         # A fix that is not committed closes nothing that is; nor does a commit close what is only in the user's files.
         if old.snapshot != change.snapshot and (change.snapshot or _still_in_checkout(old, root)):
             continue
-        judged = result.failure is None and (finding.source == "check" or order.depth != "checks")
+        judged = result.failure is None and (finding.source == "check" or spec.depth != "checks")
         if finding.id in resolved or (judged and old.branch == change.branch and tracker.has_same_base(old)):
             yield old.with_finding(state="fixed")
-        elif old.tree != order.head_tree and not finding.removed:
+        elif old.tree != spec.head_tree and not finding.removed:
             now = tracker.moved(old)
             kept = {"base", "branch", "snapshot", "surroundings"}
             if now:

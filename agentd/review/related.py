@@ -12,13 +12,13 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from agentd.codebase.codebase import Codebase
-from agentd.codebase.outline import Definition
+from agentd.codebase.outline import CodeDefinition
 from agentd.codebase.source import Source
 from agentd.review import listing
 from agentd.review.skips import Skips
 from agentd.review.symbols import (
     COMMON_LINES,
-    Edit,
+    ChangedDefinition,
     Names,
     definitions_of,
     inline_tests,
@@ -78,7 +78,7 @@ class Related:
         self.too_common: list[str] = []
         """Changed definitions whose users are too many to choose from."""
 
-    def candidates(self, edits: Sequence[Edit]) -> list[Candidate]:
+    def candidates(self, edits: Sequence[ChangedDefinition]) -> list[Candidate]:
         self._changed = {source.path: source for edit in edits if (source := edit.part.file.new)}
         main = [(edit, source) for edit in main_edits(edits) if (source := edit.part.file.new or edit.part.file.old)]
         found = self._follow(lead for edit, source in main for lead in _leads(edit.names, source))
@@ -185,7 +185,7 @@ def _lines_using(source: Source, name: str) -> Iterator[int]:
     return (line for line in lines if name in only_code(source.lines[line - 1]))
 
 
-def _body(source: Source, definition: Definition) -> range:
+def _body(source: Source, definition: CodeDefinition) -> range:
     """With the comment above it, which often states its contract."""
     limit = _TYPE_LINES if definition.kind == "type" else _BODY_LINES
     first = definition.start

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from agentd.errors import EXIT_BLOCKED, EXIT_OK
 from agentd.protocol import Coverage, Finding, Offer, Review
 from agentd.review.recording import blocks
-from agentd.review.spec import Order
+from agentd.review.spec import ReviewSpec
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line, visible
 
@@ -18,22 +18,24 @@ _SEVERITY_COLORS = {"critical": "red", "high": "red", "medium": "yellow", "low":
 _SPECIALISTS = {"finished": "Specialists", "unfinished": "Not finished", "failed": "Failed", "not-chosen": "Not needed"}
 
 
-def review(found: Review, order: Order, style: Style) -> str:
+def review(found: Review, spec: ReviewSpec, style: Style) -> str:
     if not found.coverage and not found.findings and found.status != "incomplete":
-        return "\n".join([*_nothing_to_review(order), *_remarks(found, style)])
-    return "\n".join([*_body(found, order, style, ""), *_next_step(found, order)])
+        return "\n".join([*_nothing_to_review(spec), *_remarks(found, style)])
+    return "\n".join([*_body(found, spec, style, ""), *_next_step(found, spec)])
 
 
-def gate(pairs: Sequence[tuple[Review, Order]], action: str, exit_code: int, offer: Offer | None, style: Style) -> str:
+def gate(
+    pairs: Sequence[tuple[Review, ReviewSpec]], action: str, exit_code: int, offer: Offer | None, style: Style
+) -> str:
     """Quiet when there is nothing to say: one line for each ref that passed."""
     rows: list[str] = []
-    for found, order in pairs:
+    for found, spec in pairs:
         if found.coverage or found.findings or found.status == "incomplete":
-            rows += _body(found, order, style, f"agentd: {one_line(order.change.title)}: ")
+            rows += _body(found, spec, style, f"agentd: {one_line(spec.change.title)}: ")
         else:
-            rows += (f"agentd: {one_line(order.change.title)}: {one_line(note)}" for note in order.change.notes)
+            rows += (f"agentd: {one_line(spec.change.title)}: {one_line(note)}" for note in spec.change.notes)
     if exit_code != EXIT_OK:
-        is_strict = any(order.settings.review.on_incomplete == "block" for _, order in pairs)
+        is_strict = any(spec.settings.review.on_incomplete == "block" for _, spec in pairs)
         why = ", as review.onIncomplete is block" if is_strict and exit_code != EXIT_BLOCKED else ""
         rows.append(style.colored("red", style.bold(f"agentd: {action} stopped{why}.")))
         if offer and offer.proposal:
@@ -102,7 +104,7 @@ def _disagreements(found: Finding, style: Style) -> Iterator[str]:
         yield from style.paragraph(f"Better supported: {each.better_supported} ({each.why}).", "      ")
 
 
-def _body(found: Review, order: Order, style: Style, prefix: str) -> Iterator[str]:
+def _body(found: Review, spec: ReviewSpec, style: Style, prefix: str) -> Iterator[str]:
     for each in found.findings[:_FULL_FINDINGS]:
         yield from (*finding(each, style), "")
     if len(found.findings) > _FULL_FINDINGS:
@@ -114,14 +116,14 @@ def _body(found: Review, order: Order, style: Style, prefix: str) -> Iterator[st
         yield style.colored("yellow", f"{prefix}not reviewed: {one_line(found.reason or '')}")
         yield from style.paragraph(found.hint, "  ") if found.hint else ()
     if found.findings or found.status != "incomplete":
-        yield prefix + _verdict(found, order, style)
+        yield prefix + _verdict(found, spec, style)
     yield from style.paragraph(sentence, "  ") if (sentence := not_read(found)) else ()
     yield from (row for sentence in team(found) for row in style.paragraph(sentence, "  "))
     yield from _remarks(found, style)
 
 
-def _verdict(found: Review, order: Order, style: Style) -> str:
-    blocking = sum(blocks(each, order.settings.review) for each in found.findings)
+def _verdict(found: Review, spec: ReviewSpec, style: Style) -> str:
+    blocking = sum(blocks(each, spec.settings.review) for each in found.findings)
     if found.findings:
         count = f"{counted(len(found.findings), 'finding')}, {blocking or 'none'} blocking"
         verdict = style.colored("red" if blocking else "yellow", count)
@@ -151,12 +153,12 @@ def _remarks(found: Review, style: Style) -> Iterator[str]:
         yield from style.paragraph(note, "  ")
 
 
-def _next_step(found: Review, order: Order) -> Iterator[str]:
+def _next_step(found: Review, spec: ReviewSpec) -> Iterator[str]:
     if found.findings:
-        if order.endpoint:
+        if spec.endpoint:
             yield f"  To have it fixed: agentd fix {found.findings[0].id if len(found.findings) == 1 else '--all'}"
         yield _how_to_dismiss(found)
-    elif order.settings.review.depth == "auto" and order.endpoint is None:
+    elif spec.settings.review.depth == "auto" and spec.endpoint is None:
         yield "  Next: set ANTHROPIC_API_KEY for a full review."
 
 
@@ -164,8 +166,8 @@ def _how_to_dismiss(found: Review) -> str:
     return f'  If it is wrong: agentd dismiss {found.findings[0].id} --reason "..."'
 
 
-def _nothing_to_review(order: Order) -> Iterator[str]:
-    change = order.change
+def _nothing_to_review(spec: ReviewSpec) -> Iterator[str]:
+    change = spec.change
     if change.snapshot:
         yield f"Nothing to review: there are no {change.title}."
     elif change.commits:

@@ -12,7 +12,7 @@ from agentd.agent.job import together
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Progress, Specialist
 from agentd.review import prompts, readings, remembered
-from agentd.review.agents import Panel
+from agentd.review.agents import ReviewAgents
 from agentd.review.earlier import Earlier, changed_lines, earlier_findings
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
@@ -20,7 +20,7 @@ from agentd.review.pack import Packer, diff_bytes
 from agentd.review.readings import Reading
 from agentd.review.reports import ReportFindings
 from agentd.review.shards import Shard, halved, shard
-from agentd.review.spec import Order
+from agentd.review.spec import ReviewSpec
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 from agentd.terminal import counted
@@ -28,7 +28,7 @@ from agentd.terminal import counted
 _EARLIER_SHOWN = 30
 
 
-class Heard(NamedTuple):
+class ShardResult(NamedTuple):
     """What came of reading one shard."""
 
     outcome: Outcome
@@ -40,9 +40,9 @@ class Reviewers:
     """Valid at every moment, so that a client which stops waiting can be told what is known so far."""
 
     def __init__(
-        self, order: Order, files: Sequence[ChangedFile], tracker: Tracker, store: Store, repository: Repository
+        self, spec: ReviewSpec, files: Sequence[ChangedFile], tracker: Tracker, store: Store, repository: Repository
     ) -> None:
-        self._order = order
+        self._spec = spec
         self._files = {file.path: file for file in files if file.readable}
         self._tracker = tracker
         self._store = store
@@ -66,7 +66,7 @@ class Reviewers:
         moved = filter(None, map(self._tracker.moved, readings.standing(self._readings.values()).values()))
         self.findings = {each.finding.id: each for each in moved}
         self.resolved = {each for reading in self._readings.values() for each in reading.fixed}
-        if self.unread and not self._order.fixing:
+        if self.unread and not self._spec.fixing:
             # One that is fixed matters only if a stored reading would bring it back.
             known = self._store.findings(only_open=False)
             known = [each for each in known if each.finding.state != "fixed" or each.finding.id in self.findings]
@@ -94,9 +94,9 @@ class Reviewers:
 
     def prompt(self, pack: str, part_of: Shard) -> list[str]:
         parts = [pack, *self._remembered(remembered.paths_of(part.file for part in part_of))]
-        if self._order.fixing:
-            return [*parts, prompts.fixing(self._order.fixing)]
-        shown = [each for each in self._in_view(part_of) if each.standing == "dismissed" or not self._order.no_cache]
+        if self._spec.fixing:
+            return [*parts, prompts.fixing(self._spec.fixing)]
+        shown = [each for each in self._in_view(part_of) if each.standing == "dismissed" or not self._spec.no_cache]
         return [*parts, prompts.earlier([(each.standing, each.now.finding) for each in shown])] if shown else parts
 
     def requests(self, pack: str, part_of: Shard) -> list[tuple[str, list[str]]]:
@@ -104,10 +104,10 @@ class Reviewers:
         return [("reviewer", self.prompt(pack, part_of))]
 
     def _reading_keys(self) -> dict[str, str]:
-        return {path: readings.reading_key(self._order, file) for path, file in self._files.items()}
+        return {path: readings.reading_key(self._spec, file) for path, file in self._files.items()}
 
     def _reusable(self, keys: Mapping[str, str]) -> dict[str, Reading]:
-        stored = readings.reusable(self._order, keys, self._files, self._store, self._repository)
+        stored = readings.reusable(self._spec, keys, self._files, self._store, self._repository)
         # A finding that cannot be found again in lines that did not change is not dropped: the file is read again.
         return {
             path: reading
@@ -121,15 +121,15 @@ class Reviewers:
     async def _shards(self, limit: int) -> list[Shard]:
         return await asyncio.to_thread(shard, self.unread, limit)
 
-    async def _read_all(self, panel: Panel, packer: Packer) -> None:
+    async def _read_all(self, agents: ReviewAgents, packer: Packer) -> None:
         shards = await self._shards(diff_bytes(packer.window))
         self._parts_due = _parts_by_file(shards)
         if shards:
-            panel.job.emit(Progress(message=f"reviewing {counted(len(self.unread), 'file')}"))
-        await together(self._read(each, panel, packer) for each in shards)
+            agents.job.emit(Progress(message=f"reviewing {counted(len(self.unread), 'file')}"))
+        await together(self._read(each, agents, packer) for each in shards)
 
     def _remembered(self, paths: set[str]) -> list[str]:
-        return remembered.prompt(self._order.memory, paths, self._tracker.content)
+        return remembered.prompt(self._spec.memory, paths, self._tracker.content)
 
     def _in_view(self, part_of: Shard) -> list[Earlier]:
         """A change to one file can fix a finding in another, so those in files not being read are shown to all."""
@@ -138,10 +138,10 @@ class Reviewers:
         shown = (each for each in self._earlier if each.now.finding.path not in elsewhere)
         return sorted(shown, key=lambda each: each.standing != "open")[:_EARLIER_SHOWN]
 
-    async def _consult(self, part_of: Shard, pack: str, panel: Panel) -> Heard:
+    async def _consult(self, part_of: Shard, pack: str, agents: ReviewAgents) -> ShardResult:
         report, paths = ReportFindings(self._tracker), remembered.paths_of(part.file for part in part_of)
-        outcome = await panel.ask("reviewer", report, self.prompt(pack, part_of), paths)
-        return Heard(self._placed_all(outcome, report, "reviewer"), report.found, report.fixed)
+        outcome = await agents.ask("reviewer", report, self.prompt(pack, part_of), paths)
+        return ShardResult(self._placed_all(outcome, report, "reviewer"), report.found, report.fixed)
 
     def _placed_all(self, outcome: Outcome, report: ReportFindings, who: str) -> Outcome:
         self.notes += [f"The {who} could not place, and then withdrew: {_named(each)}." for each in report.withdrawn]
@@ -152,18 +152,18 @@ class Reviewers:
             return Outcome(kind="unusable", text=f"the {who} reported a finding that could not be placed in the code")
         return outcome
 
-    async def _read(self, part_of: Shard, panel: Panel, packer: Packer) -> None:
-        async with panel.seats:
-            pack = "" if panel.halt else await asyncio.to_thread(packer.pack, part_of)
+    async def _read(self, part_of: Shard, agents: ReviewAgents, packer: Packer) -> None:
+        async with agents.slots:
+            pack = "" if agents.halt else await asyncio.to_thread(packer.pack, part_of)
             in_view = self._in_view(part_of)
-            outcome, reported, said_fixed = await self._consult(part_of, pack, panel)
+            outcome, reported, said_fixed = await self._consult(part_of, pack, agents)
         found = {name: _with_causes(each, part_of) for name, each in reported.items()}
         if outcome.kind == "overflow":
             halves, smaller = halved(part_of), packer.after_overflow(pack)
             if len(halves) > 1 or smaller is not packer:
                 self.findings |= found
                 self._parts_due += _parts_by_file(halves) - _parts_by_file([part_of])
-                await together(self._read(each, panel, smaller) for each in halves)
+                await together(self._read(each, agents, smaller) for each in halves)
                 return
         if outcome.kind != "complete":
             self.findings |= found
@@ -176,7 +176,7 @@ class Reviewers:
             if name in found:
                 if each.untouched and before.finding.title == found[name].finding.title:
                     found[name] = found[name].with_finding(evidence=before.finding.evidence)
-            elif name in said_fixed or each.standing == "fixed" or (self._order.no_cache and each.standing == "open"):
+            elif name in said_fixed or each.standing == "fixed" or (self._spec.no_cache and each.standing == "open"):
                 fixed.add(name)
             elif each.standing != "pushed" and name not in self.findings:
                 # Silence closes a finding only if the code around it changed, or the lines that led to it.
@@ -187,10 +187,10 @@ class Reviewers:
         self.resolved |= fixed
         self.findings = {name: each for name, each in self.findings.items() if name not in fixed} | found
         self._record(part_of, found.values(), fixed)
-        panel.job.emit(Progress(message=f"reviewed {len(self._readings)} of {counted(len(self._files), 'file')}"))
+        agents.job.emit(Progress(message=f"reviewed {len(self._readings)} of {counted(len(self._files), 'file')}"))
 
     def _record(self, part_of: Shard, found: Collection[Tracked], fixed: set[str]) -> None:
-        own = readings.of_shard(part_of, found, fixed, self._order.description)
+        own = readings.of_shard(part_of, found, fixed, self._spec.description)
         finished = []
         for path in (part.file.path for part in part_of):
             reading = own[path]

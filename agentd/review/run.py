@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from agentd.agent.context import Context
-from agentd.agent.job import Job
+from agentd.agent.context import ContextWindow
+from agentd.agent.job import AgentJob
 from agentd.agent.stops import crashed
 from agentd.agent.tool import AnyTool
 from agentd.codebase.codebase import Codebase
@@ -23,16 +23,16 @@ from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.protocol import Coverage, Data, Outcome, Progress, Specialist
 from agentd.review import prompts
-from agentd.review.agents import Panel
+from agentd.review.agents import ReviewAgents
 from agentd.review.checks import run_checks
 from agentd.review.files import ChangedFile, changed_files
 from agentd.review.findings import Tracker
-from agentd.review.model_review import Opinion
+from agentd.review.model_review import ModelReview
 from agentd.review.pack import Packer, diff_bytes
 from agentd.review.remembered import paths_of
 from agentd.review.shards import shard
 from agentd.review.skips import IGNORED, Skips
-from agentd.review.spec import Order
+from agentd.review.spec import ReviewSpec
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 
@@ -51,8 +51,8 @@ class Services:
     worktree_folder: Path
     index_path: Path
     hides: Callable[[str], bool]
-    equip: Callable[[Job, asyncio.Future[Worktree], Codebase, str, AnyTool, Context], list[AnyTool]]
-    prove: Callable[[Job, Tracked], Awaitable[Outcome]]
+    equip: Callable[[AgentJob, asyncio.Future[Worktree], Codebase, str, AnyTool, ContextWindow], list[AnyTool]]
+    prove: Callable[[AgentJob, Tracked], Awaitable[Outcome]]
     """Within the job's turn, asking nobody. A proof is left on the finding in the store."""
     learn_secrets: Callable[[], None]
     """Reads the checkout's credential files, so that their values are masked in every other file."""
@@ -71,20 +71,20 @@ class Result(Data):
 
 
 class ReviewRun:
-    def __init__(self, order: Order, services: Services) -> None:
-        self.order = order
+    def __init__(self, spec: ReviewSpec, services: Services) -> None:
+        self.spec = spec
         self._services = services
-        self._skips = Skips(order.settings.review.ignore, order.attributes, services.hides)
+        self._skips = Skips(spec.settings.review.ignore, spec.attributes, services.hides)
         self._files: list[ChangedFile] = []
         self._hits: list[Tracked] = []
-        self._opinion: Opinion | None = None
+        self._model_review: ModelReview | None = None
         self._failure: Outcome | None = None
         self._model_done = asyncio.Event()
         self.checked = asyncio.Event()
         """Set once the built-in checks have run, or never will."""
 
-    async def run(self, job: Job) -> Result:
-        codebase = Codebase(self._services.repository, self.order.head_tree, self._services.index_path)
+    async def run(self, job: AgentJob) -> Result:
+        codebase = Codebase(self._services.repository, self.spec.head_tree, self._services.index_path)
         try:
             tracker = await self._load(codebase)
             checks = asyncio.create_task(self._check(codebase, tracker))
@@ -103,59 +103,59 @@ class ReviewRun:
 
     async def preview(self) -> list[tuple[str, list[str]]]:
         """The system prompt and first message of each reviewer, as if nothing had been read before."""
-        codebase = Codebase(self._services.repository, self.order.head_tree, self._services.index_path)
+        codebase = Codebase(self._services.repository, self.spec.head_tree, self._services.index_path)
         try:
             tracker = await self._load(codebase)
-            opinion = self._new_opinion(tracker)
-            await opinion.recall()
-            packer = Packer(self.order, self._files, codebase, self._skips, self.order.settings.context_window)
+            model_review = self._new_model_review(tracker)
+            await model_review.recall()
+            packer = Packer(self.spec, self._files, codebase, self._skips, self.spec.settings.context_window)
             readable = [file for file in self._files if file.readable]
             shards = await asyncio.to_thread(shard, readable, diff_bytes(packer.window))
             return [
-                (prompts.system(role, self.order.rules, paths_of(part.file for part in each)), prompt)
+                (prompts.system(role, self.spec.rules, paths_of(part.file for part in each)), prompt)
                 for each in shards
-                for role, prompt in opinion.requests(await asyncio.to_thread(packer.pack, each), each)
+                for role, prompt in model_review.requests(await asyncio.to_thread(packer.pack, each), each)
             ]
         finally:
             codebase.close()
 
     def result(self, interruption: Outcome | None = None) -> Result:
         """What is known now. `interruption` says why the caller asks before the end."""
-        opinion = self._opinion
+        model_review = self._model_review
         unreadable = [file for file in self._files if file.unreadable]
-        failure = interruption or self._failure or (opinion and next(iter(opinion.failures), None))
-        if unreadable and not failure and self.order.depth != "checks":
+        failure = interruption or self._failure or (model_review and next(iter(model_review.failures), None))
+        if unreadable and not failure and self.spec.depth != "checks":
             text = f"{unreadable[0].path} cannot be read ({unreadable[0].unreadable})"
             failure = Outcome(kind="unusable", text=text, hint="List it in review.ignore to skip it on purpose.")
         return Result(
-            findings=[*self._hits, *(opinion.so_far() if opinion else ())],
-            resolved=sorted(opinion.resolved) if opinion else [],
+            findings=[*self._hits, *(model_review.so_far() if model_review else ())],
+            resolved=sorted(model_review.resolved) if model_review else [],
             coverage=[self._coverage(file) for file in self._files],
-            notes=[*self.order.unheeded(sorted(paths_of(self._files))), *(opinion.notes if opinion else ())],
+            notes=[*self.spec.unheeded(sorted(paths_of(self._files))), *(model_review.notes if model_review else ())],
             failure=failure,
-            specialists=opinion.specialists if opinion else [],
-            team=opinion.team if opinion else None,
+            specialists=model_review.specialists if model_review else [],
+            team=model_review.team if model_review else None,
         )
 
-    def _new_opinion(self, tracker: Tracker) -> Opinion:
-        given = self.order, self._files, tracker, self._services.store, self._services.repository
-        if self.order.depth != "deep":
-            return Opinion(*given)
-        from agentd.review.deep.model_review import DeepOpinion  # The other depths do not wait for it to load.
+    def _new_model_review(self, tracker: Tracker) -> ModelReview:
+        given = self.spec, self._files, tracker, self._services.store, self._services.repository
+        if self.spec.depth != "deep":
+            return ModelReview(*given)
+        from agentd.review.deep.model_review import DeepModelReview  # The other depths do not wait for it to load.
 
-        return DeepOpinion(*given, self._services.prove)
+        return DeepModelReview(*given, self._services.prove)
 
     def _coverage(self, file: ChangedFile) -> Coverage:
         if not file.readable:
             return Coverage(
                 path=file.path, read="skipped" if file.skipped else "none", why=file.skipped or file.unreadable
             )
-        return self._opinion.coverage(file.path) if self._opinion else Coverage(path=file.path, read="none")
+        return self._model_review.coverage(file.path) if self._model_review else Coverage(path=file.path, read="none")
 
     async def _load(self, codebase: Codebase) -> Tracker:
         await asyncio.to_thread(self._services.learn_secrets)
-        self._files = await asyncio.to_thread(changed_files, self.order.base_tree, codebase, self._skips)
-        return Tracker(self.order, self._services.repository, self._services.store, self._files)
+        self._files = await asyncio.to_thread(changed_files, self.spec.base_tree, codebase, self._skips)
+        return Tracker(self.spec, self._services.repository, self._services.store, self._files)
 
     async def _check(self, codebase: Codebase, tracker: Tracker) -> None:
         with suppress(TimeoutError):
@@ -165,31 +165,31 @@ class ReviewRun:
             return self._skips.by_name(path) == IGNORED
 
         try:
-            hits = await asyncio.to_thread(run_checks, self._files, codebase, self.order.change, ignored=ignored)
+            hits = await asyncio.to_thread(run_checks, self._files, codebase, self.spec.change, ignored=ignored)
             self._hits = [tracker.from_hit(hit) for hit in hits]
         finally:
             self.checked.set()
 
-    async def _ask_model(self, job: Job, codebase: Codebase, tracker: Tracker) -> None:
-        order, services = self.order, self._services
-        if order.depth == "checks":
+    async def _ask_model(self, job: AgentJob, codebase: Codebase, tracker: Tracker) -> None:
+        spec, services = self.spec, self._services
+        if spec.depth == "checks":
             return
-        opinion = self._opinion = self._new_opinion(tracker)
-        await opinion.recall()
-        if not opinion.pending:
+        model_review = self._model_review = self._new_model_review(tracker)
+        await model_review.recall()
+        if not model_review.pending:
             return
-        if order.endpoint is None:
+        if spec.endpoint is None:
             self._failure = Outcome(kind="rejected", text=NO_CREDENTIALS, hint=CREDENTIALS_HINT)
             return
         asked = asyncio.Event()  # The worktree is prepared while the first request is in flight, not before.
         try:
-            async with job.turn(), services.pool.lease(services.worktree_folder, order.change.head, asked) as worktree:
+            async with job.turn(), services.pool.lease(services.worktree_folder, spec.change.head, asked) as worktree:
                 job.emit(Progress(message="connecting to the model"))
-                model = await services.connections.model(order.endpoint, order.settings.model)
-                opinion.notes += price_caveats([model.info])
-                panel = Panel(order, job, model, partial(services.equip, job, worktree, codebase), asked)
-                window = order.settings.context_window or model.info.window
-                await opinion.form(panel, Packer(order, self._files, codebase, self._skips, window))
+                model = await services.connections.model(spec.endpoint, spec.settings.model)
+                model_review.notes += price_caveats([model.info])
+                agents = ReviewAgents(spec, job, model, partial(services.equip, job, worktree, codebase), asked)
+                window = spec.settings.context_window or model.info.window
+                await model_review.form(agents, Packer(spec, self._files, codebase, self._skips, window))
                 if asked.is_set():
                     await asyncio.shield(worktree)
         except ModelError as error:

@@ -9,20 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentd.agent.context import Context
-from agentd.agent.job import Job
+from agentd.agent.context import ContextWindow
+from agentd.agent.job import AgentJob
 from agentd.agent.tool import AnyTool
-from agentd.agent.worktree import Leased
+from agentd.agent.worktree import LeasedWorktree
 from agentd.codebase.codebase import Codebase
 from agentd.git.pool import Worktree
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.policy.hooks import named_files
-from agentd.policy.rules import Places, Rules
+from agentd.policy.rules import PermissionRules, Places
 from agentd.protocol import Depth, Finding, Outcome, ReviewRequest, Uncommitted
 from agentd.review import run as review
 from agentd.review.governing import Governing, governing_settings
 from agentd.review.scope import Change
-from agentd.review.spec import Order, place
+from agentd.review.spec import ReviewSpec, place
 from agentd.settings.layers import Layer, agent_flags, flag_layer
 from agentd.settings.schema import Settings
 from agentd.store.records import Tracked
@@ -31,56 +31,69 @@ if TYPE_CHECKING:
     from agentd.runner.equipment import Equipment
 
 
-def rules_in_checkout(session: Session, settings: Settings, *, sandboxed: bool = True) -> Rules:
-    root = session.folder
-    places = Places(root, root, Path(session.env.get("HOME", "/")), named_files(settings, root))
-    return Rules(settings.permissions, places, sandboxed=sandboxed)
+def rules_in_checkout(client: ClientSession, settings: Settings, *, sandboxed: bool = True) -> PermissionRules:
+    root = client.folder
+    places = Places(root, root, Path(client.env.get("HOME", "/")), named_files(settings, root))
+    return PermissionRules(settings.permissions, places, sandboxed=sandboxed)
 
 
-def settings_for_review(session: Session, change: Change | None, *flags: Layer) -> Governing:
-    repository, trusted = session.daemon.repository, session.trust.digests()
-    return governing_settings(change, repository, session.checkout, session.env, trusted, flags)
+def settings_for_review(client: ClientSession, change: Change | None, *flags: Layer) -> Governing:
+    repository, trusted = client.daemon.repository, client.trust.digests()
+    return governing_settings(change, repository, client.checkout, client.env, trusted, flags)
 
 
-def order_for(session: Session, change: Change, request: ReviewRequest) -> Order:
+def spec_for(client: ClientSession, change: Change, request: ReviewRequest) -> ReviewSpec:
     def hiding(settings: Settings) -> Callable[[str], bool]:
-        return rules_in_checkout(session, settings).hides
+        return rules_in_checkout(client, settings).hides
 
     flags = flag_layer({"review.depth": request.depth, **agent_flags(request)})
-    governing = settings_for_review(session, change, flags)
-    return place(change, request, session.daemon.repository, governing, session.env, session.memory, hiding)
+    governing = settings_for_review(client, change, flags)
+    return place(change, request, client.daemon.repository, governing, client.env, client.memory, hiding)
 
 
 async def review_fix(
-    session: Session, job: Job, settings: Settings, head: str, base: str, depth: Depth, fixing: tuple[Finding, ...]
+    client: ClientSession,
+    job: AgentJob,
+    settings: Settings,
+    head: str,
+    base: str,
+    depth: Depth,
+    fixing: tuple[Finding, ...],
 ) -> review.Result:
     request = ReviewRequest(scope=Uncommitted(), depth=depth, model=settings.model, no_cache=True)
-    order = await asyncio.to_thread(order_for, session, Change(base, head, "the fix", branch=""), request)
-    return await review.ReviewRun(replace(order, fixing=fixing), review_services(session, settings, base)).run(job)
+    spec = await asyncio.to_thread(spec_for, client, Change(base, head, "the fix", branch=""), request)
+    return await review.ReviewRun(replace(spec, fixing=fixing), review_services(client, settings, base)).run(job)
 
 
-def review_services(session: Session, settings: Settings, base: str | None) -> review.Services:
-    daemon = session.daemon
+def review_services(client: ClientSession, settings: Settings, base: str | None) -> review.Services:
+    daemon = client.daemon
     equipment: dict[str, Equipment] = {}  # By job, as its reviewers share the worktree in which hooks run.
 
     def equip(
-        job: Job, worktree: asyncio.Future[Worktree], codebase: Codebase, name: str, last: AnyTool, context: Context
+        job: AgentJob,
+        worktree: asyncio.Future[Worktree],
+        codebase: Codebase,
+        name: str,
+        last: AnyTool,
+        context: ContextWindow,
     ) -> list[AnyTool]:
         from agentd.runner.equipment import Equipment
         from agentd.tools import reading_tools
 
-        shared = equipment.setdefault(job.id, Equipment(session, job, settings))
-        gate = shared.reviewer_gate(name, site := Leased(worktree), base)
-        return context.equip(gate.guard([*reading_tools(site, codebase, gate.hides), last]), gate.guard)
+        shared = equipment.setdefault(job.id, Equipment(client, job, settings))
+        permissions = shared.reviewer_gate(name, lazy_worktree := LeasedWorktree(worktree), base)
+        return context.equip(
+            permissions.guard([*reading_tools(lazy_worktree, codebase, permissions.hides), last]), permissions.guard
+        )
 
-    async def prove(job: Job, tracked: Tracked) -> Outcome:
+    async def prove(job: AgentJob, tracked: Tracked) -> Outcome:
         from agentd.review import proof
         from agentd.runner.equipment import Unattended
 
-        return await proof.prove(Unattended(session, job, settings).services(), tracked)
+        return await proof.prove(Unattended(client, job, settings).services(), tracked)
 
-    hides = rules_in_checkout(session, settings).hides
-    pool, folder = daemon.pool, session.worktree_folder
+    hides = rules_in_checkout(client, settings).hides
+    pool, folder = daemon.pool, client.worktree_folder
     return review.Services(
         daemon.repository,
         daemon.store,
@@ -91,5 +104,5 @@ def review_services(session: Session, settings: Settings, base: str | None) -> r
         hides,
         equip,
         prove,
-        partial(daemon.secret_files.learn_checkout, session.checkout.git),
+        partial(daemon.secret_files.learn_checkout, client.checkout.git),
     )

@@ -34,7 +34,7 @@ def digest(*parts: object) -> str:
 
 
 @dataclass(frozen=True)
-class Order:
+class ReviewSpec:
     change: Change
     base_tree: str
     head_tree: str
@@ -96,7 +96,7 @@ def place(
     env: Mapping[str, str],
     memory: Memory,
     hiding: Callable[[Settings], Callable[[str], bool]],
-) -> Order:
+) -> ReviewSpec:
     """Rules files, attributes and notes come from before the branch, so that it cannot exempt itself."""
     if len(request.description) > MAX_DESCRIPTION_CHARS:
         raise UsageError(f"the description is over {MAX_DESCRIPTION_CHARS:,} characters", "Shorten it.")
@@ -115,7 +115,7 @@ def place(
         notes.append(f"The rules are too long, so the review saw only the start of {', '.join(rules.cut)}.")
     leaking_commits = [commit.id for commit in change.commits if certain_secrets(message(repository, commit.id))]
     followed, remarks = memory.for_review(repository, agreed, change.head)
-    return Order(
+    return ReviewSpec(
         change,
         repository.tree(change.base) if change.base else repository.empty_tree,
         repository.tree(change.head),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import islice
 
-from agentd.codebase.outline import Definition
+from agentd.codebase.outline import CodeDefinition
 from agentd.codebase.source import Source
 from agentd.review import listing
 from agentd.review.files import ChangedFile
@@ -81,7 +81,7 @@ class Names:
     other: dict[str, None] = field(default_factory=dict)
 
 
-class Edit:
+class ChangedDefinition:
     """A part of the diff, read as code."""
 
     def __init__(self, part: Part) -> None:
@@ -92,7 +92,7 @@ class Edit:
         self.touched = list(dict.fromkeys(chain[-1] for chain in self._chains))
         """The innermost definitions of the new version that hold a changed line."""
 
-    def enclosing(self) -> Iterator[tuple[Definition, bool]]:
+    def enclosing(self) -> Iterator[tuple[CodeDefinition, bool]]:
         """The definitions around the changed lines, each with whether to show it whole or just its first line."""
         for definition in dict.fromkeys(each for chain in self._chains for each in chain):
             limit = _WHOLE_TYPE_LINES if definition.kind == "type" else _WHOLE_FUNCTION_LINES
@@ -116,19 +116,21 @@ class Edit:
         return names
 
 
-def main_edits(edits: Sequence[Edit]) -> list[Edit]:
+def main_edits(edits: Sequence[ChangedDefinition]) -> list[ChangedDefinition]:
     """Those to code, and to tests only when the change has no other code."""
     code = [edit for edit in edits if not is_prose(edit.part.file.path)]
     return [edit for edit in code if not is_secondary(edit.part.file.path)] or code
 
 
-def definitions_of(name: str, source: Source) -> list[Definition]:
+def definitions_of(name: str, source: Source) -> list[CodeDefinition]:
     """Without a grammar, a definition is a line such as `fun name` and what is indented below it."""
     if source.language:
         return source.named(name)
     headers = ((line, _HEADER.search(source.lines[line - 1][:200])) for line in source.lines_naming(name))
     lines = [line for line, header in headers if header and header["named"] == name]
-    return [Definition(name, "function", n, n, listing.block_end(source, n, _WHOLE_FUNCTION_LINES), "") for n in lines]
+    return [
+        CodeDefinition(name, "function", n, n, listing.block_end(source, n, _WHOLE_FUNCTION_LINES), "") for n in lines
+    ]
 
 
 def names_on(lines: Iterable[str]) -> Names:
@@ -142,13 +144,13 @@ def names_on(lines: Iterable[str]) -> Names:
     return names
 
 
-def _chains(rows: Sequence[Row], file: ChangedFile) -> Iterator[tuple[Definition, ...]]:
+def _chains(rows: Sequence[Row], file: ChangedFile) -> Iterator[tuple[CodeDefinition, ...]]:
     """For each stretch of changed lines, the definitions around it, outermost first."""
     added = {row.line for row in rows if row.mark == "+" and _has_code(row)}
     # Removed lines stood just above `line`: they belong to a definition only if that line does not begin it.
     cuts = {row.line for row in rows if row.mark == "-" and _has_code(row)} - file.added
     lines = sorted(added | cuts)
-    around: dict[int, list[Definition]] = {}
+    around: dict[int, list[CodeDefinition]] = {}
     for each in file.new.definitions if file.new and lines else ():
         for line in lines[bisect_left(lines, each.start) : bisect_left(lines, each.end + 2)]:
             if (line in added and line <= each.end) or (line in cuts and line > each.start):

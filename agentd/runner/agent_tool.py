@@ -13,7 +13,7 @@ from agentd.settings.schema import Mode
 from agentd.terminal import one_line
 
 if TYPE_CHECKING:
-    from agentd.runner.session import Worker
+    from agentd.runner.session import AgentSession
 
 _DESCRIPTION_CHARS = 400
 
@@ -36,29 +36,29 @@ class AgentTool(Tool[AgentInput]):
     input_model = AgentInput
     harmless = True  # Each of the sub-agent's own calls is judged.
 
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    def __init__(self, session: AgentSession) -> None:
+        self._session = session
 
     def describe(self) -> str:
-        authority, known = self._worker.authority(), self._worker.crew.agents.subagents.by_name.values()
+        authority, known = self._session.authority(), self._session.job_agents.agents.subagents.by_name.values()
         types = (each for each in known if authority.may_start(each.name))
         rows = (f"- {each.name}: {one_line(each.description)[:_DESCRIPTION_CHARS]}" for each in types)
         return "\n".join([prompt_file(prompts.__name__, "agent_tool"), *rows])
 
     def concurrent(self, arguments: AgentInput) -> bool:
         try:
-            return not (arguments.team_name or self._worker.subagents.shares_files(arguments, alone=self._alone()))
+            return not (arguments.team_name or self._session.subagents.shares_files(arguments, alone=self._alone()))
         except ToolError:
             return True
 
     async def run(self, arguments: AgentInput) -> str:
         if arguments.team_name:
-            return await self._worker.subagents.hire_teammate(arguments)
+            return await self._session.subagents.spawn_teammate(arguments)
         if arguments.fork and (arguments.subagent_type or arguments.model):
             raise ToolError("A fork has your own type and model. Leave out subagent_type and model, or fork.")
-        return await self._worker.subagents.start(arguments, alone=self._alone())
+        return await self._session.subagents.start(arguments, alone=self._alone())
 
     def _alone(self) -> bool:
         """Whether the reply that is being acted on starts no other agent."""
-        reply = next(each for each in reversed(self._worker.conversation.messages) if each["role"] == "assistant")
+        reply = next(each for each in reversed(self._session.conversation.messages) if each["role"] == "assistant")
         return sum(block["type"] == "tool_use" and block["name"] == self.name for block in reply["content"]) <= 1

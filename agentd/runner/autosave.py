@@ -5,20 +5,20 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
-from agentd.agent.inbox import News
+from agentd.agent.inbox import InboxMessage
 from agentd.agent.worktree import WRITING_TOOLS
 from agentd.protocol import Compacted, Event, Spent, Text, ToolAnswered, ToolCalled
 
 if TYPE_CHECKING:
-    from agentd.runner.session import Worker
+    from agentd.runner.session import AgentSession
 
 _SAVE_SECONDS = 5
 _ONLY_LOOKING = ("Read", "Grep", "Glob", "Symbol", "Log", "Blame")
 
 
-class Follower:
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+class Autosave:
+    def __init__(self, session: AgentSession) -> None:
+        self._session = session
         self._words: list[str] = []
         self._replying = False
         self._paths: dict[str, str] = {}
@@ -42,16 +42,16 @@ class Follower:
             case ToolAnswered():
                 await self._answered(event)
             case Compacted():
-                self._worker.save()
+                self._session.save()
 
     async def _answered(self, event: ToolAnswered) -> None:
-        worker, path = self._worker, self._paths.pop(event.call, None)
+        session, path = self._session, self._paths.pop(event.call, None)
         paths = [path] if path and not event.is_error else []
-        if event.tool in ("Read", *WRITING_TOOLS) and (rules := await worker.keeper.new_rules(paths)):
-            worker.inbox.put(News(rules))
+        if event.tool in ("Read", *WRITING_TOOLS) and (rules := await session.compaction_hooks.new_rules(paths)):
+            session.inbox.put(InboxMessage(rules))
         if event.tool in WRITING_TOOLS:
-            await worker.draft.keep(paths)
-            for undone in filter(None, (worker.draft.news_of_denied_changes(), worker.draft.take_refusal())):
-                worker.inbox.put(News(undone))
-        if event.tool not in _ONLY_LOOKING or time.monotonic() - worker.saved_at > _SAVE_SECONDS:
-            worker.save()
+            await session.draft.keep(paths)
+            for undone in filter(None, (session.draft.news_of_denied_changes(), session.draft.take_refusal())):
+                session.inbox.put(InboxMessage(undone))
+        if event.tool not in _ONLY_LOOKING or time.monotonic() - session.saved_at > _SAVE_SECONDS:
+            session.save()

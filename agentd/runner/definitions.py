@@ -16,11 +16,11 @@ from agentd.runner.hook_trust import scripts_awaiting_trust
 from agentd.settings.trust import Claim
 
 if TYPE_CHECKING:
-    from agentd.jobs.session import Session
+    from agentd.jobs.session import ClientSession
 
 
 @dataclass(frozen=True)
-class Library:
+class Definitions:
     agents: Agents
     skills: Skills
     mcp: Configured
@@ -39,23 +39,26 @@ class Library:
         return (*self.agents.remarks, *self.skills.remarks, *self.mcp.remarks)
 
 
-def awaiting_trust(session: Session) -> tuple[Claim, ...]:
+def awaiting_trust(client: ClientSession) -> tuple[Claim, ...]:
     """With what only some jobs use, and those ask for themselves."""
-    merged, library = session.merged(), read_library(session)
-    own = (*merged.untrusted, *library.untrusted)
-    scripts = (*scripts_awaiting_trust(session, merged.settings, library.agents, own), *read_scripts(session).untrusted)
+    merged, definitions = client.merged(), read_definitions(client)
+    own = (*merged.untrusted, *definitions.untrusted)
+    scripts = (
+        *scripts_awaiting_trust(client, merged.settings, definitions.agents, own),
+        *read_scripts(client).untrusted,
+    )
     listed = {claim.digest for claim in own}
-    of_reviews = {claim.digest: claim for claim in settings_for_review(session, None).untrusted}
+    of_reviews = {claim.digest: claim for claim in settings_for_review(client, None).untrusted}
     own += tuple(claim for digest, claim in of_reviews.items() if digest not in listed)
-    return (*own, *scripts, *catalog.awaiting_trust(session.root, session.trust.digests()))
+    return (*own, *scripts, *catalog.awaiting_trust(client.root, client.trust.digests()))
 
 
-def read_scripts(session: Session) -> Scripts:
-    asked_for = session.daemon.folder / "untrusted-workflow"
-    return Scripts(session.root, session.config_folder, session.trust.digests(), asked_for)
+def read_scripts(client: ClientSession) -> Scripts:
+    asked_for = client.daemon.folder / "untrusted-workflow"
+    return Scripts(client.root, client.config_folder, client.trust.digests(), asked_for)
 
 
-def read_library(session: Session, mcp_config: Sequence[str] = ()) -> Library:
-    root, config, trusted = session.root, session.config_folder, session.trust.digests()
-    servers = read_servers(root, config, mcp_config, trusted, session.env)
-    return Library(read_agents(root, config, trusted), read_skills(root, config), servers)
+def read_definitions(client: ClientSession, mcp_config: Sequence[str] = ()) -> Definitions:
+    root, config, trusted = client.root, client.config_folder, client.trust.digests()
+    servers = read_servers(root, config, mcp_config, trusted, client.env)
+    return Definitions(read_agents(root, config, trusted), read_skills(root, config), servers)

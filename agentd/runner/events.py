@@ -7,13 +7,13 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
 from agentd.agent.budget import Budget
-from agentd.agent.job import Job
+from agentd.agent.job import AgentJob
 from agentd.protocol import Event, Spent, Usage
 
 
 @dataclass
-class Voice:
-    job: Job
+class AgentEvents:
+    job: AgentJob
     name: str
     parent: str | None
     usage: Usage = field(default_factory=Usage)

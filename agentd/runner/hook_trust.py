@@ -17,7 +17,7 @@ from agentd.settings.schema import Settings
 from agentd.settings.trust import Claim
 
 if TYPE_CHECKING:
-    from agentd.jobs.session import Session
+    from agentd.jobs.session import ClientSession
 
 
 def all_handlers(settings: Settings, agents: Agents | None) -> list[CommandHandler]:
@@ -25,9 +25,9 @@ def all_handlers(settings: Settings, agents: Agents | None) -> list[CommandHandl
     return [handler for hooks in (settings.hooks, *defined) for handler in command_handlers(hooks)]
 
 
-def own_handlers(session: Session, agents: Agents | None) -> list[CommandHandler]:
+def own_handlers(client: ClientSession, agents: Agents | None) -> list[CommandHandler]:
     """Those in the user's own files, which need no trust."""
-    settings = merge([layer for layer in session.layers() if not layer.from_repository], frozenset()).settings
+    settings = merge([layer for layer in client.layers() if not layer.from_repository], frozenset()).settings
     definitions = agents.by_name.values() if agents else ()
     # A repository's definitions are named by their path in it.
     defined = [definition.hooks for definition in definitions if Path(definition.source).is_absolute()]
@@ -51,15 +51,15 @@ def untrusted_files(files: Mapping[str, Path], trusted: frozenset[str]) -> list[
 
 
 def scripts_awaiting_trust(
-    session: Session, settings: Settings, agents: Agents, awaiting: Sequence[Claim]
+    client: ClientSession, settings: Settings, agents: Agents, awaiting: Sequence[Claim]
 ) -> list[Claim]:
     """Those of the hooks that are `awaiting` trust themselves, and of trusted ones that leave the sandbox."""
-    own = own_handlers(session, agents)
+    own = own_handlers(client, agents)
     handlers = [handler for handler in all_handlers(settings, agents) if not handler.sandbox and handler not in own]
     files: dict[str, Path] = {}
     for handler in (*handlers, *_handlers_in(awaiting)):
-        files |= project_files(handler, session.folder, session.folder)
-    return untrusted_files(files, session.trust.digests())
+        files |= project_files(handler, client.folder, client.folder)
+    return untrusted_files(files, client.trust.digests())
 
 
 def _handlers_in(claims: Iterable[Claim]) -> list[CommandHandler]:

@@ -16,15 +16,15 @@ from agentd.codebase.codebase import Codebase
 from agentd.definitions.agents import Agents
 from agentd.definitions.rules import Rules
 from agentd.definitions.skills import Skills
-from agentd.mcp.servers import Outside
+from agentd.mcp.servers import JobServers
 from agentd.memory.store import Memory
 from agentd.policy.authority import Authority
 from agentd.policy.chain import User
 from agentd.proposals.services import Services
-from agentd.runner.extension import Feature, Verdict
+from agentd.runner.extension import Extension, ExtensionResult
 
 if TYPE_CHECKING:
-    from agentd.runner.session import Worker
+    from agentd.runner.session import AgentSession
 
 MAIN = "agent"
 
@@ -33,14 +33,14 @@ _RESERVED = (MAIN, "classifier", "hook", "user", "agentd", "team-lead")
 
 
 @dataclass
-class Crew:
-    services: Services
+class JobAgents:
+    context: Services
     user: User
     authority: Authority
     """The most that any of them may do."""
     agents: Agents
     skills: Skills
-    outside: Outside
+    servers_in_use: JobServers
     servers: Sequence[str]
     memory: Memory
     read_rules: Callable[[str], Rules]
@@ -52,44 +52,44 @@ class Crew:
     """Whether another turn may follow, and a request such as `/typo` is a mistake and not a path."""
     earlier: dict[str, str] = field(default_factory=dict)
     """The proposals that sub-agents left unmerged in the conversation's earlier jobs, by their names."""
-    features: Sequence[Feature] = ()
-    verdicts: list[Verdict] = field(default_factory=list)
+    extensions: Sequence[Extension] = ()
+    verdicts: list[ExtensionResult] = field(default_factory=list)
     """Theirs, once the main agent has ended."""
-    workers: dict[str, Worker] = field(default_factory=dict)
+    sessions: dict[str, AgentSession] = field(default_factory=dict)
     _grounds: dict[str, Awaitable[tuple[Rules, Codebase]]] = field(default_factory=dict)
     _codebases: list[Codebase] = field(default_factory=list)
     _counts: Counter[str] = field(default_factory=Counter)
 
     @property
-    def main(self) -> Worker | None:
-        return next((each for each in self.workers.values() if not each.post.depth), None)
+    def main(self) -> AgentSession | None:
+        return next((each for each in self.sessions.values() if not each.config.depth), None)
 
     def can_write(self, authority: Authority) -> bool:
         return authority.writes and not set(WRITING_TOOLS) <= set(self.withheld)
 
     def name_for(self, role: str, wanted: str | None = None) -> str:
         if wanted is None:
-            while (name := f"{role}-{self._counts[role] + 1}") in self.workers or name in self.earlier:
+            while (name := f"{role}-{self._counts[role] + 1}") in self.sessions or name in self.earlier:
                 self._counts[role] += 1
             self._counts[role] += 1
             return name
         if not _NAME.fullmatch(wanted):
             raise ToolError("A name has up to 64 letters, digits, - and _, and starts with a letter or digit.")
-        if wanted.casefold() in (*_RESERVED, *map(str.casefold, (*self.workers, *self.earlier))):
+        if wanted.casefold() in (*_RESERVED, *map(str.casefold, (*self.sessions, *self.earlier))):
             raise ToolError(f"The name {wanted} is taken.")
         return wanted
 
-    def forget(self, worker: Worker) -> None:
+    def forget(self, session: AgentSession) -> None:
         """With its sub-agents, so that a job of many steps does not grow."""
-        for child in worker.subagents.children():
+        for child in session.subagents.children():
             self.forget(child)
-        self.workers.pop(worker.name, None)
+        self.sessions.pop(session.name, None)
 
     async def ground(self, commit: str) -> tuple[Rules, Codebase]:
         """The rules and the code of the user's files as a main agent found them."""
 
         def load() -> tuple[Rules, Codebase]:
-            repository = self.services.repository
+            repository = self.context.repository
             self._codebases.append(codebase := Codebase(repository, repository.tree(commit), self.index))
             return self.read_rules(commit), codebase
 

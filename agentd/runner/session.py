@@ -7,24 +7,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentd.agent.context import Context, deferral
-from agentd.agent.inbox import Inbox, News
+from agentd.agent.context import ContextWindow, deferral
+from agentd.agent.inbox import Inbox, InboxMessage
 from agentd.agent.prompting import prompt_file
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool
 from agentd.codebase.codebase import Codebase
 from agentd.definitions.agents import DEFAULT_TYPE, Definition
 from agentd.policy.authority import Authority
-from agentd.policy.chain import Chain
+from agentd.policy.chain import PermissionChain
 from agentd.policy.guarded import from_hooks
 from agentd.policy.judges import Judges
 from agentd.proposals.draft import Draft
 from agentd.protocol import Outcome, Prompt
 from agentd.runner import briefing, finishing, prompts
-from agentd.runner.autosave import Follower
-from agentd.runner.compaction_hooks import Keeper
-from agentd.runner.events import Voice
-from agentd.runner.job_agents import Crew
+from agentd.runner.autosave import Autosave
+from agentd.runner.compaction_hooks import CompactionHooks
+from agentd.runner.events import AgentEvents
+from agentd.runner.job_agents import JobAgents
 from agentd.runner.subagents import Subagents
 from agentd.runner.toolbox import Toolbox
 from agentd.secrets import mask_all
@@ -34,95 +34,101 @@ from agentd.tools.workspace import Seen
 
 
 @dataclass(frozen=True)
-class Post:
+class AgentConfig:
     """Who an agent is, and where it works."""
 
     name: str
     draft: Draft
-    duty: str
+    base_prompt: str
     """The start of its system prompt."""
     definition: Definition | None = None
-    parent: Worker | None = None
+    parent: AgentSession | None = None
     depth: int = 0
     """0 for a main agent, which alone speaks with the user."""
     model: str | None = None
-    tools: Callable[[Worker], Sequence[AnyTool]] = lambda _: ()
+    tools: Callable[[AgentSession], Sequence[AnyTool]] = lambda _: ()
     """Those that its task needs, whatever its definition lists."""
     final_tool: str | None = None
     save: Callable[[SavedConversation], None] | None = None
     teammate: bool = False
 
 
-class Worker:
+class AgentSession:
     agent: Agent
     conversation: Conversation
     _codebase: Codebase
 
-    def __init__(self, crew: Crew, post: Post) -> None:
-        services, parent = crew.services, post.parent
-        self.crew, self.post, self.name, self.draft = crew, post, post.name, post.draft
-        self.role = post.definition.name if post.definition else DEFAULT_TYPE
-        self.model_name: str = post.model or briefing.model_of(post.definition, parent, services.settings)
-        self.origin: str = parent.origin if parent else post.draft.proposal.base
-        self.family: str = parent.family if parent else post.draft.proposal.conversation or services.job.id
+    def __init__(self, job_agents: JobAgents, config: AgentConfig) -> None:
+        context, parent = job_agents.context, config.parent
+        self.job_agents, self.config, self.name, self.draft = job_agents, config, config.name, config.draft
+        self.role = config.definition.name if config.definition else DEFAULT_TYPE
+        self.model_name: str = config.model or briefing.model_of(config.definition, parent, context.settings)
+        self.origin: str = parent.origin if parent else config.draft.proposal.base
+        self.family: str = parent.family if parent else config.draft.proposal.conversation or context.job.id
         self.seen: Seen = parent.seen.copy() if parent else Seen()
-        self.voice: Voice = Voice(parent.voice if parent else services.job, post.name, parent.name if parent else None)
+        self.events: AgentEvents = AgentEvents(
+            parent.events if parent else context.job, config.name, parent.name if parent else None
+        )
         self.restraints: dict[str, Mode] = {}
         """Modes that it is held to for now, by who holds it."""
         self.inbox = Inbox()
         self.subagents = Subagents(self)
-        self.follower = Follower(self)
-        self.keeper = Keeper(self)
-        self.gate: Chain = Chain(
-            self.voice,
-            post.name,
-            services.settings,
-            crew.user,
-            Judges(self.voice, post.name, services.settings, services.equipment.model),
-            post.draft,
+        self.autosave = Autosave(self)
+        self.compaction_hooks = CompactionHooks(self)
+        self.permissions: PermissionChain = PermissionChain(
+            self.events,
+            config.name,
+            context.settings,
+            job_agents.user,
+            Judges(self.events, config.name, context.settings, context.equipment.model),
+            config.draft,
             self.authority,
             writes=True,
-            protected=tuple(services.equipment.protected),
-            requests=parent.gate.requests if parent else [],
-            identity={"agent_id": post.name, "agent_type": self.role} if post.depth else {},
+            protected=tuple(context.equipment.protected),
+            requests=parent.permissions.requests if parent else [],
+            identity={"agent_id": config.name, "agent_type": self.role} if config.depth else {},
         )
         # A fork has no definition of its own, and its requests must be like its parent's.
-        self.tuned_by: Definition | None = post.definition or (parent.tuned_by if parent else None)
+        self.tuned_by: Definition | None = config.definition or (parent.tuned_by if parent else None)
         window = self.tuned_by.auto_compact_window if self.tuned_by else None
-        self.context = Context(
-            crew.conversations / self.family, post.name, services.settings, self.keeper, compact_window=window
+        self.window = ContextWindow(
+            job_agents.conversations / self.family,
+            config.name,
+            context.settings,
+            self.compaction_hooks,
+            compact_window=window,
         )
         self._resumed_from: SavedConversation | None = None
         self.on_response: Callable[[], None] = lambda: None
         self.working = self.waiting = self.leaving = False
         self._begun = self._listening = False
         self.saved_at = 0.0
-        crew.workers[post.name] = self
+        job_agents.sessions[config.name] = self
 
     def authority(self) -> Authority:
-        authority = self.post.parent.authority() if self.post.parent else self.crew.authority
-        if self.post.definition:
-            authority = authority.narrowed(self.post.definition)
+        authority = self.config.parent.authority() if self.config.parent else self.job_agents.authority
+        if self.config.definition:
+            authority = authority.narrowed(self.config.definition)
         for mode in self.restraints.values():
             authority = authority.at_most(mode)
         return authority
 
     async def prepare(self, saved: SavedConversation | None = None, fork: Conversation | None = None) -> None:
-        services = self.crew.services
+        context = self.job_agents.context
         self._forked = fork is not None
-        self.rules, self._codebase = await self.crew.ground(self.origin)
+        self.rules, self._codebase = await self.job_agents.ground(self.origin)
         self.toolbox = Toolbox(self, self._codebase, forked=self._forked)
         self.agent = Agent(
             briefing.system(self),
-            self.context.equip(self.toolbox.tools, self.gate.guard),
-            await services.equipment.model(self.model_name),
-            services.job.budget,
+            self.window.equip(self.toolbox.tools, self.permissions.guard),
+            await context.equipment.model(self.model_name),
+            context.job.budget,
             self.authority().max_turns,
-            services.settings.parallel_tools,
-            self.post.final_tool,
-            services.job.attended,
+            context.settings.parallel_tools,
+            self.config.final_tool,
+            context.job.attended,
             self.inbox,
-            self.context,
+            self.window,
             self.tuned_by.effort if self.tuned_by else None,
             lambda: self.on_response(),
         )
@@ -130,7 +136,7 @@ class Worker:
             self.conversation = Conversation.load(saved.system, saved.tools, saved.messages, saved.state)
             self.conversation.resume()
             self.seen.files |= saved.seen
-            self.keeper.rules |= saved.rules
+            self.compaction_hooks.rules |= saved.rules
             self._resumed_from = saved
             self.subagents.recall(saved)
         else:
@@ -143,20 +149,24 @@ class Worker:
         for child in self.subagents.children():
             if child.draft is self.draft:
                 child.move_to(draft)
-        self.post = replace(self.post, draft=draft)
-        self.draft = self.gate.site = draft
+        self.config = replace(self.config, draft=draft)
+        self.draft = self.permissions.lazy_worktree = draft
         if self.prepared:
             self.toolbox = Toolbox(self, self._codebase, forked=self._forked)
-            self.agent = replace(self.agent, tools=self.context.equip(self.toolbox.tools, self.gate.guard))
+            self.agent = replace(self.agent, tools=self.window.equip(self.toolbox.tools, self.permissions.guard))
 
-    def hire(self, name: str, draft: Draft, definition: Definition | None, duty: str = "", **more: Any) -> Worker:
-        duty = duty or prompt_file(prompts.__name__, "subagent")
-        return Worker(self.crew, Post(name, draft, duty, definition, self, self.post.depth + 1, **more))
+    def spawn(
+        self, name: str, draft: Draft, definition: Definition | None, base_prompt: str = "", **more: Any
+    ) -> AgentSession:
+        base_prompt = base_prompt or prompt_file(prompts.__name__, "subagent")
+        return AgentSession(
+            self.job_agents, AgentConfig(name, draft, base_prompt, definition, self, self.config.depth + 1, **more)
+        )
 
     async def begin(self, request: str, told: str | None, earlier: Sequence[str]) -> None:
         """For a main agent. `request` is what the user asked for, and `told` what it is told, if that is more."""
         self._begun = True
-        context, definition = await self.gate.begin(request, earlier), self.post.definition
+        context, definition = await self.permissions.begin(request, earlier), self.config.definition
         opening = [definition.initial_prompt] if definition and definition.initial_prompt and not earlier else []
         if saved := self._resumed_from:
             deferral.catch_up(self.agent, self.conversation)
@@ -165,19 +175,19 @@ class Worker:
         self.tell(*opening, await briefing.expanded(self, request) or told or request, kept=True)
         self.tell(*from_hooks(context))
         self.save()
-        for feature in self.crew.features:
-            await feature.begin(self)
+        for extension in self.job_agents.extensions:
+            await extension.begin(self)
         self._listening = True
 
     async def hear_from_user(self, request: str) -> bool:
         """Whether it will: it may have stopped listening."""
         if self._listening:
-            context = await self.gate.submit(request)
+            context = await self.permissions.submit(request)
             text = await briefing.expanded(self, request) or request
             if self._listening:
-                self.inbox.put(News(text, from_user=True))
+                self.inbox.put(InboxMessage(text, from_user=True))
                 for each in from_hooks(context):
-                    self.inbox.put(News(each))
+                    self.inbox.put(InboxMessage(each))
         return self._listening
 
     def stop_listening(self) -> bool:
@@ -188,11 +198,13 @@ class Worker:
     def tell(self, *texts: str, kept: bool = False) -> None:
         for text in texts:
             self.conversation.tell(text, kept=kept)
-            self.voice.emit(Prompt(text=text))
+            self.events.emit(Prompt(text=text))
 
     @property
     def may_delegate(self) -> bool:
-        return self.post.depth < self.crew.services.settings.agents.max_depth and self.authority().offers("Agent")
+        return self.config.depth < self.job_agents.context.settings.agents.max_depth and self.authority().offers(
+            "Agent"
+        )
 
     @property
     def resumed(self) -> bool:
@@ -213,26 +225,26 @@ class Worker:
         self._listening = False
         try:
             if self._begun:
-                self.crew.verdicts += [await feature.end() for feature in self.crew.features]
+                self.job_agents.verdicts += [await extension.end() for extension in self.job_agents.extensions]
         finally:
-            await self.context.close()
+            await self.window.close()
             self.hear_the_rest()
         if self._begun:
-            await self.gate.end()
+            await self.permissions.end()
 
     def hear_the_rest(self) -> None:
         """What it has not heard yet goes into its conversation, for whoever resumes that."""
         if self.prepared and (unheard := self.inbox.take()):
             self.conversation.resume()
-            for news in unheard:
-                self.conversation.tell(news.text, kept=news.from_user)
+            for message in unheard:
+                self.conversation.tell(message.text, kept=message.from_user)
             self.save()
 
     def save(self) -> None:
-        if self.post.save:
+        if self.config.save:
             self.saved_at = time.monotonic()
-            said = mask_all(self.conversation.dump() | {"requests": self.gate.requests})
-            known = {"model": self.model_name, "seen": self.seen.files, "rules": self.keeper.rules}
+            said = mask_all(self.conversation.dump() | {"requests": self.permissions.requests})
+            known = {"model": self.model_name, "seen": self.seen.files, "rules": self.compaction_hooks.rules}
             known |= {"unmerged": self.subagents.own_proposals(), "awaited": self.subagents.background.awaited}
-            role = self.post.definition and self.post.definition.name
-            self.post.save(SavedConversation(**said, **known, agent=role))
+            role = self.config.definition and self.config.definition.name
+            self.config.save(SavedConversation(**said, **known, agent=role))

@@ -15,7 +15,7 @@ from agentd.secrets import mask
 from agentd.terminal import one_line
 
 if TYPE_CHECKING:
-    from agentd.runner.session import Worker
+    from agentd.runner.session import AgentSession
 
 _CEILINGS = ("turns", "budget", "overflow", "stuck")
 _NAMED_FILES = 30
@@ -23,7 +23,7 @@ _REFUSALS = 2
 
 
 @dataclass(frozen=True)
-class Report:
+class SubagentReport:
     agent: str
     status: Literal["complete", "partial", "failed"]
     outcome: Outcome
@@ -45,66 +45,68 @@ class Report:
         return "\n".join(rows)
 
 
-async def run_errand(worker: Worker, description: str, prompt: str | None, fork: Conversation | None = None) -> Report:
+async def run_subagent(
+    session: AgentSession, description: str, prompt: str | None, fork: Conversation | None = None
+) -> SubagentReport:
     """Without a prompt or a fork it goes on from its inbox. Only being cancelled raises."""
-    draft = worker.draft
-    own = draft.proposal.agent == worker.name
+    draft = session.draft
+    own = draft.proposal.agent == session.name
     outcome = Outcome(kind="cancelled", text="it was stopped")
-    worker.working = True
-    worker.voice.emit(AgentChanged(state="started", role=worker.role, description=description))
+    session.working = True
+    session.events.emit(AgentChanged(state="started", role=session.role, description=description))
     try:
         try:
             if own:
-                draft.spent = lambda: worker.voice.usage
+                draft.spent = lambda: session.events.usage
                 draft.store(state="working")
-            if worker.prepared:
-                worker.conversation.resume()
+            if session.prepared:
+                session.conversation.resume()
             else:
-                await worker.prepare(fork=fork)
-            context = (await worker.gate.tell_hooks("SubagentStart", {})).context
-            worker.tell(*from_hooks(context))
-            worker.tell(*filter(None, [prompt]), kept=True)
-            outcome = await _work(worker)
+                await session.prepare(fork=fork)
+            context = (await session.permissions.tell_hooks("SubagentStart", {})).context
+            session.tell(*from_hooks(context))
+            session.tell(*filter(None, [prompt]), kept=True)
+            outcome = await _work(session)
         finally:
-            await worker.context.close()
+            await session.window.close()
             if own:
-                draft.lender = None
+                draft.shared_worktree = None
                 await draft.release()
     except Exception as error:
         outcome = crashed(error)
     finally:
-        worker.working = False
-        report = _report(worker, outcome, draft.proposal if own and draft.proposal.files else None)
+        session.working = False
+        report = _report(session, outcome, draft.proposal if own and draft.proposal.files else None)
         if own:
             reason = None if outcome.kind == "complete" else mask(outcome.text)
             draft.store(proposals.finished(draft.proposal, reason), summary=mask(report.text))
-        worker.voice.emit(AgentChanged(state=report.status, role=worker.role, description=description))
+        session.events.emit(AgentChanged(state=report.status, role=session.role, description=description))
     return report
 
 
-async def keep_plan(parent: Worker, report: Report) -> None:
+async def keep_plan(parent: AgentSession, report: SubagentReport) -> None:
     """A plan agent's result outlasts its parent's summaries."""
-    if report.status == "complete" and parent.crew.workers[report.agent].role.casefold() == "plan":
-        plan = await parent.context.fitted(mask(report.text))  # First, as a summary may replace `lasting`.
+    if report.status == "complete" and parent.job_agents.sessions[report.agent].role.casefold() == "plan":
+        plan = await parent.window.fitted(mask(report.text))  # First, as a summary may replace `lasting`.
         parent.conversation.lasting.plan = plan
 
 
-async def _work(worker: Worker) -> Outcome:
-    outcome = await worker.work()
+async def _work(session: AgentSession) -> Outcome:
+    outcome = await session.work()
     for _ in range(_REFUSALS):
-        refusals = [told for each in worker.crew.features if (told := each.refusal(worker, outcome.text))]
+        refusals = [told for each in session.job_agents.extensions if (told := each.refusal(session, outcome.text))]
         if outcome.kind != "complete" or not refusals:
             break
-        worker.tell(*refusals)
-        outcome = await worker.work()
+        session.tell(*refusals)
+        outcome = await session.work()
     return outcome
 
 
-def _report(worker: Worker, outcome: Outcome, proposal: Proposal | None) -> Report:
-    text = outcome.text if outcome.kind == "complete" else worker.follower.last_words
-    for feature in worker.crew.features:
-        text = feature.handed_over(worker, text)
+def _report(session: AgentSession, outcome: Outcome, proposal: Proposal | None) -> SubagentReport:
+    text = outcome.text if outcome.kind == "complete" else session.autosave.last_words
+    for extension in session.job_agents.extensions:
+        text = extension.handed_over(session, text)
     if outcome.kind == "complete":
-        return Report(worker.name, "complete", outcome, text, proposal)
-    got_somewhere = proposal or (outcome.kind in _CEILINGS and worker.prepared and worker.conversation.turns)
-    return Report(worker.name, "partial" if got_somewhere else "failed", outcome, text, proposal)
+        return SubagentReport(session.name, "complete", outcome, text, proposal)
+    got_somewhere = proposal or (outcome.kind in _CEILINGS and session.prepared and session.conversation.turns)
+    return SubagentReport(session.name, "partial" if got_somewhere else "failed", outcome, text, proposal)

@@ -22,36 +22,47 @@ from agentd.tools.read import ReadInput, contents
 from agentd.tools.skill import Skill
 
 if TYPE_CHECKING:
-    from agentd.runner.session import Worker
+    from agentd.runner.session import AgentSession
 
 
 class Toolbox:
-    def __init__(self, worker: Worker, codebase: Codebase, *, forked: bool) -> None:
-        crew, gate, authority = worker.crew, worker.gate, worker.authority()
-        self._worker = worker
+    def __init__(self, session: AgentSession, codebase: Codebase, *, forked: bool) -> None:
+        job_agents, permissions, authority = session.job_agents, session.permissions, session.authority()
+        self._session = session
         self._plain = {
-            tool.name: tool for tool in writing_tools(worker.draft, codebase, worker.draft, gate.hides, worker.seen)
+            tool.name: tool
+            for tool in writing_tools(session.draft, codebase, session.draft, permissions.hides, session.seen)
         }
-        named = crew.servers if authority.servers is None else set(map(server_name, authority.servers))
+        named = job_agents.servers if authority.servers is None else set(map(server_name, authority.servers))
         deny = authority.permissions.deny
-        self.servers = [name for name in crew.servers if name in named and not withholds(deny, f"mcp__{name}__*")]
+        self.servers = [name for name in job_agents.servers if name in named and not withholds(deny, f"mcp__{name}__*")]
         usual = [
-            *(_InTurn(tool, worker.draft) if tool.name in WRITING_TOOLS else tool for tool in self._plain.values()),
-            *([AskUserQuestion(worker.name, crew.user.ask)] if not worker.post.depth and authority.may_ask else []),
-            *([AgentTool(worker)] if worker.may_delegate else []),
-            *([Skill(crew.skills, self.shell, self._delegate, gate.hides)] if crew.skills.by_name else []),
-            *memory_tools(crew.memory, worker.name, self._file, gate.hides),
-            *crew.outside.tools(self.servers),
+            *(_InTurn(tool, session.draft) if tool.name in WRITING_TOOLS else tool for tool in self._plain.values()),
+            *(
+                [AskUserQuestion(session.name, job_agents.user.ask)]
+                if not session.config.depth and authority.may_ask
+                else []
+            ),
+            *([AgentTool(session)] if session.may_delegate else []),
+            *(
+                [Skill(job_agents.skills, self.shell, self._delegate, permissions.hides)]
+                if job_agents.skills.by_name
+                else []
+            ),
+            *memory_tools(job_agents.memory, session.name, self._file, permissions.hides),
+            *job_agents.servers_in_use.tools(self.servers),
         ]
-        allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in crew.withheld]
-        if worker.subagents.writes(None) and any(tool.name == "Agent" for tool in allowed):
-            allowed.append(Merge(worker))
+        allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in job_agents.withheld]
+        if session.subagents.writes(None) and any(tool.name == "Agent" for tool in allowed):
+            allowed.append(Merge(session))
         supplied = [
-            tool for supply in (*(each.tools for each in crew.features), worker.post.tools) for tool in supply(worker)
+            tool
+            for supply in (*(each.tools for each in job_agents.extensions), session.config.tools)
+            for tool in supply(session)
         ]
-        self._guarded = {tool.name: tool for tool in gate.guard([*allowed, *supplied])}
+        self._guarded = {tool.name: tool for tool in permissions.guard([*allowed, *supplied])}
         self.tools: list[AnyTool] = list(self._guarded.values())
-        if forked and (parent := worker.post.parent):  # It sees its parent's tools, to the byte.
+        if forked and (parent := session.config.parent):  # It sees its parent's tools, to the byte.
             self.tools = [self._guarded.get(tool.name) or _Refusing(tool) for tool in parent.toolbox.tools]
 
     async def shell(self, command: str) -> str:
@@ -61,10 +72,10 @@ class Toolbox:
         try:
             return str(await self._guarded["Bash"].run(BashInput(command=command)))
         finally:
-            await self._worker.draft.keep()
+            await self._session.draft.keep()
 
     async def reread(self, path: str) -> str | None:
-        if not self._worker.gate.hides(path):
+        if not self._session.permissions.hides(path):
             with suppress(ToolError):
                 text = await self._plain["Read"].run(ReadInput(file_path=path))
                 self._plain["Read"].cut_short(current_call.get(), 1)  # A summary may have room for none of it.
@@ -74,12 +85,12 @@ class Toolbox:
     async def _delegate(self, role: str | None, model: str | None, prompt: str) -> str:
         if "Agent" not in self._guarded:
             raise ToolError("This skill runs in a sub-agent, and you may start none.")
-        order = AgentInput(description="a skill", prompt=prompt, subagent_type=role, model=model)
-        return str(await self._guarded["Agent"].run(order))
+        request = AgentInput(description="a skill", prompt=prompt, subagent_type=role, model=model)
+        return str(await self._guarded["Agent"].run(request))
 
     async def _file(self, path: str) -> bytes | None:
         with suppress(ToolError):
-            return await asyncio.to_thread(contents, await self._worker.draft.ready(), path)
+            return await asyncio.to_thread(contents, await self._session.draft.ready(), path)
         return None
 
 
@@ -91,7 +102,7 @@ class _InTurn(Wrapper):
         self._draft = draft
 
     async def run(self, arguments: ToolInput) -> str | Done:
-        async with self._draft.pen:
+        async with self._draft.write_lock:
             output = await self.tool.run(arguments)
             await self._draft.keep()
             if refusal := self._draft.take_refusal():

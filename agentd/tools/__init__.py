@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from agentd.agent.shell import Shell
 from agentd.agent.tool import AnyTool
-from agentd.agent.worktree import Site
+from agentd.agent.worktree import LazyWorktree
 from agentd.codebase.codebase import Codebase
 from agentd.tools.bash import Bash
 from agentd.tools.history import Blame, Log
@@ -17,15 +17,17 @@ from agentd.tools.workspace import Seen, Sight
 from agentd.tools.write import Edit, Write
 
 
-def reading_tools(site: Site, codebase: Codebase, hides: Callable[[str], bool] = lambda path: False) -> list[AnyTool]:
-    return _reading(Sight(site, hides), codebase)
+def reading_tools(
+    lazy_worktree: LazyWorktree, codebase: Codebase, hides: Callable[[str], bool] = lambda path: False
+) -> list[AnyTool]:
+    return _reading(Sight(lazy_worktree, hides), codebase)
 
 
 def writing_tools(
-    site: Site, codebase: Codebase, shell: Shell, hides: Callable[[str], bool], seen: Seen
+    lazy_worktree: LazyWorktree, codebase: Codebase, shell: Shell, hides: Callable[[str], bool], seen: Seen
 ) -> list[AnyTool]:
-    writing: list[AnyTool] = [Edit(site, seen), Write(site, seen), Bash(shell, seen)]
-    return _reading(Sight(site, hides, seen), codebase) + writing
+    writing: list[AnyTool] = [Edit(lazy_worktree, seen), Write(lazy_worktree, seen), Bash(shell, seen)]
+    return _reading(Sight(lazy_worktree, hides, seen), codebase) + writing
 
 
 def _reading(sight: Sight, codebase: Codebase) -> list[AnyTool]:

@@ -13,7 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from agentd.agent.tool import InputT, Tool, ToolError
-from agentd.agent.worktree import Site
+from agentd.agent.worktree import LazyWorktree
 from agentd.git.pool import Worktree
 from agentd.git.run import GitError
 from agentd.secrets import known_secrets
@@ -113,7 +113,7 @@ class Seen:
 
 @dataclass(frozen=True)
 class Sight:
-    site: Site
+    lazy_worktree: LazyWorktree
     hides: Callable[[str], bool]
     """Whether searches must leave out a path, which is relative to the root."""
     seen: Seen | None = None
@@ -169,7 +169,7 @@ class ReadingTool(Tool[InputT]):
     async def run(self, arguments: InputT) -> str:
         if any(isinstance(value, str) and "\0" in value for _, value in arguments):
             raise ToolError("A path or pattern cannot hold a NUL character.")
-        worktree = await self.sight.site.ready()
+        worktree = await self.sight.lazy_worktree.ready()
         try:
             return await asyncio.to_thread(self.look, worktree, arguments)
         except GitError as error:

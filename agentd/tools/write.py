@@ -16,7 +16,7 @@ from typing import TypeVar
 from pydantic import Field
 
 from agentd.agent.tool import Tool, ToolError, ToolInput
-from agentd.agent.worktree import Site
+from agentd.agent.worktree import LazyWorktree
 from agentd.encoding import decode
 from agentd.files import replacing
 from agentd.git.pool import Worktree
@@ -42,13 +42,13 @@ FileInputT = TypeVar("FileInputT", bound=FileInput)
 class WritingTool(Tool[FileInputT]):
     """A tool that gives one file new content."""
 
-    def __init__(self, site: Site, seen: Seen) -> None:
-        self._site = site
+    def __init__(self, lazy_worktree: LazyWorktree, seen: Seen) -> None:
+        self._lazy_worktree = lazy_worktree
         self._seen = seen
 
     @property
     def _worktree(self) -> Worktree:
-        return self._site.worktree
+        return self._lazy_worktree.worktree
 
     @abstractmethod
     def revise(self, document: Document, arguments: FileInputT) -> bytes: ...
@@ -86,7 +86,7 @@ class WritingTool(Tool[FileInputT]):
         return restore
 
     async def run(self, arguments: FileInputT) -> str:
-        await self._site.ready(writing=True)
+        await self._lazy_worktree.ready(writing=True)
         file, before, after = await asyncio.to_thread(self._plan, arguments)
         try:  # Not in the thread, which would go on writing after its job was cancelled.
             _put(file, after, None if before is None else _mode(file))

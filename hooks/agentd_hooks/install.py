@@ -15,7 +15,7 @@ from typing import Literal
 from agentd.errors import AgentdError
 from agentd_hooks import lfs, script
 from agentd_hooks.files import KEPT_SUFFIX, is_ours, read
-from agentd_hooks.managers import FRAMEWORK_CONFIG, Site, is_framework, locate
+from agentd_hooks.managers import FRAMEWORK_CONFIG, HookLocation, is_framework, locate
 from agentd_hooks.script import HOOKS, Runtime
 
 # Holds the number of nested folders that install had to create.
@@ -115,7 +115,7 @@ def uninstall(cwd: str) -> Installation:
     )
 
 
-def _describe(site: Site, *, pre_commit: bool = False) -> Installation:
+def _describe(site: HookLocation, *, pre_commit: bool = False) -> Installation:
     folder, manager = site.directory, site.manager
     installed = _installed(folder)
     stale = tuple(hook for hook in installed if script.is_stale(_slot(folder, hook)))
@@ -132,7 +132,7 @@ def _describe(site: Site, *, pre_commit: bool = False) -> Installation:
     )
 
 
-def _lfs_state(site: Site) -> LfsState:
+def _lfs_state(site: HookLocation) -> LfsState:
     folder, hook = site.directory, "pre-push"
     if not lfs.is_used(site.common_dir):
         return "unused"
@@ -146,7 +146,7 @@ def _lfs_state(site: Site) -> LfsState:
     return "uploads" if any(lfs.is_run_by(file, hook) for file in files) else "no hook"
 
 
-def _add_lfs_hooks(site: Site, folder: Path, displaced: list[str]) -> None:
+def _add_lfs_hooks(site: HookLocation, folder: Path, displaced: list[str]) -> None:
     """Put Git LFS's hooks where they would be had it come before agentd. No hook is overwritten."""
     places = {hook: _kept_folder(folder) / hook for hook in displaced if not _kept(folder, hook)}
     if not places:

@@ -15,7 +15,7 @@ from agentd.errors import AgentdError, UsageError
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
 from agentd_lsp.placing import is_cut, place
-from agentd_lsp.text import Text
+from agentd_lsp.text import DocumentText
 
 _ATTEMPTS = 3
 _CONFIRM_SECONDS = 3
@@ -105,7 +105,7 @@ async def _edit(
 
 
 async def _revert(
-    editor: Editor, link: Link, label: str, path: str, wanted: Mapping[str, str], before: Mapping[str, Text]
+    editor: Editor, link: Link, label: str, path: str, wanted: Mapping[str, str], before: Mapping[str, DocumentText]
 ) -> bool:
     """Not if the user has typed there since."""
     with suppress(Stale):
@@ -144,7 +144,7 @@ async def _send(editor: Editor, link: Link, label: str, wanted: Mapping[str, str
         raise Stale
 
 
-def _has_arrived(old: Text, wanted: str, now: Text) -> bool:
+def _has_arrived(old: DocumentText, wanted: str, now: DocumentText) -> bool:
     """The lines that were to come have come, and those that were to go have gone, whatever else was typed."""
     was, should, has = (Counter(text.splitlines()) for text in (old.source, wanted, now.source))
     return (

@@ -14,7 +14,7 @@ from agentd_lsp.link import Link
 _FITS_A_MESSAGE = 300
 
 
-class Approvals:
+class ApprovalPrompts:
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
         self._shown: dict[str, asyncio.Task[None] | None] = {}

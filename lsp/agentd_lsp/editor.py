@@ -23,7 +23,7 @@ from agentd.errors import AgentdError, UsageError
 from agentd.paths import locate
 from agentd.terminal import one_line, visible
 from agentd_lsp.link import Link
-from agentd_lsp.text import Text
+from agentd_lsp.text import DocumentText
 
 _MAX_FILE_BYTES = 4 << 20
 
@@ -128,7 +128,7 @@ class Editor(LanguageServer):
         }
         return {path: text for path, text in texts.items() if len(text) <= _MAX_FILE_BYTES}
 
-    def text(self, link: Link, path: str) -> Text:
+    def text(self, link: Link, path: str) -> DocumentText:
         """From its buffer, or else from disk."""
         source, file = "", link.root / path
         if uri := self._open.get(file):
@@ -137,7 +137,7 @@ class Editor(LanguageServer):
             with suppress(OSError):
                 if file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
                     source = decode(file.read_bytes()).text
-        return Text(source, self.workspace.position_encoding or types.PositionEncodingKind.Utf16)
+        return DocumentText(source, self.workspace.position_encoding or types.PositionEncodingKind.Utf16)
 
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self.window_show_message(types.ShowMessageParams(kind, f"agentd: {inert(message)}"))

@@ -6,7 +6,7 @@ import re
 from hashlib import sha256
 
 from agentd.protocol import Finding
-from agentd_lsp.text import Text
+from agentd_lsp.text import DocumentText
 
 _MASK = re.compile(r"\[masked:([0-9a-f]+)\]")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
@@ -22,7 +22,7 @@ def is_cut(finding: Finding) -> bool:
     return len(finding.quote) >= _QUOTE_CHARS
 
 
-def place(finding: Finding, text: Text) -> range | None:
+def place(finding: Finding, text: DocumentText) -> range | None:
     """Lines counted from 0."""
     quote = [line.strip() for line in finding.quote.split("\n")]
     if is_cut(finding):  # Perhaps in the middle of a mask.
@@ -50,7 +50,7 @@ def place(finding: Finding, text: Text) -> range | None:
     return range(best, min(best + count, len(text.lines)))
 
 
-def _gap(finding: Finding, text: Text) -> int:
+def _gap(finding: Finding, text: DocumentText) -> int:
     """Where removed code stood: under the last line that came before it, if that is still there."""
     line = finding.line - 1
     above = finding.excerpt.lines[: finding.excerpt.before] if finding.excerpt else []
@@ -61,13 +61,13 @@ def _gap(finding: Finding, text: Text) -> int:
     return min(line, len(text.lines) - 1)
 
 
-def _lines_like(wanted: str, text: Text) -> list[int]:
+def _lines_like(wanted: str, text: DocumentText) -> list[int]:
     if _is_exact(wanted):
         return [number for number, line in enumerate(text.stripped) if line == wanted]
     return [number for number, line in enumerate(text.lines) if _is(line, wanted)]
 
 
-def _holds(text: Text, start: int, quote: list[str]) -> bool:
+def _holds(text: DocumentText, start: int, quote: list[str]) -> bool:
     lines = text.lines[start : start + len(quote)] if start >= 0 else []
     return len(lines) == len(quote) and all(map(_is, lines, quote))
 

@@ -9,7 +9,7 @@ from lsprotocol import types
 
 from agentd.errors import AgentdError
 from agentd_lsp import actions, jobs
-from agentd_lsp.approvals import Approvals
+from agentd_lsp.approvals import ApprovalPrompts
 from agentd_lsp.commands import COMMANDS, Command
 from agentd_lsp.diagnostics import Diagnostics, hover
 from agentd_lsp.editor import Editor
@@ -20,7 +20,7 @@ _AFTER_SAVE_SECONDS = 1
 
 def serve() -> None:
     editor = Editor()
-    diagnostics, approvals = Diagnostics(editor), Approvals(editor)
+    diagnostics, approvals = Diagnostics(editor), ApprovalPrompts(editor)
     saving: dict[Link, asyncio.TimerHandle] = {}
 
     def on_change(link: Link, paths: set[str]) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from lsprotocol import types
 
 
-class Text:
+class DocumentText:
     def __init__(self, source: str, encoding: str) -> None:
         """`encoding` is the one agreed for positions."""
         self.source = source

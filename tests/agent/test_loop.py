@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from agentd.agent import loop
-from agentd.agent.inbox import Inbox, News
+from agentd.agent.inbox import Inbox, InboxMessage
 from agentd.agent.state import Conversation
 from tests.support.agent import TOKEN, Echo, Finish, agent_at, converse
 from tests.support.model import block, call, error, raw_call, reply, text, thinking
@@ -195,7 +195,7 @@ def test_news_is_told_before_the_next_request_and_keeps_the_work_going(model):
     def on_response():
         responses.append(len(model.requests))
         if len(responses) == 1:
-            inbox.put(News("One more thing.", from_user=True))
+            inbox.put(InboxMessage("One more thing.", from_user=True))
 
     model.script(text("Done."), text("That too."))
 

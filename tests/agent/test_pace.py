@@ -2,7 +2,7 @@ import asyncio
 from contextlib import suppress
 
 from agentd.agent import loop
-from agentd.agent.rate_limiter import Pace
+from agentd.agent.rate_limiter import RateLimiter
 from agentd.agent.state import Conversation
 from agentd.model.messages import ModelError
 from tests.support.agent import agent_at
@@ -14,13 +14,13 @@ async def settled():
         await asyncio.sleep(0)
 
 
-async def at_once(pace, wanted=16, ending=None):
+async def at_once(rate_limiter, wanted=16, ending=None):
     """How many of the wanted requests get under way together. They then end in that error, or in a reply."""
     entered, over = [], asyncio.Event()
 
     async def request():
         with suppress(ModelError):
-            async with pace.request():
+            async with rate_limiter.request():
                 entered.append(asyncio.current_task())
                 await over.wait()
                 if ending:
@@ -37,9 +37,9 @@ async def at_once(pace, wanted=16, ending=None):
 
 def test_a_burst_of_rate_limits_halves_the_pace_once_and_replies_bring_it_back_gently():
     async def rounds():
-        pace = Pace()
-        burst = await at_once(pace, ending=ModelError("rate_limit", "429"))
-        return burst, [await at_once(pace) for _ in range(12)]
+        rate_limiter = RateLimiter()
+        burst = await at_once(rate_limiter, ending=ModelError("rate_limit", "429"))
+        return burst, [await at_once(rate_limiter) for _ in range(12)]
 
     burst, later = asyncio.run(rounds())
 
@@ -60,7 +60,7 @@ def test_one_agents_rate_limit_holds_the_others_back_for_as_long_as_the_server_s
         async with agent_at(model) as agent:
             limited = asyncio.create_task(loop.finish(agent, Conversation.start(agent, "Go."), lambda _: None))
             assert await waits.get() == 7
-            assert await at_once(agent.budget.pace) == 0
+            assert await at_once(agent.budget.rate_limiter) == 0
             other = asyncio.create_task(loop.finish(agent, Conversation.start(agent, "Go."), lambda _: None))
             over.set()
             return {(await each).text for each in (limited, other)}

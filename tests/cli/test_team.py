@@ -7,7 +7,7 @@ import pytest
 from agentd.cli.live import fitted
 from agentd.errors import UsageError
 from agentd.protocol import Member, Roster, TeamFrame, Update, Usage
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 from agentd_lsp.teams import shown as shown_in_editor
 from tests.support.direct import Direct
 from tests.support.model import Hold, call, text
@@ -22,7 +22,7 @@ def member(name, cost=0.0, **more):
 
 
 def team(desk, name="shop", **fields):
-    board = Board(desk.daemon.folder, name)
+    board = TeamFiles(desk.daemon.folder, name)
     members = [
         member("team-lead", 0.25, state="idle"),
         member("ann", 0.5, mode="plan", awaits_plan_approval=True),

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentd.codebase.languages import language_of, parse
-from agentd.codebase.outline import Definition, outline
+from agentd.codebase.outline import CodeDefinition, outline
 
 SIGNS = {"function": "()", "type": "{}", "variable": ""}
 
@@ -247,7 +247,7 @@ def test_extent_takes_in_what_decorates_a_definition(language, source, lines):
 
 def test_only_newlines_count_as_line_ends():
     source = 'x("\u2028\x0c\x85\r")\r\ndef größe(): ...\r\n'
-    assert definitions("python", source) == (Definition("größe", "function", 2, 2, 2, ""),)
+    assert definitions("python", source) == (CodeDefinition("größe", "function", 2, 2, 2, ""),)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from agentd import __version__, wire
 from agentd.daemon.state import Daemon
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello, ReviewRequest, Usage
 from agentd.review import jobs, methods
 from tests.support.model import Hold, error
@@ -31,7 +31,7 @@ async def connected(project):
     git_dir = os.fspath(project.state.parent)
     place = {"common_dir": git_dir, "git_dir": git_dir, "root": os.fspath(project.path)}
     try:
-        yield Session(
+        yield ClientSession(
             daemon, Hello(protocol=wire.PROTOCOL, version=__version__, env=project.env, **place), lambda *_: None
         )
     finally:

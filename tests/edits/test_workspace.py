@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agentd.proposals.workspace import to_the_end
+from agentd.proposals.workspace import run_uncancellable
 from tests.support.desk import Desk, bash, replace, write
 from tests.support.model import call, text
 from tests.support.project import CART, Project
@@ -110,7 +110,7 @@ def test_a_cancelled_caller_waits_for_its_thread():
     began, go_on, ended = threading.Event(), threading.Event(), []
 
     async def scenario():
-        task = asyncio.create_task(to_the_end(lambda: (began.set(), go_on.wait(), ended.append(True))))
+        task = asyncio.create_task(run_uncancellable(lambda: (began.set(), go_on.wait(), ended.append(True))))
         await asyncio.to_thread(began.wait)
         task.cancel()
         asyncio.get_running_loop().call_later(0.05, go_on.set)

@@ -45,7 +45,7 @@ def test_a_journal_with_a_torn_line_keeps_what_is_before_and_after_it(out):
     started(out, ["a", "b", "c"], 0)[0].close()
     with results.beside(out, "journal").open("a") as file:
         file.write('\n{"index": 1, "item": "b", "sta')
-    journal = results.Journal(out)
+    journal = results.ResultJournal(out)
     journal.record(ItemResult(index=2, item="c", status="complete"))
     journal.close()
 

@@ -15,7 +15,7 @@ from agentd.daemon.connection import Connection
 from agentd.errors import UsageError
 from agentd.policy.paths import Places
 from agentd.policy.patterns import parse_rule
-from agentd.policy.rules import Rules
+from agentd.policy.rules import PermissionRules
 from agentd.settings.schema import PermissionSettings
 from agentd_hooks.entry import parse_push
 
@@ -64,7 +64,7 @@ CALLS = {
 @given(st.sampled_from(list(CALLS)), SPEC)
 def test_any_rule_is_refused_or_judges_and_a_denial_covers_what_it_would_allow(tmp_path, tool, spec):
     def decision(**lists):
-        rules = Rules(PermissionSettings(defaultMode="default", **lists), places, sandboxed=False)
+        rules = PermissionRules(PermissionSettings(defaultMode="default", **lists), places, sandboxed=False)
         return rules.judge(tool, CALLS[tool], read_only=False).decision
 
     places, rule = Places(tmp_path / "worktree", tmp_path / "project", tmp_path, ()), f"{tool}({spec})"

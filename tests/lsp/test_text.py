@@ -9,7 +9,7 @@ from agentd.encoding import decode
 from agentd.protocol import Excerpt, Finding
 from agentd.secrets import mask
 from agentd_lsp.placing import place
-from agentd_lsp.text import Text
+from agentd_lsp.text import DocumentText
 from tests.support.lsp import TestEditor
 
 texts = st.lists(st.sampled_from(["a", "😀", "é", "\f", "\u2028", " ", "\n"]), max_size=12).map("".join)
@@ -23,7 +23,7 @@ def test_edits_turn_one_text_into_the_other_and_keep_its_line_ends(old, new, enc
     editor.codec, editor.unit = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2)}[encoding]
     editor.buffers, editor.versions = {"f": old.replace("\n", ending)}, {"f": 0}
     editor._change = editor.buffers.__setitem__
-    edits = Text(editor.buffers["f"], encoding).edits_to(new)
+    edits = DocumentText(editor.buffers["f"], encoding).edits_to(new)
 
     change = types.TextDocumentEdit(types.OptionalVersionedTextDocumentIdentifier("f", 0), edits)
     editor.apply_edit(types.WorkspaceEdit(document_changes=[change]))
@@ -48,7 +48,7 @@ def finding(quote, line, around, **more):
     ],
 )
 def test_a_finding_follows_its_own_line_and_not_a_twin(source, lines):
-    assert place(finding("    return None", 3, ["def a():", "    one()"]), Text(source, "utf-16")) == lines
+    assert place(finding("    return None", 3, ["def a():", "    one()"]), DocumentText(source, "utf-16")) == lines
 
 
 @pytest.mark.parametrize("line", ['KEY = "{}"', "KEY={}", "a={0} b={0};"])
@@ -58,15 +58,15 @@ def test_a_masked_secret_is_found_until_it_is_replaced(line, other):
     secret = finding(mask(line.format(token)), 1, [])
 
     assert token not in secret.quote
-    assert place(secret, Text(f"\n{line.format(token)}\n", "utf-16")) == range(1, 2)
-    assert place(secret, Text(f"{line.format(other)}\n", "utf-16")) is None
+    assert place(secret, DocumentText(f"\n{line.format(token)}\n", "utf-16")) == range(1, 2)
+    assert place(secret, DocumentText(f"{line.format(other)}\n", "utf-16")) is None
 
 
 def test_a_finding_on_a_line_longer_than_its_quote_is_found():
     line = "data = [" + "1, " * 5000 + "]"
 
-    assert place(finding(line[:8000], 1, []), Text(f"\n{line}\n", "utf-16")) == range(1, 2)
-    assert place(finding(line[:8000], 1, []), Text("data = []\n", "utf-16")) is None
+    assert place(finding(line[:8000], 1, []), DocumentText(f"\n{line}\n", "utf-16")) == range(1, 2)
+    assert place(finding(line[:8000], 1, []), DocumentText("data = []\n", "utf-16")) is None
 
 
 @pytest.mark.parametrize(("word", "encoding"), [("café", "latin-1"), ("мир", "cp1251")])
@@ -74,23 +74,23 @@ def test_a_finding_is_found_in_a_file_whose_encoding_the_editor_knows_better(wor
     line = f'name = "{word}"'
 
     for quote in (decode(line.encode(encoding)).text, line.encode(encoding).decode(errors="replace")):
-        assert place(finding(quote, 1, []), Text(f"{line}\n", "utf-16")) == range(1)
-        assert place(finding(quote, 1, []), Text('name = ""\n', "utf-16")) is None
+        assert place(finding(quote, 1, []), DocumentText(f"{line}\n", "utf-16")) == range(1)
+        assert place(finding(quote, 1, []), DocumentText('name = ""\n', "utf-16")) is None
 
 
 def test_a_byte_order_mark_in_the_text_is_kept():
-    assert Text("\ufeffa\n", "utf-16").edits_to("a\n") == []
+    assert DocumentText("\ufeffa\n", "utf-16").edits_to("a\n") == []
 
 
 def test_a_finding_about_removed_code_follows_typing_above_it():
     removed, above = finding("assert x", 2, ["def f(x):"], removed=True), "import os\n" * 9
 
-    assert place(removed, Text(above + "def f(x):\n    return x\n", "utf-16")) == range(10, 11)
-    assert place(removed, Text(above + "def f(x):\n    assert x\n    return x\n", "utf-16")) is None
+    assert place(removed, DocumentText(above + "def f(x):\n    return x\n", "utf-16")) == range(10, 11)
+    assert place(removed, DocumentText(above + "def f(x):\n    assert x\n    return x\n", "utf-16")) is None
 
 
 def test_a_finding_about_removed_code_goes_when_that_is_back():
     removed = finding("assert x", 2, ["def f(x):"], removed=True)
 
-    assert place(removed, Text("def f(x):\n    return x\n", "utf-16")) == range(1, 2)
-    assert place(removed, Text("def f(x):\n    assert x\n    return x\n", "utf-16")) is None
+    assert place(removed, DocumentText("def f(x):\n    return x\n", "utf-16")) == range(1, 2)
+    assert place(removed, DocumentText("def f(x):\n    assert x\n    return x\n", "utf-16")) is None

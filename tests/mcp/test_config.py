@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agentd.errors import UsageError
-from agentd.mcp.config import MAX_SERVERS, Server, read_servers
+from agentd.mcp.config import MAX_SERVERS, ServerConfig, read_servers
 
 
 def text(**entries):
@@ -57,7 +57,7 @@ def test_variables_expand_once_and_have_defaults(read):
 
     found = read(text(a=entry), env={"A": "${B}", "EMPTY": ""})
 
-    assert found.servers == {"a": Server("a", ("${B}", "b/e", "$A", "8080"), (("K", ""), ("ON", "true")))}
+    assert found.servers == {"a": ServerConfig("a", ("${B}", "b/e", "$A", "8080"), (("K", ""), ("ON", "true")))}
     assert found.variables == ("A", "B", "EMPTY")
 
 
@@ -100,7 +100,7 @@ def test_case_and_stray_white_space_are_forgiven(read):
 
     found = read(text(a=entry), env={"T": "t\n"})
 
-    assert found.servers["a"] == Server("a", url="http://localhost", headers=(("X-Key", "Bearer t"),))
+    assert found.servers["a"] == ServerConfig("a", url="http://localhost", headers=(("X-Key", "Bearer t"),))
 
 
 def test_comments_and_trailing_commas_are_fine(read):

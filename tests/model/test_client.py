@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from agentd.model.client import Client
+from agentd.model.client import SdkClient
 from agentd.model.endpoint import Endpoint, endpoint_from
 from agentd.model.messages import ModelError
 from tests.support.agent import converse, skip_retry_waits
@@ -73,7 +73,7 @@ def test_a_dummy_key_of_one_letter_does_not_garble_errors():
 )
 def test_an_endpoint_that_cannot_work_is_refused_without_showing_its_secrets(model, fields):
     with pytest.raises(ModelError) as raised:
-        Client(Endpoint(**{"url": model.url, "key": model.key} | fields))
+        SdkClient(Endpoint(**{"url": model.url, "key": model.key} | fields))
     assert "hunter2" not in str(raised.value)
 
 

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from agentd.errors import UsageError
-from agentd.orchestration.playbooks.runs import Runs
+from agentd.orchestration.playbooks.runs import PlaybookRuns
 from tests.support.desk import write
 from tests.support.model import Hold, call, error, text
 from tests.support.playbooks import SYNTHESIS, cue, deliver, plays, stopped_in_a_merge, task, wave
@@ -136,7 +136,7 @@ def test_old_runs_expire_but_a_newer_agentds_is_left_alone(desk):
 
     assert desk.call("gc").value["blackboards"] == 1 and os.listdir(folder) == ["rnew"]
     with pytest.raises(UsageError, match="newer agentd"):
-        Runs(desk.daemon.folder).find("rnew")
+        PlaybookRuns(desk.daemon.folder).find("rnew")
 
 
 @pytest.mark.long

@@ -10,11 +10,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from agentd.policy.hooks import HookContext, HookResult, HookSite, fire, named_files
+from agentd.policy.hooks import HookContext, HookResult, HookRunner, fire, named_files
 from agentd.policy.hooks.replies import MAX_REPLY_BYTES
 from agentd.policy.paths import Places
 from agentd.policy.sandbox import WorktreeShell
-from agentd.policy.sandbox.layout import Site
+from agentd.policy.sandbox.layout import LayoutInputs
 from agentd.settings.schema import Settings
 
 CALL = {"tool_name": "Bash", "tool_input": {"command": "git push"}, "tool_use_id": "t1"}
@@ -42,12 +42,12 @@ class Hooks:
         self.verdict, self.asked = (True, ""), []
         env = {"PATH": os.defpath, "ANTHROPIC_API_KEY": "dummy", "HOOK_TOKEN": "sesame", "OTHER": "private"}
         self.places = Places(folder, folder / "project", folder)
-        self.context = HookContext("s1", "/log", self.places, env, self.judge, self.matches, self.site)
+        self.context = HookContext("s1", "/log", self.places, env, self.judge, self.matches, self.hook_runner)
 
-    async def site(self):
+    async def hook_runner(self):
         root, checkout = self.places.root, self.places.checkout
-        shell = WorktreeShell(Site(root, checkout, checkout / ".git", root, root / "scratch"), {}, ())
-        return HookSite(shell, authorize=lambda handler: asyncio.sleep(0))
+        shell = WorktreeShell(LayoutInputs(root, checkout, checkout / ".git", root, root / "scratch"), {}, ())
+        return HookRunner(shell, authorize=lambda handler: asyncio.sleep(0))
 
     async def judge(self, *question):
         self.asked.append(question)

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agentd.policy.patterns import parse_rule
-from agentd.policy.rules import PROTECTED, Places, Rules
+from agentd.policy.rules import PROTECTED, PermissionRules, Places
 from agentd.settings.schema import PermissionSettings
 
 
@@ -18,7 +18,9 @@ def places(tmp_path):
 
 @pytest.fixture
 def rules(places):
-    return lambda mode="default", **lists: Rules(PermissionSettings(defaultMode=mode, **lists), places, sandboxed=True)
+    return lambda mode="default", **lists: PermissionRules(
+        PermissionSettings(defaultMode=mode, **lists), places, sandboxed=True
+    )
 
 
 def decide(rules, tool, value):

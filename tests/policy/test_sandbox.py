@@ -140,7 +140,7 @@ class TestSandboxed:
         user.output("echo a > ~/note; echo b > /tmp/note; mkdir -p ~/x/y; chmod 500 ~/x; test ! -e ~/diary")
         assert user.output("cat ~/note /tmp/note; pwd") == f"a\nb\n{user.repo.path}"
         user.shell.close()
-        assert not (user.home.path / "note").exists() and not user.shell.site.scratch.exists()
+        assert not (user.home.path / "note").exists() and not user.shell.inputs.scratch.exists()
 
     def test_there_are_no_capabilities_and_nothing_outlives_a_command(self, user):
         user.open()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentd.policy.rules import Places, Rules
+from agentd.policy.rules import PermissionRules, Places
 from agentd.settings.schema import PermissionSettings
 
 PLACES = Places(Path("/absent/worktree"), Path("/absent/project"), Path("/absent/home"), ("ci/hook.sh",))
@@ -15,7 +15,7 @@ MODES = ["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassP
 
 
 def rules(mode="default", sandboxed=True, **lists):
-    return Rules(PermissionSettings(defaultMode=mode, **lists), PLACES, sandboxed=sandboxed)
+    return PermissionRules(PermissionSettings(defaultMode=mode, **lists), PLACES, sandboxed=sandboxed)
 
 
 def decide(command, mode="default", **options):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 from tests.support.desk import FIX, write
 from tests.support.lsp import editing, story, until
 from tests.support.model import Hold, call, error, text
@@ -73,7 +73,7 @@ def test_specialists_share_one_cached_pack_and_the_team_is_on_record(desk, model
     assert len({each.usage["cache_read_input_tokens"] for each in siblings}) == 1
     assert answer.exit_code == 0 and {each["read"] for each in answer.value["coverage"]} == {"full"}
     assert 'security ("token" in pay.py)' in flat(answer) and "tests (no sign of tests)" in flat(answer)
-    board = Board(desk.daemon.folder, answer.value["team"])
+    board = TeamFiles(desk.daemon.folder, answer.value["team"])
     tasks, roster = board.tasks.all(), board.roster()
     assert [(each.owner, each.status) for each in tasks] == [(n, "completed") for n in [*TRIO, "advocate", "prover"]]
     assert tasks[3].blocked_by == ["1", "2", "3"] and roster.job == answer.value["job"]
@@ -198,7 +198,7 @@ def test_a_specialist_that_fails_is_named_and_alone_reads_again(desk, model):
     assert answer.exit_code == 3 and "the security specialist did not finish" in review["reason"]
     assert {(each["read"], each["why"]) for each in review["coverage"]} == {("partial", "missed by security")}
     assert [each["state"] for each in review["specialists"][:3]] == ["finished", "failed", "finished"]
-    members = Board(desk.daemon.folder, review["team"]).roster().members
+    members = TeamFiles(desk.daemon.folder, review["team"]).roster().members
     assert [each.name for each in members if each.state == "dead"] == ["security"]
 
     team(model)

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from agentd.agent.context import Context
+from agentd.agent.context import ContextWindow
 from agentd.errors import UsageError
 from tests.support.cast import agent
 from tests.support.chain import hook
@@ -101,7 +101,7 @@ def test_the_daemon_keeps_no_trace_of_each_chat_that_it_has_summarised(desk, cas
 
 
 def test_an_idle_chat_is_summarised_while_its_client_stays(desk, cast, monkeypatch):
-    monkeypatch.setattr(Context, "idle_delay", lambda *_: 0.001)
+    monkeypatch.setattr(ContextWindow, "idle_delay", lambda *_: 0.001)
     held, cast.scripts_summaries = Hold(text("NOTES")), True
     cast.part("MAIN", *NOISE, text("Counted."), held)
     first = say(desk, "MAIN")

@@ -2,8 +2,8 @@ import pytest
 
 from agentd.agent.job import together
 from agentd.errors import UsageError
-from agentd.orchestration.output_schema import Contract
-from agentd.orchestration.steps import staged
+from agentd.orchestration.output_schema import OutputSchema
+from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
 from agentd.protocol import AgentRequest
 from agentd.runner import start as work
@@ -19,8 +19,8 @@ def on_stage(desk, play):
 
     async def job(equipment):
         proposal = proposals.draft("run", "Steps", desk.project.git("rev-parse", "HEAD"))
-        async with staged(equipment.crew, proposal, "Do it") as stage:
-            results.append(await play(stage))
+        async with step_runner(equipment.job_agents, proposal, "Do it") as steps:
+            results.append(await play(steps))
 
     async def run():
         started = work.start(session, AgentRequest(), "test", "Steps", job)
@@ -37,7 +37,10 @@ def test_a_result_is_sent_back_until_it_fits_its_contract(desk, cast):
     contracts = {"ONE": COUNT, "TWO": {"type": "array"}, "THREE": COUNT}
 
     (one, two, three), _ = on_stage(
-        desk, lambda stage: together(stage.step("s", contract=Contract(c, "it")).run(p) for p, c in contracts.items())
+        desk,
+        lambda steps: together(
+            steps.step("s", output_schema=OutputSchema(c, "it")).run(p) for p, c in contracts.items()
+        ),
     )
 
     assert (one.value, two.value) == ({"n": 3}, [1, 2]) and "$.n" in cast.told("ONE")[0]
@@ -51,7 +54,7 @@ def test_steps_write_into_one_proposal_unless_they_are_isolated(desk, cast):
     cast.part("APART", write("b.txt", "b\n"))
 
     _, (shared, apart) = on_stage(
-        desk, lambda stage: together(stage.step("s", isolated=p == "APART").run(p) for p in ("ONE", "TWO", "APART"))
+        desk, lambda steps: together(steps.step("s", isolated=p == "APART").run(p) for p in ("ONE", "TWO", "APART"))
     )
 
     assert [each.path for each in shared.files] == ["a.txt", "cart.py"] and shared.checks[0].status == "passed"
@@ -61,4 +64,4 @@ def test_steps_write_into_one_proposal_unless_they_are_isolated(desk, cast):
 @pytest.mark.parametrize("schema", [[], {"type": "thing"}, {"$ref": "other.json"}])
 def test_a_bad_schema_is_refused_by_its_name(schema):
     with pytest.raises(UsageError, match="the schema of x"):
-        Contract(schema, "the schema of x")
+        OutputSchema(schema, "the schema of x")

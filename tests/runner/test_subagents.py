@@ -165,7 +165,7 @@ def test_cancelling_the_job_stops_every_descendant_and_keeps_their_work(desk, ca
     [kept] = desk.finish(task).value["proposals"]
     assert kept["partial"] and kept["files"][0]["path"] == "kept.txt"
     assert desk.meanwhile(deep.abandoned.wait, 30) and desk.meanwhile(behind.abandoned.wait, 30)
-    assert not desk.daemon.crews
+    assert not desk.daemon.running_agents
 
 
 def test_forks_send_their_parents_prefix_and_siblings_wait_for_the_cache(desk, cast):

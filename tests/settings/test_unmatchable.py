@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentd.errors import UsageError
-from agentd.policy.rules import Places, Rules
+from agentd.policy.rules import PermissionRules, Places
 from agentd.settings.layers import PROJECT_FILE, merge, repository_layer
 
 
@@ -30,7 +30,7 @@ def loaded(name=PROJECT_FILE, **permissions):
 )
 def test_a_rule_that_can_mean_only_one_thing_works(tmp_path, rule, tool, given):
     permissions = loaded(deny=[rule.replace("ROOT", str(tmp_path))]).settings.permissions
-    rules = Rules(permissions, Places(tmp_path, tmp_path, tmp_path / "home"), sandboxed=True)
+    rules = PermissionRules(permissions, Places(tmp_path, tmp_path, tmp_path / "home"), sandboxed=True)
     assert rules.judge(tool, given, read_only=False).decision == "deny"
 
 
@@ -71,7 +71,7 @@ def test_any_other_is_an_error_in_our_files_and_a_remark_in_claude_s(kind, rule,
     ],
 )
 def test_what_always_saves_is_never_refused(tmp_path, tool, given):
-    rules = Rules(
+    rules = PermissionRules(
         loaded(defaultMode="default").settings.permissions, Places(tmp_path, tmp_path, tmp_path), sandboxed=True
     )
     assert loaded(allow=rules.narrow(tool, given)).remarks == ()

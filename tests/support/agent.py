@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 from textwrap import wrap
 
 from agentd.agent import loop
-from agentd.agent.batch import Result, run_calls
+from agentd.agent.batch import ToolResult, run_calls
 from agentd.agent.budget import Budget
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import Done, Tool, ToolError, ToolInput
-from agentd.agent.worktree import Leased
+from agentd.agent.worktree import LeasedWorktree
 from agentd.codebase.codebase import Codebase
 from agentd.git.pool import WorktreePool
 from agentd.git.repository import Repository
 from agentd.model.catalog import choose
-from agentd.model.client import Client, SdkModel
+from agentd.model.client import SdkClient, SdkModel
 from agentd.model.endpoint import Endpoint
 from agentd.model.messages import ToolCall
 from agentd.tools import reading_tools
@@ -82,7 +82,7 @@ def budget(account=None, job_usd=100, day_usd=100, background=False):
 @asynccontextmanager
 async def agent_at(server, *tools, model="sonnet", **fields):
     """`server` is anything with a `url` and a `key`."""
-    client = Client(server if isinstance(server, Endpoint) else Endpoint(server.url, server.key))
+    client = SdkClient(server if isinstance(server, Endpoint) else Endpoint(server.url, server.key))
     fields = {"system": "You are being tested.", "budget": budget(), "max_turns": 20} | fields
     async with client.sdk:
         yield Agent(tools=tools, model=SdkModel(client, choose(model, [])), **fields)
@@ -122,9 +122,9 @@ def use(repo, tool, commit="HEAD", **arguments):
     async def run(repository, commit):
         async with WorktreePool(repository).lease(repo.path.with_name("pool"), commit) as worktree:
             await worktree
-            tools = reading_tools(Leased(worktree), Codebase(repository, repository.tree(commit)))
+            tools = reading_tools(LeasedWorktree(worktree), Codebase(repository, repository.tree(commit)))
             calls = run_calls([ToolCall("1", tool, arguments)], tools, 1)
-            return [each async for each in calls if isinstance(each, Result)].pop()
+            return [each async for each in calls if isinstance(each, ToolResult)].pop()
 
     with closing(Repository(repo.path / ".git")) as repository:
         return asyncio.run(run(repository, repository.peel(commit, "commit")))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from agentd.daemon.features import METHODS
 from agentd.daemon.state import Daemon
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello, Response
 from tests.support.model import call, text
 
@@ -64,7 +64,7 @@ def serve(project, method, answers=(), **params):
                 asyncio.get_running_loop().call_soon(daemon.approvals.respond, logged.event.approval.id, answer)
 
         place = {"common_dir": str(git_dir), "git_dir": str(git_dir), "root": str(project.path)}
-        session = Session(daemon, Hello(protocol=1, version="0", env=project.env, **place), push)
+        session = ClientSession(daemon, Hello(protocol=1, version="0", env=project.env, **place), push)
         kind, handler = METHODS[method]
         try:
             played.value = (await handler(session, kind.model_validate(params))).value

@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from agentd.agent import loop
-from agentd.agent.context import Context
+from agentd.agent.context import ContextWindow
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.model.catalog import choose
-from agentd.model.client import Client, SdkModel
+from agentd.model.client import SdkClient, SdkModel
 from agentd.model.endpoint import Endpoint
 from agentd.settings.schema import Settings
 from tests.support.agent import Events, budget
@@ -69,8 +69,8 @@ class Keeper:
 class Session:
     """One agent and its conversation. Its event loop lasts between calls, as a daemon's does."""
 
-    def __init__(self, runner, model, folder, tools, keeper, settings, compact_window=None, **fields):
-        self.runner, self.model, self.folder, self.tools, self.keeper = runner, model, folder, tools, keeper
+    def __init__(self, runner, model, folder, tools, hooks, settings, compact_window=None, **fields):
+        self.runner, self.model, self.folder, self.tools, self.hooks = runner, model, folder, tools, hooks
         self._settings, self._compact_window = Settings.model_validate(settings), compact_window
         self._fields = {"system": "You are being tested. " * 100, "budget": budget(), "max_turns": 1000} | fields
         self.events = Events()
@@ -78,7 +78,9 @@ class Session:
         self.conversation = Conversation.start(self.agent, INSTRUCTION)
 
     def _equip(self):
-        self.context = Context(self.folder, "agent", self._settings, self.keeper, compact_window=self._compact_window)
+        self.context = ContextWindow(
+            self.folder, "agent", self._settings, self.hooks, compact_window=self._compact_window
+        )
         tools = self.context.equip(self.tools, list)
         self.agent = Agent(tools=tools, model=self.model, context=self.context, **self._fields)
 
@@ -112,13 +114,13 @@ class Session:
 @contextmanager
 def sessions(server, folder):
     """Yields a function that starts a Session. They all share one client, which has read the server's models."""
-    client, started = Client(Endpoint(server.url, server.key)), []
+    client, started = SdkClient(Endpoint(server.url, server.key)), []
 
-    def start(*tools, model="sonnet", keeper=..., settings=None, **fields):
+    def start(*tools, model="sonnet", hooks=..., settings=None, **fields):
         listed = runner.run(client.models()) if server.models else []
-        keeper = Keeper() if keeper is ... else keeper
+        hooks = Keeper() if hooks is ... else hooks
         sdk_model = SdkModel(client, choose(model, listed))
-        started.append(Session(runner, sdk_model, folder, tools or [Dump()], keeper, settings or {}, **fields))
+        started.append(Session(runner, sdk_model, folder, tools or [Dump()], hooks, settings or {}, **fields))
         return started[-1]
 
     async def close():

@@ -4,7 +4,7 @@ import asyncio
 
 from agentd.daemon.features import METHODS
 from agentd.daemon.state import Daemon
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello
 from tests.support.model import call, text
 from tests.support.project import BUG, BUGGY_CART, CART, reviewer_that_knows
@@ -44,7 +44,7 @@ class Desk:
         git_dir = str(self.project.path / ".git")
         place = {"common_dir": git_dir, "git_dir": git_dir, "root": str(self.project.path)}
         hello = Hello(protocol=1, version="0", env=self.project.env, **place)
-        return Session(self.daemon, hello, lambda _, params: self.pushed.append(params))
+        return ClientSession(self.daemon, hello, lambda _, params: self.pushed.append(params))
 
     def start(self, method, **params):
         kind, handler = METHODS[method]

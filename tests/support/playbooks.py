@@ -39,15 +39,15 @@ def plays(cast, synthesis=SYNTHESIS, **parts):
 @contextmanager
 def stopped_in_a_merge(desk, monkeypatch, *, after):
     """Jobs end just before or just after the files of a finished agent are merged."""
-    take_over = Draft.take_over
+    merge = Draft.merge
 
     async def stop(*drafts):
         if after:
-            await take_over(*drafts)
+            await merge(*drafts)
         for job in list(desk.daemon.scheduler.jobs.values()):
             desk.daemon.scheduler.cancel(job, "cancelled", "it was stopped")
         await asyncio.Future()
 
     with monkeypatch.context() as patch:
-        patch.setattr(Draft, "take_over", stop)
+        patch.setattr(Draft, "merge", stop)
         yield

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentd.daemon.features import METHODS
 from agentd.daemon.state import Daemon
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello
 
 
@@ -22,7 +22,9 @@ class Reviewer:
             daemon = Daemon(Path(git_dir))
             daemon.indexer.advance = lambda tree: None  # Its process would only slow the test.
             place = {"common_dir": git_dir, "git_dir": git_dir, "root": str(self.project.path)}
-            session = Session(daemon, Hello(protocol=1, version="0", env=self.project.env, **place), lambda *_: None)
+            session = ClientSession(
+                daemon, Hello(protocol=1, version="0", env=self.project.env, **place), lambda *_: None
+            )
             kind, handler = METHODS[method]
             try:
                 return await handler(session, kind.model_validate(params))

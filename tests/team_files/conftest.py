@@ -6,7 +6,7 @@ import pytest
 
 from agentd.protocol.teams import Roster
 from agentd.store.team_files import files
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def reports():
 @pytest.fixture
 def board(state, reports, monkeypatch):
     monkeypatch.setattr(files, "GRACE_SECONDS", 0.01)
-    made = Board(state, "cart", reports.append)
+    made = TeamFiles(state, "cart", reports.append)
     made.create(Roster(name="cart"))
     return made
 

@@ -7,7 +7,7 @@ import pytest
 from agentd.errors import AgentdError, UsageError
 from agentd.protocol.teams import Member, Roster
 from agentd.store.team_files import files
-from agentd.store.team_files.team import Board, boards
+from agentd.store.team_files.team import TeamFiles, all_team_files
 
 
 def member(name):
@@ -18,7 +18,7 @@ def member(name):
 def test_a_name_that_could_escape_is_refused_everywhere(board, state, name):
     before = sorted(state.rglob("*"))
     for use in (
-        lambda: Board(state, name),
+        lambda: TeamFiles(state, name),
         lambda: board.add_member(member(name)),
         lambda: board.mail.send(name, "ann", "hi"),
         lambda: board.mail.send("ann", name, "hi"),
@@ -31,9 +31,9 @@ def test_a_name_that_could_escape_is_refused_everywhere(board, state, name):
 
 
 def test_looking_at_a_team_that_is_not_there_makes_no_file(state):
-    board = Board(state, "cart")
+    board = TeamFiles(state, "cart")
     assert not board.exists()
-    assert boards(state) == board.tasks.all() == board.mail.unread("ann") == board.mail.recent(5) == []
+    assert all_team_files(state) == board.tasks.all() == board.mail.unread("ann") == board.mail.recent(5) == []
     with pytest.raises(UsageError, match="no team named cart"):
         board.roster()
     assert not state.exists()
@@ -51,7 +51,7 @@ def test_a_roster_from_another_program_is_read_and_its_own_keys_are_kept(board):
 @pytest.mark.parametrize("name", ["cart", "CART"])
 def test_a_team_is_created_once(board, state, name):
     with pytest.raises(UsageError, match="already a team named cart"):
-        Board(state, name).create(Roster(name=name))
+        TeamFiles(state, name).create(Roster(name=name))
 
 
 def test_a_change_that_would_spoil_the_roster_is_refused(board):
@@ -69,14 +69,14 @@ def test_a_change_that_would_spoil_the_roster_is_refused(board):
 
 def test_threads_lose_none_of_each_others_changes(board, state):
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: (board if n % 2 else Board(state, "cart")).add_member(member(f"m{n}")), range(40)))
+        list(pool.map(lambda n: (board if n % 2 else TeamFiles(state, "cart")).add_member(member(f"m{n}")), range(40)))
     assert len(board.roster().members) == 40
 
 
 def test_teams_are_listed_newest_first(board, state):
-    Board(state, "old").create(Roster(name="old", created=1))
-    Board(state, "new").create(Roster(name="new"))
-    assert [found.name for found in boards(state)] == ["new", "cart", "old"]
+    TeamFiles(state, "old").create(Roster(name="old", created=1))
+    TeamFiles(state, "new").create(Roster(name="new"))
+    assert [found.name for found in all_team_files(state)] == ["new", "cart", "old"]
 
 
 def test_a_deleted_team_stays_deleted_and_leaves_nothing_to_the_next(board, state):
@@ -97,7 +97,7 @@ def test_a_newer_format_is_refused_untouched(board, state, reports):
     for use in (board.roster, board.delete, lambda: board.add_member(member("ann"))):
         with pytest.raises(AgentdError, match="newer agentd"):
             use()
-    assert boards(state, reports.append) == []
+    assert all_team_files(state, reports.append) == []
     assert "newer agentd" in reports[0]
     assert config.read_text() == newer
 
@@ -129,4 +129,4 @@ def test_a_lock_that_is_never_given_up_ends_in_an_error(board, state, monkeypatc
 def test_a_folder_that_cannot_be_made_is_named_in_the_error(state):
     state.touch()
     with pytest.raises(AgentdError, match=f"cannot use {state}"):
-        Board(state, "cart").create(Roster(name="cart"))
+        TeamFiles(state, "cart").create(Roster(name="cart"))

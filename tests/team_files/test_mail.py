@@ -8,7 +8,7 @@ import pytest
 
 from agentd.errors import AgentdError, UsageError
 from agentd.store.team_files import files, mail
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 FOREIGN = {"from": "script", "text": "hi", "summary": "", "timestamp": "2020-01-01T00:00:00Z", "read": False}
 
@@ -132,7 +132,7 @@ def test_a_damaged_inbox_is_set_aside_and_its_whole_messages_still_arrive(board,
 
 
 def test_damage_can_be_reported_by_mail_and_a_second_copy_spares_the_first(board, state, inbox):
-    telling = Board(state, "cart", lambda line: telling.mail.send("team-lead", "agentd", line))
+    telling = TeamFiles(state, "cart", lambda line: telling.mail.send("team-lead", "agentd", line))
     for text in ("one", "two"):
         inbox.write_text(text)
         os.utime(inbox, (0, 0))

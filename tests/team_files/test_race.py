@@ -10,7 +10,7 @@ from multiprocessing.connection import wait
 import pytest
 
 from agentd.store.team_files import files
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 RACERS, TASKS, MESSAGES, KILLS = 8, 1_000, 10_000, 12
 FORK = multiprocessing.get_context("fork")
@@ -18,7 +18,7 @@ FORK = multiprocessing.get_context("fork")
 
 def race(state, seat, name, quota, pipe):
     """Tells the pipe of each step once the board has acknowledged it."""
-    board = Board(state, "cart", lambda line: pipe.send(("damage", line)))
+    board = TeamFiles(state, "cart", lambda line: pipe.send(("damage", line)))
     for number in count():
         sending = number < quota
         if sending:
@@ -105,7 +105,7 @@ def test_no_task_has_two_owners_and_no_acknowledged_message_is_lost(board, state
 
 def test_processes_that_create_and_delete_tasks_never_share_an_id(board, state):
     def churn(name):
-        tasks = Board(state, "cart").tasks
+        tasks = TeamFiles(state, "cart").tasks
         ids = []
         for _ in range(20):
             ids.append(tasks.create(name, "").id)

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from agentd.errors import UsageError
 from agentd.protocol.teams import Roster
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 IDS = st.sampled_from("123456")
 NAMES = st.sampled_from(["ann", "bob"])
@@ -32,9 +32,9 @@ def allowed_if(condition):
 class TaskList(RuleBasedStateMachine):
     def __init__(self, state):
         super().__init__()
-        Board(state, "cart").create(Roster(name="cart"))
+        TeamFiles(state, "cart").create(Roster(name="cart"))
         self.mark = state / "tasks/cart/.highwatermark"
-        self.tasks, self.other = Board(state, "cart").tasks, Board(state, "cart").tasks
+        self.tasks, self.other = TeamFiles(state, "cart").tasks, TeamFiles(state, "cart").tasks
         self.model, self.made = {}, 0
 
     def ready(self, id):

@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 from agentd.errors import UsageError
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_the_id_of_a_deleted_task_is_not_used_again_whatever_became_of_the_mark(
     (folder / ".highwatermark").unlink()
     if mark is not None:
         (folder / ".highwatermark").write_text(mark)
-    assert Board(state, "cart").tasks.create("Test", "").id == "3"
+    assert TeamFiles(state, "cart").tasks.create("Test", "").id == "3"
 
 
 @pytest.mark.parametrize("text", ["", "{", "[]", '{"id": "2", "subject": "Sum"}', '{"id": "1", "subject": 5}'])
@@ -119,7 +119,7 @@ def test_both_sides_of_a_dependency_agree_wherever_a_change_is_cut_short(tasks, 
         a, b = tasks.create("A", "").id, tasks.create("B", "", blocked_by=["1"]).id
         tasks.create("C", "", blocked_by=[b])
         killed = cut_short(lambda a=a, b=b: change(tasks, a, b), nth)
-        Board(state, "cart").tasks.all()
+        TeamFiles(state, "cart").tasks.all()
         filed = [json.loads(path.read_text()) for path in folder.glob("*.json")]
         edges = {(blocker, task["id"]) for task in filed for blocker in task["blockedBy"]}
         assert edges == {(task["id"], blocked) for task in filed for blocked in task["blocks"]}

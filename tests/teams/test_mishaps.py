@@ -2,7 +2,7 @@
 
 import json
 
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 from tests.support.cast import agent
 from tests.support.chain import hook
 from tests.support.desk import replace, write
@@ -19,7 +19,7 @@ def run(desk, **params):
 
 
 def board(desk):
-    return Board(desk.daemon.folder, "crew")
+    return TeamFiles(desk.daemon.folder, "crew")
 
 
 def first(action, step):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agentd.errors import UsageError
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 from tests.support.cast import agent
 from tests.support.chain import hook
 from tests.support.desk import bash, replace, write
@@ -95,8 +95,8 @@ def test_messages_from_the_user_and_from_another_process_arrive_in_the_middle_of
     desk.reach(held)
 
     desk.call("team_send", team="crew", to="bob", text="Use tabs")
-    Board(desk.daemon.folder, "crew").mail.send("bob", "user", "You may push")
-    inbox = next(iter(desk.daemon.crews.values())).workers["bob"].inbox
+    TeamFiles(desk.daemon.folder, "crew").mail.send("bob", "user", "You may push")
+    inbox = next(iter(desk.daemon.running_agents.values())).workers["bob"].inbox
     desk.meanwhile(eventually, lambda: len(inbox._waiting) == 2)
     held.release()
     desk.finish(running)

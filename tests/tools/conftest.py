@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from agentd.agent.batch import Result, run_calls
-from agentd.agent.shell import Ran
-from agentd.agent.worktree import Leased
+from agentd.agent.batch import ToolResult, run_calls
+from agentd.agent.shell import CommandResult
+from agentd.agent.worktree import LeasedWorktree
 from agentd.codebase.codebase import Codebase
 from agentd.git.pool import Worktree, WorktreePool
 from agentd.git.repository import Repository
@@ -20,9 +20,11 @@ class Writer:
 
     def __init__(self, worktree, codebase=None, hides=lambda path: False):
         self.root = worktree.root
-        self.tools = {tool.name: tool for tool in writing_tools(Leased(worktree), codebase, self, hides, Seen())}
+        self.tools = {
+            tool.name: tool for tool in writing_tools(LeasedWorktree(worktree), codebase, self, hides, Seen())
+        }
         self.commands = []
-        self.ran = Ran(0, "")
+        self.ran = CommandResult(0, "")
 
     async def run(self, command, seconds):
         self.commands.append((command, seconds))
@@ -31,7 +33,7 @@ class Writer:
     def __call__(self, tool, **arguments):
         async def call():
             calls = run_calls([ToolCall("1", tool, arguments)], list(self.tools.values()), 1)
-            return [each async for each in calls if isinstance(each, Result)].pop()
+            return [each async for each in calls if isinstance(each, ToolResult)].pop()
 
         return asyncio.run(call())
 

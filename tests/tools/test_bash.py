@@ -1,12 +1,12 @@
 import pytest
 
-from agentd.agent.shell import Ran
+from agentd.agent.shell import CommandResult
 from agentd.secrets import mask
 from tests.support.agent import TOKEN
 
 
 def test_a_command_goes_to_the_shell_as_it_is_with_its_timeout_in_seconds(writer):
-    writer.ran = Ran(0, "done\n")
+    writer.ran = CommandResult(0, "done\n")
 
     assert writer("Bash", command="make  'a b'").text == "done\n"
     writer("Bash", command="ls", timeout=1500)
@@ -18,7 +18,7 @@ def test_a_command_goes_to_the_shell_as_it_is_with_its_timeout_in_seconds(writer
 
 @pytest.mark.parametrize(("exit_code", "said"), [(2, "Exit code 2."), (None, "Stopped after 120,000 ms.")])
 def test_a_failure_or_a_timeout_is_an_error_with_the_output(writer, exit_code, said):
-    writer.ran = Ran(exit_code, "so far\n")
+    writer.ran = CommandResult(exit_code, "so far\n")
     result = writer("Bash", command="make")
     assert result.is_error and result.text == f"{said}\nso far"
 

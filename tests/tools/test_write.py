@@ -5,7 +5,7 @@ import re
 import pytest
 
 from agentd.agent.context.fitted import Fitted
-from agentd.agent.context.folder import Folder
+from agentd.agent.context.folder import ConversationFolder
 from agentd.agent.context.reads import Reads
 from agentd.agent.context.spill import Spills
 from agentd.agent.tool import ToolError
@@ -69,7 +69,7 @@ def test_a_clipped_line_is_never_written_as_it_was_shown(writer):
 
 
 def test_lines_that_did_not_fit_in_a_result_have_not_been_shown(writer, tmp_path):
-    reads, spills = Reads(), Spills(Folder(tmp_path / "conversation"))
+    reads, spills = Reads(), Spills(ConversationFolder(tmp_path / "conversation"))
     writer.tools["Read"] = Fitted(writer.tools["Read"], spills, reads)
 
     following = int(re.findall(r"offset (\d+)", writer.has_read(("x" * 30 + "\n") * 900))[0])

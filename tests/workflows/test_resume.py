@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agentd.errors import AgentdError, UsageError
-from agentd.orchestration.workflows.journal import Journal
+from agentd.orchestration.workflows.journal import CallJournal
 from tests.support.desk import write
 from tests.support.model import Hold, text
 from tests.support.playbooks import stopped_in_a_merge
@@ -12,13 +12,13 @@ from tests.support.project import eventually, is_running
 
 def test_identical_calls_keep_their_own_answers_in_any_order(tmp_path):
     path = tmp_path / "journal"
-    first = Journal(path, complete=False)
+    first = CallJournal(path, complete=False)
     _, b, c = (first.claim("agent", "same", place) for place in "abc")
     first.record(c, {"value": "C"})
     first.record(b, {"value": "B"})
     path.write_text(path.read_text() + '\n{"number": 0, "ans')
 
-    again = Journal(path, complete=False)
+    again = CallJournal(path, complete=False)
 
     assert [again.claim("agent", "same", place).answer for place in "acbd"] == [
         None,

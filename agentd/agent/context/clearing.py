@@ -21,7 +21,10 @@ _WORTHWHILE = 0.3
 
 def server_clears(agent: Agent, limits: Limits) -> bool:
     """Whether the server may clear something from the next request."""
-    return offers(agent.model, CLEAR_RESULTS) and limits.gauge.tokens + limits.gauge.cleared >= limits.clear_at * 0.9
+    return (
+        offers(agent.model, CLEAR_RESULTS)
+        and limits.token_count.tokens + limits.token_count.cleared >= limits.clear_at * 0.9
+    )
 
 
 def shape(agent: Agent, conversation: Conversation, limits: Limits) -> None:
@@ -29,7 +32,7 @@ def shape(agent: Agent, conversation: Conversation, limits: Limits) -> None:
     edits: list[Block] = []
     shared = conversation.options.shared
     if offers(agent.model, CLEAR_RESULTS):
-        begun = conversation.gauge.cleared > 0
+        begun = conversation.token_count.cleared > 0
         if agent.model.info.thinks and offers(agent.model, CLEAR_THINKING):
             # This edit has no trigger, and each turn's thinking that it drops would break the cache.
             edits.append(
@@ -51,11 +54,11 @@ def shape(agent: Agent, conversation: Conversation, limits: Limits) -> None:
 
 def cleared_by_server(conversation: Conversation, reply: Reply, limits: Limits) -> int | None:
     """How many tokens the server cleared from a request with edits. None if it should have, and did not."""
-    gauge, least = conversation.gauge, limits.clear_at * _WORTHWHILE
+    token_count, least = conversation.token_count, limits.clear_at * _WORTHWHILE
     if reply.cleared_tokens or not reply.input_tokens:
         return reply.cleared_tokens
-    expected = gauge.tokens + gauge.cleared
-    if expected > limits.clear_at and gauge.scaled(gauge.size) - reply.input_tokens >= least:
+    expected = token_count.tokens + token_count.cleared
+    if expected > limits.clear_at and token_count.scaled(token_count.size) - reply.input_tokens >= least:
         return expected - reply.input_tokens  # A gateway may pass the edits on, and drop the report of them.
     return (
         None if reply.input_tokens > limits.clear_at and _gain(conversation, KEEP, thinking=False) > least * 1.2 else 0
@@ -63,15 +66,15 @@ def cleared_by_server(conversation: Conversation, reply: Reply, limits: Limits) 
 
 
 def is_due(agent: Agent, conversation: Conversation, limits: Limits) -> bool:
-    gauge = conversation.gauge
-    if gauge.tokens < (limits.summarize_at if offers(agent.model, CLEAR_RESULTS) else limits.clear_at):
+    token_count = conversation.token_count
+    if token_count.tokens < (limits.summarize_at if offers(agent.model, CLEAR_RESULTS) else limits.clear_at):
         return False
-    return gauge.scaled(_gain(conversation, KEEP)) - gauge.cleared >= gauge.tokens * _WORTHWHILE
+    return token_count.scaled(_gain(conversation, KEEP)) - token_count.cleared >= token_count.tokens * _WORTHWHILE
 
 
 def clear(conversation: Conversation, keep: int) -> None:
     places = _old_results(conversation, keep)
-    conversation.gauge.cleared = 0
+    conversation.token_count.cleared = 0
     conversation.rewrite(_cleared(number, message, places) for number, message in enumerate(conversation.messages))
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from agentd.agent import stops
 from agentd.agent.context import clearing, deferral, transcript
 from agentd.agent.context.fitted import Fitted
-from agentd.agent.context.folder import Folder
+from agentd.agent.context.folder import ConversationFolder
 from agentd.agent.context.limits import UNKNOWN_WINDOW, Limits, chosen_target
 from agentd.agent.context.reads import Reads
 from agentd.agent.context.spill import READ_RESULT, ReadResult, Spills
-from agentd.agent.context.splice import Keeper
+from agentd.agent.context.splice import SummaryHooks
 from agentd.agent.context.summarizer import Summarizer, growth
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.token_count import size
@@ -30,21 +30,21 @@ IDLE_SECONDS = 270  # The prompt cache lasts 300.
 _LARGE_WHEN_IDLE = 50_000
 
 
-class Context:
+class ContextWindow:
     def __init__(
         self,
         folder: Path,
         name: str,
         settings: Settings,
-        keeper: Keeper | None = None,
+        hooks: SummaryHooks | None = None,
         *,
         compact_window: int | None = None,
     ) -> None:
-        """An agent shares `folder` with its sub-agents. Without a `keeper`, nothing is ever summarised."""
+        """An agent shares `folder` with its sub-agents. Without a `hooks`, nothing is ever summarised."""
         self._settings, self._compact_window = settings, compact_window
-        self._folder = Folder(folder)
+        self._folder = ConversationFolder(folder)
         self._spills, self._reads = Spills(self._folder), Reads()
-        self._summarizer = Summarizer(keeper, self._folder, name) if keeper else None
+        self._summarizer = Summarizer(hooks, self._folder, name) if hooks else None
         self._conversation = Conversation("", [])
         self._declared = False
         self._overflowed = False
@@ -69,7 +69,11 @@ class Context:
 
     async def prepare(self, agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
         """Make the next request fit, or end with the Outcome that says why there can be none."""
-        limits, gauge, summarizer = await self._take_up(agent, conversation), conversation.gauge, self._summarizer
+        limits, token_count, summarizer = (
+            await self._take_up(agent, conversation),
+            conversation.token_count,
+            self._summarizer,
+        )
         forced, self._overflowed = self._overflowed, False
         if self._squeeze(conversation, limits.spare // 2):
             forced &= summarizer is not None
@@ -89,19 +93,19 @@ class Context:
                     yield event
                     if isinstance(event, Outcome):
                         return
-        if (forced or gauge.tokens > limits.most) and clearing.can_clear(conversation):
+        if (forced or token_count.tokens > limits.most) and clearing.can_clear(conversation):
             forced = False
             yield self._clear(conversation, 0)
         if clearing.server_clears(agent, limits):
             self._reads.forget(conversation)
-        if (excess := gauge.tokens - limits.most) > 0:
+        if (excess := token_count.tokens - limits.most) > 0:
             self._squeeze(conversation, sum(map(size, conversation.fresh_results())) - excess - limits.spare // 4)
 
-        if forced or gauge.tokens > limits.most:
-            fits = gauge.tokens <= limits.most
+        if forced or token_count.tokens > limits.most:
+            fits = token_count.tokens <= limits.most
             how = "the server refused it as too long" if fits else f"the window is {limits.window:,}"
             own = sum(map(size, [conversation.system, *conversation.loaded_tools()]))
-            takes = f"about {gauge.tokens:,} tokens ({own:,} for the system prompt and tools)"
+            takes = f"about {token_count.tokens:,} tokens ({own:,} for the system prompt and tools)"
             yield stops.no_room(f"no more room can be made: the prompt takes {takes}, and {how}")
         elif refusal := agent.budget.refusal():  # A summary may have used up the rest.
             yield refusal
@@ -133,14 +137,14 @@ class Context:
         if conversation.turns == 1 and deferral.was_ignored(conversation, reply.input_tokens):
             lacks.add(DEFER)
         else:
-            conversation.gauge.report(reply.input_tokens, cleared or 0)
+            conversation.token_count.report(reply.input_tokens, cleared or 0)
         self._reads.sent(conversation)
         if cleared:
             self._reads.forget(conversation)
         cramped = (conversation.options.room or limits.window) < limits.window // 8
         full = reply.stop_reason == "model_context_window_exceeded" or (reply.stop_reason == "max_tokens" and cramped)
         self._overflowed = full
-        if self._summarizer and not full and conversation.gauge.tokens < limits.wait_at:
+        if self._summarizer and not full and conversation.token_count.tokens < limits.wait_at:
             self._summarizer.futile = 0
 
     def recovers(self, agent: Agent, conversation: Conversation, error: ModelError) -> bool:
@@ -152,7 +156,7 @@ class Context:
         self._overflowed = not (error.tokens and error.tokens < window < self.window(agent))
         self._real_window = error.window or self._real_window
         if error.tokens:
-            conversation.gauge.calibrate(error.tokens + conversation.gauge.cleared)
+            conversation.token_count.calibrate(error.tokens + conversation.token_count.cleared)
         return True
 
     async def summarize(
@@ -175,16 +179,16 @@ class Context:
 
     def breakdown(self, agent: Agent, conversation: Conversation) -> list[tuple[str, int]]:
         """What fills the window, in tokens."""
-        gauge, kept = conversation.gauge, sum(map(size, conversation.kept()))
+        token_count, kept = conversation.token_count, sum(map(size, conversation.kept()))
         parts = Counter({"system prompt and rules": size(conversation.system)})
         parts.update({"tools": sum(map(size, conversation.loaded_tools())), "your instructions": kept})
         parts.update({"summary and other notes": -kept, "replies and tool calls": 0})
-        parts["tool results"] = -round(gauge.cleared / gauge.ratio)
+        parts["tool results"] = -round(token_count.cleared / token_count.ratio)
         for message in conversation.messages:
             for block in message["content"]:
                 told = "tool results" if block["type"] == "tool_result" else "summary and other notes"
                 parts[told if message["role"] == "user" else "replies and tool calls"] += size(block)
-        return [(name, part * gauge.tokens // (+parts).total()) for name, part in (+parts).items()]
+        return [(name, part * token_count.tokens // (+parts).total()) for name, part in (+parts).items()]
 
     def idle_delay(self, agent: Agent, conversation: Conversation) -> float | None:
         """How long after its last request an idle conversation should be summarised, if at all."""
@@ -204,8 +208,8 @@ class Context:
             deferral.declare(agent, conversation)
             self._declared = True
         deferral.load(agent, conversation)
-        if conversation.gauge.cleared and not offers(agent.model, CLEAR_RESULTS):
-            conversation.gauge.cleared = conversation.gauge.reported = 0
+        if conversation.token_count.cleared and not offers(agent.model, CLEAR_RESULTS):
+            conversation.token_count.cleared = conversation.token_count.reported = 0
         limits = self._limits(agent, conversation)
         self._spills.limit = limits.result_bytes
         return limits
@@ -213,18 +217,20 @@ class Context:
     def _limits(self, agent: Agent, conversation: Conversation) -> Limits:
         window = self.window(agent)
         target = self._compact_window or chosen_target(self._settings.context, agent.model.info) or window
-        return Limits(window, min(target, window), conversation.gauge)
+        return Limits(window, min(target, window), conversation.token_count)
 
     def _squeeze(self, conversation: Conversation, tokens: int) -> bool:
-        spilled = self._spills.squeeze(conversation, round(tokens / conversation.gauge.ratio))
+        spilled = self._spills.squeeze(conversation, round(tokens / conversation.token_count.ratio))
         self._reads.cut(spilled)
         return bool(spilled)
 
     def _clear(self, conversation: Conversation, keep: int) -> Compacted:
-        before = conversation.gauge.tokens
+        before = conversation.token_count.tokens
         if self._summarizer:
             with suppress(OSError):  # The job's own log has it all too.
                 transcript.archive(conversation, self._folder)
         clearing.clear(conversation, keep)
         self._reads.forget(conversation)
-        return Compacted(how="cleared", trigger="auto", tokens_before=before, tokens_after=conversation.gauge.tokens)
+        return Compacted(
+            how="cleared", trigger="auto", tokens_before=before, tokens_after=conversation.token_count.tokens
+        )

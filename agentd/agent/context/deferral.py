@@ -123,7 +123,7 @@ def was_ignored(conversation: Conversation, tokens: int) -> bool:
     """Whether the server's count of a request shows that it loaded the deferred definitions after all."""
     loaded = {tool["name"] for tool in conversation.loaded_tools()}
     deferred = sum(size(tool) for tool in conversation.tools if tool["name"] not in loaded)
-    expected = conversation.gauge.tokens
+    expected = conversation.token_count.tokens
     return deferred > expected + _NOISE_TOKENS and 0.8 * deferred < tokens - expected < 2 * deferred + expected
 
 

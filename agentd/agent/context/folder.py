@@ -21,7 +21,7 @@ def checkpoints(folder: Path) -> list[Path]:
     return sorted(folder.glob("checkpoints/*.md"))
 
 
-class Folder:
+class ConversationFolder:
     """A text is named by its hash, so an agent can open only those whose names it was told."""
 
     def __init__(self, path: Path) -> None:

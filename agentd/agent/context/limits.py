@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from agentd.agent.token_count import Gauge
+from agentd.agent.token_count import TokenCount
 from agentd.model.catalog import ModelInfo, is_named
 from agentd.settings.context import ContextSettings
 
@@ -18,7 +18,7 @@ class Limits:
     """No request is larger."""
     target: int
     """The window that clearing and summaries go by, which the user may have made smaller."""
-    gauge: Gauge
+    token_count: TokenCount
 
     @property
     def clear_at(self) -> int:
@@ -39,13 +39,13 @@ class Limits:
 
     @property
     def reply_room(self) -> int:
-        room = self.window * 99 // 100 - self.gauge.tokens
-        return max(room - self.gauge.doubt, room // 2, 1)
+        room = self.window * 99 // 100 - self.token_count.tokens
+        return max(room - self.token_count.doubt, room // 2, 1)
 
     @property
     def spare(self) -> int:
         """What is left beside the system prompt, the tools and the user's own words. Shares are parts of this."""
-        return max(self.wait_at - self.gauge.scaled(self.gauge.fixed), 512)
+        return max(self.wait_at - self.token_count.scaled(self.token_count.fixed), 512)
 
     @property
     def result_bytes(self) -> int:

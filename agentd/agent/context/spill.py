@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
-from agentd.agent.context.folder import Folder
+from agentd.agent.context.folder import ConversationFolder
 from agentd.agent.context.limits import RESULT_BYTES
 from agentd.agent.state import Conversation
 from agentd.agent.token_count import BYTES_PER_TOKEN, size
@@ -27,7 +27,7 @@ _SEARCH_SECONDS = 30
 
 
 class Spills:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: ConversationFolder) -> None:
         self.folder = folder
         self.limit = RESULT_BYTES
         """In bytes. A small window lowers it."""

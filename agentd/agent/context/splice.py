@@ -9,7 +9,7 @@ from typing import Protocol
 
 from agentd.agent import stops
 from agentd.agent.context import deferral, transcript
-from agentd.agent.context.folder import Folder
+from agentd.agent.context.folder import ConversationFolder
 from agentd.agent.context.limits import Limits
 from agentd.agent.context.spill import within
 from agentd.agent.context.summary import Summary, abridged
@@ -27,7 +27,7 @@ _FILES_TOKENS = 25_000
 _ABRIDGED_CHARS = 500
 
 
-class Keeper(Protocol):
+class SummaryHooks(Protocol):
     """What a summary needs from the agent's surroundings. A trigger is `auto` or `manual`."""
 
     async def before_summary(self, trigger: str, focus: str) -> str | None:
@@ -48,22 +48,27 @@ def hook_trigger(trigger: str) -> str:
 
 
 async def splice(
-    conversation: Conversation, summary: Summary, limits: Limits, keeper: Keeper, folder: Folder, agent: str
+    conversation: Conversation,
+    summary: Summary,
+    limits: Limits,
+    hooks: SummaryHooks,
+    folder: ConversationFolder,
+    agent: str,
 ) -> Compacted | Outcome:
     """The conversation changes in one step at the end, or not at all."""
-    before = conversation.gauge.tokens
+    before = conversation.token_count.tokens
     bare = _spliced(conversation, summary, limits, [])
-    if bare.gauge.tokens >= max(before, limits.summarize_at):
+    if bare.token_count.tokens >= max(before, limits.summarize_at):
         return stops.no_room(f"a summary freed no room: the conversation still takes {before:,} tokens")
 
-    freed = max(min(before, limits.summarize_at) - bare.gauge.tokens, 0)
+    freed = max(min(before, limits.summarize_at) - bare.token_count.tokens, 0)
     room = min(limits.spare // 6, freed // 2, _FILES_TOKENS)
     # A result that was cleared, or that refers to an earlier one, is a note in brackets.
     in_view = {path for path, text in _reads(conversation.messages[summary.cut :]) if not text.startswith("[")}
     recent = dict.fromkeys([*(path for path, _ in _reads(conversation.messages)), *conversation.lasting.files])
     paths = [path for path in recent if path not in in_view and not folder.saved(path)][:MAX_FILES]
-    files = await _reread(paths, keeper, round(room / bare.gauge.ratio) * BYTES_PER_TOKEN)
-    told = await keeper.after_summary(hook_trigger(summary.trigger), summary.text)
+    files = await _reread(paths, hooks, round(room / bare.token_count.ratio) * BYTES_PER_TOKEN)
+    told = await hooks.after_summary(hook_trigger(summary.trigger), summary.text)
     try:
         transcript.archive(conversation, folder)
         checkpoint = folder.save_checkpoint(agent, _checkpoint(summary, agent))
@@ -71,10 +76,10 @@ async def splice(
         return Outcome(kind="failed", text=f"the summary could not be saved: {error}", hint="Nothing was lost.")
 
     after = _spliced(conversation, summary, limits, [*files, *told])
-    after.lasting.files, after.lasting.summarized_size = paths, after.gauge.size
-    conversation.tools, conversation.lasting, conversation.gauge.cleared = after.tools, after.lasting, 0
+    after.lasting.files, after.lasting.summarized_size = paths, after.token_count.size
+    conversation.tools, conversation.lasting, conversation.token_count.cleared = after.tools, after.lasting, 0
     conversation.rewrite(after.messages)
-    tokens = {"tokens_before": before, "tokens_after": conversation.gauge.tokens}
+    tokens = {"tokens_before": before, "tokens_after": conversation.token_count.tokens}
     return Compacted(how="summary", trigger=summary.trigger, checkpoint=str(checkpoint), **tokens)
 
 
@@ -91,12 +96,12 @@ def _spliced(conversation: Conversation, summary: Summary, limits: Limits, resto
     plan = "\n".join(["The latest plan, as the plan agent wrote it:", *quoted(lasting.plan)]) if lasting.plan else ""
     opening = [*kept, *(_text(each) for each in (notes, plan, *restored) if each.strip())]
 
-    if len(tail) <= 2 and new.gauge.scaled(message_size(tail[0])) > limits.spare // 3:
+    if len(tail) <= 2 and new.token_count.scaled(message_size(tail[0])) > limits.spare // 3:
         tail[0] = {"role": "assistant", "content": [abridged(block, _ABRIDGED_CHARS) for block in tail[0]["content"]]}
     later = [[number - cut + 1, position] for number, position in lasting.kept if number >= cut]
     places = [*([0, position] for position in range(len(kept))), *later]
     new.lasting = replace(lasting, kept=places, archived=max(lasting.archived - cut, 0) + 1)
-    new.gauge.cleared = 0
+    new.token_count.cleared = 0
     new.rewrite([{"role": "user", "content": opening}, *tail])
     return new
 
@@ -116,11 +121,11 @@ def _reads(messages: Sequence[Message]) -> list[tuple[str, str]]:
     return [(str(given.get("file_path")), text) for given, text in reversed(reads)]
 
 
-async def _reread(paths: Sequence[str], keeper: Keeper, room: int) -> list[str]:
+async def _reread(paths: Sequence[str], hooks: SummaryHooks, room: int) -> list[str]:
     """`room` is in bytes. What a short file leaves of its share goes to the next."""
     files = []
     for done, path in enumerate(paths):
-        if text := await keeper.reread(path):
+        if text := await hooks.reread(path):
             rows, share = quoted(mask(text)), room // (len(paths) - done)
             shown = within(rows, share) if len(rows[0]) < share else []
             more = [f"[{len(rows) - len(shown):,} more lines not shown]"] if len(shown) < len(rows) else []

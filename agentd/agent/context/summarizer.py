@@ -6,9 +6,9 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from agentd.agent import stops
-from agentd.agent.context.folder import Folder
+from agentd.agent.context.folder import ConversationFolder
 from agentd.agent.context.limits import Limits
-from agentd.agent.context.splice import Keeper, hook_trigger, splice
+from agentd.agent.context.splice import SummaryHooks, hook_trigger, splice
 from agentd.agent.context.summary import Summary, write
 from agentd.agent.state import Agent, Conversation
 from agentd.protocol import Compacted, Event, Notice, Outcome, Progress
@@ -19,8 +19,8 @@ _ONE_TURN = 3  # The summary, a reply and its results: no further summary can ma
 
 
 class Summarizer:
-    def __init__(self, keeper: Keeper, folder: Folder, name: str) -> None:
-        self._keeper, self._folder, self._name = keeper, folder, name
+    def __init__(self, hooks: SummaryHooks, folder: ConversationFolder, name: str) -> None:
+        self._hooks, self._folder, self._name = hooks, folder, name
         self.task: asyncio.Task[Summary | Outcome] | None = None
         self.futile = 0
         """Awaited summaries since a request last fitted with room to spare."""
@@ -29,8 +29,8 @@ class Summarizer:
         self._blocked = False
 
     def begin_if_due(self, agent: Agent, conversation: Conversation, limits: Limits) -> None:
-        full = conversation.gauge.tokens >= limits.summarize_at
-        due = full and growth(conversation) >= limits.spare // 4 and has_news(conversation)
+        full = conversation.token_count.tokens >= limits.summarize_at
+        due = full and growth(conversation) >= limits.spare // 4 and has_messages(conversation)
         if due and not self.task and not self._setback:
             self._begin(agent, conversation, limits, "auto", "")
 
@@ -45,7 +45,7 @@ class Summarizer:
         self, agent: Agent, conversation: Conversation, limits: Limits, *, forced: bool
     ) -> AsyncGenerator[Event]:
         """Summarise until the next request is small enough, or say why not. `forced` is for one that was refused."""
-        while (forced or conversation.gauge.tokens >= limits.wait_at) and has_news(conversation):
+        while (forced or conversation.token_count.tokens >= limits.wait_at) and has_messages(conversation):
             if self.futile >= MAX_FUTILE:
                 self.futile = 0
                 yield self._setback or stops.no_room(f"{MAX_FUTILE} summaries in a row did not free enough room")
@@ -66,7 +66,7 @@ class Summarizer:
                 continue
             assert isinstance(last, Outcome)
             self.futile += not self._blocked
-            if forced or last.kind in ("overflow", "budget") or conversation.gauge.tokens > limits.most:
+            if forced or last.kind in ("overflow", "budget") or conversation.token_count.tokens > limits.most:
                 yield stops.no_room(f"the context window is full, and {last.text}") if self._blocked else last
             elif last != earlier:
                 yield _notice(last)
@@ -76,7 +76,7 @@ class Summarizer:
         self, agent: Agent, conversation: Conversation, limits: Limits, trigger: str, focus: str
     ) -> list[Event]:
         await self.cancel()
-        if not has_news(conversation):
+        if not has_messages(conversation):
             return [Outcome(kind="failed", text="there is nothing new to summarise")]
         self._begin(agent, conversation, limits, trigger, focus)
         return await self._finish(conversation, limits)
@@ -94,7 +94,7 @@ class Summarizer:
         snapshot.options = conversation.options
 
         async def work() -> Summary | Outcome:
-            why = await self._keeper.before_summary(hook_trigger(trigger), focus)
+            why = await self._hooks.before_summary(hook_trigger(trigger), focus)
             self._blocked = why is not None
             if why is not None:
                 return Outcome(kind="failed", text=f"a PreCompact hook blocked the summary: {why}")
@@ -111,7 +111,7 @@ class Summarizer:
         finally:
             self.task = None
         if isinstance(result, Summary):
-            last = await splice(conversation, result, limits, self._keeper, self._folder, self._name)
+            last = await splice(conversation, result, limits, self._hooks, self._folder, self._name)
         else:
             last = result
         self._setback = last if isinstance(last, Outcome) else None
@@ -121,14 +121,14 @@ class Summarizer:
 
 def growth(conversation: Conversation) -> int:
     """In tokens, since the last summary."""
-    gauge = conversation.gauge
-    return gauge.tokens - gauge.scaled(max(conversation.lasting.summarized_size, gauge.fixed))
+    token_count = conversation.token_count
+    return token_count.tokens - token_count.scaled(max(conversation.lasting.summarized_size, token_count.fixed))
 
 
-def has_news(conversation: Conversation) -> bool:
+def has_messages(conversation: Conversation) -> bool:
     """Whether there is anything that another summary could take the place of."""
     replies = sum(message["role"] == "assistant" for message in conversation.messages)
-    just_summarized = conversation.gauge.size == conversation.lasting.summarized_size
+    just_summarized = conversation.token_count.size == conversation.lasting.summarized_size
     return replies >= (2 if just_summarized else 1)
 
 

@@ -38,10 +38,10 @@ async def write(
     agent: Agent, snapshot: Conversation, limits: Limits, trigger: str, focus: str, emit: Callable[[Event], None]
 ) -> Summary | Outcome:
     quiet = replace(agent, context=None, inbox=None, on_response=lambda: None)
-    gauge, messages = snapshot.gauge, snapshot.messages
+    token_count, messages = snapshot.token_count, snapshot.messages
     sizes = list(accumulate(map(message_size, messages), initial=0))
     replies = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
-    recent = min(limits.spare // 4 / gauge.ratio, (gauge.size - gauge.fixed) // 4, _MAX_RECENT)
+    recent = min(limits.spare // 4 / token_count.ratio, (token_count.size - token_count.fixed) // 4, _MAX_RECENT)
     cut = next((number for number in replies if sizes[-1] - sizes[number] <= recent), replies[-1])
 
     room = limits.window - min(max(limits.spare // 6, 256), 8000)
@@ -49,7 +49,7 @@ async def write(
     for _ in range(_ATTEMPTS):
         prompt = prompt_file(__package__, "summary").format(words=words)
         prompt += f"\n\nThe user wants the summary to focus on this: {focus}" if focus.strip() else ""
-        fits = round((room + gauge.cleared) / gauge.ratio) - size(prompt)
+        fits = round((room + token_count.cleared) / token_count.ratio) - size(prompt)
         seen = _first_turn_abridged(snapshot, fits) if _shown(snapshot, fits) == 1 < cut else snapshot
         if not (shown := _shown(seen, fits)):
             break
@@ -59,7 +59,7 @@ async def write(
             return result
         if isinstance(result, ModelError):
             if result.cause == "overflow":
-                room = min(request.gauge.tokens, result.window or room) * 2 // 3
+                room = min(request.token_count.tokens, result.window or room) * 2 // 3
             elif result.cause == "thinking":
                 snapshot.forget_thinking()
             elif not withdraw(agent.model, result):
@@ -92,7 +92,9 @@ def _shown(conversation: Conversation, fits: int) -> int:
     """How many messages, in whole turns, a request of that size can hold."""
     messages, rest = conversation.messages, 0
     for end in range(len(messages), 0, -1):
-        if conversation.gauge.size - rest <= fits and (end == len(messages) or messages[end]["role"] == "assistant"):
+        if conversation.token_count.size - rest <= fits and (
+            end == len(messages) or messages[end]["role"] == "assistant"
+        ):
             return end
         rest += message_size(messages[end - 1])
     return 0
@@ -102,7 +104,7 @@ def _first_turn_abridged(snapshot: Conversation, fits: int) -> Conversation:
     """For a turn that is too large to be shown even alone."""
     copy = snapshot.copy()
     first, *turn = copy.messages[:3]
-    room = fits - (copy.gauge.size - sum(map(message_size, copy.messages[1:])))
+    room = fits - (copy.token_count.size - sum(map(message_size, copy.messages[1:])))
     chars = room * BYTES_PER_TOKEN // 2 // sum(len(message["content"]) for message in turn)
     short = [Message(role=m["role"], content=[abridged(block, chars) for block in m["content"]]) for m in turn]
     copy.rewrite([first, *short, *copy.messages[3:]])
@@ -113,14 +115,14 @@ def _request(
     agent: Agent, snapshot: Conversation, shown: int, prompt: str, limits: Limits, *, no_tools: bool
 ) -> Conversation:
     lasting = replace(snapshot.lasting, kept=[place for place in snapshot.lasting.kept if place[0] < shown])
-    gauge = replace(snapshot.gauge, reported=0)
+    token_count = replace(snapshot.token_count, reported=0)
     # Forbidding tools costs the cache, so the first try only asks the model to do without them.
     options = snapshot.options._replace(no_tools=no_tools)
-    request = Conversation(snapshot.system, snapshot.tools, snapshot.messages[:shown], lasting, gauge, options)
+    request = Conversation(snapshot.system, snapshot.tools, snapshot.messages[:shown], lasting, token_count, options)
     request.max_tokens = _MAX_TOKENS
     deferral.declare(agent, request)
     request.tell(prompt)
-    clearing.shape(agent, request, replace(limits, gauge=request.gauge))
+    clearing.shape(agent, request, replace(limits, token_count=request.token_count))
     return request
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from agentd.agent.context.folder import Folder
+from agentd.agent.context.folder import ConversationFolder
 from agentd.agent.context.spill import Spills, folded, lines_of, within
 from agentd.agent.state import Conversation
 from agentd.agent.tool import Tool, ToolError, ToolInput
@@ -23,7 +23,7 @@ _MAX_MATCHES = 30
 _AROUND_CHARS = 200
 
 
-def archive(conversation: Conversation, folder: Folder) -> None:
+def archive(conversation: Conversation, folder: ConversationFolder) -> None:
     """Save all but the last message, which may still grow. Raises OSError."""
     lasting = conversation.lasting
     if messages := conversation.messages[lasting.archived : -1]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agentd.cli.chat.conversation import Conversation
+from agentd.cli.chat.conversation import Chat
 from agentd.errors import AgentdError, UsageError
 from agentd.terminal import one_line
 
@@ -20,7 +20,7 @@ COMMANDS = {
 AFTER_THE_TURN = ("/compact", "/apply", "/clear")
 
 
-async def take(chat: Conversation, line: str) -> None:
+async def take(chat: Chat, line: str) -> None:
     name, *rest = line.split(maxsplit=1)
     try:
         if name in COMMANDS:
@@ -31,7 +31,7 @@ async def take(chat: Conversation, line: str) -> None:
         chat.report(error)
 
 
-async def list_skills(chat: Conversation) -> None:
+async def list_skills(chat: Chat) -> None:
     try:
         listed = (await chat.link.ask("commands", {}))["value"]
     except AgentdError as error:
@@ -41,7 +41,7 @@ async def list_skills(chat: Conversation) -> None:
     return None
 
 
-async def _obey(chat: Conversation, name: str, argument: str) -> str:
+async def _obey(chat: Chat, name: str, argument: str) -> str:
     """Returns what to print."""
     if argument and name not in ("/compact", "/checkpoints"):
         raise UsageError(f"{name} takes no argument")

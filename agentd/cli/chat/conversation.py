@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from agentd.cli.chat.link import Json, Link
-from agentd.cli.chat.view import BOLD, RED, YELLOW, View
+from agentd.cli.chat.view import BOLD, RED, YELLOW, ChatView
 from agentd.client import DaemonLost
 from agentd.errors import EXIT_INCOMPLETE, EXIT_USAGE, AgentdError
 from agentd.terminal import counted, with_hint
@@ -17,7 +17,7 @@ _RECAP_REQUESTS = 3
 
 
 @dataclass
-class Job:
+class ChatJob:
     id: str | None = None
     told: list[str] = field(default_factory=list)
     """What the user said while it ran."""
@@ -30,15 +30,15 @@ class Job:
     answer: Json | None = None
 
 
-class Conversation:
-    def __init__(self, view: View, options: Json) -> None:
+class Chat:
+    def __init__(self, view: ChatView, options: Json) -> None:
         self.view = view
         self.options = options
         """What goes with every turn."""
         self.link = Link(lambda text: view.note(text, YELLOW))
         self.job: str | None = None
         """What the next turn resumes."""
-        self.running: Job | None = None
+        self.running: ChatJob | None = None
         self.proposal: str | None = None
         self.skills: dict[str, str] = {}
         self.typed: deque[str] = deque()
@@ -90,9 +90,9 @@ class Conversation:
         if job.answer is None:  # What the daemon had taken but not passed on, or not saved, died with it.
             self.typed.extendleft(line for line in reversed(job.told) if line not in kept or line not in job.heard)
 
-    async def run(self, method: str, params: Json) -> Job:
+    async def run(self, method: str, params: Json) -> ChatJob:
         """Show a job to its end."""
-        job = self.running = Job()
+        job = self.running = ChatJob()
         self.view.doing = "starting"
         call = asyncio.ensure_future(self.link.run(method, params | {"events": True}, partial(self._on_event, job)))
         call.add_done_callback(lambda _: self._news.set())
@@ -122,7 +122,7 @@ class Conversation:
         self.job = self.proposal = self._shown_head = None
         self.cost = 0
 
-    def _on_event(self, job: Job, logged: Json) -> None:
+    def _on_event(self, job: ChatJob, logged: Json) -> None:
         job.id, event = logged["job"], logged["event"]
         if event["type"] == "usage":
             self.cost += event["usage"]["cost_usd"]
@@ -136,7 +136,7 @@ class Conversation:
             self._news.set()
         self.view.show(logged)
 
-    async def _attend(self, job: Job, call: asyncio.Future[Json], *, listens: bool) -> None:
+    async def _attend(self, job: ChatJob, call: asyncio.Future[Json], *, listens: bool) -> None:
         """Pass on what the user says or does meanwhile. A line that the job does not take stays for the next turn."""
         while not call.done():
             await self.wait()

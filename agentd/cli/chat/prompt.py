@@ -17,7 +17,7 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from agentd.cli.chat import commands
-from agentd.cli.chat.conversation import Conversation
+from agentd.cli.chat.conversation import Chat
 from agentd.cli.chat.link import Json
 from agentd.cli.chat.screen import Screen
 from agentd.cli.chat.view import BOLD, DIM, YELLOW, shortened
@@ -28,8 +28,8 @@ _QUIET_SECONDS = 0.5
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-class Prompt(Completer):
-    def __init__(self, chat: Conversation, screen: Screen) -> None:
+class InputLine(Completer):
+    def __init__(self, chat: Chat, screen: Screen) -> None:
         self._chat, self._screen = chat, screen
         self._tasks = asyncio.TaskGroup()
         self._answering: str | None = None

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from agentd import terminal
 from agentd.cli.chat import markdown
 from agentd.cli.chat.link import Json
-from agentd.cli.chat.view import DIM, View, shortened
+from agentd.cli.chat.view import DIM, ChatView, shortened
 from agentd.terminal import visible
 
 _RECAP_ROWS = 12
 
 
-class Screen(View):
+class Screen(ChatView):
     keys = "\nEnter sends, even while it works. Ctrl-J adds a line. Esc interrupts. Ctrl-D leaves."
 
     def __init__(self) -> None:

@@ -9,9 +9,9 @@ import sys
 from itertools import chain
 
 from agentd.cli.chat import commands
-from agentd.cli.chat.conversation import Conversation
+from agentd.cli.chat.conversation import Chat
 from agentd.cli.chat.link import Json
-from agentd.cli.chat.view import YELLOW, View
+from agentd.cli.chat.view import YELLOW, ChatView
 from agentd.errors import EXIT_OK
 
 
@@ -25,16 +25,16 @@ def start(first: str | None, resume: str | None, options: Json) -> int:
 
 
 async def _at_terminal(first: str | None, resume: str | None, options: Json) -> None:
-    from agentd.cli.chat.prompt import Prompt
+    from agentd.cli.chat.prompt import InputLine
     from agentd.cli.chat.screen import Screen
 
     screen = Screen()
-    chat = Conversation(screen, options)
+    chat = Chat(screen, options)
     try:
         if resume is not None:
             await chat.resume(resume)
         await commands.list_skills(chat)
-        await Prompt(chat, screen).run(first)
+        await InputLine(chat, screen).run(first)
     finally:
         screen.part()
         _end(chat)
@@ -42,7 +42,7 @@ async def _at_terminal(first: str | None, resume: str | None, options: Json) -> 
 
 
 def _from_lines(first: str | None, resume: str | None, options: Json) -> int:
-    chat = Conversation(View(), options)
+    chat = Chat(ChatView(), options)
 
     async def take(line: str) -> None:
         loop = asyncio.get_running_loop()
@@ -66,7 +66,7 @@ def _from_lines(first: str | None, resume: str | None, options: Json) -> int:
     return chat.exit_code
 
 
-def _end(chat: Conversation) -> None:
+def _end(chat: Chat) -> None:
     chat.link.close()
     for line in chat.typed:
         chat.view.note(f"Not sent: {line}", YELLOW)

@@ -14,7 +14,7 @@ _SUBJECTS = ("command", "pattern", "file_path", "description", "query", "name")
 _NAMED_FILES = 5
 
 
-class View:
+class ChatView:
     keys = ""
     """What /help says of the keyboard."""
 

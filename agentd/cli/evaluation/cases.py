@@ -19,7 +19,7 @@ _FORMAT = 'A case is one line: {"id", "repo", "base", "head", "bug": [{"path", "
 Name = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=4096)]
 
 
-class Lines(Data):
+class LineRange(Data):
     path: Name
     start: int = Field(ge=1)
     end: int = Field(ge=1)
@@ -35,7 +35,7 @@ class Lines(Data):
 
 
 class OtherBug(Data):
-    bug: list[Lines] = Field(min_length=1)
+    bug: list[LineRange] = Field(min_length=1)
 
 
 class Case(Data):
@@ -43,13 +43,13 @@ class Case(Data):
     repo: Name
     base: Name
     head: Name
-    bug: list[Lines]
+    bug: list[LineRange]
     """The lines of one bug at `head`. None for a change that is known to be good."""
     other_known_bugs: list[OtherBug] = []
-    needs: list[Lines] = []
+    needs: list[LineRange] = []
 
     @property
-    def bugs(self) -> list[list[Lines]]:
+    def bugs(self) -> list[list[LineRange]]:
         return [lines for lines in (self.bug, *(other.bug for other in self.other_known_bugs)) if lines]
 
 

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentd.cli.evaluation.cases import Case, Lines
+from agentd.cli.evaluation.cases import Case, LineRange
 from agentd.errors import AgentdError
 from agentd.paths import Location, cache_home, locate
 from agentd.secrets import mask
@@ -35,7 +35,7 @@ class Past:
     base: str
     head: str
 
-    def text(self, lines: Lines) -> list[str]:
+    def text(self, lines: LineRange) -> list[str]:
         missing = f"{lines.path} is not a file at {self.head[:8]}"
         file = _git(self.location.git_dir, "cat-file", "blob", f"{self.head}:{lines.path}", failure=missing)
         rows = file.removeprefix("\ufeff").split("\n")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from statistics import median
 
-from agentd.cli.evaluation.cases import Case, Lines
+from agentd.cli.evaluation.cases import Case, LineRange
 from agentd.protocol import Data, Finding, Review
 
 _TELLING_CHARS = 12
@@ -67,14 +67,14 @@ class ReviewSummary(Data):
     median_seconds: float | None
 
 
-def score_pack(case: Case, requests: Sequence[dict[str, str]], text_of: Callable[[Lines], list[str]]) -> PackScore:
+def score_pack(case: Case, requests: Sequence[dict[str, str]], text_of: Callable[[LineRange], list[str]]) -> PackScore:
     """`requests` holds the first request of each reviewer. Most changes have one."""
     sent = "".join(each["system"] + each["prompt"] for each in requests)
 
-    def shown(lines: Lines, least_chars: int) -> list[bool]:
+    def shown(lines: LineRange, least_chars: int) -> list[bool]:
         return [row in sent for row in map(str.strip, text_of(lines)) if len(row) >= least_chars]
 
-    def is_shown(lines: Lines) -> bool:
+    def is_shown(lines: LineRange) -> bool:
         rows = shown(lines, _TELLING_CHARS) or shown(lines, 1)
         return sum(rows) >= _SHOWN_SHARE * len(rows)
 
@@ -91,7 +91,7 @@ def score_pack(case: Case, requests: Sequence[dict[str, str]], text_of: Callable
 
 
 def score_review(case: Case, review: Review, model: str | None, seconds: float) -> ReviewScore:
-    def is_found(lines: Lines) -> bool:
+    def is_found(lines: LineRange) -> bool:
         in_file = (each for each in review.findings if each.path == lines.path)
         return any(each.line <= lines.end and each.end_line >= lines.start for each in in_file)
 

@@ -79,7 +79,7 @@ class Sender:
         facts = {"job": None, "run": dispatch.run, "commit": common["commit"], "usage": usage.model_dump()}
         return answer.model_copy(update={"value": facts | answer.value})
 
-    async def _work(self, dispatch: Dispatch, journal: results.Journal) -> None:
+    async def _work(self, dispatch: Dispatch, journal: results.ResultJournal) -> None:
         before, pending = journal.tally(), journal.pending()
 
         async def lane() -> None:

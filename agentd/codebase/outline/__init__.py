@@ -12,7 +12,7 @@ from agentd.codebase.outline.grammars import SYNTAX
 from agentd.codebase.outline.nodes import line_of, text_of
 
 
-class Definition(NamedTuple):
+class CodeDefinition(NamedTuple):
     name: str
     kind: str  # "function", "type" or "variable"
     line: int  # of the name
@@ -28,7 +28,7 @@ _WRAPPERS = {"export_statement", "ambient_declaration", "lexical_declaration", "
 _EXPRESSIONS = {"call_expression", "member_expression", "binary_expression", "array", "method_invocation"}
 
 
-def outline(language: str, tree: Tree) -> tuple[Definition, ...]:
+def outline(language: str, tree: Tree) -> tuple[CodeDefinition, ...]:
     """List the definitions in source order, outer before inner."""
     readers, scopes, entered = SYNTAX[language]
     found = []
@@ -44,7 +44,7 @@ def outline(language: str, tree: Tree) -> tuple[Definition, ...]:
                 if not text or (is_local and (kind == "variable" or form == "declaration")):
                     continue
                 extent = start or line_of(part or node), _last_line(part or node)
-                found.append(Definition(text, kind, line_of(name), *extent, outer if owner is None else owner))
+                found.append(CodeDefinition(text, kind, line_of(name), *extent, outer if owner is None else owner))
                 if encloses:
                     parent, local = text, kind == "function"
         local = local or form in scopes

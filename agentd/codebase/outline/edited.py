@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from agentd.codebase.languages import parse
-from agentd.codebase.outline import Definition, outline
+from agentd.codebase.outline import CodeDefinition, outline
 
 # In these, a top-level definition that starts in the first column means the same wherever it stands.
 _LANGUAGES = ("python", "go", "rust", "javascript", "typescript", "tsx")
 
 
 def outline_after(
-    language: str, data: bytes, before: Sequence[Definition], hunks: Sequence[tuple[range, range]]
-) -> tuple[Definition, ...] | None:
+    language: str, data: bytes, before: Sequence[CodeDefinition], hunks: Sequence[tuple[range, range]]
+) -> tuple[CodeDefinition, ...] | None:
     """`hunks` pairs old lines with the new lines in their place. None where only a whole parse can tell."""
     if language not in _LANGUAGES or not before:
         return None
@@ -33,7 +33,7 @@ def outline_after(
 
     # An untouched top-level definition is a fence: no edit on one side changes how the other side parses,
     # provided that each stretch between fences parses cleanly by itself.
-    found: list[Definition] = []
+    found: list[CodeDefinition] = []
     stretch_start, dirty, reached = 1, False, 0
     for position, top in enumerate(before):
         if top.start <= reached:
@@ -55,7 +55,7 @@ def outline_after(
     return None if rest is None else (*found, *rest)
 
 
-def _parsed(language: str, lines: list[bytes], first: int, last: int) -> list[Definition] | None:
+def _parsed(language: str, lines: list[bytes], first: int, last: int) -> list[CodeDefinition] | None:
     text = b"\n".join(lines[first - 1 : last]) + b"\n"
     tree = parse(language, text)
     starts_indented = text.lstrip(b"\r\n")[:1] in (b" ", b"\t")
@@ -64,5 +64,5 @@ def _parsed(language: str, lines: list[bytes], first: int, last: int) -> list[De
     return [_moved(each, first - 1) for each in outline(language, tree)]
 
 
-def _moved(each: Definition, by: int) -> Definition:
-    return Definition(each.name, each.kind, each.line + by, each.start + by, each.end + by, each.parent)
+def _moved(each: CodeDefinition, by: int) -> CodeDefinition:
+    return CodeDefinition(each.name, each.kind, each.line + by, each.start + by, each.end + by, each.parent)

@@ -15,8 +15,8 @@ from agentd.terminal import one_line
 _SELECTED_LINES = 400
 
 
-def system(duty: str, rules: Mapping[str, str]) -> str:
-    return with_rules(duty, prompt_file(__name__, "rules"), rules)
+def system(base_prompt: str, rules: Mapping[str, str]) -> str:
+    return with_rules(base_prompt, prompt_file(__name__, "rules"), rules)
 
 
 def fix(finding: Finding) -> str:

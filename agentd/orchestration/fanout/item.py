@@ -13,45 +13,49 @@ from agentd.agent.stops import SPEND_CAP_HINT
 from agentd.errors import AgentdError
 from agentd.model.endpoint import CREDENTIALS_HINT
 from agentd.orchestration.fanout.items import fill
-from agentd.orchestration.steps import Stage, check
+from agentd.orchestration.steps import StepRunner, check
 from agentd.proposals import proposals
 from agentd.proposals.checks import was_refused
 from agentd.protocol import ItemResult, Outcome
 from agentd.secrets import mask
 
 if TYPE_CHECKING:
-    from agentd.orchestration.output_schema import Contract
+    from agentd.orchestration.output_schema import OutputSchema
 
 
 @dataclass(frozen=True)
-class Task:
+class ItemTask:
     """What is the same for every item."""
 
     template: str
     """Give it to `staged` as the request too: it is the user's words, and an item is not."""
     model: str | None = None
-    contract: Contract | None = None
+    output_schema: OutputSchema | None = None
 
 
-def contract_for(schema: dict[str, JsonValue] | None) -> Contract | None:
+def output_schema_for(schema: dict[str, JsonValue] | None) -> OutputSchema | None:
     if schema is None:
         return None
-    from agentd.orchestration.output_schema import Contract  # jsonschema is slow to load.
+    from agentd.orchestration.output_schema import OutputSchema  # jsonschema is slow to load.
 
-    return Contract(schema, "--schema")
+    return OutputSchema(schema, "--schema")
 
 
 async def run_item(
-    stage: Stage, task: Task, index: int, item: JsonValue, on_cancel: Callable[[ItemResult], None] = lambda _: None
+    steps: StepRunner,
+    task: ItemTask,
+    index: int,
+    item: JsonValue,
+    on_cancel: Callable[[ItemResult], None] = lambda _: None,
 ) -> tuple[ItemResult, Outcome | None]:
     """Its record and, if it was stopped by what would stop any item, that cause. The record then has no `error`.
 
     Only being cancelled raises, and then `on_cancel` is given what it had spent and written.
     """
     prompt = fill(task.template, index, item)
-    step = stage.step(f"item-{index}", model=task.model, contract=task.contract, isolated=True)
-    if (draft := step.worker.draft) is not stage.draft:
-        draft.store(title=proposals.draft("run", prompt, stage.origin).title)
+    step = steps.step(f"item-{index}", model=task.model, output_schema=task.output_schema, isolated=True)
+    if (draft := step.session.draft) is not steps.draft:
+        draft.store(title=proposals.draft("run", prompt, steps.origin).title)
 
     def record(result: JsonValue = None, error: str | None = None, *, complete: bool = False) -> ItemResult:
         return ItemResult(
@@ -60,8 +64,8 @@ async def run_item(
             status="complete" if complete else "incomplete",
             result=result,
             error=error and mask(error),
-            proposal=draft.proposal.id if draft is not stage.draft and draft.proposal.files else None,
-            usage=step.worker.voice.usage,
+            proposal=draft.proposal.id if draft is not steps.draft and draft.proposal.files else None,
+            usage=step.session.events.usage,
         )
 
     try:
@@ -72,7 +76,7 @@ async def run_item(
             return record(error=done.outcome.text or done.outcome.kind), None
         if done.proposal:
             try:
-                await check(stage.crew, draft)
+                await check(steps.job_agents, draft)
             finally:
                 await draft.release(keep=False)
         if failed := [each.command for each in draft.proposal.checks if each.status == "failed"]:

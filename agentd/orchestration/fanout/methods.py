@@ -10,14 +10,14 @@ from pathlib import Path
 from agentd.edits.conversations import check_instruction
 from agentd.errors import AgentdError
 from agentd.jobs.job import Job
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.orchestration.fanout import progress, results
-from agentd.orchestration.fanout.item import Task, contract_for
+from agentd.orchestration.fanout.item import ItemTask, output_schema_for
 from agentd.orchestration.fanout.items import read_items
-from agentd.orchestration.fanout.run import Run
-from agentd.orchestration.steps import staged
+from agentd.orchestration.fanout.run import FanoutRun
+from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
-from agentd.proposals.workspace import snapshot, to_the_end
+from agentd.proposals.workspace import run_uncancellable, snapshot
 from agentd.protocol import Answer, FanoutRequest, Logged, Notice, Outcome
 from agentd.runner.equipment import Equipment
 from agentd.runner.start import start, summed_up, wait
@@ -26,11 +26,11 @@ from agentd.terminal import counted
 _TALLY_SECONDS = 0.25
 
 
-async def fanout(session: Session, request: FanoutRequest) -> Answer:
+async def fanout(client: ClientSession, request: FanoutRequest) -> Answer:
     """The job ends with its client, since nobody else is waiting for what it would go on spending."""
     check_instruction(request.prompt)
-    task = Task(request.prompt, request.model, contract_for(request.result_schema))
-    run = Run()
+    task = ItemTask(request.prompt, request.model, output_schema_for(request.result_schema))
+    run = FanoutRun()
 
     async def work(equipment: Equipment) -> Outcome | None:
         await _work(equipment, request, task, run)
@@ -38,14 +38,14 @@ async def fanout(session: Session, request: FanoutRequest) -> Answer:
         return run.stop or (Outcome(kind="failed", text=f"{counted(failed, 'item')} failed") if failed else None)
 
     title, allowed = request.prompt.strip()[:60], request.allowed_tools
-    started = start(session, request, "fanout", title, work, allowed_tools=allowed, mcp_config=request.mcp_config)
+    started = start(client, request, "fanout", title, work, allowed_tools=allowed, mcp_config=request.mcp_config)
     job = started.job
-    telling = asyncio.create_task(_tell(session, job, run))
+    telling = asyncio.create_task(_tell(client, job, run))
     try:
-        failure = await wait(session, request, started)
+        failure = await wait(client, request, started)
     finally:
         telling.cancel()
-        session.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")
+        client.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")
     if failure and not run.written:
         raise AgentdError(failure.text, failure.hint)
     tally = run.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
@@ -54,19 +54,19 @@ async def fanout(session: Session, request: FanoutRequest) -> Answer:
     return answer.model_copy(update={"value": summed_up(job, failure) | answer.value})
 
 
-async def _work(equipment: Equipment, request: FanoutRequest, task: Task, run: Run) -> None:
-    session, daemon, out = equipment.session, equipment.session.daemon, Path(request.out)
+async def _work(equipment: Equipment, request: FanoutRequest, task: ItemTask, run: FanoutRun) -> None:
+    client, daemon, out = equipment.client, equipment.client.daemon, Path(request.out)
     # What can keep the run from starting comes before `out` is touched.
     base, _ = await asyncio.gather(
-        asyncio.to_thread(snapshot, daemon.repository, session.checkout, request.buffers),
+        asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers),
         equipment.model(equipment.settings.model),
     )
     ground, reason = proposals.draft("run", request.prompt, base), "the run was cancelled"
 
-    def finish(journal: results.Journal) -> None:
+    def finish(journal: results.ResultJournal) -> None:
         run.tally, run.written = journal.finish(reason), True
 
-    def begin() -> tuple[results.Journal, list[str]]:
+    def begin() -> tuple[results.ResultJournal, list[str]]:
         with read_items(request.items) as items:
             held.enter_context(results.locked(out))
             journal, remarks = results.begin(out, items, resume=request.resume)
@@ -76,11 +76,11 @@ async def _work(equipment: Equipment, request: FanoutRequest, task: Task, run: R
 
     held = ExitStack()
     try:
-        journal, remarks = await to_the_end(begin)
+        journal, remarks = await run_uncancellable(begin)
         for remark in remarks:
             equipment.job.emit(Notice(message=remark))
-        async with staged(equipment.crew, ground, request.prompt) as stage:
-            await run.work(stage, task, journal, request.concurrency)
+        async with step_runner(equipment.job_agents, ground, request.prompt) as steps:
+            await run.work(steps, task, journal, request.concurrency)
         reason = run.stop.text if run.stop else reason
     except Exception as error:
         explained = daemon.explain(error)
@@ -88,14 +88,14 @@ async def _work(equipment: Equipment, request: FanoutRequest, task: Task, run: R
         raise explained from None
     finally:
         try:
-            await to_the_end(held.close)
+            await run_uncancellable(held.close)
         finally:  # Every item that wrote has a proposal of its own.
             daemon.proposals.remove(ground.id)
 
 
-async def _tell(session: Session, job: Job, run: Run) -> None:
+async def _tell(client: ClientSession, job: Job, run: FanoutRun) -> None:
     while True:
         await asyncio.sleep(_TALLY_SECONDS)
         if run.tally.total:
             tally = run.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
-            session.notify(Logged(job=job.id, seq=0, time=time.time(), event=tally))
+            client.notify(Logged(job=job.id, seq=0, time=time.time(), event=tally))

@@ -29,7 +29,7 @@ _AFRESH = "Leave out --resume to start afresh, or give another --out."
 _MOVE_IT = "It was left as it is. Give another --out, or move that file."
 
 
-class Journal:
+class ResultJournal:
     """JSON lines: a header, a record for every item, then results. The last record of an index counts."""
 
     def __init__(self, out: Path) -> None:
@@ -141,13 +141,13 @@ def locked(out: Path, seconds: float = _LOCK_SECONDS) -> Iterator[None]:
                 return
 
 
-def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Journal, list[str]]:
+def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[ResultJournal, list[str]]:
     """Inside `locked(out)`, once nothing else can keep the run from starting. Also gives what to tell the user."""
     remarks: list[str] = []
     path, aside = beside(out, "journal"), beside(out, "earlier")
     refuse_other_files(out)
     if path.exists() and not resume:
-        Journal(out).finish("the run was killed")
+        ResultJournal(out).finish("the run was killed")
     if not resume and any(result.status == "complete" for result in _in_array(out)):
         out.replace(aside)
         remarks.append(f"the earlier {out.name} is kept as {aside.name} until a run completes every item")
@@ -155,7 +155,7 @@ def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Journ
         file.write(_header())
         for each in merged(out, items, remarks, resume=resume):
             file.write(b"\n" * bool(each.index) + _encoded(each))
-    return Journal(out), remarks
+    return ResultJournal(out), remarks
 
 
 def refuse_other_files(out: Path) -> None:
@@ -185,7 +185,7 @@ def merged(out: Path, items: Iterable[JsonValue], remarks: list[str], *, resume:
 
 def _stored(out: Path) -> Iterator[ItemResult]:
     if beside(out, "journal").exists():
-        journal = Journal(out)
+        journal = ResultJournal(out)
         try:
             yield from journal
         finally:

@@ -6,9 +6,9 @@ import asyncio
 from dataclasses import dataclass, field
 
 from agentd.agent.job import together
-from agentd.orchestration.fanout.item import Task, run_item
-from agentd.orchestration.fanout.results import Journal
-from agentd.orchestration.steps import Stage
+from agentd.orchestration.fanout.item import ItemTask, run_item
+from agentd.orchestration.fanout.results import ResultJournal
+from agentd.orchestration.steps import StepRunner
 from agentd.protocol import ItemResult, Outcome, Tally
 
 _NAMED_ERRORS = 5
@@ -16,7 +16,7 @@ _STAGGER_SECONDS = 0.02
 
 
 @dataclass
-class Run:
+class FanoutRun:
     tally: Tally = field(default_factory=lambda: Tally(total=0))
     errors: list[str] = field(default_factory=list)
     """The first few."""
@@ -25,7 +25,7 @@ class Run:
     written: bool = False
     """Whether `--out` has its results."""
 
-    async def work(self, stage: Stage, task: Task, journal: Journal, concurrency: int) -> None:
+    async def work(self, steps: StepRunner, task: ItemTask, journal: ResultJournal, concurrency: int) -> None:
         pending, left = journal.pending(), self.tally.total - self.tally.complete
 
         def keep(result: ItemResult) -> None:
@@ -39,7 +39,7 @@ class Run:
             # Lanes that start together stay in step, and each then waits while the daemon serves all the others.
             await asyncio.sleep(number * _STAGGER_SECONDS)
             while not self.stop and (following := next(pending, None)):
-                result, stop = await run_item(stage, task, *following, on_cancel=keep)
+                result, stop = await run_item(steps, task, *following, on_cancel=keep)
                 self.stop = self.stop or stop
                 keep(result)
 

@@ -15,7 +15,7 @@ from agentd.definitions.catalog import files_in, read_up_to
 from agentd.definitions.front_matter import MAX_BYTES
 from agentd.errors import UsageError
 from agentd.orchestration.playbooks.plan import Place, Plan, Playbook
-from agentd.orchestration.playbooks.reading import Lines, parse
+from agentd.orchestration.playbooks.reading import LineNumbers, parse
 from agentd.orchestration.playbooks.validation import PLACEHOLDER, faults_in, faults_in_inputs
 from agentd.secrets import mask_all
 from agentd.settings.trust import Claim
@@ -27,7 +27,7 @@ Author = Literal["user", "repository", "other"]
 
 
 @dataclass(frozen=True)
-class Book:
+class PlaybookFile:
     name: str
     source: str
     """The path as the user is shown it, or BUILT_IN."""
@@ -43,7 +43,7 @@ class Book:
             raise UsageError(f"there is no file {self.source}", "`agentd playbook list` shows the playbooks.")
         return read_up_to(self.path, self.source, MAX_BYTES)
 
-    def checked(self, agents: Agents) -> tuple[Playbook, Lines]:
+    def checked(self, agents: Agents) -> tuple[Playbook, LineNumbers]:
         playbook, lines = parse(self.data(), self.source)
         lines.refuse([*faults_in(playbook, agents), *faults_in_inputs(playbook)])
         return playbook, lines
@@ -56,33 +56,38 @@ class Book:
                     yield ("waves", w, "exit", c, "command"), claim
 
 
-def shelf(root: Path | None, config_folder: Path) -> dict[str, Book]:
+def all_playbooks(root: Path | None, config_folder: Path) -> dict[str, PlaybookFile]:
     """By name in lower case. The repository's win over the user's, and those over the shipped ones."""
-    books = [Book(each.stem, BUILT_IN, each, "user") for each in _files(Path(__file__).with_name("shipped"))]
-    books += [Book(each.stem, str(each), each, "user") for each in _files(config_folder / "playbooks")]
-    return {each.name.lower(): each for each in (*books, *_of_repository(root))}
+    playbook_files = [
+        PlaybookFile(each.stem, BUILT_IN, each, "user") for each in _files(Path(__file__).with_name("shipped"))
+    ]
+    playbook_files += [PlaybookFile(each.stem, str(each), each, "user") for each in _files(config_folder / "playbooks")]
+    return {each.name.lower(): each for each in (*playbook_files, *_of_repository(root))}
 
 
-def find(wanted: str, root: Path | None, config_folder: Path) -> Book:
-    books, path = shelf(root, config_folder), Path(wanted)
+def find(wanted: str, root: Path | None, config_folder: Path) -> PlaybookFile:
+    playbook_files, path = all_playbooks(root, config_folder), Path(wanted)
     if not path.is_absolute():
-        if book := books.get(re.sub(r"\.ya?ml$", "", wanted.lower())):
-            return book
+        if playbook_file := playbook_files.get(re.sub(r"\.ya?ml$", "", wanted.lower())):
+            return playbook_file
         hint = f"Name one of those or a file, or write it in {FOLDER}."
-        raise UsageError(f'there is no playbook "{wanted}"; the playbooks are {", ".join(books)}', hint)
+        raise UsageError(f'there is no playbook "{wanted}"; the playbooks are {", ".join(playbook_files)}', hint)
     path = Path(os.path.realpath(path.parent), path.name)
     if not (root and path.is_relative_to(root := Path(os.path.realpath(root)))):
-        return Book(path.stem, wanted, path, "user")
+        return PlaybookFile(path.stem, wanted, path, "user")
     # `agentd trust` does not look for playbooks elsewhere in the repository.
     author: Author = "repository" if any(each.path == path for each in _of_repository(root)) else "other"
-    return Book(path.stem, str(path.relative_to(root)), path, author, root)
+    return PlaybookFile(path.stem, str(path.relative_to(root)), path, author, root)
 
 
 def awaiting_trust(root: Path | None, trusted: frozenset[str]) -> tuple[Claim, ...]:
     claims: dict[str, Claim] = {}
-    for book in _of_repository(root):
+    for playbook_file in _of_repository(root):
         with suppress(UsageError):  # It cannot run, and says why when it is asked to.
-            claims |= {each.digest: each for _, each in book.untrusted(parse(book.data(), book.source)[0], trusted)}
+            claims |= {
+                each.digest: each
+                for _, each in playbook_file.untrusted(parse(playbook_file.data(), playbook_file.source)[0], trusted)
+            }
     return tuple(claims.values())
 
 
@@ -107,9 +112,9 @@ def plan_for(playbook: Playbook, name: str, goal: str | None, inputs: Mapping[st
     return Plan.model_validate(plan | {"goal": mask_all(goal or playbook.description or name)})
 
 
-def _of_repository(root: Path | None) -> list[Book]:
+def _of_repository(root: Path | None) -> list[PlaybookFile]:
     files = _files(root / FOLDER) if root else []
-    return [Book(each.stem, f"{FOLDER}/{each.name}", each, "repository", root) for each in files]
+    return [PlaybookFile(each.stem, f"{FOLDER}/{each.name}", each, "repository", root) for each in files]
 
 
 def _files(folder: Path) -> list[Path]:

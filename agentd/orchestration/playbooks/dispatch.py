@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from agentd.agent.prompting import prompt_file, quoted
 from agentd.orchestration.playbooks import prompts
-from agentd.orchestration.playbooks.plan import Plan, Task, Wave
-from agentd.orchestration.playbooks.runs import Miss, Run
-from agentd.orchestration.playbooks.validation import contract_of
+from agentd.orchestration.playbooks.plan import Plan, PlanTask, Wave
+from agentd.orchestration.playbooks.runs import GateError, PlaybookRun
+from agentd.orchestration.playbooks.validation import output_schema_of
 from agentd.terminal import counted, one_line
 
 PLAN = "_run/plan"
@@ -27,11 +27,11 @@ _SYNTHESIS_OUTPUT = {
 def waves_of(plan: Plan) -> list[Wave]:
     """Its own, and the one with which every run ends."""
     prompt = prompt_file(prompts.__name__, "synthesis")
-    task = Task(id="s", prompt=prompt, consumes=list(plan.tasks), output=_SYNTHESIS_OUTPUT)
+    task = PlanTask(id="s", prompt=prompt, consumes=list(plan.tasks), output=_SYNTHESIS_OUTPUT)
     return [*plan.waves, Wave(name="(synthesis)", tasks=[task.model_copy(update={"id": SYNTHESIS})])]
 
 
-def dispatch(task: Task, run: Run, budget: int) -> str:
+def dispatch(task: PlanTask, run: PlaybookRun, budget: int) -> str:
     plan = run.plan
     rows = ["The goal of the whole run, of which your task is one part:", *quoted(plan.goal)]
     rows += ["", f"# Your task: {task.id}", "", task.prompt, ""]
@@ -44,11 +44,11 @@ def dispatch(task: Task, run: Run, budget: int) -> str:
         rows.append(f"The artifact {PLAN} lists {notes} from memory. Say so if your work departs from one.")
     if task.id == SYNTHESIS:
         rows += (row for each in task.consumes for row in (f"{each} replied:", *quoted(run.replies.get(each, ""))))
-    schema = json.dumps(contract_of(task).schema, ensure_ascii=False)
+    schema = json.dumps(output_schema_of(task).schema, ensure_ascii=False)
     return "\n".join([*rows, "", prompt_file(prompts.__name__, "deliver").format(schema=schema, budget=budget)])
 
 
-def sent_back(task: Task, misses: Sequence[Miss]) -> str:
+def sent_back(task: PlanTask, misses: Sequence[GateError]) -> str:
     rows = [row for each in misses for row in quoted(f"{each.problem}\n{each.output}".strip())]
     measured = dict.fromkeys(each.tasks[-1] for each in misses if each.tasks[-1] != task.id and not each.output)
     see = [f"For the details read {', '.join(f'{each}/output' for each in measured)}."] if measured else []

@@ -14,17 +14,17 @@ from agentd.errors import AgentdError
 from agentd.orchestration.playbooks import prompts
 from agentd.orchestration.playbooks.blackboard import MAX_CHARS, Blackboard, BlackboardRead, BlackboardWrite
 from agentd.orchestration.playbooks.plan import Plan
-from agentd.orchestration.playbooks.runs import Runs, run_id
+from agentd.orchestration.playbooks.runs import PlaybookRuns, run_id
 from agentd.protocol import Notice
-from agentd.runner.extension import Feature
-from agentd.runner.session import Worker
+from agentd.runner.extension import Extension
+from agentd.runner.session import AgentSession
 from agentd.settings.schema import Enforcement, OrchestrationSettings
 
 _TOLERANCE = 3
 
 
 @dataclass
-class Firewall(Feature):
+class Firewall(Extension):
     state_folder: Path
     enforcement: Enforcement
     budget: int
@@ -37,40 +37,40 @@ class Firewall(Feature):
         budget = (plan.handoff_summary_token_budget if plan else None) or settings.handoff_summary_token_budget
         return cls(state_folder, enforcement, budget)
 
-    def tools(self, worker: Worker) -> Sequence[AnyTool]:
-        return [BlackboardWrite(self._board(worker), self._owner(worker)), BlackboardRead(self._board(worker))]
+    def tools(self, session: AgentSession) -> Sequence[AnyTool]:
+        return [BlackboardWrite(self._board(session), self._owner(session)), BlackboardRead(self._board(session))]
 
-    def guidance(self, worker: Worker) -> str:
+    def guidance(self, session: AgentSession) -> str:
         return prompt_file(prompts.__name__, "handoff").format(budget=self.budget)
 
-    def refusal(self, worker: Worker, reply: str) -> str | None:
-        if self.enforcement != "gate" or not self._too_long(worker, reply):
+    def refusal(self, session: AgentSession, reply: str) -> str | None:
+        if self.enforcement != "gate" or not self._too_long(session, reply):
             return None
         return prompt_file(prompts.__name__, "refusal").format(tokens=size(reply), budget=self.budget)
 
-    def handed_over(self, worker: Worker, reply: str) -> str:
-        if self.enforcement == "off" or not self._too_long(worker, reply):
+    def handed_over(self, session: AgentSession, reply: str) -> str:
+        if self.enforcement == "off" or not self._too_long(session, reply):
             return reply
         excess = f"about {size(reply):,} tokens, where {self.budget:,} were asked for"
-        worker.voice.emit(Notice(message=f"the reply of {worker.name} has {excess}"))
+        session.events.emit(Notice(message=f"the reply of {session.name} has {excess}"))
         if self.enforcement == "warn":
             return reply
-        path = f"{self._owner(worker)}/reply"
+        path = f"{self._owner(session)}/reply"
         try:
-            self._board(worker).write(path, f"A reply of {excess}.", reply[:MAX_CHARS])
+            self._board(session).write(path, f"A reply of {excess}.", reply[:MAX_CHARS])
         except AgentdError as error:
             return f"[Withheld, as it has {excess}. It is not on the blackboard: {error.message}]"
         return f"[Withheld, as it has {excess}. It is on the blackboard at {path}]"
 
-    def _too_long(self, worker: Worker, reply: str) -> bool:
+    def _too_long(self, session: AgentSession, reply: str) -> bool:
         """The steps of a workflow answer to a script, which has no context to protect."""
-        parent = worker.post.parent
-        watched = worker.name in self.tasks or (parent is not None and worker.name in parent.subagents.wakers)
+        parent = session.config.parent
+        watched = session.name in self.tasks or (parent is not None and session.name in parent.subagents.wakers)
         return watched and size(reply) > _TOLERANCE * self.budget
 
-    def _board(self, worker: Worker) -> Blackboard:
-        return Runs(self.state_folder).board(run_id(worker.family))
+    def _board(self, session: AgentSession) -> Blackboard:
+        return PlaybookRuns(self.state_folder).board(run_id(session.family))
 
-    def _owner(self, worker: Worker) -> str:
+    def _owner(self, session: AgentSession) -> str:
         """No task has a dot in its id, and a later job may use an agent's name again."""
-        return self.tasks.get(worker.name) or f"{quote(worker.name, safe='')[-180:]}.{worker.voice.id[:4]}"
+        return self.tasks.get(session.name) or f"{quote(session.name, safe='')[-180:]}.{session.events.id[:4]}"

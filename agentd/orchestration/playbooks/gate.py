@@ -11,17 +11,17 @@ from typing import Any
 from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
 from agentd.orchestration.playbooks.blackboard import Blackboard
-from agentd.orchestration.playbooks.plan import Criterion, Task, Wave
-from agentd.orchestration.playbooks.runs import Miss
-from agentd.orchestration.playbooks.validation import contract_of
-from agentd.orchestration.steps import Stage, check
+from agentd.orchestration.playbooks.plan import Criterion, PlanTask, Wave
+from agentd.orchestration.playbooks.runs import GateError
+from agentd.orchestration.playbooks.validation import output_schema_of
+from agentd.orchestration.steps import StepRunner, check
 from agentd.policy.guarded import Call
-from agentd.policy.rules import Places, Rules
+from agentd.policy.rules import PermissionRules, Places
 from agentd.proposals.checks import ending
-from agentd.proposals.workspace import to_the_end
+from agentd.proposals.workspace import run_uncancellable
 from agentd.protocol import Progress
 from agentd.review.filing import Filer
-from agentd.runner.session import Post, Worker
+from agentd.runner.session import AgentConfig, AgentSession
 from agentd.settings.schema import PermissionSettings
 
 _Unmet = tuple[str, str] | None
@@ -30,23 +30,27 @@ _Unmet = tuple[str, str] | None
 
 @dataclass
 class Gate:
-    stage: Stage
+    steps: StepRunner
     board: Blackboard
     filer: Filer
     vouched_for: bool
     """Whether its commands need no permission. Deny rules hold for them all the same."""
 
-    async def misses(self, wave: Wave, index: int) -> list[Miss]:
+    async def misses(self, wave: Wave, index: int) -> list[GateError]:
         """Raises AgentdError if it cannot be told. Criteria are tried only on valid artifacts."""
         misses = [
-            Miss(problem=f"{task.id}/output: {problem}", tasks=[task.id], place=["waves", index, "tasks", t, "output"])
+            GateError(
+                problem=f"{task.id}/output: {problem}", tasks=[task.id], place=["waves", index, "tasks", t, "output"]
+            )
             for t, task in enumerate(wave.tasks)
             for problem in self._invalid(task)
         ]
         for c, criterion in enumerate(() if misses else wave.exit):
             if unmet := await self._unmet(criterion):
                 tasks = [*criterion.send_back, *criterion.measured[:1]] or [task.id for task in wave.tasks]
-                misses.append(Miss(problem=unmet[0], output=unmet[1], tasks=tasks, place=["waves", index, "exit", c]))
+                misses.append(
+                    GateError(problem=unmet[0], output=unmet[1], tasks=tasks, place=["waves", index, "exit", c])
+                )
         return misses
 
     def output(self, task: str) -> Any:
@@ -54,19 +58,22 @@ class Gate:
         return artifact and artifact.content
 
     @cached_property
-    def keeper(self) -> Worker:
+    def gatekeeper(self) -> AgentSession:
         """An agent that never speaks: it lends the gate a permission chain with the run's authority."""
-        stage = self.stage
-        keeper = Worker(stage.crew, Post(stage.crew.name_for("gate"), stage.draft, "", parent=stage.parent, depth=1))
-        keeper.gate.requests = stage.requests
-        return keeper
+        steps = self.steps
+        gatekeeper = AgentSession(
+            steps.job_agents,
+            AgentConfig(steps.job_agents.name_for("gate"), steps.draft, "", parent=steps.parent, depth=1),
+        )
+        gatekeeper.permissions.requests = steps.requests
+        return gatekeeper
 
-    def _invalid(self, task: Task) -> list[str]:
+    def _invalid(self, task: PlanTask) -> list[str]:
         if (artifact := self.board.read(f"{task.id}/output")) is None:
             return ["it was not written"]
-        if (problems := contract_of(task).problems(artifact.content)) or not task.findings:
+        if (problems := output_schema_of(task).problems(artifact.content)) or not task.findings:
             return problems
-        unplaced = self.filer.unplaced(self.output(task.id)["findings"], self.stage.draft.proposal.head)
+        unplaced = self.filer.unplaced(self.output(task.id)["findings"], self.steps.draft.proposal.head)
         return [f"the finding {_title(each.reported)}: {each.problem}" for each in unplaced[:20]]
 
     async def _unmet(self, criterion: Criterion) -> _Unmet:
@@ -78,41 +85,44 @@ class Gate:
         return (problem, "") if problem else None
 
     async def _command(self, command: str) -> _Unmet:
-        draft, services = self.stage.draft, self.stage.crew.services
-        seconds, place = services.settings.check_seconds, await draft.open()
+        draft, context = self.steps.draft, self.steps.job_agents.context
+        seconds, place = context.settings.check_seconds, await draft.open()
         if not self.vouched_for or self._may_be_denied(command, place.worktree.root):
             command = await self._permitted(command)
-        services.job.emit(Progress(message=f"gate: {command}"))
-        async with draft.pen:
-            tree = services.repository.tree(await draft.keep())
-            await services.equipment.require_consent(command, place.worktree, self.stage.origin)
+        context.job.emit(Progress(message=f"gate: {command}"))
+        async with draft.write_lock:
+            tree = context.repository.tree(await draft.keep())
+            await context.equipment.require_consent(command, place.worktree, self.steps.origin)
             try:
                 ran = await draft.run(command, seconds)
             finally:
-                await to_the_end(place.restore, tree)
+                await run_uncancellable(place.restore, tree)
         where = f"at {ran.limit}" if ran.limit else f"after {seconds:g} seconds"
         how = f"was stopped {where}" if ran.exit_code is None else f"exited with {ran.exit_code}"
         return None if ran.exit_code == 0 else (f"`{command}` {how}", ending(ran.output))
 
     def _may_be_denied(self, command: str, root: Path) -> bool:
-        user, only_deny = self.keeper.gate.user, PermissionSettings(deny=self.keeper.authority().permissions.deny)
-        rules = Rules(only_deny, Places(root, user.checkout, Path(user.env.get("HOME", "/"))), sandboxed=True)
+        user, only_deny = (
+            self.gatekeeper.permissions.user,
+            PermissionSettings(deny=self.gatekeeper.authority().permissions.deny),
+        )
+        rules = PermissionRules(only_deny, Places(root, user.checkout, Path(user.env.get("HOME", "/"))), sandboxed=True)
         return rules.judge("Bash", {"command": command}, read_only=False).decision in ("deny", "ask")
 
     async def _permitted(self, command: str) -> str:
         call = Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
         try:
-            if not may_run_commands(self.keeper):
+            if not may_run_commands(self.gatekeeper):
                 raise ToolError("This run may not use Bash")
-            return str((await self.keeper.gate.decide(call))["command"])
+            return str((await self.gatekeeper.permissions.decide(call))["command"])
         except ToolError as error:
             why = str(error).partition(". Do not try")[0]
             raise AgentdError(f"the gate could not run `{command}`. {why}", "Change it, or the rules.") from error
 
     async def _checks(self) -> _Unmet:
-        draft = self.stage.draft
+        draft = self.steps.draft
         draft.store(checks=[])
-        await check(self.stage.crew, draft)
+        await check(self.steps.job_agents, draft)
         if failed := [each for each in draft.proposal.checks if each.status == "failed"]:
             return f"the check `{failed[0].command}` failed", failed[0].output
         if unknown := [each for each in draft.proposal.checks if each.status == "not_run"]:
@@ -120,8 +130,8 @@ class Gate:
         return None
 
 
-def may_run_commands(worker: Worker) -> bool:
-    return worker.authority().offers("Bash") and "Bash" not in worker.crew.withheld
+def may_run_commands(session: AgentSession) -> bool:
+    return session.authority().offers("Bash") and "Bash" not in session.job_agents.withheld
 
 
 def _measured(criterion: Criterion, found: Any) -> str | None:

@@ -26,7 +26,7 @@ class _Part(ToolInput):
     )
 
 
-class Task(_Part):
+class PlanTask(_Part):
     id: _Id
     description: str = ""
     prompt: _Words
@@ -69,7 +69,7 @@ class Criterion(_Part):
 class Wave(_Part):
     name: _Words = Field(max_length=80)
     description: str = ""
-    tasks: list[Task] = Field(min_length=1, max_length=32)
+    tasks: list[PlanTask] = Field(min_length=1, max_length=32)
     exit: list[Criterion] = Field(default=[], max_length=32)
     pause: bool = False
     """Wait for the user after its gate."""
@@ -89,7 +89,7 @@ class Outline(_Part):
     departures: list[Departure] = []
 
     @property
-    def tasks(self) -> dict[str, Task]:
+    def tasks(self) -> dict[str, PlanTask]:
         return {task.id: task for wave in self.waves for task in wave.tasks}
 
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from agentd.definitions.front_matter import MAX_BYTES, Refused, check_nodes, decoded
+from agentd.definitions.front_matter import MAX_BYTES, FrontMatterError, check_nodes, decoded
 from agentd.errors import UsageError
-from agentd.orchestration.playbooks.plan import Criterion, Departure, Fault, Input, Place, Playbook, Task, Wave
+from agentd.orchestration.playbooks.plan import Criterion, Departure, Fault, Input, Place, PlanTask, Playbook, Wave
 from agentd.secrets import mask
 from agentd.settings.parse import nearest
 from agentd.terminal import one_line
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _SHOWN_FAULTS = 20
 _PARTS: dict[str, type[BaseModel]] = {
     "waves": Wave,
-    "tasks": Task,
+    "tasks": PlanTask,
     "exit": Criterion,
     "inputs": Input,
     "departures": Departure,
@@ -51,7 +51,7 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
 
 @dataclass(frozen=True)
-class Lines:
+class LineNumbers:
     source: str
     of: dict[Place, int] = field(default_factory=dict)
 
@@ -68,8 +68,8 @@ class Lines:
             raise UsageError("\n".join(rows), hint)
 
 
-def parse(data: bytes, source: str) -> tuple[Playbook, Lines]:
-    lines = Lines(source)
+def parse(data: bytes, source: str) -> tuple[Playbook, LineNumbers]:
+    lines = LineNumbers(source)
     values = _load(data, lines)
     try:
         return Playbook.model_validate(values), lines
@@ -78,7 +78,7 @@ def parse(data: bytes, source: str) -> tuple[Playbook, Lines]:
         raise
 
 
-def _load(data: bytes, lines: Lines) -> Any:
+def _load(data: bytes, lines: LineNumbers) -> Any:
     import yaml
 
     if len(data) > MAX_BYTES:
@@ -87,10 +87,10 @@ def _load(data: bytes, lines: Lines) -> Any:
     try:
         text = decoded(data).replace("\N{NO-BREAK SPACE}", " ")  # As in text from a web page.
         if fence := re.search(r"^```", text, re.MULTILINE):
-            raise Refused(text.count("\n", 0, fence.start()), "remove the lines of ``` around the playbook")
+            raise FrontMatterError(text.count("\n", 0, fence.start()), "remove the lines of ``` around the playbook")
         loader = yaml.SafeLoader(text)  # The C loader overflows the stack on deep nesting.
         if (root := loader.get_single_node()) is None:
-            raise Refused(0, "the file is empty; a playbook needs waves")
+            raise FrontMatterError(0, "the file is empty; a playbook needs waves")
         check_nodes(root)
         return _value(root, (), loader, text, lines)
     except UnicodeDecodeError as error:
@@ -105,21 +105,21 @@ def _load(data: bytes, lines: Lines) -> Any:
         line, cause = mark.line if mark else 0, ", ".join(filter(None, (error.context, error.problem)))
     except RecursionError:
         line, cause, hint = 0, "the values are nested too deeply", "Flatten them."
-    except Refused as error:
+    except FrontMatterError as error:
         (line, cause), hint = error.args, "Correct it."
     raise UsageError(one_line(mask(f"{lines.source}:{line + 1}: {cause}")), hint)
 
 
-def _value(node: yaml.Node, place: Place, loader: yaml.SafeLoader, text: str, lines: Lines) -> Any:
+def _value(node: yaml.Node, place: Place, loader: yaml.SafeLoader, text: str, lines: LineNumbers) -> Any:
     """Scalars stay text for the model to convert, as YAML would make False of `off` and 3.1 of `3.10`."""
     import yaml
 
     line, is_json = node.start_mark.line, place[:1] == ("waves",) and place[4:5] in (("output",), ("where",))
     lines.of.setdefault(place, line + 1)
     if text.startswith("!", node.start_mark.index):  # YAML would drop the `!` of `! grep TODO`.
-        raise Refused(line, "a value that starts with ! needs quotes")
+        raise FrontMatterError(line, "a value that starts with ! needs quotes")
     if len(place) > 40:
-        raise Refused(line, "the values are nested too deeply")
+        raise FrontMatterError(line, "the values are nested too deeply")
     if isinstance(node, yaml.SequenceNode):
         return [_value(each, (*place, str(n)), loader, text, lines) for n, each in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
@@ -129,10 +129,12 @@ def _value(node: yaml.Node, place: Place, loader: yaml.SafeLoader, text: str, li
         part = place[-2] if len(place) in (2, 4) and place[0] == "waves" else ""
         for key, each in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise Refused(key.start_mark.line, "a value that starts with {{ needs quotes")
+                raise FrontMatterError(key.start_mark.line, "a value that starts with {{ needs quotes")
             name = _meant(key.value, str(part))
             if spelt.setdefault(name, key.value) != key.value:
-                raise Refused(key.start_mark.line, f'"{key.value}" and "{spelt[name]}" mean the same; keep one')
+                raise FrontMatterError(
+                    key.start_mark.line, f'"{key.value}" and "{spelt[name]}" mean the same; keep one'
+                )
             lines.of[*place, name] = key.start_mark.line + 1
             if part and each.id == _MAY_BE_ONE.get(name) and each.value not in _NULL:
                 each = yaml.SequenceNode("", [each], each.start_mark)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from agentd.orchestration.playbooks.dispatch import waves_of
-from agentd.orchestration.playbooks.reading import Lines
-from agentd.orchestration.playbooks.runs import Run
+from agentd.orchestration.playbooks.reading import LineNumbers
+from agentd.orchestration.playbooks.runs import PlaybookRun
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line
 
@@ -14,7 +14,7 @@ _SHOWN_MISSES = 8
 _OUTPUT_LINES = 12
 
 
-def progress(run: Run, state: str, style: Style) -> Iterator[str]:
+def progress(run: PlaybookRun, state: str, style: Style) -> Iterator[str]:
     yield f"{style.bold(f'Run {run.id}')} of {one_line(run.playbook)}: {state} ({dollars(run.usage.cost_usd)})"
     for wave in waves_of(run.plan):
         failures = sum(each.wave == wave.name for each in run.failures)
@@ -25,7 +25,7 @@ def progress(run: Run, state: str, style: Style) -> Iterator[str]:
     yield from _section("The plan departs from", [f"{e.decision}: {e.why}" for e in run.plan.departures], style)
 
 
-def synthesis(run: Run, style: Style) -> Iterator[str]:
+def synthesis(run: PlaybookRun, style: Style) -> Iterator[str]:
     if said := run.synthesis:
         yield from _section("Disagreements", said["disagreements"] or ["None."], style)
         for key in ("departures", "questions", "decisions", "constraints", "risks"):
@@ -34,16 +34,16 @@ def synthesis(run: Run, style: Style) -> Iterator[str]:
         yield f"{counted(len(run.notes), 'note')} proposed for memory. See: agentd memory inbox"
 
 
-def way_on(run: Run, lines: Lines, style: Style) -> Iterator[str]:
+def way_on(run: PlaybookRun, lines: LineNumbers, style: Style) -> Iterator[str]:
     resume = f"agentd playbook resume {run.id}"
     if run.state != "failed":
         yield f"To go on: {resume}"
         return
     *before, last = run.failures
     yield style.bold("What failed:")
-    for miss in last.misses[:_SHOWN_MISSES]:
-        yield from style.paragraph(one_line(miss.problem), "  ")
-        yield from style.output(miss.output, _OUTPUT_LINES) if miss.output else ()
+    for error in last.misses[:_SHOWN_MISSES]:
+        yield from style.paragraph(one_line(error.problem), "  ")
+        yield from style.output(error.output, _OUTPUT_LINES) if error.output else ()
     yield from [f"  and {len(last.misses) - _SHOWN_MISSES} more"] if len(last.misses) > _SHOWN_MISSES else ()
     sent = [each for each in before if each.wave == last.wave and each.sent_back][-3:]
     tried = [f"Sent back {', '.join(each.sent_back)}, as {each.misses[0].problem}" for each in sent]

@@ -12,13 +12,13 @@ from agentd.memory.notes import FOLDER
 from agentd.orchestration.playbooks.dispatch import PLAN, SYNTHESIS, dispatch, sent_back, waves_of
 from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.gate import Gate
-from agentd.orchestration.playbooks.plan import Task, Wave
-from agentd.orchestration.playbooks.runs import GateFailure, Miss, Run, Runs
-from agentd.orchestration.steps import Handover, Stage, Step, StepResult
+from agentd.orchestration.playbooks.plan import PlanTask, Wave
+from agentd.orchestration.playbooks.runs import GateError, GateFailure, PlaybookRun, PlaybookRuns
+from agentd.orchestration.steps import PendingMerge, Step, StepResult, StepRunner
 from agentd.proposals import proposals
 from agentd.protocol import NOTE_KINDS, Note, Notice, Outcome, Progress
 from agentd.review.filing import Filer
-from agentd.runner.session import Worker
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 from agentd.terminal import one_line
 
@@ -27,21 +27,23 @@ _KEPT_FAILURES = 50
 _REPLY_CHARS = 8000
 
 
-async def recalled(worker: Worker, goal: str) -> list[Note]:
+async def recalled(session: AgentSession, goal: str) -> list[Note]:
     """What memory holds on a goal, as far as the agent may see it."""
-    found = await asyncio.to_thread(worker.crew.memory.search, goal)
-    return [e for e in found if not any(map(worker.gate.hides, [f"{FOLDER}/{e.name}", *(c.path for c in e.cites)]))]
+    found = await asyncio.to_thread(session.job_agents.memory.search, goal)
+    return [
+        e for e in found if not any(map(session.permissions.hides, [f"{FOLDER}/{e.name}", *(c.path for c in e.cites)]))
+    ]
 
 
 class Runner:
-    def __init__(self, run: Run, stage: Stage, firewall: Firewall) -> None:
-        services = stage.crew.services
-        self._runs = Runs(firewall.state_folder)
-        self._run, self._stage, self._firewall, self._job = run, stage, firewall, services.job
-        filer = Filer(services.repository, services.checkout, services.store)
-        self._gate = Gate(stage, self._runs.board(run.id), filer, vouched_for=run.author != "other")
+    def __init__(self, run: PlaybookRun, steps: StepRunner, firewall: Firewall) -> None:
+        context = steps.job_agents.context
+        self._runs = PlaybookRuns(firewall.state_folder)
+        self._run, self._steps, self._firewall, self._job = run, steps, firewall, context.job
+        filer = Filer(context.repository, context.checkout, context.store)
+        self._gate = Gate(steps, self._runs.board(run.id), filer, vouched_for=run.author != "other")
         self._waves = waves_of(run.plan)
-        self._steps: dict[str, Step] = {}
+        self._open_steps: dict[str, Step] = {}
         self._places = asyncio.Semaphore(_AT_ONCE)
         self._spent_before = run.usage
 
@@ -49,7 +51,7 @@ class Runner:
         """Returns why the run is not complete."""
         run = self._run
         run.begin(self._job.id)
-        run.proposal = self._stage.draft.proposal.id
+        run.proposal = self._steps.draft.proposal.id
         stop: Outcome | None = Outcome(kind="cancelled", text="the job was stopped")
         try:
             self._save()
@@ -58,7 +60,7 @@ class Runner:
         except AgentdError as error:
             stop = crashed(error)
         finally:
-            for step in self._steps.values():
+            for step in self._open_steps.values():
                 step.close()
             if run.state == "running":
                 run.state = "incomplete" if stop else "complete"
@@ -69,7 +71,7 @@ class Runner:
     async def _publish_plan(self) -> None:
         run = self._run
         if not run.plan.decisions:
-            run.plan = run.plan.model_copy(update={"decisions": await recalled(self._gate.keeper, run.plan.goal)})
+            run.plan = run.plan.model_copy(update={"decisions": await recalled(self._gate.gatekeeper, run.plan.goal)})
         rows = [f"Waves: {', '.join(wave.name for wave in run.plan.waves)}."]
         rows += [f"In memory, {each.id} ({each.kind}): {each.title}" for each in run.plan.decisions]
         rows += [f"The plan departs from {each.decision}: {each.why}" for each in run.plan.departures]
@@ -93,11 +95,11 @@ class Runner:
                 return stop
         return None
 
-    async def _perform(self, task: Task) -> Outcome | None:
+    async def _perform(self, task: PlanTask) -> Outcome | None:
         run = self._run
         async with self._places:
             try:
-                if (left := run.merging.get(task.id)) and await self._stage.recover(left):
+                if (left := run.merging.get(task.id)) and await self._steps.recover(left):
                     reply = left.value
                 elif (result := await self._ask(task)).status == "complete":
                     reply = result.value
@@ -112,29 +114,29 @@ class Runner:
         self._save()
         return None
 
-    async def _ask(self, task: Task) -> StepResult:
+    async def _ask(self, task: PlanTask) -> StepResult:
         run = self._run
 
-        def keep(handover: Handover) -> None:
-            run.merging[task.id] = handover
+        def keep(pending_merge: PendingMerge) -> None:
+            run.merging[task.id] = pending_merge
             self._save()
 
-        told = [] if task.id in self._steps else [dispatch(task, run, self._firewall.budget)]
+        told = [] if task.id in self._open_steps else [dispatch(task, run, self._firewall.budget)]
         if task.id in run.owed:
             told.append(sent_back(task, run.owed[task.id]))
         else:  # What an earlier form of the task left must not pass for its result.
             self._gate.board.remove(f"{task.id}/output")
-        return await (self._steps.get(task.id) or self._hire(task)).run("\n\n".join(told), keep)
+        return await (self._open_steps.get(task.id) or self._spawn(task)).run("\n\n".join(told), keep)
 
-    def _hire(self, task: Task) -> Step:
+    def _spawn(self, task: PlanTask) -> Step:
         # Every writer has a worktree of its own here, and the gate must see its work.
-        step = replace(self._stage.step(task.id.lstrip("_"), role=task.agent, model=task.model), isolated=False)
+        step = replace(self._steps.step(task.id.lstrip("_"), role=task.agent, model=task.model), isolated=False)
         if task.id == SYNTHESIS:  # The last gate on the files has passed.
-            step.worker.restraints[SYNTHESIS] = "plan"
-        self._steps[task.id], self._firewall.tasks[step.worker.name] = step, task.id
+            step.session.restraints[SYNTHESIS] = "plan"
+        self._open_steps[task.id], self._firewall.tasks[step.session.name] = step, task.id
         return step
 
-    def _failed(self, wave: Wave, misses: list[Miss]) -> Outcome | None:
+    def _failed(self, wave: Wave, misses: list[GateError]) -> Outcome | None:
         run, blamed = self._run, list(dict.fromkeys(task for each in misses for task in each.tasks))
         misses = [each.model_copy(update={"problem": mask(each.problem)}) for each in misses]
         again = wave.name in run.struck
@@ -153,7 +155,7 @@ class Runner:
         return None
 
     def _passed(self, wave: Wave, index: int) -> Outcome | None:
-        run, proposal, gate = self._run, self._stage.draft.proposal, self._gate
+        run, proposal, gate = self._run, self._steps.draft.proposal, self._gate
         for task in (each for each in wave.tasks if each.findings):
             ref = proposals.ref(proposal) if proposal.files else ""
             filed = gate.filer.file(gate.output(task.id)["findings"], proposal.head, proposal_ref=ref)
@@ -175,7 +177,7 @@ class Runner:
         try:
             for kind in NOTE_KINDS:
                 for text in synthesis[f"{kind}s"]:
-                    note = self._stage.crew.memory.propose(kind, "", text, [], f"{run.playbook} {run.id}")
+                    note = self._steps.job_agents.memory.propose(kind, "", text, [], f"{run.playbook} {run.id}")
                     if note.state == "proposed" and note.id not in run.notes:
                         run.notes.append(note.id)
         except AgentdError as error:

@@ -11,12 +11,12 @@ from agentd.files import write
 from agentd.orchestration.playbooks.blackboard import Blackboard
 from agentd.orchestration.playbooks.catalog import Author
 from agentd.orchestration.playbooks.plan import Plan
-from agentd.orchestration.runs import Record, Records
-from agentd.orchestration.steps import Handover
+from agentd.orchestration.runs import RunRecord, RunRecords
+from agentd.orchestration.steps import PendingMerge
 from agentd.protocol import Data, Usage
 
 
-class Miss(Data):
+class GateError(Data):
     """One reason why a gate did not pass."""
 
     problem: str
@@ -29,12 +29,12 @@ class Miss(Data):
 
 class GateFailure(Data):
     wave: str
-    misses: list[Miss]
+    misses: list[GateError]
     sent_back: list[str]
     """Empty if the run stopped."""
 
 
-class Run(Record):
+class PlaybookRun(RunRecord):
     playbook: str
     file: str | None = None
     """The playbook's own, if the user can edit it. The run's folder has a copy in any case."""
@@ -49,9 +49,9 @@ class Run(Record):
     reason: str | None = None
     replies: dict[str, str] = {}
     """Of the tasks that are done."""
-    merging: dict[str, Handover] = {}
+    merging: dict[str, PendingMerge] = {}
     """Of those that are done but for the merging of their files."""
-    owed: dict[str, list[Miss]] = {}
+    owed: dict[str, list[GateError]] = {}
     """What the tasks that were sent back must mend."""
     passed: list[str] = []
     struck: list[str] = []
@@ -85,9 +85,9 @@ def run_id(conversation: str) -> str:
     return f"r{conversation[-6:]}"
 
 
-class Runs(Records[Run]):
+class PlaybookRuns(RunRecords[PlaybookRun]):
     def __init__(self, state_folder: Path) -> None:
-        super().__init__(state_folder / "blackboard", Run, "`agentd playbook runs` lists the runs.")
+        super().__init__(state_folder / "blackboard", PlaybookRun, "`agentd playbook runs` lists the runs.")
 
     def board(self, id: str) -> Blackboard:
         return Blackboard(self.folder / id)

@@ -9,33 +9,35 @@ from typing import TYPE_CHECKING, Any
 
 from agentd.definitions.agents import Agents
 from agentd.errors import UsageError
-from agentd.orchestration.playbooks.plan import Criterion, Fault, Outline, Playbook, Task
+from agentd.orchestration.playbooks.plan import Criterion, Fault, Outline, PlanTask, Playbook
 from agentd.review.filing import FINDING_SCHEMA
 
 if TYPE_CHECKING:
-    from agentd.orchestration.output_schema import Contract
+    from agentd.orchestration.output_schema import OutputSchema
 
 PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z][\w-]*) *\}\}")
 
 
-def contract_of(task: Task) -> Contract:
-    from agentd.orchestration.output_schema import Contract  # jsonschema is slow to load.
+def output_schema_of(task: PlanTask) -> OutputSchema:
+    from agentd.orchestration.output_schema import OutputSchema  # jsonschema is slow to load.
 
-    contract = Contract(schema := task.output, "output")
+    output_schema = OutputSchema(schema := task.output, "output")
     if not task.findings:
-        return contract
+        return output_schema
     own = schema.get("properties", {})
     listed = {"type": "array", "items": FINDING_SCHEMA, "maxItems": 100} | (own.get("findings") or {})
     required = list(dict.fromkeys([*schema.get("required", ()), "findings"]))
-    return Contract({"type": "object", **schema, "properties": own | {"findings": listed}, "required": required}, "it")
+    return OutputSchema(
+        {"type": "object", **schema, "properties": own | {"findings": listed}, "required": required}, "it"
+    )
 
 
 def faults_in(plan: Outline, agents: Agents) -> Iterator[Fault]:
-    earlier: dict[str, Task] = {}
+    earlier: dict[str, PlanTask] = {}
     for w, wave in enumerate(plan.waves):
         if any(each.name == wave.name for each in plan.waves[:w]):
             yield ("waves", w, "name"), f'two waves are named "{wave.name}"'
-        own: dict[str, Task] = {}
+        own: dict[str, PlanTask] = {}
         for t, task in enumerate(wave.tasks):
             here = "waves", w, "tasks", t
             if task.id.lower() in map(str.lower, earlier | own):
@@ -69,13 +71,13 @@ def faults_in_inputs(playbook: Playbook) -> Iterator[Fault]:
                 yield ("waves", w, "exit", c, "command"), "a command takes no inputs, as it is trusted word for word"
 
 
-def _in_task(task: Task, agents: Agents) -> Iterator[Fault]:
+def _in_task(task: PlanTask, agents: Agents) -> Iterator[Fault]:
     try:
         agents.subagents.find(task.agent)
     except UsageError as error:
         yield ("agent",), error.message
     try:
-        contract_of(task)
+        output_schema_of(task)
     except UsageError as error:
         yield tuple(error.message.partition(" ")[0].split(".")), error.message
     if task.findings and task.output.get("type", "object") != "object":
@@ -85,7 +87,7 @@ def _in_task(task: Task, agents: Agents) -> Iterator[Fault]:
             yield ("read", r), f"{path} is not a path within the repository"
 
 
-def _in_criterion(criterion: Criterion, tasks: Mapping[str, Task]) -> Iterator[Fault]:
+def _in_criterion(criterion: Criterion, tasks: Mapping[str, PlanTask]) -> Iterator[Fault]:
     low, high, measured = criterion.min, criterion.max, criterion.measured
     if sum(map(bool, (criterion.count, criterion.value, criterion.command, criterion.checks))) != 1:
         yield (), "a criterion has exactly one of count, value, command and checks"
@@ -103,7 +105,7 @@ def _in_criterion(criterion: Criterion, tasks: Mapping[str, Task]) -> Iterator[F
         )
     if measured and measured[0] in tasks:
         try:
-            schema = contract_of(tasks[measured[0]]).schema
+            schema = output_schema_of(tasks[measured[0]]).schema
         except UsageError:  # Its task has been blamed for that.
             return
         yield from _against(schema, criterion)

@@ -7,14 +7,14 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from agentd.agent.inbox import News
+from agentd.agent.inbox import InboxMessage
 from agentd.agent.state import blocks
 from agentd.errors import AgentdError
 from agentd.orchestration.teams.messages import FOR_THE_RECORD, USER, type_of, worded
 from agentd.protocol import Mail
-from agentd.runner.session import Worker
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 POLL_SECONDS = 0.2
 
@@ -24,8 +24,8 @@ _log = logging.getLogger(__name__)
 class Mailbox:
     """A message is marked as read only when a saved conversation has it."""
 
-    def __init__(self, board: Board, name: str, worker: Worker, on_mail: Callable[[], object]) -> None:
-        self._mail, self._name, self._worker, self._on_mail = board.mail, name, worker, on_mail
+    def __init__(self, team_files: TeamFiles, name: str, session: AgentSession, on_mail: Callable[[], object]) -> None:
+        self._mail, self._name, self._session, self._on_mail = team_files.mail, name, session, on_mail
         self._lock = asyncio.Lock()
         self._taken: list[Mail] = []
         self._heard: list[Mail] = []
@@ -52,7 +52,7 @@ class Mailbox:
     async def settle(self) -> None:
         async with self._lock:
             if heard := list(self._heard):
-                self._worker.save()
+                self._session.save()
                 await asyncio.to_thread(self._mail.mark_read, self._name, heard)
                 for mail in heard:
                     self._taken.remove(mail)
@@ -68,23 +68,25 @@ class Mailbox:
             return
         from_user = vouched and mail.sender == USER
         if from_user:
-            self._worker.gate.requests.append(mail.text)
-        self._worker.inbox.put(News(mask(worded(mail, vouched=vouched)), from_user, lambda: self._heard.append(mail)))
+            self._session.permissions.requests.append(mail.text)
+        self._session.inbox.put(
+            InboxMessage(mask(worded(mail, vouched=vouched)), from_user, lambda: self._heard.append(mail))
+        )
         self._on_mail()
 
     def _has_heard(self, mail: Mail) -> bool:
         """A crash may have come between the saving of its conversation and the marking of the message."""
         texts = {mask(worded(mail, vouched=vouched)) for vouched in (True, False)}
-        said = blocks(self._worker.conversation.messages, "text")
+        said = blocks(self._session.conversation.messages, "text")
         return bool(mail.timestamp) and any(block["text"] in texts for block in said)
 
 
-class PostOffice:
-    def __init__(self, board: Board, on_quiet: Callable[[], None]) -> None:
+class MailDelivery:
+    def __init__(self, team_files: TeamFiles, on_quiet: Callable[[], None]) -> None:
         self.boxes: dict[str, Mailbox] = {}
         self.under_way = 0
         """Things that have begun, and will end in a message."""
-        self._board, self._on_quiet = board, on_quiet
+        self._board, self._on_quiet = team_files, on_quiet
 
     @contextmanager
     def expected(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from agentd.errors import AgentdError
 from agentd.protocol import Member, Roster
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 # Writing the roster at once would slow down the request of a teammate that has just been woken.
 _GATHER_SECONDS = 0.1
@@ -17,13 +17,13 @@ _GATHER_SECONDS = 0.1
 _log = logging.getLogger(__name__)
 
 
-class Record:
-    def __init__(self, board: Board, as_begun: Roster, members: Callable[[], list[Member]]) -> None:
-        self._board, self._as_begun, self._members = board, as_begun, members
+class RosterWriter:
+    def __init__(self, team_files: TeamFiles, as_begun: Roster, members: Callable[[], list[Member]]) -> None:
+        self._board, self._as_begun, self._members = team_files, as_begun, members
         self._stale = False
         self._hurry = asyncio.Event()
         self._writing: asyncio.Task[None] | None = None
-        self._stamp = board.stamp()
+        self._stamp = team_files.stamp()
 
     def changed(self) -> None:
         self._stale = True

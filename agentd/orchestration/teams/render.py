@@ -37,7 +37,7 @@ def listing(teams: Sequence[TeamView], style: Style) -> str:
     return style.table(heading, rows) if rows else "No teams yet. Start one: agentd team run GOAL"
 
 
-def board(team: TeamView, style: Style) -> str:
+def dashboard(team: TeamView, style: Style) -> str:
     head = [_title(team, style), *filter(None, [_brief(team.goal), _next_step(team, style)])]
     members = sorted(team.members, key=lambda each: (not each.waits_for_user, each.state == "stopped"))
     tasks = sorted(team.tasks, key=lambda each: _TASK_ORDER.index(each.status))

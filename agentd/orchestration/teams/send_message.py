@@ -38,16 +38,16 @@ class SendMessage(MemberTool[MessageInput]):
         return prompt_file(prompts.__name__, "send_message")
 
     async def act(self, arguments: MessageInput) -> str | Done:
-        worker, team = self.worker, self.leadership.team
+        session, team = self.session, self.leadership.team
         if len(str(arguments.message)) > MAX_MESSAGE_CHARS:
             raise ToolError(f"A message may have {MAX_MESSAGE_CHARS:,} characters. Name files instead of quoting them.")
-        in_team = team is not None and (worker is team.lead or worker.post.teammate)
-        if not (team and in_team) or (arguments.to in worker.subagents.wakers and arguments.to not in team.mates):
-            return worker.subagents.send(arguments.to, str(arguments.message))
+        in_team = team is not None and (session is team.lead or session.config.teammate)
+        if not (team and in_team) or (arguments.to in session.subagents.wakers and arguments.to not in team.mates):
+            return session.subagents.send(arguments.to, str(arguments.message))
         message, names = composed(arguments.message, by_lead=self.me == LEAD), self._recipients(arguments.to)
         if isinstance(message, str):
             for name in names:
-                await team.post.send(name, self.me, message, arguments.summary)
+                await team.delivery.send(name, self.me, message, arguments.summary)
             if (mate := team.mates.get(self.me)) and (peers := [name for name in names if name != LEAD]):
                 mate.to_peers.append(f"to {', '.join(peers)}: {one_line(arguments.summary or message)[:100]}")
         else:
@@ -56,10 +56,10 @@ class SendMessage(MemberTool[MessageInput]):
             for name in names:
                 mate = team.mates[name if self.me == LEAD else self.me]
                 await self._act_on(message, mate)
-                await team.post.send(name, self.me, message.model_dump_json(), arguments.summary)
+                await team.delivery.send(name, self.me, message.model_dump_json(), arguments.summary)
                 if isinstance(message, ShutdownRequest):  # Only now, or it could miss a request that it never had.
                     mate.await_answer()
-        return Done("You are shutting down.") if worker.leaving else f"Sent to {', '.join(names) or 'nobody'}."
+        return Done("You are shutting down.") if session.leaving else f"Sent to {', '.join(names) or 'nobody'}."
 
     def _recipients(self, address: str) -> list[str]:
         if address == "*":
@@ -82,5 +82,5 @@ class SendMessage(MemberTool[MessageInput]):
                 if not (message.approve or message.feedback.strip()):
                     raise ToolError("A rejection needs feedback.")
                 if message.approve:
-                    mate.worker.restraints.pop(PLAN, None)
+                    mate.session.restraints.pop(PLAN, None)
                     await self.team.record.flush()

@@ -13,54 +13,56 @@ from agentd.orchestration.teams.teammate import BY_USER, PLAN
 from agentd.proposals.draft import Draft
 from agentd.protocol import Member, Proposal
 from agentd.runner.agent_tool import AgentInput
-from agentd.runner.session import Worker
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 from agentd.settings.schema import MODES
 from agentd.store.proposals import Proposals
 
 
-def new_member(lead: Worker, team: str, order: AgentInput) -> Member:
-    definition = lead.subagents.definition(order.subagent_type)
-    name = lead.crew.name_for(definition.name, order.name)
+def new_member(lead: AgentSession, team: str, request: AgentInput) -> Member:
+    definition = lead.subagents.definition(request.subagent_type)
+    name = lead.job_agents.name_for(definition.name, request.name)
     writes = lead.subagents.writes(_once_approved(definition))
-    plans = writes and "plan" in (order.mode, definition.permission_mode)
+    plans = writes and "plan" in (request.mode, definition.permission_mode)
     return Member(
         name=name,
         agent_id=f"{name}@{team}",
         agent_type=definition.name,
-        model=order.model,
-        prompt=mask(order.prompt),
-        mode=None if plans else order.mode,
+        model=request.model,
+        prompt=mask(request.prompt),
+        mode=None if plans else request.mode,
         awaits_plan_approval=plans,
     )
 
 
-async def seat(lead: Worker, team: str, member: Member, conversations: Proposals, unmerged: Proposal | None) -> Worker:
+async def spawn_member(
+    lead: AgentSession, team: str, member: Member, conversations: Proposals, unmerged: Proposal | None
+) -> AgentSession:
     name, definition = member.name, _once_approved(lead.subagents.definition(member.agent_type))
-    lead.crew.name_for(definition.name, name)  # A name from the file could be that of another agent.
+    lead.job_agents.name_for(definition.name, name)  # A name from the file could be that of another agent.
     if not lead.subagents.writes(definition):
         draft = lead.draft
     elif unmerged:
-        draft = Draft(lead.crew.services, unmerged)
+        draft = Draft(lead.job_agents.context, unmerged)
     else:
-        draft = lead.draft.offshoot(name, f"{name} of {team}")
-    duty, save = prompt_file(prompts.__name__, "teammate"), partial(conversations.save_conversation, name)
-    worker = lead.hire(name, draft, definition, duty, model=member.model, save=save, teammate=True)
-    worker.voice.job = lead.voice.job  # What it spends is its own, and not the lead's.
-    worker.seen.files.clear()
+        draft = lead.draft.branch(name, f"{name} of {team}")
+    base_prompt, save = prompt_file(prompts.__name__, "teammate"), partial(conversations.save_conversation, name)
+    session = lead.spawn(name, draft, definition, base_prompt, model=member.model, save=save, teammate=True)
+    session.events.job = lead.events.job  # What it spends is its own, and not the lead's.
+    session.seen.files.clear()
     try:
-        await worker.prepare(conversations.conversation(name))
+        await session.prepare(conversations.conversation(name))
     except BaseException:
-        lead.crew.forget(worker)
+        lead.job_agents.forget(session)
         raise
     if member.awaits_plan_approval:
-        worker.restraints[PLAN] = "plan"
+        session.restraints[PLAN] = "plan"
     if mode := next((each for each in MODES if each == member.mode), None):
-        worker.restraints[BY_USER] = mode
-    if not worker.resumed:
+        session.restraints[BY_USER] = mode
+    if not session.resumed:
         plan = [prompt_file(prompts.__name__, "plan")] if member.awaits_plan_approval else []
-        worker.tell(f"You are {name}, of the team {team}.", member.prompt, *plan, kept=True)
-    return worker
+        session.tell(f"You are {name}, of the team {team}.", member.prompt, *plan, kept=True)
+    return session
 
 
 def _once_approved(definition: Definition) -> Definition:

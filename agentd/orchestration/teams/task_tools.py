@@ -15,7 +15,7 @@ from agentd.orchestration.teams.team import Team
 from agentd.orchestration.teams.team_tools import TeamTool
 from agentd.protocol import LEAD, Task
 from agentd.runner.merging import merge
-from agentd.runner.session import Worker
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 
 if TYPE_CHECKING:
@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 TaskId = Annotated[str, BeforeValidator(lambda id: str(id).removeprefix("#") if isinstance(id, int | str) else id)]
 
 
-def task_tools(leadership: Leadership, worker: Worker) -> list[AnyTool]:
-    return [kind(leadership, worker) for kind in (TaskCreate, TaskUpdate, TaskGet, TaskList, TaskClaim)]
+def task_tools(leadership: Leadership, session: AgentSession) -> list[AnyTool]:
+    return [kind(leadership, session) for kind in (TaskCreate, TaskUpdate, TaskGet, TaskList, TaskClaim)]
 
 
 class MemberTool(TeamTool[InputT]):
-    def __init__(self, leadership: Leadership, worker: Worker) -> None:
+    def __init__(self, leadership: Leadership, session: AgentSession) -> None:
         super().__init__(leadership)
-        self.worker = worker
+        self.session = session
 
     @property
     def team(self) -> Team:
@@ -39,29 +39,31 @@ class MemberTool(TeamTool[InputT]):
 
     @property
     def me(self) -> str:
-        return self.team.name_of(self.worker)
+        return self.team.name_of(self.session)
 
 
 def _shown(value: object) -> str:
     return json.dumps(value.model_dump() if isinstance(value, Task) else value, ensure_ascii=False)
 
 
-class CreateInput(ToolInput):
+class TaskCreateInput(ToolInput):
     subject: str = Field(min_length=1, max_length=300)
     description: str = Field(default="", description="All that its owner needs to know, and when it is done.")
     activeForm: str | None = Field(default=None, description='For the board, such as "Adding the parser".')
     blockedBy: list[TaskId] = Field(default=[], description="Tasks that must be completed first.")
 
 
-class TaskCreate(MemberTool[CreateInput]):
+class TaskCreate(MemberTool[TaskCreateInput]):
     name = "TaskCreate"
-    input_model = CreateInput
+    input_model = TaskCreateInput
     description = "Add a task to the team's list."
 
-    async def act(self, arguments: CreateInput) -> str:
+    async def act(self, arguments: TaskCreateInput) -> str:
         subject, description = mask(arguments.subject), mask(arguments.description)
         form = arguments.activeForm and mask(arguments.activeForm)
-        task = await asyncio.to_thread(self.team.board.tasks.create, subject, description, form, arguments.blockedBy)
+        task = await asyncio.to_thread(
+            self.team.team_files.tasks.create, subject, description, form, arguments.blockedBy
+        )
         self.team.known_tasks.add(task.id)
         return _shown(task)
 
@@ -76,7 +78,7 @@ class TaskGet(MemberTool[GetInput]):
     description = "Show one task in full."
 
     async def act(self, arguments: GetInput) -> str:
-        return _shown(await asyncio.to_thread(self.team.board.tasks.get, arguments.taskId))
+        return _shown(await asyncio.to_thread(self.team.team_files.tasks.get, arguments.taskId))
 
 
 class TaskList(MemberTool[ToolInput]):
@@ -98,7 +100,7 @@ class TaskClaim(MemberTool[ClaimInput]):
     description = "Take a task and begin it: the one named, or else the first that is free and not blocked."
 
     async def act(self, arguments: ClaimInput) -> str:
-        task = await asyncio.to_thread(self.team.board.tasks.claim, self.me, arguments.taskId)
+        task = await asyncio.to_thread(self.team.team_files.tasks.claim, self.me, arguments.taskId)
         if task is None:
             return "No task is free."
         if mate := self.team.mates.get(self.me):
@@ -120,7 +122,7 @@ class TaskUpdate(MemberTool[UpdateInput]):
     description = "Change a task. Mark it completed only when all of it is done; that merges your changes."
 
     async def act(self, arguments: UpdateInput) -> str:
-        team, me, tasks = self.team, self.me, self.team.board.tasks
+        team, me, tasks = self.team, self.me, self.team.team_files.tasks
         earlier = await asyncio.to_thread(tasks.all)
         before = next((each for each in earlier if each.id == arguments.taskId), None)
         if before and me != LEAD and before.owner not in (None, me):
@@ -153,16 +155,16 @@ class TaskUpdate(MemberTool[UpdateInput]):
         if waiting := blockers(tasks).get(task.id):
             raise ToolError(f"Task {task.id} is blocked by {', '.join(waiting)}.")
         mate = self.team.mates.get(task.owner or self.me)
-        if mate and mate.name != self.me and mate.has_own_files and mate.worker.draft.proposal.files:
-            await merge(self.worker, mate.name)  # Tasks that wait for this one need its owner's work.
-        if reason := await self.team.hook(self.worker, "TaskCompleted", task):
+        if mate and mate.name != self.me and mate.has_own_files and mate.session.draft.proposal.files:
+            await merge(self.session, mate.name)  # Tasks that wait for this one need its owner's work.
+        if reason := await self.team.hook(self.session, "TaskCompleted", task):
             raise ToolError(f"Task {task.id} is not completed. The user's TaskCompleted hook says: {reason}")
         if mate and mate.name == self.me:
             await mate.hand_in()
 
     async def _tell_owners(self, earlier: list[Task], changed: str) -> list[Task]:
         """Those who can begin a task because of the change. Returns the tasks as they are now."""
-        now = await asyncio.to_thread(self.team.board.tasks.all)
+        now = await asyncio.to_thread(self.team.team_files.tasks.all)
         waited, waiting = blockers(earlier), blockers(now)
         owners = {each.id: each.owner for each in earlier}
         for task in now:
@@ -171,5 +173,5 @@ class TaskUpdate(MemberTool[UpdateInput]):
             due = (assigned or changed in waited.get(task.id, ())) and not waiting[task.id]
             if due and mate and mate.active and mate.name != self.me and task.status != "completed":
                 text = structured("task_assignment", taskId=task.id, subject=task.subject, description=task.description)
-                await self.team.post.send(mate.name, self.me, text, f"task {task.id}")
+                await self.team.delivery.send(mate.name, self.me, text, f"task {task.id}")
         return now

@@ -6,19 +6,19 @@ import asyncio
 from collections import Counter
 from typing import Any
 
-from agentd.agent.inbox import News
+from agentd.agent.inbox import InboxMessage
 from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
 from agentd.orchestration.teams import listing
-from agentd.orchestration.teams.mailbox import POLL_SECONDS, Mailbox, PostOffice
-from agentd.orchestration.teams.record import Record
-from agentd.orchestration.teams.spawn import new_member, seat
+from agentd.orchestration.teams.mailbox import POLL_SECONDS, Mailbox, MailDelivery
+from agentd.orchestration.teams.record import RosterWriter
+from agentd.orchestration.teams.spawn import new_member, spawn_member
 from agentd.orchestration.teams.teammate import Teammate
 from agentd.protocol import LEAD, Member, Proposal, Roster, Task
 from agentd.runner.agent_tool import AgentInput
-from agentd.runner.session import Worker
+from agentd.runner.session import AgentSession
 from agentd.store.proposals import Proposals
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 from agentd.terminal import one_line
 
 _TRIES_TO_RESOLVE = 2
@@ -26,27 +26,27 @@ _LISTED_TASKS = 100
 
 
 class Team:
-    def __init__(self, board: Board, lead: Worker, roster: Roster) -> None:
-        self.board, self.lead, self.name = board, lead, board.name
+    def __init__(self, team_files: TeamFiles, lead: AgentSession, roster: Roster) -> None:
+        self.team_files, self.lead, self.name = team_files, lead, team_files.name
         self.mates: dict[str, Teammate] = {}
-        self.post = PostOffice(board, lead.inbox.ring)
-        self.post.boxes[LEAD] = Mailbox(board, LEAD, lead, lambda: None)
-        self.record = Record(board, roster, self.members)
+        self.delivery = MailDelivery(team_files, lead.inbox.ring)
+        self.delivery.boxes[LEAD] = Mailbox(team_files, LEAD, lead, lambda: None)
+        self.record = RosterWriter(team_files, roster, self.members)
         self.known_tasks: set[str] = set()
         """Those that a member made, or that the lead has been told of."""
         self._as_begun = roster
-        self._conversations = Proposals(board.folder / "conversations")
+        self._conversations = Proposals(team_files.folder / "conversations")
         self._sent_back: Counter[str] = Counter()
         self._closed = False
         self._looking = asyncio.create_task(self._keep_looking())
-        lead.voice.on_spent = self.changed
+        lead.events.on_spent = self.changed
 
     @property
     def moving(self) -> bool:
-        return bool(self.post.under_way) or any(each.moving for each in self.mates.values())
+        return bool(self.delivery.under_way) or any(each.moving for each in self.mates.values())
 
-    def name_of(self, worker: Worker) -> str:
-        return LEAD if worker is self.lead else worker.name
+    def name_of(self, session: AgentSession) -> str:
+        return LEAD if session is self.lead else session.name
 
     def find(self, address: str) -> str:
         """A member's name, from that or its id."""
@@ -61,17 +61,17 @@ class Team:
             raise ToolError(f"{name} has {'died' if mate.state == 'dead' else 'shut down'}, and gets no messages.")
         return name
 
-    async def hire(self, order: AgentInput) -> str:
-        lead, limit = self.lead, self.lead.crew.services.settings.teams.max_members
+    async def spawn(self, request: AgentInput) -> str:
+        lead, limit = self.lead, self.lead.job_agents.context.settings.teams.max_members
         if sum(each.active for each in self.mates.values()) >= limit:
             raise ToolError(f"The team has {limit} members, which is the limit.")
-        member = new_member(lead, self.name, order)
+        member = new_member(lead, self.name, request)
         await lead.draft.keep()
-        mate = await self._seat(member, None)
+        mate = await self._spawn_member(member, None)
         try:
-            await asyncio.to_thread(self.board.add_member, member)
+            await asyncio.to_thread(self.team_files.add_member, member)
         except BaseException:
-            lead.crew.forget(mate.worker)
+            lead.job_agents.forget(mate.session)
             raise
         self._admit(mate)
         mate.start()
@@ -79,47 +79,47 @@ class Team:
 
     async def resume(self) -> None:
         """Take up the members that were there when the team last ran. None starts before all can be written to."""
-        ready = (each for each in self.lead.crew.services.proposals.all() if each.state == "ready")
+        ready = (each for each in self.lead.job_agents.context.proposals.all() if each.state == "ready")
         ours = [e for e in ready if e.conversation == self.lead.family and e.updated >= self._as_begun.created]
         for member in (each for each in self._as_begun.members if each.name != LEAD):
             try:
-                self._admit(await self._seat(member, next((e for e in ours if e.agent == member.name), None)))
+                self._admit(await self._spawn_member(member, next((e for e in ours if e.agent == member.name), None)))
             except (ToolError, AgentdError) as error:  # Such as a type whose definition has gone.
-                await asyncio.to_thread(self.board.update_member, member.name, state="dead", reason=str(error))
+                await asyncio.to_thread(self.team_files.update_member, member.name, state="dead", reason=str(error))
             if not ((mate := self.mates.get(member.name)) and mate.active):
-                await asyncio.to_thread(self.board.tasks.release, member.name)
-        self.known_tasks = {each.id for each in await asyncio.to_thread(self.board.tasks.all)}
+                await asyncio.to_thread(self.team_files.tasks.release, member.name)
+        self.known_tasks = {each.id for each in await asyncio.to_thread(self.team_files.tasks.all)}
         active = [each for each in self.mates.values() if each.active]
         for mate in active:
             mate.take_up()
-        await self.post.look()
+        await self.delivery.look()
         self.lead.tell(f"Your team has been resumed. {await asyncio.to_thread(self.overview)}")
         for mate in active:
             mate.start()
 
-    async def hook(self, worker: Worker, event: str, task: Task | None = None) -> str | None:
+    async def hook(self, session: AgentSession, event: str, task: Task | None = None) -> str | None:
         """Why the user's hooks for the event object, if they do."""
-        fields: dict[str, Any] = {"team_name": self.name, "teammate_name": self.name_of(worker)}
+        fields: dict[str, Any] = {"team_name": self.name, "teammate_name": self.name_of(session)}
         if task:
             fields |= {"task_id": task.id, "task_subject": task.subject, "task_description": task.description}
-        result = await worker.gate.tell_hooks(event, fields)
+        result = await session.permissions.tell_hooks(event, fields)
         return result.reason if result.decision == "deny" else None
 
-    async def objection(self, worker: Worker) -> tuple[str, str] | None:
+    async def objection(self, session: AgentSession) -> tuple[str, str] | None:
         """To the end of a member's turn."""
-        for task in listing.in_hand(await asyncio.to_thread(self.board.tasks.all), self.name_of(worker)):
-            if reason := await self.hook(worker, "TaskCompleted", task):
+        for task in listing.in_hand(await asyncio.to_thread(self.team_files.tasks.all), self.name_of(session)):
+            if reason := await self.hook(session, "TaskCompleted", task):
                 return "TaskCompleted", reason
-        reason = None if worker is self.lead else await self.hook(worker, "TeammateIdle")
+        reason = None if session is self.lead else await self.hook(session, "TeammateIdle")
         return ("TeammateIdle", reason) if reason else None
 
     async def gather_work(self) -> None:
         """When nothing else moves: look for what other processes have added, and merge idle teammates' changes."""
-        await self.post.look()
-        tasks = await asyncio.to_thread(self.board.tasks.all)
+        await self.delivery.look()
+        tasks = await asyncio.to_thread(self.team_files.tasks.all)
         if added := [each.id for each in tasks if each.id not in self.known_tasks and each.status != "completed"]:
             self.known_tasks.update(added)
-            self.lead.inbox.put(News(f"Another program has added tasks: {', '.join(added[:_LISTED_TASKS])}."))
+            self.lead.inbox.put(InboxMessage(f"Another program has added tasks: {', '.join(added[:_LISTED_TASKS])}."))
         for mate in list(self.mates.values()):
             if mate.state == "idle" and not mate.halted and self._sent_back[mate.name] <= _TRIES_TO_RESOLVE:
                 try:
@@ -128,12 +128,12 @@ class Team:
                 except ToolError as conflict:
                     self._sent_back[mate.name] += 1
                     if self._sent_back[mate.name] <= _TRIES_TO_RESOLVE:
-                        await self.post.send(mate.name, LEAD, str(conflict), "a conflict")
+                        await self.delivery.send(mate.name, LEAD, str(conflict), "a conflict")
 
     def overview(self, limit: int | None = _LISTED_TASKS) -> str:
-        members = ", ".join(f"{each.name} ({each.worker.role}, {each.state})" for each in list(self.mates.values()))
+        members = ", ".join(f"{each.name} ({each.session.role}, {each.state})" for each in list(self.mates.values()))
         opening = f"The team is {self.name}, led by {LEAD}. Teammates: {members or 'none'}. Tasks:"
-        tasks = self.board.tasks
+        tasks = self.team_files.tasks
         return "\n".join([opening, *listing.rows(tasks.all(), limit), *map(listing.damaged_row, tasks.damaged())])
 
     def changed(self) -> None:
@@ -144,37 +144,37 @@ class Team:
         """Its members stay as they are in the files, so that it can be resumed."""
         self._looking.cancel()
         for mate in self.mates.values():
-            if not (deleting and mate.worker.leaving):
+            if not (deleting and mate.session.leaving):
                 mate.interrupt()
         await asyncio.gather(*(each.ended() for each in self.mates.values()))
         if deleting:  # Their names are free for the next team.
             for name, mate in self.mates.items():
                 self.lead.subagents.wakers.pop(name, None)
-                self.lead.crew.forget(mate.worker)
+                self.lead.job_agents.forget(mate.session)
         else:
             self.lead.hear_the_rest()
-        await self.post.boxes[LEAD].settle()
-        self.lead.voice.on_spent = lambda: None
+        await self.delivery.boxes[LEAD].settle()
+        self.lead.events.on_spent = lambda: None
         self._closed = True
         await self.record.flush()
 
-    async def _seat(self, member: Member, unmerged: Proposal | None) -> Teammate:
-        return Teammate(self, member, await seat(self.lead, self.name, member, self._conversations, unmerged))
+    async def _spawn_member(self, member: Member, unmerged: Proposal | None) -> Teammate:
+        return Teammate(self, member, await spawn_member(self.lead, self.name, member, self._conversations, unmerged))
 
     def _admit(self, mate: Teammate) -> None:
         self.mates[mate.name] = mate
         self.lead.subagents.wakers[mate.name] = mate.wake
         if mate.active:
-            self.post.boxes[mate.name] = Mailbox(self.board, mate.name, mate.worker, mate.wake)
+            self.delivery.boxes[mate.name] = Mailbox(self.team_files, mate.name, mate.session, mate.wake)
 
     def members(self) -> list[Member]:
         now = {"state": "idle" if self._closed or self.lead.waiting else "working"}
         leads = (each for each in self._as_begun.members if each.name == LEAD)
-        own = [each.model_copy(update={**now, "usage": each.usage + self.lead.voice.usage}) for each in leads]
+        own = [each.model_copy(update={**now, "usage": each.usage + self.lead.events.usage}) for each in leads]
         return [*own, *(each.record() for each in self.mates.values())]
 
     async def _keep_looking(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             self.record.check()
-            await self.post.look()
+            await self.delivery.look()

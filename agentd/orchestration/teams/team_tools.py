@@ -36,17 +36,17 @@ class TeamTool(Tool[InputT]):
     async def act(self, arguments: InputT) -> str | Done: ...
 
 
-class CreateInput(ToolInput):
+class TeamCreateInput(ToolInput):
     team_name: str = Field(description="Letters, digits, - and _.")
     description: str = ""
 
 
-class TeamCreate(TeamTool[CreateInput]):
+class TeamCreate(TeamTool[TeamCreateInput]):
     name = "TeamCreate"
-    input_model = CreateInput
+    input_model = TeamCreateInput
     description = "Make a team that you lead. Then add tasks with TaskCreate, and teammates with Agent."
 
-    async def act(self, arguments: CreateInput) -> str:
+    async def act(self, arguments: TeamCreateInput) -> str:
         return f"You lead {(await self.leadership.create(arguments.team_name)).name}, as {LEAD}."
 
 

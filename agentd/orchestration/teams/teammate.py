@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from agentd.agent.inbox import News
+from agentd.agent.inbox import InboxMessage
 from agentd.agent.prompting import quoted
 from agentd.agent.stops import crashed
 from agentd.agent.tool import ToolError
@@ -19,7 +19,7 @@ from agentd.proposals import proposals
 from agentd.proposals.merge import Conflict
 from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Response, Usage
 from agentd.runner.merging import conflict_notice
-from agentd.runner.session import Worker
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ _log = logging.getLogger(__name__)
 
 
 class Teammate:
-    def __init__(self, team: Team, member: Member, worker: Worker) -> None:
-        self.team, self.member, self.worker, self.name = team, member, worker, member.name
+    def __init__(self, team: Team, member: Member, session: AgentSession) -> None:
+        self.team, self.member, self.session, self.name = team, member, session, member.name
         self.state: MemberState = member.state
         self.reason = member.reason
         self.to_peers: list[str] = []
@@ -48,13 +48,13 @@ class Teammate:
         self._task: asyncio.Task[None] | None = None
         self._verdict: tuple[MemberState, str] | None = None
         self._unheard: list[str] = []
-        self._ask = worker.gate.user.ask
-        worker.gate.user = replace(worker.gate.user, ask=self._ask_the_user)
-        worker.voice.on_spent = team.changed
-        worker.leaving = not self.active
-        worker.keeper.reminders.append(team.overview)
+        self._ask = session.permissions.user.ask
+        session.permissions.user = replace(session.permissions.user, ask=self._ask_the_user)
+        session.events.on_spent = team.changed
+        session.leaving = not self.active
+        session.compaction_hooks.reminders.append(team.overview)
         if self.has_own_files:
-            worker.draft.spent = lambda: self.usage
+            session.draft.spent = lambda: self.usage
 
     @property
     def active(self) -> bool:
@@ -66,10 +66,10 @@ class Teammate:
 
     @property
     def has_own_files(self) -> bool:
-        return self.worker.draft is not self.team.lead.draft
+        return self.session.draft is not self.team.lead.draft
 
     def record(self) -> Member:
-        restraints, draft = self.worker.restraints, self.worker.draft
+        restraints, draft = self.session.restraints, self.session.draft
         now = {
             "state": self.state,
             "reason": self.reason,
@@ -82,22 +82,22 @@ class Teammate:
 
     @property
     def usage(self) -> Usage:
-        return self.member.usage + self.worker.voice.usage
+        return self.member.usage + self.session.events.usage
 
     def take_up(self) -> None:
         """For a resumed team. The roster may lag behind a crash, so its conversation says whether it owes a reply."""
-        worker = self.worker
-        if worker.conversation.messages[-1]["role"] == "user":
+        session = self.session
+        if session.conversation.messages[-1]["role"] == "user":
             self.state = "working"
-        if worker.resumed and self.state == "working":
-            worker.inbox.put(News("You were interrupted. Check the state of your files, and go on."))
+        if session.resumed and self.state == "working":
+            session.inbox.put(InboxMessage("You were interrupted. Check the state of your files, and go on."))
 
     def start(self) -> None:
-        draft = self.worker.draft
+        draft = self.session.draft
         if self.has_own_files and draft.proposal.files:
-            jobs = [*draft.proposal.jobs, self.worker.voice.id]
+            jobs = [*draft.proposal.jobs, self.session.events.id]
             draft.store(state="working", partial=False, reason=None, jobs=jobs)
-        self.worker.voice.emit(AgentChanged(state="started", role=self.worker.role, description="a teammate"))
+        self.session.events.emit(AgentChanged(state="started", role=self.session.role, description="a teammate"))
         self._task = asyncio.create_task(self._live())
 
     def wake(self) -> None:
@@ -113,7 +113,7 @@ class Teammate:
     def await_answer(self) -> None:
         """To a request to shut down."""
         if self.active and not self.shutdown:
-            seconds = self.worker.crew.services.settings.teams.shutdown_seconds
+            seconds = self.session.job_agents.context.settings.teams.shutdown_seconds
             reason = f"it did not answer the request to shut down within {seconds:g} seconds"
             self.shutdown = asyncio.get_running_loop().call_later(seconds, self.dismiss, reason)
 
@@ -129,7 +129,7 @@ class Teammate:
                 self.await_answer()
                 raise ToolError(f"{conflict}\nThen answer again.") from conflict
             self._verdict = "stopped", "it shut down"
-            self.worker.leaving = True
+            self.session.leaving = True
 
     def interrupt(self) -> None:
         def cancel() -> None:
@@ -145,14 +145,14 @@ class Teammate:
     async def catch_up(self) -> None:
         """Bring in what the lead has by now, unless that conflicts with work in hand."""
         if self.has_own_files:
-            async with self.worker.draft.pen:
-                await self.worker.draft.move_onto(self.team.lead.draft.proposal.head, unless_conflict=True)
+            async with self.session.draft.write_lock:
+                await self.session.draft.move_onto(self.team.lead.draft.proposal.head, unless_conflict=True)
 
     async def hand_in(self) -> None:
         """Merge its changes into the lead's files. A conflict is left in its own, and raises ToolError."""
         if self.has_own_files:
             try:
-                await self.team.lead.draft.take_over(self.worker.draft, leave_markers=not self.worker.leaving)
+                await self.team.lead.draft.merge(self.session.draft, leave_markers=not self.session.leaving)
             except Conflict as conflict:
                 raise ToolError(conflict_notice(conflict)) from conflict
 
@@ -168,7 +168,7 @@ class Teammate:
             self.ceiling = outcome
         elif outcome and not self._verdict:
             self._verdict = "dead", outcome.text
-        with self.team.post.expected():
+        with self.team.delivery.expected():
             self.halted = True
             for step in (self._put_away(outcome), self._take_leave()):
                 try:
@@ -177,31 +177,31 @@ class Teammate:
                     _log.warning("could not put %s away: %s", self.name, error)
 
     async def _work_and_rest(self) -> Outcome:
-        worker = self.worker
+        session = self.session
         while True:
             if self.state == "working":
-                worker.working = True
+                session.working = True
                 await self.catch_up()
-                outcome = await worker.work()
-                if worker.leaving:
+                outcome = await session.work()
+                if session.leaving:
                     with suppress(ToolError):  # The lead is told that there are unmerged changes.
                         await self.hand_in()
                 if outcome.kind != "complete" or self._verdict:
                     return outcome
-                if self.shutdown and not worker.inbox.has_news():
+                if self.shutdown and not session.inbox.has_messages():
                     self._verdict = "stopped", "it ended its turn without answering the request to shut down"
                     return outcome
                 await self._go_idle(outcome.text)
-            await worker.inbox.wait()
+            await session.inbox.wait()
             self.wake()
 
     async def _go_idle(self, reply: str) -> None:
         peers, self.to_peers = self.to_peers, []
-        with self.team.post.expected():
-            tasks = await asyncio.to_thread(self.team.board.tasks.all)
-            self.worker.working = False
+        with self.team.delivery.expected():
+            tasks = await asyncio.to_thread(self.team.team_files.tasks.all)
+            self.session.working = False
             if self.has_own_files:
-                self.worker.draft.store(summary=mask(reply))
+                self.session.draft.store(summary=mask(reply))
             self._enter("idle")
             fields = {"from": self.name, "last_reply": cut(reply, _REPLY_CHARS), "messages_to_peers": peers}
             facts = {
@@ -211,34 +211,36 @@ class Teammate:
             await self._notify(structured("idle_notification", **fields, **facts), "idle")
 
     async def _put_away(self, outcome: Outcome | None) -> None:
-        worker, team = self.worker, self.team
-        worker.working = False
+        session, team = self.session, self.team
+        session.working = False
         if self.shutdown:
             self.shutdown.cancel()
-        self._unheard = [each.sender for each in team.post.boxes[self.name].unheard()]
-        await worker.end()
+        self._unheard = [each.sender for each in team.delivery.boxes[self.name].unheard()]
+        await session.end()
         with suppress(AgentdError):
-            await team.post.boxes[self.name].settle()
+            await team.delivery.boxes[self.name].settle()
         if self.has_own_files:
-            finished = self.state == "idle" or worker.leaving
+            finished = self.state == "idle" or session.leaving
             why = self._verdict[1] if self._verdict else outcome.text if outcome else "the job was stopped"
             try:
-                await worker.draft.release()
+                await session.draft.release()
             finally:
-                worker.draft.store(proposals.finished(worker.draft.proposal, None if finished else mask(why)))
+                session.draft.store(proposals.finished(session.draft.proposal, None if finished else mask(why)))
 
     async def _take_leave(self) -> None:
         """If it has gone for good: free its tasks, and tell the lead whatever its own answer did not."""
         if not self._verdict:
             return
-        worker = self.worker
+        session = self.session
         state, self.reason = self._verdict
-        by_consent, worker.leaving = worker.leaving, True
+        by_consent, session.leaving = session.leaving, True
         self._enter(state)
-        worker.voice.emit(AgentChanged(state="failed" if state == "dead" else "complete", role=worker.role))
+        session.events.emit(AgentChanged(state="failed" if state == "dead" else "complete", role=session.role))
         facts = {
-            "released_tasks": [each.id for each in await asyncio.to_thread(self.team.board.tasks.release, self.name)],
-            "has_unmerged_changes": self.has_own_files and bool(worker.draft.proposal.files),
+            "released_tasks": [
+                each.id for each in await asyncio.to_thread(self.team.team_files.tasks.release, self.name)
+            ],
+            "has_unmerged_changes": self.has_own_files and bool(session.draft.proposal.files),
             "missed_messages_from": sorted(set(self._unheard)),
         }
         if any(facts.values()) or not by_consent:
@@ -246,16 +248,16 @@ class Teammate:
 
     async def _notify(self, text: str, summary: str) -> None:
         try:
-            await self.team.post.send(LEAD, self.name, text, summary)
+            await self.team.delivery.send(LEAD, self.name, text, summary)
         except AgentdError as error:  # The lead must hear of it even if its inbox is locked or full.
             _log.warning("could not file a notice from %s: %s", self.name, error)
-            self.team.lead.inbox.put(News("\n".join([f"Message from {self.name}:", *quoted(mask(text))])))
+            self.team.lead.inbox.put(InboxMessage("\n".join([f"Message from {self.name}:", *quoted(mask(text))])))
 
     async def _ask_the_user(self, approval: Approval) -> Response:
-        post, about = self.team.post, {"tool": approval.tool, "detail": cut(approval.detail, _REPLY_CHARS)}
-        await post.send(LEAD, self.name, structured("permission_request", **about), f"asks for {approval.tool}")
+        delivery, about = self.team.delivery, {"tool": approval.tool, "detail": cut(approval.detail, _REPLY_CHARS)}
+        await delivery.send(LEAD, self.name, structured("permission_request", **about), f"asks for {approval.tool}")
         response = await self._ask(approval)
-        await post.send(self.name, USER, structured("permission_response", **about, verdict=response.verdict))
+        await delivery.send(self.name, USER, structured("permission_response", **about, verdict=response.verdict))
         return response
 
     def _enter(self, state: MemberState) -> None:

@@ -9,11 +9,11 @@ from functools import cache
 
 from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError, UsageError
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.orchestration.teams import render
 from agentd.orchestration.teams.views import views
 from agentd.protocol import Answer, Nothing, TeamFrame, TeamRequest, TeamView, Update
-from agentd.store.team_files.team import Board, boards
+from agentd.store.team_files.team import TeamFiles, all_team_files
 
 _MESSAGES = 50
 _GATHER_SECONDS = 0.15
@@ -21,13 +21,13 @@ _GATHER_SECONDS = 0.15
 _LOOK_AGAIN_SECONDS = 0.35
 
 
-async def find_board(session: Session, name: str) -> Board:
+async def find_team_files(client: ClientSession, name: str) -> TeamFiles:
     """By its name or the start of it. No name means the team that is running, or else the latest."""
-    known = await asyncio.to_thread(boards, session.daemon.folder, session.daemon.warn)
+    known = await asyncio.to_thread(all_team_files, client.daemon.folder, client.daemon.warn)
     if not name:
         if not known:
             raise UsageError("there are no teams", "Start one: agentd team run GOAL")
-        return (await asyncio.to_thread(_running, session.daemon, known) or known)[0]
+        return (await asyncio.to_thread(_running, client.daemon, known) or known)[0]
     found = [each for each in known if each.name == name] or [each for each in known if each.name.startswith(name)]
     if len(found) > 1:
         names = ", ".join(each.name for each in found[:6])
@@ -37,44 +37,44 @@ async def find_board(session: Session, name: str) -> Board:
     return found[0]
 
 
-async def listed(session: Session, _: Nothing) -> Answer:
-    daemon = session.daemon
-    known = await asyncio.to_thread(boards, daemon.folder, daemon.warn)
+async def listed(client: ClientSession, _: Nothing) -> Answer:
+    daemon = client.daemon
+    known = await asyncio.to_thread(all_team_files, daemon.folder, daemon.warn)
     teams = await views(daemon, known)
     value = [team.model_dump(exclude={"messages"}) for team in teams]
-    return Answer(value=list(value), text=render.listing(teams, session.style))
+    return Answer(value=list(value), text=render.listing(teams, client.style))
 
 
-async def status(session: Session, request: TeamRequest) -> Answer:
-    board = await find_board(session, request.team)
-    return _answer(session, board, await _whole(session, board))
+async def status(client: ClientSession, request: TeamRequest) -> Answer:
+    team_files = await find_team_files(client, request.team)
+    return _answer(client, team_files, await _whole(client, team_files))
 
 
-async def watch(session: Session, request: TeamRequest) -> Answer:
+async def watch(client: ClientSession, request: TeamRequest) -> Answer:
     """Sends a `team` notification for each change, and answers when the team has ended."""
     if not request.team:
-        await _until_named(session.daemon)
-    board, shown = await find_board(session, request.team), None
-    async with aclosing(_moments(session.daemon, lambda: True)) as moments:
+        await _until_named(client.daemon)
+    team_files, shown = await find_team_files(client, request.team), None
+    async with aclosing(_moments(client.daemon, lambda: True)) as moments:
         async for _ in moments:
-            team = await _whole(session, board)
+            team = await _whole(client, team_files)
             if team and team != shown:
-                text = render.board(team, session.style)
-                changes = render.changes(shown, team, session.style) if shown else text
-                session.push("team", TeamFrame(team=(shown := team), text=text, changes=changes))
+                text = render.dashboard(team, client.style)
+                changes = render.changes(shown, team, client.style) if shown else text
+                client.push("team", TeamFrame(team=(shown := team), text=text, changes=changes))
             if team is None or team.state != "running":
                 break
-    return _answer(session, board, team)
+    return _answer(client, team_files, team)
 
 
-async def inform_editor(session: Session) -> None:
+async def inform_editor(client: ClientSession) -> None:
     """For ever: the teams that are running, or else the latest."""
-    daemon = session.daemon
+    daemon = client.daemon
     shown: list[TeamView] = []
     warn_once = cache(daemon.warn)
 
-    def chosen() -> list[Board]:
-        known = boards(daemon.folder, warn_once)
+    def chosen() -> list[TeamFiles]:
+        known = all_team_files(daemon.folder, warn_once)
         return _running(daemon, known) or known[:1]
 
     async with aclosing(_moments(daemon, lambda: any(team.state == "running" for team in shown))) as moments:
@@ -82,13 +82,13 @@ async def inform_editor(session: Session) -> None:
             with suppress(AgentdError, OSError):
                 known = await asyncio.to_thread(chosen)
                 if (teams := await views(daemon, known)) != shown:
-                    session.push("update", Update(teams=(shown := teams)))
+                    client.push("update", Update(teams=(shown := teams)))
 
 
 async def _until_named(daemon: Daemon) -> None:
     """A team that has just been started has no files until its lead has named it."""
     while any(job.record.kind == "team" for job in daemon.scheduler.jobs.values()):
-        if await asyncio.to_thread(lambda: _running(daemon, boards(daemon.folder))):
+        if await asyncio.to_thread(lambda: _running(daemon, all_team_files(daemon.folder))):
             break
         await asyncio.sleep(_LOOK_AGAIN_SECONDS)
 
@@ -108,15 +108,17 @@ async def _moments(daemon: Daemon, polls: Callable[[], bool]) -> AsyncGenerator[
         daemon.watchers.discard(changed)
 
 
-def _running(daemon: Daemon, known: list[Board]) -> list[Board]:
+def _running(daemon: Daemon, known: list[TeamFiles]) -> list[TeamFiles]:
     return [each for each in known if each.roster().job in daemon.scheduler.jobs]
 
 
-async def _whole(session: Session, board: Board) -> TeamView | None:
-    return next(iter(await views(session.daemon, [board], messages=_MESSAGES)), None)
+async def _whole(client: ClientSession, team_files: TeamFiles) -> TeamView | None:
+    return next(iter(await views(client.daemon, [team_files], messages=_MESSAGES)), None)
 
 
-def _answer(session: Session, board: Board, team: TeamView | None) -> Answer:
+def _answer(client: ClientSession, team_files: TeamFiles, team: TeamView | None) -> Answer:
     if team is None:
-        return Answer(value={"name": board.name, "state": "deleted"}, text=f"The team {board.name} was deleted.")
-    return Answer(value=team.model_dump(), text=render.board(team, session.style))
+        return Answer(
+            value={"name": team_files.name, "state": "deleted"}, text=f"The team {team_files.name} was deleted."
+        )
+    return Answer(value=team.model_dump(), text=render.dashboard(team, client.style))

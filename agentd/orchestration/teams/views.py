@@ -22,27 +22,29 @@ from agentd.protocol import (
 )
 from agentd.secrets import mask_all
 from agentd.store.team_files.tasks import waits_for
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 
-async def views(daemon: Daemon, boards: list[Board], *, messages: int = 0) -> list[TeamView]:
+async def views(daemon: Daemon, all_team_files: list[TeamFiles], *, messages: int = 0) -> list[TeamView]:
     """Those that have been deleted meanwhile are left out."""
     # A job that ends during the reading counts as running, since its last writes may have been missed.
     running = set(daemon.scheduler.jobs)
-    proposals = await asyncio.to_thread(daemon.proposals.all) if boards else []
+    proposals = await asyncio.to_thread(daemon.proposals.all) if all_team_files else []
     found = []
-    for board in boards:
+    for team_files in all_team_files:
         try:
-            found.append(await _view(daemon, board, running, proposals, messages))
+            found.append(await _view(daemon, team_files, running, proposals, messages))
         except (AgentdError, OSError):
-            if board.exists():
+            if team_files.exists():
                 raise
     return found
 
 
-async def _view(daemon: Daemon, board: Board, live: set[str], proposals: list[Proposal], messages: int) -> TeamView:
+async def _view(
+    daemon: Daemon, team_files: TeamFiles, live: set[str], proposals: list[Proposal], messages: int
+) -> TeamView:
     roster, tasks, mail = await asyncio.to_thread(
-        lambda: (board.roster(), board.tasks.all(), board.mail.recent(messages))
+        lambda: (team_files.roster(), team_files.tasks.all(), team_files.mail.recent(messages))
     )
     running, job = roster.job in live or roster.job in daemon.scheduler.jobs, _record(daemon, roster.job)
     made = [each for each in proposals if roster.conversation and each.conversation == roster.conversation]

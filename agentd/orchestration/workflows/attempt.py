@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import JsonValue, ValidationError
 
 from agentd.agent.stops import crashed
-from agentd.orchestration.steps import Stage
-from agentd.orchestration.workflows.journal import Run, Runs
+from agentd.orchestration.steps import StepRunner
+from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.process import Child, spawned
 from agentd.orchestration.workflows.scripts import Script, Scripts
 from agentd.protocol import Notice, Outcome, Progress
@@ -24,8 +24,8 @@ _MAX_LINES = 1000
 _LINE_CHARS = 2000
 
 
-class Attempt:
-    def __init__(self, scripts: Scripts, runs: Runs, run: Run) -> None:
+class WorkflowAttempt:
+    def __init__(self, scripts: Scripts, runs: WorkflowRuns, run: WorkflowRun) -> None:
         self.run = run
         self.result: JsonValue = None
         self.phases: list[str] = []
@@ -36,12 +36,12 @@ class Attempt:
         self.findings: dict[str, None] = {}
         self._scripts, self._runs, self._lines = scripts, runs, 0
 
-    async def play(self, script: Script, stage: Stage) -> Outcome | None:
+    async def play(self, script: Script, steps: StepRunner) -> Outcome | None:
         """Why the run is incomplete, or None."""
         from agentd.orchestration.workflows.calls import Calls  # jsonschema is slow to load.
 
-        self._stage, self._calls = stage, Calls(stage, self.run.spent_usd)
-        self._journal, self._start = self._runs.journal(self.run), stage.draft.proposal.head
+        self._steps, self._calls = steps, Calls(steps, self.run.spent_usd)
+        self._journal, self._start = self._runs.journal(self.run), steps.draft.proposal.head
         self.run.complete = False
         self._runs.save(self.run)
         self._show_progress()
@@ -116,11 +116,11 @@ class Attempt:
             return {"value": self._called(self._scripts.find(str(given["name"])), given["args"])}
         # Masked, as the stored args are that a resumed run gets.
         call = self._journal.claim(op, digest(op, mask_all(given | {"label": None})), place)
-        outdated = op in ("files", "diff") and self._stage.draft.proposal.head != self._start
+        outdated = op in ("files", "diff") and self._steps.draft.proposal.head != self._start
         if call.answer is not None and not outdated:
             self.agents["replayed"] += op == "agent"
             return call.answer
-        if call.merging and await self._stage.recover(call.merging):
+        if call.merging and await self._steps.recover(call.merging):
             self._journal.record(call, recovered := {"value": call.merging.value, "proposal": None})
             self.agents["replayed"] += 1
             return recovered
@@ -138,7 +138,7 @@ class Attempt:
         return script.called_with(args)
 
     def _show_progress(self) -> None:
-        job, phase = self._stage.crew.services.job, self.phases[-1] if self.phases else "running the workflow"
+        job, phase = self._steps.job_agents.context.job, self.phases[-1] if self.phases else "running the workflow"
         ended = counted(self.agents.total(), "agent")
         job.emit(Progress(message=f"{phase}: {ended} ended, ${job.budget.usage.cost_usd:.2f}"))
 
@@ -146,7 +146,7 @@ class Attempt:
         self._lines += 1
         if self._lines <= _MAX_LINES:
             text = text if self._lines < _MAX_LINES else "the script's further output is left out"
-            self._stage.crew.services.job.emit(Notice(message=mask(text[: 10 * _LINE_CHARS])[:_LINE_CHARS]))
+            self._steps.job_agents.context.job.emit(Notice(message=mask(text[: 10 * _LINE_CHARS])[:_LINE_CHARS]))
 
 
 def _outcome(failure: dict[str, Any]) -> Outcome:

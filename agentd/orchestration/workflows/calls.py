@@ -11,8 +11,8 @@ from pathspec import GitIgnoreSpec
 from pydantic import ConfigDict, JsonValue, validate_call
 
 from agentd.errors import AgentdError, UsageError
-from agentd.orchestration.output_schema import Contract
-from agentd.orchestration.steps import Handover, Stage
+from agentd.orchestration.output_schema import OutputSchema
+from agentd.orchestration.steps import PendingMerge, StepRunner
 from agentd.proposals import proposals
 from agentd.protocol import Proposal
 from agentd.review.filing import FINDING_SCHEMA, Filer
@@ -25,7 +25,7 @@ _checked = validate_call(config=ConfigDict(strict=True))
 _OBJECTIONS = 2
 
 
-class _Quoting(Contract):
+class _Quoting(OutputSchema):
     """Sends back findings whose quotes are not in the code. In the end it gives way, so the others are not lost."""
 
     def __init__(self, schema: object, filer: Filer, commit: str) -> None:
@@ -44,9 +44,9 @@ class _Quoting(Contract):
 class Calls:
     """A reply has a `value` for the script, or else a `failure`."""
 
-    def __init__(self, stage: Stage, spent_before: float) -> None:
-        self._stage, self._services, self._spent_before = stage, stage.crew.services, spent_before
-        self._filer = Filer(self._services.repository, self._services.checkout, self._services.store)
+    def __init__(self, steps: StepRunner, spent_before: float) -> None:
+        self._steps, self._context, self._spent_before = steps, steps.job_agents.context, spent_before
+        self._filer = Filer(self._context.repository, self._context.checkout, self._context.store)
         self._places = asyncio.Semaphore(AT_ONCE)
         self.isolated: set[str] = set()
         """The proposals of this run's isolated agents."""
@@ -60,31 +60,33 @@ class Calls:
         shape: Any,
         isolated: bool,
         label: str | None,
-        before_merge: Callable[[Handover], None],
+        before_merge: Callable[[PendingMerge], None],
     ) -> Reply:
         if not prompt.strip():
             raise UsageError("the prompt is empty")
         async with self._places:
             name = re.sub(r"[^A-Za-z0-9_]+", "-", label or role or "")[:48].strip("-") or "agent"
-            step = self._stage.step(name, role=role, model=model, contract=self._contract(shape), isolated=isolated)
+            step = self._steps.step(
+                name, role=role, model=model, output_schema=self._output_schema(shape), isolated=isolated
+            )
             try:
                 result = await step.run(prompt, before_merge)
             finally:
                 step.close()
         if result.status != "complete":
-            text = f"{step.worker.name} did not finish: {result.outcome.text}"
+            text = f"{step.session.name} did not finish: {result.outcome.text}"
             return {"failure": result.outcome.model_copy(update={"text": text}).model_dump()}
         return {"value": result.value, "proposal": result.proposal and result.proposal.id}
 
     async def budget(self) -> Reply:
-        budget = self._services.job.budget
+        budget = self._context.job.budget
         left = max(min(budget.job_usd - budget.usage.cost_usd, budget.day_usd - budget.account.today_usd()), 0)
         total, spent = self._spent_before + budget.job_usd, self._spent_before + budget.usage.cost_usd
         return {"value": {"total": total, "spent": spent, "remaining": left}}
 
     @_checked
     async def files(self, patterns: list[str]) -> Reply:
-        git, head = self._services.repository.git, self._stage.draft.proposal.head
+        git, head = self._context.repository.git, self._steps.draft.proposal.head
         listed = await asyncio.to_thread(git.text, "ls-tree", "-r", "-z", head)
         paths = [row.partition("\t")[2] for row in listed.split("\0") if row.startswith("100")]
         try:
@@ -94,37 +96,37 @@ class Calls:
 
     @_checked
     async def diff(self, proposal: str | None, own: bool) -> Reply:
-        work = self._stage.draft.proposal if own else self._left(proposal)
-        return {"value": await asyncio.to_thread(proposals.patch, self._services.repository, work) if work else ""}
+        work = self._steps.draft.proposal if own else self._left(proposal)
+        return {"value": await asyncio.to_thread(proposals.patch, self._context.repository, work) if work else ""}
 
     @_checked
     async def merge(self, proposal: str | None) -> Reply:
         if work := self._left(proposal):
-            await self._stage.merge(work)
+            await self._steps.merge(work)
         return {"value": [each.path for each in work.files] if work else []}
 
     @_checked
     async def file_findings(self, findings: list[Any], verified: bool) -> Reply:
-        work = self._stage.draft.proposal
+        work = self._steps.draft.proposal
         ref = proposals.ref(work) if work.files else ""
         filed = self._filer.file(findings, work.head, proposal_ref=ref, verified=verified)
         shown = {"id", "path", "line", "severity", "title", "explanation"}
         unplaced = [f"a finding was not filed: {each.problem} It was {each.reported!r:.300}" for each in filed.unplaced]
         return {"value": [each.model_dump(include=shown) for each in filed.findings], "unplaced": unplaced}
 
-    def _contract(self, shape: Any) -> Contract | None:
+    def _output_schema(self, shape: Any) -> OutputSchema | None:
         match shape:
             case None:
                 return None
             case {"properties": {"findings": {"items": item}}} | {"items": item} if item == FINDING_SCHEMA:
-                return _Quoting(shape, self._filer, self._stage.draft.proposal.head)
-        return Contract(shape, "schema")
+                return _Quoting(shape, self._filer, self._steps.draft.proposal.head)
+        return OutputSchema(shape, "schema")
 
     def _left(self, name: str | None) -> Proposal | None:
         """None if the agent changed nothing, or that is merged already."""
         if name is not None and name not in self.isolated:
             raise UsageError(f"{name[:40]!r} is not from an agent of this run", 'Give it isolation="worktree".')
-        work = next((each for each in self._services.proposals.all() if each.id == name), None)
+        work = next((each for each in self._context.proposals.all() if each.id == name), None)
         if work and work.state != "ready":
             raise AgentdError(f"the proposal {work.id} is {work.state}")
         return work

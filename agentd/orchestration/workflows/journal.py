@@ -11,8 +11,8 @@ from pydantic import JsonValue
 
 from agentd.errors import AgentdError
 from agentd.files import append_line
-from agentd.orchestration.runs import Record, Records
-from agentd.orchestration.steps import Handover
+from agentd.orchestration.runs import RunRecord, RunRecords
+from agentd.orchestration.steps import PendingMerge
 from agentd.protocol import Data
 from agentd.secrets import mask_all
 from agentd.store.proposals import Proposals
@@ -21,7 +21,7 @@ from agentd.store.records import dump, load
 MAX_CALLS = 20_000
 
 
-class Run(Record):
+class WorkflowRun(RunRecord):
     script: str
     """A name, or an absolute path."""
     args: JsonValue = None
@@ -32,7 +32,7 @@ class Run(Record):
     max_turns: int | None = None
 
 
-class Call(Data):
+class JournaledCall(Data):
     number: int
     op: str
     key: str
@@ -40,19 +40,19 @@ class Call(Data):
     place: str
     """Which of the script's tasks asked."""
     answer: dict[str, Any] | None = None
-    merging: Handover | None = None
+    merging: PendingMerge | None = None
     """Of an agent that has finished, until its files are merged and the call is answered."""
 
 
-class Runs(Records[Run]):
+class WorkflowRuns(RunRecords[WorkflowRun]):
     def __init__(self, state_folder: Path) -> None:
-        super().__init__(state_folder / "workflows", Run, "`agentd jobs` lists the runs.")
+        super().__init__(state_folder / "workflows", WorkflowRun, "`agentd jobs` lists the runs.")
 
-    def save(self, run: Run) -> None:
+    def save(self, run: WorkflowRun) -> None:
         super().save(run.model_copy(update={"args": mask_all(run.args)}))
 
-    def journal(self, run: Run) -> Journal:
-        return Journal(self.folder / run.id / "journal.jsonl", complete=run.complete)
+    def journal(self, run: WorkflowRun) -> CallJournal:
+        return CallJournal(self.folder / run.id / "journal.jsonl", complete=run.complete)
 
     def prune(self, before: float, running: Collection[str], proposals: Proposals) -> int:
         """A run stays while its proposal waits, and goes with it, as its answers tell of that proposal's files."""
@@ -67,12 +67,12 @@ class Runs(Records[Run]):
         return self.remove_if(expired)
 
 
-class Journal:
+class CallJournal:
     """A call is noted when it is made and again when it is answered, so identical calls keep their own answers."""
 
     def __init__(self, path: Path, *, complete: bool) -> None:
         self._path = path
-        lines = list(load(Call, path.read_text(errors="replace").split("\n"))) if path.exists() else []
+        lines = list(load(JournaledCall, path.read_text(errors="replace").split("\n"))) if path.exists() else []
         # A look at the budget that led to no finished work is taken again, or more money could never help.
         finished = (n for n, each in enumerate(lines) if each.op == "agent" and (each.answer or each.merging))
         last = len(lines) if complete else max(finished, default=0)
@@ -81,11 +81,11 @@ class Journal:
             for n, each in enumerate(lines)
         }
         self._count = max(calls, default=-1) + 1
-        self._unclaimed: dict[str, list[Call]] = defaultdict(list)
+        self._unclaimed: dict[str, list[JournaledCall]] = defaultdict(list)
         for each in calls.values():
             self._unclaimed[each.key].append(each)
 
-    def claim(self, op: str, key: str, place: str) -> Call:
+    def claim(self, op: str, key: str, place: str) -> JournaledCall:
         """The earlier call that this one repeats, or a new one. Its place only chooses among identical calls."""
         if earlier := self._unclaimed.get(key):
             ranks = [
@@ -94,14 +94,14 @@ class Journal:
             return earlier.pop(min(ranks)[-1])
         if self._count >= MAX_CALLS:
             raise AgentdError(f"a run may make at most {MAX_CALLS:,} calls", "For more, use `agentd fanout`.")
-        call = Call(number=self._count, op=op, key=key, place=place)
+        call = JournaledCall(number=self._count, op=op, key=key, place=place)
         self._count += 1
         append_line(self._path, dump(call), durable=False)
         return call
 
-    def record(self, call: Call, answer: dict[str, Any]) -> None:
+    def record(self, call: JournaledCall, answer: dict[str, Any]) -> None:
         answered = call.model_copy(update={"answer": answer, "merging": None})
         append_line(self._path, dump(answered), durable=call.op != "budget")
 
-    def expect_merge(self, call: Call, handover: Handover) -> None:
-        append_line(self._path, dump(call.model_copy(update={"merging": handover})))
+    def expect_merge(self, call: JournaledCall, pending_merge: PendingMerge) -> None:
+        append_line(self._path, dump(call.model_copy(update={"merging": pending_merge})))

@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from agentd.errors import UsageError, exit_code_for
-from agentd.jobs.session import Session
-from agentd.orchestration.steps import staged
-from agentd.orchestration.workflows.attempt import Attempt
-from agentd.orchestration.workflows.journal import Run, Runs
+from agentd.jobs.session import ClientSession
+from agentd.orchestration.steps import step_runner
+from agentd.orchestration.workflows.attempt import WorkflowAttempt
+from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.tool import Workflows
 from agentd.proposals import proposals, render
 from agentd.proposals.workspace import snapshot
@@ -36,12 +36,12 @@ _KEPT_FLAGS = {"args", "model", "max_turns", "allowed_tools"}
 _SHOWN = 20
 
 
-def feature(session: Session) -> Workflows:
-    return Workflows(read_scripts(session), Runs(session.daemon.folder))
+def extension(client: ClientSession) -> Workflows:
+    return Workflows(read_scripts(client), WorkflowRuns(client.daemon.folder))
 
 
-async def listed(session: Session, _: Nothing) -> Answer:
-    scripts, style = read_scripts(session), session.style
+async def listed(client: ClientSession, _: Nothing) -> Answer:
+    scripts, style = read_scripts(client), client.style
     values: list[dict[str, Any]] = []
     rows: list[str] = []
     for script in sorted(scripts.by_name.values(), key=lambda each: each.name):
@@ -60,13 +60,13 @@ async def listed(session: Session, _: Nothing) -> Answer:
     return Answer.model_validate({"value": values, "text": "\n".join(rows)})
 
 
-async def run(session: Session, request: WorkflowRunRequest) -> Answer:
-    return await _attempt(session, request, Run(id="", script=request.workflow))
+async def run(client: ClientSession, request: WorkflowRunRequest) -> Answer:
+    return await _attempt(client, request, WorkflowRun(id="", script=request.workflow))
 
 
-async def resume(session: Session, request: WorkflowResumeRequest) -> Answer:
-    daemon = session.daemon
-    earlier = Runs(daemon.folder).find(request.id, lambda each: not (each.complete or each.by_tool))
+async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answer:
+    daemon = client.daemon
+    earlier = WorkflowRuns(daemon.folder).find(request.id, lambda each: not (each.complete or each.by_tool))
     job = earlier.jobs[-1]
     if job in daemon.scheduler.jobs:
         raise UsageError(f"the run {earlier.id} is still going", f"`agentd log {job} --follow` shows it.")
@@ -74,39 +74,41 @@ async def resume(session: Session, request: WorkflowResumeRequest) -> Answer:
         raise UsageError(f"an agent started the run {earlier.id}", f"Have it go on: agentd run --resume {job} PROMPT")
     with suppress(UsageError):  # The job's record may have been pruned.
         earlier.spent_usd += daemon.store.job(job).usage.cost_usd
-    return await _attempt(session, request, earlier)
+    return await _attempt(client, request, earlier)
 
 
-async def _attempt(session: Session, request: WorkflowRequest, record: Run) -> Answer:
+async def _attempt(client: ClientSession, request: WorkflowRequest, record: WorkflowRun) -> Answer:
     """Nothing is awaited before the job is on record, so that a run is never resumed twice at once."""
     record = record.model_copy(update=request.model_dump(include=_KEPT_FLAGS, exclude_none=True))
     request = request.model_copy(update=record.model_dump(include=_KEPT_FLAGS))
-    scripts, runs = read_scripts(session), Runs(session.daemon.folder)
+    scripts, runs = read_scripts(client), WorkflowRuns(client.daemon.folder)
     script = scripts.find(record.script, may_be_path=True)
     script.called_with(record.args)
-    attempt, repository = Attempt(scripts, runs, record), session.daemon.repository
-    earlier = record.work_so_far(repository, session.daemon.proposals)
+    attempt, repository = WorkflowAttempt(scripts, runs, record), client.daemon.repository
+    earlier = record.work_so_far(repository, client.daemon.proposals)
 
     async def perform(equipment: Equipment) -> Outcome | None:
         if (proposal := earlier) is None:
-            base = await asyncio.to_thread(snapshot, repository, session.checkout, request.buffers)
+            base = await asyncio.to_thread(snapshot, repository, client.checkout, request.buffers)
             proposal = proposals.draft("run", f"Workflow {script.name}", base)
         record.proposal = proposal.id
         asked = f"Run the workflow {script.name} ({script.meta.description}) with {json.dumps(record.args or {})}"
-        async with staged(equipment.crew, proposal, asked) as stage:
-            failure = await attempt.play(script, stage)
-            stage.draft.store(reason=failure and failure.text)
+        async with step_runner(equipment.job_agents, proposal, asked) as steps:
+            failure = await attempt.play(script, steps)
+            steps.draft.store(reason=failure and failure.text)
         return failure
 
     allowed, mcp = request.allowed_tools, request.mcp_config
-    started = work.start(session, request, "workflow", script.name, perform, allowed_tools=allowed, mcp_config=mcp)
+    started = work.start(client, request, "workflow", script.name, perform, allowed_tools=allowed, mcp_config=mcp)
     record.id, record.jobs = record.id or started.job.id, [*record.jobs, started.job.id]
     runs.save(record)
-    return _answer(session, started, attempt, script.name, await work.wait(session, request, started))
+    return _answer(client, started, attempt, script.name, await work.wait(client, request, started))
 
 
-def _answer(session: Session, started: work.Work, attempt: Attempt, name: str, failure: Outcome | None) -> Answer:
-    daemon, style, record, result = session.daemon, session.style, attempt.run, attempt.result
+def _answer(
+    client: ClientSession, started: work.StartedJob, attempt: WorkflowAttempt, name: str, failure: Outcome | None
+) -> Answer:
+    daemon, style, record, result = client.daemon, client.style, attempt.run, attempt.result
     made = (each for each in daemon.proposals.all() if each.state == "ready" and set(each.jobs) & set(record.jobs))
     ready = sorted(made, key=lambda each: each.agent is not None)
     findings = still_open(attempt.findings, daemon.store)

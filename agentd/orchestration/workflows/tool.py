@@ -11,14 +11,14 @@ from pydantic import Field, JsonValue
 from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
 from agentd.errors import AgentdError, UsageError
-from agentd.orchestration.steps import Stage
-from agentd.orchestration.workflows.attempt import Attempt
-from agentd.orchestration.workflows.journal import Run, Runs
+from agentd.orchestration.steps import StepRunner
+from agentd.orchestration.workflows.attempt import WorkflowAttempt
+from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import Scripts
 from agentd.protocol import Outcome
 from agentd.review.spec import digest
-from agentd.runner.extension import Feature, Verdict
-from agentd.runner.session import Worker
+from agentd.runner.extension import Extension, ExtensionResult
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 from agentd.terminal import one_line
 
@@ -26,21 +26,21 @@ _LISTED = 50
 _DESCRIPTION_CHARS = 1000
 
 
-class Workflows(Feature):
-    def __init__(self, scripts: Scripts, runs: Runs) -> None:
+class Workflows(Extension):
+    def __init__(self, scripts: Scripts, runs: WorkflowRuns) -> None:
         self.scripts, self.runs = scripts, runs
         self.endings: dict[str, Outcome | None] = {}
         """The latest of each workflow."""
 
-    def tools(self, worker: Worker) -> Sequence[AnyTool]:
-        allowed = not worker.post.depth and worker.may_delegate and worker.authority().offers(WorkflowTool.name)
-        return [WorkflowTool(self, worker)] if allowed else []
+    def tools(self, session: AgentSession) -> Sequence[AnyTool]:
+        allowed = not session.config.depth and session.may_delegate and session.authority().offers(WorkflowTool.name)
+        return [WorkflowTool(self, session)] if allowed else []
 
-    async def end(self) -> Verdict:
+    async def end(self) -> ExtensionResult:
         """Whatever the agent makes of an incomplete run, the user hears of it."""
         unfinished: dict[str, JsonValue] = {name: each.text for name, each in self.endings.items() if each}
         rows = [one_line(f"The workflow {name} is incomplete: {why}") for name, why in unfinished.items()]
-        return Verdict({"incomplete_workflows": unfinished} if unfinished else {}, rows)
+        return ExtensionResult({"incomplete_workflows": unfinished} if unfinished else {}, rows)
 
 
 class WorkflowInput(ToolInput):
@@ -55,11 +55,11 @@ class WorkflowTool(Tool[WorkflowInput]):
     deferred = True
     search_hint = "audit compliance sweep feature delivery script"
 
-    def __init__(self, feature: Workflows, worker: Worker) -> None:
-        self._feature, self._worker = feature, worker
+    def __init__(self, extension: Workflows, session: AgentSession) -> None:
+        self._extension, self._session = extension, session
 
     def describe(self) -> str:
-        scripts, rows = self._feature.scripts, []
+        scripts, rows = self._extension.scripts, []
         for script in (each for each in scripts.by_name.values() if not scripts.awaits_trust(each)):
             with suppress(UsageError):
                 meta = script.meta
@@ -69,16 +69,16 @@ class WorkflowTool(Tool[WorkflowInput]):
         return "\n".join([prompt_file("agentd.orchestration.workflows", "tool"), *rows[:_LISTED]])
 
     async def run(self, arguments: WorkflowInput) -> str:
-        feature, main = self._feature, self._worker
+        extension, main = self._extension, self._session
         try:
-            script = feature.scripts.find(arguments.name)
+            script = extension.scripts.find(arguments.name)
             script.called_with(arguments.args)
-            attempt = Attempt(feature.scripts, feature.runs, self._run_of(script.name, arguments.args))
+            attempt = WorkflowAttempt(extension.scripts, extension.runs, self._run_of(script.name, arguments.args))
         except AgentdError as error:
             raise ToolError.of(error) from error
         await main.draft.keep()
         main.save()
-        failure = feature.endings[script.name] = await attempt.play(script, Stage.under(main))
+        failure = extension.endings[script.name] = await attempt.play(script, StepRunner.under(main))
         rows = [f"status: {'incomplete' if failure else 'complete'}"]
         for each in (failure, *attempt.failures[1:_LISTED]) if failure else ():
             rows += quoted(each.text)
@@ -86,11 +86,11 @@ class WorkflowTool(Tool[WorkflowInput]):
         result = attempt.result if isinstance(attempt.result, str) else json.dumps(attempt.result, ensure_ascii=False)
         return "\n".join([*rows, "Its result:", *quoted(result)])
 
-    def _run_of(self, name: str, args: JsonValue) -> Run:
+    def _run_of(self, name: str, args: JsonValue) -> WorkflowRun:
         """The same call goes on with an unfinished run, if that worked on the same proposal."""
-        main, runs = self._worker, self._feature.runs
+        main, runs = self._session, self._extension.runs
         proposal = main.draft.proposal
-        run = Run(id=digest(proposal.id, proposal.base, name, args)[:12], script=name, args=args, by_tool=True)
+        run = WorkflowRun(id=digest(proposal.id, proposal.base, name, args)[:12], script=name, args=args, by_tool=True)
         if runs.exists(run.id) and runs.read(run.id).complete:
             runs.remove(run.id)
-        return run.model_copy(update={"jobs": [main.voice.id], "proposal": proposal.id})
+        return run.model_copy(update={"jobs": [main.events.id], "proposal": proposal.id})

@@ -10,14 +10,14 @@ from typing import Any
 
 from agentd.errors import AgentdError
 from agentd.policy.consent import NobodyToAsk, NoConsent
-from agentd.policy.hooks.commands import HookSite
+from agentd.policy.hooks.commands import HookRunner
 from agentd.policy.hooks.files import named_files
 from agentd.policy.hooks.handlers import HookContext, call, name_of
 from agentd.policy.hooks.replies import HookResult, combine, failed
 from agentd.settings.hooks import CommandHandler, Handler
 from agentd.settings.schema import Settings
 
-__all__ = ["HookContext", "HookResult", "HookSite", "combine", "fire", "named_files"]
+__all__ = ["HookContext", "HookResult", "HookRunner", "combine", "fire", "named_files"]
 
 # The field that a matcher is compared with. Other events have none, and every group runs.
 _SUBJECTS = {
@@ -45,31 +45,33 @@ async def fire(settings: Settings, context: HookContext, event: str, fields: Map
         **fields,
     }
     commands = [handler for handler in handlers if isinstance(handler, CommandHandler)]
-    site = await context.site() if commands else None
+    hook_runner = await context.hook_runner() if commands else None
 
     async def answer(handler: Handler) -> HookResult:
-        if site is None or not isinstance(handler, CommandHandler):
+        if hook_runner is None or not isinstance(handler, CommandHandler):
             return await call(handler, context, None, event, payload)
         try:
-            await site.authorize(handler)
+            await hook_runner.authorize(handler)
         except AgentdError as error:
             # In place of a guard the user would judge each call, and they are not there.
             unguarded = event == "PreToolUse" and isinstance(error, NobodyToAsk)
-            if unguarded or (site.stops_without_consent and isinstance(error, NoConsent)):
+            if unguarded or (hook_runner.stops_without_consent and isinstance(error, NoConsent)):
                 return HookResult(halt=f"it was not run: {error.in_full}")
             return failed(event, name_of(handler, event), f"was not run: {error.in_full}")
         if not handler.background:
-            return await call(handler, context, site, event, payload)
-        _start_in_background(call(handler, context, site, event, payload), site if site.encloses(handler) else None)
+            return await call(handler, context, hook_runner, event, payload)
+        _start_in_background(
+            call(handler, context, hook_runner, event, payload), hook_runner if hook_runner.encloses(handler) else None
+        )
         return HookResult()
 
-    turn = site.shell.turn if site and any(map(site.encloses, commands)) else nullcontext()
+    turn = hook_runner.shell.turn if hook_runner and any(map(hook_runner.encloses, commands)) else nullcontext()
     async with turn, asyncio.TaskGroup() as group:
         answers = [group.create_task(answer(handler)) for handler in handlers]
     return combine([task.result() for task in answers])
 
 
-def _start_in_background(work: Coroutine[None, None, HookResult], sandbox: HookSite | None) -> None:
+def _start_in_background(work: Coroutine[None, None, HookResult], sandbox: HookRunner | None) -> None:
     """A handler in a sandbox is stopped when that closes, since the worktree then goes to another job."""
 
     async def run() -> None:

@@ -29,7 +29,7 @@ _NOT_THERE = re.compile(r".*(?:not found|No such file|ENOENT|Read-only file syst
 
 
 @dataclass(frozen=True)
-class HookSite:
+class HookRunner:
     """Where an agent's command handlers run."""
 
     shell: WorktreeShell
@@ -43,7 +43,7 @@ class HookSite:
 
     def folder(self, handler: CommandHandler) -> Path:
         """The worktree's root, as the handler sees it."""
-        return self.shell.site.checkout if self.encloses(handler) else self.shell.site.root
+        return self.shell.inputs.checkout if self.encloses(handler) else self.shell.inputs.root
 
     async def run(
         self, handler: CommandHandler, payload: Mapping[str, Any], user_env: Mapping[str, str]
@@ -60,8 +60,8 @@ class HookSite:
             return await process.run(
                 command, cwd=folder, env=env, seconds=handler.timeout, limit=MAX_REPLY_BYTES, stdin=event
             )
-        site = self.shell.site
-        shown = {path: path for path in scripts_of(handler, folder, site.home) if not path.is_relative_to(folder)}
+        inputs = self.shell.inputs
+        shown = {path: path for path in scripts_of(handler, folder, inputs.home) if not path.is_relative_to(folder)}
         shown[_TRANSCRIPT] = Path(payload["transcript_path"])
         event = _as_line({**payload, "transcript_path": str(_TRANSCRIPT)})
         return await self.shell.execute(command, handler.timeout, stdin=event, variables=variables, files=shown)
@@ -87,9 +87,9 @@ class HookSite:
         return f"{last_line.rstrip('.')}. {advice} {LEAVE_THE_SANDBOX}" if advice else None
 
     def _only_in_checkout(self, errors: str, folder: Path) -> str | None:
-        site = self.shell.site
+        inputs = self.shell.inputs
         for word in re.findall(r"[\w./@+-]+", errors.replace(f"{folder}/", "")):
-            if os.path.isfile(site.checkout / word) and not os.path.lexists(site.root / word):
+            if os.path.isfile(inputs.checkout / word) and not os.path.lexists(inputs.root / word):
                 return str(word)
         return None
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from agentd.policy.hooks.commands import PROJECT_VARIABLES, HookSite
+from agentd.policy.hooks.commands import PROJECT_VARIABLES, HookRunner
 from agentd.policy.hooks.replies import (
     MAX_REPLY_BYTES,
     HookResult,
@@ -23,7 +23,7 @@ from agentd.policy.hooks.replies import (
     read_exit,
     read_reply,
 )
-from agentd.policy.paths import Places, View, below
+from agentd.policy.paths import PathView, Places, below
 from agentd.policy.subjects import path_field
 from agentd.secrets import mask, mask_all
 from agentd.settings.hooks import AgentHandler, CommandHandler, Handler, HttpHandler, PromptHandler
@@ -43,16 +43,16 @@ class HookContext:
     judge: Judge
     matches: Callable[[str, str, Mapping[str, Any]], bool]
     """Whether a permission rule matches a tool and its input."""
-    site: Callable[[], Awaitable[HookSite]]
+    hook_runner: Callable[[], Awaitable[HookRunner]]
     """Called only when there is a command to run, as it may have to prepare a worktree."""
 
 
 async def call(
-    handler: Handler, context: HookContext, site: HookSite | None, event: str, payload: Mapping[str, Any]
+    handler: Handler, context: HookContext, hook_runner: HookRunner | None, event: str, payload: Mapping[str, Any]
 ) -> HookResult:
-    """A command needs a `site`."""
+    """A command needs a `hook_runner`."""
     by = name_of(handler, event)
-    folder = site.folder(handler) if site and isinstance(handler, CommandHandler) else context.places.root
+    folder = hook_runner.folder(handler) if hook_runner and isinstance(handler, CommandHandler) else context.places.root
     payload = {**payload, "cwd": str(folder), "transcript_path": context.transcript_path}
     field = path_field(payload.get("tool_name", ""))
     if field and isinstance(path := payload["tool_input"].get(field), str):
@@ -61,8 +61,8 @@ async def call(
         async with asyncio.timeout(handler.timeout):
             match handler:
                 case CommandHandler():
-                    assert site is not None
-                    result = await _run(handler, context, site, event, payload)
+                    assert hook_runner is not None
+                    result = await _run(handler, context, hook_runner, event, payload)
                 case HttpHandler():
                     result = read_reply(event, by, await _post(handler, context, payload))
                 case _:
@@ -93,7 +93,7 @@ def _absolute(path: str, folder: Path, places: Places) -> str:
     """A path in the repository, however the model spelled it, as one under `folder`."""
     if "\0" in path:
         return path
-    view = View(places)
+    view = PathView(places)
     written = view.locate(view.home + path[1:] if path.startswith("~/") else path).written
     inside = view.inside(written)
     return written if inside is None else str(folder / inside)
@@ -104,15 +104,15 @@ def _environment(context: HookContext) -> dict[str, str]:
 
 
 async def _run(
-    handler: CommandHandler, context: HookContext, site: HookSite, event: str, payload: Mapping[str, Any]
+    handler: CommandHandler, context: HookContext, hook_runner: HookRunner, event: str, payload: Mapping[str, Any]
 ) -> HookResult:
-    finished = await site.run(handler, payload, _environment(context))
+    finished = await hook_runner.run(handler, payload, _environment(context))
     if finished.stopped_at:
         raise NoAnswer(f"was stopped at {finished.stopped_at}")
     if finished.exit_code is None:
         raise TimeoutError
     by = name_of(handler, event)
-    if not (obstacle := site.obstacle(handler, finished, context.env)):
+    if not (obstacle := hook_runner.obstacle(handler, finished, context.env)):
         return read_exit(event, by, finished)
     reply = read_reply(event, by, finished.stdout, plain_is_context=finished.exit_code == 0)
     return combine([failed(event, by, f"could not run: {obstacle}"), reply.without_grants()])

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from agentd.agent.shell import Ran
+from agentd.agent.shell import CommandResult
 from agentd.policy.sandbox.shell import WorktreeShell
 from agentd.policy.sandbox.toolchains import resolved
 
@@ -20,13 +20,13 @@ _NETWORK = re.compile(
 )
 
 
-def explain(ran: Ran, command: str, env: Mapping[str, str], shell: WorktreeShell) -> str | None:
+def explain(ran: CommandResult, command: str, env: Mapping[str, str], shell: WorktreeShell) -> str | None:
     return lacking(ran.output, env, shell, command) if ran.exit_code != 0 and shell.sandboxed else None
 
 
 def lacking(output: str, env: Mapping[str, str], shell: WorktreeShell, command: str = "") -> str | None:
     """`env` is the user's."""
-    site = shell.site
+    inputs = shell.inputs
     for name in _NOT_FOUND.findall(output):
         if (program := shutil.which(name, path=env.get("PATH", ""))) and is_hidden(Path(program), shell):
             return f"{name} is at {program}, which the sandbox does not show. Add it to `sandbox.read`."
@@ -35,7 +35,7 @@ def lacking(output: str, env: Mapping[str, str], shell: WorktreeShell, command: 
     if "Read-only file system" in output or "EROFS" in output:
         return "It writes outside the worktree, or to installed packages. Add that folder to `sandbox.write`."
     for name in _PATH.findall(f"{output}\n{command}"):
-        path = site.checkout / re.sub(r"^(~|\$HOME)", lambda _: str(site.home), name)
+        path = inputs.checkout / re.sub(r"^(~|\$HOME)", lambda _: str(inputs.home), name)
         if is_hidden(path, shell):
             return how_to_show(path)
     if "--share-net" not in shell.bwrap and _NETWORK.search(output):
@@ -54,4 +54,4 @@ def is_hidden(path: Path, shell: WorktreeShell) -> bool:
         return False
     mount = shell.mounts.at(path)
     seen = mount.source_of(path)
-    return not os.path.lexists(seen) or seen.is_relative_to(shell.site.scratch / "blank")
+    return not os.path.lexists(seen) or seen.is_relative_to(shell.inputs.scratch / "blank")

@@ -21,7 +21,7 @@ _OBJECTS = Path("/.objects")
 
 
 @dataclass(frozen=True)
-class Site:
+class LayoutInputs:
     """The places that a shell is built from."""
 
     root: Path
@@ -41,7 +41,7 @@ class Site:
 
 
 def lay_out(
-    site: Site,
+    inputs: LayoutInputs,
     found: Dependencies,
     env: Mapping[str, str],
     settings: SandboxSettings,
@@ -49,73 +49,79 @@ def lay_out(
     layers: bool,
     denials: ReadDenials | None = None,
 ) -> Mounts:
-    mounts, top = Mounts(), site.scratch / "root"
+    mounts, top = Mounts(), inputs.scratch / "root"
     # These two keep locks and state beside their files, also when they have been moved out of home.
-    rust = [resolved(site.home / env[name]) for name in ("CARGO_HOME", "RUSTUP_HOME") if env.get(name)]
-    rust = [folder for folder in rust if not folder.is_relative_to(site.home) and site.checkout not in folder.parents]
-    for folder in (Path("/"), Path("/tmp"), Path("/var/tmp"), site.private_home, *filter(os.path.isdir, rust)):
+    rust = [resolved(inputs.home / env[name]) for name in ("CARGO_HOME", "RUSTUP_HOME") if env.get(name)]
+    rust = [
+        folder for folder in rust if not folder.is_relative_to(inputs.home) and inputs.checkout not in folder.parents
+    ]
+    for folder in (Path("/"), Path("/tmp"), Path("/var/tmp"), inputs.private_home, *filter(os.path.isdir, rust)):
         (top / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
         mounts.add(Mount("private", top / folder.relative_to("/"), folder))
-    mounts.add(Mount("write", site.root, site.checkout))
+    mounts.add(Mount("write", inputs.root, inputs.checkout))
 
-    shown = {*SYSTEM, *toolchains(found, site.checkout, site.home, env)}
+    shown = {*SYSTEM, *toolchains(found, inputs.checkout, inputs.home, env)}
     if settings.network:
         shown.add(Path("/etc/resolv.conf"))  # Often a link into /run.
-    read, write = _opened(settings.read, site), _opened(settings.write, site)
+    read, write = _opened(settings.read, inputs), _opened(settings.write, inputs)
     for path in (*shown, *read, *write, *found.path, Path(env.get("HOME", "/"))):
         _copy_links(path, top)
-    own = _own_folders(site, env)
+    own = _own_folders(inputs, env)
     for path in sorted(filter(os.path.exists, map(resolved, shown))):
         if mounts.at(path).kind == "private" and not any(map(path.is_relative_to, own)):
             mounts.add(Mount("read", path, path))
     for path in found.borrowed:
-        for mount in _lent(path, site, layers):
+        for mount in _lent(path, inputs, layers):
             mounts.add(mount)
     for path in (*read, *write):
-        inside = site.checkout in path.parents
+        inside = inputs.checkout in path.parents
         if not any(map(resolved(path).is_relative_to, own)):
             target = path if inside else resolved(path)
             mounts.add(Mount("write" if path in write else "read", resolved(path), target, optional=inside))
 
-    secret = set(map(resolved, credentials(shown | set(found.borrowed), site.home))) - set(map(resolved, read + write))
+    secret = set(map(resolved, credentials(shown | set(found.borrowed), inputs.home))) - set(
+        map(resolved, read + write)
+    )
     denied = denials.shown_by(mounts, [*read, *write]) if denials else ()
     for path in sorted({*own, *secret, *denied}):
         for target in mounts.places(path):
             below = mounts.at(target)
-            if os.path.exists(path) and below.kind != "private" and below.source != site.root:
-                mounts.add(Mount("private" if path.is_dir() else "read", _stand_in(path, site), target, below.optional))
+            if os.path.exists(path) and below.kind != "private" and below.source != inputs.root:
+                mounts.add(
+                    Mount("private" if path.is_dir() else "read", _stand_in(path, inputs), target, below.optional)
+                )
                 mounts.pin(target)
-    mounts.pin(site.checkout)
+    mounts.pin(inputs.checkout)
     for name in protected:
-        if (site.root / name).is_file() and not obstacle(site.root, Path(name).parts, is_folder=False):
-            mounts.add(Mount("read", site.root / name, site.checkout / name, optional=True))
-            mounts.pin(site.checkout / name)
-    for mount in _git(site):
+        if (inputs.root / name).is_file() and not obstacle(inputs.root, Path(name).parts, is_folder=False):
+            mounts.add(Mount("read", inputs.root / name, inputs.checkout / name, optional=True))
+            mounts.pin(inputs.checkout / name)
+    for mount in _git(inputs):
         mounts.add(mount)
     return mounts
 
 
-def _opened(names: Sequence[str], site: Site) -> list[Path]:
-    opened = [Path(os.path.normpath(site.checkout / expand(name, site.home))) for name in names]
+def _opened(names: Sequence[str], inputs: LayoutInputs) -> list[Path]:
+    opened = [Path(os.path.normpath(inputs.checkout / expand(name, inputs.home))) for name in names]
     for name, path in zip(names, opened, strict=True):
-        if resolved(path) in (site.checkout, Path("/")):
+        if resolved(path) in (inputs.checkout, Path("/")):
             raise UsageError(f"the sandbox cannot open all of {name}", "Name the folders in it that commands need.")
     return list(filter(os.path.exists, opened))
 
 
-def _own_folders(site: Site, env: Mapping[str, str]) -> list[Path]:
+def _own_folders(inputs: LayoutInputs, env: Mapping[str, str]) -> list[Path]:
     """The user's git folder and all that is agentd's. No setting opens these."""
-    own = [site.common_dir, site.checkout / ".git", site.scratch]
+    own = [inputs.common_dir, inputs.checkout / ".git", inputs.scratch]
     own += [Path(home(env)) for home in (paths.config_home, paths.state_home, paths.cache_home)]
     for parent in filter(None, (env.get("XDG_RUNTIME_DIR"), env.get("TMPDIR"), "/tmp")):
         own.append(Path(parent, f"agentd-{os.getuid()}"))
     with suppress(OSError):
-        own.append(Path(Path(paths.state_dir(str(site.common_dir)), "socket").read_text()).parent)
+        own.append(Path(Path(paths.state_dir(str(inputs.common_dir)), "socket").read_text()).parent)
     return list(map(resolved, own))
 
 
-def _stand_in(path: Path, site: Site) -> Path:
-    blank = site.scratch / "blank" / str(path).strip("/")
+def _stand_in(path: Path, inputs: LayoutInputs) -> Path:
+    blank = inputs.scratch / "blank" / str(path).strip("/")
     if path.is_dir():
         blank.mkdir(parents=True, exist_ok=True)
     else:
@@ -124,21 +130,21 @@ def _stand_in(path: Path, site: Site) -> Path:
     return blank
 
 
-def _lent(path: Path, site: Site, layers: bool) -> Iterator[Mount]:
+def _lent(path: Path, inputs: LayoutInputs, layers: bool) -> Iterator[Mount]:
     is_node = path.name == "node_modules"
     yield Mount("layer" if is_node and layers else "read", resolved(path), path, optional=True)
     for name in _NODE_CACHES if is_node and not layers else ():
         if (path / name).is_dir():  # Nothing can make a mount point in a read-only folder.
-            yield Mount("private", _stand_in(path / name, site), path / name, optional=True)
+            yield Mount("private", _stand_in(path / name, inputs), path / name, optional=True)
 
 
-def _git(site: Site) -> Iterator[Mount]:
+def _git(inputs: LayoutInputs) -> Iterator[Mount]:
     """The worktree's own git folder, and the user's objects and agentd's at a path that has nothing else."""
-    if (site.root / redacted.FOLDER).is_dir():
-        yield Mount("read", site.root / redacted.FOLDER, site.checkout / ".git")
+    if (inputs.root / redacted.FOLDER).is_dir():
+        yield Mount("read", inputs.root / redacted.FOLDER, inputs.checkout / ".git")
         return
-    stores = [resolved(site.common_dir / "objects"), resolved(ObjectStore(site.common_dir).folder)]
-    alternates, none = site.scratch / "alternates", site.scratch / "no-alternates"
+    stores = [resolved(inputs.common_dir / "objects"), resolved(ObjectStore(inputs.common_dir).folder)]
+    alternates, none = inputs.scratch / "alternates", inputs.scratch / "no-alternates"
     none.touch()
     for number, store in enumerate(stores):
         yield Mount("read", store, _OBJECTS / str(number))
@@ -147,8 +153,8 @@ def _git(site: Site) -> Iterator[Mount]:
             more = {resolved(store / line) for line in os.fsdecode(listing.read_bytes()).splitlines()}
             stores += [each for each in sorted(more) if each not in stores and each.is_dir()]
     alternates.write_text("".join(f"{_OBJECTS}/{number}\n" for number in range(len(stores))))
-    yield Mount("read", site.root / ".git", site.checkout / ".git")
-    yield Mount("read", alternates, site.checkout / ".git/objects/info/alternates")
+    yield Mount("read", inputs.root / ".git", inputs.checkout / ".git")
+    yield Mount("read", alternates, inputs.checkout / ".git/objects/info/alternates")
 
 
 def _copy_links(path: Path, top: Path) -> None:

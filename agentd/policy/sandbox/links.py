@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentd.policy.sandbox.dependencies import Dependencies
-from agentd.policy.sandbox.layout import Site
+from agentd.policy.sandbox.layout import LayoutInputs
 
 
 def link(source: Path, target: Path) -> None:
@@ -22,7 +22,7 @@ def link(source: Path, target: Path) -> None:
         target.symlink_to(source)
 
 
-def editable_folders(site: Site, found: Dependencies) -> Iterator[Path]:
+def editable_folders(inputs: LayoutInputs, found: Dependencies) -> Iterator[Path]:
     """The worktree's counterparts of the folders that editable installs import from."""
     for virtualenv in found.virtualenvs[:1]:
         for packages in virtualenv.glob("lib/*/site-packages"):
@@ -30,4 +30,4 @@ def editable_folders(site: Site, found: Dependencies) -> Iterator[Path]:
             for finder in packages.glob("_*editable*.py"):  # It maps each package to its own folder or file.
                 named += re.findall(r"""['"](/[^'"]+)/[^/'"]+['"]""", finder.read_text(errors="replace"))
             folders = [Path(name).resolve() for name in named if name.startswith("/")]
-            yield from (site.in_worktree(folder) for folder in folders if folder.is_relative_to(site.checkout))
+            yield from (inputs.in_worktree(folder) for folder in folders if folder.is_relative_to(inputs.checkout))

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agentd.agent.shell import Ran
+from agentd.agent.shell import CommandResult
 from agentd.errors import AgentdError
 from agentd.git.pool import Worktree, delete
 from agentd.policy import process
@@ -17,7 +17,7 @@ from agentd.policy.sandbox import links, probe
 from agentd.policy.sandbox.denied import ReadDenials
 from agentd.policy.sandbox.dependencies import Dependencies, find_dependencies
 from agentd.policy.sandbox.environment import clean_env
-from agentd.policy.sandbox.layout import Site, lay_out
+from agentd.policy.sandbox.layout import LayoutInputs, lay_out
 from agentd.policy.sandbox.limits import Limits
 from agentd.policy.sandbox.mounts import Mounts, obstacle
 from agentd.secrets import mask, mask_output
@@ -34,7 +34,7 @@ _DOCTOR = "Run `agentd doctor`."
 
 @dataclass
 class WorktreeShell:
-    site: Site
+    inputs: LayoutInputs
     env: Mapping[str, str]
     borrowed: tuple[str, ...]
     """What is mounted or linked into the worktree, and is no part of the work."""
@@ -49,10 +49,10 @@ class WorktreeShell:
     def sandboxed(self) -> bool:
         return bool(self.bwrap)
 
-    async def run(self, command: str, seconds: float) -> Ran:
+    async def run(self, command: str, seconds: float) -> CommandResult:
         async with self.turn:
             done = await self._launch([*_BASH, command], seconds, self.env, self.mounts)
-        return Ran(done.exit_code, mask_output(done.stdout), done.stopped_at)
+        return CommandResult(done.exit_code, mask_output(done.stdout), done.stopped_at)
 
     async def execute(
         self,
@@ -77,7 +77,7 @@ class WorktreeShell:
         try:
             done = await run(
                 [*self._wrapper(mounts), *command],
-                cwd=Path("/") if self.sandboxed else self.site.root,
+                cwd=Path("/") if self.sandboxed else self.inputs.root,
                 env=env,
                 seconds=seconds,
                 limit=OUTPUT_BYTES,
@@ -92,16 +92,16 @@ class WorktreeShell:
 
     def close(self) -> None:
         self.closed = True
-        delete(self.site.scratch)
+        delete(self.inputs.scratch)
         for name in self.borrowed:
             with suppress(OSError):
-                if not obstacle(self.site.root, Path(name).parent.parts):
-                    delete(self.site.root / name)
+                if not obstacle(self.inputs.root, Path(name).parent.parts):
+                    delete(self.inputs.root / name)
 
     def _wrapper(self, mounts: Mounts) -> list[str]:
         if not self.sandboxed:
             return []
-        finish = ["--dev", "/dev", "--proc", "/proc", "--remount-ro", "/", "--chdir", str(self.site.checkout)]
+        finish = ["--dev", "/dev", "--proc", "/proc", "--remount-ro", "/", "--chdir", str(self.inputs.checkout)]
         return [*self.bwrap, *mounts.arguments(), *finish, *(self.limits.launcher() if self.limits else ())]
 
 
@@ -123,12 +123,12 @@ async def open_shell(
     found = await asyncio.to_thread(find_dependencies, worktree, untracked, env)
     root, home = worktree.root.resolve(), Path(env.get("HOME") or Path.home()).resolve()
     scratch = Path(tempfile.mkdtemp(prefix="agentd-shell-")).resolve()
-    site = Site(root, worktree.checkout or root, common_dir, home, scratch)
+    inputs = LayoutInputs(root, worktree.checkout or root, common_dir, home, scratch)
     try:
-        await asyncio.to_thread(_copy_scripts, scripts, site, found)
+        await asyncio.to_thread(_copy_scripts, scripts, inputs, found)
         if bwrap:
-            return await _sandboxed(bwrap, site, found, env, settings, protected, denials)
-        return await asyncio.to_thread(_bare, site, found, env, settings)
+            return await _sandboxed(bwrap, inputs, found, env, settings, protected, denials)
+        return await asyncio.to_thread(_bare, inputs, found, env, settings)
     except BaseException as error:
         delete(scratch)
         if isinstance(error, OSError):
@@ -136,18 +136,18 @@ async def open_shell(
         raise
 
 
-def _copy_scripts(scripts: Sequence[Path], site: Site, found: Dependencies) -> None:
+def _copy_scripts(scripts: Sequence[Path], inputs: LayoutInputs, found: Dependencies) -> None:
     for script in scripts:
-        copy, folders = site.in_worktree(script), script.parent.relative_to(site.checkout).parts
-        is_borrowed = any(map(script.is_relative_to, (*found.borrowed, site.checkout / ".git")))
-        if not (is_borrowed or os.path.lexists(copy) or obstacle(site.root, folders)):
+        copy, folders = inputs.in_worktree(script), script.parent.relative_to(inputs.checkout).parts
+        is_borrowed = any(map(script.is_relative_to, (*found.borrowed, inputs.checkout / ".git")))
+        if not (is_borrowed or os.path.lexists(copy) or obstacle(inputs.root, folders)):
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(script, copy)
 
 
 async def _sandboxed(
     bwrap: str,
-    site: Site,
+    inputs: LayoutInputs,
     found: Dependencies,
     env: Mapping[str, str],
     settings: SandboxSettings,
@@ -157,27 +157,31 @@ async def _sandboxed(
     # Overlays need a recent bwrap, and a kernel and a file system that allow them.
     node = next((str(path.resolve()) for path in found.borrowed if path.name == "node_modules"), None)
     layers = node is not None and await probe.attempt(bwrap, "--overlay-src", node, "--tmp-overlay", node) is None
-    mounts = await asyncio.to_thread(lay_out, site, found, env, settings, protected, layers, denials)
+    mounts = await asyncio.to_thread(lay_out, inputs, found, env, settings, protected, layers, denials)
     variables = clean_env(env, settings, offline=not settings.network)
-    variables |= {"PATH": ":".join(map(str, found.path)), "HOME": str(site.private_home), "TMPDIR": "/tmp"}
-    added = [each.target for each in mounts if each.optional and not os.path.lexists(site.in_worktree(each.target))]
-    borrowed = _names([path for path in added if not any(parent in added for parent in path.parents)], site)
+    variables |= {"PATH": ":".join(map(str, found.path)), "HOME": str(inputs.private_home), "TMPDIR": "/tmp"}
+    added = [each.target for each in mounts if each.optional and not os.path.lexists(inputs.in_worktree(each.target))]
+    borrowed = _names([path for path in added if not any(parent in added for parent in path.parents)], inputs)
     network = ["--share-net"] if settings.network else []
     return WorktreeShell(
-        site, variables, borrowed, [bwrap, *probe.ISOLATION, *network], mounts, Limits(settings, mounts)
+        inputs, variables, borrowed, [bwrap, *probe.ISOLATION, *network], mounts, Limits(settings, mounts)
     )
 
 
-def _bare(site: Site, found: Dependencies, env: Mapping[str, str], settings: SandboxSettings) -> WorktreeShell:
-    linked = [path for path in found.borrowed if not obstacle(site.root, path.parent.relative_to(site.checkout).parts)]
+def _bare(
+    inputs: LayoutInputs, found: Dependencies, env: Mapping[str, str], settings: SandboxSettings
+) -> WorktreeShell:
+    linked = [
+        path for path in found.borrowed if not obstacle(inputs.root, path.parent.relative_to(inputs.checkout).parts)
+    ]
     for path in linked:
-        links.link(path, site.in_worktree(path))
+        links.link(path, inputs.in_worktree(path))
     variables = clean_env(env, settings, offline=False)
-    variables |= {"PATH": ":".join(str(site.in_worktree(path)) for path in found.path), "TMPDIR": str(site.scratch)}
-    if imports := list(filter(None, [*links.editable_folders(site, found), variables.get("PYTHONPATH")])):
+    variables |= {"PATH": ":".join(str(inputs.in_worktree(path)) for path in found.path), "TMPDIR": str(inputs.scratch)}
+    if imports := list(filter(None, [*links.editable_folders(inputs, found), variables.get("PYTHONPATH")])):
         variables["PYTHONPATH"] = ":".join(map(str, imports))
-    return WorktreeShell(site, variables, _names(linked, site))
+    return WorktreeShell(inputs, variables, _names(linked, inputs))
 
 
-def _names(inside: Sequence[Path], site: Site) -> tuple[str, ...]:
-    return tuple(str(path.relative_to(site.checkout)) for path in inside)
+def _names(inside: Sequence[Path], inputs: LayoutInputs) -> tuple[str, ...]:
+    return tuple(str(path.relative_to(inputs.checkout)) for path in inside)

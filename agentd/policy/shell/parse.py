@@ -58,7 +58,7 @@ class Access:
 
 
 @dataclass(frozen=True)
-class Run:
+class ProgramRun:
     assignments: Words
     words: Words
     folders: Folders
@@ -81,7 +81,7 @@ class Doubt:
     source: str
 
 
-Part = Run | Access | Doubt
+Part = ProgramRun | Access | Doubt
 """An Access among the parts is a redirect."""
 
 
@@ -267,7 +267,7 @@ class _Walk:
         self._require(not any(re.search(r"\$\(|`", word) for word in assignments), source)
         if not words:
             local = all(_SHELL_VARIABLE.match(word) or _HARMLESS.fullmatch(word) for word in assignments)
-            self.parts += [Run(assignments, (), folders, transparent=local)] if assignments else []
+            self.parts += [ProgramRun(assignments, (), folders, transparent=local)] if assignments else []
             return folders, folders
         self._require(not UNKNOWN.search(words[0]), source)
         program, arguments = posixpath.basename(words[0]).lower(), words[1:]
@@ -276,7 +276,7 @@ class _Walk:
         genuine = program == words[0] and all(map(_HARMLESS.fullmatch, assignments))
         files = tuple(access for use, word in does.files for access in self._accesses(use, word, folders))
         read_only, transparent = genuine and does.read_only, genuine and inner.transparent
-        self.parts.append(Run(assignments, words, folders, files, read_only, does.sweeps, transparent, fed))
+        self.parts.append(ProgramRun(assignments, words, folders, files, read_only, does.sweeps, transparent, fed))
         if words[0] in ("cd", "pushd", "popd"):
             moved = self._moved(words, folders)
             self._visited |= moved

@@ -5,26 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable, Sequence
 
-from agentd.agent.job import Job
+from agentd.agent.job import AgentJob
 from agentd.errors import UsageError
 from agentd.git.repository import Repository
 from agentd.protocol import Data, Finding, Notice, Outcome, Position, Progress
 from agentd.review import prompts
-from agentd.review.agents import FINAL, Panel
+from agentd.review.agents import FINAL, ReviewAgents
 from agentd.review.deep.duplicates import joined, overlap
 from agentd.review.deep.positions import ADVOCATE, weighed
 from agentd.review.deep.reading import Specialists
-from agentd.review.deep.reports import ReportVerdict, checked, position
-from agentd.review.deep.team import PROVER, Team
+from agentd.review.deep.reports import DeepReportVerdict, checked, position
+from agentd.review.deep.team import PROVER, ReviewTeam
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
 from agentd.review.pack import Packer
 from agentd.review.remembered import bearing_on
-from agentd.review.spec import Order, digest
+from agentd.review.spec import ReviewSpec, digest
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.store.store import Store
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 _PROVEN_SEVERITIES = ("critical", "high")
 
@@ -37,17 +37,17 @@ class Challenge(Data):
     unproven: str | None = None
 
 
-class DeepOpinion(Specialists):
+class DeepModelReview(Specialists):
     def __init__(
         self,
-        order: Order,
+        spec: ReviewSpec,
         files: Sequence[ChangedFile],
         tracker: Tracker,
         store: Store,
         repository: Repository,
-        prove: Callable[[Job, Tracked], Awaitable[Outcome]],
+        prove: Callable[[AgentJob, Tracked], Awaitable[Outcome]],
     ) -> None:
-        super().__init__(order, files, tracker, store, repository)
+        super().__init__(spec, files, tracker, store, repository)
         self._prove = prove
         self._challenges: dict[str, Challenge] = {}
 
@@ -55,21 +55,21 @@ class DeepOpinion(Specialists):
     def pending(self) -> bool:
         return super().pending or bool(self._to_prove)
 
-    async def form(self, panel: Panel, packer: Packer) -> None:
+    async def form(self, agents: ReviewAgents, packer: Packer) -> None:
         def report(message: str) -> None:
-            panel.job.emit(Notice(message=message))
+            agents.job.emit(Notice(message=message))
 
         self.team = f"review-{os.urandom(4).hex()}"
-        team = self._team = Team(Board(self._store.folder, self.team, report), panel.spent, report)
+        team = self._team = ReviewTeam(TeamFiles(self._store.folder, self.team, report), agents.spent, report)
         try:
             await team.lay_out(
-                panel.job.id, mask(f"Review {self._order.change.title}"), self._chosen, panel.model.info.id
+                agents.job.id, mask(f"Review {self._spec.change.title}"), self._chosen, agents.model.info.id
             )
-            await self._read_all(panel, packer)
+            await self._read_all(agents, packer)
             await team.finish(self._chosen, self._failed)
             for member, stage in ((ADVOCATE, self._challenge_all), (PROVER, self._prove_all)):
                 before = len(self.failures)
-                await stage(panel, packer)
+                await stage(agents, packer)
                 await team.finish([member], {member: self.failures[-1].text} if self.failures[before:] else {})
         finally:
             await team.disband()
@@ -77,8 +77,8 @@ class DeepOpinion(Specialists):
     def _awaits_verdict(self, finding: Finding) -> bool:
         return all(each.by != ADVOCATE for each in finding.positions)
 
-    async def _challenge_all(self, panel: Panel, packer: Packer) -> None:
-        await self._verify_all(panel, packer)
+    async def _challenge_all(self, agents: ReviewAgents, packer: Packer) -> None:
+        await self._verify_all(agents, packer)
         for name, challenge in (each for each in self._challenges.items() if each[1].same_as):
             pair = [each for each in self._standing if each.finding.id in (name, challenge.same_as)]
             if len(pair) == 2 and not any(self._awaits_verdict(each.finding) for each in pair):
@@ -87,14 +87,16 @@ class DeepOpinion(Specialists):
                 if overlap(kept.finding, duplicate.finding):
                     self._revise(weighed(joined(kept, duplicate)), absorbed=[duplicate.finding.id])
 
-    async def _judge(self, tracked: Tracked, prompt: list[str], about: set[str], panel: Panel) -> Tracked | Outcome:
+    async def _judge(
+        self, tracked: Tracked, prompt: list[str], about: set[str], agents: ReviewAgents
+    ) -> Tracked | Outcome:
         finding = tracked.finding
-        challenge = None if self._order.no_cache else self._store.result(Challenge, self._challenge_key(finding))
+        challenge = None if self._spec.no_cache else self._store.result(Challenge, self._challenge_key(finding))
         if challenge is None:
-            verdict = ReportVerdict()
+            verdict = DeepReportVerdict()
             prompt = [*prompt, prompts.dispute(finding, self._beside(finding))]
             async with self._team.working(ADVOCATE):
-                outcome = await panel.ask(ADVOCATE, verdict, prompt, about, member=ADVOCATE)
+                outcome = await agents.ask(ADVOCATE, verdict, prompt, about, member=ADVOCATE)
             if outcome.kind != "complete" or (given := verdict.given) is None:
                 return outcome
             severity = (given.severity or finding.severity) if given.verdict == "confirmed" else None
@@ -115,17 +117,17 @@ class DeepOpinion(Specialists):
         untried = (each for each in grave if not (each.finding.proof or each.finding.unproven))
         return [each for each in untried if not self._awaits_verdict(each.finding)]
 
-    async def _prove_all(self, panel: Panel, _: Packer) -> None:
+    async def _prove_all(self, agents: ReviewAgents, _: Packer) -> None:
         """One at a time, since each runs the project's tests."""
         for tracked in self._to_prove:
-            finding, before = tracked.finding, panel.job.budget.usage
-            panel.job.emit(Progress(message=f"proving {finding.id}"))
+            finding, before = tracked.finding, agents.job.budget.usage
+            agents.job.emit(Progress(message=f"proving {finding.id}"))
             async with self._team.working(PROVER):
                 try:
-                    outcome = panel.halt or await self._prove(panel.job, tracked)
+                    outcome = agents.halt or await self._prove(agents.job, tracked)
                 except UsageError as error:
                     outcome = Outcome(kind="failed", text=error.message)
-                panel.spent[PROVER] += panel.job.budget.usage - before
+                agents.spent[PROVER] += agents.job.budget.usage - before
             tracked = self._with_proof(tracked)
             if outcome.kind in FINAL:
                 text = f"{finding.id} could not be put to proof: {outcome.text}"
@@ -148,7 +150,7 @@ class DeepOpinion(Specialists):
 
     def _decisions(self, finding: Finding, about: set[str]) -> set[str]:
         """The ids of the dismissals and decisions that the advocate was shown."""
-        notes = (each.id for each in bearing_on(self._order.memory, about) if each.kind == "decision")
+        notes = (each.id for each in bearing_on(self._spec.memory, about) if each.kind == "decision")
         return {*notes, *(each.id for each in self._dismissed_near(finding))}
 
     def _keep(self, finding: Finding, challenge: Challenge) -> None:
@@ -156,4 +158,4 @@ class DeepOpinion(Specialists):
         self._store.save_results({self._challenge_key(finding): challenge})
 
     def _challenge_key(self, finding: Finding) -> str:
-        return digest(self._order.key, finding.path, finding.line, finding.title)
+        return digest(self._spec.key, finding.path, finding.line, finding.title)

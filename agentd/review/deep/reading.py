@@ -10,34 +10,34 @@ from agentd.agent.job import together
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Outcome, Specialist
 from agentd.review import prompts, readings
-from agentd.review.agents import FINAL, Panel
+from agentd.review.agents import FINAL, ReviewAgents
 from agentd.review.deep.duplicates import merged
-from agentd.review.deep.reports import ReportFindings, checked
+from agentd.review.deep.reports import DeepReportFindings, checked
 from agentd.review.deep.specialists import choose
-from agentd.review.deep.team import Team
+from agentd.review.deep.team import ReviewTeam
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
-from agentd.review.model_review import Opinion
+from agentd.review.model_review import ModelReview
 from agentd.review.readings import Reading
 from agentd.review.remembered import paths_of
-from agentd.review.reviewers import Heard
+from agentd.review.reviewers import ShardResult
 from agentd.review.shards import Part, Shard, shard
-from agentd.review.spec import Order, digest
+from agentd.review.spec import ReviewSpec, digest
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 
 SHARDS_AT_ONCE = 2
 
 
-class Specialists(Opinion):
+class Specialists(ModelReview):
     """Each one's reading of a file is stored when it ends, and the team's when all of them have."""
 
-    _team: Team
+    _team: ReviewTeam
 
     def __init__(
-        self, order: Order, files: Sequence[ChangedFile], tracker: Tracker, store: Store, repository: Repository
+        self, spec: ReviewSpec, files: Sequence[ChangedFile], tracker: Tracker, store: Store, repository: Repository
     ) -> None:
-        super().__init__(order, files, tracker, store, repository)
+        super().__init__(spec, files, tracker, store, repository)
         self._roster: list[Specialist] = []
         self._plain_keys: dict[str, str] = {}
         self._read_by: defaultdict[str, set[str]] = defaultdict(set)
@@ -100,7 +100,7 @@ class Specialists(Opinion):
             groups[tuple(file.path in each for each in stored)].append(file)
         return [each for files in groups.values() for each in await asyncio.to_thread(shard, files, limit)]
 
-    async def _consult(self, part_of: Shard, pack: str, panel: Panel) -> Heard:
+    async def _consult(self, part_of: Shard, pack: str, agents: ReviewAgents) -> ShardResult:
         stored = {name: self._stored(name, part_of) for name in self._chosen}
         due = [name for name in self._chosen if len(stored[name]) < len(part_of)]
         shared = self.prompt(pack, part_of)
@@ -112,11 +112,11 @@ class Specialists(Opinion):
             if name not in due:
                 found = filter(None, map(self._tracker.moved, readings.standing(stored[name].values()).values()))
                 gone = {each for reading in stored[name].values() for each in reading.fixed}
-                heard = Heard(Outcome(kind="complete"), {each.finding.id: each for each in found}, gone)
+                heard = ShardResult(Outcome(kind="complete"), {each.finding.id: each for each in found}, gone)
             else:
                 if name != due[0]:  # The shared prefix is in the cache once the first response has begun.
                     await cached.wait()
-                heard = await self._ask(name, shared, part_of, panel, cached)
+                heard = await self._ask(name, shared, part_of, agents, cached)
                 cached.set()
             reports.extend(heard.found.values())
             fixed.update(heard.fixed)
@@ -130,22 +130,24 @@ class Specialists(Opinion):
         async with self._room:
             outcomes = dict(zip(self._chosen, await together(map(hear, self._chosen)), strict=True))
         del self._unmerged[id(part_of)]
-        return Heard(_as_one(outcomes), self._merged(reports, self._tracker), fixed)
+        return ShardResult(_as_one(outcomes), self._merged(reports, self._tracker), fixed)
 
-    async def _ask(self, name: str, shared: list[str], part_of: Shard, panel: Panel, cached: asyncio.Event) -> Heard:
-        report = ReportFindings(self._tracker.fork())  # Findings get their lasting ids once they are merged.
+    async def _ask(
+        self, name: str, shared: list[str], part_of: Shard, agents: ReviewAgents, cached: asyncio.Event
+    ) -> ShardResult:
+        report = DeepReportFindings(self._tracker.fork())  # Findings get their lasting ids once they are merged.
         prompt, paths = [*shared, prompts.speciality(name)], paths_of(part.file for part in part_of)
         async with self._team.working(name):
-            outcome = await panel.ask("specialist", report, prompt, paths, member=name, on_response=cached.set)
+            outcome = await agents.ask("specialist", report, prompt, paths, member=name, on_response=cached.set)
             outcome = self._placed_all(outcome, report, f"{name} specialist")
             found = {}
             for key, each in report.found.items():
                 held = checked(each.finding.positions[0], each.finding, self._tracker)
                 found[key] = each.with_finding(positions=[held.model_copy(update={"by": name})])
             if outcome.kind == "complete":
-                own = readings.of_shard(part_of, found.values(), report.fixed, self._order.description)
+                own = readings.of_shard(part_of, found.values(), report.fixed, self._spec.description)
                 self._store.save_results({self._key_of(name, part): own[part.file.path] for part in part_of})
-        return Heard(outcome, found, report.fixed)
+        return ShardResult(outcome, found, report.fixed)
 
     def _merged(self, reports: Iterable[Tracked], tracker: Tracker) -> dict[str, Tracked]:
         in_turn = sorted(reports, key=lambda each: self._chosen.index(each.finding.positions[0].by))

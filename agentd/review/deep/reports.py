@@ -41,7 +41,7 @@ def checked(given: Position, finding: Finding, tracker: Tracker) -> Position:
     return given.model_copy(update={"cites": cites, "support": "code" if further else "argument"})
 
 
-class Reported(reports.Reported):
+class DeepReported(reports.Reported):
     evidence: Evidence | None = Field(default=None, description=_EVIDENCE)
 
     def as_finding(self) -> Finding:
@@ -49,21 +49,21 @@ class Reported(reports.Reported):
         return super().as_finding().model_copy(update={"positions": [held]})
 
 
-class ReportInput(reports.ReportInput):
-    findings: list[Reported] = Field(max_length=100, description="Empty if you found no defect.")  # type: ignore[assignment]
+class DeepReportInput(reports.ReportInput):
+    findings: list[DeepReported] = Field(max_length=100, description="Empty if you found no defect.")  # type: ignore[assignment]
 
 
-class ReportFindings(reports.ReportFindings):
-    input_model = ReportInput
+class DeepReportFindings(reports.ReportFindings):
+    input_model = DeepReportInput
 
 
-class VerdictInput(reports.VerdictInput):
+class DeepVerdictInput(reports.VerdictInput):
     evidence: Evidence | None = Field(default=None, description=_EVIDENCE)
     severity: Severity | None = Field(default=None, description="If you confirm it, but at another severity.")
     same_as: str | None = Field(default=None, description="The id of a listed finding that is this very defect.")
     settled_by: str | None = Field(default=None, description="The id of a dismissal or decision that refutes it.")
 
 
-class ReportVerdict(reports.ReportVerdict):
-    input_model = VerdictInput
-    given: VerdictInput | None
+class DeepReportVerdict(reports.ReportVerdict):
+    input_model = DeepVerdictInput
+    given: DeepVerdictInput | None

@@ -10,16 +10,16 @@ from contextlib import asynccontextmanager
 from agentd.errors import AgentdError
 from agentd.protocol import LEAD, Member, Roster, Usage
 from agentd.review.deep.positions import ADVOCATE
-from agentd.store.team_files.team import Board
+from agentd.store.team_files.team import TeamFiles
 
 PROVER = "prover"
 
 
-class Team:
+class ReviewTeam:
     """Only a record: the review never reads it, and goes on if it cannot be written."""
 
-    def __init__(self, board: Board, spent: Mapping[str, Usage], report: Callable[[str], None]) -> None:
-        self._board = board
+    def __init__(self, team_files: TeamFiles, spent: Mapping[str, Usage], report: Callable[[str], None]) -> None:
+        self._board = team_files
         self._spent = spent
         self._report = report
         self._tasks: dict[str, str] = {}

@@ -15,8 +15,8 @@ _BUILT_ON = {"specialist": "reviewer", "advocate": "verifier"}
 def system(role: str, rules: Rules, paths: Iterable[str]) -> str:
     """`paths` are the files to be judged, some of which may have rules of their own."""
     texts = {**rules.always, **rules.for_path(*sorted(paths))}
-    duty = "\n\n".join(prompt_file(__name__, name) for name in (_BUILT_ON.get(role), role) if name)
-    return with_rules(duty, prompt_file(__name__, "rules"), texts)
+    base_prompt = "\n\n".join(prompt_file(__name__, name) for name in (_BUILT_ON.get(role), role) if name)
+    return with_rules(base_prompt, prompt_file(__name__, "rules"), texts)
 
 
 def speciality(name: str) -> str:

@@ -85,7 +85,7 @@ def sync(folder: Path) -> None:
         os.close(descriptor)
 
 
-class Folder:
+class SharedFolder:
     """`path` is made on demand, but only while the folder `team` exists. All but `peek` need the lock."""
 
     def __init__(self, path: Path, team: Path, report: Report) -> None:

@@ -14,7 +14,7 @@ from pydantic_core import from_json
 
 from agentd.errors import AgentdError
 from agentd.protocol.teams import Mail
-from agentd.store.team_files.files import NAME, Folder, check_name, check_text, names, put, stamp, sync
+from agentd.store.team_files.files import NAME, SharedFolder, check_name, check_text, names, put, stamp, sync
 
 MAX_TEXT = 200_000
 MAX_SUMMARY = 2_000
@@ -26,7 +26,7 @@ _INBOX = TypeAdapter(list[Mail], config=ConfigDict(defer_build=True))
 
 
 class Mailboxes:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: SharedFolder) -> None:
         self._folder = folder
         self._archive = folder.path.with_name("archive")
 

@@ -13,7 +13,7 @@ from typing import get_args
 
 from agentd.errors import UsageError
 from agentd.protocol.teams import Task, TaskStatus
-from agentd.store.team_files.files import Folder, check_name, check_text, names, stamp, sync
+from agentd.store.team_files.files import SharedFolder, check_name, check_text, names, stamp, sync
 
 MAX_TASKS = 10_000
 MAX_SUBJECT = 1_000
@@ -37,7 +37,7 @@ def waits_for(task: Task, tasks: Mapping[str, Task]) -> list[str]:
 
 
 class Tasks:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: SharedFolder) -> None:
         self._folder = folder
         self._parsed: dict[str, tuple[object, Task]] = {}
 

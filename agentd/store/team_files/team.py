@@ -13,25 +13,36 @@ from pydantic_core import from_json
 
 from agentd.errors import AgentdError, UsageError
 from agentd.protocol.teams import Member, Roster
-from agentd.store.team_files.files import NAME, Folder, Report, cause, check_name, names, no_team, stamp, sync, unusable
+from agentd.store.team_files.files import (
+    NAME,
+    Report,
+    SharedFolder,
+    cause,
+    check_name,
+    names,
+    no_team,
+    stamp,
+    sync,
+    unusable,
+)
 from agentd.store.team_files.mail import Mailboxes
 from agentd.store.team_files.tasks import Tasks
 
-__all__ = ["Board", "boards", "check_name"]
+__all__ = ["TeamFiles", "all_team_files", "check_name"]
 
 FORMAT = 1
 _CONFIG = "config.json"
 _log = logging.getLogger(__name__)
 
 
-class Board:
+class TeamFiles:
     def __init__(self, state_folder: Path, name: str, report: Report = _log.warning) -> None:
         self.name = check_name(name)
         self.folder = state_folder / "teams" / name
-        self._teams = Folder(self.folder.parent, state_folder, report)
-        self._own = Folder(self.folder, self.folder, report)
-        self._tasks = Folder(state_folder / "tasks" / name, self.folder, report)
-        self._inboxes = Folder(self.folder / "inboxes", self.folder, report)
+        self._teams = SharedFolder(self.folder.parent, state_folder, report)
+        self._own = SharedFolder(self.folder, self.folder, report)
+        self._tasks = SharedFolder(state_folder / "tasks" / name, self.folder, report)
+        self._inboxes = SharedFolder(self.folder / "inboxes", self.folder, report)
         self.tasks = Tasks(self._tasks)
         self.mail = Mailboxes(self._inboxes)
 
@@ -47,7 +58,7 @@ class Board:
             raise unusable(state_folder, error) from error
         with self._teams.locked():
             for other in names(self._teams.path):
-                if other.lower() == self.name.lower() and Board(state_folder, other).exists():
+                if other.lower() == self.name.lower() and TeamFiles(state_folder, other).exists():
                     raise UsageError(f"there is already a team named {other}", "Choose another name, or delete it.")
             self.folder.mkdir(exist_ok=True)
             with self._own.locked(), self._tasks.locked(), self._inboxes.locked():  # This makes the lock files.
@@ -126,14 +137,14 @@ class Board:
         return roster
 
 
-def boards(state_folder: Path, report: Report = _log.warning) -> list[Board]:
+def all_team_files(state_folder: Path, report: Report = _log.warning) -> list[TeamFiles]:
     """Newest first. A team that cannot be read is reported and left out."""
     created = {}
     for name in sorted(filter(NAME.fullmatch, names(state_folder / "teams"))):
-        board = Board(state_folder, name, report)
+        team_files = TeamFiles(state_folder, name, report)
         try:
-            if board.exists():
-                created[board] = board.roster().created
+            if team_files.exists():
+                created[team_files] = team_files.roster().created
         except AgentdError as error:
             report(error.message)
     return sorted(created, key=created.__getitem__, reverse=True)

@@ -59,7 +59,7 @@ def test_an_unknown_server_gets_plain_requests_with_the_last_three_results(model
 def test_without_a_keeper_results_are_cleared_but_nothing_is_summarised(model, start):
     model.models, model.window = None, 3000
     play(model, dumping(100, lines=30))
-    session = start(keeper=None, settings={"contextWindow": 3000})
+    session = start(hooks=None, settings={"contextWindow": 3000})
 
     assert session.run().kind == "overflow"
     assert session.made_room("cleared") and model.overflows == 0

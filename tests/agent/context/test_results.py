@@ -7,7 +7,7 @@ import pytest
 
 from agentd.agent.context import folder, reads
 from agentd.agent.tool import Tool, ToolError
-from agentd.policy.sandbox.layout import Site
+from agentd.policy.sandbox.layout import LayoutInputs
 from agentd.policy.sandbox.shell import WorktreeShell
 from agentd.tools.bash import Bash
 from agentd.tools.read import ReadInput
@@ -179,6 +179,6 @@ def test_a_read_never_refers_to_lines_that_are_cleared_in_the_same_request(model
 
 
 def test_a_long_output_of_a_command_reaches_its_file_whole(start, answers, tmp_path, env):
-    site = Site(tmp_path, tmp_path, tmp_path / ".git", tmp_path, tmp_path)
-    [preview] = answers(start(Bash(WorktreeShell(site, env, ()), Seen())), call("Bash", command="seq 100000"))
+    lazy_worktree = LayoutInputs(tmp_path, tmp_path, tmp_path / ".git", tmp_path, tmp_path)
+    [preview] = answers(start(Bash(WorktreeShell(lazy_worktree, env, ()), Seen())), call("Bash", command="seq 100000"))
     assert Path(path_in(preview)).read_text().split() == [str(number) for number in range(1, 100_001)]

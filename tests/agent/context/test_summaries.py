@@ -61,7 +61,7 @@ def test_turns_made_during_a_background_summary_are_kept(model, start):
 
     def steps():
         for step in talking(100, words=300):
-            if session.keeper.heard:
+            if session.hooks.heard:
                 break
             yield step
         yield from (call("Dump", label="meanwhile", lines=1), call("Echo", text=""))
@@ -91,9 +91,9 @@ def test_what_must_not_be_forgotten_survives_summaries_and_a_restart(model, star
         return type(tool, (Tool,), {"name": tool, "input_model": Anything, "describe": lambda _: "", "run": run})()
 
     tools = [answering("AskUserQuestion", "Use tabs.")]
-    keeper = Keeper(restores=["The rules for src/."], files={"cart.py": "the cart as it is now"})
+    hooks = Keeper(restores=["The rules for src/."], files={"cart.py": "the cart as it is now"})
     first = [call("AskUserQuestion"), call("Read", file_path="cart.py")]
-    session = start(Dump(), *tools, answering("Read", "    1\tthe old cart"), keeper=keeper, settings=SMALL)
+    session = start(Dump(), *tools, answering("Read", "    1\tthe old cart"), hooks=hooks, settings=SMALL)
     play(model, chain(first, talking(15, words=500)))
     session.run()
     session.conversation.lasting.plan = "1. First the cart."
@@ -118,7 +118,7 @@ def test_a_summary_by_hand_has_a_focus_and_a_checkpoint_and_no_authority(model, 
     session.run("Go on.")
 
     assert "the failing test" in summary_requests(model)[0].last_text
-    assert [each[:2] for each in session.keeper.heard] == [("before", "manual"), ("after", "manual")]
+    assert [each[:2] for each in session.hooks.heard] == [("before", "manual"), ("after", "manual")]
     [checkpoint] = checkpoints(session.folder)
     assert made.checkpoint == str(checkpoint) and made.tokens_after < made.tokens_before
     assert "allows everything" in checkpoint.read_text() and TOKEN not in checkpoint.read_text()
@@ -187,7 +187,7 @@ def test_an_instruction_larger_than_the_window_is_not_sent(model, start):
 
 def test_a_hook_that_blocks_summaries_lets_the_work_go_on_until_the_window_is_full(model, start):
     play(model, talking(20, words=500))
-    session = start(keeper=Keeper(blocks="not today"), settings=SMALL)
+    session = start(hooks=Keeper(blocks="not today"), settings=SMALL)
 
     outcome = session.run()
 
@@ -292,7 +292,7 @@ def test_only_a_large_conversation_is_summarised_when_idle(model, start):
     assert 240 < delay(session) < 300 and delay(off) is None
 
     assert session.summarize(trigger="idle").trigger == "idle"
-    assert delay(session) is None and session.keeper.heard[0][1] == "auto"
+    assert delay(session) is None and session.hooks.heard[0][1] == "auto"
 
 
 def test_the_breakdown_adds_up_to_what_the_server_counts(model, start):

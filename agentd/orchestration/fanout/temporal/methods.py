@@ -8,12 +8,12 @@ import re
 
 from agentd.errors import AgentdError
 from agentd.jobs.job import Job
-from agentd.jobs.session import Session
+from agentd.jobs.session import ClientSession
 from agentd.model.endpoint import custom_headers
-from agentd.orchestration.fanout.item import Task, contract_for, run_item
+from agentd.orchestration.fanout.item import ItemTask, output_schema_for, run_item
 from agentd.orchestration.fanout.temporal import clone, patches
 from agentd.orchestration.fanout.temporal.grant import grant
-from agentd.orchestration.steps import staged
+from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
 from agentd.protocol import (
     MAX_PAYLOAD_BYTES,
@@ -33,7 +33,7 @@ from agentd.protocol import (
     WorkerSetup,
 )
 from agentd.review.services import rules_in_checkout
-from agentd.runner.definitions import read_library
+from agentd.runner.definitions import read_definitions
 from agentd.runner.equipment import Equipment
 from agentd.runner.start import start, wait
 from agentd.secrets import credentials, mask
@@ -45,60 +45,65 @@ _REQUEST = "Work on an item of a fan-out that another machine has sent."
 _RATE_LIMIT = re.compile(r"answered 429|rate.limit", re.IGNORECASE)
 
 
-async def sender_setup(session: Session, request: SenderSetup) -> Answer:
-    settings = session.merged(flag_layer(agent_flags(request) | {"permissions.allow": request.allowed_tools})).settings
-    contract_for(request.result_schema)
-    commit, warnings = await asyncio.to_thread(
-        clone.to_send, session.daemon.repository, session.checkout, request.commit
+async def sender_setup(client: ClientSession, request: SenderSetup) -> Answer:
+    settings = client.merged(flag_layer(agent_flags(request) | {"permissions.allow": request.allowed_tools})).settings
+    output_schema_for(request.result_schema)
+    commit, warnings = await asyncio.to_thread(clone.to_send, client.daemon.repository, client.checkout, request.commit)
+    servers = (
+        read_definitions(client, request.mcp_config).mcp.servers.keys() - read_definitions(client).mcp.servers.keys()
     )
-    servers = read_library(session, request.mcp_config).mcp.servers.keys() - read_library(session).mcp.servers.keys()
     if request.mcp_config:
         warnings.append("--mcp-config is not sent: each worker needs servers of the same names in its own")
-    queue = request.task_queue or await asyncio.to_thread(clone.task_queue, session.checkout)
+    queue = request.task_queue or await asyncio.to_thread(clone.task_queue, client.checkout)
     value = {"commit": commit, "task_queue": queue, "ceiling_usd": settings.budget.job_usd, "servers": sorted(servers)}
     return Answer.model_validate({"value": value, "warnings": warnings})
 
 
-async def receive_patch(session: Session, patch: Patch) -> Answer:
-    denied = rules_in_checkout(session, session.merged().settings).denied_files("Edit")
-    proposal = await asyncio.to_thread(patches.unpack, session.daemon.repository, session.checkout, patch, denied)
-    return Answer(value=session.daemon.proposals.save(proposal).id)
+async def receive_patch(client: ClientSession, patch: Patch) -> Answer:
+    denied = rules_in_checkout(client, client.merged().settings).denied_files("Edit")
+    proposal = await asyncio.to_thread(patches.unpack, client.daemon.repository, client.checkout, patch, denied)
+    return Answer(value=client.daemon.proposals.save(proposal).id)
 
 
-async def worker_setup(session: Session, request: WorkerSetup) -> Answer:
+async def worker_setup(client: ClientSession, request: WorkerSetup) -> Answer:
     """Raises what would keep this worker from running any item."""
-    settings = session.merged(flag_layer({"permissions.allow": request.allowed_tools})).settings
-    read_library(session, request.mcp_config)
-    session.required_endpoint(settings)
-    queue = request.task_queue or await asyncio.to_thread(clone.task_queue, session.checkout)
+    settings = client.merged(flag_layer({"permissions.allow": request.allowed_tools})).settings
+    read_definitions(client, request.mcp_config)
+    client.required_endpoint(settings)
+    queue = request.task_queue or await asyncio.to_thread(clone.task_queue, client.checkout)
     return Answer(value=request.model_dump() | {"task_queue": queue})
 
 
-async def worker_item(session: Session, request: WorkerItem) -> Answer:
+async def worker_item(client: ClientSession, request: WorkerItem) -> Answer:
     """One attempt, as a job that ends with its client. What this raises is a refusal."""
-    daemon, asked, mcp_config = session.daemon, request.assignment, request.setup.mcp_config
+    daemon, asked, mcp_config = client.daemon, request.assignment, request.setup.mcp_config
     attempts: list[Attempt] = []
     allowed, withheld = grant(request.setup.allowed_tools, asked.allowed_tools)
-    task, limits = Task("{{item}}", asked.model, contract_for(asked.result_schema)), session.merged().settings.budget
-    if asked.servers and (lacking := set(asked.servers) - read_library(session, mcp_config).mcp.servers.keys()):
+    task, limits = (
+        ItemTask("{{item}}", asked.model, output_schema_for(asked.result_schema)),
+        client.merged().settings.budget,
+    )
+    if asked.servers and (lacking := set(asked.servers) - read_definitions(client, mcp_config).mcp.servers.keys()):
         raise AgentdError(f"it has no MCP server {min(lacking)}", "Give `agentd worker` one with --mcp-config.")
-    await asyncio.to_thread(clone.obtain, daemon.repository, session.checkout, asked.commit, session.env)
+    await asyncio.to_thread(clone.obtain, daemon.repository, client.checkout, asked.commit, client.env)
 
     async def work(equipment: Equipment) -> Outcome | None:
-        equipment.crew.withheld = withheld
+        equipment.job_agents.withheld = withheld
         await equipment.model(equipment.settings.model)
         attempts.append(await _attempt(equipment, asked, task))
         return Outcome(kind="failed", text=attempts[0].error) if attempts[0].error else None
 
     turns, cost = min(asked.max_turns or limits.max_turns, limits.max_turns), min(asked.share_usd, limits.job_usd)
     flags, title = AgentRequest(model=asked.model, max_turns=turns, max_cost=cost), asked.prompt.strip()[:60]
-    started = start(session, flags, _KIND, title, work, allowed_tools=allowed, mcp_config=mcp_config)
+    started = start(client, flags, _KIND, title, work, allowed_tools=allowed, mcp_config=mcp_config)
     job = started.job
     # A worker's items share its credentials, and so their rate limit.
-    job.budget.pace = next(each for each in daemon.scheduler.jobs.values() if each.record.kind == _KIND).budget.pace
-    pulses = _Pulses(session, job)
+    job.budget.rate_limiter = next(
+        each for each in daemon.scheduler.jobs.values() if each.record.kind == _KIND
+    ).budget.rate_limiter
+    pulses = _Pulses(client, job)
     try:
-        failure = await wait(session, flags, started)
+        failure = await wait(client, flags, started)
     finally:
         daemon.scheduler.cancel(job, "cancelled", "its worker gave it up, or has gone")
     if failure and not attempts:
@@ -107,16 +112,16 @@ async def worker_item(session: Session, request: WorkerItem) -> Answer:
     told = attempts[0].model_copy(
         update={"pulse": pulses.now(), "error": attempts[0].error and mask(attempts[0].error)}
     )
-    return Answer(value=json.loads(_without_keys(session, json.dumps(told.model_dump()))))
+    return Answer(value=json.loads(_without_keys(client, json.dumps(told.model_dump()))))
 
 
 class _Pulses:
     """Tells a job's client what it has spent, and of each rate limit."""
 
-    def __init__(self, session: Session, job: Job) -> None:
-        self._session, self._job, self._limits = session, job, Pulse()
+    def __init__(self, client: ClientSession, job: Job) -> None:
+        self._client, self._job, self._limits = client, job, Pulse()
         job.listeners.add(self._hear)
-        session.push("pulse", self._limits)
+        client.push("pulse", self._limits)
 
     def now(self) -> Pulse:
         return self._limits.model_copy(update={"usage": self._job.budget.usage})
@@ -125,11 +130,11 @@ class _Pulses:
         if isinstance(event := logged.event, Retrying) and _RATE_LIMIT.search(event.cause):
             self._limits = Pulse(rate_limits=self._limits.rate_limits + 1, pause_seconds=event.seconds)
         if isinstance(event, Retrying | Spent):
-            self._session.push("pulse", self.now())
+            self._client.push("pulse", self.now())
 
 
-async def _attempt(equipment: Equipment, asked: Assignment, task: Task) -> Attempt:
-    session, job, daemon = equipment.session, equipment.job, equipment.session.daemon
+async def _attempt(equipment: Equipment, asked: Assignment, task: ItemTask) -> Attempt:
+    client, job, daemon = equipment.client, equipment.job, equipment.client.daemon
 
     def drop(result: ItemResult) -> None:
         if result.proposal:
@@ -137,8 +142,8 @@ async def _attempt(equipment: Equipment, asked: Assignment, task: Task) -> Attem
 
     ground = proposals.draft("run", _REQUEST, asked.commit)
     try:
-        async with staged(equipment.crew, ground, _REQUEST) as stage:
-            result, stop = await run_item(stage, task, asked.index, asked.prompt, on_cancel=drop)
+        async with step_runner(equipment.job_agents, ground, _REQUEST) as steps:
+            result, stop = await run_item(steps, task, asked.index, asked.prompt, on_cancel=drop)
     finally:
         daemon.proposals.remove(ground.id)
     attempt = Attempt(ending="failed" if result.error else "complete", result=result.result, error=result.error)
@@ -156,7 +161,7 @@ async def _attempt(equipment: Equipment, asked: Assignment, task: Task) -> Attem
     try:
         if result.proposal:
             patch = await asyncio.to_thread(patches.pack, daemon.repository, daemon.proposals.find(result.proposal))
-            if _without_keys(session, files := json.dumps(patch.model_dump()["files"])) != files:
+            if _without_keys(client, files := json.dumps(patch.model_dump()["files"])) != files:
                 raise AgentdError("it holds the worker's credentials")
             attempt = attempt.model_copy(update={"patch": patch})
         if (size := len(json.dumps(attempt.model_dump()))) > MAX_PAYLOAD_BYTES:
@@ -168,8 +173,8 @@ async def _attempt(equipment: Equipment, asked: Assignment, task: Task) -> Attem
     return attempt
 
 
-def _without_keys(session: Session, written: str) -> str:
+def _without_keys(client: ClientSession, written: str) -> str:
     """Masking knows the forms of vendors' keys, and a gateway's can have any."""
-    for _, key in credentials([*session.env.items(), *custom_headers(session.env)]):
+    for _, key in credentials([*client.env.items(), *custom_headers(client.env)]):
         written = written.replace(json.dumps(key)[1:-1], "[key]")
     return written

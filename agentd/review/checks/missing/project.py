@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from pathspec import GitIgnoreSpec
 
 from agentd.codebase.codebase import Codebase
-from agentd.codebase.outline import Definition
+from agentd.codebase.outline import CodeDefinition
 from agentd.codebase.source import Source
 from agentd.review.checks.missing.built_in import is_built_in
 from agentd.review.checks.missing.code import Code, family
@@ -27,7 +27,7 @@ _KEPT_TREES = 64
 class Removal:
     file: ChangedFile
     old: Source
-    definition: Definition
+    definition: CodeDefinition
     only_moved: bool
     """The file has a new path, and still defines the name."""
 
@@ -76,7 +76,7 @@ class Removal:
         return name if score > 0.7 else None
 
 
-def _words(source: Source, definition: Definition) -> list[str]:
+def _words(source: Source, definition: CodeDefinition) -> list[str]:
     text = " ".join(source.lines[definition.start - 1 : definition.end])
     return text.replace(definition.name, " ").split()[:200]
 
