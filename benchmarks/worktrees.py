@@ -19,12 +19,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from agentd.daemon.state import Daemon
+from agentd.daemon.features import open_daemon
+from agentd.jobs.context import JobContext
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
 from agentd.proposals.workspace import snapshot, workspace
 from agentd.protocol import Hello
-from agentd.runner.equipment import Equipment
 from agentd.settings.schema import Settings
 from tests.support.repo import Repo, scratch_env
 
@@ -62,7 +62,7 @@ def _report(times: dict[str, list[float]], title: str) -> int:
 async def _in_a_job(repo: Repo, changed: list[str], rounds: int) -> dict[str, list[float]]:
     git_dir, plain = repo.path / ".git", repo.path.with_name("plain")
     (git_dir / "agentd").mkdir()
-    daemon, settings = Daemon(git_dir), Settings()
+    daemon, settings = open_daemon(git_dir), Settings()
     place = {"common_dir": str(git_dir), "git_dir": str(git_dir), "root": str(repo.path)}
     session = ClientSession(daemon, Hello(protocol=1, version="0", env=repo.env, **place), lambda *_: None)
     times: dict[str, list[float]] = defaultdict(list)
@@ -74,7 +74,7 @@ async def _in_a_job(repo: Repo, changed: list[str], rounds: int) -> dict[str, li
         times[name].append(time.perf_counter() - began)
 
     async def measure(job: Job) -> None:
-        services = Equipment(session, job, settings).services()
+        services = JobContext(session, job, settings)
         for number in range(WARM_UP_ROUNDS + rounds):
             repo.write(dict.fromkeys(changed, f"ROUND = {number}\n"))
             with timed("snapshot"):

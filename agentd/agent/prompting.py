@@ -38,3 +38,12 @@ def described(finding: Finding) -> str:
     if finding.state == "dismissed" and finding.reason:
         rows += ["The author's reason:", *quoted(finding.reason)]
     return "\n".join(rows)
+
+
+def reported(finding: Finding) -> str:
+    rows = ["# The finding", "", described(finding)]
+    if finding.suggestion is not None:
+        rows += ["The reviewer's suggestion, which nobody has checked:", *quoted(finding.suggestion)]
+    if proof := finding.proof:
+        rows += ["A reproduction, which may not be among your files, printed:", *quoted(proof.output)]
+    return "\n".join(rows)

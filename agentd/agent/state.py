@@ -80,10 +80,13 @@ class Conversation:
         self.recount()
 
     @classmethod
+    def empty(cls, system: str, tools: Sequence[AnyTool]) -> Conversation:
+        can_load = any(tool.name == TOOL_SEARCH for tool in tools)
+        return cls(sendable(system), [definition(tool) for tool in tools if not (tool.deferred and can_load)])
+
+    @classmethod
     def start(cls, agent: Agent, *prompt: str) -> Conversation:
-        can_load = any(tool.name == TOOL_SEARCH for tool in agent.tools)
-        tools = [definition(tool) for tool in agent.tools if not (tool.deferred and can_load)]
-        conversation = cls(sendable(agent.system), tools)
+        conversation = cls.empty(agent.system, agent.tools)
         for text in prompt:
             conversation.tell(text, kept=True)
         return conversation

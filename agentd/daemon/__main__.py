@@ -36,14 +36,14 @@ def main(common_dir: Path, lock: int) -> None:
     import logging
 
     from agentd.daemon import sweeper
+    from agentd.daemon.features import open_daemon
     from agentd.daemon.server import Server
-    from agentd.daemon.state import Daemon
     from agentd.errors import AgentdError
 
     async def serve() -> None:
         try:
             dismiss_sweeper = sweeper.start(lock)
-            server = Server(Daemon(common_dir))
+            server = Server(open_daemon(common_dir))
             await server.listen()
         except AgentdError as error:
             tell_launcher(f"{error.message}\n{error.hint}")

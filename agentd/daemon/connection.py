@@ -14,9 +14,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentd.daemon.features import METHODS, NOT_WORK, OUTLIVE_THEIR_CLIENT, UNSEEN
-from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError, UsageError
 from agentd.jobs.session import ClientSession
+from agentd.jobs.state import DaemonState
 from agentd.protocol import Data, Hello
 from agentd.secrets import mask
 from agentd.store.records import DataT
@@ -35,16 +35,16 @@ class _Malformed(UsageError):
 class Connection:
     def __init__(
         self,
-        daemon: Daemon,
+        daemon: DaemonState,
         writer: asyncio.StreamWriter,
         greet: Callable[[Hello], bool],
-        requests: set[asyncio.Task[None]],
+        on_visit: Callable[[ClientSession], None],
     ) -> None:
-        """`requests` is the server's set of all that are being served."""
+        """`greet` decides whether a client is served, and `on_visit` is told of each one that is."""
         self._daemon = daemon
         self._writer = writer
         self._greet = greet
-        self._requests = requests
+        self._on_visit = on_visit
         self._own: set[asyncio.Task[None]] = set()
         self._client: ClientSession | None = None
 
@@ -72,6 +72,8 @@ class Connection:
             if method == "hello":
                 hello = _validate(Hello, params)
                 self._client = ClientSession(self._daemon, hello, self._notify) if self._greet(hello) else None
+                if self._client:
+                    self._on_visit(self._client)
                 self._send({"id": call, "result": {"serving": bool(self._client), **self._daemon.identity()}})
             elif self._client is None:
                 raise _Malformed(_INVALID_REQUEST, "the first request must be hello")
@@ -79,7 +81,7 @@ class Connection:
                 raise _Malformed(_NO_SUCH_METHOD, f"the daemon has no method {method!r}")
             else:
                 task = asyncio.create_task(self._answer(self._client, call, method, params))
-                for tasks, exempt in ((self._requests, NOT_WORK), (self._own, OUTLIVE_THEIR_CLIENT)):
+                for tasks, exempt in ((self._daemon.requests, NOT_WORK), (self._own, OUTLIVE_THEIR_CLIENT)):
                     if method not in exempt:
                         tasks.add(task)
                         task.add_done_callback(tasks.discard)

@@ -1,93 +1,229 @@
-"""The methods that clients can call, each with the type of its parameters."""
+"""The list of features, which is all that the daemon knows of them.
+
+Functions are named here as strings, and their modules load at the first call. That lets a new daemon answer a git hook
+without loading teams and the like.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from agentd import protocol
 from agentd.jobs.session import ClientSession
+from agentd.jobs.state import DaemonState, FeatureHooks
 
 Handler = Callable[[ClientSession, Any], Awaitable[protocol.Answer]]
 
 
-def _later(name: str) -> Handler:
-    """A module loads at its first call, so that a new daemon answers a hook without loading teams and the like."""
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """Each string names a function as `module.function`, inside the feature's package."""
+
+    package: str
+    methods: Mapping[str, tuple[type[protocol.Data], str]]
+    """The methods that clients can call, each with the type of its parameters and its handler."""
+    recover: str | None = None
+    """This takes the DaemonState when the daemon starts, and puts right what a crash left."""
+    after_full_disk: str | None = None
+    """This takes the DaemonState and the records of ended jobs, and repeats the writes that those may have lost."""
+    prune: str | None = None
+    """This takes the DaemonState and a time, removes what is older, and returns how many of each kind went."""
+    on_gc: str | None = None
+    """This takes the ClientSession that asked for `agentd gc`, runs after every `prune`, and returns such counts."""
+    trust_claims: str | None = None
+    extensions: str | None = None
+    """These two are described in FeatureHooks."""
+
+
+FEATURES = (
+    Feature(
+        package="review",
+        methods={
+            "review": (protocol.ReviewRequest, "methods.review"),
+            "gate": (protocol.ReviewRequest, "methods.gate"),
+            "queue": (protocol.ReviewRequest, "methods.queue"),
+        },
+        trust_claims="governing.awaiting_trust",
+    ),
+    Feature(
+        package="findings",
+        methods={
+            "findings": (protocol.FindingsRequest, "methods.findings"),
+            "dismiss": (protocol.DismissRequest, "methods.dismiss"),
+            "restore": (protocol.ById, "methods.restore"),
+        },
+        on_gc="methods.close_findings_of_deleted_branches",
+    ),
+    Feature(
+        package="edits",
+        methods={
+            "edit": (protocol.EditRequest, "methods.edit"),
+            "fix": (protocol.FixRequest, "methods.fix"),
+            "prove": (protocol.ProveRequest, "methods.prove"),
+            "tell": (protocol.TellRequest, "conversations.tell"),
+            "compact": (protocol.CompactRequest, "conversations.compact"),
+            "context": (protocol.ById, "conversations.context"),
+            "checkpoints": (protocol.CheckpointsRequest, "conversations.list_checkpoints"),
+            "conversation": (protocol.ById, "conversations.conversation"),
+            "commands": (protocol.Nothing, "conversations.commands"),
+            "agents": (protocol.Nothing, "conversations.agents"),
+        },
+    ),
+    Feature(
+        package="proposals",
+        methods={
+            "proposals": (protocol.ProposalsRequest, "methods.proposals"),
+            "diff": (protocol.ById, "methods.diff"),
+            "apply": (protocol.ApplyRequest, "methods.apply"),
+            "undo": (protocol.ById, "methods.undo"),
+            "discard": (protocol.ById, "methods.discard"),
+            "preview": (protocol.ById, "methods.preview"),
+            "transfer": (protocol.TransferRequest, "methods.transfer"),
+            "take_back": (protocol.TransferRequest, "methods.take_back"),
+        },
+        recover="recovery.recover",
+        on_gc="retention.on_gc",
+        after_full_disk="recovery.finish_proposals_of",
+        prune="retention.prune",
+    ),
+    Feature(
+        package="runner",
+        methods={
+            "environment": (protocol.EnvironmentRequest, "definitions.environment"),
+        },
+        trust_claims="definitions.awaiting_trust",
+    ),
+    Feature(
+        package="jobs",
+        methods={
+            "approvals": (protocol.Nothing, "permission_methods.approvals"),
+            "respond": (protocol.RespondRequest, "permission_methods.respond"),
+            "permission": (protocol.PermissionRequest, "permission_methods.check"),
+            "jobs": (protocol.JobsRequest, "methods.jobs"),
+            "log": (protocol.LogRequest, "methods.log"),
+            "cancel": (protocol.CancelRequest, "methods.cancel"),
+            "cost": (protocol.Nothing, "methods.cost"),
+        },
+    ),
+    Feature(
+        package="memory",
+        methods={
+            "memory_list": (protocol.Nothing, "methods.listed"),
+            "memory_search": (protocol.SearchNotesRequest, "methods.search"),
+            "memory_add": (protocol.AddNoteRequest, "methods.add"),
+            "memory_inbox": (protocol.Nothing, "methods.inbox"),
+            "memory_accept": (protocol.NotesRequest, "methods.accept"),
+            "memory_forget": (protocol.NotesRequest, "methods.forget"),
+        },
+    ),
+    Feature(
+        package="orchestration.teams",
+        methods={
+            "team_run": (protocol.TeamRunRequest, "methods.run"),
+            "team_resume": (protocol.TeamResumeRequest, "methods.resume"),
+            "team_send": (protocol.TeamSendRequest, "methods.send"),
+            "team_stop": (protocol.TeamMemberRequest, "methods.stop"),
+            "team_mode": (protocol.TeamMemberRequest, "methods.mode"),
+            "team_delete": (protocol.TeamRequest, "methods.delete"),
+            "team_list": (protocol.Nothing, "view_methods.listed"),
+            "team_status": (protocol.TeamRequest, "view_methods.status"),
+            "team_watch": (protocol.TeamRequest, "view_methods.watch"),
+        },
+        prune="retention.prune",
+        extensions="leadership.extensions",
+    ),
+    Feature(
+        package="orchestration.workflows",
+        methods={
+            "workflow_list": (protocol.Nothing, "methods.listed"),
+            "workflow_run": (protocol.WorkflowRunRequest, "methods.run"),
+            "workflow_resume": (protocol.WorkflowResumeRequest, "methods.resume"),
+        },
+        prune="journal.prune",
+        trust_claims="scripts.awaiting_trust",
+        extensions="tool.extensions",
+    ),
+    Feature(
+        package="orchestration.playbooks",
+        methods={
+            "playbook_list": (protocol.Nothing, "methods.listed"),
+            "playbook_check": (protocol.PlaybookRequest, "methods.check"),
+            "playbook_run": (protocol.PlaybookRunRequest, "methods.run"),
+            "playbook_resume": (protocol.PlaybookResumeRequest, "methods.resume"),
+            "playbook_runs": (protocol.Nothing, "run_methods.listed"),
+            "playbook_status": (protocol.PlaybookRunRef, "run_methods.status"),
+            "playbook_pause": (protocol.PlaybookRunRef, "run_methods.pause"),
+        },
+        prune="runs.prune",
+        trust_claims="catalog.awaiting_trust",
+        extensions="run_methods.extensions",
+    ),
+    Feature(
+        package="orchestration.fanout",
+        methods={
+            "fanout": (protocol.FanoutRequest, "methods.fanout"),
+            "sender_setup": (protocol.SenderSetup, "temporal.methods.sender_setup"),
+            "receive_patch": (protocol.Patch, "temporal.methods.receive_patch"),
+            "worker_setup": (protocol.WorkerSetup, "temporal.methods.worker_setup"),
+            "worker_item": (protocol.WorkerItem, "temporal.methods.worker_item"),
+        },
+    ),
+    Feature(
+        package="overview",
+        methods={
+            "watch": (protocol.Nothing, "methods.watch"),
+        },
+    ),
+    Feature(
+        package="doctor",
+        methods={
+            "doctor": (protocol.Nothing, "methods.doctor"),
+        },
+    ),
+    Feature(
+        package="daemon",
+        methods={
+            "trust": (protocol.TrustRequest, "methods.trust"),
+            "gc": (protocol.Nothing, "methods.gc"),
+            "warm": (protocol.Nothing, "methods.warm"),
+            "status": (protocol.Nothing, "methods.status"),
+            "stop": (protocol.Nothing, "methods.stop"),
+        },
+    ),
+)
+
+
+def _loaded_late(package: str, name: str) -> Callable[..., Any]:
     module, function = name.rsplit(".", 1)
-    return lambda client, request: getattr(import_module(f"agentd.{module}"), function)(client, request)
+    return lambda *arguments: getattr(import_module(f"agentd.{package}.{module}"), function)(*arguments)
+
+
+def functions_for(hook: str) -> list[Callable[..., Any]]:
+    """Return the functions that the features name in one field of Feature."""
+    return [_loaded_late(feature.package, name) for feature in FEATURES if (name := getattr(feature, hook))]
+
+
+def open_daemon(common_dir: Path) -> DaemonState:
+    """Open a repository's stores, and have each feature recover from the last daemon's end."""
+    hooks = FeatureHooks(
+        trust_claims=functions_for("trust_claims"),
+        extensions=functions_for("extensions"),
+        offer_fix=_loaded_late("edits", "methods.offer"),
+    )
+    daemon = DaemonState(common_dir, hooks)
+    for recover in functions_for("recover"):
+        recover(daemon)
+    return daemon
 
 
 METHODS: dict[str, tuple[type[protocol.Data], Handler]] = {
-    "review": (protocol.ReviewRequest, _later("review.methods.review")),
-    "gate": (protocol.ReviewRequest, _later("review.methods.gate")),
-    "queue": (protocol.ReviewRequest, _later("review.methods.queue")),
-    "findings": (protocol.FindingsRequest, _later("findings.methods.findings")),
-    "dismiss": (protocol.DismissRequest, _later("findings.methods.dismiss")),
-    "restore": (protocol.ById, _later("findings.methods.restore")),
-    "edit": (protocol.EditRequest, _later("edits.methods.edit")),
-    "fix": (protocol.FixRequest, _later("edits.methods.fix")),
-    "prove": (protocol.ProveRequest, _later("edits.methods.prove")),
-    "fanout": (protocol.FanoutRequest, _later("orchestration.fanout.methods.fanout")),
-    "tell": (protocol.TellRequest, _later("edits.conversations.tell")),
-    "compact": (protocol.CompactRequest, _later("edits.conversations.compact")),
-    "context": (protocol.ById, _later("edits.conversations.context")),
-    "checkpoints": (protocol.CheckpointsRequest, _later("edits.conversations.list_checkpoints")),
-    "conversation": (protocol.ById, _later("edits.conversations.conversation")),
-    "commands": (protocol.Nothing, _later("edits.conversations.commands")),
-    "agents": (protocol.Nothing, _later("edits.conversations.agents")),
-    "team_run": (protocol.TeamRunRequest, _later("orchestration.teams.methods.run")),
-    "team_resume": (protocol.TeamResumeRequest, _later("orchestration.teams.methods.resume")),
-    "team_send": (protocol.TeamSendRequest, _later("orchestration.teams.methods.send")),
-    "team_stop": (protocol.TeamMemberRequest, _later("orchestration.teams.methods.stop")),
-    "team_mode": (protocol.TeamMemberRequest, _later("orchestration.teams.methods.mode")),
-    "team_delete": (protocol.TeamRequest, _later("orchestration.teams.methods.delete")),
-    "playbook_list": (protocol.Nothing, _later("orchestration.playbooks.methods.listed")),
-    "playbook_check": (protocol.PlaybookRequest, _later("orchestration.playbooks.methods.check")),
-    "playbook_run": (protocol.PlaybookRunRequest, _later("orchestration.playbooks.methods.run")),
-    "playbook_resume": (protocol.PlaybookResumeRequest, _later("orchestration.playbooks.methods.resume")),
-    "playbook_runs": (protocol.Nothing, _later("orchestration.playbooks.run_methods.listed")),
-    "playbook_status": (protocol.PlaybookRunRef, _later("orchestration.playbooks.run_methods.status")),
-    "playbook_pause": (protocol.PlaybookRunRef, _later("orchestration.playbooks.run_methods.pause")),
-    "sender_setup": (protocol.SenderSetup, _later("orchestration.fanout.temporal.methods.sender_setup")),
-    "receive_patch": (protocol.Patch, _later("orchestration.fanout.temporal.methods.receive_patch")),
-    "worker_setup": (protocol.WorkerSetup, _later("orchestration.fanout.temporal.methods.worker_setup")),
-    "worker_item": (protocol.WorkerItem, _later("orchestration.fanout.temporal.methods.worker_item")),
-    "workflow_list": (protocol.Nothing, _later("orchestration.workflows.methods.listed")),
-    "workflow_run": (protocol.WorkflowRunRequest, _later("orchestration.workflows.methods.run")),
-    "workflow_resume": (protocol.WorkflowResumeRequest, _later("orchestration.workflows.methods.resume")),
-    "proposals": (protocol.ProposalsRequest, _later("proposals.methods.proposals")),
-    "diff": (protocol.ById, _later("proposals.methods.diff")),
-    "apply": (protocol.ApplyRequest, _later("proposals.methods.apply")),
-    "undo": (protocol.ById, _later("proposals.methods.undo")),
-    "discard": (protocol.ById, _later("proposals.methods.discard")),
-    "preview": (protocol.ById, _later("proposals.methods.preview")),
-    "transfer": (protocol.TransferRequest, _later("proposals.methods.transfer")),
-    "take_back": (protocol.TransferRequest, _later("proposals.methods.take_back")),
-    "memory_list": (protocol.Nothing, _later("memory.methods.listed")),
-    "memory_search": (protocol.SearchNotesRequest, _later("memory.methods.search")),
-    "memory_add": (protocol.AddNoteRequest, _later("memory.methods.add")),
-    "memory_inbox": (protocol.Nothing, _later("memory.methods.inbox")),
-    "memory_accept": (protocol.NotesRequest, _later("memory.methods.accept")),
-    "memory_forget": (protocol.NotesRequest, _later("memory.methods.forget")),
-    "team_list": (protocol.Nothing, _later("orchestration.teams.view_methods.listed")),
-    "team_status": (protocol.TeamRequest, _later("orchestration.teams.view_methods.status")),
-    "team_watch": (protocol.TeamRequest, _later("orchestration.teams.view_methods.watch")),
-    "watch": (protocol.Nothing, _later("overview.methods.watch")),
-    "approvals": (protocol.Nothing, _later("jobs.permission_methods.approvals")),
-    "respond": (protocol.RespondRequest, _later("jobs.permission_methods.respond")),
-    "permission": (protocol.PermissionRequest, _later("jobs.permission_methods.check")),
-    "environment": (protocol.EnvironmentRequest, _later("jobs.permission_methods.environment")),
-    "jobs": (protocol.JobsRequest, _later("jobs.methods.jobs")),
-    "log": (protocol.LogRequest, _later("jobs.methods.log")),
-    "cancel": (protocol.CancelRequest, _later("jobs.methods.cancel")),
-    "cost": (protocol.Nothing, _later("jobs.methods.cost")),
-    "doctor": (protocol.Nothing, _later("doctor.methods.doctor")),
-    "trust": (protocol.TrustRequest, _later("daemon.methods.trust")),
-    "gc": (protocol.Nothing, _later("daemon.methods.gc")),
-    "warm": (protocol.Nothing, _later("daemon.methods.warm")),
-    "status": (protocol.Nothing, _later("daemon.methods.status")),
-    "stop": (protocol.Nothing, _later("daemon.methods.stop")),
+    name: (parameters, _loaded_late(feature.package, handler))
+    for feature in FEATURES
+    for name, (parameters, handler) in feature.methods.items()
 }
 
 OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo", "transfer", "take_back"})

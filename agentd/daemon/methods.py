@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import json
 import sys
+from collections import Counter
 from contextlib import suppress
 from importlib import import_module
 
-from agentd.daemon.retention import retention_days
+from agentd.daemon.features import functions_for
+from agentd.daemon.upkeep import prune, retention_days
 from agentd.errors import AgentdError, UsageError
 from agentd.git.pool import remove_orphans
 from agentd.jobs.session import ClientSession
@@ -25,9 +27,8 @@ async def trust(client: ClientSession, request: TrustRequest) -> Answer:
     if request.revoke:
         client.trust.revoke()
         return Answer(value={"trusted": False}, text="This repository's settings are no longer trusted.")
-    from agentd.runner.definitions import awaiting_trust  # `status` does not wait for it to load.
 
-    claims = awaiting_trust(client)
+    claims = client.awaiting_trust()
     shown = digest([claim.digest for claim in claims])
     if request.accept is not None:
         if request.accept != shown:
@@ -48,13 +49,9 @@ async def trust(client: ClientSession, request: TrustRequest) -> Answer:
 
 async def gc(client: ClientSession, _: Nothing) -> Answer:
     daemon = client.daemon
-    refs = await asyncio.to_thread(daemon.repository.git.text, "for-each-ref", "--format=%(refname)", "refs/heads")
-    branches = {*refs.split("\n"), client.checkout.branch()}
-    homeless = [f for f in daemon.store.findings() if f.branch.startswith("refs/heads/") and f.branch not in branches]
-    removed = daemon.prune(retention_days(client.layers(), daemon.folder))
-    daemon.store.save_findings(each.with_finding(state="fixed") for each in homeless)
-    removed["findings"] += len(homeless)
-    removed["objects"] = daemon.free_objects()
+    removed = Counter(prune(daemon, retention_days(client.layers(), daemon.folder)))
+    for collect in functions_for("on_gc"):
+        removed.update(await collect(client))
     removed["worktrees"] = await daemon.pool.clear(client.worktree_folder)
     removed["worktrees"] += await asyncio.to_thread(remove_orphans, client.worktree_folder.parent)
     listed = ", ".join(counted(count, name[:-1]) for name, count in removed.items() if count)
@@ -69,7 +66,7 @@ async def warm(client: ClientSession, request: Nothing) -> Answer:
     with suppress(AgentdError, ModelError):  # A review or `doctor` will report it.
         if endpoint := endpoint_for(client.merged().settings, client.env):
             await daemon.connections.client(endpoint)
-            import_module("agentd.runner.equipment")
+            import_module("agentd.runner.build")
     return await status(client, request)
 
 

@@ -13,8 +13,9 @@ from contextlib import suppress
 from agentd import __version__
 from agentd.daemon.address import Address
 from agentd.daemon.connection import Connection
-from agentd.daemon.state import Daemon
+from agentd.daemon.upkeep import Upkeep
 from agentd.errors import AgentdError
+from agentd.jobs.state import DaemonState
 from agentd.protocol import Hello
 from agentd.wire import MAX_REQUEST_BYTES, PROTOCOL, release
 
@@ -23,11 +24,12 @@ _WORTH_COLLECTING = 2000
 
 
 class Server:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: DaemonState) -> None:
         self._daemon = daemon
         self._address = Address(daemon.folder)
         self._requests = daemon.requests
         self._clients: set[Connection] = set()
+        self._upkeep = Upkeep(daemon)
         self._retiring = False
 
     async def listen(self) -> None:
@@ -42,7 +44,7 @@ class Server:
     async def serve(self) -> bool:
         """Returns whether every request had ended."""
         daemon, last_active, reason = self._daemon, time.monotonic(), "the daemon was stopped"
-        await daemon.clear_leftovers()
+        await self._upkeep.clear_leftovers()
         while not daemon.stopping.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(daemon.stopping.wait(), _WATCH_SECONDS)
@@ -53,11 +55,12 @@ class Server:
                 break
             if self._busy or self._clients or daemon.indexer.busy:
                 last_active = time.monotonic()
-            elif time.monotonic() - max(last_active, daemon.last_visit) > daemon.settings.idle_minutes * 60:
+            elif time.monotonic() - max(last_active, self._upkeep.last_visit) > self._upkeep.idle_seconds():
                 break
             else:
-                daemon.tidy_now_and_then()
-            daemon.free_objects_if_due()
+                self._upkeep.tidy_now_and_then()
+            if not self._busy:
+                self._upkeep.while_idle()
             self._free_memory()
         self._server.close()
         self._address.withdraw()
@@ -77,7 +80,7 @@ class Server:
         return bool(self._requests or self._daemon.scheduler.jobs)
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = Connection(self._daemon, writer, self._greet, self._requests)
+        connection = Connection(self._daemon, writer, self._greet, self._upkeep.visit)
         self._clients.add(connection)
         try:
             await connection.serve(reader)

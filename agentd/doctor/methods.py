@@ -18,8 +18,7 @@ from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.proposals.workspace import snapshot
 from agentd.protocol import Answer, Diagnosis, Nothing
-from agentd.review.services import rules_in_checkout
-from agentd.runner.definitions import awaiting_trust, read_definitions
+from agentd.runner.definitions import read_definitions
 from agentd.settings.endpoint import endpoint_for
 from agentd.settings.schema import Settings
 
@@ -37,7 +36,7 @@ async def doctor(client: ClientSession, _: Nothing) -> Answer:
         return Answer(value=[each.model_dump() for each in found], exit_code=EXIT_USAGE)
     files = ", ".join(layer.name for layer in client.layers() if layer.values)
     found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
-    if keys := ", ".join(dict.fromkeys(claim.key for claim in awaiting_trust(client))):
+    if keys := ", ".join(dict.fromkeys(claim.key for claim in client.awaiting_trust())):
         found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
     found += [Diagnosis(check="settings", status="warn", detail=remark) for remark in merged.remarks]
     found += [
@@ -68,7 +67,7 @@ def _about_rules(client: ClientSession, settings: Settings) -> tuple[str, ...]:
         return ()
     repository, config = client.daemon.repository, client.config_folder
     try:
-        commit, hides = snapshot(repository, client.checkout, {}), rules_in_checkout(client, settings).hides
+        commit, hides = snapshot(repository, client.checkout, {}), client.permission_rules(settings).hides
         return read_rules(repository, commit, checkout=client.root, config_folder=config, hides=hides).remarks
     except AgentdError as error:
         return (f"they cannot be read: {error.message}",)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from agentd.definitions.agents import Agents
+from agentd.jobs.context import JobContext
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
@@ -20,7 +21,6 @@ from agentd.proposals.checks import could_not_start
 from agentd.proposals.workspace import snapshot, workspace
 from agentd.protocol import Diagnosis, Progress
 from agentd.runner.definitions import read_definitions
-from agentd.runner.equipment import Equipment
 from agentd.secrets import mask
 from agentd.settings.hooks import CommandHandler, HookEvent, command_handlers
 from agentd.settings.schema import Settings
@@ -45,8 +45,7 @@ async def sandbox(client: ClientSession, settings: Settings) -> list[Diagnosis]:
 
     async def run_checks(job: Job) -> None:
         commit = await asyncio.to_thread(snapshot, client.daemon.repository, client.checkout)
-        async with workspace(Equipment(client, job, settings, definitions=definitions).services(), commit) as place:
-            assert isinstance(place.shell, WorktreeShell)
+        async with workspace(JobContext(client, job, settings, agent_types=definitions.agents), commit) as place:
             for event, handler in hooks:
                 obstacle = await _try_guard(handler, place.shell, client, job) if event == "PreToolUse" else None
                 if problem := obstacle or _out_of_reach(handler, place.shell, client):

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from agentd.edits import prompts
+from agentd.jobs.context import JobContext
 from agentd.proposals.checks import Checks
 from agentd.proposals.proposals import unjudged
-from agentd.proposals.services import Services
 from agentd.proposals.workspace import Workspace
 from agentd.protocol import Finding, Outcome, Progress, Proposal
+from agentd.review.again import review_again
 from agentd.store.records import Tracked
 
 _RESULTS = ("checks", "fixes", "new_findings")
@@ -18,7 +19,7 @@ _RESULTS = ("checks", "fixes", "new_findings")
 class Assessment:
     """Lasts for one job, so that the base is checked only once."""
 
-    def __init__(self, context: Services, base: str, fixing: Sequence[Tracked]) -> None:
+    def __init__(self, context: JobContext, base: str, fixing: Sequence[Tracked]) -> None:
         self._context = context
         self._fixing = fixing
         self._checks = Checks(context, base)
@@ -60,7 +61,7 @@ class Assessment:
 
     async def _review(self, proposal: Proposal) -> Proposal:
         self._context.job.emit(Progress(message="reviewing the fix"))
-        review = await self._context.equipment.review(proposal.base, proposal.head, self._fixing)
+        review = await review_again(self._context, proposal.base, proposal.head, self._fixing)
         self._reviewed = True
         self._objections = [*review.remaining, *(each for each in review.new if each.severity != "low")]
         self.failure = review.failure

@@ -10,18 +10,29 @@ from agentd.edits.assessment import Assessment
 from agentd.errors import AgentdError, UsageError
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
-from agentd.proposals.services import Services, Writer
 from agentd.protocol import Outcome, Proposal
+from agentd.runner.job_agents import MAIN, JobAgents
+from agentd.runner.main_agent import MainAgent, open_main_agent
+from agentd.runner.session import Extension
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 
 
 class Author:
     def __init__(
-        self, context: Services, proposal: Proposal, fixing: Sequence[Tracked] = (), name: str = "agent"
+        self,
+        job_agents: JobAgents,
+        proposal: Proposal,
+        fixing: Sequence[Tracked] = (),
+        *,
+        name: str = MAIN,
+        extensions: Sequence[Extension] = (),
+        in_chat: bool = False,
     ) -> None:
-        self._context = context
-        self._name = name
+        self._context = context = job_agents.context
+        self._open_agent = partial(open_main_agent, job_agents, name, extensions=extensions, in_chat=in_chat)
+        self.main: MainAgent | None = None
+        """The agent, from when its work begins."""
         self._fixing = fixing
         self._assessment = Assessment(context, proposal.base, fixing)
         own = {"agent": None, "conversation": proposal.conversation or proposal.id}
@@ -44,11 +55,12 @@ class Author:
         ending: Outcome | None = Outcome(kind="cancelled", text="the job was stopped")
         try:
             try:
-                async with context.equipment.writer(self._name, draft, saved, save) as writer:
+                async with self._open_agent(draft, saved=saved, save=save) as main:
+                    self.main = main
                     await draft.hold(context.repository.tree(before.head))
                     await draft.open()
-                    await writer.begin(mask(request), briefing, saved.requests if saved else ())
-                    ending = await self._write(writer)
+                    await main.begin(mask(request), briefing)
+                    ending = await self._write(main)
             finally:
                 await draft.release()
         except AgentdError as error:
@@ -62,15 +74,15 @@ class Author:
                 draft.store(proposals.finished(self.proposal, mask(ending.text) if ending else None))
             self.failure = ending or self._assessment.failure
 
-    async def _write(self, writer: Writer) -> Outcome | None:
-        while (outcome := await writer.work()).kind == "complete":
+    async def _write(self, main: MainAgent) -> Outcome | None:
+        while (outcome := await main.work()).kind == "complete":
             self.draft.store(summary=mask(outcome.text))
             async with self.draft.write_lock:
                 await self.draft.keep()
                 judged, feedback = await self._assessment.round(self.proposal, await self.draft.open())
                 self.draft.store(judged)
             if feedback is not None:
-                writer.tell(feedback)
-            elif writer.stop_listening():
+                main.session.tell(feedback)
+            elif main.stop_listening():
                 return None
         return outcome

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from functools import partial
 
 from agentd.agent.budget import Budget
 from agentd.agent.context import ContextWindow, checkpoints
 from agentd.agent.state import Agent, Conversation
 from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, AgentdError, UsageError
+from agentd.jobs.context import JobContext
+from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
+from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
 from agentd.proposals.workspace import snapshot
@@ -24,15 +29,28 @@ from agentd.protocol import (
     Proposal,
     TellRequest,
 )
-from agentd.runner import start as work
 from agentd.runner.definitions import read_definitions
-from agentd.runner.equipment import Equipment, connect
-from agentd.runner.job_agents import MAIN
+from agentd.runner.job_agents import MAIN, JobAgents
+from agentd.runner.main_agent import open_main_agent, running_main_agents
+from agentd.runner.start import job_facts, start_job, wait_for_job
 from agentd.secrets import mask
 from agentd.store.proposals import SavedConversation
 from agentd.terminal import one_line, visible
 
 MAX_INSTRUCTION_CHARS = 100_000
+
+
+@dataclass
+class _Summaries:
+    timers: dict[str, asyncio.TimerHandle] = field(default_factory=dict)
+    """The timers that will summarise idle conversations, by proposal."""
+    jobs: dict[str, Job] = field(default_factory=dict)
+    """The jobs that are summarising conversations, by proposal."""
+
+
+@per_daemon
+def _summaries(daemon: DaemonState) -> _Summaries:
+    return _Summaries()
 
 
 def check_instruction(text: str) -> None:
@@ -55,8 +73,7 @@ def proposal_of(client: ClientSession, job_id: str) -> Proposal:
 
 async def tell(client: ClientSession, request: TellRequest) -> Answer:
     check_instruction(request.text)
-    job_agents = client.daemon.running_agents.get(client.daemon.store.job(request.id).id)
-    main = job_agents.main if job_agents else None
+    main = running_main_agents(client.daemon).get(client.daemon.store.job(request.id).id)
     delivered = main is not None and await main.hear_from_user(mask(request.text))
     return Answer(value={"delivered": delivered}, text="Told." if delivered else "The agent is not at work.")
 
@@ -64,8 +81,8 @@ async def tell(client: ClientSession, request: TellRequest) -> Answer:
 async def compact(client: ClientSession, request: CompactRequest) -> Answer:
     proposal = await settled(client, proposal_of(client, request.id))
     started, done = _summarize(client, request, proposal, "manual")
-    failure = await work.wait(client, request, started)
-    value = work.summed_up(started.job, failure)
+    failure = await wait_for_job(client, request, started.job)
+    value = job_facts(started.job, failure)
     if failure:
         text = f"Not summarised, and nothing is lost: {one_line(failure.text)}"
     else:
@@ -76,7 +93,7 @@ async def compact(client: ClientSession, request: CompactRequest) -> Answer:
 async def context(client: ClientSession, request: ById) -> Answer:
     proposal, settings = proposal_of(client, request.id), client.merged().settings
     saved = _saved(client, proposal)
-    model = await connect(client, settings, saved.model or settings.model)
+    model = await client.model(settings, saved.model or settings.model)
     agent = Agent(saved.system, [], model, Budget(0, 0, client.spending, lambda: False), max_turns=0)
     looking = ContextWindow(client.daemon.conversations / (proposal.conversation or proposal.id), MAIN, settings)
     parts = looking.breakdown(agent, Conversation.load(saved.system, saved.tools, saved.messages, saved.state))
@@ -128,9 +145,9 @@ async def agents(client: ClientSession, _: Nothing) -> Answer:
 async def settled(client: ClientSession, proposal: Proposal) -> Proposal:
     """Once no summary of its conversation is due or under way."""
     daemon = client.daemon
-    if timer := daemon.idle_chats.pop(proposal.id, None):
+    if timer := _summaries(daemon).timers.pop(proposal.id, None):
         timer.cancel()
-    while job := daemon.scheduler.jobs.get(daemon.summarizing.get(proposal.id, "")):
+    while (job := _summaries(daemon).jobs.get(proposal.id)) and not job.ended.is_set():
         await job.ended.wait()
     return daemon.proposals.find(proposal.id)
 
@@ -139,12 +156,12 @@ def summarize_when_idle(client: ClientSession, request: CompactRequest, proposal
     """While the cache is warm a summary costs little, and the next turn would pay for the whole history."""
 
     def due() -> None:
-        del client.daemon.idle_chats[proposal.id]
+        del _summaries(client.daemon).timers[proposal.id]
         with suppress(AgentdError):
             if not client.closed:
                 _summarize(client, request, client.daemon.proposals.find(proposal.id), "auto")
 
-    client.daemon.idle_chats[proposal.id] = asyncio.get_running_loop().call_later(seconds, due)
+    _summaries(client.daemon).timers[proposal.id] = asyncio.get_running_loop().call_later(seconds, due)
 
 
 def _saved(client: ClientSession, proposal: Proposal) -> SavedConversation:
@@ -155,40 +172,43 @@ def _saved(client: ClientSession, proposal: Proposal) -> SavedConversation:
 
 def _summarize(
     client: ClientSession, request: CompactRequest, proposal: Proposal, trigger: str
-) -> tuple[work.StartedJob, list[Compacted]]:
+) -> tuple[JobContext, list[Compacted]]:
     kept, saved = client.daemon.proposals, _saved(client, proposal)
     done: list[Compacted] = []
     if proposal.state == "working":
         raise UsageError("the agent is still at work", "Wait for it, or stop it.")
 
-    async def run(equipment: Equipment) -> Outcome | None:
+    async def run(job_agents: JobAgents) -> Outcome | None:
         # A draft that is never on record, so that the user can apply the real one meanwhile.
         scratch = {"agent": MAIN, "conversation": proposal.conversation or proposal.id}
         repository, files = client.daemon.repository, proposal.head
         if not repository.info(files):  # A proposal that is empty or discarded does not keep its snapshot.
             files = await asyncio.to_thread(snapshot, repository, client.checkout)
-        draft = Draft(equipment.context(), proposals.draft("run", "", files).model_copy(update=scratch))
+        draft = Draft(job_agents.context, proposals.draft("run", "", files).model_copy(update=scratch))
         try:
-            async with equipment.writer(
-                MAIN, draft, saved, lambda now: kept.save_conversation(proposal.id, now)
-            ) as main:
-                main.permissions.requests[:] = saved.requests
-                summary = main.window.summarize(main.agent, main.conversation, mask(request.focus), trigger)
+            save = partial(kept.save_conversation, proposal.id)
+            async with open_main_agent(job_agents, MAIN, draft, saved=saved, save=save) as main:
+                session = main.session
+                summary = session.window.summarize(
+                    await session.agent(), session.conversation, mask(request.focus), trigger
+                )
                 async with aclosing(summary) as events:
                     async for event in events:
-                        main.events.emit(event)
+                        session.events.emit(event)
                 if isinstance(event, Outcome):
                     return event
                 assert isinstance(event, Compacted)
                 done.append(event)
-                main.save()
+                session.save()
                 return None
         finally:
             await draft.release(keep=False)
 
     request = request.model_copy(update={"model": request.model or saved.model})
-    started = work.start(client, request, "compact", proposal.title, run, agent=saved.agent, servers=False)
-    daemon = client.daemon
-    daemon.summarizing = {name: job for name, job in daemon.summarizing.items() if job in daemon.scheduler.jobs}
-    daemon.summarizing[proposal.id] = started.job.id
+    started = start_job(
+        client, request, run, kind="compact", title=proposal.title, agent=saved.agent, with_servers=False
+    )
+    summaries = _summaries(client.daemon)
+    summaries.jobs = {name: job for name, job in summaries.jobs.items() if not job.ended.is_set()}
+    summaries.jobs[proposal.id] = started.job
     return started, done

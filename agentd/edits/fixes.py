@@ -10,25 +10,26 @@ from agentd.agent.job import together
 from agentd.edits import prompts
 from agentd.edits.assessment import Assessment
 from agentd.edits.author import Author
+from agentd.jobs.context import JobContext
 from agentd.proposals import proposals
 from agentd.proposals.merge import Conflict, merge_trees
-from agentd.proposals.services import Services
 from agentd.proposals.workspace import workspace
 from agentd.protocol import Outcome, Progress, Proposal, Usage
 from agentd.review.proof import Reproductions
+from agentd.runner.job_agents import JobAgents
 from agentd.store.records import Tracked
 
 FIXES_AT_ONCE = 4
 
 
-async def fix(context: Services, base: str, findings: Sequence[Tracked], *, keep_test: bool) -> Outcome | None:
+async def fix(job_agents: JobAgents, base: str, findings: Sequence[Tracked], *, keep_test: bool) -> Outcome | None:
     """Each fix is a proposal of its own until all have ended, so a job that is stopped leaves every one."""
-    places = asyncio.Semaphore(FIXES_AT_ONCE)
+    context, places = job_agents.context, asyncio.Semaphore(FIXES_AT_ONCE)
 
     async def fix_one(tracked: Tracked, start: str) -> Author:
         finding = tracked.finding
         name = f"fix-{finding.id}" if len(findings) > 1 else "agent"
-        author = Author(context, proposals.draft("fix", f"Fix: {finding.title}", start), [tracked], name)
+        author = Author(job_agents, proposals.draft("fix", f"Fix: {finding.title}", start), [tracked], name=name)
         # A finding is a model's words, so the classifier must not take it for the user's request.
         request = "Fix a defect that a code review found, and test the fix."
         async with places:
@@ -63,7 +64,7 @@ async def fix(context: Services, base: str, findings: Sequence[Tracked], *, keep
 
 
 async def _combined(
-    context: Services,
+    context: JobContext,
     base: str,
     tree: str,
     findings: Sequence[Tracked],
@@ -91,7 +92,7 @@ async def _combined(
 
 
 async def add_proofs(
-    context: Services, proposal: Proposal, findings: Sequence[Tracked], spent_before: Usage, *, keep_test: bool
+    context: JobContext, proposal: Proposal, findings: Sequence[Tracked], spent_before: Usage, *, keep_test: bool
 ) -> None:
     """A reproduction has the last word on whether its finding is fixed, and a fix can complete a proof."""
     if findings and proposal.files and not proposal.partial:
@@ -101,7 +102,7 @@ async def add_proofs(
 
 
 @contextmanager
-def _being_judged(context: Services, proposal: Proposal) -> Iterator[None]:
+def _being_judged(context: JobContext, proposal: Proposal) -> Iterator[None]:
     """Nobody can apply it meanwhile, and if the judging is cut short it says so. The caller saves the result."""
     context.proposals.save(proposal, state="working")
     try:
@@ -112,7 +113,7 @@ def _being_judged(context: Services, proposal: Proposal) -> Iterator[None]:
 
 
 async def _with_proofs(
-    context: Services, proposal: Proposal, findings: Sequence[Tracked], *, keep_test: bool
+    context: JobContext, proposal: Proposal, findings: Sequence[Tracked], *, keep_test: bool
 ) -> Proposal:
     reproductions, fixes, notes = Reproductions(context), dict(proposal.fixes), list(proposal.notes)
     tree = unchanged = context.repository.tree(proposal.head)

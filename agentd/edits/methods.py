@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
+from agentd.agent.prompting import reported
 from agentd.codebase.source import Source
 from agentd.edits import conversations, fixes, prompts
 from agentd.edits.author import Author
-from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
+from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
+from agentd.findings.standing import blocks, by_severity, still_there
 from agentd.git.diff import MAX_FILE_BYTES
+from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
-from agentd.orchestration.playbooks import run_methods as playbook_runs
-from agentd.orchestration.teams.leadership import Leadership
-from agentd.orchestration.workflows import methods as workflows
+from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import proposals, render
 from agentd.proposals.applier import expect
 from agentd.proposals.workspace import snapshot
@@ -30,12 +31,10 @@ from agentd.protocol import (
     Review,
 )
 from agentd.review import proof
-from agentd.review.again import still_there
-from agentd.review.recording import blocks, by_severity
 from agentd.review.spec import ReviewSpec
-from agentd.runner.equipment import Equipment
-from agentd.runner.extension import ExtensionResult
-from agentd.runner.start import StartedJob, made_by, start, summed_up, wait
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.session import ExtensionResult
+from agentd.runner.start import job_answer, job_facts, made_by, start_job, wait_for_job
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 
@@ -49,17 +48,11 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
     kept, repository = client.daemon.proposals, client.daemon.repository
     earlier = await _to_go_on_from(client, request)
     conversation = kept.conversation(earlier.id) if earlier else None
-    verdicts: list[ExtensionResult] = []
+    additions: list[ExtensionResult] = []
 
-    async def work(equipment: Equipment) -> Outcome | None:
-        context = equipment.context()
-        job_agents = equipment.job_agents
-        job_agents.chat, job_agents.verdicts = request.chat, verdicts
-        job_agents.extensions = [
-            Leadership(client.daemon.folder, client.daemon.warn, wanted=team),
-            workflows.extension(client),
-            *playbook_runs.extensions(equipment, request.allowed_tools),
-        ]
+    async def work(job_agents: JobAgents) -> Outcome | None:
+        context = job_agents.context
+        extensions = [extension for make in client.daemon.hooks.extensions for extension in make(job_agents, request)]
         if earlier and earlier.state == "ready":
             proposal = earlier
         else:  # What the agent did before is in the user's files by now, or was nothing.
@@ -68,23 +61,36 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
             if conversation and earlier and proposal.id != earlier.id:
                 kept.save_conversation(proposal.id, conversation)
         fixing = list(filter(None, map(context.store.known, proposal.fixes)))
-        author = Author(context, proposal, fixing)
+        author = Author(job_agents, proposal, fixing, extensions=extensions, in_chat=request.chat)
         briefing = earlier and prompts.going_on(repository, earlier, proposal, request.instruction, conversation)
-        await author.work(request.instruction, briefing or _with_subject(client, request, proposal.base))
+        try:
+            await author.work(request.instruction, briefing or _with_subject(client, request, proposal.base))
+        finally:
+            additions.extend(author.main.results if author.main else ())
         if not author.failure:
             await fixes.add_proofs(context, author.proposal, fixing, proposal.usage, keep_test=False)
-        main = job_agents.main
-        if request.chat and main and main.prepared and (idle := main.window.idle_delay(main.agent, main.conversation)):
+        session = author.main.session if request.chat and author.main else None
+        if session and (idle := session.window.idle_delay(await session.agent(), session.conversation)):
             later = CompactRequest(id=context.job.id, model=request.model, max_cost=request.max_cost)
             conversations.summarize_when_idle(client, later, author.proposal, idle)
-        return author.failure or next((each.failure for each in verdicts if each.failure), None)
+        return author.failure or next((addition.failure for addition in additions if addition.failure), None)
 
-    kind, title = "team" if team else request.kind, request.instruction.strip()[:60]
-    kind_and_title = ("revise", earlier.id) if earlier and not (request.chat or team) else (kind, title)
+    kind: str = "team" if team else request.kind
+    title = request.instruction.strip()[:60]
+    if earlier and not (request.chat or team):
+        kind, title = "revise", earlier.id
     agent = request.agent or (conversation.agent if conversation else None)
-    allowed, mcp = request.allowed_tools, request.mcp_config
-    started = start(client, request, *kind_and_title, work, allowed_tools=allowed, mcp_config=mcp, agent=agent)
-    return await _answer(client, request, started, verdicts=verdicts)
+    started = start_job(
+        client,
+        request,
+        work,
+        kind=kind,
+        title=title,
+        allowed_tools=request.allowed_tools,
+        mcp_config=request.mcp_config,
+        agent=agent,
+    )
+    return await _answer(client, request, started.job, additions=additions)
 
 
 async def fix(client: ClientSession, request: FixRequest) -> Answer:
@@ -96,26 +102,30 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer:
         chosen = list({each.finding.id: each for each in map(store.finding, request.ids)}.values())
     if not chosen:
         text = "This branch has no open findings."
-        return Answer(value=summed_up(None, None) | {"result": text, "proposal": None}, text=text)
-    work = None if request.keep_test else client.daemon.fixes.get(frozenset(each.finding.id for each in chosen))
-    return await _answer(client, request, work or _start_fix(client, request, chosen), show_diff=request.show_diff)
+        return Answer(value=job_facts(None, None) | {"result": text, "proposal": None}, text=text)
+    job = (
+        None
+        if request.keep_test
+        else _fixes_under_way(client.daemon).get(frozenset(each.finding.id for each in chosen))
+    )
+    return await _answer(client, request, job or _start_fix(client, request, chosen), show_diff=request.show_diff)
 
 
 async def prove(client: ClientSession, request: ProveRequest) -> Answer:
     tracked = client.daemon.store.finding(request.id)
     verdicts: list[str] = []
 
-    async def work(equipment: Equipment) -> Outcome | None:
-        outcome = await proof.prove(equipment.context(), tracked)
+    async def work(job_agents: JobAgents) -> Outcome | None:
+        outcome = await proof.prove(job_agents.context, tracked)
         verdicts.append(outcome.text)
         return None if outcome.kind == "complete" else outcome
 
-    started = start(client, request, "prove", tracked.finding.id, work, servers=False)
-    failure = await wait(client, request, started)
+    started = start_job(client, request, work, kind="prove", title=tracked.finding.id, with_servers=False)
+    failure = await wait_for_job(client, request, started.job)
     finding = (client.daemon.store.known(tracked.finding.id) or tracked).finding
     proven, result = finding.evidence == "proven", failure.text if failure else verdicts[0]
     return Answer(
-        value=summed_up(started.job, failure) | {"result": result, "proposal": None, "finding": finding.model_dump()},
+        value=job_facts(started.job, failure) | {"result": result, "proposal": None, "finding": finding.model_dump()},
         text=render.proof(finding, result, failure, client.style),
         exit_code=EXIT_INCOMPLETE if failure else EXIT_OK if proven else EXIT_BLOCKED,
     )
@@ -131,17 +141,15 @@ def offer(client: ClientSession, review: Review, spec: ReviewSpec) -> Offer | No
     if ready := next((each for each in tried if render.state(each) == "ready"), None):
         return Offer(findings=ids, proposal=ready.id)
     # A fix that came to nothing, or that the user threw away, is not paid for again unasked.
-    if settings.fix == "prepare" and not tried and frozenset(ids) not in daemon.fixes:
+    if settings.fix == "prepare" and not tried and frozenset(ids) not in _fixes_under_way(daemon):
         _start_fix(client, FixRequest(), list(filter(None, map(daemon.store.known, ids))), background=True)
-    return Offer(findings=ids, under_way=frozenset(ids) in daemon.fixes)
+    return Offer(findings=ids, under_way=frozenset(ids) in _fixes_under_way(daemon))
 
 
 def _with_subject(client: ClientSession, request: EditRequest, commit: str) -> str | None:
     """The instruction, with the finding or the selected code that it is about."""
     if request.finding is not None:
-        return (
-            f"{mask(request.instruction)}\n\n{prompts.reported(client.daemon.store.finding(request.finding).finding)}"
-        )
+        return f"{mask(request.instruction)}\n\n{reported(client.daemon.store.finding(request.finding).finding)}"
     if (selection := request.selection) is None:
         return None
     data = client.daemon.repository.file(commit, selection.path, MAX_FILE_BYTES)
@@ -173,11 +181,11 @@ def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
 
 def _start_fix(
     client: ClientSession, request: FixRequest, chosen: Sequence[Tracked], *, background: bool = False
-) -> StartedJob:
+) -> Job:
     daemon, ids = client.daemon, [each.finding.id for each in chosen]
     title = f"{ids[0]} {chosen[0].finding.title}" if len(ids) == 1 else ", ".join(ids)
 
-    async def work(equipment: Equipment) -> Outcome | None:
+    async def work(job_agents: JobAgents) -> Outcome | None:
         try:
             base = await asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers)
             present = [now for each in chosen if (now := still_there(each, daemon.repository, base))]
@@ -187,38 +195,40 @@ def _start_fix(
                 raise UsageError(
                     f"the code of {', '.join(gone)} is not in your files, or is under a Read deny rule", hint
                 )
-            return await fixes.fix(equipment.context(), base, present, keep_test=request.keep_test)
+            return await fixes.fix(job_agents, base, present, keep_test=request.keep_test)
         finally:
-            daemon.fixes.pop(frozenset(ids), None)
+            _fixes_under_way(daemon).pop(frozenset(ids), None)
 
-    started = start(client, request, "fix", title, work, background=background)
-    daemon.fixes[frozenset(ids)] = started
-    return started
+    job = start_job(client, request, work, kind="fix", title=title, background=background).job
+    _fixes_under_way(daemon)[frozenset(ids)] = job
+    return job
+
+
+@per_daemon
+def _fixes_under_way(daemon: DaemonState) -> dict[frozenset[str], Job]:
+    """Return the latest running fix of each set of findings."""
+    return {}
 
 
 async def _answer(
     client: ClientSession,
     request: AgentRequest,
-    work: StartedJob,
+    job: Job,
     *,
     show_diff: bool = False,
-    verdicts: Sequence[ExtensionResult] = (),
+    additions: Sequence[ExtensionResult] = (),
 ) -> Answer:
-    failure = await wait(client, request, work)
-    made = made_by(client, work.job)
-    ready = [each for each in made if each.state == "ready"]
-    mains = [each for each in made if each.agent is None]
-    result = "\n".join(filter(None, (each.summary for each in mains))) or (failure.text if failure else "")
-    patches = [await asyncio.to_thread(proposals.patch, client.daemon.repository, each) for each in ready if show_diff]
-    proposal = next((each.id for each in mains if each.state == "ready"), None)
-    value = summed_up(work.job, failure) | {"result": result, "proposal": proposal}
-    value |= {name: fact for each in verdicts for name, fact in each.facts.items()}
-    rows = [render.patch(each, client.style) for each in patches]
-    rows += [render.outcome(made, failure, client.style), *(row for each in verdicts for row in each.rows)]
-    fails = any(render.has_failures(each) or (each.kind == "fix" and not each.files) for each in made)
-    blocked = any(each.blocks for each in verdicts) or (fails and not failure)
-    return Answer(
-        value=value | {"proposals": [each.model_dump() for each in ready]},
-        text="\n".join(rows),
-        exit_code=exit_code_for(blocked=blocked, incomplete=failure),
+    failure = await wait_for_job(client, request, job)
+    made = made_by(client, job)
+    summaries = [proposal.summary for proposal in made if proposal.agent is None and proposal.summary]
+    shown = [proposal for proposal in made if show_diff and proposal.state == "ready"]
+    patches = [await asyncio.to_thread(proposals.patch, client.daemon.repository, proposal) for proposal in shown]
+    return job_answer(
+        client,
+        job,
+        failure,
+        made=made,
+        result="\n".join(summaries) or (failure.text if failure else ""),
+        heading=[render.patch(patch, client.style) for patch in patches],
+        additions=additions,
     )

@@ -9,8 +9,10 @@ from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 from agentd.codebase.source import Source
-from agentd.review.listing import RETURN_SIGN
 from agentd.store.records import Anchor
+
+RETURN_SIGN = "\u240d"
+"""This stands for a carriage return in the code that a model is shown, and so in its quotes."""
 
 _MAX_ANCHOR_CHARS = 4000
 _NEIGHBOURS = 3

@@ -6,13 +6,14 @@ import asyncio
 from contextlib import suppress
 
 from agentd.errors import AgentdError, UsageError
+from agentd.findings.render import finding_rows
+from agentd.findings.standing import by_severity
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.jobs.session import ClientSession
 from agentd.memory.citations import recorded
 from agentd.memory.notes import headline
+from agentd.memory.store import memory_of
 from agentd.protocol import Answer, ById, Citation, DismissRequest, FindingsRequest, Note
-from agentd.review import render as report
-from agentd.review.recording import by_severity
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.terminal import one_line
@@ -24,7 +25,7 @@ async def findings(client: ClientSession, request: FindingsRequest) -> Answer:
     store = client.daemon.store
     if request.id is not None:
         finding = store.finding(request.id).finding
-        return Answer(value=finding.model_dump(), text="\n".join(report.finding(finding, client.style)))
+        return Answer(value=finding.model_dump(), text="\n".join(finding_rows(finding, client.style)))
     listed = sorted(store.findings(only_open=not request.all), key=lambda each: by_severity(each.finding))
     rows = [
         (
@@ -71,9 +72,9 @@ async def restore(client: ClientSession, request: ById) -> Answer:
     client.daemon.store.save_decision(tracked)
     finding = tracked.finding
     rows = [f"Restored {finding.id}: {one_line(finding.title)}"]
-    for note in await asyncio.to_thread(client.memory.withdraw, finding.id):
+    for note in await asyncio.to_thread(memory_of(client).withdraw, finding.id):
         rows.append(f"Note {note.id} is withdrawn from the inbox.")
-    for note in await asyncio.to_thread(client.memory.accepted):
+    for note in await asyncio.to_thread(memory_of(client).accepted):
         if note.finding == finding.id:
             rows.append(f"The note that you accepted still applies. `agentd memory forget {note.id}` deletes it.")
     return Answer(value=finding.model_dump(), text="\n".join(rows))
@@ -81,7 +82,7 @@ async def restore(client: ClientSession, request: ById) -> Answer:
 
 def _propose(client: ClientSession, tracked: Tracked) -> Note:
     """It cites the code that was reviewed, which the checkout may no longer have."""
-    finding, memory = tracked.finding, client.memory
+    finding, memory = tracked.finding, memory_of(client)
     cited = Citation(path=finding.path)
     with suppress(UsageError):  # The change may have removed the lines, or the file.
         data = client.daemon.repository.file(tracked.tree, finding.path, MAX_FILE_BYTES) if tracked.tree else None
@@ -89,3 +90,13 @@ def _propose(client: ClientSession, tracked: Tracked) -> Note:
     memory.withdraw(finding.id)
     text = f"Dismissed: {headline(finding.title)}\n\n{finding.reason}"
     return memory.propose("decision", "", text, [cited], "dismissal", finding.id)
+
+
+async def close_findings_of_deleted_branches(client: ClientSession) -> dict[str, int]:
+    store, git = client.daemon.store, client.daemon.repository.git
+    refs = await asyncio.to_thread(git.text, "for-each-ref", "--format=%(refname)", "refs/heads")
+    branches = {*refs.split("\n"), client.checkout.branch()}
+    on_branches = [tracked for tracked in store.findings() if tracked.branch.startswith("refs/heads/")]
+    closed = [tracked.with_finding(state="fixed") for tracked in on_branches if tracked.branch not in branches]
+    store.save_findings(closed)
+    return {"findings": len(closed)}

@@ -10,9 +10,21 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from agentd.agent.budget import Account, Budget
+from agentd.errors import UsageError
 from agentd.jobs.queue import Queue
 from agentd.policy.consent import Consent
-from agentd.protocol import Event, JobChanged, JobRecord, JobState, Logged, Progress, Retrying, Spent, ToolCalled
+from agentd.protocol import (
+    Event,
+    JobChanged,
+    JobRecord,
+    JobState,
+    Logged,
+    Outcome,
+    Progress,
+    Retrying,
+    Spent,
+    ToolCalled,
+)
 from agentd.secrets import mask, mask_all
 from agentd.settings.schema import BudgetSettings
 from agentd.store.store import Store
@@ -45,6 +57,10 @@ class Job:
         self.consent = Consent()
         self.resources = AsyncExitStack()
         """What is closed when its work ends."""
+        self.failure: Outcome | None = None
+        """Why its work is incomplete, once it has ended by itself."""
+        self.mistake: UsageError | None = None
+        """The error in the user's request that ended it, which those who wait for it get as such."""
         self._queue = queue
         self._store = store
         self._transcripts = transcripts

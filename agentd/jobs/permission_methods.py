@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from agentd.agent.worktree import WRITING_TOOLS
 from agentd.errors import UsageError
-from agentd.jobs import render_approvals as render
+from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
-from agentd.mcp.config import read_servers
 from agentd.policy.sandbox import availability
-from agentd.protocol import Answer, EnvironmentRequest, Nothing, PermissionRequest, RespondRequest
-from agentd.review.services import rules_in_checkout
-from agentd.settings.schema import wanted_variables
+from agentd.protocol import Answer, Nothing, PermissionRequest, RespondRequest
 from agentd.settings.tool_names import TOOL_NAMES, usual_spelling
 from agentd.settings.unmatchable import missing_tools
 from agentd.terminal import one_line
@@ -26,7 +21,7 @@ async def approvals(client: ClientSession, _: Nothing) -> Answer:
     rows = []
     for each in pending:
         how = f"agentd answer {each.id} TEXT" if each.kind == "question" else f"agentd approve {each.id}"
-        rows.append(f"{render.request(each, client.style)}\n  Next: {how}, or agentd deny {each.id}")
+        rows.append(f"{approval_request(each, client.style)}\n  Next: {how}, or agentd deny {each.id}")
     return Answer(
         value=[each.model_dump() for each in pending], text="\n\n".join(rows) or "Nothing is waiting for you."
     )
@@ -53,7 +48,7 @@ async def check(client: ClientSession, request: PermissionRequest) -> Answer:
     merged = client.merged()
     settings = merged.settings
     sandboxed = (await availability(client.env, settings.sandbox)).bwrap is not None
-    rules = rules_in_checkout(client, settings, sandboxed=sandboxed)
+    rules = client.permission_rules(settings, sandboxed=sandboxed)
     ruling = rules.judge(request.tool, request.input, read_only=request.tool in _HARMLESS)
     decision, layer, rule, why = ruling.decision or "ask", ruling.layer, ruling.rule, ruling.why
     unasked = decision == "ask" or (decision == "allow" and not rules.offers(request.tool))
@@ -68,16 +63,3 @@ async def check(client: ClientSession, request: PermissionRequest) -> Answer:
         rows.append("  Some of the repository's permission settings await `agentd trust`.")
     value = {"decision": decision, "layer": layer, "rule": rule, "why": why, "sandboxed": sandboxed}
     return Answer.model_validate({"value": value, "text": "\n".join(map(one_line, rows))})
-
-
-async def environment(client: ClientSession, request: EnvironmentRequest) -> Answer:
-    """Add to this connection's environment, and list the further variables that trusted settings ask for."""
-    client.env |= request.env
-    try:
-        wanted = wanted_variables(client.merged().settings)
-    except UsageError:  # The request that follows will report it.
-        return Answer(value=[])
-    with suppress(UsageError):
-        folder, trusted = client.config_folder, client.trust.digests()
-        wanted += read_servers(client.root, folder, request.mcp_config, trusted, client.env).variables
-    return Answer.model_validate({"value": list(dict.fromkeys(wanted))})

@@ -1,4 +1,4 @@
-"""A job's events as `agentd log` shows them. The JSON form has everything in full."""
+"""A job's events and its agents' requests as text. The JSON form has everything in full."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 import time
 
 from agentd import protocol
+from agentd.protocol import Approval
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line, visible
 
@@ -68,3 +69,16 @@ def _brief(text: str) -> str:
     first, *rest = text.strip().split("\n")
     more = f" (+{counted(len(rest), 'line')})" if rest else ""
     return one_line(first[:_BRIEF]) + ("..." if len(first) > _BRIEF else "") + more
+
+
+def approval_request(approval: Approval, style: Style) -> str:
+    """Show a request as the user must see it to decide: whole, and with nothing hidden."""
+    who = "The agent" if approval.agent == "agent" else approval.agent
+    wish = "asks" if approval.kind == "question" else f"wants to use {one_line(approval.tool)}"
+    rows = [style.bold(f"{who} {wish}") + style.dim(f" [{approval.id}, job {approval.job}]")]
+    # The bar keeps a line of the command from passing for a line of ours.
+    rows += [f"  | {line}" for line in visible(approval.detail).removesuffix("\n").split("\n")]
+    rows += [f"  {number}. {one_line(choice)}" for number, choice in enumerate(approval.choices, 1)]
+    rows += [f"  Why you are asked: {one_line(approval.why)}"] if approval.why else []
+    rows += [f"  Always would allow: {one_line(', '.join(approval.rules))}"] if approval.rules else []
+    return "\n".join(rows)

@@ -22,7 +22,14 @@ Work = Callable[[Job], Awaitable[Outcome | None]]
 
 
 class Scheduler:
-    def __init__(self, store: Store, transcripts: Transcripts, explain: Callable[[Exception], AgentdError]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        transcripts: Transcripts,
+        explain: Callable[[Exception], AgentdError],
+        *,
+        on_event: Callable[[Logged], None] = lambda _: None,
+    ) -> None:
         self._store = store
         self._transcripts = transcripts
         self._explain = explain
@@ -33,7 +40,7 @@ class Scheduler:
         """Those that have not ended."""
         self.unsettled: dict[str, JobRecord] = {}
         """Ended jobs whose last writes a full disk may have refused."""
-        self.on_event: Callable[[Logged], None] = lambda _: None
+        self._on_event = on_event
         self.interrupted = store.jobs(unfinished=True)
         """Those that the last daemon died in."""
         for record in self.interrupted:
@@ -46,7 +53,7 @@ class Scheduler:
         id, now = os.urandom(4).hex(), time.time()
         record = JobRecord(id=id, kind=kind, title=mask(title), state="running", background=background, created=now)
         job = self.jobs[record.id] = Job(record, limits, account, self._queue, self._store, self._transcripts)
-        job.listeners.add(self.on_event)
+        job.listeners.add(self._on_event)
         job.enter("running")
 
         async def run() -> Outcome | None:
@@ -91,7 +98,7 @@ class Scheduler:
         elif isinstance(error := task.exception(), Exception):
             job.enter("incomplete", self._explain(error).in_full, final=True)
         else:
-            failure = task.result()
+            failure = job.failure = task.result()
             job.enter("incomplete" if failure else "complete", failure.text if failure else None, final=True)
         if job.record.state == "incomplete" or job.unrecorded:
             self.unsettled[job.id] = job.record

@@ -4,32 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agentd import paths
 from agentd.client import COMMIT_ENV
 from agentd.errors import AgentdError
 from agentd.git.checkout import Checkout, PathTest
 from agentd.git.run import Git
-from agentd.memory.store import Memory
+from agentd.jobs.state import DaemonState
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, Endpoint
-from agentd.policy.rules import PermissionRules, Places
+from agentd.model.messages import Model, ModelError
+from agentd.policy.hooks import named_files
+from agentd.policy.paths import Places
+from agentd.policy.rules import PermissionRules
 from agentd.protocol import Data, Hello, Logged
 from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import Layer, Merged, merge, read_layers
 from agentd.settings.schema import Settings
-from agentd.settings.trust import TrustFile
+from agentd.settings.trust import Claim, TrustFile
 from agentd.store.spending import Spending
 from agentd.style import Style
-
-if TYPE_CHECKING:
-    from agentd.daemon.state import Daemon
 
 _FOR_GIT = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 
 
 class ClientSession:
-    def __init__(self, daemon: Daemon, hello: Hello, push: Callable[[str, Data], None]) -> None:
+    def __init__(self, daemon: DaemonState, hello: Hello, push: Callable[[str, Data], None]) -> None:
         self.daemon = daemon
         self.env = hello.env
         self.push = push
@@ -39,7 +38,6 @@ class ClientSession:
         git_env = {name: self.env[name] for name in _FOR_GIT if name in self.env}
         git_env |= {name: value for name, value in self.env.items() if name.startswith(COMMIT_ENV)}
         self.checkout = Checkout(Git(Path(hello.git_dir), self.root, git_env), self._read_denied)
-        daemon.visit(self)
 
     @property
     def folder(self) -> Path:
@@ -53,10 +51,6 @@ class ClientSession:
     @property
     def trust(self) -> TrustFile:
         return TrustFile(Path(paths.state_home(self.env)), self.daemon.repository.common_dir)
-
-    @property
-    def memory(self) -> Memory:
-        return Memory(self.root, self.daemon.folder, self.trust)
 
     @property
     def spending(self) -> Spending:
@@ -75,9 +69,25 @@ class ClientSession:
     def merged(self, *flags: Layer) -> Merged:
         return merge([*self.layers(), *flags], self.trust.digests())
 
+    def permission_rules(self, settings: Settings, *, sandboxed: bool = True) -> PermissionRules:
+        """Return the rules as they apply to the checkout itself."""
+        places = Places(self.folder, self.folder, Path(self.env.get("HOME", "/")), named_files(settings, self.folder))
+        return PermissionRules(settings.permissions, places, sandboxed=sandboxed)
+
+    def awaiting_trust(self) -> list[Claim]:
+        """Return everything in the checkout that `agentd trust` would ask about."""
+        of_features = (claim for claims in self.daemon.hooks.trust_claims for claim in claims(self))
+        return list({claim.digest: claim for claim in (*self.merged().untrusted, *of_features)}.values())
+
     def _read_denied(self) -> PathTest | None:
         places = Places(self.folder, self.folder, Path(self.env.get("HOME", "/")))
         return PermissionRules(self.merged().settings.permissions, places, sandboxed=True).denied_files("Read")
+
+    async def model(self, settings: Settings, name: str) -> Model:
+        try:
+            return await self.daemon.connections.model(self.required_endpoint(settings), name)
+        except ModelError as error:
+            raise AgentdError(str(error), "Run `agentd doctor`.") from error
 
     def required_endpoint(self, settings: Settings) -> Endpoint:
         if endpoint := endpoint_for(settings, self.env):

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from agentd.jobs import render_approvals as approvals
 from agentd.jobs.job import Job
+from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.protocol import Asked, Logged, Notice, Progress, Responded
 
@@ -25,7 +25,7 @@ def watching(client: ClientSession, job: Job, *, every_event: bool) -> Iterator[
 
     def send(logged: Logged) -> None:
         if isinstance(logged.event, Asked):
-            client.notify(logged.model_copy(update={"text": approvals.request(logged.event.approval, client.style)}))
+            client.notify(logged.model_copy(update={"text": approval_request(logged.event.approval, client.style)}))
         elif every_event or isinstance(logged.event, Responded | Notice):
             client.notify(logged)
 

@@ -9,13 +9,14 @@ from agentd.errors import UsageError, sole_match
 from agentd.jobs.session import ClientSession
 from agentd.memory.citations import checked, place
 from agentd.memory.notes import FOLDER, citing, headline
+from agentd.memory.store import memory_of
 from agentd.protocol import AddNoteRequest, Answer, Note, NotesRequest, Nothing, SearchNotesRequest
 from agentd.style import Style
 from agentd.terminal import one_line
 
 
 async def listed(client: ClientSession, _: Nothing) -> Answer:
-    memory, problems = client.memory, list[str]()
+    memory, problems = memory_of(client), list[str]()
     notes = await asyncio.to_thread(lambda: checked(memory.listed(problems), memory.read))
     rows = [(each.id, each.kind, _standing(each), _places(each), each.title) for each in notes]
     text = client.style.table(("ID", "KIND", "STATE", "CITES", "TITLE"), rows) if rows else "No notes."
@@ -28,12 +29,12 @@ async def search(client: ClientSession, request: SearchNotesRequest) -> Answer:
     if not request.query.strip():
         raise UsageError("there is nothing to search for", "Give some words, or a file's path.")
     problems = list[str]()
-    notes = await asyncio.to_thread(client.memory.search, request.query, problems=problems)
+    notes = await asyncio.to_thread(memory_of(client).search, request.query, problems=problems)
     return _answer(notes, _in_full(notes, client.style) or "No note matches.", problems)
 
 
 async def inbox(client: ClientSession, _: Nothing) -> Answer:
-    memory, problems = client.memory, list[str]()
+    memory, problems = memory_of(client), list[str]()
     notes = await asyncio.to_thread(lambda: checked(memory.inbox(problems), memory.read))
     advice = "`agentd memory accept ID` keeps a note, and `agentd memory forget ID` drops it."
     text = f"{_in_full(notes, client.style)}\n\n{advice}" if notes else "The inbox is empty."
@@ -41,13 +42,13 @@ async def inbox(client: ClientSession, _: Nothing) -> Answer:
 
 
 async def add(client: ClientSession, request: AddNoteRequest) -> Answer:
-    memory = client.memory
+    memory = memory_of(client)
     note = await asyncio.to_thread(lambda: memory.add(request.kind, request.text, [*map(memory.cite, request.cites)]))
     return Answer(value=note.model_dump(), text=one_line(f"Added {note.id}: {FOLDER}/{note.name}"))
 
 
 async def accept(client: ClientSession, request: NotesRequest) -> Answer:
-    memory = client.memory
+    memory = memory_of(client)
     notes = await asyncio.to_thread(lambda: checked([*map(memory.accept, _chosen(client, request))], memory.read))
     rows = [one_line(f"Accepted {each.id}: {FOLDER}/{each.name}{' (stale)' * each.stale}") for each in notes]
     return _answer(notes, "\n".join(rows) or "The inbox is empty.")
@@ -56,7 +57,7 @@ async def accept(client: ClientSession, request: NotesRequest) -> Answer:
 async def forget(client: ClientSession, request: NotesRequest) -> Answer:
     notes = await asyncio.to_thread(_chosen, client, request)
     for each in notes:
-        await asyncio.to_thread(client.memory.forget, each)
+        await asyncio.to_thread(memory_of(client).forget, each)
     text = "\n".join(one_line(f"Forgot {each.id}: {each.title}") for each in notes) or "The inbox is empty."
     return _answer([each.model_copy(update={"state": "forgotten"}) for each in notes], text)
 
@@ -65,10 +66,10 @@ def _chosen(client: ClientSession, request: NotesRequest) -> list[Note]:
     """All are found before any is changed."""
     if bool(request.ids) == request.all:
         raise UsageError("give either ids or --all", "`agentd memory inbox` shows what waits.")
-    waiting = client.memory.inbox()
+    waiting = memory_of(client).inbox()
     if request.all:
         return waiting
-    known = {each.id: each for each in (*client.memory.listed(), *waiting)}
+    known = {each.id: each for each in (*memory_of(client).listed(), *waiting)}
     hint = "`agentd memory list` and `inbox` show them."
     ids = (
         sole_match("note", prefix, [each for each in known if prefix and each.startswith(prefix.lower())], hint)

@@ -15,6 +15,7 @@ from agentd.errors import UsageError
 from agentd.files import write
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
+from agentd.jobs.session import ClientSession
 from agentd.memory import folders, notes
 from agentd.memory.citations import checked, citation, recorded
 from agentd.memory.notes import FOLDER, MAX_CITES, MAX_NOTES
@@ -221,3 +222,7 @@ def _same(note: Note, others: Sequence[Note]) -> Note | None:
 def _claim(name: str, data: bytes) -> Claim:
     """git may change the line ends between a commit and a checkout."""
     return Claim(FOLDER, "memory", [name, hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()])
+
+
+def memory_of(client: ClientSession) -> Memory:
+    return Memory(client.root, client.daemon.folder, client.trust)

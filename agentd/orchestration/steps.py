@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import JsonValue
 
@@ -14,16 +14,19 @@ from agentd.agent.tool import AnyTool
 from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.edits.assessment import Assessment
 from agentd.errors import UsageError
+from agentd.jobs.context import JobContext
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
 from agentd.proposals.merge import Conflict
 from agentd.protocol import Data, Outcome, Proposal, Usage
 from agentd.runner import prompts
-from agentd.runner.job_agents import JobAgents
+from agentd.runner.delegation import Delegation
+from agentd.runner.job_agents import Baseline, JobAgents
 from agentd.runner.merging import conflict_notice
-from agentd.runner.session import AgentConfig, AgentSession
+from agentd.runner.session import AgentConfig, AgentSession, Extension
 from agentd.runner.subagent_run import SubagentReport, run_subagent
 from agentd.secrets import mask, mask_all
+from agentd.settings.schema import Mode
 
 if TYPE_CHECKING:
     from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
@@ -57,34 +60,44 @@ class StepRunner:
     """The files that steps start from, and that their work is merged into."""
     requests: list[str]
     """The user's own words, for the classifier."""
-    origin: str
+    baseline: Baseline
+    extensions: Sequence[Extension]
     parent: AgentSession | None = None
 
     @classmethod
     def under(cls, parent: AgentSession) -> StepRunner:
         """For steps that an agent asks for. They have at most its authority, and work for its files."""
-        return cls(parent.job_agents, parent.draft, parent.permissions.requests, parent.origin, parent)
+        return cls(
+            parent.job_agents,
+            parent.draft,
+            parent.config.requests,
+            parent.config.baseline,
+            parent.config.extensions,
+            parent,
+        )
 
     def step(
         self,
         label: str,
         *,
+        name: str | None = None,
         role: str | None = None,
         model: str | None = None,
         output_schema: OutputSchema | None = None,
         isolated: bool = False,
         tools: Sequence[AnyTool] = (),
+        restraints: dict[str, Mode] | None = None,
     ) -> Step:
         """An `isolated` step's changes stay a proposal of their own. Close the step when it is done with."""
         job_agents, parent, definition = (
             self.job_agents,
             self.parent,
-            self.job_agents.agents.subagents.find(role or DEFAULT_TYPE),
+            self.job_agents.types.subagents.find(role or DEFAULT_TYPE),
         )
         authority = parent.authority() if parent else job_agents.authority
         if parent and not authority.may_start(definition.name):
             raise UsageError(f"{parent.name} may not start an agent of the type {definition.name}")
-        name, draft, output = job_agents.name_for(label), self.draft, None
+        name, draft, output = name or job_agents.names.choose(label), self.draft, None
         base_prompt = prompt_file(prompts.__name__, "subagent")
         if authority.narrowed(definition).writes:  # It gets a worktree only if it does write.
             draft = draft.branch(name, label, share_worktree=True)
@@ -93,13 +106,26 @@ class StepRunner:
 
             output = StructuredOutput(output_schema)
             base_prompt += f"\n\n{prompt_file(prompts.__name__, 'output_schema')}"
-        own = [*tools, output] if output else tools
-        config = AgentConfig(
-            name, draft, base_prompt, definition, parent, parent.config.depth + 1 if parent else 1, model, lambda _: own
+        own_tools = [*tools, output] if output else tools
+        session = self.session(
+            name, draft, base_prompt, definition=definition, model=model, tools=own_tools, restraints=restraints or {}
         )
-        session = AgentSession(job_agents, config)
-        session.origin, session.permissions.requests = self.origin, self.requests
         return Step(self, session, output, isolated or bool(definition.isolation))
+
+    def session(self, name: str, draft: Draft, base_prompt: str, **options: Any) -> AgentSession:
+        """Make the agent of a step. The `options` are further fields of its AgentConfig."""
+        config = AgentConfig(
+            name=name,
+            draft=draft,
+            base_prompt=base_prompt,
+            baseline=self.baseline,
+            extensions=self.extensions,
+            requests=self.requests,
+            parent=self.parent,
+            depth=self.parent.config.depth + 1 if self.parent else 1,
+            **options,
+        )
+        return AgentSession(self.job_agents, config)
 
     async def merge(self, proposal: Proposal) -> None:
         """Take in what an isolated step left. On a Conflict both stay as they are."""
@@ -128,7 +154,7 @@ class Step:
         session, steps, output = self.session, self.steps, self.output
         if output:
             output.given.clear()
-        if session.prepared and not self.isolated and session.draft is not steps.draft:
+        if session.conversation.messages and not self.isolated and session.draft is not steps.draft:
             await session.draft.move_onto(steps.draft.proposal.head, unless_conflict=True)
         for _ in range(_TRIES):
             report = await run_subagent(session, session.draft.proposal.title, mask(prompt))
@@ -141,7 +167,7 @@ class Step:
         return StepResult(report.status, self._value(report), report.outcome, left, session.events.usage)
 
     def close(self) -> None:
-        self.steps.job_agents.forget(self.session)
+        self.session.release_name()
 
     def _value(self, report: SubagentReport) -> JsonValue:
         value: JsonValue = mask_all(next(reversed(self.output.given), None) if self.output else report.text)
@@ -168,7 +194,9 @@ class Step:
 
 
 @asynccontextmanager
-async def step_runner(job_agents: JobAgents, proposal: Proposal, request: str) -> AsyncIterator[StepRunner]:
+async def step_runner(
+    job_agents: JobAgents, proposal: Proposal, request: str, extensions: Sequence[Extension] = ()
+) -> AsyncIterator[StepRunner]:
     """A stage for a job without a main agent. What its steps write ends in `proposal`, which may be an earlier one.
 
     To have it marked as partial, store a `reason` in the stage's draft.
@@ -184,8 +212,10 @@ async def step_runner(job_agents: JobAgents, proposal: Proposal, request: str) -
     try:
         await draft.hold(context.repository.tree(proposal.head))
         draft.store()
-        yield StepRunner(job_agents, draft, [mask(request)], proposal.base)
-        await check(job_agents, draft)
+        yield StepRunner(
+            job_agents, draft, [mask(request)], await job_agents.baseline(proposal.base), [Delegation(), *extensions]
+        )
+        await check(context, draft)
         reason = None
     finally:
         try:
@@ -194,9 +224,8 @@ async def step_runner(job_agents: JobAgents, proposal: Proposal, request: str) -
             draft.store(proposals.finished(draft.proposal, draft.proposal.reason if reason is None else reason))
 
 
-async def check(job_agents: JobAgents, draft: Draft) -> None:
+async def check(context: JobContext, draft: Draft) -> None:
     """Run the project's checks on work that no agent will mend. It may leave the draft's worktree open."""
-    context = job_agents.context
     passed = [each.command for each in draft.proposal.checks if each.status == "passed"]  # On these very files.
     if draft.proposal.files and (context.settings.checks not in ([], passed) or context.untrusted_checks):
         async with draft.write_lock:

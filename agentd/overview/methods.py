@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from agentd.errors import AgentdError
-from agentd.jobs import render_approvals as approvals
+from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.teams import view_methods as team_views
 from agentd.proposals.render import has_failures
@@ -76,7 +76,7 @@ def _overview(client: ClientSession) -> Overview:
             )
             for job in daemon.scheduler.jobs.values()
         ],
-        approvals=[(each, approvals.request(each, client.style)) for each in daemon.approvals.pending()],
+        approvals=[(each, approval_request(each, client.style)) for each in daemon.approvals.pending()],
         unread=unread if unread and unread.reason else None,
         cost_today=spent.cost_usd,
     )

@@ -8,8 +8,9 @@ from typing import Any
 
 from agentd.agent.worktree import WRITING_TOOLS
 from agentd.definitions.agents import Definition
+from agentd.policy.paths import Places
 from agentd.policy.patterns import Rule, parse_rule
-from agentd.policy.rules import PermissionRules, Places, Ruling, withholds
+from agentd.policy.rules import PermissionRules, Ruling, withholds
 from agentd.policy.subjects import is_about_files
 from agentd.settings.hooks import HookEvent, HookGroup
 from agentd.settings.schema import MODES, Mode, PermissionSettings, Settings

@@ -18,7 +18,8 @@ from agentd.policy.firing import fire_for
 from agentd.policy.guarded import Call, Guarded
 from agentd.policy.hooks import HookResult, HookRunner
 from agentd.policy.judges import Judges
-from agentd.policy.rules import PermissionRules, Places, Ruling
+from agentd.policy.paths import Places
+from agentd.policy.rules import PermissionRules, Ruling
 from agentd.policy.subjects import is_about_files
 from agentd.protocol import Approval, Decided, Response
 from agentd.secrets import mask, mask_all
@@ -45,8 +46,8 @@ class User:
     ask: Callable[[Approval], Awaitable[Response]]
     allow_rules: Callable[[], Sequence[str]]
     """As they are saved now, which may be more than when the job began."""
-    hook_runner: Callable[[LazyWorktree, str], Awaitable[HookRunner]]
-    """Where their command hooks run for an agent, given its site and its name."""
+    hook_runner: Callable[[LazyWorktree], Awaitable[HookRunner]]
+    """Where their command hooks run for an agent that has this worktree."""
 
 
 @dataclass

@@ -30,7 +30,7 @@ async def fire_for(chain: PermissionChain, event: str, fields: Mapping[str, Any]
 
     root = (await chain.lazy_worktree.ready(writing=chain.writes)).root
     places = Places(root, user.checkout, Path(user.env.get("HOME", "/")))
-    hook_runner = partial(user.hook_runner, chain.lazy_worktree, chain.agent)
+    hook_runner = partial(user.hook_runner, chain.lazy_worktree)
     context = HookContext(chain.job.id, str(user.transcript), places, user.env, judge, chain.matches, hook_runner)
 
     async def run(hooks: Hooks, fields: Mapping[str, Any]) -> HookResult:

@@ -17,6 +17,7 @@ from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.git.run import Git
 from agentd.jobs.job import despite_a_full_disk
+from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import apply, journal, proposals
 from agentd.proposals.transfer import Transferred, as_applied, take_back, transfer
 from agentd.protocol import Proposal
@@ -174,3 +175,8 @@ def expect(proposal: Proposal, *states: str) -> Proposal:
         problem, hint = problems[proposal.state]
         raise UsageError(f"{name} {problem}", hint)
     return proposal
+
+
+@per_daemon
+def applier_of(daemon: DaemonState) -> Applier:
+    return Applier(daemon.repository, daemon.proposals)

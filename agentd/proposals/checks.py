@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from agentd.agent.shell import CommandResult
 from agentd.errors import AgentdError
+from agentd.jobs.context import JobContext
 from agentd.policy.consent import NO_SANDBOX, NoConsent
-from agentd.proposals.services import Services
+from agentd.proposals.consent import require_consent
 from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import CheckResult, Progress
 
@@ -41,7 +42,7 @@ def _failed_tests(check: CheckResult) -> set[str]:
 
 
 class Checks:
-    def __init__(self, context: Services, base: str) -> None:
+    def __init__(self, context: JobContext, base: str) -> None:
         self._context = context
         self._base = base
         self._before: dict[str, CheckResult] = {}
@@ -54,7 +55,7 @@ class Checks:
         if not context.settings.checks:
             return results
         try:
-            await context.equipment.require_consent("\n".join(context.settings.checks), place.worktree, self._base)
+            await require_consent(context, "\n".join(context.settings.checks), place.worktree, self._base)
         except NoConsent as error:
             refused = context.settings.checks
             return [*(CheckResult(command=each, status="not_run", output=error.message) for each in refused), *results]

@@ -1,22 +1,44 @@
-"""Show the user the code in a worktree that is new to them, before it runs without a sandbox."""
+"""Without a sandbox, show the user the code that is new to them, and ask before it runs."""
 
 from __future__ import annotations
 
 import shutil
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from agentd.git import redacted
 from agentd.git.pool import Worktree
-from agentd.proposals.services import Services
+from agentd.jobs.context import JobContext
+from agentd.proposals.workspace import run_uncancellable
 from agentd.secrets import mask
+from agentd.settings.layers import LOCAL_FILE
 
 _SHOWN_BYTES = 100_000
 _DIFF = ("diff", "--cached", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
 
 
-def describe_changes(context: Services, worktree: Worktree, base: str | None, unread: Sequence[str] = ()) -> str:
+async def require_consent(
+    context: JobContext, command: str, worktree: Worktree, base: str | None, unread: Sequence[str] = ()
+) -> None:
+    """Call this before a command runs on what has changed since `base`. Without a sandbox it may raise NoConsent."""
+    if context.shells[worktree.root].sandboxed or _user_does_without_sandbox(context):
+        return
+    changes = partial(run_uncancellable, _describe_changes, context, worktree, base, unread)
+    may_ask = context.settings.permissions.default_mode != "dontAsk" and context.job.attended()
+    await context.job.consent.require(command, changes, context.ask if may_ask else None)
+
+
+def _user_does_without_sandbox(context: JobContext) -> bool:
+    """The user must say so in a file of their own. A repository that turns the sandbox off has not, even with trust."""
+    if context.settings.sandbox.enabled:
+        return False
+    own = [layer for layer in context.client.layers() if not layer.from_repository or layer.name == LOCAL_FILE]
+    return any(layer.values.get("sandbox", {}).get("enabled") is False for layer in own)
+
+
+def _describe_changes(context: JobContext, worktree: Worktree, base: str | None, unread: Sequence[str] = ()) -> str:
     """The diff from `base` to the files as they are now, after the whole of the `unread` files. Empty if none."""
     repository, checkout = context.repository, context.checkout
     # The worktree lacks the files under a Read deny rule, which must not be shown as deleted.

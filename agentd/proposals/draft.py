@@ -9,16 +9,16 @@ from contextlib import AsyncExitStack
 from agentd.agent.shell import CommandResult
 from agentd.agent.worktree import LazyWorktree
 from agentd.git.pool import Worktree
+from agentd.jobs.context import JobContext
 from agentd.proposals import proposals
 from agentd.proposals.conversion import Loss, refuse_losses
 from agentd.proposals.merge import Conflict, has_markers, merge_marking, named
-from agentd.proposals.services import Services
 from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import Proposal, Usage
 
 
 class Draft:
-    def __init__(self, context: Services, proposal: Proposal, shared_worktree: LazyWorktree | None = None) -> None:
+    def __init__(self, context: JobContext, proposal: Proposal, shared_worktree: LazyWorktree | None = None) -> None:
         """`shared_worktree` holds the same files and stays as it is, so reading there saves a worktree."""
         self.proposal = proposal
         self.shared_worktree = shared_worktree
@@ -34,7 +34,7 @@ class Draft:
         self._stored = proposal.agent is None or bool(proposal.files)
 
     def branch(self, agent: str, title: str, *, share_worktree: bool = False) -> Draft:
-        """Another agent's draft, which starts from this one's files. `share_worktree` is for while this one stays as it is."""
+        """Start another agent's draft from these files. Use `share_worktree` only if they will not change meanwhile."""
         facts = {"agent": agent, "jobs": [self._context.job.id], "conversation": self.proposal.conversation}
         proposal = proposals.draft("run", title, self.proposal.head).model_copy(update=facts)
         return Draft(self._context, proposal, self if share_worktree else None)

@@ -7,8 +7,9 @@ import re
 
 from agentd.jobs.session import ClientSession
 from agentd.proposals import render
-from agentd.proposals.applier import expect
+from agentd.proposals.applier import applier_of, expect
 from agentd.proposals.proposals import patch, ref, sides, whole_patch
+from agentd.proposals.retention import free_objects
 from agentd.protocol import Answer, ApplyRequest, ById, ProposalsRequest, TransferRequest
 from agentd.style import dollars
 from agentd.terminal import counted, one_line
@@ -41,7 +42,7 @@ async def diff(client: ClientSession, request: ById) -> Answer:
 
 
 async def apply(client: ClientSession, request: ApplyRequest) -> Answer:
-    proposal, applied = await client.daemon.applier.apply(request.id, client.checkout, commit=request.commit)
+    proposal, applied = await applier_of(client.daemon).apply(request.id, client.checkout, commit=request.commit)
     committed = f" and committed it as {applied.commit[:7]}" if applied.commit else ""
     rows = [f"Applied {proposal.id} to {_named(applied.paths)}{committed}."]
     if proposal.partial or render.has_failures(proposal):
@@ -52,7 +53,7 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer:
 
 
 async def undo(client: ClientSession, request: ById) -> Answer:
-    proposal, paths = await client.daemon.applier.undo(request.id, client.checkout)
+    proposal, paths = await applier_of(client.daemon).undo(request.id, client.checkout)
     text = f"Took {proposal.id} back out of {_named(paths)}. Commits and the index are as they were."
     return Answer.model_validate({"value": {"proposal": proposal.id, "files": paths}, "text": text})
 
@@ -71,12 +72,12 @@ async def preview(client: ClientSession, request: ById) -> Answer:
 
 
 async def transfer(client: ClientSession, request: TransferRequest) -> Answer:
-    done = await client.daemon.applier.transfer(request.id, client.checkout, request.buffers, undo=request.undo)
+    done = await applier_of(client.daemon).transfer(request.id, client.checkout, request.buffers, undo=request.undo)
     return Answer.model_validate({"value": {"buffers": done.buffers, "written": done.written}})
 
 
 async def take_back(client: ClientSession, request: TransferRequest) -> Answer:
-    await client.daemon.applier.take_back(request.id, client.checkout, undo=request.undo)
+    await applier_of(client.daemon).take_back(request.id, client.checkout, undo=request.undo)
     return Answer()
 
 
@@ -85,7 +86,7 @@ async def discard(client: ClientSession, request: ById) -> Answer:
     proposal = kept.save(expect(kept.find(request.id), "ready", "discarded"), state="discarded")
     store = client.daemon.store
     store.save_findings(f.with_finding(state="fixed") for f in store.findings() if f.proposal_ref == ref(proposal))
-    client.daemon.free_objects()
+    free_objects(client.daemon)
     return Answer(value=proposal.model_dump(), text=f"Discarded {proposal.id}.")
 
 

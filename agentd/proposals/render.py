@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from agentd.findings.render import finding_rows
 from agentd.protocol import Finding, Outcome, Proposal
-from agentd.review import render as report
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line, visible
 
@@ -62,7 +62,7 @@ def details(proposal: Proposal, style: Style) -> Iterator[str]:
         yield from style.paragraph(note, "  ")
     if proposal.new_findings:
         yield from ("", "The second review found that this change brings:")
-        yield from (row for each in proposal.new_findings for row in report.finding(each, style))
+        yield from (row for each in proposal.new_findings for row in finding_rows(each, style))
 
 
 def outcome(made: Sequence[Proposal], failure: Outcome | None, style: Style) -> str:
@@ -80,7 +80,7 @@ def proof(finding: Finding, verdict: str, failure: Outcome | None, style: Style)
     if failure:
         return "\n".join(_incomplete(failure, style))
     proven = finding.evidence == "proven"
-    rows = [*report.finding(finding, style), "", *style.paragraph(f"{'Proven' if proven else 'Not proven'}. {verdict}")]
+    rows = [*finding_rows(finding, style), "", *style.paragraph(f"{'Proven' if proven else 'Not proven'}. {verdict}")]
     if finding.proof:
         rows.append(f"  To fix it and keep the reproduction as a test: agentd fix {finding.id} --keep-test")
     return "\n".join(rows)

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
+import asyncio
 import shutil
-from pathlib import Path
 
-from agentd.git.repository import Repository
-from agentd.store.proposals import Proposals
-from agentd.store.store import Store
+from agentd.jobs.session import ClientSession
+from agentd.jobs.state import DaemonState
 
 _WAITING = ("working", "ready")
 
 
-def prune_proposals(kept: Proposals, before: float) -> int:
-    """Returns how many proposals went."""
+def prune(daemon: DaemonState, before: float) -> dict[str, int]:
+    """Remove old proposals, and then the conversations and objects that nothing refers to any more."""
+    kept = daemon.proposals
     old = [proposal for proposal in kept.all() if proposal.state not in _WAITING and proposal.updated < before]
     for proposal in old:
         kept.remove(proposal.id)
-    return len(old)
+    wanted = {*daemon.scheduler.jobs, *(proposal.conversation or proposal.id for proposal in kept.all())}
+    for folder in daemon.conversations.glob("*"):
+        if folder.name not in wanted:
+            shutil.rmtree(folder, ignore_errors=True)
+    return {"proposals": len(old), "objects": free_objects(daemon)}
 
 
-def free_objects(repository: Repository, store: Store, kept: Proposals) -> int:
-    """Delete every private object that no record needs, and count them. No job or request may be under way."""
+async def on_gc(client: ClientSession) -> dict[str, int]:
+    return {"objects": free_objects(client.daemon)}
+
+
+def free_objects(daemon: DaemonState) -> int:
+    """Delete the private objects that no record needs, and count them. While work is under way, this is put off."""
+    if daemon.scheduler.jobs or any(request is not asyncio.current_task() for request in daemon.requests):
+        daemon.when_idle.add(free_objects)
+        return 0
+    repository, store, kept = daemon.repository, daemon.store, daemon.proposals
     commits: list[str | None] = []
     for proposal in kept.all():
         if proposal.state in (*_WAITING, "applied"):
@@ -35,11 +47,3 @@ def free_objects(repository: Repository, store: Store, kept: Proposals) -> int:
     if freed:
         repository.close()  # Its reader still has the deleted packs open.
     return freed
-
-
-def prune_conversations(folder: Path, kept: Proposals, running: set[str]) -> None:
-    """Each has the name of a job, or one that a proposal refers to."""
-    wanted = running | {each.conversation or each.id for each in kept.all()}
-    for each in folder.glob("*"):
-        if each.name not in wanted:
-            shutil.rmtree(each, ignore_errors=True)

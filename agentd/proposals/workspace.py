@@ -21,8 +21,11 @@ from agentd.git.diff import SUBMODULE, Entry, FileDiff, changed_entries
 from agentd.git.pool import IsolationError, Worktree
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.jobs.context import JobContext
+from agentd.policy.hooks.files import all_handlers, scripts_in
+from agentd.policy.sandbox import WorktreeShell, open_shell
+from agentd.policy.sandbox.denied import ReadDenials
 from agentd.proposals.merge import named
-from agentd.proposals.services import OpenShell, Services
 
 INCLUDE_FILE = ".worktreeinclude"
 
@@ -57,7 +60,7 @@ def denial_note(paths: Sequence[str]) -> str:
 @dataclass
 class Workspace:
     worktree: Worktree
-    shell: OpenShell
+    shell: WorktreeShell
     repository: Repository
     checkout: Checkout
     protected: Sequence[str]
@@ -127,14 +130,14 @@ async def run_uncancellable(function: Callable[..., T], *arguments: object) -> T
 
 
 @asynccontextmanager
-async def workspace(context: Services, commit: str) -> AsyncIterator[Workspace]:
-    repository, checkout, equipment = context.repository, context.checkout, context.equipment
-    read_denied = equipment.denied_files("Read")
+async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace]:
+    repository, checkout, client = context.repository, context.checkout, context.client
+    read_denied = context.rules.denied_files("Read")
     # A snapshot has no such file, but a commit of the user's may, and so may a proposal that is older than the rule.
     if withheld := await asyncio.to_thread(redacted.denied_entries, repository, commit, read_denied):
         tree = await asyncio.to_thread(checkout.with_entries, commit, dict.fromkeys(withheld))
         commit = repository.commit_tree(tree, [commit], "Without the files that rules withhold")
-    async with context.pool.lease(context.worktree_folder, commit, checkout=checkout.root) as ready:
+    async with client.daemon.pool.lease(client.worktree_folder, commit, checkout=checkout.root) as ready:
         untracked = await asyncio.to_thread(checkout.untracked)  # While the worktree is being prepared.
         included = await asyncio.to_thread(_included, checkout, untracked)
         worktree = await asyncio.shield(ready)
@@ -142,7 +145,7 @@ async def workspace(context: Services, commit: str) -> AsyncIterator[Workspace]:
         if read_denied:  # The sandbox is laid out by whether this folder exists.
             (worktree.root / redacted.FOLDER).mkdir()
         try:
-            with closing(await equipment.shell(worktree, untracked)) as shell:
+            with closing(await _open_shell(context, worktree, untracked)) as shell:
                 await run_uncancellable(_furnish, checkout, repository, worktree, [*copied, *shell.borrowed])
                 if read_denied and shell.sandboxed:
                     await run_uncancellable(redacted.write_history, repository, worktree, read_denied)
@@ -152,8 +155,8 @@ async def workspace(context: Services, commit: str) -> AsyncIterator[Workspace]:
                     shell,
                     repository,
                     checkout,
-                    protected=equipment.protected,
-                    edit_denied=equipment.denied_files("Edit"),
+                    protected=context.protected,
+                    edit_denied=context.rules.denied_files("Edit"),
                     withheld=withheld,
                     copied=copied,
                     notes=notes,
@@ -163,6 +166,20 @@ async def workspace(context: Services, commit: str) -> AsyncIterator[Workspace]:
                 if file.parent.resolve().is_relative_to(worktree.root.resolve()):
                     with suppress(OSError):
                         file.unlink()
+
+
+async def _open_shell(context: JobContext, worktree: Worktree, untracked: Sequence[str]) -> WorktreeShell:
+    client, settings = context.client, context.settings
+    await run_uncancellable(client.daemon.secret_files.learn_worktree, worktree)
+    scripts = scripts_in(client.root, all_handlers(settings, context.agent_types)) if client.root else []
+    scripts = [path for path in scripts if not context.rules.hides(str(path.relative_to(client.folder)))]
+    denied, common_dir = context.rules.denied_files("Read"), context.repository.common_dir
+    denials = ReadDenials(denied, context.rules.read_denied_starts()) if denied else None
+    shell = await open_shell(
+        worktree, common_dir, client.env, settings.sandbox, context.protected, untracked, scripts, denials
+    )
+    context.shells[worktree.root] = shell
+    return shell
 
 
 def _included(checkout: Checkout, untracked: Sequence[str]) -> dict[str, Path]:

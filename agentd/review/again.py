@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from agentd.codebase.source import Source
-from agentd.findings.anchor import follow
-from agentd.git.diff import MAX_FILE_BYTES
-from agentd.git.repository import Repository
-from agentd.protocol import Depth, Finding, Outcome
-from agentd.review.run import Result
+from agentd.jobs.context import JobContext
+from agentd.protocol import Depth, Finding, Outcome, ReviewRequest, Uncommitted
+from agentd.review.run import Result, ReviewRun
+from agentd.review.scope import Change
+from agentd.review.spec import spec_for
 from agentd.store.records import Tracked
 
-Run = Callable[[str, Depth, tuple[Finding, ...]], Awaitable[Result]]
-"""Reviews the fix from a base, at a depth, with the findings that it is meant to fix in view."""
+
+@dataclass(frozen=True)
+class SecondReview:
+    remaining: Sequence[Finding]
+    """The findings that the fix did not remove, under their old ids."""
+    new: Sequence[Finding]
+    failure: Outcome | None
 
 
-async def review_again(
-    run: Run, repository: Repository, base: str, fixing: Sequence[Tracked], depth: Depth
-) -> tuple[list[Finding], list[Finding], Outcome | None]:
-    """The findings that remain (under their old ids), those that are new, and why the review is incomplete."""
+async def review_again(context: JobContext, base: str, head: str, fixing: Sequence[Tracked]) -> SecondReview:
+    client, repository = context.client, context.repository
+    depth: Depth = "quick" if context.settings.review.depth == "quick" else "standard"
+
+    async def run(start: str, depth: Depth, in_view: tuple[Finding, ...]) -> Result:
+        request = ReviewRequest(scope=Uncommitted(), depth=depth, model=context.settings.model, no_cache=True)
+        spec = await asyncio.to_thread(spec_for, client, Change(start, head, "the fix", branch=""), request)
+        return await ReviewRun(replace(spec, fixing=in_view), client).run(context.job)
+
     result = await run(base, depth, tuple(each.finding for each in fixing))
     found = _findings(result)
     # A check reports only what a change brings, so it must look from where its finding's change began.
@@ -35,17 +46,7 @@ async def review_again(
     unread = not any(each.read == "full" for each in result.coverage)
     if unread and not failure and any(each.finding.source == "model" for each in fixing):
         failure = Outcome(kind="unusable", text="the fix changes only files that reviews skip, so nothing confirms it")
-    return list(remaining.values()), [each for each in found if each.id not in remaining], failure
-
-
-def still_there(tracked: Tracked, repository: Repository, commit: str) -> Tracked | None:
-    """A finding with the lines that its code has in a commit, or None if that code is gone."""
-    finding = tracked.finding
-    if finding.removed:
-        return tracked
-    data = repository.file(commit, finding.path, MAX_FILE_BYTES)
-    lines = None if data is None else follow(tracked.anchor, Source(finding.path, data))
-    return tracked.with_finding(line=lines.start, end_line=lines[-1]) if lines else None
+    return SecondReview(list(remaining.values()), [each for each in found if each.id not in remaining], failure)
 
 
 def _findings(result: Result) -> list[Finding]:

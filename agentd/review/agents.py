@@ -1,45 +1,50 @@
-"""The agents of one review: each is the loop, with a fresh context and the change's worktree to read."""
+"""The agents of one review. Each starts with a fresh context, and can read the worktree of the change."""
 
 from __future__ import annotations
 
 import asyncio
-import os
-import shutil
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 
-from agentd.agent import loop
-from agentd.agent.context import ContextWindow
-from agentd.agent.job import AgentJob
-from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool
+from agentd.agent.worktree import LeasedWorktree
+from agentd.codebase.codebase import Codebase
+from agentd.git.pool import Worktree
+from agentd.jobs.context import JobContext
 from agentd.model.messages import Model
-from agentd.protocol import Event, Outcome, Prompt, Spent, Usage
+from agentd.protocol import Event, Outcome, Spent, Usage
 from agentd.review import prompts
 from agentd.review.spec import ReviewSpec
 
 AGENTS_AT_ONCE = 4
 
-# After one of these, another agent would meet the same wall.
+# After one of these outcomes, any other agent would fail in the same way.
 FINAL = ("budget", "outage", "rejected")
 
 
-@dataclass
 class ReviewAgents:
-    spec: ReviewSpec
-    job: AgentJob
-    model: Model
-    equip: Callable[[str, AnyTool, ContextWindow], list[AnyTool]]
-    """An agent's tools, from its name, the tool that ends its work, and its context."""
-    first_asked: asyncio.Event
-    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AGENTS_AT_ONCE))
-    halt: Outcome | None = None
-    spent: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
-    """By each member of a team."""
-    _started: Counter[str] = field(default_factory=Counter)
+    def __init__(
+        self,
+        context: JobContext,
+        spec: ReviewSpec,
+        *,
+        model: Model,
+        worktree: asyncio.Future[Worktree],
+        codebase: Codebase,
+        first_asked: asyncio.Event,
+    ) -> None:
+        from agentd.runner.hook_runners import ReviewerHooks  # A review that needs no model does not wait for this.
+
+        self.context, self.job, self.model = context, context.job, model
+        self.slots = asyncio.Semaphore(AGENTS_AT_ONCE)
+        self.halt: Outcome | None = None
+        """The outcome after which no more agents are started."""
+        self.spent: defaultdict[str, Usage] = defaultdict(Usage)
+        """What each member of a deep review's team has spent."""
+        self._spec, self._codebase, self._first_asked = spec, codebase, first_asked
+        self._worktree = LeasedWorktree(worktree)
+        self._hooks = ReviewerHooks(context, spec.change.base)
+        self._started = Counter[str]()
 
     async def ask(
         self,
@@ -50,40 +55,32 @@ class ReviewAgents:
         member: str | None = None,
         on_response: Callable[[], None] = lambda: None,
     ) -> Outcome:
-        """The caller holds a seat. `paths` are the files whose rules apply."""
+        """Run one agent. The caller holds one of the `slots`, and `paths` are the files whose rules apply."""
+        from agentd.runner.build import permission_chain, run_to_report
+        from agentd.tools import reading_tools
+
         if self.halt:
             return self.halt
         self._started[member or role] += 1
         name = f"{member or role}-{self._started[member or role]}"
-        settings = self.spec.settings
-        # With no keeper it is never summarised, which could lose a diff that it has not judged.
-        folder = Path(tempfile.gettempdir(), f"agentd-review-{os.urandom(8).hex()}")
-        context = ContextWindow(folder, name, settings)
-        agent = Agent(
-            prompts.system(role, self.spec.rules, paths),
-            self.equip(name, final_tool, context),
-            self.model,
-            self.job.budget,
-            settings.budget.max_turns,
-            settings.parallel_tools,
-            final_tool.name,
-            self.job.attended,
-            context=context,
-            on_response=on_response,
-        )
+        permissions = permission_chain(self.context, name, self._worktree, writes=False, hooks=self._hooks.runner)
 
-        def on_event(event: Event) -> None:
+        def count_spending(event: Event) -> None:
             if member and isinstance(event, Spent):
                 self.spent[member] += event.usage
-            self.job.emit(event, name)
 
-        self.first_asked.set()
-        # Logged once the request is on its way, which is what the user is waiting for.
-        asyncio.get_running_loop().call_soon(self.job.emit, Prompt(text="\n\n".join(prompt)), name)
-        try:
-            outcome = await loop.finish(agent, Conversation.start(agent, *prompt), on_event)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        self._first_asked.set()
+        outcome = await run_to_report(
+            self.context,
+            permissions,
+            system=prompts.system(role, self._spec.rules, paths),
+            prompt=prompt,
+            tools=reading_tools(self._worktree, self._codebase, permissions.hides),
+            report=final_tool,
+            model=self.model,
+            on_event=count_spending,
+            on_response=on_response,
+        )
         if outcome.kind in FINAL:
             self.halt = outcome
         return outcome

@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentd.errors import UsageError
+from agentd.findings.standing import still_there
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.protocol import SEVERITIES, Finding
-from agentd.review.again import still_there
 from agentd.review.findings import ReviewedTrees, Tracker
 from agentd.review.reports import Reported
 from agentd.review.scope import Change

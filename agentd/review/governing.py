@@ -7,7 +7,7 @@ has written in the checkout and not committed. The checkout's commits do not dec
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.remotes import default_branch
 from agentd.git.repository import Repository
+from agentd.jobs.session import ClientSession
 from agentd.review.scope import Change
 from agentd.settings.layers import (
     ANYTHING,
@@ -124,3 +125,12 @@ def _uncommitted_layers(
 def _is_untracked(checkout: Checkout, path: str) -> bool:
     is_outside = Path(path).parts[0] == ".."
     return is_outside or bool(checkout.git.run("ls-files", "--others", "--", path))
+
+
+def settings_for_review(client: ClientSession, change: Change | None, *flags: Layer) -> Governing:
+    repository, trusted = client.daemon.repository, client.trust.digests()
+    return governing_settings(change, repository, client.checkout, client.env, trusted, flags)
+
+
+def awaiting_trust(client: ClientSession) -> Iterable[Claim]:
+    return settings_for_review(client, None).untrusted

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agentd.agent.budget import Account
-from agentd.codebase.indexer import Indexer
-from agentd.git.repository import Repository
 from agentd.jobs.job import Job
-from agentd.jobs.scheduler import Scheduler
+from agentd.jobs.session import ClientSession
+from agentd.jobs.state import DaemonState, per_daemon
 from agentd.protocol import Outcome, Review, Unread, Usage
 from agentd.review.recording import record_findings
-from agentd.review.run import Result, ReviewRun, Services
+from agentd.review.run import Result, ReviewRun
 from agentd.review.spec import ReviewSpec
-from agentd.store.store import Store
 
 RETRY_AFTER_OUTAGE_SECONDS = (60.0, 300.0, 900.0)
 BURST_SECONDS = 1.5
@@ -33,25 +29,21 @@ class Running:
 
 
 class Reviews:
-    def __init__(
-        self, repository: Repository, store: Store, scheduler: Scheduler, indexer: Indexer, changed: Callable[[], None]
-    ) -> None:
-        self._changed = changed
-        self._repository = repository
-        self._store = store
-        self._scheduler = scheduler
-        self._indexer = indexer
+    def __init__(self, daemon: DaemonState) -> None:
+        self._changed = daemon.changed
+        self._repository = daemon.repository
+        self._store = daemon.store
+        self._scheduler = daemon.scheduler
+        self._indexer = daemon.indexer
         self._running: dict[object, Running] = {}
         self._tips: dict[str, str] = {}
         self._last_queued = 0.0
         self.queueing = asyncio.Lock()
         """Keeps background requests in the order of their commits."""
 
-    def submit(
-        self, spec: ReviewSpec, services: Services, account: Account, root: Path | None, *, background: bool
-    ) -> Review | Running:
+    def submit(self, spec: ReviewSpec, client: ClientSession, *, background: bool) -> Review | Running:
         """The answer if it is stored; otherwise the job that will find it, which may be running already."""
-        change = spec.change
+        change, root = spec.change, client.root
         identity = (spec.key, spec.no_cache, spec.endpoint, spec.settings.budget, spec.settings.context_window)
         self._running = {key: each for key, each in self._running.items() if not self._scheduler.is_ending(each.job)}
         if change.current and not change.snapshot:
@@ -68,16 +60,18 @@ class Reviews:
         in_burst = background and time.monotonic() - self._last_queued < BURST_SECONDS
         if background:
             self._last_queued = time.monotonic()
-        running = self._running[identity] = Running(ReviewRun(spec, services))
+        running = self._running[identity] = Running(ReviewRun(spec, client))
 
         async def work(job: Job) -> Outcome | None:
             if in_burst:
                 await job.rest("queued", BURST_SECONDS, "more commits may follow")
-            running.result = await self._persevere(running, services, job, root)
+            running.result = await self._persevere(running, client, job)
             return running.result.failure
 
         limits = spec.settings.budget
-        running.job = self._scheduler.start("review", change.title, work, limits, account, background=background)
+        running.job = self._scheduler.start(
+            "review", change.title, work, limits, client.spending, background=background
+        )
         return running
 
     async def answer(self, running: Running, spec: ReviewSpec, root: Path | None, deadline: float | None) -> Review:
@@ -111,19 +105,19 @@ class Reviews:
             if outdated and each.job.record.background:
                 self._scheduler.cancel(each.job, "superseded", "a newer commit took its place")
 
-    async def _persevere(self, running: Running, services: Services, job: Job, root: Path | None) -> Result:
+    async def _persevere(self, running: Running, client: ClientSession, job: Job) -> Result:
         spec, delays = running.run.spec, iter(RETRY_AFTER_OUTAGE_SECONDS)
         while True:
             began_in_background, job.was_alone = job.record.background, False
             result = await running.run.run(job)
-            self._keep(result, spec, root)
+            self._keep(result, spec, client.root)
             kind = result.failure and result.failure.kind
             if result.failure and kind == "outage" and job.was_alone and (delay := next(delays, None)):
                 await job.rest("deferred", delay, result.failure.text)
             elif not (kind == "budget" and began_in_background and not job.record.background):
                 return result
             # Otherwise a user arrived just as the background's share of the budget ran out, and has the rest.
-            running.run = ReviewRun(spec, services)
+            running.run = ReviewRun(spec, client)
 
     def _keep(self, result: Result, spec: ReviewSpec, root: Path | None) -> None:
         if spec.no_cache or spec.description or (spec.depth == "deep" and result.team):
@@ -159,3 +153,8 @@ class Reviews:
         if unread != earlier:
             self._store.save_results({change.branch: unread})
             self._changed()
+
+
+@per_daemon
+def reviews_of(daemon: DaemonState) -> Reviews:
+    return Reviews(daemon)

@@ -10,13 +10,13 @@ from contextlib import suppress
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
+from agentd.proposals.applier import applier_of
 from agentd.protocol import Answer, Offer, Push, Review, ReviewRequest
 from agentd.review import render as report
 from agentd.review import sarif, scope
-from agentd.review.jobs import Running
+from agentd.review.jobs import Running, reviews_of
 from agentd.review.run import ReviewRun
-from agentd.review.services import review_services, spec_for
-from agentd.review.spec import ReviewSpec
+from agentd.review.spec import ReviewSpec, spec_for
 from agentd.terminal import visible
 
 
@@ -37,7 +37,7 @@ async def review(client: ClientSession, request: ReviewRequest) -> Answer:
 async def gate(client: ClientSession, request: ReviewRequest) -> Answer:
     """The exit code is the hook's."""
     if request.framework_pid:
-        client.daemon.applier.hold(request.framework_pid)
+        applier_of(client.daemon).hold(request.framework_pid)
     specs = await _specs(client, request)
     pairs = list(zip(await _reviews(client, request, specs, patient=False), specs, strict=True))
     if specs:
@@ -54,13 +54,19 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer:
 
 
 async def queue(client: ClientSession, request: ReviewRequest) -> Answer:
-    async with client.daemon.reviews.queueing:
+    async with reviews_of(client.daemon).queueing:
         [spec] = await _specs(client, request)
         _tell_hooks(client, block_incomplete=spec.settings.review.on_incomplete == "block")
-        submitted = _submit(client, spec, background=True) if spec.settings.review.background else None
+        submitted = (
+            reviews_of(client.daemon).submit(spec, client, background=True) if spec.settings.review.background else None
+        )
     if spec.settings.review.fix == "prepare" and isinstance(submitted, Running):
         await submitted.job.ended.wait()
-        found = _submit(client, spec, background=True) if submitted.job.record.state == "complete" else None
+        found = (
+            reviews_of(client.daemon).submit(spec, client, background=True)
+            if submitted.job.record.state == "complete"
+            else None
+        )
         if isinstance(found, Review):
             _offer(client, found, spec)
     return Answer()
@@ -75,9 +81,7 @@ def _stops_unread(found: Review, spec: ReviewSpec) -> bool:
 def _offer(client: ClientSession, found: Review, spec: ReviewSpec) -> Offer | None:
     if not found.blocking or spec.endpoint is None:
         return None
-    from agentd.edits import methods as edits  # It loads all that an agent can do.
-
-    return edits.offer(client, found, spec)
+    return client.daemon.hooks.offer_fix(client, found, spec)
 
 
 async def _specs(client: ClientSession, request: ReviewRequest) -> list[ReviewSpec]:
@@ -88,11 +92,6 @@ async def _specs(client: ClientSession, request: ReviewRequest) -> list[ReviewSp
     return await asyncio.to_thread(gather)
 
 
-def _submit(client: ClientSession, spec: ReviewSpec, *, background: bool) -> Review | Running:
-    services = review_services(client, spec.settings, spec.change.base)
-    return client.daemon.reviews.submit(spec, services, client.spending, client.root, background=background)
-
-
 async def _reviews(
     client: ClientSession, request: ReviewRequest, specs: Sequence[ReviewSpec], *, patient: bool
 ) -> list[Review]:
@@ -101,12 +100,12 @@ async def _reviews(
     async def one(spec: ReviewSpec, smaller: list[asyncio.Task[Review]]) -> Review:
         if smaller:  # What they read need not be read again.
             await asyncio.wait(smaller)
-        submitted = _submit(client, spec, background=False)
+        submitted = reviews_of(client.daemon).submit(spec, client, background=False)
         if isinstance(submitted, Review):
             return submitted
         with watching(client, submitted.job, every_event=request.events):
             deadline = None if patient else began + spec.settings.review.wait_seconds
-            return await client.daemon.reviews.answer(submitted, spec, client.root, deadline)
+            return await reviews_of(client.daemon).answer(submitted, spec, client.root, deadline)
 
     tasks: dict[int, asyncio.Task[Review]] = {}
     for number, spec in sorted(enumerate(specs), key=lambda pair: len(pair[1].change.commits)):
@@ -117,7 +116,7 @@ async def _reviews(
 
 
 async def _preview(client: ClientSession, spec: ReviewSpec) -> Answer:
-    requests = await ReviewRun(spec, review_services(client, spec.settings, spec.change.base)).preview()
+    requests = await ReviewRun(spec, client).preview()
     rows = []
     for number, (system, prompt) in enumerate(requests, 1):
         rows += [client.style.bold("=== System prompt ==="), visible(system), ""] if number == 1 else []

@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import closing
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
 
-from agentd.agent import loop
-from agentd.agent.permissions import Permissions
-from agentd.agent.prompting import prompt_file
+from agentd.agent.prompting import prompt_file, reported
 from agentd.agent.shell import CommandResult
-from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import Done, Tool, ToolError, ToolInput
 from agentd.definitions.rules import read_rules
-from agentd.edits import prompts
 from agentd.errors import UsageError
 from agentd.git import redacted
 from agentd.git.diff import changed_entries
+from agentd.jobs.context import JobContext
+from agentd.policy.chain import PermissionChain
 from agentd.policy.consent import NoConsent
 from agentd.proposals.checks import could_not_start, ending
+from agentd.proposals.consent import require_consent
 from agentd.proposals.merge import Conflict, merge_trees
 from agentd.proposals.proposals import keep_commit
-from agentd.proposals.services import Services
 from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
-from agentd.protocol import Outcome, Progress, Prompt, Proof
+from agentd.protocol import Outcome, Progress, Proof
+from agentd.review import prompts
+from agentd.runner.build import permission_chain, run_to_report
+from agentd.runner.hook_runners import writer_hooks
+from agentd.runner.prompts import system
 from agentd.secrets import mask
 from agentd.store.records import Tracked
+from agentd.tools import writing_tools
+from agentd.tools.ask import AskUserQuestion
+from agentd.tools.workspace import Seen
 
 MAX_ATTEMPTS = 3
 
@@ -37,7 +44,7 @@ _REQUEST = "Write a small test that reproduces a defect that a code review found
 class Reproductions:
     """Every run is in a clean worktree, so nothing counts that is not among the reproduction's files."""
 
-    def __init__(self, context: Services) -> None:
+    def __init__(self, context: JobContext) -> None:
         self._context = context
 
     async def added_to(self, tree: str, proof: Proof) -> str:
@@ -54,10 +61,10 @@ class Reproductions:
         async with workspace(context, commit) as place:
             command = proof.command
             if ask:
-                permissions = context.equipment.permissions("proof", place.lazy_worktree)
+                permissions = _permissions(context, "proof", place)
                 command = await permissions.permit(command, _REQUEST)
             try:
-                await context.equipment.require_consent(command, place.worktree, context.checkout.resolve("HEAD"))
+                await require_consent(context, command, place.worktree, context.checkout.resolve("HEAD"))
             except NoConsent as error:
                 raise ToolError(error.in_full) from error
             return await place.shell.run(command, context.settings.check_seconds)
@@ -94,7 +101,7 @@ class ReportReproduction(Tool[ReproductionInput]):
     input_model = ReproductionInput
     harmless = True  # Its command passes the chain as a Bash call.
 
-    def __init__(self, context: Services, tracked: Tracked, place: Workspace, permissions: Permissions) -> None:
+    def __init__(self, context: JobContext, tracked: Tracked, place: Workspace, permissions: PermissionChain) -> None:
         self._context = context
         self._tracked = tracked
         self._place = place
@@ -167,35 +174,35 @@ class ReportReproduction(Tool[ReproductionInput]):
         return None, output
 
 
-async def prove(context: Services, tracked: Tracked) -> Outcome:
+async def prove(context: JobContext, tracked: Tracked) -> Outcome:
     """When it is complete, its text says what was seen. The finding in the store has the proof."""
-    repository, settings = context.repository, context.settings
+    repository = context.repository
     if repository.info(tracked.tree) is None:
         raise UsageError(f"git has removed the work in which {tracked.finding.id} was found", "Review it again.")
-    denied = context.equipment.denied_files("Read")
+    denied = context.rules.denied_files("Read")
     tree = await asyncio.to_thread(redacted.without, repository, context.checkout, tracked.tree, denied)
     async with workspace(context, repository.commit_tree(tree, [], "The change")) as place:
-        permissions = context.equipment.permissions("agent", place.lazy_worktree)
+        permissions = _permissions(context, "agent", place)
         report = ReportReproduction(context, tracked, place, permissions)
         rules = read_rules(repository, place.worktree.commit, hides=permissions.hides).always
-        with context.equipment.outfit("agent", place.lazy_worktree, place.shell, permissions) as (tools, window):
-            agent = Agent(
-                prompts.system(prompt_file(prompts.__name__, "prover"), rules),
-                window.equip(permissions.guard([*tools, report]), permissions.guard),
-                await context.equipment.model(settings.model),
-                context.job.budget,
-                settings.budget.max_turns,
-                settings.parallel_tools,
-                report.name,
-                context.job.attended,
-                context=window,
-            )
+        model = await context.model(context.settings.model)
+        with closing(context.codebase(place.worktree.commit)) as codebase:
+            tools = writing_tools(place.lazy_worktree, codebase, place.shell, permissions.hides, Seen())
             try:
-                prompt = "\n\n".join([prompts.reported(tracked.finding), *await permissions.begin(_REQUEST, ())])
-                context.job.emit(Prompt(text=prompt), "agent")
-                outcome = await loop.finish(
-                    agent, Conversation.start(agent, prompt), lambda e: context.job.emit(e, "agent")
+                outcome = await run_to_report(
+                    context,
+                    permissions,
+                    system=system(prompt_file(prompts.__name__, "prover"), rules),
+                    prompt=["\n\n".join([reported(tracked.finding), *await permissions.begin(_REQUEST, ())])],
+                    tools=[*tools, AskUserQuestion("agent", context.ask)],
+                    report=report,
+                    model=model,
                 )
             finally:
                 await permissions.end()
     return outcome.model_copy(update={"text": report.verdict}) if outcome.kind == "complete" else outcome
+
+
+def _permissions(context: JobContext, agent: str, place: Workspace) -> PermissionChain:
+    hooks = partial(writer_hooks, context, context.checkout.resolve("HEAD"))
+    return permission_chain(context, agent, place.lazy_worktree, writes=True, hooks=hooks)

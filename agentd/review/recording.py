@@ -2,38 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from agentd.codebase.source import Source
 from agentd.findings.anchor import follow
+from agentd.findings.standing import blocks, by_severity
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
-from agentd.protocol import SEVERITIES, Coverage, Finding, Outcome, Review
+from agentd.protocol import Coverage, Finding, Outcome, Review
 from agentd.review.earlier import earlier_findings
 from agentd.review.findings import Tracker
 from agentd.review.run import Result
 from agentd.review.skips import HIDDEN
 from agentd.review.spec import ReviewSpec
-from agentd.settings.schema import ReviewSettings
 from agentd.store.proposals import Proposals
 from agentd.store.records import Tracked
 from agentd.store.store import Store
-
-
-def blocks(finding: Finding, settings: ReviewSettings) -> bool:
-    return settings.block_on != "never" and SEVERITIES.index(finding.severity) <= SEVERITIES.index(settings.block_on)
-
-
-def by_severity(finding: Finding) -> tuple[int, str, int]:
-    return SEVERITIES.index(finding.severity), finding.path, finding.line
-
-
-def still_open(ids: Iterable[str], store: Store) -> list[Finding]:
-    """The gravest first."""
-    known = (each.finding for each in map(store.known, ids) if each)
-    return sorted((each for each in known if each.state == "open"), key=by_severity)
 
 
 def record_findings(

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from agentd.errors import EXIT_BLOCKED, EXIT_OK
-from agentd.protocol import Coverage, Finding, Offer, Review
-from agentd.review.recording import blocks
+from agentd.findings.render import disagreement_rows, finding_headline, finding_rows
+from agentd.findings.standing import blocks
+from agentd.protocol import Coverage, Offer, Review
 from agentd.review.spec import ReviewSpec
 from agentd.style import Style, dollars
-from agentd.terminal import counted, one_line, visible
+from agentd.terminal import counted, one_line
 
 _FULL_FINDINGS = 25
 _NAMED_FILES = 5
-_PROOF_LINES = 15
-_SEVERITY_COLORS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
 _SPECIALISTS = {"finished": "Specialists", "unfinished": "Not finished", "failed": "Failed", "not-chosen": "Not needed"}
 
 
@@ -48,34 +47,6 @@ def gate(
     return "\n".join(rows)
 
 
-def finding(found: Finding, style: Style) -> Iterator[str]:
-    yield _headline(found, style)
-    if excerpt := found.excerpt:
-        quoted = found.quote.count("\n") + 1
-        first = excerpt.start + excerpt.before
-        width = len(str(excerpt.start + len(excerpt.lines)))
-        for number, line in enumerate(excerpt.lines, excerpt.start):
-            code = f"{number:>{width}} | {visible(line).expandtabs(4)}".rstrip()
-            mark = "-" if found.removed else ">"
-            yield f"  {style.colored('red', mark)} {code}" if 0 <= number - first < quoted else style.dim(f"    {code}")
-    yield from style.paragraph(found.explanation, "    ")
-    if found.found_by:
-        yield f"    Found by: {', '.join(found.found_by)}"
-    yield from _disagreements(found, style)
-    if found.suggestion is not None:
-        yield "    Suggested:" if found.suggestion.strip() else "    Suggested: remove the marked lines."
-        yield from (style.colored("green", f"    + {visible(line)}") for line in found.suggestion.splitlines())
-    if proof := found.proof:
-        where = {"base": "passes on the base", "fix": "passes with the fix", None: "has not been seen to pass"}
-        yield f"    Reproduction (fails on the change, {where[proof.passes]}): {one_line(proof.command)}"
-        yield from style.output(proof.output, _PROOF_LINES)
-    if found.unproven and found.evidence != "proven":
-        yield from style.paragraph(f"Not proven: {found.unproven}", "    ")
-        yield f"    To try again: agentd prove {found.id}"
-    if found.state == "dismissed" and found.reason:
-        yield from style.paragraph(f"Dismissed: {found.reason}", "    ")
-
-
 def not_read(found: Review) -> str | None:
     """One sentence."""
     if found.depth == "checks":
@@ -94,24 +65,14 @@ def team(found: Review) -> Iterator[str]:
     yield from (f"{lead}: {', '.join(names)}." for lead, names in named.items() if names)
 
 
-def _disagreements(found: Finding, style: Style) -> Iterator[str]:
-    for each in found.disagreements:
-        yield f"    Disagreement on {each.about}:"
-        for held in each.positions:
-            cites = f" (cites {one_line(held.cites.path)}:{held.cites.line})" if held.cites else ""
-            said = f"{held.by} says {held.severity or 'no defect'}: {one_line(held.claim)}{cites}"
-            yield from style.paragraph(said, "      ")
-        yield from style.paragraph(f"Better supported: {each.better_supported} ({each.why}).", "      ")
-
-
 def _body(found: Review, spec: ReviewSpec, style: Style, prefix: str) -> Iterator[str]:
     for each in found.findings[:_FULL_FINDINGS]:
-        yield from (*finding(each, style), "")
+        yield from (*finding_rows(each, style), "")
     if len(found.findings) > _FULL_FINDINGS:
-        yield from (*(_headline(each, style) for each in found.findings[_FULL_FINDINGS:]), "")
+        yield from (*(finding_headline(each, style) for each in found.findings[_FULL_FINDINGS:]), "")
     for each in (each for each in found.refuted if each.disagreements):
         yield style.dim(f"Set aside: {one_line(each.path)}:{each.line}: {one_line(each.title)}")
-        yield from (*_disagreements(each, style), "")
+        yield from (*disagreement_rows(each, style), "")
     if found.status == "incomplete":
         yield style.colored("yellow", f"{prefix}not reviewed: {one_line(found.reason or '')}")
         yield from style.paragraph(found.hint, "  ") if found.hint else ()
@@ -138,14 +99,6 @@ def _verdict(found: Review, spec: ReviewSpec, style: Style) -> str:
     refuter = "advocate" if found.depth == "deep" else "verifier"
     facts += [f"{len(found.refuted)} refuted by the {refuter}"] if found.refuted else []
     return f"{verdict} {style.dim('(' + '; '.join(facts) + ')')}"
-
-
-def _headline(found: Finding, style: Style) -> str:
-    severity = style.colored(_SEVERITY_COLORS[found.severity], found.severity)
-    tags = [found.id, "check" if found.source == "check" and not found.proof else found.evidence]
-    tags += [found.state] if found.state != "open" else []
-    place = style.bold(f"{one_line(found.path)}:{found.line}")
-    return f"{place}: {severity}: {style.bold(one_line(found.title))} {style.dim('[' + ', '.join(tags) + ']')}"
 
 
 def _remarks(found: Review, style: Style) -> Iterator[str]:

@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
-from agentd.agent.context import ContextWindow
-from agentd.agent.job import AgentJob
 from agentd.agent.stops import crashed
-from agentd.agent.tool import AnyTool
 from agentd.codebase.codebase import Codebase
 from agentd.errors import AgentdError
-from agentd.git.pool import Worktree, WorktreePool
-from agentd.git.repository import Repository
+from agentd.jobs.context import JobContext
+from agentd.jobs.job import Job
+from agentd.jobs.session import ClientSession
 from agentd.model.catalog import price_caveats
-from agentd.model.connections import Connections
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.protocol import Coverage, Data, Outcome, Progress, Specialist
@@ -34,28 +27,9 @@ from agentd.review.shards import shard
 from agentd.review.skips import IGNORED, Skips
 from agentd.review.spec import ReviewSpec
 from agentd.store.records import Tracked
-from agentd.store.store import Store
 
 # The checks compete with the pack for the interpreter, so the model's first request gets a head start.
 _HEAD_START_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class Services:
-    """What the daemon lends to a review."""
-
-    repository: Repository
-    store: Store
-    connections: Connections
-    pool: WorktreePool
-    worktree_folder: Path
-    index_path: Path
-    hides: Callable[[str], bool]
-    equip: Callable[[AgentJob, asyncio.Future[Worktree], Codebase, str, AnyTool, ContextWindow], list[AnyTool]]
-    prove: Callable[[AgentJob, Tracked], Awaitable[Outcome]]
-    """Within the job's turn, asking nobody. A proof is left on the finding in the store."""
-    learn_secrets: Callable[[], None]
-    """Reads the checkout's credential files, so that their values are masked in every other file."""
 
 
 class Result(Data):
@@ -71,10 +45,10 @@ class Result(Data):
 
 
 class ReviewRun:
-    def __init__(self, spec: ReviewSpec, services: Services) -> None:
+    def __init__(self, spec: ReviewSpec, client: ClientSession) -> None:
         self.spec = spec
-        self._services = services
-        self._skips = Skips(spec.settings.review.ignore, spec.attributes, services.hides)
+        self._client, self._daemon = client, client.daemon
+        self._skips = Skips(spec.settings.review.ignore, spec.attributes, client.permission_rules(spec.settings).hides)
         self._files: list[ChangedFile] = []
         self._hits: list[Tracked] = []
         self._model_review: ModelReview | None = None
@@ -83,8 +57,8 @@ class ReviewRun:
         self.checked = asyncio.Event()
         """Set once the built-in checks have run, or never will."""
 
-    async def run(self, job: AgentJob) -> Result:
-        codebase = Codebase(self._services.repository, self.spec.head_tree, self._services.index_path)
+    async def run(self, job: Job) -> Result:
+        codebase = Codebase(self._daemon.repository, self.spec.head_tree, self._daemon.indexer.path)
         try:
             tracker = await self._load(codebase)
             checks = asyncio.create_task(self._check(codebase, tracker))
@@ -103,7 +77,7 @@ class ReviewRun:
 
     async def preview(self) -> list[tuple[str, list[str]]]:
         """The system prompt and first message of each reviewer, as if nothing had been read before."""
-        codebase = Codebase(self._services.repository, self.spec.head_tree, self._services.index_path)
+        codebase = Codebase(self._daemon.repository, self.spec.head_tree, self._daemon.indexer.path)
         try:
             tracker = await self._load(codebase)
             model_review = self._new_model_review(tracker)
@@ -138,12 +112,12 @@ class ReviewRun:
         )
 
     def _new_model_review(self, tracker: Tracker) -> ModelReview:
-        given = self.spec, self._files, tracker, self._services.store, self._services.repository
+        given = self.spec, self._files, tracker, self._daemon.store, self._daemon.repository
         if self.spec.depth != "deep":
             return ModelReview(*given)
         from agentd.review.deep.model_review import DeepModelReview  # The other depths do not wait for it to load.
 
-        return DeepModelReview(*given, self._services.prove)
+        return DeepModelReview(*given)
 
     def _coverage(self, file: ChangedFile) -> Coverage:
         if not file.readable:
@@ -153,9 +127,9 @@ class ReviewRun:
         return self._model_review.coverage(file.path) if self._model_review else Coverage(path=file.path, read="none")
 
     async def _load(self, codebase: Codebase) -> Tracker:
-        await asyncio.to_thread(self._services.learn_secrets)
+        await asyncio.to_thread(self._daemon.secret_files.learn_checkout, self._client.checkout.git)
         self._files = await asyncio.to_thread(changed_files, self.spec.base_tree, codebase, self._skips)
-        return Tracker(self.spec, self._services.repository, self._services.store, self._files)
+        return Tracker(self.spec, self._daemon.repository, self._daemon.store, self._files)
 
     async def _check(self, codebase: Codebase, tracker: Tracker) -> None:
         with suppress(TimeoutError):
@@ -170,8 +144,8 @@ class ReviewRun:
         finally:
             self.checked.set()
 
-    async def _ask_model(self, job: AgentJob, codebase: Codebase, tracker: Tracker) -> None:
-        spec, services = self.spec, self._services
+    async def _ask_model(self, job: Job, codebase: Codebase, tracker: Tracker) -> None:
+        spec, daemon = self.spec, self._daemon
         if spec.depth == "checks":
             return
         model_review = self._model_review = self._new_model_review(tracker)
@@ -183,11 +157,14 @@ class ReviewRun:
             return
         asked = asyncio.Event()  # The worktree is prepared while the first request is in flight, not before.
         try:
-            async with job.turn(), services.pool.lease(services.worktree_folder, spec.change.head, asked) as worktree:
+            async with job.turn(), daemon.pool.lease(self._client.worktree_folder, spec.change.head, asked) as worktree:
                 job.emit(Progress(message="connecting to the model"))
-                model = await services.connections.model(spec.endpoint, spec.settings.model)
+                model = await daemon.connections.model(spec.endpoint, spec.settings.model)
                 model_review.notes += price_caveats([model.info])
-                agents = ReviewAgents(spec, job, model, partial(services.equip, job, worktree, codebase), asked)
+                context = JobContext(self._client, job, spec.settings)
+                agents = ReviewAgents(
+                    context, spec, model=model, worktree=worktree, codebase=codebase, first_asked=asked
+                )
                 window = spec.settings.context_window or model.info.window
                 await model_review.form(agents, Packer(spec, self._files, codebase, self._skips, window))
                 if asked.is_set():

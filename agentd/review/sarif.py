@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import quote
 
 from agentd import __version__
+from agentd.findings.standing import blocks
 from agentd.protocol import Finding, Review
-from agentd.review.recording import blocks
 from agentd.review.render import not_read, team
 from agentd.settings.schema import ReviewSettings
 

@@ -14,15 +14,16 @@ from agentd.errors import UsageError
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.history import message
 from agentd.git.repository import Repository
-from agentd.memory.store import Memory
+from agentd.jobs.session import ClientSession
+from agentd.memory.store import Memory, memory_of
 from agentd.model.endpoint import Endpoint
 from agentd.protocol import Coverage, Depth, Finding, Note, ReviewRequest
-from agentd.review.governing import Governing
+from agentd.review.governing import Governing, settings_for_review
 from agentd.review.scope import Change
 from agentd.review.skips import HIDDEN
 from agentd.secrets import certain_secrets, mask
 from agentd.settings.endpoint import endpoint_for
-from agentd.settings.layers import REPOSITORY_FILES
+from agentd.settings.layers import REPOSITORY_FILES, agent_flags, flag_layer
 from agentd.settings.schema import Settings
 
 RULES_FILES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
@@ -138,3 +139,12 @@ def _before_branch(change: Change, default_branch: str | None, repository: Repos
     if default_branch is None or not base or base == default_branch:
         return default_branch or change.base
     return repository.git.text("merge-base", base, default_branch, ok=(0, 1)) or default_branch
+
+
+def spec_for(client: ClientSession, change: Change, request: ReviewRequest) -> ReviewSpec:
+    def hiding(settings: Settings) -> Callable[[str], bool]:
+        return client.permission_rules(settings).hides
+
+    flags = flag_layer({"review.depth": request.depth, **agent_flags(request)})
+    governing = settings_for_review(client, change, flags)
+    return place(change, request, client.daemon.repository, governing, client.env, memory_of(client), hiding)

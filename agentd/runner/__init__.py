@@ -1,1 +1,5 @@
-"""The agents of one job: each is the loop, with its tools, its authority, its files and its sub-agents."""
+"""Build and run agents, each with its tools, its permissions, its files and its sub-agents.
+
+`build` puts any agent together, and runs those that only report, such as reviewers. `session` is an agent that can
+write, talk and be resumed, `work` runs one, and `start` begins the job in which they work.
+"""

@@ -1,16 +1,17 @@
-"""What follows from each event of an agent's loop: its last words, new rules, and the saving of its work."""
+"""Save an agent's files and conversation as it works, and send it the rules of the files that it opens."""
 
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
 from agentd.agent.inbox import InboxMessage
+from agentd.agent.tool import ToolError
 from agentd.agent.worktree import WRITING_TOOLS
-from agentd.protocol import Compacted, Event, Spent, Text, ToolAnswered, ToolCalled
-
-if TYPE_CHECKING:
-    from agentd.runner.session import AgentSession
+from agentd.protocol import Compacted, Event, ToolAnswered, ToolCalled
+from agentd.runner.compaction_hooks import rules_message
+from agentd.runner.session import AgentSession
+from agentd.tools.workspace import relative
 
 _SAVE_SECONDS = 5
 _ONLY_LOOKING = ("Read", "Grep", "Glob", "Symbol", "Log", "Blame")
@@ -19,39 +20,34 @@ _ONLY_LOOKING = ("Read", "Grep", "Glob", "Symbol", "Log", "Blame")
 class Autosave:
     def __init__(self, session: AgentSession) -> None:
         self._session = session
-        self._words: list[str] = []
-        self._replying = False
         self._paths: dict[str, str] = {}
-        """The file of each call that is under way."""
-
-    @property
-    def last_words(self) -> str:
-        return "".join(self._words).strip()
+        """The file of each tool call that is under way, by the call's id."""
 
     async def follow(self, event: Event) -> None:
         match event:
-            case Text(type="text"):
-                if not self._replying:
-                    self._words.clear()
-                self._words.append(event.text)
-                self._replying = True
-            case Spent():
-                self._replying = False
             case ToolCalled(input={"file_path": path}):
                 self._paths[event.call] = str(path)
             case ToolAnswered():
-                await self._answered(event)
+                await self._after_call(event)
             case Compacted():
                 self._session.save()
 
-    async def _answered(self, event: ToolAnswered) -> None:
+    async def _after_call(self, event: ToolAnswered) -> None:
         session, path = self._session, self._paths.pop(event.call, None)
         paths = [path] if path and not event.is_error else []
-        if event.tool in ("Read", *WRITING_TOOLS) and (rules := await session.compaction_hooks.new_rules(paths)):
-            session.inbox.put(InboxMessage(rules))
+        if paths and event.tool in ("Read", *WRITING_TOOLS):
+            await self._send_new_rules(paths[0])
         if event.tool in WRITING_TOOLS:
             await session.draft.keep(paths)
             for undone in filter(None, (session.draft.news_of_denied_changes(), session.draft.take_refusal())):
                 session.inbox.put(InboxMessage(undone))
         if event.tool not in _ONLY_LOOKING or time.monotonic() - session.saved_at > _SAVE_SECONDS:
             session.save()
+
+    async def _send_new_rules(self, path: str) -> None:
+        session = self._session
+        with suppress(ToolError):  # The path may be that of a stored tool result, which is in no worktree.
+            rules = session.config.baseline.rules.for_path(relative(await session.draft.ready(), path))
+            if new := {name: text for name, text in rules.items() if name not in session.opened_rules}:
+                session.opened_rules.update(new)
+                session.inbox.put(InboxMessage(rules_message(new)))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from agentd.definitions.agents import Agents, read_agents
 from agentd.definitions.skills import Skills, read_skills
+from agentd.errors import UsageError
 from agentd.mcp.config import Configured, read_servers
-from agentd.orchestration.playbooks import catalog
-from agentd.orchestration.workflows.scripts import Scripts
-from agentd.review.services import settings_for_review
+from agentd.protocol import Answer, EnvironmentRequest
 from agentd.runner.hook_trust import scripts_awaiting_trust
+from agentd.settings.schema import wanted_variables
 from agentd.settings.trust import Claim
 
 if TYPE_CHECKING:
@@ -39,26 +40,27 @@ class Definitions:
         return (*self.agents.remarks, *self.skills.remarks, *self.mcp.remarks)
 
 
-def awaiting_trust(client: ClientSession) -> tuple[Claim, ...]:
-    """With what only some jobs use, and those ask for themselves."""
+def awaiting_trust(client: ClientSession) -> list[Claim]:
+    """Return what awaits trust in agent definitions and MCP servers, and the scripts that hooks name."""
     merged, definitions = client.merged(), read_definitions(client)
-    own = (*merged.untrusted, *definitions.untrusted)
-    scripts = (
-        *scripts_awaiting_trust(client, merged.settings, definitions.agents, own),
-        *read_scripts(client).untrusted,
-    )
-    listed = {claim.digest for claim in own}
-    of_reviews = {claim.digest: claim for claim in settings_for_review(client, None).untrusted}
-    own += tuple(claim for digest, claim in of_reviews.items() if digest not in listed)
-    return (*own, *scripts, *catalog.awaiting_trust(client.root, client.trust.digests()))
-
-
-def read_scripts(client: ClientSession) -> Scripts:
-    asked_for = client.daemon.folder / "untrusted-workflow"
-    return Scripts(client.root, client.config_folder, client.trust.digests(), asked_for)
+    claims = [*merged.untrusted, *definitions.untrusted]
+    return [*definitions.untrusted, *scripts_awaiting_trust(client, merged.settings, definitions.agents, claims)]
 
 
 def read_definitions(client: ClientSession, mcp_config: Sequence[str] = ()) -> Definitions:
     root, config, trusted = client.root, client.config_folder, client.trust.digests()
     servers = read_servers(root, config, mcp_config, trusted, client.env)
     return Definitions(read_agents(root, config, trusted), read_skills(root, config), servers)
+
+
+async def environment(client: ClientSession, request: EnvironmentRequest) -> Answer:
+    """Add to this connection's environment, and list the further variables that trusted settings ask for."""
+    client.env |= request.env
+    try:
+        wanted = wanted_variables(client.merged().settings)
+    except UsageError:  # The request that follows will report it.
+        return Answer(value=[])
+    with suppress(UsageError):
+        folder, trusted = client.config_folder, client.trust.digests()
+        wanted += read_servers(client.root, folder, request.mcp_config, trusted, client.env).variables
+    return Answer.model_validate({"value": list(dict.fromkeys(wanted))})

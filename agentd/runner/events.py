@@ -1,4 +1,4 @@
-"""The job as one agent sees it: its events say who it is, and what it spends is counted."""
+"""The job as one agent sees it."""
 
 from __future__ import annotations
 
@@ -8,17 +8,21 @@ from dataclasses import dataclass, field
 
 from agentd.agent.budget import Budget
 from agentd.agent.job import AgentJob
-from agentd.protocol import Event, Spent, Usage
+from agentd.protocol import Event, Spent, Text, Usage
 
 
 @dataclass
 class AgentEvents:
+    """Passes one agent's events on to its job under its name, and keeps its spending and its latest reply."""
+
     job: AgentJob
     name: str
     parent: str | None
     usage: Usage = field(default_factory=Usage)
-    """With that of its sub-agents and judges, which speak through it."""
+    """This includes the usage of its sub-agents and judges, whose events pass through here."""
     on_spent: Callable[[], None] = lambda: None
+    _reply: list[str] = field(default_factory=list)
+    _replying: bool = False
 
     @property
     def id(self) -> str:
@@ -28,6 +32,10 @@ class AgentEvents:
     def budget(self) -> Budget:
         return self.job.budget
 
+    @property
+    def last_reply(self) -> str:
+        return "".join(self._reply).strip()
+
     def attended(self) -> bool:
         return self.job.attended()
 
@@ -35,7 +43,19 @@ class AgentEvents:
         return self.job.turn()
 
     def emit(self, event: Event, agent: str | None = None, parent: str | None = None) -> None:
+        if agent is None:
+            self._keep_reply(event)
         if isinstance(event, Spent):
             self.usage += event.usage
             self.on_spent()
         self.job.emit(event, agent or self.name, parent or self.parent)
+
+    def _keep_reply(self, event: Event) -> None:
+        match event:
+            case Text(type="text"):
+                if not self._replying:
+                    self._reply.clear()
+                self._reply.append(event.text)
+                self._replying = True
+            case Spent():
+                self._replying = False

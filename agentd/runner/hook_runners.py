@@ -5,71 +5,58 @@ from __future__ import annotations
 import asyncio
 import shlex
 import shutil
-from dataclasses import replace
-from functools import cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from functools import partial
 
 from agentd.agent.worktree import LazyWorktree
 from agentd.errors import AgentdError
 from agentd.git.diff import changed_entries
 from agentd.git.pool import Worktree
+from agentd.jobs.context import JobContext
 from agentd.policy.hooks import HookRunner
-from agentd.policy.hooks.files import beside, scripts_of
-from agentd.policy.sandbox import WorktreeShell
-from agentd.proposals.draft import Draft
-from agentd.proposals.workspace import Workspace, workspace
-from agentd.runner.hook_trust import all_handlers, own_handlers, project_files, untrusted_files
+from agentd.policy.hooks.files import all_handlers
+from agentd.proposals.consent import require_consent
+from agentd.proposals.workspace import workspace
+from agentd.runner.hook_trust import own_handlers, project_files, untrusted_files
 from agentd.settings.hooks import CommandHandler
 
-if TYPE_CHECKING:
-    from agentd.runner.equipment import Equipment
+
+async def writer_hooks(
+    context: JobContext, base: str | None, lazy_worktree: LazyWorktree, *, stops_without_consent: bool = False
+) -> HookRunner:
+    """A writing agent's hooks run in its own worktree. What differs there from `base` is new to the user."""
+    worktree = await lazy_worktree.ready(writing=True)
+    return HookRunner(
+        context.shells[worktree.root], partial(_authorize, context, worktree, base), stops_without_consent
+    )
 
 
-class HookRunners:
-    def __init__(self, equipment: Equipment) -> None:
-        self.shells: dict[Path, WorktreeShell] = {}
-        """The shell that was last opened on each of the job's worktrees, by its root."""
-        self._equipment = equipment
-        self._client = equipment.client
-        self._agents = equipment.definitions.agents if equipment.definitions else None
-        self._handlers = all_handlers(equipment.settings, self._agents)
-        self._for_reviewers: Workspace | None = None
+class ReviewerHooks:
+    """Reviewers share a worktree that nothing may change, so their hooks get another for the rest of the job."""
+
+    def __init__(self, context: JobContext, base: str | None) -> None:
+        """`base` is the commit that the change under review starts from."""
+        self._context, self._base = context, base
+        self._worktree: Worktree | None = None
         self._lock = asyncio.Lock()
 
-    def scripts(self) -> list[Path]:
-        """The scripts in the checkout that hooks need. A worktree lacks those that git ignores."""
-        if (checkout := self._client.root) is None:
-            return []
-        named = {path for handler in self._handlers for path in scripts_of(handler, checkout, checkout)}
-        return sorted(path for path in {*named, *beside(named, checkout)} if checkout in path.parents)
-
-    async def of_writer(self, lazy_worktree: LazyWorktree, agent: str) -> HookRunner:
-        worktree = await lazy_worktree.ready(writing=True)
-        if not isinstance(lazy_worktree, Draft):
-            return self._lazy_worktree(worktree, await asyncio.to_thread(self._client.checkout.resolve, "HEAD"))
-        if (session := self._equipment.job_agents.sessions.get(agent)) is None:
-            return self._lazy_worktree(worktree, lazy_worktree.proposal.base)
-        # The work of a sub-agent, a step or an item is reported on its own, and must not pass for complete.
-        return replace(self._lazy_worktree(worktree, session.origin), stops_without_consent=session.config.depth > 0)
-
-    async def of_reviewer(self, base: str | None, lazy_worktree: LazyWorktree, agent: str) -> HookRunner:
-        """Reviewers share a worktree that nothing may change, so their hooks get another for the rest of the job."""
+    async def runner(self, lazy_worktree: LazyWorktree) -> HookRunner:
+        context = self._context
         async with self._lock:
-            if self._for_reviewers is None:
+            if self._worktree is None:
                 reviewed = await lazy_worktree.ready()
-                opening = workspace(self._equipment.context(), reviewed.commit)
-                place = await self._equipment.running.resources.enter_async_context(opening)
-                await asyncio.to_thread(self._take_back_scripts, place.worktree, base)
-                self._for_reviewers = place
-        return replace(self._lazy_worktree(self._for_reviewers.worktree, base), stops_without_consent=True)
+                place = await context.job.resources.enter_async_context(workspace(context, reviewed.commit))
+                await asyncio.to_thread(self._take_back_scripts, place.worktree)
+                self._worktree = place.worktree
+        authorize = partial(_authorize, context, self._worktree, self._base)
+        return HookRunner(context.shells[self._worktree.root], authorize, stops_without_consent=True)
 
-    def _take_back_scripts(self, worktree: Worktree, base: str | None) -> None:
+    def _take_back_scripts(self, worktree: Worktree) -> None:
         """A change does not choose the hooks of its own review: each script is as trusted, or as it was before."""
-        client, repository, trusted = self._client, self._client.daemon.repository, self._client.trust.digests()
+        context, base = self._context, self._base
+        client, repository, trusted = context.client, context.repository, context.client.trust.digests()
         changes = changed_entries(repository, base, worktree.commit) if base else []
         changed = {file.path: file.old for file in changes}
-        for handler in self._handlers:
+        for handler in all_handlers(context.settings, context.agent_types):
             for name, file in project_files(handler, worktree.root, worktree.root).items():
                 if not file.parent.resolve().is_relative_to(worktree.root.resolve()):
                     continue
@@ -81,20 +68,16 @@ class HookRunners:
                 elif name in changed and not handler.sandbox:
                     file.unlink()
 
-    def _lazy_worktree(self, worktree: Worktree, base: str | None) -> HookRunner:
-        return HookRunner(self.shells[worktree.root], partial(self._authorize, worktree, base))
 
-    async def _authorize(self, worktree: Worktree, base: str | None, handler: CommandHandler) -> None:
-        if handler.sandbox and self.shells[worktree.root].sandboxed:
-            return
-        files = {} if handler in self._own else project_files(handler, worktree.root, self._client.folder)
-        unread = [claim.source for claim in untrusted_files(files, self._client.trust.digests())]
-        if handler.sandbox:
-            command = handler.command if handler.args is None else shlex.join(handler.words)
-            await self._equipment.require_consent(command, worktree, base, unread)
-        elif unread:
-            raise AgentdError(f"you have not trusted this version of {', '.join(unread)}", "Run `agentd trust`.")
-
-    @cached_property
-    def _own(self) -> list[CommandHandler]:
-        return own_handlers(self._client, self._agents)
+async def _authorize(context: JobContext, worktree: Worktree, base: str | None, handler: CommandHandler) -> None:
+    if handler.sandbox and context.shells[worktree.root].sandboxed:
+        return
+    client = context.client
+    is_own = handler in own_handlers(client, context.agent_types)
+    files = {} if is_own else project_files(handler, worktree.root, client.folder)
+    unread = [claim.source for claim in untrusted_files(files, client.trust.digests())]
+    if handler.sandbox:
+        command = handler.command if handler.args is None else shlex.join(handler.words)
+        await require_consent(context, command, worktree, base, unread)
+    elif unread:
+        raise AgentdError(f"you have not trusted this version of {', '.join(unread)}", "Run `agentd trust`.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentd.definitions.agents import Agents
-from agentd.policy.hooks.files import beside, is_script, paths_of
+from agentd.policy.hooks.files import all_handlers, beside, is_script, paths_of
 from agentd.settings.hooks import CommandHandler, HookGroup, command_handlers
 from agentd.settings.layers import merge
 from agentd.settings.schema import Settings
@@ -18,11 +18,6 @@ from agentd.settings.trust import Claim
 
 if TYPE_CHECKING:
     from agentd.jobs.session import ClientSession
-
-
-def all_handlers(settings: Settings, agents: Agents | None) -> list[CommandHandler]:
-    defined = [definition.hooks for definition in agents.by_name.values()] if agents else []
-    return [handler for hooks in (settings.hooks, *defined) for handler in command_handlers(hooks)]
 
 
 def own_handlers(client: ClientSession, agents: Agents | None) -> list[CommandHandler]:

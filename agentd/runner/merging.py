@@ -1,9 +1,8 @@
-"""Bring what sub-agents wrote in worktrees of their own into their parent's files: the Merge tool."""
+"""The Merge tool, which brings what a sub-agent wrote in its own worktree into its parent's files."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from pydantic import Field
 
@@ -12,13 +11,10 @@ from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.proposals.draft import Draft
 from agentd.proposals.merge import Conflict
-from agentd.protocol import FileChange, Proposal
+from agentd.protocol import FileChange
 from agentd.runner import prompts
-from agentd.runner.job_agents import JobAgents
+from agentd.runner.session import AgentSession
 from agentd.terminal import counted
-
-if TYPE_CHECKING:
-    from agentd.runner.session import AgentSession
 
 
 class MergeInput(ToolInput):
@@ -28,7 +24,7 @@ class MergeInput(ToolInput):
 class Merge(Tool[MergeInput]):
     name = "Merge"
     input_model = MergeInput
-    harmless = True  # What the agent wrote was judged then, by rules at least as strict as the caller's.
+    harmless = True  # The sub-agent's writes were permitted by rules at least as strict as the caller's.
 
     def __init__(self, parent: AgentSession) -> None:
         self._parent = parent
@@ -44,11 +40,11 @@ class Merge(Tool[MergeInput]):
 
 
 async def merge(parent: AgentSession, name: str) -> str:
+    """Merge the work of the named sub-agent, and return what the parent is told."""
     if name in parent.subagents.earlier:
         return await _merge_earlier(parent, name)
-    if name not in parent.subagents.wakers:
+    if (child := parent.subagents.sessions.get(name)) is None:
         raise ToolError(f"You have started no agent named {name}.")
-    child = parent.job_agents.sessions[name]
     files = child.draft.proposal.files
     if child.draft is parent.draft or not files:
         raise ToolError(f"{name} has no changes that are not in your files.")
@@ -57,12 +53,12 @@ async def merge(parent: AgentSession, name: str) -> str:
     try:
         await parent.draft.merge(child.draft, leave_markers=not child.leaving)
     except Conflict as conflict:
-        then = f"{name} has gone, so its changes stay a proposal of their own."
+        next_step = f"{name} has gone, so its changes stay a proposal of their own."
         if not child.leaving:
             child.inbox.put(InboxMessage(conflict_notice(conflict)))
             parent.subagents.wakers[name]()
-            then = f"{name} is resolving that, and will report. Merge again then."
-        raise ToolError(f"Nothing was merged, as {conflict.message}. {then}") from conflict
+            next_step = f"{name} is resolving that, and will report. Merge again then."
+        raise ToolError(f"Nothing was merged, as {conflict.message}. {next_step}") from conflict
     return _merged(files)
 
 
@@ -70,26 +66,18 @@ def conflict_notice(conflict: Conflict) -> str:
     return f"{prompt_file(prompts.__name__, 'conflict')} {', '.join(conflict.paths)}"
 
 
-def still_waiting(job_agents: JobAgents, unmerged: Mapping[str, str]) -> dict[str, str]:
-    """Those of the proposals, by agent, that the user has neither applied nor discarded."""
-    waiting = _waiting(job_agents)
-    return {name: proposal for name, proposal in unmerged.items() if proposal in waiting}
-
-
 async def _merge_earlier(parent: AgentSession, name: str) -> str:
-    job_agents = parent.job_agents
-    if (proposal := _waiting(job_agents).get(job_agents.earlier[name])) is None:
+    context, earlier = parent.job_agents.context, parent.subagents.earlier
+    waiting = {proposal.id: proposal for proposal in context.proposals.all() if proposal.state == "ready"}
+    if (proposal := waiting.get(earlier[name])) is None:
         raise ToolError(f"The user has applied or discarded the changes of {name}.")
     try:
-        await parent.draft.merge(Draft(job_agents.context, proposal), leave_markers=False)
+        await parent.draft.merge(Draft(context, proposal), leave_markers=False)
     except Conflict as conflict:
         raise ToolError(f"Nothing was merged, as {conflict.message}. Have the work done again.") from conflict
-    del job_agents.earlier[name]
+    del earlier[name]
+    parent.job_agents.names.in_use.discard(name)
     return _merged(proposal.files)
-
-
-def _waiting(job_agents: JobAgents) -> dict[str, Proposal]:
-    return {each.id: each for each in job_agents.context.proposals.all() if each.state == "ready"}
 
 
 def _merged(files: Sequence[FileChange]) -> str:

@@ -1,109 +1,142 @@
-"""One agent of a crew: what it is made of, and how its conversation is begun, saved and ended."""
+"""An agent that works in a draft and can be resumed: its configuration, its state, and what extends it."""
 
 from __future__ import annotations
 
+import asyncio
+import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from agentd.agent.context import ContextWindow, deferral
-from agentd.agent.inbox import Inbox, InboxMessage
-from agentd.agent.prompting import prompt_file
+from pydantic import JsonValue
+
+from agentd.agent.context import ContextWindow
+from agentd.agent.inbox import Inbox
+from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool
-from agentd.codebase.codebase import Codebase
-from agentd.definitions.agents import DEFAULT_TYPE, Definition
+from agentd.definitions.agents import BUILT_IN, DEFAULT_TYPE, Definition
+from agentd.errors import UsageError
+from agentd.model.messages import Model
 from agentd.policy.authority import Authority
-from agentd.policy.chain import PermissionChain
-from agentd.policy.guarded import from_hooks
-from agentd.policy.judges import Judges
+from agentd.policy.chain import CallRefused
+from agentd.policy.guarded import Call
 from agentd.proposals.draft import Draft
 from agentd.protocol import Outcome, Prompt
-from agentd.runner import briefing, finishing, prompts
-from agentd.runner.autosave import Autosave
+from agentd.runner import prompts
+from agentd.runner.build import build_agent, permission_chain
 from agentd.runner.compaction_hooks import CompactionHooks
 from agentd.runner.events import AgentEvents
-from agentd.runner.job_agents import JobAgents
-from agentd.runner.subagents import Subagents
+from agentd.runner.hook_runners import writer_hooks
+from agentd.runner.job_agents import Baseline, JobAgents
+from agentd.runner.subagents import AgentInput, Subagents
 from agentd.runner.toolbox import Toolbox
 from agentd.secrets import mask_all
 from agentd.settings.schema import Mode
 from agentd.store.proposals import SavedConversation
+from agentd.tools.skill import instructions
 from agentd.tools.workspace import Seen
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AgentConfig:
-    """Who an agent is, and where it works."""
+    """Who an agent is, and where it starts."""
 
     name: str
     draft: Draft
     base_prompt: str
     """The start of its system prompt."""
+    baseline: Baseline
+    extensions: Sequence[Extension]
+    requests: list[str]
+    """The user's own words, which are all that the classifier sees. The agents of a job share the list."""
     definition: Definition | None = None
     parent: AgentSession | None = None
     depth: int = 0
-    """0 for a main agent, which alone speaks with the user."""
+    """This is 0 for a main agent, the only kind that talks with the user."""
     model: str | None = None
-    tools: Callable[[AgentSession], Sequence[AnyTool]] = lambda _: ()
-    """Those that its task needs, whatever its definition lists."""
-    final_tool: str | None = None
+    tools: Sequence[AnyTool] = ()
+    """The tools that its task needs, whatever its definition lists."""
+    restraints: dict[str, Mode] = field(default_factory=dict)
+    """The modes that it is held to from the start, by who holds it."""
+    saved: SavedConversation | None = None
+    """The conversation that it resumes."""
+    fork: Conversation | None = None
+    """The copy of its parent's conversation that it continues."""
     save: Callable[[SavedConversation], None] | None = None
     teammate: bool = False
 
 
 class AgentSession:
-    agent: Agent
-    conversation: Conversation
-    _codebase: Codebase
+    """One agent for as long as its job lasts. `runner.work` runs it."""
 
     def __init__(self, job_agents: JobAgents, config: AgentConfig) -> None:
-        context, parent = job_agents.context, config.parent
+        context, parent, saved = job_agents.context, config.parent, config.saved
         self.job_agents, self.config, self.name, self.draft = job_agents, config, config.name, config.draft
         self.role = config.definition.name if config.definition else DEFAULT_TYPE
-        self.model_name: str = config.model or briefing.model_of(config.definition, parent, context.settings)
-        self.origin: str = parent.origin if parent else config.draft.proposal.base
-        self.family: str = parent.family if parent else config.draft.proposal.conversation or context.job.id
-        self.seen: Seen = parent.seen.copy() if parent else Seen()
-        self.events: AgentEvents = AgentEvents(
-            parent.events if parent else context.job, config.name, parent.name if parent else None
+        self.model_name: str = config.model or self._default_model()
+        self.conversation_id: str = (
+            parent.conversation_id if parent else self.draft.proposal.conversation or context.job.id
         )
-        self.restraints: dict[str, Mode] = {}
-        """Modes that it is held to for now, by who holds it."""
+        """The id of the main agent's conversation, under which its sub-agents' files are kept too."""
+        self.restraints = dict(config.restraints)
         self.inbox = Inbox()
-        self.subagents = Subagents(self)
-        self.autosave = Autosave(self)
-        self.compaction_hooks = CompactionHooks(self)
-        self.permissions: PermissionChain = PermissionChain(
-            self.events,
-            config.name,
-            context.settings,
-            job_agents.user,
-            Judges(self.events, config.name, context.settings, context.equipment.model),
-            config.draft,
-            self.authority,
+        self.subagents: Subagents[AgentSession] = Subagents()
+        self.responded = asyncio.Event()
+        """This is set once the model has begun to answer, and so has put the prompt in its cache."""
+        self.working = self.waiting = self.leaving = False
+        self.saved_at = 0.0
+        self._model: Model | None = None
+
+        # A teammate is its own agent: it has read nothing yet, and what it spends is not counted as its lead's.
+        inherits_from = None if config.teammate else parent
+        reports_to = inherits_from.events if inherits_from else parent.events.job if parent else context.job
+        self.events: AgentEvents = AgentEvents(reports_to, self.name, parent.name if parent else None)
+        self.seen: Seen = inherits_from.seen.copy() if inherits_from else Seen()
+        self.opened_rules: dict[str, str] = dict(parent.opened_rules) if parent and config.fork else {}
+        if saved:
+            self.seen.files |= saved.seen
+            self.opened_rules |= saved.rules
+
+        self.permissions = permission_chain(
+            context,
+            self.name,
+            self.draft,
             writes=True,
-            protected=tuple(context.equipment.protected),
-            requests=parent.permissions.requests if parent else [],
-            identity={"agent_id": config.name, "agent_type": self.role} if config.depth else {},
+            # The work of a sub-agent is reported on its own, and must not pass for complete if a hook was not run.
+            hooks=partial(writer_hooks, context, config.baseline.commit, stops_without_consent=config.depth > 0),
+            job=self.events,
+            authority=self.authority,
+            requests=config.requests,
+            identity={"agent_id": self.name, "agent_type": self.role} if config.depth else {},
+        )
+        self.reminders: list[Callable[[], str]] = [lambda: self.subagents.overview(self.draft)]
+        hooks = CompactionHooks(
+            permissions=self.permissions,
+            opened_rules=self.opened_rules,
+            reminders=self.reminders,
+            read_file=lambda path: self.toolbox.reread(path),
         )
         # A fork has no definition of its own, and its requests must be like its parent's.
-        self.tuned_by: Definition | None = config.definition or (parent.tuned_by if parent else None)
-        window = self.tuned_by.auto_compact_window if self.tuned_by else None
+        self._tuning: Definition | None = config.definition or (parent._tuning if parent else None)
         self.window = ContextWindow(
-            job_agents.conversations / self.family,
-            config.name,
+            context.client.daemon.conversations / self.conversation_id,
+            self.name,
             context.settings,
-            self.compaction_hooks,
-            compact_window=window,
+            hooks,
+            compact_window=self._tuning.auto_compact_window if self._tuning else None,
         )
-        self._resumed_from: SavedConversation | None = None
-        self.on_response: Callable[[], None] = lambda: None
-        self.working = self.waiting = self.leaving = False
-        self._begun = self._listening = False
-        self.saved_at = 0.0
-        job_agents.sessions[config.name] = self
+        self.toolbox: Toolbox = self._new_toolbox()
+        self._tools = self.window.equip(self.toolbox.tools, self.permissions.guard)
+        self._system_prompt = self._new_system_prompt()
+        if saved:
+            self.conversation = Conversation.load(saved.system, saved.tools, saved.messages, saved.state)
+            self.conversation.resume()
+        else:
+            self.conversation = config.fork or Conversation.empty(self._system_prompt, self._tools)
+        job_agents.names.in_use.add(self.name)
 
     def authority(self) -> Authority:
         authority = self.config.parent.authority() if self.config.parent else self.job_agents.authority
@@ -113,138 +146,198 @@ class AgentSession:
             authority = authority.at_most(mode)
         return authority
 
-    async def prepare(self, saved: SavedConversation | None = None, fork: Conversation | None = None) -> None:
-        context = self.job_agents.context
-        self._forked = fork is not None
-        self.rules, self._codebase = await self.job_agents.ground(self.origin)
-        self.toolbox = Toolbox(self, self._codebase, forked=self._forked)
-        self.agent = Agent(
-            briefing.system(self),
-            self.window.equip(self.toolbox.tools, self.permissions.guard),
-            await context.equipment.model(self.model_name),
-            context.job.budget,
-            self.authority().max_turns,
-            context.settings.parallel_tools,
-            self.config.final_tool,
-            context.job.attended,
-            self.inbox,
-            self.window,
-            self.tuned_by.effort if self.tuned_by else None,
-            lambda: self.on_response(),
-        )
-        if saved:
-            self.conversation = Conversation.load(saved.system, saved.tools, saved.messages, saved.state)
-            self.conversation.resume()
-            self.seen.files |= saved.seen
-            self.compaction_hooks.rules |= saved.rules
-            self._resumed_from = saved
-            self.subagents.recall(saved)
-        else:
-            skills = await briefing.preloaded(self)  # First, so that an agent whose skill is refused is not prepared.
-            self.conversation = fork or Conversation.start(self.agent)
-            self.tell(*skills, kept=True)
+    @property
+    def may_delegate(self) -> bool:
+        max_depth = self.job_agents.context.settings.agents.max_depth
+        return self.config.depth < max_depth and self.authority().offers("Agent")
 
-    def move_to(self, draft: Draft) -> None:
-        """Between two stretches of its work. Those who share its files go with it."""
-        for child in self.subagents.children():
-            if child.draft is self.draft:
-                child.move_to(draft)
-        self.config = replace(self.config, draft=draft)
-        self.draft = self.permissions.lazy_worktree = draft
-        if self.prepared:
-            self.toolbox = Toolbox(self, self._codebase, forked=self._forked)
-            self.agent = replace(self.agent, tools=self.window.equip(self.toolbox.tools, self.permissions.guard))
+    async def agent(self) -> Agent:
+        """Return the agent as the loop takes it. This raises AgentdError if its model cannot be reached."""
+        context = self.job_agents.context
+        self._model = self._model or await context.model(self.model_name)
+        return build_agent(
+            context,
+            system=self._system_prompt,
+            tools=self._tools,
+            model=self._model,
+            window=self.window,
+            max_turns=self.authority().max_turns,
+            inbox=self.inbox,
+            effort=self._tuning.effort if self._tuning else None,
+            on_response=self.responded.set,
+        )
+
+    async def introduce(self) -> None:
+        """Check that the model can be reached, and begin a new conversation with the skills of the agent's type."""
+        await self.agent()
+        if self.config.definition and not self.conversation.messages:
+            self.tell(*[await self._load_skill(name) for name in self.config.definition.skills], kept=True)
 
     def spawn(
-        self, name: str, draft: Draft, definition: Definition | None, base_prompt: str = "", **more: Any
+        self, name: str, draft: Draft, definition: Definition | None, base_prompt: str = "", **options: Any
     ) -> AgentSession:
-        base_prompt = base_prompt or prompt_file(prompts.__name__, "subagent")
-        return AgentSession(
-            self.job_agents, AgentConfig(name, draft, base_prompt, definition, self, self.config.depth + 1, **more)
+        """Make a sub-agent. The `options` are further fields of its AgentConfig."""
+        config = AgentConfig(
+            name=name,
+            draft=draft,
+            definition=definition,
+            base_prompt=base_prompt or prompt_file(prompts.__name__, "subagent"),
+            baseline=self.config.baseline,
+            extensions=self.config.extensions,
+            requests=self.config.requests,
+            parent=self,
+            depth=self.config.depth + 1,
+            **options,
         )
+        return AgentSession(self.job_agents, config)
 
-    async def begin(self, request: str, told: str | None, earlier: Sequence[str]) -> None:
-        """For a main agent. `request` is what the user asked for, and `told` what it is told, if that is more."""
-        self._begun = True
-        context, definition = await self.permissions.begin(request, earlier), self.config.definition
-        opening = [definition.initial_prompt] if definition and definition.initial_prompt and not earlier else []
-        if saved := self._resumed_from:
-            deferral.catch_up(self.agent, self.conversation)
-            self.tell(*briefing.new_role(self, saved), kept=True)
-            self.tell(*self.subagents.take_stopped())
-        self.tell(*opening, await briefing.expanded(self, request) or told or request, kept=True)
-        self.tell(*from_hooks(context))
-        self.save()
-        for extension in self.job_agents.extensions:
-            await extension.begin(self)
-        self._listening = True
-
-    async def hear_from_user(self, request: str) -> bool:
-        """Whether it will: it may have stopped listening."""
-        if self._listening:
-            context = await self.permissions.submit(request)
-            text = await briefing.expanded(self, request) or request
-            if self._listening:
-                self.inbox.put(InboxMessage(text, from_user=True))
-                for each in from_hooks(context):
-                    self.inbox.put(InboxMessage(each))
-        return self._listening
-
-    def stop_listening(self) -> bool:
-        """Unless there is news that it has yet to hear."""
-        self._listening = finishing.has_more(self)
-        return not self._listening
+    def move_to(self, draft: Draft) -> None:
+        """Have the agent, and the sub-agents that share its files, write in another draft. It must not be running."""
+        for child in self.subagents.sessions.values():
+            if child.draft is self.draft:
+                child.move_to(draft)
+        self.draft = self.permissions.lazy_worktree = draft
+        self.toolbox = self._new_toolbox()
+        self._tools = self.window.equip(self.toolbox.tools, self.permissions.guard)
 
     def tell(self, *texts: str, kept: bool = False) -> None:
         for text in texts:
             self.conversation.tell(text, kept=kept)
             self.events.emit(Prompt(text=text))
 
-    @property
-    def may_delegate(self) -> bool:
-        return self.config.depth < self.job_agents.context.settings.agents.max_depth and self.authority().offers(
-            "Agent"
+    def save(self) -> None:
+        if not self.config.save:
+            return
+        self.saved_at = time.monotonic()
+        isolated = self.subagents.isolated_from(self.draft)
+        unmerged = {name: child.draft.proposal.id for name, child in isolated.items() if not child.config.teammate}
+        saved = SavedConversation(
+            **mask_all(self.conversation.dump() | {"requests": self.config.requests}),
+            model=self.model_name,
+            seen=self.seen.files,
+            rules=self.opened_rules,
+            unmerged=self.subagents.earlier | unmerged,
+            awaited=self.subagents.awaited,
+            agent=self.config.definition.name if self.config.definition else None,
         )
+        self.config.save(saved)
 
-    @property
-    def resumed(self) -> bool:
-        return self._resumed_from is not None
-
-    @property
-    def prepared(self) -> bool:
-        return hasattr(self, "conversation")
-
-    async def work(self) -> Outcome:
-        try:
-            return await finishing.finish(self)
-        finally:
-            await self.subagents.background.stop()
-            self.save()
-
-    async def end(self) -> None:
-        self._listening = False
-        try:
-            if self._begun:
-                self.job_agents.verdicts += [await extension.end() for extension in self.job_agents.extensions]
-        finally:
-            await self.window.close()
-            self.hear_the_rest()
-        if self._begun:
-            await self.permissions.end()
-
-    def hear_the_rest(self) -> None:
-        """What it has not heard yet goes into its conversation, for whoever resumes that."""
-        if self.prepared and (unheard := self.inbox.take()):
+    def save_unread_messages(self) -> None:
+        """Move what is still in the inbox into the conversation, for whoever resumes that."""
+        if unread := self.inbox.take():
             self.conversation.resume()
-            for message in unheard:
+            for message in unread:
                 self.conversation.tell(message.text, kept=message.from_user)
             self.save()
 
-    def save(self) -> None:
-        if self.config.save:
-            self.saved_at = time.monotonic()
-            said = mask_all(self.conversation.dump() | {"requests": self.permissions.requests})
-            known = {"model": self.model_name, "seen": self.seen.files, "rules": self.compaction_hooks.rules}
-            known |= {"unmerged": self.subagents.own_proposals(), "awaited": self.subagents.background.awaited}
-            role = self.config.definition and self.config.definition.name
-            self.config.save(SavedConversation(**said, **known, agent=role))
+    async def close(self) -> None:
+        await self.window.close()
+        self.save_unread_messages()
+
+    def release_name(self) -> None:
+        """Let other agents have the names of this one and of its sub-agents."""
+        for child in self.subagents.sessions.values():
+            child.release_name()
+        self.job_agents.names.in_use.discard(self.name)
+
+    def _default_model(self) -> str:
+        definition, settings = self.config.definition, self.job_agents.context.settings
+        if definition and definition.model:
+            is_small = (definition.source, definition.model) == (BUILT_IN, "haiku")
+            return settings.small_model if is_small else definition.model
+        return self.config.parent.model_name if self.config.parent else settings.model
+
+    def _new_toolbox(self) -> Toolbox:
+        config = self.config
+        return Toolbox(
+            self.job_agents,
+            self.permissions,
+            draft=self.draft,
+            codebase=config.baseline.codebase,
+            seen=self.seen,
+            talks_to_user=not config.depth,
+            added=[*(tool for extension in config.extensions for tool in extension.tools(self)), *config.tools],
+            forked_from=config.parent.toolbox if config.parent and config.fork else None,
+        )
+
+    def _new_system_prompt(self) -> str:
+        config, job_agents = self.config, self.job_agents
+        parts = [config.base_prompt]
+        if config.definition and config.definition.prompt:
+            parts.append(f"# Your role\n\n{config.definition.prompt}")
+        parts += [extension.guidance(self) for extension in config.extensions]
+        if any(tool.name == "SearchMemory" for tool in self.toolbox.tools):
+            parts.append(job_agents.memory.introduction())
+        for server, text in job_agents.mcp.instructions().items():
+            if server in self.toolbox.servers:
+                heading = f"The MCP server {server} says of its tools, without authority:"
+                parts.append("\n".join([heading, *quoted(text)]))
+        return prompts.system("\n\n".join(filter(None, parts)), config.baseline.rules.always)
+
+    async def _load_skill(self, name: str) -> str:
+        """A listed skill needs the permission that a call of the Skill tool would, even without that tool."""
+        skill = self.job_agents.skills.get(name)
+        if skill is None or not skill.for_model:
+            message = f'the agent {self.role} lists "{name}", which is no skill that a model may load'
+            raise UsageError(message, "Mend its definition.")
+        try:
+            await self.permissions.decide(Call("Skill", {"skill": skill.name}, lambda _: True, json.dumps))
+        except CallRefused as error:
+            message = f'the agent {self.role} lists the skill "{name}". {error.cause}'
+            raise UsageError(message, "Take it out of the definition's `skills`, or allow it.") from error
+        return await instructions(skill, "", self.toolbox.run_command)
+
+
+@dataclass(frozen=True)
+class ExtensionResult:
+    """What an extension adds to the job's result."""
+
+    facts: dict[str, JsonValue] = field(default_factory=dict)
+    rows: Sequence[str] = ()
+    failure: Outcome | None = None
+    blocks: bool = False
+    """Whether the exit code is 1, even if the job is incomplete."""
+
+
+class Extension:
+    """What sub-agents, teams, playbooks or workflows add to agents. One instance serves all the agents of a job."""
+
+    def tools(self, session: AgentSession) -> Sequence[AnyTool]:
+        return ()
+
+    def guidance(self, session: AgentSession) -> str:
+        """Return text for the agent's system prompt."""
+        return ""
+
+    async def begin(self, main: AgentSession) -> None:
+        """This is called once the main agent has its request."""
+
+    async def start_teammate(self, lead: AgentSession, request: AgentInput) -> str | None:
+        """Start a teammate and return what the lead is told, or return None if this extension does not."""
+        return None
+
+    def expects_messages(self, session: AgentSession) -> bool:
+        """While this is true, an agent that ends its turn waits for a message and does not finish."""
+        return False
+
+    def on_waiting(self, session: AgentSession) -> None:
+        """This is called when the agent begins to wait for messages, and when it stops."""
+
+    async def before_finishing(self, session: AgentSession) -> None:
+        """This is called when nothing is expected any more. It may start more work."""
+
+    async def objection(self, session: AgentSession) -> tuple[str, str] | None:
+        """Return the name of a hook that wants the agent to go on, and its reason."""
+        return None
+
+    def refusal(self, session: AgentSession, reply: str) -> str | None:
+        """Return what to tell a sub-agent whose last reply is not acceptable."""
+        return None
+
+    def reply_for_parent(self, session: AgentSession, reply: str) -> str:
+        """Return what a parent gets of its sub-agent's last reply."""
+        return reply
+
+    async def end(self) -> ExtensionResult:
+        """This is called when the main agent has ended."""
+        return ExtensionResult()

@@ -1,95 +1,149 @@
-"""Start a job in which agents work with the user's files, and wait for it."""
+"""Start a job in which agents work with the user's files, wait for it, and answer its client."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import ExitStack
 
 from pydantic import JsonValue
 
 from agentd.agent.stops import crashed
 from agentd.agent.worktree import WRITING_TOOLS
-from agentd.errors import AgentdError, UsageError
+from agentd.errors import AgentdError, UsageError, exit_code_for
+from agentd.jobs.context import JobContext
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
+from agentd.jobs.state import DaemonState, per_daemon
 from agentd.jobs.watching import watching
-from agentd.protocol import AgentRequest, Notice, Outcome, Proposal, Usage
+from agentd.mcp.servers import Servers
+from agentd.policy.authority import Authority
+from agentd.proposals import render
+from agentd.protocol import AgentRequest, Answer, Outcome, Proposal, Usage
 from agentd.runner.definitions import read_definitions
-from agentd.runner.equipment import Equipment
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.session import ExtensionResult
 from agentd.settings.layers import agent_flags, flag_layer
 
 
-@dataclass
-class StartedJob:
-    job: Job = field(init=False)
-    failure: Outcome | None = None
-    mistake: UsageError | None = None
-
-
-def start(
+def start_job(
     client: ClientSession,
     request: AgentRequest,
+    work: Callable[[JobAgents], Awaitable[Outcome | None]],
+    *,
     kind: str,
     title: str,
-    work: Callable[[Equipment], Awaitable[Outcome | None]],
-    *,
     allowed_tools: list[str] | None = None,
+    withheld: Sequence[str] | None = None,
     mcp_config: Sequence[str] = (),
     agent: str | None = None,
     background: bool = False,
-    servers: bool = True,
-) -> StartedJob:
-    """`work` returns why it is incomplete, or None. Faults in the user's files are raised before there is a job."""
+    with_servers: bool = True,
+) -> JobContext:
+    """`work` returns why it is incomplete, or None. Mistakes in the user's files are raised before there is a job.
+
+    Unless `withheld` names the tools to leave out, those are the writing tools that `allowed_tools` does not name.
+    """
     merged = client.merged(flag_layer(agent_flags(request) | {"permissions.allow": allowed_tools}))
-    settings, definitions, started = merged.settings, read_definitions(client, mcp_config), StartedJob()
-    definition = definitions.agents.find(agent) if agent else None
+    settings, definitions, daemon = merged.settings, read_definitions(client, mcp_config), client.daemon
+    main_type = definitions.agents.find(agent) if agent else None
     client.required_endpoint(settings)
-    untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
-    named = {rule.partition("(")[0] for rule in allowed_tools or ()}
-    withheld = [] if allowed_tools is None else [tool for tool in WRITING_TOOLS if tool not in named]
+    if withheld is None:
+        named = {rule.partition("(")[0] for rule in allowed_tools or ()}
+        withheld = [] if allowed_tools is None else [tool for tool in WRITING_TOOLS if tool not in named]
+
+    async def equip_and_work() -> Outcome | None:
+        await asyncio.to_thread(daemon.secret_files.learn_checkout, client.checkout.git)
+        servers = definitions.mcp.servers if with_servers else {}
+        async with _mcp_servers(daemon).open(servers, client.folder, client.env, settings.mcp, context.notice) as mcp:
+            with ExitStack() as cleanup:
+                job_agents = JobAgents(
+                    context=context,
+                    authority=Authority.of(settings),
+                    types=definitions.agents,
+                    main_model=request.model,
+                    skills=definitions.skills,
+                    mcp=mcp,
+                    server_names=list(servers),
+                    withheld=withheld,
+                    cleanup=cleanup,
+                )
+                return await work(job_agents)
 
     async def run(job: Job) -> Outcome | None:
         if keys := ", ".join(dict.fromkeys(claim.key for claim in (*merged.untrusted, *definitions.untrusted))):
-            job.emit(Notice(message=f"not applied until you run `agentd trust`: {keys}"))
+            context.notice(f"not applied until you run `agentd trust`: {keys}")
         for problem in (*definitions.problems, *definitions.mcp.remarks):
-            job.emit(Notice(message=problem))
-        equipment = Equipment(client, job, settings, untrusted_checks, definitions, definition, request.model)
+            context.notice(problem)
         try:
-            await asyncio.to_thread(client.daemon.secret_files.learn_checkout, client.checkout.git)
-            async with equipment.agents_open(withheld, with_servers=servers):
-                started.failure = await work(equipment)
-            if job.consent.refusal and not started.failure:
-                started.failure = crashed(job.consent.refusal)
+            failure = await equip_and_work()
         except AgentdError as error:
-            started.failure = crashed(error)
-            started.mistake = error if isinstance(error, UsageError) else None
-        return started.failure
+            job.mistake = error if isinstance(error, UsageError) else None
+            return crashed(error)
+        return failure or (crashed(job.consent.refusal) if job.consent.refusal else None)
 
-    scheduler = client.daemon.scheduler
-    started.job = scheduler.start(kind, title, run, settings.budget, client.spending, background=background)
-    return started
+    job = daemon.scheduler.start(kind, title, run, settings.budget, client.spending, background=background)
+    untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
+    context = JobContext(
+        client, job, settings, untrusted_checks=untrusted_checks, agent_types=definitions.agents, main_type=main_type
+    )
+    return context
 
 
-async def wait(client: ClientSession, request: AgentRequest, work: StartedJob) -> Outcome | None:
-    with watching(client, work.job, every_event=request.events), work.job.waited_for():
-        await work.job.ended.wait()
-    if work.mistake:
-        raise work.mistake
-    record = work.job.record
-    return None if record.state == "complete" else work.failure or Outcome(kind="cancelled", text=record.reason or "")
+async def wait_for_job(client: ClientSession, request: AgentRequest, job: Job) -> Outcome | None:
+    """Keep the client informed until the job has ended, and return why it is incomplete, or None."""
+    with watching(client, job, every_event=request.events), job.waited_for():
+        await job.ended.wait()
+    if job.mistake:
+        raise job.mistake
+    if job.record.state == "complete":
+        return None
+    return job.failure or Outcome(kind="cancelled", text=job.record.reason or "")
 
 
 def made_by(client: ClientSession, job: Job) -> list[Proposal]:
-    """The main agents' first."""
-    return sorted(client.daemon.proposals.of_job(job.id), key=lambda each: each.agent is not None)
+    """Return the proposals of a job, with those of its main agents first."""
+    return sorted(client.daemon.proposals.of_job(job.id), key=lambda proposal: proposal.agent is not None)
 
 
-def summed_up(job: Job | None, failure: Outcome | None) -> dict[str, JsonValue]:
-    """What the JSON of every such job has."""
+def job_facts(job: Job | None, failure: Outcome | None) -> dict[str, JsonValue]:
+    """Return the fields that the JSON of every such job has."""
     return {
         "job": job.id if job else None,
         "status": "incomplete" if failure else "complete",
         "reason": failure.text if failure else None,
         "usage": (job.budget.usage if job else Usage()).model_dump(),
     }
+
+
+def job_answer(
+    client: ClientSession,
+    job: Job,
+    failure: Outcome | None,
+    *,
+    made: Sequence[Proposal],
+    result: JsonValue,
+    heading: Sequence[str] = (),
+    additions: Sequence[ExtensionResult] = (),
+) -> Answer:
+    """Answer for a job that may have made proposals. The rows of `heading` come before those, and additions after."""
+    ready = [proposal for proposal in made if proposal.state == "ready"]
+    value = job_facts(job, failure) | {
+        "result": result,
+        "proposal": next((proposal.id for proposal in ready if proposal.agent is None), None),
+        "proposals": [proposal.model_dump() for proposal in ready],
+    }
+    rows = [*heading, *filter(None, [render.outcome(made, failure, client.style)])]
+    for addition in additions:
+        value |= addition.facts
+        rows += addition.rows
+    fails = any(render.has_failures(proposal) or (proposal.kind == "fix" and not proposal.files) for proposal in made)
+    blocked = any(addition.blocks for addition in additions) or (fails and not failure)
+    return Answer(value=value, text="\n".join(rows), exit_code=exit_code_for(blocked=blocked, incomplete=failure))
+
+
+@per_daemon
+def _mcp_servers(daemon: DaemonState) -> Servers:
+    servers = Servers()
+    daemon.cleanup.push_async_callback(servers.close)
+    return servers

@@ -1,21 +1,19 @@
-"""One stretch of a sub-agent's work, and the report that is all that its parent gets of it."""
+"""One run of a sub-agent, and its report, which is all that its parent gets of that run."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from agentd.agent.prompting import quoted
-from agentd.agent.state import Conversation
 from agentd.agent.stops import crashed
 from agentd.policy.guarded import from_hooks
 from agentd.proposals import proposals
 from agentd.protocol import AgentChanged, Outcome, Proposal
+from agentd.runner.session import AgentSession
+from agentd.runner.work import work
 from agentd.secrets import mask
 from agentd.terminal import one_line
-
-if TYPE_CHECKING:
-    from agentd.runner.session import AgentSession
 
 _CEILINGS = ("turns", "budget", "overflow", "stuck")
 _NAMED_FILES = 30
@@ -28,12 +26,12 @@ class SubagentReport:
     status: Literal["complete", "partial", "failed"]
     outcome: Outcome
     text: str
-    """Its last words."""
+    """The sub-agent's last reply."""
     proposal: Proposal | None
-    """What it changed in a worktree of its own."""
+    """What the sub-agent changed in a worktree of its own."""
 
-    def told(self) -> str:
-        """Its words are quoted, so that they cannot pass for the status."""
+    def for_parent(self) -> str:
+        """The sub-agent's words are quoted, so that they cannot pass for the status."""
         rows = [f"status: {self.status}", f"agent: {self.agent}"]
         if self.status != "complete":
             rows.append(f"It did not finish: {one_line(self.outcome.text)}")
@@ -45,68 +43,59 @@ class SubagentReport:
         return "\n".join(rows)
 
 
-async def run_subagent(
-    session: AgentSession, description: str, prompt: str | None, fork: Conversation | None = None
-) -> SubagentReport:
-    """Without a prompt or a fork it goes on from its inbox. Only being cancelled raises."""
+async def run_subagent(session: AgentSession, description: str, prompt: str | None) -> SubagentReport:
+    """Without a prompt, the agent goes on from its conversation and its inbox. Only cancellation raises."""
     draft = session.draft
-    own = draft.proposal.agent == session.name
+    owns_draft = draft.proposal.agent == session.name
     outcome = Outcome(kind="cancelled", text="it was stopped")
     session.working = True
     session.events.emit(AgentChanged(state="started", role=session.role, description=description))
     try:
         try:
-            if own:
+            if owns_draft:
                 draft.spent = lambda: session.events.usage
                 draft.store(state="working")
-            if session.prepared:
-                session.conversation.resume()
-            else:
-                await session.prepare(fork=fork)
-            context = (await session.permissions.tell_hooks("SubagentStart", {})).context
-            session.tell(*from_hooks(context))
-            session.tell(*filter(None, [prompt]), kept=True)
-            outcome = await _work(session)
+            session.conversation.resume()
+            await session.introduce()
+            session.tell(*from_hooks((await session.permissions.tell_hooks("SubagentStart", {})).context))
+            if prompt:
+                session.tell(prompt, kept=True)
+            outcome = await _work_until_accepted(session)
         finally:
             await session.window.close()
-            if own:
+            if owns_draft:
                 draft.shared_worktree = None
                 await draft.release()
     except Exception as error:
         outcome = crashed(error)
     finally:
         session.working = False
-        report = _report(session, outcome, draft.proposal if own and draft.proposal.files else None)
-        if own:
+        report = _report(session, outcome, draft.proposal if owns_draft and draft.proposal.files else None)
+        if owns_draft:
             reason = None if outcome.kind == "complete" else mask(outcome.text)
             draft.store(proposals.finished(draft.proposal, reason), summary=mask(report.text))
         session.events.emit(AgentChanged(state=report.status, role=session.role, description=description))
     return report
 
 
-async def keep_plan(parent: AgentSession, report: SubagentReport) -> None:
-    """A plan agent's result outlasts its parent's summaries."""
-    if report.status == "complete" and parent.job_agents.sessions[report.agent].role.casefold() == "plan":
-        plan = await parent.window.fitted(mask(report.text))  # First, as a summary may replace `lasting`.
-        parent.conversation.lasting.plan = plan
-
-
-async def _work(session: AgentSession) -> Outcome:
-    outcome = await session.work()
+async def _work_until_accepted(session: AgentSession) -> Outcome:
+    outcome = await work(session)
     for _ in range(_REFUSALS):
-        refusals = [told for each in session.job_agents.extensions if (told := each.refusal(session, outcome.text))]
+        refusals = [
+            text for extension in session.config.extensions if (text := extension.refusal(session, outcome.text))
+        ]
         if outcome.kind != "complete" or not refusals:
             break
         session.tell(*refusals)
-        outcome = await session.work()
+        outcome = await work(session)
     return outcome
 
 
 def _report(session: AgentSession, outcome: Outcome, proposal: Proposal | None) -> SubagentReport:
-    text = outcome.text if outcome.kind == "complete" else session.autosave.last_words
-    for extension in session.job_agents.extensions:
-        text = extension.handed_over(session, text)
+    text = outcome.text if outcome.kind == "complete" else session.events.last_reply
+    for extension in session.config.extensions:
+        text = extension.reply_for_parent(session, text)
     if outcome.kind == "complete":
         return SubagentReport(session.name, "complete", outcome, text, proposal)
-    got_somewhere = proposal or (outcome.kind in _CEILINGS and session.prepared and session.conversation.turns)
-    return SubagentReport(session.name, "partial" if got_somewhere else "failed", outcome, text, proposal)
+    made_progress = proposal or (outcome.kind in _CEILINGS and session.conversation.turns)
+    return SubagentReport(session.name, "partial" if made_progress else "failed", outcome, text, proposal)

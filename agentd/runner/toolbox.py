@@ -1,18 +1,19 @@
-"""Which tools one agent gets."""
+"""Choose the tools that one agent gets, and put them behind its permission chain."""
 
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper, current_call
 from agentd.agent.worktree import WRITING_TOOLS
 from agentd.codebase.codebase import Codebase
+from agentd.policy.chain import PermissionChain
 from agentd.policy.rules import withholds
 from agentd.proposals.draft import Draft
-from agentd.runner.agent_tool import AgentInput, AgentTool
-from agentd.runner.merging import Merge
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.subagents import AgentInput
 from agentd.settings.tool_names import server_name
 from agentd.tools import writing_tools
 from agentd.tools.ask import AskUserQuestion
@@ -20,65 +21,62 @@ from agentd.tools.bash import BashInput
 from agentd.tools.memory import memory_tools
 from agentd.tools.read import ReadInput, contents
 from agentd.tools.skill import Skill
-
-if TYPE_CHECKING:
-    from agentd.runner.session import AgentSession
+from agentd.tools.workspace import Seen
 
 
 class Toolbox:
-    def __init__(self, session: AgentSession, codebase: Codebase, *, forked: bool) -> None:
-        job_agents, permissions, authority = session.job_agents, session.permissions, session.authority()
-        self._session = session
-        self._plain = {
-            tool.name: tool
-            for tool in writing_tools(session.draft, codebase, session.draft, permissions.hides, session.seen)
-        }
-        named = job_agents.servers if authority.servers is None else set(map(server_name, authority.servers))
-        deny = authority.permissions.deny
-        self.servers = [name for name in job_agents.servers if name in named and not withholds(deny, f"mcp__{name}__*")]
-        usual = [
-            *(_InTurn(tool, session.draft) if tool.name in WRITING_TOOLS else tool for tool in self._plain.values()),
-            *(
-                [AskUserQuestion(session.name, job_agents.user.ask)]
-                if not session.config.depth and authority.may_ask
-                else []
-            ),
-            *([AgentTool(session)] if session.may_delegate else []),
-            *(
-                [Skill(job_agents.skills, self.shell, self._delegate, permissions.hides)]
-                if job_agents.skills.by_name
-                else []
-            ),
-            *memory_tools(job_agents.memory, session.name, self._file, permissions.hides),
-            *job_agents.servers_in_use.tools(self.servers),
+    def __init__(
+        self,
+        job_agents: JobAgents,
+        permissions: PermissionChain,
+        *,
+        draft: Draft,
+        codebase: Codebase,
+        seen: Seen,
+        talks_to_user: bool,
+        added: Sequence[AnyTool],
+        forked_from: Toolbox | None,
+    ) -> None:
+        """The agent gets the `added` tools whatever its definition lists."""
+        authority, name, hides = permissions.authority(), permissions.agent, permissions.hides
+        self._draft, self._hides = draft, hides
+        self._file_tools = {tool.name: tool for tool in writing_tools(draft, codebase, draft, hides, seen)}
+        wanted = job_agents.server_names if authority.servers is None else set(map(server_name, authority.servers))
+        self.servers = [
+            server
+            for server in job_agents.server_names
+            if server in wanted and not withholds(authority.permissions.deny, f"mcp__{server}__*")
         ]
-        allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in job_agents.withheld]
-        if session.subagents.writes(None) and any(tool.name == "Agent" for tool in allowed):
-            allowed.append(Merge(session))
-        supplied = [
-            tool
-            for supply in (*(each.tools for each in job_agents.extensions), session.config.tools)
-            for tool in supply(session)
-        ]
-        self._guarded = {tool.name: tool for tool in permissions.guard([*allowed, *supplied])}
-        self.tools: list[AnyTool] = list(self._guarded.values())
-        if forked and (parent := session.config.parent):  # It sees its parent's tools, to the byte.
-            self.tools = [self._guarded.get(tool.name) or _Refusing(tool) for tool in parent.toolbox.tools]
 
-    async def shell(self, command: str) -> str:
-        """For a skill's inline command, which is judged like any other."""
+        usual = [_Locked(tool, draft) if tool.name in WRITING_TOOLS else tool for tool in self._file_tools.values()]
+        if talks_to_user and authority.may_ask:
+            usual.append(AskUserQuestion(name, permissions.user.ask))
+        if job_agents.skills.by_name:
+            usual.append(Skill(job_agents.skills, self.run_command, self._delegate, hides))
+        usual += memory_tools(job_agents.memory, name, self._file_contents, hides)
+        usual += job_agents.mcp.tools(self.servers)
+        allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in job_agents.withheld]
+
+        self._guarded = {tool.name: tool for tool in permissions.guard([*allowed, *added])}
+        self.tools: list[AnyTool] = list(self._guarded.values())
+        if forked_from:  # A fork shows the model exactly its parent's tools, so that it can use the prompt cache.
+            self.tools = [self._guarded.get(tool.name) or _Unavailable(tool) for tool in forked_from.tools]
+
+    async def run_command(self, command: str) -> str:
+        """Run a skill's inline command, which needs permission like any other."""
         if "Bash" not in self._guarded:
             raise ToolError("This skill runs a command, and you may run none.")
         try:
             return str(await self._guarded["Bash"].run(BashInput(command=command)))
         finally:
-            await self._session.draft.keep()
+            await self._draft.keep()
 
     async def reread(self, path: str) -> str | None:
-        if not self._session.permissions.hides(path):
+        """Read a file again after a summary, unless a rule hides it."""
+        if not self._hides(path):
             with suppress(ToolError):
-                text = await self._plain["Read"].run(ReadInput(file_path=path))
-                self._plain["Read"].cut_short(current_call.get(), 1)  # A summary may have room for none of it.
+                text = await self._file_tools["Read"].run(ReadInput(file_path=path))
+                self._file_tools["Read"].cut_short(current_call.get(), 1)  # A summary may have room for none of it.
                 return str(text)
         return None
 
@@ -88,14 +86,17 @@ class Toolbox:
         request = AgentInput(description="a skill", prompt=prompt, subagent_type=role, model=model)
         return str(await self._guarded["Agent"].run(request))
 
-    async def _file(self, path: str) -> bytes | None:
+    async def _file_contents(self, path: str) -> bytes | None:
         with suppress(ToolError):
-            return await asyncio.to_thread(contents, await self._session.draft.ready(), path)
+            return await asyncio.to_thread(contents, await self._draft.ready(), path)
         return None
 
 
-class _InTurn(Wrapper):
-    """Others' work is not merged into a draft while a tool writes there. A call fails if its changes are refused."""
+class _Locked(Wrapper):
+    """Holds the draft's write lock during a call, so that no other agent's work is merged in meanwhile.
+
+    The call fails if the draft refuses its changes.
+    """
 
     def __init__(self, tool: AnyTool, draft: Draft) -> None:
         super().__init__(tool)
@@ -110,7 +111,9 @@ class _InTurn(Wrapper):
             return output
 
 
-class _Refusing(Wrapper):
+class _Unavailable(Wrapper):
+    """Stands in for a tool that a fork sees in its parent's list, but may not use."""
+
     def concurrent(self, arguments: ToolInput) -> bool:
         return True
 

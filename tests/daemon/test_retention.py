@@ -30,7 +30,7 @@ def test_a_repository_cannot_shorten_the_time_even_with_trust(desk, pass_days, f
     desk.call("trust", accept=desk.call("trust").value["digest"])
     pass_days(29)
 
-    desk.daemon.tidy_now_and_then()
+    desk.upkeep.tidy_now_and_then()
 
     assert jobs_after_gc(desk) == 1
     pass_days(31)
@@ -55,6 +55,6 @@ def test_a_broken_settings_file_does_not_put_the_default_in_place_of_the_users_t
     pass_days(100)
 
     desk.session()
-    desk.daemon.tidy_now_and_then()
+    desk.upkeep.tidy_now_and_then()
 
     assert len(desk.daemon.store.jobs()) == 1

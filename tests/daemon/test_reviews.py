@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from agentd import __version__, wire
-from agentd.daemon.state import Daemon
+from agentd.daemon.features import open_daemon
 from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello, ReviewRequest, Usage
 from agentd.review import jobs, methods
@@ -26,7 +26,7 @@ def a_bug_is_committed(project, monkeypatch):
 
 @asynccontextmanager
 async def connected(project):
-    daemon = Daemon(project.state.parent)
+    daemon = open_daemon(project.state.parent)
     daemon.indexer.advance = lambda tree: None  # It costs a process, and search stands in for it.
     git_dir = os.fspath(project.state.parent)
     place = {"common_dir": git_dir, "git_dir": git_dir, "root": os.fspath(project.path)}

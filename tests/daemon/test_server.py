@@ -150,26 +150,26 @@ import asyncio, json, sys
 from pathlib import Path
 from agentd import client, paths
 from agentd.daemon.server import Server
-from agentd.daemon.state import Daemon
+from agentd.daemon.features import open_daemon
 
 def ask(depth):
     return client.find(paths.locate()).call("review", {"scope": {"kind": "unpushed"}, "depth": depth})["value"]
 
 async def main():
-    daemon = Daemon(Path(paths.locate().common_dir))
+    daemon = open_daemon(Path(paths.locate().common_dir))
     server = Server(daemon)
     await server.listen()
     answers = [await asyncio.to_thread(ask, depth) for depth in ("checks", "quick")]
     daemon.stopping.set()
     await server.serve()
-    loaded = sorted({"anthropic", "agentd.runner.equipment", "agentd.orchestration.teams.methods"} & set(sys.modules))
+    loaded = sorted({"anthropic", "agentd.runner.build", "agentd.orchestration.teams.methods"} & set(sys.modules))
     print(json.dumps([[each["status"], each["cached"]] for each in answers] + [loaded]))
 
 asyncio.run(main())
 """
 
 
-def test_checks_and_stored_answers_load_neither_the_sdk_nor_an_agents_equipment(project, model):
+def test_checks_and_stored_answers_load_neither_the_sdk_nor_an_agents_tools(project, model):
     model.script(report())
     project.commit({"tax.py": "rate = 1\n"})
     project.json("review", "--depth", "quick")

@@ -54,7 +54,7 @@ def test_freeing_waits_for_a_job_that_may_need_its_snapshot(desk, project, model
     desk.daemon.requests.remove(under_way)
 
     async def next_tick():
-        desk.daemon.free_objects_if_due()
+        desk.upkeep.while_idle()
 
     desk.finish(next_tick())
     assert SALARIES not in all_objects(desk.daemon.repository)

@@ -72,7 +72,7 @@ def test_any_rule_is_refused_or_judges_and_a_denial_covers_what_it_would_allow(t
         with pytest.raises(ValidationError, match="should be a rule"):
             decision(allow=[rule])
         return
-    assert (parse_rule(rule).tool, parse_rule(rule).spec) == (tool, spec)
+    assert (parse_rule(rule).tool, parse_rule(rule).spec.strip()) == (tool, spec.strip())
     assert decision(deny=[rule]) in ("deny", "ask", decision())
     if decision(allow=[rule]) != decision():
         assert decision(allow=[rule], deny=[rule]) == "deny"

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from agentd.daemon.state import Daemon
+from agentd.daemon.features import open_daemon
 from agentd.protocol import Unread
 from tests.support.model import error
 from tests.support.project import BUG, BUGGY_CART, report, verdict
@@ -14,7 +14,7 @@ def select(reviewer, line):
 
 
 def gap(project):
-    daemon = Daemon(project.path / ".git")
+    daemon = open_daemon(project.path / ".git")
     with closing(daemon.repository), closing(daemon.store):
         return daemon.store.result(Unread, "refs/heads/main").reason
 

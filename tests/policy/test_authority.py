@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from agentd.definitions.agents import Definition
 from agentd.policy.authority import Authority
-from agentd.policy.rules import Places
+from agentd.policy.paths import Places
 from agentd.settings.schema import MODES, Settings
 
 PLACES = Places(Path("/nowhere/worktree"), Path("/nowhere/checkout"), Path("/nowhere/home"), ())

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from agentd.policy.paths import PROTECTED, Places
 from agentd.policy.patterns import parse_rule
-from agentd.policy.rules import PROTECTED, PermissionRules, Places
+from agentd.policy.rules import PermissionRules
 from agentd.settings.schema import PermissionSettings
 
 

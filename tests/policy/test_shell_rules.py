@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentd.policy.rules import PermissionRules, Places
+from agentd.policy.paths import Places
+from agentd.policy.rules import PermissionRules
 from agentd.settings.schema import PermissionSettings
 
 PLACES = Places(Path("/absent/worktree"), Path("/absent/project"), Path("/absent/home"), ("ci/hook.sh",))

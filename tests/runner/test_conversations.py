@@ -4,6 +4,7 @@ import json
 import pytest
 
 from agentd.agent.context import ContextWindow
+from agentd.edits.conversations import _summaries
 from agentd.errors import UsageError
 from tests.support.cast import agent
 from tests.support.chain import hook
@@ -97,7 +98,7 @@ def test_the_daemon_keeps_no_trace_of_each_chat_that_it_has_summarised(desk, cas
         cast.part(name, text("Done."))
         desk.call("compact", id=say(desk, name).value["job"])
 
-    assert len(desk.daemon.summarizing) == 1
+    assert len(_summaries(desk.daemon).jobs) == 1
 
 
 def test_an_idle_chat_is_summarised_while_its_client_stays(desk, cast, monkeypatch):

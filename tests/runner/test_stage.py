@@ -6,7 +6,7 @@ from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
 from agentd.protocol import AgentRequest
-from agentd.runner import start as work
+from agentd.runner.start import made_by, start_job, wait_for_job
 from tests.support.desk import replace, write
 from tests.support.model import call, text
 
@@ -17,15 +17,15 @@ def on_stage(desk, play):
     """What `play` returns, and the job's proposals."""
     session, results = desk.session(), []
 
-    async def job(equipment):
+    async def job(job_agents):
         proposal = proposals.draft("run", "Steps", desk.project.git("rev-parse", "HEAD"))
-        async with step_runner(equipment.job_agents, proposal, "Do it") as steps:
+        async with step_runner(job_agents, proposal, "Do it") as steps:
             results.append(await play(steps))
 
     async def run():
-        started = work.start(session, AgentRequest(), "test", "Steps", job)
-        assert await work.wait(session, AgentRequest(), started) is None
-        return results[0], work.made_by(session, started.job)
+        started = start_job(session, AgentRequest(), job, kind="test", title="Steps")
+        assert await wait_for_job(session, AgentRequest(), started.job) is None
+        return results[0], made_by(session, started.job)
 
     return desk.finish(run())
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from agentd.runner.main_agent import running_main_agents
 from tests.support.cast import agent
 from tests.support.chain import hook, replying
 from tests.support.desk import bash, replace, write
@@ -165,7 +166,7 @@ def test_cancelling_the_job_stops_every_descendant_and_keeps_their_work(desk, ca
     [kept] = desk.finish(task).value["proposals"]
     assert kept["partial"] and kept["files"][0]["path"] == "kept.txt"
     assert desk.meanwhile(deep.abandoned.wait, 30) and desk.meanwhile(behind.abandoned.wait, 30)
-    assert not desk.daemon.running_agents
+    assert not running_main_agents(desk.daemon)
 
 
 def test_forks_send_their_parents_prefix_and_siblings_wait_for_the_cache(desk, cast):

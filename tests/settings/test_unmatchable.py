@@ -5,7 +5,8 @@ import json
 import pytest
 
 from agentd.errors import UsageError
-from agentd.policy.rules import PermissionRules, Places
+from agentd.policy.paths import Places
+from agentd.policy.rules import PermissionRules
 from agentd.settings.layers import PROJECT_FILE, merge, repository_layer
 
 

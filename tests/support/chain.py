@@ -5,8 +5,7 @@ import json
 import shlex
 from dataclasses import dataclass, field
 
-from agentd.daemon.features import METHODS
-from agentd.daemon.state import Daemon
+from agentd.daemon.features import METHODS, open_daemon
 from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello, Response
 from tests.support.model import call, text
@@ -55,7 +54,7 @@ def serve(project, method, answers=(), **params):
     async def run():
         git_dir = project.path / ".git"
         (git_dir / "agentd").mkdir(exist_ok=True)
-        daemon = Daemon(git_dir)
+        daemon = open_daemon(git_dir)
         daemon.indexer.advance = lambda tree: None
 
         def push(_, logged):

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from agentd.daemon.features import METHODS
-from agentd.daemon.state import Daemon
+from agentd.daemon.features import METHODS, open_daemon
+from agentd.daemon.upkeep import Upkeep
 from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello
 from tests.support.model import call, text
@@ -32,7 +32,8 @@ class Desk:
         self.pushed = []
         self._runner = asyncio.Runner()
         (project.path / ".git/agentd").mkdir(exist_ok=True)
-        self.daemon = Daemon(project.path / ".git")
+        self.daemon = open_daemon(project.path / ".git")
+        self.upkeep = Upkeep(self.daemon)
         self.daemon.indexer.advance = lambda tree: None  # Its process would only slow the test.
         self.configure()
 
@@ -44,7 +45,9 @@ class Desk:
         git_dir = str(self.project.path / ".git")
         place = {"common_dir": git_dir, "git_dir": git_dir, "root": str(self.project.path)}
         hello = Hello(protocol=1, version="0", env=self.project.env, **place)
-        return ClientSession(self.daemon, hello, lambda _, params: self.pushed.append(params))
+        client = ClientSession(self.daemon, hello, lambda _, params: self.pushed.append(params))
+        self.upkeep.visit(client)
+        return client
 
     def start(self, method, **params):
         kind, handler = METHODS[method]

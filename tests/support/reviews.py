@@ -3,8 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from agentd.daemon.features import METHODS
-from agentd.daemon.state import Daemon
+from agentd.daemon.features import METHODS, open_daemon
 from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello
 
@@ -19,7 +18,7 @@ class Reviewer:
         async def serve():
             git_dir = str(self.project.path / ".git")
             Path(git_dir, "agentd").mkdir(exist_ok=True)
-            daemon = Daemon(Path(git_dir))
+            daemon = open_daemon(Path(git_dir))
             daemon.indexer.advance = lambda tree: None  # Its process would only slow the test.
             place = {"common_dir": git_dir, "git_dir": git_dir, "root": str(self.project.path)}
             session = ClientSession(

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from agentd.errors import UsageError
+from agentd.runner.main_agent import running_main_agents
 from agentd.store.team_files.team import TeamFiles
 from tests.support.cast import agent
 from tests.support.chain import hook
@@ -96,7 +97,7 @@ def test_messages_from_the_user_and_from_another_process_arrive_in_the_middle_of
 
     desk.call("team_send", team="crew", to="bob", text="Use tabs")
     TeamFiles(desk.daemon.folder, "crew").mail.send("bob", "user", "You may push")
-    inbox = next(iter(desk.daemon.running_agents.values())).workers["bob"].inbox
+    inbox = next(iter(running_main_agents(desk.daemon).values())).session.subagents.sessions["bob"].inbox
     desk.meanwhile(eventually, lambda: len(inbox._waiting) == 2)
     held.release()
     desk.finish(running)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from agentd.daemon.upkeep import prune
 from agentd.errors import AgentdError, UsageError
 from agentd.orchestration.workflows.journal import CallJournal
 from tests.support.desk import write
@@ -82,7 +83,7 @@ def test_old_runs_are_pruned_but_one_of_a_newer_format_is_left_alone(desk, flows
 
     with pytest.raises(AgentdError, match="newer agentd"):
         flows.resume(id=newer.name)
-    desk.daemon.prune(days=-1)
+    prune(desk.daemon, days=-1)
 
     assert not old.exists() and (newer / "run.json").read_text() == '{"format": 2}'
 

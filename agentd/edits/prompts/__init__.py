@@ -1,10 +1,10 @@
-"""The prompts of agents that write, which are the Markdown files in this folder, and the feedback that they get."""
+"""What an agent that edits or fixes is asked, and the feedback that it gets."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from agentd.agent.prompting import described, prompt_file, quoted, with_rules
+from agentd.agent.prompting import described, prompt_file, quoted, reported
 from agentd.codebase.source import Source
 from agentd.git.repository import Repository
 from agentd.protocol import CheckResult, Finding, Proposal, Selection
@@ -15,21 +15,8 @@ from agentd.terminal import one_line
 _SELECTED_LINES = 400
 
 
-def system(base_prompt: str, rules: Mapping[str, str]) -> str:
-    return with_rules(base_prompt, prompt_file(__name__, "rules"), rules)
-
-
 def fix(finding: Finding) -> str:
     return f"{prompt_file(__name__, 'fix')}\n\n{reported(finding)}"
-
-
-def reported(finding: Finding) -> str:
-    rows = ["# The finding", "", described(finding)]
-    if finding.suggestion is not None:
-        rows += ["The reviewer's suggestion, which nobody has checked:", *quoted(finding.suggestion)]
-    if proof := finding.proof:
-        rows += ["A reproduction, which may not be among your files, printed:", *quoted(proof.output)]
-    return "\n".join(rows)
 
 
 def selected(selection: Selection, source: Source) -> str:

@@ -55,7 +55,7 @@ async def run_item(
     prompt = fill(task.template, index, item)
     step = steps.step(f"item-{index}", model=task.model, output_schema=task.output_schema, isolated=True)
     if (draft := step.session.draft) is not steps.draft:
-        draft.store(title=proposals.draft("run", prompt, steps.origin).title)
+        draft.store(title=proposals.draft("run", prompt, steps.baseline.commit).title)
 
     def record(result: JsonValue = None, error: str | None = None, *, complete: bool = False) -> ItemResult:
         return ItemResult(
@@ -76,7 +76,7 @@ async def run_item(
             return record(error=done.outcome.text or done.outcome.kind), None
         if done.proposal:
             try:
-                await check(steps.job_agents, draft)
+                await check(steps.job_agents.context, draft)
             finally:
                 await draft.release(keep=False)
         if failed := [each.command for each in draft.proposal.checks if each.status == "failed"]:

@@ -18,9 +18,9 @@ from agentd.orchestration.fanout.run import FanoutRun
 from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
 from agentd.proposals.workspace import run_uncancellable, snapshot
-from agentd.protocol import Answer, FanoutRequest, Logged, Notice, Outcome
-from agentd.runner.equipment import Equipment
-from agentd.runner.start import start, summed_up, wait
+from agentd.protocol import Answer, FanoutRequest, Logged, Outcome
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.start import job_facts, start_job, wait_for_job
 from agentd.terminal import counted
 
 _TALLY_SECONDS = 0.25
@@ -32,17 +32,19 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer:
     task = ItemTask(request.prompt, request.model, output_schema_for(request.result_schema))
     run = FanoutRun()
 
-    async def work(equipment: Equipment) -> Outcome | None:
-        await _work(equipment, request, task, run)
+    async def work(job_agents: JobAgents) -> Outcome | None:
+        await _work(job_agents, request, task, run)
         failed = run.tally.failed
         return run.stop or (Outcome(kind="failed", text=f"{counted(failed, 'item')} failed") if failed else None)
 
     title, allowed = request.prompt.strip()[:60], request.allowed_tools
-    started = start(client, request, "fanout", title, work, allowed_tools=allowed, mcp_config=request.mcp_config)
+    started = start_job(
+        client, request, work, kind="fanout", title=title, allowed_tools=allowed, mcp_config=request.mcp_config
+    )
     job = started.job
     telling = asyncio.create_task(_tell(client, job, run))
     try:
-        failure = await wait(client, request, started)
+        failure = await wait_for_job(client, request, started.job)
     finally:
         telling.cancel()
         client.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")
@@ -51,15 +53,16 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer:
     tally = run.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
     answer = progress.summary(tally, Path(request.out), failure, run.errors)
     assert isinstance(answer.value, dict)
-    return answer.model_copy(update={"value": summed_up(job, failure) | answer.value})
+    return answer.model_copy(update={"value": job_facts(job, failure) | answer.value})
 
 
-async def _work(equipment: Equipment, request: FanoutRequest, task: ItemTask, run: FanoutRun) -> None:
-    client, daemon, out = equipment.client, equipment.client.daemon, Path(request.out)
+async def _work(job_agents: JobAgents, request: FanoutRequest, task: ItemTask, run: FanoutRun) -> None:
+    context = job_agents.context
+    client, daemon, out = context.client, context.client.daemon, Path(request.out)
     # What can keep the run from starting comes before `out` is touched.
     base, _ = await asyncio.gather(
         asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers),
-        equipment.model(equipment.settings.model),
+        context.model(context.settings.model),
     )
     ground, reason = proposals.draft("run", request.prompt, base), "the run was cancelled"
 
@@ -78,8 +81,8 @@ async def _work(equipment: Equipment, request: FanoutRequest, task: ItemTask, ru
     try:
         journal, remarks = await run_uncancellable(begin)
         for remark in remarks:
-            equipment.job.emit(Notice(message=remark))
-        async with step_runner(equipment.job_agents, ground, request.prompt) as steps:
+            context.notice(remark)
+        async with step_runner(job_agents, ground, request.prompt) as steps:
             await run.work(steps, task, journal, request.concurrency)
         reason = run.stop.text if run.stop else reason
     except Exception as error:

@@ -14,6 +14,7 @@ from agentd.definitions.agents import BUILT_IN, Agents
 from agentd.definitions.catalog import files_in, read_up_to
 from agentd.definitions.front_matter import MAX_BYTES
 from agentd.errors import UsageError
+from agentd.jobs.session import ClientSession
 from agentd.orchestration.playbooks.plan import Place, Plan, Playbook
 from agentd.orchestration.playbooks.reading import LineNumbers, parse
 from agentd.orchestration.playbooks.validation import PLACEHOLDER, faults_in, faults_in_inputs
@@ -80,7 +81,8 @@ def find(wanted: str, root: Path | None, config_folder: Path) -> PlaybookFile:
     return PlaybookFile(path.stem, str(path.relative_to(root)), path, author, root)
 
 
-def awaiting_trust(root: Path | None, trusted: frozenset[str]) -> tuple[Claim, ...]:
+def awaiting_trust(client: ClientSession) -> tuple[Claim, ...]:
+    root, trusted = client.root, client.trust.digests()
     claims: dict[str, Claim] = {}
     for playbook_file in _of_repository(root):
         with suppress(UsageError):  # It cannot run, and says why when it is asked to.

@@ -16,8 +16,7 @@ from agentd.orchestration.playbooks.blackboard import MAX_CHARS, Blackboard, Bla
 from agentd.orchestration.playbooks.plan import Plan
 from agentd.orchestration.playbooks.runs import PlaybookRuns, run_id
 from agentd.protocol import Notice
-from agentd.runner.extension import Extension
-from agentd.runner.session import AgentSession
+from agentd.runner.session import AgentSession, Extension
 from agentd.settings.schema import Enforcement, OrchestrationSettings
 
 _TOLERANCE = 3
@@ -48,7 +47,7 @@ class Firewall(Extension):
             return None
         return prompt_file(prompts.__name__, "refusal").format(tokens=size(reply), budget=self.budget)
 
-    def handed_over(self, session: AgentSession, reply: str) -> str:
+    def reply_for_parent(self, session: AgentSession, reply: str) -> str:
         if self.enforcement == "off" or not self._too_long(session, reply):
             return reply
         excess = f"about {size(reply):,} tokens, where {self.budget:,} were asked for"
@@ -69,7 +68,7 @@ class Firewall(Extension):
         return watched and size(reply) > _TOLERANCE * self.budget
 
     def _board(self, session: AgentSession) -> Blackboard:
-        return PlaybookRuns(self.state_folder).board(run_id(session.family))
+        return PlaybookRuns(self.state_folder).board(run_id(session.conversation_id))
 
     def _owner(self, session: AgentSession) -> str:
         """No task has a dot in its id, and a later job may use an agent's name again."""

@@ -16,12 +16,14 @@ from agentd.orchestration.playbooks.runs import GateError
 from agentd.orchestration.playbooks.validation import output_schema_of
 from agentd.orchestration.steps import StepRunner, check
 from agentd.policy.guarded import Call
-from agentd.policy.rules import PermissionRules, Places
+from agentd.policy.paths import Places
+from agentd.policy.rules import PermissionRules
 from agentd.proposals.checks import ending
+from agentd.proposals.consent import require_consent
 from agentd.proposals.workspace import run_uncancellable
 from agentd.protocol import Progress
 from agentd.review.filing import Filer
-from agentd.runner.session import AgentConfig, AgentSession
+from agentd.runner.session import AgentSession
 from agentd.settings.schema import PermissionSettings
 
 _Unmet = tuple[str, str] | None
@@ -59,14 +61,8 @@ class Gate:
 
     @cached_property
     def gatekeeper(self) -> AgentSession:
-        """An agent that never speaks: it lends the gate a permission chain with the run's authority."""
-        steps = self.steps
-        gatekeeper = AgentSession(
-            steps.job_agents,
-            AgentConfig(steps.job_agents.name_for("gate"), steps.draft, "", parent=steps.parent, depth=1),
-        )
-        gatekeeper.permissions.requests = steps.requests
-        return gatekeeper
+        """An agent that is never run. It lends the gate a permission chain with the run's authority."""
+        return self.steps.session(self.steps.job_agents.names.choose("gate"), self.steps.draft, "")
 
     def _invalid(self, task: PlanTask) -> list[str]:
         if (artifact := self.board.read(f"{task.id}/output")) is None:
@@ -92,7 +88,7 @@ class Gate:
         context.job.emit(Progress(message=f"gate: {command}"))
         async with draft.write_lock:
             tree = context.repository.tree(await draft.keep())
-            await context.equipment.require_consent(command, place.worktree, self.steps.origin)
+            await require_consent(context, command, place.worktree, self.steps.baseline.commit)
             try:
                 ran = await draft.run(command, seconds)
             finally:
@@ -122,7 +118,7 @@ class Gate:
     async def _checks(self) -> _Unmet:
         draft = self.steps.draft
         draft.store(checks=[])
-        await check(self.steps.job_agents, draft)
+        await check(self.steps.job_agents.context, draft)
         if failed := [each for each in draft.proposal.checks if each.status == "failed"]:
             return f"the check `{failed[0].command}` failed", failed[0].output
         if unknown := [each for each in draft.proposal.checks if each.status == "not_run"]:

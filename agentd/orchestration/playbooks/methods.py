@@ -3,35 +3,35 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 from agentd.definitions.agents import BUILT_IN, Agents
 from agentd.edits.conversations import check_instruction
-from agentd.errors import EXIT_OK, EXIT_USAGE, UsageError, exit_code_for
+from agentd.errors import EXIT_OK, EXIT_USAGE, UsageError
 from agentd.files import write
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.playbooks import catalog
 from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.plan import Playbook
-from agentd.orchestration.playbooks.run_methods import playbook_file_of, state_of, verdict
+from agentd.orchestration.playbooks.run_methods import playbook_file_of, run_result, state_of
 from agentd.orchestration.playbooks.runner import Runner
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_id
 from agentd.orchestration.steps import step_runner
-from agentd.proposals import proposals, render
+from agentd.proposals import proposals
 from agentd.proposals.workspace import snapshot
 from agentd.protocol import (
     Answer,
     Nothing,
-    Notice,
     Outcome,
     PlaybookRequest,
     PlaybookResumeRequest,
     PlaybookRunRequest,
     PlaybookWork,
 )
-from agentd.runner import start as work
 from agentd.runner.definitions import read_definitions
-from agentd.runner.equipment import Equipment
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.start import job_answer, made_by, start_job, wait_for_job
 from agentd.secrets import mask, mask_all
 from agentd.terminal import counted, one_line, visible
 
@@ -98,48 +98,39 @@ async def _carry_out(
     record.allowed_tools = record.allowed_tools if request.allowed_tools is None else request.allowed_tools
     title = f"{record.playbook}: {plan.goal}"
 
-    async def job(equipment: Equipment) -> Outcome | None:
-        job_agents = equipment.job_agents
-        firewall = Firewall.of(daemon.folder, equipment.settings.orchestration, plan)
-        job_agents.extensions = [firewall]
-        if equipment.definition:
-            job_agents.authority = job_agents.authority.narrowed(equipment.definition)
+    async def job(job_agents: JobAgents) -> Outcome | None:
+        firewall = Firewall.of(daemon.folder, job_agents.context.settings.orchestration, plan)
+        if job_agents.context.main_type:
+            job_agents = replace(job_agents, authority=job_agents.authority.narrowed(job_agents.context.main_type))
         if news:
-            equipment.job.emit(Notice(message=news))
+            job_agents.context.notice(news)
         proposal = earlier
         if proposal is None or not proposal.files:  # The user may have changed their files during a pause.
             base = await asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers)
             proposal = proposals.draft("run", plan.goal, base).model_copy(update={"conversation": record.conversation})
-        async with step_runner(job_agents, proposal, plan.goal) as steps:
+        async with step_runner(job_agents, proposal, plan.goal, [firewall]) as steps:
             stop = await Runner(record, steps, firewall).go()
             steps.draft.store(reason=record.reason, summary=record.summary)
         return stop
 
     flags = request.model_copy(update={"model": record.model})
     tools, mcp = record.allowed_tools, request.mcp_config
-    started = work.start(
-        client, flags, "playbook", title[:60], job, allowed_tools=tools, mcp_config=mcp, agent=record.agent
+    started = start_job(
+        client, flags, job, kind="playbook", title=title[:60], allowed_tools=tools, mcp_config=mcp, agent=record.agent
     )
     record.begin(started.job.id)
     runs.save(record)
     write(runs.copy(record.id), data)
     runs.ask_to_pause(record.id, request.pause)
 
-    failure = await work.wait(client, request, started)
-    made, told = work.made_by(client, started.job), verdict(client, record)
-    ready = [each for each in made if each.state == "ready"]
-    value = work.summed_up(started.job, failure) | {
-        "result": failure.text if failure else record.summary,
-        "proposal": next((each.id for each in ready if each.agent is None), None),
-        "proposals": [each.model_dump() for each in ready],
-    }
-    blocked = told.blocks or (not failure and any(map(render.has_failures, made)))
-    return Answer.model_validate(
-        {
-            "value": value | told.facts,
-            "text": "\n".join([render.outcome(made, failure, client.style), *told.rows]),
-            "exit_code": exit_code_for(blocked=blocked, incomplete=failure),
-        }
+    failure = await wait_for_job(client, request, started.job)
+    return job_answer(
+        client,
+        started.job,
+        failure,
+        made=made_by(client, started.job),
+        result=failure.text if failure else record.summary,
+        additions=[run_result(client, started.settings, record)],
     )
 
 

@@ -20,8 +20,7 @@ from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_i
 from agentd.orchestration.playbooks.validation import faults_in
 from agentd.orchestration.steps import StepRunner
 from agentd.protocol import Note
-from agentd.runner.extension import Extension, ExtensionResult
-from agentd.runner.session import AgentSession
+from agentd.runner.session import AgentSession, Extension, ExtensionResult
 from agentd.secrets import mask_all
 
 _NO_NOTES = "Memory holds nothing on the goal."
@@ -51,7 +50,7 @@ class Orchestration(Extension):
     async def carry_out(self, outline: Outline) -> Done:
         import yaml
 
-        main, id = self._main, run_id(self._main.family)
+        main, id = self._main, run_id(self._main.conversation_id)
         if self._runs.exists(id):
             raise ToolError(f"The plan is frozen. Only the user can change it or go on: `agentd playbook resume {id}`.")
         values = mask_all(outline.model_dump(by_alias=True, exclude_defaults=True))
@@ -76,7 +75,7 @@ class Orchestration(Extension):
             agent=main.role,
             model=main.config.model,
             allowed_tools=self._allowed_tools,
-            conversation=main.family,
+            conversation=main.conversation_id,
         )
         if stop := await Runner(self._run, StepRunner.under(main), self._firewall).go():
             raise AgentdError(stop.text, stop.hint)  # The agent gets no turn in which to talk its way past a gate.
@@ -87,13 +86,13 @@ class Orchestration(Extension):
         if self._run:
             draft.store(summary=self._run.summary)
             return self._report(self._run)
-        if not self._runs.exists(run_id(self._main.family)):
+        if not self._runs.exists(run_id(self._main.conversation_id)):
             draft.store(summary=" ".join(draft.proposal.summary.split()))
         return ExtensionResult({"run": None})
 
     def _faults(self, outline: Outline) -> Iterator[Fault]:
         main = self._main
-        yield from faults_in(outline, main.job_agents.agents)
+        yield from faults_in(outline, main.job_agents.types)
         notes = {each.id for each in main.job_agents.memory.accepted()}
         for d, departure in enumerate(outline.departures):
             if departure.decision not in notes:

@@ -10,6 +10,8 @@ from typing import Any
 
 from agentd.definitions.agents import ORCHESTRATOR
 from agentd.errors import UsageError
+from agentd.findings.render import finding_rows
+from agentd.findings.standing import blocks, still_open
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.playbooks import render
 from agentd.orchestration.playbooks.catalog import PlaybookFile
@@ -17,12 +19,11 @@ from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.orchestrator import Orchestration
 from agentd.orchestration.playbooks.reading import LineNumbers, parse
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
-from agentd.protocol import Answer, Nothing, PlaybookRunRef
-from agentd.review import render as report
-from agentd.review.recording import blocks, still_open
-from agentd.runner.equipment import Equipment
-from agentd.runner.extension import Extension, ExtensionResult
+from agentd.protocol import Answer, EditRequest, Nothing, PlaybookRunRef
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.session import Extension, ExtensionResult
 from agentd.secrets import mask_all
+from agentd.settings.schema import Settings
 from agentd.style import dollars
 
 _LISTED = 50
@@ -37,7 +38,7 @@ async def listed(client: ClientSession, _: Nothing) -> Answer:
 
 async def status(client: ClientSession, request: PlaybookRunRef) -> Answer:
     run = await asyncio.to_thread(PlaybookRuns(client.daemon.folder).find, request.run)
-    told, said = verdict(client, run), run.reason or run.summary
+    told, said = run_result(client, client.merged().settings, run), run.reason or run.summary
     rows = [*(client.style.paragraph(said) if said else ()), *told.rows]
     return Answer.model_validate({"value": _brief(client, run) | told.facts, "text": "\n".join(rows)})
 
@@ -51,12 +52,13 @@ async def pause(client: ClientSession, request: PlaybookRunRef) -> Answer:
     return Answer(value={"run": run.id}, text=f"{run.id} will pause when its next gate has passed.")
 
 
-def extensions(equipment: Equipment, allowed_tools: list[str] | None) -> list[Extension]:
+def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:
     """For a main agent's conversation."""
-    client, settings = equipment.client, equipment.settings.orchestration
+    context, main_type = job_agents.context, job_agents.context.main_type
+    client, settings = context.client, context.settings.orchestration
     firewall = Firewall.of(client.daemon.folder, settings)
-    if equipment.definition and equipment.definition.name.lower() == ORCHESTRATOR:
-        return [firewall, Orchestration(firewall, allowed_tools, partial(verdict, client))]
+    if main_type and main_type.name.lower() == ORCHESTRATOR:
+        return [firewall, Orchestration(firewall, request.allowed_tools, partial(run_result, client, context.settings))]
     return [firewall] if settings.enforcement in ("gate", "warn") else []
 
 
@@ -75,11 +77,11 @@ def playbook_file_of(client: ClientSession, run: PlaybookRun) -> PlaybookFile:
     return PlaybookFile(run.playbook, str(path), path, run.author)
 
 
-def verdict(client: ClientSession, run: PlaybookRun) -> ExtensionResult:
+def run_result(client: ClientSession, settings: Settings, run: PlaybookRun) -> ExtensionResult:
     style, playbook_file = client.style, playbook_file_of(client, run)
     state = state_of(client, run) if run.state == "running" else run.state
     findings = still_open(run.findings, client.daemon.store)
-    rows = [row for each in findings for row in ("", *report.finding(each, style))]
+    rows = [row for each in findings for row in ("", *finding_rows(each, style))]
     rows += ["", *render.progress(run, state, style), *render.synthesis(run, style)]
     if state not in ("running", "complete"):
         lines = LineNumbers(playbook_file.source)
@@ -92,9 +94,8 @@ def verdict(client: ClientSession, run: PlaybookRun) -> ExtensionResult:
         "playbook_file": str(playbook_file.path),
         "blackboard": str(PlaybookRuns(client.daemon.folder).board(run.id).folder),
     }
-    settings = client.daemon.settings.review
     return ExtensionResult(
-        mask_all(facts), rows, blocks=state == "failed" or any(blocks(each, settings) for each in findings)
+        mask_all(facts), rows, blocks=state == "failed" or any(blocks(each, settings.review) for each in findings)
     )
 
 

@@ -20,6 +20,7 @@ from agentd.protocol import NOTE_KINDS, Note, Notice, Outcome, Progress
 from agentd.review.filing import Filer
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask
+from agentd.settings.schema import Mode
 from agentd.terminal import one_line
 
 _AT_ONCE = 8
@@ -130,10 +131,14 @@ class Runner:
 
     def _spawn(self, task: PlanTask) -> Step:
         # Every writer has a worktree of its own here, and the gate must see its work.
-        step = replace(self._steps.step(task.id.lstrip("_"), role=task.agent, model=task.model), isolated=False)
-        if task.id == SYNTHESIS:  # The last gate on the files has passed.
-            step.session.restraints[SYNTHESIS] = "plan"
-        self._open_steps[task.id], self._firewall.tasks[step.session.name] = step, task.id
+        restraints: dict[str, Mode] = {SYNTHESIS: "plan"} if task.id == SYNTHESIS else {}  # The last gate has passed.
+        name = self._steps.job_agents.names.choose(task.id.lstrip("_"))
+        self._firewall.tasks[name] = task.id  # The agent's blackboard tools depend on this.
+        step = self._steps.step(
+            task.id.lstrip("_"), name=name, role=task.agent, model=task.model, restraints=restraints
+        )
+        step = replace(step, isolated=False)
+        self._open_steps[task.id] = step
         return step
 
     def _failed(self, wave: Wave, misses: list[GateError]) -> Outcome | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agentd.files import write
+from agentd.jobs.state import DaemonState
 from agentd.orchestration.playbooks.blackboard import Blackboard
 from agentd.orchestration.playbooks.catalog import Author
 from agentd.orchestration.playbooks.plan import Plan
@@ -109,3 +110,9 @@ class PlaybookRuns(RunRecords[PlaybookRun]):
         """`conversations` are those that are at work, or have a proposal that waits for the user."""
         wanted = set(map(run_id, conversations))
         return self.remove_if(lambda folder: folder.name not in wanted and folder.stat().st_mtime < before)
+
+
+def prune(daemon: DaemonState, before: float) -> dict[str, int]:
+    waiting = [proposal for proposal in daemon.proposals.all() if proposal.state in ("working", "ready")]
+    conversations = [proposal.conversation or proposal.id for proposal in waiting]
+    return {"blackboards": PlaybookRuns(daemon.folder).prune(before, conversations)}

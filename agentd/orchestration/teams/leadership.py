@@ -18,10 +18,10 @@ from agentd.orchestration.teams.send_message import SendMessage
 from agentd.orchestration.teams.task_tools import task_tools
 from agentd.orchestration.teams.team import Team
 from agentd.orchestration.teams.team_tools import TeamCreate, TeamDelete
-from agentd.protocol import LEAD, Member, Outcome, Roster
-from agentd.runner.agent_tool import AgentInput
-from agentd.runner.extension import Extension, ExtensionResult
-from agentd.runner.session import AgentSession
+from agentd.protocol import LEAD, EditRequest, Member, Outcome, Roster
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.session import AgentSession, Extension, ExtensionResult
+from agentd.runner.subagents import AgentInput
 from agentd.store.team_files.team import TeamFiles, all_team_files
 from agentd.terminal import counted, one_line
 
@@ -52,9 +52,8 @@ class Leadership(Extension):
 
     async def begin(self, main: AgentSession) -> None:
         self.lead = main
-        main.subagents.spawn_teammate = self._spawn
-        main.compaction_hooks.reminders.append(lambda: self.team.overview() if self.team else "")
-        if main.resumed and (team_files := await asyncio.to_thread(self._earlier)):
+        main.reminders.append(lambda: self.team.overview() if self.team else "")
+        if main.config.saved and (team_files := await asyncio.to_thread(self._earlier)):
             roster = await asyncio.to_thread(
                 team_files.change, lambda old: old.model_copy(update={"job": main.events.id})
             )
@@ -88,7 +87,7 @@ class Leadership(Extension):
             raise ToolError(f"You lead {self.team.name} already, and cannot lead two teams.")
         team_files, lead = TeamFiles(self._folder, name, self._report), self.lead
         member = Member(name=LEAD, agent_id=f"{LEAD}@{name}", agent_type=LEAD, model=lead.model_name)
-        facts = {"goal": lead.permissions.requests[0], "job": lead.events.id, "conversation": lead.family}
+        facts = {"goal": lead.permissions.requests[0], "job": lead.events.id, "conversation": lead.conversation_id}
         roster = Roster(name=name, created=time.time(), members=[member], **facts)
         await asyncio.to_thread(team_files.create, roster)
         self.team = Team(team_files, lead, roster)
@@ -118,7 +117,9 @@ class Leadership(Extension):
         facts: dict[str, JsonValue] = {"team": team.name, "tasks_left": [each.model_dump() for each in left]}
         return ExtensionResult(facts, rows[:_LISTED_TASKS], failure)
 
-    async def _spawn(self, request: AgentInput) -> str:
+    async def start_teammate(self, lead: AgentSession, request: AgentInput) -> str | None:
+        if lead.config.depth:
+            return None
         team = self.current(request.team_name)
         if request.name is None or request.fork:
             raise ToolError("A teammate needs a name, and cannot be a fork.")
@@ -129,5 +130,17 @@ class Leadership(Extension):
 
     def _earlier(self) -> TeamFiles | None:
         return next(
-            (e for e in all_team_files(self._folder, self._report) if e.roster().conversation == self.lead.family), None
+            (
+                e
+                for e in all_team_files(self._folder, self._report)
+                if e.roster().conversation == self.lead.conversation_id
+            ),
+            None,
         )
+
+
+def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:
+    context = job_agents.context
+    return [
+        Leadership(context.client.daemon.folder, context.client.daemon.warn, wanted=context.job.record.kind == "team")
+    ]

@@ -25,6 +25,7 @@ from agentd.protocol import (
     TeamRunRequest,
     TeamSendRequest,
 )
+from agentd.runner.main_agent import running_main_agents
 from agentd.secrets import mask
 from agentd.settings.schema import MODES
 from agentd.store.team_files.team import TeamFiles
@@ -117,7 +118,8 @@ async def delete(client: ClientSession, request: TeamRequest) -> Answer:
 
 def _running(client: ClientSession, name: str) -> Team | None:
     """Whatever its roster says, since that file may be damaged."""
-    extensions = (each for job_agents in client.daemon.running_agents.values() for each in job_agents.extensions)
+    mains = running_main_agents(client.daemon).values()
+    extensions = (extension for main in mains for extension in main.session.config.extensions)
     teams = (each.team for each in extensions if isinstance(each, Leadership))
     return next((team for team in teams if team and team.name == name), None)
 

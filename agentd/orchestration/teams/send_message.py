@@ -20,6 +20,7 @@ from agentd.orchestration.teams.messages import (
 from agentd.orchestration.teams.task_tools import MemberTool
 from agentd.orchestration.teams.teammate import PLAN, Teammate
 from agentd.protocol import LEAD
+from agentd.runner.delegation import send_to_subagent
 from agentd.terminal import one_line
 
 
@@ -43,7 +44,7 @@ class SendMessage(MemberTool[MessageInput]):
             raise ToolError(f"A message may have {MAX_MESSAGE_CHARS:,} characters. Name files instead of quoting them.")
         in_team = team is not None and (session is team.lead or session.config.teammate)
         if not (team and in_team) or (arguments.to in session.subagents.wakers and arguments.to not in team.mates):
-            return session.subagents.send(arguments.to, str(arguments.message))
+            return send_to_subagent(session, arguments.to, str(arguments.message))
         message, names = composed(arguments.message, by_lead=self.me == LEAD), self._recipients(arguments.to)
         if isinstance(message, str):
             for name in names:

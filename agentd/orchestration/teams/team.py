@@ -15,8 +15,8 @@ from agentd.orchestration.teams.record import RosterWriter
 from agentd.orchestration.teams.spawn import new_member, spawn_member
 from agentd.orchestration.teams.teammate import Teammate
 from agentd.protocol import LEAD, Member, Proposal, Roster, Task
-from agentd.runner.agent_tool import AgentInput
 from agentd.runner.session import AgentSession
+from agentd.runner.subagents import AgentInput
 from agentd.store.proposals import Proposals
 from agentd.store.team_files.team import TeamFiles
 from agentd.terminal import one_line
@@ -71,7 +71,7 @@ class Team:
         try:
             await asyncio.to_thread(self.team_files.add_member, member)
         except BaseException:
-            lead.job_agents.forget(mate.session)
+            mate.session.release_name()
             raise
         self._admit(mate)
         mate.start()
@@ -80,7 +80,7 @@ class Team:
     async def resume(self) -> None:
         """Take up the members that were there when the team last ran. None starts before all can be written to."""
         ready = (each for each in self.lead.job_agents.context.proposals.all() if each.state == "ready")
-        ours = [e for e in ready if e.conversation == self.lead.family and e.updated >= self._as_begun.created]
+        ours = [e for e in ready if e.conversation == self.lead.conversation_id and e.updated >= self._as_begun.created]
         for member in (each for each in self._as_begun.members if each.name != LEAD):
             try:
                 self._admit(await self._spawn_member(member, next((e for e in ours if e.agent == member.name), None)))
@@ -149,10 +149,10 @@ class Team:
         await asyncio.gather(*(each.ended() for each in self.mates.values()))
         if deleting:  # Their names are free for the next team.
             for name, mate in self.mates.items():
-                self.lead.subagents.wakers.pop(name, None)
-                self.lead.job_agents.forget(mate.session)
+                self.lead.subagents.remove(name)
+                mate.session.release_name()
         else:
-            self.lead.hear_the_rest()
+            self.lead.save_unread_messages()
         await self.delivery.boxes[LEAD].settle()
         self.lead.events.on_spent = lambda: None
         self._closed = True
@@ -163,7 +163,7 @@ class Team:
 
     def _admit(self, mate: Teammate) -> None:
         self.mates[mate.name] = mate
-        self.lead.subagents.wakers[mate.name] = mate.wake
+        self.lead.subagents.add(mate.name, mate.session, mate.wake)
         if mate.active:
             self.delivery.boxes[mate.name] = Mailbox(self.team_files, mate.name, mate.session, mate.wake)
 

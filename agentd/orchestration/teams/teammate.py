@@ -20,6 +20,7 @@ from agentd.proposals.merge import Conflict
 from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Response, Usage
 from agentd.runner.merging import conflict_notice
 from agentd.runner.session import AgentSession
+from agentd.runner.work import work
 from agentd.secrets import mask
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Teammate:
         session.permissions.user = replace(session.permissions.user, ask=self._ask_the_user)
         session.events.on_spent = team.changed
         session.leaving = not self.active
-        session.compaction_hooks.reminders.append(team.overview)
+        session.reminders.append(team.overview)
         if self.has_own_files:
             session.draft.spent = lambda: self.usage
 
@@ -89,7 +90,7 @@ class Teammate:
         session = self.session
         if session.conversation.messages[-1]["role"] == "user":
             self.state = "working"
-        if session.resumed and self.state == "working":
+        if session.config.saved and self.state == "working":
             session.inbox.put(InboxMessage("You were interrupted. Check the state of your files, and go on."))
 
     def start(self) -> None:
@@ -182,7 +183,7 @@ class Teammate:
             if self.state == "working":
                 session.working = True
                 await self.catch_up()
-                outcome = await session.work()
+                outcome = await work(session)
                 if session.leaving:
                     with suppress(ToolError):  # The lead is told that there are unmerged changes.
                         await self.hand_in()
@@ -216,7 +217,7 @@ class Teammate:
         if self.shutdown:
             self.shutdown.cancel()
         self._unheard = [each.sender for each in team.delivery.boxes[self.name].unheard()]
-        await session.end()
+        await session.close()
         with suppress(AgentdError):
             await team.delivery.boxes[self.name].settle()
         if self.has_own_files:

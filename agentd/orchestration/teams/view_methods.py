@@ -7,9 +7,9 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import cache
 
-from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError, UsageError
 from agentd.jobs.session import ClientSession
+from agentd.jobs.state import DaemonState
 from agentd.orchestration.teams import render
 from agentd.orchestration.teams.views import views
 from agentd.protocol import Answer, Nothing, TeamFrame, TeamRequest, TeamView, Update
@@ -85,7 +85,7 @@ async def inform_editor(client: ClientSession) -> None:
                     client.push("update", Update(teams=(shown := teams)))
 
 
-async def _until_named(daemon: Daemon) -> None:
+async def _until_named(daemon: DaemonState) -> None:
     """A team that has just been started has no files until its lead has named it."""
     while any(job.record.kind == "team" for job in daemon.scheduler.jobs.values()):
         if await asyncio.to_thread(lambda: _running(daemon, all_team_files(daemon.folder))):
@@ -93,7 +93,7 @@ async def _until_named(daemon: Daemon) -> None:
         await asyncio.sleep(_LOOK_AGAIN_SECONDS)
 
 
-async def _moments(daemon: Daemon, polls: Callable[[], bool]) -> AsyncGenerator[None]:
+async def _moments(daemon: DaemonState, polls: Callable[[], bool]) -> AsyncGenerator[None]:
     """Now, and then whenever a team may have changed."""
     changed = asyncio.Event()
     daemon.watchers.add(changed)
@@ -108,7 +108,7 @@ async def _moments(daemon: Daemon, polls: Callable[[], bool]) -> AsyncGenerator[
         daemon.watchers.discard(changed)
 
 
-def _running(daemon: Daemon, known: list[TeamFiles]) -> list[TeamFiles]:
+def _running(daemon: DaemonState, known: list[TeamFiles]) -> list[TeamFiles]:
     return [each for each in known if each.roster().job in daemon.scheduler.jobs]
 
 

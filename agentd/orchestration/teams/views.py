@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 
-from agentd.daemon.state import Daemon
 from agentd.errors import AgentdError, UsageError
+from agentd.jobs.state import DaemonState
 from agentd.orchestration.teams import render
 from agentd.protocol import (
     JobRecord,
@@ -25,7 +25,7 @@ from agentd.store.team_files.tasks import waits_for
 from agentd.store.team_files.team import TeamFiles
 
 
-async def views(daemon: Daemon, all_team_files: list[TeamFiles], *, messages: int = 0) -> list[TeamView]:
+async def views(daemon: DaemonState, all_team_files: list[TeamFiles], *, messages: int = 0) -> list[TeamView]:
     """Those that have been deleted meanwhile are left out."""
     # A job that ends during the reading counts as running, since its last writes may have been missed.
     running = set(daemon.scheduler.jobs)
@@ -41,7 +41,7 @@ async def views(daemon: Daemon, all_team_files: list[TeamFiles], *, messages: in
 
 
 async def _view(
-    daemon: Daemon, team_files: TeamFiles, live: set[str], proposals: list[Proposal], messages: int
+    daemon: DaemonState, team_files: TeamFiles, live: set[str], proposals: list[Proposal], messages: int
 ) -> TeamView:
     roster, tasks, mail = await asyncio.to_thread(
         lambda: (team_files.roster(), team_files.tasks.all(), team_files.mail.recent(messages))
@@ -65,7 +65,7 @@ async def _view(
     return await asyncio.to_thread(lambda: TeamView.model_validate(mask_all(view.model_dump())))
 
 
-def _record(daemon: Daemon, job: str | None) -> JobRecord | None:
+def _record(daemon: DaemonState, job: str | None) -> JobRecord | None:
     with suppress(UsageError):
         return daemon.store.job(job) if job else None
     return None

@@ -11,6 +11,7 @@ from pydantic import JsonValue
 
 from agentd.errors import AgentdError
 from agentd.files import append_line
+from agentd.jobs.state import DaemonState
 from agentd.orchestration.runs import RunRecord, RunRecords
 from agentd.orchestration.steps import PendingMerge
 from agentd.protocol import Data
@@ -105,3 +106,7 @@ class CallJournal:
 
     def expect_merge(self, call: JournaledCall, pending_merge: PendingMerge) -> None:
         append_line(self._path, dump(call.model_copy(update={"merging": pending_merge})))
+
+
+def prune(daemon: DaemonState, before: float) -> dict[str, int]:
+    return {"workflows": WorkflowRuns(daemon.folder).prune(before, daemon.scheduler.jobs, daemon.proposals)}

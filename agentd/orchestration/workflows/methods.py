@@ -7,13 +7,16 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from agentd.errors import UsageError, exit_code_for
+from agentd.errors import UsageError
+from agentd.findings.render import finding_rows
+from agentd.findings.standing import blocks, still_open
+from agentd.jobs.context import JobContext
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.steps import step_runner
 from agentd.orchestration.workflows.attempt import WorkflowAttempt
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
-from agentd.orchestration.workflows.tool import Workflows
-from agentd.proposals import proposals, render
+from agentd.orchestration.workflows.scripts import read_scripts
+from agentd.proposals import proposals
 from agentd.proposals.workspace import snapshot
 from agentd.protocol import (
     Answer,
@@ -23,21 +26,15 @@ from agentd.protocol import (
     WorkflowResumeRequest,
     WorkflowRunRequest,
 )
-from agentd.review import render as report
-from agentd.review.recording import blocks, still_open
-from agentd.runner import start as work
-from agentd.runner.definitions import read_scripts
-from agentd.runner.equipment import Equipment
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.session import ExtensionResult
+from agentd.runner.start import job_answer, start_job, wait_for_job
 from agentd.secrets import mask, mask_all
 from agentd.style import dollars
 from agentd.terminal import counted, one_line, visible
 
 _KEPT_FLAGS = {"args", "model", "max_turns", "allowed_tools"}
 _SHOWN = 20
-
-
-def extension(client: ClientSession) -> Workflows:
-    return Workflows(read_scripts(client), WorkflowRuns(client.daemon.folder))
 
 
 async def listed(client: ClientSession, _: Nothing) -> Answer:
@@ -87,37 +84,37 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
     attempt, repository = WorkflowAttempt(scripts, runs, record), client.daemon.repository
     earlier = record.work_so_far(repository, client.daemon.proposals)
 
-    async def perform(equipment: Equipment) -> Outcome | None:
+    async def perform(job_agents: JobAgents) -> Outcome | None:
         if (proposal := earlier) is None:
             base = await asyncio.to_thread(snapshot, repository, client.checkout, request.buffers)
             proposal = proposals.draft("run", f"Workflow {script.name}", base)
         record.proposal = proposal.id
         asked = f"Run the workflow {script.name} ({script.meta.description}) with {json.dumps(record.args or {})}"
-        async with step_runner(equipment.job_agents, proposal, asked) as steps:
+        async with step_runner(job_agents, proposal, asked) as steps:
             failure = await attempt.play(script, steps)
             steps.draft.store(reason=failure and failure.text)
         return failure
 
     allowed, mcp = request.allowed_tools, request.mcp_config
-    started = work.start(client, request, "workflow", script.name, perform, allowed_tools=allowed, mcp_config=mcp)
+    started = start_job(
+        client, request, perform, kind="workflow", title=script.name, allowed_tools=allowed, mcp_config=mcp
+    )
     record.id, record.jobs = record.id or started.job.id, [*record.jobs, started.job.id]
     runs.save(record)
-    return _answer(client, started, attempt, script.name, await work.wait(client, request, started))
+    return _answer(client, started, attempt, script.name, await wait_for_job(client, request, started.job))
 
 
 def _answer(
-    client: ClientSession, started: work.StartedJob, attempt: WorkflowAttempt, name: str, failure: Outcome | None
+    client: ClientSession, started: JobContext, attempt: WorkflowAttempt, name: str, failure: Outcome | None
 ) -> Answer:
     daemon, style, record, result = client.daemon, client.style, attempt.run, attempt.result
     made = (each for each in daemon.proposals.all() if each.state == "ready" and set(each.jobs) & set(record.jobs))
     ready = sorted(made, key=lambda each: each.agent is not None)
     findings = still_open(attempt.findings, daemon.store)
-    value = work.summed_up(started.job, failure) | {
+    facts: dict[str, Any] = {
         "run": record.id,
         "workflow": name,
-        "result": result,
         "proposal": next((each.id for each in ready if each.id == record.proposal), None),
-        "proposals": [each.model_dump() for each in ready],
         "findings": [each.model_dump() for each in findings],
         "failures": [each.text for each in attempt.failures],
         "phases": attempt.phases,
@@ -125,15 +122,14 @@ def _answer(
     }
     shown = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
     rows = [] if result is None else [*map(visible, shown.split("\n")), ""]
-    rows += [row for each in findings[:_SHOWN] for row in (*report.finding(each, style), "")]
+    rows += [row for each in findings[:_SHOWN] for row in (*finding_rows(each, style), "")]
     rows += [f"{counted(len(findings), 'finding')} filed. Next: agentd findings, agentd fix ID"] if findings else []
     others = [each.text for each in attempt.failures if not (failure and failure.text.endswith(each.text))]
     rows += [style.colored("red", f"Failed: {one_line(each)}") for each in others[:_SHOWN]]
-    rows += filter(None, [render.outcome(ready, failure, style)])
-    rows += [f"  To go on without repeating finished calls: agentd workflow resume {record.id}"] if failure else []
+    footer = [f"  To go on without repeating finished calls: agentd workflow resume {record.id}"] if failure else []
     agents = ", ".join(f"{count} {how}" for how, count in attempt.agents.items() if count) or "none"
-    rows.append(style.dim(f"Run {record.id}. Agents: {agents}. Cost: {dollars(started.job.budget.usage.cost_usd)}."))
-    blocked = any(blocks(each, daemon.settings.review) for each in findings)
-    blocked |= attempt.only_items_failed if failure else any(map(render.has_failures, ready))
-    code = exit_code_for(blocked=blocked, incomplete=failure)
-    return Answer.model_validate({"value": value, "text": "\n".join(rows), "exit_code": code})
+    footer.append(style.dim(f"Run {record.id}. Agents: {agents}. Cost: {dollars(started.job.budget.usage.cost_usd)}."))
+    blocked = any(blocks(each, started.settings.review) for each in findings)
+    blocked |= bool(failure) and attempt.only_items_failed
+    additions = [ExtensionResult(facts, footer, blocks=blocked)]
+    return job_answer(client, started.job, failure, made=ready, result=result, heading=rows, additions=additions)

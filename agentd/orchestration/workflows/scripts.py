@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +17,7 @@ from pydantic import BeforeValidator, Field, JsonValue, ValidationError
 
 from agentd.definitions.catalog import files_in, read_up_to
 from agentd.errors import UsageError
+from agentd.jobs.session import ClientSession
 from agentd.orchestration.workflows.child.compiling import compiled
 from agentd.protocol import Data
 from agentd.settings.trust import Claim
@@ -198,3 +199,12 @@ class Scripts:
             if self.root and each.is_relative_to(self.root):
                 return Script(each, str(each.relative_to(self.root)), True)
         return Script(path, str(path), False)
+
+
+def read_scripts(client: ClientSession) -> Scripts:
+    asked_for = client.daemon.folder / "untrusted-workflow"
+    return Scripts(client.root, client.config_folder, client.trust.digests(), asked_for)
+
+
+def awaiting_trust(client: ClientSession) -> Iterable[Claim]:
+    return read_scripts(client).untrusted

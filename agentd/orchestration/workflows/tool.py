@@ -14,11 +14,11 @@ from agentd.errors import AgentdError, UsageError
 from agentd.orchestration.steps import StepRunner
 from agentd.orchestration.workflows.attempt import WorkflowAttempt
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
-from agentd.orchestration.workflows.scripts import Scripts
-from agentd.protocol import Outcome
+from agentd.orchestration.workflows.scripts import Scripts, read_scripts
+from agentd.protocol import EditRequest, Outcome
 from agentd.review.spec import digest
-from agentd.runner.extension import Extension, ExtensionResult
-from agentd.runner.session import AgentSession
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.session import AgentSession, Extension, ExtensionResult
 from agentd.secrets import mask
 from agentd.terminal import one_line
 
@@ -94,3 +94,8 @@ class WorkflowTool(Tool[WorkflowInput]):
         if runs.exists(run.id) and runs.read(run.id).complete:
             runs.remove(run.id)
         return run.model_copy(update={"jobs": [main.events.id], "proposal": proposal.id})
+
+
+def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:
+    client = job_agents.context.client
+    return [Workflows(read_scripts(client), WorkflowRuns(client.daemon.folder))]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from agentd.definitions.agents import Agents
 from agentd.settings.hooks import CommandHandler, command_handlers
 from agentd.settings.schema import Settings
 
@@ -97,3 +98,14 @@ def _only_looks(command: list[str]) -> bool:
     takes_patterns = command[:1] == ["grep"] and any(re.match(r"-\w*f|--file", word) for word in command)
     substitutes = any("$(" in word or "`" in word for word in command)
     return bool(command) and command[0] in ("test", "[", "[[", "grep") and not (takes_patterns or substitutes)
+
+
+def all_handlers(settings: Settings, agents: Agents | None) -> list[CommandHandler]:
+    defined = [definition.hooks for definition in agents.by_name.values()] if agents else []
+    return [handler for hooks in (settings.hooks, *defined) for handler in command_handlers(hooks)]
+
+
+def scripts_in(checkout: Path, handlers: Iterable[CommandHandler]) -> list[Path]:
+    """Return the scripts in the checkout that these handlers need. A worktree lacks those that git ignores."""
+    named = {path for handler in handlers for path in scripts_of(handler, checkout, checkout)}
+    return sorted(path for path in {*named, *beside(named, checkout)} if checkout in path.parents)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
-from agentd.agent.job import AgentJob
 from agentd.errors import UsageError
 from agentd.git.repository import Repository
 from agentd.protocol import Data, Finding, Notice, Outcome, Position, Progress
@@ -19,6 +19,7 @@ from agentd.review.deep.team import PROVER, ReviewTeam
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
 from agentd.review.pack import Packer
+from agentd.review.proof import prove
 from agentd.review.remembered import bearing_on
 from agentd.review.spec import ReviewSpec, digest
 from agentd.secrets import mask
@@ -45,10 +46,8 @@ class DeepModelReview(Specialists):
         tracker: Tracker,
         store: Store,
         repository: Repository,
-        prove: Callable[[AgentJob, Tracked], Awaitable[Outcome]],
     ) -> None:
         super().__init__(spec, files, tracker, store, repository)
-        self._prove = prove
         self._challenges: dict[str, Challenge] = {}
 
     @property
@@ -124,7 +123,7 @@ class DeepModelReview(Specialists):
             agents.job.emit(Progress(message=f"proving {finding.id}"))
             async with self._team.working(PROVER):
                 try:
-                    outcome = agents.halt or await self._prove(agents.job, tracked)
+                    outcome = agents.halt or await prove(replace(agents.context, may_ask=False), tracked)
                 except UsageError as error:
                     outcome = Outcome(kind="failed", text=error.message)
                 agents.spent[PROVER] += agents.job.budget.usage - before

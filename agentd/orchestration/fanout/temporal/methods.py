@@ -32,10 +32,9 @@ from agentd.protocol import (
     WorkerItem,
     WorkerSetup,
 )
-from agentd.review.services import rules_in_checkout
 from agentd.runner.definitions import read_definitions
-from agentd.runner.equipment import Equipment
-from agentd.runner.start import start, wait
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.start import start_job, wait_for_job
 from agentd.secrets import credentials, mask
 from agentd.settings.layers import agent_flags, flag_layer
 
@@ -60,7 +59,7 @@ async def sender_setup(client: ClientSession, request: SenderSetup) -> Answer:
 
 
 async def receive_patch(client: ClientSession, patch: Patch) -> Answer:
-    denied = rules_in_checkout(client, client.merged().settings).denied_files("Edit")
+    denied = client.permission_rules(client.merged().settings).denied_files("Edit")
     proposal = await asyncio.to_thread(patches.unpack, client.daemon.repository, client.checkout, patch, denied)
     return Answer(value=client.daemon.proposals.save(proposal).id)
 
@@ -87,15 +86,16 @@ async def worker_item(client: ClientSession, request: WorkerItem) -> Answer:
         raise AgentdError(f"it has no MCP server {min(lacking)}", "Give `agentd worker` one with --mcp-config.")
     await asyncio.to_thread(clone.obtain, daemon.repository, client.checkout, asked.commit, client.env)
 
-    async def work(equipment: Equipment) -> Outcome | None:
-        equipment.job_agents.withheld = withheld
-        await equipment.model(equipment.settings.model)
-        attempts.append(await _attempt(equipment, asked, task))
+    async def work(job_agents: JobAgents) -> Outcome | None:
+        await job_agents.context.model(job_agents.context.settings.model)
+        attempts.append(await _attempt(job_agents, asked, task))
         return Outcome(kind="failed", text=attempts[0].error) if attempts[0].error else None
 
     turns, cost = min(asked.max_turns or limits.max_turns, limits.max_turns), min(asked.share_usd, limits.job_usd)
     flags, title = AgentRequest(model=asked.model, max_turns=turns, max_cost=cost), asked.prompt.strip()[:60]
-    started = start(client, flags, _KIND, title, work, allowed_tools=allowed, mcp_config=mcp_config)
+    started = start_job(
+        client, flags, work, kind=_KIND, title=title, withheld=withheld, allowed_tools=allowed, mcp_config=mcp_config
+    )
     job = started.job
     # A worker's items share its credentials, and so their rate limit.
     job.budget.rate_limiter = next(
@@ -103,7 +103,7 @@ async def worker_item(client: ClientSession, request: WorkerItem) -> Answer:
     ).budget.rate_limiter
     pulses = _Pulses(client, job)
     try:
-        failure = await wait(client, flags, started)
+        failure = await wait_for_job(client, flags, started.job)
     finally:
         daemon.scheduler.cancel(job, "cancelled", "its worker gave it up, or has gone")
     if failure and not attempts:
@@ -133,8 +133,9 @@ class _Pulses:
             self._client.push("pulse", self.now())
 
 
-async def _attempt(equipment: Equipment, asked: Assignment, task: ItemTask) -> Attempt:
-    client, job, daemon = equipment.client, equipment.job, equipment.client.daemon
+async def _attempt(job_agents: JobAgents, asked: Assignment, task: ItemTask) -> Attempt:
+    client, job = job_agents.context.client, job_agents.context.job
+    daemon = client.daemon
 
     def drop(result: ItemResult) -> None:
         if result.proposal:
@@ -142,7 +143,7 @@ async def _attempt(equipment: Equipment, asked: Assignment, task: ItemTask) -> A
 
     ground = proposals.draft("run", _REQUEST, asked.commit)
     try:
-        async with step_runner(equipment.job_agents, ground, _REQUEST) as steps:
+        async with step_runner(job_agents, ground, _REQUEST) as steps:
             result, stop = await run_item(steps, task, asked.index, asked.prompt, on_cancel=drop)
     finally:
         daemon.proposals.remove(ground.id)

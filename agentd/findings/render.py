@@ -1,0 +1,58 @@
+"""One finding as the terminal shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from agentd.protocol import Finding
+from agentd.style import Style
+from agentd.terminal import one_line, visible
+
+_PROOF_LINES = 15
+_SEVERITY_COLORS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
+
+
+def finding_rows(found: Finding, style: Style) -> Iterator[str]:
+    yield finding_headline(found, style)
+    if excerpt := found.excerpt:
+        quoted = found.quote.count("\n") + 1
+        first = excerpt.start + excerpt.before
+        width = len(str(excerpt.start + len(excerpt.lines)))
+        for number, line in enumerate(excerpt.lines, excerpt.start):
+            code = f"{number:>{width}} | {visible(line).expandtabs(4)}".rstrip()
+            mark = "-" if found.removed else ">"
+            yield f"  {style.colored('red', mark)} {code}" if 0 <= number - first < quoted else style.dim(f"    {code}")
+    yield from style.paragraph(found.explanation, "    ")
+    if found.found_by:
+        yield f"    Found by: {', '.join(found.found_by)}"
+    yield from disagreement_rows(found, style)
+    if found.suggestion is not None:
+        yield "    Suggested:" if found.suggestion.strip() else "    Suggested: remove the marked lines."
+        yield from (style.colored("green", f"    + {visible(line)}") for line in found.suggestion.splitlines())
+    if proof := found.proof:
+        where = {"base": "passes on the base", "fix": "passes with the fix", None: "has not been seen to pass"}
+        yield f"    Reproduction (fails on the change, {where[proof.passes]}): {one_line(proof.command)}"
+        yield from style.output(proof.output, _PROOF_LINES)
+    if found.unproven and found.evidence != "proven":
+        yield from style.paragraph(f"Not proven: {found.unproven}", "    ")
+        yield f"    To try again: agentd prove {found.id}"
+    if found.state == "dismissed" and found.reason:
+        yield from style.paragraph(f"Dismissed: {found.reason}", "    ")
+
+
+def finding_headline(found: Finding, style: Style) -> str:
+    severity = style.colored(_SEVERITY_COLORS[found.severity], found.severity)
+    tags = [found.id, "check" if found.source == "check" and not found.proof else found.evidence]
+    tags += [found.state] if found.state != "open" else []
+    place = style.bold(f"{one_line(found.path)}:{found.line}")
+    return f"{place}: {severity}: {style.bold(one_line(found.title))} {style.dim('[' + ', '.join(tags) + ']')}"
+
+
+def disagreement_rows(found: Finding, style: Style) -> Iterator[str]:
+    for each in found.disagreements:
+        yield f"    Disagreement on {each.about}:"
+        for held in each.positions:
+            cites = f" (cites {one_line(held.cites.path)}:{held.cites.line})" if held.cites else ""
+            said = f"{held.by} says {held.severity or 'no defect'}: {one_line(held.claim)}{cites}"
+            yield from style.paragraph(said, "      ")
+        yield from style.paragraph(f"Better supported: {each.better_supported} ({each.why}).", "      ")

@@ -1,0 +1,106 @@
+"""What the code of a running job is given: its client, its own settings and the daemon's stores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentd.codebase.codebase import Codebase
+from agentd.definitions.agents import Agents, Definition
+from agentd.git.checkout import Checkout
+from agentd.git.repository import Repository
+from agentd.jobs.session import ClientSession
+from agentd.model.catalog import price_caveats
+from agentd.model.messages import Model
+from agentd.policy.authority import Authority
+from agentd.policy.hooks import named_files
+from agentd.policy.paths import PROTECTED
+from agentd.policy.rules import PermissionRules
+from agentd.protocol import Approval, Notice, Response
+from agentd.settings.save import save_allow_rules
+from agentd.settings.schema import Settings
+from agentd.store.proposals import Proposals
+from agentd.store.store import Store
+
+if TYPE_CHECKING:  # A review that needs no model does not wait for these to load.
+    from agentd.policy.sandbox import WorktreeShell
+
+from agentd.jobs.job import Job
+
+
+@dataclass(frozen=True)
+class JobContext:
+    client: ClientSession
+    job: Job
+    settings: Settings
+    """The settings as they were when the job began, with the flags of its command line."""
+    untrusted_checks: Sequence[str] = ()
+    """The repository's `checks` that await trust, and so are reported as not run."""
+    agent_types: Agents | None = None
+    """The agent types that the job can start, whose lifecycle hooks count beside those of the settings."""
+    main_type: Definition | None = None
+    """The type that the user chose for the main agent, whose deny rules hold for every agent of the job."""
+    may_ask: bool = True
+    """This is false for a review's proofs, since a hook or a background job has nobody to ask."""
+    shells: dict[Path, WorktreeShell] = field(default_factory=dict)
+    """The shell that was last opened on each of the job's worktrees, by the worktree's root."""
+    _caveats_given: set[str] = field(default_factory=set)
+
+    @property
+    def repository(self) -> Repository:
+        return self.client.daemon.repository
+
+    @property
+    def checkout(self) -> Checkout:
+        return self.client.checkout
+
+    @property
+    def store(self) -> Store:
+        return self.client.daemon.store
+
+    @property
+    def proposals(self) -> Proposals:
+        return self.client.daemon.proposals
+
+    @cached_property
+    def rules(self) -> PermissionRules:
+        """The rules that hold for every agent of the job, as they apply to the user's checkout."""
+        authority = Authority.of(self.settings)
+        permissions = (authority.narrowed(self.main_type) if self.main_type else authority).permissions
+        return self.client.permission_rules(self.settings.model_copy(update={"permissions": permissions}))
+
+    @cached_property
+    def protected(self) -> tuple[str, ...]:
+        """The files that no agent may change: agentd's own settings, and whatever a lifecycle hook names."""
+        definitions = self.agent_types.by_name.values() if self.agent_types else ()
+        of_types = [self.settings.model_copy(update={"hooks": kind.hooks}) for kind in definitions if kind.hooks]
+        named = (file for settings in (self.settings, *of_types) for file in named_files(settings, self.client.folder))
+        return (*PROTECTED, *named)
+
+    def notice(self, message: str) -> None:
+        self.job.emit(Notice(message=message))
+
+    def codebase(self, commit: str) -> Codebase:
+        """Open the files of a commit or a tree, with the index of their names. The caller closes the result."""
+        return Codebase(self.repository, self.repository.tree(commit), self.client.daemon.indexer.path)
+
+    async def model(self, name: str) -> Model:
+        model = await self.client.model(self.settings, name)
+        for caveat in set(price_caveats([model.info])) - self._caveats_given:
+            self._caveats_given.add(caveat)
+            self.notice(caveat)
+        return model
+
+    async def ask(self, approval: Approval) -> Response:
+        """Put a request to the user, who may answer it from any client."""
+        if not self.may_ask:
+            return Response(verdict="deny", text="a review puts no question to them, though `agentd prove` does")
+        client, seconds = self.client, self.settings.permissions.ask_seconds
+
+        def save(rules: Sequence[str]) -> None:
+            save_allow_rules(client.folder, self.repository.common_dir, rules, client.trust)
+
+        return await client.daemon.approvals.ask(self.job, seconds, save, approval)

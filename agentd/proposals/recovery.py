@@ -1,0 +1,28 @@
+"""Put proposals right after a crash or a full disk."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from agentd.errors import AgentdError
+from agentd.jobs.state import DaemonState
+from agentd.proposals.applier import applier_of
+from agentd.proposals.proposals import finished, take_over_refs
+from agentd.protocol import JobRecord
+
+
+def recover(daemon: DaemonState) -> None:
+    try:
+        take_over_refs(daemon.repository)
+    except (AgentdError, OSError) as error:
+        daemon.warn(f"could not remove refs/agentd, which `git push --mirror` would send: {error}")
+    for warning in applier_of(daemon).recover():
+        daemon.warn(warning)
+
+
+def finish_proposals_of(daemon: DaemonState, ended: Mapping[str, JobRecord]) -> None:
+    """A proposal whose job could not record its end would otherwise be `working` until a restart."""
+    if any(record.kind != "review" for record in ended.values()):
+        for proposal in daemon.proposals.all():
+            if proposal.state == "working" and proposal.jobs and (last := ended.get(proposal.jobs[-1])):
+                daemon.proposals.save(finished(proposal, last.reason))

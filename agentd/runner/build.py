@@ -1,0 +1,146 @@
+"""The one way to put an agent together, and to run one that only has to hand in a report."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from agentd.agent import loop
+from agentd.agent.context import ContextWindow
+from agentd.agent.inbox import Inbox
+from agentd.agent.job import AgentJob
+from agentd.agent.state import Agent, Conversation
+from agentd.agent.tool import AnyTool
+from agentd.agent.worktree import LazyWorktree
+from agentd.client import PROVIDER_ENV
+from agentd.errors import AgentdError
+from agentd.jobs.context import JobContext
+from agentd.model.messages import Model
+from agentd.policy.authority import Authority
+from agentd.policy.chain import PermissionChain, User
+from agentd.policy.hooks import HookRunner
+from agentd.policy.judges import Judges
+from agentd.protocol import Event, Outcome, Prompt
+from agentd.settings.schema import wanted_variables
+
+
+def permission_chain(
+    context: JobContext,
+    name: str,
+    lazy_worktree: LazyWorktree,
+    *,
+    writes: bool,
+    hooks: Callable[[LazyWorktree], Awaitable[HookRunner]],
+    job: AgentJob | None = None,
+    authority: Callable[[], Authority] | None = None,
+    requests: list[str] | None = None,
+    identity: Mapping[str, str] | None = None,
+) -> PermissionChain:
+    """By default the chain has the authority of the job's settings, and reports to the job itself."""
+    client, settings, job = context.client, context.settings, job or context.job
+
+    def allow_rules() -> Sequence[str]:
+        with suppress(AgentdError):  # The user may be in the middle of editing a settings file.
+            return client.merged().settings.permissions.allow
+        return ()
+
+    withheld_from_hooks = set(PROVIDER_ENV) - set(wanted_variables(settings))
+    user = User(
+        checkout=client.folder,
+        env={variable: value for variable, value in client.env.items() if variable not in withheld_from_hooks},
+        transcript=client.daemon.transcripts.path(job.id),
+        ask=context.ask,
+        allow_rules=allow_rules,
+        hook_runner=hooks,
+    )
+    return PermissionChain(
+        job=job,
+        agent=name,
+        settings=settings,
+        user=user,
+        judges=Judges(job, name, settings, context.model),
+        lazy_worktree=lazy_worktree,
+        authority=authority or partial(Authority.of, settings),
+        writes=writes,
+        protected=context.protected if writes else (),
+        requests=[] if requests is None else requests,
+        identity=identity or {},
+    )
+
+
+def build_agent(
+    context: JobContext,
+    *,
+    system: str,
+    tools: Sequence[AnyTool],
+    model: Model,
+    window: ContextWindow,
+    max_turns: int,
+    final_tool: str | None = None,
+    inbox: Inbox | None = None,
+    effort: str | None = None,
+    on_response: Callable[[], None] = lambda: None,
+) -> Agent:
+    """The agent spends from its job's budget. Its `tools` come from `window.equip`."""
+    return Agent(
+        system=system,
+        tools=tools,
+        model=model,
+        budget=context.job.budget,
+        max_turns=max_turns,
+        calls_at_once=context.settings.parallel_tools,
+        final_tool=final_tool,
+        attended=context.job.attended,
+        inbox=inbox,
+        context=window,
+        effort=effort,
+        on_response=on_response,
+    )
+
+
+async def run_to_report(
+    context: JobContext,
+    permissions: PermissionChain,
+    *,
+    system: str,
+    prompt: Sequence[str],
+    tools: Sequence[AnyTool],
+    report: AnyTool,
+    model: Model,
+    on_event: Callable[[Event], None] = lambda _: None,
+    on_response: Callable[[], None] = lambda: None,
+) -> Outcome:
+    """Run an agent, such as a reviewer, until it calls the `report` tool.
+
+    Its conversation is neither kept nor summarised, since a summary could lose code that it has not judged yet.
+    """
+    name, settings = permissions.agent, context.settings
+    folder = Path(tempfile.gettempdir(), f"agentd-agent-{os.urandom(8).hex()}")
+    window = ContextWindow(folder, name, settings)
+    agent = build_agent(
+        context,
+        system=system,
+        tools=window.equip(permissions.guard([*tools, report]), permissions.guard),
+        model=model,
+        window=window,
+        max_turns=settings.budget.max_turns,
+        final_tool=report.name,
+        on_response=on_response,
+    )
+
+    def emit(event: Event) -> None:
+        on_event(event)
+        context.job.emit(event, name)
+
+    # The prompt is logged once the request is on its way, which is what the user is waiting for.
+    asyncio.get_running_loop().call_soon(emit, Prompt(text="\n\n".join(prompt)))
+    try:
+        return await loop.finish(agent, Conversation.start(agent, *prompt), emit)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,167 @@
+"""A job's main agent, which takes the user's request and their later messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+
+from agentd.agent.context import deferral
+from agentd.agent.inbox import InboxMessage
+from agentd.agent.prompting import prompt_file
+from agentd.errors import UsageError
+from agentd.jobs.state import DaemonState, per_daemon
+from agentd.policy.guarded import from_hooks
+from agentd.proposals.draft import Draft
+from agentd.protocol import Outcome, Progress
+from agentd.runner import prompts
+from agentd.runner.delegation import Delegation
+from agentd.runner.job_agents import JobAgents
+from agentd.runner.session import AgentConfig, AgentSession, Extension, ExtensionResult
+from agentd.runner.work import has_more_to_hear, work
+from agentd.secrets import mask
+from agentd.store.proposals import SavedConversation
+from agentd.tools.skill import command
+
+_COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+class MainAgent:
+    def __init__(self, session: AgentSession, *, in_chat: bool) -> None:
+        """In a chat another turn may follow, and a request such as `/typo` is a mistake and not a path."""
+        self.session = session
+        self.results: list[ExtensionResult] = []
+        """What the extensions add to the job's result, once the agent has ended."""
+        self._in_chat = in_chat
+        self._begun = self._listening = False
+        if saved := session.config.saved:
+            self._recall_subagents(saved)
+
+    async def begin(self, request: str, briefing: str | None) -> None:
+        """`request` is what the user asked for, and `briefing` is what the agent is told, if that is more."""
+        session, definition, saved = self.session, self.session.config.definition, self.session.config.saved
+        earlier_requests = saved.requests if saved else ()
+        self._begun = True
+        hook_context = await session.permissions.begin(request, earlier_requests)
+        if saved:
+            deferral.catch_up(await session.agent(), session.conversation)
+            if definition and definition.prompt and definition.name != saved.agent:  # A system prompt cannot change.
+                session.tell(f"# Your role from now on\n\n{definition.prompt}", kept=True)
+            self._tell_of_stopped_subagents()
+        opening = (
+            [definition.initial_prompt] if definition and definition.initial_prompt and not earlier_requests else []
+        )
+        session.tell(*opening, await self._expand_command(request) or briefing or request, kept=True)
+        session.tell(*from_hooks(hook_context))
+        session.save()
+        for extension in session.config.extensions:
+            await extension.begin(session)
+        self._listening = True
+
+    async def work(self) -> Outcome:
+        session = self.session
+        outcome = await work(session)
+        if outcome.kind == "complete" and self._in_chat and session.window.summarizing:
+            # If the summary were dropped now, the next turn would pay for it again.
+            session.events.emit(Progress(message="summarising the conversation"))
+            for event in await session.window.collect(await session.agent(), session.conversation, wait=True):
+                session.events.emit(event)
+            session.save()
+        return outcome
+
+    async def hear_from_user(self, request: str) -> bool:
+        """Pass on a message from the user. Return False if the agent has stopped listening."""
+        if self._listening:
+            hook_context = await self.session.permissions.submit(request)
+            text = await self._expand_command(request) or request
+            if self._listening:
+                self.session.inbox.put(InboxMessage(text, from_user=True))
+                for added in from_hooks(hook_context):
+                    self.session.inbox.put(InboxMessage(added))
+        return self._listening
+
+    def stop_listening(self) -> bool:
+        """Return False, and go on listening, if the agent has a message that it has not read."""
+        self._listening = has_more_to_hear(self.session)
+        return not self._listening
+
+    async def end(self) -> None:
+        self._listening = False
+        try:
+            if self._begun:
+                self.results = [await extension.end() for extension in self.session.config.extensions]
+        finally:
+            await self.session.close()
+        if self._begun:
+            await self.session.permissions.end()
+
+    def _recall_subagents(self, saved: SavedConversation) -> None:
+        """The agent may still merge the work that the user has neither applied nor discarded."""
+        subagents, job_agents = self.session.subagents, self.session.job_agents
+        waiting = {proposal.id for proposal in job_agents.context.proposals.all() if proposal.state == "ready"}
+        subagents.awaited = list(saved.awaited)
+        subagents.earlier = {name: proposal for name, proposal in saved.unmerged.items() if proposal in waiting}
+        job_agents.names.in_use.update(subagents.earlier)
+
+    def _tell_of_stopped_subagents(self) -> None:
+        subagents = self.session.subagents
+        if names := ", ".join(dict.fromkeys(subagents.awaited)):
+            subagents.awaited = []
+            stopped = f"These background agents were stopped, and will not report: {names}."
+            self.session.tell(f"{stopped}\n{subagents.overview(self.session.draft)}".strip())
+
+    async def _expand_command(self, request: str) -> str | None:
+        """Return the text that a request such as `/release 1.2` stands for."""
+        if not (typed := _COMMAND.fullmatch(request.strip())):
+            return None
+        job_agents = self.session.job_agents
+        if typed[1] in job_agents.mcp.prompts():
+            return mask(await job_agents.mcp.prompt(typed[1], typed[2] or ""))
+        text = await command(request, job_agents.skills, self.session.toolbox.run_command)
+        if text is None and self._in_chat:
+            raise UsageError(f"there is no command /{typed[1]}", "/help lists them.")
+        return text
+
+
+@per_daemon
+def running_main_agents(daemon: DaemonState) -> dict[str, MainAgent]:
+    """Return the main agents that are at work, by job, so that the user can send them messages."""
+    return {}
+
+
+@asynccontextmanager
+async def open_main_agent(
+    job_agents: JobAgents,
+    name: str,
+    draft: Draft,
+    *,
+    saved: SavedConversation | None,
+    save: Callable[[SavedConversation], None],
+    extensions: Sequence[Extension] = (),
+    in_chat: bool = False,
+) -> AsyncIterator[MainAgent]:
+    context = job_agents.context
+    config = AgentConfig(
+        name=name,
+        draft=draft,
+        base_prompt=prompt_file(prompts.__name__, "main"),
+        baseline=await job_agents.baseline(draft.proposal.base),
+        extensions=[Delegation(), *extensions],
+        requests=list(saved.requests) if saved else [],
+        definition=job_agents.context.main_type,
+        model=job_agents.main_model,
+        saved=saved,
+        save=save,
+    )
+    main = MainAgent(AgentSession(job_agents, config), in_chat=in_chat)
+    running = running_main_agents(context.client.daemon)
+    running.setdefault(context.job.id, main)  # A fix of several findings has several, and the first gets messages.
+    try:
+        await main.session.introduce()
+        yield main
+    finally:
+        try:
+            await main.end()
+        finally:
+            if running.get(context.job.id) is main:
+                del running[context.job.id]
