@@ -13,7 +13,7 @@ from agentd.jobs.session import ClientSession
 from agentd.memory.citations import recorded
 from agentd.memory.notes import headline
 from agentd.memory.store import memory_of
-from agentd.protocol import Answer, ById, Citation, DismissRequest, FindingsRequest, Note
+from agentd.protocol import Answer, ById, Citation, DismissedFinding, DismissRequest, Finding, FindingsRequest, Note
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.terminal import one_line
@@ -21,11 +21,11 @@ from agentd.terminal import one_line
 _MAX_REASON_CHARS = 10_000
 
 
-async def findings(client: ClientSession, request: FindingsRequest) -> Answer:
+async def findings(client: ClientSession, request: FindingsRequest) -> Answer[Finding | list[Finding]]:
     store = client.daemon.store
     if request.id is not None:
         finding = store.finding(request.id).finding
-        return Answer(value=finding.model_dump(), text="\n".join(finding_rows(finding, client.style)))
+        return Answer(value=finding, text="\n".join(finding_rows(finding, client.style)))
     listed = sorted(store.findings(only_open=not request.all), key=lambda each: by_severity(each.finding))
     rows = [
         (
@@ -40,10 +40,10 @@ async def findings(client: ClientSession, request: FindingsRequest) -> Answer:
     ]
     heading = ("ID", "SEVERITY", *(["STATE"] if request.all else []), "BRANCH", "PLACE", "TITLE")
     text = client.style.table(heading, rows) if rows else f"No {'' if request.all else 'open '}findings."
-    return Answer(value=[each.finding.model_dump() for each in listed], text=text)
+    return Answer(value=[each.finding for each in listed], text=text)
 
 
-async def dismiss(client: ClientSession, request: DismissRequest) -> Answer:
+async def dismiss(client: ClientSession, request: DismissRequest) -> Answer[DismissedFinding]:
     if len(request.reason or "") > _MAX_REASON_CHARS:
         raise UsageError(f"the reason is over {_MAX_REASON_CHARS:,} characters", "Shorten it.")
     tracked = client.daemon.store.finding(request.id)
@@ -61,13 +61,13 @@ async def dismiss(client: ClientSession, request: DismissRequest) -> Answer:
     proposed = note.id if note and note.state == "proposed" else None
     if proposed:
         text += f"\nYour reason is proposed as a note. `agentd memory accept {proposed}` gives it to later reviews."
-    return Answer(value=finding.model_dump() | {"note": proposed}, text=text, warnings=warnings)
+    return Answer(value=DismissedFinding(**dict(finding), note=proposed), text=text, warnings=warnings)
 
 
-async def restore(client: ClientSession, request: ById) -> Answer:
+async def restore(client: ClientSession, request: ById) -> Answer[Finding]:
     tracked = client.daemon.store.finding(request.id)
     if tracked.finding.state != "dismissed":
-        return Answer(value=tracked.finding.model_dump(), text=f"{tracked.finding.id} is not dismissed.")
+        return Answer(value=tracked.finding, text=f"{tracked.finding.id} is not dismissed.")
     tracked = tracked.with_finding(state="open", reason=None)
     client.daemon.store.save_decision(tracked)
     finding = tracked.finding
@@ -77,7 +77,7 @@ async def restore(client: ClientSession, request: ById) -> Answer:
     for note in await asyncio.to_thread(memory_of(client).accepted):
         if note.finding == finding.id:
             rows.append(f"The note that you accepted still applies. `agentd memory forget {note.id}` deletes it.")
-    return Answer(value=finding.model_dump(), text="\n".join(rows))
+    return Answer(value=finding, text="\n".join(rows))
 
 
 def _propose(client: ClientSession, tracked: Tracked) -> Note:

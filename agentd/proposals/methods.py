@@ -78,7 +78,7 @@ async def transfer(client: ClientSession, request: TransferRequest) -> Answer:
 
 async def take_back(client: ClientSession, request: TransferRequest) -> Answer:
     await applier_of(client.daemon).take_back(request.id, client.checkout, undo=request.undo)
-    return Answer()
+    return Answer(value=None)
 
 
 async def discard(client: ClientSession, request: ById) -> Answer:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
-from pydantic import JsonValue
+from typing import Generic, Literal, TypeVar
 
 from agentd.protocol.basics import Data, JobState, Usage
 from agentd.protocol.edits import Approval, Offer
 from agentd.protocol.reviews import Finding, Unread
 from agentd.protocol.teams import TeamView
+
+ValueT = TypeVar("ValueT", covariant=True)
 
 
 class JobRecord(Data):
@@ -31,10 +31,10 @@ class Diagnosis(Data):
     fix: str | None = None
 
 
-class Answer(Data):
-    """The result of every method but `hello`."""
+class Answer(Data, Generic[ValueT]):
+    """The result of every method but `hello`. A handler's annotation names the type of its value."""
 
-    value: JsonValue = None
+    value: ValueT
     text: str = ""
     """The same for a person, safe to print."""
     exit_code: int = 0

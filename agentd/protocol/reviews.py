@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from agentd.protocol.basics import Data, Depth, Evidence, FindingState, Severity, Usage
 
 Support = Literal["decision", "proof", "code", "argument", "misquote"]
+SarifLog = dict[str, Any]
+"""A review in the form that SARIF 2.1.0 defines."""
 
 
 class Excerpt(Data):
@@ -90,6 +92,11 @@ class Finding(Data):
     """Why a deep review's attempt at proof came to nothing."""
 
 
+class DismissedFinding(Finding):
+    note: str | None
+    """The id of the note that was proposed from the user's reason."""
+
+
 class Coverage(Data):
     path: str
     read: Literal["full", "partial", "none", "skipped"]
@@ -114,6 +121,19 @@ class Review(Data):
     usage: Usage = Usage()
     specialists: list[Specialist] = []
     team: str | None = None
+
+
+class ReviewerPrompt(Data):
+    system: str
+    prompt: str
+
+
+class ReviewPreview(Data):
+    """What a review would send to the model."""
+
+    base: str
+    head: str
+    requests: list[ReviewerPrompt]
 
 
 class Unread(Data):

@@ -11,7 +11,7 @@ from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, ex
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
 from agentd.proposals.applier import applier_of
-from agentd.protocol import Answer, Offer, Push, Review, ReviewRequest
+from agentd.protocol import Answer, Offer, Push, Review, ReviewerPrompt, ReviewPreview, ReviewRequest, SarifLog
 from agentd.review import render as report
 from agentd.review import sarif, scope
 from agentd.review.jobs import Running, reviews_of
@@ -20,7 +20,7 @@ from agentd.review.spec import ReviewSpec, spec_for
 from agentd.terminal import visible
 
 
-async def review(client: ClientSession, request: ReviewRequest) -> Answer:
+async def review(client: ClientSession, request: ReviewRequest) -> Answer[Review | SarifLog | ReviewPreview]:
     if isinstance(request.scope, Push):
         raise UsageError("a push may hold several changes", "Call `gate` for it.")
     [spec] = await _specs(client, request)
@@ -28,13 +28,13 @@ async def review(client: ClientSession, request: ReviewRequest) -> Answer:
         return await _preview(client, spec)
     [found] = await _reviews(client, request, [spec], patient=True)
     return Answer(
-        value=sarif.log(found, spec.settings.review) if request.sarif else found.model_dump(),
+        value=sarif.log(found, spec.settings.review) if request.sarif else found,
         text=report.review(found, spec, client.style),
         exit_code=exit_code_for(blocked=found.blocking, incomplete=found.status == "incomplete"),
     )
 
 
-async def gate(client: ClientSession, request: ReviewRequest) -> Answer:
+async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Review]]:
     """The exit code is the hook's."""
     if request.framework_pid:
         applier_of(client.daemon).hold(request.framework_pid)
@@ -50,10 +50,10 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer:
     action = "push" if isinstance(request.scope, Push) else "commit"
     offer = next(filter(None, (_offer(client, *pair) for pair in pairs)), None)
     text = report.gate(pairs, action, code, offer, client.style)
-    return Answer(value=[found.model_dump() for found, _ in pairs], text=text, exit_code=code, offer=offer)
+    return Answer(value=[found for found, _ in pairs], text=text, exit_code=code, offer=offer)
 
 
-async def queue(client: ClientSession, request: ReviewRequest) -> Answer:
+async def queue(client: ClientSession, request: ReviewRequest) -> Answer[None]:
     async with reviews_of(client.daemon).queueing:
         [spec] = await _specs(client, request)
         _tell_hooks(client, block_incomplete=spec.settings.review.on_incomplete == "block")
@@ -69,7 +69,7 @@ async def queue(client: ClientSession, request: ReviewRequest) -> Answer:
         )
         if isinstance(found, Review):
             _offer(client, found, spec)
-    return Answer()
+    return Answer(value=None)
 
 
 def _stops_unread(found: Review, spec: ReviewSpec) -> bool:
@@ -115,7 +115,7 @@ async def _reviews(
     return await asyncio.gather(*(tasks[number] for number in range(len(specs))))
 
 
-async def _preview(client: ClientSession, spec: ReviewSpec) -> Answer:
+async def _preview(client: ClientSession, spec: ReviewSpec) -> Answer[ReviewPreview]:
     requests = await ReviewRun(spec, client).preview()
     rows = []
     for number, (system, prompt) in enumerate(requests, 1):
@@ -125,12 +125,12 @@ async def _preview(client: ClientSession, spec: ReviewSpec) -> Answer:
         if number > 1 and len(prompt) > 1 and prompt[:-1] == requests[number - 2][1][:-1]:
             prompt = ["[The same pack as above, from the prompt cache.]", prompt[-1]]
         rows += [*map(visible, prompt), ""]
-    value = {
-        "base": spec.change.base or spec.base_tree,
-        "head": spec.change.head,
-        "requests": [{"system": system, "prompt": "\n\n".join(prompt)} for system, prompt in requests],
-    }
-    return Answer.model_validate({"value": value, "text": "\n".join(rows) or "Nothing would go to the model."})
+    value = ReviewPreview(
+        base=spec.change.base or spec.base_tree,
+        head=spec.change.head,
+        requests=[ReviewerPrompt(system=system, prompt="\n\n".join(prompt)) for system, prompt in requests],
+    )
+    return Answer(value=value, text="\n".join(rows) or "Nothing would go to the model.")
 
 
 def _tell_hooks(client: ClientSession, *, block_incomplete: bool) -> None:
