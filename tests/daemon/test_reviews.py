@@ -63,7 +63,7 @@ def test_identical_reviews_join_one_job(project, model):
             await until(lambda: job._waiters == 2)
             held.release()
             reviewed, gated = await waiting
-            assert reviewed.value["job"] == gated.value[0]["job"] == job.id
+            assert reviewed.value.job == gated.value[0].job == job.id
             assert reviewed.exit_code == gated.exit_code == 1
 
     asyncio.run(story())
@@ -104,7 +104,7 @@ def test_a_review_that_a_user_waits_for_is_not_superseded(project, model):
             project.commit({"tax.py": "rate = 1\n"})
             await after_commit(session)
             held.release()
-            assert (await waiting).value["status"] == "complete"
+            assert (await waiting).value.status == "complete"
 
     asyncio.run(story())
 
@@ -119,7 +119,7 @@ def test_a_background_review_that_meets_an_overload_is_picked_up_by_a_push(proje
             assert len(model.requests) == 1
 
             gated = await methods.gate(session, UNPUSHED)
-            assert (gated.exit_code, gated.value[0]["job"], job.record.state) == (1, job.id, "complete")
+            assert (gated.exit_code, gated.value[0].job, job.record.state) == (1, job.id, "complete")
 
     asyncio.run(story())
 
@@ -153,7 +153,7 @@ def test_background_reviews_that_used_their_half_of_the_day_do_not_starve_a_push
             assert model.requests == []
 
             gated = await methods.gate(session, UNPUSHED)
-            assert (gated.exit_code, gated.value[0]["status"]) == (1, "complete")
+            assert (gated.exit_code, gated.value[0].status) == (1, "complete")
             assert session.spending.today_usd(only_background=True) == 5
 
     asyncio.run(story())
@@ -165,10 +165,10 @@ def test_a_home_that_cannot_keep_accounts_stops_the_model_but_not_the_checks(pro
     async def story():
         async with connected(project) as session:
             checked = await methods.review(session, UNPUSHED.model_copy(update={"depth": "checks"}))
-            assert checked.value["status"] == "checks-only"
+            assert checked.value.status == "checks-only"
             asked = await methods.review(session, UNPUSHED)
             assert asked.exit_code == 3
-            assert "spending.db" in asked.value["reason"]
+            assert "spending.db" in asked.value.reason
 
     asyncio.run(story())
     assert model.requests == []

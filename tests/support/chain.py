@@ -5,9 +5,10 @@ import json
 import shlex
 from dataclasses import dataclass, field
 
-from agentd.daemon.features import METHODS, open_daemon
+from agentd.daemon.features import open_daemon
 from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello, Response
+from tests.support.methods import answer_to
 from tests.support.model import call, text
 
 YES, ALWAYS, NO = (Response(verdict=verdict) for verdict in ("once", "always", "deny"))
@@ -64,9 +65,8 @@ def serve(project, method, answers=(), **params):
 
         place = {"common_dir": str(git_dir), "git_dir": str(git_dir), "root": str(project.path)}
         session = ClientSession(daemon, Hello(protocol=1, version="0", env=project.env, **place), push)
-        kind, handler = METHODS[method]
         try:
-            played.value = (await handler(session, kind.model_validate(params))).value
+            played.value = (await answer_to(session, method, params)).value
         finally:
             await daemon.close()
             daemon.repository.close()

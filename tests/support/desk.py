@@ -2,10 +2,11 @@
 
 import asyncio
 
-from agentd.daemon.features import METHODS, open_daemon
+from agentd.daemon.features import open_daemon
 from agentd.daemon.upkeep import Upkeep
 from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello
+from tests.support.methods import answer_to
 from tests.support.model import call, text
 from tests.support.project import BUG, BUGGY_CART, CART, reviewer_that_knows
 
@@ -50,8 +51,7 @@ class Desk:
         return client
 
     def start(self, method, **params):
-        kind, handler = METHODS[method]
-        return self._runner.get_loop().create_task(handler(self.session(), kind.model_validate(params)))
+        return self._runner.get_loop().create_task(answer_to(self.session(), method, params))
 
     def finish(self, task):
         return self._runner.get_loop().run_until_complete(task)

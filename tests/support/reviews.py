@@ -3,9 +3,10 @@
 import asyncio
 from pathlib import Path
 
-from agentd.daemon.features import METHODS, open_daemon
+from agentd.daemon.features import open_daemon
 from agentd.jobs.session import ClientSession
 from agentd.protocol import Hello
+from tests.support.methods import answer_to
 
 
 class Reviewer:
@@ -24,9 +25,8 @@ class Reviewer:
             session = ClientSession(
                 daemon, Hello(protocol=1, version="0", env=self.project.env, **place), lambda *_: None
             )
-            kind, handler = METHODS[method]
             try:
-                return await handler(session, kind.model_validate(params))
+                return await answer_to(session, method, params)
             finally:
                 await daemon.close()
                 daemon.repository.close()
