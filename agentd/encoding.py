@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 # Latin-1 can read any bytes, so nothing is ever lost or replaced.
 _WITHOUT_A_MARK = ["utf-8", "cp1252", "latin-1"]
 _EMPTY_FILES = {"\ufeff".encode(name): name for name in ("utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be")}
+# In Windows-1252, a word that ends in an accented letter before closing marks, as in `groß“`, is valid UTF-8 too.
+_WESTERN_WORD_END = re.compile(
+    rb"(?:(?<=[a-z])[\xdf-\xf4]|(?<=[A-Z])[\xc6-\xdf])[\x85\x8b\x91-\x94\x96\x97\x9b\xa0\xab\xae\xbb]+"
+)
+_NOT_ASCII = re.compile(rb"[^\0-\x7f]+")
 
 
 class Decoded(NamedTuple):
@@ -53,7 +59,14 @@ def decode_unicode(data: bytes) -> Decoded:
 
 def mixes_encodings(before: bytes, after: bytes) -> bool:
     """Whether a change has put text of a second encoding into a file."""
+    if _is_utf_8_by_accident(before):
+        old, new = set(_NOT_ASCII.findall(before)), set(_NOT_ASCII.findall(after))
+        return bool(new & old and new - old)
     return _is_mixed(after) and not _is_mixed(before)
+
+
+def _is_utf_8_by_accident(data: bytes) -> bool:
+    return not data.isascii() and _WESTERN_WORD_END.sub(b"", data).isascii() and not decode(data).is_guess
 
 
 def _is_mixed(data: bytes) -> bool:

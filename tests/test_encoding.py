@@ -34,3 +34,17 @@ def test_a_line_appended_in_another_encoding_is_noticed(encoding, line):
     assert mixes_encodings(before, before + line.encode("cp1252" if "utf-8" in encoding else "utf-8"))
     assert not mixes_encodings(before, f"§ 0\n{line}".encode(encoding))
     assert not mixes_encodings(before, f"§ 0\n{line}".encode())
+
+
+@pytest.mark.parametrize("text", ['"groß“', "Spaß…", "CAFÉ”", "un café\xa0»"])
+def test_western_text_that_is_utf_8_by_accident_takes_only_ascii(text):
+    before = f"{text}\n".encode("cp1252")
+
+    assert mixes_encodings(before, before + "für\n".encode())
+    assert not mixes_encodings(before, before + b"fuer\n")
+    assert not mixes_encodings(before, f"{text}\nfür\n".encode())
+
+
+@pytest.mark.parametrize("text", ["ACCIÓN", "it\u2019s", "a—b", "xΔ", "groß“", "да", "a→b", "ok✓", "BŒUF", "a😀"])
+def test_real_utf_8_takes_any_character(text):
+    assert not mixes_encodings(text.encode(), f"{text} für".encode())
