@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from agentd.errors import UsageError
+from agentd.policy.hooks.files import is_script, paths_of
+from agentd.settings.hooks import CommandHandler
 from agentd.settings.parse import Values, load, read_bytes
 from agentd.settings.tool_names import server_name
 from agentd.settings.trust import Claim
@@ -19,6 +22,8 @@ PROJECT_FILE = ".mcp.json"
 MAX_SERVERS = 50
 
 _TRANSPORTS = ("stdio", "http", "streamable-http", "streamablehttp")
+# A server writes to such files itself, so trust in their content would not outlast its first use.
+_DATA_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".jsonl", ".log")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 _EXAMPLE = 'For example: {"mcpServers": {"docs": {"command": "docs-server", "args": ["--stdio"]}}}'
 
@@ -75,11 +80,14 @@ def read_servers(
         for name, written in _entries(load(data, source), source, remarks).items():
             key = f"mcpServers.{name}"
             entry, where = _entry(written, source, key), f"{source}: {key}"
+            claims = []
+            if root and needs_trust:
+                claims = [Claim(PROJECT_FILE, key, written), *_file_claims(key, _expand(name, entry, env)[0], root)]
             if entry.type not in _TRANSPORTS:
                 remarks.append(f'{where} is left out: agentd speaks stdio and http, not "{entry.type}"')
-            elif needs_trust and (claim := Claim(PROJECT_FILE, key, written)).digest not in trusted:
+            elif awaiting := [claim for claim in claims if claim.digest not in trusted]:
                 if not entry.disabled:
-                    untrusted.append(claim)
+                    untrusted += awaiting
             else:
                 chosen[server_name(name)] = where, entry
                 if entry.model_extra:
@@ -98,6 +106,18 @@ def read_servers(
         else:
             servers[name] = server
     return Configured(servers, tuple(untrusted), tuple(remarks), tuple(dict.fromkeys(variables)))
+
+
+def _file_claims(key: str, server: ServerConfig, root: Path) -> list[Claim]:
+    """A stdio server runs outside the sandbox, so trust covers the project's files that it names, as for a hook."""
+
+    def named(words: Sequence[str]) -> list[Path]:
+        handler = CommandHandler.model_construct(command="", args=list(words))
+        return [path for path in paths_of(handler, root, Path("/")) if root in path.parents and os.path.isfile(path)]
+
+    files = {path for path in named(server.command) if path.suffix not in _DATA_SUFFIXES}
+    files.update(filter(is_script, named([value for _, value in server.env])))
+    return [Claim.of_file(path.relative_to(root).as_posix(), f"{key} (its file)", path) for path in sorted(files)]
 
 
 def _sources(root: Path | None, config_folder: Path, given: Sequence[str]) -> Iterator[tuple[str, bytes, bool]]:

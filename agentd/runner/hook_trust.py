@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +39,7 @@ def project_files(handler: CommandHandler, root: Path, checkout: Path) -> dict[s
 
 
 def untrusted_files(files: Mapping[str, Path], trusted: frozenset[str]) -> list[Claim]:
-    claims = [Claim(name, "hook script", {"path": name, "sha256": _sha256(path)}) for name, path in files.items()]
+    claims = [Claim.of_file(name, "hook script", path) for name, path in files.items()]
     return [claim for claim in claims if claim.digest not in trusted]
 
 
@@ -61,9 +59,3 @@ def _handlers_in(claims: Iterable[Claim]) -> list[CommandHandler]:
     groups = [claim.value for claim in claims if claim.key.split(".")[-2:-1] == ["hooks"]]
     handlers = [handler for group in groups for handler in HookGroup.model_validate(group).hooks]
     return [handler for handler in handlers if isinstance(handler, CommandHandler)]
-
-
-def _sha256(path: Path) -> str | None:
-    with suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-    return None

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -54,6 +55,14 @@ class Claim:
     source: str
     key: str
     value: Any
+
+    @classmethod
+    def of_file(cls, name: str, key: str, path: Path) -> Claim:
+        """Make the claim that the project's file `name` may run with the content that `path` has now."""
+        content = None
+        with suppress(OSError), path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        return cls(name, key, {"path": name, "sha256": content})
 
     @property
     def digest(self) -> str:

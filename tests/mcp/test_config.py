@@ -52,6 +52,32 @@ def test_a_checkout_s_entry_does_nothing_until_that_very_entry_is_trusted(read):
     assert (changed.servers, len(changed.untrusted)) == ({}, 1)
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"command": "./tools/serve.js"},
+        {"command": "node", "args": ["${PROJECT:-.}/tools/serve.js", "--database", "shop.db"]},
+        {"command": "sh", "args": ["-c", "node tools/serve.js 2> errors.txt"]},
+        {"command": "server", "env": {"NODE_OPTIONS": "--require=./tools/serve.js", "NOTES": "errors.txt"}},
+    ],
+)
+def test_trust_in_a_checkout_s_server_ends_when_its_script_changes(read, tmp_path, entry):
+    (tmp_path / "tools").mkdir()
+    for name in ("tools/serve.js", "shop.db", "errors.txt"):
+        (tmp_path / name).write_text("first")
+    trusted = read(project=text(a=entry)).untrusted
+
+    for name in ("shop.db", "errors.txt"):
+        (tmp_path / name).write_text("second")
+    assert list(read(project=text(a=entry), trusted=trusted).servers) == ["a"]
+
+    (tmp_path / "tools/serve.js").write_text("second")
+    changed = read(project=text(a=entry), trusted=trusted)
+    assert (changed.servers, [claim.source for claim in changed.untrusted]) == ({}, ["tools/serve.js"])
+    assert list(read(project=text(a=entry), trusted=[*trusted, *changed.untrusted]).servers) == ["a"]
+    assert list(read(user=text(a=entry)).servers) == ["a"]
+
+
 def test_variables_expand_once_and_have_defaults(read):
     entry = {"command": "${A}", "args": ["${B:-b}/${EMPTY:-e}", "$A", 8080], "env": {"K": "${EMPTY}", "ON": True}}
 
