@@ -46,7 +46,7 @@ async def run(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]
             conversation.tell(step.text)
             yield step
 
-    for event in await agent.context.collect(agent, conversation) if agent.context else ():
+    for event in await agent.window.collect(agent, conversation) if agent.window else ():
         yield event
     yield step
 
@@ -67,8 +67,8 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
         for message in agent.inbox.take() if agent.inbox else ():
             conversation.tell(message.text, kept=message.from_user)
             yield Prompt(text=message.text)
-        if agent.context:
-            async with aclosing(agent.context.prepare(agent, conversation)) as preparing:
+        if agent.window:
+            async with aclosing(agent.window.prepare(agent, conversation)) as preparing:
                 async for event in preparing:
                     yield event
                     if isinstance(event, Outcome):

@@ -1,10 +1,10 @@
-"""An agent: what it is (fixed), and its conversation (which only grows, until its context makes room)."""
+"""What the loop works with: an agent, which is fixed, and its conversation, which grows until room is made."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from agentd.agent.batch import ToolResult
 from agentd.agent.budget import Budget
@@ -12,10 +12,8 @@ from agentd.agent.inbox import Inbox
 from agentd.agent.repeats import Repeats
 from agentd.agent.token_count import TokenCount, size
 from agentd.agent.tool import AnyTool, definition
-from agentd.model.messages import Block, Message, Model, Options, Request, ToolCall, sendable
-
-if TYPE_CHECKING:
-    from agentd.agent.context import ContextWindow
+from agentd.model.messages import Block, Message, Model, ModelError, Options, Reply, Request, ToolCall, sendable
+from agentd.protocol import Event
 
 FIRST_MAX_TOKENS = 32_000
 TOOL_SEARCH = "ToolSearch"
@@ -23,7 +21,23 @@ TOOL_SEARCH = "ToolSearch"
 _Part = TypeVar("_Part", "TokenCount", "Lasting")
 
 
-@dataclass(frozen=True)
+class Window(Protocol):
+    """What the loop asks of whatever keeps a conversation within the model's context window."""
+
+    def prepare(self, agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
+        """Make the next request fit, or end with the Outcome that says why there can be none."""
+
+    def measure(self, agent: Agent, conversation: Conversation, reply: Reply) -> None:
+        """Learn from a reply, before it joins the conversation, how large the request was and what the server did."""
+
+    def recovers(self, agent: Agent, conversation: Conversation, error: ModelError) -> bool:
+        """Return whether the next `prepare` can mend what the server refused."""
+
+    async def collect(self, agent: Agent, conversation: Conversation) -> list[Event]:
+        """Put in a background summary, if one is ready."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Agent:
     system: str
     tools: Sequence[AnyTool]
@@ -36,8 +50,8 @@ class Agent:
     attended: Callable[[], bool] = lambda: True
     """Whether someone is waiting for it just now."""
     inbox: Inbox | None = None
-    context: ContextWindow | None = None
-    """Without one, nothing makes room in its window."""
+    window: Window | None = None
+    """Without one, nothing makes room when the conversation grows too long."""
     effort: str | None = None
     on_response: Callable[[], None] = lambda: None
     """Called when a response begins, from when others can read its prompt from the cache."""

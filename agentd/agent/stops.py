@@ -24,8 +24,8 @@ _log = logging.getLogger(__name__)
 
 def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply | Outcome | Prompt | None:
     """Record the reply, and return it if its calls may run."""
-    if agent.context:
-        agent.context.measure(agent, conversation, reply)
+    if agent.window:
+        agent.window.measure(agent, conversation, reply)
     match reply.stop_reason:
         case "tool_use" | "end_turn" | "stop_sequence":
             conversation.strikes = 0
@@ -50,7 +50,7 @@ def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply
             return Outcome(kind="refused", text=f"the model refused: {reply.stop_detail or 'it gave no reason'}")
         case "model_context_window_exceeded":
             text = "the conversation outgrew the model's context window"
-            return None if agent.context else Outcome(kind="overflow", text=text, hint=_SMALLER)
+            return None if agent.window else Outcome(kind="overflow", text=text, hint=_SMALLER)
         case other:
             return Outcome(kind="unusable", text=f"the model stopped for a reason unknown to agentd: {other}")
 
@@ -73,7 +73,7 @@ def after_tools(results: Sequence[ToolResult], conversation: Conversation) -> Ou
 def after_failure(error: ModelError, agent: Agent, conversation: Conversation) -> Outcome | None:
     if error.cause == "thinking" and conversation.forget_thinking():
         return None
-    return None if agent.context and agent.context.recovers(agent, conversation, error) else failure(error)
+    return None if agent.window and agent.window.recovers(agent, conversation, error) else failure(error)
 
 
 def no_room(text: str) -> Outcome:

@@ -113,7 +113,14 @@ async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Dia
         async with asyncio.timeout(_MODEL_SECONDS):
             model = await client.daemon.connections.model(endpoint, settings.model)
             budget = Budget(settings.budget.job_usd, settings.budget.day_usd, client.spending, lambda: False)
-            agent = Agent("This is a connection test.", [], model, budget, max_turns=1, attended=lambda: False)
+            agent = Agent(
+                system="This is a connection test.",
+                tools=[],
+                model=model,
+                budget=budget,
+                max_turns=1,
+                attended=lambda: False,
+            )
             conversation = Conversation.start(agent, "Say OK.")
             conversation.max_tokens = 16
             outcome = await loop.finish(agent, conversation, lambda _: None)

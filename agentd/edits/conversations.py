@@ -94,10 +94,11 @@ async def context(client: ClientSession, request: ById) -> Answer:
     proposal, settings = proposal_of(client, request.id), client.merged().settings
     saved = _saved(client, proposal)
     model = await client.model(settings, saved.model or settings.model)
-    agent = Agent(saved.system, [], model, Budget(0, 0, client.spending, lambda: False), max_turns=0)
+    no_budget = Budget(0, 0, client.spending, lambda: False)
+    agent = Agent(system=saved.system, tools=[], model=model, budget=no_budget, max_turns=0)
     looking = ContextWindow(client.daemon.conversations / (proposal.conversation or proposal.id), MAIN, settings)
     parts = looking.breakdown(agent, Conversation.load(saved.system, saved.tools, saved.messages, saved.state))
-    window, used = looking.window(agent), sum(tokens for _, tokens in parts)
+    window, used = looking.capacity(agent), sum(tokens for _, tokens in parts)
     rows = [f"About {used:,} of {window:,} tokens ({used / window:.0%})"]
     rows += [f"  {tokens:>9,}  {one_line(name)}" for name, tokens in parts]
     value = {"window": window, "tokens": used, "parts": dict(parts)}

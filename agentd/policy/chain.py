@@ -13,15 +13,14 @@ from agentd.agent.job import AgentJob
 from agentd.agent.tool import AnyTool, ToolError, current_call
 from agentd.agent.worktree import WRITING_TOOLS, LazyWorktree
 from agentd.errors import AgentdError
-from agentd.policy.authority import Authority
-from agentd.policy.firing import fire_for
+from agentd.policy.authority import Authority, Hooks
 from agentd.policy.guarded import Call, Guarded
-from agentd.policy.hooks import HookResult, HookRunner
+from agentd.policy.hooks import HookContext, HookResult, HookRunner, combine, fire
 from agentd.policy.judges import Judges
 from agentd.policy.paths import Places
 from agentd.policy.rules import PermissionRules, Ruling
 from agentd.policy.subjects import is_about_files
-from agentd.protocol import Approval, Decided, Response
+from agentd.protocol import Approval, Decided, Notice, Response
 from agentd.secrets import mask, mask_all
 from agentd.settings.schema import Settings
 
@@ -71,7 +70,7 @@ class PermissionChain:
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
         offered = [tool for tool in tools if self._by_name.offers(tool.name)]
         self.for_agent_hooks = [tool for tool in offered if tool.name in _FOR_AGENT_HOOKS] or self.for_agent_hooks
-        return [Guarded(tool, self.decide, partial(fire_for, self)) for tool in offered]
+        return [Guarded(tool, self.decide, self._fire) for tool in offered]
 
     def hides(self, path: str) -> bool:
         return self._by_name.hides(path)
@@ -99,7 +98,7 @@ class PermissionChain:
         return submitted.context
 
     async def end(self) -> None:
-        await fire_for(self, "SessionEnd", {"reason": "other"})
+        await self._fire("SessionEnd", {"reason": "other"})
 
     async def decide(self, call: Call) -> dict[str, Any]:
         """The input to run with, which a hook may have rewritten. Raises Refused."""
@@ -131,8 +130,38 @@ class PermissionChain:
         return call.input
 
     async def tell_hooks(self, event: str, fields: Mapping[str, Any]) -> HookResult:
-        result = await fire_for(self, event, fields)
+        result = await self._fire(event, fields)
         result.raise_if_halted(event)
+        return result
+
+    async def _fire(self, event: str, fields: Mapping[str, Any]) -> HookResult:
+        """Run the settings' hooks for an event, and then those of the agent's definitions."""
+        authority, user = self.authority(), self.user
+        if not any(event in hooks for hooks in (self.settings.hooks, *authority.guards)):
+            return HookResult()
+
+        async def judge(prompt: str, with_tools: bool, model: str | None) -> tuple[bool, str] | None:
+            # A hook's own agent meets the rules, but not the hooks, which would start it again.
+            settings = self.settings.model_copy(update={"hooks": {}})
+            inner = replace(self, agent="hook", settings=settings, authority=lambda: replace(authority, guards=()))
+            return await self.judges.judge(prompt, inner.guard(self.for_agent_hooks) if with_tools else [], model)
+
+        root = (await self.lazy_worktree.ready(writing=self.writes)).root
+        places = Places(root, user.checkout, Path(user.env.get("HOME", "/")))
+        hook_runner = partial(user.hook_runner, self.lazy_worktree)
+        context = HookContext(self.job.id, str(user.transcript), places, user.env, judge, self.matches, hook_runner)
+
+        async def run(hooks: Hooks, fields: Mapping[str, Any]) -> HookResult:
+            settings = self.settings.model_copy(update={"hooks": hooks, "permissions": authority.permissions})
+            return await fire(settings, context, event, {**self.identity, **fields})
+
+        result = await run(self.settings.hooks, fields)
+        if result.updated_input:
+            fields = {**fields, "tool_input": {**fields.get("tool_input", {}), **result.updated_input}}
+        for hooks in authority.guards:
+            result = combine([result, (await run(hooks, fields)).without_grants()])
+        for message in result.messages:
+            self.job.emit(Notice(message=message), self.agent)
         return result
 
     async def _judge(self, call: Call) -> Ruling:

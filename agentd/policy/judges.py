@@ -82,10 +82,10 @@ class Judges:
         except AgentdError:
             return None
         agent = Agent(
-            prompt_file(prompts.__name__, role),
-            [*tools, answer],
-            model,
-            self.job.budget,
+            system=prompt_file(prompts.__name__, role),
+            tools=[*tools, answer],
+            model=model,
+            budget=self.job.budget,
             max_turns=_TURNS_WITH_TOOLS if tools else 2,
             final_tool=answer.name,
             attended=lambda: False,  # Asking the user is quicker than waiting out an outage.

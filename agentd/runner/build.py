@@ -98,7 +98,7 @@ def build_agent(
         final_tool=final_tool,
         attended=context.job.attended,
         inbox=inbox,
-        context=window,
+        window=window,
         effort=effort,
         on_response=on_response,
     )

@@ -78,11 +78,11 @@ class Session:
         self.conversation = Conversation.start(self.agent, INSTRUCTION)
 
     def _equip(self):
-        self.context = ContextWindow(
+        self.window = ContextWindow(
             self.folder, "agent", self._settings, self.hooks, compact_window=self._compact_window
         )
-        tools = self.context.equip(self.tools, list)
-        self.agent = Agent(tools=tools, model=self.model, context=self.context, **self._fields)
+        tools = self.window.equip(self.tools, list)
+        self.agent = Agent(tools=tools, model=self.model, window=self.window, **self._fields)
 
     def run(self, said=None):
         if said:
@@ -91,11 +91,11 @@ class Session:
         return self._collect(loop.run(self.agent, self.conversation))
 
     def summarize(self, focus="", **more):
-        return self._collect(self.context.summarize(self.agent, self.conversation, focus, **more))
+        return self._collect(self.window.summarize(self.agent, self.conversation, focus, **more))
 
     def restart(self):
         """Only what was stored survives."""
-        self.runner.run(self.context.close())
+        self.runner.run(self.window.close())
         self._equip()
         self.conversation = Conversation.load(**json.loads(json.dumps(self.conversation.dump())))
 
@@ -127,7 +127,7 @@ def sessions(server, folder):
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(client.sdk)
             for session in started:
-                await session.context.close()
+                await session.window.close()
 
     with asyncio.Runner() as runner:
         try:

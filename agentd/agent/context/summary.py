@@ -37,7 +37,7 @@ class Summary:
 async def write(
     agent: Agent, snapshot: Conversation, limits: Limits, trigger: str, focus: str, emit: Callable[[Event], None]
 ) -> Summary | Outcome:
-    quiet = replace(agent, context=None, inbox=None, on_response=lambda: None)
+    quiet = replace(agent, window=None, inbox=None, on_response=lambda: None)
     token_count, messages = snapshot.token_count, snapshot.messages
     sizes = list(accumulate(map(message_size, messages), initial=0))
     replies = [number for number, message in enumerate(messages) if message["role"] == "assistant"]

@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from agentd.agent.prompting import quoted
 from agentd.agent.tool import ToolError
@@ -20,7 +20,6 @@ FOR_THE_RECORD = ("permission_request", "permission_response")
 """Only the user decides these, so they wake nobody."""
 
 _BY_THE_DAEMON = ("task_assignment", "idle_notification", "teammate_terminated", *FOR_THE_RECORD)
-_Approve = Annotated[bool, Field(validation_alias=AliasChoices("approve", "approved"))]
 
 
 class ShutdownRequest(BaseModel):
@@ -30,7 +29,7 @@ class ShutdownRequest(BaseModel):
 
 class ShutdownResponse(BaseModel):
     type: Literal["shutdown_response"]
-    approve: _Approve
+    approve: bool
     reason: str = ""
 
 
@@ -41,7 +40,7 @@ class PlanRequest(BaseModel):
 
 class PlanResponse(BaseModel):
     type: Literal["plan_approval_response"]
-    approve: _Approve
+    approve: bool
     feedback: str = ""
 
 

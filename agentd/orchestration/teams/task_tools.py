@@ -6,7 +6,7 @@ import asyncio
 import json
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AliasChoices, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from agentd.agent.tool import AnyTool, InputT, ToolError, ToolInput
 from agentd.orchestration.teams.listing import blockers, free_ids
@@ -113,7 +113,7 @@ class UpdateInput(GetInput):
     owner: str | None = Field(default=None, description='A member, who is told. "" gives it back to the pool.')
     subject: str | None = Field(default=None, min_length=1, max_length=300)
     description: str | None = None
-    addBlockedBy: list[TaskId] = Field(default=[], validation_alias=AliasChoices("addBlockedBy", "blockedBy"))
+    addBlockedBy: list[TaskId] = Field(default=[])
 
 
 class TaskUpdate(MemberTool[UpdateInput]):

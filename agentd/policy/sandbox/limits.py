@@ -33,7 +33,7 @@ _KERNEL_LIMITS = '{ ulimit -u "$0" || ulimit -p "$0"; echo 1000 >/proc/self/oom_
 _NUMBER_FIELD = re.compile(rb"^(\w+):\s+(\d+)", re.MULTILINE)
 
 
-class Limits:
+class ResourceLimits:
     """The limits of one shell. Memory and processes count for each command, and disk for all its commands together."""
 
     def __init__(self, settings: SandboxSettings, mounts: Mounts) -> None:

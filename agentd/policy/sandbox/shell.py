@@ -18,7 +18,7 @@ from agentd.policy.sandbox.denied import ReadDenials
 from agentd.policy.sandbox.dependencies import Dependencies, find_dependencies
 from agentd.policy.sandbox.environment import clean_env
 from agentd.policy.sandbox.layout import LayoutInputs, lay_out
-from agentd.policy.sandbox.limits import Limits
+from agentd.policy.sandbox.limits import ResourceLimits
 from agentd.policy.sandbox.mounts import Mounts, obstacle
 from agentd.secrets import mask, mask_output
 from agentd.settings.schema import SandboxSettings
@@ -40,7 +40,7 @@ class WorktreeShell:
     """What is mounted or linked into the worktree, and is no part of the work."""
     bwrap: Sequence[str] = ()
     mounts: Mounts = field(default_factory=Mounts)
-    limits: Limits | None = None
+    limits: ResourceLimits | None = None
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     """One at a time, so that no command can plant a symlink while the next one's mounts are made."""
     closed: bool = False
@@ -164,7 +164,7 @@ async def _sandboxed(
     borrowed = _names([path for path in added if not any(parent in added for parent in path.parents)], inputs)
     network = ["--share-net"] if settings.network else []
     return WorktreeShell(
-        inputs, variables, borrowed, [bwrap, *probe.ISOLATION, *network], mounts, Limits(settings, mounts)
+        inputs, variables, borrowed, [bwrap, *probe.ISOLATION, *network], mounts, ResourceLimits(settings, mounts)
     )
 
 

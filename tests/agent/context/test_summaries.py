@@ -56,7 +56,7 @@ def test_turns_made_during_a_background_summary_are_kept(model, start):
     class Release(Echo):
         async def run(self, arguments):
             held.release()
-            await asyncio.wait([session.context._summarizer.task])
+            await asyncio.wait([session.window._summarizer.task])
             return "released"
 
     def steps():
@@ -210,7 +210,7 @@ def test_a_smaller_window_is_learned_from_the_first_overflow(model, start):
     session = start()
 
     assert session.run().text == "Done."
-    assert (model.overflows, session.context.window(session.agent)) == (1, 8000)
+    assert (model.overflows, session.window.capacity(session.agent)) == (1, 8000)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_a_prompt_that_is_too_long_is_summarised_and_sent_again(model, start, re
     session = start()
 
     assert session.run().text == "Done."
-    assert len(session.made_room("summary")) == 1 and session.context.window(session.agent) == window
+    assert len(session.made_room("summary")) == 1 and session.window.capacity(session.agent) == window
 
 
 def test_a_conversation_far_larger_than_the_window_is_summarised_in_steps(model, start):
@@ -282,7 +282,7 @@ def test_the_threshold_can_be_set_for_a_model_and_for_an_agent(model, start, con
 
 def test_only_a_large_conversation_is_summarised_when_idle(model, start):
     def delay(session):
-        return session.context.idle_delay(session.agent, session.conversation)
+        return session.window.idle_delay(session.agent, session.conversation)
 
     session, off = start(settings=SMALL), start(settings=SMALL | {"context": {"idleSummary": False}})
     assert delay(session) is None
@@ -299,7 +299,7 @@ def test_the_breakdown_adds_up_to_what_the_server_counts(model, start):
     play(model, talking(3, lines=200))
     (session := start()).run()
 
-    parts = dict(session.context.breakdown(session.agent, session.conversation))
+    parts = dict(session.window.breakdown(session.agent, session.conversation))
 
     assert max(parts, key=parts.get) == "tool results"
     assert sum(parts.values()) == pytest.approx(model.requests[-1].tokens, rel=0.02)

@@ -1,4 +1,4 @@
-"""One agent's context. Before each request it makes room, the cheapest way first."""
+"""One agent's context window. Before each request it makes room, the cheapest way first."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from agentd.agent.context.reads import Reads
 from agentd.agent.context.spill import READ_RESULT, ReadResult, Spills
 from agentd.agent.context.splice import SummaryHooks
 from agentd.agent.context.summarizer import Summarizer, growth
-from agentd.agent.state import Agent, Conversation
+from agentd.agent.state import Agent, Conversation, Window
 from agentd.agent.token_count import size
 from agentd.agent.tool import AnyTool
 from agentd.model.catalog import CLEAR_RESULTS, DEFER
@@ -30,7 +30,7 @@ IDLE_SECONDS = 270  # The prompt cache lasts 300.
 _LARGE_WHEN_IDLE = 50_000
 
 
-class ContextWindow:
+class ContextWindow(Window):
     def __init__(
         self,
         folder: Path,
@@ -68,7 +68,6 @@ class ContextWindow:
         return await self._spills.fitted(text)
 
     async def prepare(self, agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
-        """Make the next request fit, or end with the Outcome that says why there can be none."""
         limits, token_count, summarizer = (
             await self._take_up(agent, conversation),
             conversation.token_count,
@@ -119,7 +118,6 @@ class ContextWindow:
         return bool(self._summarizer and self._summarizer.task)
 
     async def collect(self, agent: Agent, conversation: Conversation, *, wait: bool = False) -> list[Event]:
-        """Put in a background summary, if one is ready."""
         if not self._summarizer or conversation is not self._conversation:
             return []
         if wait and self._summarizer.task:
@@ -130,7 +128,6 @@ class ContextWindow:
         return events
 
     def measure(self, agent: Agent, conversation: Conversation, reply: Reply) -> None:
-        """Learn from a reply, before it joins the conversation, how large the request was and what the server did."""
         limits, lacks, cleared = self._limits(agent, conversation), agent.model.lacks, None
         if conversation.options.edits and (cleared := clearing.cleared_by_server(conversation, reply, limits)) is None:
             lacks.add(CLEAR_RESULTS)
@@ -148,12 +145,11 @@ class ContextWindow:
             self._summarizer.futile = 0
 
     def recovers(self, agent: Agent, conversation: Conversation, error: ModelError) -> bool:
-        """Whether the next `prepare` can mend what the server refused."""
         if error.cause != "overflow":
             return withdraw(agent.model, error)
         # Where only the room asked for the reply was too large, it is enough to learn the window.
         window = error.window or 0
-        self._overflowed = not (error.tokens and error.tokens < window < self.window(agent))
+        self._overflowed = not (error.tokens and error.tokens < window < self.capacity(agent))
         self._real_window = error.window or self._real_window
         if error.tokens:
             conversation.token_count.calibrate(error.tokens + conversation.token_count.cleared)
@@ -173,7 +169,7 @@ class ContextWindow:
         for event in events:
             yield event
 
-    def window(self, agent: Agent) -> int:
+    def capacity(self, agent: Agent) -> int:
         believed = self._settings.context_window or agent.model.info.window or UNKNOWN_WINDOW
         return min(believed, self._real_window or believed)
 
@@ -215,7 +211,7 @@ class ContextWindow:
         return limits
 
     def _limits(self, agent: Agent, conversation: Conversation) -> Limits:
-        window = self.window(agent)
+        window = self.capacity(agent)
         target = self._compact_window or chosen_target(self._settings.context, agent.model.info) or window
         return Limits(window, min(target, window), conversation.token_count)
 
