@@ -160,13 +160,10 @@ class Codebase:
     def _search(self, names: list[str]) -> None:
         if not names:
             return
-        patterns = ["-F", *(flag for name in names for flag in ("-e", name))]
-        if self.repository.git.has_pcre:  # With a hundred names, one alternation is a hundred times as fast.
-            choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-            patterns = ["-P", "-e", rf"(?:{choices})(?!\w)"]
+        pattern = "|".join(re.sub(r"[.[\\()*+?{|^$]", r"\\\g<0>", name) for name in names)
         options = ("--no-color", "--no-line-number", "--no-column", "--full-name", "--no-recurse-submodules")
         output, _ = self.repository.git.first_bytes(
-            _MAX_SEARCH_BYTES, "grep", "-Iwoz", *options, *patterns, self.tree, ok=(0, 1)
+            _MAX_SEARCH_BYTES, "grep", "-EIwoz", *options, "-e", pattern, self.tree, ok=(0, 1)
         )
         found: dict[str, dict[str, None]] = {name: {} for name in names}
         for row in os.fsdecode(output).split("\n"):

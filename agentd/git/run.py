@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -36,6 +36,8 @@ _ENV = {
 }
 _ADD_PAUSES = (0, 0, 0, 0.02, 0.05, 0.1, 0.2)
 _ADD_SECONDS = 60
+# An escape such as \d, a group such as (?:, or any escape between brackets.
+_PERL_ONLY = re.compile(r"\\[A-Za-z<>]|(?<!\\)\(\?|(?<!\\)\[[^]]*\\.")
 
 NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
 """The environment for a repository of our own, which none of the user's settings may reach."""
@@ -115,23 +117,20 @@ class Git:
         if rows := sorted(f"{entry or removal}\t{path}\0" for path, entry in entries.items()):
             self.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
 
-    def grep(self, *args: str, timeout: float) -> bytes:
-        """With a Perl-compatible pattern, or an extended one where git was built without those."""
+    def grep(self, pattern: str, path: str, *flags: str, timeout: float) -> bytes:
+        """Search with a Perl-compatible pattern. A git built without those takes what means the same to `-E`."""
+        arguments = (*flags, "-e", pattern, "--", path)
         try:
-            return self.run("grep", "-P", *args, ok=(0, 1), timeout=timeout)
+            return self.run("grep", "-P", *arguments, ok=(0, 1), timeout=timeout)
         except GitError as error:
             if "USE_LIBPCRE" not in error.message:
                 raise
-            return self.run("grep", "-E", *args, ok=(0, 1), timeout=timeout)
-
-    @cached_property
-    def has_pcre(self) -> bool:
-        """Whether `grep -P` works; some builds of git lack it."""
-        try:
-            self.run("grep", "-P", "-e", "x+", self.text("mktree"), ok=(1,))
-        except GitError:
-            return False
-        return True
+        if perl_only := _PERL_ONLY.search(pattern.replace("\\\\", "_")):  # `-E` would silently match something else.
+            raise GitError(
+                f"this git has no Perl-compatible patterns, so it cannot search for {perl_only[0]}. "
+                "Write a POSIX extended pattern, with classes such as [0-9], [[:space:]] and [[:alnum:]_]."
+            )
+        return self.run("grep", "-E", *arguments, ok=(0, 1), timeout=timeout)
 
     @contextmanager
     def output(self, *args: str) -> Iterator[IO[bytes]]:

@@ -69,7 +69,7 @@ class Grep(ReadingTool[GrepInput]):
 
     def _grep(self, worktree: Worktree, arguments: GrepInput, mode: str, path: str) -> list[str]:
         flags = ["-Iz", mode, "--untracked", "--no-exclude-standard", *(["-i"] if arguments.ignore_case else [])]
-        output = worktree.git.grep(*flags, "-e", arguments.pattern, "--", path, timeout=_SEARCH_SECONDS)
+        output = worktree.git.grep(arguments.pattern, path, *flags, timeout=_SEARCH_SECONDS)
         return os.fsdecode(output).split("\0")
 
 

@@ -86,11 +86,6 @@ def test_the_answers_are_the_same_whatever_the_index_holds(repository, trees, pa
     assert answers(repository, trees[1], path) == (ANSWERS, trees[steps[-1]] if steps else None)
 
 
-def test_a_git_without_pcre_gives_the_same_answers(repository, trees):
-    vars(repository.git)["has_pcre"] = False
-    assert answers(repository, trees[1], None) == (ANSWERS, None)
-
-
 def test_an_index_that_is_far_behind_is_passed_over(repo, repository, trees, path):
     index.update(path, repository, trees[0])
     tree = repository.tree(repo.commit({f"many/{number}": "" for number in range(400)}))

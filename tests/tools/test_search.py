@@ -1,5 +1,6 @@
 import pytest
 
+from agentd.git.run import Git, GitError
 from agentd.tools.search import MAX_ROWS
 from tests.support.agent import use
 
@@ -27,6 +28,21 @@ def shop(repo):
 )
 def test_grep_finds_lines_whatever_git_ignores_or_calls_binary(shop, arguments, rows):
     assert use(shop, "Grep", **arguments).text.split("\n") == rows
+
+
+def test_a_git_without_pcre_refuses_the_patterns_that_it_would_misread(shop, monkeypatch):
+    run = Git.run
+
+    def without_pcre(git, *arguments, **options):
+        if arguments[:2] == ("grep", "-P"):
+            raise GitError("cannot use Perl-compatible regexes when not compiled with USE_LIBPCRE")
+        return run(git, *arguments, **options)
+
+    monkeypatch.setattr(Git, "run", without_pcre)
+
+    assert use(shop, "Grep", pattern=r"total = \(?[0-9]|\\d").text == "src/cart.py:3:total = 1"
+    for pattern in (r"= \d", r"\btotal", "(?:total)", r"[a\-z]"):
+        assert "Write a POSIX extended pattern" in use(shop, "Grep", pattern=pattern).text
 
 
 @pytest.mark.parametrize(

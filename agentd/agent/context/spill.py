@@ -149,9 +149,9 @@ def _grep(file: Path, pattern: str, ignore_case: bool) -> dict[int, int]:
     """For each line that matches, the byte at which its first match begins. Both count from 1."""
     if "\0" in pattern:
         raise ToolError("A pattern cannot hold a NUL character.")
-    flags = ["--no-index", "-ahn", "--column", *(["-i"] if ignore_case else []), "-e", pattern, "--", file.name]
+    flags = ["--no-index", "-ahn", "--column", *(["-i"] if ignore_case else [])]
     try:
-        found = Git(file.parent, env=NO_CONFIG).grep(*flags, timeout=_SEARCH_SECONDS)
+        found = Git(file.parent, env=NO_CONFIG).grep(pattern, file.name, *flags, timeout=_SEARCH_SECONDS)
     except GitError as error:
         raise ToolError(error.message) from error
     places = (row.split(b":", 2) for row in found.split(b"\n") if row)
