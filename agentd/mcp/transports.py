@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
 import signal
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from subprocess import DEVNULL
 from typing import TYPE_CHECKING, cast
 
 import anyio
@@ -22,6 +20,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from agentd.mcp.config import ServerConfig
 from agentd.model.endpoint import proxy_for
+from agentd.policy.process import process_group, signal_group
 
 if TYPE_CHECKING:
     from mcp.client._transport import TransportStreams
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
 MAX_MESSAGE_BYTES = 32 << 20
 _KEPT_BYTES = 2000
 _GRACE_SECONDS = 1.0
-# It leads the server's process group, and its input ends when the daemon does, however that dies.
-_WATCHDOG = "trap '' TERM; read _; kill -s TERM 0; sleep 2; kill -s KILL 0"
 
 
 @dataclass
@@ -96,19 +93,19 @@ class _Pipes(asyncio.SubprocessProtocol):
 async def process(
     server: ServerConfig, cwd: Path, env: Mapping[str, str], signs: Signs
 ) -> AsyncIterator[TransportStreams]:
-    """The SDK's own launcher hides the process, and so leaves no way to end it after the daemon is killed."""
+    """Start a server and give its streams.
+
+    The SDK's `stdio_client` hides the process, so it could not be ended after the daemon is killed, and its exit status
+    is lost. It also adds the daemon's own variables, and puts no limit on the size of a message.
+    """
     loop = asyncio.get_running_loop()
     async with AsyncExitStack() as stack:
-        watchdog = await asyncio.create_subprocess_shell(
-            _WATCHDOG, stdin=asyncio.subprocess.PIPE, stdout=DEVNULL, stderr=DEVNULL, cwd="/", process_group=0
-        )
-        stack.push_async_callback(watchdog.wait)
-        stack.callback(_signal, watchdog.pid, signal.SIGKILL)
+        group = stack.enter_context(process_group(grace_seconds=2))
         pipes = _Pipes(signs)
         stack.callback(pipes.end)
         stack.enter_context(pipes.messages)
         child, _ = await loop.subprocess_exec(
-            lambda: pipes, *server.command, cwd=cwd, env={**env, **dict(server.env)}, process_group=watchdog.pid
+            lambda: pipes, *server.command, cwd=cwd, env={**env, **dict(server.env)}, process_group=group
         )
         stack.callback(child.close)
         stdin = cast(asyncio.WriteTransport, child.get_pipe_transport(0))
@@ -132,12 +129,7 @@ async def process(
                     await asyncio.wait_for(pipes.closed.wait(), _GRACE_SECONDS)
                 if died and not signs.status and (code := child.get_returncode()) is not None:
                     signs.status = f"it exited with status {code}" if code >= 0 else f"signal {-code} ended it"
-                _signal(watchdog.pid, stronger)
-
-
-def _signal(group: int, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, number)
+                signal_group(group, stronger)
 
 
 @asynccontextmanager

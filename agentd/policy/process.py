@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _DRAIN_SECONDS = 0.2
-# It leads the command's process group, and its input ends when the daemon does, however that dies.
-_WATCHDOG = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
+# It leads a process group, and its input ends when the daemon does, however that dies.
+_WATCHDOG = """trap '' HUP INT TERM; read _; [ "$1" = 0 ] || { kill -s TERM 0; sleep "$1"; }; kill -s KILL 0"""
 
 Watch = Callable[[int], Coroutine[None, None, str]]
 """Is given the process's id, and stops the process by returning the limit that it has passed."""
@@ -64,13 +64,19 @@ class _Collector(asyncio.SubprocessProtocol):
 
 
 @contextmanager
-def _group() -> Iterator[int]:
-    """A process group that cannot outlive this process."""
-    with subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, cwd="/", env={}, process_group=0) as watchdog:
+def process_group(grace_seconds: int = 0) -> Iterator[int]:
+    """Give a process group that is killed after the block, or `grace_seconds` after this process has died."""
+    command = ["/bin/sh", "-c", _WATCHDOG, "agentd-watchdog", str(grace_seconds)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd="/", env={"PATH": os.defpath}, process_group=0) as leader:
         try:
-            yield watchdog.pid
+            yield leader.pid
         finally:
-            watchdog.kill()
+            signal_group(leader.pid, signal.SIGKILL)
+
+
+def signal_group(group: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
 
 
 async def _wait(exited: asyncio.Event, seconds: float, watch: Watch | None, pid: int) -> str | None:
@@ -96,7 +102,7 @@ async def run(
     watch: Watch | None = None,
 ) -> Finished:
     """Raises OSError if it cannot start. Its whole process group is killed when it ends, times out or is cancelled."""
-    with _group() as group:
+    with process_group() as group:
         start = asyncio.get_running_loop().subprocess_exec(
             lambda: _Collector(limit),
             *command,
@@ -116,10 +122,8 @@ async def run(
             exit_code = transport.get_returncode()
         finally:
             transport, collector = await starting
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(group, signal.SIGKILL)
-            with suppress(ProcessLookupError, PermissionError):  # The command may have made a group of its own.
-                os.killpg(transport.get_pid(), signal.SIGKILL)
+            signal_group(group, signal.SIGKILL)
+            signal_group(transport.get_pid(), signal.SIGKILL)  # The command may have made a group of its own.
             try:
                 with suppress(TimeoutError):  # A process that left the group may hold the pipes open.
                     await asyncio.wait_for(collector.closed.wait(), _DRAIN_SECONDS)

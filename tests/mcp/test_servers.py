@@ -98,9 +98,9 @@ def test_a_stubborn_server_does_not_outlive_a_daemon_that_is_killed(tmp_path):
     pulse = Pulse(tmp_path)
     daemon = """
 import asyncio, sys
-from agentd.mcp.config import Server
-from agentd.mcp.connection import Connection
-connection = Connection(Server("shop", ("sh", "-c", sys.argv[1])), ".", {})
+from agentd.mcp.config import ServerConfig
+from agentd.mcp.connection import ServerConnection
+connection = ServerConnection(ServerConfig("shop", ("sh", "-c", sys.argv[1])), ".", {})
 connection.renew(600)
 asyncio.run(connection.ask(None, 600))
 """
