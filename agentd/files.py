@@ -1,8 +1,10 @@
-"""Write files so that a crash leaves nothing half written."""
+"""Use files safely: write them whole, lock them, and tell whether a path stays inside a folder."""
 
 from __future__ import annotations
 
+import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -51,3 +53,28 @@ def append_line(path: Path, line: str, *, durable: bool = True) -> None:
         if durable:
             file.flush()
             os.fsync(file.fileno())
+
+
+def take_lock(file: IO[bytes], seconds: float) -> bool:
+    """Take an exclusive `flock`, which lasts until the file is closed. Return False if it is not free in time.
+
+    The filelock package reopens the path and makes its folders, which would bring back one that the holder deleted.
+    """
+    deadline, pause = time.monotonic() + seconds, 0.0005
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(pause)
+        pause = min(pause * 2, 0.01)
+
+
+def path_inside(root: Path, path: Path) -> Path | None:
+    """Follow the links of `path`, and return where it leads, relative to `root`. None means that it leads elsewhere."""
+    real_root, real = Path(os.path.realpath(root)), Path(os.path.realpath(path))
+    # At a loop of links `realpath` stops following them, and what it returns may then still lead anywhere.
+    if not real.is_relative_to(real_root) or any(map(os.path.islink, (real, *real.parents))):
+        return None
+    return real.relative_to(real_root)

@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.files import append_line, replacing
+from agentd.files import append_line, path_inside, replacing
 
 
 @pytest.mark.parametrize("sole_writer", [False, True])
@@ -25,3 +25,18 @@ def test_a_line_is_not_joined_to_one_that_a_crash_tore(tmp_path):
     (tmp_path / "journal").write_text("tor")
     append_line(tmp_path / "journal", "whole")
     assert (tmp_path / "journal").read_text().splitlines() == ["tor", "whole"]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("a/new", "a/new"), ("in/new", "a/new"), (".", "."), ("../x", None), ("out/x", None), ("loop/../out", None)],
+)
+def test_a_path_is_inside_a_folder_only_if_its_links_lead_there(tmp_path, name, expected):
+    root = tmp_path / "root"
+    (root / "a").mkdir(parents=True)
+    for link, target in (("in", "a"), ("out", ".."), ("loop", "loop"), ("../alias", "root")):
+        (root / link).symlink_to(target)
+
+    found = path_inside(tmp_path / "alias", root / name)
+
+    assert (found and str(found)) == expected

@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, ValidationErro
 
 from agentd.definitions.front_matter import MAX_BYTES
 from agentd.errors import UsageError
+from agentd.files import path_inside
 from agentd.settings.parse import nearest, problem
 from agentd.settings.section import ModelName, Section
 
@@ -89,13 +90,12 @@ class Found:
     """The repository that holds it, if it is not the user's own."""
 
     def read(self) -> bytes:
-        real = Path(os.path.realpath(self.path))
-        if self.root and not (real.is_relative_to(os.path.realpath(self.root)) and real.suffix.lower() == ".md"):
+        if self.root and not ((real := path_inside(self.root, self.path)) and real.suffix.lower() == ".md"):
             hint = "Copy the file here, or link to it from your own folder."
             raise UsageError(f"{self.source} is a link, and not to a Markdown file in the repository", hint)
-        if not os.path.isfile(real):
+        if not os.path.isfile(self.path):
             raise UsageError(f"{self.source} does not lead to a file", "Mend or remove it.")
-        return read_up_to(real, self.source, MAX_BYTES)
+        return read_up_to(self.path, self.source, MAX_BYTES)
 
 
 def read_up_to(path: Path, source: str, limit: int) -> bytes:

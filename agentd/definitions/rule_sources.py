@@ -11,6 +11,7 @@ from pathlib import Path
 
 from agentd.definitions.catalog import MAX_FILES, markdown_in
 from agentd.definitions.front_matter import decoded
+from agentd.files import path_inside
 from agentd.git.diff import MAX_FILE_BYTES, SUBMODULE, SYMLINK
 from agentd.git.repository import Repository
 
@@ -25,7 +26,7 @@ class Sources:
         self, repository: Repository, commit: str, checkout: Path | None, hides: Callable[[str], bool]
     ) -> None:
         self._repository, self._hides = repository, hides
-        self._checkout = checkout and Path(os.path.realpath(checkout))
+        self._checkout = checkout
         self._root = repository.tree(commit)
         self._entries = cache(repository.entries)
         self.remarks: list[str] = []
@@ -37,9 +38,8 @@ class Sources:
         real, mode, blob = self._look_up(path)
         if not mode and self._checkout and os.path.lexists(self._checkout / path):
             # What git ignores is kept from agents, so of that only Markdown can be a rules file.
-            target = Path(os.path.realpath(self._checkout / path))
-            is_inside = target.is_relative_to(self._checkout) and target.suffix.lower() == ".md"
-            real, mode = (str(target.relative_to(self._checkout)), "file") if is_inside else ("", "")
+            target = path_inside(self._checkout, self._checkout / path)
+            real, mode = (str(target), "file") if target and target.suffix.lower() == ".md" else ("", "")
         if not real:
             self.remarks.append(f"{path}: left out: it does not lead to a rules file in the repository")
         elif mode and (self._hides(path) or self._hides(real)):

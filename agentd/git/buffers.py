@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentd.encoding import decode
+from agentd.files import path_inside
 
 Buffers = Mapping[str, str]
 """The text of open files, by their paths from the checkout's root."""
@@ -26,6 +27,6 @@ def encoded(text: str, like: bytes, declared: str = "") -> bytes:
 def on_disk(root: Path, path: str) -> bytes | None:
     """Empty for a file that is not saved yet. None for what no buffer may stand in for, such as a link."""
     file = root / path
-    if file.resolve() != root.resolve() / path or ".git" in Path(path.lower()).parts or file.is_dir():
+    if path_inside(root, file) != Path(path) or ".git" in Path(path.lower()).parts or file.is_dir():
         return None
     return file.read_bytes() if file.exists() else b""

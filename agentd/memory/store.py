@@ -12,7 +12,7 @@ from pathlib import Path
 
 from agentd.definitions import front_matter
 from agentd.errors import UsageError
-from agentd.files import write
+from agentd.files import path_inside, write
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
@@ -67,7 +67,7 @@ class Memory:
     def read(self, path: str) -> bytes | None:
         """A file of the checkout."""
         with suppress(OSError):
-            if self._root and (file := Path(os.path.realpath(self._root / path))).is_relative_to(self._root.resolve()):
+            if self._root and path_inside(self._root, file := self._root / path):
                 return file.read_bytes() if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES else None
         return None
 

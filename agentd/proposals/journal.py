@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentd.errors import AgentdError
+from agentd.files import replacing
 from agentd.git.run import Git
 from agentd.proposals.commit import PreparedCommit, has_landed, land, withdraw
 from agentd.proposals.merge import Conflict
@@ -185,10 +186,8 @@ def _write(file: Path, data: bytes, mode: int) -> None:
 def _save(folder: Path, journal: Journal) -> None:
     text = json.dumps(journal, default=lambda each: b64encode(each).decode() if isinstance(each, bytes) else str(each))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = folder / "draft.json"
-    draft.unlink(missing_ok=True)
-    _write(draft, text.encode(), 0o600)
-    os.replace(draft, folder / _PENDING)
+    with replacing(folder / _PENDING, mode=0o600, sole_writer=True) as file:
+        file.write(text.encode())
 
 
 def _load(file: Path) -> Journal | None:

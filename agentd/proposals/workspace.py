@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from agentd.agent.worktree import LeasedWorktree
 from agentd.errors import UsageError
+from agentd.files import path_inside
 from agentd.git import redacted
 from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout, PathTest
@@ -163,7 +164,7 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
                 )
         finally:  # Such files often hold secrets, which should not lie in the cache until the next job.
             for file in (worktree.root / path for path in copied):
-                if file.parent.resolve().is_relative_to(worktree.root.resolve()):
+                if path_inside(worktree.root, file.parent):
                     with suppress(OSError):
                         file.unlink()
 
@@ -205,7 +206,7 @@ def _copy(
     skipped: dict[str, str] = {}
     for path, source in included.items():
         target = worktree.root / path
-        if os.path.lexists(target) or not target.resolve().is_relative_to(worktree.root.resolve()):
+        if os.path.lexists(target) or not path_inside(worktree.root, target):
             continue
         if denied and denied(path):
             skipped[path] = "is under a Read deny rule"

@@ -9,6 +9,7 @@ from functools import partial
 
 from agentd.agent.worktree import LazyWorktree
 from agentd.errors import AgentdError
+from agentd.files import path_inside
 from agentd.git.diff import changed_entries
 from agentd.git.pool import Worktree
 from agentd.jobs.context import JobContext
@@ -58,7 +59,7 @@ class ReviewerHooks:
         changed = {file.path: file.old for file in changes}
         for handler in all_handlers(context.settings, context.agent_types):
             for name, file in project_files(handler, worktree.root, worktree.root).items():
-                if not file.parent.resolve().is_relative_to(worktree.root.resolve()):
+                if not path_inside(worktree.root, file.parent):
                     continue
                 if not untrusted_files({name: client.folder / name}, trusted):
                     file.unlink()

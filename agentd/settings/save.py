@@ -15,7 +15,7 @@ from tree_sitter import Language, Node, Parser
 
 from agentd.encoding import decode_unicode
 from agentd.errors import AgentdError, UsageError
-from agentd.files import replacing
+from agentd.files import path_inside, replacing
 from agentd.settings.layers import LOCAL_FILE
 from agentd.settings.parse import parse, read_bytes, validate
 from agentd.settings.trust import Claim, TrustFile
@@ -27,7 +27,7 @@ def save_allow_rules(root: Path, common_dir: Path, rules: Sequence[str], trust: 
     """Trusts these rules, and nothing else in the file."""
     rules = validate({"permissions": {"allow": list(rules)}}, "the rules to save").permissions.allow
     path = Path(os.path.realpath(root / LOCAL_FILE))
-    if not path.is_relative_to(root.resolve()) or path.is_relative_to(common_dir.resolve()):
+    if not path_inside(root, path) or path_inside(common_dir, path):
         raise UsageError(f"{LOCAL_FILE} is a link that leaves the checkout", f"Add the rule to {path} yourself.")
     with _saving:
         before = read_bytes(path)

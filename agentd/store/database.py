@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import fcntl
+import math
 import sqlite3
 import time
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from agentd.errors import AgentdError
+from agentd.files import take_lock
 
 _SCHEMA = "SELECT name, sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%' ORDER BY name"
 
@@ -26,8 +27,8 @@ def open_database(path: Path, migrations: Sequence[str]) -> tuple[sqlite3.Connec
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Daemons may share a database, and SQLite does not wait its turn to switch a new one to WAL.
-        with path.with_suffix(".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with path.with_suffix(".lock").open("ab") as lock:
+            take_lock(lock, math.inf)
             aside = None if _is_sound(path, migrations) else _set_aside(path)
             db = _connect(path)
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")

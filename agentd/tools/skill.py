@@ -14,6 +14,7 @@ from agentd.definitions.expansion import InlineShell, expanded, has_commands
 from agentd.definitions.front_matter import MAX_BYTES, decoded
 from agentd.definitions.skills import SkillDefinition, Skills
 from agentd.errors import UsageError
+from agentd.files import path_inside
 from agentd.secrets import mask
 from agentd.terminal import one_line
 
@@ -111,13 +112,14 @@ def _supporting(skill: SkillDefinition, name: str, hides: Callable[[str], bool])
         raise ToolError(f"{skill.name} is a single file, and has no others.")
     outside = ToolError(f"{name} is not among the files of {skill.name}.")
     try:
-        folder, root = skill.file.path.parent.resolve(), skill.file.root and skill.file.root.resolve()
-        file = (folder / name).resolve()
-        if not file.is_relative_to(folder) or any(part.startswith(".") for part in file.relative_to(folder).parts):
+        folder, root = skill.file.path.parent, skill.file.root
+        in_folder = path_inside(folder, folder / name)
+        if not in_folder or any(part.startswith(".") for part in in_folder.parts):
             raise outside
-        if root and not file.is_relative_to(root):
+        file = folder.resolve() / in_folder
+        if root and not path_inside(root, file):
             raise outside
-        if root and hides(str(file.relative_to(root))):
+        if root and hides(str(file.relative_to(root.resolve()))):
             raise ToolError(f"A Read rule covers {name}.")
         if not skill.for_model and file == skill.file.path.resolve():
             raise ToolError(f"Only the user can start {skill.name}, with /{skill.name}.")

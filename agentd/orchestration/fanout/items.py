@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import io
 import json
 import os
@@ -22,6 +21,7 @@ from pydantic import JsonValue
 
 from agentd.encoding import decode
 from agentd.errors import UsageError
+from agentd.files import take_lock
 from agentd.orchestration.fanout.json_stream import Malformed, Trailing, array_values, line_value, too_long
 
 MAX_ITEMS = 1_000_000
@@ -83,16 +83,15 @@ def _scratch_file() -> Iterator[Path]:
     """It is locked while in use, so one that is not was left by a process that was killed."""
     for left in Path(tempfile.gettempdir()).glob(f"{_COPIES}*.jsonl"):
         with suppress(OSError), open(os.open(left, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            if left.stat().st_size:  # An empty one may be about to be locked.
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if left.stat().st_size and take_lock(file, 0):  # An empty one may be about to be locked.
                 left.unlink()
     descriptor, name = tempfile.mkstemp(".jsonl", _COPIES)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield Path(name)
-    finally:
-        Path(name).unlink(missing_ok=True)
-        os.close(descriptor)
+    with open(descriptor, "rb") as file:
+        try:
+            take_lock(file, 0)
+            yield Path(name)
+        finally:
+            Path(name).unlink(missing_ok=True)
 
 
 @contextmanager

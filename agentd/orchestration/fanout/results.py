@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import time
@@ -16,7 +15,7 @@ from typing import IO
 from pydantic import JsonValue, ValidationError
 
 from agentd.errors import AgentdError, UsageError
-from agentd.files import replacing
+from agentd.files import replacing, take_lock
 from agentd.orchestration.fanout.json_stream import Malformed, array_values
 from agentd.protocol import ItemResult, Tally
 
@@ -119,17 +118,12 @@ def locked(out: Path, seconds: float = _LOCK_SECONDS) -> Iterator[None]:
     path, deadline = beside(out, "lock"), time.monotonic() + seconds
     while True:
         try:
-            lock = path.open("a")
+            lock = path.open("ab")
         except OSError as error:
             raise UsageError(f"cannot write {out}: {error.strerror}", "Give another --out.") from error
         with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise UsageError(f"another fan-out is writing {out}", "Stop it, or give another --out.") from None
-                time.sleep(0.02)
-                continue
+            if not take_lock(lock, deadline - time.monotonic()):
+                raise UsageError(f"another fan-out is writing {out}", "Stop it, or give another --out.")
             status = os.fstat(lock.fileno())
             if status.st_size:  # Ours is empty. For `--out uv`, this would be uv.lock.
                 raise UsageError(f"{path} is not the lock of a fan-out", _MOVE_IT)

@@ -14,6 +14,7 @@ from agentd.definitions.agents import BUILT_IN, Agents
 from agentd.definitions.catalog import files_in, read_up_to
 from agentd.definitions.front_matter import MAX_BYTES
 from agentd.errors import UsageError
+from agentd.files import path_inside
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.playbooks.plan import Place, Plan, Playbook
 from agentd.orchestration.playbooks.reading import LineNumbers, parse
@@ -38,7 +39,7 @@ class PlaybookFile:
     """The checkout that it must not lead out of."""
 
     def data(self) -> bytes:
-        if self.root and not Path(os.path.realpath(self.path)).is_relative_to(os.path.realpath(self.root)):
+        if self.root and not path_inside(self.root, self.path):
             raise UsageError(f"{self.source} is a link out of the repository", "Copy the file here.")
         if not os.path.isfile(self.path):
             raise UsageError(f"there is no file {self.source}", "`agentd playbook list` shows the playbooks.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
 import threading
@@ -10,11 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from pydantic import ValidationError
 
 from agentd.errors import AgentdError, UsageError
+from agentd.files import replacing, take_lock
 
 LOCK_SECONDS = 10.0
 GRACE_SECONDS = 0.5
@@ -70,11 +70,15 @@ def names(folder: Path) -> list[str]:
 
 def put(path: Path, data: bytes, mode: str = "wb") -> None:
     with open(path, mode) as file:
-        file.write(data)
-        file.flush()
-        # Inodes are reused and the kernel's clock is coarse, so two quick versions could have the same stamp.
-        os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
+        _write_with_new_stamp(file, data)
         os.fsync(file.fileno())
+
+
+def _write_with_new_stamp(file: IO[bytes], data: bytes) -> None:
+    """Inodes are reused and the kernel's clock is coarse, so two quick versions could otherwise have one stamp."""
+    file.write(data)
+    file.flush()
+    os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
 
 
 def sync(folder: Path) -> None:
@@ -106,7 +110,8 @@ class SharedFolder:
             if not self.path.is_dir():
                 self.path.mkdir(parents=True, exist_ok=True)
             with open(self.path / ".lock", "ab", buffering=0) as lock:
-                self._wait(lock.fileno(), deadline)
+                if not take_lock(lock, deadline - time.monotonic()):
+                    raise self._busy()
                 if not os.fstat(lock.fileno()).st_nlink:  # The team was deleted meanwhile.
                     raise no_team(self._team.name)
                 yield
@@ -118,15 +123,6 @@ class SharedFolder:
             for line in damage:  # Only now, since the listener may well send a message about it.
                 self._report(line)
 
-    def _wait(self, lock: int, deadline: float) -> None:
-        pause = 0.0005
-        while time.monotonic() < deadline:
-            with suppress(BlockingIOError):
-                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            time.sleep(pause)
-            pause = min(pause * 2, 0.01)
-        raise self._busy()
-
     def _busy(self) -> AgentdError:
         return AgentdError(
             f"{self.path / '.lock'} was still locked after {LOCK_SECONDS:g} s",
@@ -134,9 +130,8 @@ class SharedFolder:
         )
 
     def write(self, name: str, data: bytes) -> None:
-        draft = self.path / ".draft"  # One name, so that killed writers leave no litter.
-        put(draft, data)
-        draft.replace(self.path / name)
+        with replacing(self.path / name, sole_writer=True) as file:
+            _write_with_new_stamp(file, data)
         sync(self.path)
 
     def peek(self, name: str, parse: Callable[[bytes], T]) -> T | None:
