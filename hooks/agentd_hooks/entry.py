@@ -30,6 +30,8 @@ def main(argv: list[str]) -> int:
         match name:
             case "pre-push":
                 location, refs = locate(), _read_refs()
+                if any(line.startswith(b"refs/agentd/") for line in refs.split(b"\n")):
+                    return _refuse_old_snapshots()
                 # The pre-commit framework passes no arguments, and none of the input that Git LFS needs.
                 if arguments and (failure := _run_lfs(location, name, arguments, refs)):
                     return failure
@@ -72,6 +74,13 @@ def _read_refs() -> bytes:
     if len(data) > wire.MAX_REQUEST_BYTES:
         raise UsageError(f"the list of refs is over {wire.MAX_REQUEST_BYTES >> 20} MiB", "Push fewer at once.")
     return data
+
+
+def _refuse_old_snapshots() -> int:
+    """agentd 0.1.0 and 0.2.0 left these refs. git has chosen what to send, so removing them now would be too late."""
+    problem = "push stopped: it includes refs/agentd, where an earlier agentd kept snapshots of your untracked files"
+    terminal.report(UsageError(problem, "Run `agentd gc`, which moves them out of the repository, and push again."))
+    return EXIT_USAGE
 
 
 def _run_lfs(location: Location, hook: str, arguments: list[str], hook_input: bytes) -> int:

@@ -34,6 +34,17 @@ def break_the_daemon(project):
 # pre-push
 
 
+def test_a_mirror_push_does_not_send_the_snapshots_that_an_earlier_release_left(keyless):
+    keyless.git("update-ref", "refs/agentd/proposals/p1", "HEAD")
+    before = remote_refs(hooked(keyless))
+
+    stopped = keyless.push("--mirror", "origin", AGENTD_SKIP="1")
+    assert stopped.returncode != 0 and "agentd gc" in stopped.stderr and remote_refs(keyless) == before
+
+    keyless.agentd("gc")
+    assert keyless.push("--mirror", "origin").returncode == 0 and "refs/agentd" not in remote_refs(keyless)
+
+
 def test_a_bug_in_the_second_of_several_refs_stops_them_all(project, model):
     model.respond(reviewer_that_knows(BUG))
     project.git("switch", "-c", "second")
