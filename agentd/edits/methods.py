@@ -31,6 +31,7 @@ from agentd.protocol import (
     Review,
 )
 from agentd.review import proof
+from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.spec import ReviewSpec
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import ExtensionResult
@@ -134,7 +135,7 @@ async def prove(client: ClientSession, request: ProveRequest) -> Answer:
 def offer(client: ClientSession, review: Review, spec: ReviewSpec) -> Offer | None:
     """What a hook says about fixing a review's blocking findings. Under `prepare`, this starts on the fix."""
     settings, daemon = spec.settings.review, client.daemon
-    ids = [finding.id for finding in review.findings if blocks(finding, settings)]
+    ids = [finding.id for finding in review.findings if blocks(finding, settings) and not is_only_in_history(finding)]
     if not ids or settings.fix == "off" or spec.endpoint is None or client.root is None:
         return None
     tried = [each for each in daemon.proposals.all() if each.fixes.keys() >= set(ids)]

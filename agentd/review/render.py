@@ -8,6 +8,7 @@ from agentd.errors import EXIT_BLOCKED, EXIT_OK
 from agentd.findings.render import disagreement_rows, finding_headline, finding_rows
 from agentd.findings.standing import blocks
 from agentd.protocol import Coverage, Offer, Review
+from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.spec import ReviewSpec
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line
@@ -52,7 +53,7 @@ def not_read(found: Review) -> str | None:
     if found.depth == "checks":
         lead = "Only the built-in checks ran; no model read the change"
         missed = [each for each in found.coverage if each.why and each.read == "none"]
-        return f"{lead}, and nothing could read {_listed(missed)}." if missed else f"{lead}."
+        return f"{lead}, and {_listed(missed)} could not be checked as code." if missed else f"{lead}."
     missed = sorted((each for each in found.coverage if each.read != "full"), key=lambda each: each.read == "skipped")
     return f"Not read: {_listed(missed)}." if missed else None
 
@@ -108,8 +109,9 @@ def _remarks(found: Review, style: Style) -> Iterator[str]:
 
 def _next_step(found: Review, spec: ReviewSpec) -> Iterator[str]:
     if found.findings:
-        if spec.endpoint:
-            yield f"  To have it fixed: agentd fix {found.findings[0].id if len(found.findings) == 1 else '--all'}"
+        fixable = [finding.id for finding in found.findings if not is_only_in_history(finding)]
+        if fixable and spec.endpoint:
+            yield f"  To have it fixed: agentd fix {fixable[0] if len(fixable) == 1 else '--all'}"
         yield _how_to_dismiss(found)
     elif spec.settings.review.depth == "auto" and spec.endpoint is None:
         yield "  Next: set ANTHROPIC_API_KEY for a full review."

@@ -149,8 +149,13 @@ LOG_LINE = "served a request in 12 ms, with nothing to report".ljust(63) + "\n"
 @pytest.mark.parametrize("removed", [False, True], ids=["kept", "removed"])
 @pytest.mark.parametrize(
     ("content", "line"),
-    [(lambda: (LOG_LINE * 70_000 + LEAK).encode(), 70_001), (lambda: f"é\r\n{LEAK}".encode("utf-16"), 2)],
-    ids=["large", "UTF-16"],
+    [
+        (lambda: (LOG_LINE * 70_000 + LEAK).encode(), 70_001),
+        (lambda: f"é\r\n{LEAK}".encode("utf-16"), 2),
+        (lambda: f"é\r\n{LEAK}".encode("utf-16le"), 2),
+        (lambda: f"é\r\n{LEAK}".encode("utf-16be"), 2),
+    ],
+    ids=["large", "UTF-16", "UTF-16LE without a mark", "UTF-16BE without a mark"],
 )
 def test_a_token_blocks_in_a_file_that_no_model_reads(repo, content, line, removed):
     [hit] = check(repo, {}, {"my app.log": content()}, {"my app.log": None} if removed else {"a.txt": "a\n"})
@@ -190,7 +195,7 @@ def test_a_token_in_a_commit_message_blocks_until_it_is_reworded(desk, project, 
     leaking = review(f"Deploy\n\nUse {token()}", "--amend")
     assert leaking.value["blocking"]
     assert "Secret in a commit message: GitHub token" in leaking.text
-    assert token() not in leaking.model_dump_json()
+    assert token() not in leaking.model_dump_json() and "agentd fix" not in leaking.text
 
     assert not review("Deploy again", "--amend").value["blocking"]
     assert desk.daemon.store.known(leaking.value["findings"][0]["id"]).finding.state == "fixed"
@@ -204,5 +209,5 @@ def test_a_token_in_the_message_of_a_tag_stops_its_push(desk, project):
 
     stopped = push(f"Release with {token()}")
     assert stopped.exit_code == 1
-    assert "Secret in a tag message: GitHub token" in stopped.text
+    assert "Secret in a tag message: GitHub token" in stopped.text and stopped.offer is None
     assert push("Release").exit_code == 0

@@ -11,7 +11,7 @@ from agentd.codebase.source import Source
 from agentd.git import history
 from agentd.git.diff import SUBMODULE
 from agentd.git.repository import Repository
-from agentd.protocol import Severity
+from agentd.protocol import Finding, Severity
 from agentd.review.checks.hit import Hit
 from agentd.review.checks.outgoing import Addition, Leak, additions, leaks_in, leaks_in_blob
 from agentd.review.checks.places import is_sample
@@ -21,6 +21,7 @@ from agentd.review.skips import IGNORED
 from agentd.secrets import CREDENTIAL, PRIVATE_KEY, certain_secrets, is_plain
 
 _MAX_BURIED = 50
+_IN_HISTORY = "Secret in"
 
 _TAKE_IT_OUT = "Take it out of every commit that holds it, and load it from the environment or a secret store."
 _IF_IT_IS_REAL = "If it is real, take it out of the commit and load it from the environment."
@@ -53,9 +54,14 @@ def leaked_secrets(
         yield from _in_message(repository, "tag", tag, _TAG_AGAIN)
 
 
+def is_only_in_history(finding: Finding) -> bool:
+    """Whether it is a secret in a message or an earlier commit, which no change to the files can take out."""
+    return finding.rule == "secret" and finding.title.startswith(_IN_HISTORY)
+
+
 def _in_message(repository: Repository, kind: str, name: str, advice: str) -> Iterator[Hit]:
     message = Source(f"{kind} {name[:8]}", history.message(repository, name).encode())
-    return (_hit(leak, f"Secret in a {kind} message", advice) for leak in leaks_in(message) if leak.secret.certain)
+    return (_hit(leak, f"{_IN_HISTORY} a {kind} message", advice) for leak in leaks_in(message) if leak.secret.certain)
 
 
 def _in_version(file: ChangedFile, repository: Repository, *, new: bool) -> Iterable[Leak]:
@@ -103,7 +109,7 @@ def _buried(
 
     # Those that would block come first, so that excused ones cannot use up the limit.
     leaks = sorted(removed_again(), key=lambda leak: not _blocks(leak))
-    return (_hit(leak, "Secret in an earlier commit", _REWRITE) for leak in islice(leaks, _MAX_BURIED))
+    return (_hit(leak, f"{_IN_HISTORY} an earlier commit", _REWRITE) for leak in islice(leaks, _MAX_BURIED))
 
 
 def _brought_by(addition: Addition, repository: Repository) -> list[Leak]:

@@ -63,11 +63,10 @@ def leaks_in_blob(repository: Repository, path: str, blob: str) -> Iterator[Leak
     if (info := repository.info(blob)) is None or info.type != "blob":
         return
     head = repository.read(blob)[:8000] if info.size <= MAX_FILE_BYTES else _first_bytes(repository, blob)
-    start = decode(head[:4])  # The byte-order mark says all that is needed, since tokens are ASCII.
-    if is_binary(head) and not start.is_wide:
+    if (encoding := _encoding_of_tokens(head)) is None:
         return
     with repository.git.output("cat-file", "blob", blob) as output:
-        stream = io.TextIOWrapper(output, start.encoding if start.is_wide else "utf-8", "replace", newline="")
+        stream = io.TextIOWrapper(output, encoding, "replace", newline="")
         text, first_line, searched = "", 1, 0
         while True:
             chunk = stream.read(_CHUNK_CHARS)
@@ -81,6 +80,20 @@ def leaks_in_blob(repository: Repository, path: str, blob: str) -> Iterator[Leak
                 return
             first_line += text.count("\n", 0, end - _MARGIN_CHARS)
             text, searched = text[end - _MARGIN_CHARS :], _MARGIN_CHARS
+
+
+def _encoding_of_tokens(head: bytes) -> str | None:
+    """Tokens are ASCII, so only the width of a text's characters matters. A binary file gives None."""
+    if (start := decode(head[:4])).is_wide:
+        return start.encoding
+    if not is_binary(head):
+        return "utf-8"
+    # Many programs write UTF-16 without a byte-order mark, and it reads as text that is mostly ASCII.
+    for encoding in ("utf-16le", "utf-16be"):
+        text = head.decode(encoding, "replace")
+        if "\0" not in text and 2 * sum(map(str.isascii, text)) > len(text):
+            return encoding
+    return None
 
 
 def _first_bytes(repository: Repository, blob: str) -> bytes:
