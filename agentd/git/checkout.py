@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,11 +30,15 @@ class Checkout:
     """Gives the test for files under the user's Read deny rules as they are now, or None if there is no such rule."""
 
     @cached_property
-    def private_git(self) -> Git:
-        """The same git, for commands that read or write the objects of snapshots and proposals."""
+    def _common_dir(self) -> Path:
         pointer = self.git.git_dir / "commondir"  # Only a linked worktree has one.
         common = os.fsdecode(pointer.read_bytes()).rstrip("\r\n") if pointer.exists() else ""
-        return ObjectStore((self.git.git_dir / common).resolve()).attach(self.git)
+        return (self.git.git_dir / common).resolve()
+
+    @cached_property
+    def private_git(self) -> Git:
+        """The same git, for commands that read or write the objects of snapshots and proposals."""
+        return ObjectStore(self._common_dir).attach(self.git)
 
     @property
     def root(self) -> Path | None:
@@ -120,6 +124,15 @@ class Checkout:
         if self.root is None:
             return []
         return self.git.text("ls-files", "-z", "--others", "--directory").split("\0")[:-1]
+
+    def untracked_in_main_checkout(self, paths: Iterable[str]) -> list[Path]:
+        """For a linked worktree, find those of these files that the main checkout has and does not track."""
+        common, main = self._common_dir, self._common_dir.parent
+        is_linked = common != self.git.git_dir.resolve() and common.name == ".git"
+        if not (present := [path for path in paths if is_linked and (main / path).is_file()]):
+            return []
+        listed = Git(common, main, self.git.env).text("ls-files", "-z", "--others", "--", *present)
+        return [main / path for path in listed.split("\0")[:-1]]
 
     def skipped_paths(self) -> set[str]:
         """The files that git does not look for on disk: skip-worktree, or outside a sparse checkout."""

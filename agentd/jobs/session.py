@@ -18,7 +18,7 @@ from agentd.policy.paths import Places
 from agentd.policy.rules import PermissionRules
 from agentd.protocol import Data, Hello, Logged
 from agentd.settings.endpoint import endpoint_for
-from agentd.settings.layers import Layer, Merged, merge, read_layers
+from agentd.settings.layers import LOCAL_FILES, Layer, Merged, merge, read_layers
 from agentd.settings.schema import Settings
 from agentd.settings.trust import Claim, TrustFile
 from agentd.store.spending import Spending
@@ -64,7 +64,7 @@ class ClientSession:
         self.push("event", logged)
 
     def layers(self) -> list[Layer]:
-        return read_layers(self.env, self.root)
+        return read_layers(self.env, self.root, self.checkout.untracked_in_main_checkout(LOCAL_FILES))
 
     def merged(self, *flags: Layer) -> Merged:
         return merge([*self.layers(), *flags], self.trust.digests())

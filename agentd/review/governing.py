@@ -20,6 +20,7 @@ from agentd.review.scope import Change
 from agentd.settings.layers import (
     ANYTHING,
     LOCAL_FILE,
+    LOCAL_FILES,
     REPOSITORY_FILES,
     Layer,
     committed_layer,
@@ -65,7 +66,8 @@ def governing_settings(
             earlier.append(checked_out)
     committed = _committed_layers(repository, default, [*earlier, head])
     uncommitted = _uncommitted_layers(repository, checkout, checked_out, head)
-    layers = [*read_layers(env, None), *committed, *uncommitted, *flags]
+    personal = read_layers(env, None, checkout.untracked_in_main_checkout(LOCAL_FILES))
+    layers = [*personal, *committed, *uncommitted, *flags]
 
     merged = cautious = merge(layers, trusted)
     if default is None:

@@ -21,7 +21,8 @@ from agentd.settings.unmatchable import missing_tools, unmatchable_rules
 
 PROJECT_FILE = ".agentd/settings.json"
 LOCAL_FILE = ".agentd/settings.local.json"
-REPOSITORY_FILES = (".claude/settings.json", PROJECT_FILE, ".claude/settings.local.json", LOCAL_FILE)
+LOCAL_FILES = (".claude/settings.local.json", LOCAL_FILE)
+REPOSITORY_FILES = (".claude/settings.json", PROJECT_FILE, *LOCAL_FILES)
 ANYTHING = ("",)
 """As `Layer.may_weaken_review`, every key."""
 
@@ -74,12 +75,14 @@ class Merged:
         return ", ".join(dict.fromkeys(claim.key for claim in self.untrusted))
 
 
-def read_layers(env: Mapping[str, str], root: Path | None) -> list[Layer]:
-    """The user's files, and then those of the checkout at `root`."""
+def read_layers(env: Mapping[str, str], root: Path | None, rule_files: Sequence[Path] = ()) -> list[Layer]:
+    """The user's files, and then those of the checkout at `root`. Of `rule_files`, only deny and ask rules count."""
     layers = []
-    for path in personal_files(env):
+    for path in (*personal_files(env), *rule_files):
         if data := read_bytes(path):
             values, remarks = parse_restrictions(data, str(path))
+            if path in rule_files:
+                values = {"permissions": values.get("permissions", {})}
             layers.append(Layer(str(path), values, remarks=remarks))
     user_file = Path(config_home(env), "settings.json")
     layers.append(Layer(str(user_file), _parse_own(read_bytes(user_file), str(user_file))))

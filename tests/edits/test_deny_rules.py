@@ -1,11 +1,13 @@
 """Deny rules hold for commands too: what may not be read is not there, and what may not be changed is left out."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from tests.support.desk import bash, write
 from tests.support.model import call, text
+from tests.support.project import Project
 from tests.support.repo import Repo
 from tests.support.sandbox import needs_sandbox
 
@@ -135,3 +137,19 @@ def test_an_editors_apply_and_a_reproduction_store_no_read_denied_file(desk, pro
     assert "walnut" not in private_objects(desk)
     desk.call("undo", id=name)
     assert (project.path / "private.txt").read_text() == PRIVATE and not (project.path / "new.txt").exists()
+
+
+def test_a_rule_in_the_main_checkouts_local_file_holds_in_a_linked_worktree(keyless, tmp_path):
+    keyless.commit({"private.txt": PRIVATE})
+    keyless.git("worktree", "add", "--quiet", str(tmp_path / "linked"))
+    linked = Project(tmp_path / "linked", keyless.env)
+    keyless.write({".claude/settings.local.json": json.dumps({"permissions": {"deny": ["Read(private.txt)"]}})})
+
+    def decision():
+        return linked.json("permissions", "check", "Read", '{"file_path": "private.txt"}')["decision"]
+
+    assert decision() == "deny"
+    assert [row["why"] for row in linked.json("review", "HEAD")["coverage"]] == ["covered by a Read rule"]
+
+    keyless.commit()  # Now the file belongs to the branch that is checked out there.
+    assert decision() == "allow"
