@@ -56,6 +56,8 @@ def test_a_checkout_s_entry_does_nothing_until_that_very_entry_is_trusted(read):
     "entry",
     [
         {"command": "./tools/serve.js"},
+        {"command": "runner", "args": ["--directory", "tools", "serve.js"]},
+        {"command": "sh", "args": ["-c", "cd tools && node serve.js"]},
         {"command": "node", "args": ["${PROJECT:-.}/tools/serve.js", "--database", "shop.db"]},
         {"command": "sh", "args": ["-c", "node tools/serve.js 2> errors.txt"]},
         {"command": "server", "env": {"NODE_OPTIONS": "--require=./tools/serve.js", "NOTES": "errors.txt"}},

@@ -46,7 +46,11 @@ def named_files(settings: Settings, root: Path) -> tuple[str, ...]:
 def paths_of(handler: CommandHandler, root: Path, home: Path, *, written: bool = False) -> list[Path]:
     """Each word that could name a file, as an absolute path: those that a redirect has `written`, or the others."""
     words = [word for word, is_written in _words(handler) if is_written == written and "\0" not in word]
-    return sorted({Path(os.path.normpath(root / _HOME.sub(lambda _: str(home), word))) for word in words})
+    paths = {root / _HOME.sub(lambda _: str(home), word) for word in words}
+    # A command may start in a folder that it names, as `cd tools && ./guard` and `uv --directory tools run a.py` do.
+    folders = [path for path in paths if os.path.isdir(path)]
+    paths.update(folder / word for folder in folders for word in words if os.path.isfile(folder / word))
+    return sorted({Path(os.path.normpath(path)) for path in paths})
 
 
 def scripts_of(handler: CommandHandler, root: Path, home: Path) -> list[Path]:
