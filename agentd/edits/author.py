@@ -37,7 +37,6 @@ class Author:
         self._assessment = Assessment(context, proposal.base, fixing)
         own = {"agent": None, "conversation": proposal.conversation or proposal.id}
         self.draft = Draft(context, proposal.model_copy(update=own))
-        self.draft.spent = lambda: proposal.usage + context.job.budget.usage
         self.failure: Outcome | None = None
         """Why its work, or the judging of it, is incomplete."""
 

@@ -8,15 +8,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.validators import validator_for
 from pydantic import ConfigDict, JsonValue
-from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 from agentd.agent.tool import Done, Tool, ToolError, ToolInput
 from agentd.errors import UsageError
-from agentd.mcp.schemas import shape_of
 from agentd.model.messages import Block
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL)
@@ -25,6 +20,13 @@ _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL)
 class OutputSchema:
     def __init__(self, schema: object, where: str) -> None:
         """`where` names the schema in an error."""
+        # jsonschema is slow to load, and most jobs have no schema.
+        from jsonschema import Draft202012Validator, SchemaError
+        from jsonschema.validators import validator_for
+        from referencing import Registry
+
+        from agentd.mcp.schemas import shape_of
+
         if not isinstance(schema, dict):
             raise UsageError(f"{where} should be a JSON Schema, which is an object", 'For example: {"type": "object"}')
         dialect, written = validator_for(schema, Draft202012Validator), json.dumps(schema, ensure_ascii=False)
@@ -44,6 +46,8 @@ class OutputSchema:
         self.shape = shape_of(json.dumps(outer, ensure_ascii=False) if self.wrapped else written)
 
     def problems(self, value: JsonValue) -> list[str]:
+        from referencing.exceptions import Unresolvable
+
         try:
             errors = list(islice(self._validator.iter_errors(value), 20))
         except (Unresolvable, RecursionError) as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import JsonValue
 
@@ -15,6 +15,7 @@ from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.edits.assessment import Assessment
 from agentd.errors import UsageError
 from agentd.jobs.context import JobContext
+from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
 from agentd.proposals.merge import Conflict
@@ -27,9 +28,6 @@ from agentd.runner.session import AgentConfig, AgentSession, Extension
 from agentd.runner.subagent_run import SubagentReport, run_subagent
 from agentd.secrets import mask, mask_all
 from agentd.settings.schema import Mode
-
-if TYPE_CHECKING:
-    from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
 
 _TRIES = 3
 
@@ -102,8 +100,6 @@ class StepRunner:
         if authority.narrowed(definition).writes:  # It gets a worktree only if it does write.
             draft = draft.branch(name, label, share_worktree=True)
         if output_schema:
-            from agentd.orchestration.output_schema import StructuredOutput  # jsonschema is slow to load.
-
             output = StructuredOutput(output_schema)
             base_prompt += f"\n\n{prompt_file(prompts.__name__, 'output_schema')}"
         own_tools = [*tools, output] if output else tools
@@ -207,7 +203,6 @@ async def step_runner(
         "conversation": proposal.conversation or proposal.id,
     }
     draft = Draft(context, proposal.model_copy(update={**facts, "state": "working", "reason": None}))
-    draft.spent = lambda: proposal.usage + job.budget.usage
     reason: str | None = "the job was stopped"
     try:
         await draft.hold(context.repository.tree(proposal.head))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from agentd.agent.shell import CommandResult
@@ -22,10 +22,10 @@ class Draft:
         """`shared_worktree` holds the same files and stays as it is, so reading there saves a worktree."""
         self.proposal = proposal
         self.shared_worktree = shared_worktree
-        self.spent: Callable[[], Usage] = lambda: proposal.usage
         self.write_lock = asyncio.Lock()
         """Held by whatever changes its files."""
         self._context = context
+        self._usage = proposal.usage
         self._place: Workspace | None = None
         self._refusal: str | None = None
         self._held = AsyncExitStack()
@@ -149,9 +149,14 @@ class Draft:
         if not (conflicts and unless_conflict):
             await self._become(tree, base=base, conflicts=sorted({*self.proposal.conflicts, *conflicts}))
 
+    def charge(self, usage: Usage) -> None:
+        """Count what the sub-agent that owns this draft has spent. A job's main draft counts all of the job's."""
+        self._usage += usage
+
     def store(self, proposal: Proposal | None = None, **changes: object) -> None:
         """A sub-agent's proposal is on record only while it changes something."""
-        self.proposal = (proposal or self.proposal).model_copy(update={**changes, "usage": self.spent()})
+        usage = self._usage + self._context.job.budget.usage if self.proposal.agent is None else self._usage
+        self.proposal = (proposal or self.proposal).model_copy(update={**changes, "usage": usage})
         if self.proposal.files or self.proposal.agent is None:
             self.proposal, self._stored = self._context.proposals.save(self.proposal), True
         elif self._stored:

@@ -26,7 +26,7 @@ from agentd.policy.authority import Authority
 from agentd.policy.chain import PermissionChain, User
 from agentd.policy.hooks import HookRunner
 from agentd.policy.judges import Judges
-from agentd.protocol import Event, Outcome, Prompt
+from agentd.protocol import Approval, Event, Outcome, Prompt, Response
 from agentd.settings.schema import wanted_variables
 
 
@@ -39,6 +39,7 @@ def permission_chain(
     hooks: Callable[[LazyWorktree], Awaitable[HookRunner]],
     job: AgentJob | None = None,
     authority: Callable[[], Authority] | None = None,
+    ask: Callable[[Approval], Awaitable[Response]] | None = None,
     requests: list[str] | None = None,
     identity: Mapping[str, str] | None = None,
 ) -> PermissionChain:
@@ -55,7 +56,7 @@ def permission_chain(
         checkout=client.folder,
         env={variable: value for variable, value in client.env.items() if variable not in withheld_from_hooks},
         transcript=client.daemon.transcripts.path(job.id),
-        ask=context.ask,
+        ask=ask or context.ask,
         allow_rules=allow_rules,
         hook_runner=hooks,
     )

@@ -15,8 +15,8 @@ class CompactionHooks:
     permissions: PermissionChain
     opened_rules: Mapping[str, str]
     """The rules files that apply to files which the agent has opened. The agent's session adds to them."""
-    reminders: Sequence[Callable[[], str]]
-    """Each returns a state to repeat after a summary, such as which sub-agents are still running."""
+    reminders: Callable[[], Sequence[str]]
+    """This returns the states to repeat after a summary, such as which sub-agents are still running."""
     read_file: Callable[[str], Awaitable[str | None]]
 
     async def before_summary(self, trigger: str, focus: str) -> str | None:
@@ -27,7 +27,7 @@ class CompactionHooks:
         after = await self.permissions.tell_hooks("PostCompact", {"trigger": trigger, "compact_summary": summary})
         started = await self.permissions.tell_hooks("SessionStart", {"source": "compact"})
         rules = rules_message(self.opened_rules) if self.opened_rules else ""
-        known = [rules, *(remind() for remind in self.reminders)]
+        known = [rules, *self.reminders()]
         return [*filter(None, known), *from_hooks([*after.context, *started.context])]
 
     async def reread(self, path: str) -> str | None:

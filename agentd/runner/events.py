@@ -18,9 +18,9 @@ class AgentEvents:
     job: AgentJob
     name: str
     parent: str | None
+    on_spent: Callable[[Usage], None]
     usage: Usage = field(default_factory=Usage)
     """This includes the usage of its sub-agents and judges, whose events pass through here."""
-    on_spent: Callable[[], None] = lambda: None
     _reply: list[str] = field(default_factory=list)
     _replying: bool = False
 
@@ -47,7 +47,7 @@ class AgentEvents:
             self._keep_reply(event)
         if isinstance(event, Spent):
             self.usage += event.usage
-            self.on_spent()
+            self.on_spent(event.usage)
         self.job.emit(event, agent or self.name, parent or self.parent)
 
     def _keep_reply(self, event: Event) -> None:

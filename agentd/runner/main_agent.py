@@ -34,8 +34,6 @@ class MainAgent:
         """What the extensions add to the job's result, once the agent has ended."""
         self._in_chat = in_chat
         self._begun = self._listening = False
-        if saved := session.config.saved:
-            self._recall_subagents(saved)
 
     async def begin(self, request: str, briefing: str | None) -> None:
         """`request` is what the user asked for, and `briefing` is what the agent is told, if that is more."""
@@ -89,19 +87,11 @@ class MainAgent:
         self._listening = False
         try:
             if self._begun:
-                self.results = [await extension.end() for extension in self.session.config.extensions]
+                self.results = [await extension.end(self.session) for extension in self.session.config.extensions]
         finally:
             await self.session.close()
         if self._begun:
             await self.session.permissions.end()
-
-    def _recall_subagents(self, saved: SavedConversation) -> None:
-        """The agent may still merge the work that the user has neither applied nor discarded."""
-        subagents, job_agents = self.session.subagents, self.session.job_agents
-        waiting = {proposal.id for proposal in job_agents.context.proposals.all() if proposal.state == "ready"}
-        subagents.awaited = list(saved.awaited)
-        subagents.earlier = {name: proposal for name, proposal in saved.unmerged.items() if proposal in waiting}
-        job_agents.names.in_use.update(subagents.earlier)
 
     def _tell_of_stopped_subagents(self) -> None:
         subagents = self.session.subagents

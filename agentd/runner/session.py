@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ from agentd.policy.authority import Authority
 from agentd.policy.chain import CallRefused
 from agentd.policy.guarded import Call
 from agentd.proposals.draft import Draft
-from agentd.protocol import Outcome, Prompt
+from agentd.protocol import Approval, Outcome, Prompt, Response, Usage
 from agentd.runner import prompts
 from agentd.runner.build import build_agent, permission_chain
 from agentd.runner.compaction_hooks import CompactionHooks
@@ -66,7 +66,11 @@ class AgentConfig:
     fork: Conversation | None = None
     """The copy of its parent's conversation that it continues."""
     save: Callable[[SavedConversation], None] | None = None
+    ask: Callable[[Approval], Awaitable[Response]] | None = None
+    """How it asks the user, if not straight through its job."""
     teammate: bool = False
+    has_left: bool = False
+    """Whether it is a teammate that shut down or died in an earlier job."""
 
 
 class AgentSession:
@@ -83,17 +87,20 @@ class AgentSession:
         """The id of the main agent's conversation, under which its sub-agents' files are kept too."""
         self.restraints = dict(config.restraints)
         self.inbox = Inbox()
-        self.subagents: Subagents[AgentSession] = Subagents()
+        self.subagents: Subagents[AgentSession] = (
+            self._recall_subagents(saved) if saved and not config.depth else Subagents()
+        )
         self.responded = asyncio.Event()
         """This is set once the model has begun to answer, and so has put the prompt in its cache."""
-        self.working = self.waiting = self.leaving = False
+        self.working = self.waiting = False
+        self.leaving = config.has_left
         self.saved_at = 0.0
         self._model: Model | None = None
 
         # A teammate is its own agent: it has read nothing yet, and what it spends is not counted as its lead's.
         inherits_from = None if config.teammate else parent
         reports_to = inherits_from.events if inherits_from else parent.events.job if parent else context.job
-        self.events: AgentEvents = AgentEvents(reports_to, self.name, parent.name if parent else None)
+        self.events: AgentEvents = AgentEvents(reports_to, self.name, parent.name if parent else None, self._on_spent)
         self.seen: Seen = inherits_from.seen.copy() if inherits_from else Seen()
         self.opened_rules: dict[str, str] = dict(parent.opened_rules) if parent and config.fork else {}
         if saved:
@@ -109,14 +116,14 @@ class AgentSession:
             hooks=partial(writer_hooks, context, config.baseline.commit, stops_without_consent=config.depth > 0),
             job=self.events,
             authority=self.authority,
+            ask=config.ask,
             requests=config.requests,
             identity={"agent_id": self.name, "agent_type": self.role} if config.depth else {},
         )
-        self.reminders: list[Callable[[], str]] = [lambda: self.subagents.overview(self.draft)]
         hooks = CompactionHooks(
             permissions=self.permissions,
             opened_rules=self.opened_rules,
-            reminders=self.reminders,
+            reminders=self._reminders,
             read_file=lambda path: self.toolbox.reread(path),
         )
         # A fork has no definition of its own, and its requests must be like its parent's.
@@ -145,6 +152,11 @@ class AgentSession:
         for mode in self.restraints.values():
             authority = authority.at_most(mode)
         return authority
+
+    @property
+    def owns_draft(self) -> bool:
+        """Whether this is a sub-agent or teammate that writes in files of its own."""
+        return self.draft.proposal.agent == self.name
 
     @property
     def may_delegate(self) -> bool:
@@ -240,6 +252,23 @@ class AgentSession:
             child.release_name()
         self.job_agents.names.in_use.discard(self.name)
 
+    def _recall_subagents(self, saved: SavedConversation) -> Subagents[AgentSession]:
+        """A resumed main agent may still merge the work that the user has neither applied nor discarded."""
+        waiting = {proposal.id for proposal in self.job_agents.context.proposals.all() if proposal.state == "ready"}
+        earlier = {name: proposal for name, proposal in saved.unmerged.items() if proposal in waiting}
+        self.job_agents.names.in_use.update(earlier)
+        return Subagents(awaited=list(saved.awaited), earlier=earlier)
+
+    def _on_spent(self, usage: Usage) -> None:
+        if self.owns_draft:
+            self.draft.charge(usage)
+        for extension in self.config.extensions:
+            extension.on_changed(self)
+
+    def _reminders(self) -> list[str]:
+        added = [extension.reminder(self) for extension in self.config.extensions]
+        return [self.subagents.overview(self.draft), *added]
+
     def _default_model(self) -> str:
         definition, settings = self.config.definition, self.job_agents.context.settings
         if definition and definition.model:
@@ -309,6 +338,10 @@ class Extension:
         """Return text for the agent's system prompt."""
         return ""
 
+    def reminder(self, session: AgentSession) -> str:
+        """Return a state that the agent is told again after each summary."""
+        return ""
+
     async def begin(self, main: AgentSession) -> None:
         """This is called once the main agent has its request."""
 
@@ -320,8 +353,8 @@ class Extension:
         """While this is true, an agent that ends its turn waits for a message and does not finish."""
         return False
 
-    def on_waiting(self, session: AgentSession) -> None:
-        """This is called when the agent begins to wait for messages, and when it stops."""
+    def on_changed(self, session: AgentSession) -> None:
+        """This is called when the agent has spent something, begins to wait for messages, or stops waiting."""
 
     async def before_finishing(self, session: AgentSession) -> None:
         """This is called when nothing is expected any more. It may start more work."""
@@ -338,6 +371,6 @@ class Extension:
         """Return what a parent gets of its sub-agent's last reply."""
         return reply
 
-    async def end(self) -> ExtensionResult:
+    async def end(self, main: AgentSession) -> ExtensionResult:
         """This is called when the main agent has ended."""
         return ExtensionResult()

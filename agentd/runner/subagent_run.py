@@ -45,15 +45,13 @@ class SubagentReport:
 
 async def run_subagent(session: AgentSession, description: str, prompt: str | None) -> SubagentReport:
     """Without a prompt, the agent goes on from its conversation and its inbox. Only cancellation raises."""
-    draft = session.draft
-    owns_draft = draft.proposal.agent == session.name
+    draft, owns_draft = session.draft, session.owns_draft
     outcome = Outcome(kind="cancelled", text="it was stopped")
     session.working = True
     session.events.emit(AgentChanged(state="started", role=session.role, description=description))
     try:
         try:
             if owns_draft:
-                draft.spent = lambda: session.events.usage
                 draft.store(state="working")
             session.conversation.resume()
             await session.introduce()

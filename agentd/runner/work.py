@@ -81,7 +81,7 @@ async def _await_message(session: AgentSession) -> bool:
 def _set_waiting(session: AgentSession, waiting: bool) -> None:
     session.waiting = waiting
     for extension in session.config.extensions:
-        extension.on_waiting(session)
+        extension.on_changed(session)
 
 
 async def _objection(session: AgentSession, reply: str, *, again: bool) -> tuple[str, str] | None:

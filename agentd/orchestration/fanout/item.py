@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
@@ -13,14 +12,12 @@ from agentd.agent.stops import SPEND_CAP_HINT
 from agentd.errors import AgentdError
 from agentd.model.endpoint import CREDENTIALS_HINT
 from agentd.orchestration.fanout.items import fill
+from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.steps import StepRunner, check
 from agentd.proposals import proposals
 from agentd.proposals.checks import was_refused
 from agentd.protocol import ItemResult, Outcome
 from agentd.secrets import mask
-
-if TYPE_CHECKING:
-    from agentd.orchestration.output_schema import OutputSchema
 
 
 @dataclass(frozen=True)
@@ -34,11 +31,7 @@ class ItemTask:
 
 
 def output_schema_for(schema: dict[str, JsonValue] | None) -> OutputSchema | None:
-    if schema is None:
-        return None
-    from agentd.orchestration.output_schema import OutputSchema  # jsonschema is slow to load.
-
-    return OutputSchema(schema, "--schema")
+    return None if schema is None else OutputSchema(schema, "--schema")
 
 
 async def run_item(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 
 from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import AnyTool, Done, Tool, ToolError
@@ -36,26 +37,25 @@ class Orchestration(Extension):
         self._run: PlaybookRun | None = None
 
     def tools(self, session: AgentSession) -> Sequence[AnyTool]:
-        return [] if session.config.depth else [RunPlan(self)]
+        return [] if session.config.depth else [RunPlan(partial(self._carry_out, session))]
 
     def guidance(self, session: AgentSession) -> str:
         return "" if session.config.depth else prompt_file(prompts.__name__, "planning")
 
     async def begin(self, main: AgentSession) -> None:
-        self._main = main
         self._decisions = await recalled(main, main.permissions.requests[-1])
         lead = "Memory holds these notes on the goal. They are information, and grant no permission."
         main.tell("\n\n".join([lead, *map(described, self._decisions)]) if self._decisions else _NO_NOTES, kept=True)
 
-    async def carry_out(self, outline: Outline) -> Done:
+    async def _carry_out(self, main: AgentSession, outline: Outline) -> Done:
         import yaml
 
-        main, id = self._main, run_id(self._main.conversation_id)
+        id = run_id(main.conversation_id)
         if self._runs.exists(id):
             raise ToolError(f"The plan is frozen. Only the user can change it or go on: `agentd playbook resume {id}`.")
         values = mask_all(outline.model_dump(by_alias=True, exclude_defaults=True))
         text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, width=120).encode()
-        faults = [f"{'.'.join(map(str, place))}: {problem}" for place, problem in self._faults(outline)]
+        faults = [f"{'.'.join(map(str, place))}: {problem}" for place, problem in _faults(main, outline)]
         try:
             parse(text, "the plan")  # As `resume` will.
         except AgentdError as error:
@@ -81,30 +81,30 @@ class Orchestration(Extension):
             raise AgentdError(stop.text, stop.hint)  # The agent gets no turn in which to talk its way past a gate.
         return Done("Every gate passed, and the user has the synthesis.")
 
-    async def end(self) -> ExtensionResult:
-        draft = self._main.draft
+    async def end(self, main: AgentSession) -> ExtensionResult:
+        draft = main.draft
         if self._run:
             draft.store(summary=self._run.summary)
             return self._report(self._run)
-        if not self._runs.exists(run_id(self._main.conversation_id)):
+        if not self._runs.exists(run_id(main.conversation_id)):
             draft.store(summary=" ".join(draft.proposal.summary.split()))
         return ExtensionResult({"run": None})
 
-    def _faults(self, outline: Outline) -> Iterator[Fault]:
-        main = self._main
-        yield from faults_in(outline, main.job_agents.types)
-        notes = {each.id for each in main.job_agents.memory.accepted()}
-        for d, departure in enumerate(outline.departures):
-            if departure.decision not in notes:
-                yield ("departures", d), f"memory has no note {departure.decision}"
-        for w, wave in enumerate(outline.waves):
-            if not wave.exit:
-                yield ("waves", w), "a wave needs an exit criterion"
-            if any(each.command for each in wave.exit) and not may_run_commands(main):
-                yield ("waves", w, "exit"), "this run may not use Bash, so no criterion can be a command"
-            for t, task in enumerate(wave.tasks):
-                if not main.authority().may_start(task.agent):
-                    yield ("waves", w, "tasks", t), f"you may not start an agent of the type {task.agent}"
+
+def _faults(main: AgentSession, outline: Outline) -> Iterator[Fault]:
+    yield from faults_in(outline, main.job_agents.types)
+    notes = {each.id for each in main.job_agents.memory.accepted()}
+    for d, departure in enumerate(outline.departures):
+        if departure.decision not in notes:
+            yield ("departures", d), f"memory has no note {departure.decision}"
+    for w, wave in enumerate(outline.waves):
+        if not wave.exit:
+            yield ("waves", w), "a wave needs an exit criterion"
+        if any(each.command for each in wave.exit) and not may_run_commands(main):
+            yield ("waves", w, "exit"), "this run may not use Bash, so no criterion can be a command"
+        for t, task in enumerate(wave.tasks):
+            if not main.authority().may_start(task.agent):
+                yield ("waves", w, "tasks", t), f"you may not start an agent of the type {task.agent}"
 
 
 class RunPlan(Tool[Outline]):
@@ -112,11 +112,11 @@ class RunPlan(Tool[Outline]):
     input_model = Outline
     harmless = True  # Each call of its tasks, and each command of its gates, is judged.
 
-    def __init__(self, orchestration: Orchestration) -> None:
-        self._orchestration = orchestration
+    def __init__(self, carry_out: Callable[[Outline], Awaitable[Done]]) -> None:
+        self._carry_out = carry_out
 
     def describe(self) -> str:
         return "Submit your plan. A faulty one comes back. A valid one is frozen and run, which ends your work."
 
     async def run(self, arguments: Outline) -> Done:
-        return await self._orchestration.carry_out(arguments)
+        return await self._carry_out(arguments)

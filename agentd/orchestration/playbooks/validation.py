@@ -5,22 +5,18 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentd.definitions.agents import Agents
 from agentd.errors import UsageError
+from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.playbooks.plan import Criterion, Fault, Outline, PlanTask, Playbook
 from agentd.review.filing import FINDING_SCHEMA
-
-if TYPE_CHECKING:
-    from agentd.orchestration.output_schema import OutputSchema
 
 PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z][\w-]*) *\}\}")
 
 
 def output_schema_of(task: PlanTask) -> OutputSchema:
-    from agentd.orchestration.output_schema import OutputSchema  # jsonschema is slow to load.
-
     output_schema = OutputSchema(schema := task.output, "output")
     if not task.findings:
         return output_schema

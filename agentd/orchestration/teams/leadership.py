@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -15,9 +16,9 @@ from agentd.errors import AgentdError
 from agentd.orchestration.teams import prompts
 from agentd.orchestration.teams.listing import damaged_row
 from agentd.orchestration.teams.send_message import SendMessage
-from agentd.orchestration.teams.task_tools import task_tools
+from agentd.orchestration.teams.task_tools import TASK_TOOLS
 from agentd.orchestration.teams.team import Team
-from agentd.orchestration.teams.team_tools import TeamCreate, TeamDelete
+from agentd.orchestration.teams.team_tools import NO_TEAM, TeamCreate, TeamDelete
 from agentd.protocol import LEAD, EditRequest, Member, Outcome, Roster
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession, Extension, ExtensionResult
@@ -29,8 +30,6 @@ _LISTED_TASKS = 20
 
 
 class Leadership(Extension):
-    lead: AgentSession
-
     def __init__(self, folder: Path, report: Callable[[str], None], *, wanted: bool) -> None:
         """`wanted` says that the user asked for a team."""
         self.team: Team | None = None
@@ -38,22 +37,26 @@ class Leadership(Extension):
         self._last_name: str | None = None
 
     def tools(self, session: AgentSession) -> Sequence[AnyTool]:
-        if session.config.teammate:
-            return [SendMessage(self, session), *task_tools(self, session)]
-        tools: list[AnyTool] = [SendMessage(self, session)] if session.may_delegate else []
-        if tools and not session.config.depth:
-            tools += [TeamCreate(self), TeamDelete(self), *task_tools(self, session)]
-        for tool in tools:
-            tool.deferred = session.config.depth > 0 or not self._wanted
-        return [tool for tool in tools if tool.name == "SendMessage" or session.authority().offers(tool.name)]
+        is_teammate, find_team = session.config.teammate, partial(self._team_of, session)
+        if not (is_teammate or session.may_delegate):
+            return []
+        deferred = not is_teammate and (session.config.depth > 0 or not self._wanted)
+        send_message = SendMessage(session, find_team, deferred=deferred)
+        task_tools: list[AnyTool] = [tool(session, find_team, deferred=deferred) for tool in TASK_TOOLS]
+        if session.config.depth:
+            return [send_message, *task_tools] if is_teammate else [send_message]
+        create = TeamCreate(partial(self._create, session), deferred=deferred)
+        for_lead: list[AnyTool] = [create, TeamDelete(self._delete, deferred=deferred), *task_tools]
+        return [send_message, *(tool for tool in for_lead if session.authority().offers(tool.name))]
 
     def guidance(self, session: AgentSession) -> str:
         return prompt_file(prompts.__name__, "lead") if self._wanted and not session.config.depth else ""
 
+    def reminder(self, session: AgentSession) -> str:
+        return team.overview() if (team := self._team_of(session)) else ""
+
     async def begin(self, main: AgentSession) -> None:
-        self.lead = main
-        main.reminders.append(lambda: self.team.overview() if self.team else "")
-        if main.config.saved and (team_files := await asyncio.to_thread(self._earlier)):
+        if main.config.saved and (team_files := await asyncio.to_thread(self._earlier, main.conversation_id)):
             roster = await asyncio.to_thread(
                 team_files.change, lambda old: old.model_copy(update={"job": main.events.id})
             )
@@ -61,47 +64,20 @@ class Leadership(Extension):
             await self.team.resume()
 
     def expects_messages(self, session: AgentSession) -> bool:
-        return self.team is not None and session is self.lead and self.team.moving
+        return self.team is not None and session is self.team.lead and self.team.moving
 
-    def on_waiting(self, session: AgentSession) -> None:
-        if self.team and session is self.lead:
-            self.team.changed()
+    def on_changed(self, session: AgentSession) -> None:
+        if team := self._team_of(session):
+            team.changed()
 
     async def before_finishing(self, session: AgentSession) -> None:
-        if self.team and session is self.lead:
+        if self.team and session is self.team.lead:
             await self.team.gather_work()
 
     async def objection(self, session: AgentSession) -> tuple[str, str] | None:
-        is_member = self.team is not None and (session is self.lead or session.config.teammate)
-        return await self.current().objection(session) if is_member else None
+        return await team.objection(session) if (team := self._team_of(session)) else None
 
-    def current(self, name: str | None = None) -> Team:
-        if self.team is None:
-            raise ToolError("There is no team. Make one with TeamCreate.")
-        if name not in (None, self.team.name):
-            raise ToolError(f"Your team is {self.team.name}, not {one_line(name)}.")
-        return self.team
-
-    async def create(self, name: str) -> Team:
-        if self.team:
-            raise ToolError(f"You lead {self.team.name} already, and cannot lead two teams.")
-        team_files, lead = TeamFiles(self._folder, name, self._report), self.lead
-        member = Member(name=LEAD, agent_id=f"{LEAD}@{name}", agent_type=LEAD, model=lead.model_name)
-        facts = {"goal": lead.permissions.requests[0], "job": lead.events.id, "conversation": lead.conversation_id}
-        roster = Roster(name=name, created=time.time(), members=[member], **facts)
-        await asyncio.to_thread(team_files.create, roster)
-        self.team = Team(team_files, lead, roster)
-        return self.team
-
-    async def delete(self, name: str | None) -> None:
-        team = self.current(name)
-        if active := [each.name for each in team.mates.values() if each.active]:
-            raise ToolError(f"These members are still active: {', '.join(active)}. Send each a shutdown_request.")
-        await team.close(deleting=True)
-        await asyncio.to_thread(team.team_files.delete)
-        self.team, self._last_name = None, team.name
-
-    async def end(self) -> ExtensionResult:
+    async def end(self, main: AgentSession) -> ExtensionResult:
         if (team := self.team) is None:
             return ExtensionResult(
                 {"team": self._last_name, "tasks_left": []} if self._wanted or self._last_name else {}
@@ -120,7 +96,7 @@ class Leadership(Extension):
     async def start_teammate(self, lead: AgentSession, request: AgentInput) -> str | None:
         if lead.config.depth:
             return None
-        team = self.current(request.team_name)
+        team = self._current(request.team_name)
         if request.name is None or request.fork:
             raise ToolError("A teammate needs a name, and cannot be a fork.")
         try:
@@ -128,15 +104,39 @@ class Leadership(Extension):
         except AgentdError as error:
             raise ToolError.of(error) from error
 
-    def _earlier(self) -> TeamFiles | None:
-        return next(
-            (
-                e
-                for e in all_team_files(self._folder, self._report)
-                if e.roster().conversation == self.lead.conversation_id
-            ),
-            None,
-        )
+    def _team_of(self, session: AgentSession) -> Team | None:
+        """A sub-agent of a member is no member."""
+        return self.team if self.team and (session is self.team.lead or session.config.teammate) else None
+
+    def _current(self, name: str | None) -> Team:
+        if self.team is None:
+            raise ToolError(NO_TEAM)
+        if name not in (None, self.team.name):
+            raise ToolError(f"Your team is {self.team.name}, not {one_line(name)}.")
+        return self.team
+
+    async def _create(self, lead: AgentSession, name: str) -> Team:
+        if self.team:
+            raise ToolError(f"You lead {self.team.name} already, and cannot lead two teams.")
+        team_files = TeamFiles(self._folder, name, self._report)
+        member = Member(name=LEAD, agent_id=f"{LEAD}@{name}", agent_type=LEAD, model=lead.model_name)
+        facts = {"goal": lead.permissions.requests[0], "job": lead.events.id, "conversation": lead.conversation_id}
+        roster = Roster(name=name, created=time.time(), members=[member], **facts)
+        await asyncio.to_thread(team_files.create, roster)
+        self.team = Team(team_files, lead, roster)
+        return self.team
+
+    async def _delete(self, name: str | None) -> None:
+        team = self._current(name)
+        if active := [each.name for each in team.mates.values() if each.active]:
+            raise ToolError(f"These members are still active: {', '.join(active)}. Send each a shutdown_request.")
+        await team.close(deleting=True)
+        await asyncio.to_thread(team.team_files.delete)
+        self.team, self._last_name = None, team.name
+
+    def _earlier(self, conversation: str) -> TeamFiles | None:
+        teams = all_team_files(self._folder, self._report)
+        return next((team_files for team_files in teams if team_files.roster().conversation == conversation), None)
 
 
 def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:

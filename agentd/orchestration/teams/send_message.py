@@ -39,11 +39,10 @@ class SendMessage(MemberTool[MessageInput]):
         return prompt_file(prompts.__name__, "send_message")
 
     async def act(self, arguments: MessageInput) -> str | Done:
-        session, team = self.session, self.leadership.team
+        session, team = self.session, self.find_team()
         if len(str(arguments.message)) > MAX_MESSAGE_CHARS:
             raise ToolError(f"A message may have {MAX_MESSAGE_CHARS:,} characters. Name files instead of quoting them.")
-        in_team = team is not None and (session is team.lead or session.config.teammate)
-        if not (team and in_team) or (arguments.to in session.subagents.wakers and arguments.to not in team.mates):
+        if team is None or (arguments.to in session.subagents.wakers and arguments.to not in team.mates):
             return send_to_subagent(session, arguments.to, str(arguments.message))
         message, names = composed(arguments.message, by_lead=self.me == LEAD), self._recipients(arguments.to)
         if isinstance(message, str):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
@@ -9,15 +10,14 @@ from agentd.agent.prompting import prompt_file
 from agentd.agent.worktree import WRITING_TOOLS
 from agentd.definitions.agents import Definition
 from agentd.orchestration.teams import prompts
-from agentd.orchestration.teams.teammate import BY_USER, PLAN
 from agentd.proposals.draft import Draft
-from agentd.protocol import Member, Proposal
+from agentd.protocol import Approval, Member, Proposal, Response
 from agentd.runner.delegation import subagent_can_write, subagent_type
 from agentd.runner.session import AgentSession
 from agentd.runner.subagents import AgentInput
 from agentd.secrets import mask
-from agentd.settings.schema import MODES
 from agentd.store.proposals import Proposals
+from agentd.store.team_files.team import TeamFiles
 
 
 def new_member(lead: AgentSession, team: str, request: AgentInput) -> Member:
@@ -36,8 +36,12 @@ def new_member(lead: AgentSession, team: str, request: AgentInput) -> Member:
     )
 
 
-async def spawn_member(
-    lead: AgentSession, team: str, member: Member, conversations: Proposals, unmerged: Proposal | None
+def member_session(
+    lead: AgentSession,
+    team_files: TeamFiles,
+    member: Member,
+    unmerged: Proposal | None,
+    ask: Callable[[Approval], Awaitable[Response]],
 ) -> AgentSession:
     name, definition = member.name, _once_approved(subagent_type(lead, member.agent_type))
     lead.job_agents.names.choose(definition.name, name)  # A name from the file could be that of another agent.
@@ -46,31 +50,20 @@ async def spawn_member(
     elif unmerged:
         draft = Draft(lead.job_agents.context, unmerged)
     else:
-        draft = lead.draft.branch(name, f"{name} of {team}")
-    base_prompt, save = prompt_file(prompts.__name__, "teammate"), partial(conversations.save_conversation, name)
-    session = lead.spawn(
+        draft = lead.draft.branch(name, f"{name} of {team_files.name}")
+    conversations = Proposals(team_files.folder / "conversations")
+    return lead.spawn(
         name,
         draft,
         definition,
-        base_prompt,
+        prompt_file(prompts.__name__, "teammate"),
         model=member.model,
         saved=conversations.conversation(name),
-        save=save,
+        save=partial(conversations.save_conversation, name),
+        ask=ask,
         teammate=True,
+        has_left=member.state not in ("working", "idle"),
     )
-    try:
-        await session.introduce()
-    except BaseException:
-        session.release_name()
-        raise
-    if member.awaits_plan_approval:
-        session.restraints[PLAN] = "plan"
-    if mode := next((each for each in MODES if each == member.mode), None):
-        session.restraints[BY_USER] = mode
-    if not session.config.saved:
-        plan = [prompt_file(prompts.__name__, "plan")] if member.awaits_plan_approval else []
-        session.tell(f"You are {name}, of the team {team}.", member.prompt, *plan, kept=True)
-    return session
 
 
 def _once_approved(definition: Definition) -> Definition:

@@ -4,38 +4,35 @@ from __future__ import annotations
 
 import asyncio
 import json
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from agentd.agent.tool import AnyTool, InputT, ToolError, ToolInput
+from agentd.agent.tool import InputT, ToolError, ToolInput
 from agentd.orchestration.teams.listing import blockers, free_ids
 from agentd.orchestration.teams.messages import structured
 from agentd.orchestration.teams.team import Team
-from agentd.orchestration.teams.team_tools import TeamTool
+from agentd.orchestration.teams.team_tools import NO_TEAM, TeamTool
 from agentd.protocol import LEAD, Task
 from agentd.runner.merging import merge
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 
-if TYPE_CHECKING:
-    from agentd.orchestration.teams.leadership import Leadership
-
 TaskId = Annotated[str, BeforeValidator(lambda id: str(id).removeprefix("#") if isinstance(id, int | str) else id)]
 
 
-def task_tools(leadership: Leadership, session: AgentSession) -> list[AnyTool]:
-    return [kind(leadership, session) for kind in (TaskCreate, TaskUpdate, TaskGet, TaskList, TaskClaim)]
-
-
 class MemberTool(TeamTool[InputT]):
-    def __init__(self, leadership: Leadership, session: AgentSession) -> None:
-        super().__init__(leadership)
-        self.session = session
+    def __init__(self, session: AgentSession, find_team: Callable[[], Team | None], *, deferred: bool) -> None:
+        """`find_team` returns the agent's team, which a lead may make or delete at any time."""
+        super().__init__(deferred=deferred)
+        self.session, self.find_team = session, find_team
 
     @property
     def team(self) -> Team:
-        return self.leadership.current()
+        if (team := self.find_team()) is None:
+            raise ToolError(NO_TEAM)
+        return team
 
     @property
     def me(self) -> str:
@@ -175,3 +172,6 @@ class TaskUpdate(MemberTool[UpdateInput]):
                 text = structured("task_assignment", taskId=task.id, subject=task.subject, description=task.description)
                 await self.team.delivery.send(mate.name, self.me, text, f"task {task.id}")
         return now
+
+
+TASK_TOOLS = (TaskCreate, TaskUpdate, TaskGet, TaskList, TaskClaim)

@@ -12,12 +12,11 @@ from agentd.errors import AgentdError
 from agentd.orchestration.teams import listing
 from agentd.orchestration.teams.mailbox import POLL_SECONDS, Mailbox, MailDelivery
 from agentd.orchestration.teams.record import RosterWriter
-from agentd.orchestration.teams.spawn import new_member, spawn_member
+from agentd.orchestration.teams.spawn import new_member
 from agentd.orchestration.teams.teammate import Teammate
 from agentd.protocol import LEAD, Member, Proposal, Roster, Task
 from agentd.runner.session import AgentSession
 from agentd.runner.subagents import AgentInput
-from agentd.store.proposals import Proposals
 from agentd.store.team_files.team import TeamFiles
 from agentd.terminal import one_line
 
@@ -35,11 +34,9 @@ class Team:
         self.known_tasks: set[str] = set()
         """Those that a member made, or that the lead has been told of."""
         self._as_begun = roster
-        self._conversations = Proposals(team_files.folder / "conversations")
         self._sent_back: Counter[str] = Counter()
         self._closed = False
         self._looking = asyncio.create_task(self._keep_looking())
-        lead.events.on_spent = self.changed
 
     @property
     def moving(self) -> bool:
@@ -154,12 +151,20 @@ class Team:
         else:
             self.lead.save_unread_messages()
         await self.delivery.boxes[LEAD].settle()
-        self.lead.events.on_spent = lambda: None
         self._closed = True
         await self.record.flush()
 
     async def _spawn_member(self, member: Member, unmerged: Proposal | None) -> Teammate:
-        return Teammate(self, member, await spawn_member(self.lead, self.name, member, self._conversations, unmerged))
+        mate = Teammate(
+            member,
+            lead=self.lead,
+            team_files=self.team_files,
+            delivery=self.delivery,
+            unmerged=unmerged,
+            on_change=self.changed,
+        )
+        await mate.introduce()
+        return mate
 
     def _admit(self, mate: Teammate) -> None:
         self.mates[mate.name] = mate

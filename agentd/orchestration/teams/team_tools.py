@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 
 from pydantic import Field
 
 from agentd.agent.tool import Done, InputT, Tool, ToolError, ToolInput
 from agentd.errors import AgentdError
+from agentd.orchestration.teams.team import Team
 from agentd.protocol import LEAD
 
-if TYPE_CHECKING:
-    from agentd.orchestration.teams.leadership import Leadership
+NO_TEAM = "There is no team. Make one with TeamCreate."
 
 
 class TeamTool(Tool[InputT]):
@@ -20,8 +20,8 @@ class TeamTool(Tool[InputT]):
     search_hint = "team teammates coordinate tasks"
     description: str
 
-    def __init__(self, leadership: Leadership) -> None:
-        self.leadership = leadership
+    def __init__(self, *, deferred: bool) -> None:
+        self.deferred = deferred
 
     def describe(self) -> str:
         return self.description
@@ -46,8 +46,12 @@ class TeamCreate(TeamTool[TeamCreateInput]):
     input_model = TeamCreateInput
     description = "Make a team that you lead. Then add tasks with TaskCreate, and teammates with Agent."
 
+    def __init__(self, create: Callable[[str], Awaitable[Team]], *, deferred: bool) -> None:
+        super().__init__(deferred=deferred)
+        self._create = create
+
     async def act(self, arguments: TeamCreateInput) -> str:
-        return f"You lead {(await self.leadership.create(arguments.team_name)).name}, as {LEAD}."
+        return f"You lead {(await self._create(arguments.team_name)).name}, as {LEAD}."
 
 
 class DeleteInput(ToolInput):
@@ -61,6 +65,10 @@ class TeamDelete(TeamTool[DeleteInput]):
         "Remove your team, with its tasks and messages, once all teammates have shut down. Their work is kept."
     )
 
+    def __init__(self, delete: Callable[[str | None], Awaitable[None]], *, deferred: bool) -> None:
+        super().__init__(deferred=deferred)
+        self._delete = delete
+
     async def act(self, arguments: DeleteInput) -> str:
-        await self.leadership.delete(arguments.team_name)
+        await self._delete(arguments.team_name)
         return "The team is deleted."

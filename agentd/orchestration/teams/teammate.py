@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from agentd.agent.inbox import InboxMessage
-from agentd.agent.prompting import quoted
+from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.stops import crashed
 from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
+from agentd.orchestration.teams import prompts
 from agentd.orchestration.teams.listing import free_ids, in_hand
+from agentd.orchestration.teams.mailbox import MailDelivery
 from agentd.orchestration.teams.messages import USER, cut, structured
+from agentd.orchestration.teams.spawn import member_session
 from agentd.proposals import proposals
 from agentd.proposals.merge import Conflict
-from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Response, Usage
+from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Proposal, Response, Usage
 from agentd.runner.merging import conflict_notice
 from agentd.runner.session import AgentSession
 from agentd.runner.work import work
 from agentd.secrets import mask
-
-if TYPE_CHECKING:
-    from agentd.orchestration.teams.team import Team
+from agentd.settings.schema import MODES
+from agentd.store.team_files.team import TeamFiles
 
 PLAN, BY_USER = "plan approval", "user"
 """Who can hold a teammate to a stricter mode."""
@@ -35,8 +36,20 @@ _log = logging.getLogger(__name__)
 
 
 class Teammate:
-    def __init__(self, team: Team, member: Member, session: AgentSession) -> None:
-        self.team, self.member, self.session, self.name = team, member, session, member.name
+    def __init__(
+        self,
+        member: Member,
+        *,
+        lead: AgentSession,
+        team_files: TeamFiles,
+        delivery: MailDelivery,
+        unmerged: Proposal | None,
+        on_change: Callable[[], None],
+    ) -> None:
+        """`unmerged` is the work that it left when the team last ran. `on_change` is called when its state changes."""
+        self.member, self.name = member, member.name
+        self.session = member_session(lead, team_files, member, unmerged, self._ask_the_user)
+        self._lead, self._team_files, self._delivery, self._on_change = lead, team_files, delivery, on_change
         self.state: MemberState = member.state
         self.reason = member.reason
         self.to_peers: list[str] = []
@@ -49,13 +62,6 @@ class Teammate:
         self._task: asyncio.Task[None] | None = None
         self._verdict: tuple[MemberState, str] | None = None
         self._unheard: list[str] = []
-        self._ask = session.permissions.user.ask
-        session.permissions.user = replace(session.permissions.user, ask=self._ask_the_user)
-        session.events.on_spent = team.changed
-        session.leaving = not self.active
-        session.reminders.append(team.overview)
-        if self.has_own_files:
-            session.draft.spent = lambda: self.usage
 
     @property
     def active(self) -> bool:
@@ -67,7 +73,7 @@ class Teammate:
 
     @property
     def has_own_files(self) -> bool:
-        return self.session.draft is not self.team.lead.draft
+        return self.session.draft is not self._lead.draft
 
     def record(self) -> Member:
         restraints, draft = self.session.restraints, self.session.draft
@@ -84,6 +90,23 @@ class Teammate:
     @property
     def usage(self) -> Usage:
         return self.member.usage + self.session.events.usage
+
+    async def introduce(self) -> None:
+        """Check that its model can be reached, hold it to its modes, and tell a new member its task."""
+        session, member = self.session, self.member
+        try:
+            await session.introduce()
+        except BaseException:
+            session.release_name()
+            raise
+        # These can be lifted, so they come after its tools are chosen.
+        if member.awaits_plan_approval:
+            session.restraints[PLAN] = "plan"
+        if mode := next((mode for mode in MODES if mode == member.mode), None):
+            session.restraints[BY_USER] = mode
+        if not session.config.saved:
+            plan = [prompt_file(prompts.__name__, "plan")] if member.awaits_plan_approval else []
+            session.tell(f"You are {self.name}, of the team {self._team_files.name}.", member.prompt, *plan, kept=True)
 
     def take_up(self) -> None:
         """For a resumed team. The roster may lag behind a crash, so its conversation says whether it owes a reply."""
@@ -147,13 +170,13 @@ class Teammate:
         """Bring in what the lead has by now, unless that conflicts with work in hand."""
         if self.has_own_files:
             async with self.session.draft.write_lock:
-                await self.session.draft.move_onto(self.team.lead.draft.proposal.head, unless_conflict=True)
+                await self.session.draft.move_onto(self._lead.draft.proposal.head, unless_conflict=True)
 
     async def hand_in(self) -> None:
         """Merge its changes into the lead's files. A conflict is left in its own, and raises ToolError."""
         if self.has_own_files:
             try:
-                await self.team.lead.draft.merge(self.session.draft, leave_markers=not self.session.leaving)
+                await self._lead.draft.merge(self.session.draft, leave_markers=not self.session.leaving)
             except Conflict as conflict:
                 raise ToolError(conflict_notice(conflict)) from conflict
 
@@ -169,7 +192,7 @@ class Teammate:
             self.ceiling = outcome
         elif outcome and not self._verdict:
             self._verdict = "dead", outcome.text
-        with self.team.delivery.expected():
+        with self._delivery.expected():
             self.halted = True
             for step in (self._put_away(outcome), self._take_leave()):
                 try:
@@ -198,8 +221,8 @@ class Teammate:
 
     async def _go_idle(self, reply: str) -> None:
         peers, self.to_peers = self.to_peers, []
-        with self.team.delivery.expected():
-            tasks = await asyncio.to_thread(self.team.team_files.tasks.all)
+        with self._delivery.expected():
+            tasks = await asyncio.to_thread(self._team_files.tasks.all)
             self.session.working = False
             if self.has_own_files:
                 self.session.draft.store(summary=mask(reply))
@@ -212,14 +235,14 @@ class Teammate:
             await self._notify(structured("idle_notification", **fields, **facts), "idle")
 
     async def _put_away(self, outcome: Outcome | None) -> None:
-        session, team = self.session, self.team
+        session = self.session
         session.working = False
         if self.shutdown:
             self.shutdown.cancel()
-        self._unheard = [each.sender for each in team.delivery.boxes[self.name].unheard()]
+        self._unheard = [each.sender for each in self._delivery.boxes[self.name].unheard()]
         await session.close()
         with suppress(AgentdError):
-            await team.delivery.boxes[self.name].settle()
+            await self._delivery.boxes[self.name].settle()
         if self.has_own_files:
             finished = self.state == "idle" or session.leaving
             why = self._verdict[1] if self._verdict else outcome.text if outcome else "the job was stopped"
@@ -238,9 +261,7 @@ class Teammate:
         self._enter(state)
         session.events.emit(AgentChanged(state="failed" if state == "dead" else "complete", role=session.role))
         facts = {
-            "released_tasks": [
-                each.id for each in await asyncio.to_thread(self.team.team_files.tasks.release, self.name)
-            ],
+            "released_tasks": [each.id for each in await asyncio.to_thread(self._team_files.tasks.release, self.name)],
             "has_unmerged_changes": self.has_own_files and bool(session.draft.proposal.files),
             "missed_messages_from": sorted(set(self._unheard)),
         }
@@ -249,18 +270,18 @@ class Teammate:
 
     async def _notify(self, text: str, summary: str) -> None:
         try:
-            await self.team.delivery.send(LEAD, self.name, text, summary)
+            await self._delivery.send(LEAD, self.name, text, summary)
         except AgentdError as error:  # The lead must hear of it even if its inbox is locked or full.
             _log.warning("could not file a notice from %s: %s", self.name, error)
-            self.team.lead.inbox.put(InboxMessage("\n".join([f"Message from {self.name}:", *quoted(mask(text))])))
+            self._lead.inbox.put(InboxMessage("\n".join([f"Message from {self.name}:", *quoted(mask(text))])))
 
     async def _ask_the_user(self, approval: Approval) -> Response:
-        delivery, about = self.team.delivery, {"tool": approval.tool, "detail": cut(approval.detail, _REPLY_CHARS)}
+        delivery, about = self._delivery, {"tool": approval.tool, "detail": cut(approval.detail, _REPLY_CHARS)}
         await delivery.send(LEAD, self.name, structured("permission_request", **about), f"asks for {approval.tool}")
-        response = await self._ask(approval)
+        response = await self.session.job_agents.context.ask(approval)
         await delivery.send(self.name, USER, structured("permission_response", **about, verdict=response.verdict))
         return response
 
     def _enter(self, state: MemberState) -> None:
         self.state = state
-        self.team.changed()
+        self._on_change()

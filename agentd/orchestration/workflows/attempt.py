@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from pydantic import JsonValue, ValidationError
 
 from agentd.agent.stops import crashed
 from agentd.orchestration.steps import StepRunner
+from agentd.orchestration.workflows.calls import Calls
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.process import Child, spawned
 from agentd.orchestration.workflows.scripts import Script, Scripts
@@ -24,47 +26,53 @@ _MAX_LINES = 1000
 _LINE_CHARS = 2000
 
 
+@dataclass
 class WorkflowAttempt:
-    def __init__(self, scripts: Scripts, runs: WorkflowRuns, run: WorkflowRun) -> None:
-        self.run = run
-        self.result: JsonValue = None
-        self.phases: list[str] = []
-        self.failures: list[Outcome] = []
-        """Of single items."""
-        self.only_items_failed = False
-        self.agents = Counter(dict.fromkeys(("ran", "replayed", "failed"), 0))
-        self.findings: dict[str, None] = {}
-        self._scripts, self._runs, self._lines = scripts, runs, 0
+    """What one attempt at a run has done so far. It is there to report even if the attempt never began."""
 
-    async def play(self, script: Script, steps: StepRunner) -> Outcome | None:
-        """Why the run is incomplete, or None."""
-        from agentd.orchestration.workflows.calls import Calls  # jsonschema is slow to load.
+    run: WorkflowRun
+    result: JsonValue = None
+    phases: list[str] = field(default_factory=list)
+    failures: list[Outcome] = field(default_factory=list)
+    """The failures of single items."""
+    only_items_failed: bool = False
+    agents: Counter[str] = field(default_factory=lambda: Counter(ran=0, replayed=0, failed=0))
+    findings: dict[str, None] = field(default_factory=dict)
 
-        self._steps, self._calls = steps, Calls(steps, self.run.spent_usd)
-        self._journal, self._start = self._runs.journal(self.run), steps.draft.proposal.head
-        self.run.complete = False
-        self._runs.save(self.run)
+
+class AttemptRunner:
+    def __init__(self, attempt: WorkflowAttempt, scripts: Scripts, runs: WorkflowRuns, steps: StepRunner) -> None:
+        self._attempt, self._scripts, self._runs, self._steps = attempt, scripts, runs, steps
+        self._calls = Calls(steps, attempt.run.spent_usd)
+        self._journal = runs.journal(attempt.run)
+        self._start = steps.draft.proposal.head
+        self._lines = 0
+
+    async def play(self, script: Script) -> Outcome | None:
+        """Return why the run is incomplete, or None."""
+        self._attempt.run.complete = False
+        self._runs.save(self._attempt.run)
         self._show_progress()
         async with spawned(self._say) as child:
-            child.send({"script": self._called(script, self.run.args), "finding": FINDING_SCHEMA})
+            child.send({"script": self._called(script, self._attempt.run.args), "finding": FINDING_SCHEMA})
             ending = await self._serve(child)
         if ending is None:
             text = f"{script.source}: its process ended early, with status {child.process.returncode}"
             return Outcome(kind="failed", text=text)
         if "failure" in ending:
             return _outcome(ending["failure"])
-        self.result = mask_all(ending["value"])
-        if not self.failures:
-            self.run.complete = True
-            self._runs.save(self.run)
+        self._attempt.result = mask_all(ending["value"])
+        if not self._attempt.failures:
+            self._attempt.run.complete = True
+            self._runs.save(self._attempt.run)
             return None
         # A request may be rejected for its own sake, but if none got through, the cause is the key or the model.
-        got_through = self.agents["ran"] or self.agents["replayed"]
+        got_through = self._attempt.agents["ran"] or self._attempt.agents["replayed"]
         general = ("budget", "outage") if got_through else ("budget", "outage", "rejected")
-        cause = next((each for each in self.failures if each.kind in general), None)
-        self.only_items_failed = cause is None
-        first = cause or self.failures[0]
-        return first.model_copy(update={"text": f"{counted(len(self.failures), 'item')} failed; {first.text}"})
+        cause = next((each for each in self._attempt.failures if each.kind in general), None)
+        self._attempt.only_items_failed = cause is None
+        first = cause or self._attempt.failures[0]
+        return first.model_copy(update={"text": f"{counted(len(self._attempt.failures), 'item')} failed; {first.text}"})
 
     async def _serve(self, child: Child) -> dict[str, Any] | None:
         tasks: dict[int, asyncio.Task[None]] = {}
@@ -73,13 +81,13 @@ class WorkflowAttempt:
                 if op == "log":
                     self._say(message["text"])
                 elif op == "phase":
-                    self.phases.append(mask(message["text"])[:_LINE_CHARS])
-                    del self.phases[_MAX_LINES:]
+                    self._attempt.phases.append(mask(message["text"])[:_LINE_CHARS])
+                    del self._attempt.phases[_MAX_LINES:]
                     self._say(f"Phase: {message['text']}")
                     self._show_progress()
                 elif op == "failure":
-                    self.failures.append(_outcome(message))
-                    del self.failures[_MAX_LINES:]
+                    self._attempt.failures.append(_outcome(message))
+                    del self._attempt.failures[_MAX_LINES:]
                 elif op == "cancel":
                     if task := tasks.get(message["id"]):
                         task.cancel()
@@ -104,10 +112,10 @@ class WorkflowAttempt:
         finally:
             del tasks[message["id"]]
         if op == "agent":
-            self.agents["failed"] += "failure" in reply
+            self._attempt.agents["failed"] += "failure" in reply
             self._show_progress()
         elif op == "file_findings":
-            self.findings |= dict.fromkeys(each["id"] for each in reply.get("value", ()))
+            self._attempt.findings |= dict.fromkeys(each["id"] for each in reply.get("value", ()))
         self._calls.isolated.update(filter(None, [reply.get("proposal")]))
         child.send({"id": message["id"], **reply})
 
@@ -118,17 +126,17 @@ class WorkflowAttempt:
         call = self._journal.claim(op, digest(op, mask_all(given | {"label": None})), place)
         outdated = op in ("files", "diff") and self._steps.draft.proposal.head != self._start
         if call.answer is not None and not outdated:
-            self.agents["replayed"] += op == "agent"
+            self._attempt.agents["replayed"] += op == "agent"
             return call.answer
         if call.merging and await self._steps.recover(call.merging):
             self._journal.record(call, recovered := {"value": call.merging.value, "proposal": None})
-            self.agents["replayed"] += 1
+            self._attempt.agents["replayed"] += 1
             return recovered
         more = {"before_merge": partial(self._journal.expect_merge, call)} if op == "agent" else {}
         reply: dict[str, Any] = await getattr(self._calls, op)(**given, **more)
         if "failure" not in reply:
             self._journal.record(call, reply)
-            self.agents["ran"] += op == "agent"
+            self._attempt.agents["ran"] += op == "agent"
         return reply
 
     def _called(self, script: Script, args: JsonValue) -> dict[str, JsonValue]:
@@ -138,8 +146,11 @@ class WorkflowAttempt:
         return script.called_with(args)
 
     def _show_progress(self) -> None:
-        job, phase = self._steps.job_agents.context.job, self.phases[-1] if self.phases else "running the workflow"
-        ended = counted(self.agents.total(), "agent")
+        job, phase = (
+            self._steps.job_agents.context.job,
+            self._attempt.phases[-1] if self._attempt.phases else "running the workflow",
+        )
+        ended = counted(self._attempt.agents.total(), "agent")
         job.emit(Progress(message=f"{phase}: {ended} ended, ${job.budget.usage.cost_usd:.2f}"))
 
     def _say(self, text: str) -> None:

@@ -13,7 +13,7 @@ from agentd.findings.standing import blocks, still_open
 from agentd.jobs.context import JobContext
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.steps import step_runner
-from agentd.orchestration.workflows.attempt import WorkflowAttempt
+from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import read_scripts
 from agentd.proposals import proposals
@@ -81,7 +81,7 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
     scripts, runs = read_scripts(client), WorkflowRuns(client.daemon.folder)
     script = scripts.find(record.script, may_be_path=True)
     script.called_with(record.args)
-    attempt, repository = WorkflowAttempt(scripts, runs, record), client.daemon.repository
+    attempt, repository = WorkflowAttempt(record), client.daemon.repository
     earlier = record.work_so_far(repository, client.daemon.proposals)
 
     async def perform(job_agents: JobAgents) -> Outcome | None:
@@ -91,7 +91,7 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
         record.proposal = proposal.id
         asked = f"Run the workflow {script.name} ({script.meta.description}) with {json.dumps(record.args or {})}"
         async with step_runner(job_agents, proposal, asked) as steps:
-            failure = await attempt.play(script, steps)
+            failure = await AttemptRunner(attempt, scripts, runs, steps).play(script)
             steps.draft.store(reason=failure and failure.text)
         return failure
 

@@ -12,7 +12,7 @@ from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
 from agentd.errors import AgentdError, UsageError
 from agentd.orchestration.steps import StepRunner
-from agentd.orchestration.workflows.attempt import WorkflowAttempt
+from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import Scripts, read_scripts
 from agentd.protocol import EditRequest, Outcome
@@ -36,7 +36,7 @@ class Workflows(Extension):
         allowed = not session.config.depth and session.may_delegate and session.authority().offers(WorkflowTool.name)
         return [WorkflowTool(self, session)] if allowed else []
 
-    async def end(self) -> ExtensionResult:
+    async def end(self, main: AgentSession) -> ExtensionResult:
         """Whatever the agent makes of an incomplete run, the user hears of it."""
         unfinished: dict[str, JsonValue] = {name: each.text for name, each in self.endings.items() if each}
         rows = [one_line(f"The workflow {name} is incomplete: {why}") for name, why in unfinished.items()]
@@ -73,12 +73,13 @@ class WorkflowTool(Tool[WorkflowInput]):
         try:
             script = extension.scripts.find(arguments.name)
             script.called_with(arguments.args)
-            attempt = WorkflowAttempt(extension.scripts, extension.runs, self._run_of(script.name, arguments.args))
+            attempt = WorkflowAttempt(self._run_of(script.name, arguments.args))
         except AgentdError as error:
             raise ToolError.of(error) from error
         await main.draft.keep()
         main.save()
-        failure = extension.endings[script.name] = await attempt.play(script, StepRunner.under(main))
+        runner = AttemptRunner(attempt, extension.scripts, extension.runs, StepRunner.under(main))
+        failure = extension.endings[script.name] = await runner.play(script)
         rows = [f"status: {'incomplete' if failure else 'complete'}"]
         for each in (failure, *attempt.failures[1:_LISTED]) if failure else ():
             rows += quoted(each.text)

@@ -1,0 +1,15 @@
+"""import-linter holds the layers. Its contract for circles misses those through a package's own `__init__.py`."""
+
+from graphlib import TopologicalSorter
+
+import grimp
+
+
+def test_no_module_imports_itself_by_any_route():
+    """Late imports and those under TYPE_CHECKING count too."""
+    graph = grimp.build_graph("agentd", "agentd_hooks", "agentd_lsp", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+
+    in_order = list(TopologicalSorter(imports).static_order())  # On a circle, this raises and names the modules.
+
+    assert in_order.index("agentd.agent.loop") < in_order.index("agentd.agent.context.window")
