@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ssl
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, cast
@@ -23,11 +23,11 @@ from agentd.model.rejections import WEB_PAGE, is_web_page, rejection
 from agentd.model.requests import body_of, features_of, headers_of
 from agentd.protocol import Text, Usage
 
-_CLIENTS = {  # By name, as to touch a provider's class loads all of the SDK.
-    "anthropic": "AsyncAnthropic",
-    "bedrock": "AsyncAnthropicBedrockMantle",
-    "vertex": "AsyncAnthropicVertex",
-    "foundry": "AsyncAnthropicFoundry",
+_CLIENTS: dict[str, Callable[..., object]] = {
+    "anthropic": anthropic.AsyncAnthropic,
+    "bedrock": anthropic.AsyncAnthropicBedrockMantle,
+    "vertex": anthropic.AsyncAnthropicVertex,
+    "foundry": anthropic.AsyncAnthropicFoundry,
 }
 _LIST_SECONDS = 10
 
@@ -42,23 +42,21 @@ class SdkClient:
             raise ModelError("request", "ANTHROPIC_CUSTOM_HEADERS holds characters that no header has")
         try:
             verify = ssl.create_default_context(cafile=endpoint.certificates) if endpoint.certificates else True
-            http = anthropic.DefaultAsyncHttpxClient(
+            self._http = anthropic.DefaultAsyncHttpxClient(
                 proxy=endpoint.proxy, verify=verify, trust_env=False, event_hooks={"response": [self._note_server]}
             )
-            self.sdk = _sdk(endpoint, http)
+            self.sdk = _sdk(endpoint, self._http)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             raise ModelError("request", f"cannot set up a connection to {endpoint.host}: {error}") from error
-        # Headers given to the constructor are mixed with those in this process's environment, which is not the job's.
-        self.sdk._custom_headers = dict(endpoint.headers)
 
     async def _note_server(self, response: httpx2.Response) -> None:
-        # It closes a connection after a stream, having said that it would not, and the next request may be on its way.
+        # llama.cpp closes a connection after a stream without saying so, when the next request may be on its way.
         if response.headers.get("server") == "llama.cpp":
-            self.sdk._custom_headers = {**self.sdk._custom_headers, "Connection": "close"}
+            self._http.headers["Connection"] = "close"
 
     async def models(self) -> list[ModelInfo]:
         with self.translated_errors():
-            page = await self.sdk.get(  # `models.list` would load all of the SDK.
+            page = await self.sdk.get(  # `models.list` expects Anthropic's fields, and other servers have their own.
                 "/v1/models", cast_to=object, options={"params": {"limit": 1000}, "timeout": _LIST_SECONDS}
             )
             return models_in(cast(Block, page))
@@ -126,7 +124,8 @@ def _sdk(endpoint: Endpoint, http: httpx2.AsyncClient) -> anthropic.AsyncAnthrop
         arguments["credentials"] = google_credentials(arguments["credentials"])
     if token := arguments.get("azure_ad_token_provider"):
         arguments["azure_ad_token_provider"] = lambda: token
+    arguments["default_headers"] = dict(endpoint.headers)
     # With retries, the SDK would obey any `retry-after`, and miss errors inside a stream.
     arguments |= {"base_url": endpoint.url, "max_retries": 0, "open_telemetry": False, "http_client": http}
     # The providers' clients share `post` with the plain one, and are asked for nothing else.
-    return cast(anthropic.AsyncAnthropic, getattr(anthropic, _CLIENTS[endpoint.provider])(**arguments))
+    return cast(anthropic.AsyncAnthropic, _CLIENTS[endpoint.provider](**arguments))

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 from agentd.model.catalog import ModelInfo, choose, is_claude, offered_by
 from agentd.model.endpoint import Endpoint
-from agentd.model.lean_sdk import defer_imports
 from agentd.model.messages import Model, ModelError
 
 if TYPE_CHECKING:
@@ -58,10 +57,8 @@ class Connections:
             return listed
         file = self._folder / f"models-{hashlib.sha256(endpoint.url.encode()).hexdigest()[:16]}.json"
         with suppress(OSError, ValueError, TypeError):
-            stored = json.loads(file.read_text())
-            listed = [ModelInfo(**fields) for fields in stored]
-            if all("features" in fields for fields in stored):  # Else an earlier release wrote it.
-                expires = file.stat().st_mtime + _life(listed)
+            listed = [ModelInfo(**fields) for fields in json.loads(file.read_text())]
+            expires = file.stat().st_mtime + _life(listed)
         if expires <= time.time():
             expires = time.time() + _RETRY_LIST_SECONDS
             # Many servers have no Models API. Any real trouble shows in the request that follows.
@@ -83,7 +80,6 @@ def _connect(endpoint: Endpoint) -> SdkClient:
     # The SDK makes a great many objects that live for good. Collecting during its import, or scanning
     # them later in the middle of a review, only wastes time.
     gc.disable()
-    defer_imports()
     try:
         from agentd.model.client import SdkClient
 

@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+import anthropic
+import httpx2
 
 from agentd.model.catalog import CLEAR_RESULTS, DEFER
 from agentd.model.endpoint import Endpoint
 from agentd.model.messages import Cause, ModelError
-
-if TYPE_CHECKING:
-    import anthropic
-    import httpx2
 
 WEB_PAGE = "with a web page, not as the Messages API does"
 

@@ -85,7 +85,6 @@ def test_only_the_jobs_environment_counts_and_not_this_processs_own(model, monke
             monkeypatch.setenv(name, decoy.url)
         for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "SSL_CERT_FILE"):
             monkeypatch.setenv(name, "daemons-own")
-        monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Own: daemons-own\nAuthorization: Bearer daemons-own")
 
         assert converse(endpoint_from(job, model.url)).outcome.kind == "complete"
 

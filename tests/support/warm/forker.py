@@ -13,19 +13,26 @@ import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 
-ROOT = Path(__file__).parents[3]
-METHODS = [".".join(file.relative_to(ROOT).with_suffix("").parts) for file in ROOT.glob("agentd/**/*methods.py")]
-LOADED = ("agentd.daemon.server", *METHODS, "agentd.model.client", "httpcore2", "anyio._backends._asyncio")
+INDEXER = "agentd.codebase.indexer"
+ALSO_LOADED = ("agentd.daemon.server", "agentd.runner.build", "agentd.model.client", INDEXER)
+LOADED_BY_THE_SDK = ("httpcore2", "anyio._backends._asyncio")
+
+
+def feature_modules():
+    """The modules that hold the methods in the daemon's list of features."""
+    return [
+        f"agentd.{feature.package}.{handler.rpartition('.')[0]}"
+        for feature in import_module("agentd.daemon.features").FEATURES
+        for _, handler in feature.methods.values()
+    ]
 
 
 def load():
+    """A stale name ends this process with a traceback, and then no test can start a daemon."""
     gc.disable()
-    import_module("agentd.model.lean_sdk").defer_imports()
-    for name in LOADED:
-        with suppress(Exception):  # The process that needs it fails in the same way, where a test can see it.
-            import_module(name)
+    for name in (*feature_modules(), *ALSO_LOADED, *LOADED_BY_THE_SDK):
+        import_module(name)
     gc.freeze()
     gc.enable()
 
@@ -45,7 +52,7 @@ def become(request, received):
         with suppress(OSError):
             os.close(number)
     sys.argv = arguments
-    sys.modules.pop("agentd.codebase.indexer", None)  # runpy warns of a module that is already imported.
+    sys.modules.pop(INDEXER)  # runpy warns of a module that is already imported.
     runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
 
 

@@ -11,6 +11,11 @@ if sys.orig_argv[1:3] == ["-P", "-m"] and sys.orig_argv[3] in ("agentd.daemon", 
     request = marshal.dumps((sys.orig_argv[3:], dict(os.environ), os.getcwd(), os.umask(0), files))
     rights = b"".join(number.to_bytes(4, sys.byteorder) for number in files)
     forker = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
-    forker.connect(os.path.join(sys.prefix, "socket"))
-    forker.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
-    os._exit(forker.recv(1)[0])
+    try:
+        forker.connect(os.path.join(sys.prefix, "socket"))
+        forker.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+        os._exit(forker.recv(1)[0])
+    except (OSError, IndexError):
+        # Python would ignore the error and start the daemon cold. The client shows what is printed here.
+        os.write(1, b"the tests' forker has ended\nRun tests/support/warm/forker.py's load() to see why.")
+        os._exit(1)
