@@ -3,6 +3,7 @@ local approvals = require('agentd.approvals')
 local screen = require('agentd.screen')
 local server = require('agentd.server')
 local state = require('agentd.state')
+local version = require('agentd.version')
 
 local function on(handle)
   return function(_, params, context)
@@ -44,6 +45,12 @@ return {
       screen.say((params.message:gsub('^agentd: ', '')), ({ 'DiagnosticError', 'DiagnosticWarn' })[params.type])
     end),
   },
+  on_init = function(client)
+    local mismatch = version.mismatch(client)
+    if mismatch then
+      screen.say(mismatch, 'DiagnosticWarn')
+    end
+  end,
   on_exit = vim.schedule_wrap(function(_, _, client_id)
     state.forget(client_id)
     approvals.forget(client_id)

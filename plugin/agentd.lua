@@ -1,5 +1,5 @@
 -- Defines :Agentd. The rest of the plugin loads on first use.
-if vim.fn.has('nvim-0.11') == 0 then
+if vim.fn.has('nvim-0.11.2') == 0 then
   return
 end
 

@@ -1,6 +1,7 @@
 -- :checkhealth agentd
 local server = require('agentd.server')
 local state = require('agentd.state')
+local version = require('agentd.version')
 
 local M = {}
 
@@ -14,7 +15,10 @@ local function check_command()
 end
 
 local function check_client(client)
-  local now = state.of(client.id)
+  local now, mismatch = state.of(client.id), version.mismatch(client)
+  if mismatch then
+    vim.health.warn(mismatch)
+  end
   if now.connected then
     vim.health.ok('Connected to the daemon of ' .. client.root_dir)
   else
@@ -27,8 +31,8 @@ end
 
 function M.check()
   vim.health.start('agentd')
-  if vim.fn.has('nvim-0.11') == 0 then
-    return vim.health.error('Neovim 0.11 or later is needed')
+  if vim.fn.has('nvim-0.11.2') == 0 then
+    return vim.health.error('Neovim 0.11.2 or later is needed')
   end
   check_command()
   if server.enabled() then

@@ -10,10 +10,7 @@ function M.root(path)
 end
 
 function M.enabled()
-  if vim.lsp.is_enabled then
-    return vim.lsp.is_enabled('agentd')
-  end
-  return vim.lsp._enabled_configs.agentd ~= nil -- Before 0.11.2.
+  return vim.lsp.is_enabled('agentd')
 end
 
 function M.installed()

@@ -7,11 +7,6 @@ local M = {}
 
 local MARKS = { pending = '[ ]', blocked = '[-]', in_progress = '[>]', completed = '[x]' }
 
---- An older server sends none.
-local function teams(client)
-  return state.of(client.id).teams or {}
-end
-
 --- The board's lines, and the team or member that each is about.
 local function layout(client)
   local lines, subjects = {}, {}
@@ -19,7 +14,7 @@ local function layout(client)
     table.insert(lines, (pattern:format(...):gsub('%c', ' ')))
     subjects[#lines] = subject
   end
-  for _, team in ipairs(teams(client)) do
+  for _, team in ipairs(state.of(client.id).teams) do
     add({ team = team.id }, '%s: %s, $%.2f  %s', team.id, team.status, team.cost, team.title)
     for _, member in ipairs(team.members) do
       local task = type(member.task) == 'string' and ', task ' .. member.task or ''
@@ -83,7 +78,7 @@ local function named(client)
   local function add(name, subject)
     found[name] = found[name] == nil and subject
   end
-  for _, team in ipairs(teams(client)) do
+  for _, team in ipairs(state.of(client.id).teams) do
     if team.state == 'running' then
       add(team.id, { team = team.id })
       for _, member in ipairs(team.kind == 'team' and team.members or {}) do

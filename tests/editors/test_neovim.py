@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.cast import Cast
+from tests.support.installed import Installed
 from tests.support.model import Hold, call, error, text
 from tests.support.neovim import ROOT, neovim
 from tests.support.project import BUG, BUGGY_CART, CART, report, reviewer_that_knows
@@ -301,3 +302,14 @@ def test_a_team_is_started_followed_and_steered_and_its_proposal_is_applied(nvim
     model.respond(reviewer_that_knows())
     nvim.run("Agentd review deep uncommitted")
     nvim.sees("no findings in uncommitted changes", "  correctness")
+
+
+@pytest.mark.parametrize(("version", "older"), [("0.0.9", "the agentd command"), ("999.0.0", "the plugin")])
+def test_a_server_of_another_version_gets_a_warning_that_says_which_to_update(nvim, tmp_path, version, older):
+    installed = Installed(tmp_path / "other")
+    installed.claim_version(version)
+    nvim.lua("vim.lsp.config('agentd', { cmd = { ..., 'lsp' } }) vim.lsp.enable('agentd')", str(installed.command))
+
+    nvim.edit("cart.py")
+
+    nvim.sees(f"Update {older}.")

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from agentd_lsp.commands import COMMANDS
 from tests.support.cast import Cast
 from tests.support.code_server import ROOT, CodeServer
+from tests.support.installed import Installed
 from tests.support.model import Hold, ModelServer, call, error, text
 from tests.support.project import BUG, BUGGY_CART, CART, Project, reviewer_that_knows, stop_daemons
 from tests.support.repo import scratch_env
@@ -412,6 +413,16 @@ def test_a_missing_agentd_is_explained(window, code_server):
 
     code_server.configure({})
     expect(window.status).to_contain_text("$")
+
+
+def test_an_older_server_is_named_as_the_one_to_update(window, code_server, tmp_path):
+    installed = Installed(tmp_path / "other")
+    installed.claim_version("0.0.9")
+
+    code_server.configure({"agentd.path": str(installed.command)})
+    expect(window.toast("Update the agentd command.")).to_be_visible()
+
+    code_server.configure({})
 
 
 def test_nothing_starts_before_trust_and_a_workspace_cannot_choose_the_program(browser, code_server, project):

@@ -11,7 +11,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-RELEASES = {"0.1.0": "2f71c0294494736a14a243bdf9870738534f167b"}
+RELEASES = {"0.1.0": "2f71c0294494736a14a243bdf9870738534f167b", "0.2.0": "332c430e10870f60cf6fad21a5b15eb464fc5966"}
 
 
 class Installed:
@@ -35,6 +35,9 @@ class Installed:
                     files.extractall(self.packages / name)
             else:
                 shutil.copytree(ROOT / parent / name, self.packages / name)
+
+    def claim_version(self, version):
+        (self.packages / "agentd/__init__.py").write_text(f"__version__ = {version!r}\n")
 
     def first_on(self, env):
         return env | {"PATH": os.pathsep.join([str(self.command.parent), env["PATH"]])}

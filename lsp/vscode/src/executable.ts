@@ -1,9 +1,10 @@
-/** Finds the agentd command, or says how to install it. */
+/** Finds the agentd command, or says how to install or update it. */
 
 import { accessSync, constants, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
 import { commands, window } from "vscode";
+import { version } from "../package.json";
 import { inert } from "./text";
 
 /** Never relative to the workspace, whose files are not ours to run. */
@@ -22,6 +23,16 @@ function isExecutable(path: string): boolean {
   } catch {
     return false;
   }
+}
+
+/** The extension and the agentd command are released together, and must have the same version. */
+export function warnOfOtherVersion(serverVersion: string): void {
+  const server = serverVersion.match(/^\d+\.\d+\.\d+/)?.[0];
+  if (!server || server === version) return;
+  const older = server.localeCompare(version, "en", { numeric: true }) < 0 ? "the agentd command" : "the extension";
+  void window.showWarningMessage(
+    `agentd: The extension has version ${version} and the agentd command has ${server}. Update ${older}.`,
+  );
 }
 
 export async function explainInstalling(setting: string): Promise<void> {

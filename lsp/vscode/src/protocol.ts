@@ -60,8 +60,7 @@ export interface Repository {
   findings: Finding[];
   proposals: Proposal[];
   jobs: Job[];
-  /** An older server sends none. */
-  teams?: Team[];
+  teams: Team[];
   incomplete: string | null;
   costToday: number;
 }

@@ -8,7 +8,7 @@ import {
   RevealOutputChannelOn,
 } from "vscode-languageclient/node";
 import type { Approvals } from "./approvals";
-import { explainInstalling, findExecutable } from "./executable";
+import { explainInstalling, findExecutable, warnOfOtherVersion } from "./executable";
 import { listen } from "./notifications";
 import type { State } from "./state";
 
@@ -75,5 +75,6 @@ export class Server {
     listen(client, this.state, this.approvals);
     this.client = client;
     await client.start();
+    warnOfOtherVersion(client.initializeResult?.serverInfo?.version ?? "");
   }
 }

@@ -30,7 +30,7 @@ export class State {
   }
 
   get teams() {
-    return this.repositories.flatMap(({ uri, teams = [] }) => teams.map((team) => ({ ...team, uri })));
+    return this.repositories.flatMap(({ uri, teams }) => teams.map((team) => ({ ...team, uri })));
   }
 
   get incomplete() {
