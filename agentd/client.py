@@ -40,16 +40,13 @@ TOOLCHAIN_ENV = (
     *("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "UV_PYTHON_INSTALL_DIR", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION"),
     *("CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "GOPATH", "GOMODCACHE", "JAVA_HOME", "ASDF_DATA_DIR"),
 )
-# A daemon ignores parameters that it does not know. So an older one, which stays only to finish its jobs, is asked for
-# no more than reviews and what those jobs need.
-_OF_ANY_DAEMON = (
-    *("hello", "environment", "status", "stop", "watch", "gate", "queue", "review", "findings", "dismiss", "restore"),
-    *("jobs", "log", "cancel", "approvals", "respond"),
-)
 
 
 class DaemonLost(AgentdError):
     """The connection ended before the answer came."""
+
+    def __init__(self, location: Location) -> None:
+        super().__init__("the daemon stopped before it answered", _see_log(location))
 
 
 class Client:
@@ -63,31 +60,25 @@ class Client:
         self.also_watch: tuple[int, Callable[[], None]] | None = None
         """A file to watch while a call waits, and what to do when it can be read."""
 
+    @property
+    def daemon_is_older(self) -> bool:
+        """An older daemon stays only to finish its jobs. It is given no work, as it would ignore newer parameters."""
+        return wire.release(self.daemon["version"]) < wire.release(__version__)
+
     def send(self, method: str, params: Json) -> None:
         """Ask without waiting for the answer."""
-        if method not in _OF_ANY_DAEMON and wire.release(theirs := self.daemon["version"]) < wire.release(__version__):
-            hint = "Try again when they have ended, or interrupt them with `agentd daemon stop`."
-            raise AgentdError(f"an older daemon ({theirs}) is still finishing its jobs", hint)
         self._calls += 1
-        request = wire.encode({"jsonrpc": "2.0", "id": self._calls, "method": method, "params": params})
-        if len(request) > wire.MAX_REQUEST_BYTES:
-            raise AgentdError(f"the request is over {wire.MAX_REQUEST_BYTES >> 20} MiB", "Send it in smaller parts.")
         try:
-            self._socket.sendall(request)
+            self._socket.sendall(encode_request(self._calls, method, params))
         except OSError as error:
-            raise self._lost() from error
+            raise DaemonLost(self.location) from error
 
     def call(self, method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:
         self.send(method, params)
         while "id" not in (message := self._receive()):
             if on_event:
                 on_event(message["params"])
-        if failure := message.get("error"):
-            error = AgentdError(failure["message"], failure["data"]["hint"])
-            error.exit_code = failure["data"]["exit_code"]
-            raise error
-        result: Json = message["result"]
-        return result
+        return result_of(message)
 
     def share_environment(self, mcp_config: list[str] | None = None) -> None:
         """Pass on the further variables that are named for the sandbox, lifecycle hooks and MCP servers."""
@@ -102,12 +93,9 @@ class Client:
         except ConnectionResetError:
             return
 
-    def hang_up(self) -> None:
-        """End a call that another thread is waiting in."""
-        try:
-            self._socket.shutdown(_socket.SHUT_RDWR)
-        except OSError:
-            return
+    def detach(self) -> int:
+        """Give up the socket, and return its file descriptor."""
+        return self._socket.detach()
 
     def close(self) -> None:
         self._socket.close()
@@ -125,20 +113,34 @@ class Client:
             try:
                 chunk = self._socket.recv(1 << 18)
             except OSError as error:
-                raise self._lost() from error
+                raise DaemonLost(self.location) from error
             if not chunk:
-                raise self._lost()
+                raise DaemonLost(self.location)
             self._buffer += chunk
         message: Json = wire.decode(bytes(self._buffer[:end]))
         del self._buffer[: end + 1]
         return message
 
-    def _lost(self) -> DaemonLost:
-        return DaemonLost("the daemon stopped before it answered", _see_log(self.location))
+
+def encode_request(number: int, method: str, params: Json) -> bytes:
+    request = wire.encode({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+    if len(request) > wire.MAX_REQUEST_BYTES:
+        raise AgentdError(f"the request is over {wire.MAX_REQUEST_BYTES >> 20} MiB", "Send it in smaller parts.")
+    return request
+
+
+def result_of(response: Json) -> Json:
+    """Return the result that a response holds, or raise its error."""
+    if failure := response.get("error"):
+        error = AgentdError(failure["message"], failure["data"]["hint"])
+        error.exit_code = failure["data"]["exit_code"]
+        raise error
+    result: Json = response["result"]
+    return result
 
 
 def find(location: Location, *, color: bool = False) -> Client | None:
-    """A connection to the running daemon, or None."""
+    """Connect to the running daemon, if there is one. It may be an older one that is finishing its jobs."""
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         with open(os.path.join(state_dir(location.common_dir), "socket"), "rb") as pointer:
@@ -165,12 +167,20 @@ def find(location: Location, *, color: bool = False) -> Client | None:
 
 
 def connect(location: Location, *, color: bool = False) -> Client:
-    """A connection to the daemon, which is started if need be."""
+    """Connect to the daemon, which is started if need be. An older daemon is given time to finish its jobs and exit."""
     deadline = time.monotonic() + START_SECONDS
-    while (client := find(location, color=color)) is None:
+    announced = False
+    while (client := find(location, color=color)) is None or client.daemon_is_older:
+        if client:
+            client.close()
         if time.monotonic() > deadline:
-            raise _hung(location)
-        if not _start(location):
+            raise _still_retiring(client.daemon["version"]) if client else _hung(location)
+        if client:
+            if not announced:
+                print("agentd: waiting for an older daemon to finish its jobs", file=sys.stderr)
+                announced = True
+            time.sleep(0.2)
+        elif not _start(location):
             time.sleep(0.02)
     return client
 
@@ -224,6 +234,11 @@ def _start(location: Location) -> bool:
         message, _, hint = said.partition("\n")
         raise AgentdError(message or "the daemon could not start", hint or _see_log(location))
     return True
+
+
+def _still_retiring(version: str) -> AgentdError:
+    hint = "Try again when they have ended, or interrupt them with `agentd daemon stop`."
+    return AgentdError(f"an older daemon ({version}) is still finishing its jobs", hint)
 
 
 def _hung(location: Location) -> AgentdError:

@@ -17,7 +17,7 @@ from agentd.daemon.upkeep import Upkeep
 from agentd.errors import AgentdError
 from agentd.jobs.state import DaemonState
 from agentd.protocol import Hello
-from agentd.wire import MAX_REQUEST_BYTES, PROTOCOL, release
+from agentd.wire import MAX_REQUEST_BYTES, release
 
 _WATCH_SECONDS = 1.0
 _WORTH_COLLECTING = 2000
@@ -98,15 +98,7 @@ class Server:
         """Whether to serve a client. Only a newer one ever retires a daemon, so two versions never take turns."""
         if hello.common_dir != str(self._daemon.repository.common_dir):
             return False
-        is_newer = (hello.protocol, release(hello.version)) > (PROTOCOL, release(__version__))
-        self._retiring |= is_newer
+        self._retiring |= release(hello.version) > release(__version__)
         if self._outdated and not self._busy:
             self._daemon.stopping.set()
-        if self._daemon.stopping.is_set():
-            return False
-        if hello.protocol == PROTOCOL:
-            return True
-        if is_newer:
-            hint = "Try again when they have ended, or stop it with the older agentd's `daemon stop`."
-            raise AgentdError(f"an older daemon ({__version__}) is still finishing its jobs", hint)
-        raise AgentdError(f"this agentd ({hello.version}) is too old for the daemon ({__version__})", "Upgrade it.")
+        return not self._daemon.stopping.is_set()

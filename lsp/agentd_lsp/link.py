@@ -1,16 +1,15 @@
-"""One checkout's line to its daemon: calls, and a copy of its state that stays current through restarts."""
+"""One checkout's connection to its daemon: calls, and a copy of its state that stays current through restarts."""
 
 from __future__ import annotations
 
 import asyncio
 import os
-import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from agentd import client
+from agentd import async_client
 from agentd.errors import AgentdError
 from agentd.paths import Location, state_dir
 from agentd.protocol import Finding, Overview, TeamView, Update
@@ -36,10 +35,8 @@ class Link:
         self._on_change = on_change
         self._warn = warn
         self._paths: dict[str, str] = {}
-        self._loop = asyncio.get_running_loop()
-        self._closed = threading.Event()
-        self._watching: client.Client | None = None
-        threading.Thread(target=self._watch, daemon=True).start()
+        self._closed = False
+        self._watching = asyncio.create_task(self._watch())
 
     def finding(self, finding_id: str) -> Finding | None:
         return self.findings.get(self._paths.get(finding_id, ""), {}).get(finding_id)
@@ -51,62 +48,49 @@ class Link:
         return name in self._paths or name in ids or any(each.id == name for each, _ in overview.approvals)
 
     async def call(self, method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:
-        """On a connection and a thread of its own, so that no job holds up anything else."""
-        answer: asyncio.Future[Json] = self._loop.create_future()
-
-        def settle(result: Json | Exception) -> None:
-            if answer.done():
-                return
-            if isinstance(result, Exception):
-                answer.set_exception(result)
-            else:
-                answer.set_result(result)
-
-        def ask() -> None:
-            try:
-                with closing(client.connect(self._location)) as connection:
-                    if on_event:
-                        connection.share_environment()
-                    self._soon(settle, connection.call(method, params, lambda e: self._soon(on_event, e)))
-            except Exception as error:
-                self._soon(settle, error)
-
-        threading.Thread(target=ask, daemon=True).start()
-        for warning in (await answer)["warnings"]:
+        """Make a call on a connection of its own, so that no job holds up anything else."""
+        with closing(await async_client.connect(self._location)) as connection:
+            if on_event:
+                await connection.share_environment()
+            answer = await connection.call(method, params, on_event)
+        for warning in answer["warnings"]:
             self._warn(warning)
-        return answer.result()
+        return answer
 
     def close(self) -> None:
-        self._closed.set()
-        if watching := self._watching:
-            watching.hang_up()
+        self._closed = True
+        self._watching.cancel()
 
-    def _watch(self) -> None:
+    async def _watch(self) -> None:
         # A repository that has never used agentd gets no daemon for being opened, and a stopped one stays stopped.
-        connect = client.connect if os.path.isdir(state_dir(self._location.common_dir)) else client.find
-        while not self._closed.is_set():
+        connect = async_client.connect if os.path.isdir(state_dir(self._location.common_dir)) else async_client.find
+        # Each update is a callback of its own, so that a failure to show one is logged and the next still arrives.
+        soon = asyncio.get_running_loop().call_soon
+
+        def take_soon(notification: Json) -> None:
+            soon(self._take, notification)
+
+        while True:
             with suppress(AgentdError):
-                if connection := connect(self._location):
-                    self._watching = connection
+                if connection := await connect(self._location):
                     with closing(connection):
-                        connection.call(
-                            "watch", {}, lambda update: self._soon(self._take, Update.model_validate(update))
-                        )
-            self._soon(self._lose)
-            connect = client.find
-            self._closed.wait(_RECONNECT_SECONDS)
+                        await connection.call("watch", {}, take_soon)
+            soon(self._lose)
+            connect = async_client.find
+            await asyncio.sleep(_RECONNECT_SECONDS)
 
     def _lose(self) -> None:
         """There is no daemon. Its findings stay, as nothing can change them meanwhile."""
-        if self.connected and not self._closed.is_set():
+        if self.connected and not self._closed:
             self.connected = False
             self.overview = self.overview.model_copy(update={"jobs": [], "approvals": []})
             self.teams = []
             self._on_change(self, set())
 
-    def _take(self, update: Update) -> None:
-        if self._closed.is_set():
+    def _take(self, notification: Json) -> None:
+        if self._closed:
             return
+        update = Update.model_validate(notification)
         changed: set[str] = set()
         if not self.connected:  # The first update has everything.
             changed = set(self.findings)
@@ -129,8 +113,3 @@ class Link:
         if update.teams is not None:
             self.teams = update.teams
         self._on_change(self, changed)
-
-    def _soon(self, callback: Callable[..., None] | None, *arguments: object) -> None:
-        if callback:
-            with suppress(RuntimeError):  # The server has exited.
-                self._loop.call_soon_threadsafe(callback, *arguments)

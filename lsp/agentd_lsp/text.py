@@ -7,13 +7,14 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from lsprotocol import types
+from pygls.workspace import PositionCodec
 
 
 class DocumentText:
     def __init__(self, source: str, encoding: str) -> None:
         """`encoding` is the one agreed for positions."""
         self.source = source
-        self._encoding = encoding
+        self._units = PositionCodec(encoding).client_num_units
 
     @cached_property
     def lines(self) -> list[str]:
@@ -51,10 +52,3 @@ class DocumentText:
         if line == len(self.lines) and line and not self.source.endswith("\n"):
             return types.Position(line - 1, self._units(self.lines[-1]))
         return types.Position(line, 0)
-
-    def _units(self, text: str) -> int:
-        if self._encoding == types.PositionEncodingKind.Utf32 or text.isascii():
-            return len(text)
-        if self._encoding == types.PositionEncodingKind.Utf8:
-            return len(text.encode(errors="surrogatepass"))
-        return len(text.encode("utf-16-le", errors="surrogatepass")) // 2

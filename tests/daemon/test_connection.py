@@ -1,14 +1,15 @@
 """The wire: the version handshake, and requests that make no sense."""
 
+import asyncio
 import json
 import socket
 from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from agentd import __version__, client, wire
+from agentd import __version__, async_client, client, wire
 from agentd.errors import AgentdError
-from agentd.paths import Location
+from agentd.paths import Location, locate
 from tests.support.model import Hold
 from tests.support.project import eventually, is_running, report
 
@@ -26,9 +27,9 @@ class Wire:
     def ask(self, method, **params):
         return self.send(json.dumps({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}).encode())
 
-    def hello(self, version=__version__, protocol=wire.PROTOCOL):
+    def hello(self, version=__version__):
         place = {"common_dir": self.git_dir, "git_dir": self.git_dir, "root": None}
-        return self.ask("hello", version=version, protocol=protocol, **place)
+        return self.ask("hello", version=version, protocol=wire.PROTOCOL, **place)
 
 
 @contextmanager
@@ -41,15 +42,11 @@ def connected(project):
 
 
 @pytest.mark.cold_start
-def test_an_older_client_is_served_or_told_to_upgrade_and_restarts_nothing(keyless):
+def test_an_older_client_is_served_and_restarts_nothing(keyless):
     with connected(keyless) as older:
         served = older.hello("0.0.1")["result"]
         assert served["serving"]
         assert older.ask("jobs")["result"]["value"] == []
-
-        refused = older.hello("0.0.1", wire.PROTOCOL - 1)["error"]
-        assert "too old" in refused["message"]
-        assert refused["data"] == {"hint": "Upgrade it.", "exit_code": 3}
     assert keyless.pid == served["pid"]
 
 
@@ -74,11 +71,27 @@ def test_a_newer_client_retires_a_busy_daemon_once_its_jobs_end(project, model):
     with connected(project) as newer:
         answer = newer.hello("999.0.0")["result"]
         assert answer["serving"]
-        assert "still finishing its jobs" in newer.hello("999.0.0", wire.PROTOCOL + 1)["error"]["message"]
     held.release()
 
     assert json.loads(waiting.communicate()[0])["status"] == "complete"
     eventually(lambda: not is_running(answer["pid"]))
+
+
+def test_an_older_daemon_that_stays_busy_is_given_no_work_but_can_be_stopped(project, model, monkeypatch):
+    model.script(held := Hold(report()))
+    project.commit({"tax.py": "rate = 1\n"})
+    waiting = project.start("agentd", "review", "--depth", "quick")
+    assert held.reached.wait(30)
+    location = locate(str(project.path))
+    monkeypatch.setattr(client, "__version__", "999.0.0")
+    monkeypatch.setattr(client, "START_SECONDS", 0)
+
+    with pytest.raises(AgentdError, match=r"an older daemon .* is still finishing its jobs"):
+        client.connect(location)
+    assert asyncio.run(async_client.find(location)) is None
+    with closing(client.find(location)) as running:
+        assert running.call("stop", {})["text"] == "Stopped."
+    waiting.communicate()
 
 
 def test_a_malformed_request_gets_its_error_and_the_connection_goes_on(keyless):

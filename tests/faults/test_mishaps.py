@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from agentd import __version__
 from tests.faults.crash import processes
 from tests.support.desk import write
 from tests.support.direct import Direct
@@ -134,22 +133,42 @@ def test_a_client_that_asks_and_never_reads_is_cut_off_while_others_are_served(k
 @pytest.mark.faults
 @pytest.mark.cold_start
 @pytest.mark.skipif(not has_commit(RELEASES["0.1.0"]), reason="needs the project's history")
-def test_the_last_releases_daemon_finishes_its_job_and_makes_way(project, model, tmp_path):
-    old = Project(project.path, Installed(tmp_path / "old", RELEASES["0.1.0"]).first_on(project.env))
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_earlier_releases_daemon_finishes_its_job_and_makes_way(project, model, tmp_path, release):
+    old = Project(project.path, Installed(tmp_path / "old", RELEASES[release]).first_on(project.env))
+    upgrade = Installed(tmp_path / "new")
+    upgrade.claim_version("999.0.0")
+    new = Project(project.path, upgrade.first_on(project.env))
     model.script(held := Hold(report(BUG)), verdict())
     project.commit({"cart.py": BUGGY_CART})
     reviewing = old.start("agentd", "review")
     assert held.reached.wait(90)
 
-    for command in (("team", "list"), ("run", "Look", "--agent", "plan")):  # It lacks a method, and a parameter.
-        assert "older daemon (0.1.0) is still finishing" in project.json(*command, exit_code=3)["error"]["message"]
-    assert [job["state"] for job in project.json("jobs")] == ["running"]
+    assert new.json("daemon", "status")["version"] == release
+    waiting = new.start("agentd", "findings", "--format", "json")
+    assert "waiting for an older daemon" in waiting.stderr.readline()
     held.release()
 
     assert BUG["title"] in reviewing.communicate()[0]
-    assert project.json("team", "list") == []
-    assert project.json("daemon", "status")["version"] == __version__
-    assert project.json("findings")[0]["id"] == old.json("findings")[0]["id"]
+    assert [finding["title"] for finding in json.loads(waiting.communicate()[0])] == [BUG["title"]]
+    assert new.json("daemon", "status")["version"] == "999.0.0"
+
+
+@pytest.mark.faults
+@pytest.mark.cold_start
+@pytest.mark.skipif(not has_commit(RELEASES["0.2.0"]), reason="needs the project's history")
+def test_the_hooks_of_the_last_release_retire_its_daemon_after_an_upgrade_in_place(project, model, tmp_path):
+    installed = Installed(tmp_path / "installed", RELEASES["0.2.0"])
+    user = Project(project.path, installed.first_on(project.env))
+    model.respond(reviewer_that_knows(BUG))
+    user.agentd("init")
+    old_pid = user.json("daemon", "start")["pid"]
+
+    installed.install()
+    user.commit({"cart.py": BUGGY_CART})
+
+    eventually(lambda: not is_running(old_pid))
+    eventually(lambda: [finding["title"] for finding in user.json("findings")] == [BUG["title"]], 90)
 
 
 @pytest.mark.faults

@@ -7,7 +7,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 
-from agentd.cli.chat.link import Json, Link
+from agentd.async_client import Json
+from agentd.cli.chat.link import ChatLink
 from agentd.cli.chat.view import BOLD, RED, YELLOW, ChatView
 from agentd.client import DaemonLost
 from agentd.errors import EXIT_INCOMPLETE, EXIT_USAGE, AgentdError
@@ -35,7 +36,7 @@ class Chat:
         self.view = view
         self.options = options
         """What goes with every turn."""
-        self.link = Link(lambda text: view.note(text, YELLOW))
+        self.link = ChatLink(lambda text: view.note(text, YELLOW))
         self.job: str | None = None
         """What the next turn resumes."""
         self.running: ChatJob | None = None

@@ -1,69 +1,54 @@
-"""The chat's line to the daemon, which outlasts a restart."""
+"""The chat's connection to the daemon, which is made again when the daemon restarts."""
 
 from __future__ import annotations
 
-import asyncio
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
-from typing import Any
 
-from agentd import client, terminal
+from agentd import async_client, terminal
+from agentd.async_client import AsyncClient, Json
 from agentd.paths import locate
 
-Json = dict[str, Any]
 
-
-class Link:
+class ChatLink:
     """Jobs run on one lasting connection, by which the daemon knows that the user is still there."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self._location = locate()
-        self._lasting: client.Client | None = None
+        self._lasting: AsyncClient | None = None
 
     async def ask(self, method: str, params: Json) -> Json:
-        """On a connection of its own, as the lasting one may be in the middle of a call."""
+        """Make a call on a connection of its own, as the lasting one may be in the middle of a job."""
         with closing(await self._connect()) as connection:
-            return await self._call(connection, method, params)
+            await self._lasting_connection(connection.daemon_pid)
+            return self._show_warnings(await connection.call(method, params))
 
     async def run(self, method: str, params: Json, on_event: Callable[[Json], None]) -> Json:
-        (await self._connect()).close()
-        connection = self._lasting
-        assert connection
-        loop = asyncio.get_running_loop()
-
-        def pass_on(logged: Json) -> None:
-            loop.call_soon_threadsafe(on_event, logged)
-
-        await asyncio.to_thread(connection.share_environment, params.get("mcp_config"))
-        return await self._call(connection, method, params, pass_on)
+        """Run a job on the lasting connection."""
+        with closing(await self._connect()) as current:
+            connection = await self._lasting_connection(current.daemon_pid)
+        await connection.share_environment(params.get("mcp_config"))
+        return self._show_warnings(await connection.call(method, params, on_event))
 
     def close(self) -> None:
         if self._lasting:
-            self._lasting.hang_up()
             self._lasting.close()
             self._lasting = None
 
-    async def _connect(self) -> client.Client:
-        """A new connection. The lasting one is made anew too, if it leads to another daemon."""
-        connect = partial(client.connect, self._location, color=terminal.wants_color(sys.stdout))
-        fresh = await asyncio.to_thread(connect)
-        if self._lasting and self._lasting.daemon["pid"] != fresh.daemon["pid"]:
+    async def _connect(self) -> AsyncClient:
+        return await async_client.connect(self._location, color=terminal.wants_color(sys.stdout))
+
+    async def _lasting_connection(self, daemon_pid: int) -> AsyncClient:
+        """Return the lasting connection, which is made again if it led to another daemon than the running one."""
+        if self._lasting and self._lasting.daemon_pid != daemon_pid:
             self.close()
             self._say("The daemon had stopped and runs again. The conversation is kept.")
-        self._lasting = self._lasting or await asyncio.to_thread(connect)
-        return fresh
+        self._lasting = self._lasting or await self._connect()
+        return self._lasting
 
-    async def _call(
-        self, connection: client.Client, method: str, params: Json, on_event: Callable[[Json], None] | None = None
-    ) -> Json:
-        try:
-            answer = await asyncio.to_thread(connection.call, method, params, on_event)
-        except asyncio.CancelledError:
-            connection.hang_up()  # Or the thread would keep the process alive.
-            raise
+    def _show_warnings(self, answer: Json) -> Json:
         for warning in answer["warnings"]:
             self._say(warning)
         return answer

@@ -16,9 +16,9 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
+from agentd.async_client import Json
 from agentd.cli.chat import commands
 from agentd.cli.chat.conversation import Chat
-from agentd.cli.chat.link import Json
 from agentd.cli.chat.screen import Screen
 from agentd.cli.chat.view import BOLD, DIM, YELLOW, shortened
 from agentd.errors import AgentdError

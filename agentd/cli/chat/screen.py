@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 
 from agentd import terminal
+from agentd.async_client import Json
 from agentd.cli.chat import markdown
-from agentd.cli.chat.link import Json
 from agentd.cli.chat.view import DIM, ChatView, shortened
 from agentd.terminal import visible
 

@@ -8,9 +8,9 @@ import signal
 import sys
 from itertools import chain
 
+from agentd.async_client import Json
 from agentd.cli.chat import commands
 from agentd.cli.chat.conversation import Chat
-from agentd.cli.chat.link import Json
 from agentd.cli.chat.view import YELLOW, ChatView
 from agentd.errors import EXIT_OK
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from agentd import terminal
-from agentd.cli.chat.link import Json
+from agentd.async_client import Json
 from agentd.prompter import waiting_for
 from agentd.terminal import counted, one_line, visible
 

@@ -6,8 +6,7 @@ import asyncio
 import signal
 import socket
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from datetime import timedelta
 from typing import Any
 
@@ -15,7 +14,7 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from agentd import client, terminal
+from agentd import async_client, client, terminal
 from agentd.cli.temporal.server import connect, has_workers
 from agentd.cli.temporal.workflow import ACTIVITY, Item
 from agentd.errors import AgentdError
@@ -33,7 +32,6 @@ async def serve(address: str, namespace: str | None, setup: Json, concurrency: i
     queue = setup["task_queue"]
     await has_workers(temporal, queue)  # It says clearly that a namespace is missing.
     loop = asyncio.get_running_loop()
-    loop.set_default_executor(ThreadPoolExecutor(concurrency + 1))  # Each item waits for the daemon in a thread.
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stopping.set)
@@ -75,13 +73,14 @@ async def _attempt(setup: Json, assignment: Json) -> Json:
         elif told["event"]["type"] == "approval":
             terminal.say(f"{item} is waiting for an answer: see `agentd approvals`")
 
+    async def run_item() -> Json:
+        # The daemon cancels the job when this connection closes.
+        with closing(await async_client.connect(locate())) as connection:
+            await connection.share_environment(setup["mcp_config"])
+            return await connection.call("worker_item", {"setup": setup, "assignment": assignment}, on_event)
+
     try:
-        with ExitStack() as stack:
-            connection = stack.enter_context(closing(await _beating(pulses, client.connect, locate())))
-            stack.callback(connection.hang_up)  # The daemon cancels the job of a worker that has gone.
-            await _beating(pulses, connection.share_environment, setup["mcp_config"])
-            request = {"setup": setup, "assignment": assignment}
-            answer = await _beating(pulses, connection.call, "worker_item", request, on_event)
+        answer = await _with_heartbeats(pulses, run_item())
         terminal.warn(answer)
         attempt: Json = answer["value"]
     except asyncio.CancelledError:
@@ -97,9 +96,8 @@ async def _attempt(setup: Json, assignment: Json) -> Json:
     return {"pulse": pulses[0] if pulses else {}} | attempt | {"error": error_text}
 
 
-async def _beating(pulses: list[Json], function: Callable[..., Any], *arguments: object) -> Any:
-    """Call it in a thread, with heartbeats meanwhile."""
-    call = asyncio.ensure_future(asyncio.to_thread(function, *arguments))
+async def _with_heartbeats(pulses: list[Json], work: Awaitable[Json]) -> Json:
+    call = asyncio.ensure_future(work)
     try:
         while not (await asyncio.wait([call], timeout=_BEAT_SECONDS))[0]:
             activity.heartbeat(*pulses)
