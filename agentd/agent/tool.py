@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from agentd.errors import AgentdError
 from agentd.model.messages import Block
+from agentd.settings.tool_traits import ToolTraits, traits_of
 
 
 class ToolInput(BaseModel):
@@ -43,13 +44,15 @@ class Done:
 
 class Tool(ABC, Generic[InputT]):
     name: str
-    harmless = False
-    """True for a tool that changes nothing outside the conversation, and so needs no permission."""
     deferred = False
     """True for a tool of which the model sees only the name, until it loads it with ToolSearch."""
     search_hint = ""
     """More words by which ToolSearch finds it."""
     input_model: type[InputT]
+
+    @property
+    def traits(self) -> ToolTraits:
+        return traits_of(self.name)
 
     @abstractmethod
     def describe(self) -> str:
@@ -60,7 +63,7 @@ class Tool(ABC, Generic[InputT]):
 
     def read_only(self, arguments: InputT) -> bool:
         """Whether this call changes nothing."""
-        return False
+        return self.traits.read_only
 
     def concurrent(self, arguments: InputT) -> bool:
         """Whether this call may run beside others."""
@@ -91,7 +94,7 @@ class Wrapper(Tool[ToolInput]):
 
     def __init__(self, tool: AnyTool) -> None:
         self.tool = tool
-        self.name, self.input_model, self.harmless = tool.name, tool.input_model, tool.harmless
+        self.name, self.input_model = tool.name, tool.input_model
         self.deferred, self.search_hint = tool.deferred, tool.search_hint
 
     def describe(self) -> str:

@@ -8,8 +8,6 @@ from typing import Protocol
 
 from agentd.git.pool import Worktree
 
-WRITING_TOOLS = ("Edit", "Write", "Bash")
-
 
 class LazyWorktree(Protocol):
     async def ready(self, *, writing: bool = False) -> Worktree:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from agentd.agent.worktree import WRITING_TOOLS
 from agentd.errors import UsageError
 from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.policy.sandbox import availability
 from agentd.protocol import Answer, Nothing, PermissionRequest, RespondRequest
-from agentd.settings.tool_names import TOOL_NAMES, usual_spelling
+from agentd.settings.tool_names import usual_spelling
+from agentd.settings.tool_traits import traits_of
 from agentd.settings.unmatchable import missing_tools
 from agentd.terminal import one_line
-
-_REQUIRED = {"Bash": "command", "Read": "file_path", "Blame": "file_path", "Edit": "file_path", "Write": "file_path"}
-_HARMLESS = frozenset(TOOL_NAMES) - {*WRITING_TOOLS, "ListMcpResources", "ReadMcpResource"}
 
 
 async def approvals(client: ClientSession, _: Nothing) -> Answer:
@@ -40,7 +37,8 @@ async def respond(client: ClientSession, request: RespondRequest) -> Answer:
 async def check(client: ClientSession, request: PermissionRequest) -> Answer:
     """The first layer only, since hooks and the classifier would have to run."""
     request = request.model_copy(update={"tool": usual_spelling(request.tool)})
-    required = _REQUIRED.get(request.tool)
+    traits = traits_of(request.tool)
+    required = None if traits.default_path else traits.judged_field
     if required and not isinstance(request.input.get(required), str):
         raise UsageError(
             f'the input of {request.tool} needs "{required}"', f"""For example: '{{"{required}": "..."}}'"""
@@ -49,7 +47,7 @@ async def check(client: ClientSession, request: PermissionRequest) -> Answer:
     settings = merged.settings
     sandboxed = (await availability(client.env, settings.sandbox)).bwrap is not None
     rules = client.permission_rules(settings, sandboxed=sandboxed)
-    ruling = rules.judge(request.tool, request.input, read_only=request.tool in _HARMLESS)
+    ruling = rules.judge(request.tool, request.input, read_only=traits.harmless)
     decision, layer, rule, why = ruling.decision or "ask", ruling.layer, ruling.rule, ruling.why
     unasked = decision == "ask" or (decision == "allow" and not rules.offers(request.tool))
     if unasked and settings.permissions.default_mode == "dontAsk":

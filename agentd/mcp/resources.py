@@ -27,8 +27,6 @@ class ReadResourceInput(ToolInput):
 
 
 class _ResourceTool(Tool[InputT]):
-    """Not `read_only`: a server can read what the agent's own rules and sandbox keep from it."""
-
     deferred = True
     search_hint = "mcp server resources templates documents data uri"
 

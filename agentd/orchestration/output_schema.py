@@ -62,7 +62,6 @@ class _Anything(ToolInput):
 class StructuredOutput(Tool[_Anything]):
     name = "StructuredOutput"
     input_model = _Anything
-    harmless = True
 
     def __init__(self, output_schema: OutputSchema) -> None:
         self.output_schema = output_schema

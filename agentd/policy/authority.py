@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentd.agent.worktree import WRITING_TOOLS
 from agentd.definitions.agents import Definition
 from agentd.policy.paths import Places
 from agentd.policy.patterns import Rule, parse_rule
 from agentd.policy.rules import PermissionRules, Ruling, withholds
-from agentd.policy.subjects import is_about_files
 from agentd.settings.hooks import HookEvent, HookGroup
 from agentd.settings.schema import MODES, Mode, PermissionSettings, Settings
+from agentd.settings.tool_traits import traits_of, writing_tool_names
 
 Hooks = Mapping[HookEvent, Sequence[HookGroup]]
 
@@ -78,7 +77,7 @@ class Authority:
 
     @property
     def writes(self) -> bool:
-        able = any(self.offers(tool) and not withholds(self.permissions.deny, tool) for tool in WRITING_TOOLS)
+        able = any(self.offers(tool) and not withholds(self.permissions.deny, tool) for tool in writing_tool_names())
         return able and self.permissions.default_mode != "plan"
 
     def rules(self, places: Places, *, sandboxed: bool, more_allowed: Sequence[str] = ()) -> PermissionRules:
@@ -94,7 +93,7 @@ class Authority:
             if not own or tool == "Agent" or any(rule.spec is None for rule in own):
                 continue
             texts = [rule.text for rule in own]
-            if is_about_files(tool):
+            if traits_of(tool).judged_field:
                 # Without a sandbox and in the plainest mode, only an allow rule can allow a change or a command.
                 only = PermissionSettings.model_validate({"defaultMode": "default", "allow": texts})
                 ruling = PermissionRules(only, places, sandboxed=False).judge(tool, input, read_only=False)

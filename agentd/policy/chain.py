@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from agentd.agent.job import AgentJob
 from agentd.agent.tool import AnyTool, ToolError, current_call
-from agentd.agent.worktree import WRITING_TOOLS, LazyWorktree
+from agentd.agent.worktree import LazyWorktree
 from agentd.errors import AgentdError
 from agentd.policy.authority import Authority, Hooks
 from agentd.policy.guarded import Call, Guarded
@@ -19,12 +19,11 @@ from agentd.policy.hooks import HookContext, HookResult, HookRunner, combine, fi
 from agentd.policy.judges import Judges
 from agentd.policy.paths import Places
 from agentd.policy.rules import PermissionRules, Ruling
-from agentd.policy.subjects import is_about_files
 from agentd.protocol import Approval, Decided, Notice, Response
 from agentd.secrets import mask, mask_all
 from agentd.settings.schema import Settings
+from agentd.settings.tool_traits import traits_of
 
-_FOR_AGENT_HOOKS = ("Read", "Grep", "Glob")
 _DO_NOT_EVADE = "Do not try to get the same effect another way. Go on without it, or say what you could not do."
 
 
@@ -69,7 +68,7 @@ class PermissionChain:
 
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
         offered = [tool for tool in tools if self._by_name.offers(tool.name)]
-        self.for_agent_hooks = [tool for tool in offered if tool.name in _FOR_AGENT_HOOKS] or self.for_agent_hooks
+        self.for_agent_hooks = [tool for tool in offered if tool.traits.for_hooks] or self.for_agent_hooks
         return [Guarded(tool, self.decide, self._fire) for tool in offered]
 
     def hides(self, path: str) -> bool:
@@ -228,9 +227,10 @@ class PermissionChain:
         return self._rules(self.user.checkout)
 
     async def _root(self, tool: str) -> Path:
-        if not is_about_files(tool):
+        traits = traits_of(tool)
+        if not traits.judged_field:
             return self.user.checkout
-        return (await self.lazy_worktree.ready(writing=tool in WRITING_TOOLS)).root
+        return (await self.lazy_worktree.ready(writing=traits.writes)).root
 
     def _places(self, root: Path) -> Places:
         return Places(root, self.user.checkout, Path(self.user.env.get("HOME", "/")), self.protected)

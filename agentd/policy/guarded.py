@@ -42,7 +42,7 @@ class Guarded(Wrapper):
         call = Call(
             self.name,
             arguments.model_dump(exclude_unset=True),
-            lambda given: tool.read_only(self._valid(given)) or tool.harmless,
+            lambda given: tool.read_only(self._valid(given)) or tool.traits.harmless,
             lambda given: tool.preview(self._valid(given)),
         )
         given = await self._decide(call)

@@ -11,9 +11,8 @@ from agentd.policy.paths import PathView, Target
 from agentd.policy.patterns import Rule
 from agentd.policy.shell.parse import MAX_CHARS, Access, Doubt, ProgramRun, parts
 from agentd.policy.shell.words import HOLE, spelled
+from agentd.settings.tool_traits import traits_of
 
-_READING = {"Read": "file_path", "Blame": "file_path", "Grep": "path", "Glob": "path", "Log": "path"}
-_EDITING = {"Edit": "file_path", "Write": "file_path"}
 _MAX_SHOWN = 120
 
 
@@ -40,7 +39,8 @@ class Subjects:
         self._view, self._sandboxed, self._hiding = view, sandboxed, hiding
 
     def of(self, tool: str, input: Mapping[str, Any], read_only: bool) -> Iterator[Subject]:
-        key = {"Bash": "command", **_READING, **_EDITING}.get(tool)
+        traits = traits_of(tool)
+        key = traits.judged_field
         if key is None:
             yield Subject(
                 tool,
@@ -50,10 +50,10 @@ class Subjects:
                 exact_rule=None if "*" in tool or "(" in tool else tool,
             )
             return
-        value = input.get(key, "." if key == "path" else None)
+        value = input.get(key, traits.default_path)
         if not isinstance(value, str) or HOLE in value:
             yield Subject(tool, lambda rule, deny: False, refusal=f"The {key} of {tool} must be text without NUL.")
-        elif tool == "Bash":
+        elif traits.command_field:
             yield from self._shell(value)
         else:
             target = self._view.locate(self._view.home + value[1:] if value.startswith("~/") else value)
@@ -120,7 +120,7 @@ class Subjects:
             yield subject
 
     def _file(self, tool: str, target: Target, *, with_contents: bool = False) -> Subject:
-        writes, resolved = tool in _EDITING, target.resolved
+        writes, resolved = traits_of(tool).writes, target.resolved
         inside, shown = self._view.inside(resolved), _quoted(self._view.shown(target))
         protected = writes and self._view.protects(target, with_contents=with_contents)
         exact = resolved and patterns.exact_path(resolved if inside is None else inside)
@@ -148,22 +148,15 @@ class Subjects:
         )
 
 
-def path_field(tool: str) -> str | None:
-    """The field of a file tool's input that holds its path."""
-    return _READING.get(tool) or _EDITING.get(tool)
-
-
-def is_about_files(tool: str) -> bool:
-    """Whether judging its calls takes a worktree."""
-    return tool == "Bash" or tool in _READING or tool in _EDITING
-
-
 def governs(rule: Rule, tool: str, *, deny: bool) -> bool:
     """Whether the rule is about this tool, by name or as one of a family."""
-    if tool in _EDITING:
+    traits = traits_of(tool)
+    if not traits.path_field:
+        return rule.names(tool)
+    if traits.writes:
         family = rule.tool == "Edit" or (rule.tool == "Write" and rule.spec is not None)
         return rule.names(tool) or family or (deny and rule.tool == "Read")
-    return rule.names(tool) or (tool in _READING and rule.tool == "Read")
+    return rule.names(tool) or rule.tool == "Read"
 
 
 def _catcher(

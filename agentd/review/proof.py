@@ -99,7 +99,6 @@ class ReproductionInput(ToolInput):
 class ReportReproduction(Tool[ReproductionInput]):
     name = "ReportReproduction"
     input_model = ReproductionInput
-    harmless = True  # Its command passes the chain as a Bash call.
 
     def __init__(self, context: JobContext, tracked: Tracked, place: Workspace, permissions: PermissionChain) -> None:
         self._context = context

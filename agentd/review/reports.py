@@ -50,7 +50,6 @@ class ReportInput(ToolInput):
 
 class ReportFindings(Tool[ReportInput]):
     name = "ReportFindings"
-    harmless = True
     input_model = ReportInput
 
     def __init__(self, tracker: Tracker) -> None:
@@ -99,7 +98,6 @@ class VerdictInput(ToolInput):
 
 class ReportVerdict(Tool[VerdictInput]):
     name = "ReportVerdict"
-    harmless = True
     input_model = VerdictInput
 
     def __init__(self) -> None:

@@ -7,14 +7,13 @@ from contextlib import suppress
 
 from agentd.agent.inbox import InboxMessage
 from agentd.agent.tool import ToolError
-from agentd.agent.worktree import WRITING_TOOLS
 from agentd.protocol import Compacted, Event, ToolAnswered, ToolCalled
 from agentd.runner.compaction_hooks import rules_message
 from agentd.runner.session import AgentSession
+from agentd.settings.tool_traits import traits_of
 from agentd.tools.workspace import relative
 
 _SAVE_SECONDS = 5
-_ONLY_LOOKING = ("Read", "Grep", "Glob", "Symbol", "Log", "Blame")
 
 
 class Autosave:
@@ -35,13 +34,14 @@ class Autosave:
     async def _after_call(self, event: ToolAnswered) -> None:
         session, path = self._session, self._paths.pop(event.call, None)
         paths = [path] if path and not event.is_error else []
-        if paths and event.tool in ("Read", *WRITING_TOOLS):
+        traits = traits_of(event.tool)
+        if paths and (traits.writes or event.tool == "Read"):
             await self._send_new_rules(paths[0])
-        if event.tool in WRITING_TOOLS:
+        if traits.writes:
             await session.draft.keep(paths)
             for undone in filter(None, (session.draft.news_of_denied_changes(), session.draft.take_refusal())):
                 session.inbox.put(InboxMessage(undone))
-        if event.tool not in _ONLY_LOOKING or time.monotonic() - session.saved_at > _SAVE_SECONDS:
+        if traits.effect != "explores" or time.monotonic() - session.saved_at > _SAVE_SECONDS:
             session.save()
 
     async def _send_new_rules(self, path: str) -> None:

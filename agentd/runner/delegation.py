@@ -37,7 +37,6 @@ class Delegation(Extension):
 class AgentTool(Tool[AgentInput]):
     name = "Agent"
     input_model = AgentInput
-    harmless = True  # Each of the sub-agent's own calls needs permission.
 
     def __init__(self, parent: AgentSession) -> None:
         self._parent = parent

@@ -10,7 +10,6 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from agentd.agent.tool import ToolError
-from agentd.agent.worktree import WRITING_TOOLS
 from agentd.codebase.codebase import Codebase
 from agentd.definitions.agents import Agents
 from agentd.definitions.rules import Rules, read_rules
@@ -19,6 +18,7 @@ from agentd.jobs.context import JobContext
 from agentd.mcp.servers import JobServers
 from agentd.memory.store import Memory, memory_of
 from agentd.policy.authority import Authority
+from agentd.settings.tool_traits import writing_tool_names
 
 MAIN = "agent"
 
@@ -81,7 +81,7 @@ class JobAgents:
         return memory_of(self.context.client)
 
     def can_write(self, authority: Authority) -> bool:
-        return authority.writes and not set(WRITING_TOOLS) <= set(self.withheld)
+        return authority.writes and not set(writing_tool_names()) <= set(self.withheld)
 
     async def baseline(self, commit: str) -> Baseline:
         """Load the rules files and the index of a commit, once for all the agents that start from it."""

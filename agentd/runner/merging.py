@@ -24,7 +24,6 @@ class MergeInput(ToolInput):
 class Merge(Tool[MergeInput]):
     name = "Merge"
     input_model = MergeInput
-    harmless = True  # The sub-agent's writes were permitted by rules at least as strict as the caller's.
 
     def __init__(self, parent: AgentSession) -> None:
         self._parent = parent

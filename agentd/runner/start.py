@@ -9,7 +9,6 @@ from contextlib import ExitStack
 from pydantic import JsonValue
 
 from agentd.agent.stops import crashed
-from agentd.agent.worktree import WRITING_TOOLS
 from agentd.errors import AgentdError, UsageError, exit_code_for
 from agentd.jobs.context import JobContext
 from agentd.jobs.job import Job
@@ -24,6 +23,7 @@ from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import ExtensionResult
 from agentd.settings.layers import agent_flags, flag_layer
+from agentd.settings.tool_traits import writing_tool_names
 
 
 def start_job(
@@ -50,7 +50,7 @@ def start_job(
     client.required_endpoint(settings)
     if withheld is None:
         named = {rule.partition("(")[0] for rule in allowed_tools or ()}
-        withheld = [] if allowed_tools is None else [tool for tool in WRITING_TOOLS if tool not in named]
+        withheld = [] if allowed_tools is None else [tool for tool in writing_tool_names() if tool not in named]
 
     async def equip_and_work() -> Outcome | None:
         await asyncio.to_thread(daemon.secret_files.learn_checkout, client.checkout.git)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper, current_call
-from agentd.agent.worktree import WRITING_TOOLS
 from agentd.codebase.codebase import Codebase
 from agentd.policy.chain import PermissionChain
 from agentd.policy.rules import withholds
@@ -48,7 +47,7 @@ class Toolbox:
             if server in wanted and not withholds(authority.permissions.deny, f"mcp__{server}__*")
         ]
 
-        usual = [_Locked(tool, draft) if tool.name in WRITING_TOOLS else tool for tool in self._file_tools.values()]
+        usual = [_Locked(tool, draft) if tool.traits.writes else tool for tool in self._file_tools.values()]
         if talks_to_user and authority.may_ask:
             usual.append(AskUserQuestion(name, permissions.user.ask))
         if job_agents.skills.by_name:

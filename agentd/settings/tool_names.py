@@ -4,20 +4,12 @@ from __future__ import annotations
 
 import re
 
-TOOL_NAMES = (
-    *("Read", "Grep", "Glob", "Log", "Blame", "Symbol"),
-    *("Edit", "Write", "Bash", "AskUserQuestion"),
-    *("Agent", "Merge", "ToolSearch", "Skill", "SearchTranscript", "ReadResult", "SearchMemory", "Remember"),
-    *("ListMcpResources", "ReadMcpResource"),
-    *("TeamCreate", "TeamDelete", "SendMessage", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskClaim"),
-    *("StructuredOutput", "Workflow"),
-    *("RunPlan", "BlackboardWrite", "BlackboardRead"),
-    *("ReportFindings", "ReportVerdict", "ReportReproduction"),
-)
+from agentd.settings.tool_traits import BUILT_IN_TOOLS
+
 MCP_PREFIX = "mcp__"
 
 # Task is Claude Code's older name for Agent.
-_BY_LOWER_CASE = {name.lower(): name for name in TOOL_NAMES} | {"task": "Agent"}
+_BY_LOWER_CASE = {name.lower(): name for name in BUILT_IN_TOOLS} | {"task": "Agent"}
 
 
 class ShortenedName(str):

@@ -16,6 +16,7 @@ from agentd.errors import AgentdError
 from agentd.settings.parse import Values
 from agentd.settings.schema import MODES
 from agentd.settings.section import split_rule
+from agentd.settings.tool_traits import BUILT_IN_TOOLS
 
 _FORMAT = "format=1"
 
@@ -37,10 +38,6 @@ _MODELS_BY_STRENGTH = ("opus", "sonnet", "haiku")
 _REVIEW_LIMITS = ("budget.", "review.waitSeconds", "parallelTools", "checkSeconds")
 _REVIEW_WINDOW = ("contextWindow", "context.autoCompactWindow", "context.models")
 _RESTRICTIONS = ("permissions.deny", "permissions.ask")
-_REVIEWER_TOOLS = (
-    *("Read", "Grep", "Glob", "Log", "Blame", "Symbol", "ReadResult"),
-    *("ReportFindings", "ReportVerdict", "ReportReproduction"),
-)
 IN_REVIEWS = " (in reviews)"
 """Ends the key of a claim that other jobs heed without trust."""
 
@@ -99,7 +96,8 @@ def weakens_review(key: str, value: Any, current: Any) -> bool:
         ranked = value in _MODELS_BY_STRENGTH and current in _MODELS_BY_STRENGTH
         return not ranked or _MODELS_BY_STRENGTH.index(value) > _MODELS_BY_STRENGTH.index(current)
     if key in _RESTRICTIONS:
-        return value not in current and any(fnmatchcase(tool, split_rule(value)[0]) for tool in _REVIEWER_TOOLS)
+        needed = (name for name, traits in BUILT_IN_TOOLS.items() if traits.for_reviewers)
+        return value not in current and any(fnmatchcase(tool, split_rule(value)[0]) for tool in needed)
     return bool(value < current) if key.startswith(_REVIEW_LIMITS) else key in _REVIEW_WINDOW
 
 

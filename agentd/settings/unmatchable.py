@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from agentd.settings.hooks import exact_names
 from agentd.settings.parse import Values, nearest
 from agentd.settings.section import split_rule
-from agentd.settings.tool_names import MCP_PREFIX, TOOL_NAMES, usual_spelling
+from agentd.settings.tool_names import MCP_PREFIX, usual_spelling
+from agentd.settings.tool_traits import BUILT_IN_TOOLS, traits_of
 
 _TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
-_PATH_TOOLS = ("Read", "Grep", "Glob", "Log", "Blame", "Edit", "Write")
 
 # What people write in a path pattern that gitignore syntax takes literally.
 _PATH_MISTAKES = {
@@ -59,11 +59,11 @@ def _cause(kind: str, tool: str, spec: str | None) -> str | None:
     if spec is None:
         return None
     if kind != "allow":  # An allow rule that "always" saved may name a file with any of these in its name.
-        mistakes = _PATH_MISTAKES if tool in _PATH_TOOLS else {}
+        mistakes = _PATH_MISTAKES if traits_of(tool).path_field else {}
         return next((cause for mistake, cause in mistakes.items() if re.search(mistake, spec)), None)
     if tool == "Bash" and _SEVERAL_COMMANDS.fullmatch(spec):
         return "each part of a command is judged alone, so write a rule for each"
-    if not any(fnmatchcase(name, tool) for name in ("Bash", *_PATH_TOOLS)):
+    if not any(fnmatchcase(name, tool) for name, traits in BUILT_IN_TOOLS.items() if traits.judged_field):
         return f"only deny and ask rules look at the input of {tool}, so leave out the brackets"
     return None
 
@@ -75,9 +75,9 @@ def _may_exist(tool: str) -> bool:
         return True
     if tool.startswith(MCP_PREFIX):
         return not tool.endswith("__")
-    return any(fnmatchcase(name, tool) for name in TOOL_NAMES)
+    return any(fnmatchcase(name, tool) for name in BUILT_IN_TOOLS)
 
 
 def _with_suggestion(tool: str) -> str:
-    meant = "mcp__SERVER__TOOL" if tool.lower().startswith("mcp") else nearest(tool, TOOL_NAMES, cutoff=0.7)
+    meant = "mcp__SERVER__TOOL" if tool.lower().startswith("mcp") else nearest(tool, list(BUILT_IN_TOOLS), cutoff=0.7)
     return f"{tool} ({meant}?)" if meant else tool

@@ -18,7 +18,6 @@ class QuestionInput(ToolInput):
 class AskUserQuestion(Tool[QuestionInput]):
     name = "AskUserQuestion"
     input_model = QuestionInput
-    harmless = True
 
     def __init__(self, agent: str, ask: Callable[[Approval], Awaitable[Response]]) -> None:
         self._agent = agent

@@ -32,7 +32,7 @@ class SearchMemoryInput(ToolInput):
 
 class SearchMemory(Tool[SearchMemoryInput]):
     name = "SearchMemory"
-    harmless = deferred = True
+    deferred = True
     search_hint = "recall notes decisions constraints risks conventions why"
     input_model = SearchMemoryInput
 
@@ -41,9 +41,6 @@ class SearchMemory(Tool[SearchMemoryInput]):
 
     def describe(self) -> str:
         return "Search the team's notes on this repository's decisions, constraints and risks. The best come first."
-
-    def read_only(self, arguments: SearchMemoryInput) -> bool:
-        return True
 
     async def run(self, arguments: SearchMemoryInput) -> str:
         visible = list(filter(self._is_visible, await asyncio.to_thread(self._memory.accepted)))
@@ -73,7 +70,7 @@ class RememberInput(ToolInput):
 
 class Remember(Tool[RememberInput]):
     name = "Remember"
-    harmless = deferred = True
+    deferred = True
     search_hint = "memory save record write note decision constraint risk"
     input_model = RememberInput
 

@@ -33,7 +33,6 @@ class SkillInput(ToolInput):
 
 class Skill(Tool[SkillInput]):
     name = "Skill"
-    harmless = True  # Its commands and its sub-agent's calls are each judged on their own.
     input_model = SkillInput
 
     def __init__(
@@ -46,9 +45,6 @@ class Skill(Tool[SkillInput]):
         lead = "Load a skill, which holds the instructions for one kind of task. If one fits your task, load it first."
         room = min(_ENTRY_CHARS, _LISTING_CHARS // max(len(self.offered), 1))
         return "\n".join([lead, *(_entry(each, room) for each in self.offered)])
-
-    def read_only(self, arguments: SkillInput) -> bool:
-        return True
 
     def concurrent(self, arguments: SkillInput) -> bool:
         skill = self._skills.by_name.get(arguments.skill)

@@ -36,9 +36,6 @@ class Symbol(Tool[SymbolInput]):
             "line that names it. Matching is by name alone, so unrelated things with that name appear too."
         ) + (" It shows the code as it was before your edits." if self._sight.seen else "")
 
-    def read_only(self, arguments: SymbolInput) -> bool:
-        return True
-
     async def run(self, arguments: SymbolInput) -> str:
         name = arguments.name.rpartition(".")[2].rpartition("::")[2]
         if not name:

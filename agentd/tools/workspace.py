@@ -163,9 +163,6 @@ class ReadingTool(Tool[InputT]):
     def __init__(self, sight: Sight) -> None:
         self.sight = sight
 
-    def read_only(self, arguments: InputT) -> bool:
-        return True
-
     async def run(self, arguments: InputT) -> str:
         if any(isinstance(value, str) and "\0" in value for _, value in arguments):
             raise ToolError("A path or pattern cannot hold a NUL character.")

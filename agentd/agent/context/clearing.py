@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from agentd.agent.context.limits import Limits
-from agentd.agent.state import TOOL_SEARCH, Agent, Conversation, blocks
+from agentd.agent.state import Agent, Conversation, blocks
 from agentd.agent.token_count import BYTES_PER_TOKEN
 from agentd.model.catalog import CLEAR_RESULTS, CLEAR_THINKING
 from agentd.model.messages import Block, Message, Reply, offers
+from agentd.settings.tool_traits import traits_of
 
 KEEP = 3
 CLEARED = "[cleared to save room]"
 
-# No second call would bring these results back.
-_NEVER_CLEARED = (TOOL_SEARCH, "Agent", "AskUserQuestion", "Skill")
 # Clearing costs the cache of all that stays, which a smaller gain would take too many turns to repay.
 _WORTHWHILE = 0.3
 
@@ -44,7 +43,7 @@ def shape(agent: Agent, conversation: Conversation, limits: Limits) -> None:
                 "trigger": {"type": "input_tokens", "value": limits.clear_at},
                 "keep": {"type": "tool_uses", "value": KEEP},
                 "clear_at_least": {"type": "input_tokens", "value": round(limits.clear_at * _WORTHWHILE)},
-                "exclude_tools": [tool.name for tool in agent.tools if tool.name in _NEVER_CLEARED],
+                "exclude_tools": [tool.name for tool in agent.tools if tool.traits.keeps_results],
             }
         )
         if begun:  # Up to the last result that is cleared, the next prompt will be the same as this one.
@@ -85,7 +84,7 @@ def can_clear(conversation: Conversation) -> bool:
 def _old_results(conversation: Conversation, keep: int) -> dict[tuple[int, int], int]:
     """The length of each result that can be cleared, by its place. One that the model has not seen yet cannot."""
     messages = conversation.messages
-    calls = [call["id"] for call in blocks(messages, "tool_use") if call["name"] not in _NEVER_CLEARED]
+    calls = [call["id"] for call in blocks(messages, "tool_use") if not traits_of(call["name"]).keeps_results]
     old = set(calls[: max(len(calls) - keep, 0)])
     return {
         (number, position): len(block["content"])

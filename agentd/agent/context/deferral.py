@@ -44,9 +44,6 @@ class ToolSearch(Tool[ToolSearchInput]):
             names = names[:_LIST_CHARS].rpartition(",")[0] + ", and more that keywords find."
         return f"Load more tools, so that you can call them. These can be loaded:\n{names}"
 
-    def read_only(self, arguments: ToolSearchInput) -> bool:
-        return True
-
     async def run(self, arguments: ToolSearchInput) -> str:
         query = arguments.query.strip()
         if query.startswith("select:") or query in self._tools:

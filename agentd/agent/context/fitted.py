@@ -23,8 +23,8 @@ class Fitted(Wrapper):
         if self.name == "Grep" and (file := spills.folder.saved(given.get("path"))):
             return await asyncio.to_thread(spills.search, file, given)
 
-        if self.name in ("Edit", "Write"):
-            self._reads.changed(given["file_path"])
+        if self.traits.writes and self.traits.path_field:
+            self._reads.changed(given[self.traits.path_field])
         try:
             output = await self.tool.run(arguments)
         except ToolError as error:

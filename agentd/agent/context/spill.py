@@ -109,9 +109,6 @@ class ReadResult(Tool[ReadResultInput]):
     def describe(self) -> str:
         return "Read a long tool result that was saved to a file. It opens no other file."
 
-    def read_only(self, arguments: ReadResultInput) -> bool:
-        return True
-
     async def run(self, arguments: ReadResultInput) -> str:
         if not (file := self._spills.folder.saved(arguments.file_path)):
             raise ToolError(f"{arguments.file_path} is not a saved result.")

@@ -48,9 +48,6 @@ class SearchTranscript(Tool[SearchTranscriptInput]):
     def describe(self) -> str:
         return "Search the full transcript of this conversation, including what was cleared or summarised."
 
-    def read_only(self, arguments: SearchTranscriptInput) -> bool:
-        return True
-
     async def run(self, arguments: SearchTranscriptInput) -> str:
         conversation = self._conversation()
         messages, lasting = conversation.messages, conversation.lasting

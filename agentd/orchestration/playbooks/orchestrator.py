@@ -110,7 +110,6 @@ def _faults(main: AgentSession, outline: Outline) -> Iterator[Fault]:
 class RunPlan(Tool[Outline]):
     name = "RunPlan"
     input_model = Outline
-    harmless = True  # Each call of its tasks, and each command of its gates, is judged.
 
     def __init__(self, carry_out: Callable[[Outline], Awaitable[Done]]) -> None:
         self._carry_out = carry_out

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 from agentd.agent.prompting import prompt_file
-from agentd.agent.worktree import WRITING_TOOLS
 from agentd.definitions.agents import Definition
 from agentd.orchestration.teams import prompts
 from agentd.proposals.draft import Draft
@@ -16,6 +15,8 @@ from agentd.runner.delegation import subagent_can_write, subagent_type
 from agentd.runner.session import AgentSession
 from agentd.runner.subagents import AgentInput
 from agentd.secrets import mask
+from agentd.settings.section import split_rule
+from agentd.settings.tool_traits import traits_of
 from agentd.store.proposals import Proposals
 from agentd.store.team_files.team import TeamFiles
 
@@ -68,5 +69,5 @@ def member_session(
 
 def _once_approved(definition: Definition) -> Definition:
     """For a teammate that has tools to write with, plan mode lasts until the lead approves its plan."""
-    writes = definition.tools is None or any(rule.startswith(WRITING_TOOLS) for rule in definition.tools)
+    writes = definition.tools is None or any(traits_of(split_rule(rule)[0]).writes for rule in definition.tools)
     return replace(definition, permission_mode=None) if writes and definition.permission_mode == "plan" else definition

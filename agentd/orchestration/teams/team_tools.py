@@ -16,7 +16,6 @@ NO_TEAM = "There is no team. Make one with TeamCreate."
 
 
 class TeamTool(Tool[InputT]):
-    harmless = True
     search_hint = "team teammates coordinate tasks"
     description: str
 

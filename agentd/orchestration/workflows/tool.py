@@ -51,7 +51,6 @@ class WorkflowInput(ToolInput):
 class WorkflowTool(Tool[WorkflowInput]):
     name = "Workflow"
     input_model = WorkflowInput
-    harmless = True  # The user trusts the script, and each of its agents' own calls is judged.
     deferred = True
     search_hint = "audit compliance sweep feature delivery script"
 

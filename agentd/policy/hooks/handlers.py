@@ -24,9 +24,9 @@ from agentd.policy.hooks.replies import (
     read_reply,
 )
 from agentd.policy.paths import PathView, Places, below
-from agentd.policy.subjects import path_field
 from agentd.secrets import mask, mask_all
 from agentd.settings.hooks import AgentHandler, CommandHandler, Handler, HttpHandler, PromptHandler
+from agentd.settings.tool_traits import traits_of
 
 Judge = Callable[[str, bool, str | None], Awaitable[tuple[bool, str] | None]]
 """Takes a prompt, whether tools may be used, and a model. Gives (ok, reason), or None if no answer could be had."""
@@ -54,7 +54,7 @@ async def call(
     by = name_of(handler, event)
     folder = hook_runner.folder(handler) if hook_runner and isinstance(handler, CommandHandler) else context.places.root
     payload = {**payload, "cwd": str(folder), "transcript_path": context.transcript_path}
-    field = path_field(payload.get("tool_name", ""))
+    field = traits_of(payload.get("tool_name", "")).path_field
     if field and isinstance(path := payload["tool_input"].get(field), str):
         payload["tool_input"] = {**payload["tool_input"], field: _absolute(path, folder, context.places)}
     try:

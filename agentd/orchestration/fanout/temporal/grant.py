@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from agentd.agent.worktree import WRITING_TOOLS
 from agentd.errors import AgentdError
 from agentd.policy.patterns import Rule, parse_rule
-
-_WITHOUT_A_FLAG = ("Edit", "Write")
+from agentd.settings.tool_traits import traits_of, writing_tool_names
 
 
 def grant(operator: list[str] | None, sender: list[str] | None) -> tuple[list[str], list[str]]:
     """From the --allowed-tools of each: the rules to allow, and the tools to withhold."""
     own = [parse_rule(text) for text in operator or ()]
-    offered = set(_WITHOUT_A_FLAG) if operator is None else {rule.tool for rule in own}
+    file_editors = {tool for tool in writing_tool_names() if traits_of(tool).path_field}
+    offered = file_editors if operator is None else {rule.tool for rule in own}
     if sender is None:
-        return operator or [], [tool for tool in WRITING_TOOLS if tool not in offered]
+        return operator or [], [tool for tool in writing_tool_names() if tool not in offered]
     asked, allowed = [parse_rule(text) for text in sender], []
     for rule in asked:
         both = [rule] if any(_covers(each, rule) for each in own) else [each for each in own if _covers(rule, each)]
-        if rule.tool in WRITING_TOOLS and (rule.tool not in offered or (rule.tool == "Bash" and not both)):
+        if traits_of(rule.tool).writes and (rule.tool not in offered or (rule.tool == "Bash" and not both)):
             raise AgentdError(f"it does not allow {rule.text}", "Give `agentd worker` that in --allowed-tools.")
         allowed += [each.text for each in both]
-    return allowed, [tool for tool in WRITING_TOOLS if tool not in {rule.tool for rule in asked}]
+    return allowed, [tool for tool in writing_tool_names() if tool not in {rule.tool for rule in asked}]
 
 
 def _covers(wide: Rule, narrow: Rule) -> bool:
