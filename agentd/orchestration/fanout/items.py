@@ -32,7 +32,7 @@ _NEAR_MISS = re.compile(r"\{+ *item\b[^{}\n]{0,40}\}+", re.IGNORECASE)
 _COPIES = "agentd-items-"
 _ARRAY_START = re.compile(r'\s*\[[ \t]*(\n|\{\s*"|("[^"\n]*"|[-\d.]+)\s*,)')
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
-_JSON_HINT = "Mend the JSON. For one item of plain text on each line, use a file whose name ends in .txt."
+_PLAIN_HINT = "For one item of plain text on each line, use a file whose name ends in .txt."
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,8 @@ def read_items(source: str) -> Iterator[Items]:
                         raise UsageError(f"{name} has over {MAX_ITEMS:,} items", "Split it into several runs.")
                     checked.write(json.dumps(item, ensure_ascii=False) + "\n")
             except Malformed as error:
-                raise UsageError(f"{name}:{error.line}: {error.why}", error.hint or _JSON_HINT) from error
+                hint = error.hint or f"Mend the JSON. {_PLAIN_HINT}"
+                raise UsageError(f"{name}:{error.line}: {error.why}", hint) from error
         yield items
 
 
@@ -122,7 +123,19 @@ def _values(text: IO[str], suffix: str) -> Iterator[JsonValue]:
         return as_json
     if suffix != ".txt" and (kinds["dict"] > count / 2 or (kinds["dict"] and not kinds["text"])):
         return as_json  # Which fails at the line that is broken.
+    if suffix != ".txt":
+        _refuse_pieces(text)
     return (_short(line, number) for number, line in _lines(text))
+
+
+def _refuse_pieces(text: IO[str]) -> None:
+    """Read as plain lines, indented JSON would have an agent paid for each of its brackets and fields."""
+    for number, line in _lines(text):
+        if line.strip() in ("[", "{"):
+            hint = f"Give one array, or one value on each line as `jq -c` does. {_PLAIN_HINT}"
+            raise Malformed(number, "JSON starts here, but the list is neither one array nor JSON lines", hint)
+        if re.fullmatch(r"```\w*", line):
+            raise Malformed(number, "this is a Markdown fence", f"Remove the lines of ```. {_PLAIN_HINT}")
 
 
 def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:

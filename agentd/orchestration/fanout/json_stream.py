@@ -1,4 +1,7 @@
-"""Read JSON a value at a time, and say on which line it is wrong."""
+"""Read JSON a value at a time, and say on which line it is wrong.
+
+`json.load` would hold a whole file of results in memory. ijson names no line, and changes or refuses some values.
+"""
 
 from __future__ import annotations
 
