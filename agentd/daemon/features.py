@@ -16,7 +16,7 @@ from agentd import protocol
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, FeatureHooks
 
-Handler = Callable[[ClientSession, Any], Awaitable[protocol.Answer]]
+Handler = Callable[[ClientSession, Any], Awaitable[protocol.Answer[object]]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,8 @@ class Feature:
 
     package: str
     methods: Mapping[str, tuple[type[protocol.Data], str]]
-    """The methods that clients can call, each with the type of its parameters and its handler."""
+    """The methods that clients can call: the type of the parameters, and the handler, which is annotated with the
+    type of its result. Each has a row in docs/protocol.md."""
     recover: str | None = None
     """This takes the DaemonState when the daemon starts, and puts right what a crash left."""
     after_full_disk: str | None = None

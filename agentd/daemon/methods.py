@@ -16,17 +16,18 @@ from agentd.git.pool import remove_orphans
 from agentd.jobs.session import ClientSession
 from agentd.model.messages import ModelError
 from agentd.protocol import Answer, Nothing, TrustRequest
+from agentd.protocol.results import DaemonStatus, DaemonStopped, TrustListing, TrustState, UntrustedSetting
 from agentd.review.spec import digest
 from agentd.secrets import mask
 from agentd.settings.endpoint import endpoint_for
 from agentd.terminal import counted, one_line
 
 
-async def trust(client: ClientSession, request: TrustRequest) -> Answer:
+async def trust(client: ClientSession, request: TrustRequest) -> Answer[TrustListing | TrustState]:
     """Two calls, so that what is trusted is exactly what the user was shown."""
     if request.revoke:
         client.trust.revoke()
-        return Answer(value={"trusted": False}, text="This repository's settings are no longer trusted.")
+        return Answer(value=TrustState(trusted=False), text="This repository's settings are no longer trusted.")
 
     claims = client.awaiting_trust()
     shown = digest([claim.digest for claim in claims])
@@ -38,16 +39,16 @@ async def trust(client: ClientSession, request: TrustRequest) -> Answer:
     rows = [one_line(mask(f"  {c.source}: {c.key} = {json.dumps(c.value, ensure_ascii=False)}")) for c in claims]
     warning = "These settings can run commands, loosen rules, weaken reviews, spend more or redirect traffic:"
     lead = "Trusted:" if trusted else warning
-    listed = [{"file": claim.source, "key": claim.key, "value": mask(json.dumps(claim.value))} for claim in claims]
-    return Answer.model_validate(
-        {
-            "value": {"trusted": trusted, "digest": shown, "settings": listed},
-            "text": "\n".join([lead, *rows]) if claims else "Nothing in this repository's settings awaits trust.",
-        }
+    listed = [
+        UntrustedSetting(file=claim.source, key=claim.key, value=mask(json.dumps(claim.value))) for claim in claims
+    ]
+    return Answer(
+        value=TrustListing(trusted=trusted, digest=shown, settings=listed),
+        text="\n".join([lead, *rows]) if claims else "Nothing in this repository's settings awaits trust.",
     )
 
 
-async def gc(client: ClientSession, _: Nothing) -> Answer:
+async def gc(client: ClientSession, _: Nothing) -> Answer[dict[str, int]]:
     daemon = client.daemon
     removed = Counter(prune(daemon, retention_days(client.layers(), daemon.folder)))
     for collect in functions_for("on_gc"):
@@ -58,7 +59,7 @@ async def gc(client: ClientSession, _: Nothing) -> Answer:
     return Answer(value=dict(removed), text=f"Removed {listed}." if listed else "Nothing to remove.")
 
 
-async def warm(client: ClientSession, request: Nothing) -> Answer:
+async def warm(client: ClientSession, request: Nothing) -> Answer[DaemonStatus]:
     """Get ready for a review: start on the index, and load the SDK and the tools."""
     daemon = client.daemon
     if head := await asyncio.to_thread(client.checkout.resolve, "HEAD"):
@@ -70,15 +71,18 @@ async def warm(client: ClientSession, request: Nothing) -> Answer:
     return await status(client, request)
 
 
-async def status(client: ClientSession, _: Nothing) -> Answer:
+async def status(client: ClientSession, _: Nothing) -> Answer[DaemonStatus]:
     daemon = client.daemon
-    identity, jobs = daemon.identity(), len(daemon.scheduler.jobs)
-    value = {"running": True, **identity, "started": daemon.started, "jobs": jobs, "indexing": daemon.indexer.busy}
-    value["sdk_loaded"] = "anthropic" in sys.modules
-    text = f"Running: pid {identity['pid']}, version {identity['version']}, {counted(jobs, 'job')}."
-    return Answer.model_validate({"value": value, "text": text})
+    value = DaemonStatus(
+        **daemon.identity(),
+        started=daemon.started,
+        jobs=len(daemon.scheduler.jobs),
+        indexing=daemon.indexer.busy,
+        sdk_loaded="anthropic" in sys.modules,
+    )
+    return Answer(value=value, text=f"Running: pid {value.pid}, version {value.version}, {counted(value.jobs, 'job')}.")
 
 
-async def stop(client: ClientSession, _: Nothing) -> Answer:
+async def stop(client: ClientSession, _: Nothing) -> Answer[DaemonStopped]:
     client.daemon.stopping.set()
-    return Answer(value={"running": False, "pid": None}, text="Stopped.")
+    return Answer(value=DaemonStopped(), text="Stopped.")

@@ -26,14 +26,14 @@ _OLDEST_GIT = [2, 39]
 _MODEL_SECONDS = 30
 
 
-async def doctor(client: ClientSession, _: Nothing) -> Answer:
+async def doctor(client: ClientSession, _: Nothing) -> Answer[list[Diagnosis]]:
     found = [await _git(client), await _worktrees(client)]
     try:
         merged, definitions = client.merged(), read_definitions(client)
     except AgentdError as error:
         # The model is not tried: without the settings, the key might go to a server that it is not meant for.
         found.append(_failed("settings", error))
-        return Answer(value=[each.model_dump() for each in found], exit_code=EXIT_USAGE)
+        return Answer(value=found, exit_code=EXIT_USAGE)
     files = ", ".join(layer.name for layer in client.layers() if layer.values)
     found.append(Diagnosis(check="settings", status="ok", detail=files or "the defaults"))
     if keys := ", ".join(dict.fromkeys(claim.key for claim in client.awaiting_trust())):
@@ -46,7 +46,7 @@ async def doctor(client: ClientSession, _: Nothing) -> Answer:
     found += [Diagnosis(check="rules", status="warn", detail=each) for each in remarks]
     found += [each async for each in _model(client, merged.settings)]
     found += await sandbox(client, merged.settings)
-    return Answer(value=[each.model_dump() for each in found])
+    return Answer(value=found)
 
 
 def _failed(check: str, error: AgentdError) -> Diagnosis:

@@ -29,10 +29,11 @@ from agentd.protocol import (
     Proposal,
     TellRequest,
 )
+from agentd.protocol.results import AgentBrief, ContextUse, ConversationRecap, JobResult, SkillBrief, Told
 from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import MAIN, JobAgents
 from agentd.runner.main_agent import open_main_agent, running_main_agents
-from agentd.runner.start import job_facts, start_job, wait_for_job
+from agentd.runner.start import job_result, start_job, wait_for_job
 from agentd.secrets import mask
 from agentd.store.proposals import SavedConversation
 from agentd.terminal import one_line, visible
@@ -71,18 +72,18 @@ def proposal_of(client: ClientSession, job_id: str) -> Proposal:
     raise UsageError(f"job {job.id} has no conversation to go on from", "Only run, edit and fix jobs have one.")
 
 
-async def tell(client: ClientSession, request: TellRequest) -> Answer:
+async def tell(client: ClientSession, request: TellRequest) -> Answer[Told]:
     check_instruction(request.text)
     main = running_main_agents(client.daemon).get(client.daemon.store.job(request.id).id)
     delivered = main is not None and await main.hear_from_user(mask(request.text))
-    return Answer(value={"delivered": delivered}, text="Told." if delivered else "The agent is not at work.")
+    return Answer(value=Told(delivered=delivered), text="Told." if delivered else "The agent is not at work.")
 
 
-async def compact(client: ClientSession, request: CompactRequest) -> Answer:
+async def compact(client: ClientSession, request: CompactRequest) -> Answer[JobResult]:
     proposal = await settled(client, proposal_of(client, request.id))
     started, done = _summarize(client, request, proposal, "manual")
     failure = await wait_for_job(client, request, started.job)
-    value = job_facts(started.job, failure)
+    value = job_result(started.job, failure)
     if failure:
         text = f"Not summarised, and nothing is lost: {one_line(failure.text)}"
     else:
@@ -90,7 +91,7 @@ async def compact(client: ClientSession, request: CompactRequest) -> Answer:
     return Answer(value=value, text=text, exit_code=EXIT_INCOMPLETE if failure else EXIT_OK)
 
 
-async def context(client: ClientSession, request: ById) -> Answer:
+async def context(client: ClientSession, request: ById) -> Answer[ContextUse]:
     proposal, settings = proposal_of(client, request.id), client.merged().settings
     saved = _saved(client, proposal)
     model = await client.model(settings, saved.model or settings.model)
@@ -101,11 +102,10 @@ async def context(client: ClientSession, request: ById) -> Answer:
     window, used = looking.capacity(agent), sum(tokens for _, tokens in parts)
     rows = [f"About {used:,} of {window:,} tokens ({used / window:.0%})"]
     rows += [f"  {tokens:>9,}  {one_line(name)}" for name, tokens in parts]
-    value = {"window": window, "tokens": used, "parts": dict(parts)}
-    return Answer.model_validate({"value": value, "text": "\n".join(rows)})
+    return Answer(value=ContextUse(window=window, tokens=used, parts=dict(parts)), text="\n".join(rows))
 
 
-async def list_checkpoints(client: ClientSession, request: CheckpointsRequest) -> Answer:
+async def list_checkpoints(client: ClientSession, request: CheckpointsRequest) -> Answer[list[str] | str]:
     proposal = proposal_of(client, request.id)
     files = checkpoints(client.daemon.conversations / (proposal.conversation or proposal.id))
     if request.number is None:
@@ -117,30 +117,32 @@ async def list_checkpoints(client: ClientSession, request: CheckpointsRequest) -
     return Answer(value=text, text=visible(text))
 
 
-async def conversation(client: ClientSession, request: ById) -> Answer:
+async def conversation(client: ClientSession, request: ById) -> Answer[ConversationRecap]:
     proposal = proposal_of(client, request.id)
     saved = client.daemon.proposals.conversation(proposal.id)
-    value = {
-        "job": proposal.jobs[-1],
-        "proposal": proposal.id if proposal.state == "ready" else None,
-        "requests": saved.requests if saved else [],
-        "reply": proposal.summary,
-        "usage": proposal.usage.model_dump(),
-    }
-    return Answer.model_validate({"value": value})
+    recap = ConversationRecap(
+        job=proposal.jobs[-1],
+        proposal=proposal.id if proposal.state == "ready" else None,
+        requests=saved.requests if saved else [],
+        reply=proposal.summary,
+        usage=proposal.usage,
+    )
+    return Answer(value=recap)
 
 
-async def commands(client: ClientSession, _: Nothing) -> Answer:
+async def commands(client: ClientSession, _: Nothing) -> Answer[list[SkillBrief]]:
     skills = (each for each in read_definitions(client).skills.by_name.values() if each.for_user)
-    return Answer(value=[{"name": each.name, "description": each.description} for each in skills])
+    return Answer(value=[SkillBrief(name=skill.name, description=skill.description) for skill in skills])
 
 
-async def agents(client: ClientSession, _: Nothing) -> Answer:
+async def agents(client: ClientSession, _: Nothing) -> Answer[list[AgentBrief]]:
     found = read_definitions(client).agents
-    listed = [{"name": e.name, "description": e.description, "source": e.source} for e in found.by_name.values()]
-    rows = [f"{client.style.bold(one_line(e['name']))} ({one_line(e['source'])})" for e in listed]
-    text = "\n".join(f"{row}\n  {one_line(e['description'])[:200]}" for row, e in zip(rows, listed, strict=True))
-    return Answer.model_validate({"value": listed, "text": text, "warnings": [*found.problems, *found.remarks]})
+    listed = [AgentBrief.model_validate(agent, from_attributes=True) for agent in found.by_name.values()]
+    rows = []
+    for agent in listed:
+        rows.append(f"{client.style.bold(one_line(agent.name))} ({one_line(agent.source)})")
+        rows.append(f"  {one_line(agent.description)[:200]}")
+    return Answer(value=listed, text="\n".join(rows), warnings=[*found.problems, *found.remarks])
 
 
 async def settled(client: ClientSession, proposal: Proposal) -> Proposal:

@@ -30,21 +30,22 @@ from agentd.protocol import (
     ProveRequest,
     Review,
 )
+from agentd.protocol.results import AgentResult, EditResult, ProofResult
 from agentd.review import proof
 from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.spec import ReviewSpec
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import ExtensionResult
-from agentd.runner.start import job_answer, job_facts, made_by, start_job, wait_for_job
+from agentd.runner.start import job_answer, job_result, made_by, start_job, wait_for_job
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 
 
-async def edit(client: ClientSession, request: EditRequest) -> Answer:
+async def edit(client: ClientSession, request: EditRequest) -> Answer[EditResult]:
     return await converse(client, request)
 
 
-async def converse(client: ClientSession, request: EditRequest, *, team: bool = False) -> Answer:
+async def converse(client: ClientSession, request: EditRequest, *, team: bool = False) -> Answer[EditResult]:
     conversations.check_instruction(request.instruction)
     kept, repository = client.daemon.proposals, client.daemon.repository
     earlier = await _to_go_on_from(client, request)
@@ -94,7 +95,7 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
     return await _answer(client, request, started.job, additions=additions)
 
 
-async def fix(client: ClientSession, request: FixRequest) -> Answer:
+async def fix(client: ClientSession, request: FixRequest) -> Answer[EditResult | AgentResult]:
     store = client.daemon.store
     if request.ids is None:
         branch = await asyncio.to_thread(client.checkout.branch)
@@ -103,7 +104,7 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer:
         chosen = list({each.finding.id: each for each in map(store.finding, request.ids)}.values())
     if not chosen:
         text = "This branch has no open findings."
-        return Answer(value=job_facts(None, None) | {"result": text, "proposal": None}, text=text)
+        return Answer(value=AgentResult(**dict(job_result(None, None)), result=text, proposal=None), text=text)
     job = (
         None
         if request.keep_test
@@ -112,7 +113,7 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer:
     return await _answer(client, request, job or _start_fix(client, request, chosen), show_diff=request.show_diff)
 
 
-async def prove(client: ClientSession, request: ProveRequest) -> Answer:
+async def prove(client: ClientSession, request: ProveRequest) -> Answer[ProofResult]:
     tracked = client.daemon.store.finding(request.id)
     verdicts: list[str] = []
 
@@ -126,7 +127,7 @@ async def prove(client: ClientSession, request: ProveRequest) -> Answer:
     finding = (client.daemon.store.known(tracked.finding.id) or tracked).finding
     proven, result = finding.evidence == "proven", failure.text if failure else verdicts[0]
     return Answer(
-        value=job_facts(started.job, failure) | {"result": result, "proposal": None, "finding": finding.model_dump()},
+        value=ProofResult(**dict(job_result(started.job, failure)), result=result, proposal=None, finding=finding),
         text=render.proof(finding, result, failure, client.style),
         exit_code=EXIT_INCOMPLETE if failure else EXIT_OK if proven else EXIT_BLOCKED,
     )
@@ -218,13 +219,14 @@ async def _answer(
     *,
     show_diff: bool = False,
     additions: Sequence[ExtensionResult] = (),
-) -> Answer:
+) -> Answer[EditResult]:
     failure = await wait_for_job(client, request, job)
     made = made_by(client, job)
     summaries = [proposal.summary for proposal in made if proposal.agent is None and proposal.summary]
     shown = [proposal for proposal in made if show_diff and proposal.state == "ready"]
     patches = [await asyncio.to_thread(proposals.patch, client.daemon.repository, proposal) for proposal in shown]
     return job_answer(
+        EditResult,
         client,
         job,
         failure,

@@ -8,12 +8,13 @@ import time
 from agentd.jobs import render
 from agentd.jobs.session import ClientSession
 from agentd.model.catalog import ModelInfo, price_caveats
-from agentd.protocol import Answer, CancelRequest, JobsRequest, Logged, LogRequest, Nothing, Usage
+from agentd.protocol import Answer, CancelRequest, JobRecord, JobsRequest, Logged, LogRequest, Nothing, Usage
+from agentd.protocol.results import Costs
 from agentd.style import dollars
 from agentd.terminal import one_line
 
 
-async def jobs(client: ClientSession, request: JobsRequest) -> Answer:
+async def jobs(client: ClientSession, request: JobsRequest) -> Answer[list[JobRecord]]:
     listed = client.daemon.store.jobs(limit=request.limit or sys.maxsize)
     rows = [
         (
@@ -27,17 +28,17 @@ async def jobs(client: ClientSession, request: JobsRequest) -> Answer:
         for job in listed
     ]
     text = client.style.table(("ID", "STARTED", "STATE", "TIME", "COST", "JOB"), rows) if rows else "No jobs yet."
-    return Answer(value=[job.model_dump() for job in listed], text=text)
+    return Answer(value=listed, text=text)
 
 
-async def log(client: ClientSession, request: LogRequest) -> Answer:
+async def log(client: ClientSession, request: LogRequest) -> Answer[list[Logged] | JobRecord]:
     """With `follow`, the events come as notifications, each with its `text`, and the answer is the ended job."""
     daemon = client.daemon
     job_id = daemon.store.job(request.id).id
     past = [logged for logged in daemon.transcripts.read(job_id) if logged.seq > request.after]
     if not request.follow:
         text = "\n".join(filter(None, (render.line(logged, client.style) for logged in past)))
-        return Answer(value=[logged.model_dump() for logged in past], text=text)
+        return Answer(value=past, text=text)
 
     def send(logged: Logged) -> None:
         client.notify(logged.model_copy(update={"text": render.line(logged, client.style)}))
@@ -50,10 +51,10 @@ async def log(client: ClientSession, request: LogRequest) -> Answer:
             await job.ended.wait()
         finally:
             job.listeners.discard(send)
-    return Answer(value=daemon.store.job(job_id).model_dump())
+    return Answer(value=daemon.store.job(job_id))
 
 
-async def cancel(client: ClientSession, request: CancelRequest) -> Answer:
+async def cancel(client: ClientSession, request: CancelRequest) -> Answer[list[JobRecord]]:
     scheduler = client.daemon.scheduler
     if request.id is None:
         cancelled = await scheduler.cancel_all("cancelled", "the job was cancelled")
@@ -65,10 +66,10 @@ async def cancel(client: ClientSession, request: CancelRequest) -> Answer:
         await job.ended.wait()
         cancelled = [job]
     text = f"Cancelled {', '.join(job.id for job in cancelled)}." if cancelled else "No job is running."
-    return Answer(value=[job.record.model_dump() for job in cancelled], text=text)
+    return Answer(value=[job.record for job in cancelled], text=text)
 
 
-async def cost(client: ClientSession, _: Nothing) -> Answer:
+async def cost(client: ClientSession, _: Nothing) -> Answer[Costs]:
     spending, ceiling = client.spending, client.merged().settings.budget.day_usd
     periods = {
         "today": ("Today, here", spending.by_model(1, everywhere=False)),
@@ -99,9 +100,7 @@ async def cost(client: ClientSession, _: Nothing) -> Answer:
         "Costs are estimated from list prices."
     )
     summary = " ".join([summary, *map(one_line, price_caveats(map(ModelInfo, models)))])
-    value = {key: usage.model_dump() for key, usage in totals.items()}
-    value["models"] = {model: usage.model_dump() for model, usage in models.items()}
     return Answer(
-        value={**value, "day_usd": ceiling, "background_today_usd": background},
+        value=Costs(**totals, models=models, day_usd=ceiling, background_today_usd=background),
         text="\n".join([table, "", *client.style.paragraph(summary)]),
     )

@@ -6,35 +6,34 @@ from agentd.errors import UsageError
 from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.policy.sandbox import availability
-from agentd.protocol import Answer, Nothing, PermissionRequest, RespondRequest
+from agentd.protocol import Answer, Approval, Nothing, PermissionRequest, RespondRequest
+from agentd.protocol.results import PermissionVerdict
 from agentd.settings.tool_names import usual_spelling
 from agentd.settings.tool_traits import traits_of
 from agentd.settings.unmatchable import missing_tools
 from agentd.terminal import one_line
 
 
-async def approvals(client: ClientSession, _: Nothing) -> Answer:
+async def approvals(client: ClientSession, _: Nothing) -> Answer[list[Approval]]:
     pending = client.daemon.approvals.pending()
     rows = []
     for each in pending:
         how = f"agentd answer {each.id} TEXT" if each.kind == "question" else f"agentd approve {each.id}"
         rows.append(f"{approval_request(each, client.style)}\n  Next: {how}, or agentd deny {each.id}")
-    return Answer(
-        value=[each.model_dump() for each in pending], text="\n\n".join(rows) or "Nothing is waiting for you."
-    )
+    return Answer(value=pending, text="\n\n".join(rows) or "Nothing is waiting for you.")
 
 
-async def respond(client: ClientSession, request: RespondRequest) -> Answer:
+async def respond(client: ClientSession, request: RespondRequest) -> Answer[Approval]:
     approval = client.daemon.approvals.respond(request.id, request.response)
     text = {
         "deny": "Denied.",
         "always": f"Allowed, and saved {one_line(', '.join(approval.rules))}.",
         "once": "Allowed.",
     }
-    return Answer(value=approval.model_dump(), text=text.get(request.response.verdict, "Answered."))
+    return Answer(value=approval, text=text.get(request.response.verdict, "Answered."))
 
 
-async def check(client: ClientSession, request: PermissionRequest) -> Answer:
+async def check(client: ClientSession, request: PermissionRequest) -> Answer[PermissionVerdict]:
     """The first layer only, since hooks and the classifier would have to run."""
     request = request.model_copy(update={"tool": usual_spelling(request.tool)})
     traits = traits_of(request.tool)
@@ -59,5 +58,5 @@ async def check(client: ClientSession, request: PermissionRequest) -> Answer:
     rows = [f"{decision} ({layer}{f': {rule}' if rule else ''})", f"  {why}"]
     if any(claim.key.startswith("permissions.") for claim in merged.untrusted):
         rows.append("  Some of the repository's permission settings await `agentd trust`.")
-    value = {"decision": decision, "layer": layer, "rule": rule, "why": why, "sandboxed": sandboxed}
-    return Answer.model_validate({"value": value, "text": "\n".join(map(one_line, rows))})
+    verdict = PermissionVerdict(decision=decision, layer=layer, rule=rule, why=why, sandboxed=sandboxed)
+    return Answer(value=verdict, text="\n".join(map(one_line, rows)))

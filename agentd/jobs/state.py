@@ -85,7 +85,7 @@ class DaemonState:
         self._spending: dict[Path, Spending] = {}
         self._note_damage(self.store.damaged_copy)
 
-    def identity(self) -> dict[str, object]:
+    def identity(self) -> dict[str, Any]:
         return {"pid": os.getpid(), "version": __version__, "protocol": PROTOCOL}
 
     @property

@@ -15,7 +15,7 @@ from agentd.style import Style
 from agentd.terminal import one_line
 
 
-async def listed(client: ClientSession, _: Nothing) -> Answer:
+async def listed(client: ClientSession, _: Nothing) -> Answer[list[Note]]:
     memory, problems = memory_of(client), list[str]()
     notes = await asyncio.to_thread(lambda: checked(memory.listed(problems), memory.read))
     rows = [(each.id, each.kind, _standing(each), _places(each), each.title) for each in notes]
@@ -25,7 +25,7 @@ async def listed(client: ClientSession, _: Nothing) -> Answer:
     return _answer(notes, text, problems)
 
 
-async def search(client: ClientSession, request: SearchNotesRequest) -> Answer:
+async def search(client: ClientSession, request: SearchNotesRequest) -> Answer[list[Note]]:
     if not request.query.strip():
         raise UsageError("there is nothing to search for", "Give some words, or a file's path.")
     problems = list[str]()
@@ -33,7 +33,7 @@ async def search(client: ClientSession, request: SearchNotesRequest) -> Answer:
     return _answer(notes, _in_full(notes, client.style) or "No note matches.", problems)
 
 
-async def inbox(client: ClientSession, _: Nothing) -> Answer:
+async def inbox(client: ClientSession, _: Nothing) -> Answer[list[Note]]:
     memory, problems = memory_of(client), list[str]()
     notes = await asyncio.to_thread(lambda: checked(memory.inbox(problems), memory.read))
     advice = "`agentd memory accept ID` keeps a note, and `agentd memory forget ID` drops it."
@@ -41,20 +41,20 @@ async def inbox(client: ClientSession, _: Nothing) -> Answer:
     return _answer(notes, text, problems)
 
 
-async def add(client: ClientSession, request: AddNoteRequest) -> Answer:
+async def add(client: ClientSession, request: AddNoteRequest) -> Answer[Note]:
     memory = memory_of(client)
     note = await asyncio.to_thread(lambda: memory.add(request.kind, request.text, [*map(memory.cite, request.cites)]))
-    return Answer(value=note.model_dump(), text=one_line(f"Added {note.id}: {FOLDER}/{note.name}"))
+    return Answer(value=note, text=one_line(f"Added {note.id}: {FOLDER}/{note.name}"))
 
 
-async def accept(client: ClientSession, request: NotesRequest) -> Answer:
+async def accept(client: ClientSession, request: NotesRequest) -> Answer[list[Note]]:
     memory = memory_of(client)
     notes = await asyncio.to_thread(lambda: checked([*map(memory.accept, _chosen(client, request))], memory.read))
     rows = [one_line(f"Accepted {each.id}: {FOLDER}/{each.name}{' (stale)' * each.stale}") for each in notes]
     return _answer(notes, "\n".join(rows) or "The inbox is empty.")
 
 
-async def forget(client: ClientSession, request: NotesRequest) -> Answer:
+async def forget(client: ClientSession, request: NotesRequest) -> Answer[list[Note]]:
     notes = await asyncio.to_thread(_chosen, client, request)
     for each in notes:
         await asyncio.to_thread(memory_of(client).forget, each)
@@ -78,8 +78,8 @@ def _chosen(client: ClientSession, request: NotesRequest) -> list[Note]:
     return [known[each] for each in dict.fromkeys(ids)]
 
 
-def _answer(notes: Sequence[Note], text: str, problems: Sequence[str] = ()) -> Answer:
-    return Answer(value=[each.model_dump() for each in notes], text=text, warnings=[*map(one_line, problems)])
+def _answer(notes: list[Note], text: str, problems: Sequence[str] = ()) -> Answer[list[Note]]:
+    return Answer(value=notes, text=text, warnings=[*map(one_line, problems)])
 
 
 def _standing(note: Note) -> str:

@@ -20,7 +20,7 @@ _LOOK_AGAIN_SECONDS = 2
 _APPLIED_SHOWN = 5
 
 
-async def watch(client: ClientSession, _: Nothing) -> Answer:
+async def watch(client: ClientSession, _: Nothing) -> Answer[None]:
     """Never answers. It does not count as work, so it keeps no old daemon from retiring."""
     daemon, changed = client.daemon, asyncio.Event()
 

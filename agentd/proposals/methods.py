@@ -10,24 +10,32 @@ from agentd.proposals import render
 from agentd.proposals.applier import applier_of, expect
 from agentd.proposals.proposals import patch, ref, sides, whole_patch
 from agentd.proposals.retention import free_objects
-from agentd.protocol import Answer, ApplyRequest, ById, ProposalsRequest, TransferRequest
+from agentd.protocol import Answer, ApplyRequest, ById, Proposal, ProposalsRequest, TransferRequest
+from agentd.protocol.results import (
+    AppliedProposal,
+    FileSides,
+    ProposalDiff,
+    ProposalPreview,
+    TransferResult,
+    UndoneProposal,
+)
 from agentd.style import dollars
 from agentd.terminal import counted, one_line
 
 
-async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer:
+async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[Proposal | list[Proposal]]:
     kept = client.daemon.proposals
     if request.id is not None:
         proposal = kept.find(request.id)
-        return Answer(value=proposal.model_dump(), text="\n".join(render.details(proposal, client.style)))
+        return Answer(value=proposal, text="\n".join(render.details(proposal, client.style)))
     hidden = ("empty",) if request.all else ("empty", "discarded")
     listed = [each for each in kept.all() if each.state not in hidden]
     rows = [(p.id, render.state(p), str(len(p.files)), dollars(p.usage.cost_usd), p.title) for p in listed]
     text = client.style.table(("ID", "STATE", "FILES", "COST", "TITLE"), rows) if rows else "No proposals."
-    return Answer(value=[each.model_dump() for each in listed], text=text)
+    return Answer(value=listed, text=text)
 
 
-async def diff(client: ClientSession, request: ById) -> Answer:
+async def diff(client: ClientSession, request: ById) -> Answer[ProposalDiff]:
     proposal = expect(client.daemon.proposals.find(request.id), "working", "ready", "applied")
     text = await asyncio.to_thread(patch, client.daemon.repository, proposal)
     whole, exact = await asyncio.to_thread(whole_patch, client.daemon.repository, proposal)
@@ -35,59 +43,59 @@ async def diff(client: ClientSession, request: ById) -> Answer:
     if not exact:  # As comments it can still be read, and no program takes it for a patch and writes the masks.
         whole = re.sub(r"(?m)^(?=.)", "# ", whole)
     return Answer(
-        value={**proposal.model_dump(), "patch": whole},
+        value=ProposalDiff(**dict(proposal), patch=whole),
         text=render.patch(text, client.style),
         warnings=[] if exact else [inexact],
     )
 
 
-async def apply(client: ClientSession, request: ApplyRequest) -> Answer:
+async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedProposal]:
     proposal, applied = await applier_of(client.daemon).apply(request.id, client.checkout, commit=request.commit)
     committed = f" and committed it as {applied.commit[:7]}" if applied.commit else ""
     rows = [f"Applied {proposal.id} to {_named(applied.paths)}{committed}."]
     if proposal.partial or render.has_failures(proposal):
         rows.append(f"  It is {render.state(proposal).partition(', ')[2]}: see `agentd proposals {proposal.id}`.")
     rows.append(f"  To take it back: agentd undo {proposal.id}")
-    value = {"proposal": proposal.id, "files": applied.paths, "commit": applied.commit}
-    return Answer.model_validate({"value": value, "text": "\n".join(rows)})
+    value = AppliedProposal(proposal=proposal.id, files=applied.paths, commit=applied.commit)
+    return Answer(value=value, text="\n".join(rows))
 
 
-async def undo(client: ClientSession, request: ById) -> Answer:
+async def undo(client: ClientSession, request: ById) -> Answer[UndoneProposal]:
     proposal, paths = await applier_of(client.daemon).undo(request.id, client.checkout)
     text = f"Took {proposal.id} back out of {_named(paths)}. Commits and the index are as they were."
-    return Answer.model_validate({"value": {"proposal": proposal.id, "files": paths}, "text": text})
+    return Answer(value=UndoneProposal(proposal=proposal.id, files=paths), text=text)
 
 
-async def preview(client: ClientSession, request: ById) -> Answer:
+async def preview(client: ClientSession, request: ById) -> Answer[ProposalPreview]:
     answer, proposal = await diff(client, request), client.daemon.proposals.find(request.id)
     files = await asyncio.to_thread(sides, client.daemon.repository, proposal)
-    value = {
-        "id": proposal.id,
-        "title": proposal.title,
-        "text": "\n".join(render.details(proposal, client.style)),
-        "patch": answer.text + "\n",
-        "files": [{"path": path, "before": before, "after": after} for path, before, after in files],
-    }
-    return Answer.model_validate({"value": value})
+    value = ProposalPreview(
+        id=proposal.id,
+        title=proposal.title,
+        text="\n".join(render.details(proposal, client.style)),
+        patch=answer.text + "\n",
+        files=[FileSides(path=path, before=before, after=after) for path, before, after in files],
+    )
+    return Answer(value=value)
 
 
-async def transfer(client: ClientSession, request: TransferRequest) -> Answer:
+async def transfer(client: ClientSession, request: TransferRequest) -> Answer[TransferResult]:
     done = await applier_of(client.daemon).transfer(request.id, client.checkout, request.buffers, undo=request.undo)
-    return Answer.model_validate({"value": {"buffers": done.buffers, "written": done.written}})
+    return Answer(value=TransferResult(buffers=done.buffers, written=done.written))
 
 
-async def take_back(client: ClientSession, request: TransferRequest) -> Answer:
+async def take_back(client: ClientSession, request: TransferRequest) -> Answer[None]:
     await applier_of(client.daemon).take_back(request.id, client.checkout, undo=request.undo)
     return Answer(value=None)
 
 
-async def discard(client: ClientSession, request: ById) -> Answer:
+async def discard(client: ClientSession, request: ById) -> Answer[Proposal]:
     kept = client.daemon.proposals
     proposal = kept.save(expect(kept.find(request.id), "ready", "discarded"), state="discarded")
     store = client.daemon.store
     store.save_findings(f.with_finding(state="fixed") for f in store.findings() if f.proposal_ref == ref(proposal))
     free_objects(client.daemon)
-    return Answer(value=proposal.model_dump(), text=f"Discarded {proposal.id}.")
+    return Answer(value=proposal, text=f"Discarded {proposal.id}.")
 
 
 def _named(paths: list[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from agentd.protocol.basics import Data, JobState, Usage
 from agentd.protocol.edits import Approval, Offer
@@ -40,6 +40,18 @@ class Answer(Data, Generic[ValueT]):
     exit_code: int = 0
     warnings: list[str] = []
     offer: Offer | None = None
+
+    if TYPE_CHECKING:  # pydantic's mypy plugin would let any value through.
+
+        def __init__(
+            self,
+            *,
+            value: ValueT,
+            text: str = ...,
+            exit_code: int = ...,
+            warnings: list[str] = ...,
+            offer: Offer | None = ...,
+        ) -> None: ...
 
 
 class ProposalBrief(Data):

@@ -102,7 +102,7 @@ class MessageView(_Filed):
     timestamp: str = ""
 
 
-class TeamView(Data):
+class TeamSummary(Data):
     name: str
     kind: str
     goal: str
@@ -113,10 +113,13 @@ class TeamView(Data):
     reason: str | None
     members: list[MemberView]
     tasks: list[TaskView]
-    messages: list[MessageView]
-    """The latest, oldest first."""
     usage: Usage
     proposals: list[Proposal]
+
+
+class TeamView(TeamSummary):
+    messages: list[MessageView]
+    """The latest, oldest first."""
 
 
 class TeamFrame(Data):

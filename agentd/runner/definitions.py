@@ -53,7 +53,7 @@ def read_definitions(client: ClientSession, mcp_config: Sequence[str] = ()) -> D
     return Definitions(read_agents(root, config, trusted), read_skills(root, config), servers)
 
 
-async def environment(client: ClientSession, request: EnvironmentRequest) -> Answer:
+async def environment(client: ClientSession, request: EnvironmentRequest) -> Answer[list[str]]:
     """Add to this connection's environment, and list the further variables that trusted settings ask for."""
     client.env |= request.env
     try:
@@ -63,4 +63,4 @@ async def environment(client: ClientSession, request: EnvironmentRequest) -> Ans
     with suppress(UsageError):
         folder, trusted = client.config_folder, client.trust.digests()
         wanted += read_servers(client.root, folder, request.mcp_config, trusted, client.env).variables
-    return Answer.model_validate({"value": list(dict.fromkeys(wanted))})
+    return Answer(value=list(dict.fromkeys(wanted)))

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from pydantic import JsonValue
-
 from agentd.agent.context import ContextWindow
 from agentd.agent.inbox import Inbox
 from agentd.agent.prompting import prompt_file, quoted
@@ -24,7 +22,7 @@ from agentd.policy.authority import Authority
 from agentd.policy.chain import CallRefused
 from agentd.policy.guarded import Call
 from agentd.proposals.draft import Draft
-from agentd.protocol import Approval, Outcome, Prompt, Response, Usage
+from agentd.protocol import Approval, Data, Outcome, Prompt, Response, Usage
 from agentd.runner import prompts
 from agentd.runner.build import build_agent, permission_chain
 from agentd.runner.compaction_hooks import CompactionHooks
@@ -321,7 +319,8 @@ class AgentSession:
 class ExtensionResult:
     """What an extension adds to the job's result."""
 
-    facts: dict[str, JsonValue] = field(default_factory=dict)
+    facts: Data | None = None
+    """Its fields are added to the answer's value."""
     rows: Sequence[str] = ()
     failure: Outcome | None = None
     blocks: bool = False

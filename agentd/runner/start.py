@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
+from typing import TypeVar
 
 from pydantic import JsonValue
 
@@ -19,11 +20,14 @@ from agentd.mcp.servers import Servers
 from agentd.policy.authority import Authority
 from agentd.proposals import render
 from agentd.protocol import AgentRequest, Answer, Outcome, Proposal, Usage
+from agentd.protocol.results import EditResult, JobResult
 from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import ExtensionResult
 from agentd.settings.layers import agent_flags, flag_layer
 from agentd.settings.tool_traits import writing_tool_names
+
+ResultT = TypeVar("ResultT", bound=EditResult)
 
 
 def start_job(
@@ -106,17 +110,17 @@ def made_by(client: ClientSession, job: Job) -> list[Proposal]:
     return sorted(client.daemon.proposals.of_job(job.id), key=lambda proposal: proposal.agent is not None)
 
 
-def job_facts(job: Job | None, failure: Outcome | None) -> dict[str, JsonValue]:
-    """Return the fields that the JSON of every such job has."""
-    return {
-        "job": job.id if job else None,
-        "status": "incomplete" if failure else "complete",
-        "reason": failure.text if failure else None,
-        "usage": (job.budget.usage if job else Usage()).model_dump(),
-    }
+def job_result(job: Job | None, failure: Outcome | None) -> JobResult:
+    return JobResult(
+        job=job.id if job else None,
+        status="incomplete" if failure else "complete",
+        reason=failure.text if failure else None,
+        usage=job.budget.usage if job else Usage(),
+    )
 
 
 def job_answer(
+    kind: type[ResultT],
     client: ClientSession,
     job: Job,
     failure: Outcome | None,
@@ -125,21 +129,25 @@ def job_answer(
     result: JsonValue,
     heading: Sequence[str] = (),
     additions: Sequence[ExtensionResult] = (),
-) -> Answer:
+) -> Answer[ResultT]:
     """Answer for a job that may have made proposals. The rows of `heading` come before those, and additions after."""
     ready = [proposal for proposal in made if proposal.state == "ready"]
-    value = job_facts(job, failure) | {
+    fields = dict(job_result(job, failure)) | {
         "result": result,
         "proposal": next((proposal.id for proposal in ready if proposal.agent is None), None),
-        "proposals": [proposal.model_dump() for proposal in ready],
+        "proposals": ready,
     }
     rows = [*heading, *filter(None, [render.outcome(made, failure, client.style)])]
     for addition in additions:
-        value |= addition.facts
+        fields |= dict(addition.facts or ())
         rows += addition.rows
     fails = any(render.has_failures(proposal) or (proposal.kind == "fix" and not proposal.files) for proposal in made)
     blocked = any(addition.blocks for addition in additions) or (fails and not failure)
-    return Answer(value=value, text="\n".join(rows), exit_code=exit_code_for(blocked=blocked, incomplete=failure))
+    return Answer(
+        value=kind.model_validate(fields),
+        text="\n".join(rows),
+        exit_code=exit_code_for(blocked=blocked, incomplete=failure),
+    )
 
 
 @per_daemon

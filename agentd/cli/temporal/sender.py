@@ -24,6 +24,7 @@ from agentd.orchestration.fanout import progress, results
 from agentd.orchestration.fanout.items import Items
 from agentd.paths import locate
 from agentd.protocol import AgentChanged, Answer, FanoutRequest, ItemResult, Logged, Outcome, Patch
+from agentd.protocol.results import FanoutResult, TemporalFanoutResult
 
 _FORMAT = 1
 _NAMED_ERRORS = 5
@@ -47,7 +48,7 @@ class Sender:
     _uncollected: bool = False
     """Whether Temporal holds a patch that could not be taken in."""
 
-    async def send(self, address: str, namespace: str | None) -> Answer:
+    async def send(self, address: str, namespace: str | None) -> Answer[FanoutResult]:
         request, out, queue = self.request, Path(self.request.out), self.setup["task_queue"]
         temporal = await connect(address, namespace)
         if not await has_workers(temporal, queue):
@@ -72,12 +73,9 @@ class Sender:
                 tally = journal.finish(reason)
             if not (dispatch.stop or self._uncollected):
                 results.beside(out, "temporal").unlink()
-        usage = dispatch.usage
-        tally = tally.model_copy(update={"cost_usd": usage.cost_usd})
-        answer = progress.summary(tally, out, dispatch.stop, self._errors)
-        assert isinstance(answer.value, dict)
-        facts = {"job": None, "run": dispatch.run, "commit": common["commit"], "usage": usage.model_dump()}
-        return answer.model_copy(update={"value": facts | answer.value})
+        answer = progress.summary(None, dispatch.usage, tally, out, dispatch.stop, self._errors)
+        value = TemporalFanoutResult(**dict(answer.value), run=dispatch.run, commit=common["commit"])
+        return answer.model_copy(update={"value": value})
 
     async def _work(self, dispatch: Dispatch, journal: results.ResultJournal) -> None:
         before, pending = journal.tally(), journal.pending()

@@ -19,14 +19,15 @@ from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
 from agentd.proposals.workspace import run_uncancellable, snapshot
 from agentd.protocol import Answer, FanoutRequest, Logged, Outcome
+from agentd.protocol.results import FanoutResult
 from agentd.runner.job_agents import JobAgents
-from agentd.runner.start import job_facts, start_job, wait_for_job
+from agentd.runner.start import start_job, wait_for_job
 from agentd.terminal import counted
 
 _TALLY_SECONDS = 0.25
 
 
-async def fanout(client: ClientSession, request: FanoutRequest) -> Answer:
+async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[FanoutResult]:
     """The job ends with its client, since nobody else is waiting for what it would go on spending."""
     check_instruction(request.prompt)
     task = ItemTask(request.prompt, request.model, output_schema_for(request.result_schema))
@@ -50,10 +51,7 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer:
         client.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")
     if failure and not run.written:
         raise AgentdError(failure.text, failure.hint)
-    tally = run.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
-    answer = progress.summary(tally, Path(request.out), failure, run.errors)
-    assert isinstance(answer.value, dict)
-    return answer.model_copy(update={"value": job_facts(job, failure) | answer.value})
+    return progress.summary(job.id, job.budget.usage, run.tally, Path(request.out), failure, run.errors)
 
 
 async def _work(job_agents: JobAgents, request: FanoutRequest, task: ItemTask, run: FanoutRun) -> None:

@@ -12,7 +12,8 @@ from typing import Any
 
 from agentd import terminal
 from agentd.errors import exit_code_for
-from agentd.protocol import Answer, Outcome, Tally
+from agentd.protocol import Answer, Outcome, Tally, Usage
+from agentd.protocol.results import FanoutResult
 
 _WIDTH = 24
 
@@ -49,12 +50,14 @@ def line(tally: Tally, seconds_left: float | None, columns: int) -> str:
     return f"[{'#' * filled:-<{width}}] {text}" if width > 4 else text[: columns - 1]
 
 
-def summary(tally: Tally, out: Path, stop: Outcome | None, errors: list[str]) -> Answer:
+def summary(
+    job: str | None, usage: Usage, tally: Tally, out: Path, stop: Outcome | None, errors: list[str]
+) -> Answer[FanoutResult]:
     """`stop` says why the run was cut short, and `errors` are the first few of the items'."""
     unfinished = tally.total - tally.complete - tally.failed
     counts = [f"{number:,} {how}" for number, how in ((tally.failed, "failed"), (unfinished, "not finished")) if number]
     said = ", ".join([f"{tally.complete:,} of {terminal.counted(tally.total, 'item')} complete", *counts])
-    rows = [f"{said} (${tally.cost_usd:.2f}). Results: {out}", *(f"  {each}" for each in errors)]
+    rows = [f"{said} (${usage.cost_usd:.2f}). Results: {out}", *(f"  {each}" for each in errors)]
     if tally.proposals:
         rows.append(f"{terminal.counted(tally.proposals, 'item')} left a proposal: see `agentd proposals`.")
     if stop := stop if unfinished else None:
@@ -62,9 +65,17 @@ def summary(tally: Tally, out: Path, stop: Outcome | None, errors: list[str]) ->
     if counts:
         rows.append("To run only what is not complete, add --resume.")
     reason = stop.text if stop else f"{terminal.counted(tally.failed, 'item')} failed" if tally.failed else None
-    value = {"status": "incomplete" if counts else "complete", "reason": reason, "out": str(out)}
+    value = FanoutResult(
+        job=job,
+        status="incomplete" if counts else "complete",
+        reason=reason,
+        usage=usage,
+        out=str(out),
+        unfinished=unfinished,
+        **tally.model_dump(exclude={"type", "cost_usd"}),
+    )
     return Answer(
-        value=value | tally.model_dump(exclude={"type", "cost_usd"}) | {"unfinished": unfinished},
+        value=value,
         text="\n".join(map(terminal.one_line, rows)),
         exit_code=exit_code_for(blocked=tally.failed, incomplete=unfinished),
     )

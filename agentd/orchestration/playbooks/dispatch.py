@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from agentd.agent.prompting import prompt_file, quoted
 from agentd.orchestration.playbooks import prompts
 from agentd.orchestration.playbooks.plan import Plan, PlanTask, Wave
-from agentd.orchestration.playbooks.runs import GateError, PlaybookRun
+from agentd.orchestration.playbooks.runs import PlaybookRun
 from agentd.orchestration.playbooks.validation import output_schema_of
+from agentd.protocol.results import GateError
 from agentd.terminal import counted, one_line
 
 PLAN = "_run/plan"

@@ -12,7 +12,6 @@ from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
 from agentd.orchestration.playbooks.blackboard import Blackboard
 from agentd.orchestration.playbooks.plan import Criterion, PlanTask, Wave
-from agentd.orchestration.playbooks.runs import GateError
 from agentd.orchestration.playbooks.validation import output_schema_of
 from agentd.orchestration.steps import StepRunner, check
 from agentd.policy.guarded import Call
@@ -22,6 +21,7 @@ from agentd.proposals.checks import ending
 from agentd.proposals.consent import require_consent
 from agentd.proposals.workspace import run_uncancellable
 from agentd.protocol import Progress
+from agentd.protocol.results import GateError
 from agentd.review.filing import Filer
 from agentd.runner.session import AgentSession
 from agentd.settings.schema import PermissionSettings

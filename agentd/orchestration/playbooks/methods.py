@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
-from typing import Any
 
 from agentd.definitions.agents import BUILT_IN, Agents
 from agentd.edits.conversations import check_instruction
@@ -29,6 +28,7 @@ from agentd.protocol import (
     PlaybookRunRequest,
     PlaybookWork,
 )
+from agentd.protocol.results import PlaybookBrief, PlaybookResult
 from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import job_answer, made_by, start_job, wait_for_job
@@ -36,44 +36,46 @@ from agentd.secrets import mask, mask_all
 from agentd.terminal import counted, one_line, visible
 
 
-async def listed(client: ClientSession, _: Nothing) -> Answer:
+async def listed(client: ClientSession, _: Nothing) -> Answer[list[PlaybookBrief]]:
     found, rows = await asyncio.to_thread(_examined, client, ""), []
-    for each in found:
-        inputs = [f"--input {name}=..." for name in each["inputs"]]
-        rows.append(" ".join([client.style.bold(one_line(each["name"])), *inputs, f"({one_line(each['source'])})"]))
-        rows += client.style.paragraph(each["error"] or each["description"] or "No description.", "  ")
-    return Answer.model_validate({"value": found, "text": "\n".join(rows)})
+    for brief in found:
+        inputs = [f"--input {name}=..." for name in brief.inputs]
+        rows.append(" ".join([client.style.bold(one_line(brief.name)), *inputs, f"({one_line(brief.source)})"]))
+        rows += client.style.paragraph(brief.error or brief.description or "No description.", "  ")
+    return Answer(value=found, text="\n".join(rows))
 
 
-async def check(client: ClientSession, request: PlaybookRequest) -> Answer:
+async def check(client: ClientSession, request: PlaybookRequest) -> Answer[PlaybookBrief | list[PlaybookBrief]]:
     found, rows = await asyncio.to_thread(_examined, client, request.playbook), []
-    for each in found:
-        size = f"{counted(each['waves'], 'wave')}, {counted(each['tasks'], 'task')}"
-        trust = " Its commands await `agentd trust`." * each["needs_trust"]
-        rows.append(visible(each["error"] or f"{one_line(each['name'])} is valid: {size}.{trust}"))
-    code = EXIT_USAGE if any(each["error"] for each in found) else EXIT_OK
-    value = found[0] if request.playbook else found
-    return Answer.model_validate({"value": value, "text": "\n".join(rows), "exit_code": code})
+    for brief in found:
+        size = f"{counted(brief.waves, 'wave')}, {counted(brief.tasks, 'task')}"
+        trust = " Its commands await `agentd trust`." * brief.needs_trust
+        rows.append(visible(brief.error or f"{one_line(brief.name)} is valid: {size}.{trust}"))
+    code = EXIT_USAGE if any(brief.error for brief in found) else EXIT_OK
+    return Answer(value=found[0] if request.playbook else found, text="\n".join(rows), exit_code=code)
 
 
-async def run(client: ClientSession, request: PlaybookRunRequest) -> Answer:
+async def run(client: ClientSession, request: PlaybookRunRequest) -> Answer[PlaybookResult]:
     for text in (request.goal, *filter(str.strip, request.inputs.values())):
         check_instruction("-" if text is None else text)
     playbook_file = catalog.find(request.playbook, client.root, client.config_folder)
     playbook = await asyncio.to_thread(_runnable, client, playbook_file)
     plan = catalog.plan_for(playbook, playbook_file.name, request.goal, request.inputs)
     conversation = proposals.draft("run", "", "").id
-    given = mask_all({"goal": request.goal, "inputs": request.inputs})
-    facts = {
-        "playbook": playbook_file.name,
-        "author": playbook_file.author,
-        "file": None if playbook_file.source == BUILT_IN else str(playbook_file.path),
-    }
-    record = PlaybookRun(id=run_id(conversation), conversation=conversation, plan=plan, **given, **facts)
+    record = PlaybookRun(
+        id=run_id(conversation),
+        conversation=conversation,
+        plan=plan,
+        playbook=playbook_file.name,
+        author=playbook_file.author,
+        file=None if playbook_file.source == BUILT_IN else str(playbook_file.path),
+        goal=mask_all(request.goal),
+        inputs=mask_all(request.inputs),
+    )
     return await _carry_out(client, request, record, playbook_file)
 
 
-async def resume(client: ClientSession, request: PlaybookResumeRequest) -> Answer:
+async def resume(client: ClientSession, request: PlaybookResumeRequest) -> Answer[PlaybookResult]:
     """Nothing is awaited before the job is on record, so that two clients cannot both resume a run."""
     record = PlaybookRuns(client.daemon.folder).find(request.run, lambda each: each.state != "complete")
     if (state := state_of(client, record)) in ("running", "complete"):
@@ -91,7 +93,7 @@ async def _carry_out(
     record: PlaybookRun,
     playbook_file: catalog.PlaybookFile,
     news: str | None = None,
-) -> Answer:
+) -> Answer[PlaybookResult]:
     daemon, runs, plan, data = client.daemon, PlaybookRuns(client.daemon.folder), record.plan, playbook_file.data()
     earlier = record.work_so_far(daemon.repository, daemon.proposals)
     record.model = request.model or record.model
@@ -125,6 +127,7 @@ async def _carry_out(
 
     failure = await wait_for_job(client, request, started.job)
     return job_answer(
+        PlaybookResult,
         client,
         started.job,
         failure,
@@ -142,27 +145,25 @@ def _runnable(client: ClientSession, playbook_file: catalog.PlaybookFile) -> Pla
     return playbook
 
 
-def _examined(client: ClientSession, wanted: str) -> list[dict[str, Any]]:
+def _examined(client: ClientSession, wanted: str) -> list[PlaybookBrief]:
     config, agents = client.config_folder, read_definitions(client).agents
     playbook_files = (
         [catalog.find(wanted, client.root, config)] if wanted else catalog.all_playbooks(client.root, config).values()
     )
-    return [mask_all(_facts(playbook_file, agents, client.trust.digests())) for playbook_file in playbook_files]
+    return [_brief(playbook_file, agents, client.trust.digests()) for playbook_file in playbook_files]
 
 
-def _facts(playbook_file: catalog.PlaybookFile, agents: Agents, trusted: frozenset[str]) -> dict[str, Any]:
-    facts = {
-        "name": playbook_file.name,
-        "source": playbook_file.source,
-        "description": "",
-        "inputs": {},
-        "waves": 0,
-        "tasks": 0,
-    }
+def _brief(playbook_file: catalog.PlaybookFile, agents: Agents, trusted: frozenset[str]) -> PlaybookBrief:
+    name, source = mask(playbook_file.name), mask(playbook_file.source)
     try:
         playbook, _ = playbook_file.checked(agents)
     except UsageError as error:
-        return facts | {"needs_trust": False, "error": f"{error.message}\n  {error.hint}"}
-    facts |= playbook.model_dump(include={"description", "inputs"})
-    facts |= {"waves": len(playbook.waves), "tasks": len(playbook.tasks)}
-    return facts | {"needs_trust": any(playbook_file.untrusted(playbook, trusted)), "error": None}
+        return PlaybookBrief(name=name, source=source, error=mask(f"{error.message}\n  {error.hint}"))
+    return PlaybookBrief(
+        name=name,
+        source=source,
+        **mask_all(playbook.model_dump(include={"description", "inputs"})),
+        waves=len(playbook.waves),
+        tasks=len(playbook.tasks),
+        needs_trust=any(playbook_file.untrusted(playbook, trusted)),
+    )

@@ -21,6 +21,7 @@ from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_i
 from agentd.orchestration.playbooks.validation import faults_in
 from agentd.orchestration.steps import StepRunner
 from agentd.protocol import Note
+from agentd.protocol.results import PlaybookRunId
 from agentd.runner.session import AgentSession, Extension, ExtensionResult
 from agentd.secrets import mask_all
 
@@ -88,7 +89,7 @@ class Orchestration(Extension):
             return self._report(self._run)
         if not self._runs.exists(run_id(main.conversation_id)):
             draft.store(summary=" ".join(draft.proposal.summary.split()))
-        return ExtensionResult({"run": None})
+        return ExtensionResult(PlaybookRunId(run=None))
 
 
 def _faults(main: AgentSession, outline: Outline) -> Iterator[Fault]:

@@ -6,7 +6,6 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from agentd.definitions.agents import ORCHESTRATOR
 from agentd.errors import UsageError
@@ -20,6 +19,7 @@ from agentd.orchestration.playbooks.orchestrator import Orchestration
 from agentd.orchestration.playbooks.reading import LineNumbers, parse
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
 from agentd.protocol import Answer, EditRequest, Nothing, PlaybookRunRef
+from agentd.protocol.results import PlaybookProgress, PlaybookRunBrief, PlaybookRunId, PlaybookStatus
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import Extension, ExtensionResult
 from agentd.secrets import mask_all
@@ -29,27 +29,28 @@ from agentd.style import dollars
 _LISTED = 50
 
 
-async def listed(client: ClientSession, _: Nothing) -> Answer:
+async def listed(client: ClientSession, _: Nothing) -> Answer[list[PlaybookRunBrief]]:
     runs = (await asyncio.to_thread(PlaybookRuns(client.daemon.folder).all))[:_LISTED]
     rows = [[e.id, e.playbook, state_of(client, e), dollars(e.usage.cost_usd), e.plan.goal[:50]] for e in runs]
     text = client.style.table(["RUN", "PLAYBOOK", "STATE", "COST", "GOAL"], rows) if runs else "No playbook has run."
-    return Answer.model_validate({"value": [_brief(client, each) for each in runs], "text": text})
+    return Answer(value=[_brief(client, run) for run in runs], text=text)
 
 
-async def status(client: ClientSession, request: PlaybookRunRef) -> Answer:
+async def status(client: ClientSession, request: PlaybookRunRef) -> Answer[PlaybookStatus]:
     run = await asyncio.to_thread(PlaybookRuns(client.daemon.folder).find, request.run)
     told, said = run_result(client, client.merged().settings, run), run.reason or run.summary
     rows = [*(client.style.paragraph(said) if said else ()), *told.rows]
-    return Answer.model_validate({"value": _brief(client, run) | told.facts, "text": "\n".join(rows)})
+    value = PlaybookStatus.model_validate(dict(_brief(client, run)) | dict(told.facts or ()))
+    return Answer(value=value, text="\n".join(rows))
 
 
-async def pause(client: ClientSession, request: PlaybookRunRef) -> Answer:
+async def pause(client: ClientSession, request: PlaybookRunRef) -> Answer[PlaybookRunId]:
     runs = PlaybookRuns(client.daemon.folder)
     run = runs.find(request.run)
     if (state := state_of(client, run)) != "running":
         raise UsageError(f"the run {run.id} is {state}, not running", "`agentd playbook runs` lists the runs.")
     runs.ask_to_pause(run.id, True)
-    return Answer(value={"run": run.id}, text=f"{run.id} will pause when its next gate has passed.")
+    return Answer(value=PlaybookRunId(run=run.id), text=f"{run.id} will pause when its next gate has passed.")
 
 
 def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:
@@ -94,11 +95,10 @@ def run_result(client: ClientSession, settings: Settings, run: PlaybookRun) -> E
         "playbook_file": str(playbook_file.path),
         "blackboard": str(PlaybookRuns(client.daemon.folder).board(run.id).folder),
     }
-    return ExtensionResult(
-        mask_all(facts), rows, blocks=state == "failed" or any(blocks(each, settings.review) for each in findings)
-    )
+    blocked = state == "failed" or any(blocks(finding, settings.review) for finding in findings)
+    return ExtensionResult(PlaybookProgress.model_validate(mask_all(facts)), rows, blocks=blocked)
 
 
-def _brief(client: ClientSession, run: PlaybookRun) -> dict[str, Any]:
-    facts = {"run": run.id, "state": state_of(client, run), "goal": run.plan.goal}
-    return facts | run.model_dump(include={"playbook", "reason", "jobs", "usage"})
+def _brief(client: ClientSession, run: PlaybookRun) -> PlaybookRunBrief:
+    recorded = run.model_dump(include={"playbook", "reason", "jobs", "usage"})
+    return PlaybookRunBrief(run=run.id, state=state_of(client, run), goal=run.plan.goal, **recorded)

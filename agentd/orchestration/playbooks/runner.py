@@ -13,10 +13,11 @@ from agentd.orchestration.playbooks.dispatch import PLAN, SYNTHESIS, dispatch, s
 from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.gate import Gate
 from agentd.orchestration.playbooks.plan import PlanTask, Wave
-from agentd.orchestration.playbooks.runs import GateError, GateFailure, PlaybookRun, PlaybookRuns
+from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
 from agentd.orchestration.steps import PendingMerge, Step, StepResult, StepRunner
 from agentd.proposals import proposals
 from agentd.protocol import NOTE_KINDS, Note, Notice, Outcome, Progress
+from agentd.protocol.results import GateError, GateFailure
 from agentd.review.filing import Filer
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask

@@ -14,25 +14,8 @@ from agentd.orchestration.playbooks.catalog import Author
 from agentd.orchestration.playbooks.plan import Plan
 from agentd.orchestration.runs import RunRecord, RunRecords
 from agentd.orchestration.steps import PendingMerge
-from agentd.protocol import Data, Usage
-
-
-class GateError(Data):
-    """One reason why a gate did not pass."""
-
-    problem: str
-    output: str = ""
-    tasks: list[str]
-    """Who must mend it."""
-    place: list[str | int] = []
-    """Of the criterion or contract in the playbook."""
-
-
-class GateFailure(Data):
-    wave: str
-    misses: list[GateError]
-    sent_back: list[str]
-    """Empty if the run stopped."""
+from agentd.protocol import Usage
+from agentd.protocol.results import GateError, GateFailure
 
 
 class PlaybookRun(RunRecord):

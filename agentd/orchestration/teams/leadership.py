@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from pydantic import JsonValue
-
 from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import AnyTool, ToolError
 from agentd.errors import AgentdError
@@ -20,6 +18,7 @@ from agentd.orchestration.teams.task_tools import TASK_TOOLS
 from agentd.orchestration.teams.team import Team
 from agentd.orchestration.teams.team_tools import NO_TEAM, TeamCreate, TeamDelete
 from agentd.protocol import LEAD, EditRequest, Member, Outcome, Roster
+from agentd.protocol.results import TeamEnding
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession, Extension, ExtensionResult
 from agentd.runner.subagents import AgentInput
@@ -80,7 +79,7 @@ class Leadership(Extension):
     async def end(self, main: AgentSession) -> ExtensionResult:
         if (team := self.team) is None:
             return ExtensionResult(
-                {"team": self._last_name, "tasks_left": []} if self._wanted or self._last_name else {}
+                TeamEnding(team=self._last_name, tasks_left=[]) if self._wanted or self._last_name else None
             )
         self.team = None
         await team.close()
@@ -90,8 +89,7 @@ class Leadership(Extension):
         text = f"the team {team.name} stopped with {counted(len(rows), 'task')} left"
         stuck = Outcome(kind="stuck", text=text, hint=f"Go on with `agentd team resume {team.name}`.") if rows else None
         failure = next((each.ceiling for each in team.mates.values() if each.ceiling), stuck)
-        facts: dict[str, JsonValue] = {"team": team.name, "tasks_left": [each.model_dump() for each in left]}
-        return ExtensionResult(facts, rows[:_LISTED_TASKS], failure)
+        return ExtensionResult(TeamEnding(team=team.name, tasks_left=left), rows[:_LISTED_TASKS], failure)
 
     async def start_teammate(self, lead: AgentSession, request: AgentInput) -> str | None:
         if lead.config.depth:

@@ -25,6 +25,7 @@ from agentd.protocol import (
     TeamRunRequest,
     TeamSendRequest,
 )
+from agentd.protocol.results import Deleted, EditResult, MemberMode, Recipients, Stopped
 from agentd.runner.main_agent import running_main_agents
 from agentd.secrets import mask
 from agentd.settings.schema import MODES
@@ -32,12 +33,12 @@ from agentd.store.team_files.team import TeamFiles
 from agentd.terminal import one_line
 
 
-async def run(client: ClientSession, request: TeamRunRequest) -> Answer:
+async def run(client: ClientSession, request: TeamRunRequest) -> Answer[EditResult]:
     fields = request.model_dump() | {"instruction": request.goal, "kind": "run"}
     return await edits.converse(client, EditRequest.model_validate(fields), team=True)
 
 
-async def resume(client: ClientSession, request: TeamResumeRequest) -> Answer:
+async def resume(client: ClientSession, request: TeamResumeRequest) -> Answer[EditResult]:
     team_files = await find_team_files(client, request.team)
     roster = await asyncio.to_thread(team_files.roster)
     if await _job(client, team_files):
@@ -51,7 +52,7 @@ async def resume(client: ClientSession, request: TeamResumeRequest) -> Answer:
     return await edits.converse(client, EditRequest.model_validate(fields), team=True)
 
 
-async def send(client: ClientSession, request: TeamSendRequest) -> Answer:
+async def send(client: ClientSession, request: TeamSendRequest) -> Answer[Recipients]:
     conversations.check_instruction(request.text)
     named = _running(client, request.team)  # Reading the rosters would delay the recipient.
     team_files = named.team_files if named else await find_team_files(client, request.team)
@@ -68,10 +69,10 @@ async def send(client: ClientSession, request: TeamSendRequest) -> Answer:
         else:
             await asyncio.to_thread(team_files.mail.send, name, USER, mask(request.text))
     later = "" if team else f" It waits for `agentd team resume {team_files.name}`."
-    return Answer.model_validate({"value": {"to": names}, "text": f"Sent to {', '.join(names)}.{later}"})
+    return Answer(value=Recipients(to=names), text=f"Sent to {', '.join(names)}.{later}")
 
 
-async def stop(client: ClientSession, request: TeamMemberRequest) -> Answer:
+async def stop(client: ClientSession, request: TeamMemberRequest) -> Answer[Stopped]:
     team_files, scheduler = await find_team_files(client, request.team), client.daemon.scheduler
     roster = await asyncio.to_thread(team_files.roster)
     name = _active(team_files, await _members(client, team_files), request.member or LEAD).name
@@ -80,7 +81,7 @@ async def stop(client: ClientSession, request: TeamMemberRequest) -> Answer:
             scheduler.cancel(job, "cancelled", "the user stopped the team")
             await job.ended.wait()
         return Answer(
-            value={"stopped": team_files.name}, text=f"Stopped {team_files.name}." if job else "It is not running."
+            value=Stopped(stopped=team_files.name), text=f"Stopped {team_files.name}." if job else "It is not running."
         )
     if (team := _running(client, team_files.name)) and name in team.mates:
         team.mates[name].dismiss("the user stopped it")
@@ -89,10 +90,10 @@ async def stop(client: ClientSession, request: TeamMemberRequest) -> Answer:
     else:
         await asyncio.to_thread(team_files.update_member, name, state="stopped", reason="the user stopped it")
         await asyncio.to_thread(team_files.tasks.release, name)
-    return Answer(value={"stopped": name}, text=f"Stopped {name}.")
+    return Answer(value=Stopped(stopped=name), text=f"Stopped {name}.")
 
 
-async def mode(client: ClientSession, request: TeamMemberRequest) -> Answer:
+async def mode(client: ClientSession, request: TeamMemberRequest) -> Answer[MemberMode]:
     team_files = await find_team_files(client, request.team)
     member = _active(team_files, await _members(client, team_files), request.member or LEAD)
     wanted = next((each for each in MODES if each.casefold() == (request.mode or "").casefold()), None)
@@ -105,15 +106,15 @@ async def mode(client: ClientSession, request: TeamMemberRequest) -> Answer:
         team.mates[member.name].session.restraints[BY_USER] = wanted
         team.changed()
     await asyncio.to_thread(team_files.update_member, member.name, mode=wanted)
-    return Answer(value={"member": member.name, "mode": wanted}, text=f"{member.name} is now held to {wanted}.")
+    return Answer(value=MemberMode(member=member.name, mode=wanted), text=f"{member.name} is now held to {wanted}.")
 
 
-async def delete(client: ClientSession, request: TeamRequest) -> Answer:
+async def delete(client: ClientSession, request: TeamRequest) -> Answer[Deleted]:
     team_files = await find_team_files(client, request.team)
     if await _job(client, team_files):
         raise UsageError(f"the team {team_files.name} is running", f"Stop it first: agentd team stop {team_files.name}")
     await asyncio.to_thread(team_files.delete)
-    return Answer(value={"deleted": team_files.name}, text=f"Deleted {team_files.name}. Its proposals are kept.")
+    return Answer(value=Deleted(deleted=team_files.name), text=f"Deleted {team_files.name}. Its proposals are kept.")
 
 
 def _running(client: ClientSession, name: str) -> Team | None:

@@ -12,7 +12,8 @@ from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.teams import render
 from agentd.orchestration.teams.views import views
-from agentd.protocol import Answer, Nothing, TeamFrame, TeamRequest, TeamView, Update
+from agentd.protocol import Answer, Nothing, TeamFrame, TeamRequest, TeamSummary, TeamView, Update
+from agentd.protocol.results import GoneTeam
 from agentd.store.team_files.team import TeamFiles, all_team_files
 
 _MESSAGES = 50
@@ -37,20 +38,20 @@ async def find_team_files(client: ClientSession, name: str) -> TeamFiles:
     return found[0]
 
 
-async def listed(client: ClientSession, _: Nothing) -> Answer:
+async def listed(client: ClientSession, _: Nothing) -> Answer[list[TeamSummary]]:
     daemon = client.daemon
     known = await asyncio.to_thread(all_team_files, daemon.folder, daemon.warn)
     teams = await views(daemon, known)
-    value = [team.model_dump(exclude={"messages"}) for team in teams]
-    return Answer(value=list(value), text=render.listing(teams, client.style))
+    value = [TeamSummary(**dict(team)) for team in teams]
+    return Answer(value=value, text=render.listing(teams, client.style))
 
 
-async def status(client: ClientSession, request: TeamRequest) -> Answer:
+async def status(client: ClientSession, request: TeamRequest) -> Answer[TeamView | GoneTeam]:
     team_files = await find_team_files(client, request.team)
     return _answer(client, team_files, await _whole(client, team_files))
 
 
-async def watch(client: ClientSession, request: TeamRequest) -> Answer:
+async def watch(client: ClientSession, request: TeamRequest) -> Answer[TeamView | GoneTeam]:
     """Sends a `team` notification for each change, and answers when the team has ended."""
     if not request.team:
         await _until_named(client.daemon)
@@ -116,9 +117,7 @@ async def _whole(client: ClientSession, team_files: TeamFiles) -> TeamView | Non
     return next(iter(await views(client.daemon, [team_files], messages=_MESSAGES)), None)
 
 
-def _answer(client: ClientSession, team_files: TeamFiles, team: TeamView | None) -> Answer:
+def _answer(client: ClientSession, team_files: TeamFiles, team: TeamView | None) -> Answer[TeamView | GoneTeam]:
     if team is None:
-        return Answer(
-            value={"name": team_files.name, "state": "deleted"}, text=f"The team {team_files.name} was deleted."
-        )
-    return Answer(value=team.model_dump(), text=render.dashboard(team, client.style))
+        return Answer(value=GoneTeam(name=team_files.name), text=f"The team {team_files.name} was deleted.")
+    return Answer(value=team, text=render.dashboard(team, client.style))

@@ -26,6 +26,7 @@ from agentd.protocol import (
     WorkflowResumeRequest,
     WorkflowRunRequest,
 )
+from agentd.protocol.results import WorkflowBrief, WorkflowProgress, WorkflowResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import ExtensionResult
 from agentd.runner.start import job_answer, start_job, wait_for_job
@@ -37,31 +38,31 @@ _KEPT_FLAGS = {"args", "model", "max_turns", "allowed_tools"}
 _SHOWN = 20
 
 
-async def listed(client: ClientSession, _: Nothing) -> Answer:
+async def listed(client: ClientSession, _: Nothing) -> Answer[list[WorkflowBrief]]:
     scripts, style = read_scripts(client), client.style
-    values: list[dict[str, Any]] = []
+    briefs: list[WorkflowBrief] = []
     rows: list[str] = []
     for script in sorted(scripts.by_name.values(), key=lambda each: each.name):
         trusted = not scripts.awaits_trust(script)
-        value: dict[str, Any] = {"name": script.name, "description": "", "phases": [], "args": {}, "error": None}
+        fields: dict[str, Any] = {"name": script.name, "source": script.source, "trusted": trusted}
         try:
-            value |= script.meta.model_dump()
+            fields |= script.meta.model_dump()
             notes = [script.meta.description]
             notes += [f"{name}={' (required)' * e.required} {e.description}" for name, e in script.meta.args.items()]
         except UsageError as error:
-            value["error"], notes = error.message, [f"Cannot be used: {error.message}"]
-        values.append(mask_all(value | {"source": script.source, "trusted": trusted}))
+            fields["error"], notes = error.message, [f"Cannot be used: {error.message}"]
+        briefs.append(WorkflowBrief.model_validate(mask_all(fields)))
         origin = ("shipped" if script.shipped else script.source) + ", awaits `agentd trust`" * (not trusted)
         rows.append(f"{style.bold(one_line(script.name))} {style.dim(f'({one_line(origin)})')}")
         rows += [row for n, note in enumerate(notes) for row in style.paragraph(mask(note), "    " if n else "  ")]
-    return Answer.model_validate({"value": values, "text": "\n".join(rows)})
+    return Answer(value=briefs, text="\n".join(rows))
 
 
-async def run(client: ClientSession, request: WorkflowRunRequest) -> Answer:
+async def run(client: ClientSession, request: WorkflowRunRequest) -> Answer[WorkflowResult]:
     return await _attempt(client, request, WorkflowRun(id="", script=request.workflow))
 
 
-async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answer:
+async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answer[WorkflowResult]:
     daemon = client.daemon
     earlier = WorkflowRuns(daemon.folder).find(request.id, lambda each: not (each.complete or each.by_tool))
     job = earlier.jobs[-1]
@@ -74,7 +75,7 @@ async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answe
     return await _attempt(client, request, earlier)
 
 
-async def _attempt(client: ClientSession, request: WorkflowRequest, record: WorkflowRun) -> Answer:
+async def _attempt(client: ClientSession, request: WorkflowRequest, record: WorkflowRun) -> Answer[WorkflowResult]:
     """Nothing is awaited before the job is on record, so that a run is never resumed twice at once."""
     record = record.model_copy(update=request.model_dump(include=_KEPT_FLAGS, exclude_none=True))
     request = request.model_copy(update=record.model_dump(include=_KEPT_FLAGS))
@@ -106,20 +107,20 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
 
 def _answer(
     client: ClientSession, started: JobContext, attempt: WorkflowAttempt, name: str, failure: Outcome | None
-) -> Answer:
+) -> Answer[WorkflowResult]:
     daemon, style, record, result = client.daemon, client.style, attempt.run, attempt.result
     made = (each for each in daemon.proposals.all() if each.state == "ready" and set(each.jobs) & set(record.jobs))
     ready = sorted(made, key=lambda each: each.agent is not None)
     findings = still_open(attempt.findings, daemon.store)
-    facts: dict[str, Any] = {
-        "run": record.id,
-        "workflow": name,
-        "proposal": next((each.id for each in ready if each.id == record.proposal), None),
-        "findings": [each.model_dump() for each in findings],
-        "failures": [each.text for each in attempt.failures],
-        "phases": attempt.phases,
-        "agents": dict(attempt.agents),
-    }
+    facts = WorkflowProgress(
+        run=record.id,
+        workflow=name,
+        proposal=next((proposal.id for proposal in ready if proposal.id == record.proposal), None),
+        findings=findings,
+        failures=[outcome.text for outcome in attempt.failures],
+        phases=attempt.phases,
+        agents=dict(attempt.agents),
+    )
     shown = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
     rows = [] if result is None else [*map(visible, shown.split("\n")), ""]
     rows += [row for each in findings[:_SHOWN] for row in (*finding_rows(each, style), "")]
@@ -132,4 +133,6 @@ def _answer(
     blocked = any(blocks(each, started.settings.review) for each in findings)
     blocked |= bool(failure) and attempt.only_items_failed
     additions = [ExtensionResult(facts, footer, blocks=blocked)]
-    return job_answer(client, started.job, failure, made=ready, result=result, heading=rows, additions=additions)
+    return job_answer(
+        WorkflowResult, client, started.job, failure, made=ready, result=result, heading=rows, additions=additions
+    )

@@ -20,18 +20,13 @@ from agentd.errors import UsageError
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.workflows.child.compiling import compiled
 from agentd.protocol import Data
+from agentd.protocol.results import WorkflowArgument
 from agentd.settings.trust import Claim
 
 MAX_BYTES = 1 << 20
 
 _SHIPPED = Path(__file__).with_name("shipped")
 _EXAMPLE = 'Begin the script with a plain literal, such as meta = {"name": "sweep", "description": "What it does"}'
-
-
-class Argument(Data):
-    description: str = ""
-    required: bool = False
-    default: JsonValue = None
 
 
 def _arguments(written: Any) -> Any:
@@ -49,7 +44,7 @@ class Meta(Data):
     name: str = Field(pattern=r"^\w[\w .:-]{0,63}$")
     description: str = ""
     phases: list[JsonValue] = []
-    args: Annotated[dict[str, Argument], BeforeValidator(_arguments)] = {}
+    args: Annotated[dict[str, WorkflowArgument], BeforeValidator(_arguments)] = {}
 
 
 @dataclass(frozen=True)

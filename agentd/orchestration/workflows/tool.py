@@ -16,6 +16,7 @@ from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttemp
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import Scripts, read_scripts
 from agentd.protocol import EditRequest, Outcome
+from agentd.protocol.results import IncompleteWorkflows
 from agentd.review.spec import digest
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession, Extension, ExtensionResult
@@ -38,9 +39,9 @@ class Workflows(Extension):
 
     async def end(self, main: AgentSession) -> ExtensionResult:
         """Whatever the agent makes of an incomplete run, the user hears of it."""
-        unfinished: dict[str, JsonValue] = {name: each.text for name, each in self.endings.items() if each}
+        unfinished = {name: each.text for name, each in self.endings.items() if each}
         rows = [one_line(f"The workflow {name} is incomplete: {why}") for name, why in unfinished.items()]
-        return ExtensionResult({"incomplete_workflows": unfinished} if unfinished else {}, rows)
+        return ExtensionResult(IncompleteWorkflows(incomplete_workflows=unfinished) if unfinished else None, rows)
 
 
 class WorkflowInput(ToolInput):

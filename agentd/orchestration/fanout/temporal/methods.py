@@ -32,6 +32,7 @@ from agentd.protocol import (
     WorkerItem,
     WorkerSetup,
 )
+from agentd.protocol.results import RunSetup
 from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import start_job, wait_for_job
@@ -44,7 +45,7 @@ _REQUEST = "Work on an item of a fan-out that another machine has sent."
 _RATE_LIMIT = re.compile(r"answered 429|rate.limit", re.IGNORECASE)
 
 
-async def sender_setup(client: ClientSession, request: SenderSetup) -> Answer:
+async def sender_setup(client: ClientSession, request: SenderSetup) -> Answer[RunSetup]:
     settings = client.merged(flag_layer(agent_flags(request) | {"permissions.allow": request.allowed_tools})).settings
     output_schema_for(request.result_schema)
     commit, warnings = await asyncio.to_thread(clone.to_send, client.daemon.repository, client.checkout, request.commit)
@@ -54,26 +55,26 @@ async def sender_setup(client: ClientSession, request: SenderSetup) -> Answer:
     if request.mcp_config:
         warnings.append("--mcp-config is not sent: each worker needs servers of the same names in its own")
     queue = request.task_queue or await asyncio.to_thread(clone.task_queue, client.checkout)
-    value = {"commit": commit, "task_queue": queue, "ceiling_usd": settings.budget.job_usd, "servers": sorted(servers)}
-    return Answer.model_validate({"value": value, "warnings": warnings})
+    value = RunSetup(commit=commit, task_queue=queue, ceiling_usd=settings.budget.job_usd, servers=sorted(servers))
+    return Answer(value=value, warnings=warnings)
 
 
-async def receive_patch(client: ClientSession, patch: Patch) -> Answer:
+async def receive_patch(client: ClientSession, patch: Patch) -> Answer[str]:
     denied = client.permission_rules(client.merged().settings).denied_files("Edit")
     proposal = await asyncio.to_thread(patches.unpack, client.daemon.repository, client.checkout, patch, denied)
     return Answer(value=client.daemon.proposals.save(proposal).id)
 
 
-async def worker_setup(client: ClientSession, request: WorkerSetup) -> Answer:
+async def worker_setup(client: ClientSession, request: WorkerSetup) -> Answer[WorkerSetup]:
     """Raises what would keep this worker from running any item."""
     settings = client.merged(flag_layer({"permissions.allow": request.allowed_tools})).settings
     read_definitions(client, request.mcp_config)
     client.required_endpoint(settings)
     queue = request.task_queue or await asyncio.to_thread(clone.task_queue, client.checkout)
-    return Answer(value=request.model_dump() | {"task_queue": queue})
+    return Answer(value=request.model_copy(update={"task_queue": queue}))
 
 
-async def worker_item(client: ClientSession, request: WorkerItem) -> Answer:
+async def worker_item(client: ClientSession, request: WorkerItem) -> Answer[Attempt]:
     """One attempt, as a job that ends with its client. What this raises is a refusal."""
     daemon, asked, mcp_config = client.daemon, request.assignment, request.setup.mcp_config
     attempts: list[Attempt] = []
@@ -112,7 +113,7 @@ async def worker_item(client: ClientSession, request: WorkerItem) -> Answer:
     told = attempts[0].model_copy(
         update={"pulse": pulses.now(), "error": attempts[0].error and mask(attempts[0].error)}
     )
-    return Answer(value=json.loads(_without_keys(client, json.dumps(told.model_dump()))))
+    return Answer(value=Attempt.model_validate(json.loads(_without_keys(client, json.dumps(told.model_dump())))))
 
 
 class _Pulses:

@@ -1,0 +1,339 @@
+"""The values that methods answer with, where those are not records such as Review or Proposal.
+
+`agentd.protocol` does not import this module, so that a git hook which starts the daemon does not wait for it.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import ConfigDict, JsonValue
+
+from agentd.protocol.basics import Data, Usage
+from agentd.protocol.edits import Proposal
+from agentd.protocol.reviews import Finding
+from agentd.protocol.teams import Task
+
+# Jobs in which agents work.
+
+
+class JobResult(Data):
+    job: str | None
+    status: Literal["complete", "incomplete"]
+    reason: str | None
+    """Why the job is incomplete."""
+    usage: Usage
+
+
+class AgentResult(JobResult):
+    result: JsonValue
+    """The agent's last reply, or what a workflow returned."""
+    proposal: str | None
+    """The id of the main agent's proposal, if it is ready."""
+
+
+class ProofResult(AgentResult):
+    finding: Finding
+
+
+class EditResult(AgentResult):
+    """This also has the fields of TeamEnding, IncompleteWorkflows or PlaybookProgress, if the agent used those."""
+
+    model_config = ConfigDict(extra="allow")
+
+    proposals: list[Proposal]
+    """All that are ready, with those of sub-agents."""
+
+
+class FanoutResult(JobResult):
+    out: str
+    total: int
+    complete: int
+    failed: int
+    unfinished: int
+    proposals: int
+
+
+class TemporalFanoutResult(FanoutResult):
+    run: str
+    commit: str
+
+
+class RunSetup(Data):
+    """What a fan-out on several machines starts from."""
+
+    commit: str
+    task_queue: str
+    ceiling_usd: float
+    servers: list[str]
+    """The names of the MCP servers that its workers need."""
+
+
+# Conversations.
+
+
+class Told(Data):
+    delivered: bool
+    """False if the agent no longer listens."""
+
+
+class ContextUse(Data):
+    window: int
+    tokens: int
+    parts: dict[str, int]
+
+
+class ConversationRecap(Data):
+    job: str
+    proposal: str | None
+    requests: list[str]
+    reply: str
+    usage: Usage
+
+
+class SkillBrief(Data):
+    name: str
+    description: str
+
+
+class AgentBrief(Data):
+    name: str
+    description: str
+    source: str
+
+
+# Proposals.
+
+
+class ProposalDiff(Proposal):
+    patch: str
+
+
+class AppliedProposal(Data):
+    proposal: str
+    files: list[str]
+    commit: str | None
+
+
+class UndoneProposal(Data):
+    proposal: str
+    files: list[str]
+
+
+class FileSides(Data):
+    path: str
+    before: str | None
+    after: str | None
+
+
+class ProposalPreview(Data):
+    id: str
+    title: str
+    text: str
+    patch: str
+    files: list[FileSides]
+
+
+class TransferResult(Data):
+    buffers: dict[str, str]
+    """The new text of files that are open in the editor, by path."""
+    written: list[str]
+    """The files that were changed on disk."""
+
+
+# Teams.
+
+
+class TeamEnding(Data):
+    team: str | None
+    tasks_left: list[Task]
+
+
+class Recipients(Data):
+    to: list[str]
+
+
+class Stopped(Data):
+    stopped: str
+    """The name of the member, or of the team."""
+
+
+class MemberMode(Data):
+    member: str
+    mode: str
+
+
+class Deleted(Data):
+    deleted: str
+
+
+class GoneTeam(Data):
+    """A team that was deleted while a client looked at it."""
+
+    name: str
+    state: Literal["deleted"] = "deleted"
+
+
+# Playbooks.
+
+
+class PlaybookInput(Data):
+    description: str
+    default: str | None
+
+
+class PlaybookBrief(Data):
+    name: str
+    source: str
+    description: str = ""
+    inputs: dict[str, PlaybookInput] = {}
+    waves: int = 0
+    tasks: int = 0
+    needs_trust: bool = False
+    error: str | None = None
+
+
+class PlaybookRunId(Data):
+    run: str | None
+    """None if an orchestrator made no plan."""
+
+
+class PlaybookRunBrief(PlaybookRunId):
+    state: str
+    goal: str
+    playbook: str
+    reason: str | None
+    jobs: list[str]
+    usage: Usage
+
+
+class GateError(Data):
+    """One reason why a gate did not pass."""
+
+    problem: str
+    output: str = ""
+    tasks: list[str]
+    """Who must mend it."""
+    place: list[str | int] = []
+    """Of the criterion or contract in the playbook."""
+
+
+class GateFailure(Data):
+    wave: str
+    misses: list[GateError]
+    sent_back: list[str]
+    """Empty if the run stopped."""
+
+
+class PlaybookProgress(PlaybookRunId):
+    state: str
+    plan: dict[str, JsonValue]
+    """A plan.v1 artifact, as docs/playbooks.md describes it."""
+    replies: dict[str, str]
+    passed: list[str]
+    failures: list[GateFailure]
+    synthesis: dict[str, JsonValue] | None
+    notes: list[str]
+    findings: list[Finding]
+    playbook_file: str
+    blackboard: str
+
+
+class PlaybookStatus(PlaybookRunBrief, PlaybookProgress):
+    pass
+
+
+class PlaybookResult(EditResult, PlaybookProgress):
+    pass
+
+
+# Workflows.
+
+
+class WorkflowArgument(Data):
+    description: str = ""
+    required: bool = False
+    default: JsonValue = None
+
+
+class WorkflowBrief(Data):
+    name: str
+    description: str = ""
+    phases: list[JsonValue] = []
+    args: dict[str, WorkflowArgument] = {}
+    error: str | None = None
+    source: str
+    trusted: bool
+
+
+class WorkflowProgress(Data):
+    run: str
+    workflow: str
+    proposal: str | None
+    findings: list[Finding]
+    failures: list[str]
+    phases: list[str]
+    agents: dict[str, int]
+    """How many agents ran, were replayed and failed."""
+
+
+class WorkflowResult(EditResult, WorkflowProgress):
+    pass
+
+
+class IncompleteWorkflows(Data):
+    incomplete_workflows: dict[str, str]
+    """Why each did not finish, by its name."""
+
+
+# Permissions, spending and the daemon itself.
+
+
+class PermissionVerdict(Data):
+    decision: str
+    layer: str
+    rule: str | None
+    why: str
+    sandboxed: bool
+
+
+class Costs(Data):
+    today: Usage
+    today_everywhere: Usage
+    last_30_days: Usage
+    models: dict[str, Usage]
+    """The last 30 days, by model."""
+    day_usd: float
+    background_today_usd: float
+
+
+class TrustState(Data):
+    trusted: bool
+
+
+class UntrustedSetting(Data):
+    file: str
+    key: str
+    value: str
+    """The value as JSON text, with secrets masked."""
+
+
+class TrustListing(TrustState):
+    digest: str
+    settings: list[UntrustedSetting]
+
+
+class DaemonStatus(Data):
+    running: Literal[True] = True
+    pid: int
+    version: str
+    protocol: int
+    started: float
+    jobs: int
+    indexing: bool
+    sdk_loaded: bool
+
+
+class DaemonStopped(Data):
+    running: Literal[False] = False
+    pid: None = None
