@@ -20,7 +20,7 @@ from agentd.paths import locate
 from agentd.review.checks import Hit, run_checks
 from agentd.review.files import changed_files
 from agentd.review.scope import Change
-from agentd.review.skips import Skips
+from agentd.review.skips import Linguist, Skips
 
 BLOCKING = ("critical", "high")
 
@@ -51,7 +51,7 @@ def main() -> int:
 def _hits(repository: Repository, commit: str) -> list[Hit]:
     base = repository.parents(commit)[0]
     change = Change(base, commit, commit[:7], "HEAD", span(repository, commit, [base]).commits)
-    attributes = (repository.file(base, ".gitattributes", 1 << 20) or b"").decode(errors="replace")
+    attributes = Linguist(repository, base)
     with closing(Codebase(repository, repository.tree(commit))) as codebase:
         return run_checks(changed_files(base, codebase, Skips((), attributes)), codebase, change)
 

@@ -22,7 +22,7 @@ from agentd.secrets import MASK_PREFIX, PRIVATE_KEY
 def changed_lines(repository: Repository, commit: str) -> Iterator[tuple[str, str]]:
     """Give the path and the shown text of each added or removed line that a reviewer would be sent."""
     with closing(Codebase(repository, repository.tree(commit))) as codebase:
-        files = changed_files(repository.parents(commit)[0], codebase, Skips([], ""))
+        files = changed_files(repository.parents(commit)[0], codebase, Skips())
     for file in files:
         for source, numbers in ((file.old, file.removed), (file.new, file.added)):
             if source and file.readable:

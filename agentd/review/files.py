@@ -20,7 +20,7 @@ from agentd.git.diff import (
     diff_blobs,
     diff_trees,
 )
-from agentd.review.skips import HIDDEN, IGNORED, Skips
+from agentd.review.skips import HIDDEN, IGNORED, Skips, skipped_by_content
 
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # A .ts file may be an MPEG transport stream, whose 188-byte packets each start with "G".
@@ -101,7 +101,7 @@ def _read(diff: FileDiff, codebase: Codebase, skips: Skips) -> ChangedFile:
         hunks = (Hunk(_all_lines(old), _all_lines(new)),)
     if old and new:
         new.derives_from(old, hunks)
-    return ChangedFile(diff, old, new, hunks, skipped or skips.by_content(diff.path, list(contents.values())))
+    return ChangedFile(diff, old, new, hunks, skipped or skipped_by_content(diff.path, list(contents.values())))
 
 
 def _is_large(codebase: Codebase, entry: Entry) -> bool:

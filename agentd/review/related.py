@@ -15,7 +15,7 @@ from agentd.codebase.codebase import Codebase
 from agentd.codebase.outline import CodeDefinition
 from agentd.codebase.source import Source
 from agentd.review import listing
-from agentd.review.skips import Skips
+from agentd.review.skips import Skips, has_long_lines
 from agentd.review.symbols import (
     COMMON_LINES,
     ChangedDefinition,
@@ -71,7 +71,6 @@ class Related:
     def __init__(self, codebase: Codebase, skips: Skips) -> None:
         self._codebase = codebase
         self._is_code = cache(lambda path: not is_prose(path) and not skips.by_name(path))
-        self._by_content = cache(lambda source: skips.by_content(source.path, [source.data]))
         self._opened: set[str] = set()
         self._changed: dict[str, Source] = {}
         self._followed: set[tuple[str, str]] = set()
@@ -151,7 +150,7 @@ class Related:
                     continue
                 self._opened.add(path)
             source = self._codebase.source(path)
-            if source and not self._by_content(source):
+            if source and not has_long_lines(source.data):
                 yield source
 
 

@@ -11,7 +11,6 @@ from functools import cached_property
 from agentd import __version__
 from agentd.definitions.rules import Rules, is_rules_file, read_rules
 from agentd.errors import UsageError
-from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.history import message
 from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
@@ -20,7 +19,7 @@ from agentd.model.endpoint import Endpoint
 from agentd.protocol import Coverage, Depth, Finding, Note, ReviewRequest
 from agentd.review.governing import Governing, settings_for_review
 from agentd.review.scope import Change
-from agentd.review.skips import HIDDEN
+from agentd.review.skips import HIDDEN, Linguist
 from agentd.secrets import certain_secrets, mask
 from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import REPOSITORY_FILES, agent_flags, flag_layer
@@ -42,7 +41,7 @@ class ReviewSpec:
     settings: Settings
     endpoint: Endpoint | None
     rules: Rules
-    attributes: str
+    attributes: Linguist
     description: str
     no_cache: bool
     notes: tuple[str, ...]
@@ -70,7 +69,7 @@ class ReviewSpec:
         trees = [self.base_tree, self.head_tree, *(commit.tree for commit in self.change.commits[1:])]
         unread = [self.settings.review.ignore, self.settings.permissions.deny, self.settings.permissions.ask]
         memory = (each.model_dump() for each in self.memory)
-        texts = [self.attributes, self.description, *self.leaking_messages]
+        texts = [self.attributes.tree, self.description, *self.leaking_messages]
         return digest(self.reader, trees, self.depth, unread, *texts, *memory)
 
     def hidden_without_trust(self, coverage: Iterable[Coverage]) -> list[str]:
@@ -123,7 +122,7 @@ def place(
         governing.settings,
         endpoint_for(governing.settings, env),
         rules,
-        (repository.file(source, ".gitattributes", MAX_FILE_BYTES) or b"").decode(errors="replace"),
+        Linguist(repository, repository.tree(source)),
         mask(request.description.strip()),
         request.no_cache,
         (*notes, *remarks),

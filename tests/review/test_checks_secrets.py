@@ -40,9 +40,9 @@ def test_a_private_key_is_one_hit_over_its_lines(repo):
     [
         ("app.py", PASSWORD, ["medium"]),
         ("tests/app.py", PASSWORD, []),
-        ("vendor/app.py", PASSWORD, []),
+        ("app.min.js", PASSWORD, []),
         ("tests/app.py", LEAK, ["critical"]),
-        ("vendor/app.py", LEAK, ["critical"]),
+        ("app.min.js", LEAK, ["critical"]),
         ("yarn.lock", LEAK, ["critical"]),
         ("tests/server.pem", private_key(), ["medium"]),
         ("examples/tls/server.pem", private_key(), ["medium"]),

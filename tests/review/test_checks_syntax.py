@@ -50,7 +50,7 @@ FINE = {
     "qt.ts": '<?xml version="1.0"?>\n<TS><a>(</a></TS>\n',
     "macro.c": "EXPORT(int) f(void) { FOR_EACH(a, b) { g(struct a); } }\n",
     "branches.c": "#if A\nint f(int a) {\n#else\nint f(void) {\n#endif\n  return 0;\n}\n",
-    "vendor/a.py": "def f(:\n",
+    "a.min.js": "function f( {\n",
 }
 
 

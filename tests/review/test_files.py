@@ -21,7 +21,7 @@ UTF16 = "text\n".encode("utf-16")
 def last_change(repo, ignore=()):
     repository = Repository(repo.path / ".git")
     codebase = Codebase(repository, repo.git("rev-parse", "HEAD^{tree}"))
-    return changed_files(repo.git("rev-parse", "HEAD~"), codebase, Skips(ignore, ""))
+    return changed_files(repo.git("rev-parse", "HEAD~"), codebase, Skips(ignore))
 
 
 def change(repo, before, after, **options):
@@ -210,10 +210,10 @@ def test_the_built_in_checks_get_a_skipped_file_but_not_an_ignored_one(repo):
 
 
 def test_a_file_cannot_hide_its_changes_behind_a_new_header_or_name(repo):
-    before = {"a.py": TEN, "b.js": TEN.upper(), "vendor/c.py": TEN.title()}
+    before = {"a.py": TEN, "b.js": TEN.upper(), "c.min.js": TEN.title()}
     after = dict.fromkeys(before) | {
         "a.py": "# @generated\n" + TEN,
         "b.min.js": TEN.upper() + "new\n",
-        "vendor/d.py": TEN.title() + "new\n",
+        "d.min.js": TEN.title() + "new\n",
     }
-    assert left_out(change(repo, before, after)) == {"vendor/d.py": ("vendored", None)}
+    assert left_out(change(repo, before, after)) == {"d.min.js": ("minified", None)}

@@ -17,7 +17,7 @@ def check(repo, before, *commits, ignore=(), **options):
     codebase = Codebase(repository, repository.tree(head))
     change = Change(base, head, "main", "refs/heads/main", span(repository, head, [base]).commits)
     try:
-        return run_checks(changed_files(base, codebase, Skips(ignore, "")), codebase, change, **options)
+        return run_checks(changed_files(base, codebase, Skips(ignore)), codebase, change, **options)
     finally:
         repository.close()
 

@@ -33,7 +33,7 @@ _PROOFS: dict[str, list[Callable[[Removal, Code, Project], Iterable[int]]]] = {
 def missing_definitions(
     files: Sequence[ChangedFile], codebase: Codebase, ignored: Callable[[str], bool]
 ) -> Iterator[Hit]:
-    project, skips = Project(files, codebase), Skips([], "")
+    project, skips = Project(files, codebase), Skips()
     removals = sorted(project.removals(), key=lambda each: (bool(each.definition.parent), each.only_moved))
     del removals[MAX_REMOVALS:]
     codebase.expect(removal.name for removal in removals)
