@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from agentd.definitions.agents import Agents, read_agents
 from agentd.definitions.skills import Skills, read_skills
 from agentd.errors import UsageError
+from agentd.jobs.session import ClientSession
 from agentd.mcp.config import Configured, read_servers
 from agentd.protocol import Answer, EnvironmentRequest
 from agentd.runner.hook_trust import scripts_awaiting_trust
 from agentd.settings.schema import wanted_variables
 from agentd.settings.trust import Claim
-
-if TYPE_CHECKING:
-    from agentd.jobs.session import ClientSession
 
 
 @dataclass(frozen=True)

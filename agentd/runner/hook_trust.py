@@ -5,17 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agentd.definitions.agents import Agents
+from agentd.jobs.session import ClientSession
 from agentd.policy.hooks.files import all_handlers, beside, is_script, paths_of
 from agentd.settings.hooks import CommandHandler, HookGroup, command_handlers
 from agentd.settings.layers import merge
 from agentd.settings.schema import Settings
 from agentd.settings.trust import Claim
-
-if TYPE_CHECKING:
-    from agentd.jobs.session import ClientSession
 
 
 def own_handlers(client: ClientSession, agents: Agents | None) -> list[CommandHandler]:

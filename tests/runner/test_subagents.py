@@ -104,6 +104,7 @@ def test_writers_side_by_side_are_isolated_and_unmerged_work_is_kept_apart(desk,
     assert desk.files(answer) == {"one.txt": "1\n"}
     _, left = answer.value["proposals"]
     assert (left["agent"], left["state"], left["summary"]) == ("two", "ready", "Second.")
+    assert left["usage"]["requests"] == 3
     desk.call("apply", id=left["id"])
     assert (desk.project.path / "two.txt").read_text() == "2\n"
 

@@ -132,6 +132,7 @@ def test_a_dead_teammates_task_returns_to_the_pool_and_its_work_is_kept(desk, ca
     assert "dead" in listed and "[pending, no owner]" in listed and "deleted" in deleted
     [kept] = answer.value["proposals"]
     assert (kept["agent"], kept["partial"]) == ("bob", True) and not (desk.daemon.folder / "teams/crew").exists()
+    assert kept["usage"]["requests"] == 2
 
 
 def test_a_shutdown_can_be_refused_and_one_without_an_answer_times_out(desk, cast):
