@@ -18,7 +18,7 @@ class Account(Protocol):
     def record(self, model: str, usage: Usage, *, background: bool) -> None: ...
 
 
-@dataclass
+@dataclass(eq=False)
 class Budget:
     job_usd: float
     day_usd: float
@@ -27,10 +27,16 @@ class Budget:
     """Asked each time, because a user can start waiting for background work."""
     usage: Usage = Usage()  # noqa: RUF009  It is immutable.
     rate_limiter: RateLimiter = field(default_factory=RateLimiter)
+    group: set[Budget] = field(default_factory=set, repr=False)
+    """The budgets of the jobs that are one piece of work with this one, and so have one ceiling."""
+
+    def join(self, group: set[Budget]) -> None:
+        group.add(self)
+        self.group = group
 
     def refusal(self) -> Outcome | None:
         """Why no further request may be sent."""
-        if self.usage.cost_usd >= self.job_usd:
+        if sum(budget.usage.cost_usd for budget in self.group or [self]) >= self.job_usd:
             return _over(f"the job reached its ceiling of ${self.job_usd:g}", "Raise budget.jobUsd or --max-cost.")
         if self.account.today_usd() >= self.day_usd:
             return _over(f"today's spending reached the ceiling of ${self.day_usd:g}", "Raise budget.dayUsd.")

@@ -26,9 +26,10 @@ class Span:
 
 def span(repository: Repository, tip: str, excluded: list[str]) -> Span:
     """The commits of `tip` that `excluded` (ids, or options such as `--remotes=origin`) do not reach."""
-    output = repository.git.text(
-        "rev-list", "--boundary", "--no-commit-header", "--format=%m %H %T", tip, "--not", *excluded, "--"
-    )
+    options = [name for name in excluded if name.startswith("--")]
+    ids = "".join(f"^{name}\n" for name in excluded if name not in options)  # A remote may have very many refs.
+    shape = ("--boundary", "--no-commit-header", "--format=%m %H %T")
+    output = repository.git.text("rev-list", *shape, tip, "--stdin", "--not", *options, "--", stdin=ids.encode())
     rows = [line.split() for line in output.splitlines()]
     commits = tuple(Commit(commit, tree) for mark, commit, tree in rows if mark != "-")
     boundary = [commit for mark, commit, _ in rows if mark == "-"]

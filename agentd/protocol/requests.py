@@ -32,6 +32,8 @@ class Push(Data):
     kind: Literal["push"] = "push"
     remote: str
     refs: list[PushedRef]
+    remote_has: list[str] | None = None
+    """More commits that the remote has said it has. With None, its tracking refs stand in for those."""
 
 
 class Unpushed(Data):

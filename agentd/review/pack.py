@@ -46,6 +46,11 @@ def pack_bytes(window: int | None) -> int:
     return min(PACK_BYTES, window * 6 // 5) if window else PACK_BYTES
 
 
+def usual_pack_bytes(diff_size: int, window: int | None) -> int:
+    """Give about the size of the pack for a diff, without making the pack."""
+    return min(pack_bytes(window), max(_USUAL_BYTES, round(diff_size * _TIMES_CORE)))
+
+
 def diff_bytes(window: int | None) -> int:
     return pack_bytes(window) // 2
 

@@ -78,7 +78,9 @@ def _body(found: Review, spec: ReviewSpec, style: Style, prefix: str) -> Iterato
         yield style.colored("yellow", f"{prefix}not reviewed: {one_line(found.reason or '')}")
         yield from style.paragraph(found.hint, "  ") if found.hint else ()
     if found.findings or found.status != "incomplete":
-        yield prefix + _verdict(found, spec, style)
+        yield f"{prefix}{_verdict(found, spec, style)} in {one_line(spec.change.extent)}"
+    elif not prefix:
+        yield f"  The review was of {one_line(spec.change.extent)}."
     yield from style.paragraph(sentence, "  ") if (sentence := not_read(found)) else ()
     yield from (row for sentence in team(found) for row in style.paragraph(sentence, "  "))
     yield from _remarks(found, style)

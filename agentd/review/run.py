@@ -152,8 +152,8 @@ class ReviewRun:
         await model_review.recall()
         if not model_review.pending:
             return
-        if spec.endpoint is None:
-            self._failure = Outcome(kind="rejected", text=NO_CREDENTIALS, hint=CREDENTIALS_HINT)
+        if spec.refusal or spec.endpoint is None:
+            self._failure = spec.refusal or Outcome(kind="rejected", text=NO_CREDENTIALS, hint=CREDENTIALS_HINT)
             return
         asked = asyncio.Event()  # The worktree is prepared while the first request is in flight, not before.
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES, Entry
 from agentd.git.history import Commit, combine, message, span
+from agentd.git.remotes import default_ref
 from agentd.git.repository import Repository
 from agentd.protocol import Push, PushedRef, Revision, Scope, Selection, Staged, Uncommitted, Unpushed
 from agentd.secrets import certain_secrets
+from agentd.terminal import counted
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -36,21 +39,31 @@ class Change:
     """Changed files that a Read deny rule kept out of the snapshot."""
     leaking_tags: tuple[str, ...] = ()
     """The annotated tags that are pushed with it and hold a secret in their messages."""
+    is_tag: bool = False
 
     @property
     def snapshot(self) -> bool:
         return not self.commits and self.base != self.head
 
+    @property
+    def extent(self) -> str:
+        """The words with which a report says what it reviewed."""
+        if not self.commits:
+            return self.title
+        if len(self.commits) == 1:
+            return f"commit {self.head[:7]}"
+        return f"{counted(len(self.commits), 'commit')} up to {self.head[:7]}"
+
 
 @dataclass(frozen=True)
 class _Remote:
-    has: str
-    """The option of `git rev-list` that names the commits that it is known to have."""
+    has: tuple[str, ...]
+    """The commits that it is taken to have, as ids or as options of `git rev-list`."""
     notes: tuple[str, ...] = ()
 
 
 def resolve(scope: Scope, repository: Repository, checkout: Checkout, buffers: Buffers | None = None) -> list[Change]:
-    """One change, except for a push, which has one for each ref that brings commits."""
+    """One change, except for a push, which has one for each ref that brings commits: branches first, then tags."""
     match scope:
         case Push():
             return _push(scope, repository, checkout)
@@ -69,21 +82,57 @@ def resolve(scope: Scope, repository: Repository, checkout: Checkout, buffers: B
 
 
 def _push(scope: Push, repository: Repository, checkout: Checkout) -> list[Change]:
-    remote = _remote(scope.remote, repository)
-    by_head: dict[str, Change] = {}
-    leaking: list[Change] = []
-    for ref in scope.refs:
-        change = _pushed(ref, remote, repository, checkout)
-        if change and _is_leaking_tag(ref.local_id, repository):  # Its commits may all be on the remote already.
-            leaking.append(replace(change, base=change.head, commits=(), notes=(), leaking_tags=(ref.local_id,)))
-        # Of several refs at one commit, a branch is the one that can close findings.
-        if (
-            change
-            and (change.commits or change.notes)
-            and (change.head not in by_head or change.current > by_head[change.head].current)
-        ):
-            by_head[change.head] = change
-    return [*by_head.values(), *leaking]
+    remote = _as_reported(scope, repository)
+    tips = [(ref, tip) for ref in scope.refs if (tip := _pushed_commit(ref, repository, checkout))]
+    # Of several refs at one commit, a branch is the one that can close findings.
+    branches = {tip: ref for ref, tip in sorted(tips, key=lambda pair: _is_branch(pair[0])) if not _is_tag(ref)}
+    tags = {tip: ref for ref, tip in tips if _is_tag(ref) and tip not in branches}
+    changes: list[Change] = []
+
+    def beyond_earlier(tip: str, ref: PushedRef) -> Change:
+        has = (*remote.has, *(change.head for change in changes))
+        return _pushed(ref, tip, replace(remote, has=has), repository, checkout)
+
+    # A branch is reviewed as it was after its last commit, so that the stored result fits. But a history that is new
+    # to the remote is read once, and not again for each branch.
+    alone = [_pushed(ref, tip, remote, repository, checkout) for tip, ref in branches.items()]
+    for change in sorted(alone, key=lambda change: len(change.commits)):
+        changes.append(beyond_earlier(change.head, branches[change.head]) if changes and not change.base else change)
+    # A tag adds only the commits that no branch and no later tag brings.
+    for tip in repository.git.text("merge-base", "--independent", *tags).split() if tags else ():
+        changes.append(beyond_earlier(tip, tags[tip]))
+    leaking = [
+        Change(tip, tip, _short(ref.remote_ref), checkout.branch(), current=False, leaking_tags=(ref.local_id,))
+        for ref, tip in tips
+        if _is_leaking_tag(ref.local_id, repository)  # Its commits may all be on the remote already.
+    ]
+    return [*(change for change in changes if change.commits or change.notes), *leaking]
+
+
+def _as_reported(scope: Push, repository: Repository) -> _Remote:
+    """Tracking refs count only if the hook could not ask the remote, and nothing that git reported is against them."""
+    reported = (*(ref.remote_id for ref in scope.refs), *(scope.remote_has or ()))
+    has = tuple(filter(None, (repository.peel(name, "commit") for name in reported if name)))
+    if scope.remote_has is not None or any(_belies_tracking(ref, scope.remote, repository) for ref in scope.refs):
+        return _Remote(has)
+    tracked = _as_tracked(scope.remote, repository)
+    return replace(tracked, has=(*tracked.has, *has))
+
+
+def _belies_tracking(ref: PushedRef, remote: str, repository: Repository) -> bool:
+    tracked = repository.peel(ref.remote_ref.replace("refs/heads/", f"refs/remotes/{remote}/", 1), "commit")
+    if not (tracked and ref.remote_id and ref.remote_ref.startswith("refs/heads/")):
+        return False
+    reported = repository.peel(ref.remote_id, "commit")
+    return bool(span(repository, tracked, [reported]).commits) if reported else not ref.remote_id.strip("0")
+
+
+def _is_branch(ref: PushedRef) -> bool:
+    return ref.local_ref.startswith("refs/heads/") or ref.local_ref in ("HEAD", "@")
+
+
+def _is_tag(ref: PushedRef) -> bool:
+    return ref.remote_ref.startswith("refs/tags/")
 
 
 def _is_leaking_tag(name: str, repository: Repository) -> bool:
@@ -91,16 +140,17 @@ def _is_leaking_tag(name: str, repository: Repository) -> bool:
     return info is not None and info.type == "tag" and bool(certain_secrets(message(repository, info.id)))
 
 
-def _pushed(ref: PushedRef, remote: _Remote, repository: Repository, checkout: Checkout) -> Change | None:
+def _pushed_commit(ref: PushedRef, repository: Repository, checkout: Checkout) -> str | None:
+    """A tag may name a blob or a tree, which gives None."""
     # The pre-commit framework may give a name for an id, and only the checkout knows its own HEAD.
     is_id = _OBJECT_ID.fullmatch(ref.local_id)
-    tip = repository.peel(ref.local_id, "commit") if is_id else checkout.resolve(ref.local_id)
-    if tip is None:  # A tag may name a blob or a tree.
-        return None
-    is_branch = ref.local_ref.startswith("refs/heads/")
-    old_tip = repository.peel(ref.remote_id, "commit") if ref.remote_id else None
-    change = _outgoing(tip, remote, old_tip, ref.local_ref if is_branch else checkout.branch(), repository)
-    return replace(change, title=_short(ref.remote_ref), current=is_branch or ref.local_ref in ("HEAD", "@"))
+    return repository.peel(ref.local_id, "commit") if is_id else checkout.resolve(ref.local_id)
+
+
+def _pushed(ref: PushedRef, tip: str, remote: _Remote, repository: Repository, checkout: Checkout) -> Change:
+    branch = ref.local_ref if ref.local_ref.startswith("refs/heads/") else checkout.branch()
+    change = _outgoing(tip, remote, branch, repository)
+    return replace(change, title=_short(ref.remote_ref), current=_is_branch(ref), is_tag=_is_tag(ref))
 
 
 def _unpushed(scope: Unpushed, repository: Repository, checkout: Checkout) -> Change:
@@ -112,28 +162,33 @@ def _unpushed(scope: Unpushed, repository: Repository, checkout: Checkout) -> Ch
     keys = (f"branch.{_short(branch)}.pushremote", "remote.pushdefault", f"branch.{_short(branch)}.remote")
     remote = next((config[key] for key in keys if config.get(key, ".") != "."), "origin")
     if any(key.startswith("remote.") for key in config):
-        return _outgoing(tip, _remote(remote, repository), None, branch, repository)
+        whole = _outgoing(tip, _as_tracked(remote, repository), branch, repository)
+        if whole.base or not scope.commit:  # A commit's hook does not pay for a history that was never pushed.
+            return whole
+        note = "Nothing was pushed yet, so only the last commit was reviewed. `agentd review` reviews the rest."
+    else:
+        note = "The repository has no remote, so only the last commit was reviewed."
     change = _one_commit(tip, repository, checkout)
-    note = "The repository has no remote, so only the last commit was reviewed."
     return replace(change, branch=branch, current=True, notes=(note,) if change.base else ())
 
 
-def _outgoing(tip: str, remote: _Remote, old_tip: str | None, branch: str, repository: Repository) -> Change:
+def _outgoing(tip: str, remote: _Remote, branch: str, repository: Repository) -> Change:
     """The commits of `tip` that a remote does not have."""
-    found = span(repository, tip, [remote.has, *filter(None, [old_tip])])
+    found = span(repository, tip, list(remote.has))
     return Change(found.base, tip, _short(branch), branch, found.commits, notes=remote.notes)
 
 
-def _remote(name_or_address: str, repository: Repository) -> _Remote:
+def _as_tracked(name_or_address: str, repository: Repository) -> _Remote:
+    """Give what the remote had when the clone last heard from it."""
     if _is_tracked(name_or_address, repository):
-        return _Remote(f"--remotes={name_or_address}")
+        return _Remote((f"--remotes={name_or_address}",))
     addresses = {value: key for key, value in _remote_config(repository).items() if key.endswith("url")}
     name = addresses.get(name_or_address, "").removeprefix("remote.").rpartition(".")[0]
     if _is_tracked(name, repository):
-        return _Remote(f"--remotes={name}")
+        return _Remote((f"--remotes={name}",))
     # A first push to a fork would otherwise review the project's whole history.
     others = repository.git.run("for-each-ref", "--count=1", "refs/remotes/")
-    return _Remote("--remotes", ("Commits that another remote already has were not reviewed.",) if others else ())
+    return _Remote(("--remotes",), ("Commits that another remote already has were not reviewed.",) if others else ())
 
 
 def _is_tracked(remote: str, repository: Repository) -> bool:
@@ -151,7 +206,8 @@ def _remote_config(repository: Repository) -> dict[str, str]:
 def _revision(revision: str, repository: Repository, checkout: Checkout) -> Change:
     # A search such as `:/wait...` may hold dots, so a range is the second guess.
     if commit := checkout.resolve(revision):
-        return _one_commit(commit, repository, checkout)
+        change = _one_commit(commit, repository, checkout)
+        return replace(change, notes=_rest_of_branch(revision, commit, repository))
     ends = re.split(r"\.\.\.?", revision, maxsplit=1)
     if len(ends) == 1:
         raise _no_commit(revision)
@@ -160,6 +216,24 @@ def _revision(revision: str, repository: Repository, checkout: Checkout) -> Chan
     if found.base is None and repository.parents(found.commits[-1].id):
         raise _too_shallow(f"the point where {revision} begins")
     return Change(found.base, tip, revision, checkout.branch(), found.commits, tip == checkout.resolve("HEAD"))
+
+
+def _rest_of_branch(revision: str, commit: str, repository: Repository) -> tuple[str, ...]:
+    """Whoever names a branch may well mean all of its work, and gets only its last commit."""
+    places = ("refs/heads/", "refs/remotes/", "refs/", "")
+    is_branch = revision == "FETCH_HEAD" or any(
+        repository.info(place + revision) for place in places if (place + revision).startswith(places[:2])
+    )
+    if not is_branch or re.search(r"[~^:]|@\{|/HEAD$", revision):
+        return ()
+    trunks = filter(None, (default_ref(repository), "refs/heads/main", "refs/heads/master"))
+    for trunk in trunks:
+        if trunk_tip := repository.peel(trunk, "commit"):
+            count = len(span(repository, commit, [trunk_tip]).commits)
+            command = f"agentd review {shlex.quote(f'{_short(trunk)}..{revision}')}"
+            note = f"This is only the last of {count:,} commits on {revision}. To review them all: {command}"
+            return (note,) if count > 1 else ()
+    return (f"This is only the last commit of {revision}. To review all of it, name a range such as HEAD..{revision}.",)
 
 
 def _one_commit(commit: str, repository: Repository, checkout: Checkout) -> Change:
@@ -212,4 +286,4 @@ def _too_shallow(missing: str) -> UsageError:
 
 
 def _short(ref: str) -> str:
-    return ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
+    return ref.removeprefix("refs/heads/").removeprefix("refs/tags/").removeprefix("refs/remotes/")

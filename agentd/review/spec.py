@@ -16,7 +16,7 @@ from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
 from agentd.memory.store import Memory, memory_of
 from agentd.model.endpoint import Endpoint
-from agentd.protocol import Coverage, Depth, Finding, Note, ReviewRequest
+from agentd.protocol import Coverage, Depth, Finding, Note, Outcome, ReviewRequest
 from agentd.review.governing import Governing, settings_for_review
 from agentd.review.scope import Change
 from agentd.review.skips import HIDDEN, Linguist
@@ -52,6 +52,8 @@ class ReviewSpec:
     """The commits and tags whose messages hold a secret."""
     may_hide: Callable[[str], bool] = lambda path: True
     """Whether a Read rule that counts for this review covers a path. One that awaits trust excuses nothing."""
+    refusal: Outcome | None = None
+    """Why no model may be asked, where that was decided before the review."""
 
     @property
     def depth(self) -> Depth:

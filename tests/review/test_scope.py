@@ -1,7 +1,9 @@
 """What each scope makes of a real repository. A push is resolved from the input that git really gave its hook."""
 
 import os
+from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -13,9 +15,10 @@ from agentd.git.run import Git
 from agentd.protocol import Push, PushedRef, Revision, Staged, Uncommitted, Unpushed
 from agentd.review.scope import resolve
 from agentd_hooks.entry import parse_push
+from agentd_hooks.remote import commits_on_remote
 from tests.support.repo import Repo
 
-RECORDER = '#!/bin/sh\n{ echo "$1"; cat; } > "$RECORD"\nexit 1\n'
+RECORDER = '#!/bin/sh\n{ echo "$1"; echo "$2"; cat; } > "$RECORD"\nexit 1\n'
 
 
 class Clone(Repo):
@@ -37,15 +40,17 @@ class Clone(Repo):
         [(_, files)] = self.resolve(scope)
         return files
 
-    def push(self, *args, accepted=True):
+    def push(self, *args, accepted=True, answers=True):
         """The hook refuses the first attempt, so that the refs are still as it saw them."""
         hook, record = self.folder("--git-common-dir") / "hooks/pre-push", Path(self.env["HOME"], "record")
         hook.write_text(RECORDER)
         hook.chmod(0o755)
         record.unlink(missing_ok=True)
         self.run("git", "push", *args, RECORD=str(record))
-        remote, _, lines = os.fsdecode(record.read_bytes()).partition("\n")
-        changes = self.resolve(Push(remote=remote, refs=parse_push(lines)))
+        remote, address, lines = os.fsdecode(record.read_bytes()).split("\n", 2)
+        with chdir(self.path), patch.dict(os.environ, self.env, clear=True):
+            has = commits_on_remote(remote, address if answers else f"{address}-gone", parse_push(lines))
+        changes = self.resolve(Push(remote=remote, refs=parse_push(lines), remote_has=has))
         done = self.run("git", "push", "--no-verify", *args)
         assert (done.returncode == 0) == accepted, done.stderr
         hook.unlink()
@@ -114,9 +119,64 @@ def test_a_new_branch_pushed_by_address_is_no_first_push(topic):
     assert (files, change.notes) == (["mine"], ())
 
 
-def test_a_first_push_to_a_fork_leaves_out_what_upstream_has_and_says_so(topic):
+@pytest.mark.parametrize("has_moved_on", [False, True])
+def test_a_first_push_to_a_fork_leaves_out_what_the_fork_has(topic, has_moved_on):
+    fork = topic.copy("fork")
+    if has_moved_on:
+        fork.add("theirs")
+    topic.git("remote", "add", "fork", str(fork.path))
+    assert topic.pushed("fork", "topic") == {"topic": ["mine"]}
+
+
+def test_a_push_to_an_empty_remote_is_everything_whatever_other_remotes_have(topic):
+    topic.add_remote("public")
+    assert topic.pushed("public", "topic") == {"topic": ["first", "mine", "second"]}
+
+
+@pytest.mark.parametrize(("branch", "answers"), [("topic:other", True), ("topic:main", True), ("topic:main", False)])
+def test_after_a_change_of_address_tracking_refs_prove_nothing(topic, branch, answers):
+    topic.git("remote", "set-url", "origin", str(topic.add_remote("new").path))
+    assert list(topic.pushed("origin", branch, answers=answers).values()) == [["first", "mine", "second"]]
+
+
+def test_a_forced_push_over_an_unrelated_repository_at_the_new_address_is_everything(clone, tmp_path):
+    new, stranger = clone.add_remote("new"), Clone.create(tmp_path / "stranger", clone.env)
+    stranger.add("README")
+    stranger.git("push", "--quiet", str(new.path), "main")
+    clone.git("remote", "set-url", "origin", str(new.path))
+    assert clone.pushed("--force", "origin", "main") == {"main": ["first", "second"]}
+
+
+def test_the_work_of_a_branch_that_was_deleted_on_the_remote_is_new_again(topic):
+    topic.git("push", "--quiet", "origin", "topic")
+    topic.remote.git("branch", "-D", "topic")
+    assert topic.pushed("origin", "topic:main") == {"main": ["mine"]}
+
+
+def test_the_usual_push_does_not_ask_the_remote(clone):
+    old, new = clone.git("rev-parse", "HEAD"), clone.add("mine")
+    with chdir(clone.path), patch.dict(os.environ, clone.env, clear=True):
+        assert commits_on_remote("origin", "./nowhere", [{"local_id": new, "remote_id": old}]) == []
+
+
+def test_a_new_history_is_one_change_and_other_refs_add_only_their_own_commits(empty):
+    empty.add_remote()
+    for name in ("a", "b", "c"):
+        empty.add(name)
+        empty.git("tag", f"v-{name}")
+    empty.git("switch", "--quiet", "-c", "topic")
+    empty.add("d")
+    empty.git("switch", "--quiet", "--detach", "main")
+    for name in ("e", "f"):
+        empty.add(name)
+        empty.git("tag", f"v-{name}")
+    pushed = empty.pushed("origin", "--tags", "topic", "main")
+    assert list(pushed.items()) == [("main", ["a", "b", "c"]), ("topic", ["d"]), ("v-f", ["e", "f"])]
+
+
+def test_a_fork_that_does_not_answer_is_taken_to_have_what_upstream_has_and_that_is_said(topic):
     topic.add_remote("fork")
-    [(change, files)] = topic.push("fork", "topic")
+    [(change, files)] = topic.push("fork", "topic", answers=False)
     assert files == ["mine"]
     assert "another remote" in change.notes[0]
 
@@ -280,6 +340,14 @@ def test_without_a_remote_the_last_commit_is_reviewed_with_a_note(empty):
     assert "no remote" in change.notes[0]
 
 
+def test_the_hook_of_a_commit_leaves_a_history_that_was_never_pushed_for_a_request(empty):
+    empty.add_remote()
+    commit = empty.add("a", "b", "c")
+    [(change, files)] = empty.resolve(Unpushed(commit=commit, branch="refs/heads/main"))
+    assert files == ["c"] and "`agentd review` reviews the rest" in change.notes[0]
+    assert empty.files(Unpushed()) == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize(("has_remote", "files"), [(True, ["later", "mine"]), (False, ["later"])])
 def test_a_hook_that_arrives_late_gets_its_branch_as_it_is_now(topic, has_remote, files):
     late = Unpushed(commit=topic.git("rev-parse", "HEAD"), branch="refs/heads/topic")
@@ -314,6 +382,19 @@ def test_a_revision_is_one_commit_and_a_range_starts_where_it_forked(topic):
         "HEAD..main": [],
     }
     assert {revision: topic.files(Revision(revision=revision)) for revision in expected} == expected
+
+
+def test_the_review_of_a_branch_by_its_name_points_to_all_of_its_commits(topic):
+    tip = topic.add("later")
+    topic.git("push", "--quiet", "origin", "topic:theirs")
+    [(change, files)] = topic.resolve(Revision(revision="origin/theirs"))
+    assert (change.extent, files) == (f"commit {tip[:7]}", ["later"])
+    assert change.notes[0].endswith("agentd review origin/main..origin/theirs")
+
+    [(whole, _)] = topic.resolve(Revision(revision="origin/main..origin/theirs"))
+    assert whole.extent == f"2 commits up to {tip[:7]}"
+    for revision in (tip, "HEAD", "topic~", "main"):
+        assert topic.resolve(Revision(revision=revision))[0][0].notes == ()
 
 
 @pytest.mark.parametrize("revision", ["nope", "nope..HEAD", "--all", "^HEAD", "HEAD:first", "HEAD@{99}", "f" * 40, ""])
