@@ -112,7 +112,7 @@ def _file_claims(key: str, server: ServerConfig, root: Path) -> list[Claim]:
     """A stdio server runs outside the sandbox, so trust covers the project's files that it names, as for a hook."""
 
     def named(words: Sequence[str]) -> list[Path]:
-        handler = CommandHandler.model_construct(command="", args=list(words))
+        handler = CommandHandler.model_construct(type="command", command="", args=list(words))
         return [path for path in paths_of(handler, root, Path("/")) if root in path.parents and os.path.isfile(path)]
 
     files = {path for path in named(server.command) if path.suffix not in _DATA_SUFFIXES}
