@@ -12,6 +12,15 @@ from agentd.protocol.teams import TeamView
 ValueT = TypeVar("ValueT", covariant=True)
 
 
+class Greeting(Data):
+    """The result of `hello`."""
+
+    serving: bool
+    pid: int
+    version: str
+    protocol: int
+
+
 class JobRecord(Data):
     id: str
     kind: str

@@ -1,6 +1,37 @@
-import inspect
+"""The table of methods, and the page that describes it."""
 
-from agentd.daemon.features import METHODS
+import inspect
+import re
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from agentd import protocol
+from agentd.daemon.features import FEATURES, METHODS
+from agentd.protocol import results
+
+PAGE = Path(__file__).parents[2] / "docs/protocol.md"
+SHARED_PARAMETERS = {"*agents*": protocol.AgentRequest, "*tools*": protocol.ToolRequest}
+HANDLERS = {
+    name: f"agentd.{feature.package}.{handler}"
+    for feature in FEATURES
+    for name, (_, handler) in feature.methods.items()
+}
+
+
+def documented_methods():
+    """Return the page's parameters and value for each method, by its name."""
+    section = PAGE.read_text().partition("\n## Methods\n")[2].partition("\n## ")[0]
+    return {
+        name: (parameters, value)
+        for name, parameters, value in re.findall(r"(?m)^\| `(\w+)` \| (.*?) \| (.*?) \|", section)
+    }
+
+
+def handler_of(method):
+    module, function = HANDLERS[method].rsplit(".", 1)
+    return getattr(import_module(module), function)
 
 
 def test_every_method_leads_to_a_handler_though_its_module_loads_late():
@@ -8,3 +39,21 @@ def test_every_method_leads_to_a_handler_though_its_module_loads_late():
         call = handler(None, None)
         assert inspect.iscoroutine(call)
         call.close()
+
+
+def test_the_page_has_every_method_and_no_other():
+    assert documented_methods().keys() == METHODS.keys()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_page_has_a_methods_parameters_and_the_type_of_its_value(method):
+    parameters, value = documented_methods()[method]
+    named = set(re.findall(r"`(\w+)`", parameters))
+    for word, kind in SHARED_PARAMETERS.items():
+        named |= kind.model_fields.keys() if word in parameters else set()
+    types = re.findall(r"`(.*?)`", value)
+
+    assert named == METHODS[method][0].model_fields.keys()
+    assert handler_of(method).__annotations__["return"] == f"Answer[{' | '.join(types)}]"
+    for name in set(re.findall(r"\b[A-Z]\w+", value)) - {"None"}:
+        assert hasattr(protocol, name) or hasattr(results, name)
