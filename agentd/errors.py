@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False  # Importing typing would slow the start of every command.
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
+    from pydantic import ValidationError
+
 EXIT_OK = 0
 EXIT_BLOCKED = 1
 EXIT_USAGE = 2
@@ -33,10 +39,23 @@ def exit_code_for(*, blocked: object, incomplete: object) -> int:
     return EXIT_BLOCKED if blocked else EXIT_INCOMPLETE if incomplete else EXIT_OK
 
 
-def sole_match(noun: str, prefix: str, ids: list[str], hint: str) -> str:
-    """The one of `ids`, which are all that start with what the user typed. `hint` says how to list them."""
-    if not ids:
-        raise UsageError(f"no {noun} has the id {prefix!r}", hint)
-    if len(ids) > 1:
-        raise UsageError(f"{prefix!r} fits several {noun}s: {', '.join(ids[:6])}", "Give more of the id.")
-    return ids[0]
+def sole_match(noun: str, prefix: str, ids: Iterable[str], hint: str, *, called: str = "id") -> str:
+    """Return the id that the user typed, in whole or by its start. `hint` says how to list the ids."""
+    matches = [id for id in ids if prefix and id.startswith((prefix, prefix.lower()))]
+    if prefix in matches:
+        return prefix
+    if not matches:
+        raise UsageError(f"no {noun} has the {called} {prefix!r}", hint)
+    if len(matches) > 1:
+        raise UsageError(f"{prefix!r} fits several {noun}s: {', '.join(matches[:6])}", f"Give more of the {called}.")
+    return matches[0]
+
+
+def validation_text(error: ValidationError, *, within: Sequence[str] = (), limit: int = 5) -> str:
+    """Return the first problems on one line, each after its place. The input is left out, as it may hold a secret."""
+    problems = []
+    for details in error.errors()[:limit]:
+        place = ".".join(map(str, [*within, *details["loc"]]))
+        problem = details["msg"].removeprefix("Value error, ")
+        problems.append(f"{place}: {problem}" if place else problem)
+    return "; ".join(problems)

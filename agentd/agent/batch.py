@@ -11,7 +11,7 @@ from itertools import groupby
 from pydantic import ValidationError
 
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, current_call
-from agentd.errors import AgentdError
+from agentd.errors import AgentdError, validation_text
 from agentd.model.messages import ToolCall, sendable
 from agentd.protocol import ToolAnswered, ToolCalled
 from agentd.secrets import mask
@@ -68,9 +68,9 @@ def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | ToolResult:
     try:
         return _Valid(call, tool, tool.input_model.model_validate(call.input))
     except ValidationError as error:
-        problems = (f"- {'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:20])
+        problems = validation_text(error, limit=20)
         advice = [f"ToolSearch shows its schema: select:{call.name}"] if tool.deferred else []
-        return ToolResult(call, "\n".join([f"Invalid input for {call.name}:", *problems, *advice]), is_error=True)
+        return ToolResult(call, "\n".join([f"Invalid input for {call.name}:", problems, *advice]), is_error=True)
 
 
 def _concurrent(each: _Valid | ToolResult) -> bool:

@@ -102,6 +102,6 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
             yield result
             return
         with rate_limiter.paused() if result.cause == "rate_limit" else nullcontext():
-            yield Retrying(cause=str(result), seconds=delay)
+            yield Retrying(cause=str(result), model_error=result.cause, seconds=delay)
             await sleep(delay)
     yield outcome

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from agentd.agent.batch import ToolResult
 from agentd.agent.repeats import STOP_AT, WARN_AT
@@ -15,7 +16,6 @@ from agentd.protocol import Outcome, Prompt
 from agentd.terminal import counted
 
 MAX_STRIKES = 3
-SPEND_CAP_HINT = "Raise the spend limit of the key's account."
 
 _SMALLER = "Set contextWindow to the model's real window, so that less is sent at once."
 
@@ -82,19 +82,18 @@ def no_room(text: str) -> Outcome:
 
 
 def failure(error: ModelError) -> Outcome:
+    outcome = partial(Outcome, text=str(error), model_error=error.cause)
     match error.cause:
         case "rate_limit" | "server" | "connection":
-            return Outcome(
-                kind="outage", text=str(error), hint="Try again later; `agentd doctor` tests the connection."
-            )
+            return outcome(kind="outage", hint="Try again later; `agentd doctor` tests the connection.")
         case "overflow":
-            return Outcome(kind="overflow", text=str(error), hint=_SMALLER)
+            return outcome(kind="overflow", hint=_SMALLER)
         case "credentials":
-            return Outcome(kind="rejected", text=f"the API key was refused: {error}", hint=CREDENTIALS_HINT)
+            return outcome(kind="rejected", text=f"the API key was refused: {error}", hint=CREDENTIALS_HINT)
         case "spend_cap":
-            return Outcome(kind="rejected", text=str(error), hint=SPEND_CAP_HINT)
+            return outcome(kind="rejected", hint="Raise the spend limit of the key's account.")
         case "request" | "thinking":
-            return Outcome(kind="rejected", text=str(error), hint="Run `agentd doctor`.")
+            return outcome(kind="rejected", hint="Run `agentd doctor`.")
 
 
 def crashed(error: Exception) -> Outcome:

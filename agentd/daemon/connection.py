@@ -14,10 +14,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentd.daemon.features import METHODS, NOT_WORK, OUTLIVE_THEIR_CLIENT, UNSEEN
-from agentd.errors import AgentdError, UsageError
+from agentd.errors import AgentdError, UsageError, validation_text
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState
-from agentd.protocol import Data, Hello
+from agentd.protocol import Data, Greeting, Hello
 from agentd.secrets import mask
 from agentd.store.records import DataT
 from agentd.wire import MAX_REQUEST_BYTES
@@ -74,7 +74,8 @@ class Connection:
                 self._client = ClientSession(self._daemon, hello, self._notify) if self._greet(hello) else None
                 if self._client:
                     self._on_visit(self._client)
-                self._send({"id": call, "result": {"serving": bool(self._client), **self._daemon.identity()}})
+                greeting = Greeting(serving=bool(self._client), **self._daemon.identity())
+                self._send({"id": call, "result": greeting.model_dump()})
             elif self._client is None:
                 raise _Malformed(_INVALID_REQUEST, "the first request must be hello")
             elif method not in METHODS:
@@ -128,8 +129,7 @@ def _validate(kind: type[DataT], params: object) -> DataT:
     try:
         return kind.model_validate(params)
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
-        raise _Malformed(_INVALID_PARAMS, f"invalid parameters: {problems}") from error
+        raise _Malformed(_INVALID_PARAMS, f"invalid parameters: {validation_text(error)}") from error
 
 
 def _peer_uid(connection: socket.socket) -> int:

@@ -13,11 +13,11 @@ from agentd.daemon.features import functions_for
 from agentd.daemon.upkeep import prune, retention_days
 from agentd.errors import AgentdError, UsageError
 from agentd.git.pool import remove_orphans
+from agentd.hashing import digest
 from agentd.jobs.session import ClientSession
 from agentd.model.messages import ModelError
 from agentd.protocol import Answer, Nothing, TrustRequest
 from agentd.protocol.results import DaemonStatus, DaemonStopped, TrustListing, TrustState, UntrustedSetting
-from agentd.review.spec import digest
 from agentd.secrets import mask
 from agentd.settings.endpoint import endpoint_for
 from agentd.terminal import counted, one_line

@@ -140,5 +140,8 @@ async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Dia
         for remark in _about_model(model.info, settings):
             yield Diagnosis(check="model", status="warn", detail=remark)
     else:
-        fix = unreachable if "agentd doctor" in outcome.hint else outcome.hint
+        # For these causes the hint would send the user to this very command.
+        fix = (
+            unreachable if outcome.kind == "outage" or outcome.model_error in ("request", "thinking") else outcome.hint
+        )
         yield Diagnosis(check="model", status="fail", detail=outcome.text, fix=fix)

@@ -82,16 +82,7 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
     if earlier and not (request.chat or team):
         kind, title = "revise", earlier.id
     agent = request.agent or (conversation.agent if conversation else None)
-    started = start_job(
-        client,
-        request,
-        work,
-        kind=kind,
-        title=title,
-        allowed_tools=request.allowed_tools,
-        mcp_config=request.mcp_config,
-        agent=agent,
-    )
+    started = start_job(client, request, work, kind=kind, title=title, agent=agent)
     return await _answer(client, request, started.job, additions=additions)
 
 

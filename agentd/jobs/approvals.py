@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agentd.agent.job import AgentJob
-from agentd.errors import UsageError
+from agentd.errors import UsageError, sole_match
 from agentd.protocol import Approval, Asked, Responded, Response
 from agentd.secrets import mask, mask_all
 
@@ -50,11 +50,8 @@ class Approvals:
         return response
 
     def respond(self, prefix: str, response: Response) -> Approval:
-        found = [each for each in self.pending() if prefix and each.id.startswith(prefix.lower())]
-        if len(found) != 1:
-            problem = "fits several requests" if found else "is no request that is still waiting"
-            raise UsageError(f"{prefix!r} {problem}", "`agentd approvals` lists them.")
-        [approval] = found
+        pending = {approval.id: approval for approval in self.pending()}
+        approval = pending[sole_match("waiting request", prefix, pending, "`agentd approvals` lists them.")]
         text = mask(response.text.strip())
         if approval.kind == "question" and response.verdict != "deny":
             if not text:

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 from agentd import __version__
 from agentd.agent.prompting import quoted
 from agentd.agent.tool import ToolError
+from agentd.errors import validation_text
 from agentd.mcp import transports
 from agentd.mcp.config import ServerConfig
 from agentd.secrets import credentials, mask
@@ -151,8 +152,7 @@ def _cause(error: BaseException) -> str:
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         return _cause(error.__cause__)
     if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        return f"its answer is not valid MCP: {'.'.join(map(str, first['loc']))}: {first['msg']}"
+        return f"its answer is not valid MCP: {validation_text(error, limit=1)}"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return one_line(mask(str(error))[:2000]) or type(error).__name__

@@ -71,11 +71,8 @@ def _chosen(client: ClientSession, request: NotesRequest) -> list[Note]:
         return waiting
     known = {each.id: each for each in (*memory_of(client).listed(), *waiting)}
     hint = "`agentd memory list` and `inbox` show them."
-    ids = (
-        sole_match("note", prefix, [each for each in known if prefix and each.startswith(prefix.lower())], hint)
-        for prefix in request.ids
-    )
-    return [known[each] for each in dict.fromkeys(ids)]
+    ids = dict.fromkeys(sole_match("note", prefix, known, hint) for prefix in request.ids)
+    return [known[id] for id in ids]
 
 
 def _answer(notes: list[Note], text: str, problems: Sequence[str] = ()) -> Answer[list[Note]]:

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
 from agentd.model.catalog import ModelInfo
-from agentd.protocol import Text, Usage
+from agentd.protocol import ModelErrorCause, Text, Usage
 
 Block = dict[str, Any]
 """A content block as the API has it. Replies are replayed exactly, unknown types included."""
-
-Cause = Literal["rate_limit", "server", "connection", "credentials", "spend_cap", "overflow", "thinking", "request"]
 
 
 class Message(TypedDict):
@@ -64,9 +62,9 @@ class Reply:
 
 
 class ModelError(Exception):
-    def __init__(self, cause: Cause, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, cause: ModelErrorCause, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
-        self.cause: Cause = cause
+        self.cause: ModelErrorCause = cause
         self.retry_after = retry_after
         self.tokens: int | None = None
         self.window: int | None = None

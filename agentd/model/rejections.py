@@ -11,7 +11,8 @@ import httpx2
 
 from agentd.model.catalog import CLEAR_RESULTS, DEFER
 from agentd.model.endpoint import Endpoint
-from agentd.model.messages import Cause, ModelError
+from agentd.model.messages import ModelError
+from agentd.protocol import ModelErrorCause
 
 WEB_PAGE = "with a web page, not as the Messages API does"
 
@@ -42,7 +43,7 @@ def _number(pattern: str, text: str) -> int | None:
     return int(found[1]) if (found := re.search(pattern, text)) else None
 
 
-def _cause(error: anthropic.APIStatusError, message: str) -> Cause:
+def _cause(error: anthropic.APIStatusError, message: str) -> ModelErrorCause:
     """An error inside a stream has status 200, so its type counts as much as the status."""
     status, kind = error.status_code, str(error.type)
     if status == 402 or kind == "billing_error" or "spend_limit" in (error.error_code or ""):

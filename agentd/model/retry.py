@@ -6,20 +6,21 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-from agentd.model.messages import Cause, ModelError
+from agentd.model.messages import ModelError
+from agentd.protocol import ModelErrorCause
 
 FIRST_DELAY = 0.5
 MAX_DELAY = 32.0
 MAX_RETRY_AFTER = 60.0
 
-_LIMITS: dict[Cause, int] = {"rate_limit": 10, "server": 3, "connection": 1}
+_LIMITS: dict[ModelErrorCause, int] = {"rate_limit": 10, "server": 3, "connection": 1}
 
 
 @dataclass
 class Retries:
     """The failures of one request so far."""
 
-    counts: Counter[Cause] = field(default_factory=Counter)
+    counts: Counter[ModelErrorCause] = field(default_factory=Counter)
 
     def delay(self, error: ModelError, *, attended: bool) -> float | None:
         """Seconds to wait, or None to give up. Work that nobody waits for adds no load to a struggling server."""

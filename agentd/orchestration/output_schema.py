@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -17,6 +18,13 @@ from agentd.model.messages import Block
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL)
 
 
+class BadSchema(UsageError):
+    def __init__(self, message: str, hint: str = "", place: Iterable[str | int] = ()) -> None:
+        super().__init__(message, hint)
+        self.place = tuple(map(str, place))
+        """The keys that lead to the mistake within the schema."""
+
+
 class OutputSchema:
     def __init__(self, schema: object, where: str) -> None:
         """`where` names the schema in an error."""
@@ -28,15 +36,17 @@ class OutputSchema:
         from agentd.mcp.schemas import shape_of
 
         if not isinstance(schema, dict):
-            raise UsageError(f"{where} should be a JSON Schema, which is an object", 'For example: {"type": "object"}')
+            raise BadSchema(f"{where} should be a JSON Schema, which is an object", 'For example: {"type": "object"}')
         dialect, written = validator_for(schema, Draft202012Validator), json.dumps(schema, ensure_ascii=False)
         try:
             dialect.check_schema(schema)
         except SchemaError as error:
             place = "".join(f".{each}" for each in error.absolute_path)
-            raise UsageError(f"{where}{place} is no valid JSON Schema: {error.message[:300]}") from error
+            raise BadSchema(
+                f"{where}{place} is no valid JSON Schema: {error.message[:300]}", place=error.absolute_path
+            ) from error
         if re.search(r'"\$ref": "[^#]', written):
-            raise UsageError(f"{where} refers to another document", "Put what it refers to under $defs.")
+            raise BadSchema(f"{where} refers to another document", "Put what it refers to under $defs.")
         self.schema: Block = schema
         self.wrapped = schema.get("type") != "object"
         """A tool's input is always an object."""

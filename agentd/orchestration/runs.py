@@ -12,13 +12,17 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from agentd.errors import UsageError
+from agentd.errors import UsageError, sole_match
 from agentd.files import write
 from agentd.git.repository import Repository
-from agentd.protocol import Proposal
+from agentd.protocol import Proposal, ToolRequest
 from agentd.store.proposals import Proposals
 
 FORMAT = 1
+_KEPT_FLAGS = {"model", "allowed_tools", "max_turns", "args"}
+"""A resumed run keeps those of these that its record has a field for."""
+
+RequestT = TypeVar("RequestT", bound=ToolRequest)
 
 
 class RunRecord(BaseModel):
@@ -30,6 +34,13 @@ class RunRecord(BaseModel):
     proposal: str | None = None
     model: str | None = None
     allowed_tools: list[str] | None = None
+
+    def keep_flags(self, request: RequestT) -> RequestT:
+        """Record the flags that the request gives, and return it with the earlier ones for those that it leaves out."""
+        kept = _KEPT_FLAGS & type(self).model_fields.keys()
+        for name, value in request.model_dump(include=kept, exclude_none=True).items():
+            setattr(self, name, value)
+        return request.model_copy(update=self.model_dump(include=kept))
 
     def work_so_far(self, repository: Repository, proposals: Proposals) -> Proposal | None:
         """None if the run goes on from the user's files, as when they have applied its proposal."""
@@ -79,18 +90,16 @@ class RunRecords(Generic[RecordT]):
 
     def find(self, prefix: str, by_default: Callable[[RecordT], bool] = lambda _: True) -> RecordT:
         """By its id or that of any of its jobs. Without one, the latest that `by_default` takes."""
-        if prefix := prefix.lower():
-            named = (each.parent.name for each in self.folder.glob("*/run.json"))
-            found = [self.read(id) for id in named if id.startswith(prefix)]
-            found = found or [run for run in self.all() if any(job.startswith(prefix) for job in run.jobs)]
-        else:
-            found = list(filter(by_default, self.all()))[:1]
-        if not found:
-            none = "no run is unfinished" if self.all() else "nothing has been run"
-            raise UsageError(f"no run has the id {prefix!r}" if prefix else none, self.hint)
-        if len(found) > 1:
-            raise UsageError(f"{prefix!r} fits several runs: {', '.join(e.id for e in found[:6])}", "Give more of it.")
-        return found[0]
+        if not prefix:
+            runs = self.all()
+            if latest := next(filter(by_default, runs), None):
+                return latest
+            raise UsageError("no run is unfinished" if runs else "nothing has been run", self.hint)
+        ids = [file.parent.name for file in self.folder.glob("*/run.json")]
+        if any(id.startswith(prefix.lower()) for id in ids):
+            return self.read(sole_match("run", prefix, ids, self.hint))
+        by_job = {job: run for run in self.all() for job in run.jobs}
+        return by_job[sole_match("run", prefix, by_job, self.hint)]
 
     def remove(self, id: str) -> None:
         shutil.rmtree(self.folder / id, ignore_errors=True)

@@ -10,8 +10,6 @@ from agentd.protocol import Approval, Response
 
 Ask = Callable[[Approval], Awaitable[Response]]
 
-NO_SANDBOX = "there is no sandbox"
-
 _HINT = "`agentd doctor` says how to get a sandbox. To do without one, set `sandbox.enabled` to false in your settings."
 _WHY = (
     "There is no sandbox, so changed code would run with all your rights. A yes covers every check and hook of "
@@ -50,6 +48,6 @@ class Consent:
         if verdict == "once":
             self._given = True
         elif verdict == "deny":
-            self.refusal = NoConsent(f"{NO_SANDBOX}, and you chose not to run changed code without one", _HINT)
+            self.refusal = NoConsent("there is no sandbox, and you chose not to run changed code without one", _HINT)
         else:
-            self.refusal = NobodyToAsk(f"{NO_SANDBOX}, and nobody was there to let changed code run", _HINT)
+            self.refusal = NobodyToAsk("there is no sandbox, and nobody was there to let changed code run", _HINT)

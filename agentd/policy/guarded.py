@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper, current_call
+from agentd.errors import validation_text
 from agentd.policy.hooks import HookResult
 
 Input = dict[str, Any]
@@ -72,8 +73,7 @@ class Guarded(Wrapper):
         try:
             return self.input_model.model_validate(given)
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise ToolError(": ".join([*map(str, problem["loc"]), problem["msg"]])) from error
+            raise ToolError(validation_text(error)) from error
 
 
 def from_hooks(context: Iterable[str]) -> list[str]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from agentd.agent.shell import CommandResult
 from agentd.errors import AgentdError
 from agentd.jobs.context import JobContext
-from agentd.policy.consent import NO_SANDBOX, NoConsent
+from agentd.policy.consent import NoConsent
 from agentd.proposals.consent import require_consent
 from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import CheckResult, Progress
@@ -25,11 +26,6 @@ _FAILED_TEST = re.compile(
 def could_not_start(ran: CommandResult) -> bool:
     """The shell found no such program, or Python no module for its -m."""
     return ran.exit_code in _CANNOT_START or bool(ran.exit_code and _NO_MODULE.fullmatch(ran.output.strip()))
-
-
-def was_refused(check: CheckResult) -> bool:
-    """Whether it was not run because there is no sandbox and the user did not say yes."""
-    return check.status == "not_run" and check.output.startswith(NO_SANDBOX)
 
 
 def ending(output: str) -> str:
@@ -57,8 +53,8 @@ class Checks:
         try:
             await require_consent(context, "\n".join(context.settings.checks), place.worktree, self._base)
         except NoConsent as error:
-            refused = context.settings.checks
-            return [*(CheckResult(command=each, status="not_run", output=error.message) for each in refused), *results]
+            refused = partial(CheckResult, status="not_run", output=error.message, refused=True)
+            return [*(refused(command=command) for command in context.settings.checks), *results]
         try:
             now = await self._run_all(place, context.settings.checks)
         finally:

@@ -12,6 +12,9 @@ Depth = Literal["auto", "checks", "quick", "standard", "deep"]
 Evidence = Literal["reported", "verified", "proven"]
 FindingState = Literal["open", "fixed", "dismissed"]
 JobState = Literal["queued", "running", "deferred", "complete", "incomplete", "cancelled", "superseded", "interrupted"]
+ModelErrorCause = Literal[
+    "rate_limit", "server", "connection", "credentials", "spend_cap", "overflow", "thinking", "request"
+]
 
 
 class Data(BaseModel):

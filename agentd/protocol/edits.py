@@ -13,6 +13,8 @@ class CheckResult(Data):
     status: Literal["passed", "failed", "failed_before", "not_run"]
     output: str = ""
     """Its end; for `not_run`, why."""
+    refused: bool = False
+    """Whether it was not run because there is no sandbox and the user did not say yes."""
 
 
 class FileChange(Data):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from agentd.protocol.basics import Data, JobState, Usage
+from agentd.protocol.basics import Data, JobState, ModelErrorCause, Usage
 from agentd.protocol.edits import Approval, Response
 from agentd.protocol.fanout import Tally
 
@@ -48,6 +48,7 @@ class ToolAnswered(Data):
 class Retrying(Data):
     type: Literal["retry"] = "retry"
     cause: str
+    model_error: ModelErrorCause | None = None
     seconds: float
 
 
@@ -77,6 +78,8 @@ class Outcome(Data):
     text: str = ""
     """The last reply when complete, else the cause."""
     hint: str = ""
+    model_error: ModelErrorCause | None = None
+    """What went wrong, if it was a request to the model that failed."""
 
 
 class Decided(Data):

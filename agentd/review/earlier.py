@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from agentd.hashing import digest
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
-from agentd.review.spec import digest
 from agentd.store.records import Tracked
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agentd.errors import UsageError
+from agentd.errors import UsageError, validation_text
 from agentd.findings.standing import still_there
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
@@ -99,7 +99,7 @@ class Filer:
         try:
             finding = Reported(**{key: given[key] for key in Reported.model_fields if key in given}).as_finding()
         except ValidationError as error:
-            return Unplaced(given, "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors()) + ".")
+            return Unplaced(given, f"{validation_text(error)}.")
         finding = finding.model_copy(update={"path": finding.path.removeprefix(f"{self._checkout.root}/")})
         if finding.path.startswith(("/", "../")) or not tracker.has(finding.path):
             return Unplaced(given, f"there is no text file {finding.path}.")

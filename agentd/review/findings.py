@@ -12,12 +12,13 @@ from agentd.codebase.source import Source, is_binary
 from agentd.findings.anchor import anchor_at, copies_in, find_quote, follow
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
+from agentd.hashing import digest
 from agentd.protocol import SEVERITIES, Excerpt, Finding, Severity
 from agentd.review import listing
 from agentd.review.checks import Hit
 from agentd.review.files import ChangedFile
 from agentd.review.scope import Change
-from agentd.review.spec import ReviewSpec, digest
+from agentd.review.spec import ReviewSpec
 from agentd.review.symbols import is_comment
 from agentd.secrets import mask
 from agentd.store.records import Tracked

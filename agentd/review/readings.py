@@ -6,12 +6,13 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from agentd.git.repository import Repository
+from agentd.hashing import digest
 from agentd.protocol import Data
 from agentd.review.files import ChangedFile
 from agentd.review.findings import surroundings
 from agentd.review.remembered import bearing_on, paths_of
 from agentd.review.shards import CONTEXT_LINES, Shard
-from agentd.review.spec import ReviewSpec, digest
+from agentd.review.spec import ReviewSpec
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 

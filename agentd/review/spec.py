@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +11,7 @@ from agentd.definitions.rules import Rules, is_rules_file, read_rules
 from agentd.errors import UsageError
 from agentd.git.history import message
 from agentd.git.repository import Repository
+from agentd.hashing import digest
 from agentd.jobs.session import ClientSession
 from agentd.memory.store import Memory, memory_of
 from agentd.model.endpoint import Endpoint
@@ -27,10 +26,6 @@ from agentd.settings.schema import Settings
 
 RULES_FILES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
 MAX_DESCRIPTION_CHARS = 100_000
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from agentd.jobs.watching import watching
 from agentd.mcp.servers import Servers
 from agentd.policy.authority import Authority
 from agentd.proposals import render
-from agentd.protocol import AgentRequest, Answer, Outcome, Proposal, Usage
+from agentd.protocol import AgentRequest, Answer, Outcome, Proposal, ToolRequest, Usage
 from agentd.protocol.results import EditResult, JobResult
 from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import JobAgents
@@ -37,9 +37,7 @@ def start_job(
     *,
     kind: str,
     title: str,
-    allowed_tools: list[str] | None = None,
     withheld: Sequence[str] | None = None,
-    mcp_config: Sequence[str] = (),
     agent: str | None = None,
     background: bool = False,
     with_servers: bool = True,
@@ -48,8 +46,10 @@ def start_job(
 
     Unless `withheld` names the tools to leave out, those are the writing tools that `allowed_tools` does not name.
     """
+    tools = request if isinstance(request, ToolRequest) else ToolRequest()
+    allowed_tools = tools.allowed_tools
     merged = client.merged(flag_layer(agent_flags(request) | {"permissions.allow": allowed_tools}))
-    settings, definitions, daemon = merged.settings, read_definitions(client, mcp_config), client.daemon
+    settings, definitions, daemon = merged.settings, read_definitions(client, tools.mcp_config), client.daemon
     main_type = definitions.agents.find(agent) if agent else None
     client.required_endpoint(settings)
     if withheld is None:

@@ -63,7 +63,7 @@ class Proposals:
         return sorted(filter(None, found), key=lambda proposal: -proposal.updated)
 
     def find(self, prefix: str) -> Proposal:
-        ids = sorted(each.name for each in self._folder.glob("*") if prefix and each.name.startswith(prefix.lower()))
+        ids = sorted(folder.name for folder in self._folder.glob("*"))
         hint = "`agentd proposals` lists them."
         if proposal := self._read(Proposal, sole_match("proposal", prefix, ids, hint), "proposal.json"):
             return proposal

@@ -32,7 +32,7 @@ def test_requests_are_listed_and_answered_from_another_command(project, model):
     assert "asks for permission" in refusal("answer", first, "yes")
     assert "saved Edit(/a)" in project.agentd("approve", first[:3], "--always").stdout
     second = waiting()
-    assert "no request" in refusal("approve", first) and "no request" in refusal("deny", "")
+    assert "no waiting request" in refusal("approve", first) and "no waiting request" in refusal("deny", "")
     assert "no rule" in refusal("approve", second, "--always")
     project.json("deny", second, "--reason", "Leave b alone")
     third = waiting()

@@ -142,7 +142,7 @@ def test_a_whole_name_wins_and_any_other_must_fit_one_team(desk):
     assert [desk.call("team_status", team=name).value["name"] for name in ("shop", "")] == ["shop", "shopping"]
     with pytest.raises(UsageError, match="fits several teams: shopping, shop"):
         desk.call("team_status", team="sh")
-    with pytest.raises(UsageError, match="no team is named"):
+    with pytest.raises(UsageError, match="no team has the name"):
         desk.call("team_status", team="../shop")
 
 

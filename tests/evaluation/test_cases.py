@@ -37,6 +37,6 @@ def test_a_bad_case_is_refused_with_its_line(tmp_path, line, cause):
 
 def test_a_case_is_chosen_by_the_unique_start_of_its_id():
     assert [case.id for case in read_cases(EXAMPLE, ["werk", "gin-0"])] == ["werkzeug-ad0ef8c5", "gin-0cbf2903"]
-    for start, cause in (("gin", "more than one case"), ("rails", "no case")):
+    for start, cause in (("gin", "fits several cases"), ("rails", "no case")):
         with pytest.raises(UsageError, match=cause):
             read_cases(EXAMPLE, [start])

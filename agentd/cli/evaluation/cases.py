@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from agentd.errors import UsageError
+from agentd.errors import UsageError, sole_match, validation_text
 from agentd.protocol import Data
 
 EXAMPLE = Path(__file__).with_name("example.jsonl")
@@ -69,23 +69,14 @@ def read_cases(file: Path, only: Sequence[str] = ()) -> list[Case]:
                 raise UsageError(f"{file}, line {number}: the id {case.id} is used twice", "Give each case its own.")
     if not cases:
         raise UsageError(f"{file} has no cases", _FORMAT)
-    return [cases[name] for name in dict.fromkeys(_whole_id(start, cases) for start in only) or cases]
+    hint = f"Try {', '.join([*cases][:5])}."
+    chosen = dict.fromkeys(sole_match("case", start, cases, hint) for start in only)
+    return [cases[name] for name in chosen or cases]
 
 
 def _parsed(line: bytes, place: str) -> Case:
     try:
         return Case.model_validate_json(line)
     except ValidationError as error:
-        fault = error.errors()[0]
-        cause = fault["msg"].replace("at line 1 column", "at column").removeprefix("Value error, ")
-        raise UsageError(": ".join(filter(None, [place, ".".join(map(str, fault["loc"])), cause])), _FORMAT) from None
-
-
-def _whole_id(start: str, cases: dict[str, Case]) -> str:
-    matches = [start] if start in cases else [name for name in cases if name.startswith(start)]
-    if len(matches) != 1:
-        how_many = "more than one case" if matches else "no case"
-        raise UsageError(
-            f"{how_many} has an id that starts with {start}", f"Try {', '.join([*(matches or cases)][:5])}."
-        )
-    return matches[0]
+        cause = validation_text(error, limit=1).replace("at line 1 column", "at column")
+        raise UsageError(f"{place}: {cause}", _FORMAT) from None

@@ -8,14 +8,11 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from agentd.agent.stops import SPEND_CAP_HINT
 from agentd.errors import AgentdError
-from agentd.model.endpoint import CREDENTIALS_HINT
 from agentd.orchestration.fanout.items import fill
 from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.steps import StepRunner, check
 from agentd.proposals import proposals
-from agentd.proposals.checks import was_refused
 from agentd.protocol import ItemResult, Outcome
 from agentd.secrets import mask
 
@@ -63,7 +60,7 @@ async def run_item(
 
     try:
         done = await step.run(prompt)
-        if done.outcome.kind == "budget" or done.outcome.hint in (CREDENTIALS_HINT, SPEND_CAP_HINT):
+        if done.outcome.kind == "budget" or done.outcome.model_error in ("credentials", "spend_cap"):
             return record(), done.outcome
         if done.status != "complete":
             return record(error=done.outcome.text or done.outcome.kind), None
@@ -74,7 +71,7 @@ async def run_item(
                 await draft.release(keep=False)
         if failed := [each.command for each in draft.proposal.checks if each.status == "failed"]:
             return record(done.value, f"its proposal fails a check: {', '.join(failed)}"), None
-        if unchecked := [each for each in draft.proposal.checks if was_refused(each)]:
+        if unchecked := [result for result in draft.proposal.checks if result.refused]:
             return record(done.value, f"its proposal was not checked: {unchecked[0].output}"), None
         return record(done.value, complete=True), None
     except AgentdError as error:

@@ -38,14 +38,10 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[Fanout
         failed = run.tally.failed
         return run.stop or (Outcome(kind="failed", text=f"{counted(failed, 'item')} failed") if failed else None)
 
-    title, allowed = request.prompt.strip()[:60], request.allowed_tools
-    started = start_job(
-        client, request, work, kind="fanout", title=title, allowed_tools=allowed, mcp_config=request.mcp_config
-    )
-    job = started.job
+    job = start_job(client, request, work, kind="fanout", title=request.prompt.strip()[:60]).job
     telling = asyncio.create_task(_tell(client, job, run))
     try:
-        failure = await wait_for_job(client, request, started.job)
+        failure = await wait_for_job(client, request, job)
     finally:
         telling.cancel()
         client.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")

@@ -14,6 +14,7 @@ from agentd.orchestration.playbooks.blackboard import Blackboard
 from agentd.orchestration.playbooks.plan import Criterion, PlanTask, Wave
 from agentd.orchestration.playbooks.validation import output_schema_of
 from agentd.orchestration.steps import StepRunner, check
+from agentd.policy.chain import CallRefused
 from agentd.policy.guarded import Call
 from agentd.policy.paths import Places
 from agentd.policy.rules import PermissionRules
@@ -112,7 +113,7 @@ class Gate:
                 raise ToolError("This run may not use Bash")
             return str((await self.gatekeeper.permissions.decide(call))["command"])
         except ToolError as error:
-            why = str(error).partition(". Do not try")[0]
+            why = error.cause if isinstance(error, CallRefused) else str(error)
             raise AgentdError(f"the gate could not run `{command}`. {why}", "Change it, or the rules.") from error
 
     async def _checks(self) -> _Unmet:

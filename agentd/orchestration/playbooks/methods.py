@@ -96,8 +96,7 @@ async def _carry_out(
 ) -> Answer[PlaybookResult]:
     daemon, runs, plan, data = client.daemon, PlaybookRuns(client.daemon.folder), record.plan, playbook_file.data()
     earlier = record.work_so_far(daemon.repository, daemon.proposals)
-    record.model = request.model or record.model
-    record.allowed_tools = record.allowed_tools if request.allowed_tools is None else request.allowed_tools
+    request = record.keep_flags(request)
     title = f"{record.playbook}: {plan.goal}"
 
     async def job(job_agents: JobAgents) -> Outcome | None:
@@ -115,11 +114,7 @@ async def _carry_out(
             steps.draft.store(reason=record.reason, summary=record.summary)
         return stop
 
-    flags = request.model_copy(update={"model": record.model})
-    tools, mcp = record.allowed_tools, request.mcp_config
-    started = start_job(
-        client, flags, job, kind="playbook", title=title[:60], allowed_tools=tools, mcp_config=mcp, agent=record.agent
-    )
+    started = start_job(client, request, job, kind="playbook", title=title[:60], agent=record.agent)
     record.begin(started.job.id)
     runs.save(record)
     write(runs.copy(record.id), data)

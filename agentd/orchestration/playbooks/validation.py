@@ -9,7 +9,7 @@ from typing import Any
 
 from agentd.definitions.agents import Agents
 from agentd.errors import UsageError
-from agentd.orchestration.output_schema import OutputSchema
+from agentd.orchestration.output_schema import BadSchema, OutputSchema
 from agentd.orchestration.playbooks.plan import Criterion, Fault, Outline, PlanTask, Playbook
 from agentd.review.filing import FINDING_SCHEMA
 
@@ -74,8 +74,8 @@ def _in_task(task: PlanTask, agents: Agents) -> Iterator[Fault]:
         yield ("agent",), error.message
     try:
         output_schema_of(task)
-    except UsageError as error:
-        yield tuple(error.message.partition(" ")[0].split(".")), error.message
+    except BadSchema as error:
+        yield ("output", *error.place), error.message
     if task.findings and task.output.get("type", "object") != "object":
         yield ("findings",), "a task that reports findings needs an output of the type object"
     for r, path in enumerate(task.read):

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from agentd.agent.prompting import quoted
 from agentd.agent.tool import ToolError
+from agentd.errors import validation_text
 from agentd.protocol import Mail
 from agentd.secrets import mask
 
@@ -75,8 +76,7 @@ def composed(message: str | dict[str, Any], *, by_lead: bool) -> str | Structure
         try:
             return _STRUCTURED.validate_json(text)
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise ToolError(f"In a {kind}, {problem['loc'][-1]}: {problem['msg']}.") from error
+            raise ToolError(f"In a {kind}, {validation_text(error)}.") from error
     if not isinstance(message, str):
         raise ToolError(f"The types that you may send are {' and '.join(own)}. Send anything else as text.")
     return f"(plain text) {text}" if kind in (*_BY_THE_DAEMON, *_FROM_THE_LEAD, *_FROM_A_TEAMMATE) else text

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import cache
 
-from agentd.errors import AgentdError, UsageError
+from agentd.errors import AgentdError, UsageError, sole_match
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.teams import render
@@ -29,13 +29,8 @@ async def find_team_files(client: ClientSession, name: str) -> TeamFiles:
         if not known:
             raise UsageError("there are no teams", "Start one: agentd team run GOAL")
         return (await asyncio.to_thread(_running, client.daemon, known) or known)[0]
-    found = [each for each in known if each.name == name] or [each for each in known if each.name.startswith(name)]
-    if len(found) > 1:
-        names = ", ".join(each.name for each in found[:6])
-        raise UsageError(f"{name!r} fits several teams: {names}", "Give more of the name.")
-    if not found:
-        raise UsageError(f"no team is named {name!r}", "`agentd team list` lists them.")
-    return found[0]
+    by_name = {team_files.name: team_files for team_files in known}
+    return by_name[sole_match("team", name, by_name, "`agentd team list` lists them.", called="name")]
 
 
 async def listed(client: ClientSession, _: Nothing) -> Answer[list[TeamSummary]]:

@@ -11,6 +11,8 @@ from typing import Any
 from pydantic import JsonValue, ValidationError
 
 from agentd.agent.stops import crashed
+from agentd.errors import validation_text
+from agentd.hashing import digest
 from agentd.orchestration.steps import StepRunner
 from agentd.orchestration.workflows.calls import Calls
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
@@ -18,7 +20,6 @@ from agentd.orchestration.workflows.process import Child, spawned
 from agentd.orchestration.workflows.scripts import Script, Scripts
 from agentd.protocol import Notice, Outcome, Progress
 from agentd.review.filing import FINDING_SCHEMA
-from agentd.review.spec import digest
 from agentd.secrets import mask, mask_all
 from agentd.terminal import counted
 
@@ -35,6 +36,8 @@ class WorkflowAttempt:
     phases: list[str] = field(default_factory=list)
     failures: list[Outcome] = field(default_factory=list)
     """The failures of single items."""
+    named_failure: Outcome | None = None
+    """The one of them that the run's own reason quotes."""
     only_items_failed: bool = False
     agents: Counter[str] = field(default_factory=lambda: Counter(ran=0, replayed=0, failed=0))
     findings: dict[str, None] = field(default_factory=dict)
@@ -71,7 +74,7 @@ class AttemptRunner:
         general = ("budget", "outage") if got_through else ("budget", "outage", "rejected")
         cause = next((each for each in self._attempt.failures if each.kind in general), None)
         self._attempt.only_items_failed = cause is None
-        first = cause or self._attempt.failures[0]
+        first = self._attempt.named_failure = cause or self._attempt.failures[0]
         return first.model_copy(update={"text": f"{counted(len(self._attempt.failures), 'item')} failed; {first.text}"})
 
     async def _serve(self, child: Child) -> dict[str, Any] | None:
@@ -105,8 +108,7 @@ class AttemptRunner:
         try:
             reply = await self._answer(op, message["given"], message["place"])
         except ValidationError as error:
-            first = error.errors()[0]
-            reply = {"failure": Outcome(kind="failed", text=f"{op}: {first['loc'][0]}: {first['msg']}").model_dump()}
+            reply = {"failure": Outcome(kind="failed", text=f"{op}: {validation_text(error, limit=1)}").model_dump()}
         except Exception as error:  # Unanswered, the script would wait for ever.
             reply = {"failure": crashed(error).model_dump()}
         finally:

@@ -34,7 +34,6 @@ from agentd.secrets import mask, mask_all
 from agentd.style import dollars
 from agentd.terminal import counted, one_line, visible
 
-_KEPT_FLAGS = {"args", "model", "max_turns", "allowed_tools"}
 _SHOWN = 20
 
 
@@ -77,8 +76,7 @@ async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answe
 
 async def _attempt(client: ClientSession, request: WorkflowRequest, record: WorkflowRun) -> Answer[WorkflowResult]:
     """Nothing is awaited before the job is on record, so that a run is never resumed twice at once."""
-    record = record.model_copy(update=request.model_dump(include=_KEPT_FLAGS, exclude_none=True))
-    request = request.model_copy(update=record.model_dump(include=_KEPT_FLAGS))
+    request = record.keep_flags(request)
     scripts, runs = read_scripts(client), WorkflowRuns(client.daemon.folder)
     script = scripts.find(record.script, may_be_path=True)
     script.called_with(record.args)
@@ -96,10 +94,7 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
             steps.draft.store(reason=failure and failure.text)
         return failure
 
-    allowed, mcp = request.allowed_tools, request.mcp_config
-    started = start_job(
-        client, request, perform, kind="workflow", title=script.name, allowed_tools=allowed, mcp_config=mcp
-    )
+    started = start_job(client, request, perform, kind="workflow", title=script.name)
     record.id, record.jobs = record.id or started.job.id, [*record.jobs, started.job.id]
     runs.save(record)
     return _answer(client, started, attempt, script.name, await wait_for_job(client, request, started.job))
@@ -125,7 +120,7 @@ def _answer(
     rows = [] if result is None else [*map(visible, shown.split("\n")), ""]
     rows += [row for each in findings[:_SHOWN] for row in (*finding_rows(each, style), "")]
     rows += [f"{counted(len(findings), 'finding')} filed. Next: agentd findings, agentd fix ID"] if findings else []
-    others = [each.text for each in attempt.failures if not (failure and failure.text.endswith(each.text))]
+    others = [outcome.text for outcome in attempt.failures if outcome not in (failure, attempt.named_failure)]
     rows += [style.colored("red", f"Failed: {one_line(each)}") for each in others[:_SHOWN]]
     footer = [f"  To go on without repeating finished calls: agentd workflow resume {record.id}"] if failure else []
     agents = ", ".join(f"{count} {how}" for how, count in attempt.agents.items() if count) or "none"

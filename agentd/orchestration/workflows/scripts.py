@@ -16,7 +16,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, JsonValue, ValidationError
 
 from agentd.definitions.catalog import files_in, read_up_to
-from agentd.errors import UsageError
+from agentd.errors import UsageError, validation_text
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.workflows.child.compiling import compiled
 from agentd.protocol import Data
@@ -81,8 +81,7 @@ class Script:
         try:
             return Meta.model_validate({"name": self.path.stem, **ast.literal_eval(node)})
         except ValidationError as error:
-            first = error.errors()[0]
-            problem = f"meta.{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            problem = validation_text(error, within=["meta"], limit=1)
             raise UsageError(f"{self.source}:{node.lineno}: {problem}", _EXAMPLE) from error
         except (ValueError, TypeError) as error:
             computed = (e for e in ast.walk(node) if isinstance(e, ast.Name | ast.Call | ast.JoinedStr | ast.BinOp))

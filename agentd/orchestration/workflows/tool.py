@@ -11,13 +11,13 @@ from pydantic import Field, JsonValue
 from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
 from agentd.errors import AgentdError, UsageError
+from agentd.hashing import digest
 from agentd.orchestration.steps import StepRunner
 from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import Scripts, read_scripts
 from agentd.protocol import EditRequest, Outcome
 from agentd.protocol.results import IncompleteWorkflows
-from agentd.review.spec import digest
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession, Extension, ExtensionResult
 from agentd.secrets import mask

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from agentd.errors import UsageError
 from agentd.git.repository import Repository
+from agentd.hashing import digest
 from agentd.protocol import Data, Finding, Notice, Outcome, Position, Progress
 from agentd.review import prompts
 from agentd.review.agents import FINAL, ReviewAgents
@@ -21,7 +22,7 @@ from agentd.review.findings import Tracker
 from agentd.review.pack import Packer
 from agentd.review.proof import prove
 from agentd.review.remembered import bearing_on
-from agentd.review.spec import ReviewSpec, digest
+from agentd.review.spec import ReviewSpec
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.store.store import Store

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from agentd.agent.job import together
 from agentd.git.repository import Repository
+from agentd.hashing import digest
 from agentd.protocol import Coverage, Outcome, Specialist
 from agentd.review import prompts, readings
 from agentd.review.agents import FINAL, ReviewAgents
@@ -22,7 +23,7 @@ from agentd.review.readings import Reading
 from agentd.review.remembered import paths_of
 from agentd.review.reviewers import ShardResult
 from agentd.review.shards import Part, Shard, shard
-from agentd.review.spec import ReviewSpec, digest
+from agentd.review.spec import ReviewSpec
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 

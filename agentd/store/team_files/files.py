@@ -13,7 +13,7 @@ from typing import IO, TypeVar
 
 from pydantic import ValidationError
 
-from agentd.errors import AgentdError, UsageError
+from agentd.errors import AgentdError, UsageError, validation_text
 from agentd.files import replacing, take_lock
 
 LOCK_SECONDS = 10.0
@@ -40,11 +40,7 @@ def check_text(what: str, text: str | None, limit: int) -> None:
 
 
 def cause(error: ValueError) -> str:
-    """In one line, and without the input that pydantic would quote."""
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+    return validation_text(error, limit=1) if isinstance(error, ValidationError) else str(error)
 
 
 def no_team(name: str) -> UsageError:

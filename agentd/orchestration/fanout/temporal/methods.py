@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import re
 
 from agentd.errors import AgentdError
 from agentd.jobs.job import Job
@@ -17,7 +16,6 @@ from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
 from agentd.protocol import (
     MAX_PAYLOAD_BYTES,
-    AgentRequest,
     Answer,
     Assignment,
     Attempt,
@@ -29,6 +27,7 @@ from agentd.protocol import (
     Retrying,
     SenderSetup,
     Spent,
+    ToolRequest,
     WorkerItem,
     WorkerSetup,
 )
@@ -42,7 +41,6 @@ from agentd.settings.layers import agent_flags, flag_layer
 _KIND = "worker"
 # What the classifier takes for the user's own words. A sender's prompt is not the operator's, and permits nothing.
 _REQUEST = "Work on an item of a fan-out that another machine has sent."
-_RATE_LIMIT = re.compile(r"answered 429|rate.limit", re.IGNORECASE)
 
 
 async def sender_setup(client: ClientSession, request: SenderSetup) -> Answer[RunSetup]:
@@ -93,18 +91,15 @@ async def worker_item(client: ClientSession, request: WorkerItem) -> Answer[Atte
         return Outcome(kind="failed", text=attempts[0].error) if attempts[0].error else None
 
     turns, cost = min(asked.max_turns or limits.max_turns, limits.max_turns), min(asked.share_usd, limits.job_usd)
-    flags, title = AgentRequest(model=asked.model, max_turns=turns, max_cost=cost), asked.prompt.strip()[:60]
-    started = start_job(
-        client, flags, work, kind=_KIND, title=title, withheld=withheld, allowed_tools=allowed, mcp_config=mcp_config
-    )
-    job = started.job
+    flags = ToolRequest(model=asked.model, max_turns=turns, max_cost=cost, allowed_tools=allowed, mcp_config=mcp_config)
+    job = start_job(client, flags, work, kind=_KIND, title=asked.prompt.strip()[:60], withheld=withheld).job
     # A worker's items share its credentials, and so their rate limit.
     job.budget.rate_limiter = next(
         each for each in daemon.scheduler.jobs.values() if each.record.kind == _KIND
     ).budget.rate_limiter
     pulses = _Pulses(client, job)
     try:
-        failure = await wait_for_job(client, flags, started.job)
+        failure = await wait_for_job(client, flags, job)
     finally:
         daemon.scheduler.cancel(job, "cancelled", "its worker gave it up, or has gone")
     if failure and not attempts:
@@ -128,7 +123,7 @@ class _Pulses:
         return self._limits.model_copy(update={"usage": self._job.budget.usage})
 
     def _hear(self, logged: Logged) -> None:
-        if isinstance(event := logged.event, Retrying) and _RATE_LIMIT.search(event.cause):
+        if isinstance(event := logged.event, Retrying) and event.model_error == "rate_limit":
             self._limits = Pulse(rate_limits=self._limits.rate_limits + 1, pause_seconds=event.seconds)
         if isinstance(event, Retrying | Spent):
             self._client.push("pulse", self.now())
