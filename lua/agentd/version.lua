@@ -8,7 +8,7 @@ function M.mismatch(client)
   local server = client.server_info and client.server_info.version:match('^%d+%.%d+%.%d+')
   if server and server ~= PLUGIN then
     local older = vim.version.lt(server, PLUGIN) and 'the agentd command' or 'the plugin'
-    return ('The plugin has version %s and the agentd command has %s. Update %s.'):format(PLUGIN, server, older)
+    return ('The plugin has version %s and the agentd command has %s.\nUpdate %s.'):format(PLUGIN, server, older)
   end
 end
 

@@ -17,5 +17,5 @@ if sys.orig_argv[1:3] == ["-P", "-m"] and sys.orig_argv[3] in ("agentd.daemon", 
         os._exit(forker.recv(1)[0])
     except (OSError, IndexError):
         # Python would ignore the error and start the daemon cold. The client shows what is printed here.
-        os.write(1, b"the tests' forker has ended\nRun tests/support/warm/forker.py's load() to see why.")
+        os.write(1, b"the tests' forker has ended\nIts traceback is in the output of the first test that failed.")
         os._exit(1)
