@@ -49,6 +49,11 @@ def state_dir(common_dir: str) -> str:
     return os.path.join(common_dir, "agentd")
 
 
+def unreviewed_pushes(common_dir: str) -> str:
+    """Return the file in which a hook notes a push that no daemon saw. The state folder may be what is broken."""
+    return os.path.join(common_dir, "agentd-pushes.jsonl")
+
+
 def config_home(env: Mapping[str, str]) -> str:
     return _user_folder(env, "XDG_CONFIG_HOME", ".config")
 

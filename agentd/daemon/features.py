@@ -48,6 +48,7 @@ FEATURES = (
             "gate": (protocol.ReviewRequest, "methods.gate"),
             "queue": (protocol.ReviewRequest, "methods.queue"),
         },
+        prune="backlog.prune",
         trust_claims="governing.awaiting_trust",
     ),
     Feature(

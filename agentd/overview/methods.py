@@ -11,7 +11,8 @@ from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.teams import view_methods as team_views
 from agentd.proposals.render import has_failures
-from agentd.protocol import Answer, JobBrief, Nothing, Overview, ProposalBrief, Unread, Update, Usage
+from agentd.protocol import Answer, JobBrief, Nothing, Overview, ProposalBrief, Update, Usage
+from agentd.review.jobs import reviews_of
 from agentd.store.records import Tracked
 
 _GATHER_SECONDS = 0.05
@@ -58,7 +59,7 @@ def _overview(client: ClientSession) -> Overview:
     spent = Usage()
     with suppress(AgentdError):
         spent = sum(client.spending.by_model(1, everywhere=False).values(), spent)
-    unread = daemon.store.result(Unread, _branch(client))
+    unread = reviews_of(daemon).unread_snapshots.get(client.root)
     return Overview(
         proposals=[
             ProposalBrief(
@@ -77,7 +78,7 @@ def _overview(client: ClientSession) -> Overview:
             for job in daemon.scheduler.jobs.values()
         ],
         approvals=[(each, approval_request(each, client.style)) for each in daemon.approvals.pending()],
-        unread=unread if unread and unread.reason else None,
+        unread=unread,
         cost_today=spent.cost_usd,
     )
 

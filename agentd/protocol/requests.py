@@ -98,6 +98,8 @@ class ReviewRequest(AgentRequest):
     no_cache: bool = False
     dry_run: bool = False
     sarif: bool = False
+    checks_only: bool = False
+    """For `gate`: go on without a model this once. What a model has found before still blocks."""
     framework_pid: int | None = None
     """The pre-commit framework's process, which holds the user's unstaged edits while it lives."""
 

@@ -4,33 +4,47 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Coroutine
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agentd.jobs.job import Job
+from agentd.findings.standing import blocks
+from agentd.jobs.job import Job, despite_a_full_disk
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, per_daemon
-from agentd.protocol import Outcome, Review, Unread, Usage
+from agentd.protocol import JobChanged, Logged, Outcome, Review, Unread, Usage
+from agentd.review.backlog import INTERRUPTED, NOT_READ, backlog_of
 from agentd.review.recording import record_findings
 from agentd.review.run import Result, ReviewRun
+from agentd.review.scope import Change
 from agentd.review.spec import ReviewSpec
 
 RETRY_AFTER_OUTAGE_SECONDS = (60.0, 300.0, 900.0)
 BURST_SECONDS = 1.5
+NO_ANSWER = ("outage", "rejected", "budget", "cancelled")
+"""The kinds of failure that say nothing about the change itself."""
 
+_SAVED_AGAIN = "the files have changed since it began"
 _NO_CHANGE = Result(findings=[], resolved=[], coverage=[], notes=[], failure=None)
 
 
 @dataclass
 class Running:
     run: ReviewRun
+    root: Path | None
+    """The checkout that asked first."""
     job: Job = field(init=False)
     result: Result | None = None
+
+    @property
+    def model_answered(self) -> bool:
+        return self.result is not None and not (self.result.failure and self.result.failure.kind in NO_ANSWER)
 
 
 class Reviews:
     def __init__(self, daemon: DaemonState) -> None:
-        self._changed = daemon.changed
+        self._daemon = daemon
+        self._backlog = backlog_of(daemon)
         self._repository = daemon.repository
         self._store = daemon.store
         self._scheduler = daemon.scheduler
@@ -40,19 +54,55 @@ class Reviews:
         self._last_queued = 0.0
         self.queueing = asyncio.Lock()
         """Keeps background requests in the order of their commits."""
+        self.catching_up = asyncio.Lock()
+        self.follow_ups: set[asyncio.Task[None]] = set()
+        """What is still being done for hooks that have had their answer."""
+        self.unread_snapshots: dict[Path | None, Unread] = {}
+        """What the latest review of uncommitted work could not finish, for each checkout."""
+        daemon.cleanup.push_async_callback(self._stop_follow_ups)
 
-    def submit(self, spec: ReviewSpec, client: ClientSession, *, background: bool) -> Review | Running:
+    @property
+    def running(self) -> list[Running]:
+        """The reviews by a model that have not ended, including those that wait for an outage to pass."""
+        alive = (running for running in self._running.values() if not self._scheduler.is_ending(running.job))
+        return [running for running in alive if running.run.spec.depth != "checks"]
+
+    def running_for(self, change: Change) -> Running | None:
+        """Return a review that will have read a change when it ends."""
+        commits, tree = {commit.id for commit in change.commits}, self._repository.tree(change.head)
+        for running in self.running:
+            spec = running.run.spec
+            same_base = spec.base_tree == self._repository.tree(change.base or self._repository.empty_tree)
+            if (same_base and spec.head_tree == tree) or commits <= {commit.id for commit in spec.change.commits}:
+                return running
+        return None
+
+    def follow_up(self, work: Coroutine[object, object, None]) -> None:
+        """Do something after a hook has had its answer. The daemon counts it as a request, and stays for it."""
+
+        def ended(task: asyncio.Task[None]) -> None:
+            self.follow_ups.discard(task)
+            self._daemon.requests.discard(task)
+            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+                self._daemon.explain(error)
+
+        task = asyncio.create_task(work)
+        self.follow_ups.add(task)
+        self._daemon.requests.add(task)
+        task.add_done_callback(ended)
+
+    async def submit(self, spec: ReviewSpec, client: ClientSession, *, background: bool) -> Review | Running:
         """The answer if it is stored; otherwise the job that will find it, which may be running already."""
         change, root = spec.change, client.root
         identity = (spec.key, spec.no_cache, spec.endpoint, spec.settings.budget, spec.settings.context_window)
         self._running = {key: each for key, each in self._running.items() if not self._scheduler.is_ending(each.job)}
         if change.current and not change.snapshot:
             self._tips[change.branch] = spec.head_tree
-            self._supersede(spec)
+        self._supersede(spec, root)
         if spec.base_tree == spec.head_tree and len(change.commits) <= 1 and not spec.leaking_messages:
-            return self._record_findings(_NO_CHANGE, spec, root)
+            return await self._conclude(_NO_CHANGE, spec, root)
         if not spec.no_cache and (stored := self._store.result(Result, spec.key)):
-            return self._record_findings(stored, spec, root).model_copy(update={"cached": True})
+            return (await self._conclude(stored, spec, root)).model_copy(update={"cached": True})
         if identity in self._running:
             return self._running[identity]
 
@@ -60,7 +110,7 @@ class Reviews:
         in_burst = background and time.monotonic() - self._last_queued < BURST_SECONDS
         if background:
             self._last_queued = time.monotonic()
-        running = self._running[identity] = Running(ReviewRun(spec, client))
+        running = self._running[identity] = Running(ReviewRun(spec, client), root)
 
         async def work(job: Job) -> Outcome | None:
             if in_burst:
@@ -72,6 +122,18 @@ class Reviews:
         running.job = self._scheduler.start(
             "review", change.title, work, limits, client.spending, background=background
         )
+
+        def note_cause(logged: Logged) -> None:
+            if isinstance(event := logged.event, JobChanged):
+                cause = INTERRUPTED if event.state in ("running", "queued") else event.reason or NOT_READ
+                with despite_a_full_disk():
+                    self._backlog.explain(
+                        change.head, cause, wasted=event.state == "incomplete" and running.model_answered
+                    )
+
+        if spec.depth != "checks" and change.commits:
+            self._backlog.explain(change.head, INTERRUPTED)
+            running.job.listeners.add(note_cause)
         return running
 
     async def answer(self, running: Running, spec: ReviewSpec, root: Path | None, deadline: float | None) -> Review:
@@ -98,19 +160,25 @@ class Reviews:
         cached = reused and any(each.read == "full" for each in review.coverage)
         return review.model_copy(update={"job": job.id, "usage": job.budget.usage, "cached": cached})
 
-    def _supersede(self, spec: ReviewSpec) -> None:
-        for each in self._running.values():
-            older = each.run.spec
-            outdated = older.change.branch == spec.change.branch and older.head_tree != spec.head_tree
-            if outdated and each.job.record.background:
-                self._scheduler.cancel(each.job, "superseded", "a newer commit took its place")
+    def _supersede(self, spec: ReviewSpec, root: Path | None) -> None:
+        """A new commit ends the background review of its branch, and a new save that of the files as they were."""
+        change = spec.change
+        for running in self._running.values():
+            older = running.run.spec
+            if older.head_tree == spec.head_tree:
+                continue
+            if change.snapshot:
+                if change.title == older.change.title == "uncommitted changes" and running.root == root:
+                    self._scheduler.cancel(running.job, "superseded", _SAVED_AGAIN)
+            elif change.current and older.change.branch == change.branch and running.job.record.background:
+                self._scheduler.cancel(running.job, "superseded", "a newer commit took its place")
 
     async def _persevere(self, running: Running, client: ClientSession, job: Job) -> Result:
         spec, delays = running.run.spec, iter(RETRY_AFTER_OUTAGE_SECONDS)
         while True:
             began_in_background, job.was_alone = job.record.background, False
             result = await running.run.run(job)
-            self._keep(result, spec, client.root)
+            await self._keep(result, spec, client.root)
             kind = result.failure and result.failure.kind
             if result.failure and kind == "outage" and job.was_alone and (delay := next(delays, None)):
                 await job.rest("deferred", delay, result.failure.text)
@@ -119,40 +187,49 @@ class Reviews:
             # Otherwise a user arrived just as the background's share of the budget ran out, and has the rest.
             running.run = ReviewRun(spec, client)
 
-    def _keep(self, result: Result, spec: ReviewSpec, root: Path | None) -> None:
+    async def _keep(self, result: Result, spec: ReviewSpec, root: Path | None) -> None:
         if spec.no_cache or spec.description or (spec.depth == "deep" and result.team):
             self._store.drop_results(Result)  # Some may rest on readings that this review has replaced.
         if result.failure is None:
             self._store.save_results({spec.key: result})
-        self._record_findings(result, spec, root)
-        change = spec.change
+        review, change = await self._conclude(result, spec, root), spec.change
+        if review.blocking and self._backlog.ledger.work_at(change.head):
+            serious = (finding.id for finding in review.findings if blocks(finding, spec.settings.review))
+            self._backlog.ledger.add_untold(serious, change.head)
         if indexed := change.base if change.snapshot else change.head:
             self._indexer.advance(self._repository.tree(indexed))
+
+    async def _conclude(self, result: Result, spec: ReviewSpec, root: Path | None) -> Review:
+        """The findings are stored first, so that no change shows as read without them."""
+        review = self._record_findings(result, spec, root)
+        if review.status == "complete":
+            await self._backlog.mark_read(spec.change)
+        elif review.reason:
+            self._backlog.explain(spec.change.head, review.reason)
+        return review
 
     def _record_findings(self, result: Result, spec: ReviewSpec, root: Path | None) -> Review:
         change = spec.change
         if not change.snapshot and self._tips.get(change.branch) != spec.head_tree:
             spec = replace(spec, change=replace(change, current=False))  # The branch has moved on meanwhile.
         review = record_findings(result, spec, self._repository, self._store, root)
-        if spec.change.current:
-            self._note_gap(review, spec)
+        if change.snapshot and spec.depth != "checks" and review.reason != _SAVED_AGAIN:
+            self._note_unread_snapshot(review, change.title, root)
         return review
 
-    def _note_gap(self, review: Review, spec: ReviewSpec) -> None:
-        """A gap stays until a model has read the same work or the branch, and one in commits comes before any other."""
-        change, no_gap = spec.change, Unread(reason=None, paths=[])
-        earlier = self._store.result(Unread, change.branch) or no_gap
-        snapshot = change.title if change.snapshot else None
-        if review.reason and not (snapshot and earlier.reason and earlier.snapshot is None):
-            paths = [each.path for each in review.coverage if each.read in ("none", "partial")]
-            unread = Unread(reason=review.reason, paths=paths, snapshot=snapshot)
-        elif not review.reason and spec.depth != "checks" and snapshot in (None, earlier.snapshot):
-            unread = no_gap
-        else:
-            return
-        if unread != earlier:
-            self._store.save_results({change.branch: unread})
-            self._changed()
+    def _note_unread_snapshot(self, review: Review, title: str, root: Path | None) -> None:
+        earlier = self.unread_snapshots.get(root)
+        if review.reason:
+            paths = [file.path for file in review.coverage if file.read in ("none", "partial")]
+            self.unread_snapshots[root] = Unread(reason=review.reason, paths=paths, snapshot=title)
+        elif earlier and earlier.snapshot == title:
+            del self.unread_snapshots[root]
+        self._daemon.changed()
+
+    async def _stop_follow_ups(self) -> None:
+        for task in self.follow_ups:
+            task.cancel()
+        await asyncio.gather(*self.follow_ups, return_exceptions=True)
 
 
 @per_daemon

@@ -5,19 +5,36 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
+from agentd.findings.standing import still_open
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
+from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.proposals.applier import applier_of
-from agentd.protocol import Answer, Offer, Push, Review, ReviewerPrompt, ReviewPreview, ReviewRequest, SarifLog
+from agentd.protocol import (
+    Answer,
+    Finding,
+    Offer,
+    Push,
+    Review,
+    ReviewerPrompt,
+    ReviewPreview,
+    ReviewRequest,
+    SarifLog,
+    Unpushed,
+)
 from agentd.review import render as report
 from agentd.review import sarif, scope
+from agentd.review.backlog import INTERRUPTED, backlog_of
+from agentd.review.catch_up import catch_up
 from agentd.review.jobs import Running, reviews_of
 from agentd.review.run import ReviewRun
 from agentd.review.spec import ReviewSpec, spec_for
 from agentd.terminal import visible
+
+_CHECKS_ONLY = "only the built-in checks were asked for"
 
 
 async def review(client: ClientSession, request: ReviewRequest) -> Answer[Review | SarifLog | ReviewPreview]:
@@ -26,11 +43,18 @@ async def review(client: ClientSession, request: ReviewRequest) -> Answer[Review
     [spec] = await _specs(client, request)
     if request.dry_run:
         return await _preview(client, spec)
+    if isinstance(request.scope, Unpushed):
+        await backlog_of(client.daemon).track(spec.change, _why_unread(spec))
     [found] = await _reviews(client, request, [spec], patient=True)
+    found = await _with_earlier_reads(client, found, spec, needs_model=_is_in_ci(client))
     return Answer(
         value=sarif.log(found, spec.settings.review) if request.sarif else found,
         text=report.review(found, spec, client.style),
         exit_code=exit_code_for(blocked=found.blocking, incomplete=found.status == "incomplete"),
+        # The log is meant for a file, and whoever reads the job's output should see why it failed.
+        warnings=[f"not reviewed: {found.reason}. {found.hint or ''}".strip()]
+        if request.sarif and found.reason
+        else [],
     )
 
 
@@ -38,38 +62,120 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
     """The exit code is the hook's."""
     if request.framework_pid:
         applier_of(client.daemon).hold(request.framework_pid)
+    backlog, is_push = backlog_of(client.daemon), isinstance(request.scope, Push)
     specs = await _specs(client, request)
-    pairs = list(zip(await _reviews(client, request, specs, patient=False), specs, strict=True))
-    if specs:
-        _tell_hooks(client, block_incomplete=any(spec.settings.review.on_incomplete == "block" for spec in specs))
+    # Whoever sends a whole history past the model does not want to pay for it in the background either.
+    tracked = [spec for spec in specs if spec.change.base or not request.checks_only]
+    for spec in tracked:
+        await backlog.track(spec.change, _CHECKS_ONLY if request.checks_only else _why_unread(spec))
+    if request.checks_only:
+        specs = [without_model(spec) for spec in specs]
+    reviews = await _reviews(client, request, specs, patient=False)
+    pairs = [
+        (await _at_the_gate(client, request, found, spec), spec) for found, spec in zip(reviews, specs, strict=True)
+    ]
     code = EXIT_OK
     if any(found.blocking for found, _ in pairs):
         code = EXIT_BLOCKED
     elif any(_stops_unread(found, spec) for found, spec in pairs):
         code = EXIT_INCOMPLETE
-    action = "push" if isinstance(request.scope, Push) else "commit"
+    for spec in tracked if code == EXIT_OK else ():
+        await backlog.track(spec.change, INTERRUPTED, pushed=True)
+    if not request.checks_only and all(found.status != "incomplete" for found in reviews):
+        reviews_of(client.daemon).follow_up(catch_up(client))
     offer = next(filter(None, (_offer(client, *pair) for pair in pairs)), None)
-    text = report.gate(pairs, action, code, offer, client.style)
+    text = report.gate(pairs, "push" if is_push else "commit", code, offer, client.style)
+    if is_push and (late := await _take_late_findings(client, reviews)):
+        text = "\n".join([*report.late_findings(late, client.style), text])
     return Answer(value=[found for found, _ in pairs], text=text, exit_code=code, offer=offer)
 
 
 async def queue(client: ClientSession, request: ReviewRequest) -> Answer[None]:
-    async with reviews_of(client.daemon).queueing:
+    """This answers once the review has started."""
+    reviews, backlog = reviews_of(client.daemon), backlog_of(client.daemon)
+    async with reviews.queueing:
         [spec] = await _specs(client, request)
-        _tell_hooks(client, block_incomplete=spec.settings.review.on_incomplete == "block")
-        submitted = (
-            reviews_of(client.daemon).submit(spec, client, background=True) if spec.settings.review.background else None
-        )
-    if spec.settings.review.fix == "prepare" and isinstance(submitted, Running):
-        await submitted.job.ended.wait()
-        found = (
-            reviews_of(client.daemon).submit(spec, client, background=True)
-            if submitted.job.record.state == "complete"
-            else None
-        )
-        if isinstance(found, Review):
-            _offer(client, found, spec)
+        is_wanted = spec.settings.review.background
+        cause = _why_unread(spec) if is_wanted else "review.background is off"
+        await backlog.track(await backlog.since_last_seen(spec.change), cause)
+        if is_wanted:
+            submitted = await reviews.submit(spec, client, background=True)
+            reviews.follow_up(_after_background_review(client, spec, submitted))
     return Answer(value=None)
+
+
+async def _after_background_review(client: ClientSession, spec: ReviewSpec, submitted: Review | Running) -> None:
+    if isinstance(submitted, Running):
+        await submitted.job.ended.wait()
+        if spec.settings.review.fix == "prepare" and submitted.job.record.state == "complete":
+            found = await reviews_of(client.daemon).submit(spec, client, background=True)
+            if isinstance(found, Review):
+                _offer(client, found, spec)
+        if not submitted.model_answered:
+            return
+    if spec.depth != "checks":
+        await catch_up(client)
+
+
+def without_model(spec: ReviewSpec) -> ReviewSpec:
+    """Return the review as a user without credentials gets it: what a model has found before still counts."""
+    if spec.depth == "checks":
+        return spec
+    review_settings = spec.settings.review.model_copy(update={"depth": "auto"})
+    return replace(spec, endpoint=None, settings=spec.settings.model_copy(update={"review": review_settings}))
+
+
+def _why_unread(spec: ReviewSpec) -> str:
+    if spec.settings.review.depth == "checks":
+        return _CHECKS_ONLY
+    return INTERRUPTED if spec.endpoint else NO_CREDENTIALS
+
+
+def _is_in_ci(client: ClientSession) -> bool:
+    return client.env.get("CI", "").lower() not in ("", "0", "false")
+
+
+async def _at_the_gate(client: ClientSession, request: ReviewRequest, found: Review, spec: ReviewSpec) -> Review:
+    """A change that a model has read needs none now. For any other, a key that has gone missing is a failure."""
+    backlog = backlog_of(client.daemon)
+    may_do_without = found.status == "incomplete" and spec.depth != "deep" and not spec.no_cache
+    if may_do_without and not spec.hidden_without_trust(found.coverage) and not await backlog.unread_paths(spec.change):
+        spec = without_model(spec)
+        [found] = await _reviews(client, request, [spec], patient=False)
+    if found.status != "checks-only":
+        return found
+    needs_model = not request.checks_only and (_is_in_ci(client) or backlog.has_had_a_model())
+    return await _with_earlier_reads(client, found, spec, needs_model=needs_model)
+
+
+async def _with_earlier_reads(client: ClientSession, found: Review, spec: ReviewSpec, *, needs_model: bool) -> Review:
+    """Judge a review that had only the built-in checks, though its settings ask for a model."""
+    if found.status != "checks-only" or spec.settings.review.depth == "checks":
+        return found
+    due = {file.path for file in found.coverage if file.read != "skipped"}
+    unread = due if spec.no_cache else due.intersection(await backlog_of(client.daemon).unread_paths(spec.change))
+    read = due - unread
+    coverage = [file.model_copy(update={"read": "full"}) if file.path in read else file for file in found.coverage]
+    if read and not unread:
+        return found.model_copy(
+            update={"status": "complete", "depth": "standard", "cached": True, "coverage": coverage}
+        )
+    if unread and needs_model:
+        failure = {"status": "incomplete", "reason": NO_CREDENTIALS, "hint": CREDENTIALS_HINT}
+        return found.model_copy(update={**failure, "depth": "standard", "coverage": coverage})
+    return found
+
+
+async def _take_late_findings(client: ClientSession, shown: Sequence[Review]) -> list[Finding]:
+    """Return the serious findings that were made in code which a remote already has, each of them once."""
+    backlog = backlog_of(client.daemon)
+    backlog.ledger.remove_untold(finding.id for found in shown for finding in found.findings)
+    if not (untold := backlog.ledger.untold()):
+        return []
+    pushed = await backlog.reachable(set(untold.values()), ["--remotes"])
+    ids = [finding for finding, commit in untold.items() if commit in pushed]
+    backlog.ledger.remove_untold(ids)
+    return still_open(ids, client.daemon.store)
 
 
 def _stops_unread(found: Review, spec: ReviewSpec) -> bool:
@@ -100,7 +206,7 @@ async def _reviews(
     async def one(spec: ReviewSpec, smaller: list[asyncio.Task[Review]]) -> Review:
         if smaller:  # What they read need not be read again.
             await asyncio.wait(smaller)
-        submitted = reviews_of(client.daemon).submit(spec, client, background=False)
+        submitted = await reviews_of(client.daemon).submit(spec, client, background=False)
         if isinstance(submitted, Review):
             return submitted
         with watching(client, submitted.job, every_event=request.events):
@@ -131,10 +237,3 @@ async def _preview(client: ClientSession, spec: ReviewSpec) -> Answer[ReviewPrev
         requests=[ReviewerPrompt(system=system, prompt="\n\n".join(prompt)) for system, prompt in requests],
     )
     return Answer(value=value, text="\n".join(rows) or "Nothing would go to the model.")
-
-
-def _tell_hooks(client: ClientSession, *, block_incomplete: bool) -> None:
-    """A hook that cannot reach the daemon cannot read the settings either, and looks for this file."""
-    marker = client.daemon.folder / "block-incomplete"
-    with suppress(OSError):
-        marker.touch() if block_incomplete else marker.unlink()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from agentd.errors import EXIT_BLOCKED, EXIT_OK
 from agentd.findings.render import disagreement_rows, finding_headline, finding_rows
 from agentd.findings.standing import blocks
-from agentd.protocol import Coverage, Offer, Review
+from agentd.protocol import Coverage, Finding, Offer, Review
 from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.spec import ReviewSpec
 from agentd.style import Style, dollars
@@ -44,8 +44,19 @@ def gate(
             lead = "A fix is being prepared. To wait for it" if offer.under_way else "To have it fixed"
             rows.append(f"  {lead}: agentd fix {' '.join(offer.findings)}")
         rows += next(([_how_to_dismiss(found)] for found, _ in pairs if found.blocking), [])
-        rows.append(f"  To {action} this once without a review: AGENTD_SKIP=1 git {action}")
+        if exit_code != EXIT_BLOCKED:
+            rows.append(f"  To {action} now with the built-in checks only: AGENTD_CHECKS_ONLY=1 git {action}")
+        else:
+            rows.append(f"  To {action} this once without a review: AGENTD_SKIP=1 git {action}")
     return "\n".join(rows)
+
+
+def late_findings(findings: Sequence[Finding], style: Style) -> Iterator[str]:
+    count = counted(len(findings), "serious finding")
+    yield style.colored("yellow", f"agentd: {count} in code that is already pushed, which does not stop this push:")
+    for finding in findings[:_FULL_FINDINGS]:
+        yield from (*finding_rows(finding, style), "")
+    yield from (finding_headline(finding, style) for finding in findings[_FULL_FINDINGS:])
 
 
 def not_read(found: Review) -> str | None:
@@ -115,7 +126,7 @@ def _next_step(found: Review, spec: ReviewSpec) -> Iterator[str]:
         if fixable and spec.endpoint:
             yield f"  To have it fixed: agentd fix {fixable[0] if len(fixable) == 1 else '--all'}"
         yield _how_to_dismiss(found)
-    elif spec.settings.review.depth == "auto" and spec.endpoint is None:
+    elif found.status == "checks-only" and spec.settings.review.depth == "auto":
         yield "  Next: set ANTHROPIC_API_KEY for a full review."
 
 

@@ -17,7 +17,7 @@ class ReviewSettings(Section):
     """`auto` is `standard` with credentials and `checks` without."""
     block_on: Literal[Severity, "never"] = "high"
     """The lowest severity that stops a push."""
-    on_incomplete: Literal["warn", "block"] = "warn"
+    on_incomplete: Literal["warn", "block"] = "block"
     """What a hook does when the review could not be finished."""
     background: bool = True
     """Review after each commit."""

@@ -34,7 +34,7 @@ _SCRUTINY: dict[str, tuple[object, ...]] = {
     "review.background": (True, False),
 }
 _MODELS_BY_STRENGTH = ("opus", "sonnet", "haiku")
-# A review that reaches one of these limits is incomplete, which by default lets a push through.
+# A review that reaches one of these limits is incomplete, which `onIncomplete: warn` lets through.
 _REVIEW_LIMITS = ("budget.", "review.waitSeconds", "parallelTools", "checkSeconds")
 _REVIEW_WINDOW = ("contextWindow", "context.autoCompactWindow", "context.models")
 _RESTRICTIONS = ("permissions.deny", "permissions.ask")

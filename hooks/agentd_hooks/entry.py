@@ -8,7 +8,7 @@ import time
 
 from agentd import client, terminal, wire
 from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, UsageError
-from agentd.paths import Location, config_home, locate, state_dir
+from agentd.paths import Location, config_home, locate, run_git, unreviewed_pushes
 from agentd.prompter import Prompter
 from agentd_hooks import lfs
 
@@ -23,7 +23,7 @@ _REBASE_END_SECONDS = 10
 def main(argv: list[str]) -> int:
     """`argv` is the hook's name and then git's arguments."""
     name, *arguments = argv or [""]
-    skipped = os.environ.get("AGENTD_SKIP", "") not in ("", "0")
+    skipped = _is_set("AGENTD_SKIP")
     if skipped and name not in lfs.SHARED_HOOKS:
         return EXIT_OK
     try:
@@ -35,8 +35,10 @@ def main(argv: list[str]) -> int:
                 # The pre-commit framework passes no arguments, and none of the input that Git LFS needs.
                 if arguments and (failure := _run_lfs(location, name, arguments, refs)):
                     return failure
-                push = None if skipped else _push(arguments, refs)
-                return _gate(location, push) if push and push["refs"] else EXIT_OK
+                push = _push(arguments, refs)
+                if skipped:
+                    _note_unreviewed(location, push, "it was pushed with AGENTD_SKIP", skipped=True)
+                return _gate(location, push) if push["refs"] and not skipped else EXIT_OK
             case "pre-commit":
                 # Under `commit -a` or `commit PATH`, git stages in an index of its own.
                 index = os.environ.get("GIT_INDEX_FILE")
@@ -55,6 +57,10 @@ def main(argv: list[str]) -> int:
     except KeyboardInterrupt:
         terminal.write(sys.stderr, "agentd: interrupted. A review under way goes on; see `agentd jobs`.")
         return _INTERRUPTED
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
 
 
 def parse_push(text: str) -> list[dict[str, str]]:
@@ -116,18 +122,25 @@ def _push(arguments: list[str], data: bytes) -> dict[str, Any]:
     return {"kind": "push", "remote": env.get("PRE_COMMIT_REMOTE_NAME", "origin"), "refs": [ref]}
 
 
-def _gate(location: Location, scope: dict[str, Any]) -> int:
+def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = False) -> int:
+    checks_only = checks_only or _is_set("AGENTD_CHECKS_ONLY")
     try:
-        answer = _ask_twice(location, scope)
+        answer = _ask_twice(location, {"scope": scope, "checks_only": checks_only})
     except AgentdError as error:
         terminal.report(error, "not reviewed: ")
         # Bad settings stop git, or a change could exempt itself by breaking them.
-        if error.exit_code != EXIT_USAGE and not _blocks_incomplete(location):
+        if error.exit_code != EXIT_USAGE and _only_warns(location):
+            _note_unreviewed(location, scope, error.message, skipped=False)
             return EXIT_OK
-        terminal.write(sys.stderr, "  AGENTD_SKIP=1 skips the review once.")
+        terminal.write(sys.stderr, "  Not even the built-in checks have run. AGENTD_SKIP=1 skips them once.")
         return error.exit_code or EXIT_INCOMPLETE
     terminal.warn(answer)
     terminal.write(sys.stderr, answer["text"])
+    if answer["exit_code"] == EXIT_INCOMPLETE and not checks_only:
+        from agentd_hooks.offer import offer_checks_only
+
+        if offer_checks_only(scope["kind"]):
+            return _gate(location, scope, checks_only=True)
     if answer["offer"]:
         from agentd_hooks.offer import offer_fix
 
@@ -138,13 +151,13 @@ def _gate(location: Location, scope: dict[str, Any]) -> int:
     return int(answer["exit_code"])
 
 
-def _ask_twice(location: Location, scope: dict[str, Any]) -> dict[str, Any]:
+def _ask_twice(location: Location, params: dict[str, Any]) -> dict[str, Any]:
     """A daemon that dies is replaced once. What it had finished is not paid for again."""
 
     def ask() -> dict[str, Any]:
         connection = client.connect(location, color=terminal.wants_color(sys.stderr))
         framework = os.getppid() if "PRE_COMMIT" in os.environ else None
-        return Prompter(connection).call("gate", {"scope": scope, "framework_pid": framework})
+        return Prompter(connection).call("gate", {**params, "framework_pid": framework})
 
     try:
         return ask()
@@ -152,18 +165,39 @@ def _ask_twice(location: Location, scope: dict[str, Any]) -> dict[str, Any]:
         return ask()
 
 
-def _blocks_incomplete(location: Location) -> bool:
-    """`review.onIncomplete` without a daemon: as the last one saw it, or as the files have it if none ever ran."""
-    if os.path.exists(os.path.join(state_dir(location.common_dir), "block-incomplete")):
-        return True
+def _note_unreviewed(location: Location, scope: dict[str, Any], cause: str, *, skipped: bool) -> None:
+    """Leave word for the next daemon of the branches that are pushed without it, as records of its ledger."""
+    lines = []
+    for ref in (ref for ref in scope.get("refs", ()) if not ref["remote_ref"].startswith("refs/tags/")):
+        known = filter(None, ("--remotes", ref["remote_id"]))
+        _, output = run_git(
+            ["rev-list", "--ignore-missing", "--boundary", "--topo-order", ref["local_id"], "--not", *known, "--"]
+        )
+        commits = output.split()
+        bases = [commit[1:] for commit in commits if commit.startswith("-")]
+        # A whole history that is skipped is like one that was cloned: it is from before agentd.
+        if commits and (bases or not skipped):
+            title = ref["remote_ref"].removeprefix("refs/heads/")
+            work = {"head": commits[0], "bases": bases, "title": title, "time": time.time(), "cause": cause}
+            lines.append(wire.encode({**work, "pushed": True, "skipped": skipped}))
+    try:
+        if lines:
+            with open(unreviewed_pushes(location.common_dir), "ab") as notes:
+                notes.write(b"".join(lines))
+    except OSError as error:
+        terminal.say(f"cannot record that this push was not reviewed: {error}")
+
+
+def _only_warns(location: Location) -> bool:
+    """`review.onIncomplete` without a daemon. Only a daemon can tell whether a repository may loosen it."""
     own = [f"{location.root}/.agentd/{name}.json" for name in ("settings", "settings.local") if location.root]
     try:
         files = [_read_settings(path) for path in [f"{config_home(os.environ)}/settings.json", *own]]
-    except (UsageError, ImportError) as error:  # Settings that cannot be read may say `block`.
+    except (UsageError, ImportError) as error:
         terminal.say(f"cannot read the settings: {error}")
-        return True
-    # From any file: whether a repository may loosen it is for the daemon to say.
-    return any(values.get("review", {}).get("onIncomplete") == "block" for values in files)
+        return False
+    choices = [values.get("review", {}).get("onIncomplete") for values in files]
+    return choices[0] == "warn" and "block" not in choices
 
 
 def _read_settings(path: str) -> dict[str, Any]:
@@ -198,6 +232,7 @@ def _after_rebase(location: Location) -> Location:
 
 def _queue(location: Location) -> int:
     """A child does the asking, so that git waits neither for a daemon to start nor for a busy one to answer."""
+    announcement = _announce(location)
     if os.fork() == 0:
         # Whoever reads git's output waits for every process that holds it.
         try:
@@ -205,10 +240,23 @@ def _queue(location: Location) -> int:
             nowhere = os.open(os.devnull, os.O_RDWR)
             for stream in range(3):
                 os.dup2(nowhere, stream)
-            os.closerange(3, 256)
+            os.closerange(3, announcement)
+            os.closerange(announcement + 1, 256)
             location = _after_rebase(location)
             scope = {"kind": "unpushed", "commit": location.head, "branch": location.branch}
-            client.connect(location).send("queue", {"scope": scope})
+            client.connect(location).call("queue", {"scope": scope})
         finally:
             os._exit(0)
     return EXIT_OK
+
+
+def _announce(location: Location) -> int:
+    """Lock the git folder until the daemon has the commit, so that `git commit && agentd status` finds its review."""
+    import fcntl
+
+    folder = os.open(location.common_dir, os.O_RDONLY)
+    try:  # noqa: SIM105  contextlib is slow to import.
+        fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        pass
+    return folder

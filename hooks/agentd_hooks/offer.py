@@ -1,7 +1,8 @@
-"""Offer to fix what stopped a push or a commit, on the user's terminal."""
+"""Offer a way on when a push or a commit is stopped, on the user's terminal."""
 
 from __future__ import annotations
 
+import os
 import sys
 
 from agentd import client, terminal
@@ -18,6 +19,27 @@ _AGAIN = {
     "push": "git would send the old commit, so this push stays stopped. Commit the fix, then push again.",
     "staged": "git would commit the old files, so this commit stays stopped. Stage the fix, then commit again.",
 }
+
+
+def offer_checks_only(scope: str) -> bool:
+    """Ask whether to go on without a model. One key answers, without Enter."""
+    import select
+    import termios
+    from tty import setcbreak
+
+    tty = open_terminal()
+    if tty is None:
+        return False
+    modes = termios.tcgetattr(tty)
+    try:
+        setcbreak(tty)
+        show_prompt(tty, f"{'Push' if scope == 'push' else 'Commit'} now with the built-in checks only? [y/N] ")
+        agrees = bool(select.select([tty], [], [], _ANSWER_SECONDS)[0]) and os.read(tty, 1) in (b"y", b"Y")
+    finally:
+        termios.tcsetattr(tty, termios.TCSAFLUSH, modes)
+        os.close(tty)
+    terminal.write(sys.stderr, "yes" if agrees else "no")
+    return agrees
 
 
 def offer_fix(location: Location, offer: dict[str, Any], scope: str) -> None:

@@ -20,7 +20,7 @@ DEFAULTS = {
     "review": {
         "depth": "auto",
         "blockOn": "high",
-        "onIncomplete": "warn",
+        "onIncomplete": "block",
         "background": True,
         "waitSeconds": 120,
         "ignore": [],

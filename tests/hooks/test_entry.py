@@ -65,7 +65,7 @@ def test_a_bug_in_the_second_of_several_refs_stops_them_all(project, model):
 
 def test_an_outage_warns_or_blocks_as_set_and_never_hides_a_blocking_finding(project, model):
     model.respond(lambda _: error(401, message="the key was revoked"))
-    hooked(project, onIncomplete="block").commit({"notes.txt": "Fine.\n"})
+    hooked(project).commit({"notes.txt": "Fine.\n"})
 
     blocked = project.push()
     project.configure(review={"onIncomplete": "warn"})
@@ -137,9 +137,8 @@ def test_bad_settings_stop_a_push(keyless):
 def test_a_review_that_outlasts_wait_seconds_goes_on_and_answers_the_next_push(project, model):
     model.script(slow := Hold(report(BUG)))
     hooked(project, waitSeconds=0.1, **QUICK).commit({"cart.py": BUGGY_CART})
-    project.configure(review={"waitSeconds": 0.1, "onIncomplete": "block", **QUICK})
     blocked = project.push()
-    project.configure(review={"waitSeconds": 0.1, **QUICK})
+    project.configure(review={"waitSeconds": 0.1, "onIncomplete": "warn", **QUICK})
     warned = project.push("--dry-run")
 
     assert (blocked.returncode, warned.returncode) == (1, 0)

@@ -1,0 +1,200 @@
+"""Which changes a model has read, and which commits and pushes still wait for one, each with its cause."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agentd import paths
+from agentd.git.history import span
+from agentd.git.repository import Repository
+from agentd.jobs.state import DaemonState, per_daemon
+from agentd.review.file_edits import edits_read_with, file_edits
+from agentd.review.scope import Change
+from agentd.secrets import mask
+from agentd.store.ledger import Ledger, Work
+from agentd.store.records import load
+
+INTERRUPTED = "its review was interrupted"
+"""The cause that is stored while a review runs, as a daemon that dies cannot store another."""
+NOT_READ = "no model has read it"
+
+_JOBS_SEARCHED = 200
+_WORK_SEARCHED = 200
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Work that no model has read, and that a branch, a tag or the checkout still has."""
+
+    work: Work
+    change: Change
+    paths: list[str]
+    pushed: bool
+    here: bool
+    """Whether HEAD holds it."""
+
+
+class Backlog:
+    def __init__(self, daemon: DaemonState) -> None:
+        self._repository, self._store, self._changed = daemon.repository, daemon.store, daemon.changed
+        self.ledger = Ledger(daemon.folder)
+        daemon.cleanup.callback(self.ledger.close)
+
+    def has_had_a_model(self) -> bool:
+        """Return whether a model has reviewed in this clone. Earlier releases left only their jobs to show it."""
+        if self.ledger.has_any_read():
+            return True
+        return any(job.kind == "review" and job.usage.requests for job in self._store.jobs(limit=_JOBS_SEARCHED))
+
+    def has_unread_work(self) -> bool:
+        self._take_hook_notes()
+        return bool(self.ledger.unread_work())
+
+    def is_waiting(self, work: Work) -> bool:
+        return any(known.cause and known.bases == work.bases for known in self.ledger.work_at(work.head))
+
+    async def unread_paths(self, change: Change) -> list[str]:
+        edits = await asyncio.to_thread(file_edits, self._repository, change.base, change.head)
+        return [edit.path for edit in edits if not self.ledger.was_read(edit)]
+
+    async def mark_read(self, change: Change) -> None:
+        self.ledger.add_read(await asyncio.to_thread(edits_read_with, self._repository, change))
+        if self.ledger.unread_work() and change.commits:
+            bases = await asyncio.to_thread(_bases, self._repository, change)
+            for work in self._inside(change, bases):
+                if work.head == change.head:
+                    self.ledger.save_work(work.model_copy(update={"cause": None}))
+                else:
+                    self.ledger.remove_work([work])
+        self._changed()
+
+    async def since_last_seen(self, change: Change) -> Change:
+        """Widen the one commit that is reviewed where nothing was pushed, over those before it that no hook saw."""
+        if len(change.commits) != 1:
+            return change
+        earlier = (work for work in self.ledger.latest_work(_WORK_SEARCHED) if work.head != change.head)
+        seen = {commit for work in earlier for commit in (work.head, *work.bases) if self._repository.info(commit)}
+        wider = await asyncio.to_thread(span, self._repository, change.head, ["--remotes", *seen]) if seen else None
+        if wider and wider.base and len(wider.commits) > 1:
+            return replace(change, base=wider.base, commits=wider.commits)
+        return change
+
+    async def track(self, change: Change, cause: str, *, pushed: bool = False) -> None:
+        """Record commits as unread until a review says otherwise. A cause that is already known stays."""
+        if not change.commits:
+            return
+        bases = await asyncio.to_thread(_bases, self._repository, change)
+        self._take_hook_notes()
+        if known := next((work for work in self.ledger.work_at(change.head) if work.bases == bases), None):
+            self.ledger.save_work(known.model_copy(update={"pushed": known.pushed or pushed}))
+            return
+        # This takes the place of the earlier states of its branch.
+        self.ledger.remove_work(work for work in self._inside(change, bases) if work.title == change.title)
+        self.ledger.save_work(
+            Work(head=change.head, bases=bases, title=change.title, time=time.time(), cause=cause, pushed=pushed)
+        )
+        self._changed()
+
+    def explain(self, head: str, cause: str, *, wasted: bool = False) -> None:
+        """Say why the work that ends in a commit is still unread. `wasted` counts a review that was paid for."""
+        for work in self.ledger.work_at(head):
+            if work.cause:
+                changes = {"cause": mask(cause), "failures": work.failures + wasted}
+                self.ledger.save_work(work.model_copy(update=changes))
+
+    async def gaps(self, head: str | None) -> list[Gap]:
+        """Return the unread work, newest first, as seen from a checkout whose HEAD is `head`."""
+        self._take_hook_notes()
+        waiting = [work for work in self.ledger.unread_work() if self._exists(work)]
+        if not waiting:
+            return []
+        heads = [work.head for work in waiting]
+        held, pushed, kept = [
+            await self.reachable(heads, tips) for tips in ([head] if head else [], ["--remotes"], ["--all"])
+        ]
+        gaps = []
+        for work in waiting:
+            is_on_a_ref = work.head in kept or work.head in held
+            if not (is_on_a_ref or work.pushed):
+                continue
+            change = await self.change_of(work)
+            if not (unread := await self.unread_paths(change)):
+                self.ledger.save_work(work.model_copy(update={"cause": None}))
+            elif is_on_a_ref:
+                gaps.append(Gap(work, change, unread, work.head in pushed, work.head in held))
+            elif head and self._has_same_file(work.head, head, unread):
+                # Its commits are gone, as after a squash merge on the server, and its code is not.
+                gaps.append(Gap(work, change, unread, pushed=True, here=True))
+        return gaps
+
+    async def change_of(self, work: Work) -> Change:
+        found = await asyncio.to_thread(span, self._repository, work.head, work.bases)
+        return Change(found.base, work.head, work.title, "", found.commits, current=False)
+
+    async def reachable(self, commits: Collection[str], tips: Iterable[str]) -> set[str]:
+        """Return those of some commits that `tips` reach, which are ids or options such as `--remotes`."""
+        listed = "".join(f"{commit}\n" for commit in commits).encode()
+        command = ("rev-list", "--ignore-missing", "--stdin", "--not", *tips, "--")
+        return {*commits} - {*(await asyncio.to_thread(self._repository.git.text, *command, stdin=listed)).split()}
+
+    def _inside(self, change: Change, bases: list[str]) -> list[Work]:
+        commits = {commit.id for commit in change.commits}
+        return [
+            work
+            for work in self.ledger.unread_work()
+            if work.head in commits and commits.union(bases).issuperset(work.bases) and (work.bases or not bases)
+        ]
+
+    def _take_hook_notes(self) -> None:
+        """Enter the pushes that went by without a daemon."""
+        notes = Path(paths.unreviewed_pushes(str(self._repository.common_dir)))
+        with suppress(OSError):
+            taken = notes.rename(notes.with_suffix(".taken"))
+            for work in load(Work, taken.read_text(errors="replace").splitlines()):
+                if self._exists(work):
+                    commits = span(self._repository, work.head, work.bases).commits
+                    self.ledger.remove_work(self._inside(Change(None, work.head, "", "", commits), work.bases))
+                    self.ledger.save_work(work.model_copy(update={"bases": sorted(work.bases)}))
+            taken.unlink()
+
+    def _exists(self, work: Work) -> bool:
+        return all(self._repository.info(commit) for commit in (work.head, *work.bases))
+
+    def _has_same_file(self, commit: str, other: str, among: Iterable[str]) -> bool:
+        info = self._repository.info
+        return any((file := info(f"{commit}:{path}")) and file == info(f"{other}:{path}") for path in among)
+
+
+def _bases(repository: Repository, change: Change) -> list[str]:
+    """`change.base` may be a merge in the private store, which does not last. These are the user's commits."""
+    if change.base is None:
+        return []
+    commits = {commit.id for commit in change.commits}
+    if len(commits) == 1 and change.base in repository.parents(change.head):
+        return [change.base]
+    parents = {parent for commit in commits for parent in repository.parents(commit)}
+    return sorted(filter(repository.info, parents - commits))
+
+
+@per_daemon
+def backlog_of(daemon: DaemonState) -> Backlog:
+    return Backlog(daemon)
+
+
+def prune(daemon: DaemonState, before: float) -> dict[str, int]:
+    """Forget old work that was read, skipped on purpose or thrown away. Other unread work stays until it is read."""
+    ledger, git = backlog_of(daemon).ledger, daemon.repository.git
+    if old := ledger.work_before(before):
+        heads = "".join(f"{work.head}\n" for work in old).encode()
+        dropped = set(git.text("rev-list", "--ignore-missing", "--stdin", "--not", "--all", "--", stdin=heads).split())
+        ledger.remove_work(
+            work
+            for work in old
+            if not work.cause or work.skipped or work.head in dropped or not daemon.repository.info(work.head)
+        )
+    return {}
