@@ -4,9 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False  # Importing typing would slow the start of every command.
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-
-    from pydantic import ValidationError
+    from collections.abc import Iterable
 
 EXIT_OK = 0
 EXIT_BLOCKED = 1
@@ -49,13 +47,3 @@ def sole_match(noun: str, prefix: str, ids: Iterable[str], hint: str, *, called:
     if len(matches) > 1:
         raise UsageError(f"{prefix!r} fits several {noun}s: {', '.join(matches[:6])}", f"Give more of the {called}.")
     return matches[0]
-
-
-def validation_text(error: ValidationError, *, within: Sequence[str] = (), limit: int = 5) -> str:
-    """Return the first problems on one line, each after its place. The input is left out, as it may hold a secret."""
-    problems = []
-    for details in error.errors()[:limit]:
-        place = ".".join(map(str, [*within, *details["loc"]]))
-        problem = details["msg"].removeprefix("Value error, ")
-        problems.append(f"{place}: {problem}" if place else problem)
-    return "; ".join(problems)

@@ -1,7 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from agentd.errors import UsageError, sole_match, validation_text
+from agentd.errors import UsageError, sole_match
+from agentd.invalid import validation_text
 from agentd.protocol import Hello, Push
 
 IDS = ["ab", "ab12", "cd34", "Shop"]

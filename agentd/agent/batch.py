@@ -11,7 +11,8 @@ from itertools import groupby
 from pydantic import ValidationError
 
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, current_call
-from agentd.errors import AgentdError, validation_text
+from agentd.errors import AgentdError
+from agentd.invalid import validation_text
 from agentd.model.messages import ToolCall, sendable
 from agentd.protocol import ToolAnswered, ToolCalled
 from agentd.secrets import mask

@@ -14,7 +14,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentd.daemon.features import METHODS, NOT_WORK, OUTLIVE_THEIR_CLIENT, UNSEEN
-from agentd.errors import AgentdError, UsageError, validation_text
+from agentd.errors import AgentdError, UsageError
+from agentd.invalid import validation_text
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState
 from agentd.protocol import Data, Greeting, Hello

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from agentd import __version__
 from agentd.agent.prompting import quoted
 from agentd.agent.tool import ToolError
-from agentd.errors import validation_text
+from agentd.invalid import validation_text
 from agentd.mcp import transports
 from agentd.mcp.config import ServerConfig
 from agentd.secrets import credentials, mask

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper, current_call
-from agentd.errors import validation_text
+from agentd.invalid import validation_text
 from agentd.policy.hooks import HookResult
 
 Input = dict[str, Any]

@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agentd.errors import UsageError, validation_text
+from agentd.errors import UsageError
 from agentd.findings.standing import still_there
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
+from agentd.invalid import validation_text
 from agentd.protocol import SEVERITIES, Finding
 from agentd.review.findings import ReviewedTrees, Tracker
 from agentd.review.reports import Reported

@@ -8,7 +8,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from agentd.errors import UsageError, sole_match, validation_text
+from agentd.errors import UsageError, sole_match
+from agentd.invalid import validation_text
 from agentd.protocol import Data
 
 EXAMPLE = Path(__file__).with_name("example.jsonl")

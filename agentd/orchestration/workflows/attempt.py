@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import JsonValue, ValidationError
 
 from agentd.agent.stops import crashed
-from agentd.errors import validation_text
 from agentd.hashing import digest
+from agentd.invalid import validation_text
 from agentd.orchestration.steps import StepRunner
 from agentd.orchestration.workflows.calls import Calls
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns

@@ -16,7 +16,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, JsonValue, ValidationError
 
 from agentd.definitions.catalog import files_in, read_up_to
-from agentd.errors import UsageError, validation_text
+from agentd.errors import UsageError
+from agentd.invalid import validation_text
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.workflows.child.compiling import compiled
 from agentd.protocol import Data

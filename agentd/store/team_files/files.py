@@ -13,8 +13,9 @@ from typing import IO, TypeVar
 
 from pydantic import ValidationError
 
-from agentd.errors import AgentdError, UsageError, validation_text
+from agentd.errors import AgentdError, UsageError
 from agentd.files import replacing, take_lock
+from agentd.invalid import validation_text
 
 LOCK_SECONDS = 10.0
 GRACE_SECONDS = 0.5
