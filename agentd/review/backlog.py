@@ -107,6 +107,12 @@ class Backlog:
                 changes = {"cause": mask(cause), "failures": work.failures + wasted}
                 self.ledger.save_work(work.model_copy(update=changes))
 
+    def leave_to_user(self, change: Change, cause: str) -> None:
+        """Keep a change on record as unread, but have no hook catch up on it."""
+        for work in self.ledger.work_at(change.head):
+            if work.cause and bool(work.bases) == bool(change.base):
+                self.ledger.save_work(work.model_copy(update={"cause": cause, "skipped": True}))
+
     async def gaps(self, head: str | None) -> list[Gap]:
         """Return the unread work, newest first, as seen from a checkout whose HEAD is `head`."""
         self._take_hook_notes()

@@ -7,6 +7,7 @@ import asyncio
 from agentd.jobs.session import ClientSession
 from agentd.protocol import ReviewRequest, Unpushed
 from agentd.review.backlog import backlog_of
+from agentd.review.estimate import within_ceiling
 from agentd.review.jobs import Running, reviews_of
 from agentd.review.spec import spec_for
 
@@ -27,6 +28,10 @@ async def catch_up(client: ClientSession) -> None:
                 continue
             spec = await asyncio.to_thread(spec_for, client, gap.change, ReviewRequest(scope=Unpushed()))
             if spec.endpoint is None or spec.depth == "checks" or not spec.settings.review.background:
+                continue
+            [spec] = await within_ceiling(client, [spec])
+            if spec.refusal:
+                backlog.leave_to_user(spec.change, spec.refusal.text)
                 continue
             submitted = await reviews.submit(spec, client, background=True)
             if isinstance(submitted, Running):

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agentd.agent.budget import Budget
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
 from agentd.findings.standing import still_open
 from agentd.jobs.session import ClientSession
@@ -29,6 +30,7 @@ from agentd.review import render as report
 from agentd.review import sarif, scope
 from agentd.review.backlog import INTERRUPTED, backlog_of
 from agentd.review.catch_up import catch_up
+from agentd.review.estimate import within_ceiling
 from agentd.review.jobs import Running, reviews_of
 from agentd.review.run import ReviewRun
 from agentd.review.spec import ReviewSpec, spec_for
@@ -63,11 +65,12 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
     if request.framework_pid:
         applier_of(client.daemon).hold(request.framework_pid)
     backlog, is_push = backlog_of(client.daemon), isinstance(request.scope, Push)
-    specs = await _specs(client, request)
-    # Whoever sends a whole history past the model does not want to pay for it in the background either.
-    tracked = [spec for spec in specs if spec.change.base or not request.checks_only]
-    for spec in tracked:
+    specs = await within_ceiling(client, await _specs(client, request))
+    for spec in specs:
         await backlog.track(spec.change, _CHECKS_ONLY if request.checks_only else _why_unread(spec))
+        # Neither what is over the ceiling, nor a whole history that is sent past the model, is paid for unasked later.
+        if spec.refusal or (request.checks_only and not spec.change.base):
+            backlog.leave_to_user(spec.change, spec.refusal.text if spec.refusal else _CHECKS_ONLY)
     if request.checks_only:
         specs = [without_model(spec) for spec in specs]
     reviews = await _reviews(client, request, specs, patient=False)
@@ -79,7 +82,7 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
         code = EXIT_BLOCKED
     elif any(_stops_unread(found, spec) for found, spec in pairs):
         code = EXIT_INCOMPLETE
-    for spec in tracked if code == EXIT_OK else ():
+    for spec in specs if code == EXIT_OK else ():
         await backlog.track(spec.change, INTERRUPTED, pushed=True)
     if not request.checks_only and all(found.status != "incomplete" for found in reviews):
         reviews_of(client.daemon).follow_up(catch_up(client))
@@ -99,6 +102,7 @@ async def queue(client: ClientSession, request: ReviewRequest) -> Answer[None]:
         cause = _why_unread(spec) if is_wanted else "review.background is off"
         await backlog.track(await backlog.since_last_seen(spec.change), cause)
         if is_wanted:
+            [spec] = await within_ceiling(client, [spec])
             submitted = await reviews.submit(spec, client, background=True)
             reviews.follow_up(_after_background_review(client, spec, submitted))
     return Answer(value=None)
@@ -202,23 +206,30 @@ async def _reviews(
     client: ClientSession, request: ReviewRequest, specs: Sequence[ReviewSpec], *, patient: bool
 ) -> list[Review]:
     began = time.monotonic()
+    one_ceiling: set[Budget] = set()
 
-    async def one(spec: ReviewSpec, smaller: list[asyncio.Task[Review]]) -> Review:
-        if smaller:  # What they read need not be read again.
-            await asyncio.wait(smaller)
+    async def one(spec: ReviewSpec, earlier: list[asyncio.Task[Review]]) -> Review:
+        if earlier:
+            await asyncio.wait(earlier)
         submitted = await reviews_of(client.daemon).submit(spec, client, background=False)
         if isinstance(submitted, Review):
             return submitted
+        submitted.job.budget.join(one_ceiling)
         with watching(client, submitted.job, every_event=request.events):
             deadline = None if patient else began + spec.settings.review.wait_seconds
             return await reviews_of(client.daemon).answer(submitted, spec, client.root, deadline)
 
-    tasks: dict[int, asyncio.Task[Review]] = {}
-    for number, spec in sorted(enumerate(specs), key=lambda pair: len(pair[1].change.commits)):
+    tasks: list[asyncio.Task[Review]] = []
+    for spec in specs:
+        # A branch waits for those that it is stacked on, whose readings it reuses. A tag waits for every branch.
         commits = set(spec.change.commits)
-        stacked_on = [task for other, task in tasks.items() if not commits.isdisjoint(specs[other].change.commits)]
-        tasks[number] = asyncio.create_task(one(spec, stacked_on))
-    return await asyncio.gather(*(tasks[number] for number in range(len(specs))))
+        earlier = [
+            task
+            for task, other in zip(tasks, specs, strict=False)
+            if spec.change.is_tag > other.change.is_tag or not commits.isdisjoint(other.change.commits)
+        ]
+        tasks.append(asyncio.create_task(one(spec, earlier)))
+    return await asyncio.gather(*tasks)
 
 
 async def _preview(client: ClientSession, spec: ReviewSpec) -> Answer[ReviewPreview]:

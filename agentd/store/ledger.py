@@ -49,7 +49,7 @@ class Work(Data):
     pushed: bool = False
     """Whether a push of them was tried."""
     skipped: bool = False
-    """Whether the user pushed them with AGENTD_SKIP."""
+    """Whether they are reviewed only on request, as after AGENTD_SKIP or an estimate over the ceiling."""
     failures: int = 0
     """How many reviews of them were paid for and came to nothing."""
 

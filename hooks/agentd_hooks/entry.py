@@ -28,6 +28,8 @@ def main(argv: list[str]) -> int:
         return EXIT_OK
     try:
         match name:
+            case "pre-push" | "pre-commit" if _is_run_by_hand(name):
+                return EXIT_OK if skipped else _review_by_hand(name)
             case "pre-push":
                 location, refs = locate(), _read_refs()
                 if any(line.startswith(b"refs/agentd/") for line in refs.split(b"\n")):
@@ -38,7 +40,7 @@ def main(argv: list[str]) -> int:
                 push = _push(arguments, refs)
                 if skipped:
                     _note_unreviewed(location, push, "it was pushed with AGENTD_SKIP", skipped=True)
-                return _gate(location, push) if push["refs"] and not skipped else EXIT_OK
+                return _gate(location, _with_remote(push, arguments)) if push["refs"] and not skipped else EXIT_OK
             case "pre-commit":
                 # Under `commit -a` or `commit PATH`, git stages in an index of its own.
                 index = os.environ.get("GIT_INDEX_FILE")
@@ -122,6 +124,37 @@ def _push(arguments: list[str], data: bytes) -> dict[str, Any]:
     return {"kind": "push", "remote": env.get("PRE_COMMIT_REMOTE_NAME", "origin"), "refs": [ref]}
 
 
+def _with_remote(push: dict[str, Any], arguments: list[str]) -> dict[str, Any]:
+    from agentd_hooks.remote import commits_on_remote
+
+    address = os.environ.get("PRE_COMMIT_REMOTE_URL") or (arguments[1] if len(arguments) > 1 else push["remote"])
+    return push | {"remote_has": commits_on_remote(push["remote"], address, push["refs"])}
+
+
+def _is_run_by_hand(hook: str) -> bool:
+    """Return whether this is `pre-commit run`, where git is neither committing nor pushing."""
+    from_git = "GIT_INDEX_FILE" if hook == "pre-commit" else "PRE_COMMIT_LOCAL_BRANCH"
+    return "PRE_COMMIT" in os.environ and from_git not in os.environ
+
+
+def _review_by_hand(hook: str) -> int:
+    """The framework passes on a range, but not whether it was given `--all-files` or `--files`."""
+    start, end = os.environ.get("PRE_COMMIT_FROM_REF"), os.environ.get("PRE_COMMIT_TO_REF")
+    if start and end:
+        scope = {"kind": "revision", "revision": f"{start}..{end}"}
+    else:
+        scope = {"kind": "staged" if hook == "pre-commit" else "unpushed"}
+        terminal.say(f"cannot review --all-files or --files, only {scope['kind']} changes or --from-ref A --to-ref B.")
+    try:
+        answer = Prompter(client.connect(locate())).call("review", {"scope": scope})
+    except AgentdError as error:
+        terminal.report(error, "not reviewed: ")
+        return error.exit_code or EXIT_INCOMPLETE
+    terminal.warn(answer)
+    terminal.write(sys.stderr, answer["text"])
+    return int(answer["exit_code"]) or (EXIT_OK if start or answer["value"]["coverage"] else EXIT_INCOMPLETE)
+
+
 def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = False) -> int:
     checks_only = checks_only or _is_set("AGENTD_CHECKS_ONLY")
     try:
@@ -154,10 +187,12 @@ def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = Fals
 def _ask_twice(location: Location, params: dict[str, Any]) -> dict[str, Any]:
     """A daemon that dies is replaced once. What it had finished is not paid for again."""
 
+    max_cost = os.environ.get("AGENTD_MAX_COST") or None
+
     def ask() -> dict[str, Any]:
         connection = client.connect(location, color=terminal.wants_color(sys.stderr))
         framework = os.getppid() if "PRE_COMMIT" in os.environ else None
-        return Prompter(connection).call("gate", {**params, "framework_pid": framework})
+        return Prompter(connection).call("gate", {**params, "framework_pid": framework, "max_cost": max_cost})
 
     try:
         return ask()

@@ -84,6 +84,19 @@ def test_the_commit_stage_reviews_what_is_staged_and_unstaged_edits_survive(user
     assert user.git("show", "HEAD:cart.py").endswith("# Staged.")
 
 
+@pytest.mark.parametrize("stage", ["pre-commit", pytest.param("pre-push", marks=pytest.mark.long)])
+def test_run_by_hand_it_reviews_a_range_and_says_that_it_cannot_review_files(user, stage):
+    adopt(user, [stage], language="system")
+    user.commit({"cart.py": BROKEN_CART})
+    user.push()
+
+    ranged = user.run("pre-commit", "run", "--hook-stage", stage, "--from-ref", "HEAD~", "--to-ref", "HEAD")
+    assert ranged.returncode != 0 and "cart.py:2: high" in ranged.stdout
+
+    everything = user.run("pre-commit", "run", "--hook-stage", stage, "--all-files")
+    assert everything.returncode != 0 and "cannot review --all-files" in everything.stdout
+
+
 @pytest.mark.long
 def test_a_rebase_and_a_commit_each_start_one_background_review(user):
     stages = ["post-commit", "post-rewrite"]
