@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from agentd.git.diff import Entry, FileDiff, changes_between, diff_trees
 from agentd.git.repository import Repository
+from agentd.hashing import digest
 from agentd.review.scope import Change
-from agentd.review.spec import digest
 from agentd.store.ledger import FileEdit
 
 _LATEST_COMMITS = 50
