@@ -43,7 +43,8 @@ async def within_ceiling(client: ClientSession, specs: Sequence[ReviewSpec]) -> 
                 cost += await _estimate(client, spec, counted_readings)
     if not cost or cost <= (ceiling := min(spec.settings.budget.job_usd for spec in specs)):
         return list(specs)
-    text = f"a full review would cost about {dollars(cost)}, and the ceiling is ${ceiling:g}"
+    of_all = f" of all {len(specs):,} refs" if len(specs) > 1 else ""
+    text = f"a full review{of_all} would cost about {dollars(cost)}, and the ceiling is ${ceiling:g}"
     hint = f"To pay for it, run the git command with AGENTD_MAX_COST={math.ceil(cost * _MARGIN)} before it."
     if cost > (day_usd := specs[0].settings.budget.day_usd) - client.spending.today_usd():
         hint += f" Raise budget.dayUsd (${day_usd:g}) too."

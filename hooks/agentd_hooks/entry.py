@@ -186,8 +186,9 @@ def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = Fals
 
 def _ask_twice(location: Location, params: dict[str, Any]) -> dict[str, Any]:
     """A daemon that dies is replaced once. What it had finished is not paid for again."""
-
     max_cost = os.environ.get("AGENTD_MAX_COST") or None
+    if max_cost and not max_cost.replace(".", "", 1).isdecimal():
+        raise UsageError(f"AGENTD_MAX_COST is {max_cost!r}", "Set it to a number of dollars, such as 12 or 4.50.")
 
     def ask() -> dict[str, Any]:
         connection = client.connect(location, color=terminal.wants_color(sys.stderr))

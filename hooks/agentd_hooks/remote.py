@@ -7,11 +7,12 @@ asks, and not the daemon, because only the hook has the push's environment and c
 from __future__ import annotations
 
 import os
-import signal
-import subprocess
-from collections.abc import Iterable
+
+from agentd.errors import AgentdError
+from agentd.paths import run_git
 
 _WAIT_SECONDS = 10
+_MAX_ARGUMENTS = 1000
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "0"}
 
 
@@ -19,22 +20,26 @@ def commits_on_remote(name: str, address: str, refs: list[dict[str, str]]) -> li
     """Give the commits that the remote has beside those that git reported in `refs`, or None if it does not answer."""
     try:
         return [] if _report_is_enough(refs) else _ask(name, address)
-    except (subprocess.SubprocessError, OSError):
+    except (AgentdError, OSError):
         return None
 
 
 def _report_is_enough(refs: list[dict[str, str]]) -> bool:
     """It is in the usual push, which adds to a branch commits that no tracking ref has. That needs no connection."""
-    if not all(ref["remote_id"].strip("0") for ref in refs):
+    if len(refs) > _MAX_ARGUMENTS or not all(ref["remote_id"].strip("0") for ref in refs):
         return False
     outgoing = [*(ref["local_id"] for ref in refs), *(f"^{ref['remote_id']}" for ref in refs)]
-    return _rev_list(outgoing, "--count") == _rev_list(outgoing, "--count", "--not", "--remotes")
+    counting = ["rev-list", "--missing=allow-any", "--count", *outgoing]
+    status, count = run_git([*counting, "--"])  # It fails if the remote is at a commit that this clone lacks.
+    return status == 0 and count == run_git([*counting, "--not", "--remotes", "--"])[1]
 
 
 def _ask(name: str, address: str) -> list[str]:
     listed = _git("ls-remote", "--heads", "--tags", "--", address)
     tips = dict(zip(listed[1::2], listed[::2], strict=True))
-    known = set(_rev_list(tips.values(), "--no-walk"))
+    # Objects that this clone lacks are passed over, and a partial clone does not fetch them.
+    lookup = ("rev-list", "--no-walk", "--missing=allow-any", "--ignore-missing", "--stdin")
+    known = set(_git(*lookup, stdin="".join(f"{tip}\n" for tip in tips.values())))
     moved = {ref.removeprefix("refs/heads/") for ref, tip in tips.items() if tip not in known}
     # Where a branch has moved on since the last fetch, its tracking ref is the last commit of it that this clone has.
     # A fork that was never fetched has no tracking refs, and shares commits with the other remotes.
@@ -46,18 +51,15 @@ def _ask(name: str, address: str) -> list[str]:
     # Nothing shows yet that this is the repository that the tracking refs came from.
     try:
         return _git("fetch", "--negotiate-only", *(f"--negotiation-tip={tip}" for tip in earlier), "--", address)
-    except subprocess.CalledProcessError:  # git 2.39 fails where the two have no commit in common.
+    except AgentdError:  # git 2.39 fails where the two have no commit in common.
         return []
-
-
-def _rev_list(revisions: Iterable[str], *options: str) -> list[str]:
-    """Objects that this clone lacks are passed over, and a partial clone does not fetch them."""
-    lines = "".join(f"{revision}\n" for revision in revisions)
-    return _git("rev-list", "--missing=allow-any", "--ignore-missing", "--stdin", *options, stdin=lines)
 
 
 def _git(*arguments: str, stdin: str = "") -> list[str]:
     """Give the words that git prints. In a session of its own, ssh has no terminal on which to ask for a passphrase."""
+    import signal  # The usual push does not wait for these imports.
+    import subprocess
+
     with subprocess.Popen(
         ["git", *arguments],
         env=os.environ | _NO_PROMPTS,
@@ -68,9 +70,11 @@ def _git(*arguments: str, stdin: str = "") -> list[str]:
     ) as git:
         try:
             output, _ = git.communicate(os.fsencode(stdin), _WAIT_SECONDS)
-        except BaseException:
-            os.killpg(git.pid, signal.SIGKILL)
-            raise
+        except subprocess.TimeoutExpired:
+            raise TimeoutError from None
+        finally:
+            if git.poll() is None:
+                os.killpg(git.pid, signal.SIGKILL)
     if git.returncode:
-        raise subprocess.CalledProcessError(git.returncode, git.args)
+        raise AgentdError(f"git {arguments[0]} failed")
     return [os.fsdecode(word) for word in output.split()]

@@ -39,7 +39,7 @@ def test_a_push_over_the_ceiling_spends_nothing_and_offers_both_ways_on(project,
 
     stopped = project.push("origin", "main", "other")
     assert stopped.returncode != 0 and not model.requests
-    assert "a full review would cost about $" in stopped.stderr and "AGENTD_CHECKS_ONLY=1" in stopped.stderr
+    assert "of all 2 refs would cost about $" in stopped.stderr and "AGENTD_CHECKS_ONLY=1" in stopped.stderr
 
     way_on = {"AGENTD_MAX_COST": re.search(r"AGENTD_MAX_COST=(\d+)", stopped.stderr)[1]}
     assert project.push("origin", "main", "other", **(way_on if pays else {"AGENTD_CHECKS_ONLY": "1"})).returncode == 0
