@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Literal
 
+from agentd import paths
 from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, show
 from agentd.errors import UsageError
 
@@ -75,38 +76,59 @@ def review(
     return call_and_wait("review", params, options)
 
 
-def findings(id: str | None = None, /, *, all: bool = False, format: Format = "text") -> int:
-    """List the open findings, or show one.
+def findings(
+    id: str | None = None,
+    /,
+    *,
+    all: bool = False,
+    here: bool = False,
+    severity: Literal["critical", "high", "medium", "low"] | None = None,
+    path: str | None = None,
+    format: Format = "text",
+) -> int:
+    """List the findings that are open on any branch, this checkout's first, or show one.
 
     Parameters
     ----------
     id
         A finding's id, or the start of it.
     all
-        List fixed and dismissed findings too.
+        List fixed, dismissed and refuted findings too.
+    here
+        List only those that this checkout holds.
+    severity
+        List only those of this severity or a graver one.
+    path
+        List only those in this file or folder.
     """
-    return show(call("findings", {"id": id, "all": all}), format)
+    if path is not None and (root := paths.locate().root):
+        path = os.path.relpath(os.path.realpath(path), os.path.realpath(root))
+    return show(call("findings", {"id": id, "all": all, "here": here, "severity": severity, "path": path}), format)
 
 
-def dismiss(id: str, /, *, reason: str | None = None, format: Format = "text") -> int:
-    """Dismiss a finding, so that it never blocks again.
+def dismiss(id: str, /, *more_ids: str, reason: str | None = None, format: Format = "text") -> int:
+    """Dismiss findings, so that they never block again.
 
     Parameters
     ----------
     id
         A finding's id, or the start of it.
+    more_ids
+        The ids of further findings.
     reason
         Why. Later reviewers of the same work are told, and it is proposed as a note for all others.
     """
-    return show(call("dismiss", {"id": id, "reason": reason}), format)
+    return show(call("dismiss", {"id": id, "more_ids": more_ids, "reason": reason}), format)
 
 
-def restore(id: str, /, *, format: Format = "text") -> int:
-    """Bring a dismissed finding back.
+def restore(id: str, /, *more_ids: str, format: Format = "text") -> int:
+    """Bring back findings that you dismissed, or that a verifier set aside.
 
     Parameters
     ----------
     id
         A finding's id, or the start of it.
+    more_ids
+        The ids of further findings.
     """
-    return show(call("restore", {"id": id}), format)
+    return show(call("restore", {"id": id, "more_ids": more_ids}), format)

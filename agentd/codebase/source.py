@@ -14,6 +14,7 @@ from agentd.encoding import decode
 from agentd.secrets import Secret, find_secrets, holds_credentials, mask, with_known
 
 _WORD = re.compile(r"[\w$]")
+COMMENT = re.compile(r"^\s*(?:#(?!\s*(?:define|if|elif|\[))|//|/\*|\*(?:\s|/|$)|--\s|<!--)|\s(?:#|//)\s")
 
 
 def is_binary(data: bytes) -> bool:
@@ -117,3 +118,7 @@ class Source:
                     break
             start = text.find(name, end)
         return found
+
+
+def is_comment(line: str) -> bool:
+    return bool(line.strip() and COMMENT.match(line))

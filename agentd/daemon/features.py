@@ -56,9 +56,10 @@ FEATURES = (
         methods={
             "findings": (protocol.FindingsRequest, "methods.findings"),
             "dismiss": (protocol.DismissRequest, "methods.dismiss"),
-            "restore": (protocol.ById, "methods.restore"),
+            "restore": (protocol.RestoreRequest, "methods.restore"),
         },
-        on_gc="methods.close_findings_of_deleted_branches",
+        recover="migration.migrate",
+        prune="listing.prune",
     ),
     Feature(
         package="edits",

@@ -119,7 +119,7 @@ async def _with_proofs(
     tree = unchanged = context.repository.tree(proposal.head)
     for tracked in findings:
         name, proof = tracked.finding.id, tracked.finding.proof
-        if tracked.finding.rule == "secret" and not tracked.snapshot:
+        if tracked.finding.rule == "secret" and tracked.finding.commit:
             notes.append(f"A commit still holds the secret of {name}: amend that commit with this fix, or revoke it.")
         if proof is None:
             if keep_test:

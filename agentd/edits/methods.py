@@ -10,7 +10,9 @@ from agentd.codebase.source import Source
 from agentd.edits import conversations, fixes, prompts
 from agentd.edits.author import Author
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
-from agentd.findings.standing import blocks, by_severity, still_there
+from agentd.findings.listing import fixable_in, versions_of
+from agentd.findings.standing import blocks
+from agentd.findings.versions import Version
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
@@ -89,12 +91,13 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
 async def fix(client: ClientSession, request: FixRequest) -> Answer[EditResult | AgentResult]:
     store = client.daemon.store
     if request.ids is None:
-        branch = await asyncio.to_thread(client.checkout.branch)
-        chosen = sorted((f for f in store.findings() if f.branch == branch), key=lambda f: by_severity(f.finding))
+        files, *_ = await asyncio.to_thread(versions_of, client.daemon.repository, client.checkout, request.buffers)
+        stored = [tracked for tracked in store.findings() if tracked.finding.state == "open"]
+        chosen = await asyncio.to_thread(fixable_in, files, stored)
     else:
         chosen = list({each.finding.id: each for each in map(store.finding, request.ids)}.values())
     if not chosen:
-        text = "This branch has no open findings."
+        text = "Your files hold no open finding that an edit could fix."
         return Answer(value=AgentResult(**dict(job_result(None, None)), result=text, proposal=None), text=text)
     job = (
         None
@@ -181,10 +184,10 @@ def _start_fix(
     async def work(job_agents: JobAgents) -> Outcome | None:
         try:
             base = await asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers)
-            present = [now for each in chosen if (now := still_there(each, daemon.repository, base))]
+            present = await asyncio.to_thread(fixable_in, Version(daemon.repository, base), chosen)
             gone = [name for name in ids if all(each.finding.id != name for each in present)]
             if gone and (request.ids or not present):
-                hint = "Check out its branch, or run `agentd review` to close it."
+                hint = "`agentd findings ID` says where it is. A secret in a commit needs that commit rewritten."
                 raise UsageError(
                     f"the code of {', '.join(gone)} is not in your files, or is under a Read deny rule", hint
                 )

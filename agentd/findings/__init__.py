@@ -1,1 +1,5 @@
-"""The findings that reviews have stored: where their code is, and how they are listed and dismissed."""
+"""Which findings a version of the project holds.
+
+A finding belongs to code and not to a branch. `traces` recognises code in a file, `versions` decides from that whether
+a commit holds a finding, `evidence` records what a review saw, and `listing` asks about every branch.
+"""

@@ -4,16 +4,27 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from agentd.errors import AgentdError, UsageError
-from agentd.findings.render import finding_rows
-from agentd.findings.standing import by_severity
+from agentd.findings.listing import list_findings
+from agentd.findings.render import finding_rows, findings_table, whereabouts
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.jobs.session import ClientSession
 from agentd.memory.citations import recorded
 from agentd.memory.notes import headline
 from agentd.memory.store import memory_of
-from agentd.protocol import Answer, ById, Citation, DismissedFinding, DismissRequest, Finding, FindingsRequest, Note
+from agentd.protocol import (
+    SEVERITIES,
+    Answer,
+    Citation,
+    DismissedFinding,
+    DismissRequest,
+    Finding,
+    FindingsRequest,
+    Note,
+    RestoreRequest,
+)
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.terminal import one_line
@@ -22,62 +33,82 @@ _MAX_REASON_CHARS = 10_000
 
 
 async def findings(client: ClientSession, request: FindingsRequest) -> Answer[Finding | list[Finding]]:
-    store = client.daemon.store
+    daemon = client.daemon
     if request.id is not None:
-        finding = store.finding(request.id).finding
-        return Answer(value=finding, text="\n".join(finding_rows(finding, client.style)))
-    listed = sorted(store.findings(only_open=not request.all), key=lambda each: by_severity(each.finding))
-    rows = [
-        (
-            each.finding.id,
-            each.finding.severity,
-            *([each.finding.state] if request.all else []),
-            each.branch.removeprefix("refs/heads/"),
-            f"{each.finding.path}:{each.finding.line}",
-            each.finding.title,
-        )
-        for each in listed
+        [finding] = await list_findings(daemon, client.checkout, [daemon.store.finding(request.id)])
+        return Answer(value=finding, text="\n".join([*finding_rows(finding, client.style), *whereabouts(finding)]))
+    stored = [tracked for tracked in daemon.store.findings() if request.all or tracked.finding.state == "open"]
+    listed = [
+        finding for finding in await list_findings(daemon, client.checkout, stored) if _is_wanted(finding, request)
     ]
-    heading = ("ID", "SEVERITY", *(["STATE"] if request.all else []), "BRANCH", "PLACE", "TITLE")
-    text = client.style.table(heading, rows) if rows else f"No {'' if request.all else 'open '}findings."
-    return Answer(value=[each.finding for each in listed], text=text)
+    is_filtered = request.here or request.severity or request.path
+    nothing = f"No {'' if request.all else 'open '}findings{' match' if is_filtered else ''}."
+    return Answer(
+        value=listed, text=findings_table(listed, client.style, with_state=request.all) if listed else nothing
+    )
 
 
-async def dismiss(client: ClientSession, request: DismissRequest) -> Answer[DismissedFinding]:
+def _is_wanted(finding: Finding, request: FindingsRequest) -> bool:
+    folder = PurePosixPath(request.path or ".")
+    return (
+        (request.all or finding.state == "open")
+        and (finding.here or not request.here)
+        and SEVERITIES.index(finding.severity) <= SEVERITIES.index(request.severity or SEVERITIES[-1])
+        and PurePosixPath(finding.path).is_relative_to(folder)
+    )
+
+
+async def dismiss(client: ClientSession, request: DismissRequest) -> Answer[DismissedFinding | list[DismissedFinding]]:
     if len(request.reason or "") > _MAX_REASON_CHARS:
         raise UsageError(f"the reason is over {_MAX_REASON_CHARS:,} characters", "Shorten it.")
-    tracked = client.daemon.store.finding(request.id)
-    reason = mask(request.reason) if request.reason else tracked.finding.reason
-    tracked = tracked.with_finding(state="dismissed", reason=reason)
-    client.daemon.store.save_decision(tracked)
-    finding = tracked.finding
-    text = f"Dismissed {finding.id}: {one_line(finding.title)}\n`agentd restore {finding.id}` brings it back."
-    note, warnings = None, []
-    if (request.reason or "").strip():
-        try:
-            note = await asyncio.to_thread(_propose, client, tracked)
-        except AgentdError as error:
-            warnings = [f"the reason did not become a note: {error.in_full}"]
-    proposed = note.id if note and note.state == "proposed" else None
-    if proposed:
-        text += f"\nYour reason is proposed as a note. `agentd memory accept {proposed}` gives it to later reviews."
-    return Answer(value=DismissedFinding(**dict(finding), note=proposed), text=text, warnings=warnings)
+    dismissed, rows, warnings = [], [], []
+    for tracked in _named(client, request):
+        reason = mask(request.reason) if request.reason else tracked.finding.reason
+        tracked = tracked.with_finding(state="dismissed", reason=reason)
+        client.daemon.store.save_decision(tracked)
+        finding, note = tracked.finding, None
+        rows.append(f"Dismissed {finding.id}: {one_line(finding.title)}")
+        if (request.reason or "").strip():
+            try:
+                note = await asyncio.to_thread(_propose, client, tracked)
+            except AgentdError as error:
+                warnings.append(f"the reason did not become a note: {error.in_full}")
+        dismissed.append(DismissedFinding(**dict(finding), note=note.id if note and note.state == "proposed" else None))
+    ids = " ".join(finding.id for finding in dismissed)
+    rows.append(f"`agentd restore {ids}` brings {'them' if len(dismissed) > 1 else 'it'} back.")
+    if notes := " ".join(finding.note for finding in dismissed if finding.note):
+        rows.append(f"Your reason is proposed as a note. `agentd memory accept {notes}` gives it to later reviews.")
+    return Answer(value=dismissed if request.more_ids else dismissed[0], text="\n".join(rows), warnings=warnings)
 
 
-async def restore(client: ClientSession, request: ById) -> Answer[Finding]:
-    tracked = client.daemon.store.finding(request.id)
-    if tracked.finding.state != "dismissed":
-        return Answer(value=tracked.finding, text=f"{tracked.finding.id} is not dismissed.")
-    tracked = tracked.with_finding(state="open", reason=None)
-    client.daemon.store.save_decision(tracked)
-    finding = tracked.finding
-    rows = [f"Restored {finding.id}: {one_line(finding.title)}"]
-    for note in await asyncio.to_thread(memory_of(client).withdraw, finding.id):
-        rows.append(f"Note {note.id} is withdrawn from the inbox.")
-    for note in await asyncio.to_thread(memory_of(client).accepted):
-        if note.finding == finding.id:
-            rows.append(f"The note that you accepted still applies. `agentd memory forget {note.id}` deletes it.")
-    return Answer(value=finding, text="\n".join(rows))
+async def restore(client: ClientSession, request: RestoreRequest) -> Answer[Finding | list[Finding]]:
+    """Reopen what the user had dismissed, or what a verifier or an advocate had set aside."""
+    memory, restored, rows = memory_of(client), [], []
+    for tracked in _named(client, request):
+        finding = tracked.finding
+        if finding.state == "open":
+            rows.append(f"{finding.id} is not dismissed.")
+        else:
+            overruled = tracked.overruled or finding.state == "refuted"
+            tracked = tracked.with_finding(state="open", reason=None).model_copy(update={"overruled": overruled})
+            client.daemon.store.save_decision(tracked)
+            rows.append(f"Restored {finding.id}: {one_line(finding.title)}")
+            for note in await asyncio.to_thread(memory.withdraw, finding.id):
+                rows.append(f"Note {note.id} is withdrawn from the inbox.")
+            for note in await asyncio.to_thread(memory.accepted):
+                if note.finding == finding.id:
+                    rows.append(
+                        f"The note that you accepted still applies. `agentd memory forget {note.id}` deletes it."
+                    )
+        restored.append(tracked)
+    listed = await list_findings(client.daemon, client.checkout, restored)
+    return Answer(value=listed if request.more_ids else listed[0], text="\n".join(rows))
+
+
+def _named(client: ClientSession, request: RestoreRequest) -> list[Tracked]:
+    """All are looked up before any is changed, so that one wrong id changes nothing."""
+    named = map(client.daemon.store.finding, [request.id, *request.more_ids])
+    return list({tracked.finding.id: tracked for tracked in named}.values())
 
 
 def _propose(client: ClientSession, tracked: Tracked) -> Note:
@@ -90,13 +121,3 @@ def _propose(client: ClientSession, tracked: Tracked) -> Note:
     memory.withdraw(finding.id)
     text = f"Dismissed: {headline(finding.title)}\n\n{finding.reason}"
     return memory.propose("decision", "", text, [cited], "dismissal", finding.id)
-
-
-async def close_findings_of_deleted_branches(client: ClientSession) -> dict[str, int]:
-    store, git = client.daemon.store, client.daemon.repository.git
-    refs = await asyncio.to_thread(git.text, "for-each-ref", "--format=%(refname)", "refs/heads")
-    branches = {*refs.split("\n"), client.checkout.branch()}
-    on_branches = [tracked for tracked in store.findings() if tracked.branch.startswith("refs/heads/")]
-    closed = [tracked.with_finding(state="fixed") for tracked in on_branches if tracked.branch not in branches]
-    store.save_findings(closed)
-    return {"findings": len(closed)}

@@ -1,14 +1,15 @@
-"""One finding as the terminal shows it."""
+"""Findings as the terminal shows them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from agentd.protocol import Finding
 from agentd.style import Style
 from agentd.terminal import one_line, visible
 
 _PROOF_LINES = 15
+_NAMED_BRANCHES = 2
 _SEVERITY_COLORS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
 
 
@@ -36,14 +37,16 @@ def finding_rows(found: Finding, style: Style) -> Iterator[str]:
     if found.unproven and found.evidence != "proven":
         yield from style.paragraph(f"Not proven: {found.unproven}", "    ")
         yield f"    To try again: agentd prove {found.id}"
-    if found.state == "dismissed" and found.reason:
-        yield from style.paragraph(f"Dismissed: {found.reason}", "    ")
+    if found.state in ("dismissed", "refuted") and found.reason:
+        yield from style.paragraph(f"{found.state.capitalize()}: {found.reason}", "    ")
+    elif found.changed and found.state == "open":
+        yield "    This code has changed since the finding was made, and no reviewer has cleared it."
 
 
 def finding_headline(found: Finding, style: Style) -> str:
     severity = style.colored(_SEVERITY_COLORS[found.severity], found.severity)
     tags = [found.id, "check" if found.source == "check" and not found.proof else found.evidence]
-    tags += [found.state] if found.state != "open" else []
+    tags += [found.state] if found.state != "open" else ["changed"] if found.changed else []
     place = style.bold(f"{one_line(found.path)}:{found.line}")
     return f"{place}: {severity}: {style.bold(one_line(found.title))} {style.dim('[' + ', '.join(tags) + ']')}"
 
@@ -56,3 +59,34 @@ def disagreement_rows(found: Finding, style: Style) -> Iterator[str]:
             said = f"{held.by} says {held.severity or 'no defect'}: {one_line(held.claim)}{cites}"
             yield from style.paragraph(said, "      ")
         yield from style.paragraph(f"Better supported: {each.better_supported} ({each.why}).", "      ")
+
+
+def whereabouts(finding: Finding) -> Iterator[str]:
+    if finding.commit:
+        yield f"    Introduced by commit {finding.commit[:10]}."
+    if finding.state == "open":
+        yield f"    Open on: {one_line(_places(finding, limit=None))}"
+
+
+def findings_table(findings: Sequence[Finding], style: Style, *, with_state: bool) -> str:
+    heading = ("ID", "SEVERITY", *(["STATE"] if with_state else []), "BRANCHES", "PLACE", "TITLE")
+    rows = [
+        (
+            finding.id,
+            finding.severity,
+            *([finding.state] if with_state else []),
+            "-" if finding.state == "fixed" else _places(finding, limit=_NAMED_BRANCHES),
+            f"{finding.path}:{finding.line}",
+            f"{finding.title} (changed since it was reviewed)" if finding.changed else finding.title,
+        )
+        for finding in findings
+    ]
+    return style.table(heading, rows)
+
+
+def _places(finding: Finding, *, limit: int | None) -> str:
+    if not finding.branches:
+        return "(no branch)" if finding.commit else "(uncommitted)"
+    named = finding.branches[:limit]
+    more = len(finding.branches) - len(named)
+    return ", ".join(named) + (f" +{more}" if more else "")

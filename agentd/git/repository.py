@@ -15,11 +15,13 @@ import git
 from agentd.git.objects import ObjectStore
 from agentd.git.run import Git, GitError
 
+PRIVATE_COMMIT_TIME = 946684800
+
 # A fixed author and date give the same tree and parents the same commit id.
 _IDENTITY = {
     f"GIT_{role}_{key}": value
     for role in ("AUTHOR", "COMMITTER")
-    for key, value in (("NAME", "agentd"), ("EMAIL", "agentd@localhost"), ("DATE", "946684800 +0000"))
+    for key, value in (("NAME", "agentd"), ("EMAIL", "agentd@localhost"), ("DATE", f"{PRIVATE_COMMIT_TIME} +0000"))
 }
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from agentd.errors import AgentdError
+from agentd.findings.listing import list_findings
 from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.teams import view_methods as team_views
@@ -25,12 +26,25 @@ async def watch(client: ClientSession, _: Nothing) -> Answer[None]:
     """Never answers. It does not count as work, so it keeps no old daemon from retiring."""
     daemon, changed = client.daemon, asyncio.Event()
 
-    def send_findings(findings: Sequence[Tracked]) -> None:
-        client.push("update", Update(findings=[each.finding for each in findings]))
+    saved: set[str] = set()
+
+    def note_findings(findings: Sequence[Tracked]) -> None:
+        saved.update(tracked.finding.id for tracked in findings)
+        changed.set()
+
+    async def send_findings(ids: Iterable[str]) -> None:
+        if listed := await list_findings(daemon, client.checkout, list(filter(None, map(daemon.store.known, ids)))):
+            client.push("update", Update(findings=listed))
 
     shown = _overview(client)
-    client.push("update", Update(findings=[each.finding for each in daemon.store.findings()], overview=shown))
-    daemon.store.on_findings.add(send_findings)
+    client.push(
+        "update",
+        Update(
+            findings=[finding for finding in await list_findings(daemon, client.checkout) if finding.state == "open"],
+            overview=shown,
+        ),
+    )
+    daemon.store.on_findings.add(note_findings)
     daemon.watchers.add(changed)
     # Apart from the overview, which must not wait for a lock on a team's files.
     teams = asyncio.create_task(team_views.inform_editor(client))
@@ -42,12 +56,14 @@ async def watch(client: ClientSession, _: Nothing) -> Answer[None]:
                 await asyncio.sleep(_GATHER_SECONDS)
             if changed.is_set() or branch != _branch(client):
                 changed.clear()
-                branch = _branch(client)
+                branch, ids = _branch(client), list(saved)
+                saved.clear()
+                await send_findings(ids)
                 if (now := _overview(client)) != shown:
                     client.push("update", Update(overview=(shown := now)))
     finally:
         teams.cancel()
-        daemon.store.on_findings.discard(send_findings)
+        daemon.store.on_findings.discard(note_findings)
         daemon.watchers.discard(changed)
 
 

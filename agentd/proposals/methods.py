@@ -8,7 +8,7 @@ import re
 from agentd.jobs.session import ClientSession
 from agentd.proposals import render
 from agentd.proposals.applier import applier_of, expect
-from agentd.proposals.proposals import patch, ref, sides, whole_patch
+from agentd.proposals.proposals import patch, sides, whole_patch
 from agentd.proposals.retention import free_objects
 from agentd.protocol import Answer, ApplyRequest, ById, Proposal, ProposalsRequest, TransferRequest
 from agentd.protocol.results import (
@@ -92,8 +92,6 @@ async def take_back(client: ClientSession, request: TransferRequest) -> Answer[N
 async def discard(client: ClientSession, request: ById) -> Answer[Proposal]:
     kept = client.daemon.proposals
     proposal = kept.save(expect(kept.find(request.id), "ready", "discarded"), state="discarded")
-    store = client.daemon.store
-    store.save_findings(f.with_finding(state="fixed") for f in store.findings() if f.proposal_ref == ref(proposal))
     free_objects(client.daemon)
     return Answer(value=proposal, text=f"Discarded {proposal.id}.")
 

@@ -24,11 +24,6 @@ def draft(kind: Literal["edit", "fix", "run"], title: str, base: str) -> Proposa
     return Proposal(id=f"p{os.urandom(3).hex()}", kind=kind, title=title, base=base, head=base)
 
 
-def ref(proposal: Proposal) -> str:
-    """The name by which a stored finding refers to the proposal. It is no ref in any repository."""
-    return f"refs/agentd/proposals/{proposal.id}"
-
-
 def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal:
     """The proposal as it is with these files."""
     unchanged = tree == repository.tree(proposal.base)

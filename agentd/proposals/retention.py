@@ -39,10 +39,9 @@ def free_objects(daemon: DaemonState) -> int:
         if proposal.state in (*_WAITING, "applied"):
             unconfirmed = kept.unconfirmed(proposal.id)
             commits += [proposal.base, proposal.head, proposal.landed, unconfirmed.landed if unconfirmed else None]
-    findings = store.findings(only_open=False)
+    findings = store.findings()
     commits += [tracked.finding.proof.commit for tracked in findings if tracked.finding.proof]
-    unfixed = [tracked for tracked in findings if tracked.finding.state != "fixed"]
-    reviewed = {tree for tracked in unfixed for tree in (tracked.base, tracked.tree)}
+    reviewed = {tree for tracked in findings for tree in (tracked.base, tracked.tree)}
     freed = repository.objects.retain([*repository.with_parents(filter(None, commits)), *filter(None, reviewed)])
     if freed:
         repository.close()  # Its reader still has the deleted packs open.

@@ -10,7 +10,7 @@ Severity = Literal["critical", "high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 Depth = Literal["auto", "checks", "quick", "standard", "deep"]
 Evidence = Literal["reported", "verified", "proven"]
-FindingState = Literal["open", "fixed", "dismissed"]
+FindingState = Literal["open", "fixed", "dismissed", "refuted"]
 JobState = Literal["queued", "running", "deferred", "complete", "incomplete", "cancelled", "superseded", "interrupted"]
 ModelErrorCause = Literal[
     "rate_limit", "server", "connection", "credentials", "spend_cap", "overflow", "thinking", "request"

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from agentd.protocol.basics import Data
+from agentd.protocol.basics import Data, Severity
 from agentd.protocol.edits import Response
 
 
@@ -166,9 +166,19 @@ class EnvironmentRequest(Data):
 class FindingsRequest(Data):
     id: str | None = None
     all: bool = False
+    here: bool = False
+    severity: Severity | None = None
+    """The least severity to list."""
+    path: str | None = None
+    """A file or a folder, from the repository's root."""
 
 
-class DismissRequest(ById):
+class RestoreRequest(ById):
+    more_ids: list[str] = []
+    """With any of these, the answer is a list."""
+
+
+class DismissRequest(RestoreRequest):
     reason: str | None = None
 
 

@@ -90,6 +90,14 @@ class Finding(Data):
     disagreements: list[Disagreement] = []
     unproven: str | None = None
     """Why a deep review's attempt at proof came to nothing."""
+    commit: str | None = None
+    """The commit that introduced it, or None while it is not committed."""
+    branches: list[str] = []
+    """The branches on which it is open. A review's result names only the branch that was reviewed."""
+    changed: bool = False
+    """Whether its code, or the function around that, has been edited since a model judged it."""
+    here: bool = True
+    """Whether the checkout that asked holds it, in HEAD or in its files."""
 
 
 class DismissedFinding(Finding):

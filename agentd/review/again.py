@@ -6,6 +6,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from agentd.findings.evidence import cleared
+from agentd.findings.versions import Version
 from agentd.jobs.context import JobContext
 from agentd.protocol import Depth, Finding, Outcome, ReviewRequest, Uncommitted
 from agentd.review.run import Result, ReviewRun
@@ -46,6 +48,10 @@ async def review_again(context: JobContext, base: str, head: str, fixing: Sequen
     unread = not any(each.read == "full" for each in result.coverage)
     if unread and not failure and any(each.finding.source == "model" for each in fixing):
         failure = Outcome(kind="unusable", text="the fix changes only files that reviews skip, so nothing confirms it")
+    if failure is None:
+        fixed = Version(repository, head)
+        known = [context.store.known(tracked.finding.id) for tracked in fixing if tracked.finding.id not in remaining]
+        context.store.save_findings(cleared(found, fixed) for found in fixed.holding(list(filter(None, known))))
     return SecondReview(list(remaining.values()), [each for each in found if each.id not in remaining], failure)
 
 

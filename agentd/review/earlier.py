@@ -1,53 +1,79 @@
-"""What the stored findings of earlier reviews mean for this change."""
+"""The findings of earlier reviews that a change touches, and what its review settles about them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from agentd.hashing import digest
-from agentd.review.files import ChangedFile
-from agentd.review.findings import Tracker
+from agentd.findings.evidence import cleared
+from agentd.findings.listing import touched_by
+from agentd.findings.versions import Found, Version
+from agentd.git.repository import Repository
+from agentd.protocol import Finding
+from agentd.review.spec import ReviewSpec
 from agentd.store.records import Tracked
+from agentd.store.store import Store
 
 
 @dataclass(frozen=True)
 class Earlier:
-    now: Tracked
-    """On the lines that its code has now."""
-    standing: Literal["open", "dismissed", "fixed", "pushed"]
-    """`pushed` is open too, but belongs to work before this change, and so does not block it."""
-    untouched: bool
-    """Whether the function around it is as it was. If so, it holds until a reviewer says that it is fixed."""
+    found: Found
+    finding: Finding
+    """The finding on the lines that its code has at the head of the change."""
+    standing: Literal["open", "pushed", "dismissed", "refuted"]
+    """A `pushed` finding is open too, but the base of the change holds it, and so it does not block."""
 
-
-def earlier_findings(stored: Iterable[Tracked], changed: Collection[str], tracker: Tracker) -> Iterator[Earlier]:
-    """The model's findings that concern the changed files, and whose code is still there."""
-    for old in stored:
-        if old.finding.source == "check" or not any(map(changed.__contains__, map(tracker.renamed, old.causes))):
-            continue
-        if (now := tracker.moved(old)) is None:
-            continue
-        # Code that this change adds is its own on any branch. Other code takes the same line of work.
-        added = not old.finding.removed and not tracker.was_in_base(old)
-        if added or tracker.is_same_work(old):
-            state = old.finding.state
-            pushed = state == "open" and not added and not tracker.has_same_base(old)
-            yield Earlier(now, "pushed" if pushed else state, now.surroundings == old.surroundings)
-
-
-def changed_lines(files: Iterable[ChangedFile]) -> list[str]:
-    """A short digest of each line that the files add or remove."""
-    sides = (
-        (file, side, numbers) for file in files for side, numbers in ((file.new, file.added), (file.old, file.removed))
-    )
-    return sorted(
-        {
-            digest(side is file.new, text)[:8]
-            for file, side, numbers in sides
-            if side
-            for n in numbers
-            for text in side.lines[n - 1 : n]
+    @property
+    def edited_paths(self) -> set[str]:
+        """The files in which the finding's own code, or the code that caused it, has been edited."""
+        pairs = zip(
+            (self.found.sighting.trace, *self.found.sighting.causes),
+            (self.found.place, *self.found.causes),
+            strict=True,
+        )
+        return {
+            place.path if place else trace.path
+            for trace, place in pairs
+            if place is None or place.condition in ("edited", "restored")
         }
-    )
+
+
+class EarlierFindings:
+    """It reads and writes the store, so use it from the event loop only."""
+
+    def __init__(self, spec: ReviewSpec, repository: Repository, store: Store) -> None:
+        change, self._store = spec.change, store
+        commits = [change.head, *(commit.id for commit in change.commits)]
+        touched, self.changed_paths = touched_by(store, repository, spec.base_tree, spec.head_tree, commits)
+        paths = set(self.changed_paths)
+        self.head = Version(repository, change.head, moves_within=paths)
+        self._base = Version(repository, change.base or spec.base_tree, moves_within=paths)
+        self._ids = [tracked.finding.id for tracked in touched]
+
+    def standing(self) -> list[Earlier]:
+        """Return those that the head of the change holds, by the store as it is now."""
+        held = self.head.holding([tracked for name in self._ids if (tracked := self._store.known(name))])
+        in_base = {found.tracked.finding.id for found in self._base.holding([found.tracked for found in held])}
+        earlier = []
+        for found in held:
+            state, is_pushed = found.tracked.finding.state, found.tracked.finding.id in in_base
+            if state in ("dismissed", "refuted"):
+                earlier.append(Earlier(found, self.head.shown(found), state))
+            elif found.condition == "restored" and not is_pushed:
+                self.clear(found.tracked.finding.id)  # The change itself has taken back the code that it had added.
+            else:
+                earlier.append(Earlier(found, self.head.shown(found), "pushed" if is_pushed else "open"))
+        return earlier
+
+    def clear(self, name: str, read: Collection[str] = ()) -> None:
+        """Record that a finding does not hold at the head of the change. `read` are the files that showed it."""
+        known = self._store.known(name)
+        if known and (found := self.head.locate(known)) and not self.head.clearings_of(found):
+            self._store.save_findings([cleared(found, self.head, read)])
+
+    def was_cleared_since(self, reported: Tracked) -> bool:
+        """Tell whether a reviewer has cleared a finding at this head since the report, which may be a stored one."""
+        known = self._store.known(reported.finding.id)
+        found = self.head.locate(known) if known and known.clearings else None
+        return any(clearing.time > reported.reported for clearing in self.head.clearings_of(found)) if found else False

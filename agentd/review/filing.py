@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentd.errors import UsageError
-from agentd.findings.standing import still_there
+from agentd.findings.evidence import introducing_commit, reopened, with_sighting
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.invalid import validation_text
@@ -62,12 +62,9 @@ class Filer:
         placed = (self._read(each, self._tracker(commit)) for each in reported)
         return [each for each in placed if isinstance(each, Unplaced)]
 
-    def file(self, reported: list[Any], commit: str, *, proposal_ref: str = "", verified: bool = False) -> Filed:
-        """Safe to repeat. If `commit` is a proposal's head, give `edits.proposals.ref` of that proposal.
-
-        `verified` says that a second agent confirmed them.
-        """
-        tracker, head = self._tracker(commit), self._checkout.resolve("HEAD")
+    def file(self, reported: list[Any], commit: str, *, verified: bool = False) -> Filed:
+        """This is safe to repeat. `verified` says that a second agent confirmed them."""
+        tracker = self._tracker(commit)
         findings: dict[str, Finding] = {}
         unplaced = []
         for each in reported:
@@ -76,11 +73,20 @@ class Filer:
             elif tracked := tracker.from_report(finding):
                 known = self._store.known(tracked.finding.id)
                 # One that a review found goes on blocking, so its record stays.
-                if known is None or known.finding.state == "fixed":
-                    committed = bool(head and still_there(tracked, self._repository, head))
-                    facts = {"snapshot": not committed, "proposal_ref": "" if committed else proposal_ref}
-                    tracked = tracked.with_finding(evidence="verified" if verified else "reported")
-                    self._store.save_findings([known := tracked.model_copy(update=facts)])
+                is_dismissed = known is not None and known.finding.state == "dismissed"
+                if known is None or not (
+                    is_dismissed or (known.finding.state == "open" and tracker.head.holding([known]))
+                ):
+                    sighting = tracked.sightings[0]
+                    facts = {
+                        "evidence": "verified" if verified else "reported",
+                        "commit": introducing_commit(self._repository, sighting),
+                    }
+                    tracked = tracked.with_finding(**facts)
+                    if known:
+                        earlier = {"sightings": known.sightings, "clearings": known.clearings}
+                        tracked = with_sighting(reopened(tracked.model_copy(update=earlier), tracker.head), sighting)
+                    self._store.save_findings([known := tracked])
                 findings[known.finding.id] = known.finding
         dismissed = [each for each in findings.values() if each.state == "dismissed"]
         return Filed([each for each in findings.values() if each.state == "open"], dismissed, unplaced)

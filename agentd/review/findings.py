@@ -1,7 +1,8 @@
-"""Make findings about one change, give them lasting ids, and move earlier ones to where their code is now."""
+"""Make findings about one change, and give them lasting ids."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from copy import copy
 from difflib import SequenceMatcher
@@ -9,34 +10,25 @@ from itertools import count
 from typing import NamedTuple
 
 from agentd.codebase.source import Source, is_binary
-from agentd.findings.anchor import anchor_at, copies_in, find_quote, follow
+from agentd.findings.evidence import Difference, sighted_again
+from agentd.findings.traces import FileText
+from agentd.findings.versions import Version, at_lines
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.hashing import digest
-from agentd.protocol import SEVERITIES, Excerpt, Finding, Severity
+from agentd.protocol import SEVERITIES, Finding, Severity
 from agentd.review import listing
 from agentd.review.checks import Hit
 from agentd.review.files import ChangedFile
+from agentd.review.quotes import find_quote
 from agentd.review.scope import Change
 from agentd.review.spec import ReviewSpec
-from agentd.review.symbols import is_comment
 from agentd.secrets import mask
-from agentd.store.records import Tracked
+from agentd.store.records import Sighting, Tracked, path_key
 from agentd.store.store import Store
 
-_EXCERPT_CONTEXT = 2
-_EXCERPT_LINES = 12
-_EXCERPT_CHARS = 200
-_MAX_QUOTE_CHARS = 8000
-_SURROUNDING_LINES = 10
 _SAME_TITLE = 0.6
-
-
-def surroundings(source: Source, lines: range, reach: int = _SURROUNDING_LINES) -> list[str]:
-    """The function that holds the lines or, outside any, the lines nearby."""
-    function = next((each for each in reversed(source.enclosing(lines.start)) if each.kind == "function"), None)
-    first, last = (function.start, function.end) if function else (lines.start - reach, lines.stop - 1 + reach)
-    return source.lines[max(first, 1) - 1 : last]
+_NEAR_LINES = 20
 
 
 class ReviewedTrees(NamedTuple):
@@ -55,7 +47,8 @@ class Tracker:
         self._repository = repository
         self._store = store
         self._files = {file.path: file for file in files}
-        self._renamed = {file.diff.old.path: file.path for file in files if file.diff.old}
+        self._difference = Difference(repository, spec.change.base, spec.change.head)
+        self.head = Version(repository, spec.change.head, moves_within=self._files)
         self._sources: dict[str, Source | None] = {file.path: file.new for file in files if file.new}
         self._named: dict[str, Tracked] = {}
 
@@ -74,27 +67,6 @@ class Tracker:
             self._sources[path] = None if data is None or is_binary(data) else Source(path, data)
         return self._sources[path]
 
-    def renamed(self, path: str) -> str:
-        return self._renamed.get(path, path)
-
-    def was_in_base(self, tracked: Tracked) -> bool:
-        """Whether the base held the finding's code at least as often as the file did when it was found."""
-        data = self._repository.file(self._spec.base_tree, tracked.finding.path, MAX_FILE_BYTES)
-        return (
-            data is not None and copies_in(Source(tracked.finding.path, data), tracked.anchor) >= tracked.anchor.copies
-        )
-
-    def has_same_base(self, tracked: Tracked) -> bool:
-        return tracked.base == self._spec.base_tree
-
-    def is_same_work(self, tracked: Tracked) -> bool:
-        """Found on this branch, on a commit that it holds, or on a branch that has since been renamed or deleted."""
-        spec = self._spec
-        if tracked.branch == spec.change.branch or tracked.tree in (each.tree for each in spec.change.commits):
-            return True
-        gone = tracked.branch.startswith("refs/heads/") and self._repository.info(tracked.branch) is None
-        return gone and tracked.finding.state == "open"
-
     def has(self, path: str) -> bool:
         return path in self._files or self.source(path) is not None
 
@@ -111,7 +83,10 @@ class Tracker:
             source="check",
             rule=hit.rule,
         )
-        return self.identified(self._placed(finding, hit.source, range(hit.line, hit.end_line + 1)))
+        lines, text = range(hit.line, hit.end_line + 1), self.head.text(hit.source.path)
+        if text and text.source.data == hit.source.data:
+            return self.identified(self._placed(finding, hit.source, lines))
+        return self.identified(self._tracked(at_lines(finding, hit.source, lines), self._in_history(hit.source, lines)))
 
     def from_report(self, finding: Finding) -> Tracked | None:
         placed = self.placed(finding)
@@ -132,82 +107,103 @@ class Tracker:
         return self._placed(finding, source, kept) if source and kept else None
 
     def moved(self, tracked: Tracked) -> Tracked | None:
-        """An earlier finding on the lines that its code has now, or None if that code is gone."""
-        finding = tracked.finding
-        finding = finding.model_copy(update={"path": self.renamed(finding.path)})
-        file = self._files.get(finding.path)
-        if finding.removed and not self._files:  # Without the diff, it stands for as long as nothing was put back.
-            now = self.source(finding.path)
-            still_gone = self.has_same_base(tracked) and not (now and follow(tracked.anchor, now))
-            return tracked if still_gone else None
-        source = (file and file.old) if finding.removed else self.source(finding.path)
-        lines = source and follow(tracked.anchor, source)
-        if not (source and lines):
+        """Return a finding of a stored reading on the lines that its code has now, or None if that has changed."""
+        found = self.head.locate(tracked)
+        if found is None or found.condition not in ("same", "nearby"):
             return None
-        if file and finding.removed:
-            placed = self._removed(finding, file, source, lines) if file.removed.intersection(lines) else None
-        else:
-            placed = self._placed(finding, source, lines)
-        kept = {"causes": list(map(self.renamed, tracked.causes)), "cause_lines": tracked.cause_lines}
-        return placed and placed.model_copy(update={**kept, "refuted": tracked.refuted})
+        # The reading is reused only while the functions around its changed lines are as they were.
+        finding = self.head.shown(found).model_copy(update={"changed": False})
+        sighting = sighted_again(found, self.head).model_copy(update={"base": self._spec.change.base})
+        return tracked.model_copy(
+            update={
+                "finding": finding,
+                "sightings": [sighting],
+                "base": self._spec.base_tree,
+                "tree": self._spec.head_tree,
+            }
+        )
 
     def _placed(self, finding: Finding, source: Source, lines: range) -> Tracked:
-        shown = listing.within(source, lines.start - _EXCERPT_CONTEXT, lines[:_EXCERPT_LINES][-1] + _EXCERPT_CONTEXT)
-        place = {
-            "line": lines.start,
-            "end_line": lines[-1],
-            "quote": "\n".join(source.lines[lines.start - 1 : lines[-1]])[:_MAX_QUOTE_CHARS],
-            "excerpt": Excerpt(
-                start=shown.start,
-                before=lines.start - shown.start,
-                lines=[source.lines[n - 1][:_EXCERPT_CHARS] for n in shown],
-            ),
-        }
+        read = [path for path, file in self._files.items() if file.readable or finding.source == "check"]
+        sighting = self._difference.sighting(source, lines, judged_by_model=finding.source == "model", read=read)
+        return self._tracked(at_lines(finding, source, lines), sighting)
+
+    def _in_history(self, source: Source, lines: range) -> Sighting:
+        """Record a hit in a message, or in a version of a file that only an earlier commit of the change holds."""
         change = self._spec.change
+        holders = (
+            commit.id
+            for commit in reversed(change.commits)
+            if source.path == f"commit {commit.id[:8]}"
+            or self._repository.file(commit.id, source.path, MAX_FILE_BYTES) == source.data
+        )
+        # A tag is in no branch's history, and its message is checked whenever it is pushed.
+        commit = "" if change.leaking_tags else next(holders, change.head)
+        return Sighting(
+            trace=FileText(source, "").trace(lines),
+            commit=commit,
+            tree=self._spec.head_tree,
+            base=change.base,
+            in_history=True,
+        )
+
+    def _tracked(self, finding: Finding, sighting: Sighting) -> Tracked:
         return Tracked(
-            finding=finding.model_copy(update=place),
-            anchor=anchor_at(source, lines),
-            surroundings=digest(_code_around(source, lines)) if finding.source == "model" else "",
-            branch=change.branch,
+            finding=finding,
+            sightings=[sighting],
+            reported=time.time(),
             base=self._spec.base_tree,
             tree=self._spec.head_tree,
-            snapshot=change.snapshot,
+            causes=list(dict.fromkeys(trace.path for trace in sighting.causes or [sighting.trace])),
+            surroundings=sighting.surroundings,
         )
 
     def _removed(self, finding: Finding, file: ChangedFile, old: Source, lines: range) -> Tracked:
         line = _stood_at(file, lines)
-        return self._placed(finding, old, lines).with_finding(line=line, end_line=line, removed=True, suggestion=None)
+        place = {"path": file.path, "line": line, "end_line": line, "removed": True, "suggestion": None}
+        sighting = self._difference.sighting_of_removal(file.path, lines)
+        return self._tracked(at_lines(finding, old, lines).model_copy(update=place), sighting)
 
     def identified(self, new: Tracked) -> Tracked:
-        """With the id of the known finding that it is, or else a new id that its content decides."""
+        """Return a finding with the id of the known one that it is, or else with a new id that its content decides."""
         finding = new.finding
-        known = {each.finding.id: each for each in self._store.findings_like(finding.path, new.anchor.code)}
-        same = [each for each in (known | self._named).values() if self._is_same(new, each)]
-        if same:
-            chosen = max(same, key=lambda each: _title_likeness(finding, each.finding)).finding.id
+        keys = new.index_keys() | {commit.id for commit in self._spec.change.commits}
+        keys |= {
+            path_key(file.diff.old.path) for file in self._files.values() if file.diff.old and file.path == finding.path
+        }
+        known = {tracked.finding.id: tracked for tracked in self._store.findings_with(keys)}
+        if same := [tracked for tracked in (known | self._named).values() if self._is_same(new, tracked)]:
+            chosen = max(same, key=lambda tracked: _title_likeness(finding, tracked.finding)).finding.id
         else:
-            ids = (digest(finding.path, finding.rule, new.anchor.code, salt)[:6] for salt in count())
-            chosen = next(each for each in ids if each not in self._named and not self._store.known(each))
+            ids = (digest(finding.path, finding.rule, " ".join(_code(new)), salt)[:6] for salt in count())
+            chosen = next(name for name in ids if name not in self._named and not self._store.known(name))
         self._named[chosen] = new.with_finding(id=chosen)
         return self._named[chosen]
 
     def _is_same(self, new: Tracked, old: Tracked) -> bool:
-        a, b = new.finding, old.finding
-        same_code = new.anchor.code == old.anchor.code
-        if a.rule != b.rule or (a.path != b.path and not same_code):
+        now, before = new.finding, old.finding
+        if now.rule != before.rule:
             return False
+        same_code = _code(new) == _code(old)
         # One reviewer does not reword its own finding, so a second title is a second fault.
-        alike = _title_likeness(a, b) >= (1 if b.id in self._named else _SAME_TITLE)
+        alike = _title_likeness(now, before) >= (1 if before.id in self._named else _SAME_TITLE)
         if not alike and not self._may_be_reworded(new, old, same_code):
             return False
-        if old.tree == new.tree:
-            now: Tracked | None = old
-        elif (now := self.moved(old)) is None:
-            # Its code went to another file or function, or was touched up and still has the fault.
-            return b.id not in self._named and (same_code or (alike and _is_near_copy(new, old)))
-        return bool(
-            now and now.finding.path == a.path and now.finding.line <= a.end_line and a.line <= now.finding.end_line
-        )
+        if before.id in self._named:
+            return now.path == before.path and now.line <= before.end_line and before.line <= now.end_line
+        if now.source == "check" and same_code and (new.sightings[0].in_history or old.sightings[0].in_history):
+            return True  # A later commit has removed a secret, or a rewritten one has it again.
+        if (found := self.head.locate(old)) is None:
+            return same_code and now.path == before.path and not old.sightings[0].trace.twins
+        place = found.place
+        if place.condition in ("edited", "restored"):  # A secret that was replaced by another is a new secret.
+            return (
+                alike
+                and now.source == "model"
+                and place.path == now.path
+                and abs(place.lines.start - now.line) <= _NEAR_LINES
+            )
+        return place.path == now.path and place.lines.start <= now.end_line and now.line <= place.lines[-1]
 
     def _may_be_reworded(self, new: Tracked, old: Tracked, same_code: bool) -> bool:
         if old.finding.id in self._named:
@@ -218,8 +214,9 @@ class Tracker:
         return new.surroundings == old.surroundings and not _is_graver(new.finding.severity, old.finding.severity)
 
 
-def _code_around(source: Source, lines: range) -> list[str]:
-    return [line for line in surroundings(source, lines) if line.strip() and not is_comment(line)]
+def _code(tracked: Tracked) -> list[str]:
+    trace = tracked.sightings[0].trace
+    return trace.before if tracked.finding.removed else trace.code
 
 
 def _stood_at(file: ChangedFile, old_lines: range) -> int:
@@ -231,11 +228,6 @@ def _stood_at(file: ChangedFile, old_lines: range) -> int:
 
 def _is_graver(a: Severity, b: Severity) -> bool:
     return SEVERITIES.index(a) < SEVERITIES.index(b)
-
-
-def _is_near_copy(a: Tracked, b: Tracked) -> bool:
-    """A secret that was replaced by another is a new secret."""
-    return a.finding.source == "model" and SequenceMatcher(None, a.anchor.code, b.anchor.code).ratio() >= 0.8
 
 
 def _title_likeness(a: Finding, b: Finding) -> float:

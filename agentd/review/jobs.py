@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Coroutine
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentd.findings.standing import blocks
@@ -25,7 +25,7 @@ NO_ANSWER = ("outage", "rejected", "budget", "cancelled")
 """The kinds of failure that say nothing about the change itself."""
 
 _SAVED_AGAIN = "the files have changed since it began"
-_NO_CHANGE = Result(findings=[], resolved=[], coverage=[], notes=[], failure=None)
+_NO_CHANGE = Result(findings=[], coverage=[], notes=[], failure=None)
 
 
 @dataclass
@@ -50,7 +50,6 @@ class Reviews:
         self._scheduler = daemon.scheduler
         self._indexer = daemon.indexer
         self._running: dict[object, Running] = {}
-        self._tips: dict[str, str] = {}
         self._last_queued = 0.0
         self.queueing = asyncio.Lock()
         """Keeps background requests in the order of their commits."""
@@ -96,8 +95,6 @@ class Reviews:
         change, root = spec.change, client.root
         identity = (spec.key, spec.no_cache, spec.endpoint, spec.settings.budget, spec.settings.context_window)
         self._running = {key: each for key, each in self._running.items() if not self._scheduler.is_ending(each.job)}
-        if change.current and not change.snapshot:
-            self._tips[change.branch] = spec.head_tree
         self._supersede(spec, root)
         if spec.base_tree == spec.head_tree and len(change.commits) <= 1 and not spec.leaking_messages:
             return await self._conclude(_NO_CHANGE, spec, root)
@@ -210,9 +207,7 @@ class Reviews:
 
     def _record_findings(self, result: Result, spec: ReviewSpec, root: Path | None) -> Review:
         change = spec.change
-        if not change.snapshot and self._tips.get(change.branch) != spec.head_tree:
-            spec = replace(spec, change=replace(change, current=False))  # The branch has moved on meanwhile.
-        review = record_findings(result, spec, self._repository, self._store, root)
+        review = record_findings(result, spec, self._repository, self._store)
         if change.snapshot and spec.depth != "checks" and review.reason != _SAVED_AGAIN:
             self._note_unread_snapshot(review, change.title, root)
         return review

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable, Iterator
 
 from agentd.codebase.source import Source
-from agentd.findings.anchor import RETURN_SIGN
 
+RETURN_SIGN = "\u240d"
 """Stands for a carriage return inside a line, which some languages take for a line break."""
 
 _WRAP = 2000

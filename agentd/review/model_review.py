@@ -39,11 +39,11 @@ class ModelReview(Reviewers):
 
     @property
     def _standing(self) -> list[Tracked]:
-        def is_dismissed(finding: Finding) -> bool:
+        def is_decided(finding: Finding) -> bool:
             known = self._store.known(finding.id)
-            return known is not None and known.finding.state == "dismissed"
+            return known is not None and (known.finding.state == "dismissed" or known.overruled)
 
-        return [each for each in self.findings.values() if not (each.refuted or is_dismissed(each.finding))]
+        return [tracked for tracked in self.findings.values() if not (tracked.refuted or is_decided(tracked.finding))]
 
     def _awaits_verdict(self, finding: Finding) -> bool:
         # One that has prevailed over a deep review's advocate has had its verdict.
@@ -85,16 +85,16 @@ class ModelReview(Reviewers):
         replaced = {judged.finding.id, *absorbed}
         self.findings = {name: each for name, each in self.findings.items() if name not in absorbed}
         self.findings[judged.finding.id] = judged
-        self.resolved.update(absorbed)
+        for name in absorbed:
+            self._earlier_findings.clear(name)
         for path, reading in self._readings.items():
             others = [each for each in reading.findings if each.finding.id not in replaced]
             if len(others) < len(reading.findings):
-                revised = {"findings": [*others, judged], "fixed": [*reading.fixed, *absorbed]}
-                self._readings[path] = reading.model_copy(update=revised)
+                self._readings[path] = reading.model_copy(update={"findings": [*others, judged]})
                 self._save([path])
 
     def _dismissed_near(self, finding: Finding) -> list[Finding]:
-        dismissed = (each.now.finding for each in self._earlier if each.standing == "dismissed")
+        dismissed = (each.finding for each in self._earlier if each.standing == "dismissed")
         return [
             each for each in dismissed if each.path == finding.path and abs(each.line - finding.line) <= _NEAR_LINES
         ]

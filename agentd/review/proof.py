@@ -14,6 +14,8 @@ from agentd.agent.shell import CommandResult
 from agentd.agent.tool import Done, Tool, ToolError, ToolInput
 from agentd.definitions.rules import read_rules
 from agentd.errors import UsageError
+from agentd.findings.evidence import cleared, reopened
+from agentd.findings.versions import Version
 from agentd.git import redacted
 from agentd.git.diff import changed_entries
 from agentd.jobs.context import JobContext
@@ -79,9 +81,20 @@ class Reproductions:
             return None, f"was not run: {str(error).partition('. ')[0]}"
         if ran.exit_code == 0:
             self.record(tracked, proof.model_copy(update={"passes": proof.passes or "fix"}))
+            self._record_verdict(tracked, fixed, is_fixed=True)
             return True, "fails on the change and passes with this fix"
-        # One that has never passed may simply be wrong.
+        if proof.passes:  # One that has never passed may simply be wrong.
+            self._record_verdict(tracked, fixed, is_fixed=False)
         return (False if proof.passes else None), "still fails with this fix"
+
+    def _record_verdict(self, tracked: Tracked, commit: str, *, is_fixed: bool) -> None:
+        """A reproduction overrules what a second review said of the same fix."""
+        store, version = self._context.store, Version(self._context.repository, commit)
+        known = store.known(tracked.finding.id) or tracked
+        if is_fixed:
+            store.save_findings(cleared(found, version) for found in version.holding([known]))
+        else:
+            store.save_findings([reopened(known, version)])
 
     def record(self, tracked: Tracked, proof: Proof) -> None:
         store = self._context.store

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from agentd.findings.traces import surroundings
 from agentd.git.repository import Repository
 from agentd.hashing import digest
 from agentd.protocol import Data
 from agentd.review.files import ChangedFile
-from agentd.review.findings import surroundings
 from agentd.review.remembered import bearing_on, paths_of
 from agentd.review.shards import CONTEXT_LINES, Shard
 from agentd.review.spec import ReviewSpec
@@ -23,7 +23,6 @@ class Reading(Data):
     time: float
     findings: list[Tracked]
     """Those in the file, and those that its reviewer reported in files that it was not reading."""
-    fixed: list[str]
     beside: dict[str, str]
     """The other files that the reviewer saw changed, each with its blob from before; empty for a new file."""
     description: str
@@ -35,7 +34,8 @@ def reading_key(spec: ReviewSpec, file: ChangedFile) -> str:
     hunks: list[object] = []
     seen: list[str] | None = None
     for hunk in file.hunks:
-        around = surroundings(file.new, hunk.new, CONTEXT_LINES) if file.new and file.old else []
+        nearby = surroundings(file.new, hunk.new, CONTEXT_LINES) if file.new and file.old else ()
+        around = [new[number - 1] for number in nearby]
         removed, added = old[hunk.old.start - 1 : hunk.old.stop - 1], new[hunk.new.start - 1 : hunk.new.stop - 1]
         # The line above tells apart two places in one function.
         hunks.append([removed, added, new[max(hunk.new.start - 2, 0) : hunk.new.start - 1], around != seen and around])
@@ -70,20 +70,17 @@ def standing(readings: Iterable[Reading]) -> dict[str, Tracked]:
     """The findings of some readings, by id. Where they disagree, the later one knew more."""
     findings: dict[str, Tracked] = {}
     for reading in sorted(readings, key=lambda reading: reading.time):
-        for finding_id in reading.fixed:
-            findings.pop(finding_id, None)
         findings.update((each.finding.id, each) for each in reading.findings)
     return findings
 
 
-def of_shard(part_of: Shard, found: Collection[Tracked], fixed: set[str], description: str) -> dict[str, Reading]:
+def of_shard(part_of: Shard, found: Collection[Tracked], description: str) -> dict[str, Reading]:
     """One report, as a reading for each path."""
     beside, now = _old_blobs([part.file for part in part_of]), time.time()
     return {
         path: Reading(
             time=now,
             findings=[each for each in found if each.finding.path == path or each.finding.path not in beside],
-            fixed=sorted(fixed),
             beside=beside,
             description=description,
         )

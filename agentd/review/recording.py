@@ -1,54 +1,50 @@
-"""Enter a result in the store's findings, and make the review that the user sees."""
+"""Store what a review found, and make the review that the user sees."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
+import re
 
-from agentd.codebase.source import Source
-from agentd.findings.anchor import follow
+from agentd.findings.evidence import introducing_commit, reopened, sighted_again, with_sighting
 from agentd.findings.standing import blocks, by_severity
-from agentd.git.diff import MAX_FILE_BYTES
+from agentd.findings.versions import Version
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Review
-from agentd.review.earlier import earlier_findings
-from agentd.review.findings import Tracker
+from agentd.review.earlier import Earlier, EarlierFindings
 from agentd.review.run import Result
 from agentd.review.skips import HIDDEN
 from agentd.review.spec import ReviewSpec
-from agentd.store.proposals import Proposals
-from agentd.store.records import Tracked
+from agentd.secrets import MASK_PREFIX
+from agentd.store.records import Sighting, Tracked
 from agentd.store.store import Store
 
+_MASK = re.compile(rf"{re.escape(MASK_PREFIX)}\w+\]")
 
-def record_findings(
-    result: Result, spec: ReviewSpec, repository: Repository, store: Store, root: Path | None
-) -> Review:
-    """Safe to repeat, and to call with a result that was stored for the same content on another branch."""
-    change = spec.change
-    shown: list[Finding] = []
-    updates: list[Tracked] = []
-    tracker = Tracker(spec, repository, store)
-    result = result.model_copy(update={"findings": [*result.findings, *_still_standing(result, spec, tracker, store)]})
-    for tracked in (each for each in result.findings if not each.refuted):
-        known = store.known(tracked.finding.id)
-        tracked = tracked.with_finding(state="open", reason=None)
-        if known and known.finding.state == "dismissed":
-            tracked = tracked.with_finding(state="dismissed", reason=known.finding.reason)
-        if known and (proof := known.finding.proof):
-            tracked = tracked.with_finding(proof=proof, evidence="proven" if proof.passes else tracked.finding.evidence)
-            tracked = tracked.with_finding(unproven=None) if proof.passes else tracked
-        shown.append(tracked.finding)
-        # A look at an old commit says nothing about where a finding is now, or whether it was fixed since.
-        if known is None or change.current:
-            tracked = tracked.model_copy(update={"branch": change.branch, "snapshot": change.snapshot})
-            updates += [tracked] if tracked != known else []
-    if change.current:
-        updates += _closed_or_moved(result, spec, tracker, repository, store, root)
-    store.save_findings(updates)
 
-    shown.sort(key=by_severity)
+def record_findings(result: Result, spec: ReviewSpec, repository: Repository, store: Store) -> Review:
+    """The review has what was reported, and every earlier finding that its head holds and its base does not.
+
+    This is safe to repeat, and to call with a result that was stored for the same content in other commits.
+    """
+    change, earlier = spec.change, EarlierFindings(spec, repository, store)
+    reported = [tracked for tracked in result.findings if not earlier.was_cleared_since(tracked)]
+    by_id = {tracked.finding.id: _record_report(tracked, spec, earlier, store) for tracked in reported}
+    for old in earlier.standing():
+        if old.finding.id in by_id:
+            continue
+        if old.finding.source == "check" and result.checked and _checks_show_it_gone(old):
+            earlier.clear(old.finding.id)
+            continue
+        finding = _record_move(old, spec, earlier.head, store)
+        # The built-in checks have just run again, and asking for only those is the way past a model's findings.
+        if old.standing == "open" and finding.source == "model" and spec.settings.review.depth != "checks":
+            by_id[finding.id] = finding
+
+    branches = (
+        [change.branch.removeprefix("refs/heads/")]
+        if change.current and change.branch.startswith("refs/heads/")
+        else []
+    )
+    shown = sorted((finding.model_copy(update={"branches": branches}) for finding in by_id.values()), key=by_severity)
     findings = [finding for finding in shown if finding.state == "open"]
     listed = {row.path for row in result.coverage}
     withheld = [Coverage(path=path, read="skipped", why=HIDDEN) for path in change.withheld if path not in listed]
@@ -66,7 +62,7 @@ def record_findings(
         depth=spec.depth,
         findings=findings,
         dismissed=[finding for finding in shown if finding.state == "dismissed"],
-        refuted=[each.finding for each in result.findings if each.refuted],
+        refuted=[finding for finding in shown if finding.state == "refuted"],
         coverage=coverage,
         notes=[*spec.notes, *result.notes],
         specialists=result.specialists,
@@ -74,50 +70,61 @@ def record_findings(
     )
 
 
-def _still_standing(result: Result, spec: ReviewSpec, tracker: Tracker, store: Store) -> list[Tracked]:
-    """Open findings about this change that no reviewer has cleared. An outage or a missing key must not lift them."""
-    if spec.settings.review.depth == "checks":
-        return []
-    settled = {*result.resolved, *(each.finding.id for each in result.findings)}
-    changed = {each.path for each in result.coverage if each.read != "skipped"}
-    earlier = earlier_findings((each for each in store.findings() if each.finding.id not in settled), changed, tracker)
-    return [each.now for each in earlier if each.standing == "open" and each.untouched]
+def _record_report(reported: Tracked, spec: ReviewSpec, earlier: EarlierFindings, store: Store) -> Finding:
+    """Merge a report with what is known of its finding, and return the finding as this review shows it."""
+    known, head, sighting = store.known(reported.finding.id), earlier.head, reported.sightings[0]
+    if sighting.commit != head.commit and (found := head.locate(reported)):  # The result was stored for other commits.
+        sighting = sighted_again(found, head)
+    is_refuted = reported.refuted and not (known and known.overruled)
+    tracked = reported.with_finding(state="refuted") if is_refuted else reported.with_finding(state="open", reason=None)
+    if (
+        known
+        and is_refuted
+        and known.finding.state == "open"
+        and (found := head.locate(known))
+        and found.condition != "same"
+    ):
+        earlier.clear(known.finding.id)  # It may still hold where its code is as it was.
+        return tracked.finding
+    if known:
+        kept = {"sightings": known.sightings, "clearings": known.clearings, "overruled": known.overruled}
+        tracked = reopened(tracked.model_copy(update=kept), head)
+        if known.finding.state == "dismissed":
+            tracked = tracked.with_finding(state="dismissed", reason=known.finding.reason)
+        if proof := known.finding.proof:
+            tracked = tracked.with_finding(
+                proof=proof, **({"evidence": "proven", "unproven": None} if proof.passes else {})
+            )
+    tracked = with_sighting(tracked.model_copy(update={"refuted": False}), sighting)
+    tracked = tracked.with_finding(commit=_commit_of(known, sighting, spec, head))
+    if tracked != known:
+        store.save_findings([tracked])
+    return tracked.finding
 
 
-def _closed_or_moved(
-    result: Result, spec: ReviewSpec, tracker: Tracker, repository: Repository, store: Store, root: Path | None
-) -> Iterator[Tracked]:
-    """The branch's open findings that this review did not report."""
-    change = spec.change
-    reported = {each.finding.id for each in result.findings if not each.refuted}
-    resolved = {*result.resolved, *(each.finding.id for each in result.findings if each.refuted)}
-    for old in store.findings():
-        finding = old.finding
-        if finding.id in reported or not (finding.id in resolved or tracker.is_same_work(old)):
-            continue
-        # A fix that is not committed closes nothing that is; nor does a commit close what is only in the user's files.
-        if old.snapshot != change.snapshot and (change.snapshot or _still_in_checkout(old, root)):
-            continue
-        judged = result.failure is None and (finding.source == "check" or spec.depth != "checks")
-        if finding.id in resolved or (judged and old.branch == change.branch and tracker.has_same_base(old)):
-            yield old.with_finding(state="fixed")
-        elif old.tree != spec.head_tree and not finding.removed:
-            now = tracker.moved(old)
-            kept = {"base", "branch", "snapshot", "surroundings"}
-            if now:
-                yield now.model_copy(update=old.model_dump(include=kept))
-            elif not _is_in_a_proposal(old, store):
-                yield old.with_finding(state="fixed")
+def _record_move(old: Earlier, spec: ReviewSpec, head: Version, store: Store) -> Finding:
+    """Note that a finding's code is in another file or in rewritten commits, so that its next edit can be followed."""
+    found, finding = old.found, old.finding
+    is_new_place = found.place.path != found.sighting.trace.path or not head.descends_from(found.sighting.commit)
+    if is_new_place and not spec.change.snapshot and found.condition in ("same", "nearby"):
+        sighting = sighted_again(found, head)
+        finding = finding.model_copy(update={"commit": _commit_of(found.tracked, sighting, spec, head)})
+        stored = with_sighting(found.tracked, sighting)
+        store.save_findings([stored.model_copy(update={"finding": finding.model_copy(update={"changed": False})})])
+    return finding
 
 
-def _is_in_a_proposal(tracked: Tracked, store: Store) -> bool:
-    name = tracked.proposal_ref.rpartition("/")[2]
-    proposals = Proposals(store.folder / "proposals").all() if name else []
-    return any(proposal.id == name and proposal.files for proposal in proposals)
+def _commit_of(known: Tracked | None, sighting: Sighting, spec: ReviewSpec, head: Version) -> str | None:
+    """Keep the commit that introduced a finding, unless an amend or a rebase has replaced it."""
+    commit = known.finding.commit if known else None
+    if commit and (spec.change.snapshot or head.descends_from(commit)):
+        return commit
+    return introducing_commit(head.repository, sighting) or commit
 
 
-def _still_in_checkout(tracked: Tracked, root: Path | None) -> bool:
-    with suppress(OSError):
-        if root and (file := root / tracked.finding.path).is_file() and file.stat().st_size <= MAX_FILE_BYTES:
-            return follow(tracked.anchor, Source(tracked.finding.path, file.read_bytes())) is not None
-    return False
+def _checks_show_it_gone(old: Earlier) -> bool:
+    """The checks report only what a change adds, so their silence on older code counts only if that was edited."""
+    secrets = _MASK.findall(old.found.tracked.finding.quote)
+    if old.standing == "pushed" and secrets and set(secrets) <= set(_MASK.findall(old.finding.quote)):
+        return False
+    return old.standing == "open" or (old.standing == "pushed" and bool(old.edited_paths))

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from agentd.codebase.codebase import Codebase
 from agentd.codebase.outline import CodeDefinition
-from agentd.codebase.source import Source
+from agentd.codebase.source import Source, is_comment
 from agentd.review import listing
 from agentd.review.skips import Skips, has_long_lines
 from agentd.review.symbols import (
@@ -22,7 +22,6 @@ from agentd.review.symbols import (
     Names,
     definitions_of,
     inline_tests,
-    is_comment,
     is_distinctive,
     is_prose,
     is_secondary,

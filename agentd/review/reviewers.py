@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from agentd.agent.job import together
@@ -13,7 +12,7 @@ from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Progress, Specialist
 from agentd.review import prompts, readings, remembered
 from agentd.review.agents import ReviewAgents
-from agentd.review.earlier import Earlier, changed_lines, earlier_findings
+from agentd.review.earlier import Earlier, EarlierFindings
 from agentd.review.files import ChangedFile
 from agentd.review.findings import Tracker
 from agentd.review.pack import Packer, diff_bytes
@@ -52,10 +51,9 @@ class Reviewers:
         self._parts_read: Counter[str] = Counter()
         self._parts_due: Counter[str] = Counter()
         self._partial: defaultdict[str, list[Reading]] = defaultdict(list)
+        self._earlier_findings = EarlierFindings(spec, repository, store)
         self._earlier: list[Earlier] = []
         self.findings: dict[str, Tracked] = {}
-        self.resolved: set[str] = set()
-        """Ids of earlier findings that no longer hold."""
         self.failures: list[Outcome] = []
         self.notes: list[str] = []
         self.team: str | None = None
@@ -64,17 +62,11 @@ class Reviewers:
         self._keys = await asyncio.to_thread(self._reading_keys)
         self._readings = self._reusable(self._keys)
         moved = filter(None, map(self._tracker.moved, readings.standing(self._readings.values()).values()))
-        self.findings = {each.finding.id: each for each in moved}
-        self.resolved = {each for reading in self._readings.values() for each in reading.fixed}
+        standing = (tracked for tracked in moved if not self._earlier_findings.was_cleared_since(tracked))
+        self.findings = {tracked.finding.id: tracked for tracked in standing}
         if self.unread and not self._spec.fixing:
-            # One that is fixed matters only if a stored reading would bring it back.
-            known = self._store.findings(only_open=False)
-            known = [each for each in known if each.finding.state != "fixed" or each.finding.id in self.findings]
-            self._earlier = list(earlier_findings(known, self._files, self._tracker))
-
-    @cached_property
-    def _changed_lines(self) -> set[str]:
-        return set(changed_lines(self._files.values()))
+            earlier = self._earlier_findings.standing()
+            self._earlier = [old for old in earlier if old.finding.source == "model" and old.standing != "refuted"]
 
     @property
     def unread(self) -> list[ChangedFile]:
@@ -97,7 +89,7 @@ class Reviewers:
         if self._spec.fixing:
             return [*parts, prompts.fixing(self._spec.fixing)]
         shown = [each for each in self._in_view(part_of) if each.standing == "dismissed" or not self._spec.no_cache]
-        return [*parts, prompts.earlier([(each.standing, each.now.finding) for each in shown])] if shown else parts
+        return [*parts, prompts.earlier([(each.standing, each.finding) for each in shown])] if shown else parts
 
     def requests(self, pack: str, part_of: Shard) -> list[tuple[str, list[str]]]:
         """The role and the first message of each agent that would read a shard."""
@@ -135,8 +127,8 @@ class Reviewers:
         """A change to one file can fix a finding in another, so those in files not being read are shown to all."""
         here, unread = {part.file.path for part in part_of}, {file.path for file in self.unread}
         elsewhere = unread - here
-        shown = (each for each in self._earlier if each.now.finding.path not in elsewhere)
-        return sorted(shown, key=lambda each: each.standing != "open")[:_EARLIER_SHOWN]
+        shown = (each for each in self._earlier if each.finding.path not in elsewhere)
+        return sorted(shown, key=lambda each: (not each.edited_paths, each.standing != "open"))[:_EARLIER_SHOWN]
 
     async def _consult(self, part_of: Shard, pack: str, agents: ReviewAgents) -> ShardResult:
         report, paths = ReportFindings(self._tracker), remembered.paths_of(part.file for part in part_of)
@@ -156,8 +148,7 @@ class Reviewers:
         async with agents.slots:
             pack = "" if agents.halt else await asyncio.to_thread(packer.pack, part_of)
             in_view = self._in_view(part_of)
-            outcome, reported, said_fixed = await self._consult(part_of, pack, agents)
-        found = {name: _with_causes(each, part_of) for name, each in reported.items()}
+            outcome, found, said_fixed = await self._consult(part_of, pack, agents)
         if outcome.kind == "overflow":
             halves, smaller = halved(part_of), packer.after_overflow(pack)
             if len(halves) > 1 or smaller is not packer:
@@ -170,27 +161,34 @@ class Reviewers:
             self.failures.append(outcome)
             return
 
-        fixed = set()
-        for each in in_view:
-            before, name = each.now, each.now.finding.id
-            if name in found:
-                if each.untouched and before.finding.title == found[name].finding.title:
-                    found[name] = found[name].with_finding(evidence=before.finding.evidence)
-            elif name in said_fixed or each.standing == "fixed" or (self._spec.no_cache and each.standing == "open"):
-                fixed.add(name)
-            elif each.standing != "pushed" and name not in self.findings:
-                # Silence closes a finding only if the code around it changed, or the lines that led to it.
-                if each.untouched and (not before.cause_lines or self._changed_lines.issuperset(before.cause_lines)):
-                    found[name] = before
-                else:
-                    self.resolved.add(name)
-        self.resolved |= fixed
-        self.findings = {name: each for name, each in self.findings.items() if name not in fixed} | found
-        self._record(part_of, found.values(), fixed)
+        read = {part.file.path for part in part_of}
+        for earlier in in_view:
+            before = earlier.finding
+            if (again := found.get(before.id)) is None:
+                if before.id in said_fixed or self._is_cleared_by_silence(earlier, part_of):
+                    self._earlier_findings.clear(before.id, read)
+                    self.findings.pop(before.id, None)
+                elif earlier.standing == "open" and not before.changed and before.id not in self.findings:
+                    # It blocks in any case, but this review's verifier or advocate may still have to judge it.
+                    found |= {before.id: moved} if (moved := self._tracker.moved(earlier.found.tracked)) else {}
+            elif not before.changed and before.title == again.finding.title:
+                found[before.id] = again.with_finding(evidence=before.evidence)
+        self.findings |= found
+        self._record(part_of, found.values())
         agents.job.emit(Progress(message=f"reviewed {len(self._readings)} of {counted(len(self._files), 'file')}"))
 
-    def _record(self, part_of: Shard, found: Collection[Tracked], fixed: set[str]) -> None:
-        own = readings.of_shard(part_of, found, fixed, self._spec.description)
+    def _is_cleared_by_silence(self, earlier: Earlier, part_of: Shard) -> bool:
+        """Silence clears a finding only if the reviewer read an edit of its very code, or is a second opinion."""
+        if self._spec.no_cache and earlier.standing == "open":
+            return (
+                earlier.finding.path in {part.file.path for part in part_of} or earlier.finding.path not in self._files
+            )
+        whole = {part.file.path for part in part_of if part.of == 1}
+        shown = {part.file.path for part in part_of if any(row.line == earlier.finding.line for row in part.rows)}
+        return earlier.standing != "dismissed" and not earlier.edited_paths.isdisjoint(whole | shown)
+
+    def _record(self, part_of: Shard, found: Collection[Tracked]) -> None:
+        own = readings.of_shard(part_of, found, self._spec.description)
         finished = []
         for path in (part.file.path for part in part_of):
             reading = own[path]
@@ -198,24 +196,13 @@ class Reviewers:
             self._partial[path].append(reading)
             if self._parts_read[path] == self._parts_due[path]:
                 parts = self._partial.pop(path)
-                whole = {
-                    "findings": list(readings.standing(parts).values()),
-                    "fixed": sorted({name for each in parts for name in each.fixed}),
-                }
-                self._readings[path] = reading.model_copy(update=whole)
+                self._readings[path] = reading.model_copy(update={"findings": list(readings.standing(parts).values())})
                 finished.append(path)
         self._save(finished)
 
 
 def _parts_by_file(shards: Iterable[Shard]) -> Counter[str]:
     return Counter(part.file.path for each in shards for part in each)
-
-
-def _with_causes(tracked: Tracked, part_of: Shard) -> Tracked:
-    files = [part.file for part in part_of]
-    paths = [file.path for file in files]
-    lines = [] if tracked.finding.path in paths else changed_lines(files)
-    return tracked.model_copy(update={"causes": paths, "cause_lines": lines})
 
 
 def _named(finding: Finding) -> str:

@@ -36,10 +36,11 @@ class Result(Data):
     """A review before the user's dismissals are applied. Stored for reuse only when nothing failed."""
 
     findings: list[Tracked]
-    resolved: list[str]
     coverage: list[Coverage]
     notes: list[str]
     failure: Outcome | None
+    checked: bool = True
+    """Whether the built-in checks ran to their end."""
     specialists: list[Specialist] = []
     team: str | None = None
 
@@ -50,7 +51,7 @@ class ReviewRun:
         self._client, self._daemon = client, client.daemon
         self._skips = Skips(spec.settings.review.ignore, spec.attributes, client.permission_rules(spec.settings).hides)
         self._files: list[ChangedFile] = []
-        self._hits: list[Tracked] = []
+        self._hits: list[Tracked] | None = None
         self._model_review: ModelReview | None = None
         self._failure: Outcome | None = None
         self._model_done = asyncio.Event()
@@ -102,11 +103,11 @@ class ReviewRun:
             text = f"{unreadable[0].path} cannot be read ({unreadable[0].unreadable})"
             failure = Outcome(kind="unusable", text=text, hint="List it in review.ignore to skip it on purpose.")
         return Result(
-            findings=[*self._hits, *(model_review.so_far() if model_review else ())],
-            resolved=sorted(model_review.resolved) if model_review else [],
+            findings=[*(self._hits or ()), *(model_review.so_far() if model_review else ())],
             coverage=[self._coverage(file) for file in self._files],
             notes=[*self.spec.unheeded(sorted(paths_of(self._files))), *(model_review.notes if model_review else ())],
             failure=failure,
+            checked=self._hits is not None,
             specialists=model_review.specialists if model_review else [],
             team=model_review.team if model_review else None,
         )

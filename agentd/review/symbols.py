@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 
 from agentd.codebase.outline import CodeDefinition
-from agentd.codebase.source import Source
+from agentd.codebase.source import COMMENT, Source
 from agentd.review import listing
 from agentd.review.files import ChangedFile
 from agentd.review.shards import Part, Row
@@ -28,7 +28,6 @@ _SECONDARY = re.compile(
     r"(?:^|/)(?:tests?|spec|__tests__|examples?|benches|dist|docs?)/|(?:^|/)test_|[._](?:test|spec|d)\.|Tests?\."
 )
 _SENTENCE = re.compile(r"(?:\b(?!(?:if|in|is|not|or|and|for|as|else|import|return)\b)[a-z]+,? ){4}")
-_COMMENT = re.compile(r"^\s*(?:#(?!\s*(?:define|if|elif|\[))|//|/\*|\*(?:\s|/|$)|--\s|<!--)|\s(?:#|//)\s")
 _OPERATOR = re.compile(r"[=;{]|\w\(")
 _IMPORT = re.compile(r"""\s*(?:(?:import|package|use|using|from \S+ import|#include)\s|"[\w./-]+"$)""")
 _COMPOUND = re.compile(r"[a-z\d][A-Z]|[A-Za-z\d][_.:-][A-Za-z]")
@@ -167,12 +166,8 @@ def only_code(line: str) -> str:
     line = line[:300]
     if _IMPORT.match(line) or (not _OPERATOR.search(line) and _SENTENCE.search(line)):
         return ""
-    comment = _COMMENT.search(line)
+    comment = COMMENT.search(line)
     return line[: comment.start()] if comment else line
-
-
-def is_comment(line: str) -> bool:
-    return bool(line.strip() and _COMMENT.match(line))
 
 
 def is_distinctive(name: str) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
+import json
+import math
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +23,17 @@ _MIGRATIONS = (
     CREATE INDEX findings_by_path ON findings (path);
     CREATE INDEX findings_by_code ON findings (code);
     CREATE TABLE results (kind TEXT, key TEXT, created REAL, record TEXT, PRIMARY KEY (kind, key))
+    """,
+    """
+    CREATE TABLE finding_keys (key TEXT, finding TEXT, PRIMARY KEY (key, finding)) WITHOUT ROWID;
+    CREATE INDEX keys_by_finding ON finding_keys (finding);
+    DROP INDEX findings_by_path;
+    DROP INDEX findings_by_code;
+    ALTER TABLE findings RENAME TO old_findings;
+    CREATE TABLE findings (id TEXT PRIMARY KEY, updated REAL, record TEXT);
+    INSERT INTO findings SELECT id, updated, record FROM old_findings;
+    DROP TABLE old_findings;
+    DELETE FROM results WHERE kind IN ('Result', 'Reading')
     """,
 )
 
@@ -51,25 +63,41 @@ class Store:
 
     def save_findings(self, findings: Iterable[Tracked]) -> None:
         findings = list(findings)
-        rows = [
-            (f.finding.id, os.fsencode(f.finding.path), f.anchor.code, f.finding.state, time.time(), dump(f))
-            for f in findings
-        ]
         with self._db:
-            self._db.executemany("REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?)", rows)
+            for tracked in findings:
+                name = tracked.finding.id
+                self._db.execute("REPLACE INTO findings VALUES (?, ?, ?)", (name, time.time(), dump(tracked)))
+                self._db.execute("DELETE FROM finding_keys WHERE finding = ?", (name,))
+                self._db.executemany(
+                    "INSERT INTO finding_keys VALUES (?, ?)", ((key, name) for key in tracked.index_keys())
+                )
         for listener in self.on_findings if findings else ():
             listener(findings)
+
+    def remove_findings(self, ids: Sequence[str]) -> None:
+        with self._db:
+            self._db.executemany("DELETE FROM findings WHERE id = ?", zip(ids))
+            self._db.executemany("DELETE FROM finding_keys WHERE finding = ?", zip(ids))
 
     def save_decision(self, tracked: Tracked) -> None:
         """A dismissal or a restore. No review can make those again, so they also go in a plain file."""
         append_line(self._journal, dump(tracked))
         self.save_findings([tracked])
 
-    def findings(self, *, only_open: bool = True) -> list[Tracked]:
-        return self._findings("NOT ? OR state = 'open'", only_open)
+    def findings(self, *, saved_before: float = math.inf) -> list[Tracked]:
+        return self._findings("updated < ?", saved_before)
 
-    def findings_like(self, path: str, code: str) -> list[Tracked]:
-        return self._findings("path = ? OR code = ?", os.fsencode(path), code)
+    def has_findings(self) -> bool:
+        return self._db.execute("SELECT 1 FROM findings LIMIT 1").fetchone() is not None
+
+    def findings_with(self, keys: Collection[str]) -> list[Tracked]:
+        """Return the findings that have any of these among their `index_keys`."""
+        wanted = "SELECT finding FROM finding_keys WHERE key IN (SELECT value FROM json_each(?))"
+        return self._findings(f"id IN ({wanted})", json.dumps(list(keys)))
+
+    def findings_without_keys(self) -> list[Tracked]:
+        """Return those that an earlier release stored, or whose keys were lost to damage."""
+        return self._findings("id NOT IN (SELECT finding FROM finding_keys)")
 
     def finding(self, prefix: str) -> Tracked:
         return self._by_prefix(Tracked, "findings", prefix)
@@ -91,8 +119,8 @@ class Store:
             self._db.execute("DELETE FROM results WHERE kind = ?", (kind.__name__,))
 
     def prune(self, before: float) -> dict[str, int]:
-        """Remove what is older, but for open findings and dismissals, and count it."""
-        conditions = {"jobs": "ended < ?", "results": "created < ?", "findings": "state = 'fixed' AND updated < ?"}
+        """Remove the jobs and results that are older, and count them."""
+        conditions = {"jobs": "ended < ?", "results": "created < ?"}
         with self._db:
             removed = {
                 table: self._db.execute(f"DELETE FROM {table} WHERE {condition}", (before,)).rowcount
@@ -116,8 +144,10 @@ class Store:
     def _replay_journal(self) -> None:
         """Bring back each decision that the database lacks, through damage, deletion or a loss of power."""
         with suppress(FileNotFoundError), self._journal.open(errors="replace") as journal:
-            latest = {each.finding.id: each for each in load(Tracked, journal)}
-            self.save_findings(each for id, each in latest.items() if _dismissed(each) != _dismissed(self.known(id)))
+            latest = {tracked.finding.id: tracked for tracked in load(Tracked, journal)}
+            self.save_findings(
+                tracked for name, tracked in latest.items() if _is_dismissed(tracked) != _is_dismissed(self.known(name))
+            )
 
 
 def _storable(key: str) -> str:
@@ -125,5 +155,5 @@ def _storable(key: str) -> str:
     return key.encode(errors="backslashreplace").decode()
 
 
-def _dismissed(tracked: Tracked | None) -> bool:
+def _is_dismissed(tracked: Tracked | None) -> bool:
     return tracked is not None and tracked.finding.state == "dismissed"

@@ -198,7 +198,7 @@ def test_a_token_in_a_commit_message_blocks_until_it_is_reworded(desk, project, 
     assert token() not in leaking.model_dump_json() and "agentd fix" not in leaking.text
 
     assert not review("Deploy again", "--amend").value["blocking"]
-    assert desk.daemon.store.known(leaking.value["findings"][0]["id"]).finding.state == "fixed"
+    assert desk.call("findings", id=leaking.value["findings"][0]["id"]).value["state"] == "fixed"
 
 
 def test_a_token_in_the_message_of_a_tag_stops_its_push(desk, project):

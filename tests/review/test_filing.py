@@ -1,6 +1,5 @@
 import pytest
 
-from agentd.proposals import proposals
 from agentd.review.filing import Filer
 from tests.support.desk import write
 from tests.support.model import text
@@ -55,7 +54,7 @@ def test_it_follows_its_code_and_blocks_no_other_change(desk, file):
 def test_a_finding_in_a_proposal_lasts_until_that_is_discarded(desk, file):
     answer = desk.edit(write("new.py", "x = amount - discount\n"), text("Done."))
     proposal = desk.daemon.proposals.find(answer.value["proposal"])
-    file(FOUND | {"path": "new.py"}, commit=proposal.head, proposal_ref=proposals.ref(proposal))
+    file(FOUND | {"path": "new.py"}, commit=proposal.head)
 
     assert len(pushed(desk, {"other.py": "y = 1\n"})[1]) == 1
     desk.call("discard", id=proposal.id)

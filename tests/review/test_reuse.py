@@ -74,12 +74,15 @@ def test_a_reviewers_silence_does_not_close_a_finding_in_untouched_code(project,
     assert len(model.requests) == 1  # It is not verified a second time.
 
 
-def test_a_finding_closes_when_its_function_is_mended_around_the_quoted_line(project, model, reviewer, blocked):
-    model.respond(lambda _: report())
+@pytest.mark.parametrize("says_so", [True, False])
+def test_a_function_that_is_mended_around_the_quoted_line_needs_a_reviewers_word(
+    project, model, reviewer, blocked, says_so
+):
+    model.script(report(fixed=[blocked] if says_so else []))
     project.commit({"cart.py": BUGGY_CART.replace("    amount =", "    discount = -abs(discount)\n    amount =")})
 
-    assert reviewer.review()["findings"] == []
-    assert reviewer.states() == {blocked: "fixed"}
+    assert [finding["changed"] for finding in reviewer.review()["findings"]] == ([] if says_so else [True])
+    assert reviewer.states() == {blocked: "fixed" if says_so else "open"}
 
 
 def test_a_fix_in_another_file_closes_a_finding_until_it_is_taken_back(project, model, reviewer, blocked):

@@ -10,18 +10,18 @@ import pytest
 from agentd.errors import AgentdError, UsageError
 from agentd.protocol import Finding, JobRecord, Usage
 from agentd.store.database import open_database
-from agentd.store.records import Anchor, Tracked
+from agentd.store.records import Tracked
 from agentd.store.store import Store
 
 
 def tracked(id, state="open", path="cart.py"):
     texts = {"title": f"Title {id}", "explanation": "Why.", "quote": "x"}
     finding = Finding(id=id, path=path, line=1, end_line=1, severity="high", source="model", state=state, **texts)
-    return Tracked(finding=finding, anchor=Anchor(code=id, copies=1, position=0, neighbours=[]))
+    return Tracked(finding=finding)
 
 
 def states(store):
-    return {each.finding.id: each.finding.state for each in store.findings(only_open=False)}
+    return {each.finding.id: each.finding.state for each in store.findings()}
 
 
 @pytest.fixture
@@ -57,18 +57,18 @@ def test_an_id_is_no_pattern(store, prefix):
 
 def test_a_path_that_is_not_utf_8_is_kept(store):
     store.save_findings([odd := tracked("aaa", path="caf\udce9.py")])
-    assert store.findings_like("caf\udce9.py", "") == [odd]
+    assert store.findings() == [odd]
 
 
-def test_pruning_spares_running_jobs_open_findings_and_dismissals(store):
-    store.save_findings([tracked("a"), tracked("b", "dismissed"), tracked("c", "fixed")])
+def test_pruning_spares_running_jobs_and_findings(store):
+    store.save_findings([tracked("a"), tracked("b", "dismissed")])
     store.save_results({"key": Usage()})
     for id, ended in (("ended", 2.0), ("running", None)):
         store.save_job(JobRecord(id=id, kind="k", title="t", state="running", background=False, created=1, ended=ended))
     (store.folder / "agentd.db.damaged-1").touch()
 
     assert not any(store.prune(before=0).values())
-    assert store.prune(before=time.time() + 60) == {"jobs": 1, "results": 1, "findings": 1, "backups": 1}
+    assert store.prune(before=time.time() + 60) == {"jobs": 1, "results": 1, "backups": 1}
     assert states(store) == {"a": "open", "b": "dismissed"}
     assert [job.id for job in store.jobs()] == ["running"]
 

@@ -15,7 +15,6 @@ from agentd.orchestration.playbooks.gate import Gate
 from agentd.orchestration.playbooks.plan import PlanTask, Wave
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
 from agentd.orchestration.steps import PendingMerge, Step, StepResult, StepRunner
-from agentd.proposals import proposals
 from agentd.protocol import NOTE_KINDS, Note, Notice, Outcome, Progress
 from agentd.protocol.results import GateError, GateFailure
 from agentd.review.filing import Filer
@@ -163,8 +162,7 @@ class Runner:
     def _passed(self, wave: Wave, index: int) -> Outcome | None:
         run, proposal, gate = self._run, self._steps.draft.proposal, self._gate
         for task in (each for each in wave.tasks if each.findings):
-            ref = proposals.ref(proposal) if proposal.files else ""
-            filed = gate.filer.file(gate.output(task.id)["findings"], proposal.head, proposal_ref=ref)
+            filed = gate.filer.file(gate.output(task.id)["findings"], proposal.head)
             run.findings = list(dict.fromkeys([*run.findings, *(each.id for each in filed.findings)]))
         if wave is self._waves[-1]:
             self._conclude()

@@ -108,8 +108,7 @@ class Calls:
     @_checked
     async def file_findings(self, findings: list[Any], verified: bool) -> Reply:
         work = self._steps.draft.proposal
-        ref = proposals.ref(work) if work.files else ""
-        filed = self._filer.file(findings, work.head, proposal_ref=ref, verified=verified)
+        filed = self._filer.file(findings, work.head, verified=verified)
         shown = {"id", "path", "line", "severity", "title", "explanation"}
         unplaced = [f"a finding was not filed: {each.problem} It was {each.reported!r:.300}" for each in filed.unplaced]
         return {"value": [each.model_dump(include=shown) for each in filed.findings], "unplaced": unplaced}

@@ -112,8 +112,7 @@ class Specialists(ModelReview):
         async def hear(name: str) -> Outcome:
             if name not in due:
                 found = filter(None, map(self._tracker.moved, readings.standing(stored[name].values()).values()))
-                gone = {each for reading in stored[name].values() for each in reading.fixed}
-                heard = ShardResult(Outcome(kind="complete"), {each.finding.id: each for each in found}, gone)
+                heard = ShardResult(Outcome(kind="complete"), {each.finding.id: each for each in found}, set())
             else:
                 if name != due[0]:  # The shared prefix is in the cache once the first response has begun.
                     await cached.wait()
@@ -146,13 +145,13 @@ class Specialists(ModelReview):
                 held = checked(each.finding.positions[0], each.finding, self._tracker)
                 found[key] = each.with_finding(positions=[held.model_copy(update={"by": name})])
             if outcome.kind == "complete":
-                own = readings.of_shard(part_of, found.values(), report.fixed, self._spec.description)
+                own = readings.of_shard(part_of, found.values(), self._spec.description)
                 self._store.save_results({self._key_of(name, part): own[part.file.path] for part in part_of})
         return ShardResult(outcome, found, report.fixed)
 
     def _merged(self, reports: Iterable[Tracked], tracker: Tracker) -> dict[str, Tracked]:
         in_turn = sorted(reports, key=lambda each: self._chosen.index(each.finding.positions[0].by))
-        found = map(tracker.identified, merged(in_turn, {each.now.finding.title for each in self._earlier}))
+        found = map(tracker.identified, merged(in_turn, {each.finding.title for each in self._earlier}))
         return {each.finding.id: each for each in found}
 
     def _stored(self, name: str, parts: Shard) -> dict[str, Reading]:

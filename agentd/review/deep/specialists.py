@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from agentd.codebase.source import is_comment
 from agentd.protocol import Specialist
 from agentd.review.files import ChangedFile
-from agentd.review.symbols import is_comment, is_prose
+from agentd.review.symbols import is_prose
 
 # For each specialist: its subject, and the words that point to it. A plural counts as its singular.
 _SUBJECTS = {

@@ -1,0 +1,222 @@
+"""Record what a review saw: where a finding's code is, what caused it, and what fixed it."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from agentd.codebase.source import Source
+from agentd.findings.traces import FileText, surroundings
+from agentd.findings.versions import Found, Place, Version, commit_time, load_text, searchable_words
+from agentd.git.diff import FileDiff, Hunk, diff_blobs, diff_trees
+from agentd.git.repository import PRIVATE_COMMIT_TIME, Repository
+from agentd.store.records import Clearing, Sighting, Trace, Tracked
+
+_MAX_PARTS = 3
+_MAX_SIGHTINGS = 8
+_MAX_CLEARINGS = 20
+_NAME = re.compile(r"[^\W\d]\w{2,}")
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One hunk of a change, with both versions of its file."""
+
+    path: str
+    hunk: Hunk
+    old: FileText | None
+    new: FileText | None
+
+    def trace(self, lines: range | None = None) -> Trace:
+        before = self.old.rows_of(self.hunk.old) if self.old else []
+        if self.new is None:
+            return Trace(path=self.path, blob="", line=1, end_line=0, code=[], above=[], below=[], before=before)
+        return self.new.trace(self.hunk.new if lines is None else lines, before=before, earlier=self.old)
+
+    def rows(self) -> list[str]:
+        sides = ((self.old, self.hunk.old), (self.new, self.hunk.new))
+        return [row for text, lines in sides if text for row in text.rows_of(lines)]
+
+    def names(self) -> set[str]:
+        enclosing = self.new.source.enclosing(self.hunk.new.start) if self.new else []
+        return {*_NAME.findall(" ".join(self.rows())), *(definition.name for definition in enclosing)}
+
+
+class Difference:
+    """What changed from one commit or tree to another. git is asked only once something needs it."""
+
+    def __init__(self, repository: Repository, base: str | None, head: str) -> None:
+        self._repository, self._base = repository, base
+        self.head = Version(repository, head)
+
+    def sighting(self, source: Source, lines: range, *, judged_by_model: bool, read: Collection[str]) -> Sighting:
+        """Record lines of the head. If the change did not add them, its parts in the `read` files caused the defect."""
+        text = self.head.text(source.path)
+        assert text is not None
+        adding = [part for part in self._parts(source.path) if _overlap(part.hunk.new, lines)]
+        causes = [] if adding else self.traces_near(text, lines, read)
+        trace = adding[0].trace(lines) if adding else text.trace(lines)
+        return self._sighting(trace, causes, text.surroundings_digest(lines) if judged_by_model else "")
+
+    def sighting_of_removal(self, path: str, old_lines: range) -> Sighting:
+        """Record lines that the change removed, by what it left in their place."""
+        part = next(part for part in self._parts(path) if _overlap(part.hunk.old, old_lines))
+        removed = replace(part, hunk=Hunk(old_lines, part.hunk.new))
+        return self._sighting(removed.trace(), [], "")
+
+    def traces_near(self, text: FileText, lines: range, paths: Collection[str]) -> list[Trace]:
+        """Choose the few parts of the change that most probably bear on some lines, among those in `paths`."""
+        own_path, function = text.source.path, surroundings(text.source, lines)
+        names = set(_NAME.findall(" ".join(text.rows_of(lines))))
+
+        def nearness(part: _Part) -> tuple[bool, bool]:
+            is_inside = (
+                part.path == own_path
+                and part.hunk.new.start <= function.stop
+                and function.start < part.hunk.new.stop + 1
+            )
+            return is_inside, is_inside or not names.isdisjoint(part.names())
+
+        parts = [part for path in dict.fromkeys([own_path, *paths]) for part in self._parts(path) if part.rows()]
+        nearest = max(map(nearness, parts), default=None)
+        chosen = [part for part in parts if nearness(part) == nearest]
+        chosen.sort(key=lambda part: (part.path != own_path, abs(part.hunk.new.start - lines.start)))
+        return [part.trace() for part in chosen[:_MAX_PARTS]]
+
+    def removed_lines(self, path: str, rows: Sequence[str]) -> range | None:
+        """Return the lines of the first hunk of a file that removed these rows."""
+        hunks = (
+            part.hunk.old for part in self._parts(path) if part.old and set(rows) & set(part.old.rows_of(part.hunk.old))
+        )
+        return next(hunks, None)
+
+    @property
+    def paths(self) -> list[str]:
+        return list(self._files)
+
+    def _sighting(self, trace: Trace, causes: list[Trace], surroundings: str) -> Sighting:
+        head, repository = self.head.commit, self._repository
+        base = self._base and repository.peel(self._base, "commit")
+        return Sighting(
+            trace=trace, causes=causes, surroundings=surroundings, commit=head, tree=repository.tree(head), base=base
+        )
+
+    @cached_property
+    def _files(self) -> dict[str, FileDiff]:
+        base = self._base or self._repository.empty_tree
+        return {file.path: file for file in diff_trees(self._repository, base, self.head.commit)}
+
+    def _parts(self, path: str) -> list[_Part]:
+        if (file := self._files.get(path)) is None:
+            return []
+        old, new = (entry and load_text(self._repository, entry.path, entry.blob) for entry in (file.old, file.new))
+        hunks = file.hunks
+        if hunks is None and old and new:  # An attribute made git take the file for binary.
+            hunks = diff_blobs(self._repository, old.blob, new.blob)
+        elif hunks is None:
+            hunks = (Hunk(*(range(1, len(text.source.lines) + 1 if text else 1) for text in (old, new))),)
+        return [_Part(path, hunk, old or None, new or None) for hunk in hunks if old or new]
+
+
+def with_sighting(tracked: Tracked, sighting: Sighting) -> Tracked:
+    """Add a sighting. The first is always kept, since older branches have the code as it was then."""
+    others = [old for old in tracked.sightings if old.model_copy(update={"commit": sighting.commit}) != sighting]
+    kept = [*others[: _MAX_SIGHTINGS - 2], *others[_MAX_SIGHTINGS - 2 :][-1:]]
+    return tracked.model_copy(update={"sightings": [sighting, *kept]})
+
+
+def sighted_again(found: Found, version: Version) -> Sighting:
+    """Record where a finding's code has gone, and keep what the reviewer had seen of it."""
+
+    def retraced(trace: Trace, place: Place | None) -> Trace:
+        text = place and place.condition in ("same", "nearby") and version.text(place.path)
+        if not (place and text and trace.code):
+            return trace
+        new = text.trace(place.lines, before=trace.before)
+        new = new.model_copy(update={"twins": [*new.twins, *trace.twins][: len(new.twins) + 4]})
+        # Its own blob would make the function pass for the one that the reviewer saw.
+        return new if place.condition == "same" else new.model_copy(update={"blob": trace.blob or "?"})
+
+    sighting = found.sighting
+    changes = {
+        "trace": retraced(sighting.trace, found.place),
+        "causes": list(map(retraced, sighting.causes, found.causes)),
+        "commit": version.commit,
+        "tree": version.repository.tree(version.commit),
+    }
+    return sighting if sighting.in_history else sighting.model_copy(update=changes)
+
+
+def cleared(found: Found, version: Version, read: Collection[str] = ()) -> Tracked:
+    """Record that a finding does not hold in this version, nor in any other that has the same fix.
+
+    `read` are the changed files that whoever cleared it had read.
+    """
+    repository, sighting = version.repository, found.sighting
+    pairs = [(sighting.trace, found.place), *zip(sighting.causes, found.causes, strict=True)]
+    fixes = [
+        text.trace(place.lines, before=trace.code)
+        for trace, place in pairs
+        if place and trace.code and place.condition in ("edited", "restored") and (text := version.text(place.path))
+    ]
+    if not fixes and (text := version.text(found.place.path)):
+        since = sighting.tree if repository.info(sighting.tree) else sighting.base
+        difference = Difference(repository, since if since and repository.info(since) else None, version.commit)
+        fixes = difference.traces_near(text, found.place.lines, read or difference.paths)
+    clearing = Clearing(time=time.time(), commit=version.commit, fixes=fixes)
+    return found.tracked.model_copy(update={"clearings": [clearing, *found.tracked.clearings][:_MAX_CLEARINGS]})
+
+
+def reopened(tracked: Tracked, version: Version) -> Tracked:
+    """Drop the clearings that hold in a version which has been shown to have the defect."""
+    found = version.locate(tracked) if tracked.clearings else None
+    mistaken = version.clearings_of(found) if found else []
+    return tracked.model_copy(
+        update={"clearings": [clearing for clearing in tracked.clearings if clearing not in mistaken]}
+    )
+
+
+def introducing_commit(repository: Repository, sighting: Sighting) -> str | None:
+    """Return the commit that brought the defect, or None if only a snapshot or a proposal has it."""
+    if sighting.in_history:
+        return sighting.commit or None
+    trace, git = next(iter(sighting.causes), sighting.trace), repository.git
+    if not repository.peel(sighting.commit, "commit"):
+        return None
+    if trace.code:
+        lines = f"-L{trace.line},{trace.end_line}"
+        blamed = git.text(
+            "blame",
+            "--porcelain",
+            "--no-textconv",
+            "--no-ignore-revs-file",
+            "-M",
+            "-C",
+            lines,
+            sighting.commit,
+            "--",
+            trace.path,
+            ok=(0, 128),
+        )
+        commits: set[str] = set(re.findall(r"(?m)^([0-9a-f]{40,64}) ", blamed))
+    else:
+        since = [f"^{sighting.base}"] if sighting.base else []
+        removed = max(searchable_words(trace.before), key=len, default="")
+        commits = set(
+            git.text(
+                "log", "-1", "--format=%H", f"-S{removed}", sighting.commit, *since, "--", trace.path, ok=(0, 128)
+            ).split()
+        )
+    times = {commit: commit_time(repository, commit) for commit in commits}
+    if not times or PRIVATE_COMMIT_TIME in times.values():
+        return None
+    if len(commits) > 1:  # The lines became a defect with the last of them.
+        commits = set(git.text("merge-base", "--independent", *commits).split())
+    return max(commits, key=times.__getitem__)
+
+
+def _overlap(first: range, second: range) -> bool:
+    return max(first.start, second.start) < min(first.stop, second.stop)

@@ -1,0 +1,148 @@
+"""Which findings are open in a checkout and on each branch, and which a change touches."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from agentd.codebase.source import is_binary
+from agentd.encoding import decode
+from agentd.findings.standing import by_severity
+from agentd.findings.traces import normal
+from agentd.findings.versions import Found, Version
+from agentd.git.checkout import Checkout
+from agentd.git.diff import MAX_FILE_BYTES, Entry, changed_entries
+from agentd.git.repository import Repository
+from agentd.jobs.state import DaemonState
+from agentd.protocol import Finding
+from agentd.store.records import Tracked, line_key, path_key
+from agentd.store.store import Store
+
+_MAX_REMOTE_BRANCHES = 50
+
+
+def fixable_in(version: Version, stored: Collection[Tracked]) -> list[Tracked]:
+    """Return the findings that an edit of a version's files could fix, gravest first, on their lines there."""
+    held = [
+        found for found in version.holding(stored) if found.condition != "restored" and not found.sighting.in_history
+    ]
+    placed = [found.tracked.model_copy(update={"finding": version.shown(found)}) for found in held]
+    return sorted(placed, key=lambda tracked: by_severity(tracked.finding))
+
+
+async def list_findings(
+    daemon: DaemonState, checkout: Checkout, stored: Sequence[Tracked] | None = None, *, only_here: bool = False
+) -> list[Finding]:
+    """Return every finding, or the `stored` ones, with its state and its branches. This checkout's come first.
+
+    A finding that no branch, worktree or waiting proposal holds is `fixed`. With `only_here`, those that this checkout
+    does not hold are left out, and no other branch is looked at.
+    """
+    stored = daemon.store.findings() if stored is None else stored
+    if not stored:
+        return []
+    listed = await asyncio.to_thread(_list, daemon, checkout, stored, only_here)
+    return sorted(listed, key=lambda finding: (not finding.here, by_severity(finding)))
+
+
+def versions_of(repository: Repository, checkout: Checkout, buffers: Mapping[str, str] | None = None) -> list[Version]:
+    """Return a checkout's files, and then its HEAD."""
+    head = checkout.resolve("HEAD")
+    files = (
+        [Version(repository, head or repository.empty_tree, root=checkout.root, buffers=buffers)]
+        if checkout.root
+        else []
+    )
+    return [*files, *([Version(repository, head)] if head else [])]
+
+
+def touched_by(
+    store: Store, repository: Repository, base: str, head: str, commits: Iterable[str] = ()
+) -> tuple[list[Tracked], list[str]]:
+    """Return the findings that a change may bear on, and its changed paths. Other findings cost nothing here."""
+    if not store.has_findings():
+        return [], []
+    files, keys = changed_entries(repository, base, head), set(commits)
+    for file in files:
+        keys.add(path_key(file.path))
+        if file.new and file.new.is_regular:
+            added = _lines(repository, file.new) - _lines(repository, file.old)
+            keys.update(line_key(normal(line)) for line in added)
+    return store.findings_with(keys), [file.path for file in files]
+
+
+def prune(daemon: DaemonState, before: float) -> dict[str, int]:
+    """Remove the old findings that nothing holds any more. Dismissals stay."""
+    old = [tracked for tracked in daemon.store.findings(saved_before=before) if tracked.finding.state != "dismissed"]
+    held = {found.tracked.finding.id for _, _, found in _holders(daemon, old)} if old else set()
+    gone = [tracked.finding.id for tracked in old if tracked.finding.id not in held]
+    daemon.store.remove_findings(gone)
+    return {"findings": len(gone)}
+
+
+def _list(daemon: DaemonState, checkout: Checkout, stored: Sequence[Tracked], only_here: bool) -> list[Finding]:
+    own = versions_of(daemon.repository, checkout)
+    shown: dict[str, Finding] = {}
+    # HEAD comes first, since reading it is cheap. The files then add what is not committed.
+    for version in reversed(own):
+        unseen = [tracked for tracked in stored if tracked.finding.id not in shown]
+        shown |= {found.tracked.finding.id: version.shown(found) for found in version.holding(unseen)}
+    if only_here:
+        return [finding.model_copy(update={"here": True}) for finding in shown.values()]
+    here = set(shown)
+    branches: defaultdict[str, list[str]] = defaultdict(list)
+    for names, version, found in _holders(daemon, stored):
+        name = found.tracked.finding.id
+        branches[name] += names
+        shown[name] = shown.get(name) or version.shown(found)
+    listed = []
+    for finding in (tracked.finding for tracked in stored):
+        state = "fixed" if finding.state == "open" and finding.id not in shown else finding.state
+        facts = {"state": state, "branches": sorted(branches[finding.id]), "here": finding.id in here}
+        listed.append(shown.get(finding.id, finding).model_copy(update=facts))
+    return listed
+
+
+def _holders(daemon: DaemonState, stored: Sequence[Tracked]) -> Iterator[tuple[list[str], Version, Found]]:
+    """Yield each finding once for every version that keeps it open, with the branches that are at that version."""
+    for branches, version in _places(daemon.repository):
+        yield from ((branches, version, found) for found in version.holding(stored))
+    # A proposal also has the defects of the files that it grew from, which the user may have fixed since.
+    if uncommitted := [tracked for tracked in stored if tracked.finding.commit is None]:
+        for proposal in daemon.proposals.all():
+            if proposal.state in ("working", "ready") and daemon.repository.info(proposal.head):
+                base, head = (Version(daemon.repository, commit) for commit in (proposal.base, proposal.head))
+                yield from (([], head, found) for found in head.holding(uncommitted) if not base.locate(found.tracked))
+
+
+def _places(repository: Repository) -> Iterator[tuple[list[str], Version]]:
+    """Yield the tip of each branch with the names that it has, and then each worktree."""
+    git = repository.git
+    listing = ("for-each-ref", "--sort=-committerdate", "--format=%(objectname) %(refname:lstrip=2)")
+    local = [row.split(" ", 1) for row in git.text(*listing, "refs/heads").splitlines()]
+    remote = [row.split(" ", 1) for row in git.text(*listing, "refs/remotes").splitlines()]
+    # A remote's branch counts only if it is someone else's work: not a copy of a local branch, nor merged into one.
+    own = {"HEAD", *(name for _, name in local)}
+    remote = [row for row in remote if row[1].partition("/")[2] not in own][:_MAX_REMOTE_BRANCHES]
+    tips = "".join(f"{commit}\n" for commit, _ in remote) + "".join(f"^{commit}\n" for commit, _ in local)
+    unmerged = set(git.text("rev-list", "--stdin", stdin=tips.encode()).split()) if remote else set()
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for commit, name in (*local, *(row for row in remote if row[0] in unmerged)):
+        names[commit].append(name)
+    yield from ((branches, Version(repository, commit)) for commit, branches in names.items())
+
+    for worktree in git.text("worktree", "list", "--porcelain", "-z").split("\0\0"):
+        facts = dict(row.partition(" ")[::2] for row in worktree.split("\0"))
+        if "HEAD" in facts:
+            head = repository.peel(facts["HEAD"], "commit")
+            if head and head not in names:
+                yield [], Version(repository, head)
+            yield [], Version(repository, head or repository.empty_tree, root=Path(facts["worktree"]))
+
+
+def _lines(repository: Repository, entry: Entry | None) -> set[str]:
+    info = repository.info(entry.blob) if entry and entry.is_regular else None
+    data = repository.read(info.id) if info and info.size <= MAX_FILE_BYTES else b""
+    return set() if is_binary(data) else set(decode(data).text.split("\n"))

@@ -1,0 +1,247 @@
+"""Recognise a piece of code in another version of a file, even where it has moved or been edited."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from agentd.codebase.source import Source, is_comment
+from agentd.hashing import digest
+from agentd.store.records import Neighbours, Trace
+
+_NEIGHBOURS = 12
+_COMPARED_NEIGHBOURS = 6
+_MAX_TWINS = 20
+_MAX_LINES = 40
+_MAX_LINE_CHARS = 200
+_SURROUNDING_LINES = 10
+
+# These are shares of likeness, from 0 to 1.
+_FAMILIAR_NEIGHBOURS = 0.2
+SAME_NEIGHBOURS = 0.5
+_RELATED_CODE = 0.5
+_NEAR_COPY = 0.7
+
+_TELLING = re.compile(r"\w.*\w.*\w")
+_WORD = re.compile(r"\w+")
+_TOKEN = re.compile(r"\w+|\S")
+
+
+class Copy(NamedTuple):
+    lines: range
+    likeness: float
+    """How much of the code's neighbourhood is still around it."""
+
+
+class Rewrite(NamedTuple):
+    """What stands in the place of code that is no longer there."""
+
+    lines: range
+    restored: bool
+    """Whether that is what stood there before the code did."""
+    near_copy: bool
+    """Whether that is so like the code that it must have come from it."""
+    score: float
+    """The sum of how like the code it is, and how like their neighbours are."""
+
+
+def normal(line: str) -> str:
+    """Return a line as traces hold it: with its white space collapsed, and the end of a long one as a checksum."""
+    line = " ".join(line.split())
+    if len(line) > _MAX_LINE_CHARS:
+        return f"{line[:_MAX_LINE_CHARS]} {zlib.crc32(line.encode(errors='replace')):x}"
+    return line
+
+
+def surroundings(source: Source, lines: range, reach: int = _SURROUNDING_LINES) -> range:
+    """Return the lines of the function that holds these or, outside any function, the lines nearby."""
+    enclosing = reversed(source.enclosing(lines.start))
+    function = next((definition for definition in enclosing if definition.kind == "function"), None)
+    first, last = (function.start, function.end) if function else (lines.start - reach, lines.stop - 1 + reach)
+    return range(max(first, 1), min(last, len(source.lines)) + 1)
+
+
+def is_distinctive(code: Sequence[str]) -> bool:
+    """Tell whether two people would be unlikely to write these lines independently, unlike `return None`."""
+    return sum(map(len, code)) >= 20 and sum(len(_WORD.findall(line)) for line in code) >= 3
+
+
+class FileText:
+    """One version of a file. Its rows are the lines that are not blank, in their normal form."""
+
+    def __init__(self, source: Source, blob: str) -> None:
+        self.source, self.blob = source, blob
+        numbered = [(number, row) for number, line in enumerate(source.lines, 1) if (row := normal(line))]
+        self._numbers = [number for number, _ in numbered]
+        self._rows = [row for _, row in numbered]
+        # Adding a comment to a line does not edit its code. In Python, `//` divides.
+        self._comment = re.compile(r" #.*" if source.language == "python" else r" (?:#|//|/\*|-- ).*")
+        self._positions: defaultdict[str, list[int]] = defaultdict(list)
+        for position, row in enumerate(self._rows):
+            for form in {row, self._comment.sub("", row)}:
+                self._positions[form].append(position)
+
+    def rows_of(self, lines: range) -> list[str]:
+        return self._rows[self._span(lines)][:_MAX_LINES]
+
+    def surroundings_digest(self, lines: range) -> str:
+        around = (self.source.lines[number - 1] for number in surroundings(self.source, lines))
+        return digest([line for line in around if line.strip() and not is_comment(line)])
+
+    def trace(self, lines: range, *, before: Sequence[str] = (), earlier: FileText | None = None) -> Trace:
+        """Take a trace of some lines, or of the place before `lines.start` if the range is empty.
+
+        `earlier` is the file before a change that added the lines, where any copy of them is other code.
+        """
+        span, code = self._span(lines), self.rows_of(lines)
+        own = self._neighbours(span.start, span.start + len(code), _NEIGHBOURS)
+        twins = [
+            text._neighbours(start, start + len(code), _COMPARED_NEIGHBOURS)
+            for text in filter(None, (self, earlier))
+            for start in text._starts(code)
+            if text is earlier or start != span.start
+        ]
+        twins.sort(key=lambda twin: -_likeness(own, twin))
+        return Trace(
+            path=self.source.path,
+            blob=self.blob,
+            line=lines.start,
+            end_line=lines.stop - 1,
+            code=code,
+            above=own.above,
+            below=own.below,
+            before=list(before),
+            twins=twins[:_MAX_TWINS],
+        )
+
+    def find_copy(self, trace: Trace) -> Copy | None:
+        """Find the traced code itself. A copy is other code if it stands among the neighbours of one of its twins."""
+        copies = []
+        for start in self._starts(trace.code):
+            near = self._neighbours(start, start + len(trace.code), _COMPARED_NEIGHBOURS)
+            likeness = _likeness(trace, near)
+            is_plausible = likeness >= _FAMILIAR_NEIGHBOURS or is_distinctive(trace.code)
+            if is_plausible and all(_likeness(twin, near) <= likeness for twin in trace.twins):
+                lines = self._lines(start, start + len(trace.code))
+                if len(trace.code) == _MAX_LINES:  # The trace holds only the start of its code.
+                    length = trace.end_line - trace.line + 1
+                    lines = range(lines.start, min(lines.start + length, len(self.source.lines) + 1))
+                copies.append(Copy(lines, likeness))
+        return max(copies, key=lambda copy: (copy.likeness, -abs(copy.lines.start - trace.line)), default=None)
+
+    def find_rewrite(self, trace: Trace) -> Rewrite | None:
+        """Find what has taken the place of the traced code. Return None if nothing has, since it was deleted."""
+        gap, is_enclosed = self._gap(trace)
+        known = {*trace.above, *trace.below}
+        others = [
+            position for position in gap if self._rows[position] not in known and _TELLING.search(self._rows[position])
+        ]
+        new = [position for position in others if self._rows[position] not in trace.before]
+        if not others:
+            return None
+        likeness, best = max((_resemblance(self._rows[position], trace.code), position) for position in new or others)
+        if not is_enclosed and likeness < _RELATED_CODE:
+            return None
+        near_copy = bool(new) and likeness >= _NEAR_COPY and likeness > _resemblance(self._rows[best], trace.before)
+        return Rewrite(
+            self._lines(best, best + 1),
+            restored=not new,
+            near_copy=near_copy,
+            score=likeness + self._company(trace, best),
+        )
+
+    def find_near_copy(self, trace: Trace, earlier: FileText | None) -> Rewrite | None:
+        """Find a line anywhere in the file that is nearly the traced code, and that an `earlier` version lacked."""
+        line = max(trace.code, key=len)
+        words, old_rows = set(_WORD.findall(line)), {*trace.before, *trace.above, *trace.below}
+        candidates = []
+        for position, row in enumerate(self._rows):
+            if (
+                row in old_rows
+                or (earlier and row in earlier._positions)
+                or 2 * len(words & set(_WORD.findall(row))) < len(words)
+            ):
+                continue
+            likeness = _resemblance(row, [line])
+            if likeness >= _NEAR_COPY and likeness > _resemblance(row, trace.before):
+                score = likeness + self._company(trace, position)
+                candidates.append(
+                    Rewrite(self._lines(position, position + 1), restored=False, near_copy=True, score=score)
+                )
+        return max(candidates, key=lambda rewrite: rewrite.score, default=None)
+
+    def find_removal(self, trace: Trace) -> tuple[range, bool] | None:
+        """Find where code was removed, and whether that place is still empty. Return None if the code is back."""
+        gap, is_enclosed = self._gap(trace)
+        rows = [self._rows[position] for position in gap]
+        telling = [row for row in trace.before if _TELLING.search(row)] or trace.before
+        if set(telling) <= set(rows) or not (is_enclosed or len(gap) < len(self._rows)):
+            return None
+        line = self._numbers[min(gap.start, len(self._rows) - 1)] if self._rows else 1
+        return range(line, line + 1), not rows
+
+    def _gap(self, trace: Trace) -> tuple[range, bool]:
+        """Return the positions between the trace's neighbours, and whether those were found on both sides."""
+        context = [*reversed(trace.above), "", *trace.below]
+        blocks = SequenceMatcher(None, context, self._rows, autojunk=False).get_matching_blocks()
+        pairs = [
+            (block.a + offset, block.b + offset)
+            for block in blocks
+            if any(map(_TELLING.search, context[block.a : block.a + block.size]))
+            for offset in range(block.size)
+        ]
+        start = max((position + 1 for index, position in pairs if index < len(trace.above)), default=None)
+        stop = min((position for index, position in pairs if index > len(trace.above)), default=None)
+        # A side with few neighbours reached the edge of the file, which then encloses the place.
+        start = 0 if start is None and len(trace.above) < _NEIGHBOURS else start
+        stop = len(self._rows) if stop is None and len(trace.below) < _NEIGHBOURS else stop
+        reach = _NEIGHBOURS + _MAX_LINES
+        if start is None and stop is not None:
+            return range(max(stop - reach, 0), stop), False
+        if start is not None and stop is None:
+            return range(start, min(start + reach, len(self._rows))), False
+        return range(start or 0, len(self._rows) if stop is None else stop), start is not None
+
+    def _company(self, trace: Trace, position: int) -> float:
+        return _likeness(trace, self._neighbours(position, position + 1, _COMPARED_NEIGHBOURS))
+
+    def _starts(self, code: Sequence[str]) -> list[int]:
+        def matches(row: str, wanted: str) -> bool:
+            return wanted in (row, self._comment.sub("", row))
+
+        return [
+            start
+            for start in (self._positions.get(code[0], ()) if code else ())
+            if len(rows := self._rows[start : start + len(code)]) == len(code) and all(map(matches, rows, code))
+        ]
+
+    def _span(self, lines: range) -> slice:
+        return slice(bisect_left(self._numbers, lines.start), bisect_right(self._numbers, lines.stop - 1))
+
+    def _lines(self, start: int, stop: int) -> range:
+        return range(self._numbers[start], self._numbers[stop - 1] + 1)
+
+    def _neighbours(self, start: int, stop: int, count: int) -> Neighbours:
+        return Neighbours(above=self._rows[max(start - count, 0) : start][::-1], below=self._rows[stop : stop + count])
+
+
+def _likeness(known: Neighbours, found: Neighbours) -> float:
+    """Near lines count most, and a line counts less the farther it has shifted. A file's edge counts as a line."""
+    score = most = 0.0
+    for ours, theirs in ((known.above, found.above), (known.below, found.below)):
+        ours, theirs = [*ours, ""][:_COMPARED_NEIGHBOURS], [*theirs, ""][:_COMPARED_NEIGHBOURS]
+        for distance, row in enumerate(ours):
+            weight = (1 if _TELLING.search(row) else 0.25) / (1 + distance)
+            shifts = [abs(distance - other) for other, theirs_row in enumerate(theirs) if theirs_row == row]
+            most += weight
+            score += weight / (1 + min(shifts)) if shifts else 0
+    return score / most
+
+
+def _resemblance(row: str, rows: Sequence[str]) -> float:
+    return max((SequenceMatcher(None, _TOKEN.findall(row), _TOKEN.findall(other)).ratio() for other in rows), default=0)

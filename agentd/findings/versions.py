@@ -1,0 +1,368 @@
+"""Decide whether one version of the project holds a finding. Everything that shows or blocks on one asks here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from agentd.codebase.source import Source, is_binary
+from agentd.findings.traces import SAME_NEIGHBOURS, FileText, is_distinctive
+from agentd.git.diff import MAX_FILE_BYTES, FileDiff, changed_entries
+from agentd.git.repository import PRIVATE_COMMIT_TIME, Repository
+from agentd.protocol import Excerpt, Finding
+from agentd.secrets import MASK_PREFIX
+from agentd.store.records import Clearing, Sighting, Trace, Tracked
+
+_EXCERPT_CONTEXT = 2
+_EXCERPT_LINES = 12
+_EXCERPT_CHARS = 200
+_MAX_QUOTE_CHARS = 8000
+# These are scores of a Rewrite: one that needs no search for a better, and the least for code that has also moved.
+_SURE_SCORE = 1.6
+_MOVED_SCORE = 0.9
+_ASCII = re.compile(r"[\x20-\x7e]+")
+_MASK = re.compile(rf"{re.escape(MASK_PREFIX)}\w+\]")
+
+Condition = Literal["same", "nearby", "edited", "restored"]
+"""How code compares with what a reviewer saw. With `nearby` only the function around it differs, and with `restored`
+its lines are back to what they were before the defect."""
+
+_CONDITIONS: tuple[Condition, ...] = ("same", "nearby", "edited", "restored")
+
+
+@dataclass(frozen=True)
+class Place:
+    path: str
+    lines: range
+    condition: Condition
+
+
+@dataclass(frozen=True)
+class Found:
+    """A finding as one version has it."""
+
+    tracked: Tracked
+    sighting: Sighting
+    place: Place
+    causes: Sequence[Place | None] = ()
+    """Where each of the sighting's causes is."""
+
+    @property
+    def condition(self) -> Condition:
+        """The condition of the code and its causes together."""
+        conditions = [cause.condition if cause else "restored" for cause in self.causes]
+        if conditions and set(conditions) != {"same"}:
+            return "restored" if set(conditions) == {"restored"} else "edited"
+        return self.place.condition
+
+
+class Version:
+    """The files of a commit or a tree or, with `root`, those of a checkout at that commit.
+
+    It reads only git and the disk, so it can be used in a thread.
+    """
+
+    def __init__(
+        self,
+        repository: Repository,
+        commit: str,
+        *,
+        root: Path | None = None,
+        buffers: Mapping[str, str] | None = None,
+        moves_within: Collection[str] | None = None,
+    ) -> None:
+        """`buffers` stand in for files on disk. With `moves_within`, moved code is looked for only in those files."""
+        self.repository, self.commit = repository, commit
+        self._root, self._buffers, self._moves_within = root, buffers or {}, moves_within
+        self._texts: dict[str, FileText | None] = {}
+        self._ancestors: dict[str, bool] = {}
+        self._differences: dict[str, list[FileDiff]] = {}
+        self._contents: dict[str, bytes] = {}
+
+    def holding(self, findings: Collection[Tracked]) -> list[Found]:
+        """Return those of the findings that are in this version and not fixed there, whether or not dismissed."""
+        self._learn_ancestry({commit for tracked in findings for commit in _commits_of(tracked)})
+        return [found for tracked in findings if (found := self.locate(tracked)) and not self.clearings_of(found)]
+
+    def locate(self, tracked: Tracked) -> Found | None:
+        """Find a finding's code, whether or not a reviewer has cleared it."""
+        best: Found | None = None
+        for sighting in tracked.sightings:
+            if (found := self._find(tracked, sighting)) and found.condition == "same":
+                return found
+            if found and (best is None or _CONDITIONS.index(found.condition) < _CONDITIONS.index(best.condition)):
+                best = found
+        return best
+
+    def clearings_of(self, found: Found) -> list[Clearing]:
+        """Return the clearings whose fixes this version holds."""
+
+        def holds(fix: Trace, commit: str) -> bool:
+            # A fix to the finding's own file goes wherever the finding's code has gone.
+            own_paths = {sighting.trace.path for sighting in found.tracked.sightings}
+            fix = fix.model_copy(update={"path": found.place.path}) if fix.path in own_paths else fix
+            place = self._follow(fix, _Origin([commit], commit, found.sighting.base))
+            return place is not None and place.condition != "restored"
+
+        return [
+            clearing
+            for clearing in found.tracked.clearings
+            if all(holds(fix, clearing.commit) for fix in clearing.fixes)
+        ]
+
+    def shown(self, found: Found) -> Finding:
+        """Return the finding with the path, the lines and the code that it has in this version."""
+        finding, place, trace = found.tracked.finding, found.place, found.sighting.trace
+        finding = finding.model_copy(update={"changed": found.condition != "same"})
+        if found.sighting.in_history or (
+            (finding.path, finding.line) == (trace.path, trace.line) and self._is_intact(trace)
+        ):
+            return finding
+        if finding.removed or (text := self.text(place.path)) is None:
+            return finding.model_copy(
+                update={"path": place.path, "line": place.lines.start, "end_line": place.lines.start}
+            )
+        suggestion = finding.suggestion if place.condition in ("same", "nearby") else None
+        return at_lines(finding, text.source, place.lines).model_copy(update={"suggestion": suggestion})
+
+    def text(self, path: str) -> FileText | None:
+        if path not in self._texts:
+            self._texts[path] = self._read(path)
+        return self._texts[path]
+
+    def descends_from(self, commit: str) -> bool:
+        self._learn_ancestry([commit])
+        return self._ancestors[commit]
+
+    def _find(self, tracked: Tracked, sighting: Sighting) -> Found | None:
+        trace = sighting.trace
+        if sighting.in_history:
+            in_commit = Place(trace.path, range(trace.line, trace.end_line + 1), "same")
+            return Found(tracked, sighting, in_commit) if self.descends_from(sighting.commit) else None
+        origin = _Origin(_commits_of(tracked), sighting.tree, sighting.base)
+        causes = [self._follow(cause, origin) for cause in sighting.causes]
+        if causes and not any(causes):
+            return None
+        # Code that is older than the defect was in the history of whatever holds a cause.
+        if (place := self._follow(trace, origin, was_here=bool(causes))) is None:
+            return None
+        if place.condition == "same" and sighting.surroundings and not self._is_intact(trace):
+            text = self.text(place.path)
+            if text and text.surroundings_digest(place.lines) != sighting.surroundings:
+                place = replace(place, condition="nearby")
+        found = Found(tracked, sighting, place, causes)
+        return None if sighting.exact_only and found.condition in ("edited", "restored") else found
+
+    def _follow(self, trace: Trace, origin: _Origin, *, was_here: bool = False) -> Place | None:
+        """Find traced code: as it was, in its own file or another, or else as it has been edited."""
+        if self._is_intact(trace):
+            return Place(trace.path, range(trace.line, max(trace.line, trace.end_line) + 1), "same")
+        text = self.text(trace.path)
+        if text and (copy := text.find_copy(trace)):
+            return Place(trace.path, copy.lines, "same")
+        if self._is_older_than(origin.base):
+            return None
+        if trace.code and (moved := self._find_moved(trace, origin)):
+            return moved
+        if text is None:
+            if not trace.blob:  # The change deleted the whole file, and it is still gone.
+                return Place(trace.path, range(1, 2), "same") if self._once_held(trace, origin) else None
+            renames = (file for file in self._differences_from(origin.tree) if file.old and file.old.path == trace.path)
+            text = next((self.text(file.new.path) for file in renames if file.new), None)
+        if trace.code:
+            return self._find_edited(trace, text, origin, was_here=was_here)
+        if text and trace.blob and (removal := text.find_removal(trace)) and self._once_held(trace, origin):
+            return Place(text.source.path, removal[0], "same" if removal[1] else "edited")
+        return None
+
+    def _find_moved(self, trace: Trace, origin: _Origin) -> Place | None:
+        for text, earlier, renamed in self._other_files(trace, origin, missing_words=0):
+            copy = text.find_copy(trace)
+            if copy is None or (not renamed and earlier and earlier.find_copy(trace)):  # It had a copy of its own.
+                continue
+            if (
+                renamed
+                or copy.likeness >= SAME_NEIGHBOURS
+                or (is_distinctive(trace.code) and self._once_held(trace, origin))
+            ):
+                return Place(text.source.path, copy.lines, "same")
+        return None
+
+    def _find_edited(self, trace: Trace, text: FileText | None, origin: _Origin, *, was_here: bool) -> Place | None:
+        """`text` is the traced file as it is now. The code may also have been moved and then edited."""
+        in_place = text and text.find_rewrite(trace)
+        best = (in_place, text) if in_place and text else None
+        if not (in_place and (in_place.restored or in_place.score >= _SURE_SCORE)):
+            files = [(text, load_text(self.repository, trace.path, trace.blob))] if text else []
+            files += [(other, earlier) for other, earlier, _ in self._other_files(trace, origin, missing_words=0.5)]
+            for other, earlier in files:
+                moved = other.find_near_copy(trace, earlier)
+                if moved and moved.score >= max(_MOVED_SCORE, best[0].score if best else 0):
+                    best = moved, other
+        if best is None:
+            return None
+        # On a branch that never had the code, other lines stand in its place too.
+        rewrite, path = best[0], best[1].source.path
+        if rewrite.restored:
+            return Place(path, rewrite.lines, "restored") if self._descends(origin) else None
+        is_edit = was_here or rewrite.near_copy or self._once_held(trace, origin)
+        return Place(path, rewrite.lines, "edited") if is_edit else None
+
+    def _other_files(
+        self, trace: Trace, origin: _Origin, *, missing_words: float
+    ) -> Iterator[tuple[FileText, FileText | None, bool]]:
+        """Yield each file that may have taken the code, its earlier version, and whether it is the traced file.
+
+        Such a file has changed since the trace was taken, and lacks at most that share of the code's words.
+        """
+        words = {word.encode() for word in re.findall(r"\w+", " ".join(searchable_words(trace.code)))}
+        for file in self._differences_from(origin.tree):
+            if not file.new or not file.new.is_regular or file.path == trace.path:
+                continue
+            renamed = bool(file.old and file.old.path == trace.path)
+            if not (renamed or self._may_have_taken(file.path, trace)):
+                continue
+            content = self._content(file.new.blob)
+            if sum(word not in content for word in words) <= missing_words * len(words) and (
+                text := self.text(file.path)
+            ):
+                yield text, file.old and load_text(self.repository, file.old.path, file.old.blob), renamed
+
+    def _may_have_taken(self, path: str, trace: Trace) -> bool:
+        if self._moves_within is not None:
+            return path in self._moves_within
+        return PurePosixPath(path).suffix == PurePosixPath(trace.path).suffix
+
+    def _descends(self, origin: _Origin) -> bool:
+        return any(map(self.descends_from, origin.commits))
+
+    def _once_held(self, trace: Trace, origin: _Origin) -> bool:
+        """Tell whether this version's history had the traced change, perhaps by a rebase, a cherry-pick or a squash."""
+        if self._descends(origin):
+            return True
+        if not self._commit_time:
+            return False
+        since = [f"^{origin.base}"] if origin.base and self.repository.peel(origin.base, "commit") else []
+        words = (re.sub(r"([.[\\()*+?{|^$])", r"\\\1", word) for word in searchable_words(trace.code or trace.before))
+        pattern = "[[:space:]]+".join(words)
+        search = (
+            "log",
+            "--max-count=1",
+            "--format=%H",
+            "--no-textconv",
+            f"-G{pattern}",
+            self.commit,
+            *since,
+            "--",
+            trace.path,
+        )
+        return bool(pattern and self.repository.git.run(*search, ok=(0, 128)))
+
+    def _is_older_than(self, base: str | None) -> bool:
+        """A branch that was last committed to before a change began cannot hold that change in any form."""
+        if self._root or not base or self._commit_time <= PRIVATE_COMMIT_TIME:
+            return False
+        return self._commit_time < commit_time(self.repository, base) and not self.descends_from(base)
+
+    @cached_property
+    def _commit_time(self) -> int:
+        return commit_time(self.repository, self.commit)
+
+    def _is_intact(self, trace: Trace) -> bool:
+        """Tell, without reading it, whether the file is the very one that the trace was taken from."""
+        info = None if self._root else self.repository.info(f"{self.commit}:{trace.path}")
+        return info is not None and info.id == trace.blob
+
+    def _learn_ancestry(self, commits: Collection[str]) -> None:
+        """Ask git about many commits at once."""
+        if not (unknown := [commit for commit in commits if commit not in self._ancestors]):
+            return
+        known = [
+            commit for commit in unknown if commit and self._commit_time and self.repository.peel(commit, "commit")
+        ]
+        asked = [commit for commit in known if commit != self.commit]
+        listed = "".join(f"{commit}\n" for commit in (*asked, f"^{self.commit}")).encode()
+        others = (
+            self.repository.git.text("rev-list", "--ignore-missing", "--stdin", stdin=listed, ok=(0, 128))
+            if asked
+            else ""
+        )
+        ancestors = set(known) - set(others.split())
+        self._ancestors |= {commit: commit in ancestors for commit in unknown}
+
+    def _differences_from(self, tree: str) -> list[FileDiff]:
+        """If git no longer has that tree, every file counts as new."""
+        if tree not in self._differences:
+            start = tree if tree and self.repository.info(tree) else self.repository.empty_tree
+            self._differences[tree] = changed_entries(self.repository, start, self.commit, renames=True)
+        return self._differences[tree]
+
+    def _content(self, blob: str) -> bytes:
+        if blob not in self._contents:
+            info = self.repository.info(blob)
+            self._contents[blob] = self.repository.read(blob) if info and info.size <= MAX_FILE_BYTES else b""
+        return self._contents[blob]
+
+    def _read(self, path: str) -> FileText | None:
+        if path in self._buffers:
+            return FileText(Source(path, self._buffers[path].encode(errors="replace")), "unsaved")
+        if self._root:
+            with suppress(OSError):
+                file = self._root / path
+                if file.is_file() and not file.is_symlink() and file.stat().st_size <= MAX_FILE_BYTES:
+                    return FileText(Source(path, file.read_bytes()), "on disk")
+            return None
+        info = self.repository.info(f"{self.commit}:{path}")
+        return load_text(self.repository, path, info.id) if info and info.type == "blob" else None
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """Where a trace was taken."""
+
+    commits: Collection[str]
+    tree: str
+    base: str | None
+
+
+@lru_cache(maxsize=64)
+def load_text(repository: Repository, path: str, blob: str) -> FileText | None:
+    info = repository.info(blob)
+    data = repository.read(blob) if info and info.size <= MAX_FILE_BYTES else None
+    return None if data is None or is_binary(data) else FileText(Source(path, data), blob)
+
+
+def at_lines(finding: Finding, source: Source, lines: range) -> Finding:
+    """Return a finding with the place, the quote and the excerpt of these lines."""
+    first = max(lines.start - _EXCERPT_CONTEXT, 1)
+    shown = source.lines[first - 1 : lines[:_EXCERPT_LINES][-1] + _EXCERPT_CONTEXT]
+    place = {
+        "path": source.path,
+        "line": lines.start,
+        "end_line": lines[-1],
+        "quote": "\n".join(source.lines[lines.start - 1 : lines[-1]])[:_MAX_QUOTE_CHARS],
+        "excerpt": Excerpt(start=first, before=lines.start - first, lines=[line[:_EXCERPT_CHARS] for line in shown]),
+    }
+    return finding.model_copy(update=place)
+
+
+def searchable_words(code: Sequence[str]) -> list[str]:
+    """Return the words of the code's longest stretch that any encoding spells alike, and that holds no mask."""
+    stretches = _ASCII.findall(_MASK.sub("\n", "\n".join(line[:100] for line in code)))
+    return str(max(stretches, key=len, default="")).split()
+
+
+def _commits_of(tracked: Tracked) -> list[str]:
+    return list(filter(None, (tracked.finding.commit, *(sighting.commit for sighting in tracked.sightings))))
+
+
+def commit_time(repository: Repository, name: str) -> int:
+    """Return 0 for a tree, or for a commit that git no longer has."""
+    commit = repository.peel(name, "commit")
+    found = commit and re.search(rb"(?m)^committer .* (\d+) \S+$", repository.read(commit))
+    return int(found[1]) if found else 0

@@ -1,0 +1,67 @@
+"""Code is recognised in other versions of its file, and its twins are not."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentd.codebase.source import Source
+from agentd.findings.traces import FileText
+
+TWINS = "def a():\n    one()\n    return None\n\n\ndef b():\n    two()\n    return None\n"
+CART = "def total(prices, discount):\n    amount = sum(prices)\n    return amount + discount\n\n\n"
+CART += "def count(prices):\n    return len(prices)\n"
+
+
+def text(content, path="f.py"):
+    return FileText(Source(path, content.encode()), "")
+
+
+def copy_in(content, trace):
+    copy = text(content).find_copy(trace)
+    return copy and copy.lines
+
+
+def test_a_twin_is_not_taken_for_a_line_that_was_mended():
+    first, second = (text(TWINS).trace(range(line, line + 1)) for line in (3, 8))
+    mended = TWINS.replace("return None", "return 1", 1)
+
+    assert (copy_in(mended, first), copy_in(mended, second)) == (None, range(8, 9))
+    assert copy_in("def c():\n    return None\n" + TWINS, second) == range(10, 11)
+
+
+def test_a_common_line_needs_its_neighbours():
+    trace = text("def a():\n    one()\n    return None\nlast()\n").trace(range(3, 4))
+
+    assert copy_in("import os\ndef b():\n    two()\n    return None\nother()\n", trace) is None
+
+
+def test_a_comment_is_no_edit_but_more_code_is():
+    trace = text(CART).trace(range(3, 4))
+
+    assert copy_in(CART.replace("+ discount", "+ discount  # Really."), trace) == range(3, 4)
+    assert copy_in(CART.replace("+ discount", "+ discount // 2"), trace) is None
+
+
+def test_edited_restored_and_deleted_code_are_told_apart():
+    trace = text(CART).trace(range(3, 4), before=["return amount - discount"])
+
+    def rewrite(line):
+        return text("import os\n" + CART.replace("    return amount + discount\n", line)).find_rewrite(trace)
+
+    assert rewrite("    return amount + discount + 0\n")[:3] == (range(4, 5), False, True)
+    assert rewrite("    raise NotImplementedError\n")[:3] == (range(4, 5), False, False)
+    assert rewrite("    return amount - discount\n")[:3] == (range(4, 5), True, False)
+    assert rewrite("") is None
+    assert text(CART.partition("\n\n\n")[2]).find_rewrite(trace) is None
+
+
+@given(
+    st.lists(st.sampled_from(["x = 1", "y = 2", "", "return x", "}"]), max_size=30),
+    st.integers(0, 30),
+    st.integers(0, 9),
+)
+def test_a_line_is_followed_when_others_are_added_above_it(lines, position, added):
+    lines.insert(position := min(position, len(lines)), "total = amount + discount")
+    content = "\n".join(lines) + "\n"
+    trace = text(content).trace(range(position + 1, position + 2))
+
+    assert copy_in("other\n" * added + content, trace) == range(position + added + 1, position + added + 2)
