@@ -10,7 +10,12 @@ from agentd import __version__
 
 # For each title in the help: modules, and the commands in each.
 _GROUPS = {
-    "Review": {"review": "review findings dismiss restore", "memory": "memory", "evaluation.command": "eval"},
+    "Review": {
+        "status": "status",
+        "review": "review findings dismiss restore",
+        "memory": "memory",
+        "evaluation.command": "eval",
+    },
     "Agents": {"edits": "fix edit run prove agents checkpoints", "chat.command": "chat"},
     "Large jobs": {
         "team": "team",

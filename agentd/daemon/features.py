@@ -54,7 +54,6 @@ FEATURES = (
     Feature(
         package="findings",
         methods={
-            "findings": (protocol.FindingsRequest, "methods.findings"),
             "dismiss": (protocol.DismissRequest, "methods.dismiss"),
             "restore": (protocol.RestoreRequest, "methods.restore"),
         },
@@ -173,6 +172,13 @@ FEATURES = (
             "receive_patch": (protocol.Patch, "temporal.methods.receive_patch"),
             "worker_setup": (protocol.WorkerSetup, "temporal.methods.worker_setup"),
             "worker_item": (protocol.WorkerItem, "temporal.methods.worker_item"),
+        },
+    ),
+    Feature(
+        package="status",
+        methods={
+            "review_status": (protocol.StatusRequest, "methods.status"),
+            "findings": (protocol.FindingsRequest, "methods.findings"),
         },
     ),
     Feature(

@@ -11,15 +11,16 @@ from agentd.findings.listing import list_findings
 from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.teams import view_methods as team_views
-from agentd.proposals.render import has_failures
-from agentd.protocol import Answer, JobBrief, Nothing, Overview, ProposalBrief, Update, Usage
+from agentd.protocol import Answer, Nothing, Overview, Unread, Update, Usage
+from agentd.review.backlog import backlog_of
+from agentd.review.head import last_failure
 from agentd.review.jobs import reviews_of
+from agentd.status.briefs import job_briefs, proposal_briefs
 from agentd.store.records import Tracked
 
 _GATHER_SECONDS = 0.05
 # Nothing tells the daemon that the user has switched branches.
 _LOOK_AGAIN_SECONDS = 2
-_APPLIED_SHOWN = 5
 
 
 async def watch(client: ClientSession, _: Nothing) -> Answer[None]:
@@ -36,20 +37,17 @@ async def watch(client: ClientSession, _: Nothing) -> Answer[None]:
         if listed := await list_findings(daemon, client.checkout, list(filter(None, map(daemon.store.known, ids)))):
             client.push("update", Update(findings=listed))
 
-    shown = _overview(client)
-    client.push(
-        "update",
-        Update(
-            findings=[finding for finding in await list_findings(daemon, client.checkout) if finding.state == "open"],
-            overview=shown,
-        ),
-    )
     daemon.store.on_findings.add(note_findings)
     daemon.watchers.add(changed)
-    # Apart from the overview, which must not wait for a lock on a team's files.
-    teams = asyncio.create_task(team_views.inform_editor(client))
+    teams = None
     try:
-        branch = _branch(client)
+        branch, overviews = _branch(client), _Overviews(client)
+        shown, listed = await overviews.now(branch), await list_findings(daemon, client.checkout)
+        client.push(
+            "update", Update(findings=[finding for finding in listed if finding.state == "open"], overview=shown)
+        )
+        # Apart from the overview, which must not wait for a lock on a team's files.
+        teams = asyncio.create_task(team_views.inform_editor(client))
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS)
@@ -59,44 +57,39 @@ async def watch(client: ClientSession, _: Nothing) -> Answer[None]:
                 branch, ids = _branch(client), list(saved)
                 saved.clear()
                 await send_findings(ids)
-                if (now := _overview(client)) != shown:
+                if (now := await overviews.now(branch)) != shown:
                     client.push("update", Update(overview=(shown := now)))
     finally:
-        teams.cancel()
+        if teams:
+            teams.cancel()
         daemon.store.on_findings.discard(note_findings)
         daemon.watchers.discard(changed)
 
 
-def _overview(client: ClientSession) -> Overview:
-    daemon = client.daemon
-    kept = daemon.proposals.all()
-    applied = [each for each in kept if each.state == "applied" and each.applied_in == str(client.root)]
-    proposals = [*(each for each in kept if each.state in ("working", "ready")), *applied[:_APPLIED_SHOWN]]
-    spent = Usage()
-    with suppress(AgentdError):
-        spent = sum(client.spending.by_model(1, everywhere=False).values(), spent)
-    unread = reviews_of(daemon).unread_snapshots.get(client.root)
-    return Overview(
-        proposals=[
-            ProposalBrief(
-                **each.model_dump(include={"id", "title", "state", "partial"}),
-                failing=has_failures(each),
-                files=[file.path for file in each.files],
-            )
-            for each in proposals
-        ],
-        jobs=[
-            JobBrief(
-                **job.record.model_dump(include={"id", "kind", "title", "state"}),
-                status=job.status,
-                cost=job.budget.usage.cost_usd,
-            )
-            for job in daemon.scheduler.jobs.values()
-        ],
-        approvals=[(each, approval_request(each, client.style)) for each in daemon.approvals.pending()],
-        unread=unread,
-        cost_today=spent.cost_usd,
-    )
+class _Overviews:
+    """Makes one client's overviews. Every event of a job leads to one, so git is asked only if the answer may differ."""
+
+    def __init__(self, client: ClientSession) -> None:
+        self._client = client
+        self._asked_at: tuple[str, int] | None = None
+        self._unread_commits: Unread | None = None
+
+    async def now(self, branch: str) -> Overview:
+        client, daemon = self._client, self._client.daemon
+        spent = Usage()
+        with suppress(AgentdError):
+            spent = sum(client.spending.by_model(1, everywhere=False).values(), spent)
+        if (moment := (branch, backlog_of(daemon).ledger.version)) != self._asked_at:
+            self._asked_at = moment
+            with suppress(AgentdError):
+                self._unread_commits = await last_failure(client)
+        return Overview(
+            proposals=proposal_briefs(client),
+            jobs=job_briefs(client),
+            approvals=[(approval, approval_request(approval, client.style)) for approval in daemon.approvals.pending()],
+            unread=self._unread_commits or reviews_of(daemon).unread_snapshots.get(client.root),
+            cost_today=spent.cost_usd,
+        )
 
 
 def _branch(client: ClientSession) -> str:

@@ -10,6 +10,7 @@ from agentd.protocol.memory import *  # noqa: F403
 from agentd.protocol.playbooks import *  # noqa: F403
 from agentd.protocol.requests import *  # noqa: F403
 from agentd.protocol.reviews import *  # noqa: F403
+from agentd.protocol.status import *  # noqa: F403
 from agentd.protocol.teams import *  # noqa: F403
 from agentd.protocol.worker import *  # noqa: F403
 from agentd.protocol.workflows import *  # noqa: F403

@@ -145,7 +145,7 @@ class ReviewPreview(Data):
 
 
 class Unread(Data):
-    """What a branch's last review could not finish."""
+    """Work in a checkout whose review could not be finished."""
 
     reason: str | None
     paths: list[str]

@@ -21,6 +21,7 @@ from agentd.store.records import load
 
 INTERRUPTED = "its review was interrupted"
 """The cause that is stored while a review runs, as a daemon that dies cannot store another."""
+CHECKS_ONLY = "only the built-in checks were asked for"
 NOT_READ = "no model has read it"
 
 _JOBS_SEARCHED = 200
@@ -65,7 +66,7 @@ class Backlog:
     async def mark_read(self, change: Change) -> None:
         self.ledger.add_read(await asyncio.to_thread(edits_read_with, self._repository, change))
         if self.ledger.unread_work() and change.commits:
-            bases = await asyncio.to_thread(_bases, self._repository, change)
+            bases = await asyncio.to_thread(bases_of, self._repository, change)
             for work in self._inside(change, bases):
                 if work.head == change.head:
                     self.ledger.save_work(work.model_copy(update={"cause": None}))
@@ -88,7 +89,7 @@ class Backlog:
         """Record commits as unread until a review says otherwise. A cause that is already known stays."""
         if not change.commits:
             return
-        bases = await asyncio.to_thread(_bases, self._repository, change)
+        bases = await asyncio.to_thread(bases_of, self._repository, change)
         self._take_hook_notes()
         if known := next((work for work in self.ledger.work_at(change.head) if work.bases == bases), None):
             self.ledger.save_work(known.model_copy(update={"pushed": known.pushed or pushed}))
@@ -116,7 +117,7 @@ class Backlog:
     async def gaps(self, head: str | None) -> list[Gap]:
         """Return the unread work, newest first, as seen from a checkout whose HEAD is `head`."""
         self._take_hook_notes()
-        waiting = [work for work in self.ledger.unread_work() if self._exists(work)]
+        waiting = [work for work in self.ledger.unread_work() if self.exists(work)]
         if not waiting:
             return []
         heads = [work.head for work in waiting]
@@ -162,13 +163,13 @@ class Backlog:
         with suppress(OSError):
             taken = notes.rename(notes.with_suffix(".taken"))
             for work in load(Work, taken.read_text(errors="replace").splitlines()):
-                if self._exists(work):
+                if self.exists(work):
                     commits = span(self._repository, work.head, work.bases).commits
                     self.ledger.remove_work(self._inside(Change(None, work.head, "", "", commits), work.bases))
                     self.ledger.save_work(work.model_copy(update={"bases": sorted(work.bases)}))
             taken.unlink()
 
-    def _exists(self, work: Work) -> bool:
+    def exists(self, work: Work) -> bool:
         return all(self._repository.info(commit) for commit in (work.head, *work.bases))
 
     def _has_same_file(self, commit: str, other: str, among: Iterable[str]) -> bool:
@@ -176,8 +177,8 @@ class Backlog:
         return any((file := info(f"{commit}:{path}")) and file == info(f"{other}:{path}") for path in among)
 
 
-def _bases(repository: Repository, change: Change) -> list[str]:
-    """`change.base` may be a merge in the private store, which does not last. These are the user's commits."""
+def bases_of(repository: Repository, change: Change) -> list[str]:
+    """Return the user's commits that a change grew from. Its `base` may be a merge of them, which does not last."""
     if change.base is None:
         return []
     commits = {commit.id for commit in change.commits}

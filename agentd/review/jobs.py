@@ -66,6 +66,12 @@ class Reviews:
         alive = (running for running in self._running.values() if not self._scheduler.is_ending(running.job))
         return [running for running in alive if running.run.spec.depth != "checks"]
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a review is under way or about to start. One that waits for an outage to pass is not."""
+        states = {job.record.state for job in self._scheduler.jobs.values() if job.record.kind == "review"}
+        return bool(states - {"deferred"} or (self.follow_ups and not states))
+
     def running_for(self, change: Change) -> Running | None:
         """Return a review that will have read a change when it ends."""
         commits, tree = {commit.id for commit in change.commits}, self._repository.tree(change.head)
@@ -98,8 +104,8 @@ class Reviews:
         self._supersede(spec, root)
         if spec.base_tree == spec.head_tree and len(change.commits) <= 1 and not spec.leaking_messages:
             return await self._conclude(_NO_CHANGE, spec, root)
-        if not spec.no_cache and (stored := self._store.result(Result, spec.key)):
-            return (await self._conclude(stored, spec, root)).model_copy(update={"cached": True})
+        if not spec.no_cache and (stored := await self.stored(spec, root)):
+            return stored
         if identity in self._running:
             return self._running[identity]
 
@@ -132,6 +138,19 @@ class Reviews:
             self._backlog.explain(change.head, INTERRUPTED)
             running.job.listeners.add(note_cause)
         return running
+
+    async def stored(self, spec: ReviewSpec, root: Path | None) -> Review | None:
+        result = self._store.result(Result, spec.key)
+        return result and (await self._conclude(result, spec, root)).model_copy(update={"cached": True})
+
+    async def check(self, spec: ReviewSpec, client: ClientSession) -> Review:
+        """Run a review that has only the built-in checks, without making it a job."""
+        if stored := await self.stored(spec, client.root):
+            return stored
+        result = await ReviewRun(spec, client).run(None)
+        if result.failure is None:
+            self._store.save_results({spec.key: result})
+        return await self._conclude(result, spec, client.root)
 
     async def answer(self, running: Running, spec: ReviewSpec, root: Path | None, deadline: float | None) -> Review:
         """Wait for a job, but not past a monotonic `deadline` once its built-in checks are done."""
@@ -200,6 +219,8 @@ class Reviews:
         """The findings are stored first, so that no change shows as read without them."""
         review = self._record_findings(result, spec, root)
         if review.status == "complete":
+            if spec.change.commits and spec.change.current:
+                self.unread_snapshots.pop(root, None)
             await self._backlog.mark_read(spec.change)
         elif review.reason:
             self._backlog.explain(spec.change.head, review.reason)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from agentd.agent.budget import Budget
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
 from agentd.findings.standing import still_open
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
-from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
+from agentd.model.endpoint import NO_CREDENTIALS
 from agentd.proposals.applier import applier_of
 from agentd.protocol import (
     Answer,
@@ -28,15 +27,14 @@ from agentd.protocol import (
 )
 from agentd.review import render as report
 from agentd.review import sarif, scope
-from agentd.review.backlog import INTERRUPTED, backlog_of
+from agentd.review.backlog import CHECKS_ONLY, INTERRUPTED, backlog_of
 from agentd.review.catch_up import catch_up
 from agentd.review.estimate import within_ceiling
 from agentd.review.jobs import Running, reviews_of
 from agentd.review.run import ReviewRun
 from agentd.review.spec import ReviewSpec, spec_for
+from agentd.review.without_model import is_in_ci, misses_its_key, with_earlier_reads, without_model
 from agentd.terminal import visible
-
-_CHECKS_ONLY = "only the built-in checks were asked for"
 
 
 async def review(client: ClientSession, request: ReviewRequest) -> Answer[Review | SarifLog | ReviewPreview]:
@@ -46,17 +44,17 @@ async def review(client: ClientSession, request: ReviewRequest) -> Answer[Review
     if request.dry_run:
         return await _preview(client, spec)
     if isinstance(request.scope, Unpushed):
-        await backlog_of(client.daemon).track(spec.change, _why_unread(spec))
+        backlog = backlog_of(client.daemon)
+        await backlog.track(await backlog.since_last_seen(spec.change), _why_unread(spec))
     [found] = await _reviews(client, request, [spec], patient=True)
-    found = await _with_earlier_reads(client, found, spec, needs_model=_is_in_ci(client))
+    found = await with_earlier_reads(client, found, spec, needs_model=is_in_ci(client))
+    # SARIF goes to a file, and whoever reads a CI job's output should see why it failed.
+    why_not = f"not reviewed: {found.reason}. {found.hint or ''}".strip()
     return Answer(
         value=sarif.log(found, spec.settings.review) if request.sarif else found,
         text=report.review(found, spec, client.style),
         exit_code=exit_code_for(blocked=found.blocking, incomplete=found.status == "incomplete"),
-        # The log is meant for a file, and whoever reads the job's output should see why it failed.
-        warnings=[f"not reviewed: {found.reason}. {found.hint or ''}".strip()]
-        if request.sarif and found.reason
-        else [],
+        warnings=[why_not] if request.sarif and found.reason else [],
     )
 
 
@@ -67,10 +65,10 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
     backlog, is_push = backlog_of(client.daemon), isinstance(request.scope, Push)
     specs = await within_ceiling(client, await _specs(client, request))
     for spec in specs:
-        await backlog.track(spec.change, _CHECKS_ONLY if request.checks_only else _why_unread(spec))
+        await backlog.track(spec.change, CHECKS_ONLY if request.checks_only else _why_unread(spec))
         # Neither what is over the ceiling, nor a whole history that is sent past the model, is paid for unasked later.
         if spec.refusal or (request.checks_only and not spec.change.base):
-            backlog.leave_to_user(spec.change, spec.refusal.text if spec.refusal else _CHECKS_ONLY)
+            backlog.leave_to_user(spec.change, spec.refusal.text if spec.refusal else CHECKS_ONLY)
     if request.checks_only:
         specs = [without_model(spec) for spec in specs]
     reviews = await _reviews(client, request, specs, patient=False)
@@ -121,22 +119,10 @@ async def _after_background_review(client: ClientSession, spec: ReviewSpec, subm
         await catch_up(client)
 
 
-def without_model(spec: ReviewSpec) -> ReviewSpec:
-    """Return the review as a user without credentials gets it: what a model has found before still counts."""
-    if spec.depth == "checks":
-        return spec
-    review_settings = spec.settings.review.model_copy(update={"depth": "auto"})
-    return replace(spec, endpoint=None, settings=spec.settings.model_copy(update={"review": review_settings}))
-
-
 def _why_unread(spec: ReviewSpec) -> str:
     if spec.settings.review.depth == "checks":
-        return _CHECKS_ONLY
+        return CHECKS_ONLY
     return INTERRUPTED if spec.endpoint else NO_CREDENTIALS
-
-
-def _is_in_ci(client: ClientSession) -> bool:
-    return client.env.get("CI", "").lower() not in ("", "0", "false")
 
 
 async def _at_the_gate(client: ClientSession, request: ReviewRequest, found: Review, spec: ReviewSpec) -> Review:
@@ -148,26 +134,8 @@ async def _at_the_gate(client: ClientSession, request: ReviewRequest, found: Rev
         [found] = await _reviews(client, request, [spec], patient=False)
     if found.status != "checks-only":
         return found
-    needs_model = not request.checks_only and (_is_in_ci(client) or backlog.has_had_a_model())
-    return await _with_earlier_reads(client, found, spec, needs_model=needs_model)
-
-
-async def _with_earlier_reads(client: ClientSession, found: Review, spec: ReviewSpec, *, needs_model: bool) -> Review:
-    """Judge a review that had only the built-in checks, though its settings ask for a model."""
-    if found.status != "checks-only" or spec.settings.review.depth == "checks":
-        return found
-    due = {file.path for file in found.coverage if file.read != "skipped"}
-    unread = due if spec.no_cache else due.intersection(await backlog_of(client.daemon).unread_paths(spec.change))
-    read = due - unread
-    coverage = [file.model_copy(update={"read": "full"}) if file.path in read else file for file in found.coverage]
-    if read and not unread:
-        return found.model_copy(
-            update={"status": "complete", "depth": "standard", "cached": True, "coverage": coverage}
-        )
-    if unread and needs_model:
-        failure = {"status": "incomplete", "reason": NO_CREDENTIALS, "hint": CREDENTIALS_HINT}
-        return found.model_copy(update={**failure, "depth": "standard", "coverage": coverage})
-    return found
+    needs_model = not request.checks_only and misses_its_key(client)
+    return await with_earlier_reads(client, found, spec, needs_model=needs_model)
 
 
 async def _take_late_findings(client: ClientSession, shown: Sequence[Review]) -> list[Finding]:

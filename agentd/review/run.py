@@ -58,7 +58,8 @@ class ReviewRun:
         self.checked = asyncio.Event()
         """Set once the built-in checks have run, or never will."""
 
-    async def run(self, job: Job) -> Result:
+    async def run(self, job: Job | None) -> Result:
+        """Only a review that may ask a model needs a job."""
         codebase = Codebase(self._daemon.repository, self.spec.head_tree, self._daemon.indexer.path)
         try:
             tracker = await self._load(codebase)
@@ -145,9 +146,9 @@ class ReviewRun:
         finally:
             self.checked.set()
 
-    async def _ask_model(self, job: Job, codebase: Codebase, tracker: Tracker) -> None:
+    async def _ask_model(self, job: Job | None, codebase: Codebase, tracker: Tracker) -> None:
         spec, daemon = self.spec, self._daemon
-        if spec.depth == "checks":
+        if spec.depth == "checks" or job is None:
             return
         model_review = self._model_review = self._new_model_review(tracker)
         await model_review.recall()

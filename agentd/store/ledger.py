@@ -61,6 +61,11 @@ class Ledger:
     def close(self) -> None:
         self._db.close()
 
+    @property
+    def version(self) -> int:
+        """A number that grows with each write."""
+        return self._db.total_changes
+
     def add_read(self, edits: Iterable[FileEdit]) -> None:
         rows = [(edit.parts[0], edit.old, edit.new, " ".join(edit.parts[1:])) for edit in edits]
         with self._db:

@@ -1,0 +1,57 @@
+"""What `agentd status` asks and answers."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from agentd.protocol.answers import JobBrief, ProposalBrief
+from agentd.protocol.basics import Data
+from agentd.protocol.reviews import Finding
+
+ReviewState = Literal["reviewed", "running", "not-reviewed"]
+PushOutlook = Literal["nothing", "passes", "blocked", "needs-review", "stopped"]
+"""`blocked` is by a finding, and `stopped` for want of credentials. With `needs-review`, a model has yet to decide."""
+
+
+class StatusRequest(Data):
+    wait: bool = False
+
+
+class Commits(Data):
+    base: str | None
+    """None if they start the history."""
+    head: str
+    count: int
+
+
+class UnreadWork(Commits):
+    branch: str
+    reason: str
+    pushed: bool
+    here: bool
+    """Whether HEAD holds it."""
+    paths: list[str]
+
+
+class Status(Data):
+    review: ReviewState
+    reason: str | None
+    """Why HEAD is not reviewed."""
+    branch: str | None
+    commits: Commits | None
+    """Those that `review` is about."""
+    push: PushOutlook
+    blocking: list[Finding]
+    findings: list[Finding]
+    """Every open finding, this checkout's first."""
+    jobs: list[JobBrief]
+    proposals: list[ProposalBrief]
+    unread: list[UnreadWork]
+    hooks: list[str]
+    """Those that run agentd."""
+    credentials: bool
+    cost_today: float
+    """In all of the user's repositories, like the ceiling."""
+    day_ceiling: float
+    next: str | None
+    """The command to type."""

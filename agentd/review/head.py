@@ -1,0 +1,121 @@
+"""Whether a model has read the work at a checkout's HEAD. Nothing here asks a model."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.errors import UsageError
+from agentd.git.history import span
+from agentd.git.remotes import default_branch
+from agentd.jobs.session import ClientSession
+from agentd.model.endpoint import NO_CREDENTIALS
+from agentd.protocol import ReviewState, Revision, Unpushed, Unread
+from agentd.review import scope
+from agentd.review.backlog import CHECKS_ONLY, NOT_READ, Gap, backlog_of
+from agentd.review.jobs import reviews_of
+from agentd.review.scope import Change
+
+_NOT_READ_HERE = "it is on the remote, and no model has read it in this clone"
+_HOOK_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class HeadState:
+    review: ReviewState
+    reason: str | None
+    unpushed: Change | None
+    """What a push would send, if anything."""
+    subject: Change | None
+    """The commits that `review` is about: HEAD's latest work or, if that was read, earlier work that was not."""
+    paths: list[str]
+    """The files of that work that no model has read."""
+    gaps: list[Gap]
+    """All the unread work of this clone, whichever branch it is on."""
+
+
+async def head_state(client: ClientSession) -> HeadState:
+    backlog = backlog_of(client.daemon)
+    head = await asyncio.to_thread(client.checkout.resolve, "HEAD")
+    gaps = await backlog.gaps(head)
+    if head is None:
+        return HeadState("not-reviewed", "this branch has no commits yet", None, None, [], gaps)
+    try:
+        unpushed = await _resolve(client, Unpushed())
+        latest = await backlog.since_last_seen(unpushed) if unpushed.commits else await _last_pushed(client, head)
+        paths = await backlog.unread_paths(latest)
+    except UsageError as error:  # The clone is too shallow, or the change too large.
+        return HeadState("not-reviewed", error.message, None, None, [], gaps)
+    outgoing = unpushed if unpushed.commits else None
+
+    causes = (work.cause for work in backlog.ledger.work_at(head) if work.cause)
+    unread = [(latest, paths, next(causes, NOT_READ if outgoing else _NOT_READ_HERE))] if paths else []
+    own = {commit.id for commit in latest.commits}
+    for gap in gaps:
+        if _counts_against_head(gap) and not own.issuperset(commit.id for commit in gap.change.commits):
+            unread.append((gap.change, gap.paths, gap.work.cause or NOT_READ))
+    if not unread:
+        return HeadState("reviewed", None, outgoing, latest, [], gaps)
+    for change, paths, _ in unread:
+        if _is_being_read(client, change):
+            return HeadState("running", None, outgoing, change, paths, gaps)
+    change, paths, cause = unread[0]
+    return HeadState("not-reviewed", cause, outgoing, change, paths, gaps)
+
+
+def _counts_against_head(gap: Gap) -> bool:
+    """A whole history that the user chose to push unread is like one that was cloned: later work can be reviewed."""
+    return gap.here and not (gap.pushed and gap.work.skipped and not gap.work.bases)
+
+
+async def last_failure(client: ClientSession) -> Unread | None:
+    """Return HEAD's latest commits whose review has failed. For a user who never had a model, none has."""
+    backlog = backlog_of(client.daemon)
+    if backlog.has_unread_work():
+        for gap in await backlog.gaps(await asyncio.to_thread(client.checkout.resolve, "HEAD")):
+            is_expected = gap.work.cause in (NO_CREDENTIALS, CHECKS_ONLY) and not backlog.has_had_a_model()
+            if _counts_against_head(gap) and not is_expected and not _is_being_read(client, gap.change):
+                return Unread(reason=gap.work.cause, paths=gap.paths)
+    return None
+
+
+def _is_being_read(client: ClientSession, change: Change) -> bool:
+    running = reviews_of(client.daemon).running_for(change)
+    return running is not None and running.job.record.state != "deferred"
+
+
+async def _resolve(client: ClientSession, what: Unpushed | Revision) -> Change:
+    [change] = await asyncio.to_thread(scope.resolve, what, client.daemon.repository, client.checkout)
+    return change
+
+
+async def _last_pushed(client: ClientSession, head: str) -> Change:
+    """Return the push that sent HEAD. If it came from elsewhere, return its branch's own commits, or else itself."""
+    backlog, repository = backlog_of(client.daemon), client.daemon.repository
+    for work in backlog.ledger.work_at(head):
+        if backlog.exists(work):
+            return await backlog.change_of(work)
+    if default := await asyncio.to_thread(default_branch, repository):
+        branch = await asyncio.to_thread(span, repository, head, [default])
+        if branch.commits:
+            return Change(branch.base, head, head[:7], "", branch.commits)
+    return await _resolve(client, Revision(revision=head))
+
+
+async def wait_for_hooks(common_dir: Path) -> None:
+    """Wait until the daemon has heard of the latest commit. Its hook holds a lock on the git folder until then."""
+    deadline, folder = time.monotonic() + _HOOK_SECONDS, os.open(common_dir, os.O_RDONLY)
+    try:
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            await asyncio.sleep(0.02)
+    except OSError:  # The file system has no locks.
+        return None
+    finally:
+        os.close(folder)

@@ -1,0 +1,252 @@
+"""What `status` and the gate say as commits are rewritten and pushed, and as the model comes and goes."""
+
+import pytest
+
+from agentd.daemon.upkeep import prune
+from tests.support.model import Hold, error, text
+from tests.support.project import BUG, BUGGY_CART, CART, eventually, report, reviewer_that_knows
+
+LONG = "".join(f"def step_{number}():\n    return {number}\n\n\n" for number in range(9))
+
+
+class User:
+    """This calls the methods that the hooks call, on a daemon in the test's own process."""
+
+    def __init__(self, desk):
+        self.desk, self.project, self.git = desk, desk.project, desk.project.git
+        self.key = self.project.env["ANTHROPIC_API_KEY"]
+        desk.configure(review={"depth": "auto", "fix": "off"})
+        self.model_works()
+
+    def model_works(self):
+        self.project.env["ANTHROPIC_API_KEY"] = self.key
+        self.desk.model.respond(reviewer_that_knows(BUG))
+
+    def key_is_revoked(self):
+        self.desk.model.respond(lambda _: error(401, message="the key was revoked"))
+
+    def key_is_missing(self):
+        del self.project.env["ANTHROPIC_API_KEY"]
+
+    def commit(self, files, *, wait=True):
+        head = self.project.commit(files)
+        self.desk.call("queue", scope={"kind": "unpushed", "commit": head})
+        return self.status(wait=True) if wait else None
+
+    def push(self, **params):
+        branch = self.git("symbolic-ref", "HEAD")
+        old = self.project.remote.run("git", "rev-parse", "--verify", "--quiet", branch).stdout.strip()
+        ref = {"local_ref": branch, "remote_ref": branch, "local_id": self.git("rev-parse", "HEAD")}
+        scope = {"kind": "push", "remote": "origin", "refs": [ref | {"remote_id": old or "0" * 40}]}
+        answer = self.desk.call("gate", scope=scope, **params)
+        if answer.exit_code == 0:
+            self.git("push", "--quiet", "--force", "origin", "HEAD")
+        return answer
+
+    def status(self, **params):
+        answer = self.desk.call("review_status", **params)
+        return answer.value | {"exit_code": answer.exit_code, "text": answer.text}
+
+    @property
+    def review(self):
+        return self.status()["review"]
+
+
+@pytest.fixture
+def user(desk, monkeypatch):
+    monkeypatch.setattr("agentd.review.jobs.BURST_SECONDS", 0)
+    return User(desk)
+
+
+def test_reviewed_work_stays_reviewed_whatever_happens_to_its_commits(user):
+    user.project.commit({"steps.py": LONG})
+    user.git("push", "--quiet")
+    user.git("switch", "--quiet", "--create", "topic")
+    user.commit({"steps.py": LONG.replace("return 7", "return 70"), "new.py": "first = 1\n"})
+    user.commit({"new.py": "first = 2\n"})
+    user.key_is_missing()
+    prune(user.desk.daemon, days=0)
+
+    user.git("commit", "--quiet", "--amend", "-m", "Reworded")
+    assert user.review == "reviewed"
+    user.git("switch", "--quiet", "main")
+    user.project.commit({"steps.py": "import os\n\n\n" + LONG})
+    user.git("push", "--quiet")
+    user.git("rebase", "--quiet", "main", "topic")
+    assert user.review == "reviewed"
+    user.git("switch", "--quiet", "main")
+    user.git("merge", "--squash", "topic")
+    user.project.commit()
+
+    assert [user.status()[key] for key in ("review", "push", "exit_code")] == ["reviewed", "passes", 0]
+    pushed = user.push()
+    assert (pushed.exit_code, pushed.value[0]["status"]) == (0, "complete") and "reviewed before" in pushed.text
+    assert [user.status()[key] for key in ("review", "push")] == ["reviewed", "nothing"]
+
+
+def test_a_merge_of_two_reviewed_edits_of_a_file_is_reviewed_but_half_an_edit_or_one_elsewhere_is_not(user):
+    user.project.commit({"steps.py": LONG})
+    user.git("push", "--quiet")
+    note = "    pass\n    pass\n    pass\n"
+    user.commit({"steps.py": LONG.replace("return 1", "return 10").replace("return 3", "return 30")})
+    user.git("switch", "--quiet", "--create", "other", "origin/main")
+    user.commit({"steps.py": LONG.replace("    return 7\n", note)})
+    user.git("merge", "--quiet", "main")
+    assert user.review == "reviewed"
+
+    for content in (LONG.replace("return 1", "return 10"), LONG.replace("    return 5\n", note)):
+        user.git("reset", "--quiet", "--hard", "origin/main")
+        user.project.commit({"steps.py": content})
+        assert user.review == "not-reviewed"
+
+
+def test_the_upper_branch_of_a_stack_stays_reviewed_when_the_lower_is_pushed(user):
+    user.commit({"new.py": "first = 1\n"})
+    user.git("switch", "--quiet", "--create", "upper")
+    user.commit({"new.py": "first = 2\n"})
+    user.git("push", "--quiet", "origin", "main")
+    assert user.review == "reviewed"
+
+
+def test_a_review_is_running_and_then_cancelled(user, model):
+    model.script(held := Hold(report()))
+    user.commit({"notes.txt": "Fine.\n"}, wait=False)
+    user.desk.reach(held)
+    assert [user.status()[key] for key in ("review", "push", "exit_code")] == ["running", "needs-review", 3]
+    assert "A review is running" in user.desk.call("findings").text
+
+    user.desk.call("cancel")
+
+    status = user.status(wait=True)
+    assert (status["review"], status["exit_code"]) == ("not-reviewed", 3) and "cancel" in status["reason"]
+    assert "HEAD is not reviewed" in user.desk.call("findings").text
+
+
+def test_a_blocking_finding_exits_1_and_is_not_lifted_by_going_on_without_the_model(user):
+    status = user.commit({"cart.py": BUGGY_CART})
+    assert [status[key] for key in ("review", "push", "exit_code")] == ["reviewed", "blocked", 1]
+    assert status["next"] == f"agentd fix {status['blocking'][0]['id']}"
+    assert user.push(checks_only=True).exit_code == 1
+
+
+def test_what_was_pushed_unread_is_caught_up_on_and_its_finding_is_shown_once(user):
+    user.key_is_revoked()
+    user.commit({"cart.py": BUGGY_CART})
+    stopped = user.push()
+    assert stopped.exit_code == 3 and "the key was revoked" in stopped.text and "AGENTD_CHECKS_ONLY=1" in stopped.text
+    assert user.push(checks_only=True).exit_code == 0
+    status = user.status()
+    assert (status["review"], status["unread"][0]["pushed"]) == ("not-reviewed", True)
+
+    user.model_works()
+    user.project.commit({"notes.txt": "Fine.\n"})
+    user.desk.call("review", scope={"kind": "unpushed"})
+    assert user.review == "not-reviewed"
+    status = user.commit({"notes.txt": "Finer.\n"})
+
+    assert [status[key] for key in ("review", "push", "unread")] == ["reviewed", "passes", []]
+    told = user.push()
+    assert told.exit_code == 0 and "already pushed" in told.text and BUG["title"] in told.text
+    user.commit({"notes.txt": "Finest.\n"})
+    assert BUG["title"] not in user.push().text
+
+
+def test_a_change_that_always_fails_is_not_paid_for_at_every_commit(user, model):
+    model.respond(lambda request: text("It looks wrong.") if "odd.py" in request.prompt else report())
+    user.commit({"odd.py": "odd = 1\n"})
+    assert user.push().exit_code == 3
+    user.git("switch", "--quiet", "--create", "other", "origin/main")
+    before = len(model.requests)
+
+    status = user.commit({"notes.txt": "Fine.\n"})
+
+    assert (status["review"], status["unread"][0]["branch"], len(model.requests)) == ("reviewed", "main", before + 1)
+
+
+def test_a_missing_key_stops_a_push_only_where_a_model_has_reviewed(user):
+    user.key_is_missing()
+    assert user.commit({"notes.txt": "Fine.\n"})["push"] == "passes"
+    quiet = user.push()
+    assert (quiet.exit_code, quiet.value[0]["status"], user.review) == (0, "checks-only", "not-reviewed")
+
+    user.model_works()
+    assert user.commit({"notes.txt": "Finer.\n"})["review"] == "reviewed"
+    user.key_is_missing()
+
+    assert user.commit({"notes.txt": "Finest.\n"})["push"] == "stopped"
+    stopped = user.push()
+    assert stopped.exit_code == 3 and "not reviewed: no credentials are set" in stopped.text
+
+
+@pytest.mark.parametrize(("ci", "depth", "code"), [("true", None, 3), ("true", "checks", 0), ("false", None, 0)])
+def test_in_ci_a_review_without_a_key_fails(user, ci, depth, code):
+    user.key_is_missing()
+    user.project.env["CI"] = ci
+    user.project.commit({"notes.txt": "Fine.\n"})
+    answer = user.desk.call("review", scope={"kind": "unpushed"}, depth=depth, sarif=True)
+    assert (answer.exit_code, bool(answer.warnings)) == (code, code == 3)
+
+
+def test_other_peoples_commits_are_not_reviewed_until_all_of_their_branch_is(user):
+    assert "in this clone" in user.status()["reason"]
+    user.git("switch", "--quiet", "--create", "theirs")
+    user.project.commit({"first.py": "first = 1\n"})
+    user.project.commit({"second.py": "second = 1\n"})
+    user.git("push", "--quiet", "origin", "theirs")
+
+    user.desk.call("review", scope={"kind": "revision", "revision": "HEAD"})
+    assert user.review == "not-reviewed"
+    user.desk.call("review", scope={"kind": "revision", "revision": "main..HEAD"})
+    assert user.review == "reviewed"
+
+
+def test_without_a_remote_a_later_commit_hides_neither_a_finding_nor_an_unread_commit(user, model):
+    user.git("remote", "remove", "origin")
+    user.commit({"cart.py": BUGGY_CART})
+    assert user.commit({"notes.txt": "Fine.\n"})["exit_code"] == 1
+    assert user.commit({"cart.py": CART})["exit_code"] == 0
+
+    user.project.commit({"unseen.py": "unseen = 1\n"})
+    user.project.commit({"seen.py": "seen = 1\n"})
+    user.desk.call("review", scope={"kind": "unpushed"})
+    assert user.review == "not-reviewed"
+    assert user.commit({"notes.txt": "Finer.\n"})["review"] == "reviewed"
+    assert any("unseen = 1" in request.prompt for request in model.requests)
+
+
+def test_a_new_save_cancels_the_review_of_the_files_as_they_were(user, model):
+    user.project.write({"cart.py": BUGGY_CART})
+    user.desk.call("review", scope={"kind": "uncommitted"})
+    model.script(held := Hold(report()))
+    user.project.write({"cart.py": CART + "# Mended.\n"})
+    older = user.desk.start("review", scope={"kind": "uncommitted"})
+    user.desk.reach(held)
+
+    user.project.write({"cart.py": BUGGY_CART})
+    user.desk.call("review", scope={"kind": "uncommitted"})
+
+    assert "the files have changed" in user.desk.finish(older).value["reason"]
+    assert [finding["title"] for finding in user.desk.call("findings").value] == [BUG["title"]]
+
+
+def test_editors_are_told_of_a_failed_review_until_that_work_is_read(user):
+    def shown():
+        user.desk.pushed.clear()
+        watching = user.desk.start("watch")
+        user.desk.meanwhile(eventually, lambda: user.desk.pushed)
+        watching.cancel()
+        return user.desk.pushed[0].overview.unread
+
+    selection = {"kind": "selection", "path": "cart.py", "line": 3, "end_line": 3}
+    assert shown() is None
+    user.key_is_revoked()
+    user.desk.call("review", scope=selection)
+    assert shown().snapshot == "cart.py:3-3"
+    user.commit({"notes.txt": "Fine.\n"})
+    user.model_works()
+    user.desk.call("review", scope=selection)
+    assert shown().paths == ["notes.txt"] and "revoked" in shown().reason
+
+    user.desk.call("review", scope={"kind": "unpushed"})
+
+    assert shown() is None

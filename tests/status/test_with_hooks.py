@@ -1,0 +1,62 @@
+"""`agentd status` and the way past a stopped push, with real hooks and a real daemon."""
+
+import os
+
+import pytest
+
+from tests.hooks.test_offer import on_a_terminal
+from tests.support.model import Hold, error
+from tests.support.project import BUG, BUGGY_CART, report, reviewer_that_knows
+
+
+def test_status_straight_after_a_commit_waits_for_its_review(project, model):
+    model.respond(reviewer_that_knows(BUG))
+    project.agentd("init")
+    project.write({"cart.py": BUGGY_CART})
+
+    done = project.run("sh", "-c", "git commit -qam Bug && agentd status --wait")
+
+    assert done.returncode == 1 and "main is reviewed" in done.stdout and BUG["title"] in done.stdout
+
+
+@pytest.mark.long
+def test_one_key_pushes_with_the_built_in_checks_only(project, model):
+    model.respond(lambda _: error(401, message="the key was revoked"))
+    project.agentd("init")
+    head = project.commit({"notes.txt": "Fine.\n"})
+
+    with on_a_terminal(project, "git", "push") as terminal:
+        terminal.expect("Push now with the built-in checks only? [y/N] ")
+        os.write(terminal._screen, b"y")
+        terminal.expect("Only the built-in checks ran")
+        assert terminal.process.wait(60) == 0
+
+    assert project.remote.git("rev-parse", "main") == head
+    assert "the key was revoked" in project.json("status", exit_code=3)["reason"]
+
+
+@pytest.mark.long
+def test_a_skipped_push_stays_unread_and_is_not_caught_up_on(project, model):
+    model.respond(reviewer_that_knows(BUG))
+    project.commit({"cart.py": BUGGY_CART})
+    project.agentd("init")
+    project.git("push", AGENTD_SKIP="1")
+    project.commit({"notes.txt": "Fine.\n"})
+
+    status = project.json("status", "--wait", exit_code=3)
+
+    assert "AGENTD_SKIP" in status["reason"] and len(model.requests) == 1
+    assert project.run(*status["next"].split()).returncode == 1
+    assert project.json("status")["review"] == "reviewed"
+
+
+@pytest.mark.long
+def test_a_review_that_a_crash_interrupted_is_not_reviewed(project, model):
+    model.script(held := Hold(report()))
+    project.agentd("init")
+    project.commit({"notes.txt": "Fine.\n"})
+    assert held.reached.wait(60)
+
+    project.kill_daemon()
+
+    assert project.json("status", exit_code=3)["reason"] == "its review was interrupted"
