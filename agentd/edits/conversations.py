@@ -10,7 +10,7 @@ from functools import partial
 from agentd.agent.budget import Budget
 from agentd.agent.context import ContextWindow, checkpoints
 from agentd.agent.state import Agent, Conversation
-from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, AgentdError, UsageError
+from agentd.errors import AgentdError, UsageError
 from agentd.jobs.context import JobContext
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
@@ -83,12 +83,12 @@ async def compact(client: ClientSession, request: CompactRequest) -> Answer[JobR
     proposal = await settled(client, proposal_of(client, request.id))
     started, done = _summarize(client, request, proposal, "manual")
     failure = await wait_for_job(client, request, started.job)
-    value = job_result(started.job, failure)
+    value = job_result(started.job)
     if failure:
         text = f"Not summarised, and nothing is lost: {one_line(failure.text)}"
     else:
         text = f"Summarised: {done[0].tokens_before:,} tokens are now {done[0].tokens_after:,}."
-    return Answer(value=value, text=text, exit_code=EXIT_INCOMPLETE if failure else EXIT_OK)
+    return Answer(value=value, text=text, exit_code=started.account.exit_code())
 
 
 async def context(client: ClientSession, request: ById) -> Answer[ContextUse]:

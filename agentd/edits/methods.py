@@ -9,7 +9,7 @@ from agentd.agent.prompting import reported
 from agentd.codebase.source import Source
 from agentd.edits import conversations, fixes, prompts
 from agentd.edits.author import Author
-from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError
+from agentd.errors import UsageError
 from agentd.findings.listing import fixable_in, versions_of
 from agentd.findings.standing import blocks
 from agentd.findings.versions import Version
@@ -98,7 +98,7 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer[EditResult |
         chosen = list({each.finding.id: each for each in map(store.finding, request.ids)}.values())
     if not chosen:
         text = "Your files hold no open finding that an edit could fix."
-        return Answer(value=AgentResult(**dict(job_result(None, None)), result=text, proposal=None), text=text)
+        return Answer(value=AgentResult(**dict(job_result(None)), result=text, proposal=None), text=text)
     job = (
         None
         if request.keep_test
@@ -120,10 +120,11 @@ async def prove(client: ClientSession, request: ProveRequest) -> Answer[ProofRes
     failure = await wait_for_job(client, request, started.job)
     finding = (client.daemon.store.known(tracked.finding.id) or tracked).finding
     proven, result = finding.evidence == "proven", failure.text if failure else verdicts[0]
+    rows = [] if failure else [render.proof(finding, result, client.style)]
     return Answer(
-        value=ProofResult(**dict(job_result(started.job, failure)), result=result, proposal=None, finding=finding),
-        text=render.proof(finding, result, failure, client.style),
-        exit_code=EXIT_INCOMPLETE if failure else EXIT_OK if proven else EXIT_BLOCKED,
+        value=ProofResult(**dict(job_result(started.job)), result=result, proposal=None, finding=finding),
+        text="\n".join([*rows, *started.account.rows(client.style)]),
+        exit_code=started.account.exit_code(blocked=not proven and started.account.status == "complete"),
     )
 
 
@@ -223,7 +224,6 @@ async def _answer(
         EditResult,
         client,
         job,
-        failure,
         made=made,
         result="\n".join(summaries) or (failure.text if failure else ""),
         heading=[render.patch(patch, client.style) for patch in patches],

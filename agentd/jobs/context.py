@@ -12,6 +12,7 @@ from agentd.codebase.codebase import Codebase
 from agentd.definitions.agents import Agents, Definition
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
+from agentd.jobs.account import JobAccount
 from agentd.jobs.session import ClientSession
 from agentd.model.catalog import price_caveats
 from agentd.model.messages import Model
@@ -48,6 +49,10 @@ class JobContext:
     shells: dict[Path, WorktreeShell] = field(default_factory=dict)
     """The shell that was last opened on each of the job's worktrees, by the worktree's root."""
     _caveats_given: set[str] = field(default_factory=set)
+
+    @property
+    def account(self) -> JobAccount:
+        return self.job.account
 
     @property
     def repository(self) -> Repository:

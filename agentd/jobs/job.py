@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 
 from agentd.agent.budget import Account, Budget
 from agentd.errors import UsageError
+from agentd.jobs.account import JobAccount
 from agentd.jobs.queue import Queue
 from agentd.policy.consent import Consent
 from agentd.protocol import (
@@ -19,7 +20,6 @@ from agentd.protocol import (
     JobRecord,
     JobState,
     Logged,
-    Outcome,
     Progress,
     Retrying,
     Spent,
@@ -40,13 +40,13 @@ class Job:
         self,
         record: JobRecord,
         limits: BudgetSettings,
-        account: Account,
+        spending: Account,
         queue: Queue,
         store: Store,
         transcripts: Transcripts,
     ) -> None:
         self.record = record
-        self.budget = Budget(limits.job_usd, limits.day_usd, account, lambda: self.record.background)
+        self.budget = Budget(limits.job_usd, limits.day_usd, spending, lambda: self.record.background)
         self.status = "reading the change"
         """What to tell someone who is waiting."""
         self.ended = asyncio.Event()
@@ -57,8 +57,7 @@ class Job:
         self.consent = Consent()
         self.resources = AsyncExitStack()
         """What is closed when its work ends."""
-        self.failure: Outcome | None = None
-        """Why its work is incomplete, once it has ended by itself."""
+        self.account = JobAccount()
         self.mistake: UsageError | None = None
         """The error in the user's request that ended it, which those who wait for it get as such."""
         self._queue = queue

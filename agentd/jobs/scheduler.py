@@ -18,7 +18,7 @@ from agentd.store.store import Store
 from agentd.store.transcripts import Transcripts
 
 Work = Callable[[Job], Awaitable[Outcome | None]]
-"""Returns why it is incomplete, or None."""
+"""A job's work returns why it ended early, or None. It records any lesser shortfall in the job's account."""
 
 
 class Scheduler:
@@ -48,11 +48,11 @@ class Scheduler:
                 self._mark_interrupted(record)
 
     def start(
-        self, kind: str, title: str, work: Work, limits: BudgetSettings, account: Account, *, background: bool
+        self, kind: str, title: str, work: Work, limits: BudgetSettings, spending: Account, *, background: bool
     ) -> Job:
         id, now = os.urandom(4).hex(), time.time()
         record = JobRecord(id=id, kind=kind, title=mask(title), state="running", background=background, created=now)
-        job = self.jobs[record.id] = Job(record, limits, account, self._queue, self._store, self._transcripts)
+        job = self.jobs[record.id] = Job(record, limits, spending, self._queue, self._store, self._transcripts)
         job.listeners.add(self._on_event)
         job.enter("running")
 
@@ -93,12 +93,16 @@ class Scheduler:
     def _end(self, job: Job) -> None:
         task, ending = self._tasks.pop(job.id), self._endings.pop(job.id, None)
         del self.jobs[job.id]
+        account = job.account
         if task.cancelled():
-            job.enter(*(ending or ("cancelled", "the job was cancelled")), final=True)
-        elif isinstance(error := task.exception(), Exception):
-            job.enter("incomplete", self._explain(error).in_full, final=True)
+            state, reason = ending or ("cancelled", "the job was cancelled")
+            account.stop = Outcome(kind="cancelled", text=reason)
+            job.enter(state, reason, final=True)
         else:
-            failure = job.failure = task.result()
-            job.enter("incomplete" if failure else "complete", failure.text if failure else None, final=True)
+            if isinstance(error := task.exception(), Exception):
+                account.stop = Outcome(kind="failed", text=self._explain(error).in_full)
+            else:
+                account.stop = task.result()
+            job.enter(account.status, account.reason, final=True)
         if job.record.state == "incomplete" or job.unrecorded:
             self.unsettled[job.id] = job.record

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from agentd.findings.render import finding_rows
-from agentd.protocol import Finding, Outcome, Proposal
+from agentd.protocol import Finding, Proposal
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line, visible
 
@@ -65,7 +65,7 @@ def details(proposal: Proposal, style: Style) -> Iterator[str]:
         yield from (row for each in proposal.new_findings for row in finding_rows(each, style))
 
 
-def outcome(made: Sequence[Proposal], failure: Outcome | None, style: Style) -> str:
+def outcome(made: Sequence[Proposal], style: Style) -> str:
     rows: list[str] = []
     for proposal in made:
         if proposal.state == "ready":
@@ -73,12 +73,10 @@ def outcome(made: Sequence[Proposal], failure: Outcome | None, style: Style) -> 
         else:
             rows += [row for text in (proposal.summary, *proposal.notes) if text for row in style.paragraph(text)]
             rows += [style.dim("No files were changed.")] if proposal.kind != "run" else []
-    return "\n".join([*rows, *_incomplete(failure, style)])
+    return "\n".join(rows)
 
 
-def proof(finding: Finding, verdict: str, failure: Outcome | None, style: Style) -> str:
-    if failure:
-        return "\n".join(_incomplete(failure, style))
+def proof(finding: Finding, verdict: str, style: Style) -> str:
     proven = finding.evidence == "proven"
     rows = [*finding_rows(finding, style), "", *style.paragraph(f"{'Proven' if proven else 'Not proven'}. {verdict}")]
     if finding.proof:
@@ -98,9 +96,3 @@ def patch(text: str, style: Style) -> str:
             shown = style.colored(colors[line[0]], shown)
         rows.append(shown + ending)
     return "\n".join(rows)
-
-
-def _incomplete(failure: Outcome | None, style: Style) -> Iterator[str]:
-    if failure:
-        yield style.colored("yellow", f"Incomplete: {one_line(failure.text)}")
-        yield from style.paragraph(failure.hint, "  ") if failure.hint else ()

@@ -21,6 +21,17 @@ class Greeting(Data):
     protocol: int
 
 
+class Shortfall(Data):
+    """Something that a job was meant to do and did not. While one is unresolved, the job is incomplete."""
+
+    key: str
+    """What fell short, such as `agent:explore-1` or `mcp:github`. It is `job` if the whole job was stopped."""
+    text: str
+    next_step: str = ""
+    proposal: str | None = None
+    """The id of the proposal that this leaves unfinished."""
+
+
 class JobRecord(Data):
     id: str
     kind: str

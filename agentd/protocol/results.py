@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, JsonValue
 
+from agentd.protocol.answers import Shortfall
 from agentd.protocol.basics import Data, Usage
 from agentd.protocol.edits import Proposal
 from agentd.protocol.reviews import Finding
@@ -21,7 +22,9 @@ class JobResult(Data):
     job: str | None
     status: Literal["complete", "incomplete"]
     reason: str | None
-    """Why the job is incomplete."""
+    """Why the job is incomplete, in one line."""
+    shortfalls: list[Shortfall] = []
+    """Everything that fell short and was not mended."""
     usage: Usage
 
 

@@ -13,7 +13,7 @@ from agentd.errors import UsageError
 from agentd.jobs.state import DaemonState, per_daemon
 from agentd.policy.guarded import from_hooks
 from agentd.proposals.draft import Draft
-from agentd.protocol import Outcome, Progress
+from agentd.protocol import Outcome, Progress, Shortfall
 from agentd.runner import prompts
 from agentd.runner.delegation import Delegation
 from agentd.runner.job_agents import JobAgents
@@ -21,6 +21,7 @@ from agentd.runner.session import AgentConfig, AgentSession, Extension, Extensio
 from agentd.runner.work import has_more_to_hear, work
 from agentd.secrets import mask
 from agentd.store.proposals import SavedConversation
+from agentd.terminal import one_line
 from agentd.tools.skill import command
 
 _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
@@ -51,6 +52,7 @@ class MainAgent:
         )
         session.tell(*opening, await self._expand_command(request) or briefing or request, kept=True)
         session.tell(*from_hooks(hook_context))
+        session.job_agents.context.account.tell_model_through(self._tell_of_shortfall)
         session.save()
         for extension in session.config.extensions:
             await extension.begin(session)
@@ -85,6 +87,7 @@ class MainAgent:
 
     async def end(self) -> None:
         self._listening = False
+        self.session.job_agents.context.account.tell_model_through(None)
         try:
             if self._begun:
                 self.results = [await extension.end(self.session) for extension in self.session.config.extensions]
@@ -92,6 +95,10 @@ class MainAgent:
             await self.session.close()
         if self._begun:
             await self.session.permissions.end()
+
+    def _tell_of_shortfall(self, shortfall: Shortfall) -> None:
+        text = f"agentd has recorded that {one_line(shortfall.text)}. Mend that if you can, or else tell the user."
+        self.session.inbox.put(InboxMessage(text))
 
     def _tell_of_stopped_subagents(self) -> None:
         subagents = self.session.subagents

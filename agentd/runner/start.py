@@ -10,7 +10,8 @@ from typing import TypeVar
 from pydantic import JsonValue
 
 from agentd.agent.stops import crashed
-from agentd.errors import AgentdError, UsageError, exit_code_for
+from agentd.errors import AgentdError, UsageError
+from agentd.jobs.account import JobAccount
 from agentd.jobs.context import JobContext
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
@@ -42,7 +43,7 @@ def start_job(
     background: bool = False,
     with_servers: bool = True,
 ) -> JobContext:
-    """`work` returns why it is incomplete, or None. Mistakes in the user's files are raised before there is a job.
+    """`work` returns why it ended early, or None. Mistakes in the user's files are raised before there is a job.
 
     Unless `withheld` names the tools to leave out, those are the writing tools that `allowed_tools` does not name.
     """
@@ -80,11 +81,13 @@ def start_job(
         for problem in (*definitions.problems, *definitions.mcp.remarks):
             context.notice(problem)
         try:
-            failure = await equip_and_work()
+            return await equip_and_work()
         except AgentdError as error:
             job.mistake = error if isinstance(error, UsageError) else None
             return crashed(error)
-        return failure or (crashed(job.consent.refusal) if job.consent.refusal else None)
+        finally:
+            if refusal := job.consent.refusal:
+                job.account.record("consent", refusal.message, refusal.hint)
 
     job = daemon.scheduler.start(kind, title, run, settings.budget, client.spending, background=background)
     untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
@@ -95,14 +98,12 @@ def start_job(
 
 
 async def wait_for_job(client: ClientSession, request: AgentRequest, job: Job) -> Outcome | None:
-    """Keep the client informed until the job has ended, and return why it is incomplete, or None."""
+    """Keep the client informed until the job has ended, and return why its work ended early, or None."""
     with watching(client, job, every_event=request.events), job.waited_for():
         await job.ended.wait()
     if job.mistake:
         raise job.mistake
-    if job.record.state == "complete":
-        return None
-    return job.failure or Outcome(kind="cancelled", text=job.record.reason or "")
+    return job.account.stop
 
 
 def made_by(client: ClientSession, job: Job) -> list[Proposal]:
@@ -110,11 +111,13 @@ def made_by(client: ClientSession, job: Job) -> list[Proposal]:
     return sorted(client.daemon.proposals.of_job(job.id), key=lambda proposal: proposal.agent is not None)
 
 
-def job_result(job: Job | None, failure: Outcome | None) -> JobResult:
+def job_result(job: Job | None) -> JobResult:
+    account = job.account if job else JobAccount()
     return JobResult(
         job=job.id if job else None,
-        status="incomplete" if failure else "complete",
-        reason=failure.text if failure else None,
+        status=account.status,
+        reason=account.reason,
+        shortfalls=account.unresolved(),
         usage=job.budget.usage if job else Usage(),
     )
 
@@ -123,7 +126,6 @@ def job_answer(
     kind: type[ResultT],
     client: ClientSession,
     job: Job,
-    failure: Outcome | None,
     *,
     made: Sequence[Proposal],
     result: JsonValue,
@@ -132,21 +134,21 @@ def job_answer(
 ) -> Answer[ResultT]:
     """Answer for a job that may have made proposals. The rows of `heading` come before those, and additions after."""
     ready = [proposal for proposal in made if proposal.state == "ready"]
-    fields = dict(job_result(job, failure)) | {
+    fields = dict(job_result(job)) | {
         "result": result,
         "proposal": next((proposal.id for proposal in ready if proposal.agent is None), None),
         "proposals": ready,
     }
-    rows = [*heading, *filter(None, [render.outcome(made, failure, client.style)])]
+    rows = [*heading, *filter(None, [render.outcome(made, client.style)]), *job.account.rows(client.style)]
     for addition in additions:
         fields |= dict(addition.facts or ())
         rows += addition.rows
     fails = any(render.has_failures(proposal) or (proposal.kind == "fix" and not proposal.files) for proposal in made)
-    blocked = any(addition.blocks for addition in additions) or (fails and not failure)
+    blocked = any(addition.blocks for addition in additions) or (fails and not job.account.stop)
     return Answer(
         value=kind.model_validate(fields),
         text="\n".join(rows),
-        exit_code=exit_code_for(blocked=blocked, incomplete=failure),
+        exit_code=job.account.exit_code(blocked=blocked),
     )
 
 

@@ -125,7 +125,6 @@ async def _carry_out(
         PlaybookResult,
         client,
         started.job,
-        failure,
         made=made_by(client, started.job),
         result=failure.text if failure else record.summary,
         additions=[run_result(client, started.settings, record)],

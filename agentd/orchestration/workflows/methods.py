@@ -128,6 +128,4 @@ def _answer(
     blocked = any(blocks(each, started.settings.review) for each in findings)
     blocked |= bool(failure) and attempt.only_items_failed
     additions = [ExtensionResult(facts, footer, blocks=blocked)]
-    return job_answer(
-        WorkflowResult, client, started.job, failure, made=ready, result=result, heading=rows, additions=additions
-    )
+    return job_answer(WorkflowResult, client, started.job, made=ready, result=result, heading=rows, additions=additions)
