@@ -67,7 +67,7 @@ async def watch(client: ClientSession, _: Nothing) -> Answer[None]:
 
 
 class _Overviews:
-    """Makes one client's overviews. Every event of a job leads to one, so git is asked only if the answer may differ."""
+    """Makes one client's overviews. Every event of a job leads to one, so git is asked only when needed."""
 
     def __init__(self, client: ClientSession) -> None:
         self._client = client
