@@ -156,17 +156,20 @@ def cleared(found: Found, version: Version, read: Collection[str] = ()) -> Track
     `read` are the changed files that whoever cleared it had read.
     """
     repository, sighting = version.repository, found.sighting
-    pairs = [(sighting.trace, found.place), *zip(sighting.causes, found.causes, strict=True)]
+    text = version.text(found.place.path)
+    is_edited = text and sighting.trace.code and found.place.condition in ("edited", "restored")
+    replacement = text.rows_of(found.place.lines) if text and is_edited else []
+    pairs = zip(sighting.causes, found.causes, strict=True)
     fixes = [
-        text.trace(place.lines, before=trace.code)
+        edited.trace(place.lines, before=trace.code)
         for trace, place in pairs
-        if place and trace.code and place.condition in ("edited", "restored") and (text := version.text(place.path))
+        if place and trace.code and place.condition in ("edited", "restored") and (edited := version.text(place.path))
     ]
-    if not fixes and (text := version.text(found.place.path)):
+    if text and not (replacement or fixes):
         since = sighting.tree if repository.info(sighting.tree) else sighting.base
         difference = Difference(repository, since if since and repository.info(since) else None, version.commit)
         fixes = difference.traces_near(text, found.place.lines, read or difference.paths)
-    clearing = Clearing(time=time.time(), commit=version.commit, fixes=fixes)
+    clearing = Clearing(time=time.time(), commit=version.commit, replacement=replacement, fixes=fixes)
     return found.tracked.model_copy(update={"clearings": [clearing, *found.tracked.clearings][:_MAX_CLEARINGS]})
 
 

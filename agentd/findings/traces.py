@@ -25,7 +25,7 @@ _SURROUNDING_LINES = 10
 _FAMILIAR_NEIGHBOURS = 0.2
 SAME_NEIGHBOURS = 0.5
 _RELATED_CODE = 0.5
-_NEAR_COPY = 0.7
+NEAR_COPY = 0.7
 
 _TELLING = re.compile(r"\w.*\w.*\w")
 _WORD = re.compile(r"\w+")
@@ -144,10 +144,10 @@ class FileText:
         new = [position for position in others if self._rows[position] not in trace.before]
         if not others:
             return None
-        likeness, best = max((_resemblance(self._rows[position], trace.code), position) for position in new or others)
+        likeness, best = max((resemblance(self._rows[position], trace.code), position) for position in new or others)
         if not is_enclosed and likeness < _RELATED_CODE:
             return None
-        near_copy = bool(new) and likeness >= _NEAR_COPY and likeness > _resemblance(self._rows[best], trace.before)
+        near_copy = bool(new) and likeness >= NEAR_COPY and likeness > resemblance(self._rows[best], trace.before)
         return Rewrite(
             self._lines(best, best + 1),
             restored=not new,
@@ -167,8 +167,8 @@ class FileText:
                 or 2 * len(words & set(_WORD.findall(row))) < len(words)
             ):
                 continue
-            likeness = _resemblance(row, [line])
-            if likeness >= _NEAR_COPY and likeness > _resemblance(row, trace.before):
+            likeness = resemblance(row, [line])
+            if likeness >= NEAR_COPY and likeness > resemblance(row, trace.before):
                 score = likeness + self._company(trace, position)
                 candidates.append(
                     Rewrite(self._lines(position, position + 1), restored=False, near_copy=True, score=score)
@@ -243,5 +243,5 @@ def _likeness(known: Neighbours, found: Neighbours) -> float:
     return score / most
 
 
-def _resemblance(row: str, rows: Sequence[str]) -> float:
+def resemblance(row: str, rows: Sequence[str]) -> float:
     return max((SequenceMatcher(None, _TOKEN.findall(row), _TOKEN.findall(other)).ratio() for other in rows), default=0)

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from agentd.codebase.source import Source, is_binary
-from agentd.findings.traces import SAME_NEIGHBOURS, FileText, is_distinctive
+from agentd.findings.traces import NEAR_COPY, SAME_NEIGHBOURS, FileText, is_distinctive, resemblance
 from agentd.git.diff import MAX_FILE_BYTES, FileDiff, changed_entries
 from agentd.git.repository import PRIVATE_COMMIT_TIME, Repository
 from agentd.protocol import Excerpt, Finding
@@ -101,18 +101,11 @@ class Version:
 
     def clearings_of(self, found: Found) -> list[Clearing]:
         """Return the clearings whose fixes this version holds."""
-
-        def holds(fix: Trace, commit: str) -> bool:
-            # A fix to the finding's own file goes wherever the finding's code has gone.
-            own_paths = {sighting.trace.path for sighting in found.tracked.sightings}
-            fix = fix.model_copy(update={"path": found.place.path}) if fix.path in own_paths else fix
-            place = self._follow(fix, _Origin([commit], commit, found.sighting.base))
-            return place is not None and place.condition != "restored"
-
         return [
             clearing
             for clearing in found.tracked.clearings
-            if all(holds(fix, clearing.commit) for fix in clearing.fixes)
+            if self._has_replacement(found, clearing)
+            and all(self._has_fix(found, fix, clearing) for fix in clearing.fixes)
         ]
 
     def shown(self, found: Found) -> Finding:
@@ -138,6 +131,26 @@ class Version:
     def descends_from(self, commit: str) -> bool:
         self._learn_ancestry([commit])
         return self._ancestors[commit]
+
+    def _has_replacement(self, found: Found, clearing: Clearing) -> bool:
+        """Tell whether the line in the finding's place is the one that was cleared, or has grown from it."""
+        if not clearing.replacement:
+            return True
+        if found.place.condition in ("same", "nearby") or (text := self.text(found.place.path)) is None:
+            return False
+        [row] = text.rows_of(found.place.lines)
+        like_fix = resemblance(row, clearing.replacement)
+        like_defect = max(resemblance(row, sighting.trace.code) for sighting in found.tracked.sightings)
+        if max(like_fix, like_defect) >= NEAR_COPY:
+            return like_fix > like_defect
+        return self.descends_from(clearing.commit)
+
+    def _has_fix(self, found: Found, fix: Trace, clearing: Clearing) -> bool:
+        """A fix in the finding's own file must have gone where the finding's code has."""
+        is_beside = fix.path in {sighting.trace.path for sighting in found.tracked.sightings}
+        fix = fix.model_copy(update={"path": found.place.path}) if is_beside else fix
+        place = self._follow(fix, _Origin([clearing.commit], clearing.commit, found.sighting.base))
+        return place is not None and place.condition != "restored" and (not is_beside or place.path == fix.path)
 
     def _find(self, tracked: Tracked, sighting: Sighting) -> Found | None:
         trace = sighting.trace

@@ -59,8 +59,10 @@ class Clearing(Data):
 
     time: float
     commit: str
+    replacement: list[str] = []
+    """If the finding's own code was edited: the line in its place, without which the clearing does not hold."""
     fixes: list[Trace]
-    """The clearing holds wherever all of these are. Without any, the finding was mistaken."""
+    """Other edits, all of which must be there too. With neither these nor a replacement, the finding was mistaken."""
 
 
 class Tracked(Data):
