@@ -141,7 +141,9 @@ class Reviews:
 
     async def stored(self, spec: ReviewSpec, root: Path | None) -> Review | None:
         result = self._store.result(Result, spec.key)
-        return result and (await self._conclude(result, spec, root)).model_copy(update={"cached": True})
+        if result is None:
+            return None
+        return (await self._conclude(result, spec, root)).model_copy(update={"cached": True})
 
     async def check(self, spec: ReviewSpec, client: ClientSession) -> Review:
         """Run a review that has only the built-in checks, without making it a job."""

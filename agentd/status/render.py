@@ -59,7 +59,9 @@ def caveat(state: HeadState, uncommitted: Unread | None, *, is_running: bool) ->
         return f"HEAD is not reviewed: {state.reason}. See `agentd status`."
     if state.gaps:
         return f"Work on {state.gaps[0].work.title} is not reviewed: {state.gaps[0].work.cause}. See `agentd status`."
-    return uncommitted and f"The review of {uncommitted.snapshot} is incomplete: {uncommitted.reason}."
+    if uncommitted:
+        return f"The review of {uncommitted.snapshot} is incomplete: {uncommitted.reason}."
+    return None
 
 
 def _review(found: Status, style: Style) -> Iterator[str]:
