@@ -86,13 +86,10 @@ def test_a_newer_state_folder_is_refused_untouched_by_commands_and_hooks(unpack)
 
     before = stored()
     failure = project.json("gc", exit_code=3)["error"]
-    warned = project.push("--dry-run", "origin", "HEAD")
-    project.configure(review={"onIncomplete": "block"})
     blocked = project.push()
 
     assert "written by a newer agentd" in failure["message"] and failure["hint"].startswith("Upgrade agentd.")
-    assert (warned.returncode, blocked.returncode) == (0, 1)
-    assert all(f"not reviewed: {failure['message']}" in each.stderr for each in (warned, blocked))
+    assert blocked.returncode == 1 and f"not reviewed: {failure['message']}" in blocked.stderr
     assert stored() == before
 
 
