@@ -44,9 +44,9 @@ def fanout(
     Parameters
     ----------
     items
-        A file with a JSON array, JSON lines or plain lines; or - for standard input.
+        A file with a JSON array, JSON lines, CSV, TSV or plain lines; or - for standard input.
     prompt
-        The task, in which {{item}} and {{index}} are replaced.
+        The task, in which {{item}}, {{item.COLUMN}} and {{index}} are replaced.
     out
         The file for the results, a JSON array in input order. If it exists, it must hold a fan-out's results.
     concurrency
@@ -76,7 +76,9 @@ def fanout(
     if not has_placeholder(prompt):
         terminal.say("--prompt has no {{item}}, so every item gets the same prompt")
     result_schema = None if schema is None else _schema(schema)
-    with read_items(items) as checked:
+    with read_items(items, prompt) as checked:
+        for remark in checked.remarks:
+            terminal.say(f"--items: {terminal.one_line(remark)}")
         if dry_run:
             return _print_prompts(checked, prompt, _target(out, items) if resume else None, options.format)
         target = _target(out, items)

@@ -172,6 +172,8 @@ class AgentSession:
             model=self._model,
             window=self.window,
             max_turns=self.authority().max_turns,
+            # A job that the user started goes on after Ctrl-C, and retries as it did while they were waiting.
+            attended=lambda: not context.job.record.background,
             inbox=self.inbox,
             effort=self._tuning.effort if self._tuning else None,
             on_response=self.responded.set,

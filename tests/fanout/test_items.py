@@ -1,5 +1,6 @@
 import io
 import json
+import subprocess
 
 import pytest
 from hypothesis import given, settings
@@ -33,6 +34,7 @@ def test_each_format_is_read_however_it_was_saved(tmp_path, encoding, newline):
         ["42", "1.10", "true", "null"],
         ["[draft] fix it", "[1] is a note"],
         ["[1, 2] is a list"],
+        ["M\ta.py", "A\tb.py"],
         ['"quoted" title', '"all quoted"'],
         ["{name} is unset", "{{item}}"],
         ['{"a": 1}', "is what it printed"],
@@ -80,13 +82,43 @@ def test_the_name_and_the_content_decide_the_format(tmp_path, name, content, exp
         ("a", '// exported\n[\n  "a"\n]\n', "2: JSON starts here"),
         ("a", '[\n  "a"\n]\n[\n  "b"\n]\n', "1: JSON starts here"),
         ("a", '```jsonl\n{"a": 1}\n```\n', "1: this is a Markdown fence"),
-        ("a.txt", b"a\ncaf\xe9\n", "2: this is not UTF-8"),
+        ("a.txt", b"\xef\xbb\xbfa\ncaf\xe9\n", "2: this is not UTF-8"),
+        ("a.csv", 'id,text\n1,"open\n2,b\n', "2: a cell's quotes are not closed"),
+        ("a.csv", "id,text\n1,a\n2,b,c\n", "3: this row has 3 cells"),
+        ("a.csv", "id,id\n1,2\n", '1: two columns are named "id"'),
         ("a.txt", "a\n".encode("utf-16-le"), "1: this is not UTF-8"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_name_and_line(tmp_path, name, content, said):
     with pytest.raises(UsageError, match=f"/{name}:{said}"):
         read(tmp_path, name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'id,text\n007,"café, two\nlines"\n8,\n'),
+        ("a.CSV", '\ufeffid;text\r\n007;"café, two\r\nlines"\r\n;\r\n8\r\n'),
+        ("a.csv", 'sep=;\nOpen tickets;;\n;;\nid;text;\n007;"café, two\nlines";\n8;;\n'.encode("cp1252")),
+        ("a.tsv", 'id\ttext\n007\t"café, two\nlines"\n8\t\n'),
+        ("a.txt", 'id\ttext\n007\t"café, two\nlines"\n8\t\n'.encode("utf-16")),
+        ("piped", 'id,text\n007,"café, two\nlines"\n8,\n'),
+    ],
+)
+def test_a_table_gives_its_records_however_a_spreadsheet_saved_it(tmp_path, name, content):
+    assert read(tmp_path, name, content) == [{"id": "007", "text": "café, two\nlines"}, {"id": "8", "text": ""}]
+
+
+@pytest.mark.parametrize(
+    ("line", "said"), [("a", "over 1,000 items"), ("[1]", "over 1,000 items"), (" " * 99, "blank")]
+)
+def test_endless_input_is_refused_while_it_is_read(monkeypatch, line, said):
+    monkeypatch.setattr(items, "MAX_ITEMS", 1000)
+
+    with subprocess.Popen(["yes", line], stdout=subprocess.PIPE) as endless:
+        monkeypatch.setattr("sys.stdin", endless.stdout)
+        with pytest.raises(UsageError, match=said), items.read_items("-"):
+            pass
 
 
 def test_too_many_items_and_too_long_ones_are_refused(tmp_path, monkeypatch):
@@ -108,4 +140,5 @@ def test_an_array_is_the_same_wherever_its_reads_are_cut(values, indent):
 
 def test_an_item_goes_into_the_prompt_in_one_pass():
     assert items.fill("{{index}}: {{item}} {{other}}", 0, r"{{index}} \1") == r"0: {{index}} \1 {{other}}"
+    assert items.fill("{{item.Due date}} {{ item.n }}", 0, {"Due date": "May", "n": 2}) == "May 2"
     assert items.fill("{{ item }}", 1, {"é": [None, True]}) == '{"é": [null, true]}'

@@ -1,4 +1,4 @@
-"""Read a fan-out's items, which are a JSON array, JSON lines or plain lines, and put one into the prompt."""
+"""Read a fan-out's items, which are a JSON array, JSON lines, a table or plain lines, and put one into the prompt."""
 
 from __future__ import annotations
 
@@ -6,33 +6,40 @@ import io
 import json
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Literal
 
 from pydantic import JsonValue
 
 from agentd.encoding import decode
 from agentd.errors import UsageError
 from agentd.files import take_lock
+from agentd.orchestration.fanout import tables
 from agentd.orchestration.fanout.json_stream import Malformed, Trailing, array_values, line_value, too_long
 
 MAX_ITEMS = 1_000_000
 MAX_ITEM_CHARS = 1_000_000
+MAX_BYTES = 1 << 30
 
-_PLACEHOLDER = re.compile(r"\{\{ *(item|index) *\}\}")
+_HEAD_BYTES = 4 << 20
+_SAMPLED_LINES = 10_000
+_TABLES = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
+_PLACEHOLDER = re.compile(r"\{\{ *(index|item(?:\.([^{}\n]+?))?) *\}\}")
 _NEAR_MISS = re.compile(r"\{+ *item\b[^{}\n]{0,40}\}+", re.IGNORECASE)
 _COPIES = "agentd-items-"
 _ARRAY_START = re.compile(r'\s*\[[ \t]*(\n|\{\s*"|("[^"\n]*"|[-\d.]+)\s*,)')
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _PLAIN_HINT = "For one item of plain text on each line, use a file whose name ends in .txt."
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
+
+_Format = Literal["array", "json lines", "table", "plain lines"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class Items:
     """Items that have been checked, as a file of JSON lines. They can be gone through any number of times."""
 
     path: Path
+    remarks: list[str] = field(default_factory=list)
+    """What the user should know about how their file was read."""
 
     def __iter__(self) -> Iterator[JsonValue]:
         with self.path.open("rb") as file:
@@ -47,41 +56,63 @@ class Items:
 
 
 def fill(template: str, index: int, item: JsonValue) -> str:
-    """In one pass, so that an item's own text is never expanded."""
-    text = item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
-    return _PLACEHOLDER.sub(lambda found: text if found[1] == "item" else str(index), template)
+    """Replace the placeholders in one pass, so that an item's own text is never expanded."""
+
+    def replacement(found: re.Match[str]) -> str:
+        value = index if found[1] == "index" else item
+        if found[2] and isinstance(value, dict):
+            value = value.get(found[2])
+        return value if isinstance(value, str) else _as_json(value)
+
+    return _PLACEHOLDER.sub(replacement, template)
 
 
 def has_placeholder(template: str) -> bool:
-    """Raises if it has only a near miss for the item's, with which no agent would learn its item."""
-    found = _PLACEHOLDER.findall(template)
-    if "item" not in found and (near := _NEAR_MISS.search(template)):
-        hint = "Write {{item}}. An object goes in whole, as JSON."
+    """This raises if the prompt has only a near miss for {{item}}, with which no agent would learn its item."""
+    names = [name for name, _ in _PLACEHOLDER.findall(template)]
+    if set(names) <= {"index"} and (near := _NEAR_MISS.search(template)):
+        hint = "Write {{item}} for the whole item, or {{item.NAME}} for a column or field."
         raise UsageError(f"--prompt has {near[0]}, which would not be replaced", hint)
-    return bool(found)
+    return bool(names)
 
 
 @contextmanager
-def read_items(source: str) -> Iterator[Items]:
-    """`source` is a path, or `-`. All of it is checked before any of it is given."""
+def read_items(source: str, template: str = "") -> Iterator[Items]:
+    """Check and copy all the items in a file, or in `-`. Each must have the fields that the `template` names."""
     name = "standard input" if source == "-" else source
+    fields = [column for _, column in _PLACEHOLDER.findall(template) if column]
     with _scratch_file() as path:
         items = Items(path)
-        with _text(source) as text, items.path.open("w", encoding="utf-8") as checked:
-            try:
-                for count, item in enumerate(_values(text, Path(source).suffix.lower()), 1):
-                    if count > MAX_ITEMS:
+        try:
+            with (
+                open(sys.stdin.fileno() if source == "-" else source, "rb", closefd=source != "-") as given,
+                path.open("w", encoding="utf-8") as checked,
+            ):
+                values = _values(given, Path(source).suffix.lower(), bool(fields), items.remarks.append)
+                for index, item in enumerate(values):
+                    if index == MAX_ITEMS:
                         raise UsageError(f"{name} has over {MAX_ITEMS:,} items", "Split it into several runs.")
-                    checked.write(json.dumps(item, ensure_ascii=False) + "\n")
-            except Malformed as error:
-                hint = error.hint or f"Mend the JSON. {_PLAIN_HINT}"
-                raise UsageError(f"{name}:{error.line}: {error.why}", hint) from error
+                    _require_fields(item, index, fields)
+                    checked.write(_as_json(item) + "\n")
+        except OSError as error:
+            raise UsageError(f"cannot read {source}: {error.strerror}", "Give --items a file, or -.") from error
+        except Malformed as error:
+            hint = error.hint or f"Mend the JSON. {_PLAIN_HINT}"
+            raise UsageError(f"{name}:{error.line}: {error.why}", hint) from error
         yield items
+
+
+def _require_fields(item: JsonValue, index: int, wanted: Sequence[str]) -> None:
+    present = item if isinstance(item, dict) else {}
+    for name in wanted:
+        if name not in present:
+            message = f"--prompt has {{{{item.{name}}}}}, which would not be replaced: item {index} has no such field"
+            raise UsageError(message, f"Its fields are {', '.join(present)[:300]}." if present else "Write {{item}}.")
 
 
 @contextmanager
 def _scratch_file() -> Iterator[Path]:
-    """It is locked while in use, so one that is not was left by a process that was killed."""
+    """A scratch file is locked while in use, so an unlocked one was left by a process that was killed."""
     for left in Path(tempfile.gettempdir()).glob(f"{_COPIES}*.jsonl"):
         with suppress(OSError), open(os.open(left, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             if left.stat().st_size and take_lock(file, 0):  # An empty one may be about to be locked.
@@ -95,68 +126,81 @@ def _scratch_file() -> Iterator[Path]:
             Path(name).unlink(missing_ok=True)
 
 
-@contextmanager
-def _text(source: str) -> Iterator[IO[str]]:
-    """A copy, as a pipe can be read only once."""
-    with tempfile.TemporaryFile() as copy:
-        try:
-            with open(sys.stdin.fileno() if source == "-" else source, "rb", closefd=source != "-") as given:
-                shutil.copyfileobj(given, copy)
-        except OSError as error:
-            raise UsageError(f"cannot read {source}: {error.strerror}", "Give --items a file, or -.") from error
-        copy.seek(0)
-        wide = decode(copy.read(2)).is_wide  # The file may be too large to decode at once.
-        yield io.TextIOWrapper(copy, "utf-16" if wide else "utf-8-sig", "replace" if wide else "surrogateescape")
+class _LimitedInput(io.RawIOBase):
+    """A stream's bytes from its start, though its `head` has been read. One that is endless is refused."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+        self._bytes = self._blank_bytes = 0
+        self._line = 1
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        self._bytes += len(data)
+        self._line += data.count(b"\n")
+        self._blank_bytes = 0 if data.strip(b" \t\r\n,;") else self._blank_bytes + len(data)
+        if self._bytes > MAX_BYTES:
+            raise Malformed(self._line, f"the list is over {MAX_BYTES >> 30} GiB", "Split it into several runs.")
+        if self._blank_bytes > 2 * _HEAD_BYTES:
+            raise Malformed(self._line, "megabytes of blank lines come before this one", "Remove them.")
+        buffer[: len(data)] = data
+        return len(data)
 
 
-def _values(text: IO[str], suffix: str) -> Iterator[JsonValue]:
-    kinds = Counter(_kind(line) for _, line in islice(_lines(text), MAX_ITEMS + 1))
-    count, broken = kinds.total(), kinds["text"] + kinds["braced"]
-    as_json = (line_value(_short(line, number), number) for number, line in _lines(text))
+def _values(given: IO[bytes], suffix: str, needs_fields: bool, remark: Callable[[str], None]) -> Iterator[JsonValue]:
+    """The start of the input decides its encoding and format, so that the rest is checked while it is read."""
+    start = given.read(_HEAD_BYTES)
+    is_whole = len(start) < _HEAD_BYTES
+    encoding = _encoding(start if is_whole else start.rstrip(bytes(range(128, 256))))
+    if not encoding.startswith("utf"):
+        remark("they are not saved as Unicode, and are read as Western text (Windows-1252)")
+    errors = "replace" if encoding == "utf-16" else "surrogateescape"
+    head = io.TextIOWrapper(io.BytesIO(start), encoding, "replace").read()
+    text = io.TextIOWrapper(io.BufferedReader(_LimitedInput(start, given)), encoding, errors)
+
+    format = "table" if suffix in _TABLES else _format(head, suffix, is_whole=is_whole)
+    # A spreadsheet's "Unicode text" is a table with tabs in UTF-16, and has the name of a plain text.
+    is_unicode_table = encoding == "utf-16" and "\t" in head.partition("\n")[0]
+    if format == "plain lines" and (needs_fields or is_unicode_table or tables.is_plainly_a_table(head)):
+        format = "table"
+    if format == "array":
+        return array_values(text, MAX_ITEM_CHARS)
+    if format == "table":
+        separator = tables.separator_of(head, _TABLES.get(suffix, ","))
+        return tables.records((line for _, line in _all_lines(text)), separator, MAX_ITEM_CHARS, remark)
+    if format == "json lines":
+        return (line_value(line, number) for number, line in _filled_lines(text))
+    return _plain_lines(text, may_be_json=suffix != ".txt")
+
+
+def _encoding(start: bytes) -> str:
+    if decode(start[:2]).is_wide:
+        return "utf-16"
+    found = decode(start)
+    return found.encoding if found.is_guess and not found.mark else "utf-8-sig"
+
+
+def _format(head: str, suffix: str, *, is_whole: bool) -> _Format:
+    lines = filter(str.strip, (line.removeprefix("\ufeff") for line in io.StringIO(head)))
+    sample = [_kind(line) for line in islice(lines, _SAMPLED_LINES)]
+    if not is_whole and len(sample) > 1:
+        sample.pop()  # The last line may be cut short.
+    kinds, count = Counter(sample), len(sample)
+    broken = kinds["text"] + kinds["braced"]
     if suffix in (".jsonl", ".ndjson") or not count:
-        return _array(text) if broken and _is_array(text, doubtful=False) else as_json
+        return "array" if broken and _is_array(head, doubtful=not is_whole) else "json lines"
     if suffix == ".json":  # Many tools give that name to JSON lines.
-        return as_json if count > 1 and _kind(next(_lines(text))[1]) in ("dict", "list", "str") else _array(text)
-    if _is_array(text, doubtful=suffix != ".txt"):
-        return _array(text)
+        return "json lines" if count > 1 and sample[0] in ("dict", "list", "str") else "array"
+    if _is_array(head, doubtful=suffix != ".txt" or not is_whole):
+        return "array"
     if not broken and (kinds["dict"] or kinds["list"] or kinds["str"] == count):
-        return as_json
+        return "json lines"
     if suffix != ".txt" and (kinds["dict"] > count / 2 or (kinds["dict"] and not kinds["text"])):
-        return as_json  # Which fails at the line that is broken.
-    if suffix != ".txt":
-        _refuse_pieces(text)
-    return (_short(line, number) for number, line in _lines(text))
-
-
-def _refuse_pieces(text: IO[str]) -> None:
-    """Read as plain lines, indented JSON would have an agent paid for each of its brackets and fields."""
-    for number, line in _lines(text):
-        if line.strip() in ("[", "{"):
-            hint = f"Give one array, or one value on each line as `jq -c` does. {_PLAIN_HINT}"
-            raise Malformed(number, "JSON starts here, but the list is neither one array nor JSON lines", hint)
-        if re.fullmatch(r"```\w*", line):
-            raise Malformed(number, "this is a Markdown fence", f"Remove the lines of ```. {_PLAIN_HINT}")
-
-
-def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
-    text.seek(0)
-    longest = MAX_ITEM_CHARS + 3  # With a BOM and a line feed, and one to show that it is too long.
-    for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
-        if _NOT_TEXT.search(line):
-            raise Malformed(number, "this is not UTF-8 text", "Save the file as UTF-8.")
-        if len(line) == longest and not line.endswith("\n"):
-            yield number, line  # Only as an array can it pass, and that is read in parts.
-            while (rest := text.readline(longest)) and not rest.endswith("\n"):
-                pass
-        # Files that were joined have a BOM in the middle.
-        elif (line := line.rstrip(" \t\n").removeprefix("\ufeff")).strip():
-            yield number, line
-
-
-def _short(line: str, number: int) -> str:
-    if len(line) > MAX_ITEM_CHARS:
-        raise too_long(number, MAX_ITEM_CHARS)
-    return line
+        return "json lines"  # Reading them then fails at the line that is broken.
+    return "plain lines"
 
 
 def _kind(line: str) -> str:
@@ -166,17 +210,37 @@ def _kind(line: str) -> str:
         return "braced" if line.lstrip().startswith("{") else "text"
 
 
-def _array(text: IO[str]) -> Iterator[JsonValue]:
-    text.seek(0)
-    return array_values(text, MAX_ITEM_CHARS)
-
-
-def _is_array(text: IO[str], *, doubtful: bool) -> bool:
-    """With `doubtful`, so is a broken one that starts as no plain text does."""
+def _is_array(head: str, *, doubtful: bool) -> bool:
+    """With `doubtful`, a broken or unfinished array counts too, if it starts as no plain text does."""
     try:
-        for _ in _array(text):
+        for _ in array_values(io.StringIO(head), MAX_ITEM_CHARS):
             pass
     except Malformed as error:
-        text.seek(0)
-        return doubtful and not isinstance(error, Trailing) and bool(_ARRAY_START.match(text.read(4096)))
+        return doubtful and not isinstance(error, Trailing) and bool(_ARRAY_START.match(head))
     return True
+
+
+def _plain_lines(text: IO[str], *, may_be_json: bool) -> Iterator[str]:
+    """Indented JSON is refused, because an agent would be paid for each of its brackets and fields."""
+    for number, line in _filled_lines(text):
+        if may_be_json and line.strip() in ("[", "{"):
+            hint = f"Give one array, or one value on each line as `jq -c` does. {_PLAIN_HINT}"
+            raise Malformed(number, "JSON starts here, but the list is neither one array nor JSON lines", hint)
+        if may_be_json and line.startswith("```") and re.fullmatch(r"```\w*", line):
+            raise Malformed(number, "this is a Markdown fence", f"Remove the lines of ```. {_PLAIN_HINT}")
+        yield line
+
+
+def _filled_lines(text: IO[str]) -> Iterator[tuple[int, str]]:
+    return ((number, line.rstrip(" \t\n")) for number, line in _all_lines(text) if line.strip())
+
+
+def _all_lines(text: IO[str]) -> Iterator[tuple[int, str]]:
+    longest = MAX_ITEM_CHARS + 3  # This leaves room for a BOM, a line feed and one character too many.
+    for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
+        if _NOT_TEXT.search(line):
+            raise Malformed(number, "this is not UTF-8 text", "Save the file as UTF-8.")
+        line = line.removeprefix("\ufeff")  # Files that were joined have a BOM in the middle.
+        if len(line) - line.endswith("\n") > MAX_ITEM_CHARS:
+            raise too_long(number, MAX_ITEM_CHARS)
+        yield number, line

@@ -39,11 +39,11 @@ def line_value(text: str, line: int) -> JsonValue:
 
 
 def array_values(file: IO[str], longest: int) -> Iterator[JsonValue]:
-    """Holds at most twice `longest` characters, which is the most that one value may have."""
+    """Yield an array's values, each of at most `longest` characters. At most twice that many are held at once."""
     text, at, line = "", 0, 1
 
     def skip(end: int) -> str:
-        """Go to the first character from `end` that is no space, and give it."""
+        """Move to the first character from `end` on that is not white space, and return it."""
         nonlocal text, at, line
         while True:
             end = _SPACE.match(text, end).end()  # type: ignore[union-attr]
