@@ -204,7 +204,7 @@ def test_a_crash_loses_nothing_of_an_edit(project, model):
     project.git("gc", "--quiet", "--prune=now")
     [proposal] = project.json("proposals")
     assert waiting.returncode == 3
-    assert (proposal["state"], proposal["partial"], proposal["usage"]["requests"]) == ("ready", True, 1)
+    assert (proposal["state"], proposal["partial"], proposal["usage"]["requests"]) == ("partial", True, 1)
 
     model.script(write("b.txt", "b\n"), text("Done."))
     project.json("revise", proposal["id"], "Go on")

@@ -40,15 +40,17 @@ def diff(proposal: _Id, /, *, format: Format = "text") -> int:
     return 0
 
 
-def apply(proposal: _Id, /, *, commit: bool = False, format: Format = "text") -> int:
+def apply(proposal: _Id, /, *, commit: bool = False, force: bool = False, format: Format = "text") -> int:
     """Merge a proposal into your files: all of it, or on a conflict none.
 
     Parameters
     ----------
     commit
-        Also commit it, without any other work of yours.
+        Also commit it, without any other work of yours. The proposal must be ready.
+    force
+        Commit it even if it is partial, failing or unchecked.
     """
-    return show(call("apply", {"id": proposal, "commit": commit}), format)
+    return show(call("apply", {"id": proposal, "commit": commit, "force": force}), format)
 
 
 def undo(proposal: _Id, /, *, format: Format = "text") -> int:

@@ -16,7 +16,7 @@ from agentd.jobs.session import ClientSession
 from agentd.model.catalog import ModelInfo, is_claude, price_caveats
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
-from agentd.proposals.workspace import snapshot
+from agentd.proposals.snapshot import snapshot
 from agentd.protocol import Answer, Diagnosis, Nothing
 from agentd.runner.definitions import read_definitions
 from agentd.settings.endpoint import endpoint_for

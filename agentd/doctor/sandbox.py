@@ -18,7 +18,8 @@ from agentd.policy.hooks.handlers import name_of
 from agentd.policy.sandbox import WorktreeShell, availability, explain
 from agentd.policy.sandbox.diagnosis import how_to_show, is_hidden
 from agentd.proposals.checks import could_not_start
-from agentd.proposals.workspace import snapshot, workspace
+from agentd.proposals.snapshot import snapshot
+from agentd.proposals.workspace import workspace
 from agentd.protocol import Diagnosis, Progress
 from agentd.runner.definitions import read_definitions
 from agentd.secrets import mask

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from agentd.edits import prompts
 from agentd.jobs.context import JobContext
 from agentd.proposals.checks import Checks
-from agentd.proposals.proposals import unjudged
-from agentd.proposals.workspace import Workspace
+from agentd.proposals.proposals import checked, unjudged
 from agentd.protocol import Finding, Outcome, Progress, Proposal
 from agentd.review.again import review_again
 from agentd.store.records import Tracked
 
-_RESULTS = ("checks", "fixes", "new_findings")
+_RESULTS = ("checks", "awaits_checks", "fixes", "new_findings")
 
 
 class Assessment:
@@ -29,20 +28,19 @@ class Assessment:
         self._rounds = 0
         self.failure: Outcome | None = None
 
-    async def round(self, proposal: Proposal, place: Workspace) -> tuple[Proposal, str | None]:
+    async def round(self, proposal: Proposal) -> tuple[Proposal, str | None]:
         """The proposal with its results, and what its agent must hear, if anything. Nothing is judged twice."""
-        context = self._context
         if not proposal.files:
-            return unjudged(proposal, self._fixing), None
+            return checked(unjudged(proposal, self._fixing), []), None
         if self._judged and self._judged.head == proposal.head:  # Perhaps by way of other edits, since taken back.
             proposal = proposal.model_copy(update={name: getattr(self._judged, name) for name in _RESULTS})
         else:
             self._rounds += 1
             self._reviewed = False
-            checks = await self._checks.run(place, context.repository.tree(proposal.head))
-            self._judged = proposal = unjudged(proposal, self._fixing).model_copy(update={"checks": checks})
+            checks = await self._checks.run(proposal.head)
+            self._judged = proposal = checked(unjudged(proposal, self._fixing), checks)
             # A check that failed before a fix may be failing because of that very defect.
-            wanted = ("failed", "failed_before") if self._fixing and self._rounds == 1 else ("failed",)
+            wanted = ("failed", "failed_before", "incomparable") if self._fixing and self._rounds == 1 else ("failed",)
             if self._may_go_on and (failed := [check for check in checks if check.status in wanted]):
                 return proposal, prompts.failed_checks(failed)
         if not self._fixing or self._reviewed:
@@ -50,10 +48,10 @@ class Assessment:
         self._judged = proposal = await self._review(proposal)
         return proposal, prompts.second_review(self._objections) if self._may_go_on and self._objections else None
 
-    async def final(self, proposal: Proposal, place: Workspace) -> Proposal:
+    async def final(self, proposal: Proposal) -> Proposal:
         """For work that no agent will mend."""
         self._rounds = self._context.settings.check_rounds
-        return (await self.round(proposal, place))[0]
+        return (await self.round(proposal))[0]
 
     @property
     def _may_go_on(self) -> bool:

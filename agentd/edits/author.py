@@ -78,7 +78,7 @@ class Author:
             self.draft.store(summary=mask(outcome.text))
             async with self.draft.write_lock:
                 await self.draft.keep()
-                judged, feedback = await self._assessment.round(self.proposal, await self.draft.open())
+                judged, feedback = await self._assessment.round(self.proposal)
                 self.draft.store(judged)
             if feedback is not None:
                 main.session.tell(feedback)

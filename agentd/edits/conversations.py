@@ -17,7 +17,7 @@ from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
-from agentd.proposals.workspace import snapshot
+from agentd.proposals.snapshot import snapshot
 from agentd.protocol import (
     Answer,
     ById,
@@ -122,7 +122,7 @@ async def conversation(client: ClientSession, request: ById) -> Answer[Conversat
     saved = client.daemon.proposals.conversation(proposal.id)
     recap = ConversationRecap(
         job=proposal.jobs[-1],
-        proposal=proposal.id if proposal.state == "ready" else None,
+        proposal=proposal.id if proposal.waiting else None,
         requests=saved.requests if saved else [],
         reply=proposal.summary,
         usage=proposal.usage,

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from agentd.agent.job import together
 from agentd.edits import prompts
@@ -12,8 +11,9 @@ from agentd.edits.assessment import Assessment
 from agentd.edits.author import Author
 from agentd.jobs.context import JobContext
 from agentd.proposals import proposals
+from agentd.proposals.checks import Checks
+from agentd.proposals.conclusion import being_judged
 from agentd.proposals.merge import Conflict, merge_trees
-from agentd.proposals.workspace import workspace
 from agentd.protocol import Outcome, Progress, Proposal, Usage
 from agentd.review.proof import Reproductions
 from agentd.runner.job_agents import JobAgents
@@ -83,9 +83,8 @@ async def _combined(
     reason = next((part.proposal.reason for part in parts if part.proposal.partial), None)
     proposal = proposals.finished(proposal, reason)
     if proposal.files:
-        with _being_judged(context, proposal):
-            async with workspace(context, proposal.head) as place:
-                proposal = await assessment.final(proposal, place)
+        with being_judged(context, proposal):
+            proposal = await assessment.final(proposal)
     fixes = {each.finding.id: proposal.fixes.get(each.finding.id, "remains") for each in findings}
     failure = next((part.failure for part in parts if part.proposal.partial), assessment.failure)
     return context.proposals.save(proposal, fixes=fixes, usage=context.job.budget.usage), failure
@@ -96,20 +95,9 @@ async def add_proofs(
 ) -> None:
     """A reproduction has the last word on whether its finding is fixed, and a fix can complete a proof."""
     if findings and proposal.files and not proposal.partial:
-        with _being_judged(context, proposal):
+        with being_judged(context, proposal):
             proposal = await _with_proofs(context, proposal, findings, keep_test=keep_test)
         context.proposals.save(proposal, usage=spent_before + context.job.budget.usage)
-
-
-@contextmanager
-def _being_judged(context: JobContext, proposal: Proposal) -> Iterator[None]:
-    """Nobody can apply it meanwhile, and if the judging is cut short it says so. The caller saves the result."""
-    context.proposals.save(proposal, state="working")
-    try:
-        yield
-    except BaseException:
-        context.proposals.save(proposals.finished(proposal, proposal.reason or "it was not checked to the end"))
-        raise
 
 
 async def _with_proofs(
@@ -133,7 +121,5 @@ async def _with_proofs(
             tree = await reproductions.added_to(tree, proof)
     if tree != unchanged:
         proposal = await asyncio.to_thread(proposals.with_tree, context.repository, proposal, tree)
-        async with workspace(context, proposal.head) as place:
-            checked = await Assessment(context, proposal.base, ()).final(proposal, place)
-        proposal = proposal.model_copy(update={"checks": checked.checks})
+        proposal = proposals.checked(proposal, await Checks(context, proposal.base).run(proposal.head))
     return proposal.model_copy(update={"fixes": fixes, "notes": notes})

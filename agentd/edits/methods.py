@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from pathlib import Path
 
 from agentd.agent.prompting import reported
 from agentd.codebase.source import Source
@@ -19,8 +20,9 @@ from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import proposals, render
 from agentd.proposals.applier import expect
-from agentd.proposals.workspace import snapshot
+from agentd.proposals.snapshot import snapshot
 from agentd.protocol import (
+    WAITING,
     AgentRequest,
     Answer,
     CompactRequest,
@@ -57,7 +59,7 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
     async def work(job_agents: JobAgents) -> Outcome | None:
         context = job_agents.context
         extensions = [extension for make in client.daemon.hooks.extensions for extension in make(job_agents, request)]
-        if earlier and earlier.state == "ready":
+        if earlier and earlier.waiting:
             proposal = earlier
         else:  # What the agent did before is in the user's files by now, or was nothing.
             base = await asyncio.to_thread(snapshot, repository, client.checkout, request.buffers)
@@ -99,11 +101,8 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer[EditResult |
     if not chosen:
         text = "Your files hold no open finding that an edit could fix."
         return Answer(value=AgentResult(**dict(job_result(None)), result=text, proposal=None), text=text)
-    job = (
-        None
-        if request.keep_test
-        else _fixes_under_way(client.daemon).get(frozenset(each.finding.id for each in chosen))
-    )
+    ids = frozenset(tracked.finding.id for tracked in chosen)
+    job = None if request.keep_test else _fixes_under_way(client).get(ids)
     return await _answer(client, request, job or _start_fix(client, request, chosen), show_diff=request.show_diff)
 
 
@@ -135,12 +134,12 @@ def offer(client: ClientSession, review: Review, spec: ReviewSpec) -> Offer | No
     if not ids or settings.fix == "off" or spec.endpoint is None or client.root is None:
         return None
     tried = [each for each in daemon.proposals.all() if each.fixes.keys() >= set(ids)]
-    if ready := next((each for each in tried if render.state(each) == "ready"), None):
+    if ready := next((each for each in tried if each.state == "ready"), None):
         return Offer(findings=ids, proposal=ready.id)
     # A fix that came to nothing, or that the user threw away, is not paid for again unasked.
-    if settings.fix == "prepare" and not tried and frozenset(ids) not in _fixes_under_way(daemon):
+    if settings.fix == "prepare" and not tried and frozenset(ids) not in _fixes_under_way(client):
         _start_fix(client, FixRequest(), list(filter(None, map(daemon.store.known, ids))), background=True)
-    return Offer(findings=ids, under_way=frozenset(ids) in _fixes_under_way(daemon))
+    return Offer(findings=ids, under_way=frozenset(ids) in _fixes_under_way(client))
 
 
 def _with_subject(client: ClientSession, request: EditRequest, commit: str) -> str | None:
@@ -165,7 +164,7 @@ async def _to_go_on_from(client: ClientSession, request: EditRequest) -> Proposa
     earlier = await conversations.settled(client, earlier)
     if request.chat and earlier.state == "discarded":
         return earlier
-    return expect(earlier, "ready", "applied", "empty")
+    return expect(earlier, *WAITING, "applied", "empty")
 
 
 def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
@@ -194,16 +193,20 @@ def _start_fix(
                 )
             return await fixes.fix(job_agents, base, present, keep_test=request.keep_test)
         finally:
-            _fixes_under_way(daemon).pop(frozenset(ids), None)
+            _fixes_under_way(client).pop(frozenset(ids), None)
 
     job = start_job(client, request, work, kind="fix", title=title, background=background).job
-    _fixes_under_way(daemon)[frozenset(ids)] = job
+    _fixes_under_way(client)[frozenset(ids)] = job
     return job
 
 
+def _fixes_under_way(client: ClientSession) -> dict[frozenset[str], Job]:
+    """Return the latest running fix of each set of findings in the client's checkout."""
+    return _fixes_by_checkout(client.daemon).setdefault(client.root, {})
+
+
 @per_daemon
-def _fixes_under_way(daemon: DaemonState) -> dict[frozenset[str], Job]:
-    """Return the latest running fix of each set of findings."""
+def _fixes_by_checkout(daemon: DaemonState) -> dict[Path | None, dict[frozenset[str], Job]]:
     return {}
 
 
@@ -218,7 +221,7 @@ async def _answer(
     failure = await wait_for_job(client, request, job)
     made = made_by(client, job)
     summaries = [proposal.summary for proposal in made if proposal.agent is None and proposal.summary]
-    shown = [proposal for proposal in made if show_diff and proposal.state == "ready"]
+    shown = [proposal for proposal in made if show_diff and proposal.waiting]
     patches = [await asyncio.to_thread(proposals.patch, client.daemon.repository, proposal) for proposal in shown]
     return job_answer(
         EditResult,

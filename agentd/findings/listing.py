@@ -112,7 +112,7 @@ def _holders(daemon: DaemonState, stored: Sequence[Tracked]) -> Iterator[tuple[l
     # A proposal also has the defects of the files that it grew from, which the user may have fixed since.
     if uncommitted := [tracked for tracked in stored if tracked.finding.commit is None]:
         for proposal in daemon.proposals.all():
-            if proposal.state in ("working", "ready") and daemon.repository.info(proposal.head):
+            if (proposal.waiting or proposal.state == "working") and daemon.repository.info(proposal.head):
                 base, head = (Version(daemon.repository, commit) for commit in (proposal.base, proposal.head))
                 yield from (([], head, found) for found in head.holding(uncommitted) if not base.locate(found.tracked))
 

@@ -82,6 +82,10 @@ class Repository:
         header = self.read(commit).partition(b"\n\n")[0]
         return [line[7:].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
 
+    def is_private(self, commit: str) -> bool:
+        """Whether `commit_tree` made this commit."""
+        return b"\ncommitter agentd <agentd@localhost> %d +0000\n" % PRIVATE_COMMIT_TIME in self.read(commit)
+
     def with_parents(self, commits: Iterable[str]) -> list[str]:
         """Those of the commits that exist, and their parents: both sides of the change that each one makes."""
         present = [commit for commit in commits if self.info(commit)]

@@ -12,9 +12,7 @@ from pydantic import JsonValue
 from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import AnyTool
 from agentd.definitions.agents import DEFAULT_TYPE
-from agentd.edits.assessment import Assessment
 from agentd.errors import UsageError
-from agentd.jobs.context import JobContext
 from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
@@ -210,18 +208,10 @@ async def step_runner(
         yield StepRunner(
             job_agents, draft, [mask(request)], await job_agents.baseline(proposal.base), [Delegation(), *extensions]
         )
-        await check(context, draft)
+        await draft.check()
         reason = None
     finally:
         try:
             await draft.release(keep=False)
         finally:
             draft.store(proposals.finished(draft.proposal, draft.proposal.reason if reason is None else reason))
-
-
-async def check(context: JobContext, draft: Draft) -> None:
-    """Run the project's checks on work that no agent will mend. It may leave the draft's worktree open."""
-    passed = [each.command for each in draft.proposal.checks if each.status == "passed"]  # On these very files.
-    if draft.proposal.files and (context.settings.checks not in ([], passed) or context.untrusted_checks):
-        async with draft.write_lock:
-            draft.store(await Assessment(context, draft.proposal.base, ()).final(draft.proposal, await draft.open()))

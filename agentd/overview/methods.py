@@ -11,7 +11,7 @@ from agentd.findings.listing import list_findings
 from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.teams import view_methods as team_views
-from agentd.protocol import Answer, Nothing, Overview, Unread, Update, Usage
+from agentd.protocol import WAITING, Answer, Nothing, Overview, Unread, Update, Usage
 from agentd.review.backlog import backlog_of
 from agentd.review.head import last_failure
 from agentd.review.jobs import reviews_of
@@ -84,7 +84,11 @@ class _Overviews:
             with suppress(AgentdError):
                 self._unread_commits = await last_failure(client)
         return Overview(
-            proposals=proposal_briefs(client),
+            # An editor offers the same actions for every waiting proposal, and shows its flaws beside them.
+            proposals=[
+                brief.model_copy(update={"state": "ready"}) if brief.state in WAITING else brief
+                for brief in proposal_briefs(client)
+            ],
             jobs=job_briefs(client),
             approvals=[(approval, approval_request(approval, client.style)) for approval in daemon.approvals.pending()],
             unread=self._unread_commits or reviews_of(daemon).unread_snapshots.get(client.root),

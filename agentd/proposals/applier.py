@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agentd.errors import AgentdError, UsageError
+from agentd.errors import EXIT_BLOCKED, AgentdError, UsageError
 from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
@@ -19,8 +19,9 @@ from agentd.git.run import Git
 from agentd.jobs.job import despite_a_full_disk
 from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import apply, journal, proposals
+from agentd.proposals.merge import Conflict, named
 from agentd.proposals.transfer import Transferred, as_applied, take_back, transfer
-from agentd.protocol import Proposal
+from agentd.protocol import WAITING, Proposal
 from agentd.store.proposals import Proposals
 
 _FRAMEWORK = re.compile(r"(\b|-m)(pre[-_]commit|prek)(\s|$)")
@@ -46,22 +47,26 @@ class Applier:
             if proposal.state == "working":
                 with despite_a_full_disk():
                     self._kept.save(proposals.finished(proposal, "the daemon died"))
-            elif folder.exists() and proposal.state in ("ready", "applied"):
+            elif folder.exists() and proposal.state in (*WAITING, "applied"):
                 try:
-                    if apply.recover(folder):
+                    if (changed := apply.recover(folder)) is not None:
                         now = "applied" if apply.is_applied(folder) else "not applied"
-                        yield f"an apply or undo of {proposal.id} was interrupted. It is now wholly {now}."
+                        rest = f"{now}, except perhaps in {named(changed)}, which you changed since"
+                        result = rest if changed else f"wholly {now}"
+                        yield f"an apply or undo of {proposal.id} was interrupted. It is now {result}."
                 except (AgentdError, OSError) as error:
                     yield f"an interrupted apply or undo of {proposal.id} could not be rolled back: {error}"
-                state = "applied" if apply.is_applied(folder) else "ready"
-                if state != proposal.state:
+                if apply.is_applied(folder) == proposal.waiting:
                     with despite_a_full_disk():
-                        self._kept.save(proposal, state=state)
+                        self._kept.save(proposal, state="applied" if proposal.waiting else "ready")
 
-    async def apply(self, prefix: str, checkout: Checkout, *, commit: bool) -> tuple[Proposal, apply.Applied]:
+    async def apply(
+        self, prefix: str, checkout: Checkout, *, commit: bool, force: bool = False
+    ) -> tuple[Proposal, apply.Applied]:
         async with self._lock:
             await self._refuse_under_framework()
-            proposal = expect(self._kept.find(prefix), "ready")
+            proposal = expect(self._kept.find(prefix), *WAITING)
+            _refuse_flawed(proposal, strictly=commit and not force)
             self._kept.forget_unconfirmed(proposal.id)
             proposal = self._kept.save(proposal, applied_in=str(checkout.root))
             message = f"{proposal.title}\n\n{proposal.summary}".strip() if commit else None
@@ -89,9 +94,11 @@ class Applier:
         """An apply or undo for an editor, which must call `take_back` if it cannot change its buffers."""
         async with self._lock:
             await self._refuse_under_framework()
-            proposal = expect(self._kept.find(prefix), "applied" if undo else "ready")
+            proposal = expect(self._kept.find(prefix), *(("applied",) if undo else WAITING))
             if undo:
                 _expect_here(proposal, checkout)
+            else:
+                _refuse_flawed(proposal, strictly=False)
             return await self._transfer(proposal, checkout, buffers, undo=undo)
 
     async def take_back(self, prefix: str, checkout: Checkout, *, undo: bool) -> None:
@@ -99,8 +106,8 @@ class Applier:
         async with self._lock:
             proposal = self._kept.find(prefix)
             before = self._kept.unconfirmed(proposal.id)
-            states = ("applied", "ready") if undo else ("ready", "applied")
-            if before and (before.state, proposal.state) == states:
+            earlier, later = (("applied",), WAITING) if undo else (WAITING, ("applied",))
+            if before and before.state in earlier and proposal.state in later:
                 folder = self._kept.folder(before.id) / "transfer"
                 await asyncio.to_thread(take_back, self._repository, checkout, folder)
                 self._kept.save(before)
@@ -137,7 +144,7 @@ class Applier:
         """If files were written and the record was not, the editor never got its part."""
         folder, before = self._kept.folder(proposal.id) / "transfer", self._kept.unconfirmed(proposal.id)
         apply.recover(folder)
-        if before and before.state == proposal.state and (written := journal.applied(folder)):
+        if before and before.waiting == proposal.waiting and (written := journal.applied(folder)):
             take_back(self._repository, Checkout(Git(written.git_dir, written.root)), folder)
 
     async def _refuse_under_framework(self) -> None:
@@ -155,6 +162,25 @@ def _keep_journal(folder: Path, copy: Path) -> None:
         shutil.copytree(folder, copy, dirs_exist_ok=True)
 
 
+class NotReady(AgentdError):
+    """A proposal has flaws, and so was not committed. Nothing was changed."""
+
+    exit_code = EXIT_BLOCKED
+
+
+def _refuse_flawed(proposal: Proposal, *, strictly: bool) -> None:
+    """Conflict markers are never applied, and other flaws are refused only `strictly`."""
+    name = proposal.id
+    if proposal.conflicts:
+        hint = f"Resolve them with `agentd revise {name}`. If they are meant, use `agentd diff {name} | git apply`."
+        raise Conflict(proposal.conflicts, hint, cause=f"{name} has conflict markers")
+    if strictly and proposal.flaws:
+        raise NotReady(
+            f"{name} is {' and '.join(proposal.flaws)}, so it was neither applied nor committed",
+            f"`agentd proposals {name}` says why. Apply it without --commit, or add --force.",
+        )
+
+
 def _expect_here(proposal: Proposal, checkout: Checkout) -> None:
     """A checkout that is gone is taken to have moved here."""
     if proposal.applied_in != str(checkout.root) and os.path.isdir(proposal.applied_in or ""):
@@ -166,7 +192,7 @@ def expect(proposal: Proposal, *states: str) -> Proposal:
     name, job = proposal.id, proposal.jobs[-1] if proposal.jobs else ""
     problems = {
         "working": ("is still being worked on", f"Wait for it, or run `agentd cancel {job}`."),
-        "ready": ("is not applied", f"`agentd apply {name}` applies it."),
+        **dict.fromkeys(WAITING, ("is not applied", f"`agentd apply {name}` applies it.")),
         "applied": ("is applied already", f"`agentd undo {name}` takes it back."),
         "discarded": ("was discarded", "`agentd proposals` lists the others."),
         "empty": ("changes nothing", "`agentd proposals` lists the others."),

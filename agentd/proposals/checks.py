@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+import time
 from functools import partial
+from typing import NamedTuple
 
 from agentd.agent.shell import CommandResult
 from agentd.errors import AgentdError
+from agentd.files import path_inside
 from agentd.jobs.context import JobContext
 from agentd.policy.consent import NoConsent
 from agentd.proposals.consent import require_consent
+from agentd.proposals.failures import Failures, compare, failures_in
 from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import CheckResult, Progress
 
 _OUTPUT_CHARS = 8000
 _CANNOT_START = (126, 127)
 _NO_MODULE = re.compile(r".*python[\d.]*: No module named \S+")
-# How pytest, unittest, go, cargo and TAP name a test that failed.
-_FAILED_TEST = re.compile(
-    r"^\s*(?:(?:FAILED|ERROR|FAIL:|ERROR:|--- FAIL:) (\S+)|test (\S+) \.\.\. FAILED|not ok \d+ (.+))", re.M
-)
+_MAX_REPORT_BYTES = 32 << 20
+_CLOCK_TICK = 0.01  # The time of a file may lag the clock by this many seconds.
 
 
 def could_not_start(ran: CommandResult) -> bool:
@@ -32,63 +33,79 @@ def ending(output: str) -> str:
     return output if len(output) <= _OUTPUT_CHARS else "[...]\n" + output[-_OUTPUT_CHARS:].partition("\n")[2]
 
 
-def _failed_tests(check: CheckResult) -> set[str]:
-    """So that a suite which was failing already does not hide the tests that an edit broke."""
-    return {"".join(name) for name in _FAILED_TEST.findall(check.output) if not "".join(name).startswith("(")}
+class _Run(NamedTuple):
+    result: CheckResult
+    failures: Failures | None = None
 
 
 class Checks:
+    """Checks commits that grew from one base. The base is tried only for a check that does not pass, and only once."""
+
     def __init__(self, context: JobContext, base: str) -> None:
         self._context = context
         self._base = base
-        self._before: dict[str, CheckResult] = {}
+        self._before: dict[str, _Run] = {}
 
-    async def run(self, place: Workspace, tree: str) -> list[CheckResult]:
-        """`tree` is what the workspace holds, and will hold again afterwards."""
-        context = self._context
-        untrusted = "it comes from the repository, and awaits `agentd trust`"
-        results = [CheckResult(command=each, status="not_run", output=untrusted) for each in context.untrusted_checks]
-        if not context.settings.checks:
-            return results
-        try:
-            await require_consent(context, "\n".join(context.settings.checks), place.worktree, self._base)
-        except NoConsent as error:
-            refused = partial(CheckResult, status="not_run", output=error.message, refused=True)
-            return [*(refused(command=command) for command in context.settings.checks), *results]
-        try:
-            now = await self._run_all(place, context.settings.checks)
-        finally:
-            await run_uncancellable(place.restore, tree)
-        # The base is tried only for a check that does not pass, and only once.
-        if unknown := [each.command for each in now if each.status != "passed" and each.command not in self._before]:
-            async with workspace(context, self._base) as before:
-                self._before |= {each.command: each for each in await self._run_all(before, unknown, " as it was")}
-        return [*map(self._compared, now), *results]
+    async def run(self, commit: str) -> list[CheckResult]:
+        """The checks get a fresh worktree, since an agent's own may hold files that the commit lacks."""
+        context, commands = self._context, self._context.settings.checks
+        not_run = partial(CheckResult, status="not_run")
+        why = "it comes from the repository, and awaits `agentd trust`"
+        untrusted = [not_run(command=command, output=why) for command in context.untrusted_checks]
+        if not commands:
+            return untrusted
+        async with workspace(context, commit) as place:
+            try:
+                await require_consent(context, "\n".join(commands), place.worktree, self._base)
+            except NoConsent as error:
+                return [
+                    not_run(command=command, output=error.message, refused=True) for command in commands
+                ] + untrusted
+            after = {command: await self._run(place, command) for command in commands}
+        if unknown := [
+            name for name, run in after.items() if run.result.status != "passed" and name not in self._before
+        ]:
+            async with workspace(context, self._base) as place:
+                self._before |= {command: await self._run(place, command, " as it was") for command in unknown}
+        return [*map(self._compared, after.values()), *untrusted]
 
-    def _compared(self, now: CheckResult) -> CheckResult:
-        before = self._before.get(now.command)
-        if now.status == "passed" or before is None:
-            return now
-        if before.status == "passed":  # Even if it cannot start now: the edit did that.
-            return now.model_copy(update={"status": "failed"})
-        as_before = now.status == before.status == "failed" and _failed_tests(now) <= _failed_tests(before)
-        return now.model_copy(update={"status": "failed_before"}) if as_before else now
+    def _compared(self, after: _Run) -> CheckResult:
+        result = after.result
+        if result.status == "passed":
+            return result
+        before = self._before[result.command]
+        if before.result.status == "passed":  # Even if it cannot start now, since the change did that.
+            return result.model_copy(update={"status": "failed"})
+        if before.failures and after.failures:
+            return result.model_copy(update={"status": compare(before.failures, after.failures)})
+        return result
 
-    async def _run_all(self, place: Workspace, commands: Sequence[str], when: str = "") -> list[CheckResult]:
-        return [await self._run(place, command, when) for command in commands]
-
-    async def _run(self, place: Workspace, command: str, when: str) -> CheckResult:
+    async def _run(self, place: Workspace, command: str, when: str = "") -> _Run:
         self._context.job.emit(Progress(message=f"checking{when}: {command}"))
-        seconds = self._context.settings.check_seconds
+        seconds, began = self._context.settings.check_seconds, time.time()
+        result = partial(CheckResult, command=command)
         try:
             ran = await place.shell.run(command, seconds)
         except AgentdError as error:
-            return CheckResult(command=command, status="not_run", output=error.message)
+            return _Run(result(status="not_run", output=error.message))
         if ran.exit_code == 0:
-            return CheckResult(command=command, status="passed")
+            return _Run(result(status="passed"))
         if ran.exit_code is None:
             where = f"at {ran.limit}" if ran.limit else f"after {seconds:g} seconds (checkSeconds)"
-            output = f"{ending(ran.output)}\nIt was stopped {where}.".strip()
-            return CheckResult(command=command, status="not_run", output=output)
+            return _Run(result(status="not_run", output=f"{ending(ran.output)}\nIt was stopped {where}.".strip()))
         output = ending(ran.output) or f"exit code {ran.exit_code}"
-        return CheckResult(command=command, status="not_run" if could_not_start(ran) else "failed", output=output)
+        if could_not_start(ran):
+            return _Run(result(status="not_run", output=output))
+        reports = await run_uncancellable(_xml_written_since, place, began)
+        return _Run(result(status="failed", output=output), failures_in(ran.output, reports))
+
+
+def _xml_written_since(place: Workspace, began: float) -> list[bytes]:
+    root = place.worktree.root
+    files = [root / path for path in place.new_files() if path.endswith(".xml")]
+    return [
+        file.read_bytes()
+        for file in files
+        if path_inside(root, file) and file.is_file()
+        if file.stat().st_mtime >= began - _CLOCK_TICK and file.stat().st_size <= _MAX_REPORT_BYTES
+    ]

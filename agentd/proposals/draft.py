@@ -11,8 +11,9 @@ from agentd.agent.worktree import LazyWorktree
 from agentd.git.pool import Worktree
 from agentd.jobs.context import JobContext
 from agentd.proposals import proposals
+from agentd.proposals.checks import Checks
 from agentd.proposals.conversion import Loss, refuse_losses
-from agentd.proposals.merge import Conflict, has_markers, merge_marking, named
+from agentd.proposals.merge import Conflict, merge_marking, named
 from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import Proposal, Usage
 
@@ -110,9 +111,22 @@ class Draft:
 
     async def hold(self, tree: str) -> None:
         repository = self._context.repository
-        changed = tree != repository.tree(self.proposal.head)
-        proposal = proposals.unjudged(self.proposal) if changed else self.proposal
+        proposal = self.proposal if tree == repository.tree(self.proposal.head) else self._unjudged()
         self.proposal = await run_uncancellable(proposals.with_tree, repository, proposal, tree)
+
+    async def check(self) -> None:
+        """Run the project's checks on work that no agent will mend, unless they have passed on these very files."""
+        context = self._context
+        async with self.write_lock:
+            head = await self.keep()
+            passed = [check.command for check in self.proposal.checks if check.status == "passed"]
+            if self.proposal.files and (context.settings.checks != passed or context.untrusted_checks):
+                results = await Checks(context, self.proposal.base).run(head)
+                self.store(proposals.checked(self.proposal, results))
+
+    def _unjudged(self) -> Proposal:
+        has_checks = bool(self._context.settings.checks or self._context.untrusted_checks)
+        return proposals.unjudged(self.proposal).model_copy(update={"awaits_checks": has_checks})
 
     async def merge(self, other: Draft, *, leave_markers: bool = True) -> None:
         """Merge another's changes into this one. On a Conflict this one is unchanged, and the other has markers."""
@@ -122,8 +136,8 @@ class Draft:
             self._notes_taken_over += other.proposal.notes
             if not (work := other.proposal).files:
                 return
-            if unresolved := [path for path in work.conflicts if has_markers(repository, work.head, path)]:
-                raise Conflict(unresolved, cause="conflict markers are still there")
+            if work.conflicts:
+                raise Conflict(work.conflicts, cause="conflict markers are still there")
             async with self.write_lock:
                 head = await self.keep()
                 tree, conflicts = await run_uncancellable(merge_marking, repository, work.base, head, work.head)
@@ -174,6 +188,6 @@ class Draft:
 
         async with self._lock:
             try:
-                await run_uncancellable(change, proposals.unjudged(self.proposal).model_copy(update=changes))
+                await run_uncancellable(change, self._unjudged().model_copy(update=changes))
             finally:
                 self.store()

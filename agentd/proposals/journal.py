@@ -97,16 +97,17 @@ def carry_out(folder: Path, journal: Journal, git: Git) -> None:
             os.replace(folder / _PENDING, folder / _DONE)
 
 
-def recover(folder: Path) -> bool:
-    """Settle an apply or undo that was cut short, and say whether there was one."""
+def recover(folder: Path) -> list[str] | None:
+    """Settle an apply or undo that was cut short, if there was one, and return the files that had to be left alone."""
     journal = _load(folder / _PENDING)
     if journal is None:
-        return False
+        return None
     if journal.commit and has_landed(Git(journal.git_dir, journal.root), journal.commit):
         os.replace(folder / _PENDING, folder / _DONE)
-    else:
-        _roll_back(folder, journal, len(journal.steps))
-    return True
+        return []
+    _roll_back(folder, journal, len(journal.steps))
+    files = (step for step in journal.steps if step.before.has_content or step.after.has_content)
+    return [step.path for step in files if look(journal.root, step.path) != step.before]
 
 
 def applied(folder: Path) -> Journal | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentd.errors import EXIT_BLOCKED, AgentdError
-from agentd.git.diff import MAX_FILE_BYTES, SYMLINK, changed_entries
+from agentd.git.diff import SYMLINK, changed_entries
 from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git, GitError
 
@@ -48,10 +48,6 @@ def merge_trees(repository: Repository, base: str, ours: str, theirs: str) -> st
     if conflicts:
         raise Conflict(conflicts)
     return tree
-
-
-def has_markers(repository: Repository, commit: str, path: str) -> bool:
-    return bool(re.search(rb"^(<{7}|>{7}) [0-9a-f]{40}", repository.file(commit, path, MAX_FILE_BYTES) or b"", re.M))
 
 
 def merge_marking(repository: Repository, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:

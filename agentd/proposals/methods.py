@@ -10,7 +10,7 @@ from agentd.proposals import render
 from agentd.proposals.applier import applier_of, expect
 from agentd.proposals.proposals import patch, sides, whole_patch
 from agentd.proposals.retention import free_objects
-from agentd.protocol import Answer, ApplyRequest, ById, Proposal, ProposalsRequest, TransferRequest
+from agentd.protocol import WAITING, Answer, ApplyRequest, ById, Proposal, ProposalsRequest, TransferRequest
 from agentd.protocol.results import (
     AppliedProposal,
     FileSides,
@@ -36,7 +36,7 @@ async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[
 
 
 async def diff(client: ClientSession, request: ById) -> Answer[ProposalDiff]:
-    proposal = expect(client.daemon.proposals.find(request.id), "working", "ready", "applied")
+    proposal = expect(client.daemon.proposals.find(request.id), "working", *WAITING, "applied")
     text = await asyncio.to_thread(patch, client.daemon.repository, proposal)
     whole, exact = await asyncio.to_thread(whole_patch, client.daemon.repository, proposal)
     inexact = f"this patch has a secret masked, or is cut short. Use `agentd apply {proposal.id}`, not `git apply`."
@@ -50,11 +50,12 @@ async def diff(client: ClientSession, request: ById) -> Answer[ProposalDiff]:
 
 
 async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedProposal]:
-    proposal, applied = await applier_of(client.daemon).apply(request.id, client.checkout, commit=request.commit)
+    applier = applier_of(client.daemon)
+    proposal, applied = await applier.apply(request.id, client.checkout, commit=request.commit, force=request.force)
     committed = f" and committed it as {applied.commit[:7]}" if applied.commit else ""
     rows = [f"Applied {proposal.id} to {_named(applied.paths)}{committed}."]
-    if proposal.partial or render.has_failures(proposal):
-        rows.append(f"  It is {render.state(proposal).partition(', ')[2]}: see `agentd proposals {proposal.id}`.")
+    if proposal.flaws:
+        rows.append(f"  It is {' and '.join(proposal.flaws)}: see `agentd proposals {proposal.id}`.")
     rows.append(f"  To take it back: agentd undo {proposal.id}")
     value = AppliedProposal(proposal=proposal.id, files=applied.paths, commit=applied.commit)
     return Answer(value=value, text="\n".join(rows))
@@ -91,7 +92,7 @@ async def take_back(client: ClientSession, request: TransferRequest) -> Answer[N
 
 async def discard(client: ClientSession, request: ById) -> Answer[Proposal]:
     kept = client.daemon.proposals
-    proposal = kept.save(expect(kept.find(request.id), "ready", "discarded"), state="discarded")
+    proposal = kept.save(expect(kept.find(request.id), *WAITING, "discarded"), state="discarded")
     free_objects(client.daemon)
     return Answer(value=proposal, text=f"Discarded {proposal.id}.")
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Literal
 
 from agentd.git.buffers import decoded
 from agentd.git.diff import MAX_DIFF_BYTES, MAX_FILE_BYTES
 from agentd.git.repository import Repository
-from agentd.protocol import FileChange, Proposal
+from agentd.protocol import CheckResult, FileChange, Proposal
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 
 _TITLE_CHARS = 72
+_MARKER = "^(<{7}|>{7}) "
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-color")
 
 
@@ -34,7 +36,29 @@ def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal
     rows = (row.split("\t", 2) for row in counts.split("\0") if row)
     # A binary file has dashes for its counts.
     files = [FileChange(path=path, added=int(a.strip("-") or 0), removed=int(r.strip("-") or 0)) for a, r, path in rows]
-    return proposal.model_copy(update={"head": head, "files": files})
+    proposal = proposal.model_copy(update={"head": head, "files": files})
+    return proposal.model_copy(update={"conflicts": files_with_markers(repository, proposal)})
+
+
+def files_with_markers(repository: Repository, proposal: Proposal) -> list[str]:
+    """Find the files to which a proposal adds conflict markers. In a file known to conflict, half a pair counts."""
+
+    def count(commit: str, path: str) -> int:
+        return len(re.findall(_MARKER.encode(), repository.file(commit, path, MAX_DIFF_BYTES) or b"", re.M))
+
+    search = ("-M", "--name-status", "-z", "--diff-filter=d", f"-G{_MARKER}")
+    fields = iter(repository.git.text(*_DIFF, *search, proposal.base, proposal.head).split("\0")[:-1])
+    found = []
+    for status in fields:
+        old_path = next(fields)
+        path = next(fields) if status.startswith("R") else old_path
+        if count(proposal.head, path) - count(proposal.base, old_path) >= (1 if path in proposal.conflicts else 2):
+            found.append(path)
+    return found
+
+
+def checked(proposal: Proposal, results: Sequence[CheckResult]) -> Proposal:
+    return proposal.model_copy(update={"checks": list(results), "awaits_checks": False})
 
 
 def unjudged(proposal: Proposal, fixing: Sequence[Tracked] | None = None) -> Proposal:
@@ -84,6 +108,6 @@ def sides(repository: Repository, proposal: Proposal) -> list[tuple[str, str | N
 
 
 def finished(proposal: Proposal, reason: str | None) -> Proposal:
-    """`reason` says why the work ended early, if it did."""
-    state = "ready" if proposal.files else "empty"
-    return proposal.model_copy(update={"state": state, "partial": reason is not None, "reason": reason})
+    """End the work on a proposal. `reason` says why it ended early, if it did."""
+    proposal = proposal.model_copy(update={"partial": reason is not None, "reason": reason})
+    return proposal.model_copy(update={"state": next(iter(proposal.flaws), "ready") if proposal.files else "empty"})

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from agentd.errors import AgentdError
 from agentd.jobs.state import DaemonState
 from agentd.proposals.applier import applier_of
-from agentd.proposals.proposals import finished, take_over_refs
+from agentd.proposals.proposals import files_with_markers, finished, take_over_refs
 from agentd.protocol import JobRecord
 
 
@@ -18,6 +19,11 @@ def recover(daemon: DaemonState) -> None:
         daemon.warn(f"could not remove refs/agentd, which `git push --mirror` would send: {error}")
     for warning in applier_of(daemon).recover():
         daemon.warn(warning)
+    for proposal in daemon.proposals.all():  # Up to 0.2.0, a file stayed on this list after its conflict was resolved.
+        if proposal.state == "conflicted":
+            with suppress(AgentdError, OSError):
+                if (conflicts := files_with_markers(daemon.repository, proposal)) != proposal.conflicts:
+                    daemon.proposals.save(proposal, conflicts=conflicts)
 
 
 def finish_proposals_of(daemon: DaemonState, ended: Mapping[str, JobRecord]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from agentd.findings.render import finding_rows
+from agentd.proposals.merge import named
 from agentd.protocol import Finding, Proposal
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line, visible
@@ -15,6 +16,7 @@ _CHECKS = {
     "passed": ("green", "passed"),
     "failed": ("red", "FAILED"),
     "failed_before": ("yellow", "failed, as it did before this change"),
+    "incomparable": ("red", "FAILED, as it did before this change, but its failures cannot be compared"),
     "not_run": ("yellow", "could not run"),
 }
 _FIXES = {
@@ -25,13 +27,13 @@ _FIXES = {
 
 
 def has_failures(proposal: Proposal) -> bool:
-    grave = any(each.severity in ("critical", "high") for each in proposal.new_findings)
-    return grave or "remains" in proposal.fixes.values() or any(each.status == "failed" for each in proposal.checks)
+    return "failing" in proposal.flaws
 
 
 def state(proposal: Proposal) -> str:
-    flaws = {"partial": proposal.partial, "failing": has_failures(proposal)}
-    return ", ".join([proposal.state, *(flaw for flaw, applies in flaws.items() if applies)])
+    """Name a proposal's state, and then its other flaws."""
+    flaws = proposal.flaws if proposal.state != "working" else []
+    return ", ".join(dict.fromkeys([proposal.state, *flaws]))
 
 
 def details(proposal: Proposal, style: Style) -> Iterator[str]:
@@ -45,17 +47,18 @@ def details(proposal: Proposal, style: Style) -> Iterator[str]:
         yield f"  and {counted(len(proposal.files) - _NAMED_FILES, 'more file')}"
     if proposal.agent:
         yield f"  The work of {one_line(proposal.agent)}, which was not merged into the main agent's."
+    if proposal.conflicts:
+        yield style.colored("red", f"  Conflict markers are left in {one_line(named(proposal.conflicts))}.")
     if proposal.partial:
         yield style.colored("yellow", f"  Partial work: {one_line(proposal.reason or '')}")
     for check in proposal.checks:
         yield f"  Check `{one_line(check.command)}` {style.colored(*_CHECKS[check.status])}"
         yield from style.output(check.output, _OUTPUT_LINES) if check.output else ()
+        if check.status == "incomparable":
+            yield "  Mend the old failures, or have the check write a JUnit XML report, which can be compared."
     if not proposal.checks:
-        yield (
-            "  No checks ran."
-            if proposal.partial or proposal.agent
-            else "  No checks ran: the `checks` setting lists none."
-        )
+        is_unfinished = proposal.awaits_checks or proposal.partial or proposal.agent
+        yield "  No checks ran." if is_unfinished else "  No checks ran: the `checks` setting lists none."
     for name, verdict in proposal.fixes.items():
         yield f"  Finding {name} {style.colored(*_FIXES[verdict])}"
     for note in proposal.notes:
@@ -68,8 +71,9 @@ def details(proposal: Proposal, style: Style) -> Iterator[str]:
 def outcome(made: Sequence[Proposal], style: Style) -> str:
     rows: list[str] = []
     for proposal in made:
-        if proposal.state == "ready":
-            rows += [*details(proposal, style), f"  Next: agentd diff {proposal.id}, then agentd apply {proposal.id}"]
+        if proposal.waiting:
+            then = "revise" if proposal.conflicts else "apply"
+            rows += [*details(proposal, style), f"  Next: agentd diff {proposal.id}, then agentd {then} {proposal.id}"]
         else:
             rows += [row for text in (proposal.summary, *proposal.notes) if text for row in style.paragraph(text)]
             rows += [style.dim("No files were changed.")] if proposal.kind != "run" else []

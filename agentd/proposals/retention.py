@@ -7,14 +7,15 @@ import shutil
 
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState
+from agentd.protocol import WAITING
 
-_WAITING = ("working", "ready")
+_OPEN = ("working", *WAITING)
 
 
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:
     """Remove old proposals, and then the conversations and objects that nothing refers to any more."""
     kept = daemon.proposals
-    old = [proposal for proposal in kept.all() if proposal.state not in _WAITING and proposal.updated < before]
+    old = [proposal for proposal in kept.all() if proposal.state not in _OPEN and proposal.updated < before]
     for proposal in old:
         kept.remove(proposal.id)
     wanted = {*daemon.scheduler.jobs, *(proposal.conversation or proposal.id for proposal in kept.all())}
@@ -36,7 +37,7 @@ def free_objects(daemon: DaemonState) -> int:
     repository, store, kept = daemon.repository, daemon.store, daemon.proposals
     commits: list[str | None] = []
     for proposal in kept.all():
-        if proposal.state in (*_WAITING, "applied"):
+        if proposal.state in (*_OPEN, "applied"):
             unconfirmed = kept.unconfirmed(proposal.id)
             commits += [proposal.base, proposal.head, proposal.landed, unconfirmed.landed if unconfirmed else None]
     findings = store.findings()

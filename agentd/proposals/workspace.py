@@ -13,10 +13,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from agentd.agent.worktree import LeasedWorktree
-from agentd.errors import UsageError
 from agentd.files import path_inside
 from agentd.git import redacted
-from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout, PathTest
 from agentd.git.diff import SUBMODULE, Entry, FileDiff, changed_entries
 from agentd.git.pool import IsolationError, Worktree
@@ -38,20 +36,6 @@ T = TypeVar("T")
 _LITTER = (
     "__pycache__/ *.py[cod] .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .coverage *.egg-info/ node_modules/"
 )
-
-
-def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None = None) -> str:
-    """A commit of the user's files as they are now: staged, unstaged and untracked, but none under a Read deny rule."""
-    if checkout.root is None:
-        raise UsageError("a bare repository has no files to change", "Run this in a checkout.")
-    tree = redacted.without(repository, checkout, checkout.working_tree(buffers), checkout.read_denied())
-    head = checkout.resolve("HEAD")
-    if head and repository.tree(head) == tree:
-        return head
-    parents = [head] if head else []
-    commit = repository.commit_tree(tree, parents, "Uncommitted work")
-    repository.objects.adopt([commit], except_in=parents)  # What is staged now may be pruned while the job runs.
-    return commit
 
 
 def denial_note(paths: Sequence[str]) -> str:
@@ -96,6 +80,11 @@ class Workspace:
             self.notes[denial_note(paths)] = None
         unwanted = {file.path: file.old for file in changed if self._unwanted(file)}
         return self.checkout.with_entries(tree, {**unwanted, **self.withheld})
+
+    def new_files(self) -> list[str]:
+        """List the files that the last capture lacks, ignored ones too, but no caches."""
+        excluded = [f"--exclude={pattern}" for pattern in _LITTER.split()]
+        return self._git.text("ls-files", "-z", "--others", *excluded).split("\0")[:-1]
 
     def restore(self, tree: str) -> None:
         """Take back what the checks wrote, so that it does not pass for the agent's work."""

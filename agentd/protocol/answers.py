@@ -80,6 +80,8 @@ class ProposalBrief(Data):
     state: str
     partial: bool
     failing: bool
+    flaws: list[str] = []
+    """Which of `conflicted`, `partial`, `failing` and `unchecked` it is."""
     files: list[str]
 
 

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 from agentd.protocol.basics import Data, Usage
 from agentd.protocol.reviews import Finding
 
+Flaw = Literal["conflicted", "partial", "failing", "unchecked"]
+WAITING: tuple[str, ...] = ("ready", *get_args(Flaw))
+"""The states of a proposal whose work has ended, and which the user has neither applied nor discarded."""
+
 
 class CheckResult(Data):
     command: str
-    status: Literal["passed", "failed", "failed_before", "not_run"]
+    status: Literal["passed", "failed", "failed_before", "incomparable", "not_run"]
     output: str = ""
-    """Its end; for `not_run`, why."""
+    """The end of its output, or for `not_run` the reason."""
     refused: bool = False
     """Whether it was not run because there is no sandbox and the user did not say yes."""
 
@@ -27,7 +31,8 @@ class Proposal(Data):
     id: str
     kind: Literal["edit", "fix", "run"]
     title: str
-    state: Literal["working", "ready", "applied", "discarded", "empty"] = "working"
+    state: Literal["working", "ready", "applied", "discarded", "empty"] | Flaw = "working"
+    """A waiting proposal is `ready` only if it has no flaw. Otherwise this is its first flaw."""
     partial: bool = False
     reason: str | None = None
     """Why it is partial."""
@@ -37,6 +42,8 @@ class Proposal(Data):
     head: str
     files: list[FileChange] = []
     checks: list[CheckResult] = []
+    awaits_checks: bool = False
+    """Whether the project has checks that have not been tried on these files."""
     fixes: dict[str, Literal["fixed", "remains", "unknown"]] = {}
     """What the second review said of each finding."""
     new_findings: list[Finding] = []
@@ -50,9 +57,26 @@ class Proposal(Data):
     agent: str | None = None
     """The sub-agent whose work this is, if it was not merged into the main agent's."""
     conflicts: list[str] = []
-    """Files that were handed back to that agent with conflict markers."""
+    """The files to which it adds conflict markers."""
     conversation: str | None = None
     """Names the folder with its agents' checkpoints and long tool results."""
+
+    @property
+    def waiting(self) -> bool:
+        return self.state in WAITING
+
+    @property
+    def flaws(self) -> list[Flaw]:
+        """What keeps it from being ready, with the worst first."""
+        statuses, verdicts = {check.status for check in self.checks}, set(self.fixes.values())
+        is_grave = any(finding.severity in ("critical", "high") for finding in self.new_findings)
+        found: dict[Flaw, object] = {
+            "conflicted": self.conflicts,
+            "partial": self.partial,
+            "failing": is_grave or "remains" in verdicts or statuses & {"failed", "incomparable"},
+            "unchecked": self.awaits_checks or "unknown" in verdicts or "not_run" in statuses,
+        }
+        return [flaw for flaw, applies in found.items() if applies]
 
 
 class Approval(Data):

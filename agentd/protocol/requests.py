@@ -141,6 +141,7 @@ class ProposalsRequest(Data):
 
 class ApplyRequest(ById):
     commit: bool = False
+    force: bool = False
 
 
 class TransferRequest(ById):

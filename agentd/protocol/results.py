@@ -32,7 +32,7 @@ class AgentResult(JobResult):
     result: JsonValue
     """The agent's last reply, or what a workflow returned."""
     proposal: str | None
-    """The id of the main agent's proposal, if it is ready."""
+    """The id of the main agent's proposal, if it is waiting for the user."""
 
 
 class ProofResult(AgentResult):
@@ -45,7 +45,7 @@ class EditResult(AgentResult):
     model_config = ConfigDict(extra="allow")
 
     proposals: list[Proposal]
-    """All that are ready, with those of sub-agents."""
+    """All that are waiting for the user, with those of sub-agents."""
 
 
 class FanoutResult(JobResult):

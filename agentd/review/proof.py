@@ -170,7 +170,9 @@ class ReportReproduction(Tool[ReproductionInput]):
 
     async def _find_a_pass(self, proof: Proof) -> tuple[Literal["base", "fix"] | None, str]:
         name, output = self._tracked.finding.id, ""
-        fixes = [p.head for p in self._context.proposals.all() if name in p.fixes and p.state in ("ready", "applied")]
+        fixes = [
+            p.head for p in self._context.proposals.all() if name in p.fixes and (p.waiting or p.state == "applied")
+        ]
         places: dict[Literal["base", "fix"], str] = {"base": self._tracked.base}
         if fixes:
             places["fix"] = fixes[0]

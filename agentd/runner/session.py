@@ -254,7 +254,7 @@ class AgentSession:
 
     def _recall_subagents(self, saved: SavedConversation) -> Subagents[AgentSession]:
         """A resumed main agent may still merge the work that the user has neither applied nor discarded."""
-        waiting = {proposal.id for proposal in self.job_agents.context.proposals.all() if proposal.state == "ready"}
+        waiting = {proposal.id for proposal in self.job_agents.context.proposals.all() if proposal.waiting}
         earlier = {name: proposal for name, proposal in saved.unmerged.items() if proposal in waiting}
         self.job_agents.names.in_use.update(earlier)
         return Subagents(awaited=list(saved.awaited), earlier=earlier)

@@ -20,6 +20,7 @@ from agentd.jobs.watching import watching
 from agentd.mcp.servers import Servers
 from agentd.policy.authority import Authority
 from agentd.proposals import render
+from agentd.proposals.conclusion import conclude
 from agentd.protocol import AgentRequest, Answer, Outcome, Proposal, ToolRequest, Usage
 from agentd.protocol.results import EditResult, JobResult
 from agentd.runner.definitions import read_definitions
@@ -73,7 +74,9 @@ def start_job(
                     withheld=withheld,
                     cleanup=cleanup,
                 )
-                return await work(job_agents)
+                failure = await work(job_agents)
+                await conclude(context)
+                return failure
 
     async def run(job: Job) -> Outcome | None:
         if keys := ", ".join(dict.fromkeys(claim.key for claim in (*merged.untrusted, *definitions.untrusted))):
@@ -133,7 +136,7 @@ def job_answer(
     additions: Sequence[ExtensionResult] = (),
 ) -> Answer[ResultT]:
     """Answer for a job that may have made proposals. The rows of `heading` come before those, and additions after."""
-    ready = [proposal for proposal in made if proposal.state == "ready"]
+    ready = [proposal for proposal in made if proposal.waiting]
     fields = dict(job_result(job)) | {
         "result": result,
         "proposal": next((proposal.id for proposal in ready if proposal.agent is None), None),

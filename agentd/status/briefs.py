@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from agentd.jobs.session import ClientSession
-from agentd.proposals.render import has_failures
 from agentd.protocol import JobBrief, ProposalBrief
 
 _APPLIED_SHOWN = 5
@@ -23,12 +22,13 @@ def job_briefs(client: ClientSession) -> list[JobBrief]:
 def proposal_briefs(client: ClientSession) -> list[ProposalBrief]:
     """Return the proposals that wait, and then the latest that were applied in this checkout."""
     kept = client.daemon.proposals.all()
-    waiting = [proposal for proposal in kept if proposal.state in ("working", "ready")]
+    waiting = [proposal for proposal in kept if proposal.waiting or proposal.state == "working"]
     applied = [proposal for proposal in kept if proposal.state == "applied" and proposal.applied_in == str(client.root)]
     return [
         ProposalBrief(
             **proposal.model_dump(include={"id", "title", "state", "partial"}),
-            failing=has_failures(proposal),
+            failing="failing" in proposal.flaws,
+            flaws=[] if proposal.state == "working" else list(proposal.flaws),
             files=[file.path for file in proposal.files],
         )
         for proposal in (*waiting, *applied[:_APPLIED_SHOWN])

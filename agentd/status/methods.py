@@ -91,7 +91,7 @@ async def _gather(client: ClientSession) -> Status:
         blocking=blocking,
         findings=listed,
         jobs=jobs,
-        proposals=[brief for brief in proposal_briefs(client) if brief.state in ("working", "ready")],
+        proposals=[brief for brief in proposal_briefs(client) if brief.state != "applied"],
         unread=[
             UnreadWork(
                 **dict(_commits(gap.change)),
@@ -127,7 +127,7 @@ async def _push_outlook(client: ClientSession, state: HeadState) -> tuple[PushOu
 
 
 def _next_command(found: Status, state: HeadState, settings: Settings, repository: Repository) -> str | None:
-    if ready := next((proposal for proposal in found.proposals if proposal.state == "ready"), None):
+    if ready := next((proposal for proposal in found.proposals if proposal.state != "working"), None):
         return f"agentd diff {ready.id}"
     if found.blocking:
         return f"agentd {'fix' if found.credentials else 'findings'} {found.blocking[0].id}"

@@ -44,7 +44,8 @@ class Proposals:
         return self._folder / proposal_id
 
     def save(self, proposal: Proposal, **changes: object) -> Proposal:
-        proposal = proposal.model_copy(update={**changes, "updated": time.time()})
+        """Any waiting state is stored as the one that the proposal's flaws give it."""
+        proposal = _with_true_state(proposal.model_copy(update={**changes, "updated": time.time()}))
         self._write(proposal.id, "proposal.json", proposal)
         self._jobs[proposal.id] = proposal.jobs
         self._on_change()
@@ -59,13 +60,16 @@ class Proposals:
         return self._newest_first(name for name, jobs in list(self._jobs.items()) if job in jobs)
 
     def _newest_first(self, ids: Iterable[str]) -> list[Proposal]:
-        found = (self._read(Proposal, each, "proposal.json") for each in ids)
-        return sorted(filter(None, found), key=lambda proposal: -proposal.updated)
+        return sorted(filter(None, map(self.get, ids)), key=lambda proposal: -proposal.updated)
+
+    def get(self, proposal_id: str) -> Proposal | None:
+        stored = self._read(Proposal, proposal_id, "proposal.json")
+        return _with_true_state(stored) if stored else None  # Up to 0.2.0, every waiting proposal was stored as ready.
 
     def find(self, prefix: str) -> Proposal:
         ids = sorted(folder.name for folder in self._folder.glob("*"))
         hint = "`agentd proposals` lists them."
-        if proposal := self._read(Proposal, sole_match("proposal", prefix, ids, hint), "proposal.json"):
+        if proposal := self.get(sole_match("proposal", prefix, ids, hint)):
             return proposal
         raise UsageError(f"no proposal has the id {prefix!r}", hint)
 
@@ -101,3 +105,7 @@ class Proposals:
             folder.mkdir(mode=0o700, exist_ok=True)
         with replacing(path, sole_writer=True) as file:
             file.write(dump(record).encode())
+
+
+def _with_true_state(proposal: Proposal) -> Proposal:
+    return proposal.model_copy(update={"state": next(iter(proposal.flaws), "ready")}) if proposal.waiting else proposal

@@ -348,7 +348,7 @@ def test_recovery_keeps_what_the_user_has_changed_since(user, monkeypatch, stopp
         user.apply()
     user.write({"a.txt": "mine\n"})
 
-    assert recover(user.folder) and not is_applied(user.folder) and not recover(user.folder)
+    assert recover(user.folder) is not None and not is_applied(user.folder) and recover(user.folder) is None
     assert user.git("status", "--short") == "M a.txt" and user.read("a.txt") == "mine\n"
 
 

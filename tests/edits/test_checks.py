@@ -46,11 +46,14 @@ def test_a_failure_stands_when_the_agent_tries_something_and_takes_it_back(desk)
 
 
 def test_checks_that_failed_before_or_could_not_run_are_not_blamed_on_the_agent(desk, project):
-    desk.configure(checks=["exit 1", "no-such-program", "python -m no_such_module", "true"])
+    desk.configure(
+        checks=["echo old.py:3: unused import; exit 1", "no-such-program", "python -m no_such_module", "true"]
+    )
 
     answer = desk.edit(write("new", ""), DONE)
 
-    assert (answer.exit_code, statuses(desk, answer)) == (0, ["failed_before", "not_run", "not_run", "passed"])
+    assert (answer.exit_code, statuses(desk, answer)) == (3, ["failed_before", "not_run", "not_run", "passed"])
+    assert desk.proposal(answer)["state"] == "unchecked"
     assert "as it did before" in answer.text and "could not run" in answer.text
 
 
@@ -75,7 +78,7 @@ def test_the_repositorys_checks_wait_for_trust(desk, project, tmp_path):
     desk.configure(sandbox={"enabled": False})
 
     answer = desk.edit(write("new", ""), DONE)
-    assert statuses(desk, answer) == ["not_run"] and "agentd trust" in answer.text
+    assert statuses(desk, answer) == ["not_run"] and "agentd trust" in answer.text and answer.exit_code == 3
     assert not (tmp_path / "ran").exists()
 
     desk.call("trust", accept=desk.call("trust").value["digest"])

@@ -58,7 +58,7 @@ def test_steps_write_into_one_proposal_unless_they_are_isolated(desk, cast):
     )
 
     assert [each.path for each in shared.files] == ["a.txt", "cart.py"] and shared.checks[0].status == "passed"
-    assert [each.path for each in apart.files] == ["b.txt"] and shared.state == apart.state == "ready"
+    assert [each.path for each in apart.files] == ["b.txt"] and (shared.state, apart.state) == ("ready", "failing")
 
 
 @pytest.mark.parametrize("schema", [[], {"type": "thing"}, {"$ref": "other.json"}])

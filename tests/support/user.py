@@ -71,4 +71,4 @@ class User(Repo):
         before = self.everything(), is_applied(self.folder)
         with pytest.raises(error, match=match) as raised:
             yield raised
-        assert (self.everything(), is_applied(self.folder)) == before and not recover(self.folder)
+        assert (self.everything(), is_applied(self.folder)) == before and recover(self.folder) is None

@@ -33,7 +33,7 @@ def going_on(
     rows = [] if saved else ["Earlier work, which its authors described like this:", *quoted(earlier.summary)]
     if not repository.info(earlier.head) or repository.tree(earlier.head) != repository.tree(now.head):
         rows.append("You now have a fresh copy of the user's files, which differ from those that you had.")
-    elif not saved and earlier.state == "ready":
+    elif not saved and earlier.waiting:
         rows.append("It is in your files; `git show` prints it.")
     if rows or (saved and not saved.state):  # What it had read was not always recorded.
         rows += ["Read any file again before you edit it. The user says:", ""]

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from agentd.errors import AgentdError
 from agentd.orchestration.fanout.items import fill
 from agentd.orchestration.output_schema import OutputSchema
-from agentd.orchestration.steps import StepRunner, check
+from agentd.orchestration.steps import StepRunner
 from agentd.proposals import proposals
 from agentd.protocol import ItemResult, Outcome
 from agentd.secrets import mask
@@ -66,12 +66,12 @@ async def run_item(
             return record(error=done.outcome.text or done.outcome.kind), None
         if done.proposal:
             try:
-                await check(steps.job_agents.context, draft)
+                await draft.check()
             finally:
                 await draft.release(keep=False)
-        if failed := [each.command for each in draft.proposal.checks if each.status == "failed"]:
+        if failed := [each.command for each in draft.proposal.checks if each.status in ("failed", "incomparable")]:
             return record(done.value, f"its proposal fails a check: {', '.join(failed)}"), None
-        if unchecked := [result for result in draft.proposal.checks if result.refused]:
+        if unchecked := [result for result in draft.proposal.checks if result.status == "not_run"]:
             return record(done.value, f"its proposal was not checked: {unchecked[0].output}"), None
         return record(done.value, complete=True), None
     except AgentdError as error:

@@ -17,7 +17,8 @@ from agentd.orchestration.fanout.items import read_items
 from agentd.orchestration.fanout.run import FanoutRun
 from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
-from agentd.proposals.workspace import run_uncancellable, snapshot
+from agentd.proposals.snapshot import snapshot
+from agentd.proposals.workspace import run_uncancellable
 from agentd.protocol import Answer, FanoutRequest, Logged, Outcome
 from agentd.protocol.results import FanoutResult
 from agentd.runner.job_agents import JobAgents

@@ -13,7 +13,7 @@ from agentd.errors import AgentdError
 from agentd.orchestration.playbooks.blackboard import Blackboard
 from agentd.orchestration.playbooks.plan import Criterion, PlanTask, Wave
 from agentd.orchestration.playbooks.validation import output_schema_of
-from agentd.orchestration.steps import StepRunner, check
+from agentd.orchestration.steps import StepRunner
 from agentd.policy.chain import CallRefused
 from agentd.policy.guarded import Call
 from agentd.policy.paths import Places
@@ -119,8 +119,8 @@ class Gate:
     async def _checks(self) -> _Unmet:
         draft = self.steps.draft
         draft.store(checks=[])
-        await check(self.steps.job_agents.context, draft)
-        if failed := [each for each in draft.proposal.checks if each.status == "failed"]:
+        await draft.check()
+        if failed := [each for each in draft.proposal.checks if each.status in ("failed", "incomparable")]:
             return f"the check `{failed[0].command}` failed", failed[0].output
         if unknown := [each for each in draft.proposal.checks if each.status == "not_run"]:
             raise AgentdError(f"the check `{unknown[0].command}` could not run: {unknown[0].output[-300:]}")

@@ -18,7 +18,7 @@ from agentd.orchestration.playbooks.runner import Runner
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_id
 from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
-from agentd.proposals.workspace import snapshot
+from agentd.proposals.snapshot import snapshot
 from agentd.protocol import (
     Answer,
     Nothing,

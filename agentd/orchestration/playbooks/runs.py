@@ -96,6 +96,6 @@ class PlaybookRuns(RunRecords[PlaybookRun]):
 
 
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:
-    waiting = [proposal for proposal in daemon.proposals.all() if proposal.state in ("working", "ready")]
+    waiting = [proposal for proposal in daemon.proposals.all() if (proposal.waiting or proposal.state == "working")]
     conversations = [proposal.conversation or proposal.id for proposal in waiting]
     return {"blackboards": PlaybookRuns(daemon.folder).prune(before, conversations)}

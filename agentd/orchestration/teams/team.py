@@ -76,7 +76,7 @@ class Team:
 
     async def resume(self) -> None:
         """Take up the members that were there when the team last ran. None starts before all can be written to."""
-        ready = (each for each in self.lead.job_agents.context.proposals.all() if each.state == "ready")
+        ready = (each for each in self.lead.job_agents.context.proposals.all() if each.waiting)
         ours = [e for e in ready if e.conversation == self.lead.conversation_id and e.updated >= self._as_begun.created]
         for member in (each for each in self._as_begun.members if each.name != LEAD):
             try:

@@ -60,7 +60,7 @@ async def _view(
         tasks=_with_blockers(tasks),
         messages=[_message(*each) for each in mail],
         usage=max((sum(each, Usage()) for each in totals), key=lambda usage: usage.cost_usd),
-        proposals=[each for each in made if each.state in ("ready", "applied")],
+        proposals=[each for each in made if (each.waiting or each.state == "applied")],
     )
     return await asyncio.to_thread(lambda: TeamView.model_validate(mask_all(view.model_dump())))
 

@@ -126,6 +126,6 @@ class Calls:
         if name is not None and name not in self.isolated:
             raise UsageError(f"{name[:40]!r} is not from an agent of this run", 'Give it isolation="worktree".')
         work = next((each for each in self._context.proposals.all() if each.id == name), None)
-        if work and work.state != "ready":
+        if work and not work.waiting:
             raise AgentdError(f"the proposal {work.id} is {work.state}")
         return work

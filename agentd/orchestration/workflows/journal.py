@@ -14,7 +14,7 @@ from agentd.files import append_line
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.runs import RunRecord, RunRecords
 from agentd.orchestration.steps import PendingMerge
-from agentd.protocol import Data
+from agentd.protocol import WAITING, Data
 from agentd.secrets import mask_all
 from agentd.store.proposals import Proposals
 from agentd.store.records import dump, load
@@ -61,7 +61,7 @@ class WorkflowRuns(RunRecords[WorkflowRun]):
 
         def expired(folder: Path) -> bool:
             run = runs.get(folder.name)
-            if run and (any(job in running for job in run.jobs) or states.get(run.proposal or "") == "ready"):
+            if run and (any(job in running for job in run.jobs) or states.get(run.proposal or "") in WAITING):
                 return False
             return folder.stat().st_mtime < before or bool(run and run.proposal and run.proposal not in states)
 

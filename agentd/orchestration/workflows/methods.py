@@ -17,7 +17,7 @@ from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttemp
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import read_scripts
 from agentd.proposals import proposals
-from agentd.proposals.workspace import snapshot
+from agentd.proposals.snapshot import snapshot
 from agentd.protocol import (
     Answer,
     Nothing,
@@ -104,7 +104,7 @@ def _answer(
     client: ClientSession, started: JobContext, attempt: WorkflowAttempt, name: str, failure: Outcome | None
 ) -> Answer[WorkflowResult]:
     daemon, style, record, result = client.daemon, client.style, attempt.run, attempt.result
-    made = (each for each in daemon.proposals.all() if each.state == "ready" and set(each.jobs) & set(record.jobs))
+    made = (each for each in daemon.proposals.all() if each.waiting and set(each.jobs) & set(record.jobs))
     ready = sorted(made, key=lambda each: each.agent is not None)
     findings = still_open(attempt.findings, daemon.store)
     facts = WorkflowProgress(

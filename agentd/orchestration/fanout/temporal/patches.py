@@ -14,7 +14,7 @@ from agentd.proposals.workspace import denial_note
 from agentd.protocol import FilePatch, Patch, Proposal
 from agentd.secrets import find_secrets, mask_all
 
-_TOLD = {"title", "partial", "reason", "summary", "checks", "notes", "usage"}
+_TOLD = {"title", "partial", "reason", "summary", "checks", "awaits_checks", "notes", "usage"}
 
 
 def pack(repository: Repository, proposal: Proposal) -> Patch:
