@@ -65,6 +65,7 @@ def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | ToolResult:
         names = ", ".join(tool.name for tool in tools if not tool.deferred)
         return ToolResult(call, f"There is no tool named {call.name}. The tools are: {names}.", is_error=True)
     if call.input is None:
+        tool.on_broken_call()
         return ToolResult(call, "The input was not a whole JSON object, so nothing ran. Send it again.", is_error=True)
     try:
         return _Valid(call, tool, tool.input_model.model_validate(call.input))

@@ -41,6 +41,9 @@ def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply
             )
             for call in reply.calls:
                 conversation.answer(ToolResult(call, "Not run: the reply was cut off.", is_error=True))
+            for tool in agent.tools:
+                if any(call.name == tool.name for call in reply.calls):
+                    tool.on_broken_call()
             conversation.max_tokens *= 2
             again = Prompt(text="Your reply was cut off at the output limit. Go on, in smaller steps.")
             return _strike(conversation, "the model's replies kept passing the output limit") or again

@@ -59,7 +59,7 @@ class Tool(ABC, Generic[InputT]):
         """Called once, when a conversation starts."""
 
     def schema(self) -> Block:
-        return _schema(self.input_model)
+        return schema_of(self.input_model)
 
     def read_only(self, arguments: InputT) -> bool:
         """Whether this call changes nothing."""
@@ -79,6 +79,10 @@ class Tool(ABC, Generic[InputT]):
 
     def cut_short(self, call: str, line: int) -> None:
         """Called after `run` if the result's numbered lines, from this one on, do not reach the model."""
+        return
+
+    def on_broken_call(self) -> None:
+        """Called in place of `run` if a call's input was cut off, or was not a JSON object."""
         return
 
     @abstractmethod
@@ -118,13 +122,16 @@ class Wrapper(Tool[ToolInput]):
     def cut_short(self, call: str, line: int) -> None:
         self.tool.cut_short(call, line)
 
+    def on_broken_call(self) -> None:
+        self.tool.on_broken_call()
+
 
 def definition(tool: AnyTool) -> Block:
     return {"name": tool.name, "description": tool.describe(), "input_schema": tool.schema()}
 
 
 @cache
-def _schema(input_model: type[ToolInput]) -> Block:
+def schema_of(input_model: type[ToolInput]) -> Block:
     return _untitled(input_model.model_json_schema())
 
 

@@ -24,6 +24,9 @@ def finding_rows(found: Finding, style: Style) -> Iterator[str]:
             mark = "-" if found.removed else ">"
             yield f"  {style.colored('red', mark)} {code}" if 0 <= number - first < quoted else style.dim(f"    {code}")
     yield from style.paragraph(found.explanation, "    ")
+    if found.unmatched_quote is not None:
+        quote = f": {one_line(found.unmatched_quote)}" if found.unmatched_quote.strip() else "."
+        yield from style.paragraph(f"The place is approximate, as the reviewer's quote was not found{quote}", "    ")
     if found.found_by:
         yield f"    Found by: {', '.join(found.found_by)}"
     yield from disagreement_rows(found, style)

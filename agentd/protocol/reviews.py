@@ -80,6 +80,8 @@ class Finding(Data):
     quote: str
     removed: bool = False
     """The quote is of code that the change removed, and `line` is where it stood."""
+    unmatched_quote: str | None = None
+    """What the reviewer quoted, if that is not in the file. The finding's place is then approximate."""
     excerpt: Excerpt | None = None
     proof: Proof | None = None
     state: FindingState = "open"

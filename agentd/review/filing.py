@@ -70,7 +70,8 @@ class Filer:
         for each in reported:
             if isinstance(finding := self._read(each, tracker), Unplaced):
                 unplaced.append(finding)
-            elif tracked := tracker.from_report(finding):
+            elif placed := tracker.placed(finding):
+                tracked = tracker.identified(placed)
                 known = self._store.known(tracked.finding.id)
                 # One that a review found goes on blocking, so its record stays.
                 is_dismissed = known is not None and known.finding.state == "dismissed"
@@ -104,11 +105,10 @@ class Filer:
         if not isinstance(given, dict):
             return Unplaced(given, "a finding is an object.")
         try:
-            finding = Reported(**{key: given[key] for key in Reported.model_fields if key in given}).as_finding()
+            finding = Reported.model_validate(given).as_finding()
         except ValidationError as error:
             return Unplaced(given, f"{validation_text(error)}.")
-        finding = finding.model_copy(update={"path": finding.path.removeprefix(f"{self._checkout.root}/")})
-        if finding.path.startswith(("/", "../")) or not tracker.has(finding.path):
+        if not tracker.paths_meant(finding.path):
             return Unplaced(given, f"there is no text file {finding.path}.")
         if tracker.placed(finding) is None:
             return Unplaced(given, f"the quote is not in {finding.path}. Copy consecutive lines exactly.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from difflib import SequenceMatcher
 from itertools import count
@@ -20,7 +20,7 @@ from agentd.protocol import SEVERITIES, Finding, Severity
 from agentd.review import listing
 from agentd.review.checks import Hit
 from agentd.review.files import ChangedFile
-from agentd.review.quotes import find_quote
+from agentd.review.quotes import find_quote, likeliest_line, path_spellings
 from agentd.review.scope import Change
 from agentd.review.spec import ReviewSpec
 from agentd.secrets import mask
@@ -40,9 +40,17 @@ class ReviewedTrees(NamedTuple):
 
 
 class Tracker:
+    """Puts reported findings on their code in one change, and recognises those that are already known."""
+
     def __init__(
-        self, spec: ReviewSpec | ReviewedTrees, repository: Repository, store: Store, files: Sequence[ChangedFile] = ()
+        self,
+        spec: ReviewSpec | ReviewedTrees,
+        repository: Repository,
+        store: Store,
+        files: Sequence[ChangedFile] = (),
+        hides: Callable[[str], bool] = lambda path: False,
     ) -> None:
+        self._hides = hides
         self._spec = spec
         self._repository = repository
         self._store = store
@@ -53,7 +61,7 @@ class Tracker:
         self._named: dict[str, Tracked] = {}
 
     def fork(self) -> Tracker:
-        """One whose ids bind nobody else."""
+        """Return a copy whose ids do not affect this tracker."""
         fork = copy(self)
         fork._named = dict(self._named)
         return fork
@@ -67,8 +75,17 @@ class Tracker:
             self._sources[path] = None if data is None or is_binary(data) else Source(path, data)
         return self._sources[path]
 
-    def has(self, path: str) -> bool:
-        return path in self._files or self.source(path) is not None
+    def paths_meant(self, given: str) -> list[str]:
+        """Return the files that a reported path may mean, likeliest first. None of them is hidden from the model."""
+        spellings = path_spellings(given)
+        paths = [path for path in spellings if path in self._files or self.source(path)]
+        for path, file in self._files.items():
+            # The pack spells an unprintable path with quotes and escapes, and shows a renamed file's old name too.
+            names = {listing.path_label(path).strip('"'), file.diff.old.path if file.diff.old else path}
+            is_named = not names.isdisjoint([given.strip('"'), *spellings])
+            if is_named or f"/{path}".lower().endswith(f"/{spellings[0]}".lower()):
+                paths.append(path)
+        return [path for path in dict.fromkeys(paths) if not self._hides(path)]
 
     def from_hit(self, hit: Hit) -> Tracked:
         finding = Finding(
@@ -88,16 +105,31 @@ class Tracker:
             return self.identified(self._placed(finding, hit.source, lines))
         return self.identified(self._tracked(at_lines(finding, hit.source, lines), self._in_history(hit.source, lines)))
 
-    def from_report(self, finding: Finding) -> Tracked | None:
-        placed = self.placed(finding)
-        return placed and self.identified(placed)
-
     def placed(self, finding: Finding) -> Tracked | None:
-        """A reviewer's finding on the lines that hold its quote, or None if none do."""
-        if finding.path not in self._files:  # The pack spells an unprintable path with quotes and escapes.
-            labelled = (path for path in self._files if listing.path_label(path).strip('"') == finding.path.strip('"'))
-            finding = finding.model_copy(update={"path": next(labelled, finding.path)})
-        file, source = self._files.get(finding.path), self.source(finding.path)
+        """Return a reviewer's finding on the lines that hold its quote, or None if none do."""
+        if paths := self.paths_meant(finding.path):
+            return next(filter(None, (self._placed_in(path, finding) for path in paths)), None)
+        readable = (path for path, file in self._files.items() if file.readable)
+        places = [placed for path in readable if (placed := self._placed_in(path, finding))]
+        return places[0] if len(places) == 1 else None
+
+    def placed_roughly(self, finding: Finding) -> Tracked | None:
+        """Return a finding whose quote is not in its file: at its own line or, if that has no code, at a likely one."""
+        if not (paths := self.paths_meant(finding.path)):
+            return None
+        file, source = self._files.get(paths[0]), self.source(paths[0])
+        # A suggestion replaces the quoted lines, and it is not known which those are.
+        finding = finding.model_copy(update={"unmatched_quote": finding.quote, "suggestion": None})
+        added = file.added if file else ()
+        if source and (lines := likeliest_line(source, finding.quote, finding.line, added)):
+            return self._placed(finding, source, lines)
+        if file and file.old and not (source and source.lines):  # The change has deleted the file, or emptied it.
+            lines = likeliest_line(file.old, finding.quote, finding.line, ())
+            return self._removed(finding, file, file.old, lines) if lines else None
+        return None
+
+    def _placed_in(self, path: str, finding: Finding) -> Tracked | None:
+        file, source = self._files.get(path), self.source(path)
         kept = source and find_quote(source, finding.quote, finding.line)
         gone = file and file.old and find_quote(file.old, finding.quote, finding.line, file.removed)
         if file and file.old and gone:

@@ -23,10 +23,16 @@ _NEAR_LINES = 10
 class ModelReview(Reviewers):
     @property
     def unverified(self) -> list[Tracked]:
+        """The findings that await a verdict. A quick review asks for one only where a quote was not found."""
         # A verifier would refute a finding that survives its fix, as one that this change did not introduce.
-        survivors = {each.title for each in self._spec.fixing}
-        new = (each for each in self._standing if each.finding.title not in survivors)
-        return [each for each in new if self._awaits_verdict(each.finding)] if self._spec.depth != "quick" else []
+        survivors = {finding.title for finding in self._spec.fixing}
+        return [
+            tracked
+            for tracked in self._standing
+            if tracked.finding.title not in survivors
+            and self._awaits_verdict(tracked.finding)
+            and (self._spec.depth != "quick" or tracked.finding.unmatched_quote is not None)
+        ]
 
     @property
     def pending(self) -> bool:

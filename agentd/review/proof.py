@@ -99,9 +99,10 @@ class Reproductions:
     def record(self, tracked: Tracked, proof: Proof) -> None:
         store = self._context.store
         now = store.known(tracked.finding.id) or tracked
-        store.save_findings(
-            [now.with_finding(proof=proof, evidence="proven" if proof.passes else now.finding.evidence)]
-        )
+        now = now.with_finding(proof=proof, evidence="proven" if proof.passes else now.finding.evidence)
+        if proof.passes and now.finding.state == "refuted":  # A proof outweighs an argument.
+            now = now.with_finding(state="open", reason=None).model_copy(update={"overruled": True})
+        store.save_findings([now])
 
 
 class ReproductionInput(ToolInput):

@@ -82,9 +82,8 @@ def _body(found: Review, spec: ReviewSpec, style: Style, prefix: str) -> Iterato
         yield from (*finding_rows(each, style), "")
     if len(found.findings) > _FULL_FINDINGS:
         yield from (*(finding_headline(each, style) for each in found.findings[_FULL_FINDINGS:]), "")
-    for each in (each for each in found.refuted if each.disagreements):
-        yield style.dim(f"Set aside: {one_line(each.path)}:{each.line}: {one_line(each.title)}")
-        yield from (*disagreement_rows(each, style), "")
+    for finding in found.refuted[:_FULL_FINDINGS]:
+        yield from _set_aside(finding, style)
     if found.status == "incomplete":
         yield style.colored("yellow", f"{prefix}not reviewed: {one_line(found.reason or '')}")
         yield from style.paragraph(found.hint, "  ") if found.hint else ()
@@ -95,6 +94,12 @@ def _body(found: Review, spec: ReviewSpec, style: Style, prefix: str) -> Iterato
     yield from style.paragraph(sentence, "  ") if (sentence := not_read(found)) else ()
     yield from (row for sentence in team(found) for row in style.paragraph(sentence, "  "))
     yield from _remarks(found, style)
+
+
+def _set_aside(finding: Finding, style: Style) -> Iterator[str]:
+    yield style.dim(f"Set aside: {one_line(finding.path)}:{finding.line}: {one_line(finding.title)}")
+    yield from disagreement_rows(finding, style)
+    yield style.dim(f"    To read it: agentd findings {finding.id}. To overrule: agentd restore {finding.id}")
 
 
 def _verdict(found: Review, spec: ReviewSpec, style: Style) -> str:

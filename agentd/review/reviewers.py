@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from agentd.agent.job import together
 from agentd.git.repository import Repository
-from agentd.protocol import Coverage, Finding, Outcome, Progress, Specialist
+from agentd.protocol import Coverage, Outcome, Progress, Specialist
 from agentd.review import prompts, readings, remembered
 from agentd.review.agents import ReviewAgents
 from agentd.review.earlier import Earlier, EarlierFindings
@@ -133,15 +133,17 @@ class Reviewers:
     async def _consult(self, part_of: Shard, pack: str, agents: ReviewAgents) -> ShardResult:
         report, paths = ReportFindings(self._tracker), remembered.paths_of(part.file for part in part_of)
         outcome = await agents.ask("reviewer", report, self.prompt(pack, part_of), paths)
-        return ShardResult(self._placed_all(outcome, report, "reviewer"), report.found, report.fixed)
+        return ShardResult(self._unless_refused(outcome, report, "reviewer"), report.found, report.fixed)
 
-    def _placed_all(self, outcome: Outcome, report: ReportFindings, who: str) -> Outcome:
-        self.notes += [f"The {who} could not place, and then withdrew: {_named(each)}." for each in report.withdrawn]
+    def _unless_refused(self, outcome: Outcome, report: ReportFindings, who: str) -> Outcome:
+        """Return an agent's outcome, which is a failure if one of its claims was refused and never corrected."""
         self.notes += [
-            f"The {who} reported, but quoted code that is not there: {_named(each)}." for each in report.unplaced
+            f"The {who} reported this, which could not be used ({refusal.problem}): {refusal.claim}"
+            for refusal in report.refused
         ]
-        if outcome.kind == "complete" and report.unplaced:
-            return Outcome(kind="unusable", text=f"the {who} reported a finding that could not be placed in the code")
+        if outcome.kind == "complete" and report.refused:
+            text = f"the {who} made {counted(len(report.refused), 'claim')} that could not be used"
+            return Outcome(kind="unusable", text=text, hint="Read the claim below, or try again.")
         return outcome
 
     async def _read(self, part_of: Shard, agents: ReviewAgents, packer: Packer) -> None:
@@ -203,7 +205,3 @@ class Reviewers:
 
 def _parts_by_file(shards: Iterable[Shard]) -> Counter[str]:
     return Counter(part.file.path for each in shards for part in each)
-
-
-def _named(finding: Finding) -> str:
-    return f'"{finding.title}" ({finding.severity}, {finding.path}:{finding.line})'

@@ -49,7 +49,8 @@ class ReviewRun:
     def __init__(self, spec: ReviewSpec, client: ClientSession) -> None:
         self.spec = spec
         self._client, self._daemon = client, client.daemon
-        self._skips = Skips(spec.settings.review.ignore, spec.attributes, client.permission_rules(spec.settings).hides)
+        self._hides = client.permission_rules(spec.settings).hides
+        self._skips = Skips(spec.settings.review.ignore, spec.attributes, self._hides)
         self._files: list[ChangedFile] = []
         self._hits: list[Tracked] | None = None
         self._model_review: ModelReview | None = None
@@ -131,7 +132,7 @@ class ReviewRun:
     async def _load(self, codebase: Codebase) -> Tracker:
         await asyncio.to_thread(self._daemon.secret_files.learn_checkout, self._client.checkout.git)
         self._files = await asyncio.to_thread(changed_files, self.spec.base_tree, codebase, self._skips)
-        return Tracker(self.spec, self._daemon.repository, self._daemon.store, self._files)
+        return Tracker(self.spec, self._daemon.repository, self._daemon.store, self._files, self._hides)
 
     async def _check(self, codebase: Codebase, tracker: Tracker) -> None:
         with suppress(TimeoutError):

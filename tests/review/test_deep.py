@@ -296,3 +296,17 @@ async def test_a_push_is_stopped_by_a_deep_review_whose_disagreements_reach_the_
         await until(lambda: editor.diagnostics("cart.py") and "They are integers" in str(editor.messages))
         [diagnostic] = editor.diagnostics("cart.py")
     assert all(each in diagnostic.message for each in ("correctness says medium", "Better supported: security"))
+
+
+@pytest.mark.parametrize("command", ["restore", pytest.param("prove", marks=pytest.mark.long)])
+def test_what_the_advocate_set_aside_can_be_read_and_overruled(desk, model, command):
+    sloppy = BUG | {"severity": "Critical", "path": "b/cart.py", "evidence": "none"}
+    team(model, correctness=report(sloppy), advocate=verdict("Refuted", "It is a surcharge."), prover=REPRODUCE)
+    answer = deep(desk)
+    name = answer.value["refuted"][0]["id"]
+    assert f"agentd restore {name}" in answer.text and "It is a surcharge." in desk.call("findings", id=name).text
+
+    desk.call(command, id=name)
+
+    assert [finding["id"] for finding in desk.call("findings").value] == [name]
+    assert deep(desk).exit_code == 1

@@ -34,37 +34,6 @@ def test_a_finding_is_put_on_the_lines_that_hold_its_quote(model, reviewer, slop
     assert (finding["path"], finding["line"], finding["end_line"]) == ("cart.py", *lines)
 
 
-@pytest.mark.parametrize("wrong", [{"quote": "return amount * 2"}, {"quote": " "}, {"path": "../../etc/passwd"}])
-def test_a_finding_that_cannot_be_placed_goes_back_and_the_others_are_kept(model, reviewer, wrong):
-    other = BUG | {"quote": "amount = sum(prices)", "title": "Floats lose cents"}
-    model.script(report(other, BUG | wrong), report(BUG))
-
-    review = reviewer.review(depth="quick")
-
-    [result] = model.requests[1].results
-    assert result.is_error and BUG["title"] in result.text
-    assert [each["line"] for each in review["findings"]] == [2, 3]
-    assert (review["status"], review["notes"]) == ("complete", [])
-
-
-def test_a_finding_that_is_never_placed_is_named_and_makes_the_review_incomplete(model, reviewer):
-    model.respond(lambda _: report(BUG | {"quote": "return amount * 2"}))
-
-    answer = reviewer.answer()
-
-    assert answer.exit_code == 3 and len(model.requests) == 3
-    assert BUG["title"] in answer.value["notes"][0] and "cart.py:3" in answer.text
-
-
-def test_a_withdrawn_finding_is_named(model, reviewer):
-    model.script(report(BUG | {"quote": "return amount * 2"}), report())
-
-    review = reviewer.review()
-
-    assert review["status"] == "complete"
-    assert "withdrew" in review["notes"][0] and BUG["title"] in review["notes"][0]
-
-
 def test_a_finding_may_quote_removed_code(project, model, reviewer):
     guarded = CART.replace("    amount =", "    assert discount >= 0\n    amount =")
     project.commit({"cart.py": guarded})

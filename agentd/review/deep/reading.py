@@ -139,7 +139,7 @@ class Specialists(ModelReview):
         prompt, paths = [*shared, prompts.speciality(name)], paths_of(part.file for part in part_of)
         async with self._team.working(name):
             outcome = await agents.ask("specialist", report, prompt, paths, member=name, on_response=cached.set)
-            outcome = self._placed_all(outcome, report, f"{name} specialist")
+            outcome = self._unless_refused(outcome, report, f"{name} specialist")
             found = {}
             for key, each in report.found.items():
                 held = checked(each.finding.positions[0], each.finding, self._tracker)

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import posixpath
-
 from pydantic import Field
 
-from agentd.agent.tool import ToolInput
 from agentd.protocol import Finding, Position, Quoted, Severity
 from agentd.review import reports
 from agentd.review.deep.duplicates import overlap
 from agentd.review.findings import Tracker
+from agentd.review.lenient import LenientInput
 from agentd.secrets import mask
 
 _SHORTEST_QUOTE = 8  # Anything shorter is in every file.
 _EVIDENCE = "The code, other than the faulty lines, that best shows that you are right. It is checked."
 
 
-class Evidence(ToolInput):
+class Evidence(LenientInput):
     path: str = Field(min_length=1, max_length=4096)
     line: int = 1
     quote: str = Field(max_length=4000, description="Consecutive lines, exactly as in the file.")
 
 
 def position(by: str, severity: Severity | None, claim: str, evidence: Evidence | None) -> Position:
-    cites = evidence and Quoted(path=posixpath.normpath(evidence.path), line=evidence.line, quote=mask(evidence.quote))
+    cites = evidence and Quoted(path=evidence.path, line=evidence.line, quote=mask(evidence.quote))
     return Position(by=by, severity=severity, claim=mask(claim), cites=cites)
 
 
 def checked(given: Position, finding: Finding, tracker: Tracker) -> Position:
-    """With the support that its quote gives it."""
+    """Return a position with the support that its quote gives it."""
     if given.cites is None or len(given.cites.quote.strip()) < _SHORTEST_QUOTE:
         return given
     placed = tracker.placed(finding.model_copy(update=given.cites.model_dump() | {"removed": False}))
@@ -37,7 +35,7 @@ def checked(given: Position, finding: Finding, tracker: Tracker) -> Position:
         return given.model_copy(update={"support": "misquote"})
     there = placed.finding
     further = not overlap(there, finding) or there.line < finding.line or there.end_line > finding.end_line
-    cites = given.cites.model_copy(update={"line": there.line})
+    cites = given.cites.model_copy(update={"path": there.path, "line": there.line})
     return given.model_copy(update={"cites": cites, "support": "code" if further else "argument"})
 
 
@@ -50,11 +48,12 @@ class DeepReported(reports.Reported):
 
 
 class DeepReportInput(reports.ReportInput):
-    findings: list[DeepReported] = Field(max_length=100, description="Empty if you found no defect.")  # type: ignore[assignment]
+    findings: list[DeepReported] = Field(description="Empty if you found no defect.")  # type: ignore[assignment]
 
 
 class DeepReportFindings(reports.ReportFindings):
-    input_model = DeepReportInput
+    report_form = DeepReportInput
+    finding_form = DeepReported
 
 
 class DeepVerdictInput(reports.VerdictInput):

@@ -46,7 +46,10 @@ def fixing(findings: Sequence[Finding]) -> str:
 
 def claim(finding: Finding, dismissed: Sequence[Finding]) -> str:
     nearby = [_listed("dismissed", [("dismissed", each) for each in dismissed])] if dismissed else []
-    return "\n\n".join(["# The claim", described(finding), *nearby])
+    unmatched = []
+    if finding.unmatched_quote is not None:
+        unmatched = ["\n".join([prompt_file(__name__, "unmatched"), *quoted(finding.unmatched_quote)])]
+    return "\n\n".join(["# The claim", described(finding), *unmatched, *nearby])
 
 
 def remembered(notes: Sequence[str]) -> str:
