@@ -9,6 +9,7 @@ from tests.support.model import error
 from tests.support.project import BUG, is_verifier, report, verdict
 
 BUGGY_LINE = re.compile(r"return price_(\d+) \+ discount_\d+.*")
+LAST_LINE = re.compile(r"return price_.*")
 FUNCTION = re.compile(r"def total_\d+\(.*?\n\n\n", re.DOTALL)
 
 
@@ -30,6 +31,9 @@ class Day:
         self.model_is_up = True
         self.ids = {}
         """The id of each bug that a review has shown, by its number."""
+        self.read = set()
+        """The last lines of functions that the reviewer has been shown as added, and has answered for."""
+        self.times_reviewed = 0
         self.steps = []
         desk.model.respond(self.answer)
 
@@ -43,8 +47,11 @@ class Day:
         for row in request.prompt.split("\n"):
             if heading := re.match(r"## (\S+\.py) \(", row):
                 path = heading[1]
-            elif row[5:8] == " + " and (bug := BUGGY_LINE.search(row)):
-                findings.append(BUG | {"path": path, "line": int(row[:5]), "quote": bug[0], "title": f"Bug {bug[1]}"})
+            elif row[5:8] == " + ":
+                self.read.update(LAST_LINE.findall(row))
+                if bug := BUGGY_LINE.search(row):
+                    place = {"path": path, "line": int(row[:5]), "quote": bug[0]}
+                    findings.append(BUG | place | {"title": f"Bug {bug[1]}"})
         return report(*findings)
 
     def number(self):
@@ -130,14 +137,24 @@ class Day:
             self.desk.call("gc")
 
     def push(self):
-        self.review()
-        self.project.git("push", "--quiet", "--force", "origin", "HEAD")
+        """Ask the gate as the hook does. If the model is down, go on with the built-in checks, as a user may."""
+        branch, head = self.project.git("symbolic-ref", "HEAD"), self.project.git("rev-parse", "HEAD")
+        old = self.project.remote.run("git", "rev-parse", "--verify", "--quiet", branch).stdout.strip()
+        ref = {"local_ref": branch, "remote_ref": branch, "local_id": head, "remote_id": old or "0" * 40}
+        scope = {"kind": "push", "remote": "origin", "refs": [ref]}
+        answer = self.desk.call("gate", scope=scope, checks_only=not self.model_is_up)
+        self.note(finding for review in answer.value for finding in review["findings"])
+        if answer.exit_code == 0:
+            self.project.git("push", "--quiet", "--force", "origin", "HEAD")
 
     def outage(self):
         self.model_is_up = not self.model_is_up
 
     def review(self):
-        for finding in self.desk.call("review", scope={"kind": "unpushed"}).value["findings"]:
+        self.note(self.desk.call("review", scope={"kind": "unpushed"}).value["findings"])
+
+    def note(self, findings):
+        for finding in findings:
             if finding["source"] == "model":
                 self.ids.setdefault(finding["title"].removeprefix("Bug "), finding["id"])
 
@@ -152,7 +169,7 @@ class Day:
             self.switch: 3,
             self.combine: 4,
             self.delete_branch: 1,
-            self.push: 1,
+            self.push: 2,
             self.outage: 1 if self.model_is_up else 4,
             self.review: 3,
         }
@@ -168,12 +185,22 @@ class Day:
             for number in set(BUGGY_LINE.findall(code)) & self.ids.keys():
                 assert branch in shown.get(self.ids[number], ()), (number, branch, self.steps)
 
+    def check_status(self):
+        """If HEAD is called reviewed, the reviewer has read the last line of each function in it."""
+        if self.desk.call("review_status", wait=True).value["review"] == "reviewed":
+            self.times_reviewed += 1
+            held = {line for text in self.files().values() for line in LAST_LINE.findall(text)}
+            assert held <= self.read, self.steps
+
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 9))])
-def test_no_bug_is_ever_shown_as_fixed_or_absent(desk, seed):
+def test_no_bug_is_shown_as_fixed_and_no_unread_code_as_reviewed(desk, seed):
+    desk.configure(review={"blockOn": "critical", "fix": "off"})
     day = Day(desk, seed)
     day.add_bug()
+    day.check_status()
     for _ in range(50 if seed else 20):
         day.step()
         day.check_findings()
-    assert day.ids
+        day.check_status()
+    assert day.ids and day.times_reviewed
