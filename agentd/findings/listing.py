@@ -109,6 +109,11 @@ def _holders(daemon: DaemonState, stored: Sequence[Tracked]) -> Iterator[tuple[l
     """Yield each finding once for every version that keeps it open, with the branches that are at that version."""
     for branches, version in _places(daemon.repository):
         yield from ((branches, version, found) for found in version.holding(stored))
+    if in_tags := {seen.trace.blob for tracked in stored for seen in tracked.sightings if not seen.commit}:
+        tags = daemon.repository.git.text("for-each-ref", "--format=%(objectname)", "refs/tags").split()
+        for tag in in_tags.intersection(tags):
+            version = Version(daemon.repository, tag)
+            yield from (([], version, found) for found in version.holding(stored) if found.sighting.trace.blob == tag)
     # A proposal also has the defects of the files that it grew from, which the user may have fixed since.
     if uncommitted := [tracked for tracked in stored if tracked.finding.commit is None]:
         for proposal in daemon.proposals.all():

@@ -156,7 +156,8 @@ class Version:
         trace = sighting.trace
         if sighting.in_history:
             in_commit = Place(trace.path, range(trace.line, trace.end_line + 1), "same")
-            return Found(tracked, sighting, in_commit) if self.descends_from(sighting.commit) else None
+            is_held = self.descends_from(sighting.commit) or trace.blob == self.commit  # The latter is a tag.
+            return Found(tracked, sighting, in_commit) if is_held else None
         origin = _Origin(_commits_of(tracked), sighting.tree, sighting.base)
         causes = [self._follow(cause, origin) for cause in sighting.causes]
         if causes and not any(causes):

@@ -169,11 +169,11 @@ class Tracker:
             if source.path == f"commit {commit.id[:8]}"
             or self._repository.file(commit.id, source.path, MAX_FILE_BYTES) == source.data
         )
-        # A tag is in no branch's history, and its message is checked whenever it is pushed.
-        commit = "" if change.leaking_tags else next(holders, change.head)
+        # A tag is in no branch's history, so a trace of its message names the tag itself.
+        tag = next((tag for tag in change.leaking_tags if source.path == f"tag {tag[:8]}"), "")
         return Sighting(
-            trace=FileText(source, "").trace(lines),
-            commit=commit,
+            trace=FileText(source, tag).trace(lines),
+            commit="" if tag else next(holders, change.head),
             tree=self._spec.head_tree,
             base=change.base,
             in_history=True,

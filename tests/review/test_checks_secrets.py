@@ -210,4 +210,6 @@ def test_a_token_in_the_message_of_a_tag_stops_its_push(desk, project):
     stopped = push(f"Release with {token()}")
     assert stopped.exit_code == 1
     assert "Secret in a tag message: GitHub token" in stopped.text and stopped.offer is None
+    assert [finding["state"] for finding in desk.call("findings").value] == ["open"]
     assert push("Release").exit_code == 0
+    assert desk.call("findings").value == []
