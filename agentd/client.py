@@ -188,13 +188,15 @@ def connect(location: Location, *, color: bool = False) -> Client:
 def _hello(location: Location, color: bool) -> Json:
     names, prefixes = TOOLCHAIN_ENV + PROVIDER_ENV + _SETTINGS_ENV, _JOB_PREFIXES + COMMIT_ENV
     for_jobs = {k: v for k, v in os.environ.items() if k in names or k.upper().startswith(prefixes)}
+    env = {**_daemon_env(), **for_jobs}
     return {
         "protocol": wire.PROTOCOL,
         "version": __version__,
         "common_dir": location.common_dir,
         "git_dir": location.git_dir,
         "root": location.root,
-        "env": {**_daemon_env(), **for_jobs},
+        "env": env,
+        "lookup_env": {name: value for name, value in os.environ.items() if name not in env},
         "color": color,
         "columns": (os.isatty(2) and os.get_terminal_size(2).columns) or 100,
     }

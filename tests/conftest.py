@@ -15,7 +15,7 @@ from tests.support.cast import Cast
 from tests.support.desk import Desk
 from tests.support.model import ModelServer
 from tests.support.project import CART, Project, stop_daemons
-from tests.support.repo import Repo, scratch_env
+from tests.support.repo import ISOLATION, Repo, scratch_env
 from tests.support.reviews import Reviewer
 
 
@@ -23,6 +23,7 @@ def pytest_configure():
     # Rewriting the assertions of every test file takes seconds, so the result is kept whatever the environment says.
     sys.dont_write_bytecode = False
     gc.set_threshold(50_000)
+    os.environ.update(ISOLATION)
     # A shell's `&` makes its job ignore Ctrl-C, and the commands that tests interrupt would inherit that.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -92,7 +92,7 @@ def failure(error: ModelError) -> Outcome:
         case "overflow":
             return outcome(kind="overflow", hint=_SMALLER)
         case "credentials":
-            return outcome(kind="rejected", text=f"the API key was refused: {error}", hint=CREDENTIALS_HINT)
+            return outcome(kind="rejected", hint=CREDENTIALS_HINT)
         case "spend_cap":
             return outcome(kind="rejected", hint="Raise the spend limit of the key's account.")
         case "request" | "thinking":

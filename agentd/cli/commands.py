@@ -27,7 +27,7 @@ _GROUPS = {
     "Proposals": {"proposals": "proposals diff apply undo revise discard"},
     "Permissions": {"permissions": "approvals approve deny answer permissions"},
     "Jobs": {"jobs": "jobs log cancel cost"},
-    "Set-up": {"setup": "init uninstall trust doctor schema", "completion": "completion"},
+    "Set-up": {"setup": "init uninstall trust doctor schema", "login": "login logout", "completion": "completion"},
     "Upkeep": {"daemon": "gc daemon lsp"},
 }
 

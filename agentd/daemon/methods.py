@@ -15,11 +15,11 @@ from agentd.errors import AgentdError, UsageError
 from agentd.git.pool import remove_orphans
 from agentd.hashing import digest
 from agentd.jobs.session import ClientSession
+from agentd.model.endpoint import DEFAULT_URL, Endpoint
 from agentd.model.messages import ModelError
 from agentd.protocol import Answer, Nothing, TrustRequest
 from agentd.protocol.results import DaemonStatus, DaemonStopped, TrustListing, TrustState, UntrustedSetting
 from agentd.secrets import mask
-from agentd.settings.endpoint import endpoint_for
 from agentd.terminal import counted, one_line
 
 
@@ -65,8 +65,9 @@ async def warm(client: ClientSession, request: Nothing) -> Answer[DaemonStatus]:
     if head := await asyncio.to_thread(client.checkout.resolve, "HEAD"):
         daemon.indexer.advance(daemon.repository.tree(head))
     with suppress(AgentdError, ModelError):  # A review or `doctor` will report it.
-        if endpoint := endpoint_for(client.merged().settings, client.env):
-            await daemon.connections.client(endpoint)
+        if endpoint := client.endpoint(client.merged().settings):
+            # Opening an editor is no reason for a password manager to ask for its password.
+            await daemon.connections.client(Endpoint(DEFAULT_URL, "unused") if endpoint.lookup else endpoint)
             import_module("agentd.runner.build")
     return await status(client, request)
 

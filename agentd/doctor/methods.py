@@ -19,7 +19,6 @@ from agentd.model.messages import ModelError
 from agentd.proposals.snapshot import snapshot
 from agentd.protocol import Answer, Diagnosis, Nothing
 from agentd.runner.definitions import read_definitions
-from agentd.settings.endpoint import endpoint_for
 from agentd.settings.schema import Settings
 
 _OLDEST_GIT = [2, 39]
@@ -94,7 +93,7 @@ async def _worktrees(client: ClientSession) -> Diagnosis:
 
 async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Diagnosis]:
     """Sends one tiny request, as only that shows that the key, the address and the model's name all work."""
-    endpoint = endpoint_for(settings, client.env)
+    endpoint = client.endpoint(settings)
     if endpoint is None and settings.review.depth not in ("auto", "checks"):
         detail = f"{NO_CREDENTIALS}, and review.depth is {settings.review.depth}, which needs a model"
         yield Diagnosis(check="credentials", status="fail", detail=detail, fix=CREDENTIALS_HINT)
@@ -106,8 +105,12 @@ async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Dia
     if endpoint.problem:
         yield Diagnosis(check="credentials", status="fail", detail=endpoint.problem, fix="See docs/models.md.")
         return
-    detail = "a key is set" if endpoint.provider == "anthropic" else f"they are set for {endpoint.provider}"
-    yield Diagnosis(check="credentials", status="ok", detail=detail)
+    try:
+        host = (await client.daemon.connections.lookups.complete(endpoint)).route
+    except ModelError as error:
+        yield Diagnosis(check="credentials", status="fail", detail=str(error), fix=CREDENTIALS_HINT)
+        return
+    yield Diagnosis(check="credentials", status="ok", detail=f"from {endpoint.source}")
     unreachable = "Check the network, ANTHROPIC_BASE_URL or `baseUrl`, and the `model` setting."
     try:
         async with asyncio.timeout(_MODEL_SECONDS):
@@ -125,7 +128,7 @@ async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Dia
             conversation.max_tokens = 16
             outcome = await loop.finish(agent, conversation, lambda _: None)
     except TimeoutError:
-        detail = f"{endpoint.host} gave no answer in {_MODEL_SECONDS} seconds"
+        detail = f"{host} gave no answer in {_MODEL_SECONDS} seconds"
         yield Diagnosis(check="model", status="fail", detail=detail, fix=unreachable)
         return
     except ModelError as error:
@@ -136,7 +139,7 @@ async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Dia
         yield _failed("spending", error)
         return
     if conversation.turns:
-        yield Diagnosis(check="model", status="ok", detail=f"{model.info.id} answers at {endpoint.host}")
+        yield Diagnosis(check="model", status="ok", detail=f"{model.info.id} answers at {host}")
         for remark in _about_model(model.info, settings):
             yield Diagnosis(check="model", status="warn", detail=remark)
     else:

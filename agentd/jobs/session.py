@@ -31,6 +31,7 @@ class ClientSession:
     def __init__(self, daemon: DaemonState, hello: Hello, push: Callable[[str, Data], None]) -> None:
         self.daemon = daemon
         self.env = hello.env
+        self._lookup_env = hello.lookup_env
         self.push = push
         self.closed = False
         self.style = Style(hello.color, hello.columns)
@@ -89,7 +90,11 @@ class ClientSession:
         except ModelError as error:
             raise AgentdError(str(error), "Run `agentd doctor`.") from error
 
+    def endpoint(self, settings: Settings) -> Endpoint | None:
+        """Return None if there are no credentials. A password manager or a keychain may need any of the variables."""
+        return endpoint_for(settings, self._lookup_env | self.env)
+
     def required_endpoint(self, settings: Settings) -> Endpoint:
-        if endpoint := endpoint_for(settings, self.env):
+        if endpoint := self.endpoint(settings):
             return endpoint
         raise AgentdError(NO_CREDENTIALS, CREDENTIALS_HINT)

@@ -20,7 +20,7 @@ from agentd.model.listing import models_in
 from agentd.model.messages import Block, ModelError, Reply, Request
 from agentd.model.providers import google_credentials
 from agentd.model.rejections import WEB_PAGE, is_web_page, rejection
-from agentd.model.requests import body_of, features_of, headers_of
+from agentd.model.requests import BETA_HEADER, body_of, features_of, headers_of
 from agentd.protocol import Text, Usage
 
 _CLIENTS: dict[str, Callable[..., object]] = {
@@ -47,7 +47,7 @@ class SdkClient:
             )
             self.sdk = _sdk(endpoint, self._http)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            raise ModelError("request", f"cannot set up a connection to {endpoint.host}: {error}") from error
+            raise ModelError("request", f"cannot set up a connection to {endpoint.route}: {error}") from error
 
     async def _note_server(self, response: httpx2.Response) -> None:
         # llama.cpp closes a connection after a stream without saying so, when the next request may be on its way.
@@ -64,7 +64,7 @@ class SdkClient:
     @contextmanager
     def translated_errors(self, features: Sequence[str] = ()) -> Iterator[None]:
         """`features` are the optional ones that the request uses."""
-        host = self.endpoint.host
+        host = self.endpoint.route
         try:
             yield
         except anthropic.APIStatusError as error:
@@ -124,7 +124,7 @@ def _sdk(endpoint: Endpoint, http: httpx2.AsyncClient) -> anthropic.AsyncAnthrop
         arguments["credentials"] = google_credentials(arguments["credentials"])
     if token := arguments.get("azure_ad_token_provider"):
         arguments["azure_ad_token_provider"] = lambda: token
-    arguments["default_headers"] = dict(endpoint.headers)
+    arguments["default_headers"] = {name: value for name, value in endpoint.headers if name.lower() != BETA_HEADER}
     # With retries, the SDK would obey any `retry-after`, and miss errors inside a stream.
     arguments |= {"base_url": endpoint.url, "max_retries": 0, "open_telemetry": False, "http_client": http}
     # The providers' clients share `post` with the plain one, and are asked for nothing else.

@@ -7,14 +7,17 @@ import gc
 import hashlib
 import json
 import time
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentd.model.catalog import ModelInfo, choose, is_claude, offered_by
 from agentd.model.endpoint import Endpoint
-from agentd.model.messages import Model, ModelError
+from agentd.model.lookups import Lookups
+from agentd.model.messages import Model, ModelError, Reply, Request
+from agentd.protocol import Text, Usage
 
 if TYPE_CHECKING:
     from agentd.model.client import SdkClient
@@ -26,6 +29,7 @@ _KEPT_CLIENTS = 8
 
 class Connections:
     def __init__(self, cache_folder: Path) -> None:
+        self.lookups = Lookups()
         self._folder = cache_folder
         self._clients: dict[Endpoint, asyncio.Future[SdkClient]] = {}
         self._lists: dict[Endpoint, tuple[float, list[ModelInfo]]] = {}
@@ -33,6 +37,7 @@ class Connections:
     async def client(self, endpoint: Endpoint) -> SdkClient:
         if endpoint.problem:
             raise ModelError("credentials", endpoint.problem)
+        endpoint = await self.lookups.complete(endpoint)
         if endpoint not in self._clients:
             if len(self._clients) >= _KEPT_CLIENTS:
                 del self._clients[next(iter(self._clients))]
@@ -45,11 +50,11 @@ class Connections:
 
     async def model(self, endpoint: Endpoint, name: str) -> Model:
         client = await self.client(endpoint)
-        from agentd.model.client import SdkModel
+        info = choose(name, await self._listed(client))
+        return _ConnectedModel(self, endpoint, info, client.lacks[info.id])
 
-        return SdkModel(client, choose(name, await self._listed(endpoint, client)))
-
-    async def _listed(self, endpoint: Endpoint, client: SdkClient) -> list[ModelInfo]:
+    async def _listed(self, client: SdkClient) -> list[ModelInfo]:
+        endpoint = client.endpoint
         if endpoint.provider != "anthropic":
             return offered_by(endpoint.provider)
         expires, listed = self._lists.get(endpoint, (0.0, []))
@@ -69,6 +74,31 @@ class Connections:
                 file.write_text(json.dumps([asdict(model) for model in listed]))
         self._lists[endpoint] = expires, listed
         return listed
+
+
+@dataclass(frozen=True)
+class _ConnectedModel:
+    """A model that asks for its client anew for each request, since credentials may expire during a job."""
+
+    connections: Connections
+    endpoint: Endpoint
+    info: ModelInfo
+    lacks: set[str]
+
+    async def stream(self, request: Request) -> AsyncGenerator[Text | Usage | Reply]:
+        from agentd.model.client import SdkModel
+
+        for may_renew in (self.endpoint.lookup is not None, False):
+            client = await self.connections.client(self.endpoint)
+            try:
+                async with aclosing(SdkModel(client, self.info).stream(request)) as stream:
+                    async for item in stream:
+                        yield item
+                return
+            except ModelError as error:
+                if error.cause != "credentials" or not may_renew:
+                    raise
+                self.connections.lookups.note_refusal(self.endpoint, client.endpoint)
 
 
 def _life(listed: list[ModelInfo]) -> float:

@@ -12,7 +12,6 @@ from typing import Literal
 DEFAULT_URL = "https://api.anthropic.com"
 NO_CREDENTIALS = "no credentials are set"
 CREDENTIALS_HINT = "Run `agentd login`, or set ANTHROPIC_API_KEY (or a provider's credentials)."
-STALL_SECONDS = 90.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,8 @@ class Endpoint:
     """Where the credentials come from, in words for the user."""
     lookup: Lookup | None = None
     """If this is set, the credentials have yet to be looked up."""
-    stall_seconds: float = STALL_SECONDS
+    stall_seconds: float = 90
+    """How long a reply may make no progress."""
 
     @property
     def host(self) -> str:

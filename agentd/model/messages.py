@@ -66,6 +66,8 @@ class ModelError(Exception):
         super().__init__(message)
         self.cause: ModelErrorCause = cause
         self.retry_after = retry_after
+        self.status: int | None = None
+        """The HTTP status, if the server answered with an error."""
         self.tokens: int | None = None
         self.window: int | None = None
         """For an overflow, the sizes that the server named."""

@@ -30,7 +30,9 @@ def provider_endpoint(name: str, env: Mapping[str, str], chosen: Mapping[str, st
         url, key, arguments = {"bedrock": _bedrock, "vertex": _vertex, "foundry": _foundry}[name](given)
     except _Lacking as lack:
         return Endpoint(name, "", provider=name, problem=f"the provider {name} needs {lack}")
-    return routed(Endpoint(given.get("baseUrl", url), key, provider=name, arguments=tuple(arguments.items())), env)
+    return routed(
+        Endpoint(given.get("baseUrl", url), key, provider=name, arguments=tuple(arguments.items()), source=name), env
+    )
 
 
 def google_credentials(text: str) -> object:

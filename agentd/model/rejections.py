@@ -20,6 +20,7 @@ _SHORTEST_KEY = 8  # Local servers take any dummy, and to hide an "x" would garb
 _MENTIONS = {CLEAR_RESULTS: "context.management|clear_t|beta", DEFER: "defer|tool.reference"}
 _VAGUE_OBJECTION = "extra|unknown|unexpected|unrecogni|unsupported|not (supported|permitted|allowed)"
 _OVERFLOW = "prompt is too long|exceeds? (the available )?context (limit|size)|maximum context length"
+_SPEND_LIMIT = "(usage|spend|spending) (limit|cap)|credit balance"
 _WINDOW = r"(?:> |n_ctx\W+|context size \(|context length is )(\d{4,})"
 _PROMPT_TOKENS = r"(?:too long: |limit: |n_prompt_tokens\W+|request \()(\d+)"
 
@@ -29,14 +30,32 @@ def rejection(error: anthropic.APIStatusError, endpoint: Endpoint, features: Seq
     message = said.replace(endpoint.key, "[key]") if len(endpoint.key) >= _SHORTEST_KEY else said
     message = WEB_PAGE if is_web_page(error.response) else " ".join(message.split())[:300]
     status = f"{error.status_code} " if error.status_code != 200 else ""
-    text = f"{endpoint.host} answered {status}{message}"
-    failure = ModelError(_cause(error, said), text, _retry_after(error.response))
+    cause, text = _cause(error, said), f"{endpoint.route} answered {status}{message}"
+    if request_id := _request_id(error):
+        text += f" (request id {request_id})"
+    if _is_from_proxy(error, endpoint):
+        cause = "connection"
+    elif cause == "credentials":
+        text = f"the API key was refused: {text}"
+    failure = ModelError(cause, text, _retry_after(error.response))
+    failure.status = error.status_code
     if failure.cause == "overflow":
         failure.tokens, failure.window = (_number(p, f"{said} {error.body}") for p in (_PROMPT_TOKENS, _WINDOW))
     elif failure.cause == "request":
         named = [feature for feature in features if re.search(_MENTIONS[feature], said, re.IGNORECASE)]
         failure.features = named or (features if re.search(_VAGUE_OBJECTION, said, re.IGNORECASE) else ())
     return failure
+
+
+def _request_id(error: anthropic.APIStatusError) -> str:
+    in_body = error.body.get("request_id") if isinstance(error.body, dict) else None
+    return str(error.request_id or in_body or error.response.headers.get("x-amzn-requestid") or "")[:100]
+
+
+def _is_from_proxy(error: anthropic.APIStatusError, endpoint: Endpoint) -> bool:
+    """Return whether a proxy has refused a plain HTTP request. Over HTTPS it can only refuse the tunnel."""
+    is_plain_http = endpoint.proxy is not None and endpoint.url.startswith("http:")
+    return error.status_code == 407 or (is_plain_http and error.status_code == 403 and error.type != "permission_error")
 
 
 def _number(pattern: str, text: str) -> int | None:
@@ -47,6 +66,8 @@ def _cause(error: anthropic.APIStatusError, message: str) -> ModelErrorCause:
     """An error inside a stream has status 200, so its type counts as much as the status."""
     status, kind = error.status_code, str(error.type)
     if status == 402 or kind == "billing_error" or "spend_limit" in (error.error_code or ""):
+        return "spend_cap"
+    if status == 400 and re.search(_SPEND_LIMIT, message, re.IGNORECASE):
         return "spend_cap"
     if status == 429 or kind == "rate_limit_error":
         return "rate_limit"

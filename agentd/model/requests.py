@@ -9,6 +9,8 @@ from agentd.model.catalog import CLEAR_RESULTS, DEFER, ModelInfo
 from agentd.model.endpoint import Endpoint
 from agentd.model.messages import Message, Request
 
+BETA_HEADER = "anthropic-beta"
+
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _EDITS_BETA = "context-management-2025-06-27"
 
@@ -35,8 +37,9 @@ def body_of(request: Request, model: ModelInfo) -> dict[str, Any]:
 
 
 def headers_of(request: Request, endpoint: Endpoint) -> dict[str, str]:
-    own = [value for name, value in endpoint.headers if name.lower() == "anthropic-beta"]
-    return {"anthropic-beta": ",".join([*own, _EDITS_BETA])} if request.options.edits else {}
+    betas = [value for name, value in endpoint.headers if name.lower() == BETA_HEADER]
+    betas += [_EDITS_BETA] if request.options.edits else []
+    return {BETA_HEADER: ",".join(betas)} if betas else {}
 
 
 def features_of(request: Request) -> list[str]:

@@ -17,6 +17,8 @@ class Hello(Data):
     git_dir: str
     root: str | None
     env: dict[str, str] = Field(default={}, repr=False)
+    lookup_env: dict[str, str] = Field(default={}, repr=False)
+    """The client's other variables. Only the process that looks up its credentials gets them."""
     color: bool = False
     columns: int = 100
 

@@ -50,6 +50,8 @@ class Status(Data):
     hooks: list[str]
     """Those that run agentd."""
     credentials: bool
+    credentials_source: str | None = None
+    """Where they come from. It is None too for a provider that lacks something."""
     cost_today: float
     """In all of the user's repositories, like the ceiling."""
     day_ceiling: float

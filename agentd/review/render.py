@@ -132,7 +132,7 @@ def _next_step(found: Review, spec: ReviewSpec) -> Iterator[str]:
             yield f"  To have it fixed: agentd fix {fixable[0] if len(fixable) == 1 else '--all'}"
         yield _how_to_dismiss(found)
     elif found.status == "checks-only" and spec.settings.review.depth == "auto":
-        yield "  Next: set ANTHROPIC_API_KEY for a full review."
+        yield "  Next: run `agentd login` for a full review."
 
 
 def _how_to_dismiss(found: Review) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +20,6 @@ from agentd.review.governing import Governing, settings_for_review
 from agentd.review.scope import Change
 from agentd.review.skips import HIDDEN, Linguist
 from agentd.secrets import certain_secrets, mask
-from agentd.settings.endpoint import endpoint_for
 from agentd.settings.layers import REPOSITORY_FILES, agent_flags, flag_layer
 from agentd.settings.schema import Settings
 
@@ -90,7 +89,7 @@ def place(
     request: ReviewRequest,
     repository: Repository,
     governing: Governing,
-    env: Mapping[str, str],
+    endpoint: Endpoint | None,
     memory: Memory,
     hiding: Callable[[Settings], Callable[[str], bool]],
 ) -> ReviewSpec:
@@ -117,7 +116,7 @@ def place(
         repository.tree(change.base) if change.base else repository.empty_tree,
         repository.tree(change.head),
         governing.settings,
-        endpoint_for(governing.settings, env),
+        endpoint,
         rules,
         Linguist(repository, repository.tree(source)),
         mask(request.description.strip()),
@@ -143,4 +142,5 @@ def spec_for(client: ClientSession, change: Change, request: ReviewRequest) -> R
 
     flags = flag_layer({"review.depth": request.depth, **agent_flags(request)})
     governing = settings_for_review(client, change, flags)
-    return place(change, request, client.daemon.repository, governing, client.env, memory_of(client), hiding)
+    endpoint = client.endpoint(governing.settings)
+    return place(change, request, client.daemon.repository, governing, endpoint, memory_of(client), hiding)

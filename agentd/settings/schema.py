@@ -120,7 +120,11 @@ class Settings(Section):
     small_model: ModelName = "haiku"
     base_url: Address | None = None
     """A server that speaks the Messages API. It wins over ANTHROPIC_BASE_URL."""
+    api_key_helper: Text | None = None
+    """A shell command that prints the API key. It runs in your home folder."""
     provider: ProviderSettings = ProviderSettings()
+    stall_seconds: float = Field(default=90, gt=0)
+    """How long a reply may make no progress before it is asked for again. Thinking gets five times as long."""
     context_window: Tokens | None = None
     """The model's window in tokens, for a server that does not report it."""
     parallel_tools: Count = 10

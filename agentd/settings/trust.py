@@ -35,7 +35,7 @@ _SCRUTINY: dict[str, tuple[object, ...]] = {
 }
 _MODELS_BY_STRENGTH = ("opus", "sonnet", "haiku")
 # A review that reaches one of these limits is incomplete, which `onIncomplete: warn` lets through.
-_REVIEW_LIMITS = ("budget.", "review.waitSeconds", "parallelTools", "checkSeconds")
+_REVIEW_LIMITS = ("budget.", "review.waitSeconds", "parallelTools", "checkSeconds", "stallSeconds")
 _REVIEW_WINDOW = ("contextWindow", "context.autoCompactWindow", "context.models")
 _RESTRICTIONS = ("permissions.deny", "permissions.ask")
 IN_REVIEWS = " (in reviews)"
@@ -74,7 +74,7 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
     if section == "budget":
         return bool(value > current)
     # A null address redirects too, away from the user's own server. Hooks may guard, and may run commands.
-    if section in ("baseUrl", "provider", "disableAllHooks"):
+    if section in ("baseUrl", "apiKeyHelper", "provider", "disableAllHooks"):
         return bool(value != current)
     if key in ("sandbox.memoryMb", "sandbox.processes", "sandbox.diskMb"):  # A lower one could stop a guard.
         return bool(value != current)

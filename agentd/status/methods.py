@@ -30,7 +30,6 @@ from agentd.review.jobs import reviews_of
 from agentd.review.scope import Change
 from agentd.review.spec import spec_for
 from agentd.review.without_model import foresee
-from agentd.settings.endpoint import endpoint_for
 from agentd.settings.schema import Settings
 from agentd.status import render
 from agentd.status.briefs import job_briefs, proposal_briefs
@@ -82,6 +81,7 @@ async def _gather(client: ClientSession) -> Status:
     with suppress(AgentdError):
         spent = client.spending.today_usd()
     branch = await asyncio.to_thread(client.checkout.branch)
+    endpoint = client.endpoint(settings)
     found = Status(
         review=state.review,
         reason=state.reason,
@@ -104,7 +104,8 @@ async def _gather(client: ClientSession) -> Status:
             for gap in state.gaps
         ],
         hooks=list(hooks),
-        credentials=endpoint_for(settings, client.env) is not None,
+        credentials=endpoint is not None,
+        credentials_source=endpoint.source if endpoint and not endpoint.problem else None,
         cost_today=spent,
         day_ceiling=settings.budget.day_usd,
         next=None,
@@ -137,7 +138,7 @@ def _next_command(found: Status, state: HeadState, settings: Settings, repositor
         return "agentd init"
     if state.subject and found.review == "not-reviewed" and settings.review.depth != "checks":
         if not found.credentials:
-            return "git push" if found.push == "passes" else "export ANTHROPIC_API_KEY=..."
+            return "git push" if found.push == "passes" else "agentd login"
         return "agentd review" if state.subject == state.unpushed else _command_to_review(state.subject, repository)
     if found.push == "passes":
         return "git push"

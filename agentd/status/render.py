@@ -41,7 +41,7 @@ def status(found: Status, style: Style) -> str:
             ]
         ),
         "Hooks": [hooks],
-        "Model": [f"credentials are set; {spent}" if found.credentials else f"no credentials are set; {spent}"],
+        "Model": [f"{_credentials(found)}; {spent}"],
         "Next": [style.bold(found.next)] if found.next else [],
     }
     return "\n".join(
@@ -83,6 +83,12 @@ def _push(found: Status, style: Style) -> str:
     if found.blocking:
         words += f" by {counted(len(found.blocking), 'finding')}"
     return style.colored(color, words) if color else words
+
+
+def _credentials(found: Status) -> str:
+    if found.credentials_source:
+        return f"credentials from {one_line(found.credentials_source)}"
+    return "the provider is not set up (see `agentd doctor`)" if found.credentials else "no credentials are set"
 
 
 def _findings(found: Status) -> str:

@@ -56,7 +56,7 @@ def test_doctor_names_what_is_missing_from_the_set_up(keyless):
     assert "CLAUDE.md: left out: @../notes.md" in found["rules"]
     assert found["hooks"] == "warn: no hook reviews a push: Run `agentd init`."
     assert found["trust"] == "warn: not applied: checks: Run `agentd trust`."
-    assert "Set ANTHROPIC_API_KEY" in found["credentials"]
+    assert "agentd login" in found["credentials"]
     assert "Run `agentd trust`." in keyless.agentd("doctor").stdout
 
     assert "XDG_CACHE_HOME" in troubles(keyless, 1, XDG_CACHE_HOME=str(keyless.path / "cart.py"))["worktrees"]
@@ -70,7 +70,7 @@ def test_doctor_tries_the_model_and_names_each_failure(project, model):
     assert troubles(project, 0) == {}
 
     for key in ("wrong", "“pasted”"):
-        assert "Set ANTHROPIC_API_KEY" in troubles(project, 1, ANTHROPIC_API_KEY=key)["model"]
+        assert "agentd login" in troubles(project, 1, ANTHROPIC_API_KEY=key)["model"]
     for steps, fix in (
         ([drop(), drop()], "Check the network"),
         ([error(404, message="model: sonet")], "the `model` setting"),

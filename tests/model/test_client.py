@@ -6,8 +6,9 @@ from contextlib import closing, contextmanager
 import pytest
 
 from agentd.model.client import SdkClient
-from agentd.model.endpoint import Endpoint, endpoint_from
+from agentd.model.endpoint import Endpoint
 from agentd.model.messages import ModelError
+from agentd.model.sources import endpoint_from
 from tests.support.agent import converse, skip_retry_waits
 from tests.support.model import ModelServer, error, text
 from tests.support.model.transport import Listener
@@ -58,7 +59,7 @@ def test_a_server_that_is_not_listening_is_tried_twice_and_named_without_its_pas
 
 def test_a_key_that_the_server_repeats_is_hidden(model):
     model.script(error(401, message=f"{model.key} has expired"))
-    assert converse(model).outcome.text.endswith("[key] has expired")
+    assert converse(model).outcome.text.endswith("[key] has expired (request id req_test)")
 
 
 def test_a_dummy_key_of_one_letter_does_not_garble_errors():
@@ -94,8 +95,9 @@ def test_only_the_jobs_environment_counts_and_not_this_processs_own(model, monke
 
 def test_the_jobs_proxy_is_used(model):
     with answering(403, {"error": {"message": "the proxy says no"}}, "application/json") as proxy:
-        endpoint = endpoint_from({"ANTHROPIC_API_KEY": model.key, "http_proxy": proxy.url}, model.url)
-        assert "the proxy says no" in converse(endpoint).outcome.text
+        endpoint = endpoint_from({"ANTHROPIC_API_KEY": model.key, "http_proxy": proxy.url}, "http://model.invalid")
+        said = converse(endpoint).outcome.text
+    assert said.startswith("model.invalid through the proxy 127.0.0.1:") and "the proxy says no" in said
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+ISOLATION = {"PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring", "AWS_EC2_METADATA_DISABLED": "true"}
+"""With these, no test reaches the machine's keychain or a metadata service."""
+
 
 def scratch_env(home):
     """An environment that holds nothing of the machine's: no credentials, no git settings, no proxies."""
@@ -18,6 +21,7 @@ def scratch_env(home):
         "LANG": "C.UTF-8",
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_EDITOR": "true",
+        **ISOLATION,
     }
 
 
