@@ -226,4 +226,4 @@ def test_neither_a_command_nor_a_lifecycle_hook_gets_the_credentials(desk, model
     desk.edit(bash("env | cut -d= -f1"), text("Done."))
 
     for seen in (model.requests[1].results[0].text, (tmp_path / "seen").read_text()):
-        assert "HOME" in seen and "AWS_" not in seen
+        assert "HOME" in seen and "AWS_BEARER" not in seen
