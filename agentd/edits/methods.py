@@ -37,6 +37,7 @@ from agentd.protocol import (
 from agentd.protocol.results import AgentResult, EditResult, ProofResult
 from agentd.review import proof
 from agentd.review.checks.leaks import is_only_in_history
+from agentd.review.head import caveat
 from agentd.review.spec import ReviewSpec
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import ExtensionResult
@@ -100,6 +101,8 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer[EditResult |
         chosen = list({each.finding.id: each for each in map(store.finding, request.ids)}.values())
     if not chosen:
         text = "Your files hold no open finding that an edit could fix."
+        if warning := await caveat(client):
+            text = "\n".join([text, *client.style.paragraph(warning)])
         return Answer(value=AgentResult(**dict(job_result(None)), result=text, proposal=None), text=text)
     ids = frozenset(tracked.finding.id for tracked in chosen)
     job = None if request.keep_test else _fixes_under_way(client).get(ids)

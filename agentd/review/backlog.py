@@ -101,12 +101,17 @@ class Backlog:
         )
         self._changed()
 
-    def explain(self, head: str, cause: str, *, wasted: bool = False) -> None:
-        """Say why the work that ends in a commit is still unread. `wasted` counts a review that was paid for."""
+    def explain(self, head: str, cause: str) -> None:
+        """Say why the work that ends in a commit is still unread."""
         for work in self.ledger.work_at(head):
             if work.cause:
-                changes = {"cause": mask(cause), "failures": work.failures + wasted}
-                self.ledger.save_work(work.model_copy(update=changes))
+                self.ledger.save_work(work.model_copy(update={"cause": mask(cause)}))
+
+    def count_failure(self, tried: Work) -> None:
+        """Record that an attempt to catch up on some work has ended, if that work is still unread."""
+        for work in self.ledger.work_at(tried.head):
+            if work.cause and work.bases == tried.bases:
+                self.ledger.save_work(work.model_copy(update={"failures": work.failures + 1}))
 
     def leave_to_user(self, change: Change, cause: str) -> None:
         """Keep a change on record as unread, but have no hook catch up on it."""

@@ -12,17 +12,22 @@ from agentd.review.jobs import Running, reviews_of
 from agentd.review.spec import spec_for
 
 MAX_FAILURES = 2
-"""After this many paid reviews that came to nothing, a change waits until the user asks for its review."""
+"""After this many attempts to catch up that came to nothing, a change waits until the user asks for its review."""
 
 
-async def catch_up(client: ClientSession) -> None:
-    """The newest comes first. This stops at a failure that the next review would meet too, such as an outage."""
+async def catch_up(client: ClientSession, just_tried: str | None = None) -> None:
+    """Review the unread work, newest first, except that which ends in the commit `just_tried`.
+
+    This stops at a failure that the next review would meet too, such as an outage.
+    """
     reviews, backlog = reviews_of(client.daemon), backlog_of(client.daemon)
     if not backlog.has_unread_work():
         return
     async with reviews.catching_up:
         for gap in await backlog.gaps(await asyncio.to_thread(client.checkout.resolve, "HEAD")):
-            if gap.work.skipped or gap.work.failures >= MAX_FAILURES or reviews.running_for(gap.change):
+            if gap.work.skipped or gap.work.failures >= MAX_FAILURES:
+                continue
+            if gap.work.head == just_tried or reviews.running_for(gap.change):
                 continue
             if not backlog.is_waiting(gap.work):  # A newer change has been reviewed meanwhile, and held this one.
                 continue
@@ -38,3 +43,4 @@ async def catch_up(client: ClientSession) -> None:
                 await submitted.job.ended.wait()
                 if not submitted.model_answered:
                     return
+                backlog.count_failure(gap.work)

@@ -68,6 +68,21 @@ async def head_state(client: ClientSession) -> HeadState:
     return HeadState("not-reviewed", cause, outgoing, change, paths, gaps)
 
 
+async def caveat(client: ClientSession) -> str | None:
+    """Return the sentence that goes with a list of findings, if that may lack some because work is still unread."""
+    await wait_for_hooks(client.daemon.repository.common_dir)
+    state, reviews = await head_state(client), reviews_of(client.daemon)
+    if state.review == "running" or reviews.is_busy:
+        return "A review is running. `agentd status --wait` waits for it."
+    if state.review == "not-reviewed" and state.subject:
+        return f"HEAD is not reviewed: {state.reason}. See `agentd status`."
+    if state.gaps:
+        return f"Work on {state.gaps[0].work.title} is not reviewed: {state.gaps[0].work.cause}. See `agentd status`."
+    if uncommitted := reviews.unread_snapshots.get(client.root):
+        return f"The review of {uncommitted.snapshot} is incomplete: {uncommitted.reason}."
+    return None
+
+
 def _counts_against_head(gap: Gap) -> bool:
     """A whole history that the user chose to push unread is like one that was cloned: later work can be reviewed."""
     return gap.here and not (gap.pushed and gap.work.skipped and not gap.work.bases)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from agentd.findings.standing import blocks
@@ -30,15 +30,21 @@ _NO_CHANGE = Result(findings=[], coverage=[], notes=[], failure=None)
 
 @dataclass
 class Running:
+    """A review that has a job. Its `run` is replaced for each new attempt."""
+
     run: ReviewRun
     root: Path | None
     """The checkout that asked first."""
-    job: Job = field(init=False)
+    job: Job
     result: Result | None = None
 
     @property
     def model_answered(self) -> bool:
-        return self.result is not None and not (self.result.failure and self.result.failure.kind in NO_ANSWER)
+        """Whether the model could be asked. If it could not, another review would fail in the same way."""
+        if self.result is None or self.result.failure is None:
+            return self.result is not None
+        spent_its_ceiling = self.job.budget.usage.cost_usd >= self.run.spec.settings.budget.job_usd > 0
+        return spent_its_ceiling or self.result.failure.kind not in NO_ANSWER
 
 
 class Reviews:
@@ -113,7 +119,6 @@ class Reviews:
         in_burst = background and time.monotonic() - self._last_queued < BURST_SECONDS
         if background:
             self._last_queued = time.monotonic()
-        running = self._running[identity] = Running(ReviewRun(spec, client), root)
 
         async def work(job: Job) -> Outcome | None:
             if in_burst:
@@ -121,22 +126,20 @@ class Reviews:
             running.result = await self._persevere(running, client, job)
             return running.result.failure
 
-        limits = spec.settings.budget
-        running.job = self._scheduler.start(
-            "review", change.title, work, limits, client.spending, background=background
+        job = self._scheduler.start(
+            "review", change.title, work, spec.settings.budget, client.spending, background=background
         )
+        running = self._running[identity] = Running(ReviewRun(spec, client), root, job)
 
         def note_cause(logged: Logged) -> None:
             if isinstance(event := logged.event, JobChanged):
                 cause = INTERRUPTED if event.state in ("running", "queued") else event.reason or NOT_READ
                 with despite_a_full_disk():
-                    self._backlog.explain(
-                        change.head, cause, wasted=event.state == "incomplete" and running.model_answered
-                    )
+                    self._backlog.explain(change.head, cause)
 
         if spec.depth != "checks" and change.commits:
             self._backlog.explain(change.head, INTERRUPTED)
-            running.job.listeners.add(note_cause)
+            job.listeners.add(note_cause)
         return running
 
     async def stored(self, spec: ReviewSpec, root: Path | None) -> Review | None:

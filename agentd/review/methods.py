@@ -116,7 +116,7 @@ async def _after_background_review(client: ClientSession, spec: ReviewSpec, subm
         if not submitted.model_answered:
             return
     if spec.depth != "checks":
-        await catch_up(client)
+        await catch_up(client, just_tried=spec.change.head)
 
 
 def _why_unread(spec: ReviewSpec) -> str:
@@ -145,6 +145,8 @@ async def _take_late_findings(client: ClientSession, shown: Sequence[Review]) ->
     if not (untold := backlog.ledger.untold()):
         return []
     pushed = await backlog.reachable(set(untold.values()), ["--remotes"])
+    # No tracking ref shows a push to an address, or one whose branch the remote has since squashed and deleted.
+    pushed |= {commit for commit in untold.values() if any(work.pushed for work in backlog.ledger.work_at(commit))}
     ids = [finding for finding, commit in untold.items() if commit in pushed]
     backlog.ledger.remove_untold(ids)
     return still_open(ids, client.daemon.store)

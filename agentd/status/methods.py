@@ -25,7 +25,7 @@ from agentd.protocol import (
 )
 from agentd.review.backlog import bases_of
 from agentd.review.governing import settings_for_review
-from agentd.review.head import HeadState, head_state, wait_for_hooks
+from agentd.review.head import HeadState, caveat, head_state, wait_for_hooks
 from agentd.review.jobs import reviews_of
 from agentd.review.scope import Change
 from agentd.review.spec import spec_for
@@ -54,12 +54,10 @@ async def findings(client: ClientSession, request: FindingsRequest) -> Answer[Fi
     """Answer with the list of findings, and say so if it may lack some because of work that is not read yet."""
     if request.id is not None:
         return await finding_methods.findings(client, request)
-    await wait_for_hooks(client.daemon.repository.common_dir)
-    state, reviews = await head_state(client), reviews_of(client.daemon)
-    caveat = render.caveat(state, reviews.unread_snapshots.get(client.root), is_running=reviews.is_busy)
+    warning = await caveat(client)
     answer = await finding_methods.findings(client, request)
-    if caveat:
-        return answer.model_copy(update={"text": "\n".join([answer.text, *client.style.paragraph(caveat)])})
+    if warning:
+        return answer.model_copy(update={"text": "\n".join([answer.text, *client.style.paragraph(warning)])})
     return answer
 
 

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agentd.findings.render import finding_headline
-from agentd.protocol import SEVERITIES, Commits, Status, Unread
-from agentd.review.head import HeadState
+from agentd.protocol import SEVERITIES, Commits, Status
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line
 
@@ -49,19 +48,6 @@ def status(found: Status, style: Style) -> str:
         for label, rows in sections.items()
         for number, row in enumerate(rows)
     )
-
-
-def caveat(state: HeadState, uncommitted: Unread | None, *, is_running: bool) -> str | None:
-    """Return the sentence that goes under a list of findings, if that list may lack some."""
-    if state.review == "running" or is_running:
-        return "A review is running. `agentd status --wait` waits for it."
-    if state.review == "not-reviewed" and state.subject:
-        return f"HEAD is not reviewed: {state.reason}. See `agentd status`."
-    if state.gaps:
-        return f"Work on {state.gaps[0].work.title} is not reviewed: {state.gaps[0].work.cause}. See `agentd status`."
-    if uncommitted:
-        return f"The review of {uncommitted.snapshot} is incomplete: {uncommitted.reason}."
-    return None
 
 
 def _review(found: Status, style: Style) -> Iterator[str]:

@@ -51,7 +51,7 @@ class Work(Data):
     skipped: bool = False
     """Whether they are reviewed only on request, as after AGENTD_SKIP or an estimate over the ceiling."""
     failures: int = 0
-    """How many reviews of them were paid for and came to nothing."""
+    """How many attempts to catch up on them reached the model and came to nothing."""
 
 
 class Ledger:

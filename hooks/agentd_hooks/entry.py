@@ -55,7 +55,8 @@ def main(argv: list[str]) -> int:
         raise UsageError(f"there is no hook named {name!r}", "Use pre-push, pre-commit, post-commit or post-rewrite.")
     except AgentdError as error:
         terminal.report(error)
-        return error.exit_code if error.exit_code == EXIT_USAGE and not skipped else EXIT_OK
+        stops_git = name in ("pre-push", "pre-commit") or error.exit_code == EXIT_USAGE
+        return error.exit_code if stops_git and not skipped else EXIT_OK
     except KeyboardInterrupt:
         terminal.write(sys.stderr, "agentd: interrupted. A review under way goes on; see `agentd jobs`.")
         return _INTERRUPTED

@@ -156,11 +156,29 @@ def test_a_change_that_always_fails_is_not_paid_for_at_every_commit(user, model)
     user.commit({"odd.py": "odd = 1\n"})
     assert user.push().exit_code == 3
     user.git("switch", "--quiet", "--create", "other", "origin/main")
+    user.commit({"notes.txt": "One.\n"})
+    user.commit({"notes.txt": "Two.\n"})
     before = len(model.requests)
 
     status = user.commit({"notes.txt": "Fine.\n"})
 
     assert (status["review"], status["unread"][0]["branch"], len(model.requests)) == ("reviewed", "main", before + 1)
+
+
+def test_work_that_failed_at_every_hook_is_caught_up_on_even_without_a_tracking_ref(user, model):
+    model.respond(lambda _: text("The discount is added."))
+    user.git("switch", "--quiet", "--create", "feature")
+    user.commit({"cart.py": BUGGY_CART})
+    assert [user.push().exit_code, user.push().exit_code, user.push(checks_only=True).exit_code] == [3, 3, 0]
+    assert "not reviewed" in user.desk.call("fix").text
+    user.git("update-ref", "-d", "refs/remotes/origin/feature")
+    user.git("switch", "--quiet", "main")
+
+    user.model_works()
+    user.commit({"notes.txt": "Fine.\n"})
+
+    told = user.push()
+    assert told.exit_code == 0 and "already pushed" in told.text and BUG["title"] in told.text
 
 
 def test_a_missing_key_stops_a_push_only_where_a_model_has_reviewed(user):
