@@ -27,7 +27,7 @@ _KEPT_SOURCES = 400
 
 
 class Codebase:
-    """Answers from the index, corrected for the files that differ from the indexed tree.
+    """Answers questions about names from the index, corrected for the files that differ from the indexed tree.
 
     Without an index that is close enough, it searches. Any thread may call it.
     """
@@ -52,7 +52,7 @@ class Codebase:
         return self._index.tree if self._index else None
 
     def load(self, path: str, blob: str, data: bytes) -> Source:
-        """A version of a file, from this tree or another, with its outline from the index if it is there."""
+        """Load a version of a file, from this tree or another, with its outline from the index if it is there."""
         with self._lock:
             known = None
             if self._index:
@@ -66,7 +66,7 @@ class Codebase:
             self._sources[source.path] = source
 
     def source(self, path: str) -> Source | None:
-        """None for a file that is absent, binary or too large to search."""
+        """Return a file of this tree, or None if it is absent, binary or too large to search."""
         with self._lock:
             if path not in self._sources:
                 if len(self._sources) > _KEPT_SOURCES:
@@ -81,7 +81,7 @@ class Codebase:
                 self._search([name for name in names if name not in self._searched])
 
     def paths_naming(self, name: str, *, defining: bool = False, wanted: Callable[[str], bool] = bool) -> list[str]:
-        """Files that may hold the name, up to about MAX_FILES_PER_NAME. Their sources have the last word."""
+        """Return up to about MAX_FILES_PER_NAME files that may hold the name. The caller must look in each."""
         with self._lock:
             unindexed = self._differences()
             if self._index and unindexed is not None and words(name):
@@ -99,10 +99,10 @@ class Codebase:
     def definitions(self, name: str) -> Iterator[tuple[Source, CodeDefinition]]:
         for path in self.paths_naming(name, defining=True):
             if language_of(path) and (source := self.source(path)):
-                yield from ((source, each) for each in source.named(name))
+                yield from ((source, definition) for definition in source.named(name))
 
     def uses(self, name: str) -> Iterator[tuple[Source, list[int]]]:
-        """Each file that holds the name as a whole word, in code or not, and on which lines."""
+        """Yield each file that holds the name as a whole word, in code or not, and on which lines."""
         for path in self.paths_naming(name):
             if (source := self.source(path)) and (lines := source.lines_naming(name)):
                 yield source, lines
@@ -134,7 +134,7 @@ class Codebase:
         return None if data is None else self.load(path, info.id, data)
 
     def _suspects(self, name: str, unindexed: dict[str, FileDiff]) -> Iterable[str]:
-        """The unindexed files to look in. A large change has many names too, and may not scan each file for each."""
+        """Return the unindexed files that may hold a name, without scanning every file for every name."""
         paths = (path for path, file in unindexed.items() if file.new and is_plain_file(file.new))
         if len(unindexed) <= _MAX_SCANNED_FILES:
             return paths
@@ -145,7 +145,7 @@ class Codebase:
         return self._unindexed_by_word.get(max(words(name), key=len), ())
 
     def _differences(self) -> dict[str, FileDiff] | None:
-        """The files that the index has wrong for this tree, or None where it cannot be used."""
+        """Return the files that the index has wrong for this tree, or None where it cannot be used."""
         unindexed = self._unindexed.result() if self._index else None
         if unindexed is None:
             self.close()

@@ -42,7 +42,7 @@ def is_plain_file(entry: Entry) -> bool:
 
 
 def searchable(repository: Repository, entry: Entry) -> bytes | None:
-    """The content of a file that is worth searching."""
+    """Return the content of a file, or None if it is not worth searching."""
     if not is_plain_file(entry):
         return None
     info = repository.info(entry.blob)
@@ -65,7 +65,7 @@ class IndexReader:
             raise
 
     def files(self, name: str, *, defining: bool, limit: int) -> dict[str, str]:
-        """Paths and blob ids of files that may hold a name: only its `words` count, in any case."""
+        """Return the paths and blobs of files that may hold a name. Only its `words` count, in any letter case."""
         column = "defines" if defining else "names"
         rows = self._db.execute(
             "SELECT path, id FROM words JOIN files ON files.blob = words.rowid"
@@ -89,7 +89,7 @@ class IndexReader:
 
 @lru_cache(maxsize=32)
 def _decoded(outline: str) -> tuple[CodeDefinition, ...]:
-    """Kept, since one commit after another touches the same files and their callers."""
+    """Decode a stored outline. The result is cached, since one commit after another touches the same files."""
     return tuple(map(CodeDefinition._make, json.loads(outline)))
 
 
@@ -143,10 +143,13 @@ def _add_blob(db: sqlite3.Connection, key: tuple[str, str], source: Source) -> i
     definitions = source.definitions
     has_secrets = any(source.secrets())
     if has_secrets:  # Names come from the raw text, and an object's key can be a token.
-        definitions = tuple(each._replace(name=mask(each.name), parent=mask(each.parent)) for each in definitions)
+        definitions = tuple(
+            definition._replace(name=mask(definition.name), parent=mask(definition.parent))
+            for definition in definitions
+        )
     outline = json.dumps(definitions, separators=(",", ":"))
     number = db.execute("INSERT INTO blobs VALUES (NULL, ?, ?, ?, ?)", (*key, outline, has_secrets)).lastrowid
-    texts = (" ".join(each.name for each in definitions), source.text)
+    texts = (" ".join(definition.name for definition in definitions), source.text)
     defines, names = (" ".join(set(words(text))) for text in texts)
     db.execute("INSERT INTO words (rowid, defines, names) VALUES (?, ?, ?)", (number, defines, names))
     return number

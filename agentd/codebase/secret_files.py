@@ -27,7 +27,7 @@ _INSTALLED = re.compile(r"node_modules|site-packages|__pycache__|\.git|\.?venv|\
 
 
 class SecretFiles:
-    """Any thread may call it. What it learns goes into `known_secrets`, and is never written anywhere."""
+    """Reads files for their secrets, which go into `known_secrets` and never to disk. Any thread may use it."""
 
     def __init__(self, repository: Repository, index_path: Path) -> None:
         self._repository = repository
@@ -81,7 +81,7 @@ class SecretFiles:
             self._ordinary |= {word for word in ordinary if len(word) >= SHORTEST_WORD}
 
     def _unread_files(self, tree: str) -> Iterator[tuple[str, bytes]]:
-        """The index names the few files of its tree that hold secrets, which saves reading all the others."""
+        """Yield the files that may hold secrets and are new to us. The index saves reading all the others."""
         repository, base = self._repository, self._read_tree
         if not (base and repository.info(base)):
             base = repository.empty_tree
@@ -94,7 +94,7 @@ class SecretFiles:
                 yield change.path, data
 
     def _shown_by_the_project(self, words: set[str], tree: str, worktree: Worktree) -> set[str]:
-        """A value that the project's own paths or files show, such as its name, is no secret."""
+        """Return the words that the project's own paths or files show, such as its name. Those are no secrets."""
         git = self._repository.git
         paths = f"{worktree.checkout}\n{git.text('ls-tree', '-r', '--name-only', tree)}"
         shown = words & {*re.findall(r"\w+", paths), *re.split("[/\n]", paths)}
@@ -112,7 +112,7 @@ class SecretFiles:
 
 
 def _files_under(root: Path, folders: list[str]) -> Iterator[str]:
-    """git names an untracked folder without entering it."""
+    """Yield the files in untracked folders, which git names without entering them."""
     pending, budget = deque(folders), _MAX_UNTRACKED_ENTRIES
     while pending and budget:
         folder = pending.popleft()

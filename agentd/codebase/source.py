@@ -68,7 +68,7 @@ class Source:
 
     @cached_property
     def lines(self) -> list[str]:
-        """Split as git splits them, at line feeds only, and without their line ends."""
+        """Return the lines without their ends, split as git splits them: at line feeds only."""
         lines = self.text.replace("\r\n", "\n").split("\n")
         return lines[:-1] if lines[-1] == "" else lines
 
@@ -80,7 +80,7 @@ class Source:
         return quick or outline(self.language, parse(self.language, self.data))
 
     def secrets(self) -> Iterator[tuple[range, Secret]]:
-        """Each secret with the lines that it covers."""
+        """Yield each secret with the lines that it covers."""
         return with_lines(self._raw, self._secrets)
 
     def named(self, name: str) -> list[CodeDefinition]:
@@ -89,16 +89,16 @@ class Source:
     @cached_property
     def _by_name(self) -> dict[str, list[CodeDefinition]]:
         found: dict[str, list[CodeDefinition]] = {}
-        for each in self.definitions:
-            found.setdefault(each.name, []).append(each)
+        for definition in self.definitions:
+            found.setdefault(definition.name, []).append(definition)
         return found
 
     def enclosing(self, line: int) -> list[CodeDefinition]:
-        """The definitions around a line, outermost first."""
-        return [each for each in self.definitions if each.start <= line <= each.end]
+        """Return the definitions around a line, outermost first."""
+        return [definition for definition in self.definitions if definition.start <= line <= definition.end]
 
     def lines_naming(self, name: str, limit: int = -1) -> list[int]:
-        """The first lines on which `name` stands as a whole word."""
+        """Return the first lines on which `name` stands as a whole word."""
         if (name, limit) not in self._searched:
             self._searched[name, limit] = self._search(name, limit)
         return self._searched[name, limit]

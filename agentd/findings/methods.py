@@ -106,13 +106,13 @@ async def restore(client: ClientSession, request: RestoreRequest) -> Answer[Find
 
 
 def _named(client: ClientSession, request: RestoreRequest) -> list[Tracked]:
-    """All are looked up before any is changed, so that one wrong id changes nothing."""
+    """Return the findings that a request names. All are looked up first, so that one wrong id changes nothing."""
     named = map(client.daemon.store.finding, [request.id, *request.more_ids])
     return list({tracked.finding.id: tracked for tracked in named}.values())
 
 
 def _propose(client: ClientSession, tracked: Tracked) -> Note:
-    """It cites the code that was reviewed, which the checkout may no longer have."""
+    """Propose a note from a dismissal. It cites the reviewed code, which the checkout may no longer have."""
     finding, memory = tracked.finding, memory_of(client)
     cited = Citation(path=finding.path)
     with suppress(UsageError):  # The change may have removed the lines, or the file.

@@ -55,13 +55,13 @@ def finding_headline(found: Finding, style: Style) -> str:
 
 
 def disagreement_rows(found: Finding, style: Style) -> Iterator[str]:
-    for each in found.disagreements:
-        yield f"    Disagreement on {each.about}:"
-        for held in each.positions:
+    for disagreement in found.disagreements:
+        yield f"    Disagreement on {disagreement.about}:"
+        for held in disagreement.positions:
             cites = f" (cites {one_line(held.cites.path)}:{held.cites.line})" if held.cites else ""
             said = f"{held.by} says {held.severity or 'no defect'}: {one_line(held.claim)}{cites}"
             yield from style.paragraph(said, "      ")
-        yield from style.paragraph(f"Better supported: {each.better_supported} ({each.why}).", "      ")
+        yield from style.paragraph(f"Better supported: {disagreement.better_supported} ({disagreement.why}).", "      ")
 
 
 def whereabouts(finding: Finding) -> Iterator[str]:

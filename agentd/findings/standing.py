@@ -18,6 +18,6 @@ def by_severity(finding: Finding) -> tuple[int, str, int]:
 
 
 def still_open(ids: Iterable[str], store: Store) -> list[Finding]:
-    """The gravest first."""
-    known = (each.finding for each in map(store.known, ids) if each)
-    return sorted((each for each in known if each.state == "open"), key=by_severity)
+    """Return those of the findings that are not dismissed or refuted, with the gravest first."""
+    known = (tracked.finding for tracked in map(store.known, ids) if tracked)
+    return sorted((finding for finding in known if finding.state == "open"), key=by_severity)

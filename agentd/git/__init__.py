@@ -1,1 +1,1 @@
-"""The one place that runs git."""
+"""Run git for the daemon: objects, diffs, checkouts and agents' worktrees."""

@@ -61,17 +61,17 @@ class FileDiff:
 
 
 def index_entry(entry: Entry | None) -> str:
-    """As `Git.stage` takes it."""
+    """Return a file's mode and blob in the form that `Git.stage` takes."""
     return f"{entry.mode} {entry.blob}" if entry else ""
 
 
 def changed_entries(repository: Repository, base: str, head: str, *, renames: bool = False) -> list[FileDiff]:
-    """The files that differ, without their lines."""
+    """Return the files that differ, without their lines."""
     return _parse_raw(repository.git.run(*_RAW, "-M" if renames else "--no-renames", base, head))[0]
 
 
 def changes_between(repository: Repository, pairs: Sequence[tuple[str, str]]) -> list[FileDiff]:
-    """The files that differ from each first commit to its second, in that order, with renames but without lines."""
+    """Return the files that differ in each pair of commits, in that order, with renames but without lines."""
     # To compare contents, a partial clone would have to fetch them.
     renames = "-M100%" if any(repository.objects.users_folder.glob("pack/*.promisor")) else "-M"
     rows = "".join(f"{new} {old}\n" for old, new in pairs)
@@ -93,13 +93,13 @@ def diff_trees(repository: Repository, base: str, head: str) -> list[FileDiff]:
 
 
 def diff_blobs(repository: Repository, old: str, new: str) -> tuple[Hunk, ...]:
-    """The hunks of a text file that an attribute made git take for binary."""
+    """Return the hunks of a text file that an attribute made git take for binary."""
     # Unlike diff-tree, this reads diff.orderFile, and fails if that path does not lead anywhere from here.
     return _hunks(repository.git.run("diff", *_PATCH, "--text", f"-O{os.devnull}", old, new)) or ()
 
 
 def diff_bytes(old: bytes, new: bytes) -> tuple[Hunk, ...]:
-    """The hunks between two texts that are in no repository. difflib can take minutes where lines repeat."""
+    """Return the hunks between two texts in no repository. git does it, as difflib is slow where lines repeat."""
     with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
         Path(folder, "old").write_bytes(old)
         Path(folder, "new").write_bytes(new)
@@ -152,5 +152,5 @@ def _hunks(patch: bytes) -> tuple[Hunk, ...] | None:
 
 
 def _lines(start: int, length: int) -> range:
-    """git numbers an empty range by the line before it; here it starts at the line after."""
+    """Return a hunk's lines. git numbers an empty range by the line before it; here it starts at the line after."""
     return range(start, start + length) if length else range(start + 1, start + 1)

@@ -30,7 +30,7 @@ class Attributes(NamedTuple):
 
 
 def attributes_of(git: Git, paths: Iterable[str]) -> dict[str, Attributes]:
-    """The index is hidden, because the commands that convert a file do not look there for attributes."""
+    """Return each path's attributes. The index is hidden, since the commands that convert a file ignore it."""
     names = os.fsencode("".join(f"{path}\0" for path in paths))
     without_index = git.with_env(GIT_INDEX_FILE=str(git.git_dir / "agentd-no-index"))
     fields = without_index.text("check-attr", "-z", "--stdin", *_ASKED, stdin=names).split("\0")[:-1]
@@ -95,7 +95,10 @@ class Filters:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def converters(self, paths: Iterable[str]) -> dict[str, Converter]:
-        """A filter runs in the checkout, where its script may be, unless the attributes there are not the ones due."""
+        """Return each path's converter.
+
+        A filter runs in the checkout, where its script may be, if its attributes apply.
+        """
         if not (paths := sorted(set(paths))):
             return {}
         on_disk = attributes_of(self._git, paths)
@@ -114,7 +117,7 @@ class Filters:
 
     @cached_property
     def _not_on_disk(self) -> dict[str, str | None]:
-        """The changed attributes files, and those that `git add` would take from the index, as in a sparse checkout."""
+        """Return the changed attributes files, and those that `git add` would take from a sparse checkout's index."""
         assert self._git.work_tree is not None
         pattern = f":(glob)**/{ATTRIBUTES_FILE}"
         listed = self._git.with_env(GIT_LITERAL_PATHSPECS="0").text("ls-files", "-z", "--stage", "--", pattern)
@@ -123,7 +126,7 @@ class Filters:
         return {**staged, **self._changed}
 
     def _with_due_attributes(self, paths: Iterable[str]) -> Git:
-        """git 2.39 reads attributes only from a work tree, so this makes one that holds nothing else."""
+        """Make a work tree that holds only the attributes files, since git 2.39 reads them from nowhere else."""
         assert self._git.work_tree is not None
         self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="agentd-"))
         for name in {str(folder / ATTRIBUTES_FILE) for path in paths for folder in PurePosixPath(path).parents}:

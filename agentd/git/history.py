@@ -1,4 +1,4 @@
-"""Which commits make up a change, what they are measured against, and what came before them."""
+"""Find the commits that make up a change, what they are measured against, and what came before them."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ class Commit(NamedTuple):
 @dataclass(frozen=True)
 class Span:
     commits: tuple[Commit, ...]
-    """Newest first."""
+    """The newest commit comes first."""
     base: str | None
     """What the commits grew from; None when they start the history."""
 
 
 def span(repository: Repository, tip: str, excluded: list[str]) -> Span:
-    """The commits of `tip` that `excluded` (ids, or options such as `--remotes=origin`) do not reach."""
+    """Return the commits of `tip` that `excluded` (ids, or options such as `--remotes=origin`) do not reach."""
     options = [name for name in excluded if name.startswith("--")]
     ids = "".join(f"^{name}\n" for name in excluded if name not in options)  # A remote may have very many refs.
     shape = ("--boundary", "--no-commit-header", "--format=%m %H %T")
@@ -37,7 +37,7 @@ def span(repository: Repository, tip: str, excluded: list[str]) -> Span:
 
 
 def combine(repository: Repository, commits: list[str]) -> str | None:
-    """One commit with the work of all, so that a diff from it leaves out what was merged from upstream."""
+    """Return one commit with the work of all, so that a diff from it leaves out what was merged from upstream."""
     if len(commits) > 1:
         commits = repository.git.text("merge-base", "--independent", *commits).split()
     if not commits:
@@ -53,7 +53,7 @@ def combine(repository: Repository, commits: list[str]) -> str | None:
 
 
 def history_ends(repository: Repository, tip: str) -> list[str]:
-    """The commits whose parents git must not look for.
+    """Return the commits whose parents git must not look for.
 
     Those are the ends of a shallow clone, and the last of the few private commits under `tip` if the user has since
     rewritten and pruned the history that it grew from.
@@ -74,7 +74,7 @@ def message(repository: Repository, commit: str) -> str:
 
 
 def recent_changes(repository: Repository, base: str, paths: list[str]) -> list[str]:
-    """One line for each of the last commits up to `base` that touched these paths.
+    """Return one line for each of the last commits up to `base` that touched these paths.
 
     `git log -- PATH` would walk the whole history for a file that rarely changes.
     """

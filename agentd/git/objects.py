@@ -70,7 +70,7 @@ class ObjectStore:
         return "pack-" + git.text(*command, str(folder / "pack/pack"), stdin=_lines(objects))
 
     def contents(self, tips: Sequence[str], except_in: Sequence[str] = ()) -> set[str]:
-        """The ids of these commits or trees and of all their folders and files, as far as they exist."""
+        """Return the ids of these commits or trees and of all their folders and files, as far as they exist."""
         names = [*(f"{tip}^{{tree}}" for tip in tips), *(f"^{other}^{{tree}}" for other in except_in)]
         flags = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin")
         return {*tips, *self._git.text("rev-list", *flags, stdin=_lines(names)).split()}

@@ -33,7 +33,7 @@ def _default_of(remote: str, repository: Repository) -> str | None:
 
 
 def _tip(ref: str, repository: Repository) -> str | None:
-    """Where a ref is missing, git would take a tag or a branch that has the ref's full name."""
+    """Return the commit of exactly this ref. If it is missing, git would take a tag or a branch of that name."""
     tip = repository.peel(ref, "commit")
     has_namesake = tip and any(repository.info(f"refs/{kind}/{ref}") for kind in ("tags", "heads"))
     return None if has_namesake else tip

@@ -32,13 +32,13 @@ class ObjectInfo(NamedTuple):
 
 
 class Repository:
-    """Reads go through one long-lived `git cat-file`; any thread may call them."""
+    """A repository whose reads go through one long-lived `git cat-file`. Any thread may use it."""
 
     def __init__(self, common_dir: Path) -> None:
         self.common_dir = common_dir
         self.objects = ObjectStore(common_dir)
         self.git = self.objects.attach(Git(common_dir))
-        """It reads the user's refs and objects, and writes objects only to the private store."""
+        """This git reads the user's refs and objects, and writes objects only to the private store."""
         self._lock = threading.Lock()
         self._reader: git.cmd._AutoInterrupt | None = None
 
@@ -57,14 +57,14 @@ class Repository:
         return content
 
     def file(self, commit: str, path: str, limit: int) -> bytes | None:
-        """A file's content in a commit or tree, or None where there is no file of at most `limit` bytes."""
+        """Return a file's content in a commit or tree, or None where there is no file of at most `limit` bytes."""
         if path.partition("/")[0] in (".", ".."):  # git would take it as relative to its own folder, and die.
             return None
         info = self.info(f"{commit}:{path}")
         return self.read(info.id) if info and info.type == "blob" and info.size <= limit else None
 
     def entries(self, tree: str) -> dict[str, tuple[str, str]]:
-        """The mode and id of each name in the tree with this full id."""
+        """Return the mode and id of each name in the tree with this full id."""
         found = re.findall(rb"(?s)0*(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), self.read(tree))
         return {os.fsdecode(name): (mode.decode(), raw.hex()) for mode, name, raw in found}
 
@@ -78,12 +78,12 @@ class Repository:
         raise GitError(f"the repository has no commit or tree {name}", "Run `git fsck`.")
 
     def parents(self, commit: str) -> list[str]:
-        """The parents that the commit records, even where a shallow clone lacks them."""
+        """Return the parents that the commit records, even where a shallow clone lacks them."""
         header = self.read(commit).partition(b"\n\n")[0]
         return [line[7:].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
 
     def is_private(self, commit: str) -> bool:
-        """Whether `commit_tree` made this commit."""
+        """Return whether `commit_tree` made this commit."""
         return b"\ncommitter agentd <agentd@localhost> %d +0000\n" % PRIVATE_COMMIT_TIME in self.read(commit)
 
     def with_parents(self, commits: Iterable[str]) -> list[str]:

@@ -97,7 +97,7 @@ class Git:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
 
     def add_all(self, *flags: str, ok: tuple[int, ...] = (0,)) -> None:
-        """git gives up if a file goes after it was listed, as under a build or a `git stash`, so this tries again."""
+        """Stage every file, and try again if one vanishes after git listed it, as under a build or a `git stash`."""
         command = ("-c", "core.safecrlf=false", "add", "--all", *flags)
         deadline = time.monotonic() + _ADD_SECONDS
         for pause in _ADD_PAUSES:
@@ -146,7 +146,7 @@ class Git:
                 process.kill()
 
     def first_bytes(self, limit: int, *args: str, ok: tuple[int, ...] = (0,)) -> tuple[bytes, bool]:
-        """At most `limit` bytes of a command's output, and whether that was all of it."""
+        """Return at most `limit` bytes of a command's output, and whether that was all of it."""
         with self._process(*args) as process, ThreadPoolExecutor(1) as thread:
             assert process.stdout is not None and process.stderr is not None
             errors = thread.submit(process.stderr.read)  # git stalls once its warnings fill the pipe.

@@ -20,7 +20,7 @@ _HINT = "Cite a file of the repository as PATH, PATH:LINE or PATH:LINE-LINE."
 
 
 def citation(written: str) -> Citation:
-    """From PATH[:LINE[-LINE]], with nothing recorded yet."""
+    """Parse PATH[:LINE[-LINE]] into a citation that records no code yet."""
     match = _PLACE.fullmatch(written.strip())
     assert match
     path = posixpath.normpath(match[1])
@@ -54,7 +54,7 @@ def recorded(cited: Citation, data: bytes | None) -> Citation:
 
 
 def checked(notes: Sequence[Note], read: Read) -> list[Note]:
-    """The notes with each citation on the lines that its code has now, or flagged."""
+    """Return the notes with each citation moved to the lines that its code has now, or else flagged as stale."""
 
     @cache
     def lines(path: str) -> list[str] | None:
@@ -62,8 +62,8 @@ def checked(notes: Sequence[Note], read: Read) -> list[Note]:
         return None if data is None else _lines(path, data)
 
     def check(note: Note) -> Note:
-        cites = [_followed(each, lines(each.path)) for each in note.cites]
-        return note.model_copy(update={"cites": cites, "stale": any(each.stale for each in cites)})
+        cites = [_followed(cited, lines(cited.path)) for cited in note.cites]
+        return note.model_copy(update={"cites": cites, "stale": any(cited.stale for cited in cites)})
 
     return list(map(check, notes))
 
@@ -79,18 +79,18 @@ def _followed(cited: Citation, lines: list[str] | None) -> Citation:
             return cited
     # With fewer copies than before, the one that changed may well be ours.
     elif len(starts := _starts(lines, last - first + 1, cited.seen)) >= max(cited.copies, 1):
-        start = min(starts, key=lambda each: abs(each - first))
+        start = min(starts, key=lambda candidate: abs(candidate - first))
         return cited.model_copy(update={"line": start, "end_line": start + last - first})
     return cited.model_copy(update={"stale": "changed"})
 
 
 def _lines(path: str, data: bytes) -> list[str]:
-    """Masked, since a digest gets committed, and a short password could be guessed from it."""
+    """Return a file's lines, masked, since their digest gets committed and could give a short password away."""
     return [line.strip() for line in Source(path, data).lines]
 
 
 def _seen(code: Sequence[str]) -> str:
-    """It starts with a digest of the first line alone, so that a search need not digest every range of a file."""
+    """Digest cited code. The first line's own digest leads, so that a search need not digest every range of a file."""
     return _digest(code[:1])[:4] + _digest(code)[:8]
 
 

@@ -13,7 +13,7 @@ from agentd.memory.notes import FOLDER, MAX_NOTE_BYTES, MAX_NOTES
 
 
 def files_in(folder: Path, problems: list[str]) -> dict[str, bytes]:
-    """By name. No link is followed: a clone could bring one that leads to any file of the user's."""
+    """Read a folder's notes, by name. No link is followed, as a clone could bring one to any file of the user's."""
     files: dict[str, bytes] = {}
     for path in _walk(folder):
         if path.is_symlink():

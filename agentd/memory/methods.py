@@ -18,7 +18,7 @@ from agentd.terminal import one_line
 async def listed(client: ClientSession, _: Nothing) -> Answer[list[Note]]:
     memory, problems = memory_of(client), list[str]()
     notes = await asyncio.to_thread(lambda: checked(memory.listed(problems), memory.read))
-    rows = [(each.id, each.kind, _standing(each), _places(each), each.title) for each in notes]
+    rows = [(note.id, note.kind, _standing(note), _places(note), note.title) for note in notes]
     text = client.style.table(("ID", "KIND", "STATE", "CITES", "TITLE"), rows) if rows else "No notes."
     if waiting := await asyncio.to_thread(memory.inbox):
         text += f"\nWaiting in `agentd memory inbox`: {len(waiting)}."
@@ -50,26 +50,26 @@ async def add(client: ClientSession, request: AddNoteRequest) -> Answer[Note]:
 async def accept(client: ClientSession, request: NotesRequest) -> Answer[list[Note]]:
     memory = memory_of(client)
     notes = await asyncio.to_thread(lambda: checked([*map(memory.accept, _chosen(client, request))], memory.read))
-    rows = [one_line(f"Accepted {each.id}: {FOLDER}/{each.name}{' (stale)' * each.stale}") for each in notes]
+    rows = [one_line(f"Accepted {note.id}: {FOLDER}/{note.name}{' (stale)' * note.stale}") for note in notes]
     return _answer(notes, "\n".join(rows) or "The inbox is empty.")
 
 
 async def forget(client: ClientSession, request: NotesRequest) -> Answer[list[Note]]:
     notes = await asyncio.to_thread(_chosen, client, request)
-    for each in notes:
-        await asyncio.to_thread(memory_of(client).forget, each)
-    text = "\n".join(one_line(f"Forgot {each.id}: {each.title}") for each in notes) or "The inbox is empty."
-    return _answer([each.model_copy(update={"state": "forgotten"}) for each in notes], text)
+    for note in notes:
+        await asyncio.to_thread(memory_of(client).forget, note)
+    text = "\n".join(one_line(f"Forgot {note.id}: {note.title}") for note in notes) or "The inbox is empty."
+    return _answer([note.model_copy(update={"state": "forgotten"}) for note in notes], text)
 
 
 def _chosen(client: ClientSession, request: NotesRequest) -> list[Note]:
-    """All are found before any is changed."""
+    """Return the notes that a request names. All are looked up first, so that one wrong id changes nothing."""
     if bool(request.ids) == request.all:
         raise UsageError("give either ids or --all", "`agentd memory inbox` shows what waits.")
     waiting = memory_of(client).inbox()
     if request.all:
         return waiting
-    known = {each.id: each for each in (*memory_of(client).listed(), *waiting)}
+    known = {note.id: note for note in (*memory_of(client).listed(), *waiting)}
     hint = "`agentd memory list` and `inbox` show them."
     ids = dict.fromkeys(sole_match("note", prefix, known, hint) for prefix in request.ids)
     return [known[id] for id in ids]
@@ -95,4 +95,4 @@ def _in_full(notes: Sequence[Note], style: Style) -> str:
         cites = [style.colored("yellow", row) if note.stale else style.dim(row) for row in cites]
         return [lead, *title, *style.paragraph(note.text, "  "), *cites]
 
-    return "\n\n".join("\n".join(rows(each)) for each in notes)
+    return "\n\n".join("\n".join(rows(note)) for note in notes)

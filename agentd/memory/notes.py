@@ -21,13 +21,13 @@ MAX_NOTES = 1000
 MAX_NOTE_BYTES = 64 << 10
 MAX_CITES = 20
 _FORMAT = 1
-"""Also that of a note which names none, since people write them too."""
+"""A note that names no format has this one, since people write notes by hand too."""
 _TITLE_CHARS = 100
 _SHOWN_CHARS = 2000
 
 
 def id_of(name: str) -> str:
-    """From the file's name, so that it outlasts edits, and a hand-written note has one too."""
+    """Derive a note's id from its file's name, so that it outlasts edits and a hand-written note has one too."""
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:8]
 
 
@@ -78,14 +78,14 @@ def file_name(title: str, digest: str) -> str:
 
 
 def content(note: Note, others: dict[str, object] | None = None) -> bytes:
-    """`others` are fields that its author added."""
+    """Return the bytes of a note's file. `others` are fields that its author added."""
     import yaml
 
     cites = [
-        {"code": place(each), "seen": each.seen} | ({"copies": each.copies} if each.copies > 1 else {})
-        if each.seen
-        else place(each)
-        for each in note.cites
+        {"code": place(cited), "seen": cited.seen} | ({"copies": cited.copies} if cited.copies > 1 else {})
+        if cited.seen
+        else place(cited)
+        for cited in note.cites
     ]
     title = None if note.title == headline(note.text) else note.title
     fields = {"kind": note.kind, "title": title, "by": note.by, "finding": note.finding, "cites": cites}
@@ -97,7 +97,7 @@ def content(note: Note, others: dict[str, object] | None = None) -> bytes:
 
 def citing(note: Note) -> list[str]:
     flags = {None: "", "changed": " (stale: this code has changed)", "gone": " (stale: this code is gone)"}
-    return [one_line(f"Cites {place(each)}{flags[each.stale]}") for each in note.cites]
+    return [one_line(f"Cites {place(cited)}{flags[cited.stale]}") for cited in note.cites]
 
 
 def described(note: Note) -> str:

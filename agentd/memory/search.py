@@ -13,11 +13,11 @@ _MAX_WORDS = 50
 
 
 def ranked(notes: Sequence[Note], query: str) -> list[Note]:
-    """Those with any of the words, in any of its forms, the best first."""
+    """Return the notes that have any of the query's words, in any of its forms, with the best match first."""
     words = re.findall(r"\w+", query)[:_MAX_WORDS]
     if not words:
         return []
-    rows = [(each.title, " ".join([each.kind, *(c.path for c in each.cites)]), each.text) for each in notes]
+    rows = [(note.title, " ".join([note.kind, *(c.path for c in note.cites)]), note.text) for note in notes]
     with closing(sqlite3.connect(":memory:")) as index:
         index.execute("CREATE VIRTUAL TABLE notes USING fts5(title, labels, text, tokenize = 'porter unicode61')")
         index.executemany("INSERT INTO notes VALUES (?, ?, ?)", ([*map(_storable, row)] for row in rows))
@@ -29,5 +29,5 @@ def ranked(notes: Sequence[Note], query: str) -> list[Note]:
 
 
 def _storable(text: str) -> str:
-    """A path need not be UTF-8."""
+    """Return a text that SQLite can store. A path need not be UTF-8."""
     return text.encode(errors="replace").decode()

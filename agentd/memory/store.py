@@ -33,7 +33,7 @@ _changing = threading.RLock()
 
 
 class Memory:
-    """Any thread may call it. It reads the files each time, since people edit them."""
+    """A checkout's notes. It reads their files each time, since people edit them. Any thread may use it."""
 
     def __init__(self, root: Path | None, state_folder: Path, trust: TrustFile) -> None:
         self._root = root
@@ -42,44 +42,44 @@ class Memory:
         self._trust = trust
 
     def listed(self, problems: list[str] | None = None) -> list[Note]:
-        """The notes in the checkout. What cannot be read is added to `problems`."""
+        """Return the notes in the checkout. What cannot be read is added to `problems`."""
         problems = [] if problems is None else problems
         found, forgotten = _parsed(self._files(problems), problems), self._forgotten()
-        return [each.model_copy(update={"state": "forgotten"}) if each.id in forgotten else each for each in found]
+        return [note.model_copy(update={"state": "forgotten"}) if note.id in forgotten else note for note in found]
 
     def accepted(self, problems: list[str] | None = None) -> list[Note]:
-        return [each for each in self.listed(problems) if each.state == "accepted"]
+        return [note for note in self.listed(problems) if note.state == "accepted"]
 
     def inbox(self, problems: list[str] | None = None) -> list[Note]:
         problems = [] if problems is None else problems
         waiting = _parsed(folders.files_in(self._inbox, problems), problems)
-        return [each.model_copy(update={"state": "proposed"}) for each in waiting]
+        return [note.model_copy(update={"state": "proposed"}) for note in waiting]
 
     def search(self, query: str, limit: int = 10, problems: list[str] | None = None) -> list[Note]:
         return checked(ranked(self.accepted(problems), query)[:limit], self.read)
 
     def introduction(self) -> str:
-        """For an agent's system prompt."""
+        """Return what an agent's system prompt says about the notes."""
         count = len(self.accepted())
         lead = f"This repository's memory holds {counted(count, 'note')} on decisions, constraints and risks."
         return f"{lead} Search it with SearchMemory before you decide how to do something." if count else ""
 
     def read(self, path: str) -> bytes | None:
-        """A file of the checkout."""
+        """Read a file of the checkout, or return None."""
         with suppress(OSError):
             if self._root and path_inside(self._root, file := self._root / path):
                 return file.read_bytes() if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES else None
         return None
 
     def cite(self, written: str) -> Citation:
-        """PATH[:LINE[-LINE]], as the checkout has it now."""
+        """Make a citation of PATH[:LINE[-LINE]], with the code that the checkout has there now."""
         cited = citation(written.removeprefix(f"{self._root}/"))
         return recorded(cited, self.read(cited.path))
 
     def propose(
         self, kind: NoteKind, title: str, text: str, cites: Sequence[Citation], by: str, finding: str | None = None
     ) -> Note:
-        """The new note, or the one that says this already. Raises UsageError beyond a limit."""
+        """Put a note in the inbox, or return the one that says this already. Raise UsageError beyond a limit."""
         note = _drafted(kind, title, text, cites, by, finding)
         with _changing:
             waiting = self.inbox()
@@ -91,14 +91,14 @@ class Memory:
         return note.model_copy(update={"state": "proposed"})
 
     def add(self, kind: NoteKind, text: str, cites: Sequence[Citation]) -> Note:
-        """The user's own words, which need not wait."""
+        """Add a note in the user's own words, which need not wait in the inbox."""
         note = _drafted(kind, "", text, cites, None, None)
         with _changing:
             same = _same(note, self.listed())
             return self.accept(same) if same and same.kind == kind else self._keep(note.name, notes.content(note))
 
     def accept(self, note: Note) -> Note:
-        """From the inbox; or one in the checkout as it stands, recording the code of citations that lack it."""
+        """Accept a note from the inbox or the checkout, and record the code of the citations that lack it."""
         with _changing:
             if note.state == "proposed":
                 kept = self._keep(Path(note.name).name, notes.content(note))
@@ -106,9 +106,9 @@ class Memory:
                 return kept
             file = folders.notes_folder(self._root) / note.name
             data = file.read_bytes()
-            if not all(each.seen for each in note.cites):
+            if not all(cited.seen for cited in note.cites):
                 fields, body = front_matter.parse(data, note.name)
-                cites = [each if each.seen else recorded(each, self.read(each.path)) for each in note.cites]
+                cites = [cited if cited.seen else recorded(cited, self.read(cited.path)) for cited in note.cites]
                 data = notes.content(note.model_copy(update={"cites": cites, "text": body or note.text}), fields)
                 write(file, data)
             return self._vouch(note.name, data)
@@ -119,18 +119,18 @@ class Memory:
                 (self._inbox / note.name).unlink(missing_ok=True)
                 return
             # It may live on in the base of a change, or on another branch.
-            self._save_forgotten([*(each for each in self._forgotten() if each != note.id), note.id])
+            self._save_forgotten([*(other for other in self._forgotten() if other != note.id), note.id])
             (folders.notes_folder(self._root) / note.name).unlink(missing_ok=True)
 
     def withdraw(self, finding: str) -> list[Note]:
         """Take what a dismissal proposed out of the inbox."""
-        withdrawn = [each for each in self.inbox() if each.finding == finding]
-        for each in withdrawn:
-            self.forget(each)
+        withdrawn = [note for note in self.inbox() if note.finding == finding]
+        for note in withdrawn:
+            self.forget(note)
         return withdrawn
 
     def for_review(self, repository: Repository, base: str | None, head: str) -> tuple[list[Note], list[str]]:
-        """The notes of the base and those that the user has vouched for, with remarks on what was left out."""
+        """Return the notes of the base and those that the user has vouched for, with remarks on what was left out."""
         before = folders.committed(repository, base) if base else {}
         after = folders.committed(repository, head)
         here = self._files([])
@@ -142,8 +142,8 @@ class Memory:
             if data != files.get(name) and _claim(name, data).digest in trusted:
                 files[name] = data
         problems: list[str] = []
-        followed = [each for each in _parsed(files, problems) if each.id not in forgotten]
-        remarks = [f"Ignored: {each}" for each in problems[:3]]
+        followed = [note for note in _parsed(files, problems) if note.id not in forgotten]
+        remarks = [f"Ignored: {problem}" for problem in problems[:3]]
         if brought := [name for name, data in after.items() if data not in (before.get(name), files.get(name))]:
             remarks.append(
                 f"This change adds or alters {counted(len(brought), 'note')} in {FOLDER}. "
@@ -172,7 +172,7 @@ class Memory:
         if (claim := _claim(name, data)).digest not in self._trust.digests():
             self._trust.add([claim])
         if note.id in (forgotten := self._forgotten()):
-            self._save_forgotten([each for each in forgotten if each != note.id])
+            self._save_forgotten([other for other in forgotten if other != note.id])
         return note
 
     def _forgotten(self) -> list[str]:
@@ -198,7 +198,7 @@ def _parsed(files: Mapping[str, bytes], problems: list[str]) -> list[Note]:
 def _drafted(
     kind: NoteKind, title: str, text: str, cites: Sequence[Citation], by: str | None, finding: str | None
 ) -> Note:
-    """As it will be read back from its file."""
+    """Make a note, as it will be read back from its file."""
     if not text.strip():
         raise UsageError("the note has no text", "Say what should be remembered.")
     if len(text) > MAX_TEXT_CHARS or len(cites) > MAX_CITES:
@@ -210,17 +210,17 @@ def _drafted(
 
 
 def _gist(note: Note) -> str:
-    said = [note.text.casefold().rstrip(".").split(), sorted({(each.path, each.seen or "") for each in note.cites})]
+    said = [note.text.casefold().rstrip(".").split(), sorted({(cited.path, cited.seen or "") for cited in note.cites})]
     return hashlib.sha256(json.dumps(said).encode()).hexdigest()
 
 
 def _same(note: Note, others: Sequence[Note]) -> Note | None:
     gist = _gist(note)
-    return next((each for each in others if _gist(each) == gist), None)
+    return next((other for other in others if _gist(other) == gist), None)
 
 
 def _claim(name: str, data: bytes) -> Claim:
-    """git may change the line ends between a commit and a checkout."""
+    """Make the claim to trust for a note. Line ends do not count, as git may change them in a checkout."""
     return Claim(FOLDER, "memory", [name, hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()])
 
 

@@ -28,7 +28,7 @@ class ItemResult(Data):
     status: Literal["complete", "incomplete"]
     result: JsonValue = None
     error: str | None = None
-    """None in an incomplete one means that the run ended first."""
+    """Why the item failed. An incomplete item without one had not finished when the run ended."""
     proposal: str | None = None
     usage: Usage = Usage()
 
@@ -39,8 +39,8 @@ class Tally(Data):
     type: Literal["tally"] = "tally"
     total: int
     complete: int = 0
-    """With those of the runs that this one resumes."""
+    """The items that are complete, with those of the runs that this one resumes."""
     failed: int = 0
     proposals: int = 0
     cost_usd: float = 0.0
-    """Of this run."""
+    """What this run has cost, without the runs that it resumes."""

@@ -33,7 +33,7 @@ class Note(Data):
     cites: list[Citation] = []
     by: str | None = None
     finding: str | None = None
-    """The finding whose dismissal it came of."""
+    """The finding whose dismissal proposed it."""
     stale: bool = False
 
 

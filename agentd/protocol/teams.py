@@ -18,7 +18,7 @@ TaskStatus = Literal["pending", "in_progress", "completed"]
 
 
 class _Filed(Data):
-    """Keys that another program has added are kept."""
+    """A record in a team's files. Keys that another program has added are kept."""
 
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, extra="allow", defer_build=True
@@ -47,9 +47,9 @@ class Roster(_Filed):
     kind: Literal["team", "review"] = "team"
     goal: str = ""
     job: str | None = None
-    """The latest that ran it."""
+    """The latest job that ran the team."""
     conversation: str | None = None
-    """The lead's."""
+    """The id of the lead's conversation."""
     created: float = 0
     members: list[Member] = []
 

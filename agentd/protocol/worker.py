@@ -48,12 +48,12 @@ class WorkerItem(Data):
 
 
 class Pulse(Data):
-    """How an attempt stands."""
+    """The progress of an attempt, as its heartbeat reports it."""
 
     usage: Usage = Usage()
     rate_limits: int = 0
     pause_seconds: float = 0
-    """What the latest of them asked for."""
+    """How long the server asked to wait, in its latest rate limit."""
 
 
 class FilePatch(Data):
@@ -68,7 +68,7 @@ class FilePatch(Data):
 class Patch(Data):
     proposal: Proposal
     tree: str
-    """What the files must come to."""
+    """The id of the tree that applying the files must give."""
     files: list[FilePatch]
 
 

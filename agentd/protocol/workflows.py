@@ -17,7 +17,7 @@ class WorkflowRunRequest(WorkflowRequest):
 
 
 class WorkflowResumeRequest(WorkflowRequest):
-    """What it leaves out stays as it was, but for `max_cost` and `mcp_config`."""
+    """A request to go on with a run. What it leaves out stays as it was, except `max_cost` and `mcp_config`."""
 
     id: str = ""
-    """Of a run or one of its jobs. By default the latest run that is not complete."""
+    """The id of a run or of one of its jobs. By default it is the latest run that is not complete."""

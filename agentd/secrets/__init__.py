@@ -89,7 +89,7 @@ def _masked(value: str, kind: str) -> str:
 
 
 def _lowered(text: str) -> bytes:
-    """One byte for each character keeps the offsets, which `str.lower` does not."""
+    """Lower the text's case with one byte for each character, which keeps the offsets, as `str.lower` does not."""
     return text.encode("ascii", "replace").lower()
 
 

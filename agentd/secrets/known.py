@@ -23,7 +23,7 @@ _WORD_CHARACTER = re.compile(r"\w")
 
 
 class KnownSecrets:
-    """It only grows, so one thread can search while another adds."""
+    """The secret values that are known. The set only grows, so one thread can search while another adds."""
 
     def __init__(self) -> None:
         self._values: set[str] = set()
@@ -93,7 +93,7 @@ def _piece_at(text: str, at: int, value: str, offset: int) -> tuple[int, int] | 
 
 
 def _in_base64(value: str) -> Iterator[str]:
-    """What a value becomes inside base64 depends on where it starts, so there are three forms."""
+    """Yield the three forms that a value can take inside base64, depending on where it starts."""
     data = value.encode(errors="replace")
     if len(data) <= _MAX_ENCODED_CHARS:
         for skipped in range(3):

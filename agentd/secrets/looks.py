@@ -46,12 +46,12 @@ def is_stand_in(value: str) -> bool:
 
 
 def is_hex(value: str) -> bool:
-    """Hashes and ids look like this as often as secrets do."""
+    """Tell whether a value is hexadecimal, as hashes and ids are as often as secrets."""
     return bool(_HEX.fullmatch(value))
 
 
 def looks_random(value: str) -> bool:
-    """Generated values switch often between cases, digits and symbols, and are not made of words.
+    """Tell whether a value looks generated: it switches often between cases, digits and symbols, and has no words.
 
     Entropy cannot tell: at these lengths an identifier has as many different characters as a key.
     """

@@ -17,7 +17,7 @@ class Secret:
 
 
 def label(value: str) -> str:
-    """The label is a short hash, so that a changed value still shows as changed."""
+    """Return what is shown in place of a secret. It holds a short hash, so that a changed value shows as changed."""
     return f"{MASK_PREFIX}{sha256(value.encode(errors='replace')).hexdigest()[:4]}]"
 
 

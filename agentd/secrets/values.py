@@ -129,7 +129,7 @@ def _names(text: str, lowered: bytes) -> Iterator[tuple[int, int, _Name]]:
 
 
 def _is_part_of_base64(text: str, start: int, end: int) -> bool:
-    """Between its slashes and plus signs, encoded data spells short names such as `pw3` by chance."""
+    """Tell whether a name lies inside base64, which spells short names such as `pw3` by chance."""
     is_word = end - start > 3 and text[start:end].isalpha() and text[start + 1 : end].islower()
     return not is_word and bool(_BASE64.search(text, max(start - 39, 0), end + 39))
 
@@ -227,7 +227,7 @@ def _generated_values(text: str, first: int, last: int, name_start: int) -> Iter
 
 
 def _passwords_after_users(text: str) -> Iterator[Secret]:
-    """Addresses and command lines give a password its place, and no name."""
+    """Yield the passwords in addresses and command lines, which have a fixed place there and no name."""
     for url in _URL_USER.finditer(text):
         user, password = url.groups()
         if user != password and not is_stand_in(password) and (user is not None or looks_random(password)):

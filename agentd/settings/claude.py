@@ -21,7 +21,7 @@ _Place = tuple[str | int, ...]
 
 
 def personal_files(env: Mapping[str, str]) -> list[Path]:
-    """Where Claude Code has the settings of this user, and those that their organisation manages."""
+    """Return the files in which Claude Code keeps this user's settings, and those that an organisation manages."""
     folder = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))
     managed = [_MANAGED_FOLDER / "managed-settings.json", *sorted(_MANAGED_FOLDER.glob("managed-settings.d/*.json"))]
     return [folder / "settings.json", folder / "settings.local.json", *managed]
@@ -29,7 +29,7 @@ def personal_files(env: Mapping[str, str]) -> list[Path]:
 
 @lru_cache(maxsize=32)
 def parse_restrictions(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]:
-    """What one of the personal files forbids. What it allows or runs was meant for another program."""
+    """Return what a personal file forbids. What it allows or runs was meant for another program."""
     written = load(data, name)
     values: Values = {key: written[key] for key in ("permissions", "disableAllHooks") if key in written}
     if isinstance(permissions := values.get("permissions"), dict):
@@ -39,7 +39,7 @@ def parse_restrictions(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]
 
 @lru_cache(maxsize=32)
 def parse_claude(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]:
-    """Only a file that does not parse is an error, since its deny rules would be lost. The result is shared."""
+    """Return the usable settings, which are cached, with remarks. A file that does not parse is an error."""
     written = load(data, name)
     values = {key: value for key, value in written.items() if key in _READ}
     others = ", ".join(key for key in written if key not in (*_READ, "$schema"))
@@ -49,19 +49,19 @@ def parse_claude(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]:
 
 
 def valid_part(values: Values, name: str) -> tuple[Values, tuple[str, ...]]:
-    """The settings without what is wrong in them, and a remark on each part that was left out."""
+    """Return the settings without what is wrong in them, and a remark on each part that was left out."""
     remarks: list[str] = []
     while True:  # Leaving one thing out can bring the next fault to light.
         try:
             Settings.model_validate(values)
             return values, tuple(remarks)
         except ValidationError as error:
-            remarks += [f"{name}: left out: {problem(each)}" for each in error.errors()]
-            values = _without(values, {_spoiled(each) for each in error.errors()}, ())
+            remarks += [f"{name}: left out: {problem(fault)}" for fault in error.errors()]
+            values = _without(values, {_spoiled(fault) for fault in error.errors()}, ())
 
 
 def _spoiled(error: ErrorDetails) -> _Place:
-    """The smallest part that can go without changing what the rest means: a key, a rule, a handler or a group."""
+    """Return the smallest part that can go without changing the rest: a key, a rule, a handler or a group."""
     place = location(error)
     if error["type"] == "extra_forbidden":
         return place
@@ -72,5 +72,5 @@ def _without(value: Any, spoiled: set[_Place], here: _Place) -> Any:
     if not any(place[: len(here)] == here for place in spoiled):
         return value
     pairs = value.items() if isinstance(value, dict) else enumerate(value)
-    kept = {key: _without(each, spoiled, (*here, key)) for key, each in pairs if (*here, key) not in spoiled}
+    kept = {key: _without(item, spoiled, (*here, key)) for key, item in pairs if (*here, key) not in spoiled}
     return kept if isinstance(value, dict) else list(kept.values())

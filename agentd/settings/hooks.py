@@ -85,7 +85,7 @@ Handler = CommandHandler | HttpHandler | PromptHandler | AgentHandler
 
 
 def exact_names(matcher: str) -> list[str]:
-    """The names that a matcher lists: none if it is a regular expression."""
+    """Return the names that a matcher lists, or none if it is a regular expression."""
     return re.findall(r"[\w-]+", matcher) if re.fullmatch(r"[\w\s,|-]+", matcher) else []
 
 

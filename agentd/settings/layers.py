@@ -24,7 +24,7 @@ LOCAL_FILE = ".agentd/settings.local.json"
 LOCAL_FILES = (".claude/settings.local.json", LOCAL_FILE)
 REPOSITORY_FILES = (".claude/settings.json", PROJECT_FILE, *LOCAL_FILES)
 ANYTHING = ("",)
-"""As `Layer.may_weaken_review`, every key."""
+"""As a value of `Layer.may_weaken_review`, this stands for every key."""
 
 _DEFAULTS = dict(flatten(Settings().model_dump(by_alias=True)))
 _ADDING_UP = ("permissions.", "hooks.", "sandbox.")
@@ -40,7 +40,7 @@ class Layer:
     """The beginnings of the keys with which a repository's file needs no trust to weaken a review."""
 
     def without(self, other: Layer) -> Layer:
-        """The values and the rules that this layer has and the other does not."""
+        """Return the values and the rules that this layer has and the other does not."""
         others, own = dict(flatten(other.values)), {}
         for key, value in flatten(self.values):
             if _adds_up(key, value):
@@ -59,7 +59,7 @@ class Merged:
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        """What was left out, or can have no effect."""
+        """These sentences say what was left out of the settings, or can have no effect."""
         remarks = ["disableAllHooks is set, so no lifecycle hook runs"] if self.settings.disable_all_hooks else []
         for layer in self.layers:
             remarks += layer.remarks
@@ -71,12 +71,12 @@ class Merged:
 
     @property
     def untrusted_keys(self) -> str:
-        """For a message; empty if there are none."""
+        """The keys that await trust, joined for a message. It is empty if there are none."""
         return ", ".join(dict.fromkeys(claim.key for claim in self.untrusted))
 
 
 def read_layers(env: Mapping[str, str], root: Path | None, rule_files: Sequence[Path] = ()) -> list[Layer]:
-    """The user's files, and then those of the checkout at `root`. Of `rule_files`, only deny and ask rules count."""
+    """Read the user's files, and then the checkout's at `root`. Of `rule_files`, only deny and ask rules count."""
     layers = []
     for path in (*personal_files(env), *rule_files):
         if data := read_bytes(path):
@@ -92,7 +92,7 @@ def read_layers(env: Mapping[str, str], root: Path | None, rule_files: Sequence[
 
 
 def repository_layer(name: str, data: bytes, shown_as: str) -> Layer:
-    """`name` is one of REPOSITORY_FILES."""
+    """Parse one of a repository's settings files. `name` is one of REPOSITORY_FILES."""
     if not data:
         return Layer(name, {}, True)
     if name.startswith(".claude/"):
@@ -103,7 +103,7 @@ def repository_layer(name: str, data: bytes, shown_as: str) -> Layer:
 
 @lru_cache(maxsize=32)
 def committed_layer(name: str, data: bytes) -> Layer:
-    """As much of a file as is valid, since nobody can mend an old commit."""
+    """Parse as much of a committed file as is valid, since nobody can mend an old commit."""
     try:
         values, remarks = (
             parse_claude(data, name) if name.startswith(".claude/") else valid_part(load(data, name), name)
@@ -115,7 +115,7 @@ def committed_layer(name: str, data: bytes) -> Layer:
 
 @lru_cache(maxsize=32)
 def _parse_own(data: bytes, name: str) -> Values:
-    """One of agentd's own files. A rule that does nothing there would leave the user believing that it protects."""
+    """Parse one of agentd's own files, and refuse a rule that does nothing: the user would believe in it."""
     values = parse(data, name)
     if faults := "; ".join(islice(unmatchable_rules(values), 5)):
         raise UsageError(f"{name}: {mask(faults)}", "Correct the rule, or remove it.")
@@ -127,7 +127,7 @@ def agent_flags(request: AgentRequest) -> dict[str, Any]:
 
 
 def flag_layer(flags: dict[str, Any]) -> Layer:
-    """`flags` maps dotted keys to values, None where the flag was not given."""
+    """Make the layer of the command line. `flags` maps dotted keys to values, or to None for a flag not given."""
     values = _nest({key: value for key, value in flags.items() if value is not None})
     validate(values, "the command line")
     return Layer("the command line", values)
@@ -172,7 +172,7 @@ def _adds_up(key: str, value: Any) -> bool:
 
 
 def _no_weaker(key: str, asked: Any, current: Any, granted: Callable[[str, Any], bool]) -> Any:
-    """As much of what a repository `asked` for as leaves a review no weaker, or has the user's trust."""
+    """Return as much of what a repository `asked` for as leaves a review no weaker, or has the user's trust."""
     claimed = key if key.startswith("review.") else key + IN_REVIEWS
     if key == "review.ignore":  # It is taken or left whole: to drop or move a `!pattern` also hides files.
         return asked if not set(asked) <= set(current) and granted(claimed, asked) else current
@@ -182,7 +182,7 @@ def _no_weaker(key: str, asked: Any, current: Any, granted: Callable[[str, Any],
 
 
 def _permitted(key: str, asked: Any, current: Any, chosen: Values, granted: Callable[[str, Any], bool]) -> Any:
-    """As much as a repository may have of what it `asked` for. `chosen` is what the user's own file sets."""
+    """Return as much as a repository may have of what it `asked` for. `chosen` is what the user's own file sets."""
     guarded = needs_trust(key, asked, current) or (key in chosen and weakens(key, asked, chosen[key]))
     if not isinstance(asked, list):
         return current if guarded and not granted(key, asked) else asked

@@ -42,14 +42,14 @@ def read_bytes(path: Path) -> bytes:
 
 @lru_cache(maxsize=32)
 def parse(data: bytes, name: str) -> Values:
-    """The result is shared: do not change it."""
+    """Parse and validate a settings file. The result is cached, so the caller must not change it."""
     values = load(data, name)
     validate(values, name)
     return values
 
 
 def load(data: bytes, name: str) -> Values:
-    """The object that the file holds, whatever its keys."""
+    """Return the object that the file holds, whatever its keys."""
     if len(data) > MAX_SETTINGS_BYTES:
         raise UsageError(f"{name} is over {MAX_SETTINGS_BYTES >> 10} KiB", "Is it really a settings file?")
     try:
@@ -91,7 +91,7 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> Values:
 
 
 def location(error: ErrorDetails) -> tuple[str | int, ...]:
-    """Where it is in the file. pydantic adds a step for a handler's type, and one for a bad key."""
+    """Return an error's place in the file, without the steps that pydantic adds for a handler's type or a bad key."""
     place = error["loc"]
     return place[:2] if place[-1:] == ("[key]",) and error["type"] == "literal_error" else place[:5] + place[6:]
 
@@ -123,18 +123,18 @@ def problem(error: ErrorDetails) -> str:
 
 
 def nearest(name: str, names: Iterable[str], cutoff: float = 0) -> str:
-    choices = {each.lower(): each for each in names}
-    return next((choices[each] for each in get_close_matches(name.lower(), choices, n=1, cutoff=cutoff)), "")
+    choices = {choice.lower(): choice for choice in names}
+    return next((choices[match] for match in get_close_matches(name.lower(), choices, n=1, cutoff=cutoff)), "")
 
 
 def _nearest_key(key: str) -> str:
     keys = [*_keys(Settings, ""), *(f"hooks.{event}" for event in get_args(HookEvent))]
     section, _, name = key.rpartition(".")
     # A key that is spelt right may be in the wrong section.
-    if misplaced := [each for each in keys if each.rpartition(".")[2].lower() == name.lower()]:
+    if misplaced := [key for key in keys if key.rpartition(".")[2].lower() == name.lower()]:
         return misplaced[0]
-    siblings = {each.rpartition(".")[2]: each for each in keys if each.rpartition(".")[0] == section}
-    choices = siblings or {each.rpartition(".")[2]: each for each in keys}
+    siblings = {key.rpartition(".")[2]: key for key in keys if key.rpartition(".")[0] == section}
+    choices = siblings or {key.rpartition(".")[2]: key for key in keys}
     return choices[nearest(name, choices)]
 
 

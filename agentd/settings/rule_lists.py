@@ -6,7 +6,7 @@ _RULE = re.compile(r"[^,\s(]+(?:\(.*?\)(?=\s*,|\s+[A-Z]\w*(?:[(,\s]|$)|\s+mcp__|
 
 
 def split_rules(text: str) -> list[str]:
-    """Commas or spaces part them, except inside a rule's brackets.
+    """Split a line into rules at commas and spaces, except inside a rule's brackets.
 
     A bracket that is not closed stays in the list, to be refused. Dropping it would turn `Bash(git diff` into `Bash`.
     """

@@ -24,7 +24,7 @@ _saving = threading.Lock()
 
 
 def save_allow_rules(root: Path, common_dir: Path, rules: Sequence[str], trust: TrustFile) -> None:
-    """Trusts these rules, and nothing else in the file."""
+    """Save the rules and trust them, without trusting anything else in the file."""
     rules = validate({"permissions": {"allow": list(rules)}}, "the rules to save").permissions.allow
     path = Path(os.path.realpath(root / LOCAL_FILE))
     if not path_inside(root, path) or path_inside(common_dir, path):
@@ -83,7 +83,7 @@ def _with_rule(text: bytes, rule: bytes, newline: bytes) -> bytes:
 
 
 def _top(text: bytes) -> Node | None:
-    """The file's object. Read as a JavaScript expression, it starts one byte later than in the file."""
+    """Return the file's top object. It is parsed in brackets, so its offsets are one byte later than the file's."""
     source = b"[" + text.replace(b"\r", b"\n") + b"\n]"
     array = Parser(Language(tree_sitter_javascript.language())).parse(source).root_node.children[0].children[0]
     return next((node for node in array.children if node.type == "object"), None)

@@ -157,5 +157,5 @@ class Settings(Section):
 def wanted_variables(settings: Settings) -> list[str]:
     """The names of the environment variables that the sandbox and the HTTP hooks ask for."""
     handlers = [handler for groups in settings.hooks.values() for group in groups for handler in group.hooks]
-    in_headers = [name for each in handlers if isinstance(each, HttpHandler) for name in each.allowed_env_vars]
+    in_headers = [name for handler in handlers if isinstance(handler, HttpHandler) for name in handler.allowed_env_vars]
     return list(dict.fromkeys([*settings.sandbox.env, *in_headers]))

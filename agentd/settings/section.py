@@ -27,7 +27,7 @@ class Section(BaseModel):
 
 
 def whole(number: object) -> object:
-    """JSON has one kind of number, and its schemas take 40.0 for an integer."""
+    """Take 40.0 for 40, as JSON schemas do, since JSON has only one kind of number."""
     return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
@@ -53,7 +53,7 @@ def _model_name(name: str) -> str:
 
 
 def split_rule(rule: str) -> tuple[str, str | None]:
-    """A rule's tool as agentd spells it, and what its brackets hold without the spaces around that."""
+    """Return a rule's tool as agentd spells it, and what its brackets hold without the spaces around that."""
     tool, opened, rest = rule.strip().partition("(")
     padded = rest.removesuffix(")").lstrip()
     spec = padded.rstrip()

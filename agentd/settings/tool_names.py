@@ -19,12 +19,12 @@ class ShortenedName(str):
 
 
 def names_of(tool: str) -> tuple[str, ...]:
-    """Every name by which a rule or a matcher may mean this tool."""
+    """Return every name by which a rule or a matcher may mean this tool."""
     return (tool, *tool.full_names) if isinstance(tool, ShortenedName) else (tool,)
 
 
 def usual_spelling(tool: str) -> str:
-    """The name that agentd has for the tool, or the pattern of tools, that the user wrote."""
+    """Return the name that agentd has for the tool, or the pattern of tools, that the user wrote."""
     if not tool.lower().startswith(MCP_PREFIX):
         return _BY_LOWER_CASE.get(tool.lower(), tool)
     server, separator, rest = tool[len(MCP_PREFIX) :].partition("__")
@@ -32,5 +32,5 @@ def usual_spelling(tool: str) -> str:
 
 
 def server_name(written: str) -> str:
-    """With `__` in it, or `_` at its end, one server's tools would fit the rules for another."""
+    """Return a server's name without `__` or a final `_`, with which its tools would fit another server's rules."""
     return re.sub(r"[^A-Za-z0-9-]+", "_", written)[:40].strip("_") or "server"

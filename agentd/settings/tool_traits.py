@@ -43,7 +43,7 @@ class ToolTraits:
 
     @property
     def judged_field(self) -> str | None:
-        """If a tool has one, judging its calls takes a worktree."""
+        """The input field that rules judge, if the tool has one. Judging such a call needs a worktree."""
         return self.path_field or self.command_field
 
 
@@ -95,7 +95,7 @@ BUILT_IN_TOOLS = {
 
 
 def traits_of(tool: str) -> ToolTraits:
-    """Nothing is assumed of a tool that is not built in, such as an MCP server's."""
+    """Return a tool's traits. Nothing is assumed of a tool that is not built in, such as an MCP server's."""
     return BUILT_IN_TOOLS.get(tool, _UNKNOWN)
 
 

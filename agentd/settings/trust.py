@@ -67,7 +67,7 @@ class Claim:
 
 
 def needs_trust(key: str, value: Any, current: Any) -> bool:
-    """`current` is the value that it would replace."""
+    """Tell whether a repository needs trust to set a key. `current` is the value that it would replace."""
     section = key.partition(".")[0]
     if order := _AUTHORITY.get(key):
         return order.index(value) > order.index(current)
@@ -82,12 +82,12 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
 
 
 def weakens(key: str, value: Any, chosen: Any) -> bool:
-    """Whether it undoes what the user has `chosen`. Even the remote's default branch needs trust for that."""
+    """Tell whether a value undoes what the user has `chosen`. Even the default branch needs trust for that."""
     return key in _SCRUTINY and weakens_review(key, value, chosen)
 
 
 def weakens_review(key: str, value: Any, current: Any) -> bool:
-    """Whether a review could find or stop less with it than with the `current` value. A rule is judged alone."""
+    """Tell whether a review could find or stop less with `value` than with `current`. A rule is judged alone."""
     if value == current:
         return False
     if order := _SCRUTINY.get(key):
@@ -102,7 +102,7 @@ def weakens_review(key: str, value: Any, current: Any) -> bool:
 
 
 def hides_files(claim: Claim) -> bool:
-    """Whether it is a rule that keeps some files from a reviewer."""
+    """Tell whether a claim is a rule that keeps some files from a reviewer."""
     if claim.key.removesuffix(IN_REVIEWS) not in _RESTRICTIONS:
         return False
     tool, spec = split_rule(claim.value)
@@ -118,7 +118,7 @@ def flatten(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 class TrustFile:
-    """Its format, then a digest a line. It lies outside the repository, so no clone can bring it along."""
+    """The digests of the claims that the user trusts. The file is outside the repository, so no clone can bring it."""
 
     def __init__(self, state_folder: Path, common_dir: Path) -> None:
         self._path = state_folder / "trust" / hashlib.sha256(os.fsencode(common_dir)).hexdigest()[:32]
@@ -128,7 +128,7 @@ class TrustFile:
             lines = frozenset(self._path.read_text(errors="replace").split())
         except OSError:
             return frozenset()
-        if any(each.startswith("format=") for each in lines - {_FORMAT}):
+        if any(line.startswith("format=") for line in lines - {_FORMAT}):
             raise AgentdError(f"{self._path} was written by a newer agentd", "Upgrade agentd, or delete that file.")
         return lines - {_FORMAT}
 

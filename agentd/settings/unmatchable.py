@@ -28,14 +28,17 @@ _SEVERAL_COMMANDS = re.compile(r"""[^"'\\]*(&&|\||;)[^"'\\]*""")
 
 
 def unmatchable_rules(values: Values) -> Iterator[str]:
-    """A sentence for each such rule. `values` are valid settings."""
+    """Yield a sentence for each rule that can never match. `values` must be valid settings."""
     for kind, rule in _rules(values):
         if cause := _cause(kind, *split_rule(rule)):
             yield f'the {kind} rule "{rule}" can never match: {cause}'
 
 
 def missing_tools(values: Values) -> list[str]:
-    """The tools in rules and matchers that agentd lacks. A near miss comes with the name that was probably meant."""
+    """Return the tools in rules and matchers that agentd lacks.
+
+    A near miss comes with the name that was probably meant.
+    """
     names = [split_rule(rule)[0] for _, rule in _rules(values)]
     names += [usual_spelling(name) for group in _groups(values) for name in exact_names(group.get("matcher") or "")]
     return [_with_suggestion(name) for name in dict.fromkeys(names) if not _may_exist(name)]
@@ -46,7 +49,7 @@ def _groups(values: Values) -> list[Values]:
 
 
 def _rules(values: Values) -> Iterator[tuple[str, str]]:
-    """Each rule, after the key that holds it."""
+    """Yield each rule with the key that holds it."""
     for kind in ("allow", "ask", "deny"):
         yield from ((kind, rule) for rule in values.get("permissions", {}).get(kind, ()))
     for group in _groups(values):
@@ -69,7 +72,7 @@ def _cause(kind: str, tool: str, spec: str | None) -> str | None:
 
 
 def _may_exist(tool: str) -> bool:
-    """Which tools an MCP server has is not known until it runs."""
+    """Tell whether a tool may exist. Which tools an MCP server has is not known until it runs."""
     start, wildcard, _ = tool.partition("*")
     if wildcard and (start.startswith(MCP_PREFIX) or MCP_PREFIX.startswith(start)):
         return True

@@ -117,7 +117,7 @@ def dump(record: Data) -> str:
 
 
 def load(kind: type[DataT], texts: Iterable[str]) -> Iterator[DataT]:
-    """The records that can be read: a crash may have torn one, or the disk damaged it."""
+    """Yield the records that can be read. A crash may have torn one, or the disk damaged it."""
     for text in texts:
         with suppress(ValueError, TypeError):
             yield kind.model_validate(json.loads(text))

@@ -16,12 +16,12 @@ _LANGUAGES = ("python", "go", "rust", "javascript", "typescript", "tsx")
 def outline_after(
     language: str, data: bytes, before: Sequence[CodeDefinition], hunks: Sequence[tuple[range, range]]
 ) -> tuple[CodeDefinition, ...] | None:
-    """`hunks` pairs old lines with the new lines in their place. None where only a whole parse can tell."""
+    """Return the new outline, or None if only a whole parse can tell. `hunks` pairs old lines with new ones."""
     if language not in _LANGUAGES or not before:
         return None
     lines = data.split(b"\n")
     old_ends = [old.stop for old, _ in hunks]
-    starts = list(accumulate((each.start for each in before), max))
+    starts = list(accumulate((definition.start for definition in before), max))
     shifts = [0, *accumulate(len(new) - len(old) for old, new in hunks)]
 
     def shift(line: int) -> int:
@@ -49,7 +49,7 @@ def outline_after(
                 return None
             found += inside
         inner = before[position : bisect_right(starts, top.end, position)]
-        found += inner if first == top.start else [_moved(each, first - top.start) for each in inner]
+        found += inner if first == top.start else [_moved(definition, first - top.start) for definition in inner]
         stretch_start, dirty = top.end + first - top.start + 1, False
     rest = _parsed(language, lines, stretch_start, len(lines))
     return None if rest is None else (*found, *rest)
@@ -61,8 +61,15 @@ def _parsed(language: str, lines: list[bytes], first: int, last: int) -> list[Co
     starts_indented = text.lstrip(b"\r\n")[:1] in (b" ", b"\t")
     if tree.root_node.has_error or starts_indented:
         return None
-    return [_moved(each, first - 1) for each in outline(language, tree)]
+    return [_moved(definition, first - 1) for definition in outline(language, tree)]
 
 
-def _moved(each: CodeDefinition, by: int) -> CodeDefinition:
-    return CodeDefinition(each.name, each.kind, each.line + by, each.start + by, each.end + by, each.parent)
+def _moved(definition: CodeDefinition, by: int) -> CodeDefinition:
+    return CodeDefinition(
+        definition.name,
+        definition.kind,
+        definition.line + by,
+        definition.start + by,
+        definition.end + by,
+        definition.parent,
+    )

@@ -35,7 +35,7 @@ def _rust_impl(node: Node) -> Iterator[Name]:
 
 
 def _fields(node: Node) -> Iterator[Name]:
-    """The several names of one declaration in Java, C# or PHP."""
+    """Yield the several names of one declaration in Java, C# or PHP."""
     for child in node.named_children:
         if child.type == "variable_declaration":
             yield from _fields(child)

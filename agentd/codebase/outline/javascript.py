@@ -13,7 +13,7 @@ _BINDINGS = "variable_declarator assignment_expression pair field_definition pub
 
 
 def _binding(node: Node) -> Iterator[Name]:
-    """A declarator, assignment, object key or class field: its value decides what it defines."""
+    """Yield what a declarator, an assignment, an object key or a class field defines, which its value decides."""
     target, value = field(node, "name", "left", "key", "property"), field(node, "value", "right")
     encloses = not value or value.type != "assignment_expression"
     while value and (value.type in _CASTS or value.type == "assignment_expression"):
@@ -33,7 +33,7 @@ def _binding(node: Node) -> Iterator[Name]:
 
 
 def _is_require(value: Node) -> bool:
-    """An import defines nothing, though `require` makes it look like a variable."""
+    """Tell whether a value is a `require` call, which looks like a variable's definition and is an import."""
     while inner := field(value, "object", "function"):
         value = inner
     return value.type == "identifier" and value.text == b"require"
@@ -54,7 +54,7 @@ def _member(target: Node, kind: str, encloses: bool) -> Iterator[Name]:
 
 
 def _expression(node: Node) -> Iterator[Name]:
-    """A function or class expression goes by its own name unless it is bound to another."""
+    """Yield the name of a function or class expression, unless it is bound to another."""
     if name := field(node, "name"):
         holder = node.parent
         while holder and holder.type in _CASTS:

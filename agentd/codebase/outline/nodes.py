@@ -15,7 +15,7 @@ class Name(NamedTuple):
 
 
 def text_of(node: Node | None) -> str:
-    """Unmasked."""
+    """Return a node's text, in which secrets are not masked."""
     return (node.text or b"").decode(errors="replace") if node else ""
 
 
@@ -24,7 +24,7 @@ def line_of(node: Node) -> int:
 
 
 def field(node: Node, *names: str) -> Node | None:
-    """The first of these fields that the node has."""
+    """Return the first of these fields that the node has."""
     for name in names:
         if child := node.child_by_field_name(name):
             return child
@@ -32,7 +32,7 @@ def field(node: Node, *names: str) -> Node | None:
 
 
 def base(node: Node) -> Node:
-    """`T` of `*T`, `&mut T`, `T<X>` and `a::T`."""
+    """Return the `T` of `*T`, `&mut T`, `T<X>` and `a::T`."""
     while inner := field(node, "name", "type") or (node.type == "pointer_type" and node.named_children[-1]):
         node = inner
     return node
@@ -53,7 +53,7 @@ def qualified(name: Node, kind: str, encloses: bool = True) -> Name:
 
 
 def variables(target: Node | None, forms: str = "identifier") -> Iterator[Name]:
-    """The names that an assignment's target binds, through any unpacking."""
+    """Yield the names that an assignment's target binds, through any unpacking."""
     stack = [target] if target else []
     while stack:
         node = stack.pop()

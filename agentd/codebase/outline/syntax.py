@@ -19,7 +19,7 @@ class Syntax(NamedTuple):
 def syntax(
     *, functions: str, types: str, variables: str = "", readers: dict[str, Reader], through: str, scopes: str = ""
 ) -> Syntax:
-    """Each string lists node types. The first three have a `name` field; `through` only holds others."""
+    """Build a syntax from lists of node types. The first three kinds have a `name`; `through` only holds others."""
     readers = {functions: _named("function"), types: _named("type"), variables: _named("variable")} | readers
     by_form = {form: reader for forms, reader in readers.items() for form in forms.split()}
     local = frozenset(scopes.split())
