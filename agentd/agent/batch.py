@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -41,15 +41,23 @@ class _Valid:
 
 
 async def run_calls(
-    calls: Sequence[ToolCall], tools: Sequence[AnyTool], at_once: int
+    calls: Sequence[ToolCall],
+    tools: Sequence[AnyTool],
+    at_once: int,
+    on_result: Callable[[ToolResult], None] = lambda _: None,
 ) -> AsyncGenerator[ToolCalled | ToolResult]:
-    """Results come in the order of the calls."""
+    """Results come in the order of the calls. `on_result` gets each as soon as it is there."""
     places = asyncio.Semaphore(at_once)
+
+    async def run(call: _Valid | ToolResult) -> ToolResult:
+        on_result(result := await _run(call, places))
+        return result
+
     for together, neighbours in groupby((_validate(call, tools) for call in calls), _concurrent):
         for batch in [list(neighbours)] if together else [[each] for each in neighbours]:
             for each in batch:
                 yield ToolCalled(call=each.call.id, tool=each.call.name, input=each.call.input)
-            tasks = [asyncio.create_task(_run(each, places)) for each in batch]
+            tasks = [asyncio.create_task(run(each)) for each in batch]
             try:
                 for task in tasks:
                     yield await task

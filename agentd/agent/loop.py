@@ -17,6 +17,11 @@ from agentd.protocol import Event, Outcome, Prompt, Retrying, Spent, Usage
 
 async def run(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
     """Yields what happens, and last of all an Outcome. To cancel it, cancel the task that iterates it."""
+
+    def keep(result: ToolResult) -> None:
+        conversation.hold(result)
+        agent.on_result(result)
+
     step: Reply | ModelError | Outcome | Prompt | None = None
     while not isinstance(step, Outcome):
         async with aclosing(ask(agent, conversation)) as asking:
@@ -34,7 +39,7 @@ async def run(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]
 
         if isinstance(step, Reply):
             results: list[ToolResult] = []
-            async with aclosing(run_calls(step.calls, agent.tools, agent.calls_at_once)) as calls:
+            async with aclosing(run_calls(step.calls, agent.tools, agent.calls_at_once, keep)) as calls:
                 async for each in calls:
                     if isinstance(each, ToolResult):
                         results.append(each)

@@ -55,6 +55,8 @@ class Agent:
     effort: str | None = None
     on_response: Callable[[], None] = lambda: None
     """Called when a response begins, from when others can read its prompt from the cache."""
+    on_result: Callable[[ToolResult], None] = lambda _: None
+    """Called as soon as a tool call has ended, even if earlier calls of the same reply have not."""
 
 
 @dataclass
@@ -72,6 +74,8 @@ class Lasting:
     """How many of its present messages are in them."""
     summarized_size: int = 0
     """Its size just after the last summary."""
+    held: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    """Results that wait for earlier calls of the same reply: the text and whether it is an error, by call id."""
 
 
 @dataclass
@@ -155,7 +159,12 @@ class Conversation:
             self.messages.append({"role": "assistant", "content": content})
             self.token_count.size += sum(map(size, content))
 
+    def hold(self, result: ToolResult) -> None:
+        """Keep a result until its turn comes, so that it is not lost if the job is stopped before then."""
+        self.lasting.held[result.call.id] = result.text, result.is_error
+
     def answer(self, result: ToolResult) -> None:
+        self.lasting.held.pop(result.call.id, None)
         block: Block = {"type": "tool_result", "tool_use_id": result.call.id, "content": result.text}
         self._add_for_user({**block, "is_error": True} if result.is_error else block)
 
@@ -179,7 +188,8 @@ class Conversation:
 
     def close_calls(self) -> None:
         for call in self._open_calls():
-            self.answer(ToolResult(call, "The job was stopped before this call ended.", is_error=True))
+            text, is_error = self.lasting.held.get(call.id, ("The job was stopped before this call ended.", True))
+            self.answer(ToolResult(call, text, is_error=is_error))
 
     def rewrite(self, messages: Iterable[Message]) -> None:
         """The one way to change the past. Thinking is bound to all that precedes it, so it goes for good."""

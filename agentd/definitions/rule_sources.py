@@ -11,6 +11,7 @@ from pathlib import Path
 
 from agentd.definitions.catalog import MAX_FILES, markdown_in
 from agentd.definitions.front_matter import decoded
+from agentd.encoding import decode
 from agentd.files import path_inside
 from agentd.git.diff import MAX_FILE_BYTES, SUBMODULE, SYMLINK
 from agentd.git.repository import Repository
@@ -48,7 +49,9 @@ class Sources:
             return _on_disk(real, self._checkout / real)
         elif mode not in ("", _FOLDER, SUBMODULE):
             info = self._repository.info(blob)
-            return _text(real, self._repository.read(blob) if info and info.size <= MAX_FILE_BYTES else None)
+            if info and info.size <= MAX_FILE_BYTES:
+                return _text(real, self._repository.read(blob))
+            return _text(real, self._repository.git.first_bytes(MAX_FILE_BYTES, "cat-file", "blob", blob)[0])
         return None
 
     def markdown_in(self, folder: str) -> list[str]:
@@ -99,12 +102,14 @@ def _on_disk(name: str, file: str | Path) -> tuple[str, str] | None:
     if not os.path.isfile(file):
         return None
     try:
-        return _text(name, Path(file).read_bytes() if os.path.getsize(file) <= MAX_FILE_BYTES else None)
+        with open(file, "rb") as opened:
+            return _text(name, opened.read(MAX_FILE_BYTES))
     except OSError as error:
         return name, f"[This file was left out: {error.strerror}.]"
 
 
-def _text(name: str, data: bytes | None) -> tuple[str, str] | None:
-    if data is None:
-        return name, f"[This file was left out: it is over {MAX_FILE_BYTES >> 20} MiB.]"
+def _text(name: str, data: bytes) -> tuple[str, str] | None:
+    """Of a huge file, `data` is only the start, which is still more than the rules have room for."""
+    if len(data) == MAX_FILE_BYTES:  # It may end in the middle of a character.
+        data = next((start for cut in range(4) if not decode(start := data[: len(data) - cut]).is_guess), data)
     return None if "\0" in (text := decoded(data, guess=True)) else (name, text)

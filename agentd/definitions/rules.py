@@ -134,7 +134,9 @@ class Rules:
             share, text = room // (len(texts) - done), texts[name]
             room -= min(share, len(text))
             if len(text) > share:
-                fitted[name] = f"{text[:share]}\n[Cut here: {len(text) - share:,} more characters did not fit.]"
+                fitted[name] = (
+                    f"{text[:share]}\n[Cut here: at least {len(text) - share:,} more characters did not fit.]"
+                )
                 self._sources.remarks.append(f"{name}: cut, since the rules are too long together")
         return fitted
 

@@ -80,7 +80,7 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
         if session and (idle := session.window.idle_delay(await session.agent(), session.conversation)):
             later = CompactRequest(id=context.job.id, model=request.model, max_cost=request.max_cost)
             conversations.summarize_when_idle(client, later, author.proposal, idle)
-        return author.failure or next((addition.failure for addition in additions if addition.failure), None)
+        return author.failure
 
     kind: str = "team" if team else request.kind
     title = request.instruction.strip()[:60]

@@ -7,13 +7,16 @@ decides for itself whether its job is complete.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from agentd.errors import exit_code_for
-from agentd.protocol import Outcome, Shortfall
+from agentd.protocol import Outcome, Shortfall, Usage
 from agentd.secrets import mask
 from agentd.style import Style
 from agentd.terminal import one_line
+
+if TYPE_CHECKING:
+    from agentd.protocol.results import JobResult
 
 _IN_REASON = 3
 _IN_TEXT = 20
@@ -37,7 +40,7 @@ class JobAccount:
         and `next_step` is a sentence for the user. `proposal` is the id of the proposal that this leaves unfinished.
         Pass `tell_model` unless the model learns of the shortfall anyway, as from a tool's result.
         """
-        shortfall = Shortfall(key=mask(key), text=mask(text), next_step=mask(next_step), proposal=proposal)
+        shortfall = Shortfall(key=key, text=mask(text), next_step=mask(next_step), proposal=proposal)
         if tell_model and shortfall != self._shortfalls.get(key):
             self._untold.append(key)
         self._shortfalls[key] = shortfall
@@ -55,6 +58,10 @@ class JobAccount:
         if self.stop is None or any(shortfall.text == mask(self.stop.text) for shortfall in recorded):
             return recorded
         return [Shortfall(key="job", text=mask(self.stop.text), next_step=mask(self.stop.hint)), *recorded]
+
+    def under(self, prefix: str) -> list[Shortfall]:
+        """Return the unresolved shortfalls whose keys start with a prefix."""
+        return [shortfall for key, shortfall in self._shortfalls.items() if key.startswith(prefix)]
 
     def merged(self, source: str, target: str) -> None:
         """Note that one proposal was merged into another, which now holds whatever was unfinished in it."""
@@ -77,6 +84,12 @@ class JobAccount:
         texts = [shortfall.text for shortfall in self.unresolved()]
         more = [f"and {len(texts) - _IN_REASON:,} more"] if len(texts) > _IN_REASON else []
         return "; ".join([*texts[:_IN_REASON], *more]) or None
+
+    def result(self, job: str | None, usage: Usage) -> JobResult:
+        """Return the fields that the JSON of every job begins with."""
+        from agentd.protocol.results import JobResult  # A git hook that starts the daemon does not wait for this.
+
+        return JobResult(job=job, status=self.status, reason=self.reason, shortfalls=self.unresolved(), usage=usage)
 
     def exit_code(self, *, blocked: bool = False) -> int:
         """`blocked` says that the job found something wrong, which outranks its being incomplete."""

@@ -39,6 +39,8 @@ _Key = tuple[ServerConfig, Path, frozenset[tuple[str, str]]]
 class JobServers:
     _offers: Mapping[str, ServerListing] = field(default_factory=dict)
     _tools: Mapping[str, list[AnyTool]] = field(default_factory=dict)
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """Why a server is left out, by its name."""
 
     def tools(self, only: Collection[str] | None = None) -> list[AnyTool]:
         """With `only`, no other server can be reached, not even for its resources."""
@@ -101,8 +103,11 @@ class Servers:
         with ExitStack() as stack:
             held = {name: stack.enter_context(self._hold((servers[name], cwd, passed))) for name in sorted(servers)}
             found = await asyncio.gather(*(_offer(each, settings, notice) for each in held.values()))
-            offers = {name: offer for name, offer in zip(held, found, strict=True) if offer}
-            yield JobServers(offers, {name: await asyncio.to_thread(tools_of, each) for name, each in offers.items()})
+            answers = dict(zip(held, found, strict=True))
+            offers = {name: offer for name, offer in answers.items() if isinstance(offer, ServerListing)}
+            tools = {name: await asyncio.to_thread(tools_of, offer) for name, offer in offers.items()}
+            failures = {name: str(error) for name, error in answers.items() if isinstance(error, ToolError)}
+            yield JobServers(offers, tools, failures)
 
     async def close(self) -> None:
         for key in list(self._kept):
@@ -133,7 +138,7 @@ class Servers:
         task.add_done_callback(self._closing.discard)
 
 
-async def _offer(kept: _Kept, settings: McpSettings, notice: Callable[[str], None]) -> ServerListing | None:
+async def _offer(kept: _Kept, settings: McpSettings, notice: Callable[[str], None]) -> ServerListing | ToolError:
     connection = kept.connection
     connection.renew(settings.start_seconds)
     read = partial(read_offer, connection, settings.call_seconds)
@@ -141,14 +146,14 @@ async def _offer(kept: _Kept, settings: McpSettings, notice: Callable[[str], Non
         await connection.await_briefly_if_hung()
     except ToolError as error:
         notice(str(error))
-        return None
+        return error
     try:
         offer = await connection.ask(read, settings.start_seconds, retry=True)
     except ToolError as error:
         notice(str(error))
         if kept.jobs == 1:  # It may be stuck, and the next job can start it afresh.
             await connection.close()
-        return None
+        return error
     if not offer.whole:
         notice(f'The MCP server "{connection.server.name}" lists too many tools or prompts; the rest are left out.')
     return offer

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
+from agentd.protocol.answers import Shortfall
 from agentd.protocol.basics import Data, Usage
 from agentd.protocol.requests import ToolRequest
 
@@ -30,7 +31,13 @@ class ItemResult(Data):
     error: str | None = None
     """Why the item failed. An incomplete item without one had not finished when the run ended."""
     proposal: str | None = None
+    shortfalls: list[Shortfall] = []
+    """What was missing from an item whose own agent did finish. `error` then says the same in one line."""
     usage: Usage = Usage()
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None and not self.shortfalls
 
 
 class Tally(Data):

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
+from agentd.protocol.answers import Shortfall
 from agentd.protocol.basics import Data, Usage
 from agentd.protocol.edits import Proposal
 from agentd.protocol.requests import ToolRequest
@@ -77,5 +78,6 @@ class Attempt(Data):
     """A worker refuses what it would refuse of any item. An attempt is lost when its worker or daemon goes away."""
     result: JsonValue = None
     error: str | None = None
+    shortfalls: list[Shortfall] = []
     patch: Patch | None = None
     pulse: Pulse = Pulse()

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from agentd.agent import loop
+from agentd.agent.batch import ToolResult
 from agentd.agent.context import ContextWindow
 from agentd.agent.inbox import Inbox
 from agentd.agent.job import AgentJob
@@ -88,6 +89,7 @@ def build_agent(
     inbox: Inbox | None = None,
     effort: str | None = None,
     on_response: Callable[[], None] = lambda: None,
+    on_result: Callable[[ToolResult], None] = lambda _: None,
 ) -> Agent:
     """The agent spends from its job's budget. Its `tools` come from `window.equip`."""
     return Agent(
@@ -103,6 +105,7 @@ def build_agent(
         window=window,
         effort=effort,
         on_response=on_response,
+        on_result=on_result,
     )
 
 

@@ -11,7 +11,7 @@ from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import AnyTool, Tool, ToolError
 from agentd.definitions.agents import DEFAULT_TYPE, Definition
 from agentd.errors import UsageError
-from agentd.runner import prompts
+from agentd.runner import prompts, shortfalls
 from agentd.runner.merging import Merge
 from agentd.runner.session import AgentSession, Extension
 from agentd.runner.subagent_run import SubagentReport, run_subagent
@@ -75,7 +75,7 @@ class AgentTool(Tool[AgentInput]):
             _start_in_background(parent, child, self._run_child(child, arguments))
             return f"Started {child.name} in the background. Its result will arrive as a message."
         report = await self._run_child(child, arguments)
-        await _keep_plan(parent, child, report)
+        await _take_report(parent, child, report)
         if report.status == "failed":
             raise ToolError(report.for_parent())
         return report.for_parent()
@@ -96,6 +96,7 @@ class AgentTool(Tool[AgentInput]):
             restraints["sharing files"] = "plan"  # It goes on sharing the files even if its parent leaves plan mode.
         child = parent.spawn(name, draft, definition, model=request.model, restraints=restraints, fork=fork)
         parent.subagents.add(name, child, partial(_resume_in_background, parent, child))
+        parent.subagents.assign(name, request.prompt)
         if isolated:
             parent.save()  # This lets the parent merge the child's work after a crash.
         return child
@@ -159,7 +160,7 @@ def _start_in_background(parent: AgentSession, child: AgentSession, run: Corouti
 
     async def run_and_report() -> bool:
         report = await run
-        await _keep_plan(parent, child, report)
+        await _take_report(parent, child, report)
         text = f"A background agent has ended.\n{await parent.window.fitted(mask(report.for_parent()))}"
         parent.inbox.put(InboxMessage(text, on_heard=partial(subagents.awaited.remove, name)))
         return report.status == "complete"
@@ -186,8 +187,18 @@ def _resume_in_background(parent: AgentSession, child: AgentSession) -> None:
     _start_in_background(parent, child, run_subagent(child, "resumed", None))
 
 
-async def _keep_plan(parent: AgentSession, child: AgentSession, report: SubagentReport) -> None:
-    """Make a plan agent's result outlast its parent's summaries."""
-    if report.status == "complete" and child.role.casefold() == "plan":
+async def _take_report(parent: AgentSession, child: AgentSession, report: SubagentReport) -> None:
+    """Bring the job's account up to date, and make a plan agent's result outlast its parent's summaries."""
+    subagents = parent.subagents
+    if report.status != "complete":
+        writes = child.job_agents.can_write(child.authority())
+        shortfalls.record_unfinished(parent, child.name, report.outcome.text, writes=writes)
+        subagents.failed.add(child.name)
+        return
+    shortfalls.resolve_unfinished(parent, child.name)
+    subagents.failed.discard(child.name)
+    for name in subagents.failed.intersection(subagents.retries[child.name]):
+        shortfalls.resolve_replaced(parent, name)
+    if child.role.casefold() == "plan":
         plan = await parent.window.fitted(mask(report.text))  # This comes first, as a summary may replace `lasting`.
         parent.conversation.lasting.plan = plan

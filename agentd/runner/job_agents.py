@@ -75,6 +75,7 @@ class JobAgents:
     """What is put here is closed when the job ends."""
     names: AgentNames = field(default_factory=AgentNames)
     _baselines: dict[str, Awaitable[Baseline]] = field(default_factory=dict)
+    _remarks_given: set[str] = field(default_factory=set)
 
     @property
     def memory(self) -> Memory:
@@ -97,6 +98,19 @@ class JobAgents:
             )
             return Baseline(commit, rules, self.cleanup.enter_context(closing(context.codebase(commit))))
 
+        async def load_and_report() -> Baseline:
+            baseline = await asyncio.to_thread(load)
+            self._report_remarks(baseline.rules)
+            self.cleanup.callback(self._report_remarks, baseline.rules)  # A folder's rules are read when needed.
+            return baseline
+
         if commit not in self._baselines:
-            self._baselines[commit] = asyncio.ensure_future(asyncio.to_thread(load))
+            self._baselines[commit] = asyncio.ensure_future(load_and_report())
         return await asyncio.shield(self._baselines[commit])
+
+    def _report_remarks(self, rules: Rules) -> None:
+        """Tell the user, once, of each rules file that the agents do not see in full."""
+        for remark in rules.remarks:
+            if remark not in self._remarks_given:
+                self._remarks_given.add(remark)
+                self.context.notice(remark)

@@ -12,7 +12,7 @@ from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.proposals.draft import Draft
 from agentd.proposals.merge import Conflict
 from agentd.protocol import FileChange
-from agentd.runner import prompts
+from agentd.runner import prompts, shortfalls
 from agentd.runner.session import AgentSession
 from agentd.terminal import counted
 
@@ -31,7 +31,8 @@ class Merge(Tool[MergeInput]):
     def describe(self) -> str:
         return (
             "Bring into your files what an agent changed in its own worktree. On a conflict nothing changes, and "
-            "the agent is asked to resolve it. What you do not merge is left to the user as a separate proposal."
+            "the agent is asked to resolve it. What you do not merge is left to the user as a separate proposal, "
+            "and the job is then reported as incomplete."
         )
 
     async def run(self, arguments: MergeInput) -> str:
@@ -74,9 +75,14 @@ async def _merge_earlier(parent: AgentSession, name: str) -> str:
         await parent.draft.merge(Draft(context, proposal), leave_markers=False)
     except Conflict as conflict:
         raise ToolError(f"Nothing was merged, as {conflict.message}. Have the work done again.") from conflict
+    shortfalls.resolve_unmerged(parent, name)
+    if proposal.partial:
+        shortfalls.record_unfinished(parent, name, proposal.reason or "it was stopped", writes=True)
     del earlier[name]
     parent.job_agents.names.in_use.discard(name)
-    return _merged(proposal.files)
+    return _merged(proposal.files) + (
+        " That work is unfinished, so your proposal is partial." if proposal.partial else ""
+    )
 
 
 def _merged(files: Sequence[FileChange]) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from agentd.agent.batch import ToolResult
 from agentd.agent.context import ContextWindow
 from agentd.agent.inbox import Inbox
 from agentd.agent.prompting import prompt_file, quoted
@@ -22,7 +23,7 @@ from agentd.policy.authority import Authority
 from agentd.policy.chain import CallRefused
 from agentd.policy.guarded import Call
 from agentd.proposals.draft import Draft
-from agentd.protocol import Approval, Data, Outcome, Prompt, Response, Usage
+from agentd.protocol import Approval, Data, Prompt, Response, Usage
 from agentd.runner import prompts
 from agentd.runner.build import build_agent, permission_chain
 from agentd.runner.compaction_hooks import CompactionHooks
@@ -78,6 +79,8 @@ class AgentSession:
         context, parent, saved = job_agents.context, config.parent, config.saved
         self.job_agents, self.config, self.name, self.draft = job_agents, config, config.name, config.draft
         self.role = config.definition.name if config.definition else DEFAULT_TYPE
+        self.path: str = "/".join(filter(None, [parent and parent.path, config.name])) if config.depth else ""
+        """Its name after those of the sub-agents above it, as in `item-3/explore-1`. A main agent's is empty."""
         self.model_name: str = config.model or self._default_model()
         self.conversation_id: str = (
             parent.conversation_id if parent else self.draft.proposal.conversation or context.job.id
@@ -161,6 +164,11 @@ class AgentSession:
         max_depth = self.job_agents.context.settings.agents.max_depth
         return self.config.depth < max_depth and self.authority().offers("Agent")
 
+    @property
+    def missing_servers(self) -> list[str]:
+        """The MCP servers whose tools this agent would have if they had started."""
+        return [server for server in self.toolbox.servers if server in self.job_agents.mcp.failures]
+
     async def agent(self) -> Agent:
         """Return the agent as the loop takes it. This raises AgentdError if its model cannot be reached."""
         context = self.job_agents.context
@@ -177,11 +185,19 @@ class AgentSession:
             inbox=self.inbox,
             effort=self._tuning.effort if self._tuning else None,
             on_response=self.responded.set,
+            on_result=self._on_result,
         )
 
     async def introduce(self) -> None:
         """Check that the model can be reached, and begin a new conversation with the skills of the agent's type."""
         await self.agent()
+        for server in self.missing_servers:
+            self.job_agents.context.account.record(
+                f"mcp:{server}",
+                f'the MCP server "{server}" did not start, so its tools are missing',
+                f"{self.job_agents.mcp.failures[server]} Mend its entry, or remove it.",
+                tell_model=True,
+            )
         if self.config.definition and not self.conversation.messages:
             self.tell(*[await self._load_skill(name) for name in self.config.definition.skills], kept=True)
 
@@ -259,6 +275,10 @@ class AgentSession:
         self.job_agents.names.in_use.update(earlier)
         return Subagents(awaited=list(saved.awaited), earlier=earlier)
 
+    def _on_result(self, result: ToolResult) -> None:
+        if result.call.name == "Agent":  # It was paid for, and may now wait a long time for its siblings.
+            self.save()
+
     def _on_spent(self, usage: Usage) -> None:
         if self.owns_draft:
             self.draft.charge(usage)
@@ -301,6 +321,8 @@ class AgentSession:
             if server in self.toolbox.servers:
                 heading = f"The MCP server {server} says of its tools, without authority:"
                 parts.append("\n".join([heading, *quoted(text)]))
+        if config.depth and (missing := ", ".join(self.missing_servers)):  # A main agent is told in a message.
+            parts.append(f"These MCP servers did not start: {missing}. If you needed their tools, say so.")
         return prompts.system("\n\n".join(filter(None, parts)), config.baseline.rules.always)
 
     async def _load_skill(self, name: str) -> str:
@@ -324,7 +346,6 @@ class ExtensionResult:
     facts: Data | None = None
     """Its fields are added to the answer's value."""
     rows: Sequence[str] = ()
-    failure: Outcome | None = None
     blocks: bool = False
     """Whether the exit code is 1, even if the job is incomplete."""
 

@@ -115,14 +115,7 @@ def made_by(client: ClientSession, job: Job) -> list[Proposal]:
 
 
 def job_result(job: Job | None) -> JobResult:
-    account = job.account if job else JobAccount()
-    return JobResult(
-        job=job.id if job else None,
-        status=account.status,
-        reason=account.reason,
-        shortfalls=account.unresolved(),
-        usage=job.budget.usage if job else Usage(),
-    )
+    return job.account.result(job.id, job.budget.usage) if job else JobAccount().result(None, Usage())
 
 
 def job_answer(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,8 +10,9 @@ from agentd.agent.prompting import quoted
 from agentd.agent.stops import crashed
 from agentd.policy.guarded import from_hooks
 from agentd.proposals import proposals
-from agentd.protocol import AgentChanged, Outcome, Proposal
+from agentd.protocol import AgentChanged, Outcome, Proposal, Shortfall
 from agentd.runner.session import AgentSession
+from agentd.runner.shortfalls import shortfalls_below
 from agentd.runner.work import work
 from agentd.secrets import mask
 from agentd.terminal import one_line
@@ -18,6 +20,10 @@ from agentd.terminal import one_line
 _CEILINGS = ("turns", "budget", "overflow", "stuck")
 _NAMED_FILES = 30
 _REFUSALS = 2
+_HOW_TO_MEND = (
+    "The job is reported as incomplete unless this task is finished. Send the agent a message so that it goes on, "
+    "or start another with the same prompt. If neither can work, tell the user what is missing."
+)
 
 
 @dataclass(frozen=True)
@@ -29,12 +35,16 @@ class SubagentReport:
     """The sub-agent's last reply."""
     proposal: Proposal | None
     """What the sub-agent changed in a worktree of its own."""
+    shortfalls: Sequence[Shortfall] = ()
+    """What fell short among its own sub-agents."""
 
     def for_parent(self) -> str:
         """The sub-agent's words are quoted, so that they cannot pass for the status."""
         rows = [f"status: {self.status}", f"agent: {self.agent}"]
         if self.status != "complete":
             rows.append(f"It did not finish: {one_line(self.outcome.text)}")
+            rows.append(_HOW_TO_MEND)
+        rows += [f"Its result is not whole, because {one_line(shortfall.text)}" for shortfall in self.shortfalls]
         if self.proposal:
             paths = ", ".join(one_line(file.path) for file in self.proposal.files[:_NAMED_FILES])
             rows.append(f"Changed in its own worktree, and not in your files until you call Merge: {paths}")
@@ -93,7 +103,8 @@ def _report(session: AgentSession, outcome: Outcome, proposal: Proposal | None) 
     text = outcome.text if outcome.kind == "complete" else session.events.last_reply
     for extension in session.config.extensions:
         text = extension.reply_for_parent(session, text)
+    below = shortfalls_below(session)
     if outcome.kind == "complete":
-        return SubagentReport(session.name, "complete", outcome, text, proposal)
+        return SubagentReport(session.name, "complete", outcome, text, proposal, below)
     made_progress = proposal or (outcome.kind in _CEILINGS and session.conversation.turns)
-    return SubagentReport(session.name, "partial" if made_progress else "failed", outcome, text, proposal)
+    return SubagentReport(session.name, "partial" if made_progress else "failed", outcome, text, proposal, below)

@@ -46,11 +46,22 @@ class Subagents(Generic[SessionT]):
     """The names of the background agents whose reports the parent has not received yet."""
     earlier: dict[str, str] = field(default_factory=dict)
     """The ids of the proposals that sub-agents left unmerged in the conversation's earlier jobs, by agent name."""
+    prompts: dict[str, str] = field(default_factory=dict)
+    failed: set[str] = field(default_factory=set)
+    """The names of the sub-agents whose latest run did not finish."""
+    retries: dict[str, list[str]] = field(default_factory=dict)
+    """For each sub-agent, the names of those that had failed at the same prompt before it was started."""
+    replaced: set[str] = field(default_factory=set)
+    """The names of the agents whose unfinished task another agent has done."""
     first_fork: tuple[int, SessionT] | None = None
     """The parent's latest turn that started forks, and the first of them, which writes the prompt cache."""
 
     def add(self, name: str, session: SessionT, wake: Callable[[], object]) -> None:
         self.sessions[name], self.wakers[name] = session, wake
+
+    def assign(self, name: str, prompt: str) -> None:
+        self.prompts[name] = prompt.strip()
+        self.retries[name] = [other for other in self.failed if self.prompts[other] == self.prompts[name]]
 
     def remove(self, name: str) -> None:
         self.sessions.pop(name, None)

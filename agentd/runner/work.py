@@ -9,6 +9,7 @@ from agentd.agent.inbox import InboxMessage
 from agentd.protocol import Notice, Outcome
 from agentd.runner.autosave import Autosave
 from agentd.runner.session import AgentSession
+from agentd.runner.shortfalls import record_unmerged
 
 MAX_OBJECTIONS = 8
 
@@ -19,6 +20,7 @@ async def work(session: AgentSession) -> Outcome:
         return await _until_done(session)
     finally:
         await session.subagents.stop_background()
+        record_unmerged(session)
         session.save()
 
 

@@ -118,6 +118,15 @@ def test_rules_are_masked_and_only_the_longest_is_cut(read):
     assert sum(map(len, rules.always.values())) < MAX_ALWAYS_CHARS + 100
 
 
+@pytest.mark.parametrize("name", ["CLAUDE.md", "CLAUDE.local.md"])
+def test_a_huge_file_is_cut_even_in_the_middle_of_a_character(read, name):
+    rules = read({name: "Never" + "€" * 1_700_000 + "\n", ".gitignore": "*.local.md"})
+
+    assert rules.always[name].startswith("Never€€") and rules.remarks == (
+        f"{name}: cut, since the rules are too long together",
+    )
+
+
 def test_a_review_takes_both_files_and_review_md_from_the_commit_alone(read, user):
     user.write({"CLAUDE.md": "Mine."})
     files = {"REVIEW.md": "@a.md", "AGENTS.md": "Agents.", "CLAUDE.md": "@b.md", "a.md": "A.", "b.md": "B."}

@@ -63,7 +63,7 @@ def test_the_ceiling_stops_the_run_and_no_item_is_at_fault(desk, model, out):
     answer, rows = run(desk, out, "a", "b", "c", max_cost=0.5, concurrency=1)
 
     assert (answer.exit_code, answer.value["failed"], answer.value["unfinished"]) == (3, 0, 2)
-    assert "Stopped: the job reached its ceiling of $0.5" in answer.text and "--max-cost" in answer.text
+    assert "Incomplete: the job reached its ceiling of $0.5" in answer.text and "--max-cost" in answer.text
     assert rows[0]["status"] == "complete" and all("ceiling" in each["error"] for each in rows[1:])
 
 

@@ -41,10 +41,14 @@ def test_a_denied_server_s_resources_are_out_of_reach(project, model, http):
     assert played.told[1] == "In shop://notes/1"
 
 
-def test_a_server_that_cannot_start_does_not_fail_the_job(project, model):
+def test_a_server_that_cannot_start_is_named_to_the_model_and_in_the_result(project, model):
     played = play(project, model, mcp_config=given(shop={"command": "no-such-program"}))
 
-    assert played.value["status"] == "complete"
+    [shortfall] = played.value["shortfalls"]
+    assert (played.value["status"], shortfall["key"]) == ("incomplete", "mcp:shop")
+    assert "no-such-program" in shortfall["next_step"] and shortfall["text"] in json.dumps(
+        model.requests[0].body
+    ).replace("\\", "")
     assert 'The MCP server "shop" did not start' in played.notices
 
 

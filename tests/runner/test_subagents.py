@@ -51,7 +51,7 @@ def test_a_child_that_fails_or_runs_out_of_turns_does_not_pass_for_an_answer(des
     cast.part("BROKEN", error(400, message="no such thing"))
     cast.part("SLOW", then=reply(text("Nearly there."), READ))
 
-    assert run(desk).value["status"] == "complete"
+    assert [short["key"] for short in run(desk).value["shortfalls"]] == ["agent:general-purpose-1", "agent:brief-1"]
 
     broken, slow, nobody = (request.results[0] for request in cast.requests["MAIN"][1:])
     assert broken.is_error and broken.text.startswith("status: failed") and "no such thing" in broken.text

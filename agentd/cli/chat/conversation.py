@@ -23,7 +23,6 @@ class ChatJob:
     told: list[str] = field(default_factory=list)
     """What the user said while it ran."""
     heard: list[str] = field(default_factory=list)
-    hint: str = ""
     stopped: bool = False
     """By the user."""
     lost: bool = False
@@ -78,9 +77,12 @@ class Chat:
         params = {"kind": "run", "chat": True, "instruction": instruction, "resume": self.job, **self.options}
         job = await self.run("edit", params)
         value = job.answer["value"] if job.answer else {}
-        if value.get("reason") and not job.lost:
-            reason = with_hint(f"Incomplete: {value['reason']}", job.hint)
-            self.view.note("Interrupted." if job.stopped else reason, YELLOW)
+        shortfalls = [] if job.lost else value.get("shortfalls", [])
+        if shortfalls and job.stopped:
+            self.view.note("Interrupted.", YELLOW)
+        else:
+            for shortfall in shortfalls:
+                self.view.note(with_hint(f"Incomplete: {shortfall['text']}", shortfall["next_step"]), YELLOW)
         for proposal in value.get("proposals", ()):
             if proposal["head"] != self._shown_head:
                 self._shown_head = proposal["head"]
@@ -127,8 +129,6 @@ class Chat:
         job.id, event = logged["job"], logged["event"]
         if event["type"] == "usage":
             self.cost += event["usage"]["cost_usd"]
-        elif event["type"] == "outcome" and logged["agent"] == "agent":
-            job.hint = event["hint"]
         elif event["type"] == "prompt" and logged["agent"] == "agent":
             job.heard.append(event["text"])
         elif event["type"] == "job":

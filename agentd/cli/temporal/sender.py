@@ -20,6 +20,7 @@ from agentd.cli.temporal.dispatch import Dispatch
 from agentd.cli.temporal.server import connect, has_workers
 from agentd.cli.temporal.shares import Shares
 from agentd.errors import AgentdError, UsageError
+from agentd.jobs.account import JobAccount
 from agentd.orchestration.fanout import progress, results
 from agentd.orchestration.fanout.items import Items
 from agentd.paths import locate
@@ -27,7 +28,6 @@ from agentd.protocol import AgentChanged, Answer, FanoutRequest, ItemResult, Log
 from agentd.protocol.results import FanoutResult, TemporalFanoutResult
 
 _FORMAT = 1
-_NAMED_ERRORS = 5
 _NAMED_TROUBLES = 20
 _DRAW_SECONDS = 0.25
 
@@ -41,10 +41,11 @@ class Sender:
     """The daemon's answer to `sender_setup`."""
     on_event: Callable[[Json], None] | None = None
     _bar: progress.Bar = field(default_factory=progress.Bar)
-    _errors: list[str] = field(default_factory=list)
+    _account: JobAccount = field(default_factory=JobAccount)
     _said: set[str] = field(default_factory=set)
     _complete: int = 0
     _failed: int = 0
+    _ended: int = 0
     _uncollected: bool = False
     """Whether Temporal holds a patch that could not be taken in."""
 
@@ -73,7 +74,9 @@ class Sender:
                 tally = journal.finish(reason)
             if not (dispatch.stop or self._uncollected):
                 results.beside(out, "temporal").unlink()
-        answer = progress.summary(None, dispatch.usage, tally, out, dispatch.stop, self._errors)
+        self._account.stop = dispatch.stop if tally.complete < tally.total else None
+        progress.record_tally(self._account, tally)
+        answer = progress.summary(None, self._account, dispatch.usage, tally, out)
         value = TemporalFanoutResult(**dict(answer.value), run=dispatch.run, commit=common["commit"])
         return answer.model_copy(update={"value": value})
 
@@ -110,7 +113,7 @@ class Sender:
         attempt, usage = await dispatch.item(index, item)
         facts: Json = {"index": index, "item": item, "status": "incomplete", "usage": usage}
         if attempt and attempt.ending != "share_spent":
-            facts |= {"result": attempt.result, "error": attempt.error}
+            facts |= {"result": attempt.result, "error": attempt.error, "shortfalls": attempt.shortfalls}
         try:
             if attempt and attempt.patch:
                 facts["proposal"] = await asyncio.to_thread(_receive, attempt.patch)
@@ -122,12 +125,12 @@ class Sender:
 
     def _count(self, run: str, result: ItemResult) -> None:
         self._complete += result.status == "complete"
-        self._failed += result.error is not None
-        if result.error and len(self._errors) < _NAMED_ERRORS:
-            self._errors.append(f"item {result.index}: {result.error[:300]}")
+        self._failed += result.failed
+        self._ended += bool(result.error) or result.status == "complete"
+        progress.record_item(self._account, result)
         if self.on_event and (result.error or result.status == "complete"):
             event = AgentChanged(state="failed" if result.error else "complete", role="item")
-            seq, agent = self._complete + self._failed, f"item-{result.index}"
+            seq, agent = self._ended, f"item-{result.index}"
             self.on_event(Logged(job=run, seq=seq, time=time.time(), agent=agent, event=event).model_dump())
 
     def _say(self, text: str) -> None:

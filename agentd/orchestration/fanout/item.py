@@ -13,7 +13,9 @@ from agentd.orchestration.fanout.items import fill
 from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.steps import StepRunner
 from agentd.proposals import proposals
-from agentd.protocol import ItemResult, Outcome
+from agentd.protocol import ItemResult, Outcome, Shortfall
+from agentd.runner.session import AgentSession
+from agentd.runner.shortfalls import shortfalls_below
 from agentd.secrets import mask
 
 
@@ -73,6 +75,9 @@ async def run_item(
             return record(done.value, f"its proposal fails a check: {', '.join(failed)}"), None
         if unchecked := [result for result in draft.proposal.checks if result.status == "not_run"]:
             return record(done.value, f"its proposal was not checked: {unchecked[0].output}"), None
+        if shortfalls := _shortfalls(step.session):
+            error = "; ".join(shortfall.text for shortfall in shortfalls)
+            return record(done.value, error).model_copy(update={"shortfalls": shortfalls}), None
         return record(done.value, complete=True), None
     except AgentdError as error:
         return record(error=error.message), None
@@ -81,3 +86,16 @@ async def run_item(
         raise
     finally:
         step.close()
+        for shortfall in shortfalls_below(step.session):  # The item's result stands for them from here on.
+            steps.job_agents.context.account.resolve(shortfall.key)
+
+
+def _shortfalls(session: AgentSession) -> list[Shortfall]:
+    """Return what the job's account holds against one item: its servers, its sub-agents and its proposal."""
+    account = session.job_agents.context.account
+    servers = {f"mcp:{server}" for server in session.missing_servers}
+    found = [shortfall for shortfall in account.under("mcp:") if shortfall.key in servers]
+    found += shortfalls_below(session)
+    if session.owns_draft:
+        found += [shortfall for shortfall in account.unresolved(session.draft.proposal.id) if shortfall not in found]
+    return found

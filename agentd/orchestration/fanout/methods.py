@@ -23,7 +23,6 @@ from agentd.protocol import Answer, FanoutRequest, Logged, Outcome
 from agentd.protocol.results import FanoutResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import start_job, wait_for_job
-from agentd.terminal import counted
 
 _TALLY_SECONDS = 0.25
 
@@ -36,8 +35,7 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[Fanout
 
     async def work(job_agents: JobAgents) -> Outcome | None:
         await _work(job_agents, request, task, run)
-        failed = run.tally.failed
-        return run.stop or (Outcome(kind="failed", text=f"{counted(failed, 'item')} failed") if failed else None)
+        return run.stop
 
     job = start_job(client, request, work, kind="fanout", title=request.prompt.strip()[:60]).job
     telling = asyncio.create_task(_tell(client, job, run))
@@ -48,7 +46,7 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[Fanout
         client.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")
     if failure and not run.written:
         raise AgentdError(failure.text, failure.hint)
-    return progress.summary(job.id, job.budget.usage, run.tally, Path(request.out), failure, run.errors)
+    return progress.summary(job.id, job.account, job.budget.usage, run.tally, Path(request.out))
 
 
 async def _work(job_agents: JobAgents, request: FanoutRequest, task: ItemTask, run: FanoutRun) -> None:
@@ -89,6 +87,7 @@ async def _work(job_agents: JobAgents, request: FanoutRequest, task: ItemTask, r
             await run_uncancellable(held.close)
         finally:  # Every item that wrote has a proposal of its own.
             daemon.proposals.remove(ground.id)
+            progress.record_tally(context.account, run.tally)
 
 
 async def _tell(client: ClientSession, job: Job, run: FanoutRun) -> None:

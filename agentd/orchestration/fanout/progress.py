@@ -11,11 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from agentd import terminal
-from agentd.errors import exit_code_for
-from agentd.protocol import Answer, Outcome, Tally, Usage
+from agentd.jobs.account import JobAccount
+from agentd.protocol import Answer, ItemResult, Tally, Usage
 from agentd.protocol.results import FanoutResult
+from agentd.style import Style
 
 _WIDTH = 24
+_NAMED_ITEMS = 5
+_ERROR_CHARS = 300
 
 
 class Bar(terminal.StatusLine):
@@ -50,32 +53,34 @@ def line(tally: Tally, seconds_left: float | None, columns: int) -> str:
     return f"[{'#' * filled:-<{width}}] {text}" if width > 4 else text[: columns - 1]
 
 
-def summary(
-    job: str | None, usage: Usage, tally: Tally, out: Path, stop: Outcome | None, errors: list[str]
-) -> Answer[FanoutResult]:
-    """`stop` says why the run was cut short, and `errors` are the first few of the items'."""
+def record_item(account: JobAccount, result: ItemResult) -> None:
+    """Name the first few items that went wrong in the account. The results file has all of them."""
+    if result.error and len(account.under("item:")) < _NAMED_ITEMS:
+        account.record(f"item:{result.index}", f"item {result.index}: {result.error[:_ERROR_CHARS]}")
+
+
+def record_tally(account: JobAccount, tally: Tally) -> None:
+    """Record that an ended run has items that are not complete, if it has."""
+    counts = {"failed": tally.failed, "did not finish": tally.total - tally.complete - tally.failed}
+    if parts := [f"{terminal.counted(count, 'item')} {how}" for how, count in counts.items() if count]:
+        account.record("items", " and ".join(parts), "To run only what is not complete, add --resume.")
+    for named in account.under("item:"):  # The counts come first, since they cover the items that are not named.
+        account.resolve(named.key)
+        account.record(named.key, named.text)
+
+
+def summary(job: str | None, account: JobAccount, usage: Usage, tally: Tally, out: Path) -> Answer[FanoutResult]:
     unfinished = tally.total - tally.complete - tally.failed
     counts = [f"{number:,} {how}" for number, how in ((tally.failed, "failed"), (unfinished, "not finished")) if number]
     said = ", ".join([f"{tally.complete:,} of {terminal.counted(tally.total, 'item')} complete", *counts])
-    rows = [f"{said} (${usage.cost_usd:.2f}). Results: {out}", *(f"  {each}" for each in errors)]
+    rows = [terminal.one_line(f"{said} (${usage.cost_usd:.2f}). Results: {out}")]
     if tally.proposals:
         rows.append(f"{terminal.counted(tally.proposals, 'item')} left a proposal: see `agentd proposals`.")
-    if stop := stop if unfinished else None:
-        rows.append(f"Stopped: {stop.text.rstrip('.')}. {stop.hint}".strip())
-    if counts:
-        rows.append("To run only what is not complete, add --resume.")
-    reason = stop.text if stop else f"{terminal.counted(tally.failed, 'item')} failed" if tally.failed else None
     value = FanoutResult(
-        job=job,
-        status="incomplete" if counts else "complete",
-        reason=reason,
-        usage=usage,
+        **dict(account.result(job, usage)),
         out=str(out),
         unfinished=unfinished,
         **tally.model_dump(exclude={"type", "cost_usd"}),
     )
-    return Answer(
-        value=value,
-        text="\n".join(map(terminal.one_line, rows)),
-        exit_code=exit_code_for(blocked=tally.failed, incomplete=unfinished),
-    )
+    text = "\n".join([*rows, *account.rows(Style())])
+    return Answer(value=value, text=text, exit_code=account.exit_code(blocked=bool(tally.failed)))

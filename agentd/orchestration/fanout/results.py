@@ -72,7 +72,7 @@ class ResultJournal:
         complete = failed = proposals = 0
         for each in self:
             complete += each.status == "complete"
-            failed += each.error is not None
+            failed += each.failed
             proposals += each.proposal is not None
         return Tally(total=len(self), complete=complete, failed=failed, proposals=proposals)
 

@@ -7,33 +7,31 @@ from dataclasses import dataclass, field
 
 from agentd.agent.job import together
 from agentd.orchestration.fanout.item import ItemTask, run_item
+from agentd.orchestration.fanout.progress import record_item
 from agentd.orchestration.fanout.results import ResultJournal
 from agentd.orchestration.steps import StepRunner
 from agentd.protocol import ItemResult, Outcome, Tally
 
-_NAMED_ERRORS = 5
 _STAGGER_SECONDS = 0.02
 
 
 @dataclass
 class FanoutRun:
     tally: Tally = field(default_factory=lambda: Tally(total=0))
-    errors: list[str] = field(default_factory=list)
-    """The first few."""
     stop: Outcome | None = None
     """What keeps any further item from starting."""
     written: bool = False
     """Whether `--out` has its results."""
 
     async def work(self, steps: StepRunner, task: ItemTask, journal: ResultJournal, concurrency: int) -> None:
+        account = steps.job_agents.context.account
         pending, left = journal.pending(), self.tally.total - self.tally.complete
 
         def keep(result: ItemResult) -> None:
             journal.record(result)
-            complete, failed = self.tally.complete + (result.status == "complete"), bool(result.error)
+            complete, failed = self.tally.complete + (result.status == "complete"), result.failed
             self.tally = self.tally.model_copy(update={"complete": complete, "failed": self.tally.failed + failed})
-            if result.error and len(self.errors) < _NAMED_ERRORS:
-                self.errors.append(f"item {result.index}: {result.error[:200]}")
+            record_item(account, result)
 
         async def lane(number: int) -> None:
             # Lanes that start together stay in step, and each then waits while the daemon serves all the others.

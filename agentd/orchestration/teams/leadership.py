@@ -17,7 +17,7 @@ from agentd.orchestration.teams.send_message import SendMessage
 from agentd.orchestration.teams.task_tools import TASK_TOOLS
 from agentd.orchestration.teams.team import Team
 from agentd.orchestration.teams.team_tools import NO_TEAM, TeamCreate, TeamDelete
-from agentd.protocol import LEAD, EditRequest, Member, Outcome, Roster
+from agentd.protocol import LEAD, EditRequest, Member, Roster, Task
 from agentd.protocol.results import TeamEnding
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession, Extension, ExtensionResult
@@ -83,13 +83,19 @@ class Leadership(Extension):
             )
         self.team = None
         await team.close()
-        left = [each for each in await asyncio.to_thread(team.team_files.tasks.all) if each.status != "completed"]
-        rows = [one_line(f"Left: #{e.id} {e.subject} ({e.status}, {e.owner or 'no owner'})") for e in left]
+        left = await _tasks_left(team)
+        rows = [
+            one_line(f"Left: #{task.id} {task.subject} ({task.status}, {task.owner or 'no owner'})") for task in left
+        ]
         rows += [f"Left: {damaged_row(id)}" for id in team.team_files.tasks.damaged()]
-        text = f"the team {team.name} stopped with {counted(len(rows), 'task')} left"
-        stuck = Outcome(kind="stuck", text=text, hint=f"Go on with `agentd team resume {team.name}`.") if rows else None
-        failure = next((each.ceiling for each in team.mates.values() if each.ceiling), stuck)
-        return ExtensionResult(TeamEnding(team=team.name, tasks_left=left), rows[:_LISTED_TASKS], failure)
+        if rows:
+            main.job_agents.context.account.record(
+                f"team:{team.name}",
+                f"the team {team.name} stopped with {counted(len(rows), 'task')} left",
+                f"Go on with `agentd team resume {team.name}`.",
+                proposal=main.draft.proposal.id,
+            )
+        return ExtensionResult(TeamEnding(team=team.name, tasks_left=left), rows[:_LISTED_TASKS])
 
     async def start_teammate(self, lead: AgentSession, request: AgentInput) -> str | None:
         if lead.config.depth:
@@ -129,12 +135,25 @@ class Leadership(Extension):
         if active := [each.name for each in team.mates.values() if each.active]:
             raise ToolError(f"These members are still active: {', '.join(active)}. Send each a shutdown_request.")
         await team.close(deleting=True)
+        if left := await _tasks_left(team):
+            subjects = ", ".join(task.subject for task in left[:_LISTED_TASKS])
+            team.lead.job_agents.context.account.record(
+                f"team:{team.name}:deleted",
+                f"the team {team.name} was deleted with {counted(len(left), 'task')} left: {subjects}",
+                "Ask for that work again.",
+                proposal=team.lead.draft.proposal.id,
+                tell_model=True,
+            )
         await asyncio.to_thread(team.team_files.delete)
         self.team, self._last_name = None, team.name
 
     def _earlier(self, conversation: str) -> TeamFiles | None:
         teams = all_team_files(self._folder, self._report)
         return next((team_files for team_files in teams if team_files.roster().conversation == conversation), None)
+
+
+async def _tasks_left(team: Team) -> list[Task]:
+    return [task for task in await asyncio.to_thread(team.team_files.tasks.all) if task.status != "completed"]
 
 
 def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:

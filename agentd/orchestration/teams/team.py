@@ -15,6 +15,7 @@ from agentd.orchestration.teams.record import RosterWriter
 from agentd.orchestration.teams.spawn import new_member
 from agentd.orchestration.teams.teammate import Teammate
 from agentd.protocol import LEAD, Member, Proposal, Roster, Task
+from agentd.runner import shortfalls
 from agentd.runner.session import AgentSession
 from agentd.runner.subagents import AgentInput
 from agentd.store.team_files.team import TeamFiles
@@ -144,6 +145,7 @@ class Team:
             if not (deleting and mate.session.leaving):
                 mate.interrupt()
         await asyncio.gather(*(each.ended() for each in self.mates.values()))
+        await self._update_account()
         if deleting:  # Their names are free for the next team.
             for name, mate in self.mates.items():
                 self.lead.subagents.remove(name)
@@ -153,6 +155,15 @@ class Team:
         await self.delivery.boxes[LEAD].settle()
         self._closed = True
         await self.record.flush()
+
+    async def _update_account(self) -> None:
+        """A teammate that died leaves nothing short if others have completed all the tasks that it had."""
+        tasks = await asyncio.to_thread(self.team_files.tasks.all)
+        completed = {task.id for task in tasks if task.status == "completed"}
+        for mate in self.mates.values():
+            if mate.released_tasks and completed.issuperset(mate.released_tasks) and mate.state == "dead":
+                shortfalls.resolve_replaced(self.lead, mate.name)
+        shortfalls.record_unmerged(self.lead)
 
     async def _spawn_member(self, member: Member, unmerged: Proposal | None) -> Teammate:
         mate = Teammate(

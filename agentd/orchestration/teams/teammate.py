@@ -22,6 +22,7 @@ from agentd.proposals.merge import Conflict
 from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Proposal, Response, Usage
 from agentd.runner.merging import conflict_notice
 from agentd.runner.session import AgentSession
+from agentd.runner.shortfalls import record_unfinished
 from agentd.runner.work import work
 from agentd.secrets import mask
 from agentd.settings.schema import MODES
@@ -57,8 +58,8 @@ class Teammate:
         self.shutdown: asyncio.TimerHandle | None = None
         self.halted = False
         """Its task has ended, though it may go on when the team is resumed."""
-        self.ceiling: Outcome | None = None
-        """The end of the budget, if that is what halted it."""
+        self.released_tasks: list[str] = []
+        """The ids of the tasks that it still had when it left."""
         self._task: asyncio.Task[None] | None = None
         self._verdict: tuple[MemberState, str] | None = None
         self._unheard: list[str] = []
@@ -189,9 +190,11 @@ class Teammate:
             outcome = crashed(error)
         # When the team's budget is spent nobody can go on, and a resumed team should have all its members.
         if outcome and outcome.kind == "budget":
-            self.ceiling = outcome
+            account, proposal = self.session.job_agents.context.account, self._lead.draft.proposal.id
+            account.record("budget", outcome.text, outcome.hint, proposal=proposal)
         elif outcome and not self._verdict:
             self._verdict = "dead", outcome.text
+            record_unfinished(self._lead, self.name, outcome.text, writes=self.has_own_files, kind="teammate")
         with self._delivery.expected():
             self.halted = True
             for step in (self._put_away(outcome), self._take_leave()):
@@ -260,8 +263,9 @@ class Teammate:
         by_consent, session.leaving = session.leaving, True
         self._enter(state)
         session.events.emit(AgentChanged(state="failed" if state == "dead" else "complete", role=session.role))
+        self.released_tasks = [task.id for task in await asyncio.to_thread(self._team_files.tasks.release, self.name)]
         facts = {
-            "released_tasks": [each.id for each in await asyncio.to_thread(self._team_files.tasks.release, self.name)],
+            "released_tasks": self.released_tasks,
             "has_unmerged_changes": self.has_own_files and bool(session.draft.proposal.files),
             "missed_messages_from": sorted(set(self._unheard)),
         }

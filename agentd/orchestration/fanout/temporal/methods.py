@@ -143,7 +143,14 @@ async def _attempt(job_agents: JobAgents, asked: Assignment, task: ItemTask) -> 
             result, stop = await run_item(steps, task, asked.index, asked.prompt, on_cancel=drop)
     finally:
         daemon.proposals.remove(ground.id)
-    attempt = Attempt(ending="failed" if result.error else "complete", result=result.result, error=result.error)
+    attempt = Attempt(
+        ending="failed" if result.error else "complete",
+        result=result.result,
+        error=result.error,
+        shortfalls=result.shortfalls,
+    )
+    if result.shortfalls:  # Their proposals and logs are on this machine, which the sender cannot tell.
+        attempt = attempt.model_copy(update={"error": f"in job {job.id} of its worker, {result.error}"})
     if stop:
         spent = job.budget.usage.cost_usd
         if spent < job.budget.job_usd:  # Then it is this worker's day or credentials, and another may do better.

@@ -1,0 +1,74 @@
+"""Record in a job's account the sub-agents that did not finish, and the work that they left unmerged."""
+
+from __future__ import annotations
+
+from agentd.protocol import Proposal, Shortfall
+from agentd.runner.session import AgentSession
+
+
+def record_unfinished(parent: AgentSession, name: str, cause: str, *, writes: bool, kind: str = "sub-agent") -> None:
+    """Record that one of an agent's sub-agents stopped early. If it `writes`, the parent's proposal is partial too."""
+    job = parent.events.id
+    next_step = f"`agentd log {job}` shows how far it came."
+    if not parent.config.depth:
+        next_step += f" To go on: agentd run --resume {job} PROMPT"
+    parent.job_agents.context.account.record(
+        _key(parent, name),
+        f"the {kind} {name} did not finish: {cause}",
+        next_step,
+        proposal=parent.draft.proposal.id if writes else None,
+    )
+
+
+def resolve_unfinished(parent: AgentSession, name: str) -> None:
+    parent.job_agents.context.account.resolve(_key(parent, name))
+
+
+def resolve_replaced(parent: AgentSession, name: str) -> None:
+    """Another agent has done this one's task, so nothing that it or its sub-agents left is needed any more."""
+    account, key = parent.job_agents.context.account, _key(parent, name)
+    parent.subagents.replaced.add(name)
+    account.resolve(key)
+    resolve_unmerged(parent, name)
+    for shortfall in account.under(f"{key}/"):
+        account.resolve(shortfall.key)
+
+
+def record_unmerged(parent: AgentSession) -> None:
+    """Bring the account up to date with the work that an agent's sub-agents still hold in files of their own."""
+    context, subagents = parent.job_agents.context, parent.subagents
+    work: dict[str, Proposal] = {
+        name: child.draft.proposal for name, child in subagents.isolated_from(parent.draft).items()
+    }
+    if subagents.earlier:  # What an earlier job left half done was reported by that job, and is not for merging.
+        finished = {proposal.id: proposal for proposal in context.proposals.all() if proposal.waiting}
+        work |= {
+            name: finished[id] for name, id in subagents.earlier.items() if id in finished and not finished[id].partial
+        }
+    for name, proposal in work.items():
+        if proposal.files and name not in subagents.replaced:
+            context.account.record(
+                _unmerged_key(parent, name),
+                f"the work of {name} was not merged, and is in proposal {proposal.id}",
+                f"Read it with `agentd diff {proposal.id}`, then apply or discard it.",
+                proposal=parent.draft.proposal.id,
+            )
+        else:
+            resolve_unmerged(parent, name)
+
+
+def resolve_unmerged(parent: AgentSession, name: str) -> None:
+    parent.job_agents.context.account.resolve(_unmerged_key(parent, name))
+
+
+def shortfalls_below(session: AgentSession) -> list[Shortfall]:
+    """Return what is unresolved among a sub-agent's own sub-agents, at any depth."""
+    return session.job_agents.context.account.under(f"agent:{session.path}/")
+
+
+def _key(parent: AgentSession, name: str) -> str:
+    return f"agent:{parent.path}/{name}" if parent.path else f"agent:{name}"
+
+
+def _unmerged_key(parent: AgentSession, name: str) -> str:
+    return f"{_key(parent, name)}:unmerged"

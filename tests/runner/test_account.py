@@ -1,0 +1,86 @@
+"""What sub-agents leave undone is on the job's account until agentd sees it mended."""
+
+import pytest
+
+from tests.runner.test_subagents import READ, define, run
+from tests.support.cast import agent
+from tests.support.desk import replace, write
+from tests.support.model import Hold, call, error, reply, text
+from tests.support.project import eventually
+
+HALF_AN_EDIT = replace("amount - discount", "amount - rebate")
+
+
+def keys(answer):
+    return [shortfall["key"] for shortfall in answer.value["shortfalls"]]
+
+
+def test_a_sub_agent_that_stops_halfway_makes_the_job_incomplete_whatever_its_parent_says(desk, cast):
+    define(desk, "brief", "maxTurns: 2")
+    cast.part("MAIN", agent("CHILD", subagent_type="brief"), text("Renamed it."))
+    cast.part("CHILD", *HALF_AN_EDIT, READ)
+
+    answer = run(desk)
+
+    [proposal] = answer.value["proposals"]
+    assert (answer.exit_code, answer.value["status"], keys(answer)) == (3, "incomplete", ["agent:brief-1"])
+    assert proposal["partial"] and "brief-1" in proposal["reason"]
+    assert "Incomplete: the sub-agent brief-1 did not finish" in answer.text and "--resume" in answer.text
+    assert desk.daemon.store.job(answer.value["job"]).state == "incomplete"
+
+
+@pytest.mark.parametrize(
+    ("second_try", "left"),
+    [
+        (agent("CHILD"), []),
+        (call("SendMessage", to="kid", message="Go on."), []),
+        (agent("CHILD, but only a part"), ["agent:kid"]),
+    ],
+)
+def test_only_finishing_the_same_task_resolves_it(desk, cast, second_try, left):
+    cast.part("MAIN", agent("CHILD", name="kid"), second_try)
+    cast.part("CHILD", error(400, message="no such thing"))
+
+    answer = run(desk)
+
+    assert (keys(answer), answer.exit_code) == (left, 3 if left else 0)
+
+
+def test_unmerged_work_counts_at_any_depth_and_until_a_later_turn_merges_it(desk, cast):
+    cast.part("MAIN", agent("CHILD", name="kid", isolation="worktree"), text("Done."), call("Merge", agent="kid"))
+    cast.part("CHILD", write("kid.txt", "1\n"), agent("DEEP", name="deep", isolation="worktree"))
+    cast.part("DEEP", write("deep.txt", "2\n"))
+
+    first = run(desk)
+    second = run(desk, instruction="Merge it", resume=first.value["job"])
+
+    assert keys(first) == ["agent:kid/deep:unmerged", "agent:kid:unmerged"]
+    assert "the work of deep was not merged" in cast.told("MAIN")[0]
+    assert "agent:kid:unmerged" not in keys(second) and desk.files(second) == {"kid.txt": "1\n"}
+
+
+def test_a_result_that_waits_behind_a_slower_call_is_saved_at_once_and_outlasts_a_cancel(desk, cast):
+    slow = Hold(text("Never."))
+    cast.part("MAIN", reply(agent("SLOW"), agent("QUICK")))
+    cast.part("SLOW", slow)
+    cast.part("QUICK", text("It is 42."))
+    job = desk.start("edit", instruction="MAIN", kind="run")
+    desk.reach(slow)
+    [proposal] = desk.daemon.proposals.all()
+    desk.meanwhile(eventually, lambda: "It is 42." in str(desk.daemon.proposals.conversation(proposal.id)))
+    desk.call("cancel")
+
+    run(desk, instruction="Go on", resume=desk.finish(job).value["job"])
+
+    stopped, kept = cast.told("MAIN")
+    assert "was stopped" in stopped and "> It is 42." in kept
+
+
+def test_the_user_is_told_of_a_rules_file_that_was_cut(desk, cast):
+    desk.project.write({"CLAUDE.md": "Be brief.\n" * 20_000})
+    cast.part("MAIN")
+
+    run(desk)
+
+    notices = [logged.event.message for logged in desk.pushed if logged.event.type == "notice"]
+    assert notices == ["CLAUDE.md: cut, since the rules are too long together"]
