@@ -71,6 +71,7 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
     while not (outcome := agent.budget.refusal() or stops.out_of_turns(agent, conversation)):
         for message in agent.inbox.take() if agent.inbox else ():
             conversation.tell(message.text, kept=message.from_user)
+            conversation.repeats.forget_answers()
             yield Prompt(text=message.text)
         if agent.window:
             async with aclosing(agent.window.prepare(agent, conversation)) as preparing:

@@ -1,7 +1,9 @@
-"""Notice an agent that keeps making the same failing call."""
+"""Notice an agent that keeps making the same call, whether that fails or gives the same result."""
 
 from __future__ import annotations
 
+import re
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -10,21 +12,42 @@ from agentd.agent.batch import ToolResult
 
 WARN_AT = 3
 STOP_AT = 5
+# These are higher, since an agent may have reason to look a few times whether something has changed.
+WARN_IDLE_AT = 5
+STOP_IDLE_AT = 8
 
 _SIMILAR = 0.8
 _REMEMBERED_TURNS = 10
 _FAILURES_PER_TURN = 5  # Each is compared with all those remembered, on the event loop.
+_DURATION = re.compile(r"(?<![\d.])[\d.]++ ?(?:[mµn]?s|sec|seconds)\b")
 
 _Shape = tuple[str, str]
 
 
 @dataclass
 class Repeats:
-    """The calls that failed in each recent turn. Many failures within one turn count once."""
+    """The calls of an agent's recent turns."""
 
     _turns: list[list[_Shape]] = field(default_factory=list)
+    """The calls that failed in each. Many failures within one turn count once."""
+    _answers: deque[set[int]] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_TURNS))
+    """The hashes of the calls in each, together with their results."""
+    _idle_turns: int = 0
 
-    def count(self, results: Sequence[ToolResult]) -> tuple[int, str]:
+    def count_idle(self, results: Sequence[ToolResult]) -> int:
+        """Record a turn. Return for how many turns in a row the agent has learned nothing, counting the first."""
+        answers = {
+            hash((result.call.name, str(result.call.input), _DURATION.sub("", result.text))) for result in results
+        }
+        self._idle_turns = 1 if answers.difference(*self._answers) else self._idle_turns + 1
+        self._answers.append(answers)
+        return self._idle_turns
+
+    def forget_answers(self) -> None:
+        """An agent that has been sent a message has reason to look again."""
+        self._answers.clear()
+
+    def count_failures(self, results: Sequence[ToolResult]) -> tuple[int, str]:
         """Record a turn. In how many recent turns has its most repeated failure happened, and with which tool?"""
         failed = [_shape(result) for result in results if result.is_error][:_FAILURES_PER_TURN]
         worked = (_shape(result) for result in results if not result.is_error)

@@ -14,6 +14,7 @@ from agentd.agent.token_count import TokenCount, size
 from agentd.agent.tool import AnyTool, definition
 from agentd.model.messages import Block, Message, Model, ModelError, Options, Reply, Request, ToolCall, sendable
 from agentd.protocol import Event
+from agentd.secrets import known_secrets, mask_all
 
 FIRST_MAX_TOKENS = 32_000
 TOOL_SEARCH = "ToolSearch"
@@ -95,6 +96,9 @@ class Conversation:
     repeats: Repeats = field(default_factory=Repeats)
 
     def __post_init__(self) -> None:
+        self._masked: list[tuple[Message, Message]] = []
+        """Each message at the last `masked_dump`, with its masked form."""
+        self._secrets_known = 0
         self.recount()
 
     @classmethod
@@ -124,6 +128,15 @@ class Conversation:
     def dump(self) -> dict[str, Any]:
         state = asdict(self.lasting) | asdict(self.token_count)
         return {"system": self.system, "tools": list(self.tools), "messages": list(self.messages), "state": state}
+
+    def masked_dump(self) -> dict[str, Any]:
+        """A conversation is saved after every edit, so a message is masked again only when more secrets are known."""
+        earlier = self._masked if self._secrets_known == len(known_secrets) else []
+        self._secrets_known = len(known_secrets)
+        by_identity = {id(message): masked for message, masked in earlier}
+        self._masked = [(message, by_identity.get(id(message)) or mask_all(message)) for message in self.messages]
+        rest: dict[str, Any] = mask_all(self.dump() | {"messages": []})
+        return rest | {"messages": [masked for _, masked in self._masked]}
 
     def copy(self) -> Conversation:
         return Conversation.load(**self.dump())
@@ -184,6 +197,7 @@ class Conversation:
     def resume(self) -> None:
         """Make a conversation that was stopped at any point fit to go on."""
         self.turns, self.strikes, self.reminded = 0, 0, False
+        self.repeats.forget_answers()
         self.close_calls()
 
     def close_calls(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from agentd.agent.batch import ToolResult
-from agentd.agent.repeats import STOP_AT, WARN_AT
+from agentd.agent.repeats import STOP_AT, STOP_IDLE_AT, WARN_AT, WARN_IDLE_AT
 from agentd.agent.state import Agent, Conversation
 from agentd.errors import AgentdError
 from agentd.model.endpoint import CREDENTIALS_HINT
@@ -62,13 +62,21 @@ def after_tools(results: Sequence[ToolResult], conversation: Conversation) -> Ou
     last = results[-1]
     if last.ends_work or (any(each.ends_work for each in results) and not any(each.is_error for each in results)):
         return Outcome(kind="complete")
-    repeats, tool = conversation.repeats.count(results)
+    repeats, tool = conversation.repeats.count_failures(results)
+    idle_turns = conversation.repeats.count_idle(results)
     if repeats >= STOP_AT:
         return Outcome(kind="stuck", text=f"the model kept repeating a call to {tool} that failed")
+    if idle_turns >= STOP_IDLE_AT:
+        return Outcome(kind="stuck", text=f"the model kept repeating a call to {last.call.name}, with the same result")
     if repeats >= WARN_AT:
         return Prompt(
             text=f"You have now made this failing call, or nearly the same one, {repeats} times. "
             "Read the error and do something different, or you will be stopped."
+        )
+    if idle_turns >= WARN_IDLE_AT:
+        return Prompt(
+            text="You keep repeating calls whose results you already have. "
+            "Do something different or finish, or you will be stopped."
         )
     return None
 

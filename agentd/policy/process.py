@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _DRAIN_SECONDS = 0.2
+_LONGEST_SECRET_BYTES = 8192
 # It leads a process group, and its input ends when the daemon does, however that dies.
 _WATCHDOG = """trap '' HUP INT TERM; read _; [ "$1" = 0 ] || { kill -s TERM 0; sleep "$1"; }; kill -s KILL 0"""
 
@@ -55,12 +57,18 @@ class _Collector(asyncio.SubprocessProtocol):
     def text(self, fd: int) -> str:
         kept = self._kept[fd]
         if self._dropped[fd]:
-            # At a line's end, or else at white space, so that no part of a secret is left for the mask to miss.
-            start, end = kept[: self._half], kept[self._half :]
-            head = start.rsplit(b"\n" if b"\n" in start else None, 1)[:-1]
-            tail = end.split(b"\n" if b"\n" in end.rstrip() else None, 1)[1:]
-            kept = bytearray(b"\n").join([*head, b"[about %d bytes not shown]" % self._dropped[fd], *tail])
+            head, tail = _from_a_break(kept[: self._half][::-1])[::-1], _from_a_break(kept[self._half :])
+            dropped = self._dropped[fd] + len(kept) - len(head) - len(tail)
+            kept = bytearray(b"\n").join([head, b"[about %d bytes not shown]" % dropped, tail])
         return kept.decode(errors="replace")
+
+
+def _from_a_break(data: bytearray) -> bytearray:
+    """Drop the line or word that a cut went through, so that no part of a secret is left for the mask to miss."""
+    for separator in (rb"\n", rb"\s", rb"[\"',;<>]"):
+        if found := re.search(separator, data[:_LONGEST_SECRET_BYTES].rstrip()):
+            return data[found.end() :]
+    return data[_LONGEST_SECRET_BYTES:]
 
 
 @contextmanager

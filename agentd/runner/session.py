@@ -240,7 +240,8 @@ class AgentSession:
         isolated = self.subagents.isolated_from(self.draft)
         unmerged = {name: child.draft.proposal.id for name, child in isolated.items() if not child.config.teammate}
         saved = SavedConversation(
-            **mask_all(self.conversation.dump() | {"requests": self.config.requests}),
+            **self.conversation.masked_dump(),
+            requests=mask_all(self.config.requests),
             model=self.model_name,
             seen=self.seen.files,
             rules=self.opened_rules,

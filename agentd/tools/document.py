@@ -7,11 +7,12 @@ stands for no character: these are the stand-ins.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher
 from functools import cached_property
 from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
 
 from agentd.agent.tool import ToolError
 from agentd.codebase.source import is_binary
@@ -27,6 +28,9 @@ _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _LONE_LETTER = re.compile("[À-ÿ]")
 # Latin-1 has only control characters there, which a model could not copy.
 _AS_BYTES = {byte: 0xDC00 + byte for byte in range(0x80, 0xA0)}
+# Models often type the plain mark where a file has a typographic one, and sometimes the reverse.
+_LOOK_ALIKES = ('"“”„‟', "'‘’‚‛ʼ", "-‐‑–—−", " \u00a0\u202f")  # noqa: RUF001
+_PLAIN = {ord(mark): marks[0] for marks in _LOOK_ALIKES for mark in marks}
 
 Meanings = Mapping[str, set[str]]
 """What each stand-in may stand for. A mask is a short hash, so two secrets can share one."""
@@ -74,23 +78,28 @@ class Document:
     def line_at(self, offset: int) -> int:
         return self._raw.count("\n", 0, offset) + 1
 
-    def find(self, text: str) -> Iterator[tuple[int, int]]:
-        """Each stretch that is shown as `text`, overlapping or not. None takes a part of a secret."""
+    def find(self, text: str, *, look_alikes: bool = False) -> Iterator[tuple[int, int]]:
+        """Find each stretch that is shown as `text`, overlapping or not. None takes a part of a secret.
+
+        With `look_alikes`, a typographic quote, dash or space counts as the plain one.
+        """
+        table = _PLAIN if look_alikes else {}
+        raw = self._raw.translate(table) if look_alikes else self._raw
         parts = re.split(f"({_STAND_IN.pattern})", text.replace("\r\n", "\n"))
-        choices = ("|".join(map(re.escape, self._meanings.get(part, [part]))) for part in parts)
-        pattern = re.compile("".join(f"(?:{each})" for each in choices).replace("\\\n", r"(?:\r\n|(?<!\r)\n)"))
+        choices = ("|".join(map(re.escape, self._meanings.get(part, [part.translate(table)]))) for part in parts)
+        pattern = re.compile("".join(f"(?:{choice})" for choice in choices).replace("\\\n", r"(?:\r\n|(?<!\r)\n)"))
         inside = {offset for each in self._masked for offset in range(each.start + 1, each.end)}
-        found = pattern.search(self._raw)
+        found = pattern.search(raw)
         while found:
             if inside.isdisjoint(found.span()):
                 yield found.span()
-            found = pattern.search(self._raw, found.start() + 1)
+            found = pattern.search(raw, found.start() + 1)
 
-    def replaced(self, stretches: Sequence[tuple[int, int]], text: str) -> bytes:
-        """The file's bytes with the model's `text` in place of each stretch."""
+    def replaced(self, changes: Iterable[tuple[int, int, str]]) -> bytes:
+        """Return the file's bytes with each stretch, from its start to its end, replaced by the model's text."""
         parts: list[str] = []
         done = 0
-        for start, end in stretches:
+        for start, end, text in changes:
             if start >= done:
                 parts += self._raw[done:start], self._written(start, end, text)
                 done = end
@@ -122,10 +131,13 @@ class Document:
         following = _LINE_END.search(self._raw, end)
         ends = [*_LINE_END.findall(self._raw, start, end), following[0] if following else self._usual_end]
         parts: list[str] = []
-        for tag, first, last, new_first, new_last in SequenceMatcher(None, old, new).get_opcodes():
-            for at, line in enumerate(new[new_first:new_last], first):
-                parts.append(raw[at] if tag == "equal" else _restored(line, meanings))
-                parts.append(ends[max(min(at, last - 1), 0)])
+        old_done = new_done = 0
+        for kept in Indel.opcodes(old, new).as_matching_blocks():  # difflib takes quadratic time on many changes.
+            for index, line in enumerate(new[new_done : kept.b], old_done):
+                parts += _restored(line, meanings), ends[max(min(index, kept.a - 1), 0)]
+            for index in range(kept.a, kept.a + kept.size):
+                parts += raw[index], ends[index]
+            old_done, new_done = kept.a + kept.size, kept.b + kept.size
         return "".join(parts[:-1])
 
     def _ended_as_before(self, raw: str) -> str:
@@ -146,6 +158,26 @@ class Document:
         for each in self._masked_in(start, end):
             meanings.setdefault(each.label, set()).add(self._raw[each.start : each.end])
         return meanings
+
+
+def with_marks_of(actual: str, old: str, new: str) -> str:
+    """The model typed `old` for the file's `actual` text. Return `new` with the file's marks where it keeps those."""
+    actual, old = (text.replace("\r\n", "\n") for text in (actual, old))
+    if actual == old or len(actual) != len(old):
+        return new
+    moved_to = {
+        kept.a + step: kept.b + step
+        for kept in Indel.opcodes(old, new).as_matching_blocks()
+        for step in range(kept.size)
+    }
+    for quote in "\"'":  # Quotes that are all still there keep their order, however the words between them change.
+        before, after = ([found.start() for found in re.finditer(quote, text)] for text in (old, new))
+        if len(before) == len(after):
+            moved_to.update(zip(before, after, strict=True))
+    characters = list(new)
+    for before_index, after_index in moved_to.items():
+        characters[after_index] = actual[before_index]
+    return "".join(characters)
 
 
 def _text_file(path: str, data: bytes) -> Decoded:

@@ -18,6 +18,7 @@ from agentd.tools.workspace import ReadingTool, Sight, confine, relative
 
 MAX_LINES = 2000
 MAX_LINE_CHARS = 2000
+MAX_SINGLE_LINE_CHARS = 16_000
 MAX_CHARS = 60_000
 CLIPPED_LINE = re.compile(rf"^.{{{MAX_LINE_CHARS // 2},}} \[[\d,]+ more characters\]", re.MULTILINE)
 """A long line as `clipped` shows it, even if the model has changed it a little."""
@@ -48,18 +49,22 @@ def shown_lines(sight: Sight, path: str, data: bytes) -> list[str]:
     return Document(path, data, {}).lines if is_binary(data) else Source(path, data).lines
 
 
-def clipped(line: str, limit: int) -> str:
-    return line if len(line) <= limit else f"{line[:limit]} [{len(line) - limit:,} more characters]"
+def clipped(line: str, limit: int, start: int = 0) -> str:
+    """Show `limit` characters of a line from `start`, and say how many are left out on each side."""
+    before = f"[{start:,} characters before] " if start else ""
+    after = f" [{rest:,} more characters]" if (rest := len(line) - start - limit) > 0 else ""
+    return before + line[start : start + limit] + after
 
 
-def numbered(number: int, line: str, limit: int = MAX_LINE_CHARS) -> str:
-    return f"{number:>5}\t{clipped(line, limit)}"
+def numbered(number: int, line: str, limit: int = MAX_LINE_CHARS, start: int = 0) -> str:
+    return f"{number:>5}\t{clipped(line, limit, start)}"
 
 
 class ReadInput(ToolInput):
     file_path: str = Field(description="Relative to the repository's root.")
     offset: int = Field(default=1, ge=0, description="The first line to read, counted from 1.")
     limit: int = Field(default=MAX_LINES, ge=1, description="How many lines to read.")
+    column: int = Field(default=1, ge=1, description="For a very long line: the character to start it at.")
 
 
 class Read(ReadingTool[ReadInput]):
@@ -75,18 +80,29 @@ class Read(ReadingTool[ReadInput]):
         first = max(arguments.offset, 1)
         if lines and first > len(lines):
             raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
+        asked = lines[first - 1 : first - 1 + min(arguments.limit, MAX_LINES)]
+        width = MAX_SINGLE_LINE_CHARS if len(asked) == 1 else MAX_LINE_CHARS
         rows, size = [], 0
-        for number, line in enumerate(lines[first - 1 : first - 1 + min(arguments.limit, MAX_LINES)], first):
-            rows.append(numbered(number, line))
+        whole: list[int] = []
+        cut: list[tuple[int, int]] = []
+        for number, line in enumerate(asked, first):
+            start = min(arguments.column - 1, len(line)) if number == first else 0
+            rows.append(numbered(number, line, width, start))
+            if len(line) > start + width:
+                cut.append((number, start + width + 1))
+            elif not start:
+                whole.append(number)
             size += len(rows[-1])
             if size > MAX_CHARS:
                 break
         following = first + len(rows)
         if seen := self.sight.seen:
-            whole = (number for number in range(first, following) if len(lines[number - 1]) <= MAX_LINE_CHARS)
             seen.note_read(relative(worktree, arguments.file_path), data, len(lines), current_call.get(), whole)
         if not lines:
             return "(empty file)"
+        if cut:
+            number, column = cut[0]
+            rows.append(f"[For the rest of a long line, read it alone: offset {number}, limit 1, column {column}]")
         if following <= len(lines):
             rows.append(f"[lines {following}-{len(lines)} not shown]")
         return "\n".join(rows)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from pathspec import GitIgnoreSpec
 from pydantic import Field
 
 from agentd.agent.tool import ToolError, ToolInput
+from agentd.codebase.source import is_binary
 from agentd.git.pool import Worktree
+from agentd.git.run import NO_CONFIG, Git
 from agentd.tools.read import clipped, contents, shown_lines
 from agentd.tools.workspace import ReadingTool, confine, limited, relative
 
@@ -20,6 +25,13 @@ MAX_ROWS = 200
 _MAX_LINE_CHARS = 300
 _SEARCH_SECONDS = 30
 _MAX_ALTERNATIVES = 100
+_ALL_FILES = ("--untracked", "--no-exclude-standard")
+_NOT_UTF_8 = os.fsdecode(
+    b"[\xc0-\xff]([^\x80-\xbf]|$)|[\xe0-\xff][\x80-\xbf]([^\x80-\xbf]|$)|(^|[^\x80-\xff])[\x80-\xbf]"
+)
+"""Matches a multi-byte sequence that ends too soon or has no start. The byte-order mark of UTF-16 is one."""
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_BRACKETED = re.compile(r"(?<!\\)(?:\[+[^\]/]+\]+|\{+[^}/]+\}+)")
 _PATH = Field(default=".", description="A folder or file to look in; the whole repository if left out.")
 
 
@@ -41,36 +53,86 @@ class Grep(ReadingTool[GrepInput]):
 
     def look(self, worktree: Worktree, arguments: GrepInput) -> str:
         place = _place(worktree, arguments.path)
-        paths = _matching(self._grep(worktree, arguments, "-l", place), arguments.glob or "*", place)
-        paths = [path for path in paths if not self.sight.hides(path)]
-        if not paths:
-            return "No matches."
-        if arguments.output_mode == "files_with_matches":
-            return limited(paths, MAX_ROWS, "Narrow the search.")
-        rows: list[str] = []
-        for done, path in enumerate(paths, 1):
-            rows += self._rows(worktree, arguments, path)
-            if len(rows) > MAX_ROWS:
-                more = f"{len(rows) - MAX_ROWS:,} more lines and {len(paths) - done:,} more files"
-                return "\n".join([*rows[:MAX_ROWS], f"[{more} not shown. Narrow the search.]"])
-        return "\n".join(rows)
+        matches_glob = _glob_matcher(worktree, arguments.glob or "*", place)
 
-    def _rows(self, worktree: Worktree, arguments: GrepInput, path: str) -> list[str]:
+        def is_wanted(path: str) -> bool:
+            return bool(path) and matches_glob(path) and not self.sight.hides(path)
+
+        # git searches bytes, so it is given a UTF-8 copy of each file in another encoding.
+        with TemporaryDirectory() as folder:
+            copies = Git(Path(folder), env=NO_CONFIG)
+            others = list(_in_other_encodings(worktree, place, is_wanted))
+            notes = self._copy_as_shown(worktree, others, Path(folder))
+            sources = dict.fromkeys(_grep(worktree.git, arguments, place, "-l", *_ALL_FILES), worktree.git)
+            if others:
+                sources |= dict.fromkeys(_grep(copies, arguments, ".", "-l", "--no-index"), copies)
+            paths = sorted(filter(is_wanted, sources))
+            if arguments.output_mode == "files_with_matches":
+                return "\n".join([limited(paths, MAX_ROWS, "Narrow the search.") or "No matches.", *notes])
+            rows: list[str] = []
+            for done, path in enumerate(paths, 1):
+                scope = ["--no-index"] if sources[path] is copies else _ALL_FILES
+                found = _grep(sources[path], arguments, path, "-hn", "--column", *scope)
+                rows += self._rows(worktree, path, "\0".join(found), arguments.context)
+                if len(rows) > MAX_ROWS:
+                    more = f"{len(rows) - MAX_ROWS:,} more lines and {len(paths) - done:,} more files"
+                    rows[MAX_ROWS:] = [f"[{more} not shown. Narrow the search.]"]
+                    break
+        return "\n".join([*(rows or ["No matches."]), *notes])
+
+    def _copy_as_shown(self, worktree: Worktree, paths: list[str], folder: Path) -> list[str]:
+        """Write the text that Read shows of each file under `folder`. Return notes on those that it cannot show."""
+        notes = []
+        for path in paths:
+            try:
+                text = "\n".join(shown_lines(self.sight, path, contents(worktree, path)))
+            except ToolError as error:
+                notes.append(f"[Not searched as text, since it is not UTF-8: {error}]")
+            else:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(text.encode(errors="replace"))
+        return notes[:MAX_ROWS]
+
+    def _rows(self, worktree: Worktree, path: str, found: str, context: int) -> list[str]:
         """git says where, and the masked file says what: a single line cannot show that it is part of a key."""
         try:
             lines = shown_lines(self.sight, path, contents(worktree, path))
         except ToolError as error:
             return [f"{path}: matches. {error}"]
-        found = "\0".join(self._grep(worktree, arguments, "-hn", path)).split("\n")
-        matches = {int(row.partition("\0")[0]) for row in found if row}
-        around = range(-arguments.context, arguments.context + 1)
-        shown = sorted({n + step for n in matches for step in around if 1 <= n + step <= len(lines)})
-        return [f"{path}{':' if n in matches else '-'}{n}:{clipped(lines[n - 1], _MAX_LINE_CHARS)}" for n in shown]
+        places = (row.split("\0", 2) for row in found.split("\n") if row)
+        matches = {int(number): (int(column), raw) for number, column, raw in places}
+        around = {number + step for number in matches for step in range(-context, context + 1)}
+        rows = []
+        for number in sorted(around.intersection(range(1, len(lines) + 1))):
+            line = lines[number - 1]
+            start = _excerpt_start(line, *matches[number]) if number in matches else 0
+            rows.append(f"{path}{':' if number in matches else '-'}{number}:{clipped(line, _MAX_LINE_CHARS, start)}")
+        return rows
 
-    def _grep(self, worktree: Worktree, arguments: GrepInput, mode: str, path: str) -> list[str]:
-        flags = ["-Iz", mode, "--untracked", "--no-exclude-standard", *(["-i"] if arguments.ignore_case else [])]
-        output = worktree.git.grep(arguments.pattern, path, *flags, timeout=_SEARCH_SECONDS)
-        return os.fsdecode(output).split("\0")
+
+def _grep(git: Git, arguments: GrepInput, path: str, *flags: str) -> list[str]:
+    case = ["-i"] if arguments.ignore_case else []
+    return os.fsdecode(git.grep(arguments.pattern, path, "-Iz", *flags, *case, timeout=_SEARCH_SECONDS)).split("\0")
+
+
+def _in_other_encodings(worktree: Worktree, place: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
+    """Find the text files that are not UTF-8."""
+    found = worktree.git.with_env(LC_ALL="C").grep(_NOT_UTF_8, place, "-alz", *_ALL_FILES, timeout=_SEARCH_SECONDS)
+    for path in filter(is_wanted, os.fsdecode(found).split("\0")):
+        with confine(worktree, path).open("rb") as file:
+            start = file.read(8000)
+        if start.startswith(_WIDE_MARKS) or not is_binary(start):
+            yield path
+
+
+def _excerpt_start(line: str, column: int, raw: str) -> int:
+    """Choose where to show a long line from, so that its match is seen. `column` counts the bytes of `raw`."""
+    if len(line) <= _MAX_LINE_CHARS:
+        return 0
+    position = len(os.fsdecode(os.fsencode(raw)[: column - 1]))
+    if line != raw and (moved := line.find(raw[position : position + 20])) >= 0:  # Masks have other lengths.
+        position = moved
+    return max(min(position - _MAX_LINE_CHARS // 3, len(line) - _MAX_LINE_CHARS), 0)
 
 
 class GlobInput(ToolInput):
@@ -87,10 +149,9 @@ class Glob(ReadingTool[GlobInput]):
 
     def look(self, worktree: Worktree, arguments: GlobInput) -> str:
         folder = _place(worktree, arguments.path)
-        listed = worktree.git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", folder)
-        paths = _matching(listed.split("\0"), arguments.pattern, folder)
-        paths = sorted(path for path in paths if not self.sight.hides(path) and os.path.lexists(worktree.root / path))
-        return limited(paths, MAX_ROWS, "Narrow the pattern.") or "No files match."
+        paths = filter(_glob_matcher(worktree, arguments.pattern, folder), _files(worktree, folder))
+        shown = sorted(path for path in paths if not self.sight.hides(path) and os.path.lexists(worktree.root / path))
+        return limited(shown, MAX_ROWS, "Narrow the pattern.") or "No files match."
 
 
 def _place(worktree: Worktree, path: str) -> str:
@@ -99,22 +160,31 @@ def _place(worktree: Worktree, path: str) -> str:
     return relative(worktree, path)
 
 
-def _matching(paths: Iterable[str], glob: str, folder: str) -> list[str]:
+def _files(worktree: Worktree, folder: str) -> list[str]:
+    listed = worktree.git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", folder)
+    return [path for path in listed.split("\0") if path]
+
+
+def _glob_matcher(worktree: Worktree, glob: str, folder: str) -> Callable[[str], bool]:
     """The glob may start at the root or at `folder`. With a leading `!` it picks the other paths."""
     excludes = glob.startswith("!")
-    patterns = _alternatives(glob.removeprefix("!").removeprefix("./"))
+    written = glob.removeprefix("!").removeprefix("./")
+    if _BRACKETED.search(written):  # Where a path has `[slug]` or `{{name}}` in it, those very characters are meant.
+        paths = "\0".join(_files(worktree, folder))
+        written = _BRACKETED.sub(lambda part: re.escape(part[0]) if part[0] in paths else part[0], written)
+    patterns = _alternatives(written)
     try:
         # In an ignore file, a leading # starts a comment.
         matches = GitIgnoreSpec.from_lines(re.sub("^#", r"\\#", pattern) for pattern in patterns).match_file
     except (ValueError, re.error) as error:
         raise ToolError(f"{glob} is not a valid pattern.") from error
-    return [path for path in paths if path and (matches(path) or matches(path.removeprefix(f"{folder}/"))) != excludes]
+    return lambda path: (matches(path) or matches(path.removeprefix(f"{folder}/"))) != excludes
 
 
 def _alternatives(glob: str) -> list[str]:
     """Expand braces, which ignore files do not have."""
     patterns = [glob]
-    while braces := re.search(r"\{([^{}]*)\}", patterns[0]):
+    while braces := re.search(r"(?<!\\)\{((?:\\.|[^{}\\])*)\}", patterns[0]):
         first = patterns.pop(0)
         patterns += [first[: braces.start()] + choice + first[braces.end() :] for choice in braces[1].split(",")]
         if len(patterns) > _MAX_ALTERNATIVES:

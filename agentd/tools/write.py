@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import os
-import re
 import stat
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from difflib import unified_diff
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from pydantic import Field
@@ -20,8 +19,9 @@ from agentd.agent.worktree import LazyWorktree
 from agentd.encoding import decode
 from agentd.files import replacing
 from agentd.git.pool import Worktree
+from agentd.git.run import NO_CONFIG, Git
 from agentd.secrets import mask
-from agentd.tools.document import Document
+from agentd.tools.document import Document, with_marks_of
 from agentd.tools.read import CLIPPED_LINE, contents, numbered
 from agentd.tools.workspace import Seen, confine, limited, relative
 
@@ -57,9 +57,10 @@ class WritingTool(Tool[FileInputT]):
         _, before, after = self._plan(arguments)
         path = relative(self._worktree, arguments.file_path)
         old, new = (self._seen.open(path, data) for data in (before or b"", after))
-        rows = unified_diff(_rows(old), _rows(new), "/dev/null" if before is None else f"a/{path}", f"b/{path}")
-        diff = "".join(row if row.endswith("\n") else f"{row}\n\\ No newline at end of file\n" for row in rows)
-        return diff or (f"--- /dev/null\n+++ b/{path}\n" if before is None else f"No change to {path}.\n")
+        hunks = _hunks(old, new)
+        if before is not None and not hunks:
+            return f"No change to {path}.\n"
+        return f"--- {'/dev/null' if before is None else f'a/{path}'}\n+++ b/{path}\n{hunks}"
 
     def restorer(self, arguments: FileInputT) -> Callable[[], None] | None:
         try:
@@ -125,10 +126,10 @@ class Edit(WritingTool[EditInput]):
         return f"Replace exact text in a file that you have read. {_KEPT}"
 
     def revise(self, document: Document, arguments: EditInput) -> bytes:
-        old = arguments.old_string
-        if old == arguments.new_string:
+        old, new = arguments.old_string, arguments.new_string
+        if old == new:
             raise ToolError("old_string and new_string are the same.")
-        found = list(document.find(old))
+        found = list(document.find(old)) or list(document.find(old, look_alikes=True))
         if not found:
             raise ToolError(f"old_string is not in {document.path}. {_nearest(document, old)}")
         if len(found) > 1 and not arguments.replace_all:
@@ -137,7 +138,9 @@ class Edit(WritingTool[EditInput]):
                 f"old_string has {len(found)} matches, on lines {lines}{' and more' * (len(found) > _MAX_LISTED)}. "
                 "Add the text around the one that you mean, or set replace_all."
             )
-        return document.replaced(found, arguments.new_string)
+        actual = {stretch: document.shown(*stretch) for stretch in found}
+        replacements = {text: with_marks_of(text, old, new) for text in set(actual.values())}
+        return document.replaced((start, end, replacements[text]) for (start, end), text in actual.items())
 
 
 class WriteInput(FileInput):
@@ -152,7 +155,7 @@ class Write(WritingTool[WriteInput]):
         return f"Create a file and its folders, or replace a file that you have read whole. {_KEPT}"
 
     def revise(self, document: Document, arguments: WriteInput) -> bytes:
-        return document.replaced([document.whole], arguments.content)
+        return document.replaced([(*document.whole, arguments.content)])
 
 
 def _nearest(document: Document, wanted: str) -> str:
@@ -171,8 +174,13 @@ def _nearest(document: Document, wanted: str) -> str:
     return f"Apart from white space, it is here:\n{limited(rows, _MAX_LISTED, 'Use Read.')}"
 
 
-def _rows(document: Document) -> list[str]:
-    return re.findall(r".*\n|.+", document.shown(*document.whole))
+def _hunks(old: Document, new: Document) -> str:
+    """Compare the masked texts with git, since difflib takes quadratic time on many changes."""
+    with TemporaryDirectory() as folder:
+        for name, document in (("old", old), ("new", new)):
+            Path(folder, name).write_bytes(document.shown(*document.whole).encode())
+        diff = Git(Path(folder), env=NO_CONFIG).run("diff", "--no-index", "--text", "old", "new", ok=(0, 1))
+    return diff.decode(errors="replace").partition("+++ b/new\n")[2]
 
 
 def _mode(file: Path) -> int:

@@ -40,12 +40,12 @@ def test_the_call_that_was_repeated_is_the_one_named(model):
 @pytest.mark.parametrize(
     "turns",
     [
-        [call("Echo", text="the same")] * 6,
+        [call("Echo", text=said) for number in range(6) for said in ("the same", str(number))],
         [call("Echo", text=f"fail {letter * 20}") for letter in "uvwxyz"],
         [reply(*[FAILING] * 6)],
         [FAILING, FAILING, call("Echo", text="sail to find the cart"), FAILING, FAILING],
     ],
-    ids=["calls that work", "different failures", "many in one turn", "corrected in between"],
+    ids=["one call between others", "different failures", "many in one turn", "corrected in between"],
 )
 def test_other_patterns_are_left_alone(model, turns):
     model.script(*turns, text("Done."))
@@ -53,3 +53,13 @@ def test_other_patterns_are_left_alone(model, turns):
     events = converse(model, Echo())
 
     assert (events.outcome.kind, events.of("prompt")) == ("complete", [])
+
+
+@pytest.mark.parametrize("cycle", [1, 2])
+def test_calls_that_work_and_bring_nothing_new_are_pointed_out_and_then_stopped(model, cycle):
+    model.respond(lambda request: call("Echo", text=str(request.turn % cycle)))
+
+    outcome = converse(model, Echo()).outcome
+
+    assert (outcome.kind, len(model.requests)) == ("stuck", 7 + cycle)
+    assert "You keep repeating" in model.requests[-1].last_text

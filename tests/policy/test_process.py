@@ -71,3 +71,10 @@ def test_children_end_when_it_is_cancelled_as_it_starts(tmp_path):
             return running.cancelled(), held.read()
 
     assert asyncio.run(scenario()) == (True, "")
+
+
+@pytest.mark.parametrize("piece", ["x", "a,"])
+def test_both_ends_of_one_endless_line_are_kept(tmp_path, piece):
+    command = ["sh", "-c", f"printf head; yes {piece} | head -200000 | tr -d '\\n'; echo tail; echo done"]
+    done = asyncio.run(process.run(command, cwd=tmp_path, env={"PATH": os.defpath}, seconds=60, limit=100_000))
+    assert done.stdout.startswith(f"head{piece}") and done.stdout.endswith(f"{piece}tail\ndone\n")

@@ -18,7 +18,10 @@ def test_a_range_is_numbered_as_git_numbers_it_and_says_what_follows(repo):
         ("", "(empty file)"),
         ("x\n" * 3000, " 2000\tx\n[lines 2001-3000 not shown]"),
         (("x" * 994 + "\n") * 100, "x\n[lines 62-100 not shown]"),
-        ("x" * 5000, "x [3,000 more characters]"),
+        (
+            "x" * 20_000,
+            "x [4,000 more characters]\n[For the rest of a long line, read it alone: offset 1, limit 1, column 16001]",
+        ),
     ],
     ids=["empty", "many lines", "many characters", "one long line"],
 )

@@ -91,3 +91,38 @@ def test_lists_of_files_stop_at_the_limit_and_say_so(repo):
     repo.commit({f"{number}.txt": "hit\n" for number in range(MAX_ROWS + 7)})
     assert "[7 more not shown." in use(repo, "Glob", pattern="*").text
     assert "[7 more not shown." in use(repo, "Grep", pattern="hit", output_mode="files_with_matches").text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "latin-1"])
+def test_grep_finds_what_read_shows_in_any_encoding(repo, encoding):
+    repo.commit({"old/menu.txt": "tea\r\ncafé noir\r\n".encode(encoding), "new.txt": "café\n", "a.png": b"\0caf\xe9"})
+
+    for pattern in ("café", "caf"):
+        assert use(repo, "Grep", pattern=pattern).text == "new.txt:1:café\nold/menu.txt:2:café noir"
+
+
+def test_grep_names_a_file_that_it_could_not_decode(repo):
+    repo.commit({"big.txt": ("word\n" * 500_000).encode("utf-16")})
+    assert "Not searched as text, since it is not UTF-8: big.txt is over" in use(repo, "Grep", pattern="word").text
+
+
+def test_grep_shows_the_part_of_a_long_line_that_matches(repo):
+    repo.commit({"a.js": "é, " * 3000 + "needle" + ", b" * 3000})
+    assert "é, needle, b" in use(repo, "Grep", pattern="ne+dle").text
+
+
+@pytest.mark.parametrize(
+    ("pattern", "paths"),
+    [
+        ("app/[slug]/*.tsx", ["app/[slug]/page.tsx"]),
+        ("app/[slug]/*.[jt]sx", ["app/[slug]/page.tsx"]),
+        ("app/[[...all]]/*.{tsx,ts}", ["app/[[...all]]/page.tsx"]),
+        ("{{x.name}}/*", ["{{x.name}}/a.py"]),
+        ("app/[st]/*", ["app/s/page.tsx"]),
+    ],
+)
+def test_brackets_that_are_in_a_name_stand_for_themselves(repo, pattern, paths):
+    names = ["app/[slug]/page.tsx", "app/[[...all]]/page.tsx", "app/s/page.tsx", "{{x.name}}/a.py"]
+    repo.commit(dict.fromkeys(names, "x\n"))
+
+    assert use(repo, "Glob", pattern=pattern).text.split("\n") == paths

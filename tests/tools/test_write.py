@@ -204,3 +204,28 @@ def test_searches_see_edits_and_symbol_says_that_it_does_not(repo, writer_in):
     assert writer("Glob", pattern="*.py").text == "cart.py\nnew.py"
     assert "new.py" not in writer("Symbol", name="total").text
     assert "before your edits" in writer.tools["Symbol"].describe()
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        ("“Hello,” she said.", '"Hello," she said', 'She said "goodbye"', "She said “goodbye”."),
+        ("It’s late — go.", "It's late - go", "It's early - stay", "It’s early — stay."),  # noqa: RUF001
+        ("# “a”\r\nx = 1\r\n", '# "a"\nx = 1', '# "a"\nx = "b"', '# “a”\r\nx = "b"\r\n'),
+        ('say("hi")', "say(“hi”)", "say(“bye”)", 'say("bye")'),
+        ('“a” and "a"', '"a"', '"b"', '“a” and "b"'),
+    ],
+)
+def test_an_edit_lands_across_typographic_marks_and_keeps_them(writer, before, old, new, after):
+    writer.has_read(before)
+
+    assert not writer.edit(old, new).is_error
+    assert writer.bytes().decode() == after
+
+
+def test_all_of_a_long_line_can_be_read(writer):
+    shown = writer.has_read("first\n" + "word " * 5000 + "tail\n")
+    assert "offset 2, limit 1, column 2001" in shown
+    assert "column 18001" in writer("Read", file_path="a.txt", offset=2, limit=1, column=2001).text
+    assert writer("Read", file_path="a.txt", offset=2, limit=1, column=18001).text.endswith("word tail")
+    assert writer("Write", file_path="a.txt", content="x").is_error
