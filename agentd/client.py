@@ -29,6 +29,7 @@ _DAEMON_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", 
 _DAEMON_PREFIXES = ("XDG_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # These go with each connection instead, so a new key needs no restart and none sits in the daemon's environment.
 _JOB_PREFIXES = ("ANTHROPIC_", "SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+CERTIFICATE_ENV = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
 _SETTINGS_ENV = ("CLAUDE_CONFIG_DIR", "CI")
 PROVIDER_ENV = (
     *("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"),
@@ -186,7 +187,7 @@ def connect(location: Location, *, color: bool = False) -> Client:
 
 
 def _hello(location: Location, color: bool) -> Json:
-    names, prefixes = TOOLCHAIN_ENV + PROVIDER_ENV + _SETTINGS_ENV, _JOB_PREFIXES + COMMIT_ENV
+    names, prefixes = TOOLCHAIN_ENV + CERTIFICATE_ENV + PROVIDER_ENV + _SETTINGS_ENV, _JOB_PREFIXES + COMMIT_ENV
     for_jobs = {k: v for k, v in os.environ.items() if k in names or k.upper().startswith(prefixes)}
     env = {**_daemon_env(), **for_jobs}
     return {

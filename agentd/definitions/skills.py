@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,7 +14,12 @@ from agentd.definitions import catalog
 from agentd.definitions.catalog import Catalog, Collector, Fields, Flag, Found, Model, Names
 from agentd.definitions.front_matter import parse
 from agentd.errors import UsageError
+from agentd.files import path_inside
 from agentd.secrets import mask
+
+_FOLDERS = (("commands", ""), ("skills", "skill.md"))
+"""Each folder's name, and the only file name that counts in it, if any."""
+_ARGUMENT_NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ Skills = Catalog[SkillDefinition]
 def read_skills(root: Path | None, config_folder: Path) -> Skills:
     found = Collector[SkillDefinition]()
     for home, repository in catalog.homes(root, config_folder):
-        for folder, only in (("commands", ""), ("skills", "skill.md")):
+        for folder, only in _FOLDERS:
             for file in catalog.markdown_in(home / folder, repository, found.remarks, only):
                 name = re.sub(r"\s", "-", file.path.parent.name if only else file.stem.replace("/", ":"))
                 try:
@@ -50,6 +56,18 @@ def read_skills(root: Path | None, config_folder: Path) -> Skills:
                 except UsageError as error:
                     found.spoil(file, name, error)
     return Catalog(*found.result())
+
+
+def skill_folders(root: Path | None, config_folder: Path) -> list[Path]:
+    """Return the folders that `${CLAUDE_SKILL_DIR}` can stand for."""
+    files = (
+        file
+        for home, repository in catalog.homes(root, config_folder)
+        for folder, only in _FOLDERS
+        for file in catalog.markdown_in(home / folder, repository, [], only)
+        if not repository or path_inside(repository, file.path)
+    )
+    return list(dict.fromkeys(file.path.parent for file in files))
 
 
 def _hint(value: object) -> object:
@@ -63,8 +81,15 @@ def _item(value: object) -> str:
     return str(value)
 
 
-def _words(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+def _argument_names(written: object, source: str, remarks: list[str]) -> tuple[str, ...]:
+    """Other programs describe each argument with an object, of which only the name has a use here."""
+    items = written.replace(",", " ").split() if isinstance(written, str) else written
+    items = list(items) if isinstance(items, list | dict) else [items]
+    names = [item.get("name", next(iter(item), "")) if isinstance(item, dict) else item for item in items]
+    usable = tuple(takewhile(lambda name: isinstance(name, str) and _ARGUMENT_NAME.fullmatch(name), names))
+    if list(usable) != items or isinstance(written, dict):
+        remarks.append(f"{source}: `arguments` should be a list of names, and is read as [{', '.join(usable)}]")
+    return usable
 
 
 class _SkillFields(Fields):
@@ -74,7 +99,7 @@ class _SkillFields(Fields):
     description: str = ""
     when_to_use: str = Field(default="", alias="when_to_use")
     argument_hint: Annotated[str, BeforeValidator(_hint)] = Field(default="", alias="argument-hint")
-    arguments: Annotated[list[Annotated[str, Field(pattern=r"^[A-Za-z_][\w-]*$")]], BeforeValidator(_words)] = []
+    arguments: Any = []
     disable_model_invocation: Flag = Field(default=False, alias="disable-model-invocation")
     user_invocable: Flag = Field(default=True, alias="user-invocable")
     model: Model | None = None
@@ -96,17 +121,17 @@ def _defined(file: Found, name: str, has_folder: bool, remarks: list[str]) -> Sk
     body = mask(body)
     description = mask(f"{written.description} {written.when_to_use}").strip() or body.partition("\n")[0].lstrip("# ")
     return SkillDefinition(
-        written.name.strip() if re.fullmatch(r"\w[\w.:-]{0,63}", written.name.strip()) else name,
-        " ".join(description.split()),
-        body,
-        file,
-        has_folder,
-        mask(written.argument_hint),
-        tuple(written.arguments),
-        tuple(written.paths),
-        not written.disable_model_invocation,
-        written.user_invocable,
-        written.context == "fork",
-        written.agent,
-        written.model,
+        name=written.name.strip() if re.fullmatch(r"\w[\w.:-]{0,63}", written.name.strip()) else name,
+        description=" ".join(description.split()),
+        body=body,
+        file=file,
+        has_folder=has_folder,
+        argument_hint=mask(written.argument_hint),
+        arguments=_argument_names(written.arguments, file.source, remarks),
+        paths=tuple(written.paths),
+        for_model=not written.disable_model_invocation,
+        for_user=written.user_invocable,
+        forks=written.context == "fork",
+        agent=written.agent,
+        model=written.model,
     )

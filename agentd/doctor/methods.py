@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 
 from agentd.agent import loop
 from agentd.agent.budget import Budget
@@ -13,12 +13,14 @@ from agentd.definitions.rules import read_rules
 from agentd.doctor.sandbox import sandbox
 from agentd.errors import EXIT_USAGE, AgentdError
 from agentd.jobs.session import ClientSession
+from agentd.mcp.config import ServerConfig
 from agentd.model.catalog import ModelInfo, is_claude, price_caveats
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.proposals.snapshot import snapshot
 from agentd.protocol import Answer, Diagnosis, Nothing
 from agentd.runner.definitions import read_definitions
+from agentd.runner.start import mcp_servers
 from agentd.settings.schema import Settings
 
 _OLDEST_GIT = [2, 39]
@@ -41,6 +43,7 @@ async def doctor(client: ClientSession, _: Nothing) -> Answer[list[Diagnosis]]:
     found += [
         Diagnosis(check="agents", status="warn", detail=each) for each in (*definitions.problems, *definitions.remarks)
     ]
+    found += await _mcp(client, definitions.mcp.servers, merged.settings)
     remarks = await asyncio.to_thread(_about_rules, client, merged.settings)
     found += [Diagnosis(check="rules", status="warn", detail=each) for each in remarks]
     found += [each async for each in _model(client, merged.settings)]
@@ -70,6 +73,20 @@ def _about_rules(client: ClientSession, settings: Settings) -> tuple[str, ...]:
         return read_rules(repository, commit, checkout=client.root, config_folder=config, hides=hides).remarks
     except AgentdError as error:
         return (f"they cannot be read: {error.message}",)
+
+
+async def _mcp(client: ClientSession, servers: Mapping[str, ServerConfig], settings: Settings) -> list[Diagnosis]:
+    """Start the trusted MCP servers as a job would."""
+    notices: list[str] = []
+    async with mcp_servers(client.daemon).open(servers, client.folder, client.env, settings.mcp, notices.append) as mcp:
+        failures = list(mcp.failures.values())
+        started = [name for name in servers if name not in mcp.failures]
+    fix = 'Correct its entry, raise `mcp.startSeconds` if it is slow, or give it `"disabled": true`.'
+    return [
+        *(Diagnosis(check="mcp", status="ok", detail=f"{name} answers") for name in started),
+        *(Diagnosis(check="mcp", status="fail", detail=failure, fix=fix) for failure in failures),
+        *(Diagnosis(check="mcp", status="warn", detail=notice) for notice in notices if notice not in failures),
+    ]
 
 
 async def _git(client: ClientSession) -> Diagnosis:

@@ -19,6 +19,7 @@ from agentd.settings.tool_names import server_name
 from agentd.settings.trust import Claim
 
 PROJECT_FILE = ".mcp.json"
+PROJECT_VARIABLE = "CLAUDE_PROJECT_DIR"
 MAX_SERVERS = 50
 
 _TRANSPORTS = ("stdio", "http", "streamable-http", "streamablehttp")
@@ -76,10 +77,11 @@ def read_servers(
     chosen: dict[str, tuple[str, _Entry]] = {}
     untrusted: list[Claim] = []
     remarks: list[str] = []
+    env = {**env, PROJECT_VARIABLE: str(root)} if root else env
     for source, data, needs_trust in _sources(root, config_folder, given):
-        for name, written in _entries(load(data, source), source, remarks).items():
+        for name, written, entry in _usable_entries(source, data, remarks, forgiving=needs_trust):
             key = f"mcpServers.{name}"
-            entry, where = _entry(written, source, key), f"{source}: {key}"
+            where = f"{source}: {key}"
             claims = []
             if root and needs_trust:
                 claims = [Claim(PROJECT_FILE, key, written), *_file_claims(key, _expand(name, entry, env)[0], root)]
@@ -133,6 +135,30 @@ def _sources(root: Path | None, config_folder: Path, given: Sequence[str]) -> It
             raise UsageError(f"--mcp-config: there is no file {each}", "Give a file's path, or the JSON itself.")
 
 
+def _usable_entries(
+    source: str, data: bytes, remarks: list[str], *, forgiving: bool
+) -> Iterator[tuple[str, Any, _Entry]]:
+    """Yield each entry's name, with the entry as written and as checked.
+
+    Reading the checkout's file is `forgiving`: a mistake there may be someone else's, and must not stop a job.
+    """
+    try:
+        entries = _entries(load(data, source), source, remarks)
+    except UsageError as error:
+        if not forgiving:
+            raise
+        remarks.append(f"{error.message}; the file's servers are left out")
+        return
+    for name, written in entries.items():
+        try:
+            yield name, written, _entry(written, source, f"mcpServers.{name}")
+        except UsageError as error:
+            is_placeholder = isinstance(written, dict) and written.get("url") == ""
+            if not (forgiving or is_placeholder):
+                raise
+            remarks.append(f"{error.message}; that server is left out")
+
+
 def _entries(values: Values, source: str, remarks: list[str]) -> Values:
     if values and "mcpServers" not in values:
         remarks.append(f'{source}: has no "mcpServers", so it names no server')
@@ -156,7 +182,7 @@ def _entry(written: Any, source: str, key: str) -> _Entry:
         first = error.errors()[0]
         wanted = first["msg"].removeprefix("Input ").replace("a valid dictionary", "an object").replace("valid ", "")
         raise UsageError(f'{source}: "{".".join(map(str, [key, *first["loc"]]))}" {wanted}', _EXAMPLE) from error
-    entry.type = entry.type.strip().lower() or ("http" if entry.url and not entry.command else "stdio")
+    entry.type = entry.type.strip().lower() or ("http" if "url" in written and not entry.command else "stdio")
     needed = "command" if entry.type == "stdio" else "url"
     if entry.type in _TRANSPORTS and not entry.disabled and not getattr(entry, needed).strip():
         raise UsageError(f'{source}: "{key}.{needed}" is missing', _EXAMPLE)
@@ -189,4 +215,6 @@ def _expand(name: str, entry: _Entry, env: Mapping[str, str]) -> tuple[ServerCon
         odd = [key for key, text in headers if not re.fullmatch("[ -~]*", key + text)]
         lacking += [f'the header "{key}" holds characters that no header has' for key in odd]
         server = ServerConfig(name, url=_VARIABLE.sub(value, entry.url).strip(), headers=headers)
+        if not (server.url or lacking):
+            lacking.append("its url is empty")
     return server, used, "; ".join(dict.fromkeys(lacking))

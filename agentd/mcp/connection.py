@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from contextvars import Context
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from mcp import Client
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.types import Implementation
 from pydantic import ValidationError
 
@@ -25,35 +26,43 @@ from agentd.secrets import credentials, mask
 from agentd.terminal import one_line, visible
 
 MAX_RESTARTS = 3
-HUNG_SECONDS = 2
+LATE_SECONDS = 2
+"""How long a job waits for a server that has already used up its time to start."""
+_GIVE_UP_SECONDS = 600
 _STOP_SECONDS = 5
 
 T = TypeVar("T")
+_Mode = Literal["legacy", "auto"]
 
 # It would log a server's words unmasked, and each failure reaches the caller anyway.
 logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
 class _Life:
-    """From one start of a server to its end. The SDK's client must be entered and left in one task."""
+    """One run of a server, from its start to its end. The SDK's client must be entered and left in one task."""
 
-    def __init__(self, server: ServerConfig, cwd: Path, env: Mapping[str, str], seconds: float) -> None:
+    def __init__(self, server: ServerConfig, cwd: Path, env: Mapping[str, str], seconds: float, mode: _Mode) -> None:
         self.signs = transports.Signs()
         self.client: Client | None = None
         self.failure = "it was stopped"
-        self.timed_out = False
+        self.refused_handshake = False
+        self.began = time.monotonic()
         self.settled = asyncio.Event()
-        self.task = asyncio.create_task(self._live(server, cwd, env, seconds), context=Context())
+        """This is set once the server is ready or has failed."""
+        self.task = asyncio.create_task(self._live(server, cwd, env, seconds, mode), context=Context())
         self.task.add_done_callback(lambda _: self.signs.ended.set())
         self.task.add_done_callback(lambda _: self.settled.set())
 
-    async def _live(self, server: ServerConfig, cwd: Path, env: Mapping[str, str], seconds: float) -> None:
-        signs, us = self.signs, Implementation(name="agentd", version=__version__)
+    async def _live(self, server: ServerConfig, cwd: Path, env: Mapping[str, str], seconds: float, mode: _Mode) -> None:
+        signs, about = self.signs, Implementation(name="agentd", version=__version__)
+        transport = transports.http(server, env, signs) if server.url else transports.process(server, cwd, env, signs)
         try:
             async with (
-                transports.http(server, env, signs) if server.url else transports.process(server, cwd, env, signs) as s,
+                transport as streams,
                 asyncio.timeout(seconds) as limit,
-                Client(nullcontext(s), client_info=us, cache=None, validate_tool_results=False) as client,
+                Client(
+                    nullcontext(streams), mode=mode, client_info=about, cache=None, validate_tool_results=False
+                ) as client,
             ):
                 limit.reschedule(None)
                 self.client = client
@@ -62,10 +71,11 @@ class _Life:
                 # An HTTP server may never answer the goodbye.
                 asyncio.get_running_loop().call_later(_STOP_SECONDS, self.task.cancel)
         except TimeoutError:
-            self.timed_out = True
-            self.failure = f"no answer in {seconds:g} s (mcp.startSeconds)"
+            self.failure = f"no answer in {seconds:g} s"
         except Exception as error:
-            self.failure = _cause(error)
+            self.failure, first = _cause(error), _first(error)
+            is_answer = isinstance(first, MCPError) and not isinstance(first, ConnectionClosedError)
+            self.refused_handshake = mode == "legacy" and is_answer and not self.client
 
     async def end(self) -> None:
         if not self.client and not self.signs.ended.is_set():
@@ -81,20 +91,18 @@ class ServerConnection:
         self._life: _Life | None = None
         self._turn = asyncio.Lock()
         self._starts_left = 0
-        self._start_seconds = self._waited_in_vain = 0.0
+        self._start_seconds = 0.0
+        # Servers on older SDKs crash at the newer protocol's version probe, so the handshake is tried first.
+        self._mode: _Mode = "auto" if server.url else "legacy"
+
+    @property
+    def is_starting(self) -> bool:
+        return self._life is not None and not self._life.settled.is_set()
 
     def renew(self, start_seconds: float) -> None:
         """Each job may have the server started, and started again a few times."""
         self._start_seconds = start_seconds
         self._starts_left = MAX_RESTARTS + (self._life is None or self._life.signs.ended.is_set())
-
-    async def await_briefly_if_hung(self) -> None:
-        """A server that used up its time to start does not hold up every later job. It goes on starting meanwhile."""
-        if self._waited_in_vain >= self._start_seconds > HUNG_SECONDS:
-            try:
-                await asyncio.wait_for(self._started(), HUNG_SECONDS)
-            except TimeoutError:
-                raise self._error("hung before and has not started yet, so this job goes on without it") from None
 
     async def ask(self, request: Callable[[Client], Awaitable[T]], seconds: float, *, retry: bool = False) -> T:
         """`retry` is for a request that does no harm twice, in case the connection has gone stale."""
@@ -128,10 +136,19 @@ class ServerConnection:
                 if not self._starts_left:
                     raise self._error("keeps stopping, and is not started again in this job", self._life)
                 self._starts_left -= 1
-                self._life = _Life(self.server, self._cwd, self._env, self._start_seconds)
+                if self._life and self._life.refused_handshake:
+                    self._mode = "auto"
+                seconds = max(self._start_seconds, _GIVE_UP_SECONDS)
+                self._life = _Life(self.server, self._cwd, self._env, seconds, self._mode)
             life = self._life
-        await life.settled.wait()
-        self._waited_in_vain = self._start_seconds if life.timed_out else 0
+        seconds_left = life.began + self._start_seconds - time.monotonic()
+        try:
+            await asyncio.wait_for(life.settled.wait(), max(seconds_left, min(LATE_SECONDS, self._start_seconds)))
+        except TimeoutError:
+            late = f"did not start: no answer in {self._start_seconds:g} s (mcp.startSeconds)"
+            raise self._error(f"{late}. It goes on starting, for a later job", life) from None
+        if life.refused_handshake:
+            return await self._started()
         if not life.client or life.task.done():
             raise self._error(f"did not start: {life.failure}", life)
         return life
@@ -146,9 +163,12 @@ class ServerConnection:
         return ToolError(visible(mask(text)))
 
 
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def _cause(error: BaseException) -> str:
-    if isinstance(error, BaseExceptionGroup):
-        return _cause(error.exceptions[0])
+    error = _first(error)
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         return _cause(error.__cause__)
     if isinstance(error, ValidationError):

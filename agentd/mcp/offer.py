@@ -8,8 +8,10 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from agentd.agent.tool import ToolError
 from agentd.model.messages import sendable
 from agentd.secrets import mask
+from agentd.settings.schema import McpSettings
 from agentd.settings.tool_names import ShortenedName
 
 if TYPE_CHECKING:
@@ -36,43 +38,65 @@ class ServerListing:
     """Both by the names that they have here."""
     has_resources: bool
     instructions: str
-    whole: bool
-    """False if a list was cut off."""
+    notices: list[str]
+    """What the user is told about the parts that are left out."""
 
     async def ask(self, request: Callable[[Client], Awaitable[T]], *, retry: bool = False) -> T:
         return await self.connection.ask(request, self.call_seconds, retry=retry)
 
 
-async def read_offer(connection: ServerConnection, call_seconds: float, client: Client) -> ServerListing:
-    server, has = connection.server.name, client.server_capabilities
-    tools, all_tools = await listed(client.list_tools, "tools") if has.tools else ([], True)
-    prompts, all_prompts = await listed(client.list_prompts, "prompts") if has.prompts else ([], True)
+async def read_listing(connection: ServerConnection, settings: McpSettings) -> ServerListing:
+    """Raises ToolError if the server does not start or list its tools. Those do not depend on its prompts."""
+    server, notices = connection.server.name, []
+
+    async def list_tools(client: Client) -> tuple[Client, tuple[list[Any], bool]]:
+        return client, await listed(client.list_tools, "tools") if client.server_capabilities.tools else ([], True)
+
+    async def list_prompts(client: Client) -> tuple[list[Any], bool]:
+        return await listed(client.list_prompts, "prompts") if client.server_capabilities.prompts else ([], True)
+
+    client, (tools, all_tools) = await connection.ask(list_tools, settings.start_seconds, retry=True)
+    has_resources, instructions = client.server_capabilities.resources is not None, capped(client.instructions)
+    try:
+        prompts, all_prompts = await connection.ask(list_prompts, settings.start_seconds)
+    except ToolError as error:
+        prompts, all_prompts = [], True
+        notices.append(f"A server's prompts are left out. {error}")
+    if not (all_tools and all_prompts):
+        notices.append(f'The MCP server "{server}" lists too many tools or prompts; the rest are left out.')
     return ServerListing(
-        connection,
-        call_seconds,
-        _by_name(server, tools),
-        _by_name(server, prompts),
-        has.resources is not None,
-        capped(client.instructions),
-        all_tools and all_prompts,
+        connection=connection,
+        call_seconds=settings.call_seconds,
+        tools=_by_name(server, tools),
+        prompts=_by_name(server, prompts),
+        has_resources=has_resources,
+        instructions=instructions,
+        notices=notices,
     )
 
 
 async def listed(list_page: Callable[..., Awaitable[Any]], field: str) -> tuple[list[Any], bool]:
-    """The items of every page, within limits, and whether that is all of them."""
-    items: list[Any] = []
+    """Return the items of every page, within limits, and whether that is all of them.
+
+    An empty cursor is a cursor like any other. Some servers send one on their last page, and then begin again or fail.
+    """
+    items: dict[str, Any] = {}
     cursor = None
     for _ in range(MAX_PAGES):
         try:
             page = await list_page(cursor=cursor)
         except Exception as error:
-            if getattr(error, "code", None) != _METHOD_NOT_FOUND:  # Many announce more than they have.
-                raise
-            return items, True
-        items += getattr(page, field)
-        if not (cursor := page.next_cursor) or len(items) > MAX_LISTED:
+            # Many servers announce more than they have.
+            if cursor == "" or getattr(error, "code", None) == _METHOD_NOT_FOUND:
+                return list(items.values()), True
+            raise
+        count_before, cursor = len(items), page.next_cursor
+        items |= {repr(item): item for item in getattr(page, field)}
+        if len(items) > MAX_LISTED:
             break
-    return items[:MAX_LISTED], not cursor and len(items) <= MAX_LISTED
+        if cursor is None or (cursor == "" and len(items) == count_before):
+            return list(items.values()), True
+    return list(items.values())[:MAX_LISTED], False
 
 
 def capped(text: str | None, limit: int = MAX_TEXT_CHARS) -> str:

@@ -6,16 +6,15 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentd.agent.tool import AnyTool, ToolError
-from agentd.client import TOOLCHAIN_ENV
+from agentd.client import CERTIFICATE_ENV, TOOLCHAIN_ENV
 from agentd.errors import UsageError
-from agentd.mcp.config import ServerConfig
-from agentd.mcp.offer import ServerListing, capped, read_offer
+from agentd.mcp.config import PROJECT_VARIABLE, ServerConfig
+from agentd.mcp.offer import ServerListing, capped, read_listing
 from agentd.mcp.prompts import expand
 from agentd.mcp.resources import ListMcpResources, ReadMcpResource
 from agentd.settings.parse import nearest
@@ -98,7 +97,7 @@ class Servers:
         passed = frozenset(
             (name, value)
             for name, value in env.items()
-            if name in (*_PASSED, *TOOLCHAIN_ENV) or name.upper().startswith(_PASSED_PREFIXES)
+            if name in (*_PASSED, *CERTIFICATE_ENV, *TOOLCHAIN_ENV) or name.upper().startswith(_PASSED_PREFIXES)
         )
         with ExitStack() as stack:
             held = {name: stack.enter_context(self._hold((servers[name], cwd, passed))) for name in sorted(servers)}
@@ -119,7 +118,9 @@ class Servers:
         from agentd.mcp.connection import ServerConnection
 
         server, cwd, env = key
-        kept = self._kept.setdefault(key, _Kept(ServerConnection(server, cwd, dict(env))))
+        kept = self._kept.setdefault(
+            key, _Kept(ServerConnection(server, cwd, {**dict(env), PROJECT_VARIABLE: str(cwd)}))
+        )
         kept.jobs += 1
         if kept.timer:
             kept.timer.cancel()
@@ -141,19 +142,13 @@ class Servers:
 async def _offer(kept: _Kept, settings: McpSettings, notice: Callable[[str], None]) -> ServerListing | ToolError:
     connection = kept.connection
     connection.renew(settings.start_seconds)
-    read = partial(read_offer, connection, settings.call_seconds)
     try:
-        await connection.await_briefly_if_hung()
+        offer = await read_listing(connection, settings)
     except ToolError as error:
         notice(str(error))
-        return error
-    try:
-        offer = await connection.ask(read, settings.start_seconds, retry=True)
-    except ToolError as error:
-        notice(str(error))
-        if kept.jobs == 1:  # It may be stuck, and the next job can start it afresh.
+        if kept.jobs == 1 and not connection.is_starting:  # It may be stuck, and the next job can start it afresh.
             await connection.close()
         return error
-    if not offer.whole:
-        notice(f'The MCP server "{connection.server.name}" lists too many tools or prompts; the rest are left out.')
+    for text in offer.notices:
+        notice(text)
     return offer

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 
 from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
 from agentd.mcp.content import block_text
@@ -35,11 +36,20 @@ class ServerTool(Tool[ToolInput]):
     async def run(self, arguments: ToolInput) -> str:
         result = await self._offer.ask(lambda client: client.call_tool(self._tool.name, arguments.model_extra))
         parts = [block_text(block) for block in result.content]
-        if result.structured_content is not None and not any(block.type == "text" for block in result.content):
+        if result.structured_content is not None and not _is_repeated(result.structured_content, parts):
             parts.append(json.dumps(result.structured_content, ensure_ascii=False))
         if result.is_error:
             raise ToolError("\n".join(parts) or "The tool failed, and did not say why.")
         return "\n".join(parts)
+
+
+def _is_repeated(data: object, texts: list[str]) -> bool:
+    """Whether the text already holds the structured data. The Python SDK wraps a plain value in `result`."""
+    values: list[object] = [*texts]
+    for index, text in enumerate(texts):
+        with suppress(ValueError, RecursionError):
+            values[index] = json.loads(text)
+    return data in values or any(data == {"result": value} for value in (*texts, *values, texts, values))
 
 
 def tools_of(offer: ServerListing) -> list[AnyTool]:

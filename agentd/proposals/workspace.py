@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from agentd.agent.worktree import LeasedWorktree
+from agentd.definitions.skills import skill_folders
 from agentd.files import path_inside
 from agentd.git import redacted
 from agentd.git.checkout import Checkout, PathTest
@@ -165,8 +166,13 @@ async def _open_shell(context: JobContext, worktree: Worktree, untracked: Sequen
     scripts = [path for path in scripts if not context.rules.hides(str(path.relative_to(client.folder)))]
     denied, common_dir = context.rules.denied_files("Read"), context.repository.common_dir
     denials = ReadDenials(denied, context.rules.read_denied_starts()) if denied else None
+    skills = [
+        folder
+        for folder in await asyncio.to_thread(skill_folders, client.root, client.config_folder)
+        if not (denied and denied(str(folder / "SKILL.md")))
+    ]
     shell = await open_shell(
-        worktree, common_dir, client.env, settings.sandbox, context.protected, untracked, scripts, denials
+        worktree, common_dir, client.env, settings.sandbox, context.protected, untracked, scripts, denials, skills
     )
     context.shells[worktree.root] = shell
     return shell

@@ -8,6 +8,7 @@ from functools import partial
 
 from agentd.agent.inbox import InboxMessage
 from agentd.agent.prompting import prompt_file
+from agentd.agent.state import blocks
 from agentd.agent.tool import AnyTool, Tool, ToolError
 from agentd.definitions.agents import DEFAULT_TYPE, Definition
 from agentd.errors import UsageError
@@ -125,8 +126,7 @@ class AgentTool(Tool[AgentInput]):
             or (definition and (definition.isolation or definition.background))
         ):
             return False
-        reply = next(message for message in reversed(parent.conversation.messages) if message["role"] == "assistant")
-        started = sum(block["type"] == "tool_use" and block["name"] == self.name for block in reply["content"])
+        started = sum(call["name"] == self.name for call in blocks(parent.conversation.messages[-2:], "tool_use"))
         return started <= 1 and subagent_can_write(parent, definition, request.mode)
 
 

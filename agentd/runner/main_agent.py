@@ -9,13 +9,15 @@ from contextlib import asynccontextmanager
 from agentd.agent.context import deferral
 from agentd.agent.inbox import InboxMessage
 from agentd.agent.prompting import prompt_file
+from agentd.agent.tool import ToolError
+from agentd.definitions.skills import SkillDefinition
 from agentd.errors import UsageError
 from agentd.jobs.state import DaemonState, per_daemon
 from agentd.policy.guarded import from_hooks
 from agentd.proposals.draft import Draft
 from agentd.protocol import Outcome, Progress, Shortfall
 from agentd.runner import prompts
-from agentd.runner.delegation import Delegation
+from agentd.runner.delegation import Delegation, subagent_type
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentConfig, AgentSession, Extension, ExtensionResult
 from agentd.runner.work import has_more_to_hear, work
@@ -35,6 +37,8 @@ class MainAgent:
         """What the extensions add to the job's result, once the agent has ended."""
         self._in_chat = in_chat
         self._begun = self._listening = False
+        self._forked: tuple[SkillDefinition, str] | None = None
+        """A typed command with `context: fork`, and its text, until its sub-agent is started."""
 
     async def begin(self, request: str, briefing: str | None) -> None:
         """`request` is what the user asked for, and `briefing` is what the agent is told, if that is more."""
@@ -60,6 +64,7 @@ class MainAgent:
 
     async def work(self) -> Outcome:
         session = self.session
+        session.tell(*await self._run_forked_command(background=False))
         outcome = await work(session)
         if outcome.kind == "complete" and self._in_chat and session.window.summarizing:
             # If the summary were dropped now, the next turn would pay for it again.
@@ -76,7 +81,7 @@ class MainAgent:
             text = await self._expand_command(request) or request
             if self._listening:
                 self.session.inbox.put(InboxMessage(text, from_user=True))
-                for added in from_hooks(hook_context):
+                for added in (*from_hooks(hook_context), *await self._run_forked_command(background=True)):
                     self.session.inbox.put(InboxMessage(added))
         return self._listening
 
@@ -114,10 +119,29 @@ class MainAgent:
         job_agents = self.session.job_agents
         if typed[1] in job_agents.mcp.prompts():
             return mask(await job_agents.mcp.prompt(typed[1], typed[2] or ""))
-        text = await command(request, job_agents.skills, self.session.toolbox.run_command)
-        if text is None and self._in_chat:
+        found = await command(request, job_agents.skills, self.session.toolbox.run_command)
+        if found is None and self._in_chat:
             raise UsageError(f"there is no command /{typed[1]}", "/help lists them.")
-        return text
+        if found and found[0].forks:
+            try:
+                subagent_type(self.session, found[0].agent)
+            except ToolError as error:
+                raise UsageError(f"/{typed[1]} cannot start its sub-agent: {error}") from error
+            self._forked = found
+            return request
+        return found[1] if found else None
+
+    async def _run_forked_command(self, *, background: bool) -> list[str]:
+        """Start the sub-agent of a typed command, if one is due, and return what the main agent is told of it."""
+        forked, self._forked = self._forked, None
+        if not forked:
+            return []
+        try:
+            report = await self.session.toolbox.delegate(*forked, background=background)
+        except ToolError as error:
+            report = str(error)
+        lead = "That command is for a sub-agent. Do not repeat its work: merge any changes, and report to the user."
+        return [f"{lead}\n{await self.session.window.fitted(mask(report))}"]
 
 
 @per_daemon

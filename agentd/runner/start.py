@@ -61,7 +61,7 @@ def start_job(
     async def equip_and_work() -> Outcome | None:
         await asyncio.to_thread(daemon.secret_files.learn_checkout, client.checkout.git)
         servers = definitions.mcp.servers if with_servers else {}
-        async with _mcp_servers(daemon).open(servers, client.folder, client.env, settings.mcp, context.notice) as mcp:
+        async with mcp_servers(daemon).open(servers, client.folder, client.env, settings.mcp, context.notice) as mcp:
             with ExitStack() as cleanup:
                 job_agents = JobAgents(
                     context=context,
@@ -149,7 +149,7 @@ def job_answer(
 
 
 @per_daemon
-def _mcp_servers(daemon: DaemonState) -> Servers:
+def mcp_servers(daemon: DaemonState) -> Servers:
     servers = Servers()
     daemon.cleanup.push_async_callback(servers.close)
     return servers

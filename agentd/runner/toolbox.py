@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper, current_call
 from agentd.codebase.codebase import Codebase
+from agentd.definitions.skills import SkillDefinition
 from agentd.policy.chain import PermissionChain
 from agentd.policy.rules import withholds
 from agentd.proposals.draft import Draft
@@ -51,7 +52,7 @@ class Toolbox:
         if talks_to_user and authority.may_ask:
             usual.append(AskUserQuestion(name, permissions.user.ask))
         if job_agents.skills.by_name:
-            usual.append(Skill(job_agents.skills, self.run_command, self._delegate, hides))
+            usual.append(Skill(job_agents.skills, self.run_command, self.delegate, hides))
         usual += memory_tools(job_agents.memory, name, self._file_contents, hides)
         usual += job_agents.mcp.tools(self.servers)
         allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in job_agents.withheld]
@@ -79,10 +80,17 @@ class Toolbox:
                 return str(text)
         return None
 
-    async def _delegate(self, role: str | None, model: str | None, prompt: str) -> str:
+    async def delegate(self, skill: SkillDefinition, prompt: str, *, background: bool = False) -> str:
+        """Run the sub-agent of a skill with `context: fork`, which needs permission like any other."""
         if "Agent" not in self._guarded:
             raise ToolError("This skill runs in a sub-agent, and you may start none.")
-        request = AgentInput(description="a skill", prompt=prompt, subagent_type=role, model=model)
+        request = AgentInput(
+            description=f"/{skill.name}"[:200],
+            prompt=prompt,
+            subagent_type=skill.agent,
+            model=skill.model,
+            run_in_background=background,
+        )
         return str(await self._guarded["Agent"].run(request))
 
     async def _file_contents(self, path: str) -> bytes | None:

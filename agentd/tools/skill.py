@@ -18,8 +18,8 @@ from agentd.files import path_inside
 from agentd.secrets import mask
 from agentd.terminal import one_line
 
-Delegate = Callable[[str | None, str | None, str], Awaitable[str]]
-"""Runs a sub-agent of a type, on a model, with a prompt."""
+Delegate = Callable[[SkillDefinition, str], Awaitable[str]]
+"""Runs the sub-agent that a skill names, with a prompt."""
 
 _LISTING_CHARS = 16_000
 _ENTRY_CHARS = 1_000
@@ -63,7 +63,7 @@ class Skill(Tool[SkillInput]):
             text = await instructions(skill, arguments.args, self._shell)
         except UsageError as error:
             raise ToolError.of(error) from error
-        return await self._delegate(skill.agent, skill.model, text) if skill.forks else text
+        return await self._delegate(skill, text) if skill.forks else text
 
 
 async def instructions(skill: SkillDefinition, arguments: str, shell: InlineShell) -> str:
@@ -82,18 +82,13 @@ async def instructions(skill: SkillDefinition, arguments: str, shell: InlineShel
     return f'{text}\n\n(To read a file of this skill, call Skill with `skill` "{skill.name}" and `file`.)'
 
 
-async def command(text: str, skills: Skills, shell: InlineShell) -> str | None:
-    """What `/name arguments` stands for, or None if it is no command. Raises UsageError for one that fails."""
+async def command(text: str, skills: Skills, shell: InlineShell) -> tuple[SkillDefinition, str] | None:
+    """Return the skill that `/name arguments` starts and its text, or None if it is no command. Raises UsageError."""
     typed = re.fullmatch(r"\s*/([^\s/]+)(\s.*)?", text, re.DOTALL)
     skill = skills.get(typed[1]) if typed else None
     if not (typed and skill and skill.for_user):
         return None
-    task = await instructions(skill, typed[2] or "", shell)
-    if not skill.forks:
-        return task
-    choices = (("subagent_type", skill.agent), ("model", skill.model))
-    given = "".join(f', `{key}` "{one_line(value)}"' for key, value in choices if value)
-    return f"Call the Agent tool{given}, with all of the task below as its `prompt`. Then report its result.\n\n{task}"
+    return skill, await instructions(skill, typed[2] or "", shell)
 
 
 def _entry(skill: SkillDefinition, room: int) -> str:

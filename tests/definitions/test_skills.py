@@ -91,3 +91,13 @@ def test_an_argument_that_cannot_be_quoted_is_refused_before_anything_runs(expan
     with pytest.raises(UsageError, match="cannot be quoted"):
         expand(f"!`touch ran`\n```!\n{command}\n```", "a;b")
     assert not (root.path / "ran").exists()
+
+
+@pytest.mark.parametrize("written", ["[{name: a, required: true}, {b: The second}]", "{a: One, b: Two}", "[a, b, 3]"])
+def test_arguments_in_another_form_give_their_names_and_a_warning(root, user, written):
+    root.write({".claude/commands/c.md": f"---\narguments: {written}\n---\nGo."})
+
+    skills = read_skills(root.path, user.path)
+
+    assert skills.get("c").arguments == ("a", "b")
+    assert "should be a list of names" in skills.remarks[0]

@@ -150,10 +150,20 @@ def test_comments_and_trailing_commas_are_fine(read):
 )
 def test_an_error_names_the_file_and_the_place(read, written, told):
     with pytest.raises(UsageError) as caught:
-        read(project=written)
+        read(user=written)
 
-    assert ".mcp.json" in caught.value.message
+    assert "mcp.json" in caught.value.message
     assert told in caught.value.message
+    [remark] = read(project=written).remarks
+    assert ".mcp.json" in remark and told in remark and "left out" in remark
+
+
+@pytest.mark.parametrize("url", ["", "${UNSET:-}"])
+def test_an_entry_with_an_empty_url_is_left_out_and_named(read, url):
+    found = read(user=text(a={"url": url}, b={"command": "${CLAUDE_PROJECT_DIR}/b"}))
+
+    assert list(found.servers) == ["b"]
+    assert "mcpServers.a" in found.remarks[0]
 
 
 def test_a_given_file_must_exist(read, tmp_path):

@@ -1,5 +1,6 @@
 import hashlib
 import json
+from pathlib import Path
 
 import pytest
 
@@ -99,3 +100,16 @@ def test_rules_and_hooks_hold_for_tools_whose_names_had_to_be_shortened(project,
     played = play(project, model, *map(call, shortened), mcp_config=given(shop=server))
 
     assert [" ran with " in told for told in played.told] == [False, False, False, True]
+
+
+def test_doctor_starts_each_server_with_the_project_s_folder_and_the_user_s_certificates(project, model, http):
+    model.script(text("OK"))
+    broken = {"command": "sh", "args": ["-c", 'echo "$CLAUDE_PROJECT_DIR $NODE_EXTRA_CA_CERTS" >&2; exit 3']}
+    project.configure()
+    Path(project.env["HOME"], ".config/agentd/mcp.json").write_text(*given(shop=http, broken=broken))
+
+    found = project.json("doctor", exit_code=1, NODE_EXTRA_CA_CERTS="/company.pem")
+
+    working, failed = (row for row in found if row["check"] == "mcp")
+    assert (working["status"], working["detail"], failed["status"]) == ("ok", "shop answers", "fail")
+    assert '"broken" did not start' in failed["detail"] and f"{project.path} /company.pem" in failed["detail"]

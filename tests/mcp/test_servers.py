@@ -196,29 +196,65 @@ def test_a_server_that_cannot_start_is_a_notice_and_the_others_work(host, broken
     assert host.answer("pid")
 
 
-def test_a_server_that_never_answers_is_given_up_and_stopped(host, tmp_path):
+def test_a_server_that_never_answers_is_stopped_once_it_is_idle(brief_host, tmp_path):
     pulse = Pulse(tmp_path)
 
-    host.start_job({"mute": shell(f"{pulse.hold}; cat >/dev/null; true")}, startSeconds=0.2)
+    brief_host.start_job({"mute": shell(f"{pulse.hold}; cat >/dev/null; true")}, startSeconds=0.2)
 
-    assert "no answer in 0.2 s (mcp.startSeconds)" in host.notices[0]
+    assert "no answer in 0.2 s (mcp.startSeconds)" in brief_host.notices[0]
     assert pulse.has_started()
+    brief_host.end_jobs()
+    brief_host.run(brief_host.servers.close())
     assert pulse.has_stopped()
 
 
-def test_a_server_that_hung_is_not_waited_for_again_and_serves_once_it_is_up(host, tmp_path, monkeypatch):
-    gate, working = tmp_path / "gate", plain()
-    wait = f'until [ -e {gate} ]; do sleep 0.02; done; exec "$@"'
+def test_a_slow_server_goes_on_starting_and_serves_a_later_job(host, tmp_path):
+    gate, starts, working = tmp_path / "gate", tmp_path / "starts", plain()
+    wait = f'echo started >> {starts}; until [ -e {gate} ]; do sleep 0.02; done; exec "$@"'
     late = {"shop": {"command": "sh", "args": ["-c", wait, "sh", working["command"], *working["args"]]}}
-    monkeypatch.setattr("agentd.mcp.connection.HUNG_SECONDS", 0.01)
-    assert "no answer in 0.3 s" in host.start_job(late, startSeconds=0.3).notices[0]
-    host.end_jobs()
-
-    assert "hung before" in host.start_job(late, startSeconds=0.3).notices[0]
-    host.end_jobs()
+    for _ in range(2):
+        assert "It goes on starting" in host.start_job(late, startSeconds=0.2).notices[0]
+        host.end_jobs()
     gate.touch()
 
-    assert eventually(lambda: host.start_job(late, startSeconds=0.3).tools)
+    assert eventually(lambda: host.start_job(late, startSeconds=0.2).tools)
+    assert starts.read_text() == "started\n"
+
+
+def changed(old, new):
+    assert old in PLAIN
+    return plain() | {"args": ["-S", "-c", PLAIN.replace(old, new), "{}"]}
+
+
+def test_a_server_that_would_exit_at_the_version_probe_connects(host):
+    old = changed('if method == "initialize":', 'assert method != "server/discover"\n    if method == "initialize":')
+    assert host.start_job({"shop": old}).answer("pid")
+
+
+def test_a_server_that_refuses_the_handshake_is_probed(host):
+    refusal = json.dumps({"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "Method not found"}})
+    script = f"""read -r first; case $first in *'"initialize"'*) echo '{refusal}'; read -r _;;
+        *) {{ echo "$first"; cat; }} | "$@";; esac"""
+    modern = entry()
+
+    host.start_job({"shop": {"command": "sh", "args": ["-c", script, "sh", modern["command"], *modern["args"]]}})
+
+    assert host.answer("echo", {"text": "hello"}) == "hello"
+
+
+def test_tools_stay_when_the_prompts_cannot_be_listed(host):
+    assert host.start_job({"shop": changed("-32601", "-32603")}).answer("pid")
+    assert "prompts are left out" in host.notices[0]
+
+
+def test_an_empty_cursor_is_followed_until_nothing_new_comes(host):
+    pages = '(["die"] if request.get("params", {}).get("cursor") == "" else ["pid"])]'
+    paged = changed('("pid", "die", "garble")]', pages)
+    paged["args"][-1] = '{"nextCursor": ""}'
+
+    host.start_job({"shop": paged})
+
+    assert (sorted(host.tools), host.notices) == (["mcp__shop__die", "mcp__shop__pid"], [])
 
 
 def test_a_refused_token_is_named_as_such(host, http):

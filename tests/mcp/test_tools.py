@@ -27,7 +27,7 @@ def test_any_keys_reach_the_rules_and_the_server_exactly(local):
 
 
 def test_input_that_does_not_fit_the_schema_is_explained(local):
-    assert "- text: 5 is not of type 'string'" in local.error("echo", {"text": 5})
+    assert "text: 5 is not of type 'string'" in local.error("echo", {"text": 5})
     assert "'text' is a required property" in local.error("echo")
 
 
@@ -59,6 +59,7 @@ def test_odd_names_become_valid_and_each_leads_to_its_own_tool(local):
         ({"content": [{"type": "resource", "resource": {"uri": "a://b", "text": "hi"}}]}, "[resource a://b]\nhi"),
         ({"content": [{"type": "resource_link", "uri": "a://b", "name": "B"}]}, "[a link to the resource a://b: B]"),
         ({"content": [], "structuredContent": {"total": 3}}, '{"total": 3}'),
+        ({"content": [{"type": "text", "text": "Found."}], "structuredContent": {"total": 3}}, 'Found.\n{"total": 3}'),
     ],
 )
 def test_content_that_is_not_text_is_described(local, result, told):
@@ -138,3 +139,8 @@ def test_a_mistyped_prompt_says_what_to_type(local, name, hint):
         local.run(local.outside.prompt(f"mcp__shop__{name}", ""))
 
     assert hint in caught.value.hint
+
+
+@pytest.mark.parametrize(("said", "data"), [('{ "total": 3 }', {"total": 3}), ("3", {"result": 3})])
+def test_structured_content_that_the_text_repeats_is_sent_once(local, said, data):
+    assert local.answer("reply", {"content": [{"type": "text", "text": said}], "structuredContent": data}) == said

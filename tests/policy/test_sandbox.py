@@ -130,9 +130,12 @@ class TestSandboxed:
     def test_installed_packages_cannot_be_changed_even_without_overlays(self, user, monkeypatch):
         attempt = probe.attempt
         monkeypatch.setattr(probe, "attempt", lambda bwrap, *more: attempt(bwrap, *["--unknown"] * bool(more)))
-        user.repo.write({".venv/pyvenv.cfg": "", "node_modules/.vite/old": ""})
+        user.repo.write({".venv/pyvenv.cfg": "", "node_modules/.vite/old": "", "node_modules/vite/index.js": "js"})
+        (user.repo.path / "node_modules/linked").symlink_to("vite")
         user.open()
-        assert user.run("touch .venv/x node_modules/x node_modules/.vite/x").output.count("Read-only") == 2
+        assert user.run("touch .venv/x node_modules/vite/x").output.count("Read-only") == 2
+        assert user.output("cd node_modules; mkdir -p .vite .vite-temp && touch .vite/x && cat linked/*") == "js"
+        assert not (user.repo.path / "node_modules/.vite-temp").exists()
 
     def test_home_and_tmp_are_private_and_last_until_close(self, user):
         user.home.write({"diary": "private"})

@@ -30,8 +30,8 @@ async def shell(inline):
     return f"<{inline}>\n"
 
 
-async def delegate(agent, model, prompt):
-    return f"{agent} on {model} did: {prompt}"
+async def delegate(skill, prompt):
+    return f"{skill.agent} on {skill.model} did: {prompt}"
 
 
 @pytest.fixture
@@ -108,15 +108,8 @@ def test_no_other_file_can_be_read(tool, skill, file):
 
 
 def test_the_user_starts_a_skill_by_its_name(skills):
-    assert asyncio.run(command("/deploy", skills, shell)).startswith("Deploy <git describe>.")
-    assert asyncio.run(command("/pdf\na.pdf", skills, shell)).startswith("Fill a.pdf.")
-
-
-def test_a_forking_command_asks_for_a_sub_agent(skills):
-    text = asyncio.run(command("/audit src", skills, shell))
-
-    assert text.startswith('Call the Agent tool, `subagent_type` "explore", `model` "opus"')
-    assert text.endswith("\n\nAudit src.")
+    assert asyncio.run(command("/deploy", skills, shell))[1].startswith("Deploy <git describe>.")
+    assert asyncio.run(command("/pdf\na.pdf", skills, shell))[1].startswith("Fill a.pdf.")
 
 
 @pytest.mark.parametrize("text", ["pdf", "/nothing", "/pdf/a.pdf is broken", "/lore", "/", "see /pdf"])

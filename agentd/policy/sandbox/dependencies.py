@@ -1,4 +1,4 @@
-"""Find the virtualenvs and node_modules that a worktree borrows from the user's checkout."""
+"""Find the virtualenvs, node_modules and skills that a worktree borrows from the user."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -19,20 +19,26 @@ class Dependencies:
     virtualenvs: tuple[Path, ...]
     path: tuple[Path, ...]
     """The user's PATH, after the project's own programs."""
+    skills: tuple[Path, ...]
+    """The folders of the user's skills that the worktree lacks. Those in the checkout are `borrowed` too."""
 
 
-def find_dependencies(worktree: Worktree, untracked: Sequence[str], env: Mapping[str, str]) -> Dependencies:
+def find_dependencies(
+    worktree: Worktree, untracked: Sequence[str], env: Mapping[str, str], skills: Sequence[Path] = ()
+) -> Dependencies:
     checkout = worktree.checkout or worktree.root
     found = _installed(checkout, untracked)
     named = [checkout / env[name] for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if env.get(name)]
     virtualenvs = [folder for folder in dict.fromkeys([*named, *found]) if is_virtualenv(folder)]
     path = search_path(env)
     own = [folder / "bin" for folder in virtualenvs[:1]] + [checkout / "node_modules/.bin"]
-    inside = [folder for folder in dict.fromkeys([*found, *virtualenvs]) if checkout in folder.parents]
+    inside = [folder for folder in dict.fromkeys([*found, *virtualenvs, *skills]) if checkout in folder.parents]
+    borrowed = [folder for folder in inside if not os.path.lexists(worktree.root / folder.relative_to(checkout))]
     return Dependencies(
-        tuple(each for each in inside if not os.path.lexists(worktree.root / each.relative_to(checkout))),
-        tuple(virtualenvs),
-        (*(folder for folder in own if folder not in path and os.path.isdir(folder)), *path),
+        borrowed=tuple(folder for folder in borrowed if not any(parent in borrowed for parent in folder.parents)),
+        virtualenvs=tuple(virtualenvs),
+        path=(*(folder for folder in own if folder not in path and os.path.isdir(folder)), *path),
+        skills=tuple(folder for folder in skills if folder in borrowed or folder not in inside),
     )
 
 

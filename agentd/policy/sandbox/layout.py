@@ -12,11 +12,13 @@ from agentd.git import redacted
 from agentd.git.objects import ObjectStore
 from agentd.policy.sandbox.denied import ReadDenials
 from agentd.policy.sandbox.dependencies import Dependencies
-from agentd.policy.sandbox.mounts import Mount, Mounts, obstacle
+from agentd.policy.sandbox.mounts import NODE_CACHES, Mount, Mounts, obstacle
 from agentd.policy.sandbox.toolchains import SYSTEM, credentials, expand, resolved, toolchains
 from agentd.settings.schema import SandboxSettings
 
-_NODE_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
+# Without overlays, each package takes a mount of its own, and a thousand add a second or two to every command.
+_FEW_PACKAGES = 300
+_MAX_PACKAGES = 2500
 _OBJECTS = Path("/.objects")
 
 
@@ -64,15 +66,17 @@ def lay_out(
     if settings.network:
         shown.add(Path("/etc/resolv.conf"))  # Often a link into /run.
     read, write = _opened(settings.read, inputs), _opened(settings.write, inputs)
-    for path in (*shown, *read, *write, *found.path, Path(env.get("HOME", "/"))):
+    for path in (*shown, *read, *write, *found.skills, *found.path, Path(env.get("HOME", "/"))):
         _copy_links(path, top)
     own = _own_folders(inputs, env)
     for path in sorted(filter(os.path.exists, map(resolved, shown))):
         if mounts.at(path).kind == "private" and not any(map(path.is_relative_to, own)):
             mounts.add(Mount("read", path, path))
-    for path in found.borrowed:
-        for mount in _lent(path, inputs, layers):
-            mounts.add(mount)
+    for path in map(resolved, found.skills):
+        if not path.is_relative_to(inputs.checkout):
+            mounts.add(Mount("read", path, path))
+    for mount in _lent(found.borrowed, inputs, layers):
+        mounts.add(mount)
     for path in (*read, *write):
         inside = inputs.checkout in path.parents
         if not any(map(resolved(path).is_relative_to, own)):
@@ -82,7 +86,11 @@ def lay_out(
     secret = set(map(resolved, credentials(shown | set(found.borrowed), inputs.home))) - set(
         map(resolved, read + write)
     )
-    denied = denials.shown_by(mounts, [*read, *write]) if denials else ()
+    # As with the Skill tool, a skill's dot files are out of reach, such as a .env.
+    secret |= {
+        resolved(path) for folder in found.skills for path in folder.glob(".*") if path.is_file() or path.name == ".git"
+    }
+    denied = denials.shown_by(mounts, [*read, *write, *found.skills]) if denials else ()
     for path in sorted({*own, *secret, *denied}):
         for target in mounts.places(path):
             below = mounts.at(target)
@@ -130,12 +138,27 @@ def _stand_in(path: Path, inputs: LayoutInputs) -> Path:
     return blank
 
 
-def _lent(path: Path, inputs: LayoutInputs, layers: bool) -> Iterator[Mount]:
-    is_node = path.name == "node_modules"
-    yield Mount("layer" if is_node and layers else "read", resolved(path), path, optional=True)
-    for name in _NODE_CACHES if is_node and not layers else ():
-        if (path / name).is_dir():  # Nothing can make a mount point in a read-only folder.
-            yield Mount("private", _stand_in(path / name, inputs), path / name, optional=True)
+def _lent(borrowed: Sequence[Path], inputs: LayoutInputs, layers: bool) -> Iterator[Mount]:
+    """What is borrowed is read-only, but tools must be able to keep their caches in node_modules."""
+    packages = 0
+    for path in borrowed:
+        source = resolved(path)
+        if path.name != "node_modules" or not source.is_dir():
+            yield Mount("read", source, path, optional=True)
+            continue
+        if layers:
+            yield Mount("layer", source, path, optional=True)
+            continue
+        names = os.listdir(source)
+        vite_would_fail = "vite" in names and not {".vite", ".vite-temp"}.issubset(names)
+        if packages + len(names) <= (_MAX_PACKAGES if vite_would_fail else _FEW_PACKAGES):
+            packages += len(names)
+            yield Mount("entries", source, path, optional=True)
+            continue
+        yield Mount("read", source, path, optional=True)
+        for name in NODE_CACHES:
+            if (path / name).is_dir():  # Nothing can make a mount point in a read-only folder.
+                yield Mount("private", _stand_in(path / name, inputs), path / name, optional=True)
 
 
 def _git(inputs: LayoutInputs) -> Iterator[Mount]:

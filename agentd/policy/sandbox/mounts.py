@@ -9,11 +9,16 @@ from typing import Literal
 
 from agentd.errors import AgentdError
 
+NODE_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
+
 
 @dataclass(frozen=True)
 class Mount:
-    kind: Literal["read", "write", "private", "layer"]
-    """A private mount is writable and goes with the shell. What is written to a layer goes with the command."""
+    kind: Literal["read", "write", "private", "layer", "entries"]
+    """A private mount is writable and goes with the shell. What is written to a layer goes with the command.
+
+    `entries` stands in for a layer where there are no overlays: a new folder that shows each entry read-only.
+    """
     source: Path
     target: Path
     optional: bool = False
@@ -74,9 +79,20 @@ class Mounts:
             made.add(mount)
             if mount.kind == "layer":
                 yield from ("--overlay-src", str(mount.source), "--tmp-overlay", str(mount.target))
+            elif mount.kind == "entries":
+                yield from _entry_arguments(mount)
             else:
                 flag = "--ro-bind" if mount.kind == "read" else "--bind"
                 yield from (flag + "-try" * mount.optional, str(mount.source), str(mount.target))
+
+
+def _entry_arguments(mount: Mount) -> Iterator[str]:
+    yield from ("--tmpfs", str(mount.target))
+    for entry in mount.source.glob("*"):
+        if entry.is_symlink():
+            yield from ("--symlink", str(entry.readlink()), str(mount.target / entry.name))
+        elif entry.name not in NODE_CACHES:
+            yield from ("--ro-bind-try", str(entry), str(mount.target / entry.name))
 
 
 def obstacle(root: Path, names: Iterable[str], is_folder: bool = True) -> Path | None:

@@ -114,13 +114,15 @@ async def open_shell(
     untracked: Sequence[str] = (),
     scripts: Sequence[Path] = (),
     denials: ReadDenials | None = None,
+    skills: Sequence[Path] = (),
 ) -> WorktreeShell:
     """`untracked` is what `Checkout.untracked` gives: the places to look for things to borrow.
 
-    `scripts` are files in the checkout, which the worktree is given if it lacks them.
+    `scripts` are files in the checkout, which the worktree is given if it lacks them. `skills` are the folders of
+    skills, whose scripts commands may run.
     """
     bwrap = (await probe.availability(env, settings)).bwrap
-    found = await asyncio.to_thread(find_dependencies, worktree, untracked, env)
+    found = await asyncio.to_thread(find_dependencies, worktree, untracked, env, skills)
     root, home = worktree.root.resolve(), Path(env.get("HOME") or Path.home()).resolve()
     scratch = Path(tempfile.mkdtemp(prefix="agentd-shell-")).resolve()
     inputs = LayoutInputs(root, worktree.checkout or root, common_dir, home, scratch)
