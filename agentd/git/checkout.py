@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from agentd.errors import UsageError
@@ -16,7 +16,9 @@ from agentd.git.buffers import Buffers, decoded, encoded, on_disk
 from agentd.git.diff import Entry, index_entry
 from agentd.git.filters import attributes_of
 from agentd.git.objects import ObjectStore
-from agentd.git.run import Git
+from agentd.git.run import Git, GitError
+
+MAX_UNTRACKED_BYTES = 50 << 20
 
 PathTest = Callable[[str], bool]
 """A test of a file's path from the checkout's root."""
@@ -73,22 +75,70 @@ class Checkout:
             return git.text("write-tree")
 
     def working_tree(self, buffers: Buffers | None = None) -> str:
-        """The files as they are now: staged, unstaged, untracked and unsaved, but not ignored.
+        """Store the files as they are now: staged, unstaged, untracked and unsaved, but not ignored.
 
         A file under a Read deny rule is never stored: it stays as it is staged, or absent.
         """
-        denied = self.read_denied()
         with self._index_copy(None) as git:
-            with _passing_over(git, self.denied_changes()):
-                git.add_all("--sparse")
-            allowed = {path: text for path, text in (buffers or {}).items() if not (denied and denied(path))}
-            return self.with_buffers(git.text("write-tree"), allowed)
+            self._add_all(git, [path for path in _not_ignored(git, "--others") if path.endswith("/")])
+            return self._tree_with_buffers(git, buffers)
+
+    def files_to_edit(self, buffers: Buffers | None = None) -> tuple[str, dict[str, str]]:
+        """Store the files as an agent gets them, and return their tree and why each path that it lacks is left out.
+
+        Unlike `working_tree`, this has the edits that git is told to overlook, and goes on without what it cannot add.
+        """
+        with self._index_copy(None) as git:
+            self._stop_overlooking(git)
+            left_out = {path: why for path in _not_ignored(git, "--others") if (why := self._unfit(path))}
+            if not self._add_all(git, list(left_out), tolerant=True):
+                failed = set(_not_ignored(git, "--others", "--modified")) - left_out.keys()
+                left_out |= dict.fromkeys(sorted(failed), "git could not add it")
+            denied = self.read_denied()
+            told = {path: why for path, why in left_out.items() if not (denied and denied(path))}
+            return self._tree_with_buffers(git, buffers), told
+
+    def _add_all(self, git: Git, excluded: list[str], *, tolerant: bool = False) -> bool:
+        """Return whether git added everything else. Unless `tolerant`, it is an error if not."""
+        pathspecs = ["--", ".", *(f":(exclude,literal){path}" for path in excluded)] if excluded else []
+        add = partial(git.with_env(GIT_LITERAL_PATHSPECS="0").add_all, "--sparse")
+        with _passing_over(git, self.denied_changes()):
+            try:
+                add(*pathspecs)
+            except GitError:
+                if not tolerant:
+                    raise
+                add("--ignore-errors", *pathspecs, ok=(0, 1))
+                return False
+        return True
+
+    def _tree_with_buffers(self, git: Git, buffers: Buffers | None) -> str:
+        denied = self.read_denied()
+        allowed = {path: text for path, text in (buffers or {}).items() if not (denied and denied(path))}
+        return self.with_buffers(git.text("write-tree"), allowed)
+
+    def _stop_overlooking(self, git: Git) -> None:
+        """Clear `assume-unchanged` and `skip-worktree` in a copy of the index, for the files that are on disk."""
+        denied = self.read_denied()
+        rows = git.text("ls-files", "-v", "-z").split("\0")[:-1]
+        marked = (row[2:] for row in rows if row[0] in "hsS" and os.path.lexists(f"{self.root}/{row[2:]}"))
+        if paths := "\0".join(path for path in marked if not (denied and denied(path))):
+            for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+                git.run("update-index", flag, "-z", "--stdin", stdin=os.fsencode(paths))
+
+    def _unfit(self, untracked: str) -> str | None:
+        if untracked.endswith("/"):
+            return "it is a git repository of its own"
+        with suppress(OSError):
+            if os.lstat(f"{self.root}/{untracked}").st_size > MAX_UNTRACKED_BYTES:
+                return f"it is untracked and over {MAX_UNTRACKED_BYTES >> 20} MiB"
+        return None
 
     def denied_changes(self) -> list[str]:
         """The files under a Read deny rule that are untracked, or differ from what is staged."""
         if self.root is None or (denied := self.read_denied()) is None:
             return []
-        listed = self.git.text("ls-files", "-z", "--modified", "--others", "--exclude-standard").split("\0")[:-1]
+        listed = _not_ignored(self.git, "--modified", "--others")
         return sorted({path for path in listed if denied(path) and not path.endswith("/")})
 
     def with_buffers(self, tree: str, buffers: Buffers) -> str:
@@ -152,6 +202,11 @@ class Checkout:
                 # git compares the index's own time with its entries' to notice same-second edits.
                 shutil.copy2(index or self.git.git_dir / "index", copy)
             yield self.private_git.with_env(GIT_INDEX_FILE=str(copy))
+
+
+def _not_ignored(git: Git, *kinds: str) -> list[str]:
+    """List files of these kinds. A nested repository is named once, with a final slash."""
+    return git.text("ls-files", "-z", *kinds, "--exclude-standard").split("\0")[:-1]
 
 
 @contextmanager

@@ -23,6 +23,8 @@ from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git, GitError, meanwhile
 
 IDLE_WORKTREES = 4
+CHECKED_OUT = "checked-out"
+"""In a worktree's git folder: the index as it was checked out, for when the usual one shows the user's state."""
 
 _NAMED_STRAYS = 50
 # Files hold exactly the bytes of their blobs, whatever the repository's .gitattributes say.
@@ -133,6 +135,8 @@ class WorktreePool:
             delete(worktree.root)
             worktree.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             worktree.root.mkdir()
+        with suppress(FileNotFoundError):
+            os.replace(own / CHECKED_OUT, own / "index")
         # Only the index is kept from the last use, in which an agent may have had its way with the rest.
         for entry in own.glob("*"):
             if entry.name != "index":

@@ -38,7 +38,8 @@ def write_history(repository: Repository, worktree: Worktree, denied: PathTest) 
     wherever a denied file's content would be.
     """
     own, redacted, git = worktree.root / ".git", worktree.root / FOLDER, repository.git
-    listed = worktree.git.text("rev-list", "--topo-order", "--parents", f"--max-count={HISTORY_COMMITS}", "HEAD", "--")
+    walk = ("rev-list", "--topo-order", "--parents", f"--max-count={HISTORY_COMMITS}")
+    listed = worktree.git.text(*walk, worktree.commit, "--")
     parents = {commit: earlier for commit, *earlier in map(str.split, listed.splitlines())}
     withheld = _denied_blobs(repository, parents, denied)
     withheld -= {entry.blob for entry in _entries(repository, worktree.commit)}  # Such as the empty file.
@@ -51,7 +52,8 @@ def write_history(repository: Repository, worktree: Worktree, denied: PathTest) 
         if targets and targets[-1] in parents:
             refs[name] = targets[0]
 
-    objects = repository.objects.contents(list(parents)) - withheld
+    staged = repository.objects.attach(worktree.git).text("write-tree")
+    objects = repository.objects.contents([*parents, staged]) - withheld
     repository.objects.pack({*objects, *refs.values()}, redacted / "objects")
     for name in ("refs", "info"):
         (redacted / name).mkdir()

@@ -60,7 +60,7 @@ def apply(
         if is_applied(folder):
             raise UsageError("the proposal is applied already")
         _refuse_unsafe(changed_entries(repository, base, head))
-        current = checkout.working_tree()
+        current, _ = checkout.files_to_edit()
         files = changed_entries(repository, current, merge_trees(repository, base, current, head), renames=True)
         now = _merged_files(repository, checkout, root, files)
         back = _brought_back(repository, checkout, files, deleted or {})

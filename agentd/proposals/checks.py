@@ -102,7 +102,7 @@ class Checks:
 
 def _xml_written_since(place: Workspace, began: float) -> list[bytes]:
     root = place.worktree.root
-    files = [root / path for path in place.new_files() if path.endswith(".xml")]
+    files = [root / path for path in place.strays.listed() if path.endswith(".xml")]
     return [
         file.read_bytes()
         for file in files

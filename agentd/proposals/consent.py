@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from agentd.git import redacted
-from agentd.git.pool import Worktree
+from agentd.git.pool import CHECKED_OUT, Worktree
 from agentd.jobs.context import JobContext
 from agentd.proposals.workspace import run_uncancellable
 from agentd.secrets import mask
@@ -49,7 +49,7 @@ def _describe_changes(context: JobContext, worktree: Worktree, base: str | None,
         if (worktree.root / name).is_file()
     ]
     with tempfile.TemporaryDirectory(prefix="agentd-changes-") as folder:
-        index = shutil.copy2(worktree.root / ".git/index", Path(folder, "index"))
+        index = shutil.copy2(worktree.root / ".git" / CHECKED_OUT, Path(folder, "index"))
         git = worktree.git.with_env(GIT_INDEX_FILE=str(index))
         git.add_all("--ignore-errors", ok=(0, 1))
         if summary := git.text(*_DIFF, "--name-status", base):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from agentd.agent.shell import CommandResult
 from agentd.agent.worktree import LazyWorktree
+from agentd.git.diff import changed_entries
 from agentd.git.pool import Worktree
 from agentd.jobs.context import JobContext
 from agentd.proposals import proposals
@@ -75,30 +75,42 @@ class Draft:
             self._place = None
             await self._held.aclose()
 
-    async def keep(self, written: Sequence[str] = ()) -> str:
-        """Bring the proposal up to date with the files. Returns its commit."""
+    async def keep(self, command: str = "") -> str:
+        """Bring the proposal up to date with the files, and return its commit. `command` is what has just run."""
         async with self._lock:
             if place := self._place:
-                tree = await run_uncancellable(place.capture, written)
+                tree = await run_uncancellable(place.capture)
                 previous = self._context.repository.tree(self.proposal.head)
-                if tree != previous and await run_uncancellable(self._admit, place, previous, tree):
+                if tree != previous and await run_uncancellable(self._admit, place, previous, tree, command):
                     await self.hold(tree)
-                self.store(notes=list(dict.fromkeys([*place.notes, *self._notes_taken_over])))
+                if command and not self._refusal:
+                    self._refusal = await run_uncancellable(place.strays.warning_after, command)
+                unkept = place.strays.notes([file.path for file in self.proposal.files])
+                self.store(notes=list(dict.fromkeys([*place.notes, *unkept, *self._notes_taken_over])))
         return self.proposal.head
 
-    def _admit(self, place: Workspace, previous: str, tree: str) -> bool:
+    async def refusal_to_write(self, path: str) -> str | None:
+        """Say why a tool may not write the file at this path from the worktree's root, if it may not."""
+        return await run_uncancellable((await self.open()).strays.refusal_to_write, path)
+
+    def _admit(self, place: Workspace, previous: str, tree: str, command: str) -> bool:
         """Changes that could not be applied without loss are undone together, so that no move is left half made."""
+        repository, refusal = self._context.repository, None
+        changes = changed_entries(repository, previous, tree, renames=True)
+        if removed := [file.old for file in changes if file.old and not file.new]:
+            refusal = place.strays.refusal_of_move(removed, command)
         try:
-            refuse_losses(self._context.repository, self._context.checkout, self.proposal.base, previous, tree)
+            refuse_losses(repository, self._context.checkout, self.proposal.base, previous, tree)
         except Loss as loss:
-            place.restore(previous)
             place.notes[f"A change was refused, because {loss.message}"] = None
-            self._refusal = f"What this call changed was undone, because {loss.in_full}"
-            return False
-        return True
+            refusal = f"What this call changed was undone, because {loss.in_full}"
+        if refusal:
+            place.restore(previous)
+            self._refusal = refusal
+        return refusal is None
 
     def take_refusal(self) -> str | None:
-        """What to tell the agent, once, about changes that could not have been applied without loss."""
+        """What to tell the agent, once, about changes that the proposal could not take."""
         refusal, self._refusal = self._refusal, None
         return refusal
 

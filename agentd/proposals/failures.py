@@ -16,7 +16,8 @@ _FAILED_TEST = re.compile(
     re.M,
 )
 _PRINTED_REPORT = re.compile(r"<(testsuites?)\b.*</\1>", re.S)
-_PART_MISSING = re.compile(r"!!! (stopping after \d+ failure|Interrupted: )|^\[.*\b(left out|cut)\b.*\]$", re.M)
+_STOPPED_EARLY = re.compile(r"!!! (stopping after \d+ failure|Interrupted: )")
+_CUT = re.compile(r"^\[about \d+ bytes not shown\]$", re.M)
 _PLACE = re.compile(r"\w\.[A-Za-z]\w*[:(]\d+")
 _TIME = re.compile(r"[\d.]+ ?m?s\b|duration_ms:? [\d.]+|\d\d:\d\d:\d\d")
 
@@ -36,8 +37,7 @@ def failures_in(output: str, reports: Iterable[bytes]) -> Failures:
     printed = [found[0].encode(errors="replace") for found in _PRINTED_REPORT.finditer(output)]
     reported = Counter(test for report in (*reports, *printed) for test in _failed_in_junit(report))
     named = Counter("".join(groups) for groups in _FAILED_TEST.findall(output))
-    missing = [found[1] for found in _PART_MISSING.finditer(output)]
-    is_whole = not any(missing) if reported else not missing
+    is_whole = not _STOPPED_EARLY.search(output) and (bool(reported) or not _CUT.search(output))
     return Failures(reported or named, _TIME.sub("", output), is_whole)
 
 

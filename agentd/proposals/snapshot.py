@@ -34,7 +34,7 @@ def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None
     """Commit the user's files as they are now: staged, unstaged and untracked, but none under a Read deny rule."""
     if checkout.root is None:
         raise UsageError("a bare repository has no files to change", "Run this in a checkout.")
-    files, left_out = checkout.working_tree(buffers), {}
+    files, left_out = checkout.files_to_edit(buffers)
     tree = redacted.without(repository, checkout, files, checkout.read_denied())
     head = checkout.resolve("HEAD")
     if head and repository.tree(head) == tree and not left_out:

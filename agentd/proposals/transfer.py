@@ -87,7 +87,7 @@ def _without_denied(
     repository: Repository, checkout: Checkout, base: str, head: str, buffers: Buffers
 ) -> tuple[str, Buffers]:
     """The saved files and the buffers. Both are stored for `undo`, so they leave out what a Read deny rule covers."""
-    saved = checkout.working_tree()
+    saved, _ = checkout.files_to_edit()
     if (denied := checkout.read_denied()) is None:
         return saved, buffers
     changed = {file.path for file in changed_entries(repository, base, head)}  # The rule may be the newer of the two.

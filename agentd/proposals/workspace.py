@@ -9,6 +9,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,25 +19,23 @@ from agentd.files import path_inside
 from agentd.git import redacted
 from agentd.git.checkout import Checkout, PathTest
 from agentd.git.diff import SUBMODULE, Entry, FileDiff, changed_entries
-from agentd.git.pool import IsolationError, Worktree
+from agentd.git.pool import CHECKED_OUT, IsolationError, Worktree
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.git.users_state import show_users_state
 from agentd.jobs.context import JobContext
 from agentd.policy.hooks.files import all_handlers, scripts_in
 from agentd.policy.sandbox import WorktreeShell, open_shell
 from agentd.policy.sandbox.denied import ReadDenials
 from agentd.proposals.merge import named
+from agentd.proposals.snapshot import origin_of
+from agentd.proposals.strays import CACHES, Strays
 
 INCLUDE_FILE = ".worktreeinclude"
 
 _NAMED_PLACES = 50
 
 T = TypeVar("T")
-
-# Running a project's tools leaves these, and not every project ignores them.
-_LITTER = (
-    "__pycache__/ *.py[cod] .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .coverage *.egg-info/ node_modules/"
-)
 
 
 def denial_note(paths: Sequence[str]) -> str:
@@ -62,14 +61,14 @@ class Workspace:
     def lazy_worktree(self) -> LeasedWorktree:
         return LeasedWorktree(self.worktree, self.shell.sandboxed)
 
-    def capture(self, written: Sequence[str] = ()) -> str:
-        """The worktree's files as a tree in the private store. Any of `written` that it lacks are noted."""
+    @cached_property
+    def strays(self) -> Strays:
+        return Strays(self.repository, self._git, [*self.copied, *self.shell.borrowed])
+
+    def capture(self) -> str:
+        """Store the worktree's files as a tree in the private store."""
         git = self._git
         git.add_all("--ignore-errors", ok=(0, 1))
-        for path in written:
-            path = path.removeprefix(f"{self.worktree.checkout}/")
-            if git.run("ls-files", "--others", "--", path or ".git", ok=(0, 128)):
-                self.notes[f"{path} was written, but git ignores it, so it is not in the proposal."] = None
         tree = git.text("write-tree")
         changed = changed_entries(self.repository, self.worktree.commit, tree)
         if denied := [file for file in changed if self.edit_denied and self.edit_denied(file.path)]:
@@ -82,24 +81,19 @@ class Workspace:
         unwanted = {file.path: file.old for file in changed if self._unwanted(file)}
         return self.checkout.with_entries(tree, {**unwanted, **self.withheld})
 
-    def new_files(self) -> list[str]:
-        """List the files that the last capture lacks, ignored ones too, but no caches."""
-        excluded = [f"--exclude={pattern}" for pattern in _LITTER.split()]
-        return self._git.text("ls-files", "-z", "--others", *excluded).split("\0")[:-1]
-
     def restore(self, tree: str) -> None:
-        """Take back what the checks wrote, so that it does not pass for the agent's work."""
+        """Make the worktree's files those of a tree. Ignored files stay."""
         self._git.run("read-tree", "--reset", "-u", self.checkout.with_entries(tree, dict.fromkeys(self.withheld)))
         self._git.run("clean", "-ffdq")
 
     @property
     def _git(self) -> Git:
-        """With an index of its own, so that the agent's `git diff` still shows its edits."""
+        """This git has an index of its own, so that the agent's `git diff` still shows its edits."""
         own = self.worktree.present().root / ".git"
-        if not (own / "index").is_file():
+        if not (own / CHECKED_OUT).is_file():
             raise IsolationError("a command removed the worktree's .git", "Use the sandbox: see `agentd doctor`.")
         if not (own / "captured").exists():
-            shutil.copy2(own / "index", own / "captured")
+            shutil.copy2(own / CHECKED_OUT, own / "captured")
         return self.repository.objects.attach(self.worktree.git).with_env(GIT_INDEX_FILE=str(own / "captured"))
 
     def _unwanted(self, file: FileDiff) -> bool:
@@ -124,6 +118,7 @@ async def run_uncancellable(function: Callable[..., T], *arguments: object) -> T
 async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace]:
     repository, checkout, client = context.repository, context.checkout, context.client
     read_denied = context.rules.denied_files("Read")
+    origin = await asyncio.to_thread(origin_of, repository, commit)
     # A snapshot has no such file, but a commit of the user's may, and so may a proposal that is older than the rule.
     if withheld := await asyncio.to_thread(redacted.denied_entries, repository, commit, read_denied):
         tree = await asyncio.to_thread(checkout.with_entries, commit, dict.fromkeys(withheld))
@@ -137,10 +132,13 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
             (worktree.root / redacted.FOLDER).mkdir()
         try:
             with closing(await _open_shell(context, worktree, untracked)) as shell:
-                await run_uncancellable(_furnish, checkout, repository, worktree, [*copied, *shell.borrowed])
+                await run_uncancellable(_share_ignore_rules, checkout, repository, worktree, [*copied, *shell.borrowed])
+                show_state = partial(show_users_state, with_staged=origin.snapshot is not None, denied=read_denied)
+                await run_uncancellable(show_state, repository, checkout, worktree, origin.head)
                 if read_denied and shell.sandboxed:
                     await run_uncancellable(redacted.write_history, repository, worktree, read_denied)
                 notes = {f"{path} {why}, so {INCLUDE_FILE} did not copy it.": None for path, why in skipped.items()}
+                notes |= {f"The agent did not get {path}: {why}.": None for path, why in origin.left_out.items()}
                 yield Workspace(
                     worktree,
                     shell,
@@ -217,16 +215,12 @@ def _copy(
     return copied, skipped
 
 
-def _furnish(checkout: Checkout, repository: Repository, worktree: Worktree, foreign: Sequence[str]) -> None:
-    """Give the worktree a copy of the user's branches and tags, and ignore there what they ignore."""
+def _share_ignore_rules(checkout: Checkout, repository: Repository, worktree: Worktree, foreign: Sequence[str]) -> None:
+    """Make the worktree ignore what the user ignores, and the `foreign` paths that were put there."""
     own, env = worktree.root / ".git", checkout.git.env
-    refs = repository.git.run(
-        "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"
-    )
-    (own / "packed-refs").write_bytes(refs)
     usual = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME", "/"), ".config"), "git/ignore")
     personal = checkout.git.text("config", "--path", "core.excludesFile", ok=(0, 1)) or usual
-    patterns = [each.encode() for each in _LITTER.split()]
+    patterns = [pattern.encode() for pattern in CACHES]
     for file in (Path(personal), repository.common_dir / "info/exclude"):
         with suppress(OSError):
             patterns.append(file.read_bytes())

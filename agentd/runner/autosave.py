@@ -38,7 +38,7 @@ class Autosave:
         if paths and (traits.writes or event.tool == "Read"):
             await self._send_new_rules(paths[0])
         if traits.writes:
-            await session.draft.keep(paths)
+            await session.draft.keep()
             for undone in filter(None, (session.draft.news_of_denied_changes(), session.draft.take_refusal())):
                 session.inbox.put(InboxMessage(undone))
         if traits.effect != "explores" or time.monotonic() - session.saved_at > _SAVE_SECONDS:

@@ -21,7 +21,8 @@ from agentd.tools.bash import BashInput
 from agentd.tools.memory import memory_tools
 from agentd.tools.read import ReadInput, contents
 from agentd.tools.skill import Skill
-from agentd.tools.workspace import Seen
+from agentd.tools.workspace import Seen, relative
+from agentd.tools.write import FileInput
 
 
 class Toolbox:
@@ -110,9 +111,18 @@ class _Locked(Wrapper):
         self._draft = draft
 
     async def run(self, arguments: ToolInput) -> str | Done:
+        command = arguments.command if isinstance(arguments, BashInput) else ""
         async with self._draft.write_lock:
-            output = await self.tool.run(arguments)
-            await self._draft.keep()
+            if isinstance(arguments, FileInput):
+                path = relative(await self._draft.ready(writing=True), arguments.file_path)
+                if refusal := await self._draft.refusal_to_write(path):
+                    raise ToolError(refusal)
+            try:
+                output = await self.tool.run(arguments)
+            except ToolError:  # A command that fails may have written files too.
+                await self._draft.keep(command)
+                raise
+            await self._draft.keep(command)
             if refusal := self._draft.take_refusal():
                 raise ToolError(f"{output}\n{refusal}".strip() if self.name == "Bash" else refusal)
             return output

@@ -35,7 +35,7 @@ class Log(ReadingTool[LogInput]):
     def look(self, worktree: Worktree, arguments: LogInput) -> str:
         path = relative(worktree, arguments.path)
         flags = ["--name-status", f"-S{arguments.search}"] if arguments.search else []
-        flags += ["-z", "--format=%x00%h %as %B", worktree.commit, "--", *([] if path == "." else [path])]
+        flags += ["-z", "--format=%x00%h %as %B", "--ignore-missing", "HEAD", "--", *([] if path == "." else [path])]
         count = arguments.limit
         while True:  # Commits that match only in hidden files must not use up the limit.
             output = worktree.git.run("log", f"--max-count={count}", *flags, timeout=_SECONDS)

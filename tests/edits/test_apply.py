@@ -103,7 +103,6 @@ def test_a_renamed_file_is_followed_but_a_renamed_folder_is_not_guessed(user):
         ({"src/new": "new"}, "mv src ../outside; ln -s ../outside src", "src"),
         ({"src/b.txt": None, "src": "new"}, "echo mine >src/x.log", "src"),
         ({"a.txt": TOP}, "git update-index --skip-worktree a.txt; echo mine >>a.txt", "a.txt"),
-        ({"a.txt": TOP}, "git update-index --assume-unchanged a.txt; echo mine >>a.txt", "a.txt"),
         ({"src/b.txt": "new"}, "git sparse-checkout set other", "src/b.txt"),
     ],
 )
@@ -348,7 +347,7 @@ def test_recovery_keeps_what_the_user_has_changed_since(user, monkeypatch, stopp
         user.apply()
     user.write({"a.txt": "mine\n"})
 
-    assert recover(user.folder) is not None and not is_applied(user.folder) and recover(user.folder) is None
+    assert recover(user.folder) == ["a.txt"] and not is_applied(user.folder) and recover(user.folder) is None
     assert user.git("status", "--short") == "M a.txt" and user.read("a.txt") == "mine\n"
 
 

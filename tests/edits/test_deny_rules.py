@@ -49,7 +49,7 @@ def test_no_command_finds_a_read_denied_file_or_any_version_of_it(desk, project,
     answer = desk.edit(bash("sh search.sh"), write("new.txt", "New\n"), DONE)
 
     assert "walnut" not in sent(model) + private_objects(desk)
-    assert all(part in sent(model) for part in ("+V=public", "Add the files", "v1-3-g", "ended"))
+    assert all(part in sent(model) for part in ("+V=public", "Add the files", "v1-2-g", "ended"))
     assert "vault/ignored.env is under a Read deny rule" in answer.text
     assert desk.call("apply", id=answer.value["proposal"], commit=True).value["files"] == ["new.txt"]
     assert project.git("show", "--name-status", "--format=") == "A\tnew.txt"

@@ -1,6 +1,7 @@
 """What an agent finds in its worktree, and what it can take out of it."""
 
 import asyncio
+import re
 import threading
 from contextlib import closing, suppress
 from pathlib import Path
@@ -59,9 +60,57 @@ def test_included_files_are_lent_and_skipped_symlinks_are_named(desk, project, m
 
     assert model.requests[1].results[0].text.split() == ["A=1", "C=1"]
     assert list(desk.files(answer)) == [".gitignore", "new.txt"]
-    assert "link.env is a symlink" in answer.text and "a.env was written, but git ignores it" in answer.text
+    assert "link.env is a symlink" in answer.text and "wrote to a.env was not kept" in answer.text
     assert (project.path / "a.env").read_text() == "A=1\n"
     assert not list(Path(project.env["HOME"], ".cache").rglob("*.env"))
+
+
+def test_git_shows_the_users_own_state_and_nothing_under_a_deny_rule(desk, project, model):
+    project.commit({"private.txt": "salary one\n", "notes.txt": "one\n"})
+    project.git("switch", "-qc", "topic")
+    project.write({"notes.txt": "two\n", "private.txt": "salary two\n", "staged.txt": "new\n"})
+    project.git("add", ".")
+    project.write({"notes.txt": "three\n", "untracked.txt": ""})
+    commands = ["git status --short", "git diff", "git diff --cached", "git branch --show-current", "git log --oneline"]
+    wanted = [project.git(*command.split()[1:]).split() for command in commands]
+
+    desk.edit(*map(bash, commands), DONE)
+    assert [request.results[0].text.split() for request in model.requests[1:]] == wanted
+
+    desk.configure(permissions={"allow": ["Bash"], "deny": ["Read(private.txt)"]})
+    desk.edit(bash("git status --short; git diff HEAD; git diff --cached; git grep salary; git log --oneline"), DONE)
+    seen = model.requests[-1].results[0].text
+    assert "MM notes.txt" in seen and "+two" in seen and not re.search("private|salary|Uncommitted", seen)
+
+
+def test_a_write_that_no_proposal_could_hold_is_refused(desk, project, model):
+    project.commit({".gitignore": "lib/\ntmp/\nbuild/\n", "build.sh": "mkdir -p build; echo x > build/app\n"})
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    (project.path / "vendor").mkdir()
+    project.write({"draft.txt": "the only copy\n"})
+    refused = [write("lib/money.py", "x\n"), write("vendor/a.py", "x\n"), bash("mkdir lib; echo x > lib/b.py")]
+    refused += [bash(f"mkdir -p {folder}; mv draft.txt {folder}/") for folder in ("tmp", "tmp", "build", "vendor")]
+    desk.configure(checks=["test ! -e lib/b.py -a ! -e build/app"])
+
+    answer = desk.edit(*refused, bash("sh build.sh; rm cart.py"), DONE)
+
+    assert [request.results[0].is_error for request in model.requests[1:]] == [True] * len(refused) + [False]
+    assert list(desk.files(answer)) == ["cart.py"] and desk.proposal(answer)["state"] == "ready"
+    assert "lib/money.py" in answer.text and "build/app " not in "".join(desk.proposal(answer)["notes"])
+
+
+def test_a_snapshot_names_what_it_leaves_out_and_has_edits_that_git_overlooks(desk, project, model):
+    project.git("init", "-q", "scratch")
+    project.git("update-index", "--assume-unchanged", "cart.py")
+    project.write({"cart.py": CART + "# mine\n", "git~1": ""})
+    with (project.path / "dump.sql").open("wb") as dump:
+        dump.truncate(300 << 20)
+
+    answer = desk.edit(*replace("# mine", "# ours"), DONE)
+    desk.call("apply", id=answer.value["proposal"])
+
+    assert (project.path / "cart.py").read_text() == CART + "# ours\n" and (project.path / "dump.sql").exists()
+    assert all(f"did not get {path}:" in answer.text for path in ("scratch/", "dump.sql", "git~1"))
 
 
 def test_a_job_fails_when_no_worktree_can_be_made(desk, project, model, tmp_path):
