@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from agentd.codebase.source import Source
 from agentd.findings.traces import FileText, surroundings
@@ -42,7 +43,8 @@ class _Part:
 
     def names(self) -> set[str]:
         enclosing = self.new.source.enclosing(self.hunk.new.start) if self.new else []
-        return {*_NAME.findall(" ".join(self.rows())), *(definition.name for definition in enclosing)}
+        module = [] if self.new else [PurePosixPath(self.path).stem]
+        return {*_NAME.findall(" ".join(self.rows())), *(definition.name for definition in enclosing), *module}
 
 
 class Difference:
@@ -118,7 +120,10 @@ class Difference:
             hunks = diff_blobs(self._repository, old.blob, new.blob)
         elif hunks is None:
             hunks = (Hunk(*(range(1, len(text.source.lines) + 1 if text else 1) for text in (old, new))),)
-        return [_Part(path, hunk, old or None, new or None) for hunk in hunks if old or new]
+        parts = [_Part(path, hunk, old or None, new or None) for hunk in hunks if old or new]
+        if old and old.source.path != path:  # To the code that uses it, a renamed file is a deleted one.
+            parts.append(_Part(old.source.path, Hunk(range(1, len(old.source.lines) + 1), range(1, 1)), old, None))
+        return parts
 
 
 def with_sighting(tracked: Tracked, sighting: Sighting) -> Tracked:

@@ -170,8 +170,9 @@ class FileText:
             likeness = resemblance(row, [line])
             if likeness >= NEAR_COPY and likeness > resemblance(row, trace.before):
                 score = likeness + self._company(trace, position)
+                is_copy = not self._is_in_another_definition(trace, position)
                 candidates.append(
-                    Rewrite(self._lines(position, position + 1), restored=False, near_copy=True, score=score)
+                    Rewrite(self._lines(position, position + 1), restored=False, near_copy=is_copy, score=score)
                 )
         return max(candidates, key=lambda rewrite: rewrite.score, default=None)
 
@@ -206,6 +207,13 @@ class FileText:
         if start is not None and stop is None:
             return range(start, min(start + reach, len(self._rows))), False
         return range(start or 0, len(self._rows) if stop is None else stop), start is not None
+
+    def _is_in_another_definition(self, trace: Trace, position: int) -> bool:
+        """Tell whether a row is near the start of a definition whose name the traced code did not stand under."""
+        first_line = self._numbers[max(position - _NEIGHBOURS, 0)]
+        names = set(_WORD.findall(" ".join([*trace.above, *trace.code])))
+        innermost = self.source.enclosing(self._numbers[position])[-1:]
+        return any(definition.line >= first_line and definition.name not in names for definition in innermost)
 
     def _company(self, trace: Trace, position: int) -> float:
         return _likeness(trace, self._neighbours(position, position + 1, _COMPARED_NEIGHBOURS))

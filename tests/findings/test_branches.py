@@ -140,6 +140,26 @@ def test_a_finding_on_an_old_line_is_only_where_the_change_that_caused_it_is(des
     assert branches(desk) == {finding["id"]: ["topic"]} and finding["commit"] == project.git("rev-parse", "HEAD")
 
 
+def test_an_import_that_a_rename_broke_is_not_a_finding_where_the_file_has_its_name(desk, project):
+    project.commit({"shop.py": "from cart import total\n\nprint(total([1], 0))\n"})
+    project.push()
+    switch(desk, "--create", "renamed")
+    project.commit({"cart.py": None, "basket.py": CART})
+
+    [finding] = review(desk)["findings"]
+
+    assert branches(desk) == {finding["id"]: ["renamed"]}
+
+
+def test_a_finding_does_not_jump_to_a_look_alike_on_another_branch(desk, project):
+    switch(desk, "--create", "one")
+    [name] = desk.findings({"payout.py": PAYOUT}, PAYOUT_BUG)
+    switch(desk, "--create", "other", "main")
+    project.commit({"refund.py": PAYOUT.replace("payout", "refund").replace("fee", "tax")})
+
+    assert branches(desk) == {name: ["one"]}
+
+
 def test_a_finding_about_removed_code_lasts_until_that_is_back(desk, project, model):
     project.git("branch", "before")
     project.commit({"payout.py": PAYOUT})
