@@ -10,7 +10,7 @@ from agentd.edits.assessment import Assessment
 from agentd.errors import AgentdError, UsageError
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
-from agentd.protocol import Outcome, Proposal
+from agentd.protocol import Outcome, Proposal, Shortfall
 from agentd.runner.job_agents import MAIN, JobAgents
 from agentd.runner.main_agent import MainAgent, open_main_agent
 from agentd.runner.session import Extension
@@ -34,6 +34,8 @@ class Author:
         self.main: MainAgent | None = None
         """The agent, from when its work begins."""
         self._fixing = fixing
+        self._inherited: list[str] = []
+        """The keys of the shortfalls that were taken over from the conversation's last job."""
         self._assessment = Assessment(context, proposal.base, fixing)
         own = {"agent": None, "conversation": proposal.conversation or proposal.id}
         self.draft = Draft(context, proposal.model_copy(update=own))
@@ -51,6 +53,8 @@ class Author:
         draft.store(before if before.files else proposals.unjudged(before, self._fixing), state="working", jobs=jobs)
         saved = context.proposals.conversation(before.id)
         save = partial(context.proposals.save_conversation, before.id)
+        if saved and before.partial:
+            self._inherit(saved.unfinished)
         ending: Outcome | None = Outcome(kind="cancelled", text="the job was stopped")
         try:
             try:
@@ -59,7 +63,7 @@ class Author:
                     await draft.hold(context.repository.tree(before.head))
                     await draft.open()
                     await main.begin(mask(request), briefing)
-                    ending = await self._write(main)
+                    ending = await self._write(main, before.head)
             finally:
                 await draft.release()
         except AgentdError as error:
@@ -73,11 +77,22 @@ class Author:
                 draft.store(proposals.finished(self.proposal, mask(ending.text) if ending else None))
             self.failure = ending or self._assessment.failure
 
-    async def _write(self, main: MainAgent) -> Outcome | None:
+    def _inherit(self, shortfalls: Sequence[Shortfall]) -> None:
+        """What a sub-agent left half done in an earlier job stays so until the files change, whatever is said."""
+        for shortfall in shortfalls:
+            key = f"{shortfall.key.removesuffix(':earlier')}:earlier"  # A new sub-agent may have the same name.
+            self._context.account.record(key, shortfall.text, shortfall.next_step, proposal=self.proposal.id)
+            self._inherited.append(key)
+
+    async def _write(self, main: MainAgent, first_head: str) -> Outcome | None:
         while (outcome := await main.work()).kind == "complete":
             self.draft.store(summary=mask(outcome.text))
             async with self.draft.write_lock:
                 await self.draft.keep()
+                if self._inherited and self.proposal.head != first_head:
+                    for key in self._inherited:
+                        self._context.account.resolve(key)
+                    main.session.save()
                 judged, feedback = await self._assessment.round(self.proposal)
                 self.draft.store(judged)
             if feedback is not None:

@@ -11,7 +11,7 @@ from agentd.proposals import proposals
 from agentd.proposals.checks import Checks
 from agentd.proposals.merge import Conflict, merge_trees, named
 from agentd.proposals.snapshot import origin_of
-from agentd.protocol import Proposal
+from agentd.protocol import Proposal, Shortfall
 from agentd.terminal import one_line
 
 
@@ -29,7 +29,8 @@ async def conclude(context: JobContext) -> None:
         if proposal.waiting:
             if (shortfalls := account.unresolved(proposal.id)) and not proposal.partial:
                 kept.save(proposals.finished(proposal, "; ".join(shortfall.text for shortfall in shortfalls)))
-            _record_shortfalls(context, proposal)
+            for shortfall in shortfalls_of(context, proposal):
+                account.record(shortfall.key, shortfall.text, shortfall.next_step)
 
 
 @contextmanager
@@ -53,14 +54,16 @@ async def _checked_alone(context: JobContext, proposal: Proposal) -> Proposal:
     return proposals.checked(proposal, await Checks(context, base).run(head))
 
 
-def _record_shortfalls(context: JobContext, proposal: Proposal) -> None:
-    account = context.account
+def shortfalls_of(context: JobContext, proposal: Proposal) -> Iterator[Shortfall]:
+    """Yield a finished proposal's conflicts, and the checks that were not run on it."""
     if proposal.conflicts:
         text = f"{proposal.id} has conflict markers in {named(proposal.conflicts)}"
-        account.record(f"conflict:{proposal.id}", text, f'Run `agentd revise {proposal.id} "Resolve the conflict"`.')
+        next_step = f'Run `agentd revise {proposal.id} "Resolve the conflict"`.'
+        yield Shortfall(key=f"conflict:{proposal.id}", text=text, next_step=next_step)
     for check in proposal.checks:
         if check.status == "not_run" and not check.refused:  # A refusal ends the job with its own advice.
             why = one_line(check.output.strip().rpartition("\n")[2])
             is_untrusted = check.command in context.untrusted_checks
             next_step = "Run `agentd trust`." if is_untrusted else "`agentd doctor` tries the checks."
-            account.record(f"check:{check.command}", f"the check `{check.command}` was not run: {why}", next_step)
+            text = f"the check `{check.command}` was not run: {why}"
+            yield Shortfall(key=f"check:{check.command}", text=text, next_step=next_step)

@@ -159,6 +159,7 @@ class Draft:
                 if leave_markers:
                     await other.move_onto(head)
                 raise Conflict(conflicts)
+            self._context.account.merged(work.id, self.proposal.id)
             other.store(base=work.head, files=[], conflicts=[])
 
     async def move_onto(self, base: str, *, unless_conflict: bool = False) -> None:

@@ -190,6 +190,8 @@ def _resume_in_background(parent: AgentSession, child: AgentSession) -> None:
 async def _take_report(parent: AgentSession, child: AgentSession, report: SubagentReport) -> None:
     """Bring the job's account up to date, and make a plan agent's result outlast its parent's summaries."""
     subagents = parent.subagents
+    if not report.proposal:  # There will be no merge to pass on what its own sub-agents left unfinished.
+        parent.job_agents.context.account.merged(child.draft.proposal.id, parent.draft.proposal.id)
     if report.status != "complete":
         writes = child.job_agents.can_write(child.authority())
         shortfalls.record_unfinished(parent, child.name, report.outcome.text, writes=writes)

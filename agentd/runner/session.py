@@ -239,6 +239,7 @@ class AgentSession:
         self.saved_at = time.monotonic()
         isolated = self.subagents.isolated_from(self.draft)
         unmerged = {name: child.draft.proposal.id for name, child in isolated.items() if not child.config.teammate}
+        own = self.job_agents.context.account.unresolved(self.draft.proposal.id)
         saved = SavedConversation(
             **self.conversation.masked_dump(),
             requests=mask_all(self.config.requests),
@@ -247,6 +248,11 @@ class AgentSession:
             rules=self.opened_rules,
             unmerged=self.subagents.earlier | unmerged,
             awaited=self.subagents.awaited,
+            unfinished=[
+                shortfall
+                for shortfall in own
+                if shortfall.key.startswith("agent:") and ":unmerged" not in shortfall.key
+            ],
             agent=self.config.definition.name if self.config.definition else None,
         )
         self.config.save(saved)

@@ -11,7 +11,7 @@ from typing import Any
 
 from agentd.errors import UsageError, sole_match
 from agentd.files import replacing
-from agentd.protocol import Data, Proposal
+from agentd.protocol import Data, Proposal, Shortfall
 from agentd.store.records import DataT, dump, load
 
 
@@ -31,6 +31,8 @@ class SavedConversation(Data):
     """The proposal of each sub-agent that has a worktree of its own."""
     awaited: list[str] = []
     """Background agents whose result it has not heard."""
+    unfinished: list[Shortfall] = []
+    """What its sub-agents left half done in its proposal."""
 
 
 class Proposals:

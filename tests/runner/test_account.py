@@ -28,6 +28,14 @@ def test_a_sub_agent_that_stops_halfway_makes_the_job_incomplete_whatever_its_pa
     assert "Incomplete: the sub-agent brief-1 did not finish" in answer.text and "--resume" in answer.text
     assert desk.daemon.store.job(answer.value["job"]).state == "incomplete"
 
+    cast.part("MAIN", text("It is all done."))
+    only_words = run(desk, instruction="Is it done?", resume=answer.value["job"])
+    cast.part("MAIN", READ, write("cart.py", "rebate = 1\n"))
+    mended = run(desk, instruction="Finish it", resume=answer.value["job"])
+
+    assert (only_words.exit_code, only_words.value["proposals"][0]["state"]) == (3, "partial")
+    assert (mended.exit_code, mended.value["proposals"][0]["state"]) == (0, "ready")
+
 
 @pytest.mark.parametrize(
     ("second_try", "left"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -13,10 +13,11 @@ from agentd.orchestration.fanout.items import fill
 from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.steps import StepRunner
 from agentd.proposals import proposals
+from agentd.proposals.conclusion import shortfalls_of
 from agentd.protocol import ItemResult, Outcome, Shortfall
 from agentd.runner.session import AgentSession
 from agentd.runner.shortfalls import shortfalls_below
-from agentd.secrets import mask
+from agentd.secrets import mask, mask_all
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,19 @@ async def run_item(
 
     Only being cancelled raises, and then `on_cancel` is given what it had spent and written.
     """
+    account = steps.job_agents.context.account
     prompt = fill(task.template, index, item)
     step = steps.step(f"item-{index}", model=task.model, output_schema=task.output_schema, isolated=True)
     if (draft := step.session.draft) is not steps.draft:
         draft.store(title=proposals.draft("run", prompt, steps.baseline.commit).title)
 
-    def record(result: JsonValue = None, error: str | None = None, *, complete: bool = False) -> ItemResult:
+    def record(
+        result: JsonValue = None,
+        error: str | None = None,
+        shortfalls: Sequence[Shortfall] = (),
+        *,
+        complete: bool = False,
+    ) -> ItemResult:
         return ItemResult(
             index=index,
             item=item,
@@ -57,6 +65,7 @@ async def run_item(
             result=result,
             error=error and mask(error),
             proposal=draft.proposal.id if draft is not steps.draft and draft.proposal.files else None,
+            shortfalls=[mask_all(shortfall.model_dump()) for shortfall in shortfalls],
             usage=step.session.events.usage,
         )
 
@@ -67,17 +76,16 @@ async def run_item(
         if done.status != "complete":
             return record(error=done.outcome.text or done.outcome.kind), None
         if done.proposal:
+            if unfinished := account.unresolved(draft.proposal.id):
+                draft.store(proposals.finished(draft.proposal, "; ".join(shortfall.text for shortfall in unfinished)))
             try:
                 await draft.check()
             finally:
                 await draft.release(keep=False)
         if failed := [each.command for each in draft.proposal.checks if each.status in ("failed", "incomparable")]:
             return record(done.value, f"its proposal fails a check: {', '.join(failed)}"), None
-        if unchecked := [result for result in draft.proposal.checks if result.status == "not_run"]:
-            return record(done.value, f"its proposal was not checked: {unchecked[0].output}"), None
         if shortfalls := _shortfalls(step.session):
-            error = "; ".join(shortfall.text for shortfall in shortfalls)
-            return record(done.value, error).model_copy(update={"shortfalls": shortfalls}), None
+            return record(done.value, "; ".join(shortfall.text for shortfall in shortfalls), shortfalls), None
         return record(done.value, complete=True), None
     except AgentdError as error:
         return record(error=error.message), None
@@ -87,7 +95,7 @@ async def run_item(
     finally:
         step.close()
         for shortfall in shortfalls_below(step.session):  # The item's result stands for them from here on.
-            steps.job_agents.context.account.resolve(shortfall.key)
+            account.resolve(shortfall.key)
 
 
 def _shortfalls(session: AgentSession) -> list[Shortfall]:
@@ -97,5 +105,7 @@ def _shortfalls(session: AgentSession) -> list[Shortfall]:
     found = [shortfall for shortfall in account.under("mcp:") if shortfall.key in servers]
     found += shortfalls_below(session)
     if session.owns_draft:
-        found += [shortfall for shortfall in account.unresolved(session.draft.proposal.id) if shortfall not in found]
+        found += shortfalls_of(session.job_agents.context, session.draft.proposal)
+        if refusal := next((check.output for check in session.draft.proposal.checks if check.refused), None):
+            found.append(Shortfall(key="consent", text=f"its proposal was not checked: {refusal}"))
     return found
