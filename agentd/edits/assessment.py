@@ -16,7 +16,7 @@ _RESULTS = ("checks", "awaits_checks", "fixes", "new_findings")
 
 
 class Assessment:
-    """Lasts for one job, so that the base is checked only once."""
+    """Judges the versions of one proposal during a job, so that its base is checked only once."""
 
     def __init__(self, context: JobContext, base: str, fixing: Sequence[Tracked]) -> None:
         self._context = context
@@ -29,7 +29,7 @@ class Assessment:
         self.failure: Outcome | None = None
 
     async def round(self, proposal: Proposal) -> tuple[Proposal, str | None]:
-        """The proposal with its results, and what its agent must hear, if anything. Nothing is judged twice."""
+        """Return the proposal with its results, and any feedback for its agent. No version is judged twice."""
         if not proposal.files:
             return checked(unjudged(proposal, self._fixing), []), None
         if self._judged and self._judged.head == proposal.head:  # Perhaps by way of other edits, since taken back.
@@ -49,7 +49,7 @@ class Assessment:
         return proposal, prompts.second_review(self._objections) if self._may_go_on and self._objections else None
 
     async def final(self, proposal: Proposal) -> Proposal:
-        """For work that no agent will mend."""
+        """Judge work that no agent will mend."""
         self._rounds = self._context.settings.check_rounds
         return (await self.round(proposal))[0]
 
@@ -61,9 +61,10 @@ class Assessment:
         self._context.job.emit(Progress(message="reviewing the fix"))
         review = await review_again(self._context, proposal.base, proposal.head, self._fixing)
         self._reviewed = True
-        self._objections = [*review.remaining, *(each for each in review.new if each.severity != "low")]
+        self._objections = [*review.remaining, *(finding for finding in review.new if finding.severity != "low")]
         self.failure = review.failure
-        remaining = {each.id for each in review.remaining}
+        remaining = {finding.id for finding in review.remaining}
         gone = "unknown" if review.failure else "fixed"
-        fixes = {each.finding.id: "remains" if each.finding.id in remaining else gone for each in self._fixing}
+        ids = [tracked.finding.id for tracked in self._fixing]
+        fixes = {name: "remains" if name in remaining else gone for name in ids}
         return proposal.model_copy(update={"fixes": fixes, "new_findings": list(review.new)})

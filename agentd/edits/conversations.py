@@ -60,14 +60,14 @@ def check_instruction(text: str) -> None:
 
 
 def proposal_of(client: ClientSession, job_id: str) -> Proposal:
-    """The one that holds a job's conversation. Without an id, the latest run's."""
-    mains = (each for each in client.daemon.proposals.all() if each.agent is None)
+    """Find the proposal that holds a job's conversation, or without an id that of the latest run."""
+    mains = (proposal for proposal in client.daemon.proposals.all() if proposal.agent is None)
     if not job_id:
-        if latest := next((each for each in mains if each.kind == "run" and each.jobs), None):
+        if latest := next((proposal for proposal in mains if proposal.kind == "run" and proposal.jobs), None):
             return latest
         raise UsageError("there is no conversation to go on from", "Begin one with `agentd chat`.")
     job = client.daemon.store.job(job_id)
-    if found := next((each for each in mains if job.id in each.jobs), None):
+    if found := next((proposal for proposal in mains if job.id in proposal.jobs), None):
         return found
     raise UsageError(f"job {job.id} has no conversation to go on from", "Only run, edit and fix jobs have one.")
 
@@ -131,7 +131,7 @@ async def conversation(client: ClientSession, request: ById) -> Answer[Conversat
 
 
 async def commands(client: ClientSession, _: Nothing) -> Answer[list[SkillBrief]]:
-    skills = (each for each in read_definitions(client).skills.by_name.values() if each.for_user)
+    skills = (skill for skill in read_definitions(client).skills.by_name.values() if skill.for_user)
     return Answer(value=[SkillBrief(name=skill.name, description=skill.description) for skill in skills])
 
 
@@ -146,7 +146,7 @@ async def agents(client: ClientSession, _: Nothing) -> Answer[list[AgentBrief]]:
 
 
 async def settled(client: ClientSession, proposal: Proposal) -> Proposal:
-    """Once no summary of its conversation is due or under way."""
+    """Cancel a summary that is due, wait for one that is under way, and return the proposal as it then is."""
     daemon = client.daemon
     if timer := _summaries(daemon).timers.pop(proposal.id, None):
         timer.cancel()
@@ -156,7 +156,7 @@ async def settled(client: ClientSession, proposal: Proposal) -> Proposal:
 
 
 def summarize_when_idle(client: ClientSession, request: CompactRequest, proposal: Proposal, seconds: float) -> None:
-    """While the cache is warm a summary costs little, and the next turn would pay for the whole history."""
+    """Schedule a summary for while the prompt cache is still warm, when it costs little."""
 
     def due() -> None:
         del _summaries(client.daemon).timers[proposal.id]

@@ -23,8 +23,8 @@ FIXES_AT_ONCE = 4
 
 
 async def fix(job_agents: JobAgents, base: str, findings: Sequence[Tracked], *, keep_test: bool) -> Outcome | None:
-    """Each fix is a proposal of its own until all have ended, so a job that is stopped leaves every one."""
-    context, places = job_agents.context, asyncio.Semaphore(FIXES_AT_ONCE)
+    """Fix the findings. Each fix is a proposal of its own until all have ended, so a stopped job loses none."""
+    context, slots = job_agents.context, asyncio.Semaphore(FIXES_AT_ONCE)
 
     async def fix_one(tracked: Tracked, start: str) -> Author:
         finding = tracked.finding
@@ -32,11 +32,11 @@ async def fix(job_agents: JobAgents, base: str, findings: Sequence[Tracked], *, 
         author = Author(job_agents, proposals.draft("fix", f"Fix: {finding.title}", start), [tracked], name=name)
         # A finding is a model's words, so the classifier must not take it for the user's request.
         request = "Fix a defect that a code review found, and test the fix."
-        async with places:
+        async with slots:
             await author.work(request, prompts.fix(finding))
         return author
 
-    authors = await together(fix_one(each, base) for each in findings)
+    authors = await together(fix_one(tracked, base) for tracked in findings)
     proposal, failure = authors[0].proposal, authors[0].failure
     if len(authors) > 1:
         context.job.emit(Progress(message="combining the fixes"))
@@ -49,7 +49,7 @@ async def fix(job_agents: JobAgents, base: str, findings: Sequence[Tracked], *, 
                 authors.append(parts[position])
                 tree = repository.tree(parts[position].proposal.head)
         # A finding that its agent left alone has not been fixed by the others' work.
-        attempted = [each for each, author in zip(findings, authors, strict=False) if author.proposal.files]
+        attempted = [tracked for tracked, author in zip(findings, authors, strict=False) if author.proposal.files]
         proposal, failure = await _combined(context, base, tree, findings, attempted, parts)
         # A first attempt stays if its second was cut short, and so does whatever the user has taken up meanwhile.
         stay = [
@@ -74,7 +74,8 @@ async def _combined(
     assessment = Assessment(context, base, attempted)
     proposal = proposals.draft("fix", f"Fix {len(findings)} findings", base)
     summaries = (
-        f"{t.finding.id}: {p.proposal.summary or p.proposal.reason}" for t, p in zip(findings, parts, strict=True)
+        f"{tracked.finding.id}: {part.proposal.summary or part.proposal.reason}"
+        for tracked, part in zip(findings, parts, strict=True)
     )
     notes = list(dict.fromkeys(note for part in parts for note in part.proposal.notes))
     proposal = proposal.model_copy(update={"summary": "\n".join(summaries), "notes": notes, "jobs": [context.job.id]})
@@ -85,7 +86,7 @@ async def _combined(
     if proposal.files:
         with being_judged(context, proposal):
             proposal = await assessment.final(proposal)
-    fixes = {each.finding.id: proposal.fixes.get(each.finding.id, "remains") for each in findings}
+    fixes = {tracked.finding.id: proposal.fixes.get(tracked.finding.id, "remains") for tracked in findings}
     failure = next((part.failure for part in parts if part.proposal.partial), assessment.failure)
     return context.proposals.save(proposal, fixes=fixes, usage=context.job.budget.usage), failure
 
@@ -93,7 +94,7 @@ async def _combined(
 async def add_proofs(
     context: JobContext, proposal: Proposal, findings: Sequence[Tracked], spent_before: Usage, *, keep_test: bool
 ) -> None:
-    """A reproduction has the last word on whether its finding is fixed, and a fix can complete a proof."""
+    """Run the findings' reproductions on a fix. They overrule the second review, and may complete a proof."""
     if findings and proposal.files and not proposal.partial:
         with being_judged(context, proposal):
             proposal = await _with_proofs(context, proposal, findings, keep_test=keep_test)

@@ -98,7 +98,7 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer[EditResult |
         stored = [tracked for tracked in store.findings() if tracked.finding.state == "open"]
         chosen = await asyncio.to_thread(fixable_in, files, stored)
     else:
-        chosen = list({each.finding.id: each for each in map(store.finding, request.ids)}.values())
+        chosen = list({tracked.finding.id: tracked for tracked in map(store.finding, request.ids)}.values())
     if not chosen:
         text = "Your files hold no open finding that an edit could fix."
         if warning := await caveat(client):
@@ -131,13 +131,13 @@ async def prove(client: ClientSession, request: ProveRequest) -> Answer[ProofRes
 
 
 def offer(client: ClientSession, review: Review, spec: ReviewSpec) -> Offer | None:
-    """What a hook says about fixing a review's blocking findings. Under `prepare`, this starts on the fix."""
+    """Return what a hook says about fixing the blocking findings. Under `prepare`, this also starts the fix."""
     settings, daemon = spec.settings.review, client.daemon
     ids = [finding.id for finding in review.findings if blocks(finding, settings) and not is_only_in_history(finding)]
     if not ids or settings.fix == "off" or spec.endpoint is None or client.root is None:
         return None
-    tried = [each for each in daemon.proposals.all() if each.fixes.keys() >= set(ids)]
-    if ready := next((each for each in tried if each.state == "ready"), None):
+    tried = [proposal for proposal in daemon.proposals.all() if proposal.fixes.keys() >= set(ids)]
+    if ready := next((proposal for proposal in tried if proposal.state == "ready"), None):
         return Offer(findings=ids, proposal=ready.id)
     # A fix that came to nothing, or that the user threw away, is not paid for again unasked.
     if settings.fix == "prepare" and not tried and frozenset(ids) not in _fixes_under_way(client):
@@ -146,7 +146,7 @@ def offer(client: ClientSession, review: Review, spec: ReviewSpec) -> Offer | No
 
 
 def _with_subject(client: ClientSession, request: EditRequest, commit: str) -> str | None:
-    """The instruction, with the finding or the selected code that it is about."""
+    """Return the instruction together with the finding or the selected code that it is about, if any."""
     if request.finding is not None:
         return f"{mask(request.instruction)}\n\n{reported(client.daemon.store.finding(request.finding).finding)}"
     if (selection := request.selection) is None:
@@ -171,7 +171,7 @@ async def _to_go_on_from(client: ClientSession, request: EditRequest) -> Proposa
 
 
 def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
-    """One that changed nothing is used again, so that a long chat leaves no copy of itself for each turn."""
+    """Continue the earlier conversation. An empty proposal is reused, so that a chat leaves none for each turn."""
     if earlier is None:
         return fresh
     same = {"id": earlier.id, "jobs": earlier.jobs, "usage": earlier.usage} if earlier.state == "empty" else {}
@@ -181,14 +181,14 @@ def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
 def _start_fix(
     client: ClientSession, request: FixRequest, chosen: Sequence[Tracked], *, background: bool = False
 ) -> Job:
-    daemon, ids = client.daemon, [each.finding.id for each in chosen]
+    daemon, ids = client.daemon, [tracked.finding.id for tracked in chosen]
     title = f"{ids[0]} {chosen[0].finding.title}" if len(ids) == 1 else ", ".join(ids)
 
     async def work(job_agents: JobAgents) -> Outcome | None:
         try:
             base = await asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers)
             present = await asyncio.to_thread(fixable_in, Version(daemon.repository, base), chosen)
-            gone = [name for name in ids if all(each.finding.id != name for each in present)]
+            gone = [name for name in ids if all(tracked.finding.id != name for tracked in present)]
             if gone and (request.ids or not present):
                 hint = "`agentd findings ID` says where it is. A secret in a commit needs that commit rewritten."
                 raise UsageError(

@@ -1,4 +1,4 @@
-"""The only way to the user's files: one apply or undo at a time, and none while their edits are stashed away."""
+"""Apply and undo proposals, one at a time, and never while the pre-commit framework has stashed the user's edits."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Applier:
         self._frameworks: set[int] = set()
 
     def hold(self, pid: int) -> None:
-        """The pre-commit framework has put the user's unstaged edits aside, until this process ends."""
+        """Note that this process of the pre-commit framework has stashed the user's unstaged edits until it ends."""
         self._frameworks = {*sorted(self._frameworks)[-8:], pid}
 
     def recover(self) -> Iterator[str]:
@@ -91,7 +91,7 @@ class Applier:
             return self._kept.save(proposal, state="ready"), paths
 
     async def transfer(self, prefix: str, checkout: Checkout, buffers: Buffers, *, undo: bool) -> Transferred:
-        """An apply or undo for an editor, which must call `take_back` if it cannot change its buffers."""
+        """Apply or undo for an editor, which must call `take_back` if it cannot change its buffers."""
         async with self._lock:
             await self._refuse_under_framework()
             proposal = expect(self._kept.find(prefix), *(("applied",) if undo else WAITING))
@@ -102,7 +102,7 @@ class Applier:
             return await self._transfer(proposal, checkout, buffers, undo=undo)
 
     async def take_back(self, prefix: str, checkout: Checkout, *, undo: bool) -> None:
-        """Does nothing if the proposal has been applied or undone elsewhere since."""
+        """Reverse an editor's last transfer, unless the proposal has been applied or undone elsewhere since."""
         async with self._lock:
             proposal = self._kept.find(prefix)
             before = self._kept.unconfirmed(proposal.id)
@@ -130,7 +130,7 @@ class Applier:
     def _carry(
         self, checkout: Checkout, base: str, head: str, buffers: Buffers, folder: Path, *, undo: bool
     ) -> Transferred:
-        """A copy of the last apply's journal is kept, since git's objects lack what a filter took from its files."""
+        """Make the transfer. The last apply's journal is copied, since git's objects lack what a filter stripped."""
         if undo:
             _keep_journal(folder / "applied", folder / "last")
             applied, deleted = as_applied(self._repository, checkout, base, head), apply.deleted_files(folder / "last")
@@ -141,7 +141,7 @@ class Applier:
         return done
 
     def _recover_transfer(self, proposal: Proposal) -> None:
-        """If files were written and the record was not, the editor never got its part."""
+        """Roll back a transfer that wrote files but not its record, since the editor never got its part."""
         folder, before = self._kept.folder(proposal.id) / "transfer", self._kept.unconfirmed(proposal.id)
         apply.recover(folder)
         if before and before.waiting == proposal.waiting and (written := journal.applied(folder)):
@@ -169,7 +169,7 @@ class NotReady(AgentdError):
 
 
 def _refuse_flawed(proposal: Proposal, *, strictly: bool) -> None:
-    """Conflict markers are never applied, and other flaws are refused only `strictly`."""
+    """Refuse a proposal with conflict markers, or if `strictly` one with any flaw."""
     name = proposal.id
     if proposal.conflicts:
         hint = f"Resolve them with `agentd revise {name}`. If they are meant, use `agentd diff {name} | git apply`."
@@ -182,13 +182,13 @@ def _refuse_flawed(proposal: Proposal, *, strictly: bool) -> None:
 
 
 def _expect_here(proposal: Proposal, checkout: Checkout) -> None:
-    """A checkout that is gone is taken to have moved here."""
+    """Refuse an undo in another checkout. One that no longer exists is assumed to have moved here."""
     if proposal.applied_in != str(checkout.root) and os.path.isdir(proposal.applied_in or ""):
         raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
 
 
 def expect(proposal: Proposal, *states: str) -> Proposal:
-    """The proposal, if it is in one of these states."""
+    """Return the proposal if it is in one of these states, and otherwise raise an error that says what to do."""
     name, job = proposal.id, proposal.jobs[-1] if proposal.jobs else ""
     problems = {
         "working": ("is still being worked on", f"Wait for it, or run `agentd cancel {job}`."),

@@ -39,7 +39,7 @@ def is_applied(folder: Path) -> bool:
 
 
 def deleted_files(folder: Path) -> dict[str, State]:
-    """The files that an apply deleted, as the user had them."""
+    """Return the files that an apply deleted, as the user had them."""
     journal = applied(folder)
     steps = journal.steps if journal else ()
     return {step.path: step.before for step in steps if step.before.has_content and step.after == ABSENT}
@@ -55,7 +55,7 @@ def apply(
     commit_message: str | None = None,
     deleted: Mapping[str, State] | None = None,
 ) -> Applied:
-    """A file among `deleted` that the change brings back gets those very bytes, with what git does not store."""
+    """Merge a change into the checkout. A file among `deleted` that it brings back gets exactly its old bytes."""
     with _changing(checkout, folder) as root:
         if is_applied(folder):
             raise UsageError("the proposal is applied already")
@@ -114,7 +114,7 @@ def _refuse_unsafe(files: Iterable[FileDiff]) -> None:
 
 
 def _merged_files(repository: Repository, checkout: Checkout, root: Path, files: list[FileDiff]) -> dict[str, State]:
-    """What each path holds now, which must be what went into the merge."""
+    """Read what each path holds now, and refuse if that is not what went into the merge."""
     now = {entry.path: _file_at(root, entry.path) for file in files for entry in (file.old, file.new) if entry}
     if skipped := checkout.skipped_paths() & now.keys():
         raise Conflict(skipped, cause="these files are marked skip-worktree, or are outside the sparse checkout")
@@ -134,7 +134,7 @@ def _brought_back(
 
 
 def _wanted(repository: Repository, conversion: Conversion, file: FileDiff, now: Mapping[str, State]) -> State:
-    """What a file should become. It keeps the permission bits that git does not record."""
+    """Return what a file should become. It keeps the permission bits that git does not record."""
     old, new = file.old, file.new
     if new is None:
         return ABSENT
@@ -163,7 +163,7 @@ def _is(repository: Repository, checkout: Checkout, state: State, entry: Entry |
 
 
 def _default_mode() -> int:
-    """The umask cannot be read without setting it, for every thread."""
+    """Find the default mode by making a folder, since reading the umask would set it for every thread."""
     with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
         Path(folder, "probe").mkdir()
         return Path(folder, "probe").stat().st_mode
@@ -174,7 +174,7 @@ def _contents(states: Mapping[str, State]) -> dict[str, Content]:
 
 
 def _undone(step: FileStep, now: State, merged: Mapping[str, Content]) -> State:
-    """The merged content, with the permission bits of before except for those that the user has changed since."""
+    """Return the merged content with its old permission bits, except for those that the user has changed since."""
     content, before, after = merged.get(step.path), step.before, step.after
     if content is None:
         return ABSENT

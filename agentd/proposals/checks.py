@@ -25,7 +25,7 @@ _CLOCK_TICK = 0.01  # The time of a file may lag the clock by this many seconds.
 
 
 def could_not_start(ran: CommandResult) -> bool:
-    """The shell found no such program, or Python no module for its -m."""
+    """Whether the shell found no such program, or Python found no module for its -m."""
     return ran.exit_code in _CANNOT_START or bool(ran.exit_code and _NO_MODULE.fullmatch(ran.output.strip()))
 
 
@@ -47,7 +47,7 @@ class Checks:
         self._before: dict[str, _Run] = {}
 
     async def run(self, commit: str) -> list[CheckResult]:
-        """The checks get a fresh worktree, since an agent's own may hold files that the commit lacks."""
+        """Run the checks in a fresh worktree, since an agent's own may hold files that the commit lacks."""
         context, commands = self._context, self._context.settings.checks
         not_run = partial(CheckResult, status="not_run")
         why = "it comes from the repository, and awaits `agentd trust`"

@@ -38,7 +38,7 @@ class PreparedCommit(NamedTuple):
 def prepare(
     repository: Repository, checkout: Checkout, conversion: Conversion, base: str, head: str, message: str
 ) -> PreparedCommit | None:
-    """Changes nothing that the user can see. None if the branch has all of the proposal already."""
+    """Write the commit without changing anything that the user sees. Return None if the branch has it all already."""
     git = checkout.git
     for name, operation in _UNDER_WAY.items():
         if (git.git_dir / name).exists():
@@ -73,7 +73,7 @@ def prepare(
 
 
 def land(git: Git, commit: PreparedCommit) -> None:
-    """Moving the branch comes last: it is the one step that is never taken back."""
+    """Update the index and then the branch. Moving the branch comes last, because it is never taken back."""
     now = _index(git)
     if moved := [path for path, (before, _) in commit.entries.items() if now.get(path, "") != before]:
         raise Conflict(moved, "Try again.", cause="the index changed meanwhile")
@@ -84,7 +84,7 @@ def land(git: Git, commit: PreparedCommit) -> None:
 
 
 def has_landed(git: Git, commit: PreparedCommit) -> bool:
-    """Even if the user has amended it, or left the branch, since."""
+    """Whether the commit reached its branch, even if the user has since amended it or left the branch."""
     return _exists(git, commit.id) and not git.run("rev-list", "-1", commit.id, "--not", "--all", "--reflog", "--")
 
 

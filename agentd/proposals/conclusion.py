@@ -45,7 +45,7 @@ def being_judged(context: JobContext, proposal: Proposal) -> Iterator[None]:
 
 
 async def _checked_alone(context: JobContext, proposal: Proposal) -> Proposal:
-    """A sub-agent started from its parent's changes, which applying the sub-agent's proposal does not bring."""
+    """Check a proposal without its parent's changes, which a sub-agent starts from but an apply does not bring."""
     repository, base, head = context.repository, proposal.base, proposal.head
     if (start := origin_of(repository, base).start) not in (None, base):
         with suppress(Conflict):  # It can then be applied only after those changes.

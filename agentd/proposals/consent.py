@@ -31,7 +31,7 @@ async def require_consent(
 
 
 def _user_does_without_sandbox(context: JobContext) -> bool:
-    """The user must say so in a file of their own. A repository that turns the sandbox off has not, even with trust."""
+    """Whether the user turned the sandbox off in a file of their own. A repository's settings do not count."""
     if context.settings.sandbox.enabled:
         return False
     own = [layer for layer in context.client.layers() if not layer.from_repository or layer.name == LOCAL_FILE]
@@ -39,7 +39,7 @@ def _user_does_without_sandbox(context: JobContext) -> bool:
 
 
 def _describe_changes(context: JobContext, worktree: Worktree, base: str | None, unread: Sequence[str] = ()) -> str:
-    """The diff from `base` to the files as they are now, after the whole of the `unread` files. Empty if none."""
+    """Show the `unread` files in full, and then the diff from `base` to the worktree. This is empty if none."""
     repository, checkout = context.repository, context.checkout
     # The worktree lacks the files under a Read deny rule, which must not be shown as deleted.
     base = redacted.without(repository, checkout, base or repository.empty_tree, checkout.read_denied())

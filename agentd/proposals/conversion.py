@@ -140,7 +140,7 @@ class Conversion:
         )
 
     def _checked_out(self, target: Converter, new: Entry) -> bytes:
-        """The working form of a file that has no earlier one. Only what is in stored form goes through its filter."""
+        """Return the working form of a new file. Only content that is in stored form goes through its filter."""
         data = self._repository.read(new.blob)
         content = target.smudge(new.blob, filtered=False) if target.converts else data
         if target.attributes.filter and (restored := self._through_filter(target, new, unless=content)) is not None:
@@ -155,7 +155,7 @@ class Conversion:
         return content
 
     def _restored(self, source: Converter, target: Converter, new: Entry) -> bytes:
-        """The working form of a file whose content comes from its filter, so that it must stay in stored form."""
+        """Return the working form of a file whose filter holds its content. The blob must be in stored form."""
         name = source.attributes.filter
         if name != target.attributes.filter or (restored := self._through_filter(target, new)) is None:
             raise Loss(
@@ -166,7 +166,7 @@ class Conversion:
         return restored
 
     def _through_filter(self, target: Converter, new: Entry, unless: bytes | None = None) -> bytes | None:
-        """What the filter makes of a blob, if that is content from which git would make the same blob again."""
+        """Return what the filter makes of a blob, if git would make the same blob of that again."""
         with suppress(GitError):
             data = target.smudge(new.blob)
             if data != unless and not data.startswith(_STAND_INS) and self._alike(target.clean(data), new.blob):
@@ -180,7 +180,7 @@ class Conversion:
         return bool(file.old and target.detects_text and b"\r\n" in self._repository.read(file.old.blob))
 
     def _users_bytes(self, old: Entry) -> bytes:
-        """The user's file if it is still the one that the agent started from, and otherwise a checkout of that."""
+        """Return the user's file if it is still the one that the agent started from, or else a checkout of that."""
         source, root = self._sources[old.path], self._checkout.root
         if (stored := self._repository.read(old.blob)).startswith(_STAND_INS):
             return stored
@@ -206,7 +206,7 @@ def _explained(path: str) -> Iterator[None]:
 
 
 def _carried(base: bytes, changed: bytes, current: bytes, encoding: str) -> bytes | None:
-    """A file in UTF-16 has lines only once it is decoded, and keeps its byte order."""
+    """Carry a change into the user's bytes. A UTF-16 file is decoded to find its lines, and keeps its byte order."""
     saved = decode(current, encoding)
     if not saved.is_wide:
         return carry_change(base, changed, current)

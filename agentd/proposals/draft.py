@@ -24,7 +24,7 @@ class Draft:
         self.proposal = proposal
         self.shared_worktree = shared_worktree
         self.write_lock = asyncio.Lock()
-        """Held by whatever changes its files."""
+        """Whatever changes the draft's files holds this lock."""
         self._context = context
         self._usage = proposal.usage
         self._place: Workspace | None = None
@@ -94,7 +94,7 @@ class Draft:
         return await run_uncancellable((await self.open()).strays.refusal_to_write, path)
 
     def _admit(self, place: Workspace, previous: str, tree: str, command: str) -> bool:
-        """Changes that could not be applied without loss are undone together, so that no move is left half made."""
+        """Accept a call's changes, or undo them all if any would lose data, so that no move is left half made."""
         repository, refusal = self._context.repository, None
         changes = changed_entries(repository, previous, tree, renames=True)
         if removed := [file.old for file in changes if file.old and not file.new]:
@@ -110,12 +110,12 @@ class Draft:
         return refusal is None
 
     def take_refusal(self) -> str | None:
-        """What to tell the agent, once, about changes that the proposal could not take."""
+        """Return what to tell the agent about changes that the proposal could not take, and then forget it."""
         refusal, self._refusal = self._refusal, None
         return refusal
 
     def news_of_denied_changes(self) -> str | None:
-        """What to tell the agent, once, about the changes that were undone because a deny rule covers them."""
+        """Return what to tell the agent about changes that a deny rule undid, and then forget it."""
         if not (self._place and self._place.taken_back):
             return None
         paths, self._place.taken_back = self._place.taken_back, []
@@ -141,7 +141,7 @@ class Draft:
         return proposals.unjudged(self.proposal).model_copy(update={"awaits_checks": has_checks})
 
     async def merge(self, other: Draft, *, leave_markers: bool = True) -> None:
-        """Merge another's changes into this one. On a Conflict this one is unchanged, and the other has markers."""
+        """Merge another draft into this one. On a Conflict this one is unchanged, and the other gets markers."""
         repository = self._context.repository
         async with other.write_lock:
             await other.keep()
@@ -163,7 +163,7 @@ class Draft:
             other.store(base=work.head, files=[], conflicts=[])
 
     async def move_onto(self, base: str, *, unless_conflict: bool = False) -> None:
-        """Redo its changes on other files, with markers where they conflict."""
+        """Redo this draft's changes on top of `base`, with markers where they conflict."""
         if base == self.proposal.base:
             return
         if not (self._place or self.proposal.files):
@@ -181,7 +181,7 @@ class Draft:
         self._usage += usage
 
     def store(self, proposal: Proposal | None = None, **changes: object) -> None:
-        """A sub-agent's proposal is on record only while it changes something."""
+        """Save the proposal. That of a sub-agent is on record only while it changes something."""
         usage = self._usage + self._context.job.budget.usage if self.proposal.agent is None else self._usage
         self.proposal = (proposal or self.proposal).model_copy(update={**changes, "usage": usage})
         if self.proposal.files or self.proposal.agent is None:
@@ -191,7 +191,7 @@ class Draft:
             self._stored = False
 
     async def _become(self, tree: str, **changes: object) -> None:
-        """Record and worktree change together, even if the caller is cancelled, or a later capture would undo it."""
+        """Change the record and the worktree together even if cancelled, or the next capture would undo it."""
         repository = self._context.repository
 
         def change(proposal: Proposal) -> None:

@@ -64,7 +64,7 @@ class Journal(NamedTuple):
 
 
 def look(root: Path, path: str) -> State:
-    """Follows no symlink: what lies behind one is absent."""
+    """Read what is at a path without following symlinks. Whatever lies behind one counts as absent."""
     file = root / path
     if not _reachable(root, path) or not os.path.lexists(file):
         return ABSENT
@@ -111,7 +111,7 @@ def recover(folder: Path) -> list[str] | None:
 
 
 def applied(folder: Path) -> Journal | None:
-    """The apply that is in force, if one is."""
+    """Return the journal of the apply that is in force, if there is one."""
     journal = _load(folder / _DONE)
     return None if journal is None or journal.undoes else journal
 
@@ -147,7 +147,7 @@ def _holds(root: Path, path: str, state: State) -> bool:
 
 
 def _draft_places(root: Path, path: str) -> list[Path]:
-    """In each folder on the way to the path, nearest first, under a name that a recovery can work out."""
+    """List where a path's temporary file may be, nearest folder first. A recovery can work out the name."""
     name = f".agentd-{sha256(os.fsencode(path)).hexdigest()[:16]}"
     return [root / parent / name for parent in Path(path).parents if _reachable(root, str(parent / name))]
 
@@ -185,10 +185,14 @@ def _write(file: Path, data: bytes, mode: int) -> None:
 
 
 def _save(folder: Path, journal: Journal) -> None:
-    text = json.dumps(journal, default=lambda each: b64encode(each).decode() if isinstance(each, bytes) else str(each))
+    text = json.dumps(journal, default=_as_text)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with replacing(folder / _PENDING, mode=0o600, sole_writer=True) as file:
         file.write(text.encode())
+
+
+def _as_text(value: object) -> str:
+    return b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
 def _load(file: Path) -> Journal | None:

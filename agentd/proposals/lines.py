@@ -19,7 +19,7 @@ def carry_change(base: bytes, changed: bytes, current: bytes) -> bytes | None:
 
 
 def _merged(base: bytes, changed: bytes, current: bytes) -> bytes | None:
-    """`git merge-file` lacks the indent heuristic, so it would give a cell's outputs to a cell added before it."""
+    """Merge by lines. `git merge-file` lacks the indent heuristic, and would move a cell's outputs to a new cell."""
     if current == base:
         return changed
     edits: set[tuple[int, int, bytes]] = set()
@@ -39,7 +39,7 @@ def _merged(base: bytes, changed: bytes, current: bytes) -> bytes | None:
 
 
 def _with_endings_of(old: bytes, new: bytes) -> bytes:
-    """`new` has plain line feeds. Each of its lines gets the ending that it had, or that of the line it replaces."""
+    """Replace each line feed in `new` by the ending that its line had in `old`, or that of the line it replaces."""
     endings = _LINE_END.findall(old)
     if len(set(endings)) == 1:
         return new.replace(b"\n", endings[0])

@@ -29,7 +29,7 @@ class Conflict(AgentdError):
 
 
 def named(paths: Sequence[str]) -> str:
-    """The first few paths, and a count of the rest."""
+    """Name the first few paths, and count the rest."""
     more = f" and {len(paths) - _MAX_NAMED:,} more" if len(paths) > _MAX_NAMED else ""
     return ", ".join(paths[:_MAX_NAMED]) + more
 
@@ -43,7 +43,7 @@ Files = Mapping[str, Content]
 
 
 def merge_trees(repository: Repository, base: str, ours: str, theirs: str) -> str:
-    """Commits or trees in, a tree out. Raises Conflict."""
+    """Merge commits or trees and return the tree, or raise Conflict."""
     tree, conflicts = merge_marking(repository, base, ours, theirs)
     if conflicts:
         raise Conflict(conflicts)
@@ -51,7 +51,7 @@ def merge_trees(repository: Repository, base: str, ours: str, theirs: str) -> st
 
 
 def merge_marking(repository: Repository, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
-    """The tree, with conflict markers where need be, and the paths that conflict."""
+    """Return the merged tree, with conflict markers where needed, and the paths that conflict."""
     base, ours, theirs = map(repository.tree, (base, ours, theirs))
     if ours == base:
         return theirs, []
@@ -78,7 +78,7 @@ def merge_marking(repository: Repository, base: str, ours: str, theirs: str) -> 
 
 
 def merge_files(repository: Repository, base: Files, ours: Files, theirs: Files) -> Files:
-    """The same for files as they are on disk. They stay out of the repository, where a filter may encrypt them."""
+    """Merge files as they are on disk. They stay out of the repository, where a filter may encrypt them."""
     if ours == base:
         return theirs
     with _scratch(len(repository.empty_tree)) as git, closing(Repository(git.git_dir)) as scratch:
@@ -99,7 +99,7 @@ def _write_tree(git: Git, files: Files) -> str:
 
 @contextmanager
 def _scratch(id_length: int) -> Iterator[Git]:
-    """An empty repository with no settings."""
+    """Make a temporary, empty repository that has no settings."""
     with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
         git = Git(Path(folder), env=NO_CONFIG)
         hash_name = "sha256" if id_length == 64 else "sha1"

@@ -29,8 +29,8 @@ async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[
         proposal = kept.find(request.id)
         return Answer(value=proposal, text="\n".join(render.details(proposal, client.style)))
     hidden = ("empty",) if request.all else ("empty", "discarded")
-    listed = [each for each in kept.all() if each.state not in hidden]
-    rows = [(p.id, render.state(p), str(len(p.files)), dollars(p.usage.cost_usd), p.title) for p in listed]
+    listed = [proposal for proposal in kept.all() if proposal.state not in hidden]
+    rows = [_row(proposal) for proposal in listed]
     text = client.style.table(("ID", "STATE", "FILES", "COST", "TITLE"), rows) if rows else "No proposals."
     return Answer(value=listed, text=text)
 
@@ -95,6 +95,11 @@ async def discard(client: ClientSession, request: ById) -> Answer[Proposal]:
     proposal = kept.save(expect(kept.find(request.id), *WAITING, "discarded"), state="discarded")
     free_objects(client.daemon)
     return Answer(value=proposal, text=f"Discarded {proposal.id}.")
+
+
+def _row(proposal: Proposal) -> tuple[str, ...]:
+    cost = dollars(proposal.usage.cost_usd)
+    return proposal.id, render.state(proposal), str(len(proposal.files)), cost, proposal.title
 
 
 def _named(paths: list[str]) -> str:

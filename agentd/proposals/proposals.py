@@ -27,7 +27,7 @@ def draft(kind: Literal["edit", "fix", "run"], title: str, base: str) -> Proposa
 
 
 def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal:
-    """The proposal as it is with these files."""
+    """Return the proposal with this tree as its result."""
     unchanged = tree == repository.tree(proposal.base)
     head = proposal.base if unchanged else repository.commit_tree(tree, [proposal.base], proposal.title)
     if not unchanged:
@@ -62,18 +62,18 @@ def checked(proposal: Proposal, results: Sequence[CheckResult]) -> Proposal:
 
 
 def unjudged(proposal: Proposal, fixing: Sequence[Tracked] | None = None) -> Proposal:
-    """With nothing known of its checks, or of the findings that it is `fixing`: by default, the same as before."""
-    fixes = dict.fromkeys(proposal.fixes if fixing is None else (each.finding.id for each in fixing), "unknown")
+    """Forget a proposal's check results and verdicts. `fixing` replaces the findings that it is meant to fix."""
+    fixes = dict.fromkeys(proposal.fixes if fixing is None else (tracked.finding.id for tracked in fixing), "unknown")
     return proposal.model_copy(update={"checks": [], "new_findings": [], "fixes": fixes})
 
 
 def patch(repository: Repository, proposal: Proposal) -> str:
-    """For a person to read."""
+    """Return the masked patch, for a person to read."""
     return _patch(repository, proposal)[0]
 
 
 def whole_patch(repository: Repository, proposal: Proposal) -> tuple[str, bool]:
-    """For `git apply`, with binary files, and whether it is exact: no secret was masked, and nothing was cut."""
+    """Return the patch for `git apply`, and whether it is exact: no secret was masked, and nothing was cut."""
     return _patch(repository, proposal, "--binary")
 
 
@@ -98,7 +98,7 @@ def take_over_refs(repository: Repository) -> None:
 
 
 def sides(repository: Repository, proposal: Proposal) -> list[tuple[str, str | None, str | None]]:
-    """Each changed file with its masked text before and after; None where it is absent or is no text."""
+    """List each changed file with its masked text before and after, which is None if absent or binary."""
 
     def text(commit: str, path: str) -> str | None:
         data = repository.file(commit, path, MAX_FILE_BYTES)

@@ -27,7 +27,7 @@ def recover(daemon: DaemonState) -> None:
 
 
 def finish_proposals_of(daemon: DaemonState, ended: Mapping[str, JobRecord]) -> None:
-    """A proposal whose job could not record its end would otherwise be `working` until a restart."""
+    """Finish the proposals of jobs that could not record their end, which would otherwise stay `working`."""
     if any(record.kind != "review" for record in ended.values()):
         for proposal in daemon.proposals.all():
             if proposal.state == "working" and proposal.jobs and (last := ended.get(proposal.jobs[-1])):

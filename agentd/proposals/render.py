@@ -1,4 +1,4 @@
-"""A proposal, its patch, and how the job that made it ended."""
+"""Show a proposal, its patch and the result of a proof as text."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def details(proposal: Proposal, style: Style) -> Iterator[str]:
         yield from style.paragraph(note, "  ")
     if proposal.new_findings:
         yield from ("", "The second review found that this change brings:")
-        yield from (row for each in proposal.new_findings for row in finding_rows(each, style))
+        yield from (row for finding in proposal.new_findings for row in finding_rows(finding, style))
 
 
 def outcome(made: Sequence[Proposal], style: Style) -> str:
@@ -89,7 +89,7 @@ def proof(finding: Finding, verdict: str, style: Style) -> str:
 
 
 def patch(text: str, style: Style) -> str:
-    """The CR of a CRLF is left as it is, which is harmless."""
+    """Color a patch and make its control characters visible. The CR of a CRLF is harmless, and stays."""
     colors = {"+": "green", "-": "red", "@": "cyan"}
     rows = []
     for line in text.removesuffix("\n").split("\n"):

@@ -35,7 +35,7 @@ def transfer(
     folder: Path,
     deleted: Mapping[str, State],
 ) -> Transferred:
-    """A fresh `folder` gets the journal of what was written, for `take_back` if the editor refuses its part.
+    """Merge a change into buffers and files. The journal goes in `folder`, which is new, for `take_back`.
 
     For an undo, `deleted` holds the files that its apply deleted.
     """
@@ -73,7 +73,7 @@ def as_applied(repository: Repository, checkout: Checkout, base: str, head: str)
 
 
 def _revised_text(checkout: Checkout, conversion: Conversion, old: Entry, new: Entry, text: str) -> str:
-    """The buffer goes through the same conversion as the file that the editor would save."""
+    """Return a buffer's new text, after the same conversion as the file that the editor would save."""
     assert checkout.root is not None
     declared = conversion.declared_encoding(new.path)
     current = encoded(text, on_disk(checkout.root, new.path) or b"", declared)
@@ -86,7 +86,7 @@ def _revised_text(checkout: Checkout, conversion: Conversion, old: Entry, new: E
 def _without_denied(
     repository: Repository, checkout: Checkout, base: str, head: str, buffers: Buffers
 ) -> tuple[str, Buffers]:
-    """The saved files and the buffers. Both are stored for `undo`, so they leave out what a Read deny rule covers."""
+    """Return the saved files and the buffers without what a Read deny rule covers, since `undo` stores both."""
     saved, _ = checkout.files_to_edit()
     if (denied := checkout.read_denied()) is None:
         return saved, buffers
@@ -102,7 +102,7 @@ def _without_denied(
 def _without_placeholders(
     repository: Repository, checkout: Checkout, base: str, head: str, buffers: Buffers
 ) -> Buffers:
-    """An editor keeps a deleted file open, and may show an empty one as a line end. Neither is the user's work."""
+    """Drop buffers that are not the user's work: a deleted file left open, or an empty one shown as a line end."""
     kept = dict(buffers)
     for file in changed_entries(repository, base, head):
         if file.path in buffers and checkout.root and on_disk(checkout.root, file.path) == b"":

@@ -177,7 +177,7 @@ async def _open_shell(context: JobContext, worktree: Worktree, untracked: Sequen
 
 
 def _included(checkout: Checkout, untracked: Sequence[str]) -> dict[str, Path]:
-    """The ignored files that the user wants in a worktree, and where each is."""
+    """Find the ignored files that the user wants in a worktree, by their paths from the root."""
     root = checkout.root
     if root is None or not untracked or not (root / INCLUDE_FILE).is_file():
         return {}
@@ -194,7 +194,7 @@ def _included(checkout: Checkout, untracked: Sequence[str]) -> dict[str, Path]:
 def _copy(
     included: Mapping[str, Path], worktree: Worktree, denied: PathTest | None
 ) -> tuple[list[str], dict[str, str]]:
-    """The files that were copied, and why each of the others was not."""
+    """Copy the included files, and return those that were copied and why each of the others was not."""
     copied: list[str] = []
     skipped: dict[str, str] = {}
     for path, source in included.items():

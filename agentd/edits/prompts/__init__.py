@@ -29,12 +29,12 @@ def selected(selection: Selection, source: Source) -> str:
 def going_on(
     repository: Repository, earlier: Proposal, now: Proposal, instruction: str, saved: SavedConversation | None
 ) -> str:
-    """For a further instruction about an earlier proposal. One that combines several fixes has no single agent."""
+    """Brief an agent on a further instruction. A proposal that combines fixes has no saved conversation."""
     rows = [] if saved else ["Earlier work, which its authors described like this:", *quoted(earlier.summary)]
     if not repository.info(earlier.head) or repository.tree(earlier.head) != repository.tree(now.head):
         rows.append("You now have a fresh copy of the user's files, which differ from those that you had.")
     elif not saved and earlier.waiting:
-        rows.append("It is in your files; `git show` prints it.")
+        rows.append("It is in your files, where `git status` lists it together with the user's uncommitted work.")
     if rows or (saved and not saved.state):  # What it had read was not always recorded.
         rows += ["Read any file again before you edit it. The user says:", ""]
     return "\n".join([*rows, mask(instruction)])
