@@ -33,10 +33,10 @@ async def review_again(context: JobContext, base: str, head: str, fixing: Sequen
         spec = await asyncio.to_thread(spec_for, client, Change(start, head, "the fix", branch=""), request)
         return await ReviewRun(replace(spec, fixing=in_view), client).run(context.job)
 
-    result = await run(base, depth, tuple(each.finding for each in fixing))
+    result = await run(base, depth, tuple(tracked.finding for tracked in fixing))
     found = _findings(result)
     # A check reports only what a change brings, so it must look from where its finding's change began.
-    starts = {each.base for each in fixing if each.finding.source == "check" and repository.info(each.base)}
+    starts = {tracked.base for tracked in fixing if tracked.finding.source == "check" and repository.info(tracked.base)}
     from_checks = [finding for start in sorted(starts) for finding in _findings(await run(start, "checks", ()))]
     remaining = {
         now.id: now.model_copy(update={"id": old.finding.id})
@@ -45,18 +45,20 @@ async def review_again(context: JobContext, base: str, head: str, fixing: Sequen
         if _is_still(old.finding, now)
     }
     failure = result.failure
-    unread = not any(each.read == "full" for each in result.coverage)
-    if unread and not failure and any(each.finding.source == "model" for each in fixing):
+    unread = not any(file.read == "full" for file in result.coverage)
+    if unread and not failure and any(tracked.finding.source == "model" for tracked in fixing):
         failure = Outcome(kind="unusable", text="the fix changes only files that reviews skip, so nothing confirms it")
     if failure is None:
         fixed = Version(repository, head)
         known = [context.store.known(tracked.finding.id) for tracked in fixing if tracked.finding.id not in remaining]
         context.store.save_findings(cleared(found, fixed) for found in fixed.holding(list(filter(None, known))))
-    return SecondReview(list(remaining.values()), [each for each in found if each.id not in remaining], failure)
+    return SecondReview(
+        list(remaining.values()), [finding for finding in found if finding.id not in remaining], failure
+    )
 
 
 def _findings(result: Result) -> list[Finding]:
-    return [each.finding for each in result.findings if not each.refuted]
+    return [tracked.finding for tracked in result.findings if not tracked.refuted]
 
 
 def _is_still(old: Finding, now: Finding) -> bool:

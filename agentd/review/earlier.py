@@ -40,7 +40,7 @@ class Earlier:
 
 
 class EarlierFindings:
-    """It reads and writes the store, so use it from the event loop only."""
+    """The earlier findings that one change touches. This uses the store, so call it from the event loop only."""
 
     def __init__(self, spec: ReviewSpec, repository: Repository, store: Store) -> None:
         change, self._store = spec.change, store

@@ -52,7 +52,7 @@ async def within_ceiling(client: ClientSession, specs: Sequence[ReviewSpec]) -> 
 
 
 async def _estimate(client: ClientSession, spec: ReviewSpec, counted_readings: set[str]) -> float:
-    """What was read before, or will be for another ref of the push, costs nothing."""
+    """Return a review's cost in dollars. What was read before, or will be for another ref of the push, is free."""
     daemon, settings = client.daemon, spec.settings
     if daemon.store.result(Result, spec.key):
         return 0

@@ -56,7 +56,7 @@ class ChangedFile:
 
 
 def changed_files(base: str, codebase: Codebase, skips: Skips) -> list[ChangedFile]:
-    """What differs from the commit or tree `base` to the codebase."""
+    """Return the files that differ between the commit or tree `base` and the codebase."""
     files = [_load(diff, codebase, skips) for diff in diff_trees(codebase.repository, base, codebase.tree)]
     for file in files:
         if file.new:

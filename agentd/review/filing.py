@@ -31,15 +31,15 @@ FINDING_SCHEMA: dict[str, Any] = {
     },
     "required": ["path", "line", "quote", "severity", "title", "explanation"],
 }
-"""Of one finding. Other properties are allowed, and ignored."""
+"""The schema of one finding. Other properties are allowed, and ignored."""
 
 
 @dataclass(frozen=True)
 class Unplaced:
     reported: Any
-    """As it was given."""
+    """The finding as the agent gave it."""
     problem: str
-    """In words for the agent that reported it."""
+    """What is wrong with it, in words for that agent."""
 
 
 @dataclass(frozen=True)
@@ -51,24 +51,24 @@ class Filed:
 
 
 class Filer:
-    """Use one for a whole run, and from the event loop: to it, two titles on the same code are two faults."""
+    """Use one filer for a whole run, and from the event loop. It takes two titles on the same code for two faults."""
 
     def __init__(self, repository: Repository, checkout: Checkout, store: Store) -> None:
         self._repository, self._checkout, self._store = repository, checkout, store
         self._trackers: dict[str, Tracker] = {}
 
     def unplaced(self, reported: list[Any], commit: str) -> list[Unplaced]:
-        """What `file` would leave out. Nothing is stored."""
-        placed = (self._read(each, self._tracker(commit)) for each in reported)
-        return [each for each in placed if isinstance(each, Unplaced)]
+        """Return the findings that `file` would leave out. Nothing is stored."""
+        placed = (self._read(given, self._tracker(commit)) for given in reported)
+        return [result for result in placed if isinstance(result, Unplaced)]
 
     def file(self, reported: list[Any], commit: str, *, verified: bool = False) -> Filed:
-        """This is safe to repeat. `verified` says that a second agent confirmed them."""
+        """Store findings. This is safe to repeat. `verified` says that a second agent confirmed them."""
         tracker = self._tracker(commit)
         findings: dict[str, Finding] = {}
         unplaced = []
-        for each in reported:
-            if isinstance(finding := self._read(each, tracker), Unplaced):
+        for given in reported:
+            if isinstance(finding := self._read(given, tracker), Unplaced):
                 unplaced.append(finding)
             elif placed := tracker.placed(finding):
                 tracked = tracker.identified(placed)
@@ -89,11 +89,11 @@ class Filer:
                         tracked = with_sighting(reopened(tracked.model_copy(update=earlier), tracker.head), sighting)
                     self._store.save_findings([known := tracked])
                 findings[known.finding.id] = known.finding
-        dismissed = [each for each in findings.values() if each.state == "dismissed"]
-        return Filed([each for each in findings.values() if each.state == "open"], dismissed, unplaced)
+        dismissed = [finding for finding in findings.values() if finding.state == "dismissed"]
+        return Filed([finding for finding in findings.values() if finding.state == "open"], dismissed, unplaced)
 
     def _tracker(self, commit: str) -> Tracker:
-        """Its findings have no base and no causes, so no review takes them for those of its own change."""
+        """Return a commit's tracker. Its findings have no base, so no review takes them for those of its change."""
         if commit not in self._trackers:
             if (tree := self._repository.peel(commit, "tree")) is None:
                 raise UsageError(f"git no longer has the commit {commit}")

@@ -32,7 +32,7 @@ _NEAR_LINES = 20
 
 
 class ReviewedTrees(NamedTuple):
-    """What findings are about, where there is no review."""
+    """The trees that findings are about, when they are reported outside a review."""
 
     change: Change
     base_tree: str
@@ -40,7 +40,7 @@ class ReviewedTrees(NamedTuple):
 
 
 class Tracker:
-    """Puts reported findings on their code in one change, and recognises those that are already known."""
+    """This puts reported findings on their code in one change, and recognises those that are already known."""
 
     def __init__(
         self,

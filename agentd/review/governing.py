@@ -56,7 +56,7 @@ def governing_settings(
     trusted: frozenset[str],
     flags: Sequence[Layer] = (),
 ) -> Governing:
-    """Without a `change`, they are those for the work in the checkout."""
+    """Return the settings for a change or, without one, for the work in the checkout."""
     default, checked_out = default_branch(repository), _head_of(checkout, repository)
     if change is None or change.snapshot:
         earlier, head = [checked_out], checked_out
@@ -83,12 +83,12 @@ def governing_settings(
 
 
 def _head_of(checkout: Checkout, repository: Repository) -> str | None:
-    """Asks the running `git cat-file`, to which a linked worktree's HEAD is worktrees/NAME/HEAD."""
+    """Return a checkout's HEAD from the running `git cat-file`, to which a linked one's is worktrees/NAME/HEAD."""
     return repository.peel(os.path.relpath(checkout.git.git_dir.resolve() / "HEAD", repository.common_dir), "commit")
 
 
 def _committed_layers(repository: Repository, default: str | None, own: Sequence[str | None]) -> list[Layer]:
-    """Each version of a file once: the default branch's, and then those of the change's `own` commits."""
+    """Return each version of a settings file once: the default branch's, then those of the `own` commits."""
     layers: dict[tuple[str, bytes], Layer] = {}
     for commit in dict.fromkeys(filter(None, (default, *own))):
         for name in REPOSITORY_FILES:
@@ -101,7 +101,10 @@ def _committed_layers(repository: Repository, default: str | None, own: Sequence
 def _uncommitted_layers(
     repository: Repository, checkout: Checkout, checked_out: str | None, reviewed: str | None
 ) -> Iterator[Layer]:
-    """Raises UsageError for a bad file, unless it came with a checked-out commit other than the `reviewed` one."""
+    """Yield the settings that the user has written in the checkout and not committed.
+
+    A bad file raises UsageError, unless it came with a checked-out commit other than the `reviewed` one.
+    """
 
     def content(commit: str | None, path: str) -> bytes:
         data = repository.file(commit, path, MAX_FILE_BYTES) if commit else None

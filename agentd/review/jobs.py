@@ -103,10 +103,12 @@ class Reviews:
         task.add_done_callback(ended)
 
     async def submit(self, spec: ReviewSpec, client: ClientSession, *, background: bool) -> Review | Running:
-        """The answer if it is stored; otherwise the job that will find it, which may be running already."""
+        """Return the stored review, or else the job that will make it, which may be running already."""
         change, root = spec.change, client.root
         identity = (spec.key, spec.no_cache, spec.endpoint, spec.settings.budget, spec.settings.context_window)
-        self._running = {key: each for key, each in self._running.items() if not self._scheduler.is_ending(each.job)}
+        self._running = {
+            key: running for key, running in self._running.items() if not self._scheduler.is_ending(running.job)
+        }
         self._supersede(spec, root)
         if spec.base_tree == spec.head_tree and len(change.commits) <= 1 and not spec.leaking_messages:
             return await self._conclude(_NO_CHANGE, spec, root)
@@ -123,7 +125,7 @@ class Reviews:
         async def work(job: Job) -> Outcome | None:
             if in_burst:
                 await job.rest("queued", BURST_SECONDS, "more commits may follow")
-            running.result = await self._persevere(running, client, job)
+            running.result = await self._run_with_retries(running, client, job)
             return running.result.failure
 
         job = self._scheduler.start(
@@ -178,7 +180,7 @@ class Reviews:
             stopped = Outcome(kind="cancelled", text=text, hint=f"`agentd log {job.id} --follow` shows its progress.")
         review = self._record_findings(running.result or running.run.result(stopped), spec, root)
         reused = review.status == "complete" and job.budget.usage == Usage()
-        cached = reused and any(each.read == "full" for each in review.coverage)
+        cached = reused and any(file.read == "full" for file in review.coverage)
         return review.model_copy(update={"job": job.id, "usage": job.budget.usage, "cached": cached})
 
     def _supersede(self, spec: ReviewSpec, root: Path | None) -> None:
@@ -194,7 +196,7 @@ class Reviews:
             elif change.current and older.change.branch == change.branch and running.job.record.background:
                 self._scheduler.cancel(running.job, "superseded", "a newer commit took its place")
 
-    async def _persevere(self, running: Running, client: ClientSession, job: Job) -> Result:
+    async def _run_with_retries(self, running: Running, client: ClientSession, job: Job) -> Result:
         spec, delays = running.run.spec, iter(RETRY_AFTER_OUTAGE_SECONDS)
         while True:
             began_in_background, job.was_alone = job.record.background, False
@@ -221,7 +223,7 @@ class Reviews:
             self._indexer.advance(self._repository.tree(indexed))
 
     async def _conclude(self, result: Result, spec: ReviewSpec, root: Path | None) -> Review:
-        """The findings are stored first, so that no change shows as read without them."""
+        """Store a review's findings and then mark its change as read, so that it never shows as read without them."""
         review = self._record_findings(result, spec, root)
         if review.status == "complete":
             if spec.change.commits and spec.change.current:

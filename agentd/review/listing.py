@@ -20,7 +20,7 @@ def path_label(path: str) -> str:
 
 
 def rows(number: int | None, mark: str, text: str) -> Iterator[str]:
-    """One line of code, on further rows if it is very long."""
+    """Yield the row for one line of code, and further rows if the line is very long."""
     if not text.isprintable():
         text = text.translate(_BREAKS)
     yield f"{number or '':>5} {mark} {text[:_WRAP]}".rstrip()
@@ -43,7 +43,7 @@ def gap(first: int, last: int) -> list[str]:
 
 
 def excerpt(source: Source, numbers: Iterable[int], added: frozenset[int] = frozenset()) -> list[str]:
-    """The given lines, with each skipped range named."""
+    """Return the given lines, with each skipped range named."""
     listed, previous = [], 0
     for number in sorted(numbers):
         if number > previous + 1:
@@ -62,7 +62,7 @@ def indent(line: str) -> int:
 
 
 def block_end(source: Source, line: int, limit: int) -> int:
-    """The last of up to `limit` lines that follow `line` and are indented more."""
+    """Return the last of up to `limit` lines that follow `line` and are indented more."""
     depth, last = indent(source.lines[line - 1]), line
     for number in within(source, line + 1, line + limit):
         if (text := source.lines[number - 1]).strip():

@@ -59,7 +59,7 @@ async def review(client: ClientSession, request: ReviewRequest) -> Answer[Review
 
 
 async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Review]]:
-    """The exit code is the hook's."""
+    """Review a push or a commit for a hook that waits. The answer's exit code is the hook's."""
     if request.framework_pid:
         applier_of(client.daemon).hold(request.framework_pid)
     backlog, is_push = backlog_of(client.daemon), isinstance(request.scope, Push)
@@ -92,7 +92,7 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
 
 
 async def queue(client: ClientSession, request: ReviewRequest) -> Answer[None]:
-    """This answers once the review has started."""
+    """Start the background review of a commit, and answer as soon as it has started."""
     reviews, backlog = reviews_of(client.daemon), backlog_of(client.daemon)
     async with reviews.queueing:
         [spec] = await _specs(client, request)
@@ -167,7 +167,7 @@ def _offer(client: ClientSession, found: Review, spec: ReviewSpec) -> Offer | No
 async def _specs(client: ClientSession, request: ReviewRequest) -> list[ReviewSpec]:
     def gather() -> list[ReviewSpec]:
         changes = scope.resolve(request.scope, client.daemon.repository, client.checkout, request.buffers)
-        return [spec_for(client, each, request) for each in changes]
+        return [spec_for(client, change, request) for change in changes]
 
     return await asyncio.to_thread(gather)
 
@@ -178,7 +178,7 @@ async def _reviews(
     began = time.monotonic()
     one_ceiling: set[Budget] = set()
 
-    async def one(spec: ReviewSpec, earlier: list[asyncio.Task[Review]]) -> Review:
+    async def review_after(spec: ReviewSpec, earlier: list[asyncio.Task[Review]]) -> Review:
         if earlier:
             await asyncio.wait(earlier)
         submitted = await reviews_of(client.daemon).submit(spec, client, background=False)
@@ -198,7 +198,7 @@ async def _reviews(
             for task, other in zip(tasks, specs, strict=False)
             if spec.change.is_tag > other.change.is_tag or not commits.isdisjoint(other.change.commits)
         ]
-        tasks.append(asyncio.create_task(one(spec, earlier)))
+        tasks.append(asyncio.create_task(review_after(spec, earlier)))
     return await asyncio.gather(*tasks)
 
 

@@ -53,12 +53,12 @@ class ModelReview(Reviewers):
 
     def _awaits_verdict(self, finding: Finding) -> bool:
         # One that has prevailed over a deep review's advocate has had its verdict.
-        return finding.evidence == "reported" and all(each.severity for each in finding.positions)
+        return finding.evidence == "reported" and all(position.severity for position in finding.positions)
 
     async def _verify_all(self, agents: ReviewAgents, packer: Packer) -> None:
         if unverified := self.unverified:
             agents.job.emit(Progress(message=f"verifying {counted(len(unverified), 'finding')}"))
-        await together(self._verify(each, agents, packer) for each in unverified)
+        await together(self._verify(tracked, agents, packer) for tracked in unverified)
 
     async def _verify(self, tracked: Tracked, agents: ReviewAgents, packer: Packer) -> None:
         finding = tracked.finding
@@ -87,28 +87,32 @@ class ModelReview(Reviewers):
         return tracked.with_finding(reason=mask(verdict.given.reason)).model_copy(update={"refuted": True})
 
     def _revise(self, judged: Tracked, absorbed: Collection[str] = ()) -> None:
-        """`absorbed` are the ids of its duplicates, which are closed."""
+        """Replace a finding by its judged form, and close its duplicates, whose ids are in `absorbed`."""
         replaced = {judged.finding.id, *absorbed}
-        self.findings = {name: each for name, each in self.findings.items() if name not in absorbed}
+        self.findings = {name: tracked for name, tracked in self.findings.items() if name not in absorbed}
         self.findings[judged.finding.id] = judged
         for name in absorbed:
             self._earlier_findings.clear(name)
         for path, reading in self._readings.items():
-            others = [each for each in reading.findings if each.finding.id not in replaced]
+            others = [tracked for tracked in reading.findings if tracked.finding.id not in replaced]
             if len(others) < len(reading.findings):
                 self._readings[path] = reading.model_copy(update={"findings": [*others, judged]})
                 self._save([path])
 
     def _dismissed_near(self, finding: Finding) -> list[Finding]:
-        dismissed = (each.finding for each in self._earlier if each.standing == "dismissed")
+        dismissed = (earlier.finding for earlier in self._earlier if earlier.standing == "dismissed")
         return [
-            each for each in dismissed if each.path == finding.path and abs(each.line - finding.line) <= _NEAR_LINES
+            other for other in dismissed if other.path == finding.path and abs(other.line - finding.line) <= _NEAR_LINES
         ]
 
     def _pack_for(self, tracked: Tracked, packer: Packer) -> str:
-        """The pack of the finding's own file or, if that did not change, of the files that led to it."""
+        """Return the pack of the finding's own file or, if that did not change, of the files that led to it."""
         finding = tracked.finding
-        paths = [finding.path] if finding.path in self._files else [p for p in tracked.causes if p in self._files]
+        paths = (
+            [finding.path] if finding.path in self._files else [path for path in tracked.causes if path in self._files]
+        )
         shards = shard([self._files[path] for path in paths or self._files], diff_bytes(packer.window))
-        holding = (s for s in shards if any(row.line >= finding.line for part in s for row in part.rows))
+        holding = (
+            part_of for part_of in shards if any(row.line >= finding.line for part in part_of for row in part.rows)
+        )
         return packer.pack(next(holding, shards[-1]))

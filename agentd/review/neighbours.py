@@ -13,16 +13,16 @@ _STRETCH_LINES = 5
 _NAMES = 20
 _HALF_AS_NEAR = 4
 _REACH = 100
-"""Both in stretches."""
+"""This and _HALF_AS_NEAR are distances, counted in stretches."""
 _SPREAD = ((-2, 0.25), (-1, 0.5), (0, 1.0), (1, 0.5), (2, 0.25))
 """What a name in one stretch gives to those around it."""
 
 
 def neighbours(edits: Sequence[ChangedDefinition]) -> Iterator[tuple[Source, range]]:
-    """Stretches of a few lines. Taken to the end, they make up the whole of a small file."""
+    """Yield stretches of a few lines, the most useful first. Together they make up the whole of a small file."""
     edited = [(edit, edit.part.file.new) for edit in main_edits(edits) if edit.rows and edit.part.file.old]
     scored = [(score, new, at) for edit, new in edited if new for at, score in _scores(edit, new).items()]
-    for _, source, stretch in sorted(scored, key=lambda each: each[0], reverse=True):
+    for _, source, stretch in sorted(scored, key=lambda entry: entry[0], reverse=True):
         yield source, listing.within(source, stretch * _STRETCH_LINES, (stretch + 1) * _STRETCH_LINES - 1)
 
 

@@ -37,7 +37,9 @@ def find_quote(source: Source, quote: str, near: int, among: Collection[int] | N
     bare = unfenced(quote).strip("`")
     for text in dict.fromkeys((quote, bare, _GUTTER.sub("", bare))):
         copies = [
-            lines for lines in _copies(source, _squeezed(text)) if among is None or any(n in among for n in lines)
+            lines
+            for lines in _copies(source, _squeezed(text))
+            if among is None or any(number in among for number in lines)
         ]
         if copies:
             return min(copies, key=lambda lines: 0 if near in lines else abs(lines.start - near))

@@ -18,7 +18,7 @@ from agentd.store.store import Store
 
 
 class Reading(Data):
-    """Stored only once every changed line of the file has reached a reviewer who then reported."""
+    """A file's review. It is stored only once every changed line has reached a reviewer who then reported."""
 
     time: float
     findings: list[Tracked]
@@ -29,7 +29,7 @@ class Reading(Data):
 
 
 def reading_key(spec: ReviewSpec, file: ChangedFile) -> str:
-    """No line numbers and nothing from afar in the file, so that a rebase over unrelated work keeps the key."""
+    """Return a key without line numbers or distant code, so that a rebase over unrelated work keeps it."""
     old, new = file.old.lines if file.old else [], file.new.lines if file.new else []
     hunks: list[object] = []
     seen: list[str] | None = None
@@ -41,7 +41,7 @@ def reading_key(spec: ReviewSpec, file: ChangedFile) -> str:
         hunks.append([removed, added, new[max(hunk.new.start - 2, 0) : hunk.new.start - 1], around != seen and around])
         seen = around
     sides = [entry and (entry.path, entry.mode) for entry in (file.diff.old, file.diff.new)]
-    memory = (each.model_dump() for each in bearing_on(spec.memory, paths_of([file])))
+    memory = (note.model_dump() for note in bearing_on(spec.memory, paths_of([file])))
     rules = spec.rules.for_path(*sorted(paths_of([file])))
     return digest(spec.reader, sides, hunks, *memory, *rules.items())
 
@@ -49,7 +49,7 @@ def reading_key(spec: ReviewSpec, file: ChangedFile) -> str:
 def reusable(
     spec: ReviewSpec, keys: Mapping[str, str], readable: Collection[str], store: Store, repository: Repository
 ) -> dict[str, Reading]:
-    """The stored readings that still hold, by path. `readable` has every such file of the change."""
+    """Return the stored readings that still hold, by path. `readable` has every such file of the change."""
 
     def was_undone(path: str, old_blob: str) -> bool:
         if path in readable:
@@ -67,20 +67,22 @@ def reusable(
 
 
 def standing(readings: Iterable[Reading]) -> dict[str, Tracked]:
-    """The findings of some readings, by id. Where they disagree, the later one knew more."""
+    """Return the findings of some readings, by id. Where they disagree, the later one knew more."""
     findings: dict[str, Tracked] = {}
     for reading in sorted(readings, key=lambda reading: reading.time):
-        findings.update((each.finding.id, each) for each in reading.findings)
+        findings.update((tracked.finding.id, tracked) for tracked in reading.findings)
     return findings
 
 
 def of_shard(part_of: Shard, found: Collection[Tracked], description: str) -> dict[str, Reading]:
-    """One report, as a reading for each path."""
+    """Divide the report on a shard into a reading for each path."""
     beside, now = _old_blobs([part.file for part in part_of]), time.time()
     return {
         path: Reading(
             time=now,
-            findings=[each for each in found if each.finding.path == path or each.finding.path not in beside],
+            findings=[
+                tracked for tracked in found if tracked.finding.path == path or tracked.finding.path not in beside
+            ],
             beside=beside,
             description=description,
         )

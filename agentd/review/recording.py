@@ -21,9 +21,10 @@ _MASK = re.compile(rf"{re.escape(MASK_PREFIX)}\w+\]")
 
 
 def record_findings(result: Result, spec: ReviewSpec, repository: Repository, store: Store) -> Review:
-    """The review has what was reported, and every earlier finding that its head holds and its base does not.
+    """Store a result's findings, and return the review that the user sees.
 
-    This is safe to repeat, and to call with a result that was stored for the same content in other commits.
+    That has what was reported, and every earlier finding that its head holds and its base does not. This is safe to
+    repeat, and to call with a result that was stored for the same content in other commits.
     """
     change, earlier = spec.change, EarlierFindings(spec, repository, store)
     reported = [tracked for tracked in result.findings if not earlier.was_cleared_since(tracked)]

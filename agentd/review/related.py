@@ -80,8 +80,8 @@ class Related:
         self._changed = {source.path: source for edit in edits if (source := edit.part.file.new)}
         main = [(edit, source) for edit in main_edits(edits) if (source := edit.part.file.new or edit.part.file.old)]
         found = self._follow(lead for edit, source in main for lead in _leads(edit.names, source))
-        close = [each for each in found if each.focus and not is_secondary(each.source.path)]
-        found += self._follow(lead for each in close[:_FOLLOWED_CANDIDATES] for lead in _further_leads(each))
+        close = [candidate for candidate in found if candidate.focus and not is_secondary(candidate.source.path)]
+        found += self._follow(lead for candidate in close[:_FOLLOWED_CANDIDATES] for lead in _further_leads(candidate))
         return sorted(found, key=lambda candidate: candidate.rank)
 
     def _follow(self, leads: Iterable[_Lead]) -> list[Candidate]:
@@ -91,28 +91,34 @@ class Related:
                 self._followed.add((lead.want, lead.name))
                 fresh.append(lead)
         self._codebase.expect({lead.name: None for lead in fresh if lead.far})
-        found = [each for lead in fresh for each in (self._uses if lead.want == "uses" else self._definitions)(lead)]
+        found = [
+            candidate
+            for lead in fresh
+            for candidate in (self._uses if lead.want == "uses" else self._definitions)(lead)
+        ]
         return sorted(found, key=lambda candidate: candidate.rank)
 
     def _definitions(self, lead: _Lead) -> Iterator[Candidate]:
         name, home = lead.name, lead.home
         deleted = self._codebase.source(home.path) is not home
-        found = [] if deleted else [(home, each) for each in definitions_of(name, home)]
+        found = [] if deleted else [(home, definition) for definition in definitions_of(name, home)]
         if not found and lead.far:
-            paths = [p for p in self._nearest(name, home, defining=bool(home.language)) if not is_secondary(p)]
+            paths = [path for path in self._nearest(name, home, defining=bool(home.language)) if not is_secondary(path)]
             sources = self._open(paths) if len(paths) <= _FILES_PER_NAME else ()
-            found = [(source, each) for source in sources for each in definitions_of(name, source)]
+            found = [(source, definition) for source in sources for definition in definitions_of(name, source)]
             # A method with a plain name belongs here only if this file knows its type.
             known = [pair for pair in found if not pair[1].parent or pair[1].parent in home.text]
             found = known or (found if is_distinctive(name) else [])
         if len(found) <= _COMMON_DEFINITIONS:
-            for source, each in found:
-                body = _body(source, each)
+            for source, definition in found:
+                body = _body(source, definition)
                 rank = lead.rank + 0.3 * (len(found) - 1) + len(body) / 100
-                focus = body if each.kind == "function" and len(body) <= _SMALL_FUNCTION_LINES else range(0)
-                yield Candidate(rank, source, _owners(source, each.line).union(body), f"defines {name}", focus)
-                if each.kind == "type" and source is not home:  # Its methods are what using it means.
-                    whole = listing.within(source, each.start, min(each.end, each.start + _BODY_LINES))
+                focus = body if definition.kind == "function" and len(body) <= _SMALL_FUNCTION_LINES else range(0)
+                yield Candidate(rank, source, _owners(source, definition.line).union(body), f"defines {name}", focus)
+                if definition.kind == "type" and source is not home:  # Its methods are what using it means.
+                    whole = listing.within(
+                        source, definition.start, min(definition.end, definition.start + _BODY_LINES)
+                    )
                     yield Candidate(rank + 1, source, frozenset(whole), f"defines {name}", range(0))
 
     def _uses(self, lead: _Lead) -> Iterator[Candidate]:
@@ -132,7 +138,7 @@ class Related:
             yield Candidate(rank, source, _around(source, line), f"uses {name}", listing.within(source, line - 1, line))
 
     def _nearest(self, name: str, home: Source, *, defining: bool) -> list[str]:
-        """The file itself, then code before tests, and then the more folders it shares, the sooner."""
+        """Return the files that have a name: `home` first, then code before tests, and near folders before far ones."""
         folders = set(enumerate(home.path.split("/")[:-1]))
 
         def distance(path: str) -> tuple[bool, bool, int]:
@@ -168,7 +174,7 @@ def _leads(names: Names, home: Source) -> Iterator[_Lead]:
 
 
 def _further_leads(candidate: Candidate) -> Iterator[_Lead]:
-    """What a small callee, or the line of a use, itself depends on."""
+    """Yield leads to what a small callee, or the line of a use, itself depends on."""
     source = candidate.source
     names = names_on(source.lines[line - 1] for line in candidate.focus)
     for name in islice(names.called, 4):
@@ -178,13 +184,13 @@ def _further_leads(candidate: Candidate) -> Iterator[_Lead]:
 
 
 def _lines_using(source: Source, name: str) -> Iterator[int]:
-    defining = {each.line for each in source.named(name) if each.kind != "variable"}
+    defining = {definition.line for definition in source.named(name) if definition.kind != "variable"}
     lines = [line for line in source.lines_naming(name, COMMON_LINES) if line not in defining]
     return (line for line in lines if name in only_code(source.lines[line - 1]))
 
 
 def _body(source: Source, definition: CodeDefinition) -> range:
-    """With the comment above it, which often states its contract."""
+    """Return a definition's lines with the comment above it, which often states its contract."""
     limit = _TYPE_LINES if definition.kind == "type" else _BODY_LINES
     first = definition.start
     while first > max(definition.start - _COMMENT_LINES, 1) and is_comment(source.lines[first - 2]):
@@ -193,10 +199,10 @@ def _body(source: Source, definition: CodeDefinition) -> range:
 
 
 def _around(source: Source, line: int) -> frozenset[int]:
-    """A small function whole; otherwise the lines nearby, and the block that the line opens."""
+    """Return the lines to show for a use: all of a small function, or those nearby and the block that it opens."""
     enclosing = source.enclosing(line)
-    owners = frozenset(each.line for each in enclosing)
-    function = next((each for each in reversed(enclosing) if each.kind == "function"), None)
+    owners = frozenset(outer.line for outer in enclosing)
+    function = next((outer for outer in reversed(enclosing) if outer.kind == "function"), None)
     if function and function.end - function.start < _SMALL_FUNCTION_LINES:
         return owners.union(_body(source, function))
     reach = _AROUND_A_USE if function or source.language is None else 0
@@ -205,4 +211,4 @@ def _around(source: Source, line: int) -> frozenset[int]:
 
 
 def _owners(source: Source, line: int) -> frozenset[int]:
-    return frozenset(each.line for each in source.enclosing(line))
+    return frozenset(outer.line for outer in source.enclosing(line))

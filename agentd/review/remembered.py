@@ -15,18 +15,18 @@ _MAX_CHARS = 20_000
 
 
 def paths_of(files: Iterable[ChangedFile]) -> set[str]:
-    """With their names from before a rename."""
+    """Return the paths of some changed files, including their names from before a rename."""
     return {entry.path for file in files for entry in (file.diff.old, file.diff.new) if entry}
 
 
 def bearing_on(notes: Sequence[Note], paths: Collection[str]) -> list[Note]:
-    """Those that cite one of the paths, then a few that cite nothing, constraints first."""
-    general = sorted((each for each in notes if not each.cites), key=lambda each: each.kind != "constraint")
-    return [*(each for each in notes if any(cited.path in paths for cited in each.cites)), *general[:_MAX_GENERAL]]
+    """Return the notes that cite one of the paths, and then a few that cite nothing, constraints first."""
+    general = sorted((note for note in notes if not note.cites), key=lambda note: note.kind != "constraint")
+    return [*(note for note in notes if any(cited.path in paths for cited in note.cites)), *general[:_MAX_GENERAL]]
 
 
 def prompt(notes: Sequence[Note], paths: Collection[str], read: Read) -> list[str]:
-    """One more part of a prompt, or none."""
+    """Return the part of a prompt that holds the notes on some paths, or nothing if there are none."""
     shown, room = [], _MAX_CHARS
     for text in map(described, checked(bearing_on(notes, paths), read)):
         if len(text) <= room:

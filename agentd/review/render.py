@@ -27,7 +27,7 @@ def review(found: Review, spec: ReviewSpec, style: Style) -> str:
 def gate(
     pairs: Sequence[tuple[Review, ReviewSpec]], action: str, exit_code: int, offer: Offer | None, style: Style
 ) -> str:
-    """Quiet when there is nothing to say: one line for each ref that passed."""
+    """Return what a hook prints. A ref that passed takes only one line."""
     rows: list[str] = []
     for found, spec in pairs:
         if found.coverage or found.findings or found.status == "incomplete":
@@ -60,28 +60,30 @@ def late_findings(findings: Sequence[Finding], style: Style) -> Iterator[str]:
 
 
 def not_read(found: Review) -> str | None:
-    """One sentence."""
+    """Return a sentence on what no model has read, if there is any such thing."""
     if found.depth == "checks":
         lead = "Only the built-in checks ran; no model read the change"
-        missed = [each for each in found.coverage if each.why and each.read == "none"]
+        missed = [file for file in found.coverage if file.why and file.read == "none"]
         return f"{lead}, and {_listed(missed)} could not be checked as code." if missed else f"{lead}."
-    missed = sorted((each for each in found.coverage if each.read != "full"), key=lambda each: each.read == "skipped")
+    missed = sorted((file for file in found.coverage if file.read != "full"), key=lambda file: file.read == "skipped")
     return f"Not read: {_listed(missed)}." if missed else None
 
 
 def team(found: Review) -> Iterator[str]:
-    """Who took part in a deep review, and why the others did not."""
+    """Yield sentences on who took part in a deep review, and why the others did not."""
     named: dict[str, list[str]] = {lead: [] for lead in _SPECIALISTS.values()}
-    for each in found.specialists if found.coverage else ():
-        named[_SPECIALISTS[each.state]].append(f"{each.name} ({one_line(each.failure or each.why)})")
+    for specialist in found.specialists if found.coverage else ():
+        named[_SPECIALISTS[specialist.state]].append(
+            f"{specialist.name} ({one_line(specialist.failure or specialist.why)})"
+        )
     yield from (f"{lead}: {', '.join(names)}." for lead, names in named.items() if names)
 
 
 def _body(found: Review, spec: ReviewSpec, style: Style, prefix: str) -> Iterator[str]:
-    for each in found.findings[:_FULL_FINDINGS]:
-        yield from (*finding_rows(each, style), "")
+    for finding in found.findings[:_FULL_FINDINGS]:
+        yield from (*finding_rows(finding, style), "")
     if len(found.findings) > _FULL_FINDINGS:
-        yield from (*(finding_headline(each, style) for each in found.findings[_FULL_FINDINGS:]), "")
+        yield from (*(finding_headline(finding, style) for finding in found.findings[_FULL_FINDINGS:]), "")
     for finding in found.refuted[:_FULL_FINDINGS]:
         yield from _set_aside(finding, style)
     if found.status == "incomplete":
@@ -103,13 +105,13 @@ def _set_aside(finding: Finding, style: Style) -> Iterator[str]:
 
 
 def _verdict(found: Review, spec: ReviewSpec, style: Style) -> str:
-    blocking = sum(blocks(each, spec.settings.review) for each in found.findings)
+    blocking = sum(blocks(finding, spec.settings.review) for finding in found.findings)
     if found.findings:
         count = f"{counted(len(found.findings), 'finding')}, {blocking or 'none'} blocking"
         verdict = style.colored("red" if blocking else "yellow", count)
     else:
         verdict = style.colored("green", "no findings") if found.status == "complete" else "no findings"
-    read = sum(each.read == "full" for each in found.coverage)
+    read = sum(file.read == "full" for file in found.coverage)
     facts = [counted(len(found.coverage), "file") + " changed"]
     if found.depth != "checks":
         facts = [f"read {read} of {counted(len(found.coverage), 'file')}"]
@@ -151,9 +153,9 @@ def _nothing_to_review(spec: ReviewSpec) -> Iterator[str]:
 
 
 def _listed(coverage: Sequence[Coverage]) -> str:
-    def named(each: Coverage) -> str:
-        why = each.why or ("in part" if each.read == "partial" else "")
-        return one_line(each.path) + (f" ({why})" if why else "")
+    def named(file: Coverage) -> str:
+        why = file.why or ("in part" if file.read == "partial" else "")
+        return one_line(file.path) + (f" ({why})" if why else "")
 
     more = len(coverage) - _NAMED_FILES
     return ", ".join(map(named, coverage[:_NAMED_FILES])) + (f" and {more:,} more" if more > 0 else "")

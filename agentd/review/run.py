@@ -33,7 +33,7 @@ _HEAD_START_SECONDS = 0.1
 
 
 class Result(Data):
-    """A review before the user's dismissals are applied. Stored for reuse only when nothing failed."""
+    """A review before the user's dismissals are applied. It is stored for reuse only if nothing failed."""
 
     findings: list[Tracked]
     coverage: list[Coverage]
@@ -60,7 +60,7 @@ class ReviewRun:
         """Set once the built-in checks have run, or never will."""
 
     async def run(self, job: Job | None) -> Result:
-        """Only a review that may ask a model needs a job."""
+        """Run the review to its end. Only one that may ask a model needs a job."""
         codebase = Codebase(self._daemon.repository, self.spec.head_tree, self._daemon.indexer.path)
         try:
             tracker = await self._load(codebase)
@@ -79,7 +79,7 @@ class ReviewRun:
         return self.result()
 
     async def preview(self) -> list[tuple[str, list[str]]]:
-        """The system prompt and first message of each reviewer, as if nothing had been read before."""
+        """Return the system prompt and first message of each reviewer, as if nothing had been read before."""
         codebase = Codebase(self._daemon.repository, self.spec.head_tree, self._daemon.indexer.path)
         try:
             tracker = await self._load(codebase)
@@ -89,15 +89,15 @@ class ReviewRun:
             readable = [file for file in self._files if file.readable]
             shards = await asyncio.to_thread(shard, readable, diff_bytes(packer.window))
             return [
-                (prompts.system(role, self.spec.rules, paths_of(part.file for part in each)), prompt)
-                for each in shards
-                for role, prompt in model_review.requests(await asyncio.to_thread(packer.pack, each), each)
+                (prompts.system(role, self.spec.rules, paths_of(part.file for part in part_of)), prompt)
+                for part_of in shards
+                for role, prompt in model_review.requests(await asyncio.to_thread(packer.pack, part_of), part_of)
             ]
         finally:
             codebase.close()
 
     def result(self, interruption: Outcome | None = None) -> Result:
-        """What is known now. `interruption` says why the caller asks before the end."""
+        """Return what is known now. `interruption` says why the caller asks before the end."""
         model_review = self._model_review
         unreadable = [file for file in self._files if file.unreadable]
         failure = interruption or self._failure or (model_review and next(iter(model_review.failures), None))

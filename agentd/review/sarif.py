@@ -25,7 +25,7 @@ _RULES = {
 def log(review: Review, settings: ReviewSettings) -> dict[str, Any]:
     remarks = [("error", review.reason), ("warning", not_read(review)), *(("note", note) for note in review.notes)]
     remarks += [("note", sentence) for sentence in team(review)]
-    remarks += [("note", f"Set aside: {_told(each)}") for each in review.refuted if each.disagreements]
+    remarks += [("note", f"Set aside: {_description(finding)}") for finding in review.refuted if finding.disagreements]
     rules = [{"id": rule, "shortDescription": {"text": text}} for rule, text in _RULES.items()]
     invocation = {
         "executionSuccessful": review.status != "incomplete",
@@ -48,7 +48,7 @@ def _result(finding: Finding, settings: ReviewSettings) -> dict[str, Any]:
     result: dict[str, Any] = {
         "ruleId": finding.rule,
         "level": "error" if blocks(finding, settings) else "note" if finding.severity == "low" else "warning",
-        "message": _message(_told(finding)),
+        "message": _message(_description(finding)),
         "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
         "partialFingerprints": {"agentdFinding/v1": finding.id},
         "properties": finding.model_dump(include={"severity", "source", "evidence"}),
@@ -58,8 +58,10 @@ def _result(finding: Finding, settings: ReviewSettings) -> dict[str, Any]:
     return result
 
 
-def _told(finding: Finding) -> str:
-    return "\n\n".join([finding.title, finding.explanation, *(each.summary for each in finding.disagreements)])
+def _description(finding: Finding) -> str:
+    return "\n\n".join(
+        [finding.title, finding.explanation, *(disagreement.summary for disagreement in finding.disagreements)]
+    )
 
 
 def _message(text: str) -> dict[str, str]:

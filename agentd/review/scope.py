@@ -29,11 +29,11 @@ class Change:
     """A commit. For staged or uncommitted work it is one that no ref points to."""
     title: str
     branch: str
-    """The full name of the ref that its findings belong to."""
+    """The full name of the ref that it is on."""
     commits: tuple[Commit, ...] = ()
     """Newest first; empty for staged or uncommitted work."""
     current: bool = True
-    """Whether `head` is the branch's latest state, so that a finding absent from it is fixed."""
+    """Whether `head` is the branch's latest state."""
     notes: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
     """Changed files that a Read deny rule kept out of the snapshot."""
@@ -63,7 +63,7 @@ class _Remote:
 
 
 def resolve(scope: Scope, repository: Repository, checkout: Checkout, buffers: Buffers | None = None) -> list[Change]:
-    """One change, except for a push, which has one for each ref that brings commits: branches first, then tags."""
+    """Return a scope's one change or, for a push, one for each ref that brings commits, branches before tags."""
     match scope:
         case Push():
             return _push(scope, repository, checkout)
@@ -141,7 +141,7 @@ def _is_leaking_tag(name: str, repository: Repository) -> bool:
 
 
 def _pushed_commit(ref: PushedRef, repository: Repository, checkout: Checkout) -> str | None:
-    """A tag may name a blob or a tree, which gives None."""
+    """Return the commit that a ref sends, or None for a tag of a blob or a tree."""
     # The pre-commit framework may give a name for an id, and only the checkout knows its own HEAD.
     is_id = _OBJECT_ID.fullmatch(ref.local_id)
     return repository.peel(ref.local_id, "commit") if is_id else checkout.resolve(ref.local_id)
@@ -173,7 +173,7 @@ def _unpushed(scope: Unpushed, repository: Repository, checkout: Checkout) -> Ch
 
 
 def _outgoing(tip: str, remote: _Remote, branch: str, repository: Repository) -> Change:
-    """The commits of `tip` that a remote does not have."""
+    """Return the commits of `tip` that a remote does not have."""
     found = span(repository, tip, list(remote.has))
     return Change(found.base, tip, _short(branch), branch, found.commits, notes=remote.notes)
 
@@ -219,7 +219,7 @@ def _revision(revision: str, repository: Repository, checkout: Checkout) -> Chan
 
 
 def _rest_of_branch(revision: str, commit: str, repository: Repository) -> tuple[str, ...]:
-    """Whoever names a branch may well mean all of its work, and gets only its last commit."""
+    """Return a note for a user who named a branch and may have meant all of it, not only its last commit."""
     places = ("refs/heads/", "refs/remotes/", "refs/", "")
     is_branch = revision == "FETCH_HEAD" or any(
         repository.info(place + revision) for place in places if (place + revision).startswith(places[:2])
@@ -252,7 +252,7 @@ def _snapshot(tree: str, title: str, repository: Repository, checkout: Checkout)
 
 
 def _selection(scope: Selection, tree: str, repository: Repository, checkout: Checkout) -> Change:
-    """A change that adds just those lines."""
+    """Return a change that adds only the selected lines."""
     if (denied := checkout.read_denied()) and denied(scope.path):
         raise UsageError(f"{scope.path} is under a Read deny rule", "Select code in another file.")
     data = repository.file(tree, scope.path, MAX_FILE_BYTES)

@@ -47,7 +47,7 @@ Shard = Sequence[Part]
 
 
 def shard(files: Sequence[ChangedFile], limit: int) -> list[Shard]:
-    """Files stay in path order, which keeps a folder together, and are split only when larger than `limit` bytes."""
+    """Divide files into shards, in path order to keep a folder together. Only a file over `limit` bytes is split."""
     shards: list[list[Part]] = []
     room = 0
     for part in (part for file in files for part in _parts(file, limit)):
@@ -60,7 +60,7 @@ def shard(files: Sequence[ChangedFile], limit: int) -> list[Shard]:
 
 
 def halved(whole: Shard) -> list[Shard]:
-    """Two shards for one that was too much for its reviewer, unless it is small already."""
+    """Return two shards for one that was too much for its reviewer, unless it is small already."""
     if len(whole) > 1:
         return [whole[: len(whole) // 2], whole[len(whole) // 2 :]]
     [part] = whole
@@ -92,7 +92,9 @@ def _rows(file: ChangedFile) -> Iterator[Row]:
 
     def unchanged(first: int, last: int) -> Iterator[Row]:
         if source := file.new:
-            yield from (Row(listing.context_row(source, n), " ", n) for n in listing.within(source, first, last))
+            yield from (
+                Row(listing.context_row(source, number), " ", number) for number in listing.within(source, first, last)
+            )
 
     def between(first: int, last: int, lead: int, tail: int) -> Iterator[Row]:
         if last - first <= lead + tail:

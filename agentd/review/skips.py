@@ -66,7 +66,7 @@ class Linguist:
 
 
 class Skips:
-    """`ignore` and `attributes` are not the branch's own, so it cannot hide itself."""
+    """This says why a file is skipped. Its patterns are never the branch's own, so a branch cannot hide itself."""
 
     def __init__(
         self,

@@ -56,25 +56,28 @@ class ReviewSpec:
 
     @cached_property
     def reader(self) -> str:
-        """Who reads, and by which rules. What one reader has read, it does not read again."""
+        """A digest of the model and its rules. What one reader has read, it does not read again."""
         return digest(__version__, self.settings.model, self.rules.always)
 
     @cached_property
     def key(self) -> str:
-        """Trees and no commit ids, so that a reworded commit has the same key, unless it holds a secret."""
+        """The key of the stored result.
+
+        It has no commit ids, so rewording keeps it, unless a message holds a secret.
+        """
         trees = [self.base_tree, self.head_tree, *(commit.tree for commit in self.change.commits[1:])]
         unread = [self.settings.review.ignore, self.settings.permissions.deny, self.settings.permissions.ask]
-        memory = (each.model_dump() for each in self.memory)
+        memory = (note.model_dump() for note in self.memory)
         texts = [self.attributes.tree, self.description, *self.leaking_messages]
         return digest(self.reader, trees, self.depth, unread, *texts, *memory)
 
     def hidden_without_trust(self, coverage: Iterable[Coverage]) -> list[str]:
-        """The changed files that the model did not read because of a rule that awaits trust."""
+        """Return the changed files that the model did not read because of a rule that awaits trust."""
         hidden = [file.path for file in coverage if file.why == HIDDEN] if self.depth != "checks" else []
         return [path for path in hidden if not self.may_hide(path)]
 
     def unheeded(self, changed: Iterable[str]) -> list[str]:
-        """A note on the changed rules files that `place` could not know of without the diff."""
+        """Return a note on the changed rules files that `place` could not know of without the diff."""
         altered = [path for path in changed if path in self.rules.always or is_rules_file(path)]
         altered = [path for path in altered if path not in RULES_FILES]
         return [_alters(altered)] if altered and self.change.base else []
@@ -93,7 +96,7 @@ def place(
     memory: Memory,
     hiding: Callable[[Settings], Callable[[str], bool]],
 ) -> ReviewSpec:
-    """Rules files, attributes and notes come from before the branch, so that it cannot exempt itself."""
+    """Gather a review's inputs. Rules, attributes and notes come from before the branch, so it cannot exempt itself."""
     if len(request.description) > MAX_DESCRIPTION_CHARS:
         raise UsageError(f"the description is over {MAX_DESCRIPTION_CHARS:,} characters", "Shorten it.")
     agreed = _before_branch(change, governing.default_branch, repository)
@@ -129,7 +132,7 @@ def place(
 
 
 def _before_branch(change: Change, default_branch: str | None, repository: Repository) -> str | None:
-    """The last commit of the default branch that the change builds on, or its base if there is no such branch."""
+    """Return the default branch's last commit that the change builds on, or its base if there is no such branch."""
     base = change.base and repository.peel(change.base, "commit")  # The review of a fix may start from a tree.
     if default_branch is None or not base or base == default_branch:
         return default_branch or change.base

@@ -56,20 +56,22 @@ def is_prose(path: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def is_secondary(path: str) -> bool:
-    """Tests, examples and the like, which name everything and explain little."""
+    """Return whether a path is a test, an example or the like, which names everything and explains little."""
     return bool(_SECONDARY.search(path))
 
 
 def inline_tests(source: Source) -> range:
-    """Rust keeps a file's tests in a module of that file."""
+    """Return the lines of the module in which a Rust file keeps its own tests."""
     definitions = source.definitions if source.language == "rust" else ()
-    modules = (each for each in definitions if each.name in ("test", "tests") and each.kind == "type")
-    return next((range(each.start, each.end + 1) for each in modules), range(0))
+    modules = (
+        definition for definition in definitions if definition.name in ("test", "tests") and definition.kind == "type"
+    )
+    return next((range(module.start, module.end + 1) for module in modules), range(0))
 
 
 @dataclass
 class Names:
-    """In order of first appearance, added lines before removed ones."""
+    """The names that changed lines use, in order of first appearance and with added lines before removed ones."""
 
     defined: dict[str, None] = field(default_factory=dict)
     """Definitions that were changed or removed."""
@@ -92,23 +94,26 @@ class ChangedDefinition:
         """The innermost definitions of the new version that hold a changed line."""
 
     def enclosing(self) -> Iterator[tuple[CodeDefinition, bool]]:
-        """The definitions around the changed lines, each with whether to show it whole or just its first line."""
-        for definition in dict.fromkeys(each for chain in self._chains for each in chain):
+        """Yield the definitions around the changed lines, each with whether to show it whole or just its first line."""
+        for definition in dict.fromkeys(definition for chain in self._chains for definition in chain):
             limit = _WHOLE_TYPE_LINES if definition.kind == "type" else _WHOLE_FUNCTION_LINES
             yield definition, definition.end - definition.start < limit
 
     @cached_property
     def names(self) -> Names:
-        """Those in a file's own tests count only when nothing else in it changed."""
+        """The names that the changed lines use. A file's own tests count only when nothing else in it changed."""
         file = self.part.file
         tests = inline_tests(file.new) if file.new else range(0)
         rows = [row for row in self.rows if row.line not in tests] or self.rows
-        touched = [each for each in self.touched if each.line not in tests] or self.touched
+        touched = [definition for definition in self.touched if definition.line not in tests] or self.touched
         names = names_on(row.text.partition(mark)[2] for mark in "+-" for row in rows if row.mark == mark)
-        before = {each.name for each in file.old.definitions} if file.old else set()
-        after = {each.name for each in file.new.definitions} if file.new else set()
+        before = {definition.name for definition in file.old.definitions} if file.old else set()
+        after = {definition.name for definition in file.new.definitions} if file.new else set()
         # A constructor is used under the name of its type.
-        changed = [each.parent if each.name in _CONSTRUCTORS and each.parent else each.name for each in touched]
+        changed = [
+            definition.parent if definition.name in _CONSTRUCTORS and definition.parent else definition.name
+            for definition in touched
+        ]
         names.defined = dict.fromkeys([*changed, *sorted(before - after)])
         if file.new and file.new.language is None:
             names.defined = dict.fromkeys(_headers(self.part, file.new))
@@ -116,19 +121,20 @@ class ChangedDefinition:
 
 
 def main_edits(edits: Sequence[ChangedDefinition]) -> list[ChangedDefinition]:
-    """Those to code, and to tests only when the change has no other code."""
+    """Return the edits to code. Those to tests count only when the change has no other code."""
     code = [edit for edit in edits if not is_prose(edit.part.file.path)]
     return [edit for edit in code if not is_secondary(edit.part.file.path)] or code
 
 
 def definitions_of(name: str, source: Source) -> list[CodeDefinition]:
-    """Without a grammar, a definition is a line such as `fun name` and what is indented below it."""
+    """Return a name's definitions. Without a grammar, that is a line such as `fun name` and its indented block."""
     if source.language:
         return source.named(name)
     headers = ((line, _HEADER.search(source.lines[line - 1][:200])) for line in source.lines_naming(name))
     lines = [line for line, header in headers if header and header["named"] == name]
     return [
-        CodeDefinition(name, "function", n, n, listing.block_end(source, n, _WHOLE_FUNCTION_LINES), "") for n in lines
+        CodeDefinition(name, "function", line, line, listing.block_end(source, line, _WHOLE_FUNCTION_LINES), "")
+        for line in lines
     ]
 
 
@@ -144,16 +150,16 @@ def names_on(lines: Iterable[str]) -> Names:
 
 
 def _chains(rows: Sequence[Row], file: ChangedFile) -> Iterator[tuple[CodeDefinition, ...]]:
-    """For each stretch of changed lines, the definitions around it, outermost first."""
+    """Yield the definitions around each stretch of changed lines, outermost first."""
     added = {row.line for row in rows if row.mark == "+" and _has_code(row)}
     # Removed lines stood just above `line`: they belong to a definition only if that line does not begin it.
     cuts = {row.line for row in rows if row.mark == "-" and _has_code(row)} - file.added
     lines = sorted(added | cuts)
     around: dict[int, list[CodeDefinition]] = {}
-    for each in file.new.definitions if file.new and lines else ():
-        for line in lines[bisect_left(lines, each.start) : bisect_left(lines, each.end + 2)]:
-            if (line in added and line <= each.end) or (line in cuts and line > each.start):
-                around.setdefault(line, []).append(each)
+    for definition in file.new.definitions if file.new and lines else ():
+        for line in lines[bisect_left(lines, definition.start) : bisect_left(lines, definition.end + 2)]:
+            if (line in added and line <= definition.end) or (line in cuts and line > definition.start):
+                around.setdefault(line, []).append(definition)
     yield from dict.fromkeys(tuple(around[line]) for line in sorted(around))
 
 
@@ -162,7 +168,7 @@ def _has_code(row: Row) -> bool:
 
 
 def only_code(line: str) -> str:
-    """Without a comment, by the usual signs. Nothing for an import, or for plain words, as inside a docstring."""
+    """Return a line without its comment, or nothing for an import or for plain words such as a docstring's."""
     line = line[:300]
     if _IMPORT.match(line) or (not _OPERATOR.search(line) and _SENTENCE.search(line)):
         return ""
@@ -171,12 +177,15 @@ def only_code(line: str) -> str:
 
 
 def is_distinctive(name: str) -> bool:
-    """Whether two uses of this name in different files probably mean the same thing."""
+    """Return whether two uses of this name in different files probably mean the same thing."""
     return len(name) >= 10 or bool(_COMPOUND.search(name))
 
 
 def _headers(part: Part, source: Source) -> Iterator[str]:
-    """Without a grammar: the name on the nearest line above each hunk that is indented less and looks like a header."""
+    """Yield the name that each hunk belongs to, in a file without a grammar.
+
+    That is on the nearest line above the hunk that is indented less and looks like a header.
+    """
     previous = -1
     for line in sorted({min(row.line, len(source.lines)) for row in part.rows if row.mark in ("+", "-")}):
         indent = 1000

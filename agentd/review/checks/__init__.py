@@ -24,10 +24,10 @@ def run_checks(
     *,
     ignored: Callable[[str], bool] = lambda path: False,
 ) -> list[Hit]:
-    """Hits by path, then line. `ignored` answers for the paths that are not in `files`."""
+    """Return the hits by path and then by line. `ignored` answers for the paths that are not in `files`."""
     hits = [
         *leaked_secrets(files, codebase.repository, change, ignored),
-        *(hit for file in files for hit in _damage(file, codebase)),
+        *(hit for file in files for hit in _markers_and_syntax(file, codebase)),
         *missing_definitions(files, codebase, ignored),
     ]
     groups = groupby(sorted(hits, key=_file_and_rule), _file_and_rule)
@@ -35,8 +35,11 @@ def run_checks(
     return sorted(kept, key=lambda hit: (hit.source.path, hit.line, hit.rule))
 
 
-def _damage(file: ChangedFile, codebase: Codebase) -> Iterator[Hit]:
-    """Markers explain a syntax error, unless they seem to be an example and the error is certain."""
+def _markers_and_syntax(file: ChangedFile, codebase: Codebase) -> Iterator[Hit]:
+    """Yield a file's conflict markers and syntax errors.
+
+    Markers explain a syntax error and replace it, unless they seem to be an example and the error is certain.
+    """
     markers = list(conflict_markers(file))
     yield from markers
     if all(hit.severity == "medium" for hit in markers):

@@ -16,7 +16,11 @@ _PAIRS = ("()", "[]", "{}")
 
 
 def bracket_fault(file: ChangedFile, root: Node) -> Fault | None:
-    """Two counts must agree, since a parser in trouble misreads strings and a plain count reads inside them."""
+    """Find a bracket that the change left without a partner.
+
+    The parser's count and a plain count must agree: the first misreads strings after an error, and the second reads
+    inside them.
+    """
     assert file.new
     old, new = file.old.lines if file.old else [], file.new.lines
     tokens = [node for node in descendants(root) if not (node.is_named or node.is_missing or node.child_count)]
@@ -27,9 +31,10 @@ def bracket_fault(file: ChangedFile, root: Node) -> Fault | None:
             uneven = [
                 hunk.new
                 for hunk in file.hunks
-                if _surplus([new[n - 1] for n in hunk.new], pair) != _surplus([old[n - 1] for n in hunk.old], pair)
+                if _surplus([new[number - 1] for number in hunk.new], pair)
+                != _surplus([old[number - 1] for number in hunk.old], pair)
             ]
-            line = _odd_one(brackets, pair, new)
+            line = _first_unmatched(brackets, pair, new)
             if len(uneven) == 1 and line not in uneven[0]:
                 line = uneven[0].start
             return Fault(line, f"A `{pair[0]}` is never closed" if surplus > 0 else f"A `{pair[1]}` closes nothing")
@@ -40,8 +45,8 @@ def _surplus(texts: Sequence[str], pair: str) -> int:
     return sum(text.count(pair[0]) - text.count(pair[1]) for text in texts)
 
 
-def _odd_one(brackets: list[Node], pair: str, lines: list[str]) -> int:
-    """The line of the first bracket whose partner is missing or is indented differently."""
+def _first_unmatched(brackets: list[Node], pair: str, lines: list[str]) -> int:
+    """Return the line of the first bracket whose partner is missing or is indented differently."""
     opened: list[int] = []
     for node in brackets:
         line = line_of(node)

@@ -27,7 +27,9 @@ def conflict_markers(file: ChangedFile) -> Iterator[Hit]:
     for first, last in _conflicts(source):
         if first not in file.added and last not in file.added:
             continue
-        is_quoted = is_data or (file.skipped != "lock file" and all(_is_quoted(source, n) for n in {first, last}))
+        is_quoted = is_data or (
+            file.skipped != "lock file" and all(_is_quoted(source, number) for number in {first, last})
+        )
         title = "Leftover conflict marker" if first == last else "Unresolved merge conflict"
         advice = "Keep the lines that belong and delete the markers."
         if is_quoted:
@@ -36,7 +38,7 @@ def conflict_markers(file: ChangedFile) -> Iterator[Hit]:
 
 
 def _conflicts(source: Source) -> Iterator[tuple[int, int]]:
-    """The first and last line of each block, and twice the line of each marker that stands alone."""
+    """Yield the first and last line of each conflict. For a marker that stands alone, the two are the same."""
     alone: list[int] = []
     opened = divided = 0
     for number, line in enumerate(source.lines, 1):
@@ -59,7 +61,10 @@ def _is_quoted(source: Source, line: int) -> bool:
     if source.language:
         point = (line - 1, 1)
         node = parse(source.language, source.data).root_node.descendant_for_point_range(point, point)
-        return any(each and _LITERAL.search(each.type) and not each.has_error for each in (node, node and node.parent))
+        return any(
+            candidate and _LITERAL.search(candidate.type) and not candidate.has_error
+            for candidate in (node, node and node.parent)
+        )
     before = source.lines[: line - 1]
     if _PROSE.search(source.path):
         return _in_fence(before) or (source.path.endswith("doc") and before.count("----") % 2 == 1)

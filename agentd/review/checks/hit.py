@@ -9,7 +9,7 @@ from agentd.codebase.source import Source
 from agentd.protocol import SEVERITIES, Severity
 
 MAX_HITS = 5
-"""Of one rule in one file, and about one name."""
+"""The most hits that are reported for one rule in one file, and about one name."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Hit:
 
 
 def bounded(hits: Iterable[Hit], where: str) -> list[Hit]:
-    """The gravest few, one to a line. The last says how many more there are `where`."""
+    """Keep the gravest few hits, one to a line. The last says how many more there are `where`."""
     by_line: dict[tuple[str, int], Hit] = {}
     for hit in sorted(hits, key=lambda hit: (SEVERITIES.index(hit.severity), hit.source.path, hit.line)):
         by_line.setdefault((hit.source.path, hit.line), hit)

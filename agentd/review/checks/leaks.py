@@ -20,7 +20,7 @@ from agentd.review.scope import Change
 from agentd.review.skips import IGNORED
 from agentd.secrets import CREDENTIAL, PRIVATE_KEY, certain_secrets, is_plain
 
-_MAX_BURIED = 50
+_MAX_IN_HISTORY = 50
 _IN_HISTORY = "Secret in"
 
 _TAKE_IT_OUT = "Take it out of every commit that holds it, and load it from the environment or a secret store."
@@ -47,7 +47,7 @@ def leaked_secrets(
             for addition in additions(repository, change)
             if not (skipped[addition.path] == IGNORED if addition.path in skipped else ignored(addition.path))
         )
-        yield from _buried(earlier, at_head, files, repository, change)
+        yield from _in_earlier_commits(earlier, at_head, files, repository, change)
     for commit in change.commits:
         yield from _in_message(repository, "commit", commit.id, _REWORD)
     for tag in change.leaking_tags:
@@ -55,7 +55,7 @@ def leaked_secrets(
 
 
 def is_only_in_history(finding: Finding) -> bool:
-    """Whether it is a secret in a message or an earlier commit, which no change to the files can take out."""
+    """Return whether a finding is a secret in a message or an earlier commit, which no edit can take out."""
     return finding.rule == "secret" and finding.title.startswith(_IN_HISTORY)
 
 
@@ -88,7 +88,7 @@ def _added(at_head: Sequence[Leak], files: Sequence[ChangedFile], repository: Re
                 yield _hit(leak, "Possible secret added", _IF_IT_IS_REAL)
 
 
-def _buried(
+def _in_earlier_commits(
     earlier: Iterable[Addition],
     at_head: Sequence[Leak],
     files: Sequence[ChangedFile],
@@ -109,7 +109,7 @@ def _buried(
 
     # Those that would block come first, so that excused ones cannot use up the limit.
     leaks = sorted(removed_again(), key=lambda leak: not _blocks(leak))
-    return (_hit(leak, f"{_IN_HISTORY} an earlier commit", _REWRITE) for leak in islice(leaks, _MAX_BURIED))
+    return (_hit(leak, f"{_IN_HISTORY} an earlier commit", _REWRITE) for leak in islice(leaks, _MAX_IN_HISTORY))
 
 
 def _brought_by(addition: Addition, repository: Repository) -> list[Leak]:

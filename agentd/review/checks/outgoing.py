@@ -42,7 +42,7 @@ class Leak:
 
     @cached_property
     def identity(self) -> str:
-        """It is the same for a key that was only indented, wrapped or quoted anew."""
+        """The secret's text in a form that stays the same if a key is only indented, wrapped or quoted anew."""
         return re.sub(r"\\[nr]|\W", "", self.value)
 
     @property

@@ -24,15 +24,15 @@ _TEMPLATE = re.compile(
 
 
 def is_fixture(path: str) -> bool:
-    """Input or expected output of a test."""
+    """Return whether a path is the input or the expected output of a test."""
     return bool(_FIXTURE.search(path))
 
 
 def is_sample(path: str) -> bool:
-    """A test, a fixture or an example."""
+    """Return whether a path is a test, a fixture or an example."""
     return is_fixture(path) or bool(_SAMPLE.search(path))
 
 
 def is_inert(path: str) -> bool:
-    """A fixture or a template: a file that does not have to run as it stands."""
+    """Return whether a path is a fixture or a template, which does not have to run as it stands."""
     return is_fixture(path) or bool(_TEMPLATE.search(path))

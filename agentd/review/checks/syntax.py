@@ -49,7 +49,7 @@ def syntax_errors(file: ChangedFile, codebase: Codebase) -> Iterator[Hit]:
 
 
 def _is_fragment(source: Source, codebase: Codebase) -> bool:
-    """A .c file that another includes may hold half a function."""
+    """Return whether this is a .c file that another includes, which may hold half a function."""
     name = source.path.rpartition("/")[2]
     return source.language == "c" and any(
         user.lines[line - 1].lstrip("# \t").startswith("include")
@@ -118,7 +118,7 @@ def _from_grammar(file: ChangedFile, root: Node) -> Fault:
 
 
 def _root(like: Source, source: Source) -> Node:
-    """`source` read in the language of `like`, since a rename may have changed its extension."""
+    """Parse `source` in the language of `like`, since a rename may have changed its extension."""
     assert like.language
     return parse(like.language, source.data).root_node
 

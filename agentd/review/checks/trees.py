@@ -14,7 +14,7 @@ _PARSING = threading.Lock()
 
 
 def python_tree(data: bytes) -> ast.Module | SyntaxError | None:
-    """None where the interpreter gives up without a verdict."""
+    """Return the tree of a Python file or its syntax error, or None if the interpreter gives up on it."""
     with _PARSING:
         # `catch_warnings` would swap the filters of every thread. This filter matches only these parses.
         warnings.filterwarnings("ignore", module=_FILE_NAME)
@@ -27,7 +27,7 @@ def python_tree(data: bytes) -> ast.Module | SyntaxError | None:
 
 
 def descendants(root: Node) -> Iterator[Node]:
-    """In source order, outer before inner."""
+    """Yield a node and all that it holds, in source order and outer before inner."""
     stack = [root]
     while stack:
         yield (node := stack.pop())

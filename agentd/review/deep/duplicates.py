@@ -16,24 +16,24 @@ _FILLER = words("a an and are as at be by can for from if in instead is it its o
 
 
 def merged(reports: Iterable[Tracked], known_titles: Collection[str]) -> list[Tracked]:
-    """A title that an earlier review used leads, and comes first, so that the finding keeps its id."""
+    """Merge the reports of the same defect. An earlier review's title wins, so that the finding keeps its id."""
 
-    def precedence(each: Tracked) -> tuple[bool, tuple[int, int]]:
-        return each.finding.title not in known_titles, rank(each.finding.positions[0])
+    def precedence(tracked: Tracked) -> tuple[bool, tuple[int, int]]:
+        return tracked.finding.title not in known_titles, rank(tracked.finding.positions[0])
 
     found: list[Tracked] = []
     for report in sorted(reports, key=precedence):
-        same = next((number for number, each in enumerate(found) if _is_same(each.finding, report.finding)), None)
+        same = next((number for number, tracked in enumerate(found) if _is_same(tracked.finding, report.finding)), None)
         if same is None:
             found.append(report)
         else:
             found[same] = joined(found[same], report)
-    return [weighed(each) for each in found]
+    return [weighed(tracked) for tracked in found]
 
 
 def joined(kept: Tracked, duplicate: Tracked) -> Tracked:
-    heard = {each.by for each in kept.finding.positions}
-    more = [each for each in duplicate.finding.positions if each.by not in heard]
+    reporters = {position.by for position in kept.finding.positions}
+    more = [position for position in duplicate.finding.positions if position.by not in reporters]
     return kept.with_finding(positions=[*kept.finding.positions, *more])
 
 
@@ -47,7 +47,7 @@ def _is_same(a: Finding, b: Finding) -> bool:
         return False
     if a.title.lower() == b.title.lower():
         return True
-    if any(each.by == b.positions[0].by for each in a.positions):  # Nobody rewords their own finding.
+    if any(position.by == b.positions[0].by for position in a.positions):  # Nobody rewords their own finding.
         return False
     titles = _likeness(a.title, b.title)
     stories = _likeness(a.explanation, b.explanation, but=f"{a.quote} {b.quote}")
@@ -55,6 +55,6 @@ def _is_same(a: Finding, b: Finding) -> bool:
 
 
 def _likeness(a: str, b: str, but: str = "") -> float:
-    """The share of words in common. Any two defects of one line may share the names in it."""
+    """Return the share of words in common, leaving out those in `but`: any two defects of a line share its names."""
     first, second = ({word[:_STEM_LETTERS] for word in words(text) - _FILLER - words(but)} for text in (a, b))
     return 2 * len(first & second) / max(len(first) + len(second), 1)

@@ -32,7 +32,7 @@ _PROVEN_SEVERITIES = ("critical", "high")
 
 
 class Challenge(Data):
-    """What came of one finding after the specialists. Stored, for a second try at the same change."""
+    """The advocate's and the prover's results for one finding. They are stored for a second try at the change."""
 
     position: Position
     same_as: str | None
@@ -75,15 +75,15 @@ class DeepModelReview(Specialists):
             await team.disband()
 
     def _awaits_verdict(self, finding: Finding) -> bool:
-        return all(each.by != ADVOCATE for each in finding.positions)
+        return all(position.by != ADVOCATE for position in finding.positions)
 
     async def _challenge_all(self, agents: ReviewAgents, packer: Packer) -> None:
         await self._verify_all(agents, packer)
-        for name, challenge in (each for each in self._challenges.items() if each[1].same_as):
-            pair = [each for each in self._standing if each.finding.id in (name, challenge.same_as)]
-            if len(pair) == 2 and not any(self._awaits_verdict(each.finding) for each in pair):
+        for name, challenge in self._challenges.items():
+            pair = [tracked for tracked in self._standing if tracked.finding.id in (name, challenge.same_as)]
+            if len(pair) == 2 and not any(self._awaits_verdict(tracked.finding) for tracked in pair):
                 # An id that the user has seen is the one to keep.
-                kept, duplicate = sorted(pair, key=lambda each: self._store.known(each.finding.id) is None)
+                kept, duplicate = sorted(pair, key=lambda tracked: self._store.known(tracked.finding.id) is None)
                 if overlap(kept.finding, duplicate.finding):
                     self._revise(weighed(joined(kept, duplicate)), absorbed=[duplicate.finding.id])
 
@@ -104,7 +104,7 @@ class DeepModelReview(Specialists):
             if severity is None and given.settled_by in self._decisions(finding, about):
                 held = held.model_copy(update={"support": "decision"})
             challenge = Challenge(position=held, same_as=given.same_as)
-        self._keep(finding, challenge)
+        self._save_challenge(finding, challenge)
         # One that a review at another depth left open has no specialist behind it.
         claims = finding.positions or [position("reviewer", finding.severity, finding.explanation, None)]
         return self._with_proof(
@@ -113,12 +113,12 @@ class DeepModelReview(Specialists):
 
     @property
     def _to_prove(self) -> list[Tracked]:
-        grave = (each for each in self._standing if each.finding.severity in _PROVEN_SEVERITIES)
-        untried = (each for each in grave if not (each.finding.proof or each.finding.unproven))
-        return [each for each in untried if not self._awaits_verdict(each.finding)]
+        grave = (tracked for tracked in self._standing if tracked.finding.severity in _PROVEN_SEVERITIES)
+        untried = (tracked for tracked in grave if not (tracked.finding.proof or tracked.finding.unproven))
+        return [tracked for tracked in untried if not self._awaits_verdict(tracked.finding)]
 
     async def _prove_all(self, agents: ReviewAgents, _: Packer) -> None:
-        """One at a time, since each runs the project's tests."""
+        """Try to prove the serious findings one at a time, since each attempt runs the project's tests."""
         for tracked in self._to_prove:
             finding, before = tracked.finding, agents.job.budget.usage
             agents.job.emit(Progress(message=f"proving {finding.id}"))
@@ -137,23 +137,23 @@ class DeepModelReview(Specialists):
             unproven = None if tracked.finding.evidence == "proven" else mask(outcome.text)
             self._revise(tracked.with_finding(unproven=unproven))
             if challenge := self._challenges.get(finding.id):
-                self._keep(finding, challenge.model_copy(update={"unproven": unproven}))
+                self._save_challenge(finding, challenge.model_copy(update={"unproven": unproven}))
 
     def _with_proof(self, tracked: Tracked) -> Tracked:
-        """Only the store has proofs, and only exit codes put them there."""
+        """Return a finding weighed together with its proof, which is taken from the store and never from a model."""
         known = self._store.known(tracked.finding.id)
         return weighed(tracked.with_finding(proof=known and known.finding.proof))
 
     def _beside(self, finding: Finding) -> list[Finding]:
-        others = (each.finding for each in self._standing if each.finding.id != finding.id)
-        return [each for each in others if overlap(each, finding)]
+        others = (tracked.finding for tracked in self._standing if tracked.finding.id != finding.id)
+        return [other for other in others if overlap(other, finding)]
 
     def _decisions(self, finding: Finding, about: set[str]) -> set[str]:
-        """The ids of the dismissals and decisions that the advocate was shown."""
-        notes = (each.id for each in bearing_on(self._spec.memory, about) if each.kind == "decision")
-        return {*notes, *(each.id for each in self._dismissed_near(finding))}
+        """Return the ids of the dismissals and decisions that the advocate was shown."""
+        notes = (note.id for note in bearing_on(self._spec.memory, about) if note.kind == "decision")
+        return {*notes, *(dismissed.id for dismissed in self._dismissed_near(finding))}
 
-    def _keep(self, finding: Finding, challenge: Challenge) -> None:
+    def _save_challenge(self, finding: Finding, challenge: Challenge) -> None:
         self._challenges[finding.id] = challenge
         self._store.save_results({self._challenge_key(finding): challenge})
 

@@ -23,18 +23,18 @@ _CLAIM_CHARS = 300
 
 
 def rank(position: Position) -> tuple[int, int]:
-    """Lower is better: the better supported, and then the denial, or else the graver."""
+    """Return a sort key that puts the better supported position first, then a denial, and then the graver one."""
     return list(_SUPPORT).index(position.support), SEVERITIES.index(position.severity) if position.severity else -1
 
 
 def weighed(tracked: Tracked) -> Tracked:
-    """With all that follows from its positions and its proof. Safe to repeat."""
+    """Return a finding with the severity and verdict that its positions and proof give. This is safe to repeat."""
     finding = tracked.finding
     proven = bool(finding.proof and finding.proof.passes)
-    holding = sorted((each for each in finding.positions if each.severity), key=rank)
-    denial = next((each for each in finding.positions if each.severity is None), None)
+    holding = sorted((position for position in finding.positions if position.severity), key=rank)
+    denial = next((position for position in finding.positions if position.severity is None), None)
     best, disagreements, refuted = holding[0], [], False
-    if others := [each for each in holding if each.severity != best.severity]:
+    if others := [position for position in holding if position.severity != best.severity]:
         disagreements.append(_decided("severity", best, others[0], holding))
     if denial:
         # A proof shows that a defect is there, and not how grave it is.
@@ -42,11 +42,11 @@ def weighed(tracked: Tracked) -> Tracked:
         winner, loser = sorted([claim, denial], key=rank)
         disagreements.append(_decided("validity", winner, loser, [*holding, denial]))
         refuted = winner is denial
-    confirmed = any(each.by == ADVOCATE for each in holding)
+    confirmed = any(position.by == ADVOCATE for position in holding)
     return tracked.with_finding(
         severity=best.severity,
         evidence="proven" if proven else "verified" if confirmed else "reported",
-        found_by=[each.by for each in finding.positions if each.by != ADVOCATE],
+        found_by=[position.by for position in finding.positions if position.by != ADVOCATE],
         disagreements=disagreements,
         reason=denial.claim if denial and refuted else None,
     ).model_copy(update={"refuted": refuted})

@@ -31,7 +31,7 @@ SHARDS_AT_ONCE = 2
 
 
 class Specialists(ModelReview):
-    """Each one's reading of a file is stored when it ends, and the team's when all of them have."""
+    """A specialist's reading of a file is stored when it ends, and the team's when all of them have ended."""
 
     _team: ReviewTeam
 
@@ -42,24 +42,28 @@ class Specialists(ModelReview):
         self._roster: list[Specialist] = []
         self._plain_keys: dict[str, str] = {}
         self._read_by: defaultdict[str, set[str]] = defaultdict(set)
-        self._stumbles: dict[str, Outcome] = {}
+        self._failure_of: dict[str, Outcome] = {}
         self._unmerged: dict[int, list[Tracked]] = {}
-        self._room = asyncio.Semaphore(SHARDS_AT_ONCE)
+        self._shard_slots = asyncio.Semaphore(SHARDS_AT_ONCE)
 
     @property
     def specialists(self) -> list[Specialist]:
-        def as_of_now(each: Specialist) -> Specialist:
-            if failure := self._failed.get(each.name):
-                return each.model_copy(update={"state": "failed", "failure": failure})
-            finished = all(each.name in self._read_by[file.path] for file in self.unread)
-            return each.model_copy(update={"state": "finished"}) if finished and each.name in self._chosen else each
+        def as_of_now(specialist: Specialist) -> Specialist:
+            if failure := self._failed.get(specialist.name):
+                return specialist.model_copy(update={"state": "failed", "failure": failure})
+            finished = all(specialist.name in self._read_by[file.path] for file in self.unread)
+            return (
+                specialist.model_copy(update={"state": "finished"})
+                if finished and specialist.name in self._chosen
+                else specialist
+            )
 
         return list(map(as_of_now, self._roster))
 
     def so_far(self) -> list[Tracked]:
-        """What one specialist has found counts while another is still reading."""
+        """Return the findings so far, including those of a shard that some specialist is still reading."""
         tracker = self._tracker.fork()
-        early = (each for reports in self._unmerged.values() for each in self._merged(reports, tracker).items())
+        early = (entry for reports in self._unmerged.values() for entry in self._merged(reports, tracker).items())
         return list((dict(early) | self.findings).values())
 
     def coverage(self, path: str) -> Coverage:
@@ -74,13 +78,13 @@ class Specialists(ModelReview):
 
     @property
     def _chosen(self) -> list[str]:
-        return [each.name for each in self._roster if each.state != "not-chosen"]
+        return [specialist.name for specialist in self._roster if specialist.state != "not-chosen"]
 
     @property
     def _failed(self) -> dict[str, str]:
-        """An overflow is no failure if smaller shards got round it."""
-        stuck = any(each.kind == "overflow" for each in self.failures)
-        return {name: each.text for name, each in self._stumbles.items() if stuck or each.kind != "overflow"}
+        """Why each failed specialist failed, by name. An overflow does not count if smaller shards avoided it."""
+        stuck = any(outcome.kind == "overflow" for outcome in self.failures)
+        return {name: outcome.text for name, outcome in self._failure_of.items() if stuck or outcome.kind != "overflow"}
 
     def _reading_keys(self) -> dict[str, str]:
         self._roster = choose(list(self._files.values()))
@@ -98,8 +102,8 @@ class Specialists(ModelReview):
         stored = [self._stored(name, whole) for name in self._chosen]
         groups: defaultdict[tuple[bool, ...], list[ChangedFile]] = defaultdict(list)
         for file in self.unread:
-            groups[tuple(file.path in each for each in stored)].append(file)
-        return [each for files in groups.values() for each in await asyncio.to_thread(shard, files, limit)]
+            groups[tuple(file.path in by_path for by_path in stored)].append(file)
+        return [part_of for files in groups.values() for part_of in await asyncio.to_thread(shard, files, limit)]
 
     async def _consult(self, part_of: Shard, pack: str, agents: ReviewAgents) -> ShardResult:
         stored = {name: self._stored(name, part_of) for name in self._chosen}
@@ -109,28 +113,30 @@ class Specialists(ModelReview):
         reports = self._unmerged[id(part_of)] = []
         fixed: set[str] = set()
 
-        async def hear(name: str) -> Outcome:
+        async def read_as(name: str) -> Outcome:
             if name not in due:
                 found = filter(None, map(self._tracker.moved, readings.standing(stored[name].values()).values()))
-                heard = ShardResult(Outcome(kind="complete"), {each.finding.id: each for each in found}, set())
+                result = ShardResult(
+                    Outcome(kind="complete"), {tracked.finding.id: tracked for tracked in found}, set()
+                )
             else:
                 if name != due[0]:  # The shared prefix is in the cache once the first response has begun.
                     await cached.wait()
-                heard = await self._ask(name, shared, part_of, agents, cached)
+                result = await self._ask(name, shared, part_of, agents, cached)
                 cached.set()
-            reports.extend(heard.found.values())
-            fixed.update(heard.fixed)
-            if heard.outcome.kind == "complete":
+            reports.extend(result.found.values())
+            fixed.update(result.fixed)
+            if result.outcome.kind == "complete":
                 for part in part_of:
                     self._read_by[part.file.path].add(name)
             elif name not in self._failed:
-                self._stumbles[name] = heard.outcome
-            return heard.outcome
+                self._failure_of[name] = result.outcome
+            return result.outcome
 
-        async with self._room:
-            outcomes = dict(zip(self._chosen, await together(map(hear, self._chosen)), strict=True))
+        async with self._shard_slots:
+            outcomes = dict(zip(self._chosen, await together(map(read_as, self._chosen)), strict=True))
         del self._unmerged[id(part_of)]
-        return ShardResult(_as_one(outcomes), self._merged(reports, self._tracker), fixed)
+        return ShardResult(_combined(outcomes), self._merged(reports, self._tracker), fixed)
 
     async def _ask(
         self, name: str, shared: list[str], part_of: Shard, agents: ReviewAgents, cached: asyncio.Event
@@ -141,18 +147,18 @@ class Specialists(ModelReview):
             outcome = await agents.ask("specialist", report, prompt, paths, member=name, on_response=cached.set)
             outcome = self._unless_refused(outcome, report, f"{name} specialist")
             found = {}
-            for key, each in report.found.items():
-                held = checked(each.finding.positions[0], each.finding, self._tracker)
-                found[key] = each.with_finding(positions=[held.model_copy(update={"by": name})])
+            for key, tracked in report.found.items():
+                held = checked(tracked.finding.positions[0], tracked.finding, self._tracker)
+                found[key] = tracked.with_finding(positions=[held.model_copy(update={"by": name})])
             if outcome.kind == "complete":
                 own = readings.of_shard(part_of, found.values(), self._spec.description)
                 self._store.save_results({self._key_of(name, part): own[part.file.path] for part in part_of})
         return ShardResult(outcome, found, report.fixed)
 
     def _merged(self, reports: Iterable[Tracked], tracker: Tracker) -> dict[str, Tracked]:
-        in_turn = sorted(reports, key=lambda each: self._chosen.index(each.finding.positions[0].by))
-        found = map(tracker.identified, merged(in_turn, {each.finding.title for each in self._earlier}))
-        return {each.finding.id: each for each in found}
+        in_turn = sorted(reports, key=lambda tracked: self._chosen.index(tracked.finding.positions[0].by))
+        found = map(tracker.identified, merged(in_turn, {earlier.finding.title for earlier in self._earlier}))
+        return {tracked.finding.id: tracked for tracked in found}
 
     def _stored(self, name: str, parts: Shard) -> dict[str, Reading]:
         return self._reusable({part.file.path: self._key_of(name, part) for part in parts})
@@ -161,11 +167,11 @@ class Specialists(ModelReview):
         return digest(self._plain_keys[part.file.path], name, part.of > 1 and [row.text for row in part.rows])
 
 
-def _as_one(outcomes: dict[str, Outcome]) -> Outcome:
-    """Of several failures, the one that decides what happens next: a later try, or smaller shards."""
-    failed = {name: each for name, each in outcomes.items() if each.kind != "complete"}
+def _combined(outcomes: dict[str, Outcome]) -> Outcome:
+    """Combine the specialists' outcomes. The failure that calls for a later try or for smaller shards wins."""
+    failed = {name: outcome for name, outcome in outcomes.items() if outcome.kind != "complete"}
     if not failed:
         return Outcome(kind="complete")
-    worst = max(failed.values(), key=lambda each: (each.kind in FINAL, each.kind == "overflow"))
+    worst = max(failed.values(), key=lambda outcome: (outcome.kind in FINAL, outcome.kind == "overflow"))
     who = f"the {', '.join(failed)} specialist{'s' * (len(failed) > 1)}"
     return worst.model_copy(update={"text": f"{who} did not finish: {worst.text}"})

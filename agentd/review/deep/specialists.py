@@ -40,12 +40,12 @@ _LINE_CHARS = 1000
 
 
 def words(text: str) -> set[str]:
-    """`readHTTPHeader` and `read_http_header` have the same three."""
+    """Split a text into lower-case words, so that `readHTTPHeader` and `read_http_header` give the same three."""
     return {word.lower() for word in _WORD.findall(text)}
 
 
 def choose(files: Sequence[ChangedFile]) -> list[Specialist]:
-    """All of them, each with why it takes part or does not."""
+    """Return every specialist, with why it takes part or does not."""
     code = [file for file in files if not is_prose(file.path) or "requirements" in file.path]
     reasons = {"correctness": "it reads every change"} if files else {}
     for file in code:
@@ -71,7 +71,11 @@ def _touched(file: ChangedFile) -> Iterator[str]:
         if source:
             lines = (line[:_LINE_CHARS] for number in numbers for line in source.lines[number - 1 : number])
             yield from (line for line in lines if not is_comment(line))
-            yield from (d.name for d in source.definitions if not numbers.isdisjoint(range(d.start, d.end + 1)))
+            yield from (
+                definition.name
+                for definition in source.definitions
+                if not numbers.isdisjoint(range(definition.start, definition.end + 1))
+            )
 
 
 def _interface_change(file: ChangedFile) -> str | None:
@@ -79,5 +83,11 @@ def _interface_change(file: ChangedFile) -> str | None:
     if old and not (new and new.path == old.path):
         return "was renamed" if new else "was deleted"
     definitions = file.old.definitions if file.old else ()
-    public = (each for each in definitions if each.name.endswith("__") or not each.name.startswith("_"))
-    return next((f"changes how {each.name} is declared" for each in public if each.line in file.removed), None)
+    public = (
+        definition
+        for definition in definitions
+        if definition.name.endswith("__") or not definition.name.startswith("_")
+    )
+    return next(
+        (f"changes how {definition.name} is declared" for definition in public if definition.line in file.removed), None
+    )

@@ -16,10 +16,10 @@ PROVER = "prover"
 
 
 class ReviewTeam:
-    """Only a record: the review never reads it, and goes on if it cannot be written."""
+    """This is only a record of the team's progress. The review never reads it, and goes on if it cannot be written."""
 
     def __init__(self, team_files: TeamFiles, spent: Mapping[str, Usage], report: Callable[[str], None]) -> None:
-        self._board = team_files
+        self._files = team_files
         self._spent = spent
         self._report = report
         self._tasks: dict[str, str] = {}
@@ -32,26 +32,26 @@ class ReviewTeam:
         def write() -> None:
             kinds = {LEAD: "code", **dict.fromkeys(specialists, "specialist"), ADVOCATE: ADVOCATE, PROVER: PROVER}
             members = [
-                Member(name=name, agent_id=f"{name}@{self._board.name}", agent_type=kind, state="idle", model=model)
+                Member(name=name, agent_id=f"{name}@{self._files.name}", agent_type=kind, state="idle", model=model)
                 for name, kind in kinds.items()
             ]
-            self._board.create(Roster(name=self._board.name, kind="review", job=job, goal=goal, members=members))
+            self._files.create(Roster(name=self._files.name, kind="review", job=job, goal=goal, members=members))
             plan = [(name, f"Review for {name}", list[str]()) for name in specialists]
             plan += [(ADVOCATE, "Challenge each finding", [*specialists]), (PROVER, "Prove the grave ones", [ADVOCATE])]
             for name, subject, after in plan:
-                blockers = [self._tasks[each] for each in after]
-                self._tasks[name] = self._board.tasks.create(subject, goal, blocked_by=blockers).id
+                blockers = [self._tasks[earlier] for earlier in after]
+                self._tasks[name] = self._files.tasks.create(subject, goal, blocked_by=blockers).id
 
         await self._write(write)
 
     @asynccontextmanager
     async def working(self, name: str) -> AsyncIterator[None]:
-        """One member may be at work on several shards or findings."""
+        """Show a member as working during the block. One member may be at work on several shards or findings."""
 
         def write() -> None:
             self._begin(name)
             state = "working" if self._busy[name] else "idle"
-            self._board.update_member(name, state=state, usage=self._spent[name])
+            self._files.update_member(name, state=state, usage=self._spent[name])
 
         self._busy[name] += 1
         try:
@@ -62,14 +62,14 @@ class ReviewTeam:
             await self._write(write)
 
     async def finish(self, names: Collection[str], failures: Mapping[str, str]) -> None:
-        """The task of a member that failed ends too, as those after it go on with what there is."""
+        """Complete some members' tasks, even after a failure, as the later tasks go on with what there is."""
 
         def write() -> None:
             for name in names:
                 self._begin(name)
-                self._board.tasks.update(self._tasks[name], status="completed")
+                self._files.tasks.update(self._tasks[name], status="completed")
                 state = "dead" if name in failures else "stopped"
-                self._board.update_member(name, state=state, reason=failures.get(name, "its task is done"))
+                self._files.update_member(name, state=state, reason=failures.get(name, "its task is done"))
                 del self._tasks[name]
 
         await self._write(write)
@@ -77,14 +77,14 @@ class ReviewTeam:
     async def disband(self) -> None:
         def write() -> None:
             for name in (*self._tasks, LEAD):
-                self._board.update_member(name, state="stopped", reason="the review has ended")
+                self._files.update_member(name, state="stopped", reason="the review has ended")
 
         await self._write(write)
 
     def _begin(self, name: str) -> None:
         if name not in self._begun:
             self._begun.add(name)
-            self._board.tasks.claim(name, self._tasks[name])
+            self._files.tasks.claim(name, self._tasks[name])
 
     async def _write(self, write: Callable[[], None]) -> None:
         async with self._in_order:

@@ -13,7 +13,7 @@ _BUILT_ON = {"specialist": "reviewer", "advocate": "verifier"}
 
 
 def system(role: str, rules: Rules, paths: Iterable[str]) -> str:
-    """`paths` are the files to be judged, some of which may have rules of their own."""
+    """Return a role's system prompt. `paths` are the files to be judged, which may have rules of their own."""
     texts = {**rules.always, **rules.for_path(*sorted(paths))}
     base_prompt = "\n\n".join(prompt_file(__name__, name) for name in (_BUILT_ON.get(role), role) if name)
     return with_rules(base_prompt, prompt_file(__name__, "rules"), texts)
@@ -24,28 +24,32 @@ def speciality(name: str) -> str:
 
 
 def dispute(finding: Finding, beside: Sequence[Finding]) -> str:
-    """What the advocate is told beyond the claim."""
+    """Return what the advocate is told beyond the claim."""
     rows = ["# What the specialists said"] if finding.positions else []
-    for each in finding.positions:
-        rows += ["", f"{each.by}, severity {each.severity}:", *quoted(each.claim)]
-        if each.cites and each.support == "code":
-            rows += [f"It cites {one_line(each.cites.path)}:{each.cites.line}:", *quoted(each.cites.quote)]
+    for position in finding.positions:
+        rows += ["", f"{position.by}, severity {position.severity}:", *quoted(position.claim)]
+        if position.cites and position.support == "code":
+            rows += [f"It cites {one_line(position.cites.path)}:{position.cites.line}:", *quoted(position.cites.quote)]
     if beside:
-        rows += ["", "# Other findings on the same lines", *(f"\n## {each.id}\n{described(each)}" for each in beside)]
+        rows += [
+            "",
+            "# Other findings on the same lines",
+            *(f"\n## {other.id}\n{described(other)}" for other in beside),
+        ]
     return "\n".join(rows)
 
 
 def earlier(findings: Sequence[tuple[str, Finding]]) -> str:
-    """Each finding comes with its standing."""
+    """Return the part of a prompt that lists earlier findings, each of which comes with its standing."""
     return _listed("earlier", findings)
 
 
 def fixing(findings: Sequence[Finding]) -> str:
-    return _listed("fixing", [("open", each) for each in findings])
+    return _listed("fixing", [("open", finding) for finding in findings])
 
 
 def claim(finding: Finding, dismissed: Sequence[Finding]) -> str:
-    nearby = [_listed("dismissed", [("dismissed", each) for each in dismissed])] if dismissed else []
+    nearby = [_listed("dismissed", [("dismissed", other) for other in dismissed])] if dismissed else []
     unmatched = []
     if finding.unmatched_quote is not None:
         unmatched = ["\n".join([prompt_file(__name__, "unmatched"), *quoted(finding.unmatched_quote)])]
@@ -57,5 +61,5 @@ def remembered(notes: Sequence[str]) -> str:
 
 
 def _listed(name: str, findings: Sequence[tuple[str, Finding]]) -> str:
-    listed = (f"## {each.id} ({standing})\n{described(each)}" for standing, each in findings)
+    listed = (f"## {finding.id} ({standing})\n{described(finding)}" for standing, finding in findings)
     return "\n\n".join([prompt_file(__name__, name), *listed])

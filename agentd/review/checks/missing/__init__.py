@@ -34,7 +34,7 @@ def missing_definitions(
     files: Sequence[ChangedFile], codebase: Codebase, ignored: Callable[[str], bool]
 ) -> Iterator[Hit]:
     project, skips = Project(files, codebase), Skips()
-    removals = sorted(project.removals(), key=lambda each: (bool(each.definition.parent), each.only_moved))
+    removals = sorted(project.removals(), key=lambda removal: (bool(removal.definition.parent), removal.only_moved))
     del removals[MAX_REMOVALS:]
     codebase.expect(removal.name for removal in removals)
 

@@ -13,7 +13,7 @@ from agentd.review.checks.trees import ancestors
 
 
 class _Rules(NamedTuple):
-    """When a call in the file that lost the definition can have no other meaning."""
+    """These decide when a call, in the file that lost the definition, can have no other meaning."""
 
     receivers: tuple[str, ...]
     """How a call on the class itself is written; the empty string is a bare call."""
@@ -50,7 +50,7 @@ def own_calls(removal: Removal, user: Code, project: Project) -> list[int]:
     if removal.definition.kind != "function" or removal.is_built_in or user.has(rules.opened_by):
         return []
     mentions = user.mentions(name)
-    if not all(each.is_use or _binds_nothing_in_rust(each, user) for each in mentions):
+    if not all(mention.is_use or _binds_nothing_in_rust(mention, user) for mention in mentions):
         return []
     if language == "rust" and (removal.is_member or user.has(rf"(?:fn|let|mut) {name}\b|^\w+!.*\b{name}\b")):
         return []
@@ -69,17 +69,17 @@ def own_calls(removal: Removal, user: Code, project: Project) -> list[int]:
         return []
     owner = removal.definition.parent
     return [
-        each.line
-        for each in mentions
-        if (each.role == "call" or (language == "ruby" and each.role == "read"))
-        and each.qualifier in rules.receivers
-        and (not owner or any(around.name == owner for around in user.source.enclosing(each.line)))
-        and not _inherits(each, rules)
+        mention.line
+        for mention in mentions
+        if (mention.role == "call" or (language == "ruby" and mention.role == "read"))
+        and mention.qualifier in rules.receivers
+        and (not owner or any(around.name == owner for around in user.source.enclosing(mention.line)))
+        and not _inherits(mention, rules)
     ]
 
 
 def _binds_nothing_in_rust(mention: Mention, user: Code) -> bool:
-    """A macro's argument, or an inner module's import from its own file."""
+    """Return whether a mention is a macro's argument, or an inner module's import from its own file."""
     if mention.role == "import":
         return use_path(mention) == "super" and user.source.lines[mention.line - 1][0].isspace()
     return bool(mention.node.parent and mention.node.parent.type == "token_tree")

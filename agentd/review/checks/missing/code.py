@@ -51,7 +51,7 @@ _BINDS = re.compile(r"\w*assignment\w*\.left|(?!generic_type)\w+\.(?:name|declar
 
 
 def family(path: str) -> str:
-    """Languages whose files can use each other's definitions are one family."""
+    """Return a file's family of languages, within which files can use each other's definitions."""
     return _FAMILIES.get(language := language_of(path) or "", language)
 
 
@@ -83,14 +83,17 @@ class Code:
 
     @cached_property
     def python(self) -> dict[ast.AST, ast.AST | None]:
-        """Each node with its parent, the module first. Empty when this interpreter cannot parse the file."""
+        """This maps each node to its parent, the module first.
+
+        It is empty if this interpreter cannot parse the file.
+        """
         tree = python_tree(self.source.data)
         if not isinstance(tree, ast.Module):
             return {}
         return {tree: None} | {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
 
     def python_naming(self, name: str) -> list[ast.AST]:
-        """The nodes that read, bind or import a name."""
+        """Return the nodes that read, bind or import a name."""
         return self._python_names.get(name, [])
 
     @cached_property
@@ -111,15 +114,15 @@ class Code:
         return bool(re.search(pattern.encode(), self.source.data, re.MULTILINE))
 
     def mentions(self, name: str) -> list[Mention]:
-        """Where the name is an identifier, and not part of a comment or a string."""
+        """Return the places where the name is an identifier, and not part of a comment or a string."""
         found = re.finditer(re.escape(name.encode()) + rb"(?![\w$])", self.source.data)
         nodes = (self.root.descendant_for_byte_range(*match.span()) for match in found)
         return [_mention(node) for node in nodes if node and _is_name(node, name)]
 
     def unbound(self, name: str) -> list[Mention]:
-        """The uses of a name, unless something in the file may bind it."""
+        """Return the uses of a name, unless something in the file may bind it."""
         mentions = self.mentions(name)
-        return mentions if all(each.is_use for each in mentions) else []
+        return mentions if all(mention.is_use for mention in mentions) else []
 
 
 def _is_name(node: Node, name: str) -> bool:
@@ -127,13 +130,13 @@ def _is_name(node: Node, name: str) -> bool:
 
 
 def _mention(node: Node) -> Mention:
-    if any(_IMPORT.fullmatch(each.type) for each in islice(ancestors(node), 6)):
+    if any(_IMPORT.fullmatch(ancestor.type) for ancestor in islice(ancestors(node), 6)):
         is_alias = node.prev_sibling and node.prev_sibling.type == "as"
         return Mention(node, "other" if is_alias else "import")
     if node.type.endswith("symbol") or not node.parent:
         return Mention(node, "other")
     place = _place(node)
-    if holder := next((each for each in _holders(node.parent) if each != node), None):
+    if holder := next((part for part in _holders(node.parent) if part != node), None):
         outer = _place(node.parent)
         is_called = _CALLED.fullmatch(place) or _CALLED.fullmatch(outer)
         is_bound = "assignment" in outer and outer.endswith(".left")

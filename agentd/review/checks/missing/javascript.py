@@ -30,19 +30,19 @@ def broken_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]
             if module and module.startswith(".") and _lacks(module, mention, removal, user, project):
                 yield mention.line
     if user.path == removal.file.path and not removal.is_built_in and not removal.only_moved:
-        calls = [each.line for each in user.mentions(name) if each.role == "call" and not each.qualifier]
+        calls = [mention.line for mention in user.mentions(name) if mention.role == "call" and not mention.qualifier]
         was_bound = calls and _may_bind(Code(removal.old), name)
         if was_bound and not _may_bind(user, name) and not _may_be_global(removal, user, project):
             yield from calls
 
 
 def _may_bind(code: Code, name: str) -> bool:
-    bare = (each for each in code.mentions(name) if each.node.type != "property_identifier")
-    return not all(each.is_use or _is_export(each) for each in bare)
+    bare = (mention for mention in code.mentions(name) if mention.node.type != "property_identifier")
+    return not all(mention.is_use or _is_export(mention) for mention in bare)
 
 
 def _is_export(mention: Mention) -> bool:
-    """`export { name }` or `module.exports = { name }`, which need a binding and make none."""
+    """Recognise `export { name }` and `module.exports = { name }`, which need a binding and make none."""
     parent = mention.node.parent
     if parent and parent.type == "export_specifier":
         return parent.named_child_count == 1 and _source_of(parent) is None
@@ -61,9 +61,9 @@ def _may_be_global(removal: Removal, user: Code, project: Project) -> bool:
 
 
 def _module_of(mention: Mention, user: Code) -> str | None:
-    """The module that this mention takes the name from."""
+    """Return the module that this mention takes the name from."""
     node = mention.node
-    if not (parent := node.parent) or any(each.type == "try_statement" for each in ancestors(node)):
+    if not (parent := node.parent) or any(ancestor.type == "try_statement" for ancestor in ancestors(node)):
         return None
     if parent.type in ("import_specifier", "export_specifier", "import_clause"):
         return _source_of(parent) if parent.type == "import_clause" or parent.named_children[0] == node else None
@@ -74,7 +74,7 @@ def _module_of(mention: Mention, user: Code) -> str | None:
     if required := _REQUIRE.fullmatch(mention.qualifier):
         return required[1] if mention.is_use else None
     if mention.role == "call" and mention.qualifier.isidentifier():
-        bindings = [each.node.parent for each in user.mentions(mention.qualifier) if not each.is_use]
+        bindings = [mention.node.parent for mention in user.mentions(mention.qualifier) if not mention.is_use]
         if len(bindings) == 1 and (binding := bindings[0]):
             required = _REQUIRE.fullmatch(text_of(binding.child_by_field_name("value")))
             return required[1] if required else _source_of(binding) if binding.type == "namespace_import" else None
@@ -82,12 +82,12 @@ def _module_of(mention: Mention, user: Code) -> str | None:
 
 
 def _source_of(node: Node) -> str | None:
-    sources = (each.child_by_field_name("source") for each in islice(ancestors(node), 3))
+    sources = (ancestor.child_by_field_name("source") for ancestor in islice(ancestors(node), 3))
     return next((text_of(source)[1:-1] for source in sources if source), None)
 
 
 def _lacks(module: str, mention: Mention, removal: Removal, user: Code, project: Project) -> bool:
-    """Whether `module` is the one that had the name, and no longer offers it."""
+    """Return whether `module` is the one that had the name, and no longer offers it."""
     target = posixpath.normpath(posixpath.join(posixpath.dirname(user.path), module))
     stem = re.sub(r"\.[cm]?jsx?$", "", target)  # TypeScript names a file by what it compiles to.
     candidates = [posixpath.normpath(base + ending) for base in (stem, f"{target}/index") for ending in _ENDINGS]
@@ -99,7 +99,7 @@ def _lacks(module: str, mention: Mention, removal: Removal, user: Code, project:
     present = [path for path in present if path != target or project.codebase.source(path)]  # not a folder
     if present and mention.node.parent and mention.node.parent.type == "import_clause":
         return False  # A default import may have any name.
-    if any(each.qualifier and not each.is_use for each in user.mentions(removal.name)):
+    if any(mention.qualifier and not mention.is_use for mention in user.mentions(removal.name)):
         return False
     return not any(_may_offer(project.code(path), removal.name) for path in present)
 

@@ -25,19 +25,24 @@ def likely_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]
     if is_sample(removal.old.path) and not user.path.startswith(posixpath.dirname(removal.old.path)):
         return
     mentions = user.mentions(removal.name)
-    if any(each.role == "other" or (each.role == "import" and not _imports_it(each, removal)) for each in mentions):
+    if any(
+        mention.role == "other" or (mention.role == "import" and not _imports_it(mention, removal))
+        for mention in mentions
+    ):
         return
     # Who writes a use in the change that removes the definition has some other definition in mind.
     file = project.changed.get(user.path)
-    if file and any(each.line in file.added for each in mentions if each.role == "import" or each.qualifier):
+    if file and any(
+        mention.line in file.added for mention in mentions if mention.role == "import" or mention.qualifier
+    ):
         return
-    lines = [each.line for each in mentions if _fits(each, removal, user)]
+    lines = [mention.line for mention in mentions if _fits(mention, removal, user)]
     if lines and not project.is_supplied(removal):
         yield from lines
 
 
 def _is_distinctive(removal: Removal) -> bool:
-    """Whether a library is unlikely to have the same name."""
+    """Return whether a library is unlikely to have the same name."""
     gone, lines = removal.definition, removal.old.lines
     if not _TWO_WORDS.match(gone.name) or (gone.parent and _COMMONPLACE.fullmatch(gone.name)):
         return False
@@ -45,12 +50,12 @@ def _is_distinctive(removal: Removal) -> bool:
     body = "\n".join(lines[gone.line - 1 : gone.end])
     if re.search(rf"(?<!self)(?<!this)(?:\.|::|->){re.escape(gone.name)}\b", body.partition(gone.name)[2]):
         return False
-    heads = (lines[each.line - 1] for each in removal.old.enclosing(gone.line) if each.name == gone.parent)
+    heads = (lines[outer.line - 1] for outer in removal.old.enclosing(gone.line) if outer.name == gone.parent)
     return gone.name.startswith("_") or not any(map(_SUBTYPE.search, heads))
 
 
 def _imports_it(mention: Mention, removal: Removal) -> bool:
-    """Whether the import names something of the project, and not a library."""
+    """Return whether the import names something of the project, and not a library."""
     statement = mention.node
     while statement.parent and not statement.type.endswith(("statement", "declaration", "directive")):
         statement = statement.parent
@@ -63,7 +68,7 @@ def _imports_it(mention: Mention, removal: Removal) -> bool:
 
 
 def _fits(mention: Mention, removal: Removal, user: Code) -> bool:
-    """Whether the mention has the form that a use of this definition would have."""
+    """Return whether the mention has the form that a use of this definition would have."""
     gone, path = removal.definition, PurePosixPath(removal.old.path)
     if not gone.parent:
         holder = re.split(r"\W+", mention.qualifier)[-1]

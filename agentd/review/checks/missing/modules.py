@@ -12,12 +12,12 @@ _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pi
 
 
 def module_name(path: str) -> str:
-    """`a/b` for both a/b.py and a/b/__init__.py."""
+    """Return `a/b` for both a/b.py and a/b/__init__.py."""
     return path.removesuffix(".py").removesuffix("__init__").rstrip("/")
 
 
 def imports_file(importer: str, module: str, path: str, project: Project) -> bool:
-    """Whether `module` means `path`, or meant it and now means nothing."""
+    """Return whether `module` means `path`, or meant it and now means nothing."""
     stem, folders = module_name(path), folders_above(importer)
     tail = module.lstrip(".").replace(".", "/")
     if level := len(module) - len(module.lstrip(".")):
@@ -31,20 +31,24 @@ def imports_file(importer: str, module: str, path: str, project: Project) -> boo
     roots = [posixpath.join(folder, inner).rstrip("/") for folder in folders for inner in ("", *_SOURCE_ROOTS)]
     if root not in roots and not project.exists(posixpath.join(root, top, "__init__.py")):
         return False
-    rivals = (posixpath.join(each, tail) for each in roots if each != root)
+    rivals = (posixpath.join(other_root, tail) for other_root in roots if other_root != root)
     if any(project.exists(f"{rival}.py") or project.exists(f"{rival}/__init__.py") for rival in rivals):
         return False
     if project.exists(f"{stem}.py") or project.exists(f"{stem}/__init__.py"):
         return True
     # The module is gone from here, but may be found under another root or come from a dependency.
-    moved = (each for each, file in project.changed.items() if file.diff.new and each.endswith(".py"))
-    if _is_replaced(stem, project) or any(f"/{module_name(each)}".endswith(f"/{tail}") for each in moved):
+    moved = (
+        changed_path for changed_path, file in project.changed.items() if file.diff.new and changed_path.endswith(".py")
+    )
+    if _is_replaced(stem, project) or any(
+        f"/{module_name(changed_path)}".endswith(f"/{tail}") for changed_path in moved
+    ):
         return False
     return project.exists(posixpath.join(root, top)) or not _is_dependency(top, folders, project)
 
 
 def _is_replaced(stem: str, project: Project) -> bool:
-    """By an extension module, or by a file that the build writes."""
+    """Return whether an extension module, or a file that the build writes, has taken a module's place."""
     is_gone = not (project.exists(f"{stem}.py") or project.exists(f"{stem}/__init__.py"))
     return is_gone and any(project.exists(f"{stem}.{ending}") for ending in ("pyx", "pyi", "c", "so", "py.in"))
 

@@ -45,10 +45,10 @@ class Removal:
 
     @property
     def is_member(self) -> bool:
-        """Whether it belonged to a type or an object, and not to the file or a function."""
+        """Whether the definition belonged to a type or an object, and not to the file or a function."""
         gone = self.definition
-        holders = (each for each in self.old.enclosing(gone.line) if each.name == gone.parent and each != gone)
-        return bool(gone.parent) and not any(each.kind == "function" for each in holders)
+        holders = (outer for outer in self.old.enclosing(gone.line) if outer.name == gone.parent and outer != gone)
+        return bool(gone.parent) and not any(outer.kind == "function" for outer in holders)
 
     @property
     def head(self) -> str:
@@ -57,20 +57,20 @@ class Removal:
 
     @property
     def paths(self) -> list[str]:
-        """Where other code may expect the definition."""
+        """The files in which other code may expect the definition."""
         return [self.old.path] if self.only_moved else list(dict.fromkeys([self.old.path, self.file.path]))
 
     def successor(self) -> str | None:
-        """The new definition that most resembles this one, if any does."""
+        """Return the new definition that most resembles this one, if any does."""
         new = self.file.new
         if new is None:
             return None
-        known, gone = {each.name for each in self.old.definitions}, self.definition
+        known, gone = {definition.name for definition in self.old.definitions}, self.definition
         words = _words(self.old, gone)
         scores = [
-            (SequenceMatcher(None, words, _words(new, each), autojunk=False).ratio(), each.name)
-            for each in new.definitions
-            if each.name not in known and (each.kind, each.parent) == (gone.kind, gone.parent)
+            (SequenceMatcher(None, words, _words(new, definition), autojunk=False).ratio(), definition.name)
+            for definition in new.definitions
+            if definition.name not in known and (definition.kind, definition.parent) == (gone.kind, gone.parent)
         ]
         score, name = max(scores, default=(0, ""))
         return name if score > 0.7 else None
@@ -95,19 +95,21 @@ class Project:
             if not (old and old.language) or file.skipped or is_inert(old.path) or (file.diff.new and not new):
                 continue
             has_left = not new or new.path != old.path
-            kept = {(each.name, each.parent) for each in new.definitions} if new else set()
+            kept = {(definition.name, definition.parent) for definition in new.definitions} if new else set()
             gone = {
-                (each.name, each.parent): Removal(file, old, each, (each.name, each.parent) in kept)
-                for each in reversed(old.definitions)
-                if each.name.rstrip("?!").replace("$", "_").isidentifier()
-                and not (each.parent and each.kind == "variable")
-                and ((each.name, each.parent) not in kept or (has_left and not each.parent))
+                (definition.name, definition.parent): Removal(
+                    file, old, definition, (definition.name, definition.parent) in kept
+                )
+                for definition in reversed(old.definitions)
+                if definition.name.rstrip("?!").replace("$", "_").isidentifier()
+                and not (definition.parent and definition.kind == "variable")
+                and ((definition.name, definition.parent) not in kept or (has_left and not definition.parent))
             }
             if gone and not (self._is_git_ignored(old.path) if has_left else _is_newly_broken(old, new)):
                 yield from reversed(gone.values())
 
     def naming(self, removal: Removal) -> list[str]:
-        """The files of the same family of languages that may hold the name."""
+        """Return the files of the same family of languages that may hold the name."""
         return [path for path in self.codebase.paths_naming(removal.name) if family(path) == removal.family]
 
     def text(self, path: str) -> str:
@@ -115,11 +117,13 @@ class Project:
         return source.text if source else ""
 
     def _is_supplied(self, removal: Removal) -> bool:
-        """Whether anything in the tree defines the name, or sets it on some object."""
+        """Return whether anything in the tree defines the name, or sets it on some object."""
         if any(family(source.path) == removal.family for source, _ in self.codebase.definitions(removal.name)):
             return True
         users = filter(None, map(self.code, self.naming(removal)))
-        return any(each.qualifier and not each.is_use for user in users for each in user.mentions(removal.name))
+        return any(
+            mention.qualifier and not mention.is_use for user in users for mention in user.mentions(removal.name)
+        )
 
     def _code(self, path: str) -> Code | None:
         source = self.codebase.source(path)
@@ -129,7 +133,7 @@ class Project:
         return self.codebase.repository.info(f"{self.codebase.tree}:{path}") is not None
 
     def _is_git_ignored(self, path: str) -> bool:
-        """Such a file was only untracked: a build still makes it."""
+        """Return whether git ignores a path. Such a file was only untracked, and a build still makes it."""
         for folder in folders_above(path):
             with suppress(ValueError):
                 rules = GitIgnoreSpec.from_lines(self.text(posixpath.join(folder, ".gitignore")).splitlines())
@@ -139,10 +143,10 @@ class Project:
 
 
 def _is_newly_broken(old: Source, new: Source | None) -> bool:
-    """A syntax error can hide definitions from the outline."""
+    """Return whether the change added a syntax error, which can hide definitions from the outline."""
     return bool(new and Code(new).root.has_error and not Code(old).root.has_error)
 
 
 def folders_above(path: str) -> list[str]:
-    """Nearest first; the root is the empty string."""
+    """Return the folders that hold a path, nearest first. The root is the empty string."""
     return ["/".join(folder.parts) for folder in PurePosixPath(path).parents]

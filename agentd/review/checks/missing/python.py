@@ -55,7 +55,7 @@ def _attribute_fails(node: ast.Attribute, removal: Removal, user: Code, project:
     if head.id in ("self", "cls") and not holder:
         return user.path == removal.file.path and _method_is_gone(node, removal, user, project)
     # Every binding of the head must be an import of the same thing.
-    meanings = {_imported(each, user) for each in _bindings(head.id, user)}
+    meanings = {_imported(binding, user) for binding in _bindings(head.id, user)}
     module = meanings.pop() if len(meanings) == 1 else None
     if not module or not _lacks(module + holder, removal, user, project):
         return False
@@ -63,18 +63,18 @@ def _attribute_fails(node: ast.Attribute, removal: Removal, user: Code, project:
     stem = module_name(removal.old.path)
     package = project.code(f"{posixpath.dirname(stem) or '.'}/__init__.py".removeprefix("./"))
     last = posixpath.basename(stem)
-    if package and any(_imported(each, package) != f".{last}" for each in _bindings(last, package)):
+    if package and any(_imported(binding, package) != f".{last}" for binding in _bindings(last, package)):
         return False
     return not user.has(rf"""\.{removal.name}\s*=[^=]|(?:setattr|object)\(.*["']{removal.name}["']""")
 
 
 def _method_is_gone(node: ast.Attribute, removal: Removal, user: Code, project: Project) -> bool:
-    owner = next((each for each in _around(node, user) if isinstance(each, ast.ClassDef)), None)
+    owner = next((ancestor for ancestor in _around(node, user) if isinstance(ancestor, ast.ClassDef)), None)
     if not owner or owner.name != removal.definition.parent or owner.name.endswith("Mixin"):
         return False
     lineage = [owner]
-    for each in lineage:
-        marks = [ast.unparse(mark) for mark in (*each.bases, *each.keywords, *each.decorator_list)]
+    for base_class in lineage:
+        marks = [ast.unparse(mark) for mark in (*base_class.bases, *base_class.keywords, *base_class.decorator_list)]
         for mark in marks:
             bases = _bindings(mark, user)
             if len(bases) == 1 and isinstance(bases[0], ast.ClassDef) and bases[0] not in lineage:
@@ -85,7 +85,7 @@ def _method_is_gone(node: ast.Attribute, removal: Removal, user: Code, project: 
 
 
 def _lacks(module: str, removal: Removal, user: Code, project: Project) -> bool:
-    """Whether `module`, as the user writes it, is the one that had the name, and no longer offers it."""
+    """Return whether `module`, as the user writes it, is the one that had the name, and no longer offers it."""
     if removal.definition.parent or module.partition(".")[0] in sys.stdlib_module_names:
         return False
     for path in removal.paths:
@@ -100,10 +100,10 @@ def _lacks(module: str, removal: Removal, user: Code, project: Project) -> bool:
 
 
 def _may_offer(code: Code, *names: str) -> bool:
-    """Whether the module may bind one of the names."""
+    """Return whether the module may bind one of the names."""
     bindings = (node for name in (*names, "*") for node in _bindings(name, code))
     return code.has(_DYNAMIC_MODULE) or any(
-        isinstance(node, ast.Global) or not any(isinstance(each, _SCOPES) for each in _around(node, code))
+        isinstance(node, ast.Global) or not any(isinstance(ancestor, _SCOPES) for ancestor in _around(node, code))
         for node in bindings
     )
 
@@ -115,24 +115,24 @@ def _is_unbound(node: ast.Name, removal: Removal, code: Code) -> bool:
     in_body = False  # The body of a method does not see the names of its class.
     for inner, scope in pairwise(around):
         is_visible = isinstance(scope, _FUNCTIONS) or (isinstance(scope, ast.ClassDef) and not in_body)
-        if is_visible and any(scope in _around(each, code) for each in _bindings(node.id, code)):
+        if is_visible and any(scope in _around(binding, code) for binding in _bindings(node.id, code)):
             return False
         in_body = in_body or (isinstance(scope, _FUNCTIONS) and isinstance(inner, ast.stmt))
     return True
 
 
 def _is_guarded(node: ast.AST, code: Code) -> bool:
-    """Whether the code is ready for the name to be absent."""
-    for each in _around(node, code):
-        match each:
-            case ast.Try() if each.handlers and isinstance(node, ast.alias):
+    """Return whether the code is ready for the name to be absent."""
+    for ancestor in _around(node, code):
+        match ancestor:
+            case ast.Try() if ancestor.handlers and isinstance(node, ast.alias):
                 return True
             case ast.Try():
-                tests = [handler.type for handler in each.handlers if handler.type]
+                tests = [handler.type for handler in ancestor.handlers if handler.type]
             case ast.With():
-                tests = [item.context_expr for item in each.items]
+                tests = [item.context_expr for item in ancestor.items]
             case ast.If() | ast.IfExp() | ast.BoolOp():
-                tests = each.values if isinstance(each, ast.BoolOp) else [each.test]
+                tests = ancestor.values if isinstance(ancestor, ast.BoolOp) else [ancestor.test]
             case _:
                 continue
         lines = (line for test in tests for line in code.source.lines[test.lineno - 1 : test.end_lineno])
@@ -159,7 +159,7 @@ def _binds(node: ast.AST) -> str | None:
 
 
 def _imported(node: ast.AST, code: Code) -> str | None:
-    """The dotted name that an import binds."""
+    """Return the dotted name that an import binds."""
     if not isinstance(node, ast.alias):
         return None
     if isinstance(statement := code.python[node], ast.ImportFrom):
