@@ -280,7 +280,7 @@ def test_a_cherry_pick_and_an_amend_are_reviewed_in_the_background_and_a_clean_m
     hooked(keyless, pre_commit=True, background=True)
 
     def paths():
-        return [finding["path"] for finding in keyless.json("findings")]
+        return [finding["path"] for finding in keyless.json("findings", "--here")]
 
     keyless.git("cherry-pick", "-x", picked)
     eventually(lambda: paths() == ["picked.py"])
