@@ -67,7 +67,7 @@ async def finish(agent: Agent, conversation: Conversation, on_event: Callable[[E
 
 async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event | Reply | ModelError]:
     """Get one reply, through any retries, or end with the error or the Outcome that says why there is none."""
-    retries, model, rate_limiter = Retries(), agent.model.info, agent.budget.rate_limiter
+    retries, rate_limiter = Retries(agent.overload_seconds), agent.budget.rate_limiter
     while not (outcome := agent.budget.refusal() or stops.out_of_turns(agent, conversation)):
         for message in agent.inbox.take() if agent.inbox else ():
             conversation.tell(message.text, kept=message.from_user)
@@ -80,11 +80,11 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
                     if isinstance(event, Outcome):
                         return
 
-        usage = None
+        usage, model = None, conversation.fallback or agent.model
         try:
             async with (
                 rate_limiter.request(),
-                aclosing(agent.model.stream(conversation.request(agent.effort))) as stream,
+                aclosing(model.stream(conversation.request(agent.effort))) as stream,
             ):
                 if outcome := agent.budget.refusal():  # Others may have spent the rest while this one waited.
                     break
@@ -92,7 +92,7 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
                     if isinstance(item, Usage):
                         if usage is None:
                             agent.on_response()
-                        usage = priced(model, item)
+                        usage = priced(model.info, item)
                     elif isinstance(item, Reply):
                         result: Reply | ModelError = item
                     else:
@@ -101,9 +101,13 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
             result = error
         finally:
             if usage:  # A stream that is cut or cancelled is paid for too.
-                agent.budget.charge(model.id, usage)
+                agent.budget.charge(model.info.id, usage)
         if usage:
-            yield Spent(model=model.id, usage=usage)
+            yield Spent(model=model.info.id, usage=usage)
+        if isinstance(result, Reply) and result.stop_reason == "refusal" and model.fallback:
+            yield Retrying(cause=f"{model.info.id} refused, so {model.fallback.info.id} is asked", seconds=0)
+            conversation.fallback = model.fallback
+            continue
         if isinstance(result, Reply) or (delay := retries.delay(result, attended=agent.attended())) is None:
             yield result
             return

@@ -13,6 +13,7 @@ from agentd.agent.repeats import Repeats
 from agentd.agent.token_count import TokenCount, size
 from agentd.agent.tool import AnyTool, definition
 from agentd.model.messages import Block, Message, Model, ModelError, Options, Reply, Request, ToolCall, sendable
+from agentd.model.retry import OVERLOAD_SECONDS
 from agentd.protocol import Event
 from agentd.secrets import known_secrets, mask_all
 
@@ -50,6 +51,8 @@ class Agent:
     """The tool that must end its work. Without one, a reply with no tool call does."""
     attended: Callable[[], bool] = lambda: True
     """Whether someone is waiting for it just now."""
+    overload_seconds: float = OVERLOAD_SECONDS
+    """For how long an overloaded server is tried while someone is waiting."""
     inbox: Inbox | None = None
     window: Window | None = None
     """Without one, nothing makes room when the conversation grows too long."""
@@ -93,6 +96,8 @@ class Conversation:
     strikes: int = 0
     """Replies in a row that could not be used."""
     reminded: bool = False
+    fallback: Model | None = None
+    """The model that has taken over since the agent's own refused."""
     repeats: Repeats = field(default_factory=Repeats)
 
     def __post_init__(self) -> None:

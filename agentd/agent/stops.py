@@ -50,7 +50,8 @@ def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply
         case "schema_enforcement_failed":
             return _strike(conversation, "the model's replies kept breaking their schema")
         case "refusal":
-            return Outcome(kind="refused", text=f"the model refused: {reply.stop_detail or 'it gave no reason'}")
+            text = f"the model refused: {reply.stop_detail or 'it gave no reason'}"
+            return Outcome(kind="refused", text=text, hint="Try another model, with --model or the `model` setting.")
         case "model_context_window_exceeded":
             text = "the conversation outgrew the model's context window"
             return None if agent.window else Outcome(kind="overflow", text=text, hint=_SMALLER)
@@ -102,7 +103,7 @@ def failure(error: ModelError) -> Outcome:
         case "credentials":
             return outcome(kind="rejected", hint=CREDENTIALS_HINT)
         case "spend_cap":
-            return outcome(kind="rejected", hint="Raise the spend limit of the key's account.")
+            return outcome(kind="rejected", hint="Raise the spend limit of the key's workspace or organization.")
         case "request" | "thinking":
             return outcome(kind="rejected", hint="Run `agentd doctor`.")
 

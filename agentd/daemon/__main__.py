@@ -11,9 +11,6 @@ _MAX_LOG_BYTES = 1 << 20
 
 
 def main(common_dir: Path, lock: int) -> None:
-    # The parent ends at once, so that a long-lived client is not left with a child to reap.
-    if os.fork():
-        os._exit(0)
     os.set_inheritable(lock, False)
     with suppress(OSError):  # For a client that finds this process hung.
         os.ftruncate(lock, 0)
@@ -60,4 +57,10 @@ def main(common_dir: Path, lock: int) -> None:
     os._exit(0)
 
 
-main(Path(sys.argv[1]), int(sys.argv[2]))
+if sys.argv[3:] == ["--detached"]:
+    main(Path(sys.argv[1]), int(sys.argv[2]))
+else:
+    # This process ends at once, so that a long-lived client is not left with a child to reap. A bare fork would not do:
+    # macOS can crash a process that has forked without an exec, at its first TLS handshake.
+    command = [sys.executable, "-P", "-m", "agentd.daemon", *sys.argv[1:], "--detached"]
+    os.posix_spawn(sys.executable, command, os.environ)

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 ATTENDED_AT_ONCE = 4
 UNATTENDED_AT_ONCE = 1
+TURN_SECONDS = 45
+"""After this long a job goes on without holding its place, so that one which is stuck holds up no other."""
 
 
 class Queue:
@@ -23,12 +25,17 @@ class Queue:
         try:
             yield admitted
         finally:
-            del self._tickets[admitted]
-            self.reconsider()
+            self._release(admitted)
 
     def reconsider(self) -> None:
         wanted = [ticket for ticket, attended in self._tickets.items() if attended()]
         # Work that nobody waits for starts only when nothing else is there, as it shares the same rate limit.
         line, places = (wanted, ATTENDED_AT_ONCE) if wanted else (list(self._tickets), UNATTENDED_AT_ONCE)
         for ticket in sorted(line, key=lambda ticket: not ticket.is_set())[:places]:
-            ticket.set()
+            if not ticket.is_set():
+                ticket.set()
+                asyncio.get_running_loop().call_later(TURN_SECONDS, self._release, ticket)
+
+    def _release(self, ticket: asyncio.Event) -> None:
+        if self._tickets.pop(ticket, None):
+            self.reconsider()

@@ -32,6 +32,11 @@ class Assembly:
         self._chars = 0
         self._cleared = 0
 
+    @property
+    def is_thinking(self) -> bool:
+        """Whether the latest block is thinking, during which the server may send nothing for a long time."""
+        return bool(self._blocks) and self._blocks[max(self._blocks)]["type"].endswith("thinking")
+
     def add(self, event: Block) -> Iterator[Text | Usage]:
         match event["type"]:
             case "message_start":
@@ -74,7 +79,7 @@ class Assembly:
         return self._tokens
 
     def _estimate(self, delta: Block) -> Usage:
-        """The server counts output only at the end, which a stream that is cut or cancelled never reaches."""
+        """Estimate the output so far. The server counts it only at the end, which a cut stream never reaches."""
         self._chars += len(delta.get("text") or delta.get("thinking") or delta.get("partial_json") or "")
         return self._count({"output_tokens": self._chars // _CHARS_PER_TOKEN})
 

@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
+import asyncio
 import ssl
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
 
 import anthropic
 import httpx2
+import socksio
 from pydantic_core import to_json
 
 from agentd.model.assembly import Assembly
-from agentd.model.catalog import ModelInfo
+from agentd.model.catalog import EFFORT, ModelInfo, is_claude
 from agentd.model.endpoint import Endpoint
 from agentd.model.listing import models_in
-from agentd.model.messages import Block, ModelError, Reply, Request
+from agentd.model.messages import Block, Model, ModelError, Reply, Request
 from agentd.model.providers import google_credentials
 from agentd.model.rejections import WEB_PAGE, is_web_page, rejection
 from agentd.model.requests import BETA_HEADER, body_of, features_of, headers_of
 from agentd.protocol import Text, Usage
 
+_T = TypeVar("_T")
+
 _CLIENTS: dict[str, Callable[..., object]] = {
     "anthropic": anthropic.AsyncAnthropic,
-    "bedrock": anthropic.AsyncAnthropicBedrockMantle,
+    "bedrock": anthropic.AsyncAnthropicBedrock,
+    "bedrock-mantle": anthropic.AsyncAnthropicBedrockMantle,
     "vertex": anthropic.AsyncAnthropicVertex,
     "foundry": anthropic.AsyncAnthropicFoundry,
 }
 _LIST_SECONDS = 10
+_PATIENCE_FACTOR = 5
+# Only connecting is limited here. A read timeout would take pings for progress.
+_STREAM_TIMEOUT = httpx2.Timeout(None, connect=5)
 
 
 class SdkClient:
@@ -63,13 +71,13 @@ class SdkClient:
 
     @contextmanager
     def translated_errors(self, features: Sequence[str] = ()) -> Iterator[None]:
-        """`features` are the optional ones that the request uses."""
+        """Turn the libraries' errors into ModelError. `features` are the optional ones that the request uses."""
         host = self.endpoint.route
         try:
             yield
         except anthropic.APIStatusError as error:
             raise rejection(error, self.endpoint, features) from error
-        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+        except (anthropic.APIConnectionError, httpx2.HTTPError, socksio.SOCKSError) as error:
             detail = str(error.__cause__ or error) or type(error).__name__
             raise ModelError("connection", f"the connection to {host} failed: {detail}") from error
         except (anthropic.APIError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -84,6 +92,7 @@ class SdkClient:
 class SdkModel:
     client: SdkClient
     info: ModelInfo
+    fallback: Model | None = None
 
     @property
     def lacks(self) -> set[str]:
@@ -91,27 +100,44 @@ class SdkModel:
 
     async def stream(self, request: Request) -> AsyncGenerator[Text | Usage | Reply]:
         endpoint = self.client.endpoint
+        if request.effort and (request.effort not in self.info.features or EFFORT in self.lacks):
+            request = replace(request, effort=None)
         assembly = Assembly()
+        is_local = not is_claude(self.info)  # Such a model may need minutes to read its prompt.
         with self.client.translated_errors(features_of(request)):
             # `messages.create` would make a typed object of every event, only for us to take it apart again.
-            async with await self.client.sdk.post(
+            posting = self.client.sdk.post(
                 "/v1/messages",
                 **_payload(endpoint, body_of(request, self.info)),
-                options={"headers": headers_of(request, endpoint)},
+                options={"headers": headers_of(request, endpoint), "timeout": _STREAM_TIMEOUT},
                 cast_to=object,
                 stream=True,
                 stream_cls=anthropic.AsyncStream[object],
-            ) as events:
+            )
+            may_be_slow = is_local
+            async with await _unless_stalled(posting, endpoint, patient=may_be_slow) as events:
                 if is_web_page(events.response):
-                    raise ModelError("connection", f"{endpoint.host} answered {WEB_PAGE}")
-                async for event in events:
+                    raise ModelError("connection", f"{endpoint.route} answered {WEB_PAGE}")
+                # The SDK passes no pings on, so they do not count as progress.
+                while (event := await _unless_stalled(anext(events, None), endpoint, patient=may_be_slow)) is not None:
                     for item in assembly.add(cast(Block, event)):
                         yield item
+                    may_be_slow = assembly.is_thinking or is_local
             yield assembly.reply()
 
 
+async def _unless_stalled(step: Awaitable[_T], endpoint: Endpoint, *, patient: bool) -> _T:
+    seconds = endpoint.stall_seconds * (_PATIENCE_FACTOR if patient else 1)
+    try:
+        async with asyncio.timeout(seconds):
+            return await step
+    except TimeoutError as error:
+        message = f"the reply from {endpoint.route} made no progress for {seconds:g} seconds (see stallSeconds)"
+        raise ModelError("connection", message) from error
+
+
 def _payload(endpoint: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
-    """The SDK would copy the whole history, and encode it slowly. Only the providers' clients need to see inside."""
+    """Encode the body here, as the SDK would copy it and be slow. The providers' clients must rewrite it, though."""
     if endpoint.provider == "anthropic":
         with suppress(ValueError):  # A tool's input may be nested deeper than this encoder goes.
             return {"content": to_json(body, inf_nan_mode="null")}

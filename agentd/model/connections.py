@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentd.model.catalog import ModelInfo, choose, is_claude, offered_by
+from agentd.model.catalog import ModelInfo, choose, fallback_for, is_claude, offered_by
 from agentd.model.endpoint import Endpoint
 from agentd.model.lookups import Lookups
 from agentd.model.messages import Model, ModelError, Reply, Request
@@ -50,8 +50,11 @@ class Connections:
 
     async def model(self, endpoint: Endpoint, name: str) -> Model:
         client = await self.client(endpoint)
-        info = choose(name, await self._listed(client))
-        return _ConnectedModel(self, endpoint, info, client.lacks[info.id])
+        listed = await self._listed(client)
+        info = choose(name, listed)
+        other = fallback_for(info, listed)
+        fallback = _ConnectedModel(self, endpoint, other, client.lacks[other.id]) if other else None
+        return _ConnectedModel(self, endpoint, info, client.lacks[info.id], fallback)
 
     async def _listed(self, client: SdkClient) -> list[ModelInfo]:
         endpoint = client.endpoint
@@ -84,12 +87,14 @@ class _ConnectedModel:
     endpoint: Endpoint
     info: ModelInfo
     lacks: set[str]
+    fallback: Model | None = None
 
     async def stream(self, request: Request) -> AsyncGenerator[Text | Usage | Reply]:
         from agentd.model.client import SdkModel
 
         for may_renew in (self.endpoint.lookup is not None, False):
             client = await self.connections.client(self.endpoint)
+            client.lacks[self.info.id] = self.lacks  # A client for new credentials has not learnt this yet.
             try:
                 async with aclosing(SdkModel(client, self.info).stream(request)) as stream:
                     async for item in stream:
@@ -102,7 +107,7 @@ class _ConnectedModel:
 
 
 def _life(listed: list[ModelInfo]) -> float:
-    """A local server comes back at the same address with another model, or another window, at any time."""
+    """Return for how long a list is valid. A local server may restart with another model or window at any time."""
     return _LIST_LIFE_SECONDS if any(map(is_claude, listed)) else 0
 
 

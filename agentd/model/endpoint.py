@@ -13,12 +13,14 @@ DEFAULT_URL = "https://api.anthropic.com"
 NO_CREDENTIALS = "no credentials are set"
 CREDENTIALS_HINT = "Run `agentd login`, or set ANTHROPIC_API_KEY (or a provider's credentials)."
 
+LookupKind = Literal["helper", "keychain", "anthropic", "aws"]
+
 
 @dataclass(frozen=True)
 class Lookup:
     """How a child process finds credentials that are not in the environment. Equal lookups share one result."""
 
-    kind: Literal["helper", "keychain", "anthropic", "aws"]
+    kind: LookupKind
     argument: str = field(repr=False)
     """The helper's command, or else the address of the server."""
     depends_on: tuple[object, ...] = field(repr=False)

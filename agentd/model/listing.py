@@ -7,25 +7,25 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from agentd.model.catalog import CLEAR_RESULTS, CLEAR_THINKING, DEFER, ModelInfo
+from agentd.model.catalog import CLEAR_RESULTS, CLEAR_THINKING, DEFER, EFFORTS, ModelInfo, version_of
 
-_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _CAPABILITIES = {
     CLEAR_RESULTS: ("context_management", CLEAR_RESULTS),
     CLEAR_THINKING: ("context_management", CLEAR_THINKING),
     DEFER: ("server_tools",),  # It has no entry of its own, and came with the server's tools.
-    **{effort: ("effort", effort) for effort in _EFFORTS},
+    **{effort: ("effort", effort) for effort in EFFORTS},
 }
 
 
 def models_in(page: dict[str, Any]) -> list[ModelInfo]:
-    """Those that are not retired, active ones first and newest first."""
+    """Return the models that are not retired, active ones first and newest first."""
     listed = sorted(page["data"], key=_preference, reverse=True)
     return [_model_info(model) for model in listed if model.get("lifecycle") != "retired"]
 
 
-def _preference(model: dict[str, Any]) -> tuple[bool, str]:
-    return model.get("lifecycle") == "active", model.get("created_at") or ""
+def _preference(model: dict[str, Any]) -> tuple[bool, tuple[int, int], str]:
+    """The version counts before the date, which gateways leave out or make up."""
+    return model.get("lifecycle") == "active", version_of(model["id"]) or (0, 0), str(model.get("created_at") or "")
 
 
 def _model_info(model: dict[str, Any]) -> ModelInfo:

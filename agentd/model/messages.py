@@ -43,7 +43,7 @@ class ToolCall:
     id: str
     name: str
     input: dict[str, Any] | None
-    """None where the model did not send a whole JSON object."""
+    """This is None where the model did not send a whole JSON object."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Reply:
     stop_reason: str
     stop_detail: str = ""
     input_tokens: int = 0
-    """The whole prompt, cached or not, after the server's edits."""
+    """The size of the whole prompt, cached or not, after the server's edits."""
     cleared_tokens: int = 0
 
     @property
@@ -72,7 +72,7 @@ class ModelError(Exception):
         self.window: int | None = None
         """For an overflow, the sizes that the server named."""
         self.features: Sequence[str] = ()
-        """Those that the request used, and that the server seems to object to."""
+        """The features that the request used, and that the server seems to object to."""
 
 
 class Model(Protocol):
@@ -84,8 +84,13 @@ class Model(Protocol):
         """The features that the server lists, but was seen to reject or ignore."""
         ...
 
+    @property
+    def fallback(self) -> Model | None:
+        """The model to ask when this one refuses."""
+        ...
+
     def stream(self, request: Request) -> AsyncGenerator[Text | Usage | Reply]:
-        """One attempt: text as it comes, the tokens so far whenever they change, then the reply or ModelError."""
+        """Make one attempt. Yield text as it comes, the tokens whenever they change, and last the reply."""
         ...
 
 
@@ -94,11 +99,11 @@ def offers(model: Model, feature: str) -> bool:
 
 
 def withdraw(model: Model, error: ModelError) -> bool:
-    """Remember the features that a server has rejected. Were there any?"""
+    """Remember the features that a server has rejected, and return whether there were any."""
     model.lacks.update(error.features)
     return bool(error.features)
 
 
 def sendable(text: str) -> str:
-    """A path that is not UTF-8 holds lone surrogates, which JSON cannot carry."""
+    """Escape lone surrogates, which JSON cannot carry. A path that is not UTF-8 has them."""
     return text.encode(errors="backslashreplace").decode()

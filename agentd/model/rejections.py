@@ -1,4 +1,4 @@
-"""What a server's error means: its cause, when to try again, and what the server objects to."""
+"""Read a server's error: its cause, when to try again, and what the server objects to."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import suppress
 import anthropic
 import httpx2
 
-from agentd.model.catalog import CLEAR_RESULTS, DEFER
+from agentd.model.catalog import CLEAR_RESULTS, DEFER, EFFORT
 from agentd.model.endpoint import Endpoint
 from agentd.model.messages import ModelError
 from agentd.protocol import ModelErrorCause
@@ -17,7 +17,11 @@ from agentd.protocol import ModelErrorCause
 WEB_PAGE = "with a web page, not as the Messages API does"
 
 _SHORTEST_KEY = 8  # Local servers take any dummy, and to hide an "x" would garble the message.
-_MENTIONS = {CLEAR_RESULTS: "context.management|clear_t|beta", DEFER: "defer|tool.reference"}
+_MENTIONS = {
+    CLEAR_RESULTS: "context.management|clear_t|beta",
+    DEFER: "defer|tool.reference",
+    EFFORT: "effort|output.config",
+}
 _VAGUE_OBJECTION = "extra|unknown|unexpected|unrecogni|unsupported|not (supported|permitted|allowed)"
 _OVERFLOW = "prompt is too long|exceeds? (the available )?context (limit|size)|maximum context length"
 _SPEND_LIMIT = "(usage|spend|spending) (limit|cap)|credit balance"
@@ -63,7 +67,7 @@ def _number(pattern: str, text: str) -> int | None:
 
 
 def _cause(error: anthropic.APIStatusError, message: str) -> ModelErrorCause:
-    """An error inside a stream has status 200, so its type counts as much as the status."""
+    """Classify an error. One inside a stream has the status 200, so its type counts as much as the status."""
     status, kind = error.status_code, str(error.type)
     if status == 402 or kind == "billing_error" or "spend_limit" in (error.error_code or ""):
         return "spend_cap"
@@ -77,7 +81,11 @@ def _cause(error: anthropic.APIStatusError, message: str) -> ModelErrorCause:
         return "overflow"
     if "bound to a different conversation" in message:
         return "thinking"
-    if status >= 500 or status == 408 or (status == 200 and kind != "invalid_request_error"):
+    if (
+        status >= 500
+        or status == 408
+        or (status == 200 and kind not in ("invalid_request_error", "validationException"))
+    ):
         return "server"
     return "request"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from agentd.model.catalog import CLEAR_RESULTS, DEFER, ModelInfo
+from agentd.model.catalog import CLEAR_RESULTS, DEFER, EFFORT, ModelInfo
 from agentd.model.endpoint import Endpoint
 from agentd.model.messages import Message, Request
 
@@ -27,7 +27,7 @@ def body_of(request: Request, model: ModelInfo) -> dict[str, Any]:
         body["tools"] = request.tools
         if options.no_tools:
             body["tool_choice"] = {"type": "none"}
-    if request.effort in model.features:
+    if request.effort:
         body["output_config"] = {"effort": request.effort}
     if options.edits:
         body["context_management"] = {"edits": options.edits}
@@ -43,13 +43,14 @@ def headers_of(request: Request, endpoint: Endpoint) -> dict[str, str]:
 
 
 def features_of(request: Request) -> list[str]:
-    """The optional ones that it uses."""
-    used = {DEFER: any(DEFER in tool for tool in request.tools), CLEAR_RESULTS: request.options.edits}
+    """Return the optional features that a request uses."""
+    defers = any(DEFER in tool for tool in request.tools)
+    used = {DEFER: defers, CLEAR_RESULTS: request.options.edits, EFFORT: request.effort}
     return [feature for feature, is_used in used.items() if is_used]
 
 
 def _marked(messages: Sequence[Message], shared: tuple[int, int]) -> list[Message]:
-    """Cache marks: after the block that other requests share, and after the last two user turns.
+    """Return the messages with cache marks after the block that other requests share and the last two user turns.
 
     A mark looks back only 20 blocks, so the earlier turn's keeps a turn of many tool calls from missing the cache.
     """

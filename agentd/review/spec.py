@@ -14,7 +14,8 @@ from agentd.git.repository import Repository
 from agentd.hashing import digest
 from agentd.jobs.session import ClientSession
 from agentd.memory.store import Memory, memory_of
-from agentd.model.endpoint import Endpoint
+from agentd.model.endpoint import DEFAULT_URL, Endpoint
+from agentd.model.keychain import server_of
 from agentd.protocol import Coverage, Depth, Finding, Note, Outcome, ReviewRequest
 from agentd.review.governing import Governing, settings_for_review
 from agentd.review.scope import Change
@@ -50,14 +51,19 @@ class ReviewSpec:
     """Why no model may be asked, where that was decided before the review."""
 
     @property
+    def server(self) -> str:
+        """The address that gives the model's name its meaning."""
+        return server_of(self.endpoint.url if self.endpoint else self.settings.base_url or DEFAULT_URL)
+
+    @property
     def depth(self) -> Depth:
         depth = self.settings.review.depth
         return depth if depth != "auto" else "standard" if self.endpoint else "checks"
 
     @cached_property
     def reader(self) -> str:
-        """A digest of the model and its rules. What one reader has read, it does not read again."""
-        return digest(__version__, self.settings.model, self.rules.always)
+        """A digest of the server, the model and its rules. What one reader has read, it does not read again."""
+        return digest(__version__, self.server, self.settings.model, self.rules.always)
 
     @cached_property
     def key(self) -> str:

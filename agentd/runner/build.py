@@ -23,6 +23,7 @@ from agentd.client import PROVIDER_ENV
 from agentd.errors import AgentdError
 from agentd.jobs.context import JobContext
 from agentd.model.messages import Model
+from agentd.model.retry import OVERLOAD_SECONDS
 from agentd.policy.authority import Authority
 from agentd.policy.chain import PermissionChain, User
 from agentd.policy.hooks import HookRunner
@@ -101,6 +102,7 @@ def build_agent(
         calls_at_once=context.settings.parallel_tools,
         final_tool=final_tool,
         attended=attended,
+        overload_seconds=max(OVERLOAD_SECONDS, context.settings.review.wait_seconds),
         inbox=inbox,
         window=window,
         effort=effort,

@@ -101,12 +101,25 @@ def test_the_jobs_proxy_is_used(model):
 
 
 @pytest.mark.parametrize(
-    ("no_proxy", "exempt"),
-    [("", False), ("*", True), ("a, .example.com", True), ("ample.com", False), ("api.example.com:8443", True)],
+    ("host", "no_proxy", "exempt"),
+    [
+        ("api.example.com", "", False),
+        ("api.example.com", "*", True),
+        ("api.example.com", "a, .example.com", True),
+        ("api.example.com", "a example.com", True),
+        ("api.example.com", "ample.com", False),
+        ("api.example.com", "api.example.com:8443", True),
+        ("192.0.2.7", "192.0.2.0/24", True),
+        ("192.0.2.7", "198.51.100.0/24", False),
+        ("[2001:db8::1]", "2001:db8::/32", True),
+        ("localhost", "", True),
+        ("127.0.0.2", "", True),
+        ("[::1]", "", True),
+    ],
 )
-def test_no_proxy_exempts_a_host_and_those_under_it(no_proxy, exempt):
+def test_no_proxy_exempts_what_it_does_for_curl_and_loopback_needs_no_entry(host, no_proxy, exempt):
     env = {"ANTHROPIC_API_KEY": "k", "HTTPS_PROXY": "proxy.example.com:3128", "NO_PROXY": no_proxy}
-    proxy = endpoint_from(env, "https://api.example.com:8443").proxy
+    proxy = endpoint_from(env, f"https://{host}:8443").proxy
     assert proxy == (None if exempt else "http://proxy.example.com:3128")
 
 

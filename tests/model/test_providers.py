@@ -1,6 +1,9 @@
 """Bedrock, Vertex and Foundry: the SDK's own clients, with dummy credentials, against the scripted server."""
 
 import json
+import struct
+import zlib
+from base64 import b64encode
 from contextlib import closing
 from pathlib import Path
 
@@ -24,6 +27,33 @@ PLACE = {"region": "eu-west-1", "project": "shop"}
 VERTEX_PATH = "/projects/shop/locations/eu-west-1/publishers/anthropic/models/claude-sonnet-5-5:streamRawPredict"
 
 
+RUNTIME_PATH = "/model/global.anthropic.claude-sonnet-5-5/invoke-with-response-stream"
+
+
+def aws_frame(event):
+    """A server-sent event as `bedrock-runtime` frames it."""
+    fields = {b":message-type": b"event", b":event-type": b"chunk", b":content-type": b"application/json"}
+    headers = b"".join(struct.pack(f">B{len(k)}sBH", len(k), k, 7, len(v)) + v for k, v in fields.items())
+    payload = json.dumps({"bytes": b64encode(event.partition(b"data: ")[2].strip()).decode()}).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+class AwsFramed:
+    def __init__(self, connection):
+        self._connection = connection
+
+    def __getattr__(self, name):
+        return getattr(self._connection, name)
+
+    def begin_stream(self, events):
+        self._connection.begin_stream(map(aws_frame, events))
+
+    def stream(self, events, end=True):
+        self._connection.stream(map(aws_frame, events), end)
+
+
 class Cloud(ModelServer):
     """Notes each request's path and model, then answers it as the Messages API would."""
 
@@ -38,6 +68,8 @@ class Cloud(ModelServer):
         body = json.loads(request.raw or "{}")
         self.asked.append((target, body.get("model")))
         body.pop("anthropic_version", None)
+        if target.endswith("-response-stream"):
+            connection, body = AwsFramed(connection), body | {"stream": True}
         request.raw = json.dumps(body | {"model": "claude-sonnet-5-5"}).encode()
         request.headers.setdefault("anthropic-version", "2026-10-21")
         super()._route(connection, method, "/v1/messages", request)
@@ -75,7 +107,7 @@ def review(desk):
 @pytest.mark.parametrize(
     ("name", "variables", "header", "asked"),
     [
-        ("bedrock", AWS_KEYS, "x-amz-security-token", ("/v1/messages", "anthropic.claude-sonnet-5-5")),
+        ("bedrock", AWS_KEYS, "x-amz-security-token", (RUNTIME_PATH, None)),
         ("vertex", {"CLOUDSDK_AUTH_ACCESS_TOKEN": SECRET}, "authorization", (VERTEX_PATH, None)),
         ("foundry", {"ANTHROPIC_FOUNDRY_API_KEY": SECRET}, "api-key", ("/v1/messages", "claude-sonnet-5-5")),
     ],
@@ -101,7 +133,7 @@ def test_a_provider_reviews_with_the_jobs_credentials_and_none_is_stored(
     ("name", "variables", "authorization"),
     [
         ("bedrock", {"AWS_BEARER_TOKEN_BEDROCK": SECRET, **AWS_KEYS}, f"Bearer {SECRET}"),
-        ("bedrock", AWS_KEYS, "/eu-west-1/bedrock-mantle/aws4_request"),
+        ("bedrock", AWS_KEYS, "/eu-west-1/bedrock/aws4_request"),
         ("foundry", {"ANTHROPIC_FOUNDRY_AUTH_TOKEN": SECRET}, f"Bearer {SECRET}"),
     ],
 )
@@ -112,6 +144,28 @@ def test_each_kind_of_credential_is_sent_and_is_hidden_when_refused(model, name,
 
     assert authorization in model.requests[0].headers["authorization"]
     assert outcome.kind == "rejected" and "[key] has expired" in outcome.text
+
+
+def test_bedrocks_other_api_is_used_at_an_address_of_its_own(model):
+    model.script(text("Done."))
+    variables = AWS_KEYS | {"ANTHROPIC_BEDROCK_MANTLE_BASE_URL": model.url}
+
+    assert converse(provider_endpoint("bedrock", variables, PLACE)).outcome.kind == "complete"
+    assert "/eu-west-1/bedrock-mantle/aws4_request" in model.requests[0].headers["authorization"]
+
+
+def test_an_aws_profile_gives_the_keys_and_the_region(desk, model):
+    config = Path(desk.project.env["HOME"], ".aws/config")
+    config.parent.mkdir()
+    keys = json.dumps({"Version": 1, "AccessKeyId": "DUMMYID", "SecretAccessKey": "dummy", "SessionToken": SECRET})
+    config.write_text(f"[profile work]\nregion = eu-north-1\ncredential_process = echo '{keys}'\n")
+    desk.configure(provider={"name": "bedrock"}, baseUrl=model.url)
+    desk.project.env["AWS_PROFILE"] = "work"
+
+    assert review(desk)["blocking"]
+    assert "/eu-north-1/bedrock/aws4_request" in model.requests[0].headers["authorization"]
+    assert model.requests[0].headers["x-amz-security-token"] == SECRET
+    assert desk.call("review_status").value["credentials_source"] == "the AWS profile work"
 
 
 def test_vertex_takes_the_login_that_gcloud_left(model, env):
@@ -155,7 +209,7 @@ def test_a_google_file_of_another_kind_is_refused(desk, model, tmp_path):
 
 
 def test_a_provider_without_credentials_is_incomplete_and_does_not_fall_back_on_the_api_key(desk, model):
-    choose(desk, "bedrock", {})
+    choose(desk, "bedrock", {"AWS_EC2_METADATA_DISABLED": "true"})
 
     found, checks = review(desk), {each["check"]: each for each in desk.call("doctor").value}
 
@@ -190,7 +244,7 @@ def test_what_a_provider_lacks_is_named(env, monkeypatch, name, variables, named
 @pytest.mark.parametrize(
     ("name", "place", "host"),
     [
-        ("bedrock", PLACE, "bedrock-mantle.eu-west-1.api.aws"),
+        ("bedrock", PLACE, "bedrock-runtime.eu-west-1.amazonaws.com"),
         ("vertex", PLACE, "eu-west-1-aiplatform.googleapis.com"),
         ("vertex", PLACE | {"region": "global"}, "aiplatform.googleapis.com"),
         ("foundry", {"resource": "shop"}, "shop.services.ai.azure.com"),

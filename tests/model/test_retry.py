@@ -3,7 +3,6 @@ import pytest
 from tests.support.agent import Echo, budget, converse, skip_retry_waits
 from tests.support.model import call, cut, drop, error, reply, stream_error, text
 
-SERVER_FAULTS = [error(529), error(500), error(503), error(408), stream_error(), stream_error("api_error")]
 A_CALL = reply(call("Echo", text="whole"), text("A reply that is long enough to be cut after its call."))
 BROKEN = [drop(), cut(A_CALL), cut(A_CALL, clean=True), reply(call("Echo", text="whole"), stop="server_timeout")]
 
@@ -38,12 +37,26 @@ def test_retry_after_is_obeyed_within_reason(model, header, least, most):
     assert least <= wait <= most
 
 
-@pytest.mark.parametrize("fault", SERVER_FAULTS)
-@pytest.mark.parametrize(("attended", "requests"), [(True, 4), (False, 1)])
-def test_a_struggling_server_is_retried_only_while_someone_waits(model, fault, attended, requests):
+@pytest.mark.parametrize("fault", [error(529), error(500), stream_error()])
+def test_a_struggling_server_is_retried_only_while_someone_waits(model, fault):
+    model.script(fault)
+    assert converse(model, attended=lambda: False).outcome.kind == "outage"
+
+
+@pytest.mark.parametrize("fault", [error(529), error(503, retry_after=0), stream_error()])
+def test_an_overload_is_retried_for_as_long_as_the_caller_may_wait(model, fault):
     model.respond(lambda request: fault)
-    assert converse(model, attended=lambda: attended).outcome.kind == "outage"
-    assert len(model.requests) == requests
+
+    events = converse(model, overload_seconds=60)
+
+    assert events.outcome.kind == "outage"
+    assert 60 <= sum(waits(events)) < 70 and max(waits(events)) <= 10
+
+
+@pytest.mark.parametrize("fault", [error(500), error(408)])
+def test_another_failure_of_the_server_is_retried_six_times(model, fault):
+    model.respond(lambda request: fault)
+    assert (converse(model).outcome.kind, len(model.requests)) == ("outage", 7)
 
 
 @pytest.mark.parametrize("fault", BROKEN)
@@ -69,6 +82,7 @@ def test_each_cause_has_its_own_allowance(model):
         (error(400), "rejected", "doctor"),
         (error(404), "rejected", "doctor"),
         (stream_error("invalid_request_error"), "rejected", "doctor"),
+        (error(400, message="You have reached your specified API usage limits."), "rejected", "spend limit"),
         (error(402), "rejected", "spend limit"),
         (error(429, code="enforced_spend_limit_reached"), "rejected", "spend limit"),
         (error(429, code="contract_spend_limit_reached"), "rejected", "spend limit"),
@@ -83,7 +97,7 @@ def test_what_would_only_fail_again_is_never_retried(model, fault, kind, hint):
     outcome = converse(model).outcome
 
     assert (outcome.kind, len(model.requests)) == (kind, 1)
-    assert hint in outcome.hint
+    assert hint in outcome.hint and outcome.text.endswith("(request id req_test)")
 
 
 def test_what_a_cut_stream_had_written_is_charged_though_the_server_never_counted_it(model):

@@ -60,8 +60,9 @@ class Connection:
 class Listener:
     """Calls `handle(connection, method, target, request)` for each request."""
 
-    def __init__(self, handle):
+    def __init__(self, handle, tls=None):
         self._handle = handle
+        self._tls = tls
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=512)
         self._peers = set()
         self._closed = False
@@ -92,7 +93,7 @@ class Listener:
 
     def _serve(self, peer):
         with peer, suppress(OSError):
-            connection = Connection(peer)
+            connection = Connection(self._tls.wrap_socket(peer.dup(), server_side=True) if self._tls else peer)
             for method, target, request in connection.requests():
                 if self._closed:
                     break

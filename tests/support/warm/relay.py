@@ -3,7 +3,8 @@
 import os
 import sys
 
-if sys.orig_argv[1:3] == ["-P", "-m"] and sys.orig_argv[3] in ("agentd.daemon", "agentd.codebase.indexer"):
+is_daemon = sys.orig_argv[1:4] == ["-P", "-m", "agentd.daemon"] and "--detached" in sys.orig_argv
+if is_daemon or sys.orig_argv[1:4] == ["-P", "-m", "agentd.codebase.indexer"]:
     import _socket
     import marshal
 
@@ -14,6 +15,8 @@ if sys.orig_argv[1:3] == ["-P", "-m"] and sys.orig_argv[3] in ("agentd.daemon", 
     try:
         forker.connect(os.path.join(sys.prefix, "socket"))
         forker.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+        for number in files if is_daemon else ():  # The client waits until the daemon's pipe is closed.
+            os.close(number)
         os._exit(forker.recv(1)[0])
     except (OSError, IndexError):
         # Python would ignore the error and start the daemon cold. The client shows what is printed here.
