@@ -78,6 +78,7 @@ class ReviewAgents:
             tools=reading_tools(self._worktree, self._codebase, permissions.hides),
             report=final_tool,
             model=self.model,
+            effort="high",  # A model's own default differs from release to release.
             on_event=count_spending,
             on_response=on_response,
         )

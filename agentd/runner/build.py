@@ -120,6 +120,7 @@ async def run_to_report(
     tools: Sequence[AnyTool],
     report: AnyTool,
     model: Model,
+    effort: str | None = None,
     on_event: Callable[[Event], None] = lambda _: None,
     on_response: Callable[[], None] = lambda: None,
 ) -> Outcome:
@@ -139,6 +140,7 @@ async def run_to_report(
         max_turns=settings.budget.max_turns,
         attended=context.job.attended,
         final_tool=report.name,
+        effort=effort,
         on_response=on_response,
     )
 

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from agentd.errors import AgentdError
+from agentd.jobs import queue
 from agentd.jobs.queue import ATTENDED_AT_ONCE
 from agentd.jobs.scheduler import Scheduler
 from agentd.settings.schema import BudgetSettings
@@ -95,5 +96,17 @@ def test_the_next_daemon_ends_the_log_of_an_interrupted_job_even_after_a_torn_li
         events = [(each.seq, each.event.state) for each in transcripts.read(job.id)]
         assert events == [(1, "running"), (2, "interrupted")]
         assert store.jobs(unfinished=True) == []
+
+    asyncio.run(story())
+
+
+def test_a_job_that_is_stuck_in_its_turn_holds_up_no_other(monkeypatch):
+    monkeypatch.setattr(queue, "TURN_SECONDS", 0.01)
+
+    async def story():
+        turns = queue.Queue()
+        with turns.ticket(lambda: False) as stuck, turns.ticket(lambda: False) as behind:
+            assert stuck.is_set() and not behind.is_set()
+            await asyncio.wait_for(behind.wait(), 30)
 
     asyncio.run(story())
