@@ -81,8 +81,9 @@ def _bedrock(given: Mapping[str, str]) -> Endpoint:
         api, url = "bedrock-mantle", mantle_url or given["baseUrl"]
     else:
         api, url = "bedrock", given.get("ANTHROPIC_BEDROCK_BASE_URL", f"https://bedrock-runtime.{region}.amazonaws.com")
-        _require("boto3", "bedrock")  # It decodes the stream, whatever the credentials are.
     if token := given.get("AWS_BEARER_TOKEN_BEDROCK"):
+        if api == "bedrock":
+            _require("boto3", "bedrock")  # It decodes that API's stream.
         return _endpoint(api, url, token, "AWS_BEARER_TOKEN_BEDROCK", aws_region=region, api_key=token)
     if not (secret := given.get("AWS_SECRET_ACCESS_KEY")):
         raise _Lacking("AWS_SECRET_ACCESS_KEY beside AWS_ACCESS_KEY_ID")
@@ -135,4 +136,4 @@ def _place(given: Mapping[str, str], setting: str, *variables: str) -> str:
 
 def _require(module: str, extra: str) -> None:
     if not (find_spec(module.partition(".")[0]) and find_spec(module)):
-        raise _Lacking(f"a library for these credentials: install git-agentd[{extra}], then run `agentd daemon stop`")
+        raise _Lacking(f"a library: install git-agentd[{extra}], then run `agentd daemon stop`")

@@ -1,5 +1,6 @@
 """Bedrock, Vertex and Foundry: the SDK's own clients, with dummy credentials, against the scripted server."""
 
+import hashlib
 import json
 import struct
 import zlib
@@ -115,7 +116,7 @@ def review(desk):
 def test_a_provider_reviews_with_the_jobs_credentials_and_none_is_stored(
     desk, model, tmp_path, monkeypatch, name, variables, header, asked
 ):
-    for variable in (*variables, "AWS_BEARER_TOKEN_BEDROCK"):
+    for variable in variables:
         monkeypatch.setenv(variable, "the-daemons-own")
     choose(desk, name, variables)
     del desk.project.env["ANTHROPIC_API_KEY"]
@@ -166,6 +167,24 @@ def test_an_aws_profile_gives_the_keys_and_the_region(desk, model):
     assert "/eu-north-1/bedrock/aws4_request" in model.requests[0].headers["authorization"]
     assert model.requests[0].headers["x-amz-security-token"] == SECRET
     assert desk.call("review_status").value["credentials_source"] == "the AWS profile work"
+
+
+@pytest.mark.long
+def test_an_aws_sso_login_is_traded_for_keys(desk, model):
+    aws, start_url = Path(desk.project.env["HOME"], ".aws"), "https://sso.invalid/start"
+    (aws / "sso/cache").mkdir(parents=True)
+    sso = f"sso_start_url = {start_url}\nsso_region = eu-west-1\nsso_account_id = 1\nsso_role_name = dev"
+    (aws / "config").write_text(f"[default]\n{sso}\n")
+    role = {"accessKeyId": "DUMMYID", "secretAccessKey": "dummy", "sessionToken": SECRET, "expiration": 1 << 43}
+    with closing(Listener(lambda connection, *_: connection.send(200, {"roleCredentials": role}))) as portal:
+        url = "http://{}:{}".format(*portal.address)
+        choose(desk, "bedrock", {"AWS_ENDPOINT_URL_SSO": url, "https_proxy": url})
+        assert "SSO" in review(desk)["reason"]
+
+        login = aws / f"sso/cache/{hashlib.sha1(start_url.encode()).hexdigest()}.json"
+        login.write_text(json.dumps({"accessToken": "dummy", "expiresAt": "2999-01-01T00:00:00Z"}))
+        assert review(desk)["blocking"]
+    assert model.requests[0].headers["x-amz-security-token"] == SECRET
 
 
 def test_vertex_takes_the_login_that_gcloud_left(model, env):
