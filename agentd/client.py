@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 START_SECONDS = 30
 _HELLO_SECONDS = 15
 
-# Nothing else reaches the daemon. A leaked GIT_DIR or GIT_INDEX_FILE would aim its git at the user's checkout.
+# The daemon starts with only these variables. A hook's GIT_DIR would aim its git at the user's checkout.
 _DAEMON_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH")
 _DAEMON_PREFIXES = ("XDG_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # These go with each connection instead, so a new key needs no restart and none sits in the daemon's environment.
@@ -36,7 +36,7 @@ PROVIDER_ENV = (
     *("AWS_DEFAULT_REGION", "CLOUD_ML_REGION", "CLOUDSDK_AUTH_ACCESS_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"),
 )
 COMMIT_ENV = ("GIT_AUTHOR_", "GIT_COMMITTER_", "EMAIL", "SSH_AUTH_SOCK", "GNUPGHOME", "GPG_TTY")
-# So do these, which say where toolchains are and which version is meant. Commands get them too.
+# These say where toolchains are and which version is meant. They go with each connection, and commands get them.
 TOOLCHAIN_ENV = (
     *("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "UV_PYTHON_INSTALL_DIR", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION"),
     *("CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "GOPATH", "GOMODCACHE", "JAVA_HOME", "ASDF_DATA_DIR"),
@@ -63,7 +63,7 @@ class Client:
 
     @property
     def daemon_is_older(self) -> bool:
-        """An older daemon stays only to finish its jobs. It is given no work, as it would ignore newer parameters."""
+        """Whether the daemon is older than this client. It then gets no work, as it would ignore newer parameters."""
         return wire.release(self.daemon["version"]) < wire.release(__version__)
 
     def send(self, method: str, params: Json) -> None:
@@ -188,7 +188,7 @@ def connect(location: Location, *, color: bool = False) -> Client:
 
 def _hello(location: Location, color: bool) -> Json:
     names, prefixes = TOOLCHAIN_ENV + CERTIFICATE_ENV + PROVIDER_ENV + _SETTINGS_ENV, _JOB_PREFIXES + COMMIT_ENV
-    for_jobs = {k: v for k, v in os.environ.items() if k in names or k.upper().startswith(prefixes)}
+    for_jobs = {name: value for name, value in os.environ.items() if name in names or name.upper().startswith(prefixes)}
     env = {**_daemon_env(), **for_jobs}
     return {
         "protocol": wire.PROTOCOL,
@@ -204,11 +204,11 @@ def _hello(location: Location, color: bool) -> Json:
 
 
 def _daemon_env() -> dict[str, str]:
-    return {k: v for k, v in os.environ.items() if k in _DAEMON_ENV or k.startswith(_DAEMON_PREFIXES)}
+    return {name: os.environ[name] for name in os.environ if name in _DAEMON_ENV or name.startswith(_DAEMON_PREFIXES)}
 
 
 def _start(location: Location) -> bool:
-    """Start a daemon and wait until it listens. False if another process holds the lock."""
+    """Start a daemon and wait until it listens. Return False if another process holds the lock."""
     import fcntl
     import subprocess
 

@@ -39,7 +39,7 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes, declared: str = "") -> Decoded:
-    """Take the first that fits: the byte-order mark's encoding, the `declared` one, UTF-8 and Windows-1252."""
+    """Decode with the first encoding that fits: the byte-order mark's, the `declared` one, UTF-8 or Windows-1252."""
     if not data or (data.isascii() and not declared):  # The library takes a tenth of a second to load.
         return Decoded(data.decode())
     if data in _EMPTY_FILES:  # The library sees a mark only where text follows it.
@@ -52,13 +52,13 @@ def decode(data: bytes, declared: str = "") -> Decoded:
 
 
 def decode_unicode(data: bytes) -> Decoded:
-    """The same for a file that directs agentd, where a guess is not good enough. Raises UnicodeDecodeError."""
+    """Decode a file of settings or instructions. Where `decode` would guess, this raises UnicodeDecodeError."""
     found = decode(data)
     return Decoded(data.decode()) if found.is_guess else found
 
 
 def mixes_encodings(before: bytes, after: bytes) -> bool:
-    """Whether a change has put text of a second encoding into a file."""
+    """Return whether a change has put text of a second encoding into a file."""
     if _is_utf_8_by_accident(before):
         old, new = set(_NOT_ASCII.findall(before)), set(_NOT_ASCII.findall(after))
         return bool(new & old and new - old)

@@ -17,9 +17,9 @@ from agentd.errors import AgentdError
 def replacing(
     path: Path, *, mode: int | None = None, durable: bool = True, sole_writer: bool = False
 ) -> Iterator[IO[bytes]]:
-    """All or nothing. A link at `path` is replaced, not written through.
+    """Write a file whole or not at all. A link at `path` is replaced, not written through.
 
-    A sole writer's draft always has the same name, so that being killed leaves no litter.
+    With `sole_writer` the temporary file always has the same name, so that killed writers leave at most one behind.
     """
     draft = path.with_name(f"{path.name}.agentd-new" if sole_writer else f".agentd-{os.urandom(8).hex()}")
     try:
@@ -38,7 +38,7 @@ def replacing(
 
 
 def write(path: Path, data: bytes) -> None:
-    """With any folders that it needs, and an error that is fit for the user."""
+    """Write a file whole, and make its folders. A failure is raised as an error for the user."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:

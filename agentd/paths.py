@@ -1,4 +1,4 @@
-"""Where things are: the repository, its state, and the user's folders.
+"""Find the repository, its state folder, and the user's folders.
 
 Git hooks import this, so it uses only modules that cost nothing to load.
 """
@@ -21,14 +21,14 @@ class Location:
         self.common_dir = common_dir
         self.git_dir = git_dir
         self.root = root
-        """None in a bare repository."""
+        """The checkout's top folder, or None in a bare repository."""
         self.head = head
         self.branch = branch
-        """Both are None before the first commit."""
+        """`head` and `branch` are None before the first commit."""
 
 
 def locate(folder: str = ".") -> Location:
-    """Asks git with the inherited environment, in which a hook's GIT_DIR still means something."""
+    """Find the repository around a folder. git gets the inherited environment, so a hook's GIT_DIR counts."""
     ask = ["-C", folder, "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir"]
     head = ["--revs-only", "HEAD", "--symbolic-full-name", "HEAD"]
     status, output = run_git([*ask, "--show-toplevel", *head])
@@ -67,7 +67,7 @@ def state_home(env: Mapping[str, str]) -> str:
 
 
 def _user_folder(env: Mapping[str, str], variable: str, default: str) -> str:
-    """Takes the environment as an argument, as the daemon must use each client's and not its own."""
+    """Return an XDG folder. The environment is an argument, as the daemon must use its client's and not its own."""
     folder = env.get(variable, "")
     if not os.path.isabs(folder):
         folder = os.path.join(env.get("HOME") or os.path.expanduser("~"), default)
@@ -75,7 +75,7 @@ def _user_folder(env: Mapping[str, str], variable: str, default: str) -> str:
 
 
 def run_git(arguments: list[str]) -> tuple[int, str]:
-    """The exit status, with standard output on success and standard error on failure."""
+    """Run git, and return its status with its standard output, or with its standard error if it failed."""
     pipes = [os.pipe(), os.pipe()]
     actions = [(os.POSIX_SPAWN_DUP2, end, stream) for stream, (_, end) in enumerate(pipes, 1)]
     try:

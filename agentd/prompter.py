@@ -20,7 +20,7 @@ VERDICTS = {"y": "once", "yes": "once", "a": "always", "always": "always", "n": 
 
 
 def open_terminal() -> int | None:
-    """The user's terminal, if they are looking at it. A hook's own input belongs to git."""
+    """Open the user's terminal if this process is in its foreground. A hook's standard input belongs to git."""
     # The pre-commit framework gives hooks a terminal whose output it holds back until they end.
     if not sys.stderr.isatty() or "PRE_COMMIT" in os.environ:
         return None
@@ -43,7 +43,7 @@ def show_prompt(tty: int, text: str) -> None:
 
 
 def read_line(tty: int) -> str | None:
-    """None at the end of input."""
+    """Return the line that was typed, or None at the end of input."""
     typed = os.read(tty, 4096)
     return typed.decode(errors="replace").strip() if typed else None
 
@@ -54,7 +54,7 @@ def question(approval: dict[str, Any]) -> str:
 
 
 def waiting_for(approval: dict[str, Any]) -> str:
-    """For a user who cannot be asked here."""
+    """Return the commands that answer a request, for a user who cannot be asked on this terminal."""
     name = approval["id"]
     how = f"answer {name} TEXT" if approval["kind"] == "question" else f"approve {name}"
     return f"  Waiting for: agentd {how}, or agentd deny {name}"
@@ -136,7 +136,7 @@ class Prompter:
         return self._show_next()
 
     def _respond(self, params: dict[str, Any]) -> None:
-        """On a connection of its own, as the first is in the middle of a call."""
+        """Send the user's answer on a second connection, as the first is in the middle of a call."""
         if other := find(self._connection.location):
             try:
                 other.call("respond", params)

@@ -26,13 +26,13 @@ class Style:
         return self._paint(_COLORS[color], text)
 
     def paragraph(self, text: str, indent: str = "") -> list[str]:
-        """Wrapped only between words, so that a path or a command can still be copied."""
+        """Wrap text only between words, so that a path or a command can still be copied."""
         width = min(max(self.columns, 40), 120) - 1
         wrapper = textwrap.TextWrapper(width, indent, indent, break_long_words=False, break_on_hyphens=False)
         return [row for line in visible(text.replace("\r\n", "\n")).split("\n") for row in wrapper.wrap(line) or [""]]
 
     def output(self, text: str, lines: int) -> list[str]:
-        """The end of what a command printed."""
+        """Return the last lines of a command's output, dimmed and indented."""
         return [
             self.dim(f"    | {line}".rstrip())
             for line in visible(text.replace("\r\n", "\n")).strip().split("\n")[-lines:]

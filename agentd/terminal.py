@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 
 def visible(text: str) -> str:
-    """The text with everything but line feeds and tabs that could move the cursor or reorder it spelt out."""
+    """Escape the characters that could move the cursor or reorder the text. Line feeds and tabs are kept."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
+    return "".join(
+        char if char.isprintable() or char in "\n\t" else char.encode("unicode_escape").decode() for char in text
+    )
 
 
 def one_line(text: str) -> str:
@@ -48,7 +50,7 @@ def with_hint(message: str, hint: str) -> str:
 
 
 def report(error: AgentdError, prefix: str = "") -> None:
-    """The one place where an error reaches the user."""
+    """Print an error with its hint. Every error reaches the user through this function."""
     write(sys.stderr, visible(with_hint(f"agentd: {prefix}{error.message}", error.hint)))
 
 

@@ -1,4 +1,4 @@
-"""Lines of JSON for clients. Importing `json` costs most of a Python start, so this uses its C core directly."""
+"""Encode and decode a client's lines of JSON. Importing `json` is slow for a hook, so this uses its C core."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ def decode(line: bytes) -> Any:
 
 
 def release(version: str) -> list[int]:
-    """A version's first three numbers, to compare."""
-    numbers = "".join(each if each in "0123456789" else " " for each in version[:100]).split()
+    """Return a version's first three numbers, by which versions are compared."""
+    numbers = "".join(char if char in "0123456789" else " " for char in version[:100]).split()
     return [int(number) for number in numbers[:3]]
 
 

@@ -30,7 +30,7 @@ class Address:
             file.write(os.fsencode(self.path))
 
     def is_current(self) -> bool:
-        """False once the repository has been moved or deleted, or the socket cleaned away."""
+        """Return False once the repository has been moved or deleted, or the socket has been removed."""
         try:
             return self._pointer.read_bytes() == os.fsencode(self.path) and self.path.exists()
         except OSError:

@@ -46,7 +46,7 @@ class Connection:
         self._writer = writer
         self._greet = greet
         self._on_visit = on_visit
-        self._own: set[asyncio.Task[None]] = set()
+        self._waiting: set[asyncio.Task[None]] = set()
         self._client: ClientSession | None = None
 
     async def serve(self, reader: asyncio.StreamReader) -> None:
@@ -62,7 +62,7 @@ class Connection:
             self._writer.close()
             if self._client:
                 self._client.closed = True
-            for task in self._own:  # This ends the waiting. The jobs go on.
+            for task in self._waiting:  # This ends the waiting. The jobs go on.
                 task.cancel()
 
     def _receive(self, line: bytes) -> None:
@@ -83,7 +83,7 @@ class Connection:
                 raise _Malformed(_NO_SUCH_METHOD, f"the daemon has no method {method!r}")
             else:
                 task = asyncio.create_task(self._answer(self._client, call, method, params))
-                for tasks, exempt in ((self._daemon.requests, NOT_WORK), (self._own, OUTLIVE_THEIR_CLIENT)):
+                for tasks, exempt in ((self._daemon.requests, NOT_WORK), (self._waiting, OUTLIVE_THEIR_CLIENT)):
                     if method not in exempt:
                         tasks.add(task)
                         task.add_done_callback(tasks.discard)

@@ -238,4 +238,4 @@ METHODS: dict[str, tuple[type[protocol.Data], Handler]] = {
 OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo", "transfer", "take_back"})
 NOT_WORK = frozenset({"watch"})
 UNSEEN = frozenset({"queue", "environment", "respond"})
-"""Nobody may be reading their answers, so warnings wait for the next."""
+"""The methods whose answers nobody may be reading. Warnings are kept for the answer of another."""

@@ -1,4 +1,4 @@
-"""Trust, clean-up, and the daemon's own state."""
+"""The methods for trust, for clean-up, and for the daemon's own state."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from agentd.terminal import counted, one_line
 
 
 async def trust(client: ClientSession, request: TrustRequest) -> Answer[TrustListing | TrustState]:
-    """Two calls, so that what is trusted is exactly what the user was shown."""
+    """List what awaits trust, or accept a list by its digest, so that the user trusts exactly what they saw."""
     if request.revoke:
         client.trust.revoke()
         return Answer(value=TrustState(trusted=False), text="This repository's settings are no longer trusted.")
@@ -36,7 +36,10 @@ async def trust(client: ClientSession, request: TrustRequest) -> Answer[TrustLis
             raise UsageError("the settings changed while you were reading them", "Run `agentd trust` again.")
         client.trust.add(claims)
     trusted = request.accept is not None or not claims
-    rows = [one_line(mask(f"  {c.source}: {c.key} = {json.dumps(c.value, ensure_ascii=False)}")) for c in claims]
+    rows = [
+        one_line(mask(f"  {claim.source}: {claim.key} = {json.dumps(claim.value, ensure_ascii=False)}"))
+        for claim in claims
+    ]
     warning = "These settings can run commands, loosen rules, weaken reviews, spend more or redirect traffic:"
     lead = "Trusted:" if trusted else warning
     listed = [

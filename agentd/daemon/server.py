@@ -34,7 +34,9 @@ class Server:
 
     async def listen(self) -> None:
         try:
-            self._server = await asyncio.start_unix_server(self._converse, self._address.path, limit=MAX_REQUEST_BYTES)
+            self._server = await asyncio.start_unix_server(
+                self._serve_client, self._address.path, limit=MAX_REQUEST_BYTES
+            )
             self._address.publish()
         except OSError as error:
             raise AgentdError(f"the daemon cannot listen: {error}", "Check that the disk has room.") from error
@@ -42,7 +44,7 @@ class Server:
             asyncio.get_running_loop().add_signal_handler(number, self._daemon.stopping.set)
 
     async def serve(self) -> bool:
-        """Returns whether every request had ended."""
+        """Serve until it is time to stop, and return whether every request had ended by then."""
         daemon, last_active, reason = self._daemon, time.monotonic(), "the daemon was stopped"
         await self._upkeep.clear_leftovers()
         while not daemon.stopping.is_set():
@@ -65,7 +67,7 @@ class Server:
         self._server.close()
         self._address.withdraw()
         await daemon.scheduler.cancel_all("interrupted", reason)
-        if self._requests:  # Those who waited for a job are told how it ended.
+        if self._requests:  # Clients that waited for a job are told how it ended.
             await asyncio.wait(self._requests, timeout=1)
         await daemon.close()
         return not self._requests
@@ -79,7 +81,7 @@ class Server:
     def _busy(self) -> bool:
         return bool(self._requests or self._daemon.scheduler.jobs)
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connection = Connection(self._daemon, writer, self._greet, self._upkeep.visit)
         self._clients.add(connection)
         try:
@@ -89,13 +91,13 @@ class Server:
             self._free_memory()
 
     def _free_memory(self) -> None:
-        """A job's few cycles hold whole files, and the collector counts only objects. Not while anyone waits."""
+        """Collect garbage while idle. The collector counts objects, and misses that a few cycles hold whole files."""
         young, older, _ = gc.get_count()
         if not self._busy and (older or young > _WORTH_COLLECTING):
             gc.collect()
 
     def _greet(self, hello: Hello) -> bool:
-        """Whether to serve a client. Only a newer one ever retires a daemon, so two versions never take turns."""
+        """Return whether to serve a client. Only a newer one retires a daemon, so two versions never take turns."""
         if hello.common_dir != str(self._daemon.repository.common_dir):
             return False
         self._retiring |= release(hello.version) > release(__version__)

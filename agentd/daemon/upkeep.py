@@ -23,7 +23,7 @@ _TIDY_SECONDS = 3600
 
 
 class Upkeep:
-    """The daemon has no settings of its own, so this follows those of its latest client. Jobs never use them."""
+    """The daemon's housekeeping. It follows the settings of the latest client, as the daemon has none of its own."""
 
     def __init__(self, daemon: DaemonState) -> None:
         self._daemon = daemon
@@ -50,13 +50,13 @@ class Upkeep:
         return self._idle_minutes * 60
 
     async def clear_leftovers(self) -> None:
-        """After a crash every worktree goes, since one may still hold the secrets of `.worktreeinclude`."""
+        """Remove surplus worktrees. After a crash all go, since one may still hold secrets from `.worktreeinclude`."""
         pool, crashed = self._daemon.pool, bool(self._daemon.scheduler.interrupted)
         with suppress(OSError):
             await pool.clear(pool.folder(Path(paths.cache_home(os.environ))), keep=0 if crashed else IDLE_WORKTREES)
 
     def while_idle(self) -> None:
-        """Call this only while no job or request is under way."""
+        """Do the work that was put off. Call this only while no job or request is under way."""
         try:
             while self._daemon.when_idle:
                 self._daemon.when_idle.pop()(self._daemon)
@@ -90,7 +90,7 @@ def prune(daemon: DaemonState, days: float) -> dict[str, int]:
 
 
 def retention_days(layers: Sequence[Layer], state_folder: Path) -> float:
-    """The user's own `retentionDays`, or a longer one that the repository's files have asked for since it was set.
+    """Return the user's `retentionDays`, or a longer one that the repository has asked for since that was set.
 
     The longer one is remembered, or checking out a branch without it would delete what it had kept.
     """

@@ -22,7 +22,7 @@ from agentd.protocol import Text, Usage
 if TYPE_CHECKING:
     from agentd.model.client import SdkClient
 
-_LIST_LIFE_SECONDS = 24 * 3600
+_LIST_LIFETIME_SECONDS = 24 * 3600
 _RETRY_LIST_SECONDS = 300
 _KEPT_CLIENTS = 8
 
@@ -66,13 +66,13 @@ class Connections:
         file = self._folder / f"models-{hashlib.sha256(endpoint.url.encode()).hexdigest()[:16]}.json"
         with suppress(OSError, ValueError, TypeError):
             listed = [ModelInfo(**fields) for fields in json.loads(file.read_text())]
-            expires = file.stat().st_mtime + _life(listed)
+            expires = file.stat().st_mtime + _lifetime(listed)
         if expires <= time.time():
             expires = time.time() + _RETRY_LIST_SECONDS
             # Many servers have no Models API. Any real trouble shows in the request that follows.
             with suppress(ModelError, OSError):
                 listed = await client.models()
-                expires = time.time() + _life(listed)
+                expires = time.time() + _lifetime(listed)
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 file.write_text(json.dumps([asdict(model) for model in listed]))
         self._lists[endpoint] = expires, listed
@@ -106,9 +106,9 @@ class _ConnectedModel:
                 self.connections.lookups.note_refusal(self.endpoint, client.endpoint)
 
 
-def _life(listed: list[ModelInfo]) -> float:
+def _lifetime(listed: list[ModelInfo]) -> float:
     """Return for how long a list is valid. A local server may restart with another model or window at any time."""
-    return _LIST_LIFE_SECONDS if any(map(is_claude, listed)) else 0
+    return _LIST_LIFETIME_SECONDS if any(map(is_claude, listed)) else 0
 
 
 def _connect(endpoint: Endpoint) -> SdkClient:

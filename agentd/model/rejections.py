@@ -44,7 +44,8 @@ def rejection(error: anthropic.APIStatusError, endpoint: Endpoint, features: Seq
     failure = ModelError(cause, text, _retry_after(error.response))
     failure.status = error.status_code
     if failure.cause == "overflow":
-        failure.tokens, failure.window = (_number(p, f"{said} {error.body}") for p in (_PROMPT_TOKENS, _WINDOW))
+        details = f"{said} {error.body}"
+        failure.tokens, failure.window = _number(_PROMPT_TOKENS, details), _number(_WINDOW, details)
     elif failure.cause == "request":
         named = [feature for feature in features if re.search(_MENTIONS[feature], said, re.IGNORECASE)]
         failure.features = named or (features if re.search(_VAGUE_OBJECTION, said, re.IGNORECASE) else ())
