@@ -13,6 +13,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+NO_HOOKS = (
+    "core.hooksPath=/dev/null",
+    # Hooks that are defined in git's configuration run wherever the hooks folder is.
+    *(f"hook.{event}.enabled=false" for event in ("post-checkout", "post-index-change", "reference-transaction")),
+)
+"""The settings that keep the user's hooks from firing inside agentd's own git commands."""
+
 
 class Location:
     """The repository around the current folder."""

@@ -16,9 +16,10 @@ from typing import IO
 import git
 
 from agentd.errors import AgentdError
+from agentd.paths import NO_HOOKS
 
 _CONFIG = (
-    "core.hooksPath=/dev/null",
+    *NO_HOOKS,
     "core.fsmonitor=false",
     "core.quotePath=false",
     "core.splitIndex=false",

@@ -44,7 +44,7 @@ class Spending:
     @cached_property
     def _db(self) -> sqlite3.Connection:
         """Opened at its first use, so that what spends nothing works in a home that cannot be written to."""
-        db, damaged_copy = open_database(self._path, _MIGRATIONS)
+        db, damaged_copy = open_database(self._path, _MIGRATIONS, shared=True)
         if damaged_copy:
             self._on_damage(damaged_copy)
         with db:
@@ -59,7 +59,8 @@ class Spending:
         added = ", ".join(f"{name} = {name} + excluded.{name}" for name in _AMOUNTS)
         with self._db:
             self._db.execute(
-                f"INSERT INTO spending VALUES (?, ?, ?, ?{', ?' * len(_AMOUNTS)}) ON CONFLICT DO UPDATE SET {added}",
+                f"INSERT INTO spending VALUES (?, ?, ?, ?{', ?' * len(_AMOUNTS)})"
+                f" ON CONFLICT (day, repository, model, background) DO UPDATE SET {added}",
                 (_day(0), self._repository, model, background, *(getattr(usage, name) for name in _AMOUNTS)),
             )
 

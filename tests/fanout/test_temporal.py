@@ -11,6 +11,7 @@ from collections import Counter
 import pytest
 
 from agentd.cli import app
+from agentd.cli.temporal.server import connect, has_workers
 from agentd.cli.temporal.shares import Shares
 from agentd.protocol import MAX_PAYLOAD_BYTES
 from tests.support.desk import write
@@ -210,6 +211,18 @@ def test_a_rate_limit_in_an_item_that_is_under_way_holds_back_the_others(send, a
         send([0, 1, 2], "--concurrency", "2")
 
     assert starts[2] >= heard[0] + 1
+
+
+def test_a_sender_says_that_it_waits_when_the_only_worker_has_just_stopped(project, address, queue):
+    with running(project, "worker", "--temporal", address, "--task-queue", queue) as killed:
+        assert "serving" in killed.stderr.readline()
+        eventually(lambda: asyncio.run(is_listed(address, queue)))
+    with running(project, *fanout_arguments(project, address, ["a"], "--task-queue", queue)) as sender:
+        assert any("waiting for a worker" in line for line in sender.stderr)
+
+
+async def is_listed(address, queue):
+    return await has_workers(await connect(address, None), queue)
 
 
 def test_an_item_that_one_worker_refuses_goes_to_another(send, address, queue):

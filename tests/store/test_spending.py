@@ -1,5 +1,6 @@
 """One account for all of a user's repositories."""
 
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -47,3 +48,21 @@ def test_damage_is_reported_and_spending_goes_on(tmp_path):
         spending.record("sonnet", Usage(cost_usd=1), background=False)
         assert spending.today_usd() == 1
     assert [path.read_text() for path in reported] == ["not a database" * 100]
+
+
+def test_the_database_leaves_wal_mode_once_no_older_daemon_holds_it(tmp_path):
+    """The home folder may be on a network file system, where WAL does not work."""
+
+    def journal_mode_after_spending():
+        with account(tmp_path, "one") as spending:
+            spending.record("sonnet", Usage(cost_usd=1), background=False)
+        with closing(sqlite3.connect(tmp_path / "spending.db")) as db:
+            return db.execute("PRAGMA journal_mode").fetchone()[0]
+
+    assert journal_mode_after_spending() == "delete"
+    with closing(sqlite3.connect(tmp_path / "spending.db")) as older:
+        older.executescript("PRAGMA journal_mode = WAL; SELECT * FROM spending")
+        assert journal_mode_after_spending() == "wal"
+    assert journal_mode_after_spending() == "delete"
+    with account(tmp_path, "one") as spending:
+        assert spending.today_usd() == 3

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from agentd.cli.evaluation.cases import Case, LineRange
 from agentd.errors import AgentdError
-from agentd.paths import Location, cache_home, locate
+from agentd.paths import NO_HOOKS, Location, cache_home, locate
 from agentd.secrets import mask
 from agentd.settings.layers import REPOSITORY_FILES
 
@@ -113,7 +113,7 @@ def _commit(source: Location, repo: str, name: str) -> str:
 
 def _git(folder: str | Path, *arguments: str, stdin: str = "", failure: str = "") -> str:
     env = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
-    command = ["git", "-C", str(folder), "-c", "core.hooksPath=/dev/null", *arguments]
+    command = ["git", "-C", str(folder), *(word for setting in NO_HOOKS for word in ("-c", setting)), *arguments]
     done = subprocess.run(command, env=env, input=f"{stdin}\n".encode(), capture_output=True)
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")

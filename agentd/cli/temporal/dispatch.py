@@ -29,6 +29,11 @@ _LOSSES = 3
 _REFUSALS = 8
 _FIRST_DELAY, _LONGEST_DELAY = 0.05, 5.0
 _LOOKS_A_SECOND = 50
+_QUIET_LOOKS = 5
+
+
+def waiting_for_worker(queue: str) -> str:
+    return f"waiting for a worker on the task queue {queue}. Run `agentd worker` in a clone"
 
 
 @dataclass
@@ -129,12 +134,17 @@ class Dispatch:
 
     async def _follow(self, handle: WorkflowHandle[Any, Any]) -> Attempt:
         result = asyncio.ensure_future(handle.result())
+        signs, quiet_looks = self._signs_of_work, 0
         try:
             while not (await asyncio.wait([result], timeout=max(1, len(self.under_way) / _LOOKS_A_SECOND)))[0]:
                 for activity in (await handle.describe(rpc_timeout=PATIENCE)).raw_description.pending_activities:
                     for beat in await self.client.data_converter.decode(activity.heartbeat_details.payloads):
                         self._hear(handle.id, Pulse.model_validate(beat))
                         self._signs_of_work += 1
+                # Temporal lists a worker for minutes after it has stopped, so only the silence shows that it is gone.
+                signs, quiet_looks = self._signs_of_work, quiet_looks + 1 if signs == self._signs_of_work else 0
+                if quiet_looks == _QUIET_LOOKS:
+                    self.on_trouble(waiting_for_worker(self.queue))
             return Attempt.model_validate(result.result())
         except WorkflowFailureError as error:
             if isinstance(error.cause, ApplicationError) and error.cause.details:

@@ -16,7 +16,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from agentd import client, terminal
-from agentd.cli.temporal.dispatch import Dispatch
+from agentd.cli.temporal.dispatch import Dispatch, waiting_for_worker
 from agentd.cli.temporal.server import connect, has_workers
 from agentd.cli.temporal.shares import Shares
 from agentd.errors import AgentdError, UsageError
@@ -53,7 +53,7 @@ class Sender:
         request, out, queue = self.request, Path(self.request.out), self.setup["task_queue"]
         temporal = await connect(address, namespace)
         if not await has_workers(temporal, queue):
-            self._say(f"waiting for a worker on the task queue {queue}. Run `agentd worker` in a clone")
+            self._say(waiting_for_worker(queue))
         common = request.model_dump(include={"model", "max_turns", "result_schema", "allowed_tools"})
         common |= {name: self.setup[name] for name in ("commit", "servers")}
         with results.locked(out):
