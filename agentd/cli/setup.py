@@ -7,34 +7,96 @@ import os
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentd import terminal
 from agentd.cli.calls import Format, Json, call, call_with_progress, show
 from agentd.errors import EXIT_BLOCKED, EXIT_OK, AgentdError, UsageError
-from agentd.paths import locate
+from agentd.paths import Location, locate, state_home
+
+if TYPE_CHECKING:
+    from agentd_hooks.state import Installation
 
 
 def init(*, pre_commit: bool = False, format: Format = "text") -> int:
-    """Install the git hooks. Hooks that are there already keep working.
+    """Install or mend the git hooks. On a terminal, also offer to log in and to set the project's checks.
 
     Parameters
     ----------
     pre_commit
         Also review each commit before it is made.
     """
+    from agentd.cli.login import has_credentials, offer_login
+    from agentd.settings.save import exclude_local_file
     from agentd_hooks.install import install
 
-    done = install(os.getcwd(), pre_commit=pre_commit)
+    done, location = install(os.getcwd(), pre_commit=pre_commit), locate()
+    try:
+        exclude_local_file(Path(location.common_dir))
+    except OSError as error:
+        terminal.say(f"cannot make git ignore your local settings: {error}")
+    show({"value": asdict(done), "text": _summary(done)}, format)
+    if format != "text":
+        return EXIT_OK
+    try:
+        if sys.stdin.isatty() and sys.stderr.isatty():
+            _offer_to_edit_hooks(done, pre_commit=pre_commit)
+            offer_login()
+            _offer_checks(location)
+            terminal.write(sys.stdout, "\n" + call("review_status", {})["text"])
+            return EXIT_OK
+        if not has_credentials():
+            terminal.write(sys.stdout, "Only the built-in checks will run until you give a key with: agentd login")
+    except AgentdError as error:  # The hooks are installed all the same.
+        terminal.report(error)
+    terminal.write(sys.stdout, "Next, check the set-up with: agentd doctor")
+    return EXIT_OK
+
+
+def _summary(done: Installation) -> str:
     rows = []
-    if done.active:
+    if "pre-push" in done.active:
         rows.append(f"{'Installed' if done.changed else 'Already installed'}: {', '.join(done.active)}.")
+    else:
+        rows.append("No hook reviews a push yet.")
     if done.kept:
         rows.append(f"Your own {', '.join(done.kept)} will run first, as before.")
-    rows += [done.advice] if done.advice else []
-    if not (os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")):
-        rows.append("ANTHROPIC_API_KEY is not set, so only the built-in checks will run, unless `provider` is set.")
-    rows.append("Next: commit and push as usual, or check the set-up with: agentd doctor")
-    return show({"value": asdict(done), "text": terminal.visible("\n".join(rows))}, format)
+    return terminal.visible("\n".join(filter(None, [*rows, *done.problems, done.advice])))
+
+
+def _offer_to_edit_hooks(done: Installation, *, pre_commit: bool) -> None:
+    """Only a person may decide to change files that the whole team shares."""
+    from agentd_hooks import advice, managers, state
+
+    if done.manager in ("husky", "lefthook", "tracked") and done.unmanaged and _agrees("Make these changes now?"):
+        site = managers.locate(os.getcwd())
+        advice.write(advice.additions(site, done.unmanaged))
+        left = state.describe(site, pre_commit=pre_commit)
+        rest = "\n".join(["The rest is left to you.", *left.problems, left.advice])
+        terminal.write(sys.stdout, terminal.visible(rest) if left.unmanaged else "Done. Commit them to keep them.")
+
+
+def _offer_checks(location: Location) -> None:
+    from agentd.cli.project_checks import guess_test_command
+    from agentd.settings.layers import LOCAL_FILE, read_layers
+    from agentd.settings.save import add_to_list
+    from agentd.settings.trust import TrustFile
+
+    if not location.root:
+        return
+    root, common_dir = Path(location.root), Path(location.common_dir)
+    if any("checks" in layer.values for layer in read_layers(os.environ, root)):
+        return
+    if (command := guess_test_command(root)) and _agrees(f"Test each fix and edit with `{command}`?"):
+        add_to_list(root, common_dir, "checks", [command], TrustFile(Path(state_home(os.environ)), common_dir))
+        terminal.write(sys.stdout, f"Saved as `checks` in {LOCAL_FILE}, which git ignores. `agentd doctor` tries it.")
+
+
+def _agrees(question: str, *, default: bool = True) -> bool:
+    print(f"{question} [{'Y/n' if default else 'y/N'}] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    return default if answer.isspace() else answer.strip().lower() in ("y", "yes")
 
 
 def uninstall(*, format: Format = "text") -> int:
@@ -65,8 +127,7 @@ def trust(*, yes: bool = False, revoke: bool = False, format: Format = "text") -
         terminal.write(sys.stderr, answer["text"])
         if not sys.stdin.isatty():
             raise UsageError("there is no terminal to ask on", "Run `agentd trust --yes` to trust these settings.")
-        print("Trust them? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not _agrees("Trust them?", default=False):
             return show({**answer, "text": "Not trusted.", "exit_code": EXIT_BLOCKED}, format)
     return show(call("trust", {"accept": answer["value"]["digest"]}), format)
 
@@ -78,12 +139,12 @@ def doctor(*, format: Format = "text") -> int:
         answer = call_with_progress("doctor", {}, writes=True)
     except AgentdError as error:
         answer = {"value": [_diagnosis("daemon", "fail", error.message, error.hint)], "exit_code": EXIT_OK}
-    found = [*_hooks(), *answer["value"]]
+    found = [*_hook_diagnoses(), *answer["value"]]
     rows = []
-    for each in found:
-        rows.append(f"{each['status']:<5} {each['check']:<12} {terminal.one_line(each['detail'])}")
-        rows += [f"{'':<18} {line}" for line in terminal.visible(each["fix"] or "").splitlines()]
-    failed = EXIT_BLOCKED if any(each["status"] == "fail" for each in found) else EXIT_OK
+    for diagnosis in found:
+        rows.append(f"{diagnosis['status']:<5} {diagnosis['check']:<12} {terminal.one_line(diagnosis['detail'])}")
+        rows += [f"{'':<18} {line}" for line in terminal.visible(diagnosis["fix"] or "").splitlines()]
+    failed = EXIT_BLOCKED if any(diagnosis["status"] == "fail" for diagnosis in found) else EXIT_OK
     return show({"value": found, "text": "\n".join(rows), "exit_code": answer["exit_code"] or failed}, format)
 
 
@@ -95,15 +156,24 @@ def schema(*, format: Format = "json") -> int:
     return show({"value": value, "text": json.dumps(value, indent=2)}, format)
 
 
-def _hooks() -> Iterator[Json]:
+def _hook_diagnoses() -> Iterator[Json]:
     from agentd_hooks import lfs
-    from agentd_hooks.install import inspect
+    from agentd_hooks.state import inspect
 
     found = inspect(os.getcwd())
+    fix = "\n".join(filter(None, [*found.problems, found.advice or "Run `agentd init`."]))
     if found.stale:
         yield _diagnosis("hooks", "fail", f"cannot start agentd: {', '.join(found.stale)}", "Run `agentd init`.")
     elif "pre-push" not in found.active:
-        yield _diagnosis("hooks", "warn", "no hook reviews a push", found.advice or "Run `agentd init`.")
+        # A user who has set any of this up believes that pushes are reviewed.
+        status = "fail" if found.problems or found.displaced else "warn"
+        if found.advice and found.is_writable:
+            fix = f"Run `agentd init`.\n{fix}"
+        yield _diagnosis("hooks", status, "no hook reviews a push", fix)
+    elif found.unmanaged:
+        yield _diagnosis("hooks", "warn", f"{found.manager} does not run agentd for {', '.join(found.unmanaged)}", fix)
+    elif found.problems or (found.displaced and found.is_writable):
+        yield _diagnosis("hooks", "warn", f"only {', '.join(found.active)}", fix)
     else:
         yield _diagnosis("hooks", "ok", ", ".join(found.active), None)
     match found.lfs:

@@ -1,4 +1,4 @@
-"""Add allow rules to the local settings file, and leave the rest of it as the user wrote it."""
+"""Add allow rules and checks to the local settings file, and leave the rest of it as the user wrote it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from agentd.errors import AgentdError, UsageError
 from agentd.files import path_inside, replacing
 from agentd.settings.layers import LOCAL_FILE
 from agentd.settings.parse import parse, read_bytes, validate
-from agentd.settings.trust import Claim, TrustFile
+from agentd.settings.trust import Claim, TrustFile, flatten
 
 _saving = threading.Lock()
 
@@ -26,27 +26,37 @@ _saving = threading.Lock()
 def save_allow_rules(root: Path, common_dir: Path, rules: Sequence[str], trust: TrustFile) -> None:
     """Save the rules and trust them, without trusting anything else in the file."""
     rules = validate({"permissions": {"allow": list(rules)}}, "the rules to save").permissions.allow
+    add_to_list(root, common_dir, "permissions.allow", rules, trust)
+
+
+def add_to_list(root: Path, common_dir: Path, key: str, items: Sequence[str], trust: TrustFile) -> None:
+    """Add items to the list that has this dotted key. They become trusted, and nothing else in the file does."""
+
+    def listed(data: bytes) -> list[str]:
+        return list(dict(flatten(parse(data, LOCAL_FILE))).get(key, []))
+
     path = Path(os.path.realpath(root / LOCAL_FILE))
     if not path_inside(root, path) or path_inside(common_dir, path):
-        raise UsageError(f"{LOCAL_FILE} is a link that leaves the checkout", f"Add the rule to {path} yourself.")
+        raise UsageError(f"{LOCAL_FILE} is a link that leaves the checkout", f"Add to {key} in {path} yourself.")
     with _saving:
         before = read_bytes(path)
-        present = parse(before, LOCAL_FILE).get("permissions", {}).get("allow", [])
-        if new := [rule for rule in dict.fromkeys(rules) if rule not in present]:
-            after = _with_rules(before, new)
-            if parse(after, LOCAL_FILE).get("permissions", {}).get("allow") != [*present, *new]:
-                raise AgentdError(f"cannot find the place for a rule in {LOCAL_FILE}", "Add it there yourself.")
+        present = listed(before)
+        if new := [item for item in dict.fromkeys(items) if item not in present]:
+            after = _with_items(before, key, new)
+            if listed(after) != [*present, *new]:
+                raise AgentdError(f"cannot find the place for {key} in {LOCAL_FILE}", "Add it there yourself.")
             try:
                 if not path.exists():
-                    _exclude(common_dir / "info" / "exclude")
+                    exclude_local_file(common_dir)
                 _replace(path, after)
             except OSError as error:
                 raise AgentdError(f"cannot write {error.filename}: {error.strerror}", "Make it writable.") from error
-        trust.add(Claim(LOCAL_FILE, "permissions.allow", rule) for rule in rules)
+        trust.add(Claim(LOCAL_FILE, key, item) for item in items)
 
 
-def _exclude(file: Path) -> None:
-    line = f"/{LOCAL_FILE}".encode()
+def exclude_local_file(common_dir: Path) -> None:
+    """Make git ignore the local settings file in every worktree of this clone."""
+    file, line = common_dir / "info" / "exclude", f"/{LOCAL_FILE}".encode()
     listed = file.read_bytes() if file.exists() else b""
     if line not in listed.splitlines():
         file.parent.mkdir(exist_ok=True)
@@ -60,26 +70,34 @@ def _replace(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-def _with_rules(data: bytes, rules: list[str]) -> bytes:
-    saved = decode_unicode(data)
+def _with_items(data: bytes, key: str, items: list[str]) -> bytes:
+    saved, names = decode_unicode(data), key.split(".")
     text = saved.text.encode()
     newline = found[0] if (found := re.search(rb"\r\n|\r|\n", text)) else b"\n"
     if _top(text) is None:
         gap = newline if text and not text.endswith(newline) else b""
-        text += gap + b'{\n  "permissions": {\n    "allow": [\n    ]\n  }\n}\n'.replace(b"\n", newline)
-    for rule in rules:
-        text = _with_rule(text, json.dumps(rule, ensure_ascii=False).encode(errors="backslashreplace"), newline)
+        text += gap + _encoded(_nested(names, items), indent=2).replace(b"\n", newline) + newline
+    else:
+        for item in items:
+            text = _with_item(text, names, item, newline)
     return saved.encode(text.decode())
 
 
-def _with_rule(text: bytes, rule: bytes, newline: bytes) -> bytes:
-    if (top := _top(text)) is None:
+def _with_item(text: bytes, names: list[str], item: str, newline: bytes) -> bytes:
+    if (container := _top(text)) is None:
         return text
-    if (permissions := _member(top, b"permissions")) is None:
-        return _append(text, top, b'"permissions": {"allow": [%s]}' % rule, newline)
-    if (allow := _member(permissions, b"allow")) is None:
-        return _append(text, permissions, b'"allow": [%s]' % rule, newline)
-    return _append(text, allow, rule, newline)
+    while names and (member := _member(container, names[0].encode())):
+        container, names = member, names[1:]
+    entry = _encoded(_nested(names, [item]))[1:-1]  # What is missing, without its outermost brackets.
+    return _append(text, container, entry, newline)
+
+
+def _nested(names: list[str], value: object) -> object:
+    return {names[0]: _nested(names[1:], value)} if names else value
+
+
+def _encoded(value: object, indent: int | None = None) -> bytes:
+    return json.dumps(value, indent=indent, ensure_ascii=False).encode(errors="backslashreplace")
 
 
 def _top(text: bytes) -> Node | None:

@@ -33,7 +33,7 @@ from agentd.review.without_model import foresee
 from agentd.settings.schema import Settings
 from agentd.status import render
 from agentd.status.briefs import job_briefs, proposal_briefs
-from agentd_hooks.install import inspect
+from agentd_hooks.state import inspect
 
 _LOOK_AGAIN_SECONDS = 0.05
 

@@ -27,6 +27,8 @@ def main(argv: list[str]) -> int:
     if skipped and name not in lfs.SHARED_HOOKS:
         return EXIT_OK
     try:
+        if _runs_next(name):
+            return EXIT_OK
         match name:
             case "pre-push" | "pre-commit" if _is_run_by_hand(name):
                 return EXIT_OK if skipped else _review_by_hand(name)
@@ -37,6 +39,8 @@ def main(argv: list[str]) -> int:
                 # The pre-commit framework passes no arguments, and none of the input that Git LFS needs.
                 if arguments and (failure := _run_lfs(location, name, arguments, refs)):
                     return failure
+                if not (refs or skipped) and arguments and _input_may_be_lost(arguments[0]):
+                    return _stop_without_input(location)
                 push = _push(arguments, refs)
                 if skipped:
                     _note_unreviewed(location, push, "it was pushed with AGENTD_SKIP", skipped=True)
@@ -64,6 +68,29 @@ def main(argv: list[str]) -> int:
 
 def _is_set(variable: str) -> bool:
     return os.environ.get(variable, "") not in ("", "0")
+
+
+def _runs_next(hook: str) -> bool:
+    """Return whether another tool's hook calls agentd from inside our own script, which will do the same afterwards."""
+    folder, name = os.path.split(os.environ.get("AGENTD_RUNS_NEXT", ""))
+    return name.removesuffix(".legacy") == hook != "" and os.path.realpath(folder) == lfs.hooks_folder()
+
+
+def _input_may_be_lost(remote: str) -> bool:
+    """The input is empty when git has nothing to push, but also when an earlier command of the hook has read it."""
+    if sys.flags.no_site or "PRE_COMMIT" in os.environ:  # Only our own scripts start Python that way.
+        return False
+    if not run_git(["rev-list", "-1", "HEAD", "--branches", "--tags", "--not", f"--remotes={remote}", "--"])[1]:
+        return False
+    from agentd_hooks.state import gets_whole_input
+
+    return not gets_whole_input(os.getcwd())
+
+
+def _stop_without_input(location: Location) -> int:
+    cause = "the list of refs to push is empty, and an earlier command in the pre-push hook may have read it"
+    terminal.report(AgentdError(cause, "Run `agentd init`. AGENTD_SKIP=1 skips the review once."), "not reviewed: ")
+    return EXIT_OK if _only_warns(location) else EXIT_INCOMPLETE
 
 
 def parse_push(text: str) -> list[dict[str, str]]:

@@ -8,63 +8,67 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from agentd.errors import AgentdError
-from agentd_hooks import lfs, script
+from agentd_hooks import lefthook, lfs, script
+from agentd_hooks.calls import PATH_SETTING, find_calls
 from agentd_hooks.files import KEPT_SUFFIX, is_ours, read
-from agentd_hooks.managers import FRAMEWORK_CONFIG, HookLocation, is_framework, locate
+from agentd_hooks.managers import HookLocation, git, is_framework, locate
 from agentd_hooks.script import HOOKS, Runtime
+from agentd_hooks.state import (
+    Installation,
+    describe,
+    installed_hooks,
+    is_neighbour_link,
+    kept_folder,
+    kept_hook,
+    lfs_state,
+    own_scripts,
+    slot,
+)
 
-# Holds the number of nested folders that install had to create.
+# This file holds the number of nested folders that install had to create.
 _CREATED = ".created-by-agentd"
 _THIS_RUNTIME = Runtime()
 
-LfsState = Literal["unused", "uploads", "missed", "no hook"]
-"""What a push does about Git LFS. `missed` means that an older script of ours has kept it from running."""
-
-
-@dataclass(frozen=True)
-class Installation:
-    """The state of a repository's hooks after a call. A hook is never both active and stale."""
-
-    directory: str
-    active: tuple[str, ...]
-    changed: tuple[str, ...]
-    kept: tuple[str, ...]
-    stale: tuple[str, ...]
-    manager: str | None
-    advice: str
-    lfs: LfsState
-
-
-def inspect(cwd: str) -> Installation:
-    return _describe(locate(cwd))
-
 
 def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNTIME) -> Installation:
+    """Write our script for each hook that no other tool runs agentd for, unless the folder is tracked or shared."""
     site = locate(cwd)
     folder = site.directory
-    notes = [lfs.missed_uploads()] if _lfs_state(site) == "missed" else []
+    notes = [lfs.missed_uploads()] if lfs_state(site) == "missed" else []
     if site.manager:
-        if notes:  # The manager has not replaced our scripts yet.
-            make_room_for_lfs(cwd, "pre-push")
-        found = _describe(site, pre_commit=pre_commit)
-        return replace(found, advice="\n".join(filter(None, [*notes, found.advice])))
+        git(cwd, "config", PATH_SETTING, runtime.command)
     changed = []
-    with _editing(folder):
-        try:
-            for hook in HOOKS:
-                if hook == "pre-commit" and not pre_commit and hook not in _installed(folder):
-                    continue
-                notes += _yield_to_newcomer(folder, hook)
-                if _install_hook(folder, hook, script.render(hook, folder.name, runtime)):
-                    changed.append(hook)
-        finally:
-            _link_neighbours(folder)
-    return replace(_describe(site), changed=tuple(changed), advice="\n".join(notes))
+    if site.is_writable:
+        with _editing(folder):
+            try:
+                for hook in HOOKS:
+                    if hook == "pre-commit" and not (pre_commit or own_scripts(folder, hook)):
+                        continue
+                    _unwrap_framework(folder, hook)
+                    notes += _yield_to_newcomer(folder, hook)
+                    if hook not in installed_hooks(folder) and _is_called(site, hook):
+                        continue
+                    notes += _free_lefthook_backup(folder, hook)
+                    if _install_hook(folder, hook, script.render(hook, folder.name, runtime)):
+                        changed.append(hook)
+            finally:
+                _link_neighbours(folder)
+    elif notes:  # An older script of ours is in a folder that has since become tracked or shared.
+        make_room_for_lfs(cwd, "pre-push")
+    found = describe(site, pre_commit=pre_commit)
+    if "pre-push" in changed:
+        waiting = [call for call in find_calls(site, "pre-push") if call.needs_set_up]
+        notes += [f"{call.explain('pre-push')} Until then, agentd's own hook does the work." for call in waiting]
+    return replace(found, changed=tuple(changed), advice="\n".join(filter(None, [*notes, found.advice])))
+
+
+def _is_called(site: HookLocation, hook: str) -> bool:
+    """A call through pre-commit or prek is not enough, as they pass on only one ref of a push."""
+    return any(call.has_input and not (call.problem or call.by_framework) for call in find_calls(site, hook))
 
 
 def make_room_for_lfs(cwd: str, hook: str) -> bool:
@@ -74,7 +78,7 @@ def make_room_for_lfs(cwd: str, hook: str) -> bool:
     with _editing(folder):
         _add_lfs_hooks(site, folder, [hook])
         _link_neighbours(folder)
-        missed = hook == "pre-push" and script.predates_lfs(_slot(folder, hook))
+        missed = hook == "pre-push" and script.predates_lfs(slot(folder, hook))
         if missed:  # The new script records that the user has been told.
             _install_hook(folder, hook, script.render(hook, folder.name, _THIS_RUNTIME))
     return missed
@@ -83,72 +87,42 @@ def make_room_for_lfs(cwd: str, hook: str) -> bool:
 def uninstall(cwd: str) -> Installation:
     site = locate(cwd)
     changed, restored = [], []
-    notes = [lfs.missed_uploads()] if _lfs_state(site) == "missed" else []
+    notes = [lfs.missed_uploads()] if lfs_state(site) == "missed" else []
     for folder in site.private:
-        if not (_kept_folder(folder).is_dir() or any(_copies(folder, hook) for hook in HOOKS)):
+        if not (kept_folder(folder).is_dir() or any(own_scripts(folder, hook) for hook in HOOKS)):
             continue
         with _editing(folder):
-            own = [hook for hook in HOOKS if _kept(folder, hook)]
+            own = [hook for hook in HOOKS if kept_hook(folder, hook)]
             if lfs.is_used(site.common_dir):
                 _add_lfs_hooks(site, folder, [hook for hook in lfs.SHARED_HOOKS if lfs.is_displaced(folder, hook)])
             for hook in HOOKS:
-                if _copies(folder, hook):
+                if own_scripts(folder, hook):
                     changed.append(hook)
+                _unwrap_framework(folder, hook)
                 notes += _yield_to_newcomer(folder, hook)
-                slot = _slot(folder, hook)
-                if kept := _kept(folder, hook):
-                    kept.replace(slot)
+                place = slot(folder, hook)
+                if kept := kept_hook(folder, hook):
+                    kept.replace(place)
                     restored += [hook] if hook in own else []
-                elif is_ours(slot, hook):
-                    slot.unlink()
+                elif is_ours(place, hook):
+                    place.unlink()
             _remove_folders(folder)
-    if changed and _lfs_state(site) == "no hook":
+    if changed and lfs_state(site) == "no hook":
         notes.append(f"No hook uploads Git LFS content now. {lfs.HOW_TO_ADD}")
-    if site.manager and (removal := site.manager.advice_to_remove()):
-        notes.append(removal)
-    notes += [f"Remove agentd-{hook} from {site.top / FRAMEWORK_CONFIG}." for hook in site.run_by_framework()]
+    git(cwd, "config", "--unset", PATH_SETTING)
+    calls = [(hook, call.place) for hook in HOOKS for call in find_calls(site, hook)]
+    notes += [f"Remove agentd's {hook} command from {place}." for hook, place in calls]
     return replace(
-        _describe(site),
+        describe(site),
         changed=tuple(dict.fromkeys(changed)),
         kept=tuple(dict.fromkeys(restored)),
         advice="\n".join(notes),
     )
 
 
-def _describe(site: HookLocation, *, pre_commit: bool = False) -> Installation:
-    folder, manager = site.directory, site.manager
-    installed = _installed(folder)
-    stale = tuple(hook for hook in installed if script.is_stale(_slot(folder, hook)))
-    calling = {*installed, *site.run_by_framework(), *(manager.mentions() if manager else ())}
-    return Installation(
-        directory=str(folder),
-        active=tuple(hook for hook in HOOKS if hook in calling and hook not in stale),
-        changed=(),
-        kept=tuple(hook for hook in installed if _kept(folder, hook)),
-        stale=stale,
-        manager=manager.name if manager else None,
-        advice=manager.advice_to_add(pre_commit=pre_commit) if manager else "",
-        lfs=_lfs_state(site),
-    )
-
-
-def _lfs_state(site: HookLocation) -> LfsState:
-    folder, hook = site.directory, "pre-push"
-    if not lfs.is_used(site.common_dir):
-        return "unused"
-    if hook in _installed(folder) and os.access(_slot(folder, hook), os.X_OK):
-        return "missed" if lfs.is_displaced(folder, hook) and script.predates_lfs(_slot(folder, hook)) else "uploads"
-    if not os.access(folder / hook, os.X_OK):
-        return "no hook"
-    if "call_lefthook" in read(folder / hook):  # lefthook runs Git LFS by itself.
-        return "uploads"
-    files = [folder / hook, _slot(folder, hook), *(site.manager.files(hook) if site.manager else ())]
-    return "uploads" if any(lfs.is_run_by(file, hook) for file in files) else "no hook"
-
-
 def _add_lfs_hooks(site: HookLocation, folder: Path, displaced: list[str]) -> None:
     """Put Git LFS's hooks where they would be had it come before agentd. No hook is overwritten."""
-    places = {hook: _kept_folder(folder) / hook for hook in displaced if not _kept(folder, hook)}
+    places = {hook: kept_folder(folder) / hook for hook in displaced if not kept_hook(folder, hook)}
     if not places:
         return
     places |= {hook: folder / hook for hook in lfs.OTHER_HOOKS if not os.path.lexists(folder / hook)}
@@ -159,72 +133,71 @@ def _add_lfs_hooks(site: HookLocation, folder: Path, displaced: list[str]) -> No
                 pass
 
 
-def _slot(folder: Path, hook: str) -> Path:
-    """Where our script belongs.
-
-    The pre-commit framework runs NAME.legacy with every ref, before it stashes. Were we to call the
-    framework instead, a later `pre-commit install` would make it call us and trip its recursion guard.
-    """
-    path = folder / hook
-    return folder / f"{hook}.legacy" if is_framework(path) else path
-
-
-def _installed(folder: Path) -> list[str]:
-    return [hook for hook in HOOKS if is_ours(_slot(folder, hook), hook)]
-
-
-def _copies(folder: Path, hook: str) -> list[Path]:
-    """Our script, wherever in the hooks folder another tool has moved it."""
-    return [path for path in sorted([*folder.glob("*"), *folder.glob("*/*")]) if is_ours(path, hook)]
-
-
-def _kept_folder(folder: Path) -> Path:
-    return folder.parent / (folder.name + KEPT_SUFFIX)
-
-
-def _kept(folder: Path, hook: str) -> Path | None:
-    path = _kept_folder(folder) / hook
-    return path if os.path.lexists(path) and not _is_neighbour_link(folder, path) else None
-
-
 def _install_hook(folder: Path, hook: str, text: bytes) -> bool:
     """Put our script in place, keeping the hook that is there. False if it was in place already."""
-    slot, kept = _slot(folder, hook), _kept_folder(folder) / hook
-    ours = is_ours(slot, hook)
-    if ours and slot.read_bytes() == text and os.access(slot, os.X_OK):
+    place, kept = slot(folder, hook), kept_folder(folder) / hook
+    ours = is_ours(place, hook)
+    if ours and place.read_bytes() == text and os.access(place, os.X_OK):
         return False
-    with _replacing(slot, text):
-        if _is_neighbour_link(folder, kept):
+    with _replacing(place, text):
+        if is_neighbour_link(folder, kept):
             kept.unlink()
-        if os.path.lexists(slot) and not ours:
+        if os.path.lexists(place) and not ours:
             kept.parent.mkdir(exist_ok=True)
-            slot.rename(kept)
+            place.rename(kept)
     return True
 
 
 def _yield_to_newcomer(folder: Path, hook: str) -> list[str]:
     """If another hook took our place, leave things as if it had met the kept hook there instead of ours."""
-    slot = _slot(folder, hook)
-    if not os.path.lexists(slot) or is_ours(slot, hook):
+    place = slot(folder, hook)
+    if not os.path.lexists(place) or is_ours(place, hook):
         return []
-    kept, copies = _kept(folder, hook), _copies(folder, hook)
+    kept, copies = kept_hook(folder, hook), own_scripts(folder, hook)
     notes = []
-    if kept and not copies and _same_hook(kept, slot):
+    is_lefthook = lefthook.is_hook(place)  # It renames the hook that it finds, and never calls that again.
+    if kept and (lefthook.is_hook(kept) if is_lefthook else not copies and _same_hook(kept, place)):
         kept.unlink()
     elif kept:
-        target = copies.pop(0) if copies else _free_name(folder, hook + KEPT_SUFFIX)
+        target = copies.pop(0) if copies and not is_lefthook else _free_name(folder, hook + KEPT_SUFFIX)
         kept.replace(target)
         notes.append(f"Another {hook} hook took agentd's place. The one from before agentd is now {target}.")
     for copy in copies:
-        with _replacing(copy, script.NO_OP):
-            pass
+        if is_lefthook:
+            copy.unlink()
+        else:
+            with _replacing(copy, script.NO_OP):
+                pass
     return notes
 
 
-def _same_hook(one: Path, other: Path) -> bool:
-    if one.is_symlink() or other.is_symlink():
-        return one.is_symlink() and other.is_symlink() and one.readlink() == other.readlink()
-    return one.is_file() and other.is_file() and one.read_bytes() == other.read_bytes()
+def _unwrap_framework(folder: Path, hook: str) -> None:
+    """agentd 0.2.0 kept prek's hook behind its own. Put it in front, where the `slot` function expects it."""
+    kept, front = kept_hook(folder, hook), folder / hook
+    if kept and is_framework(kept):
+        if is_framework(front):
+            kept.unlink()
+        elif is_ours(front, hook):
+            legacy = folder / f"{hook}.legacy"
+            kept.replace(front)
+            if os.path.lexists(legacy) and not is_ours(legacy, hook):
+                legacy.rename(kept)
+            with _replacing(legacy, script.render(hook, folder.name, _THIS_RUNTIME)):
+                pass
+
+
+def _free_lefthook_backup(folder: Path, hook: str) -> list[str]:
+    """`lefthook install` will rename our script to NAME.old, and fails if that name is taken."""
+    backup = folder / f"{hook}.old"
+    if not (lefthook.is_hook(folder / hook) and os.path.lexists(backup)):
+        return []
+    return [f"lefthook's backup {backup} is now {backup.rename(_free_name(folder, backup.name))}."]
+
+
+def _same_hook(first: Path, second: Path) -> bool:
+    if first.is_symlink() or second.is_symlink():
+        return first.is_symlink() and second.is_symlink() and first.readlink() == second.readlink()
+    return first.is_file() and second.is_file() and first.read_bytes() == second.read_bytes()
 
 
 def _free_name(folder: Path, name: str) -> Path:
@@ -234,42 +207,39 @@ def _free_name(folder: Path, name: str) -> Path:
 
 def _link_neighbours(folder: Path) -> None:
     """Let kept hooks find the files that used to be next to them."""
-    kept_folder = _kept_folder(folder)
-    if not kept_folder.is_dir():
+    kept_hooks = kept_folder(folder)
+    if not kept_hooks.is_dir():
         return
-    if not os.path.lexists(kept_folder / ".gitignore"):
+    if not os.path.lexists(kept_hooks / ".gitignore"):
         # In a working tree, `git clean` would otherwise delete the hooks kept from an ignored folder.
-        (kept_folder / ".gitignore").write_text("*\n")
-    installed = {os.path.realpath(_slot(folder, hook)): hook for hook in _installed(folder)}
+        (kept_hooks / ".gitignore").write_text("*\n")
+    installed = {os.path.realpath(slot(folder, hook)): hook for hook in installed_hooks(folder)}
     wanted = {}
     for entry in folder.iterdir():
         hook = installed.get(os.path.realpath(entry))
         if entry.name not in installed.values() and (entry.is_symlink() or not hook):
-            wanted[entry.name] = f"../{kept_folder.name}/{hook}" if hook else f"../{folder.name}/{entry.name}"
-    for link in kept_folder.iterdir():
-        if _is_neighbour_link(folder, link) and os.readlink(link) != wanted.get(link.name):
+            wanted[entry.name] = f"../{kept_hooks.name}/{hook}" if hook else f"../{folder.name}/{entry.name}"
+    for link in kept_hooks.iterdir():
+        if is_neighbour_link(folder, link) and os.readlink(link) != wanted.get(link.name):
             link.unlink()
     for name, target in wanted.items():
         with suppress(FileExistsError):
-            (kept_folder / name).symlink_to(target)
-
-
-def _is_neighbour_link(folder: Path, path: Path) -> bool:
-    target = os.readlink(path) if os.path.islink(path) else ""
-    return target == f"../{folder.name}/{path.name}" or target.startswith(f"../{folder.name}{KEPT_SUFFIX}/")
+            (kept_hooks / name).symlink_to(target)
 
 
 def _remove_folders(folder: Path) -> None:
     """Remove the folders that install created. Files that kept hooks wrote beside themselves move back."""
-    kept_folder = _kept_folder(folder)
-    if kept_folder.is_dir():
-        for entry in list(kept_folder.iterdir()):
-            if entry.name == ".gitignore" or _is_neighbour_link(folder, entry):
+    kept_hooks = kept_folder(folder)
+    if kept_hooks.is_dir():
+        for entry in list(kept_hooks.iterdir()):
+            if entry.name == ".gitignore" or is_neighbour_link(folder, entry):
                 entry.unlink()
             else:
                 entry.rename(_free_name(folder, entry.name))
-        kept_folder.rmdir()
+        kept_hooks.rmdir()
     created = int(read(folder / _CREATED) or 0)
+    if created and {path.name for path in folder.iterdir()} <= {_CREATED, ".gitignore"}:
+        (folder / ".gitignore").unlink(missing_ok=True)
     (folder / _CREATED).unlink(missing_ok=True)
     with suppress(OSError):  # Not empty: someone else uses it now.
         for path in (folder, *folder.parents)[:created]:
@@ -298,6 +268,7 @@ def _editing(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         if missing:
             (folder / _CREATED).write_text(str(len(missing)))
+            (folder / ".gitignore").write_text("*\n")  # It may be in a working tree, as husky's is.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             with suppress(OSError):  # NFS cannot lock a folder.

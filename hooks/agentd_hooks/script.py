@@ -12,7 +12,8 @@ import agentd
 from agentd_hooks import lfs
 from agentd_hooks.files import KEPT_SUFFIX, MARKER, read
 
-HOOKS = ("pre-push", "post-commit", "post-rewrite", "pre-commit")
+DEFAULT_HOOKS = ("pre-push", "post-commit", "post-rewrite")
+HOOKS = (*DEFAULT_HOOKS, "pre-commit")
 READS_STDIN = ("pre-push", "post-rewrite")
 NO_OP = b"#!/bin/sh\n# agentd's hook was renamed to this file. It stays because another hook may call it.\n"
 
@@ -36,6 +37,7 @@ _SCRIPT = """\
 agentd_entry={entry}
 
 run_agentd() {{
+    unset AGENTD_RUNS_NEXT
     if [ -x "$agentd_python" ] && [ -f "$agentd_entry" ]; then
         exec "$agentd_python" -I -S -c {boot} \\
             {roots} {hook} "$@"
@@ -65,7 +67,8 @@ if [ -L "$0" ] && [ -L "$agentd_alias" ] && [ "$agentd_alias" != "$agentd_kept" 
     exec "$agentd_kept" "$@"
 fi
 
-{save_input}{feed}AGENTD_KEPT_HOOK=$agentd_kept AGENTD_KEPT_BY=$agentd_self "$agentd_kept" "$@"
+{save_input}{feed}AGENTD_KEPT_HOOK=$agentd_kept AGENTD_KEPT_BY=$agentd_self AGENTD_RUNS_NEXT=$agentd_self \\
+    "$agentd_kept" "$@"
 agentd_status=$?
 {finish}
 """
@@ -87,6 +90,8 @@ class Runtime:
     python: str = sys.executable
     agentd_root: str = str(Path(agentd.__file__).parent.parent)
     hooks_root: str = str(Path(__file__).parent.parent)
+    command: str = os.path.abspath(sys.argv[0]) if Path(sys.argv[0]).name == "agentd" else "agentd"
+    """The program that other tools' hooks run when it is not on their PATH."""
 
 
 def render(hook: str, folder_name: str, runtime: Runtime) -> bytes:

@@ -13,8 +13,11 @@ import pytest
 import yaml
 
 from agentd.errors import AgentdError, UsageError
-from agentd_hooks.install import inspect, install, uninstall
+from agentd_hooks import advice, lefthook
+from agentd_hooks.install import install, uninstall
+from agentd_hooks.managers import locate
 from agentd_hooks.script import Runtime
+from agentd_hooks.state import inspect
 
 DEFAULT = ("pre-push", "post-commit", "post-rewrite")
 LINE = 'if command -v agentd >/dev/null; then agentd hook pre-push "$@" || exit $?; fi'
@@ -402,7 +405,7 @@ def test_a_hook_that_the_framework_runs_counts_as_active_and_uninstall_says_wher
     repo.framework("install")
 
     assert repo.inspect().active == ("pre-push",)
-    assert repo.uninstall().advice == f"Remove agentd-pre-push from {config}."
+    assert repo.uninstall().advice == f"Remove agentd's pre-push command from {config}."
 
 
 def test_agentd_outlives_the_pre_commit_framework(repo):
@@ -453,43 +456,93 @@ TRACK = "mkdir tools && touch tools/pre-push && git add tools"
 @pytest.mark.parametrize(
     ("setup", "manager", "file"),
     [
-        ("mkdir -p .husky/_ && git config core.hooksPath .husky/_", "husky", ".husky/pre-push"),
         ("mkdir .husky && git config core.hooksPath .husky", "husky", ".husky/pre-push"),
-        ("mkdir .husky", "husky", ".husky/pre-push"),
-        ("touch .lefthook.yaml", "lefthook", ".lefthook.yaml"),
-        ("echo call_lefthook run >.git/hooks/pre-commit", "lefthook", "lefthook.yml"),
         (f"{TRACK} && git config core.hooksPath tools", "tracked", "tools/pre-push"),
         (f"{TRACK} && git config core.hooksPath tools && rm -r tools", "tracked", "tools/pre-push"),
         (f"{TRACK} && rm -r .git/hooks && ln -s ../tools .git/hooks", "tracked", "tools/pre-push"),
         ('git config --global core.hooksPath "$PWD/everyone"', "shared", "everyone/pre-push"),
         ("mv .git/hooks ../ours && ln -s ../../ours .git/hooks", "shared", "../ours/pre-push"),
-        ("git config core.hooksPath /dev/null", "disabled", ".git/hooks/pre-push"),
     ],
 )
-def test_hooks_that_belong_to_someone_else_get_advice_and_no_writes(repo, setup, manager, file):
+def test_hooks_that_belong_to_someone_else_get_advice_and_no_writes(repo, agentd_on_path, setup, manager, file):
     repo.run("sh", "-c", setup)
     file = (repo.path / file).resolve()
     before = snapshot(repo.path.parent)
     result = repo.install()
     assert (result.manager, result.active, result.changed) == (manager, (), ())
-    assert f"Add this to {file}:" in result.advice
-    assert result.advice.count("Optional") == 2
+    assert f"Put this at the top of {file}:" in result.advice
     assert repo.uninstall().advice == ""
     assert snapshot(repo.path.parent) == before
 
-    write(file, f"{file.read_text() if file.exists() else ''}\n{LINE}\n# agentd hook post-commit\n")
+    write(file, f"#!/bin/sh\n{LINE}\n# agentd hook post-commit\n")
+    assert repo.install().active == () and "not executable" in repo.inspect().problems[0]
+    file.chmod(0o755)
     assert (repo.install().active, repo.install().advice) == (("pre-push",), "")
-    assert "agentd hook pre-commit" in repo.install(pre_commit=True).advice
-    assert repo.uninstall().advice == f"Remove the command with `agentd hook pre-push` from {file}."
+    assert "hook pre-commit" in repo.install(pre_commit=True).advice
+    assert repo.uninstall().advice == f"Remove agentd's pre-push command from {file}."
 
 
-def test_the_advised_line_keeps_the_exit_code_and_tolerates_a_missing_agentd(repo, agentd_on_path):
+def test_no_hook_is_active_while_hooks_are_turned_off(repo):
+    repo.install()
+    repo.git("config", "core.hooksPath", "/dev/null")
+    result = repo.install()
+    assert result.active == () and "Unset it" in result.advice
+
+
+@pytest.fixture
+def tracked_hook(repo):
     repo.run("sh", "-c", f"{TRACK} && git config core.hooksPath tools")
-    assert LINE in repo.install().advice
-    sh(repo.path / "tools/pre-push", f"{LINE}\ntrue")
+    return repo.path / "tools/pre-push"
+
+
+def test_the_advised_lines_share_the_input_and_find_an_agentd_that_is_not_on_path(repo, tracked_hook):
+    command = sh(repo.path.with_name("agentd"), RECORD + '; exit "${VERDICT:-0}"')
+    repo.runtime = replace(repo.runtime, command=str(command))
+    sh(tracked_hook, 'cat >"$HOME/later"')
+    advice.write(advice.additions(locate(str(repo.path)), repo.install().unmanaged))
+
+    assert (repo.inspect().active, repo.inspect().problems) == (DEFAULT, ())
     assert repo.push(check=False, VERDICT="1").returncode == 1
-    agentd_on_path.unlink()
-    assert repo.push(VERDICT="1").returncode == 0
+    repo.push()
+    assert logged("input") == logged("later") != []
+    command.unlink()
+    assert repo.push("main:other", VERDICT="1").returncode == 0
+    assert "not on PATH" in repo.inspect().problems[0]
+
+
+@pytest.mark.parametrize(
+    ("body", "problem"),
+    [
+        (f"npm test\n{LINE}\necho done", None),
+        ('refs=$(cat)\necho "$refs" | git lfs pre-push "$@"\necho "$refs" | agentd hook pre-push "$@"', None),
+        (f'git lfs pre-push "$@"\n{LINE}', "an earlier command reads"),
+        (f"while read -r line; do :; done\n{LINE}", "an earlier command reads"),
+        (f'{LINE}\ngit lfs pre-push "$@"', "none for a later command"),
+        (f"exec npm test\n{LINE}", "ends before"),
+        ('agentd hook pre-push "$@" || true', "exit code is ignored"),
+        ('agentd hook pre-push "$@"\necho done', "exit code is ignored"),
+    ],
+)
+def test_a_call_in_a_shell_hook_counts_only_if_it_can_stop_a_push(repo, agentd_on_path, tracked_hook, body, problem):
+    sh(tracked_hook, body)
+    found = repo.inspect()
+    assert found.active == (() if problem else ("pre-push",))
+    assert not problem or problem in found.problems[0]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "",
+        "# Ours.\npre-commit:\n  commands: {}",
+        "pre-push:\n    # Ours.\n    commands:\n        test:\n            run: make\n",
+        "pre-push:\n  scripts:\n    # Ours.\n    other.sh:\n      runner: sh\n",
+    ],
+)
+def test_the_lefthook_block_is_merged_into_what_is_there(config):
+    merged = lefthook.with_block(config, lefthook.block("pre-push"))
+    assert yaml.safe_load(merged)["pre-push"]["scripts"]["agentd.sh"] == {"runner": "sh", "use_stdin": True}
+    assert set(config.splitlines()) <= set(merged.splitlines())
 
 
 def test_the_hooks_of_husky_4_are_kept_like_any_others(repo):
@@ -504,13 +557,6 @@ def test_the_hooks_of_husky_4_are_kept_like_any_others(repo):
     assert logged("input") == calls("pre-push")[0]["stdin"].splitlines()
     repo.uninstall()
     assert snapshot(repo.hooks) == before
-
-
-def test_the_lefthook_block_asks_for_input_and_names_the_gap(repo):
-    write(repo.path / "lefthook.yml", "")
-    advice = repo.install().advice
-    assert yaml.safe_load(advice.split("\n\n")[2])["pre-push"]["commands"]["agentd"]["use_stdin"] is True
-    assert "other than HEAD" in advice
 
 
 def test_our_hooks_stay_active_until_a_new_manager_replaces_them(repo):

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from agentd_hooks.install import inspect, install, uninstall
+from agentd_hooks.install import install, uninstall
 from agentd_hooks.script import Runtime
+from agentd_hooks.state import inspect
 from tests.support.filters import needs
 
 LFS_HOOKS = ("pre-push", "post-checkout", "post-commit", "post-merge")

@@ -1,24 +1,16 @@
 """`agentd login`, against a real Secret Service on a session bus of the test's own."""
 
-import os
 import shutil
-import signal
-import subprocess
-import tempfile
 from pathlib import Path
 
 import pexpect
 import pytest
 
+from tests.support.keychain import on_a_desktop
 from tests.support.model import ModelServer, text
-from tests.support.project import BUG, BUGGY_CART, eventually, reviewer_that_knows
+from tests.support.project import BUG, BUGGY_CART, reviewer_that_knows
 
 KEY = "dummy-key-for-the-keychain"
-SESSION = """
-printf dummy-password | gnome-keyring-daemon --foreground --unlock --components=secrets >/dev/null &
-echo "$DBUS_SESSION_BUS_ADDRESS"
-wait
-"""
 
 
 @pytest.fixture
@@ -32,28 +24,8 @@ def model():
 @pytest.fixture
 def user(keyless):
     """A project whose environment holds only PATH, HOME and the address of a session bus with an unlocked keyring."""
-    if not (shutil.which("gnome-keyring-daemon") and shutil.which("dbus-run-session")):
-        pytest.skip("gnome-keyring and dbus are not installed")
-    env = {name: keyless.env[name] for name in ("PATH", "HOME")}
-    with (
-        tempfile.TemporaryDirectory() as runtime,
-        subprocess.Popen(
-            ["dbus-run-session", "--", "sh", "-c", SESSION],
-            env=env | {"XDG_RUNTIME_DIR": runtime},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-            start_new_session=True,
-        ) as session,
-    ):
-        try:
-            keyless.env = env | {"DBUS_SESSION_BUS_ADDRESS": session.stdout.readline().strip()}
-            has_owner = ("/", "org.freedesktop.DBus.NameHasOwner", "string:org.freedesktop.secrets")
-            ask = ("dbus-send", "--session", "--print-reply", "--dest=org.freedesktop.DBus", *has_owner)
-            eventually(lambda: "true" in keyless.run(*ask).stdout)
-            yield keyless
-        finally:
-            os.killpg(session.pid, signal.SIGKILL)
+    with on_a_desktop(keyless):
+        yield keyless
 
 
 def files_with_the_key(folder):

@@ -1,0 +1,85 @@
+"""What to add to a hook manager's own files so that it runs agentd, as advice or as edits."""
+
+from __future__ import annotations
+
+import os
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.errors import AgentdError
+from agentd_hooks import lefthook
+from agentd_hooks.calls import PATH_SETTING
+from agentd_hooks.files import read
+from agentd_hooks.managers import HookLocation
+
+_IF_INSTALLED = f'if agentd=$(command -v agentd || command -v "$(git config {PATH_SETTING})"); then'
+# git's input can be read only once, so this gives agentd and the rest of the script a copy each.
+_PRE_PUSH = f"""\
+{_IF_INSTALLED}
+  refs=$(mktemp) && cat >"$refs" && exec 3<"$refs" <"$refs" && rm "$refs" || exit
+  "$agentd" hook pre-push "$@" <&3 || exit
+fi
+"""
+
+
+@dataclass(frozen=True)
+class Addition:
+    file: Path
+    text: str
+    is_script: bool = True
+
+    def merged(self) -> str | None:
+        """Return the file's text with the addition, or None if only a person can place it."""
+        present = read(self.file)
+        if not self.is_script:
+            return lefthook.with_block(present, self.text) if self.file.suffix in (".yml", ".yaml") else None
+        if not present.startswith("#!"):
+            return f"{self.text}{present}" if present else f"#!/bin/sh\n{self.text}"
+        # husky 8 runs the whole script again from the line that loads husky.sh.
+        top = re.match(r"#!.*\b(ba|da|k|z)?sh\b.*\n(\s*\. .*husky\.sh.*\n)?", present)
+        return top and f"{top[0]}{self.text}{present[top.end() :]}"
+
+
+def additions(site: HookLocation, hooks: Sequence[str]) -> list[Addition]:
+    """Return what makes the manager run agentd for these hooks."""
+    if not site.manager or site.manager.name == "disabled":
+        return []
+    if site.manager.name != "lefthook":
+        return [Addition(site.manager.scripts / hook, _shell_lines(hook)) for hook in hooks]
+    config = lefthook.read_config(site.top)
+    config_file = next(iter(lefthook.config_files(site.top)), site.top / "lefthook.yml")
+    found = []
+    for hook in hooks:
+        script = lefthook.script_folders(site.top, config, hook)[0] / lefthook.SCRIPT
+        found += [Addition(config_file, lefthook.block(hook), is_script=False), Addition(script, _shell_lines(hook))]
+    return found
+
+
+def describe(wanted: Sequence[Addition]) -> str:
+    steps = [
+        f"{'Put this at the top of' if addition.is_script else 'Merge this into'} {addition.file}:\n\n"
+        + textwrap.indent(addition.text, "    ")
+        for addition in wanted
+    ]
+    return "\n".join([*steps, "A new script needs `#!/bin/sh` as its first line, and `chmod +x`."])
+
+
+def write(wanted: Sequence[Addition]) -> None:
+    """Make the additions that need no person."""
+    for addition in wanted:
+        if addition.text not in read(addition.file) and (text := addition.merged()):
+            try:
+                addition.file.parent.mkdir(parents=True, exist_ok=True)
+                is_new = not addition.file.exists()
+                addition.file.write_bytes(os.fsencode(text))
+                if is_new and addition.is_script:
+                    addition.file.chmod(0o755)
+            except OSError as error:
+                raise AgentdError(f"cannot write {addition.file}: {error.strerror}", "Make it writable.") from error
+
+
+def _shell_lines(hook: str) -> str:
+    return _PRE_PUSH if hook == "pre-push" else f'{_IF_INSTALLED} "$agentd" hook {hook} "$@" || exit; fi\n'
