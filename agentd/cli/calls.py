@@ -54,8 +54,8 @@ TOOL_DEFAULTS = ToolOptions()
 
 
 def tool_params(allowed_tools: str | None, mcp_config: list[str] | None) -> Json:
-    """Paths are made absolute, as the daemon is in another folder."""
-    sources = [each if each.lstrip().startswith("{") else os.path.abspath(each) for each in mcp_config or ()]
+    """Return the parameters that choose an agent's tools. Paths are made absolute, as the daemon runs elsewhere."""
+    sources = [source if source.lstrip().startswith("{") else os.path.abspath(source) for source in mcp_config or ()]
     return {"allowed_tools": None if allowed_tools is None else split_rules(allowed_tools), "mcp_config": sources}
 
 
@@ -67,7 +67,7 @@ def call(method: str, params: Json, on_event: Callable[[Json], None] | None = No
 
 
 def call_with_progress(method: str, params: Json, *, writes: bool, stream: bool = False) -> Json:
-    """For a method that runs a job: progress and requests while it lasts or, with `stream`, every event."""
+    """Call a method that runs a job. Show its progress and requests meanwhile or, with `stream`, every event."""
     with connected() as connection:
         if writes:
             connection.share_environment(params.get("mcp_config"))

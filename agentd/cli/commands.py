@@ -33,7 +33,7 @@ _GROUPS = {
 
 
 def build_app(wanted: str | None = None) -> App:
-    """With only the `wanted` command, if there is one of that name, which saves loading the others."""
+    """Build the command line. If `wanted` names a command, only that one is loaded, which is quicker."""
     app = App(
         name="agentd",
         help="Reviews your commits while you work and stops a bad push.",
@@ -52,7 +52,7 @@ def build_app(wanted: str | None = None) -> App:
         for module, names in modules.items()
         for name in names.split()
     ]
-    for position, (group, module, name) in enumerate([each for each in listed if each[2] == wanted] or listed):
+    for position, (group, module, name) in enumerate([entry for entry in listed if entry[2] == wanted] or listed):
         command = getattr(import_module(f"agentd.cli.{module}"), name)
         if isinstance(command, App):
             command.group, command.sort_key = group, position

@@ -1,4 +1,4 @@
-"""The daemon itself, and what it keeps."""
+"""Start, stop and inspect the daemon, and remove its old data."""
 
 from __future__ import annotations
 

@@ -102,7 +102,7 @@ def _run_here(params: Json, format: str) -> int:
     from agentd.orchestration.fanout.progress import Bar
 
     def begun() -> None:
-        """The journal has the items now, and a `kill -9` would leave this copy behind."""
+        """Delete the temporary copy of the items, which the journal now holds and a `kill -9` would leave behind."""
         Path(params["items"]).unlink(missing_ok=True)
 
     def print_event(logged: Json) -> None:
@@ -118,7 +118,7 @@ def _run_here(params: Json, format: str) -> int:
 
 @contextmanager
 def _written_anyway(out: Path) -> Iterator[None]:
-    """A daemon that loses its client ends the job and writes `out`. One that dies leaves that to its client."""
+    """Write `out` if the daemon dies. A daemon that only loses its client ends the job and writes it itself."""
     from agentd.orchestration.fanout import results
 
     try:
@@ -166,21 +166,25 @@ def _schema(given: str) -> Json:
 
 
 def _print_prompts(items: Items, template: str, resumed: Path | None, format: str) -> int:
-    """As the model would get them."""
+    """Print each item's prompt as the model would get it."""
     from agentd.orchestration.fanout.items import fill
     from agentd.orchestration.fanout.results import merged
     from agentd.secrets import mask
 
     def prompts() -> Iterator[Json]:
-        for each in merged(resumed or Path(), items, [], resume=resumed is not None):
-            if each.status != "complete":
-                yield {"index": each.index, "item": each.item, "prompt": mask(fill(template, each.index, each.item))}
+        for result in merged(resumed or Path(), items, [], resume=resumed is not None):
+            if result.status != "complete":
+                yield {
+                    "index": result.index,
+                    "item": result.item,
+                    "prompt": mask(fill(template, result.index, result.item)),
+                }
 
     if format == "json":
         return show({"value": list(prompts())}, format)
-    for each in prompts():
+    for prompt in prompts():
         if format == "text":
-            terminal.write(sys.stdout, terminal.visible(f"--- item {each['index']}\n{each['prompt']}"))
+            terminal.write(sys.stdout, terminal.visible(f"--- item {prompt['index']}\n{prompt['prompt']}"))
         else:
-            print_line(each)
+            print_line(prompt)
     return EXIT_OK

@@ -30,9 +30,11 @@ def live() -> Iterator[Callable[[str], None]]:
 
 
 def fitted(text: str, height: int) -> str:
-    """The longest sections lose their last lines, and say how many."""
-    sections = [each.split("\n") for each in text.split("\n\n")]
+    """Fit a text to the height. The longest sections lose their last lines, and say how many are left out."""
+    sections = [section.split("\n") for section in text.split("\n\n")]
     room = height - len(sections) + 1
-    most = next((rows for rows in range(height, 2, -1) if sum(min(len(each), rows) for each in sections) <= room), 3)
-    cut = (each if len(each) <= most else [*each[: most - 1], f"and {len(each) - most + 1} more"] for each in sections)
+    most = next((rows for rows in range(height, 2, -1) if sum(min(len(lines), rows) for lines in sections) <= room), 3)
+    cut = (
+        lines if len(lines) <= most else [*lines[: most - 1], f"and {len(lines) - most + 1} more"] for lines in sections
+    )
     return "\n\n".join(map("\n".join, cut))

@@ -50,7 +50,7 @@ def add(
     cite
         The code that it rests on: PATH, PATH:LINE or PATH:LINE-LINE. May be repeated.
     """
-    cites = [os.path.abspath(each) for each in cite or ()]
+    cites = [os.path.abspath(path) for path in cite or ()]
     return show(call("memory_add", {"text": text, "kind": kind, "cites": cites}), format)
 
 

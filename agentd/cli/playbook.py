@@ -53,9 +53,9 @@ def run(
     pause
         Stop after the first wave.
     """
-    if bad := [each for each in input or () if "=" not in each]:
+    if bad := [pair for pair in input or () if "=" not in pair]:
         raise UsageError(f"--input {bad[0]} has no value", f"Write --input {bad[0]}=VALUE.")
-    params = {"playbook": _located(name), "goal": goal, "inputs": dict(each.split("=", 1) for each in input or ())}
+    params = {"playbook": _located(name), "goal": goal, "inputs": dict(pair.split("=", 1) for pair in input or ())}
     return call_and_wait("playbook_run", params | {"pause": pause}, options, writes=True)
 
 
@@ -106,5 +106,5 @@ def runs(*, format: Format = "text") -> int:
 
 
 def _located(name: str) -> str:
-    """The daemon is in another folder."""
+    """Make a playbook's path absolute, since the daemon runs in another folder."""
     return os.path.abspath(name) if os.sep in name or ("." in name and os.path.isfile(name)) else name

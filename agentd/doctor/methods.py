@@ -41,12 +41,13 @@ async def doctor(client: ClientSession, _: Nothing) -> Answer[list[Diagnosis]]:
         found.append(Diagnosis(check="trust", status="warn", detail=f"not applied: {keys}", fix="Run `agentd trust`."))
     found += [Diagnosis(check="settings", status="warn", detail=remark) for remark in merged.remarks]
     found += [
-        Diagnosis(check="agents", status="warn", detail=each) for each in (*definitions.problems, *definitions.remarks)
+        Diagnosis(check="agents", status="warn", detail=remark)
+        for remark in (*definitions.problems, *definitions.remarks)
     ]
     found += await _mcp(client, definitions.mcp.servers, merged.settings)
     remarks = await asyncio.to_thread(_about_rules, client, merged.settings)
-    found += [Diagnosis(check="rules", status="warn", detail=each) for each in remarks]
-    found += [each async for each in _model(client, merged.settings)]
+    found += [Diagnosis(check="rules", status="warn", detail=remark) for remark in remarks]
+    found += [diagnosis async for diagnosis in _model(client, merged.settings)]
     found += await sandbox(client, merged.settings)
     return Answer(value=found)
 
@@ -64,7 +65,7 @@ def _about_model(model: ModelInfo, settings: Settings) -> Iterator[str]:
 
 
 def _about_rules(client: ClientSession, settings: Settings) -> tuple[str, ...]:
-    """What is left out of the rules files that an agent would start with."""
+    """Say what is left out of the rules files that an agent would start with."""
     if client.root is None:
         return ()
     repository, config = client.daemon.repository, client.config_folder
@@ -109,7 +110,7 @@ async def _worktrees(client: ClientSession) -> Diagnosis:
 
 
 async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Diagnosis]:
-    """Sends one tiny request, as only that shows that the key, the address and the model's name all work."""
+    """Send one tiny request, as only that shows that the key, the address and the model's name all work."""
     endpoint = client.endpoint(settings)
     if endpoint is None and settings.review.depth not in ("auto", "checks"):
         detail = f"{NO_CREDENTIALS}, and review.depth is {settings.review.depth}, which needs a model"

@@ -1,4 +1,4 @@
-"""The doctor's look at the sandbox: does it start, and do the project's checks and the hooks run in it?"""
+"""Check that the sandbox starts, and that the project's checks and lifecycle hooks run in it."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def _sandboxed_hooks(settings: Settings, agents: Agents) -> list[tuple[HookEvent
 
 
 def _out_of_reach(handler: CommandHandler, shell: WorktreeShell, client: ClientSession) -> str | None:
-    """Judged by the paths in its command, since most hooks do real work and cannot just be tried."""
+    """Say what a hook cannot reach from the sandbox, by the paths in its command. Running it could do real work."""
     checkout, home = shell.inputs.checkout, shell.inputs.home
     for path in paths_of(handler, checkout, home, written=True):
         if shell.mounts.at(path).kind != "write" and not path.is_relative_to("/dev"):
@@ -94,7 +94,7 @@ def _out_of_reach(handler: CommandHandler, shell: WorktreeShell, client: ClientS
 
 
 async def _try_guard(handler: CommandHandler, shell: WorktreeShell, client: ClientSession, job: Job) -> str | None:
-    """Run it on a sample call, and say what stops it."""
+    """Run a PreToolUse hook on a sample call, and say what stops it."""
     checkout = shell.inputs.checkout
     hook_runner = HookRunner(shell, authorize=lambda _: asyncio.sleep(0))
     sample = {

@@ -84,7 +84,7 @@ def _is_sound(path: Path, migrations: Sequence[str]) -> bool:
     except UnicodeDecodeError:  # SQLite's own message quoted a garbled schema.
         return False
     except sqlite3.Error as error:
-        if is_damage(error) or _code(error) == sqlite3.SQLITE_ERROR:  # The latter for a garbled header.
+        if is_damage(error) or _code(error) == sqlite3.SQLITE_ERROR:  # A garbled header gives the plain error.
             return False
         raise
 

@@ -1,4 +1,4 @@
-"""The one version of all that a repository's state folder holds."""
+"""Keep the format version of a repository's state folder."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from pathlib import Path
 from agentd.errors import AgentdError
 
 FORMAT = 2
-"""Raise it with any change that an older agentd would misread or lose. A folder that names none has format 1."""
+"""The state folder's format. Raise it for any change that an older agentd would misread. No file means format 1."""
 
 
 def claim(folder: Path) -> None:
-    """Refuse a folder in a newer format. It comes before anything there is opened, since opening also repairs."""
+    """Refuse a folder in a newer format. Call this before opening anything there, since opening also repairs."""
     file = folder / "format"
     try:
         written = file.read_text(errors="replace").strip()

@@ -133,7 +133,7 @@ class Ledger:
             self._db.executemany("DELETE FROM untold WHERE finding = ?", ((finding,) for finding in findings))
 
     def _work(self, condition: str, *values: object) -> list[Work]:
-        """The newest comes first."""
+        """Return the work that meets an SQL condition, newest first."""
         rows = self._db.execute(f"SELECT record FROM work WHERE {condition} ORDER BY time DESC", values)
         return list(load(Work, (record for (record,) in rows)))
 

@@ -23,16 +23,16 @@ class SavedConversation(Data):
     """What the user asked for, in their words."""
     state: dict[str, Any] = {}
     agent: str | None = None
-    """The definition that it follows."""
+    """The name of the agent definition that the conversation follows."""
     model: str | None = None
     seen: dict[str, str] = {}
     rules: dict[str, str] = {}
     unmerged: dict[str, str] = {}
     """The proposal of each sub-agent that has a worktree of its own."""
     awaited: list[str] = []
-    """Background agents whose result it has not heard."""
+    """The background agents whose results have not reached the conversation yet."""
     unfinished: list[Shortfall] = []
-    """What its sub-agents left half done in its proposal."""
+    """The work that sub-agents left half done in the proposal."""
 
 
 class Proposals:
@@ -40,13 +40,13 @@ class Proposals:
         self._folder = folder
         self._on_change = on_change
         self._jobs: dict[str, list[str]] = {}
-        """Of each proposal that was saved through this object."""
+        """The ids of each proposal's jobs, for the proposals that were saved through this object."""
 
     def folder(self, proposal_id: str) -> Path:
         return self._folder / proposal_id
 
     def save(self, proposal: Proposal, **changes: object) -> Proposal:
-        """Any waiting state is stored as the one that the proposal's flaws give it."""
+        """Save a proposal with these changes. If it is waiting, its flaws decide its state."""
         proposal = _with_true_state(proposal.model_copy(update={**changes, "updated": time.time()}))
         self._write(proposal.id, "proposal.json", proposal)
         self._jobs[proposal.id] = proposal.jobs
@@ -54,11 +54,11 @@ class Proposals:
         return proposal
 
     def all(self) -> list[Proposal]:
-        """Newest first."""
+        """Return every proposal, newest first."""
         return self._newest_first(folder.name for folder in self._folder.glob("*"))
 
     def of_job(self, job: str) -> list[Proposal]:
-        """For a job of this daemon, without reading all the others."""
+        """Return the proposals of a job that this daemon ran, without reading all the others."""
         return self._newest_first(name for name, jobs in list(self._jobs.items()) if job in jobs)
 
     def _newest_first(self, ids: Iterable[str]) -> list[Proposal]:
@@ -82,7 +82,7 @@ class Proposals:
         return self._read(SavedConversation, proposal_id, "conversation.json")
 
     def save_unconfirmed(self, before: Proposal) -> None:
-        """The record as it was before an apply or undo that an editor may yet refuse."""
+        """Save the record as it was before an apply or undo that an editor may yet refuse."""
         self._write(before.id, "unconfirmed.json", before)
 
     def unconfirmed(self, proposal_id: str) -> Proposal | None:
@@ -103,7 +103,10 @@ class Proposals:
 
     def _write(self, proposal_id: str, name: str, record: Data) -> None:
         path = self.folder(proposal_id) / name
-        for folder in (self._folder, path.parent):  # No more, or a moved repository's old path would come back.
+        for folder in (
+            self._folder,
+            path.parent,
+        ):  # Their parents are not created, or a moved repository's old path would return.
             folder.mkdir(mode=0o700, exist_ok=True)
         with replacing(path, sole_writer=True) as file:
             file.write(dump(record).encode())

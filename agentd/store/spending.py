@@ -34,7 +34,7 @@ _MIGRATIONS = (
 
 
 class Spending:
-    """Days are the user's local ones."""
+    """One repository's view of the user's spending. Days are counted in the user's local time."""
 
     def __init__(self, state_folder: Path, common_dir: Path, on_damage: Callable[[Path], None]) -> None:
         self._repository = os.fsencode(common_dir)
@@ -43,7 +43,7 @@ class Spending:
 
     @cached_property
     def _db(self) -> sqlite3.Connection:
-        """Opened at its first use, so that what spends nothing works in a home that cannot be written to."""
+        """Open the database at its first use, so that commands that spend nothing work in a read-only home."""
         db, damaged_copy = open_database(self._path, _MIGRATIONS, shared=True)
         if damaged_copy:
             self._on_damage(damaged_copy)
@@ -69,7 +69,7 @@ class Spending:
         return float(self._db.execute(query, (_day(0), only_background)).fetchone()[0])
 
     def by_model(self, days: int, *, everywhere: bool) -> dict[str, Usage]:
-        """The last `days` days, today included."""
+        """Return the usage of the last `days` days, today included, by model."""
         sums = ", ".join(f"sum({name})" for name in _AMOUNTS)
         query = f"SELECT model, {sums} FROM spending WHERE day >= ? AND (? OR repository = ?) GROUP BY model"
         rows = self._db.execute(query, (_day(days - 1), everywhere, self._repository))

@@ -54,7 +54,7 @@ class Store:
             self._db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?)", (job.id, job.created, job.ended, dump(job)))
 
     def jobs(self, *, unfinished: bool = False, limit: int = sys.maxsize) -> list[JobRecord]:
-        """Newest first."""
+        """Return the jobs, newest first."""
         query = "SELECT record FROM jobs WHERE NOT ? OR ended IS NULL ORDER BY created DESC LIMIT ?"
         return self._select(JobRecord, query, unfinished, min(limit, sys.maxsize))
 
@@ -80,7 +80,7 @@ class Store:
             self._db.executemany("DELETE FROM finding_keys WHERE finding = ?", zip(ids))
 
     def save_decision(self, tracked: Tracked) -> None:
-        """A dismissal or a restore. No review can make those again, so they also go in a plain file."""
+        """Save a dismissal or a restore. No review can make those again, so they also go in a plain file."""
         append_line(self._journal, dump(tracked))
         self.save_findings([tracked])
 
@@ -151,7 +151,7 @@ class Store:
 
 
 def _storable(key: str) -> str:
-    """The name of a branch need not be UTF-8."""
+    """Escape a key for SQLite, since it may hold a branch name that is not UTF-8."""
     return key.encode(errors="backslashreplace").decode()
 
 

@@ -22,7 +22,7 @@ class Transcripts:
             file.write(dump(logged).encode() + b"\n")
 
     def end_torn_line(self, job: str) -> None:
-        """After a crash, so that the next event is not lost with the one that was being written."""
+        """End a line that a crash cut short, so that the next event is not lost with it."""
         with suppress(FileNotFoundError), self.path(job).open("rb+") as file:
             if not file.read().endswith(b"\n"):
                 file.write(b"\n")

@@ -21,7 +21,7 @@ _REBASE_END_SECONDS = 10
 
 
 def main(argv: list[str]) -> int:
-    """`argv` is the hook's name and then git's arguments."""
+    """Run a hook and return its exit code. `argv` is the hook's name and then git's arguments."""
     name, *arguments = argv or [""]
     skipped = _is_set("AGENTD_SKIP")
     if skipped and name not in lfs.SHARED_HOOKS:
@@ -77,7 +77,7 @@ def _runs_next(hook: str) -> bool:
 
 
 def _input_may_be_lost(remote: str) -> bool:
-    """The input is empty when git has nothing to push, but also when an earlier command of the hook has read it."""
+    """Return whether an earlier command may have read the input, which is also empty when nothing is pushed."""
     if sys.flags.no_site or "PRE_COMMIT" in os.environ:  # Only our own scripts start Python that way.
         return False
     if not run_git(["rev-list", "-1", "HEAD", "--branches", "--tags", "--not", f"--remotes={remote}", "--"])[1]:
@@ -94,7 +94,7 @@ def _stop_without_input(location: Location) -> int:
 
 
 def parse_push(text: str) -> list[dict[str, str]]:
-    """git's lines of `<local ref> <local id> <remote ref> <remote id>`. The first may hold spaces."""
+    """Parse git's lines of `<local ref> <local id> <remote ref> <remote id>`. The first field may hold spaces."""
     refs = []
     for line in filter(str.strip, text.split("\n")):
         fields = line.rsplit(" ", 3)  # The name of a ref may hold any other kind of space.
@@ -113,7 +113,10 @@ def _read_refs() -> bytes:
 
 
 def _refuse_old_snapshots() -> int:
-    """agentd 0.1.0 and 0.2.0 left these refs. git has chosen what to send, so removing them now would be too late."""
+    """Stop a push of the refs that 0.1.0 and 0.2.0 left.
+
+    git has chosen what to send, so it is too late to delete them.
+    """
     problem = "push stopped: it includes refs/agentd, where an earlier agentd kept snapshots of your untracked files"
     terminal.report(UsageError(problem, "Run `agentd gc`, which moves them out of the repository, and push again."))
     return EXIT_USAGE
@@ -166,7 +169,7 @@ def _is_run_by_hand(hook: str) -> bool:
 
 
 def _review_by_hand(hook: str) -> int:
-    """The framework passes on a range, but not whether it was given `--all-files` or `--files`."""
+    """Review for `pre-commit run`, which passes on a range but not whether it got `--all-files` or `--files`."""
     start, end = os.environ.get("PRE_COMMIT_FROM_REF"), os.environ.get("PRE_COMMIT_TO_REF")
     if start and end:
         scope = {"kind": "revision", "revision": f"{start}..{end}"}
@@ -213,7 +216,7 @@ def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = Fals
 
 
 def _ask_twice(location: Location, params: dict[str, Any]) -> dict[str, Any]:
-    """A daemon that dies is replaced once. What it had finished is not paid for again."""
+    """Ask for the verdict, and ask a new daemon once if the first one dies. Finished work is not paid for again."""
     max_cost = os.environ.get("AGENTD_MAX_COST") or None
     if max_cost and not max_cost.replace(".", "", 1).isdecimal():
         raise UsageError(f"AGENTD_MAX_COST is {max_cost!r}", "Set it to a number of dollars, such as 12 or 4.50.")
@@ -230,7 +233,7 @@ def _ask_twice(location: Location, params: dict[str, Any]) -> dict[str, Any]:
 
 
 def _note_unreviewed(location: Location, scope: dict[str, Any], cause: str, *, skipped: bool) -> None:
-    """Leave word for the next daemon of the branches that are pushed without it, as records of its ledger."""
+    """Record the branches that are pushed without a daemon, for the next daemon to add to its ledger."""
     lines = []
     for ref in (ref for ref in scope.get("refs", ()) if not ref["remote_ref"].startswith("refs/tags/")):
         known = filter(None, ("--remotes", ref["remote_id"]))
@@ -253,7 +256,7 @@ def _note_unreviewed(location: Location, scope: dict[str, Any], cause: str, *, s
 
 
 def _only_warns(location: Location) -> bool:
-    """`review.onIncomplete` without a daemon. Only a daemon can tell whether a repository may loosen it."""
+    """Read `review.onIncomplete` without a daemon. A repository may only tighten it, as its trust is unknown here."""
     own = [f"{location.root}/.agentd/{name}.json" for name in ("settings", "settings.local") if location.root]
     try:
         files = [_read_settings(path) for path in [f"{config_home(os.environ)}/settings.json", *own]]
@@ -265,7 +268,7 @@ def _only_warns(location: Location) -> bool:
 
 
 def _read_settings(path: str) -> dict[str, Any]:
-    """Loads the parser and its libraries, which only a hook that has no daemon waits for."""
+    """Parse a settings file. The parser is slow to import, so only a hook that has no daemon loads it."""
     import site
     from pathlib import Path
 
@@ -279,12 +282,15 @@ def _read_settings(path: str) -> dict[str, Any]:
 
 
 def _is_rebasing(location: Location) -> bool:
-    """post-rewrite will queue one review when the rebase ends. `git am` has no such hook, and fires no post-commit."""
+    """Return whether a rebase is under way. post-rewrite queues one review when it ends."""
     return any(os.path.isdir(os.path.join(location.git_dir, name)) for name in ("rebase-merge", "rebase-apply"))
 
 
 def _after_rebase(location: Location) -> Location:
-    """`rebase --apply` calls post-rewrite before it has gone back to the branch."""
+    """Return the location once the rebase is over.
+
+    `rebase --apply` calls post-rewrite before it is back on the branch.
+    """
     if location.branch != "HEAD":
         return location
     deadline = time.monotonic() + _REBASE_END_SECONDS
@@ -295,7 +301,7 @@ def _after_rebase(location: Location) -> Location:
 
 
 def _queue(location: Location) -> int:
-    """A child does the asking, so that git waits neither for a daemon to start nor for a busy one to answer."""
+    """Queue a review from a child process, so that git never waits for the daemon."""
     announcement = _announce(location)
     if os.fork() == 0:
         # Whoever reads git's output waits for every process that holds it.

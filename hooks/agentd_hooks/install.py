@@ -67,12 +67,12 @@ def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNT
 
 
 def _is_called(site: HookLocation, hook: str) -> bool:
-    """A call through pre-commit or prek is not enough, as they pass on only one ref of a push."""
+    """Return whether another tool's hook runs agentd with all of git's input. pre-commit and prek pass on one ref."""
     return any(call.has_input and not (call.problem or call.by_framework) for call in find_calls(site, hook))
 
 
 def make_room_for_lfs(cwd: str, hook: str) -> bool:
-    """Give Git LFS the place behind our script for `hook`. True if pushes may have gone out without it."""
+    """Add Git LFS's hook behind our script, and return whether pushes may have gone out without it."""
     site = locate(cwd)
     folder = site.directory
     with _editing(folder):
@@ -134,7 +134,7 @@ def _add_lfs_hooks(site: HookLocation, folder: Path, displaced: list[str]) -> No
 
 
 def _install_hook(folder: Path, hook: str, text: bytes) -> bool:
-    """Put our script in place, keeping the hook that is there. False if it was in place already."""
+    """Put our script in place and keep the hook that is there. Return False if it was in place already."""
     place, kept = slot(folder, hook), kept_folder(folder) / hook
     ours = is_ours(place, hook)
     if ours and place.read_bytes() == text and os.access(place, os.X_OK):
@@ -172,7 +172,7 @@ def _yield_to_newcomer(folder: Path, hook: str) -> list[str]:
 
 
 def _unwrap_framework(folder: Path, hook: str) -> None:
-    """agentd 0.2.0 kept prek's hook behind its own. Put it in front, where the `slot` function expects it."""
+    """Move prek's hook back in front of our script. agentd 0.2.0 kept it behind, which prek cannot work with."""
     kept, front = kept_hook(folder, hook), folder / hook
     if kept and is_framework(kept):
         if is_framework(front):
@@ -187,7 +187,7 @@ def _unwrap_framework(folder: Path, hook: str) -> None:
 
 
 def _free_lefthook_backup(folder: Path, hook: str) -> list[str]:
-    """`lefthook install` will rename our script to NAME.old, and fails if that name is taken."""
+    """Free the name NAME.old. `lefthook install` will rename our script to it, and fails if it is taken."""
     backup = folder / f"{hook}.old"
     if not (lefthook.is_hook(folder / hook) and os.path.lexists(backup)):
         return []

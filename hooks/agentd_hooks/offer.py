@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Something that only looks like a person, such as a build under a terminal, must not wait for ever.
+# A build that runs under a terminal has nobody to answer, and must not wait for ever.
 _ANSWER_SECONDS = 60
 _AGAIN = {
     "push": "git would send the old commit, so this push stays stopped. Commit the fix, then push again.",

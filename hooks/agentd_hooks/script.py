@@ -86,7 +86,7 @@ _FINISH_POST = '{feed}(run_agentd "$@")\nexit "$((agentd_status ? agentd_status 
 class Runtime:
     """Where a hook finds agentd: an interpreter and the folders that hold the two packages."""
 
-    # Not resolved: a virtual environment's python is a link to one that lacks its packages.
+    # The link is not resolved: a virtual environment's python leads to one that lacks its packages.
     python: str = sys.executable
     agentd_root: str = str(Path(agentd.__file__).parent.parent)
     hooks_root: str = str(Path(__file__).parent.parent)
@@ -95,7 +95,7 @@ class Runtime:
 
 
 def render(hook: str, folder_name: str, runtime: Runtime) -> bytes:
-    """The script for `hook`, to live in a hooks folder called `folder_name`."""
+    """Return the script for `hook`, for a hooks folder called `folder_name`."""
     feed = "replay_input | " if hook in READS_STDIN else ""
     text = _SCRIPT.format(
         hook=hook,
@@ -116,12 +116,12 @@ def render(hook: str, folder_name: str, runtime: Runtime) -> bytes:
 
 
 def predates_lfs(path: Path) -> bool:
-    """Whether our script at `path` was written by agentd 0.2.0 or earlier, which never ran Git LFS."""
+    """Return whether our script at `path` was written by agentd 0.2.0 or earlier, which never ran Git LFS."""
     return "# This hook also runs Git LFS" not in read(path)
 
 
 def is_stale(path: Path) -> bool:
-    """Whether our script at `path` can no longer start the agentd that wrote it."""
+    """Return whether our script at `path` can no longer start the agentd that wrote it."""
     try:
         words = shlex.split(read(path).partition("\nrun_agentd()")[0], comments=True)
         values = dict(word.split("=", 1) for word in words)

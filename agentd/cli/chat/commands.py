@@ -36,13 +36,13 @@ async def list_skills(chat: Chat) -> None:
         listed = (await chat.link.ask("commands", {}))["value"]
     except AgentdError as error:
         return chat.report(error)
-    named = {f"/{one_line(each['name']).removeprefix('/')}": one_line(each["description"]) for each in listed}
+    named = {f"/{one_line(skill['name']).removeprefix('/')}": one_line(skill["description"]) for skill in listed}
     chat.skills = {name: about for name, about in named.items() if name not in COMMANDS}
     return None
 
 
 async def _obey(chat: Chat, name: str, argument: str) -> str:
-    """Returns what to print."""
+    """Run one of the chat's own commands, and return what to print."""
     if argument and name not in ("/compact", "/checkpoints"):
         raise UsageError(f"{name} takes no argument")
     ask = chat.link.ask
@@ -53,7 +53,7 @@ async def _obey(chat: Chat, name: str, argument: str) -> str:
             return ""
         case "/help":
             await list_skills(chat)
-            rows = [f"{each:<13} {about}" for each, about in (COMMANDS | chat.skills).items()]
+            rows = [f"{command:<13} {about}" for command, about in (COMMANDS | chat.skills).items()]
             return "\n".join([*rows, chat.view.keys])
         case "/clear":
             chat.put_away()

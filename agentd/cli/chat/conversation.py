@@ -21,12 +21,12 @@ _RECAP_REQUESTS = 3
 class ChatJob:
     id: str | None = None
     told: list[str] = field(default_factory=list)
-    """What the user said while it ran."""
+    """The messages that the user sent while the job ran."""
     heard: list[str] = field(default_factory=list)
     stopped: bool = False
-    """By the user."""
+    """Whether the user stopped the job."""
     lost: bool = False
-    """With the daemon."""
+    """Whether the daemon died during the job."""
     answer: Json | None = None
 
 
@@ -34,10 +34,10 @@ class Chat:
     def __init__(self, view: ChatView, options: Json) -> None:
         self.view = view
         self.options = options
-        """What goes with every turn."""
+        """The parameters that are sent with every turn."""
         self.link = ChatLink(lambda text: view.note(text, YELLOW))
         self.job: str | None = None
-        """What the next turn resumes."""
+        """The id of the job that the next turn resumes."""
         self.running: ChatJob | None = None
         self.proposal: str | None = None
         self.skills: dict[str, str] = {}
@@ -49,7 +49,7 @@ class Chat:
         self._news = asyncio.Event()
 
     async def resume(self, job: str) -> None:
-        """An empty name means the latest conversation."""
+        """Resume a job's conversation. An empty name means the latest one."""
         recap = await self._recall(job)
         self.cost = recap["usage"]["cost_usd"]
         self.view.note(f"Going on from job {self.job}, after {counted(len(recap['requests']), 'message')}.")
@@ -94,7 +94,7 @@ class Chat:
             self.typed.extendleft(line for line in reversed(job.told) if line not in kept or line not in job.heard)
 
     async def run(self, method: str, params: Json) -> ChatJob:
-        """Show a job to its end."""
+        """Run a job, and show it until it ends."""
         job = self.running = ChatJob()
         self.view.doing = "starting"
         call = asyncio.ensure_future(self.link.run(method, params | {"events": True}, partial(self._on_event, job)))
@@ -155,7 +155,7 @@ class Chat:
                 self.report(error)
 
     async def _move_on_to(self, job: str) -> list[str]:
-        """Returns the user's words that the conversation has."""
+        """Make this job the one that the next turn resumes, and return the user's messages in its conversation."""
         before, self.job = self.job, job
         try:
             return list((await self._recall(job))["requests"])

@@ -22,14 +22,14 @@ _CODE_LINES = 12
 
 
 class _Code(CodeBlock):
-    """In the terminal's own colours and at the margin, so that it can be copied."""
+    """A code block in the terminal's own colours and at the margin, so that it can be copied."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield Syntax(self.text.plain.removesuffix("\n"), self.lexer_name, theme="ansi_dark", word_wrap=True)
 
 
 class _Table(TableElement):
-    """Folds a long word that Rich would cut short."""
+    """A table that folds a long word, which Rich would cut short."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
@@ -45,7 +45,7 @@ class _Markdown(Markdown):
 
 
 def split(source: str) -> tuple[str, str, bool]:
-    """What later lines cannot change, the rest, and whether the cut is inside a block of code."""
+    """Return the part that later lines cannot change, the rest, and whether the cut is inside a block of code."""
     blocks = [token for token in _PARSER.parse(source) if token.level == 0 and token.map]
     if not blocks:
         return "", "", False

@@ -148,7 +148,7 @@ class InputLine(Completer):
             self._chat.report(error)
 
     def _print(self, _: object) -> None:
-        """Before each redraw. Prompt Toolkit's own way leaves raw mode to print, which garbles keys typed meanwhile."""
+        """Print new rows before a redraw. Prompt Toolkit's own way leaves raw mode, which garbles typed keys."""
         if self._tick:
             self._tick.cancel()
         if self._chat.running:
@@ -185,7 +185,7 @@ class InputLine(Completer):
 
 
 def _response(approval: Json, line: str) -> Json | None:
-    """None if the line is a command or a message after all."""
+    """Return the response that a line gives to a request, or None if the line is a command or a message."""
     word, *reason = re.split(r"[\s,:]+", line, maxsplit=1)
     if word in commands.COMMANDS:
         return None

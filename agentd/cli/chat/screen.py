@@ -29,7 +29,7 @@ class Screen(ChatView):
 
     @property
     def columns(self) -> int:
-        """The last is left empty, since terminals differ on what follows a full row."""
+        """The usable width. The last column is left empty, since terminals differ on what follows a full row."""
         return max(shutil.get_terminal_size().columns - 1, 10)
 
     def write(self, text: str) -> None:
@@ -62,7 +62,7 @@ class Screen(ChatView):
             self.write(logged["text"])
 
     def withdraw(self, name: str, why: str) -> None:
-        """Requests are shown one at a time, so that an answer is always to the last one on the screen."""
+        """Withdraw a request. One is shown at a time, so that an answer is always to the last one on the screen."""
         showing = name == next(iter(self.requests), None)
         super().withdraw(name, why if showing else "")
         if showing and self.requests:

@@ -16,7 +16,7 @@ from agentd.errors import EXIT_OK
 
 
 def start(first: str | None, resume: str | None, options: Json) -> int:
-    """Returns the exit code. An empty `resume` means the latest conversation."""
+    """Run a chat and return its exit code. An empty `resume` means the latest conversation."""
     first = first and first.strip()
     if sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
         asyncio.run(_at_terminal(first, resume, options))

@@ -23,10 +23,10 @@ class ChatView:
         self.requests: dict[str, Json] = {}
         """The events of the approvals and questions that wait, oldest first."""
         self.answered: set[str] = set()
-        """Those of them that were answered here."""
+        """The ids of the waiting requests that were answered in this chat."""
 
     def write(self, text: str) -> None:
-        """Text that the daemon has made safe to print."""
+        """Print text that the daemon has made safe for a terminal."""
         terminal.write(sys.stdout, text)
 
     def note(self, text: str, style: str = DIM, *, brief: bool = False) -> None:
@@ -36,7 +36,7 @@ class ChatView:
         self.write(visible(lines))
 
     def end_reply(self) -> None:
-        """No more lines will join the last ones."""
+        """Mark the end of a reply, so that later lines start a new one."""
 
     def recap(self, reply: str) -> None:
         self.note(reply, brief=True)
@@ -97,7 +97,7 @@ class ChatView:
 
     def proposal(self, proposal: Json) -> None:
         files = proposal["files"]
-        named = [f"{one_line(each['path'])} +{each['added']} -{each['removed']}" for each in files[:_NAMED_FILES]]
+        named = [f"{one_line(file['path'])} +{file['added']} -{file['removed']}" for file in files[:_NAMED_FILES]]
         more = f" and {counted(len(files) - _NAMED_FILES, 'more file')}" if len(files) > _NAMED_FILES else ""
         self.note(f"Proposal {proposal['id']}: {', '.join(named)}{more}. /diff shows it, /apply takes it.", BOLD)
         for check in proposal["checks"]:
@@ -118,6 +118,6 @@ def _subject(given: object) -> str:
 
 
 def _gist(error: str) -> str:
-    """A command's output ends with what went wrong, and other errors begin with it."""
+    """Keep the first and last line. A command's output ends with the cause, and other errors begin with it."""
     lines = [line.strip() for line in error.split("\n") if line.strip()]
     return " … ".join(lines if len(lines) < 2 else [lines[0][:60], lines[-1]])

@@ -77,10 +77,10 @@ def eval(
 
 
 def _models(named: list[str] | None, max_turns: int | None, max_cost: float | None) -> list[str]:
-    """Bad flags and settings are refused here once, and not by each case."""
+    """Return the models to review with. Bad flags and settings are refused here once, and not by each case."""
     from agentd.settings.layers import flag_layer, merge, read_layers
 
     own = read_layers(os.environ, None)
     limits = {"budget.maxTurns": max_turns, "budget.jobUsd": max_cost}
     flags = [flag_layer({"model": name, **limits}) for name in named or ()] or [flag_layer(limits)]
-    return [merge([*own, each], frozenset()).settings.model for each in flags]
+    return [merge([*own, layer], frozenset()).settings.model for layer in flags]

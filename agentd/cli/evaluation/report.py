@@ -13,16 +13,16 @@ from agentd.terminal import counted, one_line
 def report(cases: Sequence[CaseScore], not_run: Sequence[str]) -> dict[str, Any]:
     pack, reviews = sum_packs(cases), sum_reviews(cases)
     failed = sum(case.failure is not None for case in cases)
-    unfinished = bool(not_run) or any(each.incomplete for each in reviews)
+    unfinished = bool(not_run) or any(summary.incomplete for summary in reviews)
     rows = [*(row for case in cases for row in _case(case)), "", *(_pack(pack) if pack else ()), *_table(reviews)]
-    if not any(each.model for each in reviews):
+    if not any(summary.model for summary in reviews):
         rows += ["No model's recall was measured."]
     if failed or not_run:
         rows += [f"Left out of every figure: {counted(failed, 'case')} that failed, and {len(not_run)} not run."]
     value = {
         "status": "incomplete" if failed or unfinished else "complete",
         "pack": pack and pack.model_dump(),
-        "reviews": [each.model_dump() for each in reviews],
+        "reviews": [summary.model_dump() for summary in reviews],
         "cases": [case.model_dump() for case in cases],
         "not_run": not_run,
     }
@@ -36,10 +36,10 @@ def _case(case: CaseScore) -> Iterator[str]:
         return
     missed = f", without {', '.join(case.pack.not_shown)}" if case.pack.not_shown else ""
     yield f"{case.id}: {case.pack.bytes / 1000:.1f} KB{missed}"
-    for each in case.reviews:
-        found = f"found {each.bugs_found} of {counted(each.bugs, 'bug')}, {counted(len(each.findings), 'finding')}"
-        name = f"{each.depth}, {each.model}" if each.model else each.depth
-        yield f"  {name}: {f'incomplete: {each.reason}' if each.bugs_found is None else found}"
+    for score in case.reviews:
+        found = f"found {score.bugs_found} of {counted(score.bugs, 'bug')}, {counted(len(score.findings), 'finding')}"
+        name = f"{score.depth}, {score.model}" if score.model else score.depth
+        yield f"  {name}: {f'incomplete: {score.reason}' if score.bugs_found is None else found}"
 
 
 def _pack(pack: PackSummary) -> Iterator[str]:
@@ -52,19 +52,19 @@ def _pack(pack: PackSummary) -> Iterator[str]:
 
 def _table(reviews: Sequence[ReviewSummary]) -> Iterator[str]:
     rows = [["depth", "model", "complete", "recall", "findings per change", "cost", "median time"]] if reviews else []
-    for each in reviews:
+    for summary in reviews:
         rows += [[
-            each.depth,
-            each.model or "-",
-            f"{each.complete} of {each.complete + each.incomplete}",
-            _share(each.bugs_found, each.bugs),
-            "-" if each.findings_per_change is None else f"{each.findings_per_change:.1f}",
-            f"${each.cost_usd:.2f}",
-            "-" if each.median_seconds is None else f"{each.median_seconds:.1f}s",
+            summary.depth,
+            summary.model or "-",
+            f"{summary.complete} of {summary.complete + summary.incomplete}",
+            _share(summary.bugs_found, summary.bugs),
+            "-" if summary.findings_per_change is None else f"{summary.findings_per_change:.1f}",
+            f"${summary.cost_usd:.2f}",
+            "-" if summary.median_seconds is None else f"{summary.median_seconds:.1f}s",
         ]]  # fmt: skip
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    if any(each.incomplete for each in reviews):
+    if any(summary.incomplete for summary in reviews):
         yield "An incomplete review counts only towards cost."
 
 

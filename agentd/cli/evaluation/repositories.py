@@ -92,7 +92,7 @@ class Repositories:
 
 
 def _copy_history(source: Path, head: str, folder: Path) -> str:
-    """Unlike a fetch, this indexes nothing twice, and does not mind old files that a partial clone lacks."""
+    """Copy the history up to `head`. Unlike a fetch, this indexes nothing twice and works on a partial clone."""
     hash_name = "sha256" if len(head) == 64 else "sha1"
     _git(folder, "init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hash_name}")
     own = folder.resolve() / ".git"

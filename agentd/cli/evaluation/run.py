@@ -20,7 +20,7 @@ from agentd.paths import Location, state_dir
 from agentd.protocol import Review
 
 Ask = Callable[[str, dict[str, Any]], Any]
-"""Call a method of the daemon, for its answer's value."""
+"""A function that calls a method of the daemon, and returns its answer's value."""
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Evaluation:
     """Each depth and model to review with. `auto` is `standard` with credentials, and no review without."""
     max_turns: int | None
     max_cost: float | None
-    """For all the reviews together."""
+    """The ceiling for all the reviews together."""
     spent: float = 0.0
 
     def score(self, case: Case) -> CaseScore:
@@ -67,7 +67,7 @@ class Evaluation:
 
 @contextmanager
 def fresh_daemon(location: Location) -> Iterator[Ask]:
-    """With an empty store, since what one review found would help the next."""
+    """Run a daemon with an empty store, since what one review found would help the next."""
     try:
         with closing(client.connect(location)) as connection:
             yield lambda method, params: connection.call(method, params)["value"]

@@ -24,12 +24,12 @@ class PackScore(Data):
 class ReviewScore(Data):
     depth: str
     model: str | None
-    """None at the depth `checks`."""
+    """The model that reviewed, or None at the depth `checks`."""
     status: str
     reason: str | None = None
     bugs: int
     bugs_found: int | None = None
-    """None for an incomplete review, which neither finds nor misses."""
+    """The number of known bugs that were found, or None for an incomplete review."""
     findings: list[Finding] = []
     cost_usd: float = 0.0
     seconds: float = 0.0
@@ -53,7 +53,7 @@ class PackSummary(Data):
 
 
 class ReviewSummary(Data):
-    """Cost counts every review. The rest counts the complete ones, and is None without any."""
+    """Totals for one depth and model. The cost counts every review, and the other figures only the complete ones."""
 
     depth: str
     model: str | None
@@ -68,8 +68,8 @@ class ReviewSummary(Data):
 
 
 def score_pack(case: Case, requests: Sequence[dict[str, str]], text_of: Callable[[LineRange], list[str]]) -> PackScore:
-    """`requests` holds the first request of each reviewer. Most changes have one."""
-    sent = "".join(each["system"] + each["prompt"] for each in requests)
+    """Score what reviewers are sent. `requests` holds the first request of each, and most changes have only one."""
+    sent = "".join(request["system"] + request["prompt"] for request in requests)
 
     def shown(lines: LineRange, least_chars: int) -> list[bool]:
         return [row in sent for row in map(str.strip, text_of(lines)) if len(row) >= least_chars]
@@ -92,8 +92,8 @@ def score_pack(case: Case, requests: Sequence[dict[str, str]], text_of: Callable
 
 def score_review(case: Case, review: Review, model: str | None, seconds: float) -> ReviewScore:
     def is_found(lines: LineRange) -> bool:
-        in_file = (each for each in review.findings if each.path == lines.path)
-        return any(each.line <= lines.end and each.end_line >= lines.start for each in in_file)
+        in_file = (finding for finding in review.findings if finding.path == lines.path)
+        return any(finding.line <= lines.end and finding.end_line >= lines.start for finding in in_file)
 
     return ReviewScore(
         depth=review.depth,
@@ -124,8 +124,8 @@ def sum_reviews(cases: Sequence[CaseScore]) -> list[ReviewSummary]:
 
 
 def _sum_group(depth: str, model: str | None, reviews: list[ReviewScore]) -> ReviewSummary:
-    done = [each for each in reviews if each.bugs_found is not None]
-    bugs, found = sum(each.bugs for each in done), sum(each.bugs_found or 0 for each in done)
+    done = [review for review in reviews if review.bugs_found is not None]
+    bugs, found = sum(review.bugs for review in done), sum(review.bugs_found or 0 for review in done)
     return ReviewSummary(
         depth=depth,
         model=model,
@@ -134,7 +134,7 @@ def _sum_group(depth: str, model: str | None, reviews: list[ReviewScore]) -> Rev
         bugs=bugs,
         bugs_found=found,
         recall=found / bugs if bugs else None,
-        findings_per_change=sum(len(each.findings) for each in done) / len(done) if done else None,
-        cost_usd=sum(each.cost_usd for each in reviews),
-        median_seconds=median(each.seconds for each in done) if done else None,
+        findings_per_change=sum(len(review.findings) for review in done) / len(done) if done else None,
+        cost_usd=sum(review.cost_usd for review in reviews),
+        median_seconds=median(review.seconds for review in done) if done else None,
     )

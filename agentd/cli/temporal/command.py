@@ -50,7 +50,7 @@ def check_concurrency(concurrency: int) -> None:
 
 
 def send(params: Json, address: str, namespace: str | None) -> Json:
-    """`params` are those of a FanoutRequest and of a SenderSetup."""
+    """Send a fan-out to Temporal. `params` are those of a FanoutRequest and of a SenderSetup."""
     import asyncio
 
     from agentd.protocol import FanoutRequest

@@ -1,4 +1,4 @@
-"""See items through on Temporal, by as many attempts as each needs."""
+"""Run each item on Temporal, with as many attempts as it needs."""
 
 from __future__ import annotations
 
@@ -47,9 +47,9 @@ class Dispatch:
     shares: Shares
     on_trouble: Callable[[str], None]
     stop: Outcome | None = None
-    """What keeps any further attempt from starting."""
+    """The reason why no further attempt may start, once there is one."""
     under_way: dict[str, Pulse] = field(default_factory=dict)
-    """By workflow id."""
+    """The latest heartbeat of each running attempt, by its workflow id."""
     _signs_of_work: int = 0
 
     @property
@@ -57,7 +57,7 @@ class Dispatch:
         return sum((pulse.usage for pulse in self.under_way.values()), self.shares.usage)
 
     async def item(self, index: int, item: JsonValue) -> tuple[Attempt | None, Usage]:
-        """Its last attempt that did any work, and what all of them cost."""
+        """Run an item. Return its last attempt that did any work, and what all of its attempts cost."""
         assignment = mask_all(self.common | {"index": index, "prompt": fill(self.template, index, item)})
         if len(json.dumps(assignment)) > MAX_PAYLOAD_BYTES:
             return Attempt(ending="failed", error=f"its prompt is over {MAX_PAYLOAD_BYTES:,} bytes as JSON"), Usage()
@@ -152,7 +152,7 @@ class Dispatch:
             return Attempt(ending="failed", error=f"Temporal ended it: {error.cause}", pulse=self.under_way[handle.id])
         finally:
             if not result.cancel():
-                result.exception()  # Or asyncio would print one that another error came before.
+                result.exception()  # Otherwise asyncio would log this exception as never retrieved.
 
     def _hear(self, name: str, pulse: Pulse) -> None:
         if pulse.rate_limits > self.under_way[name].rate_limits:

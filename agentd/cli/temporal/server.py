@@ -18,11 +18,11 @@ from agentd.protocol import MAX_PAYLOAD_BYTES
 from agentd.secrets import mask
 
 PATIENCE = timedelta(seconds=30)
-"""For one call, with the SDK's retries."""
+"""The time limit for one call, including the SDK's retries."""
 
 
 async def connect(address: str, namespace: str | None) -> Client:
-    """TLS and an API key come from Temporal's own variables and configuration file."""
+    """Connect to a server. TLS and an API key come from Temporal's own variables and configuration file."""
     try:
         config = ClientConfig.load_client_connect_config()
         config["target_host"], config["namespace"] = address, namespace or config.get("namespace") or "default"

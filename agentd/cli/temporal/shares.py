@@ -13,7 +13,7 @@ class Shares:
     def __init__(self, ceiling_usd: float, concurrency: int) -> None:
         self.ceiling_usd = ceiling_usd
         self.usage = Usage()
-        """Of the attempts that have ended."""
+        """The usage of the attempts that have ended."""
         self._concurrency = concurrency
         self._allowed = float(concurrency)
         self._held: list[float] = []
@@ -23,7 +23,7 @@ class Shares:
         self._changed = asyncio.Event()
 
     async def reserve(self, at_least: float = 0) -> float | None:
-        """None when the budget is spent. Near its end fewer run at once, so that each can finish."""
+        """Reserve a share of the budget, or return None if it is spent. Near its end, fewer attempts run at once."""
         async with self._turn:
             while True:
                 pause = self._pause()

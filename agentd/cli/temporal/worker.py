@@ -27,7 +27,7 @@ Json = dict[str, Any]
 
 
 async def serve(address: str, namespace: str | None, setup: Json, concurrency: int) -> None:
-    """Until SIGINT or SIGTERM. `setup` is a WorkerSetup with its task queue."""
+    """Run items until SIGINT or SIGTERM. `setup` is a WorkerSetup with its task queue."""
     temporal = await connect(address, namespace)
     queue = setup["task_queue"]
     await has_workers(temporal, queue)  # It says clearly that a namespace is missing.
@@ -61,7 +61,7 @@ def worker(temporal: Client, queue: str, attempt: Callable[[Json], Awaitable[Jso
 
 
 async def _attempt(setup: Json, assignment: Json) -> Json:
-    """An Attempt. It never raises, as an exception's text would go into the history unmasked."""
+    """Run one item and return an Attempt. It never raises, as the error would enter the history unmasked."""
     pulses: list[Json] = []
     name, item = f"the worker on {socket.gethostname()}", f"item {assignment.get('index')}"
 

@@ -19,7 +19,7 @@ SILENCE = timedelta(seconds=15)
 class Item:
     @workflow.run
     async def run(self, assignment: dict[str, Any]) -> dict[str, Any]:
-        """It fails unless the item is complete. The server lets only the id of one that failed be used again."""
+        """Run one attempt, and fail unless the item is complete: only a failed workflow's id can be used again."""
         try:
             attempt: dict[str, Any] = await workflow.execute_activity(
                 ACTIVITY,

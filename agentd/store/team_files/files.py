@@ -72,7 +72,7 @@ def put(path: Path, data: bytes, mode: str = "wb") -> None:
 
 
 def _write_with_new_stamp(file: IO[bytes], data: bytes) -> None:
-    """Inodes are reused and the kernel's clock is coarse, so two quick versions could otherwise have one stamp."""
+    """Write with a new modification time. Inodes are reused and clocks are coarse, so versions could look alike."""
     file.write(data)
     file.flush()
     os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
@@ -87,7 +87,7 @@ def sync(folder: Path) -> None:
 
 
 class SharedFolder:
-    """`path` is made on demand, but only while the folder `team` exists. All but `peek` need the lock."""
+    """A folder that is created on demand while the folder `team` exists. Every method but `peek` needs the lock."""
 
     def __init__(self, path: Path, team: Path, report: Report) -> None:
         self.path = path
@@ -132,13 +132,13 @@ class SharedFolder:
         sync(self.path)
 
     def peek(self, name: str, parse: Callable[[bytes], T]) -> T | None:
-        """The content of a sound file. On None, take the lock and `read`."""
+        """Return the content of an undamaged file. If that gives None, take the lock and call `read`."""
         with suppress(OSError, ValueError):
             return parse((self.path / name).read_bytes())
         return None
 
     def read(self, name: str, parse: Callable[[bytes], T], mend: Callable[[bytes], bytes] | None = None) -> T | None:
-        """None if it is missing. What `parse` refuses is set aside, and `mend` makes its successor from it."""
+        """Return a file's content, or None. A file that `parse` refuses is set aside, and `mend` makes a new one."""
         path, deadline = self.path / name, time.monotonic() + GRACE_SECONDS
         while True:
             try:

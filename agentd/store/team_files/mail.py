@@ -31,7 +31,7 @@ class Mailboxes:
         self._archive = folder.path.with_name("archive")
 
     def send(self, to: str, sender: str, text: str, summary: str | None = None) -> Mail:
-        """On return the message is on the disk."""
+        """Send a message, which is on the disk when this returns."""
         file, sender = _file(to), check_name(sender)
         check_text("message", text, MAX_TEXT)
         check_text("summary", summary, MAX_SUMMARY)
@@ -69,7 +69,7 @@ class Mailboxes:
                 self._folder.write(file, _dump(inbox))
 
     def stamps(self) -> dict[str, object]:
-        """For each inbox, by its owner's name, a value that changes when it is written."""
+        """Return for each inbox, by its owner's name, a value that changes when the inbox is written."""
         found: dict[str, object] = {}
         for name in _owners(self._folder.path, ".json"):
             with suppress(FileNotFoundError):
@@ -77,7 +77,7 @@ class Mailboxes:
         return found
 
     def recent(self, limit: int) -> list[tuple[str, Mail]]:
-        """The latest messages with their recipients, oldest first."""
+        """Return the latest messages with their recipients, oldest first."""
         if limit <= 0 or not self._folder.path.is_dir():
             return []
         dated = []
@@ -97,7 +97,7 @@ class Mailboxes:
         return self._folder.read(file, _INBOX.validate_json, _salvage) or []
 
     def _move_to_archive(self, name: str, read: list[Mail], rest: list[Mail]) -> None:
-        """The next inbox waits under a name that holds the archive's length, so one rename commits both files."""
+        """Archive read messages. The new inbox's draft is named by the archive's length, so one rename commits both."""
         self._archive.mkdir(exist_ok=True)
         self._undo_unfinished_moves()
         archive = self._archive / f"{name}.jsonl"
@@ -138,7 +138,7 @@ def _dump(mails: list[Mail]) -> bytes:
 
 
 def _salvage(data: bytes) -> bytes:
-    """The messages that are still whole, since their senders were told that they had arrived."""
+    """Return the messages of a damaged inbox that are still whole. Their senders were told that they arrived."""
     mails = []
     with suppress(ValueError, TypeError):
         for entry in from_json(data, allow_partial=True):
@@ -149,7 +149,7 @@ def _salvage(data: bytes) -> bytes:
 
 
 def _tail(archive: Path, count: int) -> list[Mail]:
-    """Its last messages, read from the end. Lines that are no message are passed over."""
+    """Return an archive's last messages, reading from its end. Lines that are not messages are skipped."""
     mails: list[Mail] = []
     span = 8192
     with suppress(FileNotFoundError), archive.open("rb") as file:

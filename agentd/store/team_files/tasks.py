@@ -32,7 +32,7 @@ KEEP = Keep.KEEP
 
 
 def waits_for(task: Task, tasks: Mapping[str, Task]) -> list[str]:
-    """Its blockers that have not ended. One whose file is damaged or gone has not."""
+    """Return the tasks that still block this one. A blocker whose file is damaged or gone still counts."""
     return [id for id in task.blocked_by if id not in tasks or tasks[id].status != "completed"]
 
 
@@ -48,7 +48,7 @@ class Tasks:
             return list(tasks.values())
 
     def damaged(self) -> list[str]:
-        """The ids of those that were set aside, and have been neither restored nor deleted."""
+        """Return the ids of the tasks whose files were set aside, and have been neither restored nor deleted."""
         files = set(names(self._folder.path))
         ids = {found[1] for name in files if (found := _SET_ASIDE.fullmatch(name)) and f".{name}.deleted" not in files}
         return sorted((id for id in ids if f"{id}.json" not in files), key=int)
@@ -86,7 +86,7 @@ class Tasks:
         description: str | None = None,
         add_blocked_by: Iterable[str] = (),
     ) -> Task:
-        """With `by`, the task must be theirs or nobody's; starting one that is nobody's makes it theirs."""
+        """Update a task. With `by`, it must be that member's or unowned, and starting an unowned task claims it."""
         _check_words(subject, description)
         if status not in (None, *get_args(TaskStatus)):
             raise UsageError(f"{status!r} is not a status", "Use pending, in_progress or completed.")
@@ -116,7 +116,7 @@ class Tasks:
             return task
 
     def delete(self, id: str) -> None:
-        """The id may also be that of a damaged task, whose file is kept."""
+        """Delete a task. The id may also be that of a damaged task, whose file is kept."""
         with self._locked() as tasks:
             waiting = [task for task in tasks.values() if id in task.blocked_by]
             if not (waiting or id in self.damaged()):
@@ -158,7 +158,7 @@ class Tasks:
 
     @contextmanager
     def _locked(self) -> Iterator[dict[str, Task]]:
-        """Every task, by number."""
+        """Take the lock, and yield every task by its number."""
         with self._folder.locked():
             known, self._parsed, settled = self._parsed, {}, time.time_ns() - _TICK_NS
             tasks = {}
@@ -186,7 +186,7 @@ class Tasks:
 
     @contextmanager
     def _locked_around(self, id: str) -> Iterator[dict[str, Task]]:
-        """Only this task and its blockers."""
+        """Take the lock, and yield only this task and its blockers."""
         with self._folder.locked():
             task = self._read(id)
             yield {found.id: found for found in (task, *map(self._read, task.blocked_by)) if found} if task else {}
@@ -229,7 +229,7 @@ def _find(tasks: Mapping[str, Task], id: str) -> Task:
 
 
 def _upstream(tasks: Mapping[str, Task], id: str) -> set[str]:
-    """The task and all that it waits for, however indirectly."""
+    """Return the ids of the task and of all that it waits for, however indirectly."""
     seen, stack = set(), [id]
     while stack:
         if (id := stack.pop()) not in seen:

@@ -86,7 +86,7 @@ class TeamFiles:
         return None
 
     def change(self, fn: Callable[[Roster], Roster]) -> Roster:
-        """`fn` runs under the lock."""
+        """Replace the roster by what `fn` makes of it, under the lock."""
         with self._own.locked():
             if not self.exists():
                 raise no_team(self.name)
@@ -112,7 +112,7 @@ class TeamFiles:
         return self.change(updated)
 
     def _checked(self, roster: Roster) -> bytes:
-        """What is written must not count as damaged when it is read."""
+        """Serialise a roster, and refuse one that would count as damaged when it is read back."""
         try:
             data = roster.model_dump_json(indent=2, warnings=False).encode() + b"\n"
             self._parse(data)
@@ -138,7 +138,7 @@ class TeamFiles:
 
 
 def all_team_files(state_folder: Path, report: Report = _log.warning) -> list[TeamFiles]:
-    """Newest first. A team that cannot be read is reported and left out."""
+    """Return every team, newest first. A team that cannot be read is reported and left out."""
     created = {}
     for name in sorted(filter(NAME.fullmatch, names(state_folder / "teams"))):
         team_files = TeamFiles(state_folder, name, report)
