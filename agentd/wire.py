@@ -14,9 +14,11 @@ MAX_REQUEST_BYTES = 16 << 20
 
 class _Dialect:
     strict = True
-    object_hook = object_pairs_hook = None
     parse_int = int
     parse_float = parse_constant = float
+
+    def __getattr__(self, name: str) -> None:
+        """Leave every hook unset. Which ones the scanner asks for depends on the Python: 3.15 added `array_hook`."""
 
 
 _scan = make_scanner(_Dialect())  # type: ignore[arg-type]
