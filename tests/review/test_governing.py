@@ -106,10 +106,11 @@ def test_it_counts_after_trust_and_only_for_that_branch(project, reviewer, asked
     project.git("switch", "--quiet", "main")
     project.commit({"cart.py": BUGGY_CART})
     project.git("switch", "--quiet", "topic")
-    project.commit({"cart.py": BUGGY_CART})
+    project.commit({"notes.txt": "Fine.\n"})
 
     assert f"`agentd trust`: {key}" in gate(reviewer, "topic").text
     assert trust(reviewer) == [key]
+    project.commit({"cart.py": BUGGY_CART})  # A bug that was found before the trust would still block.
     assert (gate(reviewer, "topic").exit_code, gate(reviewer, "main").exit_code) == (EXIT_OK, EXIT_BLOCKED)
 
 
