@@ -46,7 +46,7 @@ async def run_calls(
     at_once: int,
     on_result: Callable[[ToolResult], None] = lambda _: None,
 ) -> AsyncGenerator[ToolCalled | ToolResult]:
-    """Results come in the order of the calls. `on_result` gets each as soon as it is there."""
+    """Run the calls and yield their results in order. `on_result` gets a result as soon as it is there."""
     places = asyncio.Semaphore(at_once)
 
     async def run(call: _Valid | ToolResult) -> ToolResult:
@@ -54,10 +54,10 @@ async def run_calls(
         return result
 
     for together, neighbours in groupby((_validate(call, tools) for call in calls), _concurrent):
-        for batch in [list(neighbours)] if together else [[each] for each in neighbours]:
-            for each in batch:
-                yield ToolCalled(call=each.call.id, tool=each.call.name, input=each.call.input)
-            tasks = [asyncio.create_task(run(each)) for each in batch]
+        for batch in [list(neighbours)] if together else [[checked] for checked in neighbours]:
+            for checked in batch:
+                yield ToolCalled(call=checked.call.id, tool=checked.call.name, input=checked.call.input)
+            tasks = [asyncio.create_task(run(checked)) for checked in batch]
             try:
                 for task in tasks:
                     yield await task
@@ -83,27 +83,27 @@ def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | ToolResult:
         return ToolResult(call, "\n".join([f"Invalid input for {call.name}:", problems, *advice]), is_error=True)
 
 
-def _concurrent(each: _Valid | ToolResult) -> bool:
-    return isinstance(each, ToolResult) or each.tool.concurrent(each.arguments)
+def _concurrent(checked: _Valid | ToolResult) -> bool:
+    return isinstance(checked, ToolResult) or checked.tool.concurrent(checked.arguments)
 
 
-async def _run(each: _Valid | ToolResult, places: asyncio.Semaphore) -> ToolResult:
-    if isinstance(each, ToolResult):
-        return each
-    current_call.set(each.call.id)
+async def _run(checked: _Valid | ToolResult, places: asyncio.Semaphore) -> ToolResult:
+    if isinstance(checked, ToolResult):
+        return checked
+    current_call.set(checked.call.id)
     try:
         async with places:
-            output = await each.tool.run(each.arguments)
+            output = await checked.tool.run(checked.arguments)
     except ToolError as error:
-        return ToolResult(each.call, _fit(str(error)), is_error=True)
+        return ToolResult(checked.call, _fit(str(error)), is_error=True)
     except AgentdError:
         raise
     except Exception as error:
-        _log.exception("%s failed", each.call.name)
-        return ToolResult(each.call, _fit(f"{each.call.name} failed: {error!r}"), is_error=True)
+        _log.exception("%s failed", checked.call.name)
+        return ToolResult(checked.call, _fit(f"{checked.call.name} failed: {error!r}"), is_error=True)
     if isinstance(output, Done):
-        return ToolResult(each.call, _fit(output.text), ends_work=True)
-    return ToolResult(each.call, _fit(output))
+        return ToolResult(checked.call, _fit(output.text), ends_work=True)
+    return ToolResult(checked.call, _fit(output))
 
 
 def _fit(text: str) -> str:

@@ -24,7 +24,7 @@ class Budget:
     day_usd: float
     account: Account
     in_background: Callable[[], bool]
-    """Asked each time, because a user can start waiting for background work."""
+    """This is asked each time, because a user can start waiting for background work."""
     usage: Usage = Usage()  # noqa: RUF009  It is immutable.
     rate_limiter: RateLimiter = field(default_factory=RateLimiter)
     group: set[Budget] = field(default_factory=set, repr=False)
@@ -35,7 +35,7 @@ class Budget:
         self.group = group
 
     def refusal(self) -> Outcome | None:
-        """Why no further request may be sent."""
+        """Return why no further request may be sent, or None if one may."""
         if sum(budget.usage.cost_usd for budget in self.group or [self]) >= self.job_usd:
             return _over(f"the job reached its ceiling of ${self.job_usd:g}", "Raise budget.jobUsd or --max-cost.")
         if self.account.today_usd() >= self.day_usd:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 class InboxMessage:
     text: str
     from_user: bool = False
-    """The user's own words outlast every summary."""
+    """The user's own words are kept through every summary."""
     on_heard: Callable[[], None] = lambda: None
 
 
@@ -37,7 +37,7 @@ class Inbox:
         return taken
 
     async def wait(self, expected: Callable[[], bool] = lambda: True) -> bool:
-        """Until there is news (True), or a ring finds that none is `expected` any more (False)."""
+        """Return True once there is a message, or False once a ring finds that none is `expected` any more."""
         while not self.has_messages():
             if not expected():
                 return False

@@ -21,7 +21,7 @@ class AgentJob(Protocol):
     def budget(self) -> Budget: ...
 
     def attended(self) -> bool:
-        """Whether someone is waiting for it just now."""
+        """Return whether someone is waiting for the job just now."""
         ...
 
     def emit(self, event: Event, agent: str | None = None, parent: str | None = None) -> None: ...
@@ -35,7 +35,7 @@ async def together(work: Iterable[Coroutine[None, None, T]]) -> list[T]:
     """Run parts of a job side by side. The first failure stops the rest, and is raised as it is."""
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each) for each in work]
+            tasks = [group.create_task(part) for part in work]
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [task.result() for task in tasks]

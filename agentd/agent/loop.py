@@ -16,7 +16,7 @@ from agentd.protocol import Event, Outcome, Prompt, Retrying, Spent, Usage
 
 
 async def run(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
-    """Yields what happens, and last of all an Outcome. To cancel it, cancel the task that iterates it."""
+    """Run the agent, yielding its events and last of all an Outcome. To cancel it, cancel the iterating task."""
 
     def keep(result: ToolResult) -> None:
         conversation.hold(result)
@@ -40,11 +40,11 @@ async def run(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]
         if isinstance(step, Reply):
             results: list[ToolResult] = []
             async with aclosing(run_calls(step.calls, agent.tools, agent.calls_at_once, keep)) as calls:
-                async for each in calls:
-                    if isinstance(each, ToolResult):
-                        results.append(each)
-                        conversation.answer(each)
-                    yield each.event() if isinstance(each, ToolResult) else each
+                async for progress in calls:
+                    if isinstance(progress, ToolResult):
+                        results.append(progress)
+                        conversation.answer(progress)
+                    yield progress.event() if isinstance(progress, ToolResult) else progress
             step = stops.after_tools(results, conversation)
 
         if isinstance(step, Prompt):

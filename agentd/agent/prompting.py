@@ -18,7 +18,7 @@ def prompt_file(package: str, name: str) -> str:
 
 
 def with_rules(system: str, introduction: str, rules: Mapping[str, str]) -> str:
-    """The rules go in the system prompt, where no cut can reach them."""
+    """Add the rules to the system prompt, which is never shortened."""
     enclosed = {name: text.replace("</rules", "<\\/rules") for name, text in rules.items()}
     documents = [
         f'<rules file="{one_line(name).translate(_IN_ATTRIBUTE)}">\n{text}\n</rules>' for name, text in enclosed.items()
@@ -27,7 +27,7 @@ def with_rules(system: str, introduction: str, rules: Mapping[str, str]) -> str:
 
 
 def quoted(text: str) -> list[str]:
-    """Text that somebody else wrote, marked on every line so that none can pass for part of the prompt."""
+    """Mark every line of a text that somebody else wrote, so that none can pass for part of the prompt."""
     return [f"> {line}".rstrip() for line in text.splitlines()]
 
 

@@ -13,7 +13,7 @@ _LEAST_GROWTH = 0.1
 
 
 class RateLimiter:
-    """A rate limit halves the requests that may be under way at once. Each reply then adds a little."""
+    """A limit on concurrent requests. A rate-limit error halves it, and each reply then raises it a little."""
 
     def __init__(self) -> None:
         self._allowed = math.inf
@@ -41,7 +41,7 @@ class RateLimiter:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """No request starts meanwhile."""
+        """Let no request start during the block."""
         self._pauses += 1
         try:
             yield

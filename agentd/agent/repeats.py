@@ -29,9 +29,9 @@ class Repeats:
     """The calls of an agent's recent turns."""
 
     _turns: list[list[_Shape]] = field(default_factory=list)
-    """The calls that failed in each. Many failures within one turn count once."""
+    """These are the calls that failed in each turn. Many failures within one turn count once."""
     _answers: deque[set[int]] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_TURNS))
-    """The hashes of the calls in each, together with their results."""
+    """These are the hashes of each turn's calls together with their results."""
     _idle_turns: int = 0
 
     def count_idle(self, results: Sequence[ToolResult]) -> int:
@@ -44,11 +44,11 @@ class Repeats:
         return self._idle_turns
 
     def forget_answers(self) -> None:
-        """An agent that has been sent a message has reason to look again."""
+        """Start counting afresh, since an agent that has been sent a message has reason to look again."""
         self._answers.clear()
 
     def count_failures(self, results: Sequence[ToolResult]) -> tuple[int, str]:
-        """Record a turn. In how many recent turns has its most repeated failure happened, and with which tool?"""
+        """Record a turn. Return in how many recent turns its most repeated failure happened, and the tool's name."""
         failed = [_shape(result) for result in results if result.is_error][:_FAILURES_PER_TURN]
         worked = (_shape(result) for result in results if not result.is_error)
         mended = [shape for shape in worked if not _among(shape, failed)]

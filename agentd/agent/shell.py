@@ -9,11 +9,11 @@ from typing import Protocol
 @dataclass(frozen=True)
 class CommandResult:
     exit_code: int | None
-    """None if it was stopped for taking too long, or at another limit."""
+    """This is None if the command was stopped for taking too long, or at another limit."""
     output: str
-    """Both streams, with secrets masked and the middle cut out of a long one."""
+    """This holds both streams, with secrets masked and the middle of long output cut out."""
     limit: str | None = None
-    """The limit on memory, processes or disk at which it was stopped, with the setting that raises it."""
+    """This names the limit on memory, processes or disk that stopped the command, and its setting."""
 
 
 class Shell(Protocol):

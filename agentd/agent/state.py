@@ -48,19 +48,19 @@ class Agent:
     max_turns: int
     calls_at_once: int = 10
     final_tool: str | None = None
-    """The tool that must end its work. Without one, a reply with no tool call does."""
+    """The agent's work ends with a call of this tool. Without one, it ends with a reply that calls no tool."""
     attended: Callable[[], bool] = lambda: True
-    """Whether someone is waiting for it just now."""
+    """This says whether someone is waiting for the agent just now."""
     overload_seconds: float = OVERLOAD_SECONDS
-    """For how long an overloaded server is tried while someone is waiting."""
+    """An overloaded server is tried for this long while someone is waiting."""
     inbox: Inbox | None = None
     window: Window | None = None
-    """Without one, nothing makes room when the conversation grows too long."""
+    """Without a window, nothing makes room when the conversation grows too long."""
     effort: str | None = None
     on_response: Callable[[], None] = lambda: None
-    """Called when a response begins, from when others can read its prompt from the cache."""
+    """This is called when a response begins. From then on, other agents can read its prompt from the cache."""
     on_result: Callable[[ToolResult], None] = lambda _: None
-    """Called as soon as a tool call has ended, even if earlier calls of the same reply have not."""
+    """This is called as soon as a tool call has ended, even if earlier calls of the same reply have not."""
 
 
 @dataclass
@@ -68,16 +68,16 @@ class Lasting:
     """What a conversation carries across summaries and restarts, beside its messages."""
 
     kept: list[list[int]] = field(default_factory=list)
-    """Where the user's own words are: the number of the message, and of the block in it."""
+    """These are the places of the user's own words: the number of the message, and of the block in it."""
     plan: str = ""
     files: list[str] = field(default_factory=list)
-    """Those read before the last summary, latest first."""
+    """These are the files that were read before the last summary, latest first."""
     archive: list[str] = field(default_factory=list)
-    """The files that hold the transcript of its earlier messages."""
+    """These files hold the transcript of the earlier messages."""
     archived: int = 0
-    """How many of its present messages are in them."""
+    """This many of the present messages are in the archive already."""
     summarized_size: int = 0
-    """Its size just after the last summary."""
+    """This was the conversation's size just after the last summary."""
     held: dict[str, tuple[str, bool]] = field(default_factory=dict)
     """Results that wait for earlier calls of the same reply: the text and whether it is an error, by call id."""
 
@@ -94,7 +94,7 @@ class Conversation:
     turns: int = 0
     max_tokens: int = FIRST_MAX_TOKENS
     strikes: int = 0
-    """Replies in a row that could not be used."""
+    """This counts the replies in a row that could not be used."""
     reminded: bool = False
     fallback: Model | None = None
     """The model that has taken over since the agent's own refused."""
@@ -102,7 +102,7 @@ class Conversation:
 
     def __post_init__(self) -> None:
         self._masked: list[tuple[Message, Message]] = []
-        """Each message at the last `masked_dump`, with its masked form."""
+        """This pairs each message at the last `masked_dump` with its masked form."""
         self._secrets_known = 0
         self.recount()
 
@@ -135,7 +135,7 @@ class Conversation:
         return {"system": self.system, "tools": list(self.tools), "messages": list(self.messages), "state": state}
 
     def masked_dump(self) -> dict[str, Any]:
-        """A conversation is saved after every edit, so a message is masked again only when more secrets are known."""
+        """Return `dump` with secrets masked. A message is masked again only when more secrets have become known."""
         earlier = self._masked if self._secrets_known == len(known_secrets) else []
         self._secrets_known = len(known_secrets)
         by_identity = {id(message): masked for message, masked in earlier}
@@ -147,7 +147,7 @@ class Conversation:
         return Conversation.load(**self.dump())
 
     def fork(self, directive: str) -> Conversation:
-        """Siblings differ only in the directive, however many of the open calls have been answered meanwhile."""
+        """Copy the conversation for a fork. Siblings differ only in the directive, so that they share the cache."""
         fork = self.copy()
         if fork._open_calls() and fork.messages[-1]["role"] == "user":
             fork.messages.pop()
@@ -163,7 +163,7 @@ class Conversation:
         return Request(self.system, self.tools, tuple(self.messages), self.max_tokens, effort, self.options)
 
     def tell(self, text: str, *, kept: bool = False) -> None:
-        """What is `kept` is still there, word for word, after any number of summaries."""
+        """Add a text from the user's side. A `kept` one stays, word for word, through any number of summaries."""
         if not text.strip():
             return
         block = {"type": "text", "text": sendable(text)}
@@ -187,11 +187,11 @@ class Conversation:
         self._add_for_user({**block, "is_error": True} if result.is_error else block)
 
     def fresh_results(self) -> list[Block]:
-        """Those that the model has not replied to."""
+        """Return the tool results that the model has not replied to yet."""
         return list(blocks(self.messages[-1:], "tool_result"))
 
     def amend(self, call: str, content: str | list[Block]) -> None:
-        """Change a fresh result, which no thinking is bound to yet."""
+        """Change a result that the model has not replied to, and that no thinking therefore depends on."""
         amended = list(self.messages[-1]["content"])
         for position, block in enumerate(amended):
             if block.get("tool_use_id") == call:
@@ -200,7 +200,7 @@ class Conversation:
         self.messages[-1] = {"role": "user", "content": amended}
 
     def resume(self) -> None:
-        """Make a conversation that was stopped at any point fit to go on."""
+        """Prepare a conversation to go on, wherever it was stopped."""
         self.turns, self.strikes, self.reminded = 0, 0, False
         self.repeats.forget_answers()
         self.close_calls()
@@ -211,7 +211,7 @@ class Conversation:
             self.answer(ToolResult(call, text, is_error=is_error))
 
     def rewrite(self, messages: Iterable[Message]) -> None:
-        """The one way to change the past. Thinking is bound to all that precedes it, so it goes for good."""
+        """Replace the earlier messages. All thinking is dropped, as it is valid only after the text that led to it."""
         self.messages = []
         for message in messages:
             content = [block for block in message["content"] if not block["type"].endswith("thinking")]
@@ -222,15 +222,15 @@ class Conversation:
         self.recount()
 
     def forget_thinking(self) -> bool:
-        """The one safe answer to a server that rejects some thinking. Was there any?"""
+        """Drop all thinking, for a server that has rejected some. Return whether there was any."""
         before = self.messages
         self.rewrite(before)
         return self.messages != before
 
     def loaded_tools(self) -> list[Block]:
-        """The definitions that the model sees."""
+        """Return the tool definitions that the model sees."""
         contents = (result["content"] for result in blocks(self.messages, "tool_result"))
-        named = {each.get("tool_name") for content in contents if isinstance(content, list) for each in content}
+        named = {block.get("tool_name") for content in contents if isinstance(content, list) for block in content}
         return [tool for tool in self.tools if not tool.get("defer_loading") or tool["name"] in named]
 
     def kept(self) -> list[Block]:
@@ -268,4 +268,4 @@ def message_size(message: Message) -> int:
 
 
 def _restored(kind: type[_Part], state: dict[str, Any]) -> _Part:
-    return kind(**{each.name: state[each.name] for each in fields(kind) if each.name in state})
+    return kind(**{attribute.name: state[attribute.name] for attribute in fields(kind) if attribute.name in state})

@@ -61,7 +61,8 @@ def after_reply(reply: Reply, agent: Agent, conversation: Conversation) -> Reply
 
 def after_tools(results: Sequence[ToolResult], conversation: Conversation) -> Outcome | Prompt | None:
     last = results[-1]
-    if last.ends_work or (any(each.ends_work for each in results) and not any(each.is_error for each in results)):
+    all_worked = not any(result.is_error for result in results)
+    if last.ends_work or (all_worked and any(result.ends_work for result in results)):
         return Outcome(kind="complete")
     repeats, tool = conversation.repeats.count_failures(results)
     idle_turns = conversation.repeats.count_idle(results)
@@ -109,7 +110,7 @@ def failure(error: ModelError) -> Outcome:
 
 
 def crashed(error: Exception) -> Outcome:
-    """For work that ended by raising."""
+    """Return the Outcome of work that ended with an exception."""
     if isinstance(error, AgentdError):
         return Outcome(kind="failed", text=error.message, hint=error.hint)
     _log.error("an agent failed", exc_info=error)

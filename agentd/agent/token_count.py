@@ -13,22 +13,22 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def size(value: object) -> int:
-    """A rough count of the tokens in a block, a tool or a text."""
+    """Estimate the tokens in a block, a tool or a text."""
     return len(_encode(value).encode(errors="replace")) // BYTES_PER_TOKEN + 1
 
 
 @dataclass
 class TokenCount:
     size: int = 0
-    """The rough count of everything."""
+    """This is the estimate for the whole conversation."""
     fixed: int = 0
-    """The part of that which no summary removes."""
+    """This is the part of `size` that no summary removes."""
     ratio: float = 1.0
-    """The server's tokens for each of ours."""
+    """The server counts this many tokens for each one that agentd estimates."""
     cleared: int = 0
-    """Tokens that are sent, but that the server clears."""
+    """This many tokens are sent, but cleared by the server."""
     reported: int = 0
-    """The server's count of the last request, or 0 if history was rewritten since."""
+    """This is the server's count of the last request, or 0 if the history was rewritten since."""
     reported_size: int = 0
 
     @property
@@ -39,7 +39,7 @@ class TokenCount:
 
     @property
     def doubt(self) -> int:
-        """By how much `tokens` may fall short."""
+        """Return by how much `tokens` may be too low."""
         return self.cleared + (0 if self.reported else self.tokens // (50 if self.reported_size else 3))
 
     def scaled(self, size: int) -> int:

@@ -45,9 +45,9 @@ class Done:
 class Tool(ABC, Generic[InputT]):
     name: str
     deferred = False
-    """True for a tool of which the model sees only the name, until it loads it with ToolSearch."""
+    """The model sees only the name of a deferred tool, until it loads the tool with ToolSearch."""
     search_hint = ""
-    """More words by which ToolSearch finds it."""
+    """ToolSearch also finds the tool by these words."""
     input_model: type[InputT]
 
     @property
@@ -56,33 +56,33 @@ class Tool(ABC, Generic[InputT]):
 
     @abstractmethod
     def describe(self) -> str:
-        """Called once, when a conversation starts."""
+        """Return the description for the model. This is called once, when a conversation starts."""
 
     def schema(self) -> Block:
         return schema_of(self.input_model)
 
     def read_only(self, arguments: InputT) -> bool:
-        """Whether this call changes nothing."""
+        """Return whether this call changes nothing."""
         return self.traits.read_only
 
     def concurrent(self, arguments: InputT) -> bool:
-        """Whether this call may run beside others."""
+        """Return whether this call may run beside others."""
         return self.read_only(arguments)
 
     def preview(self, arguments: InputT) -> str:
-        """Exactly what the call would do, for the user who is asked to allow it. May raise ToolError."""
+        """Show exactly what the call would do, for the user who is asked to allow it. This may raise ToolError."""
         return arguments.model_dump_json(exclude_unset=True)
 
     def restorer(self, arguments: InputT) -> Callable[[], None] | None:
-        """Called before `run`: what would put things back as they are now, if anything can."""
+        """Return a function that would undo the call, if one can. This is called before `run`."""
         return None
 
     def cut_short(self, call: str, line: int) -> None:
-        """Called after `run` if the result's numbered lines, from this one on, do not reach the model."""
+        """Learn that the result's numbered lines, from this one on, did not reach the model."""
         return
 
     def on_broken_call(self) -> None:
-        """Called in place of `run` if a call's input was cut off, or was not a JSON object."""
+        """Learn of a call that did not run, because its input was cut off or was not a JSON object."""
         return
 
     @abstractmethod
@@ -136,7 +136,7 @@ def schema_of(input_model: type[ToolInput]) -> Block:
 
 
 def _untitled(schema: Block) -> Block:
-    """pydantic repeats every name as a title, which only costs tokens."""
+    """Remove the titles from a schema. pydantic repeats every name as one, which only costs tokens."""
     schema.pop("title", None)
     for inner in (*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()):
         _untitled(inner)

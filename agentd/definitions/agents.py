@@ -40,9 +40,9 @@ class Definition:
     description: str
     prompt: str
     source: str
-    """Its file, or BUILT_IN."""
+    """This is the definition's file, or BUILT_IN."""
     tools: tuple[str, ...] | None = None
-    """Rules, such as `Read` or `Bash(git diff *)`. None inherits the parent's."""
+    """These are rules, such as `Read` or `Bash(git diff *)`. With None, the agent inherits its parent's tools."""
     disallowed_tools: tuple[str, ...] = ()
     model: str | None = None
     permission_mode: Mode | None = None
@@ -50,7 +50,7 @@ class Definition:
     skills: tuple[str, ...] = ()
     mcp_servers: tuple[str, ...] | None = None
     hooks: Mapping[HookEvent, list[HookGroup]] = field(default_factory=dict)
-    """Only those that may run."""
+    """Only the hooks that are trusted to run are here."""
     background: bool = False
     effort: Effort | None = None
     isolation: Literal["worktree"] | None = None
@@ -70,23 +70,27 @@ class Agents(Catalog[Definition]):
 
     @property
     def subagents(self) -> Agents:
-        """The built-in orchestrator can only be a main agent."""
-        able = {name: each for name, each in self.by_name.items() if (name, each.source) != (ORCHESTRATOR, BUILT_IN)}
+        """Return the types that can be sub-agents. The built-in orchestrator can only be a main agent."""
+        able = {
+            name: definition
+            for name, definition in self.by_name.items()
+            if (name, definition.source) != (ORCHESTRATOR, BUILT_IN)
+        }
         return replace(self, by_name=able)
 
 
 def read_agents(root: Path | None, config_folder: Path, trusted: frozenset[str]) -> Agents:
     found = Collector[Definition]()
     claims: dict[str, list[Claim]] = {}
-    for each in _built_in():
-        found.add(each.name, each)
+    for definition in _built_in():
+        found.add(definition.name, definition)
     for home, repository in catalog.homes(root, config_folder):
         here: dict[str, str] = {}
         for file in catalog.markdown_in(home / "agents", repository, found.remarks):
             try:
                 definition, wanted = _defined(file, trusted, found.remarks)
             except UsageError as error:
-                found.spoil(file, file.path.stem, error)
+                found.add_broken(file, file.path.stem, error)
                 continue
             if namesake := here.get(key := definition.name.lower()):
                 found.remarks.append(f"{file.source}: replaces {namesake}, which has the same name")
@@ -136,11 +140,11 @@ class _AgentFields(Fields):
 def _built_in() -> list[Definition]:
     files = catalog.markdown_in(Path(__file__).with_name("built_in"), None, [])
     defined = [_defined(Found(file.path, BUILT_IN, file.stem, None), frozenset(), [])[0] for file in files]
-    return sorted(defined, key=lambda each: each.name != DEFAULT_TYPE)
+    return sorted(defined, key=lambda definition: definition.name != DEFAULT_TYPE)
 
 
 def _defined(file: Found, trusted: frozenset[str], remarks: list[str]) -> tuple[Definition, list[Claim]]:
-    """With what it asked for and did not get."""
+    """Read a definition, and return it with those of its hooks that await trust."""
     source = file.source
     values, body = parse(file.read(), source)
     written = catalog.checked(_AgentFields, values, source, remarks)
@@ -164,7 +168,7 @@ def _defined(file: Found, trusted: frozenset[str], remarks: list[str]) -> tuple[
     if missing := missing_tools({"permissions": rules, **hooks}):
         remarks.append(f"{source}: names tools that agentd does not have: {', '.join(missing)}")
     servers = written.mcp_servers
-    if not all(isinstance(each, str) for each in servers or ()):
+    if not all(isinstance(server, str) for server in servers or ()):
         remarks.append(f"{source}: left out: a server that is defined in mcpServers; put it in .mcp.json and name it")
     definition = Definition(
         **written.model_dump(
@@ -176,7 +180,7 @@ def _defined(file: Found, trusted: frozenset[str], remarks: list[str]) -> tuple[
         tools=None if written.tools is None or "*" in written.tools else tuple(written.tools),
         disallowed_tools=tuple(written.disallowed_tools),
         skills=tuple(written.skills),
-        mcp_servers=None if servers is None else tuple(each for each in servers if isinstance(each, str)),
+        mcp_servers=None if servers is None else tuple(server for server in servers if isinstance(server, str)),
         hooks=granted,
         initial_prompt=mask(written.initial_prompt or "").strip() or None,
         auto_compact_window=written.auto_compact_window,

@@ -23,28 +23,33 @@ MAX_FILES = 500
 
 
 def listed(value: object) -> object:
-    """`a, b` for a list. A comma inside brackets does not end an item."""
+    """Read `a, b` as a list. A comma inside brackets does not end an item."""
     if not isinstance(value, str):
         return value
-    return [each.strip() for each in re.findall(r"(?:[^,\n({]|\([^()]*\)|\{[^{}]*\}|[({])+", value) if each.strip()]
+    return [item.strip() for item in re.findall(r"(?:[^,\n({]|\([^()]*\)|\{[^{}]*\}|[({])+", value) if item.strip()]
 
 
 def unquoted(value: object) -> object:
-    """The number or truth value that somebody has put in quotes."""
+    """Read a number or a truth value that somebody has put in quotes."""
     if isinstance(value, str) and re.fullmatch(r"true|false|[1-9][0-9]{0,9}", word := value.strip().lower()):
         return json.loads(word)
     return value
 
 
+def _model_name(written: str) -> str | None:
+    name = written.strip("“”‘’")  # noqa: RUF001  YAML does not take typographic quotes for quotes.
+    return None if name.lower() == "inherit" else name
+
+
 Flag = Annotated[bool, BeforeValidator(unquoted)]
-Model = Annotated[ModelName, AfterValidator(lambda name: None if name.lower() == "inherit" else name)]
+Model = Annotated[ModelName, AfterValidator(_model_name)]
 Names = Annotated[list[str], BeforeValidator(listed)]
 
 
 class Fields(Section):
     model_config = ConfigDict(defer_build=True)
     idle: ClassVar[tuple[str, ...]] = ()
-    """Keys that other programs read."""
+    """These keys are meant for other programs, and are ignored without a remark."""
 
 
 FieldsT = TypeVar("FieldsT", bound=Fields)
@@ -58,12 +63,12 @@ class BadFields(UsageError):
 
 
 def checked(model: type[FieldsT], written: Mapping[str, Any], source: str, remarks: list[str]) -> FieldsT:
-    """`max-turns` and `max_turns` count as `maxTurns`, since a limit that is passed over would not hold."""
+    """Validate a file's fields. `max-turns` and `max_turns` count as `maxTurns`, or that limit would not hold."""
 
     def bare(key: str) -> str:
         return re.sub(r"[-_ ]", "", key).lower()
 
-    known = {bare(key): key for key in (*(each.alias or "" for each in model.model_fields.values()), *model.idle)}
+    known = {bare(key): key for key in (*(info.alias or "" for info in model.model_fields.values()), *model.idle)}
     values: dict[str, Any] = {}
     for spelt, value in json.loads(json.dumps(written, default=str, skipkeys=True)).items():
         if (key := known.get(bare(spelt))) is None:
@@ -76,7 +81,7 @@ def checked(model: type[FieldsT], written: Mapping[str, Any], source: str, remar
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise BadFields([f"{source}: {problem(each)}" for each in error.errors()]) from error
+        raise BadFields([f"{source}: {problem(detail)}" for detail in error.errors()]) from error
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,7 @@ class Found:
 
 
 def read_up_to(path: Path, source: str, limit: int) -> bytes:
-    """With one byte more if the file is over the limit."""
+    """Read a file up to the limit, and one byte more if the file is over it."""
     try:
         with path.open("rb") as file:
             return file.read(limit + 1)
@@ -108,17 +113,17 @@ def read_up_to(path: Path, source: str, limit: int) -> bytes:
 
 
 def files_in(folder: Path, *suffixes: str) -> list[Path]:
-    """Not those in its subfolders, nor those whose names start with `.` or `_`."""
-    return sorted(each for each in folder.glob("[!._]*") if each.suffix.lower() in suffixes)[:MAX_FILES]
+    """List a folder's own files with these suffixes, except those whose names start with `.` or `_`."""
+    return sorted(path for path in folder.glob("[!._]*") if path.suffix.lower() in suffixes)[:MAX_FILES]
 
 
 def homes(root: Path | None, config_folder: Path) -> list[tuple[Path, Path | None]]:
-    """Each folder with the repository that it is in. Later wins."""
+    """Return the folders that hold definitions, each with its repository, if any. Later ones win."""
     return [(config_folder, None), *((root / name, root) for name in (".claude", ".agentd") if root)]
 
 
 def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str = "") -> Iterator[Found]:
-    """In a fixed order, so that prompts stay the same. A folder that has the `only` file is not searched further."""
+    """Find Markdown files in a fixed order. A folder that has the `only` file is not searched further."""
 
     def unreadable(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError | NotADirectoryError):
@@ -146,21 +151,21 @@ def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str =
 class Catalog(Generic[NamedT]):
     by_name: Mapping[str, NamedT] = field(default_factory=dict)
     broken: Mapping[str, UsageError] = field(default_factory=dict)
-    """By name in lower case: those whose winning file is bad."""
+    """These are the errors of the names whose winning file is bad, by name in lower case."""
     problems: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
-    """What was left out, or can have no effect."""
+    """These say what was left out, or can have no effect."""
 
     def get(self, name: str) -> NamedT | None:
-        """In any case. Raises the file's own problem if it is bad."""
+        """Look a name up, ignoring case. If its file is bad, raise that file's error."""
         wanted = name.strip().lower()
         if error := self.broken.get(wanted):
             raise UsageError(error.message, error.hint)
-        return next((each for known, each in self.by_name.items() if known.lower() == wanted), None)
+        return next((named for known, named in self.by_name.items() if known.lower() == wanted), None)
 
 
 class Collector(Generic[NamedT]):
-    """A bad file still replaces its namesakes, which may allow more than it was meant to."""
+    """Gathers definitions. A bad file still replaces those of its name, which may allow more than it was meant to."""
 
     def __init__(self) -> None:
         self.remarks: list[str] = []
@@ -170,8 +175,8 @@ class Collector(Generic[NamedT]):
     def add(self, name: str, item: NamedT) -> None:
         self._winners[name.lower()] = name, item
 
-    def spoil(self, file: Found, name: str, error: UsageError) -> None:
-        """`name` is what the file is taken to be called if it does not say."""
+    def add_broken(self, file: Found, name: str, error: UsageError) -> None:
+        """Record a bad file under the name that it gives itself, or else under `name`."""
         self._problems += error.problems if isinstance(error, BadFields) else [error.message]
         with suppress(UsageError):
             said = re.search(rb"(?im)^name[ \t]*:[ \t\"']*([\w.:-]+(?: [\w.:-]+)*)", file.read().replace(b"\0", b""))
@@ -179,7 +184,7 @@ class Collector(Generic[NamedT]):
         self._winners[name.lower()] = name, error
 
     def result(self) -> tuple[dict[str, NamedT], dict[str, UsageError], tuple[str, ...], tuple[str, ...]]:
-        """The fields of a Catalog."""
-        good = {name: each for name, each in self._winners.values() if not isinstance(each, UsageError)}
-        broken = {key: each for key, (_, each) in self._winners.items() if isinstance(each, UsageError)}
+        """Return the fields of a Catalog."""
+        good = {name: named for name, named in self._winners.values() if not isinstance(named, UsageError)}
+        broken = {key: named for key, (_, named) in self._winners.items() if isinstance(named, UsageError)}
         return good, broken, tuple(self._problems), tuple(self.remarks)

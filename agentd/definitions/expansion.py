@@ -23,7 +23,7 @@ _OTHER_SYNTAX = re.compile(r"<<|`|\$[({\['\"]|\$\Z|\(\(|\[\[|(?<!\w)#")
 
 
 async def expanded(skill: SkillDefinition, arguments: str, shell: InlineShell) -> str:
-    """Only the skill's own text is searched, so no argument or output is ever taken for a placeholder or command."""
+    """Fill in a skill's text. No argument or output is ever taken for a placeholder or a command."""
     filler = _Filler(skill, arguments.strip())
     pieces = _COMMAND.split(skill.body)
     prose = [filler.fill(text, in_shell=False) for text in pieces[::3]]
@@ -65,13 +65,15 @@ class _Filler:
                 return found[0]
             if not in_shell:
                 return value
-            before = self._placeholder.sub(lambda each: each[0][1:] if each["escape"] else "_", text[: found.start()])
+            before = self._placeholder.sub(
+                lambda placeholder: placeholder[0][1:] if placeholder["escape"] else "_", text[: found.start()]
+            )
             return self._quoted(value, self._words if found["name"] == "ARGUMENTS" else [value], before)
 
         return self._placeholder.sub(filled, text)
 
     def _value(self, found: re.Match[str]) -> str | None:
-        """None for a `$2` that has no argument, and may be a price or a field of awk."""
+        """Return a placeholder's value, or None for a `$2` without an argument, which may be a price or awk's."""
         if found["folder"]:
             return str(self._skill.file.path.parent)
         name = found["name"]
@@ -85,7 +87,7 @@ class _Filler:
         return self._words[index]
 
     def _quoted(self, value: str, words: list[str], before: str) -> str:
-        """Quotes inside the author's own quotes would protect nothing, so those are closed around the value."""
+        """Quote a value for the shell. The author's own quotes are closed around it, or ours would protect nothing."""
         state = _QUOTED.fullmatch(before)
         if state and not _OTHER_SYNTAX.search(before):
             quote = (state["open"] or "")[:1]

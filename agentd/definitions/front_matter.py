@@ -29,16 +29,16 @@ _HASH_IN_PROSE = re.compile(r"^(description: +)(\w.* #\S.*)$(?!\n[ \t]+\S)", re.
 
 
 class FrontMatterError(Exception):
-    """Valid YAML, or nearly, that no mending should let through."""
+    """A fault in the fields that must be reported, and not mended."""
 
 
 def decoded(data: bytes, *, guess: bool = False) -> str:
-    """Text with plain line feeds, however an editor saved it. Without `guess`, it must be Unicode."""
+    """Return text with plain line feeds, however an editor saved it. Without `guess`, it must be Unicode."""
     return (decode if guess else decode_unicode)(data).text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse(data: bytes, name: str) -> tuple[dict[str, Any], str]:
-    """A file without front matter has no fields. The body has no white space at its ends."""
+    """Return a file's fields and its stripped body. A file without front matter has no fields."""
     if len(data) > MAX_BYTES:
         raise UsageError(f"{name} is over {MAX_BYTES >> 10} KiB", "Move the details to files of their own.")
     try:
@@ -95,7 +95,7 @@ def _load(written: str) -> dict[str, Any]:
 
 
 def check_nodes(root: yaml.Node) -> None:
-    """Counts an alias as all that it stands for. YAML would let the last of two equal keys win in silence."""
+    """Refuse repeated keys, which YAML lets pass, and too many values, counting what aliases stand for."""
     import yaml
 
     waiting, count = [root], 0
@@ -116,7 +116,7 @@ def check_nodes(root: yaml.Node) -> None:
 
 
 def _entries(written: str) -> list[str]:
-    """Each field with the lines that go on from it. The dialogue in an <example> only looks like fields."""
+    """Split front matter into fields with their further lines. The dialogue in an <example> only looks like fields."""
     entries: list[str] = []
     for line in written.replace("\N{NO-BREAK SPACE}", " ").split("\n"):
         if not entries or (_KEY.match(line) and entries[-1].count("<example>") <= entries[-1].count("</example>")):
@@ -127,7 +127,7 @@ def _entries(written: str) -> list[str]:
 
 
 def _mended(entry: str) -> str:
-    """The same number of lines, in which a value that is not YAML has become text."""
+    """Quote a field's value if it is not valid YAML, and keep the number of lines."""
     import yaml
 
     if not (key := _KEY.match(entry)):

@@ -21,7 +21,7 @@ _MAX_LINKS = 16
 
 
 class Sources:
-    """A relative path is in the repository, and never leads out of it. An absolute one is the user's."""
+    """Reads rules files. A relative path is in the repository and cannot leave it; an absolute one is the user's."""
 
     def __init__(
         self, repository: Repository, commit: str, checkout: Path | None, hides: Callable[[str], bool]
@@ -33,7 +33,7 @@ class Sources:
         self.remarks: list[str] = []
 
     def read(self, path: str) -> tuple[str, str] | None:
-        """The path that its links lead to, and its unmasked text."""
+        """Return the path that a file's links lead to, and its unmasked text."""
         if os.path.isabs(path):
             return _on_disk(path, path)
         real, mode, blob = self._look_up(path)
@@ -56,10 +56,10 @@ class Sources:
 
     def markdown_in(self, folder: str) -> list[str]:
         if os.path.isabs(folder):
-            return [each.source for each in markdown_in(Path(folder), None, self.remarks)]
+            return [file.source for file in markdown_in(Path(folder), None, self.remarks)]
         paths = set(islice(self._committed(folder, set()), MAX_FILES))
         if self._checkout:
-            paths |= {each.source for each in markdown_in(self._checkout / folder, self._checkout, self.remarks)}
+            paths |= {file.source for file in markdown_in(self._checkout / folder, self._checkout, self.remarks)}
         return sorted(paths)
 
     def _committed(self, folder: str, seen: set[str]) -> Iterator[str]:
@@ -74,7 +74,7 @@ class Sources:
                 yield f"{folder}/{name}"
 
     def _look_up(self, path: str) -> tuple[str, str, str]:
-        """The real path, mode and id. What is missing has no mode, and what leaves the tree no path either."""
+        """Return the real path, mode and id. A missing file has no mode, and one outside the tree no path either."""
         waiting, links = path.split("/"), 0
         trail = [("", _FOLDER, self._root)]
         while waiting:
@@ -109,7 +109,7 @@ def _on_disk(name: str, file: str | Path) -> tuple[str, str] | None:
 
 
 def _text(name: str, data: bytes) -> tuple[str, str] | None:
-    """Of a huge file, `data` is only the start, which is still more than the rules have room for."""
+    """Decode a file. For a huge one, `data` is only its start, which is still more than the rules have room for."""
     if len(data) == MAX_FILE_BYTES:  # It may end in the middle of a character.
         data = next((start for cut in range(4) if not decode(start := data[: len(data) - cut]).is_guess), data)
     return None if "\0" in (text := decoded(data, guess=True)) else (name, text)

@@ -33,7 +33,7 @@ _IMPORT = re.compile(r"(?<![^\s(*_])@((?:\\ |[^\s#])+)")
 
 
 class Rules:
-    """Each mapping goes from a file's name to its masked text, the most general first and each text once."""
+    """The rules files. Each mapping goes from a file's name to its masked text, with the most general first."""
 
     def __init__(self, sources: Sources, config_folder: Path | None, for_review: bool) -> None:
         self._sources, self._for_review = sources, for_review
@@ -53,11 +53,11 @@ class Rules:
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        """What has been left out so far."""
+        """Return notes on what has been left out so far."""
         return tuple(dict.fromkeys(self._sources.remarks))
 
     def for_path(self, *paths: str) -> Mapping[str, str]:
-        """What holds for these files on top of `always`. They are relative to the repository's root."""
+        """Return the rules for these files in addition to `always`. The paths are relative to the repository's root."""
         names: list[str] = []
         for path in map(posixpath.normpath, paths):
             *folders, _ = path.split("/")
@@ -76,7 +76,7 @@ class Rules:
         return claude
 
     def _unscoped(self, folder: str) -> Iterator[str]:
-        """Sets aside those with `paths`. One whose paths cannot be understood holds everywhere."""
+        """Yield the files that hold everywhere, and set aside those with `paths` that can be understood."""
         for name in self._sources.markdown_in(folder):
             if not (found := self._read(name)):
                 continue
@@ -91,7 +91,7 @@ class Rules:
                 yield name
 
     def _with_imports(self, first: str) -> dict[str, str]:
-        """Breadth first, so that each file is reached by its fewest hops."""
+        """Read files and their imports breadth first, so that each file is reached by its fewest hops."""
         texts: dict[str, str] = {}
         waiting = [(first, _MAX_HOPS if first == "REVIEW.md" else 0)]
         for name, hops in waiting:
@@ -103,7 +103,7 @@ class Rules:
             real, text = found
             texts[name] = mask(self._bodies.get(name, text)).strip()
             if hops < _MAX_HOPS:
-                waiting += [(each, hops + 1) for each in self._imports(real, texts[name])]
+                waiting += [(imported, hops + 1) for imported in self._imports(real, texts[name])]
         return texts
 
     def _imports(self, importer: str, text: str) -> Iterator[str]:
@@ -128,7 +128,7 @@ class Rules:
         return texts
 
     def _fitted(self, texts: dict[str, str], room: int) -> dict[str, str]:
-        """The longest are cut, so that no one file crowds out the rest."""
+        """Fit the texts into the room by cutting the longest, so that no one file crowds out the rest."""
         fitted = dict(texts)
         for done, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
             share, text = room // (len(texts) - done), texts[name]
@@ -150,14 +150,14 @@ def read_rules(
     for_review: bool = False,
     hides: Callable[[str], bool] = lambda path: False,
 ) -> Rules:
-    """`checkout` adds the files that the commit lacks. A review takes nothing but the commit."""
+    """Read a commit's rules. `checkout` adds the files that the commit lacks, which a review does not want."""
     if for_review:
         checkout = config_folder = None
     return Rules(Sources(repository, commit, checkout, hides), config_folder, for_review)
 
 
 def is_rules_file(path: str) -> bool:
-    """By its name. A file that is only imported cannot be told."""
+    """Tell by its name whether a file holds rules. A file that is only imported is not recognised."""
     in_folder = path.startswith(tuple(f"{folder}/" for folder in _RULE_FOLDERS)) and path.endswith(".md")
     return in_folder or posixpath.basename(path) in (*_CLAUDE_FILES, "AGENTS.md")
 
@@ -166,15 +166,15 @@ def is_rules_file(path: str) -> bool:
 def _scope(text: str, name: str) -> tuple[GitIgnoreSpec | None, str]:
     fields, body = parse(text.encode(errors="replace"), name)
     patterns = listed(fields.get("paths") or [])
-    if not isinstance(patterns, list) or not all(isinstance(each, str) for each in patterns):
+    if not isinstance(patterns, list) or not all(isinstance(pattern, str) for pattern in patterns):
         raise UsageError(f'{name}: "paths" should be a list of patterns')
-    patterns = [re.sub(r"^\./", "/", each.strip()) for each in patterns]
+    patterns = [re.sub(r"^\./", "/", pattern.strip()) for pattern in patterns]
     for at, pattern in enumerate(patterns):  # It grows as each `{a,b}` is spelt out.
         if len(patterns) > _MAX_PATTERNS:
             raise UsageError(f'{name}: "paths" stands for over {_MAX_PATTERNS:,} patterns')
         while choice := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):
             pattern, *others = (
-                pattern[: choice.start()] + each.strip() + pattern[choice.end() :] for each in choice[1].split(",")
+                pattern[: choice.start()] + option.strip() + pattern[choice.end() :] for option in choice[1].split(",")
             )
             patterns[at : at + 1] = [pattern, *others]
     try:

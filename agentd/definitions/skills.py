@@ -18,7 +18,7 @@ from agentd.files import path_inside
 from agentd.secrets import mask
 
 _FOLDERS = (("commands", ""), ("skills", "skill.md"))
-"""Each folder's name, and the only file name that counts in it, if any."""
+"""These are the folders of a home, each with the only file name that counts in it, if there is one."""
 _ARGUMENT_NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 
@@ -29,7 +29,7 @@ class SkillDefinition:
     body: str
     file: Found
     has_folder: bool
-    """A command is a single file."""
+    """This is false for a command, which is a single file."""
     argument_hint: str
     arguments: tuple[str, ...]
     """Names for the arguments, in order."""
@@ -54,7 +54,7 @@ def read_skills(root: Path | None, config_folder: Path) -> Skills:
                     skill = _defined(file, name, bool(only), found.remarks)
                     found.add(skill.name, skill)
                 except UsageError as error:
-                    found.spoil(file, name, error)
+                    found.add_broken(file, name, error)
     return Catalog(*found.result())
 
 
@@ -71,18 +71,18 @@ def skill_folders(root: Path | None, config_folder: Path) -> list[Path]:
 
 
 def _hint(value: object) -> object:
-    """To YAML, `[file]` is a list."""
+    """Turn an argument hint back into text, since YAML reads `[file]` as a list."""
     return f"[{', '.join(map(_item, value))}]" if isinstance(value, list) else _item(value)
 
 
 def _item(value: object) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{key}: {each}" if each is not None else key for key, each in value.items())
+        return ", ".join(f"{key}: {item}" if item is not None else key for key, item in value.items())
     return str(value)
 
 
 def _argument_names(written: object, source: str, remarks: list[str]) -> tuple[str, ...]:
-    """Other programs describe each argument with an object, of which only the name has a use here."""
+    """Read the names in `arguments`. Other programs describe each with an object, of which only the name is used."""
     items = written.replace(",", " ").split() if isinstance(written, str) else written
     items = list(items) if isinstance(items, list | dict) else [items]
     names = [item.get("name", next(iter(item), "")) if isinstance(item, dict) else item for item in items]

@@ -31,7 +31,7 @@ _EXAMPLE = 'For example: {"mcpServers": {"docs": {"command": "docs-server", "arg
 
 @dataclass(frozen=True)
 class ServerConfig:
-    """It has a command or a URL. Their variables are expanded, so they may hold secrets."""
+    """How to reach a server, by a command or a URL. Variables are expanded, so the fields may hold secrets."""
 
     name: str
     command: tuple[str, ...] = field(default=(), repr=False)
@@ -43,19 +43,19 @@ class ServerConfig:
 @dataclass(frozen=True)
 class Configured:
     servers: Mapping[str, ServerConfig]
-    """By the name that follows `mcp__` in tool names and rules."""
+    """The servers are keyed by the name that follows `mcp__` in tool names and rules."""
     untrusted: tuple[Claim, ...]
     remarks: tuple[str, ...]
     variables: tuple[str, ...]
     """The environment variables that the trusted entries expand."""
 
 
-def _spelt(value: object) -> object:
-    """People write a port or a switch without quotes."""
+def _as_text(value: object) -> object:
+    """Turn a number or a truth value into text, since people write a port or a switch without quotes."""
     return str(value).lower() if isinstance(value, int | float) else value
 
 
-_Word = Annotated[str, BeforeValidator(_spelt)]
+_Word = Annotated[str, BeforeValidator(_as_text)]
 
 
 class _Entry(BaseModel):
@@ -73,7 +73,7 @@ class _Entry(BaseModel):
 def read_servers(
     root: Path | None, config_folder: Path, given: Sequence[str], trusted: frozenset[str], env: Mapping[str, str]
 ) -> Configured:
-    """Later sources win. `given` holds absolute paths or JSON."""
+    """Read the servers of all sources, of which later ones win. `given` holds absolute paths or JSON."""
     chosen: dict[str, tuple[str, _Entry]] = {}
     untrusted: list[Claim] = []
     remarks: list[str] = []
@@ -111,7 +111,7 @@ def read_servers(
 
 
 def _file_claims(key: str, server: ServerConfig, root: Path) -> list[Claim]:
-    """A stdio server runs outside the sandbox, so trust covers the project's files that it names, as for a hook."""
+    """Claim trust for the project's files that a stdio server names, since it runs outside the sandbox."""
 
     def named(words: Sequence[str]) -> list[Path]:
         handler = CommandHandler.model_construct(type="command", command="", args=list(words))
@@ -126,13 +126,13 @@ def _sources(root: Path | None, config_folder: Path, given: Sequence[str]) -> It
     yield str(config_folder / "mcp.json"), read_bytes(config_folder / "mcp.json"), False
     if root:
         yield str(root / PROJECT_FILE), read_bytes(root / PROJECT_FILE), True
-    for each in given:
-        if not each.startswith("/") or (each.startswith(("//", "/*")) and "{" in each):
-            yield "--mcp-config", each.encode(errors="surrogateescape"), False
-        elif (data := read_bytes(Path(each))) or Path(each).exists():
-            yield each, data, False
+    for source in given:
+        if not source.startswith("/") or (source.startswith(("//", "/*")) and "{" in source):
+            yield "--mcp-config", source.encode(errors="surrogateescape"), False
+        elif (data := read_bytes(Path(source))) or Path(source).exists():
+            yield source, data, False
         else:
-            raise UsageError(f"--mcp-config: there is no file {each}", "Give a file's path, or the JSON itself.")
+            raise UsageError(f"--mcp-config: there is no file {source}", "Give a file's path, or the JSON itself.")
 
 
 def _usable_entries(
@@ -173,7 +173,7 @@ def _entries(values: Values, source: str, remarks: list[str]) -> Values:
 
 
 def _entry(written: Any, source: str, key: str) -> _Entry:
-    """No message shows a value, which may be a secret."""
+    """Check an entry, or raise UsageError. No message shows a value, which may be a secret."""
     if not isinstance(written, dict):
         raise UsageError(f'{source}: "{key}" should be an object', _EXAMPLE)
     try:
@@ -190,7 +190,7 @@ def _entry(written: Any, source: str, key: str) -> _Entry:
 
 
 def _expand(name: str, entry: _Entry, env: Mapping[str, str]) -> tuple[ServerConfig, list[str], str]:
-    """The server, the variables that it uses, and why it cannot be had, if so."""
+    """Expand an entry. Return the server, the variables that it uses, and why it is unusable, if it is."""
     used: list[str] = []
     lacking: list[str] = []
 

@@ -27,7 +27,7 @@ from agentd.terminal import one_line, visible
 
 MAX_RESTARTS = 3
 LATE_SECONDS = 2
-"""How long a job waits for a server that has already used up its time to start."""
+"""A job waits this long for a server that has already used up its time to start."""
 _GIVE_UP_SECONDS = 600
 _STOP_SECONDS = 5
 
@@ -38,24 +38,26 @@ _Mode = Literal["legacy", "auto"]
 logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
-class _Life:
+class _ServerRun:
     """One run of a server, from its start to its end. The SDK's client must be entered and left in one task."""
 
     def __init__(self, server: ServerConfig, cwd: Path, env: Mapping[str, str], seconds: float, mode: _Mode) -> None:
-        self.signs = transports.Signs()
+        self.health = transports.ServerHealth()
         self.client: Client | None = None
         self.failure = "it was stopped"
         self.refused_handshake = False
         self.began = time.monotonic()
         self.settled = asyncio.Event()
         """This is set once the server is ready or has failed."""
-        self.task = asyncio.create_task(self._live(server, cwd, env, seconds, mode), context=Context())
-        self.task.add_done_callback(lambda _: self.signs.ended.set())
+        self.task = asyncio.create_task(self._serve(server, cwd, env, seconds, mode), context=Context())
+        self.task.add_done_callback(lambda _: self.health.ended.set())
         self.task.add_done_callback(lambda _: self.settled.set())
 
-    async def _live(self, server: ServerConfig, cwd: Path, env: Mapping[str, str], seconds: float, mode: _Mode) -> None:
-        signs, about = self.signs, Implementation(name="agentd", version=__version__)
-        transport = transports.http(server, env, signs) if server.url else transports.process(server, cwd, env, signs)
+    async def _serve(
+        self, server: ServerConfig, cwd: Path, env: Mapping[str, str], seconds: float, mode: _Mode
+    ) -> None:
+        health, about = self.health, Implementation(name="agentd", version=__version__)
+        transport = transports.http(server, env, health) if server.url else transports.process(server, cwd, env, health)
         try:
             async with (
                 transport as streams,
@@ -67,7 +69,7 @@ class _Life:
                 limit.reschedule(None)
                 self.client = client
                 self.settled.set()
-                await signs.ended.wait()
+                await health.ended.wait()
                 # An HTTP server may never answer the goodbye.
                 asyncio.get_running_loop().call_later(_STOP_SECONDS, self.task.cancel)
         except TimeoutError:
@@ -78,9 +80,9 @@ class _Life:
             self.refused_handshake = mode == "legacy" and is_answer and not self.client
 
     async def end(self) -> None:
-        if not self.client and not self.signs.ended.is_set():
+        if not self.client and not self.health.ended.is_set():
             self.task.cancel()
-        self.signs.ended.set()
+        self.health.ended.set()
         await asyncio.wait([self.task])
 
 
@@ -88,7 +90,7 @@ class ServerConnection:
     def __init__(self, server: ServerConfig, cwd: Path, env: Mapping[str, str]) -> None:
         self.server = server
         self._cwd, self._env = cwd, env
-        self._life: _Life | None = None
+        self._run: _ServerRun | None = None
         self._turn = asyncio.Lock()
         self._starts_left = 0
         self._start_seconds = 0.0
@@ -97,66 +99,66 @@ class ServerConnection:
 
     @property
     def is_starting(self) -> bool:
-        return self._life is not None and not self._life.settled.is_set()
+        return self._run is not None and not self._run.settled.is_set()
 
     def renew(self, start_seconds: float) -> None:
-        """Each job may have the server started, and started again a few times."""
+        """Begin a job, which may have the server started, and restarted a few times."""
         self._start_seconds = start_seconds
-        self._starts_left = MAX_RESTARTS + (self._life is None or self._life.signs.ended.is_set())
+        self._starts_left = MAX_RESTARTS + (self._run is None or self._run.health.ended.is_set())
 
     async def ask(self, request: Callable[[Client], Awaitable[T]], seconds: float, *, retry: bool = False) -> T:
-        """`retry` is for a request that does no harm twice, in case the connection has gone stale."""
-        life = await self._started()
-        assert life.client
+        """Send a request, or raise ToolError. Use `retry` if it is safe to repeat on a new connection."""
+        run = await self._started()
+        assert run.client
         try:
             async with asyncio.timeout(seconds):
-                return await request(life.client)
+                return await request(run.client)
         except TimeoutError:
             raise self._error(f"did not answer in {seconds:g} s. It may still do what was asked") from None
         except (ConnectionClosedError, SessionNotFoundError) as error:
             if self.server.url:
-                life.signs.status = _cause(error)
-            await life.end()
+                run.health.status = _cause(error)
+            await run.end()
             if retry or isinstance(error, SessionNotFoundError):  # Without its session, a request does not run.
                 return await self.ask(request, seconds)
-            raise self._error("stopped before it answered, so the call may or may not have run", life) from error
+            raise self._error("stopped before it answered, so the call may or may not have run", run) from error
         except Exception as error:
-            raise self._error(f"failed: {_cause(error)}", life if self.server.url else None) from error
+            raise self._error(f"failed: {_cause(error)}", run if self.server.url else None) from error
 
     async def close(self) -> None:
         self._starts_left = 0
-        if self._life:
-            await self._life.end()
+        if self._run:
+            await self._run.end()
 
-    async def _started(self) -> _Life:
+    async def _started(self) -> _ServerRun:
         async with self._turn:
-            if self._life and self._life.signs.ended.is_set():
-                await self._life.end()
-            if not self._life or self._life.task.done():
+            if self._run and self._run.health.ended.is_set():
+                await self._run.end()
+            if not self._run or self._run.task.done():
                 if not self._starts_left:
-                    raise self._error("keeps stopping, and is not started again in this job", self._life)
+                    raise self._error("keeps stopping, and is not started again in this job", self._run)
                 self._starts_left -= 1
-                if self._life and self._life.refused_handshake:
+                if self._run and self._run.refused_handshake:
                     self._mode = "auto"
                 seconds = max(self._start_seconds, _GIVE_UP_SECONDS)
-                self._life = _Life(self.server, self._cwd, self._env, seconds, self._mode)
-            life = self._life
-        seconds_left = life.began + self._start_seconds - time.monotonic()
+                self._run = _ServerRun(self.server, self._cwd, self._env, seconds, self._mode)
+            run = self._run
+        seconds_left = run.began + self._start_seconds - time.monotonic()
         try:
-            await asyncio.wait_for(life.settled.wait(), max(seconds_left, min(LATE_SECONDS, self._start_seconds)))
+            await asyncio.wait_for(run.settled.wait(), max(seconds_left, min(LATE_SECONDS, self._start_seconds)))
         except TimeoutError:
             late = f"did not start: no answer in {self._start_seconds:g} s (mcp.startSeconds)"
-            raise self._error(f"{late}. It goes on starting, for a later job", life) from None
-        if life.refused_handshake:
+            raise self._error(f"{late}. It goes on starting, for a later job", run) from None
+        if run.refused_handshake:
             return await self._started()
-        if not life.client or life.task.done():
-            raise self._error(f"did not start: {life.failure}", life)
-        return life
+        if not run.client or run.task.done():
+            raise self._error(f"did not start: {run.failure}", run)
+        return run
 
-    def _error(self, what: str, life: _Life | None = None) -> ToolError:
+    def _error(self, what: str, run: _ServerRun | None = None) -> ToolError:
         text = f'The MCP server "{self.server.name}" {what}'.removesuffix(".")
-        text += f" ({life.signs.status})." if life and life.signs.status else "."
-        if life and (lines := life.signs.output.decode(errors="replace").strip().splitlines()):
+        text += f" ({run.health.status})." if run and run.health.status else "."
+        if run and (lines := run.health.output.decode(errors="replace").strip().splitlines()):
             text = "\n".join([f"{text} Its last output:", *quoted("\n".join(lines[-12:]))])
         for name, word in credentials((*self.server.env, *self.server.headers)):
             text = text.replace(word, f"[{name}]")

@@ -35,18 +35,18 @@ class ServerListing:
     call_seconds: float
     tools: Mapping[str, Tool]
     prompts: Mapping[str, Prompt]
-    """Both by the names that they have here."""
+    """Tools and prompts are keyed by the names that they have in agentd."""
     has_resources: bool
     instructions: str
     notices: list[str]
-    """What the user is told about the parts that are left out."""
+    """These tell the user about the parts that are left out."""
 
     async def ask(self, request: Callable[[Client], Awaitable[T]], *, retry: bool = False) -> T:
         return await self.connection.ask(request, self.call_seconds, retry=retry)
 
 
 async def read_listing(connection: ServerConnection, settings: McpSettings) -> ServerListing:
-    """Raises ToolError if the server does not start or list its tools. Those do not depend on its prompts."""
+    """List what a server offers. Raise ToolError if it does not start or list its tools; prompts are optional."""
     server, notices = connection.server.name, []
 
     async def list_tools(client: Client) -> tuple[Client, tuple[list[Any], bool]]:
@@ -105,7 +105,7 @@ def capped(text: str | None, limit: int = MAX_TEXT_CHARS) -> str:
 
 
 def _by_name(server: str, items: Iterable[Any]) -> dict[str, Any]:
-    """Names that the API takes. One that is valid as it is never goes to another item, which its rules would fit."""
+    """Give items names that the API takes. A name that is valid as written never goes to another item."""
     own = {f"mcp__{server}__{item.name}": item for item in items}
     named = {}
     for written in sorted(own):

@@ -17,15 +17,17 @@ _WORD = re.compile(r"""\s*(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+))""")
 async def expand(offer: ServerListing, name: str, typed: str) -> str:
     prompt = offer.prompts[name]
     wanted = prompt.arguments or []
-    values = _values([each.name for each in wanted], typed.strip())
-    if missing := [each.name for each in wanted if each.required and each.name not in values]:
-        usage = " ".join(each.name.upper() if each.required else f"[{each.name.upper()}]" for each in wanted)
+    values = _values([argument.name for argument in wanted], typed.strip())
+    if missing := [argument.name for argument in wanted if argument.required and argument.name not in values]:
+        usage = " ".join(
+            argument.name.upper() if argument.required else f"[{argument.name.upper()}]" for argument in wanted
+        )
         raise UsageError(f"/{name} needs {', '.join(missing)}", f"Type: /{name} {usage}")
     try:
         result = await offer.ask(lambda client: client.get_prompt(prompt.name, values), retry=True)
     except ToolError as error:
         raise UsageError(f"/{name}: {error}") from error
-    parts = ["Assistant: " * (each.role == "assistant") + block_text(each.content) for each in result.messages]
+    parts = ["Assistant: " * (message.role == "assistant") + block_text(message.content) for message in result.messages]
     text = capped("\n\n".join(parts), MAX_PROMPT_CHARS)
     if not text:
         raise UsageError(f"/{name}: the server's prompt is empty")
@@ -33,7 +35,7 @@ async def expand(offer: ServerListing, name: str, typed: str) -> str:
 
 
 def _values(names: Sequence[str], typed: str) -> dict[str, str]:
-    """A word or a quoted phrase for each name, and all the rest for the last."""
+    """Give each name a word or a quoted phrase of the typed text. The last name takes all the rest."""
     values = {}
     for name in names:
         if not (word := _WORD.match(typed)):

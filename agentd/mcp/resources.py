@@ -74,12 +74,15 @@ class ReadMcpResource(_ResourceTool[ReadResourceInput]):
     async def run(self, arguments: ReadResourceInput) -> str:
         result = await self._offer(arguments.server).ask(lambda client: client.read_resource(arguments.uri))
         several = len(result.contents) > 1
-        return "\n\n".join(f"[resource {each.uri}]\n" * several + resource_text(each) for each in result.contents)
+        return "\n\n".join(
+            f"[resource {contents.uri}]\n" * several + resource_text(contents) for contents in result.contents
+        )
 
 
 async def _rows(client: Client) -> list[str]:
     resources, all_resources = await listed(client.list_resources, "resources")
     templates, all_templates = await listed(client.list_resource_templates, "resource_templates")
-    found = [(each.uri, each) for each in resources] + [(f"{each.uri_template} (template)", each) for each in templates]
-    rows = [one_line(f"- {uri}: {capped(each.description or each.name, 200)}") for uri, each in found]
+    found = [(resource.uri, resource) for resource in resources]
+    found += [(f"{template.uri_template} (template)", template) for template in templates]
+    rows = [one_line(f"- {uri}: {capped(item.description or item.name, 200)}") for uri, item in found]
     return rows if all_resources and all_templates else [*rows, "[the server lists more than this]"]

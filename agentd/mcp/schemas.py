@@ -32,13 +32,13 @@ _UNSENDABLE = re.compile(r'"\$ref": "[^#]|[\ud800-\udfff]')
 class Shape:
     schema: Block
     note: str
-    """For the tool's description: what `schema` could not say."""
+    """This goes into the tool's description, and says what `schema` could not."""
     input_model: type[ToolInput]
 
 
 @lru_cache(maxsize=2048)
 def shape_of(written: str) -> Shape:
-    """`written` is the schema as JSON. One schema that the API refuses would fail every request of the job."""
+    """Turn a schema's JSON into one that the API accepts, since a refused one would fail every request of the job."""
     original = json.loads(written)
     schema = {key: value for key, value in original.items() if key != "$schema"} | {"type": "object"}
     declared = schema.setdefault("properties", {})
@@ -80,10 +80,10 @@ def _problems(schema: Block, given: Block) -> list[InitErrorDetails]:
         if errors and _is_valid(schema, dialect):
             return [
                 InitErrorDetails(
-                    type=PydanticCustomError("schema", "{why}", {"why": capped(each.message, 300)}),
-                    loc=tuple(each.absolute_path) or ("input",),
+                    type=PydanticCustomError("schema", "{why}", {"why": capped(error.message, 300)}),
+                    loc=tuple(error.absolute_path) or ("input",),
                     input=None,
                 )
-                for each in errors
+                for error in errors
             ]
     return []

@@ -42,7 +42,7 @@ class JobServers:
     """Why a server is left out, by its name."""
 
     def tools(self, only: Collection[str] | None = None) -> list[AnyTool]:
-        """With `only`, no other server can be reached, not even for its resources."""
+        """Return the servers' tools. With `only`, no other server can be reached, not even for its resources."""
         names = [name for name in self._offers if only is None or name in map(server_name, only)]
         tools = [tool for name in names for tool in self._tools[name]]
         if offers := {name: self._offers[name] for name in names if self._offers[name].has_resources}:
@@ -50,8 +50,8 @@ class JobServers:
         return tools
 
     def prompts(self) -> Mapping[str, str]:
-        prompts = {name: each for offer in self._offers.values() for name, each in offer.prompts.items()}
-        return {name: one_line(capped(each.description or each.title, 200)) for name, each in prompts.items()}
+        prompts = {name: prompt for offer in self._offers.values() for name, prompt in offer.prompts.items()}
+        return {name: one_line(capped(prompt.description or prompt.title, 200)) for name, prompt in prompts.items()}
 
     async def prompt(self, name: str, arguments: str) -> str:
         for offer in self._offers.values():
@@ -65,17 +65,17 @@ class JobServers:
 
 
 @dataclass
-class _Kept:
+class _Pooled:
     connection: ServerConnection
     jobs: int = 0
     timer: asyncio.TimerHandle | None = None
 
 
 class Servers:
-    """Connections outlast a job, since each turn of a chat is one and a server may hold state."""
+    """The daemon's connections. They outlast a job, since each turn of a chat is one and a server may hold state."""
 
     def __init__(self) -> None:
-        self._kept: dict[_Key, _Kept] = {}
+        self._kept: dict[_Key, _Pooled] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
@@ -87,7 +87,7 @@ class Servers:
         settings: McpSettings,
         notice: Callable[[str], None],
     ) -> AsyncIterator[JobServers]:
-        """A server that fails is left out, with a notice."""
+        """Connect to the servers for one job. A server that fails is left out, with a notice."""
         if not servers:
             yield JobServers()
             return
@@ -101,7 +101,7 @@ class Servers:
         )
         with ExitStack() as stack:
             held = {name: stack.enter_context(self._hold((servers[name], cwd, passed))) for name in sorted(servers)}
-            found = await asyncio.gather(*(_offer(each, settings, notice) for each in held.values()))
+            found = await asyncio.gather(*(_offer(kept, settings, notice) for kept in held.values()))
             answers = dict(zip(held, found, strict=True))
             offers = {name: offer for name, offer in answers.items() if isinstance(offer, ServerListing)}
             tools = {name: await asyncio.to_thread(tools_of, offer) for name, offer in offers.items()}
@@ -114,12 +114,12 @@ class Servers:
         await asyncio.gather(*self._closing)
 
     @contextmanager
-    def _hold(self, key: _Key) -> Iterator[_Kept]:
+    def _hold(self, key: _Key) -> Iterator[_Pooled]:
         from agentd.mcp.connection import ServerConnection
 
         server, cwd, env = key
         kept = self._kept.setdefault(
-            key, _Kept(ServerConnection(server, cwd, {**dict(env), PROJECT_VARIABLE: str(cwd)}))
+            key, _Pooled(ServerConnection(server, cwd, {**dict(env), PROJECT_VARIABLE: str(cwd)}))
         )
         kept.jobs += 1
         if kept.timer:
@@ -139,7 +139,7 @@ class Servers:
         task.add_done_callback(self._closing.discard)
 
 
-async def _offer(kept: _Kept, settings: McpSettings, notice: Callable[[str], None]) -> ServerListing | ToolError:
+async def _offer(kept: _Pooled, settings: McpSettings, notice: Callable[[str], None]) -> ServerListing | ToolError:
     connection = kept.connection
     connection.renew(settings.start_seconds)
     try:

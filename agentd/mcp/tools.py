@@ -30,7 +30,7 @@ class ServerTool(Tool[ToolInput]):
         return self._shape.schema
 
     def concurrent(self, arguments: ToolInput) -> bool:
-        """A server's word is good enough for this, but not for `read_only`, which would skip the user's rules."""
+        """Trust the server's read-only hint for this, but not for `read_only`, which would skip the user's rules."""
         return bool(self._tool.annotations and self._tool.annotations.read_only_hint)
 
     async def run(self, arguments: ToolInput) -> str:
@@ -53,5 +53,5 @@ def _is_repeated(data: object, texts: list[str]) -> bool:
 
 
 def tools_of(offer: ServerListing) -> list[AnyTool]:
-    """Checking schemas takes a while, so this is for a thread."""
+    """Make a server's tools. Checking their schemas takes a while, so call this in a thread."""
     return [ServerTool(offer, name) for name in offer.tools]

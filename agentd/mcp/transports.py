@@ -31,8 +31,8 @@ _GRACE_SECONDS = 1.0
 
 
 @dataclass
-class Signs:
-    """What shows, apart from its messages, how a server is doing."""
+class ServerHealth:
+    """What is known of a server apart from its messages: whether it has ended, its status and its last output."""
 
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     status: str = ""
@@ -45,15 +45,15 @@ class Signs:
 
 
 class _Pipes(asyncio.SubprocessProtocol):
-    def __init__(self, signs: Signs) -> None:
-        self._signs = signs
+    def __init__(self, health: ServerHealth) -> None:
+        self._health = health
         self._line = bytearray()
         self._heard, self.messages = anyio.create_memory_object_stream[SessionMessage | Exception](float("inf"))
         self.closed = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
-            self._signs.note(data)
+            self._health.note(data)
             return
         *ends, rest = data.split(b"\n")
         for end in ends:
@@ -62,14 +62,14 @@ class _Pipes(asyncio.SubprocessProtocol):
         self._line += rest
         if len(self._line) > MAX_MESSAGE_BYTES:
             self._line.clear()
-            self._signs.status = f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
+            self._health.status = f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
             self.end()
 
     def _deliver(self, line: str) -> None:
         try:
             message = jsonrpc_message_adapter.validate_python(json.loads(line), by_name=False)
         except (ValueError, RecursionError):  # Many servers log to the wrong stream.
-            self._signs.note(f"{line}\n".encode())
+            self._health.note(f"{line}\n".encode())
             return
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
             self._heard.send_nowait(SessionMessage(message))
@@ -86,12 +86,12 @@ class _Pipes(asyncio.SubprocessProtocol):
 
     def end(self) -> None:
         self._heard.close()
-        self._signs.ended.set()
+        self._health.ended.set()
 
 
 @asynccontextmanager
 async def process(
-    server: ServerConfig, cwd: Path, env: Mapping[str, str], signs: Signs
+    server: ServerConfig, cwd: Path, env: Mapping[str, str], health: ServerHealth
 ) -> AsyncIterator[TransportStreams]:
     """Start a server and give its streams.
 
@@ -101,7 +101,7 @@ async def process(
     loop = asyncio.get_running_loop()
     async with AsyncExitStack() as stack:
         group = stack.enter_context(process_group(grace_seconds=2))
-        pipes = _Pipes(signs)
+        pipes = _Pipes(health)
         stack.callback(pipes.end)
         stack.enter_context(pipes.messages)
         child, _ = await loop.subprocess_exec(
@@ -113,8 +113,8 @@ async def process(
 
         async def send() -> None:
             with suppress(anyio.ClosedResourceError):
-                async for each in unsent:
-                    message = each.message.model_dump(by_alias=True, exclude_unset=True, mode="json")
+                async for outgoing in unsent:
+                    message = outgoing.message.model_dump(by_alias=True, exclude_unset=True, mode="json")
                     stdin.write(f"{json.dumps(message)}\n".encode())
 
         stack.callback(asyncio.create_task(send()).cancel)
@@ -122,22 +122,22 @@ async def process(
             with requests, unsent:
                 yield pipes.messages, requests
         finally:
-            died = signs.ended.is_set()
+            died = health.ended.is_set()
             stdin.close()
             for stronger in (signal.SIGTERM, signal.SIGKILL):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(pipes.closed.wait(), _GRACE_SECONDS)
-                if died and not signs.status and (code := child.get_returncode()) is not None:
-                    signs.status = f"it exited with status {code}" if code >= 0 else f"signal {-code} ended it"
+                if died and not health.status and (code := child.get_returncode()) is not None:
+                    health.status = f"it exited with status {code}" if code >= 0 else f"signal {-code} ended it"
                 signal_group(group, stronger)
 
 
 @asynccontextmanager
-async def http(server: ServerConfig, env: Mapping[str, str], signs: Signs) -> AsyncIterator[TransportStreams]:
+async def http(server: ServerConfig, env: Mapping[str, str], health: ServerHealth) -> AsyncIterator[TransportStreams]:
     async def note_status(response: httpx2.Response) -> None:
-        """The SDK drops it, and 401 is the commonest failure."""
+        """Keep the HTTP status, which the SDK drops, as 401 is the commonest failure."""
         if response.request.method == "POST":
-            signs.status = f"it answered {response.status_code} {response.reason_phrase}" if response.is_error else ""
+            health.status = f"it answered {response.status_code} {response.reason_phrase}" if response.is_error else ""
 
     def client() -> httpx2.AsyncClient:
         return httpx2.AsyncClient(

@@ -25,11 +25,11 @@ class Authority:
     max_turns: int
     may_ask: bool
     limits: tuple[tuple[Rule, ...], ...] = ()
-    """The `tools` of each definition from the main agent's down. A call must be within all of them."""
+    """These are the `tools` of each definition from the main agent's down. A call must be within all of them."""
     servers: frozenset[str] | None = None
-    """The MCP servers that it may use; None for all."""
+    """The agent may use these MCP servers, or all if this is None."""
     guards: tuple[Hooks, ...] = ()
-    """The definitions' hooks, which may object and advise, but neither allow nor rewrite."""
+    """These are the definitions' hooks, which may object and advise, but neither allow nor rewrite."""
     runs_hooks: bool = True
 
     @classmethod
@@ -67,10 +67,10 @@ class Authority:
         return all(any(rule.names(tool) for rule in level) for level in self.limits)
 
     def may_start(self, role: str) -> bool:
-        """By rules such as Agent(explore, plan)."""
+        """Return whether rules such as Agent(explore, plan) let the agent start this type."""
 
         def covers(rule: Rule) -> bool:
-            return rule.spec is None or role.casefold() in (each.strip().casefold() for each in rule.spec.split(","))
+            return rule.spec is None or role.casefold() in (name.strip().casefold() for name in rule.spec.split(","))
 
         denied = any(rule.names("Agent") and covers(rule) for rule in map(parse_rule, self.permissions.deny))
         return not denied and all(any(rule.names("Agent") and covers(rule) for rule in level) for level in self.limits)
@@ -87,7 +87,7 @@ class Authority:
         return PermissionRules(permissions, places, sandboxed=sandboxed)
 
     def overstep(self, places: Places, tool: str, input: Mapping[str, Any]) -> Ruling | None:
-        """The refusal of a call that a definition's rules for its tool, such as Bash(git diff *), do not cover."""
+        """Refuse a call that a definition's rules for its tool, such as Bash(git diff *), do not cover."""
         for level in self.limits:
             own = [rule for rule in level if rule.names(tool)]
             if not own or tool == "Agent" or any(rule.spec is None for rule in own):

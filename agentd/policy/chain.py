@@ -31,7 +31,7 @@ class CallRefused(ToolError):
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}. {_DO_NOT_EVADE}")
         self.cause = cause
-        """Without the advice, which is for a model."""
+        """This is the reason alone, without the advice for the model."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class User:
     transcript: Path
     ask: Callable[[Approval], Awaitable[Response]]
     allow_rules: Callable[[], Sequence[str]]
-    """As they are saved now, which may be more than when the job began."""
+    """This returns the allow rules as they are saved now, which may be more than when the job began."""
     hook_runner: Callable[[LazyWorktree], Awaitable[HookRunner]]
-    """Where their command hooks run for an agent that has this worktree."""
+    """This returns where the user's command hooks run for an agent that has this worktree."""
 
 
 @dataclass
@@ -57,13 +57,13 @@ class PermissionChain:
     judges: Judges
     lazy_worktree: LazyWorktree
     authority: Callable[[], Authority]
-    """Asked each time, as the user can narrow it while the agent works."""
+    """This is asked each time, as the user can narrow it while the agent works."""
     writes: bool = False
     protected: tuple[str, ...] = ()
     requests: list[str] = field(default_factory=list)
     """The user's own words, which alone the classifier is shown. Sub-agents share the list."""
     identity: Mapping[str, str] = field(default_factory=dict)
-    """Tells hooks which sub-agent an event is about."""
+    """These fields tell hooks which sub-agent an event is about."""
     for_agent_hooks: Sequence[AnyTool] = ()
 
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
@@ -100,7 +100,7 @@ class PermissionChain:
         await self._fire("SessionEnd", {"reason": "other"})
 
     async def decide(self, call: Call) -> dict[str, Any]:
-        """The input to run with, which a hook may have rewritten. Raises Refused."""
+        """Return the input to run with, which a hook may have rewritten, or raise CallRefused."""
         ruling = await self._judge(call)
         fields = {"tool_name": call.tool, "tool_use_id": current_call.get()}
         hook = await self.tell_hooks("PreToolUse", {**fields, "tool_input": call.input})
@@ -223,7 +223,7 @@ class PermissionChain:
 
     @cached_property
     def _by_name(self) -> PermissionRules:
-        """For what can be judged before the worktree is there."""
+        """Return the rules in a form that can judge calls before the worktree is there."""
         return self._rules(self.user.checkout)
 
     async def _root(self, tool: str) -> Path:

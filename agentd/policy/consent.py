@@ -18,7 +18,7 @@ _WHY = (
 
 
 class NoConsent(AgentdError):
-    """Changed code was not run."""
+    """Changed code was not run, because the user did not agree to that."""
 
 
 class NobodyToAsk(NoConsent):
@@ -33,7 +33,10 @@ class Consent:
         self._lock = asyncio.Lock()
 
     async def require(self, command: str, changes: Callable[[], Awaitable[str]], ask: Ask | None) -> None:
-        """Raises NoConsent. `changes` describes the changed code, and is empty if there is none."""
+        """Get the user's consent, or raise NoConsent.
+
+        `changes` describes the changed code, and is empty if there is none.
+        """
         async with self._lock:
             if self._given or not (changed := await changes()):
                 return

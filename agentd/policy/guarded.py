@@ -21,9 +21,9 @@ class Call:
     input: Input
     read_only: Callable[[Input], bool]
     preview: Callable[[Input], str]
-    """Both take the input, as a hook may rewrite it, and raise ToolError if it is not valid."""
+    """These callbacks take the input, as a hook may rewrite it, and raise ToolError if it is not valid."""
     context: list[str] = field(default_factory=list)
-    """What hooks want the model to be told."""
+    """Hooks want the model to be told these texts."""
     rewritten: bool = False
 
 
@@ -77,7 +77,7 @@ class Guarded(Wrapper):
 
 
 def from_hooks(context: Iterable[str]) -> list[str]:
-    return [f"From the user's hook: {each}" for each in context if each]
+    return [f"From the user's hook: {text}" for text in context if text]
 
 
 def _with_feedback(text: str, call: Call, after: HookResult) -> str:

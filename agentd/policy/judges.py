@@ -49,7 +49,7 @@ class _Answer(Tool[InputT]):
 
 @dataclass(frozen=True)
 class Judges:
-    """They spend from the job's budget. Each answers None when no answer could be had."""
+    """The models that judge calls, paid from the job's budget. Each returns None when it could get no answer."""
 
     job: AgentJob
     parent: str
@@ -57,7 +57,7 @@ class Judges:
     model: Callable[[str], Awaitable[Model]]
 
     async def classify(self, request: str, command: str) -> Classification | None:
-        """It is shown no tool output, so nothing that the agent has read can speak to it."""
+        """Have a model judge a command. It is shown no tool output, so nothing that the agent has read can sway it."""
         if len(command) > _MAX_COMMAND_CHARS or mask(command) != command:  # It cannot judge what it is not shown.
             return None
         sandbox = self.settings.sandbox

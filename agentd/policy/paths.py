@@ -40,7 +40,7 @@ class Places:
 class Target:
     written: str
     resolved: str | None
-    """None if nobody can tell where the path leads."""
+    """This is None if nobody can tell where the path leads."""
     is_folder: bool = False
 
     @property
@@ -49,7 +49,7 @@ class Target:
 
 
 def below(path: str, folder: str) -> str | None:
-    """The rest of `path` if it is in `folder`: empty for the folder itself."""
+    """Return the rest of `path` if it is in `folder`. That is empty for the folder itself."""
     prefix = folder.rstrip("/") + "/"
     return path[len(prefix) :] if f"{path}/".startswith(prefix) else None
 
@@ -68,7 +68,7 @@ class PathView:
         return Target(written, resolved, resolved is not None and os.path.isdir(self._on_disk(resolved)))
 
     def targets(self, word: str) -> list[Target]:
-        """What an absolute path in a shell command may name, with the present matches of its globs."""
+        """Return what an absolute path in a shell command may name, with the present matches of its globs."""
         if HOLE in word:  # `$PWD/.git` is taken for what it most likely is.
             tail = plain(word).rpartition(HOLE)[2]
             return [Target(os.path.normpath(self.checkout + (tail if tail.startswith("/") else "/$?")), None)]
@@ -95,7 +95,7 @@ class PathView:
         return target.written if inside is None else inside or "."
 
     def covers(self, spec: str | None, path: str, *, is_folder: bool, any_case: bool) -> bool:
-        """Whether a rule's path pattern matches. A rule without one covers every path.
+        """Return whether a rule's path pattern matches. A rule without one covers every path.
 
         `any_case` is for deny and ask rules, which also hold where an absolute path was written with one slash.
         """
@@ -139,7 +139,7 @@ class PathView:
         return path if inside is None else os.path.join(self._root, inside)
 
     def _resolve(self, path: str) -> str | None:
-        """Like realpath, but a link into the checkout leads into the worktree."""
+        """Resolve a path like realpath, except that a link into the checkout leads into the worktree."""
         done, names, links = "/", path.split("/")[::-1], 0
         while names:
             done = self._seen(os.path.normpath(os.path.join(done, names.pop())))

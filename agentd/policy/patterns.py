@@ -37,13 +37,13 @@ class Rule:
         return any(_fits(self.tool.split("*"), name) for name in names_of(tool))
 
     def fits_input(self, input: Mapping[str, Any]) -> bool:
-        """`param:value`, or a value alone for any parameter."""
+        """Match the input against `param:value`, or against a value alone for any parameter."""
         if self.spec is None:
             return True
         name, colon, pattern = self.spec.partition(":")
         if self.tool == "Agent" and not colon:
             role = "" if input.get("fork") else input.get("subagent_type") or DEFAULT_TYPE
-            return any(_is_named(each, str(role)) for each in self.spec.split(","))
+            return any(_is_named(part, str(role)) for part in self.spec.split(","))
         names_parameter = colon and name.strip() in ("args", "file")  # A skill's name may have a colon too.
         if self.tool == "Skill" and not names_parameter:
             skill, spec = str(input.get("skill", "")).removeprefix("/"), self.spec.removeprefix("skill:")
@@ -54,7 +54,7 @@ class Rule:
 
 
 def _is_named(pattern: str, name: str) -> bool:
-    """As loosely as agent types and skills are looked up, or another spelling would get past a rule."""
+    """Match a name as loosely as agent types and skills are looked up, or another spelling would get past a rule."""
     return _fits(pattern.strip().lower().split("*"), name.strip().lower())
 
 
@@ -81,7 +81,7 @@ def exact_command(words: Words) -> str:
 
 
 def permits(spec: str, words: Words) -> bool:
-    """For allow rules: the same words, split and quoted to the same effect."""
+    """Match a command for an allow rule, which needs the same words, split and quoted to the same effect."""
     pattern = _command_pattern(spec)
     if not pattern or (ASSIGNMENT.match(words[0]) and "=" not in pattern[0] and pattern != (_ANY,)):
         return False
@@ -89,13 +89,13 @@ def permits(spec: str, words: Words) -> bool:
 
 
 def catches(spec: str, words: Words) -> bool:
-    """For deny and ask rules: any spelling of the command, however it is quoted."""
+    """Match a command for a deny or ask rule, which covers any spelling of it, however it is quoted."""
     pattern = tuple(map(plain, _command_pattern(spec)))
     return any(_fits_words(pattern, " ", plain(" ".join(form))) for form in _forms(words))
 
 
 def might_catch(spec: str, words: Words) -> bool:
-    """Whether the command could match once its unknown words are known."""
+    """Return whether the command could match once its unknown words are known."""
     start, wildcard, _ = plain(" ".join(_command_pattern(spec))).partition(_ANY)
     for form in _forms(words):
         text = " ".join(form)
@@ -113,7 +113,7 @@ def _command_pattern(spec: str) -> Words:
 
 
 def _forms(words: Words) -> Iterator[Words]:
-    """As written, by the program's bare name, and without the options that precede a subcommand."""
+    """Yield a command as written, with the program's bare name, and without the options before a subcommand."""
     yield words
     if not words:
         return
@@ -134,13 +134,13 @@ def _forms(words: Words) -> Iterator[Words]:
 
 
 def _fits_words(pattern: Words, separator: str, text: str) -> bool:
-    """A final ` *` also matches no arguments at all."""
+    """Match a text against a pattern of words. A final ` *` also matches no arguments at all."""
     patterns = (pattern, pattern[:-1]) if pattern[-1:] == (_ANY,) else (pattern,)
-    return any(_fits(separator.join(each).split(_ANY), text) for each in patterns)
+    return any(_fits(separator.join(candidate).split(_ANY), text) for candidate in patterns)
 
 
 def _fits(pieces: list[str], text: str) -> bool:
-    """Whether the text is these pieces with anything between them. A regular expression could backtrack for long."""
+    """Return whether the text is these pieces with anything between them. A regular expression could be slow."""
     if len(pieces) == 1:
         return text == pieces[0]
     at = len(pieces[0])

@@ -18,17 +18,17 @@ _LONGEST_SECRET_BYTES = 8192
 _WATCHDOG = """trap '' HUP INT TERM; read _; [ "$1" = 0 ] || { kill -s TERM 0; sleep "$1"; }; kill -s KILL 0"""
 
 Watch = Callable[[int], Coroutine[None, None, str]]
-"""Is given the process's id, and stops the process by returning the limit that it has passed."""
+"""This is given the process's id, and stops the process by returning the limit that it has passed."""
 
 
 @dataclass(frozen=True)
 class Finished:
     exit_code: int | None
-    """None if it was stopped for taking too long, or by `watch`."""
+    """This is None if the process was stopped for taking too long, or by `watch`."""
     stdout: str
     stderr: str
     stopped_at: str | None = None
-    """What `watch` returned, if it did."""
+    """This is the limit that `watch` returned, if it did."""
 
 
 class _Collector(asyncio.SubprocessProtocol):
@@ -109,7 +109,7 @@ async def run(
     stdin: bytes = b"",
     watch: Watch | None = None,
 ) -> Finished:
-    """Raises OSError if it cannot start. Its whole process group is killed when it ends, times out or is cancelled."""
+    """Run a command, or raise OSError. Its process group is killed when it ends, times out or is cancelled."""
     with process_group() as group:
         start = asyncio.get_running_loop().subprocess_exec(
             lambda: _Collector(limit),

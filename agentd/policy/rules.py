@@ -42,11 +42,15 @@ class PermissionRules:
         self._subjects = Subjects(self._view, sandboxed=sandboxed, hiding=bool(self._hiding))
 
     def judge(self, tool: str, input: Mapping[str, Any], *, read_only: bool) -> Ruling:
-        """The strictest of the rulings on the call's parts."""
+        """Return the strictest of the rulings on the call's parts."""
         rulings = [self._decide(subject, tool) for subject in self._subjects.of(tool, input, read_only)]
         return min(
             filter(None, rulings),
-            key=lambda each: (_STRICTEST_FIRST.index(each.decision), not each.in_person, each.layer == "read-only"),
+            key=lambda candidate: (
+                _STRICTEST_FIRST.index(candidate.decision),
+                not candidate.in_person,
+                candidate.layer == "read-only",
+            ),
             default=Ruling(None, "rule", None, "The command runs no program."),
         )
 
@@ -62,7 +66,7 @@ class PermissionRules:
         return any(self._view.covers(rule.spec, path, is_folder=False, any_case=True) for rule in self._hiding)
 
     def denied_files(self, tool: Literal["Read", "Edit"]) -> Callable[[str], bool] | None:
-        """A test of whether a deny rule keeps the tool from a path, or None if no rule could."""
+        """Return a test of whether a deny rule keeps the tool from a path, or None if no rule could."""
         specs = [rule.spec for rule in self._deny if governs(rule, tool, deny=True)]
 
         def denied(path: str) -> bool:
@@ -72,7 +76,7 @@ class PermissionRules:
         return denied if specs else None
 
     def read_denied_starts(self) -> list[Path]:
-        """For each Read deny rule, the deepest path under which lies all that it covers."""
+        """Return, for each Read deny rule, the deepest path that holds all that it covers."""
         starts = []
         for spec in (rule.spec or "" for rule in self._deny if governs(rule, "Read", deny=True)):
             base = "/" if spec.startswith("//") else self._view.home if spec.startswith("~/") else self._view.checkout
@@ -81,7 +85,7 @@ class PermissionRules:
         return starts
 
     def matches(self, rule: str, tool: str, input: Mapping[str, Any]) -> bool:
-        """Whether the rule matches a part of the call, or might where that part cannot be resolved."""
+        """Return whether the rule matches a part of the call, or might where that part cannot be resolved."""
         parsed = parse_rule(rule)
         if parsed.tool != "Bash" and not governs(parsed, tool, deny=False):
             return False
@@ -89,7 +93,7 @@ class PermissionRules:
         return any(subject.caught(parsed, False) or subject.might_be_caught(parsed, False) for subject in subjects)
 
     def narrow(self, tool: str, input: Mapping[str, Any]) -> list[str]:
-        """Rules for the parts that need one. Empty if none does, or if no rules could allow the call."""
+        """Return the narrowest rules that would allow the call. There are none if it needs none, or none could."""
         rules = [
             subject.exact_rule
             for subject in self._subjects.of(tool, input, False)
@@ -100,7 +104,7 @@ class PermissionRules:
         return list(dict.fromkeys(rules)) if ruling.decision == "allow" else []
 
     def _eases(self, tool: str) -> bool:
-        """Whether anything but an allow rule can allow the tool."""
+        """Return whether anything but an allow rule can allow the tool."""
         return self._sandboxed or tool != "Bash"
 
     def _decide(self, subject: Subject, tool: str) -> Ruling | None:
@@ -134,6 +138,6 @@ class PermissionRules:
 
 
 def withholds(deny: Iterable[str], tool: str) -> bool:
-    """Whether these deny rules refuse every call of the tool."""
+    """Return whether these deny rules refuse every call of the tool."""
     whole = (None, "*" if tool == "Bash" else "")
     return any(rule.spec in whole and governs(rule, tool, deny=True) for rule in map(parse_rule, deny))

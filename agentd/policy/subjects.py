@@ -22,7 +22,7 @@ class Subject:
 
     name: str
     caught: Callable[[Rule, bool], bool]
-    """By a deny rule (True) or an ask rule (False)."""
+    """This says whether a rule catches the subject. The flag is True for a deny rule, and False for an ask rule."""
     permitted: Callable[[Rule], bool] = lambda rule: False
     might_be_caught: Callable[[Rule, bool], bool] = lambda rule, deny: False
     needs_permission: bool = True
@@ -149,7 +149,7 @@ class Subjects:
 
 
 def governs(rule: Rule, tool: str, *, deny: bool) -> bool:
-    """Whether the rule is about this tool, by name or as one of a family."""
+    """Return whether the rule is about this tool, by name or as one of a family."""
     traits = traits_of(tool)
     if not traits.path_field:
         return rule.names(tool)

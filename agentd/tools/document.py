@@ -33,7 +33,7 @@ _LOOK_ALIKES = ('"“”„‟', "'‘’‚‛ʼ", "-‐‑–—−", " \u00a0
 _PLAIN = {ord(mark): marks[0] for marks in _LOOK_ALIKES for mark in marks}
 
 Meanings = Mapping[str, set[str]]
-"""What each stand-in may stand for. A mask is a short hash, so two secrets can share one."""
+"""This maps each stand-in to what it may stand for. A mask is a short hash, so two secrets can share one."""
 
 
 class _Masked(NamedTuple):
@@ -68,11 +68,11 @@ class Document:
         return self.shown(*self.whole).replace("\r\n", "\n").removesuffix("\n").split("\n") if self._raw else []
 
     def shown(self, start: int, end: int) -> str:
-        """A stretch of the file with its stand-ins, and its own line endings."""
+        """Return a stretch of the file as the model sees it, with stand-ins and the file's own line endings."""
         parts: list[str] = []
-        for each in self._masked_in(start, end):
-            parts += self._raw[start : each.start], each.label
-            start = each.end
+        for masked in self._masked_in(start, end):
+            parts += self._raw[start : masked.start], masked.label
+            start = masked.end
         return _escaped("".join(parts) + self._raw[start:end])
 
     def line_at(self, offset: int) -> int:
@@ -88,7 +88,7 @@ class Document:
         parts = re.split(f"({_STAND_IN.pattern})", text.replace("\r\n", "\n"))
         choices = ("|".join(map(re.escape, self._meanings.get(part, [part.translate(table)]))) for part in parts)
         pattern = re.compile("".join(f"(?:{choice})" for choice in choices).replace("\\\n", r"(?:\r\n|(?<!\r)\n)"))
-        inside = {offset for each in self._masked for offset in range(each.start + 1, each.end)}
+        inside = {offset for masked in self._masked for offset in range(masked.start + 1, masked.end)}
         found = pattern.search(raw)
         while found:
             if inside.isdisjoint(found.span()):
@@ -107,7 +107,10 @@ class Document:
         return self._encoded(self._ended_as_before(raw.removeprefix("\ufeff") if self._saved.mark else raw))
 
     def _encoded(self, raw: str) -> bytes:
-        """The file stays in one encoding. Where that is unknown, only what the file already holds is sure to fit."""
+        """Encode the text as the file is encoded.
+
+        If that is unknown, only what the file already holds is sure to fit.
+        """
         if self._saved.is_guess:
             present = _NOT_ASCII.findall(self._raw)
             added = set(_NOT_ASCII.findall(raw)) - set(present)
@@ -122,7 +125,10 @@ class Document:
             raise ToolError(f"{self.path} is {self._saved.encoding}, which has no {raw[error.start]!a}.") from error
 
     def _written(self, start: int, end: int, text: str) -> str:
-        """Lines that the model left alone are copied. A changed line ends as the one whose place it takes."""
+        """Turn the model's text into the file's.
+
+        Unchanged lines are copied, and others end like the lines they replace.
+        """
         meanings = {**self._known, **self._meanings, **self._meanings_in(start, end)}
         if "\n" not in self._raw:
             return _restored(text, meanings)
@@ -149,14 +155,14 @@ class Document:
         return raw if kept == self._raw else kept
 
     def _masked_in(self, start: int, end: int) -> list[_Masked]:
-        return [each for each in self._masked if start <= each.start < end]
+        return [masked for masked in self._masked if start <= masked.start < end]
 
     def _meanings_in(self, start: int, end: int) -> Meanings:
         meanings = {literal: {literal} for literal in _STAND_IN.findall(self._raw, start, end)}
         for byte in set(_BYTE.findall(self._raw, start, end)):
             meanings.setdefault(_escaped(byte), set()).add(byte)
-        for each in self._masked_in(start, end):
-            meanings.setdefault(each.label, set()).add(self._raw[each.start : each.end])
+        for masked in self._masked_in(start, end):
+            meanings.setdefault(masked.label, set()).add(self._raw[masked.start : masked.end])
         return meanings
 
 
@@ -188,7 +194,7 @@ def _text_file(path: str, data: bytes) -> Decoded:
 
 
 def _looks_western(runs: Sequence[str]) -> bool:
-    """Western text has single accented letters among ASCII. Other scripts, read as Western, give runs and signs."""
+    """Guess whether text is Western, which has single accented letters among ASCII and few longer runs."""
     return 2 * sum(bool(_LONE_LETTER.fullmatch(run)) for run in runs) > len(runs)
 
 
@@ -205,9 +211,9 @@ def _masked(path: str, raw: str, known: Meanings) -> list[_Masked]:
         for value in (value for value in values if value in raw and not is_plain(value)):
             found += (_Masked(*again.span(), label) for again in re.finditer(re.escape(value), raw))
     apart: list[_Masked] = []
-    for each in sorted(found, key=lambda each: (each.start, -each.end)):
-        if not apart or each.start >= apart[-1].end:
-            apart.append(each)
+    for masked in sorted(found, key=lambda masked: (masked.start, -masked.end)):
+        if not apart or masked.start >= apart[-1].end:
+            apart.append(masked)
     return apart
 
 

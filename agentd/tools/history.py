@@ -48,7 +48,7 @@ class Log(ReadingTool[LogInput]):
         return "\n\n".join(clipped(text, _MAX_MESSAGE_CHARS) for text in texts) or "No commits match."
 
     def _any_shown(self, files: list[bytes]) -> bool:
-        """`files` has a status before each path, or before both paths of a rename."""
+        """Return whether any of the files may be shown. A status comes before each path, or before both of a rename."""
         fields = map(os.fsdecode, files)
         for status in fields:
             paths = [next(fields) for _ in range(2 if status.strip()[0] in "RC" else 1)]

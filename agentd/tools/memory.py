@@ -22,7 +22,7 @@ _MAX_PROPOSED = 10
 
 
 def memory_tools(memory: Memory, agent: str, read: Read, hides: Callable[[str], bool]) -> list[AnyTool]:
-    """`read` gives a file as the agent has it now."""
+    """Make the tools that search and propose notes. `read` returns a file as the agent has it now."""
     return [SearchMemory(memory, read, hides), Remember(memory, agent, read, hides)]
 
 
@@ -54,7 +54,7 @@ class SearchMemory(Tool[SearchMemoryInput]):
         return "\n\n".join([lead, *shown, *more])
 
     def _is_visible(self, note: Note) -> bool:
-        return not any(map(self._hides, [f"{FOLDER}/{note.name}", *(each.path for each in note.cites)]))
+        return not any(map(self._hides, [f"{FOLDER}/{note.name}", *(citation.path for citation in note.cites)]))
 
 
 class RememberInput(ToolInput):
@@ -88,7 +88,7 @@ class Remember(Tool[RememberInput]):
         if len(self._proposed) >= _MAX_PROPOSED:
             raise ToolError(f"You have proposed {_MAX_PROPOSED} notes, which is the limit.")
         try:
-            cites = [await self._cite(each) for each in arguments.cites]
+            cites = [await self._cite(citation) for citation in arguments.cites]
             said = (arguments.kind, arguments.title, arguments.text)
             note = await asyncio.to_thread(self._memory.propose, *said, cites, f"agent {self._agent}")
         except AgentdError as error:

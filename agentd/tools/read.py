@@ -21,17 +21,17 @@ MAX_LINE_CHARS = 2000
 MAX_SINGLE_LINE_CHARS = 16_000
 MAX_CHARS = 60_000
 CLIPPED_LINE = re.compile(rf"^.{{{MAX_LINE_CHARS // 2},}} \[[\d,]+ more characters\]", re.MULTILINE)
-"""A long line as `clipped` shows it, even if the model has changed it a little."""
+"""This matches a long line as `clipped` shows it, even if the model has changed it a little."""
 
 
 def contents(worktree: Worktree, path: str, hides: Callable[[str], bool] = lambda path: True) -> bytes:
-    """For a missing file, the error suggests a neighbour that `hides` lets through."""
+    """Read a file, or raise ToolError. If it is missing, the error suggests a similar name that is not hidden."""
     file = confine(worktree, path)
     try:
         if file.is_dir():
             raise ToolError(f"{path} is a folder. Use Glob to list it.")
         if not file.is_file():
-            names = [each.name for each in file.parent.iterdir()] if file.parent.is_dir() else []
+            names = [entry.name for entry in file.parent.iterdir()] if file.parent.is_dir() else []
             folder = Path(relative(worktree, path)).parent
             near = [name for name in get_close_matches(file.name, names) if not hides(str(folder / name))]
             raise ToolError(f"There is no file {path}." + (f" Its folder has {near[0]}." if near else ""))

@@ -29,7 +29,7 @@ _ALL_FILES = ("--untracked", "--no-exclude-standard")
 _NOT_UTF_8 = os.fsdecode(
     b"[\xc0-\xff]([^\x80-\xbf]|$)|[\xe0-\xff][\x80-\xbf]([^\x80-\xbf]|$)|(^|[^\x80-\xff])[\x80-\xbf]"
 )
-"""Matches a multi-byte sequence that ends too soon or has no start. The byte-order mark of UTF-16 is one."""
+"""This matches a UTF-8 sequence that ends too soon or has no start, such as the byte-order mark of UTF-16."""
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _BRACKETED = re.compile(r"(?<!\\)(?:\[+[^\]/]+\]+|\{+[^}/]+\}+)")
 _PATH = Field(default=".", description="A folder or file to look in; the whole repository if left out.")
@@ -94,7 +94,7 @@ class Grep(ReadingTool[GrepInput]):
         return notes[:MAX_ROWS]
 
     def _rows(self, worktree: Worktree, path: str, found: str, context: int) -> list[str]:
-        """git says where, and the masked file says what: a single line cannot show that it is part of a key."""
+        """Show the matches that git `found` from the masked file, as a line alone may not look like a secret."""
         try:
             lines = shown_lines(self.sight, path, contents(worktree, path))
         except ToolError as error:
@@ -166,7 +166,7 @@ def _files(worktree: Worktree, folder: str) -> list[str]:
 
 
 def _glob_matcher(worktree: Worktree, glob: str, folder: str) -> Callable[[str], bool]:
-    """The glob may start at the root or at `folder`. With a leading `!` it picks the other paths."""
+    """Make a test for paths. The glob may start at the root or at `folder`, and a leading `!` negates it."""
     excludes = glob.startswith("!")
     written = glob.removeprefix("!").removeprefix("./")
     if _BRACKETED.search(written):  # Where a path has `[slug]` or `{{name}}` in it, those very characters are meant.

@@ -19,7 +19,7 @@ from agentd.secrets import mask
 from agentd.terminal import one_line
 
 Delegate = Callable[[SkillDefinition, str], Awaitable[str]]
-"""Runs the sub-agent that a skill names, with a prompt."""
+"""This callback runs the sub-agent that a skill names, with a prompt."""
 
 _LISTING_CHARS = 16_000
 _ENTRY_CHARS = 1_000
@@ -39,12 +39,12 @@ class Skill(Tool[SkillInput]):
         self, skills: Skills, shell: InlineShell, delegate: Delegate, hides: Callable[[str], bool] = lambda path: False
     ) -> None:
         self._skills, self._shell, self._delegate, self._hides = skills, shell, delegate, hides
-        self.offered = [each for each in skills.by_name.values() if each.for_model]
+        self.offered = [skill for skill in skills.by_name.values() if skill.for_model]
 
     def describe(self) -> str:
         lead = "Load a skill, which holds the instructions for one kind of task. If one fits your task, load it first."
         room = min(_ENTRY_CHARS, _LISTING_CHARS // max(len(self.offered), 1))
-        return "\n".join([lead, *(_entry(each, room) for each in self.offered)])
+        return "\n".join([lead, *(_entry(skill, room) for skill in self.offered)])
 
     def concurrent(self, arguments: SkillInput) -> bool:
         skill = self._skills.by_name.get(arguments.skill)
@@ -54,7 +54,7 @@ class Skill(Tool[SkillInput]):
         try:
             skill = self._skills.get(arguments.skill.removeprefix("/"))
             if skill is None:
-                names = ", ".join(each.name for each in self.offered) or "none"
+                names = ", ".join(skill.name for skill in self.offered) or "none"
                 raise ToolError(f"There is no skill {arguments.skill}. The skills are: {names}.")
             if arguments.file:  # Also of a skill that only the user may start.
                 return await asyncio.to_thread(_supporting, skill, arguments.file, self._hides)
@@ -67,7 +67,7 @@ class Skill(Tool[SkillInput]):
 
 
 async def instructions(skill: SkillDefinition, arguments: str, shell: InlineShell) -> str:
-    """Raises UsageError."""
+    """Return a skill's text with its arguments and its commands' output filled in, or raise UsageError."""
 
     async def output(inline: str) -> str:
         try:
@@ -115,7 +115,7 @@ def _supporting(skill: SkillDefinition, name: str, hides: Callable[[str], bool])
         if not skill.for_model and file == skill.file.path.resolve():
             raise ToolError(f"Only the user can start {skill.name}, with /{skill.name}.")
         if file.is_dir():
-            return "\n".join(one_line(each) for each in sorted(os.listdir(file)) if not each.startswith("."))
+            return "\n".join(one_line(entry) for entry in sorted(os.listdir(file)) if not entry.startswith("."))
         if not file.is_file():
             raise ToolError(f'{skill.name} has no file {name}. With `file` "." you get a list.')
         if file.stat().st_size > MAX_BYTES:

@@ -45,7 +45,7 @@ class Symbol(Tool[SymbolInput]):
     def _look_up(self, name: str) -> str:
         rows = []
         hides = self._sight.hides
-        definitions = (each for each in self._codebase.definitions(name) if not hides(each[0].path))
+        definitions = (found for found in self._codebase.definitions(name) if not hides(found[0].path))
         for count, (source, found) in enumerate(definitions):
             if count == _MAX_DEFINITIONS:
                 rows.append("[More definitions not shown. Use Grep with a path.]")

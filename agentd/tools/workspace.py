@@ -21,13 +21,13 @@ from agentd.tools.document import Document
 
 _MAX_LINKS = 40
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
-"""How the model is shown a byte of a path that is not UTF-8."""
+"""The model is shown a path's bytes in this form where they are not UTF-8."""
 _IN_PART = "part of "
 
 
 @dataclass(frozen=True)
 class _Reading:
-    """The reading of one version of a file."""
+    """The lines of one version of a file that the model has been shown."""
 
     digest: str
     length: int
@@ -39,19 +39,19 @@ class _Reading:
 
 
 class Seen:
-    """What an agent that can write has been shown."""
+    """The files and secrets that a writing agent has been shown."""
 
     def __init__(self) -> None:
         self.files: dict[str, str] = {}
-        """The digest of each, by its path from the root. It has a prefix until all of the file has been shown."""
+        """This holds each file's digest by its path. The digest has a prefix until all of the file has been shown."""
         self.secrets: dict[str, set[str]] = {}
         self._readings: dict[str, _Reading] = {}
         self._lock = threading.Lock()  # Reads run side by side, in threads.
         self._latest: tuple[object, Document] | None = None
-        """A long file is read in parts and then edited, and need be searched for secrets only once."""
+        """The latest document is kept, so that a file that is read in parts is searched for secrets only once."""
 
     def copy(self) -> Seen:
-        """For a sub-agent, which can edit what its parent tells it of, but has not been shown those files."""
+        """Make a copy for a sub-agent, which may edit its parent's files but must read one before replacing it."""
         copy = Seen()
         copy.files = {path: _IN_PART + known.removeprefix(_IN_PART) for path, known in self.files.items() if known}
         copy.secrets = dict(self.secrets)
@@ -68,7 +68,7 @@ class Seen:
         return document
 
     def note_read(self, path: str, data: bytes, length: int, call: str, lines: Iterable[int]) -> None:
-        """A call shows these lines whole, of a file that has `length` lines."""
+        """Record that a call showed these lines in full, of a file that has `length` lines."""
         digest = sha256(data).hexdigest()
         with self._lock:
             if self.files.get(path) == digest:
@@ -79,7 +79,7 @@ class Seen:
             self._record(path)
 
     def note_cut(self, call: str, first: int) -> None:
-        """A call's lines from `first` on did not reach the model after all."""
+        """Record that a call's lines from `first` on did not reach the model after all."""
         with self._lock:
             for path, reading in self._readings.items():
                 if call in reading.lines_by_call:
@@ -87,7 +87,7 @@ class Seen:
                     self._record(path)
 
     def note_written(self, path: str, data: bytes, *, whole: bool) -> None:
-        """An edit leaves the rest of a file as unseen as it was."""
+        """Record a file's new content. After an edit, the parts that the model had not seen are still unseen."""
         in_part = not whole and self.files.get(path, "").startswith(_IN_PART)
         with self._lock:
             self.files[path] = _IN_PART * in_part + sha256(data).hexdigest()
@@ -115,9 +115,9 @@ class Seen:
 class Sight:
     lazy_worktree: LazyWorktree
     hides: Callable[[str], bool]
-    """Whether searches must leave out a path, which is relative to the root."""
+    """This says whether searches must leave out a path, which is relative to the root."""
     seen: Seen | None = None
-    """None for an agent that only reads."""
+    """This is None for an agent that only reads."""
 
 
 def confine(worktree: Worktree, path: str) -> Path:
@@ -126,7 +126,7 @@ def confine(worktree: Worktree, path: str) -> Path:
 
 
 def relative(worktree: Worktree, path: str) -> str:
-    """A confined path as git names it; `.` for the root."""
+    """Resolve a path from the model as `confine` does, and return it as git names it. The root is `.`."""
     homes = [home.parts for home in worktree.homes]
     root = homes[0]
 
@@ -174,7 +174,7 @@ class ReadingTool(Tool[InputT]):
 
     @abstractmethod
     def look(self, worktree: Worktree, arguments: InputT) -> str:
-        """Runs in a thread."""
+        """Do the tool's work. This runs in a thread."""
 
 
 def limited(rows: list[str], limit: int, advice: str) -> str:

@@ -98,7 +98,7 @@ class WritingTool(Tool[FileInputT]):
         return f"{'Created' if before is None else 'Changed'} {arguments.file_path}."
 
     def _plan(self, arguments: FileInputT) -> tuple[Path, bytes | None, bytes]:
-        """The file, and its bytes before and after."""
+        """Return the file, with its bytes before and after the call. Nothing is written yet."""
         path = arguments.file_path
         file = confine(self._worktree, path)
         creates = isinstance(arguments, WriteInput) and not os.path.exists(file)

@@ -19,7 +19,7 @@ _WORTHWHILE = 0.3
 
 
 def server_clears(agent: Agent, limits: Limits) -> bool:
-    """Whether the server may clear something from the next request."""
+    """Return whether the server may clear something from the next request."""
     return (
         offers(agent.model, CLEAR_RESULTS)
         and limits.token_count.tokens + limits.token_count.cleared >= limits.clear_at * 0.9
@@ -27,7 +27,7 @@ def server_clears(agent: Agent, limits: Limits) -> bool:
 
 
 def shape(agent: Agent, conversation: Conversation, limits: Limits) -> None:
-    """Set the edits and the room for a reply in the next request."""
+    """Set the next request's context edits, and the room for its reply."""
     edits: list[Block] = []
     shared = conversation.options.shared
     if offers(agent.model, CLEAR_RESULTS):
@@ -52,7 +52,7 @@ def shape(agent: Agent, conversation: Conversation, limits: Limits) -> None:
 
 
 def cleared_by_server(conversation: Conversation, reply: Reply, limits: Limits) -> int | None:
-    """How many tokens the server cleared from a request with edits. None if it should have, and did not."""
+    """Return how many tokens the server cleared from a request, or None if it should have cleared some and did not."""
     token_count, least = conversation.token_count, limits.clear_at * _WORTHWHILE
     if reply.cleared_tokens or not reply.input_tokens:
         return reply.cleared_tokens
@@ -82,7 +82,7 @@ def can_clear(conversation: Conversation) -> bool:
 
 
 def _old_results(conversation: Conversation, keep: int) -> dict[tuple[int, int], int]:
-    """The length of each result that can be cleared, by its place. One that the model has not seen yet cannot."""
+    """Return the length of each result that can be cleared, by its place. The model must have seen it first."""
     messages = conversation.messages
     calls = [call["id"] for call in blocks(messages, "tool_use") if not traits_of(call["name"]).keeps_results]
     old = set(calls[: max(len(calls) - keep, 0)])
@@ -97,7 +97,8 @@ def _old_results(conversation: Conversation, keep: int) -> dict[tuple[int, int],
 def _gain(conversation: Conversation, keep: int, *, thinking: bool = True) -> int:
     chars = sum(length - len(CLEARED) for length in _old_results(conversation, keep).values())
     thoughts = blocks(conversation.messages if thinking else (), "thinking")
-    return (chars + sum(len(each["thinking"]) + len(each["signature"]) for each in thoughts)) // BYTES_PER_TOKEN
+    chars += sum(len(thought["thinking"]) + len(thought["signature"]) for thought in thoughts)
+    return chars // BYTES_PER_TOKEN
 
 
 def _cleared(number: int, message: Message, places: Collection[tuple[int, int]]) -> Message:

@@ -106,7 +106,7 @@ def load(agent: Agent, conversation: Conversation) -> None:
 
 
 def resolve_references(conversation: Conversation) -> None:
-    """Make plain tools of those that references loaded, so that they no longer depend on any message."""
+    """Turn the tools that references loaded into plain tools, so that they no longer depend on any message."""
     used = {tool["name"] for tool in conversation.loaded_tools()}
     used |= {call["name"] for call in blocks(conversation.messages, "tool_use")}
     conversation.tools = [
@@ -117,7 +117,7 @@ def resolve_references(conversation: Conversation) -> None:
 
 
 def was_ignored(conversation: Conversation, tokens: int) -> bool:
-    """Whether the server's count of a request shows that it loaded the deferred definitions after all."""
+    """Return whether the server's token count shows that it loaded the deferred definitions after all."""
     loaded = {tool["name"] for tool in conversation.loaded_tools()}
     deferred = sum(size(tool) for tool in conversation.tools if tool["name"] not in loaded)
     expected = conversation.token_count.tokens
@@ -135,13 +135,13 @@ def _without_references(message: Message) -> Message:
     def plain(block: Block) -> Block:
         if block["type"] != "tool_result" or isinstance(block["content"], str):
             return block
-        return {**block, "content": _LOADED + ", ".join(each["tool_name"] for each in block["content"])}
+        return {**block, "content": _LOADED + ", ".join(part["tool_name"] for part in block["content"])}
 
     return {"role": message["role"], "content": [plain(block) for block in message["content"]]}
 
 
 def _listed(names: Sequence[str]) -> Iterator[str]:
-    """The many tools of one server share a line and their prefix."""
+    """List tool names. The tools of one server share a line and their prefix."""
     groups = defaultdict(list)
     for name in names:
         groups[found[0] if (found := re.match(r"mcp__.+?__", name)) else ""].append(name)

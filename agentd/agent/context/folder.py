@@ -17,12 +17,12 @@ _NAME = r"[0-9a-f]{16}\.(?:txt|md)"
 
 
 def checkpoints(folder: Path) -> list[Path]:
-    """Each summary as Markdown, oldest first."""
+    """Return the Markdown file of each summary, oldest first."""
     return sorted(folder.glob("checkpoints/*.md"))
 
 
 class ConversationFolder:
-    """A text is named by its hash, so an agent can open only those whose names it was told."""
+    """A conversation's saved texts. Their names are hashes, so an agent can open only those that it was told of."""
 
     def __init__(self, path: Path) -> None:
         self._root = path.absolute()
@@ -32,9 +32,10 @@ class ConversationFolder:
         file = self._save(text, ".txt")
         with suppress(FileNotFoundError):  # Another agent may be doing the same.
             room = MAX_RESULTS_BYTES
-            for stat, each in sorted(((f.stat(), f) for f in self.texts.glob("*.txt")), key=lambda x: -x[0].st_mtime):
-                if (room := room - stat.st_size) < 0 and each != file:
-                    each.unlink()
+            stats = {saved: saved.stat() for saved in self.texts.glob("*.txt")}
+            for saved in sorted(stats, key=lambda saved: -stats[saved].st_mtime):
+                if (room := room - stats[saved].st_size) < 0 and saved != file:
+                    saved.unlink()
         return file
 
     def save_transcript(self, text: str) -> Path:
@@ -48,7 +49,7 @@ class ConversationFolder:
         return file
 
     def saved(self, path: object) -> Path | None:
-        """The file that a path from the model names, if it is one of the saved texts."""
+        """Return the file that a path from the model names, if it is one of the saved texts."""
         parent, _, name = str(path).rpartition("/")
         return self.texts / name if parent == str(self.texts) and re.fullmatch(_NAME, name) else None
 

@@ -15,9 +15,9 @@ RESULT_BYTES = 20 * 1024
 @dataclass(frozen=True)
 class Limits:
     window: int
-    """No request is larger."""
+    """No request may have more tokens than this."""
     target: int
-    """The window that clearing and summaries go by, which the user may have made smaller."""
+    """Clearing and summaries go by this window, which the user may have made smaller."""
     token_count: TokenCount
 
     @property
@@ -34,7 +34,7 @@ class Limits:
 
     @property
     def most(self) -> int:
-        """The largest prompt that leaves room for a reply."""
+        """Return the size of the largest prompt that leaves room for a reply."""
         return self.window - max(self.window // 25, 256)
 
     @property
@@ -44,7 +44,7 @@ class Limits:
 
     @property
     def spare(self) -> int:
-        """What is left beside the system prompt, the tools and the user's own words. Shares are parts of this."""
+        """Return the room that is left beside the system prompt, the tools and the user's own words."""
         return max(self.wait_at - self.token_count.scaled(self.token_count.fixed), 512)
 
     @property

@@ -22,20 +22,20 @@ _UNCHANGED = "[Lines {}-{} are unchanged since you read them. They are in an ear
 class _Read:
     path: str
     rows: frozenset[int]
-    """A hash of each row, which includes the line's number."""
+    """This holds a hash of each row, which includes the line's number."""
     cut_short: Callable[[str, int], None]
 
 
 class Reads:
     def __init__(self) -> None:
         self._in_view: OrderedDict[str, _Read] = OrderedDict()
-        """By call, the least recently used first."""
+        """These are the reads that the model can still see, by call, with the least recently used first."""
         self._fresh: dict[str, _Read] = {}
         self._withheld: dict[str, str] = {}
-        """The texts that this turn's results only refer to."""
+        """These are the texts that this turn's results only refer to, by call."""
 
     def answer(self, call: str, path: str, text: str, limit: int, cut_short: Callable[[str, int], None]) -> str:
-        """What the model is told of a Read: at most a page of `limit` bytes, and no lines that it has in view.
+        """Return what the model is told of a Read: at most `limit` bytes, and no lines that it can still see.
 
         `cut_short` is told the call and the first line, now or later, if the model does not get all of `text`.
         """
@@ -48,7 +48,7 @@ class Reads:
         first = int(rows[0].partition("\t")[0])
         if len(page) < len(rows):
             cut_short(call, first + len(page))
-            remarks = [go_on(first + len(page)), *(each for each in remarks if not each.startswith("[lines "))]
+            remarks = [go_on(first + len(page)), *(remark for remark in remarks if not remark.startswith("[lines "))]
         read = _Read(posixpath.normpath(path), frozenset(map(hash, page)), cut_short)
         text = "\n".join([*page, *remarks])
         reference = "\n".join([_UNCHANGED.format(first, first + len(page) - 1), *remarks])
@@ -66,13 +66,13 @@ class Reads:
                 del reads[call]
 
     def cut(self, calls: Collection[str]) -> None:
-        """These fresh results did not reach the model whole."""
+        """Record that these new results did not reach the model whole."""
         for call in calls:
             if read := self._fresh.pop(call, None):
                 read.cut_short(call, 1)
 
     def sent(self, conversation: Conversation) -> None:
-        """The model has replied to the fresh results."""
+        """Record that the model has replied to the new results."""
         for call in (result["tool_use_id"] for result in conversation.fresh_results()):
             if call in self._fresh:
                 self._in_view[call] = self._fresh[call]
@@ -81,7 +81,7 @@ class Reads:
             self._in_view.popitem(last=False)
 
     def forget(self, conversation: Conversation) -> None:
-        """Earlier results are going out of view, so a fresh one that refers to them gets its text back."""
+        """Forget the earlier results, which are being removed. A new result that refers to one gets its text back."""
         for call in (result["tool_use_id"] for result in conversation.fresh_results()):
             if call in self._withheld:
                 conversation.amend(call, self._withheld[call])

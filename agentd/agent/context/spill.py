@@ -30,7 +30,7 @@ class Spills:
     def __init__(self, folder: ConversationFolder) -> None:
         self.folder = folder
         self.limit = RESULT_BYTES
-        """In bytes. A small window lowers it."""
+        """A result of more bytes than this is saved to a file. A small window lowers the limit."""
         self.reader = "Read"
 
     async def fitted(self, text: str) -> str:
@@ -40,8 +40,10 @@ class Spills:
 
     def squeeze(self, conversation: Conversation, room: int) -> list[str]:
         """Spill the largest fresh results until together they fit in `room`. Returns the ids of their calls."""
-        results = sorted(((size(each), each) for each in conversation.fresh_results()), key=lambda x: -x[0])
-        excess = sum(each for each, _ in results) - room
+        results = sorted(
+            ((size(result), result) for result in conversation.fresh_results()), key=lambda sized: -sized[0]
+        )
+        excess = sum(tokens for tokens, _ in results) - room
         share = max(room, 0) * BYTES_PER_TOKEN // max(len(results), 1)
         spilled = []
         for before, result in results:
@@ -63,7 +65,7 @@ class Spills:
         return "\n".join([*page, *([go_on(following)] if following <= len(rows) else [])])
 
     def search(self, file: Path, given: dict[str, Any]) -> str:
-        """git does the matching, since it can be stopped where a pattern would run for ever."""
+        """Search a saved result. git does the matching, since it can be stopped where a pattern would run for ever."""
         lines, matches = lines_of(file), _grep(file, given["pattern"], given.get("ignore_case", False))
         rows: list[str] = []
         hits = set()
@@ -98,7 +100,7 @@ class ReadResultInput(ToolInput):
 
 
 class ReadResult(Tool[ReadResultInput]):
-    """For an agent that has no Read."""
+    """The tool with which an agent that has no Read opens a saved result."""
 
     name = READ_RESULT
     input_model = ReadResultInput
@@ -120,7 +122,7 @@ def go_on(line: int) -> str:
 
 
 def within(rows: Iterable[str], limit: int) -> list[str]:
-    """As many rows as fit in `limit` bytes together with a note, and at least one."""
+    """Return as many rows as fit in `limit` bytes together with a note, and at least one."""
     taken: list[str] = []
     room = limit - 100
     for row in rows:
@@ -138,12 +140,12 @@ def lines_of(file: Path) -> list[str]:
 
 
 def folded(line: str) -> Iterator[str]:
-    """A long line counts as several, so that all of it can be reached."""
+    """Split a long line into rows, so that all of it can be reached."""
     return (line[at : at + _ROW_CHARS] for at in range(0, len(line) or 1, _ROW_CHARS))
 
 
 def _grep(file: Path, pattern: str, ignore_case: bool) -> dict[int, int]:
-    """For each line that matches, the byte at which its first match begins. Both count from 1."""
+    """Return the byte at which each matching line's first match begins, by line number. Both count from 1."""
     if "\0" in pattern:
         raise ToolError("A pattern cannot hold a NUL character.")
     flags = ["--no-index", "-ahn", "--column", *(["-i"] if ignore_case else [])]

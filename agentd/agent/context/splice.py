@@ -31,15 +31,15 @@ class SummaryHooks(Protocol):
     """What a summary needs from the agent's surroundings. A trigger is `auto` or `manual`."""
 
     async def before_summary(self, trigger: str, focus: str) -> str | None:
-        """Why there must be none."""
+        """Return the reason why no summary may be made, if there is one."""
         ...
 
     async def after_summary(self, trigger: str, summary: str) -> Sequence[str]:
-        """What the agent must be told again."""
+        """Return what the agent must be told again."""
         ...
 
     async def reread(self, path: str) -> str | None:
-        """A file as it is now, if the agent may still read it."""
+        """Return a file as it is now, if the agent may still read it."""
         ...
 
 
@@ -55,7 +55,7 @@ async def splice(
     folder: ConversationFolder,
     agent: str,
 ) -> Compacted | Outcome:
-    """The conversation changes in one step at the end, or not at all."""
+    """Replace earlier messages by their summary. The conversation changes in one step at the end, or not at all."""
     before = conversation.token_count.tokens
     bare = _spliced(conversation, summary, limits, [])
     if bare.token_count.tokens >= max(before, limits.summarize_at):
@@ -94,7 +94,7 @@ def _spliced(conversation: Conversation, summary: Summary, limits: Limits, resto
     kept = [said[place] for place in sorted(said)]
     notes = "\n".join([prompt_file(__package__, "notes"), *quoted(summary.text)])
     plan = "\n".join(["The latest plan, as the plan agent wrote it:", *quoted(lasting.plan)]) if lasting.plan else ""
-    opening = [*kept, *(_text(each) for each in (notes, plan, *restored) if each.strip())]
+    opening = [*kept, *(_text(text) for text in (notes, plan, *restored) if text.strip())]
 
     if len(tail) <= 2 and new.token_count.scaled(message_size(tail[0])) > limits.spare // 3:
         tail[0] = {"role": "assistant", "content": [abridged(block, _ABRIDGED_CHARS) for block in tail[0]["content"]]}
@@ -107,7 +107,7 @@ def _spliced(conversation: Conversation, summary: Summary, limits: Limits, resto
 
 
 def _answered(messages: Sequence[Message]) -> Iterator[tuple[tuple[int, int], Block, str]]:
-    """The place of each result that is no error, its call and its text."""
+    """Yield the place, the call and the text of each result that is not an error."""
     calls = {call["id"]: call for call in blocks(messages, "tool_use")}
     for number, message in enumerate(messages):
         for position, block in enumerate(message["content"]):
@@ -116,13 +116,13 @@ def _answered(messages: Sequence[Message]) -> Iterator[tuple[tuple[int, int], Bl
 
 
 def _reads(messages: Sequence[Message]) -> list[tuple[str, str]]:
-    """The path and the result of each, latest first."""
+    """Return the path and the result of each Read, latest first."""
     reads = [(call["input"], text) for _, call, text in _answered(messages) if call["name"] == "Read"]
     return [(str(given.get("file_path")), text) for given, text in reversed(reads)]
 
 
 async def _reread(paths: Sequence[str], hooks: SummaryHooks, room: int) -> list[str]:
-    """`room` is in bytes. What a short file leaves of its share goes to the next."""
+    """Read files again within `room` bytes. What a short file leaves of its share goes to the next."""
     files = []
     for done, path in enumerate(paths):
         if text := await hooks.reread(path):

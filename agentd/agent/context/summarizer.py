@@ -23,7 +23,7 @@ class Summarizer:
         self._hooks, self._folder, self._name = hooks, folder, name
         self.task: asyncio.Task[Summary | Outcome] | None = None
         self.futile = 0
-        """Awaited summaries since a request last fitted with room to spare."""
+        """This counts the summaries that were waited for since a request last fitted with room to spare."""
         self._events: list[Event] = []
         self._setback: Outcome | None = None
         self._blocked = False
@@ -104,7 +104,7 @@ class Summarizer:
         return self.task
 
     async def _finish(self, conversation: Conversation, limits: Limits) -> list[Event]:
-        """Ends with Compacted, or the Outcome that says why not."""
+        """Return the summary's events. The last is Compacted, or an Outcome that says why there is no summary."""
         assert self.task
         try:
             result = await self.task
@@ -120,13 +120,13 @@ class Summarizer:
 
 
 def growth(conversation: Conversation) -> int:
-    """In tokens, since the last summary."""
+    """Return how many tokens the conversation has grown by since the last summary."""
     token_count = conversation.token_count
     return token_count.tokens - token_count.scaled(max(conversation.lasting.summarized_size, token_count.fixed))
 
 
 def has_messages(conversation: Conversation) -> bool:
-    """Whether there is anything that another summary could take the place of."""
+    """Return whether there are any messages that another summary could replace."""
     replies = sum(message["role"] == "assistant" for message in conversation.messages)
     just_summarized = conversation.token_count.size == conversation.lasting.summarized_size
     return replies >= (2 if just_summarized else 1)

@@ -27,9 +27,9 @@ _MAX_RECENT = 20_000
 class Summary:
     text: str
     cut: int
-    """The first message that stays. It is the model's, so no call is parted from its result."""
+    """This is the first message that stays. It is the model's, so no call is parted from its result."""
     partial: bool
-    """True if it covers some turns, but the window was too small for all that should go."""
+    """This is true if the window was too small to summarise all the turns that should go."""
     trigger: str
     focus: str
 
@@ -89,7 +89,7 @@ def abridged(block: Block, chars: int) -> Block:
 
 
 def _shown(conversation: Conversation, fits: int) -> int:
-    """How many messages, in whole turns, a request of that size can hold."""
+    """Return how many messages, in whole turns, a request can hold and still fit."""
     messages, rest = conversation.messages, 0
     for end in range(len(messages), 0, -1):
         if conversation.token_count.size - rest <= fits and (
@@ -101,7 +101,7 @@ def _shown(conversation: Conversation, fits: int) -> int:
 
 
 def _first_turn_abridged(snapshot: Conversation, fits: int) -> Conversation:
-    """For a turn that is too large to be shown even alone."""
+    """Shorten a first turn that is too large to be shown even alone."""
     copy = snapshot.copy()
     first, *turn = copy.messages[:3]
     room = fits - (copy.token_count.size - sum(map(message_size, copy.messages[1:])))

@@ -63,7 +63,7 @@ class SearchTranscript(Tool[SearchTranscriptInput]):
         for file in files:  # The list grows by the long results that a file mentions.
             with suppress(ToolError):
                 lines = lines_of(file)
-                files += [each for each in dict.fromkeys(folder.mentioned("\n".join(lines))) if each not in files]
+                files += [path for path in dict.fromkeys(folder.mentioned("\n".join(lines))) if path not in files]
                 matches = list(_matches(file, lines, words))
                 rows += matches[: _MAX_MATCHES - len(rows)]
                 count += len(matches)

@@ -40,7 +40,7 @@ class ContextWindow(Window):
         *,
         compact_window: int | None = None,
     ) -> None:
-        """An agent shares `folder` with its sub-agents. Without a `hooks`, nothing is ever summarised."""
+        """An agent shares `folder` with its sub-agents. Without `hooks`, nothing is ever summarised."""
         self._settings, self._compact_window = settings, compact_window
         self._folder = ConversationFolder(folder)
         self._spills, self._reads = Spills(self._folder), Reads()
@@ -51,7 +51,7 @@ class ContextWindow(Window):
         self._real_window: int | None = None
 
     def equip(self, tools: Sequence[AnyTool], guard: Callable[[Sequence[AnyTool]], list[AnyTool]]) -> list[AnyTool]:
-        """The tools for the agent. `tools` are behind its permission chain, and `guard` puts the added ones there."""
+        """Return the agent's tools. `tools` are behind its permission chain, and `guard` puts the added ones there."""
         equipped: list[AnyTool] = [Fitted(tool, self._spills, self._reads) for tool in tools]
         if self._summarizer:
             equipped += guard([transcript.SearchTranscript(self._spills, lambda: self._conversation)])
@@ -64,7 +64,7 @@ class ContextWindow(Window):
         return equipped
 
     async def fitted(self, text: str) -> str:
-        """For a result that comes by another way than a tool: if it is long, a preview and a path."""
+        """Fit a result that does not come from a tool. A long one becomes a preview and a path."""
         return await self._spills.fitted(text)
 
     async def prepare(self, agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
@@ -174,7 +174,7 @@ class ContextWindow(Window):
         return min(believed, self._real_window or believed)
 
     def breakdown(self, agent: Agent, conversation: Conversation) -> list[tuple[str, int]]:
-        """What fills the window, in tokens."""
+        """Return the parts that fill the window, with their sizes in tokens."""
         token_count, kept = conversation.token_count, sum(map(size, conversation.kept()))
         parts = Counter({"system prompt and rules": size(conversation.system)})
         parts.update({"tools": sum(map(size, conversation.loaded_tools())), "your instructions": kept})
@@ -187,7 +187,7 @@ class ContextWindow(Window):
         return [(name, part * token_count.tokens // (+parts).total()) for name, part in (+parts).items()]
 
     def idle_delay(self, agent: Agent, conversation: Conversation) -> float | None:
-        """How long after its last request an idle conversation should be summarised, if at all."""
+        """Return how long after its last request an idle conversation should be summarised, or None for never."""
         large = growth(conversation) >= min(self._limits(agent, conversation).spare // 2, _LARGE_WHEN_IDLE)
         return IDLE_SECONDS if large and self._summarizer and self._settings.context.idle_summary else None
 

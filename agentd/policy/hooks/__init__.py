@@ -35,7 +35,7 @@ _SUBJECTS = {
 
 
 async def fire(settings: Settings, context: HookContext, event: str, fields: Mapping[str, Any]) -> HookResult:
-    """`fields` are the event's own. A handler's failure is part of the result and is never raised."""
+    """Run an event's hooks with its `fields`. A handler's failure is part of the result and is never raised."""
     if not (handlers := _matching(settings, context, event, fields)):
         return HookResult()
     payload = {
@@ -72,7 +72,7 @@ async def fire(settings: Settings, context: HookContext, event: str, fields: Map
 
 
 def _start_in_background(work: Coroutine[None, None, HookResult], sandbox: HookRunner | None) -> None:
-    """A handler in a sandbox is stopped when that closes, since the worktree then goes to another job."""
+    """Start an async handler. It is stopped when its sandbox closes, since the worktree then goes to another job."""
 
     async def run() -> None:
         task = asyncio.ensure_future(work)

@@ -34,7 +34,7 @@ class HookRunner:
 
     shell: WorktreeShell
     authorize: Callable[[CommandHandler], Awaitable[None]]
-    """Raises AgentdError if the handler would run code outside the sandbox that the user has not agreed to."""
+    """This raises AgentdError if the handler would run code outside the sandbox that the user has not agreed to."""
     stops_without_consent: bool = False
     """Whether the agent's work ends as soon as a handler is not run for lack of the user's yes."""
 
@@ -42,13 +42,13 @@ class HookRunner:
         return handler.sandbox and self.shell.sandboxed
 
     def folder(self, handler: CommandHandler) -> Path:
-        """The worktree's root, as the handler sees it."""
+        """Return the worktree's root, as the handler sees it."""
         return self.shell.inputs.checkout if self.encloses(handler) else self.shell.inputs.root
 
     async def run(
         self, handler: CommandHandler, payload: Mapping[str, Any], user_env: Mapping[str, str]
     ) -> process.Finished:
-        """The caller holds the shell's turn."""
+        """Run a handler. The caller must hold the shell's `turn` lock."""
         folder = self.folder(handler)
         variables = dict.fromkeys(PROJECT_VARIABLES, str(folder))
         if handler.args is None:
@@ -67,7 +67,7 @@ class HookRunner:
         return await self.shell.execute(command, handler.timeout, stdin=event, variables=variables, files=shown)
 
     def obstacle(self, handler: CommandHandler, finished: process.Finished, user_env: Mapping[str, str]) -> str | None:
-        """What kept the handler from doing its work, where its exit code alone would pass for an answer."""
+        """Return what kept the handler from doing its work, where its exit code alone would pass for an answer."""
         errors = finished.stderr.strip()
         if _NO_SCRIPT.fullmatch(errors):
             return errors

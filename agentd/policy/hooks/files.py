@@ -29,22 +29,22 @@ def with_project_dir(text: str, folder: str) -> str:
 
 
 def named_files(settings: Settings, root: Path) -> tuple[str, ...]:
-    """Relative to the root. A link counts along with its target, and a script counts before it exists."""
+    """Return the files that hooks name, relative to the root, with links' targets and scripts that do not exist yet."""
     real_root = Path(os.path.realpath(root))
     found: set[str] = set()
     for word in {word for handler in command_handlers(settings.hooks) for word, _ in _words(handler)}:
         path = Path(os.path.normpath(root / word))
         if "\0" in word or not (os.path.isfile(path) or (_SCRIPT.fullmatch(word) and not os.path.isdir(path))):
             continue
-        for each, base in ((path, root), (Path(os.path.realpath(path)), real_root)):
-            if each.is_relative_to(base):
-                found.add(each.relative_to(base).as_posix())
+        for candidate, base in ((path, root), (Path(os.path.realpath(path)), real_root)):
+            if candidate.is_relative_to(base):
+                found.add(candidate.relative_to(base).as_posix())
     shared = filter(is_script, beside([root / name for name in found], root))
     return tuple(sorted({*found, *(path.relative_to(root).as_posix() for path in shared)}))
 
 
 def paths_of(handler: CommandHandler, root: Path, home: Path, *, written: bool = False) -> list[Path]:
-    """Each word that could name a file, as an absolute path: those that a redirect has `written`, or the others."""
+    """Return the words that could name files, as absolute paths: those `written` by a redirect, or the others."""
     words = [word for word, is_written in _words(handler) if is_written == written and "\0" not in word]
     paths = {root / _HOME.sub(lambda _: str(home), word) for word in words}
     # A command may start in a folder that it names, as `cd tools && ./guard` and `uv --directory tools run a.py` do.
@@ -54,7 +54,7 @@ def paths_of(handler: CommandHandler, root: Path, home: Path, *, written: bool =
 
 
 def scripts_of(handler: CommandHandler, root: Path, home: Path) -> list[Path]:
-    """The programs among those paths. Other files may hold secrets, so the sandbox is not given them unasked."""
+    """Return the scripts that a handler names. Other files may hold secrets, so the sandbox is not given them."""
     return list(filter(is_script, paths_of(handler, root, home)))
 
 
@@ -63,13 +63,13 @@ def is_script(path: Path) -> bool:
 
 
 def beside(named: Collection[Path], root: Path) -> list[Path]:
-    """All the files in the project's folders for hooks that hold a `named` one, since scripts there share code."""
+    """Return all the files of each hooks folder that holds a `named` one, since scripts there share code."""
     folders = [root / name for name in _HOOK_FOLDERS if any(root / name in path.parents for path in named)]
     return [path for folder in folders for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
 
 
 def _words(handler: CommandHandler) -> Iterator[tuple[str, bool]]:
-    """Each with whether output is redirected to it."""
+    """Yield each word of a command, and whether output is redirected to it."""
     for part in handler.words:
         previous = ""
         for word in _split(_WORKING_DIR.sub(".", with_project_dir(part, "."))):
@@ -78,7 +78,7 @@ def _words(handler: CommandHandler) -> Iterator[tuple[str, bool]]:
 
 
 def _split(text: str) -> Iterator[str]:
-    """The text, its words and theirs, as in `sh -c "./guard --rules=rules.toml"`."""
+    """Yield the text, its words, and the words inside those, as in `sh -c "./guard --rules=rules.toml"`."""
     yield text
     text = text.replace("\n", " ; ")
     lexer = shlex.shlex(text, posix=True, punctuation_chars="();<>|&`=")
@@ -89,16 +89,16 @@ def _split(text: str) -> Iterator[str]:
             if word in _COMMAND_ENDS and _only_looks(command):
                 command.clear()
             elif word in _COMMAND_ENDS or (set(word) <= set("();|&`") and command[-1:] != [">"]):
-                yield from (each for word in command if word != text for each in _split(word))
+                yield from (inner for word in command if word != text for inner in _split(word))
                 command.clear()
             elif command or word not in _LEAD_INS:
                 command.append(word)
     if not _only_looks(command):
-        yield from (each for word in command if word != text for each in _split(word))
+        yield from (inner for word in command if word != text for inner in _split(word))
 
 
 def _only_looks(command: list[str]) -> bool:
-    """As `test -f api.py` does, which asks for a file that the agent must be able to write."""
+    """Return whether a command only looks at files, like `test -f api.py`. The agent must be able to write those."""
     takes_patterns = command[:1] == ["grep"] and any(re.match(r"-\w*f|--file", word) for word in command)
     substitutes = any("$(" in word or "`" in word for word in command)
     return bool(command) and command[0] in ("test", "[", "[[", "grep") and not (takes_patterns or substitutes)

@@ -29,7 +29,7 @@ from agentd.settings.hooks import AgentHandler, CommandHandler, Handler, HttpHan
 from agentd.settings.tool_traits import traits_of
 
 Judge = Callable[[str, bool, str | None], Awaitable[tuple[bool, str] | None]]
-"""Takes a prompt, whether tools may be used, and a model. Gives (ok, reason), or None if no answer could be had."""
+"""This takes a prompt, whether tools may be used, and a model. It returns (ok, reason), or None for no answer."""
 
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 
@@ -42,15 +42,15 @@ class HookContext:
     env: Mapping[str, str]
     judge: Judge
     matches: Callable[[str, str, Mapping[str, Any]], bool]
-    """Whether a permission rule matches a tool and its input."""
+    """This says whether a permission rule matches a tool and its input."""
     hook_runner: Callable[[], Awaitable[HookRunner]]
-    """Called only when there is a command to run, as it may have to prepare a worktree."""
+    """This is called only when there is a command to run, as it may have to prepare a worktree."""
 
 
 async def call(
     handler: Handler, context: HookContext, hook_runner: HookRunner | None, event: str, payload: Mapping[str, Any]
 ) -> HookResult:
-    """A command needs a `hook_runner`."""
+    """Run one handler and return its result. A command handler needs a `hook_runner`."""
     by = name_of(handler, event)
     folder = hook_runner.folder(handler) if hook_runner and isinstance(handler, CommandHandler) else context.places.root
     payload = {**payload, "cwd": str(folder), "transcript_path": context.transcript_path}
@@ -90,7 +90,7 @@ def name_of(handler: Handler, event: str) -> str:
 
 
 def _absolute(path: str, folder: Path, places: Places) -> str:
-    """A path in the repository, however the model spelled it, as one under `folder`."""
+    """Return a path in the repository, however the model spelled it, as an absolute path under `folder`."""
     if "\0" in path:
         return path
     view = PathView(places)

@@ -34,14 +34,14 @@ class HookResult:
     """`deny` stands for every kind of block."""
     reason: str = ""
     by: str = ""
-    """The handler that decided."""
+    """This names the handler that decided."""
     updated_input: dict[str, Any] | None = None
     context: tuple[str, ...] = ()
-    """For the model."""
+    """These texts are for the model."""
     messages: tuple[str, ...] = ()
-    """For the user."""
+    """These texts are for the user."""
     halt: str | None = None
-    """Why the agent must stop altogether."""
+    """This says why the agent must stop altogether, if it must."""
     rollback: bool = False
 
     def without_grants(self) -> HookResult:
@@ -53,11 +53,11 @@ class HookResult:
 
 
 class NoAnswer(Exception):
-    """The message completes a sentence that starts with the handler's name."""
+    """A handler gave no usable answer. The message completes a sentence that starts with the handler's name."""
 
 
 def failed(event: str, by: str, what: str) -> HookResult:
-    """A guard that gave no answer must not pass for one that had no objection."""
+    """Return the result of a handler that failed. A guard without an answer must not pass for one without objection."""
     message = _text(f"The {by} {what}")
     if event == "PreToolUse":
         return HookResult("ask", message, by, messages=(message,))
@@ -100,7 +100,7 @@ def read_reply(event: str, by: str, text: str, *, plain_is_context: bool = True)
     parts = reply | specific | nested
     reason = _text(parts.get("permissionDecisionReason") or parts.get("reason") or parts.get("message"))
     rollback = event == "PostToolUse" and (
-        "rollback" in words or any(each.get("rollback") is True for each in (reply, specific))
+        "rollback" in words or any(part.get("rollback") is True for part in (reply, specific))
     )
     results = [_decided(event, by, word, reason) for word in dict.fromkeys(["rollback"] if rollback else words)]
     rewrite = parts.get("updatedInput") if event in ("PreToolUse", "PermissionRequest") else None
@@ -119,21 +119,21 @@ def read_reply(event: str, by: str, text: str, *, plain_is_context: bool = True)
 
 
 def combine(results: Sequence[HookResult]) -> HookResult:
-    rewriters = [each for each in results if each.updated_input is not None]
-    if any(each.updated_input != rewriters[0].updated_input for each in rewriters):
-        names = " and ".join(each.by for each in rewriters)
+    rewriters = [result for result in results if result.updated_input is not None]
+    if any(result.updated_input != rewriters[0].updated_input for result in rewriters):
+        names = " and ".join(result.by for result in rewriters)
         results = [*results, HookResult("ask", "Hooks rewrote the input in different ways.", names)]
         rewriters = []
-    decision = next((word for word in _STRICTEST_FIRST if any(each.decision == word for each in results)), None)
-    deciders = [each for each in results if each.decision == decision] if decision else rewriters
+    decision = next((word for word in _STRICTEST_FIRST if any(result.decision == word for result in results)), None)
+    deciders = [result for result in results if result.decision == decision] if decision else rewriters
     combined = HookResult(
         decision,
-        "\n".join(dict.fromkeys(each.reason for each in deciders if each.reason))[:MAX_CHARS],
+        "\n".join(dict.fromkeys(result.reason for result in deciders if result.reason))[:MAX_CHARS],
         deciders[0].by if deciders else "",
-        context=tuple(text for each in results for text in each.context),
-        messages=tuple(text for each in results for text in each.messages),
-        halt=next((each.halt for each in results if each.halt), None),
-        rollback=any(each.rollback for each in results),
+        context=tuple(text for result in results for text in result.context),
+        messages=tuple(text for result in results for text in result.messages),
+        halt=next((result.halt for result in results if result.halt), None),
+        rollback=any(result.rollback for result in results),
     )
     return replace(combined, updated_input=rewriters[0].updated_input) if rewriters and decision != "deny" else combined
 
@@ -149,7 +149,7 @@ def _object(value: object) -> dict[str, Any]:
 
 
 def _text(value: object) -> str:
-    """Masked before it is cut, so that no part of a secret is left for the mask to miss."""
+    """Mask a value and then shorten it, so that no part of a secret is left for the mask to miss."""
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
     return mask_output(text.encode(errors="replace").decode().strip())[:MAX_CHARS]
 

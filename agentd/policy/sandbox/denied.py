@@ -12,9 +12,9 @@ from agentd.policy.sandbox.toolchains import resolved
 @dataclass(frozen=True)
 class ReadDenials:
     covers: Callable[[str], bool]
-    """Whether a rule covers the file at an absolute path."""
+    """This says whether a rule covers the file at an absolute path."""
     starts: Sequence[Path]
-    """Each rule's path up to its first wildcard."""
+    """These are the rules' paths, each up to its first wildcard."""
 
     def shown_by(self, mounts: Mounts, opened: Sequence[Path]) -> Iterator[Path]:
         """Look in the folders that the user has `opened`, and wherever a rule points into something that is shown.

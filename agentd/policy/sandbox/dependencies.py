@@ -15,10 +15,10 @@ _REBUILT_ON_USE = (".tox", ".nox")
 @dataclass(frozen=True)
 class Dependencies:
     borrowed: tuple[Path, ...]
-    """In the checkout, and missing from the worktree."""
+    """These paths are in the checkout, and missing from the worktree."""
     virtualenvs: tuple[Path, ...]
     path: tuple[Path, ...]
-    """The user's PATH, after the project's own programs."""
+    """This is the user's PATH, after the project's own programs."""
     skills: tuple[Path, ...]
     """The folders of the user's skills that the worktree lacks. Those in the checkout are `borrowed` too."""
 
@@ -47,7 +47,7 @@ def is_virtualenv(folder: Path) -> bool:
 
 
 def _installed(checkout: Path, untracked: Sequence[str]) -> list[Path]:
-    """Only what is untracked counts: a committed symlink or pyvenv.cfg must not choose what gets mounted."""
+    """Find untracked dependencies. A committed symlink or pyvenv.cfg must not choose what gets mounted."""
     found = []
     for name in untracked:
         path = checkout / name  # git names an untracked folder without entering it.
@@ -55,5 +55,5 @@ def _installed(checkout: Path, untracked: Sequence[str]) -> list[Path]:
             found.append(path)
         elif name.endswith("/") and path.name not in _REBUILT_ON_USE:
             folders: list[str] = next(os.walk(path), ("", [], []))[1]
-            found += [path / each for each in folders if each == "node_modules" or is_virtualenv(path / each)]
+            found += [path / child for child in folders if child == "node_modules" or is_virtualenv(path / child)]
     return sorted(filter(os.path.exists, found), key=lambda path: (len(path.parts), path.name != ".venv", path))

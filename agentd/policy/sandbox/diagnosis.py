@@ -25,7 +25,7 @@ def explain(ran: CommandResult, command: str, env: Mapping[str, str], shell: Wor
 
 
 def lacking(output: str, env: Mapping[str, str], shell: WorktreeShell, command: str = "") -> str | None:
-    """`env` is the user's."""
+    """Return advice on what the output shows to be missing from the sandbox, if anything. `env` is the user's."""
     inputs = shell.inputs
     for name in _NOT_FOUND.findall(output):
         if (program := shutil.which(name, path=env.get("PATH", ""))) and is_hidden(Path(program), shell):
@@ -48,7 +48,7 @@ def how_to_show(path: Path) -> str:
 
 
 def is_hidden(path: Path, shell: WorktreeShell) -> bool:
-    """Whether the user has it and commands do not."""
+    """Return whether the user has this path and sandboxed commands do not."""
     path = resolved(path)
     if not os.path.exists(path) or path.parts[1:2] in (("dev",), ("proc",)):
         return False

@@ -31,11 +31,14 @@ class LayoutInputs:
     common_dir: Path
     home: Path
     scratch: Path
-    """A folder that goes when the shell closes."""
+    """This folder is deleted when the shell closes."""
 
     @property
     def private_home(self) -> Path:
-        """At the real one's path, where toolchains look for their files, unless the worktree is there."""
+        """Return the sandbox's home.
+
+        It has the real one's path, where toolchains look, unless the worktree is there.
+        """
         return Path("/tmp/home") if self.home.is_relative_to(self.checkout) or not self.home.name else self.home
 
     def in_worktree(self, path: Path) -> Path:
@@ -118,7 +121,7 @@ def _opened(names: Sequence[str], inputs: LayoutInputs) -> list[Path]:
 
 
 def _own_folders(inputs: LayoutInputs, env: Mapping[str, str]) -> list[Path]:
-    """The user's git folder and all that is agentd's. No setting opens these."""
+    """Return the user's git folder and all of agentd's folders. No setting opens these."""
     own = [inputs.common_dir, inputs.checkout / ".git", inputs.scratch]
     own += [Path(home(env)) for home in (paths.config_home, paths.state_home, paths.cache_home)]
     for parent in filter(None, (env.get("XDG_RUNTIME_DIR"), env.get("TMPDIR"), "/tmp")):
@@ -139,7 +142,7 @@ def _stand_in(path: Path, inputs: LayoutInputs) -> Path:
 
 
 def _lent(borrowed: Sequence[Path], inputs: LayoutInputs, layers: bool) -> Iterator[Mount]:
-    """What is borrowed is read-only, but tools must be able to keep their caches in node_modules."""
+    """Mount what is borrowed read-only, but so that tools can keep their caches in node_modules."""
     packages = 0
     for path in borrowed:
         source = resolved(path)
@@ -162,7 +165,7 @@ def _lent(borrowed: Sequence[Path], inputs: LayoutInputs, layers: bool) -> Itera
 
 
 def _git(inputs: LayoutInputs) -> Iterator[Mount]:
-    """The worktree's own git folder, and the user's objects and agentd's at a path that has nothing else."""
+    """Mount the worktree's own git folder, and the user's and agentd's objects at a path that has nothing else."""
     if (inputs.root / redacted.FOLDER).is_dir():
         yield Mount("read", inputs.root / redacted.FOLDER, inputs.checkout / ".git")
         return
@@ -174,14 +177,16 @@ def _git(inputs: LayoutInputs) -> Iterator[Mount]:
         if (listing := store / "info/alternates").is_file():
             yield Mount("read", none, _OBJECTS / str(number) / "info/alternates")
             more = {resolved(store / line) for line in os.fsdecode(listing.read_bytes()).splitlines()}
-            stores += [each for each in sorted(more) if each not in stores and each.is_dir()]
+            stores += [
+                other_store for other_store in sorted(more) if other_store not in stores and other_store.is_dir()
+            ]
     alternates.write_text("".join(f"{_OBJECTS}/{number}\n" for number in range(len(stores))))
     yield Mount("read", inputs.root / ".git", inputs.checkout / ".git")
     yield Mount("read", alternates, inputs.checkout / ".git/objects/info/alternates")
 
 
 def _copy_links(path: Path, top: Path) -> None:
-    """Mounts are made at real paths. This puts the symlinks that lead there under `top`, the sandbox's root."""
+    """Copy the symlinks that lead to a path under `top`, the sandbox's root, since mounts are made at real paths."""
     for step in (*reversed(path.parents), path):
         if os.path.islink(step):
             link = resolved(step.parent) / step.name

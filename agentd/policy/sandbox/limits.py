@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.1
 _DEFAULT_MEMORY = 16_384 * _MB
 _SPARE_PROCESSES = 1024
 _SMALLEST_FILE = 4096
-"""What even an empty file counts for, so that a command cannot use up the inodes."""
+"""Even an empty file counts for this many bytes, so that a command cannot use up the inodes."""
 
 # dash names the limit on processes -p. If the machine runs out of memory first, the kernel ends these processes.
 _KERNEL_LIMITS = '{ ulimit -u "$0" || ulimit -p "$0"; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; exec "$@"'
@@ -49,7 +49,7 @@ class ResourceLimits:
         self._disks = [_Disk(paths, settings.disk_mb * _MB) for paths in by_device.values()]
 
     def launcher(self) -> list[str]:
-        """What goes before a command inside the sandbox, for what can go wrong between two measurements.
+        """Return the words that go before a sandboxed command, to limit what it can do between two measurements.
 
         Before Linux 5.14 the kernel counts all of the user's processes, so its limit leaves room for the machine's.
         """
@@ -66,7 +66,7 @@ class ResourceLimits:
         limit: int,
         stdin: bytes = b"",
     ) -> Finished:
-        """Like `process.run`, for a command that starts with bwrap."""
+        """Run a command that starts with bwrap as `process.run` does, and stop it at a limit."""
         for disk in self._disks:
             disk.ignore_growth_so_far()
         done = await run_process(
@@ -143,7 +143,7 @@ class _Disk:
 
 
 def _sandbox_root(bwrap_pid: int) -> Path | None:
-    """The sandbox's root folder, whose /proc lists only its own processes. None until bubblewrap has made it."""
+    """Return the sandbox's root, whose /proc lists only its own processes, or None until bubblewrap has made it."""
     pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
     for pid in sorted(pids, key=lambda pid: (pid < bwrap_pid, pid)):  # The child is usually the next one.
         if _numbers(Path(f"/proc/{pid}/status")).get(b"PPid") == bwrap_pid:
@@ -155,7 +155,7 @@ def _sandbox_root(bwrap_pid: int) -> Path | None:
 
 
 def _numbers(path: Path) -> dict[bytes, int]:
-    """The numeric fields of a file in /proc. There are none if its process has ended."""
+    """Return the numeric fields of a file in /proc. There are none if its process has ended."""
     try:
         return {name: int(value) for name, value in _NUMBER_FIELD.findall(path.read_bytes())}
     except OSError:
@@ -163,12 +163,12 @@ def _numbers(path: Path) -> dict[bytes, int]:
 
 
 def _resident_bytes(status: dict[bytes, int]) -> int:
-    """Memory in use, without mapped files and without address space that is only reserved."""
+    """Return the memory in use, without mapped files and without address space that is only reserved."""
     return 1024 * sum(status.get(name, 0) for name in (b"RssAnon", b"RssShmem", b"VmSwap"))
 
 
 def _share_bytes(process: Path, status: dict[bytes, int]) -> int:
-    """The same, with each shared page divided among the processes that have it."""
+    """Return the memory in use, with each shared page divided among the processes that have it."""
     totals = _numbers(process / "smaps_rollup")
     if not totals:
         return _resident_bytes(status) if process.exists() else 0
@@ -176,7 +176,7 @@ def _share_bytes(process: Path, status: dict[bytes, int]) -> int:
 
 
 def _used_bytes(path: Path) -> int:
-    """How full the file system at `path` is."""
+    """Return how many bytes are used on the file system at `path`."""
     try:
         usage = os.statvfs(path)
     except OSError:
@@ -195,7 +195,7 @@ def _tree(paths: Sequence[Path]) -> Iterator[os.stat_result]:
 
 
 def _deleted_but_open(processes: Sequence[Path]) -> Iterator[os.stat_result]:
-    """Temporary files are often deleted as soon as they are opened."""
+    """Find the files that are deleted but still open, as temporary files often are."""
     for process in processes:
         for name in _listing(process / "fd"):
             with suppress(OSError):

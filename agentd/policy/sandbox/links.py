@@ -9,7 +9,7 @@ from agentd.policy.sandbox.layout import LayoutInputs
 
 
 def link(source: Path, target: Path) -> None:
-    """node_modules is linked entry by entry, so that a workspace's relative links lead to the worktree's code."""
+    """Link a dependency. node_modules is linked entry by entry, so that workspace links lead to the worktree's code."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir() and (source.name in ("node_modules", ".bin") or source.name.startswith("@")):
         target.mkdir()
@@ -23,7 +23,7 @@ def link(source: Path, target: Path) -> None:
 
 
 def editable_folders(inputs: LayoutInputs, found: Dependencies) -> Iterator[Path]:
-    """The worktree's counterparts of the folders that editable installs import from."""
+    """Yield the worktree's counterparts of the folders that editable installs import from."""
     for virtualenv in found.virtualenvs[:1]:
         for packages in virtualenv.glob("lib/*/site-packages"):
             named = [line for file in packages.glob("*.pth") for line in file.read_text(errors="replace").splitlines()]

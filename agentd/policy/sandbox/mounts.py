@@ -15,21 +15,21 @@ NODE_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
 @dataclass(frozen=True)
 class Mount:
     kind: Literal["read", "write", "private", "layer", "entries"]
-    """A private mount is writable and goes with the shell. What is written to a layer goes with the command.
+    """Writes to a private mount last until the shell closes, and writes to a layer until the command ends.
 
     `entries` stands in for a layer where there are no overlays: a new folder that shows each entry read-only.
     """
     source: Path
     target: Path
     optional: bool = False
-    """Left out once a command has put something in its way."""
+    """An optional mount is left out once a command has put something in its way."""
 
     def source_of(self, path: Path) -> Path:
         return self.source / path.relative_to(self.target)
 
 
 class Mounts:
-    """A deeper mount lies over a shallower one, whichever was added first."""
+    """A table of mounts, in which a deeper one lies over a shallower one, whichever was added first."""
 
     def __init__(self) -> None:
         self._by_target: dict[Path, Mount] = {}
@@ -41,7 +41,7 @@ class Mounts:
         self._by_target[mount.target] = mount
 
     def with_files(self, files: Mapping[Path, Path]) -> "Mounts":
-        """A copy that shows these files read-only, each at its key, unless another mount supplies that place."""
+        """Return a copy that shows these files read-only, each at its key, unless another mount supplies that place."""
         more = Mounts()
         more._by_target = dict(self._by_target)
         for target, file in files.items():
@@ -53,13 +53,15 @@ class Mounts:
         return more
 
     def at(self, path: Path) -> Mount:
-        """The mount that supplies a path."""
-        return next(self._by_target[each] for each in (path, *path.parents) if each in self._by_target)
+        """Return the mount that supplies a path."""
+        return next(self._by_target[place] for place in (path, *path.parents) if place in self._by_target)
 
     def places(self, source: Path) -> list[Path]:
-        """Wherever a command would see this path of the host."""
+        """Return every place at which a command would see this path of the host."""
         views = [
-            (each, each.target / source.relative_to(each.source)) for each in self if source.is_relative_to(each.source)
+            (mount, mount.target / source.relative_to(mount.source))
+            for mount in self
+            if source.is_relative_to(mount.source)
         ]
         return [target for mount, target in views if self.at(target) is mount]
 
@@ -71,7 +73,7 @@ class Mounts:
                 self.add(Mount("write", below.source_of(folder), folder, self.at(target).optional))
 
     def arguments(self) -> Iterator[str]:
-        """Worked out for each command: bwrap would follow a symlink that the last one left on the way to a mount."""
+        """Yield bwrap's arguments anew for each command, since it would follow a symlink that the last one left."""
         made = Mounts()
         for mount in self:
             if mount.target.name and not _clear_way(made.at(mount.target), mount):
@@ -96,9 +98,9 @@ def _entry_arguments(mount: Mount) -> Iterator[str]:
 
 
 def obstacle(root: Path, names: Iterable[str], is_folder: bool = True) -> Path | None:
-    """The first thing on a way down from `root` that is a symlink, or a file in place of a folder or the reverse."""
+    """Return the first symlink on a way down from `root`, or the first file in place of a folder or the reverse."""
     end = root.joinpath(*names)
-    for path in reversed([each for each in (end, *end.parents) if root in each.parents]):
+    for path in reversed([step for step in (end, *end.parents) if root in step.parents]):
         try:
             mode = path.lstat().st_mode
         except FileNotFoundError:

@@ -13,7 +13,7 @@ from agentd.settings.schema import SandboxSettings
 # No --new-session: there is no terminal to guard, and in one process group a kill reaches even a half-built sandbox.
 ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 SYSTEM_FOLDER = "/usr/bin"
-"""Tried first, as AppArmor profiles cover only this copy."""
+"""This folder is tried first, as AppArmor profiles cover only its copy of bwrap."""
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 _INSTALL = "Install the bubblewrap package, such as with `sudo apt install bubblewrap`."
@@ -43,7 +43,7 @@ async def availability(env: Mapping[str, str], settings: SandboxSettings) -> Ava
 
 
 async def attempt(bwrap: str, *mounts: str) -> str | None:
-    """What it says if it cannot make a sandbox with these mounts. Only success is remembered."""
+    """Try a sandbox with these mounts, and return bwrap's error if it fails. Only success is remembered."""
     if (bwrap, *mounts) in _working and shutil.which(bwrap):
         return None
     command = [bwrap, *ISOLATION, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *mounts]

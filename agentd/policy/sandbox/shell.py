@@ -37,12 +37,12 @@ class WorktreeShell:
     inputs: LayoutInputs
     env: Mapping[str, str]
     borrowed: tuple[str, ...]
-    """What is mounted or linked into the worktree, and is no part of the work."""
+    """These paths are mounted or linked into the worktree, and are no part of the work."""
     bwrap: Sequence[str] = ()
     mounts: Mounts = field(default_factory=Mounts)
     limits: ResourceLimits | None = None
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """One at a time, so that no command can plant a symlink while the next one's mounts are made."""
+    """Commands run one at a time, so that none can plant a symlink while the next one's mounts are made."""
     closed: bool = False
 
     @property
@@ -116,7 +116,7 @@ async def open_shell(
     denials: ReadDenials | None = None,
     skills: Sequence[Path] = (),
 ) -> WorktreeShell:
-    """`untracked` is what `Checkout.untracked` gives: the places to look for things to borrow.
+    """Open a shell. `untracked`, from `Checkout.untracked`, lists the places to look for things to borrow.
 
     `scripts` are files in the checkout, which the worktree is given if it lacks them. `skills` are the folders of
     skills, whose scripts commands may run.
@@ -162,7 +162,9 @@ async def _sandboxed(
     mounts = await asyncio.to_thread(lay_out, inputs, found, env, settings, protected, layers, denials)
     variables = clean_env(env, settings, offline=not settings.network)
     variables |= {"PATH": ":".join(map(str, found.path)), "HOME": str(inputs.private_home), "TMPDIR": "/tmp"}
-    added = [each.target for each in mounts if each.optional and not os.path.lexists(inputs.in_worktree(each.target))]
+    added = [
+        mount.target for mount in mounts if mount.optional and not os.path.lexists(inputs.in_worktree(mount.target))
+    ]
     borrowed = _names([path for path in added if not any(parent in added for parent in path.parents)], inputs)
     network = ["--share-net"] if settings.network else []
     return WorktreeShell(

@@ -37,9 +37,9 @@ _CREDENTIALS = {
 
 
 def toolchains(found: Dependencies, checkout: Path, home: Path, env: Mapping[str, str]) -> set[Path]:
-    """The paths to show, spelled as programs will ask for them."""
+    """Return the toolchains' paths that the sandbox shows, spelled as programs will ask for them."""
     wide = [checkout, *(resolved(expand(name, home)) for name in _TOO_WIDE)]
-    holds_too_much = {folder for each in wide for folder in (each, *each.parents)}
+    holds_too_much = {folder for place in wide for folder in (place, *place.parents)}
 
     def is_narrow(path: Path) -> bool:
         return resolved(path) not in holds_too_much
@@ -55,7 +55,7 @@ def toolchains(found: Dependencies, checkout: Path, home: Path, env: Mapping[str
     listed = [folder for folder in found.path if not re.match("/mnt/[a-z]/", str(folder))]
     folders = [*listed, *(root / "bin" for root in (*roots, *found.virtualenvs))]
     # The links in other folders of the checkout are the repository's choice, not the user's.
-    folders = [each for each in folders if checkout not in each.parents or each.parent in found.virtualenvs]
+    folders = [folder for folder in folders if checkout not in folder.parents or folder.parent in found.virtualenvs]
     seen = set()
     while folders:
         if (folder := folders.pop()) in seen or not is_narrow(folder):
@@ -91,7 +91,7 @@ def resolved(path: Path) -> Path:
 
 
 def _beside(folder: Path, may_show_parent: bool) -> list[Path]:
-    """What the programs in a folder need from around it."""
+    """Return what the programs in a folder need from around it."""
     prefix = folder.parent
     if not may_show_parent or folder.name not in ("bin", "sbin", "condabin", "libexec", "shims"):
         return []
@@ -103,8 +103,8 @@ def _beside(folder: Path, may_show_parent: bool) -> list[Path]:
 
 
 def _linked_programs(folder: Path) -> Iterator[tuple[Path, Path]]:
-    """The symlinks in a folder that lead to programs outside the system's folders, each with its program."""
-    system = tuple(f"{each}/" for each in SYSTEM)
+    """Yield the symlinks in a folder that lead to programs outside the system's folders, each with its program."""
+    system = tuple(f"{folder}/" for folder in SYSTEM)
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in filter(os.DirEntry.is_symlink, entries):
             if entry.path.startswith(system) and "/" not in os.readlink(entry):

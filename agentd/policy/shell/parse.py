@@ -45,9 +45,9 @@ _WORD_END = re.compile(r"(?:\\\n)*(?:[ \t\n;&|()<>]|\Z)")
 _COMMAND_END = re.compile(r"(?:\\\n)*(?:[ \t](?:[ \t]|\\\n)*#|(?:[ \t]|\\\n)*(?:[\n;|)]|&(?!>)|\Z))")
 
 Folders = frozenset[str]
-"""Where the shell may be by now. A `cd` can fail, so there may be several."""
+"""These are the folders in which the shell may be by now. A `cd` can fail, so there may be several."""
 _Flow = tuple[Folders, Folders]
-"""The folders after a statement if it succeeded, and whether or not it did."""
+"""These are the possible folders after a statement: first if it succeeded, and then in any case."""
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class ProgramRun:
     read_only: bool = False
     sweeps: bool = False
     transparent: bool = False
-    """Only deny and ask rules concern it: a wrapper, whose command is a part of its own, or a shell variable."""
+    """Only deny and ask rules concern a transparent part, which is a wrapper or sets a shell variable."""
     fed: bool = False
-    """Its last word stands for what a plain `xargs` appends."""
+    """If this is set, the last word stands for what a plain `xargs` appends."""
 
     @property
     def significant(self) -> Words:
-        """The words without the assignments that cannot change what runs."""
+        """Return the words without the assignments that cannot change what runs."""
         return (*(word for word in self.assignments if not _HARMLESS.fullmatch(word)), *self.words)
 
 
@@ -101,7 +101,7 @@ def parts(command: str, folder: str, home: str) -> list[Part]:
 
 
 class _Walk:
-    """Trusts the tree only where the text agrees with it: nothing skipped between nodes, no node cut short."""
+    """A walk over a script's syntax tree. It trusts the tree only where that accounts for all of the text."""
 
     def __init__(self, home: str) -> None:
         self.parts: list[Part] = []
@@ -147,7 +147,7 @@ class _Walk:
         return folders
 
     def _node(self, text: str, node: Node, folders: Folders, depth: int, redirects: Sequence[Node] = ()) -> _Flow:
-        """The grammar hangs redirects on a whole list or pipeline, so they are handed down to its last command."""
+        """Visit a node. The grammar hangs redirects on a whole list or pipeline, so they go to its last command."""
         self._spend(0, depth)
         kind, children, (start, end) = node.type, node.children, node.byte_range
         source = text[start:end]
@@ -231,7 +231,7 @@ class _Walk:
         return flow
 
     def _document(self, text: str, redirect: Node, line: list[Node], folders: Folders, depth: int) -> str:
-        """The body of a here-document. The grammar misses substitutions in it, and ends it on a mere prefix."""
+        """Read a here-document's body. The grammar misses substitutions in it, and ends it on a mere prefix."""
         head = re.compile(r"""<<(-?)[ \t]*(?:(['"])([\w.-]+)\2|(\\?)([\w.-]+))(?=[ \t\n|&>])[^\n]*\n""")
         opening = head.search(text, redirect.start_byte)
         if not opening or text[redirect.start_byte : opening.start()].strip("0123456789"):

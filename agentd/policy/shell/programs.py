@@ -17,9 +17,9 @@ Use = Literal["read", "write", "replace", "destination"]
 @dataclass(frozen=True)
 class _Reader:
     unsafe: str = ""
-    """Options that write, execute, or read files that are not named."""
+    """These options write, execute, or read files that are not named."""
     recursive: str | bool = False
-    """The options that make it recursive, or True if it always is."""
+    """These options make the program recursive. True means that it always is."""
 
 
 _PLAIN = "cat head tail cut nl tac rev od cmp comm paste stat readlink realpath cd test [ [[ uniq sed"
@@ -68,7 +68,7 @@ _SOURCES: dict[str, Use] = {"cp": "read", "install": "read", "ln": "write", "mv"
 class Effects:
     read_only: bool
     sweeps: bool
-    """It reads files that it does not name."""
+    """This is true if the program reads files that the command does not name."""
     files: list[tuple[Use, str]]
 
 
@@ -153,7 +153,7 @@ def _operands(arguments: Words) -> list[str]:
 
 
 def _has(arguments: Words, options: str) -> bool:
-    """Whether one of the options is there: alone, in a cluster, or abbreviated."""
+    """Return whether one of the options is given: alone, in a cluster, or abbreviated."""
     return any(
         option.startswith(word.partition("=")[0]) if word[1] == "-" else len(option) == 2 and option[1] in word
         for word in arguments

@@ -68,7 +68,7 @@ class Lexed:
 
 
 def syntax(text: str) -> Node | None:
-    """The tree of a script. It is parsed as ASCII, so that its offsets count characters."""
+    """Parse a script. It is parsed as ASCII, so that the tree's offsets count characters."""
     # The grammar's scanner keeps here-document delimiters in a fixed buffer, and aborts the process if that overflows.
     sizes = (len(line[1]) + 8 for line in re.finditer(r"<(?=(<[-\s]*(?:\\.|[^\n])*))", text, re.DOTALL))
     if any(size > _MAX_DELIMITER_BYTES for size in itertools.accumulate(sizes)):
@@ -81,7 +81,7 @@ def plain(word: str) -> str:
 
 
 def spelled(words: Words) -> str:
-    """Shell text that lexes to these words. A hole is shown as `$?`."""
+    """Return shell text that lexes to these words. An unknown part is shown as `$?`."""
 
     def spell(word: str) -> str:
         pieces = re.split(f"({RESERVED.pattern})", word)
@@ -92,7 +92,7 @@ def spelled(words: Words) -> str:
 
 
 def lex(text: str, *, document: bool = False) -> Lexed:
-    """With `document`, the text is the body of a here-document and becomes one word."""
+    """Split shell text into words. With `document`, it is the body of a here-document and becomes one word."""
     lexed = Lexed()
     word: str | None = "" if document else None
     quoted, at, start = document, 0, 0
@@ -130,7 +130,7 @@ def lex(text: str, *, document: bool = False) -> Lexed:
 
 
 def _value(kind: str | None, source: str, quoted: bool) -> str:
-    """Quoted characters are marked here, and `_expanded` turns that around."""
+    """Return a token's value with its quoted characters marked, for `_expanded` to read."""
     match kind:
         case "value" | "evaluated":
             return HOLE
@@ -153,7 +153,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _closer(text: str, start: int) -> int:
-    """Where the substitution whose inside begins at `start` ends; the end of the text if that cannot be told."""
+    """Return where the substitution whose inside begins at `start` ends, or the text's end if that is unclear."""
     for closer in itertools.islice(re.compile(r"\)").finditer(text, start), _MAX_CLOSERS):
         tree = syntax(f": $( {text[start : closer.end()]}")
         if tree and not tree.has_error:
@@ -173,6 +173,6 @@ def _expanded(word: str) -> list[str]:
             words = [word.partition("{")[0] + HOLE]
     active = re.compile(rf"^~|[*?{'[' * (']' in word)}]|({RESERVED.pattern})")
     return [
-        active.sub(lambda found: plain(found[0]) if found[1] else _MARKS[found[0]], re.sub("^~[^/]+", HOLE, each))
-        for each in words
+        active.sub(lambda found: plain(found[0]) if found[1] else _MARKS[found[0]], re.sub("^~[^/]+", HOLE, word))
+        for word in words
     ]

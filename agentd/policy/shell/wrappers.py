@@ -47,12 +47,12 @@ class Inner:
     commands: tuple[Words, ...] = ()
     scripts: tuple[str, ...] = ()
     transparent: bool = False
-    """The wrapper adds nothing that needs a permission of its own."""
+    """A transparent wrapper adds nothing that needs a permission of its own."""
     certain: bool = True
 
 
 def unwrap(program: str, arguments: Words, stdin: str | None) -> Inner:
-    """`stdin` is the text of a here-document or here-string."""
+    """Find the command that a wrapper runs. `stdin` is the text of a here-document or here-string."""
     if program in _OPTIONS:
         return _prefix(program, arguments)
     if program in _SHELLS:
@@ -124,9 +124,9 @@ def _find(arguments: Words) -> Inner:
     for word in words:
         if word in ("-exec", "-execdir", "-ok", "-okdir"):
             command: list[str] = []
-            for each in words:
-                if each == ";" or (each == "+" and command[-1:] == [HOLE]):
+            for word in words:
+                if word == ";" or (word == "+" and command[-1:] == [HOLE]):
                     break
-                command.append(each.replace("{}", HOLE))
+                command.append(word.replace("{}", HOLE))
             commands.append(tuple(command))
     return Inner(tuple(commands), certain=not any(HOLE in word for word in arguments))
