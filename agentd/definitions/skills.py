@@ -86,7 +86,7 @@ def _argument_names(written: object, source: str, remarks: list[str]) -> tuple[s
     items = written.replace(",", " ").split() if isinstance(written, str) else written
     items = list(items) if isinstance(items, list | dict) else [items]
     names = [item.get("name", next(iter(item), "")) if isinstance(item, dict) else item for item in items]
-    usable = tuple(takewhile(lambda name: isinstance(name, str) and _ARGUMENT_NAME.fullmatch(name), names))
+    usable = tuple(takewhile(_ARGUMENT_NAME.fullmatch, map(str, names)))
     if list(usable) != items or isinstance(written, dict):
         remarks.append(f"{source}: `arguments` should be a list of names, and is read as [{', '.join(usable)}]")
     return usable

@@ -11,6 +11,7 @@ from tests.support.installs import FOR_PIP
 
 pytestmark = [pytest.mark.installs, pytest.mark.timeout(900)]
 
+PYDANTIC = "pydantic<2.12"  # These releases use private parts of it that later ones lack.
 SERVER = """
 import sys
 from mcp.server.fastmcp import FastMCP
@@ -36,7 +37,7 @@ def python_with(tmp_path_factory):
     def install(version):
         if not (folder / version).exists():
             subprocess.run([sys.executable, "-m", "venv", folder / version], check=True)
-            command = [folder / version / "bin/pip", "install", "-q", "--no-compile", f"mcp=={version}"]
+            command = [folder / version / "bin/pip", "install", "-q", "--no-compile", f"mcp=={version}", PYDANTIC]
             subprocess.run(command, env=os.environ | FOR_PIP, check=True)
         return str(folder / version / "bin/python")
 
