@@ -1,4 +1,4 @@
-"""A main agent's work on one proposal: write, be judged, mend, and keep whatever there is at every step."""
+"""A main agent's work on one proposal: it writes, the result is checked, and it mends what the checks find."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Author:
         own = {"agent": None, "conversation": proposal.conversation or proposal.id}
         self.draft = Draft(context, proposal.model_copy(update=own))
         self.failure: Outcome | None = None
-        """Why its work, or the judging of it, is incomplete."""
+        """Why the agent's work, or the second review of its fix, ended early."""
 
     @property
     def proposal(self) -> Proposal:

@@ -1,4 +1,4 @@
-"""What a chat needs besides its turns: words for a running agent, summaries, and a look at the conversation."""
+"""The methods that a chat needs besides its turns: messages to a running agent, summaries and recaps."""
 
 from __future__ import annotations
 
@@ -97,9 +97,9 @@ async def context(client: ClientSession, request: ById) -> Answer[ContextUse]:
     model = await client.model(settings, saved.model or settings.model)
     no_budget = Budget(0, 0, client.spending, lambda: False)
     agent = Agent(system=saved.system, tools=[], model=model, budget=no_budget, max_turns=0)
-    looking = ContextWindow(client.daemon.conversations / (proposal.conversation or proposal.id), MAIN, settings)
-    parts = looking.breakdown(agent, Conversation.load(saved.system, saved.tools, saved.messages, saved.state))
-    window, used = looking.capacity(agent), sum(tokens for _, tokens in parts)
+    context_window = ContextWindow(client.daemon.conversations / (proposal.conversation or proposal.id), MAIN, settings)
+    parts = context_window.breakdown(agent, Conversation.load(saved.system, saved.tools, saved.messages, saved.state))
+    window, used = context_window.capacity(agent), sum(tokens for _, tokens in parts)
     rows = [f"About {used:,} of {window:,} tokens ({used / window:.0%})"]
     rows += [f"  {tokens:>9,}  {one_line(name)}" for name, tokens in parts]
     return Answer(value=ContextUse(window=window, tokens=used, parts=dict(parts)), text="\n".join(rows))

@@ -26,13 +26,13 @@ class Approvals:
         self._waiting: dict[str, _Waiting] = {}
 
     def pending(self) -> list[Approval]:
-        """Oldest first."""
-        return [each.approval for each in self._waiting.values() if not each.answer.done()]
+        """Return the requests that wait for an answer, oldest first."""
+        return [waiting.approval for waiting in self._waiting.values() if not waiting.answer.done()]
 
     async def ask(
         self, job: AgentJob, seconds: float, save: Callable[[Sequence[str]], None], approval: Approval
     ) -> Response:
-        """`save` keeps the rules of an approval that is given for good."""
+        """Wait for the user's answer. If that is "always", `save` writes the rules to their settings."""
         fields = mask_all(approval.model_dump())
         fields |= {"id": os.urandom(3).hex(), "job": job.id}
         if fields["rules"] != approval.rules:  # No secret goes into a settings file.

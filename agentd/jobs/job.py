@@ -48,18 +48,19 @@ class Job:
         self.record = record
         self.budget = Budget(limits.job_usd, limits.day_usd, spending, lambda: self.record.background)
         self.status = "reading the change"
-        """What to tell someone who is waiting."""
+        """What the job is doing now, in words for a user who waits for it."""
         self.ended = asyncio.Event()
         self.listeners: set[Callable[[Logged], None]] = set()
         self.was_alone = False
-        """Whether it has given up on something because nobody was waiting."""
+        """Whether the job has given up on something because nobody was waiting for it."""
         self.unrecorded = False
+        """Whether the latest change to its record could not be stored."""
         self.consent = Consent()
         self.resources = AsyncExitStack()
-        """What is closed when its work ends."""
+        """What is put here is closed when the job's work ends."""
         self.account = JobAccount()
         self.mistake: UsageError | None = None
-        """The error in the user's request that ended it, which those who wait for it get as such."""
+        """The usage error that ended the job, if one did. It is raised again for every client that waits."""
         self._queue = queue
         self._store = store
         self._transcripts = transcripts
@@ -77,7 +78,7 @@ class Job:
 
     @contextmanager
     def waited_for(self) -> Iterator[None]:
-        """A job that a user has once waited for is never background work again."""
+        """Count a user as waiting. From then on the job is never background work again."""
         self._waiters += 1
         self._wanted.set()
         if self.record.background:

@@ -1,4 +1,4 @@
-"""Watch jobs, stop them, and account for them."""
+"""The methods that list jobs, show their logs, cancel them and add up their cost."""
 
 from __future__ import annotations
 

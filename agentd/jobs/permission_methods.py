@@ -1,4 +1,4 @@
-"""Answer agents, and ask what the rules would decide."""
+"""The methods that answer an agent's request, and that show what the permission rules would decide."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from agentd.terminal import one_line
 async def approvals(client: ClientSession, _: Nothing) -> Answer[list[Approval]]:
     pending = client.daemon.approvals.pending()
     rows = []
-    for each in pending:
-        how = f"agentd answer {each.id} TEXT" if each.kind == "question" else f"agentd approve {each.id}"
-        rows.append(f"{approval_request(each, client.style)}\n  Next: {how}, or agentd deny {each.id}")
+    for approval in pending:
+        how = f"agentd answer {approval.id} TEXT" if approval.kind == "question" else f"agentd approve {approval.id}"
+        rows.append(f"{approval_request(approval, client.style)}\n  Next: {how}, or agentd deny {approval.id}")
     return Answer(value=pending, text="\n\n".join(rows) or "Nothing is waiting for you.")
 
 
@@ -34,7 +34,7 @@ async def respond(client: ClientSession, request: RespondRequest) -> Answer[Appr
 
 
 async def check(client: ClientSession, request: PermissionRequest) -> Answer[PermissionVerdict]:
-    """The first layer only, since hooks and the classifier would have to run."""
+    """Say what the rules decide about a call. Hooks and the classifier are left out, since they would have to run."""
     request = request.model_copy(update={"tool": usual_spelling(request.tool)})
     traits = traits_of(request.tool)
     required = None if traits.default_path else traits.judged_field

@@ -1,4 +1,4 @@
-"""Turns at the model. A job that a user waits for goes before any other, and never waits for those."""
+"""The queue for the model. A job that a user waits for goes first, and never waits for background jobs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Queue:
 
     @contextmanager
     def ticket(self, attended: Callable[[], bool]) -> Iterator[asyncio.Event]:
-        """The event is set when the holder may go ahead."""
+        """Hold a place in the queue. The event is set when the holder may go ahead."""
         admitted = asyncio.Event()
         self._tickets[admitted] = attended
         self.reconsider()

@@ -37,12 +37,12 @@ class Scheduler:
         self._tasks: dict[str, asyncio.Task[Outcome | None]] = {}
         self._endings: dict[str, tuple[JobState, str]] = {}
         self.jobs: dict[str, Job] = {}
-        """Those that have not ended."""
+        """The jobs that have not ended, by id."""
         self.unsettled: dict[str, JobRecord] = {}
         """Ended jobs whose last writes a full disk may have refused."""
         self._on_event = on_event
         self.interrupted = store.jobs(unfinished=True)
-        """Those that the last daemon died in."""
+        """The jobs that were running when the last daemon died."""
         for record in self.interrupted:
             with despite_a_full_disk():
                 self._mark_interrupted(record)
@@ -81,8 +81,10 @@ class Scheduler:
         return jobs
 
     def _mark_interrupted(self, record: JobRecord) -> None:
-        """It cannot be resumed from here, as its credentials were never stored. What it finished is kept."""
-        seq, last_alive = max(((e.seq, e.time) for e in self._transcripts.read(record.id)), default=(0, record.created))
+        """End a dead daemon's job. It cannot go on by itself, since its credentials were never stored."""
+        seq, last_alive = max(
+            ((logged.seq, logged.time) for logged in self._transcripts.read(record.id)), default=(0, record.created)
+        )
         ending = JobChanged(state="interrupted", reason="the daemon died")
         changes = {"state": ending.state, "reason": ending.reason, "ended": last_alive}
         self.unsettled[record.id] = record = record.model_copy(update=changes)

@@ -104,7 +104,7 @@ class DaemonState:
         return self._spending[state_folder]
 
     def warn(self, text: str) -> None:
-        """Kept in a file for the next client that shows it, as background work has nobody to tell."""
+        """Keep a warning in a file for the next client, since background work has nobody to tell."""
         _log.warning(text)
         with suppress(OSError), (self.folder / "warnings").open("a", errors="surrogateescape") as file:
             file.write(text + "\n")
@@ -119,7 +119,7 @@ class DaemonState:
         return warnings
 
     def explain(self, error: Exception) -> AgentdError:
-        """Any failure as the user should meet it."""
+        """Turn any exception into an error with a cause and a next step."""
         if isinstance(error, AgentdError):
             return error
         if is_damage(error):
@@ -163,7 +163,7 @@ def per_daemon(make: Callable[[DaemonState], T]) -> Callable[[DaemonState], T]:
 
 
 def _installation() -> tuple[int, int] | None:
-    """An installer writes every file anew, so one stands for all."""
+    """Identify this installation by one of its files. An installer writes them all anew."""
     try:
         found = Path(paths.__file__).with_name("__init__.py").stat()
     except OSError:

@@ -29,7 +29,7 @@ class Definitions:
 
     @property
     def problems(self) -> tuple[str, ...]:
-        """Files that cannot be used."""
+        """Why each file that cannot be used was left out."""
         return (*self.agents.problems, *self.skills.problems)
 
     @property

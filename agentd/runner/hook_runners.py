@@ -46,12 +46,12 @@ class ReviewerHooks:
             if self._worktree is None:
                 reviewed = await lazy_worktree.ready()
                 place = await context.job.resources.enter_async_context(workspace(context, reviewed.commit))
-                await asyncio.to_thread(self._take_back_scripts, place.worktree)
+                await asyncio.to_thread(self._restore_scripts, place.worktree)
                 self._worktree = place.worktree
         authorize = partial(_authorize, context, self._worktree, self._base)
         return HookRunner(context.shells[self._worktree.root], authorize, stops_without_consent=True)
 
-    def _take_back_scripts(self, worktree: Worktree) -> None:
+    def _restore_scripts(self, worktree: Worktree) -> None:
         """A change does not choose the hooks of its own review: each script is as trusted, or as it was before."""
         context, base = self._context, self._base
         client, repository, trusted = context.client, context.repository, context.client.trust.digests()

@@ -16,7 +16,7 @@ from agentd.settings.trust import Claim
 
 
 def own_handlers(client: ClientSession, agents: Agents | None) -> list[CommandHandler]:
-    """Those in the user's own files, which need no trust."""
+    """Return the command hooks in the user's own files, which need no trust."""
     settings = merge([layer for layer in client.layers() if not layer.from_repository], frozenset()).settings
     definitions = agents.by_name.values() if agents else ()
     # A repository's definitions are named by their path in it.
@@ -25,7 +25,7 @@ def own_handlers(client: ClientSession, agents: Agents | None) -> list[CommandHa
 
 
 def project_files(handler: CommandHandler, root: Path, checkout: Path) -> dict[str, Path]:
-    """The project's files that it names when it is run in `root`, by their path in the project."""
+    """Return the project's files that a hook names when it runs in `root`, by their path in the project."""
     named = [path for path in paths_of(handler, root, Path("/")) if os.path.isfile(path)]
     named += filter(is_script, beside(named, root))
     return {
@@ -43,7 +43,7 @@ def untrusted_files(files: Mapping[str, Path], trusted: frozenset[str]) -> list[
 def scripts_awaiting_trust(
     client: ClientSession, settings: Settings, agents: Agents, awaiting: Sequence[Claim]
 ) -> list[Claim]:
-    """Those of the hooks that are `awaiting` trust themselves, and of trusted ones that leave the sandbox."""
+    """Return the untrusted scripts of hooks that are `awaiting` trust, and of trusted hooks that leave the sandbox."""
     own = own_handlers(client, agents)
     handlers = [handler for handler in all_handlers(settings, agents) if not handler.sandbox and handler not in own]
     files: dict[str, Path] = {}

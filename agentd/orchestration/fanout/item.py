@@ -1,4 +1,4 @@
-"""Run one item of a fan-out, as a step on a stage. This is for the daemon: front ends must not import it."""
+"""Run one item of a fan-out, as an isolated step. This is for the daemon: front ends must not import it."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ from agentd.secrets import mask, mask_all
 
 @dataclass(frozen=True)
 class ItemTask:
-    """What is the same for every item."""
+    """The part of the task that is the same for every item."""
 
     template: str
-    """Give it to `staged` as the request too: it is the user's words, and an item is not."""
+    """The prompt. Pass it to `step_runner` as the request too, since it is the user's words and an item is not."""
     model: str | None = None
     output_schema: OutputSchema | None = None
 
@@ -41,9 +41,9 @@ async def run_item(
     item: JsonValue,
     on_cancel: Callable[[ItemResult], None] = lambda _: None,
 ) -> tuple[ItemResult, Outcome | None]:
-    """Its record and, if it was stopped by what would stop any item, that cause. The record then has no `error`.
+    """Return the item's result, and any cause that would stop every item. With such a cause there is no `error`.
 
-    Only being cancelled raises, and then `on_cancel` is given what it had spent and written.
+    Only cancellation raises. `on_cancel` then gets a result with what the item had spent and written.
     """
     account = steps.job_agents.context.account
     prompt = fill(task.template, index, item)
@@ -82,7 +82,7 @@ async def run_item(
                 await draft.check()
             finally:
                 await draft.release(keep=False)
-        if failed := [each.command for each in draft.proposal.checks if each.status in ("failed", "incomparable")]:
+        if failed := [check.command for check in draft.proposal.checks if check.status in ("failed", "incomparable")]:
             return record(done.value, f"its proposal fails a check: {', '.join(failed)}"), None
         if shortfalls := _shortfalls(step.session):
             return record(done.value, "; ".join(shortfall.text for shortfall in shortfalls), shortfalls), None

@@ -38,11 +38,11 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[Fanout
         return run.stop
 
     job = start_job(client, request, work, kind="fanout", title=request.prompt.strip()[:60]).job
-    telling = asyncio.create_task(_tell(client, job, run))
+    sending_tallies = asyncio.create_task(_send_tallies(client, job, run))
     try:
         failure = await wait_for_job(client, request, job)
     finally:
-        telling.cancel()
+        sending_tallies.cancel()
         client.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")
     if failure and not run.written:
         raise AgentdError(failure.text, failure.hint)
@@ -57,7 +57,7 @@ async def _work(job_agents: JobAgents, request: FanoutRequest, task: ItemTask, r
         asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers),
         context.model(context.settings.model),
     )
-    ground, reason = proposals.draft("run", request.prompt, base), "the run was cancelled"
+    base_proposal, reason = proposals.draft("run", request.prompt, base), "the run was cancelled"
 
     def finish(journal: results.ResultJournal) -> None:
         run.tally, run.written = journal.finish(reason), True
@@ -75,7 +75,7 @@ async def _work(job_agents: JobAgents, request: FanoutRequest, task: ItemTask, r
         journal, remarks = await run_uncancellable(begin)
         for remark in remarks:
             context.notice(remark)
-        async with step_runner(job_agents, ground, request.prompt) as steps:
+        async with step_runner(job_agents, base_proposal, request.prompt) as steps:
             await run.work(steps, task, journal, request.concurrency)
         reason = run.stop.text if run.stop else reason
     except Exception as error:
@@ -86,11 +86,11 @@ async def _work(job_agents: JobAgents, request: FanoutRequest, task: ItemTask, r
         try:
             await run_uncancellable(held.close)
         finally:  # Every item that wrote has a proposal of its own.
-            daemon.proposals.remove(ground.id)
+            daemon.proposals.remove(base_proposal.id)
             progress.record_tally(context.account, run.tally)
 
 
-async def _tell(client: ClientSession, job: Job, run: FanoutRun) -> None:
+async def _send_tallies(client: ClientSession, job: Job, run: FanoutRun) -> None:
     while True:
         await asyncio.sleep(_TALLY_SECONDS)
         if run.tally.total:

@@ -22,7 +22,7 @@ _ERROR_CHARS = 300
 
 
 class Bar(terminal.StatusLine):
-    """On standard error, and only on a terminal. Call `clear` before printing anything else."""
+    """A progress bar on standard error, if that is a terminal. Call `clear` before printing anything else."""
 
     def __init__(self, on_tally: Callable[[], None] = lambda: None) -> None:
         super().__init__()

@@ -29,10 +29,10 @@ _MOVE_IT = "It was left as it is. Give another --out, or move that file."
 
 
 class ResultJournal:
-    """JSON lines: a header, a record for every item, then results. The last record of an index counts."""
+    """A file of JSON lines: a header, a record for every item, then results. The last record of an index counts."""
 
     def __init__(self, out: Path) -> None:
-        """Use it inside `locked(out)`."""
+        """Open the journal. The caller must hold `locked(out)`."""
         self.out, self.path = out, beside(out, "journal")
         self._file = self.path.open("r+b")
         self._offsets = array("q")
@@ -50,13 +50,13 @@ class ResultJournal:
         return len(self._offsets)
 
     def __iter__(self) -> Iterator[ItemResult]:
-        """In input order. Results may be recorded meanwhile."""
+        """Yield the results in input order. More may be recorded meanwhile."""
         for offset in self._offsets:
             self._file.seek(offset)
             yield ItemResult.model_validate(json.loads(self._file.readline()))
 
     def pending(self) -> Iterator[tuple[int, JsonValue]]:
-        return ((each.index, each.item) for each in self if each.status != "complete")
+        return ((result.index, result.item) for result in self if result.status != "complete")
 
     def record(self, result: ItemResult) -> None:
         line = b"\n" + _encoded(result)  # The line feed ends a line that was torn.
@@ -70,10 +70,10 @@ class ResultJournal:
 
     def tally(self) -> Tally:
         complete = failed = proposals = 0
-        for each in self:
-            complete += each.status == "complete"
-            failed += each.failed
-            proposals += each.proposal is not None
+        for result in self:
+            complete += result.status == "complete"
+            failed += result.failed
+            proposals += result.proposal is not None
         return Tally(total=len(self), complete=complete, failed=failed, proposals=proposals)
 
     def finish(self, reason: str) -> Tally:
@@ -91,10 +91,10 @@ class ResultJournal:
     def write(self, path: Path, reason: str) -> None:
         with _replacing(path) as file:
             file.write(b"[")
-            for each in self:
-                unfinished = each.status != "complete" and each.error is None
-                told = each.model_copy(update={"error": f"not finished: {reason}"}) if unfinished else each
-                file.write(b"," * bool(each.index) + b"\n" + _encoded(told))
+            for result in self:
+                unfinished = result.status != "complete" and result.error is None
+                told = result.model_copy(update={"error": f"not finished: {reason}"}) if unfinished else result
+                file.write(b"," * bool(result.index) + b"\n" + _encoded(told))
             file.write(b"\n]\n")
 
     def close(self) -> None:
@@ -136,7 +136,7 @@ def locked(out: Path, seconds: float = _LOCK_SECONDS) -> Iterator[None]:
 
 
 def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[ResultJournal, list[str]]:
-    """Inside `locked(out)`, once nothing else can keep the run from starting. Also gives what to tell the user."""
+    """Return a new journal and remarks for the user. Call this inside `locked(out)`, once the run is sure to start."""
     remarks: list[str] = []
     path, aside = beside(out, "journal"), beside(out, "earlier")
     refuse_other_files(out)
@@ -147,8 +147,8 @@ def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Resul
         remarks.append(f"the earlier {out.name} is kept as {aside.name} until a run completes every item")
     with _replacing(path) as file:
         file.write(_header())
-        for each in merged(out, items, remarks, resume=resume):
-            file.write(b"\n" * bool(each.index) + _encoded(each))
+        for result in merged(out, items, remarks, resume=resume):
+            file.write(b"\n" * bool(result.index) + _encoded(result))
     return ResultJournal(out), remarks
 
 
@@ -160,7 +160,7 @@ def refuse_other_files(out: Path) -> None:
 
 
 def merged(out: Path, items: Iterable[JsonValue], remarks: list[str], *, resume: bool) -> Iterator[ItemResult]:
-    """Every item as a run starts with it. This changes no file."""
+    """Yield the record with which each item starts a run. This changes no file."""
     fresh = (ItemResult(index=index, item=item, status="incomplete") for index, item in enumerate(items))
     changed = 0
     for new, old in zip_longest(fresh, _stored(out) if resume else ()):
@@ -189,7 +189,7 @@ def _stored(out: Path) -> Iterator[ItemResult]:
 
 
 def _in_array(path: Path) -> Iterator[ItemResult]:
-    """The results in a file that a run wrote. An empty file, such as mktemp makes, has none."""
+    """Yield the results in a file that a run wrote. An empty file, such as mktemp makes, has none."""
     refusal = f"{path} does not hold the results of a fan-out"
     try:
         if not path.exists() or not path.stat().st_size:

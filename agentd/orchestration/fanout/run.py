@@ -19,7 +19,7 @@ _STAGGER_SECONDS = 0.02
 class FanoutRun:
     tally: Tally = field(default_factory=lambda: Tally(total=0))
     stop: Outcome | None = None
-    """What keeps any further item from starting."""
+    """The cause that keeps any further item from starting."""
     written: bool = False
     """Whether `--out` has its results."""
 

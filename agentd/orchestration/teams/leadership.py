@@ -1,4 +1,4 @@
-"""What lets a main agent lead a team: the tools, the team that it makes or takes up again, and the final account."""
+"""The extension that lets a main agent create, resume and lead a team."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Leadership(Extension):
             await self.team.resume()
 
     def expects_messages(self, session: AgentSession) -> bool:
-        return self.team is not None and session is self.team.lead and self.team.moving
+        return self.team is not None and session is self.team.lead and self.team.busy
 
     def on_changed(self, session: AgentSession) -> None:
         if team := self._team_of(session):
@@ -132,7 +132,7 @@ class Leadership(Extension):
 
     async def _delete(self, name: str | None) -> None:
         team = self._current(name)
-        if active := [each.name for each in team.mates.values() if each.active]:
+        if active := [mate.name for mate in team.mates.values() if mate.active]:
             raise ToolError(f"These members are still active: {', '.join(active)}. Send each a shutdown_request.")
         await team.close(deleting=True)
         if left := await _tasks_left(team):

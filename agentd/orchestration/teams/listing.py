@@ -1,4 +1,4 @@
-"""A task list as agents are told of it."""
+"""A team's task list as text for its agents."""
 
 from __future__ import annotations
 
@@ -12,19 +12,19 @@ _NAMED_FREE = 50
 
 
 def blockers(tasks: Sequence[Task]) -> dict[str, list[str]]:
-    """What each task still waits for."""
-    by_id = {each.id: each for each in tasks}
-    return {each.id: waits_for(each, by_id) for each in tasks}
+    """Return the ids of the unfinished tasks that each task waits for."""
+    by_id = {task.id: task for task in tasks}
+    return {task.id: waits_for(task, by_id) for task in tasks}
 
 
 def free_ids(tasks: Sequence[Task]) -> list[str]:
     waiting = blockers(tasks)
-    free = [each.id for each in tasks if each.status == "pending" and not (each.owner or waiting[each.id])]
+    free = [task.id for task in tasks if task.status == "pending" and not (task.owner or waiting[task.id])]
     return free[:_NAMED_FREE]
 
 
-def in_hand(tasks: Sequence[Task], owner: str) -> list[Task]:
-    return [each for each in tasks if each.owner == owner and each.status == "in_progress"]
+def in_progress(tasks: Sequence[Task], owner: str) -> list[Task]:
+    return [task for task in tasks if task.owner == owner and task.status == "in_progress"]
 
 
 def damaged_row(id: str) -> str:
@@ -32,8 +32,8 @@ def damaged_row(id: str) -> str:
 
 
 def rows(tasks: Sequence[Task], limit: int | None = None) -> Iterator[str]:
-    """With a limit, the unfinished come first."""
+    """Yield a line for each task. With a limit, the unfinished tasks come first."""
     waiting = blockers(tasks)
-    for task in sorted(tasks, key=lambda each: each.status == "completed")[:limit] if limit else tasks:
+    for task in sorted(tasks, key=lambda task: task.status == "completed")[:limit] if limit else tasks:
         waits = f", blocked by {', '.join(waiting[task.id])}" if waiting[task.id] else ""
         yield one_line(f"#{task.id} [{task.status}, {task.owner or 'no owner'}{waits}] {task.subject}")

@@ -38,7 +38,7 @@ class Mailbox:
             self._take(mail, vouched=True)
 
     async def collect(self, stamp: object) -> None:
-        """What others have written to the file, which has this stamp."""
+        """Take in what other processes have written to the inbox file, if its `stamp` has changed."""
         async with self._lock:
             if stamp != self._stamp:
                 known = list(self._taken)
@@ -59,7 +59,7 @@ class Mailbox:
                     self._heard.remove(mail)
 
     def unheard(self) -> list[Mail]:
-        return [each for each in self._taken if each not in self._heard]
+        return [mail for mail in self._taken if mail not in self._heard]
 
     def _take(self, mail: Mail, *, vouched: bool, heard: bool = False) -> None:
         self._taken.append(mail)
@@ -75,7 +75,7 @@ class Mailbox:
         self._on_mail()
 
     def _has_heard(self, mail: Mail) -> bool:
-        """A crash may have come between the saving of its conversation and the marking of the message."""
+        """Whether the conversation has this message already, as after a crash just before it was marked as read."""
         texts = {mask(worded(mail, vouched=vouched)) for vouched in (True, False)}
         said = blocks(self._session.conversation.messages, "text")
         return bool(mail.timestamp) and any(block["text"] in texts for block in said)
@@ -85,8 +85,8 @@ class MailDelivery:
     def __init__(self, team_files: TeamFiles, on_quiet: Callable[[], None]) -> None:
         self.boxes: dict[str, Mailbox] = {}
         self.under_way = 0
-        """Things that have begun, and will end in a message."""
-        self._board, self._on_quiet = team_files, on_quiet
+        """How many operations are under way that will end in a message."""
+        self._team_files, self._on_quiet = team_files, on_quiet
 
     @contextmanager
     def expected(self) -> Iterator[None]:
@@ -101,10 +101,10 @@ class MailDelivery:
         with self.expected():  # Its sender may be stopped meanwhile, but what reaches the file must be delivered.
             await asyncio.shield(self.boxes[to].send(sender, text, summary))
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         """Take in messages from other processes, and mark those that were heard. What fails is tried next time."""
         try:
-            stamps = self._board.mail.stamps()
+            stamps = self._team_files.mail.stamps()
             for name, box in list(self.boxes.items()):
                 await box.collect(stamps.get(name))
             for box in list(self.boxes.values()):

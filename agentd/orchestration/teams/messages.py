@@ -1,4 +1,4 @@
-"""The structured messages, and how any message is put to its recipient."""
+"""The structured messages, and the text in which any message reaches its recipient."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from agentd.secrets import mask
 USER = "user"
 MAX_MESSAGE_CHARS = 20_000
 FOR_THE_RECORD = ("permission_request", "permission_response")
-"""Only the user decides these, so they wake nobody."""
+"""These types of message wake no agent, since only the user decides on permissions."""
 
 _BY_THE_DAEMON = ("task_assignment", "idle_notification", "teammate_terminated", *FOR_THE_RECORD)
 
@@ -64,12 +64,12 @@ def type_of(text: str) -> str | None:
 
 
 def _label(text: str) -> str:
-    """Another program may have put anything there, and it stands outside the quotation."""
+    """Make a sender or a time safe to show outside the quotation, since another program may have written it."""
     return re.sub(r"[^\w.:+@-]", "_", text[:64])
 
 
 def composed(message: str | dict[str, Any], *, by_lead: bool) -> str | Structured:
-    """What a model wrote. Text in the shape of a message that is not its to send stays text, and says so."""
+    """Parse what a model wants to send. Text shaped like a type that it may not send is marked as plain text."""
     text = message if isinstance(message, str) else json.dumps(message, ensure_ascii=False)
     kind, own = type_of(text), _FROM_THE_LEAD if by_lead else _FROM_A_TEAMMATE
     if kind in own:

@@ -43,8 +43,12 @@ async def resume(client: ClientSession, request: TeamResumeRequest) -> Answer[Ed
     roster = await asyncio.to_thread(team_files.roster)
     if await _job(client, team_files):
         raise UsageError(f"the team {team_files.name} is running", f"See `agentd team watch {team_files.name}`.")
-    leads = [e for e in client.daemon.proposals.all() if e.conversation == roster.conversation and not e.agent]
-    lead = max(leads, key=lambda each: roster.job in each.jobs, default=None)  # Not an older one, undone since.
+    leads = [
+        proposal
+        for proposal in client.daemon.proposals.all()
+        if proposal.conversation == roster.conversation and not proposal.agent
+    ]
+    lead = max(leads, key=lambda proposal: roster.job in proposal.jobs, default=None)  # Not an older one, undone since.
     if not (roster.conversation and lead):
         hint = "Run the review again." if roster.kind == "review" else "Begin anew with `agentd team run`."
         raise UsageError(f"the team {team_files.name} has no lead to go on from", hint)
@@ -60,7 +64,7 @@ async def send(client: ClientSession, request: TeamSendRequest) -> Answer[Recipi
     if not team and (await asyncio.to_thread(team_files.roster)).kind == "review":
         raise UsageError(f"{team_files.name} is a review, and takes no messages", "Its plan is fixed.")
     if request.to == "*":
-        names = [each.name for each in members if each.state in ("working", "idle")]
+        names = [member.name for member in members if member.state in ("working", "idle")]
     else:
         names = [_active(team_files, members, request.to).name]
     for name in names:
@@ -96,10 +100,10 @@ async def stop(client: ClientSession, request: TeamMemberRequest) -> Answer[Stop
 async def mode(client: ClientSession, request: TeamMemberRequest) -> Answer[MemberMode]:
     team_files = await find_team_files(client, request.team)
     member = _active(team_files, await _members(client, team_files), request.member or LEAD)
-    wanted = next((each for each in MODES if each.casefold() == (request.mode or "").casefold()), None)
+    wanted = next((mode for mode in MODES if mode.casefold() == (request.mode or "").casefold()), None)
     if wanted is None or member.name == LEAD:
         raise UsageError("name a teammate and a mode", f"The modes, strictest first: {', '.join(MODES)}.")
-    now = next((each for each in MODES if each == member.mode), client.merged().settings.permissions.default_mode)
+    now = next((mode for mode in MODES if mode == member.mode), client.merged().settings.permissions.default_mode)
     if MODES.index(wanted) > MODES.index(now):
         raise UsageError(f"{member.name} is held to {now}, and a mode can only be narrowed", "Choose a stricter one.")
     if (team := _running(client, team_files.name)) and member.name in team.mates:
@@ -118,10 +122,10 @@ async def delete(client: ClientSession, request: TeamRequest) -> Answer[Deleted]
 
 
 def _running(client: ClientSession, name: str) -> Team | None:
-    """Whatever its roster says, since that file may be damaged."""
+    """Find a running team by its lead and not by its roster, since that file may be damaged."""
     mains = running_main_agents(client.daemon).values()
     extensions = (extension for main in mains for extension in main.session.config.extensions)
-    teams = (each.team for each in extensions if isinstance(each, Leadership))
+    teams = (extension.team for extension in extensions if isinstance(extension, Leadership))
     return next((team for team in teams if team and team.name == name), None)
 
 
@@ -139,10 +143,11 @@ async def _members(client: ClientSession, team_files: TeamFiles) -> list[Member]
 
 def _active(team_files: TeamFiles, members: list[Member], address: str) -> Member:
     member = next(
-        (each for each in members if address.casefold() in (each.name.casefold(), each.agent_id.casefold())), None
+        (member for member in members if address.casefold() in (member.name.casefold(), member.agent_id.casefold())),
+        None,
     )
     if member is None:
-        names = ", ".join(each.name for each in members)
+        names = ", ".join(member.name for member in members)
         raise UsageError(f"the team {team_files.name} has no member {one_line(address)}", f"Its members are {names}.")
     if member.name != LEAD and member.state not in ("working", "idle"):
         raise UsageError(f"{member.name} has {'died' if member.state == 'dead' else 'shut down'}", member.reason or "")

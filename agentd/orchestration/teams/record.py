@@ -18,8 +18,8 @@ _log = logging.getLogger(__name__)
 
 
 class RosterWriter:
-    def __init__(self, team_files: TeamFiles, as_begun: Roster, members: Callable[[], list[Member]]) -> None:
-        self._board, self._as_begun, self._members = team_files, as_begun, members
+    def __init__(self, team_files: TeamFiles, first_roster: Roster, members: Callable[[], list[Member]]) -> None:
+        self._team_files, self._first_roster, self._members = team_files, first_roster, members
         self._stale = False
         self._hurry = asyncio.Event()
         self._writing: asyncio.Task[None] | None = None
@@ -31,8 +31,8 @@ class RosterWriter:
             self._writing = asyncio.create_task(self._write())
 
     def check(self) -> None:
-        """Another process may have written the file, or damaged it."""
-        if self._board.stamp() != self._stamp:
+        """Write the roster again if another process has changed or damaged the file."""
+        if self._team_files.stamp() != self._stamp:
             self.changed()
 
     async def flush(self) -> None:
@@ -49,16 +49,18 @@ class RosterWriter:
             try:
                 await asyncio.to_thread(self._merge, self._members())
             except (AgentdError, OSError) as error:
-                _log.warning("could not record the team %s: %s", self._board.name, error)
+                _log.warning("could not record the team %s: %s", self._team_files.name, error)
         self._hurry.clear()
 
     def _merge(self, ours: list[Member]) -> None:
         """What another program has added stays, and a file that was damaged is made whole again."""
 
         def merged(filed: Roster) -> Roster:
-            members = {each.name: each for each in filed.members}
-            members |= {each.name: members.get(each.name, each).model_copy(update=dict(each)) for each in ours}
-            return (filed if filed.job else self._as_begun).model_copy(update={"members": list(members.values())})
+            members = {member.name: member for member in filed.members}
+            members |= {
+                member.name: members.get(member.name, member).model_copy(update=dict(member)) for member in ours
+            }
+            return (filed if filed.job else self._first_roster).model_copy(update={"members": list(members.values())})
 
-        self._board.change(merged)
-        self._stamp = self._board.stamp()
+        self._team_files.change(merged)
+        self._stamp = self._team_files.stamp()

@@ -1,4 +1,4 @@
-"""Teams as text. Blank lines part a board's sections, and each begins with what matters most, for a short screen."""
+"""Teams as text. Each section of a dashboard begins with what matters most, in case the screen is short."""
 
 from __future__ import annotations
 
@@ -39,21 +39,24 @@ def listing(teams: Sequence[TeamView], style: Style) -> str:
 
 def dashboard(team: TeamView, style: Style) -> str:
     head = [_title(team, style), *filter(None, [_brief(team.goal), _next_step(team, style)])]
-    members = sorted(team.members, key=lambda each: (not each.waits_for_user, each.state == "stopped"))
-    tasks = sorted(team.tasks, key=lambda each: _TASK_ORDER.index(each.status))
-    messages = [_message(each, style) for each in team.messages[::-1][:_MESSAGES]]
+    members = sorted(team.members, key=lambda member: (not member.waits_for_user, member.state == "stopped"))
+    tasks = sorted(team.tasks, key=lambda task: _TASK_ORDER.index(task.status))
+    messages = [_message(message, style) for message in team.messages[::-1][:_MESSAGES]]
     sections = [
         head,
         _table(
             ("MEMBER", "TYPE", "TASK", "COST", "STATE"),
-            [(m.name, m.agent_type, m.task or "", dollars(m.usage.cost_usd), m.status) for m in members],
-            ["yellow" if m.waits_for_user else _COLORS.get(m.state) for m in members],
+            [
+                (member.name, member.agent_type, member.task or "", dollars(member.usage.cost_usd), member.status)
+                for member in members
+            ],
+            ["yellow" if member.waits_for_user else _COLORS.get(member.state) for member in members],
             style,
         ),
         _table(
             ("TASK", "STATE", "OWNER", "SUBJECT"),
-            [(each.id, _task_state(each), each.owner or "", _brief(each.subject)) for each in tasks],
-            [_COLORS.get(each.status) for each in tasks],
+            [(task.id, _task_state(task), task.owner or "", _brief(task.subject)) for task in tasks],
+            [_COLORS.get(task.status) for task in tasks],
             style,
         ),
         [style.dim("MESSAGES, newest first"), *messages] if messages else [],
@@ -63,20 +66,17 @@ def dashboard(team: TeamView, style: Style) -> str:
 
 
 def changes(before: TeamView, team: TeamView, style: Style) -> str:
-    """A line for each thing that is new. A change of cost alone is not."""
+    """Return a line for each thing that has changed, other than the cost."""
 
     def facts(team: TeamView) -> list[str]:
         return [
-            *(one_line(f"{each.name}: {each.status}") for each in team.members),
-            *(
-                one_line(f"task {t.id}: {_task_state(t)}{f' ({t.owner})' * bool(t.owner)}: {_brief(t.subject)}")
-                for t in team.tasks
-            ),
+            *(one_line(f"{member.name}: {member.status}") for member in team.members),
+            *map(_task_line, team.tasks),
             *_proposals(team),
         ]
 
     known = set(facts(before))
-    rows = [_message(each, style) for each in team.messages if each not in before.messages]
+    rows = [_message(message, style) for message in team.messages if message not in before.messages]
     now = style.dim(time.strftime("%H:%M:%S"))
     rows += [f"{now} {fact}" for fact in facts(team) if fact not in known]
     if team.state != before.state:
@@ -102,7 +102,7 @@ def _title(team: TeamView, style: Style) -> str:
 
 
 def _next_step(team: TeamView, style: Style) -> str:
-    if any(each.waits_for_user for each in team.members):
+    if any(member.waits_for_user for member in team.members):
         return style.colored("yellow", "To see what is asked of you: agentd approvals")
     if team.kind == "team" and team.state not in ("running", "complete"):
         return style.colored("yellow", f"To go on: agentd team resume {one_line(team.name)}")
@@ -116,18 +116,24 @@ def _table(heading: Sequence[str], rows: list[Sequence[str]], colors: list[str |
 
 
 def _done(team: TeamView) -> str:
-    return f"{sum(each.status == 'completed' for each in team.tasks)}/{len(team.tasks)}"
+    return f"{sum(task.status == 'completed' for task in team.tasks)}/{len(team.tasks)}"
 
 
 def _task_state(task: TaskView) -> str:
     return f"blocked by {', '.join(task.open_blockers)}" if task.open_blockers else task.status.replace("_", " ")
 
 
+def _task_line(task: TaskView) -> str:
+    owner = f" ({task.owner})" if task.owner else ""
+    return one_line(f"task {task.id}: {_task_state(task)}{owner}: {_brief(task.subject)}")
+
+
 def _proposals(team: TeamView) -> list[str]:
-    return [
-        one_line(f"Proposal {each.id} ({render.state(each)}){f' of {each.agent}' * bool(each.agent)}: {each.title}")
-        for each in team.proposals
-    ]
+    rows = []
+    for proposal in team.proposals:
+        author = f" of {proposal.agent}" if proposal.agent else ""
+        rows.append(one_line(f"Proposal {proposal.id} ({render.state(proposal)}){author}: {proposal.title}"))
+    return rows
 
 
 def _message(message: MessageView, style: Style) -> str:

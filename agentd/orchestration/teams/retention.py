@@ -1,4 +1,4 @@
-"""Let go of teams that have not run for long."""
+"""Delete the teams that have not run for a long time."""
 
 from __future__ import annotations
 

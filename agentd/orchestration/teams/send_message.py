@@ -63,14 +63,14 @@ class SendMessage(MemberTool[MessageInput]):
 
     def _recipients(self, address: str) -> list[str]:
         if address == "*":
-            names = [LEAD, *(each.name for each in self.team.mates.values() if each.active)]
+            names = [LEAD, *(mate.name for mate in self.team.mates.values() if mate.active)]
             return [name for name in names if name != self.me]
         if (name := self.team.reachable(address)) == self.me:
             raise ToolError("That is you.")
         return [name]
 
     async def _act_on(self, message: Structured, mate: Teammate) -> None:
-        """`mate` is whichever of the two is not the lead."""
+        """Carry out a structured message. `mate` is its sender or its recipient, whichever is not the lead."""
         match message:
             case ShutdownResponse():
                 if not mate.shutdown:

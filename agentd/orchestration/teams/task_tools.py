@@ -121,7 +121,7 @@ class TaskUpdate(MemberTool[UpdateInput]):
     async def act(self, arguments: UpdateInput) -> str:
         team, me, tasks = self.team, self.me, self.team.team_files.tasks
         earlier = await asyncio.to_thread(tasks.all)
-        before = next((each for each in earlier if each.id == arguments.taskId), None)
+        before = next((task for task in earlier if task.id == arguments.taskId), None)
         if before and me != LEAD and before.owner not in (None, me):
             raise ToolError(f"Task {before.id} belongs to {before.owner}.")
         if arguments.status == "deleted":  # Even one whose file is damaged.
@@ -157,13 +157,13 @@ class TaskUpdate(MemberTool[UpdateInput]):
         if reason := await self.team.hook(self.session, "TaskCompleted", task):
             raise ToolError(f"Task {task.id} is not completed. The user's TaskCompleted hook says: {reason}")
         if mate and mate.name == self.me:
-            await mate.hand_in()
+            await mate.merge_into_lead()
 
     async def _tell_owners(self, earlier: list[Task], changed: str) -> list[Task]:
-        """Those who can begin a task because of the change. Returns the tasks as they are now."""
+        """Tell the owners who can begin a task because of the change, and return the tasks as they are now."""
         now = await asyncio.to_thread(self.team.team_files.tasks.all)
         waited, waiting = blockers(earlier), blockers(now)
-        owners = {each.id: each.owner for each in earlier}
+        owners = {task.id: task.owner for task in earlier}
         for task in now:
             assigned = task.id == changed and task.owner != owners.get(task.id)
             mate = self.team.mates.get(task.owner or "")

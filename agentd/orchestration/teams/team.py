@@ -33,24 +33,24 @@ class Team:
         self.delivery.boxes[LEAD] = Mailbox(team_files, LEAD, lead, lambda: None)
         self.record = RosterWriter(team_files, roster, self.members)
         self.known_tasks: set[str] = set()
-        """Those that a member made, or that the lead has been told of."""
-        self._as_begun = roster
+        """The ids of the tasks that a member made, or that the lead has been told of."""
+        self._first_roster = roster
         self._sent_back: Counter[str] = Counter()
         self._closed = False
-        self._looking = asyncio.create_task(self._keep_looking())
+        self._polling = asyncio.create_task(self._poll())
 
     @property
-    def moving(self) -> bool:
-        return bool(self.delivery.under_way) or any(each.moving for each in self.mates.values())
+    def busy(self) -> bool:
+        return bool(self.delivery.under_way) or any(mate.busy for mate in self.mates.values())
 
     def name_of(self, session: AgentSession) -> str:
         return LEAD if session is self.lead else session.name
 
     def find(self, address: str) -> str:
-        """A member's name, from that or its id."""
+        """Return the name of the member that has this name or id."""
         name = address.strip().removeprefix("@").removesuffix(f"@{self.name}")
         names = [LEAD, *self.mates]
-        if found := next((each for each in names if each.casefold() == name.casefold()), None):
+        if found := next((known for known in names if known.casefold() == name.casefold()), None):
             return found
         raise ToolError(f"The team has no member {one_line(address)}. Its members are: {', '.join(names)}.")
 
@@ -61,7 +61,7 @@ class Team:
 
     async def spawn(self, request: AgentInput) -> str:
         lead, limit = self.lead, self.lead.job_agents.context.settings.teams.max_members
-        if sum(each.active for each in self.mates.values()) >= limit:
+        if sum(mate.active for mate in self.mates.values()) >= limit:
             raise ToolError(f"The team has {limit} members, which is the limit.")
         member = new_member(lead, self.name, request)
         await lead.draft.keep()
@@ -76,27 +76,35 @@ class Team:
         return f"{member.name} ({member.agent_id}) is at work. You will hear when it goes idle."
 
     async def resume(self) -> None:
-        """Take up the members that were there when the team last ran. None starts before all can be written to."""
-        ready = (each for each in self.lead.job_agents.context.proposals.all() if each.waiting)
-        ours = [e for e in ready if e.conversation == self.lead.conversation_id and e.updated >= self._as_begun.created]
-        for member in (each for each in self._as_begun.members if each.name != LEAD):
+        """Bring back the members of the team's last run. None starts before all can receive messages."""
+        ready = (proposal for proposal in self.lead.job_agents.context.proposals.all() if proposal.waiting)
+        ours = [
+            proposal
+            for proposal in ready
+            if proposal.conversation == self.lead.conversation_id and proposal.updated >= self._first_roster.created
+        ]
+        for member in (member for member in self._first_roster.members if member.name != LEAD):
             try:
-                self._admit(await self._spawn_member(member, next((e for e in ours if e.agent == member.name), None)))
+                self._admit(
+                    await self._spawn_member(
+                        member, next((proposal for proposal in ours if proposal.agent == member.name), None)
+                    )
+                )
             except (ToolError, AgentdError) as error:  # Such as a type whose definition has gone.
                 await asyncio.to_thread(self.team_files.update_member, member.name, state="dead", reason=str(error))
             if not ((mate := self.mates.get(member.name)) and mate.active):
                 await asyncio.to_thread(self.team_files.tasks.release, member.name)
-        self.known_tasks = {each.id for each in await asyncio.to_thread(self.team_files.tasks.all)}
-        active = [each for each in self.mates.values() if each.active]
+        self.known_tasks = {task.id for task in await asyncio.to_thread(self.team_files.tasks.all)}
+        active = [mate for mate in self.mates.values() if mate.active]
         for mate in active:
-            mate.take_up()
-        await self.delivery.look()
+            mate.resume()
+        await self.delivery.poll()
         self.lead.tell(f"Your team has been resumed. {await asyncio.to_thread(self.overview)}")
         for mate in active:
             mate.start()
 
     async def hook(self, session: AgentSession, event: str, task: Task | None = None) -> str | None:
-        """Why the user's hooks for the event object, if they do."""
+        """Run the user's hooks for an event, and return the reason if one objects."""
         fields: dict[str, Any] = {"team_name": self.name, "teammate_name": self.name_of(session)}
         if task:
             fields |= {"task_id": task.id, "task_subject": task.subject, "task_description": task.description}
@@ -104,24 +112,24 @@ class Team:
         return result.reason if result.decision == "deny" else None
 
     async def objection(self, session: AgentSession) -> tuple[str, str] | None:
-        """To the end of a member's turn."""
-        for task in listing.in_hand(await asyncio.to_thread(self.team_files.tasks.all), self.name_of(session)):
+        """Return the name of a hook that objects to the end of a member's turn, and its reason."""
+        for task in listing.in_progress(await asyncio.to_thread(self.team_files.tasks.all), self.name_of(session)):
             if reason := await self.hook(session, "TaskCompleted", task):
                 return "TaskCompleted", reason
         reason = None if session is self.lead else await self.hook(session, "TeammateIdle")
         return ("TeammateIdle", reason) if reason else None
 
     async def gather_work(self) -> None:
-        """When nothing else moves: look for what other processes have added, and merge idle teammates' changes."""
-        await self.delivery.look()
+        """Once every member is idle, look for what other processes have added and merge the teammates' changes."""
+        await self.delivery.poll()
         tasks = await asyncio.to_thread(self.team_files.tasks.all)
-        if added := [each.id for each in tasks if each.id not in self.known_tasks and each.status != "completed"]:
+        if added := [task.id for task in tasks if task.id not in self.known_tasks and task.status != "completed"]:
             self.known_tasks.update(added)
             self.lead.inbox.put(InboxMessage(f"Another program has added tasks: {', '.join(added[:_LISTED_TASKS])}."))
         for mate in list(self.mates.values()):
             if mate.state == "idle" and not mate.halted and self._sent_back[mate.name] <= _TRIES_TO_RESOLVE:
                 try:
-                    await mate.hand_in()
+                    await mate.merge_into_lead()
                     self._sent_back[mate.name] = 0
                 except ToolError as conflict:
                     self._sent_back[mate.name] += 1
@@ -129,7 +137,7 @@ class Team:
                         await self.delivery.send(mate.name, LEAD, str(conflict), "a conflict")
 
     def overview(self, limit: int | None = _LISTED_TASKS) -> str:
-        members = ", ".join(f"{each.name} ({each.session.role}, {each.state})" for each in list(self.mates.values()))
+        members = ", ".join(f"{mate.name} ({mate.session.role}, {mate.state})" for mate in list(self.mates.values()))
         opening = f"The team is {self.name}, led by {LEAD}. Teammates: {members or 'none'}. Tasks:"
         tasks = self.team_files.tasks
         return "\n".join([opening, *listing.rows(tasks.all(), limit), *map(listing.damaged_row, tasks.damaged())])
@@ -139,12 +147,12 @@ class Team:
         self.record.changed()
 
     async def close(self, *, deleting: bool = False) -> None:
-        """Its members stay as they are in the files, so that it can be resumed."""
-        self._looking.cancel()
+        """Stop the members. They keep their states in the roster, so that the team can be resumed."""
+        self._polling.cancel()
         for mate in self.mates.values():
             if not (deleting and mate.session.leaving):
                 mate.interrupt()
-        await asyncio.gather(*(each.ended() for each in self.mates.values()))
+        await asyncio.gather(*(mate.ended() for mate in self.mates.values()))
         await self._update_account()
         if deleting:  # Their names are free for the next team.
             for name, mate in self.mates.items():
@@ -185,12 +193,12 @@ class Team:
 
     def members(self) -> list[Member]:
         now = {"state": "idle" if self._closed or self.lead.waiting else "working"}
-        leads = (each for each in self._as_begun.members if each.name == LEAD)
-        own = [each.model_copy(update={**now, "usage": each.usage + self.lead.events.usage}) for each in leads]
-        return [*own, *(each.record() for each in self.mates.values())]
+        leads = (member for member in self._first_roster.members if member.name == LEAD)
+        own = [member.model_copy(update={**now, "usage": member.usage + self.lead.events.usage}) for member in leads]
+        return [*own, *(mate.record() for mate in self.mates.values())]
 
-    async def _keep_looking(self) -> None:
+    async def _poll(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             self.record.check()
-            await self.delivery.look()
+            await self.delivery.poll()

@@ -13,7 +13,7 @@ from agentd.agent.stops import crashed
 from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
 from agentd.orchestration.teams import prompts
-from agentd.orchestration.teams.listing import free_ids, in_hand
+from agentd.orchestration.teams.listing import free_ids, in_progress
 from agentd.orchestration.teams.mailbox import MailDelivery
 from agentd.orchestration.teams.messages import USER, cut, structured
 from agentd.orchestration.teams.spawn import member_session
@@ -29,7 +29,7 @@ from agentd.settings.schema import MODES
 from agentd.store.team_files.team import TeamFiles
 
 PLAN, BY_USER = "plan approval", "user"
-"""Who can hold a teammate to a stricter mode."""
+"""The keys under which a teammate is held to a stricter permission mode."""
 
 _REPLY_CHARS = 4000
 
@@ -54,23 +54,23 @@ class Teammate:
         self.state: MemberState = member.state
         self.reason = member.reason
         self.to_peers: list[str] = []
-        """What it has sent them in this turn."""
+        """Summaries of the messages that it has sent to other teammates in this turn."""
         self.shutdown: asyncio.TimerHandle | None = None
         self.halted = False
-        """Its task has ended, though it may go on when the team is resumed."""
+        """Whether its asyncio task has ended. It may still go on when the team is resumed."""
         self.released_tasks: list[str] = []
         """The ids of the tasks that it still had when it left."""
         self._task: asyncio.Task[None] | None = None
-        self._verdict: tuple[MemberState, str] | None = None
+        self._departure: tuple[MemberState, str] | None = None
         self._unheard: list[str] = []
 
     @property
     def active(self) -> bool:
-        return self.state in ("working", "idle") and not self._verdict
+        return self.state in ("working", "idle") and not self._departure
 
     @property
-    def moving(self) -> bool:
-        return (self.state == "working" or bool(self._verdict)) and not self.halted
+    def busy(self) -> bool:
+        return (self.state == "working" or bool(self._departure)) and not self.halted
 
     @property
     def has_own_files(self) -> bool:
@@ -109,8 +109,8 @@ class Teammate:
             plan = [prompt_file(prompts.__name__, "plan")] if member.awaits_plan_approval else []
             session.tell(f"You are {self.name}, of the team {self._team_files.name}.", member.prompt, *plan, kept=True)
 
-    def take_up(self) -> None:
-        """For a resumed team. The roster may lag behind a crash, so its conversation says whether it owes a reply."""
+    def resume(self) -> None:
+        """Prepare to go on. The roster may lag behind a crash, so the conversation says whether a reply is owed."""
         session = self.session
         if session.conversation.messages[-1]["role"] == "user":
             self.state = "working"
@@ -130,30 +130,30 @@ class Teammate:
             self._enter("working")
 
     def dismiss(self, reason: str) -> None:
-        """For good, whatever it is doing."""
+        """Stop the teammate for good, whatever it is doing."""
         if self.active:
-            self._verdict = "stopped", reason
+            self._departure = "stopped", reason
             self.interrupt()
 
     def await_answer(self) -> None:
-        """To a request to shut down."""
+        """Start the time within which the teammate must answer a request to shut down."""
         if self.active and not self.shutdown:
             seconds = self.session.job_agents.context.settings.teams.shutdown_seconds
             reason = f"it did not answer the request to shut down within {seconds:g} seconds"
             self.shutdown = asyncio.get_running_loop().call_later(seconds, self.dismiss, reason)
 
     async def answer(self, *, approve: bool) -> None:
-        """It leaves when its present tool calls have ended, but not before it has resolved a conflict."""
+        """Answer a request to shut down. The teammate leaves after its present tool calls, unless it has a conflict."""
         if self.shutdown:
             self.shutdown.cancel()
             self.shutdown = None
         if approve:
             try:
-                await self.hand_in()
+                await self.merge_into_lead()
             except ToolError as conflict:
                 self.await_answer()
                 raise ToolError(f"{conflict}\nThen answer again.") from conflict
-            self._verdict = "stopped", "it shut down"
+            self._departure = "stopped", "it shut down"
             self.session.leaving = True
 
     def interrupt(self) -> None:
@@ -168,12 +168,12 @@ class Teammate:
             await asyncio.wait([self._task])
 
     async def catch_up(self) -> None:
-        """Bring in what the lead has by now, unless that conflicts with work in hand."""
+        """Bring in what the lead has by now, unless that conflicts with the teammate's own changes."""
         if self.has_own_files:
             async with self.session.draft.write_lock:
                 await self.session.draft.move_onto(self._lead.draft.proposal.head, unless_conflict=True)
 
-    async def hand_in(self) -> None:
+    async def merge_into_lead(self) -> None:
         """Merge its changes into the lead's files. A conflict is left in its own, and raises ToolError."""
         if self.has_own_files:
             try:
@@ -183,7 +183,7 @@ class Teammate:
 
     async def _live(self) -> None:
         try:
-            outcome = await self._work_and_rest()
+            outcome = await self._work_and_idle()
         except asyncio.CancelledError:
             outcome = None
         except Exception as error:
@@ -192,18 +192,18 @@ class Teammate:
         if outcome and outcome.kind == "budget":
             account, proposal = self.session.job_agents.context.account, self._lead.draft.proposal.id
             account.record("budget", outcome.text, outcome.hint, proposal=proposal)
-        elif outcome and not self._verdict:
-            self._verdict = "dead", outcome.text
+        elif outcome and not self._departure:
+            self._departure = "dead", outcome.text
             record_unfinished(self._lead, self.name, outcome.text, writes=self.has_own_files, kind="teammate")
         with self._delivery.expected():
             self.halted = True
-            for step in (self._put_away(outcome), self._take_leave()):
+            for step in (self._close(outcome), self._announce_departure()):
                 try:
                     await step
                 except (AgentdError, OSError) as error:
-                    _log.warning("could not put %s away: %s", self.name, error)
+                    _log.warning("could not close the teammate %s: %s", self.name, error)
 
-    async def _work_and_rest(self) -> Outcome:
+    async def _work_and_idle(self) -> Outcome:
         session = self.session
         while True:
             if self.state == "working":
@@ -212,11 +212,11 @@ class Teammate:
                 outcome = await work(session)
                 if session.leaving:
                     with suppress(ToolError):  # The lead is told that there are unmerged changes.
-                        await self.hand_in()
-                if outcome.kind != "complete" or self._verdict:
+                        await self.merge_into_lead()
+                if outcome.kind != "complete" or self._departure:
                     return outcome
                 if self.shutdown and not session.inbox.has_messages():
-                    self._verdict = "stopped", "it ended its turn without answering the request to shut down"
+                    self._departure = "stopped", "it ended its turn without answering the request to shut down"
                     return outcome
                 await self._go_idle(outcome.text)
             await session.inbox.wait()
@@ -232,34 +232,34 @@ class Teammate:
             self._enter("idle")
             fields = {"from": self.name, "last_reply": cut(reply, _REPLY_CHARS), "messages_to_peers": peers}
             facts = {
-                "tasks_in_progress": [each.id for each in in_hand(tasks, self.name)],
+                "tasks_in_progress": [task.id for task in in_progress(tasks, self.name)],
                 "free_tasks": free_ids(tasks),
             }
             await self._notify(structured("idle_notification", **fields, **facts), "idle")
 
-    async def _put_away(self, outcome: Outcome | None) -> None:
+    async def _close(self, outcome: Outcome | None) -> None:
         session = self.session
         session.working = False
         if self.shutdown:
             self.shutdown.cancel()
-        self._unheard = [each.sender for each in self._delivery.boxes[self.name].unheard()]
+        self._unheard = [mail.sender for mail in self._delivery.boxes[self.name].unheard()]
         await session.close()
         with suppress(AgentdError):
             await self._delivery.boxes[self.name].settle()
         if self.has_own_files:
             finished = self.state == "idle" or session.leaving
-            why = self._verdict[1] if self._verdict else outcome.text if outcome else "the job was stopped"
+            why = self._departure[1] if self._departure else outcome.text if outcome else "the job was stopped"
             try:
                 await session.draft.release()
             finally:
                 session.draft.store(proposals.finished(session.draft.proposal, None if finished else mask(why)))
 
-    async def _take_leave(self) -> None:
-        """If it has gone for good: free its tasks, and tell the lead whatever its own answer did not."""
-        if not self._verdict:
+    async def _announce_departure(self) -> None:
+        """If the teammate has gone for good, free its tasks and tell the lead what its own answer did not say."""
+        if not self._departure:
             return
         session = self.session
-        state, self.reason = self._verdict
+        state, self.reason = self._departure
         by_consent, session.leaving = session.leaving, True
         self._enter(state)
         session.events.emit(AgentChanged(state="failed" if state == "dead" else "complete", role=session.role))

@@ -23,7 +23,7 @@ _LOOK_AGAIN_SECONDS = 0.35
 
 
 async def find_team_files(client: ClientSession, name: str) -> TeamFiles:
-    """By its name or the start of it. No name means the team that is running, or else the latest."""
+    """Find a team by its name or the start of that. No name means the running team, or else the latest."""
     known = await asyncio.to_thread(all_team_files, client.daemon.folder, client.daemon.warn)
     if not name:
         if not known:
@@ -43,17 +43,17 @@ async def listed(client: ClientSession, _: Nothing) -> Answer[list[TeamSummary]]
 
 async def status(client: ClientSession, request: TeamRequest) -> Answer[TeamView | GoneTeam]:
     team_files = await find_team_files(client, request.team)
-    return _answer(client, team_files, await _whole(client, team_files))
+    return _answer(client, team_files, await _full_view(client, team_files))
 
 
 async def watch(client: ClientSession, request: TeamRequest) -> Answer[TeamView | GoneTeam]:
-    """Sends a `team` notification for each change, and answers when the team has ended."""
+    """Send a `team` notification for each change, and answer when the team has ended."""
     if not request.team:
         await _until_named(client.daemon)
     team_files, shown = await find_team_files(client, request.team), None
-    async with aclosing(_moments(client.daemon, lambda: True)) as moments:
-        async for _ in moments:
-            team = await _whole(client, team_files)
+    async with aclosing(_wakeups(client.daemon, lambda: True)) as wakeups:
+        async for _ in wakeups:
+            team = await _full_view(client, team_files)
             if team and team != shown:
                 text = render.dashboard(team, client.style)
                 changes = render.changes(shown, team, client.style) if shown else text
@@ -64,7 +64,7 @@ async def watch(client: ClientSession, request: TeamRequest) -> Answer[TeamView 
 
 
 async def inform_editor(client: ClientSession) -> None:
-    """For ever: the teams that are running, or else the latest."""
+    """Keep an editor up to date on the running teams, or else the latest, until this is cancelled."""
     daemon = client.daemon
     shown: list[TeamView] = []
     warn_once = cache(daemon.warn)
@@ -73,8 +73,8 @@ async def inform_editor(client: ClientSession) -> None:
         known = all_team_files(daemon.folder, warn_once)
         return _running(daemon, known) or known[:1]
 
-    async with aclosing(_moments(daemon, lambda: any(team.state == "running" for team in shown))) as moments:
-        async for _ in moments:
+    async with aclosing(_wakeups(daemon, lambda: any(team.state == "running" for team in shown))) as wakeups:
+        async for _ in wakeups:
             with suppress(AgentdError, OSError):
                 known = await asyncio.to_thread(chosen)
                 if (teams := await views(daemon, known)) != shown:
@@ -82,15 +82,15 @@ async def inform_editor(client: ClientSession) -> None:
 
 
 async def _until_named(daemon: DaemonState) -> None:
-    """A team that has just been started has no files until its lead has named it."""
+    """Wait for a team that has just been started, which has no files until its lead has named it."""
     while any(job.record.kind == "team" for job in daemon.scheduler.jobs.values()):
         if await asyncio.to_thread(lambda: _running(daemon, all_team_files(daemon.folder))):
             break
         await asyncio.sleep(_LOOK_AGAIN_SECONDS)
 
 
-async def _moments(daemon: DaemonState, polls: Callable[[], bool]) -> AsyncGenerator[None]:
-    """Now, and then whenever a team may have changed."""
+async def _wakeups(daemon: DaemonState, polls: Callable[[], bool]) -> AsyncGenerator[None]:
+    """Yield at once, and then whenever a team may have changed."""
     changed = asyncio.Event()
     daemon.watchers.add(changed)
     try:
@@ -105,10 +105,10 @@ async def _moments(daemon: DaemonState, polls: Callable[[], bool]) -> AsyncGener
 
 
 def _running(daemon: DaemonState, known: list[TeamFiles]) -> list[TeamFiles]:
-    return [each for each in known if each.roster().job in daemon.scheduler.jobs]
+    return [team_files for team_files in known if team_files.roster().job in daemon.scheduler.jobs]
 
 
-async def _whole(client: ClientSession, team_files: TeamFiles) -> TeamView | None:
+async def _full_view(client: ClientSession, team_files: TeamFiles) -> TeamView | None:
     return next(iter(await views(client.daemon, [team_files], messages=_MESSAGES)), None)
 
 

@@ -26,7 +26,7 @@ from agentd.store.team_files.team import TeamFiles
 
 
 async def views(daemon: DaemonState, all_team_files: list[TeamFiles], *, messages: int = 0) -> list[TeamView]:
-    """Those that have been deleted meanwhile are left out."""
+    """Return a view of each team, but for those that have been deleted meanwhile."""
     # A job that ends during the reading counts as running, since its last writes may have been missed.
     running = set(daemon.scheduler.jobs)
     proposals = await asyncio.to_thread(daemon.proposals.all) if all_team_files else []
@@ -47,20 +47,20 @@ async def _view(
         lambda: (team_files.roster(), team_files.tasks.all(), team_files.mail.recent(messages))
     )
     running, job = roster.job in live or roster.job in daemon.scheduler.jobs, _record(daemon, roster.job)
-    made = [each for each in proposals if roster.conversation and each.conversation == roster.conversation]
-    runs = (_record(daemon, name) for name in {roster.job, *(name for each in made for name in each.jobs)})
-    asking = {each.agent for each in daemon.approvals.pending() if each.job == roster.job}
+    made = [proposal for proposal in proposals if roster.conversation and proposal.conversation == roster.conversation]
+    runs = (_record(daemon, name) for name in {roster.job, *(name for proposal in made for name in proposal.jobs)})
+    asking = {approval.agent for approval in daemon.approvals.pending() if approval.job == roster.job}
     # Jobs also count what no member spent, but their records are pruned in time.
-    totals = (each.usage for each in runs if each), (each.usage for each in roster.members)
+    totals = (run.usage for run in runs if run), (member.usage for member in roster.members)
     view = TeamView(
         **roster.model_dump(include={"name", "kind", "goal", "job", "created"}),
         state="running" if running else job.state if job else "ended",
         reason=job.reason if job else None,
-        members=[_member(each, tasks, asking, job, running=running) for each in roster.members],
+        members=[_member(member, tasks, asking, job, running=running) for member in roster.members],
         tasks=_with_blockers(tasks),
-        messages=[_message(*each) for each in mail],
-        usage=max((sum(each, Usage()) for each in totals), key=lambda usage: usage.cost_usd),
-        proposals=[each for each in made if (each.waiting or each.state == "applied")],
+        messages=[_message(*addressed) for addressed in mail],
+        usage=max((sum(usages, Usage()) for usages in totals), key=lambda usage: usage.cost_usd),
+        proposals=[proposal for proposal in made if (proposal.waiting or proposal.state == "applied")],
     )
     return await asyncio.to_thread(lambda: TeamView.model_validate(mask_all(view.model_dump())))
 
@@ -76,14 +76,14 @@ def _member(member: Member, tasks: list[Task], asking: set[str], job: JobRecord 
     if not running and member.state == "working":
         fields["state"] = "stopped" if job and job.state == "complete" else "interrupted"
     names = {member.name, member.agent_id}
-    task = next((each.id for each in tasks if each.owner in names and each.status == "in_progress"), None)
+    task = next((task.id for task in tasks if task.owner in names and task.status == "in_progress"), None)
     view = MemberView.model_validate(fields | {"task": task, "waits_for_user": bool(names & asking)})
     return view.model_copy(update={"status": render.status(view)})
 
 
 def _with_blockers(tasks: list[Task]) -> list[TaskView]:
-    by_id = {each.id: each for each in tasks}
-    return [TaskView.model_validate(each.model_dump() | {"openBlockers": waits_for(each, by_id)}) for each in tasks]
+    by_id = {task.id: task for task in tasks}
+    return [TaskView.model_validate(task.model_dump() | {"openBlockers": waits_for(task, by_id)}) for task in tasks]
 
 
 def _message(to: str, mail: Mail) -> MessageView:

@@ -16,7 +16,7 @@ _NAMED_FILES = 3
 
 
 def task_queue(checkout: Checkout) -> str:
-    """Named after the root commit, so that a worker of another repository takes none of the items."""
+    """Name the queue after the root commit, so that a worker of another repository takes none of the items."""
     if not checkout.resolve("HEAD") or checkout.git.text("rev-parse", "--is-shallow-repository") == "true":
         hint = "Give the sender and its workers the same --task-queue."
         raise UsageError("this clone is shallow or empty, and lacks the root commit that names its task queue", hint)
@@ -24,7 +24,7 @@ def task_queue(checkout: Checkout) -> str:
 
 
 def to_send(repository: Repository, checkout: Checkout, revision: str) -> tuple[str, list[str]]:
-    """The commit, and what its sender should know."""
+    """Return the commit that the items will run on, and warnings for the sender."""
     if not (commit := checkout.resolve(revision)):
         raise UsageError(f"{revision} names no commit", "Workers run items on a commit: make one, or give --commit.")
     warnings = []
@@ -37,7 +37,7 @@ def to_send(repository: Repository, checkout: Checkout, revision: str) -> tuple[
 
 
 def obtain(repository: Repository, checkout: Checkout, commit: str, env: Mapping[str, str]) -> None:
-    """Fetch it if need be, from this clone's own remotes. No ref moves."""
+    """Fetch the commit if need be, from this clone's own remotes. No ref moves."""
     if repository.peel(commit, "commit"):
         return
     git = checkout.git.with_env(**{name: value for name, value in env.items() if name.lower().endswith("_proxy")})

@@ -8,7 +8,7 @@ from agentd.settings.tool_traits import traits_of, writing_tool_names
 
 
 def grant(operator: list[str] | None, sender: list[str] | None) -> tuple[list[str], list[str]]:
-    """From the --allowed-tools of each: the rules to allow, and the tools to withhold."""
+    """Return the rules to allow and the tools to withhold, given the --allowed-tools of both sides."""
     own = [parse_rule(text) for text in operator or ()]
     file_editors = {tool for tool in writing_tool_names() if traits_of(tool).path_field}
     offered = file_editors if operator is None else {rule.tool for rule in own}
@@ -16,10 +16,14 @@ def grant(operator: list[str] | None, sender: list[str] | None) -> tuple[list[st
         return operator or [], [tool for tool in writing_tool_names() if tool not in offered]
     asked, allowed = [parse_rule(text) for text in sender], []
     for rule in asked:
-        both = [rule] if any(_covers(each, rule) for each in own) else [each for each in own if _covers(rule, each)]
+        both = (
+            [rule]
+            if any(_covers(own_rule, rule) for own_rule in own)
+            else [own_rule for own_rule in own if _covers(rule, own_rule)]
+        )
         if traits_of(rule.tool).writes and (rule.tool not in offered or (rule.tool == "Bash" and not both)):
             raise AgentdError(f"it does not allow {rule.text}", "Give `agentd worker` that in --allowed-tools.")
-        allowed += [each.text for each in both]
+        allowed += [granted.text for granted in both]
     return allowed, [tool for tool in writing_tool_names() if tool not in {rule.tool for rule in asked}]
 
 

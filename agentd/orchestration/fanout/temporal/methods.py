@@ -64,7 +64,7 @@ async def receive_patch(client: ClientSession, patch: Patch) -> Answer[str]:
 
 
 async def worker_setup(client: ClientSession, request: WorkerSetup) -> Answer[WorkerSetup]:
-    """Raises what would keep this worker from running any item."""
+    """Check a worker's setup, and raise whatever would keep it from running any item."""
     settings = client.merged(flag_layer({"permissions.allow": request.allowed_tools})).settings
     read_definitions(client, request.mcp_config)
     client.required_endpoint(settings)
@@ -73,7 +73,7 @@ async def worker_setup(client: ClientSession, request: WorkerSetup) -> Answer[Wo
 
 
 async def worker_item(client: ClientSession, request: WorkerItem) -> Answer[Attempt]:
-    """One attempt, as a job that ends with its client. What this raises is a refusal."""
+    """Make one attempt at an item, in a job that ends with its client. An error raised here counts as a refusal."""
     daemon, asked, mcp_config = client.daemon, request.assignment, request.setup.mcp_config
     attempts: list[Attempt] = []
     allowed, withheld = grant(request.setup.allowed_tools, asked.allowed_tools)
@@ -95,7 +95,7 @@ async def worker_item(client: ClientSession, request: WorkerItem) -> Answer[Atte
     job = start_job(client, flags, work, kind=_KIND, title=asked.prompt.strip()[:60], withheld=withheld).job
     # A worker's items share its credentials, and so their rate limit.
     job.budget.rate_limiter = next(
-        each for each in daemon.scheduler.jobs.values() if each.record.kind == _KIND
+        other for other in daemon.scheduler.jobs.values() if other.record.kind == _KIND
     ).budget.rate_limiter
     pulses = _Pulses(client, job)
     try:
@@ -137,12 +137,12 @@ async def _attempt(job_agents: JobAgents, asked: Assignment, task: ItemTask) -> 
         if result.proposal:
             daemon.proposals.remove(result.proposal)
 
-    ground = proposals.draft("run", _REQUEST, asked.commit)
+    base_proposal = proposals.draft("run", _REQUEST, asked.commit)
     try:
-        async with step_runner(job_agents, ground, _REQUEST) as steps:
+        async with step_runner(job_agents, base_proposal, _REQUEST) as steps:
             result, stop = await run_item(steps, task, asked.index, asked.prompt, on_cancel=drop)
     finally:
-        daemon.proposals.remove(ground.id)
+        daemon.proposals.remove(base_proposal.id)
     attempt = Attempt(
         ending="failed" if result.error else "complete",
         result=result.result,
@@ -178,7 +178,7 @@ async def _attempt(job_agents: JobAgents, asked: Assignment, task: ItemTask) -> 
 
 
 def _without_keys(client: ClientSession, written: str) -> str:
-    """Masking knows the forms of vendors' keys, and a gateway's can have any."""
+    """Remove the worker's own keys. Masking knows only the forms of vendors' keys, and a gateway's can have any."""
     for _, key in credentials([*client.env.items(), *custom_headers(client.env)]):
         written = written.replace(json.dumps(key)[1:-1], "[key]")
     return written

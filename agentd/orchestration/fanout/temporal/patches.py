@@ -14,23 +14,23 @@ from agentd.proposals.workspace import denial_note
 from agentd.protocol import FilePatch, Patch, Proposal
 from agentd.secrets import find_secrets, mask_all
 
-_TOLD = {"title", "partial", "reason", "summary", "checks", "awaits_checks", "notes", "usage"}
+_SENT_FIELDS = {"title", "partial", "reason", "summary", "checks", "awaits_checks", "notes", "usage"}
 
 
 def pack(repository: Repository, proposal: Proposal) -> Patch:
-    """Raises AgentdError for one that cannot travel."""
+    """Turn a proposal into a patch, or raise AgentdError if it cannot be sent."""
     files = []
     for file in diff_trees(repository, proposal.base, proposal.head):
         fields: dict[str, object] = {"old_path": file.old and file.old.path, "path": None}
         if file.new:
             fields |= {"path": file.new.path, "mode": file.new.mode, "pieces": list(_pieces(repository, file))}
         files.append(FilePatch.model_validate(fields))
-    told = mask_all(proposal.model_dump(include=_TOLD | {"id", "kind", "base", "head"}))
+    told = mask_all(proposal.model_dump(include=_SENT_FIELDS | {"id", "kind", "base", "head"}))
     return Patch(proposal=Proposal.model_validate(told), tree=repository.tree(proposal.head), files=files)
 
 
 def unpack(repository: Repository, checkout: Checkout, patch: Patch, edit_denied: PathTest | None = None) -> Proposal:
-    """A new proposal with the same files, but for those that the rules here deny: the worker had rules of its own."""
+    """Make a proposal of a patch. Files that this clone's rules deny are left out, as the worker had other rules."""
     base = repository.peel(patch.proposal.base, "commit")
     if base is None:
         raise AgentdError(f"its patch is for the commit {patch.proposal.base[:12]}, which this repository lacks")
@@ -39,12 +39,12 @@ def unpack(repository: Repository, checkout: Checkout, patch: Patch, edit_denied
         if file.path:
             copies = any(not isinstance(piece, str) for piece in file.pieces)
             old = _lines(repository.read(f"{base}:{file.old_path}")) if copies else []
-            parts = (_bytes(each) if isinstance(each, str) else b"".join(old[slice(*each)]) for each in file.pieces)
+            parts = (_bytes(piece) if isinstance(piece, str) else b"".join(old[slice(*piece)]) for piece in file.pieces)
             blob = repository.git.text("hash-object", "-w", "--stdin", stdin=b"".join(parts))
             entries[file.path] = Entry(file.path, file.mode, blob)
     if (tree := checkout.with_entries(repository.tree(base), entries)) != patch.tree:
         raise AgentdError("its patch does not give the files that the worker had")
-    facts = {name: getattr(patch.proposal, name) for name in _TOLD} | {"state": "ready"}
+    facts = {name: getattr(patch.proposal, name) for name in _SENT_FIELDS} | {"state": "ready"}
     changed = changed_entries(repository, base, tree)
     if denied := {file.path: file.old for file in changed if edit_denied and edit_denied(file.path)}:
         tree = checkout.with_entries(tree, denied)
@@ -75,7 +75,9 @@ def _pieces(repository: Repository, file: FileDiff) -> Iterator[tuple[int, int] 
         text = "".join(lines[added.start - 1 : added.stop - 1])
         start = offset + sum(map(len, kept))
         old_at, new_at, offset = removed.stop - 1, added.stop - 1, start + len(text)
-        if text and (found := next((each for each in secrets if each.start < offset and start < each.end), None)):
+        if text and (
+            found := next((secret for secret in secrets if secret.start < offset and start < secret.end), None)
+        ):
             raise AgentdError(f"a line that it writes in {new.path} holds a secret ({found.kind})")
         yield text
     if new_at < len(lines):
@@ -83,7 +85,7 @@ def _pieces(repository: Repository, file: FileDiff) -> Iterator[tuple[int, int] 
 
 
 def _lines(data: bytes) -> list[bytes]:
-    """As git counts them: only a line feed ends one."""
+    """Split into lines as git does, where only a line feed ends one."""
     return io.BytesIO(data).readlines()
 
 
