@@ -195,7 +195,7 @@ class AgentSession:
             self.job_agents.context.account.record(
                 f"mcp:{server}",
                 f'the MCP server "{server}" did not start, so its tools are missing',
-                f"{self.job_agents.mcp.failures[server]} Mend its entry, or remove it.",
+                f"Mend its entry, or remove it. {self.job_agents.mcp.failures[server]}",
                 tell_model=True,
             )
         if self.config.definition and not self.conversation.messages:

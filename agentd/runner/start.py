@@ -135,7 +135,9 @@ def job_answer(
         "proposal": next((proposal.id for proposal in ready if proposal.agent is None), None),
         "proposals": ready,
     }
-    rows = [*heading, *filter(None, [render.outcome(made, client.style)]), *job.account.rows(client.style)]
+    rows = [*heading, *filter(None, [render.outcome(made, client.style)])]
+    if shortfalls := job.account.rows(client.style):
+        rows += ["", *shortfalls] if ready else shortfalls
     for addition in additions:
         fields |= dict(addition.facts or ())
         rows += addition.rows

@@ -149,8 +149,8 @@ async def _attempt(job_agents: JobAgents, asked: Assignment, task: ItemTask) -> 
         error=result.error,
         shortfalls=result.shortfalls,
     )
-    if result.shortfalls:  # Their proposals and logs are on this machine, which the sender cannot tell.
-        attempt = attempt.model_copy(update={"error": f"in job {job.id} of its worker, {result.error}"})
+    if result.shortfalls:  # The job's log and any unmerged proposals stay on this machine.
+        attempt = attempt.model_copy(update={"error": f"in job {job.id}, {result.error}"})
     if stop:
         spent = job.budget.usage.cost_usd
         if spent < job.budget.job_usd:  # Then it is this worker's day or credentials, and another may do better.
