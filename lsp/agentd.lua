@@ -36,7 +36,9 @@ return {
     ['agentd/approval'] = on(approvals.add),
     ['agentd/approvalEnded'] = on(approvals.remove),
     ['agentd/proposal'] = on(function(proposal)
-      screen.say(('Proposal %s is ready: %s\nSee it with :Agentd preview'):format(proposal.id, proposal.title))
+      local caveat = type(proposal.caveat) == 'string' and ', but ' .. proposal.caveat or nil
+      local notice = 'Proposal %s is ready%s: %s\nSee it with :Agentd preview'
+      screen.say(notice:format(proposal.id, caveat or '', proposal.title), caveat and 'DiagnosticWarn')
     end),
     ['agentd/show'] = on(function(page)
       screen.panel('report', { title = page.title, text = page.text })

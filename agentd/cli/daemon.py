@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from contextlib import closing
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from agentd import client
 from agentd.cli.calls import Format, call, show
@@ -49,15 +50,19 @@ def gc(*, format: Format = "text") -> int:
     return show(call("gc", {}), format)
 
 
-def lsp(*, stdio: bool = True) -> int:
+def lsp(
+    *, stdio: bool = True, client_process_id: Annotated[int | None, Parameter(name="--clientProcessId")] = None
+) -> int:
     """Run the language server.
 
     Parameters
     ----------
     stdio
         Speak on standard input and output, which is the only way.
+    client_process_id
+        End when this process, the editor's, has ended.
     """
     from agentd_lsp.server import serve
 
-    serve()
+    serve(client_process_id)
     return EXIT_OK

@@ -179,12 +179,15 @@ FEATURES = (
         methods={
             "review_status": (protocol.StatusRequest, "methods.status"),
             "findings": (protocol.FindingsRequest, "methods.findings"),
+            "status_brief": (protocol.Nothing, "methods.brief_status"),
+            "proposal_brief": (protocol.ById, "methods.brief_proposal"),
         },
     ),
     Feature(
         package="overview",
         methods={
             "watch": (protocol.Nothing, "methods.watch"),
+            "locate": (protocol.LocateRequest, "methods.locate"),
         },
     ),
     Feature(
@@ -237,5 +240,5 @@ METHODS: dict[str, tuple[type[protocol.Data], Handler]] = {
 
 OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo", "transfer", "take_back"})
 NOT_WORK = frozenset({"watch"})
-UNSEEN = frozenset({"queue", "environment", "respond"})
+UNSEEN = frozenset({"queue", "locate", "environment", "respond"})
 """The methods whose answers nobody may be reading. Warnings are kept for the answer of another."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ class Approvals:
     ) -> Response:
         """Wait for the user's answer. If that is "always", `save` writes the rules to their settings."""
         fields = mask_all(approval.model_dump())
-        fields |= {"id": os.urandom(3).hex(), "job": job.id}
+        fields |= {"id": os.urandom(3).hex(), "job": job.id, "expires": time.time() + seconds}
         if fields["rules"] != approval.rules:  # No secret goes into a settings file.
             fields["rules"] = []
         approval = Approval.model_validate(fields)

@@ -21,6 +21,7 @@ from agentd.protocol import (
     JobState,
     Logged,
     Progress,
+    Responded,
     Retrying,
     Spent,
     ToolCalled,
@@ -127,6 +128,8 @@ class Job:
             self.status = f"{event.tool} {subject}"[:200].strip()
         elif isinstance(event, Spent):
             self._update()
+        elif isinstance(event, Responded) and event.response.verdict == "timeout":
+            self._update(expired_requests=self.record.expired_requests + 1)
         self._seq += 1
         logged = Logged(job=self.id, seq=self._seq, time=time.time(), agent=agent, parent=parent, event=event)
         with despite_a_full_disk():

@@ -6,6 +6,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from agentd.agent.budget import Account
 from agentd.errors import AgentdError
@@ -48,10 +49,26 @@ class Scheduler:
                 self._mark_interrupted(record)
 
     def start(
-        self, kind: str, title: str, work: Work, limits: BudgetSettings, spending: Account, *, background: bool
+        self,
+        kind: str,
+        title: str,
+        work: Work,
+        limits: BudgetSettings,
+        spending: Account,
+        *,
+        background: bool,
+        root: Path | None = None,
     ) -> Job:
         id, now = os.urandom(4).hex(), time.time()
-        record = JobRecord(id=id, kind=kind, title=mask(title), state="running", background=background, created=now)
+        record = JobRecord(
+            id=id,
+            kind=kind,
+            title=mask(title),
+            state="running",
+            background=background,
+            created=now,
+            root=str(root) if root else None,
+        )
         job = self.jobs[record.id] = Job(record, limits, spending, self._queue, self._store, self._transcripts)
         job.listeners.add(self._on_event)
         job.enter("running")

@@ -1,107 +1,210 @@
-"""Keep an editor up to date: every open finding, then each change to them, and an overview whenever it changes."""
+"""Keep an editor up to date with a checkout, and tell it where findings are in the text that it has."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Sequence
+import os
+import time
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 from agentd.errors import AgentdError
-from agentd.findings.listing import list_findings
+from agentd.findings.listing import list_findings, versions_of
+from agentd.git.diff import changed_entries
 from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.teams import view_methods as team_views
-from agentd.protocol import WAITING, Answer, Nothing, Overview, Unread, Update, Usage
+from agentd.protocol import (
+    WAITING,
+    Answer,
+    Finding,
+    JobRecord,
+    LocateRequest,
+    Nothing,
+    Overview,
+    StatusBrief,
+    Unread,
+    Update,
+    Usage,
+)
 from agentd.review.backlog import backlog_of
 from agentd.review.head import last_failure
 from agentd.review.jobs import reviews_of
 from agentd.status.briefs import job_briefs, proposal_briefs
-from agentd.store.records import Tracked
+from agentd.status.methods import status_brief
+from agentd.store.records import Tracked, path_key
 
 _GATHER_SECONDS = 0.05
-# Nothing tells the daemon that the user has switched branches.
-_LOOK_AGAIN_SECONDS = 2
+# Nothing tells the daemon that the user has switched branches, or has committed without its hooks.
+_LOOK_AGAIN_SECONDS = 1
+_FAILURE_SHOWN_SECONDS = 3600
+_JOBS_SEARCHED = 20
+
+
+async def locate(client: ClientSession, request: LocateRequest) -> Answer[list[Finding]]:
+    """Answer with the open findings in some files. Findings in other files are not even loaded."""
+    store = client.daemon.store
+    named = [*store.findings_with(list(map(path_key, request.paths))), *filter(None, map(store.known, request.ids))]
+    candidates = {tracked.finding.id: tracked for tracked in named if tracked.finding.state == "open"}
+    located = await asyncio.to_thread(_in_files, client, request, list(candidates.values())) if candidates else []
+    return Answer(value=located)
+
+
+def _in_files(client: ClientSession, request: LocateRequest, candidates: Sequence[Tracked]) -> list[Finding]:
+    files, *_ = versions_of(client.daemon.repository, client.checkout, request.buffers)
+    located, paths = [], set(request.paths)
+    for found in files.holding(candidates):
+        if found.place.path in paths and not found.sighting.in_history:
+            finding = files.shown(found)
+            # A suggestion replaces whole lines, so it would wipe out a comment that the user has added to them.
+            is_as_reviewed = finding.quote.split() == found.tracked.finding.quote.split()
+            located.append(finding if is_as_reviewed else finding.model_copy(update={"suggestion": None}))
+    return located
 
 
 async def watch(client: ClientSession, _: Nothing) -> Answer[None]:
-    """Never answers. It does not count as work, so it keeps no old daemon from retiring."""
-    daemon, changed = client.daemon, asyncio.Event()
-
-    saved: set[str] = set()
-
-    def note_findings(findings: Sequence[Tracked]) -> None:
-        saved.update(tracked.finding.id for tracked in findings)
-        changed.set()
-
-    async def send_findings(ids: Iterable[str]) -> None:
-        if listed := await list_findings(daemon, client.checkout, list(filter(None, map(daemon.store.known, ids)))):
-            client.push("update", Update(findings=listed))
-
-    daemon.store.on_findings.add(note_findings)
-    daemon.watchers.add(changed)
-    teams = None
+    """Send updates until the client leaves. This does not count as work, so an old daemon can still retire."""
+    watcher = _Watcher(client)
+    client.daemon.store.on_findings.add(watcher.note_saved)
+    tasks: list[asyncio.Task[None]] = []
     try:
-        branch, overviews = _branch(client), _Overviews(client)
-        shown, listed = await overviews.now(branch), await list_findings(daemon, client.checkout)
-        client.push(
-            "update", Update(findings=[finding for finding in listed if finding.state == "open"], overview=shown)
-        )
-        # Apart from the overview, which must not wait for a lock on a team's files.
-        teams = asyncio.create_task(team_views.inform_editor(client))
-        while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS)
-                await asyncio.sleep(_GATHER_SECONDS)
-            if changed.is_set() or branch != _branch(client):
-                changed.clear()
-                branch, ids = _branch(client), list(saved)
-                saved.clear()
-                await send_findings(ids)
-                if (now := await overviews.now(branch)) != shown:
-                    client.push("update", Update(overview=(shown := now)))
+        await watcher.send_everything()
+        # These run side by side, so that neither the built-in checks nor a lock on a team's files delays the rest.
+        senders = (watcher.send_changes(), watcher.send_statuses(), team_views.inform_editor(client))
+        tasks = list(map(asyncio.create_task, senders))
+        await asyncio.gather(*tasks)
+        return Answer(value=None)
     finally:
-        if teams:
-            teams.cancel()
-        daemon.store.on_findings.discard(note_findings)
-        daemon.watchers.discard(changed)
+        for task in tasks:
+            task.cancel()
+        client.daemon.store.on_findings.discard(watcher.note_saved)
 
 
-class _Overviews:
-    """Makes one client's overviews. Every event of a job leads to one, so git is asked only when needed."""
+class _Watcher:
+    """Tells one client what has changed. Each event of a job wakes it, so it asks git only if the answer may differ."""
 
     def __init__(self, client: ClientSession) -> None:
-        self._client = client
-        self._asked_at: tuple[str, int] | None = None
+        self._client, self._daemon = client, client.daemon
+        self._head: str | None = None
+        self._paths: dict[str, str] = {}
+        """The path that the client last got for each finding, by the finding's id."""
+        self._unsent: set[str] = set()
+        self._saves = 0
+        self._overview = Overview()
         self._unread_commits: Unread | None = None
+        self._history: object = None
 
-    async def now(self, branch: str) -> Overview:
-        client, daemon = self._client, self._client.daemon
+    def note_saved(self, findings: Sequence[Tracked]) -> None:
+        self._unsent.update(tracked.finding.id for tracked in findings)
+        self._saves += 1
+        self._daemon.changed()
+
+    async def send_everything(self) -> None:
+        self._head = await asyncio.to_thread(self._client.checkout.resolve, "HEAD")
+        await self._follow_history()
+        listed = await list_findings(self._daemon, self._client.checkout)
+        self._send([finding for finding in listed if finding.state == "open"], self._new_overview())
+
+    async def send_changes(self) -> None:
+        async for _ in self._wakings():
+            await self._follow_history()
+            ids, self._unsent = self._unsent, set()
+            stored = list(filter(None, map(self._daemon.store.known, ids)))
+            listed = await list_findings(self._daemon, self._client.checkout, stored)
+            if (overview := self._new_overview()) != self._overview or listed:
+                self._send(listed, overview)
+
+    async def send_statuses(self) -> None:
+        sent, inputs, reviews = None, None, reviews_of(self._daemon)
+        async for _ in self._wakings():
+            jobs = [(job.id, job.record.state) for job in self._daemon.scheduler.jobs.values()]
+            uncommitted = reviews.unread_snapshots.get(self._client.root)
+            if (now := (self._history_stamp(), self._saves, jobs, reviews.is_busy, uncommitted)) == inputs:
+                continue
+            inputs = now
+            try:
+                status = await status_brief(self._client)
+            except AgentdError as error:
+                status = StatusBrief(state="not-reviewed", text=f"The status is not known: {error.in_full}")
+            if status != sent:
+                self._client.push("update", Update(status=(sent := status)))
+
+    async def _wakings(self) -> AsyncIterator[None]:
+        """Yield at once, and then whenever something may have changed."""
+        changed = asyncio.Event()
+        self._daemon.watchers.add(changed)
+        try:
+            while True:
+                changed.clear()
+                yield
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS)
+                    await asyncio.sleep(_GATHER_SECONDS)
+        finally:
+            self._daemon.watchers.discard(changed)
+
+    def _send(self, findings: list[Finding], overview: Overview) -> None:
+        self._paths |= {finding.id: finding.path for finding in findings}
+        self._overview = overview
+        self._client.push("update", Update(findings=findings, overview=overview))
+
+    async def _follow_history(self) -> None:
+        """Bring up to date what depends on the refs: unread commits, and findings in the files that HEAD changed."""
+        if (history := self._history_stamp()) == self._history:
+            return
+        self._history = history
+        with suppress(AgentdError):
+            self._unread_commits = await last_failure(self._client)
+            before, self._head = self._head, await asyncio.to_thread(self._client.checkout.resolve, "HEAD")
+            if before and self._head and before != self._head and self._daemon.store.has_findings():
+                files = await asyncio.to_thread(changed_entries, self._daemon.repository, before, self._head)
+                paths = {file.path for file in files}
+                stored = self._daemon.store.findings_with(list(map(path_key, paths)))
+                self._unsent.update(tracked.finding.id for tracked in stored)
+                self._unsent.update(finding_id for finding_id, path in self._paths.items() if path in paths)
+
+    def _history_stamp(self) -> object:
+        """Return a value that changes with any ref, and with the record of what was read. It starts no process."""
+        own, common = self._client.checkout.git.git_dir, self._daemon.repository.common_dir
+        # Git replaces a ref's file by renaming another, which changes the time of its folder.
+        folders = [folder for folder, _, _ in os.walk(common / "refs")]
+        stamps = []
+        for path in (own / "HEAD", own / "reftable", common / "reftable", common / "packed-refs", *folders):
+            with suppress(OSError):
+                stamps.append(os.stat(path).st_mtime_ns)
+        return stamps, backlog_of(self._daemon).ledger.version
+
+    def _new_overview(self) -> Overview:
+        client, daemon = self._client, self._daemon
         spent = Usage()
         with suppress(AgentdError):
             spent = sum(client.spending.by_model(1, everywhere=False).values(), spent)
-        if (moment := (branch, backlog_of(daemon).ledger.version)) != self._asked_at:
-            self._asked_at = moment
-            with suppress(AgentdError):
-                self._unread_commits = await last_failure(client)
         return Overview(
             # An editor offers the same actions for every waiting proposal, and shows its flaws beside them.
             proposals=[
                 brief.model_copy(update={"state": "ready"}) if brief.state in WAITING else brief
                 for brief in proposal_briefs(client)
+                if self._belongs_here(brief.root)
             ],
-            jobs=job_briefs(client),
+            jobs=[brief for brief in job_briefs(client) if self._belongs_here(brief.root)],
+            failures=self._failures(),
             approvals=[(approval, approval_request(approval, client.style)) for approval in daemon.approvals.pending()],
             unread=self._unread_commits or reviews_of(daemon).unread_snapshots.get(client.root),
             cost_today=spent.cost_usd,
         )
 
+    def _belongs_here(self, root: str | None) -> bool:
+        """Tell whether work that was started in a checkout is this one's. Every checkout has that of a removed one."""
+        return root is None or root == str(self._client.root) or not os.path.isdir(root)
 
-def _branch(client: ClientSession) -> str:
-    """As `Checkout.branch`, but cheap enough to repeat."""
-    try:
-        head = (client.checkout.git.git_dir / "HEAD").read_text(errors="surrogateescape").strip()
-    except OSError:
-        return "HEAD"
-    if head.endswith("/.invalid"):  # The repository keeps its refs in a reftable.
-        return client.checkout.branch()
-    return head.removeprefix("ref: ") if head.startswith("ref: ") else "HEAD"
+    def _failures(self) -> list[JobRecord]:
+        """Return the jobs that have failed here within the hour, and since the last one that succeeded."""
+        failures = []
+        for job in self._daemon.store.jobs(limit=_JOBS_SEARCHED):
+            if job.root != str(self._client.root) or job.kind == "review" or job.ended is None:
+                continue
+            if job.state == "complete" or job.ended < time.time() - _FAILURE_SHOWN_SECONDS:
+                break
+            if job.state in ("incomplete", "interrupted"):
+                failures.append(job)
+        return failures

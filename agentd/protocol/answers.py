@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from agentd.protocol.basics import Data, JobState, Usage
 from agentd.protocol.edits import Approval, Offer
+from agentd.protocol.requests import Revision, Unpushed
 from agentd.protocol.reviews import Finding, Unread
 from agentd.protocol.teams import TeamView
 
@@ -42,6 +43,10 @@ class JobRecord(Data):
     ended: float | None = None
     reason: str | None = None
     usage: Usage = Usage()
+    root: str | None = None
+    """The checkout that it was started in."""
+    expired_requests: int = 0
+    """How many of its agents' requests the user did not answer in time."""
 
 
 class Diagnosis(Data):
@@ -83,6 +88,10 @@ class ProposalBrief(Data):
     flaws: list[str] = []
     """Which of `conflicted`, `partial`, `failing` and `unchecked` it is."""
     files: list[str]
+    root: str | None
+    """The checkout that it was made for, if that is known."""
+    caveat: str | None
+    """What the user should know before applying it, as a clause."""
 
 
 class JobBrief(Data):
@@ -92,11 +101,27 @@ class JobBrief(Data):
     state: JobState
     status: str
     cost: float
+    root: str | None
+
+
+class StatusBrief(Data):
+    """What `agentd status` says about a checkout, in the form that editors show."""
+
+    state: Literal["blocked", "running", "not-reviewed", "reviewed"]
+    """The first of these that applies."""
+    text: str
+    since: float | None = None
+    """When the oldest review that is running began."""
+    unread: Unpushed | Revision | None = None
+    """The scope of the review that would mend a HEAD that is not reviewed."""
+    credentials: bool = True
 
 
 class Overview(Data):
     proposals: list[ProposalBrief] = []
     jobs: list[JobBrief] = []
+    failures: list[JobRecord] = []
+    """The checkout's jobs that have lately failed, newest first. The status covers those that are reviews."""
     approvals: list[tuple[Approval, str]] = []
     """Each with its text for the user."""
     unread: Unread | None = None
@@ -109,5 +134,6 @@ class Update(Data):
     findings: list[Finding] = []
     """Those that changed. One that is not open has gone."""
     overview: Overview | None = None
+    status: StatusBrief | None = None
     teams: list[TeamView] | None = None
     """Those that are running, or else the latest."""

@@ -93,6 +93,8 @@ class Approval(Data):
     rules: list[str] = []
     """What `always` would save. Empty if it is not on offer."""
     choices: list[str] = []
+    expires: float | None = None
+    """When it will count as refused, in seconds since the epoch."""
 
 
 class Response(Data):

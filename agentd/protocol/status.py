@@ -1,4 +1,4 @@
-"""What `agentd status` asks and answers."""
+"""What `agentd status` and the editors ask about a checkout, and what they are told."""
 
 from __future__ import annotations
 
@@ -15,6 +15,13 @@ PushOutlook = Literal["nothing", "passes", "blocked", "needs-review", "stopped"]
 
 class StatusRequest(Data):
     wait: bool = False
+
+
+class LocateRequest(Data):
+    paths: list[str]
+    ids: list[str] = []
+    """Findings that may have moved to those files from others."""
+    buffers: dict[str, str] = {}
 
 
 class Commits(Data):

@@ -129,7 +129,7 @@ class Reviews:
             return running.result.failure
 
         job = self._scheduler.start(
-            "review", change.title, work, spec.settings.budget, client.spending, background=background
+            "review", change.title, work, spec.settings.budget, client.spending, background=background, root=root
         )
         running = self._running[identity] = Running(ReviewRun(spec, client), root, job)
 

@@ -50,7 +50,7 @@ async def with_earlier_reads(client: ClientSession, found: Review, spec: ReviewS
 async def foresee(client: ClientSession, spec: ReviewSpec) -> Review:
     """Return what a hook would make of a change now. That is incomplete if a model has yet to read some of it."""
     checks = without_model(spec)
-    found = await reviews_of(client.daemon).stored(spec, client.root) or await reviews_of(client.daemon).check(
-        checks, client
-    )
+    reviews = reviews_of(client.daemon)
+    # With no checkout named, looking at a stored result leaves a failed review of uncommitted work on record.
+    found = await reviews.stored(spec, None) or await reviews.check(checks, client)
     return await with_earlier_reads(client, found, checks, needs_model=spec.depth != "checks" or misses_its_key(client))

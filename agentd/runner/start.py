@@ -92,7 +92,9 @@ def start_job(
             if refusal := job.consent.refusal:
                 job.account.record("consent", refusal.message, refusal.hint)
 
-    job = daemon.scheduler.start(kind, title, run, settings.budget, client.spending, background=background)
+    job = daemon.scheduler.start(
+        kind, title, run, settings.budget, client.spending, background=background, root=client.root
+    )
     untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
     context = JobContext(
         client, job, settings, untrusted_checks=untrusted_checks, agent_types=definitions.agents, main_type=main_type

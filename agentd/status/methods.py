@@ -13,12 +13,17 @@ from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
 from agentd.protocol import (
     Answer,
+    ById,
     Commits,
     Finding,
     FindingsRequest,
+    Nothing,
+    ProposalBrief,
     PushOutlook,
     ReviewRequest,
+    Revision,
     Status,
+    StatusBrief,
     StatusRequest,
     Unpushed,
     UnreadWork,
@@ -32,7 +37,7 @@ from agentd.review.spec import spec_for
 from agentd.review.without_model import foresee
 from agentd.settings.schema import Settings
 from agentd.status import render
-from agentd.status.briefs import job_briefs, proposal_briefs
+from agentd.status.briefs import job_briefs, proposal_brief, proposal_briefs
 from agentd_hooks.state import inspect
 
 _LOOK_AGAIN_SECONDS = 0.05
@@ -61,19 +66,45 @@ async def findings(client: ClientSession, request: FindingsRequest) -> Answer[Fi
     return answer
 
 
+async def brief_status(client: ClientSession, _: Nothing) -> Answer[StatusBrief]:
+    return Answer(value=await status_brief(client))
+
+
+async def brief_proposal(client: ClientSession, request: ById) -> Answer[ProposalBrief]:
+    return Answer(value=proposal_brief(client, client.daemon.proposals.find(request.id)))
+
+
+async def status_brief(client: ClientSession) -> StatusBrief:
+    """Return the part of the status that editors show, which needs no look at other branches' findings."""
+    state, reviews = await head_state(client), reviews_of(client.daemon)
+    is_running = state.review == "running" or reviews.is_busy
+    started = [running.job.record.created for running in reviews.running if running.job.record.state != "deferred"]
+    uncommitted = reviews.unread_snapshots.get(client.root)
+    settings = (await asyncio.to_thread(settings_for_review, client, state.unpushed)).settings
+    _, blocking = await _push_outlook(client, state, settings)
+    unread: Unpushed | Revision | None = None
+    if state.review == "not-reviewed" and state.subject:
+        if state.subject == state.unpushed:
+            unread = Unpushed()
+        elif revision := _revision_of(state.subject, client.daemon.repository):
+            unread = Revision(revision=revision)
+    review = "running" if is_running else "not-reviewed" if uncommitted else state.review
+    return StatusBrief(
+        state="blocked" if blocking else review,
+        text=" ".join(render.sentences(state, blocking, uncommitted, is_running=is_running)),
+        since=min(started, default=None),
+        unread=unread,
+        credentials=endpoint_for(settings, client.env) is not None,
+    )
+
+
 async def _gather(client: ClientSession) -> Status:
-    """The findings are read after the state of the review, so that one which ends meanwhile never looks clean."""
+    """Return the status. Findings are read after the review's state, so a review that just ended never looks clean."""
     daemon, state = client.daemon, await head_state(client)
     jobs = job_briefs(client)
     settings = (await asyncio.to_thread(settings_for_review, client, state.unpushed)).settings
-    push, blocking = await _push_outlook(client, state)
+    push, blocking = await _push_outlook(client, state, settings)
     listed = [finding for finding in await list_findings(daemon, client.checkout) if finding.state == "open"]
-    if state.unpushed and not await asyncio.to_thread(daemon.repository.git.text, "remote"):
-        # Only the last commit counts as unpushed, though a first push would send them all.
-        blocking = [
-            finding for finding in listed if finding.here and finding.commit and blocks(finding, settings.review)
-        ]
-        push = "blocked" if blocking else "nothing"
     hooks = (await asyncio.to_thread(inspect, str(client.folder))).active
     spent = 0.0
     with suppress(AgentdError):
@@ -111,9 +142,17 @@ async def _gather(client: ClientSession) -> Status:
     return found.model_copy(update={"next": _next_command(found, state, settings, daemon.repository)})
 
 
-async def _push_outlook(client: ClientSession, state: HeadState) -> tuple[PushOutlook, list[Finding]]:
+async def _push_outlook(
+    client: ClientSession, state: HeadState, settings: Settings
+) -> tuple[PushOutlook, list[Finding]]:
     if state.unpushed is None:
         return "nothing", []
+    if not await asyncio.to_thread(client.daemon.repository.git.text, "remote"):
+        # Only the last commit counts as unpushed, though a first push would send them all.
+        held = await list_findings(client.daemon, client.checkout, only_here=True)
+        committed = (finding for finding in held if finding.state == "open" and finding.commit)
+        blocking = [finding for finding in committed if blocks(finding, settings.review)]
+        return "blocked" if blocking else "nothing", blocking
     spec = await asyncio.to_thread(spec_for, client, state.unpushed, ReviewRequest(scope=Unpushed()))
     review = await foresee(client, spec)
     if review.blocking:
@@ -146,11 +185,16 @@ def _next_command(found: Status, state: HeadState, settings: Settings, repositor
 
 
 def _command_to_review(change: Change, repository: Repository) -> str | None:
-    """No range names the start of a history."""
-    bases = bases_of(repository, change)
+    revision = _revision_of(change, repository)
+    return revision and f"agentd review {revision}"
+
+
+def _revision_of(change: Change, repository: Repository) -> str | None:
+    """Return the commit or range that names a change. No range can name several commits that start the history."""
     if len(change.commits) == 1:
-        return f"agentd review {change.head[:12]}"
-    return f"agentd review {bases[0][:12]}..{change.head[:12]}" if bases else None
+        return change.head[:12]
+    bases = bases_of(repository, change)
+    return f"{bases[0][:12]}..{change.head[:12]}" if bases else None
 
 
 def _commits(change: Change) -> Commits:

@@ -1,4 +1,4 @@
-"""The status as one screen."""
+"""Put the status into words: one screen for the terminal, and a few sentences for editors."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agentd.findings.render import finding_headline
-from agentd.protocol import SEVERITIES, Commits, Status
+from agentd.protocol import SEVERITIES, Commits, Finding, Status, Unread
+from agentd.review.head import HeadState
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line
 
@@ -48,6 +49,24 @@ def status(found: Status, style: Style) -> str:
         for label, rows in sections.items()
         for number, row in enumerate(rows)
     )
+
+
+def sentences(
+    state: HeadState, blocking: Sequence[Finding], uncommitted: Unread | None, *, is_running: bool
+) -> Iterator[str]:
+    """Yield what an editor says about a checkout, with the most pressing first."""
+    if blocking:
+        yield f"A push would be stopped by {counted(len(blocking), 'finding')}."
+    if is_running:
+        yield "A review is running."
+    if uncommitted:
+        yield f"The review of {uncommitted.snapshot} is incomplete: {(uncommitted.reason or '').rstrip('.')}."
+    if state.review == "not-reviewed":
+        yield f"HEAD is not reviewed: {(state.reason or '').rstrip('.')}."
+    elif state.review == "reviewed":
+        yield "HEAD is reviewed."
+    if elsewhere := next((gap.work for gap in state.gaps if not gap.here), None):
+        yield f"Work on {elsewhere.title} is not reviewed: {elsewhere.cause}."
 
 
 def _review(found: Status, style: Style) -> Iterator[str]:

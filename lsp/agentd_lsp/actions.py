@@ -1,4 +1,4 @@
-"""Code actions, from what is in memory: listing them asks nothing of the daemon or a model."""
+"""List the code actions for a place in a file. Listing them asks nothing of a model."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from agentd_lsp.diagnostics import Placed
+from agentd.protocol import Finding
 from agentd_lsp.editor import Editor, inert
 from agentd_lsp.link import Json, Link
 
@@ -25,11 +25,11 @@ _Offer = tuple[types.CodeActionKind, str, str, Json]
 
 
 def code_actions(
-    editor: Editor, link: Link, path: str, params: types.CodeActionParams, placed: Placed
+    editor: Editor, link: Link, path: str, params: types.CodeActionParams, findings: list[Finding]
 ) -> list[types.CodeAction]:
-    """Each is a command, never an edit: VS Code would apply an edit to a text that has changed since."""
+    """Return actions that carry commands and never edits, which VS Code would apply to text that has changed since."""
     offers = [
-        *_for_findings(placed),
+        *_for_findings(findings),
         *_for_selection(params.range),
         *(() if editor.is_ours else _for_plain_client(link, path)),
     ]
@@ -45,9 +45,9 @@ def code_actions(
     ]
 
 
-def _for_findings(placed: Placed) -> Iterator[_Offer]:
-    for finding, _ in placed:
-        which = f": {inert(finding.title)[:50]}" if len(placed) > 1 else ""
+def _for_findings(findings: list[Finding]) -> Iterator[_Offer]:
+    for finding in findings:
+        which = f": {inert(finding.title)[:50]}" if len(findings) > 1 else ""
         suggestion = {} if finding.suggestion is None else {"Apply suggestion": "applySuggestion"}
         for title, name in (suggestion | _ON_A_FINDING).items():
             yield types.CodeActionKind.QuickFix, f"agentd: {title}{which}", name, {"id": finding.id}
@@ -62,10 +62,14 @@ def _for_selection(span: types.Range) -> Iterator[_Offer]:
 
 
 def _for_plain_client(link: Link, path: str) -> Iterator[_Offer]:
-    """It may have no other way to give a command an id."""
+    """Offer the file's proposals and the running jobs, as a plain client may have no other way to name an id."""
     kind = types.CodeActionKind.Source
     for proposal in link.overview.proposals:
         for name in _ON_A_PROPOSAL.get(proposal.state, ()) if path in proposal.files else ():
-            yield kind, f"agentd: {name.title()} {proposal.id}: {inert(proposal.title)[:50]}", name, {"id": proposal.id}
+            caveat = f" ({proposal.caveat})" if proposal.caveat and name == "apply" else ""
+            title = f"agentd: {name.title()} {proposal.id}{caveat}: {inert(proposal.title)[:50]}"
+            yield kind, title, name, {"id": proposal.id}
+    if link.status and link.status.unread:
+        yield kind, "agentd: Review the commits that are not reviewed", "review", {"scope": "unread"}
     for job in link.overview.jobs:
         yield kind, f"agentd: Cancel {job.kind}: {inert(job.title)[:50]}", "cancel", {"id": job.id}

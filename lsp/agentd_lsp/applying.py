@@ -7,14 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import cast
 
 from lsprotocol import types
 
 from agentd.client import DaemonLost
 from agentd.errors import AgentdError, UsageError
-from agentd_lsp.editor import Editor
+from agentd_lsp.editor import Editor, inert
 from agentd_lsp.link import Link
-from agentd_lsp.placing import is_cut, place
 from agentd_lsp.text import DocumentText
 
 _ATTEMPTS = 3
@@ -27,33 +27,43 @@ class Stale(AgentdError):
 
 
 async def apply_suggestion(editor: Editor, link: Link, finding_id: str) -> None:
-    finding = link.finding(finding_id)
+    if (path := link.path_of(finding_id)) is None:
+        raise UsageError("that finding is closed")
+    version, text = editor.buffer_version(link, path), editor.text(link, path)
+    if version is None:
+        raise UsageError(f"nothing was changed, as {path} is not open or has changed on disk", "Open or reload it.")
+    finding = next((found for found in await link.locate([path], {path: text.source}) if found.id == finding_id), None)
     if finding is None or finding.suggestion is None:
-        raise UsageError("that finding is closed, or has no suggestion")
+        raise UsageError("that finding has no suggestion for its code as it is now", "Use Fix instead.")
     inexact = UsageError("nothing was changed, as the suggestion was made without the exact text", "Use Fix instead.")
-    if is_cut(finding) or any(mark in finding.suggestion for mark in ("[masked:", "\ufffd")):
+    if any(mark in finding.suggestion for mark in ("[masked:", "\ufffd")):
         raise inexact
-    version, text = editor.buffer_version(link, finding.path), editor.text(link, finding.path)
-    lines = place(finding, text)
-    if lines is None or version is None:
-        raise UsageError("nothing was changed, as the finding's code is not in an open file any more")
-    old = "".join(text.lines[lines.start : lines.stop])
-    if any(not sign.isascii() and sign not in old for sign in set(finding.quote) & set(finding.suggestion)):
-        raise inexact  # The editor reads the file in another encoding than the reviewer did.
+    old = "".join(text.lines[finding.line - 1 : finding.end_line])
+    if old.split() != finding.quote.split() and "[masked:" not in finding.quote:
+        raise inexact  # The quote is cut short, or the editor counts lines differently.
     new = finding.suggestion.strip("\r\n")
     if new and "\n" not in new and not new[0].isspace():  # Models often leave out a single line's indentation.
         new = old[: len(old) - len(old.lstrip(" \t"))] + new
     if new and old.endswith("\n"):
         new += "\n"
-    wanted = "".join([*text.lines[: lines.start], new, *text.lines[lines.stop :]])
+    wanted = "".join([*text.lines[: finding.line - 1], new, *text.lines[finding.end_line :]])
     await _edit(editor, link, f"agentd: {finding.id}", {finding.path: wanted}, {finding.path: version})
 
 
+async def confirm_apply(editor: Editor, link: Link, proposal_id: str) -> bool:
+    """Ask before applying a proposal that has a caveat. A client that cannot ask has it in the action's title."""
+    if not (editor.can_ask and (caveat := await link.caveat_of(proposal_id))):
+        return True
+    question = f"apply {inert(proposal_id)}, although {caveat}?"
+    return await editor.ask(question, ["Cancel", "Apply anyway"], types.MessageType.Warning) == "Apply anyway"
+
+
 async def transfer(editor: Editor, link: Link, proposal: str, *, undo: bool) -> None:
-    """The daemon merges with the buffers as they are now. If the user types meanwhile, it merges again."""
-    goal = (proposal, "ready" if undo else "applied")
-    is_repeat = any((each.id, each.state) == goal for each in link.overview.proposals)
+    """Apply or undo a proposal, merged with the buffers as they are now, and again if the user types meanwhile."""
+    known = link.proposal(proposal)
+    is_repeat = known is not None and known.state == ("ready" if undo else "applied")
     for attempt in range(1, _ATTEMPTS + 1):
+        editor.protocol.stop_if_cancelled()
         buffers = editor.buffers(link)
         versions = {path: editor.buffer_version(link, path) for path in buffers}
         try:
@@ -63,8 +73,9 @@ async def transfer(editor: Editor, link: Link, proposal: str, *, undo: bool) -> 
                 await link.call("take_back", {"id": proposal, "undo": undo})
             raise
         try:
+            editor.protocol.stop_if_cancelled()
             await _edit(editor, link, f"agentd: {proposal}", done["buffers"], versions)
-        except BaseException as error:  # A cancellation means that the editor has gone.
+        except BaseException as error:  # This includes the cancellation of every task when the editor quits.
             await link.call("take_back", {"id": proposal, "undo": undo})
             typed = any(editor.text(link, path).source != buffers[path] for path in done["buffers"])
             if isinstance(error, Stale) and typed and attempt < _ATTEMPTS:
@@ -107,7 +118,7 @@ async def _edit(
 async def _revert(
     editor: Editor, link: Link, label: str, path: str, wanted: Mapping[str, str], before: Mapping[str, DocumentText]
 ) -> bool:
-    """Not if the user has typed there since."""
+    """Take an edit back, unless the user has typed in that file since. Return whether it was taken back."""
     with suppress(Stale):
         if editor.text(link, path).reads(wanted[path]):
             await _send(editor, link, label, {path: before[path].source})
@@ -127,7 +138,7 @@ async def _send(editor: Editor, link: Link, label: str, wanted: Mapping[str, str
             changes.append(types.TextDocumentEdit(document, edits))
     if not changes:
         return
-    edit = types.WorkspaceEdit(document_changes=changes)
+    edit = _as_client_takes_it(editor, changes)
     if not (await editor.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, label))).applied:
         raise Stale
     if editor.is_ours:
@@ -144,8 +155,19 @@ async def _send(editor: Editor, link: Link, label: str, wanted: Mapping[str, str
         raise Stale
 
 
+def _as_client_takes_it(editor: Editor, changes: list[types.TextDocumentEdit]) -> types.WorkspaceEdit:
+    offered = editor.client_capabilities.workspace
+    if not (editor.is_ours or (offered and offered.apply_edit)):
+        raise UsageError("nothing was changed, as this editor takes no edits", "Close the files, and try again.")
+    takes_versions = offered and offered.workspace_edit and offered.workspace_edit.document_changes
+    if takes_versions or editor.is_ours or editor.is_stock_neovim:  # Neovim takes them without saying so.
+        return types.WorkspaceEdit(document_changes=changes)
+    texts = {change.text_document.uri: cast(list[types.TextEdit], change.edits) for change in changes}
+    return types.WorkspaceEdit(changes=texts)
+
+
 def _has_arrived(old: DocumentText, wanted: str, now: DocumentText) -> bool:
-    """The lines that were to come have come, and those that were to go have gone, whatever else was typed."""
+    """Tell whether an edit's new lines are there and its removed lines are gone, whatever else was typed."""
     was, should, has = (Counter(text.splitlines()) for text in (old.source, wanted, now.source))
     return (
         now.source != old.source

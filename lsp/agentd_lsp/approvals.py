@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 
 from lsprotocol import types
 
@@ -17,38 +18,54 @@ _FITS_A_MESSAGE = 300
 class ApprovalPrompts:
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
-        self._shown: dict[str, asyncio.Task[None] | None] = {}
+        self._shown: dict[str, Approval] = {}
+        self._prompts: dict[str, asyncio.Task[None]] = {}
         self._one_at_a_time = asyncio.Lock()
 
     def refresh(self) -> None:
-        editor = self._editor
-        pending = {a.id: (link, a, text) for link in editor.links.values() for a, text in link.overview.approvals}
-        for name in self._shown.keys() - pending.keys():
-            if prompt := self._shown.pop(name):
-                prompt.cancel()  # Its message may never be answered, and would hold up those behind it.
-            else:
-                editor.protocol.notify("agentd/approvalEnded", {"id": name})
-        for name, (link, approval, text) in pending.items():
-            if name in self._shown:
-                continue
-            self._shown[name] = None if editor.is_ours else editor.start(self._fall_back(link, approval, text))
-            if editor.is_ours:
-                choices = list(map(one_line, approval.choices))
-                fields = {"id": name, "kind": approval.kind, "text": text, "rules": approval.rules, "choices": choices}
-                editor.protocol.notify("agentd/approval", fields)
+        pending = {
+            approval.id: (link, approval, text)
+            for link in self._editor.links.values()
+            for approval, text in link.overview.approvals
+        }
+        for request_id in self._shown.keys() - pending.keys():
+            self._withdraw(self._shown.pop(request_id))
+        for request_id, (link, approval, text) in pending.items():
+            if request_id not in self._shown:
+                self._shown[request_id] = approval
+                self._present(link, approval, f"{text}\n  {_deadline(approval)}")
+
+    def _present(self, link: Link, approval: Approval, text: str) -> None:
+        if self._editor.is_ours:
+            fields = approval.model_dump(include={"id", "kind", "rules", "expires"})
+            choices = list(map(one_line, approval.choices))
+            self._editor.protocol.notify("agentd/approval", fields | {"text": text, "choices": choices})
+        else:
+            self._prompts[approval.id] = self._editor.start(self._fall_back(link, approval, text))
+
+    def _withdraw(self, approval: Approval) -> None:
+        if prompt := self._prompts.pop(approval.id, None):
+            prompt.cancel()  # Its message may never be answered, and would hold up those behind it.
+        else:
+            self._editor.protocol.notify("agentd/approvalEnded", {"id": approval.id})
+        if approval.expires and approval.expires <= time.time():
+            what = "question" if approval.kind == "question" else f"request to use {approval.tool}"
+            self._editor.say(f"an agent's {what} expired unanswered.", types.MessageType.Warning)
 
     async def _fall_back(self, link: Link, approval: Approval, text: str) -> None:
-        """A stock prompt takes stray keys, alters its text and cannot be withdrawn.
+        """Ask through the client's stock prompt, which takes stray keys, alters its text and cannot be withdrawn.
 
         So the first choice always refuses, allowing takes two answers in different places, and what a message
         cannot show exactly is opened as a file or left to the terminal.
         """
         async with self._one_at_a_time:
             detail = approval.detail
-            if inert(detail) != detail or len(detail) > _FITS_A_MESSAGE or "  " in detail:
-                if not await self._editor.show(f"agentd request {approval.id}", text):
-                    self._editor.say("an agent is waiting for you. Run `agentd approvals`.", types.MessageType.Warning)
-                    return
+            fits = inert(detail) == detail and len(detail) <= _FITS_A_MESSAGE and "  " not in detail
+            if not (self._editor.can_ask and (fits or await self._editor.show(f"agentd request {approval.id}", text))):
+                waiting = f"an agent is waiting for you. Run `agentd approvals`. {_deadline(approval)}"
+                self._editor.say(waiting, types.MessageType.Warning)
+                return
+            if not fits:
                 detail = "see the file that was just opened"
             who = "" if approval.agent == "agent" else f"{inert(approval.agent)} asks: "
             if approval.kind == "question":
@@ -71,3 +88,7 @@ class ApprovalPrompts:
 
     async def _ask(self, message: str, choices: list[str]) -> str | None:
         return await self._editor.ask(message, choices, types.MessageType.Error)  # VS Code lets any other kind fade.
+
+
+def _deadline(approval: Approval) -> str:
+    return f"It expires at {time.strftime('%X', time.localtime(approval.expires))}." if approval.expires else ""

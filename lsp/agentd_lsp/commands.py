@@ -1,4 +1,4 @@
-"""The commands of docs/editor-protocol.md."""
+"""Carry out the commands that docs/editor-protocol.md lists."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable
 from agentd.errors import UsageError
 from agentd.protocol import LEAD
 from agentd_lsp import applying, jobs
-from agentd_lsp.diagnostics import listed
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
+from agentd_lsp.state import listed
 
 Command = Callable[[Editor, Link, Json], Awaitable[object]]
 
@@ -26,10 +26,16 @@ _INSTRUCTION = re.compile(r"\bagentd:\s*(.+)")
 
 async def _review(editor: Editor, link: Link, argument: Json) -> None:
     scope = str(argument.get("scope", "uncommitted"))
-    if scope not in _SCOPES:
-        raise UsageError(f"there is no scope {scope!r}", "Use staged, uncommitted or branch.")
-    title = "the branch" if scope == "branch" else f"{scope} changes"
-    editor.start(jobs.review(editor, link, title, {"kind": _SCOPES[scope]}, depth=argument.get("depth")))
+    if scope in _SCOPES:
+        title, what = "the branch" if scope == "branch" else f"{scope} changes", {"kind": _SCOPES[scope]}
+    elif scope != "unread":
+        raise UsageError(f"there is no scope {scope!r}", "Use staged, uncommitted, branch or unread.")
+    elif (status := await link.current_status()).unread:
+        title, what = "the unread commits", status.unread.model_dump()
+    else:
+        editor.say(status.text)
+        return
+    editor.start(jobs.review(editor, link, title, what, depth=argument.get("depth")))
 
 
 async def _review_selection(editor: Editor, link: Link, argument: Json) -> None:
@@ -91,6 +97,8 @@ def _list(kind: str) -> Command:
 
 def _transfer(*, undo: bool) -> Command:
     async def command(editor: Editor, link: Link, argument: Json) -> bool:
+        if not (undo or await applying.confirm_apply(editor, link, _id(argument))):
+            return False
         await applying.transfer(editor, link, _id(argument), undo=undo)
         return True
 
@@ -118,9 +126,15 @@ def _id(argument: Json) -> str:
     return str(argument["id"])
 
 
+def _instruction(argument: Json) -> str:
+    return str(argument.get("instruction") or "")
+
+
 def _selection(editor: Editor, argument: Json) -> Json:
     try:
-        [path] = [found[1] for found in [editor.locate(argument["uri"])] if found]
+        [(link, path)] = filter(None, [editor.locate(argument["uri"])])
+        if editor.is_stale(link, path):
+            raise UsageError(f"{path} has changed on disk", "Reload it, and select the code again.")
         start, end = (argument["range"][side] for side in ("start", "end"))
         # A selection of whole lines ends at the start of the next.
         last = end["line"] + (end["character"] > 0 or end["line"] == start["line"])
@@ -141,7 +155,9 @@ COMMANDS: dict[str, Command] = {
     "edit": _edit,
     "fix": _job("fixing", "fix", lambda _, argument: {"ids": [_id(argument)]}),
     "explain": _job(
-        "explaining", "edit", lambda _, a: {"instruction": _EXPLAIN_FINDING, "finding": _id(a), **_READ_ONLY}
+        "explaining",
+        "edit",
+        lambda _, argument: {"instruction": _EXPLAIN_FINDING, "finding": _id(argument), **_READ_ONLY},
     ),
     "prove": _job("proving", "prove", lambda _, argument: {"id": _id(argument)}),
     "applySuggestion": _apply_suggestion,
@@ -151,12 +167,16 @@ COMMANDS: dict[str, Command] = {
     "preview": _preview,
     "apply": _transfer(undo=False),
     "undo": _transfer(undo=True),
-    "revise": _job("revising", "edit", lambda _, a: {"proposal": _id(a), "instruction": a.get("instruction") or ""}),
+    "revise": _job(
+        "revising", "edit", lambda _, argument: {"proposal": _id(argument), "instruction": _instruction(argument)}
+    ),
     "discard": _call("discard"),
     "cancel": _call("cancel"),
     "respond": _respond,
-    "team": _job("the team's work", "team_run", lambda _, argument: {"goal": argument.get("instruction") or ""}),
+    "team": _job("the team's work", "team_run", lambda _, argument: {"goal": _instruction(argument)}),
     "teams": _list("teams"),
-    "teamSend": _steer("team_send", lambda a: {"to": a.get("member") or LEAD, "text": a.get("instruction") or ""}),
+    "teamSend": _steer(
+        "team_send", lambda argument: {"to": argument.get("member") or LEAD, "text": _instruction(argument)}
+    ),
     "teamStop": _steer("team_stop", lambda argument: {"member": argument.get("member")}),
 }

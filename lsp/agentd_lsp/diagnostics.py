@@ -1,23 +1,23 @@
-"""Findings as diagnostics and hovers, and the state that our own clients show."""
+"""Show findings as diagnostics and hovers, on the lines where the daemon finds them."""
 
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import re
-from collections.abc import Iterable
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 from lsprotocol import types
 
-from agentd.protocol import SEVERITIES, Finding
+from agentd.errors import AgentdError
+from agentd.protocol import Finding
 from agentd.terminal import one_line, visible
-from agentd_lsp import teams
 from agentd_lsp.editor import Editor
-from agentd_lsp.link import Json, Link
-from agentd_lsp.placing import place
+from agentd_lsp.link import Link
 
-_STATE_SECONDS = 0.05
+_PAUSE_SECONDS = 0.05
 _LOOK_AGAIN_SECONDS = 1
 _PROOF_LINES = 15
 _MENTION = re.compile(r"([\w./-]+\.\w+):(\d{1,7})\b")
@@ -29,56 +29,84 @@ _SEVERITY = {
     "low": types.DiagnosticSeverity.Information,
 }
 
-Placed = list[tuple[Finding, range]]
+_log = logging.getLogger(__name__)
 
 
 class Diagnostics:
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: Editor, on_placed: Callable[[Link, str, list[Finding]], None]) -> None:
+        """`on_placed` gets all the findings of a file, whenever they may have changed."""
         self._editor = editor
-        self._placed: dict[tuple[Path, str], Placed] = {}
-        self._published: dict[tuple[Path, str], str] = {}
-        self._stamps: dict[tuple[Path, str], object] = {}
-        self._state: Json | None = None
-        self._state_due: asyncio.TimerHandle | None = None
+        self._on_placed = on_placed
+        self._placed: dict[tuple[Link, str], list[Finding]] = {}
+        self._published: dict[tuple[Link, str], str] = {}
+        self._stamps: dict[tuple[Link, str], object] = {}
+        self._due: dict[Link, set[str]] = {}
+        """The files to ask about next, for each checkout whose daemon is being asked."""
+        self._asking: dict[Link, asyncio.Task[None]] = {}
 
-    def at(self, link: Link, path: str, first: int, last: int) -> Placed:
-        """The findings on some lines, counted from 0."""
-        return [
-            each for each in self._placed.get((link.root, path), ()) if each[1].start <= last and first < each[1].stop
-        ]
+    async def at(self, link: Link, path: str, first: int, last: int) -> list[Finding]:
+        """Return the findings on some lines, counted from 0, once the latest typing has been taken into account."""
+        if asking := self._asking.get(link):
+            await asyncio.wait([asking], timeout=_LOOK_AGAIN_SECONDS)
+        placed = self._placed.get((link, path), ())
+        return [finding for finding in placed if finding.line - 1 <= last and first < finding.end_line]
 
     def refresh(self, link: Link, paths: Iterable[str]) -> None:
-        for path in sorted(paths, key=lambda path: self._editor.buffer_version(link, path) is None):
-            self._publish(link, path)
-        if self._editor.is_ours and self._state_due is None:
-            self._state_due = asyncio.get_running_loop().call_later(_STATE_SECONDS, self._send_state)
-
-    def stop(self) -> None:
-        if self._state_due:
-            self._state_due.cancel()
+        if link.root not in self._editor.links:  # Its folder has left the workspace.
+            for path in [path for owner, path in self._published if owner is link]:
+                self._publish(link, path, [])
+        elif paths := set(paths):
+            self._due.setdefault(link, set()).update(paths)
+            if link not in self._asking:
+                self._asking[link] = self._editor.start(self._ask_while_due(link))
 
     async def follow_disk(self) -> None:
-        """A branch switch changes files that are not open, and not every client can say so."""
+        """Watch the files that have findings, since not every client reports changes to files that are not open."""
         while True:
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
             for link in self._editor.links.values():
-                paths = [path for path, findings in link.findings.items() if findings]
-                if changed := [path for path in paths if self._stamps.get((link.root, path)) != _stamp(link, path)]:
-                    self.refresh(link, changed)
+                paths = [path for path, ids in link.finding_ids.items() if ids]
+                self.refresh(link, [path for path in paths if self._stamps.get((link, path)) != _stamp(link, path)])
 
-    def _publish(self, link: Link, path: str) -> None:
-        editor, key = self._editor, (link.root, path)
-        findings, unread = link.findings.get(path, {}), link.overview.unread
-        version = editor.buffer_version(link, path)
-        missed = unread.reason if unread and path in unread.paths and version is not None else None
-        if not (findings or missed or key in self._published):
+    async def _ask_while_due(self, link: Link) -> None:
+        """Ask one question at a time, so that a burst of typing leads to few."""
+        try:
+            while (paths := self._due.pop(link, None)) and link.root in self._editor.links:
+                await self._ask(link, paths)
+                if link in self._due:
+                    await asyncio.sleep(_PAUSE_SECONDS)
+        finally:
+            del self._asking[link]
+
+    async def _ask(self, link: Link, paths: set[str]) -> None:
+        self._stamps |= {(link, path): _stamp(link, path) for path in paths}
+        try:
+            located = await link.locate(paths, self._editor.buffers(link, paths))
+        except AgentdError as error:  # The findings stay where they were. The status says that the daemon has gone.
+            _log.warning("could not place findings: %s", error.message)
             return
-        self._stamps[key] = _stamp(link, path)
+        by_path: defaultdict[str, list[Finding]] = defaultdict(list)
+        for finding in located:
+            by_path[finding.path].append(finding)
+        if link.root in self._editor.links:
+            # An answer about a file that has changed since would put its findings on the wrong lines.
+            for path in paths - self._due.get(link, set()):
+                self._publish(link, path, by_path[path])
+
+    def _publish(self, link: Link, path: str, findings: list[Finding]) -> None:
+        editor, key, unread = self._editor, (link, path), link.overview.unread
+        version = editor.buffer_version(link, path)
+        is_unread = unread and path in unread.paths and version is not None and link.root in editor.links
+        if not (findings or is_unread or key in self._published):
+            return
+        for finding in findings:
+            link.note_finding(finding)
+        self._placed[key] = findings
+        self._on_placed(link, path, findings)
         text = editor.text(link, path)
-        self._placed[key] = [(each, lines) for each in findings.values() if (lines := place(each, text))]
-        shown = [self._diagnostic(link, finding, text.span(lines)) for finding, lines in self._placed[key]]
-        if missed:
-            message, severity = f"Not reviewed: {one_line(missed)}", types.DiagnosticSeverity.Information
+        shown = [self._diagnostic(link, finding, text.span(finding.line, finding.end_line)) for finding in findings]
+        if unread and is_unread:
+            message, severity = f"Not reviewed: {one_line(unread.reason or '')}", types.DiagnosticSeverity.Information
             shown.append(types.Diagnostic(_start_of(0), message, severity, "incomplete", source="agentd"))
         uri, before = editor.uri(link, path), self._published.pop(key, None)
         if before and before != uri:  # The file was opened under another spelling.
@@ -94,46 +122,15 @@ class Diagnostics:
             if ".." not in path and os.path.isfile(link.root / path.lstrip("/")):
                 location = types.Location(self._editor.uri(link, path.lstrip("/")), _start_of(max(int(line) - 1, 0)))
                 related.append(types.DiagnosticRelatedInformation(location, "Named in the explanation"))
-        disputes = "".join(f"\n{one_line(each.summary)}" for each in finding.disagreements)
+        disputes = "".join(f"\n{one_line(disagreement.summary)}" for disagreement in finding.disagreements)
         return types.Diagnostic(
             range=span,
-            message=f"{one_line(finding.title)} ({finding.severity}, {finding.evidence}){disputes}",
+            message=_headline(finding) + disputes,
             severity=_SEVERITY[finding.severity],
             code=finding.id,
             source="agentd",
             related_information=related or None,
         )
-
-    def _send_state(self) -> None:
-        self._state_due = None
-        state = {"repositories": [self._repository(link) for link in self._editor.links.values()]}
-        if state != self._state:
-            self._state = state
-            self._editor.protocol.notify("agentd/state", state)
-
-    def _repository(self, link: Link) -> Json:
-        placed = [each for (root, _), found in self._placed.items() if root == link.root for each in found]
-        placed.sort(key=lambda each: (SEVERITIES.index(each[0].severity), each[0].path, each[1].start))
-        overview = link.overview
-        return {
-            "uri": link.root.as_uri(),
-            "connected": link.connected,
-            "findings": [
-                {
-                    "id": finding.id,
-                    "uri": self._editor.uri(link, finding.path),
-                    "path": finding.path,
-                    "line": lines.start + 1,
-                    "severity": finding.severity,
-                    "evidence": finding.evidence,
-                    "title": one_line(finding.title),
-                }
-                for finding, lines in placed
-            ],
-            **listed(link),
-            "incomplete": overview.unread and one_line(overview.unread.reason or ""),
-            "costToday": overview.cost_today,
-        }
 
 
 def _start_of(line: int) -> types.Range:
@@ -148,21 +145,15 @@ def _stamp(link: Link, path: str) -> object:
     return found.st_ino, found.st_mtime_ns, found.st_size
 
 
-def listed(link: Link) -> Json:
-    def plain(fields: Json) -> Json:
-        return {key: one_line(value) if isinstance(value, str) else value for key, value in fields.items()}
-
-    return {
-        "proposals": [plain(each.model_dump()) for each in link.overview.proposals],
-        "jobs": [plain(each.model_dump()) for each in link.overview.jobs],
-        "teams": list(map(teams.shown, link.teams)),
-    }
+def _headline(finding: Finding, *more_tags: str) -> str:
+    tags = [finding.severity, finding.evidence, *(["changed since its review"] if finding.changed else []), *more_tags]
+    return f"{one_line(finding.title)} ({', '.join(tags)})"
 
 
-def hover(placed: Placed) -> types.Hover | None:
+def hover(findings: list[Finding]) -> types.Hover | None:
     rows: list[str] = []
-    for finding, _ in placed:
-        rows += [f"{finding.title} ({finding.severity}, {finding.evidence}, {finding.id})", "", finding.explanation, ""]
+    for finding in findings:
+        rows += [_headline(finding, finding.id), "", finding.explanation, ""]
         if finding.suggestion:
             rows += ["Suggested:", finding.suggestion, ""]
         if proof := finding.proof:

@@ -1,4 +1,4 @@
-"""The editor as this server knows it: its checkouts and open files, and ways to tell its user something."""
+"""Keep track of the editor's checkouts and open files, and tell its user things in the ways that it offers."""
 
 from __future__ import annotations
 
@@ -7,15 +7,17 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
+from pygls.workspace import TextDocument
 
 from agentd import __version__
 from agentd.encoding import decode
@@ -24,27 +26,37 @@ from agentd.paths import locate
 from agentd.terminal import one_line, visible
 from agentd_lsp.link import Link
 from agentd_lsp.text import DocumentText
+from agentd_lsp.transport import Protocol
 
 _MAX_FILE_BYTES = 4 << 20
+_STOP_SECONDS = 10
+
+T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
 
 class Editor(LanguageServer):
+    protocol: Protocol
+
     def __init__(self) -> None:
         # Whole texts, because pygls's copy of a document goes wrong after a form feed when it applies edits.
-        super().__init__("agentd", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
+        super().__init__(
+            "agentd", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full, protocol_cls=Protocol
+        )
         self.links: dict[Path, Link] = {}
         self.on_change: Callable[[Link, set[str]], None] = lambda link, paths: None
         self.review_on_save = False
         self.client_name = ""
         self.typed = asyncio.Event()
-        """Set whenever a buffer changes."""
+        """This is set whenever a buffer changes."""
         self._folders: dict[Path, Link | None] = {}
         self._open: dict[Path, str] = {}
+        self._saved: dict[Path, str] = {}
+        """The text of each open file when its buffer last agreed with the disk."""
         self._aliases: dict[Path, Path] = {}
         """The workspace folders that are reached through a symlink, by their real paths."""
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     @cached_property
     def is_ours(self) -> bool:
@@ -56,103 +68,120 @@ class Editor(LanguageServer):
     def is_stock_neovim(self) -> bool:
         return self.client_name == "Neovim" and not self.is_ours
 
+    @property
+    def can_ask(self) -> bool:
+        window = self.client_capabilities.window
+        return self.is_ours or bool(window and window.show_message)
+
     def locate(self, uri: str) -> tuple[Link, str] | None:
-        """The checkout that holds a file or folder, and its path there."""
+        """Return the checkout that holds a file or folder, and its path there."""
         if not uri.startswith("file:") or (name := to_fs_path(uri)) is None:
             return None
         path = Path(os.path.realpath(name))
-        folder = next(each for each in (path, *path.parents) if each.is_dir())
+        folder = next(candidate for candidate in (path, *path.parents) if candidate.is_dir())
         if self._folders.get(folder) is None:
             self._folders[folder] = self._link_at(folder)
         link = self._folders[folder]
         return (link, path.relative_to(link.root).as_posix()) if link and path.is_relative_to(link.root) else None
 
     def link_for(self, argument: dict[str, Any]) -> Link:
-        """The checkout that a command is about."""
-        found = self.locate(str(argument.get("uri") or ""))
-        if found and ("id" not in argument or found[0].knows(str(argument["id"]))):
+        """Return the checkout that a command is about. A proposal or a job has one, and a finding can be in several."""
+        name, uri = str(argument.get("id") or ""), str(argument.get("uri") or "")
+        found, links = self.locate(uri), list(self.links.values())
+        owners = [link for link in links if link.owns(name)]
+        if found and (found[0] in owners or not owners):
             return found[0]
-        links = [link for link in self.links.values() if link.knows(str(argument.get("id")))]
-        if not links and found:
-            return found[0]
-        if not links and not argument.get("uri"):
-            links = list(self.links.values())
+        if owners:
+            return owners[0]
+        links = [link for link in links if link.path_of(name)] or ([] if uri else links)
         if not links:
             raise UsageError("this is not a git repository", "Open a file of one.")
-        if len(links) > 1 and "id" not in argument:
-            raise UsageError("which repository is meant?", "Open a file of one.")
+        if len(links) > 1:
+            raise UsageError("several repositories are open, and the command names none", "Run it from a file of one.")
         return links[0]
 
     def follow_folders(self) -> None:
-        """Serve the checkouts that hold a workspace folder or an open file, or lie just inside a folder. No others."""
-        uris = list(self.workspace.folders or filter(None, [self.workspace.root_uri]))
+        """Serve just the checkouts that hold a workspace folder or an open file, or lie directly inside a folder."""
+        # The keys of pygls's folders are unquoted, so a `#` or a `%` in one would be misread.
+        uris = [folder.uri for folder in self.workspace.folders.values()] or list(
+            filter(None, [self.workspace.root_uri])
+        )
         folders = [Path(name) for uri in uris if uri.startswith("file:") and (name := to_fs_path(uri))]
         self._aliases = {real: folder for folder in folders if (real := Path(os.path.realpath(folder))) != folder}
         for folder in folders:
             if self.locate(folder.as_uri()) is None:
-                uris += [each.parent.as_uri() for each in folder.glob("*/.git")]
+                uris += [git_dir.parent.as_uri() for git_dir in folder.glob("*/.git")]
         used = {found[0] for uri in (*uris, *self._open.values()) if (found := self.locate(uri))}
         for link in used:
-            self.on_change(link, set(link.findings))
+            self.on_change(link, set(link.finding_ids))
         for root, link in list(self.links.items()):
             if link not in used:
                 link.close()
                 del self.links[root]
-                paths, link.findings = set(link.findings), {}
-                self._folders = {folder: each for folder, each in self._folders.items() if each is not link}
-                self.on_change(link, paths)
+                self._folders = {folder: owner for folder, owner in self._folders.items() if owner is not link}
+                self.on_change(link, set())
 
-    def opened(self, uri: str) -> None:
+    def note_text(self, uri: str) -> None:
+        """Take note of a buffer that was opened, changed or saved."""
         if found := self.locate(uri):
-            self._open[found[0].root / found[1]] = uri
+            file, source = found[0].root / found[1], self.workspace.get_text_document(uri).source
+            self._open[file] = uri
+            if self._agrees_with_disk(file, source):
+                self._saved[file] = source
+            elif self._saved.get(file) != source:
+                self._saved.pop(file, None)
 
-    def closed(self, uri: str) -> None:
-        self._open = {path: each for path, each in self._open.items() if each != uri}
+    def note_closed(self, uri: str) -> None:
+        self._open = {file: open_uri for file, open_uri in self._open.items() if open_uri != uri}
+        self._saved = {file: text for file, text in self._saved.items() if file in self._open}
 
     def uri(self, link: Link, path: str) -> str:
-        """As the editor spells it."""
+        """Return a file's URI as the editor spells it."""
         file = link.root / path
         spelt = (alias / file.relative_to(real) for real, alias in self._aliases.items() if file.is_relative_to(real))
         return self._open.get(file) or next(spelt, file).as_uri()
 
-    def buffer_version(self, link: Link, path: str) -> int | None:
-        """None unless the file is open."""
-        uri = self._open.get(link.root / path)
-        return None if uri is None else self.workspace.get_text_document(uri).version
+    def is_stale(self, link: Link, path: str) -> bool:
+        """Tell whether a file has changed on disk under a buffer that the user has not modified.
 
-    def buffers(self, link: Link) -> dict[str, str]:
-        texts = {
-            found[1]: self.workspace.get_text_document(uri).source
-            for uri in self._open.values()
-            if (found := self.locate(uri)) and found[0] is link
-        }
+        Such a buffer holds nothing of the user's and would undo that change, so its file counts as not open.
+        """
+        uri = self._open.get(link.root / path)
+        return uri is not None and self._is_stale(link.root / path, uri)
+
+    def buffer_version(self, link: Link, path: str) -> int | None:
+        """Return None unless the file is open."""
+        buffer = self._buffer(link.root / path)
+        return buffer.version if buffer else None
+
+    def buffers(self, link: Link, paths: Iterable[str] | None = None) -> dict[str, str]:
+        """Return the text of a checkout's open files, or of those that are among `paths`."""
+        if paths is None:
+            paths = [found[1] for uri in self._open.values() if (found := self.locate(uri)) and found[0] is link]
+        texts = {path: buffer.source for path in paths if (buffer := self._buffer(link.root / path))}
         return {path: text for path, text in texts.items() if len(text) <= _MAX_FILE_BYTES}
 
     def text(self, link: Link, path: str) -> DocumentText:
-        """From its buffer, or else from disk."""
-        source, file = "", link.root / path
-        if uri := self._open.get(file):
-            source = self.workspace.get_text_document(uri).source
-        else:
-            with suppress(OSError):
-                if file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
-                    source = decode(file.read_bytes()).text
-        return DocumentText(source, self.workspace.position_encoding or types.PositionEncodingKind.Utf16)
+        """Return a file's text from its buffer, or else from disk."""
+        buffer = self._buffer(link.root / path)
+        return self._document_text(buffer.source if buffer else _read(link.root / path) or "")
 
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self.window_show_message(types.ShowMessageParams(kind, f"agentd: {inert(message)}"))
 
     async def ask(self, message: str, choices: Sequence[str], kind: types.MessageType) -> str | None:
-        """`message` must be inert. None if the prompt was closed."""
+        """Return the user's choice, or None if the prompt was closed or not shown. `message` must be inert."""
         params = types.ShowMessageRequestParams(kind, f"agentd: {message}", list(map(types.MessageActionItem, choices)))
-        chosen = await self.window_show_message_request_async(params)
-        return chosen.title if chosen else None
+        with suppress(JsonRpcException):
+            if self.can_ask and (chosen := await self.window_show_message_request_async(params)):
+                return chosen.title
+        return None
 
     def complain(self, error: AgentdError) -> None:
         self.say(f"{error.message.rstrip('.')}. {error.hint}".strip(), types.MessageType.Error)
 
     async def show(self, title: str, text: str, ending: str = "txt") -> bool:
-        """Put a longer text before the user, as plain text. False if this editor has no way to."""
+        """Put a longer text before the user, as plain text. Return False if this editor has no way to."""
         if self.is_ours:
             self.protocol.notify("agentd/show", {"title": one_line(title), "text": text})
             return True
@@ -162,9 +191,10 @@ class Editor(LanguageServer):
         file = Path(self._scratch.name, f"{re.sub(r'[^A-Za-z0-9]+', '-', title)[:60]}.{ending}")
         # Vim would obey a modeline.
         file.write_text(re.sub(r"\b(vi|vim|Vim|ex)([<=>]?\d*):", r"\1\2 :", visible(text.replace("\r\n", "\n"))))
-        return (
-            await self.window_show_document_async(types.ShowDocumentParams(file.as_uri(), take_focus=False))
-        ).success
+        params = types.ShowDocumentParams(file.as_uri(), take_focus=False)
+        with suppress(JsonRpcException):
+            return (await self.window_show_document_async(params)).success
+        return False
 
     def start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         """Carry on with something after the request that asked for it has been answered."""
@@ -178,10 +208,37 @@ class Editor(LanguageServer):
                 _log.exception("unexpected failure")
                 self.say(f"internal error: {error!r}", types.MessageType.Error)
 
-        task = asyncio.create_task(guarded())
+        return self.track(asyncio.create_task(guarded()))
+
+    def track(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
+        """Have `stop` end a task."""
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+    async def stop(self) -> None:
+        """Stop following jobs, which carry on in the daemon, and wait until a half-done apply has been taken back."""
+        for link in self.links.values():
+            link.close()
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_STOP_SECONDS)
+
+    def _buffer(self, file: Path) -> TextDocument | None:
+        uri = self._open.get(file)
+        return self.workspace.get_text_document(uri) if uri and not self._is_stale(file, uri) else None
+
+    def _is_stale(self, file: Path, uri: str) -> bool:
+        source = self.workspace.get_text_document(uri).source
+        return self._saved.get(file) == source and not self._agrees_with_disk(file, source)
+
+    def _agrees_with_disk(self, file: Path, source: str) -> bool:
+        on_disk = _read(file)
+        return on_disk is not None and self._document_text(source).reads(on_disk)
+
+    def _document_text(self, source: str) -> DocumentText:
+        return DocumentText(source, self.workspace.position_encoding or types.PositionEncodingKind.Utf16)
 
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
@@ -200,6 +257,13 @@ class Editor(LanguageServer):
         return self.links[root]
 
 
+def _read(file: Path) -> str | None:
+    with suppress(OSError):
+        if file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
+            return decode(file.read_bytes()).text
+    return None
+
+
 def inert(text: str) -> str:
-    """For a message, in which VS Code would turn `[text](command:...)` into a link and `$(name)` into an icon."""
+    """Make text safe for a message, where VS Code reads `[text](command:...)` as a link and `$(name)` as an icon."""
     return one_line(text.replace("\n", " ")).replace("](", "] (").replace("$(", "$\u200b(")

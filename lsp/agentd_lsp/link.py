@@ -1,10 +1,11 @@
-"""One checkout's connection to its daemon: calls, and a copy of its state that stays current through restarts."""
+"""Connect one checkout to its daemon, and keep a copy of its state current through the daemon's restarts."""
 
 from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from agentd import async_client
 from agentd.errors import AgentdError
 from agentd.paths import Location, state_dir
-from agentd.protocol import Finding, Overview, TeamView, Update
+from agentd.protocol import WAITING, Finding, Overview, ProposalBrief, StatusBrief, TeamView, Update
 
 Json = dict[str, Any]
 
@@ -23,13 +24,16 @@ class Link:
     def __init__(
         self, location: Location, on_change: Callable[[Link, set[str]], None], warn: Callable[[str], None]
     ) -> None:
-        """`on_change` gets the paths whose findings changed."""
+        """`on_change` gets the paths whose findings may have changed."""
         assert location.root is not None
         self.root = Path(location.root)
+        self.common_dir = Path(location.common_dir)
         self.connected = False
-        self.findings: dict[str, dict[str, Finding]] = {}
-        """The open ones, by path and id."""
+        self.finding_ids: defaultdict[str, set[str]] = defaultdict(set)
+        """The open findings of every branch, by path. Only `locate` can tell which of them a file holds now."""
         self.overview = Overview()
+        self.status: StatusBrief | None = None
+        """This is None until a daemon has worked it out, and again once that daemon has gone."""
         self.teams: list[TeamView] = []
         self._location = location
         self._on_change = on_change
@@ -38,14 +42,21 @@ class Link:
         self._closed = False
         self._watching = asyncio.create_task(self._watch())
 
-    def finding(self, finding_id: str) -> Finding | None:
-        return self.findings.get(self._paths.get(finding_id, ""), {}).get(finding_id)
+    @property
+    def is_used(self) -> bool:
+        """Whether agentd has ever run in this repository."""
+        return os.path.isdir(state_dir(self._location.common_dir))
 
-    def knows(self, name: str) -> bool:
-        """Whether it has a finding, proposal, job or request with this id."""
-        overview = self.overview
-        ids = [each.id for each in overview.proposals] + [each.id for each in overview.jobs]
-        return name in self._paths or name in ids or any(each.id == name for each, _ in overview.approvals)
+    def path_of(self, finding_id: str) -> str | None:
+        return self._paths.get(finding_id)
+
+    def proposal(self, proposal_id: str) -> ProposalBrief | None:
+        return next((proposal for proposal in self.overview.proposals if proposal.id == proposal_id), None)
+
+    def owns(self, name: str) -> bool:
+        """Tell whether a proposal, a job or a request with this id belongs to this checkout."""
+        ids = [job.id for job in self.overview.jobs] + [approval.id for approval, _ in self.overview.approvals]
+        return name in ids or self.proposal(name) is not None
 
     async def call(self, method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:
         """Make a call on a connection of its own, so that no job holds up anything else."""
@@ -57,59 +68,78 @@ class Link:
             self._warn(warning)
         return answer
 
+    async def locate(self, paths: Collection[str], buffers: Mapping[str, str]) -> list[Finding]:
+        """Ask which findings some files hold, and on which lines. `buffers` stand in for the files on disk."""
+        ids = [finding_id for path in paths for finding_id in self.finding_ids.get(path, ())]
+        if not (ids or self.connected):  # Typing in a file without findings starts no daemon.
+            return []
+        answer = await self.call("locate", {"paths": list(paths), "ids": ids, "buffers": buffers})
+        return list(map(Finding.model_validate, answer["value"]))
+
+    async def current_status(self) -> StatusBrief:
+        """Ask for the status, since the copy here can lag behind a job's answer."""
+        return StatusBrief.model_validate((await self.call("status_brief", {}))["value"])
+
+    async def caveat_of(self, proposal_id: str) -> str | None:
+        """Ask what the user should know before applying a proposal."""
+        brief = ProposalBrief.model_validate((await self.call("proposal_brief", {"id": proposal_id}))["value"])
+        return brief.caveat if brief.state in WAITING else None
+
+    def note_finding(self, finding: Finding) -> set[str]:
+        """Record which file a finding is in, and return the paths that this bears on."""
+        if old_path := self._paths.pop(finding.id, None):
+            self.finding_ids[old_path].discard(finding.id)
+        if finding.state == "open":
+            self._paths[finding.id] = finding.path
+            self.finding_ids[finding.path].add(finding.id)
+        return {finding.path, old_path or finding.path}
+
     def close(self) -> None:
         self._closed = True
         self._watching.cancel()
 
     async def _watch(self) -> None:
         # A repository that has never used agentd gets no daemon for being opened, and a stopped one stays stopped.
-        connect = async_client.connect if os.path.isdir(state_dir(self._location.common_dir)) else async_client.find
+        connect = async_client.connect if self.is_used else async_client.find
         # Each update is a callback of its own, so that a failure to show one is logged and the next still arrives.
         soon = asyncio.get_running_loop().call_soon
 
         def take_soon(notification: Json) -> None:
-            soon(self._take, notification)
+            soon(self._take_update, notification)
 
         while True:
             with suppress(AgentdError):
                 if connection := await connect(self._location):
                     with closing(connection):
                         await connection.call("watch", {}, take_soon)
-            soon(self._lose)
+            soon(self._note_disconnected)
             connect = async_client.find
             await asyncio.sleep(_RECONNECT_SECONDS)
 
-    def _lose(self) -> None:
-        """There is no daemon. Its findings stay, as nothing can change them meanwhile."""
+    def _note_disconnected(self) -> None:
+        """Forget what was running. The findings stay, since only a daemon can change them."""
         if self.connected and not self._closed:
-            self.connected = False
+            self.connected, self.status, self.teams = False, None, []
             self.overview = self.overview.model_copy(update={"jobs": [], "approvals": []})
-            self.teams = []
             self._on_change(self, set())
 
-    def _take(self, notification: Json) -> None:
+    def _take_update(self, notification: Json) -> None:
         if self._closed:
             return
         update = Update.model_validate(notification)
         changed: set[str] = set()
         if not self.connected:  # The first update has everything.
-            changed = set(self.findings)
-            self.findings, self._paths = {}, {}
+            changed = set(self.finding_ids)
+            self.finding_ids, self._paths = defaultdict(set), {}
             self.connected = True
         for finding in update.findings:
-            if old_path := self._paths.pop(finding.id, None):
-                del self.findings[old_path][finding.id]
-                changed.add(old_path)
-            if finding.state == "open":
-                self._paths[finding.id] = finding.path
-                self.findings.setdefault(finding.path, {})[finding.id] = finding
-                changed.add(finding.path)
+            changed |= self.note_finding(finding)
         if update.overview:
             if update.overview.unread != self.overview.unread:
-                changed.update(
-                    path for each in (self.overview, update.overview) if each.unread for path in each.unread.paths
-                )
+                for unread in filter(None, (self.overview.unread, update.overview.unread)):
+                    changed.update(unread.paths)
             self.overview = update.overview
+        self.status = update.status or self.status
         if update.teams is not None:
             self.teams = update.teams
         self._on_change(self, changed)

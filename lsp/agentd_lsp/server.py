@@ -1,9 +1,9 @@
-"""Which LSP message leads where."""
+"""Route each LSP message to the code that handles it."""
 
 from __future__ import annotations
 
 import asyncio
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from lsprotocol import types
 
@@ -14,18 +14,23 @@ from agentd_lsp.commands import COMMANDS, Command
 from agentd_lsp.diagnostics import Diagnostics, hover
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
+from agentd_lsp.state import StateSender
+from agentd_lsp.transport import Output, exit_with, is_running
 
 _AFTER_SAVE_SECONDS = 1
 
 
-def serve() -> None:
+def serve(client_process_id: int | None = None) -> None:
     editor = Editor()
-    diagnostics, approvals = Diagnostics(editor), ApprovalPrompts(editor)
+    state, approvals, failures = StateSender(editor), ApprovalPrompts(editor), jobs.EarlierFailures(editor)
+    diagnostics = Diagnostics(editor, state.note_findings)
     saving: dict[Link, asyncio.TimerHandle] = {}
 
     def on_change(link: Link, paths: set[str]) -> None:
         diagnostics.refresh(link, paths)
+        state.send_soon()
         approvals.refresh()
+        failures.report(link)
 
     def refresh(uri: str) -> None:
         if found := editor.locate(uri):
@@ -40,6 +45,8 @@ def serve() -> None:
         editor.client_name = params.client_info.name if params.client_info else ""
         options = params.initialization_options
         editor.review_on_save = isinstance(options, dict) and options.get("reviewOnSave") is True
+        if client_process_id and is_running(client_process_id):  # An editor outside this container is never seen.
+            editor.start(exit_with(client_process_id))
 
     @editor.feature(types.INITIALIZED)
     def initialized(_: types.InitializedParams) -> None:
@@ -47,11 +54,8 @@ def serve() -> None:
         editor.start(diagnostics.follow_disk())
 
     @editor.feature(types.SHUTDOWN)
-    def shutdown(_: None) -> None:
-        # Nothing may be sent once the output is closed.
-        diagnostics.stop()
-        for link in editor.links.values():
-            link.close()
+    async def shutdown(_: None) -> None:
+        await editor.stop()
 
     @editor.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(_: types.DidChangeWorkspaceFoldersParams) -> None:
@@ -59,21 +63,24 @@ def serve() -> None:
 
     @editor.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
-        editor.opened(params.text_document.uri)
+        editor.note_text(params.text_document.uri)
+        state.send_soon()  # The file may be the first of its repository.
         refresh(params.text_document.uri)
 
     @editor.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: types.DidChangeTextDocumentParams) -> None:
+        editor.note_text(params.text_document.uri)
         editor.typed.set()
         refresh(params.text_document.uri)
 
     @editor.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
-        editor.closed(params.text_document.uri)
+        editor.note_closed(params.text_document.uri)
         refresh(params.text_document.uri)
 
     @editor.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
+        editor.note_text(params.text_document.uri)
         if editor.review_on_save and (found := editor.locate(params.text_document.uri)):
             link = found[0]
             if link in saving:  # "Save all" is one review.
@@ -86,19 +93,18 @@ def serve() -> None:
             )
 
     @editor.feature(types.TEXT_DOCUMENT_HOVER)
-    def hovered(params: types.HoverParams) -> types.Hover | None:
+    async def hovered(params: types.HoverParams) -> types.Hover | None:
         found, line = editor.locate(params.text_document.uri), params.position.line
-        return hover(diagnostics.at(*found, line, line)) if found else None
+        return hover(await diagnostics.at(*found, line, line)) if found else None
 
     @editor.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=actions.KINDS))
-    def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+    async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
         if (found := editor.locate(params.text_document.uri)) is None:
             return []
-        return actions.code_actions(
-            editor, *found, params, diagnostics.at(*found, params.range.start.line, params.range.end.line)
-        )
+        findings = await diagnostics.at(*found, params.range.start.line, params.range.end.line)
+        return actions.code_actions(editor, *found, params, findings)
 
-    editor.start_io()
+    editor.start_io(stdout=cast(BinaryIO, Output()))
 
 
 def _register(editor: Editor, name: str, command: Command) -> None:
@@ -106,7 +112,9 @@ def _register(editor: Editor, name: str, command: Command) -> None:
     async def execute(*arguments: Any) -> object:
         argument = arguments[0] if arguments and isinstance(arguments[0], dict) else {}
         try:
-            return await command(editor, editor.link_for(argument), argument)
+            return await editor.track(asyncio.ensure_future(command(editor, editor.link_for(argument), argument)))
+        except asyncio.CancelledError:  # The editor is quitting.
+            return None
         except AgentdError as error:
             editor.complain(error)
             return None

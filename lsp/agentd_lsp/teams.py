@@ -1,4 +1,4 @@
-"""A team as `agentd/state` has it: a row of words for itself, for each member and for each task."""
+"""Describe a team for `agentd/state`, with a row for the team, for every member and for every task."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ _MOST_CHARACTERS = 200
 
 
 def shown(team: TeamView) -> Json:
-    done = sum(each.status == "completed" for each in team.tasks)
-    kept = {each.id for each in sorted(team.tasks, key=lambda each: each.status == "completed")[:_MOST_TASKS]}
+    done = sum(task.status == "completed" for task in team.tasks)
+    kept = {task.id for task in sorted(team.tasks, key=lambda task: task.status == "completed")[:_MOST_TASKS]}
     state = team.state + (f" ({team.reason})" if team.reason else "")
     return {
         "id": team.name,
@@ -23,15 +23,15 @@ def shown(team: TeamView) -> Json:
         "cost": team.usage.cost_usd,
         "members": [
             {
-                "name": _words(each.name),
-                "state": each.state,
-                "status": one_line(each.status),
-                "task": each.task and _words(each.task),
-                "cost": each.usage.cost_usd,
+                "name": _words(member.name),
+                "state": member.state,
+                "status": one_line(member.status),
+                "task": member.task and _words(member.task),
+                "cost": member.usage.cost_usd,
             }
-            for each in team.members
+            for member in team.members
         ],
-        "tasks": [_task(each) for each in team.tasks if each.id in kept],
+        "tasks": [_task(task) for task in team.tasks if task.id in kept],
     }
 
 

@@ -1,4 +1,4 @@
-"""Lines and positions as LSP counts them, and the smallest edits from one text to another."""
+"""Count lines and positions as LSP does, and find the smallest edits from one text to another."""
 
 from __future__ import annotations
 
@@ -12,31 +12,29 @@ from pygls.workspace import PositionCodec
 
 class DocumentText:
     def __init__(self, source: str, encoding: str) -> None:
-        """`encoding` is the one agreed for positions."""
+        """`encoding` is the one in which the client counts positions."""
         self.source = source
         self._units = PositionCodec(encoding).client_num_units
 
     @cached_property
     def lines(self) -> list[str]:
-        """With their ends. `str.splitlines` would also split at a form feed, which no editor does."""
+        """The lines with their ends. `str.splitlines` would also split at a form feed, which no editor does."""
         return list(io.StringIO(self.source, newline=""))
 
-    @cached_property
-    def stripped(self) -> list[str]:
-        return [line.strip() for line in self.lines]
-
-    def span(self, lines: range) -> types.Range:
-        """From the first word of some lines, counted from 0, to the end of the last."""
-        first, last = self.lines[lines[0]].rstrip("\r\n"), self.lines[lines[-1]].rstrip("\r\n")
-        indent = first[: len(first) - len(first.lstrip())]
-        return types.Range(types.Position(lines[0], self._units(indent)), types.Position(lines[-1], self._units(last)))
+    def span(self, line: int, end_line: int) -> types.Range:
+        """Return the range from the first word of some lines, counted from 1, to the end of the last."""
+        lines = self.lines or [""]
+        first, last = (min(max(number, 1), len(lines)) - 1 for number in (line, end_line))
+        opening, closing = lines[first].rstrip("\r\n"), lines[last].rstrip("\r\n")
+        indent = opening[: len(opening) - len(opening.lstrip())]
+        return types.Range(types.Position(first, self._units(indent)), types.Position(last, self._units(closing)))
 
     def reads(self, other: str) -> bool:
-        """The same but for line ends, which an editor chooses for itself."""
-        return self.source.splitlines() == other.splitlines()
+        """Tell whether another text differs only in line ends or a byte-order mark, which an editor chooses."""
+        return self.source.removeprefix("\ufeff").splitlines() == other.removeprefix("\ufeff").splitlines()
 
     def edits_to(self, wanted: str) -> list[types.TextEdit]:
-        """Whole lines, with the line ends that this text has."""
+        """Return edits of whole lines, which use the line ends that this text has."""
         ending = "\r\n" if "\r\n" in self.source else "\n"
         if self.source.startswith("\ufeff"):  # Some clients count the byte-order mark as text.
             wanted = "\ufeff" + wanted.removeprefix("\ufeff")

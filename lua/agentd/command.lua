@@ -10,7 +10,7 @@ local views = require('agentd.views')
 
 local M = {}
 
-local SCOPES = { 'uncommitted', 'staged', 'branch' }
+local SCOPES = { 'uncommitted', 'staged', 'branch', 'unread' }
 
 --- What each subcommand takes an id of.
 local TARGETS = {
@@ -85,13 +85,13 @@ local SUBCOMMANDS = {
   end,
   findings = function(client)
     local now = state.of(client.id)
-    if type(now.incomplete) == 'string' then
-      screen.say('The last review is incomplete: ' .. now.incomplete, 'DiagnosticWarn')
-    end
     if #now.findings > 0 or now.connected == nil then
       quickfix.open(client, now.findings)
-    else
-      screen.say(now.connected and 'There are no open findings.' or 'No daemon is running. :Agentd review starts one.')
+    end
+    if now.status.state ~= 'reviewed' then
+      screen.say(state.summary(now), 'DiagnosticWarn')
+    elseif #now.findings == 0 then
+      screen.say('There are no open findings. ' .. now.status.text)
     end
   end,
   edit = RANGED.edit,
@@ -100,10 +100,10 @@ local SUBCOMMANDS = {
   explain = by_id('explain'),
   prove = by_id('prove'),
   suggestion = function(client, call)
-    local finding = vim.iter(state.of(client.id).findings):find(function(each)
-      return vim.startswith(each.id, call.id)
+    local finding = vim.iter(state.of(client.id).findings):find(function(candidate)
+      return vim.startswith(candidate.id, call.id)
     end)
-    server.send(client, 'applySuggestion', { id = call.id, uri = finding and finding.uri })
+    server.send(client, 'applySuggestion', { id = finding and finding.id or call.id })
   end,
   dismiss = function(client, call)
     server.send(client, 'dismiss', { id = call.id, reason = call.text ~= '' and call.text or nil })
@@ -123,7 +123,7 @@ local SUBCOMMANDS = {
     server.instruct(client, 'revise', { id = call.id, instruction = call.text })
   end,
   jobs = function(client)
-    views.jobs(client, state.of(client.id).jobs)
+    views.jobs(client, state.of(client.id).jobs, state.of(client.id).failures)
   end,
   cancel = by_id('cancel'),
   team = team.start,

@@ -24,9 +24,7 @@ local function check_client(client)
   else
     vim.health.info(('No daemon is running for %s. A command or a git hook starts one.'):format(client.root_dir))
   end
-  if type(now.incomplete) == 'string' then
-    vim.health.warn('The last review is incomplete: ' .. now.incomplete:gsub('%c', ' '))
-  end
+  vim.health.info(state.summary(now))
 end
 
 function M.check()

@@ -19,6 +19,16 @@ local function progress(jobs)
   end
 end
 
+local function review(now)
+  local status = now.status
+  if type(status.since) == 'number' then
+    local seconds = math.max(os.time() - math.floor(status.since), 0)
+    local elapsed = ('reviewing %d:%02d'):format(seconds / 60, seconds % 60)
+    return status.state == 'blocked' and status.label .. ' · ' .. elapsed or elapsed
+  end
+  return status.state == 'not-reviewed' and type(now.incomplete) == 'string' and 'review incomplete' or status.label
+end
+
 --- Text for `%{% %}` in 'statusline'. Empty where agentd is not running.
 function M.status()
   local client, waiting = require('agentd.server').current(), approvals.count()
@@ -33,12 +43,11 @@ function M.status()
     return proposal.state == 'ready'
   end, now.proposals)
   add(waiting > 0 and 'waiting for you' .. (waiting > 1 and (' (%d)'):format(waiting) or ''))
-  add(client and not now.connected and (now.connected == nil and 'starting' or 'daemon not running'))
   add(waiting == 0 and progress(now.jobs))
-  add(type(now.incomplete) == 'string' and 'review incomplete')
+  add(now.failures[1] and now.failures[1].kind .. ' failed')
+  add(client and review(now))
   add(counted(#now.findings, 'finding'))
   add(counted(#ready, 'proposal'))
-  add(#parts == 0 and 'idle')
   add(now.costToday > 0 and ('$%.2f'):format(now.costToday))
   return screen.literal('agentd: ' .. table.concat(parts, ' · '))
 end

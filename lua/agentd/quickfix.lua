@@ -5,11 +5,12 @@ local TYPES = { critical = 'E', high = 'E', medium = 'W', low = 'I' }
 local lists = {}
 
 local function item(finding)
+  local tags = ('%s, %s%s'):format(finding.severity, finding.evidence, finding.changed and ', changed' or '')
   return {
     filename = vim.uri_to_fname(finding.uri),
     lnum = finding.line,
     type = TYPES[finding.severity],
-    text = ('%s (%s, %s) [%s]'):format(finding.title, finding.severity, finding.evidence, finding.id),
+    text = ('%s (%s) [%s]'):format(finding.title, tags, finding.id),
     user_data = { agentd = finding.id },
   }
 end

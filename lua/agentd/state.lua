@@ -3,7 +3,32 @@ local quickfix = require('agentd.quickfix')
 
 local M = {}
 
+local STARTING = {
+  status = { state = 'unknown', label = 'starting', text = 'The server is starting.' },
+  findings = {},
+  proposals = {},
+  jobs = {},
+  failures = {},
+  teams = {},
+  costToday = 0,
+}
+local REMEDIES = {
+  review = '\nReview it with :Agentd review unread',
+  credentials = '\nSet your key with `agentd login` in a terminal.',
+}
+
 local repositories = {}
+local clock = assert(vim.uv.new_timer())
+
+--- The status line shows how long a review has run, so it is redrawn every second while one does.
+local function follow_clock()
+  vim.cmd('redrawstatus!')
+  for _, repository in pairs(repositories) do
+    if type(repository.status.since) == 'number' then
+      return clock:start(1000, 0, vim.schedule_wrap(follow_clock))
+    end
+  end
+end
 
 --- Every working tree has a client of its own. A symbolic link can make its server list others too.
 function M.update(params, client_id)
@@ -14,7 +39,7 @@ function M.update(params, client_id)
   if not vim.deep_equal(before, M.of(client_id).findings) then
     quickfix.refresh(client_id, M.of(client_id).findings)
   end
-  vim.cmd('redrawstatus!')
+  follow_clock()
   vim.api.nvim_exec_autocmds('User', { pattern = 'AgentdState', modeline = false })
 end
 
@@ -24,7 +49,12 @@ end
 
 --- `connected` is nil until the server has spoken.
 function M.of(client_id)
-  return repositories[client_id] or { findings = {}, proposals = {}, jobs = {}, teams = {}, costToday = 0 }
+  return repositories[client_id] or STARTING
+end
+
+--- What `agentd status` says in sentences, and the command that would mend it.
+function M.summary(now)
+  return now.status.text .. (REMEDIES[now.status.remedy] or '')
 end
 
 return M

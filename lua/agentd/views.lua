@@ -47,18 +47,21 @@ function M.proposals(client, proposals)
   if #proposals == 0 then
     return screen.say('There are no proposals.')
   end
-  list(client, 'Proposals   Enter previews, q closes', proposals, function(each)
-    local state = each.state .. (each.partial and ', partial' or '') .. (each.failing and ', checks fail' or '')
-    return ('%s  %-8s %s  (%s)'):format(each.id, state, each.title, table.concat(each.files, ', '))
+  list(client, 'Proposals   Enter previews, q closes', proposals, function(proposal)
+    local state = proposal.state .. (type(proposal.caveat) == 'string' and ', but ' .. proposal.caveat or '')
+    return ('%s  %-8s %s  (%s)'):format(proposal.id, state, proposal.title, table.concat(proposal.files, ', '))
   end, '<CR>', 'preview')
 end
 
-function M.jobs(client, jobs)
+function M.jobs(client, jobs, failures)
+  for _, job in ipairs(failures) do
+    screen.say(('The %s "%s" failed: %s'):format(job.kind, job.title, job.reason), 'DiagnosticWarn')
+  end
   if #jobs == 0 then
     return screen.say('No job is running.')
   end
-  list(client, 'Jobs   dd cancels, q closes', jobs, function(each)
-    return ('%s  %-8s %-8s $%.2f  %s'):format(each.id, each.kind, each.state, each.cost, each.title)
+  list(client, 'Jobs   dd cancels, q closes', jobs, function(job)
+    return ('%s  %-8s %-8s $%.2f  %s'):format(job.id, job.kind, job.state, job.cost, job.title)
   end, 'dd', 'cancel')
 end
 

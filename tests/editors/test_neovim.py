@@ -152,7 +152,7 @@ def test_a_proposal_is_revised_listed_and_discarded(nvim, model):
     nvim.type("<CR>")
     nvim.sees("+B = 1")
     nvim.run("Agentd discard")
-    nvim.sees("agentd: idle")
+    nvim.no_longer_sees("1 proposal")
 
 
 def test_the_quickfix_list_follows_the_findings(nvim, finding, project):
@@ -161,6 +161,7 @@ def test_the_quickfix_list_follows_the_findings(nvim, finding, project):
     nvim.run("Agentd dismiss on purpose")
     nvim.until(lambda: nvim.lua("return vim.fn.getqflist()") == [])
     assert project.json("findings") == []
+    nvim.sees("agentd: reviewed")
     nvim.run("Agentd")
     nvim.sees("There are no open findings")
 
@@ -183,7 +184,7 @@ def test_subcommands_scopes_and_ids_are_completed(nvim, finding):
 
     assert offered("Agentd pr") == ["preview", "proposals", "prove"]
     assert offered("1,2Agentd ed") == ["edit"]
-    assert offered("Agentd review ") == ["uncommitted", "staged", "branch", "deep"]
+    assert offered("Agentd review ") == ["uncommitted", "staged", "branch", "unread", "deep"]
     assert offered("Agentd review deep s") == ["staged"]
     assert offered("Agentd fix ") == [finding]
     assert offered("Agentd apply ") == []
@@ -259,9 +260,9 @@ def test_a_missing_command_is_explained(nvim):
 
 def test_the_health_check_finds_a_daemon_that_started_later(nvim, project):
     nvim.edit("cart.py")
-    nvim.sees("daemon not running")
+    nvim.sees("agentd: not reviewed")
     project.agentd("daemon", "start")
-    nvim.sees("agentd: idle")
+    nvim.until(lambda: nvim.lua("return require('agentd.state').of(1).connected"))
     nvim.run("checkhealth agentd")
     nvim.sees("Connected to the daemon")
     assert "ERROR" not in nvim.screen

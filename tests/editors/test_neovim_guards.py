@@ -191,5 +191,6 @@ def test_foreign_text_sets_no_option_and_is_no_status_line_format(nvim, keyless)
 
     job = {"id": "j1", "kind": "fix", "title": "", "state": "running", "status": "50%{1+1}%=", "cost": 0}
     state = {"connected": True, "findings": [], "proposals": [], "jobs": [job], "incomplete": None, "costToday": 0.5}
+    state |= {"failures": [], "status": {"state": "reviewed", "label": "reviewed", "text": ""}}
     nvim.deliver("agentd/state", {"repositories": [state | {"uri": keyless.path.as_uri()}]})
-    nvim.sees("agentd: fix: 50%{1+1}%= · $0.50")
+    nvim.sees("agentd: fix: 50%{1+1}%= · reviewed · $0.50")

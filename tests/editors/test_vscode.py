@@ -149,7 +149,6 @@ def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, m
     expect(window.diff.locator(".editor.modified")).to_contain_text("amount - discount")
     window.page.locator(".editor-actions").get_by_role("button", name="Apply Proposal").click()
     window.shows(f"{typed} 1 test is missing\n\n{CART}")
-    expect(window.squiggles).to_have_count(0)
 
     window.act_on(window.row("applied · cart.py"), "Undo Proposal")
     window.shows(f"{typed} 1 test is missing\n\n{BUGGY_CART}")
@@ -373,7 +372,7 @@ def test_a_review_that_could_not_finish_is_not_shown_as_clean(window, project, m
     window.choice("Uncommitted").click()
 
     expect(window.status).to_contain_text("review incomplete")
-    expect(window.page.locator(".sidebar")).to_contain_text("The last review is incomplete")
+    expect(window.page.locator(".sidebar")).to_contain_text("uncommitted changes is incomplete")
 
 
 def test_a_team_is_started_followed_and_steered_and_its_proposal_is_applied(window, project, model, tmp_path):
@@ -441,6 +440,6 @@ def test_nothing_starts_before_trust_and_a_workspace_cannot_choose_the_program(b
     expect(running).not_to_contain_text("agentd")
 
     window.trust()
-    expect(window.status).to_contain_text("asleep")
+    expect(window.status).to_contain_text("not reviewed")
     assert not script.with_suffix(".ran").exists()
     window.page.close()

@@ -52,7 +52,7 @@ async def test_a_finding_appears_follows_its_code_and_is_fixed_by_its_suggestion
         assert await editor.choose(actions["Apply suggestion"]) is True
         mended = buggy.replace("+ discount  # 😀é", "- discount  # 😀")
         assert editor.text("cart.py") == "import os\r\nimport re\r\n" + mended
-        await until(lambda: not editor.diagnostics("cart.py"))
+        await until(lambda: "changed since its review" in editor.diagnostics("cart.py")[0].message)
         editor.client.text_document_did_save(types.DidSaveTextDocumentParams(where.text_document))
         assert await editor.choose(actions["Apply suggestion"]) is None
     assert len(model.requests) == 2  # Typing, saving and listing actions spent nothing.

@@ -151,14 +151,19 @@ class TestEditor:
 
 
 @asynccontextmanager
-async def editing(project, *, ours=True, encoding="utf-16", folders=(), options=None):
+async def editing(project, *, ours=True, encoding="utf-16", folders=(), options=None, prompts=True):
     editor = TestEditor(project, encoding)
     client = editor.client
     await client.start_io("agentd", "lsp", env=project.env, cwd="/")
     capabilities = types.ClientCapabilities(
         general=types.GeneralClientCapabilities(position_encodings=[encoding]),
         window=types.WindowClientCapabilities(
-            work_done_progress=True, show_document=types.ShowDocumentClientCapabilities(True)
+            work_done_progress=True,
+            show_document=types.ShowDocumentClientCapabilities(True),
+            show_message=types.ShowMessageRequestClientCapabilities() if prompts else None,
+        ),
+        workspace=types.WorkspaceClientCapabilities(
+            apply_edit=True, workspace_edit=types.WorkspaceEditClientCapabilities(document_changes=True)
         ),
         experimental={"agentd": {"version": 1}} if ours else None,
     )

@@ -56,6 +56,5 @@ export function commandRunner(state: State, approvals: Approvals) {
 function argumentFrom(passed: unknown): ask.Argument {
   if (!passed || typeof passed !== "object" || passed instanceof Uri) return {};
   if (!("contextValue" in passed)) return passed;
-  const { id, argument } = passed as Row;
-  return argument ?? { id };
+  return (passed as Row).argument ?? {};
 }

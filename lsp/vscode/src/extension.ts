@@ -3,6 +3,7 @@
 import { commands, type ExtensionContext, window, workspace } from "vscode";
 import { Approvals } from "./approvals";
 import { commandRunner } from "./commands";
+import { logIn } from "./executable";
 import { guards } from "./guards";
 import { previews } from "./previews";
 import { Server } from "./server";
@@ -22,14 +23,21 @@ export function activate(context: ExtensionContext): void {
   // The client registers the commands that the server names. These are the extension's own.
   const send = (command: string, args: unknown[]) =>
     server?.client?.sendRequest("workspace/executeCommand", { command, arguments: args });
+  const needing = (remedy: string) => state.repositories.find(({ status }) => status.remedy === remedy);
   context.subscriptions.push(
     commands.registerCommand("agentd.summary", (...args) => executeCommand("agentd.summary", args, send)),
     commands.registerCommand("agentd.deepReview", () => executeCommand("agentd.review", [{ depth: "deep" }], send)),
+    commands.registerCommand("agentd.reviewUnread", () =>
+      executeCommand("agentd.review", [{ scope: "unread", uri: needing("review")?.uri }], send),
+    ),
+    commands.registerCommand("agentd.login", logIn),
     commands.registerCommand("agentd.restart", () => server?.restart()),
     workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("agentd") && server?.restart()),
     state.onChange(() => {
       void commands.executeCommand("setContext", "agentd.running", state.server === "running");
       void commands.executeCommand("setContext", "agentd.waiting", state.approvals.length > 0);
+      void commands.executeCommand("setContext", "agentd.unread", needing("review") !== undefined);
+      void commands.executeCommand("setContext", "agentd.keyless", needing("credentials") !== undefined);
     }),
     ...sideView(state),
     ...statusBar(state),

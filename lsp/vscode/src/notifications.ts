@@ -4,7 +4,7 @@ import { commands, window } from "vscode";
 import { type BaseLanguageClient, MessageType, ShowMessageNotification } from "vscode-languageclient";
 import type { Approvals } from "./approvals";
 import { showReport } from "./page";
-import type { Approval, Report, Repository } from "./protocol";
+import type { Approval, Ready, Report, Repository } from "./protocol";
 import type { State } from "./state";
 import { inert } from "./text";
 
@@ -17,9 +17,9 @@ export function listen(client: BaseLanguageClient, state: State, approvals: Appr
       state.update({ approvals: [...state.approvals, approval] });
   });
   client.onNotification("agentd/approvalEnded", ({ id }: { id: string }) =>
-    state.update({ approvals: state.approvals.filter((each) => each.id !== id) }),
+    state.update({ approvals: state.approvals.filter((approval) => approval.id !== id) }),
   );
-  client.onNotification("agentd/proposal", (proposal: Report & { id: string }) => void offer(proposal));
+  client.onNotification("agentd/proposal", (proposal: Ready) => void offer(proposal));
   client.onNotification("agentd/show", (report: Report) => approvals.stayInFront(() => showReport(report)));
   client.onNotification(ShowMessageNotification.type, ({ type, message }) => {
     if (type === MessageType.Error) void window.showErrorMessage(inert(message));
@@ -28,7 +28,10 @@ export function listen(client: BaseLanguageClient, state: State, approvals: Appr
   });
 }
 
-async function offer({ id, title }: Report & { id: string }): Promise<void> {
-  const choice = await window.showInformationMessage(inert(`A proposal is ready: ${title}`), "Preview", "Summary");
-  if (choice) await commands.executeCommand(choice === "Preview" ? "agentd.preview" : "agentd.summary", { id });
+async function offer({ id, root, title, caveat }: Ready): Promise<void> {
+  const choice = await (caveat
+    ? window.showWarningMessage(inert(`A proposal is ready, but ${caveat}: ${title}`), "Preview", "Summary")
+    : window.showInformationMessage(inert(`A proposal is ready: ${title}`), "Preview", "Summary"));
+  if (!choice) return;
+  await commands.executeCommand(choice === "Preview" ? "agentd.preview" : "agentd.summary", { id, uri: root });
 }

@@ -12,8 +12,8 @@ export function previews(state: State): Disposable[] {
   const track = () => commands.executeCommand("setContext", "agentd.previewing", previewed() !== undefined);
   let before = state.proposals;
   const closeOutdated = () => {
-    const now = new Map(state.proposals.map((each) => [each.id, each.state]));
-    const outdated = before.filter((each) => now.get(each.id) !== each.state).map((each) => each.id);
+    const now = new Map(state.proposals.map((proposal) => [proposal.id, proposal.state]));
+    const outdated = before.filter((proposal) => now.get(proposal.id) !== proposal.state).map(({ id }) => id);
     before = state.proposals;
     const tabs = window.tabGroups.all.flatMap((group) => group.tabs);
     return window.tabGroups.close(
@@ -32,12 +32,12 @@ export function previews(state: State): Disposable[] {
   ];
 }
 
-export async function showDiff({ id, title, files }: Preview): Promise<void> {
+export async function showDiff({ id, title, caveat, files }: Preview): Promise<void> {
   const pairs = files.map(({ path, before, after }) => {
     const absent = before === null && after === null ? "(binary file)" : "";
     return [side(path, before ?? ""), side(path, after ?? absent)] as const;
   });
-  const label = `Proposal ${id}: ${title}`;
+  const label = `Proposal ${id}: ${caveat ? `(${caveat}) ` : ""}${title}`;
   const [only] = pairs;
   if (only && pairs.length === 1) await commands.executeCommand("vscode.diff", ...only, label);
   else

@@ -22,24 +22,28 @@ export interface Argument {
 
 export type Prompt = (given: Argument, state: State) => Promise<Argument | undefined>;
 
-export const finding: Prompt = async (given, { findings }) => {
-  const id = given.id ?? (await pick(findings.map(findingRow), "Choose a finding", "There are no open findings."))?.id;
-  return id ? { uri: findings.find((each) => each.id === id)?.uri, ...given, id } : undefined;
+export const finding: Prompt = async (given, state) => {
+  if (given.id) return given;
+  const rows = state.findings.map((finding) => findingRow(finding, state));
+  const chosen = await pick(rows, "Choose a finding", inert(`There is no finding to choose. ${state.summary}`));
+  return chosen && { ...given, ...chosen.argument };
 };
 
-export function proposal(...states: Proposal["state"][]): Prompt {
-  return async (given, { proposals }) => {
-    const rows = proposals.filter((each) => states.includes(each.state)).map(proposalRow);
-    const id = given.id ?? (await pick(rows, "Choose a proposal", `No proposal is ${states.join(" or ")}.`))?.id;
-    return id ? { ...given, id } : undefined;
+export function proposal(...stages: Proposal["state"][]): Prompt {
+  return async (given, state) => {
+    if (given.id) return given;
+    const rows = state.proposals.filter((proposal) => stages.includes(proposal.state)).map((proposal) => proposalRow(proposal, state));
+    const chosen = await pick(rows, "Choose a proposal", `No proposal is ${stages.join(" or ")}.`);
+    return chosen && { ...given, ...chosen.argument };
   };
 }
 
 export const inPreview: Prompt = async (given) => ({ id: previewed(), ...given });
 
-export const job: Prompt = async (given, { jobs }) => {
-  const id = given.id ?? (await pick(jobs.map(jobRow), "Choose an agent", "No agent is running."))?.id;
-  return id ? { id } : undefined;
+export const job: Prompt = async (given, state) => {
+  if (given.id) return given;
+  const rows = state.jobs.map((job) => jobRow(job, state));
+  return (await pick(rows, "Choose an agent", "No agent is running."))?.argument;
 };
 
 /** A member that can be reached; with `orTeam`, a whole team too. */

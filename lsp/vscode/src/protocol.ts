@@ -2,30 +2,51 @@
 
 export interface Finding {
   id: string;
+  root: string;
   uri: string;
   path: string;
   line: number;
   severity: "critical" | "high" | "medium" | "low";
   evidence: string;
+  changed: boolean;
   title: string;
 }
 
 export interface Proposal {
   id: string;
+  root: string;
   title: string;
   state: "working" | "ready" | "applied";
   partial: boolean;
   failing: boolean;
+  caveat: string | null;
   files: string[];
 }
 
 export interface Job {
   id: string;
+  root: string;
   kind: string;
   title: string;
   state: string;
   status: string;
   cost: number;
+}
+
+export interface Failure {
+  id: string;
+  root: string;
+  kind: string;
+  title: string;
+  reason: string;
+}
+
+export interface Status {
+  state: "blocked" | "running" | "not-reviewed" | "unknown" | "reviewed";
+  label: string;
+  text: string;
+  since: number | null;
+  remedy: "review" | "credentials" | null;
 }
 
 export interface Team {
@@ -56,10 +77,13 @@ export interface Task {
 
 export interface Repository {
   uri: string;
+  gitDir: string;
   connected: boolean;
+  status: Status;
   findings: Finding[];
   proposals: Proposal[];
   jobs: Job[];
+  failures: Failure[];
   teams: Team[];
   incomplete: string | null;
   costToday: number;
@@ -84,7 +108,14 @@ export interface Report {
   text: string;
 }
 
+export interface Ready extends Report {
+  id: string;
+  root: string;
+  caveat: string | null;
+}
+
 export interface Preview extends Report {
   id: string;
+  caveat: string | null;
   files: { path: string; before: string | null; after: string | null }[];
 }

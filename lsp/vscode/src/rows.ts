@@ -1,7 +1,8 @@
 /** One line for each finding, proposal, job and team, in the side view and in pickers alike. */
 
 import { type Command, Range, ThemeColor, ThemeIcon, Uri } from "vscode";
-import type { Finding, Job, Proposal, Team } from "./protocol";
+import type { Failure, Finding, Job, Proposal, Team } from "./protocol";
+import type { State } from "./state";
 import { dollars, inert } from "./text";
 
 export interface Row {
@@ -12,8 +13,8 @@ export interface Row {
   /** Selects the row's actions in package.json. */
   contextValue: string;
   command?: Command;
-  /** What its actions are given, if that is not its id. */
-  argument?: { uri: string; team: string; member?: string };
+  /** What its actions are given. `uri` names the root that they act on. */
+  argument?: { uri: string; id?: string; team?: string; member?: string };
   children?: Row[];
 }
 
@@ -37,32 +38,40 @@ const TASK_ICONS = {
   completed: DONE,
 };
 
-export function findingRow({ id, uri, path, line, severity, evidence, title }: Finding): Row {
+export function findingRow(finding: Finding, state: State): Row {
+  const { id, root, uri, path, line, severity, evidence, changed, title } = finding;
   const selection = new Range(line - 1, 0, line - 1, 0);
   return {
-    ...words(id, title, `${path}:${line}`, severity, evidence),
+    ...words(`${root} ${id}`, title, state.nameOf(root), `${path}:${line}`, severity, evidence, changed && "changed"),
     iconPath: { critical: ERROR, high: ERROR, medium: WARNING, low: INFO }[severity],
     contextValue: "agentd.finding",
+    argument: { id, uri: root },
     command: { title: "Open", command: "vscode.open", arguments: [Uri.parse(uri), { selection }] },
   };
 }
 
-export function proposalRow({ id, title, state, partial, failing, files }: Proposal): Row {
-  const ready = partial || failing ? WARNING : new ThemeIcon("diff");
+export function proposalRow({ id, root, title, state: stage, caveat, files }: Proposal, state: State): Row {
+  const argument = { id, uri: root };
   return {
-    ...words(id, title, state, partial && "unfinished", failing && "checks fail", files.join(", ")),
-    iconPath: { working: BUSY, ready, applied: DONE }[state],
-    contextValue: `agentd.${state}`,
-    command: state === "working" ? undefined : { title: "Preview", command: "agentd.preview", arguments: [{ id }] },
+    ...words(id, title, state.nameOf(root), stage, caveat ?? false, files.join(", ")),
+    iconPath: { working: BUSY, ready: caveat ? WARNING : new ThemeIcon("diff"), applied: DONE }[stage],
+    contextValue: `agentd.${stage}`,
+    argument,
+    command: stage === "working" ? undefined : { title: "Preview", command: "agentd.preview", arguments: [argument] },
   };
 }
 
-export function jobRow({ id, kind, title, state, status, cost }: Job): Row {
+export function jobRow({ id, root, kind, title, state: stage, status, cost }: Job, state: State): Row {
   return {
-    ...words(id, title ? `${kind}: ${title}` : kind, status || state, dollars(cost)),
-    iconPath: state === "running" ? BUSY : new ThemeIcon("watch"),
+    ...words(id, title ? `${kind}: ${title}` : kind, state.nameOf(root), status || stage, dollars(cost)),
+    iconPath: stage === "running" ? BUSY : new ThemeIcon("watch"),
     contextValue: "agentd.job",
+    argument: { id, uri: root },
   };
+}
+
+export function failureRow({ id, root, kind, title, reason }: Failure, state: State): Row {
+  return { ...words(`failed ${id}`, `${kind} failed: ${title}`, state.nameOf(root), reason), iconPath: ERROR, contextValue: "" };
 }
 
 /** Its members and tasks are its children. A deep review follows a fixed plan, so it can only be stopped whole. */

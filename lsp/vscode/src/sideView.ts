@@ -1,21 +1,24 @@
 /** The side view's lists. */
 
 import { type Disposable, EventEmitter, TreeItemCollapsibleState, type TreeView, window } from "vscode";
-import { findingRow, jobRow, proposalRow, type Row, teamRow } from "./rows";
+import { failureRow, findingRow, jobRow, proposalRow, type Row, teamRow } from "./rows";
 import type { State } from "./state";
 import { count, inert } from "./text";
 
 export function sideView(state: State): Disposable[] {
-  const findings = list(state, "agentd.findingsView", () => state.findings.map(findingRow));
+  const findings = list(state, "agentd.findingsView", () => state.findings.map((finding) => findingRow(finding, state)));
   return [
     findings,
-    list(state, "agentd.proposalsView", () => state.proposals.map(proposalRow)),
-    list(state, "agentd.jobsView", () => state.jobs.map(jobRow)),
+    list(state, "agentd.proposalsView", () => state.proposals.map((proposal) => proposalRow(proposal, state))),
+    list(state, "agentd.jobsView", () => [
+      ...state.jobs.map((job) => jobRow(job, state)),
+      ...state.failures.map((failure) => failureRow(failure, state)),
+    ]),
     list(state, "agentd.teamsView", () => state.teams.map(teamRow)),
     state.onChange(() => {
       const value = state.findings.length;
       findings.badge = { value, tooltip: count(value, "finding") };
-      findings.message = caveat(state);
+      findings.message = state.server === "running" ? inert(summary(state)) : undefined;
     }),
   ];
 }
@@ -40,7 +43,8 @@ function list(state: State, id: string, getRows: () => Row[]): TreeView<Row> {
   });
 }
 
-/** Why the list may be shorter than the truth. */
-function caveat({ incomplete }: State): string | undefined {
-  return incomplete.length ? inert(`The last review is incomplete: ${incomplete.join("; ")}`) : undefined;
+/** An empty list is called clean only if every root's work has been read. */
+function summary(state: State): string {
+  const isClean = !state.findings.length && state.pressing?.status.state === "reviewed";
+  return isClean ? `No open findings. ${state.summary}` : state.summary;
 }

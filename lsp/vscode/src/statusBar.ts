@@ -4,6 +4,8 @@ import { type Disposable, StatusBarAlignment, ThemeColor, window } from "vscode"
 import type { State } from "./state";
 import { count, dollars, inert } from "./text";
 
+const ICONS = { blocked: "error", running: "sync~spin", "not-reviewed": "warning", unknown: "question", reviewed: "shield" };
+
 interface Look {
   icon: string;
   words: string;
@@ -16,28 +18,46 @@ export function statusBar(state: State): Disposable[] {
   item.name = "agentd";
   const draw = () => {
     const { icon, words, command, warns } = look(state);
-    const cost = dollars(state.repositories.reduce((sum, each) => sum + each.costToday, 0));
+    const cost = dollars(state.costToday);
     item.text = `$(${icon}) agentd: ${words}${state.repositories.length ? ` · ${cost}` : ""}`;
-    item.tooltip = inert([...state.incomplete, `Spent today: ${cost}`].join("\n"));
+    item.tooltip = inert(`${state.summary}\nSpent today: ${cost}`);
     item.command = command ?? "workbench.view.extension.agentd";
     item.backgroundColor = warns ? new ThemeColor("statusBarItem.warningBackground") : undefined;
-    if (state.server === "running" && !state.repositories.length) item.hide();
-    else item.show();
+    item.show();
   };
-  return [item, state.onChange(draw)];
+  // The item shows how long a review has run.
+  const clock = setInterval(() => state.repositories.some(({ status }) => status.since) && draw(), 1000);
+  return [item, state.onChange(draw), { dispose: () => clearInterval(clock) }];
 }
 
-function look({ server, repositories, approvals, jobs, incomplete, findings, proposals }: State): Look {
+function look({ server, pressing, approvals, jobs, failures, findings, proposals }: State): Look {
   if (server === "starting") return { icon: "sync~spin", words: "starting" };
   if (server !== "running") {
     const words = server === "missing" ? "not found" : "stopped";
     return { icon: "error", words, command: "agentd.restart", warns: true };
   }
+  if (!pressing) return { icon: "circle-slash", words: "no repository" };
   if (approvals.length) return { icon: "bell-dot", words: "waiting for you", command: "agentd.respond", warns: true };
-  if (jobs.length) return { icon: "sync~spin", words: `${jobs.length} running` };
-  if (incomplete.length) return { icon: "warning", words: "review incomplete", warns: true };
-  const ready = proposals.filter((each) => each.state === "ready").length;
-  const open = [findings.length && count(findings.length, "finding"), ready && count(ready, "proposal")];
-  const quiet = repositories.some((each) => each.connected) ? "idle" : "asleep";
-  return { icon: "shield", words: open.filter(Boolean).join(", ") || quiet };
+  const { state, label, since } = pressing.status;
+  const isIncomplete = state === "not-reviewed" && pressing.incomplete !== null;
+  const working = jobs.filter(({ kind }) => kind !== "review").length;
+  const ready = proposals.filter((proposal) => proposal.state === "ready").length;
+  const parts = [
+    working && `${working} running`,
+    failures[0] && `${failures[0].kind} failed`,
+    isIncomplete ? "review incomplete" : !(since && state === "running") && label,
+    since && `reviewing ${elapsed(since)}`,
+    findings.length && count(findings.length, "finding"),
+    ready && count(ready, "proposal"),
+  ];
+  return {
+    icon: working || since ? "sync~spin" : ICONS[state],
+    words: parts.filter(Boolean).join(", "),
+    warns: isIncomplete || state === "blocked" || failures.length > 0,
+  };
+}
+
+function elapsed(since: number): string {
+  const seconds = Math.max(Math.floor(Date.now() / 1000 - since), 0);
+  return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
 }

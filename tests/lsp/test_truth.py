@@ -1,0 +1,158 @@
+"""The language server shows what the daemon knows, and acts on the root that a thing belongs to."""
+
+import asyncio
+import json
+import subprocess
+
+import pytest
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from tests.support.lsp import editing, story, until
+from tests.support.model import Hold, call, error, text
+from tests.support.project import BUG, BUGGY_CART, CART, Project, report, verdict
+from tests.support.proposals import propose
+
+pytestmark = pytest.mark.long
+
+MEND = call("Edit", file_path="cart.py", old_string="amount + discount", new_string="amount - discount")
+THIRD_LINE = {"start": {"line": 2, "character": 0}, "end": {"line": 3, "character": 0}}
+
+
+def status_of(editor):
+    return editor.state.get("status", {})
+
+
+def said(editor, words):
+    return any(words in message for message in editor.messages)
+
+
+@story
+async def test_a_finding_stays_through_typing_and_a_rename_in_a_folder_with_an_odd_name(project, model, tmp_path):
+    odd = Project.create(tmp_path / "C# 100%25 work", project.env)
+    odd.commit({"cart.py": CART})
+    odd.commit({"cart.py": BUGGY_CART})
+    model.script(report(BUG | {"suggestion": "    return amount - discount"}), verdict())
+    odd.json("review", exit_code=1)
+    async with editing(odd) as editor:
+
+        def shown(path="cart.py"):
+            return [(found.range.start.line, "changed" in found.message) for found in editor.diagnostics(path)]
+
+        await until(lambda: shown() == [(2, False)] and status_of(editor).get("state") == "blocked")
+        editor.open("cart.py")
+        steps = "".join(f"    step_{number}()\n" for number in range(5))
+        editor.type("cart.py", BUGGY_CART.replace("    return", steps + "    return"))
+        await until(lambda: shown() == [(7, True)])
+        editor.type("cart.py", BUGGY_CART.replace("+ discount", "+ discount  # Is this right?"))
+        await until(lambda: [line for line, _ in shown()] == [2])
+        assert "Apply suggestion" not in await editor.actions("cart.py", 2)
+        editor.type("cart.py", "\n" + BUGGY_CART.replace("+ discount", "+ 2 * discount"))
+        await until(lambda: shown() == [(3, True)] and editor.state["findings"][0]["changed"])
+
+        editor.close("cart.py")
+        odd.git("mv", "cart.py", "basket.py")
+        odd.commit(message="Rename")
+        await until(lambda: shown("basket.py") == [(2, False)] and not shown())
+
+
+@story
+async def test_the_status_is_never_clean_while_work_is_unread(project, model):
+    project.commit({"tax.py": "RATE = 1\n"})
+    async with editing(project) as editor:
+        await until(lambda: status_of(editor).get("label") == "not reviewed")
+        model.script(held := Hold(report()), report(), report())
+        await editor.run("review", scope="unread")
+        await until(lambda: held.reached.is_set() and status_of(editor)["since"] and editor.state["jobs"])
+        assert status_of(editor)["state"] == "running"
+        await editor.run("cancel", id=editor.state["jobs"][0]["id"])
+        await until(lambda: status_of(editor)["state"] == "not-reviewed" and status_of(editor)["remedy"] == "review")
+
+        editor.open("cart.py", CART + "MORE = 1\n")
+        await editor.run("review", scope="uncommitted")
+        await until(lambda: said(editor, "no findings in uncommitted changes. HEAD is not reviewed"))
+        await editor.run("review", scope="unread")
+        await until(lambda: status_of(editor)["state"] == "reviewed")
+        project.commit({"tax.py": "RATE = 2\n"})
+        await until(lambda: status_of(editor)["state"] == "not-reviewed")
+
+
+@story
+async def test_a_proposal_goes_to_the_worktree_that_it_was_made_in(project, model, tmp_path):
+    project.commit({"cart.py": BUGGY_CART})
+    linked = tmp_path / "linked"
+    project.git("worktree", "add", "--quiet", "--detach", str(linked))
+    model.script(MEND, text("Subtracts."))  # The prompt quotes the lines, so they need no Read.
+    async with editing(project, folders=[linked]) as editor:
+        await editor.run("edit", uri=(linked / "cart.py").as_uri(), range=THIRD_LINE, instruction="Subtract")
+        [proposal] = await until(lambda: editor.heard["proposal"])
+
+        def listed():
+            return [[row["state"] for row in root["proposals"]] for root in editor.heard["state"][-1]["repositories"]]
+
+        await until(lambda: listed() == [[], ["ready"]])
+        assert await editor.run("apply", id=proposal["id"]) is True
+    assert [(root / "cart.py").read_text() for root in (project.path, linked)] == [BUGGY_CART, CART]
+
+
+@story
+async def test_a_stale_buffer_undoes_no_commit_and_a_cancelled_apply_writes_nothing(keyless):
+    keyless.commit({"cart.py": BUGGY_CART})
+    async with editing(keyless) as editor:
+        editor.open("cart.py")
+        await editor.actions("cart.py", 0)  # The answer shows that the server has the buffer.
+        keyless.commit({"cart.py": BUGGY_CART + "\n\nRATE = 2\n"})
+        propose(keyless, "p1", {"cart.py": CART + "\n\nRATE = 2\n"})
+
+        params = types.ExecuteCommandParams("agentd.apply", [{"id": "p1"}])
+        applying = editor.client.protocol.send_request_async(types.WORKSPACE_EXECUTE_COMMAND, params, msg_id="apply")
+        editor.client.protocol.notify(types.CANCEL_REQUEST, types.CancelParams("apply"))
+        with pytest.raises(JsonRpcException, match="(?i)cancel"):
+            await applying
+        assert keyless.git("status", "--porcelain").strip() == ""
+
+        assert await editor.run("apply", id="p1") is True
+        assert (keyless.path / "cart.py").read_text() == CART + "\n\nRATE = 2\n" and not editor.edits
+
+
+@story
+async def test_a_client_without_prompts_is_told_of_a_request_its_expiry_and_the_proposal(project, model):
+    project.configure(permissions={"ask": ["Bash(touch *)"], "askSeconds": 2})
+    project.commit({"cart.py": BUGGY_CART})
+    model.script(MEND, call("Bash", command="touch a"), text("Done."))
+    async with editing(project, ours=False, prompts=False) as editor:
+        editor.open("cart.py")
+        await editor.run("edit", uri=editor.uri("cart.py"), range=THIRD_LINE, instruction="Subtract")
+        await until(lambda: said(editor, "is ready, but a request of its agent expired"))
+        await until(lambda: said(editor, "request to use Bash expired"))
+        assert said(editor, "Run `agentd approvals`. It expires at") and not editor.prompts
+
+
+@story
+async def test_a_job_that_fails_after_a_reload_is_shown(project, model):
+    model.script(held := Hold(error(400, message="out of order")))
+    async with editing(project) as editor:
+        await editor.run("edit", instruction="Tidy up")
+        await until(held.reached.is_set)
+    assert await asyncio.wait_for(editor.client._server.stderr.read(), 10) == b""
+    async with editing(project) as editor:
+        await until(lambda: editor.state.get("jobs"))
+        held.release()
+        await until(lambda: editor.state["failures"] and said(editor, 'the edit "Tidy up" failed'))
+
+
+def test_the_server_ends_with_the_process_that_it_was_told_of(keyless):
+    def framed(message):
+        body = json.dumps({"jsonrpc": "2.0", **message}).encode()
+        return b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": keyless.env}
+    with (
+        subprocess.Popen(["cat"], **pipes) as editor,
+        subprocess.Popen(["agentd", "lsp", "--stdio", f"--clientProcessId={editor.pid}"], **pipes) as server,
+    ):
+        server.stdin.write(framed({"id": 1, "method": "initialize", "params": {"capabilities": {}}}))
+        server.stdin.flush()
+        assert server.stdout.readline().startswith(b"Content-Length")
+        editor.communicate()
+        assert server.wait(60) == 1
