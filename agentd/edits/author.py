@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from agentd.agent.stops import crashed
+from agentd.agent.tool import ToolError
+from agentd.edits import prompts
 from agentd.edits.assessment import Assessment
 from agentd.errors import AgentdError, UsageError
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
-from agentd.protocol import Outcome, Proposal, Shortfall
+from agentd.protocol import Outcome, Proposal, Selection, Shortfall
 from agentd.runner.job_agents import MAIN, JobAgents
 from agentd.runner.main_agent import MainAgent, open_main_agent
 from agentd.runner.session import Extension
 from agentd.secrets import mask
 from agentd.store.records import Tracked
+from agentd.tools.read import contents
 
 
 class Author:
@@ -46,8 +50,11 @@ class Author:
     def proposal(self) -> Proposal:
         return self.draft.proposal
 
-    async def work(self, request: str, briefing: str | None = None) -> None:
-        """`request` is what the user asked for. `briefing` is what the agent is told, if that is more."""
+    async def work(self, request: str, briefing: str | None = None, *, quoted: Selection | None = None) -> None:
+        """`request` is what the user asked for. `briefing` is what the agent is told, if that is more.
+
+        `quoted` are the lines that the briefing shows, which the agent may edit without reading them again.
+        """
         context, draft, before = self._context, self.draft, self.proposal
         jobs = list(dict.fromkeys([*before.jobs, context.job.id]))
         draft.store(before if before.files else proposals.unjudged(before, self._fixing), state="working", jobs=jobs)
@@ -62,6 +69,8 @@ class Author:
                     self.main = main
                     await draft.hold(context.repository.tree(before.head))
                     await draft.open()
+                    if quoted:
+                        self._note_quoted(main, quoted)
                     await main.begin(mask(request), briefing)
                     ending = await self._write(main, before.head)
             finally:
@@ -76,6 +85,13 @@ class Author:
             else:
                 draft.store(proposals.finished(self.proposal, mask(ending.text) if ending else None))
             self.failure = ending or self._assessment.failure
+
+    def _note_quoted(self, main: MainAgent, selection: Selection) -> None:
+        seen, path = main.session.seen, selection.path
+        with suppress(ToolError):  # The agent then has to read the file, and learns why it cannot.
+            data = contents(self.draft.worktree, path)
+            lines = range(selection.line, selection.end_line + 1)[: prompts.SELECTED_LINES]
+            seen.note_read(path, data, len(seen.open(path, data).lines), "selection", lines)
 
     def _inherit(self, shortfalls: Sequence[Shortfall]) -> None:
         """What a sub-agent left half done in an earlier job stays so until the files change, whatever is said."""

@@ -70,8 +70,10 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
         fixing = list(filter(None, map(context.store.known, proposal.fixes)))
         author = Author(job_agents, proposal, fixing, extensions=extensions, in_chat=request.chat)
         briefing = earlier and prompts.going_on(repository, earlier, proposal, request.instruction, conversation)
+        quoted = None if briefing or request.finding else request.selection
         try:
-            await author.work(request.instruction, briefing or _with_subject(client, request, proposal.base))
+            briefing = briefing or _with_subject(client, request, proposal.base)
+            await author.work(request.instruction, briefing, quoted=quoted)
         finally:
             additions.extend(author.main.results if author.main else ())
         if not author.failure:

@@ -107,7 +107,7 @@ async def test_a_stale_buffer_undoes_no_commit_and_a_cancelled_apply_writes_noth
         params = types.ExecuteCommandParams("agentd.apply", [{"id": "p1"}])
         applying = editor.client.protocol.send_request_async(types.WORKSPACE_EXECUTE_COMMAND, params, msg_id="apply")
         editor.client.protocol.notify(types.CANCEL_REQUEST, types.CancelParams("apply"))
-        with pytest.raises(JsonRpcException, match="(?i)cancel"):
+        with pytest.raises(JsonRpcException, match=r"(?i)cancel"):
             await applying
         assert keyless.git("status", "--porcelain").strip() == ""
 

@@ -12,7 +12,7 @@ from agentd.secrets import mask
 from agentd.store.proposals import SavedConversation
 from agentd.terminal import one_line
 
-_SELECTED_LINES = 400
+SELECTED_LINES = 400
 
 
 def fix(finding: Finding) -> str:
@@ -22,8 +22,8 @@ def fix(finding: Finding) -> str:
 def selected(selection: Selection, source: Source) -> str:
     lines = source.lines[selection.line - 1 : selection.end_line]
     place = f"lines {selection.line}-{selection.end_line} of {one_line(selection.path)}"
-    more = ["(Read the file for the rest.)"] if len(lines) > _SELECTED_LINES else []
-    return "\n".join([f"The user has selected {place}:", *quoted("\n".join(lines[:_SELECTED_LINES])), *more])
+    more = ["(Read the file for the rest.)"] if len(lines) > SELECTED_LINES else []
+    return "\n".join([f"The user has selected {place}:", *quoted("\n".join(lines[:SELECTED_LINES])), *more])
 
 
 def going_on(

@@ -32,7 +32,9 @@ export const finding: Prompt = async (given, state) => {
 export function proposal(...stages: Proposal["state"][]): Prompt {
   return async (given, state) => {
     if (given.id) return given;
-    const rows = state.proposals.filter((proposal) => stages.includes(proposal.state)).map((proposal) => proposalRow(proposal, state));
+    const rows = state.proposals
+      .filter((proposal) => stages.includes(proposal.state))
+      .map((proposal) => proposalRow(proposal, state));
     const chosen = await pick(rows, "Choose a proposal", `No proposal is ${stages.join(" or ")}.`);
     return chosen && { ...given, ...chosen.argument };
   };

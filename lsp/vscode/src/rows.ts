@@ -71,7 +71,11 @@ export function jobRow({ id, root, kind, title, state: stage, status, cost }: Jo
 }
 
 export function failureRow({ id, root, kind, title, reason }: Failure, state: State): Row {
-  return { ...words(`failed ${id}`, `${kind} failed: ${title}`, state.nameOf(root), reason), iconPath: ERROR, contextValue: "" };
+  return {
+    ...words(`failed ${id}`, `${kind} failed: ${title}`, state.nameOf(root), reason),
+    iconPath: ERROR,
+    contextValue: "",
+  };
 }
 
 /** Its members and tasks are its children. A deep review follows a fixed plan, so it can only be stopped whole. */

@@ -6,7 +6,9 @@ import type { State } from "./state";
 import { count, inert } from "./text";
 
 export function sideView(state: State): Disposable[] {
-  const findings = list(state, "agentd.findingsView", () => state.findings.map((finding) => findingRow(finding, state)));
+  const findings = list(state, "agentd.findingsView", () =>
+    state.findings.map((finding) => findingRow(finding, state)),
+  );
   return [
     findings,
     list(state, "agentd.proposalsView", () => state.proposals.map((proposal) => proposalRow(proposal, state))),

@@ -26,11 +26,17 @@ export class State {
 
   /** A proposal or a job whose checkout is not known is listed by every worktree, and is shown once. */
   get proposals() {
-    return unique(this.repositories.flatMap(({ proposals }) => proposals), ({ id }) => id);
+    return unique(
+      this.repositories.flatMap(({ proposals }) => proposals),
+      ({ id }) => id,
+    );
   }
 
   get jobs() {
-    return unique(this.repositories.flatMap(({ jobs }) => jobs), ({ id }) => id);
+    return unique(
+      this.repositories.flatMap(({ jobs }) => jobs),
+      ({ id }) => id,
+    );
   }
 
   get failures() {
@@ -53,7 +59,9 @@ export class State {
 
   /** What `agentd status` says about every root. */
   get summary(): string {
-    const lines = this.repositories.map(({ uri, status }) => [this.nameOf(uri), status.text].filter(Boolean).join(": "));
+    const lines = this.repositories.map(({ uri, status }) =>
+      [this.nameOf(uri), status.text].filter(Boolean).join(": "),
+    );
     return lines.join("\n") || "No git repository is open.";
   }
 

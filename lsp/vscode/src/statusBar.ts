@@ -4,7 +4,13 @@ import { type Disposable, StatusBarAlignment, ThemeColor, window } from "vscode"
 import type { State } from "./state";
 import { count, dollars, inert } from "./text";
 
-const ICONS = { blocked: "error", running: "sync~spin", "not-reviewed": "warning", unknown: "question", reviewed: "shield" };
+const ICONS = {
+  blocked: "error",
+  running: "sync~spin",
+  "not-reviewed": "warning",
+  unknown: "question",
+  reviewed: "shield",
+};
 
 interface Look {
   icon: string;
