@@ -150,11 +150,13 @@ class _Watcher:
 
     async def _follow_history(self) -> None:
         """Bring up to date what depends on the refs: unread commits, and findings in the files that HEAD changed."""
-        if (history := self._history_stamp()) == self._history:
+        is_busy = reviews_of(self._daemon).is_busy
+        if (history := (self._history_stamp(), is_busy)) == self._history:
             return
         self._history = history
         with suppress(AgentdError):
-            self._unread_commits = await last_failure(self._client)
+            # A commit is on record as unread a moment before its review starts, which is no failure.
+            self._unread_commits = None if is_busy else await last_failure(self._client)
             before, self._head = self._head, await asyncio.to_thread(self._client.checkout.resolve, "HEAD")
             if before and self._head and before != self._head and self._daemon.store.has_findings():
                 files = await asyncio.to_thread(changed_entries, self._daemon.repository, before, self._head)

@@ -94,7 +94,7 @@ async def status_brief(client: ClientSession) -> StatusBrief:
         text=" ".join(render.sentences(state, blocking, uncommitted, is_running=is_running)),
         since=min(started, default=None),
         unread=unread,
-        credentials=endpoint is not None,
+        credentials=client.endpoint(settings) is not None,
     )
 
 

@@ -105,10 +105,10 @@ async def test_a_stale_buffer_undoes_no_commit_and_a_cancelled_apply_writes_noth
         propose(keyless, "p1", {"cart.py": CART + "\n\nRATE = 2\n"})
 
         params = types.ExecuteCommandParams("agentd.apply", [{"id": "p1"}])
-        applying = editor.client.protocol.send_request_async(types.WORKSPACE_EXECUTE_COMMAND, params, msg_id="apply")
+        applying = editor.client.protocol.send_request(types.WORKSPACE_EXECUTE_COMMAND, params, msg_id="apply")
         editor.client.protocol.notify(types.CANCEL_REQUEST, types.CancelParams("apply"))
         with pytest.raises(JsonRpcException, match=r"(?i)cancel"):
-            await applying
+            await asyncio.wrap_future(applying)
         assert keyless.git("status", "--porcelain").strip() == ""
 
         assert await editor.run("apply", id="p1") is True
