@@ -60,7 +60,9 @@ def run(
 
 
 @playbook.command(sort_key=3)
-def resume(run: str = "", /, *, pause: bool = False, options: ToolOptions = TOOL_DEFAULTS) -> int:
+def resume(
+    run: str = "", /, *, message: str | None = None, pause: bool = False, options: ToolOptions = TOOL_DEFAULTS
+) -> int:
     """Go on with a run that has stopped, by its playbook as that is now.
 
     --allowed-tools replaces the rules that the run began with.
@@ -69,10 +71,12 @@ def resume(run: str = "", /, *, pause: bool = False, options: ToolOptions = TOOL
     ----------
     run
         The id of a run or of its job, or the start of it. By default the latest that is not complete.
+    message
+        An instruction for the orchestrator, which may replan the waves that have not begun. Later tasks get it too.
     pause
         Stop after the next wave.
     """
-    return call_and_wait("playbook_resume", {"run": run, "pause": pause}, options, writes=True)
+    return call_and_wait("playbook_resume", {"run": run, "message": message, "pause": pause}, options, writes=True)
 
 
 @playbook.command(sort_key=4)

@@ -41,7 +41,7 @@ class OutputSchema:
         try:
             dialect.check_schema(schema)
         except SchemaError as error:
-            place = "".join(f".{each}" for each in error.absolute_path)
+            place = "".join(f".{key}" for key in error.absolute_path)
             raise BadSchema(
                 f"{where}{place} is no valid JSON Schema: {error.message[:300]}", place=error.absolute_path
             ) from error
@@ -49,7 +49,7 @@ class OutputSchema:
             raise BadSchema(f"{where} refers to another document", "Put what it refers to under $defs.")
         self.schema: Block = schema
         self.wrapped = schema.get("type") != "object"
-        """A tool's input is always an object."""
+        """Whether the tool takes the value under `result`, since a tool's input is always an object."""
         self._validator = dialect(schema, registry=Registry())
         definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
         outer = {"type": "object", "properties": {"result": schema}, "required": ["result"], **definitions}
@@ -77,7 +77,7 @@ class StructuredOutput(Tool[_Anything]):
         self.output_schema = output_schema
         self.given: list[JsonValue] = []
         self.problems: list[str] = []
-        """With the last attempt."""
+        """What was wrong with the last attempt."""
 
     def describe(self) -> str:
         return f"Hand in your result. This ends your work. {self.output_schema.shape.note}".strip()

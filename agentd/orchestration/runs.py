@@ -14,13 +14,14 @@ from pydantic import BaseModel, ConfigDict
 
 from agentd.errors import UsageError, sole_match
 from agentd.files import write
+from agentd.git.diff import changed_entries
 from agentd.git.repository import Repository
 from agentd.protocol import Proposal, ToolRequest
 from agentd.store.proposals import Proposals
 
 FORMAT = 1
 _KEPT_FLAGS = {"model", "allowed_tools", "max_turns", "args"}
-"""A resumed run keeps those of these that its record has a field for."""
+"""A resumed run keeps these flags, as far as its record has fields for them."""
 
 RequestT = TypeVar("RequestT", bound=ToolRequest)
 
@@ -32,6 +33,8 @@ class RunRecord(BaseModel):
     id: str
     jobs: list[str] = []
     proposal: str | None = None
+    applied: list[Proposal] = []
+    """The run's earlier proposals, which the user applied before it went on."""
     model: str | None = None
     allowed_tools: list[str] | None = None
 
@@ -43,10 +46,16 @@ class RunRecord(BaseModel):
         return request.model_copy(update=self.model_dump(include=kept))
 
     def work_so_far(self, repository: Repository, proposals: Proposals) -> Proposal | None:
-        """None if the run goes on from the user's files, as when they have applied its proposal."""
-        found = next((each for each in proposals.all() if each.id == self.proposal), None)
-        if found is None or found.state == "applied":
+        """Return the proposal that the run goes on from, or None if it goes on from the user's files."""
+        found = next((proposal for proposal in proposals.all() if proposal.id == self.proposal), None)
+        self.applied = [proposal for proposal in self.applied if not found or proposal.id != found.id]
+        if found is None:
             return None
+        if found.state == "applied":
+            self.applied.append(found)
+            return None
+        if found.state == "discarded":
+            raise UsageError(f"you discarded the run's proposal {found.id}, so it cannot go on", "Start a new run.")
         if found.state == "working":
             raise UsageError(f"the run's proposal {found.id} is being worked on", "Wait for that job to end.")
         if repository.info(found.head):
@@ -54,6 +63,17 @@ class RunRecord(BaseModel):
         if found.files:  # Its finished agents would be taken at their word, without their work.
             raise UsageError(f"the files of the run's proposal {found.id} are no longer kept", "Start a new run.")
         return None
+
+    def require_applied_work(self, repository: Repository, snapshot: str) -> None:
+        """Refuse to go on from files that have lost all that the run last wrote, since its agents count as finished."""
+        for proposal in self.applied[-1:]:
+            if repository.info(proposal.base):
+                changed = {file.path for file in changed_entries(repository, proposal.base, snapshot)}
+                if changed.isdisjoint(file.path for file in proposal.files):
+                    raise UsageError(
+                        f"the run's proposal {proposal.id} was applied, but your files no longer hold any of it",
+                        "Bring it back, as with `git stash pop` or `git switch`, or start a new run.",
+                    )
 
 
 RecordT = TypeVar("RecordT", bound=RunRecord)
@@ -64,7 +84,7 @@ class RunRecords(Generic[RecordT]):
     folder: Path
     kind: type[RecordT]
     hint: str
-    """How the user can list them."""
+    """How the user can list the runs."""
 
     def save(self, run: RecordT) -> None:
         write(self._file(run.id), json.dumps(run.model_dump(by_alias=True)).encode())
@@ -81,15 +101,15 @@ class RunRecords(Generic[RecordT]):
             raise UsageError(f"{self._file(id)} is damaged", "Start a new run.") from error
 
     def all(self) -> list[RecordT]:
-        """Those that can be read, the latest first."""
+        """Return the runs that can be read, the latest first."""
         runs = []
         for file in self.folder.glob("*/run.json"):
             with suppress(UsageError, OSError):
                 runs.append((file.stat().st_mtime_ns, self.read(file.parent.name)))
-        return [run for _, run in sorted(runs, key=lambda each: -each[0])]
+        return [run for _, run in sorted(runs, key=lambda dated: -dated[0])]
 
     def find(self, prefix: str, by_default: Callable[[RecordT], bool] = lambda _: True) -> RecordT:
-        """By its id or that of any of its jobs. Without one, the latest that `by_default` takes."""
+        """Find a run by its id or that of one of its jobs. Without an id, find the latest that `by_default` accepts."""
         if not prefix:
             runs = self.all()
             if latest := next(filter(by_default, runs), None):
@@ -105,7 +125,7 @@ class RunRecords(Generic[RecordT]):
         shutil.rmtree(self.folder / id, ignore_errors=True)
 
     def remove_if(self, expired: Callable[[Path], bool]) -> int:
-        old = [each.name for each in self.folder.glob("*") if not self._is_newer(each.name) and expired(each)]
+        old = [folder.name for folder in self.folder.glob("*") if not self._is_newer(folder.name) and expired(folder)]
         for id in old:
             self.remove(id)
         return len(old)

@@ -28,4 +28,5 @@ class PlaybookRunRequest(PlaybookWork):
 
 
 class PlaybookResumeRequest(PlaybookWork, PlaybookRunRef):
-    pass
+    message: str | None = None
+    """An instruction for the orchestrator, which may replan the waves that have not begun."""

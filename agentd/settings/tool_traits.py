@@ -85,6 +85,7 @@ BUILT_IN_TOOLS = {
     # The user trusts the script.
     "Workflow": ToolTraits("coordinates"),
     "RunPlan": ToolTraits("coordinates"),
+    "Replan": ToolTraits("coordinates"),
     "BlackboardWrite": ToolTraits("coordinates"),
     "BlackboardRead": ToolTraits("recalls"),
     "ReportFindings": ToolTraits("coordinates", for_reviewers=True),

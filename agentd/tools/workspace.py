@@ -93,6 +93,9 @@ class Seen:
             self.files[path] = _IN_PART * in_part + sha256(data).hexdigest()
             self._readings.pop(path, None)
 
+    def has_shown_all_of(self, path: str) -> bool:
+        return bool(known := self.files.get(path, "")) and not known.startswith(_IN_PART)
+
     def require(self, path: str, data: bytes, *, whole: bool) -> None:
         if not (known := self.files.get(path)):
             raise ToolError(f"Read {path} before you change it.")

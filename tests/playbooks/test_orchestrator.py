@@ -27,14 +27,20 @@ def test_it_declines_in_one_line(desk, cast):
 def test_a_faulty_plan_comes_back_and_a_valid_one_runs(desk, cast):
     note = desk.call("memory_add", text="Totals are kept in cents").value["id"]
     faulty = plan(wave("one", task("a"), task("b", consumes=["a"])), departures=[{"decision": "x", "why": "So."}])
-    valid = plan(wave("one", task("a"), exit=[{"command": "test -f a.txt", "sendBack": ["a"]}]))
+    valid = plan(
+        wave("one", task("a"), exit=[{"command": "test -f a.txt", "sendBack": ["a"]}]),
+        answers=[{"decision": note, "verdict": "followed"}],
+    )
     cast.part(ROLE, faulty, valid)
     plays(cast, a=[write("a.txt", "a\n"), *deliver(ONE)])
 
     answer = orchestrate(desk)
 
     [refusal] = cast.told(ROLE)
-    assert all(each in refusal for each in ("in its own wave", "needs an exit criterion", "no note x"))
+    assert all(
+        part in refusal
+        for part in ("in its own wave", "needs an exit criterion", "no note x", f"whether the note {note}")
+    )
     assert "kept in cents" in cast.heard(ROLE) and answer.value["plan"]["decisions"][0]["id"] == note
     assert (answer.exit_code, answer.value["result"], desk.files(answer)) == (0, "All is done.", {"a.txt": "a\n"})
 

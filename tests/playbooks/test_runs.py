@@ -127,6 +127,18 @@ def test_a_run_begins_with_memory_and_ends_by_proposing_to_it(desk, cast, shelve
     ]
 
 
+def test_the_synthesis_answers_for_a_note_that_the_playbook_could_not_know(desk, cast, shelve):
+    note = desk.call("memory_add", text="Totals are kept in cents").value["id"]
+    shelve(wave("one", task("a")))
+    plays(cast, a=deliver(ONE))
+    answers = ({note: "departed"}, {note: "departed: yen have none"})
+    cast.part(cue("_synthesis"), *(step for said in answers for step in deliver(SYNTHESIS | {"answers": said})))
+
+    answer = run(desk, goal="Rework the totals")
+
+    assert answer.exit_code == 0 and "kept in cents (departed: yen have none)" in answer.text
+
+
 def test_old_runs_expire_but_a_newer_agentds_is_left_alone(desk):
     folder = desk.daemon.folder / "blackboard"
     for name, format in (("rold", 1), ("rnew", 2)):

@@ -55,7 +55,7 @@ def test_a_failed_item_stops_no_other_and_is_reported_with_its_line(flows, cast)
     assert (answer.value["status"], answer.value["result"]) == ("incomplete", ["Done.", None, None])
     divided, refused = answer.value["failures"]
     assert "flow.py:6: item 1: ZeroDivisionError" in divided and "flow.py:7: item 2: agent-" in refused
-    assert answer.exit_code == 1 and 'no agent type "nobody"' in flows.said(answer)[0]
+    assert answer.exit_code == 3 and 'no agent type "nobody"' in flows.said(answer)[0]
 
 
 def test_work_that_nothing_awaited_is_not_taken_for_success(flows):
@@ -98,7 +98,7 @@ def test_the_clock_and_randomness_point_to_args(flows):
         args=refused,
     )
 
-    assert (answer.exit_code, answer.value["result"]) == (1, [17, "1970", 0])
+    assert (answer.exit_code, answer.value["result"]) == (3, [17, "1970", 0])
     assert ["through `args`" in each for each in answer.value["failures"]] == [True] * len(refused)
 
 

@@ -6,7 +6,7 @@ from agentd.daemon.upkeep import prune
 from agentd.errors import AgentdError, UsageError
 from agentd.orchestration.workflows.journal import CallJournal
 from tests.support.desk import write
-from tests.support.model import Hold, text
+from tests.support.model import Hold, error, text
 from tests.support.playbooks import stopped_in_a_merge
 from tests.support.project import eventually, is_running
 
@@ -62,6 +62,35 @@ def test_a_call_that_is_stopped_while_its_files_are_merged_is_not_repeated(desk,
 
     assert (resumed.value["result"], len(cast.requests["WRITE"])) == ("Written.", 2)
     assert desk.files(resumed) == {"a.txt": "a\n"} and len(resumed.value["proposals"]) == 1
+
+
+def test_a_review_is_redone_with_the_work_that_it_judged_and_discarded_work_stays_away(desk, flows, cast):
+    cast.part("BUILD", error(400), write("a.txt", "a\n"))
+    cast.part("JUDGE")
+    script = "await parallel(agent('BUILD'))\nawait agent('JUDGE', type='reviewer')\nreturn await files('.//*.txt')"
+
+    assert flows.run(script).exit_code == 3 and "changed no file" in cast.heard("JUDGE")
+    resumed = flows.resume()
+    assert (resumed.exit_code, resumed.value["result"]) == (0, ["a.txt"]) and "> +a" in cast.heard("JUDGE")
+
+    desk.call("discard", id=resumed.value["proposal"])
+    with pytest.raises(UsageError, match="you discarded"):
+        flows.resume(id=resumed.value["run"])
+
+
+def test_a_run_whose_client_has_left_outlasts_an_overloaded_server(desk, flows, cast):
+    cast.part("WORK", overloaded := Hold(error(529)), text("Worked."))
+    flows.write("return await agent('WORK')")
+    running = desk.start("workflow_run", workflow="flow")
+    desk.reach(overloaded)
+    [job] = desk.daemon.scheduler.jobs.values()
+
+    running.cancel()
+    desk.meanwhile(eventually, lambda: not job.attended())
+    overloaded.release()
+    desk.meanwhile(eventually, job.ended.is_set)
+
+    assert (job.record.state, len(cast.requests["WORK"])) == ("complete", 2)
 
 
 def test_a_running_script_cannot_be_resumed_and_dies_when_cancelled(desk, flows, tmp_path):

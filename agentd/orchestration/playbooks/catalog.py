@@ -6,9 +6,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from agentd.definitions.agents import BUILT_IN, Agents
 from agentd.definitions.catalog import files_in, read_up_to
@@ -17,7 +17,7 @@ from agentd.errors import UsageError
 from agentd.files import path_inside
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.playbooks.plan import Place, Plan, Playbook
-from agentd.orchestration.playbooks.reading import LineNumbers, parse
+from agentd.orchestration.playbooks.reading import LineNumbers, parse, parse_schema
 from agentd.orchestration.playbooks.validation import PLACEHOLDER, faults_in, faults_in_inputs
 from agentd.secrets import mask_all
 from agentd.settings.trust import Claim
@@ -25,7 +25,7 @@ from agentd.settings.trust import Claim
 FOLDER = ".agentd/playbooks"
 
 Author = Literal["user", "repository", "other"]
-"""Its commands run as they are, after `agentd trust`, or if the permission chain allows them."""
+"""A user's commands just run, a repository's need `agentd trust`, and any others pass the permission chain."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class PlaybookFile:
     author: Author
     root: Path | None = None
     """The checkout that it must not lead out of."""
+    schemas: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """For a run's own copy, the schemas that were in files beside the original."""
 
     def data(self) -> bytes:
         if self.root and not path_inside(self.root, self.path):
@@ -45,26 +47,39 @@ class PlaybookFile:
             raise UsageError(f"there is no file {self.source}", "`agentd playbook list` shows the playbooks.")
         return read_up_to(self.path, self.source, MAX_BYTES)
 
+    def parsed(self) -> tuple[Playbook, LineNumbers]:
+        return parse(self.data(), self.source, self._find_schema)
+
+    def _find_schema(self, name: str) -> Any:
+        folder = self.path.parent
+        for relative in (name, *(f"schemas/{name}{suffix}" for suffix in (".json", ".yaml", ".yml"))):
+            if os.path.isfile(folder / relative):
+                source = os.path.join(os.path.dirname(self.source), relative)
+                if self.root and not path_inside(folder, folder / relative):
+                    raise UsageError(f"the schema {source} is outside its playbook's folder", "Move it there.")
+                return parse_schema(read_up_to(folder / relative, source, MAX_BYTES), source)
+        return self.schemas.get(name)
+
     def checked(self, agents: Agents) -> tuple[Playbook, LineNumbers]:
-        playbook, lines = parse(self.data(), self.source)
+        playbook, lines = self.parsed()
         lines.refuse([*faults_in(playbook, agents), *faults_in_inputs(playbook)])
         return playbook, lines
 
     def untrusted(self, playbook: Playbook, trusted: frozenset[str]) -> Iterator[tuple[Place, Claim]]:
-        for w, wave in enumerate(playbook.waves if self.author == "repository" else ()):
-            for c, criterion in enumerate(wave.exit):
+        for wave_index, wave in enumerate(playbook.waves if self.author == "repository" else ()):
+            for position, criterion in enumerate(wave.exit):
                 claim = Claim(self.source, f"playbooks.{self.name}", criterion.command)
                 if criterion.command and claim.digest not in trusted:
-                    yield ("waves", w, "exit", c, "command"), claim
+                    yield ("waves", wave_index, "exit", position, "command"), claim
 
 
 def all_playbooks(root: Path | None, config_folder: Path) -> dict[str, PlaybookFile]:
-    """By name in lower case. The repository's win over the user's, and those over the shipped ones."""
+    """Return the playbooks by name in lower case. The repository's come first, then the user's, then the shipped."""
     playbook_files = [
-        PlaybookFile(each.stem, BUILT_IN, each, "user") for each in _files(Path(__file__).with_name("shipped"))
+        PlaybookFile(path.stem, BUILT_IN, path, "user") for path in _files(Path(__file__).with_name("shipped"))
     ]
-    playbook_files += [PlaybookFile(each.stem, str(each), each, "user") for each in _files(config_folder / "playbooks")]
-    return {each.name.lower(): each for each in (*playbook_files, *_of_repository(root))}
+    playbook_files += [PlaybookFile(path.stem, str(path), path, "user") for path in _files(config_folder / "playbooks")]
+    return {found.name.lower(): found for found in (*playbook_files, *_of_repository(root))}
 
 
 def find(wanted: str, root: Path | None, config_folder: Path) -> PlaybookFile:
@@ -78,7 +93,7 @@ def find(wanted: str, root: Path | None, config_folder: Path) -> PlaybookFile:
     if not (root and path.is_relative_to(root := Path(os.path.realpath(root)))):
         return PlaybookFile(path.stem, wanted, path, "user")
     # `agentd trust` does not look for playbooks elsewhere in the repository.
-    author: Author = "repository" if any(each.path == path for each in _of_repository(root)) else "other"
+    author: Author = "repository" if any(listed.path == path for listed in _of_repository(root)) else "other"
     return PlaybookFile(path.stem, str(path.relative_to(root)), path, author, root)
 
 
@@ -87,17 +102,14 @@ def awaiting_trust(client: ClientSession) -> tuple[Claim, ...]:
     claims: dict[str, Claim] = {}
     for playbook_file in _of_repository(root):
         with suppress(UsageError):  # It cannot run, and says why when it is asked to.
-            claims |= {
-                each.digest: each
-                for _, each in playbook_file.untrusted(parse(playbook_file.data(), playbook_file.source)[0], trusted)
-            }
+            claims |= {claim.digest: claim for _, claim in playbook_file.untrusted(playbook_file.parsed()[0], trusted)}
     return tuple(claims.values())
 
 
 def plan_for(playbook: Playbook, name: str, goal: str | None, inputs: Mapping[str, str]) -> Plan:
-    if unknown := [each for each in inputs if each not in playbook.inputs]:
+    if unknown := [key for key in inputs if key not in playbook.inputs]:
         raise UsageError(f'{name} has no input "{unknown[0]}"', f"Its inputs: {', '.join(playbook.inputs) or 'none'}.")
-    values = {key: each.default for key, each in playbook.inputs.items()} | dict(inputs)
+    values = {key: declared.default for key, declared in playbook.inputs.items()} | dict(inputs)
     if missing := [key for key, value in values.items() if value is None]:
         about = playbook.inputs[missing[0]].description
         raise UsageError(f'{name} needs the input "{missing[0]}"', f"Add --input {missing[0]}=VALUE. {about}".strip())
@@ -111,13 +123,13 @@ def plan_for(playbook: Playbook, name: str, goal: str | None, inputs: Mapping[st
     plan = playbook.model_dump(include=set(Plan.model_fields))
     for task in (task for wave in plan["waves"] for task in wave["tasks"]):
         task["prompt"] = mask_all(PLACEHOLDER.sub(filled, task["prompt"])).strip() or "Work toward the goal."
-        task["read"] = [path for each in task["read"] if (path := PLACEHOLDER.sub(filled, each).strip())]
+        task["read"] = [path for text in task["read"] if (path := PLACEHOLDER.sub(filled, text).strip())]
     return Plan.model_validate(plan | {"goal": mask_all(goal or playbook.description or name)})
 
 
 def _of_repository(root: Path | None) -> list[PlaybookFile]:
     files = _files(root / FOLDER) if root else []
-    return [PlaybookFile(each.stem, f"{FOLDER}/{each.name}", each, "repository", root) for each in files]
+    return [PlaybookFile(path.stem, f"{FOLDER}/{path.name}", path, "repository", root) for path in files]
 
 
 def _files(folder: Path) -> list[Path]:

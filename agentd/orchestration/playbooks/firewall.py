@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,8 @@ class Firewall(Extension):
     budget: int
     tasks: dict[str, str] = field(default_factory=dict)
     """The task of each agent that has one, by the agent's name."""
+    reads: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """For each task, the owners of the artifacts that its agent or a sub-agent of that has read."""
 
     @classmethod
     def of(cls, state_folder: Path, settings: OrchestrationSettings, plan: Plan | None = None) -> Firewall:
@@ -37,7 +40,11 @@ class Firewall(Extension):
         return cls(state_folder, enforcement, budget)
 
     def tools(self, session: AgentSession) -> Sequence[AnyTool]:
-        return [BlackboardWrite(self._board(session), self._owner(session)), BlackboardRead(self._board(session))]
+        board, reader = self._board(session), session
+        while reader.name not in self.tasks and reader.config.parent:
+            reader = reader.config.parent
+        on_read = self.reads[self.tasks.get(reader.name, "")].add
+        return [BlackboardWrite(board, self._owner(session)), BlackboardRead(board, on_read)]
 
     def guidance(self, session: AgentSession) -> str:
         return prompt_file(prompts.__name__, "handoff").format(budget=self.budget)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from pathspec import GitIgnoreSpec
 
 from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
+from agentd.git.diff import MAX_FILE_BYTES, Entry, changed_entries
 from agentd.orchestration.playbooks.blackboard import Blackboard
+from agentd.orchestration.playbooks.gate_files import GateFiles
 from agentd.orchestration.playbooks.plan import Criterion, PlanTask, Wave
+from agentd.orchestration.playbooks.runs import PlaybookRun
 from agentd.orchestration.playbooks.validation import output_schema_of
 from agentd.orchestration.steps import StepRunner
 from agentd.policy.chain import CallRefused
@@ -20,6 +26,7 @@ from agentd.policy.paths import Places
 from agentd.policy.rules import PermissionRules
 from agentd.proposals.checks import ending
 from agentd.proposals.consent import require_consent
+from agentd.proposals.merge import named
 from agentd.proposals.workspace import run_uncancellable
 from agentd.protocol import Progress
 from agentd.protocol.results import GateError
@@ -27,34 +34,49 @@ from agentd.review.filing import Filer
 from agentd.runner.session import AgentSession
 from agentd.settings.schema import PermissionSettings
 
-_Unmet = tuple[str, str] | None
-"""What is wrong, and what a command printed."""
+
+class _Unmet(NamedTuple):
+    problem: str
+    output: str = ""
+    """What a command printed."""
 
 
 @dataclass
 class Gate:
+    run: PlaybookRun
     steps: StepRunner
     board: Blackboard
     filer: Filer
-    vouched_for: bool
-    """Whether its commands need no permission. Deny rules hold for them all the same."""
 
-    async def misses(self, wave: Wave, index: int) -> list[GateError]:
-        """Raises AgentdError if it cannot be told. Criteria are tried only on valid artifacts."""
-        misses = [
+    async def errors(self, wave: Wave, index: int) -> list[GateError]:
+        """Return why a wave's gate does not pass. This raises AgentdError if that cannot be told."""
+        invalid = [
             GateError(
-                problem=f"{task.id}/output: {problem}", tasks=[task.id], place=["waves", index, "tasks", t, "output"]
+                problem=f"{task.id}/output: {problem}",
+                tasks=[task.id],
+                place=["waves", index, "tasks", task_index, "output"],
             )
-            for t, task in enumerate(wave.tasks)
+            for task_index, task in enumerate(wave.tasks)
             for problem in self._invalid(task)
         ]
-        for c, criterion in enumerate(() if misses else wave.exit):
-            if unmet := await self._unmet(criterion):
-                tasks = [*criterion.send_back, *criterion.measured[:1]] or [task.id for task in wave.tasks]
-                misses.append(
-                    GateError(problem=unmet[0], output=unmet[1], tasks=tasks, place=["waves", index, "exit", c])
-                )
-        return misses
+        return invalid or await self._unmet_criteria(wave, index)
+
+    async def errors_on_final_files(self, wave: Wave, index: int) -> list[GateError]:
+        """Try again a gate that passed on other files. The tasks that wrote after it must mend what they broke."""
+        if self.run.held_on.get(wave.name) == self.tree:
+            return []
+        later = [task.id for after in self.run.plan.waves[index + 1 :] for task in after.tasks]
+        writers = [task for task in later if task in self.run.writers]
+        return [
+            error.model_copy(
+                update={"problem": f"on the final files, {error.problem}", "tasks": writers or error.tasks}
+            )
+            for error in await self._unmet_criteria(wave, index)
+        ]
+
+    @property
+    def tree(self) -> str:
+        return self.steps.job_agents.context.repository.tree(self.steps.draft.proposal.head)
 
     def output(self, task: str) -> Any:
         artifact = self.board.read(f"{task}/output")
@@ -62,7 +84,7 @@ class Gate:
 
     @cached_property
     def gatekeeper(self) -> AgentSession:
-        """An agent that is never run. It lends the gate a permission chain with the run's authority."""
+        """This agent is never run. It lends the gate a permission chain with the run's authority."""
         return self.steps.session(self.steps.job_agents.names.choose("gate"), self.steps.draft, "")
 
     def _invalid(self, task: PlanTask) -> list[str]:
@@ -71,42 +93,94 @@ class Gate:
         if (problems := output_schema_of(task).problems(artifact.content)) or not task.findings:
             return problems
         unplaced = self.filer.unplaced(self.output(task.id)["findings"], self.steps.draft.proposal.head)
-        return [f"the finding {_title(each.reported)}: {each.problem}" for each in unplaced[:20]]
+        return [f"the finding {_title(finding.reported)}: {finding.problem}" for finding in unplaced[:20]]
 
-    async def _unmet(self, criterion: Criterion) -> _Unmet:
+    async def _unmet_criteria(self, wave: Wave, index: int) -> list[GateError]:
+        errors = []
+        for position, criterion in enumerate(wave.exit):
+            if not (criterion.once and wave.name in self.run.held_on) and (unmet := await self._try(criterion, wave)):
+                tasks = [*criterion.send_back, *criterion.measured[:1]] or [task.id for task in wave.tasks]
+                errors.append(GateError(**unmet._asdict(), tasks=tasks, place=["waves", index, "exit", position]))
+        return errors
+
+    async def _try(self, criterion: Criterion, wave: Wave) -> _Unmet | None:
         if criterion.command:
-            return await self._command(criterion.command)
+            command = await self._permitted(criterion.command)
+            return await self._run_command(command, self.tree) or await self._lowered(command, criterion, wave)
         if criterion.checks:
-            return await self._checks()
+            return await self._checks(criterion, wave)
+        if criterion.changes:
+            return None if self.steps.changed_files() else _Unmet("the run has changed no file")
         problem = _measured(criterion, self.output(criterion.measured[0]))
-        return (problem, "") if problem else None
+        return _Unmet(problem) if problem else None
 
-    async def _command(self, command: str) -> _Unmet:
+    async def _lowered(self, command: str, criterion: Criterion, wave: Wave) -> _Unmet | None:
+        """A command that passes must pass too without the agents' changes to the files that judge their work."""
+        checkout = self.steps.job_agents.context.checkout
+        for originals in await asyncio.to_thread(self._changed_gate_files, command, criterion, wave):
+            tree = await asyncio.to_thread(checkout.with_entries, self.tree, originals)
+            if unmet := await self._run_command(command, tree):
+                problem = (
+                    f"`{command}` passes only because the run changed {named(list(originals))}, by which it judges "
+                    "the work. That needs `mayChange` in the criterion, which only the user can add"
+                )
+                return _Unmet(problem, unmet.output)
+        return None
+
+    def _changed_gate_files(self, command: str, criterion: Criterion, wave: Wave) -> list[dict[str, Entry]]:
+        """Return each earlier state of the command's files that differs from their present one.
+
+        Scripts count from the run's start. Tests count from the start of the gate's own wave, since an earlier wave may
+        be there to write them, and not for the project's checks, whose tests any proposal may bring up to date.
+        """
+        repository, proposal = self.steps.job_agents.context.repository, self.steps.draft.proposal
+        names = [planned.name for planned in self.run.plan.waves]
+        may_change = GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in criterion.may_change)
+
+        def read(commit: str, path: str) -> str:
+            is_inside = not path.startswith(("/", ".."))
+            return ((is_inside and repository.file(commit, path, MAX_FILE_BYTES)) or b"").decode(errors="replace")
+
+        states: list[dict[str, Entry]] = []
+        for name, commit in (("", proposal.base), *self.run.began_on.items()):
+            if not repository.info(commit):
+                continue
+            files = GateFiles(command, partial(read, commit))
+            with_tests = not criterion.checks and name in names[names.index(wave.name) :]
+            originals = {
+                file.path: file.old
+                for file in changed_entries(repository, commit, proposal.head)
+                if file.old and not may_change.match_file(file.path)
+                if files.is_script_or_configuration(file.path) or (with_tests and files.is_test(file.path))
+            }
+            if originals and originals not in states:
+                states.append(originals)
+        return states
+
+    async def _run_command(self, command: str, tree: str) -> _Unmet | None:
+        """Run a command on the files of `tree`, and then put the run's own files back."""
         draft, context = self.steps.draft, self.steps.job_agents.context
         seconds, place = context.settings.check_seconds, await draft.open()
-        if not self.vouched_for or self._may_be_denied(command, place.worktree.root):
-            command = await self._permitted(command)
         context.job.emit(Progress(message=f"gate: {command}"))
         async with draft.write_lock:
-            tree = context.repository.tree(await draft.keep())
+            own_tree = context.repository.tree(await draft.keep())
             await require_consent(context, command, place.worktree, self.steps.baseline.commit)
             try:
+                if tree != own_tree:
+                    await run_uncancellable(place.restore, tree)
                 ran = await draft.run(command, seconds)
             finally:
-                await run_uncancellable(place.restore, tree)
+                await run_uncancellable(place.restore, own_tree)
         where = f"at {ran.limit}" if ran.limit else f"after {seconds:g} seconds"
         how = f"was stopped {where}" if ran.exit_code is None else f"exited with {ran.exit_code}"
-        return None if ran.exit_code == 0 else (f"`{command}` {how}", ending(ran.output))
-
-    def _may_be_denied(self, command: str, root: Path) -> bool:
-        user, only_deny = (
-            self.gatekeeper.permissions.user,
-            PermissionSettings(deny=self.gatekeeper.authority().permissions.deny),
-        )
-        rules = PermissionRules(only_deny, Places(root, user.checkout, Path(user.env.get("HOME", "/"))), sandboxed=True)
-        return rules.judge("Bash", {"command": command}, read_only=False).decision in ("deny", "ask")
+        return None if ran.exit_code == 0 else _Unmet(f"`{command}` {how}", ending(ran.output))
 
     async def _permitted(self, command: str) -> str:
+        """Return the command as it may run. One that the user wrote or trusted is subject to deny rules only."""
+        is_users = self.run.author != "other" or command in self.run.users_commands
+        if is_users and not self._may_be_denied(command, (await self.steps.draft.open()).worktree.root):
+            return command
+        await self.steps.draft.open()
         call = Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
         try:
             if not may_run_commands(self.gatekeeper):
@@ -116,14 +190,23 @@ class Gate:
             why = error.cause if isinstance(error, CallRefused) else str(error)
             raise AgentdError(f"the gate could not run `{command}`. {why}", "Change it, or the rules.") from error
 
-    async def _checks(self) -> _Unmet:
+    def _may_be_denied(self, command: str, root: Path) -> bool:
+        user = self.gatekeeper.permissions.user
+        only_deny = PermissionSettings(deny=self.gatekeeper.authority().permissions.deny)
+        rules = PermissionRules(only_deny, Places(root, user.checkout, Path(user.env.get("HOME", "/"))), sandboxed=True)
+        return rules.judge("Bash", {"command": command}, read_only=False).decision in ("deny", "ask")
+
+    async def _checks(self, criterion: Criterion, wave: Wave) -> _Unmet | None:
         draft = self.steps.draft
-        draft.store(checks=[])
         await draft.check()
-        if failed := [each for each in draft.proposal.checks if each.status in ("failed", "incomparable")]:
-            return f"the check `{failed[0].command}` failed", failed[0].output
-        if unknown := [each for each in draft.proposal.checks if each.status == "not_run"]:
+        results = draft.proposal.checks
+        if failed := [result for result in results if result.status in ("failed", "incomparable")]:
+            return _Unmet(f"the check `{failed[0].command}` failed", failed[0].output)
+        if unknown := [result for result in results if result.status == "not_run"]:
             raise AgentdError(f"the check `{unknown[0].command}` could not run: {unknown[0].output[-300:]}")
+        for result in results:
+            if result.status == "passed" and (unmet := await self._lowered(result.command, criterion, wave)):
+                return unmet
         return None
 
 
@@ -132,6 +215,7 @@ def may_run_commands(session: AgentSession) -> bool:
 
 
 def _measured(criterion: Criterion, found: Any) -> str | None:
+    """Return what is wrong with the count or value in a task's output, or None."""
     name = ".".join(criterion.measured)
     for key in criterion.measured[1:]:
         found = found.get(key) if isinstance(found, dict) else None
@@ -139,9 +223,9 @@ def _measured(criterion: Criterion, found: Any) -> str | None:
         if not isinstance(found, list):
             return f"{name} should be a list"
         for key, wanted in criterion.where.items():
-            if not all(isinstance(each, dict) and key in each for each in found):
+            if not all(isinstance(item, dict) and key in item for item in found):
                 return f'every item of {name} needs the field "{key}"'
-            found = [each for each in found if each[key] in (wanted if isinstance(wanted, list) else [wanted])]
+            found = [item for item in found if item[key] in (wanted if isinstance(wanted, list) else [wanted])]
         where = f" where {json.dumps(criterion.where, ensure_ascii=False)}" if criterion.where else ""
         name, found = f"the count of {name}{where}", len(found)
     elif type(found) not in (int, float):

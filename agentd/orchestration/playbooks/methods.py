@@ -8,7 +8,6 @@ from dataclasses import replace
 from agentd.definitions.agents import BUILT_IN, Agents
 from agentd.edits.conversations import check_instruction
 from agentd.errors import EXIT_OK, EXIT_USAGE, UsageError
-from agentd.files import write
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.playbooks import catalog
 from agentd.orchestration.playbooks.firewall import Firewall
@@ -71,18 +70,24 @@ async def run(client: ClientSession, request: PlaybookRunRequest) -> Answer[Play
         file=None if playbook_file.source == BUILT_IN else str(playbook_file.path),
         goal=mask_all(request.goal),
         inputs=mask_all(request.inputs),
+        schemas=playbook.schemas,
     )
     return await _carry_out(client, request, record, playbook_file)
 
 
 async def resume(client: ClientSession, request: PlaybookResumeRequest) -> Answer[PlaybookResult]:
     """Nothing is awaited before the job is on record, so that two clients cannot both resume a run."""
-    record = PlaybookRuns(client.daemon.folder).find(request.run, lambda each: each.state != "complete")
+    record = PlaybookRuns(client.daemon.folder).find(request.run, lambda run: run.state != "complete")
     if (state := state_of(client, record)) in ("running", "complete"):
         raise UsageError(f"the run {record.id} is {state}", f"See `agentd playbook status {record.id}`.")
     playbook_file, old = playbook_file_of(client, record), record.plan
-    plan = catalog.plan_for(_runnable(client, playbook_file), record.playbook, record.goal, record.inputs)
+    playbook = _runnable(client, playbook_file)
+    plan = catalog.plan_for(playbook, record.playbook, record.goal, record.inputs)
     record.revise(plan)
+    record.schemas = playbook.schemas
+    if request.message is not None:
+        check_instruction(request.message)
+        record.message = "\n\n".join(filter(None, [record.message, mask(request.message)]))
     news = f"{playbook_file.source} has changed, and the run follows it" if plan.waves != old.waves else None
     return await _carry_out(client, request, record, playbook_file, news)
 
@@ -100,24 +105,28 @@ async def _carry_out(
     title = f"{record.playbook}: {plan.goal}"
 
     async def job(job_agents: JobAgents) -> Outcome | None:
-        firewall = Firewall.of(daemon.folder, job_agents.context.settings.orchestration, plan)
-        if job_agents.context.main_type:
-            job_agents = replace(job_agents, authority=job_agents.authority.narrowed(job_agents.context.main_type))
+        context = job_agents.context
+        firewall = Firewall.of(daemon.folder, context.settings.orchestration, plan)
+        if context.main_type:
+            job_agents = replace(job_agents, authority=job_agents.authority.narrowed(context.main_type))
         if news:
-            job_agents.context.notice(news)
+            context.notice(news)
+        context.job.resources.callback(runs.end, record, context.account)
         proposal = earlier
         if proposal is None or not proposal.files:  # The user may have changed their files during a pause.
             base = await asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers)
+            record.require_applied_work(daemon.repository, base)
             proposal = proposals.draft("run", plan.goal, base).model_copy(update={"conversation": record.conversation})
-        async with step_runner(job_agents, proposal, plan.goal, [firewall]) as steps:
-            stop = await Runner(record, steps, firewall).go()
-            steps.draft.store(reason=record.reason, summary=record.summary)
+        async with step_runner(job_agents, proposal, plan.goal, [firewall], record.applied) as steps:
+            steps.requests.extend([*record.instructions, *filter(None, [record.message])])
+            context.account.stop = stop = await Runner(record, steps, firewall).go()
+            steps.draft.store(reason=stop and stop.text, summary=record.summary)
         return stop
 
     started = start_job(client, request, job, kind="playbook", title=title[:60], agent=record.agent)
     record.begin(started.job.id)
     runs.save(record)
-    write(runs.copy(record.id), data)
+    runs.save_copy(record.id, data)
     runs.ask_to_pause(record.id, request.pause)
 
     failure = await wait_for_job(client, request, started.job)

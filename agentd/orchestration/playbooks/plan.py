@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, JsonValue
 from pydantic.alias_generators import to_camel
+from pydantic.json_schema import SkipJsonSchema
 
 from agentd.agent.tool import ToolInput
 from agentd.definitions.agents import DEFAULT_TYPE
@@ -34,8 +35,10 @@ class PlanTask(_Part):
     model: _Words | None = None
     read: list[_Words] = []
     """Paths in the repository to start from."""
+    read_all: bool = False
+    """The run is incomplete unless the agent reads all the source code in those paths."""
     consumes: list[str] = []
-    """Ids of tasks in earlier waves, whose output it needs."""
+    """The ids of the tasks in earlier waves whose output it needs."""
     output: dict[str, Any]
     """The JSON Schema that its output must fit."""
     findings: bool = False
@@ -43,7 +46,7 @@ class PlanTask(_Part):
 
 
 class Criterion(_Part):
-    """Exactly one of count, value, command and checks."""
+    """A criterion has exactly one of count, value, command, checks and changes."""
 
     count: str | None = None
     """A list in an output, as TASK.FIELD, whose length must be within min and max."""
@@ -57,6 +60,12 @@ class Criterion(_Part):
     """A shell command that must exit with 0 on the run's files."""
     checks: bool = False
     """The project's own checks must pass."""
+    changes: bool = False
+    """The run must have changed a file."""
+    may_change: list[_Words] = []
+    """The scripts, configuration or existing tests of the command that the work is meant to change, as patterns."""
+    once: bool = False
+    """It need not hold on the run's final files, as when new tests must fail at first."""
     send_back: list[str] = []
     """Who must mend a failure: by default the task that is measured, or else the whole wave."""
 
@@ -81,12 +90,34 @@ class Departure(_Part):
     why: _Words
 
 
+class DecisionAnswer(_Part):
+    """What a plan does about a recorded decision."""
+
+    decision: _Words
+    """The id of a note in memory."""
+    verdict: Literal["followed", "not relevant", "departed"]
+    why: str = ""
+    """The reason, which a departure must have."""
+
+    @property
+    def said(self) -> str:
+        return f"{self.verdict}: {self.why}" if self.why else self.verdict
+
+
 class Outline(_Part):
     """What an orchestrator decides."""
 
     version: Literal["plan.v1"] = Field(default="plan.v1", alias="schema")
     waves: list[Wave] = Field(min_length=1, max_length=12)
-    departures: list[Departure] = []
+    answers: list[DecisionAnswer] = []
+    """One answer for each note that memory holds on the goal."""
+    departures: SkipJsonSchema[list[Departure]] = []
+    """A shorter way to write the answers that are departures."""
+
+    @property
+    def all_answers(self) -> list[DecisionAnswer]:
+        departed = [DecisionAnswer(verdict="departed", **dict(departure)) for departure in self.departures]
+        return [*self.answers, *departed]
 
     @property
     def tasks(self) -> dict[str, PlanTask]:
@@ -100,10 +131,12 @@ class Input(_Part):
 
 class Playbook(Outline):
     name: str = ""
-    """Only a title: a playbook goes by its file's name."""
+    """This is only a title, since a playbook goes by its file's name."""
     description: str = ""
     goal: _Words | None = None
     inputs: dict[_Id, Input] = {}
+    schemas: dict[str, dict[str, Any]] = {}
+    """The schemas that tasks name as their `output`, whether the playbook holds them or a file does."""
     enforcement: Enforcement | None = None
     handoff_summary_token_budget: int | None = Field(default=None, ge=1)
 
@@ -114,3 +147,8 @@ class Plan(Outline):
     """What memory held on the goal."""
     enforcement: Enforcement | None = None
     handoff_summary_token_budget: int | None = None
+
+    @property
+    def unanswered(self) -> list[Note]:
+        answered = {answer.decision for answer in self.all_answers}
+        return [note for note in self.decisions if note.id not in answered]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,17 @@ from pydantic_core import ErrorDetails
 
 from agentd.definitions.front_matter import MAX_BYTES, FrontMatterError, check_nodes, decoded
 from agentd.errors import UsageError
-from agentd.orchestration.playbooks.plan import Criterion, Departure, Fault, Input, Place, PlanTask, Playbook, Wave
+from agentd.orchestration.playbooks.plan import (
+    Criterion,
+    DecisionAnswer,
+    Departure,
+    Fault,
+    Input,
+    Place,
+    PlanTask,
+    Playbook,
+    Wave,
+)
 from agentd.secrets import mask
 from agentd.settings.parse import nearest
 from agentd.terminal import one_line
@@ -28,8 +39,9 @@ _PARTS: dict[str, type[BaseModel]] = {
     "exit": Criterion,
     "inputs": Input,
     "departures": Departure,
+    "answers": DecisionAnswer,
 }
-# What people write who have not read the manual, by the list that holds the part. Case, `-` and `_` do not count.
+# Other common names for keys, by the list that holds the part. Case, `-` and `_` do not count.
 _SYNONYMS = {
     "waves": {"exit": "exitCriteria criteria gate", "name": "id"},
     "tasks": {
@@ -42,9 +54,10 @@ _SYNONYMS = {
     },
     "exit": {"value": "threshold", "command": "run"},
 }
-_MAY_BE_ONE = {"read": "scalar", "consumes": "scalar", "sendBack": "scalar", "exit": "mapping"}
+_MAY_BE_ONE = {"read": "scalar", "consumes": "scalar", "sendBack": "scalar", "mayChange": "scalar", "exit": "mapping"}
 _CRITERIA = (
-    "A criterion is {count: TASK.FIELD, min: 1}, {value: TASK.FIELD, min: 0.8}, {command: pytest} or {checks: true}."
+    "A criterion is {count: TASK.FIELD, min: 1}, {value: TASK.FIELD, min: 0.8}, {command: pytest}, {checks: true} "
+    "or {changes: true}."
 )
 _NULL = ("", "~", "null", "Null", "NULL")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
@@ -56,9 +69,9 @@ class LineNumbers:
     of: dict[Place, int] = field(default_factory=dict)
 
     def at(self, place: Place) -> str:
-        """FILE:LINE of the value, or of the nearest one around it."""
+        """Return FILE:LINE of the value, or of the nearest one around it."""
         around = (tuple(map(str, place[:length])) for length in range(len(place), -1, -1))
-        return f"{self.source}:{next((self.of[each] for each in around if each in self.of), 1)}"
+        return f"{self.source}:{next((self.of[outer] for outer in around if outer in self.of), 1)}"
 
     def refuse(self, faults: Iterable[Fault]) -> None:
         if faults := list(faults)[:_SHOWN_FAULTS]:
@@ -68,17 +81,49 @@ class LineNumbers:
             raise UsageError("\n".join(rows), hint)
 
 
-def parse(data: bytes, source: str) -> tuple[Playbook, LineNumbers]:
+def parse(data: bytes, source: str, find_schema: Callable[[str], Any] = lambda _: None) -> tuple[Playbook, LineNumbers]:
+    """`find_schema` returns the schema that a name or a file's path stands for, or None."""
     lines = LineNumbers(source)
     values = _load(data, lines)
+    with suppress(AttributeError, TypeError, LookupError):  # Validation names what has the wrong shape.
+        _resolve_schemas(values, find_schema, lines)
     try:
         return Playbook.model_validate(values), lines
     except ValidationError as error:
-        lines.refuse((each["loc"], _problem(each)) for each in error.errors() if not _follows(each))
+        lines.refuse((details["loc"], _problem(details)) for details in error.errors() if not _follows(details))
         raise
 
 
-def _load(data: bytes, lines: LineNumbers) -> Any:
+def parse_schema(data: bytes, source: str) -> Any:
+    """Read a file that holds one JSON Schema, as JSON or as YAML."""
+    with suppress(ValueError, RecursionError):  # JSON may be indented with tabs, which YAML does not allow.
+        return json.loads(data, parse_constant=int)
+    return _load(data, LineNumbers(source), ("schemas", source))
+
+
+def _resolve_schemas(values: Any, find_schema: Callable[[str], Any], lines: LineNumbers) -> None:
+    """Put each schema that a task names in the place of its name, and list it under `schemas`."""
+    schemas = values.setdefault("schemas", {})
+
+    def resolved(name: str, place: Place) -> Any:
+        if not isinstance(schemas.get(name), dict):
+            schemas[name] = find_schema(schemas.get(name, name)) or find_schema(name)
+        if schemas[name] is None:
+            where = f"under `schemas`, as schemas/{name}.json beside the playbook, or as a file's path from there"
+            lines.refuse([(place, f'the schema "{name}" was not found {where}')])
+        return schemas[name]
+
+    for name in list(schemas):
+        resolved(name, ("schemas", name))
+    for wave_index, wave in enumerate(values["waves"]):
+        for task_index, task in enumerate(wave["tasks"]):
+            output = task.get("output")
+            name = output["$ref"] if isinstance(output, dict) and list(output) == ["$ref"] else output
+            if isinstance(name, str):
+                task["output"] = resolved(name, ("waves", wave_index, "tasks", task_index, "output"))
+
+
+def _load(data: bytes, lines: LineNumbers, place: Place = ()) -> Any:
     import yaml
 
     if len(data) > MAX_BYTES:
@@ -92,7 +137,7 @@ def _load(data: bytes, lines: LineNumbers) -> Any:
         if (root := loader.get_single_node()) is None:
             raise FrontMatterError(0, "the file is empty; a playbook needs waves")
         check_nodes(root)
-        return _value(root, (), loader, text, lines)
+        return _value(root, place, loader, text, lines)
     except UnicodeDecodeError as error:
         line, cause, hint = data.count(b"\n", 0, error.start), "this is not UTF-8 text", "Save the file as UTF-8."
     except yaml.reader.ReaderError as error:
@@ -114,20 +159,21 @@ def _value(node: yaml.Node, place: Place, loader: yaml.SafeLoader, text: str, li
     """Scalars stay text for the model to convert, as YAML would make False of `off` and 3.1 of `3.10`."""
     import yaml
 
-    line, is_json = node.start_mark.line, place[:1] == ("waves",) and place[4:5] in (("output",), ("where",))
+    line = node.start_mark.line
+    is_json = place[:1] == ("schemas",) or (place[:1] == ("waves",) and place[4:5] in (("output",), ("where",)))
     lines.of.setdefault(place, line + 1)
     if text.startswith("!", node.start_mark.index):  # YAML would drop the `!` of `! grep TODO`.
         raise FrontMatterError(line, "a value that starts with ! needs quotes")
     if len(place) > 40:
         raise FrontMatterError(line, "the values are nested too deeply")
     if isinstance(node, yaml.SequenceNode):
-        return [_value(each, (*place, str(n)), loader, text, lines) for n, each in enumerate(node.value)]
+        return [_value(item, (*place, str(index)), loader, text, lines) for index, item in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
         loader.flatten_mapping(node)
         values: dict[str, Any] = {}
         spelt: dict[str, str] = {}
         part = place[-2] if len(place) in (2, 4) and place[0] == "waves" else ""
-        for key, each in node.value:
+        for key, child in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise FrontMatterError(key.start_mark.line, "a value that starts with {{ needs quotes")
             name = _meant(key.value, str(part))
@@ -136,16 +182,16 @@ def _value(node: yaml.Node, place: Place, loader: yaml.SafeLoader, text: str, li
                     key.start_mark.line, f'"{key.value}" and "{spelt[name]}" mean the same; keep one'
                 )
             lines.of[*place, name] = key.start_mark.line + 1
-            if part and each.id == _MAY_BE_ONE.get(name) and each.value not in _NULL:
-                each = yaml.SequenceNode("", [each], each.start_mark)
-            values[name] = _value(each, (*place, name), loader, text, lines)
+            if part and child.id == _MAY_BE_ONE.get(name) and child.value not in _NULL:
+                child = yaml.SequenceNode("", [child], child.start_mark)
+            values[name] = _value(child, (*place, name), loader, text, lines)
         if part == "waves":
             values.setdefault("name", f"wave {int(place[1]) + 1}")
         if part == "tasks" and "prompt" not in values and "description" in values:
             values["prompt"] = values.pop("description")
         if place == ("inputs",):
-            return {name: each or {} for name, each in values.items()}
-        return {name: each for name, each in values.items() if is_json or each is not None}
+            return {name: value or {} for name, value in values.items()}
+        return {name: value for name, value in values.items() if is_json or value is not None}
     word = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON escapes by pairs.
     if isinstance(node, yaml.ScalarNode) and node.style is None:
         if word in _NULL:
@@ -167,10 +213,10 @@ def _follows(error: ErrorDetails) -> bool:
 
 def _problem(error: ErrorDetails) -> str:
     place, kind = error["loc"], error["type"]
-    key = next((each for each in reversed(place) if isinstance(each, str) and each != "[key]"), "a playbook")
+    key = next((step for step in reversed(place) if isinstance(step, str) and step != "[key]"), "a playbook")
     if kind == "extra_forbidden":
         part = _PARTS[str(place[-3])] if len(place) > 2 else Playbook
-        keys = [each.alias or name for name, each in part.model_fields.items()]
+        keys = [info.alias or name for name, info in part.model_fields.items()]
         near = nearest(key, keys, cutoff=0.7)
         choices = f'the nearest valid one is "{near}"' if near else f"the valid ones are {', '.join(keys)}"
         return f'unknown key "{key}" ({choices})'

@@ -16,7 +16,7 @@ from agentd.orchestration.playbooks import render
 from agentd.orchestration.playbooks.catalog import PlaybookFile
 from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.orchestrator import Orchestration
-from agentd.orchestration.playbooks.reading import LineNumbers, parse
+from agentd.orchestration.playbooks.reading import LineNumbers
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
 from agentd.protocol import Answer, EditRequest, Nothing, PlaybookRunRef
 from agentd.protocol.results import PlaybookProgress, PlaybookRunBrief, PlaybookRunId, PlaybookStatus
@@ -31,7 +31,9 @@ _LISTED = 50
 
 async def listed(client: ClientSession, _: Nothing) -> Answer[list[PlaybookRunBrief]]:
     runs = (await asyncio.to_thread(PlaybookRuns(client.daemon.folder).all))[:_LISTED]
-    rows = [[e.id, e.playbook, state_of(client, e), dollars(e.usage.cost_usd), e.plan.goal[:50]] for e in runs]
+    rows = [
+        [run.id, run.playbook, state_of(client, run), dollars(run.usage.cost_usd), run.plan.goal[:50]] for run in runs
+    ]
     text = client.style.table(["RUN", "PLAYBOOK", "STATE", "COST", "GOAL"], rows) if runs else "No playbook has run."
     return Answer(value=[_brief(client, run) for run in runs], text=text)
 
@@ -54,7 +56,7 @@ async def pause(client: ClientSession, request: PlaybookRunRef) -> Answer[Playbo
 
 
 def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:
-    """For a main agent's conversation."""
+    """Return the extensions for the conversation of a main agent."""
     context, main_type = job_agents.context, job_agents.context.main_type
     client, settings = context.client, context.settings.orchestration
     firewall = Firewall.of(client.daemon.folder, settings)
@@ -70,28 +72,33 @@ def state_of(client: ClientSession, run: PlaybookRun) -> str:
 
 
 def playbook_file_of(client: ClientSession, run: PlaybookRun) -> PlaybookFile:
-    """The file in which the user can change a run's plan."""
+    """Return the file in which the user can change a run's plan."""
     own = run.file and Path(run.file).is_file()
     path, root = Path(run.file) if run.file and own else PlaybookRuns(client.daemon.folder).copy(run.id), client.root
-    if root and path.is_relative_to(root):
-        return PlaybookFile(run.playbook, str(path.relative_to(root)), path, run.author, root if own else None)
-    return PlaybookFile(run.playbook, str(path), path, run.author)
+    in_checkout = root is not None and path.is_relative_to(root)
+    source = str(path.relative_to(root) if root and in_checkout else path)
+    if own:
+        return PlaybookFile(run.playbook, source, path, run.author, root if in_checkout else None)
+    return PlaybookFile(run.playbook, source, path, run.author, schemas=run.schemas)
 
 
 def run_result(client: ClientSession, settings: Settings, run: PlaybookRun) -> ExtensionResult:
     style, playbook_file = client.style, playbook_file_of(client, run)
     state = state_of(client, run) if run.state == "running" else run.state
     findings = still_open(run.findings, client.daemon.store)
-    rows = [row for each in findings for row in ("", *finding_rows(each, style))]
+    rows = [row for finding in findings for row in ("", *finding_rows(finding, style))]
     rows += ["", *render.progress(run, state, style), *render.synthesis(run, style)]
     if state not in ("running", "complete"):
         lines = LineNumbers(playbook_file.source)
         with suppress(UsageError):  # The user may be editing it.
-            lines = parse(playbook_file.data(), playbook_file.source)[1]
-        rows += render.way_on(run, lines, style)
+            lines = playbook_file.parsed()[1]
+        rows += render.next_steps(run, lines, style)
     facts = run.model_dump(mode="json", by_alias=True, include={"plan", "replies", "failures", "synthesis", "notes"})
-    facts |= {"run": run.id, "state": state, "passed": run.passed, "findings": [each.model_dump() for each in findings]}
     facts |= {
+        "run": run.id,
+        "state": state,
+        "passed": run.passed,
+        "findings": [finding.model_dump() for finding in findings],
         "playbook_file": str(playbook_file.path),
         "blackboard": str(PlaybookRuns(client.daemon.folder).board(run.id).folder),
     }

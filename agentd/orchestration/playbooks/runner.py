@@ -9,16 +9,18 @@ from agentd.agent.job import together
 from agentd.agent.stops import crashed
 from agentd.errors import AgentdError
 from agentd.memory.notes import FOLDER
-from agentd.orchestration.playbooks.dispatch import PLAN, SYNTHESIS, dispatch, sent_back, waves_of
+from agentd.orchestration.playbooks.dispatch import PLAN, briefing, redone, sent_back, waves_of
 from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.gate import Gate
 from agentd.orchestration.playbooks.plan import PlanTask, Wave
-from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
+from agentd.orchestration.playbooks.replanning import replan
+from agentd.orchestration.playbooks.runs import SYNTHESIS, PlaybookRun, PlaybookRuns
 from agentd.orchestration.steps import PendingMerge, Step, StepResult, StepRunner
 from agentd.protocol import NOTE_KINDS, Note, Notice, Outcome, Progress
 from agentd.protocol.results import GateError, GateFailure
 from agentd.review.filing import Filer
 from agentd.runner.session import AgentSession
+from agentd.runner.shortfalls import shortfalls_below
 from agentd.secrets import mask
 from agentd.settings.schema import Mode
 from agentd.terminal import one_line
@@ -29,11 +31,12 @@ _REPLY_CHARS = 8000
 
 
 async def recalled(session: AgentSession, goal: str) -> list[Note]:
-    """What memory holds on a goal, as far as the agent may see it."""
-    found = await asyncio.to_thread(session.job_agents.memory.search, goal)
-    return [
-        e for e in found if not any(map(session.permissions.hides, [f"{FOLDER}/{e.name}", *(c.path for c in e.cites)]))
-    ]
+    """Return the notes in memory on a goal, without those that the agent's rules hide from it."""
+
+    def is_hidden(note: Note) -> bool:
+        return any(map(session.permissions.hides, [f"{FOLDER}/{note.name}", *(cite.path for cite in note.cites)]))
+
+    return [note for note in await asyncio.to_thread(session.job_agents.memory.search, goal) if not is_hidden(note)]
 
 
 class Runner:
@@ -42,135 +45,172 @@ class Runner:
         self._runs = PlaybookRuns(firewall.state_folder)
         self._run, self._steps, self._firewall, self._job = run, steps, firewall, context.job
         filer = Filer(context.repository, context.checkout, context.store)
-        self._gate = Gate(steps, self._runs.board(run.id), filer, vouched_for=run.author != "other")
-        self._waves = waves_of(run.plan)
+        self._gate = Gate(run, steps, self._runs.board(run.id), filer)
         self._open_steps: dict[str, Step] = {}
-        self._places = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
         self._spent_before = run.usage
 
     async def go(self) -> Outcome | None:
-        """Returns why the run is not complete."""
+        """Return why the run stopped early, or None. Whatever else falls short is in the job's account."""
         run = self._run
         run.begin(self._job.id)
-        run.proposal = self._steps.draft.proposal.id
-        stop: Outcome | None = Outcome(kind="cancelled", text="the job was stopped")
+        if run.proposal != self._steps.draft.proposal.id:  # The run goes on from the user's files, which they accept.
+            run.proposal, run.began_on = self._steps.draft.proposal.id, {}
+        run.redo(run.fell_short)
         try:
             self._save()
             await self._publish_plan()
-            stop = await self._through_the_waves()
+            return await self._pass_on_message() or await self._through_the_waves()
         except AgentdError as error:
-            stop = crashed(error)
+            return crashed(error)
         finally:
             for step in self._open_steps.values():
                 step.close()
-            if run.state == "running":
-                run.state = "incomplete" if stop else "complete"
-            run.reason = mask(stop.text) if stop else None
             self._save()
-        return stop
 
     async def _publish_plan(self) -> None:
         run = self._run
-        if not run.plan.decisions:
+        if not (run.plan.decisions or run.replies):
             run.plan = run.plan.model_copy(update={"decisions": await recalled(self._gate.gatekeeper, run.plan.goal)})
         rows = [f"Waves: {', '.join(wave.name for wave in run.plan.waves)}."]
-        rows += [f"In memory, {each.id} ({each.kind}): {each.title}" for each in run.plan.decisions]
-        rows += [f"The plan departs from {each.decision}: {each.why}" for each in run.plan.departures]
+        rows += [f"In memory, {note.id} ({note.kind}): {note.title}" for note in run.plan.decisions]
+        rows += [f"The plan's answer to {answer.decision}: {answer.said}" for answer in run.plan.all_answers]
         self._gate.board.write(PLAN, "\n".join(rows), run.plan.model_dump(mode="json", by_alias=True))
         self._save()
 
-    async def _through_the_waves(self) -> Outcome | None:
+    async def _pass_on_message(self) -> Outcome | None:
         run = self._run
-        while wave := next((each for each in self._waves if each.name not in run.passed), None):
-            index = self._waves.index(wave)
-            self._job.emit(Progress(message=f"wave {index + 1} of {len(self._waves)}: {wave.name}"))
-            stops = await together(self._perform(task) for task in wave.tasks if task.id not in run.replies)
-            if stop := next(filter(None, stops), None):
+        if run.message:
+            if stop := await replan(run, self._runs, self._steps):
                 return stop
-            if misses := await self._gate.misses(wave, index):
-                stop = self._failed(wave, misses)
+            run.instructions, run.message = [*run.instructions, run.message], None
+            await self._publish_plan()
+        return None
+
+    async def _through_the_waves(self) -> Outcome | None:
+        run, waves = self._run, waves_of(self._run.plan)
+        while wave := next((wave for wave in waves if wave.name not in run.passed), None):
+            if wave is waves[-1] and (broken := await self._first_broken_gate()):
+                stop = self._failed(*broken, on_final_files=True)
             else:
-                stop = self._passed(wave, index)
+                self._job.emit(Progress(message=f"wave {waves.index(wave) + 1} of {len(waves)}: {wave.name}"))
+                stop = await self._run_wave(wave, waves.index(wave))
             self._save()
             if stop:
                 return stop
         return None
 
-    async def _perform(self, task: PlanTask) -> Outcome | None:
+    async def _run_wave(self, wave: Wave, index: int) -> Outcome | None:
         run = self._run
-        async with self._places:
+        run.began_on.setdefault(wave.name, self._steps.draft.proposal.head)
+        stops = await together(self._perform(task) for task in wave.tasks if task.id not in run.replies)
+        if stop := next(filter(None, stops), None):
+            return stop
+        errors = await self._gate.errors(wave, index)
+        return self._failed(wave, errors) if errors else self._passed(wave, index)
+
+    async def _first_broken_gate(self) -> tuple[Wave, list[GateError]] | None:
+        for index, wave in enumerate(self._run.plan.waves):
+            if errors := await self._gate.errors_on_final_files(wave, index):
+                return wave, errors
+            self._run.held_on[wave.name] = self._gate.tree
+        return None
+
+    async def _perform(self, task: PlanTask) -> Outcome | None:
+        run, account = self._run, self._job.account
+        async with self._slots:
             try:
-                if (left := run.merging.get(task.id)) and await self._steps.recover(left):
-                    reply = left.value
+                if (pending := run.merging.get(task.id)) and await self._steps.recover(pending):
+                    reply = pending.value
                 elif (result := await self._ask(task)).status == "complete":
                     reply = result.value
                 else:
                     text = f"{task.id} did not finish: {result.outcome.text}"
+                    account.record(f"task:{task.id}", text, result.outcome.hint)
                     return result.outcome.model_copy(update={"text": text})
-            except AgentdError as error:  # The others in its wave are being paid for, so they go on.
+            except AgentdError as error:  # The other tasks of the wave are being paid for, so they go on.
+                account.record(f"task:{task.id}", f"{task.id}: {error.message}", error.hint)
                 return Outcome(kind="failed", text=f"{task.id}: {error.message}", hint=error.hint)
-        run.replies[task.id] = str(reply)[:_REPLY_CHARS]
-        run.owed.pop(task.id, None)
-        run.merging.pop(task.id, None)
+        run.finish(task.id, str(reply)[:_REPLY_CHARS])
         self._save()
         return None
 
     async def _ask(self, task: PlanTask) -> StepResult:
-        run = self._run
+        run, account = self._run, self._job.account
 
-        def keep(pending_merge: PendingMerge) -> None:
-            run.merging[task.id] = pending_merge
+        def keep(pending: PendingMerge) -> None:
+            run.merging[task.id] = pending
+            run.writers = list(dict.fromkeys([*run.writers, task.id]))
             self._save()
 
-        told = [] if task.id in self._open_steps else [dispatch(task, run, self._firewall.budget)]
+        told = [] if task.id in self._open_steps else [briefing(task, run, self._firewall.budget)]
+        if task.id in run.outdated:
+            told.append(redone(task, run.outdated[task.id]))
         if task.id in run.owed:
             told.append(sent_back(task, run.owed[task.id]))
         else:  # What an earlier form of the task left must not pass for its result.
             self._gate.board.remove(f"{task.id}/output")
-        return await (self._open_steps.get(task.id) or self._spawn(task)).run("\n\n".join(told), keep)
+        step = self._open_steps.get(task.id) or self._spawn(task)
+        result = await step.run("\n\n".join(told) or "Do your task again, on the files as they are now.", keep)
+
+        run.used[task.id] = sorted({*self._firewall.reads[task.id], *(run.writers if step.reviews else ())})
+        account.resolve(f"task:{task.id}")
+        if result.unread:
+            next_step = f"Name fewer files, or raise --max-turns: agentd playbook resume {run.id}"
+            account.record(f"task:{task.id}", f"{task.id} {result.unread}", next_step)
+        run.fell_short = [name for name in run.fell_short if name != task.id]
+        if result.unread or shortfalls_below(step.session):
+            run.fell_short.append(task.id)
+        return result
 
     def _spawn(self, task: PlanTask) -> Step:
-        # Every writer has a worktree of its own here, and the gate must see its work.
-        restraints: dict[str, Mode] = {SYNTHESIS: "plan"} if task.id == SYNTHESIS else {}  # The last gate has passed.
+        # The synthesis may not write, because the last gate has passed by then.
+        restraints: dict[str, Mode] = {SYNTHESIS: "plan"} if task.id == SYNTHESIS else {}
         name = self._steps.job_agents.names.choose(task.id.lstrip("_"))
         self._firewall.tasks[name] = task.id  # The agent's blackboard tools depend on this.
         step = self._steps.step(
-            task.id.lstrip("_"), name=name, role=task.agent, model=task.model, restraints=restraints
+            task.id.lstrip("_"),
+            name=name,
+            role=task.agent,
+            model=task.model,
+            restraints=restraints,
+            must_read=(task.read or ["."]) if task.read_all else (),
         )
-        step = replace(step, isolated=False)
-        self._open_steps[task.id] = step
-        return step
+        # The gate must see every task's work, even if its agent type asks for isolation.
+        self._open_steps[task.id] = replace(step, isolated=False)
+        return self._open_steps[task.id]
 
-    def _failed(self, wave: Wave, misses: list[GateError]) -> Outcome | None:
-        run, blamed = self._run, list(dict.fromkeys(task for each in misses for task in each.tasks))
-        misses = [each.model_copy(update={"problem": mask(each.problem)}) for each in misses]
-        again = wave.name in run.struck
-        run.failures.append(GateFailure(wave=wave.name, misses=misses, sent_back=[] if again else blamed))
+    def _failed(self, wave: Wave, errors: list[GateError], *, on_final_files: bool = False) -> Outcome | None:
+        run, blamed = self._run, list(dict.fromkeys(task for error in errors for task in error.tasks))
+        errors = [error.model_copy(update={"problem": mask(error.problem)}) for error in errors]
+        # This is counted apart, or two waves that undo each other's work would be sent back for ever.
+        strike = f"{wave.name} (final)" if on_final_files else wave.name
+        again = strike in run.struck
+        run.failures.append(GateFailure(wave=wave.name, misses=errors, sent_back=[] if again else blamed))
         if again:
             run.state, run.struck = "failed", []
-            return Outcome(kind="stuck", text=f"the gate of {wave.name} failed twice: {misses[0].problem}")
-        run.struck.append(wave.name)
-        for task in blamed:
-            run.replies.pop(task, None)
-            run.owed[task] = [each for each in misses if task in each.tasks]
-        # The gates that this work had passed must hold again.
-        first = next(n for n, each in enumerate(self._waves) if any(task.id in blamed for task in each.tasks))
-        run.passed = [each.name for each in self._waves[:first]]
-        self._notice(f"the gate of {wave.name} failed, and sends back {', '.join(blamed)}: {misses[0].problem}")
+            return Outcome(kind="stuck", text=f"the gate of {wave.name} failed twice: {errors[0].problem}")
+        run.struck.append(strike)
+        run.redo(blamed)
+        run.owed |= {task: [error for error in errors if task in error.tasks] for task in blamed}
+        self._notice(f"the gate of {wave.name} failed, and sends back {', '.join(blamed)}: {errors[0].problem}")
         return None
 
     def _passed(self, wave: Wave, index: int) -> Outcome | None:
         run, proposal, gate = self._run, self._steps.draft.proposal, self._gate
-        for task in (each for each in wave.tasks if each.findings):
-            filed = gate.filer.file(gate.output(task.id)["findings"], proposal.head)
-            run.findings = list(dict.fromkeys([*run.findings, *(each.id for each in filed.findings)]))
-        if wave is self._waves[-1]:
+        for task in wave.tasks:
+            if task.findings:
+                filed = gate.filer.file(gate.output(task.id)["findings"], proposal.head)
+                run.findings = list(dict.fromkeys([*run.findings, *(finding.id for finding in filed.findings)]))
+        is_synthesis = index == len(run.plan.waves)
+        if is_synthesis:
             self._conclude()
         run.passed.append(wave.name)
-        run.struck = [each for each in run.struck if each != wave.name]
+        run.held_on[wave.name] = gate.tree
+        run.struck = [name for name in run.struck if name != wave.name]
         self._notice(f"the gate of {wave.name} passed")
         planned = wave.pause and wave.name not in run.paused_after
-        if planned or (self._runs.should_pause(run.id) and index < len(run.plan.waves)):
+        if planned or (self._runs.should_pause(run.id) and not is_synthesis):
             run.state, run.paused_after = "paused", [*{*run.paused_after, wave.name}]
             return Outcome(kind="cancelled", text=f"paused after the wave {wave.name}")
         return None

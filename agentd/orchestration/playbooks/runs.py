@@ -2,46 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
 from agentd.files import write
+from agentd.jobs.account import JobAccount
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.playbooks.blackboard import Blackboard
 from agentd.orchestration.playbooks.catalog import Author
-from agentd.orchestration.playbooks.plan import Plan
+from agentd.orchestration.playbooks.plan import Plan, Wave
 from agentd.orchestration.runs import RunRecord, RunRecords
 from agentd.orchestration.steps import PendingMerge
 from agentd.protocol import Usage
 from agentd.protocol.results import GateError, GateFailure
 
+SYNTHESIS = "_synthesis"
+"""The id of the task with which every run ends."""
+
 
 class PlaybookRun(RunRecord):
     playbook: str
     file: str | None = None
-    """The playbook's own, if the user can edit it. The run's folder has a copy in any case."""
+    """The playbook's own file, if the user can edit it. The run's folder has a copy in any case."""
+    schemas: dict[str, dict[str, Any]] = {}
+    """The named schemas, since their files are not beside that copy."""
     author: Author
+    users_commands: list[str] = []
+    """The commands that the user wrote or trusted, once an orchestrator has replanned their playbook."""
     goal: str | None = None
     inputs: dict[str, str] = {}
     plan: Plan
+    message: str | None = None
+    """An instruction of the user's that the orchestrator has yet to consider."""
+    instructions: list[str] = []
+    """The instructions that it has considered. Every later task is told them."""
     agent: str | None = None
     """The orchestrator's type, which limits its tasks."""
     conversation: str
     state: Literal["running", "paused", "failed", "incomplete", "complete"] = "running"
     reason: str | None = None
+
     replies: dict[str, str] = {}
-    """Of the tasks that are done."""
+    """The last reply of each task that is done."""
     merging: dict[str, PendingMerge] = {}
-    """Of those that are done but for the merging of their files."""
+    """The tasks that are done but for the merging of their files."""
     owed: dict[str, list[GateError]] = {}
     """What the tasks that were sent back must mend."""
+    used: dict[str, list[str]] = {}
+    """For each task, the tasks whose artifacts it read or whose changes it reviewed, whatever it `consumes`."""
+    outdated: dict[str, list[str]] = {}
+    """The tasks that must be done again because of others, each with those others."""
+    writers: list[str] = []
+    """The tasks that have changed files."""
+    fell_short: list[str] = []
+    """The tasks that delivered a result with a part missing. A resume does them again."""
+
     passed: list[str] = []
+    """The waves whose gates have passed."""
     struck: list[str] = []
+    """The waves whose gates have failed once since they last passed."""
     paused_after: list[str] = []
-    """All three name waves. A gate that has failed once since it last passed is struck."""
+    began_on: dict[str, str] = {}
+    """The commit of the run's files when each wave first began."""
+    held_on: dict[str, str] = {}
+    """The tree on which each wave's gate last passed."""
     failures: list[GateFailure] = []
+
     synthesis: dict[str, Any] | None = None
     findings: list[str] = []
     notes: list[str] = []
@@ -54,14 +82,44 @@ class PlaybookRun(RunRecord):
     def begin(self, job: str) -> None:
         self.state, self.reason, self.jobs = "running", None, list(dict.fromkeys([*self.jobs, job]))
 
+    def finish(self, task: str, reply: str) -> None:
+        self.replies[task] = reply
+        for pending in (self.owed, self.merging, self.outdated):
+            pending.pop(task, None)
+
+    def begun_waves(self) -> list[Wave]:
+        begun = {*self.replies, *self.merging, *self.owed, *self.outdated, *self.writers}
+        waves = list(self.plan.waves)
+        while waves and begun.isdisjoint(task.id for task in waves[-1].tasks):
+            waves.pop()
+        return waves
+
+    def redo(self, tasks: Iterable[str]) -> None:
+        """Have these tasks done again, and all that built on them. The gates from their wave on must pass again."""
+        wanted, again = set(tasks), set[str]()
+        for index, wave in enumerate(self.plan.waves):
+            earlier = set(again)
+            for task in wave.tasks:
+                sources = earlier.intersection([*task.consumes, *self.used.get(task.id, ())])
+                if sources and task.id in self.replies:
+                    self.outdated[task.id] = sorted(sources)
+                if sources or task.id in wanted:
+                    again.add(task.id)
+            if again and not earlier:
+                self.passed = self.passed[:index]
+        for name in {*wanted, *again, SYNTHESIS} if wanted else ():
+            self.replies.pop(name, None)
+            self.merging.pop(name, None)
+        if wanted:
+            self.passed, self.synthesis = self.passed[: len(self.plan.waves)], None
+
     def revise(self, plan: Plan) -> None:
-        """A task that the user has changed is done again, and the gates from a changed wave on must pass again."""
-        old, tasks = self.plan, plan.tasks
-        same = {id for id, task in tasks.items() if task == old.tasks.get(id)}
-        self.replies = {id: each for id, each in self.replies.items() if id in same or plan.waves == old.waves}
-        self.merging = {id: each for id, each in self.merging.items() if id in same}
-        self.passed = [wave.name for wave in takewhile(lambda e: e.name in self.passed and e in old.waves, plan.waves)]
-        self.plan = plan.model_copy(update={"decisions": old.decisions})
+        """Follow a changed plan. A changed task is done again, and the gates from a changed wave on must pass again."""
+        old, self.plan = self.plan, plan.model_copy(update={"decisions": self.plan.decisions})
+        if plan.waves != old.waves:
+            still_passed = takewhile(lambda wave: wave.name in self.passed and wave in old.waves, plan.waves)
+            self.passed = [wave.name for wave in still_passed]
+            self.redo([SYNTHESIS, *(name for name in old.tasks if old.tasks[name] != plan.tasks.get(name))])
 
 
 def run_id(conversation: str) -> str:
@@ -79,6 +137,16 @@ class PlaybookRuns(RunRecords[PlaybookRun]):
     def copy(self, id: str) -> Path:
         return self.folder / id / "playbook.yaml"
 
+    def end(self, run: PlaybookRun, account: JobAccount) -> None:
+        """Record how a run ended. Unless it paused or failed at a gate, that follows from its job's account."""
+        run.reason = account.reason or (None if run.synthesis else "the job was stopped")
+        if run.state not in ("paused", "failed"):
+            run.state = "incomplete" if run.reason else "complete"
+        self.save(run)
+
+    def save_copy(self, id: str, playbook: bytes) -> None:
+        write(self.copy(id), playbook)
+
     def ask_to_pause(self, id: str, wanted: bool) -> None:
         file = self.folder / id / "pause"
         if wanted:
@@ -90,12 +158,12 @@ class PlaybookRuns(RunRecords[PlaybookRun]):
         return (self.folder / id / "pause").exists()
 
     def prune(self, before: float, conversations: Collection[str]) -> int:
-        """`conversations` are those that are at work, or have a proposal that waits for the user."""
+        """Remove old runs, except those of the `conversations`, which are at work or have a proposal that waits."""
         wanted = set(map(run_id, conversations))
         return self.remove_if(lambda folder: folder.name not in wanted and folder.stat().st_mtime < before)
 
 
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:
-    waiting = [proposal for proposal in daemon.proposals.all() if (proposal.waiting or proposal.state == "working")]
+    waiting = [proposal for proposal in daemon.proposals.all() if proposal.waiting or proposal.state == "working"]
     conversations = [proposal.conversation or proposal.id for proposal in waiting]
     return {"blackboards": PlaybookRuns(daemon.folder).prune(before, conversations)}

@@ -1,4 +1,4 @@
-"""One go at a run: start its script, answer each call from the journal or afresh, and keep account."""
+"""One attempt at a run: start its script, and answer each of its calls from the journal or afresh."""
 
 from __future__ import annotations
 
@@ -35,10 +35,7 @@ class WorkflowAttempt:
     result: JsonValue = None
     phases: list[str] = field(default_factory=list)
     failures: list[Outcome] = field(default_factory=list)
-    """The failures of single items."""
-    named_failure: Outcome | None = None
-    """The one of them that the run's own reason quotes."""
-    only_items_failed: bool = False
+    """The failures of single items, after which the script went on."""
     agents: Counter[str] = field(default_factory=lambda: Counter(ran=0, replayed=0, failed=0))
     findings: dict[str, None] = field(default_factory=dict)
 
@@ -48,16 +45,16 @@ class AttemptRunner:
         self._attempt, self._scripts, self._runs, self._steps = attempt, scripts, runs, steps
         self._calls = Calls(steps, attempt.run.spent_usd)
         self._journal = runs.journal(attempt.run)
-        self._start = steps.draft.proposal.head
         self._lines = 0
 
     async def play(self, script: Script) -> Outcome | None:
-        """Return why the run is incomplete, or None."""
-        self._attempt.run.complete = False
-        self._runs.save(self._attempt.run)
+        """Return why the script ended early, or None. Its failed items are recorded in the job's account."""
+        run = self._attempt.run
+        run.complete = False
+        self._runs.save(run)
         self._show_progress()
         async with spawned(self._say) as child:
-            child.send({"script": self._called(script, self._attempt.run.args), "finding": FINDING_SCHEMA})
+            child.send({"script": self._called(script, run.args), "finding": FINDING_SCHEMA})
             ending = await self._serve(child)
         if ending is None:
             text = f"{script.source}: its process ended early, with status {child.process.returncode}"
@@ -65,17 +62,16 @@ class AttemptRunner:
         if "failure" in ending:
             return _outcome(ending["failure"])
         self._attempt.result = mask_all(ending["value"])
-        if not self._attempt.failures:
-            self._attempt.run.complete = True
-            self._runs.save(self._attempt.run)
-            return None
-        # A request may be rejected for its own sake, but if none got through, the cause is the key or the model.
-        got_through = self._attempt.agents["ran"] or self._attempt.agents["replayed"]
-        general = ("budget", "outage") if got_through else ("budget", "outage", "rejected")
-        cause = next((each for each in self._attempt.failures if each.kind in general), None)
-        self._attempt.only_items_failed = cause is None
-        first = self._attempt.named_failure = cause or self._attempt.failures[0]
-        return first.model_copy(update={"text": f"{counted(len(self._attempt.failures), 'item')} failed; {first.text}"})
+        run.complete = not self._attempt.failures
+        self._runs.save(run)
+        return None
+
+    def _record_failure(self, failure: Outcome) -> None:
+        attempt, steps = self._attempt, self._steps
+        if len(attempt.failures) < _MAX_LINES:
+            key, proposal = f"{account_key(attempt.run)}{len(attempt.failures)}", steps.draft.proposal.id
+            steps.job_agents.context.account.record(key, failure.text, failure.hint, proposal=proposal)
+            attempt.failures.append(failure)
 
     async def _serve(self, child: Child) -> dict[str, Any] | None:
         tasks: dict[int, asyncio.Task[None]] = {}
@@ -89,8 +85,7 @@ class AttemptRunner:
                     self._say(f"Phase: {message['text']}")
                     self._show_progress()
                 elif op == "failure":
-                    self._attempt.failures.append(_outcome(message))
-                    del self._attempt.failures[_MAX_LINES:]
+                    self._record_failure(_outcome(message))
                 elif op == "cancel":
                     if task := tasks.get(message["id"]):
                         task.cancel()
@@ -117,28 +112,33 @@ class AttemptRunner:
             self._attempt.agents["failed"] += "failure" in reply
             self._show_progress()
         elif op == "file_findings":
-            self._attempt.findings |= dict.fromkeys(each["id"] for each in reply.get("value", ()))
+            self._attempt.findings |= dict.fromkeys(finding["id"] for finding in reply.get("value", ()))
         self._calls.isolated.update(filter(None, [reply.get("proposal")]))
         child.send({"id": message["id"], **reply})
 
     async def _answer(self, op: str, given: dict[str, Any], place: str) -> dict[str, Any]:
         if op == "load":
             return {"value": self._called(self._scripts.find(str(given["name"])), given["args"])}
-        # Masked, as the stored args are that a resumed run gets.
-        call = self._journal.claim(op, digest(op, mask_all(given | {"label": None})), place)
-        outdated = op in ("files", "diff") and self._steps.draft.proposal.head != self._start
-        if call.answer is not None and not outdated:
+        is_review = op == "agent" and self._steps.is_reviewer(given["role"], str(given["label"] or ""))
+        # The key is made of masked values, because a resumed run gets its stored args masked.
+        call = self._journal.claim(op, digest(op, mask_all(given | {"label": None})), place, is_review=is_review)
+        if call.answer is not None:
             self._attempt.agents["replayed"] += op == "agent"
             return call.answer
         if call.merging and await self._steps.recover(call.merging):
             self._journal.record(call, recovered := {"value": call.merging.value, "proposal": None})
             self._attempt.agents["replayed"] += 1
             return recovered
+        if op == "merge":
+            self._journal.files_will_change()
         more = {"before_merge": partial(self._journal.expect_merge, call)} if op == "agent" else {}
         reply: dict[str, Any] = await getattr(self._calls, op)(**given, **more)
+        for text in (shortfalls := reply.pop("shortfalls", ())):
+            self._record_failure(Outcome(kind="failed", text=text))
         if "failure" not in reply:
-            self._journal.record(call, reply)
             self._attempt.agents["ran"] += op == "agent"
+            if not shortfalls:  # A resume asks again for a result that has a part missing.
+                self._journal.record(call, reply)
         return reply
 
     def _called(self, script: Script, args: JsonValue) -> dict[str, JsonValue]:
@@ -148,10 +148,8 @@ class AttemptRunner:
         return script.called_with(args)
 
     def _show_progress(self) -> None:
-        job, phase = (
-            self._steps.job_agents.context.job,
-            self._attempt.phases[-1] if self._attempt.phases else "running the workflow",
-        )
+        job = self._steps.job_agents.context.job
+        phase = self._attempt.phases[-1] if self._attempt.phases else "running the workflow"
         ended = counted(self._attempt.agents.total(), "agent")
         job.emit(Progress(message=f"{phase}: {ended} ended, ${job.budget.usage.cost_usd:.2f}"))
 
@@ -160,6 +158,11 @@ class AttemptRunner:
         if self._lines <= _MAX_LINES:
             text = text if self._lines < _MAX_LINES else "the script's further output is left out"
             self._steps.job_agents.context.job.emit(Notice(message=mask(text[: 10 * _LINE_CHARS])[:_LINE_CHARS]))
+
+
+def account_key(run: WorkflowRun) -> str:
+    """Return how the keys of a run's shortfalls begin in the job's account."""
+    return f"workflow:{run.id}:"
 
 
 def _outcome(failure: dict[str, Any]) -> Outcome:

@@ -7,15 +7,16 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pathspec import GitIgnoreSpec
 from pydantic import ConfigDict, JsonValue, validate_call
 
 from agentd.errors import AgentdError, UsageError
+from agentd.orchestration import coverage
 from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.steps import PendingMerge, StepRunner
 from agentd.proposals import proposals
 from agentd.protocol import Proposal
 from agentd.review.filing import FINDING_SCHEMA, Filer
+from agentd.runner.shortfalls import shortfalls_below
 
 AT_ONCE = 8
 
@@ -26,7 +27,7 @@ _OBJECTIONS = 2
 
 
 class _Quoting(OutputSchema):
-    """Sends back findings whose quotes are not in the code. In the end it gives way, so the others are not lost."""
+    """A schema that also refuses findings whose quotes are not in the code, but only twice, so the rest are kept."""
 
     def __init__(self, schema: object, filer: Filer, commit: str) -> None:
         super().__init__(schema, "schema")
@@ -38,7 +39,7 @@ class _Quoting(OutputSchema):
         listed = value.get("findings") if isinstance(value, dict) else value
         unplaced = self._filer.unplaced(listed if isinstance(listed, list) else [], self._commit)
         self._objections += bool(unplaced)
-        return [f'"{each.reported["title"]}": {each.problem}' for each in unplaced]
+        return [f'"{finding.reported["title"]}": {finding.problem}' for finding in unplaced]
 
 
 class Calls:
@@ -47,7 +48,7 @@ class Calls:
     def __init__(self, steps: StepRunner, spent_before: float) -> None:
         self._steps, self._context, self._spent_before = steps, steps.job_agents.context, spent_before
         self._filer = Filer(self._context.repository, self._context.checkout, self._context.store)
-        self._places = asyncio.Semaphore(AT_ONCE)
+        self._slots = asyncio.Semaphore(AT_ONCE)
         self.isolated: set[str] = set()
         """The proposals of this run's isolated agents."""
 
@@ -61,22 +62,34 @@ class Calls:
         isolated: bool,
         label: str | None,
         before_merge: Callable[[PendingMerge], None],
+        must_read: list[str] | None = None,
     ) -> Reply:
         if not prompt.strip():
             raise UsageError("the prompt is empty")
-        async with self._places:
+        async with self._slots:
             name = re.sub(r"[^A-Za-z0-9_]+", "-", label or role or "")[:48].strip("-") or "agent"
             step = self._steps.step(
-                name, role=role, model=model, output_schema=self._output_schema(shape), isolated=isolated
+                name,
+                role=role,
+                model=model,
+                output_schema=self._output_schema(shape),
+                isolated=isolated,
+                must_read=must_read or (),
             )
             try:
                 result = await step.run(prompt, before_merge)
             finally:
                 step.close()
+                below = shortfalls_below(step.session)
+                for shortfall in below:  # They become the run's own, since a later agent may get this one's name.
+                    self._context.account.resolve(shortfall.key)
         if result.status != "complete":
             text = f"{step.session.name} did not finish: {result.outcome.text}"
             return {"failure": result.outcome.model_copy(update={"text": text}).model_dump()}
-        return {"value": result.value, "proposal": result.proposal and result.proposal.id}
+        shortfalls = [f"{step.session.name}: {shortfall.text}" for shortfall in below]
+        if result.unread:
+            shortfalls.append(f"{step.session.name} {result.unread}")
+        return {"value": result.value, "proposal": result.proposal and result.proposal.id, "shortfalls": shortfalls}
 
     async def budget(self) -> Reply:
         budget = self._context.job.budget
@@ -85,33 +98,32 @@ class Calls:
         return {"value": {"total": total, "spent": spent, "remaining": left}}
 
     @_checked
-    async def files(self, patterns: list[str]) -> Reply:
-        git, head = self._context.repository.git, self._steps.draft.proposal.head
-        listed = await asyncio.to_thread(git.text, "ls-tree", "-r", "-z", head)
-        paths = [row.partition("\t")[2] for row in listed.split("\0") if row.startswith("100")]
-        try:
-            return {"value": list(GitIgnoreSpec.from_lines(patterns).match_files(paths)) if patterns else paths}
-        except ValueError as error:
-            raise UsageError(str(error)) from error
+    async def files(self, patterns: list[str], source: bool = False) -> Reply:
+        context, head = self._context, self._steps.draft.proposal.head
+        if source:
+            return {"value": await asyncio.to_thread(coverage.source_files, context, head, patterns or ["."])}
+        return {"value": await asyncio.to_thread(coverage.files_matching, context, head, patterns)}
 
     @_checked
     async def diff(self, proposal: str | None, own: bool) -> Reply:
-        work = self._steps.draft.proposal if own else self._left(proposal)
+        if own:
+            return {"value": await asyncio.to_thread(self._steps.patch)}
+        work = self._left(proposal)
         return {"value": await asyncio.to_thread(proposals.patch, self._context.repository, work) if work else ""}
 
     @_checked
     async def merge(self, proposal: str | None) -> Reply:
         if work := self._left(proposal):
             await self._steps.merge(work)
-        return {"value": [each.path for each in work.files] if work else []}
+        return {"value": [file.path for file in work.files] if work else []}
 
     @_checked
     async def file_findings(self, findings: list[Any], verified: bool) -> Reply:
         work = self._steps.draft.proposal
         filed = self._filer.file(findings, work.head, verified=verified)
         shown = {"id", "path", "line", "severity", "title", "explanation"}
-        unplaced = [f"a finding was not filed: {each.problem} It was {each.reported!r:.300}" for each in filed.unplaced]
-        return {"value": [each.model_dump(include=shown) for each in filed.findings], "unplaced": unplaced}
+        unplaced = [f"a finding was not filed: {bad.problem} It was {bad.reported!r:.300}" for bad in filed.unplaced]
+        return {"value": [finding.model_dump(include=shown) for finding in filed.findings], "unplaced": unplaced}
 
     def _output_schema(self, shape: Any) -> OutputSchema | None:
         match shape:
@@ -122,10 +134,10 @@ class Calls:
         return OutputSchema(shape, "schema")
 
     def _left(self, name: str | None) -> Proposal | None:
-        """None if the agent changed nothing, or that is merged already."""
+        """Return an isolated agent's proposal, or None if it changed nothing or that is merged already."""
         if name is not None and name not in self.isolated:
             raise UsageError(f"{name[:40]!r} is not from an agent of this run", 'Give it isolation="worktree".')
-        work = next((each for each in self._context.proposals.all() if each.id == name), None)
+        work = next((proposal for proposal in self._context.proposals.all() if proposal.id == name), None)
         if work and not work.waiting:
             raise AgentdError(f"the proposal {work.id} is {work.state}")
         return work

@@ -29,7 +29,7 @@ class WorkflowRun(RunRecord):
     by_tool: bool = False
     complete: bool = False
     spent_usd: float = 0
-    """By its jobs before the last."""
+    """What its jobs before the last one have spent."""
     max_turns: int | None = None
 
 
@@ -40,9 +40,11 @@ class JournaledCall(Data):
     """A digest of what was asked."""
     place: str
     """Which of the script's tasks asked."""
+    is_review: bool = False
+    """Whether it started an agent that was shown the run's diff."""
     answer: dict[str, Any] | None = None
     merging: PendingMerge | None = None
-    """Of an agent that has finished, until its files are merged and the call is answered."""
+    """The work of an agent that has finished, until its files are merged and the call is answered."""
 
 
 class WorkflowRuns(RunRecords[WorkflowRun]):
@@ -57,7 +59,8 @@ class WorkflowRuns(RunRecords[WorkflowRun]):
 
     def prune(self, before: float, running: Collection[str], proposals: Proposals) -> int:
         """A run stays while its proposal waits, and goes with it, as its answers tell of that proposal's files."""
-        states, runs = {each.id: each.state for each in proposals.all()}, {each.id: each for each in self.all()}
+        states = {proposal.id: proposal.state for proposal in proposals.all()}
+        runs = {run.id: run for run in self.all()}
 
         def expired(folder: Path) -> bool:
             run = runs.get(folder.name)
@@ -75,27 +78,27 @@ class CallJournal:
         self._path = path
         lines = list(load(JournaledCall, path.read_text(errors="replace").split("\n"))) if path.exists() else []
         # A look at the budget that led to no finished work is taken again, or more money could never help.
-        finished = (n for n, each in enumerate(lines) if each.op == "agent" and (each.answer or each.merging))
+        finished = (n for n, call in enumerate(lines) if call.op == "agent" and (call.answer or call.merging))
         last = len(lines) if complete else max(finished, default=0)
         calls = {
-            each.number: each.model_copy(update={"answer": None}) if n >= last and each.op == "budget" else each
-            for n, each in enumerate(lines)
+            call.number: call.model_copy(update={"answer": None}) if n >= last and call.op == "budget" else call
+            for n, call in enumerate(lines)
         }
         self._count = max(calls, default=-1) + 1
         self._unclaimed: dict[str, list[JournaledCall]] = defaultdict(list)
-        for each in calls.values():
-            self._unclaimed[each.key].append(each)
+        for call in calls.values():
+            self._unclaimed[call.key].append(call)
 
-    def claim(self, op: str, key: str, place: str) -> JournaledCall:
-        """The earlier call that this one repeats, or a new one. Its place only chooses among identical calls."""
+    def claim(self, op: str, key: str, place: str, *, is_review: bool = False) -> JournaledCall:
+        """Return the earlier call that this one repeats, or a new one. Its place only chooses among identical calls."""
         if earlier := self._unclaimed.get(key):
             ranks = [
-                (each.place != place, each.answer is None, each.merging is None, n) for n, each in enumerate(earlier)
+                (call.place != place, call.answer is None, call.merging is None, n) for n, call in enumerate(earlier)
             ]
             return earlier.pop(min(ranks)[-1])
         if self._count >= MAX_CALLS:
             raise AgentdError(f"a run may make at most {MAX_CALLS:,} calls", "For more, use `agentd fanout`.")
-        call = JournaledCall(number=self._count, op=op, key=key, place=place)
+        call = JournaledCall(number=self._count, op=op, key=key, place=place, is_review=is_review)
         self._count += 1
         append_line(self._path, dump(call), durable=False)
         return call
@@ -106,6 +109,15 @@ class CallJournal:
 
     def expect_merge(self, call: JournaledCall, pending_merge: PendingMerge) -> None:
         append_line(self._path, dump(call.model_copy(update={"merging": pending_merge})))
+        self.files_will_change()
+
+    def files_will_change(self) -> None:
+        """Drop the earlier answers about the run's files that the script has not asked for again yet."""
+        for calls in self._unclaimed.values():
+            for index, call in enumerate(calls):
+                if call.answer and (call.is_review or call.op in ("files", "diff")):
+                    calls[index] = call.model_copy(update={"answer": None})
+                    append_line(self._path, dump(calls[index]))
 
 
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:

@@ -10,6 +10,7 @@ from typing import Any
 from agentd.errors import UsageError
 from agentd.findings.render import finding_rows
 from agentd.findings.standing import blocks, still_open
+from agentd.jobs.account import JobAccount
 from agentd.jobs.context import JobContext
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.steps import step_runner
@@ -41,13 +42,14 @@ async def listed(client: ClientSession, _: Nothing) -> Answer[list[WorkflowBrief
     scripts, style = read_scripts(client), client.style
     briefs: list[WorkflowBrief] = []
     rows: list[str] = []
-    for script in sorted(scripts.by_name.values(), key=lambda each: each.name):
+    for script in sorted(scripts.by_name.values(), key=lambda script: script.name):
         trusted = not scripts.awaits_trust(script)
         fields: dict[str, Any] = {"name": script.name, "source": script.source, "trusted": trusted}
         try:
             fields |= script.meta.model_dump()
             notes = [script.meta.description]
-            notes += [f"{name}={' (required)' * e.required} {e.description}" for name, e in script.meta.args.items()]
+            for name, argument in script.meta.args.items():
+                notes.append(f"{name}={' (required)' * argument.required} {argument.description}")
         except UsageError as error:
             fields["error"], notes = error.message, [f"Cannot be used: {error.message}"]
         briefs.append(WorkflowBrief.model_validate(mask_all(fields)))
@@ -63,7 +65,7 @@ async def run(client: ClientSession, request: WorkflowRunRequest) -> Answer[Work
 
 async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answer[WorkflowResult]:
     daemon = client.daemon
-    earlier = WorkflowRuns(daemon.folder).find(request.id, lambda each: not (each.complete or each.by_tool))
+    earlier = WorkflowRuns(daemon.folder).find(request.id, lambda run: not (run.complete or run.by_tool))
     job = earlier.jobs[-1]
     if job in daemon.scheduler.jobs:
         raise UsageError(f"the run {earlier.id} is still going", f"`agentd log {job} --follow` shows it.")
@@ -83,29 +85,36 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
     attempt, repository = WorkflowAttempt(record), client.daemon.repository
     earlier = record.work_so_far(repository, client.daemon.proposals)
 
+    def record_end(account: JobAccount) -> None:
+        record.complete &= not account.unresolved()
+        runs.save(record)
+
     async def perform(job_agents: JobAgents) -> Outcome | None:
+        job_agents.context.job.resources.callback(record_end, job_agents.context.account)
         if (proposal := earlier) is None:
             base = await asyncio.to_thread(snapshot, repository, client.checkout, request.buffers)
+            record.require_applied_work(repository, base)
             proposal = proposals.draft("run", f"Workflow {script.name}", base)
         record.proposal = proposal.id
         asked = f"Run the workflow {script.name} ({script.meta.description}) with {json.dumps(record.args or {})}"
-        async with step_runner(job_agents, proposal, asked) as steps:
-            failure = await AttemptRunner(attempt, scripts, runs, steps).play(script)
-            steps.draft.store(reason=failure and failure.text)
-        return failure
+        async with step_runner(job_agents, proposal, asked, applied=record.applied) as steps:
+            stop = await AttemptRunner(attempt, scripts, runs, steps).play(script)
+            steps.draft.store(reason=stop and stop.text)
+        return stop
 
     started = start_job(client, request, perform, kind="workflow", title=script.name)
     record.id, record.jobs = record.id or started.job.id, [*record.jobs, started.job.id]
     runs.save(record)
-    return _answer(client, started, attempt, script.name, await wait_for_job(client, request, started.job))
+    await wait_for_job(client, request, started.job)
+    return _answer(client, started, attempt, script.name)
 
 
-def _answer(
-    client: ClientSession, started: JobContext, attempt: WorkflowAttempt, name: str, failure: Outcome | None
-) -> Answer[WorkflowResult]:
+def _answer(client: ClientSession, started: JobContext, attempt: WorkflowAttempt, name: str) -> Answer[WorkflowResult]:
     daemon, style, record, result = client.daemon, client.style, attempt.run, attempt.result
-    made = (each for each in daemon.proposals.all() if each.waiting and set(each.jobs) & set(record.jobs))
-    ready = sorted(made, key=lambda each: each.agent is not None)
+    made = (
+        proposal for proposal in daemon.proposals.all() if proposal.waiting and set(proposal.jobs) & set(record.jobs)
+    )
+    ready = sorted(made, key=lambda proposal: proposal.agent is not None)
     findings = still_open(attempt.findings, daemon.store)
     facts = WorkflowProgress(
         run=record.id,
@@ -118,14 +127,13 @@ def _answer(
     )
     shown = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
     rows = [] if result is None else [*map(visible, shown.split("\n")), ""]
-    rows += [row for each in findings[:_SHOWN] for row in (*finding_rows(each, style), "")]
+    rows += [row for finding in findings[:_SHOWN] for row in (*finding_rows(finding, style), "")]
     rows += [f"{counted(len(findings), 'finding')} filed. Next: agentd findings, agentd fix ID"] if findings else []
-    others = [outcome.text for outcome in attempt.failures if outcome not in (failure, attempt.named_failure)]
-    rows += [style.colored("red", f"Failed: {one_line(each)}") for each in others[:_SHOWN]]
-    footer = [f"  To go on without repeating finished calls: agentd workflow resume {record.id}"] if failure else []
+    footer = []
+    if started.account.unresolved():
+        footer.append(f"To go on without repeating finished calls: agentd workflow resume {record.id}")
     agents = ", ".join(f"{count} {how}" for how, count in attempt.agents.items() if count) or "none"
     footer.append(style.dim(f"Run {record.id}. Agents: {agents}. Cost: {dollars(started.job.budget.usage.cost_usd)}."))
-    blocked = any(blocks(each, started.settings.review) for each in findings)
-    blocked |= bool(failure) and attempt.only_items_failed
+    blocked = any(blocks(finding, started.settings.review) for finding in findings)
     additions = [ExtensionResult(facts, footer, blocks=blocked)]
     return job_answer(WorkflowResult, client, started.job, made=ready, result=result, heading=rows, additions=additions)

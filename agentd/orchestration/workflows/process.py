@@ -16,7 +16,7 @@ from typing import Any
 
 from agentd.orchestration.workflows.child.channel import MAX_MESSAGE_BYTES
 
-# What -I does. That flag itself would ignore PYTHONHASHSEED, and the environment is ours anyway.
+# These isolate the process as -I does. That flag itself would also ignore PYTHONHASHSEED.
 _FLAGS = ("-S", "-s", "-P", "-u", "-X", "utf8")
 _ENV = {"PYTHONHASHSEED": "0", "TZ": "UTC", "PATH": os.defpath}
 _START = (
@@ -36,7 +36,7 @@ class Child:
             self.process.stdin.write(json.dumps(message).encode() + b"\n")
 
     async def receive(self) -> dict[str, Any] | None:
-        """None once it has died."""
+        """Return the script's next message, or None once its process has died."""
         assert self.process.stdout
         line = await self.process.stdout.readline()
         return json.loads(line) if line.endswith(b"\n") else None
@@ -44,7 +44,7 @@ class Child:
 
 @asynccontextmanager
 async def spawned(on_print: Callable[[str], None]) -> AsyncIterator[Child]:
-    """It runs in an empty folder, and is killed with all that it has started."""
+    """Start a script's process in an empty folder. At the end it is killed, with all that it has started."""
 
     async def relay(printed: asyncio.StreamReader) -> None:
         while not printed.at_eof():

@@ -31,13 +31,13 @@ _EXAMPLE = 'Begin the script with a plain literal, such as meta = {"name": "swee
 
 
 def _arguments(written: Any) -> Any:
-    """A list of names will do, and so will a description or a default for each."""
+    """Accept the short forms of `args`: a list of names, or just a description or a default for each name."""
     written = dict.fromkeys(map(str, written), "") if isinstance(written, list | tuple) else written
     if not isinstance(written, dict):
         return written
     return {
-        name: each if isinstance(each, dict) else {"description" if isinstance(each, str) else "default": each}
-        for name, each in written.items()
+        name: value if isinstance(value, dict) else {"description" if isinstance(value, str) else "default": value}
+        for name, value in written.items()
     }
 
 
@@ -57,7 +57,7 @@ class Script:
 
     @cached_property
     def data(self) -> bytes:
-        """Read once, so that what is checked and trusted is what runs."""
+        """The file is read once, so that what is checked and trusted is what runs."""
         if not os.path.isfile(self.path):
             raise UsageError(f"{self.source} is not a file", "`agentd workflow list` shows the workflows.")
         if len(data := read_up_to(self.path, self.source, MAX_BYTES)) > MAX_BYTES:
@@ -66,7 +66,7 @@ class Script:
 
     @cached_property
     def meta(self) -> Meta:
-        """Raises for any fault that shows without running the script."""
+        """This raises for any fault that shows without running the script."""
         try:
             compiled(text := decode_source(self.data), self.source)
         except SyntaxError as error:
@@ -104,21 +104,23 @@ class Script:
         return Claim(self.source, f"workflows.{self.path.stem}", {"sha256": hashlib.sha256(self.data).hexdigest()})
 
     def called_with(self, args: JsonValue) -> dict[str, JsonValue]:
-        """What its process needs to run it."""
+        """Return what the script's process needs to run it."""
         declared, args = self.meta.args, {} if args is None else args
         if declared:
             if not isinstance(args, dict):
                 raise UsageError(f"the args of {self.name} are an object", f"It takes {', '.join(declared)}.")
-            for name, each in declared.items():
-                if each.required and args.get(name) in (None, ""):
-                    raise UsageError(f"{self.name} needs the argument {name}", f"Add {name}=VALUE. {each.description}")
+            for name, argument in declared.items():
+                if argument.required and args.get(name) in (None, ""):
+                    raise UsageError(
+                        f"{self.name} needs the argument {name}", f"Add {name}=VALUE. {argument.description}"
+                    )
             args = {name: e.default for name, e in declared.items() if "default" in e.model_fields_set} | args
         return {"source": self.source, "text": decode_source(self.data), "args": args}
 
 
 def _habits(module: ast.Module) -> Iterator[tuple[int, str, str]]:
-    """What is right in other Python programs, and here would fail late or do nothing."""
-    used = {each.id for each in ast.walk(module) if isinstance(each, ast.Name)}
+    """Look for code that is right in other Python programs, but in a script would fail late or do nothing."""
+    used = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
     for node in ast.walk(module):
         match node:
             case ast.Call(func=ast.Attribute(value=ast.Name(id="asyncio"), attr="run")):
@@ -145,22 +147,22 @@ class Scripts:
     config_folder: Path
     trusted: frozenset[str]
     asked_for: Path
-    """Holds the path of the last script that was refused for want of trust, since it may lie in any folder."""
+    """This holds the path of the last script that was refused for want of trust, since it may lie in any folder."""
 
     @cached_property
     def by_name(self) -> dict[str, Script]:
-        """Later wins, even if it is broken."""
+        """Of two scripts with one name the later wins, even if it is broken."""
         own = (path for folder in (_SHIPPED, self.config_folder / "workflows") for path in files_in(folder, ".py"))
         found = [*(Script(path, str(path), False) for path in own), *self._in_repository]
-        return {each.name.lower(): each for each in found}
+        return {script.name.lower(): script for script in found}
 
     @property
     def untrusted(self) -> tuple[Claim, ...]:
-        scripts = {each.path: each for each in self._in_repository}
+        scripts = {script.path: script for script in self._in_repository}
         with suppress(OSError):
             other = self._at(Path(os.fsdecode(self.asked_for.read_bytes())))
             scripts.setdefault(other.path, other)
-        return tuple(each.claim for each in scripts.values() if self.awaits_trust(each))
+        return tuple(script.claim for script in scripts.values() if self.awaits_trust(script))
 
     def awaits_trust(self, script: Script) -> bool:
         with suppress(UsageError):  # What cannot be read cannot run.
@@ -168,14 +170,14 @@ class Scripts:
         return False
 
     def find(self, name: str, *, may_be_path: bool = False) -> Script:
-        """One that is sound and may run."""
+        """Return a script that is sound and may run, or raise UsageError."""
         if may_be_path and os.path.isabs(name):
             script: Script | None = self._at(Path(name))
         else:
-            by_file = {each.path.stem.lower(): each for each in self.by_name.values()}
+            by_file = {script.path.stem.lower(): script for script in self.by_name.values()}
             script = (by_file | self.by_name).get(name.lower().removesuffix(".py"))
         if script is None:
-            names = ", ".join(each.name for each in self.by_name.values())
+            names = ", ".join(script.name for script in self.by_name.values())
             raise UsageError(f'there is no workflow "{name}"; there are {names}', "Scripts go in .agentd/workflows.")
         title = script.meta.name
         if self.awaits_trust(script):
@@ -190,9 +192,9 @@ class Scripts:
 
     def _at(self, path: Path) -> Script:
         """A link in the repository is the repository's, and so is a link to a file there."""
-        for each in (path, Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))):
-            if self.root and each.is_relative_to(self.root):
-                return Script(each, str(each.relative_to(self.root)), True)
+        for form in (path, Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))):
+            if self.root and form.is_relative_to(self.root):
+                return Script(form, str(form.relative_to(self.root)), True)
         return Script(path, str(path), False)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import filterfalse
 
 from pydantic import Field, JsonValue
 
@@ -13,7 +14,7 @@ from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
 from agentd.errors import AgentdError, UsageError
 from agentd.hashing import digest
 from agentd.orchestration.steps import StepRunner
-from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt
+from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt, account_key
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import Scripts, read_scripts
 from agentd.protocol import EditRequest, Outcome
@@ -30,22 +31,20 @@ _DESCRIPTION_CHARS = 1000
 class Workflows(Extension):
     def __init__(self, scripts: Scripts, runs: WorkflowRuns) -> None:
         self.scripts, self.runs = scripts, runs
-        self.endings: dict[str, Outcome | None] = {}
-        """The latest of each workflow."""
+        self.failures: dict[str, tuple[str, list[Outcome]]] = {}
+        """The workflow's name and the failures of the latest attempt, for each run of this job."""
 
     def tools(self, session: AgentSession) -> Sequence[AnyTool]:
         allowed = not session.config.depth and session.may_delegate and session.authority().offers(WorkflowTool.name)
         return [WorkflowTool(self, session)] if allowed else []
 
     async def end(self, main: AgentSession) -> ExtensionResult:
-        """Whatever the agent makes of an incomplete run, the user hears of it."""
-        unfinished = {name: each.text for name, each in self.endings.items() if each}
-        rows = [one_line(f"The workflow {name} is incomplete: {why}") for name, why in unfinished.items()]
-        return ExtensionResult(IncompleteWorkflows(incomplete_workflows=unfinished) if unfinished else None, rows)
+        unfinished = {name: failures[0].text for name, failures in self.failures.values() if failures}
+        return ExtensionResult(IncompleteWorkflows(incomplete_workflows=unfinished) if unfinished else None)
 
 
 class WorkflowInput(ToolInput):
-    name: str = Field(description="Of one of the listed workflows.")
+    name: str = Field(description="The name of one of the listed workflows.")
     args: JsonValue = Field(default=None, description="An object with its arguments.")
 
 
@@ -60,10 +59,10 @@ class WorkflowTool(Tool[WorkflowInput]):
 
     def describe(self) -> str:
         scripts, rows = self._extension.scripts, []
-        for script in (each for each in scripts.by_name.values() if not scripts.awaits_trust(each)):
+        for script in filterfalse(scripts.awaits_trust, scripts.by_name.values()):
             with suppress(UsageError):
                 meta = script.meta
-                args = (f"{name}{' (required)' * e.required}: {e.description}" for name, e in meta.args.items())
+                args = (f"{name}{' (required)' * arg.required}: {arg.description}" for name, arg in meta.args.items())
                 row = f"- {meta.name}: {meta.description}" + f" Arguments: {' '.join(args)}" * bool(meta.args)
                 rows.append(one_line(mask(row))[:_DESCRIPTION_CHARS])
         return "\n".join([prompt_file("agentd.orchestration.workflows", "tool"), *rows[:_LISTED]])
@@ -78,11 +77,17 @@ class WorkflowTool(Tool[WorkflowInput]):
             raise ToolError.of(error) from error
         await main.draft.keep()
         main.save()
-        runner = AttemptRunner(attempt, extension.scripts, extension.runs, StepRunner.under(main))
-        failure = extension.endings[script.name] = await runner.play(script)
-        rows = [f"status: {'incomplete' if failure else 'complete'}"]
-        for each in (failure, *attempt.failures[1:_LISTED]) if failure else ():
-            rows += quoted(each.text)
+        account, key = main.job_agents.context.account, account_key(attempt.run)
+        for shortfall in account.under(key):  # This attempt records again whatever it does not mend.
+            account.resolve(shortfall.key)
+        stop = await AttemptRunner(attempt, extension.scripts, extension.runs, StepRunner.under(main)).play(script)
+        if stop:
+            text = f"the workflow {script.name} stopped: {stop.text}"
+            account.record(key, text, stop.hint, proposal=main.draft.proposal.id)
+        failures = [stop, *attempt.failures] if stop else attempt.failures
+        extension.failures[key] = script.name, failures
+        rows = [f"status: {'incomplete' if failures else 'complete'}"]
+        rows += [row for failure in failures[:_LISTED] for row in quoted(failure.text)]
         rows += [f"Findings filed: {', '.join(attempt.findings)}"] if attempt.findings else []
         result = attempt.result if isinstance(attempt.result, str) else json.dumps(attempt.result, ensure_ascii=False)
         return "\n".join([*rows, "Its result:", *quoted(result)])

@@ -35,6 +35,7 @@ waves:
         id: security
         agent: reviewer
         read: ["{{scope}}"]
+        readAll: true
         consumes: [map]
         prompt: >-
           Search the subsystems for security holes: injection, missing authorisation, unsafe paths, unsafe

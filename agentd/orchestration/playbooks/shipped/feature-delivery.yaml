@@ -62,7 +62,7 @@ waves:
             changed: {type: array, items: {type: string}, description: The paths of the files.}
             deviations: {type: array, items: {type: string}}
     exit:
-      - {count: build.changed, min: 1}
+      - changes: true
       - checks: true
 
   - name: review
@@ -71,8 +71,9 @@ waves:
         agent: reviewer
         consumes: [requirements, design, threats, build]
         prompt: >-
-          Read the artifacts in full and then the changed files, taking nothing that the builder says on trust. Give a
-          verdict on every requirement and every mitigation, and add an unmet one for each defect that must not ship.
+          Read the artifacts in full and judge the diff, taking nothing that the builder says on trust. Give a verdict
+          on every requirement and every mitigation. Add an unmet one for each defect that must not ship, and for each
+          test that was deleted or weakened although no requirement calls for that.
           If you are sent back, the code has been changed since, so read it again.
         output:
           type: object

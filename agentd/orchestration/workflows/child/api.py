@@ -57,8 +57,8 @@ class _Budget:
         return _Dollars(self._channel.ask("budget").result()["value"][name])
 
 
-class _Said(nullcontext[None]):
-    """Lets a call that is already done be awaited, or open a `with`."""
+class _Finished(nullcontext[None]):
+    """The result of a call that is done already, which a script may still await or use in a `with`."""
 
     def __await__(self) -> Generator[None]:
         yield from ()
@@ -104,6 +104,7 @@ class Api:
         schema: object = None,
         isolation: object = None,
         label: str | None = None,
+        must_read: Any = None,
         agent_type: str | None = None,
         subagent_type: str | None = None,
     ) -> Pending:
@@ -118,6 +119,8 @@ class Api:
             return value
 
         given = {"role": type or agent_type or subagent_type, "model": model, "shape": schema}
+        if must_read is not None:  # Left out otherwise, so that the call still matches its entry in an older journal.
+            given["must_read"] = _texts([must_read])
         isolated, label = isolation in (True, "worktree"), None if label is None else str(label)
         return self._call("agent", reply, prompt=prompt, isolated=isolated, label=label, **given)
 
@@ -125,13 +128,13 @@ class Api:
         several = len(work) == 1 and isinstance(work[0], Iterable) and not inspect.isawaitable(work[0])
         named = work[0] if several and isinstance(work[0], dict) else None
         parts = list(named.values() if named is not None else work[0] if several else work)
-        if wrong := [each for each in parts if not (callable(each) or inspect.isawaitable(each))]:
+        if wrong := [part for part in parts if not (callable(part) or inspect.isawaitable(part))]:
             raise TypeError(f"parallel takes awaitables or functions, not {wrong[0]!r:.60}: is an `await` too many?")
 
         async def run(part: Any) -> Any:
             return await _settled(part() if callable(part) else part)
 
-        return self._each([partial(run, part) for part in parts], self._where(), keys=named)
+        return self._gather([partial(run, part) for part in parts], self._where(), keys=named)
 
     def pipeline(self, items: Iterable[Any], *stages: Any) -> Pending:
         if len(stages) == 1 and isinstance(stages[0], list | tuple):
@@ -146,23 +149,23 @@ class Api:
                 value = await _settled(stage(*(value, item, index)[:wanted]))
             return value
 
-        return self._each([partial(run, *each) for each in enumerate(items)], self._where())
+        return self._gather([partial(run, index, item) for index, item in enumerate(items)], self._where())
 
-    def phase(self, title: object) -> _Said:
+    def phase(self, title: object) -> _Finished:
         self._channel.send("phase", text=str(title))
-        return _Said()
+        return _Finished()
 
-    def log(self, *parts: object, sep: str = " ") -> _Said:
+    def log(self, *parts: object, sep: str = " ") -> _Finished:
         self._channel.send("log", text=sep.join(map(str, parts)))
-        return _Said()
+        return _Finished()
 
-    def incomplete(self, reason: object) -> _Said:
+    def incomplete(self, reason: object) -> _Finished:
         self._channel.send("failure", kind="failed", text=f"{self._where()}: {reason}")
-        return _Said()
+        return _Finished()
 
-    def files(self, *patterns: Any) -> Pending:
-        flat = [each for pattern in patterns for each in ([pattern] if isinstance(pattern, str) else pattern)]
-        return self._call("files", patterns=flat)
+    def files(self, *patterns: Any, source: bool = False) -> Pending:
+        only_source: dict[str, Any] = {"source": True} if source else {}
+        return self._call("files", patterns=_texts(patterns), **only_source)
 
     def diff(self, reply: Any = None) -> Pending:
         return self._call("diff", proposal=getattr(reply, "proposal", reply), own=reply is None)
@@ -182,7 +185,7 @@ class Api:
         return self._call("file_findings", filed, findings=list(listed), verified=verified)
 
     def explained(self, error: BaseException, where: str, about: str = "") -> dict[str, str]:
-        """With the script's own line, or else `where`."""
+        """Describe an error with the script's line that raised it, or else with `where`."""
         where = self._where(reversed(list(traceback.walk_tb(error.__traceback__)))) or where
         if isinstance(error, WorkflowError):
             return {"kind": error.kind, "text": f"{error.where or where}: {about}{error}", "hint": error.hint}
@@ -199,7 +202,7 @@ class Api:
         return run()
 
     def _call(self, op: str, read: Callable[[Any], Any] = lambda answer: answer["value"], **given: object) -> Pending:
-        where = self._where()  # Now, as a task that awaits it later has none of the script's frames.
+        where = self._where()  # This is found now, because a task that awaits it later has none of the script's frames.
 
         async def call() -> Any:
             answer = await asyncio.wrap_future(self._channel.ask(op, **given))
@@ -212,7 +215,7 @@ class Api:
         call.__qualname__ = op  # For the warning that it was never awaited.
         return call()
 
-    async def _each(self, work: list[Callable[[], Pending]], where: str, keys: Iterable[Any] | None = None) -> Any:
+    async def _gather(self, work: list[Callable[[], Pending]], where: str, keys: Iterable[Any] | None = None) -> Any:
         async def attempt(index: int, function: Callable[[], Pending]) -> Any:
             try:
                 return await function()
@@ -220,12 +223,16 @@ class Api:
                 self._channel.send("failure", **self.explained(error, where, f"item {index}: "))
                 return None
 
-        results = await asyncio.gather(*(attempt(*each) for each in enumerate(work)))
+        results = await asyncio.gather(*(attempt(index, function) for index, function in enumerate(work)))
         return results if keys is None else dict(zip(keys, results, strict=True))
 
     def _where(self, frames: Iterable[tuple[FrameType, int]] | None = None) -> str:
         places = ((frame.f_code.co_filename, line) for frame, line in frames or traceback.walk_stack(sys._getframe()))
         return next((f"{source}:{line}" for source, line in places if source in self._sources), "")
+
+
+def _texts(groups: Iterable[Any]) -> list[str]:
+    return [text for group in groups for text in ([group] if isinstance(group, str) else group)]
 
 
 async def _settled(value: Any) -> Any:
@@ -240,7 +247,7 @@ def _arguments_of(stage: Callable[..., Any]) -> int:
         parameters = inspect.signature(stage).parameters.values()
     except ValueError:
         return 1
-    positional = [each for each in parameters if each.kind <= each.VAR_POSITIONAL]
-    if any(each.kind == each.VAR_POSITIONAL for each in positional) and inspect.isfunction(stage):
+    positional = [parameter for parameter in parameters if parameter.kind <= parameter.VAR_POSITIONAL]
+    if any(parameter.kind == parameter.VAR_POSITIONAL for parameter in positional) and inspect.isfunction(stage):
         return 3
-    return max(sum(each.default is each.empty for each in positional), min(len(positional), 1))
+    return max(sum(parameter.default is parameter.empty for parameter in positional), min(len(positional), 1))

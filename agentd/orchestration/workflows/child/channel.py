@@ -19,7 +19,7 @@ MAX_MESSAGE_BYTES = 16 << 20
 
 class Channel:
     def __init__(self) -> None:
-        """Takes over standard input and output, so that nothing which the script reads or prints touches them."""
+        """Take over standard input and output, so that what the script reads or prints does not touch them."""
         self._in, self._out = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)

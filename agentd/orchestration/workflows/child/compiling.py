@@ -10,7 +10,7 @@ RETURN = "__workflow_return__"
 
 
 class Returned(BaseException):
-    """Stands for a top-level `return`. Wrapping the script in a function would make its globals local."""
+    """This stands for a top-level `return`. Wrapping the script in a function would make its globals local."""
 
 
 class _TopLevel(ast.NodeTransformer):

@@ -20,7 +20,7 @@ def main() -> None:
     api, script, started = Api(channel), channel.opening["script"], Counter[str]()
 
     def placed_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
-        """Named by who started it and after how many others, which no timing changes."""
+        """Name a task after the one that started it and its position there, which no timing can change."""
         parent = task.get_name() if (task := asyncio.current_task(loop)) else ""
         started[parent] += 1
         name = hashlib.sha256(f"{parent}.{started[parent]}".encode()).hexdigest()[:12]
@@ -41,10 +41,10 @@ def main() -> None:
     try:
         value = loop.run_until_complete(api.run(script))
         gc.collect()  # Only this brings out the work that nothing awaited.
-        if left := sum(not each.cancelling() for each in asyncio.all_tasks(loop)):
+        if left := sum(not task.cancelling() for task in asyncio.all_tasks(loop)):
             text = f"{script['source']}: it ended with {left} of its tasks unfinished; await or cancel them"
             channel.send("failure", kind="failed", text=text)
         channel.send("end", value=value)
     except BaseException as error:
         channel.send("end", failure=api.explained(error, script["source"]))
-    os._exit(0)  # Whatever threads and tasks it has left.
+    os._exit(0)  # Threads and tasks that the script has left must not keep it alive.

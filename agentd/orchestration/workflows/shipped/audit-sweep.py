@@ -13,6 +13,8 @@ meta = {
     },
 }
 
+EVERYTHING = "the whole repository"
+BATCH = 30
 LENSES = {
     "security": "input that reaches a command, query, path or page unchecked; missing authorization; leaked secrets",
     "correctness": "wrong results, mishandled edge cases, and callers that disagree with what they call",
@@ -54,6 +56,7 @@ An empty list is a good answer. List under `unread` whatever you did not get to.
         type="reviewer",
         schema=FINDINGS,
         label=f"{subsystem['name']} {lens}",
+        must_read=subsystem["paths"],
     )
     if report.get("unread"):
         incomplete(f"{subsystem['name']} was not fully read for {lens}: {', '.join(report['unread'])}")
@@ -85,16 +88,24 @@ Give folders or files, relative to the repository's root. Do not audit anything 
     label="discover",
 )
 subsystems = found["subsystems"]
+# What the map leaves out is audited too. A scope that is a description, and no path, matches no file here.
+in_scope = await files(args["scope"] if args["scope"] != EVERYTHING else ".", source=True)
+mapped = set(
+    await files([path for subsystem in subsystems for path in subsystem["paths"]], source=True) if subsystems else ()
+)
+left_out = [path for path in in_scope if path not in mapped]
+for start in range(0, len(left_out), BATCH):
+    subsystems.append({"name": f"other files {start // BATCH + 1}", "paths": left_out[start : start + BATCH]})
 lenses = args["lenses"].split(",") if isinstance(args["lenses"], str) else args["lenses"]
 items = [(subsystem, lens.strip()) for subsystem in subsystems for lens in lenses if lens.strip()]
 if not items:
     incomplete("nothing was found to audit")
 
 phase("Audit")
-log(f"{len(items)} audits of {', '.join(each['name'] for each in subsystems)}")
+log(f"{len(items)} audits of {', '.join(subsystem['name'] for subsystem in subsystems)}")
 filed = await pipeline(items, audit, check)
 
 result = "\n".join(
-    f"{subsystem['name']}, {lens}: {'NOT AUDITED' if each is None else f'{len(each)} found'}"
-    for (subsystem, lens), each in zip(items, filed, strict=True)
+    f"{subsystem['name']}, {lens}: {'NOT AUDITED' if findings is None else f'{len(findings)} found'}"
+    for (subsystem, lens), findings in zip(items, filed, strict=True)
 )

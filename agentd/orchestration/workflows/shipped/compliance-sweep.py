@@ -43,8 +43,9 @@ would comply. A breach that you cannot quote is not one.""",
             "required": ["findings", "verdicts"],
         },
         label="inspect",
+        must_read=paths,
     )
-    evidenced = {each["path"] for each in report["findings"]}
+    evidenced = {finding["path"] for finding in report["findings"]}
     for path in paths:
         if report["verdicts"][path] == "unread":
             incomplete(f"{path} was not read")
@@ -72,10 +73,10 @@ Claims: {claims}""",
 
 phase("Rules")
 patterns = args.get("files")
-patterns = [each.strip() for each in patterns.split(",")] if isinstance(patterns, str) else patterns
+patterns = [pattern.strip() for pattern in patterns.split(",")] if isinstance(patterns, str) else patterns
 chosen = await files(patterns or [])
 if patterns and isinstance(args.get("rules"), list):
-    rules = [{"rule": each, "files": ["*"]} for each in args["rules"]]
+    rules = [{"rule": rule, "files": ["*"]} for rule in args["rules"]]
 else:
     source = args.get("rules") or "REVIEW.md, AGENTS.md, CLAUDE.md and CONTRIBUTING.md, where they exist"
     answer = await agent(
@@ -91,17 +92,19 @@ that it is about as .gitignore patterns, as narrowly as the rule allows. Do not 
 
 # A file is read once, for all the rules that are about it.
 rules_of = {path: [] for path in chosen}
-for each in rules:
-    about = [path for path in await files(each["files"]) if path in rules_of]
+for rule in rules:
+    about = [path for path in await files(rule["files"]) if path in rules_of]
     if not about:
-        log(f"No file is subject to this rule: {each['rule']}")
+        log(f"No file is subject to this rule: {rule['rule']}")
     for path in about:
-        rules_of[path].append(f"- {each['rule']}")
+        rules_of[path].append(f"- {rule['rule']}")
 groups = {}
 for path, own in rules_of.items():
     if own:
         groups.setdefault("\n".join(own), []).append(path)
-batches = [(listed, paths[n : n + BATCH]) for listed, paths in groups.items() for n in range(0, len(paths), BATCH)]
+batches = [
+    (listed, paths[start : start + BATCH]) for listed, paths in groups.items() for start in range(0, len(paths), BATCH)
+]
 if not batches:
     incomplete("nothing was checked, as no rule was found that is about any of the files")
 
@@ -110,7 +113,7 @@ filed = await pipeline(batches, inspect, check)
 
 outcomes = list(zip(batches, filed, strict=True))
 result = {
-    "rules": [each["rule"] for each in rules],
+    "rules": [rule["rule"] for rule in rules],
     "files": sum(len(paths) for (_, paths), found in outcomes if found is not None),
     "breaches": sum(len(found or ()) for found in filed),
     "failed": [path for (_, paths), found in outcomes if found is None for path in paths],

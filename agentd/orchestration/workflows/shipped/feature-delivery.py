@@ -7,7 +7,6 @@ meta = {
     "args": {"feature": {"description": "What to build.", "required": True}},
 }
 
-DIFF_CHARS = 100_000
 TEXTS = {"type": "array", "items": {"type": "string"}}
 PAPERS = {
     "requirements": """Write the requirements for this feature: numbered, each one testable, with edge cases and bad
@@ -33,12 +32,10 @@ async def review(agreed):
     return await agent(
         f"""Review this change against what was agreed. The files that you can read have it already.
 Under `unmet`, list each requirement, decision and measure against a threat that the code does not fulfil, or that
-no test covers. Under `findings`, report the defects in the changed code. Ask for nothing that was not agreed.
+no test covers, and each test that was deleted or weakened although nothing agreed calls for that. Under `findings`,
+report the defects in the changed code. Ask for nothing that was not agreed.
 
-{agreed}
-
-# The change (if it is cut short, read the files)
-{(await diff())[:DIFF_CHARS]}""",
+{agreed}""",
         type="reviewer",
         schema=REVIEW,
         label="review",
@@ -46,7 +43,8 @@ no test covers. Under `findings`, report the defects in the changed code. Ask fo
 
 
 def objections(verdict):
-    return [*verdict["unmet"], *(each for each in verdict["findings"] if each["severity"] in ("critical", "high"))]
+    grave = [finding["title"] for finding in verdict["findings"] if finding["severity"] in ("critical", "high")]
+    return [*verdict["unmet"], *grave]
 
 
 async def deliver(feature):
@@ -70,7 +68,9 @@ files and tests, and spell out the interfaces between them. One task is right fo
         schema=PLAN,
         label="plan",
     )
-    agreed += "\n\n# Decisions, which come first\n" + "\n".join(f"- {each}" for each in plan["decisions"] or ["None."])
+    agreed += "\n\n# Decisions, which come first\n" + "\n".join(
+        f"- {decision}" for decision in plan["decisions"] or ["None."]
+    )
 
     phase("Implement")
     done = await parallel(
@@ -83,6 +83,10 @@ files and tests, and spell out the interfaces between them. One task is right fo
     if None in done:
         return f"{agreed}\n\n# Review\nNone, as not every task was done."
 
+    if not await diff():
+        incomplete("no file was changed")
+        return f"{agreed}\n\n# Review\nNone, as nothing was implemented."
+
     phase("Review")
     verdict = await review(agreed)
     if objections(verdict):
@@ -90,10 +94,12 @@ files and tests, and spell out the interfaces between them. One task is right fo
         await agent(f"Mend what a review found wanting in this feature: {verdict}\n\n{agreed}", label="mend")
         verdict = await review(agreed)
     await file_findings(verdict["findings"])
-    left = [each if isinstance(each, str) else each["title"] for each in objections(verdict)]
+    left = objections(verdict)
+    if not await diff():
+        incomplete("no file was changed in the end")
     if left:
         incomplete(f"the second review still objects: {'; '.join(left)}")
-    return f"{agreed}\n\n# Review\n" + ("\n".join(f"- {each}" for each in left) or "It does what was agreed.")
+    return f"{agreed}\n\n# Review\n" + ("\n".join(f"- {objection}" for objection in left) or "It does what was agreed.")
 
 
 result = await deliver(args["feature"])

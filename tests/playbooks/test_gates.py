@@ -1,0 +1,135 @@
+"""Gates hold on a run's final files, and the agents that they judge cannot lower them."""
+
+import json
+
+import pytest
+
+from agentd.errors import UsageError
+from agentd.orchestration.playbooks.gate_files import GateFiles
+from tests.support.desk import write
+from tests.support.model import call, text
+from tests.support.playbooks import cue, deliver, plays, task, wave
+
+ONE, NONE = {"items": [1]}, {"items": []}
+GOOD = {"command": "grep -q good a.txt"}
+
+
+def run(desk, **params):
+    return desk.call("playbook_run", playbook="job", **params)
+
+
+def rewrite(path, content):
+    return [call("Read", file_path=path), write(path, content)]
+
+
+@pytest.mark.parametrize("mends", [True, pytest.param(False, marks=pytest.mark.long)])
+def test_a_later_wave_that_breaks_an_earlier_gate_is_sent_back(desk, cast, shelve, mends):
+    red = {"command": "test ! -e b.txt", "once": True}
+    shelve(wave("one", task("a"), exit=[GOOD, red]), wave("two", task("b")))
+    breaks = [write("b.txt", "b\n"), *rewrite("a.txt", "bad\n"), *deliver(ONE)]
+    plays(cast, a=[write("a.txt", "good\n"), *deliver(ONE)], b=[*breaks, *rewrite("a.txt", "good\n") * mends])
+
+    answer = run(desk)
+
+    assert "on the final files, `grep -q good a.txt` exited with 1" in cast.heard(cue("b"))
+    assert (answer.exit_code, answer.value["state"]) == ((0, "complete") if mends else (1, "failed"))
+    assert ("one: no longer holds" in answer.text) != mends and len(cast.requests[cue("a")]) == 3
+
+
+def test_work_that_used_a_result_is_redone_with_it(desk, cast, shelve):
+    approved = {"count": "review.items", "min": 1, "sendBack": ["design"]}
+    users = wave("two", task("build", consumes=["design"]), task("peek"), task("apart"))
+    shelve(wave("one", task("design")), users, wave("three", task("review"), exit=[approved]))
+    peek = [call("BlackboardRead", path="design/output"), *deliver(ONE) * 2]
+    review = [*deliver(NONE), *deliver(ONE)]
+    plays(cast, design=deliver(ONE) * 2, build=deliver(ONE) * 2, peek=peek, apart=deliver(ONE), review=review)
+
+    assert run(desk).exit_code == 0
+    redone = [name for name in ("build", "peek", "apart") if "done again since: design/" in cast.heard(cue(name))]
+    assert redone == ["build", "peek"]
+
+
+def test_a_gate_does_not_pass_on_its_own_edited_script_until_the_user_allows_that(desk, cast, shelve):
+    desk.project.commit({"check.sh": "test -f a.txt\n"})
+    file = shelve(wave("one", task("a"), exit=[{"command": "sh check.sh"}]))
+    plays(cast, a=[*rewrite("check.sh", "true\n"), *deliver(ONE)])
+
+    stopped = run(desk)
+    assert stopped.exit_code == 1 and "passes only because the run changed check.sh" in stopped.value["reason"]
+    assert desk.call("playbook_resume").exit_code == 1 and desk.files(stopped) == {"check.sh": "true\n"}
+
+    file.write_text(file.read_text().replace('"command"', '"mayChange": "check.sh", "command"'))
+    assert desk.call("playbook_resume").exit_code == 0
+
+
+FILES = {
+    "ci/all.sh": "python3 app.py && tools/lint.py\n",
+    "Makefile": "test: lint\n\t@pytest -q\n\nlint:\n\t./tools/lint.py\n\nship:\n\tsh ci/all.sh\n",
+    "package.json": json.dumps({"scripts": {"test": "jest", "start": "node tools/lint.py"}}),
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "judges"),
+    [
+        ("! grep -rq old app.py tests", ""),
+        ("python3 -m py_compile app.py && cat ci/all.sh", ""),
+        ("cd tools && timeout 9 uv run python lint.py app.py", "tools/lint.py"),
+        ("bash -e ci/all.sh", "ci/all.sh tools/lint.py"),
+        ("python -m pytest", "pyproject.toml tests/test_app.py"),
+        ("make", "Makefile pyproject.toml tests/test_app.py tools/lint.py"),
+        ("npm test", "jest.config.js package.json tests/test_app.py"),
+    ],
+)
+def test_which_files_judge_the_work(command, judges):
+    files = GateFiles(command, lambda path: FILES.get(path, ""))
+    paths = sorted([*FILES, "app.py", "jest.config.js", "pyproject.toml", "tests/test_app.py", "tools/lint.py"])
+
+    assert [path for path in paths if files.is_script_or_configuration(path) or files.is_test(path)] == judges.split()
+
+
+def test_a_run_goes_on_only_while_its_work_is_there_and_its_reviewer_sees_all_of_it(desk, cast, shelve):
+    shelve(wave("one", task("a"), pause=True), wave("two", task("b", agent="reviewer")))
+    plays(cast, a=[write("a.txt", "good\n"), *deliver(ONE)] * 2, b=deliver(ONE))
+
+    desk.call("discard", id=run(desk).value["proposal"])
+    with pytest.raises(UsageError, match="you discarded"):
+        desk.call("playbook_resume")
+
+    desk.call("apply", id=run(desk).value["proposal"])
+    desk.project.git("stash", "-u")
+    with pytest.raises(UsageError, match="no longer hold any of it"):
+        desk.call("playbook_resume")
+
+    desk.project.git("stash", "pop")
+    assert desk.call("playbook_resume").exit_code == 0 and "> +good" in cast.heard(cue("b"))
+
+
+def test_a_message_lets_the_orchestrator_replan_only_what_has_not_begun(desk, cast, shelve):
+    file = shelve(wave("one", task("a"), exit=[{"command": "true"}], pause=True), wave("two", task("b")))
+    new = wave("other", task("c", consumes=["a"]), exit=[{"changes": True}], pause=True)
+    cast.part("# Replanning", call("Replan", waves=[wave("one", task("a")), new]), call("Replan", waves=[new]))
+    plays(cast, a=deliver(ONE), b=[text("Never asked.")], c=[write("c.txt", "c\n"), *deliver(ONE)])
+    run(desk, allowed_tools=["Write"])
+    before = file.read_text()
+
+    desk.call("playbook_resume", message="Write c instead")
+    answer = desk.call("playbook_resume")
+
+    assert (answer.exit_code, answer.value["passed"][:2]) == (0, ["one", "other"]) and file.read_text() == before
+    assert 'two waves are named "one"' in cast.told("# Replanning")[0] and "Write c instead" in cast.heard(cue("c"))
+    assert (len(cast.requests[cue("a")]), len(cast.requests[cue("b")])) == (2, 0)
+
+
+def test_tasks_share_a_schema_that_is_named_or_in_a_file(desk, cast, shelve):
+    tasks = task("a", output="list"), task("b", output="schemas/list.yaml"), task("c", output="own")
+    file = shelve(wave("one", *tasks, pause=True), schemas={"own": {"type": "object", "minProperties": 1}})
+    assert 'the schema "list" was not found' in desk.call("playbook_check", playbook="job").text
+    (file.parent / "schemas").mkdir()
+    (file.parent / "schemas/list.yaml").write_text("required: [items]\nproperties: {items: {minItems: 1}}\n")
+    plays(cast, a=[*deliver(NONE), *deliver(ONE)], b=deliver(ONE), c=deliver(ONE))
+
+    run(desk)
+    file.unlink()
+
+    assert "should be non-empty" in cast.heard(cue("a")) and desk.call("playbook_resume").exit_code == 0
