@@ -37,6 +37,10 @@ def show_users_state(
         return
     branch = checkout.branch() if is_current else "HEAD"
     (own / "HEAD").write_bytes(os.fsencode(f"{head}\n" if branch == "HEAD" else f"ref: {branch}\n"))
+    if branch != "HEAD" and (upstream := repository.git.text("for-each-ref", "--format=%(upstream)", branch)):
+        # The worktree has no remotes, so the branch follows its copy of the upstream's ref.
+        for key, value in (("remote", "."), ("merge", upstream)):
+            git.run("config", f"branch.{branch.removeprefix('refs/heads/')}.{key}", value)
     if head == worktree.commit:
         return
 

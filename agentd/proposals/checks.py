@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-import time
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from agentd.agent.shell import CommandResult
@@ -21,7 +21,6 @@ _OUTPUT_CHARS = 8000
 _CANNOT_START = (126, 127)
 _NO_MODULE = re.compile(r".*python[\d.]*: No module named \S+")
 _MAX_REPORT_BYTES = 32 << 20
-_CLOCK_TICK = 0.01  # The time of a file may lag the clock by this many seconds.
 
 
 def could_not_start(ran: CommandResult) -> bool:
@@ -82,7 +81,7 @@ class Checks:
 
     async def _run(self, place: Workspace, command: str, when: str = "") -> _Run:
         self._context.job.emit(Progress(message=f"checking{when}: {command}"))
-        seconds, began = self._context.settings.check_seconds, time.time()
+        seconds, earlier_xml = self._context.settings.check_seconds, await run_uncancellable(_xml_files, place)
         result = partial(CheckResult, command=command)
         try:
             ran = await place.shell.run(command, seconds)
@@ -96,16 +95,17 @@ class Checks:
         output = ending(ran.output) or f"exit code {ran.exit_code}"
         if could_not_start(ran):
             return _Run(result(status="not_run", output=output))
-        reports = await run_uncancellable(_xml_written_since, place, began)
+        reports = await run_uncancellable(_xml_written_since, place, earlier_xml)
         return _Run(result(status="failed", output=output), failures_in(ran.output, reports))
 
 
-def _xml_written_since(place: Workspace, began: float) -> list[bytes]:
+def _xml_files(place: Workspace) -> set[tuple[Path, int]]:
+    """List the XML files that the commit lacks, each with the time at which it was written."""
     root = place.worktree.root
-    files = [root / path for path in place.strays.listed() if path.endswith(".xml")]
-    return [
-        file.read_bytes()
-        for file in files
-        if path_inside(root, file) and file.is_file()
-        if file.stat().st_mtime >= began - _CLOCK_TICK and file.stat().st_size <= _MAX_REPORT_BYTES
-    ]
+    files = (root / path for path in place.strays.listed() if path.endswith(".xml"))
+    found = ((file, file.stat()) for file in files if path_inside(root, file) and file.is_file())
+    return {(file, status.st_mtime_ns) for file, status in found if status.st_size <= _MAX_REPORT_BYTES}
+
+
+def _xml_written_since(place: Workspace, earlier: set[tuple[Path, int]]) -> list[bytes]:
+    return [file.read_bytes() for file, _ in _xml_files(place) - earlier]

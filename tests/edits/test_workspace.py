@@ -66,12 +66,12 @@ def test_included_files_are_lent_and_skipped_symlinks_are_named(desk, project, m
 
 
 def test_git_shows_the_users_own_state_and_nothing_under_a_deny_rule(desk, project, model):
+    project.git("switch", "-qc", "topic", "--track", "origin/main")
     project.commit({"private.txt": "salary one\n", "notes.txt": "one\n"})
-    project.git("switch", "-qc", "topic")
     project.write({"notes.txt": "two\n", "private.txt": "salary two\n", "staged.txt": "new\n"})
     project.git("add", ".")
     project.write({"notes.txt": "three\n", "untracked.txt": ""})
-    commands = ["git status --short", "git diff", "git diff --cached", "git branch --show-current", "git log --oneline"]
+    commands = ["git status -sb", "git diff", "git diff --cached", "git branch --show-current", "git log --oneline"]
     wanted = [project.git(*command.split()[1:]).split() for command in commands]
 
     desk.edit(*map(bash, commands), DONE)
