@@ -94,8 +94,6 @@ class ServerConnection:
         self._turn = asyncio.Lock()
         self._starts_left = 0
         self._start_seconds = 0.0
-        # Servers on older SDKs crash at the newer protocol's version probe, so the handshake is tried first.
-        self._mode: _Mode = "auto" if server.url else "legacy"
 
     @property
     def is_starting(self) -> bool:
@@ -135,13 +133,14 @@ class ServerConnection:
             if self._run and self._run.health.ended.is_set():
                 await self._run.end()
             if not self._run or self._run.task.done():
-                if not self._starts_left:
-                    raise self._error("keeps stopping, and is not started again in this job", self._run)
-                self._starts_left -= 1
-                if self._run and self._run.refused_handshake:
-                    self._mode = "auto"
+                # Servers on older SDKs crash at the newer protocol's version probe, so the handshake is tried first.
+                mode: _Mode = "auto" if self._run and self._run.refused_handshake else "legacy"
+                if mode == "legacy":
+                    if not self._starts_left:
+                        raise self._error("keeps stopping, and is not started again in this job", self._run)
+                    self._starts_left -= 1
                 seconds = max(self._start_seconds, _GIVE_UP_SECONDS)
-                self._run = _ServerRun(self.server, self._cwd, self._env, seconds, self._mode)
+                self._run = _ServerRun(self.server, self._cwd, self._env, seconds, mode)
             run = self._run
         seconds_left = run.began + self._start_seconds - time.monotonic()
         try:

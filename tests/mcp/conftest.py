@@ -97,10 +97,10 @@ def http():
         yield {"type": "http", "url": url, "headers": {"Authorization": "Bearer open-sesame"}}
 
 
-@pytest.fixture(params=["stdio", "http", "http with a session"])
+@pytest.fixture(params=["stdio", "http", "http without a session"])
 def shop_entry(request):
     written = request.getfixturevalue(request.param.split()[0])
-    return written | {"headers": written["headers"] | {"X-Legacy": "1"}} if "session" in request.param else written
+    return written | {"headers": written["headers"] | {"X-Modern": "1"}} if "session" in request.param else written
 
 
 @pytest.fixture

@@ -273,7 +273,7 @@ def test_an_address_where_nothing_listens_is_a_notice_without_its_secrets(host):
 
 
 def test_an_http_session_that_the_server_has_forgotten_is_opened_again(host, http):
-    host.start_job({"shop": http | {"headers": http["headers"] | {"X-Legacy": "1"}}})
+    host.start_job({"shop": http})
     session = json.loads(host.answer("about"))["headers"]["mcp-session-id"]
     httpx2.delete(http["url"], headers=http["headers"] | {"mcp-session-id": session}, trust_env=False)
 

@@ -176,8 +176,8 @@ async def _serve(options):
             and headers.get(b"authorization") != f"Bearer {options.token}".encode()
         ):
             await Response(status_code=401)(scope, receive, send)
-        elif b"x-legacy" in headers and headers.get(b"mcp-method") == b"server/discover":
-            await Response(status_code=400)(scope, receive, send)  # As a server with sessions and a handshake does.
+        elif b"x-modern" in headers and b"mcp-method" not in headers:
+            await Response(status_code=400)(scope, receive, send)  # As a server without the handshake does.
         else:
             await inner(scope, receive, send)
 
