@@ -79,7 +79,7 @@ class AgentSession:
         context, parent, saved = job_agents.context, config.parent, config.saved
         self.job_agents, self.config, self.name, self.draft = job_agents, config, config.name, config.draft
         self.role = config.definition.name if config.definition else DEFAULT_TYPE
-        self.path: str = "/".join(filter(None, [parent and parent.path, config.name])) if config.depth else ""
+        self.path: str = "/".join(filter(None, [parent.path if parent else "", config.name])) if config.depth else ""
         """Its name after those of the sub-agents above it, as in `item-3/explore-1`. A main agent's is empty."""
         self.model_name: str = config.model or self._default_model()
         self.conversation_id: str = (
