@@ -63,4 +63,4 @@ else:
     # This process ends at once, so that a long-lived client is not left with a child to reap. A bare fork would not do:
     # macOS can crash a process that has forked without an exec, at its first TLS handshake.
     command = [sys.executable, "-P", "-m", "agentd.daemon", *sys.argv[1:], "--detached"]
-    os.posix_spawn(sys.executable, command, os.environ)
+    os.posix_spawn(sys.executable, command, os.environ, setpgroup=0)

@@ -21,8 +21,10 @@ rm -rf "$2" || { sleep 1; chmod -R u+rwx "$2"; rm -rf "$2"; }
 
 
 def start(lock: int) -> Callable[[], None]:
-    """Give this process a group and a temporary folder of its own. Call the result before an exit with no work left."""
-    os.setpgid(0, 0)
+    """Start the sweeper for this process, which must lead its group, and give it a temporary folder of its own.
+
+    Call the result before an exit with no work left.
+    """
     try:
         tempfile.tempdir = folder = tempfile.mkdtemp(prefix="agentd-daemon-")
         sweeper = subprocess.Popen(

@@ -39,7 +39,7 @@ def load():
 
 def become(request, received):
     arguments, env, folder, umask, numbers = marshal.loads(request)
-    os.setpgid(0, 0)
+    os.setsid()
     os.chdir(folder)
     os.umask(umask)
     os.environ.clear()
