@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from agentd.codebase.source import Source
 
@@ -36,18 +36,21 @@ def context_row(source: Source, number: int, mark: str = " ") -> str:
     return next(rows(number, mark, clipped))
 
 
-def gap(first: int, last: int) -> list[str]:
+def gap(first: int, last: int, in_diff: Container[int] = ()) -> list[str]:
     if first > last:
         return []
-    return [f"[line {first} not shown]" if first == last else f"[lines {first}-{last} not shown]"]
+    where = "in the diff" if all(line in in_diff for line in range(first, last + 1)) else "not shown"
+    return [f"[line {first} {where}]" if first == last else f"[lines {first}-{last} {where}]"]
 
 
-def excerpt(source: Source, numbers: Iterable[int], added: frozenset[int] = frozenset()) -> list[str]:
+def excerpt(
+    source: Source, numbers: Iterable[int], added: frozenset[int] = frozenset(), in_diff: Container[int] = ()
+) -> list[str]:
     """Return the given lines, with each skipped range named."""
     listed, previous = [], 0
     for number in sorted(numbers):
         if number > previous + 1:
-            listed += gap(previous + 1, number - 1)
+            listed += gap(previous + 1, number - 1, in_diff)
         listed.append(context_row(source, number, "+" if number in added else " "))
         previous = number
     return listed + gap(previous + 1, len(source.lines))

@@ -5,37 +5,35 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from agentd.agent.prompting import quoted
 from agentd.codebase.codebase import Codebase
+from agentd.codebase.index import words
 from agentd.codebase.source import Source
 from agentd.git import history
 from agentd.git.run import meanwhile
 from agentd.review import listing
 from agentd.review.files import ChangedFile
-from agentd.review.neighbours import neighbours
 from agentd.review.related import Related
 from agentd.review.shards import SMALLEST_BYTES, Shard
 from agentd.review.skips import Skips
 from agentd.review.spec import ReviewSpec
-from agentd.review.symbols import ChangedDefinition, is_prose
+from agentd.review.symbols import ChangedDefinition, comment_lines, is_import, main_edits
 from agentd.secrets import mask
 
 PACK_BYTES = 120_000
 
-_USUAL_BYTES = 18_500
-"""With the system prompt and the tools, this makes a request of under 30 KB."""
+_USUAL_BYTES = 9_500
+"""What the diff, its changed definitions and the related code may take together, unless the change is large."""
 _TIMES_CORE = 1.7
 """A large change gets this many times the size of its diff and its changed definitions."""
-_RELATED_SHARE = 0.85
-"""Of what is left after those. The rest is filled from the changed files."""
-_GAP_BYTES = 30
 _RELATED_BYTES = 12_000
-_SURROUNDINGS_BYTES = 5_000
+_SURROUNDINGS_BYTES = 2_500
 _AROUND_IN_LONG_FUNCTION = 50
-_AROUND_HUNK = 15
-_FILE_HEAD_LINES = 30
-_HISTORY_LINES = 6
+_AROUND_HUNK = 10
+_FILE_HEAD_LINES = 150
+_HISTORY_LINES = 3
 _MESSAGES = 20
 _MESSAGE_CHARS = 2000
 _NAMED_FILES = 100
@@ -71,19 +69,17 @@ class Packer:
             diff += ["", part.heading, *(row.text for row in part.rows)]
             shown[part.file.path].update(row.line for row in part.rows if row.mark in ("+", " "))
         edits = [ChangedDefinition(part) for part in shard]
-        definitions = list(_enclosing(edits, shown))
+        main = main_edits(edits)
+        definitions = list(_enclosing(main, shown))
+        surroundings = list(_surroundings(main, shown))
         core = listing.size(diff) + listing.size(definitions)
-        size = max(_USUAL_BYTES, core * _TIMES_CORE)
-        related = list(self._related(edits, shown, min(_RELATED_BYTES, round((size - core) * _RELATED_SHARE))))
-        earlier, words = recent.result(), list(self._authors_words())
-        used = sum(map(listing.size, (diff, definitions, related, earlier, words)))
-        spare = min(round(size), pack_bytes(self.window) * 3 // 4) - used
+        room = min(_RELATED_BYTES, round(max(_USUAL_BYTES, core * _TIMES_CORE)) - core)
         context = [
             ("Changed definitions, as they are now", definitions),
-            ("Related code", related),
-            ("Earlier commits to these files", earlier),
-            ("Surroundings", list(_surroundings(edits, shown, spare))),
-            ("What the author says", words),
+            ("Related code", list(self._related(edits, shown, room))),
+            ("Earlier commits to these files", recent.result()),
+            ("Surroundings", surroundings),
+            ("What the author says", list(self._authors_words())),
         ]
         return "\n".join([*diff, *_fitted(context, pack_bytes(self.window) - listing.size(diff))])
 
@@ -160,61 +156,49 @@ def _enclosing(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[i
                 lines.update(near.intersection(extent), extent[: definition.line - definition.start + 10])
             else:
                 lines.add(definition.line)
-        names = [f"{each.parent}.{each.name}".lstrip(".") for each in edit.touched]
+        names = [f"{touched.parent}.{touched.name}".lstrip(".") for touched in edit.touched]
         if names:
             yield from ("", f"## {listing.path_label(source.path)} (changes {_some(list(dict.fromkeys(names)), 30)})")
-            # A definition that the diff shows in full is not shown twice.
             unshown = list(_unless_shown(lines, shown[source.path]))
-            yield from listing.excerpt(source, unshown, file.added) if unshown else ["[in full in the diff]"]
+            rows = listing.excerpt(source, unshown, file.added, in_diff=shown[source.path])
+            yield from rows if unshown else ["[in full in the diff]"]
             shown[source.path] |= lines
 
 
 def _unless_shown(lines: set[int], shown: set[int]) -> Iterator[int]:
-    run: list[int] = []
-    for line in [*sorted(lines), -1]:
-        if run and line != run[-1] + 1:
-            yield from () if shown.issuperset(run) else run
-            run = []
-        run.append(line)
+    """Yield each run of lines whole, since that reads best, unless the diff shows most of it already."""
+    for _, numbered in groupby(enumerate(sorted(lines)), key=lambda pair: pair[1] - pair[0]):
+        run = [line for _, line in numbered]
+        fresh = [line for line in run if line not in shown]
+        yield from fresh if 2 * len(fresh) < len(run) else run
 
 
-def _surroundings(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[int]], spare: int) -> Iterator[str]:
-    """What any change needs, and then as much of the changed files as the `spare` bytes allow."""
-    picked: defaultdict[Source, set[int]] = defaultdict(set)
+def _surroundings(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[int]]) -> Iterator[str]:
+    """Yield the imports of the names that the change uses, and the code around changes outside any function."""
     room = _SURROUNDINGS_BYTES
-    for source, wanted in _margins(edits):
-        wanted -= shown[source.path] | picked[source]
-        if (needed := _size(source, wanted)) <= room:
-            picked[source] |= wanted
-            room -= needed
-    spare -= _SURROUNDINGS_BYTES - room
-    for source, stretch in neighbours(edits) if spare > 0 else ():
-        lines = picked[source]
-        if fresh := set(stretch) - shown[source.path] - lines:
-            apart = min(fresh) - 1 not in lines and max(fresh) + 1 not in lines
-            spare -= _size(source, fresh) + _GAP_BYTES * apart
-            if spare < 0:
-                break
-            lines |= fresh
-    for source, lines in picked.items():
-        if any(source.lines[line - 1].strip() for line in lines):
-            yield from ("", f"## {listing.path_label(source.path)}", *listing.excerpt(source, lines))
-
-
-def _margins(edits: Sequence[ChangedDefinition]) -> Iterator[tuple[Source, set[int]]]:
     for edit in edits:
-        source = edit.part.file.new
-        if source is None or not edit.rows or is_prose(source.path):
+        if (source := edit.part.file.new) is None:
             continue
-        # Lines inside a function have had their surroundings; the top of a file has its imports.
         outside = set(edit.lines)
         for definition in edit.touched:
             if definition.kind == "function":
                 outside.difference_update(range(definition.start, definition.end + 2))
-        yield source, _near(source, outside, _AROUND_HUNK)
-        first_code = next((each.start for each in source.definitions if each.kind != "variable"), _FILE_HEAD_LINES)
-        if source.language:
-            yield source, set(listing.within(source, first_code - _FILE_HEAD_LINES, first_code - 1))
+        comments = comment_lines(source)
+        around = _near(source, outside - comments, _AROUND_HUNK) - comments
+        lines: set[int] = set()
+        for wanted in (_imports_used(edit, source) - shown[source.path], around - shown[source.path]):
+            if (needed := _size(source, wanted)) <= room:
+                lines |= wanted
+                room -= needed
+        if any(source.lines[line - 1].strip() for line in lines):
+            shown[source.path] |= lines
+            yield from ("", f"## {listing.path_label(source.path)}", *listing.excerpt(source, lines))
+
+
+def _imports_used(edit: ChangedDefinition, source: Source) -> set[int]:
+    used = {*edit.names.called, *edit.names.other}
+    head = enumerate(source.lines[:_FILE_HEAD_LINES], 1)
+    return {line for line, text in head if is_import(text) and not used.isdisjoint(words(text))}
 
 
 def _fitted(sections: Sequence[tuple[str, list[str]]], room: int) -> Iterator[str]:

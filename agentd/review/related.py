@@ -5,6 +5,7 @@ Matching is by name, so most of the rules here keep namesakes out: more context 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -18,10 +19,13 @@ from agentd.review import listing
 from agentd.review.skips import Skips, has_long_lines
 from agentd.review.symbols import (
     COMMON_LINES,
+    CONSTRUCTORS,
     ChangedDefinition,
     Names,
+    comment_lines,
     definitions_of,
     inline_tests,
+    is_declarations,
     is_distinctive,
     is_prose,
     is_secondary,
@@ -44,6 +48,9 @@ _COMMENT_LINES = 8
 _SMALL_FUNCTION_LINES = 25
 _AROUND_A_USE = 3
 _BLOCK_LINES = 20
+_BUILD_OUTPUT = re.compile(r"(?:^|/)dist/|\.min\.")
+_STRING = re.compile(r"""(?<!\w)(["'])(?:(?!\1).)*\s(?:(?!\1).)*\1""")
+"""A string of several words, which is a message and names nothing."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +71,14 @@ class _Lead(NamedTuple):
     home: Source
     far: bool
     """Whether to look beyond the changed files."""
+    is_call: bool = False
+    is_member: bool = False
 
 
 class Related:
     def __init__(self, codebase: Codebase, skips: Skips) -> None:
         self._codebase = codebase
-        self._is_code = cache(lambda path: not is_prose(path) and not skips.by_name(path))
+        self._is_code = cache(lambda path: not (is_prose(path) or _BUILD_OUTPUT.search(path) or skips.by_name(path)))
         self._opened: set[str] = set()
         self._changed: dict[str, Source] = {}
         self._followed: set[tuple[str, str]] = set()
@@ -120,6 +129,9 @@ class Related:
                         source, definition.start, min(definition.end, definition.start + _BODY_LINES)
                     )
                     yield Candidate(rank + 1, source, frozenset(whole), f"defines {name}", range(0))
+                for constructor in _constructors(source, definition) if lead.is_call else ():
+                    lines = frozenset([definition.line, *_body(source, constructor)])
+                    yield Candidate(rank - 0.1, source, lines, f"constructs {name}", range(0))
 
     def _uses(self, lead: _Lead) -> Iterator[Candidate]:
         name, home = lead.name, lead.home
@@ -127,15 +139,29 @@ class Related:
         if len(paths) > _COMMON_IN_FILES:
             paths = [path for path in paths if path in self._changed]
             self.too_common += [name] if lead.rank == 1 else []
-        paths = [path for path in paths if not is_secondary(path) or lead.rank == 1]
+        if lead.rank == 1 and not is_distinctive(name):
+            paths = [path for path in paths if path == home.path or self._knows_owner(path, name, home)]
+        # Tests show how a changed definition is used, unless the diff has tests that do.
+        wants_tests = lead.rank == 1 and not any(map(is_secondary, self._changed))
+        paths = [path for path in paths if wants_tests or is_declarations(path) or not is_secondary(path)]
         every = ((source, line) for source in self._open(paths) for line in _lines_using(source, name))
+        if lead.is_member and not is_distinctive(name):  # A variable with such a name is a namesake.
+            access = re.compile(rf"[.>:@]{name}\b")
+            every = ((source, line) for source, line in every if access.search(source.lines[line - 1]))
         uses = list(islice(every, 2 * _USES_PER_NAME))
         crowd = sum(not is_secondary(source.path) for source, _ in uses) / _USES_PER_NAME
         for count, (source, line) in enumerate(uses[:_USES_PER_NAME] if crowd < 2 or lead.rank == 1 else ()):
-            is_test = is_secondary(source.path) or line in inline_tests(source)
+            is_test = (is_secondary(source.path) and not is_declarations(source.path)) or line in inline_tests(source)
             elsewhere = 2 if is_test else 0.2 * (source.path != home.path)
             rank = lead.rank + min(crowd, 2) / 2 + elsewhere + count / 30
             yield Candidate(rank, source, _around(source, line), f"uses {name}", listing.within(source, line - 1, line))
+
+    def _knows_owner(self, path: str, name: str, home: Source) -> bool:
+        """Tell whether a file can mean the method of this plain name that `home` defines, and not a namesake."""
+        owners = [definition.parent for definition in home.named(name)]
+        if not owners or not all(owners):
+            return True
+        return any(path in self._codebase.paths_naming(owner, wanted=self._is_code) for owner in owners)
 
     def _nearest(self, name: str, home: Source, *, defining: bool) -> list[str]:
         """Return the files that have a name: `home` first, then code before tests, and near folders before far ones."""
@@ -143,7 +169,7 @@ class Related:
 
         def distance(path: str) -> tuple[bool, bool, int]:
             shared = folders.intersection(enumerate(path.split("/")[:-1]))
-            return path != home.path, is_secondary(path), -len(shared)
+            return path != home.path, is_secondary(path) and not is_declarations(path), -len(shared)
 
         return sorted(self._codebase.paths_naming(name, defining=defining, wanted=self._is_code), key=distance)
 
@@ -163,9 +189,12 @@ def _leads(names: Names, home: Source) -> Iterator[_Lead]:
     for name in islice(names.defined, _NAMES_OF_A_KIND):
         yield _Lead(1.0, "uses", name, home, True)
     for name in islice(names.called, _NAMES_OF_A_KIND):
-        yield _Lead(1.01, "defines", name, home, True)
+        yield _Lead(1.01, "defines", name, home, True, is_call=True)
+    for name in islice(names.assigned, _NAMES_OF_A_KIND):
+        if name in names.members or any(not found.parent for found in home.named(name)):  # It is not a local.
+            yield _Lead(1.1, "uses", name, home, is_distinctive(name))
     for name in islice(names.members, _NAMES_OF_A_KIND):
-        yield _Lead(1.3, "uses", name, home, is_distinctive(name))
+        yield _Lead(1.3, "uses", name, home, is_distinctive(name), is_member=True)
         yield _Lead(1.5, "defines", name, home, is_distinctive(name))
     for name in islice(filter(is_distinctive, names.constants), _NAMES_OF_A_KIND):
         yield _Lead(1.4, "uses", name, home, True)
@@ -177,16 +206,24 @@ def _further_leads(candidate: Candidate) -> Iterator[_Lead]:
     """Yield leads to what a small callee, or the line of a use, itself depends on."""
     source = candidate.source
     names = names_on(source.lines[line - 1] for line in candidate.focus)
-    for name in islice(names.called, 4):
-        yield _Lead(candidate.rank + 1, "defines", name, source, is_distinctive(name))
+    for name in islice(filter(is_distinctive, names.called), 4):
+        yield _Lead(candidate.rank + 1, "defines", name, source, True)
     for name in islice(names.members, 3) if candidate.why.startswith("defines") else ():
-        yield _Lead(candidate.rank + 1, "uses", name, source, False)
+        yield _Lead(candidate.rank + 1, "uses", name, source, False, is_member=True)
 
 
 def _lines_using(source: Source, name: str) -> Iterator[int]:
-    defining = {definition.line for definition in source.named(name) if definition.kind != "variable"}
-    lines = [line for line in source.lines_naming(name, COMMON_LINES) if line not in defining]
-    return (line for line in lines if name in only_code(source.lines[line - 1]))
+    definitions = [] if is_declarations(source.path) else source.named(name)
+    defining = {definition.line for definition in definitions if definition.kind != "variable"}
+    for line in source.lines_naming(name, COMMON_LINES):
+        code = _STRING.sub("", only_code(source.lines[line - 1]))
+        if name in code and line not in defining and line not in comment_lines(source):
+            yield line
+
+
+def _constructors(source: Source, definition: CodeDefinition) -> list[CodeDefinition]:
+    named = (found for name in (*CONSTRUCTORS, definition.name) for found in source.named(name))
+    return [found for found in named if found.kind == "function" and found.parent == definition.name]
 
 
 def _body(source: Source, definition: CodeDefinition) -> range:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import builtins
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 
 from agentd.codebase.outline import CodeDefinition
 from agentd.codebase.source import COMMENT, Source
@@ -29,7 +30,13 @@ _SECONDARY = re.compile(
 )
 _SENTENCE = re.compile(r"(?:\b(?!(?:if|in|is|not|or|and|for|as|else|import|return)\b)[a-z]+,? ){4}")
 _OPERATOR = re.compile(r"[=;{]|\w\(")
-_IMPORT = re.compile(r"""\s*(?:(?:import|package|use|using|from \S+ import|#include)\s|"[\w./-]+"$)""")
+_IMPORT = re.compile(
+    r"""\s*(?:(?:import|package|use|using|from \S+ import|#include)\s|"[\w./-]+"$|.*= require\(["'])"""
+)
+_DOCSTRING = re.compile(r'(?s)^[ \t]*r?""".*?"""', re.MULTILINE)
+_BLOCK_COMMENT = re.compile(r"(?s)^[ \t]*/\*.*?(?:\*/|\Z)|^[ \t]*//[^\n]*", re.MULTILINE)
+_DECLARATIONS = (".d.ts", ".d.cts", ".d.mts", ".pyi")
+_ASSIGNED = re.compile(r"\b(\w{3,})\s*[-+|&:]?=(?![=>])")
 _COMPOUND = re.compile(r"[a-z\d][A-Z]|[A-Za-z\d][_.:-][A-Za-z]")
 _TOKEN = re.compile(
     r"""(?P<quote>["'`])(?P<text>(?:\\.|(?!(?P=quote)).){0,200})(?P=quote)"""
@@ -40,14 +47,14 @@ _HEADER = re.compile(
     r"\b(?:class|def|defp|enum|fn|fun|func|function|interface|macro|module|object|proc|struct|sub|trait|type)"
     r"\s+(?P<named>[A-Za-z_]\w{2,})|^(?:[\w<>?\[\]]+\s+){0,3}(?P<bare>[A-Za-z_]\w{2,})\s*(?:\(|:?=)"
 )
-_CONSTRUCTORS = ("__init__", "__new__", "__construct", "constructor", "initialize", "new")
+CONSTRUCTORS = ("__init__", "__new__", "__construct", "constructor", "initialize", "new")
 _KEYWORDS = frozenset(
-    """and assert async await bool break case catch char class const continue def default defer del elif else end enum
-    except export extends false False final finally float for from func function impl import instanceof int interface
-    lambda let match mut new nil None not null package pass private protected pub public raise range require return
-    self Self static str string String struct super switch the this throw throws true True try type typeof undefined
-    use var void while with yield""".split()  # noqa: SIM905
-)
+    """and assert async await bool break case catch char class const continue def default defer del elif else end
+    enum except export extends false False final finally float for from func function impl import instanceof int
+    interface lambda length let match mut new nil None not null package pass private protected prototype pub public
+    raise range require return self Self static str string String struct super switch the this throw throws true
+    True try type typeof undefined use var void while with yield""".split()  # noqa: SIM905
+) | {name for name in dir(builtins) if name.endswith(("Error", "Exception", "Warning"))}
 
 
 def is_prose(path: str) -> bool:
@@ -58,6 +65,27 @@ def is_prose(path: str) -> bool:
 def is_secondary(path: str) -> bool:
     """Return whether a path is a test, an example or the like, which names everything and explains little."""
     return bool(_SECONDARY.search(path))
+
+
+def is_declarations(path: str) -> bool:
+    """Return whether a file declares a library's public types, which its code must keep to."""
+    return path.endswith(_DECLARATIONS)
+
+
+def is_import(line: str) -> bool:
+    return bool(_IMPORT.match(line[:300]))
+
+
+@lru_cache(maxsize=32)
+def comment_lines(source: Source) -> frozenset[int]:
+    """Return the lines of a file's docstrings and of the comments that fill their lines."""
+    lines: set[int] = set()
+    line, at, text = 1, 0, source.text
+    for comment in (_DOCSTRING if source.language == "python" else _BLOCK_COMMENT).finditer(text):
+        line += text.count("\n", at, comment.start())
+        at = comment.start()
+        lines.update(range(line, line + comment[0].count("\n") + 1))
+    return frozenset(lines)
 
 
 def inline_tests(source: Source) -> range:
@@ -75,6 +103,8 @@ class Names:
 
     defined: dict[str, None] = field(default_factory=dict)
     """Definitions that were changed or removed."""
+    assigned: dict[str, None] = field(default_factory=dict)
+    """Variables and fields that get another value."""
     called: dict[str, None] = field(default_factory=dict)
     members: dict[str, None] = field(default_factory=dict)
     constants: dict[str, None] = field(default_factory=dict)
@@ -105,15 +135,25 @@ class ChangedDefinition:
         file = self.part.file
         tests = inline_tests(file.new) if file.new else range(0)
         rows = [row for row in self.rows if row.line not in tests] or self.rows
-        touched = [definition for definition in self.touched if definition.line not in tests] or self.touched
+        comments = comment_lines(file.new) if file.new else frozenset()
+        rows = [row for row in rows if row.line not in comments]
+        touched = [chain[-1] for chain in _chains(rows, file)]
         names = names_on(row.text.partition(mark)[2] for mark in "+-" for row in rows if row.mark == mark)
+        # A function's own variables are namesakes of whatever else has their names.
+        functions = (definition for definition in dict.fromkeys(touched) if definition.kind == "function")
+        bodies = (file.new.lines[function.start : function.end] for function in functions if file.new)
+        local = names_on(line for body in bodies for line in body).assigned
+        names.other = {name: None for name in names.other if name not in local}
+        nested = {inner.name for chain in self._chains for outer, inner in pairwise(chain) if outer.kind == "function"}
         before = {definition.name for definition in file.old.definitions} if file.old else set()
         after = {definition.name for definition in file.new.definitions} if file.new else set()
         # A constructor is used under the name of its type.
         changed = [
-            definition.parent if definition.name in _CONSTRUCTORS and definition.parent else definition.name
+            definition.parent if definition.name in CONSTRUCTORS and definition.parent else definition.name
             for definition in touched
         ]
+        # Nothing outside a function can use the functions that it defines.
+        changed = [name for name in changed if name not in nested]
         names.defined = dict.fromkeys([*changed, *sorted(before - after)])
         if file.new and file.new.language is None:
             names.defined = dict.fromkeys(_headers(self.part, file.new))
@@ -140,7 +180,9 @@ def definitions_of(name: str, source: Source) -> list[CodeDefinition]:
 
 def names_on(lines: Iterable[str]) -> Names:
     names = Names()
-    for token in _TOKEN.finditer("\n".join(map(only_code, islice(lines, _LINES_FOR_NAMES)))):
+    code = "\n".join(map(only_code, islice(lines, _LINES_FOR_NAMES)))
+    names.assigned = dict.fromkeys(name for name in _ASSIGNED.findall(code) if name not in _KEYWORDS)
+    for token in _TOKEN.finditer(code):
         if (name := token["name"]) is None:
             if _CONSTANT.fullmatch(token["text"]):
                 names.constants[token["text"]] = None
@@ -170,7 +212,7 @@ def _has_code(row: Row) -> bool:
 def only_code(line: str) -> str:
     """Return a line without its comment, or nothing for an import or for plain words such as a docstring's."""
     line = line[:300]
-    if _IMPORT.match(line) or (not _OPERATOR.search(line) and _SENTENCE.search(line)):
+    if is_import(line) or (not _OPERATOR.search(line) and _SENTENCE.search(line)):
         return ""
     comment = COMMENT.search(line)
     return line[: comment.start()] if comment else line

@@ -57,33 +57,45 @@ def test_the_pack_has_the_diff_and_then_what_helps_to_judge_it(shop, reviewer):
     assert "return order.line_items" in related  # another reader of an attribute,
     assert 'return request["gift-wrap"]' in related  # and of a key.
     assert "Open the shop" in history
-    assert "import decimal" in surroundings
+    assert "import net_price" in surroundings and "import decimal" not in pack and "filler" not in pack
     assert "> Price the first item" in words and "> Orders get a price" in words
     assert "not wanted" not in pack
 
 
-def padding(name, count):
-    return "".join(f"\n\ndef {name}_{n}():\n    return '{name} number {n} of the padding'\n" for n in range(count))
-
-
-def test_a_small_changed_file_is_shown_whole(shop, reviewer):
-    pack = reviewer.pack()
-
-    assert all(line in pack for line in EDITED.split("\n"))
-
-
-def test_of_a_large_file_what_is_near_or_shares_a_rare_name_fills_the_pack(project, reviewer):
-    far = "def audit():\n    assert ledger is not None\n"
-    text = far + padding("above", 600) + "\n\ndef close():\n    return 0\n" + padding("below", 600)
-    project.commit({"books.py": "def first():\n    pass\n" + padding("top", 20) + text})
+def related_to(project, reviewer, files, path, old, new):
+    project.commit(files)
     project.push()
-    project.commit({"books.py": (project.path / "books.py").read_text().replace("return 0\n", "return ledger\n")})
+    project.commit({path: files[path].replace(old, new)})
+    return sections(reviewer.pack())["Related code"]
 
-    pack = reviewer.pack()
 
-    assert "assert ledger is not None" in pack and "above_580" in pack and "below_20" in pack
-    assert "above_300" not in pack and "below_300" not in pack
-    assert 16_000 < len(pack) < 20_000
+def test_namesakes_comments_and_bundles_are_left_out(project, reviewer):
+    files = {
+        "cache.py": "class Cache:\n    def get(self, key):\n        return 1\n",
+        "user.py": "def load(cache: Cache):\n    return cache.get('wanted')\n",
+        "web.py": "def form(request):\n    return request.get('namesake')\n",
+        "notes.py": 'def tell(cache: Cache):\n    """\n    See cache.get(key).\n    """\n    say("you get this")\n',
+        "dist/all.py": "def load(cache: Cache):\n    return cache.get('bundled')\n",
+    }
+
+    related = related_to(project, reviewer, files, "cache.py", "return 1", "return 2")
+
+    assert re.findall(r"(?m)^## (\S+)", related) == ["user.py"]
+
+
+def test_a_changed_values_readers_a_constructor_and_public_types_are_there(project, reviewer):
+    fields = "".join(f"  field{n} = {n};\n" for n in range(90))
+    files = {
+        "retry.js": "const MAX_TRIES = 3;\nfunction makeTimer() {\n  return null;\n}\n",
+        "send.js": "function send() {\n  return loop(MAX_TRIES);\n}\n",
+        "timer.js": f"class Timer {{\n{fields}  constructor(seconds) {{\n    this.end = seconds;\n  }}\n}}\n",
+        "index.d.ts": "export function makeTimer(): null;\n",
+    }
+    old, new = "3;\nfunction makeTimer() {\n  return null", "0;\nfunction makeTimer() {\n  return new Timer()"
+
+    related = related_to(project, reviewer, files, "retry.js", old, new)
+
+    assert "loop(MAX_TRIES)" in related and "this.end = seconds" in related and "makeTimer(): null" in related
 
 
 def test_a_type_that_the_change_stops_using_comes_with_its_methods(project, reviewer):
