@@ -61,7 +61,8 @@ def _summary(done: Installation) -> str:
     else:
         rows.append("No hook reviews a push yet.")
     if done.kept:
-        rows.append(f"Your own {', '.join(done.kept)} will run first, as before.")
+        owner = f"{done.manager}'s" if done.manager else "Your own"
+        rows.append(f"{owner} {', '.join(done.kept)} will run first, as before.")
     return terminal.visible("\n".join(filter(None, [*rows, *done.problems, done.advice])))
 
 
@@ -171,7 +172,8 @@ def _hook_diagnoses() -> Iterator[Json]:
             fix = f"Run `agentd init`.\n{fix}"
         yield _diagnosis("hooks", status, "no hook reviews a push", fix)
     elif found.unmanaged:
-        yield _diagnosis("hooks", "warn", f"{found.manager} does not run agentd for {', '.join(found.unmanaged)}", fix)
+        detail = f"pushes are reviewed, but {found.manager} will replace agentd's {', '.join(found.unmanaged)}"
+        yield _diagnosis("hooks", "warn", detail, fix)
     elif found.problems or (found.displaced and found.is_writable):
         yield _diagnosis("hooks", "warn", f"only {', '.join(found.active)}", fix)
     else:

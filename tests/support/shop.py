@@ -32,7 +32,7 @@ def open_shop(project):
     )
     project.git("push", "--quiet")
     _make_virtualenv(project)
-    assert project.agentd("trust", "--yes").returncode == 0
+    project.json("trust", "--yes")
 
 
 def _make_virtualenv(project):

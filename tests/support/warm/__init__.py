@@ -10,15 +10,14 @@ import shutil
 import site
 import socket
 import subprocess
-import sys
 import sysconfig
 import venv
 from contextlib import contextmanager
 from pathlib import Path
 
 HERE = Path(__file__).parent
-# The forker waits on pidfds, and macOS does not allow a fork without an exec.
-AVAILABLE = sys.platform == "linux"
+# The forker waits on pidfds, which only Linux has, and which conda-forge's Python is built without.
+AVAILABLE = hasattr(os, "pidfd_open")
 
 
 @contextmanager
