@@ -47,6 +47,7 @@ FEATURES = (
             "review": (protocol.ReviewRequest, "methods.review"),
             "gate": (protocol.ReviewRequest, "methods.gate"),
             "queue": (protocol.ReviewRequest, "methods.queue"),
+            "compare": (protocol.CompareRequest, "comparison.compare"),
         },
         prune="backlog.prune",
         trust_claims="governing.awaiting_trust",

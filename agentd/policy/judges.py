@@ -74,6 +74,10 @@ class Judges:
         given = await self._ask("hook", _Answer("Judge", Judgement), prompt, tools, model)
         return (given.ok, given.reason) if given else None
 
+    async def is_same_defect(self, prompt: str) -> bool | None:
+        given = await self._ask("comparison", _Answer("Judge", Judgement), prompt, [], None)
+        return given.ok if given else None
+
     async def _ask(
         self, role: str, answer: _Answer[InputT], prompt: str, tools: Sequence[AnyTool], model_name: str | None
     ) -> InputT | None:

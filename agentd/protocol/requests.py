@@ -136,6 +136,11 @@ class ProveRequest(AgentRequest):
     id: str
 
 
+class CompareRequest(AgentRequest):
+    bug: str
+    findings: list[str]
+
+
 class ProposalsRequest(Data):
     id: str | None = None
     all: bool = False

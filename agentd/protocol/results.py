@@ -39,6 +39,11 @@ class ProofResult(AgentResult):
     finding: Finding
 
 
+class Comparison(JobResult):
+    same: bool
+    """Whether one of the findings is about the known bug."""
+
+
 class EditResult(AgentResult):
     """This also has the fields of TeamEnding, IncompleteWorkflows or PlaybookProgress, if the agent used those."""
 

@@ -80,6 +80,20 @@ def test_each_depth_and_model_gets_its_figures(evaluate, case, model):
     assert result["pack"]["median_bytes"] == len((model.requests[0].system + model.requests[0].prompt).encode())
 
 
+@pytest.mark.parametrize("is_same", [True, False])
+def test_a_described_bug_is_found_only_if_the_small_model_holds_the_finding_to_be_it(evaluate, case, model, is_same):
+    finds = reviewer_that_knows(BUG)
+    model.respond(lambda request: call("Judge", ok=is_same) if "Judge" in request.tools else finds(request))
+    good = case | {"id": "good", "base": case["head"], "head": case["fix"], "bug": []}
+
+    [summary] = evaluate([case | {"description": "It adds."}, good], "--depth", "quick")["reviews"]
+
+    [asked] = [request for request in model.requests if "Judge" in request.tools]
+    assert "haiku" in asked.body["model"] and "> It adds." in asked.prompt and BUG["title"] in asked.prompt
+    assert (summary["bugs_found"], summary["findings"], summary["findings_proven"]) == (is_same, 1, 0)
+    assert [summary[f"{kind}_changes{part}"] for kind in ("bad", "good") for part in ("", "_blocked")] == [1, 1, 1, 0]
+
+
 def test_later_history_is_hidden(evaluate, case, model, tmp_path):
     model.script(call("Log"), report())
     (copy := tmp_path / "copy").mkdir()

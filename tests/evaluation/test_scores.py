@@ -36,4 +36,4 @@ def test_a_bug_is_found_by_a_finding_that_shares_a_line_with_it(path, line, end_
     finding = Finding(path=path, line=line, end_line=end_line, **words)
     review = Review(status="complete", base="a", head="b", depth="quick", findings=[finding])
 
-    assert score_review(case, review, "sonnet", 1.0).bugs_found == found
+    assert score_review(case, review, "sonnet", 1.0, pytest.fail).bugs_found == found

@@ -35,8 +35,9 @@ class LineRange(Data):
         return f"{self.path}:{self.start}-{self.end}"
 
 
-class OtherBug(Data):
+class KnownBug(Data):
     bug: list[LineRange] = Field(min_length=1)
+    description: str = ""
 
 
 class Case(Data):
@@ -46,12 +47,14 @@ class Case(Data):
     head: Name
     bug: list[LineRange]
     """The lines of one bug at `head`. None for a change that is known to be good."""
-    other_known_bugs: list[OtherBug] = []
+    description: str = ""
+    other_known_bugs: list[KnownBug] = []
     needs: list[LineRange] = []
 
     @property
-    def bugs(self) -> list[list[LineRange]]:
-        return [lines for lines in (self.bug, *(other.bug for other in self.other_known_bugs)) if lines]
+    def bugs(self) -> list[KnownBug]:
+        own = [KnownBug(bug=self.bug, description=self.description)] if self.bug else []
+        return [*own, *self.other_known_bugs]
 
 
 def read_cases(file: Path, only: Sequence[str] = ()) -> list[Case]:

@@ -51,13 +51,17 @@ def _pack(pack: PackSummary) -> Iterator[str]:
 
 
 def _table(reviews: Sequence[ReviewSummary]) -> Iterator[str]:
-    rows = [["depth", "model", "complete", "recall", "findings per change", "cost", "median time"]] if reviews else []
+    titles = "depth, model, complete, recall, bad blocked, good blocked, proven, findings per change, cost, median time"
+    rows = [titles.split(", ")] if reviews else []
     for summary in reviews:
         rows += [[
             summary.depth,
             summary.model or "-",
             f"{summary.complete} of {summary.complete + summary.incomplete}",
             _share(summary.bugs_found, summary.bugs),
+            _share(summary.bad_changes_blocked, summary.bad_changes),
+            _share(summary.good_changes_blocked, summary.good_changes),
+            _share(summary.findings_proven, summary.findings),
             "-" if summary.findings_per_change is None else f"{summary.findings_per_change:.1f}",
             f"${summary.cost_usd:.2f}",
             "-" if summary.median_seconds is None else f"{summary.median_seconds:.1f}s",

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from agentd.cli.evaluation.repositories import Past, Repositories
 from agentd.cli.evaluation.scores import CaseScore, ReviewScore, score_pack, score_review
 from agentd.errors import AgentdError
 from agentd.paths import Location, state_dir
-from agentd.protocol import Review
+from agentd.protocol import Finding, Review
 
 Ask = Callable[[str, dict[str, Any]], Any]
 """A function that calls a method of the daemon, and returns its answer's value."""
@@ -48,10 +49,9 @@ class Evaluation:
             return CaseScore(id=case.id, pack=pack, reviews=reviews)
 
     def _review(self, case: Case, past: Past, depth: str, model: str | None) -> ReviewScore:
-        left = None if self.max_cost is None else max(self.max_cost - self.spent, 0)
-        params = {"depth": depth, "model": model, "max_turns": self.max_turns, "max_cost": left}
+        params = {"depth": depth, "model": model, "max_turns": self.max_turns, "max_cost": self._left()}
         try:
-            if model and left == 0:
+            if model and self._left() == 0:
                 raise AgentdError(f"the evaluation reached its ceiling of ${self.max_cost:g}")
             with fresh_daemon(past.location) as ask:
                 if model:
@@ -59,10 +59,24 @@ class Evaluation:
                 began = time.monotonic()
                 review = Review.model_validate(ask("review", {"scope": _scope(past.base), **params}))
                 seconds = time.monotonic() - began
+                self.spent += review.usage.cost_usd
+                # Without a model, a finding on the right lines has to do.
+                return score_review(case, review, model, seconds, partial(self._is_about, ask) if model else _always)
         except AgentdError as error:
             return ReviewScore(depth=depth, model=model, status="incomplete", reason=error.message, bugs=len(case.bugs))
-        self.spent += review.usage.cost_usd
-        return score_review(case, review, model, seconds)
+
+    def _is_about(self, ask: Ask, description: str, findings: list[Finding]) -> bool:
+        texts = [f"{finding.title}\n{finding.explanation}" for finding in findings]
+        answer = ask("compare", {"bug": description, "findings": texts, "max_cost": self._left()})
+        self.spent += answer["usage"]["cost_usd"]
+        return bool(answer["same"])
+
+    def _left(self) -> float | None:
+        return None if self.max_cost is None else max(self.max_cost - self.spent, 0)
+
+
+def _always(description: str, findings: list[Finding]) -> bool:
+    return True
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from statistics import median
 
-from agentd.cli.evaluation.cases import Case, LineRange
+from agentd.cli.evaluation.cases import Case, KnownBug, LineRange
 from agentd.protocol import Data, Finding, Review
 
 _TELLING_CHARS = 12
@@ -30,6 +30,7 @@ class ReviewScore(Data):
     bugs: int
     bugs_found: int | None = None
     """The number of known bugs that were found, or None for an incomplete review."""
+    blocked: bool = False
     findings: list[Finding] = []
     cost_usd: float = 0.0
     seconds: float = 0.0
@@ -62,6 +63,12 @@ class ReviewSummary(Data):
     bugs: int
     bugs_found: int
     recall: float | None
+    bad_changes: int
+    bad_changes_blocked: int
+    good_changes: int
+    good_changes_blocked: int
+    findings: int
+    findings_proven: int
     findings_per_change: float | None
     cost_usd: float
     median_seconds: float | None
@@ -78,7 +85,7 @@ def score_pack(case: Case, requests: Sequence[dict[str, str]], text_of: Callable
         rows = shown(lines, _TELLING_CHARS) or shown(lines, 1)
         return sum(rows) >= _SHOWN_SHARE * len(rows)
 
-    faulty = {lines: shown(lines, 1) for bug in case.bugs for lines in bug}
+    faulty = {lines: shown(lines, 1) for known in case.bugs for lines in known.bug}
     missed = [lines for lines in case.needs if not is_shown(lines)]
     return PackScore(
         bytes=len(sent.encode(errors="replace")),
@@ -90,10 +97,21 @@ def score_pack(case: Case, requests: Sequence[dict[str, str]], text_of: Callable
     )
 
 
-def score_review(case: Case, review: Review, model: str | None, seconds: float) -> ReviewScore:
-    def is_found(lines: LineRange) -> bool:
-        in_file = (finding for finding in review.findings if finding.path == lines.path)
-        return any(finding.line <= lines.end and finding.end_line >= lines.start for finding in in_file)
+def score_review(
+    case: Case, review: Review, model: str | None, seconds: float, is_about: Callable[[str, list[Finding]], bool]
+) -> ReviewScore:
+    """Score a review. `is_about` judges whether any of some findings is the defect that a description gives."""
+
+    def is_found(known: KnownBug) -> bool:
+        on_its_lines = [
+            finding
+            for finding in review.findings
+            if any(
+                finding.path == lines.path and finding.line <= lines.end and finding.end_line >= lines.start
+                for lines in known.bug
+            )
+        ]
+        return bool(on_its_lines) and (not known.description or is_about(known.description, on_its_lines))
 
     return ReviewScore(
         depth=review.depth,
@@ -101,7 +119,8 @@ def score_review(case: Case, review: Review, model: str | None, seconds: float) 
         status=review.status,
         reason=review.reason,
         bugs=len(case.bugs),
-        bugs_found=None if review.status == "incomplete" else sum(any(map(is_found, bug)) for bug in case.bugs),
+        bugs_found=None if review.status == "incomplete" else sum(map(is_found, case.bugs)),
+        blocked=review.blocking,
         findings=review.findings,
         cost_usd=review.usage.cost_usd,
         seconds=round(seconds, 2),
@@ -126,6 +145,8 @@ def sum_reviews(cases: Sequence[CaseScore]) -> list[ReviewSummary]:
 def _sum_group(depth: str, model: str | None, reviews: list[ReviewScore]) -> ReviewSummary:
     done = [review for review in reviews if review.bugs_found is not None]
     bugs, found = sum(review.bugs for review in done), sum(review.bugs_found or 0 for review in done)
+    bad, good = [review for review in done if review.bugs], [review for review in done if not review.bugs]
+    findings = [finding for review in done for finding in review.findings]
     return ReviewSummary(
         depth=depth,
         model=model,
@@ -134,7 +155,13 @@ def _sum_group(depth: str, model: str | None, reviews: list[ReviewScore]) -> Rev
         bugs=bugs,
         bugs_found=found,
         recall=found / bugs if bugs else None,
-        findings_per_change=sum(len(review.findings) for review in done) / len(done) if done else None,
+        bad_changes=len(bad),
+        bad_changes_blocked=sum(review.blocked for review in bad),
+        good_changes=len(good),
+        good_changes_blocked=sum(review.blocked for review in good),
+        findings=len(findings),
+        findings_proven=sum(finding.evidence == "proven" for finding in findings),
+        findings_per_change=len(findings) / len(done) if done else None,
         cost_usd=sum(review.cost_usd for review in reviews),
         median_seconds=median(review.seconds for review in done) if done else None,
     )
