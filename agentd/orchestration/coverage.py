@@ -10,7 +10,9 @@ from contextlib import suppress
 from pathspec import GitIgnoreSpec
 
 from agentd.codebase.languages import language_of
+from agentd.codebase.source import is_binary
 from agentd.errors import UsageError
+from agentd.git.diff import MAX_FILE_BYTES
 from agentd.jobs.context import JobContext
 from agentd.review.checks.places import is_sample
 from agentd.review.skips import Linguist, Skips
@@ -33,7 +35,7 @@ def files_matching(context: JobContext, commit: str, patterns: Sequence[str]) ->
 
 
 def source_files(context: JobContext, commit: str, places: Sequence[str]) -> list[str]:
-    """Return the files among `places`, and the source code in the folders and patterns among them.
+    """Return the text files among `places`, and the source code in the folders and patterns among them.
 
     What a review would skip is left out of a folder, and so are tests and examples unless it holds nothing else.
     """
@@ -43,12 +45,16 @@ def source_files(context: JobContext, commit: str, places: Sequence[str]) -> lis
     found: dict[str, None] = {}
     for place in places:
         name = _from_root(context, place).strip("/")
+        if name in sizes:
+            if not is_binary(context.repository.file(commit, name, MAX_FILE_BYTES) or b""):
+                found[name] = None
+            continue
         inside = [path for path in code if not name or path.startswith(f"{name}/")]
         if not inside:
             with suppress(ValueError):
                 inside = _matching(code, [name])
         inside = [path for path in inside if not skips.by_name(path)]
-        found |= dict.fromkeys([name] if name in sizes else [path for path in inside if not is_sample(path)] or inside)
+        found |= dict.fromkeys([path for path in inside if not is_sample(path)] or inside)
     return list(found)
 
 

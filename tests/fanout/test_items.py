@@ -85,6 +85,7 @@ def test_the_name_and_the_content_decide_the_format(tmp_path, name, content, exp
         ("a.txt", b"\xef\xbb\xbfa\ncaf\xe9\n", "2: this is not UTF-8"),
         ("a.csv", 'id,text\n1,"open\n2,b\n', "2: a cell's quotes are not closed"),
         ("a.csv", "id,text\n1,a\n2,b,c\n", "3: this row has 3 cells"),
+        ("a.csv", "```csv\nid,text\n1,a\n```\n", "1: this is a Markdown fence"),
         ("a.csv", "id,id\n1,2\n", '1: two columns are named "id"'),
         ("a.txt", "a\n".encode("utf-16-le"), "1: this is not UTF-8"),
     ],
@@ -107,6 +108,12 @@ def test_a_broken_file_is_refused_with_its_name_and_line(tmp_path, name, content
 )
 def test_a_table_gives_its_records_however_a_spreadsheet_saved_it(tmp_path, name, content):
     assert read(tmp_path, name, content) == [{"id": "007", "text": "café, two\nlines"}, {"id": "8", "text": ""}]
+
+
+def test_a_tables_merged_headings_and_totals_are_no_items(tmp_path):
+    content = "Details,,Values\nid,title,amount\n1,Total,5\nTotal,,5\n"
+
+    assert read(tmp_path, "a.csv", content) == [{"id": "1", "title": "Total", "amount": "5"}]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Gates hold on a run's final files, and the agents that they judge cannot lower them."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -121,6 +122,7 @@ def test_a_message_lets_the_orchestrator_replan_only_what_has_not_begun(desk, ca
     assert (len(cast.requests[cue("a")]), len(cast.requests[cue("b")])) == (2, 0)
 
 
+@pytest.mark.long
 def test_tasks_share_a_schema_that_is_named_or_in_a_file(desk, cast, shelve):
     tasks = task("a", output="list"), task("b", output="schemas/list.yaml"), task("c", output="own")
     file = shelve(wave("one", *tasks, pause=True), schemas={"own": {"type": "object", "minProperties": 1}})
@@ -133,3 +135,34 @@ def test_tasks_share_a_schema_that_is_named_or_in_a_file(desk, cast, shelve):
     file.unlink()
 
     assert "should be non-empty" in cast.heard(cue("a")) and desk.call("playbook_resume").exit_code == 0
+
+
+@pytest.mark.long
+def test_a_gate_does_not_pass_because_its_failing_test_was_rewritten(desk, cast, shelve):
+    failing = "import unittest\nclass T(unittest.TestCase):\n    def test(self): import tax\n"
+    desk.project.commit({"test_tax.py": failing})
+    shelve(wave("one", task("a"), exit=[{"command": "python3 -m unittest"}]))
+    emptied = rewrite("test_tax.py", failing.replace("import tax", "pass"))
+    plays(cast, a=[*emptied, *deliver(ONE), write("tax.py", "RATE = 1\n")])
+
+    answer = run(desk)
+
+    assert (
+        answer.exit_code == 0 and "the run changed test_tax.py" in answer.value["failures"][0]["misses"][0]["problem"]
+    )
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("moves", [True, False])
+def test_the_manuals_playbook_passes_only_when_its_work_is_done(project, cast, tmp_path, moves):
+    manual = (Path(__file__).parents[2] / "docs/playbooks.md").read_text()
+    (tmp_path / "move.yaml").write_text(manual.partition("```yaml\n")[2].partition("```")[0])
+    project.commit({"app.py": "import old_logger\n"})
+    work = rewrite("app.py", "import new_logger\n") if moves else [write("note.txt", "Moved.\n")]
+    plays(cast, calls=deliver({"files": ["app.py"]}), move=[*work, *deliver({})])
+    cast.part("# Replanning", text("The plan can stay."))
+
+    project.json("playbook", "run", "../move.yaml", exit_code=3)
+    resumed = project.agentd("playbook", "resume", "--message", "Keep the log levels")
+
+    assert resumed.returncode == (0 if moves else 1) and "Keep the log levels" in cast.heard(cue("move"))

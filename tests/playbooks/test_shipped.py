@@ -62,6 +62,7 @@ def test_an_audit_that_only_claims_to_have_read_a_file_is_incomplete_until_it_ha
     assert desk.call("playbook_resume").exit_code == 0 and len(cast.requests[cue("correctness")]) == 3
 
 
+@pytest.mark.long
 def test_a_feature_whose_builder_only_claims_a_change_fails(desk, cast):
     answer = feature(desk, cast, [None, None])
 

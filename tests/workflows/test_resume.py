@@ -78,6 +78,7 @@ def test_a_review_is_redone_with_the_work_that_it_judged_and_discarded_work_stay
         flows.resume(id=resumed.value["run"])
 
 
+@pytest.mark.long
 def test_a_run_whose_client_has_left_outlasts_an_overloaded_server(desk, flows, cast):
     cast.part("WORK", overloaded := Hold(error(529)), text("Worked."))
     flows.write("return await agent('WORK')")

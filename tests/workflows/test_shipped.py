@@ -47,6 +47,7 @@ def test_audit_sweep_names_what_was_left_off_the_map_and_not_read(desk, cast):
     assert (resumed.exit_code, resumed.value["agents"]) == (0, {"ran": 1, "replayed": 2, "failed": 0})
 
 
+@pytest.mark.long
 def test_feature_delivery_that_writes_nothing_is_incomplete(desk, cast):
     cast.part("Charge tax")
     cast.part("Divide this feature", result(decisions=[], tasks=["Add a rate"]))

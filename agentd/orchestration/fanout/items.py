@@ -238,8 +238,9 @@ def _filled_lines(text: IO[str]) -> Iterator[tuple[int, str]]:
 def _all_lines(text: IO[str]) -> Iterator[tuple[int, str]]:
     longest = MAX_ITEM_CHARS + 3  # This leaves room for a BOM, a line feed and one character too many.
     for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
-        if _NOT_TEXT.search(line):
-            raise Malformed(number, "this is not UTF-8 text", "Save the file as UTF-8.")
+        if found := _NOT_TEXT.search(line):
+            why = "this is not UTF-8 text" + (", as it has a NUL character" if found[0] == "\0" else "")
+            raise Malformed(number, why, "Save the file as UTF-8.")
         line = line.removeprefix("\ufeff")  # Files that were joined have a BOM in the middle.
         if len(line) - line.endswith("\n") > MAX_ITEM_CHARS:
             raise too_long(number, MAX_ITEM_CHARS)

@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 
 from pydantic import JsonValue
 
@@ -15,6 +15,7 @@ from agentd.orchestration.fanout.json_stream import Malformed, too_long
 
 _SEPARATORS = "\t,;|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _SAMPLED_ROWS = 50
 
 
@@ -40,25 +41,40 @@ def is_plainly_a_table(head: str) -> bool:
 
 
 def records(lines: Iterator[str], separator: str, longest: int, remark: Callable[[str], None]) -> Iterator[JsonValue]:
-    """Yield the records below the header. `remark` is told which line was taken for that, and what it names."""
+    """Yield the records below the header. `remark` is told which line that is, and of a row that is left out."""
     rows = _rows(lines, separator, longest)
     if not (first := list(islice(rows, _SAMPLED_ROWS))):
         return
-    # A title above the header is narrower than most rows.
-    widths = Counter(len(cells) for _, cells in first)
-    usual = max(widths, key=lambda width: (widths[width], width))
-    start = next(index for index, (_, cells) in enumerate(first) if len(cells) >= usual or len(cells) > 1 + usual // 2)
+    start = _header_index([cells for _, cells in first])
     header_line, header = first[start]
     names = [name.strip() or f"column {number}" for number, name in enumerate(header, 1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         hint = "The first row must name the columns, and no two alike."
         raise Malformed(header_line, f'two columns are named "{repeated[0][:80]}"', hint)
     remark(f"line {header_line} is taken for the header, with the columns {', '.join(names)[:300]}")
-    for line, cells in chain(first[start + 1 :], rows):
+    for (line, cells), following in pairwise(chain(first[start + 1 :], rows, [(0, [])])):
+        if not following[1] and _is_total(cells):
+            remark(f"line {line} is left out, since it is a row of totals")
+            break
         if len(cells) > len(names):
             hint = "Name every column in the header, and put quotes around a cell that holds the separator."
             raise Malformed(line, f"this row has {len(cells)} cells, and the header has {len(names)}", hint)
         yield dict(zip_longest(names, cells, fillvalue=""))
+
+
+def _header_index(rows: list[list[str]]) -> int:
+    """Look past a title, which is narrower than most rows, and past merged cells that span several columns."""
+    widths = Counter(map(len, rows))
+    usual = max(widths, key=lambda width: (widths[width], width))
+    index = next(index for index, cells in enumerate(rows) if len(cells) >= usual or len(cells) > 1 + usual // 2)
+    below = rows[index + 1] if index + 1 < len(rows) else []
+    are_names = len(below) >= usual and all(cell[:1].isalpha() for cell in below)
+    return index + 1 if "" in rows[index][1:] and are_names else index
+
+
+def _is_total(cells: list[str]) -> bool:
+    label, *sums = filter(None, cells)
+    return bool(_TOTAL.fullmatch(label) and sums) and all(re.search(r"\d", cell) for cell in sums)
 
 
 def _sample(head: str, separator: str) -> list[list[str]]:
@@ -80,6 +96,8 @@ def _rows(lines: Iterator[str], separator: str, longest: int) -> Iterator[tuple[
                 cells.pop()
             if sum(map(len, cells)) > longest:
                 raise too_long(line, longest)
+            if len(cells) == 1 and re.fullmatch(r"```\w*", cells[0]):
+                raise Malformed(line, "this is a Markdown fence", "Remove the lines of ```.")
             if cells:
                 yield line, cells
             line = reader.line_num + 1
