@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchmarks.bench import CLAUDE, GITO, Bench
+from benchmarks.bench import CLAUDE, GITO, Bench, Unmeasured
 from benchmarks.figures import Figure, Samples
 from tests.support.project import stop_daemons
 
 _WARM_UP_ROUNDS = 2
+_COMMITS = 10
 
 
 def warm(bench: Bench) -> Iterator[Figure]:
@@ -42,6 +43,27 @@ def warm(bench: Bench) -> Iterator[Figure]:
     size = sum(each.size for each in pushed.exchanges)
     yield samples.in_p(f"hook to first request, warm ({size / 1000:.0f} KB sent)", "first request", 6.5)
     yield samples.against("  beside Claude Code's launch", "first request", CLAUDE, 0.5)
+
+
+def different_commits(bench: Bench) -> Iterator[Figure]:
+    """Check out and push each of the last commits that change Python code, so that no cache knows its files."""
+    if not (bench.folder / "source").exists():
+        raise Unmeasured("this row needs a clone")
+    subject, samples = bench.subject(), Samples()
+    git = subject.project.git
+    latest = git("rev-list", "--no-merges", f"--max-count={1 + _COMMITS}", "HEAD", "--", "src/*.py").split()
+    subject.warm()
+    for number, commit in enumerate(reversed(latest)):
+        if number == 1:
+            samples.clear()
+        parent = git("rev-parse", f"{commit}^")
+        git("reset", "--quiet", "--hard", commit)
+        git("update-ref", "refs/remotes/origin/main", parent)
+        samples["P"] += bench.p(subject)
+        pushed = bench.hook(subject, "pre-push", f"refs/heads/main {commit} refs/heads/main {parent}\n")
+        samples["first request"].append(pushed.to_first_request)
+        subject.settle()
+    yield samples.in_p(f"hook to first request, warm, {_COMMITS} different commits", "first request", 6.5)
 
 
 def cold(bench: Bench) -> Iterator[Figure]:

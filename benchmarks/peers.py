@@ -36,6 +36,7 @@ from tests.support.repo import Repo, scratch_env
 
 ROWS = {
     "hooks": hooks.warm,
+    "commits": hooks.different_commits,
     "cold": hooks.cold,
     "turns": turns.read_loop,
     "memory": footprint.after_many_jobs,
