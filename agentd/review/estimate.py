@@ -10,14 +10,15 @@ from dataclasses import replace
 
 from agentd.codebase.codebase import Codebase
 from agentd.errors import AgentdError
+from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
 from agentd.model.catalog import ModelInfo, choose, priced
 from agentd.protocol import Outcome, Usage
 from agentd.review import readings
-from agentd.review.files import changed_files
+from agentd.review.files import changed_files, diff_of
 from agentd.review.pack import diff_bytes, usual_pack_bytes
 from agentd.review.run import Result
-from agentd.review.shards import shard
+from agentd.review.shards import CONTEXT_LINES, MAX_FILES, shard
 from agentd.review.skips import Skips
 from agentd.review.spec import ReviewSpec
 from agentd.style import dollars
@@ -29,19 +30,25 @@ _EXPLORING_TURNS = 4
 _TOKENS_READ_PER_TURN = 2000
 _TOKENS_WRITTEN = 3000
 _TIMES_ONE_REVIEWER = {"quick": 1, "standard": 1.25, "deep": 4}
+_LONG_LINE_BYTES = 150
 _MARGIN = 1.5
 """The ceiling that is advised leaves this much room for an estimate that is too low."""
 
 
 async def within_ceiling(client: ClientSession, specs: Sequence[ReviewSpec]) -> list[ReviewSpec]:
     """Give the reviews of one hook as they are or, if together they would cost too much, each with its refusal."""
+    daemon, ceiling = client.daemon, min((spec.settings.budget.job_usd for spec in specs), default=0)
+    with_model = (spec for spec in specs if spec.endpoint and spec.depth != "checks")
+    to_pay_for = [spec for spec in with_model if not daemon.store.result(Result, spec.key)]
+    with suppress(AgentdError):  # Here and below, the review meets the same error and reports it.
+        if len(to_pay_for) == 1 and await asyncio.to_thread(_at_most, daemon.repository, to_pay_for[0]) <= ceiling:
+            return list(specs)
     counted_readings: set[str] = set()
     cost = 0.0
-    for spec in specs:
-        if spec.endpoint and spec.depth != "checks":
-            with suppress(AgentdError):  # The review meets the same error, and reports it.
-                cost += await _estimate(client, spec, counted_readings)
-    if not cost or cost <= (ceiling := min(spec.settings.budget.job_usd for spec in specs)):
+    for spec in to_pay_for:
+        with suppress(AgentdError):
+            cost += await _estimate(client, spec, counted_readings)
+    if cost <= ceiling:
         return list(specs)
     of_all = f" of all {len(specs):,} refs" if len(specs) > 1 else ""
     text = f"a full review{of_all} would cost about {dollars(cost)}, and the ceiling is ${ceiling:g}"
@@ -51,13 +58,23 @@ async def within_ceiling(client: ClientSession, specs: Sequence[ReviewSpec]) -> 
     return [replace(spec, refusal=Outcome(kind="budget", text=text, hint=hint)) for spec in specs]
 
 
+def _at_most(repository: Repository, spec: ReviewSpec) -> float:
+    """Return a generous estimate that reads no file, so that the usual small change does not wait for a close one."""
+    files, window = diff_of(repository, spec.base_tree, spec.head_tree), spec.settings.context_window
+    if any(file.hunks is None for file in files):
+        return math.inf
+    hunks = (hunk for file in files for hunk in file.hunks or ())
+    size = _LONG_LINE_BYTES * sum(len(hunk.old) + len(hunk.new) + 2 * CONTEXT_LINES for hunk in hunks)
+    reviewers = 1 + size // diff_bytes(window) + len(files) // MAX_FILES
+    model = choose(spec.settings.model, ())
+    return reviewers * _one_reviewer(model, usual_pack_bytes(size, window)) * _TIMES_ONE_REVIEWER[spec.depth]
+
+
 async def _estimate(client: ClientSession, spec: ReviewSpec, counted_readings: set[str]) -> float:
     """Return a review's cost in dollars. What was read before, or will be for another ref of the push, is free."""
     daemon, settings = client.daemon, spec.settings
-    if daemon.store.result(Result, spec.key):
-        return 0
     skips = Skips(settings.review.ignore, spec.attributes, client.permission_rules(settings).hides)
-    with closing(Codebase(daemon.repository, spec.head_tree)) as codebase:
+    with closing(Codebase(daemon.repository, spec.head_tree, daemon.indexer.path)) as codebase:
         changed = await asyncio.to_thread(changed_files, spec.base_tree, codebase, skips)
         files = {file.path: file for file in changed if file.readable}
         keys = await asyncio.to_thread(lambda: {path: readings.reading_key(spec, file) for path, file in files.items()})

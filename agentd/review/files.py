@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from agentd.codebase.codebase import Codebase
 from agentd.codebase.languages import language_of
@@ -20,6 +21,7 @@ from agentd.git.diff import (
     diff_blobs,
     diff_trees,
 )
+from agentd.git.repository import Repository
 from agentd.review.skips import HIDDEN, IGNORED, Skips, skipped_by_content
 
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -55,9 +57,15 @@ class ChangedFile:
         return frozenset(line for hunk in self.hunks for line in hunk.old)
 
 
+@lru_cache(maxsize=2)
+def diff_of(repository: Repository, base: str, head: str) -> Sequence[FileDiff]:
+    """Return the diff between two object ids. It is cached, since a hook's estimate and its review both need it."""
+    return diff_trees(repository, base, head)
+
+
 def changed_files(base: str, codebase: Codebase, skips: Skips) -> list[ChangedFile]:
     """Return the files that differ between the commit or tree `base` and the codebase."""
-    files = [_load(diff, codebase, skips) for diff in diff_trees(codebase.repository, base, codebase.tree)]
+    files = [_load(diff, codebase, skips) for diff in diff_of(codebase.repository, base, codebase.tree)]
     for file in files:
         if file.new:
             codebase.remember(file.new)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import accumulate
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -48,15 +49,16 @@ class Linguist:
 
     def of(self, path: str) -> dict[str, bool | None]:
         """Say whether the path is `generated` or `vendored`. As in git, the last line of the nearest file decides."""
+        folders = accumulate((f"{name}/" for name in path.split("/")[:-1]), initial="")
         return {
             mark.kind: mark.is_set
-            for folder in reversed(PurePosixPath(path).parents)
+            for folder in folders
             for mark in self._marks_in(folder)
-            if mark.pattern.match_file(f"{PurePosixPath(path).relative_to(folder)}{_END}")
+            if mark.pattern.match_file(path.removeprefix(folder) + _END)
         }
 
-    def _read(self, folder: PurePosixPath) -> Iterator[_Mark]:
-        data = self._repository.file(self.tree, str(folder / ".gitattributes"), MAX_FILE_BYTES) or b""
+    def _read(self, folder: str) -> Iterator[_Mark]:
+        data = self._repository.file(self.tree, f"{folder}.gitattributes", MAX_FILE_BYTES) or b""
         for quoted, plain, words in _ATTRIBUTE_LINE.findall(data.decode("utf-8-sig", "replace")):
             pattern = re.sub(r"/\*\*$", "/**/*", quoted or plain) + _END
             for mark in filter(None, map(_LINGUIST.fullmatch, words.split())):
