@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from agentd.errors import AgentdError
 from agentd.findings.listing import list_findings, versions_of
@@ -169,11 +170,11 @@ class _Watcher:
         """Return a value that changes with any ref, and with the record of what was read. It starts no process."""
         own, common = self._client.checkout.git.git_dir, self._daemon.repository.common_dir
         # Git replaces a ref's file by renaming another, which changes the time of its folder.
-        folders = [folder for folder, _, _ in os.walk(common / "refs")]
+        folders = [Path(folder) for folder, _, _ in os.walk(common / "refs")]
         stamps = []
         for path in (own / "HEAD", own / "reftable", common / "reftable", common / "packed-refs", *folders):
             with suppress(OSError):
-                stamps.append(os.stat(path).st_mtime_ns)
+                stamps.append(path.stat().st_mtime_ns)
         return stamps, backlog_of(self._daemon).ledger.version
 
     def _new_overview(self) -> Overview:

@@ -97,6 +97,7 @@ async def write(editor: Editor, link: Link, title: str, method: str, params: Jso
     if value["status"] == "incomplete":
         editor.say(f"{title} is incomplete: {value['reason']}", types.MessageType.Warning)
     for proposal in value.get("proposals", ()):
+        await link.wait_until_listed(proposal["id"])
         caveat = await link.caveat_of(proposal["id"])
         if editor.is_ours:
             text = (await link.call("proposals", {"id": proposal["id"]}))["text"]

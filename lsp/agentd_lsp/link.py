@@ -18,6 +18,7 @@ from agentd.protocol import WAITING, Finding, Overview, ProposalBrief, StatusBri
 Json = dict[str, Any]
 
 _RECONNECT_SECONDS = 0.3
+_LISTING_SECONDS = 3
 
 
 class Link:
@@ -40,6 +41,7 @@ class Link:
         self._warn = warn
         self._paths: dict[str, str] = {}
         self._closed = False
+        self._updated = asyncio.Event()
         self._watching = asyncio.create_task(self._watch())
 
     @property
@@ -84,6 +86,14 @@ class Link:
         """Ask what the user should know before applying a proposal."""
         brief = ProposalBrief.model_validate((await self.call("proposal_brief", {"id": proposal_id}))["value"])
         return brief.caveat if brief.state in WAITING else None
+
+    async def wait_until_listed(self, proposal_id: str) -> None:
+        """Wait briefly for the overview to have a proposal as ready, so that its actions are there when it is named."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LISTING_SECONDS):
+                while not ((proposal := self.proposal(proposal_id)) and proposal.state == "ready"):
+                    self._updated.clear()
+                    await self._updated.wait()
 
     def note_finding(self, finding: Finding) -> set[str]:
         """Record which file a finding is in, and return the paths that this bears on."""
@@ -142,4 +152,5 @@ class Link:
         self.status = update.status or self.status
         if update.teams is not None:
             self.teams = update.teams
+        self._updated.set()
         self._on_change(self, changed)

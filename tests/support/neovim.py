@@ -136,10 +136,10 @@ def neovim(project):
             assert "Press ENTER" not in editor.screen, editor.screen
             assert editor.lua("return vim.v.errmsg") == ""
         finally:
-            _quit(editor)
+            quit_terminal(editor)
 
 
-def _quit(editor):
+def quit_terminal(editor):
     """Waits for the language servers to end too, or one could start a daemon after the test has stopped it."""
     server = editor.tmux("display-message", "-p", "#{pid}").strip()
     family = _descendants(server)
