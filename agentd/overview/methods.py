@@ -151,13 +151,12 @@ class _Watcher:
 
     async def _follow_history(self) -> None:
         """Bring up to date what depends on the refs: unread commits, and findings in the files that HEAD changed."""
-        is_busy = reviews_of(self._daemon).is_busy
-        if (history := (self._history_stamp(), is_busy)) == self._history:
+        if (history := (self._history_stamp(), self._is_reviewing())) == self._history:
             return
         self._history = history
         with suppress(AgentdError):
-            # A commit is on record as unread a moment before its review starts, which is no failure.
-            self._unread_commits = None if is_busy else await last_failure(self._client)
+            failure = await last_failure(self._client)
+            self._unread_commits = None if self._is_reviewing() else failure
             before, self._head = self._head, await asyncio.to_thread(self._client.checkout.resolve, "HEAD")
             if before and self._head and before != self._head and self._daemon.store.has_findings():
                 files = await asyncio.to_thread(changed_entries, self._daemon.repository, before, self._head)
@@ -165,6 +164,11 @@ class _Watcher:
                 stored = self._daemon.store.findings_with(list(map(path_key, paths)))
                 self._unsent.update(tracked.finding.id for tracked in stored)
                 self._unsent.update(finding_id for finding_id, path in self._paths.items() if path in paths)
+
+    def _is_reviewing(self) -> bool:
+        """A commit is on record as unread while its review is being queued, which is no failure."""
+        reviews = reviews_of(self._daemon)
+        return reviews.is_busy or reviews.queueing.locked()
 
     def _history_stamp(self) -> object:
         """Return a value that changes with any ref, and with the record of what was read. It starts no process."""
