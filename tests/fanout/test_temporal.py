@@ -191,7 +191,7 @@ def test_the_budget_holds_across_workers_and_counts_lost_attempts(send, address,
 
     assert max(committed) <= 2 + 1e-9
     assert (summary["complete"], summary["unfinished"], summary["usage"]["cost_usd"]) == (7, 23, 2)
-    assert summary["reason"] == "the run reached its ceiling of $2"
+    assert summary["shortfalls"][0]["text"] == "the run reached its ceiling of $2"
 
 
 def test_a_rate_limit_in_an_item_that_is_under_way_holds_back_the_others(send, address, queue, monkeypatch):
@@ -246,7 +246,7 @@ def test_a_run_that_every_worker_refuses_stops_with_the_reason(send, address, qu
     with cheap_worker(address, queue, attempt):
         summary, _ = send(list(range(100)), "--concurrency", "2", exit_code=3)
 
-    assert summary["reason"] == "no worker takes the items: its clone lacks the commit"
+    assert summary["shortfalls"][0]["text"] == "no worker takes the items: its clone lacks the commit"
 
 
 def test_a_history_holds_one_item_however_many_the_run_has(send, address, queue):
