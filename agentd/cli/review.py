@@ -14,6 +14,7 @@ def review(
     revision: str | None = None,
     /,
     *,
+    branch: str | None = None,
     staged: bool = False,
     uncommitted: bool = False,
     depth: Literal["auto", "checks", "quick", "standard", "deep"] | None = None,
@@ -31,6 +32,8 @@ def review(
     ----------
     revision
         A commit, or a range such as main..HEAD.
+    branch
+        Review all that this branch adds to the default branch, without checking it out.
     staged
         Review what a commit would hold.
     uncommitted
@@ -52,8 +55,8 @@ def review(
     max_cost
         The most that this review may spend, in dollars.
     """
-    if (revision is not None) + staged + uncommitted > 1:
-        raise UsageError("a revision, --staged and --uncommitted exclude each other", "Give one of them.")
+    if (revision is not None) + (branch is not None) + staged + uncommitted > 1:
+        raise UsageError("a revision, --branch, --staged and --uncommitted exclude each other", "Give one of them.")
     if dry_run and format == "sarif":
         raise UsageError("--dry-run has no findings to print as SARIF", "Use --format text or json.")
     scope: Json = {"kind": "uncommitted" if uncommitted else "unpushed"}
@@ -62,6 +65,8 @@ def review(
         scope = {"kind": "staged", "index": index and os.path.abspath(index)}
     elif revision is not None:
         scope = {"kind": "revision", "revision": revision}
+    elif branch is not None:
+        scope = {"kind": "branch", "name": branch}
     params = {
         "scope": scope,
         "depth": depth,
@@ -106,7 +111,7 @@ def findings(
     return show(call("findings", {"id": id, "all": all, "here": here, "severity": severity, "path": path}), format)
 
 
-def dismiss(id: str, /, *more_ids: str, reason: str | None = None, format: Format = "text") -> int:
+def dismiss(id: str, /, *more_ids: str, reason: str | None = None, share: bool = False, format: Format = "text") -> int:
     """Dismiss findings, so that they never block again.
 
     Parameters
@@ -117,8 +122,10 @@ def dismiss(id: str, /, *more_ids: str, reason: str | None = None, format: Forma
         The ids of further findings.
     reason
         Why. Later reviewers of the same work are told, and it is proposed as a note for all others.
+    share
+        Write a file to commit instead of that note, with which the dismissal holds in every clone and in CI.
     """
-    return show(call("dismiss", {"id": id, "more_ids": more_ids, "reason": reason}), format)
+    return show(call("dismiss", {"id": id, "more_ids": more_ids, "reason": reason, "share": share}), format)
 
 
 def restore(id: str, /, *more_ids: str, format: Format = "text") -> int:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import shlex
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from agentd import files
 from agentd.errors import AgentdError, UsageError
+from agentd.findings import shared
 from agentd.findings.listing import list_findings
 from agentd.findings.render import finding_rows, findings_table, whereabouts
 from agentd.git.diff import MAX_FILE_BYTES
@@ -61,20 +64,22 @@ def _is_wanted(finding: Finding, request: FindingsRequest) -> bool:
 async def dismiss(client: ClientSession, request: DismissRequest) -> Answer[DismissedFinding | list[DismissedFinding]]:
     if len(request.reason or "") > _MAX_REASON_CHARS:
         raise UsageError(f"the reason is over {_MAX_REASON_CHARS:,} characters", "Shorten it.")
-    dismissed, rows, warnings = [], [], []
-    for tracked in _named(client, request):
+    named, dismissed, rows, warnings = _named(client, request), [], [], []
+    how_to_commit = await asyncio.to_thread(_share, client, named, request.reason or "") if request.share else []
+    for tracked in named:
         reason = mask(request.reason) if request.reason else tracked.finding.reason
-        tracked = tracked.with_finding(state="dismissed", reason=reason)
+        tracked = tracked.with_finding(state="dismissed", reason=reason, shared_in=None)
         client.daemon.store.save_decision(tracked)
         finding, note = tracked.finding, None
         rows.append(f"Dismissed {finding.id}: {one_line(finding.title)}")
-        if (request.reason or "").strip():
+        if (request.reason or "").strip() and not request.share:
             try:
                 note = await asyncio.to_thread(_propose, client, tracked)
             except AgentdError as error:
                 warnings.append(f"the reason did not become a note: {error.in_full}")
         dismissed.append(DismissedFinding(**dict(finding), note=note.id if note and note.state == "proposed" else None))
     ids = " ".join(finding.id for finding in dismissed)
+    rows += how_to_commit
     rows.append(f"`agentd restore {ids}` brings {'them' if len(dismissed) > 1 else 'it'} back.")
     if notes := " ".join(finding.note for finding in dismissed if finding.note):
         rows.append(f"Your reason is proposed as a note. `agentd memory accept {notes}` gives it to later reviews.")
@@ -90,9 +95,11 @@ async def restore(client: ClientSession, request: RestoreRequest) -> Answer[Find
             rows.append(f"{finding.id} is not dismissed.")
         else:
             overruled = tracked.overruled or finding.state == "refuted"
-            tracked = tracked.with_finding(state="open", reason=None).model_copy(update={"overruled": overruled})
+            tracked = tracked.with_finding(state="open", reason=None, shared_in=None)
+            tracked = tracked.model_copy(update={"overruled": overruled})
             client.daemon.store.save_decision(tracked)
             rows.append(f"Restored {finding.id}: {one_line(finding.title)}")
+            rows += await asyncio.to_thread(_stop_sharing, client, tracked)
             for note in await asyncio.to_thread(memory.withdraw, finding.id):
                 rows.append(f"Note {note.id} is withdrawn from the inbox.")
             for note in await asyncio.to_thread(memory.accepted):
@@ -109,6 +116,25 @@ def _named(client: ClientSession, request: RestoreRequest) -> list[Tracked]:
     """Return the findings that a request names. All are looked up first, so that one wrong id changes nothing."""
     named = map(client.daemon.store.finding, [request.id, *request.more_ids])
     return list({tracked.finding.id: tracked for tracked in named}.values())
+
+
+def _share(client: ClientSession, named: list[Tracked], reason: str) -> list[str]:
+    """Write a file for each dismissal, and say how to commit them. If one cannot be shared, none is written."""
+    if not reason.strip():
+        raise UsageError("a shared dismissal needs a reason", "Give one with --reason.")
+    contents = dict(shared.file_for(tracked, reason, client.daemon.repository, client.checkout) for tracked in named)
+    for path, content in contents.items():
+        files.write(path, content)
+    # A project may well ignore the whole of .agentd.
+    paths = (f":/{shared.FOLDER}/{path.name}" for path in contents)
+    return [f"To have it hold in every clone, commit it: git add --force {shlex.join(paths)}"]
+
+
+def _stop_sharing(client: ClientSession, tracked: Tracked) -> list[str]:
+    paths = list(shared.files_covering(tracked, client.daemon.repository, client.checkout))
+    for path in paths:
+        path.unlink()
+    return [f"Deleted {shared.FOLDER}/{one_line(path.name)}. If it was committed, commit that too." for path in paths]
 
 
 def _propose(client: ClientSession, tracked: Tracked) -> Note:

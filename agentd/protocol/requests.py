@@ -52,6 +52,13 @@ class Revision(Data):
     revision: str
 
 
+class Branch(Data):
+    """All that a branch adds to the default branch."""
+
+    kind: Literal["branch"] = "branch"
+    name: str
+
+
 class Staged(Data):
     kind: Literal["staged"] = "staged"
     index: str | None = None
@@ -70,7 +77,7 @@ class Selection(Data):
     end_line: int = Field(ge=1)
 
 
-Scope = Push | Unpushed | Revision | Staged | Uncommitted | Selection
+Scope = Push | Unpushed | Revision | Branch | Staged | Uncommitted | Selection
 
 
 class AgentRequest(Data):
@@ -188,6 +195,8 @@ class RestoreRequest(ById):
 
 class DismissRequest(RestoreRequest):
     reason: str | None = None
+    share: bool = False
+    """Also write a file to commit, with which the dismissal holds in every clone."""
 
 
 class JobsRequest(Data):

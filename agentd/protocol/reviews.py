@@ -87,6 +87,8 @@ class Finding(Data):
     state: FindingState = "open"
     reason: str | None = None
     """Why the user dismissed it, or the verifier refuted it."""
+    shared_in: str | None = None
+    """The committed file that dismissed it, unless the user of this clone did."""
     found_by: list[str] = []
     positions: list[Position] = []
     disagreements: list[Disagreement] = []

@@ -9,6 +9,7 @@ from agentd.findings.standing import blocks, by_severity
 from agentd.findings.versions import Version
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Review
+from agentd.review.dismissals import SharedDismissals
 from agentd.review.earlier import Earlier, EarlierFindings
 from agentd.review.run import Result
 from agentd.review.skips import HIDDEN
@@ -40,6 +41,8 @@ def record_findings(result: Result, spec: ReviewSpec, repository: Repository, st
         if old.standing == "open" and finding.source == "model" and spec.settings.review.depth != "checks":
             by_id[finding.id] = finding
 
+    dismissals = SharedDismissals(spec, earlier.head, store)
+    by_id = {name: dismissals.applied_to(finding) for name, finding in by_id.items()}
     branches = (
         [change.branch.removeprefix("refs/heads/")]
         if change.current and change.branch.startswith("refs/heads/")
@@ -65,7 +68,7 @@ def record_findings(result: Result, spec: ReviewSpec, repository: Repository, st
         dismissed=[finding for finding in shown if finding.state == "dismissed"],
         refuted=[finding for finding in shown if finding.state == "refuted"],
         coverage=coverage,
-        notes=[*spec.notes, *result.notes],
+        notes=[*spec.notes, *result.notes, *dismissals.notes],
         specialists=result.specialists,
         team=result.team,
     )
@@ -91,7 +94,7 @@ def _record_report(reported: Tracked, spec: ReviewSpec, earlier: EarlierFindings
         kept = {"sightings": known.sightings, "clearings": known.clearings, "overruled": known.overruled}
         tracked = reopened(tracked.model_copy(update=kept), head)
         if known.finding.state == "dismissed":
-            tracked = tracked.with_finding(state="dismissed", reason=known.finding.reason)
+            tracked = tracked.with_finding(**known.finding.model_dump(include={"state", "reason", "shared_in"}))
         if proof := known.finding.proof:
             tracked = tracked.with_finding(
                 proof=proof, **({"evidence": "proven", "unproven": None} if proof.passes else {})

@@ -13,12 +13,34 @@ from agentd.review.render import not_read, team
 from agentd.settings.schema import ReviewSettings
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_IF_WRONG = "If the finding is wrong, run `agentd dismiss ID --reason TEXT --share` and commit the file that it writes."
+# Each rule has a title, a description and advice. GitHub requires all three.
 _RULES = {
-    "review": "A defect found by the model review",
-    "secret": "A secret was added",
-    "conflict-marker": "A merge conflict marker was left in",
-    "syntax-error": "A file no longer parses",
-    "missing-definition": "A removed or renamed definition is still used",
+    "review": (
+        "A defect found by the model review",
+        "A model read the change and reported that this code does the wrong thing.",
+        "Check the explanation against the code. `agentd fix` can prepare a fix.",
+    ),
+    "secret": (
+        "A secret was added",
+        "A commit's files or message hold what looks like a token, a password or a private key.",
+        "Revoke the secret, take it out of every commit, and load it from the environment or a secret store.",
+    ),
+    "conflict-marker": (
+        "A merge conflict marker was left in",
+        "The change adds a line with which git marks an unresolved conflict.",
+        "Resolve the conflict, and delete the markers.",
+    ),
+    "syntax-error": (
+        "A file no longer parses",
+        "The change leaves a file with a syntax error that it did not have before.",
+        "Correct the syntax at or just before this line.",
+    ),
+    "missing-definition": (
+        "A removed or renamed definition is still used",
+        "This code refers to a definition that the project does not have after the change.",
+        "Use the new name, or bring the definition back.",
+    ),
 }
 
 
@@ -26,9 +48,23 @@ def log(review: Review, settings: ReviewSettings) -> dict[str, Any]:
     remarks = [("error", review.reason), ("warning", not_read(review)), *(("note", note) for note in review.notes)]
     remarks += [("note", sentence) for sentence in team(review)]
     remarks += [("note", f"Set aside: {_description(finding)}") for finding in review.refuted if finding.disagreements]
-    rules = [{"id": rule, "shortDescription": {"text": text}} for rule, text in _RULES.items()]
+    # A dismissed finding is no result, since GitHub would ignore its suppression and raise an alert.
+    remarks += [
+        ("note", f"Dismissed: {finding.path}:{finding.line}: {finding.title}. {finding.reason or ''}".strip())
+        for finding in review.dismissed
+    ]
+    rules = [
+        {
+            "id": rule,
+            "shortDescription": {"text": title},
+            "fullDescription": {"text": description},
+            "help": {"text": f"{advice} {_IF_WRONG}"},
+        }
+        for rule, (title, description, advice) in _RULES.items()
+    ]
     invocation = {
-        "executionSuccessful": review.status != "incomplete",
+        # GitHub rejects an unsuccessful run. That would lose findings, but keeps an empty run from closing alerts.
+        "executionSuccessful": review.status != "incomplete" or bool(review.findings),
         "toolExecutionNotifications": [
             {"level": level, "message": _message(text)} for level, text in dict.fromkeys(remarks) if text
         ],
@@ -36,7 +72,7 @@ def log(review: Review, settings: ReviewSettings) -> dict[str, Any]:
     run = {
         "tool": {"driver": {"name": "agentd", "version": __version__, "rules": rules}},
         "invocations": [invocation],
-        "results": [_result(finding, settings) for finding in (*review.findings, *review.dismissed)],
+        "results": [_result(finding, settings) for finding in review.findings],
         "properties": review.model_dump(include={"status", "base", "head", "coverage"}),
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
@@ -45,7 +81,7 @@ def log(review: Review, settings: ReviewSettings) -> dict[str, Any]:
 def _result(finding: Finding, settings: ReviewSettings) -> dict[str, Any]:
     region = {"startLine": finding.line, "endLine": finding.end_line}
     artifact = {"uri": quote(os.fsencode(finding.path)), "uriBaseId": "%SRCROOT%"}
-    result: dict[str, Any] = {
+    return {
         "ruleId": finding.rule,
         "level": "error" if blocks(finding, settings) else "note" if finding.severity == "low" else "warning",
         "message": _message(_description(finding)),
@@ -53,9 +89,6 @@ def _result(finding: Finding, settings: ReviewSettings) -> dict[str, Any]:
         "partialFingerprints": {"agentdFinding/v1": finding.id},
         "properties": finding.model_dump(include={"severity", "source", "evidence"}),
     }
-    if finding.state == "dismissed":
-        result["suppressions"] = [{"kind": "external", "justification": finding.reason or "Dismissed."}]
-    return result
 
 
 def _description(finding: Finding) -> str:

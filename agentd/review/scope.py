@@ -14,7 +14,7 @@ from agentd.git.diff import MAX_FILE_BYTES, Entry
 from agentd.git.history import Commit, combine, message, span
 from agentd.git.remotes import default_ref
 from agentd.git.repository import Repository
-from agentd.protocol import Push, PushedRef, Revision, Scope, Selection, Staged, Uncommitted, Unpushed
+from agentd.protocol import Branch, Push, PushedRef, Revision, Scope, Selection, Staged, Uncommitted, Unpushed
 from agentd.secrets import certain_secrets
 from agentd.terminal import counted
 
@@ -71,6 +71,8 @@ def resolve(scope: Scope, repository: Repository, checkout: Checkout, buffers: B
             return [_unpushed(scope, repository, checkout)]
         case Revision():
             return [_revision(scope.revision, repository, checkout)]
+        case Branch():
+            return [_branch(scope.name, repository, checkout)]
         case Staged():
             tree = checkout.staged_tree(Path(scope.index) if scope.index else None)
             return [_snapshot(tree, "staged changes", repository, checkout)]
@@ -218,6 +220,26 @@ def _revision(revision: str, repository: Repository, checkout: Checkout) -> Chan
     return Change(found.base, tip, revision, checkout.branch(), found.commits, tip == checkout.resolve("HEAD"))
 
 
+def _branch(name: str, repository: Repository, checkout: Checkout) -> Change:
+    """Return the commits of a local or a remote branch that the default branch lacks."""
+    refs = (f"refs/heads/{name}", f"refs/remotes/{name}", f"refs/remotes/origin/{name}") if name != "HEAD" else ()
+    ref = next((ref for ref in refs if repository.peel(ref, "commit")), name)
+    if (tip := checkout.resolve(ref)) is None:
+        raise UsageError(f"no branch is named {name!r}", "`git branch --all` lists them. `git fetch` brings new ones.")
+    if (trunk := _trunk(repository)) is None:
+        hint = f"Run `git remote set-head origin --auto`, or name a range such as trunk..{name}."
+        raise UsageError("the default branch is not known", hint)
+    change = _revision(f"{trunk}..{tip}", repository, checkout)
+    is_local = ref.startswith("refs/heads/")
+    return replace(change, title=name, branch=ref if is_local else change.branch, current=is_local or change.current)
+
+
+def _trunk(repository: Repository) -> str | None:
+    """Return the ref of the default branch or, if no remote tells, a local `main` or `master`."""
+    refs = filter(None, (default_ref(repository), "refs/heads/main", "refs/heads/master"))
+    return next((ref for ref in refs if repository.peel(ref, "commit")), None)
+
+
 def _rest_of_branch(revision: str, commit: str, repository: Repository) -> tuple[str, ...]:
     """Return a note for a user who named a branch and may have meant all of it, not only its last commit."""
     places = ("refs/heads/", "refs/remotes/", "refs/", "")
@@ -226,13 +248,11 @@ def _rest_of_branch(revision: str, commit: str, repository: Repository) -> tuple
     )
     if not is_branch or re.search(r"[~^:]|@\{|/HEAD$", revision):
         return ()
-    trunks = filter(None, (default_ref(repository), "refs/heads/main", "refs/heads/master"))
-    for trunk in trunks:
-        if trunk_tip := repository.peel(trunk, "commit"):
-            count = len(span(repository, commit, [trunk_tip]).commits)
-            command = f"agentd review {shlex.quote(f'{_short(trunk)}..{revision}')}"
-            note = f"This is only the last of {count:,} commits on {revision}. To review them all: {command}"
-            return (note,) if count > 1 else ()
+    if trunk := _trunk(repository):
+        count = len(span(repository, commit, [trunk]).commits)
+        command = f"agentd review --branch {shlex.quote(revision)}"
+        note = f"This is only the last of {count:,} commits on {revision}. To review them all: {command}"
+        return (note,) if count > 1 else ()
     return (f"This is only the last commit of {revision}. To review all of it, name a range such as HEAD..{revision}.",)
 
 

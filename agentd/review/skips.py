@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+from agentd.findings import shared
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 
@@ -24,6 +25,7 @@ _LOCK_FILE = re.compile(
     r"|go(\.work)?\.sum|package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|bun\.lockb|Package\.resolved"
     r"|packages\.lock\.json|([\w-]+-)?gradle\.lockfile|\.terraform\.lock\.hcl"
 )
+_DISMISSAL = re.compile(rf"{re.escape(shared.FOLDER)}/[^/]+\.json")
 _BUNDLE_ENDINGS = (".min.js", ".min.mjs", ".min.cjs", ".min.css", ".js.map", ".css.map", ".min.map")
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\n(?:ext-.*\n)*oid \S+\nsize \d+\n")
 _ATTRIBUTE_LINE = re.compile(r'^[ \t]*(?:"([^"\n]+)"|([^\s#!]\S*))(.*)', re.MULTILINE)
@@ -87,6 +89,8 @@ class Skips:
             return HIDDEN
         if _LOCK_FILE.fullmatch(PurePosixPath(path).name):
             return "lock file"
+        if _DISMISSAL.fullmatch(path):  # Reading it could talk a reviewer out of a finding before the dismissal counts.
+            return "shared dismissal"
         marks = self._attributes.of(path) if self._attributes else {}
         if kind := next((kind for kind, is_set in marks.items() if is_set), None):
             return kind

@@ -27,6 +27,8 @@ class ReviewSettings(Section):
     """Files that are neither reviewed nor checked, in gitignore syntax."""
     fix: Literal["off", "offer", "prepare"] = "offer"
     """What a hook does about fixing a blocking finding."""
+    accept_dismissals: bool = False
+    """Whether a shared dismissal counts before it has reached the default branch."""
 
 
 class BudgetSettings(Section):

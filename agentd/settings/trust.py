@@ -32,6 +32,7 @@ _SCRUTINY: dict[str, tuple[object, ...]] = {
     "review.onIncomplete": ("block", "warn"),
     "review.depth": ("deep", "standard", "auto", "quick", "checks"),
     "review.background": (True, False),
+    "review.acceptDismissals": (False, True),
 }
 _MODELS_BY_STRENGTH = ("opus", "sonnet", "haiku")
 # A review that reaches one of these limits is incomplete, which `onIncomplete: warn` lets through.

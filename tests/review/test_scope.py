@@ -12,7 +12,7 @@ from agentd.git.checkout import Checkout
 from agentd.git.diff import changed_entries
 from agentd.git.repository import Repository
 from agentd.git.run import Git
-from agentd.protocol import Push, PushedRef, Revision, Staged, Uncommitted, Unpushed
+from agentd.protocol import Branch, Push, PushedRef, Revision, Staged, Uncommitted, Unpushed
 from agentd.review.scope import resolve
 from agentd_hooks.entry import parse_push
 from agentd_hooks.remote import commits_on_remote
@@ -389,9 +389,9 @@ def test_the_review_of_a_branch_by_its_name_points_to_all_of_its_commits(topic):
     topic.git("push", "--quiet", "origin", "topic:theirs")
     [(change, files)] = topic.resolve(Revision(revision="origin/theirs"))
     assert (change.extent, files) == (f"commit {tip[:7]}", ["later"])
-    assert change.notes[0].endswith("agentd review origin/main..origin/theirs")
+    assert change.notes[0].endswith("agentd review --branch origin/theirs")
 
-    [(whole, _)] = topic.resolve(Revision(revision="origin/main..origin/theirs"))
+    [(whole, _)] = topic.resolve(Branch(name="theirs"))
     assert whole.extent == f"2 commits up to {tip[:7]}"
     for revision in (tip, "HEAD", "topic~", "main"):
         assert topic.resolve(Revision(revision=revision))[0][0].notes == ()

@@ -21,6 +21,7 @@ def sarif(project, *args, exit_code):
     assert log["$schema"] == SCHEMA["id"]
     [run] = log["runs"]
     assert {result["ruleId"] for result in run["results"]} <= {rule["id"] for rule in run["tool"]["driver"]["rules"]}
+    assert all(rule["fullDescription"]["text"] and rule["help"]["text"] for rule in run["tool"]["driver"]["rules"])
     return run
 
 
@@ -37,11 +38,9 @@ def test_no_change_odd_paths_and_a_dismissal(keyless):
     run = sarif(keyless, exit_code=1)
 
     uris = [place(result)["artifactLocation"]["uri"] for result in run["results"]]
-    assert sorted(map(unquote, uris)) == ODD_PATHS
+    assert sorted(map(unquote, uris)) == [path for path in ODD_PATHS if path != dismissed["path"]]
     assert not set(' :#?"\nü') & set("".join(uris))
-    [suppressed] = [result for result in run["results"] if "suppressions" in result]
-    assert suppressed["suppressions"] == [{"kind": "external", "justification": "A template"}]
-    assert list(suppressed["partialFingerprints"].values()) == [dismissed["id"]]
+    assert "A template" in json.dumps(run["invocations"])
     assert "Only the built-in checks ran" in json.dumps(run["invocations"])
 
 
@@ -59,3 +58,13 @@ def test_an_incomplete_review_and_then_a_models_findings(project, model):
     levels = [(result["level"], place(result)["region"]["startLine"]) for result in run["results"]]
     assert levels == [("error", 3), ("note", 2)]
     assert run["results"][1]["message"]["text"].endswith("Try {{0}}.")
+
+
+def test_what_the_checks_found_is_uploaded_though_the_model_is_down(project, model):
+    model.script(error(400, message="No such model"))
+    project.commit({"rate.py": "rate = (\n"})
+
+    run = sarif(project, "--depth", "quick", exit_code=1)
+
+    assert [result["ruleId"] for result in run["results"]] == ["syntax-error"]
+    assert run["invocations"][0]["executionSuccessful"] is True and run["properties"]["status"] == "incomplete"

@@ -1,0 +1,178 @@
+"""Dismissals that are committed as files, so that they hold in every clone.
+
+A file recognises its code by a trace in which each line is replaced by a short digest, so it holds no code itself.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Literal
+
+from agentd import files
+from agentd.codebase.source import Source
+from agentd.encoding import decode
+from agentd.errors import UsageError
+from agentd.findings.listing import versions_of
+from agentd.findings.traces import SAME_NEIGHBOURS, FileText, normal
+from agentd.findings.versions import Version
+from agentd.git.checkout import Checkout
+from agentd.git.history import message
+from agentd.git.repository import Repository
+from agentd.hashing import digest
+from agentd.protocol import SEVERITIES, Data, Finding, Severity
+from agentd.secrets import mask
+from agentd.store.records import Trace, Tracked
+
+FOLDER = ".agentd/dismissals"
+
+_MAX_FILE_BYTES = 200_000
+_NEIGHBOURS = 6
+_SAME_TITLE = 0.6
+
+
+class SharedDismissal(Data):
+    """The content of one file."""
+
+    format: Literal[1] = 1
+    path: str
+    rule: str
+    severity: Severity
+    title: str
+    reason: str
+    removed: bool = False
+    """Whether the finding is about code that a change removed."""
+    function: str
+    """A digest of the function around the code."""
+    trace: Trace
+
+
+@dataclass(frozen=True)
+class FindingInCode:
+    """A finding, with the file and the lines that it is about in one version of the project."""
+
+    finding: Finding
+    version: Version
+    text: FileText
+    lines: range
+
+    @classmethod
+    def of(cls, finding: Finding, tracked: Tracked, version: Version) -> FindingInCode | None:
+        """`finding` has the place that it has in `version`. Return None if git no longer has its code."""
+        repository, sighting = version.repository, tracked.sightings[0]
+        lines = range(finding.line, finding.end_line + 1)
+        if finding.removed:
+            text = Version(repository, tracked.base).text(finding.path)
+            lines = _lines_of_quote(text.source, finding) if text else range(0)
+        elif not sighting.in_history:
+            text = version.text(finding.path)
+        elif finding.path == f"commit {sighting.commit[:8]}" and repository.info(sighting.commit):
+            text = FileText(Source(finding.path, message(repository, sighting.commit).encode()), "")
+        else:
+            text = Version(repository, sighting.commit).text(finding.path) if sighting.commit else None
+        return cls(finding, version, text, lines) if text and text.rows_of(lines) else None
+
+    def dismissal(self, reason: str) -> SharedDismissal:
+        finding, trace = self.finding, self._digests.trace(self.lines)
+        nearest = {"above": trace.above[:_NEIGHBOURS], "below": trace.below[:_NEIGHBOURS]}
+        return SharedDismissal(
+            **finding.model_dump(include={"path", "rule", "severity", "title", "removed"}),
+            reason=mask(reason),
+            function=self._function(self.lines),
+            trace=trace.model_copy(update=nearest),
+        )
+
+    def is_covered_by(self, dismissal: SharedDismissal) -> bool:
+        """As with a dismissal in one clone, other words may hide neither a graver fault nor one that came later."""
+        finding = self.finding
+        if (finding.rule, finding.removed) != (dismissal.rule, dismissal.removed):
+            return False
+        copy = self._digests.find_copy(dismissal.trace)
+        if copy is None or copy.lines.start >= self.lines.stop or self.lines.start >= copy.lines.stop:
+            return False
+        if finding.path != dismissal.path:
+            original = self.version.text(dismissal.path)
+            if copy.likeness < SAME_NEIGHBOURS or (original and _as_digests(original).find_copy(dismissal.trace)):
+                return False
+        if SequenceMatcher(None, finding.title.lower(), dismissal.title.lower()).ratio() >= _SAME_TITLE:
+            return True
+        is_graver = SEVERITIES.index(finding.severity) < SEVERITIES.index(dismissal.severity)
+        return not is_graver and self._function(copy.lines) == dismissal.function
+
+    @cached_property
+    def _digests(self) -> FileText:
+        return _as_digests(self.text)
+
+    def _function(self, lines: range) -> str:
+        return self.text.surroundings_digest(lines)[:8]
+
+
+def committed(repository: Repository, commit: str | None) -> Mapping[str, SharedDismissal | None]:
+    """Return the dismissals of a commit by their paths, with None for a file that cannot be understood."""
+    info = repository.info(f"{commit}:{FOLDER}") if commit else None
+    return _in_tree(repository, info.id) if info and info.type == "tree" else {}
+
+
+def file_for(tracked: Tracked, reason: str, repository: Repository, checkout: Checkout) -> tuple[Path, bytes]:
+    """Return the path and the content of the file that would share a dismissal."""
+    if checkout.root is None or files.path_inside(checkout.root, checkout.root / FOLDER) != Path(FOLDER):
+        raise UsageError(f"there is no place for {FOLDER}", "Run this in a checkout where that folder is not a link.")
+    if (in_code := _in_code(tracked, repository, checkout)) is None:
+        cause = f"the code of {tracked.finding.id} cannot be traced, so its dismissal cannot be shared"
+        raise UsageError(cause, "Review the code as it is now, or dismiss the finding without --share.")
+    dismissal = in_code.dismissal(reason)
+    name = digest(dismissal.path, dismissal.title, dismissal.trace.code, dismissal.trace.above)[:12]
+    rows = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in dismissal.model_dump().items())
+    return checkout.root / FOLDER / f"{name}.json", ("{\n" + ",\n".join(rows) + "\n}\n").encode()
+
+
+def files_covering(tracked: Tracked, repository: Repository, checkout: Checkout) -> Iterator[Path]:
+    """Yield the checkout's files that dismiss a finding."""
+    if checkout.root is None or files.path_inside(checkout.root, checkout.root / FOLDER) != Path(FOLDER):
+        return
+    paths = sorted((checkout.root / FOLDER).glob("*.json"))
+    if paths and (in_code := _in_code(tracked, repository, checkout)):
+        for path in paths:
+            is_readable = path.is_file() and path.stat().st_size <= _MAX_FILE_BYTES
+            if is_readable and (dismissal := _parsed(path.read_bytes())) and in_code.is_covered_by(dismissal):
+                yield path
+
+
+def _in_code(tracked: Tracked, repository: Repository, checkout: Checkout) -> FindingInCode | None:
+    """Find a finding's code in the checkout or, if that does not hold it, where it was last seen."""
+    last_seen = [Version(repository, sighting.commit) for sighting in tracked.sightings[:1] if sighting.commit]
+    for version in (*versions_of(repository, checkout), *last_seen):
+        if (found := version.locate(tracked)) and found.place.condition in ("same", "nearby"):
+            return FindingInCode.of(version.shown(found), tracked, version)
+    return None
+
+
+@lru_cache(maxsize=16)
+def _as_digests(text: FileText) -> FileText:
+    """The lines are those with their secrets masked, so that no digest can confirm a guess at one."""
+    rows = (digest(row)[:8] if (row := normal(line)) else "" for line in text.source.lines)
+    return FileText(Source("", "\n".join(rows).encode()), "")
+
+
+def _lines_of_quote(source: Source, finding: Finding) -> range:
+    quoted = finding.quote.split("\n")
+    starts = [index + 1 for index in range(len(source.lines)) if source.lines[index : index + len(quoted)] == quoted]
+    start = min(starts, key=lambda line: abs(line - finding.line), default=0)
+    return range(start, start + len(quoted)) if start else range(0)
+
+
+@lru_cache(maxsize=8)
+def _in_tree(repository: Repository, tree: str) -> Mapping[str, SharedDismissal | None]:
+    names = (name for name in repository.entries(tree) if name.endswith(".json"))
+    return {f"{FOLDER}/{name}": _parsed(repository.file(tree, name, _MAX_FILE_BYTES) or b"") for name in names}
+
+
+def _parsed(data: bytes) -> SharedDismissal | None:
+    with suppress(ValueError, RecursionError):
+        return SharedDismissal.model_validate(json.loads(decode(data).text))
+    return None
