@@ -90,6 +90,10 @@ class ProposalBrief(Data):
     files: list[str]
     root: str | None
     """The checkout that it was made for, if that is known."""
+    branch: str | None = None
+    created: float = 0
+    has_taken_parts: bool = False
+    """Whether a part of it has been applied, which `undo` takes back."""
     caveat: str | None
     """What the user should know before applying it, as a clause."""
 

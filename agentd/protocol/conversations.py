@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from agentd.protocol.requests import AgentRequest, ById
+from agentd.protocol.requests import AgentRequest, ById, Cursor
 
 
 class TellRequest(ById):
-    """Words for the main agent of a running job."""
+    """Words for the agents of a running job."""
 
     text: str
+    to: str | None = None
+    """An agent's name. None means the main agents, or in a job without one, all that are at work."""
+    cursor: Cursor | None = None
 
 
 class CompactRequest(AgentRequest):

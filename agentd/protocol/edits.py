@@ -27,6 +27,17 @@ class FileChange(Data):
     removed: int
 
 
+class Landing(Data):
+    """One apply that `undo` can take back by reversing a diff."""
+
+    root: str
+    branch: str | None
+    commit: str
+    """Its diff is what changed in the user's files."""
+    part: str | None = None
+    """A commit whose diff is the part of the proposal that was taken, if that was not all of it."""
+
+
 class Proposal(Data):
     id: str
     kind: Literal["edit", "fix", "run"]
@@ -50,8 +61,22 @@ class Proposal(Data):
     notes: list[str] = []
     usage: Usage = Usage()
     jobs: list[str] = []
+    created: float = 0
     updated: float = 0
+    root: str | None = None
+    branch: str | None = None
+    """The checkout and the branch that it belongs to, where they are known. A detached checkout has `HEAD`."""
+    base_ref: str | None = None
+    """The ref that it was started from, if it was not started from the user's files."""
+    opened_at: str | None = None
+    """The path of its lasting checkout, if the user has opened one."""
+    taken: list[Landing] = []
+    """The parts that have been applied, oldest first. While it waits, `base` includes them and `files` does not."""
+    applied_elsewhere: list[Landing] = []
+    """The earlier applies of all of it, in other checkouts or on other branches."""
     applied_in: str | None = None
+    applied_on: str | None = None
+    """The checkout and the branch of the latest apply."""
     landed: str | None = None
     """When an editor applied it: a commit whose diff is what that changed."""
     agent: str | None = None

@@ -117,6 +117,13 @@ class ById(Data):
     id: str
 
 
+class Cursor(Data):
+    """Where the user was when they gave an instruction."""
+
+    path: str
+    line: int = Field(ge=1)
+
+
 class EditRequest(ToolRequest):
     instruction: str
     kind: Literal["edit", "run"] = "edit"
@@ -126,6 +133,9 @@ class EditRequest(ToolRequest):
     selection: Selection | None = None
     finding: str | None = None
     """What the instruction is about."""
+    cursor: Cursor | None = None
+    base: str | None = None
+    """A ref to start from, in place of the user's files."""
     agent: str | None = None
     """The definition that the main agent follows."""
     chat: bool = False
@@ -153,14 +163,44 @@ class ProposalsRequest(Data):
     all: bool = False
 
 
-class ApplyRequest(ById):
-    commit: bool = False
+class DiffRequest(ById):
+    other: str | None = None
+    """A second proposal, which is then compared with the first."""
+
+
+class TakeRequest(ById):
+    """What to bring into the user's files. With neither paths nor hunks, that is the whole proposal."""
+
+    paths: list[str] = []
+    """Files or folders, from the repository's root."""
+    hunks: list[str] = []
+    """The ids of hunks, from a preview."""
+    merge: bool = False
+    """Write conflict markers where the proposal conflicts with the user's files."""
     force: bool = False
 
 
-class TransferRequest(ById):
+class ApplyRequest(TakeRequest):
+    commit: bool = False
+
+
+class TransferRequest(TakeRequest):
     buffers: dict[str, str] = {}
     undo: bool = False
+
+
+class BranchRequest(ById):
+    name: str
+    message: str | None = None
+
+
+class ExecRequest(ById):
+    command: str | None = None
+    """A shell command. None runs the project's checks, and records their results."""
+
+
+class RetryRequest(AgentRequest):
+    id: str
 
 
 class RespondRequest(ById):

@@ -83,6 +83,8 @@ class RunSetup(Data):
 class Told(Data):
     delivered: bool
     """False if the agent no longer listens."""
+    agents: list[str] = []
+    """The names of the agents that will read it."""
 
 
 class ContextUse(Data):
@@ -113,14 +115,40 @@ class AgentBrief(Data):
 # Proposals.
 
 
+class Standing(Data):
+    """How a proposal stands to the client's checkout as it is now."""
+
+    applies: Literal["cleanly", "conflicts", "present", "absent", "unknown"]
+    """`present` means that the files hold its changes, and `absent` that it was applied but they no longer do."""
+    conflicts: list[str] = []
+    """The files in which it conflicts with the user's."""
+    needs_force: str | None = None
+    """Why applying it here needs the user's yes, as a clause."""
+    text: str = ""
+    """Its branch, its checkout, its age and whether it applies, in one line."""
+
+
+class ListedProposal(Proposal):
+    standing: Standing
+
+
 class ProposalDiff(Proposal):
     patch: str
+
+
+class ConflictPlace(Data):
+    path: str
+    line: int | None
+    """The line of an opening marker. None where no marker can be written, as in a binary or a deleted file."""
 
 
 class AppliedProposal(Data):
     proposal: str
     files: list[str]
     commit: str | None
+    conflicts: list[ConflictPlace] = []
+    remaining: list[str] = []
+    """The files that the proposal still changes, if only a part of it was taken."""
 
 
 class UndoneProposal(Data):
@@ -128,10 +156,39 @@ class UndoneProposal(Data):
     files: list[str]
 
 
+class OpenedProposal(Data):
+    proposal: str
+    path: str
+
+
+class ExecResult(Data):
+    proposal: str
+    exit_code: int
+    output: str
+
+
+class BranchedProposal(Data):
+    proposal: str
+    branch: str
+    commit: str
+
+
+class PreviewHunk(Data):
+    """Changed lines without context, counted from 1. A side with no lines starts at the line after the gap."""
+
+    id: str
+    before_line: int
+    before_count: int
+    after_line: int
+    after_count: int
+
+
 class FileSides(Data):
     path: str
     before: str | None
     after: str | None
+    hunks: list[PreviewHunk] = []
+    """This is empty for a file that can only be taken whole: one that is new, deleted, binary or a symlink."""
 
 
 class ProposalPreview(Data):
@@ -140,6 +197,7 @@ class ProposalPreview(Data):
     text: str
     patch: str
     files: list[FileSides]
+    standing: Standing | None = None
 
 
 class TransferResult(Data):
@@ -147,6 +205,9 @@ class TransferResult(Data):
     """The new text of files that are open in the editor, by path."""
     written: list[str]
     """The files that were changed on disk."""
+    conflicts: list[ConflictPlace] = []
+    remaining: list[str] = []
+    """The files that the proposal still changes, if only a part of it was taken."""
 
 
 # Teams.
