@@ -16,7 +16,7 @@ _GROUPS = {
         "memory": "memory",
         "evaluation.command": "eval",
     },
-    "Agents": {"edits": "fix edit run prove agents checkpoints", "chat.command": "chat"},
+    "Agents": {"edits": "fix edit run send prove agents checkpoints", "chat.command": "chat"},
     "Large jobs": {
         "team": "team",
         "playbook": "playbook",

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+from typing import Annotated
+
+from cyclopts import Parameter
+
 from agentd.cli.calls import AGENT_DEFAULTS, TOOL_DEFAULTS, AgentOptions, Format, ToolOptions, call, call_and_wait, show
 from agentd.errors import UsageError
 
@@ -50,6 +55,28 @@ def run(
     """
     params = {"instruction": prompt, "kind": "run", "resume": resume, "agent": agent}
     return call_and_wait("edit", params, options, writes=True)
+
+
+def send(
+    job: str,
+    text: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    to: str | None = None,
+    format: Format = "text",
+) -> int:
+    """Say something to a running job's agent, which reads it at its next turn.
+
+    Parameters
+    ----------
+    job
+        A job's id, or the start of it.
+    text
+        The message, in quotes, or - to read it from standard input.
+    to
+        An agent's name, as `agentd log` shows it. By default, those that no other agent started.
+    """
+    return show(call("tell", {"id": job, "text": sys.stdin.read() if text == "-" else text, "to": to}), format)
 
 
 def agents(*, format: Format = "text") -> int:

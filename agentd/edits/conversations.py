@@ -9,14 +9,17 @@ from functools import partial
 
 from agentd.agent.budget import Budget
 from agentd.agent.context import ContextWindow, checkpoints
+from agentd.agent.inbox import InboxMessage
 from agentd.agent.state import Agent, Conversation
-from agentd.errors import AgentdError, UsageError
+from agentd.edits import prompts
+from agentd.errors import EXIT_BLOCKED, AgentdError, UsageError
 from agentd.jobs.context import JobContext
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
+from agentd.proposals.merge import named
 from agentd.proposals.snapshot import snapshot
 from agentd.protocol import (
     Answer,
@@ -39,6 +42,8 @@ from agentd.store.proposals import SavedConversation
 from agentd.terminal import one_line, visible
 
 MAX_INSTRUCTION_CHARS = 100_000
+
+_LOOK_AGAIN_SECONDS = 0.1
 
 
 @dataclass
@@ -74,9 +79,32 @@ def proposal_of(client: ClientSession, job_id: str) -> Proposal:
 
 async def tell(client: ClientSession, request: TellRequest) -> Answer[Told]:
     check_instruction(request.text)
-    main = running_main_agents(client.daemon).get(client.daemon.store.job(request.id).id)
-    delivered = main is not None and await main.hear_from_user(mask(request.text))
-    return Answer(value=Told(delivered=delivered), text="Told." if delivered else "The agent is not at work.")
+    text = prompts.with_cursor(mask(request.text), request.cursor)
+    job = client.daemon.scheduler.jobs.get(client.daemon.store.job(request.id).id)
+    names: list[str] = []
+    while job and not job.ended.is_set() and not (names := await _deliver(client.daemon, job, text, request.to)):
+        with suppress(TimeoutError):  # The job is starting, or is between two agents.
+            await asyncio.wait_for(job.ended.wait(), _LOOK_AGAIN_SECONDS)
+    if not names:
+        said = "Not delivered: the job has ended. `agentd revise` goes on with a proposal."
+        return Answer(value=Told(delivered=False), text=said, exit_code=EXIT_BLOCKED)
+    return Answer(value=Told(delivered=True, agents=names), text=f"Sent to {one_line(named(names))}.")
+
+
+async def _deliver(daemon: DaemonState, job: Job, text: str, to: str | None) -> list[str]:
+    """Give a message to the agent that is named, or else to each that has no parent, and return their names."""
+    names = []
+    main = running_main_agents(daemon).get(job.id)
+    main_name = main.session.name if main else None
+    if main and to in (None, main_name) and await main.hear_from_user(text):
+        names.append(main.session.name)
+    for name, (inbox, parent) in job.inboxes.items():
+        if name != main_name and (name == to or (to is None and parent is None)):
+            inbox.put(InboxMessage(text, from_user=True))
+            names.append(name)
+    if to and job.inboxes and not names:
+        raise UsageError(f"no agent named {to} is at work", f"These are: {named(list(job.inboxes))}.")
+    return names
 
 
 async def compact(client: ClientSession, request: CompactRequest) -> Answer[JobResult]:

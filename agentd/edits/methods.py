@@ -73,6 +73,8 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
         quoted = None if briefing or request.finding else request.selection
         try:
             briefing = briefing or _with_subject(client, request, proposal.base)
+            if request.cursor:
+                briefing = prompts.with_cursor(briefing or mask(request.instruction), request.cursor)
             await author.work(request.instruction, briefing, quoted=quoted)
         finally:
             additions.extend(author.main.results if author.main else ())

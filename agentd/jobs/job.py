@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from agentd.agent.budget import Account, Budget
+from agentd.agent.inbox import Inbox
 from agentd.errors import UsageError
 from agentd.jobs.account import JobAccount
 from agentd.jobs.queue import Queue
@@ -52,6 +53,8 @@ class Job:
         """What the job is doing now, in words for a user who waits for it."""
         self.ended = asyncio.Event()
         self.listeners: set[Callable[[Logged], None]] = set()
+        self.inboxes: dict[str, tuple[Inbox, str | None]] = {}
+        """The inbox of each agent that is at work, and the name of its parent, by the agent's name."""
         self.was_alone = False
         """Whether the job has given up on something because nobody was waiting for it."""
         self.unrecorded = False
@@ -92,6 +95,15 @@ class Job:
             if not self._waiters:
                 self._wanted.clear()
                 self._queue.reconsider()
+
+    @contextmanager
+    def reachable(self, agent: str, inbox: Inbox, parent: str | None = None) -> Iterator[None]:
+        """Let the user send messages to an agent while it works."""
+        self.inboxes[agent] = inbox, parent
+        try:
+            yield
+        finally:
+            self.inboxes.pop(agent, None)
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:

@@ -130,7 +130,7 @@ async def run_to_report(
     """
     name, settings = permissions.agent, context.settings
     folder = Path(tempfile.gettempdir(), f"agentd-agent-{os.urandom(8).hex()}")
-    window = ContextWindow(folder, name, settings)
+    window, inbox = ContextWindow(folder, name, settings), Inbox()
     agent = build_agent(
         context,
         system=system,
@@ -140,6 +140,7 @@ async def run_to_report(
         max_turns=settings.budget.max_turns,
         attended=context.job.attended,
         final_tool=report.name,
+        inbox=inbox,
         effort=effort,
         on_response=on_response,
     )
@@ -151,6 +152,9 @@ async def run_to_report(
     # The prompt is logged once the request is on its way, which is what the user is waiting for.
     asyncio.get_running_loop().call_soon(emit, Prompt(text="\n\n".join(prompt)))
     try:
-        return await loop.finish(agent, Conversation.start(agent, *prompt), emit)
+        with context.job.reachable(name, inbox):
+            return await loop.finish(agent, Conversation.start(agent, *prompt), emit)
     finally:
+        if inbox.has_messages():
+            context.notice(f"{name} finished before it could read your message")
         shutil.rmtree(folder, ignore_errors=True)

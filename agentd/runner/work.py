@@ -16,8 +16,10 @@ MAX_OBJECTIONS = 8
 
 async def work(session: AgentSession) -> Outcome:
     """However the work ends, the agent's background sub-agents are stopped and its conversation is saved."""
+    job, parent = session.job_agents.context.job, session.config.parent
     try:
-        return await _until_done(session)
+        with job.reachable(session.name, session.inbox, parent.name if parent else None):
+            return await _until_done(session)
     finally:
         await session.subagents.stop_background()
         record_unmerged(session)

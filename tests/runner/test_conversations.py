@@ -25,12 +25,12 @@ def test_words_typed_during_a_turn_reach_the_next_request(desk, cast):
     desk.reach(held)
     [job] = desk.daemon.scheduler.jobs
 
-    assert desk.call("tell", id=job, text="And in French").value == {"delivered": True}
+    assert desk.call("tell", id=job, text="And in French").value == {"delivered": True, "agents": ["agent"]}
     held.release()
 
     assert desk.finish(task).value["result"] == "In French too."
     assert desk.call("conversation", id=job).value["requests"] == ["MAIN", "And in French"]
-    assert desk.call("tell", id=job, text="Too late").value == {"delivered": False}
+    assert desk.call("tell", id=job, text="Too late").value["delivered"] is False
 
 
 def test_words_that_a_cancelled_turn_never_heard_are_there_in_the_next(desk, cast):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from agentd.agent.prompting import described, prompt_file, quoted, reported
 from agentd.codebase.source import Source
 from agentd.git.repository import Repository
-from agentd.protocol import CheckResult, Finding, Proposal, Selection
+from agentd.protocol import CheckResult, Cursor, Finding, Proposal, Selection
 from agentd.secrets import mask
 from agentd.store.proposals import SavedConversation
 from agentd.terminal import one_line
@@ -24,6 +24,13 @@ def selected(selection: Selection, source: Source) -> str:
     place = f"lines {selection.line}-{selection.end_line} of {one_line(selection.path)}"
     more = ["(Read the file for the rest.)"] if len(lines) > SELECTED_LINES else []
     return "\n".join([f"The user has selected {place}:", *quoted("\n".join(lines[:SELECTED_LINES])), *more])
+
+
+def with_cursor(text: str, cursor: Cursor | None) -> str:
+    """Add where the user was, so that "this file" and "here" mean something."""
+    if cursor is None:
+        return text
+    return f"{text}\n\nThe user's cursor is on line {cursor.line} of {one_line(cursor.path)}."
 
 
 def going_on(
