@@ -11,7 +11,13 @@ from agentd.cli.calls import AGENT_DEFAULTS, TOOL_DEFAULTS, AgentOptions, Format
 from agentd.errors import UsageError
 
 
-def fix(*ids: str, all: bool = False, keep_test: bool = False, options: AgentOptions = AGENT_DEFAULTS) -> int:
+def fix(
+    *ids: str,
+    all: bool = False,
+    suggestion: bool = False,
+    keep_test: bool = False,
+    options: AgentOptions = AGENT_DEFAULTS,
+) -> int:
     """Have findings fixed. The work ends in a proposal.
 
     Parameters
@@ -20,12 +26,15 @@ def fix(*ids: str, all: bool = False, keep_test: bool = False, options: AgentOpt
         Findings' ids, or the start of each.
     all
         Fix every open finding of this branch, side by side.
+    suggestion
+        Take the reviewer's suggestion as it is, and ask no model.
     keep_test
         Add the reproduction from `agentd prove` to the fix, as a regression test.
     """
     if bool(ids) == all:
         raise UsageError("name findings or give --all", "`agentd findings` lists them.")
-    return call_and_wait("fix", {"ids": None if all else ids, "keep_test": keep_test}, options, writes=True)
+    params = {"ids": None if all else ids, "suggestion": suggestion, "keep_test": keep_test}
+    return call_and_wait("fix", params, options, writes=True)
 
 
 def edit(instruction: str, /, *, options: AgentOptions = AGENT_DEFAULTS) -> int:

@@ -20,36 +20,39 @@ from agentd.runner.job_agents import JobAgents
 from agentd.store.records import Tracked
 
 FIXES_AT_ONCE = 4
+_NEAR_LINES = 40
+_MAX_GROUP = 6
 
 
 async def fix(job_agents: JobAgents, base: str, findings: Sequence[Tracked], *, keep_test: bool) -> Outcome | None:
-    """Fix the findings. Each fix is a proposal of its own until all have ended, so a stopped job loses none."""
-    context, slots = job_agents.context, asyncio.Semaphore(FIXES_AT_ONCE)
+    """Fix the findings. Each agent has a proposal of its own until all have ended, so a stopped job loses none."""
+    context, slots, groups = job_agents.context, asyncio.Semaphore(FIXES_AT_ONCE), _close_together(findings)
 
-    async def fix_one(tracked: Tracked, start: str) -> Author:
-        finding = tracked.finding
-        name = f"fix-{finding.id}" if len(findings) > 1 else "agent"
-        author = Author(job_agents, proposals.draft("fix", f"Fix: {finding.title}", start), [tracked], name=name)
+    async def fix_group(group: Sequence[Tracked], start: str) -> Author:
+        defects = [tracked.finding for tracked in group]
+        name = f"fix-{defects[0].id}" if len(groups) > 1 else "agent"
+        author = Author(job_agents, proposals.draft("fix", proposals.fix_title(defects), start), group, name=name)
         # A finding is a model's words, so the classifier must not take it for the user's request.
         request = "Fix a defect that a code review found, and test the fix."
         async with slots:
-            await author.work(request, prompts.fix(finding))
+            await author.work(request, prompts.fix(defects))
         return author
 
-    authors = await together(fix_one(tracked, base) for tracked in findings)
+    authors = await together(fix_group(group, base) for group in groups)
     proposal, failure = authors[0].proposal, authors[0].failure
     if len(authors) > 1:
         context.job.emit(Progress(message="combining the fixes"))
         repository, tree, parts = context.repository, context.repository.tree(base), list(authors)
-        for position, tracked in enumerate(findings):
+        for position, group in enumerate(groups):
             try:
                 tree = await asyncio.to_thread(merge_trees, repository, base, tree, parts[position].proposal.head)
             except Conflict:  # Two fixes changed the same lines, so the later one is made again on top of the other.
-                parts[position] = await fix_one(tracked, repository.commit_tree(tree, [base], "Other fixes"))
+                parts[position] = await fix_group(group, repository.commit_tree(tree, [base], "Other fixes"))
                 authors.append(parts[position])
                 tree = repository.tree(parts[position].proposal.head)
         # A finding that its agent left alone has not been fixed by the others' work.
-        attempted = [tracked for tracked, author in zip(findings, authors, strict=False) if author.proposal.files]
+        worked_on = (group for group, author in zip(groups, authors, strict=False) if author.proposal.files)
+        attempted = [tracked for group in worked_on for tracked in group]
         proposal, failure = await _combined(context, base, tree, findings, attempted, parts)
         # A first attempt stays if its second was cut short, and so does whatever the user has taken up meanwhile.
         stay = [
@@ -63,6 +66,19 @@ async def fix(job_agents: JobAgents, base: str, findings: Sequence[Tracked], *, 
     return failure
 
 
+def _close_together(findings: Sequence[Tracked]) -> list[list[Tracked]]:
+    """Group the findings that one agent should fix, as separate agents would read and edit the same lines."""
+    groups: list[list[Tracked]] = []
+    for tracked in sorted(findings, key=lambda tracked: (tracked.finding.path, tracked.finding.line)):
+        finding, last = tracked.finding, groups[-1][-1].finding if groups else None
+        is_near = last and last.path == finding.path and finding.line - last.end_line <= _NEAR_LINES
+        if is_near and len(groups[-1]) < _MAX_GROUP:
+            groups[-1].append(tracked)
+        else:
+            groups.append([tracked])
+    return sorted(groups, key=lambda group: min(map(findings.index, group)))
+
+
 async def _combined(
     context: JobContext,
     base: str,
@@ -72,11 +88,8 @@ async def _combined(
     parts: Sequence[Author],
 ) -> tuple[Proposal, Outcome | None]:
     assessment = Assessment(context, base, attempted)
-    proposal = proposals.draft("fix", f"Fix {len(findings)} findings", base)
-    summaries = (
-        f"{tracked.finding.id}: {part.proposal.summary or part.proposal.reason}"
-        for tracked, part in zip(findings, parts, strict=True)
-    )
+    proposal = proposals.draft("fix", proposals.fix_title([tracked.finding for tracked in findings]), base)
+    summaries = (f"{', '.join(part.proposal.fixes)}: {part.proposal.summary or part.proposal.reason}" for part in parts)
     notes = list(dict.fromkeys(note for part in parts for note in part.proposal.notes))
     proposal = proposal.model_copy(update={"summary": "\n".join(summaries), "notes": notes, "jobs": [context.job.id]})
     proposal = proposals.unjudged(proposal, attempted)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentd.agent.prompting import reported
 from agentd.codebase.source import Source
-from agentd.edits import conversations, fixes, prompts
+from agentd.edits import conversations, fixes, prompts, suggestions
 from agentd.edits.author import Author
 from agentd.errors import UsageError
 from agentd.findings.listing import fixable_in, versions_of
@@ -33,6 +33,7 @@ from agentd.protocol import (
     Proposal,
     ProveRequest,
     Review,
+    Usage,
 )
 from agentd.protocol.results import AgentResult, EditResult, ProofResult
 from agentd.review import proof
@@ -109,7 +110,7 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer[EditResult |
             text = "\n".join([text, *client.style.paragraph(warning)])
         return Answer(value=AgentResult(**dict(job_result(None)), result=text, proposal=None), text=text)
     ids = frozenset(tracked.finding.id for tracked in chosen)
-    job = None if request.keep_test else _fixes_under_way(client).get(ids)
+    job = None if request.keep_test or request.suggestion else _fixes_under_way(client).get(ids)
     return await _answer(client, request, job or _start_fix(client, request, chosen), show_diff=request.show_diff)
 
 
@@ -187,6 +188,7 @@ def _start_fix(
 ) -> Job:
     daemon, ids = client.daemon, [tracked.finding.id for tracked in chosen]
     title = f"{ids[0]} {chosen[0].finding.title}" if len(ids) == 1 else ", ".join(ids)
+    by_agent = not request.suggestion
 
     async def work(job_agents: JobAgents) -> Outcome | None:
         try:
@@ -198,12 +200,28 @@ def _start_fix(
                 raise UsageError(
                     f"the code of {', '.join(gone)} is not in your files, or is under a Read deny rule", hint
                 )
-            return await fixes.fix(job_agents, base, present, keep_test=request.keep_test)
+            if by_agent:
+                return await fixes.fix(job_agents, base, present, keep_test=request.keep_test)
+            proposal = await suggestions.propose(job_agents.context, base, present, insist=bool(request.ids))
+            taken = [tracked for tracked in present if tracked.finding.id in proposal.fixes]
+            await fixes.add_proofs(job_agents.context, proposal, taken, Usage(), keep_test=request.keep_test)
+            return None
         finally:
-            _fixes_under_way(client).pop(frozenset(ids), None)
+            if by_agent:
+                _fixes_under_way(client).pop(frozenset(ids), None)
 
-    job = start_job(client, request, work, kind="fix", title=title, background=background).job
-    _fixes_under_way(client)[frozenset(ids)] = job
+    job = start_job(
+        client,
+        request,
+        work,
+        kind="fix",
+        title=title,
+        background=background,
+        with_servers=by_agent,
+        needs_model=by_agent,
+    ).job
+    if by_agent:
+        _fixes_under_way(client)[frozenset(ids)] = job
     return job
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 from agentd.git.buffers import decoded
 from agentd.git.diff import MAX_DIFF_BYTES, MAX_FILE_BYTES
 from agentd.git.repository import Repository
-from agentd.protocol import CheckResult, FileChange, Proposal
+from agentd.protocol import CheckResult, FileChange, Finding, Proposal
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 
@@ -24,6 +24,10 @@ def draft(kind: Literal["edit", "fix", "run"], title: str, base: str) -> Proposa
     if len(title) > _TITLE_CHARS:
         title = title[: _TITLE_CHARS - 3].rpartition(" ")[0] + "..." if " " in title[:60] else title[:_TITLE_CHARS]
     return Proposal(id=f"p{os.urandom(3).hex()}", kind=kind, title=title, base=base, head=base)
+
+
+def fix_title(findings: Sequence[Finding]) -> str:
+    return f"Fix: {findings[0].title}" if len(findings) == 1 else f"Fix {len(findings)} findings"
 
 
 def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal:

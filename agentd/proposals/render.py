@@ -23,6 +23,7 @@ _FIXES = {
     "fixed": ("green", "is gone, by a second review"),
     "remains": ("red", "is STILL THERE"),
     "unknown": ("yellow", "was not reviewed again"),
+    "suggested": ("yellow", "has the reviewer's suggestion, which the next review will judge"),
 }
 
 

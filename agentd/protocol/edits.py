@@ -55,8 +55,8 @@ class Proposal(Data):
     checks: list[CheckResult] = []
     awaits_checks: bool = False
     """Whether the project has checks that have not been tried on these files."""
-    fixes: dict[str, Literal["fixed", "remains", "unknown"]] = {}
-    """What the second review said of each finding."""
+    fixes: dict[str, Literal["fixed", "remains", "unknown", "suggested"]] = {}
+    """What the second review said of each finding. A reviewer's own suggestion gets no second review."""
     new_findings: list[Finding] = []
     notes: list[str] = []
     usage: Usage = Usage()

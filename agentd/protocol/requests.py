@@ -146,6 +146,8 @@ class FixRequest(AgentRequest):
     ids: list[str] | None = None
     """None fixes every open finding of the branch."""
     keep_test: bool = False
+    suggestion: bool = False
+    """Whether to take the reviewer's suggestion, and ask no model."""
     show_diff: bool = False
 
 

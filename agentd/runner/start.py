@@ -43,6 +43,7 @@ def start_job(
     agent: str | None = None,
     background: bool = False,
     with_servers: bool = True,
+    needs_model: bool = True,
 ) -> JobContext:
     """`work` returns why it ended early, or None. Mistakes in the user's files are raised before there is a job.
 
@@ -53,7 +54,8 @@ def start_job(
     merged = client.merged(flag_layer(agent_flags(request) | {"permissions.allow": allowed_tools}))
     settings, definitions, daemon = merged.settings, read_definitions(client, tools.mcp_config), client.daemon
     main_type = definitions.agents.find(agent) if agent else None
-    client.required_endpoint(settings)
+    if needs_model:
+        client.required_endpoint(settings)
     if withheld is None:
         named = {rule.partition("(")[0] for rule in allowed_tools or ()}
         withheld = [] if allowed_tools is None else [tool for tool in writing_tool_names() if tool not in named]

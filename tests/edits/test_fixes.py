@@ -106,13 +106,58 @@ def test_fixes_run_side_by_side_and_become_one_proposal(desk, model):
 
 
 def test_of_two_fixes_that_overlap_the_later_is_made_again_on_the_other(desk, model):
-    names = desk.findings({"cart.py": BUGGY_CART.replace("sum(", "max(")}, BUG, SUM)
-    model.respond(mender)
+    names = desk.findings({"cart.py": BUGGY_CART, "tax.py": "RATE = 20\n"}, BUG, TAX)
+
+    def mender_that_logs(request):
+        if "ReportFindings" in request.tools or request.turn:
+            return mender(request)
+        title = next(title for title in MENDS if title in request.prompt)
+        return bash(f"{MENDS[title]}; echo '{title}' >> log.txt")
+
+    model.respond(mender_that_logs)
 
     answer = desk.call("fix")
 
-    assert (answer.exit_code, desk.files(answer)) == (0, {"cart.py": CART})
-    assert [each["fixes"] for each in desk.call("proposals").value] == [dict.fromkeys(names, "fixed")]
+    assert sorted(desk.files(answer)["log.txt"].splitlines()) == [BUG["title"], TAX["title"]]
+    assert [proposal["fixes"] for proposal in desk.call("proposals").value] == [dict.fromkeys(names, "fixed")]
+
+
+def test_findings_close_together_go_to_one_agent(desk, model):
+    names = desk.findings({"cart.py": BUGGY_CART.replace("sum(", "max(")}, BUG, SUM)
+    asked = len(model.requests)
+    model.script(bash(f"{MENDS[BUG['title']]}; {MENDS[SUM['title']]}"), DONE, report())
+
+    answer = desk.call("fix")
+
+    assert (desk.files(answer), desk.proposal(answer)["fixes"]) == ({"cart.py": CART}, dict.fromkeys(names, "fixed"))
+    assert len(model.requests) - asked == 3 and SUM["title"] in model.requests[asked].prompt
+
+
+def test_suggestions_become_a_checked_proposal_without_a_model(desk, project, model):
+    windows = CART.replace("\n", "\r\n")
+    bugs = BUG | {"suggestion": "return amount - discount"}, SUM | {"suggestion": "    amount = sum(prices)\n"}, TAX
+    buggy = windows.replace("sum(", "max(").replace("-", "+")
+    *_, tax = desk.findings({"cart.py": buggy, "tax.py": "RATE = 20\n"}, *bugs)
+    project.write({"cart.py": f"# Mine.\r\n{buggy}"})
+    desk.configure(checks=["grep -q sum cart.py"])
+    asked = len(model.requests)
+
+    answer = desk.call("fix", suggestion=True)
+
+    proposal = desk.proposal(answer)
+    assert (answer.exit_code, desk.files(answer)) == (0, {"cart.py": f"# Mine.\r\n{windows}"})
+    assert (proposal["state"], proposal["checks"][0]["status"], len(model.requests)) == ("ready", "passed", asked)
+    assert f"Left out: {tax} has no suggestion" in answer.text
+    with pytest.raises(UsageError, match="has no suggestion"):
+        desk.fix(tax, suggestion=True)
+
+
+def test_a_suggestion_does_not_replace_a_line_that_was_edited(desk, project):
+    [name] = desk.findings({"cart.py": BUGGY_CART}, BUG | {"suggestion": "return amount - discount"})
+    project.write({"cart.py": BUGGY_CART.replace("+ discount", "+ discount  # Ask Finance.")})
+
+    with pytest.raises(UsageError, match="has been edited since"):
+        desk.fix(name, suggestion=True)
 
 
 def hold_the_combined_review(desk, model):

@@ -15,8 +15,9 @@ from agentd.terminal import one_line
 SELECTED_LINES = 400
 
 
-def fix(finding: Finding) -> str:
-    return f"{prompt_file(__name__, 'fix')}\n\n{reported(finding)}"
+def fix(findings: Sequence[Finding]) -> str:
+    several = [f"There are {len(findings)} defects. Do this for each of them."] if len(findings) > 1 else []
+    return "\n\n".join([prompt_file(__name__, "fix"), *several, *map(reported, findings)])
 
 
 def selected(selection: Selection, source: Source) -> str:
