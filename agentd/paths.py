@@ -52,6 +52,12 @@ def locate(folder: str = ".") -> Location:
     return Location(os.path.realpath(rows[0]), rows[1], rows[2], rows[3], rows[4])
 
 
+def from_root(path: str, location: Location, start: str | None = None) -> str:
+    """Return a path as seen from the checkout's top. A relative one starts at `start`, or in the current folder."""
+    real = os.path.realpath(os.path.join(start or ".", path))
+    return os.path.relpath(real, os.path.realpath(location.root)) if location.root else path
+
+
 def state_dir(common_dir: str) -> str:
     return os.path.join(common_dir, "agentd")
 

@@ -11,6 +11,10 @@ def main() -> int:
         if getattr(sys, name) is None:  # It was closed, as by `agentd review >&-`.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     # Hook managers call `agentd hook`, which must not pay for the argument parser.
+    if sys.argv[1:] == ["hook", "claude-stop"]:
+        from agentd.cli.claude_code import stop
+
+        return stop.main()
     if sys.argv[1:2] == ["hook"]:
         from agentd_hooks.entry import main as hook
 

@@ -28,7 +28,7 @@ _GROUPS = {
     "Permissions": {"permissions": "approvals approve deny answer permissions"},
     "Jobs": {"jobs": "jobs log cancel cost"},
     "Set-up": {"setup": "init uninstall trust doctor schema", "login": "login logout", "completion": "completion"},
-    "Upkeep": {"daemon": "gc daemon lsp"},
+    "Upkeep": {"daemon": "gc daemon lsp mcp"},
 }
 
 

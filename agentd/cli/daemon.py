@@ -66,3 +66,11 @@ def lsp(
 
     serve(client_process_id)
     return EXIT_OK
+
+
+def mcp() -> int:
+    """Run the MCP server, which gives other coding agents the tools status, findings and review."""
+    from agentd.cli.mcp_server import serve
+
+    serve()
+    return EXIT_OK

@@ -106,8 +106,8 @@ def findings(
     path
         List only those in this file or folder.
     """
-    if path is not None and (root := paths.locate().root):
-        path = os.path.relpath(os.path.realpath(path), os.path.realpath(root))
+    if path is not None:
+        path = paths.from_root(path, paths.locate())
     return show(call("findings", {"id": id, "all": all, "here": here, "severity": severity, "path": path}), format)
 
 

@@ -19,24 +19,31 @@ if TYPE_CHECKING:
     from agentd_hooks.state import Installation
 
 
-def init(*, pre_commit: bool = False, format: Format = "text") -> int:
+def init(*, pre_commit: bool = False, claude: bool = False, format: Format = "text") -> int:
     """Install or mend the git hooks. On a terminal, also offer to log in and to set the project's checks.
 
     Parameters
     ----------
     pre_commit
         Also review each commit before it is made.
+    claude
+        Also give Claude Code agentd's MCP server, and a Stop hook that hands it the blocking findings in its work.
     """
+    from agentd.cli.claude_code import install as claude_code
     from agentd.cli.login import has_credentials, offer_login
     from agentd.settings.save import exclude_local_file
     from agentd_hooks.install import install
+    from agentd_hooks.script import Runtime
 
+    edits = claude_code.additions(locate(), Runtime().command) if claude else []
     done, location = install(os.getcwd(), pre_commit=pre_commit), locate()
+    for_claude = claude_code.install(location, edits) if claude else []
     try:
         exclude_local_file(Path(location.common_dir))
     except OSError as error:
         terminal.say(f"cannot make git ignore your local settings: {error}")
-    show({"value": asdict(done), "text": _summary(done)}, format)
+    text = "\n".join([_summary(done), *map(terminal.one_line, for_claude)])
+    show({"value": {**asdict(done), "claude": for_claude}, "text": text}, format)
     if format != "text":
         return EXIT_OK
     try:
@@ -101,14 +108,17 @@ def _agrees(question: str, *, default: bool = True) -> bool:
 
 
 def uninstall(*, format: Format = "text") -> int:
-    """Remove the git hooks, and put back what was there."""
+    """Remove the git hooks and what `init --claude` added, and put back what was there."""
+    from agentd.cli.claude_code import install as claude_code
     from agentd_hooks.install import uninstall
 
     done = uninstall(os.getcwd())
     rows = [f"Removed: {', '.join(done.changed)}." if done.changed else "No hooks to remove."]
     rows += [f"Restored your own {', '.join(done.kept)}."] if done.kept else []
     rows += [done.advice] if done.advice else []
-    return show({"value": asdict(done), "text": terminal.visible("\n".join(rows))}, format)
+    for_claude = claude_code.uninstall(locate())
+    text = terminal.visible("\n".join([*rows, *for_claude]))
+    return show({"value": {**asdict(done), "claude": for_claude}, "text": text}, format)
 
 
 def trust(*, yes: bool = False, revoke: bool = False, format: Format = "text") -> int:

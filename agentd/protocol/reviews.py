@@ -118,6 +118,7 @@ class Coverage(Data):
 class Review(Data):
     status: Literal["complete", "checks-only", "incomplete"]
     blocking: bool = False
+    blocking_ids: list[str] = []
     reason: str | None = None
     hint: str | None = None
     cached: bool = False

@@ -56,9 +56,11 @@ def record_findings(result: Result, spec: ReviewSpec, repository: Repository, st
     if hidden := spec.hidden_without_trust(coverage):
         text = f"a Read rule that awaits your trust covers {hidden[0]}"
         failure = Outcome(kind="unusable", text=text, hint="Run `agentd trust` to leave it unread, or remove the rule.")
+    blocking_ids = [finding.id for finding in findings if blocks(finding, spec.settings.review)]
     return Review(
         status="incomplete" if failure else "checks-only" if spec.depth == "checks" else "complete",
-        blocking=any(blocks(finding, spec.settings.review) for finding in findings),
+        blocking=bool(blocking_ids),
+        blocking_ids=blocking_ids,
         reason=failure and failure.text,
         hint=(failure and failure.hint) or None,
         base=change.base or spec.base_tree,

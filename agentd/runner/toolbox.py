@@ -18,6 +18,7 @@ from agentd.settings.tool_names import server_name
 from agentd.tools import writing_tools
 from agentd.tools.ask import AskUserQuestion
 from agentd.tools.bash import BashInput
+from agentd.tools.findings import Findings
 from agentd.tools.memory import memory_tools
 from agentd.tools.read import ReadInput, contents
 from agentd.tools.skill import Skill
@@ -55,6 +56,7 @@ class Toolbox:
         if job_agents.skills.by_name:
             usual.append(Skill(job_agents.skills, self.run_command, self.delegate, hides))
         usual += memory_tools(job_agents.memory, name, self._file_contents, hides)
+        usual.append(Findings(job_agents.context.client, hides))
         usual += job_agents.mcp.tools(self.servers)
         allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in job_agents.withheld]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Mapping
 from functools import lru_cache
@@ -13,6 +14,10 @@ from pydantic_core import ErrorDetails
 
 from agentd.settings.parse import Values, load, location, problem
 from agentd.settings.schema import Settings
+
+LOCAL_CLAUDE_FILE = ".claude/settings.local.json"
+STOP_HOOK = "claude-stop"
+"""The name under which `agentd hook` serves as Claude Code's Stop hook."""
 
 _READ = ("permissions", "hooks", "disableAllHooks")
 _MANAGED_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
@@ -40,12 +45,37 @@ def parse_restrictions(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]
 @lru_cache(maxsize=32)
 def parse_claude(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]:
     """Return the usable settings, which are cached, with remarks. A file that does not parse is an error."""
-    written = load(data, name)
+    written = without_stop_hook(load(data, name))
     values = {key: value for key, value in written.items() if key in _READ}
     others = ", ".join(key for key in written if key not in (*_READ, "$schema"))
     remarks = [f"{name}: only permissions and hooks are applied, not {others}"] if others else []
     values, left_out = valid_part(values, name)
     return values, (*remarks, *left_out)
+
+
+def is_stop_hook(handler: object) -> bool:
+    """Return whether a handler does nothing but call the hook that agentd gives Claude Code."""
+    command = handler.get("command") if isinstance(handler, dict) else None
+    program = r"""(\S*/)?agentd|'[^']*/agentd'|"[^"]*/agentd\""""
+    return isinstance(command, str) and bool(re.fullmatch(f"({program}) hook {STOP_HOOK}", command))
+
+
+def without_stop_hook(values: Values) -> Values:
+    """Return the settings without agentd's own Stop hook, which its agents must not run, or what only held that."""
+    groups = values["hooks"].get("Stop") if isinstance(values.get("hooks"), dict) else None
+    if not isinstance(groups, list):
+        return values
+    kept = []
+    for group in groups:
+        handlers = group.get("hooks") if isinstance(group, dict) else None
+        if not (isinstance(handlers, list) and any(map(is_stop_hook, handlers))):
+            kept.append(group)
+        elif others := [handler for handler in handlers if not is_stop_hook(handler)]:
+            kept.append({**group, "hooks": others})
+    if kept == groups:
+        return values
+    hooks = {**values["hooks"], "Stop": kept} if kept else _without(values["hooks"], {("Stop",)}, ())
+    return {**values, "hooks": hooks} if hooks else _without(values, {("hooks",)}, ())
 
 
 def valid_part(values: Values, name: str) -> tuple[Values, tuple[str, ...]]:

@@ -13,7 +13,7 @@ from agentd.errors import UsageError
 from agentd.paths import config_home
 from agentd.protocol import AgentRequest
 from agentd.secrets import mask
-from agentd.settings.claude import parse_claude, parse_restrictions, personal_files, valid_part
+from agentd.settings.claude import LOCAL_CLAUDE_FILE, parse_claude, parse_restrictions, personal_files, valid_part
 from agentd.settings.parse import Values, load, parse, read_bytes, validate
 from agentd.settings.schema import Settings
 from agentd.settings.trust import IN_REVIEWS, Claim, flatten, needs_trust, weakens, weakens_review
@@ -21,7 +21,7 @@ from agentd.settings.unmatchable import missing_tools, unmatchable_rules
 
 PROJECT_FILE = ".agentd/settings.json"
 LOCAL_FILE = ".agentd/settings.local.json"
-LOCAL_FILES = (".claude/settings.local.json", LOCAL_FILE)
+LOCAL_FILES = (LOCAL_CLAUDE_FILE, LOCAL_FILE)
 REPOSITORY_FILES = (".claude/settings.json", PROJECT_FILE, *LOCAL_FILES)
 ANYTHING = ("",)
 """As a value of `Layer.may_weaken_review`, this stands for every key."""

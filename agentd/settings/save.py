@@ -54,9 +54,9 @@ def add_to_list(root: Path, common_dir: Path, key: str, items: Sequence[str], tr
         trust.add(Claim(LOCAL_FILE, key, item) for item in items)
 
 
-def exclude_local_file(common_dir: Path) -> None:
-    """Make git ignore the local settings file in every worktree of this clone."""
-    file, line = common_dir / "info" / "exclude", f"/{LOCAL_FILE}".encode()
+def exclude_local_file(common_dir: Path, name: str = LOCAL_FILE) -> None:
+    """Make git ignore a local settings file in every worktree of this clone."""
+    file, line = common_dir / "info" / "exclude", f"/{name}".encode()
     listed = file.read_bytes() if file.exists() else b""
     if line not in listed.splitlines():
         file.parent.mkdir(exist_ok=True)

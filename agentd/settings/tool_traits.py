@@ -69,6 +69,7 @@ BUILT_IN_TOOLS = {
     "SearchTranscript": ToolTraits("recalls"),
     "ReadResult": ToolTraits("recalls", for_reviewers=True),
     "SearchMemory": ToolTraits("recalls"),
+    "Findings": ToolTraits("recalls"),
     "Remember": ToolTraits("coordinates"),
     # A server can read what the agent's own rules and sandbox keep from it.
     "ListMcpResources": _UNKNOWN,

@@ -1,0 +1,1 @@
+"""Connect Claude Code to agentd."""
