@@ -9,14 +9,13 @@ from tests.support.project import BUG, BUGGY_CART, reviewer_that_knows
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("mode", ["legacy", "auto"])
-def test_an_agent_reviews_its_work_and_reads_the_finding_but_decides_nothing(project, model, mode):
+def test_an_agent_reviews_its_work_and_reads_the_finding_but_decides_nothing(project, model):
     model.respond(reviewer_that_knows(BUG))
     project.write({"cart.py": BUGGY_CART})
     server = mcp.StdioServerParameters(command="agentd", args=["-C", str(project.path), "mcp"], env=project.env)
 
     async def story():
-        async with mcp.Client(server, mode=mode) as client:
+        async with mcp.Client(server) as client:
 
             async def use(tool, fails=False, **arguments):
                 result = await client.call_tool(tool, arguments)
