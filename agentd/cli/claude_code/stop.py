@@ -184,7 +184,7 @@ def _blocking(connection: client.Client, reviews: list[Json], work: _Work) -> li
 
 
 def _reason(connection: client.Client, blocking: list[Json]) -> str:
-    reason = _INSTRUCTIONS.format(count=counted(len(blocking), "finding"))
+    reason: str = _INSTRUCTIONS.format(count=counted(len(blocking), "finding"))
     for finding in blocking:
         reason += "\n\n" + connection.call("findings", {"id": finding["id"]})["text"]
         if len(reason) > _MAX_REASON_CHARS:
