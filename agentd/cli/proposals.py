@@ -40,21 +40,35 @@ def diff(proposal: _Id, /, *, format: Format = "text") -> int:
     return 0
 
 
-def apply(proposal: _Id, /, *, commit: bool = False, force: bool = False, format: Format = "text") -> int:
+def apply(
+    proposal: _Id,
+    /,
+    *,
+    commit: bool = False,
+    amend: bool = False,
+    message: Annotated[str | None, Parameter(alias="-m")] = None,
+    force: bool = False,
+    format: Format = "text",
+) -> int:
     """Merge a proposal into your files: all of it, or on a conflict none.
 
     Parameters
     ----------
     commit
         Also commit it, without any other work of yours. The proposal must be ready.
+    amend
+        Also fold it into the unpushed commit that introduced its finding, and replay the later commits.
+    message
+        The message of the new or the amended commit.
     force
         Commit it even if it is partial, failing or unchecked.
     """
-    return show(call("apply", {"id": proposal, "commit": commit, "force": force}), format)
+    params = {"id": proposal, "commit": commit, "amend": amend, "message": message, "force": force}
+    return show(call("apply", params), format)
 
 
 def undo(proposal: _Id, /, *, format: Format = "text") -> int:
-    """Take an applied proposal back out of your files, keeping your later edits."""
+    """Take an applied proposal back out of your files and the commits that it amended, keeping your later edits."""
     return show(call("undo", {"id": proposal}), format)
 
 

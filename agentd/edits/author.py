@@ -13,6 +13,7 @@ from agentd.edits.assessment import Assessment
 from agentd.errors import AgentdError, UsageError
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
+from agentd.proposals.message import split_reply
 from agentd.protocol import Outcome, Proposal, Selection, Shortfall
 from agentd.runner.job_agents import MAIN, JobAgents
 from agentd.runner.main_agent import MainAgent, open_main_agent
@@ -83,7 +84,10 @@ class Author:
             if ending and before.files and self.proposal.head == before.head:  # A revision that came to nothing.
                 draft.store(before, jobs=jobs)
             else:
-                draft.store(proposals.finished(self.proposal, mask(ending.text) if ending else None))
+                # The first request of a fix is agentd's own.
+                is_users = self.proposal.head != before.head and (before.files or not self._fixing)
+                requests = [*before.requests, mask(request)] if is_users else before.requests
+                draft.store(proposals.finished(self.proposal, mask(ending.text) if ending else None), requests=requests)
             self.failure = ending or self._assessment.failure
 
     def _note_quoted(self, main: MainAgent, selection: Selection) -> None:
@@ -102,9 +106,12 @@ class Author:
 
     async def _write(self, main: MainAgent, first_head: str) -> Outcome | None:
         while (outcome := await main.work()).kind == "complete":
-            self.draft.store(summary=mask(outcome.text))
+            summary, message = split_reply(mask(outcome.text))
+            self.draft.store(summary=summary)
             async with self.draft.write_lock:
-                await self.draft.keep()
+                head = await self.draft.keep()
+                if message:
+                    self.draft.store(commit_messages={head: message})
                 if self._inherited and self.proposal.head != first_head:
                     for key in self._inherited:
                         self._context.account.resolve(key)

@@ -122,7 +122,7 @@ async def _with_proofs(
     for tracked in findings:
         name, proof = tracked.finding.id, tracked.finding.proof
         if tracked.finding.rule == "secret" and tracked.finding.commit:
-            notes.append(f"A commit still holds the secret of {name}: amend that commit with this fix, or revoke it.")
+            notes.append(f"A commit still holds the secret of {name}: apply this with --amend, or revoke it.")
         if proof is None:
             if keep_test:
                 notes.append(f"{name} has no reproduction to keep; `agentd prove {name}` writes one.")

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from agentd.proposals.merge import Conflict, named
 from agentd.proposals.transfer import Transferred, as_applied, take_back, transfer
 from agentd.protocol import WAITING, Proposal
 from agentd.store.proposals import Proposals
+from agentd.store.records import Tracked
 
 _FRAMEWORK = re.compile(r"(\b|-m)(pre[-_]commit|prek)(\s|$)")
 
@@ -61,22 +62,35 @@ class Applier:
                         self._kept.save(proposal, state="applied" if proposal.waiting else "ready")
 
     async def apply(
-        self, prefix: str, checkout: Checkout, *, commit: bool, force: bool = False
+        self,
+        prefix: str,
+        checkout: Checkout,
+        *,
+        message: str | None = None,
+        amend: Sequence[Tracked] | None = None,
+        force: bool = False,
     ) -> tuple[Proposal, apply.Applied]:
+        """With a `message` the proposal is committed too, or with `amend` folded into those findings' commits."""
         async with self._lock:
             await self._refuse_under_framework()
             proposal = expect(self._kept.find(prefix), *WAITING)
-            _refuse_flawed(proposal, strictly=commit and not force)
+            _refuse_flawed(proposal, strictly=(message is not None or amend is not None) and not force)
             self._kept.forget_unconfirmed(proposal.id)
             proposal = self._kept.save(proposal, applied_in=str(checkout.root))
-            message = f"{proposal.title}\n\n{proposal.summary}".strip() if commit else None
             folder = self._kept.folder(proposal.id) / "applied"
             applied = await asyncio.to_thread(
-                apply.apply, self._repository, checkout, proposal.base, proposal.head, folder, commit_message=message
+                apply.apply,
+                self._repository,
+                checkout,
+                proposal.base,
+                proposal.head,
+                folder,
+                commit_message=message,
+                amend=amend,
             )
             return self._kept.save(proposal, state="applied"), applied
 
-    async def undo(self, prefix: str, checkout: Checkout) -> tuple[Proposal, list[str]]:
+    async def undo(self, prefix: str, checkout: Checkout) -> tuple[Proposal, apply.Applied]:
         async with self._lock:
             await self._refuse_under_framework()
             proposal = expect(self._kept.find(prefix), "applied")
@@ -84,14 +98,18 @@ class Applier:
             if proposal.landed:
                 done = await self._transfer(proposal, checkout, {}, undo=True)
                 self._kept.forget_unconfirmed(proposal.id)
-                return self._kept.find(proposal.id), done.written
+                return self._kept.find(proposal.id), apply.Applied(done.written, None)
             self._kept.forget_unconfirmed(proposal.id)
             folder = self._kept.folder(proposal.id) / "applied"
-            paths = await asyncio.to_thread(apply.undo, self._repository, checkout, folder)
-            return self._kept.save(proposal, state="ready"), paths
+            undone = await asyncio.to_thread(apply.undo, self._repository, checkout, folder)
+            return self._kept.save(proposal, state="ready"), undone
 
     async def transfer(self, prefix: str, checkout: Checkout, buffers: Buffers, *, undo: bool) -> Transferred:
         """Apply or undo for an editor, which must call `take_back` if it cannot change its buffers."""
+        written = journal.applied(self._kept.folder(self._kept.find(prefix).id) / "applied") if undo else None
+        if written and written.amend:  # An amend went to the files on disk, and comes out of them with its commits.
+            proposal, undone = await self.undo(prefix, checkout)
+            return Transferred({}, undone.paths, proposal.head)
         async with self._lock:
             await self._refuse_under_framework()
             proposal = expect(self._kept.find(prefix), *(("applied",) if undo else WAITING))
@@ -177,7 +195,7 @@ def _refuse_flawed(proposal: Proposal, *, strictly: bool) -> None:
     if strictly and proposal.flaws:
         raise NotReady(
             f"{name} is {' and '.join(proposal.flaws)}, so it was neither applied nor committed",
-            f"`agentd proposals {name}` says why. Apply it without --commit, or add --force.",
+            f"`agentd proposals {name}` says why. Apply it to your files only, or add --force.",
         )
 
 

@@ -6,7 +6,7 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +15,12 @@ from agentd.errors import AgentdError, UsageError
 from agentd.git.checkout import Checkout
 from agentd.git.diff import SUBMODULE, SYMLINK, Entry, FileDiff, changed_entries
 from agentd.git.repository import Repository
-from agentd.proposals.commit import prepare
+from agentd.proposals.amend import prepare_amend, prepare_undo
+from agentd.proposals.commit import PreparedCommit, prepare
 from agentd.proposals.conversion import Conversion, converting
 from agentd.proposals.journal import ABSENT, FileStep, Journal, State, applied, carry_out, look, recover
 from agentd.proposals.merge import Conflict, Content, merge_files, merge_trees
+from agentd.store.records import Tracked
 
 __all__ = ["Applied", "apply", "deleted_files", "is_applied", "recover", "undo"]
 
@@ -32,6 +34,8 @@ _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 class Applied:
     paths: list[str]
     commit: str | None
+    notes: Sequence[str] = ()
+    """What became of the commits and branches that were rewritten."""
 
 
 def is_applied(folder: Path) -> bool:
@@ -53,9 +57,13 @@ def apply(
     folder: Path,
     *,
     commit_message: str | None = None,
+    amend: Sequence[Tracked] | None = None,
     deleted: Mapping[str, State] | None = None,
 ) -> Applied:
-    """Merge a change into the checkout. A file among `deleted` that it brings back gets exactly its old bytes."""
+    """Merge a change into the checkout. A file among `deleted` that it brings back gets exactly its old bytes.
+
+    With `amend`, the change also goes into the commits that introduced those findings.
+    """
     with _changing(checkout, folder) as root:
         if is_applied(folder):
             raise UsageError("the proposal is applied already")
@@ -67,21 +75,24 @@ def apply(
         commit = None
         with converting(repository, checkout, files) as conversion:
             wanted = {file.path: _wanted(repository, conversion, file, now) for file in files if file.path not in back}
-            if commit_message is not None:
+            if amend is not None:
+                commit = prepare_amend(repository, checkout, conversion, base, head, amend, commit_message)
+            elif commit_message is not None:
                 commit = prepare(repository, checkout, conversion, base, head, commit_message)
         changes = (FileStep(path, state, back.get(path) or wanted.get(path, ABSENT)) for path, state in now.items())
         steps = _steps(root, [step for step in changes if step.before != step.after])
         carry_out(folder, Journal(root, checkout.git.git_dir, steps, commit), checkout.git)
-    return Applied(_paths(steps), commit.id if commit else None)
+    return _result(steps, commit)
 
 
-def undo(repository: Repository, checkout: Checkout, folder: Path) -> list[str]:
+def undo(repository: Repository, checkout: Checkout, folder: Path) -> Applied:
     with _changing(checkout, folder) as root:
         journal = applied(folder)
         if journal is None:
             raise UsageError("the proposal is not applied")
         if journal.root.exists() and not journal.root.samefile(root):
             raise UsageError(f"the proposal was applied in {journal.root}", "Undo it from there.")
+        commit = prepare_undo(repository, checkout, journal.amend) if journal.amend else None
         files = [step for step in journal.steps if step.before.has_content or step.after.has_content]
         before, after = {step.path: step.before for step in files}, {step.path: step.after for step in files}
         now = {path: _file_at(root, path) for path in before}
@@ -89,8 +100,15 @@ def undo(repository: Repository, checkout: Checkout, folder: Path) -> list[str]:
         wanted = [FileStep(step.path, now[step.path], _undone(step, now[step.path], merged)) for step in files]
         folders = {path: old for path, old, new in journal.steps if old.is_folder or new.is_folder}
         steps = _steps(root, [step for step in wanted if step.before != step.after], folders)
-        carry_out(folder, Journal(root, checkout.git.git_dir, steps, undoes=True), checkout.git)
-    return _paths(steps)
+        carry_out(folder, Journal(root, checkout.git.git_dir, steps, commit, undoes=True), checkout.git)
+    if commit is None and journal.amend:
+        stay = "The amended commits stay, as they have been pushed or rewritten since. Commit this to revert them."
+        return Applied(_paths(steps), None, [stay])
+    return _result(steps, commit)
+
+
+def _result(steps: list[FileStep], commit: PreparedCommit | None) -> Applied:
+    return Applied(_paths(steps), commit.id, commit.notes) if commit else Applied(_paths(steps), None)
 
 
 @contextmanager

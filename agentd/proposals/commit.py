@@ -1,7 +1,10 @@
-"""Commit a proposal's changes, and none of the user's uncommitted work, on the current branch."""
+"""Commit a proposal's changes, and none of the user's uncommitted work, and move the index and branches to match."""
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,7 +13,7 @@ from agentd.git.checkout import Checkout
 from agentd.git.diff import changed_entries, index_entry
 from agentd.git.repository import Repository
 from agentd.git.run import Git, GitError
-from agentd.proposals.conversion import Conversion, Loss
+from agentd.proposals.conversion import Conversion
 from agentd.proposals.merge import Conflict, merge_trees
 
 _UNDER_WAY = {
@@ -21,55 +24,92 @@ _UNDER_WAY = {
     "REVERT_HEAD": "revert",
     "sequencer": "cherry-pick or revert",
 }
-_WITHOUT = "apply it without --commit."
+_AUTHOR = re.compile(rb"^author (.*?) ?<(.*)> (\d+ \S+)$", re.MULTILINE)
 
 
 class PreparedCommit(NamedTuple):
-    """A commit that is written, but not yet on the branch."""
+    """A new tip for the current branch, which is written but not yet on it."""
 
     id: str
     parent: str
-    """Empty before the first commit."""
+    """The tip that it follows or replaces. It is empty before the first commit."""
     subject: str
     entries: dict[str, tuple[str, str]]
     """Each path's index entry before and after, as `mode blob`, or empty for none."""
+    moves: Mapping[str, tuple[str, str]] = {}
+    """If history is rewritten: each branch's tip before and after."""
+    replaced: Mapping[str, str] = {}
+    """The commit that takes the place of each rewritten one, oldest first."""
+    notes: Sequence[str] = ()
+    """What the user is told of the rewrite."""
 
 
 def prepare(
     repository: Repository, checkout: Checkout, conversion: Conversion, base: str, head: str, message: str
 ) -> PreparedCommit | None:
     """Write the commit without changing anything that the user sees. Return None if the branch has it all already."""
-    git = checkout.git
+    parent, tree = tree_to_commit(repository, checkout, conversion, base, head)
+    if tree == repository.tree(parent or repository.empty_tree):
+        return None
+    entries = index_changes(repository, checkout, parent or repository.empty_tree, tree)
+    commit = write_commit(checkout.git, tree, [parent] if parent else [], message)
+    subject = message.strip().encode(errors="replace").decode().partition("\n")[0][:200]
+    return PreparedCommit(commit, parent, subject, entries)
+
+
+def expect_idle_branch(checkout: Checkout, action: str, otherwise: str = "") -> None:
+    """Refuse unless a branch is checked out, and git is not in the middle of something there."""
     for name, operation in _UNDER_WAY.items():
-        if (git.git_dir / name).exists():
-            raise UsageError(f"cannot commit while a {operation} is in progress", f"Finish it first, or {_WITHOUT}")
+        if (checkout.git.git_dir / name).exists():
+            raise UsageError(f"cannot {action} while a {operation} is in progress", f"Finish it first{otherwise}.")
     if checkout.branch() == "HEAD":
-        raise UsageError("cannot commit: no branch is checked out", f"Switch to a branch, or {_WITHOUT}")
-    if not (message := message.strip()):
-        raise UsageError("cannot commit with an empty message")
-    parent = checkout.resolve("HEAD") or ""
-    committed, staged = repository.tree(parent or repository.empty_tree), checkout.staged_tree()
+        raise UsageError(f"cannot {action}: no branch is checked out", f"Switch to a branch{otherwise}.")
+
+
+def tree_to_commit(
+    repository: Repository, checkout: Checkout, conversion: Conversion, base: str, head: str
+) -> tuple[str, str]:
+    """Return the branch's tip, which is empty before the first commit, and its files with a proposal's changes."""
+    expect_idle_branch(checkout, "commit", ", or apply it to your files only")
+    tip = checkout.resolve("HEAD") or ""
+    committed = repository.tree(tip or repository.empty_tree)
+    return tip, conversion.stored_tree(committed, _merge_apart(repository, base, committed, head))
+
+
+def index_changes(repository: Repository, checkout: Checkout, tip: str, tree: str) -> dict[str, tuple[str, str]]:
+    """Return how the index must change for the same work to be staged on `tree` as is now on `tip`."""
+    staged = checkout.staged_tree()
+    restaged = _merge_apart(repository, tip, staged, tree)
+    repository.objects.publish([tree, restaged], except_in=[tip])
+    files = changed_entries(repository, staged, restaged)
+    return {file.path: (index_entry(file.old), index_entry(file.new)) for file in files}
+
+
+def _merge_apart(repository: Repository, base: str, ours: str, theirs: str) -> str:
     try:
-        tree = conversion.stored_tree(committed, merge_trees(repository, base, committed, head))
-        restaged = merge_trees(repository, committed, staged, tree)
-    except Loss:
-        raise
+        return merge_trees(repository, base, ours, theirs)
     except Conflict as conflict:
         cause = "the proposal cannot be committed apart from your own work"
-        raise Conflict(conflict.paths, f"Commit your work first, or {_WITHOUT}", cause=cause) from None
-    if tree == committed:
-        return None
-    repository.objects.publish([tree, restaged], except_in=[committed])
+        hint = "Commit your work first, or apply it to your files only."
+        raise Conflict(conflict.paths, hint, cause=cause) from None
+
+
+def write_commit(git: Git, tree: str, parents: Sequence[str], message: str | None, *, like: str | None = None) -> str:
+    """Write a commit as the user. One that is `like` another has its author and message, and is signed if that was."""
+    header, _, text = (git.run("cat-file", "commit", like) if like else b"").partition(b"\n\n")
+    encoding = re.search(rb"^encoding (.+)$", header, re.MULTILINE)
+    if message is not None:
+        if not message.strip():
+            raise UsageError("cannot commit with an empty message")
+        text, encoding = f"{message.strip()}\n".encode(errors="replace"), None
+    if author := _AUTHOR.search(header):
+        name, email, date = map(os.fsdecode, author.groups())
+        git = git.with_env(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=f"@{date}")
     # Unlike `git commit`, commit-tree does not read this setting.
-    signs = git.text("config", "--type=bool", "commit.gpgSign", ok=(0, 1)) == "true"
-    flags = (["-S"] if signs else []) + (["-p", parent] if parent else [])
-    text = f"{message}\n".encode(errors="replace")
-    commit = git.text("-c", "i18n.commitEncoding=UTF-8", "commit-tree", *flags, tree, stdin=text)
-    entries = {
-        file.path: (index_entry(file.old), index_entry(file.new))
-        for file in changed_entries(repository, staged, restaged)
-    }
-    return PreparedCommit(commit, parent, text.decode().partition("\n")[0][:200], entries)
+    signs = b"\ngpgsig" in header or git.text("config", "--type=bool", "commit.gpgSign", ok=(0, 1)) == "true"
+    flags = (["-S"] if signs else []) + [flag for parent in parents for flag in ("-p", parent)]
+    setting = f"i18n.commitEncoding={os.fsdecode(encoding[1]) if encoding else 'UTF-8'}"
+    return git.text("-c", setting, "commit-tree", *flags, tree, stdin=text)
 
 
 def land(git: Git, commit: PreparedCommit) -> None:
@@ -80,12 +120,35 @@ def land(git: Git, commit: PreparedCommit) -> None:
     git.stage({path: after for path, (_, after) in commit.entries.items()}, len(commit.id))
     with suppress(GitError):  # Until then, plumbing commands take the new entries for modified.
         git.run("update-index", "-q", "--refresh")
-    git.run("update-ref", "-m", f"commit: {commit.subject}", "HEAD", commit.id, commit.parent)
+    if commit.moves:
+        _move(git, commit.moves, commit.subject)
+    else:
+        git.run("update-ref", "-m", f"commit: {commit.subject}", "HEAD", commit.id, commit.parent)
 
 
-def has_landed(git: Git, commit: PreparedCommit) -> bool:
-    """Whether the commit reached its branch, even if the user has since amended it or left the branch."""
-    return _exists(git, commit.id) and not git.run("rev-list", "-1", commit.id, "--not", "--all", "--reflog", "--")
+def finish_if_landed(git: Git, commit: PreparedCommit) -> bool:
+    """Return whether the commit reached its branch, even if the user has since amended it or left the branch.
+
+    git moves several branches one after the other. If a crash came between them, this moves the rest.
+    """
+    if not commit.moves:
+        return _exists(git, commit.id) and not git.run("rev-list", "-1", commit.id, "--not", "--all", "--reflog", "--")
+    due, landed = {}, False
+    for name, (old, new) in commit.moves.items():
+        tip = git.text("rev-parse", "--verify", "--quiet", name, ok=(0, 1))
+        earlier_tips = git.text("rev-list", "--walk-reflogs", name, "--", ok=(0, 128)).split()
+        landed |= next((seen for seen in (tip, *earlier_tips) if seen in (old, new)), None) == new != old
+        if tip == old:
+            due[name] = old, new
+    if landed and due:
+        _move(git, due, commit.subject)
+    return landed
+
+
+def _move(git: Git, moves: Mapping[str, tuple[str, str]], reason: str) -> None:
+    # Between `start` and `commit`, git takes input that is cut short for a change of mind.
+    rows = ["start", *(f"update {name} {new} {old}" for name, (old, new) in moves.items()), "commit", ""]
+    git.run("update-ref", "--create-reflog", "-m", reason, "--stdin", stdin=os.fsencode("\n".join(rows)))
 
 
 def withdraw(git: Git, commit: PreparedCommit) -> None:

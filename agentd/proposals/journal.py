@@ -19,7 +19,7 @@ from typing import NamedTuple
 from agentd.errors import AgentdError
 from agentd.files import replacing
 from agentd.git.run import Git
-from agentd.proposals.commit import PreparedCommit, has_landed, land, withdraw
+from agentd.proposals.commit import PreparedCommit, finish_if_landed, land, withdraw
 from agentd.proposals.merge import Conflict
 
 _PENDING, _DONE = "pending.json", "done.json"
@@ -62,6 +62,11 @@ class Journal(NamedTuple):
     commit: PreparedCommit | None = None
     undoes: bool = False
 
+    @property
+    def amend(self) -> PreparedCommit | None:
+        """The commit, if it rewrites history."""
+        return self.commit if self.commit and self.commit.moves else None
+
 
 def look(root: Path, path: str) -> State:
     """Read what is at a path without following symlinks. Whatever lies behind one counts as absent."""
@@ -102,7 +107,7 @@ def recover(folder: Path) -> list[str] | None:
     journal = _load(folder / _PENDING)
     if journal is None:
         return None
-    if journal.commit and has_landed(Git(journal.git_dir, journal.root), journal.commit):
+    if journal.commit and finish_if_landed(Git(journal.git_dir, journal.root), journal.commit):
         os.replace(folder / _PENDING, folder / _DONE)
         return []
     _roll_back(folder, journal, len(journal.steps))

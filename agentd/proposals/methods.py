@@ -5,11 +5,14 @@ from __future__ import annotations
 import asyncio
 import re
 
+from agentd.errors import UsageError
 from agentd.jobs.session import ClientSession
 from agentd.proposals import render
 from agentd.proposals.applier import applier_of, expect
+from agentd.proposals.message import commit_message
 from agentd.proposals.proposals import patch, sides, whole_patch
 from agentd.proposals.retention import free_objects
+from agentd.proposals.rewrite import CannotRewrite
 from agentd.protocol import WAITING, Answer, ApplyRequest, ById, Proposal, ProposalsRequest, TransferRequest
 from agentd.protocol.results import (
     AppliedProposal,
@@ -50,10 +53,28 @@ async def diff(client: ClientSession, request: ById) -> Answer[ProposalDiff]:
 
 
 async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedProposal]:
-    applier = applier_of(client.daemon)
-    proposal, applied = await applier.apply(request.id, client.checkout, commit=request.commit, force=request.force)
-    committed = f" and committed it as {applied.commit[:7]}" if applied.commit else ""
-    rows = [f"Applied {proposal.id} to {_named(applied.paths)}{committed}."]
+    daemon, message = client.daemon, request.message
+    if request.commit and request.amend:
+        raise UsageError("--commit and --amend cannot be used together")
+    if message is not None and not (request.commit or request.amend):
+        raise UsageError("a message needs --commit or --amend")
+    proposal = expect(daemon.proposals.find(request.id), *WAITING)
+    amend = list(map(daemon.store.finding, proposal.fixes)) if request.amend else None
+    if request.commit and message is None:
+        fixed = (daemon.store.known(name) for name, verdict in proposal.fixes.items() if verdict != "remains")
+        findings = [tracked.finding for tracked in fixed if tracked]
+        message = await asyncio.to_thread(commit_message, daemon.repository, proposal, findings)
+    try:
+        proposal, applied = await applier_of(daemon).apply(
+            proposal.id, client.checkout, message=message, amend=amend, force=request.force
+        )
+    except CannotRewrite as error:
+        hint = f"Nothing was changed. To add the fix as a new commit: agentd apply {proposal.id} --commit"
+        raise CannotRewrite(f"cannot amend: {error.message}", hint) from None
+    committed = f" and committed it as {applied.commit[:7]}" if applied.commit and request.commit else ""
+    rows = [f"Applied {proposal.id} to {_named(applied.paths)}{committed}.", *(f"  {note}" for note in applied.notes)]
+    if (request.commit or request.amend) and not applied.commit:
+        rows.append("  The branch has this change already, so no commit was made or changed.")
     if proposal.flaws:
         rows.append(f"  It is {' and '.join(proposal.flaws)}: see `agentd proposals {proposal.id}`.")
     rows.append(f"  To take it back: agentd undo {proposal.id}")
@@ -62,9 +83,10 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedP
 
 
 async def undo(client: ClientSession, request: ById) -> Answer[UndoneProposal]:
-    proposal, paths = await applier_of(client.daemon).undo(request.id, client.checkout)
-    text = f"Took {proposal.id} back out of {_named(paths)}. Commits and the index are as they were."
-    return Answer(value=UndoneProposal(proposal=proposal.id, files=paths), text=text)
+    proposal, undone = await applier_of(client.daemon).undo(request.id, client.checkout)
+    history = "\n  ".join(undone.notes) or "Commits and the index are as they were."
+    text = f"Took {proposal.id} back out of {_named(undone.paths)}. {history}"
+    return Answer(value=UndoneProposal(proposal=proposal.id, files=undone.paths), text=text)
 
 
 async def preview(client: ClientSession, request: ById) -> Answer[ProposalPreview]:

@@ -48,6 +48,10 @@ class Proposal(Data):
     reason: str | None = None
     """Why it is partial."""
     summary: str = ""
+    requests: list[str] = []
+    """What the user asked for, in each job that changed it."""
+    commit_messages: dict[str, str] = {}
+    """The commit message that its agent wrote, under the `head` that it describes."""
     base: str
     """A commit of the user's files as they were."""
     head: str

@@ -184,6 +184,10 @@ class TakeRequest(ById):
 
 class ApplyRequest(TakeRequest):
     commit: bool = False
+    amend: bool = False
+    """Whether to fold it into the unpushed commits that introduced its findings."""
+    message: str | None = None
+    """The message of the new or the amended commit."""
 
 
 class TransferRequest(TakeRequest):

@@ -10,9 +10,11 @@ from agentd.findings.evidence import cleared
 from agentd.findings.versions import Version
 from agentd.jobs.context import JobContext
 from agentd.protocol import Depth, Finding, Outcome, ReviewRequest, Uncommitted
+from agentd.review import fix_readings
+from agentd.review.backlog import backlog_of
 from agentd.review.run import Result, ReviewRun
 from agentd.review.scope import Change
-from agentd.review.spec import spec_for
+from agentd.review.spec import ReviewSpec, spec_for
 from agentd.store.records import Tracked
 
 
@@ -28,16 +30,18 @@ async def review_again(context: JobContext, base: str, head: str, fixing: Sequen
     client, repository = context.client, context.repository
     depth: Depth = "quick" if context.settings.review.depth == "quick" else "standard"
 
-    async def run(start: str, depth: Depth, in_view: tuple[Finding, ...]) -> Result:
+    async def run(start: str, depth: Depth, in_view: tuple[Finding, ...]) -> tuple[ReviewSpec, Result]:
         request = ReviewRequest(scope=Uncommitted(), depth=depth, model=context.settings.model, no_cache=True)
         spec = await asyncio.to_thread(spec_for, client, Change(start, head, "the fix", branch=""), request)
-        return await ReviewRun(replace(spec, fixing=in_view), client).run(context.job)
+        spec = replace(spec, fixing=in_view)
+        return spec, await ReviewRun(spec, client).run(context.job)
 
-    result = await run(base, depth, tuple(tracked.finding for tracked in fixing))
+    spec, result = await run(base, depth, tuple(tracked.finding for tracked in fixing))
     found = _findings(result)
     # A check reports only what a change brings, so it must look from where its finding's change began.
     starts = {tracked.base for tracked in fixing if tracked.finding.source == "check" and repository.info(tracked.base)}
-    from_checks = [finding for start in sorted(starts) for finding in _findings(await run(start, "checks", ()))]
+    checked = [await run(start, "checks", ()) for start in sorted(starts)]
+    from_checks = [finding for _, outcome in checked for finding in _findings(outcome)]
     remaining = {
         now.id: now.model_copy(update={"id": old.finding.id})
         for old in fixing
@@ -52,6 +56,12 @@ async def review_again(context: JobContext, base: str, head: str, fixing: Sequen
         fixed = Version(repository, head)
         known = [context.store.known(tracked.finding.id) for tracked in fixing if tracked.finding.id not in remaining]
         context.store.save_findings(cleared(found, fixed) for found in fixed.holding(list(filter(None, known))))
+    if failure is None and not remaining:  # Once the fix is committed, a push need not have it read again.
+        read = [file.path for file in result.coverage if file.read == "full"]
+        by_model = (tracked for tracked in result.findings if tracked.finding.source == "model")
+        fix_readings.save(spec, read, by_model, context.store, repository)
+        if not found:  # What a second review finds is on record only when a later review takes it over.
+            await backlog_of(client.daemon).mark_read(spec.change)
     return SecondReview(
         list(remaining.values()), [finding for finding in found if finding.id not in remaining], failure
     )

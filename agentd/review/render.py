@@ -39,7 +39,8 @@ def gate(
         why = ", as review.onIncomplete is block" if is_strict and exit_code != EXIT_BLOCKED else ""
         rows.append(style.colored("red", style.bold(f"agentd: {action} stopped{why}.")))
         if offer and offer.proposal:
-            rows.append(f"  A fix is ready: agentd diff {offer.proposal}, then agentd apply {offer.proposal}")
+            amend = " --amend" if action == "push" else ""
+            rows.append(f"  A fix is ready: agentd diff {offer.proposal}, then agentd apply {offer.proposal}{amend}")
         elif offer:
             lead = "A fix is being prepared. To wait for it" if offer.under_way else "To have it fixed"
             rows.append(f"  {lead}: agentd fix {' '.join(offer.findings)}")

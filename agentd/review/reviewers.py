@@ -10,7 +10,7 @@ from typing import NamedTuple
 from agentd.agent.job import together
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Outcome, Progress, Specialist
-from agentd.review import prompts, readings, remembered
+from agentd.review import fix_readings, prompts, readings, remembered
 from agentd.review.agents import ReviewAgents
 from agentd.review.earlier import Earlier, EarlierFindings
 from agentd.review.files import ChangedFile
@@ -61,6 +61,9 @@ class Reviewers:
     async def recall(self) -> None:
         self._keys = await asyncio.to_thread(self._reading_keys)
         self._readings = self._reusable(self._keys)
+        if joined := self._read_with_fixes():
+            self._store.save_results(joined)
+            self._readings = self._reusable(self._keys)
         moved = filter(None, map(self._tracker.moved, readings.standing(self._readings.values()).values()))
         standing = (tracked for tracked in moved if not self._earlier_findings.was_cleared_since(tracked))
         self.findings = {tracked.finding.id: tracked for tracked in standing}
@@ -97,6 +100,12 @@ class Reviewers:
 
     def _reading_keys(self) -> dict[str, str]:
         return {path: readings.reading_key(self._spec, file) for path, file in self._files.items()}
+
+    def _read_with_fixes(self) -> dict[str, Reading]:
+        """Return readings, by key, for the unread files that were read before a fix and in its second review."""
+        spec, files = self._spec, [] if self._spec.no_cache else self.unread
+        found = ((file, fix_readings.reading_of(spec, file, self._store, self._repository)) for file in files)
+        return {readings.reading_key(spec, file): reading for file, reading in found if reading}
 
     def _reusable(self, keys: Mapping[str, str]) -> dict[str, Reading]:
         stored = readings.reusable(self._spec, keys, self._files, self._store, self._repository)

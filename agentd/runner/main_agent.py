@@ -162,10 +162,12 @@ async def open_main_agent(
     in_chat: bool = False,
 ) -> AsyncIterator[MainAgent]:
     context = job_agents.context
+    # A chat and a run show the agent's reply as it comes, where a commit message would be in the way.
+    parts = ["main"] if in_chat or draft.proposal.kind == "run" else ["main", "commit_message"]
     config = AgentConfig(
         name=name,
         draft=draft,
-        base_prompt=prompt_file(prompts.__name__, "main"),
+        base_prompt="\n\n".join(prompt_file(prompts.__name__, part) for part in parts),
         baseline=await job_agents.baseline(draft.proposal.base),
         extensions=[Delegation(), *extensions],
         requests=list(saved.requests) if saved else [],

@@ -6,6 +6,7 @@ import os
 import sys
 
 from agentd import client, terminal
+from agentd.errors import AgentdError
 from agentd.paths import Location
 from agentd.prompter import Prompter, open_terminal, read_line, show_prompt
 
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 
 # A build that runs under a terminal has nobody to answer, and must not wait for ever.
 _ANSWER_SECONDS = 60
+_QUESTIONS = {
+    "amend": "Amend the commit that introduced it with this fix? [y/N] ",
+    "commit": "Add the fix as a new commit instead? [y/N] ",
+}
 _AGAIN = {
     "push": "git would send the old commit, so this push stays stopped. Commit the fix, then push again.",
     "staged": "git would commit the old files, so this commit stays stopped. Stage the fix, then commit again.",
@@ -55,7 +60,21 @@ def offer_fix(location: Location, offer: dict[str, Any], scope: str) -> None:
         answer = Prompter(connection).call("fix", {"ids": offer["findings"], "show_diff": True})
         terminal.write(sys.stderr, answer["text"])
         proposal = answer["value"]["proposal"]
-    if proposal and _agrees(tty, "Apply this to your files? [y/N] "):
+    if not proposal:
+        return
+    is_ready = connection.call("proposals", {"id": proposal})["value"]["state"] == "ready"
+    # Where one way is refused, the next is offered.
+    for way in ("amend", "commit") if scope == "push" and is_ready else ():
+        if not _agrees(tty, _QUESTIONS[way]):
+            return
+        try:
+            terminal.write(sys.stderr, connection.call("apply", {"id": proposal, way: True})["text"])
+        except AgentdError as error:
+            terminal.say(error.message)
+        else:
+            terminal.say("git chose what to send before the fix, so this push stays stopped. Now run: git push")
+            return
+    if _agrees(tty, "Apply this to your files? [y/N] "):
         terminal.write(sys.stderr, connection.call("apply", {"id": proposal})["text"])
         terminal.say(_AGAIN[scope])
 

@@ -109,7 +109,7 @@ def test_an_editor_undoes_changes_under_a_filter(user, use, path, sibling, conte
     use(user)
     before = user.files()
     transfer = in_an_editor(user, {path: None, sibling: "fresh words\n"})
-    transfer({}) if applied_in == "editor" else asyncio.run(user.applier.apply("p1", user.checkout, commit=False))
+    transfer({}) if applied_in == "editor" else asyncio.run(user.applier.apply("p1", user.checkout))
     assert user.read(sibling) == "fresh words\n"
 
     transfer({sibling: "fresh words\n"}, undo=True)

@@ -84,9 +84,9 @@ def test_files_written_just_before_a_crash_are_taken_back(bench, monkeypatch):
 
 def test_the_command_line_and_an_editor_take_turns(bench):
     bench.propose({"a.py": TOP, "one.py": "1\n"})
-    asyncio.run(bench.applier.apply("p1", bench.checkout, commit=False))
+    asyncio.run(bench.applier.apply("p1", bench.checkout))
     assert bench.transfer({"a.py": TOP + "mine\n"}, undo=True).buffers == {"a.py": TEXT + "mine\n"}
-    asyncio.run(bench.applier.apply("p1", bench.checkout, commit=False))
+    asyncio.run(bench.applier.apply("p1", bench.checkout))
 
     bench.restart()
 

@@ -52,8 +52,9 @@ def on_a_terminal(project, *command):
         process.wait(30)
 
 
-def test_an_accepted_fix_stops_the_push_and_says_to_repeat_it(project, model):
-    project.commit({"cart.py": BUGGY_CART})
+def test_an_accepted_fix_is_amended_and_the_next_push_needs_no_model(project, model):
+    project.commit({"cart.py": f"# Totals.\n{BUGGY_CART}"}, "Add a heading")
+    project.commit({"notes.txt": "Later.\n"}, "Add notes")
     project.agentd("init")
     model.respond(reviewer_that_knows(BUG))
     unattended = project.push()
@@ -67,16 +68,21 @@ def test_an_accepted_fix_stops_the_push_and_says_to_repeat_it(project, model):
     model.script(*FIX)
     with on_a_terminal(project, "git", "push") as terminal:
         terminal.answer("in a worktree? [y/N] ", "y")
-        assert "+    return amount - discount" in terminal.answer("Apply this to your files? [y/N] ", "n")
+        assert "+    return amount - discount" in terminal.answer("with this fix? [y/N] ", "n")
         terminal.expect("failed to push")
-    assert (project.path / "cart.py").read_text() == BUGGY_CART
+    assert BUGGY_CART in (project.path / "cart.py").read_text()
 
     with on_a_terminal(project, "git", "push") as terminal:
-        assert "A fix is ready" in terminal.answer("Apply this to your files? [y/N] ", "y")
-        terminal.expect("Commit the fix, then push again.")
+        assert "A fix is ready" in terminal.answer("with this fix? [y/N] ", "y")
+        terminal.expect("Now run: git push")
         terminal.expect("failed to push")
-    assert (project.path / "cart.py").read_text() == CART
     assert project.remote.git("rev-list", "--count", "main") == "1"
+
+    asked = len(model.requests)
+    assert project.push().returncode == 0 and len(model.requests) == asked
+    assert project.remote.git("log", "-2", "--format=%s", "main").splitlines() == ["Add notes", "Add a heading"]
+    assert project.remote.git("show", "main~:cart.py") == f"# Totals.\n{CART}".strip()
+    assert project.git("status", "--porcelain") == ""
 
 
 def test_prepare_has_the_proposal_ready_by_the_time_of_the_push(project, model):

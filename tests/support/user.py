@@ -45,7 +45,7 @@ class User(Repo):
         return apply(self.repository, self.checkout, self.base, self.head, self.folder, commit_message=message)
 
     def undo(self):
-        return undo(self.repository, self.checkout, self.folder)
+        return undo(self.repository, self.checkout, self.folder).paths
 
     def read(self, path):
         return (self.path / path).read_bytes().decode()

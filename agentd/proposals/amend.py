@@ -1,0 +1,148 @@
+"""Fold a fix into the unpushed commits that introduced its findings, and take it out of them again."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from agentd.errors import UsageError
+from agentd.findings.evidence import introducing_commit, sighted_again
+from agentd.findings.versions import Place, Version
+from agentd.git.checkout import Checkout
+from agentd.git.diff import Entry, FileDiff, changed_entries, diff_bytes
+from agentd.git.repository import Repository
+from agentd.proposals.commit import PreparedCommit, expect_idle_branch, index_changes, tree_to_commit
+from agentd.proposals.conversion import Conversion
+from agentd.proposals.rewrite import CannotRewrite, Rewrite, holders, short, title
+from agentd.store.records import Tracked
+
+
+class _Defect(NamedTuple):
+    place: Place
+    """Where its code is in HEAD."""
+    commit: str
+    """The commit that introduced it."""
+
+
+def prepare_amend(
+    repository: Repository,
+    checkout: Checkout,
+    conversion: Conversion,
+    base: str,
+    head: str,
+    findings: Sequence[Tracked],
+    message: str | None,
+) -> PreparedCommit | None:
+    """Write the new history without changing anything that the user sees. Without findings, HEAD is amended."""
+    git, (tip, tree) = checkout.git, tree_to_commit(repository, checkout, conversion, base, head)
+    if not tip:
+        raise CannotRewrite("the branch has no commit to amend")
+    if tree == repository.tree(tip):
+        return None
+    defects = _find_defects(repository, tip, findings)
+    targets = {defect.commit for defect in defects} or {tip}
+    if message is not None and len(targets) > 1:
+        raise UsageError(f"-m cannot be used, as the fix goes into {len(targets)} commits", "Leave it out.")
+    oldest = git.text("merge-base", "--octopus", *targets)
+    if remotes := holders(git, oldest, "refs/remotes"):
+        raise CannotRewrite(f"{title(git, oldest)} is already pushed to {short(next(iter(remotes)))}")
+    rewrite = Rewrite(repository, checkout, oldest)
+    on_branch = [oldest, *git.text("rev-list", "--reverse", f"{oldest}..{tip}", "--").split()]
+    # Each commit gets its files from the fixed tip, so the tip ends up exactly as `--commit` would leave it.
+    trees, fixed, reached = {}, tree, set()
+    for commit in on_branch:
+        if commit in targets:
+            reached.add(commit)
+            fixed = tree if reached == targets else _part_of(repository, checkout, tip, tree, defects, reached)
+        trees[commit] = rewrite.merged(commit, tip, fixed)
+    entries = index_changes(repository, checkout, tip, tree)
+    replaced = rewrite.write(trees, message=message)
+    notes = [_say_amended(repository, checkout, replaced[commit]) for commit in on_branch if commit in targets]
+    return _prepared(rewrite, replaced, tip, "agentd apply --amend", entries, notes)
+
+
+def prepare_undo(repository: Repository, checkout: Checkout, amend: PreparedCommit) -> PreparedCommit | None:
+    """Bring back the commits from before an amend, with any newer ones replayed on them.
+
+    Return None if that is no longer possible, because the amended commits were pushed or rewritten again.
+    """
+    git, originals = checkout.git, {new: old for old, new in amend.replaced.items()}
+    oldest = next(iter(originals))
+    if not all(map(repository.info, (*originals, *amend.replaced))) or holders(git, oldest, "refs/remotes"):
+        return None
+    if not (branches := holders(git, oldest, "refs/heads")):
+        return None
+    expect_idle_branch(checkout, "undo")
+    if (tip := branches.get(checkout.branch())) is None:
+        raise UsageError(f"the proposal was amended into {short(next(iter(branches)))}", "Switch to that branch.")
+    try:
+        rewrite = Rewrite(repository, checkout, oldest)
+        replaced = rewrite.write({}, known=originals)
+    except CannotRewrite as error:
+        raise CannotRewrite(f"cannot undo the amend: {error.message}", "Nothing was changed.") from None
+    entries = index_changes(repository, checkout, tip, repository.tree(replaced[tip]))
+    return _prepared(rewrite, replaced, tip, "agentd undo", entries, ["The commits are as they were before the amend."])
+
+
+def _prepared(
+    rewrite: Rewrite,
+    replaced: dict[str, str],
+    tip: str,
+    subject: str,
+    entries: dict[str, tuple[str, str]],
+    notes: list[str],
+) -> PreparedCommit:
+    moves = {name: (old, replaced[old]) for name, old in rewrite.tips.items()}
+    return PreparedCommit(replaced[tip], tip, subject, entries, moves, replaced, [*notes, *rewrite.remarks(replaced)])
+
+
+def _find_defects(repository: Repository, tip: str, findings: Sequence[Tracked]) -> list[_Defect]:
+    version, defects = Version(repository, tip), []
+    for tracked in findings:
+        found, commit = version.locate(tracked), tracked.finding.commit
+        if found and not (commit and version.descends_from(commit)):  # A rebase has given it another id.
+            commit = introducing_commit(repository, sighted_again(found, version))
+        if not (found and commit and version.descends_from(commit)):
+            raise CannotRewrite(f"no commit of this branch introduced {tracked.finding.id}")
+        defects.append(_Defect(found.place, commit))
+    return defects
+
+
+def _part_of(
+    repository: Repository,
+    checkout: Checkout,
+    tip: str,
+    tree: str,
+    defects: Sequence[_Defect],
+    commits: Collection[str],
+) -> str:
+    """Return the tip's files with only the part of the fix that belongs in these commits.
+
+    A changed line belongs with the nearest defect in its file. A file without one waits for the newest commit.
+    """
+    entries: dict[str, Entry | None] = {}
+    for file in changed_entries(repository, tip, tree):
+        in_file = {defect.place.lines: defect.commit in commits for defect in defects if defect.place.path == file.path}
+        if any(in_file.values()):
+            entries[file.path] = file.new if all(in_file.values()) else _some_hunks(repository, file, in_file)
+    return checkout.with_entries(repository.tree(tip), entries)
+
+
+def _some_hunks(repository: Repository, file: FileDiff, is_wanted: Mapping[range, bool]) -> Entry | None:
+    """Return a file with only those of its changes that are nearest to a wanted range of lines."""
+    if not (file.old and file.new):
+        return file.old
+    old, new = repository.read(file.old.blob), repository.read(file.new.blob)
+    lines, new_lines = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
+    for removed, added in reversed(diff_bytes(old, new)):
+        distances = {span: max(span.start - removed.stop, removed.start - span.stop) for span in is_wanted}
+        if is_wanted[min(distances, key=distances.__getitem__)]:
+            lines[removed.start - 1 : removed.stop - 1] = new_lines[added.start - 1 : added.stop - 1]
+    blob = repository.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=b"".join(lines))
+    return file.old._replace(blob=blob)
+
+
+def _say_amended(repository: Repository, checkout: Checkout, commit: str) -> str:
+    is_empty = [repository.tree(commit)] == list(map(repository.tree, repository.parents(commit)))
+    return f"Amended {title(checkout.git, commit)}{', which now changes nothing' if is_empty else ''}."
