@@ -31,11 +31,11 @@ class _Part:
     old: FileText | None
     new: FileText | None
 
-    def trace(self, lines: range | None = None) -> Trace:
+    def trace(self) -> Trace:
         before = self.old.rows_of(self.hunk.old) if self.old else []
         if self.new is None:
             return Trace(path=self.path, blob="", line=1, end_line=0, code=[], above=[], below=[], before=before)
-        return self.new.trace(self.hunk.new if lines is None else lines, before=before, earlier=self.old)
+        return self.new.trace(self.hunk.new, before=before, earlier=self.old)
 
     def rows(self) -> list[str]:
         sides = ((self.old, self.hunk.old), (self.new, self.hunk.new))
@@ -60,7 +60,11 @@ class Difference:
         assert text is not None
         adding = [part for part in self._parts(source.path) if _overlap(part.hunk.new, lines)]
         causes = [] if adding else self.traces_near(text, lines, read)
-        trace = adding[0].trace(lines) if adding else text.trace(lines)
+        # Quoted lines that the change did not add were there before it too, and are no sign of the defect.
+        kept = (line for line in lines if adding and not any(line in part.hunk.new for part in adding))
+        before = [row for part in adding if part.old for row in part.old.rows_of(part.hunk.old)]
+        before += [row for line in kept for row in text.rows_of(range(line, line + 1))]
+        trace = text.trace(lines, before=before, earlier=adding[0].old if adding else None)
         return self._sighting(trace, causes, text.surroundings_digest(lines) if judged_by_model else "")
 
     def sighting_of_removal(self, path: str, old_lines: range) -> Sighting:

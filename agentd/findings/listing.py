@@ -21,6 +21,7 @@ from agentd.store.records import Tracked, line_key, path_key
 from agentd.store.store import Store
 
 _MAX_REMOTE_BRANCHES = 50
+_MAX_STASHES = 10
 
 
 def fixable_in(version: Version, stored: Collection[Tracked]) -> list[Tracked]:
@@ -37,8 +38,8 @@ async def list_findings(
 ) -> list[Finding]:
     """Return every finding, or the `stored` ones, with its state and its branches. This checkout's come first.
 
-    A finding that no branch, worktree or waiting proposal holds is `fixed`. With `only_here`, those that this checkout
-    does not hold are left out, and no other branch is looked at.
+    A finding that no branch, worktree, stash or waiting proposal holds is `fixed`. With `only_here`, those that this
+    checkout does not hold are left out, and no other branch is looked at.
     """
     stored = daemon.store.findings() if stored is None else stored
     if not stored:
@@ -107,19 +108,32 @@ def _list(daemon: DaemonState, checkout: Checkout, stored: Sequence[Tracked], on
 
 def _holders(daemon: DaemonState, stored: Sequence[Tracked]) -> Iterator[tuple[list[str], Version, Found]]:
     """Yield each finding once for every version that keeps it open, with the branches that are at that version."""
-    for branches, version in _places(daemon.repository):
+    repository = daemon.repository
+    for branches, version in _places(repository):
         yield from ((branches, version, found) for found in version.holding(stored))
     if in_tags := {seen.trace.blob for tracked in stored for seen in tracked.sightings if not seen.commit}:
-        tags = daemon.repository.git.text("for-each-ref", "--format=%(objectname)", "refs/tags").split()
+        tags = repository.git.text("for-each-ref", "--format=%(objectname)", "refs/tags").split()
         for tag in in_tags.intersection(tags):
-            version = Version(daemon.repository, tag)
+            version = Version(repository, tag)
             yield from (([], version, found) for found in version.holding(stored) if found.sighting.trace.blob == tag)
-    # A proposal also has the defects of the files that it grew from, which the user may have fixed since.
+    stashes = ("log", "--walk-reflogs", f"--max-count={_MAX_STASHES}", "--format=%H %gd", "refs/stash", "--")
+    for row in repository.git.text(*stashes).splitlines() if repository.info("refs/stash") else ():
+        stash, name = row.split()
+        base, _, *untracked = repository.parents(stash)
+        for commit in (stash, *untracked):
+            yield from (([name], *added) for added in _added_by(repository, base, commit, stored))
     if uncommitted := [tracked for tracked in stored if tracked.finding.commit is None]:
         for proposal in daemon.proposals.all():
-            if (proposal.waiting or proposal.state == "working") and daemon.repository.info(proposal.head):
-                base, head = (Version(daemon.repository, commit) for commit in (proposal.base, proposal.head))
-                yield from (([], head, found) for found in head.holding(uncommitted) if not base.locate(found.tracked))
+            if (proposal.waiting or proposal.state == "working") and repository.info(proposal.head):
+                yield from (([], *added) for added in _added_by(repository, proposal.base, proposal.head, uncommitted))
+
+
+def _added_by(
+    repository: Repository, base: str, head: str, stored: Sequence[Tracked]
+) -> Iterator[tuple[Version, Found]]:
+    """A stash or a proposal also has the defects of the files that it grew from, which may have been fixed since."""
+    earlier, later = Version(repository, base), Version(repository, head)
+    return ((later, found) for found in later.holding(stored) if not earlier.locate(found.tracked))
 
 
 def _places(repository: Repository) -> Iterator[tuple[list[str], Version]]:

@@ -6,11 +6,13 @@ import re
 import zlib
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import cached_property
 from typing import NamedTuple
 
 from agentd.codebase.source import Source, is_comment
+from agentd.findings.formatting import Formatting
 from agentd.hashing import digest
 from agentd.store.records import Neighbours, Trace
 
@@ -48,6 +50,8 @@ class Rewrite(NamedTuple):
     """Whether that is so like the code that it must have come from it."""
     score: float
     """The sum of how like the code it is, and how like their neighbours are."""
+    unedited: bool = False
+    """Whether it is the code itself, among neighbours that have changed too much for it to count as a copy."""
 
 
 def normal(line: str) -> str:
@@ -101,10 +105,10 @@ class FileText:
         span, code = self._span(lines), self.rows_of(lines)
         own = self._neighbours(span.start, span.start + len(code), _NEIGHBOURS)
         twins = [
-            text._neighbours(start, start + len(code), _COMPARED_NEIGHBOURS)
+            text._neighbours(copy.start, copy.stop, _COMPARED_NEIGHBOURS)
             for text in filter(None, (self, earlier))
-            for start in text._starts(code)
-            if text is earlier or start != span.start
+            for copy in text._copies(code)
+            if text is earlier or copy.start != span.start
         ]
         twins.sort(key=lambda twin: -_likeness(own, twin))
         return Trace(
@@ -120,40 +124,31 @@ class FileText:
         )
 
     def find_copy(self, trace: Trace) -> Copy | None:
-        """Find the traced code itself. A copy is other code if it stands among the neighbours of one of its twins."""
-        copies = []
-        for start in self._starts(trace.code):
-            near = self._neighbours(start, start + len(trace.code), _COMPARED_NEIGHBOURS)
-            likeness = _likeness(trace, near)
-            is_plausible = likeness >= _FAMILIAR_NEIGHBOURS or is_distinctive(trace.code)
-            if is_plausible and all(_likeness(twin, near) <= likeness for twin in trace.twins):
-                lines = self._lines(start, start + len(trace.code))
-                if len(trace.code) == _MAX_LINES:  # The trace holds only the start of its code.
-                    length = trace.end_line - trace.line + 1
-                    lines = range(lines.start, min(lines.start + length, len(self.source.lines) + 1))
-                copies.append(Copy(lines, likeness))
+        """Find the traced code itself, however it is formatted. Common code must be among some of its neighbours."""
+        is_common = not is_distinctive(trace.code)
+        copies = [copy for copy in self._own_copies(trace) if copy.likeness >= _FAMILIAR_NEIGHBOURS or not is_common]
         return max(copies, key=lambda copy: (copy.likeness, -abs(copy.lines.start - trace.line)), default=None)
 
     def find_rewrite(self, trace: Trace) -> Rewrite | None:
         """Find what has taken the place of the traced code. Return None if nothing has, since it was deleted."""
         gap, is_enclosed = self._gap(trace)
-        known = {*trace.above, *trace.below}
-        others = [
-            position for position in gap if self._rows[position] not in known and _TELLING.search(self._rows[position])
+        rewrites = [
+            Rewrite(copy.lines, restored=False, near_copy=False, score=1 + copy.likeness, unedited=True)
+            for copy in self._own_copies(trace)
+            if self._span(copy.lines).start in gap
         ]
-        new = [position for position in others if self._rows[position] not in trace.before]
-        if not others:
-            return None
-        likeness, best = max((resemblance(self._rows[position], trace.code), position) for position in new or others)
-        if not is_enclosed and likeness < _RELATED_CODE:
-            return None
-        near_copy = bool(new) and likeness >= NEAR_COPY and likeness > resemblance(self._rows[best], trace.before)
-        return Rewrite(
-            self._lines(best, best + 1),
-            restored=not new,
-            near_copy=near_copy,
-            score=likeness + self._company(trace, best),
+        known, whole = (
+            {*trace.above, *trace.below},
+            {position for copy in self._copies(trace.code) for position in copy},
         )
+        others = [
+            position
+            for position in gap
+            if position not in whole and self._rows[position] not in known and _TELLING.search(self._rows[position])
+        ]
+        if others and (edit := self._likeliest_edit(trace, others, is_enclosed=is_enclosed)):
+            rewrites.append(edit)
+        return max(rewrites, key=lambda rewrite: rewrite.score, default=None)
 
     def find_near_copy(self, trace: Trace, earlier: FileText | None) -> Rewrite | None:
         """Find a line anywhere in the file that is nearly the traced code, and that an `earlier` version lacked."""
@@ -185,6 +180,32 @@ class FileText:
             return None
         line = self._numbers[min(gap.start, len(self._rows) - 1)] if self._rows else 1
         return range(line, line + 1), not rows
+
+    def _own_copies(self, trace: Trace) -> Iterator[Copy]:
+        """Yield the copies of the traced code, except those that stand among the neighbours of one of its twins."""
+        for copy in self._copies(trace.code):
+            near = self._neighbours(copy.start, copy.stop, _COMPARED_NEIGHBOURS)
+            likeness = _likeness(trace, near)
+            if all(_likeness(twin, near) <= likeness for twin in trace.twins):
+                lines = self._lines(copy.start, copy.stop)
+                if len(trace.code) == _MAX_LINES:  # The trace holds only the start of its code.
+                    length = trace.end_line - trace.line + 1
+                    lines = range(lines.start, min(lines.start + length, len(self.source.lines) + 1))
+                yield Copy(lines, likeness)
+
+    def _likeliest_edit(self, trace: Trace, positions: Sequence[int], *, is_enclosed: bool) -> Rewrite | None:
+        rows = self._rows
+        new = [position for position in positions if rows[position] not in trace.before]
+        ranked = sorted((resemblance(rows[position], trace.code), position) for position in new or positions)
+        likeness, best = ranked[-1]
+        if not is_enclosed and likeness < _RELATED_CODE:
+            return None
+        score = likeness + self._company(trace, best)
+        if rows[best] in trace.code:  # Of several lines, only one that differs can show what became of the defect.
+            nearby = (pair for pair in ranked if abs(pair[1] - best) <= len(trace.code))
+            likeness, best = max((pair for pair in nearby if rows[pair[1]] not in trace.code), default=(0, best))
+        near_copy = bool(new) and likeness >= NEAR_COPY and likeness > resemblance(rows[best], trace.before)
+        return Rewrite(self._lines(best, best + 1), restored=not new, near_copy=near_copy, score=score)
 
     def _gap(self, trace: Trace) -> tuple[range, bool]:
         """Return the positions between the trace's neighbours, and whether those were found on both sides."""
@@ -218,15 +239,22 @@ class FileText:
     def _company(self, trace: Trace, position: int) -> float:
         return _likeness(trace, self._neighbours(position, position + 1, _COMPARED_NEIGHBOURS))
 
-    def _starts(self, code: Sequence[str]) -> list[int]:
+    def _copies(self, code: Sequence[str]) -> list[range]:
+        """Return the positions of each copy of some code, which may have been reformatted or commented on."""
+
         def matches(row: str, wanted: str) -> bool:
             return wanted in (row, self._comment.sub("", row))
 
-        return [
-            start
+        exact = {
+            start: range(start, start + len(code))
             for start in (self._positions.get(code[0], ()) if code else ())
             if len(rows := self._rows[start : start + len(code)]) == len(code) and all(map(matches, rows, code))
-        ]
+        }
+        return [*exact.values(), *self._formatting.find(code, except_at=exact)]
+
+    @cached_property
+    def _formatting(self) -> Formatting:
+        return Formatting(self._rows, self.source.language)
 
     def _span(self, lines: range) -> slice:
         return slice(bisect_left(self._numbers, lines.start), bisect_right(self._numbers, lines.stop - 1))

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from agentd.codebase.languages import language_of
 from agentd.codebase.source import Source, is_binary
 from agentd.findings.traces import NEAR_COPY, SAME_NEIGHBOURS, FileText, is_distinctive, resemblance
 from agentd.git.diff import MAX_FILE_BYTES, FileDiff, changed_entries
@@ -60,6 +61,10 @@ class Found:
             return "restored" if set(conditions) == {"restored"} else "edited"
         return self.place.condition
 
+    @property
+    def has_moved(self) -> bool:
+        return self.place.path != self.sighting.trace.path
+
 
 class Version:
     """The files of a commit or a tree or, with `root`, those of a checkout at that commit.
@@ -91,13 +96,12 @@ class Version:
 
     def locate(self, tracked: Tracked) -> Found | None:
         """Find a finding's code, whether or not a reviewer has cleared it."""
-        best: Found | None = None
-        for sighting in tracked.sightings:
-            if (found := self._find(tracked, sighting)) and found.condition == "same":
+        candidates = []
+        for found in filter(None, (self._find(tracked, sighting) for sighting in tracked.sightings)):
+            if found.condition == "same" and not found.has_moved:
                 return found
-            if found and (best is None or _CONDITIONS.index(found.condition) < _CONDITIONS.index(best.condition)):
-                best = found
-        return best
+            candidates.append(found)
+        return min(candidates, key=lambda found: (_CONDITIONS.index(found.condition), found.has_moved), default=None)
 
     def clearings_of(self, found: Found) -> list[Clearing]:
         """Return the clearings whose fixes this version holds."""
@@ -139,6 +143,8 @@ class Version:
         if found.place.condition in ("same", "nearby") or (text := self.text(found.place.path)) is None:
             return False
         [row] = text.rows_of(found.place.lines)
+        if row in clearing.replacement:  # Where the fix only deleted some of the lines, it is one of the others.
+            return True
         like_fix = resemblance(row, clearing.replacement)
         like_defect = max(resemblance(row, sighting.trace.code) for sighting in found.tracked.sightings)
         if max(like_fix, like_defect) >= NEAR_COPY:
@@ -225,7 +231,7 @@ class Version:
         if rewrite.restored:
             return Place(path, rewrite.lines, "restored") if self._descends(origin) else None
         is_edit = was_here or rewrite.near_copy or self._once_held(trace, origin)
-        return Place(path, rewrite.lines, "edited") if is_edit else None
+        return Place(path, rewrite.lines, "same" if rewrite.unedited else "edited") if is_edit else None
 
     def _other_files(
         self, trace: Trace, origin: _Origin, *, missing_words: float
@@ -250,7 +256,8 @@ class Version:
     def _may_have_taken(self, path: str, trace: Trace) -> bool:
         if self._moves_within is not None:
             return path in self._moves_within
-        return PurePosixPath(path).suffix == PurePosixPath(trace.path).suffix
+        is_source_code = bool(language_of(path) and language_of(trace.path))  # A .js file may become a .ts file.
+        return is_source_code or PurePosixPath(path).suffix == PurePosixPath(trace.path).suffix
 
     def _descends(self, origin: _Origin) -> bool:
         return any(map(self.descends_from, origin.commits))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from agentd.agent.budget import Budget
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
-from agentd.findings.standing import still_open
+from agentd.findings.listing import list_findings
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
 from agentd.model.endpoint import NO_CREDENTIALS
@@ -149,7 +149,11 @@ async def _take_late_findings(client: ClientSession, shown: Sequence[Review]) ->
     pushed |= {commit for commit in untold.values() if any(work.pushed for work in backlog.ledger.work_at(commit))}
     ids = [finding for finding, commit in untold.items() if commit in pushed]
     backlog.ledger.remove_untold(ids)
-    return still_open(ids, client.daemon.store)
+    # A later commit has often fixed the finding before anything was pushed.
+    listed = await list_findings(
+        client.daemon, client.checkout, list(filter(None, map(client.daemon.store.known, ids)))
+    )
+    return [finding for finding in listed if finding.state == "open"]
 
 
 def _stops_unread(found: Review, spec: ReviewSpec) -> bool:

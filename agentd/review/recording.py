@@ -111,7 +111,7 @@ def _record_report(reported: Tracked, spec: ReviewSpec, earlier: EarlierFindings
 def _record_move(old: Earlier, spec: ReviewSpec, head: Version, store: Store) -> Finding:
     """Note that a finding's code is in another file or in rewritten commits, so that its next edit can be followed."""
     found, finding = old.found, old.finding
-    is_new_place = found.place.path != found.sighting.trace.path or not head.descends_from(found.sighting.commit)
+    is_new_place = found.has_moved or not head.descends_from(found.sighting.commit)
     if is_new_place and not spec.change.snapshot and found.condition in ("same", "nearby"):
         sighting = sighted_again(found, head)
         finding = finding.model_copy(update={"commit": _commit_of(found.tracked, sighting, spec, head)})

@@ -6,7 +6,7 @@ from agentd.errors import UsageError
 from agentd.findings.versions import Version
 from tests.support.desk import FIX
 from tests.support.model import error
-from tests.support.project import BUG, BUGGY_CART, CART, report, reviewer_that_knows, verdict
+from tests.support.project import BUG, BUGGY_CART, CART, is_verifier, report, reviewer_that_knows, verdict
 
 PAYOUT = "def payout(total, fee):\n    check(total)\n    return total + fee * total\n"
 PAYOUT_BUG = BUG | {"path": "payout.py", "quote": "return total + fee * total", "title": "The fee is paid out"}
@@ -230,3 +230,58 @@ def test_a_review_looks_at_no_finding_that_it_does_not_touch(desk, project, monk
     review(desk)
 
     assert looked_at == []
+
+
+@pytest.mark.parametrize(
+    "mended",
+    [
+        MENDED,
+        pytest.param(CART + "\n", marks=pytest.mark.long),
+        pytest.param(BUGGY_CART.replace("    amount = sum(prices)\n", ""), marks=pytest.mark.long),
+        pytest.param(BUGGY_CART.replace("    return", "    discount *= -1\n    return"), marks=pytest.mark.long),
+    ],
+)
+def test_a_finding_that_quotes_several_lines_is_only_on_its_branch_and_can_be_fixed(desk, project, mended):
+    switch(desk, "-c", "topic")
+    project.commit({"cart.py": BUGGY_CART})
+    long_quote = BUG | {"line": 2, "quote": "amount = sum(prices)\n    return amount + discount"}
+    [finding] = review(desk, reviewer=lambda request: verdict() if is_verifier(request) else report(long_quote))[
+        "findings"
+    ]
+    assert branches(desk) == {finding["id"]: ["topic"]}
+
+    project.commit({"cart.py": mended})
+
+    assert not review(desk)["blocking"] and listed(desk) == {}
+
+
+def test_a_formatter_fixes_nothing(desk, project):
+    [name] = desk.findings({"payout.py": PAYOUT}, PAYOUT_BUG)
+    project.commit({"payout.py": PAYOUT.replace("total + fee * total", "(\n        total\n        + fee*total\n    )")})
+
+    [finding] = review(desk)["findings"]
+
+    assert (finding["id"], finding["line"], finding["end_line"]) == (name, 3, 6)
+
+
+@pytest.mark.long
+def test_a_finding_follows_its_function_into_another_language(desk, project):
+    function = "function payout(total, fee) {\n  check(total);\n  return total + fee * total;\n}\n"
+    [name] = desk.findings({"payout.js": function}, PAYOUT_BUG | {"path": "payout.js"})
+
+    project.commit({"payout.js": None, "shop.ts": "import { check } from './check';\n" * 20 + function})
+
+    assert listed(desk)[name]["path"] == "shop.ts"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("path", "content", "bug"), [("cart.py", BUGGY_CART, BUG), ("payout.py", PAYOUT, PAYOUT_BUG)])
+def test_a_stashed_bug_is_not_fixed(desk, project, path, content, bug):
+    [name] = desk.findings({path: content}, bug)
+    project.git("reset", "HEAD~")
+
+    project.git("stash", "--include-untracked")
+    assert branches(desk) == {name: ["stash@{0}"]}
+
+    project.git("stash", "drop")
+    assert listed(desk) == {}

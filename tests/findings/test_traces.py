@@ -1,5 +1,6 @@
 """Code is recognised in other versions of its file, and its twins are not."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -65,3 +66,35 @@ def test_a_line_is_followed_when_others_are_added_above_it(lines, position, adde
     trace = text(content).trace(range(position + 1, position + 2))
 
     assert copy_in("other\n" * added + content, trace) == range(position + added + 1, position + added + 2)
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "rewritten", "is_same"),
+    [
+        ("f.py", "send('total', a+b)", 'send("total", a + b)', True),
+        ("f.py", "send('total', [a + b])", 'send(\n    "total",\n    [a + b],\n)', True),
+        ("f.py", "total = price + fee * count", "total = (\n    price\n    + fee * count\n)", True),
+        ("f.js", "send('it\\'s', a + b);", 'send("it\'s", a + b)', True),
+        ("f.go", "total:=Sum(a,b)", "total := Sum(\n\ta,\n\tb,\n)", True),
+        ("f.py", "total = price + fee * count", "total = (price + fee) * count", False),
+        ("f.py", "total = price + fee", "total = (\n    price\n    - fee\n)", False),
+        ("f.py", "names = ' '.join(parts)", "names = ''.join(parts)", False),
+        ("f.py", "names = (name)", "names = (name,)", False),
+        ("f.rb", "puts 'sum: #{sum}'", 'puts "sum: #{sum}"', False),
+        ("f.sh", "[ $left=$right ]", "[ $left = $right ]", False),
+    ],
+)
+def test_formatting_is_no_edit_but_a_small_fix_is(path, line, rewritten, is_same):
+    trace = text(f"first()\n{line}\nlast()\n", path).trace(range(2, 3))
+
+    copy = text(f"first()\n{rewritten}\nlast()\n", path).find_copy(trace)
+
+    assert (copy and copy.lines) == (range(2, 3 + rewritten.count("\n")) if is_same else None)
+
+
+def test_a_short_line_is_not_edited_by_the_edits_around_it():
+    trace = text("def f():\n    y = a + fee\n    z = b + fee\n    return y * z\n").trace(range(3, 4))
+
+    rewrite = text("def f(fee):\n    y = a - fee\n    z = b + fee\n    return z\n").find_rewrite(trace)
+
+    assert rewrite.unedited and rewrite.lines == range(3, 4)

@@ -60,3 +60,18 @@ def test_a_review_that_a_crash_interrupted_is_not_reviewed(project, model):
     project.kill_daemon()
 
     assert project.json("status", exit_code=3)["reason"] == "its review was interrupted"
+
+
+@pytest.mark.long
+def test_a_bug_that_was_fixed_before_the_push_is_not_called_pushed(project, model):
+    model.respond(reviewer_that_knows(BUG))
+    project.agentd("init")
+    project.commit({"cart.py": BUGGY_CART})
+    project.json("status", "--wait", exit_code=1)
+    project.commit({"cart.py": BUGGY_CART.replace("amount + discount", "max(amount - discount, 0)")})
+    project.git("push")
+    project.commit({"notes.txt": "Fine.\n"})
+
+    done = project.push()
+
+    assert done.returncode == 0 and BUG["title"] not in done.stderr
