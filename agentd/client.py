@@ -189,7 +189,7 @@ def connect(location: Location, *, color: bool = False) -> Client:
 def _hello(location: Location, color: bool) -> Json:
     names, prefixes = TOOLCHAIN_ENV + CERTIFICATE_ENV + PROVIDER_ENV + _SETTINGS_ENV, _JOB_PREFIXES + COMMIT_ENV
     for_jobs = {name: value for name, value in os.environ.items() if name in names or name.upper().startswith(prefixes)}
-    env = {**_daemon_env(), **for_jobs}
+    env = {**daemon_env(), **for_jobs}
     return {
         "protocol": wire.PROTOCOL,
         "version": __version__,
@@ -203,7 +203,7 @@ def _hello(location: Location, color: bool) -> Json:
     }
 
 
-def _daemon_env() -> dict[str, str]:
+def daemon_env() -> dict[str, str]:
     return {name: os.environ[name] for name in os.environ if name in _DAEMON_ENV or name.startswith(_DAEMON_PREFIXES)}
 
 
@@ -224,7 +224,7 @@ def _start(location: Location) -> bool:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 pass_fds=[lock.fileno()],
-                env=_daemon_env(),
+                env=daemon_env(),
                 cwd="/",
                 start_new_session=True,
             )

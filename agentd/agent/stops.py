@@ -135,6 +135,9 @@ def _after_prose(reply: Reply, agent: Agent, conversation: Conversation) -> Outc
     conversation.reminded = True
     if agent.final_tool is None:
         return Prompt(text="Your reply was empty. Go on, or say what you did.")
+    for tool in agent.tools:
+        if tool.name == agent.final_tool and reply.text:
+            tool.on_prose(reply.text)
     return Prompt(text=f"Nobody reads your prose. Call {agent.final_tool} to finish.")
 
 

@@ -85,6 +85,10 @@ class Tool(ABC, Generic[InputT]):
         """Learn of a call that did not run, because its input was cut off or was not a JSON object."""
         return
 
+    def on_prose(self, text: str) -> None:
+        """Learn of a reply that the model gave in place of calling this, its final tool."""
+        return
+
     @abstractmethod
     async def run(self, arguments: InputT) -> str | Done:
         """Raise ToolError to answer the model with an error, or AgentdError to fail the job."""
@@ -124,6 +128,9 @@ class Wrapper(Tool[ToolInput]):
 
     def on_broken_call(self) -> None:
         self.tool.on_broken_call()
+
+    def on_prose(self, text: str) -> None:
+        self.tool.on_prose(text)
 
 
 def definition(tool: AnyTool) -> Block:

@@ -30,6 +30,8 @@ class Checkout:
     """It knows only the user's own objects, as their git does."""
     read_denied: Callable[[], PathTest | None] = lambda: None
     """Gives the test for files under the user's Read deny rules as they are now, or None if there is no such rule."""
+    private_objects: Path | None = None
+    """A folder that stands in for agentd's own store of objects."""
 
     @cached_property
     def _common_dir(self) -> Path:
@@ -40,7 +42,7 @@ class Checkout:
     @cached_property
     def private_git(self) -> Git:
         """The same git, for commands that read or write the objects of snapshots and proposals."""
-        return ObjectStore(self._common_dir).attach(self.git)
+        return ObjectStore(self._common_dir, self.private_objects).attach(self.git)
 
     @property
     def root(self) -> Path | None:

@@ -18,8 +18,8 @@ from agentd.git.run import Git
 
 
 class ObjectStore:
-    def __init__(self, common_dir: Path) -> None:
-        self.folder = Path(paths.state_dir(str(common_dir)), "objects")
+    def __init__(self, common_dir: Path, folder: Path | None = None) -> None:
+        self.folder = folder or Path(paths.state_dir(str(common_dir)), "objects")
         self.users_folder = common_dir / "objects"
         self._users_git = Git(common_dir)
         self._git = self.attach(self._users_git)

@@ -34,9 +34,9 @@ class ObjectInfo(NamedTuple):
 class Repository:
     """A repository whose reads go through one long-lived `git cat-file`. Any thread may use it."""
 
-    def __init__(self, common_dir: Path) -> None:
+    def __init__(self, common_dir: Path, private_objects: Path | None = None) -> None:
         self.common_dir = common_dir
-        self.objects = ObjectStore(common_dir)
+        self.objects = ObjectStore(common_dir, private_objects)
         self.git = self.objects.attach(Git(common_dir))
         """This git reads the user's refs and objects, and writes objects only to the private store."""
         self._lock = threading.Lock()

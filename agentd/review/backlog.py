@@ -13,10 +13,12 @@ from agentd import paths
 from agentd.git.history import span
 from agentd.git.repository import Repository
 from agentd.jobs.state import DaemonState, per_daemon
-from agentd.review.file_edits import edits_read_with, file_edits
+from agentd.protocol import Coverage
+from agentd.review.file_edits import as_skipped, edits_read_with, file_edits
 from agentd.review.scope import Change
+from agentd.review.skips import BY_RULE, Skips
 from agentd.secrets import mask
-from agentd.store.ledger import Ledger, Work
+from agentd.store.ledger import FileEdit, Ledger, Work
 from agentd.store.records import load
 
 INTERRUPTED = "its review was interrupted"
@@ -59,12 +61,19 @@ class Backlog:
     def is_waiting(self, work: Work) -> bool:
         return any(known.cause and known.bases == work.bases for known in self.ledger.work_at(work.head))
 
-    async def unread_paths(self, change: Change) -> list[str]:
-        edits = await asyncio.to_thread(file_edits, self._repository, change.base, change.head)
-        return [edit.path for edit in edits if not self.ledger.was_read(edit)]
+    async def unread_paths(self, change: Change, skips: Skips | None = None) -> list[str]:
+        """Return the files that still wait for a model. With `skips`, so do those whose skipping rule is gone."""
 
-    async def mark_read(self, change: Change) -> None:
-        self.ledger.add_read(await asyncio.to_thread(edits_read_with, self._repository, change))
+        def is_excused(edit: FileEdit) -> bool:
+            return self.ledger.was_read(as_skipped(edit)) and (skips is None or bool(skips.by_name(edit.path)))
+
+        edits = await asyncio.to_thread(file_edits, self._repository, change.base, change.head)
+        return [edit.path for edit in edits if not (self.ledger.was_read(edit) or is_excused(edit))]
+
+    async def mark_read(self, change: Change, coverage: Iterable[Coverage]) -> None:
+        skipped = {file.path for file in coverage if file.why in BY_RULE}
+        edits = await asyncio.to_thread(edits_read_with, self._repository, change)
+        self.ledger.add_read(as_skipped(edit) if edit.path in skipped else edit for edit in edits)
         if self.ledger.unread_work() and change.commits:
             bases = await asyncio.to_thread(bases_of, self._repository, change)
             for work in self._inside(change, bases):

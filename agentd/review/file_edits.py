@@ -30,6 +30,12 @@ def edits_read_with(repository: Repository, change: Change) -> list[FileEdit]:
     return [*file_edits(repository, change.base, change.head), *(_edit(repository, diff) for diff in remainders)]
 
 
+def as_skipped(edit: FileEdit) -> FileEdit:
+    """Return the form in which an edit is recorded when a rule kept it from the model. It matches no real reading."""
+    old, new, *parts = (digest("skipped", part) for part in (edit.old, edit.new, *edit.parts))
+    return FileEdit(edit.path, old, new, tuple(parts))
+
+
 def _edit(repository: Repository, diff: FileDiff) -> FileEdit:
     # Every new file starts from the same state, so that it is still known if it is renamed later.
     old, new = digest(diff.old), digest(diff.new or diff.path)

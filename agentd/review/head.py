@@ -15,13 +15,15 @@ from agentd.git.history import span
 from agentd.git.remotes import default_branch
 from agentd.jobs.session import ClientSession
 from agentd.model.endpoint import NO_CREDENTIALS
-from agentd.protocol import ReviewState, Revision, Unpushed, Unread
+from agentd.protocol import ReviewRequest, ReviewState, Revision, Unpushed, Unread
 from agentd.review import scope
 from agentd.review.backlog import CHECKS_ONLY, NOT_READ, Gap, backlog_of
 from agentd.review.jobs import reviews_of
 from agentd.review.scope import Change
+from agentd.review.spec import spec_for
 
 _NOT_READ_HERE = "it is on the remote, and no model has read it in this clone"
+_NO_COMMITS = "this branch has no commits yet"
 _HOOK_SECONDS = 10
 
 
@@ -44,12 +46,13 @@ async def head_state(client: ClientSession) -> HeadState:
     head = await asyncio.to_thread(client.checkout.resolve, "HEAD")
     gaps = await backlog.gaps(head)
     if head is None:
-        return HeadState("not-reviewed", "this branch has no commits yet", None, None, [], gaps)
+        return HeadState("not-reviewed", _NO_COMMITS, None, None, [], gaps)
     try:
         unpushed = await _resolve(client, Unpushed())
         latest = await backlog.since_last_seen(unpushed) if unpushed.commits else await _last_pushed(client, head)
-        paths = await backlog.unread_paths(latest)
-    except UsageError as error:  # The clone is too shallow, or the change too large.
+        spec = await asyncio.to_thread(spec_for, client, latest, ReviewRequest(scope=Unpushed()))
+        paths = await backlog.unread_paths(latest, spec.skips)
+    except UsageError as error:  # The clone is too shallow, the change too large, or a setting invalid.
         return HeadState("not-reviewed", error.message, None, None, [], gaps)
     outgoing = unpushed if unpushed.commits else None
 
@@ -74,7 +77,7 @@ async def caveat(client: ClientSession) -> str | None:
     state, reviews = await head_state(client), reviews_of(client.daemon)
     if state.review == "running" or reviews.is_busy:
         return "A review is running. `agentd status --wait` waits for it."
-    if state.review == "not-reviewed" and state.subject:
+    if state.review == "not-reviewed" and state.reason != _NO_COMMITS:
         return f"HEAD is not reviewed: {state.reason}. See `agentd status`."
     if state.gaps:
         return f"Work on {state.gaps[0].work.title} is not reviewed: {state.gaps[0].work.cause}. See `agentd status`."

@@ -228,7 +228,7 @@ class Reviews:
         if review.status == "complete":
             if spec.change.commits and spec.change.current:
                 self.unread_snapshots.pop(root, None)
-            await self._backlog.mark_read(spec.change)
+            await self._backlog.mark_read(spec.change, review.coverage)
         elif review.reason:
             self._backlog.explain(spec.change.head, review.reason)
         return review

@@ -129,7 +129,8 @@ async def _at_the_gate(client: ClientSession, request: ReviewRequest, found: Rev
     """A change that a model has read needs none now. For any other, a key that has gone missing is a failure."""
     backlog = backlog_of(client.daemon)
     may_do_without = found.status == "incomplete" and spec.depth != "deep" and not spec.no_cache
-    if may_do_without and not spec.hidden_without_trust(found.coverage) and not await backlog.unread_paths(spec.change):
+    may_do_without = may_do_without and not spec.hidden_without_trust(found.coverage)
+    if may_do_without and not await backlog.unread_paths(spec.change, spec.skips):
         spec = without_model(spec)
         [found] = await _reviews(client, request, [spec], patient=False)
     if found.status != "checks-only":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -21,6 +22,12 @@ MAX_ATTEMPTS = 3
 
 _CLAIM_CHARS = 500
 _TITLE_CHARS = 100
+_ALL_CLEAR = re.compile(
+    r"(overall,? )?((i|we) (have )?(found|find|see|saw) |there (are|is|were) )?(no|nothing)( real| new| obvious)?"
+    r"( (defect|bug|issue|problem|finding|error)s?)?( (were |was )?found| wrong| to report)?( here| in th\w+ \w+)?"
+    r"|(overall,? )?(it |this |everything |th\w+ (changes?|code|diff) )?(looks?|is|are) (good|fine|correct)( to me)?"
+    r"|lgtm|all good"
+)
 
 
 class Reported(LenientInput):
@@ -103,6 +110,12 @@ class ReportFindings(Tool[UncheckedInput]):
     def on_broken_call(self) -> None:
         self._forget_refusal(set())
         self.refused.append(Refusal("a whole report", "it was cut off, or was not JSON"))
+
+    def on_prose(self, text: str) -> None:
+        """Prose may describe a defect, so an empty report after it counts only if it ended by saying there is none."""
+        last_sentence = re.split(r"[.!]\s|\n", text.strip())[-1].lower().strip(" .!*")
+        if not _ALL_CLEAR.fullmatch(last_sentence):
+            self.refused.append(Refusal(mask(text)[:_CLAIM_CHARS], "it was prose, and no finding followed it"))
 
     async def run(self, arguments: UncheckedInput) -> Done:
         self._attempts += 1

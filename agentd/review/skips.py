@@ -18,6 +18,8 @@ from agentd.git.repository import Repository
 
 IGNORED = "ignored by review.ignore"
 HIDDEN = "covered by a Read rule"
+BY_RULE = (IGNORED, HIDDEN, "generated", "vendored")
+"""The reasons that come from settings or attributes, and so may end while the file stays as it is."""
 
 _LOCK_FILE = re.compile(
     r"(bun|Berksfile|Brewfile|Cargo|Chart|composer|conan|deno|flake|Gemfile|gems|glide|Gopkg|mix|MODULE\.bazel|paket"

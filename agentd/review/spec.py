@@ -19,7 +19,7 @@ from agentd.model.keychain import server_of
 from agentd.protocol import Coverage, Depth, Finding, Note, Outcome, ReviewRequest
 from agentd.review.governing import Governing, settings_for_review
 from agentd.review.scope import Change
-from agentd.review.skips import HIDDEN, Linguist
+from agentd.review.skips import HIDDEN, Linguist, Skips
 from agentd.secrets import certain_secrets, mask
 from agentd.settings.layers import REPOSITORY_FILES, agent_flags, flag_layer
 from agentd.settings.schema import Settings
@@ -76,6 +76,11 @@ class ReviewSpec:
         memory = (note.model_dump() for note in self.memory)
         texts = [self.attributes.tree, self.description, *self.leaking_messages]
         return digest(self.reader, trees, self.depth, unread, *texts, *memory)
+
+    @property
+    def skips(self) -> Skips:
+        """The rules that excuse a file from being read."""
+        return Skips(self.settings.review.ignore, self.attributes, self.may_hide)
 
     def hidden_without_trust(self, coverage: Iterable[Coverage]) -> list[str]:
         """Return the changed files that the model did not read because of a rule that awaits trust."""

@@ -34,7 +34,8 @@ async def with_earlier_reads(client: ClientSession, found: Review, spec: ReviewS
     if found.status != "checks-only" or spec.settings.review.depth == "checks":
         return found
     due = {file.path for file in found.coverage if file.read != "skipped"}
-    unread = due if spec.no_cache else due.intersection(await backlog_of(client.daemon).unread_paths(spec.change))
+    backlog = backlog_of(client.daemon)
+    unread = due if spec.no_cache else due.intersection(await backlog.unread_paths(spec.change, spec.skips))
     read = due - unread
     coverage = [file.model_copy(update={"read": "full"}) if file.path in read else file for file in found.coverage]
     if read and not unread:

@@ -193,11 +193,10 @@ def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = Fals
     except AgentdError as error:
         terminal.report(error, "not reviewed: ")
         # Bad settings stop git, or a change could exempt itself by breaking them.
-        if error.exit_code != EXIT_USAGE and _only_warns(location):
-            _note_unreviewed(location, scope, error.message, skipped=False)
-            return EXIT_OK
+        if error.exit_code != EXIT_USAGE:
+            return _gate_without_daemon(location, scope, error.message, checks_only=checks_only)
         terminal.write(sys.stderr, "  Not even the built-in checks have run. AGENTD_SKIP=1 skips them once.")
-        return error.exit_code or EXIT_INCOMPLETE
+        return EXIT_USAGE
     terminal.warn(answer)
     terminal.write(sys.stderr, answer["text"])
     if answer["exit_code"] == EXIT_INCOMPLETE and not checks_only:
@@ -213,6 +212,23 @@ def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = Fals
         except AgentdError as error:  # Whatever became of the fix, the finding still stops git.
             terminal.report(error)
     return int(answer["exit_code"])
+
+
+def _gate_without_daemon(location: Location, scope: dict[str, Any], cause: str, *, checks_only: bool) -> int:
+    from agentd_hooks.offer import offer_checks_only
+    from agentd_hooks.without_daemon import run_checks
+
+    action, only_warns = "push" if scope["kind"] == "push" else "commit", _only_warns(location)
+    if not (checks_only or only_warns or offer_checks_only(scope["kind"])):
+        way_on = f"  To {action} now with the built-in checks only: AGENTD_CHECKS_ONLY=1 git {action}"
+        terminal.write(sys.stderr, way_on)
+        return EXIT_INCOMPLETE
+    exit_code = run_checks(location, scope)
+    if exit_code == EXIT_OK or (exit_code == EXIT_INCOMPLETE and only_warns):
+        _note_unreviewed(location, scope, cause, skipped=False)
+        return EXIT_OK
+    terminal.write(sys.stderr, f"  To {action} this once without a review: AGENTD_SKIP=1 git {action}")
+    return exit_code
 
 
 def _ask_twice(location: Location, params: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The installed hooks under real git commands, with the real daemon."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -374,3 +375,20 @@ def test_no_hook_imports_a_heavy_module(keyless):
     imported = [line.split("|")[-1].strip() for line in said.stderr.splitlines() if line.startswith("import time:")]
     assert (said.returncode, imported.count("agentd_hooks.entry")) == (0, 6)
     assert not {"json", "re", "typing", "socket", "subprocess", "pathlib", "enum", "pydantic"} & set(imported)
+
+
+@pytest.mark.long
+def test_the_built_in_checks_run_when_no_daemon_can_start(keyless):
+    hooked(keyless)
+    keyless.agentd("daemon", "stop")
+    shutil.rmtree(keyless.state, ignore_errors=True)
+    keyless.state.write_text("")
+    keyless.commit({"notes.txt": "Fine.\n"})
+    stopped = keyless.push()
+    assert stopped.returncode != 0 and "AGENTD_CHECKS_ONLY=1 git push" in stopped.stderr
+    assert keyless.push(AGENTD_CHECKS_ONLY="1").returncode == 0
+
+    keyless.commit({"cart.py": BROKEN_CART})
+    blocked = keyless.push(AGENTD_CHECKS_ONLY="1")
+
+    assert blocked.returncode != 0 and "cart.py:2: high" in blocked.stderr

@@ -289,7 +289,7 @@ def test_a_client_sends_the_credentials_with_its_job_and_keeps_them_out_of_the_d
         monkeypatch.setenv(name, value)
 
     assert AWS_KEYS.items() <= client._hello(Location("/", "/", None, None, None), False)["env"].items()
-    assert not AWS_KEYS.keys() & client._daemon_env().keys()
+    assert not AWS_KEYS.keys() & client.daemon_env().keys()
 
 
 def test_neither_a_command_nor_a_lifecycle_hook_gets_the_credentials(desk, model, tmp_path):

@@ -8,7 +8,7 @@ from agentd.codebase.source import Source
 from agentd.review.deep.reports import DeepReported, DeepVerdictInput
 from agentd.review.quotes import find_quote
 from agentd.review.reports import Reported
-from tests.support.model import call, reply
+from tests.support.model import call, reply, text
 from tests.support.project import BUG, BUGGY_CART, report, verdict
 
 OTHER = BUG | {"line": 2, "quote": "amount = sum(prices)", "title": "Floats lose cents", "explanation": "They round."}
@@ -128,6 +128,7 @@ def test_only_the_bad_finding_goes_back_and_its_correction_completes_the_review(
     [
         [report(UNGRADED), report()],
         [reply(report(BUG), stop="max_tokens"), report()],
+        [text("The discount is added to the total. No other issues."), report()],
         pytest.param([call("ReportFindings", findings="The discount is added."), report()], marks=long),
         pytest.param([report(UNGRADED), report(OTHER | {"severity": "low"})], marks=long),
         pytest.param([report(PARAPHRASED | {"path": "../../etc/passwd"})] * 3, marks=long),
@@ -140,3 +141,14 @@ def test_a_claim_that_is_never_corrected_makes_the_review_incomplete(bug, model,
 
     assert answer.exit_code == 3 and len(answer.value["notes"]) == 1
     assert "1 claim that could not be used" in answer.text
+
+
+@long
+@pytest.mark.parametrize(
+    ("prose", "findings"),
+    [("I traced both callers. I found no defects in this change.", []), ("LGTM!", []), ("It adds.", [BUG])],
+)
+def test_prose_is_harmless_if_it_claims_nothing_or_a_finding_follows(bug, model, reviewer, prose, findings):
+    model.script(text(prose), report(*findings))
+
+    assert reviewer.review(depth="quick")["status"] == "complete"

@@ -75,3 +75,17 @@ def test_a_bug_that_was_fixed_before_the_push_is_not_called_pushed(project, mode
     done = project.push()
 
     assert done.returncode == 0 and BUG["title"] not in done.stderr
+
+
+@pytest.mark.long
+def test_an_ignored_file_is_unread_once_the_rule_is_gone(project, model):
+    model.respond(lambda _: error(401, message="the key was revoked"))
+    project.configure(review={"ignore": ["cart.py"]})
+    project.agentd("init")
+    project.commit({"cart.py": BUGGY_CART})
+    assert project.json("status", "--wait")["review"] == "reviewed"
+
+    project.configure()
+
+    assert project.json("status", exit_code=3)["push"] == "needs-review"
+    assert project.push().returncode != 0
