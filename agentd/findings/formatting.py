@@ -9,6 +9,7 @@ from itertools import accumulate, product
 
 _SCRIPTS = ("javascript", "typescript", "tsx")
 _MAX_BRACKET_ROWS = 4
+_MAX_JOINED_ROWS = 8
 _NOT_WORD = re.compile(r"\W+")
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\S""")
 
@@ -35,6 +36,14 @@ class Formatting:
                 spans = (range(start, stop) for start, stop in product(starts, stops))
                 if found := next((span for span in spans if self._is_same(span, code)), None):
                     yield found
+
+    def find_joined(self, above: Sequence[str], code: Sequence[str], below: Sequence[str]) -> list[range]:
+        """Find code that was part of a wrapped statement, and now shares rows with its nearest neighbours."""
+        if _NOT_WORD.sub("", "".join(code)) in self._words:
+            for rows_above, rows_below in sorted(product(range(_MAX_JOINED_ROWS), repeat=2), key=sum):
+                if found := list(self.find([*reversed(above[:rows_above]), *code, *below[:rows_below]], except_at=())):
+                    return found
+        return []
 
     def _rows_at(self, offset: int) -> range:
         return range(bisect_left(self._offsets, offset), bisect_right(self._offsets, offset))

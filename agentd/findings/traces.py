@@ -129,6 +129,11 @@ class FileText:
         copies = [copy for copy in self._own_copies(trace) if copy.likeness >= _FAMILIAR_NEIGHBOURS or not is_common]
         return max(copies, key=lambda copy: (copy.likeness, -abs(copy.lines.start - trace.line)), default=None)
 
+    def has_at(self, code: Sequence[str], lines: range) -> bool:
+        """Tell whether some code, however it is formatted, overlaps these lines."""
+        span = self._span(lines)
+        return any(copy.start < span.stop and span.start < copy.stop for copy in self._copies(code))
+
     def find_rewrite(self, trace: Trace) -> Rewrite | None:
         """Find what has taken the place of the traced code. Return None if nothing has, since it was deleted."""
         gap, is_enclosed = self._gap(trace)
@@ -179,11 +184,12 @@ class FileText:
         if set(telling) <= set(rows) or not (is_enclosed or len(gap) < len(self._rows)):
             return None
         line = self._numbers[min(gap.start, len(self._rows) - 1)] if self._rows else 1
-        return range(line, line + 1), not rows
+        edited_neighbours = [row for row in (*trace.above, *trace.below) if row not in self._positions]
+        return range(line, line + 1), all(resemblance(row, edited_neighbours) >= NEAR_COPY for row in rows)
 
     def _own_copies(self, trace: Trace) -> Iterator[Copy]:
         """Yield the copies of the traced code, except those that stand among the neighbours of one of its twins."""
-        for copy in self._copies(trace.code):
+        for copy in self._copies(trace.code) or self._formatting.find_joined(trace.above, trace.code, trace.below):
             near = self._neighbours(copy.start, copy.stop, _COMPARED_NEIGHBOURS)
             likeness = _likeness(trace, near)
             if all(_likeness(twin, near) <= likeness for twin in trace.twins):

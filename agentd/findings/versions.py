@@ -124,7 +124,10 @@ class Version:
             return finding.model_copy(
                 update={"path": place.path, "line": place.lines.start, "end_line": place.lines.start}
             )
-        suggestion = finding.suggestion if place.condition in ("same", "nearby") else None
+        # A suggestion replaces whole lines, so it does not fit code that has been edited or wrapped anew.
+        rows = text.rows_of(place.lines)
+        fits = place.condition in ("same", "nearby") and len(rows) == len(trace.code)
+        suggestion = finding.suggestion if fits and all(map(str.startswith, rows, trace.code)) else None
         return at_lines(finding, text.source, place.lines).model_copy(update={"suggestion": suggestion})
 
     def text(self, path: str) -> FileText | None:
@@ -143,7 +146,7 @@ class Version:
         if found.place.condition in ("same", "nearby") or (text := self.text(found.place.path)) is None:
             return False
         [row] = text.rows_of(found.place.lines)
-        if row in clearing.replacement:  # Where the fix only deleted some of the lines, it is one of the others.
+        if text.has_at(clearing.replacement, found.place.lines):
             return True
         like_fix = resemblance(row, clearing.replacement)
         like_defect = max(resemblance(row, sighting.trace.code) for sighting in found.tracked.sightings)

@@ -98,3 +98,17 @@ def test_a_short_line_is_not_edited_by_the_edits_around_it():
     rewrite = text("def f(fee):\n    y = a - fee\n    z = b + fee\n    return z\n").find_rewrite(trace)
 
     assert rewrite.unedited and rewrite.lines == range(3, 4)
+
+
+def test_an_edit_beside_a_removed_guard_does_not_fill_its_place():
+    trace = text(CART).trace(range(3, 3), before=["assert discount >= 0"])
+
+    assert text(CART.replace("sum(prices)", "fsum(prices)")).find_removal(trace)[1]
+    assert not text(CART.replace("    return a", "    discount = abs(discount)\n    return a")).find_removal(trace)[1]
+
+
+def test_part_of_a_statement_is_found_once_its_lines_are_joined():
+    trace = text("first()\nsend(\n    name,\n    price + fee * count,\n)\nlast()\n").trace(range(4, 5))
+
+    assert copy_in("first()\nsend(name, price + fee * count)\nlast()\n", trace) == range(2, 3)
+    assert copy_in("first()\nsend(name, -price + fee * count)\nlast()\n", trace) is None
