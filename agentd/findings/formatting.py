@@ -39,7 +39,7 @@ class Formatting:
 
     def find_joined(self, above: Sequence[str], code: Sequence[str], below: Sequence[str]) -> list[range]:
         """Find code that was part of a wrapped statement, and now shares rows with its nearest neighbours."""
-        if _NOT_WORD.sub("", "".join(code)) in self._words:
+        if (words := _NOT_WORD.sub("", "".join(code))) and words in self._words:
             for rows_above, rows_below in sorted(product(range(_MAX_JOINED_ROWS), repeat=2), key=sum):
                 if found := list(self.find([*reversed(above[:rows_above]), *code, *below[:rows_below]], except_at=())):
                     return found
