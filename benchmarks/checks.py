@@ -8,6 +8,7 @@ Each of the latest commits is checked against its first parent. The repositories
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -31,21 +32,29 @@ def main() -> int:
     parser.add_argument("--commits", type=int, default=60)
     options = parser.parse_args()
 
-    results = []
+    results, slowest = [], (0.0, "")
     for folder in options.repositories:
         with closing(Repository(Path(locate(folder).common_dir))) as repository:
             latest = repository.git.text("rev-list", "--min-parents=1", f"--max-count={options.commits}", "HEAD")
             for commit in latest.split():
+                began = _cpu_seconds()
                 try:
                     results.append(hits := _hits(repository, commit))
                 except GitError as error:  # As in a copy that lacks some files.
                     print(f"{folder} {commit[:8]} NOT CHECKED: {error.message}")
                     continue
+                slowest = max(slowest, (_cpu_seconds() - began, f"{folder} {commit[:8]}"))
                 for hit in hits:
                     print(f"{folder} {commit[:8]} {hit.severity} {hit.source.path}:{hit.line} {hit.title}", flush=True)
     blocked = sum(any(hit.severity in BLOCKING for hit in hits) for hits in results)
     print(f"{len(results)} commits checked, {sum(map(bool, results))} with a hit, {blocked} blocked")
+    print(f"The slowest took {slowest[0]:.1f} s of CPU: {slowest[1]}")
     return int(blocked > 0)
+
+
+def _cpu_seconds() -> float:
+    """Return the processor time of this process and of the git commands that it has waited for."""
+    return sum(os.times()[:4])
 
 
 def _hits(repository: Repository, commit: str) -> list[Hit]:

@@ -24,6 +24,7 @@ BURST_SECONDS = 1.5
 NO_ANSWER = ("outage", "rejected", "budget", "cancelled")
 """The kinds of failure that say nothing about the change itself."""
 
+_LEAST_CHECK_SECONDS = 10
 _SAVED_AGAIN = "the files have changed since it began"
 _NO_CHANGE = Result(findings=[], coverage=[], notes=[], failure=None)
 
@@ -160,16 +161,16 @@ class Reviews:
         return await self._conclude(result, spec, client.root)
 
     async def answer(self, running: Running, spec: ReviewSpec, root: Path | None, deadline: float | None) -> Review:
-        """Wait for a job, but not past a monotonic `deadline` once its built-in checks are done."""
+        """Wait for a job, but not past a monotonic `deadline`. However near that is, the checks get a few seconds."""
         job = running.job
-        ended = asyncio.create_task(job.ended.wait())
+        ended, time_for_checks = asyncio.create_task(job.ended.wait()), time.monotonic() + _LEAST_CHECK_SECONDS
         try:
             with job.waited_for():
                 await asyncio.wait([ended], timeout=deadline and max(deadline - time.monotonic(), 0))
-                while not (ended.done() or running.run.checked.is_set()):
+                while not ended.done() and time.monotonic() < time_for_checks:
+                    if running.run.checked.is_set() and spec.depth != "checks":
+                        break
                     await asyncio.wait([ended], timeout=0.02)
-                if spec.depth == "checks":
-                    await ended
         finally:
             ended.cancel()
         if job.ended.is_set():

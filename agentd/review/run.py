@@ -142,7 +142,8 @@ class ReviewRun:
             return self._skips.by_name(path) == IGNORED
 
         try:
-            hits = await asyncio.to_thread(run_checks, self._files, codebase, self.spec.change, ignored=ignored)
+            change, root = self.spec.change, self._client.root
+            hits = await asyncio.to_thread(run_checks, self._files, codebase, change, ignored=ignored, root=root)
             self._hits = [tracker.from_hit(hit) for hit in hits]
         finally:
             self.checked.set()

@@ -12,6 +12,8 @@ def test_a_conflict_is_one_hit_and_no_syntax_error(repo):
 
 
 BLOCKING = {
+    "bare.py": "a = 1\n" + ">" * 7 + "\n",
+    "left.md": "Text\n" + ">" * 7 + " origin/main\n",
     "README.md": "```\ncode\n```\n" + BLOCK,
     "yarn.lock": BLOCK,
     "package.json": "{\n" + BLOCK + "}\n",

@@ -46,6 +46,8 @@ FINE = {
     "filled.json": '{"port": {{ port }}}\n',
     "deep.json": "[" * 5000 + "]" * 5000,
     "newer.toml": "a = {\n  b = 1,\n}\n",
+    "tags.yaml": "a: !Ref b\nc: ${{ d }}\n---\ne: &f 1\n",
+    "macro.rs": "fn f() -> R {\n    let a = try!(g());\n    Ok(a)\n}\n",
     "flow.js": "// @flow\ntype A = {| a: ?string |};\n",
     "qt.ts": '<?xml version="1.0"?>\n<TS><a>(</a></TS>\n',
     "macro.c": "EXPORT(int) f(void) { FOR_EACH(a, b) { g(struct a); } }\n",
@@ -74,6 +76,11 @@ def test_what_a_parser_merely_does_not_know_is_left_alone(repo, path):
 def test_a_file_that_was_broken_before_is_left_alone(repo, path):
     text, _ = BROKEN[path]
     assert check(repo, {path: text}, {path: "\n" + text}) == []
+
+
+def test_yaml_that_no_longer_parses_blocks(repo):
+    before = "jobs:\n  test: [a, b]\n  lint: c\n"
+    assert brief(check(repo, {"ci.yml": before}, {"ci.yml": before.replace("]", "")})) == ["high syntax-error ci.yml:3"]
 
 
 def test_a_deleted_brace_is_reported_where_it_was(repo):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from pathlib import Path
 
 from agentd.codebase.codebase import Codebase
 from agentd.review.checks.conflicts import conflict_markers
@@ -23,12 +24,16 @@ def run_checks(
     change: Change,
     *,
     ignored: Callable[[str], bool] = lambda path: False,
+    root: Path | None = None,
 ) -> list[Hit]:
-    """Return the hits by path and then by line. `ignored` answers for the paths that are not in `files`."""
+    """Return the hits by path and then by line.
+
+    `ignored` answers for the paths that are not in `files`, and `root` is the user's checkout.
+    """
     hits = [
         *leaked_secrets(files, codebase.repository, change, ignored),
         *(hit for file in files for hit in _markers_and_syntax(file, codebase)),
-        *missing_definitions(files, codebase, ignored),
+        *missing_definitions(files, codebase, ignored, root),
     ]
     groups = groupby(sorted(hits, key=_file_and_rule), _file_and_rule)
     kept = (hit for _, group in groups for hit in bounded(group, "in this file"))

@@ -21,7 +21,7 @@ _LITERAL = re.compile("string|heredoc|nowdoc|text_block")
 
 def conflict_markers(file: ChangedFile) -> Iterator[Hit]:
     source = file.new
-    if not source or not (_OPEN.encode() in source.data or _CLOSE.encode() in source.data):
+    if not source or not (b"<" * 7 in source.data or b">" * 7 in source.data):
         return
     is_data = is_fixture(file.path) or file.path.endswith(_PATCHES)
     for first, last in _conflicts(source):
@@ -41,7 +41,8 @@ def _conflicts(source: Source) -> Iterator[tuple[int, int]]:
     """Yield the first and last line of each conflict. For a marker that stands alone, the two are the same."""
     alone: list[int] = []
     opened = divided = 0
-    for number, line in enumerate(source.lines, 1):
+    for number, text in enumerate(source.lines, 1):
+        line = f"{text} "  # A marker may have lost its label.
         if line.startswith(_OPEN):
             alone.append(opened := number)
         elif line.rstrip() == _MIDDLE:
@@ -52,9 +53,9 @@ def _conflicts(source: Source) -> Iterator[tuple[int, int]]:
         elif line.startswith(_CLOSE):
             alone.append(number)
             opened = 0
-    if not _PROSE.search(source.path):
-        # A banner such as `<<<<<<< title >>>>>>>` has arrows after its label too.
-        yield from ((number, number) for number in alone if re.fullmatch(r"[^<>]+", source.lines[number - 1][8:]))
+    # A banner such as `<<<<<<< title >>>>>>>` has arrows after its label too. In prose, arrows also quote a mail.
+    label = r"[\w./-]+" if _PROSE.search(source.path) else r"[^<>]*"
+    yield from ((number, number) for number in alone if re.fullmatch(label, source.lines[number - 1][8:]))
 
 
 def _is_quoted(source: Source, line: int) -> bool:

@@ -1,4 +1,4 @@
-"""Where a JSON or TOML file stops parsing."""
+"""Where a JSON, TOML or YAML file stops parsing."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])")
 _SPACE = re.compile(r"\s*")
 # TOML 1.1: an inline table that spans lines or ends in a comma, the \e and \x escapes, a time without seconds.
 _NEWER_TOML = re.compile(r"\{[^}]*$|,\s*\}|\\[ex]|\d\d:\d\d(?!:)")
+_YAML_TEMPLATE = re.compile(rb"(?<!\$)\{\{|\{%|<%|(?m:^\s*#\s*(?:if|ifdef)\s+[A-Z(])")
 
 
 class Fault(NamedTuple):
@@ -58,5 +59,19 @@ def toml_fault(text: str) -> Fault | None:
             return None
         return Fault(line, "Duplicate key or table" if re.match("Cannot|Duplicate", problem) else problem)
     except (RecursionError, ValueError):
+        pass
+    return None
+
+
+def yaml_fault(data: bytes) -> Fault | None:
+    import yaml  # Most changes have no YAML, and do not wait for this.
+
+    try:
+        for _ in yaml.parse(data, Loader=yaml.CSafeLoader):
+            pass
+    except yaml.MarkedYAMLError as error:
+        if error.problem_mark and error.problem:
+            return Fault(error.problem_mark.line + 1, error.problem, certain=not _YAML_TEMPLATE.search(data))
+    except yaml.YAMLError:
         pass
     return None

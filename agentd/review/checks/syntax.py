@@ -13,9 +13,9 @@ from agentd.codebase.outline.nodes import line_of
 from agentd.codebase.source import Source
 from agentd.git.diff import SYMLINK
 from agentd.review.checks.brackets import bracket_fault
-from agentd.review.checks.formats import STRICT_JSON, Fault, json_fault, toml_fault
+from agentd.review.checks.formats import STRICT_JSON, Fault, json_fault, toml_fault, yaml_fault
 from agentd.review.checks.hit import Hit
-from agentd.review.checks.places import is_inert
+from agentd.review.checks.places import is_built, is_inert
 from agentd.review.checks.trees import python_tree
 from agentd.review.files import ChangedFile
 
@@ -26,6 +26,7 @@ _NEWER_PYTHON = re.compile(r"\s*(?:(?:type|class|(?:async )?def) \w+\[|lazy (?:i
 _NEWER_PYTHON_IN_GRAMMAR = re.compile(r"""\s*(?:type \w+ =|except\b.*,)|.*\b(?i:r?[ft]r?)["']""")
 _PYTHON_2 = re.compile(rb"""^#!.*python2|^\s*(?:print +[\w"'>]|exec +[\w"']|except [\w.]+, \w+:)""", re.MULTILINE)
 _OTHER_DIALECT = re.compile(rb"@(?:no)?flow\b|\A\s*<(?:\?xml|\?hh|!DOCTYPE)")
+_YAML = (".yaml", ".yml")
 _BRANCHES = re.compile(rb"^\s*#\s*(?:else|elif|if\s+(?:0|false))", re.MULTILINE)
 
 
@@ -41,7 +42,7 @@ def syntax_errors(file: ChangedFile, codebase: Codebase) -> Iterator[Hit]:
     # A parser's message may quote a token, and what is quoted is not masked.
     problem = re.sub(r"""(['"])[^'"]{12,}\1""", "...", fault.problem).rstrip(".")
     problem = problem[:1].upper() + problem[1:] + ("" if problem.endswith("?") else ".")
-    if fault.certain and not is_inert(file.path):
+    if fault.certain and not is_inert(file.path) and is_built(file.path, codebase):
         yield Hit("syntax-error", source, line, line, "high", "Syntax error", f"{problem} Fix it so the file parses.")
     else:
         advice = f"{problem} Check that the project's own tools accept it."
@@ -64,6 +65,8 @@ def _new_fault(file: ChangedFile, new: Source) -> Fault | None:
     if new.language:
         return _grammar_fault(file, new)
     fault = _format_fault(new.path, new.data)
+    if fault and not file.old and new.path.endswith(_YAML):  # Some programs read a dialect of their own.
+        return fault._replace(certain=False)
     return None if fault and file.old and _format_fault(new.path, file.old.data) else fault
 
 
@@ -71,6 +74,8 @@ def _format_fault(path: str, data: bytes) -> Fault | None:
     name = path.rpartition("/")[2]
     if name in STRICT_JSON or name.endswith((".json", ".jsonc")):
         return json_fault(data.decode("utf-8-sig", errors="replace"), strict=name in STRICT_JSON)
+    if name.endswith(_YAML):
+        return yaml_fault(data)
     return toml_fault(data.decode("utf-8-sig", errors="replace")) if name.endswith(".toml") else None
 
 
@@ -120,7 +125,9 @@ def _from_grammar(file: ChangedFile, root: Node) -> Fault:
 def _root(like: Source, source: Source) -> Node:
     """Parse `source` in the language of `like`, since a rename may have changed its extension."""
     assert like.language
-    return parse(like.language, source.data).root_node
+    # `try` became a keyword in Rust 2018, and the grammar no longer reads the macro of that name.
+    data = source.data.replace(b"try!", b"trY!") if like.language == "rust" else source.data
+    return parse(like.language, data).root_node
 
 
 def _line(source: Source, number: int) -> str:

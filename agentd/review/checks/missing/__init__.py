@@ -1,9 +1,10 @@
-"""Definitions that a change removed, renamed or moved, and that code still uses."""
+"""Uses of what the tree does not define: definitions that a change removed, and imports that it added."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 from agentd.codebase.codebase import Codebase
 from agentd.protocol import Severity
@@ -12,10 +13,10 @@ from agentd.review.checks.missing import javascript, packages, python
 from agentd.review.checks.missing.calls import own_calls
 from agentd.review.checks.missing.code import Code
 from agentd.review.checks.missing.likely import likely_uses
-from agentd.review.checks.missing.project import Project, Removal
-from agentd.review.checks.places import is_inert
+from agentd.review.checks.missing.project import Project, Removal, Unresolved
+from agentd.review.checks.places import is_built, is_inert
 from agentd.review.files import ChangedFile
-from agentd.review.skips import Skips
+from agentd.review.skips import Skips, has_long_lines
 from agentd.secrets import mask
 
 MAX_REMOVALS = 500
@@ -28,12 +29,41 @@ _PROOFS: dict[str, list[Callable[[Removal, Code, Project], Iterable[int]]]] = {
     "rust": [own_calls, packages.rust_paths],
     "java": [own_calls, packages.java_statics],
 }
+_ADDED_IMPORTS = {"python": python.added_imports, "javascript": javascript.added_imports}
 
 
 def missing_definitions(
-    files: Sequence[ChangedFile], codebase: Codebase, ignored: Callable[[str], bool]
+    files: Sequence[ChangedFile], codebase: Codebase, ignored: Callable[[str], bool], root: Path | None
 ) -> Iterator[Hit]:
-    project, skips = Project(files, codebase), Skips()
+    project = Project(files, codebase)
+    yield from _still_used(project, ignored)
+    for file in files:
+        if file.added and not file.skipped and not is_inert(file.path) and (user := project.code(file.path)):
+            find = _ADDED_IMPORTS.get(user.family)
+            for unresolved in find(user, file.added, project) if find else ():
+                if hit := _hit_of_import(unresolved, user, project, root):
+                    yield hit
+
+
+def _hit_of_import(unresolved: Unresolved, user: Code, project: Project, root: Path | None) -> Hit | None:
+    """Judge an import by the tree, and by the checkout at `root`, where a file may have been left out of git."""
+    line, module, name = unresolved.line, unresolved.module, unresolved.name
+    paths = [path for path in unresolved.paths if not project.is_git_ignored(path)]
+    severity: Severity = "high"
+    if forgotten := next((path for path in paths if root and (root / path).is_file()), None):
+        title, advice = f"{forgotten} is imported but not committed", "Add that file with `git add`."
+    elif name:
+        title, advice = f"`{module}` has no `{name}`", "It may have been renamed since this line was written."
+    elif unresolved.is_own and paths == unresolved.paths:
+        title, advice = f"`{module}` is not in the repository", "Add it, unless the build makes it."
+        severity = "medium"
+    else:
+        return None
+    return Hit("missing-definition", user.source, line, line, severity, mask(title), advice)
+
+
+def _still_used(project: Project, ignored: Callable[[str], bool]) -> Iterator[Hit]:
+    codebase, skips = project.codebase, Skips()
     removals = sorted(project.removals(), key=lambda removal: (bool(removal.definition.parent), removal.only_moved))
     del removals[MAX_REMOVALS:]
     codebase.expect(removal.name for removal in removals)
@@ -46,7 +76,8 @@ def missing_definitions(
     by_name: dict[str, list[Hit]] = defaultdict(list)
     for path in sorted(suspects):
         skipped = project.changed[path].skipped if path in project.changed else skips.by_name(path) or ignored(path)
-        if not (skipped or is_inert(path)) and (user := project.code(path)):
+        user = None if skipped or is_inert(path) else project.code(path)
+        if user and not has_long_lines(user.source.data) and is_built(path, codebase):
             for removal in suspects[path]:
                 if user.family == removal.family and removal.name.encode() in user.source.data:
                     by_name[removal.name] += _hits(removal, user, project)

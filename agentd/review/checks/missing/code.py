@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Container, Iterator
+from functools import cache, cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ from tree_sitter import Node
 from agentd.codebase.languages import language_of, parse
 from agentd.codebase.outline.nodes import line_of, text_of
 from agentd.codebase.source import Source
-from agentd.review.checks.trees import ancestors, python_tree
+from agentd.review.checks.trees import ancestors, descendants, python_tree
 
 _FAMILIES = {"typescript": "javascript", "tsx": "javascript", "cpp": "c"}
 
@@ -75,6 +75,8 @@ class Code:
         self.source = source
         self.path = source.path
         self.family = family(source.path)
+        self.has = cache(self._has)
+        self.mentions = cache(self._mentions)
 
     @cached_property
     def root(self) -> Node:
@@ -110,14 +112,18 @@ class Code:
                 nodes[name].append(node)
         return nodes
 
-    def has(self, pattern: str) -> bool:
+    def _has(self, pattern: str) -> bool:
         return bool(re.search(pattern.encode(), self.source.data, re.MULTILINE))
 
-    def mentions(self, name: str) -> list[Mention]:
+    def _mentions(self, name: str) -> list[Mention]:
         """Return the places where the name is an identifier, and not part of a comment or a string."""
         found = re.finditer(re.escape(name.encode()) + rb"(?![\w$])", self.source.data)
         nodes = (self.root.descendant_for_byte_range(*match.span()) for match in found)
         return [_mention(node) for node in nodes if node and _is_name(node, name)]
+
+    def mentions_on(self, lines: Container[int]) -> Iterator[Mention]:
+        named = (node for node in descendants(self.root) if _NAME.fullmatch(node.type) and line_of(node) in lines)
+        return map(_mention, named)
 
     def unbound(self, name: str) -> list[Mention]:
         """Return the uses of a name, unless something in the file may bind it."""

@@ -11,11 +11,16 @@ from tree_sitter import Node
 
 from agentd.codebase.outline.nodes import text_of
 from agentd.review.checks.missing.code import Code, Mention
-from agentd.review.checks.missing.project import Project, Removal
+from agentd.review.checks.missing.project import Project, Removal, Unresolved
 from agentd.review.checks.trees import ancestors
 
 _ENDINGS = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".d.ts", ".json", ".vue", ".svelte", ".node")
 _REQUIRE = re.compile(r"""(?:require|await import)\(\s*["']([^"']*)["']\s*\)""")
+_RELATIVE_IMPORT = re.compile(
+    r"""(?m)^(?:import\b[^'"\n]*|(?:export\b|\})[^'"\n]*\bfrom\s*|(?:const|let|var)\b[^'"\n]*=\s*require\()"""
+    r"""["'](\.\.?/[\w./@-]+)["']"""
+)
+_LINE_CHARS = 1000
 _IS_MODULE = r"^\s*(?:import|export)\b|\brequire\(|\bexports\b"
 _DYNAMIC_EXPORTS = (
     r"export\s*(?:type\s*)?\*\s*from|export\s*=|\bexports\s*(?:\[|,|\)|=\s*(?![\s{])|=\s*\{(?s:.*)(?:\.\.\.|\]\s*:))"
@@ -34,6 +39,25 @@ def broken_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]
         was_bound = calls and _may_bind(Code(removal.old), name)
         if was_bound and not _may_bind(user, name) and not _may_be_global(removal, user, project):
             yield from calls
+
+
+def added_imports(user: Code, added: frozenset[int], project: Project) -> Iterator[Unresolved]:
+    """Yield the modules and names that added lines take from the project, and that it lacks."""
+    lines = user.source.lines
+    for line in sorted(added):
+        for module in _RELATIVE_IMPORT.findall(lines[line - 1][:_LINE_CHARS]):
+            files = _files_of(module, user)
+            is_inside = files[0] != "." and not files[0].startswith("..")
+            if is_inside and not any(map(project.exists, files)):
+                yield Unresolved(line, module, files)
+    if not _RELATIVE_IMPORT.search(user.source.text):
+        return
+    for mention in user.mentions_on(added):
+        module, name = _module_of(mention, user) or "", text_of(mention.node)
+        if module.startswith(".") and name != "default":
+            is_code = any(map(project.code, filter(project.exists, _files_of(module, user))))
+            if is_code and _fails(module, mention, user, project):
+                yield Unresolved(mention.line, module, [], name=name)
 
 
 def _may_bind(code: Code, name: str) -> bool:
@@ -88,20 +112,30 @@ def _source_of(node: Node) -> str | None:
 
 def _lacks(module: str, mention: Mention, removal: Removal, user: Code, project: Project) -> bool:
     """Return whether `module` is the one that had the name, and no longer offers it."""
+    if set(_files_of(module, user)).isdisjoint(removal.paths):
+        return False
+    return not (removal.old.path.endswith(".d.ts") and not removal.file.new) and _fails(module, mention, user, project)
+
+
+def _files_of(module: str, user: Code) -> list[str]:
+    """Return the files that a relative import may mean. The first is its path as written."""
     target = posixpath.normpath(posixpath.join(posixpath.dirname(user.path), module))
     stem = re.sub(r"\.[cm]?jsx?$", "", target)  # TypeScript names a file by what it compiles to.
-    candidates = [posixpath.normpath(base + ending) for base in (stem, f"{target}/index") for ending in _ENDINGS]
-    if {target, *candidates}.isdisjoint(removal.paths) or project.exists(f"{target}/package.json"):
+    return [target, *(posixpath.normpath(base + ending) for base in (stem, f"{target}/index") for ending in _ENDINGS)]
+
+
+def _fails(module: str, mention: Mention, user: Code, project: Project) -> bool:
+    """Return whether a mention takes its name from a module that is missing, or that does not offer it."""
+    files, name = _files_of(module, user), text_of(mention.node)
+    if project.exists(f"{files[0]}/package.json"):
         return False
-    if removal.old.path.endswith(".d.ts") and not removal.file.new:
-        return False
-    present = [path for path in dict.fromkeys([*candidates, target]) if project.exists(path)]
-    present = [path for path in present if path != target or project.codebase.source(path)]  # not a folder
+    present = [path for path in dict.fromkeys(files) if project.exists(path)]
+    present = [path for path in present if path != files[0] or project.codebase.source(path)]  # not a folder
     if present and mention.node.parent and mention.node.parent.type == "import_clause":
         return False  # A default import may have any name.
-    if any(mention.qualifier and not mention.is_use for mention in user.mentions(removal.name)):
+    if any(other.qualifier and not other.is_use for other in user.mentions(name)):
         return False
-    return not any(_may_offer(project.code(path), removal.name) for path in present)
+    return not any(_may_offer(project.code(path), name) for path in present)
 
 
 def _may_offer(code: Code | None, name: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import sys
 
 from agentd.review.checks.missing.project import Project, folders_above
 
@@ -16,19 +17,34 @@ def module_name(path: str) -> str:
     return path.removesuffix(".py").removesuffix("__init__").rstrip("/")
 
 
+def module_stems(importer: str, module: str, project: Project) -> list[str]:
+    """Return the paths, without an ending, at which the project could have a module."""
+    folders, tail = folders_above(importer), module.lstrip(".").replace(".", "/")
+    if level := len(module) - len(module.lstrip(".")):
+        return [stem for folder in folders[level - 1 : level] if (stem := posixpath.join(folder, tail).rstrip("/"))]
+    if module.partition(".")[0] in sys.stdlib_module_names:
+        return []
+    roots = (root for root in _roots(folders) if not (root and project.exists(f"{root}/__init__.py")))
+    return [posixpath.join(root, tail) for root in roots]
+
+
+def _roots(folders: list[str]) -> list[str]:
+    return [posixpath.join(folder, inner).rstrip("/") for folder in folders for inner in ("", *_SOURCE_ROOTS)]
+
+
 def imports_file(importer: str, module: str, path: str, project: Project) -> bool:
     """Return whether `module` means `path`, or meant it and now means nothing."""
     stem, folders = module_name(path), folders_above(importer)
     tail = module.lstrip(".").replace(".", "/")
     if level := len(module) - len(module.lstrip(".")):
         is_meant = level <= len(folders) and posixpath.join(folders[level - 1], tail).rstrip("/") == stem
-        return is_meant and not _is_replaced(stem, project)
+        return is_meant and not is_replaced(stem, project)
     if not f"/{stem}".endswith(f"/{tail}"):
         return False
     root, top = stem.removesuffix(tail).rstrip("/"), tail.partition("/")[0]
     if root and project.exists(f"{root}/__init__.py"):
         return False
-    roots = [posixpath.join(folder, inner).rstrip("/") for folder in folders for inner in ("", *_SOURCE_ROOTS)]
+    roots = _roots(folders)
     if root not in roots and not project.exists(posixpath.join(root, top, "__init__.py")):
         return False
     rivals = (posixpath.join(other_root, tail) for other_root in roots if other_root != root)
@@ -40,14 +56,14 @@ def imports_file(importer: str, module: str, path: str, project: Project) -> boo
     moved = (
         changed_path for changed_path, file in project.changed.items() if file.diff.new and changed_path.endswith(".py")
     )
-    if _is_replaced(stem, project) or any(
+    if is_replaced(stem, project) or any(
         f"/{module_name(changed_path)}".endswith(f"/{tail}") for changed_path in moved
     ):
         return False
     return project.exists(posixpath.join(root, top)) or not _is_dependency(top, folders, project)
 
 
-def _is_replaced(stem: str, project: Project) -> bool:
+def is_replaced(stem: str, project: Project) -> bool:
     """Return whether an extension module, or a file that the build writes, has taken a module's place."""
     is_gone = not (project.exists(f"{stem}.py") or project.exists(f"{stem}/__init__.py"))
     return is_gone and any(project.exists(f"{stem}.{ending}") for ending in ("pyx", "pyi", "c", "so", "py.in"))

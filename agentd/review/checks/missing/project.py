@@ -8,7 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
+from heapq import nsmallest
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
@@ -21,6 +23,7 @@ from agentd.review.checks.places import is_inert
 from agentd.review.files import ChangedFile
 
 _KEPT_TREES = 64
+_COMPARED_DEFINITIONS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +70,29 @@ class Removal:
             return None
         known, gone = {definition.name for definition in self.old.definitions}, self.definition
         words = _words(self.old, gone)
-        scores = [
-            (SequenceMatcher(None, words, _words(new, definition), autojunk=False).ratio(), definition.name)
+        added = [
+            definition
             for definition in new.definitions
             if definition.name not in known and (definition.kind, definition.parent) == (gone.kind, gone.parent)
         ]
+        scores = [
+            (SequenceMatcher(None, words, _words(new, definition), autojunk=False).ratio(), definition.name)
+            for definition in nsmallest(_COMPARED_DEFINITIONS, added, key=lambda other: abs(other.line - gone.line))
+        ]
         score, name = max(scores, default=(0, ""))
         return name if score > 0.7 else None
+
+
+class Unresolved(NamedTuple):
+    """An added import of a module that the tree lacks or, with `name`, of a name that its module lacks."""
+
+    line: int
+    module: str
+    paths: list[str]
+    """The files that would supply it."""
+    name: str = ""
+    is_own: bool = True
+    """Whether the module would have to be the project's, and not a library's or a product of the build."""
 
 
 def _words(source: Source, definition: CodeDefinition) -> list[str]:
@@ -105,12 +124,12 @@ class Project:
                 and not (definition.parent and definition.kind == "variable")
                 and ((definition.name, definition.parent) not in kept or (has_left and not definition.parent))
             }
-            if gone and not (self._is_git_ignored(old.path) if has_left else _is_newly_broken(old, new)):
+            if gone and not (self.is_git_ignored(old.path) if has_left else _is_newly_broken(old, new)):
                 yield from reversed(gone.values())
 
     def naming(self, removal: Removal) -> list[str]:
         """Return the files of the same family of languages that may hold the name."""
-        return [path for path in self.codebase.paths_naming(removal.name) if family(path) == removal.family]
+        return self.codebase.paths_naming(removal.name, wanted=lambda path: family(path) == removal.family)
 
     def text(self, path: str) -> str:
         source = self.codebase.source(path)
@@ -132,7 +151,7 @@ class Project:
     def _exists(self, path: str) -> bool:
         return self.codebase.repository.info(f"{self.codebase.tree}:{path}") is not None
 
-    def _is_git_ignored(self, path: str) -> bool:
+    def is_git_ignored(self, path: str) -> bool:
         """Return whether git ignores a path. Such a file was only untracked, and a build still makes it."""
         for folder in folders_above(path):
             with suppress(ValueError):

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from agentd.review.checks.missing.code import Code
-from agentd.review.checks.missing.modules import imports_file, module_name
-from agentd.review.checks.missing.project import Project, Removal
+from agentd.review.checks.missing.modules import imports_file, is_replaced, module_name, module_stems
+from agentd.review.checks.missing.project import Project, Removal, Unresolved
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _SCOPES = (*_FUNCTIONS, ast.ClassDef)
@@ -19,53 +19,73 @@ _DYNAMIC_MODULE = (
     r"\bglobals\(\)|\b(?:vars|locals)\(\)(?:\[|\.update)|^ {0,4}exec\(|sys\.modules\[__name__|\bglobal_enum\b"
 )
 _DYNAMIC_CLASS = r"__getattr|\bsetattr\(|__dict__|NotImplemented"
+_BUILT_MODULE = re.compile(r"(?:^|\.)_|_pb2|version")
+"""The usual names of extension modules, and of those that a build writes."""
 _EXPECTS_FAILURE = re.compile(r"(?:Import|Attribute|Name|ModuleNotFound)Error|hasattr|version_info|PY[23]")
 
 
 def broken_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]:
     name = removal.name
-    if name.startswith("__") and name.endswith("__") and name != "__version__":
+    if _is_special(name):
         return
     for node in user.python_naming(name):
         match node:
-            case ast.alias(name=found) if found == name:
-                is_broken = _import_fails(node, removal, user, project)
-            case ast.Attribute(ctx=ast.Load()):
-                is_broken = _attribute_fails(node, removal, user, project)
+            case ast.Attribute(ctx=ast.Load(), value=ast.Name(id="self" | "cls")):
+                is_broken = user.path == removal.file.path and _method_is_gone(node, removal, user, project)
             case ast.Name(ctx=ast.Load()):
                 is_broken = _is_unbound(node, removal, user)
+            case ast.Attribute(attr=found) | ast.alias(name=found) if found == name:
+                is_broken = not removal.definition.parent and _fails(node, removal.paths, user, project)
             case _:
                 continue
         if is_broken and not _is_guarded(node, user):
             yield node.lineno
 
 
-def _import_fails(alias: ast.alias, removal: Removal, user: Code, project: Project) -> bool:
-    statement = user.python[alias]
-    return isinstance(statement, ast.ImportFrom) and _lacks(_source_of(statement), removal, user, project)
+def added_imports(user: Code, added: frozenset[int], project: Project) -> Iterator[Unresolved]:
+    """Yield the modules and names that added lines take from the project, and that it lacks."""
+    for node in user.python:
+        if not isinstance(node, (ast.alias, ast.Attribute)) or node.lineno not in added:
+            continue
+        module, name = _taken_from_module(node, user) or ("", "")
+        if isinstance(node, ast.alias) and not module:
+            module = node.name
+        stems = module_stems(user.path, module, project) if module else []
+        if not stems or _is_guarded(node, user):
+            continue
+        paths = [path for stem in stems for path in (f"{stem}.py", f"{stem}/__init__.py")]
+        if not any(map(project.exists, (*paths, *stems))):
+            if isinstance(node, ast.alias) and not any(is_replaced(stem, project) for stem in stems):
+                packages = (posixpath.join(posixpath.dirname(stem), "__init__.py") for stem in stems)
+                is_own = module.startswith(".") or any(map(project.exists, packages))
+                yield Unresolved(node.lineno, module, paths, is_own=is_own and not _BUILT_MODULE.search(module))
+        elif name and not _is_special(name) and _fails(node, list(filter(project.exists, paths)), user, project):
+            submodules = [f"{stem}/{name}.py" for stem in stems if project.exists(stem)]
+            is_built = submodules and (_BUILT_MODULE.search(name) or any(map(project.is_git_ignored, submodules)))
+            if not (is_built or any(is_replaced(f"{stem}/{name}", project) for stem in stems)):
+                yield Unresolved(node.lineno, module, submodules, name=name)
 
 
-def _attribute_fails(node: ast.Attribute, removal: Removal, user: Code, project: Project) -> bool:
+def _is_special(name: str) -> bool:
+    return name == "*" or (name.startswith("__") and name.endswith("__") and name != "__version__")
+
+
+def _taken_from_module(node: ast.AST, user: Code) -> tuple[str, str] | None:
+    """Return the module and the name, for the `b` of `from a import b`, or for an `a.b` whose `a` is imported."""
+    if isinstance(node, ast.alias) and isinstance(statement := user.python[node], ast.ImportFrom):
+        return _source_of(statement), node.name
+    if not (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)):
+        return None
     head: ast.expr = node.value
     holder = ""
     while isinstance(head, ast.Attribute):
         holder, head = f".{head.attr}{holder}", head.value
-    if not isinstance(head, ast.Name):
-        return False
-    if head.id in ("self", "cls") and not holder:
-        return user.path == removal.file.path and _method_is_gone(node, removal, user, project)
     # Every binding of the head must be an import of the same thing.
-    meanings = {_imported(binding, user) for binding in _bindings(head.id, user)}
-    module = meanings.pop() if len(meanings) == 1 else None
-    if not module or not _lacks(module + holder, removal, user, project):
-        return False
-    # In `from package import app`, the name may be an object that hides the module app.py.
-    stem = module_name(removal.old.path)
-    package = project.code(f"{posixpath.dirname(stem) or '.'}/__init__.py".removeprefix("./"))
-    last = posixpath.basename(stem)
-    if package and any(_imported(binding, package) != f".{last}" for binding in _bindings(last, package)):
-        return False
-    return not user.has(rf"""\.{removal.name}\s*=[^=]|(?:setattr|object)\(.*["']{removal.name}["']""")
+    meanings = {_imported(binding, user) for binding in _bindings(head.id, user)} if isinstance(head, ast.Name) else ()
+    module = next(iter(meanings)) if len(meanings) == 1 else None
+    if not module or user.has(rf"""\.{node.attr}\s*=[^=]|(?:setattr|object)\(.*["']{node.attr}["']"""):
+        return None
+    return module + holder, node.attr
 
 
 def _method_is_gone(node: ast.Attribute, removal: Removal, user: Code, project: Project) -> bool:
@@ -84,19 +104,38 @@ def _method_is_gone(node: ast.Attribute, removal: Removal, user: Code, project: 
     return not (_bindings(removal.name, user) or user.has(_DYNAMIC_CLASS) or project.is_supplied(removal))
 
 
-def _lacks(module: str, removal: Removal, user: Code, project: Project) -> bool:
-    """Return whether `module`, as the user writes it, is the one that had the name, and no longer offers it."""
-    if removal.definition.parent or module.partition(".")[0] in sys.stdlib_module_names:
+def _lacks(module: str, name: str, paths: list[str], user: Code, project: Project) -> bool:
+    """Return whether `module`, as the user writes it, is one of these files, and does not offer the name."""
+    if module.partition(".")[0] in sys.stdlib_module_names:
         return False
-    for path in removal.paths:
+    for path in paths:
         if path.endswith(".py") and imports_file(user.path, module, path, project):
             stem = module_name(path)
-            if any(map(project.exists, (f"{stem}/{removal.name}.py", f"{stem}/{removal.name}"))):
+            if any(map(project.exists, (f"{stem}/{name}.py", f"{stem}/{name}"))):
                 return False
             now = next(filter(project.exists, (f"{stem}/__init__.py", f"{stem}.py")), None)
             code = project.code(now) if now else None
-            return not now or bool(code and code.python and not _may_offer(code, removal.name, "__getattr__"))
+            return not now or bool(code and code.python and not _may_offer(code, name, "__getattr__"))
     return False
+
+
+def _may_be_an_object(paths: list[str], project: Project) -> bool:
+    """In `from package import app`, the name may be an object that hides the module app.py."""
+    for folder, last in (posixpath.split(module_name(path)) for path in paths):
+        package = project.code(posixpath.join(folder, "__init__.py"))
+        if package and any(_imported(binding, package) != f".{last}" for binding in _bindings(last, package)):
+            return True
+        if package and _bindings("*", package):
+            return True
+    return False
+
+
+def _fails(node: ast.AST, paths: list[str], user: Code, project: Project) -> bool:
+    """Return whether an import or an attribute takes a name from one of these files, which does not offer it."""
+    taken = _taken_from_module(node, user)
+    if not (taken and _lacks(*taken, paths, user, project)):
+        return False
+    return isinstance(node, ast.alias) or not _may_be_an_object(paths, project)
 
 
 def _may_offer(code: Code, *names: str) -> bool:
