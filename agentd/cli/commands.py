@@ -13,6 +13,7 @@ _GROUPS = {
     "Review": {
         "status": "status",
         "review": "review findings dismiss restore",
+        "triage.command": "triage",
         "memory": "memory",
         "evaluation.command": "eval",
     },
