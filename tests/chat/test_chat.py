@@ -2,50 +2,21 @@
 
 import json
 import re
-import time
 
-import pexpect
-import pyte
 import pytest
 
 from tests.support.chain import write
 from tests.support.direct import Direct
 from tests.support.model import Hold, call, error, reply, text
+from tests.support.terminal import Terminal
 
 ENTER, ESC, CTRL_C, CTRL_D, CTRL_J = "\r", "\x1b", "\x03", "\x04", "\n"
 ROWS, COLUMNS = 150, 100
 
 
-class Terminal:
+class Chat(Terminal):
     def __init__(self, project, *args, **env):
-        self.raw = ""
-        self._screen = pyte.Screen(COLUMNS, ROWS)
-        self._stream = pyte.Stream(self._screen)
-        env = project.env | {"TERM": "xterm"} | env
-        self.process = pexpect.spawn(
-            "agentd", ["chat", *args], cwd=project.path, env=env, dimensions=(ROWS, COLUMNS), encoding="utf-8"
-        )
-        self.process.delaybeforesend = None
-
-    @property
-    def text(self):
-        rows = (self._screen.buffer[number] for number in range(ROWS))  # Many times faster than `display`.
-        lines = ("".join(row[x].data for x in range(max(row, default=-1) + 1)) for row in rows)
-        return "\n".join(map(str.rstrip, lines)).rstrip()
-
-    def type(self, keys):
-        self.process.send(keys)
-
-    def until(self, pattern):
-        deadline = time.monotonic() + 40
-        while not (found := re.search(pattern, self.text, re.DOTALL)):
-            try:
-                chunk = self.process.read_nonblocking(1 << 16, max(deadline - time.monotonic(), 0))
-            except (pexpect.TIMEOUT, pexpect.EOF):
-                pytest.fail(f"no {pattern!r} in:\n{self.text}")
-            self.raw += chunk
-            self._stream.feed(chunk)
-        return found
+        super().__init__(project, ["chat", *args], ROWS, COLUMNS, **env)
 
     def idle_after(self, pattern):
         return self.until(pattern + r".*\nready · [^\n]*\n>$")
@@ -60,7 +31,7 @@ def chat(project):
     opened = []
 
     def start(*args, **env):
-        opened.append(Terminal(project, *args, **env))
+        opened.append(Chat(project, *args, **env))
         return opened[-1]
 
     yield start

@@ -184,9 +184,10 @@ def _blocking(connection: client.Client, reviews: list[Json], work: _Work) -> li
 
 
 def _reason(connection: client.Client, blocking: list[Json]) -> str:
-    reason: str = _INSTRUCTIONS.format(count=counted(len(blocking), "finding"))
+    reason = _INSTRUCTIONS.format(count=counted(len(blocking), "finding"))
     for finding in blocking:
-        reason += "\n\n" + connection.call("findings", {"id": finding["id"]})["text"]
+        report = connection.call("findings", {"id": finding["id"]})["text"]
+        reason += f"\n\n{report}"
         if len(reason) > _MAX_REASON_CHARS:
             return reason[:_MAX_REASON_CHARS] + "\n[Cut short. agentd's `findings` tool has the rest.]"
     return reason

@@ -98,6 +98,8 @@ class Actions:
         fixed = next(filter(None, map(backlog.findings.get, proposal.fixes)), None)
         where = await self._checkout_with(fixed) if fixed and method == "apply" else None
         answer = await backlog.call(method, {"id": proposal.id, **params}, where)
+        if params:  # It made a commit, for which no hook ran. That commit's review is what clears a suggestion.
+            await backlog.call("queue", {"scope": {"kind": "unpushed"}}, where)
         return _with_warnings(render.from_daemon(answer["text"]).plain, answer)
 
     async def answer_request(self) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import time
 from itertools import groupby
 
 from rich.text import Text
@@ -14,25 +16,34 @@ from textual.widgets.option_list import Option
 from agentd.cli.triage import render
 from agentd.cli.triage.actions import Actions, Declined
 from agentd.cli.triage.backlog import Backlog
-from agentd.cli.triage.dialogs import Pick
+from agentd.cli.triage.dialogs import Dialog, Pick
 from agentd.errors import AgentdError
 from agentd.paths import Location
 from agentd.protocol import SEVERITIES, Finding, Severity
 from agentd.terminal import one_line, visible
 
-_KEYS = render.keys(
-    f="fix",
-    s="take suggestion",
-    p="proposal",
-    d="dismiss",
-    r="restore",
-    e="edit",
-    Space="scroll",
-    b="branch",
-    v="severity",
-    h="show closed",
-    q="quit",
+_KEYS = Text("\n").join(
+    [
+        render.keys(f="fix", s="take suggestion", p="proposal", d="dismiss", r="restore", e="edit"),
+        render.keys(Space="scroll", b="branch", v="severity", h="show closed", q="quit"),
+    ]
 )
+_ACTIONS = {
+    "down,j": "move('cursor_down')",
+    "up,k": "move('cursor_up')",
+    "pagedown": "move('page_down')",
+    "pageup": "move('page_up')",
+    "home": "move('first')",
+    "end": "move('last')",
+    "space": "turn_page(1)",
+    "backspace": "turn_page(-1)",
+    **{key: f"act('{key}')" for key in ("f", "s", "p", "d", "r", "e", "w", "b", "ctrl+r")},
+    "v": "next_severity",
+    "h": "toggle_closed",
+    "q": "quit",
+    "ctrl+c": "interrupt",
+}
+_DIALOG_SECONDS = 2
 
 
 class Triage(App[None]):
@@ -48,17 +59,8 @@ class Triage(App[None]):
     #message { max-height: 6; padding: 0 1; }
     #keys { padding: 0 1; background: $primary-background; }
     """
-    BINDINGS = [
-        ("j", "move(1)"),
-        ("k", "move(-1)"),
-        ("space", "turn_page(1)"),
-        ("backspace", "turn_page(-1)"),
-        *(Binding(key, f"act('{key}')") for key in ("f", "s", "p", "d", "r", "e", "w", "b", "ctrl+r")),
-        ("v", "next_severity"),
-        ("h", "toggle_closed"),
-        ("q", "quit"),
-        Binding("ctrl+c", "quit", priority=True),
-    ]
+    # With priority, a key takes effect before the next one is routed, so keys that are typed ahead stay in order.
+    BINDINGS = [Binding(keys, action, priority=True) for keys, action in _ACTIONS.items()]
 
     def __init__(self, location: Location, *, branch: str | None, severity: Severity) -> None:
         super().__init__()
@@ -88,8 +90,15 @@ class Triage(App[None]):
     def on_option_list_option_highlighted(self) -> None:
         self._draw_details()
 
-    def action_move(self, rows: int) -> None:
-        (self._list.action_cursor_down if rows > 0 else self._list.action_cursor_up)()
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Leave every key but Ctrl-C to a dialog that is open."""
+        return action == "interrupt" or not isinstance(self.screen, Dialog)
+
+    def action_interrupt(self) -> None:
+        self.exit()
+
+    async def action_move(self, how: str) -> None:
+        await self._list.run_action(how)
 
     def action_turn_page(self, pages: int) -> None:
         self._pane.scroll_relative(y=pages * (self._pane.size.height - 1), animate=False)
@@ -102,10 +111,17 @@ class Triage(App[None]):
         self._with_closed = not self._with_closed
         self._redraw()
 
-    def action_act(self, key: str) -> None:
+    async def action_act(self, key: str) -> None:
         """Start what a key does beside the screen, which goes on taking keys and updates meanwhile."""
         self._say("")
-        self.run_worker(self._act(key, self._selected()))
+        worker = self.run_worker(self._act(key, self._selected()))
+        # What is typed next belongs to the dialog: the `f` of a reason must not start a fix.
+        deadline = time.monotonic() + (_DIALOG_SECONDS if key in ("d", "w", "b", "p") else 0)
+        while time.monotonic() < deadline and not (worker.is_finished or self._dialog_takes_keys()):
+            await asyncio.sleep(0.01)
+
+    def _dialog_takes_keys(self) -> bool:
+        return isinstance(self.screen, Dialog) and self.screen.focused is not None
 
     async def _act(self, key: str, finding: Finding | None) -> None:
         try:
@@ -117,7 +133,7 @@ class Triage(App[None]):
             return
         await self.backlog.reload()
         self._say(said)
-        if finding and finding.state == "open":
+        if finding and finding.state == "open" and key in ("d", "p"):
             self._move_on_from(finding.id)
 
     async def _action_for(self, key: str, finding: Finding | None) -> str:
@@ -154,15 +170,19 @@ class Triage(App[None]):
         return self.backlog.findings.get(option.id or "") if option else None
 
     def _move_on_from(self, finding_id: str) -> None:
-        """Go to the next open finding if this one is still selected, and has been cleared."""
-        if (selected := self._selected()) and selected.id == finding_id and selected.state != "open":
+        """Go to the next open finding if this one is still selected, and is dealt with."""
+        if (selected := self._selected()) and selected.id == finding_id and not self._needs_user(selected):
             self._select_open(start=self._list.highlighted or 0)
 
     def _select_open(self, start: int) -> None:
         for position in (*range(start, len(self._rows)), *range(start)):
-            if (finding := self.backlog.findings.get(self._rows[position][0] or "")) and finding.state == "open":
+            if (finding := self.backlog.findings.get(self._rows[position][0] or "")) and self._needs_user(finding):
                 self._list.highlighted = position
                 return
+
+    def _needs_user(self, finding: Finding) -> bool:
+        proposal = self.backlog.proposal_for(finding)
+        return finding.state == "open" and (proposal is None or proposal.waiting)
 
     def _say(self, text: str, style: str = "") -> None:
         self._show("message", Text(visible(text), style))
@@ -217,7 +237,7 @@ class Triage(App[None]):
 
     def _draw_details(self) -> None:
         finding = self._selected()
-        proposal = finding and self.backlog.proposal_for(finding)
+        proposal = self.backlog.proposal_for(finding) if finding else None
         if (shown := (finding, proposal, self.backlog.problem)) == self._shown:
             return
         self._shown = shown

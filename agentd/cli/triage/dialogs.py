@@ -21,7 +21,7 @@ class Dialog(ModalScreen[str | None]):
     DEFAULT_CSS = """
     Dialog { align: center middle; }
     Dialog > Vertical { width: 100%; max-width: 120; height: auto; padding: 0 1; border: round $accent; }
-    Dialog VerticalScroll { height: auto; max-height: 70vh; margin-bottom: 1; }
+    Dialog VerticalScroll { height: auto; max-height: 79vh; margin-bottom: 1; scrollbar-size-vertical: 1; }
     Dialog OptionList { max-height: 60vh; }
     """
     BINDINGS = [("escape", "answer(None)"), ("pagedown", "turn_page(1)"), ("pageup", "turn_page(-1)")]
@@ -37,6 +37,12 @@ class Dialog(ModalScreen[str | None]):
 
     def controls(self) -> ComposeResult:
         return ()
+
+    def on_mount(self) -> None:
+        def mark_overflow(scrolls: bool) -> None:
+            self.query_one(Vertical).border_subtitle = "Page Down shows more" if scrolls else None
+
+        self.watch(self.query_one(VerticalScroll), "show_vertical_scrollbar", mark_overflow)
 
     def action_answer(self, answer: str | None) -> None:
         if self.is_active:  # A second key may arrive before the dialog has gone.

@@ -17,12 +17,8 @@ _PASSES = {"base": "passes on the base", "fix": "passes with the fix", None: "ha
 
 
 def keys(**meanings: str) -> Text:
-    """Return a line of keys, each with what it does. It wraps only between them."""
-    pairs = (
-        Text.assemble((key, "bold yellow"), f" {meaning}".replace(" ", "\N{NO-BREAK SPACE}"))
-        for key, meaning in meanings.items()
-    )
-    return Text("  ").join(pairs)
+    """Return a line of keys, each with what it does."""
+    return Text("  ").join(Text.assemble((key, "bold yellow"), f" {meaning}") for key, meaning in meanings.items())
 
 
 def from_daemon(text: str) -> Text:
@@ -37,9 +33,9 @@ def heading(branches: list[str]) -> Text:
 def row(finding: Finding, proposal: Proposal | None, *, is_fixing: bool) -> Text:
     title = one_line(finding.title)
     if finding.state != "open":
-        return Text(f" {finding.state:<6} {title}", "dim")
+        return Text(f" {finding.state:<8} {title}", "dim")
     progress = "fixing" if is_fixing else proposal.state if proposal else ""
-    severity = f"{finding.severity:<6} ", _SEVERITY_STYLES[finding.severity]
+    severity = f"{finding.severity:<8} ", _SEVERITY_STYLES[finding.severity]
     return Text.assemble(" ", severity, (f"[{progress}] " if progress else "", "green"), title)
 
 
@@ -83,8 +79,10 @@ def _remarks(finding: Finding, proposal: Proposal | None) -> Iterator[str]:
         yield f"{finding.state.capitalize()}{f': {finding.reason}' if finding.reason else '.'}"
     elif proposal and proposal.waiting:
         yield f"A fix is waiting ({proposal.state}). Press p."
+    elif proposal and finding.changed:
+        yield "A fix was applied, and no reviewer has cleared it yet."
     elif proposal:
-        yield "A fix was applied, but a branch or a checkout still holds this. Is the fix committed?"
+        yield "A fix was applied to the files, but a branch or a checkout still has this code."
     elif finding.changed:
         yield "This code has changed since, and no reviewer has cleared it."
     if finding.unmatched_quote is not None:
