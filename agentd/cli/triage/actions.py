@@ -67,13 +67,13 @@ class Actions:
         if finding.state != "open":
             return f"This finding is {finding.state}."
         question = Text.assemble((one_line(finding.title), "bold"), "\nWhy do you dismiss it? Later reviews are told.")
-        answer = await self._backlog.call("dismiss", {"id": finding.id, "reason": await self.ask(TypeLine(question))})
+        answer = await self._backlog.decide("dismiss", {"id": finding.id, "reason": await self.ask(TypeLine(question))})
         return _with_warnings(f"Dismissed: {finding.title}", answer)
 
     async def restore(self, finding: Finding) -> str:
         if finding.state not in ("dismissed", "refuted"):
             return "This finding is not dismissed."
-        answer = await self._backlog.call("restore", {"id": finding.id})
+        answer = await self._backlog.decide("restore", {"id": finding.id})
         return render.from_daemon(answer["text"]).plain
 
     async def edit(self, finding: Finding) -> str:
@@ -100,6 +100,7 @@ class Actions:
         answer = await backlog.call(method, {"id": proposal.id, **params}, where)
         if params:  # It made a commit, for which no hook ran. That commit's review is what clears a suggestion.
             await backlog.call("queue", {"scope": {"kind": "unpushed"}}, where)
+        await backlog.reload()
         return _with_warnings(render.from_daemon(answer["text"]).plain, answer)
 
     async def answer_request(self) -> str:

@@ -131,7 +131,6 @@ class Triage(App[None]):
         except AgentdError as error:
             self._say(error.in_full, "red")
             return
-        await self.backlog.reload()
         self._say(said)
         if finding and finding.state == "open" and key in ("d", "p"):
             self._move_on_from(finding.id)

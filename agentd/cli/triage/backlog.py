@@ -35,6 +35,7 @@ class Backlog:
         self._on_change = on_change
         self._stale = asyncio.Event()
         self._loading = asyncio.Lock()
+        self._decisions = 0
 
     async def call(self, method: str, params: Json, where: Location | None = None) -> Json:
         """Make a call on a connection of its own, from this checkout or another."""
@@ -43,12 +44,25 @@ class Backlog:
                 await connection.share_environment()
             return await connection.call(method, params)
 
+    async def decide(self, method: str, params: Json) -> Json:
+        """Dismiss or restore a finding, and show that at once. A reload has to look at every branch."""
+        answer = await self.call(method, params)
+        decided = answer["value"]
+        changes = {"state": decided["state"], "reason": decided["reason"]}
+        if known := self.findings.get(decided["id"]):
+            self.findings[known.id] = known.model_copy(update=changes)
+        self._decisions += 1
+        self._stale.set()
+        self._on_change()
+        return answer
+
     async def follow(self) -> None:
         await asyncio.gather(self._watch(), self._reload_when_stale())
 
     async def reload(self) -> None:
         """Fetch the lists again. A daemon that the user has stopped is not started for this."""
         async with self._loading:
+            decisions = self._decisions
             try:
                 if (connection := await async_client.find(self.location)) is None:
                     raise AgentdError(_STOPPED)
@@ -58,7 +72,8 @@ class Backlog:
             except AgentdError as error:
                 self.problem = error.in_full if error.hint else error.message
             else:
-                self.findings = {finding["id"]: Finding.model_validate(finding) for finding in findings}
+                if decisions == self._decisions:  # Or this list is older than the user's last decision.
+                    self.findings = {finding["id"]: Finding.model_validate(finding) for finding in findings}
                 self.proposals = list(map(Proposal.model_validate, proposals))
                 still_open = {finding.id: finding for finding in self.findings.values() if finding.state == "open"}
                 self.seen_open, self.problem = still_open | self.seen_open, ""
