@@ -59,7 +59,7 @@ def test_twelve_findings_on_three_branches_are_cleared_without_an_id(project, mo
             screen.type("y")
         screen.until(f"A fix for {path}:2 is waiting")
         press(screen, "p", r"\+    return .*a apply")
-        press(screen, "c", f" {(left := left - 1)} open")
+        press(screen, "c" if path == "results.py" else "m", f" {(left := left - 1)} open")
         for line in (6, 10, 14):
             screen.until(f"{path}:{line} ")
             # The reason is typed ahead, and is full of keys that mean something in the list.
@@ -69,6 +69,7 @@ def test_twelve_findings_on_three_branches_are_cleared_without_an_id(project, mo
     assert {finding["reason"] for finding in project.json("findings", "--all")} == {None, "fixed per spec"}
     assert "sum(prices) - discount" in project.git("show", "checkout:pricing.py")
     assert "[:20]" in project.git("show", "search:results.py")
+    assert [project.git("rev-list", "--count", f"main..{name}") for name in ("checkout", "search")] == ["1", "2"]
     assert project.git("branch", "--show-current") == "login" and project.git("status", "--porcelain") == ""
     press(screen, "r", " 1 open")
 

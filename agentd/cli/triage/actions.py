@@ -14,7 +14,7 @@ from agentd.cli.triage import checkouts, render
 from agentd.cli.triage.backlog import Backlog
 from agentd.cli.triage.dialogs import Dialog, Pick, PressKey, TypeLine
 from agentd.errors import AgentdError
-from agentd.paths import Location
+from agentd.paths import Location, locate
 from agentd.prompter import VERDICTS
 from agentd.protocol import Finding, Proposal
 from agentd.terminal import one_line
@@ -22,7 +22,8 @@ from agentd.terminal import one_line
 # For each key in a proposal's dialog: what it is called, and the method and parameters behind it.
 _WHILE_WAITING: dict[str, tuple[str, str, Json]] = {
     "a": ("apply to files", "apply", {}),
-    "c": ("commit", "apply", {"commit": True}),
+    "m": ("amend its commit", "apply", {"amend": True}),
+    "c": ("new commit", "apply", {"commit": True}),
     "x": ("discard", "discard", {}),
 }
 _ONCE_APPLIED: dict[str, tuple[str, str, Json]] = {"u": ("undo", "undo", {})}
@@ -97,6 +98,8 @@ class Actions:
         _, method, params = choices[key]
         fixed = next(filter(None, map(backlog.findings.get, proposal.fixes)), None)
         where = await self._checkout_with(fixed) if fixed and method == "apply" else None
+        if method == "undo" and proposal.applied_in and os.path.isdir(proposal.applied_in):
+            where = locate(proposal.applied_in)
         answer = await backlog.call(method, {"id": proposal.id, **params}, where)
         if params:  # It made a commit, for which no hook ran. That commit's review is what clears a suggestion.
             await backlog.call("queue", {"scope": {"kind": "unpushed"}}, where)

@@ -53,6 +53,7 @@ class Triage(App[None]):
     #status { max-height: 2; padding: 0 1; color: $text-muted; }
     #findings { width: 42%; max-width: 70; height: 100%; text-wrap: nowrap; text-overflow: ellipsis; }
     #findings > .option-list--option-disabled { color: $text; }
+    #findings > .option-list--option-highlighted { background: $primary 35%; }
     #pane { padding: 0 1; border-left: solid $primary-background; }
     #findings, #pane { scrollbar-size-vertical: 1; }
     #request { height: 1; padding: 0 1; background: $warning; color: auto; }
@@ -196,7 +197,7 @@ class Triage(App[None]):
         self._draw_list(listed)
         self._draw_details()
         self._show("counts", self._counts(listed))
-        jobs = [f"{job.kind} {job.title}: {job.status}" for job in backlog.overview.jobs if job.kind != "review"]
+        jobs = [f"Running {job.kind}: {job.status}" for job in backlog.overview.jobs if job.kind != "review"]
         status = one_line(backlog.problem or " ".join([backlog.status, "; ".join(jobs)]))
         self._show("status", Text(status or " ", "yellow" if backlog.problem else ""))
         # A request never opens by itself, or a key that was meant for something else could answer it.
