@@ -5,6 +5,11 @@ local server = require('agentd.server')
 local state = require('agentd.state')
 local version = require('agentd.version')
 
+local WAYS_OUT = {
+  resolve = 'Have the agent resolve it with :Agentd resolve %s',
+  merge = 'Or write conflict markers with :Agentd merge %s',
+}
+
 local function on(handle)
   return function(_, params, context)
     return handle(params, context.client_id)
@@ -26,22 +31,41 @@ return {
   },
   commands = {
     ['agentd.edit'] = function(command, context)
-      server.instruct(vim.lsp.get_client_by_id(context.client_id), 'edit', command.arguments[1])
+      local client = vim.lsp.get_client_by_id(context.client_id)
+      require('agentd.instruct').send(client, 'edit', command.arguments[1], {}, 'Instruction')
     end,
   },
   handlers = {
     ['workspace/applyEdit'] = on(require('agentd.edits').apply),
     ['agentd/filesChanged'] = on(require('agentd.files').changed),
+    ['agentd/recheck'] = on(require('agentd.files').recheck),
+    ['agentd/save'] = on(require('agentd.files').save),
+    ['agentd/transcript'] = on(require('agentd.transcript').add),
+    ['agentd/markers'] = on(require('agentd.quickfix').markers),
     ['agentd/state'] = on(state.update),
     ['agentd/approval'] = on(approvals.add),
     ['agentd/approvalEnded'] = on(approvals.remove),
     ['agentd/proposal'] = on(function(proposal)
-      local caveat = type(proposal.caveat) == 'string' and ', but ' .. proposal.caveat or nil
-      local notice = 'Proposal %s is ready%s: %s\nSee it with :Agentd preview'
-      screen.say(notice:format(proposal.id, caveat or '', proposal.title), caveat and 'DiagnosticWarn')
+      local notice = 'Proposal %s %s: %s\nSee it with :Agentd preview'
+      local highlight = type(proposal.caveat) == 'string' and 'DiagnosticWarn' or nil
+      screen.say(notice:format(proposal.id, proposal.headline, proposal.title), highlight)
     end),
-    ['agentd/show'] = on(function(page)
-      screen.panel('report', { title = page.title, text = page.text })
+    ['agentd/conflict'] = on(function(conflict)
+      local lines = { conflict.text }
+      for _, way in ipairs(conflict.ways) do
+        table.insert(lines, WAYS_OUT[way]:format(conflict.id))
+      end
+      screen.say(table.concat(lines, '\n'), 'DiagnosticWarn')
+    end),
+    ['agentd/show'] = on(function(page, client_id)
+      screen.panel('report', {
+        title = page.title .. (page.job and '   :Agentd reply answers' or ''),
+        text = page.text,
+        prepare = function(buffer)
+          vim.b[buffer].agentd_root = vim.lsp.get_client_by_id(client_id).root_dir
+          vim.b[buffer].agentd_job = page.job
+        end,
+      })
     end),
     ['window/showMessage'] = on(function(params)
       screen.say((params.message:gsub('^agentd: ', '')), ({ 'DiagnosticError', 'DiagnosticWarn' })[params.type])

@@ -8,6 +8,7 @@ vim.api.nvim_create_user_command('Agentd', function(call)
 end, {
   desc = 'Review, fix and edit with agentd',
   nargs = '*',
+  bang = true,
   range = true,
   complete = function(...)
     return require('agentd.command').complete(...)

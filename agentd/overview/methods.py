@@ -16,7 +16,6 @@ from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.teams import view_methods as team_views
 from agentd.protocol import (
-    WAITING,
     Answer,
     Finding,
     JobRecord,
@@ -94,6 +93,7 @@ class _Watcher:
         self._overview = Overview()
         self._unread_commits: Unread | None = None
         self._history: object = None
+        self._history_changes = 0
 
     def note_saved(self, findings: Sequence[Tracked]) -> None:
         self._unsent.update(tracked.finding.id for tracked in findings)
@@ -154,6 +154,7 @@ class _Watcher:
         if (history := (self._history_stamp(), self._is_reviewing())) == self._history:
             return
         self._history = history
+        self._history_changes += 1
         with suppress(AgentdError):
             failure = await last_failure(self._client)
             self._unread_commits = None if self._is_reviewing() else failure
@@ -186,15 +187,13 @@ class _Watcher:
         spent = Usage()
         with suppress(AgentdError):
             spent = sum(client.spending.by_model(1, everywhere=False).values(), spent)
+        ended = [job for job in daemon.store.jobs(limit=_JOBS_SEARCHED) if job.root == str(client.root) and job.ended]
         return Overview(
-            # An editor offers the same actions for every waiting proposal, and shows its flaws beside them.
-            proposals=[
-                brief.model_copy(update={"state": "ready"}) if brief.state in WAITING else brief
-                for brief in proposal_briefs(client)
-                if self._belongs_here(brief.root)
-            ],
+            proposals=[brief for brief in proposal_briefs(client) if self._belongs_here(brief.root)],
             jobs=[brief for brief in job_briefs(client) if self._belongs_here(brief.root)],
-            failures=self._failures(),
+            failures=_failures(ended),
+            conversation=self._conversation(ended),
+            history=self._history_changes,
             approvals=[(approval, approval_request(approval, client.style)) for approval in daemon.approvals.pending()],
             unread=self._unread_commits or reviews_of(daemon).unread_snapshots.get(client.root),
             cost_today=spent.cost_usd,
@@ -204,14 +203,22 @@ class _Watcher:
         """Tell whether work that was started in a checkout is this one's. Every checkout has that of a removed one."""
         return root is None or root == str(self._client.root) or not os.path.isdir(root)
 
-    def _failures(self) -> list[JobRecord]:
-        """Return the jobs that have failed here within the hour, and since the last one that succeeded."""
-        failures = []
-        for job in self._daemon.store.jobs(limit=_JOBS_SEARCHED):
-            if job.root != str(self._client.root) or job.kind == "review" or job.ended is None:
-                continue
-            if job.state == "complete" or job.ended < time.time() - _FAILURE_SHOWN_SECONDS:
-                break
-            if job.state in ("incomplete", "interrupted"):
-                failures.append(job)
-        return failures
+    def _conversation(self, ended: Sequence[JobRecord]) -> JobRecord | None:
+        latest = next((job for job in ended if job.kind in ("edit", "revise", "fix") and not job.background), None)
+        if latest is None or latest.state != "complete":
+            return None
+        made = [proposal for proposal in self._daemon.proposals.all() if latest.id in proposal.jobs]
+        return latest if made and all(proposal.state == "empty" for proposal in made) else None
+
+
+def _failures(ended: Sequence[JobRecord]) -> list[JobRecord]:
+    """Return the jobs that have failed within the hour, and since the last one that succeeded."""
+    failures = []
+    for job in ended:
+        if job.kind == "review":
+            continue
+        if job.state == "complete" or (job.ended or 0) < time.time() - _FAILURE_SHOWN_SECONDS:
+            break
+        if job.state in ("incomplete", "interrupted"):
+            failures.append(job)
+    return failures

@@ -126,6 +126,10 @@ class Overview(Data):
     jobs: list[JobBrief] = []
     failures: list[JobRecord] = []
     """The checkout's jobs that have lately failed, newest first. The status covers those that are reviews."""
+    conversation: JobRecord | None = None
+    """The checkout's latest edit or fix, if it ended with words and no change, as it does when the agent asks."""
+    history: int = 0
+    """A number that changes when a ref does."""
     approvals: list[tuple[Approval, str]] = []
     """Each with its text for the user."""
     unread: Unread | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from agentd.protocol import Finding
+from agentd.protocol import WAITING, Finding
 from agentd_lsp.editor import Editor, inert
 from agentd_lsp.link import Json, Link
 
@@ -19,7 +19,7 @@ _ON_A_SELECTION = {
     "Explain the selection": "explainSelection",
     "Write tests": "writeTests",
 }
-_ON_A_PROPOSAL = {"ready": ("preview", "apply", "discard"), "applied": ("undo",)}
+_ON_A_PROPOSAL = dict.fromkeys(WAITING, ("preview", "apply", "open", "retry", "discard")) | {"applied": ("undo",)}
 
 _Offer = tuple[types.CodeActionKind, str, str, Json]
 
@@ -73,3 +73,4 @@ def _for_plain_client(link: Link, path: str) -> Iterator[_Offer]:
         yield kind, "agentd: Review the commits that are not reviewed", "review", {"scope": "unread"}
     for job in link.overview.jobs:
         yield kind, f"agentd: Cancel {job.kind}: {inert(job.title)[:50]}", "cancel", {"id": job.id}
+        yield kind, f"agentd: Transcript of {job.kind}: {inert(job.title)[:50]}", "transcript", {"id": job.id}

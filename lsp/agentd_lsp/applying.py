@@ -13,8 +13,8 @@ from lsprotocol import types
 
 from agentd.client import DaemonLost
 from agentd.errors import AgentdError, UsageError
-from agentd_lsp.editor import Editor, inert
-from agentd_lsp.link import Link
+from agentd_lsp.editor import Editor
+from agentd_lsp.link import Json, Link
 from agentd_lsp.text import DocumentText
 
 _ATTEMPTS = 3
@@ -50,24 +50,22 @@ async def apply_suggestion(editor: Editor, link: Link, finding_id: str) -> None:
     await _edit(editor, link, f"agentd: {finding.id}", {finding.path: wanted}, {finding.path: version})
 
 
-async def confirm_apply(editor: Editor, link: Link, proposal_id: str) -> bool:
-    """Ask before applying a proposal that has a caveat. A client that cannot ask has it in the action's title."""
-    if not (editor.can_ask and (caveat := await link.caveat_of(proposal_id))):
-        return True
-    question = f"apply {inert(proposal_id)}, although {caveat}?"
-    return await editor.ask(question, ["Cancel", "Apply anyway"], types.MessageType.Warning) == "Apply anyway"
+async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> None:
+    """Apply or undo a proposal, merged with the buffers as they are now, and again if the user types meanwhile.
 
-
-async def transfer(editor: Editor, link: Link, proposal: str, *, undo: bool) -> None:
-    """Apply or undo a proposal, merged with the buffers as they are now, and again if the user types meanwhile."""
-    known = link.proposal(proposal)
-    is_repeat = known is not None and known.state == ("ready" if undo else "applied")
+    `request` holds the further parameters of the daemon's `transfer`.
+    """
+    known, undo = link.proposal(proposal), bool(request.get("undo"))
+    is_repeat = known is not None and (
+        known.state != "applied" and not known.has_taken_parts if undo else known.state == "applied"
+    )
     for attempt in range(1, _ATTEMPTS + 1):
         editor.protocol.stop_if_cancelled()
         buffers = editor.buffers(link)
         versions = {path: editor.buffer_version(link, path) for path in buffers}
+        unmodified = {path for path, text in buffers.items() if editor.agrees_with_disk(link.root / path, text)}
         try:
-            done = (await link.call("transfer", {"id": proposal, "buffers": buffers, "undo": undo}))["value"]
+            done = (await link.call("transfer", {"id": proposal, "buffers": buffers, **request}))["value"]
         except (DaemonLost, asyncio.CancelledError):  # The files may have been written all the same.
             if not is_repeat:
                 await link.call("take_back", {"id": proposal, "undo": undo})
@@ -81,12 +79,41 @@ async def transfer(editor: Editor, link: Link, proposal: str, *, undo: bool) -> 
             if isinstance(error, Stale) and typed and attempt < _ATTEMPTS:
                 continue
             raise
-        if editor.is_ours and done["written"]:
-            uris = {editor.uri(link, path): (link.root / path).exists() for path in done["written"]}
-            changed, deleted = ([uri for uri in uris if uris[uri] == exists] for exists in (True, False))
-            editor.protocol.notify("agentd/filesChanged", {"changed": changed, "deleted": deleted})
-        editor.on_change(link, set(done["written"]))
+        announce_written(editor, link, done["written"])
+        changed = {path: text for path, text in done["buffers"].items() if text != buffers[path]}
+        await _save(editor, link, changed, unmodified)
+        _list_conflicts(editor, link, done["conflicts"])
         return
+
+
+def announce_written(editor: Editor, link: Link, paths: list[str]) -> None:
+    """Have the editor catch up with files that the daemon has changed on disk."""
+    if editor.is_ours and paths:
+        uris = {editor.uri(link, path): (link.root / path).exists() for path in paths}
+        changed, deleted = ([uri for uri in uris if uris[uri] == exists] for exists in (True, False))
+        editor.protocol.notify("agentd/filesChanged", {"changed": changed, "deleted": deleted})
+    editor.on_change(link, set(paths))
+    link.refresh_standings()
+
+
+async def _save(editor: Editor, link: Link, changed: Mapping[str, str], unmodified: set[str]) -> None:
+    """Save the changed buffers that held no unsaved work, and name those that the disk still lacks."""
+    saved = await editor.save([editor.uri(link, path) for path in changed if path in unmodified])
+    # An undo can bring a buffer back to what is on disk, and the editor may not have reported its new text yet.
+    behind = [path for path, text in changed.items() if not editor.agrees_with_disk(link.root / path, text)]
+    if left := [path for path in behind if editor.uri(link, path) not in saved]:
+        pronoun = "it" if len(left) == 1 else "them"
+        message = f"left unsaved: {', '.join(left)}. Save {pronoun}, or the disk has only a part of the change."
+        editor.say(message, types.MessageType.Warning)
+
+
+def _list_conflicts(editor: Editor, link: Link, conflicts: list[Json]) -> None:
+    if conflicts and editor.is_ours:
+        places = [place | {"uri": editor.uri(link, place["path"])} for place in conflicts]
+        editor.protocol.notify("agentd/markers", {"places": places})
+    elif conflicts:
+        named = ", ".join(f"{place['path']}:{place['line'] or 1}" for place in conflicts)
+        editor.say(f"resolve the conflicts at {named}.", types.MessageType.Warning)
 
 
 async def _edit(

@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -75,19 +75,26 @@ class Editor(LanguageServer):
 
     def locate(self, uri: str) -> tuple[Link, str] | None:
         """Return the checkout that holds a file or folder, and its path there."""
-        if not uri.startswith("file:") or (name := to_fs_path(uri)) is None:
+        if (path := _real_path(uri)) is None:
             return None
-        path = Path(os.path.realpath(name))
         folder = next(candidate for candidate in (path, *path.parents) if candidate.is_dir())
         if self._folders.get(folder) is None:
             self._folders[folder] = self._link_at(folder)
         link = self._folders[folder]
         return (link, path.relative_to(link.root).as_posix()) if link and path.is_relative_to(link.root) else None
 
+    def locate_opened(self, uri: str) -> tuple[Link, str] | None:
+        """For a place in a proposal's worktree, return the checkout that it was opened from, and its path."""
+        path = _real_path(uri)
+        for folder in (path, *path.parents) if path else ():
+            if (origin := _origin_of(folder)) and (found := self.locate(origin.as_uri())) and path:
+                return found[0], path.relative_to(folder).as_posix()
+        return None
+
     def link_for(self, argument: dict[str, Any]) -> Link:
         """Return the checkout that a command is about. A proposal or a job has one, and a finding can be in several."""
         name, uri = str(argument.get("id") or ""), str(argument.get("uri") or "")
-        found, links = self.locate(uri), list(self.links.values())
+        found, links = self.locate(uri) or self.locate_opened(uri), list(self.links.values())
         owners = [link for link in links if link.owns(name)]
         if found and (found[0] in owners or not owners):
             return found[0]
@@ -111,7 +118,8 @@ class Editor(LanguageServer):
         for folder in folders:
             if self.locate(folder.as_uri()) is None:
                 uris += [git_dir.parent.as_uri() for git_dir in folder.glob("*/.git")]
-        used = {found[0] for uri in (*uris, *self._open.values()) if (found := self.locate(uri))}
+        uris += self._open.values()
+        used = {found[0] for uri in uris if (found := self.locate(uri) or self.locate_opened(uri))}
         for link in used:
             self.on_change(link, set(link.finding_ids))
         for root, link in list(self.links.items()):
@@ -126,7 +134,7 @@ class Editor(LanguageServer):
         if found := self.locate(uri):
             file, source = found[0].root / found[1], self.workspace.get_text_document(uri).source
             self._open[file] = uri
-            if self._agrees_with_disk(file, source):
+            if self.agrees_with_disk(file, source):
                 self._saved[file] = source
             elif self._saved.get(file) != source:
                 self._saved.pop(file, None)
@@ -166,6 +174,29 @@ class Editor(LanguageServer):
         buffer = self._buffer(link.root / path)
         return self._document_text(buffer.source if buffer else _read(link.root / path) or "")
 
+    def agrees_with_disk(self, file: Path, source: str) -> bool:
+        on_disk = _read(file)
+        return on_disk is not None and self._document_text(source).reads(on_disk)
+
+    async def save(self, uris: list[str]) -> list[str]:
+        """Have the editor save some buffers, and return those that it did. LSP gives a plain client no way to."""
+        if uris and self.is_ours:
+            with suppress(JsonRpcException):
+                saved = list(await self.protocol.send_request_async("agentd/save", {"uris": uris}) or ())
+                for uri in saved:
+                    self.note_text(uri)
+                return saved
+        return []
+
+    def opened_buffers(self, link: Link) -> list[str]:
+        """Return the URIs of the buffers in the worktrees of a checkout's proposals."""
+        uris = [document.uri for document in self.workspace.text_documents.values()]
+        return [uri for uri in uris if (found := self.locate_opened(uri)) and found[0] is link]
+
+    async def save_opened(self, link: Link) -> None:
+        """Save what was typed in the worktrees of a checkout's proposals, since only saved text joins a proposal."""
+        await self.save(self.opened_buffers(link))
+
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self.window_show_message(types.ShowMessageParams(kind, f"agentd: {inert(message)}"))
 
@@ -180,10 +211,13 @@ class Editor(LanguageServer):
     def complain(self, error: AgentdError) -> None:
         self.say(f"{error.message.rstrip('.')}. {error.hint}".strip(), types.MessageType.Error)
 
-    async def show(self, title: str, text: str, ending: str = "txt") -> bool:
-        """Put a longer text before the user, as plain text. Return False if this editor has no way to."""
+    async def show(self, title: str, text: str, ending: str = "txt", *, about: Mapping[str, str] | None = None) -> bool:
+        """Put a longer text before the user, as plain text. Return False if this editor has no way to.
+
+        `about` names the job and the root that a reply to the text goes to.
+        """
         if self.is_ours:
-            self.protocol.notify("agentd/show", {"title": one_line(title), "text": text})
+            self.protocol.notify("agentd/show", {"title": one_line(title), "text": text, **(about or {})})
             return True
         window = self.client_capabilities.window
         if not (window and window.show_document and window.show_document.support):
@@ -231,11 +265,7 @@ class Editor(LanguageServer):
 
     def _is_stale(self, file: Path, uri: str) -> bool:
         source = self.workspace.get_text_document(uri).source
-        return self._saved.get(file) == source and not self._agrees_with_disk(file, source)
-
-    def _agrees_with_disk(self, file: Path, source: str) -> bool:
-        on_disk = _read(file)
-        return on_disk is not None and self._document_text(source).reads(on_disk)
+        return self._saved.get(file) == source and not self.agrees_with_disk(file, source)
 
     def _document_text(self, source: str) -> DocumentText:
         return DocumentText(source, self.workspace.position_encoding or types.PositionEncodingKind.Utf16)
@@ -249,12 +279,25 @@ class Editor(LanguageServer):
             location = locate(str(folder))
         except AgentdError:
             return None
-        if location.root is None:
+        if location.root is None or _origin_of(Path(location.root)):
             return None
         root = Path(location.root)
         if root not in self.links:
             self.links[root] = Link(location, lambda link, paths: self.on_change(link, paths), self.say)
         return self.links[root]
+
+
+def _real_path(uri: str) -> Path | None:
+    name = to_fs_path(uri) if uri.startswith("file:") else None
+    return Path(os.path.realpath(name)) if name else None
+
+
+def _origin_of(folder: Path) -> Path | None:
+    """If a folder is a proposal's worktree, return the checkout that it was opened from."""
+    with suppress(OSError):
+        origin = Path(os.fsdecode((folder / ".git/agentd-origin").read_bytes().rstrip(b"\n")))
+        return origin if origin.is_absolute() else None
+    return None
 
 
 def _read(file: Path) -> str | None:

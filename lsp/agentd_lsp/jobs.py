@@ -10,16 +10,21 @@ from contextlib import suppress
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
+from agentd.errors import AgentdError
 from agentd.terminal import counted
 from agentd_lsp.applying import transfer
 from agentd_lsp.editor import Editor, inert
 from agentd_lsp.link import Json, Link
+from agentd_lsp.previews import preview
+from agentd_lsp.state import proposal_row
 
 _RELOAD_SECONDS = 120
 
 
 async def run(editor: Editor, link: Link, title: str, method: str, params: Json) -> Json:
     """Run a job on the editor's buffers as they are now, and return its answer."""
+    if method != "review":
+        await editor.save_opened(link)
     params = {**params, "buffers": editor.buffers(link)}
     progress, token, window = editor.work_done_progress, str(uuid.uuid4()), editor.client_capabilities.window
     job: asyncio.Future[str] = asyncio.get_running_loop().create_future()
@@ -92,45 +97,41 @@ async def _caveat(link: Link) -> str:
 
 async def write(editor: Editor, link: Link, title: str, method: str, params: Json) -> None:
     """Run a job that ends in a proposal, or else in something to read."""
-    answer = await run(editor, link, title, method, params)
+    try:
+        answer = await run(editor, link, title, method, params)
+    except AgentdError:
+        if "\n" in (instruction := params.get("instruction") or params.get("goal") or "").strip():
+            await editor.show("Your instruction, which was not carried out", instruction)
+        raise
     value = answer["value"]
+    if editor.is_ours and (uris := editor.opened_buffers(link)):  # A revision is written into the proposal's worktree.
+        editor.protocol.notify("agentd/recheck", {"uris": uris})
     if value["status"] == "incomplete":
         editor.say(f"{title} is incomplete: {value['reason']}", types.MessageType.Warning)
     for proposal in value.get("proposals", ()):
         await link.wait_until_listed(proposal["id"])
-        caveat = await link.caveat_of(proposal["id"])
+        row = proposal_row(link, await link.brief_of(proposal["id"]), await link.standing_of(proposal["id"]))
         if editor.is_ours:
             text = (await link.call("proposals", {"id": proposal["id"]}))["text"]
-            fields = {"title": inert(proposal["title"]), "text": text, "caveat": caveat}
-            editor.protocol.notify("agentd/proposal", {"id": proposal["id"], "root": link.root.as_uri(), **fields})
+            editor.protocol.notify("agentd/proposal", row | {"text": text})
         else:
-            await _offer(editor, link, proposal["id"], proposal["title"], caveat)
-    if value["status"] == "complete" and not value["proposal"] and not await editor.show(title, answer["text"]):
-        editor.say(answer["text"])
+            await _offer(editor, link, row)
+    if value["status"] == "complete" and not value["proposal"]:
+        about = {"job": value["job"], "root": link.root.as_uri()} if method != "prove" and value["job"] else None
+        if not await editor.show(title, answer["text"], about=about):
+            editor.say(answer["text"])
 
 
-async def _offer(editor: Editor, link: Link, proposal: str, title: str, caveat: str | None) -> None:
+async def _offer(editor: Editor, link: Link, row: Json) -> None:
     """Offer a proposal to a plain client. One stray key gets no further than a preview, as applying takes two."""
-    ready = f"{proposal} is ready{f', but {caveat}' if caveat else ''}: {inert(title)}"
-    kind = types.MessageType.Warning if caveat else types.MessageType.Info
+    notice = inert(f"{row['id']} {row['headline']}: {row['title']}")
+    kind = types.MessageType.Warning if row["caveat"] else types.MessageType.Info
     if not editor.can_ask:
-        editor.say(f"{ready}. Preview or apply it from the code actions of its files.", kind)
-    elif await editor.ask(ready, ["Later", "Preview"], kind) == "Preview":
-        await preview(editor, link, proposal)
-        if await editor.ask(ready, ["Later", "Keep it for now", "Apply"], kind) == "Apply":
-            await transfer(editor, link, proposal, undo=False)
-
-
-async def preview(editor: Editor, link: Link, proposal: str) -> Json:
-    shown: Json = (await link.call("preview", {"id": proposal}))["value"]
-    shown["files"] = [{**file, "uri": editor.uri(link, file["path"])} for file in shown["files"]]
-    shown["caveat"] = await link.caveat_of(shown["id"])
-    if shown["caveat"]:
-        shown["text"] = f"Take care: {shown['caveat']}.\n\n{shown['text']}"
-    text = f"{shown['text']}\n\n{shown['patch']}"
-    if not editor.is_ours and not await editor.show(f"agentd {shown['id']}", text, "diff"):
-        editor.say(f"this editor cannot show it. Run `agentd diff {shown['id']}`.")
-    return shown
+        editor.say(f"{notice}. Preview or apply it from the code actions of its files.", kind)
+    elif await editor.ask(notice, ["Later", "Preview"], kind) == "Preview":
+        await preview(editor, link, row["id"])
+        if await editor.ask(notice, ["Later", "Keep it for now", "Apply"], kind) == "Apply":
+            await transfer(editor, link, row["id"], {})
 
 
 class EarlierFailures:

@@ -14,11 +14,13 @@ from agentd import async_client
 from agentd.errors import AgentdError
 from agentd.paths import Location, state_dir
 from agentd.protocol import WAITING, Finding, Overview, ProposalBrief, StatusBrief, TeamView, Update
+from agentd.protocol.results import Standing
 
 Json = dict[str, Any]
 
 _RECONNECT_SECONDS = 0.3
 _LISTING_SECONDS = 3
+_GATHER_SECONDS = 0.2
 
 
 class Link:
@@ -36,6 +38,10 @@ class Link:
         self.status: StatusBrief | None = None
         """This is None until a daemon has worked it out, and again once that daemon has gone."""
         self.teams: list[TeamView] = []
+        self.standings: dict[str, Standing] = {}
+        """How each proposal stood to the checkout when the daemon was last asked, by its id."""
+        self._asking: asyncio.Task[None] | None = None
+        self._is_standing_due = False
         self._location = location
         self._on_change = on_change
         self._warn = warn
@@ -58,6 +64,7 @@ class Link:
     def owns(self, name: str) -> bool:
         """Tell whether a proposal, a job or a request with this id belongs to this checkout."""
         ids = [job.id for job in self.overview.jobs] + [approval.id for approval, _ in self.overview.approvals]
+        ids += [self.overview.conversation.id] if self.overview.conversation else []
         return name in ids or self.proposal(name) is not None
 
     async def call(self, method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:
@@ -82,16 +89,39 @@ class Link:
         """Ask for the status, since the copy here can lag behind a job's answer."""
         return StatusBrief.model_validate((await self.call("status_brief", {}))["value"])
 
-    async def caveat_of(self, proposal_id: str) -> str | None:
-        """Ask what the user should know before applying a proposal."""
-        brief = ProposalBrief.model_validate((await self.call("proposal_brief", {"id": proposal_id}))["value"])
-        return brief.caveat if brief.state in WAITING else None
+    async def brief_of(self, proposal_id: str) -> ProposalBrief:
+        """Ask about a proposal, since the copy here can lag behind a job's answer."""
+        return ProposalBrief.model_validate((await self.call("proposal_brief", {"id": proposal_id}))["value"])
+
+    async def standing_of(self, proposal_id: str) -> Standing | None:
+        standing = (await self.call("proposals", {"id": proposal_id}))["value"].get("standing")
+        return Standing.model_validate(standing) if standing else None
+
+    async def ask_standings(self) -> None:
+        listed = (await self.call("proposals", {}))["value"]
+        self.standings = {row["id"]: Standing.model_validate(row["standing"]) for row in listed if "standing" in row}
+        self._on_change(self, set())
+
+    def refresh_standings(self) -> None:
+        """Have the standings worked out again soon, as the user's files or the proposals have changed."""
+
+        async def ask_while_due() -> None:
+            while self._is_standing_due:
+                await asyncio.sleep(_GATHER_SECONDS)
+                self._is_standing_due = False
+                if self.connected and self.overview.proposals and not self._closed:
+                    with suppress(AgentdError):
+                        await self.ask_standings()
+
+        self._is_standing_due = True
+        if self._asking is None or self._asking.done():
+            self._asking = asyncio.create_task(ask_while_due())
 
     async def wait_until_listed(self, proposal_id: str) -> None:
-        """Wait briefly for the overview to have a proposal as ready, so that its actions are there when it is named."""
+        """Wait briefly for the overview to list a proposal as waiting, so that it has actions once it is named."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_LISTING_SECONDS):
-                while not ((proposal := self.proposal(proposal_id)) and proposal.state == "ready"):
+                while not ((proposal := self.proposal(proposal_id)) and proposal.state in WAITING):
                     self._updated.clear()
                     await self._updated.wait()
 
@@ -107,6 +137,8 @@ class Link:
     def close(self) -> None:
         self._closed = True
         self._watching.cancel()
+        if self._asking:
+            self._asking.cancel()
 
     async def _watch(self) -> None:
         # A repository that has never used agentd gets no daemon for being opened, and a stopped one stays stopped.
@@ -148,6 +180,8 @@ class Link:
             if update.overview.unread != self.overview.unread:
                 for unread in filter(None, (self.overview.unread, update.overview.unread)):
                     changed.update(unread.paths)
+            if (update.overview.proposals, update.overview.history) != (self.overview.proposals, self.overview.history):
+                self.refresh_standings()
             self.overview = update.overview
         self.status = update.status or self.status
         if update.teams is not None:

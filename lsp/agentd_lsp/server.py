@@ -52,6 +52,7 @@ def serve(client_process_id: int | None = None) -> None:
     def initialized(_: types.InitializedParams) -> None:
         editor.follow_folders()
         editor.start(diagnostics.follow_disk())
+        editor.start(state.follow_clock())
 
     @editor.feature(types.SHUTDOWN)
     async def shutdown(_: None) -> None:
@@ -81,6 +82,8 @@ def serve(client_process_id: int | None = None) -> None:
     @editor.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
         editor.note_text(params.text_document.uri)
+        if found := editor.locate(params.text_document.uri) or editor.locate_opened(params.text_document.uri):
+            found[0].refresh_standings()
         if editor.review_on_save and (found := editor.locate(params.text_document.uri)):
             link = found[0]
             if link in saving:  # "Save all" is one review.

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections import defaultdict
 
-from agentd.protocol import SEVERITIES, Finding, StatusBrief
-from agentd.terminal import one_line
+from agentd.protocol import SEVERITIES, WAITING, Finding, ProposalBrief, StatusBrief
+from agentd.protocol.results import Standing
+from agentd.terminal import counted, one_line
 from agentd_lsp import teams
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
 
 _GATHER_SECONDS = 0.05
+_MINUTE = 60
+_AGE_UNITS = {"day": 86400, "hour": 3600, "minute": _MINUTE}
 _LABELS = {"blocked": "push blocked", "running": "reviewing", "not-reviewed": "not reviewed", "reviewed": "reviewed"}
 
 
@@ -37,6 +41,12 @@ class StateSender:
             self._is_due = True
             asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._send)
 
+    async def follow_clock(self) -> None:
+        """Keep the ages of proposals current."""
+        while True:
+            await asyncio.sleep(_MINUTE)
+            self.send_soon()
+
     def _send(self) -> None:
         self._is_due = False
         state = {"repositories": [self._repository(link) for link in self._editor.links.values()]}
@@ -61,7 +71,7 @@ class StateSender:
 
 
 def listed(link: Link) -> Json:
-    """Return the rows of a checkout's proposals, jobs, failed jobs and teams."""
+    """Return the rows of a checkout's proposals, latest conversation, jobs, failed jobs and teams."""
 
     def row(fields: Json) -> Json:
         plain = {key: one_line(value) if isinstance(value, str) else value for key, value in fields.items()}
@@ -69,11 +79,49 @@ def listed(link: Link) -> Json:
 
     overview = link.overview
     return {
-        "proposals": [row(proposal.model_dump()) for proposal in overview.proposals],
+        "proposals": [proposal_row(link, brief, link.standings.get(brief.id)) for brief in overview.proposals],
+        "conversation": overview.conversation and row(overview.conversation.model_dump(include={"id", "title"})),
         "jobs": [row(job.model_dump()) for job in overview.jobs],
         "failures": [row(job.model_dump(include={"id", "kind", "title", "reason"})) for job in overview.failures],
         "teams": list(map(teams.shown, link.teams)),
     }
+
+
+def proposal_row(link: Link, brief: ProposalBrief, standing: Standing | None) -> Json:
+    """Describe a proposal. It is called ready only if it has no flaw and does not conflict with the user's files."""
+    is_waiting, state = brief.state in WAITING, brief.state
+    caveats = [brief.caveat] if is_waiting and brief.caveat else []
+    if is_waiting and standing and standing.applies == "conflicts":
+        state = "conflicting"
+        caveats.insert(0, f"it conflicts with your {', '.join(standing.conflicts) or 'files'}")
+    elif state == "applied" and standing and standing.applies == "absent":
+        caveats.append("your files no longer hold it")
+    caveat = one_line(", and ".join(caveats)) or None
+    place = [
+        "partly taken" if is_waiting and brief.has_taken_parts else None,
+        brief.branch and f"on {brief.branch}",
+        _age(brief.created) if brief.created else None,
+    ]
+    if state == "ready":
+        headline = f"is ready, but {caveat}" if caveat else "is ready"
+    else:
+        headline = f"is not ready, as {caveat}" if is_waiting else f"is {state}"
+    return brief.model_dump(include={"id", "partial", "failing", "flaws", "files"}) | {
+        "root": link.root.as_uri(),
+        "title": one_line(brief.title),
+        "state": state,
+        "stage": "waiting" if is_waiting else state,
+        "partlyTaken": is_waiting and brief.has_taken_parts,
+        "caveat": caveat,
+        "headline": headline,
+        "standing": one_line(", ".join(filter(None, place))),
+    }
+
+
+def _age(created: float) -> str:
+    seconds = time.time() - created
+    ages = (f"{counted(int(seconds // size), unit)} ago" for unit, size in _AGE_UNITS.items() if seconds >= size)
+    return next(ages, "just now")
 
 
 def _status(link: Link) -> Json:

@@ -11,7 +11,7 @@ local function ways_to_answer(request)
   if request.kind == 'question' then
     return (#request.choices > 0 and ':Agentd answer NUMBER   ' or '') .. ':Agentd answer TEXT   :Agentd deny'
   end
-  return ':Agentd approve   ' .. (#request.rules > 0 and ':Agentd always   ' or '') .. ':Agentd deny'
+  return ':Agentd approve   ' .. (#request.rules > 0 and ':Agentd always   ' or '') .. ':Agentd deny [reason]'
 end
 
 local function start_reading()
@@ -49,8 +49,8 @@ local function keep(wanted)
 end
 
 function M.add(request, client_id)
-  local known = vim.iter(queue):any(function(each)
-    return each.id == request.id
+  local known = vim.iter(queue):any(function(waiting)
+    return waiting.id == request.id
   end)
   if not known then
     table.insert(queue, vim.tbl_extend('force', request, { client_id = client_id }))
@@ -111,13 +111,14 @@ function M.respond(verdict, text)
   end
   local function send(answer)
     if verdict ~= 'answer' or vim.trim(answer or '') ~= '' then
-      local argument = { id = request.id, verdict = verdict, text = request.choices[tonumber(answer or '')] or answer }
+      local choice = verdict == 'answer' and request.choices[tonumber(answer)]
+      local argument = { id = request.id, verdict = verdict, text = choice or answer }
       server.send(vim.lsp.get_client_by_id(request.client_id), 'respond', argument, function()
         M.remove(request)
       end)
     end
   end
-  if text == '' then
+  if verdict == 'answer' and text == '' then
     vim.ui.input({ prompt = 'Answer: ' }, send)
   else
     send(text)

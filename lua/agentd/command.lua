@@ -1,5 +1,7 @@
 -- Runs and completes :Agentd.
 local approvals = require('agentd.approvals')
+local instruct = require('agentd.instruct')
+local proposal = require('agentd.proposal')
 local quickfix = require('agentd.quickfix')
 local screen = require('agentd.screen')
 local server = require('agentd.server')
@@ -19,13 +21,22 @@ local TARGETS = {
   prove = targets.finding,
   suggestion = targets.finding,
   dismiss = targets.finding,
-  preview = targets.proposal('ready', 'applied'),
-  apply = targets.proposal('ready'),
-  revise = targets.proposal('ready'),
-  discard = targets.proposal('ready'),
-  undo = targets.proposal('applied'),
+  preview = targets.proposal('waiting', 'applied'),
+  diff = targets.proposal('waiting', 'applied'),
+  retry = targets.proposal('waiting', 'applied'),
+  branch = targets.proposal('waiting', 'applied'),
+  undo = targets.proposal('applied', 'partlyTaken'),
   cancel = targets.job,
+  send = targets.job,
+  reply = targets.reply,
+  log = targets.transcript,
 }
+for _, name in ipairs({ 'apply', 'take', 'merge', 'resolve', 'revise', 'discard', 'open', 'exec', 'commit', 'amend' }) do
+  TARGETS[name] = targets.proposal('waiting')
+end
+
+--- After these comes text that could pass for the start of an id, so only a whole id counts.
+local TAKE_TEXT = { 'dismiss', 'revise', 'reply', 'send', 'exec', 'branch', 'retry', 'take' }
 
 --- The lines of the command's range, or else the whole file.
 local function selection(client, call)
@@ -35,22 +46,15 @@ local function selection(client, call)
   return { uri = vim.uri_from_bufnr(0), range = range }
 end
 
-local function close_preview()
-  screen.close('preview')
-end
-
-local function by_id(name, done)
+local function by_id(name)
   return function(client, call)
-    server.send(client, name, { id = call.id }, done and function(result)
-      done(client, result, call.id)
-    end)
+    server.send(client, name, { id = call.id })
   end
 end
 
-local function transferred(message)
-  return function(_, _, id)
-    close_preview()
-    screen.say(message:format(id))
+local function with_words(name, prompt)
+  return function(client, call)
+    instruct.send(client, name, { id = call.id }, call, prompt)
   end
 end
 
@@ -69,8 +73,7 @@ local RANGED = {
   explain = on_lines('explainSelection'),
   tests = on_lines('writeTests'),
   edit = function(client, call)
-    local argument = call.range > 0 and selection(client, call) or { uri = vim.uri_from_bufnr(0) }
-    server.instruct(client, 'edit', vim.tbl_extend('error', argument, { instruction = call.text }))
+    instruct.send(client, 'edit', selection(client, call), call, 'Instruction')
   end,
 }
 
@@ -94,7 +97,10 @@ local SUBCOMMANDS = {
       screen.say('There are no open findings. ' .. now.status.text)
     end
   end,
-  edit = RANGED.edit,
+  edit = with_words('edit', 'Instruction'),
+  reply = with_words('reply', 'Reply'),
+  send = with_words('tell', 'Message'),
+  log = by_id('transcript'),
   tests = RANGED.tests,
   fix = by_id('fix'),
   explain = by_id('explain'),
@@ -109,18 +115,9 @@ local SUBCOMMANDS = {
     server.send(client, 'dismiss', { id = call.id, reason = call.text ~= '' and call.text or nil })
   end,
   proposals = function(client)
-    views.proposals(client, state.of(client.id).proposals)
-  end,
-  preview = by_id('preview', views.preview),
-  apply = by_id('apply', transferred('Applied %s. Take it back with :Agentd undo')),
-  undo = by_id('undo', transferred('Took back %s.')),
-  discard = function(client, call)
-    close_preview()
-    server.send(client, 'discard', { id = call.id })
-  end,
-  revise = function(client, call)
-    close_preview()
-    server.instruct(client, 'revise', { id = call.id, instruction = call.text })
+    server.send(client, 'proposals', {}, function(proposals)
+      views.proposals(client, proposals)
+    end)
   end,
   jobs = function(client)
     views.jobs(client, state.of(client.id).jobs, state.of(client.id).failures)
@@ -128,15 +125,15 @@ local SUBCOMMANDS = {
   cancel = by_id('cancel'),
   team = team.start,
   teams = team.show,
-  send = team.send,
   stop = team.stop,
 }
+SUBCOMMANDS = vim.tbl_extend('error', SUBCOMMANDS, proposal)
 
 --- These work from any buffer: a request knows its own server.
 local ANYWHERE = { request = approvals.show, messages = screen.messages }
 for name, verdict in pairs({ approve = 'once', always = 'always', deny = 'deny', answer = 'answer' }) do
   ANYWHERE[name] = function(text)
-    approvals.respond(verdict, verdict == 'answer' and text or nil)
+    approvals.respond(verdict, (verdict == 'answer' or verdict == 'deny') and text or nil)
   end
 end
 
@@ -147,12 +144,31 @@ end
 --- The id that the text starts with, or else the default; and the rest of the text.
 local function take_id(name, text, now)
   local known, word, rest = TARGETS[name].ids(now), first_word(text)
-  -- Before free text, only a whole id counts, or "add a test" would be an id and "a test".
-  local takes_text = name == 'dismiss' or name == 'revise'
-  if vim.list_contains(known, word) or (word ~= '' and not takes_text) then
+  local is_id = word ~= '' and not vim.list_contains(TAKE_TEXT, name)
+  if name == 'apply' then -- Paths may follow.
+    is_id = is_id and vim.iter(now.proposals):any(function(candidate)
+      return vim.startswith(candidate.id, word)
+    end)
+  end
+  if is_id or vim.list_contains(known, word) then
     return word, rest
   end
-  return TARGETS[name].default(known), text
+  return TARGETS[name].default(known, now), text
+end
+
+--- Words go to whom they are meant for: `send` to a teammate that is named, and `revise` to an agent that has asked.
+local function addressed(name, text, client)
+  local now, word = state.of(client.id), first_word(text)
+  local is_to_team = vim.iter(now.jobs):all(function(job)
+    return job.kind == 'team' and job.id ~= word and job.id ~= vim.b.agentd_job
+  end)
+  if name == 'send' and (vim.list_contains(team.names(client), word) or (now.jobs[1] and is_to_team)) then
+    return 'teamSend', team.send
+  end
+  local names_a_proposal = vim.list_contains(TARGETS.revise.ids(now), word) or vim.b.agentd_proposal or vim.t.agentd_proposal
+  if name == 'revise' and targets.conversation(now) and not names_a_proposal then
+    return 'reply', SUBCOMMANDS.reply
+  end
 end
 
 local function dispatch(call, client)
@@ -170,7 +186,10 @@ local function dispatch(call, client)
   end
   if not client then
     return problem
-  elseif action == RANGED[name] then
+  end
+  local other_name, other_action = addressed(name, text, client)
+  name, action = other_name or name, other_action or action
+  if action == RANGED[name] then
     if not client.attached_buffers[vim.api.nvim_get_current_buf()] then
       return 'This buffer is not a file of the repository.'
     end
@@ -193,7 +212,7 @@ function M.run(call, client)
 end
 
 function M.complete(lead, line, column)
-  local words = vim.split(line:sub(1, column):match('Ag%a*%s+(.*)$') or '', '%s+')
+  local words = vim.split(line:sub(1, column):match('Ag%a*!?%s+(.*)$') or '', '%s+')
   local client, candidates = server.current(), {}
   if #words == 1 then
     candidates = vim.fn.sort(vim.list_extend(vim.tbl_keys(SUBCOMMANDS), vim.tbl_keys(ANYWHERE)))
@@ -202,7 +221,18 @@ function M.complete(lead, line, column)
   elseif #words == 3 and words[1] == 'review' then
     candidates = words[2] == 'deep' and SCOPES or { 'deep' }
   elseif #words == 2 and (words[1] == 'send' or words[1] == 'stop') and client then
-    candidates = team.names(client)
+    candidates = vim.list_extend(team.names(client), words[1] == 'send' and targets.job.ids(state.of(client.id)) or {})
+  elseif #words == 2 and words[1] == 'take' then
+    candidates = { 'file', 'others' }
+  elseif #words == 3 and words[1] == 'diff' and client then
+    candidates = TARGETS.diff.ids(state.of(client.id))
+  elseif #words > 2 and words[1] == 'apply' and client then
+    local named = vim.iter(state.of(client.id).proposals):find(function(candidate)
+      return vim.startswith(candidate.id, words[2])
+    end)
+    candidates = vim.tbl_map(function(path)
+      return vim.fn.escape(vim.fn.fnamemodify(vim.fs.joinpath(client.root_dir, path), ':.'), ' ')
+    end, named and named.files or {})
   elseif #words == 2 and TARGETS[words[1]] and client then
     candidates = TARGETS[words[1]].ids(state.of(client.id))
   end

@@ -37,4 +37,27 @@ function M.changed(params)
   follow(params.deleted, 'deleted', drop)
 end
 
+--- Reloads buffers whose files may have changed, unless they have unsaved changes.
+function M.recheck(params)
+  for _, uri in ipairs(params.uris) do
+    local buffer = edits.buffer(uri)
+    if buffer and not vim.bo[buffer].modified then
+      (vim.uv.fs_stat(vim.uri_to_fname(uri)) and reload or drop)(buffer)
+    end
+  end
+end
+
+--- Answers agentd/save. Formatters are kept out, so that the disk gets just what the buffer shows.
+function M.save(params)
+  return vim.tbl_filter(function(uri)
+    local buffer, ignored = edits.buffer(uri), vim.o.eventignore
+    vim.opt.eventignore:append('BufWritePre')
+    local is_saved = buffer and pcall(vim.api.nvim_buf_call, buffer, function()
+      vim.cmd('silent lockmarks update')
+    end)
+    vim.o.eventignore = ignored
+    return is_saved and not vim.bo[buffer].modified or false
+  end, params.uris)
+end
+
 return M

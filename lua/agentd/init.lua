@@ -39,15 +39,15 @@ function M.status()
   local function add(part)
     parts[#parts + 1] = part or nil
   end
-  local ready = vim.tbl_filter(function(proposal)
-    return proposal.state == 'ready'
+  local proposals = vim.tbl_filter(function(proposal)
+    return proposal.stage == 'waiting'
   end, now.proposals)
   add(waiting > 0 and 'waiting for you' .. (waiting > 1 and (' (%d)'):format(waiting) or ''))
   add(waiting == 0 and progress(now.jobs))
   add(now.failures[1] and now.failures[1].kind .. ' failed')
   add(client and review(now))
   add(counted(#now.findings, 'finding'))
-  add(counted(#ready, 'proposal'))
+  add(counted(#proposals, 'proposal'))
   add(now.costToday > 0 and ('$%.2f'):format(now.costToday))
   return screen.literal('agentd: ' .. table.concat(parts, ' · '))
 end

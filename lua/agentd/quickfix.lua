@@ -34,6 +34,18 @@ function M.open(client, findings)
   vim.b.agentd_root = client.root_dir
 end
 
+--- Lists the conflicts that a merge has left.
+function M.markers(params)
+  local items = vim.tbl_map(function(place)
+    local has_marker = type(place.line) == 'number'
+    local text = has_marker and 'conflict' or 'conflict that no marker can show'
+    return { filename = vim.uri_to_fname(place.uri), lnum = has_marker and place.line or 1, text = text }
+  end, params.places)
+  require('agentd.preview').close()
+  vim.fn.setqflist({}, ' ', { title = 'agentd conflicts', items = items })
+  vim.cmd('botright copen')
+end
+
 --- The id of the finding on the cursor's line of the quickfix window.
 function M.under_cursor()
   if vim.bo.buftype == 'quickfix' then

@@ -11,7 +11,8 @@ function M.literal(text)
   return (text:gsub('%c', ' '):gsub('%%', '%%%%'))
 end
 
-local function scratch(text)
+--- A read-only buffer that goes with its last window.
+function M.scratch(text)
   local buffer = api.nvim_create_buf(false, true)
   vim.bo[buffer].modeline = false
   vim.bo[buffer].bufhidden = 'wipe'
@@ -56,7 +57,7 @@ local function draw_notice(highlight)
     local text = table.concat(recent, '\n')
     local widest = vim.fn.max(vim.tbl_map(vim.fn.strdisplaywidth, vim.split(text, '\n')))
     local width = math.max(math.min(widest, vim.o.columns - 4, 72), 10)
-    notice = scratch(text)
+    notice = M.scratch(text)
     local corner = { relative = 'editor', anchor = 'NE', row = 1, col = vim.o.columns, width = width }
     local frame = { focusable = false, border = 'rounded', title = { { ' agentd ', highlight or 'Title' } } }
     open(notice, vim.tbl_extend('error', corner, frame), 0.5)
@@ -111,14 +112,17 @@ function M.rewrite(name, lines)
 end
 
 --- A read-only split at the bottom, which replaces the last one of that name. One that was asked for may be taller.
----@param page { title: string, text: string, focus: boolean?, prepare: fun(buffer: integer)? }
+---@param page { title: string, text: string, focus: boolean?, grows: boolean?, prepare: fun(buffer: integer)? }
 function M.panel(name, page)
   when_free(function()
     remove(panels[name])
-    local buffer = scratch(page.text)
+    local buffer = M.scratch(page.text)
     panels[name] = buffer
     api.nvim_buf_set_name(buffer, 'agentd://' .. name)
     local window = open(buffer, { split = 'below', win = -1 }, page.focus and 0.8 or 0.5)
+    if page.grows then
+      api.nvim_win_set_height(window, math.floor(vim.o.lines * 0.35))
+    end
     vim.wo[window][0].winbar = ' %<' .. M.literal(page.title)
     vim.wo[window][0].winfixheight = true
     vim.keymap.set('n', 'q', '<Cmd>bwipeout<CR>', { buffer = buffer, nowait = true, desc = 'Close' })

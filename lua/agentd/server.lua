@@ -4,9 +4,18 @@ local screen = require('agentd.screen')
 local M = {}
 
 --- The working tree that holds a path. Files such as .git/COMMIT_EDITMSG are in none.
+--- A proposal's worktree counts as the working tree that it was opened from.
 function M.root(path)
-  local on_disk = vim.startswith(path, '/') and not path:find('/.git/', 1, true)
-  return on_disk and vim.fs.root(path, '.git') or nil
+  local root = vim.startswith(path, '/') and vim.fs.root(path, '.git')
+  local origin = root and vim.fs.joinpath(root, '.git/agentd-origin')
+  if origin and vim.fn.filereadable(origin) == 1 then
+    local real = vim.fn.readfile(origin)[1]
+    local client = vim.iter(vim.lsp.get_clients({ name = 'agentd' })):find(function(candidate)
+      return vim.fn.resolve(candidate.root_dir) == real
+    end)
+    return client and client.root_dir or real
+  end
+  return not path:find('/.git/', 1, true) and root or nil
 end
 
 function M.enabled()
@@ -74,20 +83,6 @@ function M.send(client, name, argument, done)
       done(result)
     end
   end)
-end
-
---- Sends a command that needs an instruction, asking for one if the argument has none.
-function M.instruct(client, name, argument, prompt)
-  local function send(instruction)
-    if vim.trim(instruction or '') ~= '' then
-      M.send(client, name, vim.tbl_extend('force', argument, { instruction = instruction }))
-    end
-  end
-  if type(argument.instruction) == 'string' and argument.instruction ~= '' then
-    send(argument.instruction)
-  else
-    vim.ui.input({ prompt = prompt or 'Instruction: ' }, send)
-  end
 end
 
 return M

@@ -25,31 +25,63 @@ M.finding = {
   end,
 }
 
---- Proposals in these states. The server lists the newest first.
+--- Proposals at these stages. `partlyTaken` stands for those with a part applied. The server lists the newest first.
 function M.proposal(...)
-  local states = { ... }
+  local stages = { ... }
   return {
-    missing = ('There is no %s proposal.'):format(table.concat(states, ' or ')),
+    missing = ('There is no %s proposal.'):format(stages[1]),
     ids = function(now)
       return ids(vim.tbl_filter(function(proposal)
-        return vim.list_contains(states, proposal.state)
+        return vim.list_contains(stages, proposal.stage)
+          or (proposal.partlyTaken and vim.list_contains(stages, 'partlyTaken'))
       end, now.proposals))
     end,
     default = function(known)
       local preview = require('agentd.screen').window('preview')
-      return preview and vim.b[vim.api.nvim_win_get_buf(preview)].agentd_proposal or known[1]
+      local previewed = preview and vim.b[vim.api.nvim_win_get_buf(preview)].agentd_proposal
+      return vim.b.agentd_proposal or previewed or vim.t.agentd_proposal or known[1]
     end,
   }
 end
 
---- The server lists the oldest first.
+--- The server lists the oldest first. A review is chosen only if nothing else runs.
 M.job = {
   missing = 'No job is running.',
   ids = function(now)
     return ids(now.jobs)
   end,
+  default = function(known, now)
+    local writing = vim.iter(now.jobs):rfind(function(job)
+      return job.kind ~= 'review'
+    end)
+    return vim.b.agentd_job or writing and writing.id or known[#known]
+  end,
+}
+
+--- The job whose agent had the last word: the one in this window, or else the latest that ended with no change.
+function M.conversation(now)
+  return vim.b.agentd_job or type(now.conversation) == 'table' and now.conversation.id or nil
+end
+
+M.reply = {
+  missing = 'No agent has had the last word. Change a proposal with :Agentd revise',
+  ids = function(now)
+    return { M.conversation(now) }
+  end,
   default = function(known)
-    return known[#known]
+    local report = require('agentd.screen').window('report')
+    return vim.b.agentd_job or report and vim.b[vim.api.nvim_win_get_buf(report)].agentd_job or known[1]
+  end,
+}
+
+--- A proposal stands for its latest job.
+M.transcript = {
+  missing = 'There is no job to show.',
+  ids = function(now)
+    return vim.list_extend(ids(now.jobs), ids(now.proposals))
+  end,
+  default = function(known, now)
+    return vim.b.agentd_proposal or M.job.default(ids(now.jobs), now) or M.conversation(now) or known[1]
   end,
 }
 

@@ -1,4 +1,5 @@
 -- Starts and steers teams, and keeps their board up to date.
+local instruct = require('agentd.instruct')
 local screen = require('agentd.screen')
 local server = require('agentd.server')
 local state = require('agentd.state')
@@ -45,7 +46,7 @@ local function open(client, focus)
       vim.b[buffer].agentd_root = client.root_dir
       vim.wo[vim.fn.bufwinid(buffer)][0].wrap = false
       map(buffer, 'm', 'Send a message', function(subject)
-        server.instruct(client, 'teamSend', subject, ('To %s: '):format(subject.member or 'team-lead'))
+        instruct.send(client, 'teamSend', subject, {}, 'To ' .. (subject.member or 'team-lead'))
       end)
       map(buffer, 'dd', 'Stop', function(subject)
         server.send(client, 'teamStop', subject)
@@ -68,8 +69,9 @@ function M.show(client)
 end
 
 function M.start(client, call)
-  server.instruct(client, 'team', { instruction = call.text }, 'Goal: ')
-  open(client, false)
+  instruct.send(client, 'team', {}, call, 'Goal', function()
+    open(client, false)
+  end)
 end
 
 --- What each name stands for, in the teams that are running. A name that several have stands for false.
@@ -98,7 +100,7 @@ local function by_name(action)
     local name, text = call.text:match('^(%S*)%s*(.*)$')
     local subject, names = named(client)[name], table.concat(M.names(client), ', ')
     if subject then
-      action(client, subject, text)
+      action(client, subject, { text = text, bang = call.bang })
     elseif subject == false then
       screen.say(('Several teams have a %s. Choose one in :Agentd teams'):format(name), 'DiagnosticWarn')
     else
@@ -107,8 +109,8 @@ local function by_name(action)
   end
 end
 
-M.send = by_name(function(client, subject, text)
-  server.instruct(client, 'teamSend', vim.tbl_extend('error', subject, { instruction = text }), 'Message: ')
+M.send = by_name(function(client, subject, call)
+  instruct.send(client, 'teamSend', subject, call, 'Message')
 end)
 
 M.stop = by_name(function(client, subject)

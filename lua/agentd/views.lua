@@ -1,30 +1,10 @@
--- Lays out a proposal's diff, and the lists of proposals and jobs.
+-- Lays out the lists of proposals and jobs.
 local screen = require('agentd.screen')
 
 local M = {}
 
-local function belongs_to(client, buffer)
-  vim.b[buffer].agentd_root = client.root_dir
-end
-
-function M.preview(client, proposal)
-  -- The indent keeps the agent's summary from passing for lines of the diff.
-  local summary = vim.trim(proposal.text):gsub('[^\n]+', '  %0')
-  screen.panel('preview', {
-    title = ('Proposal %s   ga applies, q closes'):format(proposal.id),
-    text = summary .. '\n\n' .. proposal.patch:gsub('\r\n', '\n'):gsub('\nindex [^\n]*', ''),
-    focus = true,
-    prepare = function(buffer)
-      belongs_to(client, buffer)
-      vim.b[buffer].agentd_proposal = proposal.id
-      vim.bo[buffer].syntax = 'diff'
-      vim.keymap.set('n', 'ga', '<Cmd>Agentd apply<CR>', { buffer = buffer, desc = 'Apply the proposal' })
-    end,
-  })
-end
-
---- A row for each item, on which `key` runs a subcommand.
-local function list(client, title, items, row, key, subcommand)
+--- A row for each item. `subcommands` says which one each key runs on a row.
+local function list(client, title, items, row, subcommands)
   local rows = vim.tbl_map(function(item)
     return (row(item):gsub('%c', ' '))
   end, items)
@@ -33,12 +13,14 @@ local function list(client, title, items, row, key, subcommand)
     text = table.concat(rows, '\n'),
     focus = true,
     prepare = function(buffer)
-      belongs_to(client, buffer)
-      vim.keymap.set('n', key, function()
-        local item = items[vim.fn.line('.')]
-        screen.close('list')
-        require('agentd.command').run({ args = subcommand .. ' ' .. item.id, range = 0 }, client)
-      end, { buffer = buffer, desc = subcommand })
+      vim.b[buffer].agentd_root = client.root_dir
+      for key, subcommand in pairs(subcommands) do
+        vim.keymap.set('n', key, function()
+          local item = items[vim.fn.line('.')]
+          screen.close('list')
+          require('agentd.command').run({ args = subcommand .. ' ' .. item.id, range = 0 }, client)
+        end, { buffer = buffer, desc = subcommand })
+      end
     end,
   })
 end
@@ -47,10 +29,11 @@ function M.proposals(client, proposals)
   if #proposals == 0 then
     return screen.say('There are no proposals.')
   end
-  list(client, 'Proposals   Enter previews, q closes', proposals, function(proposal)
-    local state = proposal.state .. (type(proposal.caveat) == 'string' and ', but ' .. proposal.caveat or '')
-    return ('%s  %-8s %s  (%s)'):format(proposal.id, state, proposal.title, table.concat(proposal.files, ', '))
-  end, '<CR>', 'preview')
+  list(client, 'Proposals   Enter previews, o opens its worktree, q closes', proposals, function(proposal)
+    local state = proposal.state .. (type(proposal.caveat) == 'string' and ': ' .. proposal.caveat or '')
+    local files = table.concat(proposal.files, ', ')
+    return ('%s  %-8s %s  (%s)  %s'):format(proposal.id, state, proposal.title, files, proposal.standing)
+  end, { ['<CR>'] = 'preview', o = 'open' })
 end
 
 function M.jobs(client, jobs, failures)
@@ -60,9 +43,9 @@ function M.jobs(client, jobs, failures)
   if #jobs == 0 then
     return screen.say('No job is running.')
   end
-  list(client, 'Jobs   dd cancels, q closes', jobs, function(job)
+  list(client, 'Jobs   Enter shows the transcript, m sends a message, dd cancels, q closes', jobs, function(job)
     return ('%s  %-8s %-8s $%.2f  %s'):format(job.id, job.kind, job.state, job.cost, job.title)
-  end, 'dd', 'cancel')
+  end, { ['<CR>'] = 'log', m = 'send', dd = 'cancel' })
 end
 
 return M

@@ -276,7 +276,7 @@ def test_the_help_opens_and_names_every_subcommand(nvim, tmp_path):
     nvim.run("help agentd")
     nvim.sees("vim.lsp.enable('agentd')")
     subcommands = nvim.lua("return vim.fn.getcompletion('Agentd ', 'cmdline')")
-    assert subcommands and [name for name in subcommands if f"Agentd {name}" not in manual] == []
+    assert subcommands and [name for name in subcommands if f"Agentd {name}" not in manual.replace("[!]", "")] == []
 
 
 def test_a_team_is_started_followed_and_steered_and_its_proposal_is_applied(nvim, project, model, tmp_path):

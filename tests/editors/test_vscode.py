@@ -169,6 +169,7 @@ def test_a_selection_in_an_unsaved_buffer_is_edited_and_one_undo_takes_it_back(w
     window.choose(window.offered("Edit with an instruction"))
     window.answer("What should the agent change?", "Shout it")
     window.act_on(window.row("ready"), "Apply Proposal")
+    expect(window.toast("left unsaved: greet.py")).to_be_visible()
 
     edited = 'FIRST = "😀😀é"\nsecond = "😀" + "HELLO"\nthird = "hello"\n'
     file = project.path / "greet.py"

@@ -128,7 +128,8 @@ async def test_a_fix_is_approved_previewed_applied_to_what_was_typed_meanwhile_a
         await refused("unsaved changes: old.py")
         editor.close("old.py")
         editor.type("cart.py", BUGGY_CART.replace("+ discount", "* discount"))
-        await refused("conflict: cart.py")
+        assert await editor.run("apply", id=proposal["id"]) is False
+        assert "conflict: cart.py" in (await until(lambda: editor.heard["conflict"]))[0]["text"]
         editor.type("cart.py", "import os\n" + BUGGY_CART)
         editor.on_edit = lambda _: False
         await refused("refused the edit")

@@ -5,11 +5,23 @@ import functools
 import io
 import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from lsprotocol import types
+from pygls.uris import to_fs_path
 from pytest_lsp import make_test_lsp_client
 
-NOTIFICATIONS = ("state", "approval", "approvalEnded", "proposal", "show", "filesChanged")
+NOTIFICATIONS = (
+    "state",
+    "approval",
+    "approvalEnded",
+    "proposal",
+    "show",
+    "filesChanged",
+    "transcript",
+    "conflict",
+    "markers",
+)
 
 
 def story(test):
@@ -59,6 +71,12 @@ class TestEditor:
         def apply_edit(params):
             self.edits.append(params.edit)
             return types.ApplyWorkspaceEditResult(self.on_edit(params.edit))
+
+        @self.client.feature("agentd/save")
+        def save(params):
+            for uri in params.uris:
+                Path(to_fs_path(uri)).write_bytes(self.buffers[uri].encode())
+            return params.uris
 
         @self.client.feature(types.WINDOW_SHOW_MESSAGE_REQUEST)
         async def prompt(params):

@@ -3,6 +3,7 @@
 import { commands, type ExtensionContext, window, workspace } from "vscode";
 import { Approvals } from "./approvals";
 import { commandRunner } from "./commands";
+import { composer } from "./composer";
 import { logIn } from "./executable";
 import { guards } from "./guards";
 import { previews } from "./previews";
@@ -10,6 +11,7 @@ import { Server } from "./server";
 import { sideView } from "./sideView";
 import { State } from "./state";
 import { statusBar } from "./statusBar";
+import { transcripts } from "./transcripts";
 
 let server: Server | undefined;
 
@@ -30,6 +32,8 @@ export function activate(context: ExtensionContext): void {
     commands.registerCommand("agentd.reviewUnread", () =>
       executeCommand("agentd.review", [{ scope: "unread", uri: needing("review")?.uri }], send),
     ),
+    commands.registerCommand("agentd.takeFile", () => executeCommand("agentd.take", [{ wholeFile: true }], send)),
+    commands.registerCommand("agentd.takeOthers", () => executeCommand("agentd.take", [{ allBut: true }], send)),
     commands.registerCommand("agentd.login", logIn),
     commands.registerCommand("agentd.restart", () => server?.restart()),
     workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("agentd") && server?.restart()),
@@ -42,6 +46,8 @@ export function activate(context: ExtensionContext): void {
     ...sideView(state),
     ...statusBar(state),
     ...previews(state),
+    ...transcripts(),
+    ...composer(),
     output,
   );
   void server.restart();

@@ -4,9 +4,11 @@ import { commands, window } from "vscode";
 import { type BaseLanguageClient, MessageType, ShowMessageNotification } from "vscode-languageclient";
 import type { Approvals } from "./approvals";
 import { showReport } from "./page";
-import type { Approval, Ready, Report, Repository } from "./protocol";
+import type { Approval, Proposal, Report, Repository } from "./protocol";
 import type { State } from "./state";
 import { inert } from "./text";
+import { addToTranscript } from "./transcripts";
+import { offerWaysOut, save, showMarkers } from "./working";
 
 export function listen(client: BaseLanguageClient, state: State, approvals: Approvals): void {
   client.onNotification("agentd/state", ({ repositories }: { repositories: Repository[] }) =>
@@ -19,8 +21,15 @@ export function listen(client: BaseLanguageClient, state: State, approvals: Appr
   client.onNotification("agentd/approvalEnded", ({ id }: { id: string }) =>
     state.update({ approvals: state.approvals.filter((approval) => approval.id !== id) }),
   );
-  client.onNotification("agentd/proposal", (proposal: Ready) => void offer(proposal));
-  client.onNotification("agentd/show", (report: Report) => approvals.stayInFront(() => showReport(report)));
+  client.onNotification("agentd/proposal", (proposal: Proposal) => void offer(proposal));
+  client.onNotification("agentd/transcript", addToTranscript);
+  client.onNotification("agentd/conflict", (conflict) => void offerWaysOut(conflict));
+  client.onNotification("agentd/markers", showMarkers);
+  client.onRequest("agentd/save", save);
+  client.onNotification("agentd/show", (report: Report) => {
+    approvals.stayInFront(() => showReport(report));
+    if (report.job) void offerReply(report);
+  });
   client.onNotification(ShowMessageNotification.type, ({ type, message }) => {
     if (type === MessageType.Error) void window.showErrorMessage(inert(message));
     else if (type === MessageType.Warning) void window.showWarningMessage(inert(message));
@@ -28,10 +37,15 @@ export function listen(client: BaseLanguageClient, state: State, approvals: Appr
   });
 }
 
-async function offer({ id, root, title, caveat }: Ready): Promise<void> {
-  const choice = await (caveat
-    ? window.showWarningMessage(inert(`A proposal is ready, but ${caveat}: ${title}`), "Preview", "Summary")
-    : window.showInformationMessage(inert(`A proposal is ready: ${title}`), "Preview", "Summary"));
+async function offerReply({ job, root }: Report): Promise<void> {
+  if (await window.showInformationMessage("The agent has answered.", "Reply")) {
+    await commands.executeCommand("agentd.reply", { id: job, uri: root });
+  }
+}
+
+async function offer({ id, root, title, headline, caveat }: Proposal): Promise<void> {
+  const show = caveat ? window.showWarningMessage : window.showInformationMessage;
+  const choice = await show(inert(`A proposal ${headline}: ${title}`), "Preview", "Summary");
   if (!choice) return;
   await commands.executeCommand(choice === "Preview" ? "agentd.preview" : "agentd.summary", { id, uri: root });
 }

@@ -1,45 +1,70 @@
 /** Shows a proposal in VS Code's own diff view, for as long as it is current. */
 
-import { commands, type Disposable, type Tab, Uri, window, workspace } from "vscode";
+import { commands, type Disposable, type Range, type Tab, Uri, window, workspace } from "vscode";
 import type { Preview } from "./protocol";
 import type { State } from "./state";
 
 const SCHEME = "agentd-proposal";
 const contents = new Map<string, string>();
+/** What `agentd.take` must know of each side that is shown, by its URI. */
+const places = new Map<string, Place>();
 let opened = 0;
+
+interface Place {
+  id: string;
+  uri: string;
+  view: number | null;
+  path: string;
+  side: "before" | "after";
+}
 
 export function previews(state: State): Disposable[] {
   const track = () => commands.executeCommand("setContext", "agentd.previewing", previewed() !== undefined);
   let before = state.proposals;
   const closeOutdated = () => {
-    const now = new Map(state.proposals.map((proposal) => [proposal.id, proposal.state]));
-    const outdated = before.filter((proposal) => now.get(proposal.id) !== proposal.state).map(({ id }) => id);
+    const now = new Map(state.proposals.map(({ id, stage }) => [id, stage]));
+    const outdated = before.filter(({ id, stage }) => now.get(id) !== stage).map(({ id }) => id);
     before = state.proposals;
-    const tabs = window.tabGroups.all.flatMap((group) => group.tabs);
-    return window.tabGroups.close(
-      tabs.filter((tab) => outdated.includes(proposalIn(tab) ?? "")),
-      true,
-    );
+    return closePreviews(outdated);
   };
   return [
     workspace.registerTextDocumentContentProvider(SCHEME, {
       provideTextDocumentContent: (uri) => contents.get(uri.toString()),
     }),
-    workspace.onDidCloseTextDocument(({ uri }) => contents.delete(uri.toString())),
+    workspace.onDidCloseTextDocument(({ uri }) => {
+      contents.delete(uri.toString());
+      places.delete(uri.toString());
+    }),
     window.tabGroups.onDidChangeTabs(track),
     window.tabGroups.onDidChangeTabGroups(track),
     state.onChange(closeOutdated),
   ];
 }
 
-export async function showDiff({ id, title, caveat, files }: Preview): Promise<void> {
+export function closePreviews(ids: string[]): Thenable<boolean> {
+  const tabs = window.tabGroups.all.flatMap((group) => group.tabs);
+  return window.tabGroups.close(
+    tabs.filter((tab) => ids.includes(proposalIn(tab) ?? "")),
+    true,
+  );
+}
+
+export async function showDiff(
+  { id, root, other, view, title, caveat, files }: Preview,
+  selection?: Range,
+): Promise<void> {
+  if (!files.length) return void window.showInformationMessage("There is no difference.");
   const pairs = files.map(({ path, before, after }) => {
     const absent = before === null && after === null ? "(binary file)" : "";
-    return [side(path, before ?? ""), side(path, after ?? absent)] as const;
+    const place = { id, uri: root, view, path };
+    return [
+      side({ ...place, side: "before" }, before ?? ""),
+      side({ ...place, side: "after" }, after ?? absent),
+    ] as const;
   });
-  const label = `Proposal ${id}: ${caveat ? `(${caveat}) ` : ""}${title}`;
+  const label = other ? `Proposals ${id} ↔ ${other}` : `Proposal ${id}: ${caveat ? `(${caveat}) ` : ""}${title}`;
   const [only] = pairs;
-  if (only && pairs.length === 1) await commands.executeCommand("vscode.diff", ...only, label);
+  if (only && pairs.length === 1) await commands.executeCommand("vscode.diff", ...only, label, { selection });
   else
     await commands.executeCommand(
       "vscode.changes",
@@ -53,14 +78,29 @@ export function previewed(): string | undefined {
   return proposalIn(window.tabGroups.activeTabGroup.activeTab);
 }
 
+/** The selected lines of a preview, counted from 1. */
+export function pointedAt(): (Place & { first: number; last: number }) | undefined {
+  const editor = window.activeTextEditor;
+  const place = editor && places.get(editor.document.uri.toString());
+  if (!place?.view || !editor) return undefined;
+  const { start, end } = editor.selection;
+  // A selection of whole lines ends at the start of the next.
+  return {
+    ...place,
+    first: start.line + 1,
+    last: end.character === 0 && end.line > start.line ? end.line : end.line + 1,
+  };
+}
+
 /** By its label, because the API does not say what a tab with several diffs holds. */
 function proposalIn(tab: Tab | undefined): string | undefined {
   return tab?.label.match(/^Proposal (\w+): /)?.[1];
 }
 
-function side(path: string, text: string): Uri {
+function side(place: Place, text: string): Uri {
   // VS Code caches by URI, and a revised proposal keeps its id.
-  const uri = Uri.from({ scheme: SCHEME, path: `/${path}`, query: `${++opened}` });
+  const uri = Uri.from({ scheme: SCHEME, path: `/${place.path}`, query: `${++opened}` });
   contents.set(uri.toString(), text);
+  places.set(uri.toString(), place);
   return uri;
 }

@@ -1,12 +1,13 @@
 /** Asks for the parts of a command's argument that its caller left out. Undefined means that the user gave up. */
 
-import { type QuickPickItem, Uri, window, workspace } from "vscode";
+import { type QuickPickItem, Uri, window } from "vscode";
 import type { Range } from "vscode-languageclient";
-import { previewed } from "./previews";
+import { pointedAt, previewed } from "./previews";
 import type { Proposal } from "./protocol";
-import { findingRow, jobRow, proposalRow, teamRow } from "./rows";
+import { conversationRow, findingRow, jobRow, proposalRow, teamRow } from "./rows";
 import type { State } from "./state";
 import { inert } from "./text";
+import { followedJob } from "./transcripts";
 
 export interface Argument {
   id?: string;
@@ -18,6 +19,14 @@ export interface Argument {
   depth?: string;
   team?: string;
   member?: string;
+  cursor?: { uri: string; line: number };
+  other?: string;
+  name?: string;
+  command?: string;
+  model?: string;
+  message?: string;
+  wholeFile?: boolean;
+  allBut?: boolean;
 }
 
 export type Prompt = (given: Argument, state: State) => Promise<Argument | undefined>;
@@ -29,11 +38,11 @@ export const finding: Prompt = async (given, state) => {
   return chosen && { ...given, ...chosen.argument };
 };
 
-export function proposal(...stages: Proposal["state"][]): Prompt {
+export function proposal(...stages: Proposal["stage"][]): Prompt {
   return async (given, state) => {
     if (given.id) return given;
     const rows = state.proposals
-      .filter((proposal) => stages.includes(proposal.state))
+      .filter((proposal) => stages.includes(proposal.stage) || (proposal.partlyTaken && stages.includes("applied")))
       .map((proposal) => proposalRow(proposal, state));
     const chosen = await pick(rows, "Choose a proposal", `No proposal is ${stages.join(" or ")}.`);
     return chosen && { ...given, ...chosen.argument };
@@ -42,10 +51,79 @@ export function proposal(...stages: Proposal["state"][]): Prompt {
 
 export const inPreview: Prompt = async (given) => ({ id: previewed(), ...given });
 
+export const inTranscript: Prompt = async (given) => ({ ...(given.id ? {} : followedJob()), ...given });
+
 export const job: Prompt = async (given, state) => {
   if (given.id) return given;
   const rows = state.jobs.map((job) => jobRow(job, state));
-  return (await pick(rows, "Choose an agent", "No agent is running."))?.argument;
+  const chosen = await pick(rows, "Choose an agent", "No agent is running.");
+  return chosen && { ...given, ...chosen.argument };
+};
+
+/** A job that runs, or one that has ended in words or in a proposal. */
+export const anyJob: Prompt = async (given, state) => {
+  if (given.id) return given;
+  const rows = [
+    ...state.jobs.map((job) => jobRow(job, state)),
+    ...state.conversations.map((conversation) => conversationRow(conversation, state)),
+    ...state.proposals.filter(({ stage }) => stage !== "working").map((proposal) => proposalRow(proposal, state)),
+  ];
+  return (await pick(rows, "Choose an agent or a proposal", "There is no job to show."))?.argument;
+};
+
+export const conversation: Prompt = async (given, state) => {
+  if (given.id) return given;
+  const rows = state.conversations.map((conversation) => conversationRow(conversation, state));
+  const chosen = rows.length === 1 ? rows[0] : await pick(rows, "Choose an agent", "No agent has had the last word.");
+  return chosen && { ...given, ...chosen.argument };
+};
+
+/** An agent that has just asked something comes before the proposals. */
+export const revisable: Prompt = async (given, state) => {
+  if (given.id) return given;
+  const rows = [
+    ...state.conversations.map((conversation) => conversationRow(conversation, state)),
+    ...state.proposals.filter(({ stage }) => stage === "waiting").map((proposal) => proposalRow(proposal, state)),
+  ];
+  const chosen = await pick(rows, "Choose a proposal", "No proposal is waiting.");
+  return chosen && { ...given, ...chosen.argument };
+};
+
+export const otherProposal: Prompt = async (given, state) => {
+  if (given.other) return given;
+  const others = state.proposals.filter(({ id, stage }) => id !== given.id && stage !== "working");
+  const rows = others.map((proposal) => proposalRow(proposal, state));
+  const chosen = await pick(rows, "Choose the proposal to compare it with", "There is no other proposal.");
+  return chosen && { ...given, other: chosen.argument?.id };
+};
+
+export const change: Prompt = async (given) => {
+  const lines = pointedAt();
+  if (!lines) return void window.showInformationMessage("Put the cursor on a change in a proposal's preview.");
+  return { ...given, ...lines };
+};
+
+/** One line of text, which may be empty. */
+export function line(field: "name" | "command" | "model", prompt: string): Prompt {
+  return async (given) => {
+    const text = given[field] ?? (await window.showInputBox({ prompt, ignoreFocusOut: true }));
+    return text === undefined ? undefined : { ...given, [field]: text.trim() };
+  };
+}
+
+export const cursor: Prompt = async (given) => {
+  const editor = window.activeTextEditor;
+  if (editor?.document.uri.scheme !== "file") return given;
+  return { cursor: { uri: editor.document.uri.toString(), line: editor.selection.active.line }, ...given };
+};
+
+/** The selection if there is one, else the file's repository, else any repository. */
+export const place: Prompt = async (given, state) => {
+  const editor = window.activeTextEditor;
+  const uri = editor?.document.uri.toString() ?? "";
+  if (given.uri || editor?.document.uri.scheme !== "file") return repository(given, state);
+  if (!editor.selection.isEmpty) return selection(given, state);
+  return state.repositories.length > 1 ? { ...given, uri } : given;
 };
 
 /** A member that can be reached; with `orTeam`, a whole team too. */
@@ -92,20 +170,6 @@ export const selection: Prompt = async (given) => {
   };
   return { ...given, uri: document.uri.toString(), range };
 };
-
-export const instruction =
-  (prompt = "What should the agent change?"): Prompt =>
-  async (given) => {
-    if (given.instruction) return given;
-    const document = workspace.textDocuments.find(({ uri }) => uri.toString() === given.uri);
-    const version = document?.version;
-    const instruction = await window.showInputBox({ prompt, ignoreFocusOut: true });
-    if (!instruction?.trim()) return undefined;
-    if (given.range && document?.version !== version) {
-      return void window.showWarningMessage("The file changed while you wrote the instruction. Select the code again.");
-    }
-    return { ...given, instruction };
-  };
 
 export const reason: Prompt = async (given) => {
   const prompt = "Why is this not a problem? You may leave this empty.";

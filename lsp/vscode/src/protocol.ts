@@ -16,7 +16,11 @@ export interface Proposal {
   id: string;
   root: string;
   title: string;
-  state: "working" | "ready" | "applied";
+  state: string;
+  stage: "working" | "waiting" | "applied";
+  partlyTaken: boolean;
+  headline: string;
+  standing: string;
   partial: boolean;
   failing: boolean;
   caveat: string | null;
@@ -82,6 +86,7 @@ export interface Repository {
   status: Status;
   findings: Finding[];
   proposals: Proposal[];
+  conversation: { id: string; root: string; title: string } | null;
   jobs: Job[];
   failures: Failure[];
   teams: Team[];
@@ -106,16 +111,34 @@ export interface Response {
 export interface Report {
   title: string;
   text: string;
+  /** The job that a reply goes to, and its root. */
+  job?: string;
+  root?: string;
 }
 
-export interface Ready extends Report {
+export interface Preview extends Omit<Proposal, "files"> {
+  text: string;
+  other: string | null;
+  view: number | null;
+  files: { path: string; before: string | null; after: string | null }[];
+}
+
+export interface TranscriptPart {
   id: string;
   root: string;
-  caveat: string | null;
+  lines: string[];
+  first: boolean;
 }
 
-export interface Preview extends Report {
+export interface Conflict {
   id: string;
-  caveat: string | null;
-  files: { path: string; before: string | null; after: string | null }[];
+  root: string;
+  text: string;
+  ways: ("resolve" | "merge")[];
+}
+
+export interface Marker {
+  uri: string;
+  path: string;
+  line: number | null;
 }

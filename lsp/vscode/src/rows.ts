@@ -50,14 +50,19 @@ export function findingRow(finding: Finding, state: State): Row {
   };
 }
 
-export function proposalRow({ id, root, title, state: stage, caveat, files }: Proposal, state: State): Row {
+export function proposalRow(proposal: Proposal, state: State): Row {
+  const { id, root, title, stage, partlyTaken, caveat, files, standing } = proposal;
   const argument = { id, uri: root };
   return {
-    ...words(id, title, state.nameOf(root), stage, caveat ?? false, files.join(", ")),
-    iconPath: { working: BUSY, ready: caveat ? WARNING : new ThemeIcon("diff"), applied: DONE }[stage],
-    contextValue: `agentd.${stage}`,
+    ...words(id, title, state.nameOf(root), proposal.state, caveat ?? false, files.join(", "), standing),
+    iconPath: caveat ? WARNING : { working: BUSY, waiting: new ThemeIcon("diff"), applied: DONE }[stage],
+    contextValue: `agentd.${stage}${partlyTaken ? ".partly" : ""}${proposal.state === "conflicting" ? ".conflicting" : ""}`,
     argument,
-    command: stage === "working" ? undefined : { title: "Preview", command: "agentd.preview", arguments: [argument] },
+    command: {
+      title: "Show",
+      command: stage === "working" ? "agentd.transcript" : "agentd.preview",
+      arguments: [argument],
+    },
   };
 }
 
@@ -67,6 +72,17 @@ export function jobRow({ id, root, kind, title, state: stage, status, cost }: Jo
     iconPath: stage === "running" ? BUSY : new ThemeIcon("watch"),
     contextValue: "agentd.job",
     argument: { id, uri: root },
+    command: { title: "Show Transcript", command: "agentd.transcript", arguments: [{ id, uri: root }] },
+  };
+}
+
+export function conversationRow({ id, root, title }: Pick<Job, "id" | "root" | "title">, state: State): Row {
+  return {
+    ...words(`answered ${id}`, title, state.nameOf(root), "answered without a change"),
+    iconPath: new ThemeIcon("comment-discussion"),
+    contextValue: "agentd.conversation",
+    argument: { id, uri: root },
+    command: { title: "Show Transcript", command: "agentd.transcript", arguments: [{ id, uri: root }] },
   };
 }
 
@@ -75,6 +91,7 @@ export function failureRow({ id, root, kind, title, reason }: Failure, state: St
     ...words(`failed ${id}`, `${kind} failed: ${title}`, state.nameOf(root), reason),
     iconPath: ERROR,
     contextValue: "",
+    command: { title: "Show Transcript", command: "agentd.transcript", arguments: [{ id, uri: root }] },
   };
 }
 

@@ -1,7 +1,7 @@
 /** The side view's lists. */
 
 import { type Disposable, EventEmitter, TreeItemCollapsibleState, type TreeView, window } from "vscode";
-import { failureRow, findingRow, jobRow, proposalRow, type Row, teamRow } from "./rows";
+import { conversationRow, failureRow, findingRow, jobRow, proposalRow, type Row, teamRow } from "./rows";
 import type { State } from "./state";
 import { count, inert } from "./text";
 
@@ -14,6 +14,7 @@ export function sideView(state: State): Disposable[] {
     list(state, "agentd.proposalsView", () => state.proposals.map((proposal) => proposalRow(proposal, state))),
     list(state, "agentd.jobsView", () => [
       ...state.jobs.map((job) => jobRow(job, state)),
+      ...state.conversations.map((conversation) => conversationRow(conversation, state)),
       ...state.failures.map((failure) => failureRow(failure, state)),
     ]),
     list(state, "agentd.teamsView", () => state.teams.map(teamRow)),

@@ -39,6 +39,10 @@ export class State {
     );
   }
 
+  get conversations() {
+    return this.repositories.flatMap(({ conversation }) => conversation ?? []);
+  }
+
   get failures() {
     return this.repositories.flatMap(({ failures }) => failures);
   }

@@ -47,14 +47,14 @@ function look({ server, pressing, approvals, jobs, failures, findings, proposals
   const { state, label, since } = pressing.status;
   const isIncomplete = state === "not-reviewed" && pressing.incomplete !== null;
   const working = jobs.filter(({ kind }) => kind !== "review").length;
-  const ready = proposals.filter((proposal) => proposal.state === "ready").length;
+  const waiting = proposals.filter(({ stage }) => stage === "waiting").length;
   const parts = [
     working && `${working} running`,
     failures[0] && `${failures[0].kind} failed`,
     isIncomplete ? "review incomplete" : !(since && state === "running") && label,
     since && `reviewing ${elapsed(since)}`,
     findings.length && count(findings.length, "finding"),
-    ready && count(ready, "proposal"),
+    waiting && count(waiting, "proposal"),
   ];
   return {
     icon: working || since ? "sync~spin" : ICONS[state],

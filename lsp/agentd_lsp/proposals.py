@@ -1,0 +1,132 @@
+"""Carry out the commands that open, run, take, commit and branch a proposal."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from lsprotocol import types
+
+from agentd.errors import EXIT_BLOCKED, AgentdError, UsageError
+from agentd.protocol import WAITING
+from agentd_lsp import applying, conversations, jobs, previews
+from agentd_lsp.arguments import id_in
+from agentd_lsp.editor import Editor, inert
+from agentd_lsp.link import Json, Link
+
+_RESOLVE = "Resolve the conflicts with the user's current files. Keep the intent of both sides, and leave no markers."
+_WAYS_OUT = {"Have the agent resolve it": "resolve", "Write conflict markers": "merge"}
+
+
+async def preview(editor: Editor, link: Link, argument: Json) -> Json:
+    return await previews.preview(editor, link, id_in(argument))
+
+
+async def compare(editor: Editor, link: Link, argument: Json) -> Json:
+    if not argument.get("other"):
+        raise UsageError("the command needs a second proposal")
+    return await previews.preview(editor, link, id_in(argument), str(argument["other"]))
+
+
+async def open_worktree(editor: Editor, link: Link, argument: Json) -> Json:
+    opened = (await link.call("open", {"id": id_in(argument)}))["value"]
+    folder = Path(opened["path"])
+    files = [folder / path for path in (await link.brief_of(opened["proposal"])).files]
+    if not editor.is_ours:
+        editor.say(f"{opened['proposal']} is checked out in {folder}. What you save there joins it.")
+    uris = [file.as_uri() for file in files if file.is_file()]
+    return {"id": opened["proposal"], "uri": folder.as_uri(), "files": uris}
+
+
+async def execute(editor: Editor, link: Link, argument: Json) -> bool:
+    """Run a command on a proposal's code, or else the project's checks."""
+    proposal_id, command = id_in(argument), argument.get("command") or None
+
+    async def run() -> None:
+        what = command or "the checks"
+        answer = await jobs.run(editor, link, f"running {what}", "exec", {"id": proposal_id, "command": command})
+        code = answer["value"]["exit_code"]
+        title = f"{f'Failed with exit code {code}' if code else 'Passed'}: {what}, in {proposal_id}"
+        if not await editor.show(title, answer["text"]):
+            editor.say(title)
+
+    editor.start(run())
+    return True
+
+
+async def retry(editor: Editor, link: Link, argument: Json) -> bool:
+    params = {"id": id_in(argument), "model": argument.get("model") or None}
+    editor.start(jobs.write(editor, link, "trying again", "retry", params))
+    return True
+
+
+async def branch(editor: Editor, link: Link, argument: Json) -> bool:
+    await editor.save_opened(link)
+    params = {"id": id_in(argument), "name": argument.get("name") or "", "message": argument.get("message") or None}
+    made = (await link.call("branch", params))["value"]
+    editor.say(f"made the branch {made['branch']} from {made['proposal']}. Your checkout is as it was.")
+    return True
+
+
+async def apply(editor: Editor, link: Link, argument: Json) -> bool:
+    return await _take(editor, link, id_in(argument), {"paths": argument.get("paths") or []})
+
+
+async def take(editor: Editor, link: Link, argument: Json) -> bool:
+    return await _take(editor, link, id_in(argument), previews.view_in(argument).chosen(argument))
+
+
+async def merge(editor: Editor, link: Link, argument: Json) -> bool:
+    return await _take(editor, link, id_in(argument), {"merge": True})
+
+
+async def resolve(editor: Editor, link: Link, argument: Json) -> bool:
+    return await conversations.revise(editor, link, {"id": id_in(argument), "instruction": _RESOLVE})
+
+
+async def undo(editor: Editor, link: Link, argument: Json) -> bool:
+    await applying.transfer(editor, link, id_in(argument), {"undo": True})
+    return True
+
+
+async def _take(editor: Editor, link: Link, proposal_id: str, what: Json) -> bool:
+    await editor.save_opened(link)
+    if (consent := await _consent(editor, link, proposal_id, "apply")) is None:
+        return False
+    try:
+        await applying.transfer(editor, link, proposal_id, what | consent)
+    except AgentdError as error:
+        if what.get("merge") or error.exit_code != EXIT_BLOCKED or "conflict" not in error.message.partition(":")[0]:
+            raise
+        editor.start(_offer_ways_out(editor, link, proposal_id, error))
+        return False
+    return True
+
+
+async def _consent(editor: Editor, link: Link, proposal_id: str, verb: str) -> Json | None:
+    """Ask about all that speaks against taking a proposal. Return the parameters that say yes, or None for no.
+
+    A client that cannot ask has the caveat in the action's title, and the daemon refuses what needs force.
+    """
+    if not editor.can_ask:
+        return {}
+    brief, standing = await link.brief_of(proposal_id), await link.standing_of(proposal_id)
+    # Whoever has taken a part has agreed to the caveat already. Conflict markers are refused whatever the answer.
+    is_settled = (brief.has_taken_parts and verb == "apply") or "conflicted" in brief.flaws
+    caveat = brief.caveat if brief.state in WAITING and not is_settled else None
+    if not (doubts := list(filter(None, [standing.needs_force if standing else None, caveat]))):
+        return {}
+    question, yes = inert(f"{verb} {brief.id}, although {', and '.join(doubts)}?"), f"{verb.title()} anyway"
+    return {"force": True} if await editor.ask(question, ["Cancel", yes], types.MessageType.Warning) == yes else None
+
+
+async def _offer_ways_out(editor: Editor, link: Link, proposal_id: str, error: AgentdError) -> None:
+    text = f"Nothing was changed, as {error.message}."
+    has_markers = "conflicted" in (await link.brief_of(proposal_id)).flaws
+    ways = {title: way for title, way in _WAYS_OUT.items() if not (has_markers and way == "merge")}
+    if editor.is_ours:
+        fields = {"id": proposal_id, "root": link.root.as_uri(), "text": inert(text), "ways": list(ways.values())}
+        editor.protocol.notify("agentd/conflict", fields)
+    elif not editor.can_ask:
+        editor.complain(error)
+    elif way := ways.get(await editor.ask(inert(text), ["Later", *ways], types.MessageType.Warning) or ""):
+        await (merge if way == "merge" else resolve)(editor, link, {"id": proposal_id})

@@ -1,0 +1,39 @@
+-- Shows what a job's agents do, as they do it.
+local api = vim.api
+local screen = require('agentd.screen')
+
+local M = {}
+
+local shown = {}
+
+--- The server sends a transcript from its start when it is asked for one, and then each new part.
+function M.add(part, client_id)
+  if part.first then
+    shown = { job = part.id }
+    screen.panel('transcript', {
+      title = ('Job %s   m sends a message, dd cancels, q closes   %s'):format(part.id, part.title),
+      text = table.concat(part.lines, '\n'),
+      grows = true,
+      prepare = function(buffer)
+        shown.buffer = buffer
+        vim.b[buffer].agentd_root = vim.lsp.get_client_by_id(client_id).root_dir
+        vim.b[buffer].agentd_job = part.id
+        vim.keymap.set('n', 'm', '<Cmd>Agentd send<CR>', { buffer = buffer, desc = 'Send a message' })
+        vim.keymap.set('n', 'dd', '<Cmd>Agentd cancel<CR>', { buffer = buffer, desc = 'Cancel the job' })
+        vim.fn.win_execute(vim.fn.bufwinid(buffer), 'normal! G')
+      end,
+    })
+  elseif part.id == shown.job and shown.buffer and api.nvim_buf_is_valid(shown.buffer) then
+    local last = api.nvim_buf_line_count(shown.buffer)
+    vim.bo[shown.buffer].modifiable = true
+    api.nvim_buf_set_lines(shown.buffer, -1, -1, true, part.lines)
+    vim.bo[shown.buffer].modifiable = false
+    for _, window in ipairs(vim.fn.win_findbuf(shown.buffer)) do
+      if api.nvim_win_get_cursor(window)[1] == last then -- A reader who has scrolled back is left there.
+        vim.fn.win_execute(window, 'normal! G')
+      end
+    end
+  end
+end
+
+return M
