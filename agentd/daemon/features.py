@@ -82,6 +82,7 @@ FEATURES = (
             "proposals": (protocol.ProposalsRequest, "methods.proposals"),
             "diff": (protocol.ById, "methods.diff"),
             "apply": (protocol.ApplyRequest, "methods.apply"),
+            "draft_message": (protocol.ById, "methods.draft_message"),
             "undo": (protocol.ById, "methods.undo"),
             "discard": (protocol.ById, "methods.discard"),
             "preview": (protocol.ById, "methods.preview"),

@@ -61,9 +61,7 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedP
     proposal = expect(daemon.proposals.find(request.id), *WAITING)
     amend = list(map(daemon.store.finding, proposal.fixes)) if request.amend else None
     if request.commit and message is None:
-        fixed = (daemon.store.known(name) for name, verdict in proposal.fixes.items() if verdict != "remains")
-        findings = [tracked.finding for tracked in fixed if tracked]
-        message = await asyncio.to_thread(commit_message, daemon.repository, proposal, findings)
+        message = (await draft_message(client, request)).text
     try:
         proposal, applied = await applier_of(daemon).apply(
             proposal.id, client.checkout, message=message, amend=amend, force=request.force
@@ -80,6 +78,15 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedP
     rows.append(f"  To take it back: agentd undo {proposal.id}")
     value = AppliedProposal(proposal=proposal.id, files=applied.paths, commit=applied.commit)
     return Answer(value=value, text="\n".join(rows))
+
+
+async def draft_message(client: ClientSession, request: ById) -> Answer[None]:
+    """Answer with the commit message that an apply writes if it is given none, for the user to edit."""
+    daemon = client.daemon
+    proposal = expect(daemon.proposals.find(request.id), *WAITING)
+    fixed = (daemon.store.known(name) for name, verdict in proposal.fixes.items() if verdict != "remains")
+    findings = [tracked.finding for tracked in fixed if tracked]
+    return Answer(value=None, text=await asyncio.to_thread(commit_message, daemon.repository, proposal, findings))
 
 
 async def undo(client: ClientSession, request: ById) -> Answer[UndoneProposal]:

@@ -133,6 +133,8 @@ COMMANDS: dict[str, Command] = {
     "revise": conversations.revise,
     "retry": proposals.retry,
     "branch": proposals.branch,
+    "commit": proposals.commit,
+    "amend": proposals.amend,
     "discard": _call("discard"),
     "cancel": _call("cancel"),
     "respond": _respond,

@@ -88,6 +88,32 @@ async def undo(editor: Editor, link: Link, argument: Json) -> bool:
     return True
 
 
+async def commit(editor: Editor, link: Link, argument: Json) -> Json | bool:
+    """Apply and commit a proposal. Without a message, only return a draft of one."""
+    await editor.save_opened(link)
+    if not argument.get("message"):
+        return {"message": (await link.call("draft_message", {"id": id_in(argument)}))["text"]}
+    return await _record(editor, link, id_in(argument), "commit", {"commit": True, "message": argument["message"]})
+
+
+async def amend(editor: Editor, link: Link, argument: Json) -> bool:
+    await editor.save_opened(link)
+    return await _record(editor, link, id_in(argument), "amend with", {"amend": True})
+
+
+async def _record(editor: Editor, link: Link, proposal_id: str, verb: str, how: Json) -> bool:
+    """Put a proposal into history. That works on the files on disk, so those must hold all that the user typed."""
+    if (consent := await _consent(editor, link, proposal_id, verb)) is None:
+        return False
+    buffers = editor.buffers(link, (await link.brief_of(proposal_id)).files)
+    if unsaved := [path for path, text in buffers.items() if not editor.agrees_with_disk(link.root / path, text)]:
+        raise UsageError(f"nothing was changed, as there is unsaved work in {', '.join(unsaved)}", "Save it first.")
+    answer = await link.call("apply", {"id": proposal_id, **how, **consent})
+    applying.announce_written(editor, link, answer["value"]["files"])
+    editor.say(" ".join(answer["text"].split()))
+    return True
+
+
 async def _take(editor: Editor, link: Link, proposal_id: str, what: Json) -> bool:
     await editor.save_opened(link)
     if (consent := await _consent(editor, link, proposal_id, "apply")) is None:
@@ -115,7 +141,7 @@ async def _consent(editor: Editor, link: Link, proposal_id: str, verb: str) -> J
     caveat = brief.caveat if brief.state in WAITING and not is_settled else None
     if not (doubts := list(filter(None, [standing.needs_force if standing else None, caveat]))):
         return {}
-    question, yes = inert(f"{verb} {brief.id}, although {', and '.join(doubts)}?"), f"{verb.title()} anyway"
+    question, yes = inert(f"{verb} {brief.id}, although {', and '.join(doubts)}?"), f"{verb.split()[0].title()} anyway"
     return {"force": True} if await editor.ask(question, ["Cancel", yes], types.MessageType.Warning) == yes else None
 
 
