@@ -1,7 +1,7 @@
 """From a blocked push, through proof, a checked fix and apply, to a push that passes."""
 
 from tests.support.model import call, text
-from tests.support.project import BUGGY_CART, CART, report, reviewer_that_knows
+from tests.support.project import BUGGY_CART, CART, report, reproduced, reviewer_that_knows
 from tests.support.sandbox import needs_sandbox
 from tests.support.shop import CART_PATH, REPRODUCTION, SHOP_BUG, open_shop
 
@@ -24,8 +24,7 @@ def test_a_blocked_push_is_proven_fixed_checked_applied_and_pushed(project, mode
 
     model.script(
         call("Write", file_path="tests/test_discount.py", content=REPRODUCTION),
-        call("ReportReproduction", command=COMMAND),
-        call("Decide", decision="allow", reason="It runs a test."),
+        reproduced(COMMAND),
     )
     proven = project.json("prove", name)["finding"]
     assert (proven["evidence"], proven["proof"]["passes"]) == ("proven", "base")
@@ -42,7 +41,6 @@ def test_a_blocked_push_is_proven_fixed_checked_applied_and_pushed(project, mode
         ),
         text("The discount is subtracted."),
         report(),
-        call("Decide", decision="allow", reason="It runs a test."),
     )
     fixed = project.json("fix", name, "--keep-test")
     proposal = project.json("proposals", fixed["proposal"])

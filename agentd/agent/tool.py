@@ -133,6 +133,20 @@ class Wrapper(Tool[ToolInput]):
         self.tool.on_prose(text)
 
 
+class Refused(Wrapper):
+    """A tool that an agent may not use. It is listed only to share the prompt cache with an agent that may."""
+
+    def __init__(self, tool: AnyTool, why: str) -> None:
+        super().__init__(tool)
+        self._why = why
+
+    def concurrent(self, arguments: ToolInput) -> bool:
+        return True
+
+    async def run(self, arguments: ToolInput) -> str:
+        raise ToolError(self._why)
+
+
 def definition(tool: AnyTool) -> Block:
     return {"name": tool.name, "description": tool.describe(), "input_schema": tool.schema()}
 

@@ -57,6 +57,11 @@ class Definition:
     initial_prompt: str | None = None
     auto_compact_window: int | None = None
 
+    @property
+    def verifies(self) -> bool:
+        """Whether this is the built-in reviewer or verifier, whose commands run as those of a review do."""
+        return self.source == BUILT_IN and self.name in ("reviewer", "verifier")
+
 
 @dataclass(frozen=True)
 class Agents(Catalog[Definition]):

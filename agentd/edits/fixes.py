@@ -15,7 +15,7 @@ from agentd.proposals.checks import Checks
 from agentd.proposals.conclusion import being_judged
 from agentd.proposals.merge import Conflict, merge_trees
 from agentd.protocol import Outcome, Progress, Proposal, Usage
-from agentd.review.proof import Reproductions
+from agentd.review.proof import added_to, try_fix
 from agentd.runner.job_agents import JobAgents
 from agentd.store.records import Tracked
 
@@ -117,7 +117,7 @@ async def add_proofs(
 async def _with_proofs(
     context: JobContext, proposal: Proposal, findings: Sequence[Tracked], *, keep_test: bool
 ) -> Proposal:
-    reproductions, fixes, notes = Reproductions(context), dict(proposal.fixes), list(proposal.notes)
+    fixes, notes = dict(proposal.fixes), list(proposal.notes)
     tree = unchanged = context.repository.tree(proposal.head)
     for tracked in findings:
         name, proof = tracked.finding.id, tracked.finding.proof
@@ -127,12 +127,12 @@ async def _with_proofs(
             if keep_test:
                 notes.append(f"{name} has no reproduction to keep; `agentd prove {name}` writes one.")
             continue
-        passed, remark = await reproductions.try_fix(tracked, proposal.head)
+        passed, remark = await try_fix(context, tracked, proof, proposal.head)
         notes.append(f"The reproduction of {name} {remark}.")
         if passed is False:
             fixes[name] = "remains"
         elif passed and keep_test:
-            tree = await reproductions.added_to(tree, proof)
+            tree = await added_to(context, tree, proof)
     if tree != unchanged:
         proposal = await asyncio.to_thread(proposals.with_tree, context.repository, proposal, tree)
         proposal = proposals.checked(proposal, await Checks(context, proposal.base).run(proposal.head))

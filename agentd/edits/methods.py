@@ -36,9 +36,9 @@ from agentd.protocol import (
     Usage,
 )
 from agentd.protocol.results import AgentResult, EditResult, ProofResult
-from agentd.review import proof
 from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.head import caveat
+from agentd.review.prove import prove as prove_finding
 from agentd.review.spec import ReviewSpec
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import ExtensionResult
@@ -119,7 +119,7 @@ async def prove(client: ClientSession, request: ProveRequest) -> Answer[ProofRes
     verdicts: list[str] = []
 
     async def work(job_agents: JobAgents) -> Outcome | None:
-        outcome = await proof.prove(job_agents.context, tracked)
+        outcome = await prove_finding(job_agents.context, tracked)
         verdicts.append(outcome.text)
         return None if outcome.kind == "complete" else outcome
 

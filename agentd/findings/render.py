@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from agentd.failure_lines import failure_lines
 from agentd.protocol import Finding
 from agentd.style import Style
 from agentd.terminal import one_line, visible
 
-_PROOF_LINES = 15
 _NAMED_BRANCHES = 2
 _SEVERITY_COLORS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
 
@@ -36,7 +36,11 @@ def finding_rows(found: Finding, style: Style) -> Iterator[str]:
     if proof := found.proof:
         where = {"base": "passes on the base", "fix": "passes with the fix", None: "has not been seen to pass"}
         yield f"    Reproduction (fails on the change, {where[proof.passes]}): {one_line(proof.command)}"
-        yield from style.output(proof.output, _PROOF_LINES)
+        yield from (style.dim(f"    | {line}") for line in failure_lines(proof.output))
+    if found.regraded:
+        yield from style.paragraph(found.regraded, "    ")
+    if found.raised:
+        yield "    Raised from medium, as that command passed before this change (review.blockRegressions)."
     if found.unproven and found.evidence != "proven":
         yield from style.paragraph(f"Not proven: {found.unproven}", "    ")
         yield f"    To try again: agentd prove {found.id}"

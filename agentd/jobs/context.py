@@ -44,8 +44,8 @@ class JobContext:
     """The agent types that the job can start, whose lifecycle hooks count beside those of the settings."""
     main_type: Definition | None = None
     """The type that the user chose for the main agent, whose deny rules hold for every agent of the job."""
-    may_ask: bool = True
-    """This is false for a review's proofs, since a hook or a background job has nobody to ask."""
+    confined: bool = False
+    """Whether its worktrees get none of the user's untracked files, other than installed dependencies."""
     shells: dict[Path, WorktreeShell] = field(default_factory=dict)
     """The shell that was last opened on each of the job's worktrees, by the worktree's root."""
     _caveats_given: set[str] = field(default_factory=set)
@@ -101,8 +101,6 @@ class JobContext:
 
     async def ask(self, approval: Approval) -> Response:
         """Put a request to the user, who may answer it from any client."""
-        if not self.may_ask:
-            return Response(verdict="deny", text="a review puts no question to them, though `agentd prove` does")
         client, seconds = self.client, self.settings.permissions.ask_seconds
 
         def save(rules: Sequence[str]) -> None:

@@ -79,6 +79,7 @@ def choose(name: str, listed: Sequence[ModelInfo]) -> ModelInfo:
     chosen = next(iter(candidates), ModelInfo(name))
     # A gateway may list nothing but ids.
     known = next((model for model in _KNOWN if model.id == _plain(chosen.id)), chosen)
+    chosen = replace(chosen, features=chosen.features or known.features)
     return replace(chosen, window=chosen.window or known.window, max_output=chosen.max_output or known.max_output)
 
 

@@ -125,7 +125,7 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
         commit = repository.commit_tree(tree, [commit], "Without the files that rules withhold")
     async with client.daemon.pool.lease(client.worktree_folder, commit, checkout=checkout.root) as ready:
         untracked = await asyncio.to_thread(checkout.untracked)  # While the worktree is being prepared.
-        included = await asyncio.to_thread(_included, checkout, untracked)
+        included = {} if context.confined else await asyncio.to_thread(_included, checkout, untracked)
         worktree = await asyncio.shield(ready)
         copied, skipped = await run_uncancellable(_copy, included, worktree, read_denied)
         if read_denied:  # The sandbox is laid out by whether this folder exists.
@@ -169,6 +169,8 @@ async def _open_shell(context: JobContext, worktree: Worktree, untracked: Sequen
         for folder in await asyncio.to_thread(skill_folders, client.root, client.config_folder)
         if not (denied and denied(str(folder / "SKILL.md")))
     ]
+    if context.confined:
+        scripts, skills = [], []
     shell = await open_shell(
         worktree, common_dir, client.env, settings.sandbox, context.protected, untracked, scripts, denials, skills
     )

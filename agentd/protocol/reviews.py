@@ -28,6 +28,10 @@ class Proof(Data):
     """Holds the files, on top of the change."""
     passes: Literal["base", "fix"] | None
     """Where it was seen to pass. Until then it proves nothing."""
+    severity: Severity | None = None
+    """How grave the verifier held the failure to be."""
+    confined: bool = False
+    """Whether it ran in a review's sandbox, and so needs neither approval nor anything that the settings open."""
 
 
 class Quoted(Data):
@@ -93,7 +97,11 @@ class Finding(Data):
     positions: list[Position] = []
     disagreements: list[Disagreement] = []
     unproven: str | None = None
-    """Why a deep review's attempt at proof came to nothing."""
+    """Why the verifier's reproduction did not count."""
+    regraded: str | None = None
+    """Why the verifier changed the reviewer's severity."""
+    raised: bool = False
+    """Whether it is `high` only because it is a proven regression, which the verifier held to be `medium`."""
     commit: str | None = None
     """The commit that introduced it, or None while it is not committed."""
     branches: list[str] = []

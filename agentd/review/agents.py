@@ -1,20 +1,29 @@
-"""The agents of one review. Each starts with a fresh context, and can read the worktree of the change."""
+"""The agents of one review. All roles get the same tools and system prompt, so that they share the prompt cache."""
 
 from __future__ import annotations
 
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from agentd.agent.tool import AnyTool
-from agentd.agent.worktree import LeasedWorktree
+from agentd.agent.worktree import LazyWorktree, LeasedWorktree
 from agentd.codebase.codebase import Codebase
 from agentd.git.pool import Worktree
 from agentd.jobs.context import JobContext
 from agentd.model.messages import Model
+from agentd.policy.hooks import HookRunner
+from agentd.proposals.scratch import Scratch, authority_of
 from agentd.protocol import Event, Outcome, Spent, Usage
 from agentd.review import prompts
+from agentd.review.dependencies import InstalledDependencies
+from agentd.review.proof import REQUEST, Reproductions
 from agentd.review.spec import ReviewSpec
+from agentd.runner.build import permission_chain, run_to_report
+from agentd.runner.hook_runners import ReviewerHooks
+from agentd.tools import reading_tools, writing_tools
+from agentd.tools.workspace import Seen
 
 AGENTS_AT_ONCE = 4
 
@@ -28,60 +37,93 @@ class ReviewAgents:
         context: JobContext,
         spec: ReviewSpec,
         *,
+        running: JobContext | None,
         model: Model,
         worktree: asyncio.Future[Worktree],
         codebase: Codebase,
-        first_asked: asyncio.Event,
+        reports: Sequence[AnyTool] = (),
+        first_asked: asyncio.Event | None = None,
     ) -> None:
-        from agentd.runner.hook_runners import ReviewerHooks  # A review that needs no model does not wait for this.
-
+        """`running` is the context in which commands run, if any may. `reports` has the report tool of every role."""
         self.context, self.job, self.model = context, context.job, model
         self.slots = asyncio.Semaphore(AGENTS_AT_ONCE)
         self.halt: Outcome | None = None
         """The outcome after which no more agents are started."""
         self.spent: defaultdict[str, Usage] = defaultdict(Usage)
-        """What each member of a deep review's team has spent."""
-        self._spec, self._codebase, self._first_asked = spec, codebase, first_asked
+        """What the agents of each role have spent."""
+        self.reproductions = Reproductions(running, self._hook_runner) if running else None
+        self._spec, self._codebase, self._first_asked = spec, codebase, first_asked or asyncio.Event()
+        self._running, self._reports = running, reports
         self._worktree = LeasedWorktree(worktree)
+        self._dependencies = InstalledDependencies(context, self._worktree)
         self._hooks = ReviewerHooks(context, spec.change.base)
         self._started = Counter[str]()
+
+    def scratch(self) -> Scratch:
+        """Return a worktree of the change for one agent, which costs nothing until it is used. The caller closes it."""
+        context, spec = self._running or self.context, self._spec
+        return Scratch(context, spec.head_tree, parent=spec.change.head, shared=self._worktree)
 
     async def ask(
         self,
         role: str,
-        final_tool: AnyTool,
+        report: AnyTool,
         prompt: Sequence[str],
         paths: Iterable[str],
-        member: str | None = None,
+        *,
+        scratch: Scratch | None = None,
         on_response: Callable[[], None] = lambda: None,
     ) -> Outcome:
-        """Run one agent. The caller holds one of the `slots`, and `paths` are the files whose rules apply."""
-        from agentd.runner.build import permission_chain, run_to_report
-        from agentd.tools import reading_tools
+        """Run one agent, which can write and run commands only if it has a `scratch`.
 
+        The caller holds one of the `slots`, and `paths` are the files whose rules apply.
+        """
         if self.halt:
             return self.halt
-        self._started[member or role] += 1
-        name = f"{member or role}-{self._started[member or role]}"
-        permissions = permission_chain(self.context, name, self._worktree, writes=False, hooks=self._hooks.runner)
+        self._started[role] += 1
+        context = (scratch and self._running) or self.context
+        place: LazyWorktree = scratch or self._worktree
+        permissions = permission_chain(
+            context,
+            f"{role}-{self._started[role]}",
+            place,
+            writes=False,
+            hooks=self._hook_runner,
+            authority=partial(authority_of, context),
+            requests=[REQUEST],
+        )
+        tools = reading_tools(place, self._codebase, permissions.hides)
+        if self._running:
+            shell, checks = scratch or self.scratch(), context.settings.checks
+            writing = writing_tools(place, self._codebase, shell, permissions.hides, Seen(), checks)
+            tools = writing if scratch else [*tools, *(tool for tool in writing if tool.traits.writes)]
+        refused = [tool.name for tool in tools if tool.traits.writes and not scratch]
+        refused += [tool.name for tool in self._reports if tool.name != report.name]
+        tools += {tool.name: tool for tool in (*self._reports, report)}.values()
 
         def count_spending(event: Event) -> None:
-            if member and isinstance(event, Spent):
-                self.spent[member] += event.usage
+            if isinstance(event, Spent):
+                self.spent[role] += event.usage
 
         self._first_asked.set()
         outcome = await run_to_report(
             self.context,
             permissions,
-            system=prompts.system(role, self._spec.rules, paths),
+            system=prompts.system(self._spec.rules, paths),
             prompt=prompt,
-            tools=reading_tools(self._worktree, self._codebase, permissions.hides),
-            report=final_tool,
+            tools=self._dependencies.opened_to(tools),
+            final_tool=report.name,
+            refused=refused,
             model=self.model,
-            effort="high",  # A model's own default differs from release to release.
+            effort=context.settings.review.effort,
             on_event=count_spending,
             on_response=on_response,
         )
         if outcome.kind in FINAL:
             self.halt = outcome
         return outcome
+
+    async def _hook_runner(self, _: LazyWorktree) -> HookRunner:
+        """The user's hooks never run among the files that a verifier has written."""
+        self._first_asked.set()
+        return await self._hooks.runner(self._worktree)

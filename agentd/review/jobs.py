@@ -173,9 +173,10 @@ class Reviews:
                     await asyncio.wait([ended], timeout=0.02)
         finally:
             ended.cancel()
+        stopped = None
         if job.ended.is_set():
             stopped = Outcome(kind="cancelled", text=job.record.reason or "")
-        else:
+        elif not running.run.is_only_reproducing:
             patience = spec.settings.review.wait_seconds
             text = f"the review took more than {patience:g} seconds, and goes on in the background"
             stopped = Outcome(kind="cancelled", text=text, hint=f"`agentd log {job.id} --follow` shows its progress.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from agentd.findings.evidence import introducing_commit, reopened, sighted_again, with_sighting
-from agentd.findings.standing import blocks, by_severity
+from agentd.findings.standing import blocks, by_severity, with_proof
 from agentd.findings.versions import Version
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Review
@@ -97,10 +97,10 @@ def _record_report(reported: Tracked, spec: ReviewSpec, earlier: EarlierFindings
         tracked = reopened(tracked.model_copy(update=kept), head)
         if known.finding.state == "dismissed":
             tracked = tracked.with_finding(**known.finding.model_dump(include={"state", "reason", "shared_in"}))
-        if proof := known.finding.proof:
-            tracked = tracked.with_finding(
-                proof=proof, **({"evidence": "proven", "unproven": None} if proof.passes else {})
-            )
+        tracked = tracked.with_finding(proof=known.finding.proof)
+    tracked = tracked.model_copy(
+        update={"finding": with_proof(tracked.finding, reported.finding.proof, spec.settings.review)}
+    )
     tracked = with_sighting(tracked.model_copy(update={"refuted": False}), sighting)
     tracked = tracked.with_finding(commit=_commit_of(known, sighting, spec, head))
     if tracked != known:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from agentd.agent.tool import Done, Tool, ToolError, ToolInput, schema_of
 from agentd.invalid import validation_text
 from agentd.model.messages import Block
-from agentd.protocol import Finding, Severity
+from agentd.protocol import Finding, Proof, Severity
 from agentd.review.findings import Tracker
 from agentd.review.lenient import LenientInput, as_list, unwrapped
 from agentd.secrets import MASK_PREFIX, mask
@@ -187,9 +188,21 @@ def _marks(claim: Any) -> set[str]:
     return {" ".join(text.lower().split()) for text in texts} - {""}
 
 
+class Reproduction(LenientInput):
+    command: str = Field(min_length=1, description="It is run at the repository's root, with the files that you added.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_bare_command(cls, given: Any) -> Any:
+        return {"command": given} if isinstance(given, str) and not isinstance(unwrapped(given), dict) else given
+
+
 class VerdictInput(LenientInput):
     reason: str = Field(min_length=1, max_length=10_000, description="What you traced, in two or three sentences.")
     verdict: Literal["confirmed", "refuted"]
+    severity: Severity | None = Field(default=None, description="If you confirm it, but at another severity.")
+    reproduction: Reproduction | None = None
+    cannot_run: str | None = Field(default=None, max_length=500, description="Why the project cannot run here, if so.")
 
     @classmethod
     def fallbacks(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -200,12 +213,27 @@ class ReportVerdict(Tool[VerdictInput]):
     name = "ReportVerdict"
     input_model = VerdictInput
 
-    def __init__(self) -> None:
+    def __init__(self, reproduce: Callable[[str], Awaitable[Proof]] | None = None) -> None:
+        """`reproduce` runs a command, and raises ToolError if that does not show a failure on the change."""
+        self._reproduce = reproduce
+        self._attempts = 0
         self.given: VerdictInput | None = None
+        self.proof: Proof | None = None
+        self.unproven: str | None = None
+        """Why the last reproduction that was tried did not count."""
 
     def describe(self) -> str:
         return "Give your verdict on the claim. This ends your work."
 
     async def run(self, arguments: VerdictInput) -> Done:
-        self.given = arguments
+        self.given, self.proof = arguments, None
+        if arguments.verdict == "confirmed" and arguments.reproduction and self._reproduce:
+            self._attempts += 1
+            try:
+                self.proof, self.unproven = await self._reproduce(arguments.reproduction.command), None
+            except ToolError as error:
+                self.unproven = mask(re.split(r"(?<=\.)\s", str(error))[0])  # The rest is advice for the model.
+                if self._attempts < MAX_ATTEMPTS:
+                    advice = "Call ReportVerdict again: with a better reproduction, with none, or to refute the claim."
+                    raise ToolError(f"{error}\n{advice}") from error
         return Done("Recorded.")

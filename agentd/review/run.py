@@ -16,16 +16,18 @@ from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.protocol import Coverage, Data, Outcome, Progress, Specialist
 from agentd.review import prompts
-from agentd.review.agents import ReviewAgents
 from agentd.review.checks import run_checks
+from agentd.review.draft import ReviewDraft
 from agentd.review.files import ChangedFile, changed_files
 from agentd.review.findings import Tracker
 from agentd.review.model_review import ModelReview
 from agentd.review.pack import Packer, diff_bytes
 from agentd.review.remembered import paths_of
+from agentd.review.reviewers import Panel
 from agentd.review.shards import shard
 from agentd.review.skips import IGNORED, Skips
 from agentd.review.spec import ReviewSpec
+from agentd.review.verifiers import Judge
 from agentd.store.records import Tracked
 
 # The checks compete with the pack for the interpreter, so the model's first request gets a head start.
@@ -55,6 +57,7 @@ class ReviewRun:
         self._hits: list[Tracked] | None = None
         self._model_review: ModelReview | None = None
         self._failure: Outcome | None = None
+        self._cannot_run: str | None = None
         self._model_done = asyncio.Event()
         self.checked = asyncio.Event()
         """Set once the built-in checks have run, or never will."""
@@ -88,46 +91,68 @@ class ReviewRun:
             packer = Packer(self.spec, self._files, codebase, self._skips, self.spec.settings.context_window)
             readable = [file for file in self._files if file.readable]
             shards = await asyncio.to_thread(shard, readable, diff_bytes(packer.window))
-            return [
-                (prompts.system(role, self.spec.rules, paths_of(part.file for part in part_of)), prompt)
-                for part_of in shards
-                for role, prompt in model_review.requests(await asyncio.to_thread(packer.pack, part_of), part_of)
-            ]
+            requests = []
+            for part_of in shards:
+                system = prompts.system(self.spec.rules, paths_of(part.file for part in part_of))
+                prompt = model_review.reviewers.prompt(await asyncio.to_thread(packer.pack, part_of), part_of)
+                requests += [(system, [*prompt, *role]) for role in model_review.panel.roles()]
+            return requests
         finally:
             codebase.close()
+
+    @property
+    def is_only_reproducing(self) -> bool:
+        """Whether the change has been read, and what is left waits for commands that verifiers run."""
+        model_review = self._model_review
+        return bool(model_review and model_review.verifiers.are_running_code and not model_review.draft.unread)
 
     def result(self, interruption: Outcome | None = None) -> Result:
         """Return what is known now. `interruption` says why the caller asks before the end."""
         model_review = self._model_review
         unreadable = [file for file in self._files if file.unreadable]
-        failure = interruption or self._failure or (model_review and next(iter(model_review.failures), None))
+        failure = interruption or self._failure or (model_review and next(iter(model_review.draft.failures), None))
         if unreadable and not failure and self.spec.depth != "checks":
             text = f"{unreadable[0].path} cannot be read ({unreadable[0].unreadable})"
             failure = Outcome(kind="unusable", text=text, hint="List it in review.ignore to skip it on purpose.")
         return Result(
-            findings=[*(self._hits or ()), *(model_review.so_far() if model_review else ())],
+            findings=[*(self._hits or ()), *(model_review.findings() if model_review else ())],
             coverage=[self._coverage(file) for file in self._files],
-            notes=[*self.spec.unheeded(sorted(paths_of(self._files))), *(model_review.notes if model_review else ())],
+            notes=[
+                *self.spec.unheeded(sorted(paths_of(self._files))),
+                *(self._notes(model_review) if model_review else ()),
+            ],
             failure=failure,
             checked=self._hits is not None,
-            specialists=model_review.specialists if model_review else [],
+            specialists=model_review.panel.specialists if model_review else [],
             team=model_review.team if model_review else None,
         )
 
+    def _notes(self, model_review: ModelReview) -> list[str]:
+        notes, verifiers = [*model_review.draft.notes], model_review.verifiers
+        if verifiers.has_begun and (why := self._cannot_run or verifiers.cannot_run):
+            notes.append(f"Verified by reading, without running the code: {why.rstrip('.')}.")
+        if self.is_only_reproducing:
+            notes.append("A reproduction is still running. `agentd status --wait` waits for it.")
+        return notes
+
     def _new_model_review(self, tracker: Tracker) -> ModelReview:
-        given = self.spec, self._files, tracker, self._daemon.store, self._daemon.repository
+        draft = ReviewDraft(self.spec, self._files, tracker, self._daemon.store, self._daemon.repository)
         if self.spec.depth != "deep":
-            return ModelReview(*given)
+            return ModelReview(draft, Panel(draft), Judge())
         from agentd.review.deep.model_review import DeepModelReview  # The other depths do not wait for it to load.
 
-        return DeepModelReview(*given)
+        return DeepModelReview(draft)
 
     def _coverage(self, file: ChangedFile) -> Coverage:
         if not file.readable:
             return Coverage(
                 path=file.path, read="skipped" if file.skipped else "none", why=file.skipped or file.unreadable
             )
-        return self._model_review.coverage(file.path) if self._model_review else Coverage(path=file.path, read="none")
+        return (
+            self._model_review.reviewers.coverage(file.path)
+            if self._model_review
+            else Coverage(path=file.path, read="none")
+        )
 
     async def _load(self, codebase: Codebase) -> Tracker:
         await asyncio.to_thread(self._daemon.secret_files.learn_checkout, self._client.checkout.git)
@@ -159,15 +184,29 @@ class ReviewRun:
         if spec.refusal or spec.endpoint is None:
             self._failure = spec.refusal or Outcome(kind="rejected", text=NO_CREDENTIALS, hint=CREDENTIALS_HINT)
             return
+        # A review that needs no model does not wait for these to load.
+        from agentd.proposals.scratch import confined, why_not_confinable
+        from agentd.review.agents import ReviewAgents
+
+        context = JobContext(self._client, job, spec.settings)
+        if spec.depth != "quick":
+            is_wanted = spec.settings.review.run_code
+            self._cannot_run = await why_not_confinable(context) if is_wanted else "review.runCode is off"
         asked = asyncio.Event()  # The worktree is prepared while the first request is in flight, not before.
         try:
             async with job.turn(), daemon.pool.lease(self._client.worktree_folder, spec.change.head, asked) as worktree:
                 job.emit(Progress(message="connecting to the model"))
                 model = await daemon.connections.model(spec.endpoint, spec.settings.model)
-                model_review.notes += price_caveats([model.info])
-                context = JobContext(self._client, job, spec.settings)
+                model_review.draft.notes += price_caveats([model.info])
                 agents = ReviewAgents(
-                    context, spec, model=model, worktree=worktree, codebase=codebase, first_asked=asked
+                    context,
+                    spec,
+                    running=None if spec.depth == "quick" or self._cannot_run else confined(context),
+                    model=model,
+                    worktree=worktree,
+                    codebase=codebase,
+                    reports=model_review.report_tools(),
+                    first_asked=asked,
                 )
                 window = spec.settings.context_window or model.info.window
                 await model_review.form(agents, Packer(spec, self._files, codebase, self._skips, window))

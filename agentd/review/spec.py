@@ -62,8 +62,8 @@ class ReviewSpec:
 
     @cached_property
     def reader(self) -> str:
-        """A digest of the server, the model and its rules. What one reader has read, it does not read again."""
-        return digest(__version__, self.server, self.settings.model, self.rules.always)
+        """A digest of the server, the model, its effort and its rules. One reader reads nothing twice."""
+        return digest(__version__, self.server, self.settings.model, self.settings.review.effort, self.rules.always)
 
     @cached_property
     def key(self) -> str:

@@ -6,7 +6,7 @@ import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from agentd.agent.context import ContextWindow
 from agentd.agent.inbox import Inbox
 from agentd.agent.job import AgentJob
 from agentd.agent.state import Agent, Conversation
-from agentd.agent.tool import AnyTool
+from agentd.agent.tool import AnyTool, Refused
 from agentd.agent.worktree import LazyWorktree
 from agentd.client import PROVIDER_ENV
 from agentd.errors import AgentdError
@@ -118,29 +118,32 @@ async def run_to_report(
     system: str,
     prompt: Sequence[str],
     tools: Sequence[AnyTool],
-    report: AnyTool,
+    final_tool: str,
+    refused: Collection[str],
     model: Model,
     effort: str | None = None,
     on_event: Callable[[Event], None] = lambda _: None,
     on_response: Callable[[], None] = lambda: None,
 ) -> Outcome:
-    """Run an agent, such as a reviewer, until it calls the `report` tool.
+    """Run an agent, such as a reviewer, until it calls the `final_tool`. The `refused` tools are only listed.
 
     Its conversation is neither kept nor summarised, since a summary could lose code that it has not judged yet.
     """
     name, settings = permissions.agent, context.settings
     folder = Path(tempfile.gettempdir(), f"agentd-agent-{os.urandom(8).hex()}")
     window, inbox = ContextWindow(folder, name, settings), Inbox()
+    why = f"That tool is for another role. Go on without it, and finish with {final_tool}."
+    usable = [Refused(tool, why) if tool.name in refused else tool for tool in permissions.guard(tools)]
     agent = build_agent(
         context,
         system=system,
-        tools=window.equip(permissions.guard([*tools, report]), permissions.guard),
+        tools=window.equip(usable, permissions.guard),
         model=model,
         window=window,
         max_turns=settings.budget.max_turns,
         attended=context.job.attended,
-        final_tool=report.name,
         inbox=inbox,
+        final_tool=final_tool,
         effort=effort,
         on_response=on_response,
     )

@@ -312,6 +312,7 @@ class AgentSession:
             codebase=config.baseline.codebase,
             seen=self.seen,
             talks_to_user=not config.depth,
+            verifies=bool(self._tuning and self._tuning.verifies),
             added=[*(tool for extension in config.extensions for tool in extension.tools(self)), *config.tools],
             forked_from=config.parent.toolbox if config.parent and config.fork else None,
         )

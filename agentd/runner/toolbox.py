@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
+from dataclasses import replace
 
-from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper, current_call
+from agentd.agent.tool import AnyTool, Done, Refused, ToolError, ToolInput, Wrapper, current_call
 from agentd.codebase.codebase import Codebase
 from agentd.definitions.skills import SkillDefinition
+from agentd.jobs.context import JobContext
 from agentd.policy.chain import PermissionChain
 from agentd.policy.rules import withholds
 from agentd.proposals.draft import Draft
+from agentd.proposals.scratch import Scratch, authority_of, confined
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.subagents import AgentInput
 from agentd.settings.tool_names import server_name
 from agentd.tools import writing_tools
 from agentd.tools.ask import AskUserQuestion
-from agentd.tools.bash import BashInput
+from agentd.tools.bash import Bash, BashInput
 from agentd.tools.findings import Findings
 from agentd.tools.memory import memory_tools
 from agentd.tools.read import ReadInput, contents
@@ -36,13 +39,15 @@ class Toolbox:
         codebase: Codebase,
         seen: Seen,
         talks_to_user: bool,
+        verifies: bool,
         added: Sequence[AnyTool],
         forked_from: Toolbox | None,
     ) -> None:
-        """The agent gets the `added` tools whatever its definition lists."""
+        """The agent gets the `added` tools whatever its definition lists. If it `verifies`, its shell is a review's."""
         authority, name, hides = permissions.authority(), permissions.agent, permissions.hides
         self._draft, self._hides = draft, hides
-        self._file_tools = {tool.name: tool for tool in writing_tools(draft, codebase, draft, hides, seen)}
+        checks = job_agents.context.settings.checks
+        self._file_tools = {tool.name: tool for tool in writing_tools(draft, codebase, draft, hides, seen, checks)}
         wanted = job_agents.server_names if authority.servers is None else set(map(server_name, authority.servers))
         self.servers = [
             server
@@ -61,9 +66,11 @@ class Toolbox:
         allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in job_agents.withheld]
 
         self._guarded = {tool.name: tool for tool in permissions.guard([*allowed, *added])}
+        if verifies and "Bash" in self._guarded and job_agents.context.settings.review.run_code:
+            self._guarded["Bash"] = _Throwaway(self._file_tools["Bash"], job_agents.context, permissions, draft)
         self.tools: list[AnyTool] = list(self._guarded.values())
         if forked_from:  # A fork shows the model exactly its parent's tools, so that it can use the prompt cache.
-            self.tools = [self._guarded.get(tool.name) or _Unavailable(tool) for tool in forked_from.tools]
+            self.tools = [self._guarded.get(tool.name) or _refused_to_fork(tool) for tool in forked_from.tools]
 
     async def run_command(self, command: str) -> str:
         """Run a skill's inline command, which needs permission like any other."""
@@ -130,12 +137,23 @@ class _Locked(Wrapper):
             return output
 
 
-class _Unavailable(Wrapper):
-    """Stands in for a tool that a fork sees in its parent's list, but may not use."""
+class _Throwaway(Wrapper):
+    """Runs each command as a review would, in a fresh copy of the draft's files. So it keeps and changes nothing."""
 
-    def concurrent(self, arguments: ToolInput) -> bool:
-        return True
+    def __init__(self, bash: AnyTool, context: JobContext, permissions: PermissionChain, draft: Draft) -> None:
+        super().__init__(bash)
+        self._context, self._permissions, self._draft = confined(context), permissions, draft
 
-    async def run(self, arguments: ToolInput) -> str:
-        why = "Sub-agents nest no deeper" if self.name == "Agent" else f"A fork cannot use {self.name}"
-        raise ToolError(f"{why}. Go on without it, and put any open question in your result.")
+    async def run(self, arguments: ToolInput) -> str | Done:
+        context, head = self._context, self._draft.proposal.head
+        authority = authority_of(context, self._permissions.authority())
+        async with aclosing(Scratch(context, context.repository.tree(head), parent=head)) as scratch:
+            [bash] = replace(self._permissions, lazy_worktree=scratch, authority=lambda: authority).guard(
+                [Bash(scratch, Seen())]
+            )
+            return await bash.run(arguments)
+
+
+def _refused_to_fork(tool: AnyTool) -> Refused:
+    why = "Sub-agents nest no deeper" if tool.name == "Agent" else f"A fork cannot use {tool.name}"
+    return Refused(tool, f"{why}. Go on without it, and put any open question in your result.")

@@ -17,6 +17,12 @@ class ReviewSettings(Section):
     """`auto` is `standard` with credentials and `checks` without."""
     block_on: Literal[Severity, "never"] = "high"
     """The lowest severity that stops a push."""
+    block_regressions: bool = True
+    """Raise a `medium` finding to `high` if its reproduction passes before the change and fails after it."""
+    run_code: bool = True
+    """Let verifiers run the change's code in the sandbox."""
+    effort: Literal["low", "medium", "high", "xhigh", "max"] = "high"
+    """How hard reviewers and verifiers think, where the model has such a setting."""
     on_incomplete: Literal["warn", "block"] = "block"
     """What a hook does when the review could not be finished."""
     background: bool = True

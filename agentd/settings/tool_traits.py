@@ -91,8 +91,6 @@ BUILT_IN_TOOLS = {
     "BlackboardRead": ToolTraits("recalls"),
     "ReportFindings": ToolTraits("coordinates", for_reviewers=True),
     "ReportVerdict": ToolTraits("coordinates", for_reviewers=True),
-    # Its command passes the permission chain as a Bash call.
-    "ReportReproduction": ToolTraits("coordinates", for_reviewers=True),
 }
 
 

@@ -26,6 +26,7 @@ _AUTHORITY: dict[str, tuple[object, ...]] = {
     "permissions.classifier": (False, True),
     "sandbox.enabled": (True, False),
     "sandbox.network": (False, True),
+    "review.runCode": (False, True),
 }
 _SCRUTINY: dict[str, tuple[object, ...]] = {
     "review.blockOn": ("low", "medium", "high", "critical", "never"),
@@ -33,6 +34,9 @@ _SCRUTINY: dict[str, tuple[object, ...]] = {
     "review.depth": ("deep", "standard", "auto", "quick", "checks"),
     "review.background": (True, False),
     "review.acceptDismissals": (False, True),
+    "review.runCode": (True, False),
+    "review.blockRegressions": (True, False),
+    "review.effort": ("max", "xhigh", "high", "medium", "low"),
 }
 _MODELS_BY_STRENGTH = ("opus", "sonnet", "haiku")
 # A review that reaches one of these limits is incomplete, which `onIncomplete: warn` lets through.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from agentd.agent.shell import Shell
 from agentd.agent.tool import AnyTool
@@ -24,9 +24,14 @@ def reading_tools(
 
 
 def writing_tools(
-    lazy_worktree: LazyWorktree, codebase: Codebase, shell: Shell, hides: Callable[[str], bool], seen: Seen
+    lazy_worktree: LazyWorktree,
+    codebase: Codebase,
+    shell: Shell,
+    hides: Callable[[str], bool],
+    seen: Seen,
+    checks: Sequence[str] = (),
 ) -> list[AnyTool]:
-    writing: list[AnyTool] = [Edit(lazy_worktree, seen), Write(lazy_worktree, seen), Bash(shell, seen)]
+    writing: list[AnyTool] = [Edit(lazy_worktree, seen), Write(lazy_worktree, seen), Bash(shell, seen, checks)]
     return _reading(Sight(lazy_worktree, hides, seen), codebase) + writing
 
 

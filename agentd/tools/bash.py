@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pydantic import Field
 
 from agentd.agent.shell import Shell
 from agentd.agent.tool import Tool, ToolError, ToolInput
+from agentd.secrets import mask
 from agentd.tools.document import MASK
 from agentd.tools.workspace import Seen
 
@@ -19,16 +22,19 @@ class Bash(Tool[BashInput]):
     name = "Bash"
     input_model = BashInput
 
-    def __init__(self, shell: Shell, seen: Seen) -> None:
+    def __init__(self, shell: Shell, seen: Seen, checks: Sequence[str] = ()) -> None:
         self._shell = shell
         self._seen = seen
+        self._checks = checks
 
     def describe(self) -> str:
-        return (
+        usage = (
             "Run a bash command. Each command starts at the repository root, in a fresh shell, usually without "
             "network, and nothing that it starts outlives it. git can only read: do not add, commit, stash or check "
             "out. To read, search or edit files, use the tools made for that."
         )
+        checks = ["The project's own checks, which show how its tests are run:", *map(mask, self._checks)]
+        return "\n".join([usage, *checks]) if self._checks else usage
 
     def preview(self, arguments: BashInput) -> str:
         return arguments.command

@@ -33,8 +33,9 @@ class Symbol(Tool[SymbolInput]):
     def describe(self) -> str:
         return (
             "Look up a function, type or variable by its exact name: its definitions with their code, and every "
-            "line that names it. Matching is by name alone, so unrelated things with that name appear too."
-        ) + (" It shows the code as it was before your edits." if self._sight.seen else "")
+            "line that names it. Matching is by name alone, so unrelated things with that name appear too. It does "
+            "not show your edits."
+        )
 
     async def run(self, arguments: SymbolInput) -> str:
         name = arguments.name.rpartition(".")[2].rpartition("::")[2]

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from lsprotocol import types
 
 from agentd.errors import AgentdError
+from agentd.failure_lines import failure_lines
 from agentd.protocol import Finding
 from agentd.terminal import one_line, visible
 from agentd_lsp.editor import Editor
@@ -19,7 +20,6 @@ from agentd_lsp.link import Link
 
 _PAUSE_SECONDS = 0.05
 _LOOK_AGAIN_SECONDS = 1
-_PROOF_LINES = 15
 _MENTION = re.compile(r"([\w./-]+\.\w+):(\d{1,7})\b")
 _PASSES = {"base": "passes on the base", "fix": "passes with the fix", None: "has not passed"}
 _SEVERITY = {
@@ -122,10 +122,10 @@ class Diagnostics:
             if ".." not in path and os.path.isfile(link.root / path.lstrip("/")):
                 location = types.Location(self._editor.uri(link, path.lstrip("/")), _start_of(max(int(line) - 1, 0)))
                 related.append(types.DiagnosticRelatedInformation(location, "Named in the explanation"))
-        disputes = "".join(f"\n{one_line(disagreement.summary)}" for disagreement in finding.disagreements)
+        disputes = (one_line(disagreement.summary) for disagreement in finding.disagreements)
         return types.Diagnostic(
             range=span,
-            message=_headline(finding) + disputes,
+            message="\n".join([_headline(finding), *disputes, *_reproduction(finding)]),
             severity=_SEVERITY[finding.severity],
             code=finding.id,
             source="agentd",
@@ -150,14 +150,20 @@ def _headline(finding: Finding, *more_tags: str) -> str:
     return f"{one_line(finding.title)} ({', '.join(tags)})"
 
 
+def _reproduction(finding: Finding) -> list[str]:
+    if (proof := finding.proof) is None:
+        return []
+    command = f"Reproduction (fails here, {_PASSES[proof.passes]}): {one_line(proof.command)}"
+    return [command, *failure_lines(proof.output)]
+
+
 def hover(findings: list[Finding]) -> types.Hover | None:
     rows: list[str] = []
     for finding in findings:
         rows += [_headline(finding, finding.id), "", finding.explanation, ""]
         if finding.suggestion:
             rows += ["Suggested:", finding.suggestion, ""]
-        if proof := finding.proof:
-            rows.append(f"Reproduction (fails here, {_PASSES[proof.passes]}): {proof.command}")
-            rows += [*proof.output.strip().split("\n")[-_PROOF_LINES:], ""]
+        if finding.proof:
+            rows += [*_reproduction(finding), ""]
     text = visible("\n".join(rows).strip())
     return types.Hover(types.MarkupContent(types.MarkupKind.PlainText, text)) if rows else None

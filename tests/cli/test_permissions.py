@@ -59,7 +59,7 @@ def test_check_names_the_decision_and_the_rule_and_runs_nothing(keyless):
     assert check("Read", file_path=".env") == ("ask", "rule", "Read(.env)")
     assert check("Edit", file_path="cart.py") == ("allow", "mode", None)
     assert check("Write", file_path=".git/config") == check("Read", file_path="../x") == ("deny", "protected", None)
-    assert check("ReportReproduction") == ("allow", "read-only", None)
+    assert check("ReportVerdict") == ("allow", "read-only", None)
     assert not (keyless.path / "a").exists()
     shown = keyless.agentd("permissions", "check", "Bash", '{"command": "make"}').stdout
     assert shown.startswith("ask (rule)\n") and "agentd trust" in shown

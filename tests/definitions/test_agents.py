@@ -32,7 +32,8 @@ def test_the_built_in_types_need_no_files_and_only_the_default_can_write(read):
 
     assert (default.name, default.tools, default.source) == ("general-purpose", None, "built-in")
     assert [each.name for each in others] == ["explore", "plan", "reviewer", "verifier"]
-    assert all(each.permission_mode == "plan" and not {"Edit", "Write", "Bash"} & set(each.tools) for each in others)
+    assert all(each.permission_mode == "plan" and not {"Edit", "Write"} & set(each.tools) for each in others)
+    assert [each.name for each in others if "Bash" in each.tools] == [each.name for each in others if each.verifies]
     assert agents.find("Explore").model == "haiku"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.desk import bash, write
 from tests.support.model import call, text
-from tests.support.project import Project
+from tests.support.project import Project, reproduced
 from tests.support.repo import Repo
 from tests.support.sandbox import needs_sandbox
 
@@ -127,7 +127,7 @@ def test_an_editors_apply_and_a_reproduction_store_no_read_denied_file(desk, pro
     deny(desk, "Read(private.txt)")
     name = desk.edit(write("new.txt", "New\n"), DONE).value["proposal"]
     reproduction = write("repro.py", "from cart import total\nassert total([10], 2) == 8\n")
-    model.script(reproduction, call("ReportReproduction", command="python -S repro.py"))
+    model.script(reproduction, reproduced("python -S repro.py"))
 
     proof = desk.call("prove", id=finding).value["finding"]["proof"]
     applied = desk.call("transfer", id=name, buffers={"private.txt": "V=walnut-unsaved\n"}).value

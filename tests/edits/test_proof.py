@@ -1,12 +1,12 @@
 """A finding is proven by exit codes that the daemon saw, and by nothing else."""
 
 from tests.support.desk import FIX, bash, replace, write
-from tests.support.model import call, text
-from tests.support.project import BUG, report
+from tests.support.model import text
+from tests.support.project import BUG, report, reproduced, verdict
 
 TEST = write("repro.py", "from cart import total\nassert total([10], 2) == 8, total([10], 2)\n")
-HAND_IN = call("ReportReproduction", command="python -S repro.py")
-GIVE_UP = call("ReportReproduction", explanation="I cannot show it.")
+HAND_IN = reproduced("python -S repro.py")
+GIVE_UP = verdict(reason="I cannot show it.")
 
 
 def prove(desk, name, *steps):
@@ -36,7 +36,7 @@ def test_one_that_fails_everywhere_proves_nothing_until_it_passes_with_a_fix(des
     bug = BUG | {"path": "tax.py", "line": 1, "quote": "RATE = 20"}
     [name] = desk.findings({"tax.py": "RATE = 20\n"}, bug)
 
-    answer = prove(desk, name, write("repro.py", "import tax\nassert tax.RATE < 1\n"), HAND_IN, HAND_IN)
+    answer = prove(desk, name, write("repro.py", "import tax\nassert tax.RATE < 1\n"), HAND_IN)
     assert evidence(answer) == (1, "verified", None) and "proves nothing" in answer.text
 
     fixed = desk.fix(name, *replace("20", "0.2", "tax.py"), text("Done."), report())
@@ -58,7 +58,7 @@ def test_a_reproduction_overrules_a_reviewer_who_thinks_a_fix_or_its_revision_go
 
 def test_one_that_passes_on_the_change_or_cannot_start_is_sent_back(desk, model):
     name = desk.bug()
-    commands = (call("ReportReproduction", command=each) for each in ("true", "no-such-program", "true"))
+    commands = map(reproduced, ("true", "no-such-program", "true"))
 
     answer = prove(desk, name, *commands)
 
@@ -67,24 +67,26 @@ def test_one_that_passes_on_the_change_or_cannot_start_is_sent_back(desk, model)
     assert "could not start" in model.requests[-1].results[0].text
 
 
-def test_one_that_edits_existing_files_is_refused(desk, model):
-    answer = prove(desk, desk.bug(), TEST, bash("echo 'raise SystemExit(1)' >> cart.py"), HAND_IN, GIVE_UP)
+def test_its_edits_of_existing_files_do_not_count(desk, model):
+    answer = prove(
+        desk, desk.bug(), bash("echo 'raise SystemExit(1)' >> cart.py"), reproduced("python -S cart.py"), GIVE_UP
+    )
 
     assert "may only add files" in model.requests[-1].results[0].text
-    assert evidence(answer) == (1, "verified", None) and "I cannot show it." in answer.text
+    assert evidence(answer) == (1, "verified", None) and "passes on the change" in answer.text
 
 
 def test_a_denied_command_is_never_run(desk, model, tmp_path):
     name = desk.bug()
     desk.configure(permissions={"allow": ["Bash"], "deny": ["Bash(touch *)"]}, sandbox={"enabled": False})
 
-    answer = prove(desk, name, call("ReportReproduction", command=f"touch {tmp_path}/ran; false"), GIVE_UP)
+    answer = prove(desk, name, reproduced(f"touch {tmp_path}/ran; false"), GIVE_UP)
 
     assert "Permission denied" in model.requests[-1].results[0].text
     assert evidence(answer) == (1, "verified", None) and not (tmp_path / "ran").exists()
 
 
-def test_a_long_output_reaches_the_prover_as_a_preview_and_a_path(desk, model):
+def test_a_long_output_reaches_the_verifier_as_a_preview_and_a_path(desk, model):
     prove(desk, desk.bug(), bash("seq 20000"), GIVE_UP)
 
     [result] = model.requests[-1].results

@@ -10,7 +10,7 @@ from agentd.policy.sandbox import Availability, probe
 from tests.support.chain import NO, YES, bash, hook, play, serve, write
 from tests.support.model import call, text
 from tests.support.playbooks import deliver, plays, task, wave
-from tests.support.project import BUGGY_CART, CART, report
+from tests.support.project import BUGGY_CART, CART, report, reproduced, verdict
 from tests.support.sandbox import needs_sandbox
 
 READ = call("Read", file_path="cart.py")
@@ -283,8 +283,8 @@ def test_without_a_sandbox_a_playbooks_gate_asks_first(desk, cast, precious, no_
 def test_without_a_sandbox_a_reproduction_asks_first(desk, precious, no_sandbox):
     desk.configure()
     name = desk.bug()
-    hand_in = call("ReportReproduction", command="sh careless_test")
-    desk.model.script(write("careless_test", f"rm {precious}\n"), hand_in, call("ReportReproduction"))
+    hand_in = reproduced("sh careless_test")
+    desk.model.script(write("careless_test", f"rm {precious}\n"), hand_in, verdict())
 
     answer = desk.call("prove", id=name)
 

@@ -7,34 +7,30 @@ import pytest
 from agentd.store.team_files.team import TeamFiles
 from tests.support.desk import FIX, write
 from tests.support.lsp import editing, story, until
-from tests.support.model import Hold, call, error, text
-from tests.support.project import BUG, BUGGY_CART, eventually, is_verifier, report
+from tests.support.model import Hold, error, text
+from tests.support.project import BUG, BUGGY_CART, eventually, is_verifier, report, reproduced, verdict
+from tests.support.sandbox import needs_sandbox
 
 # A change that calls for the correctness, security and concurrency specialists.
 CHANGE = {"cart.py": BUGGY_CART, "pay.py": "def pay(token, lock):\n    with lock:\n        return token.charge(8)\n"}
 TRIO = ["correctness", "security", "concurrency"]
 MINOR = BUG | {"severity": "medium"}
 CALLER = {"path": "pay.py", "quote": "return token.charge(8)"}
-GIVE_UP = call("ReportReproduction", explanation="It needs a bank.")
 REPRODUCE = [
     write("repro.py", "from cart import total\nassert total([10], 2) == 8\n"),
-    call("ReportReproduction", command="python -S repro.py"),
+    reproduced("python -S repro.py"),
 ]
-
-
-def verdict(given="confirmed", reason="Traced it.", **more):
-    return call("ReportVerdict", verdict=given, reason=reason, **more)
 
 
 def member(request):
     if speciality := re.search(r"^# Your speciality: (\w+)", request.prompt, re.MULTILINE):
         return speciality[1]
-    return "advocate" if is_verifier(request) else "prover" if "ReportReproduction" in request.tools else "reviewer"
+    return "advocate" if is_verifier(request) else "reviewer"
 
 
 def team(model, **parts):
     """A part is one step, a step for each turn, or a function of the request."""
-    parts = {"advocate": verdict(), "prover": GIVE_UP} | parts
+    parts = {"advocate": verdict()} | parts
 
     def respond(request):
         part = parts.get(member(request), report())
@@ -68,14 +64,14 @@ def test_specialists_share_one_cached_pack_and_the_team_is_on_record(desk, model
 
     first, *siblings = model.requests
     assert asked(model) == sorted(TRIO) and first.usage["cache_read_input_tokens"] == 0
-    # More than the system prompt and tools: only the speciality is new.
-    assert all(each.tokens - each.usage["cache_read_input_tokens"] < 250 for each in siblings)
+    # More than the system prompt and tools: only the role is new.
+    assert all(each.tokens - each.usage["cache_read_input_tokens"] < 1200 for each in siblings)
     assert len({each.usage["cache_read_input_tokens"] for each in siblings}) == 1
     assert answer.exit_code == 0 and {each["read"] for each in answer.value["coverage"]} == {"full"}
     assert 'security ("token" in pay.py)' in flat(answer) and "tests (no sign of tests)" in flat(answer)
     board = TeamFiles(desk.daemon.folder, answer.value["team"])
     tasks, roster = board.tasks.all(), board.roster()
-    assert [(each.owner, each.status) for each in tasks] == [(n, "completed") for n in [*TRIO, "advocate", "prover"]]
+    assert [(each.owner, each.status) for each in tasks] == [(n, "completed") for n in [*TRIO, "advocate"]]
     assert tasks[3].blocked_by == ["1", "2", "3"] and roster.job == answer.value["job"]
     assert {each.state for each in roster.members} == {"stopped"}
     assert sum(each.usage.cost_usd for each in roster.members) == pytest.approx(answer.value["usage"]["cost_usd"])
@@ -147,13 +143,14 @@ def test_a_refutation_is_weighed_by_its_evidence_and_never_hidden(desk, model, s
 
     stands = winner != "advocate"
     [finding] = answer.value["findings" if stands else "refuted"]
-    assert answer.exit_code == stands and ("prover" in asked(model)) == stands
+    assert answer.exit_code == stands
     assert (finding["disagreements"][0]["better_supported"], finding["evidence"]) == (winner, "reported")
     assert "advocate says no defect: It is a surcharge." in answer.text and f"supported: {winner}" in answer.text
 
 
+@needs_sandbox
 def test_a_grave_finding_is_proven_and_nothing_is_paid_for_twice(desk, model):
-    team(model, security=report(BUG), prover=REPRODUCE)
+    team(model, security=report(BUG), advocate=REPRODUCE)
 
     [finding] = deep(desk).value["findings"]
 
@@ -165,28 +162,16 @@ def test_a_grave_finding_is_proven_and_nothing_is_paid_for_twice(desk, model):
 
     team(model, security=report(BUG), advocate=verdict("refuted", evidence=CALLER))
     [disputed] = deep(desk, no_cache=True).value["findings"]
-    assert "reproduction" in disputed["disagreements"][0]["why"] and "prover" not in asked(model)
+    assert "reproduction" in disputed["disagreements"][0]["why"]
 
 
-def test_a_command_that_needs_approval_is_refused_at_once_and_the_finding_stays_verified(desk, model, project):
-    desk.configure(permissions={"askSeconds": 600}, sandbox={"enabled": False})
-    project.write({".agentd/settings.local.json": '{"permissions": {"allow": ["Bash"]}}'})
-    team(model, correctness=report(BUG), prover=[REPRODUCE[1], GIVE_UP])
-
-    answer = deep(desk)
-
-    assert "Permission denied" in model.requests[-1].results[0].text
-    assert (answer.value["status"], answer.value["findings"][0]["evidence"]) == ("complete", "verified")
-    assert "It needs a bank." in answer.text and "agentd prove" in answer.text
-
-
-def test_a_proof_that_the_api_refuses_makes_it_incomplete_and_only_that_is_tried_again(desk, model):
-    team(model, correctness=report(BUG), prover=error(403))
+def test_a_challenge_that_the_api_refuses_makes_it_incomplete_and_only_that_is_tried_again(desk, model):
+    team(model, correctness=report(BUG), advocate=error(403))
     first = deep(desk).value
-    assert (first["status"], first["blocking"]) == ("incomplete", True) and "proof" in first["reason"]
+    assert (first["status"], first["blocking"]) == ("incomplete", True) and "could not be verified" in first["reason"]
 
     team(model)
-    assert deep(desk).value["status"] == "complete" and asked(model) == ["prover"]
+    assert deep(desk).value["status"] == "complete" and asked(model) == ["advocate"]
 
 
 def test_a_specialist_that_fails_is_named_and_alone_reads_again(desk, model):
@@ -276,6 +261,7 @@ def test_the_second_review_of_a_fix_is_no_deep_one(desk, model):
 
 
 @story
+@needs_sandbox
 @pytest.mark.long
 async def test_a_push_is_stopped_by_a_deep_review_whose_disagreements_reach_the_editor(project, model):
     project.configure(review={"depth": "deep"}, permissions={"allow": ["Bash", "Edit"]})
@@ -283,9 +269,9 @@ async def test_a_push_is_stopped_by_a_deep_review_whose_disagreements_reach_the_
     doubtful = MINOR | {"quote": "amount = sum(prices)", "title": "Floats lose cents"}
 
     def advocate(request):
-        return verdict("refuted", "They are integers.") if "Floats" in request.prompt else verdict()
+        return verdict("refuted", "They are integers.") if "Floats" in request.prompt else REPRODUCE[request.turn]
 
-    team(model, correctness=report(MINOR, doubtful), security=report(BUG), advocate=advocate, prover=REPRODUCE)
+    team(model, correctness=report(MINOR, doubtful), security=report(BUG), advocate=advocate)
 
     push = project.push()
 
@@ -296,16 +282,18 @@ async def test_a_push_is_stopped_by_a_deep_review_whose_disagreements_reach_the_
         await until(lambda: editor.diagnostics("cart.py") and "They are integers" in str(editor.messages))
         [diagnostic] = editor.diagnostics("cart.py")
     assert all(each in diagnostic.message for each in ("correctness says medium", "Better supported: security"))
+    assert diagnostic.message.endswith("passes on the base): python -S repro.py\nAssertionError")
 
 
 @pytest.mark.parametrize("command", ["restore", pytest.param("prove", marks=pytest.mark.long)])
 def test_what_the_advocate_set_aside_can_be_read_and_overruled(desk, model, command):
     sloppy = BUG | {"severity": "Critical", "path": "b/cart.py", "evidence": "none"}
-    team(model, correctness=report(sloppy), advocate=verdict("Refuted", "It is a surcharge."), prover=REPRODUCE)
+    team(model, correctness=report(sloppy), advocate=verdict("Refuted", "It is a surcharge."))
     answer = deep(desk)
     name = answer.value["refuted"][0]["id"]
     assert f"agentd restore {name}" in answer.text and "It is a surcharge." in desk.call("findings", id=name).text
 
+    team(model, advocate=REPRODUCE)
     desk.call(command, id=name)
 
     assert [finding["id"] for finding in desk.call("findings").value] == [name]

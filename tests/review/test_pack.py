@@ -127,7 +127,9 @@ def test_the_dry_run_sends_nothing_and_shows_what_is_sent(shop, model, reviewer)
 
     reviewer.review()
 
-    assert (model.requests[0].system, model.requests[0].prompt) == (shown["system"], shown["prompt"])
+    [sent] = model.requests
+    blocks = [block["text"] for block in sent.body["messages"][0]["content"]]
+    assert (sent.system, "\n\n".join(blocks)) == (shown["system"], shown["prompt"])
 
 
 def test_over_budget_the_pack_is_cut_from_the_end_and_the_rules_are_not(project, reviewer):
@@ -141,7 +143,7 @@ def test_over_budget_the_pack_is_cut_from_the_end_and_the_rules_are_not(project,
 
     [request] = reviewer.review(dry_run=True, description="Why. " * 200)["requests"]
 
-    pack = request["prompt"]
+    pack = request["prompt"].partition("\n\n# Your role: ")[0]
     assert len(pack) <= 2048 * 6 // 5 and "+     amount = net_price(" in pack and "Why." not in pack
     assert re.search(r"\[The pack is over its budget and was cut here. Left out: .*What the author says.\]$", pack)
     assert rules.strip() in request["system"]

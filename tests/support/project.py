@@ -34,12 +34,16 @@ def report(*findings, **more):
     return call("ReportFindings", findings=list(findings), **more)
 
 
-def verdict(verdict="confirmed", reason="Traced it."):
-    return call("ReportVerdict", verdict=verdict, reason=reason)
+def verdict(verdict="confirmed", reason="Traced it.", **more):
+    return call("ReportVerdict", verdict=verdict, reason=reason, **more)
+
+
+def reproduced(command, **more):
+    return verdict(reproduction={"command": command}, **more)
 
 
 def is_verifier(request):
-    return "ReportVerdict" in request.tools
+    return "\n# Your role: verifier\n" in request.prompt
 
 
 def reviewer_that_knows(*bugs):

@@ -42,7 +42,7 @@ class Reviewer:
 
     def pack(self, what="unpushed", **params):
         [request] = self.review(what, dry_run=True, **params)["requests"]
-        return request["prompt"]
+        return request["prompt"].partition("\n\n# Your role: ")[0]
 
     def states(self):
         return {each["id"]: each["state"] for each in self.call("findings", all=True).value}

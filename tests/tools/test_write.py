@@ -203,7 +203,7 @@ def test_searches_see_edits_and_symbol_says_that_it_does_not(repo, writer_in):
     assert writer("Grep", pattern="2", path=str(repo.path)).text == "new.py:1:total = 2"
     assert writer("Glob", pattern="*.py").text == "cart.py\nnew.py"
     assert "new.py" not in writer("Symbol", name="total").text
-    assert "before your edits" in writer.tools["Symbol"].describe()
+    assert "not show your edits" in writer.tools["Symbol"].describe()
 
 
 @pytest.mark.parametrize(

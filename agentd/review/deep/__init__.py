@@ -1,1 +1,1 @@
-"""Deep review: specialists read, a devil's advocate challenges, and a prover reproduces. Start with `opinion`."""
+"""Deep review: specialists read, and a devil's advocate challenges their findings. Start with `model_review`."""

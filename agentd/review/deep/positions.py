@@ -45,6 +45,7 @@ def weighed(tracked: Tracked) -> Tracked:
     confirmed = any(position.by == ADVOCATE for position in holding)
     return tracked.with_finding(
         severity=best.severity,
+        raised=False,
         evidence="proven" if proven else "verified" if confirmed else "reported",
         found_by=[position.by for position in finding.positions if position.by != ADVOCATE],
         disagreements=disagreements,

@@ -58,11 +58,9 @@ class DeepReportFindings(reports.ReportFindings):
 
 class DeepVerdictInput(reports.VerdictInput):
     evidence: Evidence | None = Field(default=None, description=_EVIDENCE)
-    severity: Severity | None = Field(default=None, description="If you confirm it, but at another severity.")
     same_as: str | None = Field(default=None, description="The id of a listed finding that is this very defect.")
     settled_by: str | None = Field(default=None, description="The id of a dismissal or decision that refutes it.")
 
 
 class DeepReportVerdict(reports.ReportVerdict):
     input_model = DeepVerdictInput
-    given: DeepVerdictInput | None

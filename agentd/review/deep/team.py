@@ -8,36 +8,39 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from contextlib import asynccontextmanager
 
 from agentd.errors import AgentdError
-from agentd.protocol import LEAD, Member, Roster, Usage
+from agentd.protocol import LEAD, Member, Roster
+from agentd.review.agents import ReviewAgents
 from agentd.review.deep.positions import ADVOCATE
 from agentd.store.team_files.team import TeamFiles
-
-PROVER = "prover"
 
 
 class ReviewTeam:
     """This is only a record of the team's progress. The review never reads it, and goes on if it cannot be written."""
 
-    def __init__(self, team_files: TeamFiles, spent: Mapping[str, Usage], report: Callable[[str], None]) -> None:
-        self._files = team_files
-        self._spent = spent
-        self._report = report
+    _files: TeamFiles
+    _agents: ReviewAgents
+
+    def __init__(self) -> None:
         self._tasks: dict[str, str] = {}
         self._begun: set[str] = set()
         self._busy: Counter[str] = Counter()
         self._in_order = asyncio.Lock()
         self._broken = False
 
-    async def lay_out(self, job: str, goal: str, specialists: Sequence[str], model: str) -> None:
+    async def lay_out(self, files: TeamFiles, agents: ReviewAgents, goal: str, specialists: Sequence[str]) -> None:
+        """Begin the record. This comes before any other call."""
+        self._files, self._agents = files, agents
+        job, model = agents.job.id, agents.model.info.id
+
         def write() -> None:
-            kinds = {LEAD: "code", **dict.fromkeys(specialists, "specialist"), ADVOCATE: ADVOCATE, PROVER: PROVER}
+            kinds = {LEAD: "code", **dict.fromkeys(specialists, "specialist"), ADVOCATE: ADVOCATE}
             members = [
                 Member(name=name, agent_id=f"{name}@{self._files.name}", agent_type=kind, state="idle", model=model)
                 for name, kind in kinds.items()
             ]
             self._files.create(Roster(name=self._files.name, kind="review", job=job, goal=goal, members=members))
             plan = [(name, f"Review for {name}", list[str]()) for name in specialists]
-            plan += [(ADVOCATE, "Challenge each finding", [*specialists]), (PROVER, "Prove the grave ones", [ADVOCATE])]
+            plan += [(ADVOCATE, "Challenge each finding", [*specialists])]
             for name, subject, after in plan:
                 blockers = [self._tasks[earlier] for earlier in after]
                 self._tasks[name] = self._files.tasks.create(subject, goal, blocked_by=blockers).id
@@ -51,7 +54,7 @@ class ReviewTeam:
         def write() -> None:
             self._begin(name)
             state = "working" if self._busy[name] else "idle"
-            self._files.update_member(name, state=state, usage=self._spent[name])
+            self._files.update_member(name, state=state, usage=self._agents.spent[name])
 
         self._busy[name] += 1
         try:
@@ -93,4 +96,4 @@ class ReviewTeam:
                     await asyncio.to_thread(write)
             except (AgentdError, OSError) as error:
                 self._broken = True
-                self._report(f"the review goes on, but its team can no longer be recorded: {error}")
+                self._agents.context.notice(f"the review goes on, but its team can no longer be recorded: {error}")

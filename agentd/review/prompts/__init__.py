@@ -9,14 +9,16 @@ from agentd.definitions.rules import Rules
 from agentd.protocol import Finding
 from agentd.terminal import one_line
 
-_BUILT_ON = {"specialist": "reviewer", "advocate": "verifier"}
 
-
-def system(role: str, rules: Rules, paths: Iterable[str]) -> str:
-    """Return a role's system prompt. `paths` are the files to be judged, which may have rules of their own."""
+def system(rules: Rules, paths: Iterable[str]) -> str:
+    """Return the system prompt of every role. `paths` are the files to be judged, which may have rules of their own."""
     texts = {**rules.always, **rules.for_path(*sorted(paths))}
-    base_prompt = "\n\n".join(prompt_file(__name__, name) for name in (_BUILT_ON.get(role), role) if name)
-    return with_rules(base_prompt, prompt_file(__name__, "rules"), texts)
+    return with_rules(prompt_file(__name__, "system"), prompt_file(__name__, "rules"), texts)
+
+
+def role(name: str, *additions: str) -> str:
+    """Return a role's instructions. They follow the pack, so that all roles can read that from the prompt cache."""
+    return "\n\n".join([f"# Your role: {name}", *(prompt_file(__name__, file) for file in (name, *additions))])
 
 
 def speciality(name: str) -> str:

@@ -1,0 +1,160 @@
+"""A verifier runs the change's code: what that proves, what it may touch, and what a push waits for."""
+
+import pytest
+
+from agentd.failure_lines import failure_lines
+from tests.support.desk import bash, write
+from tests.support.model import Hold, call, reply, text
+from tests.support.project import BUG, BUGGY_CART, CART, is_verifier, report, reproduced, verdict
+from tests.support.sandbox import needs_sandbox
+
+MINOR = BUG | {"severity": "medium"}
+TEST = write("repro.py", "from cart import total\nassert total([10], 2) == 8, total([10], 2)\n")
+HAND_IN = reproduced("python -S repro.py")
+
+
+@pytest.fixture(autouse=True)
+def change(desk, project):
+    project.configure()  # No rule allows any command.
+    project.commit({"cart.py": BUGGY_CART})
+
+
+def review(desk, *steps):
+    desk.model.script(*steps)
+    return desk.call("review", scope={"kind": "unpushed"})
+
+
+def results(model):
+    return [result.text for request in model.requests for result in request.results]
+
+
+@needs_sandbox
+def test_a_proven_regression_blocks_until_its_reproduction_passes(desk, project, model):
+    answer = review(desk, report(MINOR), TEST, HAND_IN)
+
+    [finding] = answer.value["findings"]
+    assert (answer.exit_code, finding["evidence"], finding["severity"]) == (1, "proven", "high")
+    assert "passes on the base): python -S repro.py\n    | AssertionError: 12\n    Raised from medium" in answer.text
+
+    project.configure(review={"blockRegressions": False})
+    assert review(desk).value["findings"][0]["severity"] == "medium"
+
+    project.commit({"cart.py": CART.replace("- discount", "* discount")})
+    assert review(desk, report(fixed=[finding["id"]])).value["findings"]
+
+    project.commit({"cart.py": CART.replace("amount - discount", "-discount + amount")})
+    assert not review(desk, report()).value["findings"] and finding["id"] not in model.requests[-1].prompt
+
+
+def test_the_verifier_corrects_the_severity_and_reads_the_reviewers_prefix_from_the_cache(desk, model):
+    answer = review(desk, report(BUG), verdict(severity="low", reason="It is loud."))
+
+    assert answer.exit_code == 0 and "changed the severity from high: It is loud." in answer.text
+    reviewer, verifier = model.requests
+    assert (reviewer.system, reviewer.body["tools"]) == (verifier.system, verifier.body["tools"])
+    assert reviewer.body["messages"][0]["content"][0] == verifier.body["messages"][0]["content"][0]
+    assert verifier.usage["cache_read_input_tokens"] and len(list(desk.session().worktree_folder.iterdir())) == 1
+
+
+@needs_sandbox
+def test_each_role_is_refused_the_tools_of_the_other(desk, model):
+    edit = call("Edit", file_path="cart.py", old_string="+", new_string="-")
+
+    answer = review(desk, reply(bash("ls"), TEST, edit, verdict("refuted")), report(BUG), report(), verdict())
+
+    assert ["for another role" in result for result in results(model)] == [True] * 5 and answer.exit_code == 1
+
+
+@needs_sandbox
+def test_commands_get_nothing_that_the_settings_open_and_an_ask_rule_means_no(desk, project, model, tmp_path):
+    (opened := tmp_path / "opened").mkdir()
+    project.commit({".gitignore": "local.txt\n", ".worktreeinclude": "local.txt\n"})
+    project.write({"local.txt": "mine\n", "untracked.txt": "mine\n"})
+    project.env["EXTRA"] = "mine"
+    sandbox = {"network": True, "write": [str(opened)], "env": ["EXTRA"]}
+    project.configure(sandbox=sandbox, permissions={"ask": ["Bash(date*)"], "deny": ["Bash(id*)"]}, checks=["make it"])
+    look = bash(f"touch {opened}/x; cat local.txt untracked.txt; echo $EXTRA offline=$UV_OFFLINE")
+
+    review(desk, report(BUG), look, bash("date"), reproduced("id; false"), verdict())
+
+    looked, asked, denied = results(model)
+    assert "mine" not in looked and "offline=1" in looked and not (opened / "x").exists()
+    assert "Permission denied" in asked and "Permission denied" in denied and "make it" in str(model.requests[0].body)
+
+
+@needs_sandbox
+def test_a_push_does_not_wait_for_a_reproduction(desk, project):
+    slow = Hold(verdict())
+    desk.model.script(report(MINOR), TEST, slow)
+    running = desk.start("review", scope={"kind": "unpushed"})
+    desk.reach(slow)
+    project.configure(review={"waitSeconds": 0})
+
+    gate = desk.call("gate", scope={"kind": "unpushed"})
+
+    assert (gate.exit_code, gate.value[0]["status"]) == (0, "complete") and "still running" in gate.text
+    slow.release()
+    desk.finish(running)
+
+
+@pytest.mark.parametrize(
+    ("settings", "given", "why"),
+    [
+        ({"review": {"runCode": False}}, HAND_IN, "review.runCode is off"),
+        ({"sandbox": {"enabled": False}}, HAND_IN, "the sandbox is turned off"),
+        pytest.param({}, verdict(cannot_run="It needs a bank."), "It needs a bank", marks=needs_sandbox),
+    ],
+)
+def test_where_no_code_can_run_the_verifier_reads_and_the_report_says_so(desk, project, settings, given, why):
+    project.configure(**settings)
+
+    answer = review(desk, report(BUG), given)
+
+    assert (answer.value["status"], answer.value["findings"][0]["evidence"]) == ("complete", "verified")
+    assert answer.value["notes"] == [f"Verified by reading, without running the code: {why}."]
+
+
+@needs_sandbox
+def test_the_verifier_sub_agent_sees_the_diff_and_runs_code_without_changing_anything(desk, project, model):
+    project.write({"cart.py": CART})
+    delegate = call("Agent", description="Check", prompt="It subtracts.", subagent_type="verifier")
+    trial = bash("git diff HEAD; python -Sc 'import cart; print(cart.total([10], 2))'; rm cart.py")
+    model.script(delegate, trial, text("confirmed"), text("It does."))
+
+    answer = desk.call("edit", instruction="Check the cart", kind="run")
+
+    assert results(model)[0].endswith("+    return amount - discount\n8\n")
+    assert (answer.exit_code, answer.value["proposal"]) == (0, None)
+
+
+def test_a_reviewer_reads_installed_dependencies_under_the_users_rules(desk, project, model):
+    packages = ".venv/lib/python3.11/site-packages"
+    files = {f"{packages}/tax/{name}.py": f"RATE = '{name}'\n" for name in ("rates", "private")}
+    project.write(files | {".venv/pyvenv.cfg": "", "node_modules/fee/index.js": "RATE\n", "own.txt": "mine\n"})
+    (project.path / "node_modules/fee/link").symlink_to(project.path / "own.txt")
+    project.configure(permissions={"deny": [f"Read({packages}/tax/private.py)"]})
+    looks = [
+        call("Grep", pattern="RATE", path="@python"),
+        call("Glob", pattern="*.js", path="node_modules"),
+        *(call("Read", file_path=path) for path in (*files, "@python/tax/private.py", "node_modules/fee/link")),
+    ]
+
+    review(desk, reply(*looks), report())
+
+    found, listed, read, *refused = model.requests[-1].results
+    assert found.text == "[Paths are relative to @python/]\ntax/rates.py:1:RATE = 'rates'"
+    assert listed.text.endswith("\nfee/index.js") and "RATE = 'rates'" in read.text
+    assert [result.is_error for result in refused] == [True] * 3 and not any(map(is_verifier, model.requests))
+
+
+@pytest.mark.parametrize(
+    ("output", "lines"),
+    [
+        (">   assert total() == 8\nE   assert 12 == 8\n1 failed in 0.01s\n", ["E   assert 12 == 8"]),
+        ("    throw new TypeError(x)\nTypeError: no\n    at f (a.js:1)\nNode.js v22\n", ["TypeError: no"]),
+        ("--- FAIL: TestA\n    a_test.go:7: 12\nexit status 1\n", ["--- FAIL: TestA", "    a_test.go:7: 12"]),
+        ("".join(f"{number}\n" for number in range(9)), list("345678")),
+    ],
+)
+def test_the_lines_that_say_what_failed_are_picked(output, lines):
+    assert failure_lines(output) == lines
