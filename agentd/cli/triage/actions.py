@@ -61,7 +61,8 @@ class Actions:
         self._backlog.fixing.discard(finding.id)
         result, place = answer["value"], f"{finding.path}:{finding.line}"
         if result["proposal"]:
-            return _with_warnings(f"A fix for {place} is waiting. Press p on its finding.", answer)
+            caveat = f"\nThe job is incomplete: {result['reason']}" if result["reason"] else ""
+            return _with_warnings(f"A fix for {place} is waiting. Press p on its finding.{caveat}", answer)
         return _with_warnings(f"Nothing was changed for {place}: {result['reason'] or result['result']}", answer)
 
     async def dismiss(self, finding: Finding) -> str:
