@@ -61,7 +61,7 @@ async def review_again(context: JobContext, base: str, head: str, fixing: Sequen
         by_model = (tracked for tracked in result.findings if tracked.finding.source == "model")
         fix_readings.save(spec, read, by_model, context.store, repository)
         if not found:  # What a second review finds is on record only when a later review takes it over.
-            await backlog_of(client.daemon).mark_read(spec.change)
+            await backlog_of(client.daemon).mark_read(spec.change, result.coverage)
     return SecondReview(
         list(remaining.values()), [finding for finding in found if finding.id not in remaining], failure
     )
