@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import os
-from typing import Literal
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Literal
 
-from agentd import paths
-from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, show
-from agentd.errors import UsageError
+from agentd import paths, terminal
+from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, call_with_progress, show
+from agentd.errors import AgentdError, UsageError
+
+if TYPE_CHECKING:
+    from agentd.protocol import ReviewReport
+
+Publish = Callable[["ReviewReport"], None]
 
 
 def review(
@@ -19,7 +27,9 @@ def review(
     uncommitted: bool = False,
     depth: Literal["auto", "checks", "quick", "standard", "deep"] | None = None,
     description: str = "",
-    format: Literal["text", "json", "sarif", "stream-json"] = "text",
+    format: Literal["text", "json", "markdown", "sarif", "stream-json"] = "text",
+    post: bool = False,
+    pr: int | None = None,
     dry_run: bool = False,
     no_cache: bool = False,
     model: str | None = None,
@@ -44,6 +54,10 @@ def review(
         What the change is meant to do, for the reviewer.
     format
         How to print the result.
+    post
+        Review the GitHub pull request and publish the result on it. This needs GITHUB_TOKEN.
+    pr
+        The pull request's number for --post. By default it is the workflow's, or else this branch's.
     dry_run
         Print what would go to the model, and send nothing.
     no_cache
@@ -57,8 +71,18 @@ def review(
     """
     if (revision is not None) + (branch is not None) + staged + uncommitted > 1:
         raise UsageError("a revision, --branch, --staged and --uncommitted exclude each other", "Give one of them.")
-    if dry_run and format == "sarif":
-        raise UsageError("--dry-run has no findings to print as SARIF", "Use --format text or json.")
+    if dry_run and format in ("sarif", "markdown"):
+        raise UsageError(f"--dry-run has no findings to print as {format}", "Use --format text or json.")
+    if post and (dry_run or staged or uncommitted):
+        raise UsageError(
+            "--post publishes a review of pushed commits", "Leave out --dry-run, --staged and --uncommitted."
+        )
+    if pr is not None and not post:
+        raise UsageError("--pr says where to publish", "Add --post.")
+    publish = None
+    if post:
+        whole, publish = _pull_request(pr, revision or branch)
+        revision = revision or whole
     scope: Json = {"kind": "uncommitted" if uncommitted else "unpushed"}
     if staged:  # A hook that runs this command has git's own index for the commit in its environment.
         index = os.environ.get("GIT_INDEX_FILE")
@@ -75,10 +99,44 @@ def review(
         "no_cache": no_cache,
         "sarif": format == "sarif",
     }
-    options = AgentOptions(
-        format="json" if format == "sarif" else format, model=model, max_turns=max_turns, max_cost=max_cost
-    )
+    value_format = "json" if format in ("sarif", "markdown") else format
+    options = AgentOptions(format=value_format, model=model, max_turns=max_turns, max_cost=max_cost)
+    if publish or format == "markdown":
+        return _report(params, options, publish, as_markdown=format == "markdown")
     return call_and_wait("review", params, options)
+
+
+def _pull_request(number: int | None, revision: str | None) -> tuple[str | None, Publish]:
+    """Return the range of the pull request unless a `revision` was chosen, and a function that publishes on it."""
+    if find_spec("github") is None:
+        raise UsageError("--post needs an extra that is not installed", "Install git-agentd[github].")
+    from agentd.cli.github.comments import post
+    from agentd.cli.github.pull_request import find_pull_request
+
+    paths.locate()  # Outside a repository, that is the error to give.
+    pull = find_pull_request(number, revision)
+    return None if revision else pull.revision(), partial(post, pull)
+
+
+def _report(params: Json, options: AgentOptions, publish: Publish | None, *, as_markdown: bool) -> int:
+    """Print a review and then publish it, so that it is not lost if GitHub fails."""
+    from agentd.cli import markdown  # These would slow the start of every other review.
+    from agentd.protocol import ReviewReport
+
+    params = params | options.params() | {"report": True}
+    answer = call_with_progress("review", params, writes=False, stream=options.format == "stream-json")
+    report = ReviewReport.model_validate(answer["value"])
+    if as_markdown:
+        exit_code = show(answer | {"text": markdown.summary(report)}, "text")
+    else:
+        exit_code = show(answer | {"value": report.sarif or answer["value"]["review"]}, options.format)
+    try:
+        if publish:
+            publish(report)
+    except AgentdError as error:
+        terminal.report(error, "the review was not posted in full: ")
+        return exit_code or error.exit_code
+    return exit_code
 
 
 def findings(

@@ -107,6 +107,8 @@ class ReviewRequest(AgentRequest):
     no_cache: bool = False
     dry_run: bool = False
     sarif: bool = False
+    report: bool = False
+    """For `review`: answer with a ReviewReport."""
     checks_only: bool = False
     """For `gate`: go on without a model this once. What a model has found before still blocks."""
     framework_pid: int | None = None

@@ -144,6 +144,17 @@ class Review(Data):
     team: str | None = None
 
 
+class ReviewReport(Data):
+    """A review, with what a client needs to publish it in a form of its own."""
+
+    review: Review
+    extent: str
+    """What was reviewed, in words."""
+    blocking: list[str]
+    """The ids of the findings that block."""
+    sarif: SarifLog | None
+
+
 class ReviewerPrompt(Data):
     system: str
     prompt: str

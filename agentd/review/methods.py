@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from agentd.agent.budget import Budget
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
 from agentd.findings.listing import list_findings
+from agentd.findings.standing import blocks
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
 from agentd.model.endpoint import NO_CREDENTIALS
@@ -21,6 +22,7 @@ from agentd.protocol import (
     Review,
     ReviewerPrompt,
     ReviewPreview,
+    ReviewReport,
     ReviewRequest,
     SarifLog,
     Unpushed,
@@ -37,7 +39,9 @@ from agentd.review.without_model import is_in_ci, misses_its_key, with_earlier_r
 from agentd.terminal import visible
 
 
-async def review(client: ClientSession, request: ReviewRequest) -> Answer[Review | SarifLog | ReviewPreview]:
+async def review(
+    client: ClientSession, request: ReviewRequest
+) -> Answer[Review | SarifLog | ReviewReport | ReviewPreview]:
     if isinstance(request.scope, Push):
         raise UsageError("a push may hold several changes", "Call `gate` for it.")
     [spec] = await _specs(client, request)
@@ -50,8 +54,11 @@ async def review(client: ClientSession, request: ReviewRequest) -> Answer[Review
     found = await with_earlier_reads(client, found, spec, needs_model=is_in_ci(client))
     # SARIF goes to a file, and whoever reads a CI job's output should see why it failed.
     why_not = f"not reviewed: {found.reason}. {found.hint or ''}".strip()
+    log = sarif.log(found, spec.settings.review) if request.sarif else None
+    blocking = [finding.id for finding in found.findings if blocks(finding, spec.settings.review)]
+    in_full = ReviewReport(review=found, extent=spec.change.extent, blocking=blocking, sarif=log)
     return Answer(
-        value=sarif.log(found, spec.settings.review) if request.sarif else found,
+        value=in_full if request.report else log or found,
         text=report.review(found, spec, client.style),
         exit_code=exit_code_for(blocked=found.blocking, incomplete=found.status == "incomplete"),
         warnings=[why_not] if request.sarif and found.reason else [],

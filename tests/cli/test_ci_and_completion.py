@@ -13,7 +13,7 @@ RECIPE = Path(__file__).parents[2] / "docs/ci.md"
 
 
 def test_the_manuals_ci_step_fails_on_a_finding_and_leaves_sarif(keyless):
-    workflow = yaml.safe_load(re.search(r"```yaml\n(.*?)```", RECIPE.read_text(), re.DOTALL)[1])
+    workflow = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", RECIPE.read_text(), re.DOTALL)[-1])
     _, _, review, upload = workflow["jobs"]["agentd"]["steps"]
     base = keyless.git("rev-parse", "HEAD")
     keyless.commit({"cart.py": CART.replace("sum(prices)", "sum(prices")})

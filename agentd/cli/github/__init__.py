@@ -1,0 +1,1 @@
+"""Publish a review on a GitHub pull request. Only `agentd review --post` loads this."""
