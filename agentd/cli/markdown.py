@@ -8,6 +8,7 @@ from itertools import accumulate
 
 from agentd.protocol import Finding, Review, ReviewReport
 from agentd.secrets import MASK_PREFIX
+from agentd.suggestion import suggested_lines
 from agentd.terminal import counted, one_line, visible
 
 _MAX_CHARS = 60_000  # GitHub refuses a comment of over 65,536.
@@ -103,12 +104,9 @@ def _replacement(finding: Finding) -> str | None:
     """Return the lines that a click would commit, or None if the suggestion was made without the exact text."""
     if finding.suggestion is None or finding.quote.count("\n") != finding.end_line - finding.line:
         return None
-    new = finding.suggestion.replace("\r\n", "\n").strip("\n")
-    if visible(new) != new or "\ufffd" in new or MASK_PREFIX in new or len(new) > _MAX_CODE_CHARS:
-        return None
-    if new and "\n" not in new and not new[0].isspace():  # Models often leave out a single line's indentation.
-        return finding.quote[: len(finding.quote) - len(finding.quote.lstrip(" \t"))] + new
-    return new
+    new = suggested_lines(finding.suggestion, finding.quote)
+    is_exact = visible(new) == new and "\ufffd" not in new and MASK_PREFIX not in new
+    return new if is_exact and len(new) <= _MAX_CODE_CHARS else None
 
 
 def _bullets(heading: str, rows: list[str]) -> list[str]:

@@ -14,6 +14,7 @@ from agentd.proposals import proposals
 from agentd.proposals.conversion import refuse_losses
 from agentd.protocol import Finding, Proposal
 from agentd.store.records import Tracked
+from agentd.suggestion import suggested_lines
 
 
 async def propose(context: JobContext, base: str, findings: Sequence[Tracked], *, insist: bool) -> Proposal:
@@ -80,9 +81,7 @@ def _replaced(data: bytes, finding: Finding) -> bytes:
     saved = decode(data)
     lines = io.StringIO(saved.text, newline="\n").readlines()
     old = "".join(lines[finding.line - 1 : finding.end_line])
-    new = (finding.suggestion or "").replace("\r\n", "\n").rstrip().lstrip("\n")
-    if new and "\n" not in new and not new[0].isspace():  # Models often leave out a single line's indentation.
-        new = old[: len(old) - len(old.lstrip(" \t"))] + new
+    new = suggested_lines(finding.suggestion or "", old)
     if new and old.endswith("\n"):
         new += "\n"
     if "\r\n" in (old if "\n" in old else saved.text):

@@ -13,6 +13,7 @@ from lsprotocol import types
 
 from agentd.client import DaemonLost
 from agentd.errors import AgentdError, UsageError
+from agentd.suggestion import suggested_lines
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
 from agentd_lsp.text import DocumentText
@@ -41,9 +42,7 @@ async def apply_suggestion(editor: Editor, link: Link, finding_id: str) -> None:
     old = "".join(text.lines[finding.line - 1 : finding.end_line])
     if old.split() != finding.quote.split() and "[masked:" not in finding.quote:
         raise inexact  # The quote is cut short, or the editor counts lines differently.
-    new = finding.suggestion.strip("\r\n")
-    if new and "\n" not in new and not new[0].isspace():  # Models often leave out a single line's indentation.
-        new = old[: len(old) - len(old.lstrip(" \t"))] + new
+    new = suggested_lines(finding.suggestion, old)
     if new and old.endswith("\n"):
         new += "\n"
     wanted = "".join([*text.lines[: finding.line - 1], new, *text.lines[finding.end_line :]])
