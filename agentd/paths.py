@@ -20,6 +20,9 @@ NO_HOOKS = (
 )
 """The settings that keep the user's hooks from firing inside agentd's own git commands."""
 
+LASTING_ORIGIN = ".git/agentd-origin"
+"""In a proposal's lasting checkout: the file that names the checkout from which it was opened."""
+
 
 class Location:
     """The repository around the current folder."""

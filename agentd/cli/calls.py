@@ -6,14 +6,14 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from agentd import client, terminal
-from agentd.paths import locate
+from agentd.paths import LASTING_ORIGIN, locate
 from agentd.prompter import Prompter
 from agentd.settings.rule_lists import split_rules
 
@@ -88,7 +88,11 @@ def call_and_wait(method: str, params: Json, options: AgentOptions, *, writes: b
 
 
 def connected() -> closing[client.Client]:
-    return closing(client.connect(locate(), color=terminal.wants_color(sys.stdout)))
+    """Connect to the repository's daemon. In a proposal's lasting checkout, that is the one that opened it."""
+    location = locate()
+    with suppress(OSError), open(os.path.join(location.root or "", LASTING_ORIGIN), "rb") as origin:
+        location = locate(os.fsdecode(origin.read()))
+    return closing(client.connect(location, color=terminal.wants_color(sys.stdout)))
 
 
 def show(answer: Json, format: str) -> int:

@@ -25,7 +25,7 @@ _GROUPS = {
         "fanout": "fanout",
         "temporal.command": "worker",
     },
-    "Proposals": {"proposals": "proposals diff apply undo revise discard"},
+    "Proposals": {"proposals": "proposals diff open exec apply undo branch revise retry discard"},
     "Permissions": {"permissions": "approvals approve deny answer permissions"},
     "Jobs": {"jobs": "jobs log cancel cost"},
     "Set-up": {"setup": "init uninstall trust doctor schema", "login": "login logout", "completion": "completion"},

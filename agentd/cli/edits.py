@@ -37,15 +37,17 @@ def fix(
     return call_and_wait("fix", params, options, writes=True)
 
 
-def edit(instruction: str, /, *, options: AgentOptions = AGENT_DEFAULTS) -> int:
+def edit(instruction: str, /, *, base: str | None = None, options: AgentOptions = AGENT_DEFAULTS) -> int:
     """Have a change made. The work ends in a proposal.
 
     Parameters
     ----------
     instruction
         What to change, in quotes.
+    base
+        Start from this branch, tag or commit, and not from your files.
     """
-    return call_and_wait("edit", {"instruction": instruction}, options, writes=True)
+    return call_and_wait("edit", {"instruction": instruction, "base": base}, options, writes=True)
 
 
 def run(

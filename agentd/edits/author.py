@@ -51,10 +51,18 @@ class Author:
     def proposal(self) -> Proposal:
         return self.draft.proposal
 
-    async def work(self, request: str, briefing: str | None = None, *, quoted: Selection | None = None) -> None:
+    async def work(
+        self,
+        request: str,
+        briefing: str | None = None,
+        *,
+        quoted: Selection | None = None,
+        unmoved: Proposal | None = None,
+    ) -> None:
         """`request` is what the user asked for. `briefing` is what the agent is told, if that is more.
 
         `quoted` are the lines that the briefing shows, which the agent may edit without reading them again.
+        `unmoved` is the proposal before it was redone on the user's files, which a revision that fails puts back.
         """
         context, draft, before = self._context, self.draft, self.proposal
         jobs = list(dict.fromkeys([*before.jobs, context.job.id]))
@@ -81,8 +89,8 @@ class Author:
             if isinstance(error, UsageError):
                 raise
         finally:
-            if ending and before.files and self.proposal.head == before.head:  # A revision that came to nothing.
-                draft.store(before, jobs=jobs)
+            if ending and (unmoved or before).files and self.proposal.head == before.head:  # It came to nothing.
+                draft.store(unmoved or before, jobs=jobs)
             else:
                 # The first request of a fix is agentd's own.
                 is_users = self.proposal.head != before.head and (before.files or not self._fixing)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from agentd.agent.prompting import reported
 from agentd.codebase.source import Source
-from agentd.edits import conversations, fixes, prompts, suggestions
+from agentd.edits import conversations, fixes, prompts, starts, suggestions
 from agentd.edits.author import Author
 from agentd.errors import UsageError
 from agentd.findings.listing import fixable_in, versions_of
@@ -19,7 +20,7 @@ from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import proposals, render
-from agentd.proposals.applier import expect
+from agentd.proposals.applier import applier_of, expect
 from agentd.proposals.snapshot import snapshot
 from agentd.protocol import (
     WAITING,
@@ -32,6 +33,7 @@ from agentd.protocol import (
     Outcome,
     Proposal,
     ProveRequest,
+    RetryRequest,
     Review,
     Usage,
 )
@@ -51,8 +53,27 @@ async def edit(client: ClientSession, request: EditRequest) -> Answer[EditResult
     return await converse(client, request)
 
 
-async def converse(client: ClientSession, request: EditRequest, *, team: bool = False) -> Answer[EditResult]:
+async def retry(client: ClientSession, request: RetryRequest) -> Answer[EditResult]:
+    first = client.daemon.proposals.find(request.id)
+    base = starts.first_snapshot(client, first)
+    if first.kind == "fix":
+        findings = list(map(client.daemon.store.finding, first.fixes))
+        work = partial(fixes.fix, base=base, findings=findings, keep_test=False)
+        return await _answer(client, request, start_job(client, request, work, kind="fix", title=first.title).job)
+    facts = first.model_dump(include={"root", "branch", "base_ref"})
+    fresh = proposals.draft(first.kind, first.title, base).model_copy(update=facts)
+    return await converse(client, starts.repeated(client, first, request), fresh=fresh)
+
+
+async def converse(
+    client: ClientSession, request: EditRequest, *, team: bool = False, fresh: Proposal | None = None
+) -> Answer[EditResult]:
+    """Have a main agent work on a new proposal, which may be given as `fresh`, or go on with an earlier one."""
     conversations.check_instruction(request.instruction)
+    if request.base is not None:
+        if request.proposal is not None or request.resume is not None:
+            raise UsageError("a base can be given only for a new proposal")
+        await asyncio.to_thread(starts.base_commit, client, request.base)
     kept, repository = client.daemon.proposals, client.daemon.repository
     earlier = await _to_go_on_from(client, request)
     conversation = kept.conversation(earlier.id) if earlier else None
@@ -61,26 +82,36 @@ async def converse(client: ClientSession, request: EditRequest, *, team: bool = 
     async def work(job_agents: JobAgents) -> Outcome | None:
         context = job_agents.context
         extensions = [extension for make in client.daemon.hooks.extensions for extension in make(job_agents, request)]
+        conflicts: list[str] = []
         if earlier and earlier.waiting:
             proposal = earlier
+            if not team:  # Teammates go on from the files that they had.
+                proposal, conflicts = await asyncio.to_thread(starts.on_current_files, client, earlier, request.buffers)
         else:  # What the agent did before is in the user's files by now, or was nothing.
-            base = await asyncio.to_thread(snapshot, repository, client.checkout, request.buffers)
-            proposal = _after(earlier, proposals.draft(request.kind, request.instruction, base))
+            proposal = _after(earlier, fresh or await asyncio.to_thread(starts.new_proposal, client, request))
+            if not team:
+                kept.save_request(proposal.id, starts.to_repeat(request))
             if conversation and earlier and proposal.id != earlier.id:
                 kept.save_conversation(proposal.id, conversation)
         fixing = list(filter(None, map(context.store.known, proposal.fixes)))
         author = Author(job_agents, proposal, fixing, extensions=extensions, in_chat=request.chat)
-        briefing = earlier and prompts.going_on(repository, earlier, proposal, request.instruction, conversation)
+        briefing = earlier and prompts.going_on(
+            repository, earlier, proposal, request.instruction, conversation, conflicts
+        )
         quoted = None if briefing or request.finding else request.selection
         try:
             briefing = briefing or _with_subject(client, request, proposal.base)
             if request.cursor:
                 briefing = prompts.with_cursor(briefing or mask(request.instruction), request.cursor)
-            await author.work(request.instruction, briefing, quoted=quoted)
+            await author.work(
+                request.instruction, briefing, quoted=quoted, unmoved=earlier if earlier and earlier.waiting else None
+            )
         finally:
             additions.extend(author.main.results if author.main else ())
         if not author.failure:
             await fixes.add_proofs(context, author.proposal, fixing, proposal.usage, keep_test=False)
+        if author.proposal.opened_at:
+            await applier_of(client.daemon).current(proposal.id, client.checkout)
         session = author.main.session if request.chat and author.main else None
         if session and (idle := session.window.idle_delay(await session.agent(), session.conversation)):
             later = CompactRequest(id=context.job.id, model=request.model, max_cost=request.max_cost)
@@ -169,7 +200,8 @@ async def _to_go_on_from(client: ClientSession, request: EditRequest) -> Proposa
         earlier = conversations.proposal_of(client, request.resume)
     else:
         return None
-    earlier = await conversations.settled(client, earlier)
+    await conversations.settled(client, earlier)
+    earlier = await applier_of(client.daemon).current(earlier.id, client.checkout, to_change=True)
     if request.chat and earlier.state == "discarded":
         return earlier
     return expect(earlier, *WAITING, "applied", "empty")
@@ -179,7 +211,8 @@ def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
     """Continue the earlier conversation. An empty proposal is reused, so that a chat leaves none for each turn."""
     if earlier is None:
         return fresh
-    same = {"id": earlier.id, "jobs": earlier.jobs, "usage": earlier.usage} if earlier.state == "empty" else {}
+    carried = ("id", "jobs", "usage", "opened_at", "opened_tree", "taken") if earlier.state == "empty" else ()
+    same = {name: getattr(earlier, name) for name in carried}
     return fresh.model_copy(update={"conversation": earlier.conversation, **same})
 
 

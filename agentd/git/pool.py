@@ -73,7 +73,7 @@ class WorktreePool:
         async def prepare() -> Worktree:
             if after:
                 await after.wait()
-            return await asyncio.to_thread(self._prepare, Worktree(root, commit, checkout))
+            return await asyncio.to_thread(self.prepare, Worktree(root, commit, checkout))
 
         root = next(slot for n in range(len(self._busy) + 1) if (slot := folder / str(n)) not in self._busy)
         self._busy.add(root)
@@ -113,7 +113,8 @@ class WorktreePool:
         removal.add_done_callback(lambda _: self._busy.discard(root))
         return removal
 
-    def _prepare(self, worktree: Worktree) -> Worktree:
+    def prepare(self, worktree: Worktree) -> Worktree:
+        """Make a worktree hold its commit and nothing else. Whatever else is in its folder is deleted."""
         try:
             try:
                 self._check_out(worktree)

@@ -62,6 +62,11 @@ class JobContext:
     def checkout(self) -> Checkout:
         return self.client.checkout
 
+    @cached_property
+    def place(self) -> dict[str, str]:
+        """The checkout and the branch that the job's proposals belong to, as fields of a Proposal."""
+        return {"root": str(self.client.folder), "branch": self.checkout.branch().removeprefix("refs/heads/")}
+
     @property
     def store(self) -> Store:
         return self.client.daemon.store

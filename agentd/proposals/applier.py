@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from agentd.errors import EXIT_BLOCKED, AgentdError, UsageError
 from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
+from agentd.git.pool import WorktreePool
 from agentd.git.repository import Repository
 from agentd.git.run import Git
 from agentd.jobs.job import despite_a_full_disk
 from agentd.jobs.state import DaemonState, per_daemon
-from agentd.proposals import apply, journal, proposals
-from agentd.proposals.merge import Conflict, named
-from agentd.proposals.transfer import Transferred, as_applied, take_back, transfer
-from agentd.protocol import WAITING, Proposal
+from agentd.proposals import apply, journal, lasting, parts, proposals, render
+from agentd.proposals.journal import State
+from agentd.proposals.merge import Conflict, Diverged, named
+from agentd.proposals.standing import Place, branch_of, landings
+from agentd.proposals.transfer import Transferred, reversal, take_back, transfer
+from agentd.protocol import WAITING, Landing, Proposal, TakeRequest, TransferRequest
 from agentd.store.proposals import Proposals
 from agentd.store.records import Tracked
 
@@ -61,108 +64,214 @@ class Applier:
                     with despite_a_full_disk():
                         self._kept.save(proposal, state="applied" if proposal.waiting else "ready")
 
+    async def current(self, prefix: str, checkout: Checkout, *, to_change: bool = False) -> Proposal:
+        """Return a proposal with what the user has saved in its lasting checkout, in the state that is true here.
+
+        A caller who goes on to save it says `to_change`.
+        """
+        async with self._lock:
+            place = Place(self._repository, checkout)
+            stored = await self._synchronized(self._kept.find(prefix), checkout)
+            seen = await asyncio.to_thread(place.view, stored)
+            return self._replace(stored, seen) if to_change else seen
+
+    async def open(self, prefix: str, checkout: Checkout, pool: WorktreePool, folder: Path) -> Proposal:
+        """Give a proposal a lasting checkout in `folder`, or bring the one that it has up to date."""
+        async with self._lock:
+            if lasting.exists(proposal := self._kept.find(prefix)):
+                return await self._synchronized(proposal, checkout)
+            expect(proposal, *WAITING, "applied")
+            root, tree = await asyncio.to_thread(lasting.create, self._repository, checkout, pool, folder, proposal)
+            return self._kept.save(self._kept.find(proposal.id), opened_at=str(root), opened_tree=tree)
+
     async def apply(
         self,
-        prefix: str,
+        request: TakeRequest,
         checkout: Checkout,
         *,
         message: str | None = None,
         amend: Sequence[Tracked] | None = None,
-        force: bool = False,
     ) -> tuple[Proposal, apply.Applied]:
         """With a `message` the proposal is committed too, or with `amend` folded into those findings' commits."""
         async with self._lock:
-            await self._refuse_under_framework()
-            proposal = expect(self._kept.find(prefix), *WAITING)
-            _refuse_flawed(proposal, strictly=(message is not None or amend is not None) and not force)
+            commits = message is not None or amend is not None
+            if commits and request.merge:
+                raise UsageError("conflict markers cannot be committed", "Use --merge without --commit or --amend.")
+            proposal, part = await self._admitted(request, checkout, strictly=commits and not request.force)
+            if amend is not None and (part or proposal.taken):
+                raise UsageError("--amend takes only a whole proposal", "Use --commit for a part of one.")
             self._kept.forget_unconfirmed(proposal.id)
-            proposal = self._kept.save(proposal, applied_in=str(checkout.root))
+            if part or proposal.taken:
+                done = await self._take(proposal, part, checkout, {}, marking=request.merge, commit_message=message)
+                self._kept.forget_unconfirmed(proposal.id)
+                return self._kept.find(proposal.id), done.applied
+            proposal = self._kept.save(proposal, applied_in=str(checkout.root), applied_on=branch_of(checkout))
             folder = self._kept.folder(proposal.id) / "applied"
-            applied = await asyncio.to_thread(
-                apply.apply,
-                self._repository,
-                checkout,
-                proposal.base,
-                proposal.head,
-                folder,
-                commit_message=message,
-                amend=amend,
-            )
+            change = partial(apply.apply, self._repository, checkout, proposal.base, proposal.head, folder)
+            with _naming_ways_out(proposal):
+                applied = await asyncio.to_thread(change, commit_message=message, amend=amend, marking=request.merge)
             return self._kept.save(proposal, state="applied"), applied
 
     async def undo(self, prefix: str, checkout: Checkout) -> tuple[Proposal, apply.Applied]:
         async with self._lock:
-            await self._refuse_under_framework()
-            proposal = expect(self._kept.find(prefix), "applied")
-            _expect_here(proposal, checkout)
-            if proposal.landed:
-                done = await self._transfer(proposal, checkout, {}, undo=True)
+            proposal = await self._applied_here(prefix, checkout)
+            if proposal.landed or proposal.taken:
+                done = await self._give_back(proposal, checkout, {})
                 self._kept.forget_unconfirmed(proposal.id)
-                return self._kept.find(proposal.id), apply.Applied(done.written, None)
+                return self._kept.find(proposal.id), done.applied
             self._kept.forget_unconfirmed(proposal.id)
             folder = self._kept.folder(proposal.id) / "applied"
             undone = await asyncio.to_thread(apply.undo, self._repository, checkout, folder)
             return self._kept.save(proposal, state="ready"), undone
 
-    async def transfer(self, prefix: str, checkout: Checkout, buffers: Buffers, *, undo: bool) -> Transferred:
+    async def transfer(self, request: TransferRequest, checkout: Checkout) -> tuple[Proposal, Transferred]:
         """Apply or undo for an editor, which must call `take_back` if it cannot change its buffers."""
-        written = journal.applied(self._kept.folder(self._kept.find(prefix).id) / "applied") if undo else None
-        if written and written.amend:  # An amend went to the files on disk, and comes out of them with its commits.
-            proposal, undone = await self.undo(prefix, checkout)
-            return Transferred({}, undone.paths, proposal.head)
+        written = journal.applied(self._kept.folder(self._kept.find(request.id).id) / "applied")
+        if request.undo and written and written.amend:  # An amend went to the disk, and comes out with its commits.
+            proposal, undone = await self.undo(request.id, checkout)
+            return proposal, Transferred({}, undone, proposal.head)
         async with self._lock:
-            await self._refuse_under_framework()
-            proposal = expect(self._kept.find(prefix), *(("applied",) if undo else WAITING))
-            if undo:
-                _expect_here(proposal, checkout)
+            if request.undo:
+                proposal = await self._applied_here(request.id, checkout)
+                done = await self._give_back(proposal, checkout, request.buffers)
             else:
-                _refuse_flawed(proposal, strictly=False)
-            return await self._transfer(proposal, checkout, buffers, undo=undo)
+                proposal, part = await self._admitted(request, checkout, strictly=False)
+                done = await self._take(proposal, part, checkout, request.buffers, marking=request.merge)
+            return self._kept.find(proposal.id), done
 
     async def take_back(self, prefix: str, checkout: Checkout, *, undo: bool) -> None:
         """Reverse an editor's last transfer, unless the proposal has been applied or undone elsewhere since."""
         async with self._lock:
             proposal = self._kept.find(prefix)
-            before = self._kept.unconfirmed(proposal.id)
-            earlier, later = (("applied",), WAITING) if undo else (WAITING, ("applied",))
-            if before and before.state in earlier and proposal.state in later:
-                folder = self._kept.folder(before.id) / "transfer"
-                await asyncio.to_thread(take_back, self._repository, checkout, folder)
-                self._kept.save(before)
-                self._kept.forget_unconfirmed(before.id)
+            if (before := self._kept.unconfirmed(proposal.id)) and proposal.state in (*WAITING, "applied"):
+                less, more = (proposal, before) if undo else (before, proposal)
+                if _progress(less) < _progress(more):
+                    folder = self._kept.folder(before.id) / "transfer"
+                    await asyncio.to_thread(take_back, self._repository, checkout, folder)
+                    self._kept.save(before)
+                    self._kept.forget_unconfirmed(before.id)
 
-    async def _transfer(self, proposal: Proposal, checkout: Checkout, buffers: Buffers, *, undo: bool) -> Transferred:
-        folder, ends = self._kept.folder(proposal.id), [proposal.base, proposal.head]
-        if undo and proposal.landed:
-            ends = [*self._repository.parents(proposal.landed), proposal.landed]
-        apply.recover(folder / "transfer")
-        shutil.rmtree(folder / "transfer", ignore_errors=True)
-        self._kept.save_unconfirmed(proposal.model_copy(update={"landed": ends[1] if undo else None}))
-        done = await asyncio.to_thread(self._carry, checkout, ends[0], ends[1], buffers, folder, undo=undo)
-        # A journal from the command line no longer says what is in the files, so the proposal's own diff stands in.
+    async def _admitted(
+        self, request: TakeRequest, checkout: Checkout, *, strictly: bool
+    ) -> tuple[Proposal, str | None]:
+        """Return the proposal and the part of it that was asked for, or raise why that may not be applied here."""
+        await self._refuse_under_framework()
+        repository, place = self._repository, Place(self._repository, checkout)
+        stored = await self._synchronized(self._kept.find(request.id), checkout)
+        proposal = expect(await asyncio.to_thread(place.view, stored, to_apply=True), *WAITING)
+        if not request.force and (why := await asyncio.to_thread(place.needs_force, proposal)):
+            raise NotReady(f"{proposal.id} was not applied: {why}", "To apply it here all the same, add --force.")
+        part = await asyncio.to_thread(parts.chosen_part, repository, checkout, proposal, request.paths, request.hunks)
+        chosen = proposal
+        if part:  # The checks ran on all of it, which says nothing of a part.
+            chosen = await asyncio.to_thread(proposals.with_tree, repository, proposal, repository.tree(part))
+            chosen = chosen.model_copy(update={"awaits_checks": proposal.awaits_checks or bool(proposal.checks)})
+        if not request.merge:
+            refuse_flawed(chosen, strictly=strictly)
+        return self._replace(stored, proposal), part
+
+    async def _applied_here(self, prefix: str, checkout: Checkout) -> Proposal:
+        """Return a proposal that has something to undo in this checkout, or raise why it has not."""
+        await self._refuse_under_framework()
+        stored, place = self._kept.find(prefix), Place(self._repository, checkout)
+        proposal = await asyncio.to_thread(place.view, stored, to_apply=True)
+        made = landings(proposal)
+        if made and proposal.state != "working" and place.is_at(made[-1].root, None):
+            return self._replace(stored, proposal)
+        if proposal.state != "working" and (others := made or proposal.applied_elsewhere):
+            where = place.named(others[-1].root, others[-1].branch)
+            raise UsageError(f"{proposal.id} was applied {where}", "Undo it there.")
+        return expect(proposal, "applied")
+
+    async def _synchronized(self, proposal: Proposal, checkout: Checkout) -> Proposal:
+        if proposal.state in ("working", "discarded") or not lasting.exists(proposal):
+            return proposal
+        updated = await asyncio.to_thread(lasting.synchronized, self._repository, checkout, proposal)
+        if (now := self._kept.find(proposal.id)) != proposal:  # A job took it up, and the next call tries again.
+            return now
+        return self._replace(proposal, updated)
+
+    def _replace(self, stored: Proposal, changed: Proposal) -> Proposal:
+        """Save a record if it has changed. A journal that no longer says what is applied gives way to the diffs."""
+        if changed == stored:
+            return stored
+        saved = self._kept.save(changed)
+        self._kept.forget_unconfirmed(stored.id)
+        if _progress(changed) != _progress(stored):
+            self._retire_journal(stored)
+        return saved
+
+    def _retire_journal(self, proposal: Proposal) -> None:
+        folder = self._kept.folder(proposal.id)
+        _keep_journal(folder / "applied", folder / f"last-{proposal.head}")
         shutil.rmtree(folder / "applied", ignore_errors=True)
-        landed = None if undo else done.commit
-        self._kept.save(proposal, state="ready" if undo else "applied", landed=landed, applied_in=str(checkout.root))
+
+    async def _take(
+        self,
+        proposal: Proposal,
+        part: str | None,
+        checkout: Checkout,
+        buffers: Buffers,
+        *,
+        marking: bool,
+        commit_message: str | None = None,
+    ) -> Transferred:
+        """Apply a part, or else all that remains, so that its diff can be reversed."""
+        repository, folder = self._repository, self._begin_transfer(proposal)
+
+        def carry() -> tuple[Transferred, Proposal]:
+            change = partial(transfer, repository, checkout, proposal.base, part or proposal.head, buffers, folder)
+            done = change(marking=marking, commit_message=commit_message)
+            proposals.keep_commit(repository, done.commit)
+            _keep_journal(folder, folder.with_name(f"last-{done.commit}"))
+            landing = Landing(root=str(checkout.root), branch=branch_of(checkout), commit=done.commit, part=part)
+            changes: dict[str, object] = {"applied_in": landing.root, "applied_on": landing.branch}
+            changes |= {"taken": [*proposal.taken, landing]} if part or proposal.taken else {"landed": done.commit}
+            if part:
+                return done, parts.without_part(repository, checkout, proposal, part).model_copy(update=changes)
+            return done, parts.whole(repository, checkout, proposal).model_copy(update=changes | {"state": "applied"})
+
+        with _naming_ways_out(proposal):
+            done, after = await asyncio.to_thread(carry)
+        self._retire_journal(proposal)
+        self._kept.save(after)
         return done
 
-    def _carry(
-        self, checkout: Checkout, base: str, head: str, buffers: Buffers, folder: Path, *, undo: bool
-    ) -> Transferred:
-        """Make the transfer. The last apply's journal is copied, since git's objects lack what a filter stripped."""
-        if undo:
-            _keep_journal(folder / "applied", folder / "last")
-            applied, deleted = as_applied(self._repository, checkout, base, head), apply.deleted_files(folder / "last")
-            return transfer(self._repository, checkout, applied, base, buffers, folder / "transfer", deleted)
-        done = transfer(self._repository, checkout, base, head, buffers, folder / "transfer", {})
-        proposals.keep_commit(self._repository, done.commit)
-        _keep_journal(folder / "transfer", folder / "last")
+    async def _give_back(self, proposal: Proposal, checkout: Checkout, buffers: Buffers) -> Transferred:
+        """Undo by reversing diffs. Deleted files come from the journals, as git lacks what a filter stripped."""
+        repository, commits = self._repository, [landing.commit for landing in landings(proposal)]
+        # If the editor refuses its part, the journal is gone, and the proposal's own diff stands in.
+        folder = self._begin_transfer(
+            proposal if proposal.taken else proposal.model_copy(update={"landed": commits[0]})
+        )
+
+        def carry() -> tuple[Transferred, Proposal]:
+            deleted: dict[str, State] = {}
+            for journal_name in ("last", *(f"last-{commit}" for commit in (proposal.head, *commits)), "applied"):
+                deleted |= apply.deleted_files(folder.with_name(journal_name))
+            start, goal = reversal(repository, checkout, commits)
+            done = transfer(repository, checkout, start, goal, buffers, folder, deleted=deleted)
+            return done, parts.whole(repository, checkout, proposal)
+
+        done, after = await asyncio.to_thread(carry)
+        self._retire_journal(proposal)
+        self._kept.save(after, state="discarded" if proposal.state == "discarded" else "ready", landed=None)
         return done
+
+    def _begin_transfer(self, before: Proposal) -> Path:
+        """Save what `take_back` restores, and return the new journal's folder."""
+        folder = self._kept.folder(before.id) / "transfer"
+        apply.recover(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+        self._kept.save_unconfirmed(before)
+        return folder
 
     def _recover_transfer(self, proposal: Proposal) -> None:
         """Roll back a transfer that wrote files but not its record, since the editor never got its part."""
         folder, before = self._kept.folder(proposal.id) / "transfer", self._kept.unconfirmed(proposal.id)
         apply.recover(folder)
-        if before and before.waiting == proposal.waiting and (written := journal.applied(folder)):
+        is_unrecorded = before and (before.state, before.taken) == (proposal.state, proposal.taken)
+        if is_unrecorded and (written := journal.applied(folder)):
             take_back(self._repository, Checkout(Git(written.git_dir, written.root)), folder)
 
     async def _refuse_under_framework(self) -> None:
@@ -180,29 +289,36 @@ def _keep_journal(folder: Path, copy: Path) -> None:
         shutil.copytree(folder, copy, dirs_exist_ok=True)
 
 
+def _progress(proposal: Proposal) -> tuple[bool, int]:
+    """Return a value that grows with how much of a proposal is applied."""
+    return proposal.state == "applied", len(proposal.taken)
+
+
+@contextmanager
+def _naming_ways_out(proposal: Proposal) -> Iterator[None]:
+    try:
+        yield
+    except Diverged as conflict:
+        raise Conflict(conflict.paths, render.ways_out(proposal)) from None
+
+
 class NotReady(AgentdError):
-    """A proposal has flaws, and so was not committed. Nothing was changed."""
+    """A proposal has flaws, or belongs elsewhere, and the user has not said yes. Nothing was changed."""
 
     exit_code = EXIT_BLOCKED
 
 
-def _refuse_flawed(proposal: Proposal, *, strictly: bool) -> None:
+def refuse_flawed(proposal: Proposal, *, strictly: bool) -> None:
     """Refuse a proposal with conflict markers, or if `strictly` one with any flaw."""
     name = proposal.id
     if proposal.conflicts:
-        hint = f"Resolve them with `agentd revise {name}`. If they are meant, use `agentd diff {name} | git apply`."
+        hint = f"Resolve them with `agentd revise {name}`. To write them into your files, use `apply --merge`."
         raise Conflict(proposal.conflicts, hint, cause=f"{name} has conflict markers")
     if strictly and proposal.flaws:
         raise NotReady(
             f"{name} is {' and '.join(proposal.flaws)}, so it was neither applied nor committed",
             f"`agentd proposals {name}` says why. Apply it to your files only, or add --force.",
         )
-
-
-def _expect_here(proposal: Proposal, checkout: Checkout) -> None:
-    """Refuse an undo in another checkout. One that no longer exists is assumed to have moved here."""
-    if proposal.applied_in != str(checkout.root) and os.path.isdir(proposal.applied_in or ""):
-        raise UsageError(f"{proposal.id} was applied in {proposal.applied_in}", "Undo it there.")
 
 
 def expect(proposal: Proposal, *states: str) -> Proposal:

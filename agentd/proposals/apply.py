@@ -8,7 +8,7 @@ import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentd.errors import AgentdError, UsageError
@@ -19,7 +19,8 @@ from agentd.proposals.amend import prepare_amend, prepare_undo
 from agentd.proposals.commit import PreparedCommit, prepare
 from agentd.proposals.conversion import Conversion, converting
 from agentd.proposals.journal import ABSENT, FileStep, Journal, State, applied, carry_out, look, recover
-from agentd.proposals.merge import Conflict, Content, merge_files, merge_trees
+from agentd.proposals.merge import Conflict, Content, merge_files, merge_for_user
+from agentd.protocol import ConflictPlace
 from agentd.store.records import Tracked
 
 __all__ = ["Applied", "apply", "deleted_files", "is_applied", "recover", "undo"]
@@ -36,6 +37,7 @@ class Applied:
     commit: str | None
     notes: Sequence[str] = ()
     """What became of the commits and branches that were rewritten."""
+    conflicts: Sequence[ConflictPlace] = ()
 
 
 def is_applied(folder: Path) -> bool:
@@ -59,6 +61,7 @@ def apply(
     commit_message: str | None = None,
     amend: Sequence[Tracked] | None = None,
     deleted: Mapping[str, State] | None = None,
+    marking: bool = False,
 ) -> Applied:
     """Merge a change into the checkout. A file among `deleted` that it brings back gets exactly its old bytes.
 
@@ -69,7 +72,8 @@ def apply(
             raise UsageError("the proposal is applied already")
         _refuse_unsafe(changed_entries(repository, base, head))
         current, _ = checkout.files_to_edit()
-        files = changed_entries(repository, current, merge_trees(repository, base, current, head), renames=True)
+        merged, conflicts = merge_for_user(repository, base, current, head, marking=marking)
+        files = changed_entries(repository, current, merged, renames=True)
         now = _merged_files(repository, checkout, root, files)
         back = _brought_back(repository, checkout, files, deleted or {})
         commit = None
@@ -82,7 +86,7 @@ def apply(
         changes = (FileStep(path, state, back.get(path) or wanted.get(path, ABSENT)) for path, state in now.items())
         steps = _steps(root, [step for step in changes if step.before != step.after])
         carry_out(folder, Journal(root, checkout.git.git_dir, steps, commit), checkout.git)
-    return _result(steps, commit)
+    return replace(_result(steps, commit), conflicts=conflicts)
 
 
 def undo(repository: Repository, checkout: Checkout, folder: Path) -> Applied:

@@ -19,6 +19,8 @@ async def conclude(context: JobContext) -> None:
     """Check the job's finished proposals that nobody has checked, and square them with the job's account."""
     kept, account = context.proposals, context.account
     for proposal in kept.of_job(context.job.id):
+        if proposal.root is None and kept.get(proposal.id) == proposal:  # It was not made in a Draft.
+            proposal = kept.save(proposal, **context.place)
         if proposal.state == "unchecked" and proposal.awaits_checks:
             # The user may have applied or discarded it while the others were being checked.
             if kept.get(proposal.id) != proposal:

@@ -21,13 +21,14 @@ from agentd.protocol import Proposal, Usage
 class Draft:
     def __init__(self, context: JobContext, proposal: Proposal, shared_worktree: LazyWorktree | None = None) -> None:
         """`shared_worktree` holds the same files and stays as it is, so reading there saves a worktree."""
-        self.proposal = proposal
+        self.proposal = proposal if proposal.root else proposal.model_copy(update=context.place)
         self.shared_worktree = shared_worktree
         self.write_lock = asyncio.Lock()
         """Whatever changes the draft's files holds this lock."""
         self._context = context
         self._usage = proposal.usage
         self._place: Workspace | None = None
+        self._leases = 0
         self._refusal: str | None = None
         self._held = AsyncExitStack()
         self._lock = asyncio.Lock()
@@ -36,7 +37,8 @@ class Draft:
 
     def branch(self, agent: str, title: str, *, share_worktree: bool = False) -> Draft:
         """Start another agent's draft from these files. Use `share_worktree` only if they will not change meanwhile."""
-        facts = {"agent": agent, "jobs": [self._context.job.id], "conversation": self.proposal.conversation}
+        facts = self.proposal.model_dump(include={"conversation", "root", "branch", "base_ref"})
+        facts |= {"agent": agent, "jobs": [self._context.job.id]}
         proposal = proposals.draft("run", title, self.proposal.head).model_copy(update=facts)
         return Draft(self._context, proposal, self if share_worktree else None)
 
@@ -64,6 +66,7 @@ class Draft:
                 if self._place is None:
                     self._place = await self._held.enter_async_context(workspace(self._context, self.proposal.head))
                     self.shared_worktree = None
+                    self._leases += 1
         return self._place
 
     async def release(self, *, keep: bool = True) -> None:
@@ -85,9 +88,21 @@ class Draft:
                     await self.hold(tree)
                 if command and not self._refusal:
                     self._refusal = await run_uncancellable(place.strays.warning_after, command)
-                unkept = place.strays.notes([file.path for file in self.proposal.files])
+                unkept = self._account_for_strays(place)
                 self.store(notes=list(dict.fromkeys([*place.notes, *unkept, *self._notes_taken_over])))
         return self.proposal.head
+
+    def _account_for_strays(self, place: Workspace) -> list[str]:
+        """Count the work as incomplete while a command's file lies where it will be lost, and return the notes."""
+        proposed, account = {file.path for file in self.proposal.files}, self._context.account
+        key = f"untracked:{self.proposal.id}:{self._leases}"  # A later worktree lacks the file, which mends nothing.
+        if lost := place.strays.lost(proposed):
+            text = f"{named(lost)} could not be kept, because git does not track that path"
+            next_step = "Change .gitignore, or ask for another path."
+            account.record(key, text, next_step, proposal=self.proposal.id)
+        else:
+            account.resolve(key)
+        return place.strays.notes(proposed)
 
     async def refusal_to_write(self, path: str) -> str | None:
         """Say why a tool may not write the file at this path from the worktree's root, if it may not."""

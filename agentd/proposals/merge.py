@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentd.errors import EXIT_BLOCKED, AgentdError
-from agentd.git.diff import SYMLINK, changed_entries
+from agentd.git.diff import MAX_DIFF_BYTES, SYMLINK, changed_entries
 from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git, GitError
+from agentd.protocol import ConflictPlace
 
 _MAX_NAMED = 20
 
@@ -26,6 +27,10 @@ class Conflict(AgentdError):
     def __init__(self, paths: Iterable[str], hint: str = "", *, cause: str = "the changes conflict") -> None:
         self.paths = sorted(set(paths))
         super().__init__(f"{cause}: {named(self.paths)}", hint)
+
+
+class Diverged(Conflict):
+    """Both sides changed the same lines, or the same file, which conflict markers could show."""
 
 
 def named(paths: Sequence[str]) -> str:
@@ -46,12 +51,29 @@ def merge_trees(repository: Repository, base: str, ours: str, theirs: str) -> st
     """Merge commits or trees and return the tree, or raise Conflict."""
     tree, conflicts = merge_marking(repository, base, ours, theirs)
     if conflicts:
-        raise Conflict(conflicts)
+        raise Diverged(conflicts)
     return tree
 
 
-def merge_marking(repository: Repository, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
-    """Return the merged tree, with conflict markers where needed, and the paths that conflict."""
+def merge_for_user(
+    repository: Repository, base: str, files: str, head: str, *, marking: bool
+) -> tuple[str, list[ConflictPlace]]:
+    """Merge a change into the user's files. A conflict is an error unless `marking`, which returns where each is."""
+    if not marking:
+        return merge_trees(repository, base, files, head), []
+    tree, paths = merge_marking(repository, base, files, head, labels=("yours", "proposal"))
+    places = []
+    for path in paths:
+        lines = (repository.file(tree, path, MAX_DIFF_BYTES) or b"").split(b"\n")
+        numbers = [number for number, line in enumerate(lines, 1) if line.startswith(b"<<<<<<< yours")]
+        places += [ConflictPlace(path=path, line=number) for number in numbers or [None]]
+    return tree, places
+
+
+def merge_marking(
+    repository: Repository, base: str, ours: str, theirs: str, *, labels: tuple[str, str] | None = None
+) -> tuple[str, list[str]]:
+    """Return the merged tree, and the paths that conflict. Their markers name the sides by `labels`, or by id."""
     base, ours, theirs = map(repository.tree, (base, ours, theirs))
     if ours == base:
         return theirs, []
@@ -62,6 +84,10 @@ def merge_marking(repository: Repository, base: str, ours: str, theirs: str) -> 
     sides = [repository.commit_tree(tree, [parent], "side") for tree in (ours, theirs)]
     # In the user's repository a merge driver, such as `union` or `ours`, could hide a conflict.
     with _scratch(len(base)) as git:
+        if labels:
+            for label, side in zip(labels, sides, strict=True):
+                (git.git_dir / "refs/heads" / label).write_text(f"{side}\n")
+            sides = list(labels)
         output = repository.objects.attach(git).text(
             *("-c", "merge.directoryRenames=false", "merge-tree", "--write-tree", "-z", "--name-only", *sides),
             ok=(0, 1),

@@ -10,6 +10,7 @@ from agentd.codebase.source import Source
 from agentd.git.diff import MAX_FILE_BYTES, FileDiff, diff_trees
 from agentd.git.repository import Repository
 from agentd.protocol import Finding, Proposal
+from agentd.store.store import Store
 from agentd.terminal import counted, one_line, visible
 
 _COLUMNS = 72
@@ -22,6 +23,11 @@ def split_reply(reply: str) -> tuple[str, str]:
     """Return an agent's last reply without the commit message at its end, and that message, which may be empty."""
     found = _MESSAGE.search(reply)
     return (reply[: found.start()].strip(), found[1].strip()) if found else (reply, "")
+
+
+def fixed_by(proposal: Proposal, store: Store) -> list[Finding]:
+    fixed = (store.known(name) for name, verdict in proposal.fixes.items() if verdict != "remains")
+    return [tracked.finding for tracked in fixed if tracked]
 
 
 def commit_message(repository: Repository, proposal: Proposal, findings: Sequence[Finding]) -> str:

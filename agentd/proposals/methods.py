@@ -4,19 +4,33 @@ from __future__ import annotations
 
 import asyncio
 import re
+from itertools import starmap
 
-from agentd.errors import UsageError
+from agentd.errors import EXIT_BLOCKED, EXIT_OK, UsageError
+from agentd.git.diff import Hunk, diff_trees
 from agentd.jobs.session import ClientSession
-from agentd.proposals import render
+from agentd.proposals import lasting, parts, render
 from agentd.proposals.applier import applier_of, expect
-from agentd.proposals.message import commit_message
+from agentd.proposals.message import commit_message, fixed_by
 from agentd.proposals.proposals import patch, sides, whole_patch
 from agentd.proposals.retention import free_objects
 from agentd.proposals.rewrite import CannotRewrite
-from agentd.protocol import WAITING, Answer, ApplyRequest, ById, Proposal, ProposalsRequest, TransferRequest
+from agentd.proposals.standing import Place, age
+from agentd.protocol import (
+    WAITING,
+    Answer,
+    ApplyRequest,
+    ById,
+    DiffRequest,
+    Proposal,
+    ProposalsRequest,
+    TransferRequest,
+)
 from agentd.protocol.results import (
     AppliedProposal,
     FileSides,
+    ListedProposal,
+    PreviewHunk,
     ProposalDiff,
     ProposalPreview,
     TransferResult,
@@ -25,21 +39,31 @@ from agentd.protocol.results import (
 from agentd.style import dollars
 from agentd.terminal import counted, one_line
 
+_HERE = {"cleanly": "applies", "conflicts": "conflicts", "present": "present", "absent": "absent", "unknown": ""}
 
-async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[Proposal | list[Proposal]]:
-    kept = client.daemon.proposals
+
+async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[ListedProposal | list[ListedProposal]]:
+    kept, applier = client.daemon.proposals, applier_of(client.daemon)
+    place = Place(client.daemon.repository, client.checkout)
+
+    def listed(stored: Proposal) -> ListedProposal:
+        proposal = place.view(stored)
+        return ListedProposal(**dict(proposal), standing=place.standing(proposal))
+
     if request.id is not None:
-        proposal = kept.find(request.id)
-        return Answer(value=proposal, text="\n".join(render.details(proposal, client.style)))
+        shown = await asyncio.to_thread(listed, await applier.current(request.id, client.checkout))
+        return Answer(value=shown, text="\n".join(render.details(shown, client.style, shown.standing)))
+    for opened in filter(lasting.exists, kept.all()):
+        await applier.current(opened.id, client.checkout)
     hidden = ("empty",) if request.all else ("empty", "discarded")
-    listed = [proposal for proposal in kept.all() if proposal.state not in hidden]
-    rows = [_row(proposal) for proposal in listed]
-    text = client.style.table(("ID", "STATE", "FILES", "COST", "TITLE"), rows) if rows else "No proposals."
-    return Answer(value=listed, text=text)
+    found = await asyncio.to_thread(list, (listed(proposal) for proposal in kept.all() if proposal.state not in hidden))
+    heading = ("ID", "STATE", "FILES", "COST", "AGE", "MADE", "HERE", "TITLE")
+    rows = [_row(proposal, place) for proposal in found]
+    return Answer(value=found, text=client.style.table(heading, rows) if rows else "No proposals.")
 
 
-async def diff(client: ClientSession, request: ById) -> Answer[ProposalDiff]:
-    proposal = expect(client.daemon.proposals.find(request.id), "working", *WAITING, "applied")
+async def diff(client: ClientSession, request: DiffRequest) -> Answer[ProposalDiff]:
+    proposal = await _to_show(client, request)
     text = await asyncio.to_thread(patch, client.daemon.repository, proposal)
     whole, exact = await asyncio.to_thread(whole_patch, client.daemon.repository, proposal)
     inexact = f"this patch has a secret masked, or is cut short. Use `agentd apply {proposal.id}`, not `git apply`."
@@ -58,35 +82,45 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedP
         raise UsageError("--commit and --amend cannot be used together")
     if message is not None and not (request.commit or request.amend):
         raise UsageError("a message needs --commit or --amend")
-    proposal = expect(daemon.proposals.find(request.id), *WAITING)
+    proposal = await applier_of(daemon).current(request.id, client.checkout)
     amend = list(map(daemon.store.finding, proposal.fixes)) if request.amend else None
     if request.commit and message is None:
-        message = (await draft_message(client, request)).text
+        is_part = bool(request.paths or request.hunks or proposal.taken)
+        message = await _default_message(client, proposal, is_part=is_part)
     try:
-        proposal, applied = await applier_of(daemon).apply(
-            proposal.id, client.checkout, message=message, amend=amend, force=request.force
-        )
+        proposal, applied = await applier_of(daemon).apply(request, client.checkout, message=message, amend=amend)
     except CannotRewrite as error:
         hint = f"Nothing was changed. To add the fix as a new commit: agentd apply {proposal.id} --commit"
         raise CannotRewrite(f"cannot amend: {error.message}", hint) from None
     committed = f" and committed it as {applied.commit[:7]}" if applied.commit and request.commit else ""
-    rows = [f"Applied {proposal.id} to {_named(applied.paths)}{committed}.", *(f"  {note}" for note in applied.notes)]
+    remaining = _remaining(proposal)
+    rows = [f"Applied {'a part of ' * bool(remaining)}{proposal.id} to {_named(applied.paths)}{committed}."]
+    rows += (f"  {note}" for note in applied.notes)
     if (request.commit or request.amend) and not applied.commit:
         rows.append("  The branch has this change already, so no commit was made or changed.")
+    for path, line in ((one_line(place.path), place.line) for place in applied.conflicts):
+        unmarked = f"{path}: it is binary, or one side deleted or moved it, so it has no markers"
+        rows.append(client.style.colored("red", f"  Conflict in {f'{path}:{line}' if line else unmarked}"))
+    if remaining:
+        unchecked = " The checks ran only on the whole." if proposal.checks else ""
+        rows.append(f"  The rest, in {_named(remaining)}, stays in the proposal.{unchecked}")
     if proposal.flaws:
         rows.append(f"  It is {' and '.join(proposal.flaws)}: see `agentd proposals {proposal.id}`.")
     rows.append(f"  To take it back: agentd undo {proposal.id}")
-    value = AppliedProposal(proposal=proposal.id, files=applied.paths, commit=applied.commit)
-    return Answer(value=value, text="\n".join(rows))
+    value = AppliedProposal(
+        proposal=proposal.id,
+        files=applied.paths,
+        commit=applied.commit,
+        conflicts=list(applied.conflicts),
+        remaining=remaining,
+    )
+    return Answer(value=value, text="\n".join(rows), exit_code=EXIT_BLOCKED if applied.conflicts else EXIT_OK)
 
 
 async def draft_message(client: ClientSession, request: ById) -> Answer[None]:
     """Answer with the commit message that an apply writes if it is given none, for the user to edit."""
-    daemon = client.daemon
-    proposal = expect(daemon.proposals.find(request.id), *WAITING)
-    fixed = (daemon.store.known(name) for name, verdict in proposal.fixes.items() if verdict != "remains")
-    findings = [tracked.finding for tracked in fixed if tracked]
-    return Answer(value=None, text=await asyncio.to_thread(commit_message, daemon.repository, proposal, findings))
+    proposal = expect(await applier_of(client.daemon).current(request.id, client.checkout), *WAITING)
+    return Answer(value=None, text=await _default_message(client, proposal, is_part=bool(proposal.taken)))
 
 
 async def undo(client: ClientSession, request: ById) -> Answer[UndoneProposal]:
@@ -96,22 +130,37 @@ async def undo(client: ClientSession, request: ById) -> Answer[UndoneProposal]:
     return Answer(value=UndoneProposal(proposal=proposal.id, files=undone.paths), text=text)
 
 
-async def preview(client: ClientSession, request: ById) -> Answer[ProposalPreview]:
-    answer, proposal = await diff(client, request), client.daemon.proposals.find(request.id)
-    files = await asyncio.to_thread(sides, client.daemon.repository, proposal)
-    value = ProposalPreview(
-        id=proposal.id,
-        title=proposal.title,
-        text="\n".join(render.details(proposal, client.style)),
-        patch=answer.text + "\n",
-        files=[FileSides(path=path, before=before, after=after) for path, before, after in files],
-    )
-    return Answer(value=value)
+async def preview(client: ClientSession, request: DiffRequest) -> Answer[ProposalPreview]:
+    repository, proposal = client.daemon.repository, await _to_show(client, request)
+
+    def previewed() -> ProposalPreview:
+        standing = None if request.other else Place(repository, client.checkout).standing(proposal)
+        changes = [] if request.other else diff_trees(repository, proposal.base, proposal.head)
+        hunks = {file.path: list(starmap(_preview_hunk, parts.hunks_of(file).items())) for file in changes}
+        return ProposalPreview(
+            id=proposal.id,
+            title=proposal.title,
+            text=proposal.title if request.other else "\n".join(render.details(proposal, client.style, standing)),
+            patch=render.patch(patch(repository, proposal), client.style) + "\n",
+            files=[
+                FileSides(path=path, before=before, after=after, hunks=hunks.get(path, []))
+                for path, before, after in sides(repository, proposal)
+            ],
+            standing=standing,
+        )
+
+    return Answer(value=await asyncio.to_thread(previewed))
 
 
 async def transfer(client: ClientSession, request: TransferRequest) -> Answer[TransferResult]:
-    done = await applier_of(client.daemon).transfer(request.id, client.checkout, request.buffers, undo=request.undo)
-    return Answer(value=TransferResult(buffers=done.buffers, written=done.written))
+    proposal, done = await applier_of(client.daemon).transfer(request, client.checkout)
+    value = TransferResult(
+        buffers=done.buffers,
+        written=done.applied.paths,
+        conflicts=list(done.applied.conflicts),
+        remaining=_remaining(proposal),
+    )
+    return Answer(value=value)
 
 
 async def take_back(client: ClientSession, request: TransferRequest) -> Answer[None]:
@@ -120,15 +169,52 @@ async def take_back(client: ClientSession, request: TransferRequest) -> Answer[N
 
 
 async def discard(client: ClientSession, request: ById) -> Answer[Proposal]:
-    kept = client.daemon.proposals
-    proposal = kept.save(expect(kept.find(request.id), *WAITING, "discarded"), state="discarded")
-    free_objects(client.daemon)
-    return Answer(value=proposal, text=f"Discarded {proposal.id}.")
+    daemon = client.daemon
+    proposal = await applier_of(daemon).current(request.id, client.checkout, to_change=True)
+    proposal = daemon.proposals.save(expect(proposal, *WAITING, "discarded"), state="discarded")
+    rows = [f"Discarded {proposal.id}."]
+    if proposal.taken:
+        rows.append(f"  What you took of it stays in your files. To take that back: agentd undo {proposal.id}")
+    if lasting.exists(proposal):
+        folder = lasting.LastingCheckout(daemon.repository, client.checkout, proposal)
+        if not await asyncio.to_thread(folder.remove_unless_used):
+            rows.append(f"  You worked in its checkout, which stays until you delete it: {proposal.opened_at}")
+    free_objects(daemon)
+    return Answer(value=proposal, text="\n".join(map(one_line, rows)))
 
 
-def _row(proposal: Proposal) -> tuple[str, ...]:
+async def _default_message(client: ClientSession, proposal: Proposal, *, is_part: bool) -> str:
+    """Return the commit message. A part gets only its subject, since the body describes changes that it lacks."""
+    findings = fixed_by(proposal, client.daemon.store)
+    message = await asyncio.to_thread(commit_message, client.daemon.repository, proposal, findings)
+    return message.partition("\n")[0] + "\n\nThis commit is one part of that change." if is_part else message
+
+
+async def _to_show(client: ClientSession, request: DiffRequest) -> Proposal:
+    """Return a proposal, or for two of them one whose change is their difference."""
+    applier, names = applier_of(client.daemon), filter(None, (request.id, request.other))
+    found = [expect(await applier.current(name, client.checkout), "working", *WAITING, "applied") for name in names]
+    if request.other:
+        return await asyncio.to_thread(parts.as_one_change, client.daemon.repository, client.checkout, *found)
+    return found[0]
+
+
+def _preview_hunk(hunk_id: str, hunk: Hunk) -> PreviewHunk:
+    old, new = hunk
+    return PreviewHunk(
+        id=hunk_id, before_line=old.start, before_count=len(old), after_line=new.start, after_count=len(new)
+    )
+
+
+def _remaining(proposal: Proposal) -> list[str]:
+    return [file.path for file in proposal.files] if proposal.waiting and proposal.taken else []
+
+
+def _row(proposal: ListedProposal, place: Place) -> tuple[str, ...]:
+    state = render.state(proposal) + (", partly applied" if _remaining(proposal) else "")
+    made, here = place.named(proposal.root, proposal.branch), _HERE[proposal.standing.applies]
     cost = dollars(proposal.usage.cost_usd)
-    return proposal.id, render.state(proposal), str(len(proposal.files)), cost, proposal.title
+    return proposal.id, state, str(len(proposal.files)), cost, age(proposal), made, here, proposal.title
 
 
 def _named(paths: list[str]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Sequence
 from typing import Literal
 
@@ -23,7 +24,8 @@ def draft(kind: Literal["edit", "fix", "run"], title: str, base: str) -> Proposa
     title = mask(title).strip().partition("\n")[0]
     if len(title) > _TITLE_CHARS:
         title = title[: _TITLE_CHARS - 3].rpartition(" ")[0] + "..." if " " in title[:60] else title[:_TITLE_CHARS]
-    return Proposal(id=f"p{os.urandom(3).hex()}", kind=kind, title=title, base=base, head=base)
+    name = f"p{os.urandom(3).hex()}"
+    return Proposal(id=name, kind=kind, title=title, base=base, head=base, first_base=base, created=time.time())
 
 
 def fix_title(findings: Sequence[Finding]) -> str:
@@ -36,12 +38,15 @@ def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal
     head = proposal.base if unchanged else repository.commit_tree(tree, [proposal.base], proposal.title)
     if not unchanged:
         keep_commit(repository, head)
-    counts = repository.git.text(*_DIFF, "--numstat", "-z", "--no-renames", proposal.base, head)
+    proposal = proposal.model_copy(update={"head": head, "files": counted_files(repository, proposal.base, head)})
+    return proposal.model_copy(update={"conflicts": files_with_markers(repository, proposal)})
+
+
+def counted_files(repository: Repository, base: str, head: str) -> list[FileChange]:
+    counts = repository.git.text(*_DIFF, "--numstat", "-z", "--no-renames", base, head)
     rows = (row.split("\t", 2) for row in counts.split("\0") if row)
     # A binary file has dashes for its counts.
-    files = [FileChange(path=path, added=int(a.strip("-") or 0), removed=int(r.strip("-") or 0)) for a, r, path in rows]
-    proposal = proposal.model_copy(update={"head": head, "files": files})
-    return proposal.model_copy(update={"conflicts": files_with_markers(repository, proposal)})
+    return [FileChange(path=path, added=int(a.strip("-") or 0), removed=int(r.strip("-") or 0)) for a, r, path in rows]
 
 
 def files_with_markers(repository: Repository, proposal: Proposal) -> list[str]:
@@ -69,6 +74,13 @@ def unjudged(proposal: Proposal, fixing: Sequence[Tracked] | None = None) -> Pro
     """Forget a proposal's check results and verdicts. `fixing` replaces the findings that it is meant to fix."""
     fixes = dict.fromkeys(proposal.fixes if fixing is None else (tracked.finding.id for tracked in fixing), "unknown")
     return proposal.model_copy(update={"checks": [], "new_findings": [], "fixes": fixes})
+
+
+def to_check_again(proposal: Proposal, conflicts: Sequence[str]) -> Proposal:
+    """Forget the results of a proposal that is about to change outside an agent's work, perhaps with conflicts."""
+    awaits_checks = proposal.awaits_checks or bool(proposal.checks)
+    changes = {"awaits_checks": awaits_checks, "conflicts": sorted({*proposal.conflicts, *conflicts})}
+    return unjudged(proposal).model_copy(update=changes)
 
 
 def patch(repository: Repository, proposal: Proposal) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 
 from agentd.findings.render import finding_rows
 from agentd.proposals.merge import named
 from agentd.protocol import Finding, Proposal
+from agentd.protocol.results import Standing
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line, visible
 
@@ -37,10 +39,25 @@ def state(proposal: Proposal) -> str:
     return ", ".join(dict.fromkeys([proposal.state, *flaws]))
 
 
-def details(proposal: Proposal, style: Style) -> Iterator[str]:
+def ways_out(proposal: Proposal) -> str:
+    """Say what the user can do about a proposal that conflicts with their files."""
+    return (
+        f'`agentd revise {proposal.id} "Resolve the conflict"` has the agent resolve it, '
+        f"and `agentd apply {proposal.id} --merge` writes conflict markers for you to resolve."
+    )
+
+
+def details(proposal: Proposal, style: Style, standing: Standing | None = None) -> Iterator[str]:
     yield from (*style.paragraph(proposal.summary), "") if proposal.summary else ()
     facts = style.dim(f"({state(proposal)}; {dollars(proposal.usage.cost_usd)})")
     yield f"{style.bold(f'Proposal {proposal.id}')}: {one_line(proposal.title)} {facts}"
+    if standing:
+        yield f"  {one_line(standing.text[:1].upper() + standing.text[1:])}."
+        yield from style.paragraph(ways_out(proposal), "  ") if standing.conflicts else ()
+        if standing.needs_force:
+            yield style.colored("yellow", f"  Applying it here needs --force: {one_line(standing.needs_force)}.")
+    if proposal.opened_at and os.path.isdir(proposal.opened_at):
+        yield f"  Its checkout is {one_line(proposal.opened_at)}"
     for file in proposal.files[:_NAMED_FILES]:
         counts = style.colored("green", f"+{file.added}"), style.colored("red", f"-{file.removed}")
         yield f"  {one_line(file.path)} {' '.join(counts)}"
@@ -52,14 +69,11 @@ def details(proposal: Proposal, style: Style) -> Iterator[str]:
         yield style.colored("red", f"  Conflict markers are left in {one_line(named(proposal.conflicts))}.")
     if proposal.partial:
         yield style.colored("yellow", f"  Partial work: {one_line(proposal.reason or '')}")
-    for check in proposal.checks:
-        yield f"  Check `{one_line(check.command)}` {style.colored(*_CHECKS[check.status])}"
-        yield from style.output(check.output, _OUTPUT_LINES) if check.output else ()
-        if check.status == "incomparable":
-            yield "  Mend the old failures, or have the check write a JUnit XML report, which can be compared."
+    yield from check_rows(proposal, style)
     if not proposal.checks:
         is_unfinished = proposal.awaits_checks or proposal.partial or proposal.agent
-        yield "  No checks ran." if is_unfinished else "  No checks ran: the `checks` setting lists none."
+        then = f" `agentd exec {proposal.id}` runs them." if proposal.awaits_checks and proposal.waiting else ""
+        yield f"  No checks ran.{then}" if is_unfinished else "  No checks ran: the `checks` setting lists none."
     for name, verdict in proposal.fixes.items():
         yield f"  Finding {name} {style.colored(*_FIXES[verdict])}"
     for note in proposal.notes:
@@ -67,6 +81,14 @@ def details(proposal: Proposal, style: Style) -> Iterator[str]:
     if proposal.new_findings:
         yield from ("", "The second review found that this change brings:")
         yield from (row for finding in proposal.new_findings for row in finding_rows(finding, style))
+
+
+def check_rows(proposal: Proposal, style: Style) -> Iterator[str]:
+    for check in proposal.checks:
+        yield f"  Check `{one_line(check.command)}` {style.colored(*_CHECKS[check.status])}"
+        yield from style.output(check.output, _OUTPUT_LINES) if check.output else ()
+        if check.status == "incomparable":
+            yield "  Mend the old failures, or have the check write a JUnit XML report, which can be compared."
 
 
 def outcome(made: Sequence[Proposal], style: Style) -> str:

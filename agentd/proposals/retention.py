@@ -1,4 +1,4 @@
-"""Let go of old proposals and of snapshots. A proposal that is waiting for the user is never removed."""
+"""Let go of old proposals and of snapshots. One that is waiting, or has a lasting checkout, is never removed."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import shutil
 
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState
+from agentd.proposals import lasting
 from agentd.protocol import WAITING
 
 _OPEN = ("working", *WAITING)
@@ -15,7 +16,8 @@ _OPEN = ("working", *WAITING)
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:
     """Remove old proposals, and then the conversations and objects that nothing refers to any more."""
     kept = daemon.proposals
-    old = [proposal for proposal in kept.all() if proposal.state not in _OPEN and proposal.updated < before]
+    ended = (proposal for proposal in kept.all() if proposal.state not in _OPEN and proposal.updated < before)
+    old = [proposal for proposal in ended if not lasting.exists(proposal)]
     for proposal in old:
         kept.remove(proposal.id)
     wanted = {*daemon.scheduler.jobs, *(proposal.conversation or proposal.id for proposal in kept.all())}
@@ -26,7 +28,13 @@ def prune(daemon: DaemonState, before: float) -> dict[str, int]:
 
 
 async def on_gc(client: ClientSession) -> dict[str, int]:
-    return {"objects": free_objects(client.daemon)}
+    """Remove the lasting checkouts of finished proposals, except for those in which the user has worked."""
+    daemon, removed = client.daemon, 0
+    for proposal in daemon.proposals.all():
+        if proposal.state not in _OPEN and lasting.exists(proposal):
+            folder = lasting.LastingCheckout(daemon.repository, client.checkout, proposal)
+            removed += await asyncio.to_thread(folder.remove_unless_used)
+    return {"checkouts": removed, "objects": free_objects(daemon)}
 
 
 def free_objects(daemon: DaemonState) -> int:
@@ -36,14 +44,18 @@ def free_objects(daemon: DaemonState) -> int:
         return 0
     repository, store, kept = daemon.repository, daemon.store, daemon.proposals
     commits: list[str | None] = []
+    trees: list[str | None] = []
     for proposal in kept.all():
-        if proposal.state in (*_OPEN, "applied"):
-            unconfirmed = kept.unconfirmed(proposal.id)
-            commits += [proposal.base, proposal.head, proposal.landed, unconfirmed.landed if unconfirmed else None]
+        if proposal.state in (*_OPEN, "applied") or proposal.taken or lasting.exists(proposal):
+            for record in filter(None, (proposal, kept.unconfirmed(proposal.id))):
+                commits += [record.base, record.head, record.first_base, record.landed]
+                for landing in (*record.taken, *record.applied_elsewhere):
+                    commits += [landing.commit, landing.part]
+                trees.append(record.opened_tree)
     findings = store.findings()
     commits += [tracked.finding.proof.commit for tracked in findings if tracked.finding.proof]
-    reviewed = {tree for tracked in findings for tree in (tracked.base, tracked.tree)}
-    freed = repository.objects.retain([*repository.with_parents(filter(None, commits)), *filter(None, reviewed)])
+    trees += {tree for tracked in findings for tree in (tracked.base, tracked.tree)}
+    freed = repository.objects.retain([*repository.with_parents(filter(None, commits)), *filter(None, trees)])
     if freed:
         repository.close()  # Its reader still has the deleted packs open.
     return freed

@@ -35,8 +35,18 @@ def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None
     if checkout.root is None:
         raise UsageError("a bare repository has no files to change", "Run this in a checkout.")
     files, left_out = checkout.files_to_edit(buffers)
+    return _committed(repository, checkout, files, checkout.resolve("HEAD"), left_out)
+
+
+def snapshot_of_commit(repository: Repository, checkout: Checkout, commit: str) -> str:
+    """Return the commit, or one on top of it without the files that a Read deny rule covers."""
+    return _committed(repository, checkout, repository.tree(commit), commit, {})
+
+
+def _committed(
+    repository: Repository, checkout: Checkout, files: str, head: str | None, left_out: dict[str, str]
+) -> str:
     tree = redacted.without(repository, checkout, files, checkout.read_denied())
-    head = checkout.resolve("HEAD")
     if head and repository.tree(head) == tree and not left_out:
         return head
     parents = [head] if head else []

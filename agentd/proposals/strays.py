@@ -80,13 +80,17 @@ class Strays:
         self._written.update(written)
         return (
             f"The command ran, but git does not track {named(written)}. "
-            f"Neither the user nor the project's checks will get what is there. {_ADVICE}"
+            f"Neither the user nor the project's checks will get what is there. {_ADVICE} "
+            "Otherwise delete it, or your work counts as incomplete."
         )
+
+    def lost(self, proposed: Collection[str]) -> list[str]:
+        """Return the files that commands wrote, and that are still there but not among the `proposed` paths."""
+        return sorted(path for path in self._written.difference(proposed) if os.path.lexists(self._root / path))
 
     def notes(self, proposed: Collection[str]) -> list[str]:
         """Tell the user of the writes that came to nothing. `proposed` has the paths that the proposal changes."""
-        remaining = {path for path in self._written if os.path.lexists(self._root / path)}
-        paths = sorted((remaining | self._refused).difference(proposed))
+        paths = sorted({*self.lost(proposed), *self._refused.difference(proposed)})
         return [f"What the agent wrote to {named(paths)} was not kept: git does not track it."] if paths else []
 
     def listed(self, *, with_caches: bool = False) -> list[str]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentd.encoding import decode
@@ -15,13 +15,14 @@ from agentd.git.repository import Repository
 from agentd.proposals import apply
 from agentd.proposals.conversion import Conversion, converting
 from agentd.proposals.journal import State
-from agentd.proposals.merge import Conflict, merge_trees
+from agentd.proposals.merge import Conflict, merge_for_user, merge_trees
 
 
 @dataclass(frozen=True)
 class Transferred:
     buffers: dict[str, str]
-    written: list[str]
+    applied: apply.Applied
+    """What was changed on disk, with the conflicts of buffers and files alike."""
     commit: str
     """Its diff is what changed in the user's buffers and files together, so the reverse of it is the undo."""
 
@@ -33,7 +34,10 @@ def transfer(
     head: str,
     buffers: Buffers,
     folder: Path,
-    deleted: Mapping[str, State],
+    *,
+    deleted: Mapping[str, State] | None = None,
+    marking: bool = False,
+    commit_message: str | None = None,
 ) -> Transferred:
     """Merge a change into buffers and files. The journal goes in `folder`, which is new, for `take_back`.
 
@@ -42,7 +46,7 @@ def transfer(
     saved, buffers = _without_denied(repository, checkout, base, head, buffers)
     buffers = _without_placeholders(repository, checkout, base, head, buffers)
     seen = checkout.with_buffers(saved, buffers)
-    merged = merge_trees(repository, base, seen, head)
+    merged, conflicts = merge_for_user(repository, base, seen, head, marking=marking)
     files = changed_entries(repository, seen, merged)
     unsaved = {file.path for file in changed_entries(repository, saved, seen)}
     with converting(repository, checkout, files) as conversion:
@@ -58,18 +62,25 @@ def transfer(
     for file in changed_entries(repository, saved, merged):  # A buffer cannot carry a change of mode.
         if file.path in texts and file.old and file.new and file.old.mode != file.new.mode:
             for_disk[file.path] = file.old._replace(mode=file.new.mode)
-    written: list[str] = []
+    applied = apply.Applied([], None)
     if for_disk:
         tree = checkout.with_entries(saved, for_disk)
-        written = apply.apply(repository, checkout, saved, tree, folder, deleted=deleted).paths
+        applied = apply.apply(repository, checkout, saved, tree, folder, deleted=deleted, commit_message=commit_message)
     commit = repository.commit_tree(merged, [repository.commit_tree(seen, [], "Before")], "After")
-    return Transferred(texts, written, commit)
+    return Transferred(texts, replace(applied, conflicts=conflicts), commit)
 
 
-def as_applied(repository: Repository, checkout: Checkout, base: str, head: str) -> str:
-    """Return `head` as a snapshot holds it after an apply, when git's filters have had the agent's files."""
-    with converting(repository, checkout, []) as conversion:
-        return conversion.stored_tree(base, head)
+def reversal(repository: Repository, checkout: Checkout, commits: Sequence[str]) -> tuple[str, str]:
+    """Return the two sides of one change that takes back the diffs of these commits, which come oldest first."""
+    sides = []
+    for commit in commits:
+        [before] = repository.parents(commit)
+        with converting(repository, checkout, []) as conversion:  # The apply put the agent's files through the filters.
+            sides.append((before, conversion.stored_tree(before, commit)))
+    goal, start = sides.pop()
+    for before, after in reversed(sides):
+        goal = merge_trees(repository, after, goal, before)
+    return start, goal
 
 
 def _revised_text(checkout: Checkout, conversion: Conversion, old: Entry, new: Entry, text: str) -> str:

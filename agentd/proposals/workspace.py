@@ -132,7 +132,7 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
             (worktree.root / redacted.FOLDER).mkdir()
         try:
             with closing(await _open_shell(context, worktree, untracked)) as shell:
-                await run_uncancellable(_share_ignore_rules, checkout, repository, worktree, [*copied, *shell.borrowed])
+                await run_uncancellable(share_ignore_rules, checkout, repository, worktree, [*copied, *shell.borrowed])
                 show_state = partial(show_users_state, with_staged=origin.snapshot is not None, denied=read_denied)
                 await run_uncancellable(show_state, repository, checkout, worktree, origin.head)
                 if read_denied and shell.sandboxed:
@@ -217,7 +217,7 @@ def _copy(
     return copied, skipped
 
 
-def _share_ignore_rules(checkout: Checkout, repository: Repository, worktree: Worktree, foreign: Sequence[str]) -> None:
+def share_ignore_rules(checkout: Checkout, repository: Repository, worktree: Worktree, foreign: Sequence[str]) -> None:
     """Make the worktree ignore what the user ignores, and the `foreign` paths that were put there."""
     own, env = worktree.root / ".git", checkout.git.env
     usual = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME", "/"), ".config"), "git/ignore")

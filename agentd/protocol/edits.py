@@ -27,6 +27,12 @@ class FileChange(Data):
     removed: int
 
 
+class ConflictPlace(Data):
+    path: str
+    line: int | None
+    """The line of an opening marker. None where no marker can be written, as in a binary or a deleted file."""
+
+
 class Landing(Data):
     """One apply that `undo` can take back by reversing a diff."""
 
@@ -74,6 +80,10 @@ class Proposal(Data):
     """The ref that it was started from, if it was not started from the user's files."""
     opened_at: str | None = None
     """The path of its lasting checkout, if the user has opened one."""
+    opened_tree: str | None = None
+    """The files of that checkout when it last agreed with the proposal."""
+    first_base: str | None = None
+    """The snapshot that it began with, from which `retry` starts again."""
     taken: list[Landing] = []
     """The parts that have been applied, oldest first. While it waits, `base` includes them and `files` does not."""
     applied_elsewhere: list[Landing] = []

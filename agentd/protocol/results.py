@@ -11,7 +11,7 @@ from pydantic import ConfigDict, JsonValue
 
 from agentd.protocol.answers import Shortfall
 from agentd.protocol.basics import Data, Usage
-from agentd.protocol.edits import Proposal
+from agentd.protocol.edits import ConflictPlace, Proposal
 from agentd.protocol.reviews import Finding
 from agentd.protocol.teams import Task
 
@@ -134,12 +134,6 @@ class ListedProposal(Proposal):
 
 class ProposalDiff(Proposal):
     patch: str
-
-
-class ConflictPlace(Data):
-    path: str
-    line: int | None
-    """The line of an opening marker. None where no marker can be written, as in a binary or a deleted file."""
 
 
 class AppliedProposal(Data):

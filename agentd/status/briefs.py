@@ -41,13 +41,14 @@ def proposal_brief(client: ClientSession, proposal: Proposal) -> ProposalBrief:
     for job_id in proposal.jobs:
         with suppress(UsageError):  # A proposal can outlive the record of its job.
             jobs.append(client.daemon.store.job(job_id))
-    made_in = jobs[0].root if jobs else None
+    made_in = proposal.root or (jobs[0].root if jobs else None)
     flaws = [] if proposal.state == "working" else proposal.flaws
     caveats = [_CAVEATS[flaw] for flaw in flaws]
     if jobs and jobs[-1].expired_requests:
         caveats.append("a request of its agent expired unanswered")
     return ProposalBrief(
-        **proposal.model_dump(include={"id", "title", "state", "partial"}),
+        **proposal.model_dump(include={"id", "title", "state", "partial", "branch", "created"}),
+        has_taken_parts=bool(proposal.taken),
         failing="failing" in flaws,
         flaws=list(flaws),
         files=[file.path for file in proposal.files],

@@ -11,7 +11,7 @@ from typing import Any
 
 from agentd.errors import UsageError, sole_match
 from agentd.files import replacing
-from agentd.protocol import Data, Proposal, Shortfall
+from agentd.protocol import Data, EditRequest, Proposal, Shortfall
 from agentd.store.records import DataT, dump, load
 
 
@@ -80,6 +80,13 @@ class Proposals:
 
     def conversation(self, proposal_id: str) -> SavedConversation | None:
         return self._read(SavedConversation, proposal_id, "conversation.json")
+
+    def save_request(self, proposal_id: str, request: EditRequest) -> None:
+        self._write(proposal_id, "request.json", request)
+
+    def request(self, proposal_id: str) -> EditRequest | None:
+        """Return the request with which a proposal began."""
+        return self._read(EditRequest, proposal_id, "request.json")
 
     def save_unconfirmed(self, before: Proposal) -> None:
         """Save the record as it was before an apply or undo that an editor may yet refuse."""

@@ -11,7 +11,7 @@ from agentd.errors import AgentdError
 from agentd.proposals.applier import Applier
 from agentd.proposals.conversion import Loss, refuse_losses
 from agentd.proposals.merge import Conflict
-from agentd.protocol import Proposal
+from agentd.protocol import Proposal, TakeRequest, TransferRequest
 from agentd.store.proposals import Proposals
 from tests.support.desk import Desk, bash, replace, write
 from tests.support.filters import DATA, SECRET, needs, notebook, strip_notebooks, use_git_crypt, use_lfs
@@ -70,7 +70,12 @@ def in_an_editor(user, files):
     kept = Proposals(user.path / ".git/agentd/proposals")
     kept.save(Proposal(id="p1", kind="edit", title="A change", state="ready", base=base, head=head))
     user.applier = Applier(user.repository, kept)
-    return lambda buffers, undo=False: asyncio.run(user.applier.transfer("p1", user.checkout, buffers, undo=undo))
+
+    def transfer(buffers, undo=False):
+        request = TransferRequest(id="p1", buffers=buffers, undo=undo)
+        return asyncio.run(user.applier.transfer(request, user.checkout))[1]
+
+    return transfer
 
 
 @HIDDEN
@@ -109,7 +114,7 @@ def test_an_editor_undoes_changes_under_a_filter(user, use, path, sibling, conte
     use(user)
     before = user.files()
     transfer = in_an_editor(user, {path: None, sibling: "fresh words\n"})
-    transfer({}) if applied_in == "editor" else asyncio.run(user.applier.apply("p1", user.checkout))
+    transfer({}) if applied_in == "editor" else asyncio.run(user.applier.apply(TakeRequest(id="p1"), user.checkout))
     assert user.read(sibling) == "fresh words\n"
 
     transfer({sibling: "fresh words\n"}, undo=True)

@@ -133,7 +133,7 @@ def test_an_editors_apply_and_a_reproduction_store_no_read_denied_file(desk, pro
     applied = desk.call("transfer", id=name, buffers={"private.txt": "V=walnut-unsaved\n"}).value
 
     assert (proof["files"], proof["passes"]) == (["repro.py"], "base")
-    assert applied == {"buffers": {}, "written": ["new.txt"]}
+    assert (applied["buffers"], applied["written"]) == ({}, ["new.txt"])
     assert "walnut" not in private_objects(desk)
     desk.call("undo", id=name)
     assert (project.path / "private.txt").read_text() == PRIVATE and not (project.path / "new.txt").exists()

@@ -10,6 +10,7 @@ from agentd.git.run import Git
 from agentd.proposals import proposals
 from agentd.proposals.applier import Applier
 from agentd.proposals.merge import Conflict
+from agentd.protocol import TakeRequest, TransferRequest
 from tests.support.proposals import propose
 
 TEXT = "".join(f"line {number}\n" for number in range(1, 10))
@@ -31,7 +32,8 @@ class Bench:
         list(self.applier.recover())
 
     def transfer(self, buffers, name="p1", *, undo=False):
-        return asyncio.run(self.applier.transfer(name, self.checkout, buffers, undo=undo))
+        request = TransferRequest(id=name, buffers=buffers, undo=undo)
+        return asyncio.run(self.applier.transfer(request, self.checkout))[1]
 
     def take_back(self, name="p1", *, undo=False):
         asyncio.run(self.applier.take_back(name, self.checkout, undo=undo))
@@ -84,9 +86,9 @@ def test_files_written_just_before_a_crash_are_taken_back(bench, monkeypatch):
 
 def test_the_command_line_and_an_editor_take_turns(bench):
     bench.propose({"a.py": TOP, "one.py": "1\n"})
-    asyncio.run(bench.applier.apply("p1", bench.checkout))
+    asyncio.run(bench.applier.apply(TakeRequest(id="p1"), bench.checkout))
     assert bench.transfer({"a.py": TOP + "mine\n"}, undo=True).buffers == {"a.py": TEXT + "mine\n"}
-    asyncio.run(bench.applier.apply("p1", bench.checkout))
+    asyncio.run(bench.applier.apply(TakeRequest(id="p1"), bench.checkout))
 
     bench.restart()
 

@@ -35,14 +35,30 @@ def with_cursor(text: str, cursor: Cursor | None) -> str:
 
 
 def going_on(
-    repository: Repository, earlier: Proposal, now: Proposal, instruction: str, saved: SavedConversation | None
+    repository: Repository,
+    earlier: Proposal,
+    now: Proposal,
+    instruction: str,
+    saved: SavedConversation | None,
+    conflicts: Sequence[str],
 ) -> str:
     """Brief an agent on a further instruction. A proposal that combines fixes has no saved conversation."""
     rows = [] if saved else ["Earlier work, which its authors described like this:", *quoted(earlier.summary)]
     if not repository.info(earlier.head) or repository.tree(earlier.head) != repository.tree(now.head):
-        rows.append("You now have a fresh copy of the user's files, which differ from those that you had.")
+        with_change = ", with your change on top" if earlier.waiting else ""
+        rows.append(
+            f"You now have a fresh copy of the user's files, which differ from those that you had{with_change}."
+        )
     elif not saved and earlier.waiting:
         rows.append("It is in your files, where `git status` lists it together with the user's uncommitted work.")
+    if conflicts:
+        rows += ["Your change conflicts with what the user has done since in:", *quoted("\n".join(conflicts))]
+        rows.append(
+            "Resolve each conflict so that both intentions hold, and leave no markers. "
+            "A file without markers is binary, or one side deleted or moved it."
+        )
+    if earlier.opened_at and earlier.waiting:
+        rows.append("The user may have edited your change by hand. Keep their edits, unless they say otherwise.")
     if rows or (saved and not saved.state):  # What it had read was not always recorded.
         rows += ["Read any file again before you edit it. The user says:", ""]
     return "\n".join([*rows, mask(instruction)])

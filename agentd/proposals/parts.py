@@ -1,0 +1,110 @@
+"""Take some files or hunks out of a proposal, and put them back.
+
+A part is a commit on the proposal's base. Once it is applied it becomes the base, so the proposal shows only the rest.
+"""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Collection, Sequence
+from pathlib import PurePosixPath
+
+from agentd.errors import UsageError
+from agentd.git.checkout import Checkout
+from agentd.git.diff import Entry, FileDiff, Hunk, changed_entries, diff_trees
+from agentd.git.repository import Repository
+from agentd.hashing import digest
+from agentd.proposals import proposals
+from agentd.proposals.merge import merge_marking, named
+from agentd.protocol import Proposal
+
+
+def hunks_of(file: FileDiff) -> dict[str, Hunk]:
+    """Return the hunks that can be taken alone, by id. An id stays the same when the file's other hunks are taken."""
+    old, new = file.old, file.new
+    if not (old and new and old.path == new.path and old.is_regular and new.is_regular):
+        return {}
+    return {
+        digest(new.path, new.blob, hunk.new.start, len(hunk.new), len(hunk.old))[:12]: hunk for hunk in file.hunks or ()
+    }
+
+
+def chosen_part(
+    repository: Repository, checkout: Checkout, proposal: Proposal, paths: Sequence[str], hunk_ids: Collection[str]
+) -> str | None:
+    """Commit these paths and hunks on the proposal's base. Return None if that is all of the proposal."""
+    if not (paths or hunk_ids):
+        return None
+    files = diff_trees(repository, proposal.base, proposal.head)
+    if unknown := [path for path in paths if not any(_is_under(file, path) for file in files)]:
+        changed = named([file.path for file in proposal.files])
+        raise UsageError(f"{proposal.id} does not change {named(unknown)}", f"It changes {changed}.")
+    entries: dict[str, Entry | None] = {}
+    missing = set(hunk_ids)
+    for file in files:
+        hunks = hunks_of(file)
+        chosen = [hunk for hunk_id, hunk in hunks.items() if hunk_id in missing]
+        missing -= hunks.keys()
+        if any(_is_under(file, path) for path in paths) or (chosen and len(chosen) == len(hunks)):
+            entries |= {file.old.path: None} if file.old else {}
+            entries[file.path] = file.new
+        elif chosen:
+            entries[file.path] = _with_hunks(repository, file, chosen)
+    if missing:
+        raise UsageError(f"{proposal.id} has no hunk {named(sorted(missing))}", "It has changed. Preview it again.")
+    tree = checkout.with_entries(repository.tree(proposal.base), entries)
+    if tree == repository.tree(proposal.head):
+        return None
+    return repository.commit_tree(tree, [proposal.base], "The part that was taken")
+
+
+def without_part(repository: Repository, checkout: Checkout, proposal: Proposal, part: str) -> Proposal:
+    """Return the rest of a proposal, once a part of it is in the user's files."""
+    [start] = repository.parents(part)
+    base = part if start == proposal.base else _changed(repository, checkout, proposal.base, start, part)
+    return _on_base(repository, proposal, base)
+
+
+def whole(repository: Repository, checkout: Checkout, proposal: Proposal) -> Proposal:
+    """Return the proposal as if no part of it had been taken."""
+    base = proposal.base
+    if proposal.state != "applied":  # An applied one shows all of its change already.
+        for part in filter(None, (landing.part for landing in reversed(proposal.taken))):
+            [start] = repository.parents(part)
+            base = start if base == part else _changed(repository, checkout, base, part, start)
+    return _on_base(repository, proposal, base).model_copy(update={"taken": []})
+
+
+def as_one_change(repository: Repository, checkout: Checkout, first: Proposal, second: Proposal) -> Proposal:
+    """Return a proposal whose change leads from one result to another, without what the user changed between them."""
+    first, second = (whole(repository, checkout, proposal) for proposal in (first, second))
+    base = _changed(repository, checkout, second.base, first.base, first.head)
+    counted = proposals.counted_files(repository, base, second.head)
+    return second.model_copy(update={"base": base, "files": counted, "title": f"From {first.id} to {second.id}"})
+
+
+def _on_base(repository: Repository, proposal: Proposal, base: str) -> Proposal:
+    if base == proposal.base:
+        return proposal
+    return proposals.with_tree(repository, proposal.model_copy(update={"base": base}), repository.tree(proposal.head))
+
+
+def _changed(repository: Repository, checkout: Checkout, commit: str, before: str, after: str) -> str:
+    """Make a change on top of a commit. A file in which they conflict is taken from `after`."""
+    tree, conflicts = merge_marking(repository, before, commit, after)
+    entries = {file.path: file.new for file in changed_entries(repository, tree, after) if file.path in conflicts}
+    return repository.commit_tree(checkout.with_entries(tree, entries), [commit], "A part of a proposal")
+
+
+def _is_under(file: FileDiff, path: str) -> bool:
+    """Whether a path names a file or its folder. Either name of a renamed file does, so no move is half taken."""
+    return any(PurePosixPath(entry.path).is_relative_to(path) for entry in (file.old, file.new) if entry)
+
+
+def _with_hunks(repository: Repository, file: FileDiff, hunks: Sequence[Hunk]) -> Entry:
+    assert file.old and file.new
+    lines, new_lines = (io.BytesIO(repository.read(entry.blob)).readlines() for entry in (file.old, file.new))
+    for removed, added in reversed(hunks):
+        lines[removed.start - 1 : removed.stop - 1] = new_lines[added.start - 1 : added.stop - 1]
+    blob = repository.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=b"".join(lines))
+    return file.old._replace(blob=blob)

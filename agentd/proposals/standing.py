@@ -1,0 +1,148 @@
+"""Work out how a proposal stands to one checkout: whether it belongs there, is in its files, or still applies."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from functools import cached_property
+
+from agentd.errors import AgentdError
+from agentd.git.checkout import Checkout
+from agentd.git.repository import Repository
+from agentd.proposals import parts
+from agentd.proposals.merge import merge_marking, named
+from agentd.protocol import Landing, Proposal
+from agentd.protocol.results import Standing
+from agentd.terminal import counted
+
+_AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def branch_of(checkout: Checkout) -> str:
+    return checkout.branch().removeprefix("refs/heads/")
+
+
+def landings(proposal: Proposal) -> list[Landing]:
+    """Return the applies that make up the proposal's present state, oldest first."""
+    if proposal.taken or proposal.state != "applied":
+        return proposal.taken
+    return [
+        Landing(root=proposal.applied_in or "", branch=proposal.applied_on, commit=proposal.landed or proposal.head)
+    ]
+
+
+def age(proposal: Proposal) -> str:
+    seconds = time.time() - (proposal.created or proposal.updated)
+    spans = (counted(int(seconds // size), unit) for unit, size in _AGE_UNITS if seconds >= size)
+    return next((f"{span} ago" for span in spans), "just now")
+
+
+class Place:
+    """A checkout as it is now. Git is asked each thing once, and only if a proposal needs it."""
+
+    def __init__(self, repository: Repository, checkout: Checkout) -> None:
+        self._repository = repository
+        self._checkout = checkout
+        self.root = str(checkout.root)
+
+    @cached_property
+    def branch(self) -> str:
+        return branch_of(self._checkout)
+
+    @cached_property
+    def _files(self) -> str:
+        return self._checkout.files_to_edit()[0]
+
+    def is_at(self, root: str | None, branch: str | None) -> bool:
+        return self._is_in(root) and branch in (None, self.branch)
+
+    def named(self, root: str | None, branch: str | None) -> str:
+        """Name a branch, and its checkout if that is another."""
+        on = "on a detached HEAD" if branch == "HEAD" else f"on {branch}" if branch else ""
+        return " ".join(filter(None, [on, "" if self._is_in(root) else f"in {root}"]))
+
+    def needs_force(self, proposal: Proposal) -> str | None:
+        """Say why a proposal may be applied here only with the user's yes, if that is so."""
+        if any((self._checkout.git.git_dir / name).exists() for name in ("rebase-merge", "rebase-apply")):
+            return "a rebase is in progress"
+        if self.is_at(proposal.root, proposal.branch):
+            return None
+        return f"it was made {self.named(proposal.root, proposal.branch)}, and you are {self.named(None, self.branch)}"
+
+    def view(self, proposal: Proposal, *, to_apply: bool = False) -> Proposal:
+        """Return the proposal in the state that is true here, which an apply in another place does not change.
+
+        Where it neither belongs nor was ever applied, it counts as waiting only if it is `to_apply` there.
+        """
+        elsewhere = proposal.applied_elsewhere
+        here = [landing for landing in elsewhere if self.is_at(landing.root, landing.branch)]
+        if (made := landings(proposal)) and proposal.state not in ("working", "discarded"):
+            matters = to_apply or here or self.is_at(proposal.root, proposal.branch)
+            if not matters or self.is_at(made[-1].root, made[-1].branch):
+                return proposal
+            everything = parts.whole(self._repository, self._checkout, proposal)
+            if self.holds(everything.base, everything.head if proposal.state == "applied" else proposal.base):
+                return proposal
+            elsewhere = [*elsewhere, *made]
+            changes = {"state": next(iter(proposal.flaws), "ready"), "landed": None, "applied_elsewhere": elsewhere}
+            proposal = everything.model_copy(update=changes)
+        if not (here and proposal.waiting):
+            return proposal
+        others = [landing for landing in elsewhere if landing not in here]
+        proposal = proposal.model_copy(update={"taken": here, "applied_elsewhere": others})
+        if here[-1].part is None:
+            return proposal.model_copy(update={"state": "applied", "applied_in": self.root, "applied_on": self.branch})
+        for part in filter(None, (landing.part for landing in here)):
+            proposal = parts.without_part(self._repository, self._checkout, proposal, part)
+        return proposal
+
+    def holds(self, base: str, head: str) -> bool:
+        """Whether the files have a change already."""
+        return merge_marking(self._repository, base, self._files, head) == (self._files, [])
+
+    def standing(self, proposal: Proposal) -> Standing:
+        found = Standing(applies="unknown")
+        with suppress(AgentdError):  # A bare repository has no files, and a discarded proposal has lost its own.
+            found = self._compared(proposal)
+        facts = [" ".join(filter(None, ["made", age(proposal), self.named(proposal.root, proposal.branch)]))]
+        facts += [f"from {proposal.base_ref}"] if proposal.base_ref else []
+        for landing in (*proposal.applied_elsewhere, *landings(proposal)):
+            facts.append(f"{'partly ' * bool(landing.part)}applied {self.named(landing.root, landing.branch)}".strip())
+        text = "; ".join(dict.fromkeys(filter(None, [*facts, verdict(found)])))
+        needs_force = self.needs_force(proposal) if proposal.waiting else None
+        return found.model_copy(update={"needs_force": needs_force, "text": text})
+
+    def _compared(self, proposal: Proposal) -> Standing:
+        if not (proposal.waiting or proposal.state == "applied"):
+            return Standing(applies="unknown")
+        if self._has_files_of(proposal, proposal.base):
+            return Standing(applies="cleanly" if proposal.waiting else "absent")
+        if self._has_files_of(proposal, proposal.head):
+            return Standing(applies="present")
+        if not proposal.waiting:  # A merge for each old proposal would make a list slow.
+            return Standing(applies="unknown")
+        tree, conflicts = merge_marking(self._repository, proposal.base, self._files, proposal.head)
+        if conflicts:
+            return Standing(applies="conflicts", conflicts=conflicts)
+        return Standing(applies="present" if tree == self._files else "cleanly")
+
+    def _has_files_of(self, proposal: Proposal, commit: str) -> bool:
+        """Whether each file that the proposal changes is as it is in this commit."""
+        tree, info = self._repository.tree(commit), self._repository.info
+        return all(info(f"{tree}:{file.path}") == info(f"{self._files}:{file.path}") for file in proposal.files)
+
+    def _is_in(self, root: str | None) -> bool:
+        """A checkout that no longer exists is assumed to have moved here."""
+        return root == self.root or not os.path.isdir(root or "")
+
+
+def verdict(standing: Standing) -> str:
+    """Say in a clause whether a proposal applies. This is empty if that is not known."""
+    return {
+        "cleanly": "applies cleanly",
+        "conflicts": f"conflicts with your {named(standing.conflicts)}",
+        "present": "is in your files",
+        "absent": "is not in your files",
+        "unknown": "",
+    }[standing.applies]

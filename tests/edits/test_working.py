@@ -1,0 +1,217 @@
+"""Entering a proposal, taking a part of it, and bringing it to where the user is now."""
+
+from pathlib import Path
+
+import pytest
+
+from agentd.errors import AgentdError
+from tests.support.desk import bash, write
+from tests.support.direct import Direct
+from tests.support.model import Hold, call, text
+
+DONE = text("Done.")
+LINES = "".join(f"{number}\n" for number in range(1, 10))
+
+
+def propose(desk, command, **params):
+    return desk.edit(bash(command), DONE, **params).value["proposal"]
+
+
+def shown(desk, name):
+    return desk.call("proposals", id=name).value
+
+
+def changed(desk, name):
+    return [file["path"] for file in shown(desk, name)["files"]]
+
+
+def read(project, path):
+    return (project.path / path).read_text()
+
+
+def test_what_is_typed_in_the_checkout_outlasts_a_conflict_a_revision_and_a_discard(desk, project):
+    project.commit({"a": LINES})
+    name = propose(desk, "sed -i s/1/agent/ a")
+    folder = Path(desk.call("open", id=name).value["path"])
+    assert (folder / "a").read_text().startswith("agent\n")
+    (folder / "typed").write_text("mine\n")
+    project.commit({"a": LINES.replace("1", "user")})
+
+    assert shown(desk, name)["standing"]["conflicts"] == ["a"]
+    assert desk.call("exec", id=name, command="cat typed; exit 7").value["output"] == "mine\n"
+    with pytest.raises(AgentdError) as refusal:
+        desk.call("apply", id=name)
+    assert "--merge" in refusal.value.hint and "agentd revise" in refusal.value.hint
+
+    resolve = "git branch --show-current > seen; cat typed >> seen; sed -i '1,5c both' a"
+    propose(desk, resolve, proposal=name)
+
+    assert (shown(desk, name)["state"], changed(desk, name)) == ("ready", ["a", "seen", "typed"])
+    assert (folder / "seen").read_text() == project.git("branch", "--show-current") + "\nmine\n"
+    assert (folder / "a").read_text() == LINES.replace("1", "both")
+    assert str(folder) in desk.call("discard", id=name).text
+    desk.call("gc")
+    assert (folder / "typed").read_text() == "mine\n"
+
+
+def test_hunks_and_files_are_taken_one_by_one_and_undone_together(desk, project):
+    project.commit({"a": LINES})
+    name = propose(desk, "sed -i 's/1/x\\ny/; /5/d; s/9/z/' a; mkdir d; echo b > d/b")
+    first, second, third = (hunk["id"] for hunk in desk.call("preview", id=name).value["files"][0]["hunks"])
+
+    assert desk.call("apply", id=name, hunks=[first]).value["remaining"] == ["a", "d/b"]
+    edited = desk.call("transfer", id=name, hunks=[third], buffers={"a": read(project, "a")}).value["buffers"]
+    project.write(edited)
+    desk.call("apply", id=name, paths=["d"])
+
+    assert read(project, "a") == LINES.replace("1", "x\ny").replace("9", "z") and read(project, "d/b") == "b\n"
+    assert [hunk["id"] for hunk in desk.call("preview", id=name).value["files"][0]["hunks"]] == [second]
+    with pytest.raises(AgentdError, match="does not change d"):
+        desk.call("apply", id=name, paths=["d"])
+    desk.call("gc")
+    desk.call("undo", id=name)
+    assert project.git("status", "--porcelain") == "" and changed(desk, name) == ["a", "d/b"]
+
+
+def test_a_proposal_belongs_to_its_branch_and_its_state_is_true_on_each(desk, project):
+    project.git("branch", "stable")
+    project.git("switch", "-c", "feature")
+    name = propose(desk, "echo new > new")
+    project.git("switch", "stable")
+
+    with pytest.raises(AgentdError, match="made on feature, and you are on stable"):
+        desk.call("apply", id=name)
+    desk.call("apply", id=name, force=True, commit=True)
+    project.git("switch", "feature")
+    assert shown(desk, name)["state"] == "ready"
+    desk.call("apply", id=name)
+    desk.call("undo", id=name)
+    project.git("switch", "stable")
+    assert shown(desk, name)["state"] == "applied"
+    desk.call("undo", id=name)
+    assert not (project.path / "new").exists()
+
+
+def test_a_file_that_a_command_leaves_in_an_ignored_path_makes_the_job_incomplete(desk, project):
+    project.commit({".gitignore": "lib/\n"})
+    create = bash("mkdir lib; echo x > lib/money.py; echo x > kept")
+
+    left, mended = desk.edit(create, DONE), desk.edit(create, bash("mv lib/money.py ."), DONE)
+
+    assert (left.exit_code, desk.proposal(left)["state"], mended.exit_code) == (3, "partial", 0)
+
+
+@pytest.mark.long
+def test_a_branch_has_nothing_of_the_users_uncommitted_work(desk, project):
+    project.commit({"a": LINES})
+    project.write({"a": LINES.replace("9", "mine"), "notes": "private\n"})
+    name, status = propose(desk, "sed -i s/1/agent/ a"), project.git("status", "--porcelain", "--branch")
+
+    desk.call("branch", id=name, name="attempt")
+
+    assert project.git("show", "attempt:a") + "\n" == LINES.replace("1", "agent")
+    assert project.git("diff", "--name-only", "HEAD", "attempt") == "a"
+    assert project.git("status", "--porcelain", "--branch") == status
+    for bad, cause in (("attempt", "exists already"), ("a b", "not a valid"), ("-f", "not a valid")):
+        with pytest.raises(AgentdError, match=cause):
+            desk.call("branch", id=name, name=bad)
+    with pytest.raises(AgentdError, match="uncommitted work in: notes"):
+        desk.call("branch", id=propose(desk, "echo more >> notes"), name="other")
+
+
+@pytest.mark.long
+def test_markers_are_written_on_request_and_undone(desk, project):
+    project.commit({"a": LINES})
+    name = propose(desk, "sed -i s/3/agent/ a")
+    project.commit({"a": LINES.replace("3", "user")})
+
+    answer = desk.call("apply", id=name, merge=True)
+
+    assert (answer.exit_code, answer.value["conflicts"]) == (1, [{"path": "a", "line": 3}])
+    assert "<<<<<<< yours\nuser\n=======\nagent\n>>>>>>> proposal\n" in read(project, "a")
+    desk.call("undo", id=name)
+    assert project.git("status", "--porcelain") == ""
+
+
+@pytest.mark.long
+def test_a_retry_starts_from_the_same_snapshot_and_can_be_compared(desk, project, model):
+    project.write({"draft": "first\n"})
+    name = propose(desk, "cp draft copy", instruction="Copy it", cursor={"path": "draft", "line": 1})
+    project.write({"draft": "second\n"})
+    propose(desk, "true", proposal=name, instruction="Be brief")
+    model.script(bash("cat draft draft > copy"), DONE)
+
+    second = desk.call("retry", id=name)
+
+    assert desk.files(second) == {"copy": "first\nfirst\n"}
+    assert all(words in model.requests[-1].prompt for words in ("Copy it", "Be brief", "line 1 of draft"))
+    compared = desk.call("diff", id=name, other=second.value["proposal"]).value
+    assert compared["files"] == [{"path": "copy", "added": 1, "removed": 0}]
+
+
+@pytest.mark.long
+def test_an_edit_from_another_ref_has_its_files_and_belongs_to_it(desk, project):
+    project.git("branch", "stable")
+    project.commit({"later": ""})
+
+    answer = desk.edit(bash("ls > listing"), DONE, base="stable")
+
+    assert "later" not in desk.files(answer)["listing"] and desk.proposal(answer)["branch"] == "stable"
+    desk.call("branch", id=answer.value["proposal"], name="backport")
+    assert project.git("rev-parse", "backport^") == project.git("rev-parse", "stable")
+    with pytest.raises(AgentdError, match="names no commit"):
+        desk.call("edit", instruction="Do it", base="nowhere")
+
+
+@pytest.mark.long
+def test_denied_files_cross_neither_way_and_an_unused_checkout_goes(desk, project, model):
+    project.commit({"private.txt": "hidden\n"})
+    name, unused = propose(desk, "echo a > a"), propose(desk, "echo b > b")
+    desk.configure(permissions={"allow": ["Bash", "Edit", "Read"], "deny": ["Read(private*)"], "askSeconds": 0})
+    folder, other = (Path(desk.call("open", id=proposal).value["path"]) for proposal in (name, unused))
+    assert not (folder / "private.txt").exists()
+    (folder / "private.key").write_text("typed-by-hand\n")
+
+    desk.edit(call("Read", file_path=str(folder / "private.key")), bash("cat private*"), DONE, proposal=name)
+
+    assert "typed-by-hand" not in str(model.requests[-1].body) and changed(desk, name) == ["a"]
+    for proposal in (name, unused):
+        desk.call("discard", id=proposal)
+    assert (folder / "private.key").exists() and not other.exists()
+
+
+@pytest.mark.long
+def test_typing_during_a_revision_or_after_an_apply_is_kept_and_checked_again(desk, project, model):
+    desk.configure(checks=["test ! -e bad"])
+    name = propose(desk, "echo a > a")
+    folder, hold = Path(desk.call("open", id=name).value["path"]), Hold(write("b", "b\n"))
+    model.script(hold, DONE)
+    revision = desk.start("edit", proposal=name, instruction="More")
+    desk.reach(hold)
+    (folder / "during").write_text("")
+    hold.release()
+    desk.finish(revision)
+    assert (shown(desk, name)["state"], changed(desk, name)) == ("ready", ["a", "b", "during"])
+
+    desk.call("apply", id=name)
+    (folder / "after").write_text("")
+    assert (shown(desk, name)["state"], changed(desk, name)) == ("unchecked", ["after"])
+    assert desk.call("exec", id=name).exit_code == 0 and shown(desk, name)["state"] == "ready"
+    desk.call("apply", id=name)
+    desk.call("undo", id=name)
+    assert project.git("status", "--porcelain") == "" and changed(desk, name) == ["a", "after", "b", "during"]
+
+
+@pytest.mark.long
+def test_the_commands_work_from_inside_the_checkout(project, model):
+    direct = Direct.of(project)
+    project.configure(permissions={"allow": ["Bash"], "askSeconds": 0})
+    model.script(bash("mkdir d; echo a > d/a; echo b > d/b"), DONE)
+    name = direct.json("edit", "Write")["proposal"]
+    inside = direct.agentd("open", name).stdout.strip() + "/d"
+
+    ran = direct.agentd("-C", inside, "exec", name, "--", "sh", "-c", "cat d/a; exit 5")
+    taken = direct.agentd("-C", inside, "apply", name, "--commit", "--", "a")
+
+    assert (ran.returncode, ran.stdout, taken.returncode) == (5, "a\n", 0)
+    assert project.git("show", "--name-only", "--format=") == "d/a" and not (project.path / "d/b").exists()
