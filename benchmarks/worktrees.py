@@ -23,7 +23,8 @@ from agentd.daemon.features import open_daemon
 from agentd.jobs.context import JobContext
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
-from agentd.proposals.workspace import snapshot, workspace
+from agentd.proposals.snapshot import snapshot
+from agentd.proposals.workspace import workspace
 from agentd.protocol import Hello
 from agentd.settings.schema import Settings
 from tests.support.repo import Repo, scratch_env

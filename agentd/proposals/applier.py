@@ -135,6 +135,8 @@ class Applier:
                 proposal = await self._applied_here(request.id, checkout)
                 done = await self._give_back(proposal, checkout, request.buffers)
             else:
+                if (stored := self._kept.find(request.id)).waiting:  # The editor has accepted any earlier part.
+                    self._kept.forget_unconfirmed(stored.id)
                 proposal, part = await self._admitted(request, checkout, strictly=False)
                 done = await self._take(proposal, part, checkout, request.buffers, marking=request.merge)
             return self._kept.find(proposal.id), done
@@ -145,7 +147,7 @@ class Applier:
             proposal = self._kept.find(prefix)
             if (before := self._kept.unconfirmed(proposal.id)) and proposal.state in (*WAITING, "applied"):
                 less, more = (proposal, before) if undo else (before, proposal)
-                if _progress(less) < _progress(more):
+                if _progress(less) < _progress(more) and before.jobs == proposal.jobs:
                     folder = self._kept.folder(before.id) / "transfer"
                     await asyncio.to_thread(take_back, self._repository, checkout, folder)
                     self._kept.save(before)

@@ -95,7 +95,7 @@ def test_a_write_that_no_proposal_could_hold_is_refused(desk, project, model):
     answer = desk.edit(*refused, bash("sh build.sh; rm cart.py"), DONE)
 
     assert [request.results[0].is_error for request in model.requests[1:]] == [True] * len(refused) + [False]
-    assert list(desk.files(answer)) == ["cart.py"] and desk.proposal(answer)["state"] == "ready"
+    assert list(desk.files(answer)) == ["cart.py"] and desk.proposal(answer)["state"] == "partial"
     assert "lib/money.py" in answer.text and "build/app " not in "".join(desk.proposal(answer)["notes"])
 
 
