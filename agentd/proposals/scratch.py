@@ -16,7 +16,7 @@ from agentd.git.pool import Worktree
 from agentd.jobs.context import JobContext
 from agentd.policy.authority import Authority
 from agentd.policy.rules import withholds
-from agentd.policy.sandbox import availability
+from agentd.policy.sandbox import probe
 from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 
 _LOWER_PRIORITY = "renice -n 19 -p $$ >/dev/null 2>&1; "
@@ -42,7 +42,7 @@ async def why_not_confinable(context: JobContext) -> str | None:
     permissions = context.settings.permissions
     if withholds([*permissions.deny, *permissions.ask], "Bash"):
         return "a permission rule covers every command"
-    return (await availability(context.client.env, context.settings.sandbox)).problem
+    return (await probe.availability(context.client.env, context.settings.sandbox)).problem
 
 
 class Scratch:

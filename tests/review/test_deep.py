@@ -275,13 +275,13 @@ async def test_a_push_is_stopped_by_a_deep_review_whose_disagreements_reach_the_
 
     push = project.push()
 
-    assert push.returncode and "proven" in push.stderr and "Better supported: security" in push.stderr
+    assert push.returncode and "proven" in push.stderr and "Better supported: advocate" in push.stderr
     async with editing(project) as editor:
         editor.open("cart.py")
         await editor.run("review", scope="branch")
         await until(lambda: editor.diagnostics("cart.py") and "They are integers" in str(editor.messages))
         [diagnostic] = editor.diagnostics("cart.py")
-    assert all(each in diagnostic.message for each in ("correctness says medium", "Better supported: security"))
+    assert all(each in diagnostic.message for each in ("correctness says medium", "Better supported: advocate"))
     assert diagnostic.message.endswith("passes on the base): python -S repro.py\nAssertionError")
 
 
