@@ -96,7 +96,7 @@ def _section(title: str, text: str = "") -> Iterator[Text]:
 
 
 def _code(path: str, code: str, start: int, marked: set[int]) -> Syntax:
-    code = visible(code.replace("\r\n", "\n"))
+    code = visible(code.replace("\r\n", "\n").removesuffix("\r"))
     return Syntax(
         code,
         Syntax.guess_lexer(path, code),
