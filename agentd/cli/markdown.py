@@ -80,7 +80,7 @@ def _what_was_read(report: ReviewReport) -> Iterator[str]:
     review = report.review
     if review.reason:
         yield f"**Not reviewed:** {text(review.reason)}. {text(review.hint or '')}".rstrip()
-    yield f"The review was of {text(report.extent)}. {_share_read(review)}"
+    yield f"The review was of {text(report.extent)}. {_share_read(review) if review.coverage else ''}".rstrip()
     missed = [
         f"{_code(file.path)}: {text(file.why or ('read in part' if file.read == 'partial' else 'not reached'))}"
         for file in sorted(review.coverage, key=lambda file: file.read == "skipped")

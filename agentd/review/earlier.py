@@ -58,7 +58,8 @@ class EarlierFindings:
         earlier = []
         for found in held:
             state, is_pushed = found.tracked.finding.state, found.tracked.finding.id in in_base
-            if state in ("dismissed", "refuted"):
+            # Whether a committed dismissal counts is decided anew for each change.
+            if state in ("dismissed", "refuted") and not found.tracked.finding.shared_in:
                 earlier.append(Earlier(found, self.head.shown(found), state))
             elif found.condition == "restored" and not is_pushed:
                 self.clear(found.tracked.finding.id)  # The change itself has taken back the code that it had added.

@@ -103,3 +103,11 @@ def test_a_secret_and_a_removal_are_shared_without_their_text(desk, other):
 
     assert findings(other, files) == []
     assert [finding["rule"] for finding in findings(other, {"app.py": f'KEY = "{replaced}"\n'})] == ["secret"]
+
+
+@pytest.mark.long
+def test_a_finding_is_back_without_its_file_though_the_reviewer_is_silent(shared_file, other):
+    merged(other, ACCEPTING)
+    assert review(other, {"cart.py": BUGGY_CART, **shared_file}, BUG)["dismissed"]
+    assert review(other, {"cart.py": f"import math\n{BUGGY_CART}"})["dismissed"]
+    assert review(other, {"cart.py": f"import os\n{BUGGY_CART}", **dict.fromkeys(shared_file)})["blocking"]
