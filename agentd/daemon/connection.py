@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import re
 import socket
 import struct
 import sys
@@ -24,6 +25,8 @@ from agentd.store.records import DataT
 from agentd.wire import MAX_REQUEST_BYTES
 
 _MAX_UNSENT_BYTES = 128 << 20
+_MAX_VALUES = 250_000
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS, _FAILED = -32700, -32600, -32601, -32602, -32000
 
 
@@ -115,6 +118,9 @@ class Connection:
 
 
 def _parse(line: bytes) -> dict[str, Any]:
+    # A value takes a hundred times its bytes once it is parsed, so they are counted first.
+    if line.count(b",") > _MAX_VALUES and _STRING.sub(b"", line, _MAX_VALUES).count(b",") > _MAX_VALUES:
+        raise _Malformed(_INVALID_REQUEST, f"a request has over {_MAX_VALUES:,} values")
     try:
         message = json.loads(line)
     except (ValueError, RecursionError) as error:

@@ -23,6 +23,7 @@ from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git, GitError, meanwhile
 
 IDLE_WORKTREES = 4
+SURPLUS_SECONDS = 60.0
 CHECKED_OUT = "checked-out"
 """In a worktree's git folder: the index as it was checked out, for when the usual one shows the user's state."""
 
@@ -56,13 +57,14 @@ class Worktree:
     def homes(self) -> list[Path]:
         """Every path that its root goes by, the real one first."""
         given = filter(None, (self.root, self.checkout))
-        return [home for each in given for home in (Path(os.path.realpath(each)), each)]
+        return [home for path in given for home in (Path(os.path.realpath(path)), path)]
 
 
 class WorktreePool:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._busy: set[Path] = set()
+        self._expiries: dict[Path, asyncio.TimerHandle] = {}
 
     @asynccontextmanager
     async def lease(
@@ -102,10 +104,18 @@ class WorktreePool:
 
     def _release(self, root: Path, ready: asyncio.Future[Worktree]) -> None:
         failed = ready.cancelled() or ready.exception() is not None
-        if failed or int(root.name) >= IDLE_WORKTREES:
+        if failed:
             self._remove(root)
-        else:
-            self._busy.discard(root)
+            return
+        self._busy.discard(root)
+        if int(root.name) >= IDLE_WORKTREES:  # The next item of a fan-out will want it, so it stays for a while.
+            if earlier := self._expiries.get(root):
+                earlier.cancel()
+            self._expiries[root] = asyncio.get_running_loop().call_later(SURPLUS_SECONDS, self._remove_if_idle, root)
+
+    def _remove_if_idle(self, root: Path) -> None:
+        if root not in self._busy:
+            self._remove(root)
 
     def _remove(self, root: Path) -> asyncio.Future[None]:
         self._busy.add(root)

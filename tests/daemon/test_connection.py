@@ -125,7 +125,9 @@ def test_an_oversized_request_is_refused_by_the_daemon_and_by_the_client(keyless
     with closing(client.find(Location(git_dir, git_dir, None, None, None))) as running:
         with pytest.raises(AgentdError, match="over 16 MiB"):
             running.call("dismiss", {"id": "a" * wire.MAX_REQUEST_BYTES})
-        assert running.call("jobs", {})["value"] == []
+        assert running.call("jobs", {"commas": "," * 300_000})["value"] == []
+        with pytest.raises(AgentdError, match="over 250,000 values"):
+            running.call("dismiss", {"id": "a", "more_ids": [1] * 300_000})
 
 
 def test_the_clients_own_json_agrees_with_the_standard_one():

@@ -58,13 +58,17 @@ def test_the_next_lease_reuses_the_worktree_and_rewrites_only_what_differs(repo,
     assert contents(after[0]) == {**FILES, "new.py": ""}
 
 
-def test_concurrent_leases_each_get_their_own_and_only_a_few_are_kept(repo, folder):
+def test_concurrent_leases_each_get_their_own_and_only_a_few_are_kept(repo, folder, monkeypatch):
+    monkeypatch.setattr("agentd.git.pool.SURPLUS_SECONDS", 0.01)
     commits = [repo.commit({"n": str(number)}) for number in range(IDLE_WORKTREES + 2)]
 
     async def together(pool):
         async with AsyncExitStack() as stack:
             leases = [await stack.enter_async_context(pool.lease(folder, commit)) for commit in commits]
-            return [contents(worktree.root)["n"] for worktree in await asyncio.gather(*leases)]
+            found = [contents(worktree.root)["n"] for worktree in await asyncio.gather(*leases)]
+        assert len(list(folder.iterdir())) == len(commits)  # The next leases could still use them all.
+        await asyncio.sleep(0.05)
+        return found
 
     assert with_pool(repo, together) == [str(number) for number in range(len(commits))]
     assert len(list(folder.iterdir())) == IDLE_WORKTREES

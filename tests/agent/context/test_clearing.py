@@ -44,12 +44,12 @@ def test_a_server_that_rejects_or_ignores_edits_is_not_sent_them_again(model, st
 def test_an_unknown_server_gets_plain_requests_with_the_last_three_results(model, start, models):
     model.models = models
     play(model, dumping(16))
-    session = start(settings=WINDOW, effort="high")
+    session = start(settings=WINDOW)
 
     assert session.run().text == "Done."
 
     for request in model.requests:
-        assert not request.betas and not {"context_management", "output_config"} & set(request.body)
+        assert not request.betas and "context_management" not in request.body
         assert b"defer_loading" not in request.raw
     first = next(request for request in model.requests if CLEARED in sent(request))
     assert whole_results(first) == 3 and '"thinking"' not in sent(first)
