@@ -18,6 +18,8 @@ SEVERITIES = {
     "from shop.tax import rate": "medium",
     "import { total } from './cart.js';": "high",
     "const { total } = require('./cart');": "high",
+    "import * as cart from './cart'; cart.total();": "high",
+    "import {\n  total,\n} from './cart';": "high",
     "import { rate } from './tax';": "medium",
     "from shop.cart import tally": None,
     "from shop import cart, generated": None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -15,7 +15,7 @@ from tree_sitter import Node
 from agentd.codebase.languages import language_of, parse
 from agentd.codebase.outline.nodes import line_of, text_of
 from agentd.codebase.source import Source
-from agentd.review.checks.trees import ancestors, descendants, python_tree
+from agentd.review.checks.trees import ancestors, python_tree
 
 _FAMILIES = {"typescript": "javascript", "tsx": "javascript", "cpp": "c"}
 
@@ -120,10 +120,6 @@ class Code:
         found = re.finditer(re.escape(name.encode()) + rb"(?![\w$])", self.source.data)
         nodes = (self.root.descendant_for_byte_range(*match.span()) for match in found)
         return [_mention(node) for node in nodes if node and _is_name(node, name)]
-
-    def mentions_on(self, lines: Container[int]) -> Iterator[Mention]:
-        named = (node for node in descendants(self.root) if _NAME.fullmatch(node.type) and line_of(node) in lines)
-        return map(_mention, named)
 
     def unbound(self, name: str) -> list[Mention]:
         """Return the uses of a name, unless something in the file may bind it."""

@@ -9,6 +9,7 @@ from itertools import islice
 
 from tree_sitter import Node
 
+from agentd.codebase.index import words
 from agentd.codebase.outline.nodes import text_of
 from agentd.review.checks.missing.code import Code, Mention
 from agentd.review.checks.missing.project import Project, Removal, Unresolved
@@ -20,7 +21,9 @@ _RELATIVE_IMPORT = re.compile(
     r"""(?m)^(?:import\b[^'"\n]*|(?:export\b|\})[^'"\n]*\bfrom\s*|(?:const|let|var)\b[^'"\n]*=\s*require\()"""
     r"""["'](\.\.?/[\w./@-]+)["']"""
 )
+_MEMBER_CALL = re.compile(r"\b(\w+)\.(\w+)\(")
 _LINE_CHARS = 1000
+_IMPORT_CHARS = 10_000
 _IS_MODULE = r"^\s*(?:import|export)\b|\brequire\(|\bexports\b"
 _DYNAMIC_EXPORTS = (
     r"export\s*(?:type\s*)?\*\s*from|export\s*=|\bexports\s*(?:\[|,|\)|=\s*(?![\s{])|=\s*\{(?s:.*)(?:\.\.\.|\]\s*:))"
@@ -52,7 +55,12 @@ def added_imports(user: Code, added: frozenset[int], project: Project) -> Iterat
                 yield Unresolved(line, module, files)
     if not _RELATIVE_IMPORT.search(user.source.text):
         return
-    for mention in user.mentions_on(added):
+    statements = (text for text in map(text_of, user.root.children) if _RELATIVE_IMPORT.search(text[:_IMPORT_CHARS]))
+    imported = {word for text in statements for word in words(text)}
+    code = "\n".join(lines[line - 1][:_LINE_CHARS] for line in added)
+    names = imported.intersection(words(code)) | {name for held, name in _MEMBER_CALL.findall(code) if held in imported}
+    mentions = (mention for name in sorted(names) for mention in user.mentions(name) if mention.line in added)
+    for mention in mentions:
         module, name = _module_of(mention, user) or "", text_of(mention.node)
         if module.startswith(".") and name != "default":
             is_code = any(map(project.code, filter(project.exists, _files_of(module, user))))
