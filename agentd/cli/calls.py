@@ -6,13 +6,15 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from agentd import client, terminal
+from agentd.errors import UsageError
 from agentd.paths import LASTING_ORIGIN, locate
 from agentd.prompter import Prompter
 from agentd.settings.rule_lists import split_rules
@@ -24,6 +26,11 @@ AllowedTools = Annotated[
     Parameter(help='Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.'),
 ]
 McpConfig = Annotated[list[str] | None, Parameter(help="A file of more MCP servers, or its JSON. May be repeated.")]
+
+_ABOUT_PROPOSALS_OR_JOBS = (
+    *("proposals", "diff", "open", "exec", "apply", "undo", "branch", "retry", "discard"),
+    *("jobs", "log", "tell", "cancel", "approvals", "respond"),
+)
 
 
 @Parameter(name="*")
@@ -60,7 +67,7 @@ def tool_params(allowed_tools: str | None, mcp_config: list[str] | None) -> Json
 
 
 def call(method: str, params: Json, on_event: Callable[[Json], None] | None = None) -> Json:
-    with connected() as connection:
+    with connected(method, params) as connection:
         answer = connection.call(method, params, on_event)
     terminal.warn(answer)
     return answer
@@ -68,14 +75,14 @@ def call(method: str, params: Json, on_event: Callable[[Json], None] | None = No
 
 def call_with_progress(method: str, params: Json, *, writes: bool, stream: bool = False) -> Json:
     """Call a method that runs a job. Show its progress and requests meanwhile or, with `stream`, every event."""
-    with connected() as connection:
+    with connected(method, params) as connection:
         if writes:
             connection.share_environment(params.get("mcp_config"))
         prompter = Prompter(connection)
         try:
             answer = connection.call(method, params, print_line) if stream else prompter.call(method, params)
         except KeyboardInterrupt:
-            if prompter.job:
+            if prompter.job and method != "exec":  # That one ends with its client.
                 terminal.say(f"the job goes on. To stop it: agentd cancel {prompter.job}")
             raise
     terminal.warn(answer)
@@ -87,11 +94,15 @@ def call_and_wait(method: str, params: Json, options: AgentOptions, *, writes: b
     return show(call_with_progress(method, params | options.params(), writes=writes, stream=stream), options.format)
 
 
-def connected() -> closing[client.Client]:
-    """Connect to the repository's daemon. In a proposal's lasting checkout, that is the one that opened it."""
+def connected(method: str = "", params: Json | None = None) -> closing[client.Client]:
+    """Connect to the repository's daemon. From a proposal's lasting checkout, that is the one that opened it."""
     location = locate()
-    with suppress(OSError), open(os.path.join(location.root or "", LASTING_ORIGIN), "rb") as origin:
-        location = locate(os.fsdecode(origin.read()))
+    if location.root and (pointer := Path(location.root, LASTING_ORIGIN)).is_file():
+        origin = os.fsdecode(pointer.read_bytes())
+        # A review or a new edit would seem to be about these files, and would get those of the other checkout.
+        if method not in _ABOUT_PROPOSALS_OR_JOBS and not (params or {}).get("proposal"):
+            raise UsageError("this is the checkout of a proposal", f"Run that command in {origin}.")
+        location = locate(origin)
     return closing(client.connect(location, color=terminal.wants_color(sys.stdout)))
 
 

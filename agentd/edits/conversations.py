@@ -44,6 +44,7 @@ from agentd.terminal import one_line, visible
 MAX_INSTRUCTION_CHARS = 100_000
 
 _LOOK_AGAIN_SECONDS = 0.1
+_DELIVERY_ATTEMPTS = 100
 
 
 @dataclass
@@ -81,14 +82,16 @@ async def tell(client: ClientSession, request: TellRequest) -> Answer[Told]:
     check_instruction(request.text)
     text = prompts.with_cursor(mask(request.text), request.cursor)
     job = client.daemon.scheduler.jobs.get(client.daemon.store.job(request.id).id)
-    names: list[str] = []
-    while job and not job.ended.is_set() and not (names := await _deliver(client.daemon, job, text, request.to)):
-        with suppress(TimeoutError):  # The job is starting, or is between two agents.
-            await asyncio.wait_for(job.ended.wait(), _LOOK_AGAIN_SECONDS)
-    if not names:
-        said = "Not delivered: the job has ended. `agentd revise` goes on with a proposal."
-        return Answer(value=Told(delivered=False), text=said, exit_code=EXIT_BLOCKED)
-    return Answer(value=Told(delivered=True, agents=names), text=f"Sent to {one_line(named(names))}.")
+    for _ in range(_DELIVERY_ATTEMPTS):  # The job may be starting, or between two agents.
+        if job is None or job.ended.is_set():
+            why = "the job has ended. `agentd revise` goes on with a proposal"
+            break
+        if names := await _deliver(client.daemon, job, text, request.to):
+            return Answer(value=Told(delivered=True, agents=names), text=f"Sent to {one_line(named(names))}.")
+        await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+    else:
+        why = "no agent is at work in that job now"
+    return Answer(value=Told(delivered=False), text=f"Not delivered: {why}.", exit_code=EXIT_BLOCKED)
 
 
 async def _deliver(daemon: DaemonState, job: Job, text: str, to: str | None) -> list[str]:

@@ -87,6 +87,8 @@ async def converse(
             proposal = earlier
             if not team:  # Teammates go on from the files that they had.
                 proposal, conflicts = await asyncio.to_thread(starts.on_current_files, client, earlier, request.buffers)
+            if (now := expect(kept.find(earlier.id), *WAITING)).taken != earlier.taken:
+                raise UsageError(f"{now.id} was partly applied or undone just now", "Repeat the command.")
         else:  # What the agent did before is in the user's files by now, or was nothing.
             proposal = _after(earlier, fresh or await asyncio.to_thread(starts.new_proposal, client, request))
             if not team:

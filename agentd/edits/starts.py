@@ -63,7 +63,7 @@ def first_snapshot(client: ClientSession, proposal: Proposal) -> str:
 def to_repeat(request: EditRequest) -> EditRequest:
     """Return what is stored of a request for `retry`. An MCP configuration that was given as JSON may hold secrets."""
     files = [source for source in request.mcp_config if not source.lstrip().startswith("{")]
-    left_out = {"buffers": {}, "proposal": None, "resume": None, "base": None, "chat": False}
+    left_out: dict[str, object] = {"buffers": {}, "proposal": None, "resume": None, "base": None, "chat": False}
     return request.model_copy(update={**left_out, "instruction": mask(request.instruction), "mcp_config": files})
 
 

@@ -20,6 +20,7 @@ from agentd.git.run import Git
 from agentd.jobs.job import despite_a_full_disk
 from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import apply, journal, lasting, parts, proposals, render
+from agentd.proposals.apply import Applied
 from agentd.proposals.journal import State
 from agentd.proposals.merge import Conflict, Diverged, named
 from agentd.proposals.standing import Place, branch_of, landings
@@ -91,7 +92,7 @@ class Applier:
         *,
         message: str | None = None,
         amend: Sequence[Tracked] | None = None,
-    ) -> tuple[Proposal, apply.Applied]:
+    ) -> tuple[Proposal, Applied]:
         """With a `message` the proposal is committed too, or with `amend` folded into those findings' commits."""
         async with self._lock:
             commits = message is not None or amend is not None
@@ -112,7 +113,7 @@ class Applier:
                 applied = await asyncio.to_thread(change, commit_message=message, amend=amend, marking=request.merge)
             return self._kept.save(proposal, state="applied"), applied
 
-    async def undo(self, prefix: str, checkout: Checkout) -> tuple[Proposal, apply.Applied]:
+    async def undo(self, prefix: str, checkout: Checkout) -> tuple[Proposal, Applied]:
         async with self._lock:
             proposal = await self._applied_here(prefix, checkout)
             if proposal.landed or proposal.taken:

@@ -65,7 +65,9 @@ def merge_for_user(
     places = []
     for path in paths:
         lines = (repository.file(tree, path, MAX_DIFF_BYTES) or b"").split(b"\n")
-        numbers = [number for number, line in enumerate(lines, 1) if line.startswith(b"<<<<<<< yours")]
+        numbers: list[int | None] = [
+            number for number, line in enumerate(lines, 1) if line.startswith(b"<<<<<<< yours")
+        ]
         places += [ConflictPlace(path=path, line=number) for number in numbers or [None]]
     return tree, places
 

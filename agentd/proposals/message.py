@@ -52,8 +52,8 @@ def commit_message(repository: Repository, proposal: Proposal, findings: Sequenc
     wrong = [f"{_sentence(finding.title)} {finding.explanation}" for finding in findings]
     changed = [] if subject == _capitalized(_listed(changes)) else [_sentence(_listed(changes))]
     paragraphs = (one_line(text) for text in (*wrong, *map(_sentence, requests), *changed))
-    body = (textwrap.fill(text, _COLUMNS, break_long_words=False, break_on_hyphens=False) for text in paragraphs)
-    return "\n\n".join([one_line(subject), *body])
+    wrapped = (textwrap.fill(text, _COLUMNS, break_long_words=False, break_on_hyphens=False) for text in paragraphs)
+    return "\n\n".join([one_line(subject), *wrapped])
 
 
 def _describe(repository: Repository, file: FileDiff) -> str:

@@ -211,7 +211,7 @@ def _remaining(proposal: Proposal) -> list[str]:
 
 
 def _row(proposal: ListedProposal, place: Place) -> tuple[str, ...]:
-    state = render.state(proposal) + (", partly applied" if _remaining(proposal) else "")
+    state = render.state(proposal, proposal.standing)
     made, here = place.named(proposal.root, proposal.branch), _HERE[proposal.standing.applies]
     cost = dollars(proposal.usage.cost_usd)
     return proposal.id, state, str(len(proposal.files)), cost, age(proposal), made, here, proposal.title

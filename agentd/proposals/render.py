@@ -33,10 +33,12 @@ def has_failures(proposal: Proposal) -> bool:
     return "failing" in proposal.flaws
 
 
-def state(proposal: Proposal) -> str:
-    """Name a proposal's state, and then its other flaws."""
+def state(proposal: Proposal, standing: Standing | None = None) -> str:
+    """Name a proposal's state, and then its other flaws. One that conflicts with the user's files is not ready."""
     flaws = proposal.flaws if proposal.state != "working" else []
-    return ", ".join(dict.fromkeys([proposal.state, *flaws]))
+    words = [*flaws, "conflicting"] if standing and standing.conflicts else [proposal.state, *flaws]
+    words += ["partly applied"] if proposal.taken and proposal.state != "applied" else []
+    return ", ".join(dict.fromkeys(words))
 
 
 def ways_out(proposal: Proposal) -> str:
@@ -49,7 +51,7 @@ def ways_out(proposal: Proposal) -> str:
 
 def details(proposal: Proposal, style: Style, standing: Standing | None = None) -> Iterator[str]:
     yield from (*style.paragraph(proposal.summary), "") if proposal.summary else ()
-    facts = style.dim(f"({state(proposal)}; {dollars(proposal.usage.cost_usd)})")
+    facts = style.dim(f"({state(proposal, standing)}; {dollars(proposal.usage.cost_usd)})")
     yield f"{style.bold(f'Proposal {proposal.id}')}: {one_line(proposal.title)} {facts}"
     if standing:
         yield f"  {one_line(standing.text[:1].upper() + standing.text[1:])}."

@@ -141,7 +141,7 @@ def verdict(standing: Standing) -> str:
     """Say in a clause whether a proposal applies. This is empty if that is not known."""
     return {
         "cleanly": "applies cleanly",
-        "conflicts": f"conflicts with your {named(standing.conflicts)}",
+        "conflicts": f"conflicts with your changes to {named(standing.conflicts)}",
         "present": "is in your files",
         "absent": "is not in your files",
         "unknown": "",

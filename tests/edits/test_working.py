@@ -37,7 +37,7 @@ def test_what_is_typed_in_the_checkout_outlasts_a_conflict_a_revision_and_a_disc
     (folder / "typed").write_text("mine\n")
     project.commit({"a": LINES.replace("1", "user")})
 
-    assert shown(desk, name)["standing"]["conflicts"] == ["a"]
+    assert shown(desk, name)["standing"]["conflicts"] == ["a"] and "ready" not in desk.call("proposals").text
     assert desk.call("exec", id=name, command="cat typed; exit 7").value["output"] == "mine\n"
     with pytest.raises(AgentdError) as refusal:
         desk.call("apply", id=name)
@@ -213,5 +213,40 @@ def test_the_commands_work_from_inside_the_checkout(project, model):
     ran = direct.agentd("-C", inside, "exec", name, "--", "sh", "-c", "cat d/a; exit 5")
     taken = direct.agentd("-C", inside, "apply", name, "--commit", "--", "a")
 
+    assert direct.agentd("-C", inside, "review", "--uncommitted").returncode == 2
     assert (ran.returncode, ran.stdout, taken.returncode) == (5, "a\n", 0)
     assert project.git("show", "--name-only", "--format=") == "d/a" and not (project.path / "d/b").exists()
+
+
+@pytest.mark.long
+def test_a_message_reaches_the_sub_agent_that_it_names(desk, cast):
+    held = Hold(text("Found it."))
+    cast.part("MAIN", call("Agent", description="Look", prompt="CHILD", name="scout"), DONE)
+    cast.part("CHILD", held, text("Found it in lib too."))
+    task = desk.start("edit", instruction="MAIN", kind="run")
+    desk.reach(held)
+    [job] = desk.daemon.scheduler.jobs
+
+    with pytest.raises(AgentdError, match="no agent named bob"):
+        desk.call("tell", id=job, text="Look in lib", to="bob")
+    assert desk.call("tell", id=job, text="Look in lib", to="scout").value["agents"] == ["scout"]
+    held.release()
+    desk.finish(task)
+
+    assert "Found it in lib too." in desk.model.requests[-1].results[0].text
+
+
+@pytest.mark.long
+def test_an_editor_that_refuses_its_part_gets_only_that_part_taken_back(desk, project):
+    name = propose(desk, "echo a > a; echo b > b; echo c > c")
+    desk.call("transfer", id=name, paths=["a"])
+    desk.call("transfer", id=name, paths=["b"])
+
+    desk.call("take_back", id=name)
+    desk.call("take_back", id=name)
+
+    assert project.git("status", "--porcelain") == "?? a" and changed(desk, name) == ["b", "c"]
+    project.commit()
+    propose(desk, "echo more >> c", proposal=name)
+    desk.call("undo", id=name)
+    assert not (project.path / "a").exists() and changed(desk, name) == ["a", "b", "c"]
