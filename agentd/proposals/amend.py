@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 from agentd.errors import UsageError
@@ -12,10 +14,15 @@ from agentd.findings.versions import Place, Version
 from agentd.git.checkout import Checkout
 from agentd.git.diff import Entry, FileDiff, changed_entries, diff_bytes
 from agentd.git.repository import Repository
+from agentd.paths import state_dir
 from agentd.proposals.commit import PreparedCommit, expect_idle_branch, index_changes, tree_to_commit
 from agentd.proposals.conversion import Conversion
 from agentd.proposals.rewrite import CannotRewrite, Rewrite, holders, short, title
+from agentd.store.ledger import Ledger
 from agentd.store.records import Tracked
+from agentd.terminal import one_line
+
+_PUSHES_SEARCHED = 200
 
 
 class _Defect(NamedTuple):
@@ -45,8 +52,8 @@ def prepare_amend(
     if message is not None and len(targets) > 1:
         raise UsageError(f"-m cannot be used, as the fix goes into {len(targets)} commits", "Leave it out.")
     oldest = git.text("merge-base", "--octopus", *targets)
-    if remotes := holders(git, oldest, "refs/remotes"):
-        raise CannotRewrite(f"{title(git, oldest)} is already pushed to {short(next(iter(remotes)))}")
+    if destination := _pushed_to(repository, checkout, oldest):
+        raise CannotRewrite(f"{title(git, oldest)} is already pushed to {destination}")
     rewrite = Rewrite(repository, checkout, oldest)
     on_branch = [oldest, *git.text("rev-list", "--reverse", f"{oldest}..{tip}", "--").split()]
     # Each commit gets its files from the fixed tip, so the tip ends up exactly as `--commit` would leave it.
@@ -55,7 +62,13 @@ def prepare_amend(
         if commit in targets:
             reached.add(commit)
             fixed = tree if reached == targets else _part_of(repository, checkout, tip, tree, defects, reached)
-        trees[commit] = rewrite.merged(commit, tip, fixed)
+        try:
+            trees[commit] = rewrite.merged(commit, tip, fixed)
+        except CannotRewrite:  # A change to a file that a later commit adds, such as a test, waits for that commit.
+            lacking = {file.path for file in changed_entries(repository, commit, tip, renames=True) if not file.old}
+            lacking -= {defect.place.path for defect in defects}
+            later = {file.path: file.old for file in changed_entries(repository, tip, fixed) if file.path in lacking}
+            trees[commit] = rewrite.merged(commit, tip, checkout.with_entries(fixed, later))
     entries = index_changes(repository, checkout, tip, tree)
     replaced = rewrite.write(trees, message=message)
     notes = [_say_amended(repository, checkout, replaced[commit]) for commit in on_branch if commit in targets]
@@ -69,12 +82,13 @@ def prepare_undo(repository: Repository, checkout: Checkout, amend: PreparedComm
     """
     git, originals = checkout.git, {new: old for old, new in amend.replaced.items()}
     oldest = next(iter(originals))
-    if not all(map(repository.info, (*originals, *amend.replaced))) or holders(git, oldest, "refs/remotes"):
+    if not all(map(repository.info, (*originals, *amend.replaced))) or _pushed_to(repository, checkout, oldest):
         return None
-    if not (branches := holders(git, oldest, "refs/heads")):
+    branches, current = holders(git, oldest, "refs/heads"), checkout.branch()
+    if not branches or (current in amend.moves and current not in branches):
         return None
     expect_idle_branch(checkout, "undo")
-    if (tip := branches.get(checkout.branch())) is None:
+    if (tip := branches.get(current)) is None:
         raise UsageError(f"the proposal was amended into {short(next(iter(branches)))}", "Switch to that branch.")
     try:
         rewrite = Rewrite(repository, checkout, oldest)
@@ -95,6 +109,21 @@ def _prepared(
 ) -> PreparedCommit:
     moves = {name: (old, replaced[old]) for name, old in rewrite.tips.items()}
     return PreparedCommit(replaced[tip], tip, subject, entries, moves, replaced, [*notes, *rewrite.remarks(replaced)])
+
+
+def _pushed_to(repository: Repository, checkout: Checkout, commit: str) -> str | None:
+    """Name a remote branch that has a commit, if this clone knows of one."""
+    git = checkout.git
+    if remotes := holders(git, commit, "refs/remotes"):
+        return short(next(iter(remotes)))
+    fetched = git.text("config", "--get-regexp", r"^remote\..*\.fetch$", ok=(0, 1)).splitlines()
+    if all("*" in refspec for refspec in fetched):
+        return None
+    # A shallow or single-branch clone keeps no ref for the other branches that it pushes, but the hook saw them go.
+    with closing(Ledger(Path(state_dir(str(repository.common_dir))))) as ledger:
+        pushes = [work for work in ledger.latest_work(_PUSHES_SEARCHED) if work.pushed]
+    holding = (work for work in pushes if Version(repository, work.head).descends_from(commit))
+    return next((one_line(work.title) for work in holding), None)
 
 
 def _find_defects(repository: Repository, tip: str, findings: Sequence[Tracked]) -> list[_Defect]:

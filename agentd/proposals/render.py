@@ -99,6 +99,8 @@ def outcome(made: Sequence[Proposal], style: Style) -> str:
         if proposal.waiting:
             then = "revise" if proposal.conflicts else "apply"
             rows += [*details(proposal, style), f"  Next: agentd diff {proposal.id}, then agentd {then} {proposal.id}"]
+            if proposal.fixes and proposal.state == "ready":
+                rows.append(f"  To fold it into your unpushed commit: agentd apply {proposal.id} --amend")
         else:
             rows += [row for text in (proposal.summary, *proposal.notes) if text for row in style.paragraph(text)]
             rows += [style.dim("No files were changed.")] if proposal.kind != "run" else []

@@ -66,6 +66,7 @@ def test_an_amend_moves_the_stack_and_keeps_uncommitted_work_and_undo_restores_i
     assert state(project) == before
 
 
+@pytest.mark.long
 def test_each_fix_goes_into_its_own_commit_even_after_a_rebase(desk, project):
     project.commit({"cart.py": f"{HEADING}{BUGGY_CART}"}, "Add a heading")
     project.commit({"cart.py": f"{HEADING}{BUGGY_CART}\nRATE = 20\n"}, "Add a rate")
@@ -76,6 +77,32 @@ def test_each_fix_goes_into_its_own_commit_even_after_a_rebase(desk, project):
 
     assert project.git("show", "HEAD~:cart.py") == (HEADING + CART).strip()
     assert project.git("show", "HEAD:cart.py") == f"{HEADING}{CART}\nRATE = 0.2"
+
+
+@pytest.mark.long
+def test_a_change_to_a_file_of_a_later_commit_goes_into_that_commit(desk, project):
+    [name] = desk.findings({"cart.py": HEADING + BUGGY_CART}, BUG)
+    project.commit({"expected.txt": "12\n"})
+    answer = desk.fix(name, *replace("12", "8", "expected.txt"), *FIX, report())
+
+    desk.call("apply", id=answer.value["proposal"], amend=True)
+
+    assert project.git("show", "--format=", "HEAD").endswith("@@ -0,0 +1 @@\n+8")
+    assert project.git("show", "HEAD~:cart.py") == (HEADING + CART).strip()
+
+
+@pytest.mark.long
+def test_a_single_branch_clone_knows_what_it_pushed(project, model):
+    project.git("remote", "set-branches", "origin", "main")
+    project.git("switch", "-c", "feature")
+    project.commit({"cart.py": BUGGY_CART})
+    project.agentd("init")
+    model.respond(reviewer_that_knows(SUGGESTED | {"severity": "medium"}))
+    project.git("push", "origin", "feature")
+
+    refused = project.agentd("apply", project.json("fix", "--all", "--suggestion")["proposal"], "--amend")
+
+    assert refused.returncode == 1 and "is already pushed to feature" in refused.stderr
 
 
 def push(project):

@@ -85,6 +85,24 @@ def test_an_accepted_fix_is_amended_and_the_next_push_needs_no_model(project, mo
     assert project.git("status", "--porcelain") == ""
 
 
+@pytest.mark.long
+def test_where_an_amend_is_refused_a_commit_is_offered(project, model):
+    project.commit({"cart.py": BUGGY_CART})
+    project.add_remote("backup")
+    project.git("push", "backup", "main")
+    project.agentd("init")
+    model.script(report(BUG), verdict(), *FIX, report())
+
+    with on_a_terminal(project, "git", "push") as terminal:
+        terminal.answer("in a worktree? [y/N] ", "y")
+        terminal.answer("with this fix? [y/N] ", "y")
+        assert "already pushed to backup/main" in terminal.answer("a new commit instead? [y/N] ", "y")
+        terminal.expect("failed to push")
+
+    assert project.push().returncode == 0
+    assert project.remote.git("show", "main:cart.py") == CART.strip()
+
+
 def test_prepare_has_the_proposal_ready_by_the_time_of_the_push(project, model):
     project.configure(review={"fix": "prepare"})
     project.agentd("init")
