@@ -31,6 +31,7 @@ _TIMES_CORE = 1.7
 _RELATED_BYTES = 12_000
 _SURROUNDINGS_BYTES = 2_500
 _AROUND_IN_LONG_FUNCTION = 50
+_OPENING_LINES = 10
 _AROUND_HUNK = 10
 _FILE_HEAD_LINES = 150
 _HISTORY_LINES = 3
@@ -149,11 +150,13 @@ def _enclosing(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[i
         lines: set[int] = set()
         for definition, whole in edit.enclosing():
             extent = listing.within(source, definition.start, definition.end)
-            if whole:
+            if definition.kind == "function" and definition not in edit.touched:  # Only a function inside it changed.
+                lines.update(extent[: definition.line - definition.start + _OPENING_LINES])
+            elif whole:
                 lines.update(extent)
             elif definition.kind == "function":
                 near = _near(source, edit.lines, _AROUND_IN_LONG_FUNCTION)
-                lines.update(near.intersection(extent), extent[: definition.line - definition.start + 10])
+                lines.update(near.intersection(extent), extent[: definition.line - definition.start + _OPENING_LINES])
             else:
                 lines.add(definition.line)
         names = [f"{touched.parent}.{touched.name}".lstrip(".") for touched in edit.touched]

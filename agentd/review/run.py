@@ -31,7 +31,7 @@ from agentd.review.verifiers import Judge
 from agentd.store.records import Tracked
 
 # The checks compete with the pack for the interpreter, so the model's first request gets a head start.
-_HEAD_START_SECONDS = 0.1
+_HEAD_START_SECONDS = 0.3
 
 
 class Result(Data):
