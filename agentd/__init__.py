@@ -1,3 +1,3 @@
 """agentd reviews your commits while you work and stops a bad push."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -1,7 +1,7 @@
 -- The plugin and the agentd command are released together, and must have the same version.
 local M = {}
 
-local PLUGIN = '0.2.0'
+local PLUGIN = '0.3.0'
 
 --- Returns a message that says which of the two to update, or nil if their versions agree.
 function M.mismatch(client)
