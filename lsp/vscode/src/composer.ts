@@ -13,7 +13,6 @@ let unsent = "";
 export function composer(): Disposable[] {
   return [
     commands.registerCommand("agentd.sendDraft", sendDraft),
-    window.onDidChangeActiveTextEditor(track),
     workspace.onDidCloseTextDocument((document) => document.isClosed && drafts.delete(document)),
   ];
 }
@@ -41,17 +40,16 @@ export function askForWords(prompt: string, deliver: Deliver): void {
 
 /** The editor stays open until its text has been taken. */
 export async function openDraft(content: string, deliver: Deliver): Promise<void> {
-  const document = await workspace.openTextDocument({ content, language: "plaintext" });
+  const document = await workspace.openTextDocument({ content, language: "agentd-draft" });
   drafts.set(document, deliver);
   await window.showTextDocument(document, ViewColumn.Beside);
-  track();
   window.setStatusBarMessage("agentd: Ctrl+Enter or the Send button sends this text", 15_000);
 }
 
 async function sendDraft(): Promise<void> {
   const editor = window.activeTextEditor;
   const deliver = editor && drafts.get(editor.document);
-  if (!deliver) return;
+  if (!deliver) return void window.showInformationMessage("This text is being sent, or its command has ended.");
   const { document, viewColumn } = editor;
   const { version } = document;
   if (!document.getText().trim()) return;
@@ -63,9 +61,4 @@ async function sendDraft(): Promise<void> {
   if (window.activeTextEditor?.document === document) {
     await commands.executeCommand("workbench.action.revertAndCloseActiveEditor");
   }
-}
-
-function track(): void {
-  const document = window.activeTextEditor?.document;
-  void commands.executeCommand("setContext", "agentd.drafting", document !== undefined && drafts.has(document));
 }
