@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentd_lsp.commands import COMMANDS
+from tests.support import rates
 from tests.support.cast import Cast
 from tests.support.code_server import ROOT, CodeServer
 from tests.support.installed import Installed
@@ -60,7 +61,7 @@ def browser(code_server):
 
 @pytest.fixture(scope="module")
 def shared_window(browser, code_server, project):
-    window = Window(browser, code_server.url(project.path))
+    window = Window.at(browser, code_server.url(project.path))
     window.trust()
     window.status.get_by_text("$0.00").click()
     return window
@@ -251,6 +252,86 @@ def test_a_proposal_is_revised_from_its_preview_and_then_discarded(window, proje
     expect(window.row("again.py")).to_have_count(0)
 
 
+def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(window, project, model):
+    project.write(rates.FILES)
+    start_with(window, project, "rates.py", rates.FILES["rates.py"])
+    held = rates.script_first_attempt(model)
+    instruct(window, "")
+    expect(window.tab("Untitled")).to_be_visible()
+    window.keyboard.type(rates.INSTRUCTION)
+    window.press("Control+Enter")
+    window.until(held.reached.is_set)
+    assert rates.was_told(model, "Name the currency too.")
+
+    window.row("edit: Raise").click()
+    expect(window.editor).to_contain_text("Write")
+    window.page.locator(".editor-actions").get_by_role("button", name="Send a Message").click()
+    window.answer("What is your message?", rates.CORRECTION)
+    expect(window.toast("at its next turn")).to_be_visible()
+    held.release()
+    expect(window.editor).to_contain_text("Raised and named.")
+    assert rates.was_told(model, rates.CORRECTION)
+    expect(window.row("ready")).to_be_visible()
+    window.close_everything()
+
+    with window.page.context.expect_page() as opened:
+        window.run("agentd: Open Proposal's Worktree")
+        window.choice("Raise the rates.").click()
+    worktree = Window(opened.value)
+    worktree.trust()
+    worktree.open("money.py")
+    worktree.press("Control+End")
+    worktree.keyboard.insert_text('SIGN = "E"\n')
+    worktree.run("agentd: Run a Command in a Proposal…")
+    worktree.choice("Raise the rates.").click()
+    worktree.answer("Which command?", rates.COMMAND)
+    expect(worktree.webview.locator("pre")).to_contain_text(rates.OUTPUT)
+    worktree.page.close()
+
+    rates.commit_a_conflict(project)
+    window.act_on(window.row("conflicting"), "Apply Proposal")
+    rates.script_resolution(model)
+    window.toast("Nothing was changed").get_by_role("button", name="Have the Agent Resolve It").click()
+    window.toast("A proposal is ready").get_by_role("button", name="Preview").click()
+    window.page.locator(".multiDiffEditor .editor.modified .view-line", has_text="10").click()
+    window.run("agentd: Apply All but This Hunk")
+    expect(window.row("partly taken")).to_be_visible()
+    expect(window.tab("Proposal")).to_have_count(1)
+    assert rates.has_all_but_the_high_rate(project)
+    expect(window.page.locator(".multiDiffEditor")).to_have_count(0)
+    expect(window.diff).to_contain_text("HIGH = 10")
+
+    rates.script_second_attempt(model)
+    window.run("agentd: Try Proposal Again…")
+    window.answer("With which model?", "")
+    window.row("ready · money.py").click()
+    expect(window.diff).to_contain_text("pound")
+    window.run("agentd: Make a Branch of a Proposal…")
+    window.answer("What should the branch be called?", "pounds")
+    expect(window.toast("made the branch pounds")).to_be_visible()
+    assert project.git("show", "pounds:money.py") == 'NAME = "pound"'
+    assert rates.has_all_but_the_high_rate(project)
+
+
+def test_a_question_is_answered_and_the_proposal_is_committed_with_an_edited_message(window, project, model):
+    start_with(window, project, "fee.py", "FEE = 1\n")
+    model.script(text("By how much?"), *edit("fee.py", "1", "5"), text("Raised."))
+    instruct(window, "Raise the fee")
+    window.toast("The agent has answered").get_by_role("button", name="Reply").click()
+    window.answer("What is your reply?", "By four")
+    window.row("ready").click()
+    expect(window.diff).to_contain_text("FEE = 5")
+    window.run("agentd: Commit Proposal…")
+    expect(window.editor).to_contain_text("fee.py")
+    window.press("Control+a")
+    window.keyboard.type("Charge more")
+    window.press("Control+Enter")
+
+    expect(window.toast("committed it")).to_be_visible()
+    assert project.git("log", "-1", "--format=%s") == "Charge more"
+    expect(window.tab("Charge more")).to_have_count(0)
+
+
 def test_a_request_is_shown_whole_and_outlasts_escape_closing_and_do_not_disturb(window, project, model):
     command = f"make test A='{MARKUP}' \\\n  B={'x' * 3000} \\\n  C=last"
     start_with(window, project, "whole.py", "size = 1\n")
@@ -432,7 +513,7 @@ def test_nothing_starts_before_trust_and_a_workspace_cannot_choose_the_program(b
         {"theirs": '#!/bin/sh\ntouch "$0.ran"\n', ".vscode/settings.json": json.dumps({"agentd.path": str(script)})}
     )
     script.chmod(0o755)
-    window = Window(browser, code_server.url(other.path))
+    window = Window.at(browser, code_server.url(other.path))
     window.open("theirs")
     window.run("Developer: Show Running Extensions")
     running = window.page.locator(".runtime-extensions-editor")

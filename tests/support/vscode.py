@@ -21,11 +21,17 @@ def chromium():
 
 
 class Window:
-    def __init__(self, browser, url):
-        self.page = browser.new_page(viewport={"width": 1400, "height": 720})
-        self.page.set_default_timeout(PATIENCE_MS)
-        self.page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), lambda route: route.abort())
-        self.page.goto(url)
+    @classmethod
+    def at(cls, browser, url):
+        context = browser.new_context(viewport={"width": 1400, "height": 720})
+        context.set_default_timeout(PATIENCE_MS)
+        context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), lambda route: route.abort())
+        page = context.new_page()
+        page.goto(url)
+        return cls(page)
+
+    def __init__(self, page):
+        self.page = page
         self.keyboard = self.page.keyboard
         self.status = self.page.locator('[id="agentd.agentd.status"]')
         self.input = self.page.locator(".quick-input-box input")

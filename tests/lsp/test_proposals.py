@@ -1,0 +1,79 @@
+"""Taking parts of a proposal through the language server, and the questions that come first."""
+
+import pytest
+
+from tests.support.lsp import editing, story, until
+from tests.support.model import Hold, call, text
+from tests.support.proposals import propose
+from tests.support.rates import rates, rewrite, was_told
+
+
+def line_of(preview, start):
+    return next(number for number, line in enumerate(preview["patch"].split("\n"), 1) if line.startswith(start))
+
+
+@story
+async def test_lines_of_a_preview_take_their_hunks_and_only_a_buffer_without_unsaved_work_is_saved(keyless):
+    odd = 'naïve "a" b/c.py'
+    keyless.commit({"rates.py": rates(1, 9), odd: "A = 1\n-- a comment\nB = 1\n", "gone.py": "GONE = 1\n"})
+    propose(keyless, "p1", {"rates.py": rates(2, 10), odd: "A = 1\nB = 1\n", "gone.py": None})
+    async with editing(keyless) as editor:
+        editor.open("rates.py")
+        editor.open(odd, "A = 1\n-- a comment\nB = 1\nC = 1\n")
+
+        async def take(start, **more):
+            preview = await editor.run("preview", id="p1")
+            line = line_of(preview, start)
+            return await editor.run("take", id="p1", view=preview["view"], first=line, last=line, **more)
+
+        assert await take(" STEP_0") is None and "there is no change here" in editor.messages[-1]
+        assert await take("+HIGH") is True
+        assert keyless.git("diff", "--name-only") == "rates.py"
+        assert (keyless.path / "rates.py").read_text() == editor.text("rates.py") == rates(1, 10)
+
+        assert await take("--- a comment") is True
+        assert editor.text(odd) == "A = 1\nB = 1\nC = 1\n" and "comment" in (keyless.path / odd).read_text()
+        assert f"left unsaved: {odd}" in editor.messages[-1]
+
+        assert await take("-LOW", allBut=True) is True
+        assert not (keyless.path / "gone.py").exists() and editor.text("rates.py") == rates(1, 10)
+
+
+@story
+@pytest.mark.long
+async def test_a_failing_proposal_is_not_called_ready_and_another_branch_needs_a_yes(project, model):
+    project.configure(checks=["grep -q 'LOW = 1' rates.py"])
+    project.commit({"rates.py": rates(1, 9)})
+    model.script(*rewrite("rates.py", rates(2, 9)))
+    model.respond(lambda request: text("Raised."))
+    async with editing(project) as editor:
+        await editor.run("edit", instruction="Raise it")
+        [proposal] = await until(lambda: editor.heard["proposal"])
+        assert proposal["headline"].startswith("is not ready") and editor.state["proposals"][0]["state"] == "failing"
+
+        project.git("switch", "--quiet", "--create", "stable")
+        editor.answers = [0, 1]
+        assert await editor.run("apply", id=proposal["id"]) is False
+        assert "made on main" in editor.prompts[0].message and "checks" in editor.prompts[0].message
+        assert await editor.run("apply", id=proposal["id"]) is True
+
+
+@story
+@pytest.mark.long
+async def test_a_late_message_starts_the_next_round_and_a_failed_instruction_is_given_back(project, model):
+    model.script(call("Glob", pattern="*"), held := Hold(text("Nothing to do.")), text("Understood."))
+    async with editing(project) as editor:
+        await editor.run("edit", instruction="Look around")
+        [job] = await until(lambda: held.reached.is_set() and editor.state["jobs"])
+        await editor.run("transcript", id=job["id"])
+        await until(lambda: editor.heard["transcript"])
+        held.release()
+        await until(lambda: "Nothing to do." in str(editor.heard["transcript"][1:]) and editor.heard["show"])
+        assert "Glob" in str(editor.heard["transcript"][0]["lines"])
+
+        assert await editor.run("tell", id=job["id"], instruction="One more thing") is True
+        await until(lambda: was_told(model, "One more thing"))
+        assert "Look around" in model.requests[-1].prompt
+
+        await editor.run("revise", id="p0", instruction="First this.\nThen that.")
+        await until(lambda: editor.heard["show"][-1]["text"] == "First this.\nThen that.")
