@@ -22,7 +22,7 @@ from pygls.workspace import TextDocument
 from agentd import __version__
 from agentd.encoding import decode
 from agentd.errors import AgentdError, UsageError
-from agentd.paths import locate
+from agentd.paths import LASTING_ORIGIN, locate
 from agentd.terminal import one_line, visible
 from agentd_lsp.link import Link
 from agentd_lsp.text import DocumentText
@@ -295,7 +295,7 @@ def _real_path(uri: str) -> Path | None:
 def _origin_of(folder: Path) -> Path | None:
     """If a folder is a proposal's worktree, return the checkout that it was opened from."""
     with suppress(OSError):
-        origin = Path(os.fsdecode((folder / ".git/agentd-origin").read_bytes().rstrip(b"\n")))
+        origin = Path(os.fsdecode((folder / LASTING_ORIGIN).read_bytes()))
         return origin if origin.is_absolute() else None
     return None
 

@@ -93,13 +93,12 @@ class Link:
         """Ask about a proposal, since the copy here can lag behind a job's answer."""
         return ProposalBrief.model_validate((await self.call("proposal_brief", {"id": proposal_id}))["value"])
 
-    async def standing_of(self, proposal_id: str) -> Standing | None:
-        standing = (await self.call("proposals", {"id": proposal_id}))["value"].get("standing")
-        return Standing.model_validate(standing) if standing else None
+    async def standing_of(self, proposal_id: str) -> Standing:
+        return Standing.model_validate((await self.call("proposals", {"id": proposal_id}))["value"]["standing"])
 
     async def ask_standings(self) -> None:
         listed = (await self.call("proposals", {}))["value"]
-        self.standings = {row["id"]: Standing.model_validate(row["standing"]) for row in listed if "standing" in row}
+        self.standings = {row["id"]: Standing.model_validate(row["standing"]) for row in listed}
         self._on_change(self, set())
 
     def refresh_standings(self) -> None:

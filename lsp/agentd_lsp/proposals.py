@@ -139,7 +139,7 @@ async def _consent(editor: Editor, link: Link, proposal_id: str, verb: str) -> J
     # Whoever has taken a part has agreed to the caveat already. Conflict markers are refused whatever the answer.
     is_settled = (brief.has_taken_parts and verb == "apply") or "conflicted" in brief.flaws
     caveat = brief.caveat if brief.state in WAITING and not is_settled else None
-    if not (doubts := list(filter(None, [standing.needs_force if standing else None, caveat]))):
+    if not (doubts := list(filter(None, [standing.needs_force, caveat]))):
         return {}
     question, yes = inert(f"{verb} {brief.id}, although {', and '.join(doubts)}?"), f"{verb.split()[0].title()} anyway"
     return {"force": True} if await editor.ask(question, ["Cancel", yes], types.MessageType.Warning) == yes else None

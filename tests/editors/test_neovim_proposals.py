@@ -56,7 +56,8 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(n
     nvim.sees(":Agentd resolve", ":Agentd merge")
     rates.script_resolution(model)
     nvim.run("Agentd resolve")
-    nvim.sees("is ready")
+    nvim.until(lambda: [proposal["summary"] for proposal in project.json("proposals")] == ["Kept both rises."])
+    project.finished_jobs()
 
     nvim.run("Agentd diff")
     nvim.sees("money.py (1 of 2")

@@ -2,10 +2,13 @@
 
 import pytest
 
+from agentd.protocol import FileChange
 from tests.support.lsp import editing, story, until
 from tests.support.model import Hold, call, text
 from tests.support.proposals import propose
 from tests.support.rates import rates, rewrite, was_told
+
+pytestmark = pytest.mark.long
 
 
 def line_of(preview, start):
@@ -16,7 +19,9 @@ def line_of(preview, start):
 async def test_lines_of_a_preview_take_their_hunks_and_only_a_buffer_without_unsaved_work_is_saved(keyless):
     odd = 'naïve "a" b/c.py'
     keyless.commit({"rates.py": rates(1, 9), odd: "A = 1\n-- a comment\nB = 1\n", "gone.py": "GONE = 1\n"})
-    propose(keyless, "p1", {"rates.py": rates(2, 10), odd: "A = 1\nB = 1\n", "gone.py": None})
+    changes = {"rates.py": rates(2, 10), odd: "A = 1\nB = 1\n", "gone.py": None}
+    kept = propose(keyless, "p1", changes)
+    kept.save(kept.find("p1"), files=[FileChange(path=path, added=1, removed=1) for path in changes])
     async with editing(keyless) as editor:
         editor.open("rates.py")
         editor.open(odd, "A = 1\n-- a comment\nB = 1\nC = 1\n")
@@ -40,7 +45,6 @@ async def test_lines_of_a_preview_take_their_hunks_and_only_a_buffer_without_uns
 
 
 @story
-@pytest.mark.long
 async def test_a_failing_proposal_is_not_called_ready_and_another_branch_needs_a_yes(project, model):
     project.configure(checks=["grep -q 'LOW = 1' rates.py"])
     project.commit({"rates.py": rates(1, 9)})
@@ -59,7 +63,6 @@ async def test_a_failing_proposal_is_not_called_ready_and_another_branch_needs_a
 
 
 @story
-@pytest.mark.long
 async def test_a_late_message_starts_the_next_round_and_a_failed_instruction_is_given_back(project, model):
     model.script(call("Glob", pattern="*"), held := Hold(text("Nothing to do.")), text("Understood."))
     async with editing(project) as editor:
