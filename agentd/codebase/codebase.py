@@ -8,6 +8,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from agentd.codebase.index import IndexReader, is_plain_file, remove, searchable, words
@@ -17,6 +18,7 @@ from agentd.codebase.source import Source
 from agentd.git.diff import Entry, FileDiff, changed_entries
 from agentd.git.repository import Repository
 from agentd.git.run import meanwhile
+from agentd.git.sparse import LocalFiles, local_files
 
 MAX_FILES_PER_NAME = 200
 
@@ -45,11 +47,23 @@ class Codebase:
         if index_path:
             with self._trying_index():
                 self._index = IndexReader(index_path)
-        self._unindexed = meanwhile(self._compare, self.indexed_tree)
+        # In a partial clone this waits for the first search, by when reading the change has fetched its files.
+        self._unindexed = None if repository.is_partial else meanwhile(self._compare, self.indexed_tree, tree)
+
+    @cached_property
+    def _local(self) -> LocalFiles:
+        """The files that are searched for names. Any other file is still fetched when it is asked for by path."""
+        return local_files(self.repository, self.tree)
 
     @property
     def indexed_tree(self) -> str | None:
         return self._index.tree if self._index else None
+
+    def unsearched_note(self) -> str | None:
+        """Say how many files no search looks in, if there are any."""
+        if not (count := len(self._local.unfetched)):
+            return None
+        return f"Uses of names were not looked for in {count:,} file{'s' * (count > 1)} outside the sparse checkout."
 
     def load(self, path: str, blob: str, data: bytes) -> Source:
         """Load a version of a file, from this tree or another, with its outline from the index if it is there."""
@@ -146,15 +160,16 @@ class Codebase:
 
     def _differences(self) -> dict[str, FileDiff] | None:
         """Return the files that the index has wrong for this tree, or None where it cannot be used."""
+        self._unindexed = self._unindexed or meanwhile(self._compare, self.indexed_tree, self._local.tree)
         unindexed = self._unindexed.result() if self._index else None
         if unindexed is None:
             self.close()
         return unindexed
 
-    def _compare(self, indexed: str | None) -> dict[str, FileDiff] | None:
+    def _compare(self, indexed: str | None, tree: str) -> dict[str, FileDiff] | None:
         if indexed is None or self.repository.info(indexed) is None:
             return None
-        files = changed_entries(self.repository, indexed, self.tree)
+        files = changed_entries(self.repository, indexed, tree)
         return {file.path: file for file in files} if len(files) <= _MAX_UNINDEXED_FILES else None
 
     def _search(self, names: list[str]) -> None:
@@ -163,11 +178,11 @@ class Codebase:
         pattern = "|".join(re.sub(r"[.[\\()*+?{|^$]", r"\\\g<0>", name) for name in names)
         options = ("--no-color", "--no-line-number", "--no-column", "--full-name", "--no-recurse-submodules")
         output, _ = self.repository.git.first_bytes(
-            _MAX_SEARCH_BYTES, "grep", "-EIwoz", *options, "-e", pattern, self.tree, ok=(0, 1)
+            _MAX_SEARCH_BYTES, "grep", "-EIwoz", *options, "-e", pattern, self._local.tree, ok=(0, 1)
         )
         found: dict[str, dict[str, None]] = {name: {} for name in names}
         for row in os.fsdecode(output).split("\n"):
             place, _, name = row.partition("\0")
             if name in found:
-                found[name][place.removeprefix(f"{self.tree}:")] = None
+                found[name][place.removeprefix(f"{self._local.tree}:")] = None
         self._searched.update((name, list(paths)) for name, paths in found.items())

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from agentd.codebase import index
 from agentd.git.repository import Repository
+from agentd.git.sparse import local_files
 
 
 class Indexer:
@@ -50,6 +51,7 @@ class Indexer:
 
 def main(path: Path, repository: Repository, tree: str) -> None:
     os.nice(19)
+    tree = local_files(repository, tree).tree
     for earlier in set(path.parent.glob("index-*.db")) - {path}:  # It may hold words that are now masked.
         index.remove(earlier)
     try:

@@ -19,6 +19,7 @@ from agentd.git.diff import changed_entries
 from agentd.git.pool import Worktree
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.git.sparse import local_files
 from agentd.secrets import SHORTEST_WORD, holds_credentials, known_secrets, secret_values
 
 _MAX_UNTRACKED_ENTRIES = 5000
@@ -53,7 +54,7 @@ class SecretFiles:
     def learn_worktree(self, worktree: Worktree) -> None:
         """Learn every file that a command can read in a worktree: the snapshot, and what was copied beside it."""
         copied = worktree.git.text("ls-files", "-z", "--others").split("\0")[:-1]
-        tree = self._repository.tree(worktree.commit)
+        tree = local_files(self._repository, self._repository.tree(worktree.commit)).tree
         with self._lock:
             for path in copied:
                 self._learn_file(worktree.root, path)

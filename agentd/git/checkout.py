@@ -74,7 +74,7 @@ class Checkout:
         with self._index_copy(index) as git:
             if git.run("ls-files", "--unmerged"):
                 raise UsageError("the index has unresolved conflicts", "Resolve them and `git add` the files.")
-            return git.text("write-tree")
+            return git.write_tree()
 
     def working_tree(self, buffers: Buffers | None = None) -> str:
         """Store the files as they are now: staged, unstaged, untracked and unsaved, but not ignored.
@@ -117,7 +117,7 @@ class Checkout:
     def _tree_with_buffers(self, git: Git, buffers: Buffers | None) -> str:
         denied = self.read_denied()
         allowed = {path: text for path, text in (buffers or {}).items() if not (denied and denied(path))}
-        return self.with_buffers(git.text("write-tree"), allowed)
+        return self.with_buffers(git.write_tree(), allowed)
 
     def _stop_overlooking(self, git: Git) -> None:
         """Clear `assume-unchanged` and `skip-worktree` in a copy of the index, for the files that are on disk."""
@@ -169,7 +169,7 @@ class Checkout:
             git = self.private_git.with_env(GIT_INDEX_FILE=str(Path(folder, "index")))
             git.run("-c", "core.sparseCheckout=false", "read-tree", tree)
             git.stage({path: index_entry(entry) for path, entry in entries.items()}, len(tree))
-            return git.text("write-tree")
+            return git.write_tree()
 
     def untracked(self) -> list[str]:
         """Ignored files too. A folder with nothing tracked in it is named once, with a final slash."""
@@ -185,10 +185,6 @@ class Checkout:
             return []
         listed = Git(common, main, self.git.env).text("ls-files", "-z", "--others", "--", *present)
         return [main / path for path in listed.split("\0")[:-1]]
-
-    def skipped_paths(self) -> set[str]:
-        """The files that git does not look for on disk: skip-worktree, or outside a sparse checkout."""
-        return {row[2:] for row in self.git.text("ls-files", "-t", "-z").split("\0") if row.startswith("S ")}
 
     def blob_id(self, path: str, data: bytes) -> str:
         """The blob that git would make of these bytes at `path`."""

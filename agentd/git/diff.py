@@ -73,7 +73,7 @@ def changed_entries(repository: Repository, base: str, head: str, *, renames: bo
 def changes_between(repository: Repository, pairs: Sequence[tuple[str, str]]) -> list[FileDiff]:
     """Return the files that differ in each pair of commits, in that order, with renames but without lines."""
     # To compare contents, a partial clone would have to fetch them.
-    renames = "-M100%" if any(repository.objects.users_folder.glob("pack/*.promisor")) else "-M"
+    renames = "-M100%" if repository.is_partial else "-M"
     rows = "".join(f"{new} {old}\n" for old, new in pairs)
     return _parse_raw(repository.git.run(*_RAW, renames, "--stdin", "--no-commit-id", stdin=rows.encode()))[0]
 

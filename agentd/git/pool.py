@@ -1,8 +1,8 @@
 """A pool of detached worktrees in the user's cache folder.
 
 Each worktree is a small repository of its own that borrows the user's objects and agentd's. So it adds
-nothing to `git worktree list`, runs none of the user's hooks or filters, inherits no sparse checkout, and shows no
-branch and no commit later than its own.
+nothing to `git worktree list`, runs none of the user's hooks or filters, and shows no branch and no commit later than
+its own. It has every file, except for those that a sparse, partial clone has not fetched.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import os
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from agentd.errors import AgentdError
 from agentd.git.history import history_ends
 from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git, GitError, meanwhile
+from agentd.git.sparse import LocalFiles, forget_skipped, list_as_skipped, local_files
 
 IDLE_WORKTREES = 4
 SURPLUS_SECONDS = 60.0
@@ -42,6 +43,8 @@ class Worktree:
     commit: str
     checkout: Path | None = None
     """The user's checkout that it stands in for. Commands see the worktree at that path, so tools accept it too."""
+    unfetched: frozenset[str] = field(default=frozenset(), compare=False)
+    """The commit's files that are not here, because the user's sparse, partial clone does not have them."""
 
     @property
     def git(self) -> Git:
@@ -126,21 +129,22 @@ class WorktreePool:
     def prepare(self, worktree: Worktree) -> Worktree:
         """Make a worktree hold its commit and nothing else. Whatever else is in its folder is deleted."""
         try:
+            files = local_files(self._repository, worktree.commit)
             try:
-                self._check_out(worktree)
+                self._check_out(worktree, files)
             except (GitError, OSError):
                 delete(worktree.root)
                 # A partial clone may lack blobs, and only the user's repository can fetch them.
-                self._repository.git.run("diff", "--shortstat", self._repository.empty_tree, worktree.commit)
-                self._check_out(worktree)
+                self._repository.git.run("diff", "--shortstat", self._repository.empty_tree, files.tree)
+                self._check_out(worktree, files)
         except (GitError, OSError) as error:
             raise IsolationError(
                 f"could not make a worktree in {worktree.root.parent}: {error}",
                 "Check that the folder is writable and has room, or point XDG_CACHE_HOME elsewhere.",
             ) from error
-        return worktree
+        return replace(worktree, unfetched=frozenset(files.unfetched))
 
-    def _check_out(self, worktree: Worktree) -> None:
+    def _check_out(self, worktree: Worktree, files: LocalFiles) -> None:
         git, own, objects = worktree.git, worktree.root / ".git", self._repository.objects
         if not (own / "index").exists():  # It is written last, and says which files are there.
             delete(worktree.root)
@@ -159,17 +163,19 @@ class WorktreePool:
         (own / "objects/info/alternates").write_bytes(os.fsencode(f"{objects.users_folder}\n{objects.folder}\n"))
         if ends := history_ends(self._repository, worktree.commit):
             (own / "shallow").write_text("".join(f"{commit}\n" for commit in ends))
-        _reset(worktree)
+        forget_skipped(self._repository, git)
+        _reset(worktree, files.tree)
+        list_as_skipped(git, files.unfetched)
         (own / "HEAD").write_text(worktree.commit + "\n")
 
 
-def _reset(worktree: Worktree) -> None:
+def _reset(worktree: Worktree, tree: str) -> None:
     """Both the update and the search for stray files walk every folder, so they run side by side."""
     git = worktree.git
     had_submodules = (worktree.root / ".gitmodules").exists()  # The search does not look into their folders.
     search = meanwhile(git.text, "ls-files", "-z", "--others", "--directory")
     try:
-        git.run("read-tree", "--reset", "-u", worktree.commit)
+        git.run("read-tree", "--reset", "-u", tree)
     finally:
         failed = search.exception()
     if failed or had_submodules:

@@ -52,7 +52,7 @@ def write_history(repository: Repository, worktree: Worktree, denied: PathTest) 
         if targets and targets[-1] in parents:
             refs[name] = targets[0]
 
-    staged = repository.objects.attach(worktree.git).text("write-tree")
+    staged = repository.objects.attach(worktree.git).write_tree()
     objects = repository.objects.contents([*parents, staged]) - withheld
     repository.objects.pack({*objects, *refs.values()}, redacted / "objects")
     for name in ("refs", "info"):

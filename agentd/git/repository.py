@@ -46,6 +46,11 @@ class Repository:
     def empty_tree(self) -> str:
         return self.git.text("mktree")
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether this is a partial clone, in which reading an object may fetch it."""
+        return any(self.objects.users_folder.glob("pack/*.promisor"))
+
     def info(self, name: str) -> ObjectInfo | None:
         """Look up `<id>`, `<id>^{type}` or `<id>:<path>`; a symlink inside the tree is followed."""
         return self._ask("info", name)[0]

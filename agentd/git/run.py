@@ -118,6 +118,14 @@ class Git:
         if rows := sorted(f"{entry or removal}\t{path}\0" for path, entry in entries.items()):
             self.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
 
+    def write_tree(self) -> str:
+        """Store the index as a tree. To check that every file exists, a partial clone would fetch them all."""
+        return self.text("write-tree", "--missing-ok")
+
+    def skipped_paths(self) -> set[str]:
+        """Return the files that git does not look for on disk: skip-worktree, or outside a sparse checkout."""
+        return {row[2:] for row in self.text("ls-files", "-t", "-z").split("\0") if row.startswith("S ")}
+
     def grep(self, pattern: str, path: str, *flags: str, timeout: float) -> bytes:
         """Search with a Perl-compatible pattern. A git built without those takes what means the same to `-E`."""
         arguments = (*flags, "-e", pattern, "--", path)

@@ -13,6 +13,7 @@ from agentd.git.checkout import Checkout, PathTest
 from agentd.git.diff import Entry
 from agentd.git.pool import CHECKED_OUT, Worktree
 from agentd.git.repository import Repository
+from agentd.git.sparse import list_as_skipped
 
 
 def show_users_state(
@@ -52,5 +53,4 @@ def show_users_state(
     hidden = redacted.denied_entries(repository, committed, denied)
     entries: Mapping[str, Entry | None] = dict.fromkeys(redacted.denied_entries(repository, staged, denied)) | hidden
     git.run("read-tree", "--reset", "-i", checkout.with_entries(staged, entries))
-    if hidden:
-        git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=os.fsencode("\0".join(hidden)))
+    list_as_skipped(git, hidden)

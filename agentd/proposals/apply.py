@@ -138,7 +138,7 @@ def _refuse_unsafe(files: Iterable[FileDiff]) -> None:
 def _merged_files(repository: Repository, checkout: Checkout, root: Path, files: list[FileDiff]) -> dict[str, State]:
     """Read what each path holds now, and refuse if that is not what went into the merge."""
     now = {entry.path: _file_at(root, entry.path) for file in files for entry in (file.old, file.new) if entry}
-    if skipped := checkout.skipped_paths() & now.keys():
+    if skipped := checkout.git.skipped_paths() & now.keys():
         raise Conflict(skipped, cause="these files are marked skip-worktree, or are outside the sparse checkout")
     merged = {file.old.path: file.old for file in files if file.old}
     if unseen := [path for path in now if not _is(repository, checkout, now[path], merged.get(path))]:

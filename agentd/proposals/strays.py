@@ -1,6 +1,7 @@
 """Notice what an agent writes where git does not look, since no proposal can hold it.
 
-That is an ignored path, a submodule or a nested repository. Caches and build output do not count as writes.
+That is an ignored path, a submodule, a nested repository, or a file that a sparse clone has not fetched. Caches and
+build output do not count as writes.
 """
 
 from __future__ import annotations
@@ -35,11 +36,12 @@ _ADVICE = "If it belongs to your change, use a path that git tracks, or change .
 class Strays:
     """The files of one worktree that its index lacks after everything was added."""
 
-    def __init__(self, repository: Repository, git: Git, lent: Collection[str]) -> None:
+    def __init__(self, repository: Repository, git: Git, lent: Collection[str], unfetched: Collection[str]) -> None:
         """`lent` names the user's ignored files and folders that were put in the worktree."""
         assert git.work_tree is not None
         self._repository, self._git, self._root = repository, git, git.work_tree
         self._known = set(lent)
+        self._unfetched = unfetched
         self._written: set[str] = set()
         self._refused: set[str] = set()
 
@@ -48,6 +50,8 @@ class Strays:
         folders = map(str, PurePosixPath(path).parents[:-1])
         if inner := next((name for name in folders if self._is_repository(name)), None):
             why = f"{inner} is a submodule or a repository of its own. Tell the user what should change there."
+        elif path in self._unfetched:
+            why = "the file is outside the user's sparse checkout. Tell the user what should change there."
         elif rule := self._rule_that_ignores(path):
             why = f"git ignores it (by the pattern `{rule}`). {_ADVICE}"
         else:
@@ -96,6 +100,7 @@ class Strays:
     def listed(self, *, with_caches: bool = False) -> list[str]:
         excluded = [] if with_caches else [f"--exclude={pattern}" for pattern in CACHES]
         others = self._git.text("ls-files", "-z", "--others", *excluded).split("\0")[:-1]
+        others += [path for path in self._unfetched if os.path.lexists(f"{self._root}/{path}")]
         repositories = [*self._submodules, *(path for path in others if path.endswith("/"))]
         return [path for path in others if not path.endswith("/")] + list(self._files_in(repositories))
 

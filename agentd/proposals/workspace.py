@@ -22,6 +22,7 @@ from agentd.git.diff import SUBMODULE, Entry, FileDiff, changed_entries
 from agentd.git.pool import CHECKED_OUT, IsolationError, Worktree
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.git.sparse import forget_skipped, list_as_skipped, local_files
 from agentd.git.users_state import show_users_state
 from agentd.jobs.context import JobContext
 from agentd.policy.hooks.files import all_handlers, scripts_in
@@ -63,13 +64,13 @@ class Workspace:
 
     @cached_property
     def strays(self) -> Strays:
-        return Strays(self.repository, self._git, [*self.copied, *self.shell.borrowed])
+        return Strays(self.repository, self._git, [*self.copied, *self.shell.borrowed], self.worktree.unfetched)
 
     def capture(self) -> str:
         """Store the worktree's files as a tree in the private store."""
         git = self._git
         git.add_all("--ignore-errors", ok=(0, 1))
-        tree = git.text("write-tree")
+        tree = git.write_tree()
         changed = changed_entries(self.repository, self.worktree.commit, tree)
         if denied := [file for file in changed if self.edit_denied and self.edit_denied(file.path)]:
             found, tree = tree, self.checkout.with_entries(tree, {file.path: file.old for file in denied})
@@ -83,8 +84,12 @@ class Workspace:
 
     def restore(self, tree: str) -> None:
         """Make the worktree's files those of a tree. Ignored files stay."""
-        self._git.run("read-tree", "--reset", "-u", self.checkout.with_entries(tree, dict.fromkeys(self.withheld)))
-        self._git.run("clean", "-ffdq")
+        git = self._git
+        files = local_files(self.repository, self.checkout.with_entries(tree, dict.fromkeys(self.withheld)))
+        forget_skipped(self.repository, git)
+        git.run("read-tree", "--reset", "-u", files.tree)
+        git.run("clean", "-ffdq")
+        list_as_skipped(git, files.unfetched)
 
     @property
     def _git(self) -> Git:

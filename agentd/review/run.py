@@ -54,6 +54,7 @@ class ReviewRun:
         self._hides = client.permission_rules(spec.settings).hides
         self._skips = Skips(spec.settings.review.ignore, spec.attributes, self._hides)
         self._files: list[ChangedFile] = []
+        self._unsearched: str | None = None
         self._hits: list[Tracked] | None = None
         self._model_review: ModelReview | None = None
         self._failure: Outcome | None = None
@@ -119,6 +120,7 @@ class ReviewRun:
             coverage=[self._coverage(file) for file in self._files],
             notes=[
                 *self.spec.unheeded(sorted(paths_of(self._files))),
+                *filter(None, [self._unsearched]),
                 *(self._notes(model_review) if model_review else ()),
             ],
             failure=failure,
@@ -157,6 +159,8 @@ class ReviewRun:
     async def _load(self, codebase: Codebase) -> Tracker:
         await asyncio.to_thread(self._daemon.secret_files.learn_checkout, self._client.checkout.git)
         self._files = await asyncio.to_thread(changed_files, self.spec.base_tree, codebase, self._skips)
+        if codebase.repository.is_partial:
+            self._unsearched = await asyncio.to_thread(codebase.unsearched_note)
         return Tracker(self.spec, self._daemon.repository, self._daemon.store, self._files, self._hides)
 
     async def _check(self, codebase: Codebase, tracker: Tracker) -> None:

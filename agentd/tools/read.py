@@ -31,6 +31,8 @@ def contents(worktree: Worktree, path: str, hides: Callable[[str], bool] = lambd
         if file.is_dir():
             raise ToolError(f"{path} is a folder. Use Glob to list it.")
         if not file.is_file():
+            if relative(worktree, path) in worktree.unfetched:
+                raise ToolError(f"{path} is outside the user's sparse checkout, so it cannot be read.")
             names = [entry.name for entry in file.parent.iterdir()] if file.parent.is_dir() else []
             folder = Path(relative(worktree, path)).parent
             near = [name for name in get_close_matches(file.name, names) if not hides(str(folder / name))]

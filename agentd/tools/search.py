@@ -63,6 +63,7 @@ class Grep(ReadingTool[GrepInput]):
             copies = Git(Path(folder), env=NO_CONFIG)
             others = list(_in_other_encodings(worktree, place, is_wanted))
             notes = self._copy_as_shown(worktree, others, Path(folder))
+            notes += _unfetched_note(worktree, place, is_wanted)
             sources = dict.fromkeys(_grep(worktree.git, arguments, place, "-l", *_ALL_FILES), worktree.git)
             if others:
                 sources |= dict.fromkeys(_grep(copies, arguments, ".", "-l", "--no-index"), copies)
@@ -149,13 +150,24 @@ class Glob(ReadingTool[GlobInput]):
 
     def look(self, worktree: Worktree, arguments: GlobInput) -> str:
         folder = _place(worktree, arguments.path)
-        paths = filter(_glob_matcher(worktree, arguments.pattern, folder), _files(worktree, folder))
+        matches_glob = _glob_matcher(worktree, arguments.pattern, folder)
+        paths = filter(matches_glob, _files(worktree, folder))
         shown = sorted(path for path in paths if not self.sight.hides(path) and os.path.lexists(worktree.root / path))
-        return limited(shown, MAX_ROWS, "Narrow the pattern.") or "No files match."
+        notes = _unfetched_note(worktree, folder, lambda path: matches_glob(path) and not self.sight.hides(path))
+        return "\n".join([limited(shown, MAX_ROWS, "Narrow the pattern.") or "No files match.", *notes])
+
+
+def _unfetched_note(worktree: Worktree, place: str, is_wanted: Callable[[str], bool]) -> list[str]:
+    count = sum(map(is_wanted, _unfetched_in(worktree, place)))
+    return [f"[Not searched, since they are outside the user's sparse checkout: {count:,} files.]"] if count else []
+
+
+def _unfetched_in(worktree: Worktree, place: str) -> list[str]:
+    return [path for path in worktree.unfetched if place == "." or f"{path}/".startswith(f"{place}/")]
 
 
 def _place(worktree: Worktree, path: str) -> str:
-    if not os.path.exists(confine(worktree, path)):
+    if not os.path.exists(confine(worktree, path)) and not _unfetched_in(worktree, relative(worktree, path)):
         raise ToolError(f"There is no file or folder {path}.")
     return relative(worktree, path)
 

@@ -65,4 +65,6 @@ class Symbol(Tool[SymbolInput]):
         ]
         if uses:
             rows += ["Named at:", limited(uses, _MAX_USES, "Use Grep with a path.")]
+        if note := self._codebase.unsearched_note():
+            rows += [f"[{note}]"] if rows else [f"No file that was searched names {name}. {note}"]
         return "\n".join(rows) or f"Nothing in the repository is named {name}."

@@ -162,10 +162,21 @@ def test_nothing_in_the_users_repository_changes(repo, folder):
     assert everything() == before
 
 
-def test_a_sparse_checkout_gives_a_whole_worktree(repo, folder):
+def test_a_sparse_checkout_of_a_full_clone_gives_a_whole_worktree(repo, folder):
     commit = repo.commit(FILES)
     repo.git("sparse-checkout", "set", "src")
     assert contents(check_out(repo, folder, commit).root) == FILES
+
+
+def test_a_reused_worktree_follows_what_a_sparse_partial_clone_has_fetched(repo, folder):
+    commit = repo.commit(FILES)
+    sparse = clone(repo, "--filter=blob:none", "--sparse")
+    worktree = check_out(sparse, folder, commit)
+    assert (list(contents(worktree.root)), worktree.unfetched) == (["cart.py"], {"docs/guide.md"})
+    assert worktree.git.text("status", "--short") == ""
+
+    sparse.git("sparse-checkout", "add", "docs")
+    assert contents(check_out(sparse, folder, commit).root) == FILES
 
 
 def test_a_shallow_clone_has_the_history_that_it_has(repo, folder):

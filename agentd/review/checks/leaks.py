@@ -11,6 +11,7 @@ from agentd.codebase.source import Source
 from agentd.git import history
 from agentd.git.diff import SUBMODULE
 from agentd.git.repository import Repository
+from agentd.git.sparse import local_files
 from agentd.protocol import Finding, Severity
 from agentd.review.checks.hit import Hit
 from agentd.review.checks.outgoing import Addition, Leak, additions, leaks_in, leaks_in_blob
@@ -126,7 +127,8 @@ def _brought_by(addition: Addition, repository: Repository) -> list[Leak]:
 def _holds(repository: Repository, commit: str, value: str) -> bool:
     # On standard input, because any user of the machine can read a command's arguments.
     pieces = "\n".join(re.findall(r"[\w+/-]{8,}", re.sub(r"\\[nr]", " ", value)) or [value])
-    search = ("grep", "-IFl", "--all-match", "--no-recurse-submodules", "-f", "-", commit, "--")
+    tree = local_files(repository, commit).tree
+    search = ("grep", "-IFl", "--all-match", "--no-recurse-submodules", "-f", "-", tree, "--")
     return bool(repository.git.run(*search, stdin=pieces.encode(), ok=(0, 1)))
 
 
