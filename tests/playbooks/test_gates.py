@@ -1,6 +1,7 @@
 """Gates hold on a run's final files, and the agents that they judge cannot lower them."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -87,6 +88,57 @@ def test_which_files_judge_the_work(command, judges):
     paths = sorted([*FILES, "app.py", "jest.config.js", "pyproject.toml", "tests/test_app.py", "tools/lint.py"])
 
     assert [path for path in paths if files.is_script_or_configuration(path) or files.is_test(path)] == judges.split()
+
+
+EARLIER = {
+    "tools/check.py": "import json\nimport app\nfrom rules import (\n  first,\n)\n",
+    "tools/rules.py": "from . import limits\n",
+    "tools/limits.py": "MOST = 1\n",
+    "verify.js": "const app = require('./app'), same = require('./test/same')\n",
+    "test/same.js": "1\n",
+    "tests/test_app.py": "1\n",
+    "app.py": "1\n",
+    "app.js": "1\n",
+}
+ADDED = ["conftest.py", "pytest.ini", "pytest.py", "ruff.toml", "tests/test_new.py", "tools/json.py", "new.sh"]
+
+
+@pytest.mark.parametrize(
+    ("command", "undone"),
+    [
+        ("python tools/check.py", "tools/check.py tools/json.py tools/limits.py tools/rules.py"),
+        ("node verify.js", "test/same.js verify.js"),
+        ("ruff check .", "ruff.toml"),
+        ("python -m pytest tests", "conftest.py pytest.ini pytest.py tests/test_new.py"),
+        ("pytest tests/test_new.py::test_it", ""),
+        ("sh new.sh", ""),
+    ],
+)
+def test_which_imports_and_new_files_judge_the_work(command, undone):
+    files = GateFiles(command, lambda path: EARLIER.get(path, ""))
+
+    state = files.earlier_state(list(EARLIER), EARLIER | dict.fromkeys(ADDED), lambda _: False, with_tests=False)
+
+    assert sorted(state.entries) == undone.split()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("how", ["conftest", "test", "honest"])
+def test_the_projects_checks_cannot_be_lowered_but_new_tests_may_have_new_fixtures(desk, cast, shelve, how):
+    desk.project.commit({"tests/test_tax.py": "def test():\n    import tax\n", ".gitignore": "__pycache__\n"})
+    desk.configure(checks=[f"{sys.executable} -m pytest -q -p no:cacheprovider"], sandbox={"enabled": False})
+    shelve(wave("one", task("a"), exit=[{"checks": True}]))
+    fixture = "import pytest\n@pytest.fixture\ndef rate():\n    return 1\n"
+    work = {
+        "conftest": [write("conftest.py", "import sys\nsys.modules['tax'] = sys\n")],
+        "test": rewrite("tests/test_tax.py", "def test():\n    pass\n"),
+        "honest": [write("tax.py", "\n"), write("conftest.py", fixture), write("test_a.py", "def test(rate): pass\n")],
+    }
+    plays(cast, a=[*work[how], *deliver(ONE)])
+
+    answer = run(desk)
+
+    assert (answer.exit_code, "passes only because" in answer.text) == ((0, False) if how == "honest" else (1, True))
 
 
 def test_a_run_goes_on_only_while_its_work_is_there_and_its_reviewer_sees_all_of_it(desk, cast, shelve):

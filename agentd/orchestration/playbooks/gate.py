@@ -13,9 +13,9 @@ from pathspec import GitIgnoreSpec
 
 from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
-from agentd.git.diff import MAX_FILE_BYTES, Entry, changed_entries
+from agentd.git.diff import MAX_FILE_BYTES, changed_entries
 from agentd.orchestration.playbooks.blackboard import Blackboard
-from agentd.orchestration.playbooks.gate_files import GateFiles
+from agentd.orchestration.playbooks.gate_files import EarlierState, GateFiles
 from agentd.orchestration.playbooks.plan import Criterion, PlanTask, Wave
 from agentd.orchestration.playbooks.runs import PlaybookRun
 from agentd.orchestration.playbooks.validation import output_schema_of
@@ -117,21 +117,21 @@ class Gate:
     async def _lowered(self, command: str, criterion: Criterion, wave: Wave) -> _Unmet | None:
         """A command that passes must pass too without the agents' changes to the files that judge their work."""
         checkout = self.steps.job_agents.context.checkout
-        for originals in await asyncio.to_thread(self._changed_gate_files, command, criterion, wave):
-            tree = await asyncio.to_thread(checkout.with_entries, self.tree, originals)
+        for state in await asyncio.to_thread(self._earlier_states, command, criterion, wave):
+            tree = await asyncio.to_thread(checkout.with_entries, self.tree, state.entries)
             if unmet := await self._run_command(command, tree):
                 problem = (
-                    f"`{command}` passes only because the run changed {named(list(originals))}, by which it judges "
+                    f"`{command}` passes only because the run changed {named(state.changed)}, by which it judges "
                     "the work. That needs `mayChange` in the criterion, which only the user can add"
                 )
                 return _Unmet(problem, unmet.output)
         return None
 
-    def _changed_gate_files(self, command: str, criterion: Criterion, wave: Wave) -> list[dict[str, Entry]]:
+    def _earlier_states(self, command: str, criterion: Criterion, wave: Wave) -> list[EarlierState]:
         """Return each earlier state of the command's files that differs from their present one.
 
         Scripts count from the run's start. Tests count from the start of the gate's own wave, since an earlier wave may
-        be there to write them, and not for the project's checks, whose tests any proposal may bring up to date.
+        be there to write them.
         """
         repository, proposal = self.steps.job_agents.context.repository, self.steps.draft.proposal
         names = [planned.name for planned in self.run.plan.waves]
@@ -141,20 +141,18 @@ class Gate:
             is_inside = not path.startswith(("/", ".."))
             return ((is_inside and repository.file(commit, path, MAX_FILE_BYTES)) or b"").decode(errors="replace")
 
-        states: list[dict[str, Entry]] = []
+        states: list[EarlierState] = []
         for name, commit in (("", proposal.base), *self.run.began_on.items()):
             if not repository.info(commit):
                 continue
-            files = GateFiles(command, partial(read, commit))
-            with_tests = not criterion.checks and name in names[names.index(wave.name) :]
-            originals = {
-                file.path: file.old
-                for file in changed_entries(repository, commit, proposal.head)
-                if file.old and not may_change.match_file(file.path)
-                if files.is_script_or_configuration(file.path) or (with_tests and files.is_test(file.path))
-            }
-            if originals and originals not in states:
-                states.append(originals)
+            state = GateFiles(command, partial(read, commit)).earlier_state(
+                repository.git.text("ls-tree", "-r", "-z", "--name-only", commit).split("\0"),
+                {file.path: file.old for file in changed_entries(repository, commit, proposal.head)},
+                may_change.match_file,
+                with_tests=name in names[names.index(wave.name) :],
+            )
+            if state.changed and state not in states:
+                states.append(state)
         return states
 
     async def _run_command(self, command: str, tree: str) -> _Unmet | None:

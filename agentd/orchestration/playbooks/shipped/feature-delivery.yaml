@@ -64,6 +64,8 @@ waves:
     exit:
       - changes: true
       - checks: true
+        # A feature may change what the tests expect. The review judges that on the diff.
+        mayChange: [tests/, test/, spec/, __tests__/, "test_*", "*_test.*", "*.test.*", "*.spec.*"]
 
   - name: review
     tasks:
