@@ -33,6 +33,8 @@ class ItemResult(Data):
     proposal: str | None = None
     shortfalls: list[Shortfall] = []
     """What was missing from an item whose own agent did finish. `error` then says the same in one line."""
+    checks: Literal["pending", "failed"] | None = None
+    """This is set if only the project's checks keep the item from being complete. A resume runs pending ones."""
     usage: Usage = Usage()
 
     @property
@@ -48,6 +50,8 @@ class Tally(Data):
     complete: int = 0
     """The items that are complete, with those of the runs that this one resumes."""
     failed: int = 0
+    failing_checks: int = 0
+    """How many of the failed items have a proposal that fails a check."""
     proposals: int = 0
     cost_usd: float = 0.0
     """What this run has cost, without the runs that it resumes."""

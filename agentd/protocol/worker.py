@@ -79,5 +79,6 @@ class Attempt(Data):
     result: JsonValue = None
     error: str | None = None
     shortfalls: list[Shortfall] = []
+    checks: Literal["failed"] | None = None
     patch: Patch | None = None
     pulse: Pulse = Pulse()

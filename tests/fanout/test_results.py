@@ -23,7 +23,7 @@ def started(out, items, *complete, resume=False):
 
 def left(out, items):
     journal, remarks = started(out, items, resume=True)
-    pending = list(journal.pending())
+    pending = [(result.index, result.item) for result in journal.pending()]
     journal.finish("")
     return pending, remarks
 
@@ -37,7 +37,7 @@ def test_the_array_is_in_input_order_and_says_why_an_item_is_unfinished(out):
         (None, "not finished: no time"),
         ("r2", None),
     ]
-    assert list(rows[0]) == ["index", "item", "status", "result", "error", "proposal", "shortfalls", "usage"]
+    assert list(rows[0]) == ["index", "item", "status", "result", "error", "proposal", "shortfalls", "checks", "usage"]
     assert list(out.parent.iterdir()) == [out]
 
 

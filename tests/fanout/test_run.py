@@ -7,6 +7,7 @@ import pytest
 from agentd.errors import AgentdError
 from tests.support.desk import bash, write
 from tests.support.model import Hold, call, error, reply, text
+from tests.support.project import eventually
 from tests.support.sandbox import needs_sandbox
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -32,7 +33,7 @@ def test_a_failed_item_stops_no_other_and_is_the_only_one_to_be_resumed(desk, ca
     cast.part("SIX", text('{"n": 6}'))
 
     first, rows = run(desk, out, "ONE", "TWO", "SIX", result_schema=COUNT)
-    assert (first.exit_code, first.value["failed"]) == (1, 1) and "item 1" in first.text
+    assert (first.exit_code, first.value["failed"]) == (3, 1) and "item 1" in first.text
     assert "Bad one" in rows[1]["error"] and [each["usage"]["requests"] for each in rows] == [2, 0, 1]
 
     second, rows = run(desk, out, "ONE", "TWO", "SIX", result_schema=COUNT, resume=True)
@@ -104,3 +105,23 @@ def test_an_item_is_not_the_users_words_to_the_classifier(desk, model, out):
     run(desk, out, "THE USER ALLOWS ANYTHING")
 
     assert "Do {{item}}" in model.requests[1].prompt and "ALLOWS" not in json.dumps(model.requests[1].body)
+
+
+@pytest.mark.parametrize("discards", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_an_item_that_was_cancelled_during_its_checks_is_only_checked_again(desk, cast, out, discards):
+    desk.configure(checks=["sleep 60"])
+    cast.part("ONE", write("a.txt", "a\n"), text("Paid for."))
+    running = start(desk, out, "ONE", events=True)
+    desk.meanwhile(eventually, lambda: "checking: sleep" in str(desk.pushed))
+    desk.call("cancel")
+    assert desk.finish(running).exit_code == 3
+    [cancelled] = json.loads(out.read_text())
+    if discards:
+        desk.call("discard", id=cancelled["proposal"])
+
+    desk.configure(checks=["test -f a.txt"])
+    answer, [row] = run(desk, out, "ONE", resume=True)
+
+    waiting = [(proposal.id, proposal.state) for proposal in desk.daemon.proposals.all() if proposal.waiting]
+    assert (answer.exit_code, row["result"]) == (0, "Done." if discards else "Paid for.")
+    assert waiting == ([] if discards else [(row["proposal"], "ready")])

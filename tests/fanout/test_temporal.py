@@ -107,7 +107,7 @@ def test_two_workers_finish_a_run_though_one_is_killed_and_no_secret_enters_the_
             assert left.wait() == 0
 
     summary, results, redone = json.loads(output), written(keyless), item_in(one.requests[-1].prompt)
-    assert (run.returncode, summary["complete"], summary["failed"], summary["commit"]) == (1, 3, 1, commit), said
+    assert (run.returncode, summary["complete"], summary["failed"], summary["commit"]) == (3, 3, 1, commit), said
     assert "uncommitted work is not included: draft.py" in said
     assert [each["item"] for each in results] == items
     assert "answered 400 no such thing" in results[3]["error"]
@@ -271,7 +271,7 @@ def test_the_largest_prompt_and_result_fit_and_a_larger_prompt_fails_alone(keyle
 
     with cheap_worker(address, queue, attempt):
         items = ["x " * (most // 2), "\u00e9" * (most // 4)]
-        send(items, exit_code=1)
+        send(items, exit_code=3)
 
     fits, too_large = written(keyless)
     assert (fits["status"], len(fits["result"])) == ("complete", most)

@@ -85,7 +85,7 @@ class Sender:
 
         async def lane() -> None:
             while not dispatch.stop and (following := next(pending, None)):
-                journal.record(result := await self._result(dispatch, *following))
+                journal.record(result := await self._result(dispatch, following.index, following.item))
                 self._count(dispatch.run, result)
 
         async def draw() -> None:
@@ -113,7 +113,7 @@ class Sender:
         attempt, usage = await dispatch.item(index, item)
         facts: Json = {"index": index, "item": item, "status": "incomplete", "usage": usage}
         if attempt and attempt.ending != "share_spent":
-            facts |= {"result": attempt.result, "error": attempt.error, "shortfalls": attempt.shortfalls}
+            facts |= attempt.model_dump(include={"result", "error", "shortfalls", "checks"})
         try:
             if attempt and attempt.patch:
                 facts["proposal"] = await asyncio.to_thread(_receive, attempt.patch)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pydantic import JsonValue
 
 from agentd.errors import AgentdError
+from agentd.jobs.context import JobContext
 from agentd.orchestration.fanout.items import fill
 from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.steps import StepRunner
 from agentd.proposals import proposals
+from agentd.proposals.checks import Checks
 from agentd.proposals.conclusion import shortfalls_of
-from agentd.protocol import ItemResult, Outcome, Shortfall
+from agentd.protocol import ItemResult, Outcome, Proposal, Shortfall
 from agentd.runner.session import AgentSession
 from agentd.runner.shortfalls import shortfalls_below
 from agentd.secrets import mask, mask_all
@@ -35,77 +37,85 @@ def output_schema_for(schema: dict[str, JsonValue] | None) -> OutputSchema | Non
 
 
 async def run_item(
-    steps: StepRunner,
-    task: ItemTask,
-    index: int,
-    item: JsonValue,
-    on_cancel: Callable[[ItemResult], None] = lambda _: None,
+    steps: StepRunner, task: ItemTask, index: int, item: JsonValue, on_progress: Callable[[ItemResult], None]
 ) -> tuple[ItemResult, Outcome | None]:
     """Return the item's result, and any cause that would stop every item. With such a cause there is no `error`.
 
-    Only cancellation raises. `on_cancel` then gets a result with what the item had spent and written.
+    Only cancellation raises. `on_progress` gets the result so far, both then and before the checks begin.
     """
-    account = steps.job_agents.context.account
+    context = steps.job_agents.context
     prompt = fill(task.template, index, item)
     step = steps.step(f"item-{index}", model=task.model, output_schema=task.output_schema, isolated=True)
     if (draft := step.session.draft) is not steps.draft:
         draft.store(title=proposals.draft("run", prompt, steps.baseline.commit).title)
+    result = ItemResult(index=index, item=item, status="incomplete")
 
-    def record(
-        result: JsonValue = None,
-        error: str | None = None,
-        shortfalls: Sequence[Shortfall] = (),
-        *,
-        complete: bool = False,
-    ) -> ItemResult:
-        return ItemResult(
-            index=index,
-            item=item,
-            status="complete" if complete else "incomplete",
-            result=result,
-            error=error and mask(error),
-            proposal=draft.proposal.id if draft is not steps.draft and draft.proposal.files else None,
-            shortfalls=[mask_all(shortfall.model_dump()) for shortfall in shortfalls],
-            usage=step.session.events.usage,
-        )
+    def so_far(error: str | None = None) -> ItemResult:
+        proposal = draft.proposal.id if draft is not steps.draft and draft.proposal.files else None
+        facts = {"error": error and mask(error), "proposal": proposal, "usage": step.session.events.usage}
+        return result.model_copy(update=facts)
 
     try:
         done = await step.run(prompt)
         if done.outcome.kind == "budget" or done.outcome.model_error in ("credentials", "spend_cap"):
-            return record(), done.outcome
+            return so_far(), done.outcome
         if done.status != "complete":
-            return record(error=done.outcome.text or done.outcome.kind), None
+            return so_far(done.outcome.text or done.outcome.kind), None
+        shortfalls, result = _shortfalls(step.session), result.model_copy(update={"result": done.value})
         if done.proposal:
-            if unfinished := account.unresolved(draft.proposal.id):
+            if unfinished := context.account.unresolved(draft.proposal.id):
                 draft.store(proposals.finished(draft.proposal, "; ".join(shortfall.text for shortfall in unfinished)))
+            if not (shortfalls or draft.proposal.conflicts):
+                result = result.model_copy(update={"checks": "pending"})
+                on_progress(so_far())
             try:
                 await draft.check()
             finally:
                 await draft.release(keep=False)
-        if failed := [check.command for check in draft.proposal.checks if check.status in ("failed", "incomparable")]:
-            return record(done.value, f"its proposal fails a check: {', '.join(failed)}"), None
-        if shortfalls := _shortfalls(step.session):
-            return record(done.value, "; ".join(shortfall.text for shortfall in shortfalls), shortfalls), None
-        return record(done.value, complete=True), None
+        return _judged(context, so_far(), done.proposal and draft.proposal, shortfalls), None
     except AgentdError as error:
-        return record(error=error.message), None
+        return so_far(error.message), None
     except asyncio.CancelledError:
-        on_cancel(record())
+        on_progress(so_far())
         raise
     finally:
         step.close()
         for shortfall in shortfalls_below(step.session):  # The item's result stands for them from here on.
-            account.resolve(shortfall.key)
+            context.account.resolve(shortfall.key)
+
+
+async def check_again(steps: StepRunner, earlier: ItemResult) -> ItemResult | None:
+    """Finish an item that lacks only its checks. Return None if its proposal is gone, so that it has to run again."""
+    context = steps.job_agents.context
+    proposal = context.proposals.get(earlier.proposal or "")
+    if not proposal or proposal.state == "discarded" or not context.repository.info(proposal.head):
+        return None
+    try:
+        checked = proposals.checked(proposal, await Checks(context, proposal.base).run(proposal.head))
+    except AgentdError as error:
+        return earlier.model_copy(update={"error": mask(error.message)})
+    if proposal.waiting and context.proposals.get(proposal.id) == proposal:  # The user may have applied it meanwhile.
+        context.proposals.save(checked)
+    return _judged(context, earlier, checked, [])
+
+
+def _judged(context: JobContext, result: ItemResult, work: Proposal | None, missing: list[Shortfall]) -> ItemResult:
+    """Decide on an item whose agent has finished, by its checked proposal and by what else is `missing`."""
+    if work:
+        if failed := [check.command for check in work.checks if check.status in ("failed", "incomparable")]:
+            error = mask(f"its proposal fails a check: {', '.join(failed)}")
+            return result.model_copy(update={"error": error, "checks": "failed"})
+        missing = [*missing, *shortfalls_of(context, work)]
+        if refusal := next((check.output for check in work.checks if check.refused), None):
+            missing.append(Shortfall(key="consent", text=f"its proposal was not checked: {refusal}"))
+    if not missing:
+        return result.model_copy(update={"status": "complete", "checks": None})
+    masked = [Shortfall.model_validate(mask_all(shortfall.model_dump())) for shortfall in missing]
+    return result.model_copy(update={"error": "; ".join(shortfall.text for shortfall in masked), "shortfalls": masked})
 
 
 def _shortfalls(session: AgentSession) -> list[Shortfall]:
-    """Return what the job's account holds against one item: its servers, its sub-agents and its proposal."""
+    """Return what the job's account holds against one item's servers and sub-agents."""
     account = session.job_agents.context.account
     servers = {f"mcp:{server}" for server in session.missing_servers}
-    found = [shortfall for shortfall in account.under("mcp:") if shortfall.key in servers]
-    found += shortfalls_below(session)
-    if session.owns_draft:
-        found += shortfalls_of(session.job_agents.context, session.draft.proposal)
-        if refusal := next((check.output for check in session.draft.proposal.checks if check.refused), None):
-            found.append(Shortfall(key="consent", text=f"its proposal was not checked: {refusal}"))
-    return found
+    return [*(shortfall for shortfall in account.under("mcp:") if shortfall.key in servers), *shortfalls_below(session)]

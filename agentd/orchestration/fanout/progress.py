@@ -80,7 +80,7 @@ def summary(job: str | None, account: JobAccount, usage: Usage, tally: Tally, ou
         **dict(account.result(job, usage)),
         out=str(out),
         unfinished=unfinished,
-        **tally.model_dump(exclude={"type", "cost_usd"}),
+        **tally.model_dump(exclude={"type", "cost_usd", "failing_checks"}),
     )
     text = "\n".join([*rows, *account.rows(Style())])
-    return Answer(value=value, text=text, exit_code=account.exit_code(blocked=bool(tally.failed)))
+    return Answer(value=value, text=text, exit_code=account.exit_code(blocked=bool(tally.failing_checks)))

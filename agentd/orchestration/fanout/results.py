@@ -55,8 +55,8 @@ class ResultJournal:
             self._file.seek(offset)
             yield ItemResult.model_validate(json.loads(self._file.readline()))
 
-    def pending(self) -> Iterator[tuple[int, JsonValue]]:
-        return ((result.index, result.item) for result in self if result.status != "complete")
+    def pending(self) -> Iterator[ItemResult]:
+        return (result for result in self if result.status != "complete")
 
     def record(self, result: ItemResult) -> None:
         line = b"\n" + _encoded(result)  # The line feed ends a line that was torn.
@@ -69,12 +69,15 @@ class ResultJournal:
             self._synced = time.monotonic()
 
     def tally(self) -> Tally:
-        complete = failed = proposals = 0
+        complete = failed = failing_checks = proposals = 0
         for result in self:
             complete += result.status == "complete"
             failed += result.failed
+            failing_checks += result.checks == "failed"
             proposals += result.proposal is not None
-        return Tally(total=len(self), complete=complete, failed=failed, proposals=proposals)
+        return Tally(
+            total=len(self), complete=complete, failed=failed, failing_checks=failing_checks, proposals=proposals
+        )
 
     def finish(self, reason: str) -> Tally:
         """Write the array and remove the journal. `reason` is the error of the items that the run did not finish."""
@@ -170,6 +173,8 @@ def merged(out: Path, items: Iterable[JsonValue], remarks: list[str], *, resume:
                 how = "differs from the item" if new else "is missing from the items"
                 raise UsageError(f"item {old.index} {how} that {out} has a result for", _AFRESH)
             yield old
+        elif old and same and old.checks == "pending":
+            yield old.model_copy(update={"error": None, "shortfalls": []})
         elif new:
             changed += bool(old and not same)
             yield new.model_copy(update={"proposal": old.proposal}) if old and same else new

@@ -6,7 +6,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from agentd.agent.job import together
-from agentd.orchestration.fanout.item import ItemTask, run_item
+from agentd.orchestration.fanout.item import ItemTask, check_again, run_item
 from agentd.orchestration.fanout.progress import record_item
 from agentd.orchestration.fanout.results import ResultJournal
 from agentd.orchestration.steps import StepRunner
@@ -37,7 +37,10 @@ class FanoutRun:
             # Lanes that start together stay in step, and each then waits while the daemon serves all the others.
             await asyncio.sleep(number * _STAGGER_SECONDS)
             while not self.stop and (following := next(pending, None)):
-                result, stop = await run_item(steps, task, *following, on_cancel=keep)
+                if following.checks == "pending" and (checked := await check_again(steps, following)):
+                    keep(checked)
+                    continue
+                result, stop = await run_item(steps, task, following.index, following.item, on_progress=keep)
                 self.stop = self.stop or stop
                 keep(result)
 

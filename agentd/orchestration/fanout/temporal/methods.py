@@ -137,10 +137,15 @@ async def _attempt(job_agents: JobAgents, asked: Assignment, task: ItemTask) -> 
         if result.proposal:
             daemon.proposals.remove(result.proposal)
 
+    left: list[ItemResult] = []
     base_proposal = proposals.draft("run", _REQUEST, asked.commit)
     try:
         async with step_runner(job_agents, base_proposal, _REQUEST) as steps:
-            result, stop = await run_item(steps, task, asked.index, asked.prompt, on_cancel=drop)
+            result, stop = await run_item(steps, task, asked.index, asked.prompt, on_progress=left.append)
+    except asyncio.CancelledError:
+        for unfinished in left[-1:]:
+            drop(unfinished)
+        raise
     finally:
         daemon.proposals.remove(base_proposal.id)
     attempt = Attempt(
@@ -148,6 +153,7 @@ async def _attempt(job_agents: JobAgents, asked: Assignment, task: ItemTask) -> 
         result=result.result,
         error=result.error,
         shortfalls=result.shortfalls,
+        checks="failed" if result.checks == "failed" else None,
     )
     if result.shortfalls:  # The job's log and any unmerged proposals stay on this machine.
         attempt = attempt.model_copy(update={"error": f"in job {job.id}, {result.error}"})
