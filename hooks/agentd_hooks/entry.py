@@ -11,6 +11,7 @@ from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, Usa
 from agentd.paths import Location, config_home, locate, run_git, unreviewed_pushes
 from agentd.prompter import Prompter
 from agentd_hooks import lfs
+from agentd_hooks.files import is_ours, read
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ def main(argv: list[str]) -> int:
             case "post-commit":
                 location = locate()
                 _run_lfs(location, name, arguments, b"")
+                _restore_displaced_gate(location)
                 return EXIT_OK if skipped or _is_rebasing(location) else _queue(location)
             case "post-rewrite":
                 command = arguments[0] if arguments else os.environ.get("PRE_COMMIT_REWRITE_COMMAND")
@@ -136,6 +138,23 @@ def _run_lfs(location: Location, hook: str, arguments: list[str], hook_input: by
     if exit_code := lfs.run(hook, arguments, hook_input):
         terminal.say(f"this repository uses Git LFS, and `git lfs {hook}` failed.")
     return exit_code
+
+
+def _restore_displaced_gate(location: Location) -> None:
+    """Put our pre-push script back if `lefthook install` has renamed it, which leaves the other hooks running."""
+    gate = f"{location.common_dir}/hooks/pre-push"
+    if not (is_ours(f"{gate}.old", "pre-push") and "call_lefthook" in read(gate)):
+        return
+    from agentd_hooks.install import restore_gate
+
+    _allow_installed_packages()
+    try:
+        if restore_gate(os.getcwd()):
+            terminal.say(
+                "lefthook had replaced agentd's pre-push hook, which is now back. `agentd init` makes that last."
+            )
+    except AgentdError as error:
+        terminal.report(error, "no hook reviews a push: ")
 
 
 def _push(arguments: list[str], data: bytes) -> dict[str, Any]:
@@ -285,16 +304,22 @@ def _only_warns(location: Location) -> bool:
 
 def _read_settings(path: str) -> dict[str, Any]:
     """Parse a settings file. The parser is slow to import, so only a hook that has no daemon loads it."""
-    import site
     from pathlib import Path
 
     if not os.path.exists(path):
         return {}
-    if sys.flags.no_site:  # Our scripts start Python without its installed packages.
-        site.main()
+    _allow_installed_packages()
     from agentd.settings.parse import parse, read_bytes
 
     return parse(read_bytes(Path(path)), path)
+
+
+def _allow_installed_packages() -> None:
+    """Our scripts start Python without its installed packages, which only rare paths need."""
+    import site
+
+    if sys.flags.no_site:
+        site.main()
 
 
 def _is_rebasing(location: Location) -> bool:

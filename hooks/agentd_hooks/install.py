@@ -66,6 +66,12 @@ def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNT
     return replace(found, changed=tuple(changed), advice="\n".join(filter(None, [*notes, found.advice])))
 
 
+def restore_gate(cwd: str) -> bool:
+    """Install again from inside a hook, which does not know agentd's command. Return whether pre-push was put back."""
+    runtime = replace(_THIS_RUNTIME, command=git(cwd, "config", PATH_SETTING) or _THIS_RUNTIME.command)
+    return "pre-push" in install(cwd, runtime=runtime).changed
+
+
 def _is_called(site: HookLocation, hook: str) -> bool:
     """Return whether another tool's hook runs agentd with all of git's input. pre-commit and prek pass on one ref."""
     return any(call.has_input and not (call.problem or call.by_framework) for call in find_calls(site, hook))

@@ -134,6 +134,20 @@ def test_a_user_who_has_logged_in_once_commits_a_bug_and_the_push_is_stopped(use
         assert not is_stopped(user, "key.txt:1")
 
 
+def test_the_next_commit_puts_back_the_hook_that_lefthook_has_replaced(user):
+    user.agentd("init")
+    install_tool, files = SET_UPS["lefthook"]
+    user.commit(files)
+    for attempt in range(2):
+        succeed(user, *install_tool)
+        assert "no hook reviews a push" in user.agentd("status").stdout
+        user.write({"key.txt": f"{TOKEN} {attempt}"})
+        user.git("add", "key.txt")
+
+        assert "now back" in user.run("git", "commit", "-m", "Add a key").stderr
+        assert "key.txt:1" in (pushed := user.push()).stderr and pushed.returncode
+
+
 def test_lefthook_runs_agentd_for_a_push_that_changes_no_file_and_its_old_block_is_flagged(user):
     user.commit({"lefthook.yml": OLD_BLOCK})
     succeed(user, "lefthook", "install")
