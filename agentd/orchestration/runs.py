@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +14,12 @@ from pydantic import BaseModel, ConfigDict
 
 from agentd.errors import UsageError, sole_match
 from agentd.files import write
+from agentd.findings.listing import list_findings
+from agentd.findings.standing import by_severity
 from agentd.git.diff import changed_entries
 from agentd.git.repository import Repository
-from agentd.protocol import Proposal, ToolRequest
+from agentd.jobs.session import ClientSession
+from agentd.protocol import Finding, Proposal, ToolRequest
 from agentd.store.proposals import Proposals
 
 FORMAT = 1
@@ -74,6 +77,13 @@ class RunRecord(BaseModel):
                         f"the run's proposal {proposal.id} was applied, but your files no longer hold any of it",
                         "Bring it back, as with `git stash pop` or `git switch`, or start a new run.",
                     )
+
+
+async def open_findings(client: ClientSession, ids: Iterable[str]) -> list[Finding]:
+    """Return the findings that a run filed and that are still open, as `agentd findings` shows them."""
+    stored = list(filter(None, map(client.daemon.store.known, ids)))
+    listed = await list_findings(client.daemon, client.checkout, stored)
+    return sorted((finding for finding in listed if finding.state == "open"), key=by_severity)
 
 
 RecordT = TypeVar("RecordT", bound=RunRecord)

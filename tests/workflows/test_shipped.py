@@ -26,7 +26,7 @@ def test_audit_sweep(desk, cast, for_good):
     answer = desk.call("workflow_run", workflow="audit-sweep", args={"lenses": "correctness,security"})
 
     [filed] = desk.call("findings").value
-    assert [finding["id"] for finding in answer.value["findings"]] == [filed["id"]]
+    assert answer.value["findings"] == [filed] and filed["branches"] == ["main"]
     assert (filed["title"], filed["evidence"]) == (FOUND["title"], "verified")
     assert "the quote is not in cart.py" in cast.told("lens: correctness")[1]
     assert (answer.value["status"] == "incomplete") == ("cart, security: NOT AUDITED" in answer.text) == for_good

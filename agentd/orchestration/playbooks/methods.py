@@ -136,7 +136,7 @@ async def _carry_out(
         started.job,
         made=made_by(client, started.job),
         result=failure.text if failure else record.summary,
-        additions=[run_result(client, started.settings, record)],
+        additions=[await run_result(client, started.settings, record)],
     )
 
 

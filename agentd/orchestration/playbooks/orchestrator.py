@@ -28,7 +28,10 @@ _NO_NOTES = "Memory holds nothing on the goal."
 
 class Orchestration(Extension):
     def __init__(
-        self, firewall: Firewall, allowed_tools: list[str] | None, report: Callable[[PlaybookRun], ExtensionResult]
+        self,
+        firewall: Firewall,
+        allowed_tools: list[str] | None,
+        report: Callable[[PlaybookRun], Awaitable[ExtensionResult]],
     ) -> None:
         self._firewall, self._allowed_tools, self._report = firewall, allowed_tools, report
         self._runs = PlaybookRuns(firewall.state_folder)
@@ -83,7 +86,7 @@ class Orchestration(Extension):
         if self._run:
             self._runs.end(self._run, main.job_agents.context.account)
             draft.store(summary=self._run.summary)
-            return self._report(self._run)
+            return await self._report(self._run)
         if not self._runs.exists(run_id(main.conversation_id)):
             draft.store(summary=" ".join(draft.proposal.summary.split()))
         return ExtensionResult(PlaybookRunId(run=None))

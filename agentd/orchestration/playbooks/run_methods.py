@@ -10,7 +10,7 @@ from pathlib import Path
 from agentd.definitions.agents import ORCHESTRATOR
 from agentd.errors import UsageError
 from agentd.findings.render import finding_rows
-from agentd.findings.standing import blocks, still_open
+from agentd.findings.standing import blocks
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.playbooks import render
 from agentd.orchestration.playbooks.catalog import PlaybookFile
@@ -18,6 +18,7 @@ from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.orchestrator import Orchestration
 from agentd.orchestration.playbooks.reading import LineNumbers
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
+from agentd.orchestration.runs import open_findings
 from agentd.protocol import Answer, EditRequest, Nothing, PlaybookRunRef
 from agentd.protocol.results import PlaybookProgress, PlaybookRunBrief, PlaybookRunId, PlaybookStatus
 from agentd.runner.job_agents import JobAgents
@@ -40,7 +41,7 @@ async def listed(client: ClientSession, _: Nothing) -> Answer[list[PlaybookRunBr
 
 async def status(client: ClientSession, request: PlaybookRunRef) -> Answer[PlaybookStatus]:
     run = await asyncio.to_thread(PlaybookRuns(client.daemon.folder).find, request.run)
-    told, said = run_result(client, client.merged().settings, run), run.reason or run.summary
+    told, said = await run_result(client, client.merged().settings, run), run.reason or run.summary
     rows = [*(client.style.paragraph(said) if said else ()), *told.rows]
     value = PlaybookStatus.model_validate(dict(_brief(client, run)) | dict(told.facts or ()))
     return Answer(value=value, text="\n".join(rows))
@@ -82,10 +83,10 @@ def playbook_file_of(client: ClientSession, run: PlaybookRun) -> PlaybookFile:
     return PlaybookFile(run.playbook, source, path, run.author, schemas=run.schemas)
 
 
-def run_result(client: ClientSession, settings: Settings, run: PlaybookRun) -> ExtensionResult:
+async def run_result(client: ClientSession, settings: Settings, run: PlaybookRun) -> ExtensionResult:
     style, playbook_file = client.style, playbook_file_of(client, run)
     state = state_of(client, run) if run.state == "running" else run.state
-    findings = still_open(run.findings, client.daemon.store)
+    findings = await open_findings(client, run.findings)
     rows = [row for finding in findings for row in ("", *finding_rows(finding, style))]
     rows += ["", *render.progress(run, state, style), *render.synthesis(run, style)]
     if state not in ("running", "complete"):

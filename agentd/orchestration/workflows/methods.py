@@ -9,10 +9,11 @@ from typing import Any
 
 from agentd.errors import UsageError
 from agentd.findings.render import finding_rows
-from agentd.findings.standing import blocks, still_open
+from agentd.findings.standing import blocks
 from agentd.jobs.account import JobAccount
 from agentd.jobs.context import JobContext
 from agentd.jobs.session import ClientSession
+from agentd.orchestration.runs import open_findings
 from agentd.orchestration.steps import step_runner
 from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
@@ -106,16 +107,18 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
     record.id, record.jobs = record.id or started.job.id, [*record.jobs, started.job.id]
     runs.save(record)
     await wait_for_job(client, request, started.job)
-    return _answer(client, started, attempt, script.name)
+    return await _answer(client, started, attempt, script.name)
 
 
-def _answer(client: ClientSession, started: JobContext, attempt: WorkflowAttempt, name: str) -> Answer[WorkflowResult]:
+async def _answer(
+    client: ClientSession, started: JobContext, attempt: WorkflowAttempt, name: str
+) -> Answer[WorkflowResult]:
     daemon, style, record, result = client.daemon, client.style, attempt.run, attempt.result
     made = (
         proposal for proposal in daemon.proposals.all() if proposal.waiting and set(proposal.jobs) & set(record.jobs)
     )
     ready = sorted(made, key=lambda proposal: proposal.agent is not None)
-    findings = still_open(attempt.findings, daemon.store)
+    findings = await open_findings(client, attempt.findings)
     facts = WorkflowProgress(
         run=record.id,
         workflow=name,
