@@ -31,7 +31,7 @@ def init(*, pre_commit: bool = False, claude: bool = False, format: Format = "te
     """
     from agentd.cli.claude_code import install as claude_code
     from agentd.cli.login import has_credentials, offer_login
-    from agentd.settings.save import exclude_local_file
+    from agentd.settings.layers import exclude_local_file
     from agentd_hooks.install import install
     from agentd_hooks.script import Runtime
 

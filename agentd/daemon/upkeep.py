@@ -16,7 +16,7 @@ from agentd.git.pool import IDLE_WORKTREES
 from agentd.jobs.job import despite_a_full_disk
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState
-from agentd.settings.layers import Layer, merge
+from agentd.settings.layers import Layer, exclude_local_file, merge
 from agentd.settings.schema import Settings
 
 _TIDY_SECONDS = 3600
@@ -36,6 +36,9 @@ class Upkeep:
 
     def visit(self, client: ClientSession) -> None:
         self.last_visit, self._visitor = time.monotonic(), client
+        if client.root:
+            with suppress(OSError):  # `agentd init` reports this.
+                exclude_local_file(self._daemon.repository.common_dir)
         if ended := self._daemon.scheduler.unsettled:
             with despite_a_full_disk():
                 for record in ended.values():

@@ -75,6 +75,16 @@ class Merged:
         return ", ".join(dict.fromkeys(claim.key for claim in self.untrusted))
 
 
+def exclude_local_file(common_dir: Path, name: str = LOCAL_FILE) -> None:
+    """Make git ignore a local settings file in every worktree of this clone."""
+    file, line = common_dir / "info" / "exclude", f"/{name}".encode()
+    listed = file.read_bytes() if file.exists() else b""
+    if line not in listed.splitlines():
+        file.parent.mkdir(exist_ok=True)
+        with file.open("ab") as out:
+            out.write((b"\n" if listed and not listed.endswith(b"\n") else b"") + line + b"\n")
+
+
 def read_layers(env: Mapping[str, str], root: Path | None, rule_files: Sequence[Path] = ()) -> list[Layer]:
     """Read the user's files, and then the checkout's at `root`. Of `rule_files`, only deny and ask rules count."""
     layers = []

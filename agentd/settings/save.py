@@ -16,7 +16,7 @@ from tree_sitter import Language, Node, Parser
 from agentd.encoding import decode_unicode
 from agentd.errors import AgentdError, UsageError
 from agentd.files import path_inside, replacing
-from agentd.settings.layers import LOCAL_FILE
+from agentd.settings.layers import LOCAL_FILE, exclude_local_file
 from agentd.settings.parse import parse, read_bytes, validate
 from agentd.settings.trust import Claim, TrustFile, flatten
 
@@ -52,16 +52,6 @@ def add_to_list(root: Path, common_dir: Path, key: str, items: Sequence[str], tr
             except OSError as error:
                 raise AgentdError(f"cannot write {error.filename}: {error.strerror}", "Make it writable.") from error
         trust.add(Claim(LOCAL_FILE, key, item) for item in items)
-
-
-def exclude_local_file(common_dir: Path, name: str = LOCAL_FILE) -> None:
-    """Make git ignore a local settings file in every worktree of this clone."""
-    file, line = common_dir / "info" / "exclude", f"/{name}".encode()
-    listed = file.read_bytes() if file.exists() else b""
-    if line not in listed.splitlines():
-        file.parent.mkdir(exist_ok=True)
-        with file.open("ab") as out:
-            out.write((b"\n" if listed and not listed.endswith(b"\n") else b"") + line + b"\n")
 
 
 def _replace(path: Path, data: bytes) -> None:

@@ -21,8 +21,8 @@ from agentd.errors import UsageError
 from agentd.files import path_inside, replacing
 from agentd.paths import Location
 from agentd.settings.claude import LOCAL_CLAUDE_FILE, STOP_HOOK, is_stop_hook, without_stop_hook
+from agentd.settings.layers import exclude_local_file
 from agentd.settings.parse import Values
-from agentd.settings.save import exclude_local_file
 
 _SERVER = "agentd"
 
