@@ -26,6 +26,8 @@ class JobAccount:
     def __init__(self) -> None:
         self.stop: Outcome | None = None
         """Why the job's work as a whole ended early, if it did."""
+        self.notices: list[str] = []
+        """What the user should know of how the job was set up, although it does not make the job incomplete."""
         self._shortfalls: dict[str, Shortfall] = {}
         self._untold: list[str] = []
         """The keys of the shortfalls that the main agent has yet to hear of."""
@@ -89,7 +91,14 @@ class JobAccount:
         """Return the fields that the JSON of every job begins with."""
         from agentd.protocol.results import JobResult  # A git hook that starts the daemon does not wait for this.
 
-        return JobResult(job=job, status=self.status, reason=self.reason, shortfalls=self.unresolved(), usage=usage)
+        return JobResult(
+            job=job,
+            status=self.status,
+            reason=self.reason,
+            shortfalls=self.unresolved(),
+            notices=[mask(notice) for notice in dict.fromkeys(self.notices)],
+            usage=usage,
+        )
 
     def exit_code(self, *, blocked: bool = False) -> int:
         """`blocked` says that the job found something wrong, which outranks its being incomplete."""

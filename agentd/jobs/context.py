@@ -91,6 +91,7 @@ class JobContext:
         return (*PROTECTED, *named)
 
     def notice(self, message: str) -> None:
+        self.account.notices.append(message)
         self.job.emit(Notice(message=message))
 
     def codebase(self, commit: str) -> Codebase:

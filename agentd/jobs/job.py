@@ -49,7 +49,7 @@ class Job:
     ) -> None:
         self.record = record
         self.budget = Budget(limits.job_usd, limits.day_usd, spending, lambda: self.record.background)
-        self.status = "reading the change"
+        self.status = "reading the change" if record.kind == "review" else "starting"
         """What the job is doing now, in words for a user who waits for it."""
         self.ended = asyncio.Event()
         self.listeners: set[Callable[[Logged], None]] = set()

@@ -25,6 +25,8 @@ class JobResult(Data):
     """Why the job is incomplete, in one line."""
     shortfalls: list[Shortfall] = []
     """Everything that fell short and was not mended."""
+    notices: list[str] = []
+    """What the job went on without, such as the end of a long rules file, or settings that await trust."""
     usage: Usage
 
 

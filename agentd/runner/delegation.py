@@ -162,7 +162,10 @@ def _start_in_background(parent: AgentSession, child: AgentSession, run: Corouti
         report = await run
         await _take_report(parent, child, report)
         text = f"A background agent has ended.\n{await parent.window.fitted(mask(report.for_parent()))}"
-        parent.inbox.put(InboxMessage(text, on_heard=partial(subagents.awaited.remove, name)))
+        subagents.awaited.remove(name)
+        subagents.unread_reports.append(text)
+        parent.save()
+        parent.inbox.put(InboxMessage(text, on_heard=partial(subagents.unread_reports.remove, text)))
         return report.status == "complete"
 
     def ended(task: asyncio.Task[bool]) -> None:
@@ -190,6 +193,7 @@ def _resume_in_background(parent: AgentSession, child: AgentSession) -> None:
 async def _take_report(parent: AgentSession, child: AgentSession, report: SubagentReport) -> None:
     """Bring the job's account up to date, and make a plan agent's result outlast its parent's summaries."""
     subagents = parent.subagents
+    subagents.under_way.pop(child.name, None)
     if not report.proposal:  # There will be no merge to pass on what its own sub-agents left unfinished.
         parent.job_agents.context.account.merged(child.draft.proposal.id, parent.draft.proposal.id)
     if report.status != "complete":

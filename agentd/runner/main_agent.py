@@ -20,6 +20,7 @@ from agentd.runner import prompts
 from agentd.runner.delegation import Delegation, subagent_type
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentConfig, AgentSession, Extension, ExtensionResult
+from agentd.runner.shortfalls import record_unfinished
 from agentd.runner.work import has_more_to_hear, work
 from agentd.secrets import mask
 from agentd.store.proposals import SavedConversation
@@ -51,6 +52,8 @@ class MainAgent:
             if definition and definition.prompt and definition.name != saved.agent:  # A system prompt cannot change.
                 session.tell(f"# Your role from now on\n\n{definition.prompt}", kept=True)
             self._tell_of_stopped_subagents()
+            if not self._in_chat:  # There the user interrupts a turn to ask for something else.
+                self._record_stopped_subagents(saved.under_way)
         opening = (
             [definition.initial_prompt] if definition and definition.initial_prompt and not earlier_requests else []
         )
@@ -107,10 +110,23 @@ class MainAgent:
 
     def _tell_of_stopped_subagents(self) -> None:
         subagents = self.session.subagents
+        self.session.tell(*subagents.unread_reports)
+        subagents.unread_reports.clear()
         if names := ", ".join(dict.fromkeys(subagents.awaited)):
             subagents.awaited = []
             stopped = f"These background agents were stopped, and will not report: {names}."
             self.session.tell(f"{stopped}\n{subagents.overview(self.session.draft)}".strip())
+
+    def _record_stopped_subagents(self, prompts: dict[str, str]) -> None:
+        """The tasks that an earlier job's end cut short count against this one, until they are done again."""
+        session = self.session
+        for name, prompt in prompts.items():
+            session.job_agents.names.in_use.add(name)
+            session.subagents.prompts[name] = prompt
+            session.subagents.failed.add(name)
+            record_unfinished(session, name, "it was stopped with the earlier job", writes=False)
+        if prompts:
+            session.tell(f"To finish the tasks of {', '.join(prompts)}, start agents with the very same prompts again.")
 
     async def _expand_command(self, request: str) -> str | None:
         """Return the text that a request such as `/release 1.2` stands for."""

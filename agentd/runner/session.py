@@ -248,6 +248,8 @@ class AgentSession:
             rules=self.opened_rules,
             unmerged=self.subagents.earlier | unmerged,
             awaited=self.subagents.awaited,
+            under_way=mask_all(self.subagents.under_way),
+            unread_reports=self.subagents.unread_reports,
             unfinished=[
                 shortfall
                 for shortfall in own
@@ -280,7 +282,7 @@ class AgentSession:
         waiting = {proposal.id for proposal in self.job_agents.context.proposals.all() if proposal.waiting}
         earlier = {name: proposal for name, proposal in saved.unmerged.items() if proposal in waiting}
         self.job_agents.names.in_use.update(earlier)
-        return Subagents(awaited=list(saved.awaited), earlier=earlier)
+        return Subagents(awaited=list(saved.awaited), unread_reports=list(saved.unread_reports), earlier=earlier)
 
     def _on_result(self, result: ToolResult) -> None:
         if result.call.name == "Agent":  # It was paid for, and may now wait a long time for its siblings.

@@ -61,6 +61,21 @@ def resolve_unmerged(parent: AgentSession, name: str) -> None:
     parent.job_agents.context.account.resolve(_unmerged_key(parent, name))
 
 
+def record_objection(session: AgentSession, text: str) -> None:
+    """Record that an agent stopped although one of the user's hooks does not accept its work."""
+    writes = session.job_agents.can_write(session.authority())
+    session.job_agents.context.account.record(
+        _objection_key(session),
+        text,
+        f"`agentd log {session.events.id}` shows what the agent tried.",
+        proposal=session.draft.proposal.id if writes else None,
+    )
+
+
+def resolve_objection(session: AgentSession) -> None:
+    session.job_agents.context.account.resolve(_objection_key(session))
+
+
 def shortfalls_below(session: AgentSession) -> list[Shortfall]:
     """Return what is unresolved among a sub-agent's own sub-agents, at any depth."""
     return session.job_agents.context.account.under(f"agent:{session.path}/")
@@ -68,6 +83,10 @@ def shortfalls_below(session: AgentSession) -> list[Shortfall]:
 
 def _key(parent: AgentSession, name: str) -> str:
     return f"agent:{parent.path}/{name}" if parent.path else f"agent:{name}"
+
+
+def _objection_key(session: AgentSession) -> str:
+    return f"agent:{session.path}/:hook" if session.path else "hook"
 
 
 def _unmerged_key(parent: AgentSession, name: str) -> str:

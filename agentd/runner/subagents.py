@@ -43,10 +43,14 @@ class Subagents(Generic[SessionT]):
     """Callbacks that wake a sub-agent when it has a message, by its name."""
     in_background: dict[str, asyncio.Task[bool]] = field(default_factory=dict)
     awaited: list[str] = field(default_factory=list)
-    """The names of the background agents whose reports the parent has not received yet."""
+    """The names of the background agents that have not reported yet."""
+    unread_reports: list[str] = field(default_factory=list)
+    """The reports in the parent's inbox. They are saved with its conversation, so that a crash does not lose them."""
     earlier: dict[str, str] = field(default_factory=dict)
     """The ids of the proposals that sub-agents left unmerged in the conversation's earlier jobs, by agent name."""
     prompts: dict[str, str] = field(default_factory=dict)
+    under_way: dict[str, str] = field(default_factory=dict)
+    """The prompts of the sub-agents that have not ended yet, by name."""
     failed: set[str] = field(default_factory=set)
     """The names of the sub-agents whose latest run did not finish."""
     retries: dict[str, list[str]] = field(default_factory=dict)
@@ -60,7 +64,7 @@ class Subagents(Generic[SessionT]):
         self.sessions[name], self.wakers[name] = session, wake
 
     def assign(self, name: str, prompt: str) -> None:
-        self.prompts[name] = prompt.strip()
+        self.prompts[name] = self.under_way[name] = prompt.strip()
         self.retries[name] = [other for other in self.failed if self.prompts[other] == self.prompts[name]]
 
     def remove(self, name: str) -> None:

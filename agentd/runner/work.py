@@ -6,10 +6,10 @@ from contextlib import aclosing
 
 from agentd.agent import loop
 from agentd.agent.inbox import InboxMessage
-from agentd.protocol import Notice, Outcome
+from agentd.protocol import Outcome
 from agentd.runner.autosave import Autosave
 from agentd.runner.session import AgentSession
-from agentd.runner.shortfalls import record_unmerged
+from agentd.runner.shortfalls import record_objection, record_unmerged, resolve_objection
 
 MAX_OBJECTIONS = 8
 
@@ -44,7 +44,9 @@ async def _until_done(session: AgentSession) -> Outcome:
                 objections += 1
                 session.tell(f"The user's {hook} hook wants you to go on: {reason}")
                 continue
-            session.events.emit(Notice(message=f"a {hook} hook still objects after {objections} more tries: {reason}"))
+            record_objection(session, f"a {hook} hook still objects after {objections} more tries: {reason}")
+        else:
+            resolve_objection(session)
         if not has_more_to_hear(session):
             break
     return outcome

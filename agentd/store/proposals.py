@@ -30,7 +30,11 @@ class SavedConversation(Data):
     unmerged: dict[str, str] = {}
     """The proposal of each sub-agent that has a worktree of its own."""
     awaited: list[str] = []
-    """The background agents whose results have not reached the conversation yet."""
+    """The background agents that have not reported yet."""
+    under_way: dict[str, str] = {}
+    """The prompt of each sub-agent that had not ended, by its name."""
+    unread_reports: list[str] = []
+    """The reports of background agents that have not reached the conversation yet."""
     unfinished: list[Shortfall] = []
     """The work that sub-agents left half done in the proposal."""
 

@@ -80,6 +80,8 @@ class Blame(ReadingTool[BlameInput]):
             raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
         wanted = min(max(arguments.end_line or first, first), len(lines))
         last = min(wanted, first + _MAX_BLAMED_LINES - 1)
+        if not worktree.git.run("--literal-pathspecs", "ls-files", "--", path):
+            raise ToolError(f"{arguments.file_path} is not tracked by git, so it has no history.")
         output = worktree.git.run("blame", "--line-porcelain", f"-L{first},{last}", "--", path, timeout=_SECONDS)
         records = re.findall(r"(?ms)^([0-9a-f]{40,64}) \d+ (\d+).*?^summary (.*?)$", output.decode(errors="replace"))
         rows, previous = [], None

@@ -194,7 +194,7 @@ def test_a_stop_hook_sends_the_agent_back_eight_times_at_most_and_the_user_is_to
 
     stops = [json.loads(line)["stop_hook_active"] for line in (tmp_path / "stops").read_text().splitlines()]
     assert stops == [False] + [True] * 8 and len(model.requests) == 9 and "Add a test" in model.requests[1].last_text
-    assert played.value["status"] == "complete" and "Add a test" in played.notices
+    assert played.value["status"] == "incomplete" and "Add a test" in played.value["reason"]
 
 
 def test_an_agent_cannot_change_the_script_of_a_hook(project, model):

@@ -67,6 +67,15 @@ def test_unmerged_work_counts_at_any_depth_and_until_a_later_turn_merges_it(desk
     assert "agent:kid:unmerged" not in keys(second) and desk.files(second) == {"kid.txt": "1\n"}
 
 
+def test_blame_says_that_an_untracked_file_has_no_history(desk, cast):
+    desk.project.write({"draft.py": "x = 1\n"})
+    cast.part("MAIN", call("Blame", file_path="draft.py", line=1))
+
+    run(desk)
+
+    assert cast.told("MAIN") == ["draft.py is not tracked by git, so it has no history."]
+
+
 def test_a_result_that_waits_behind_a_slower_call_is_saved_at_once_and_outlasts_a_cancel(desk, cast):
     slow = Hold(text("Never."))
     cast.part("MAIN", reply(agent("SLOW"), agent("QUICK")))
@@ -78,17 +87,44 @@ def test_a_result_that_waits_behind_a_slower_call_is_saved_at_once_and_outlasts_
     desk.meanwhile(eventually, lambda: "It is 42." in str(desk.daemon.proposals.conversation(proposal.id)))
     desk.call("cancel")
 
-    run(desk, instruction="Go on", resume=desk.finish(job).value["job"])
+    resumed = run(desk, instruction="Go on", resume=desk.finish(job).value["job"])
 
+    assert keys(resumed) == ["agent:general-purpose-1"], "nobody has done the slow task"
     stopped, kept = cast.told("MAIN")
     assert "was stopped" in stopped and "> It is 42." in kept
+
+
+def test_a_background_agents_report_outlasts_a_crash_before_its_parent_has_read_it(desk, cast):
+    busy, found = Hold(text("Never.")), Hold(text("It is 42."))
+    cast.part("MAIN", agent("CHILD", run_in_background=True, subagent_type="explore"), busy)
+    cast.part("CHILD", found)
+    job = desk.start("edit", instruction="MAIN", kind="run")
+    desk.reach(busy)
+    found.release()
+    kept, [proposal] = desk.daemon.proposals, desk.daemon.proposals.all()
+    desk.meanwhile(eventually, lambda: "It is 42." in str(kept.conversation(proposal.id)))
+    left_by_a_crash = kept.conversation(proposal.id)
+    desk.call("cancel")
+    cancelled = desk.finish(job)
+    kept.save_conversation(proposal.id, left_by_a_crash)
+
+    run(desk, instruction="Go on", resume=cancelled.value["job"])
+
+    assert cast.heard("MAIN").count("It is 42.") == 1 and "will not report" not in cast.heard("MAIN")
+
+
+def test_git_ignores_the_local_settings_after_any_command(desk):
+    desk.call("jobs")
+    desk.project.write({".agentd/settings.local.json": "{}"})
+
+    assert desk.project.git("status", "--porcelain") == ""
 
 
 def test_the_user_is_told_of_a_rules_file_that_was_cut(desk, cast):
     desk.project.write({"CLAUDE.md": "Be brief.\n" * 20_000})
     cast.part("MAIN")
 
-    run(desk)
+    answer = run(desk)
 
     notices = [logged.event.message for logged in desk.pushed if logged.event.type == "notice"]
-    assert notices == ["CLAUDE.md: cut, since the rules are too long together"]
+    assert notices == answer.value["notices"] == ["CLAUDE.md: cut, since the rules are too long together"]
