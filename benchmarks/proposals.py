@@ -38,30 +38,33 @@ def main() -> int:
         project.commit({f"p{number // 100}/m{number}.txt": f"{number}\n" for number in range(options.files)})
         project.git("gc", "--quiet")
         try:
-            samples = _measure(project, model, options.rounds)
+            return _report(_measure(project, model, options.rounds), options.files)
         finally:
-            stop_daemons(folder)
+            stop_daemons(project.path)
+
+
+def _report(samples: Samples, files: int) -> int:
     figures = [
         Figure.at_most(
             "a warm edit, in seconds of CPU", round(statistics.median(samples["edit"]), 2), EDIT_CPU_SECONDS
         ),
         samples.against("agentd open, beside git worktree add", "open", "git worktree add", OPEN_RATIO),
     ]
-    print(f"{options.files:,} files; medians of {options.rounds} rounds", *figures, sep="\n")
+    print(f"{files:,} files; medians of {len(samples['edit'])} rounds", *figures, sep="\n", flush=True)
     return int(not all(figure.met for figure in figures))
 
 
 def _measure(project: Project, model: ModelServer, rounds: int) -> Samples:
     samples = Samples()
     for number in range(-2, rounds):
-        if number == 0:  # The first rounds start the daemon, and fill its pool and its index.
-            samples.clear()
         project.json("daemon", "start")
         eventually(lambda: not project.json("daemon", "status")["indexing"], seconds=300)
         daemon = project.json("daemon", "status")["pid"]
         model.script(write("new.txt", f"{number}\n"), text("Done."))
         before = _cpu_seconds(daemon)
         proposal = project.json("edit", "Add a file")["proposal"]
+        if number < 0:  # The first rounds start the daemon, and fill its pool and its index.
+            continue
         samples["edit"].append(_cpu_seconds(daemon) - before)
         commands = {
             "open": ("agentd", "open", proposal),

@@ -73,6 +73,7 @@ def test_hunks_and_files_are_taken_one_by_one_and_undone_together(desk, project)
     assert project.git("status", "--porcelain") == "" and changed(desk, name) == ["a", "d/b"]
 
 
+@pytest.mark.long
 def test_a_proposal_belongs_to_its_branch_and_its_state_is_true_on_each(desk, project):
     project.git("branch", "stable")
     project.git("switch", "-c", "feature")
