@@ -34,9 +34,14 @@ def unpack(tmp_path, env, daemons):
         trust.rename(trust.with_name(hashlib.sha256(common_dir).hexdigest()[:32]))
         with closing(sqlite3.connect(own / "spending.db")) as db, db:
             db.execute("UPDATE spending SET repository = ?, day = date('now', 'localtime')", (common_dir,))
-        return project, json.loads((tmp_path / "answers.json").read_text())
+        return project, json.loads((tmp_path / "answers.json").read_text(), object_hook=timeless)
 
     return unpacked
+
+
+def timeless(answer):
+    """A proposal's `standing` is worked out anew each time, and gives its age."""
+    return {key: value for key, value in answer.items() if key != "standing"}
 
 
 def known_to(old, new):
