@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator
 
 from agentd.definitions import catalog
-from agentd.definitions.catalog import Catalog, Collector, Fields, Flag, Found, Model, Names
+from agentd.definitions.catalog import Catalog, Collector, DefinitionFile, Fields, Flag, Model, Names
 from agentd.definitions.front_matter import parse
 from agentd.errors import UsageError
 from agentd.secrets import mask
@@ -144,11 +144,11 @@ class _AgentFields(Fields):
 @cache
 def _built_in() -> list[Definition]:
     files = catalog.markdown_in(Path(__file__).with_name("built_in"), None, [])
-    defined = [_defined(Found(file.path, BUILT_IN, file.stem, None), frozenset(), [])[0] for file in files]
+    defined = [_defined(DefinitionFile(file.path, BUILT_IN, file.stem, None), frozenset(), [])[0] for file in files]
     return sorted(defined, key=lambda definition: definition.name != DEFAULT_TYPE)
 
 
-def _defined(file: Found, trusted: frozenset[str], remarks: list[str]) -> tuple[Definition, list[Claim]]:
+def _defined(file: DefinitionFile, trusted: frozenset[str], remarks: list[str]) -> tuple[Definition, list[Claim]]:
     """Read a definition, and return it with those of its hooks that await trust."""
     source = file.source
     values, body = parse(file.read(), source)

@@ -85,7 +85,7 @@ def checked(model: type[FieldsT], written: Mapping[str, Any], source: str, remar
 
 
 @dataclass(frozen=True)
-class Found:
+class DefinitionFile:
     path: Path
     source: str
     """The path as the user is shown it."""
@@ -122,7 +122,7 @@ def homes(root: Path | None, config_folder: Path) -> list[tuple[Path, Path | Non
     return [(config_folder, None), *((root / name, root) for name in (".claude", ".agentd") if root)]
 
 
-def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str = "") -> Iterator[Found]:
+def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str = "") -> Iterator[DefinitionFile]:
     """Find Markdown files in a fixed order. A folder that has the `only` file is not searched further."""
 
     def unreadable(error: OSError) -> None:
@@ -141,7 +141,9 @@ def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str =
         folders[:] = [] if only and wanted else sorted(name for name in folders if not name.startswith("."))
         for name in sorted(wanted)[: MAX_FILES - count]:
             path = Path(parent, name)
-            yield Found(path, str(path.relative_to(root) if root else path), str(path.relative_to(folder))[:-3], root)
+            yield DefinitionFile(
+                path, str(path.relative_to(root) if root else path), str(path.relative_to(folder))[:-3], root
+            )
         if (count := count + len(wanted)) > MAX_FILES or len(seen) > 2 * MAX_FILES:
             remarks.append(f"{folder}: only the first {MAX_FILES} files and {2 * MAX_FILES} folders were read")
             return
@@ -175,7 +177,7 @@ class Collector(Generic[NamedT]):
     def add(self, name: str, item: NamedT) -> None:
         self._winners[name.lower()] = name, item
 
-    def add_broken(self, file: Found, name: str, error: UsageError) -> None:
+    def add_broken(self, file: DefinitionFile, name: str, error: UsageError) -> None:
         """Record a bad file under the name that it gives itself, or else under `name`."""
         self._problems += error.problems if isinstance(error, BadFields) else [error.message]
         with suppress(UsageError):

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from agentd.definitions import catalog
-from agentd.definitions.catalog import Catalog, Collector, Fields, Flag, Found, Model, Names
+from agentd.definitions.catalog import Catalog, Collector, DefinitionFile, Fields, Flag, Model, Names
 from agentd.definitions.front_matter import parse
 from agentd.errors import UsageError
 from agentd.files import path_inside
@@ -27,7 +27,7 @@ class SkillDefinition:
     name: str
     description: str
     body: str
-    file: Found
+    file: DefinitionFile
     has_folder: bool
     """This is false for a command, which is a single file."""
     argument_hint: str
@@ -109,7 +109,7 @@ class _SkillFields(Fields):
     paths: Names = []
 
 
-def _defined(file: Found, name: str, has_folder: bool, remarks: list[str]) -> SkillDefinition:
+def _defined(file: DefinitionFile, name: str, has_folder: bool, remarks: list[str]) -> SkillDefinition:
     values, body = parse(file.read(), file.source)
     written = catalog.checked(_SkillFields, values, file.source, remarks)
     if not body:

@@ -8,7 +8,7 @@ from agentd.jobs.session import ClientSession
 from agentd.proposals import proposals
 from agentd.proposals.merge import merge_marking
 from agentd.proposals.snapshot import origin_of, snapshot, snapshot_of_commit
-from agentd.proposals.standing import Place
+from agentd.proposals.standing import CheckoutView
 from agentd.protocol import EditRequest, Proposal, RetryRequest
 from agentd.secrets import mask
 
@@ -36,7 +36,7 @@ def on_current_files(client: ClientSession, proposal: Proposal, buffers: Buffers
 
     It stays where it is if it belongs elsewhere, or if it rests on other work that those files lack.
     """
-    repository, place = client.daemon.repository, Place(client.daemon.repository, client.checkout)
+    repository, place = client.daemon.repository, CheckoutView(client.daemon.repository, client.checkout)
     if client.root is None or place.needs_force(proposal):
         return proposal, []
     base = snapshot(repository, client.checkout, buffers)

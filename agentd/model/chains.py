@@ -20,18 +20,18 @@ _OAUTH_BETA = "oauth-2025-04-20"
 _AWS_SECONDS = 300
 
 
-class Found(NamedTuple):
+class FoundCredentials(NamedTuple):
     variables: dict[str, str | None]
     expires: float | None = None
 
 
-def _from_keychain(server: str) -> Found:
+def _from_keychain(server: str) -> FoundCredentials:
     if not (key := keychain.load(server)):
         raise AgentdError(f"it no longer holds a key for {server}")
-    return Found({"ANTHROPIC_API_KEY": key})
+    return FoundCredentials({"ANTHROPIC_API_KEY": key})
 
 
-def _from_anthropic(url: str, *, was_refused: bool) -> Found:
+def _from_anthropic(url: str, *, was_refused: bool) -> FoundCredentials:
     import anthropic
 
     if (credentials := anthropic.default_credentials(base_url=url)) is None:
@@ -43,10 +43,10 @@ def _from_anthropic(url: str, *, was_refused: bool) -> Found:
         "ANTHROPIC_BASE_URL": credentials.base_url,
         "ANTHROPIC_CUSTOM_HEADERS": "\n".join(f"{name}: {value}" for name, value in headers.items()),
     }
-    return Found(variables, token.expires_at)
+    return FoundCredentials(variables, token.expires_at)
 
 
-def _from_aws() -> Found:
+def _from_aws() -> FoundCredentials:
     import boto3  # type: ignore[import-untyped]
 
     # Off EC2, the search for an instance role only ends in a timeout.
@@ -61,7 +61,7 @@ def _from_aws() -> Found:
         "AWS_SESSION_TOKEN": keys.token,
         "AWS_DEFAULT_REGION": session.region_name,
     }
-    return Found(variables, time.time() + _AWS_SECONDS)
+    return FoundCredentials(variables, time.time() + _AWS_SECONDS)
 
 
 def main(kind: str, server: str, *flags: str) -> None:

@@ -17,7 +17,7 @@ from agentd.git.repository import Repository
 from agentd.paths import state_dir
 from agentd.proposals.commit import PreparedCommit, expect_idle_branch, index_changes, tree_to_commit
 from agentd.proposals.conversion import Conversion
-from agentd.proposals.rewrite import CannotRewrite, Rewrite, holders, short, title
+from agentd.proposals.rewrite import CannotRewrite, HistoryRewrite, holders, short, title
 from agentd.store.ledger import Ledger
 from agentd.store.records import Tracked
 from agentd.terminal import one_line
@@ -54,7 +54,7 @@ def prepare_amend(
     oldest = git.text("merge-base", "--octopus", *targets)
     if destination := _pushed_to(repository, checkout, oldest):
         raise CannotRewrite(f"{title(git, oldest)} is already pushed to {destination}")
-    rewrite = Rewrite(repository, checkout, oldest)
+    rewrite = HistoryRewrite(repository, checkout, oldest)
     on_branch = [oldest, *git.text("rev-list", "--reverse", f"{oldest}..{tip}", "--").split()]
     # Each commit gets its files from the fixed tip, so the tip ends up exactly as `--commit` would leave it.
     trees, fixed, reached = {}, tree, set()
@@ -91,7 +91,7 @@ def prepare_undo(repository: Repository, checkout: Checkout, amend: PreparedComm
     if (tip := branches.get(current)) is None:
         raise UsageError(f"the proposal was amended into {short(next(iter(branches)))}", "Switch to that branch.")
     try:
-        rewrite = Rewrite(repository, checkout, oldest)
+        rewrite = HistoryRewrite(repository, checkout, oldest)
         replaced = rewrite.write({}, known=originals)
     except CannotRewrite as error:
         raise CannotRewrite(f"cannot undo the amend: {error.message}", "Nothing was changed.") from None
@@ -100,7 +100,7 @@ def prepare_undo(repository: Repository, checkout: Checkout, amend: PreparedComm
 
 
 def _prepared(
-    rewrite: Rewrite,
+    rewrite: HistoryRewrite,
     replaced: dict[str, str],
     tip: str,
     subject: str,

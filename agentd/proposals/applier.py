@@ -23,7 +23,7 @@ from agentd.proposals import apply, journal, lasting, parts, proposals, render
 from agentd.proposals.apply import Applied
 from agentd.proposals.journal import State
 from agentd.proposals.merge import Conflict, Diverged, named
-from agentd.proposals.standing import Place, branch_of, landings
+from agentd.proposals.standing import CheckoutView, branch_of, landings
 from agentd.proposals.transfer import Transferred, reversal, take_back, transfer
 from agentd.protocol import WAITING, Landing, Proposal, TakeRequest, TransferRequest
 from agentd.store.proposals import Proposals
@@ -71,7 +71,7 @@ class Applier:
         A caller who goes on to save it says `to_change`.
         """
         async with self._lock:
-            place = Place(self._repository, checkout)
+            place = CheckoutView(self._repository, checkout)
             stored = await self._synchronized(self._kept.find(prefix), checkout)
             seen = await asyncio.to_thread(place.view, stored)
             return self._replace(stored, seen) if to_change else seen
@@ -159,7 +159,7 @@ class Applier:
     ) -> tuple[Proposal, str | None]:
         """Return the proposal and the part of it that was asked for, or raise why that may not be applied here."""
         await self._refuse_under_framework()
-        repository, place = self._repository, Place(self._repository, checkout)
+        repository, place = self._repository, CheckoutView(self._repository, checkout)
         stored = await self._synchronized(self._kept.find(request.id), checkout)
         proposal = expect(await asyncio.to_thread(place.view, stored, to_apply=True), *WAITING)
         if not request.force and (why := await asyncio.to_thread(place.needs_force, proposal)):
@@ -176,7 +176,7 @@ class Applier:
     async def _applied_here(self, prefix: str, checkout: Checkout) -> Proposal:
         """Return a proposal that has something to undo in this checkout, or raise why it has not."""
         await self._refuse_under_framework()
-        stored, place = self._kept.find(prefix), Place(self._repository, checkout)
+        stored, place = self._kept.find(prefix), CheckoutView(self._repository, checkout)
         proposal = await asyncio.to_thread(place.view, stored, to_apply=True)
         made = landings(proposal)
         if made and proposal.state != "working" and place.is_at(made[-1].root, None):

@@ -15,7 +15,7 @@ from agentd.proposals.message import commit_message, fixed_by
 from agentd.proposals.proposals import patch, sides, whole_patch
 from agentd.proposals.retention import free_objects
 from agentd.proposals.rewrite import CannotRewrite
-from agentd.proposals.standing import Place, age
+from agentd.proposals.standing import CheckoutView, age
 from agentd.protocol import (
     WAITING,
     Answer,
@@ -44,7 +44,7 @@ _HERE = {"cleanly": "applies", "conflicts": "conflicts", "present": "present", "
 
 async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[ListedProposal | list[ListedProposal]]:
     kept, applier = client.daemon.proposals, applier_of(client.daemon)
-    place = Place(client.daemon.repository, client.checkout)
+    place = CheckoutView(client.daemon.repository, client.checkout)
 
     def listed(stored: Proposal) -> ListedProposal:
         proposal = place.view(stored)
@@ -134,7 +134,7 @@ async def preview(client: ClientSession, request: DiffRequest) -> Answer[Proposa
     repository, proposal = client.daemon.repository, await _to_show(client, request)
 
     def previewed() -> ProposalPreview:
-        standing = None if request.other else Place(repository, client.checkout).standing(proposal)
+        standing = None if request.other else CheckoutView(repository, client.checkout).standing(proposal)
         changes = [] if request.other else diff_trees(repository, proposal.base, proposal.head)
         hunks = {file.path: list(starmap(_preview_hunk, parts.hunks_of(file).items())) for file in changes}
         return ProposalPreview(
@@ -210,7 +210,7 @@ def _remaining(proposal: Proposal) -> list[str]:
     return [file.path for file in proposal.files] if proposal.waiting and proposal.taken else []
 
 
-def _row(proposal: ListedProposal, place: Place) -> tuple[str, ...]:
+def _row(proposal: ListedProposal, place: CheckoutView) -> tuple[str, ...]:
     state = render.state(proposal, proposal.standing)
     made, here = place.named(proposal.root, proposal.branch), _HERE[proposal.standing.applies]
     cost = dollars(proposal.usage.cost_usd)

@@ -23,7 +23,7 @@ class CannotRewrite(AgentdError):
     exit_code = EXIT_BLOCKED
 
 
-class Rewrite:
+class HistoryRewrite:
     """A plan to rewrite the commit `oldest` and its descendants. It moves no branch itself."""
 
     def __init__(self, repository: Repository, checkout: Checkout, oldest: str) -> None:

@@ -38,7 +38,7 @@ def age(proposal: Proposal) -> str:
     return next((f"{span} ago" for span in spans), "just now")
 
 
-class Place:
+class CheckoutView:
     """A checkout as it is now. Git is asked each thing once, and only if a proposal needs it."""
 
     def __init__(self, repository: Repository, checkout: Checkout) -> None:

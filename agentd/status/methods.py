@@ -11,6 +11,7 @@ from agentd.findings.listing import list_findings
 from agentd.findings.standing import blocks
 from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
+from agentd.proposals.standing import CheckoutView
 from agentd.protocol import (
     Answer,
     ById,
@@ -37,7 +38,7 @@ from agentd.review.spec import spec_for
 from agentd.review.without_model import foresee
 from agentd.settings.schema import Settings
 from agentd.status import render
-from agentd.status.briefs import job_briefs, proposal_brief, proposal_briefs
+from agentd.status.briefs import job_briefs, proposal_brief
 from agentd_hooks.state import inspect
 
 _LOOK_AGAIN_SECONDS = 0.05
@@ -111,6 +112,9 @@ async def _gather(client: ClientSession) -> Status:
         spent = client.spending.today_usd()
     branch = await asyncio.to_thread(client.checkout.branch)
     endpoint = client.endpoint(settings)
+    # A proposal that was applied on another branch still waits on its own.
+    view, stored = CheckoutView(daemon.repository, client.checkout).view, daemon.proposals.all()
+    proposals = await asyncio.to_thread(lambda: list(map(view, stored)))
     found = Status(
         review=state.review,
         reason=state.reason,
@@ -120,7 +124,11 @@ async def _gather(client: ClientSession) -> Status:
         blocking=blocking,
         findings=listed,
         jobs=jobs,
-        proposals=[brief for brief in proposal_briefs(client) if brief.state != "applied"],
+        proposals=[
+            proposal_brief(client, proposal)
+            for proposal in proposals
+            if proposal.waiting or proposal.state == "working"
+        ],
         unread=[
             UnreadWork(
                 **dict(_commits(gap.change)),

@@ -26,7 +26,7 @@ fi
 
 
 @dataclass(frozen=True)
-class Addition:
+class AdvisedLines:
     file: Path
     text: str
     is_script: bool = True
@@ -43,22 +43,25 @@ class Addition:
         return top and f"{top[0]}{self.text}{present[top.end() :]}"
 
 
-def additions(site: HookLocation, hooks: Sequence[str]) -> list[Addition]:
+def additions(site: HookLocation, hooks: Sequence[str]) -> list[AdvisedLines]:
     """Return what makes the manager run agentd for these hooks."""
     if not site.manager or site.manager.name == "disabled":
         return []
     if site.manager.name != "lefthook":
-        return [Addition(site.manager.scripts / hook, _shell_lines(hook)) for hook in hooks]
+        return [AdvisedLines(site.manager.scripts / hook, _shell_lines(hook)) for hook in hooks]
     config = lefthook.read_config(site.top)
     config_file = next(iter(lefthook.config_files(site.top)), site.top / "lefthook.yml")
     found = []
     for hook in hooks:
         script = lefthook.script_folders(site.top, config, hook)[0] / lefthook.SCRIPT
-        found += [Addition(config_file, lefthook.block(hook), is_script=False), Addition(script, _shell_lines(hook))]
+        found += [
+            AdvisedLines(config_file, lefthook.block(hook), is_script=False),
+            AdvisedLines(script, _shell_lines(hook)),
+        ]
     return found
 
 
-def describe(wanted: Sequence[Addition]) -> str:
+def describe(wanted: Sequence[AdvisedLines]) -> str:
     steps = [
         f"{'Put this at the top of' if addition.is_script else 'Merge this into'} {addition.file}:\n\n"
         + textwrap.indent(addition.text, "    ")
@@ -67,7 +70,7 @@ def describe(wanted: Sequence[Addition]) -> str:
     return "\n".join([*steps, "A new script needs `#!/bin/sh` as its first line, and `chmod +x`."])
 
 
-def write(wanted: Sequence[Addition]) -> None:
+def write(wanted: Sequence[AdvisedLines]) -> None:
     """Make the additions that need no person."""
     for addition in wanted:
         if addition.text not in read(addition.file) and (text := addition.merged()):

@@ -24,7 +24,7 @@ _DOES_NO_WORK = re.compile(r"\s*(fi$|set\s|export\s|\.\s.*husky\.sh|if .*command
 
 
 @dataclass(frozen=True)
-class Call:
+class HookCall:
     """A place outside agentd's own scripts that names agentd's command for a hook."""
 
     place: str
@@ -40,7 +40,7 @@ class Call:
         return f"agentd's {hook} command in {self.place} does not work: {self.problem}."
 
 
-def find_calls(site: HookLocation, hook: str) -> list[Call]:
+def find_calls(site: HookLocation, hook: str) -> list[HookCall]:
     configured = _configured_commands(site, hook)
     calls = [
         replace(call, problem=call.problem if is_enabled else "this git does not run that hook")
@@ -68,10 +68,10 @@ def _configured_commands(site: HookLocation, hook: str) -> dict[str, tuple[str, 
     return {name: (dict(settings).get(f"hook.{name}.command", ""), name in enabled) for name in names}
 
 
-def _in_framework(site: HookLocation, hook: str, configured: list[str]) -> Iterator[Call]:
+def _in_framework(site: HookLocation, hook: str, configured: list[str]) -> Iterator[HookCall]:
     config = next((site.top / name for name in _FRAMEWORK_CONFIGS if (site.top / name).is_file()), None)
     if config and re.search(rf"(?m)^[^#\n]*\b(id['\"]?\s*[:=]\s*['\"]?agentd-|agentd hook ){hook}\b", read(config)):
-        call = Call(str(config), by_framework=True)
+        call = HookCall(str(config), by_framework=True)
         if not (is_framework(site.other_hook(hook)) or any("hook-impl" in command for command in configured)):
             yield _not_set_up(call, "pre-commit or prek", f"pre-commit install -t {hook}")
         elif f"agentd-{hook}" in re.split(r"[,\s]+", os.environ.get("SKIP", "")):
@@ -80,7 +80,7 @@ def _in_framework(site: HookLocation, hook: str, configured: list[str]) -> Itera
             yield call
 
 
-def _in_husky(site: HookLocation, hook: str, scripts: Path) -> Iterator[Call]:
+def _in_husky(site: HookLocation, hook: str, scripts: Path) -> Iterator[HookCall]:
     is_set_up = site.directory == scripts / "_" and (site.directory / "h").is_file()
     start_up = read(Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "husky/init.sh"))
     for call in _in_shell(site, hook, str(scripts / hook), f"set -e\n{read(scripts / hook)}"):
@@ -92,7 +92,7 @@ def _in_husky(site: HookLocation, hook: str, scripts: Path) -> Iterator[Call]:
             yield call
 
 
-def _in_lefthook(site: HookLocation, hook: str) -> Iterator[Call]:
+def _in_lefthook(site: HookLocation, hook: str) -> Iterator[HookCall]:
     file = site.other_hook(hook)
     for job in lefthook.jobs(site.top, hook):
         place = str(job.script or lefthook.config_files(site.top)[0])
@@ -115,12 +115,12 @@ def _in_lefthook(site: HookLocation, hook: str) -> Iterator[Call]:
             yield call if is_set_up else _not_set_up(call, "lefthook", "lefthook install")
 
 
-def _not_set_up(call: Call, tool: str, command: str) -> Call:
+def _not_set_up(call: HookCall, tool: str, command: str) -> HookCall:
     problem = f"{tool} is not set up in this checkout, so no hook runs it (`{command}` sets it up)"
     return replace(call, problem=", and ".join(filter(None, [problem, call.problem])), needs_set_up=not call.problem)
 
 
-def _in_shell(site: HookLocation, hook: str, place: str, text: str) -> Iterator[Call]:
+def _in_shell(site: HookLocation, hook: str, place: str, text: str) -> Iterator[HookCall]:
     """Judge the first call in a shell script by the lines around it."""
     lines = [line.rstrip() for line in text.split("\n") if line.strip() and not line.lstrip().startswith("#")]
     command = re.compile(rf"""^(?!\s*echo\s[^|]*$).*\bagentd["']? hook {hook}(?![\w-])""")
@@ -146,7 +146,7 @@ def _in_shell(site: HookLocation, hook: str, place: str, text: str) -> Iterator[
         problem = "an earlier command reads git's input, which leaves none for agentd"
     elif hook == "pre-push" and not is_fed and any(map(_READS_INPUT.search, after)):
         problem = "it reads git's input, which leaves none for a later command that needs it"
-    yield Call(place, problem, has_input=hook != "pre-push" or is_fed or not before)
+    yield HookCall(place, problem, has_input=hook != "pre-push" or is_fed or not before)
 
 
 def _finds_agentd(site: HookLocation, script: str) -> bool:

@@ -25,7 +25,7 @@ _NPM_PACKAGES = ("lefthook", "@evilmartians/lefthook", "@evilmartians/lefthook-i
 
 
 @dataclass(frozen=True)
-class Job:
+class LefthookJob:
     """A command or script of one hook. `options` include those of the groups and the hook around it."""
 
     options: dict[str, Any]
@@ -61,14 +61,14 @@ def script_folders(top: Path, config: dict[str, Any], hook: str) -> list[Path]:
     return [top / str(name) / hook for name in names]
 
 
-def jobs(top: Path, hook: str) -> Iterator[Job]:
+def jobs(top: Path, hook: str) -> Iterator[LefthookJob]:
     config = read_config(top)
     for options in _flatten(_mapping(config.get(hook)), {}):
         if "script" in options:
             for folder in script_folders(top, config, hook):
-                yield Job(options, folder / str(options["script"]))
+                yield LefthookJob(options, folder / str(options["script"]))
         else:
-            yield Job(options, None)
+            yield LefthookJob(options, None)
 
 
 def block(hook: str) -> str:

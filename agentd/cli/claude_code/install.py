@@ -28,7 +28,7 @@ _SERVER = "agentd"
 
 
 @dataclass(frozen=True)
-class Edit:
+class SettingsEdit:
     """A change to one of Claude Code's files. Both are planned first, so that a fault in one spoils neither."""
 
     subject: str
@@ -71,7 +71,7 @@ class Edit:
         return True
 
 
-def additions(location: Location, program: str) -> list[Edit]:
+def additions(location: Location, program: str) -> list[SettingsEdit]:
     """Return the edits that make Claude Code run `program`, which is agentd's own. Nothing is written yet."""
     if location.root is None:
         raise UsageError("a bare repository has no Claude Code settings", "Run `agentd init --claude` in a checkout.")
@@ -104,7 +104,7 @@ def additions(location: Location, program: str) -> list[Edit]:
     return edits
 
 
-def install(location: Location, edits: list[Edit]) -> list[str]:
+def install(location: Location, edits: list[SettingsEdit]) -> list[str]:
     """Make the edits that `additions` returned, and return a sentence on each."""
     exclude_local_file(Path(location.common_dir), LOCAL_CLAUDE_FILE)
     return [f"{'Added' if edit.make() else 'Already there:'} {edit.subject}, in {edit.path}." for edit in edits]
@@ -129,11 +129,13 @@ def uninstall(location: Location) -> list[str]:
     return [f"Removed {edit.subject} from {edit.path}." for edit in naming_us if edit.make()]
 
 
-def _edits(root: Path, of_hook: Callable[[Values], Values], of_server: Callable[[Values], Values]) -> list[Edit]:
+def _edits(
+    root: Path, of_hook: Callable[[Values], Values], of_server: Callable[[Values], Values]
+) -> list[SettingsEdit]:
     config = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
     return [
-        Edit("Claude Code's Stop hook", root / LOCAL_CLAUDE_FILE, of_hook),
-        Edit("Claude Code's MCP server for this project", config, of_server),
+        SettingsEdit("Claude Code's Stop hook", root / LOCAL_CLAUDE_FILE, of_hook),
+        SettingsEdit("Claude Code's MCP server for this project", config, of_server),
     ]
 
 

@@ -11,7 +11,7 @@ from textual.app import App
 
 from agentd.async_client import Json
 from agentd.cli.triage import checkouts, render
-from agentd.cli.triage.backlog import Backlog
+from agentd.cli.triage.backlog import TriageList
 from agentd.cli.triage.dialogs import Dialog, Pick, PressKey, TypeLine
 from agentd.errors import AgentdError
 from agentd.paths import Location, locate
@@ -34,7 +34,7 @@ class Declined(Exception):
 
 
 class Actions:
-    def __init__(self, app: App[None], backlog: Backlog, redraw: Callable[[], None]) -> None:
+    def __init__(self, app: App[None], backlog: TriageList, redraw: Callable[[], None]) -> None:
         self._app, self._backlog, self._redraw = app, backlog, redraw
 
     async def ask(self, dialog: Dialog) -> str:

@@ -15,7 +15,7 @@ from textual.widgets.option_list import Option
 
 from agentd.cli.triage import render
 from agentd.cli.triage.actions import Actions, Declined
-from agentd.cli.triage.backlog import Backlog
+from agentd.cli.triage.backlog import TriageList
 from agentd.cli.triage.dialogs import Dialog, Pick
 from agentd.errors import AgentdError
 from agentd.paths import Location
@@ -65,7 +65,7 @@ class Triage(App[None]):
 
     def __init__(self, location: Location, *, branch: str | None, severity: Severity) -> None:
         super().__init__()
-        self.backlog = Backlog(location, self._redraw)
+        self.backlog = TriageList(location, self._redraw)
         self._actions = Actions(self, self.backlog, self._redraw)
         self._branch, self._severity, self._with_closed = branch, severity, False
         self._list = OptionList(id="findings", compact=True, markup=False)
