@@ -85,6 +85,7 @@ def test_a_proposal_belongs_to_its_branch_and_its_state_is_true_on_each(desk, pr
     desk.call("apply", id=name, force=True, commit=True)
     project.git("switch", "feature")
     assert shown(desk, name)["state"] == "ready"
+    assert [brief["id"] for brief in desk.call("review_status").value["proposals"]] == [name]
     desk.call("apply", id=name)
     desk.call("undo", id=name)
     project.git("switch", "stable")
