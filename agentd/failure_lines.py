@@ -13,7 +13,7 @@ _FAILURE = re.compile(
     r"^E\s|^\s*not ok|(Error|Exception)( \[\w+\])?(:|$)|^\W*FAIL\b|\bpanic|_test\.go:\d+: |^assertion"
     r"|^\W*(?i:expected|received|actual|left|right|got|want|error)\b.*:"
 )
-_SOURCE_OR_FRAME = re.compile(r"\s+(at|File|raise|throw|except|assert|if|return)\b|\s*>?\s*\d+ ?\|")
+_SOURCE_OR_FRAME = re.compile(r"\s+(at|File|raise|throw|except|assert|if|return)\b|\s+(#|//)|\s*>?\s*\d+ ?\|")
 
 
 def failure_lines(output: str) -> list[str]:

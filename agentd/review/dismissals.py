@@ -54,5 +54,7 @@ class SharedDismissals:
 
 
 def _note(path: str, dismissal: SharedDismissal, *, accepted: bool) -> str:
-    what = f'This branch dismisses "{dismissal.title}" in {dismissal.path}, because "{dismissal.reason}" ({path}).'
-    return mask(what if accepted else f"{what} {_IF_ACCEPTED}")
+    # The file's name is masked by itself, as it would look like a secret after a reason that ends in "key".
+    claim = mask(f'This branch dismisses "{dismissal.title}" in {dismissal.path}, because "{dismissal.reason}"')
+    note = f"{claim} ({mask(path)})."
+    return note if accepted else f"{note} {_IF_ACCEPTED}"

@@ -72,7 +72,7 @@ def offer_fix(location: Location, offer: dict[str, Any], scope: str) -> None:
         except AgentdError as error:
             terminal.say(error.message)
         else:
-            terminal.say("git chose what to send before the fix, so this push stays stopped. Now run: git push")
+            terminal.say("git chose what to send before the fix, so this push stays stopped. Now push again.")
             return
     if _agrees(tty, "Apply this to your files? [y/N] "):
         terminal.write(sys.stderr, connection.call("apply", {"id": proposal})["text"])

@@ -65,6 +65,15 @@ def test_one_that_the_change_brings_is_listed_and_counts_only_by_the_bases_setti
     assert "surcharge" not in other.model.requests[-1].prompt
 
 
+def test_the_report_names_the_file_even_after_a_reason_that_speaks_of_a_key(shared_file, other):
+    [content] = shared_file.values()
+    path = ".agentd/dismissals/d09752d940e8.json"
+
+    found = review(other, {path: content.replace("It is a surcharge", "It is only a cache key")})
+
+    assert any(f'"It is only a cache key" ({path}).' in note for note in found["notes"])
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("files", "bug", "is_dismissed"),

@@ -74,7 +74,7 @@ def test_an_accepted_fix_is_amended_and_the_next_push_needs_no_model(project, mo
 
     with on_a_terminal(project, "git", "push") as terminal:
         assert "A fix is ready" in terminal.answer("with this fix? [y/N] ", "y")
-        terminal.expect("Now run: git push")
+        terminal.expect("Now push again.")
         terminal.expect("failed to push")
     assert project.remote.git("rev-list", "--count", "main") == "1"
 

@@ -152,6 +152,7 @@ def test_a_reviewer_reads_installed_dependencies_under_the_users_rules(desk, pro
     [
         (">   assert total() == 8\nE   assert 12 == 8\n1 failed in 0.01s\n", ["E   assert 12 == 8"]),
         ("    throw new TypeError(x)\nTypeError: no\n    at f (a.js:1)\nNode.js v22\n", ["TypeError: no"]),
+        ("        # Windows raises OSError\n    // may throw TypeError\nE   Expired\n", ["E   Expired"]),
         ("--- FAIL: TestA\n    a_test.go:7: 12\nexit status 1\n", ["--- FAIL: TestA", "    a_test.go:7: 12"]),
         ("".join(f"{number}\n" for number in range(9)), list("345678")),
     ],
