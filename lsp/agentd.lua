@@ -42,6 +42,7 @@ return {
     ['agentd/save'] = on(require('agentd.files').save),
     ['agentd/transcript'] = on(require('agentd.transcript').add),
     ['agentd/markers'] = on(require('agentd.quickfix').markers),
+    ['agentd/notice'] = on(require('agentd.notices').show),
     ['agentd/state'] = on(state.update),
     ['agentd/approval'] = on(approvals.add),
     ['agentd/approvalEnded'] = on(approvals.remove),
@@ -64,6 +65,7 @@ return {
         prepare = function(buffer)
           vim.b[buffer].agentd_root = vim.lsp.get_client_by_id(client_id).root_dir
           vim.b[buffer].agentd_job = page.job
+          vim.bo[buffer].syntax = type(page.html) == 'string' and 'markdown' or ''
         end,
       })
     end),

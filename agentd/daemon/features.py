@@ -56,6 +56,7 @@ FEATURES = (
         package="findings",
         methods={
             "dismiss": (protocol.DismissRequest, "methods.dismiss"),
+            "reproduction": (protocol.ById, "methods.reproduction"),
             "restore": (protocol.RestoreRequest, "methods.restore"),
         },
         recover="migration.migrate",
@@ -91,6 +92,8 @@ FEATURES = (
             "branch": (protocol.BranchRequest, "working.branch"),
             "preview": (protocol.DiffRequest, "methods.preview"),
             "transfer": (protocol.TransferRequest, "methods.transfer"),
+            "discard_for_now": (protocol.ById, "restoring.discard_for_now"),
+            "restore_proposal": (protocol.ById, "restoring.restore"),
             "take_back": (protocol.TransferRequest, "methods.take_back"),
         },
         recover="recovery.recover",

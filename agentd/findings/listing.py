@@ -52,7 +52,7 @@ def versions_of(repository: Repository, checkout: Checkout, buffers: Mapping[str
     """Return a checkout's files, and then its HEAD."""
     head = checkout.resolve("HEAD")
     files = (
-        [Version(repository, head or repository.empty_tree, root=checkout.root, buffers=buffers)]
+        [Version(repository, head or repository.empty_tree, root=checkout.root, git=checkout.git, buffers=buffers)]
         if checkout.root
         else []
     )

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from agentd import files
+from agentd.encoding import decode
 from agentd.errors import AgentdError, UsageError
 from agentd.findings import shared
 from agentd.findings.listing import list_findings
@@ -20,6 +21,7 @@ from agentd.memory.store import memory_of
 from agentd.protocol import (
     SEVERITIES,
     Answer,
+    ById,
     Citation,
     DismissedFinding,
     DismissRequest,
@@ -49,6 +51,13 @@ async def findings(client: ClientSession, request: FindingsRequest) -> Answer[Fi
     return Answer(
         value=listed, text=findings_table(listed, client.style, with_state=request.all) if listed else nothing
     )
+
+
+async def reproduction(client: ClientSession, request: ById) -> Answer[dict[str, str]]:
+    """Answer with the text of each file of a finding's reproduction, by its path."""
+    proof, repository = client.daemon.store.finding(request.id).finding.proof, client.daemon.repository
+    contents = {path: repository.file(proof.commit, path, MAX_FILE_BYTES) for path in proof.files} if proof else {}
+    return Answer(value={path: mask(decode(data).text) for path, data in contents.items() if data is not None})
 
 
 def _is_wanted(finding: Finding, request: FindingsRequest) -> bool:

@@ -15,6 +15,7 @@ from agentd.codebase.source import Source, is_binary
 from agentd.findings.traces import NEAR_COPY, SAME_NEIGHBOURS, FileText, is_distinctive, resemblance
 from agentd.git.diff import MAX_FILE_BYTES, FileDiff, changed_entries
 from agentd.git.repository import PRIVATE_COMMIT_TIME, Repository
+from agentd.git.run import Git
 from agentd.protocol import Excerpt, Finding
 from agentd.secrets import MASK_PREFIX
 from agentd.store.records import Clearing, Sighting, Trace, Tracked
@@ -78,11 +79,15 @@ class Version:
         commit: str,
         *,
         root: Path | None = None,
+        git: Git | None = None,
         buffers: Mapping[str, str] | None = None,
         moves_within: Collection[str] | None = None,
     ) -> None:
-        """`buffers` stand in for files on disk. With `moves_within`, moved code is looked for only in those files."""
-        self.repository, self.commit = repository, commit
+        """`buffers` stand in for files on disk. With `moves_within`, moved code is looked for only in those files.
+
+        With the checkout's `git`, renames that are staged there are followed.
+        """
+        self.repository, self.commit, self._git = repository, commit, git
         self._root, self._buffers, self._moves_within = root, buffers or {}, moves_within
         self._texts: dict[str, FileText | None] = {}
         self._ancestors: dict[str, bool] = {}
@@ -188,6 +193,8 @@ class Version:
         text = self.text(trace.path)
         if text and (copy := text.find_copy(trace)):
             return Place(trace.path, copy.lines, "same")
+        if text is None and (staged := self._staged_renames.get(trace.path)) and self.text(staged):
+            return self._follow(trace.model_copy(update={"path": staged}), origin, was_here=was_here)
         if self._is_older_than(origin.base):
             return None
         if trace.code and (moved := self._find_moved(trace, origin)):
@@ -292,6 +299,15 @@ class Version:
         if self._root or not base or self._commit_time <= PRIVATE_COMMIT_TIME:
             return False
         return self._commit_time < commit_time(self.repository, base) and not self.descends_from(base)
+
+    @cached_property
+    def _staged_renames(self) -> dict[str, str]:
+        """The new path of each file that `git mv` has moved since the checkout's last commit, by its old path."""
+        if self._git is None:
+            return {}
+        listing = ("diff-index", "--cached", "-M", "--diff-filter=R", "--name-status", "-z", self.commit)
+        fields = self._git.text(*listing).split("\0")
+        return dict(zip(fields[1::3], fields[2::3], strict=True))
 
     @cached_property
     def _commit_time(self) -> int:

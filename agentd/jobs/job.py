@@ -137,7 +137,8 @@ class Job:
             self.status = f"trying again: {event.cause}"
         elif isinstance(event, ToolCalled) and isinstance(event.input, dict):
             subject = next((event.input[key] for key in _SUBJECTS if key in event.input), "")
-            self.status = f"{event.tool} {subject}"[:200].strip()
+            is_report = event.tool.startswith("Report")  # The names of a reviewer's own tools mean nothing to a user.
+            self.status = "reporting" if is_report else f"{event.tool} {subject}"[:200].strip()
         elif isinstance(event, Spent):
             self._update()
         elif isinstance(event, Responded) and event.response.verdict == "timeout":

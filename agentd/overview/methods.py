@@ -14,6 +14,7 @@ from agentd.findings.listing import list_findings, versions_of
 from agentd.git.diff import changed_entries
 from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
+from agentd.model import keychain
 from agentd.orchestration.teams import view_methods as team_views
 from agentd.protocol import (
     Answer,
@@ -42,7 +43,7 @@ _JOBS_SEARCHED = 20
 
 
 async def locate(client: ClientSession, request: LocateRequest) -> Answer[list[Finding]]:
-    """Answer with the open findings in some files. Findings in other files are not even loaded."""
+    """Answer with the open findings in some files, and the named ones wherever they are. No others are loaded."""
     store = client.daemon.store
     named = [*store.findings_with(list(map(path_key, request.paths))), *filter(None, map(store.known, request.ids))]
     candidates = {tracked.finding.id: tracked for tracked in named if tracked.finding.state == "open"}
@@ -54,7 +55,8 @@ def _in_files(client: ClientSession, request: LocateRequest, candidates: Sequenc
     files, *_ = versions_of(client.daemon.repository, client.checkout, request.buffers)
     located, paths = [], set(request.paths)
     for found in files.holding(candidates):
-        if found.place.path in paths and not found.sighting.in_history:
+        is_asked_for = found.place.path in paths or found.tracked.finding.id in request.ids
+        if is_asked_for and not found.sighting.in_history:
             finding = files.shown(found)
             # A suggestion replaces whole lines, so it would wipe out a comment that the user has added to them.
             is_as_reviewed = finding.quote.split() == found.tracked.finding.quote.split()
@@ -120,7 +122,8 @@ class _Watcher:
         async for _ in self._wakings():
             jobs = [(job.id, job.record.state) for job in self._daemon.scheduler.jobs.values()]
             uncommitted = reviews.unread_snapshots.get(self._client.root)
-            if (now := (self._history_stamp(), self._saves, jobs, reviews.is_busy, uncommitted)) == inputs:
+            keys = keychain.logins(os.environ)
+            if (now := (self._history_stamp(), self._saves, jobs, reviews.is_busy, uncommitted, keys)) == inputs:
                 continue
             inputs = now
             try:

@@ -73,7 +73,7 @@ def details(proposal: Proposal, style: Style, standing: Standing | None = None) 
         yield style.colored("yellow", f"  Partial work: {one_line(proposal.reason or '')}")
     yield from check_rows(proposal, style)
     if not proposal.checks:
-        is_unfinished = proposal.awaits_checks or proposal.partial or proposal.agent
+        is_unfinished = proposal.awaits_checks or proposal.partial or proposal.agent or proposal.state == "working"
         then = f" `agentd exec {proposal.id}` runs them." if proposal.awaits_checks and proposal.waiting else ""
         yield f"  No checks ran.{then}" if is_unfinished else "  No checks ran: the `checks` setting lists none."
     for name, verdict in proposal.fixes.items():

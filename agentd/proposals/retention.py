@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import shutil
+import time
 
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState
@@ -46,7 +47,8 @@ def free_objects(daemon: DaemonState) -> int:
     commits: list[str | None] = []
     trees: list[str | None] = []
     for proposal in kept.all():
-        if proposal.state in (*_OPEN, "applied") or proposal.taken or lasting.exists(proposal):
+        is_restorable = proposal.restorable_until > time.time()
+        if proposal.state in (*_OPEN, "applied") or is_restorable or proposal.taken or lasting.exists(proposal):
             for record in filter(None, (proposal, kept.unconfirmed(proposal.id))):
                 commits += [record.base, record.head, record.first_base, record.landed]
                 for landing in (*record.taken, *record.applied_elsewhere):

@@ -97,6 +97,8 @@ class Proposal(Data):
     """The sub-agent whose work this is, if it was not merged into the main agent's."""
     conflicts: list[str] = []
     """The files to which it adds conflict markers."""
+    restorable_until: float = 0
+    """Until when a discard can be undone."""
     conversation: str | None = None
     """Names the folder with its agents' checkpoints and long tool results."""
 

@@ -13,6 +13,7 @@ from agentd_lsp.link import Json, Link
 KINDS = [types.CodeActionKind.QuickFix, types.CodeActionKind.Refactor, types.CodeActionKind.Source]
 
 _ON_A_FINDING = {"Fix in a worktree": "fix", "Explain": "explain", "Prove": "prove", "Dismiss": "dismiss"}
+_ON_A_REPRODUCTION = {"Show the reproduction": "reproduction", "Fix and keep the test": "fixWithTest"}
 _ON_A_SELECTION = {
     "Edit with an instruction": "edit",
     "Review the selection": "reviewSelection",
@@ -49,7 +50,7 @@ def _for_findings(findings: list[Finding]) -> Iterator[_Offer]:
     for finding in findings:
         which = f": {inert(finding.title)[:50]}" if len(findings) > 1 else ""
         suggestion = {} if finding.suggestion is None else {"Apply suggestion": "applySuggestion"}
-        for title, name in (suggestion | _ON_A_FINDING).items():
+        for title, name in (suggestion | _ON_A_FINDING | (_ON_A_REPRODUCTION if finding.proof else {})).items():
             yield types.CodeActionKind.QuickFix, f"agentd: {title}{which}", name, {"id": finding.id}
 
 

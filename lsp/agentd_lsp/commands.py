@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from agentd.errors import UsageError
 from agentd.protocol import LEAD
-from agentd_lsp import applying, conversations, jobs, proposals
+from agentd_lsp import applying, conversations, decisions, jobs, proposals, reproductions
 from agentd_lsp.arguments import id_in, instruction_in, selection_in
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
@@ -19,7 +19,7 @@ _EXPLAIN_FINDING = (
     "Explain this finding: its trigger, what goes wrong, and a fix. Say so if the code shows it mistaken."
 )
 _EXPLAIN_SELECTION = "Explain the selected code: what it does, how it is used, and anything surprising in it."
-_WRITE_TESTS = "Write tests for the selected code, in the project's own framework and style, and run them."
+_WRITE_TESTS = "Write tests for {path}:{line}-{end_line}\nUse the project's own framework and style, and run them."
 _READ_ONLY: Json = {"kind": "run", "allowed_tools": []}
 
 
@@ -27,8 +27,10 @@ async def _review(editor: Editor, link: Link, argument: Json) -> None:
     scope = str(argument.get("scope", "uncommitted"))
     if scope in _SCOPES:
         title, what = "the branch" if scope == "branch" else f"{scope} changes", {"kind": _SCOPES[scope]}
+    elif scope == "last":
+        title, what = "the last commit", {"kind": "revision", "revision": "HEAD"}
     elif scope != "unread":
-        raise UsageError(f"there is no scope {scope!r}", "Use staged, uncommitted, branch or unread.")
+        raise UsageError(f"there is no scope {scope!r}", "Use staged, uncommitted, branch, last or unread.")
     elif (status := await link.current_status()).unread:
         title, what = "the unread commits", status.unread.model_dump()
     else:
@@ -51,17 +53,12 @@ def _job(title: str, method: str, params: Callable[[Editor, Json], Json]) -> Com
     return command
 
 
-async def _dismiss(editor: Editor, link: Link, argument: Json) -> None:
-    answer = await link.call("dismiss", {"id": id_in(argument), "reason": argument.get("reason") or None})
-    if note := answer["value"].get("note"):
-        editor.say(f"your reason is proposed as a note. `agentd memory accept {note}` gives it to later reviews.")
+async def _cancel(editor: Editor, link: Link, argument: Json) -> None:
+    await link.call("cancel", {"id": id_in(argument)})
 
 
-def _call(method: str) -> Command:
-    async def command(editor: Editor, link: Link, argument: Json) -> None:
-        await link.call(method, {"id": id_in(argument)})
-
-    return command
+async def _save(editor: Editor, link: Link, argument: Json) -> None:
+    await editor.save([editor.uri(link, path) for path in argument.get("paths") or ()])
 
 
 def _steer(method: str, params: Callable[[Json], Json]) -> Command:
@@ -98,7 +95,11 @@ async def _respond(editor: Editor, link: Link, argument: Json) -> bool:
 
 
 def _about_selection(instruction: str, more: Json) -> Callable[[Editor, Json], Json]:
-    return lambda editor, argument: {"instruction": instruction, "selection": selection_in(editor, argument), **more}
+    def params(editor: Editor, argument: Json) -> Json:
+        selection = selection_in(editor, argument)
+        return {"instruction": instruction.format_map(selection), "selection": selection, **more}
+
+    return params
 
 
 COMMANDS: dict[str, Command] = {
@@ -116,9 +117,13 @@ COMMANDS: dict[str, Command] = {
         "edit",
         lambda _, argument: {"instruction": _EXPLAIN_FINDING, "finding": id_in(argument), **_READ_ONLY},
     ),
-    "prove": _job("proving", "prove", lambda _, argument: {"id": id_in(argument)}),
+    "prove": reproductions.prove,
+    "reproduction": reproductions.show,
+    "fixWithTest": _job("fixing", "fix", lambda _, argument: {"ids": [id_in(argument)], "keep_test": True}),
     "applySuggestion": _apply_suggestion,
-    "dismiss": _dismiss,
+    "dismiss": decisions.dismiss,
+    "restorable": decisions.restorable,
+    "restore": decisions.restore,
     "proposals": _list("proposals"),
     "jobs": _list("jobs"),
     "preview": proposals.preview,
@@ -135,8 +140,9 @@ COMMANDS: dict[str, Command] = {
     "branch": proposals.branch,
     "commit": proposals.commit,
     "amend": proposals.amend,
-    "discard": _call("discard"),
-    "cancel": _call("cancel"),
+    "discard": decisions.discard,
+    "save": _save,
+    "cancel": _cancel,
     "respond": _respond,
     "team": _job("the team's work", "team_run", lambda _, argument: {"goal": instruction_in(argument)}),
     "teams": _list("teams"),

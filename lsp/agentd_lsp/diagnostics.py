@@ -1,4 +1,4 @@
-"""Show findings as diagnostics and hovers, on the lines where the daemon finds them."""
+"""Show findings as diagnostics, on the lines where the daemon finds them."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from lsprotocol import types
 from agentd.errors import AgentdError
 from agentd.failure_lines import failure_lines
 from agentd.protocol import Finding
-from agentd.terminal import one_line, visible
+from agentd.terminal import one_line
+from agentd_lsp.details import PASSES
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
 
 _PAUSE_SECONDS = 0.05
 _LOOK_AGAIN_SECONDS = 1
 _MENTION = re.compile(r"([\w./-]+\.\w+):(\d{1,7})\b")
-_PASSES = {"base": "passes on the base", "fix": "passes with the fix", None: "has not passed"}
 _SEVERITY = {
     "critical": types.DiagnosticSeverity.Error,
     "high": types.DiagnosticSeverity.Error,
@@ -88,6 +88,8 @@ class Diagnostics:
         by_path: defaultdict[str, list[Finding]] = defaultdict(list)
         for finding in located:
             by_path[finding.path].append(finding)
+            if finding.path not in paths and not (link.root / (link.path_of(finding.id) or "")).exists():
+                self.refresh(link, link.note_finding(finding) - paths)  # Its file has been renamed.
         if link.root in self._editor.links:
             # An answer about a file that has changed since would put its findings on the wrong lines.
             for path in paths - self._due.get(link, set()):
@@ -145,25 +147,13 @@ def _stamp(link: Link, path: str) -> object:
     return found.st_ino, found.st_mtime_ns, found.st_size
 
 
-def _headline(finding: Finding, *more_tags: str) -> str:
-    tags = [finding.severity, finding.evidence, *(["changed since its review"] if finding.changed else []), *more_tags]
+def _headline(finding: Finding) -> str:
+    tags = [finding.severity, finding.evidence, *(["changed since its review"] if finding.changed else [])]
     return f"{one_line(finding.title)} ({', '.join(tags)})"
 
 
 def _reproduction(finding: Finding) -> list[str]:
     if (proof := finding.proof) is None:
         return []
-    command = f"Reproduction (fails here, {_PASSES[proof.passes]}): {one_line(proof.command)}"
+    command = f"Reproduction (fails here, {PASSES[proof.passes]}): {one_line(proof.command)}"
     return [command, *failure_lines(proof.output)]
-
-
-def hover(findings: list[Finding]) -> types.Hover | None:
-    rows: list[str] = []
-    for finding in findings:
-        rows += [_headline(finding, finding.id), "", finding.explanation, ""]
-        if finding.suggestion:
-            rows += ["Suggested:", finding.suggestion, ""]
-        if finding.proof:
-            rows += [*_reproduction(finding), ""]
-    text = visible("\n".join(rows).strip())
-    return types.Hover(types.MarkupContent(types.MarkupKind.PlainText, text)) if rows else None

@@ -25,6 +25,7 @@ from agentd.errors import AgentdError, UsageError
 from agentd.paths import LASTING_ORIGIN, locate
 from agentd.terminal import one_line, visible
 from agentd_lsp.link import Link
+from agentd_lsp.markdown import to_html
 from agentd_lsp.text import DocumentText
 from agentd_lsp.transport import Protocol
 
@@ -212,12 +213,14 @@ class Editor(LanguageServer):
         self.say(f"{error.message.rstrip('.')}. {error.hint}".strip(), types.MessageType.Error)
 
     async def show(self, title: str, text: str, ending: str = "txt", *, about: Mapping[str, str] | None = None) -> bool:
-        """Put a longer text before the user, as plain text. Return False if this editor has no way to.
+        """Put a longer text before the user, and return False if this editor has no way to.
 
+        With the ending `md` the text is Markdown, and otherwise plain.
         `about` names the job and the root that a reply to the text goes to.
         """
         if self.is_ours:
-            self.protocol.notify("agentd/show", {"title": one_line(title), "text": text, **(about or {})})
+            page = {"title": one_line(title), "text": text, "html": to_html(text) if ending == "md" else None}
+            self.protocol.notify("agentd/show", page | dict(about or {}))
             return True
         window = self.client_capabilities.window
         if not (window and window.show_document and window.show_document.support):

@@ -15,6 +15,7 @@ from agentd.terminal import counted
 from agentd_lsp.applying import transfer
 from agentd_lsp.editor import Editor, inert
 from agentd_lsp.link import Json, Link
+from agentd_lsp.notices import LOG_IN, SHOW_FINDINGS, offer
 from agentd_lsp.previews import preview
 from agentd_lsp.state import proposal_row
 
@@ -79,14 +80,21 @@ async def review(
         )
         editor.say(f"set aside {len(disputed)}: {' '.join(told)}")
     if found["status"] == "incomplete":
-        so_far = f" {findings} so far." if count else ""
-        editor.say(f"not reviewed: {found['reason']}.{so_far}", types.MessageType.Warning)
+        so_far = f" It found {findings} so far." if count else ""
+        message = f"The review is incomplete: {found['reason'].rstrip('.')}.{so_far}"
+        offer(editor, link, message, SHOW_FINDINGS, types.MessageType.Warning)
     elif found["status"] == "checks-only" and found["coverage"]:
         checked = f"The built-in checks found {counted(count, 'problem') if count else 'nothing'}."
-        editor.say(f"no model has read {title}. {checked}", types.MessageType.Warning)
+        if (await link.current_status()).credentials:
+            editor.say(f"No model has read {title}. {checked}", types.MessageType.Warning)
+        else:  # Only an error stays on the screen until it is answered.
+            message = f"No model has read {title}, as there is no API key. {checked}"
+            offer(editor, link, message, LOG_IN, types.MessageType.Error)
+    elif count:
+        offer(editor, link, f"There {'is' if count == 1 else 'are'} {findings} in {title}.", SHOW_FINDINGS)
     else:
-        outcome = f"{findings} in {title}." if found["coverage"] else f"nothing to review in {title}."
-        editor.say(outcome if count else f"{outcome} {await _caveat(link)}".strip())
+        outcome = "There are no findings" if found["coverage"] else "There is nothing to review"
+        editor.say(f"{outcome} in {title}. {await _caveat(link)}".strip())
 
 
 async def _caveat(link: Link) -> str:
@@ -117,8 +125,11 @@ async def write(editor: Editor, link: Link, title: str, method: str, params: Jso
         else:
             await _offer(editor, link, row)
     if value["status"] == "complete" and not value["proposal"]:
-        about = {"job": value["job"], "root": link.root.as_uri()} if method != "prove" and value["job"] else None
-        if not await editor.show(title, answer["text"], about=about):
+        about = {"job": value["job"], "root": link.root.as_uri()} if value["job"] else None
+        # The answer's text is wrapped for a terminal, so it is used only if it has more to say than the agent's reply.
+        reply = value.get("result")
+        is_reply = isinstance(reply, str) and reply.split() == answer["text"].split()
+        if not await editor.show(title, reply if is_reply else answer["text"], "md", about=about):
             editor.say(answer["text"])
 
 

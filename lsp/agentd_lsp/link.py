@@ -37,6 +37,8 @@ class Link:
         self.overview = Overview()
         self.status: StatusBrief | None = None
         """This is None until a daemon has worked it out, and again once that daemon has gone."""
+        self.has_hooks: bool | None = None
+        """Whether a hook reviews each push, once that is known."""
         self.teams: list[TeamView] = []
         self.standings: dict[str, Standing] = {}
         """How each proposal stood to the checkout when the daemon was last asked, by its id."""

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from itertools import count
 
 from agentd.errors import UsageError
+from agentd.protocol import Proposal
 from agentd.protocol.results import PreviewHunk, ProposalPreview
+from agentd_lsp import details
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
+from agentd_lsp.markdown import to_html
 from agentd_lsp.state import proposal_row
 
 _VIEWS_KEPT = 50
@@ -107,8 +110,20 @@ async def preview(editor: Editor, link: Link, proposal_id: str, other: str | Non
     text = "\n\n".join(filter(None, [*notes, found.text]))
     if not editor.is_ours and not await editor.show(f"agentd {found.id}", f"{text}\n\n{patch}", "diff"):
         editor.say(f"this editor cannot show it. Run `agentd diff {found.id}`.")
-    files = [file.model_dump(exclude={"hunks"}) | {"uri": editor.uri(link, file.path)} for file in found.files]
+    files = [
+        file.model_dump(exclude={"hunks"})
+        | {"uri": editor.uri(link, file.path), "line": _end_of_first_change(file.hunks)}
+        for file in found.files
+    ]
+    if not other:
+        proposal = Proposal.model_validate((await link.call("proposals", {"id": found.id}))["value"], extra="ignore")
+        markdown = details.of_proposal(proposal, notes)
+        row |= {"markdown": markdown, "html": to_html(markdown)}
     return row | {"other": other, "view": number, "text": text, "patch": patch, "files": files}
+
+
+def _end_of_first_change(hunks: list[PreviewHunk]) -> int:
+    return max(hunks[0].after_line + hunks[0].after_count - 1, 1) if hunks else 1
 
 
 def _patch_lines(patch: str, parts: list[Part]) -> Iterator[PatchLine]:

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO, cast
 from lsprotocol import types
 
 from agentd.errors import AgentdError
-from agentd_lsp import actions, jobs
+from agentd_lsp import actions, details, hooks, jobs
 from agentd_lsp.approvals import ApprovalPrompts
 from agentd_lsp.commands import COMMANDS, Command
-from agentd_lsp.diagnostics import Diagnostics, hover
+from agentd_lsp.diagnostics import Diagnostics
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
 from agentd_lsp.state import StateSender
@@ -36,6 +36,10 @@ def serve(client_process_id: int | None = None) -> None:
         if found := editor.locate(uri):
             diagnostics.refresh(found[0], [found[1]])
 
+    def configure(options: object) -> None:
+        if isinstance(options, dict) and "reviewOnSave" in options:
+            editor.review_on_save = options["reviewOnSave"] is True
+
     editor.on_change = on_change
     for name, command in COMMANDS.items():
         _register(editor, name, command)
@@ -43,8 +47,7 @@ def serve(client_process_id: int | None = None) -> None:
     @editor.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
         editor.client_name = params.client_info.name if params.client_info else ""
-        options = params.initialization_options
-        editor.review_on_save = isinstance(options, dict) and options.get("reviewOnSave") is True
+        configure(params.initialization_options)
         if client_process_id and is_running(client_process_id):  # An editor outside this container is never seen.
             editor.start(exit_with(client_process_id))
 
@@ -52,11 +55,16 @@ def serve(client_process_id: int | None = None) -> None:
     def initialized(_: types.InitializedParams) -> None:
         editor.follow_folders()
         editor.start(diagnostics.follow_disk())
+        editor.start(hooks.follow(editor, state.send_soon))
         editor.start(state.follow_clock())
 
     @editor.feature(types.SHUTDOWN)
     async def shutdown(_: None) -> None:
         await editor.stop()
+
+    @editor.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    def settings_changed(params: types.DidChangeConfigurationParams) -> None:
+        configure(params.settings)
 
     @editor.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(_: types.DidChangeWorkspaceFoldersParams) -> None:
@@ -98,7 +106,7 @@ def serve(client_process_id: int | None = None) -> None:
     @editor.feature(types.TEXT_DOCUMENT_HOVER)
     async def hovered(params: types.HoverParams) -> types.Hover | None:
         found, line = editor.locate(params.text_document.uri), params.position.line
-        return hover(await diagnostics.at(*found, line, line)) if found else None
+        return details.hover(await diagnostics.at(*found, line, line)) if found else None
 
     @editor.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=actions.KINDS))
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:

@@ -9,9 +9,10 @@ from collections import defaultdict
 from agentd.protocol import SEVERITIES, WAITING, Finding, ProposalBrief, StatusBrief
 from agentd.protocol.results import Standing
 from agentd.terminal import counted, one_line
-from agentd_lsp import teams
+from agentd_lsp import details, teams
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
+from agentd_lsp.markdown import inline
 
 _GATHER_SECONDS = 0.05
 _MINUTE = 60
@@ -31,7 +32,13 @@ class StateSender:
         """Take a file's findings. Typing that leaves their rows as they were sends nothing."""
         fields = {"id", "path", "line", "severity", "evidence", "changed"}
         place = {"root": link.root.as_uri(), "uri": self._editor.uri(link, path)}
-        rows = [finding.model_dump(include=fields) | place | {"title": one_line(finding.title)} for finding in findings]
+        is_open = self._editor.buffer_version(link, path) is not None
+        rows = [
+            finding.model_dump(include=fields)
+            | place
+            | {"title": one_line(finding.title), "thread": _thread(finding) if is_open else None}
+            for finding in findings
+        ]
         if rows != self._findings[link].get(path, []):
             self._findings[link][path] = rows
             self.send_soon()
@@ -63,6 +70,8 @@ class StateSender:
             "gitDir": link.common_dir.as_uri(),
             "connected": link.connected,
             "status": _status(link),
+            "hooks": link.has_hooks,
+            "credentials": link.status and link.status.credentials,
             "findings": findings,
             **listed(link),
             "incomplete": overview.unread and one_line(overview.unread.reason or ""),
@@ -115,6 +124,15 @@ def proposal_row(link: Link, brief: ProposalBrief, standing: Standing | None) ->
         "caveat": caveat,
         "headline": headline,
         "standing": one_line(", ".join(filter(None, place))),
+    }
+
+
+def _thread(finding: Finding) -> Json:
+    return {
+        "line": finding.end_line,
+        "markdown": f"#### {inline(finding.title)}\n\n{details.of_finding(finding)}",
+        "hasSuggestion": finding.suggestion is not None,
+        "hasReproduction": finding.proof is not None,
     }
 
 

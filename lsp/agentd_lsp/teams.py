@@ -31,11 +31,13 @@ def shown(team: TeamView) -> Json:
             }
             for member in team.members
         ],
-        "tasks": [_task(task) for task in team.tasks if task.id in kept],
+        "tasks": [_task(task, is_running=team.state == "running") for task in team.tasks if task.id in kept],
     }
 
 
-def _task(task: TaskView) -> Json:
+def _task(task: TaskView, *, is_running: bool) -> Json:
+    if not is_running and task.status != "completed":
+        return {"id": _words(task.id), "subject": _words(task.subject), "state": "pending", "status": "not finished"}
     status = f"blocked by {', '.join(task.open_blockers)}" if task.open_blockers else task.status.replace("_", " ")
     return {
         "id": _words(task.id),

@@ -1,10 +1,12 @@
 -- Runs and completes :Agentd.
 local approvals = require('agentd.approvals')
 local instruct = require('agentd.instruct')
+local notices = require('agentd.notices')
 local proposal = require('agentd.proposal')
 local quickfix = require('agentd.quickfix')
 local screen = require('agentd.screen')
 local server = require('agentd.server')
+local setup = require('agentd.setup')
 local state = require('agentd.state')
 local targets = require('agentd.targets')
 local team = require('agentd.team')
@@ -12,13 +14,15 @@ local views = require('agentd.views')
 
 local M = {}
 
-local SCOPES = { 'uncommitted', 'staged', 'branch', 'unread' }
+local SCOPES = { 'uncommitted', 'staged', 'branch', 'last', 'unread' }
 
 --- What each subcommand takes an id of.
 local TARGETS = {
   fix = targets.finding,
   explain = targets.finding,
   prove = targets.finding,
+  reproduction = targets.finding,
+  fixwithtest = targets.finding,
   suggestion = targets.finding,
   dismiss = targets.finding,
   preview = targets.proposal('waiting', 'applied'),
@@ -105,10 +109,24 @@ local SUBCOMMANDS = {
   fix = by_id('fix'),
   explain = by_id('explain'),
   prove = by_id('prove'),
+  reproduction = by_id('reproduction'),
+  fixwithtest = by_id('fixWithTest'),
+  restore = notices.restore,
+  setup = setup.setup,
+  login = setup.login,
   suggestion = function(client, call)
     local finding = vim.iter(state.of(client.id).findings):find(function(candidate)
       return vim.startswith(candidate.id, call.id)
     end)
+    if finding then -- A suggestion is applied to a buffer, so its file is opened first.
+      local buffer = vim.uri_to_bufnr(finding.uri)
+      vim.fn.bufload(buffer)
+      vim.bo[buffer].buflisted = true
+      vim.lsp.buf_attach_client(buffer, client.id)
+      if vim.fn.bufwinid(buffer) == -1 then
+        vim.cmd(('topleft sbuffer +%d %d'):format(finding.line, buffer))
+      end
+    end
     server.send(client, 'applySuggestion', { id = finding and finding.id or call.id })
   end,
   dismiss = function(client, call)
@@ -179,6 +197,10 @@ local function dispatch(call, client)
     return ANYWHERE[name](text)
   elseif not action then
     return ('There is no subcommand "%s". See :help :Agentd'):format(name)
+  end
+  if name == 'setup' and not server.enabled() then
+    vim.lsp.enable('agentd')
+    screen.say("To keep agentd on, add vim.lsp.enable('agentd') to your init.lua.")
   end
   local problem
   if not client then

@@ -14,7 +14,7 @@ local STARTING = {
 }
 local REMEDIES = {
   review = '\nReview it with :Agentd review unread',
-  credentials = '\nSet your key with `agentd login` in a terminal.',
+  credentials = '\nSet your key with :Agentd login',
 }
 
 local repositories = {}
@@ -54,7 +54,8 @@ end
 
 --- What `agentd status` says in sentences, and the command that would mend it.
 function M.summary(now)
-  return now.status.text .. (REMEDIES[now.status.remedy] or '')
+  local hooks = now.hooks == false and '\nNo git hook reviews your commits. Install them with :Agentd setup' or ''
+  return now.status.text .. (REMEDIES[now.status.remedy] or '') .. hooks
 end
 
 return M

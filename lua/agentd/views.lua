@@ -36,6 +36,12 @@ function M.proposals(client, proposals)
   end, { ['<CR>'] = 'preview', o = 'open' })
 end
 
+function M.restorable(client, rows)
+  list(client, 'Dismissed and discarded   Enter restores, q closes', rows, function(row)
+    return ('%s  %s  (%s)'):format(row.id, row.title, row.detail)
+  end, { ['<CR>'] = 'restore' })
+end
+
 function M.jobs(client, jobs, failures)
   for _, job in ipairs(failures) do
     screen.say(('The %s "%s" failed: %s'):format(job.kind, job.title, job.reason), 'DiagnosticWarn')

@@ -1,12 +1,9 @@
 """The extension in real VS Code, with the real daemon and a scripted model.
 
 The tests share one window and one repository, because a window is slow to start. Each has files of its own.
-AGENTD_SCREENSHOTS=docs/images saves the picture that the manual shows.
 """
 
 import json
-import os
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -24,7 +21,6 @@ from tests.support.vscode import Window, chromium
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
 
-SCREENSHOTS = os.environ.get("AGENTD_SCREENSHOTS")
 MARKUP = "[click](command:workbench.action.quit) $(alert) <b>bold</b> http://127.0.0.1/bare"
 
 
@@ -111,8 +107,9 @@ def results_seen(model):
 
 def test_every_command_of_the_server_is_in_the_palette():
     contributed = json.loads((ROOT / "lsp/vscode/package.json").read_text())["contributes"]["commands"]
+    for_buttons = {"restorable", "save"}
 
-    assert {f"agentd.{name}" for name in COMMANDS} <= {each["command"] for each in contributed}
+    assert {f"agentd.{name}" for name in COMMANDS.keys() - for_buttons} <= {each["command"] for each in contributed}
 
 
 def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, model):
@@ -141,9 +138,6 @@ def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, m
     expect(window.status).to_contain_text("waiting for you")
     expect(window.request).to_contain_text("make test")
     assert len(project.json("approvals")) == 1
-    if SCREENSHOTS:
-        window.row("cart.py:").hover()
-        window.page.screenshot(path=Path(SCREENSHOTS, "vscode.png"))
 
     window.click_in_request("Allow once")
     window.toast("A proposal is ready").get_by_role("button", name="Preview").click()
@@ -247,7 +241,7 @@ def test_a_proposal_is_revised_from_its_preview_and_then_discarded(window, proje
     expect(window.diff).to_contain_text("size = 333")
 
     window.run("agentd: Show Proposal's Summary")
-    expect(window.webview.locator("pre")).to_contain_text("Tripled.")
+    expect(window.webview.locator("body")).to_contain_text("Tripled.")
     window.act_on(window.row("ready"), "Discard Proposal")
     expect(window.row("again.py")).to_have_count(0)
 
@@ -432,10 +426,13 @@ def test_a_finding_is_explained_and_dismissed_and_its_words_stay_text(window, pr
     expect(hover).to_be_visible()
     expect(hover.locator("a[data-href*=quit], a[data-href*=bare], b, .codicon-alert")).to_have_count(0)
     window.press("Escape")
+    expect(window.thread).to_contain_text("<b>bold</b>")
+    expect(window.thread.locator(".comment-body").locator("a, b, .codicon-alert")).to_have_count(0)
 
     model.script(text(f"Because {MARKUP}"))
     window.act_on(window.row("words.py"), "Explain Finding")
-    expect(window.webview.locator("pre")).to_contain_text(f"Because {MARKUP}")
+    expect(window.webview.locator("p")).to_contain_text(f"Because {MARKUP}")
+    expect(window.webview.locator("a, b, img")).to_have_count(0)
 
     window.run("agentd: Dismiss Finding…")
     picked = window.page.locator(".quick-input-list .monaco-list-row", has_text="words.py:3")
@@ -515,11 +512,7 @@ def test_nothing_starts_before_trust_and_a_workspace_cannot_choose_the_program(b
     script.chmod(0o755)
     window = Window.at(browser, code_server.url(other.path))
     window.open("theirs")
-    window.run("Developer: Show Running Extensions")
-    running = window.page.locator(".runtime-extensions-editor")
-    # Merge Conflict starts on the same event as this extension.
-    expect(running).to_contain_text("Merge Conflict")
-    expect(running).not_to_contain_text("agentd")
+    expect(window.status).to_contain_text("off until you trust this folder")
 
     window.trust()
     expect(window.status).to_contain_text("not reviewed")

@@ -41,7 +41,7 @@ async def test_a_finding_appears_follows_its_code_and_is_fixed_by_its_suggestion
         assert shown.related_information[0].location.range.start.line == 3
         where = types.HoverParams(types.TextDocumentIdentifier(editor.uri("cart.py")), types.Position(4, 8))
         hover = (await editor.client.text_document_hover_async(where)).contents
-        assert hover.kind == types.MarkupKind.PlainText and bug["explanation"] in hover.value
+        assert hover.kind == types.MarkupKind.Markdown and bug["explanation"] in hover.value.replace("`", "").strip()
 
         editor.type("cart.py", "import os\r\n" + buggy)
         await until(lambda: places(editor.diagnostics("cart.py")) == [(5, 4, end)])
@@ -178,7 +178,7 @@ async def test_a_selection_in_an_unsaved_buffer_is_reviewed_explained_edited_and
 
         model.script(report(BUG), verdict())
         await editor.choose(actions["Review the selection"])
-        await until(lambda: editor.diagnostics("cart.py") and "agentd: 1 finding in the selection." in editor.messages)
+        await until(lambda: editor.diagnostics("cart.py") and editor.heard["notice"])
         assert [line for line in model.requests[0].prompt.split("# Changed")[0].split("\n") if line[5:8] == " + "] == [
             "    3 +     return amount + discount"
         ]

@@ -52,6 +52,7 @@ async def test_a_finding_stays_through_typing_and_a_rename_in_a_folder_with_an_o
 
         editor.close("cart.py")
         odd.git("mv", "cart.py", "basket.py")
+        await until(lambda: shown("basket.py") == [(2, False)] and not shown())
         odd.commit(message="Rename")
         await until(lambda: shown("basket.py") == [(2, False)] and not shown())
 

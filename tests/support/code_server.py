@@ -25,7 +25,7 @@ SETTINGS = {
     "workbench.enableExperiments": False,
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
-    "workbench.colorTheme": "Default Dark Modern",
+    "window.autoDetectColorScheme": True,
     "window.title": "${activeEditorShort}",
     "security.workspace.trust.startupPrompt": "never",
     "files.autoSave": "off",
@@ -69,9 +69,10 @@ class CodeServer:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
-    def url(self, folder):
+    def url(self, place):
+        """`place` is a folder or a .code-workspace file."""
         address = eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+", self.log.read_text()), 120)
-        return f"{address[0]}/?folder={quote(str(folder))}"
+        return f"{address[0]}/?{'folder' if place.is_dir() else 'workspace'}={quote(str(place))}"
 
     def configure(self, settings):
         """The settings of the machine, as opposed to those of the user or the workspace."""

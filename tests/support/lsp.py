@@ -21,6 +21,7 @@ NOTIFICATIONS = (
     "transcript",
     "conflict",
     "markers",
+    "notice",
 )
 
 
@@ -117,7 +118,8 @@ class TestEditor:
 
     @property
     def messages(self):
-        return [each.message for each in self.client.messages]
+        offers = [f"agentd: {notice['message']}" for notice in self.heard["notice"]]
+        return [shown.message for shown in self.client.messages] + offers
 
     @property
     def state(self):

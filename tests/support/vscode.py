@@ -1,13 +1,14 @@
 """A VS Code window, driven by keyboard and mouse as its user would."""
 
 import contextlib
+import os
 import re
 import shutil
 
 from playwright.sync_api import TimeoutError as TimedOut
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 90_000
+PATIENCE_MS = int(os.environ.get("PYTEST_PATIENCE_MS", 90_000))
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 VISIBLE_TEXT = """lines => lines
     .sort((a, b) => a.offsetTop - b.offsetTop).map(line => line.textContent.replaceAll("\\u00a0", " ")).join("\\n")"""
@@ -23,7 +24,7 @@ def chromium():
 class Window:
     @classmethod
     def at(cls, browser, url):
-        context = browser.new_context(viewport={"width": 1400, "height": 720})
+        context = browser.new_context(viewport={"width": 1400, "height": 860})
         context.set_default_timeout(PATIENCE_MS)
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), lambda route: route.abort())
         page = context.new_page()
@@ -37,6 +38,8 @@ class Window:
         self.input = self.page.locator(".quick-input-box input")
         self.editor = self.page.locator(".editor-group-container.active .editor-instance > .monaco-editor")
         self.squiggles = self.editor.locator(".squiggly-error, .squiggly-warning")
+        self.thread = self.page.locator(".editor-group-container.active .review-widget:visible").first
+        self.sidebar = self.page.locator(".part.sidebar")
         self.diff = self.page.locator(".monaco-diff-editor").first
         self.webview = self.page.locator("iframe.webview:visible").first.content_frame.frame_locator("#active-frame")
         self.request = self.webview.locator("#request")
@@ -103,6 +106,10 @@ class Window:
         expect(self.page.locator(".terminal-wrapper.active .xterm-rows")).to_contain_text(re.compile("[$#]"))
         self.keyboard.type(f"{command} && exit\n")
         expect(self.page.locator(".terminal-wrapper.active")).to_be_hidden()
+
+    def answer_in_terminal(self, prompt, words=""):
+        expect(self.page.locator(".terminal-wrapper.active .xterm-rows")).to_contain_text(prompt)
+        self.keyboard.type(f"{words}\n")
 
     def offered(self, title):
         """Opens the code action menu at the cursor, and returns one of its rows."""

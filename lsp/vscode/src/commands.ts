@@ -23,7 +23,10 @@ const PROMPTS: Record<string, ask.Prompt[]> = {
   "agentd.fix": [ask.finding],
   "agentd.explain": [ask.finding],
   "agentd.prove": [ask.finding],
-  "agentd.applySuggestion": [ask.finding],
+  "agentd.reproduction": [ask.finding],
+  "agentd.fixWithTest": [ask.finding],
+  "agentd.applySuggestion": [ask.finding, ask.openFinding],
+  "agentd.restore": [ask.restorable],
   "agentd.dismiss": [ask.finding, ask.reason],
   "agentd.preview": [ask.proposal("waiting", "applied")],
   "agentd.summary": ENDED,
@@ -130,7 +133,7 @@ function withSameLines(command: string, argument: ask.Argument, send: ExecuteCom
   };
 }
 
-/** An editor's menu passes its file, the side view passes a row, and the palette passes nothing. */
+/** An editor's menu passes its file, the side view a row, a comment thread itself, and the palette passes nothing. */
 function argumentFrom(passed: unknown): ask.Argument {
   if (!passed || typeof passed !== "object" || passed instanceof Uri) return {};
   if (!("contextValue" in passed)) return passed;

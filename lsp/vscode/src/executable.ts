@@ -3,7 +3,7 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
-import { commands, window, workspace } from "vscode";
+import { commands, window } from "vscode";
 import { version } from "../package.json";
 import { inert } from "./text";
 
@@ -33,20 +33,6 @@ export function warnOfOtherVersion(serverVersion: string): void {
   void window.showWarningMessage(
     `agentd: The extension has version ${version} and the agentd command has ${server}. Update ${older}.`,
   );
-}
-
-/** The key is typed into a terminal, so the extension never sees it. A restart then brings the status up to date. */
-export async function logIn(): Promise<void> {
-  const setting = workspace.getConfiguration("agentd").get<string>("path") || "agentd";
-  const shellPath = findExecutable(setting);
-  if (!shellPath) return explainInstalling(setting);
-  const terminal = window.createTerminal({ name: "agentd login", shellPath, shellArgs: ["login"] });
-  const closing = window.onDidCloseTerminal((closed) => {
-    if (closed !== terminal) return;
-    closing.dispose();
-    void commands.executeCommand("agentd.restart");
-  });
-  terminal.show();
 }
 
 export async function explainInstalling(setting: string): Promise<void> {

@@ -1,16 +1,17 @@
-/** Wires the extension together. package.json keeps VS Code from loading it in an untrusted workspace. */
+/** Wires the extension together. In an untrusted workspace it starts no program. */
 
 import { commands, type ExtensionContext, window, workspace } from "vscode";
 import { Approvals } from "./approvals";
 import { commandRunner } from "./commands";
 import { composer } from "./composer";
-import { logIn } from "./executable";
 import { guards } from "./guards";
 import { previews } from "./previews";
 import { Server } from "./server";
+import { setup } from "./setup";
 import { sideView } from "./sideView";
 import { State } from "./state";
 import { statusBar } from "./statusBar";
+import { findingThreads } from "./threads";
 import { transcripts } from "./transcripts";
 
 let server: Server | undefined;
@@ -25,24 +26,21 @@ export function activate(context: ExtensionContext): void {
   // The client registers the commands that the server names. These are the extension's own.
   const send = (command: string, args: unknown[]) =>
     server?.client?.sendRequest("workspace/executeCommand", { command, arguments: args });
-  const needing = (remedy: string) => state.repositories.find(({ status }) => status.remedy === remedy);
   context.subscriptions.push(
     commands.registerCommand("agentd.summary", (...args) => executeCommand("agentd.summary", args, send)),
     commands.registerCommand("agentd.deepReview", () => executeCommand("agentd.review", [{ depth: "deep" }], send)),
-    commands.registerCommand("agentd.reviewUnread", () =>
-      executeCommand("agentd.review", [{ scope: "unread", uri: needing("review")?.uri }], send),
-    ),
     commands.registerCommand("agentd.takeFile", () => executeCommand("agentd.take", [{ wholeFile: true }], send)),
     commands.registerCommand("agentd.takeOthers", () => executeCommand("agentd.take", [{ allBut: true }], send)),
-    commands.registerCommand("agentd.login", logIn),
+    commands.registerCommand("agentd.findings", () => commands.executeCommand("agentd.findingsView.focus")),
     commands.registerCommand("agentd.restart", () => server?.restart()),
-    workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("agentd") && server?.restart()),
+    workspace.onDidChangeConfiguration((change) => server?.reconfigure(change)),
+    workspace.onDidGrantWorkspaceTrust(() => server?.restart()),
     state.onChange(() => {
       void commands.executeCommand("setContext", "agentd.running", state.server === "running");
       void commands.executeCommand("setContext", "agentd.waiting", state.approvals.length > 0);
-      void commands.executeCommand("setContext", "agentd.unread", needing("review") !== undefined);
-      void commands.executeCommand("setContext", "agentd.keyless", needing("credentials") !== undefined);
     }),
+    ...setup(context, state),
+    ...findingThreads(state),
     ...sideView(state),
     ...statusBar(state),
     ...previews(state),

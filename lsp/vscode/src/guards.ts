@@ -1,6 +1,6 @@
 /** Corrects the language client's stock handling of edits and of foreign text. */
 
-import { CancellationTokenSource, MarkdownString, Uri, workspace } from "vscode";
+import { CancellationTokenSource, Uri, workspace } from "vscode";
 import { type Middleware, TextDocumentEdit, type WorkspaceEdit } from "vscode-languageclient";
 import { inert } from "./text";
 
@@ -15,15 +15,6 @@ export const guards: Middleware = {
   handleWorkDoneProgress(token, progress, next) {
     const title = progress.kind === "begin" ? { title: inert(progress.title) } : {};
     next(token, { ...progress, ...title, message: progress.message && inert(progress.message) });
-  },
-
-  /** The client escapes plain text for Markdown, but not so that a bare address stays text. */
-  async provideHover(document, position, token, next) {
-    const hover = await next(document, position, token);
-    for (const part of hover?.contents ?? []) {
-      if (part instanceof MarkdownString) part.value = part.value.replace(/\\.|[:.@]/g, (mark) => `\\${mark.at(-1)}`);
-    }
-    return hover;
   },
 
   async provideCodeActions(document, range, context, token, next) {

@@ -4,7 +4,7 @@ import { commands, window } from "vscode";
 import { type BaseLanguageClient, MessageType, ShowMessageNotification } from "vscode-languageclient";
 import type { Approvals } from "./approvals";
 import { showReport } from "./page";
-import type { Approval, Proposal, Report, Repository } from "./protocol";
+import type { Approval, Notice, Proposal, Report, Repository } from "./protocol";
 import type { State } from "./state";
 import { inert } from "./text";
 import { addToTranscript } from "./transcripts";
@@ -30,11 +30,17 @@ export function listen(client: BaseLanguageClient, state: State, approvals: Appr
     approvals.stayInFront(() => showReport(report));
     if (report.job) void offerReply(report);
   });
-  client.onNotification(ShowMessageNotification.type, ({ type, message }) => {
-    if (type === MessageType.Error) void window.showErrorMessage(inert(message));
-    else if (type === MessageType.Warning) void window.showWarningMessage(inert(message));
-    else void window.showInformationMessage(inert(message));
+  client.onNotification(ShowMessageNotification.type, ({ type, message }) => void show(type, message));
+  client.onNotification("agentd/notice", async ({ type, message, title, command, argument }: Notice) => {
+    if (await show(type, message, title)) await commands.executeCommand(command, argument);
   });
+}
+
+function show(type: number, message: string, ...buttons: string[]): Thenable<string | undefined> {
+  const text = inert(message);
+  if (type === MessageType.Error) return window.showErrorMessage(text, ...buttons);
+  if (type === MessageType.Warning) return window.showWarningMessage(text, ...buttons);
+  return window.showInformationMessage(text, ...buttons);
 }
 
 async function offerReply({ job, root }: Report): Promise<void> {
@@ -44,8 +50,8 @@ async function offerReply({ job, root }: Report): Promise<void> {
 }
 
 async function offer({ id, root, title, headline, caveat }: Proposal): Promise<void> {
-  const show = caveat ? window.showWarningMessage : window.showInformationMessage;
-  const choice = await show(inert(`A proposal ${headline}: ${title}`), "Preview", "Summary");
+  const type = caveat ? MessageType.Warning : MessageType.Info;
+  const choice = await show(type, `A proposal ${headline}: ${title}`, "Preview", "Summary");
   if (!choice) return;
   await commands.executeCommand(choice === "Preview" ? "agentd.preview" : "agentd.summary", { id, uri: root });
 }

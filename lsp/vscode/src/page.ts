@@ -13,6 +13,7 @@ const STYLE = `
   h2 { font-weight: 500; }
   pre { font: var(--vscode-editor-font-size)/1.5 var(--vscode-editor-font-family); padding: 12px;
         white-space: pre-wrap; overflow-wrap: anywhere; background: var(--vscode-textCodeBlock-background); }
+  pre code { padding: 0; background: none; color: inherit; }
   button, textarea { font: inherit; padding: 6px 14px; margin: 0 8px 8px 0; border-radius: 3px; }
   button { color: var(--vscode-button-foreground); background: var(--vscode-button-background); cursor: pointer;
            border: 1px solid var(--vscode-button-border, transparent); }
@@ -30,7 +31,7 @@ export function page(body: string, script = ""): string {
     <body>${body}${script && `<script nonce="${nonce}">${script}</script>`}</body></html>`;
 }
 
-export function showReport({ title, text }: Report): void {
+export function showReport({ title, text, html: rendered }: Report): void {
   const panel = window.createWebviewPanel("agentd.report", title, BESIDE, { localResourceRoots: [] });
-  panel.webview.html = page(`<h2>${html(title)}</h2><pre>${html(text)}</pre>`);
+  panel.webview.html = page(`<h2>${html(title)}</h2>${rendered ?? `<pre>${html(text)}</pre>`}`);
 }

@@ -3,6 +3,8 @@
 import { commands, type Disposable, type Range, type Tab, Uri, window, workspace } from "vscode";
 import type { Preview } from "./protocol";
 import type { State } from "./state";
+import { count } from "./text";
+import { addProposalThread } from "./threads";
 
 const SCHEME = "agentd-proposal";
 const contents = new Map<string, string>();
@@ -49,28 +51,40 @@ export function closePreviews(ids: string[]): Thenable<boolean> {
   );
 }
 
-export async function showDiff(
-  { id, root, other, view, title, caveat, files }: Preview,
-  selection?: Range,
-): Promise<void> {
-  if (!files.length) return void window.showInformationMessage("There is no difference.");
-  const pairs = files.map(({ path, before, after }) => {
-    const absent = before === null && after === null ? "(binary file)" : "";
+export async function showDiff(preview: Preview, selection?: Range): Promise<void> {
+  const { id, root, other, view, title, state, caveat, markdown, files } = preview;
+  const shown = files.map((file) => {
+    const { path, before, after } = file;
+    const isBinary = before === null && after === null;
     const place = { id, uri: root, view, path };
-    return [
-      side({ ...place, side: "before" }, before ?? ""),
-      side({ ...place, side: "after" }, after ?? absent),
-    ] as const;
+    return {
+      ...file,
+      left: side({ ...place, side: "before" }, before ?? ""),
+      right: side({ ...place, side: "after" }, after ?? (isBinary ? "(binary file)" : "")),
+      isNew: before === null && !isBinary,
+      isDeleted: after === null && !isBinary,
+    };
   });
-  const label = other ? `Proposals ${id} ↔ ${other}` : `Proposal ${id}: ${caveat ? `(${caveat}) ` : ""}${title}`;
-  const [only] = pairs;
-  if (only && pairs.length === 1) await commands.executeCommand("vscode.diff", ...only, label, { selection });
-  else
-    await commands.executeCommand(
-      "vscode.changes",
-      label,
-      pairs.map((pair) => [pair[1], ...pair]),
-    );
+  const [first] = shown;
+  if (!first) return void window.showInformationMessage("There is no difference.");
+  const mark = first.isNew ? " (new)" : first.isDeleted ? " (deleted)" : "";
+  const what = shown.length === 1 ? first.path + mark : count(shown.length, "file");
+  const label = other
+    ? `Proposals ${id} ↔ ${other}`
+    : `Proposal ${id}: ${what} · ${caveat ? `(${caveat}) ` : ""}${title}`;
+  if (shown.length === 1) await commands.executeCommand("vscode.diff", first.left, first.right, label, { selection });
+  else {
+    // VS Code marks a file as added or deleted if one of its sides is missing.
+    const sides = shown.map(({ left, right, isNew, isDeleted }) => [
+      right,
+      isNew ? undefined : left,
+      isDeleted ? undefined : right,
+    ]);
+    await commands.executeCommand("vscode.changes", label, sides);
+  }
+  const { right, line } = shown.find(({ isDeleted }) => !isDeleted) ?? first;
+  const contextValue = `agentd.${preview.stage}`;
+  if (markdown) addProposalThread(right, preview, { line, label: `Proposal ${id} · ${state}`, markdown, contextValue });
 }
 
 /** The id of the proposal in the active tab. */

@@ -1,9 +1,9 @@
 /** Asks for the parts of a command's argument that its caller left out. Undefined means that the user gave up. */
 
-import { type QuickPickItem, Uri, window } from "vscode";
+import { commands, type QuickPickItem, Uri, window } from "vscode";
 import type { Range } from "vscode-languageclient";
 import { pointedAt, previewed } from "./previews";
-import type { Proposal } from "./protocol";
+import type { Proposal, Restorable } from "./protocol";
 import { conversationRow, findingRow, jobRow, proposalRow, teamRow } from "./rows";
 import type { State } from "./state";
 import { inert } from "./text";
@@ -36,6 +36,26 @@ export const finding: Prompt = async (given, state) => {
   const rows = state.findings.map((finding) => findingRow(finding, state));
   const chosen = await pick(rows, "Choose a finding", inert(`There is no finding to choose. ${state.summary}`));
   return chosen && { ...given, ...chosen.argument };
+};
+
+/** A suggestion is applied to a buffer, so its file is opened first. */
+export const openFinding: Prompt = async (given, { findings }) => {
+  const found = findings.find(({ id, root }) => id === given.id && root === given.uri);
+  if (found) await commands.executeCommand("agentd.revealFinding", found);
+  return given;
+};
+
+export const restorable: Prompt = async (given, state) => {
+  if (given.id) return given;
+  const rows = [];
+  for (const { uri } of state.repositories) {
+    for (const { id, title, detail } of (await commands.executeCommand<Restorable[]>("agentd.restorable", { uri })) ??
+      []) {
+      const description = inert([state.nameOf(uri), detail].filter(Boolean).join(" · "));
+      rows.push({ label: inert(title), description, argument: { id, uri } });
+    }
+  }
+  return (await pick(rows, "Choose what to bring back", "Nothing was dismissed, or lately discarded."))?.argument;
 };
 
 export function proposal(...stages: Proposal["stage"][]): Prompt {
@@ -150,6 +170,7 @@ export const scope: Prompt = async (given) => {
   const rows = [
     { scope: "uncommitted", label: "Uncommitted", description: "everything since the last commit" },
     { scope: "staged", label: "Staged", description: "what a commit would hold" },
+    { scope: "last", label: "Last Commit", description: "what HEAD changed" },
     { scope: "branch", label: "Branch", description: "what a push would send" },
   ];
   const scope = given.scope ?? (await window.showQuickPick(rows, { placeHolder: "Which changes?" }))?.scope;

@@ -10,6 +10,8 @@ export interface Finding {
   evidence: string;
   changed: boolean;
   title: string;
+  /** Null unless its file is open. */
+  thread: { line: number; markdown: string; hasSuggestion: boolean; hasReproduction: boolean } | null;
 }
 
 export interface Proposal {
@@ -84,6 +86,9 @@ export interface Repository {
   gitDir: string;
   connected: boolean;
   status: Status;
+  /** Each is null until it is known. */
+  hooks: boolean | null;
+  credentials: boolean | null;
   findings: Finding[];
   proposals: Proposal[];
   conversation: { id: string; root: string; title: string } | null;
@@ -111,6 +116,8 @@ export interface Response {
 export interface Report {
   title: string;
   text: string;
+  /** The text rendered by the server, if it is Markdown. */
+  html?: string | null;
   /** The job that a reply goes to, and its root. */
   job?: string;
   root?: string;
@@ -120,7 +127,23 @@ export interface Preview extends Omit<Proposal, "files"> {
   text: string;
   other: string | null;
   view: number | null;
-  files: { path: string; before: string | null; after: string | null }[];
+  markdown?: string;
+  html?: string;
+  files: { path: string; line: number; before: string | null; after: string | null }[];
+}
+
+export interface Notice {
+  type: number;
+  message: string;
+  title: string;
+  command: string;
+  argument: object;
+}
+
+export interface Restorable {
+  id: string;
+  title: string;
+  detail: string;
 }
 
 export interface TranscriptPart {

@@ -1,7 +1,9 @@
 /** One line for each finding, proposal, job and team, in the side view and in pickers alike. */
 
-import { type Command, Range, ThemeColor, ThemeIcon, Uri } from "vscode";
+import { basename } from "node:path";
+import { type Command, ThemeColor, ThemeIcon } from "vscode";
 import type { Failure, Finding, Job, Proposal, Team } from "./protocol";
+import type { Step } from "./setup";
 import type { State } from "./state";
 import { dollars, inert } from "./text";
 
@@ -38,15 +40,25 @@ const TASK_ICONS = {
   completed: DONE,
 };
 
+/** The place and the severity come first, since a narrow view cuts off the end of a row. */
 export function findingRow(finding: Finding, state: State): Row {
-  const { id, root, uri, path, line, severity, evidence, changed, title } = finding;
-  const selection = new Range(line - 1, 0, line - 1, 0);
+  const { id, root, path, line, severity, changed, title } = finding;
+  const place = [state.nameOf(root), `${basename(path)}:${line}`, severity].filter(Boolean).join(" · ");
   return {
-    ...words(`${root} ${id}`, title, state.nameOf(root), `${path}:${line}`, severity, evidence, changed && "changed"),
+    ...words(`${root} ${id}`, place, title, changed && "changed", path.includes("/") && path),
     iconPath: { critical: ERROR, high: ERROR, medium: WARNING, low: INFO }[severity],
     contextValue: "agentd.finding",
     argument: { id, uri: root },
-    command: { title: "Open", command: "vscode.open", arguments: [Uri.parse(uri), { selection }] },
+    command: { title: "Open", command: "agentd.revealFinding", arguments: [finding] },
+  };
+}
+
+export function stepRow({ title, command, icon }: Step, root: string, state: State): Row {
+  return {
+    ...words(`${root} ${command}`, title, state.nameOf(root)),
+    iconPath: new ThemeIcon(icon, new ThemeColor("textLink.foreground")),
+    contextValue: "",
+    command: { title, command, arguments: [{ uri: root }] },
   };
 }
 

@@ -1,6 +1,6 @@
 /** Starts, restarts and stops `agentd lsp`. */
 
-import { type LogOutputChannel, workspace } from "vscode";
+import { type ConfigurationChangeEvent, type LogOutputChannel, window, workspace } from "vscode";
 import {
   State as ClientState,
   LanguageClient,
@@ -35,14 +35,24 @@ export class Server {
     return this.lastChange;
   }
 
+  /** A restart would lose the answer of a job that is running, so only a new path leads to one. */
+  async reconfigure(change: ConfigurationChangeEvent): Promise<void> {
+    if (change.affectsConfiguration("agentd.reviewOnSave")) {
+      await this.client?.sendNotification("workspace/didChangeConfiguration", { settings: options() });
+    }
+    if (!change.affectsConfiguration("agentd.path")) return;
+    const message = "The new agentd.path needs a restart, which would lose the answers of running agents.";
+    if (!this.state.jobs.length || (await window.showInformationMessage(message, "Restart"))) await this.restart();
+  }
+
   async stop(): Promise<void> {
     await this.client?.dispose().catch((error) => this.outputChannel.warn(String(error)));
     this.client = undefined;
   }
 
   private async start(): Promise<void> {
-    const settings = workspace.getConfiguration("agentd");
-    const path = settings.get<string>("path") || "agentd";
+    if (!workspace.isTrusted) return this.state.update({ server: "untrusted" });
+    const path = workspace.getConfiguration("agentd").get<string>("path") || "agentd";
     const command = findExecutable(path);
     if (!command) {
       this.state.update({ server: "missing" });
@@ -53,7 +63,7 @@ export class Server {
       { command, args: ["lsp"] },
       {
         documentSelector: [{ scheme: "file" }],
-        initializationOptions: { reviewOnSave: settings.get<boolean>("reviewOnSave") },
+        initializationOptions: options(),
         middleware: this.middleware,
         outputChannel: this.outputChannel,
         revealOutputChannelOn: RevealOutputChannelOn.Never,
@@ -77,4 +87,8 @@ export class Server {
     await client.start();
     warnOfOtherVersion(client.initializeResult?.serverInfo?.version ?? "");
   }
+}
+
+function options() {
+  return { reviewOnSave: workspace.getConfiguration("agentd").get<boolean>("reviewOnSave") };
 }

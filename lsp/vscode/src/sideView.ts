@@ -1,14 +1,13 @@
 /** The side view's lists. */
 
 import { type Disposable, EventEmitter, TreeItemCollapsibleState, type TreeView, window } from "vscode";
-import { conversationRow, failureRow, findingRow, jobRow, proposalRow, type Row, teamRow } from "./rows";
+import { conversationRow, failureRow, findingRow, jobRow, proposalRow, type Row, stepRow, teamRow } from "./rows";
+import { STEPS } from "./setup";
 import type { State } from "./state";
 import { count, inert } from "./text";
 
 export function sideView(state: State): Disposable[] {
-  const findings = list(state, "agentd.findingsView", () =>
-    state.findings.map((finding) => findingRow(finding, state)),
-  );
+  const findings = list(state, "agentd.findingsView", () => findingRows(state));
   return [
     findings,
     list(state, "agentd.proposalsView", () => state.proposals.map((proposal) => proposalRow(proposal, state))),
@@ -24,6 +23,14 @@ export function sideView(state: State): Disposable[] {
       findings.message = state.server === "running" ? inert(summary(state)) : undefined;
     }),
   ];
+}
+
+/** The steps that a root needs are rows too, as VS Code shows no buttons in a view that has a message. */
+function findingRows(state: State): Row[] {
+  const steps = state.repositories.flatMap((root) =>
+    STEPS.filter(({ isNeeded }) => isNeeded(root)).map((step) => stepRow(step, root.uri, state)),
+  );
+  return [...state.findings.map((finding) => findingRow(finding, state)), ...steps];
 }
 
 function list(state: State, id: string, getRows: () => Row[]): TreeView<Row> {

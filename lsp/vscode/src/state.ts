@@ -7,7 +7,7 @@ import type { Approval, Repository } from "./protocol";
 const MOST_PRESSING_FIRST = ["blocked", "running", "not-reviewed", "unknown", "reviewed"];
 
 export class State {
-  server: "starting" | "running" | "stopped" | "missing" = "starting";
+  server: "starting" | "running" | "stopped" | "missing" | "untrusted" = "starting";
   repositories: Repository[] = [];
   /** Oldest first. */
   approvals: Approval[] = [];

@@ -38,6 +38,8 @@ export function statusBar(state: State): Disposable[] {
 
 function look({ server, pressing, approvals, jobs, failures, findings, proposals }: State): Look {
   if (server === "starting") return { icon: "sync~spin", words: "starting" };
+  if (server === "untrusted")
+    return { icon: "circle-slash", words: "off until you trust this folder", command: "workbench.trust.manage" };
   if (server !== "running") {
     const words = server === "missing" ? "not found" : "stopped";
     return { icon: "error", words, command: "agentd.restart", warns: true };

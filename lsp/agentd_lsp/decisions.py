@@ -1,0 +1,48 @@
+"""Dismiss a finding or discard a proposal, and bring either back."""
+
+from __future__ import annotations
+
+import time
+
+from agentd.terminal import one_line
+from agentd_lsp.arguments import id_in
+from agentd_lsp.editor import Editor
+from agentd_lsp.link import Json, Link
+from agentd_lsp.notices import Step, offer
+
+
+async def dismiss(editor: Editor, link: Link, argument: Json) -> None:
+    finding = (await link.call("dismiss", {"id": id_in(argument), "reason": argument.get("reason") or None}))["value"]
+    noted = " Your reason waits as a note in agentd memory." if finding.get("note") else ""
+    message = f'You dismissed "{finding["title"]}".{noted}'
+    offer(editor, link, message, Step("Undo", "restore", {"id": finding["id"]}))
+
+
+async def discard(editor: Editor, link: Link, argument: Json) -> None:
+    proposal = (await link.call("discard_for_now", {"id": id_in(argument)}))["value"]
+    offer(editor, link, f'You discarded "{proposal["title"]}".', Step("Undo", "restore", {"id": proposal["id"]}))
+
+
+async def restorable(editor: Editor, link: Link, argument: Json) -> list[Json]:
+    """List the proposals that were lately discarded, and then the dismissed findings."""
+    rows = [
+        (proposal, "discarded proposal")
+        for proposal in await _proposals(link)
+        if proposal["state"] == "discarded" and proposal["restorable_until"] > time.time()
+    ]
+    for finding in (await link.call("findings", {"all": True}))["value"]:
+        if finding["state"] == "dismissed":
+            facts = (f"{finding['path']}:{finding['line']}", finding["severity"], finding["reason"])
+            rows.append((finding, ", ".join(filter(None, facts))))
+    return [{"id": row["id"], "title": one_line(row["title"]), "detail": one_line(detail)} for row, detail in rows]
+
+
+async def restore(editor: Editor, link: Link, argument: Json) -> bool:
+    name = id_in(argument)
+    is_proposal = any(proposal["id"].startswith(name) for proposal in await _proposals(link))
+    await link.call("restore_proposal" if is_proposal else "restore", {"id": name})
+    return True
+
+
+async def _proposals(link: Link) -> list[Json]:
+    return list((await link.call("proposals", {"all": True}))["value"])

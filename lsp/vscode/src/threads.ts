@@ -1,0 +1,115 @@
+/** Shows each finding of an open file as a comment thread under its line, and a proposal's checks in its preview. */
+
+import {
+  CommentMode,
+  type CommentThread,
+  CommentThreadCollapsibleState,
+  commands,
+  comments,
+  type Disposable,
+  MarkdownString,
+  Range,
+  Uri,
+  window,
+  workspace,
+} from "vscode";
+import type { Finding } from "./protocol";
+import type { Row } from "./rows";
+import type { State } from "./state";
+
+/** A thread's buttons are given the thread, and read its argument as they do a row's. */
+type Thread = CommentThread & Pick<Row, "argument">;
+
+interface Content {
+  line: number;
+  label: string;
+  markdown: string;
+  contextValue: string;
+}
+
+const { Collapsed, Expanded } = CommentThreadCollapsibleState;
+const controller = comments.createCommentController("agentd", "agentd");
+const ICON = Uri.joinPath(Uri.file(__dirname), "../media/icon.png");
+
+export function findingThreads(state: State): Disposable[] {
+  const shown = new Map<string, { thread: Thread; drawn: string }>();
+  let wanted: string | undefined;
+
+  const follow = () => {
+    const gone = new Set(shown.keys());
+    for (const finding of state.findings) {
+      const content = contentOf(finding);
+      if (!content) continue;
+      const key = keyOf(finding);
+      const isGrave = finding.severity === "critical" || finding.severity === "high";
+      const known = shown.get(key);
+      const thread = known?.thread ?? create(Uri.parse(finding.uri), content, finding, isGrave);
+      const drawn = JSON.stringify(content);
+      if (known && known.drawn !== drawn) draw(thread, content);
+      if (key === wanted) {
+        thread.collapsibleState = Expanded;
+        wanted = undefined;
+      }
+      shown.set(key, { thread, drawn });
+      gone.delete(key);
+    }
+    for (const key of gone) {
+      shown.get(key)?.thread.dispose();
+      shown.delete(key);
+    }
+  };
+
+  // A file that was closed gets its threads only once the server has seen it open.
+  const reveal = async (finding: Finding) => {
+    await window.showTextDocument(Uri.parse(finding.uri), { selection: rangeAt(finding.line) });
+    wanted = keyOf(finding);
+    follow();
+  };
+  return [controller, state.onChange(follow), commands.registerCommand("agentd.revealFinding", reveal)];
+}
+
+/** The thread lasts as long as the preview's document. */
+export function addProposalThread(uri: Uri, proposal: { id: string; root: string }, content: Content): void {
+  const thread = create(uri, content, proposal, true);
+  const closing = workspace.onDidCloseTextDocument((closed) => {
+    if (closed.uri.toString() !== uri.toString()) return;
+    thread.dispose();
+    closing.dispose();
+  });
+}
+
+function keyOf({ uri, id }: Finding): string {
+  return `${uri} ${id}`;
+}
+
+function contentOf({ thread, severity, evidence, changed }: Finding): Content | undefined {
+  if (!thread) return undefined;
+  const kinds = ["agentd.finding", thread.hasSuggestion && "suggestion", thread.hasReproduction && "reproduction"];
+  return {
+    line: thread.line,
+    label: [`${severity} severity`, evidence, changed && "changed since its review"].filter(Boolean).join(" · "),
+    markdown: thread.markdown,
+    contextValue: kinds.filter(Boolean).join("."),
+  };
+}
+
+function create(uri: Uri, content: Content, about: { id: string; root: string }, isExpanded: boolean): Thread {
+  const thread: Thread = controller.createCommentThread(uri, rangeAt(content.line), []);
+  thread.argument = { id: about.id, uri: about.root };
+  thread.canReply = false;
+  thread.collapsibleState = isExpanded ? Expanded : Collapsed;
+  draw(thread, content);
+  return thread;
+}
+
+function draw(thread: Thread, { line, label, markdown, contextValue }: Content): void {
+  const author = { name: "agentd", iconPath: ICON };
+  thread.range = rangeAt(line);
+  thread.label = label;
+  thread.contextValue = contextValue;
+  thread.comments = [{ author, body: new MarkdownString(markdown), mode: CommentMode.Preview }];
+}
+
+function rangeAt(line: number): Range {
+  return new Range(line - 1, 0, line - 1, 0);
+}
