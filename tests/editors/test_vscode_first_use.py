@@ -107,6 +107,7 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
     step.get_by_role("button", name="Install the Git Hooks").click()
     window.answer_in_terminal("Press Enter")
     window.toast("The hooks now review").get_by_role("button", name="Review the Last Commit").click()
+    expect(window.row("cart.py:3 · high")).to_be_visible()
     expect(window.page.locator(".getting-started-step .codicon.complete")).to_have_count(4)
 
     window.row("cart.py:3 · high").click()
@@ -161,6 +162,7 @@ def test_each_row_of_two_roots_acts_on_its_own(open_window, code_server, project
     answering.release()
     expect(window.webview.locator("strong")).to_have_text("wrong")
     expect(window.webview.locator("img, a")).to_have_count(0)
+    window.close_everything()
 
     test = "from cart import total\nassert total([10], 2) == 8\n"
     model.script(call("Write", file_path="repro.py", content=test), reproduced("python3 -S repro.py"))

@@ -44,14 +44,11 @@ const RUN_AND_WAIT = '"$@"; code=$?; printf "\\nPress Enter to close this termin
 const WELCOMED = "welcomed";
 
 export function setup({ globalState }: ExtensionContext, state: State): Disposable[] {
-  const setContext = (key: string, value: boolean) => void commands.executeCommand("setContext", key, value);
   const needing = (step: Step) => state.repositories.find(step.isNeeded)?.uri;
 
   const follow = () => {
-    const roots = state.repositories;
-    setContext("agentd.unread", needing(REVIEW_UNREAD) !== undefined);
-    setContext("agentd.hasHooks", roots.length > 0 && roots.every(({ hooks }) => hooks));
-    if (roots.some(({ credentials }) => credentials)) setContext("agentd.hasKey", true);
+    void setContext("agentd.unread", needing(REVIEW_UNREAD) !== undefined);
+    for (const [key, isDone] of progress(state)) void setContext(key, isDone);
     if (needing(INSTALL_HOOKS) && !globalState.get(WELCOMED)) {
       void globalState.update(WELCOMED, true);
       void welcome();
@@ -60,7 +57,7 @@ export function setup({ globalState }: ExtensionContext, state: State): Disposab
 
   // The key is typed into a terminal, so the extension never sees it.
   const logIn = async (given?: Argument) => {
-    if (await runInTerminal("login", given?.uri ?? needing(LOG_IN))) setContext("agentd.hasKey", true);
+    if (await runInTerminal("login", given?.uri ?? needing(LOG_IN))) await setContext("agentd.hasLoggedIn", true);
   };
 
   const installHooks = async (given?: Argument) => {
@@ -75,7 +72,7 @@ export function setup({ globalState }: ExtensionContext, state: State): Disposab
 
   return [
     state.onChange(follow),
-    commands.registerCommand("agentd.getStarted", openWalkthrough),
+    commands.registerCommand("agentd.getStarted", () => openWalkthrough(state)),
     commands.registerCommand("agentd.login", logIn),
     commands.registerCommand("agentd.installHooks", installHooks),
     commands.registerCommand("agentd.reviewLast", (given?: Argument) =>
@@ -87,16 +84,35 @@ export function setup({ globalState }: ExtensionContext, state: State): Disposab
   ];
 }
 
-async function openWalkthrough(): Promise<void> {
+function setContext(key: string, value: boolean): Thenable<unknown> {
+  return commands.executeCommand("setContext", key, value);
+}
+
+/** The context keys that tick the walkthrough's steps. */
+function progress({ server, repositories }: State): [string, boolean][] {
+  return Object.entries({
+    "agentd.hasCommand": server === "running",
+    "agentd.hasKey": repositories.some(({ credentials }) => credentials),
+    "agentd.hasHooks": repositories.some(({ hooks }) => hooks),
+    "agentd.hasReview": repositories.some(({ status }) => status.state === "reviewed" || status.state === "blocked"),
+  });
+}
+
+async function openWalkthrough(state: State): Promise<void> {
   const open = () => commands.executeCommand("workbench.action.openWalkthrough", "agentd.agentd#start");
   // The very first time, VS Code shows its own walkthrough whichever is asked for.
   await open();
   await open();
+  // It ticks a step only when its key changes, and so misses those that were done before it was opened.
+  for (const [key, isDone] of progress(state)) {
+    await setContext(key, false);
+    await setContext(key, isDone);
+  }
 }
 
 async function welcome(): Promise<void> {
   const message = "agentd does not review this repository yet.";
-  if (await window.showInformationMessage(message, "Get Started")) await openWalkthrough();
+  if (await window.showInformationMessage(message, "Get Started")) await commands.executeCommand("agentd.getStarted");
 }
 
 /** Runs a subcommand of agentd, and tells whether it succeeded. */
