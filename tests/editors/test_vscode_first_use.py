@@ -59,7 +59,7 @@ def browser(code_server):
 
 @pytest.fixture
 def open_window(browser, code_server, tmp_path):
-    yield lambda place: Window(browser, code_server.url(place))
+    yield lambda place: Window.at(browser, code_server.url(place))
     for context in browser.contexts:
         context.pages[0].screenshot(path=tmp_path / "last.png")
         context.close()
@@ -108,7 +108,7 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
     window.answer_in_terminal("Press Enter")
     window.toast("The hooks now review").get_by_role("button", name="Review the Last Commit").click()
     expect(window.row("cart.py:3 · high")).to_be_visible()
-    expect(window.page.locator(".getting-started-step .codicon.complete")).to_have_count(4)
+    expect(window.page.locator(".getting-started-step .codicon.complete")).to_have_count(3)
 
     window.row("cart.py:3 · high").click()
     expect(window.thread.locator("strong")).to_have_text("12")

@@ -123,7 +123,8 @@ class Window:
         row.click()
 
     def text(self):
-        return self.editor.locator(".view-line").evaluate_all(VISIBLE_TEXT)
+        # A comment thread holds an editor of its own.
+        return self.editor.locator(".view-line:not(.review-widget *)").evaluate_all(VISIBLE_TEXT)
 
     def shows(self, text):
         with contextlib.suppress(AssertionError):

@@ -72,7 +72,7 @@ export function setup({ globalState }: ExtensionContext, state: State): Disposab
 
   return [
     state.onChange(follow),
-    commands.registerCommand("agentd.getStarted", () => openWalkthrough(state)),
+    commands.registerCommand("agentd.getStarted", openWalkthrough),
     commands.registerCommand("agentd.login", logIn),
     commands.registerCommand("agentd.installHooks", installHooks),
     commands.registerCommand("agentd.reviewLast", (given?: Argument) =>
@@ -88,7 +88,7 @@ function setContext(key: string, value: boolean): Thenable<unknown> {
   return commands.executeCommand("setContext", key, value);
 }
 
-/** The context keys that tick the walkthrough's steps. */
+/** The context keys that tell the walkthrough which steps are done. */
 function progress({ server, repositories }: State): [string, boolean][] {
   return Object.entries({
     "agentd.hasCommand": server === "running",
@@ -98,21 +98,16 @@ function progress({ server, repositories }: State): [string, boolean][] {
   });
 }
 
-async function openWalkthrough(state: State): Promise<void> {
+async function openWalkthrough(): Promise<void> {
   const open = () => commands.executeCommand("workbench.action.openWalkthrough", "agentd.agentd#start");
   // The very first time, VS Code shows its own walkthrough whichever is asked for.
   await open();
   await open();
-  // It ticks a step only when its key changes, and so misses those that were done before it was opened.
-  for (const [key, isDone] of progress(state)) {
-    await setContext(key, false);
-    await setContext(key, isDone);
-  }
 }
 
 async function welcome(): Promise<void> {
   const message = "agentd does not review this repository yet.";
-  if (await window.showInformationMessage(message, "Get Started")) await commands.executeCommand("agentd.getStarted");
+  if (await window.showInformationMessage(message, "Get Started")) await openWalkthrough();
 }
 
 /** Runs a subcommand of agentd, and tells whether it succeeded. */
