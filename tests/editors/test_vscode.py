@@ -125,7 +125,8 @@ def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, m
     window.go_to_line(3)
     window.choose(window.offered("Fix in a worktree"))
     window.until(asking.reached.is_set)
-    window.editor.click()
+    window.thread.get_by_text(BUG["title"]).click()  # A thread that was clicked must not take the keyboard back.
+    window.editor.locator(".view-line").first.click()
     window.press("Control+Home")
     typed = ""
     asking.release()

@@ -123,13 +123,12 @@ class Window:
         row.click()
 
     def text(self):
-        # A comment thread holds an editor of its own.
-        return self.editor.locator(".view-line:not(.review-widget *)").evaluate_all(VISIBLE_TEXT)
+        return self.editor.locator(".view-line").evaluate_all(VISIBLE_TEXT)
 
     def shows(self, text):
         with contextlib.suppress(AssertionError):
             self.until(lambda: self.text() == text)
-        assert self.text() == text
+        assert self.text() == text, f"{self.text()!r} is not {text!r}"
 
     def tab(self, label):
         return self.page.locator(".tabs-container .tab", has_text=label)
