@@ -43,13 +43,15 @@ export function findingThreads(state: State): Disposable[] {
       const key = keyOf(finding);
       const isGrave = finding.severity === "critical" || finding.severity === "high";
       const known = shown.get(key);
-      const thread = known?.thread ?? create(Uri.parse(finding.uri), content, finding, isGrave);
-      const drawn = JSON.stringify(content);
-      if (known && known.drawn !== drawn) draw(thread, content);
-      if (key === wanted) {
-        thread.collapsibleState = Expanded;
-        wanted = undefined;
+      const drawn = JSON.stringify({ ...content, line: undefined });
+      let thread = known?.thread;
+      // A thread is replaced and never updated: once clicked, it would take the keyboard at every update.
+      if (!thread || known?.drawn !== drawn || thread.range?.start.line !== content.line - 1 || key === wanted) {
+        const isExpanded = key === wanted || (thread ? thread.collapsibleState === Expanded : isGrave);
+        thread?.dispose();
+        thread = create(Uri.parse(finding.uri), content, finding, isExpanded);
       }
+      if (key === wanted) wanted = undefined;
       shown.set(key, { thread, drawn });
       gone.delete(key);
     }
@@ -94,20 +96,15 @@ function contentOf({ thread, severity, evidence, changed }: Finding): Content | 
 }
 
 function create(uri: Uri, content: Content, about: { id: string; root: string }, isExpanded: boolean): Thread {
-  const thread: Thread = controller.createCommentThread(uri, rangeAt(content.line), []);
+  const author = { name: "agentd", iconPath: ICON };
+  const comment = { author, body: new MarkdownString(content.markdown), mode: CommentMode.Preview };
+  const thread: Thread = controller.createCommentThread(uri, rangeAt(content.line), [comment]);
   thread.argument = { id: about.id, uri: about.root };
   thread.canReply = false;
   thread.collapsibleState = isExpanded ? Expanded : Collapsed;
-  draw(thread, content);
+  thread.label = content.label;
+  thread.contextValue = content.contextValue;
   return thread;
-}
-
-function draw(thread: Thread, { line, label, markdown, contextValue }: Content): void {
-  const author = { name: "agentd", iconPath: ICON };
-  thread.range = rangeAt(line);
-  thread.label = label;
-  thread.contextValue = contextValue;
-  thread.comments = [{ author, body: new MarkdownString(markdown), mode: CommentMode.Preview }];
 }
 
 function rangeAt(line: number): Range {
