@@ -111,7 +111,7 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
     expect(window.page.locator(".getting-started-step .codicon.complete")).to_have_count(3)
 
     window.row("cart.py:3 · high").click()
-    expect(window.thread.locator("strong")).to_have_text("12")
+    expect(window.thread.locator(".comment-body strong")).to_have_text("12")
     expect(window.thread).to_contain_text("+ return amount - discount")
     photograph(window, tmp_path, "finding")
     window.thread.get_by_role("button", name="Dismiss Finding").click()
