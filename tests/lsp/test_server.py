@@ -85,7 +85,7 @@ async def test_every_editor_keeps_up_through_a_restart_a_dismissal_and_an_outage
         await first.run("review", uri=first.uri("tax.py"), scope="branch")
         [gap] = await until(lambda: first.diagnostics("tax.py"))
         assert gap.message.startswith("Not reviewed:") and "out of order" in gap.message
-        await until(lambda: first.state["incomplete"] and any("not reviewed" in each for each in first.messages))
+        await until(lambda: first.state["incomplete"] and any("is incomplete" in message for message in first.messages))
 
 
 @story
