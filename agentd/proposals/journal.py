@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import stat
+import sys
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from contextlib import suppress
@@ -164,7 +165,7 @@ def _draft(root: Path, path: str, state: State) -> Path | None:
     if state.is_link:
         os.symlink(state.data, draft)
     else:
-        _write(draft, state.data, stat.S_IMODE(state.mode))
+        _write(draft, state, replaces=root / path)
     return draft
 
 
@@ -181,12 +182,23 @@ def _put(file: Path, state: State, draft: Path | None) -> None:
         os.unlink(file)
 
 
-def _write(file: Path, data: bytes, mode: int) -> None:
+def _write(file: Path, state: State, replaces: Path) -> None:
     with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
-        stream.write(data)
+        _copy_attributes(replaces, file)
+        stream.write(state.data)
         stream.flush()
-        os.fchmod(stream.fileno(), mode)
+        os.fchmod(stream.fileno(), stat.S_IMODE(state.mode))
         os.fsync(stream.fileno())
+
+
+def _copy_attributes(source: Path, target: Path) -> None:
+    """Copy a regular file's extended attributes, which hold its access list too. Python can do that only on Linux."""
+    if sys.platform != "linux" or source.is_symlink() or not source.is_file():
+        return
+    with suppress(OSError):  # The file system may have none.
+        for name in os.listxattr(source):
+            with suppress(PermissionError):  # Some are only for the system to set.
+                os.setxattr(target, name, os.getxattr(source, name))
 
 
 def _save(folder: Path, journal: Journal) -> None:

@@ -34,6 +34,21 @@ def user(tmp_path, env):
         yield user
 
 
+def test_apply_and_undo_keep_a_files_extended_attributes(user):
+    file = user.path / "a.txt"
+    try:
+        os.setxattr(file, "user.tag", b"red")
+    except (AttributeError, OSError):
+        pytest.skip("extended attributes cannot be set here")
+    user.propose({"a.txt": TOP})
+
+    user.apply()
+    assert (user.read("a.txt"), os.getxattr(file, "user.tag")) == (TOP, b"red")
+
+    user.undo()
+    assert (user.read("a.txt"), os.getxattr(file, "user.tag")) == (TEXT, b"red")
+
+
 def test_a_proposal_merges_with_later_work_and_leaves_index_refs_and_stash_alone(user):
     user.write({"src/b.txt": "stashed\n"})
     user.git("stash")
