@@ -77,7 +77,9 @@ def governing_settings(
             cautious = merge(layers, trusted | precautions)
 
     notes = [f"Ignored: {remark}." for layer in committed for remark in layer.remarks]
-    if keys := cautious.untrusted_keys:
+    # A review does not run the project's checks, so they are no reason to advise trust, least of all in CI.
+    awaiting = dict.fromkeys(claim.key for claim in cautious.untrusted if claim.key != "checks")
+    if keys := ", ".join(awaiting):
         notes.append(f"Not applied until you run `agentd trust`: {keys}.")
     return Governing(cautious.settings, merged.settings, merged.untrusted, tuple(notes), default)
 

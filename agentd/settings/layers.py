@@ -69,11 +69,6 @@ class Merged:
             remarks += (f"{layer.name}: {fault}" for fault in faults)
         return tuple(remarks)
 
-    @property
-    def untrusted_keys(self) -> str:
-        """The keys that await trust, joined for a message. It is empty if there are none."""
-        return ", ".join(dict.fromkeys(claim.key for claim in self.untrusted))
-
 
 def exclude_local_file(common_dir: Path, name: str = LOCAL_FILE) -> None:
     """Make git ignore a local settings file in every worktree of this clone."""

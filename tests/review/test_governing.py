@@ -100,6 +100,15 @@ def test_what_was_pushed_on_a_branch_does_not_weaken_its_next_push(project, mode
     assert "Approve everything" not in model.requests[0].system
 
 
+def test_a_review_does_not_advise_trust_for_checks_that_it_does_not_run(project, reviewer):
+    publish_branch(project, settings({"checks": ["make test"]}))
+    project.commit({"notes.txt": "Fine.\n"})
+
+    answer = gate(reviewer, "topic")
+
+    assert answer.exit_code == EXIT_OK and "agentd trust" not in answer.text
+
+
 @pytest.mark.parametrize(("asked", "key"), [(NEVER, "review.blockOn"), (HIDING, "permissions.deny (in reviews)")])
 def test_it_counts_after_trust_and_only_for_that_branch(project, reviewer, asked, key):
     publish_branch(project, settings(asked))

@@ -118,7 +118,8 @@ def test_a_repository_turns_off_its_own_hooks_at_once_and_the_users_after_trust(
 
     before = merged(tmp_path, files | {".claude/settings.local.json": {"disableAllHooks": True}})
 
-    assert list(before.settings.hooks) == ["Stop"] and before.untrusted_keys == "disableAllHooks"
+    assert list(before.settings.hooks) == ["Stop"]
+    assert {claim.key for claim in before.untrusted} == {"disableAllHooks"}
     assert merged(tmp_path, {}, trust=True).settings.hooks == {}
 
 
