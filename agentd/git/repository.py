@@ -17,6 +17,11 @@ from agentd.git.run import Git, GitError
 
 PRIVATE_COMMIT_TIME = 946684800
 
+_FETCH_HINT = (
+    "Check that the remote can be reached. To work offline, first add the folders that you need to the sparse "
+    "checkout, and .agentd and .claude if the project has them."
+)
+
 # A fixed author and date give the same tree and parents the same commit id.
 _IDENTITY = {
     f"GIT_{role}_{key}": value
@@ -118,6 +123,8 @@ class Repository:
                     return _exchange(reader.stdin, reader.stdout, command, os.fsencode(name))
                 except (OSError, EOFError):
                     self._reader = None
+        if self.is_partial:
+            raise GitError(f"this partial clone lacks {name}, and git could not fetch it", _FETCH_HINT)
         raise GitError(f"git cat-file stopped while reading {name}", "Run `git fsck`.")
 
     def _start_reader(self) -> git.cmd._AutoInterrupt:

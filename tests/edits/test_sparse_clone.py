@@ -63,6 +63,18 @@ def test_a_review_fetches_the_files_that_its_change_touches(clone, project, mode
 
 
 @pytest.mark.long
+def test_a_review_does_not_go_on_without_settings_that_it_cannot_fetch(clone, project):
+    project.commit({".agentd/settings.json": "{}"})
+    clone.git("pull", "--quiet")
+    shutil.rmtree(project.path / ".git/objects")
+    clone.write({"cart.py": CART})
+
+    done = clone.agentd("review", "--uncommitted")
+
+    assert done.returncode == 3 and ".agentd/settings.json, and git could not fetch it" in done.stdout + done.stderr
+
+
+@pytest.mark.long
 def test_a_command_that_writes_over_an_unfetched_file_leaves_the_work_incomplete(clone, model):
     clone.configure(permissions={"allow": ["Bash", "Edit"], "deny": ["Read(*.pem)"]})
     model.script(bash("mkdir far; echo blind >far/m0.py; echo new >near/new.txt"), text("Done."))
