@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from agentd.codebase.source import Source
@@ -37,14 +37,16 @@ class _Part:
             return Trace(path=self.path, blob="", line=1, end_line=0, code=[], above=[], below=[], before=before)
         return self.new.trace(self.hunk.new, before=before, earlier=self.old)
 
+    @cached_property
     def rows(self) -> list[str]:
         sides = ((self.old, self.hunk.old), (self.new, self.hunk.new))
         return [row for text, lines in sides if text for row in text.rows_of(lines)]
 
+    @cached_property
     def names(self) -> set[str]:
         enclosing = self.new.source.enclosing(self.hunk.new.start) if self.new else []
         module = [] if self.new else [PurePosixPath(self.path).stem]
-        return {*_NAME.findall(" ".join(self.rows())), *(definition.name for definition in enclosing), *module}
+        return {*_NAME.findall(" ".join(self.rows)), *(definition.name for definition in enclosing), *module}
 
 
 class Difference:
@@ -53,6 +55,7 @@ class Difference:
     def __init__(self, repository: Repository, base: str | None, head: str) -> None:
         self._repository, self._base = repository, base
         self.head = Version(repository, head)
+        self._parts = cache(self._read_parts)
 
     def sighting(self, source: Source, lines: range, *, judged_by_model: bool, read: Collection[str]) -> Sighting:
         """Record lines of the head. If the change did not add them, its parts in the `read` files caused the defect."""
@@ -84,11 +87,12 @@ class Difference:
                 and part.hunk.new.start <= function.stop
                 and function.start < part.hunk.new.stop + 1
             )
-            return is_inside, is_inside or not names.isdisjoint(part.names())
+            return is_inside, is_inside or not names.isdisjoint(part.names)
 
-        parts = [part for path in dict.fromkeys([own_path, *paths]) for part in self._parts(path) if part.rows()]
-        nearest = max(map(nearness, parts), default=None)
-        chosen = [part for part in parts if nearness(part) == nearest]
+        parts = [part for path in dict.fromkeys([own_path, *paths]) for part in self._parts(path) if part.rows]
+        scores = list(map(nearness, parts))
+        nearest = max(scores, default=None)
+        chosen = [part for part, score in zip(parts, scores, strict=True) if score == nearest]
         chosen.sort(key=lambda part: (part.path != own_path, abs(part.hunk.new.start - lines.start)))
         return [part.trace() for part in chosen[:_MAX_PARTS]]
 
@@ -115,7 +119,7 @@ class Difference:
         base = self._base or self._repository.empty_tree
         return {file.path: file for file in diff_trees(self._repository, base, self.head.commit)}
 
-    def _parts(self, path: str) -> list[_Part]:
+    def _read_parts(self, path: str) -> list[_Part]:
         if (file := self._files.get(path)) is None:
             return []
         old, new = (entry and load_text(self._repository, entry.path, entry.blob) for entry in (file.old, file.new))
@@ -199,21 +203,15 @@ def introducing_commit(repository: Repository, sighting: Sighting) -> str | None
     if not repository.peel(sighting.commit, "commit"):
         return None
     if trace.code:
-        lines = f"-L{trace.line},{trace.end_line}"
-        blamed = git.text(
-            "blame",
-            "--porcelain",
-            "--no-textconv",
-            "--no-ignore-revs-file",
-            "-M",
-            "-C",
-            lines,
-            sighting.commit,
-            "--",
-            trace.path,
-            ok=(0, 128),
-        )
-        commits: set[str] = set(re.findall(r"(?m)^([0-9a-f]{40,64}) ", blamed))
+        # One blame of the change serves all findings in a file. Only older lines need the rest of the history.
+        change = f"{sighting.base}..{sighting.commit}"
+        in_change = _blame(repository, trace.path, change) if sighting.base else {}
+        lines = range(trace.line, trace.end_line + 1)
+        if all(line in in_change for line in lines):
+            commits = {in_change[line] for line in lines}
+        else:
+            only_these = f"-L{trace.line},{trace.end_line}"
+            commits = set(_blame(repository, trace.path, "--root", only_these, sighting.commit).values())
     else:
         since = [f"^{sighting.base}"] if sighting.base else []
         removed = max(searchable_words(trace.before), key=len, default="")
@@ -232,3 +230,17 @@ def introducing_commit(repository: Repository, sighting: Sighting) -> str | None
 
 def _overlap(first: range, second: range) -> bool:
     return max(first.start, second.start) < min(first.stop, second.stop)
+
+
+@lru_cache(maxsize=32)
+def _blame(repository: Repository, path: str, *selection: str) -> dict[int, str]:
+    """Return the commit that brought each line, by its number. Lines from before a selected range are left out."""
+    flags = ("--porcelain", "--no-textconv", "--no-ignore-revs-file", "-M", "-C")
+    blamed = repository.git.text("blame", *flags, *selection, "--", path, ok=(0, 128))
+    commits, earlier, commit = {}, set(), ""
+    for row in blamed.split("\n"):
+        if header := re.match(r"([0-9a-f]{40,64}) \d+ (\d+)", row):
+            commits[int(header[2])] = commit = header[1]
+        elif row == "boundary":
+            earlier.add(commit)
+    return {line: commit for line, commit in commits.items() if commit not in earlier}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -90,6 +90,7 @@ class Version:
         self.repository, self.commit, self._git = repository, commit, git
         self._root, self._buffers, self._moves_within = root, buffers or {}, moves_within
         self._texts: dict[str, FileText | None] = {}
+        self._info = cache(lambda path: repository.info(f"{commit}:{path}"))
         self._ancestors: dict[str, bool] = {}
         self._differences: dict[str, list[FileDiff]] = {}
         self._contents: dict[str, bytes] = {}
@@ -173,7 +174,9 @@ class Version:
             is_held = self.descends_from(sighting.commit) or trace.blob == self.commit  # The latter is a tag.
             return Found(tracked, sighting, in_commit) if is_held else None
         origin = _Origin(_commits_of(tracked), sighting.tree, sighting.base)
-        causes = [self._follow(cause, origin) for cause in sighting.causes]
+        # The base of a change may hold a cause that was only moved or reformatted, but not a later edit of it.
+        is_base = sighting.base == self.commit and not self._root
+        causes = [self._follow(cause, origin, with_edits=not is_base) for cause in sighting.causes]
         if causes and not any(causes):
             return None
         # Code that is older than the defect was in the history of whatever holds a cause.
@@ -186,7 +189,9 @@ class Version:
         found = Found(tracked, sighting, place, causes)
         return None if sighting.exact_only and found.condition in ("edited", "restored") else found
 
-    def _follow(self, trace: Trace, origin: _Origin, *, was_here: bool = False) -> Place | None:
+    def _follow(
+        self, trace: Trace, origin: _Origin, *, was_here: bool = False, with_edits: bool = True
+    ) -> Place | None:
         """Find traced code: as it was, in its own file or another, or else as it has been edited."""
         if self._is_intact(trace):
             return Place(trace.path, range(trace.line, max(trace.line, trace.end_line) + 1), "same")
@@ -205,7 +210,7 @@ class Version:
             renames = (file for file in self._differences_from(origin.tree) if file.old and file.old.path == trace.path)
             text = next((self.text(file.new.path) for file in renames if file.new), None)
         if trace.code:
-            return self._find_edited(trace, text, origin, was_here=was_here)
+            return self._find_edited(trace, text, origin, was_here=was_here) if with_edits else None
         if text and trace.blob and (removal := text.find_removal(trace)) and self._once_held(trace, origin):
             return Place(text.source.path, removal[0], "same" if removal[1] else "edited")
         return None
@@ -315,7 +320,7 @@ class Version:
 
     def _is_intact(self, trace: Trace) -> bool:
         """Tell, without reading it, whether the file is the very one that the trace was taken from."""
-        info = None if self._root else self.repository.info(f"{self.commit}:{trace.path}")
+        info = None if self._root else self._info(trace.path)
         return info is not None and info.id == trace.blob
 
     def _learn_ancestry(self, commits: Collection[str]) -> None:
@@ -357,7 +362,7 @@ class Version:
                 if file.is_file() and not file.is_symlink() and file.stat().st_size <= MAX_FILE_BYTES:
                     return FileText(Source(path, file.read_bytes()), "on disk")
             return None
-        info = self.repository.info(f"{self.commit}:{path}")
+        info = self._info(path)
         return load_text(self.repository, path, info.id) if info and info.type == "blob" else None
 
 
