@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,12 @@ class Samples(defaultdict[str, list[float]]):
         theirs = statistics.median(self[other])
         measured = f"{ours * 1000:.1f} / {theirs * 1000:.1f} ms = {ours / theirs:.2f}"
         return Figure(title, measured, target, ours <= limit * theirs)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Return the user and system time of a process, and of the children that it has waited for."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def judge(times: dict[str, list[float]], targets: dict[str, float]) -> int:

@@ -8,9 +8,11 @@ from __future__ import annotations
 import statistics
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from tests.support.model import ModelServer
+from tests.support.model.script import Block
 from tests.support.project import BUG, Project, report, stop_daemons
 from tests.support.repo import scratch_env
 
@@ -28,7 +30,7 @@ def main() -> int:
             costs, stored = [], 0
             for size in SIZES:
                 while stored < size:
-                    stored += _store_findings(project, model, stored)
+                    stored += store_findings(project, model.script, stored)
                 costs.append(statistics.median(_review_one_line(project, model) for _ in range(ROUNDS)))
                 print(f"{size:,} open findings: {costs[-1] * 1000:.0f} ms of the daemon's CPU")
         finally:
@@ -36,14 +38,15 @@ def main() -> int:
     return int(costs[1] > MOST_GROWTH * costs[0])
 
 
-def _store_findings(project: Project, model: ModelServer, first: int) -> int:
+def store_findings(project: Project, script: Callable[[Block], object], first: int) -> int:
+    """Commit and review new files with bugs, and count the findings. `script` sets the model's next reply."""
     files, bugs = {}, []
     for number in range(first, first + FILES_IN_A_COMMIT):
         path, rows = f"m{number}.py", [f"return price_{number} + {row}" for row in range(FINDINGS_IN_A_FILE)]
         files[path] = "".join(f"def f{index}(price_{number}):\n    {row}\n\n\n" for index, row in enumerate(rows))
         bugs += [BUG | {"path": path, "line": 4 * index + 2, "quote": row} for index, row in enumerate(rows)]
     project.commit(files)
-    model.script(report(*bugs))
+    script(report(*bugs))
     return len(project.json("review", "HEAD", "--depth", "quick", exit_code=1)["findings"])
 
 

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.figures import Figure, Samples
+from benchmarks.figures import Figure, Samples, cpu_seconds
 from tests.support.desk import write
 from tests.support.model import ModelServer, text
 from tests.support.project import Project, eventually, stop_daemons
@@ -61,11 +61,11 @@ def _measure(project: Project, model: ModelServer, rounds: int) -> Samples:
         eventually(lambda: not project.json("daemon", "status")["indexing"], seconds=300)
         daemon = project.json("daemon", "status")["pid"]
         model.script(write("new.txt", f"{number}\n"), text("Done."))
-        before = _cpu_seconds(daemon)
+        before = cpu_seconds(daemon)
         proposal = project.json("edit", "Add a file")["proposal"]
         if number < 0:  # The first rounds start the daemon, and fill its pool and its index.
             continue
-        samples["edit"].append(_cpu_seconds(daemon) - before)
+        samples["edit"].append(cpu_seconds(daemon) - before)
         commands = {
             "open": ("agentd", "open", proposal),
             "git worktree add": ("git", "worktree", "add", "--quiet", "--detach", f"../plain{number}"),
@@ -76,12 +76,6 @@ def _measure(project: Project, model: ModelServer, rounds: int) -> Samples:
             project.run(*command).check_returncode()
             samples[name].append(time.perf_counter() - began)
     return samples
-
-
-def _cpu_seconds(pid: int) -> float:
-    """Return the user and system time of a process, and of the children that it has waited for."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 if __name__ == "__main__":
