@@ -216,13 +216,14 @@ class Tracker:
         now, before = new.finding, old.finding
         if now.rule != before.rule:
             return False
+        if before.id in self._named:
+            overlap = now.path == before.path and now.line <= before.end_line and before.line <= now.end_line
+            # One reviewer does not reword its own finding, so a second title is a second fault.
+            return overlap and now.title.lower() == before.title.lower()
         same_code = _code(new) == _code(old)
-        # One reviewer does not reword its own finding, so a second title is a second fault.
-        alike = _title_likeness(now, before) >= (1 if before.id in self._named else _SAME_TITLE)
+        alike = _title_likeness(now, before) >= _SAME_TITLE
         if not alike and not self._may_be_reworded(new, old, same_code):
             return False
-        if before.id in self._named:
-            return now.path == before.path and now.line <= before.end_line and before.line <= now.end_line
         if now.source == "check" and same_code and (new.sightings[0].in_history or old.sightings[0].in_history):
             return True  # A later commit has removed a secret, or a rewritten one has it again.
         if (found := self.head.locate(old)) is None:
@@ -238,8 +239,6 @@ class Tracker:
         return place.path == now.path and place.lines.start <= now.end_line and now.line <= place.lines[-1]
 
     def _may_be_reworded(self, new: Tracked, old: Tracked, same_code: bool) -> bool:
-        if old.finding.id in self._named:
-            return False
         if old.finding.state != "dismissed":
             return same_code
         # A dismissal covers its lines as they were. It must hide neither a graver fault nor one that came later.
