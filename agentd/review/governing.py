@@ -30,7 +30,7 @@ from agentd.settings.layers import (
 )
 from agentd.settings.parse import read_bytes
 from agentd.settings.schema import Settings
-from agentd.settings.trust import Claim, hides_files
+from agentd.settings.trust import Claim, hides_files, restricts_running
 
 # Rules count from more places than other settings do, because to ignore one could send a private file.
 _RULES = ("permissions.",)
@@ -41,7 +41,7 @@ _RULES_AND_REVIEW = ("permissions.", "review.")
 class Governing:
     settings: Settings
     trusted_settings: Settings
-    """The same, without the Read rules that are obeyed only as a precaution."""
+    """The same, without the rules that are obeyed only as a precaution."""
     untrusted: tuple[Claim, ...]
     notes: tuple[str, ...]
     default_branch: str | None
@@ -73,7 +73,10 @@ def governing_settings(
     if default is None:
         # Nothing tells a project's Read rules from a branch's. The files stay private, and are reported as unread.
         claims = merge(_committed_layers(repository, None, earlier), trusted).untrusted
-        if precautions := {claim.digest for claim in claims if hides_files(claim)}:
+        precautions = {claim.digest for claim in claims if hides_files(claim)}
+        if change is None or change.base:  # Rules on commands hold too, unless the change itself brings them.
+            precautions |= {claim.digest for claim in claims if restricts_running(claim)}
+        if precautions:
             cautious = merge(layers, trusted | precautions)
 
     notes = [f"Ignored: {remark}." for layer in committed for remark in layer.remarks]

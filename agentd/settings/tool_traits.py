@@ -23,6 +23,7 @@ class ToolTraits:
     command_field: str | None = None
     """The field of its input that holds the shell command which rules judge."""
     for_reviewers: bool = False
+    """Whether a reviewer or a verifier needs it, so that a rule against it weakens a review."""
     for_hooks: bool = False
     """Whether a hook of the type `agent` gets it."""
     keeps_results: bool = False
@@ -56,9 +57,9 @@ BUILT_IN_TOOLS = {
     "Log": ToolTraits("explores", path_field="path", default_path=".", for_reviewers=True),
     "Blame": ToolTraits("explores", path_field="file_path", for_reviewers=True),
     "Symbol": ToolTraits("explores", for_reviewers=True),
-    "Edit": ToolTraits("writes", path_field="file_path"),
-    "Write": ToolTraits("writes", path_field="file_path"),
-    "Bash": ToolTraits("writes", command_field="command"),
+    "Edit": ToolTraits("writes", path_field="file_path", for_reviewers=True),
+    "Write": ToolTraits("writes", path_field="file_path", for_reviewers=True),
+    "Bash": ToolTraits("writes", command_field="command", for_reviewers=True),
     "AskUserQuestion": ToolTraits("coordinates", keeps_results=True),
     "Agent": ToolTraits("coordinates", keeps_results=True),
     # The sub-agent's writes were permitted by rules at least as strict as the caller's.

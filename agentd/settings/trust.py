@@ -16,7 +16,7 @@ from agentd.errors import AgentdError
 from agentd.settings.parse import Values
 from agentd.settings.schema import MODES
 from agentd.settings.section import split_rule
-from agentd.settings.tool_traits import BUILT_IN_TOOLS
+from agentd.settings.tool_traits import BUILT_IN_TOOLS, traits_of
 
 _FORMAT = "format=1"
 
@@ -112,6 +112,12 @@ def hides_files(claim: Claim) -> bool:
         return False
     tool, spec = split_rule(claim.value)
     return tool == "Read" and spec is not None
+
+
+def restricts_running(claim: Claim) -> bool:
+    """Tell whether a claim is a rule on what a verifier may run or write."""
+    is_rule = claim.key.removesuffix(IN_REVIEWS) in _RESTRICTIONS
+    return is_rule and traits_of(split_rule(claim.value)[0]).writes
 
 
 def flatten(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -50,6 +50,8 @@ def trust(reviewer):
         {"review": {"depth": "checks"}},
         {"review": {"background": False}},
         {"review": {"waitSeconds": 0}},
+        {"review": {"runCode": False, "blockRegressions": False, "effort": "low"}},
+        {"permissions": {"deny": ["Bash", "Edit(tests/**)"], "ask": ["Bash(pytest*)", "Write"]}},
         {"model": "haiku"},
         {"model": "no-such-model"},
         {"budget": {"jobUsd": 0, "dayUsd": 0, "maxTurns": 1}},
@@ -69,9 +71,21 @@ def test_whatever_weakens_a_review_waits_for_trust(asked):
 
 
 def test_what_makes_a_review_no_weaker_applies_at_once():
-    asked = {"model": "opus", "review": {"blockOn": "low", "waitSeconds": 300}, "permissions": {"deny": ["Bash"]}}
+    review = {"blockOn": "low", "waitSeconds": 300, "effort": "max"}
+    asked = {"model": "opus", "review": review, "permissions": {"deny": ["Agent"]}}
     found = merge([Layer("branch", asked, True, may_weaken_review=())], frozenset())
     assert (found.settings, found.untrusted) == (Settings.model_validate(asked), ())
+
+
+@pytest.mark.parametrize(
+    ("key", "own", "asked"),
+    [("runCode", False, True), ("runCode", True, False), ("blockRegressions", True, False), ("effort", "max", "high")],
+)
+def test_even_the_default_branch_needs_trust_to_undo_the_users_choice(key, own, asked):
+    user = Layer("user", {"review": {key: own}})
+    found = merge([user, Layer("main", {"review": {key: asked}}, True)], frozenset())
+    assert found.settings == Settings.model_validate(user.values)
+    assert [claim.key for claim in found.untrusted] == [f"review.{key}"]
 
 
 @pytest.mark.parametrize("shortened", [["*"], ["!src/", "*"]])
