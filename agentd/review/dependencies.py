@@ -22,6 +22,8 @@ from agentd.tools.search import Glob, Grep
 from agentd.tools.workspace import Sight, relative
 
 _TOOLS: dict[str, Callable[[Sight], AnyTool]] = {"Read": Read, "Grep": Grep, "Glob": Glob}
+_GLOB_FIELDS = {"Grep": "glob", "Glob": "pattern"}
+_FOLDER_AND_GLOB = re.compile(r"([^*?[{]+)/(.+)")
 _ALIASES = ("@python", "@go", "@cargo")
 _MAY_BE_INSTALLED = re.compile(rf"^({'|'.join(_ALIASES)})(/|$)|node_modules|site-packages")
 
@@ -93,7 +95,7 @@ class InstalledDependencies:
 
 
 class _Reaching(Wrapper):
-    """A reading tool that also takes paths among the dependencies."""
+    """A reading tool that also takes paths among the dependencies, and globs that begin with such a path."""
 
     def __init__(self, tool: AnyTool, dependencies: InstalledDependencies) -> None:
         super().__init__(tool)
@@ -101,8 +103,14 @@ class _Reaching(Wrapper):
 
     async def run(self, arguments: ToolInput) -> str | Done:
         field = str(self.traits.path_field)
-        if (located := await self._dependencies.locate(getattr(arguments, field))) is None:
+        path, glob_field = getattr(arguments, field), _GLOB_FIELDS.get(self.name)
+        located = await self._dependencies.locate(path)
+        changes = {}
+        if located is None and glob_field and (split := _FOLDER_AND_GLOB.match(getattr(arguments, glob_field) or "")):
+            located = await self._dependencies.locate(posixpath.join(path, split[1]))
+            changes[glob_field] = split[2]
+        if located is None:
             return await self.tool.run(arguments)
         name, sight, rest = located
-        output = await _TOOLS[self.name](sight).run(arguments.model_copy(update={field: rest}))
+        output = await _TOOLS[self.name](sight).run(arguments.model_copy(update=changes | {field: rest}))
         return output if self.name == "Read" else f"[Paths are relative to {name}/]\n{output}"

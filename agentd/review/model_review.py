@@ -52,7 +52,7 @@ class ModelReview:
     async def replay(self, agents: ReviewAgents) -> None:
         """Let their reproductions say which earlier findings are fixed. The reviewers are asked about the others."""
         draft, reproductions = self.draft, agents.reproductions
-        if reproductions is None or draft.spec.no_cache:
+        if reproductions is None:
             return
         with suppress(TimeoutError):
             async with asyncio.timeout(_REPLAY_SECONDS):

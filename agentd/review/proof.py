@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -35,6 +36,10 @@ REQUEST = "Write a small test that reproduces a defect that a code review found,
 
 WHERE = {"base": "on the base", "fix": "with the fix"}
 
+# A test that fails at random gets through one round once in eight times, and through three once in 128.
+_ROUNDS = 3
+_ROUNDS_SECONDS = 10
+
 
 class Reproductions:
     """Every run is in a clean worktree, so nothing counts that is not among the reproduction's files."""
@@ -62,9 +67,7 @@ class Reproductions:
             raise ToolError(
                 f"The reproduction {problem} on the change, where it must fail.{caveat}\n{ending(ran.output)}"
             )
-        passes = await self._find_a_pass(tracked, proof)
-        if problem := _why_no_failure(await self._run(proof, change, "on the change again")):
-            raise ToolError(f"The reproduction is flaky: it failed on the change once, and {problem} when repeated.")
+        passes = await self._compare(tracked, proof, change)
         await asyncio.to_thread(keep_commit, repository, commit)
         return proof.model_copy(update={"output": ending(ran.output), "passes": passes})
 
@@ -74,7 +77,7 @@ class Reproductions:
             return "unclear"
         with suppress(Conflict, ToolError):
             ran = await self._run(proof, tree, f"of {tracked.finding.id}")
-            if ran.exit_code == 0:
+            if ran.exit_code == 0 and (proof.confined or await self._fails_here(proof)):
                 self._record_pass(tracked, proof)
                 return "passes"
             if proof.passes and not _why_no_failure(ran) and _symptom(ran.output) == _symptom(proof.output):
@@ -98,9 +101,28 @@ class Reproductions:
             store.save_findings([reopened(store.known(tracked.finding.id) or tracked, version)])
         return (False if proof.passes else None), "still fails with this fix"
 
+    async def _fails_here(self, proof: Proof) -> bool:
+        """A reproduction that was made with more access may skip itself in confinement, and so pass on any code."""
+        [change] = self._context.repository.parents(proof.commit)
+        return not _why_no_failure(await self._run(proof, change, "on the change"))
+
     def _record_pass(self, tracked: Tracked, proof: Proof) -> Tracked:
         """A pass on later code completes the proof of a defect in new code."""
         return record_proof(self._context, tracked, proof.model_copy(update={"passes": proof.passes or "fix"}))
+
+    async def _compare(self, tracked: Tracked, proof: Proof, change: str) -> Literal["base", "fix"] | None:
+        """Return where a reproduction passes. Each round runs it there and on the change, and all must agree."""
+        deadline = time.monotonic() + _ROUNDS_SECONDS
+        passes = None
+        for _ in range(_ROUNDS):
+            passed, passes = passes, await self._find_a_pass(tracked, proof)
+            if passed and passes != passed:
+                raise ToolError(f"The reproduction is flaky: it passed {WHERE[passed]}, but not when repeated.")
+            if problem := _why_no_failure(await self._run(proof, change, "on the change again")):
+                raise ToolError(f"The reproduction is flaky: it failed on the change, and {problem} when repeated.")
+            if not passes or time.monotonic() > deadline:
+                break
+        return passes
 
     async def _find_a_pass(self, tracked: Tracked, proof: Proof) -> Literal["base", "fix"] | None:
         proposals = (proposal for proposal in self._context.proposals.all() if tracked.finding.id in proposal.fixes)

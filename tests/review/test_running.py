@@ -1,8 +1,15 @@
 """A verifier runs the change's code: what that proves, what it may touch, and what a push waits for."""
 
+import json
+
 import pytest
 
+from agentd.agent.shell import CommandResult
 from agentd.failure_lines import failure_lines
+from agentd.proposals.scratch import Scratch
+from agentd.protocol import Proof
+from agentd.review import proof
+from agentd.settings.layers import PROJECT_FILE
 from tests.support.desk import bash, write
 from tests.support.model import Hold, call, reply, text
 from tests.support.project import BUG, BUGGY_CART, CART, is_verifier, report, reproduced, verdict
@@ -36,6 +43,9 @@ def test_a_proven_regression_blocks_until_its_reproduction_passes(desk, project,
     assert (answer.exit_code, finding["evidence"], finding["severity"]) == (1, "proven", "high")
     assert "passes on the base): python -S repro.py\n    | AssertionError: 12\n    Raised from medium" in answer.text
 
+    desk.model.script(report())
+    assert desk.call("review", scope={"kind": "unpushed"}, no_cache=True).exit_code == 1  # No opinion outweighs it.
+
     project.configure(review={"blockRegressions": False})
     assert review(desk).value["findings"][0]["severity"] == "medium"
 
@@ -44,6 +54,67 @@ def test_a_proven_regression_blocks_until_its_reproduction_passes(desk, project,
 
     project.commit({"cart.py": CART.replace("amount - discount", "-discount + amount")})
     assert not review(desk, report()).value["findings"] and finding["id"] not in model.requests[-1].prompt
+
+
+@needs_sandbox
+@pytest.mark.parametrize("by_turns", [(1, 0, 0), (1, 0, 1, 0, 1, 1)])
+def test_a_flaky_reproduction_proves_nothing(desk, model, monkeypatch, by_turns):
+    exit_codes = list(by_turns)  # The runs are on the change and on the base by turns.
+    monkeypatch.setattr(proof, "_ROUNDS_SECONDS", 600)
+
+    async def run(*_):
+        return CommandResult(exit_codes.pop(0), "")
+
+    monkeypatch.setattr(Scratch, "run", run)
+
+    answer = review(desk, report(MINOR), TEST, HAND_IN, verdict())
+
+    [finding] = answer.value["findings"]
+    assert (answer.exit_code, finding["evidence"], finding["proof"]) == (0, "verified", None)
+    assert "is flaky" in results(model)[-1] and "Not proven: The reproduction is flaky" in answer.text
+
+
+@needs_sandbox
+def test_a_reproduction_that_cannot_fail_in_confinement_clears_nothing(desk, project, model):
+    [finding] = review(desk, report(BUG), TEST, HAND_IN).value["findings"]
+    store = desk.session().daemon.store
+    tracked = store.known(finding["id"])
+    as_stored_by_0_2_0 = tracked.finding.proof.model_dump(exclude={"severity", "confined"})
+    needs_more = Proof(**as_stored_by_0_2_0 | {"command": 'test -z "$BANK" || python -S repro.py'})
+    store.save_findings([tracked.with_finding(proof=needs_more)])
+
+    project.commit({"cart.py": CART.replace("- discount", "* discount")})
+    review(desk, report())
+
+    assert finding["id"] in model.requests[-1].prompt  # The reviewer is left to decide.
+
+
+@needs_sandbox
+@pytest.mark.parametrize("has_default_branch", [True, False])
+def test_a_rule_on_commands_does_not_count_for_the_change_that_adds_it(desk, project, has_default_branch):
+    if not has_default_branch:
+        project.git("update-ref", "-d", "refs/remotes/origin/main")
+    project.commit({PROJECT_FILE: json.dumps({"permissions": {"deny": ["Bash(python*)"]}})})
+    desk.model.script(report(MINOR), TEST, HAND_IN)
+
+    answer = desk.call("review", scope={"kind": "revision", "revision": "HEAD~2..HEAD"})
+
+    assert answer.exit_code == 1 and "`agentd trust`: permissions.deny (in reviews)" in answer.text
+
+
+@needs_sandbox
+@pytest.mark.parametrize("has_default_branch", [True, False])
+def test_a_rule_on_commands_from_before_the_change_holds(desk, project, model, has_default_branch):
+    project.commit({PROJECT_FILE: json.dumps({"permissions": {"deny": ["Bash(python*)"]}}), "cart.py": CART})
+    project.push()
+    if not has_default_branch:
+        project.git("update-ref", "-d", "refs/remotes/origin/main")
+    project.commit({"cart.py": BUGGY_CART})
+    model.script(report(MINOR), bash("python -V"), verdict())
+
+    answer = desk.call("review", scope={"kind": "revision", "revision": "HEAD"})
+
+    assert "Permission denied" in results(model)[0] and "agentd trust" not in answer.text
 
 
 def test_the_verifier_corrects_the_severity_and_reads_the_reviewers_prefix_from_the_cache(desk, model):
@@ -147,9 +218,33 @@ def test_a_reviewer_reads_installed_dependencies_under_the_users_rules(desk, pro
     assert [result.is_error for result in refused] == [True] * 3 and not any(map(is_verifier, model.requests))
 
 
+def test_each_kind_of_dependency_is_found_by_a_path_or_by_a_glob(desk, project, model, tmp_path):
+    go, cargo, stored = tmp_path / "go", tmp_path / "cargo", project.path / "node_modules/.pnpm/fee@1/node_modules/fee"
+    for file in (go / "pkg/mod/a.org/!fee@v1/fee.go", cargo / "registry/src/index/fee-1/lib.rs", stored / "fee.js"):
+        file.parent.mkdir(parents=True)
+        file.write_text("RATE\n")
+    (project.path / "node_modules/fee").symlink_to(".pnpm/fee@1/node_modules/fee")
+    project.env |= {"GOPATH": str(go), "CARGO_HOME": str(cargo)}
+    looks = {
+        "a.org/!fee@v1/fee.go:1:RATE": call("Grep", pattern="RATE", path="@go/a.org"),
+        "a.org/!fee@v1/fee.go": call("Glob", pattern="@go/**/*.go"),
+        "index/fee-1/lib.rs:1:RATE": call("Grep", pattern="RATE", glob="@cargo/*/fee-*/*.rs"),
+        "RATE": call("Read", file_path="@cargo/index/fee-1/lib.rs"),
+        "fee/fee.js:1:RATE": call("Grep", pattern="RATE", path="node_modules/fee"),
+        "fee/fee.js": call("Glob", pattern="node_modules/fee/*.js"),
+    }
+
+    review(desk, reply(*looks.values()), report())
+
+    for ending, result in zip(looks, results(model), strict=True):
+        assert result.endswith(ending)
+
+
 @pytest.mark.parametrize(
     ("output", "lines"),
     [
+        ("\x1b[0m\x1b[31m  Error: got 12\x1b[0m\n\x1b[90m  at f (a.js:1)\n", ["  Error: got 12"]),
+        ("E   assert 12 == 8\nE    +  where 12 = total()\n\nt.py:6: AssertionError\n", ["E   assert 12 == 8"]),
         (">   assert total() == 8\nE   assert 12 == 8\n1 failed in 0.01s\n", ["E   assert 12 == 8"]),
         ("    throw new TypeError(x)\nTypeError: no\n    at f (a.js:1)\nNode.js v22\n", ["TypeError: no"]),
         ("        # Windows raises OSError\n    // may throw TypeError\nE   Expired\n", ["E   Expired"]),
