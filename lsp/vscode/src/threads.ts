@@ -29,6 +29,7 @@ interface Content {
 
 const { Collapsed, Expanded } = CommentThreadCollapsibleState;
 const controller = comments.createCommentController("agentd", "agentd");
+const PAUSE_MILLISECONDS = 700;
 const ICON = Uri.joinPath(Uri.file(__dirname), "../media/icon.png");
 
 export function findingThreads(state: State): Disposable[] {
@@ -46,12 +47,15 @@ export function findingThreads(state: State): Disposable[] {
       const drawn = JSON.stringify({ ...content, line: undefined });
       let thread = known?.thread;
       // A thread is replaced and never updated: once clicked, it would take the keyboard at every update.
-      if (!thread || known?.drawn !== drawn || thread.range?.start.line !== content.line - 1 || key === wanted) {
-        const isExpanded = key === wanted || (thread ? thread.collapsibleState === Expanded : isGrave);
+      if (!thread || known?.drawn !== drawn || thread.range?.start.line !== content.line - 1) {
+        const isExpanded = thread ? thread.collapsibleState === Expanded : isGrave;
         thread?.dispose();
         thread = create(Uri.parse(finding.uri), content, finding, isExpanded);
       }
-      if (key === wanted) wanted = undefined;
+      if (key === wanted) {
+        thread.collapsibleState = Expanded;
+        wanted = undefined;
+      }
       shown.set(key, { thread, drawn });
       gone.delete(key);
     }
@@ -61,13 +65,22 @@ export function findingThreads(state: State): Disposable[] {
     }
   };
 
+  // VS Code leaves a thread on the screen if it is removed while it is still being drawn, so changes are spaced out.
+  let timer: NodeJS.Timeout | undefined;
+  const followSoon = () => {
+    timer ??= setTimeout(() => {
+      timer = undefined;
+      follow();
+    }, PAUSE_MILLISECONDS);
+  };
+
   // A file that was closed gets its threads only once the server has seen it open.
   const reveal = async (finding: Finding) => {
     await window.showTextDocument(Uri.parse(finding.uri), { selection: rangeAt(finding.line) });
     wanted = keyOf(finding);
-    follow();
+    followSoon();
   };
-  return [controller, state.onChange(follow), commands.registerCommand("agentd.revealFinding", reveal)];
+  return [controller, state.onChange(followSoon), commands.registerCommand("agentd.revealFinding", reveal)];
 }
 
 /** The thread lasts as long as the preview's document. */
