@@ -3,7 +3,6 @@
 import { commands, type Disposable, type Range, type Tab, Uri, window, workspace } from "vscode";
 import type { Preview } from "./protocol";
 import type { State } from "./state";
-import { count } from "./text";
 import { addProposalThread } from "./threads";
 
 const SCHEME = "agentd-proposal";
@@ -68,10 +67,8 @@ export async function showDiff(preview: Preview, selection?: Range): Promise<voi
   const [first] = shown;
   if (!first) return void window.showInformationMessage("There is no difference.");
   const mark = first.isNew ? " (new)" : first.isDeleted ? " (deleted)" : "";
-  const what = shown.length === 1 ? first.path + mark : count(shown.length, "file");
-  const label = other
-    ? `Proposals ${id} ↔ ${other}`
-    : `Proposal ${id}: ${what} · ${caveat ? `(${caveat}) ` : ""}${title}`;
+  const what = shown.length === 1 ? `${first.path}${mark} · ` : "";
+  const label = other ? `Proposals ${id} ↔ ${other}` : `Proposal ${id}: ${what}${caveat ? `(${caveat}) ` : ""}${title}`;
   if (shown.length === 1) await commands.executeCommand("vscode.diff", first.left, first.right, label, { selection });
   else {
     // VS Code marks a file as added or deleted if one of its sides is missing.

@@ -68,7 +68,8 @@ export function findingThreads(state: State): Disposable[] {
   // VS Code leaves a thread on the screen if it is removed while it is still being drawn, so changes are spaced out.
   let timer: NodeJS.Timeout | undefined;
   const followSoon = () => {
-    timer ??= setTimeout(() => {
+    if (timer) return;
+    timer = setTimeout(() => {
       timer = undefined;
       follow();
     }, PAUSE_MILLISECONDS);
