@@ -29,6 +29,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def ago(seconds: float) -> str:
+    units = (("day", 86400), ("hour", 3600), ("minute", 60))
+    return next((f"{counted(int(seconds // size), unit)} ago" for unit, size in units if seconds >= size), "just now")
+
+
 def wants_color(stream: TextIO) -> bool:
     return is_screen(stream) and not os.environ.get("NO_COLOR")
 

@@ -16,6 +16,7 @@ from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.model import keychain
 from agentd.orchestration.teams import view_methods as team_views
+from agentd.proposals.standing import CheckoutView
 from agentd.protocol import (
     Answer,
     Finding,
@@ -23,6 +24,7 @@ from agentd.protocol import (
     LocateRequest,
     Nothing,
     Overview,
+    Proposal,
     StatusBrief,
     Unread,
     Update,
@@ -96,6 +98,9 @@ class _Watcher:
         self._unread_commits: Unread | None = None
         self._history: object = None
         self._history_changes = 0
+        self._proposals: list[Proposal] = []
+        """The proposals in the states that are true for this checkout and its branch."""
+        self._proposals_stamp: object = None
 
     def note_saved(self, findings: Sequence[Tracked]) -> None:
         self._unsent.update(tracked.finding.id for tracked in findings)
@@ -106,6 +111,7 @@ class _Watcher:
         self._head = await asyncio.to_thread(self._client.checkout.resolve, "HEAD")
         await self._follow_history()
         listed = await list_findings(self._daemon, self._client.checkout)
+        await self._follow_proposals()
         self._send([finding for finding in listed if finding.state == "open"], self._new_overview())
 
     async def send_changes(self) -> None:
@@ -114,6 +120,7 @@ class _Watcher:
             ids, self._unsent = self._unsent, set()
             stored = list(filter(None, map(self._daemon.store.known, ids)))
             listed = await list_findings(self._daemon, self._client.checkout, stored)
+            await self._follow_proposals()
             if (overview := self._new_overview()) != self._overview or listed:
                 self._send(listed, overview)
 
@@ -169,6 +176,16 @@ class _Watcher:
                 self._unsent.update(tracked.finding.id for tracked in stored)
                 self._unsent.update(finding_id for finding_id, path in self._paths.items() if path in paths)
 
+    async def _follow_proposals(self) -> None:
+        """An apply on one branch leaves a proposal waiting on another, which only git can tell."""
+        kept = self._daemon.proposals.all()
+        if (stamp := (self._history_changes, kept)) == self._proposals_stamp:
+            return
+        self._proposals_stamp, self._proposals = stamp, kept
+        with suppress(AgentdError):
+            place = CheckoutView(self._daemon.repository, self._client.checkout)
+            self._proposals = await asyncio.to_thread(list, map(place.view, kept))
+
     def _is_reviewing(self) -> bool:
         """A commit is on record as unread while its review is being queued, which is no failure."""
         reviews = reviews_of(self._daemon)
@@ -192,7 +209,7 @@ class _Watcher:
             spent = sum(client.spending.by_model(1, everywhere=False).values(), spent)
         ended = [job for job in daemon.store.jobs(limit=_JOBS_SEARCHED) if job.root == str(client.root) and job.ended]
         return Overview(
-            proposals=[brief for brief in proposal_briefs(client) if self._belongs_here(brief.root)],
+            proposals=[brief for brief in proposal_briefs(client, self._proposals) if self._belongs_here(brief.root)],
             jobs=[brief for brief in job_briefs(client) if self._belongs_here(brief.root)],
             failures=_failures(ended),
             conversation=self._conversation(ended),
@@ -210,7 +227,7 @@ class _Watcher:
         latest = next((job for job in ended if job.kind in ("edit", "revise", "fix") and not job.background), None)
         if latest is None or latest.state != "complete":
             return None
-        made = [proposal for proposal in self._daemon.proposals.all() if latest.id in proposal.jobs]
+        made = [proposal for proposal in self._proposals if latest.id in proposal.jobs]
         return latest if made and all(proposal.state == "empty" for proposal in made) else None
 
 

@@ -14,9 +14,7 @@ from agentd.proposals import parts
 from agentd.proposals.merge import merge_marking, named
 from agentd.protocol import Landing, Proposal
 from agentd.protocol.results import Standing
-from agentd.terminal import counted
-
-_AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+from agentd.terminal import ago
 
 
 def branch_of(checkout: Checkout) -> str:
@@ -33,9 +31,7 @@ def landings(proposal: Proposal) -> list[Landing]:
 
 
 def age(proposal: Proposal) -> str:
-    seconds = time.time() - (proposal.created or proposal.updated)
-    spans = (counted(int(seconds // size), unit) for unit, size in _AGE_UNITS if seconds >= size)
-    return next((f"{span} ago" for span in spans), "just now")
+    return ago(time.time() - (proposal.created or proposal.updated))
 
 
 class CheckoutView:

@@ -28,9 +28,8 @@ def job_briefs(client: ClientSession) -> list[JobBrief]:
     ]
 
 
-def proposal_briefs(client: ClientSession) -> list[ProposalBrief]:
+def proposal_briefs(client: ClientSession, kept: list[Proposal]) -> list[ProposalBrief]:
     """Return the proposals that wait, and then the latest that were applied in this checkout."""
-    kept = client.daemon.proposals.all()
     waiting = [proposal for proposal in kept if proposal.waiting or proposal.state == "working"]
     applied = [proposal for proposal in kept if proposal.state == "applied" and proposal.applied_in == str(client.root)]
     return [proposal_brief(client, proposal) for proposal in (*waiting, *applied[:_APPLIED_SHOWN])]

@@ -11,6 +11,7 @@ from agentd.findings.listing import list_findings
 from agentd.findings.standing import blocks
 from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
+from agentd.proposals.applier import applier_of
 from agentd.proposals.standing import CheckoutView
 from agentd.protocol import (
     Answer,
@@ -72,7 +73,7 @@ async def brief_status(client: ClientSession, _: Nothing) -> Answer[StatusBrief]
 
 
 async def brief_proposal(client: ClientSession, request: ById) -> Answer[ProposalBrief]:
-    return Answer(value=proposal_brief(client, client.daemon.proposals.find(request.id)))
+    return Answer(value=proposal_brief(client, await applier_of(client.daemon).current(request.id, client.checkout)))
 
 
 async def status_brief(client: ClientSession) -> StatusBrief:

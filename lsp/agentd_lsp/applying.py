@@ -55,10 +55,7 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
 
     `request` holds the further parameters of the daemon's `transfer`.
     """
-    known, undo = link.proposal(proposal), bool(request.get("undo"))
-    is_repeat = known is not None and (
-        known.state != "applied" and not known.has_taken_parts if undo else known.state == "applied"
-    )
+    undo, before = bool(request.get("undo")), await _applied_so_far(link, proposal)
     for attempt in range(1, _ATTEMPTS + 1):
         editor.protocol.stop_if_cancelled()
         buffers = editor.buffers(link)
@@ -67,7 +64,7 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
         try:
             done = (await link.call("transfer", {"id": proposal, "buffers": buffers, **request}))["value"]
         except (DaemonLost, asyncio.CancelledError):  # The files may have been written all the same.
-            if not is_repeat:
+            if await _applied_so_far(link, proposal) != before:  # Or this would take back an earlier transfer.
                 await link.call("take_back", {"id": proposal, "undo": undo})
             raise
         try:
@@ -84,6 +81,11 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
         await _save(editor, link, changed, unmodified)
         _list_conflicts(editor, link, done["conflicts"])
         return
+
+
+async def _applied_so_far(link: Link, proposal: str) -> object:
+    found = (await link.call("proposals", {"id": proposal}))["value"]
+    return found["state"] == "applied", found["taken"]
 
 
 def announce_written(editor: Editor, link: Link, paths: list[str]) -> None:

@@ -100,8 +100,15 @@ class Link:
 
     async def ask_standings(self) -> None:
         listed = (await self.call("proposals", {}))["value"]
-        self.standings = {row["id"]: Standing.model_validate(row["standing"]) for row in listed}
+        shown = (row for row in listed if self.proposal(row["id"]))
+        self.standings = {row["id"]: Standing.model_validate(row["standing"]) for row in shown}
         self._on_change(self, set())
+
+    def note_save(self) -> None:
+        """A save can bring or end a conflict. Looking reads the whole checkout, so it needs an open question."""
+        is_absent = any(standing.applies == "absent" for standing in self.standings.values())
+        if is_absent or any(proposal.state in WAITING for proposal in self.overview.proposals):
+            self.refresh_standings()
 
     def refresh_standings(self) -> None:
         """Have the standings worked out again soon, as the user's files or the proposals have changed."""

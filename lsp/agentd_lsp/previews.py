@@ -98,16 +98,14 @@ async def preview(editor: Editor, link: Link, proposal_id: str, other: str | Non
     found = ProposalPreview.model_validate(answer["value"])
     patch = re.sub(r"\nindex [^\n]*", "", found.patch.replace("\r\n", "\n"))
     row = proposal_row(link, await link.brief_of(found.id), found.standing)
-    notes, number = [], None
+    text, number = found.text, None
     if not other:
-        notes += [f"Take care: {row['caveat']}."] if row["caveat"] else []
-        notes += [found.standing.text] if found.standing else []
+        text = f"Take care: {row['caveat']}.\n\n{text}" if row["caveat"] else text
         parts = [Part(file.path, hunk) for file in found.files for hunk in file.hunks]
         parts += [Part(file.path) for file in found.files if not file.hunks]
         number = next(_view_numbers)
         _views[number] = View(found.id, parts, list(_patch_lines(patch, parts)))
         _views.pop(number - _VIEWS_KEPT, None)
-    text = "\n\n".join(filter(None, [*notes, found.text]))
     if not editor.is_ours and not await editor.show(f"agentd {found.id}", f"{text}\n\n{patch}", "diff"):
         editor.say(f"this editor cannot show it. Run `agentd diff {found.id}`.")
     files = [
@@ -117,7 +115,8 @@ async def preview(editor: Editor, link: Link, proposal_id: str, other: str | Non
     ]
     if not other:
         proposal = Proposal.model_validate((await link.call("proposals", {"id": found.id}))["value"], extra="ignore")
-        markdown = details.of_proposal(proposal, notes)
+        warning = [f"Take care: {row['caveat']}."] if row["caveat"] else []
+        markdown = details.of_proposal(proposal, warning + ([found.standing.text] if found.standing else []))
         row |= {"markdown": markdown, "html": to_html(markdown)}
     return row | {"other": other, "view": number, "text": text, "patch": patch, "files": files}
 

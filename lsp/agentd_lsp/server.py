@@ -91,7 +91,7 @@ def serve(client_process_id: int | None = None) -> None:
     def saved(params: types.DidSaveTextDocumentParams) -> None:
         editor.note_text(params.text_document.uri)
         if found := editor.locate(params.text_document.uri) or editor.locate_opened(params.text_document.uri):
-            found[0].refresh_standings()
+            found[0].note_save()
         if editor.review_on_save and (found := editor.locate(params.text_document.uri)):
             link = found[0]
             if link in saving:  # "Save all" is one review.

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from agentd.protocol import SEVERITIES, WAITING, Finding, ProposalBrief, StatusBrief
 from agentd.protocol.results import Standing
-from agentd.terminal import counted, one_line
+from agentd.terminal import ago, one_line
 from agentd_lsp import details, teams
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
@@ -16,7 +16,6 @@ from agentd_lsp.markdown import inline
 
 _GATHER_SECONDS = 0.05
 _MINUTE = 60
-_AGE_UNITS = {"day": 86400, "hour": 3600, "minute": _MINUTE}
 _LABELS = {"blocked": "push blocked", "running": "reviewing", "not-reviewed": "not reviewed", "reviewed": "reviewed"}
 
 
@@ -104,12 +103,12 @@ def proposal_row(link: Link, brief: ProposalBrief, standing: Standing | None) ->
         state = "conflicting"
         caveats.insert(0, f"it conflicts with your {', '.join(standing.conflicts) or 'files'}")
     elif state == "applied" and standing and standing.applies == "absent":
-        caveats.append("your files no longer hold it")
+        caveats.append("your saved files do not hold it")
     caveat = one_line(", and ".join(caveats)) or None
     place = [
         "partly taken" if is_waiting and brief.has_taken_parts else None,
         brief.branch and f"on {brief.branch}",
-        _age(brief.created) if brief.created else None,
+        ago(time.time() - brief.created) if brief.created else None,
     ]
     if state == "ready":
         headline = f"is ready, but {caveat}" if caveat else "is ready"
@@ -134,12 +133,6 @@ def _thread(finding: Finding) -> Json:
         "hasSuggestion": finding.suggestion is not None,
         "hasReproduction": finding.proof is not None,
     }
-
-
-def _age(created: float) -> str:
-    seconds = time.time() - created
-    ages = (f"{counted(int(seconds // size), unit)} ago" for unit, size in _AGE_UNITS.items() if seconds >= size)
-    return next(ages, "just now")
 
 
 def _status(link: Link) -> Json:

@@ -20,7 +20,7 @@ function M.add(part, client_id)
         vim.b[buffer].agentd_job = part.id
         vim.keymap.set('n', 'm', '<Cmd>Agentd send<CR>', { buffer = buffer, desc = 'Send a message' })
         vim.keymap.set('n', 'dd', '<Cmd>Agentd cancel<CR>', { buffer = buffer, desc = 'Cancel the job' })
-        vim.fn.win_execute(vim.fn.bufwinid(buffer), 'normal! G')
+        vim.fn.win_execute(vim.fn.bufwinid(buffer), 'normal! Gzb')
       end,
     })
   elseif part.id == shown.job and shown.buffer and api.nvim_buf_is_valid(shown.buffer) then
@@ -30,7 +30,7 @@ function M.add(part, client_id)
     vim.bo[shown.buffer].modifiable = false
     for _, window in ipairs(vim.fn.win_findbuf(shown.buffer)) do
       if api.nvim_win_get_cursor(window)[1] == last then -- A reader who has scrolled back is left there.
-        vim.fn.win_execute(window, 'normal! G')
+        vim.fn.win_execute(window, 'normal! Gzb')
       end
     end
   end

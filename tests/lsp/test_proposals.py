@@ -5,6 +5,7 @@ import pytest
 from agentd.protocol import FileChange
 from tests.support.lsp import editing, story, until
 from tests.support.model import Hold, call, text
+from tests.support.project import BUG, BUGGY_CART, CART, report, verdict
 from tests.support.proposals import propose
 from tests.support.rates import rates, rewrite, was_told
 
@@ -60,6 +61,26 @@ async def test_a_failing_proposal_is_not_called_ready_and_another_branch_needs_a
         assert await editor.run("apply", id=proposal["id"]) is False
         assert "made on main" in editor.prompts[0].message and "checks" in editor.prompts[0].message
         assert await editor.run("apply", id=proposal["id"]) is True
+        await until(lambda: editor.state["proposals"][0]["state"] == "applied")
+        project.commit(message="Raise it")
+        project.git("switch", "--quiet", "main")
+        await until(lambda: editor.state["proposals"][0]["state"] == "failing")
+
+
+@story
+async def test_a_fix_is_amended_once_the_unsaved_work_in_its_files_is_gone(project, model):
+    project.commit({"cart.py": BUGGY_CART}, message="Apply the discount")
+    model.script(report(BUG), verdict(), *rewrite("cart.py", CART + "MENDED = 1\n"), text("Mended."), report())
+    [finding] = project.json("review", exit_code=1)["findings"]
+    async with editing(project) as editor:
+        await editor.run("fix", id=finding["id"])
+        [proposal] = await until(lambda: editor.heard["proposal"])
+        editor.open("cart.py", "# Mine\n" + BUGGY_CART)
+        assert await editor.run("amend", id=proposal["id"]) is None and "unsaved work" in editor.messages[-1]
+        editor.type("cart.py", BUGGY_CART)
+        assert await editor.run("amend", id=proposal["id"]) is True
+    assert project.git("log", "-1", "--format=%s") == "Apply the discount"
+    assert "MENDED" in project.git("show", "HEAD:cart.py")
 
 
 @story
