@@ -146,7 +146,7 @@ def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, m
     window.page.locator(".editor-actions").get_by_role("button", name="Apply Proposal").click()
     window.shows(f"{typed} 1 test is missing\n\n{CART}")
 
-    window.act_on(window.row("applied · cart.py"), "Undo Proposal")
+    window.act_on(window.row("applied · "), "Undo Proposal")
     window.shows(f"{typed} 1 test is missing\n\n{BUGGY_CART}")
 
 
