@@ -215,6 +215,8 @@ def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
         return fresh
     carried = ("id", "jobs", "usage", "opened_at", "opened_tree", "taken") if earlier.state == "empty" else ()
     same = {name: getattr(earlier, name) for name in carried}
+    if carried and earlier.kind == "edit":  # A reply to the agent's question would make a poor title.
+        same["title"] = earlier.title
     return fresh.model_copy(update={"conversation": earlier.conversation, **same})
 
 

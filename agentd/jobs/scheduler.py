@@ -63,7 +63,7 @@ class Scheduler:
         record = JobRecord(
             id=id,
             kind=kind,
-            title=mask(title),
+            title=" ".join(mask(title).split()),
             state="running",
             background=background,
             created=now,
