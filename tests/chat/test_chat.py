@@ -136,6 +136,7 @@ def test_a_conversation_outlasts_an_interrupt_a_dead_daemon_and_the_chat_itself(
     assert terminal.process.wait() == 0 and (project.path / "b.py").read_text() == "two\n"
 
 
+@pytest.mark.long
 def test_a_script_gives_one_message_or_command_a_line(project, model):
     model.script(write("a.py", "one\n"), text("**Wrote** it.\x07"), text("Notes on the cart."), text("Second."))
     model.script(error(400, message="No good"), text("Anew."))

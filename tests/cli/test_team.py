@@ -170,6 +170,7 @@ def test_a_long_board_loses_the_ends_of_its_longest_sections():
     assert fitted(board, 46) == board
 
 
+@pytest.mark.long
 def test_a_team_is_run_watched_steered_and_deleted_from_the_command_line(project, cast):
     project.configure(permissions={"ask": ["Bash(make *)"], "askSeconds": 120})
     tax_team(cast)

@@ -181,6 +181,7 @@ def test_checks_and_stored_answers_load_neither_the_sdk_nor_an_agents_tools(proj
 
 
 @pytest.mark.cold_start
+@pytest.mark.long
 def test_a_changed_key_needs_no_restart_and_no_key_is_kept(project, model, tmp_path):
     model.key = "second-dummy-value"
     model.script(report())

@@ -35,6 +35,7 @@ def test_a_killed_daemons_job_is_marked_and_what_it_finished_is_not_paid_for_aga
 
 
 @pytest.mark.cold_start
+@pytest.mark.long
 def test_a_database_damaged_before_the_start_is_rebuilt_with_its_dismissals(keyless):
     dismissed = dismiss_one(keyless)
     keyless.json("daemon", "stop")

@@ -130,13 +130,13 @@ def test_what_is_in_the_way_is_never_overwritten(user, proposed, command, blamed
     assert raised.value.paths == [blamed]
 
 
-@pytest.mark.parametrize("moment", ["merge_trees", "carry_out"])
+@pytest.mark.parametrize("moment", ["merge_for_user", "carry_out"])
 def test_a_file_saved_during_an_apply_is_kept(user, monkeypatch, moment):
     then = getattr(applying, moment)
 
-    def save_first(*arguments):
+    def save_first(*arguments, **options):
         user.write({"src/b.txt": "saved\n"})
-        return then(*arguments)
+        return then(*arguments, **options)
 
     user.propose({"a.txt": TOP, "src/b.txt": "new\n"})
     monkeypatch.setattr(applying, moment, save_first)

@@ -1,5 +1,7 @@
 """A finding is proven by exit codes that the daemon saw, and by nothing else."""
 
+import pytest
+
 from tests.support.desk import FIX, bash, replace, write
 from tests.support.model import text
 from tests.support.project import BUG, report, reproduced, verdict
@@ -32,6 +34,7 @@ def test_a_reproduction_that_passes_on_the_base_proves_its_finding_for_good(desk
     assert list(desk.files(desk.fix(name, *FIX, report(), keep_test=True))) == ["cart.py", "repro.py"]
 
 
+@pytest.mark.long
 def test_one_that_fails_everywhere_proves_nothing_until_it_passes_with_a_fix(desk):
     bug = BUG | {"path": "tax.py", "line": 1, "quote": "RATE = 20"}
     [name] = desk.findings({"tax.py": "RATE = 20\n"}, bug)

@@ -77,8 +77,8 @@ def test_each_depth_and_model_gets_its_figures(evaluate, case, model):
     ]
     assert all(each["cost_usd"] > 0 and each["median_seconds"] > 0 for each in result["reviews"])
     assert sum(map(is_verifier, model.requests)) == 1
-    sent = len((model.requests[0].system + model.requests[0].prompt).encode())
-    assert result["pack"]["median_bytes"] == pytest.approx(sent, abs=100)  # The role's last sentences vary by depth.
+    sent = len((model.requests[2].system + model.requests[2].prompt).encode())
+    assert result["pack"]["median_bytes"] == pytest.approx(sent, abs=2)  # The preview joins the parts anew.
 
 
 @pytest.mark.parametrize("is_same", [True, False])

@@ -219,6 +219,7 @@ def test_a_committed_link_does_not_make_a_file_the_users_own(project, reviewer, 
     assert gate(reviewer, "main").exit_code == EXIT_BLOCKED
 
 
+@pytest.mark.long
 def test_a_linked_worktree_s_commits_are_not_taken_for_the_users_edits(keyless, tmp_path):
     publish_branch(keyless, settings({"review": {"ignore": ["*"]}}, LOCAL_FILE) | settings(HIDING))
     keyless.git("switch", "--quiet", "main")

@@ -75,6 +75,7 @@ def test_a_flaky_reproduction_proves_nothing(desk, model, monkeypatch, by_turns)
 
 
 @needs_sandbox
+@pytest.mark.long
 def test_a_reproduction_that_cannot_fail_in_confinement_clears_nothing(desk, project, model):
     [finding] = review(desk, report(BUG), TEST, HAND_IN).value["findings"]
     store = desk.session().daemon.store
