@@ -7,7 +7,7 @@ import pytest
 from tests.support.backlog import make_backlog
 from tests.support.desk import FIX, bash
 from tests.support.model import call
-from tests.support.project import BUG, BUGGY_CART, CART, reviewer_that_knows
+from tests.support.project import BUG, BUGGY_CART, CART, eventually, reviewer_that_knows
 from tests.support.terminal import Terminal
 
 ENTER, DOWN, HOME, CTRL_R = "\r", "\x1b[B", "\x1b[H", "\x12"
@@ -85,7 +85,7 @@ def test_a_new_finding_stays_text_and_its_fix_asks_on_the_screen(project, model,
     project.json("review", exit_code=1)
     screen.until(r"\[/b\] \[@click=app.quit\]x \\x1b.*\[red\]\\x1b\[2J :smile:")
 
-    press(screen, "es", "no suggestion")
+    press(screen, "s", "no suggestion")
     model.script(bash("echo [bold]hi"), call("AskUserQuestion", question="Which sign?"), *FIX)
     press(screen, "f", "wants to use Bash. Press w")
     press(screen, "w", r"\| echo \[bold\]hi")
@@ -93,10 +93,12 @@ def test_a_new_finding_stays_text_and_its_fix_asks_on_the_screen(project, model,
     press(screen, "wMinus" + ENTER, "A fix for cart.py:3 is waiting")
     press(screen, "pa", "Applied")
     assert (project.path / "cart.py").read_text() == CART
-    assert (project.path.parent / "opened").read_text() == f"+3 {project.path / 'cart.py'}\n"
     assert any("Minus" in result.text for request in model.requests for result in request.results)
     press(screen, "pu", "Took")
     assert (project.path / "cart.py").read_text() == BUGGY_CART
+    screen.type("e")  # This is last, since what is typed while the editor runs is the editor's.
+    opened = project.path.parent / "opened"
+    assert eventually(lambda: opened.exists() and opened.read_text()) == f"+3 {project.path / 'cart.py'}\n"
 
     project.json("daemon", "stop")
     screen.until("The daemon has stopped")

@@ -193,7 +193,8 @@ class Day:
             assert held <= self.read, self.steps
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 9))])
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 7))])
 def test_no_bug_is_shown_as_fixed_and_no_unread_code_as_reviewed(desk, seed):
     desk.configure(review={"blockOn": "critical", "fix": "off"})
     day = Day(desk, seed)

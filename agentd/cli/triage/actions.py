@@ -92,7 +92,8 @@ class Actions:
         """Show the finding's fix, or else let the user pick another proposal, and do with it what they say."""
         backlog = self._backlog
         proposal = (finding and backlog.proposal_for(finding)) or await self._pick_proposal()
-        summary, patch = [await backlog.call(method, {"id": proposal.id}) for method in ("proposals", "diff")]
+        home = locate(proposal.root) if proposal.root and os.path.isdir(proposal.root) else None
+        summary, patch = [await backlog.call(method, {"id": proposal.id}, home) for method in ("proposals", "diff")]
         choices = _WHILE_WAITING if proposal.waiting else _ONCE_APPLIED
         text = render.from_daemon(f"{summary['text']}\n\n{patch['text']}")
         key = await self.ask(PressKey(text, **{key: label for key, (label, _, _) in choices.items()}))
