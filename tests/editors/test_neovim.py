@@ -184,7 +184,7 @@ def test_subcommands_scopes_and_ids_are_completed(nvim, finding):
 
     assert offered("Agentd pr") == ["preview", "proposals", "prove"]
     assert offered("1,2Agentd ed") == ["edit"]
-    assert offered("Agentd review ") == ["uncommitted", "staged", "branch", "unread", "deep"]
+    assert offered("Agentd review ") == ["uncommitted", "staged", "branch", "last", "unread", "deep"]
     assert offered("Agentd review deep s") == ["staged"]
     assert offered("Agentd fix ") == [finding]
     assert offered("Agentd apply ") == []
