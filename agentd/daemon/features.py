@@ -90,7 +90,7 @@ FEATURES = (
             "open": (protocol.ById, "working.open_checkout"),
             "exec": (protocol.ExecRequest, "working.execute"),
             "branch": (protocol.BranchRequest, "working.branch"),
-            "preview": (protocol.DiffRequest, "methods.preview"),
+            "preview": (protocol.PreviewRequest, "methods.preview"),
             "transfer": (protocol.TransferRequest, "methods.transfer"),
             "discard_for_now": (protocol.ById, "restoring.discard_for_now"),
             "restore_proposal": (protocol.ById, "restoring.restore"),

@@ -22,6 +22,7 @@ from agentd.protocol import (
     ApplyRequest,
     ById,
     DiffRequest,
+    PreviewRequest,
     Proposal,
     ProposalsRequest,
     TransferRequest,
@@ -44,7 +45,7 @@ _HERE = {"cleanly": "applies", "conflicts": "conflicts", "present": "present", "
 
 async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[ListedProposal | list[ListedProposal]]:
     kept, applier = client.daemon.proposals, applier_of(client.daemon)
-    place = CheckoutView(client.daemon.repository, client.checkout)
+    place = CheckoutView(client.daemon.repository, client.checkout, request.buffers)
 
     def listed(stored: Proposal) -> ListedProposal:
         proposal = place.view(stored)
@@ -130,11 +131,12 @@ async def undo(client: ClientSession, request: ById) -> Answer[UndoneProposal]:
     return Answer(value=UndoneProposal(proposal=proposal.id, files=undone.paths), text=text)
 
 
-async def preview(client: ClientSession, request: DiffRequest) -> Answer[ProposalPreview]:
+async def preview(client: ClientSession, request: PreviewRequest) -> Answer[ProposalPreview]:
     repository, proposal = client.daemon.repository, await _to_show(client, request)
 
     def previewed() -> ProposalPreview:
-        standing = None if request.other else CheckoutView(repository, client.checkout).standing(proposal)
+        here = CheckoutView(repository, client.checkout, request.buffers)
+        standing = None if request.other else here.standing(proposal)
         changes = [] if request.other else diff_trees(repository, proposal.base, proposal.head)
         hunks = {file.path: list(starmap(_preview_hunk, parts.hunks_of(file).items())) for file in changes}
         return ProposalPreview(

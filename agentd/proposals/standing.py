@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from agentd.errors import AgentdError
+from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.proposals import parts
@@ -37,8 +38,9 @@ def age(proposal: Proposal) -> str:
 class CheckoutView:
     """A checkout as it is now. Git is asked each thing once, and only if a proposal needs it."""
 
-    def __init__(self, repository: Repository, checkout: Checkout) -> None:
+    def __init__(self, repository: Repository, checkout: Checkout, buffers: Buffers | None = None) -> None:
         self._repository = repository
+        self._buffers = buffers
         self._checkout = checkout
         self.root = str(checkout.root)
 
@@ -48,7 +50,7 @@ class CheckoutView:
 
     @cached_property
     def _files(self) -> str:
-        return self._checkout.files_to_edit()[0]
+        return self._checkout.files_to_edit(self._buffers)[0]
 
     def is_at(self, root: str | None, branch: str | None) -> bool:
         return self._is_in(root) and branch in (None, self.branch)

@@ -165,11 +165,17 @@ class CompareRequest(AgentRequest):
 class ProposalsRequest(Data):
     id: str | None = None
     all: bool = False
+    buffers: dict[str, str] = {}
+    """The text of an editor's unsaved files, by path, against which a proposal's standing is judged."""
 
 
 class DiffRequest(ById):
     other: str | None = None
     """A second proposal, which is then compared with the first."""
+
+
+class PreviewRequest(DiffRequest):
+    buffers: dict[str, str] = {}
 
 
 class TakeRequest(ById):

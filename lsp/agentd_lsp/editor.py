@@ -286,7 +286,7 @@ class Editor(LanguageServer):
             return None
         root = Path(location.root)
         if root not in self.links:
-            self.links[root] = Link(location, lambda link, paths: self.on_change(link, paths), self.say)
+            self.links[root] = Link(location, lambda link, paths: self.on_change(link, paths), self.say, self.buffers)
         return self.links[root]
 
 

@@ -25,7 +25,11 @@ _GATHER_SECONDS = 0.2
 
 class Link:
     def __init__(
-        self, location: Location, on_change: Callable[[Link, set[str]], None], warn: Callable[[str], None]
+        self,
+        location: Location,
+        on_change: Callable[[Link, set[str]], None],
+        warn: Callable[[str], None],
+        buffers: Callable[[Link], dict[str, str]],
     ) -> None:
         """`on_change` gets the paths whose findings may have changed."""
         assert location.root is not None
@@ -47,6 +51,7 @@ class Link:
         self._location = location
         self._on_change = on_change
         self._warn = warn
+        self._buffers = buffers
         self._paths: dict[str, str] = {}
         self._closed = False
         self._updated = asyncio.Event()
@@ -96,10 +101,11 @@ class Link:
         return ProposalBrief.model_validate((await self.call("proposal_brief", {"id": proposal_id}))["value"])
 
     async def standing_of(self, proposal_id: str) -> Standing:
-        return Standing.model_validate((await self.call("proposals", {"id": proposal_id}))["value"]["standing"])
+        answer = await self.call("proposals", {"id": proposal_id, "buffers": self._buffers(self)})
+        return Standing.model_validate(answer["value"]["standing"])
 
     async def ask_standings(self) -> None:
-        listed = (await self.call("proposals", {}))["value"]
+        listed = (await self.call("proposals", {"buffers": self._buffers(self)}))["value"]
         shown = (row for row in listed if self.proposal(row["id"]))
         self.standings = {row["id"]: Standing.model_validate(row["standing"]) for row in shown}
         self._on_change(self, set())

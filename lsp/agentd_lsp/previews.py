@@ -94,7 +94,7 @@ def view_in(argument: Json) -> View:
 async def preview(editor: Editor, link: Link, proposal_id: str, other: str | None = None) -> Json:
     """Return what a proposal changes, or with `other`, how the result of that one differs from its own."""
     await editor.save_opened(link)
-    answer = await link.call("preview", {"id": proposal_id, "other": other})
+    answer = await link.call("preview", {"id": proposal_id, "other": other, "buffers": editor.buffers(link)})
     found = ProposalPreview.model_validate(answer["value"])
     patch = re.sub(r"\nindex [^\n]*", "", found.patch.replace("\r\n", "\n"))
     row = proposal_row(link, await link.brief_of(found.id), found.standing)

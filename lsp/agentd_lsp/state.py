@@ -103,7 +103,7 @@ def proposal_row(link: Link, brief: ProposalBrief, standing: Standing | None) ->
         state = "conflicting"
         caveats.insert(0, f"it conflicts with your {', '.join(standing.conflicts) or 'files'}")
     elif state == "applied" and standing and standing.applies == "absent":
-        caveats.append("your saved files do not hold it")
+        caveats.append("your files do not hold it")
     caveat = one_line(", and ".join(caveats)) or None
     place = [
         "partly taken" if is_waiting and brief.has_taken_parts else None,
