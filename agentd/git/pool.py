@@ -24,7 +24,7 @@ from agentd.git.run import NO_CONFIG, Git, GitError, meanwhile
 from agentd.git.sparse import LocalFiles, forget_skipped, list_as_skipped, local_files
 
 IDLE_WORKTREES = 4
-SURPLUS_SECONDS = 60.0
+SURPLUS_SECONDS = 20.0
 CHECKED_OUT = "checked-out"
 """In a worktree's git folder: the index as it was checked out, for when the usual one shows the user's state."""
 
