@@ -86,7 +86,7 @@ def cold(bench: Bench) -> Iterator[Figure]:
         push_with_no_daemon(refs, "cached answer")
         if peer := bench.peer(GITO, subject, gito):
             samples[GITO].append(peer.to_first_request)
-        push_with_no_daemon(subject.commit_anew(), "checks alone", ANTHROPIC_API_KEY="")
+        push_with_no_daemon(subject.commit_anew(), "checks alone", AGENTD_CHECKS_ONLY="1")
 
     yield samples.against("hook to first request, cold, beside Gito's launch", "first request", GITO, 1)
     for name in ("cached answer", "checks alone"):
