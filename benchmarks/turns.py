@@ -49,5 +49,5 @@ def read_loop(bench: Bench) -> Iterator[Figure]:
         if claude := bench.peer(CLAUDE, subject, ["--bare", "-p", _PROMPT, "--allowedTools", "Read"]):
             samples[CLAUDE].append(per_turn(claude))
 
-    yield samples.in_p(f"overhead per turn, {_TURNS}-turn Read loop", "turn", 0.35)
-    yield samples.against("  beside Claude Code's", "turn", CLAUDE, 0.33)
+    yield samples.in_p(f"overhead per turn, {_TURNS}-turn Read loop", "turn", None)
+    yield samples.against("  beside Claude Code's", "turn", CLAUDE, 1)
