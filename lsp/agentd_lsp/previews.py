@@ -22,7 +22,7 @@ _HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 
 
 @dataclass(frozen=True)
-class Part:
+class ShownPart:
     """A hunk, or with no `hunk` a file that can only be taken whole."""
 
     path: str
@@ -40,7 +40,7 @@ class Part:
 class PatchLine:
     paths: list[str]
     """The file that it is about. A rename has two."""
-    changes: list[Part]
+    changes: list[ShownPart]
     is_header: bool = False
 
 
@@ -49,7 +49,7 @@ class View:
     """What one preview showed. Lines are read against this, so that a later revision is never taken unseen."""
 
     proposal: str
-    parts: list[Part]
+    parts: list[ShownPart]
     patch: list[PatchLine]
 
     def chosen(self, argument: Json) -> Json:
@@ -77,7 +77,7 @@ class View:
             "hunks": list(dict.fromkeys(part.hunk.id for part in parts if part.hunk)),
         }
 
-    def _parts_of(self, paths: list[str]) -> list[Part]:
+    def _parts_of(self, paths: list[str]) -> list[ShownPart]:
         return [part for part in self.parts if part.path in paths]
 
 
@@ -101,8 +101,8 @@ async def preview(editor: Editor, link: Link, proposal_id: str, other: str | Non
     text, number = found.text, None
     if not other:
         text = f"Take care: {row['caveat']}.\n\n{text}" if row["caveat"] else text
-        parts = [Part(file.path, hunk) for file in found.files for hunk in file.hunks]
-        parts += [Part(file.path) for file in found.files if not file.hunks]
+        parts = [ShownPart(file.path, hunk) for file in found.files for hunk in file.hunks]
+        parts += [ShownPart(file.path) for file in found.files if not file.hunks]
         number = next(_view_numbers)
         _views[number] = View(found.id, parts, list(_patch_lines(patch, parts)))
         _views.pop(number - _VIEWS_KEPT, None)
@@ -125,11 +125,11 @@ def _end_of_first_change(hunks: list[PreviewHunk]) -> int:
     return max(hunks[0].after_line + hunks[0].after_count - 1, 1) if hunks else 1
 
 
-def _patch_lines(patch: str, parts: list[Part]) -> Iterator[PatchLine]:
+def _patch_lines(patch: str, parts: list[ShownPart]) -> Iterator[PatchLine]:
     """Say of every line of a patch which file it is about, and which change it shows."""
     paths: list[str] = []
-    hunks: list[Part] = []
-    whole: list[Part] = []
+    hunks: list[ShownPart] = []
+    whole: list[ShownPart] = []
     numbers: dict[str, int] = {}
     for line in patch.split("\n"):
         if line.startswith("diff --git "):
@@ -148,13 +148,13 @@ def _patch_lines(patch: str, parts: list[Part]) -> Iterator[PatchLine]:
         yield PatchLine(paths, whole, is_header=not numbers)
 
 
-def _holds(part: Part, side: str, line: int) -> bool:
+def _holds(part: ShownPart, side: str, line: int) -> bool:
     assert part.hunk
     has_lines = part.hunk.before_count if side == "before" else part.hunk.after_count
     return bool(has_lines) and part.touches(side, line, line)
 
 
-def _paths_in(header: str, parts: list[Part]) -> list[str]:
+def _paths_in(header: str, parts: list[ShownPart]) -> list[str]:
     """Return the paths in a `diff --git` line, where git puts a name with odd characters in quotes."""
 
     def unquoted(quoted: re.Match[str]) -> str:
