@@ -16,7 +16,7 @@ from agentd.errors import AgentdError, UsageError
 from agentd.suggestion import suggested_lines
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
-from agentd_lsp.notices import Step, offer
+from agentd_lsp.notices import NextStep, offer
 from agentd_lsp.text import DocumentText
 
 _ATTEMPTS = 3
@@ -106,7 +106,7 @@ async def _save(editor: Editor, link: Link, changed: Mapping[str, str], unmodifi
     if left := [path for path in behind if editor.uri(link, path) not in saved]:
         pronoun = "it" if len(left) == 1 else "them"
         message = f"left unsaved: {', '.join(left)}. Save {pronoun}, or the disk has only a part of the change."
-        offer(editor, link, message, Step("Save", "save", {"paths": left}), types.MessageType.Warning)
+        offer(editor, link, message, NextStep("Save", "save", {"paths": left}), types.MessageType.Warning)
 
 
 def _list_conflicts(editor: Editor, link: Link, conflicts: list[Json]) -> None:

@@ -8,19 +8,19 @@ from agentd.terminal import one_line
 from agentd_lsp.arguments import id_in
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
-from agentd_lsp.notices import Step, offer
+from agentd_lsp.notices import NextStep, offer
 
 
 async def dismiss(editor: Editor, link: Link, argument: Json) -> None:
     finding = (await link.call("dismiss", {"id": id_in(argument), "reason": argument.get("reason") or None}))["value"]
     noted = " Your reason waits as a note in agentd memory." if finding.get("note") else ""
     message = f'You dismissed "{finding["title"]}".{noted}'
-    offer(editor, link, message, Step("Undo", "restore", {"id": finding["id"]}))
+    offer(editor, link, message, NextStep("Undo", "restore", {"id": finding["id"]}))
 
 
 async def discard(editor: Editor, link: Link, argument: Json) -> None:
     proposal = (await link.call("discard_for_now", {"id": id_in(argument)}))["value"]
-    offer(editor, link, f'You discarded "{proposal["title"]}".', Step("Undo", "restore", {"id": proposal["id"]}))
+    offer(editor, link, f'You discarded "{proposal["title"]}".', NextStep("Undo", "restore", {"id": proposal["id"]}))
 
 
 async def restorable(editor: Editor, link: Link, argument: Json) -> list[Json]:

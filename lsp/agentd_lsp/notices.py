@@ -11,19 +11,19 @@ from agentd_lsp.link import Json, Link
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
     title: str
     command: str
     """The command's name, without `agentd.`."""
     argument: Json = field(default_factory=dict)
 
 
-LOG_IN = Step("Set the API Key", "login")
-SHOW_FINDINGS = Step("Show Findings", "findings")
+LOG_IN = NextStep("Set the API Key", "login")
+SHOW_FINDINGS = NextStep("Show Findings", "findings")
 
 
 def offer(
-    editor: Editor, link: Link, message: str, step: Step, kind: types.MessageType = types.MessageType.Info
+    editor: Editor, link: Link, message: str, step: NextStep, kind: types.MessageType = types.MessageType.Info
 ) -> None:
     if not editor.is_ours:
         editor.say(message, kind)

@@ -11,7 +11,7 @@ from agentd_lsp.arguments import id_in
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
 from agentd_lsp.markdown import inline
-from agentd_lsp.notices import Step, offer
+from agentd_lsp.notices import NextStep, offer
 
 
 async def prove(editor: Editor, link: Link, argument: Json) -> bool:
@@ -45,5 +45,5 @@ async def _show(editor: Editor, link: Link, finding: Finding, lead: str) -> None
     text = f"{inline(lead)}\n\n{details.of_reproduction(finding.proof, files)}"
     if not await editor.show(f"Reproduction of {finding.id}", text, "md"):
         editor.say(lead)
-    keep = Step("Fix and Keep the Test", "fixWithTest", {"id": finding.id})
+    keep = NextStep("Fix and Keep the Test", "fixWithTest", {"id": finding.id})
     offer(editor, link, "A fix can add this reproduction to your tests.", keep)
