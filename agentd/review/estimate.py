@@ -41,7 +41,10 @@ async def within_ceiling(client: ClientSession, specs: Sequence[ReviewSpec]) -> 
     with_model = (spec for spec in specs if spec.endpoint and spec.depth != "checks")
     to_pay_for = [spec for spec in with_model if not daemon.store.result(Result, spec.key)]
     with suppress(AgentdError):  # Here and below, the review meets the same error and reports it.
-        if len(to_pay_for) == 1 and await asyncio.to_thread(_at_most, daemon.repository, to_pay_for[0]) <= ceiling:
+        if (
+            len(to_pay_for) == 1
+            and await asyncio.to_thread(_generous_estimate, daemon.repository, to_pay_for[0]) <= ceiling
+        ):
             return list(specs)
     counted_readings: set[str] = set()
     cost = 0.0
@@ -58,7 +61,7 @@ async def within_ceiling(client: ClientSession, specs: Sequence[ReviewSpec]) -> 
     return [replace(spec, refusal=Outcome(kind="budget", text=text, hint=hint)) for spec in specs]
 
 
-def _at_most(repository: Repository, spec: ReviewSpec) -> float:
+def _generous_estimate(repository: Repository, spec: ReviewSpec) -> float:
     """Return a generous estimate that reads no file, so that the usual small change does not wait for a close one."""
     files, window = diff_of(repository, spec.base_tree, spec.head_tree), spec.settings.context_window
     if any(file.hunks is None for file in files):

@@ -11,13 +11,13 @@ from playwright.sync_api import expect
 from agentd_lsp.commands import COMMANDS
 from tests.support import rates
 from tests.support.cast import Cast
-from tests.support.code_server import ROOT, CodeServer
+from tests.support.code_server import ROOT
 from tests.support.installed import Installed
 from tests.support.model import Hold, ModelServer, call, error, text
 from tests.support.project import BUG, BUGGY_CART, CART, Project, reviewer_that_knows, stop_daemons
 from tests.support.repo import scratch_env
 from tests.support.tax_team import ANN, GOAL, RATES, tax_team
-from tests.support.vscode import Window, chromium
+from tests.support.vscode import Window
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
 
@@ -41,18 +41,6 @@ def project(tmp_path_factory, model):
     project.agentd("init")
     yield project
     assert "Traceback" not in (log := stop_daemons(folder)), log
-
-
-@pytest.fixture(scope="module")
-def code_server(project):
-    with CodeServer(project.path.with_name("code-server"), project.env) as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def browser(code_server):
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

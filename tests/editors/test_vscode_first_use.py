@@ -9,12 +9,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.code_server import CodeServer
 from tests.support.keychain import on_a_desktop
 from tests.support.model import Hold, ModelServer, call, error, text
 from tests.support.project import BUG, BUGGY_CART, CART, Project, reproduced, reviewer_that_knows, stop_daemons
 from tests.support.repo import scratch_env
-from tests.support.vscode import Window, chromium
+from tests.support.vscode import Window
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
 
@@ -43,18 +42,6 @@ def project(tmp_path_factory, model):
         project.env["ANTHROPIC_BASE_URL"] = model.url
         yield project
         assert "Traceback" not in (log := stop_daemons(folder)), log
-
-
-@pytest.fixture(scope="module")
-def code_server(project):
-    with CodeServer(project.path.with_name("code-server"), project.env) as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def browser(code_server):
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -49,9 +49,9 @@ class Evaluation:
             return CaseScore(id=case.id, pack=pack, reviews=reviews)
 
     def _review(self, case: Case, past: Past, depth: str, model: str | None) -> ReviewScore:
-        params = {"depth": depth, "model": model, "max_turns": self.max_turns, "max_cost": self._left()}
+        params = {"depth": depth, "model": model, "max_turns": self.max_turns, "max_cost": self._dollars_left()}
         try:
-            if model and self._left() == 0:
+            if model and self._dollars_left() == 0:
                 raise AgentdError(f"the evaluation reached its ceiling of ${self.max_cost:g}")
             with fresh_daemon(past.location) as ask:
                 if model:
@@ -61,21 +61,23 @@ class Evaluation:
                 seconds = time.monotonic() - began
                 self.spent += review.usage.cost_usd
                 # Without a model, a finding on the right lines has to do.
-                return score_review(case, review, model, seconds, partial(self._is_about, ask) if model else _always)
+                return score_review(
+                    case, review, model, seconds, partial(self._is_about, ask) if model else _lines_suffice
+                )
         except AgentdError as error:
             return ReviewScore(depth=depth, model=model, status="incomplete", reason=error.message, bugs=len(case.bugs))
 
     def _is_about(self, ask: Ask, description: str, findings: list[Finding]) -> bool:
         texts = [f"{finding.title}\n{finding.explanation}" for finding in findings]
-        answer = ask("compare", {"bug": description, "findings": texts, "max_cost": self._left()})
+        answer = ask("compare", {"bug": description, "findings": texts, "max_cost": self._dollars_left()})
         self.spent += answer["usage"]["cost_usd"]
         return bool(answer["same"])
 
-    def _left(self) -> float | None:
+    def _dollars_left(self) -> float | None:
         return None if self.max_cost is None else max(self.max_cost - self.spent, 0)
 
 
-def _always(description: str, findings: list[Finding]) -> bool:
+def _lines_suffice(description: str, findings: list[Finding]) -> bool:
     return True
 
 
