@@ -19,6 +19,9 @@ _following: dict[str, asyncio.Task[None]] = {}
 
 
 async def edit(editor: Editor, link: Link, argument: Json) -> bool:
+    base = argument.get("base") or None
+    if base and argument.get("range"):
+        raise UsageError(f"the selected lines may be other code in {base}", "Name the code in the instruction instead.")
     selection = selection_in(editor, argument) if argument.get("range") else None
     instruction = instruction_in(argument)
     if not instruction and selection:  # A plain client has no way to ask for one.
@@ -30,7 +33,7 @@ async def edit(editor: Editor, link: Link, argument: Json) -> bool:
             "there is no instruction", "Write it in a comment that starts with `agentd:`, inside the selection."
         )
     place = {"selection": selection} if selection else {"cursor": cursor_in(editor, link, argument)}
-    editor.start(jobs.write(editor, link, "editing", "edit", {"instruction": instruction, **place}))
+    editor.start(jobs.write(editor, link, "editing", "edit", {"instruction": instruction, "base": base, **place}))
     return True
 
 

@@ -101,3 +101,24 @@ async def test_a_late_message_starts_the_next_round_and_a_failed_instruction_is_
 
         await editor.run("revise", id="p0", instruction="First this.\nThen that.")
         await until(lambda: editor.heard["show"][-1]["text"] == "First this.\nThen that.")
+
+
+@story
+async def test_an_edit_starts_from_another_ref(project, model):
+    project.commit({"rates.py": rates(1, 9)})
+    project.git("branch", "stable")
+    project.commit({"rates.py": rates(5, 9)})
+    model.script(*rewrite("rates.py", rates(1, 10)), text("Raised."))
+    async with editing(project) as editor:
+        editor.open("rates.py", rates(6, 9))
+        span = {"start": {"line": 0, "character": 0}, "end": {"line": 1, "character": 0}}
+        await editor.run("edit", instruction="Raise it", base="stable", uri=editor.uri("rates.py"), range=span)
+        assert "other code in stable" in editor.messages[-1]
+        await editor.run("edit", instruction="Raise it", base="stabel")
+        await until(lambda: "stabel names no commit" in editor.messages[-1])
+
+        await editor.run("edit", instruction="Raise it", base="stable")
+        [proposal] = await until(lambda: editor.heard["proposal"])
+        [file] = (await editor.run("preview", id=proposal["id"]))["files"]
+        assert (file["before"], file["after"]) == (rates(1, 9), rates(1, 10))
+        assert "stable" in proposal["standing"]
