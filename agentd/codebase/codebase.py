@@ -25,6 +25,7 @@ MAX_FILES_PER_NAME = 200
 _MAX_UNINDEXED_FILES = 300
 _MAX_SCANNED_FILES = 24
 _MAX_SEARCH_BYTES = 8 << 20
+_NAMES_PER_SEARCH = 1000
 _KEPT_SOURCES = 400
 
 
@@ -89,10 +90,12 @@ class Codebase:
             return self._sources[path]
 
     def expect(self, names: Iterable[str]) -> None:
-        """Name what is about to be looked up, so that without an index one search serves all."""
+        """Name what is about to be looked up, so that without an index one search serves many names."""
         with self._lock:
             if self._differences() is None:
-                self._search([name for name in names if name not in self._searched])
+                new = [name for name in dict.fromkeys(names) if name not in self._searched]
+                for start in range(0, len(new), _NAMES_PER_SEARCH):
+                    self._search(new[start : start + _NAMES_PER_SEARCH])
 
     def paths_naming(self, name: str, *, defining: bool = False, wanted: Callable[[str], bool] = bool) -> list[str]:
         """Return up to about MAX_FILES_PER_NAME files that may hold the name. The caller must look in each."""
@@ -173,8 +176,6 @@ class Codebase:
         return {file.path: file for file in files} if len(files) <= _MAX_UNINDEXED_FILES else None
 
     def _search(self, names: list[str]) -> None:
-        if not names:
-            return
         pattern = "|".join(re.sub(r"[.[\\()*+?{|^$]", r"\\\g<0>", name) for name in names)
         options = ("--no-color", "--no-line-number", "--no-column", "--full-name", "--no-recurse-submodules")
         output, _ = self.repository.git.first_bytes(

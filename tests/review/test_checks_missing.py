@@ -185,3 +185,9 @@ def test_uses_in_ignored_paths_are_not_reported(repo):
 def test_a_name_from_an_example_is_not_what_the_product_uses(repo):
     files = {"examples/a.py": "class A:\n    def gross_total(self): ...\n", "app.py": "a.gross_total()\n"}
     assert rename(repo, files) == []
+
+
+def test_the_last_of_very_many_removed_definitions_is_checked_too(repo):
+    unused = "".join(f"def unused_{number}(): ...\n" for number in range(1200))
+    hits = check(repo, {"cart.py": unused + PY, "app.py": "from cart import total\n"}, {"cart.py": "RATE = 1\n"})
+    assert [(hit.source.path, hit.line, hit.severity) for hit in hits] == [("app.py", 1, "high")]

@@ -19,8 +19,6 @@ from agentd.review.files import ChangedFile
 from agentd.review.skips import Skips, has_long_lines
 from agentd.secrets import mask
 
-MAX_REMOVALS = 500
-
 # By family of languages: what finds the lines that are sure to fail.
 _PROOFS: dict[str, list[Callable[[Removal, Code, Project], Iterable[int]]]] = {
     "python": [python.broken_uses],
@@ -64,11 +62,10 @@ def _hit_of_import(unresolved: Unresolved, user: Code, project: Project, root: P
 
 def _still_used(project: Project, ignored: Callable[[str], bool]) -> Iterator[Hit]:
     codebase, skips = project.codebase, Skips()
-    removals = sorted(project.removals(), key=lambda removal: (bool(removal.definition.parent), removal.only_moved))
-    del removals[MAX_REMOVALS:]
+    removals = list(project.removals())
     codebase.expect(removal.name for removal in removals)
 
-    # File by file, so that each is parsed once.
+    # The work goes file by file, so that each file is parsed once.
     suspects = defaultdict(list)
     for removal in removals:
         for path in {removal.file.path, *project.naming(removal)}:

@@ -17,6 +17,11 @@ def module_name(path: str) -> str:
     return path.removesuffix(".py").removesuffix("__init__").rstrip("/")
 
 
+def module_file(stem: str, project: Project) -> str | None:
+    """Return the file that holds the module `a/b`, if the tree has one."""
+    return next(filter(project.exists, (f"{stem}/__init__.py", f"{stem}.py")), None)
+
+
 def module_stems(importer: str, module: str, project: Project) -> list[str]:
     """Return the paths, without an ending, at which the project could have a module."""
     folders, tail = folders_above(importer), module.lstrip(".").replace(".", "/")
@@ -34,11 +39,9 @@ def _roots(folders: list[str]) -> list[str]:
 
 def imports_file(importer: str, module: str, path: str, project: Project) -> bool:
     """Return whether `module` means `path`, or meant it and now means nothing."""
-    stem, folders = module_name(path), folders_above(importer)
-    tail = module.lstrip(".").replace(".", "/")
-    if level := len(module) - len(module.lstrip(".")):
-        is_meant = level <= len(folders) and posixpath.join(folders[level - 1], tail).rstrip("/") == stem
-        return is_meant and not is_replaced(stem, project)
+    stem, folders, tail = module_name(path), folders_above(importer), module.replace(".", "/")
+    if module.startswith("."):
+        return stem in module_stems(importer, module, project) and not is_replaced(stem, project)
     if not f"/{stem}".endswith(f"/{tail}"):
         return False
     root, top = stem.removesuffix(tail).rstrip("/"), tail.partition("/")[0]
@@ -47,26 +50,21 @@ def imports_file(importer: str, module: str, path: str, project: Project) -> boo
     roots = _roots(folders)
     if root not in roots and not project.exists(posixpath.join(root, top, "__init__.py")):
         return False
-    rivals = (posixpath.join(other_root, tail) for other_root in roots if other_root != root)
-    if any(project.exists(f"{rival}.py") or project.exists(f"{rival}/__init__.py") for rival in rivals):
+    if any(module_file(posixpath.join(other_root, tail), project) for other_root in roots if other_root != root):
         return False
-    if project.exists(f"{stem}.py") or project.exists(f"{stem}/__init__.py"):
+    if module_file(stem, project):
         return True
     # The module is gone from here, but may be found under another root or come from a dependency.
-    moved = (
-        changed_path for changed_path, file in project.changed.items() if file.diff.new and changed_path.endswith(".py")
-    )
-    if is_replaced(stem, project) or any(
-        f"/{module_name(changed_path)}".endswith(f"/{tail}") for changed_path in moved
-    ):
+    written = (file.path for file in project.changed.values() if file.diff.new and file.path.endswith(".py"))
+    if is_replaced(stem, project) or any(f"/{module_name(other)}".endswith(f"/{tail}") for other in written):
         return False
     return project.exists(posixpath.join(root, top)) or not _is_dependency(top, folders, project)
 
 
 def is_replaced(stem: str, project: Project) -> bool:
     """Return whether an extension module, or a file that the build writes, has taken a module's place."""
-    is_gone = not (project.exists(f"{stem}.py") or project.exists(f"{stem}/__init__.py"))
-    return is_gone and any(project.exists(f"{stem}.{ending}") for ending in ("pyx", "pyi", "c", "so", "py.in"))
+    replacements = (f"{stem}.{ending}" for ending in ("pyx", "pyi", "c", "so", "py.in"))
+    return not module_file(stem, project) and any(map(project.exists, replacements))
 
 
 def _is_dependency(name: str, folders: list[str], project: Project) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from agentd.review.checks.missing.code import Code
-from agentd.review.checks.missing.modules import imports_file, is_replaced, module_name, module_stems
+from agentd.review.checks.missing.modules import imports_file, is_replaced, module_file, module_name, module_stems
 from agentd.review.checks.missing.project import Project, Removal, Unresolved
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -113,7 +113,7 @@ def _lacks(module: str, name: str, paths: list[str], user: Code, project: Projec
             stem = module_name(path)
             if any(map(project.exists, (f"{stem}/{name}.py", f"{stem}/{name}"))):
                 return False
-            now = next(filter(project.exists, (f"{stem}/__init__.py", f"{stem}.py")), None)
+            now = module_file(stem, project)
             code = project.code(now) if now else None
             return not now or bool(code and code.python and not _may_offer(code, name, "__getattr__"))
     return False
