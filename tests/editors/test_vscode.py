@@ -63,6 +63,7 @@ def window(shared_window, project, model, tmp_path):
         project.agentd("discard", proposal["id"])
     for finding in project.json("findings"):
         project.agentd("dismiss", finding["id"])
+    expect(shared_window.sidebar).to_contain_text("Fixes and edits wait here")
     shared_window.close_everything()
 
 
@@ -240,7 +241,7 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(w
     start_with(window, project, "rates.py", rates.FILES["rates.py"])
     held = rates.script_first_attempt(model)
     instruct(window, "")
-    expect(window.tab("Untitled")).to_be_visible()
+    window.enter("^untitled:")
     window.keyboard.type(rates.INSTRUCTION)
     window.press("Control+Enter")
     window.until(held.reached.is_set)
@@ -252,6 +253,7 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(w
     window.answer("What is your message?", rates.CORRECTION)
     expect(window.toast("at its next turn")).to_be_visible()
     held.release()
+    expect(window.toast("A proposal is ready")).to_be_visible()
     expect(window.editor).to_contain_text("Raised and named.")
     assert rates.was_told(model, rates.CORRECTION)
     expect(window.row("ready")).to_be_visible()
@@ -305,6 +307,7 @@ def test_a_question_is_answered_and_the_proposal_is_committed_with_an_edited_mes
     window.row("ready").click()
     expect(window.diff).to_contain_text("FEE = 5")
     window.run("agentd: Commit Proposal…")
+    window.enter("^untitled:")
     expect(window.editor).to_contain_text("fee.py")
     window.press("Control+a")
     window.keyboard.type("Charge more")

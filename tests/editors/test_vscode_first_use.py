@@ -56,7 +56,7 @@ def photograph(window, folder, name):
     for scheme in ("light", "dark"):
         window.page.emulate_media(color_scheme=scheme)
         expect(window.page.locator(f".monaco-workbench.{'vs' if scheme == 'light' else 'vs-dark'}")).to_be_visible()
-        window.page.wait_for_timeout(500)
+        window.page.wait_for_timeout(500)  # This is for the picture's sake alone: webviews take the theme later.
         window.page.screenshot(path=folder / f"vscode-{name}-{scheme}.png")
 
 
@@ -87,12 +87,12 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
 
     window.toast("there is no API key").get_by_role("button", name="Set the API Key").click()
     window.answer_in_terminal("API key for", model.key)
-    window.answer_in_terminal("Press Enter")
+    window.close_terminal()
     expect(window.row("Set the API Key")).to_have_count(0)
     step = window.page.locator(".getting-started-step", has_text="Install the git hooks")
     step.click()
     step.get_by_role("button", name="Install the Git Hooks").click()
-    window.answer_in_terminal("Press Enter")
+    window.close_terminal()
     window.toast("The hooks now review").get_by_role("button", name="Review the Last Commit").click()
     expect(window.row("cart.py:3 · high")).to_be_visible()
     expect(window.page.locator(".getting-started-step .codicon.complete")).to_have_count(3)
@@ -103,13 +103,17 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
     photograph(window, tmp_path, "finding")
     window.thread.get_by_role("button", name="Dismiss Finding").click()
     window.answer("Why is this not a problem?", "")
+    undo = window.toast("You dismissed").get_by_role("button", name="Undo")
+    undo.hover()  # A toast stays while the mouse is on it.
     expect(window.thread).to_have_count(0)
-    window.toast("You dismissed").get_by_role("button", name="Undo").click()
+    undo.click()
 
     model.script(*MEND, call("Write", file_path="NOTES", content="Mended.\n"), text("It is **subtracted** now."))
     window.thread.get_by_role("button", name="Fix Finding in a Worktree").click()
+    expect(window.toast("A proposal is ready")).to_be_visible()
     window.act_on(window.row("ready"), "Discard Proposal")
     expect(window.toast("You discarded")).to_be_visible()
+    expect(window.row("ready")).to_have_count(0)
     project.agentd("gc")
     window.run("agentd: Restore a Dismissed Finding or a Discarded Proposal…")
     window.choice(f"Fix: {BUG['title']}").click()
@@ -133,38 +137,42 @@ def test_each_row_of_two_roots_acts_on_its_own(open_window, code_server, project
     window = open_window(workspace)
     window.trust()
     window.status.get_by_text("2 findings").click()
-    expect(window.row("Install the Git Hooks")).to_have_count(2)
+    rows = ["north · cart.py:3", "south · cart.py:3", "Install the Git Hooksnorth", "Install the Git Hookssouth"]
+    expect(window.row("")).to_have_text([re.compile(f"^{row}") for row in rows])
 
     window.act_on(window.row("south · cart.py:3"), "Dismiss Finding")
     window.answer("Why is this not a problem?", "")
     expect(window.row("south · cart.py:3")).to_have_count(0)
     assert (len(first.json("findings")), len(second.json("findings"))) == (1, 0)
-    window.toast("You dismissed").get_by_role("button", name="Undo").click()
+    window.row("north · cart.py:3").click()  # VS Code passes the focused row to the buttons in the view's title.
+    window.enter("north/cart.py$")
+    window.act_on(window.sidebar.locator(".pane", has_text="north"), "Restore a Dismissed Finding")
+    window.choice(BUG["title"]).click()
 
     model.script(answering := Hold(text("The sign is **wrong**:\n\n- use `-`\n- ![x](http://127.0.0.1/x.png)")))
     window.act_on(window.row("south · cart.py:3"), "Explain Finding")
     window.until(answering.reached.is_set)
-    code_server.configure({"agentd.reviewOnSave": True})
-    window.page.wait_for_timeout(2000)
+    code_server.configure({"agentd.reviewOnSave": True, "window.title": "New settings"})
+    expect(window.page).to_have_title(re.compile("New settings"))
     answering.release()
     expect(window.webview.locator("strong")).to_have_text("wrong")
     expect(window.webview.locator("img, a")).to_have_count(0)
     window.close_everything()
 
     test = "from cart import total\nassert total([10], 2) == 8\n"
-    model.script(call("Write", file_path="repro.py", content=test), reproduced("python3 -S repro.py"))
+    failing = Hold(error(400))
+    model.script(call("Write", file_path="repro.py", content=test), reproduced("python3 -S repro.py"), failing)
     window.run("agentd: Prove Finding")
     window.choice("south · cart.py:3 · high").click()
-    expect(window.webview.locator("body")).to_contain_text("assert total([10], 2) == 8")
-    model.script(failing := Hold(error(400)))
     window.toast("add this reproduction").get_by_role("button", name="Fix and Keep the Test").click()
+    expect(window.webview.locator("body")).to_contain_text("assert total([10], 2) == 8")
     window.until(failing.reached.is_set)
     photograph(window, tmp_path, "roots")
     window.page.reload()
     expect(window.status).to_contain_text("1 running")
     failing.release()
-    expect(window.row("fix failed")).to_contain_text("south")
     expect(window.toast("failed")).to_be_visible()
+    expect(window.row("fix failed")).to_contain_text("south")
 
     window.run("agentd: Apply Finding's Suggestion")
     window.choice("south · cart.py:3 · high").click()

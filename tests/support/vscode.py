@@ -40,6 +40,7 @@ class Window:
         self.squiggles = self.editor.locator(".squiggly-error, .squiggly-warning")
         self.thread = self.page.locator(".editor-group-container.active .review-widget:visible").first
         self.sidebar = self.page.locator(".part.sidebar")
+        self.terminal = self.page.locator(".terminal-wrapper.active")
         self.diff = self.page.locator(".monaco-diff-editor").first
         self.webview = self.page.locator("iframe.webview:visible").first.content_frame.frame_locator("#active-frame")
         self.request = self.webview.locator("#request")
@@ -86,7 +87,11 @@ class Window:
 
     def open(self, name):
         self._go_to(name, name)
-        expect(self.editor).to_have_attribute("data-uri", re.compile(f"/{name}$"))
+        self.enter(f"/{name}$")
+
+    def enter(self, uri_pattern):
+        """Waits for a document to be the active one, and gives it the keyboard."""
+        expect(self.editor).to_have_attribute("data-uri", re.compile(uri_pattern))
         self.editor.locator(".view-line").first.click()
 
     def press(self, *keys):
@@ -103,13 +108,16 @@ class Window:
 
     def in_terminal(self, command):
         self.run("Terminal: Create New Terminal")
-        expect(self.page.locator(".terminal-wrapper.active .xterm-rows")).to_contain_text(re.compile("[$#]"))
-        self.keyboard.type(f"{command} && exit\n")
-        expect(self.page.locator(".terminal-wrapper.active")).to_be_hidden()
+        self.answer_in_terminal(re.compile("[$#]"), f"{command} && exit")
+        expect(self.terminal).to_be_hidden()
 
-    def answer_in_terminal(self, prompt, words=""):
-        expect(self.page.locator(".terminal-wrapper.active .xterm-rows")).to_contain_text(prompt)
-        self.keyboard.type(f"{words}\n")
+    def answer_in_terminal(self, prompt, words):
+        expect(self.terminal.locator(".xterm-rows")).to_contain_text(prompt)
+        self.terminal.locator("textarea").press_sequentially(f"{words}\n")
+
+    def close_terminal(self):
+        self.answer_in_terminal("Press Enter", "")
+        expect(self.terminal).to_be_hidden()
 
     def offered(self, title):
         """Opens the code action menu at the cursor, and returns one of its rows."""
@@ -134,12 +142,14 @@ class Window:
         return self.page.locator(".tabs-container .tab", has_text=label)
 
     def toast(self, words):
+        """A toast fades after ten seconds, so wait for it before anything else that its cause brings about."""
         return self.page.locator(".notification-toast", has_text=words).first
 
     def row(self, words):
         return self.page.locator(".sidebar .monaco-list-row", has_text=words)
 
     def act_on(self, row, action):
+        """No row of the same list may be about to come or go, or VS Code would forget which one was clicked."""
         row.hover()
         row.get_by_role("button", name=action).click()
 
@@ -148,8 +158,6 @@ class Window:
 
     def close_everything(self):
         self.press("Escape")
-        tabs = self.page.locator(".tabs-container .tab")
-        while open_tabs := tabs.count():
+        while self.page.locator(".tabs-container .tab").count():
             self.run("View: Revert and Close Editor")
-            self.until(lambda: tabs.count() < open_tabs)
         self.run("Notifications: Clear All Notifications")

@@ -63,15 +63,22 @@ const QUESTIONS: Record<string, string> = {
   "agentd.teamSend": "What is your message?",
 };
 
+/** The buttons in a view's title are passed whichever row has the focus, which they are not about. */
+const IN_VIEW_TITLES = ["agentd.review", "agentd.restore", "agentd.team"];
+
 export function commandRunner(state: State, approvals: Approvals) {
-  return async (command: string, [first]: unknown[], send: ExecuteCommandSignature): Promise<unknown> => {
+  return async (command: string, args: unknown[], send: ExecuteCommandSignature): Promise<unknown> => {
+    const [first] = args;
     if (command === "agentd.respond" && !first) return approvals.reveal();
     if (command === "agentd.proposals") return commands.executeCommand("agentd.proposalsView.focus");
     if (command === "agentd.jobs") return commands.executeCommand("agentd.jobsView.focus");
     if (command === "agentd.teams") return commands.executeCommand("agentd.teamsView.focus");
 
-    let argument = argumentFrom(first);
+    // A row that has left its list arrives as undefined. The user did not mean whatever the active tab shows.
+    const isRowLost = args.length > 0 && first === undefined;
+    let argument = argumentFrom(command, first);
     for (const prompt of PROMPTS[command] ?? []) {
+      if (isRowLost && (prompt === ask.inPreview || prompt === ask.inTranscript)) continue;
       const fuller = await prompt(argument, state);
       if (!fuller) return undefined;
       argument = fuller;
@@ -134,8 +141,8 @@ function withSameLines(command: string, argument: ask.Argument, send: ExecuteCom
 }
 
 /** An editor's menu passes its file, the side view a row, a comment thread itself, and the palette passes nothing. */
-function argumentFrom(passed: unknown): ask.Argument {
+function argumentFrom(command: string, passed: unknown): ask.Argument {
   if (!passed || typeof passed !== "object" || passed instanceof Uri) return {};
   if (!("contextValue" in passed)) return passed;
-  return (passed as Row).argument ?? {};
+  return (!IN_VIEW_TITLES.includes(command) && (passed as Row).argument) || {};
 }

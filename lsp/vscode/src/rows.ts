@@ -131,12 +131,18 @@ export function teamRow({
     iconPath: TASK_ICONS[state],
     contextValue: "",
   }));
+  // The cost has a row of its own, because each change to the team's row makes VS Code fetch all its children again.
+  const costRow = {
+    ...words(`${uri} ${team} cost`, dollars(cost), "spent by the whole team"),
+    iconPath: new ThemeIcon("credit-card"),
+    contextValue: "",
+  };
   return {
-    ...words(`${uri} ${team}`, team, status, dollars(cost), title),
+    ...words(`${uri} ${team}`, team, status, title),
     iconPath: running ? new ThemeIcon("organization") : state === "complete" ? DONE : WARNING,
     contextValue: running ? "agentd.team" : "",
     argument: { uri, team },
-    children: [...memberRows, ...taskRows],
+    children: [...memberRows, ...taskRows, costRow],
   };
 }
 

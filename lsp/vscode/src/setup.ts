@@ -64,7 +64,7 @@ export function setup({ globalState }: ExtensionContext, state: State): Disposab
     const chosen = await repository({ uri: given?.uri }, state);
     const uri = chosen && (chosen.uri ?? state.repositories[0]?.uri);
     if (!uri || !(await runInTerminal("init", uri))) return;
-    if (!state.repositories.find((root) => root.uri === uri)?.hooks) return;
+    await state.until(() => state.repositories.some((root) => root.uri === uri && root.hooks));
     if (await window.showInformationMessage("The hooks now review each commit and push.", "Review the Last Commit")) {
       await commands.executeCommand("agentd.review", { uri, scope: "last" });
     }

@@ -1,6 +1,7 @@
 /** The side view's lists. */
 
-import { type Disposable, EventEmitter, TreeItemCollapsibleState, type TreeView, window } from "vscode";
+import type { Disposable } from "vscode";
+import { list } from "./list";
 import { conversationRow, failureRow, findingRow, jobRow, proposalRow, type Row, stepRow, teamRow } from "./rows";
 import { STEPS } from "./setup";
 import type { State } from "./state";
@@ -20,7 +21,8 @@ export function sideView(state: State): Disposable[] {
     state.onChange(() => {
       const value = state.findings.length;
       findings.badge = { value, tooltip: count(value, "finding") };
-      findings.message = state.server === "running" ? inert(summary(state)) : undefined;
+      const message = state.server === "running" ? inert(summary(state)) : "";
+      if (findings.message !== message) findings.message = message; // Each assignment puts off the next redraw.
     }),
   ];
 }
@@ -31,26 +33,6 @@ function findingRows(state: State): Row[] {
     STEPS.filter(({ isNeeded }) => isNeeded(root)).map((step) => stepRow(step, root.uri, state)),
   );
   return [...state.findings.map((finding) => findingRow(finding, state)), ...steps];
-}
-
-function list(state: State, id: string, getRows: () => Row[]): TreeView<Row> {
-  // Each redraw flashes a progress bar, so a list redraws only for a change of its own.
-  const changed = new EventEmitter<void>();
-  let drawn = "";
-  state.onChange(() => {
-    const rows = JSON.stringify(getRows());
-    if (rows !== drawn) changed.fire();
-    drawn = rows;
-  });
-  const getChildren = (row?: Row) => (row ? row.children : getRows());
-  const getTreeItem = (row: Row) => ({
-    ...row,
-    tooltip: `${row.label}\n${row.description}`,
-    collapsibleState: row.children && TreeItemCollapsibleState.Expanded,
-  });
-  return window.createTreeView(id, {
-    treeDataProvider: { onDidChangeTreeData: changed.event, getChildren, getTreeItem },
-  });
 }
 
 /** An empty list is called clean only if every root's work has been read. */

@@ -20,6 +20,15 @@ export class State {
     this.changed.fire();
   }
 
+  /** Waits for the server to report something, since it may not know yet what another program has just done. */
+  async until(condition: () => boolean): Promise<void> {
+    while (!condition()) {
+      await new Promise<void>((resolve) => {
+        const listener = this.onChange(() => resolve(void listener.dispose()));
+      });
+    }
+  }
+
   get findings() {
     return this.repositories.flatMap(({ findings }) => findings);
   }
