@@ -47,10 +47,10 @@ FEATURES = (
             "review": (protocol.ReviewRequest, "methods.review"),
             "gate": (protocol.ReviewRequest, "methods.gate"),
             "queue": (protocol.ReviewRequest, "methods.queue"),
-            "compare": (protocol.CompareRequest, "comparison.compare"),
+            "compare": (protocol.CompareRequest, "eval_judge.compare"),
         },
         prune="backlog.prune",
-        trust_claims="governing.awaiting_trust",
+        trust_claims="settings.awaiting_trust",
     ),
     Feature(
         package="findings",

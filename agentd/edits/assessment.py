@@ -9,7 +9,7 @@ from agentd.jobs.context import JobContext
 from agentd.proposals.checks import Checks
 from agentd.proposals.proposals import checked, unjudged
 from agentd.protocol import Finding, Outcome, Progress, Proposal
-from agentd.review.again import review_again
+from agentd.review.fix_review import review_fix
 from agentd.store.records import Tracked
 
 _RESULTS = ("checks", "awaits_checks", "fixes", "new_findings")
@@ -59,7 +59,7 @@ class Assessment:
 
     async def _review(self, proposal: Proposal) -> Proposal:
         self._context.job.emit(Progress(message="reviewing the fix"))
-        review = await review_again(self._context, proposal.base, proposal.head, self._fixing)
+        review = await review_fix(self._context, proposal.base, proposal.head, self._fixing)
         self._reviewed = True
         self._objections = [*review.remaining, *(finding for finding in review.new if finding.severity != "low")]
         self.failure = review.failure

@@ -15,7 +15,7 @@ from agentd.proposals.checks import Checks
 from agentd.proposals.conclusion import being_judged
 from agentd.proposals.merge import Conflict, merge_trees
 from agentd.protocol import Outcome, Progress, Proposal, Usage
-from agentd.review.proof import added_to, try_fix
+from agentd.review.reproductions import added_to, try_fix
 from agentd.runner.job_agents import JobAgents
 from agentd.store.records import Tracked
 

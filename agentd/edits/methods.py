@@ -13,7 +13,7 @@ from agentd.edits import conversations, fixes, prompts, starts, suggestions
 from agentd.edits.author import Author
 from agentd.errors import UsageError
 from agentd.findings.listing import fixable_in, versions_of
-from agentd.findings.standing import blocks
+from agentd.findings.severity import blocks
 from agentd.findings.versions import Version
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.jobs.job import Job
@@ -39,7 +39,7 @@ from agentd.protocol import (
 )
 from agentd.protocol.results import AgentResult, EditResult, ProofResult
 from agentd.review.checks.leaks import is_only_in_history
-from agentd.review.head import caveat
+from agentd.review.head_state import caveat
 from agentd.review.prove import prove as prove_finding
 from agentd.review.spec import ReviewSpec
 from agentd.runner.job_agents import JobAgents

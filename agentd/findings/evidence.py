@@ -10,9 +10,11 @@ from functools import cache, cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from agentd.codebase.source import Source
-from agentd.findings.traces import FileText, surroundings
-from agentd.findings.versions import Found, Place, Version, commit_time, load_text, searchable_words
+from agentd.findings.places import Found, Place
+from agentd.findings.traces import FileText, load_text, searchable_words, surroundings
+from agentd.findings.versions import Version
 from agentd.git.diff import FileDiff, Hunk, diff_blobs, diff_trees
+from agentd.git.history import commit_time
 from agentd.git.repository import PRIVATE_COMMIT_TIME, Repository
 from agentd.store.records import Clearing, Sighting, Trace, Tracked
 

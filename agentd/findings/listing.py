@@ -9,9 +9,10 @@ from pathlib import Path
 
 from agentd.codebase.source import is_binary
 from agentd.encoding import decode
-from agentd.findings.standing import by_severity
+from agentd.findings.places import Found
+from agentd.findings.severity import by_severity
 from agentd.findings.traces import normal
-from agentd.findings.versions import Found, Version
+from agentd.findings.versions import Version
 from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES, Entry, changed_entries
 from agentd.git.repository import Repository

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from agentd import files
 from agentd.encoding import decode
 from agentd.errors import AgentdError, UsageError
-from agentd.findings import shared
+from agentd.findings import shared_dismissals
 from agentd.findings.listing import list_findings
 from agentd.findings.render import finding_rows, findings_table, whereabouts
 from agentd.git.diff import MAX_FILE_BYTES
@@ -131,19 +131,24 @@ def _share(client: ClientSession, named: list[Tracked], reason: str) -> list[str
     """Write a file for each dismissal, and say how to commit them. If one cannot be shared, none is written."""
     if not reason.strip():
         raise UsageError("a shared dismissal needs a reason", "Give one with --reason.")
-    contents = dict(shared.file_for(tracked, reason, client.daemon.repository, client.checkout) for tracked in named)
+    contents = dict(
+        shared_dismissals.file_for(tracked, reason, client.daemon.repository, client.checkout) for tracked in named
+    )
     for path, content in contents.items():
         files.write(path, content)
     # A project may well ignore the whole of .agentd.
-    paths = (f":/{shared.FOLDER}/{path.name}" for path in contents)
+    paths = (f":/{shared_dismissals.FOLDER}/{path.name}" for path in contents)
     return [f"To have it hold in every clone, commit it: git add --force {shlex.join(paths)}"]
 
 
 def _stop_sharing(client: ClientSession, tracked: Tracked) -> list[str]:
-    paths = list(shared.files_covering(tracked, client.daemon.repository, client.checkout))
+    paths = list(shared_dismissals.files_covering(tracked, client.daemon.repository, client.checkout))
     for path in paths:
         path.unlink()
-    return [f"Deleted {shared.FOLDER}/{one_line(path.name)}. If it was committed, commit that too." for path in paths]
+    return [
+        f"Deleted {shared_dismissals.FOLDER}/{one_line(path.name)}. If it was committed, commit that too."
+        for path in paths
+    ]
 
 
 def _propose(client: ClientSession, tracked: Tracked) -> Note:

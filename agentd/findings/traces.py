@@ -8,12 +8,15 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from agentd.codebase.source import Source, is_comment
+from agentd.codebase.source import Source, is_binary, is_comment
 from agentd.findings.formatting import Formatting
+from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.repository import Repository
 from agentd.hashing import digest
+from agentd.secrets import MASK_PREFIX
 from agentd.store.records import Neighbours, Trace
 
 _NEIGHBOURS = 12
@@ -30,6 +33,8 @@ _RELATED_CODE = 0.5
 NEAR_COPY = 0.7
 
 _TELLING = re.compile(r"\w.*\w.*\w")
+_ASCII = re.compile(r"[\x20-\x7e]+")
+MASK = re.compile(rf"{re.escape(MASK_PREFIX)}\w+\]")
 _WORD = re.compile(r"\w+")
 _TOKEN = re.compile(r"\w+|\S")
 
@@ -287,3 +292,16 @@ def _likeness(known: Neighbours, found: Neighbours) -> float:
 
 def resemblance(row: str, rows: Sequence[str]) -> float:
     return max((SequenceMatcher(None, _TOKEN.findall(row), _TOKEN.findall(other)).ratio() for other in rows), default=0)
+
+
+@lru_cache(maxsize=64)
+def load_text(repository: Repository, path: str, blob: str) -> FileText | None:
+    info = repository.info(blob)
+    data = repository.read(blob) if info and info.size <= MAX_FILE_BYTES else None
+    return None if data is None or is_binary(data) else FileText(Source(path, data), blob)
+
+
+def searchable_words(code: Sequence[str]) -> list[str]:
+    """Return the words of the code's longest stretch that any encoding spells alike, and that holds no mask."""
+    stretches = _ASCII.findall(MASK.sub("\n", "\n".join(line[:100] for line in code)))
+    return str(max(stretches, key=len, default="")).split()

@@ -3,68 +3,37 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
-from typing import Literal
 
 from agentd.codebase.languages import language_of
-from agentd.codebase.source import Source, is_binary
-from agentd.findings.traces import NEAR_COPY, SAME_NEIGHBOURS, FileText, is_distinctive, resemblance
+from agentd.codebase.source import Source
+from agentd.findings.places import Condition, Found, Place, at_lines
+from agentd.findings.traces import (
+    NEAR_COPY,
+    SAME_NEIGHBOURS,
+    FileText,
+    is_distinctive,
+    load_text,
+    resemblance,
+    searchable_words,
+)
 from agentd.git.diff import MAX_FILE_BYTES, FileDiff, changed_entries
+from agentd.git.history import commit_time
 from agentd.git.repository import PRIVATE_COMMIT_TIME, Repository
 from agentd.git.run import Git
-from agentd.protocol import Excerpt, Finding
-from agentd.secrets import MASK_PREFIX
+from agentd.protocol import Finding
 from agentd.store.records import Clearing, Sighting, Trace, Tracked
 
-_EXCERPT_CONTEXT = 2
-_EXCERPT_LINES = 12
-_EXCERPT_CHARS = 200
-_MAX_QUOTE_CHARS = 8000
 # These are scores of a Rewrite: one that needs no search for a better, and the least for code that has also moved.
 _SURE_SCORE = 1.6
 _MOVED_SCORE = 0.9
-_ASCII = re.compile(r"[\x20-\x7e]+")
-_MASK = re.compile(rf"{re.escape(MASK_PREFIX)}\w+\]")
 
-Condition = Literal["same", "nearby", "edited", "restored"]
-"""How code compares with what a reviewer saw. With `nearby` only the function around it differs, and with `restored`
-its lines are back to what they were before the defect."""
 
 _CONDITIONS: tuple[Condition, ...] = ("same", "nearby", "edited", "restored")
-
-
-@dataclass(frozen=True)
-class Place:
-    path: str
-    lines: range
-    condition: Condition
-
-
-@dataclass(frozen=True)
-class Found:
-    """A finding as one version has it."""
-
-    tracked: Tracked
-    sighting: Sighting
-    place: Place
-    causes: Sequence[Place | None] = ()
-    """Where each of the sighting's causes is."""
-
-    @property
-    def condition(self) -> Condition:
-        """The condition of the code and its causes together."""
-        conditions = [cause.condition if cause else "restored" for cause in self.causes]
-        if conditions and set(conditions) != {"same"}:
-            return "restored" if set(conditions) == {"restored"} else "edited"
-        return self.place.condition
-
-    @property
-    def has_moved(self) -> bool:
-        return self.place.path != self.sighting.trace.path
 
 
 class Version:
@@ -375,39 +344,5 @@ class _Origin:
     base: str | None
 
 
-@lru_cache(maxsize=64)
-def load_text(repository: Repository, path: str, blob: str) -> FileText | None:
-    info = repository.info(blob)
-    data = repository.read(blob) if info and info.size <= MAX_FILE_BYTES else None
-    return None if data is None or is_binary(data) else FileText(Source(path, data), blob)
-
-
-def at_lines(finding: Finding, source: Source, lines: range) -> Finding:
-    """Return a finding with the place, the quote and the excerpt of these lines."""
-    first = max(lines.start - _EXCERPT_CONTEXT, 1)
-    shown = source.lines[first - 1 : lines[:_EXCERPT_LINES][-1] + _EXCERPT_CONTEXT]
-    place = {
-        "path": source.path,
-        "line": lines.start,
-        "end_line": lines[-1],
-        "quote": "\n".join(source.lines[lines.start - 1 : lines[-1]])[:_MAX_QUOTE_CHARS],
-        "excerpt": Excerpt(start=first, before=lines.start - first, lines=[line[:_EXCERPT_CHARS] for line in shown]),
-    }
-    return finding.model_copy(update=place)
-
-
-def searchable_words(code: Sequence[str]) -> list[str]:
-    """Return the words of the code's longest stretch that any encoding spells alike, and that holds no mask."""
-    stretches = _ASCII.findall(_MASK.sub("\n", "\n".join(line[:100] for line in code)))
-    return str(max(stretches, key=len, default="")).split()
-
-
 def _commits_of(tracked: Tracked) -> list[str]:
     return list(filter(None, (tracked.finding.commit, *(sighting.commit for sighting in tracked.sightings))))
-
-
-def commit_time(repository: Repository, name: str) -> int:
-    """Return 0 for a tree, or for a commit that git no longer has."""
-    commit = repository.peel(name, "commit")
-    found = commit and re.search(rb"(?m)^committer .* (\d+) \S+$", repository.read(commit))
-    return int(found[1]) if found else 0

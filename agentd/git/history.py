@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -84,3 +85,10 @@ def recent_changes(repository: Repository, base: str, paths: list[str]) -> list[
         "diff-tree", "--stdin", "--root", "-s", "--abbrev=8", "--format=%h %as %s", "--", *paths, stdin=commits
     )
     return output.decode(errors="replace").splitlines()
+
+
+def commit_time(repository: Repository, name: str) -> int:
+    """Return when a commit was made. That is 0 for a tree, or for a commit that git no longer has."""
+    commit = repository.peel(name, "commit")
+    found = commit and re.search(rb"(?m)^committer .* (\d+) \S+$", repository.read(commit))
+    return int(found[1]) if found else 0

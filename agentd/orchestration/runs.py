@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 from agentd.errors import UsageError, sole_match
 from agentd.files import write
 from agentd.findings.listing import list_findings
-from agentd.findings.standing import by_severity
+from agentd.findings.severity import by_severity
 from agentd.git.diff import changed_entries
 from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession

@@ -31,7 +31,7 @@ from agentd.protocol import (
     Usage,
 )
 from agentd.review.backlog import backlog_of
-from agentd.review.head import last_failure
+from agentd.review.head_state import last_failure
 from agentd.review.jobs import reviews_of
 from agentd.status.briefs import job_briefs, proposal_briefs
 from agentd.status.methods import status_brief

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from agentd.errors import UsageError
 from agentd.findings.evidence import introducing_commit, sighted_again
-from agentd.findings.versions import Place, Version
+from agentd.findings.places import Place
+from agentd.findings.versions import Version
 from agentd.git.checkout import Checkout
 from agentd.git.diff import Entry, FileDiff, changed_entries, diff_bytes
 from agentd.git.repository import Repository

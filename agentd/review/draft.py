@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from agentd.git.repository import Repository
 from agentd.protocol import Finding, Outcome
-from agentd.review import fix_readings, readings, remembered
-from agentd.review.earlier import Earlier, EarlierFindings
-from agentd.review.files import ChangedFile
-from agentd.review.findings import Tracker
+from agentd.review import readings, team_notes
+from agentd.review.earlier_findings import Earlier, EarlierFindings
+from agentd.review.files import ChangedFile, paths_of
 from agentd.review.readings import Reading
 from agentd.review.spec import ReviewSpec
+from agentd.review.tracker import Tracker
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 
@@ -106,13 +106,13 @@ class ReviewDraft:
             if len(others) < len(reading.findings):
                 self.save({path: reading.model_copy(update={"findings": [*others, judged]})})
 
-    def team_notes(self, paths: Iterable[str]) -> list[str]:
+    def notes_on(self, paths: Iterable[str]) -> list[str]:
         """Return the part of a prompt that holds the team's notes on some paths."""
-        return remembered.prompt(self.spec.memory, set(paths), self.tracker.content)
+        return team_notes.prompt(self.spec.memory, set(paths), self.tracker.content)
 
     def paths_about(self, tracked: Tracked) -> set[str]:
         """Return a finding's own path and those of the changed files that led to it."""
-        return {tracked.finding.path, *remembered.paths_of(self.files_behind(tracked))}
+        return {tracked.finding.path, *paths_of(self.files_behind(tracked))}
 
     def files_behind(self, tracked: Tracked) -> list[ChangedFile]:
         """Return a finding's own file or, if that did not change, the changed files that led to it."""
@@ -128,5 +128,5 @@ class ReviewDraft:
     def _read_with_fixes(self) -> dict[str, Reading]:
         """Return readings, by key, for the unread files that were read before a fix and in its second review."""
         spec, files = self.spec, [] if self.spec.no_cache else self.unread
-        found = ((file, fix_readings.reading_of(spec, file, self.store, self._repository)) for file in files)
+        found = ((file, readings.reading_through_fixes(spec, file, self.store, self._repository)) for file in files)
         return {readings.reading_key(spec, file): reading for file, reading in found if reading}

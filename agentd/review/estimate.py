@@ -16,9 +16,9 @@ from agentd.model.catalog import ModelInfo, choose, priced
 from agentd.protocol import Outcome, Usage
 from agentd.review import readings
 from agentd.review.files import changed_files, diff_of
-from agentd.review.pack import diff_bytes, usual_pack_bytes
+from agentd.review.pack.packer import diff_bytes, usual_pack_bytes
+from agentd.review.pack.shards import CONTEXT_LINES, MAX_FILES, shard
 from agentd.review.run import Result
-from agentd.review.shards import CONTEXT_LINES, MAX_FILES, shard
 from agentd.review.skips import Skips
 from agentd.review.spec import ReviewSpec
 from agentd.style import dollars

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -135,3 +135,8 @@ def _left_out(diff: FileDiff, skipped: str | None, why: str) -> ChangedFile:
 
 def _all_lines(source: Source | None) -> range:
     return range(1, len(source.lines) + 1 if source else 1)
+
+
+def paths_of(files: Iterable[ChangedFile]) -> set[str]:
+    """Return the paths of some changed files, including their names from before a rename."""
+    return {entry.path for file in files for entry in (file.diff.old, file.diff.new) if entry}

@@ -13,9 +13,9 @@ from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.invalid import validation_text
 from agentd.protocol import SEVERITIES, Finding
-from agentd.review.findings import ReviewedTrees, Tracker
-from agentd.review.reports import Reported
+from agentd.review.agents.report_tools import Reported
 from agentd.review.scope import Change
+from agentd.review.tracker import ReviewedTrees, Tracker
 from agentd.store.store import Store
 
 FINDING_SCHEMA: dict[str, Any] = {

@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentd.findings.standing import blocks
+from agentd.findings.severity import blocks
 from agentd.jobs.job import Job, despite_a_full_disk
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, per_daemon

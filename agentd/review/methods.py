@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from agentd.agent.budget import Budget
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
 from agentd.findings.listing import list_findings
-from agentd.findings.standing import blocks
+from agentd.findings.severity import blocks
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
 from agentd.model.endpoint import NO_CREDENTIALS
@@ -30,13 +30,15 @@ from agentd.protocol import (
 from agentd.review import render as report
 from agentd.review import sarif, scope
 from agentd.review.backlog import CHECKS_ONLY, INTERRUPTED, backlog_of
-from agentd.review.catch_up import catch_up
 from agentd.review.estimate import within_ceiling
 from agentd.review.jobs import Running, reviews_of
 from agentd.review.run import ReviewRun
 from agentd.review.spec import ReviewSpec, spec_for
 from agentd.review.without_model import is_in_ci, misses_its_key, with_earlier_reads, without_model
 from agentd.terminal import visible
+
+_MAX_FAILURES = 2
+"""After this many attempts to catch up that came to nothing, a change waits until the user asks for its review."""
 
 
 async def review(
@@ -90,7 +92,7 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
     for spec in specs if code == EXIT_OK else ():
         await backlog.track(spec.change, INTERRUPTED, pushed=True)
     if not request.checks_only and all(found.status != "incomplete" for found in reviews):
-        reviews_of(client.daemon).follow_up(catch_up(client))
+        reviews_of(client.daemon).follow_up(_catch_up(client))
     offer = next(filter(None, (_offer(client, *pair) for pair in pairs)), None)
     text = report.gate(pairs, "push" if is_push else "commit", code, offer, client.style)
     if is_push and (late := await _take_late_findings(client, reviews)):
@@ -123,7 +125,7 @@ async def _after_background_review(client: ClientSession, spec: ReviewSpec, subm
         if not submitted.model_answered:
             return
     if spec.depth != "checks":
-        await catch_up(client, just_tried=spec.change.head)
+        await _catch_up(client, just_tried=spec.change.head)
 
 
 def _why_unread(spec: ReviewSpec) -> str:
@@ -230,3 +232,34 @@ async def _preview(client: ClientSession, spec: ReviewSpec) -> Answer[ReviewPrev
         requests=[ReviewerPrompt(system=system, prompt="\n\n".join(prompt)) for system, prompt in requests],
     )
     return Answer(value=value, text="\n".join(rows) or "Nothing would go to the model.")
+
+
+async def _catch_up(client: ClientSession, just_tried: str | None = None) -> None:
+    """Review the unread work, newest first, except that which ends in the commit `just_tried`.
+
+    This stops at a failure that the next review would meet too, such as an outage.
+    """
+    reviews, backlog = reviews_of(client.daemon), backlog_of(client.daemon)
+    if not backlog.has_unread_work():
+        return
+    async with reviews.catching_up:
+        for gap in await backlog.gaps(await asyncio.to_thread(client.checkout.resolve, "HEAD")):
+            if gap.work.skipped or gap.work.failures >= _MAX_FAILURES:
+                continue
+            if gap.work.head == just_tried or reviews.running_for(gap.change):
+                continue
+            if not backlog.is_waiting(gap.work):  # A newer change has been reviewed meanwhile, and held this one.
+                continue
+            spec = await asyncio.to_thread(spec_for, client, gap.change, ReviewRequest(scope=Unpushed()))
+            if spec.endpoint is None or spec.depth == "checks" or not spec.settings.review.background:
+                continue
+            [spec] = await within_ceiling(client, [spec])
+            if spec.refusal:
+                backlog.leave_to_user(spec.change, spec.refusal.text)
+                continue
+            submitted = await reviews.submit(spec, client, background=True)
+            if isinstance(submitted, Running):
+                await submitted.job.ended.wait()
+                if not submitted.model_answered:
+                    return
+                backlog.count_failure(gap.work)

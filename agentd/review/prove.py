@@ -10,14 +10,14 @@ from agentd.jobs.context import JobContext
 from agentd.proposals.scratch import confined, why_not_confinable
 from agentd.protocol import Outcome, ReviewRequest, Uncommitted
 from agentd.review import prompts
-from agentd.review.agents import ReviewAgents
+from agentd.review.agents.runner import ReviewAgents
+from agentd.review.agents.verifiers import Verifier, briefing_on
 from agentd.review.files import changed_files
-from agentd.review.pack import Packer
-from agentd.review.proof import WHERE, record_proof
+from agentd.review.pack.packer import Packer
+from agentd.review.reproductions import WHERE, record_proof
 from agentd.review.scope import Change
 from agentd.review.skips import Skips
 from agentd.review.spec import spec_for
-from agentd.review.verifiers import Verifier, briefing_on
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 

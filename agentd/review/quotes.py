@@ -12,8 +12,8 @@ from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 from agentd.codebase.source import Source
-from agentd.review.lenient import unfenced
-from agentd.review.listing import RETURN_SIGN
+from agentd.review.lenient_input import unfenced
+from agentd.review.pack.code_rows import RETURN_SIGN
 
 _GUTTER = re.compile(r"^(?:\s*\d+(?:\t| [-+ ]| *$)|\s*[-+])", re.MULTILINE)
 _LINE_SUFFIX = re.compile(r"(:|#L)\d[\d:L-]*$")

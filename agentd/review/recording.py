@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import re
-
 from agentd.findings.evidence import introducing_commit, reopened, sighted_again, with_sighting
-from agentd.findings.standing import blocks, by_severity, with_proof
+from agentd.findings.severity import blocks, by_severity, with_proof
+from agentd.findings.shared_dismissals import SharedDismissals
+from agentd.findings.traces import MASK
 from agentd.findings.versions import Version
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Review
-from agentd.review.dismissals import SharedDismissals
-from agentd.review.earlier import Earlier, EarlierFindings
+from agentd.review.earlier_findings import Earlier, EarlierFindings
 from agentd.review.run import Result
 from agentd.review.skips import HIDDEN
 from agentd.review.spec import ReviewSpec
-from agentd.secrets import MASK_PREFIX
 from agentd.store.records import Sighting, Tracked
 from agentd.store.store import Store
-
-_MASK = re.compile(rf"{re.escape(MASK_PREFIX)}\w+\]")
 
 
 def record_findings(result: Result, spec: ReviewSpec, repository: Repository, store: Store) -> Review:
@@ -41,7 +37,7 @@ def record_findings(result: Result, spec: ReviewSpec, repository: Repository, st
         if old.standing == "open" and finding.source == "model" and spec.settings.review.depth != "checks":
             by_id[finding.id] = finding
 
-    dismissals = SharedDismissals(spec, earlier.head, store)
+    dismissals = SharedDismissals(change.base, earlier.head, store, accepted=spec.settings.review.accept_dismissals)
     by_id = {name: dismissals.applied_to(finding) for name, finding in by_id.items()}
     branches = (
         [change.branch.removeprefix("refs/heads/")]
@@ -130,7 +126,7 @@ def _commit_of(known: Tracked | None, sighting: Sighting, spec: ReviewSpec, head
 
 def _checks_show_it_gone(old: Earlier) -> bool:
     """The checks report only what a change adds, so their silence on older code counts only if that was edited."""
-    secrets = _MASK.findall(old.found.tracked.finding.quote)
-    if old.standing == "pushed" and secrets and set(secrets) <= set(_MASK.findall(old.finding.quote)):
+    secrets = MASK.findall(old.found.tracked.finding.quote)
+    if old.standing == "pushed" and secrets and set(secrets) <= set(MASK.findall(old.finding.quote)):
         return False
     return old.standing == "open" or (old.standing == "pushed" and bool(old.edited_paths))

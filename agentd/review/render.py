@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from agentd.errors import EXIT_BLOCKED, EXIT_OK
 from agentd.findings.render import disagreement_rows, finding_headline, finding_rows
-from agentd.findings.standing import blocks
+from agentd.findings.severity import blocks
 from agentd.protocol import Coverage, Finding, Offer, Review
 from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.spec import ReviewSpec

@@ -16,18 +16,17 @@ from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.protocol import Coverage, Data, Outcome, Progress, Specialist
 from agentd.review import prompts
+from agentd.review.agents.model_review import ModelReview
+from agentd.review.agents.reviewers import Panel
+from agentd.review.agents.verifiers import Judge
 from agentd.review.checks import run_checks
 from agentd.review.draft import ReviewDraft
-from agentd.review.files import ChangedFile, changed_files
-from agentd.review.findings import Tracker
-from agentd.review.model_review import ModelReview
-from agentd.review.pack import Packer, diff_bytes
-from agentd.review.remembered import paths_of
-from agentd.review.reviewers import Panel
-from agentd.review.shards import shard
+from agentd.review.files import ChangedFile, changed_files, paths_of
+from agentd.review.pack.packer import Packer, diff_bytes
+from agentd.review.pack.shards import shard
 from agentd.review.skips import IGNORED, Skips
 from agentd.review.spec import ReviewSpec
-from agentd.review.verifiers import Judge
+from agentd.review.tracker import Tracker
 from agentd.store.records import Tracked
 
 # The checks compete with the pack for the interpreter, so the model's first request gets a head start.
@@ -190,7 +189,7 @@ class ReviewRun:
             return
         # A review that needs no model does not wait for these to load.
         from agentd.proposals.scratch import confined, why_not_confinable
-        from agentd.review.agents import ReviewAgents
+        from agentd.review.agents.runner import ReviewAgents
 
         context = JobContext(self._client, job, spec.settings)
         if spec.depth != "quick":

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from agentd import __version__
-from agentd.findings.standing import blocks
+from agentd.findings.severity import blocks
 from agentd.protocol import Finding, Review
 from agentd.review.render import not_read, team
 from agentd.settings.schema import ReviewSettings

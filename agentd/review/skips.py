@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from agentd.findings import shared
+from agentd.findings import shared_dismissals
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 
@@ -27,7 +27,7 @@ _LOCK_FILE = re.compile(
     r"|go(\.work)?\.sum|package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|bun\.lockb|Package\.resolved"
     r"|packages\.lock\.json|([\w-]+-)?gradle\.lockfile|\.terraform\.lock\.hcl"
 )
-_DISMISSAL = re.compile(rf"{re.escape(shared.FOLDER)}/[^/]+\.json")
+_DISMISSAL = re.compile(rf"{re.escape(shared_dismissals.FOLDER)}/[^/]+\.json")
 _BUNDLE_ENDINGS = (".min.js", ".min.mjs", ".min.cjs", ".min.css", ".js.map", ".css.map", ".min.map")
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\n(?:ext-.*\n)*oid \S+\nsize \d+\n")
 _ATTRIBUTE_LINE = re.compile(r'^[ \t]*(?:"([^"\n]+)"|([^\s#!]\S*))(.*)', re.MULTILINE)

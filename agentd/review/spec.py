@@ -17,8 +17,8 @@ from agentd.memory.store import Memory, memory_of
 from agentd.model.endpoint import DEFAULT_URL, Endpoint
 from agentd.model.keychain import server_of
 from agentd.protocol import Coverage, Depth, Finding, Note, Outcome, ReviewRequest
-from agentd.review.governing import Governing, settings_for_review
 from agentd.review.scope import Change
+from agentd.review.settings import Governing, settings_for_review
 from agentd.review.skips import HIDDEN, Linguist, Skips
 from agentd.secrets import certain_secrets, mask
 from agentd.settings.layers import REPOSITORY_FILES, agent_flags, flag_layer

@@ -8,7 +8,7 @@ from contextlib import suppress
 from agentd.errors import AgentdError, exit_code_for
 from agentd.findings import methods as finding_methods
 from agentd.findings.listing import list_findings
-from agentd.findings.standing import blocks
+from agentd.findings.severity import blocks
 from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
 from agentd.proposals.applier import applier_of
@@ -31,10 +31,10 @@ from agentd.protocol import (
     UnreadWork,
 )
 from agentd.review.backlog import bases_of
-from agentd.review.governing import settings_for_review
-from agentd.review.head import HeadState, caveat, head_state, wait_for_hooks
+from agentd.review.head_state import HeadState, caveat, head_state, wait_for_hooks
 from agentd.review.jobs import reviews_of
 from agentd.review.scope import Change
+from agentd.review.settings import settings_for_review
 from agentd.review.spec import spec_for
 from agentd.review.without_model import foresee
 from agentd.settings.schema import Settings

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from agentd.findings.render import finding_headline
 from agentd.protocol import SEVERITIES, Commits, Finding, Status, Unread
-from agentd.review.head import HeadState
+from agentd.review.head_state import HeadState
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line
 

@@ -9,7 +9,7 @@ from agentd.git import diff
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.review.files import changed_files
-from agentd.review.shards import shard
+from agentd.review.pack.shards import shard
 from agentd.review.skips import IGNORED, Skips
 
 TEN = "".join(f"line {number}\n" for number in range(1, 11))

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from agentd.codebase.source import Source
-from agentd.review.deep.reports import DeepReported, DeepVerdictInput
+from agentd.review.agents.report_tools import Reported
+from agentd.review.deep.report_tools import DeepReported, DeepVerdictInput
 from agentd.review.quotes import find_quote
-from agentd.review.reports import Reported
 from tests.support.model import call, reply, text
 from tests.support.project import BUG, BUGGY_CART, report, verdict
 

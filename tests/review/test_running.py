@@ -8,7 +8,7 @@ from agentd.agent.shell import CommandResult
 from agentd.failure_lines import failure_lines
 from agentd.proposals.scratch import Scratch
 from agentd.protocol import Proof
-from agentd.review import proof
+from agentd.review import reproductions
 from agentd.settings.layers import PROJECT_FILE
 from tests.support.desk import bash, write
 from tests.support.model import Hold, call, reply, text
@@ -60,7 +60,7 @@ def test_a_proven_regression_blocks_until_its_reproduction_passes(desk, project,
 @pytest.mark.parametrize("by_turns", [(1, 0, 0), (1, 0, 1, 0, 1, 1)])
 def test_a_flaky_reproduction_proves_nothing(desk, model, monkeypatch, by_turns):
     exit_codes = list(by_turns)  # The runs are on the change and on the base by turns.
-    monkeypatch.setattr(proof, "_ROUNDS_SECONDS", 600)
+    monkeypatch.setattr(reproductions, "_ROUNDS_SECONDS", 600)
 
     async def run(*_):
         return CommandResult(exit_codes.pop(0), "")

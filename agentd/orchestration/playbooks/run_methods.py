@@ -10,7 +10,7 @@ from pathlib import Path
 from agentd.definitions.agents import ORCHESTRATOR
 from agentd.errors import UsageError
 from agentd.findings.render import finding_rows
-from agentd.findings.standing import blocks
+from agentd.findings.severity import blocks
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.playbooks import render
 from agentd.orchestration.playbooks.catalog import PlaybookFile

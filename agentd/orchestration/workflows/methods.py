@@ -9,7 +9,7 @@ from typing import Any
 
 from agentd.errors import UsageError
 from agentd.findings.render import finding_rows
-from agentd.findings.standing import blocks
+from agentd.findings.severity import blocks
 from agentd.jobs.account import JobAccount
 from agentd.jobs.context import JobContext
 from agentd.jobs.session import ClientSession

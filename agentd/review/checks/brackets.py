@@ -10,7 +10,7 @@ from agentd.codebase.outline.nodes import line_of
 from agentd.review.checks.formats import Fault
 from agentd.review.checks.trees import descendants
 from agentd.review.files import ChangedFile
-from agentd.review.listing import indent
+from agentd.review.pack.code_rows import indent
 
 _PAIRS = ("()", "[]", "{}")
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from agentd.hashing import digest
 from agentd.protocol import Data, Finding, Outcome, Position, Proof
 from agentd.review import prompts
-from agentd.review.deep.duplicates import joined, overlap
-from agentd.review.deep.positions import ADVOCATE, weighed
-from agentd.review.deep.reports import DeepReportVerdict, DeepVerdictInput, checked, position
+from agentd.review.agents.verifiers import Judge, Verifier
+from agentd.review.deep.positions import ADVOCATE, joined, overlap, weighed
+from agentd.review.deep.report_tools import DeepReportVerdict, DeepVerdictInput, checked, position
 from agentd.review.deep.team import ReviewTeam
 from agentd.review.draft import ReviewDraft
-from agentd.review.remembered import bearing_on
-from agentd.review.verifiers import Judge, Verifier
+from agentd.review.team_notes import bearing_on
 from agentd.store.records import Tracked
 
 

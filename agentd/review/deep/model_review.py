@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 
 from agentd.agent.tool import AnyTool
-from agentd.review.agents import ReviewAgents
+from agentd.review.agents.model_review import ModelReview
+from agentd.review.agents.runner import ReviewAgents
 from agentd.review.deep.advocate import Advocate
 from agentd.review.deep.positions import ADVOCATE
-from agentd.review.deep.reading import Specialists
-from agentd.review.deep.reports import DeepReportFindings, DeepReportVerdict
+from agentd.review.deep.report_tools import DeepReportFindings, DeepReportVerdict
+from agentd.review.deep.specialists import Specialists
 from agentd.review.deep.team import ReviewTeam
 from agentd.review.draft import ReviewDraft
-from agentd.review.model_review import ModelReview
-from agentd.review.pack import Packer
+from agentd.review.pack.packer import Packer
 from agentd.secrets import mask
 from agentd.store.team_files.team import TeamFiles
 

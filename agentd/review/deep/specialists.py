@@ -1,93 +1,166 @@
-"""Which specialists a change calls for, by the words in its paths, its changed lines and the names around them."""
+"""The first stage of a deep review: every chosen specialist reads each shard, and their reports become one."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
-from agentd.codebase.source import is_comment
-from agentd.protocol import Specialist
-from agentd.review.files import ChangedFile
-from agentd.review.symbols import is_prose
+from agentd.agent.job import together
+from agentd.hashing import digest
+from agentd.protocol import Coverage, Outcome, Specialist
+from agentd.review import prompts, readings
+from agentd.review.agents.reviewers import Panel, ShardResult
+from agentd.review.agents.runner import FINAL, ReviewAgents
+from agentd.review.deep.positions import merged
+from agentd.review.deep.report_tools import DeepReportFindings, checked
+from agentd.review.deep.roster import choose
+from agentd.review.deep.team import ReviewTeam
+from agentd.review.draft import ReviewDraft
+from agentd.review.files import ChangedFile, paths_of
+from agentd.review.pack.shards import Part, Shard, shard
+from agentd.review.readings import Reading
+from agentd.review.tracker import Tracker
+from agentd.store.records import Tracked
 
-# For each specialist: its subject, and the words that point to it. A plural counts as its singular.
-_SUBJECTS = {
-    "security": (
-        "credentials, permissions, commands, queries or outside input",
-        """acl admin auth authenticate authentication authorization authorize cert certificate chmod cipher cookie cors
-        credential crypto csrf decrypt deserialize dockerfile encrypt escape eval exec execute hash hashlib hmac html
-        http jwt login md5 memcpy nonce oauth passwd password permission pickle popen privilege query random redirect
-        request role sandbox sanitize secret security session sha shell signature sprintf sql ssl strcpy subprocess sudo
-        symlink system tarfile tls token unsafe unserialize upload url verify workflow xml yaml zipfile""",
-    ),
-    "concurrency": (
-        "threads, locks, tasks, files, connections or memory",
-        """acquire alloc async asyncio atomic await cache cancel chan channel close commit concurrent connect connection
-        coroutine cursor defer dispose executor finally flock flush fork free future global go goroutine lock malloc
-        multiprocessing mutex open parallel pool promise queue release retry rollback semaphore signal sleep socket
-        spawn stream sync synchronized tempfile thread threading timeout timer transaction unlock volatile worker""",
-    ),
-    "compatibility": (
-        "public definitions, formats, settings or dependencies",
-        """alter api argparse cargo column compat config dependencies deprecated endpoint env environ export gemfile
-        getenv gradle graphql json legacy marshal migration openapi pom proto protocol pyproject requirement route
-        schema serialize setting toml version""",
-    ),
-    "tests": ("tests", "conftest fixture mock pytest spec test testdata testing unittest"),
-}
-_WORD = re.compile(r"[A-Z]?[a-z]+5?|[A-Z]+(?![a-z])")
-_LINE_CHARS = 1000
+SHARDS_AT_ONCE = 2
 
 
-def words(text: str) -> set[str]:
-    """Split a text into lower-case words, so that `readHTTPHeader` and `read_http_header` give the same three."""
-    return {word.lower() for word in _WORD.findall(text)}
+class Specialists(Panel):
+    """A specialist's reading of a file is stored when it ends, and the team's when all of them have ended."""
 
+    def __init__(self, draft: ReviewDraft, team: ReviewTeam) -> None:
+        super().__init__(draft)
+        self._team = team
+        self._roster: list[Specialist] = []
+        self._plain_keys: dict[str, str] = {}
+        self._read_by: defaultdict[str, set[str]] = defaultdict(set)
+        self._failure_of: dict[str, Outcome] = {}
+        self._unmerged: dict[int, list[Tracked]] = {}
+        self._shard_slots = asyncio.Semaphore(SHARDS_AT_ONCE)
 
-def choose(files: Sequence[ChangedFile]) -> list[Specialist]:
-    """Return every specialist, with why it takes part or does not."""
-    code = [file for file in files if not is_prose(file.path) or "requirements" in file.path]
-    reasons = {"correctness": "it reads every change"} if files else {}
-    for file in code:
-        found = words("\n".join(_touched(file)))
-        found |= {word.removesuffix("s") for word in found}
-        if broken := _interface_change(file):
-            reasons.setdefault("compatibility", f"{file.path} {broken}")
-        for name, (_, signs) in _SUBJECTS.items():
-            if hits := found.intersection(signs.split()):
-                reasons.setdefault(name, f'"{min(hits)}" in {file.path}')
-    subjects = {"correctness": "anything to read"} | {name: subject for name, (subject, _) in _SUBJECTS.items()}
-    return [
-        Specialist(name=name, state="unfinished", why=reasons[name])
-        if name in reasons
-        else Specialist(name=name, state="not-chosen", why=f"no sign of {subject}")
-        for name, subject in subjects.items()
-    ]
-
-
-def _touched(file: ChangedFile) -> Iterator[str]:
-    yield file.path
-    for source, numbers in ((file.new, file.added), (file.old, file.removed)):
-        if source:
-            lines = (line[:_LINE_CHARS] for number in numbers for line in source.lines[number - 1 : number])
-            yield from (line for line in lines if not is_comment(line))
-            yield from (
-                definition.name
-                for definition in source.definitions
-                if not numbers.isdisjoint(range(definition.start, definition.end + 1))
+    @property
+    def specialists(self) -> list[Specialist]:
+        def as_of_now(specialist: Specialist) -> Specialist:
+            if failure := self.failed.get(specialist.name):
+                return specialist.model_copy(update={"state": "failed", "failure": failure})
+            finished = all(specialist.name in self._read_by[file.path] for file in self.draft.unread)
+            return (
+                specialist.model_copy(update={"state": "finished"})
+                if finished and specialist.name in self.chosen
+                else specialist
             )
 
+        return list(map(as_of_now, self._roster))
 
-def _interface_change(file: ChangedFile) -> str | None:
-    old, new = file.diff.old, file.diff.new
-    if old and not (new and new.path == old.path):
-        return "was renamed" if new else "was deleted"
-    definitions = file.old.definitions if file.old else ()
-    public = (
-        definition
-        for definition in definitions
-        if definition.name.endswith("__") or not definition.name.startswith("_")
-    )
-    return next(
-        (f"changes how {definition.name} is declared" for definition in public if definition.line in file.removed), None
-    )
+    def early_findings(self) -> dict[str, Tracked]:
+        tracker = self.draft.tracker.fork()
+        return dict(entry for reports in self._unmerged.values() for entry in self._merged(reports, tracker).items())
+
+    def partial_coverage(self, path: str) -> Coverage | None:
+        if not self._read_by[path]:
+            return None
+        missing = ", ".join(name for name in self.chosen if name not in self._read_by[path] or name in self.failed)
+        return Coverage(path=path, read="partial", why=f"missed by {missing}" if missing else None)
+
+    def roles(self) -> list[list[str]]:
+        return [_role(name) for name in self.chosen]
+
+    @property
+    def chosen(self) -> list[str]:
+        return [specialist.name for specialist in self._roster if specialist.state != "not-chosen"]
+
+    @property
+    def failed(self) -> dict[str, str]:
+        """Why each failed specialist failed, by name. An overflow does not count if smaller shards avoided it."""
+        stuck = any(outcome.kind == "overflow" for outcome in self.draft.failures)
+        return {name: outcome.text for name, outcome in self._failure_of.items() if stuck or outcome.kind != "overflow"}
+
+    def reading_keys(self) -> list[dict[str, str]]:
+        """A deep reading also passes for a standard one, so that a push after it costs nothing."""
+        self._roster = choose(list(self.draft.files.values()))
+        [self._plain_keys] = super().reading_keys()
+        return [{path: digest(key, self.chosen) for path, key in self._plain_keys.items()}, self._plain_keys]
+
+    async def shards(self, limit: int) -> list[Shard]:
+        """Files that the same specialists have yet to read go together, so that nobody reads one twice."""
+        whole = [Part(file, ()) for file in self.draft.unread]
+        stored = [self._stored(name, whole) for name in self.chosen]
+        groups: defaultdict[tuple[bool, ...], list[ChangedFile]] = defaultdict(list)
+        for file in self.draft.unread:
+            groups[tuple(file.path in by_path for by_path in stored)].append(file)
+        return [part_of for files in groups.values() for part_of in await asyncio.to_thread(shard, files, limit)]
+
+    async def consult(self, part_of: Shard, prompt: Sequence[str], agents: ReviewAgents) -> ShardResult:
+        stored = {name: self._stored(name, part_of) for name in self.chosen}
+        due = [name for name in self.chosen if len(stored[name]) < len(part_of)]
+        cached = asyncio.Event()
+        reports = self._unmerged[id(part_of)] = []
+        fixed: set[str] = set()
+
+        async def read_as(name: str) -> Outcome:
+            if name not in due:
+                found = filter(None, map(self.draft.tracker.moved, readings.standing(stored[name].values()).values()))
+                result = ShardResult(
+                    Outcome(kind="complete"), {tracked.finding.id: tracked for tracked in found}, set()
+                )
+            else:
+                if name != due[0]:  # The shared prefix is in the cache once the first response has begun.
+                    await cached.wait()
+                result = await self._ask(name, prompt, part_of, agents, cached)
+                cached.set()
+            reports.extend(result.found.values())
+            fixed.update(result.fixed)
+            if result.outcome.kind == "complete":
+                for part in part_of:
+                    self._read_by[part.file.path].add(name)
+            elif name not in self.failed:
+                self._failure_of[name] = result.outcome
+            return result.outcome
+
+        async with self._shard_slots:
+            outcomes = dict(zip(self.chosen, await together(map(read_as, self.chosen)), strict=True))
+        del self._unmerged[id(part_of)]
+        return ShardResult(_combined(outcomes), self._merged(reports, self.draft.tracker), fixed)
+
+    async def _ask(
+        self, name: str, prompt: Sequence[str], part_of: Shard, agents: ReviewAgents, cached: asyncio.Event
+    ) -> ShardResult:
+        report = DeepReportFindings(self.draft.tracker.fork())  # Findings get their lasting ids once they are merged.
+        paths = paths_of(part.file for part in part_of)
+        async with self._team.working(name):
+            outcome = await agents.ask(name, report, [*prompt, *_role(name)], paths, on_response=cached.set)
+            outcome = self.unless_refused(outcome, report, f"{name} specialist")
+            found = {}
+            for key, tracked in report.found.items():
+                held = checked(tracked.finding.positions[0], tracked.finding, self.draft.tracker)
+                found[key] = tracked.with_finding(positions=[held.model_copy(update={"by": name})])
+            if outcome.kind == "complete":
+                own = readings.of_shard(part_of, found.values(), self.draft.spec.description)
+                self.draft.store.save_results({self._key_of(name, part): own[part.file.path] for part in part_of})
+        return ShardResult(outcome, found, report.fixed)
+
+    def _merged(self, reports: Iterable[Tracked], tracker: Tracker) -> dict[str, Tracked]:
+        in_turn = sorted(reports, key=lambda tracked: self.chosen.index(tracked.finding.positions[0].by))
+        found = map(tracker.identified, merged(in_turn, {earlier.finding.title for earlier in self.draft.earlier}))
+        return {tracked.finding.id: tracked for tracked in found}
+
+    def _stored(self, name: str, parts: Shard) -> dict[str, Reading]:
+        return self.draft.reusable({part.file.path: self._key_of(name, part) for part in parts})
+
+    def _key_of(self, name: str, part: Part) -> str:
+        return digest(self._plain_keys[part.file.path], name, part.of > 1 and [row.text for row in part.rows])
+
+
+def _role(speciality: str) -> list[str]:
+    return [prompts.role("reviewer", "verifier_follows", "specialist"), prompts.speciality(speciality)]
+
+
+def _combined(outcomes: dict[str, Outcome]) -> Outcome:
+    """Combine the specialists' outcomes. The failure that calls for a later try or for smaller shards wins."""
+    failed = {name: outcome for name, outcome in outcomes.items() if outcome.kind != "complete"}
+    if not failed:
+        return Outcome(kind="complete")
+    worst = max(failed.values(), key=lambda outcome: (outcome.kind in FINAL, outcome.kind == "overflow"))
+    who = f"the {', '.join(failed)} specialist{'s' * (len(failed) > 1)}"
+    return worst.model_copy(update={"text": f"{who} did not finish: {worst.text}"})

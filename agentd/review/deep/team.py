@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 from agentd.errors import AgentdError
 from agentd.protocol import LEAD, Member, Roster
-from agentd.review.agents import ReviewAgents
+from agentd.review.agents.runner import ReviewAgents
 from agentd.review.deep.positions import ADVOCATE
 from agentd.store.team_files.team import TeamFiles
 

@@ -58,7 +58,7 @@ def claim(finding: Finding, dismissed: Sequence[Finding]) -> str:
     return "\n\n".join(["# The claim", described(finding), *unmatched, *nearby])
 
 
-def remembered(notes: Sequence[str]) -> str:
+def team_notes(notes: Sequence[str]) -> str:
     return "\n\n".join([prompt_file(__name__, "notes"), *notes])
 
 

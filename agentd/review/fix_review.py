@@ -10,7 +10,7 @@ from agentd.findings.evidence import cleared
 from agentd.findings.versions import Version
 from agentd.jobs.context import JobContext
 from agentd.protocol import Depth, Finding, Outcome, ReviewRequest, Uncommitted
-from agentd.review import fix_readings
+from agentd.review import readings
 from agentd.review.backlog import backlog_of
 from agentd.review.run import Result, ReviewRun
 from agentd.review.scope import Change
@@ -26,7 +26,7 @@ class SecondReview:
     failure: Outcome | None
 
 
-async def review_again(context: JobContext, base: str, head: str, fixing: Sequence[Tracked]) -> SecondReview:
+async def review_fix(context: JobContext, base: str, head: str, fixing: Sequence[Tracked]) -> SecondReview:
     client, repository = context.client, context.repository
     depth: Depth = "quick" if context.settings.review.depth == "quick" else "standard"
 
@@ -59,7 +59,7 @@ async def review_again(context: JobContext, base: str, head: str, fixing: Sequen
     if failure is None and not remaining:  # Once the fix is committed, a push need not have it read again.
         read = [file.path for file in result.coverage if file.read == "full"]
         by_model = (tracked for tracked in result.findings if tracked.finding.source == "model")
-        fix_readings.save(spec, read, by_model, context.store, repository)
+        readings.save_fix_review(spec, read, by_model, context.store, repository)
         if not found:  # What a second review finds is on record only when a later review takes it over.
             await backlog_of(client.daemon).mark_read(spec.change, result.coverage)
     return SecondReview(

@@ -14,8 +14,8 @@ from agentd.agent.tool import Done, Tool, ToolError, ToolInput, schema_of
 from agentd.invalid import validation_text
 from agentd.model.messages import Block
 from agentd.protocol import Finding, Proof, Severity
-from agentd.review.findings import Tracker
-from agentd.review.lenient import LenientInput, as_list, unwrapped
+from agentd.review.lenient_input import LenientInput, as_list, unwrapped
+from agentd.review.tracker import Tracker
 from agentd.secrets import MASK_PREFIX, mask
 from agentd.store.records import Tracked
 

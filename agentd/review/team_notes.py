@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from agentd.memory.citations import Read, checked
 from agentd.memory.notes import described
 from agentd.protocol import Note
 from agentd.review import prompts
-from agentd.review.files import ChangedFile
 
 _MAX_GENERAL = 10
 _MAX_CHARS = 20_000
-
-
-def paths_of(files: Iterable[ChangedFile]) -> set[str]:
-    """Return the paths of some changed files, including their names from before a rename."""
-    return {entry.path for file in files for entry in (file.diff.old, file.diff.new) if entry}
 
 
 def bearing_on(notes: Sequence[Note], paths: Collection[str]) -> list[Note]:
@@ -32,4 +26,4 @@ def prompt(notes: Sequence[Note], paths: Collection[str], read: Read) -> list[st
         if len(text) <= room:
             shown.append(text)
             room -= len(text)
-    return [prompts.remembered(shown)] if shown else []
+    return [prompts.team_notes(shown)] if shown else []

@@ -15,9 +15,8 @@ from typing import Literal, NamedTuple
 from agentd.codebase.codebase import Codebase
 from agentd.codebase.outline import CodeDefinition
 from agentd.codebase.source import Source, is_comment
-from agentd.review import listing
-from agentd.review.skips import Skips, has_long_lines
-from agentd.review.symbols import (
+from agentd.review.pack import code_rows
+from agentd.review.pack.symbols import (
     COMMON_LINES,
     CONSTRUCTORS,
     ChangedDefinition,
@@ -33,6 +32,7 @@ from agentd.review.symbols import (
     names_on,
     only_code,
 )
+from agentd.review.skips import Skips, has_long_lines
 
 _NAMES_OF_A_KIND = 20
 _LEADS = 80
@@ -125,7 +125,7 @@ class Related:
                 focus = body if definition.kind == "function" and len(body) <= _SMALL_FUNCTION_LINES else range(0)
                 yield Candidate(rank, source, _owners(source, definition.line).union(body), f"defines {name}", focus)
                 if definition.kind == "type" and source is not home:  # Its methods are what using it means.
-                    whole = listing.within(
+                    whole = code_rows.within(
                         source, definition.start, min(definition.end, definition.start + _BODY_LINES)
                     )
                     yield Candidate(rank + 1, source, frozenset(whole), f"defines {name}", range(0))
@@ -154,7 +154,9 @@ class Related:
             is_test = (is_secondary(source.path) and not is_declarations(source.path)) or line in inline_tests(source)
             elsewhere = 2 if is_test else 0.2 * (source.path != home.path)
             rank = lead.rank + min(crowd, 2) / 2 + elsewhere + count / 30
-            yield Candidate(rank, source, _around(source, line), f"uses {name}", listing.within(source, line - 1, line))
+            yield Candidate(
+                rank, source, _around(source, line), f"uses {name}", code_rows.within(source, line - 1, line)
+            )
 
     def _knows_owner(self, path: str, name: str, home: Source) -> bool:
         """Tell whether a file can mean the method of this plain name that `home` defines, and not a namesake."""
@@ -232,7 +234,7 @@ def _body(source: Source, definition: CodeDefinition) -> range:
     first = definition.start
     while first > max(definition.start - _COMMENT_LINES, 1) and is_comment(source.lines[first - 2]):
         first -= 1
-    return listing.within(source, first, min(definition.end, definition.start + limit))
+    return code_rows.within(source, first, min(definition.end, definition.start + limit))
 
 
 def _around(source: Source, line: int) -> frozenset[int]:
@@ -243,8 +245,8 @@ def _around(source: Source, line: int) -> frozenset[int]:
     if function and function.end - function.start < _SMALL_FUNCTION_LINES:
         return owners.union(_body(source, function))
     reach = _AROUND_A_USE if function or source.language is None else 0
-    last = max(line + reach, listing.block_end(source, line, _BLOCK_LINES))
-    return owners.union(listing.within(source, line - reach, last))
+    last = max(line + reach, code_rows.block_end(source, line, _BLOCK_LINES))
+    return owners.union(code_rows.within(source, line - reach, last))
 
 
 def _owners(source: Source, line: int) -> frozenset[int]:

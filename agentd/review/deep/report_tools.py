@@ -5,10 +5,10 @@ from __future__ import annotations
 from pydantic import Field
 
 from agentd.protocol import Finding, Position, Quoted, Severity
-from agentd.review import reports
-from agentd.review.deep.duplicates import overlap
-from agentd.review.findings import Tracker
-from agentd.review.lenient import LenientInput
+from agentd.review.agents.report_tools import Reported, ReportFindings, ReportInput, ReportVerdict, VerdictInput
+from agentd.review.deep.positions import overlap
+from agentd.review.lenient_input import LenientInput
+from agentd.review.tracker import Tracker
 from agentd.secrets import mask
 
 _SHORTEST_QUOTE = 8  # Anything shorter is in every file.
@@ -39,7 +39,7 @@ def checked(given: Position, finding: Finding, tracker: Tracker) -> Position:
     return given.model_copy(update={"cites": cites, "support": "code" if further else "argument"})
 
 
-class DeepReported(reports.Reported):
+class DeepReported(Reported):
     evidence: Evidence | None = Field(default=None, description=_EVIDENCE)
 
     def as_finding(self) -> Finding:
@@ -47,20 +47,20 @@ class DeepReported(reports.Reported):
         return super().as_finding().model_copy(update={"positions": [held]})
 
 
-class DeepReportInput(reports.ReportInput):
+class DeepReportInput(ReportInput):
     findings: list[DeepReported] = Field(description="Empty if you found no defect.")  # type: ignore[assignment]
 
 
-class DeepReportFindings(reports.ReportFindings):
+class DeepReportFindings(ReportFindings):
     report_form = DeepReportInput
     finding_form = DeepReported
 
 
-class DeepVerdictInput(reports.VerdictInput):
+class DeepVerdictInput(VerdictInput):
     evidence: Evidence | None = Field(default=None, description=_EVIDENCE)
     same_as: str | None = Field(default=None, description="The id of a listed finding that is this very defect.")
     settled_by: str | None = Field(default=None, description="The id of a dismissal or decision that refutes it.")
 
 
-class DeepReportVerdict(reports.ReportVerdict):
+class DeepReportVerdict(ReportVerdict):
     input_model = DeepVerdictInput

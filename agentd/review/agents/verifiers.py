@@ -11,18 +11,17 @@ from typing import TYPE_CHECKING
 from agentd.agent.job import together
 from agentd.protocol import Finding, Outcome, Progress, Proof
 from agentd.review import prompts
+from agentd.review.agents.report_tools import ReportVerdict
 from agentd.review.draft import Briefing, ReviewDraft
-from agentd.review.files import ChangedFile
-from agentd.review.pack import Packer, diff_bytes
-from agentd.review.remembered import paths_of
-from agentd.review.reports import ReportVerdict
-from agentd.review.shards import shard
+from agentd.review.files import ChangedFile, paths_of
+from agentd.review.pack.packer import Packer, diff_bytes
+from agentd.review.pack.shards import shard
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.terminal import counted, one_line
 
 if TYPE_CHECKING:  # A review that needs no model does not wait for this to load.
-    from agentd.review.agents import ReviewAgents
+    from agentd.review.agents.runner import ReviewAgents
 
 
 class Verifier:
@@ -126,7 +125,7 @@ class Verifiers:
         async with agents.slots:
             files = draft.files_behind(tracked) or list(draft.files.values())
             pack, paths = briefing or await asyncio.to_thread(briefing_on, finding, files, packer)
-            notes = draft.team_notes(draft.paths_about(tracked))
+            notes = draft.notes_on(draft.paths_about(tracked))
             self._at_work.add(verifier)
             try:
                 claim = prompts.claim(finding, draft.dismissed_near(finding))

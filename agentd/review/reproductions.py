@@ -15,7 +15,7 @@ from agentd.agent.tool import ToolError
 from agentd.agent.worktree import LazyWorktree
 from agentd.failure_lines import failure_lines
 from agentd.findings.evidence import cleared, reopened
-from agentd.findings.standing import with_proof
+from agentd.findings.severity import with_proof
 from agentd.findings.versions import Version
 from agentd.jobs.context import JobContext
 from agentd.policy.consent import NoConsent

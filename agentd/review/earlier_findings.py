@@ -8,7 +8,8 @@ from typing import Literal
 
 from agentd.findings.evidence import cleared
 from agentd.findings.listing import touched_by
-from agentd.findings.versions import Found, Version
+from agentd.findings.places import Found
+from agentd.findings.versions import Version
 from agentd.git.repository import Repository
 from agentd.protocol import Finding
 from agentd.review.spec import ReviewSpec

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, NamedTuple
 from agentd.agent.job import together
 from agentd.protocol import Coverage, Outcome, Progress, Specialist
 from agentd.review import prompts, readings
+from agentd.review.agents.report_tools import ReportFindings
 from agentd.review.draft import Briefing, ReviewDraft
-from agentd.review.earlier import Earlier
-from agentd.review.pack import Packer, diff_bytes
+from agentd.review.earlier_findings import Earlier
+from agentd.review.files import paths_of
+from agentd.review.pack.packer import Packer, diff_bytes
+from agentd.review.pack.shards import Shard, halved, shard
 from agentd.review.readings import Reading
-from agentd.review.remembered import paths_of
-from agentd.review.reports import ReportFindings
-from agentd.review.shards import Shard, halved, shard
 from agentd.store.records import Tracked
 from agentd.terminal import counted
 
 if TYPE_CHECKING:  # A review that needs no model does not wait for this to load.
-    from agentd.review.agents import ReviewAgents
+    from agentd.review.agents.runner import ReviewAgents
 
 _EARLIER_SHOWN = 30
 _FROM_VERDICT = ("evidence", "severity", "raised", "regraded")
@@ -100,7 +100,7 @@ class Reviewers:
     def prompt(self, pack: str, part_of: Shard) -> list[str]:
         """Return the first message about a shard, up to the role."""
         spec = self._draft.spec
-        parts = [pack, *self._draft.team_notes(paths_of(part.file for part in part_of))]
+        parts = [pack, *self._draft.notes_on(paths_of(part.file for part in part_of))]
         if spec.fixing:
             return [*parts, prompts.fixing(spec.fixing)]
         shown = [old for old in self._in_view(part_of) if old.standing == "dismissed" or not spec.no_cache]

@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 from agentd.codebase.source import Source, is_binary
 from agentd.findings.evidence import Difference, sighted_again
+from agentd.findings.places import at_lines
 from agentd.findings.traces import FileText
-from agentd.findings.versions import Version, at_lines
+from agentd.findings.versions import Version
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.hashing import digest
 from agentd.protocol import SEVERITIES, Finding, Severity
-from agentd.review import listing
 from agentd.review.checks import Hit
 from agentd.review.files import ChangedFile
+from agentd.review.pack import code_rows
 from agentd.review.quotes import find_quote, likeliest_line, path_spellings
 from agentd.review.scope import Change
 from agentd.review.spec import ReviewSpec
@@ -81,7 +82,7 @@ class Tracker:
         paths = [path for path in spellings if path in self._files or self.source(path)]
         for path, file in self._files.items():
             # The pack spells an unprintable path with quotes and escapes, and shows a renamed file's old name too.
-            names = {listing.path_label(path).strip('"'), file.diff.old.path if file.diff.old else path}
+            names = {code_rows.path_label(path).strip('"'), file.diff.old.path if file.diff.old else path}
             is_named = not names.isdisjoint([given.strip('"'), *spellings])
             if is_named or f"/{path}".lower().endswith(f"/{spellings[0]}".lower()):
                 paths.append(path)

@@ -17,8 +17,8 @@ from agentd.policy.hooks import HookRunner
 from agentd.proposals.scratch import Scratch, authority_of
 from agentd.protocol import Event, Outcome, Spent, Usage
 from agentd.review import prompts
-from agentd.review.dependencies import InstalledDependencies
-from agentd.review.proof import REQUEST, Reproductions
+from agentd.review.agents.dependencies import InstalledDependencies
+from agentd.review.reproductions import REQUEST, Reproductions
 from agentd.review.spec import ReviewSpec
 from agentd.runner.build import permission_chain, run_to_report
 from agentd.runner.hook_runners import ReviewerHooks

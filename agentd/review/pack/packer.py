@@ -13,13 +13,13 @@ from agentd.codebase.index import words
 from agentd.codebase.source import Source
 from agentd.git import history
 from agentd.git.run import meanwhile
-from agentd.review import listing
 from agentd.review.files import ChangedFile
-from agentd.review.related import Related
-from agentd.review.shards import SMALLEST_BYTES, Shard
+from agentd.review.pack import code_rows
+from agentd.review.pack.related import Related
+from agentd.review.pack.shards import SMALLEST_BYTES, Shard
+from agentd.review.pack.symbols import ChangedDefinition, comment_lines, is_import, main_edits
 from agentd.review.skips import Skips
 from agentd.review.spec import ReviewSpec
-from agentd.review.symbols import ChangedDefinition, comment_lines, is_import, main_edits
 from agentd.secrets import mask
 
 PACK_BYTES = 120_000
@@ -73,7 +73,7 @@ class Packer:
         main = main_edits(edits)
         definitions = list(_enclosing(main, shown))
         surroundings = list(_surroundings(main, shown))
-        core = listing.size(diff) + listing.size(definitions)
+        core = code_rows.size(diff) + code_rows.size(definitions)
         room = min(_RELATED_BYTES, round(max(_USUAL_BYTES, core * _TIMES_CORE)) - core)
         context = [
             ("Changed definitions, as they are now", definitions),
@@ -82,7 +82,7 @@ class Packer:
             ("Surroundings", surroundings),
             ("What the author says", list(self._authors_words())),
         ]
-        return "\n".join([*diff, *_fitted(context, pack_bytes(self.window) - listing.size(diff))])
+        return "\n".join([*diff, *_fitted(context, pack_bytes(self.window) - code_rows.size(diff))])
 
     def after_overflow(self, pack: str) -> Packer:
         """One whose packs are half as large as `pack`, down to a floor."""
@@ -92,10 +92,10 @@ class Packer:
     def _not_sent(self, shard: Shard) -> Iterator[str]:
         here = {part.file.path for part in shard}
         others = [file for file in self.files if file.path not in here]
-        left_out = [f"{listing.path_label(f.path)} ({f.skipped or f.unreadable})" for f in others if not f.readable]
+        left_out = [f"{code_rows.path_label(f.path)} ({f.skipped or f.unreadable})" for f in others if not f.readable]
         if left_out:
             yield f"Also changed, not sent: {_some(left_out)}"
-        if elsewhere := [listing.path_label(file.path) for file in others if file.readable]:
+        if elsewhere := [code_rows.path_label(file.path) for file in others if file.readable]:
             yield f"Also changed, reviewed separately: {_some(elsewhere)}"
 
     def _related(
@@ -118,8 +118,8 @@ class Packer:
             lines |= fresh
             reasons[candidate.why] = None
         for source, (lines, reasons) in picked.items():
-            yield from ("", f"## {listing.path_label(source.path)} ({', '.join(reasons)})")
-            yield from listing.excerpt(source, lines)
+            yield from ("", f"## {code_rows.path_label(source.path)} ({', '.join(reasons)})")
+            yield from code_rows.excerpt(source, lines)
         if unshown := list(dict.fromkeys([*related.too_common, *passed_over])):
             yield from ("", f"[More uses or definitions exist than are shown of: {_some(unshown, 30)}]")
 
@@ -149,7 +149,7 @@ def _enclosing(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[i
             continue
         lines: set[int] = set()
         for definition, whole in edit.enclosing():
-            extent = listing.within(source, definition.start, definition.end)
+            extent = code_rows.within(source, definition.start, definition.end)
             if definition.kind == "function" and definition not in edit.touched:  # Only a function inside it changed.
                 lines.update(extent[: definition.line - definition.start + _OPENING_LINES])
             elif whole:
@@ -161,9 +161,9 @@ def _enclosing(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[i
                 lines.add(definition.line)
         names = [f"{touched.parent}.{touched.name}".lstrip(".") for touched in edit.touched]
         if names:
-            yield from ("", f"## {listing.path_label(source.path)} (changes {_some(list(dict.fromkeys(names)), 30)})")
+            yield from ("", f"## {code_rows.path_label(source.path)} (changes {_some(list(dict.fromkeys(names)), 30)})")
             unshown = list(_unless_shown(lines, shown[source.path]))
-            rows = listing.excerpt(source, unshown, file.added, in_diff=shown[source.path])
+            rows = code_rows.excerpt(source, unshown, file.added, in_diff=shown[source.path])
             yield from rows if unshown else ["[in full in the diff]"]
             shown[source.path] |= lines
 
@@ -195,7 +195,7 @@ def _surroundings(edits: Sequence[ChangedDefinition], shown: defaultdict[str, se
                 room -= needed
         if any(source.lines[line - 1].strip() for line in lines):
             shown[source.path] |= lines
-            yield from ("", f"## {listing.path_label(source.path)}", *listing.excerpt(source, lines))
+            yield from ("", f"## {code_rows.path_label(source.path)}", *code_rows.excerpt(source, lines))
 
 
 def _imports_used(edit: ChangedDefinition, source: Source) -> set[int]:
@@ -209,12 +209,12 @@ def _fitted(sections: Sequence[tuple[str, list[str]]], room: int) -> Iterator[st
     room -= 300  # For the line that says what was cut.
     for position, (title, rows) in enumerate(sections):
         section = ["", f"# {title}", *rows]
-        if (needed := listing.size(section)) <= room:
+        if (needed := code_rows.size(section)) <= room:
             room -= needed
             yield from section
             continue
         for row in section:
-            room -= listing.size([row])
+            room -= code_rows.size([row])
             if room < 0:
                 missing = "; ".join([f"the rest of {title}", *(later for later, _ in sections[position + 1 :])])
                 yield f"[The pack is over its budget and was cut here. Left out: {missing}.]"
@@ -226,7 +226,7 @@ def _near(source: Source, lines: Iterable[int], reach: int) -> set[int]:
     near: set[int] = set()
     reached = 0
     for line in sorted(lines):
-        near.update(listing.within(source, max(line - reach, reached), line + reach))
+        near.update(code_rows.within(source, max(line - reach, reached), line + reach))
         reached = line + reach
     return near
 

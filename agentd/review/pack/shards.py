@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from agentd.git.diff import SYMLINK
-from agentd.review import listing
 from agentd.review.files import ChangedFile
+from agentd.review.pack import code_rows
 
 CONTEXT_LINES = 3
 MAX_FILES = 40
@@ -36,11 +36,11 @@ class Part:
     @property
     def heading(self) -> str:
         portion = f"; part {self.number} of {self.of}, the rest goes to other reviewers" if self.of > 1 else ""
-        return f"## {listing.path_label(self.file.path)} ({_status(self.file)}{portion})"
+        return f"## {code_rows.path_label(self.file.path)} ({_status(self.file)}{portion})"
 
     @cached_property
     def size(self) -> int:
-        return listing.size([self.heading, *(row.text for row in self.rows)])
+        return code_rows.size([self.heading, *(row.text for row in self.rows)])
 
 
 Shard = Sequence[Part]
@@ -77,7 +77,7 @@ def _parts(file: ChangedFile, limit: int) -> list[Part]:
     stretches: list[list[Row]] = [[]]
     used = 0
     for row in whole.rows:
-        needed = listing.size([row.text])
+        needed = code_rows.size([row.text])
         # Once most of the room is used, the start of a hunk is a better place to split than the last byte.
         if used and used + needed > (limit if row.mark else limit * 3 // 4):
             stretches.append([])
@@ -93,7 +93,8 @@ def _rows(file: ChangedFile) -> Iterator[Row]:
     def unchanged(first: int, last: int) -> Iterator[Row]:
         if source := file.new:
             yield from (
-                Row(listing.context_row(source, number), " ", number) for number in listing.within(source, first, last)
+                Row(code_rows.context_row(source, number), " ", number)
+                for number in code_rows.within(source, first, last)
             )
 
     def between(first: int, last: int, lead: int, tail: int) -> Iterator[Row]:
@@ -101,7 +102,7 @@ def _rows(file: ChangedFile) -> Iterator[Row]:
             yield from unchanged(first, last)
         else:
             yield from unchanged(first, first + lead - 1)
-            yield from map(Row, listing.gap(first + lead, last - tail))
+            yield from map(Row, code_rows.gap(first + lead, last - tail))
             yield from unchanged(last - tail + 1, last)
 
     following, lead = 1, 0
@@ -109,10 +110,10 @@ def _rows(file: ChangedFile) -> Iterator[Row]:
         yield from between(following, hunk.new.start - 1, lead, CONTEXT_LINES)
         for number in hunk.old:
             # A deleted file has no other numbers to be confused with.
-            for text in listing.rows(None if file.new else number, "-", _line(old, number)):
+            for text in code_rows.rows(None if file.new else number, "-", _line(old, number)):
                 yield Row(text, "-", hunk.new.start)
         for number in hunk.new:
-            yield from (Row(text, "+", number) for text in listing.rows(number, "+", _line(new, number)))
+            yield from (Row(text, "+", number) for text in code_rows.rows(number, "+", _line(new, number)))
         following, lead = hunk.new.stop, CONTEXT_LINES
     if file.hunks:
         yield from between(following, len(new), lead, 0)
@@ -127,7 +128,7 @@ def _status(file: ChangedFile) -> str:
     old, new = file.diff.old, file.diff.new
     facts = ["deleted" if new is None else "new file" if old is None else "modified" if file.hunks else ""]
     if old and new and old.path != new.path:
-        facts.append(f"renamed from {listing.path_label(old.path)}")
+        facts.append(f"renamed from {code_rows.path_label(old.path)}")
     if old and new and old.mode != new.mode:
         facts.append(f"mode {old.mode} to {new.mode}")
     if new and new.mode == SYMLINK:

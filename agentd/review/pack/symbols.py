@@ -12,9 +12,9 @@ from itertools import islice, pairwise
 
 from agentd.codebase.outline import CodeDefinition
 from agentd.codebase.source import COMMENT, Source
-from agentd.review import listing
 from agentd.review.files import ChangedFile
-from agentd.review.shards import Part, Row
+from agentd.review.pack import code_rows
+from agentd.review.pack.shards import Part, Row
 
 COMMON_LINES = 36
 """A name on this many lines of a file tells little about any of them."""
@@ -173,7 +173,7 @@ def definitions_of(name: str, source: Source) -> list[CodeDefinition]:
     headers = ((line, _HEADER.search(source.lines[line - 1][:200])) for line in source.lines_naming(name))
     lines = [line for line, header in headers if header and header["named"] == name]
     return [
-        CodeDefinition(name, "function", line, line, listing.block_end(source, line, _WHOLE_FUNCTION_LINES), "")
+        CodeDefinition(name, "function", line, line, code_rows.block_end(source, line, _WHOLE_FUNCTION_LINES), "")
         for line in lines
     ]
 
@@ -232,7 +232,7 @@ def _headers(part: Part, source: Source) -> Iterator[str]:
     for line in sorted({min(row.line, len(source.lines)) for row in part.rows if row.mark in ("+", "-")}):
         indent = 1000
         for text in reversed(source.lines[max(line - (_HEADER_SEARCH_LINES if line > previous + 1 else 1), 0) : line]):
-            if text.strip() and (depth := listing.indent(text)) < indent:
+            if text.strip() and (depth := code_rows.indent(text)) < indent:
                 indent = depth
                 header = _HEADER.search(text[:200])
                 if header and (name := header["named"] or header["bare"]) not in _KEYWORDS:

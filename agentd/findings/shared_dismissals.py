@@ -23,17 +23,20 @@ from agentd.findings.traces import SAME_NEIGHBOURS, FileText, normal
 from agentd.findings.versions import Version
 from agentd.git.checkout import Checkout
 from agentd.git.history import message
+from agentd.git.remotes import default_branch
 from agentd.git.repository import Repository
 from agentd.hashing import digest
 from agentd.protocol import SEVERITIES, Data, Finding, Severity
 from agentd.secrets import mask
 from agentd.store.records import Trace, Tracked
+from agentd.store.store import Store
 
 FOLDER = ".agentd/dismissals"
 
 _MAX_FILE_BYTES = 200_000
 _NEIGHBOURS = 6
 _SAME_TITLE = 0.6
+_IF_ACCEPTED = "It counts once it is on the default branch, or if that branch sets review.acceptDismissals."
 
 
 class SharedDismissal(Data):
@@ -112,7 +115,7 @@ class FindingInCode:
         return self.text.surroundings_digest(lines)[:8]
 
 
-def committed(repository: Repository, commit: str | None) -> Mapping[str, SharedDismissal | None]:
+def _committed(repository: Repository, commit: str | None) -> Mapping[str, SharedDismissal | None]:
     """Return the dismissals of a commit by their paths, with None for a file that cannot be understood."""
     info = repository.info(f"{commit}:{FOLDER}") if commit else None
     return _in_tree(repository, info.id) if info and info.type == "tree" else {}
@@ -176,3 +179,50 @@ def _parsed(data: bytes) -> SharedDismissal | None:
     with suppress(ValueError, RecursionError):
         return SharedDismissal.model_validate(json.loads(decode(data).text))
     return None
+
+
+class SharedDismissals:
+    """The committed dismissals that count for one change. By default, a branch cannot excuse itself."""
+
+    def __init__(self, base: str | None, head: Version, store: Store, *, accepted: bool) -> None:
+        """`accepted` says whether the dismissals that the change itself brings count too."""
+        self._head, self._store = head, store
+        repository = head.repository
+        at_base, at_head = (_committed(repository, commit) for commit in (base, head.commit))
+        default = default_branch(repository)
+        agreed = _committed(repository, default) if default else at_base
+
+        # What the change deletes or rewrites stops counting at once.
+        kept = {path: old for path, old in agreed.items() if at_head.get(path) in (old, at_base.get(path))}
+        brought = {path: new for path, new in at_head.items() if new and new != agreed.get(path)}
+        if brought and default and base and Version(repository, default).descends_from(base):
+            # What such a base has is not the branch's own: the default branch has since withdrawn it.
+            brought = {path: new for path, new in brought.items() if new != at_base.get(path)}
+        counting = kept | brought if accepted else kept
+        self._counting = {path: dismissal for path, dismissal in counting.items() if dismissal}
+        self.notes = [_note(path, dismissal, accepted=accepted) for path, dismissal in brought.items()]
+        """The remarks for the report."""
+        unreadable = (path for path, dismissal in at_head.items() if dismissal is None)
+        self.notes += [f"Ignored: {path} is not a dismissal that this release can read." for path in unreadable]
+
+    def applied_to(self, finding: Finding) -> Finding:
+        """Dismiss a finding that a file covers, or reopen one whose file is gone. The store is told of either."""
+        is_undecided = (finding.state == "open" and self._counting) or finding.shared_in
+        if not is_undecided or (tracked := self._store.known(finding.id)) is None:
+            return finding
+        decision = {"state": "open", "reason": None, "shared_in": None}
+        in_code = FindingInCode.of(finding, tracked, self._head)
+        for path, dismissal in self._counting.items():
+            if in_code and in_code.is_covered_by(dismissal):
+                decision = {"state": "dismissed", "reason": mask(dismissal.reason), "shared_in": path}
+                break
+        if (decided := tracked.with_finding(**decision)) != tracked:
+            self._store.save_findings([decided])
+        return finding.model_copy(update=decision)
+
+
+def _note(path: str, dismissal: SharedDismissal, *, accepted: bool) -> str:
+    # The file's name is masked by itself, as it would look like a secret after a reason that ends in "key".
+    claim = mask(f'This branch dismisses "{dismissal.title}" in {dismissal.path}, because "{dismissal.reason}"')
+    note = f"{claim} ({mask(path)})."
+    return note if accepted else f"{note} {_IF_ACCEPTED}"

@@ -7,15 +7,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agentd.agent.tool import AnyTool
+from agentd.review.agents.report_tools import ReportFindings, ReportVerdict
+from agentd.review.agents.reviewers import Panel, Reviewers
+from agentd.review.agents.verifiers import Judge, Verifiers
 from agentd.review.draft import ReviewDraft
-from agentd.review.pack import Packer
-from agentd.review.reports import ReportFindings, ReportVerdict
-from agentd.review.reviewers import Panel, Reviewers
-from agentd.review.verifiers import Judge, Verifiers
+from agentd.review.pack.packer import Packer
 from agentd.store.records import Tracked
 
 if TYPE_CHECKING:  # A review that needs no model does not wait for this to load.
-    from agentd.review.agents import ReviewAgents
+    from agentd.review.agents.runner import ReviewAgents
 
 # The reviewers wait for the stored reproductions, and a push waits for the reviewers.
 _REPLAY_SECONDS = 20
