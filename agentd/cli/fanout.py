@@ -106,7 +106,10 @@ def _run_here(params: Json, format: str) -> int:
         Path(params["items"]).unlink(missing_ok=True)
 
     def print_event(logged: Json) -> None:
-        begun() if logged["event"]["type"] == "tally" else print_line(logged)
+        if logged["event"]["type"] == "tally":
+            begun()
+        else:
+            print_line(logged)
 
     with connected() as connection:
         connection.share_environment(params["mcp_config"])
@@ -174,11 +177,8 @@ def _print_prompts(items: Items, template: str, resumed: Path | None, format: st
     def prompts() -> Iterator[Json]:
         for result in merged(resumed or Path(), items, [], resume=resumed is not None):
             if result.status != "complete":
-                yield {
-                    "index": result.index,
-                    "item": result.item,
-                    "prompt": mask(fill(template, result.index, result.item)),
-                }
+                prompt = mask(fill(template, result.index, result.item))
+                yield {"index": result.index, "item": result.item, "prompt": prompt}
 
     if format == "json":
         return show({"value": list(prompts())}, format)

@@ -13,6 +13,7 @@ from agentd.definitions.agents import Agents, Definition
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.jobs.account import JobAccount
+from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
 from agentd.model.catalog import price_caveats
 from agentd.model.messages import Model
@@ -26,10 +27,8 @@ from agentd.settings.schema import Settings
 from agentd.store.proposals import Proposals
 from agentd.store.store import Store
 
-if TYPE_CHECKING:  # A review that needs no model does not wait for these to load.
+if TYPE_CHECKING:  # A review that needs no model does not wait for this to load.
     from agentd.policy.sandbox import WorktreeShell
-
-from agentd.jobs.job import Job
 
 
 @dataclass(frozen=True)

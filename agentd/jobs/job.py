@@ -63,6 +63,8 @@ class Job:
         self.resources = AsyncExitStack()
         """What is put here is closed when the job's work ends."""
         self.account = JobAccount()
+        self.when_ended: list[Callable[[], None]] = []
+        """These are called once the account is final, and before anyone learns that the job has ended."""
         self.mistake: UsageError | None = None
         """The usage error that ended the job, if one did. It is raised again for every client that waits."""
         self._queue = queue

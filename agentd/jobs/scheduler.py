@@ -113,15 +113,21 @@ class Scheduler:
         task, ending = self._tasks.pop(job.id), self._endings.pop(job.id, None)
         del self.jobs[job.id]
         account = job.account
+        state, reason = ending or ("cancelled", "the job was cancelled")
         if task.cancelled():
-            state, reason = ending or ("cancelled", "the job was cancelled")
             account.stop = Outcome(kind="cancelled", text=reason)
+        elif isinstance(failure := task.exception(), Exception):
+            account.stop = Outcome(kind="failed", text=self._explain(failure).in_full)
+        else:
+            account.stop = task.result()
+        for callback in job.when_ended:
+            try:
+                callback()
+            except Exception as error:  # Its waiters must still be told that the job has ended.
+                account.record("ending", self._explain(error).in_full)
+        if task.cancelled():
             job.enter(state, reason, final=True)
         else:
-            if isinstance(error := task.exception(), Exception):
-                account.stop = Outcome(kind="failed", text=self._explain(error).in_full)
-            else:
-                account.stop = task.result()
             job.enter(account.status, account.reason, final=True)
         if job.record.state == "incomplete" or job.unrecorded:
             self.unsettled[job.id] = job.record

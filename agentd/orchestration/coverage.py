@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
@@ -13,40 +15,63 @@ from agentd.codebase.languages import language_of
 from agentd.codebase.source import is_binary
 from agentd.errors import UsageError
 from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.sparse import LocalFiles, local_files
 from agentd.jobs.context import JobContext
+from agentd.proposals.merge import named
 from agentd.review.checks.places import is_sample
 from agentd.review.skips import Linguist, Skips
 from agentd.runner.session import AgentSession
+from agentd.terminal import counted
 
 _OTHER_CODE = re.compile(
     r".*\.(sh|bash|zsh|ps1|sql|kts?|scala|groovy|swift|mm?|dart|lua|p[lm]|r|jl|exs?|erl|hs|ml|fs|clj|zig|nim|sol|tf"
     r"|vue|svelte|astro)",
     re.IGNORECASE,
 )
+_EMPTY_BLOBS = {hashlib.new(name, b"blob 0\0").hexdigest() for name in ("sha1", "sha256")}
 
 
-def files_matching(context: JobContext, commit: str, patterns: Sequence[str]) -> list[str]:
-    """Return the files that match these .gitignore patterns, or all the files if there are no patterns."""
-    paths = list(_sizes(context, commit))
+class Listing(NamedTuple):
+    paths: list[str]
+    unfetched: list[str]
+    """The further files that match, which no agent can read because the user's sparse, partial clone lacks them."""
+
+    @classmethod
+    def of(cls, paths: Collection[str], local: LocalFiles) -> Listing:
+        present = [path for path in paths if path not in local.unfetched]
+        return cls(present, [path for path in paths if path in local.unfetched])
+
+    @property
+    def left_out(self) -> str | None:
+        """What to tell the user of the unfetched files, as a clause that can follow a name."""
+        files = counted(len(self.unfetched), "file")
+        return f"left out {files} outside the sparse checkout: {named(self.unfetched)}" if self.unfetched else None
+
+
+def files_matching(context: JobContext, commit: str, patterns: Sequence[str]) -> Listing:
+    """List the files that match these .gitignore patterns, or all the files if there are no patterns."""
     try:
-        return _matching(paths, [_from_root(context, pattern) for pattern in patterns]) if patterns else paths
+        paths = _matching(_blobs(context, commit), [_from_root(context, pattern) for pattern in patterns or ["/"]])
     except ValueError as error:
         raise UsageError(str(error)) from error
+    return Listing.of(paths, local_files(context.repository, commit))
 
 
-def source_files(context: JobContext, commit: str, places: Sequence[str]) -> list[str]:
-    """Return the text files among `places`, and the source code in the folders and patterns among them.
+def source_files(context: JobContext, commit: str, places: Sequence[str]) -> Listing:
+    """List the text files among `places`, and the source code in the folders and patterns among them.
 
     What a review would skip is left out of a folder, and so are tests and examples unless it holds nothing else.
     """
-    sizes = _sizes(context, commit)
-    skips = Skips(context.settings.review.ignore, Linguist(context.repository, context.repository.tree(commit)))
-    code = [path for path, size in sizes.items() if size and (language_of(path) or _OTHER_CODE.fullmatch(path))]
+    repository, blobs = context.repository, _blobs(context, commit)
+    local = local_files(repository, repository.tree(commit))
+    skips = Skips(context.settings.review.ignore, Linguist(repository, local.tree))
+    filled = (path for path, blob in blobs.items() if blob not in _EMPTY_BLOBS)
+    code = [path for path in filled if language_of(path) or _OTHER_CODE.fullmatch(path)]
     found: dict[str, None] = {}
     for place in places:
         name = _from_root(context, place).strip("/")
-        if name in sizes:
-            if not is_binary(context.repository.file(commit, name, MAX_FILE_BYTES) or b""):
+        if name in blobs:
+            if not is_binary(repository.file(local.tree, name, MAX_FILE_BYTES) or b""):
                 found[name] = None
             continue
         inside = [path for path in code if not name or path.startswith(f"{name}/")]
@@ -55,7 +80,7 @@ def source_files(context: JobContext, commit: str, places: Sequence[str]) -> lis
                 inside = _matching(code, [name])
         inside = [path for path in inside if not skips.by_name(path)]
         found |= dict.fromkeys([path for path in inside if not is_sample(path)] or inside)
-    return list(found)
+    return Listing.of(found, local)
 
 
 def unread(session: AgentSession, paths: Iterable[str]) -> list[str]:
@@ -66,10 +91,10 @@ def unread(session: AgentSession, paths: Iterable[str]) -> list[str]:
     return paths
 
 
-def _sizes(context: JobContext, commit: str) -> dict[str, int]:
-    """Return the size of each regular file, by its path."""
-    rows = (row.partition("\t") for row in context.repository.git.text("ls-tree", "-rlz", commit).split("\0"))
-    return {path: int(facts.split()[3]) for facts, _, path in rows if facts.startswith("100")}
+def _blobs(context: JobContext, commit: str) -> dict[str, str]:
+    """Return the id of each regular file, by its path. Asking for sizes would make a partial clone fetch them all."""
+    rows = (row.partition("\t") for row in context.repository.git.text("ls-tree", "-rz", commit).split("\0"))
+    return {path: facts.split()[2] for facts, _, path in rows if facts.startswith("100")}
 
 
 def _matching(paths: Iterable[str], patterns: Sequence[str]) -> list[str]:

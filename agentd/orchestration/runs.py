@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import shutil
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +20,11 @@ from agentd.findings.listing import list_findings
 from agentd.findings.severity import by_severity
 from agentd.git.diff import changed_entries
 from agentd.git.repository import Repository
+from agentd.jobs.account import JobAccount
+from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
+from agentd.proposals import proposals
+from agentd.proposals.snapshot import snapshot
 from agentd.protocol import Finding, Proposal, ToolRequest
 from agentd.store.proposals import Proposals
 
@@ -48,12 +54,11 @@ class RunRecord(BaseModel):
             setattr(self, name, value)
         return request.model_copy(update=self.model_dump(include=kept))
 
-    def work_so_far(self, repository: Repository, proposals: Proposals) -> Proposal | None:
+    def work_so_far(self, repository: Repository, store: Proposals) -> Proposal | None:
         """Return the proposal that the run goes on from, or None if it goes on from the user's files."""
-        found = next((proposal for proposal in proposals.all() if proposal.id == self.proposal), None)
-        self.applied = [proposal for proposal in self.applied if not found or proposal.id != found.id]
-        if found is None:
+        if (found := store.get(self.proposal) if self.proposal else None) is None:
             return None
+        self.applied = [proposal for proposal in self.applied if proposal.id != found.id]
         if found.state == "applied":
             self.applied.append(found)
             return None
@@ -67,16 +72,22 @@ class RunRecord(BaseModel):
             raise UsageError(f"the files of the run's proposal {found.id} are no longer kept", "Start a new run.")
         return None
 
-    def require_applied_work(self, repository: Repository, snapshot: str) -> None:
-        """Refuse to go on from files that have lost all that the run last wrote, since its agents count as finished."""
-        for proposal in self.applied[-1:]:
-            if repository.info(proposal.base):
-                changed = {file.path for file in changed_entries(repository, proposal.base, snapshot)}
-                if changed.isdisjoint(file.path for file in proposal.files):
-                    raise UsageError(
-                        f"the run's proposal {proposal.id} was applied, but your files no longer hold any of it",
-                        "Bring it back, as with `git stash pop` or `git switch`, or start a new run.",
-                    )
+    async def new_proposal(self, client: ClientSession, request: ToolRequest, title: str) -> Proposal:
+        """Begin a proposal on the user's files, which must hold what the run's finished agents last wrote."""
+        repository = client.daemon.repository
+        base = await asyncio.to_thread(snapshot, repository, client.checkout, request.buffers)
+        if self.applied and repository.info((last := self.applied[-1]).base):
+            changed = {file.path for file in changed_entries(repository, last.base, base)}
+            if changed.isdisjoint(file.path for file in last.files):
+                raise UsageError(
+                    f"the run's proposal {last.id} was applied, but your files no longer hold any of it",
+                    "Bring it back, as with `git stash pop` or `git switch`, or start a new run.",
+                )
+        return proposals.draft("run", title, base)
+
+    @abstractmethod
+    def end(self, account: JobAccount) -> None:
+        """Note how the run ended, by the account of its job."""
 
 
 async def open_findings(client: ClientSession, ids: Iterable[str]) -> list[Finding]:
@@ -98,6 +109,17 @@ class RunRecords(Generic[RecordT]):
 
     def save(self, run: RecordT) -> None:
         write(self._file(run.id), json.dumps(run.model_dump(by_alias=True)).encode())
+
+    def begin(self, run: RecordT, job: Job) -> None:
+        """Record that a job carries out the run, and later how that job ended."""
+
+        def record_end() -> None:
+            run.end(job.account)
+            self.save(run)
+
+        run.jobs.append(job.id)
+        job.when_ended.append(record_end)
+        self.save(run)
 
     def exists(self, id: str) -> bool:
         return self._file(id).exists()

@@ -15,17 +15,19 @@ from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.tool import AnyTool
 from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.errors import UsageError
+from agentd.jobs.context import JobContext
 from agentd.orchestration import coverage
 from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
 from agentd.proposals.merge import Conflict, named
-from agentd.protocol import Data, FileChange, Outcome, Proposal, Usage
+from agentd.protocol import Data, FileChange, Outcome, Proposal, Shortfall
 from agentd.runner import prompts
 from agentd.runner.delegation import Delegation
 from agentd.runner.job_agents import Baseline, JobAgents
 from agentd.runner.merging import conflict_notice
 from agentd.runner.session import AgentConfig, AgentSession, Extension
+from agentd.runner.shortfalls import shortfalls_below
 from agentd.runner.subagent_run import SubagentReport, run_subagent
 from agentd.secrets import mask, mask_all
 from agentd.settings.schema import Mode
@@ -49,11 +51,7 @@ class StepResult:
     value: JsonValue
     """The value that fits the step's output schema, or without a schema its last reply."""
     outcome: Outcome
-    proposal: Proposal | None
-    """What the step changed, unless that was merged into the run's files."""
-    usage: Usage
-    """What all the runs of the step have used."""
-    unread: str | None = None
+    unread: str | None
     """Which of the files that it had to read it did not, as a clause that can follow its name."""
 
 
@@ -81,6 +79,10 @@ class StepRunner:
             parent.config.extensions,
             parent,
         )
+
+    @property
+    def context(self) -> JobContext:
+        return self.job_agents.context
 
     def step(
         self,
@@ -127,7 +129,7 @@ class StepRunner:
 
     def patch(self) -> str:
         """Return all that the run has changed, with what the user has applied of it as long as that is kept."""
-        repository = self.job_agents.context.repository
+        repository = self.context.repository
         kept = [work for work in (*self.applied, self.draft.proposal) if work.files and repository.info(work.head)]
         return "".join(proposals.patch(repository, work) for work in kept)
 
@@ -148,18 +150,16 @@ class StepRunner:
 
     async def merge(self, proposal: Proposal) -> None:
         """Merge what an isolated step left into the run's files. On a Conflict both stay as they are."""
-        await self.draft.merge(Draft(self.job_agents.context, proposal), leave_markers=False)
+        await self.draft.merge(Draft(self.context, proposal), leave_markers=False)
 
     async def recover(self, pending_merge: PendingMerge) -> bool:
         """Finish a merge that was cut short, even if it was done already. Return False if the step must run again."""
-        context, work = self.job_agents.context, pending_merge.work
-        discarded = any(
-            proposal.id == work.id and proposal.state == "discarded" for proposal in context.proposals.all()
-        )
-        if discarded or not context.repository.info(work.head):
+        work = pending_merge.work
+        stored = self.context.proposals.get(work.id)
+        if (stored and stored.state == "discarded") or not self.context.repository.info(work.head):
             return False
         try:
-            await self.merge(pending_merge.work)
+            await self.merge(work)
         except Conflict:
             return False
         return True
@@ -177,48 +177,71 @@ class Step:
     """The files and folders whose source code the agent has to read in full."""
 
     async def run(self, prompt: str, before_merge: Callable[[PendingMerge], None] = lambda _: None) -> StepResult:
-        """Run the step, or send it back with a further prompt. This raises only if it is cancelled."""
+        """Run the step. A later call sends the same agent back with a further prompt."""
         session, steps, output = self.session, self.steps, self.output
         if output:
             output.given.clear()
-        if session.conversation.messages and not self.isolated and session.draft is not steps.draft:
+        if session.conversation.messages and self._merges:
             await session.draft.move_onto(steps.draft.proposal.head, unless_conflict=True)
         wanted = await self._files_to_read()
-        prompt = "\n".join([prompt, *await self._describe_changes(), *_reading_list(coverage.unread(session, wanted))])
+        prompt = "\n".join([prompt, *await self._describe_changes(), *self._reading_list(wanted)])
         for attempt in range(_TRIES):
             report = await run_subagent(session, session.draft.proposal.title, mask(prompt))
-            if report.status == "complete" and not attempt and (unread := coverage.unread(session, wanted)):
-                prompt = "\n".join([*_reading_list(unread), "Then hand in your whole result again."]).strip()
+            if report.status == "complete" and not attempt and (reading_list := self._reading_list(wanted)):
+                prompt = "\n".join([*reading_list, "Then hand in your whole result again."]).strip()
                 continue
             if report.status != "complete" or not (trouble := await self._trouble(report, before_merge)):
                 break
             why, prompt = trouble
         else:
             report = replace(report, status="failed", outcome=Outcome(kind="unusable", text=why))
-        left = session.draft.proposal if session.draft is not steps.draft and session.draft.proposal.files else None
-        return StepResult(
-            report.status, self._value(report), report.outcome, left, session.events.usage, self._unread(wanted)
-        )
+        return StepResult(report.status, self._value(report), report.outcome, self._unread(wanted))
 
-    def close(self) -> None:
+    @property
+    def own_work(self) -> Proposal | None:
+        """What the step has changed, unless that was merged into the run's files."""
+        draft = self.session.draft
+        return draft.proposal if draft is not self.steps.draft and draft.proposal.files else None
+
+    def close(self) -> list[Shortfall]:
+        """Free the agent's name, and return what fell short among its sub-agents, which the caller now answers for.
+
+        That is taken off the job's account, where a later agent with the same name could resolve it.
+        """
         self.session.release_name()
+        shortfalls = shortfalls_below(self.session)
+        for shortfall in shortfalls:
+            self.steps.context.account.resolve(shortfall.key)
+        return shortfalls
 
-    async def _files_to_read(self) -> list[str]:
-        context, head = self.steps.job_agents.context, self.steps.draft.proposal.head
-        return await asyncio.to_thread(coverage.source_files, context, head, self.must_read) if self.must_read else []
+    @property
+    def _merges(self) -> bool:
+        return not self.isolated and self.session.draft is not self.steps.draft
 
-    def _unread(self, wanted: Sequence[str]) -> str | None:
-        if self.must_read and not wanted:
+    async def _files_to_read(self) -> coverage.Listing:
+        if not self.must_read:
+            return coverage.Listing([], [])
+        head = self.steps.draft.proposal.head
+        return await asyncio.to_thread(coverage.source_files, self.steps.context, head, self.must_read)
+
+    def _reading_list(self, wanted: coverage.Listing) -> list[str]:
+        lead = "Read each of these files in full with the Read tool. The user is told of any that you do not:"
+        unread = coverage.unread(self.session, wanted.paths)
+        return ["", lead, *_bullets([one_line(path) for path in unread])] if unread else []
+
+    def _unread(self, wanted: coverage.Listing) -> str | None:
+        if self.must_read and not (wanted.paths or wanted.unfetched):
             return f"found no source code to read in {named(self.must_read)}"
-        unread = coverage.unread(self.session, wanted)
-        return f"did not read {len(unread):,} of {counted(len(wanted), 'file')}: {named(unread)}" if unread else None
+        unread = coverage.unread(self.session, wanted.paths)
+        skipped = f"did not read {len(unread):,} of {counted(len(wanted.paths), 'file')}: {named(unread)}"
+        return ", and ".join(filter(None, [skipped if unread else None, wanted.left_out])) or None
 
     async def _describe_changes(self) -> list[str]:
         """Say what the run has changed as git has it, so that no agent depends on another's word for that."""
         if not (files := self.steps.changed_files()):
             return ["", "This run has changed no file so far."] if self.reviews else []
         listed = [f"{one_line(file.path)} +{file.added} -{file.removed}" for file in files]
-        rows = ["", "The files that this run has changed so far, as git shows them:", *_at_most_some(listed)]
+        rows = ["", "The files that this run has changed so far, as git shows them:", *_bullets(listed)]
         if self.reviews:
             patch = await asyncio.to_thread(self.steps.patch)
             rows += ["Its diff:", *quoted(patch[:_PATCH_CHARS])]
@@ -240,7 +263,7 @@ class Step:
                 problems = output.problems or ["it was not handed in"]
                 told = "\n".join([f"Hand in your result with {output.name}. What is wrong so far:", *problems])
                 return f"its result does not fit the schema: {'; '.join(problems)}", told
-        if not self.isolated and self.session.draft is not self.steps.draft:
+        if self._merges:
             if report.proposal:
                 before_merge(PendingMerge(value=self._value(report), work=self.session.draft.proposal))
             try:
@@ -250,12 +273,7 @@ class Step:
         return None
 
 
-def _reading_list(paths: Sequence[str]) -> list[str]:
-    lead = "Read each of these files in full with the Read tool. The user is told of any that you do not:"
-    return ["", lead, *_at_most_some([one_line(path) for path in paths])] if paths else []
-
-
-def _at_most_some(rows: Sequence[str]) -> list[str]:
+def _bullets(rows: Sequence[str]) -> list[str]:
     more = [f"and {len(rows) - _LISTED_FILES:,} more"] if len(rows) > _LISTED_FILES else []
     return [f"- {row}" for row in (*rows[:_LISTED_FILES], *more)]
 
@@ -272,11 +290,8 @@ async def step_runner(
 
     To have that marked as partial, store a `reason` in the runner's draft.
     """
-    context, job = job_agents.context, job_agents.context.job
-    facts = {
-        "jobs": [*proposal.jobs, job.id],
-        "conversation": proposal.conversation or proposal.id,
-    }
+    context = job_agents.context
+    facts = {"jobs": [*proposal.jobs, context.job.id], "conversation": proposal.conversation or proposal.id}
     draft = Draft(context, proposal.model_copy(update={**facts, "state": "working", "reason": None}))
     reason: str | None = "the job was stopped"
     try:

@@ -50,6 +50,24 @@ def test_an_edit_is_made_reviewed_and_applied_without_fetching(clone, project, m
 
 
 @pytest.mark.long
+def test_a_workflow_fetches_nothing_and_names_what_it_could_not_read(clone, project, model, tmp_path):
+    shutil.rmtree(project.path / ".git/objects")
+    (script := tmp_path / "flow.py").write_text(
+        "meta = {}\nawait agent('Read', must_read=['cart.py', 'far/m1.py'])\n"
+        "return [await files('*.py'), await files(source=True)]"
+    )
+    model.script(call("Read", file_path="cart.py"), text("Read."))
+
+    done = clone.json("workflow", "run", str(script), exit_code=3)
+
+    assert done["result"] == [["cart.py"], ["cart.py"]] and "3 files outside the sparse" in done["notices"][0]
+    assert [shortfall["text"].partition(" outside")[0] for shortfall in done["shortfalls"]] == [
+        "agent-1 left out 1 file",
+        "the run left out 3 files",
+    ]
+
+
+@pytest.mark.long
 def test_a_review_fetches_the_files_that_its_change_touches(clone, project, model):
     clone.configure(permissions={"deny": ["Read(*.pem)"]})
     project.commit({"far/m0.py": "TOTAL = 'changed'\n"})

@@ -237,6 +237,20 @@ def test_a_check_is_not_trusted(job, cast, desk):
     assert not claims_success(job) and states_of(job, "one.txt") == {"unchecked"}
 
 
+@every_kind(but=[Run, Edit, Chat, Team, Fanout, TemporalItem])
+def test_a_run_that_is_cancelled_during_its_last_checks_can_be_resumed(job, cast, desk):
+    desk.configure(checks=["sleep 60"])
+    cast.part(TWO, *job.ending)
+    running = job.start(events=True)
+    desk.meanwhile(eventually, lambda: "checking: sleep" in str(desk.pushed))
+    desk.call("cancel")
+    cancelled = desk.finish(running)
+    desk.configure(checks=["true"])
+
+    assert not job.claims(cancelled) and job.claims(job.resume(cancelled))
+    assert job.files() == [("one.txt", "finished\n", "ready")]
+
+
 @every_kind(but=[TemporalItem])  # An attempt is never resumed. Its sender starts another.
 def test_the_job_is_cancelled_and_resumed(job, cast, desk):
     stuck = Hold(text("Never."))

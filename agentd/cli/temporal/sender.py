@@ -41,11 +41,8 @@ class Sender:
     """The daemon's answer to `sender_setup`."""
     on_event: Callable[[Json], None] | None = None
     _bar: progress.Bar = field(default_factory=progress.Bar)
-    _account: JobAccount = field(default_factory=JobAccount)
     _said: set[str] = field(default_factory=set)
-    _complete: int = 0
-    _failed: int = 0
-    _ended: int = 0
+    _events: int = 0
     _uncollected: bool = False
     """Whether Temporal holds a patch that could not be taken in."""
 
@@ -60,7 +57,7 @@ class Sender:
             earlier_run = _earlier_run(out)  # Read in any case, so that some other file of that name is refused.
             run = earlier_run if request.resume else None
             journal, remarks = results.begin(out, Items(Path(request.items)), resume=request.resume)
-            before, reason = journal.tally(), "the run was cancelled"
+            before, reason = journal.tally, "the run was cancelled"
             try:
                 for remark in remarks:
                     self._say(remark)
@@ -71,27 +68,27 @@ class Sender:
                 reason = dispatch.stop.text if dispatch.stop else reason
             finally:
                 self._bar.clear()
-                tally = journal.finish(reason)
+                journal.finish(reason)
             if not (dispatch.stop or self._uncollected):
                 results.beside(out, "temporal").unlink()
-        self._account.stop = dispatch.stop if tally.complete < tally.total else None
-        progress.record_tally(self._account, tally)
-        answer = progress.summary(None, self._account, dispatch.usage, tally, out)
+        account = JobAccount()
+        account.stop = dispatch.stop if journal.tally.complete < journal.tally.total else None
+        progress.record_shortfalls(account, journal)
+        answer = progress.summary(None, account, dispatch.usage, journal)
         value = TemporalFanoutResult(**dict(answer.value), run=dispatch.run, commit=common["commit"])
         return answer.model_copy(update={"value": value})
 
     async def _work(self, dispatch: Dispatch, journal: results.ResultJournal) -> None:
-        before, pending = journal.tally(), journal.pending()
+        pending = journal.pending()
 
         async def lane() -> None:
             while not dispatch.stop and (following := next(pending, None)):
                 journal.record(result := await self._result(dispatch, following.index, following.item))
-                self._count(dispatch.run, result)
+                self._announce(dispatch.run, result)
 
         async def draw() -> None:
             while True:
-                counts = {"complete": before.complete + self._complete, "failed": self._failed}
-                self._bar.draw(before.model_copy(update=counts | {"cost_usd": dispatch.usage.cost_usd}))
+                self._bar.draw(journal.tally.model_copy(update={"cost_usd": dispatch.usage.cost_usd}))
                 await asyncio.sleep(_DRAW_SECONDS)
 
         lanes = [asyncio.create_task(lane()) for _ in range(self.request.concurrency)]
@@ -123,15 +120,12 @@ class Sender:
             facts["error"], self._uncollected = error.message, True
         return ItemResult.model_validate(facts)
 
-    def _count(self, run: str, result: ItemResult) -> None:
-        self._complete += result.status == "complete"
-        self._failed += result.failed
-        self._ended += bool(result.error) or result.status == "complete"
-        progress.record_item(self._account, result)
+    def _announce(self, run: str, result: ItemResult) -> None:
         if self.on_event and (result.error or result.status == "complete"):
+            self._events += 1
             event = AgentChanged(state="failed" if result.error else "complete", role="item")
-            seq, agent = self._ended, f"item-{result.index}"
-            self.on_event(Logged(job=run, seq=seq, time=time.time(), agent=agent, event=event).model_dump())
+            logged = Logged(job=run, seq=self._events, time=time.time(), agent=f"item-{result.index}", event=event)
+            self.on_event(logged.model_dump())
 
     def _say(self, text: str) -> None:
         if text not in self._said and len(self._said) < _NAMED_TROUBLES:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -12,11 +13,12 @@ from agentd.errors import AgentdError
 from agentd.jobs.context import JobContext
 from agentd.orchestration.fanout.items import fill
 from agentd.orchestration.output_schema import OutputSchema
-from agentd.orchestration.steps import StepRunner
+from agentd.orchestration.steps import StepRunner, step_runner
 from agentd.proposals import proposals
 from agentd.proposals.checks import Checks
 from agentd.proposals.conclusion import shortfalls_of
 from agentd.protocol import ItemResult, Outcome, Proposal, Shortfall
+from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession
 from agentd.runner.shortfalls import shortfalls_below
 from agentd.secrets import mask, mask_all
@@ -27,13 +29,23 @@ class ItemTask:
     """The part of the task that is the same for every item."""
 
     template: str
-    """The prompt. Pass it to `step_runner` as the request too, since it is the user's words and an item is not."""
-    model: str | None = None
-    output_schema: OutputSchema | None = None
+    model: str | None
+    output_schema: OutputSchema | None
 
 
 def output_schema_for(schema: dict[str, JsonValue] | None) -> OutputSchema | None:
     return None if schema is None else OutputSchema(schema, "--schema")
+
+
+@asynccontextmanager
+async def item_steps(job_agents: JobAgents, request: str, commit: str) -> AsyncIterator[StepRunner]:
+    """Run items on the files of a commit. The classifier takes `request` for the user's words, so it holds no item."""
+    shared = proposals.draft("run", request, commit)
+    try:
+        async with step_runner(job_agents, shared, request) as steps:
+            yield steps
+    finally:  # Every item that wrote has a proposal of its own.
+        job_agents.context.proposals.remove(shared.id)
 
 
 async def run_item(
@@ -43,7 +55,7 @@ async def run_item(
 
     Only cancellation raises. `on_progress` gets the result so far, both then and before the checks begin.
     """
-    context = steps.job_agents.context
+    context = steps.context
     prompt = fill(task.template, index, item)
     step = steps.step(f"item-{index}", model=task.model, output_schema=task.output_schema, isolated=True)
     if (draft := step.session.draft) is not steps.draft:
@@ -51,7 +63,7 @@ async def run_item(
     result = ItemResult(index=index, item=item, status="incomplete")
 
     def so_far(error: str | None = None) -> ItemResult:
-        proposal = draft.proposal.id if draft is not steps.draft and draft.proposal.files else None
+        proposal = step.own_work and step.own_work.id
         facts = {"error": error and mask(error), "proposal": proposal, "usage": step.session.events.usage}
         return result.model_copy(update=facts)
 
@@ -62,7 +74,7 @@ async def run_item(
         if done.status != "complete":
             return so_far(done.outcome.text or done.outcome.kind), None
         shortfalls, result = _shortfalls(step.session), result.model_copy(update={"result": done.value})
-        if done.proposal:
+        if step.own_work:
             if unfinished := context.account.unresolved(draft.proposal.id):
                 draft.store(proposals.finished(draft.proposal, "; ".join(shortfall.text for shortfall in unfinished)))
             if not (shortfalls or draft.proposal.conflicts):
@@ -72,21 +84,19 @@ async def run_item(
                 await draft.check()
             finally:
                 await draft.release(keep=False)
-        return _judged(context, so_far(), done.proposal and draft.proposal, shortfalls), None
+        return _judged(context, so_far(), step.own_work, shortfalls), None
     except AgentdError as error:
         return so_far(error.message), None
     except asyncio.CancelledError:
         on_progress(so_far())
         raise
     finally:
-        step.close()
-        for shortfall in shortfalls_below(step.session):  # The item's result stands for them from here on.
-            context.account.resolve(shortfall.key)
+        step.close()  # The item's result stands for its sub-agents' shortfalls from here on.
 
 
 async def check_again(steps: StepRunner, earlier: ItemResult) -> ItemResult | None:
     """Finish an item that lacks only its checks. Return None if its proposal is gone, so that it has to run again."""
-    context = steps.job_agents.context
+    context = steps.context
     proposal = context.proposals.get(earlier.proposal or "")
     if not proposal or proposal.state == "discarded" or not context.repository.info(proposal.head):
         return None

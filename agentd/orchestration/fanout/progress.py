@@ -7,17 +7,16 @@ import sys
 import time
 from collections.abc import Callable
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from agentd import terminal
 from agentd.jobs.account import JobAccount
-from agentd.protocol import Answer, ItemResult, Tally, Usage
+from agentd.orchestration.fanout.results import ResultJournal
+from agentd.protocol import Answer, Tally, Usage
 from agentd.protocol.results import FanoutResult
 from agentd.style import Style
 
 _WIDTH = 24
-_NAMED_ITEMS = 5
 _ERROR_CHARS = 300
 
 
@@ -53,23 +52,18 @@ def line(tally: Tally, seconds_left: float | None, columns: int) -> str:
     return f"[{'#' * filled:-<{width}}] {text}" if width > 4 else text[: columns - 1]
 
 
-def record_item(account: JobAccount, result: ItemResult) -> None:
-    """Name the first few items that went wrong in the account. The results file has all of them."""
-    if result.error and len(account.under("item:")) < _NAMED_ITEMS:
-        account.record(f"item:{result.index}", f"item {result.index}: {result.error[:_ERROR_CHARS]}")
-
-
-def record_tally(account: JobAccount, tally: Tally) -> None:
-    """Record that an ended run has items that are not complete, if it has."""
+def record_shortfalls(account: JobAccount, journal: ResultJournal) -> None:
+    """Record how many items of an ended run are not complete, and name the first few. The results have them all."""
+    tally = journal.tally
     counts = {"failed": tally.failed, "did not finish": tally.total - tally.complete - tally.failed}
     if parts := [f"{terminal.counted(count, 'item')} {how}" for how, count in counts.items() if count]:
         account.record("items", " and ".join(parts), "To run only what is not complete, add --resume.")
-    for named in account.under("item:"):  # The counts come first, since they cover the items that are not named.
-        account.resolve(named.key)
-        account.record(named.key, named.text)
+    for index, error in sorted(journal.first_errors.items()):
+        account.record(f"item:{index}", f"item {index}: {error[:_ERROR_CHARS]}")
 
 
-def summary(job: str | None, account: JobAccount, usage: Usage, tally: Tally, out: Path) -> Answer[FanoutResult]:
+def summary(job: str | None, account: JobAccount, usage: Usage, journal: ResultJournal) -> Answer[FanoutResult]:
+    tally, out = journal.tally, journal.out
     unfinished = tally.total - tally.complete - tally.failed
     counts = [f"{number:,} {how}" for number, how in ((tally.failed, "failed"), (unfinished, "not finished")) if number]
     said = ", ".join([f"{tally.complete:,} of {terminal.counted(tally.total, 'item')} complete", *counts])

@@ -6,8 +6,9 @@ import json
 import os
 import time
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import zip_longest
 from pathlib import Path
 from typing import IO
@@ -19,8 +20,8 @@ from agentd.files import replacing, take_lock
 from agentd.orchestration.fanout.json_stream import Malformed, array_values
 from agentd.protocol import ItemResult, Tally
 
-FORMAT = 1
-
+_HEADER = b'{"format": 1}\n'
+_NAMED_ERRORS = 5
 _LONGEST_RESULT = 8_000_000
 _LOCK_SECONDS = 10
 _SYNC_SECONDS = 1
@@ -37,78 +38,77 @@ class ResultJournal:
         self._file = self.path.open("r+b")
         self._offsets = array("q")
         self._synced = 0.0
-        if self._file.readline() != _header():
+        if self._file.readline() != _HEADER:
             self._file.close()
             raise UsageError(f"{self.path} is not a journal that this agentd can read", "Upgrade agentd, or move it.")
-        self._end = self._file.tell()
+        offset = self._file.tell()
         for line in self._file:
             with suppress(ValueError, IndexError):  # A crash may have torn it.
-                self._place(ItemResult.model_validate(json.loads(line)).index, self._end)
-            self._end += len(line)
-
-    def __len__(self) -> int:
-        return len(self._offsets)
+                index = ItemResult.model_validate(json.loads(line)).index
+                if index == len(self._offsets):
+                    self._offsets.append(offset)
+                self._offsets[index] = offset
+            offset += len(line)
+        self._counts: Counter[str] = Counter()
+        for result in self:
+            self._counts.update(_counts_of(result))
+        self.first_errors: dict[int, str] = {}
+        """What went wrong with the first few items that were recorded with an error, by their indexes."""
 
     def __iter__(self) -> Iterator[ItemResult]:
         """Yield the results in input order. More may be recorded meanwhile."""
-        for offset in self._offsets:
-            self._file.seek(offset)
-            yield ItemResult.model_validate(json.loads(self._file.readline()))
+        return map(self._read, self._offsets)
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.model_validate({"total": len(self._offsets), **self._counts})
 
     def pending(self) -> Iterator[ItemResult]:
         return (result for result in self if result.status != "complete")
 
     def record(self, result: ItemResult) -> None:
-        line = b"\n" + _encoded(result)  # The line feed ends a line that was torn.
+        earlier = self._read(self._offsets[result.index])
         end = self._file.seek(0, os.SEEK_END)
-        self._file.write(line)
+        self._file.write(b"\n" + _encoded(result))  # The line feed ends a line that was torn.
         self._file.flush()
-        self._place(result.index, end + 1)
+        self._offsets[result.index] = end + 1
+        self._counts.subtract(_counts_of(earlier))
+        self._counts.update(_counts_of(result))
+        if result.error and len(self.first_errors) < _NAMED_ERRORS:
+            self.first_errors[result.index] = result.error
         if time.monotonic() - self._synced > _SYNC_SECONDS:  # Only a power cut can lose what is not synced.
             os.fsync(self._file.fileno())
             self._synced = time.monotonic()
 
-    def tally(self) -> Tally:
-        complete = failed = failing_checks = proposals = 0
-        for result in self:
-            complete += result.status == "complete"
-            failed += result.failed
-            failing_checks += result.checks == "failed"
-            proposals += result.proposal is not None
-        return Tally(
-            total=len(self), complete=complete, failed=failed, failing_checks=failing_checks, proposals=proposals
-        )
-
-    def finish(self, reason: str) -> Tally:
+    def finish(self, reason: str) -> None:
         """Write the array and remove the journal. `reason` is the error of the items that the run did not finish."""
-        try:
-            tally = self.tally()
-            self.write(self.out, reason)
-        finally:
-            self.close()
-        self.path.unlink()
-        if tally.complete == tally.total > 0:
-            beside(self.out, "earlier").unlink(missing_ok=True)
-        return tally
-
-    def write(self, path: Path, reason: str) -> None:
-        with _replacing(path) as file:
+        with closing(self), _replacing(self.out) as file:
             file.write(b"[")
             for result in self:
                 unfinished = result.status != "complete" and result.error is None
                 told = result.model_copy(update={"error": f"not finished: {reason}"}) if unfinished else result
                 file.write(b"," * bool(result.index) + b"\n" + _encoded(told))
             file.write(b"\n]\n")
+        self.path.unlink()
+        if self.tally.complete == self.tally.total > 0:
+            beside(self.out, "earlier").unlink(missing_ok=True)
 
     def close(self) -> None:
         with suppress(OSError):  # What could not be written has been reported.
             self._file.close()
 
-    def _place(self, index: int, offset: int) -> None:
-        if index == len(self._offsets):
-            self._offsets.append(offset)
-        else:
-            self._offsets[index] = offset
+    def _read(self, offset: int) -> ItemResult:
+        self._file.seek(offset)
+        return ItemResult.model_validate(json.loads(self._file.readline()))
+
+
+def _counts_of(result: ItemResult) -> dict[str, int]:
+    return {
+        "complete": int(result.status == "complete"),
+        "failed": int(result.failed),
+        "failing_checks": int(result.checks == "failed"),
+        "proposals": int(result.proposal is not None),
+    }
 
 
 def beside(out: Path, suffix: str) -> Path:
@@ -149,7 +149,7 @@ def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Resul
         out.replace(aside)
         remarks.append(f"the earlier {out.name} is kept as {aside.name} until a run completes every item")
     with _replacing(path) as file:
-        file.write(_header())
+        file.write(_HEADER)
         for result in merged(out, items, remarks, resume=resume):
             file.write(b"\n" * bool(result.index) + _encoded(result))
     return ResultJournal(out), remarks
@@ -184,11 +184,8 @@ def merged(out: Path, items: Iterable[JsonValue], remarks: list[str], *, resume:
 
 def _stored(out: Path) -> Iterator[ItemResult]:
     if beside(out, "journal").exists():
-        journal = ResultJournal(out)
-        try:
+        with closing(ResultJournal(out)) as journal:
             yield from journal
-        finally:
-            journal.close()
     else:
         yield from _in_array(out)
 
@@ -222,10 +219,6 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
     except OSError as error:
         raise AgentdError(f"cannot write {path}: {error.strerror}", "Make room, then use --resume.") from error
-
-
-def _header() -> bytes:
-    return json.dumps({"format": FORMAT}).encode() + b"\n"
 
 
 def _encoded(result: ItemResult) -> bytes:

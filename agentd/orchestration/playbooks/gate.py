@@ -76,7 +76,7 @@ class Gate:
 
     @property
     def tree(self) -> str:
-        return self.steps.job_agents.context.repository.tree(self.steps.draft.proposal.head)
+        return self.steps.context.repository.tree(self.steps.draft.proposal.head)
 
     def output(self, task: str) -> Any:
         artifact = self.board.read(f"{task}/output")
@@ -116,7 +116,7 @@ class Gate:
 
     async def _lowered(self, command: str, criterion: Criterion, wave: Wave) -> _Unmet | None:
         """A command that passes must pass too without the agents' changes to the files that judge their work."""
-        checkout = self.steps.job_agents.context.checkout
+        checkout = self.steps.context.checkout
         for state in await asyncio.to_thread(self._earlier_states, command, criterion, wave):
             tree = await asyncio.to_thread(checkout.with_entries, self.tree, state.entries)
             if unmet := await self._run_command(command, tree):
@@ -133,7 +133,7 @@ class Gate:
         Scripts count from the run's start. Tests count from the start of the gate's own wave, since an earlier wave may
         be there to write them.
         """
-        repository, proposal = self.steps.job_agents.context.repository, self.steps.draft.proposal
+        repository, proposal = self.steps.context.repository, self.steps.draft.proposal
         names = [planned.name for planned in self.run.plan.waves]
         may_change = GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in criterion.may_change)
 
@@ -157,7 +157,7 @@ class Gate:
 
     async def _run_command(self, command: str, tree: str) -> _Unmet | None:
         """Run a command on the files of `tree`, and then put the run's own files back."""
-        draft, context = self.steps.draft, self.steps.job_agents.context
+        draft, context = self.steps.draft, self.steps.context
         seconds, place = context.settings.check_seconds, await draft.open()
         context.job.emit(Progress(message=f"gate: {command}"))
         async with draft.write_lock:

@@ -17,7 +17,6 @@ from agentd.orchestration.playbooks.runner import Runner
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_id
 from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
-from agentd.proposals.snapshot import snapshot
 from agentd.protocol import (
     Answer,
     Nothing,
@@ -111,21 +110,19 @@ async def _carry_out(
             job_agents = replace(job_agents, authority=job_agents.authority.narrowed(context.main_type))
         if news:
             context.notice(news)
-        context.job.resources.callback(runs.end, record, context.account)
         proposal = earlier
         if proposal is None or not proposal.files:  # The user may have changed their files during a pause.
-            base = await asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers)
-            record.require_applied_work(daemon.repository, base)
-            proposal = proposals.draft("run", plan.goal, base).model_copy(update={"conversation": record.conversation})
+            proposal = await record.new_proposal(client, request, plan.goal)
+            proposal = proposal.model_copy(update={"conversation": record.conversation})
         async with step_runner(job_agents, proposal, plan.goal, [firewall], record.applied) as steps:
             steps.requests.extend([*record.instructions, *filter(None, [record.message])])
-            context.account.stop = stop = await Runner(record, steps, firewall).go()
+            stop = await Runner(record, steps, firewall).go()
             steps.draft.store(reason=stop and stop.text, summary=record.summary)
         return stop
 
     started = start_job(client, request, job, kind="playbook", title=title[:60], agent=record.agent)
-    record.begin(started.job.id)
-    runs.save(record)
+    record.state, record.reason = "running", None
+    runs.begin(record, started.job)
     runs.save_copy(record.id, data)
     runs.ask_to_pause(record.id, request.pause)
 

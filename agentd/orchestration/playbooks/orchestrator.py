@@ -75,7 +75,7 @@ class Orchestration(Extension):
             conversation=main.conversation_id,
         )
         context = main.job_agents.context
-        context.job.resources.callback(self._runs.end, self._run, context.account)
+        self._runs.begin(self._run, context.job)
         context.account.stop = await Runner(self._run, StepRunner.under(main), self._firewall).go()
         if stop := context.account.stop:
             raise AgentdError(stop.text, stop.hint)  # The agent gets no turn in which to talk its way past a gate.
@@ -84,7 +84,7 @@ class Orchestration(Extension):
     async def end(self, main: AgentSession) -> ExtensionResult:
         draft = main.draft
         if self._run:
-            self._runs.end(self._run, main.job_agents.context.account)
+            self._run.end(main.job_agents.context.account)
             draft.store(summary=self._run.summary)
             return await self._report(self._run)
         if not self._runs.exists(run_id(main.conversation_id)):

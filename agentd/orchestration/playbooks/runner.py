@@ -41,7 +41,7 @@ async def recalled(session: AgentSession, goal: str) -> list[Note]:
 
 class Runner:
     def __init__(self, run: PlaybookRun, steps: StepRunner, firewall: Firewall) -> None:
-        context = steps.job_agents.context
+        context = steps.context
         self._runs = PlaybookRuns(firewall.state_folder)
         self._run, self._steps, self._firewall, self._job = run, steps, firewall, context.job
         filer = Filer(context.repository, context.checkout, context.store)
@@ -53,7 +53,6 @@ class Runner:
     async def go(self) -> Outcome | None:
         """Return why the run stopped early, or None. Whatever else falls short is in the job's account."""
         run = self._run
-        run.begin(self._job.id)
         if run.proposal != self._steps.draft.proposal.id:  # The run goes on from the user's files, which they accept.
             run.proposal, run.began_on = self._steps.draft.proposal.id, {}
         run.redo(run.fell_short)
@@ -65,7 +64,7 @@ class Runner:
             return crashed(error)
         finally:
             for step in self._open_steps.values():
-                step.close()
+                step.session.release_name()
             self._save()
 
     async def _publish_plan(self) -> None:

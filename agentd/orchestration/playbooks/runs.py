@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
@@ -79,8 +79,10 @@ class PlaybookRun(RunRecord):
     def summary(self) -> str:
         return str(self.synthesis["summary"]) if self.synthesis else ""
 
-    def begin(self, job: str) -> None:
-        self.state, self.reason, self.jobs = "running", None, list(dict.fromkeys([*self.jobs, job]))
+    def end(self, account: JobAccount) -> None:
+        self.reason = account.reason or (None if self.synthesis else "the job was stopped")
+        if self.state not in ("paused", "failed"):
+            self.state = "incomplete" if self.reason else "complete"
 
     def finish(self, task: str, reply: str) -> None:
         self.replies[task] = reply
@@ -137,13 +139,6 @@ class PlaybookRuns(RunRecords[PlaybookRun]):
     def copy(self, id: str) -> Path:
         return self.folder / id / "playbook.yaml"
 
-    def end(self, run: PlaybookRun, account: JobAccount) -> None:
-        """Record how a run ended. Unless it paused or failed at a gate, that follows from its job's account."""
-        run.reason = account.reason or (None if run.synthesis else "the job was stopped")
-        if run.state not in ("paused", "failed"):
-            run.state = "incomplete" if run.reason else "complete"
-        self.save(run)
-
     def save_copy(self, id: str, playbook: bytes) -> None:
         write(self.copy(id), playbook)
 
@@ -157,13 +152,13 @@ class PlaybookRuns(RunRecords[PlaybookRun]):
     def should_pause(self, id: str) -> bool:
         return (self.folder / id / "pause").exists()
 
-    def prune(self, before: float, conversations: Collection[str]) -> int:
-        """Remove old runs, except those of the `conversations`, which are at work or have a proposal that waits."""
-        wanted = set(map(run_id, conversations))
-        return self.remove_if(lambda folder: folder.name not in wanted and folder.stat().st_mtime < before)
-
 
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:
+    """Remove old runs, except those that are at work or have a proposal that waits."""
     waiting = [proposal for proposal in daemon.proposals.all() if proposal.waiting or proposal.state == "working"]
-    conversations = [proposal.conversation or proposal.id for proposal in waiting]
-    return {"blackboards": PlaybookRuns(daemon.folder).prune(before, conversations)}
+    wanted = {run_id(proposal.conversation or proposal.id) for proposal in waiting}
+
+    def expired(folder: Path) -> bool:
+        return folder.name not in wanted and folder.stat().st_mtime < before
+
+    return {"blackboards": PlaybookRuns(daemon.folder).remove_if(expired)}

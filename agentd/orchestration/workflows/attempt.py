@@ -70,7 +70,7 @@ class AttemptRunner:
         attempt, steps = self._attempt, self._steps
         if len(attempt.failures) < _MAX_LINES:
             key, proposal = f"{account_key(attempt.run)}{len(attempt.failures)}", steps.draft.proposal.id
-            steps.job_agents.context.account.record(key, failure.text, failure.hint, proposal=proposal)
+            steps.context.account.record(key, failure.text, failure.hint, proposal=proposal)
             attempt.failures.append(failure)
 
     async def _serve(self, child: Child) -> dict[str, Any] | None:
@@ -148,7 +148,7 @@ class AttemptRunner:
         return script.called_with(args)
 
     def _show_progress(self) -> None:
-        job = self._steps.job_agents.context.job
+        job = self._steps.context.job
         phase = self._attempt.phases[-1] if self._attempt.phases else "running the workflow"
         ended = counted(self._attempt.agents.total(), "agent")
         job.emit(Progress(message=f"{phase}: {ended} ended, ${job.budget.usage.cost_usd:.2f}"))
@@ -157,7 +157,7 @@ class AttemptRunner:
         self._lines += 1
         if self._lines <= _MAX_LINES:
             text = text if self._lines < _MAX_LINES else "the script's further output is left out"
-            self._steps.job_agents.context.job.emit(Notice(message=mask(text[: 10 * _LINE_CHARS])[:_LINE_CHARS]))
+            self._steps.context.job.emit(Notice(message=mask(text[: 10 * _LINE_CHARS])[:_LINE_CHARS]))
 
 
 def account_key(run: WorkflowRun) -> str:

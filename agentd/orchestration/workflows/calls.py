@@ -16,7 +16,6 @@ from agentd.orchestration.steps import PendingMerge, StepRunner
 from agentd.proposals import proposals
 from agentd.protocol import Proposal
 from agentd.review.filing import FINDING_SCHEMA, Filer
-from agentd.runner.shortfalls import shortfalls_below
 
 AT_ONCE = 8
 
@@ -46,7 +45,7 @@ class Calls:
     """A reply has a `value` for the script, or else a `failure`."""
 
     def __init__(self, steps: StepRunner, spent_before: float) -> None:
-        self._steps, self._context, self._spent_before = steps, steps.job_agents.context, spent_before
+        self._steps, self._context, self._spent_before = steps, steps.context, spent_before
         self._filer = Filer(self._context.repository, self._context.checkout, self._context.store)
         self._slots = asyncio.Semaphore(AT_ONCE)
         self.isolated: set[str] = set()
@@ -79,17 +78,14 @@ class Calls:
             try:
                 result = await step.run(prompt, before_merge)
             finally:
-                step.close()
-                below = shortfalls_below(step.session)
-                for shortfall in below:  # They become the run's own, since a later agent may get this one's name.
-                    self._context.account.resolve(shortfall.key)
+                below = step.close()
         if result.status != "complete":
             text = f"{step.session.name} did not finish: {result.outcome.text}"
             return {"failure": result.outcome.model_copy(update={"text": text}).model_dump()}
         shortfalls = [f"{step.session.name}: {shortfall.text}" for shortfall in below]
         if result.unread:
             shortfalls.append(f"{step.session.name} {result.unread}")
-        return {"value": result.value, "proposal": result.proposal and result.proposal.id, "shortfalls": shortfalls}
+        return {"value": result.value, "proposal": step.own_work and step.own_work.id, "shortfalls": shortfalls}
 
     async def budget(self) -> Reply:
         budget = self._context.job.budget
@@ -101,8 +97,12 @@ class Calls:
     async def files(self, patterns: list[str], source: bool = False) -> Reply:
         context, head = self._context, self._steps.draft.proposal.head
         if source:
-            return {"value": await asyncio.to_thread(coverage.source_files, context, head, patterns or ["."])}
-        return {"value": await asyncio.to_thread(coverage.files_matching, context, head, patterns)}
+            listing = await asyncio.to_thread(coverage.source_files, context, head, patterns or ["."])
+            return {"value": listing.paths, "shortfalls": [f"the run {listing.left_out}"] if listing.unfetched else []}
+        listing = await asyncio.to_thread(coverage.files_matching, context, head, patterns)
+        if listing.unfetched:
+            context.notice(f"the run {listing.left_out}")
+        return {"value": listing.paths}
 
     @_checked
     async def diff(self, proposal: str | None, own: bool) -> Reply:
@@ -137,7 +137,7 @@ class Calls:
         """Return an isolated agent's proposal, or None if it changed nothing or that is merged already."""
         if name is not None and name not in self.isolated:
             raise UsageError(f"{name[:40]!r} is not from an agent of this run", 'Give it isolation="worktree".')
-        work = next((proposal for proposal in self._context.proposals.all() if proposal.id == name), None)
+        work = self._context.proposals.get(name) if name else None
         if work and not work.waiting:
             raise AgentdError(f"the proposal {work.id} is {work.state}")
         return work

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,12 @@ from pydantic import JsonValue
 
 from agentd.errors import AgentdError
 from agentd.files import append_line
+from agentd.jobs.account import JobAccount
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.runs import RunRecord, RunRecords
 from agentd.orchestration.steps import PendingMerge
-from agentd.protocol import WAITING, Data
+from agentd.protocol import Data
 from agentd.secrets import mask_all
-from agentd.store.proposals import Proposals
 from agentd.store.records import dump, load
 
 MAX_CALLS = 20_000
@@ -31,6 +30,9 @@ class WorkflowRun(RunRecord):
     spent_usd: float = 0
     """What its jobs before the last one have spent."""
     max_turns: int | None = None
+
+    def end(self, account: JobAccount) -> None:
+        self.complete &= not account.unresolved()
 
 
 class JournaledCall(Data):
@@ -56,19 +58,6 @@ class WorkflowRuns(RunRecords[WorkflowRun]):
 
     def journal(self, run: WorkflowRun) -> CallJournal:
         return CallJournal(self.folder / run.id / "journal.jsonl", complete=run.complete)
-
-    def prune(self, before: float, running: Collection[str], proposals: Proposals) -> int:
-        """A run stays while its proposal waits, and goes with it, as its answers tell of that proposal's files."""
-        states = {proposal.id: proposal.state for proposal in proposals.all()}
-        runs = {run.id: run for run in self.all()}
-
-        def expired(folder: Path) -> bool:
-            run = runs.get(folder.name)
-            if run and (any(job in running for job in run.jobs) or states.get(run.proposal or "") in WAITING):
-                return False
-            return folder.stat().st_mtime < before or bool(run and run.proposal and run.proposal not in states)
-
-        return self.remove_if(expired)
 
 
 class CallJournal:
@@ -121,4 +110,16 @@ class CallJournal:
 
 
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:
-    return {"workflows": WorkflowRuns(daemon.folder).prune(before, daemon.scheduler.jobs, daemon.proposals)}
+    """A run stays while its proposal waits, and goes with it, as its answers tell of that proposal's files."""
+    records = WorkflowRuns(daemon.folder)
+    runs = {run.id: run for run in records.all()}
+
+    def expired(folder: Path) -> bool:
+        run = runs.get(folder.name)
+        if run and any(job in daemon.scheduler.jobs for job in run.jobs):
+            return False
+        if run and run.proposal and ((proposal := daemon.proposals.get(run.proposal)) is None or proposal.waiting):
+            return proposal is None
+        return folder.stat().st_mtime < before
+
+    return {"workflows": records.remove_if(expired)}

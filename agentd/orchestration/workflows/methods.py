@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 from contextlib import suppress
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 from agentd.errors import UsageError
 from agentd.findings.render import finding_rows
 from agentd.findings.severity import blocks
-from agentd.jobs.account import JobAccount
 from agentd.jobs.context import JobContext
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.runs import open_findings
@@ -18,8 +16,6 @@ from agentd.orchestration.steps import step_runner
 from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import read_scripts
-from agentd.proposals import proposals
-from agentd.proposals.snapshot import snapshot
 from agentd.protocol import (
     Answer,
     Nothing,
@@ -83,19 +79,10 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
     scripts, runs = read_scripts(client), WorkflowRuns(client.daemon.folder)
     script = scripts.find(record.script, may_be_path=True)
     script.called_with(record.args)
-    attempt, repository = WorkflowAttempt(record), client.daemon.repository
-    earlier = record.work_so_far(repository, client.daemon.proposals)
-
-    def record_end(account: JobAccount) -> None:
-        record.complete &= not account.unresolved()
-        runs.save(record)
+    attempt, earlier = WorkflowAttempt(record), record.work_so_far(client.daemon.repository, client.daemon.proposals)
 
     async def perform(job_agents: JobAgents) -> Outcome | None:
-        job_agents.context.job.resources.callback(record_end, job_agents.context.account)
-        if (proposal := earlier) is None:
-            base = await asyncio.to_thread(snapshot, repository, client.checkout, request.buffers)
-            record.require_applied_work(repository, base)
-            proposal = proposals.draft("run", f"Workflow {script.name}", base)
+        proposal = earlier or await record.new_proposal(client, request, f"Workflow {script.name}")
         record.proposal = proposal.id
         asked = f"Run the workflow {script.name} ({script.meta.description}) with {json.dumps(record.args or {})}"
         async with step_runner(job_agents, proposal, asked, applied=record.applied) as steps:
@@ -104,8 +91,8 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
         return stop
 
     started = start_job(client, request, perform, kind="workflow", title=script.name)
-    record.id, record.jobs = record.id or started.job.id, [*record.jobs, started.job.id]
-    runs.save(record)
+    record.id = record.id or started.job.id
+    runs.begin(record, started.job)
     await wait_for_job(client, request, started.job)
     return await _answer(client, started, attempt, script.name)
 

@@ -1,1 +1,1 @@
-"""Fan-out on several machines. The daemon imports `clone`, `grant` and `patches`, which need no extra."""
+"""The daemon's part in a fan-out on several machines. It needs no extra, as only `cli.temporal` talks to Temporal."""

@@ -9,10 +9,10 @@ from agentd.git.checkout import Checkout
 from agentd.git.diff import changed_entries
 from agentd.git.repository import Repository
 from agentd.git.run import GitError
+from agentd.proposals.merge import named
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-maintenance")
 _FETCH_SECONDS = 300
-_NAMED_FILES = 3
 
 
 def task_queue(checkout: Checkout) -> str:
@@ -29,7 +29,7 @@ def to_send(repository: Repository, checkout: Checkout, revision: str) -> tuple[
         raise UsageError(f"{revision} names no commit", "Workers run items on a commit: make one, or give --commit.")
     warnings = []
     if checkout.root and revision == "HEAD" and (left := changed_entries(repository, commit, checkout.working_tree())):
-        paths = ", ".join(file.path for file in left[:_NAMED_FILES]) + (", ..." if len(left) > _NAMED_FILES else "")
+        paths = named([file.path for file in left])
         warnings.append(f"items run on the commit {commit[:12]}, so uncommitted work is not included: {paths}")
     if not checkout.git.text("for-each-ref", "--count=1", "--contains", commit, "refs/remotes"):
         warnings.append(f"{commit[:12]} is on no remote branch. Push it, unless the workers can get it otherwise")

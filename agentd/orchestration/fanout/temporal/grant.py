@@ -16,11 +16,8 @@ def grant(operator: list[str] | None, sender: list[str] | None) -> tuple[list[st
         return operator or [], [tool for tool in writing_tool_names() if tool not in offered]
     asked, allowed = [parse_rule(text) for text in sender], []
     for rule in asked:
-        both = (
-            [rule]
-            if any(_covers(own_rule, rule) for own_rule in own)
-            else [own_rule for own_rule in own if _covers(rule, own_rule)]
-        )
+        is_covered = any(_covers(own_rule, rule) for own_rule in own)
+        both = [rule] if is_covered else [own_rule for own_rule in own if _covers(rule, own_rule)]
         if traits_of(rule.tool).writes and (rule.tool not in offered or (rule.tool == "Bash" and not both)):
             raise AgentdError(f"it does not allow {rule.text}", "Give `agentd worker` that in --allowed-tools.")
         allowed += [granted.text for granted in both]

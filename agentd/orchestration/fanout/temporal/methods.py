@@ -6,14 +6,13 @@ import asyncio
 import json
 
 from agentd.errors import AgentdError
+from agentd.jobs.context import JobContext
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
 from agentd.model.endpoint import custom_headers
-from agentd.orchestration.fanout.item import ItemTask, output_schema_for, run_item
+from agentd.orchestration.fanout.item import ItemTask, item_steps, output_schema_for, run_item
 from agentd.orchestration.fanout.temporal import clone, patches
 from agentd.orchestration.fanout.temporal.grant import grant
-from agentd.orchestration.steps import step_runner
-from agentd.proposals import proposals
 from agentd.protocol import (
     MAX_PAYLOAD_BYTES,
     Answer,
@@ -47,9 +46,7 @@ async def sender_setup(client: ClientSession, request: SenderSetup) -> Answer[Ru
     settings = client.merged(flag_layer(agent_flags(request) | {"permissions.allow": request.allowed_tools})).settings
     output_schema_for(request.result_schema)
     commit, warnings = await asyncio.to_thread(clone.to_send, client.daemon.repository, client.checkout, request.commit)
-    servers = (
-        read_definitions(client, request.mcp_config).mcp.servers.keys() - read_definitions(client).mcp.servers.keys()
-    )
+    servers = _server_names(client, request.mcp_config) - _server_names(client, [])
     if request.mcp_config:
         warnings.append("--mcp-config is not sent: each worker needs servers of the same names in its own")
     queue = request.task_queue or await asyncio.to_thread(clone.task_queue, client.checkout)
@@ -77,11 +74,8 @@ async def worker_item(client: ClientSession, request: WorkerItem) -> Answer[Atte
     daemon, asked, mcp_config = client.daemon, request.assignment, request.setup.mcp_config
     attempts: list[Attempt] = []
     allowed, withheld = grant(request.setup.allowed_tools, asked.allowed_tools)
-    task, limits = (
-        ItemTask("{{item}}", asked.model, output_schema_for(asked.result_schema)),
-        client.merged().settings.budget,
-    )
-    if asked.servers and (lacking := set(asked.servers) - read_definitions(client, mcp_config).mcp.servers.keys()):
+    task = ItemTask("{{item}}", asked.model, output_schema_for(asked.result_schema))
+    if asked.servers and (lacking := set(asked.servers) - _server_names(client, mcp_config)):
         raise AgentdError(f"it has no MCP server {min(lacking)}", "Give `agentd worker` one with --mcp-config.")
     await asyncio.to_thread(clone.obtain, daemon.repository, client.checkout, asked.commit, client.env)
 
@@ -90,13 +84,13 @@ async def worker_item(client: ClientSession, request: WorkerItem) -> Answer[Atte
         attempts.append(await _attempt(job_agents, asked, task))
         return Outcome(kind="failed", text=attempts[0].error) if attempts[0].error else None
 
+    limits = client.merged().settings.budget
     turns, cost = min(asked.max_turns or limits.max_turns, limits.max_turns), min(asked.share_usd, limits.job_usd)
     flags = ToolRequest(model=asked.model, max_turns=turns, max_cost=cost, allowed_tools=allowed, mcp_config=mcp_config)
     job = start_job(client, flags, work, kind=_KIND, title=asked.prompt.strip()[:60], withheld=withheld).job
     # A worker's items share its credentials, and so their rate limit.
-    job.budget.rate_limiter = next(
-        other for other in daemon.scheduler.jobs.values() if other.record.kind == _KIND
-    ).budget.rate_limiter
+    oldest = next(other for other in daemon.scheduler.jobs.values() if other.record.kind == _KIND)
+    job.budget.rate_limiter = oldest.budget.rate_limiter
     pulses = _Pulses(client, job)
     try:
         failure = await wait_for_job(client, flags, job)
@@ -105,14 +99,17 @@ async def worker_item(client: ClientSession, request: WorkerItem) -> Answer[Atte
     if failure and not attempts:
         ending = "lost" if failure.kind == "cancelled" else "refused"
         attempts.append(Attempt.model_validate({"ending": ending, "error": f"{failure.text}. {failure.hint}".strip()}))
-    told = attempts[0].model_copy(
-        update={"pulse": pulses.now(), "error": attempts[0].error and mask(attempts[0].error)}
-    )
-    return Answer(value=Attempt.model_validate(json.loads(_without_keys(client, json.dumps(told.model_dump())))))
+    [attempt] = attempts
+    told = attempt.model_dump() | {"pulse": pulses.now().model_dump(), "error": attempt.error and mask(attempt.error)}
+    return Answer(value=Attempt.model_validate(json.loads(_without_keys(client, json.dumps(told)))))
+
+
+def _server_names(client: ClientSession, mcp_config: list[str]) -> set[str]:
+    return set(read_definitions(client, mcp_config).mcp.servers)
 
 
 class _Pulses:
-    """Tells a job's client what it has spent, and of each rate limit."""
+    """This tells a job's client what it has spent, and of each rate limit."""
 
     def __init__(self, client: ClientSession, job: Job) -> None:
         self._client, self._job, self._limits = client, job, Pulse()
@@ -130,57 +127,55 @@ class _Pulses:
 
 
 async def _attempt(job_agents: JobAgents, asked: Assignment, task: ItemTask) -> Attempt:
-    client, job = job_agents.context.client, job_agents.context.job
-    daemon = client.daemon
-
-    def drop(result: ItemResult) -> None:
-        if result.proposal:
-            daemon.proposals.remove(result.proposal)
-
-    left: list[ItemResult] = []
-    base_proposal = proposals.draft("run", _REQUEST, asked.commit)
+    context, budget = job_agents.context, job_agents.context.job.budget
+    progress: list[ItemResult] = []
     try:
-        async with step_runner(job_agents, base_proposal, _REQUEST) as steps:
-            result, stop = await run_item(steps, task, asked.index, asked.prompt, on_progress=left.append)
+        async with item_steps(job_agents, _REQUEST, asked.commit) as steps:
+            result, stop = await run_item(steps, task, asked.index, asked.prompt, on_progress=progress.append)
     except asyncio.CancelledError:
-        for unfinished in left[-1:]:
-            drop(unfinished)
+        if progress:
+            _drop_proposal(context, progress[-1])
         raise
-    finally:
-        daemon.proposals.remove(base_proposal.id)
-    attempt = Attempt(
-        ending="failed" if result.error else "complete",
-        result=result.result,
-        error=result.error,
-        shortfalls=result.shortfalls,
-        checks="failed" if result.checks == "failed" else None,
-    )
-    if result.shortfalls:  # The job's log and any unmerged proposals stay on this machine.
-        attempt = attempt.model_copy(update={"error": f"in job {job.id}, {result.error}"})
-    if stop:
-        spent = job.budget.usage.cost_usd
-        if spent < job.budget.job_usd:  # Then it is this worker's day or credentials, and another may do better.
-            drop(result)
-            raise AgentdError(stop.text, stop.hint)
+    if stop is None:
+        attempt = Attempt(
+            ending="failed" if result.error else "complete",
+            result=result.result,
+            # What fell short is in the job's log and in unmerged proposals, which stay on this machine.
+            error=f"in job {context.job.id}, {result.error}" if result.shortfalls else result.error,
+            shortfalls=result.shortfalls,
+            checks="failed" if result.checks == "failed" else None,
+        )
+    elif budget.usage.cost_usd < budget.job_usd:  # It is this worker's day or credentials, so another may do better.
+        _drop_proposal(context, result)
+        raise AgentdError(stop.text, stop.hint)
+    elif budget.job_usd < asked.share_usd:
+        attempt = Attempt(ending="failed", error=f"it reached that worker's budget.jobUsd of ${budget.job_usd:g}")
+    else:
         attempt = Attempt(ending="share_spent", error="it used up its share of the budget")
-        if job.budget.job_usd < asked.share_usd:
-            attempt = Attempt(
-                ending="failed", error=f"it reached that worker's budget.jobUsd of ${job.budget.job_usd:g}"
-            )
-    where = f"proposal {result.proposal}" if result.proposal else f"the log of job {job.id}"
+    return await _with_patch(context, attempt, result)
+
+
+async def _with_patch(context: JobContext, attempt: Attempt, result: ItemResult) -> Attempt:
+    """Move an item's proposal into its attempt. If that cannot be sent, the attempt fails and the proposal stays."""
     try:
         if result.proposal:
-            patch = await asyncio.to_thread(patches.pack, daemon.repository, daemon.proposals.find(result.proposal))
-            if _without_keys(client, files := json.dumps(patch.model_dump()["files"])) != files:
+            patch = await asyncio.to_thread(patches.pack, context.repository, context.proposals.find(result.proposal))
+            if _without_keys(context.client, files := json.dumps(patch.model_dump()["files"])) != files:
                 raise AgentdError("it holds the worker's credentials")
             attempt = attempt.model_copy(update={"patch": patch})
         if (size := len(json.dumps(attempt.model_dump()))) > MAX_PAYLOAD_BYTES:
             raise AgentdError(f"it has {size:,} bytes as JSON, and the most is {MAX_PAYLOAD_BYTES:,}")
     except AgentdError as error:
+        where = f"proposal {result.proposal}" if result.proposal else f"the log of job {context.job.id}"
         small = result.result if len(json.dumps(result.result)) < MAX_PAYLOAD_BYTES / 2 else None
         return Attempt(ending="failed", result=small, error=f"its work stays there as {where}, since {error.message}")
-    drop(result)
+    _drop_proposal(context, result)
     return attempt
+
+
+def _drop_proposal(context: JobContext, result: ItemResult) -> None:
+    if result.proposal:
+        context.proposals.remove(result.proposal)
 
 
 def _without_keys(client: ClientSession, written: str) -> str:

@@ -39,7 +39,10 @@ def unpack(repository: Repository, checkout: Checkout, patch: Patch, edit_denied
         if file.path:
             copies = any(not isinstance(piece, str) for piece in file.pieces)
             old = _lines(repository.read(f"{base}:{file.old_path}")) if copies else []
-            parts = (_bytes(piece) if isinstance(piece, str) else b"".join(old[slice(*piece)]) for piece in file.pieces)
+            parts = (
+                piece.encode(errors="surrogateescape") if isinstance(piece, str) else b"".join(old[slice(*piece)])
+                for piece in file.pieces
+            )
             blob = repository.git.text("hash-object", "-w", "--stdin", stdin=b"".join(parts))
             entries[file.path] = Entry(file.path, file.mode, blob)
     if (tree := checkout.with_entries(repository.tree(base), entries)) != patch.tree:
@@ -75,9 +78,8 @@ def _pieces(repository: Repository, file: FileDiff) -> Iterator[tuple[int, int] 
         text = "".join(lines[added.start - 1 : added.stop - 1])
         start = offset + sum(map(len, kept))
         old_at, new_at, offset = removed.stop - 1, added.stop - 1, start + len(text)
-        if text and (
-            found := next((secret for secret in secrets if secret.start < offset and start < secret.end), None)
-        ):
+        found = next((secret for secret in secrets if secret.start < offset and start < secret.end), None)
+        if text and found:
             raise AgentdError(f"a line that it writes in {new.path} holds a secret ({found.kind})")
         yield text
     if new_at < len(lines):
@@ -87,7 +89,3 @@ def _pieces(repository: Repository, file: FileDiff) -> Iterator[tuple[int, int] 
 def _lines(data: bytes) -> list[bytes]:
     """Split into lines as git does, where only a line feed ends one."""
     return io.BytesIO(data).readlines()
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
