@@ -7,7 +7,7 @@ import re
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -51,9 +51,8 @@ class SecretFiles:
             for path in filter(holds_credentials, [*listed, *_files_under(root, folders)]):
                 self._learn_file(root, path)
 
-    def learn_worktree(self, worktree: Worktree) -> None:
-        """Learn every file that a command can read in a worktree: the snapshot, and what was copied beside it."""
-        copied = worktree.git.text("ls-files", "-z", "--others").split("\0")[:-1]
+    def learn_worktree(self, worktree: Worktree, copied: Iterable[str] = ()) -> None:
+        """Learn every file that a command can read in a worktree: the snapshot, and what was `copied` beside it."""
         tree = local_files(self._repository, self._repository.tree(worktree.commit)).tree
         with self._lock:
             for path in copied:

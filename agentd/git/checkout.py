@@ -52,6 +52,8 @@ class Checkout:
     def resolve(self, revision: str) -> str | None:
         """The commit that a revision names, if any."""
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+        if revision == "HEAD":
+            return self.git.text(*verify, "HEAD^{commit}", ok=(0, 1, 128)) or None
         # Two steps, because `:/text` would take a `^{commit}` suffix for part of its text.
         found = self.git.text(*verify, revision, ok=(0, 1, 128))
         if not found.isalnum():  # For `^A` and `A..B`, git prints ids with a `^` before them.

@@ -67,6 +67,8 @@ def index_entry(entry: Entry | None) -> str:
 
 def changed_entries(repository: Repository, base: str, head: str, *, renames: bool = False) -> list[FileDiff]:
     """Return the files that differ, without their lines."""
+    if base == head:
+        return []
     return _parse_raw(repository.git.run(*_RAW, "-M" if renames else "--no-renames", base, head))[0]
 
 

@@ -23,6 +23,8 @@ class ObjectStore:
         self.users_folder = common_dir / "objects"
         self._users_git = Git(common_dir)
         self._git = self.attach(self._users_git)
+        self._whole: set[str] = set()
+        """The commits that are known to borrow nothing for their files."""
         # Parents are not made, or the old path of a moved repository would come back.
         for folder in (self.folder.parent, self.folder):
             with suppress(OSError):  # git reports it, if the folder is then missing.
@@ -38,8 +40,14 @@ class ObjectStore:
         git never writes an object that the user's store has, even one that nothing there refers to any more.
         Earlier history stays borrowed, and so do the files that the commits `except_in` have.
         """
-        if borrowed := self.contents(commits, except_in) - self._own():
+        whole = self._whole.intersection(commits)
+        due = [commit for commit in commits if commit not in whole]
+        wanted = self.contents(due, [*except_in, *whole])
+        unsure = {name for name in wanted if not os.path.exists(f"{self.folder}/{name[:2]}/{name[2:]}")}
+        if borrowed := unsure and unsure - self._own():  # What was written just now is loose, which saves the listing.
             self.pack(borrowed, self.folder)
+        if not except_in:
+            self._whole.update(due)
 
     def publish(self, trees: Sequence[str], *, except_in: Sequence[str] = ()) -> None:
         """Copy these trees and their files to the user's store, for a commit or an index of theirs."""
@@ -49,6 +57,7 @@ class ObjectStore:
 
     def retain(self, wanted: Sequence[str]) -> int:
         """Delete all but these commits or trees and their files, and count what went. Nothing may write meanwhile."""
+        self._whole.clear()
         own = self._own()
         kept = own and own & self.contents(wanted)
         for garbage in own - kept:

@@ -45,6 +45,7 @@ def converting(repository: Repository, checkout: Checkout, files: Sequence[FileD
 
 def refuse_losses(repository: Repository, checkout: Checkout, base: str, previous: str, tree: str) -> None:
     """Raise Loss if a change from `base`, among those made since `previous`, could never be applied."""
+    base = repository.tree(base)
     files = changed_entries(repository, base, tree, renames=True)
     recent = {file.path for file in (files if previous == base else changed_entries(repository, previous, tree))}
     if any(PurePosixPath(path).name == ATTRIBUTES_FILE for path in recent):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import AsyncExitStack
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
 
 from agentd.agent.shell import CommandResult
 from agentd.agent.worktree import LazyWorktree
 from agentd.git.diff import changed_entries
 from agentd.git.pool import Worktree
 from agentd.jobs.context import JobContext
+from agentd.policy.hooks.files import all_handlers
 from agentd.proposals import proposals
 from agentd.proposals.checks import Checks
 from agentd.proposals.conversion import Loss, refuse_losses
@@ -34,6 +36,10 @@ class Draft:
         self._lock = asyncio.Lock()
         self._notes_taken_over: list[str] = []
         self._stored = proposal.agent is None or bool(proposal.files)
+        self._is_captured = False
+        """Whether no call has written in the worktree since its last capture, which has to look at every file."""
+        self._may_change_unseen = any(all_handlers(context.settings, context.agent_types))
+        """Whether something may write there at any time: a hook, or a process that was left outside a sandbox."""
 
     def branch(self, agent: str, title: str, *, share_worktree: bool = False) -> Draft:
         """Start another agent's draft from these files. Use `share_worktree` only if they will not change meanwhile."""
@@ -58,7 +64,18 @@ class Draft:
         return self._place is not None and self._place.shell.sandboxed
 
     async def run(self, command: str, seconds: float) -> CommandResult:
-        return await (await self.open()).shell.run(command, seconds)
+        shell = (await self.open()).shell
+        self._may_change_unseen |= not shell.sandboxed
+        with self.writing():
+            return await shell.run(command, seconds)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Surround whatever may change the worktree's files, so that the next `keep` looks at them."""
+        try:
+            yield
+        finally:
+            self._is_captured = False
 
     async def open(self) -> Workspace:
         if self._place is None:
@@ -82,15 +99,24 @@ class Draft:
         """Bring the proposal up to date with the files, and return its commit. `command` is what has just run."""
         async with self._lock:
             if place := self._place:
-                tree = await run_uncancellable(place.capture)
-                previous = self._context.repository.tree(self.proposal.head)
-                if tree != previous and await run_uncancellable(self._admit, place, previous, tree, command):
-                    await self.hold(tree)
+                if self._may_change_unseen or not self._is_captured:
+                    await self._capture(place, command)
                 if command and not self._refusal:
                     self._refusal = await run_uncancellable(place.strays.warning_after, command)
                 unkept = self._account_for_strays(place)
                 self.store(notes=list(dict.fromkeys([*place.notes, *unkept, *self._notes_taken_over])))
         return self.proposal.head
+
+    async def _capture(self, place: Workspace, command: str) -> None:
+        self._is_captured = True  # Before it begins, since a write that ends meanwhile may be missed.
+        try:
+            tree = await run_uncancellable(place.capture)
+            previous = self._context.repository.tree(self.proposal.head)
+            if tree != previous and await run_uncancellable(self._admit, place, previous, tree, command):
+                await self.hold(tree)
+        except BaseException:
+            self._is_captured = False
+            raise
 
     def _account_for_strays(self, place: Workspace) -> list[str]:
         """Count the work as incomplete while a command's file lies where it will be lost, and return the notes."""

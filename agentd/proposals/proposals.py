@@ -34,10 +34,10 @@ def fix_title(findings: Sequence[Finding]) -> str:
 
 def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal:
     """Return the proposal with this tree as its result."""
-    unchanged = tree == repository.tree(proposal.base)
-    head = proposal.base if unchanged else repository.commit_tree(tree, [proposal.base], proposal.title)
-    if not unchanged:
-        keep_commit(repository, head)
+    if tree == repository.tree(proposal.base):
+        return proposal.model_copy(update={"head": proposal.base, "files": [], "conflicts": []})
+    head = repository.commit_tree(tree, [proposal.base], proposal.title)
+    keep_commit(repository, head)
     proposal = proposal.model_copy(update={"head": head, "files": counted_files(repository, proposal.base, head)})
     return proposal.model_copy(update={"conflicts": files_with_markers(repository, proposal)})
 

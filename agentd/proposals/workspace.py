@@ -136,6 +136,7 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
         if read_denied:  # The sandbox is laid out by whether this folder exists.
             (worktree.root / redacted.FOLDER).mkdir()
         try:
+            await run_uncancellable(client.daemon.secret_files.learn_worktree, worktree, copied)
             with closing(await _open_shell(context, worktree, untracked)) as shell:
                 await run_uncancellable(share_ignore_rules, checkout, repository, worktree, [*copied, *shell.borrowed])
                 show_state = partial(show_users_state, with_staged=origin.snapshot is not None, denied=read_denied)
@@ -164,7 +165,6 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
 
 async def _open_shell(context: JobContext, worktree: Worktree, untracked: Sequence[str]) -> WorktreeShell:
     client, settings = context.client, context.settings
-    await run_uncancellable(client.daemon.secret_files.learn_worktree, worktree)
     scripts = scripts_in(client.root, all_handlers(settings, context.agent_types)) if client.root else []
     scripts = [path for path in scripts if not context.rules.hides(str(path.relative_to(client.folder)))]
     denied, common_dir = context.rules.denied_files("Read"), context.repository.common_dir

@@ -127,7 +127,8 @@ class _Locked(Wrapper):
                 if refusal := await self._draft.refusal_to_write(path):
                     raise ToolError(refusal)
             try:
-                output = await self.tool.run(arguments)
+                with self._draft.writing():
+                    output = await self.tool.run(arguments)
             except ToolError:  # A command that fails may have written files too.
                 await self._draft.keep(command)
                 raise
