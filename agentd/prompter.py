@@ -94,6 +94,9 @@ class Prompter:
                 self._showing = self._connection.also_watch = None
         elif event["type"] == "notice":
             self._say(f"agentd: {terminal.one_line(event['message'])}")
+        elif event["type"] == "output":
+            self._status.clear()
+            terminal.write(sys.stdout, event["text"])
         elif self._showing is None:
             self._status.show(logged)
         self._show_next()

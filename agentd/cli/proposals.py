@@ -95,7 +95,8 @@ def exec(proposal: _Id, /, *command: str, format: Format = "text") -> int:
         The command, after `--`. A single word goes to the shell as it is. Without one, the project's checks run.
     """
     text = command[0] if len(command) == 1 else shlex.join(command)
-    return show(call_with_progress("exec", {"id": proposal, "command": text if command else None}, writes=True), format)
+    params = {"id": proposal, "command": text if command else None, "stream": format == "text"}
+    return show(call_with_progress("exec", params, writes=True), format)
 
 
 def branch(

@@ -87,7 +87,9 @@ async def tell(client: ClientSession, request: TellRequest) -> Answer[Told]:
             why = "the job has ended. `agentd revise` goes on with a proposal"
             break
         if names := await _deliver(client.daemon, job, text, request.to):
-            return Answer(value=Told(delivered=True, agents=names), text=f"Sent to {one_line(named(names))}.")
+            readers = "The agent" if names == [MAIN] else f"Each of {named(names)}" if names[1:] else names[0]
+            sent = f"Sent. {one_line(readers)} reads it at its next turn."
+            return Answer(value=Told(delivered=True, agents=names), text=sent)
         await asyncio.sleep(_LOOK_AGAIN_SECONDS)
     else:
         why = "no agent is at work in that job now"

@@ -98,7 +98,7 @@ async def converse(
         fixing = list(filter(None, map(context.store.known, proposal.fixes)))
         author = Author(job_agents, proposal, fixing, extensions=extensions, in_chat=request.chat)
         briefing = earlier and prompts.going_on(
-            repository, earlier, proposal, request.instruction, conversation, conflicts
+            repository, earlier, proposal, request.instruction, conversation, conflicts or proposal.conflicts
         )
         quoted = None if briefing or request.finding else request.selection
         try:

@@ -81,7 +81,8 @@ def repeated(client: ClientSession, proposal: Proposal, retry: RetryRequest) -> 
     paragraphs = [first.instruction]
     if earlier := said[:position]:
         paragraphs += ["Before that I asked for the following, which is dealt with:", *earlier]
-    if later := said[position + 1 :]:
-        paragraphs += ["During an earlier attempt, which you do not have, I added:", *later]
+    if later := proposals.about_the_task(said[position + 1 :]):
+        lead = "I added the following during an earlier attempt. You have neither its changes nor its merge conflicts:"
+        paragraphs += [lead, *later]
     flags = retry.model_dump(exclude={"id", "buffers"}, exclude_none=True)
     return first.model_copy(update={**flags, "instruction": "\n\n".join(paragraphs)})

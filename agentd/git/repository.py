@@ -101,6 +101,10 @@ class Repository:
         present = [commit for commit in commits if self.info(commit)]
         return [*present, *(parent for commit in present for parent in self.parents(commit))]
 
+    def write_blob(self, data: bytes) -> str:
+        """Write exactly these bytes to the private store."""
+        return self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=data)
+
     def commit_tree(self, tree: str, parents: list[str], message: str) -> str:
         """Write a commit to the private store."""
         flags = [flag for parent in parents for flag in ("-p", parent)]

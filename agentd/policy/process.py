@@ -20,6 +20,9 @@ _WATCHDOG = """trap '' HUP INT TERM; read _; [ "$1" = 0 ] || { kill -s TERM 0; s
 Watch = Callable[[int], Coroutine[None, None, str]]
 """This is given the process's id, and stops the process by returning the limit that it has passed."""
 
+OnOutput = Callable[[bytes], None]
+"""This is given each piece of the standard output as it comes, unmasked."""
+
 
 @dataclass(frozen=True)
 class Finished:
@@ -34,7 +37,8 @@ class Finished:
 class _Collector(asyncio.SubprocessProtocol):
     """Keeps the start and the end of each stream, which is where a command says what it is doing and what failed."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, on_output: OnOutput | None) -> None:
+        self._on_output = on_output
         self._half = limit // 2
         self._kept = {1: bytearray(), 2: bytearray()}
         self._dropped = {1: 0, 2: 0}
@@ -42,6 +46,8 @@ class _Collector(asyncio.SubprocessProtocol):
         self.closed = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 1 and self._on_output:
+            self._on_output(data)
         kept = self._kept[fd]
         kept += data
         if (excess := len(kept) - 2 * self._half) > 0:
@@ -108,11 +114,12 @@ async def run(
     limit: int,
     stdin: bytes = b"",
     watch: Watch | None = None,
+    on_output: OnOutput | None = None,
 ) -> Finished:
     """Run a command, or raise OSError. Its process group is killed when it ends, times out or is cancelled."""
     with process_group() as group:
         start = asyncio.get_running_loop().subprocess_exec(
-            lambda: _Collector(limit),
+            lambda: _Collector(limit, on_output),
             *command,
             cwd=cwd,
             env=env,

@@ -38,6 +38,8 @@ class Applied:
     notes: Sequence[str] = ()
     """What became of the commits and branches that were rewritten."""
     conflicts: Sequence[ConflictPlace] = ()
+    untouched: Sequence[str] = ()
+    """The files that the change was for, and that were as it would leave them already."""
 
 
 def is_applied(folder: Path) -> bool:

@@ -60,7 +60,7 @@ def shortfalls_of(context: JobContext, proposal: Proposal) -> Iterator[Shortfall
     """Yield a finished proposal's conflicts, and the checks that were not run on it."""
     if proposal.conflicts:
         text = f"{proposal.id} has conflict markers in {named(proposal.conflicts)}"
-        next_step = f'Run `agentd revise {proposal.id} "Resolve the conflict"`.'
+        next_step = f'Run `agentd revise {proposal.id} "{proposals.RESOLVE}"`.'
         yield Shortfall(key=f"conflict:{proposal.id}", text=text, next_step=next_step)
     for check in proposal.checks:
         if check.status == "not_run" and not check.refused:  # A refusal ends the job with its own advice.

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from agentd.codebase.source import Source
 from agentd.git.diff import MAX_FILE_BYTES, FileDiff, diff_trees
 from agentd.git.repository import Repository
+from agentd.proposals.proposals import about_the_task
 from agentd.protocol import Finding, Proposal
 from agentd.store.store import Store
 from agentd.terminal import counted, one_line, visible
@@ -37,7 +38,8 @@ def commit_message(repository: Repository, proposal: Proposal, findings: Sequenc
     files = diff_trees(repository, proposal.base, proposal.head)
     changes = [_describe(repository, file) for file in files[:_NAMED]]
     changes += [f"change {counted(len(files) - _NAMED, 'more file')}"] if len(files) > _NAMED else []
-    requests = [textwrap.shorten(request, _REQUEST_CHARS, placeholder="...") for request in proposal.requests]
+    asked = about_the_task(proposal.requests)
+    requests = [textwrap.shorten(request, _REQUEST_CHARS, placeholder="...") for request in asked]
     paths = sorted({finding.path for finding in findings})
     if len(findings) == 1:
         title = findings[0].title.rstrip(".")

@@ -11,6 +11,7 @@ from agentd.git.diff import Hunk, diff_trees
 from agentd.jobs.session import ClientSession
 from agentd.proposals import lasting, parts, render
 from agentd.proposals.applier import applier_of, expect
+from agentd.proposals.merge import named
 from agentd.proposals.message import commit_message, fixed_by
 from agentd.proposals.proposals import patch, sides, whole_patch
 from agentd.proposals.retention import free_objects
@@ -127,7 +128,13 @@ async def draft_message(client: ClientSession, request: ById) -> Answer[None]:
 async def undo(client: ClientSession, request: ById) -> Answer[UndoneProposal]:
     proposal, undone = await applier_of(client.daemon).undo(request.id, client.checkout)
     history = "\n  ".join(undone.notes) or "Commits and the index are as they were."
-    text = f"Took {proposal.id} back out of {_named(undone.paths)}. {history}"
+    if undone.paths:
+        text = f"Took {proposal.id} back out of {_named(undone.paths)}. {history}"
+    else:
+        text = f"No file was changed, and {proposal.id} no longer counts as applied. {history}"
+    if undone.untouched:
+        text += f"\n  The change was not in {one_line(named(undone.untouched))} as saved."
+        text += " If an editor has it unsaved, it is still there: undo it in the editor, or reload."
     return Answer(value=UndoneProposal(proposal=proposal.id, files=undone.paths), text=text)
 
 
@@ -149,6 +156,7 @@ async def preview(client: ClientSession, request: PreviewRequest) -> Answer[Prop
                 for path, before, after in sides(repository, proposal)
             ],
             standing=standing,
+            proposal=proposal,
         )
 
     return Answer(value=await asyncio.to_thread(previewed))

@@ -11,10 +11,11 @@ from pathlib import PurePosixPath
 
 from agentd.errors import UsageError
 from agentd.git.checkout import Checkout
-from agentd.git.diff import Entry, FileDiff, Hunk, changed_entries, diff_trees
+from agentd.git.diff import MAX_FILE_BYTES, Entry, FileDiff, Hunk, changed_entries, diff_trees
 from agentd.git.repository import Repository
 from agentd.hashing import digest
 from agentd.proposals import proposals
+from agentd.proposals.lines import carry_change
 from agentd.proposals.merge import merge_marking, named
 from agentd.protocol import Proposal
 
@@ -90,9 +91,14 @@ def _on_base(repository: Repository, proposal: Proposal, base: str) -> Proposal:
 
 
 def _changed(repository: Repository, checkout: Checkout, commit: str, before: str, after: str) -> str:
-    """Make a change on top of a commit. A file in which they conflict is taken from `after`."""
+    """Make a change on top of a commit. Where they conflict, the lines or else the file are taken from `after`."""
     tree, conflicts = merge_marking(repository, before, commit, after)
     entries = {file.path: file.new for file in changed_entries(repository, tree, after) if file.path in conflicts}
+    for path, entry in entries.items():
+        old, new, current = (repository.file(side, path, MAX_FILE_BYTES) for side in (before, after, commit))
+        if entry and entry.is_regular and old and new and current:
+            merged = carry_change(old, new, current, overrules=True)
+            entries[path] = entry if merged is None else entry._replace(blob=repository.write_blob(merged))
     return repository.commit_tree(checkout.with_entries(tree, entries), [commit], "A part of a proposal")
 
 

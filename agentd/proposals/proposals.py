@@ -15,6 +15,10 @@ from agentd.protocol import CheckResult, FileChange, Finding, Proposal
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 
+RESOLVE = "Resolve the conflict"
+"""The instruction that agentd suggests for a proposal that conflicts."""
+
+_ONLY_RESOLVES = re.compile(r"\s*(please )?resolve (the |this |these )?(merge )?conflicts?\W*", re.IGNORECASE)
 _TITLE_CHARS = 72
 _MARKER = "^(<{7}|>{7}) "
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-color")
@@ -26,6 +30,11 @@ def draft(kind: Literal["edit", "fix", "run"], title: str, base: str) -> Proposa
         title = title[: _TITLE_CHARS - 3].rpartition(" ")[0] + "..." if " " in title[:60] else title[:_TITLE_CHARS]
     name = f"p{os.urandom(3).hex()}"
     return Proposal(id=name, kind=kind, title=title, base=base, head=base, first_base=base, created=time.time())
+
+
+def about_the_task(requests: Sequence[str]) -> list[str]:
+    """Leave out the requests that ask for nothing but to resolve a conflict, which say nothing of the change itself."""
+    return [request for request in requests if not _ONLY_RESOLVES.fullmatch(request)]
 
 
 def fix_title(findings: Sequence[Finding]) -> str:

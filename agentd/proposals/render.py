@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from agentd.findings.render import finding_rows
 from agentd.proposals.merge import named
+from agentd.proposals.proposals import RESOLVE
 from agentd.protocol import Finding, Proposal
 from agentd.protocol.results import Standing
 from agentd.style import Style, dollars
@@ -44,7 +45,7 @@ def state(proposal: Proposal, standing: Standing | None = None) -> str:
 def ways_out(proposal: Proposal) -> str:
     """Say what the user can do about a proposal that conflicts with their files."""
     return (
-        f'`agentd revise {proposal.id} "Resolve the conflict"` has the agent resolve it, '
+        f'`agentd revise {proposal.id} "{RESOLVE}"` has the agent resolve it, '
         f"and `agentd apply {proposal.id} --merge` writes conflict markers for you to resolve."
     )
 

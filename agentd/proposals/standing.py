@@ -107,28 +107,31 @@ class CheckoutView:
         facts += [f"from {proposal.base_ref}"] if proposal.base_ref else []
         for landing in (*proposal.applied_elsewhere, *landings(proposal)):
             facts.append(f"{'partly ' * bool(landing.part)}applied {self.named(landing.root, landing.branch)}".strip())
-        text = "; ".join(dict.fromkeys(filter(None, [*facts, verdict(found)])))
+        text = "; ".join(dict.fromkeys(filter(None, [*facts, found.text or verdict(found)])))
         needs_force = self.needs_force(proposal) if proposal.waiting else None
         return found.model_copy(update={"needs_force": needs_force, "text": text})
 
     def _compared(self, proposal: Proposal) -> Standing:
         if not (proposal.waiting or proposal.state == "applied"):
             return Standing(applies="unknown")
-        if self._has_files_of(proposal, proposal.base):
+        as_before, as_after = self._alike(proposal, proposal.base), self._alike(proposal, proposal.head)
+        if len(as_before) == len(proposal.files):
             return Standing(applies="cleanly" if proposal.waiting else "absent")
-        if self._has_files_of(proposal, proposal.head):
+        if len(as_after) == len(proposal.files):
             return Standing(applies="present")
         if not proposal.waiting:  # A merge for each old proposal would make a list slow.
-            return Standing(applies="unknown")
+            lacking = [path for path in as_before if path not in as_after]  # An editor may have quit without saving.
+            return Standing(applies="unknown", text=f"is not in {named(lacking)}" if lacking else "")
         tree, conflicts = merge_marking(self._repository, proposal.base, self._files, proposal.head)
         if conflicts:
             return Standing(applies="conflicts", conflicts=conflicts)
         return Standing(applies="present" if tree == self._files else "cleanly")
 
-    def _has_files_of(self, proposal: Proposal, commit: str) -> bool:
-        """Whether each file that the proposal changes is as it is in this commit."""
+    def _alike(self, proposal: Proposal, commit: str) -> list[str]:
+        """List those of the files that a proposal changes which are here as they are in this commit."""
         tree, info = self._repository.tree(commit), self._repository.info
-        return all(info(f"{tree}:{file.path}") == info(f"{self._files}:{file.path}") for file in proposal.files)
+        paths = (file.path for file in proposal.files)
+        return [path for path in paths if info(f"{tree}:{path}") == info(f"{self._files}:{path}")]
 
     def _is_in(self, root: str | None) -> bool:
         """A checkout that no longer exists is assumed to have moved here."""

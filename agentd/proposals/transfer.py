@@ -67,7 +67,9 @@ def transfer(
         tree = checkout.with_entries(saved, for_disk)
         applied = apply.apply(repository, checkout, saved, tree, folder, deleted=deleted, commit_message=commit_message)
     commit = repository.commit_tree(merged, [repository.commit_tree(seen, [], "Before")], "After")
-    return Transferred(texts, replace(applied, conflicts=conflicts), commit)
+    meant = {file.path for file in changed_entries(repository, base, head) if file.new}
+    untouched = sorted(path for path in meant - {file.path for file in files} if repository.info(f"{seen}:{path}"))
+    return Transferred(texts, replace(applied, conflicts=conflicts, untouched=untouched), commit)
 
 
 def reversal(repository: Repository, checkout: Checkout, commits: Sequence[str]) -> tuple[str, str]:

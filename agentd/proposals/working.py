@@ -21,6 +21,7 @@ from agentd.proposals.commit import write_commit
 from agentd.proposals.conversion import converting
 from agentd.proposals.merge import Conflict, merge_marking
 from agentd.proposals.message import commit_message, fixed_by
+from agentd.proposals.output import OutputStream
 from agentd.proposals.snapshot import origin_of
 from agentd.proposals.workspace import workspace
 from agentd.protocol import WAITING, Answer, BranchRequest, ById, ExecRequest, Progress, Proposal
@@ -48,9 +49,10 @@ async def execute(client: ClientSession, request: ExecRequest) -> Answer[ExecRes
     async def work(job: Job) -> None:
         context = JobContext(client, job, merged.settings, untrusted_checks=untrusted)
         await asyncio.to_thread(daemon.secret_files.learn_checkout, client.checkout.git)
-        answers.append(
-            await (_check(context, proposal) if request.command is None else _run(context, proposal, request.command))
-        )
+        if request.command is None:
+            answers.append(await _check(context, proposal))
+        else:
+            answers.append(await _run(context, proposal, request.command, streams=request.stream))
 
     title, limits = f"{proposal.id} {request.command or 'checks'}"[:60], merged.settings.budget
     job = daemon.scheduler.start("exec", title, work, limits, client.spending, background=False, root=client.root)
@@ -64,18 +66,20 @@ async def execute(client: ClientSession, request: ExecRequest) -> Answer[ExecRes
     return answers[0]
 
 
-async def _run(context: JobContext, proposal: Proposal, command: str) -> Answer[ExecResult]:
+async def _run(context: JobContext, proposal: Proposal, command: str, *, streams: bool) -> Answer[ExecResult]:
     context.job.emit(Progress(message=f"running: {command}"))
     seconds, warnings = context.settings.check_seconds, []
+    stream = OutputStream(context)
     async with workspace(context, proposal.head) as place:
         if not place.shell.sandboxed and context.settings.sandbox.enabled:
             context.notice("there is no sandbox, so the command runs with your own rights")
-        ran = await place.shell.run(command, seconds)
+        ran = await place.shell.run(command, seconds, stream.add if streams else None)
     if ran.exit_code is None:
         warnings.append(f"the command was stopped at {ran.limit or f'{seconds:g} seconds (checkSeconds)'}")
     exit_code = EXIT_INCOMPLETE if ran.exit_code is None else ran.exit_code
     value = ExecResult(proposal=proposal.id, exit_code=exit_code, output=ran.output)
-    return Answer(value=value, text=visible(ran.output.removesuffix("\n")), exit_code=exit_code, warnings=warnings)
+    text = stream.rest(ran.output) if streams else visible(ran.output)
+    return Answer(value=value, text=text.removesuffix("\n"), exit_code=exit_code, warnings=warnings)
 
 
 async def _check(context: JobContext, proposal: Proposal) -> Answer[ExecResult]:

@@ -110,6 +110,13 @@ class Notice(Data):
     message: str
 
 
+class Output(Data):
+    """Whole lines that the command of an `exec` has printed, masked and made harmless to a terminal."""
+
+    type: Literal["output"] = "output"
+    text: str
+
+
 class Compacted(Data):
     """Room was made in an agent's context."""
 
@@ -151,6 +158,7 @@ Event = (
     | Asked
     | Responded
     | Notice
+    | Output
     | Compacted
     | AgentChanged
     | Tally

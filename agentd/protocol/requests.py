@@ -211,6 +211,8 @@ class BranchRequest(ById):
 class ExecRequest(ById):
     command: str | None = None
     """A shell command. None runs the project's checks, and records their results."""
+    stream: bool = False
+    """Whether the command's output comes in `output` events, and the answer's text has only what they lack."""
 
 
 class RetryRequest(AgentRequest):

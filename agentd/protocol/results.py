@@ -194,6 +194,7 @@ class ProposalPreview(Data):
     patch: str
     files: list[FileSides]
     standing: Standing | None = None
+    proposal: Proposal
 
 
 class TransferResult(Data):

@@ -30,9 +30,13 @@ def job_briefs(client: ClientSession) -> list[JobBrief]:
 
 def proposal_briefs(client: ClientSession, kept: list[Proposal]) -> list[ProposalBrief]:
     """Return the proposals that wait, and then the latest that were applied in this checkout."""
-    waiting = [proposal for proposal in kept if proposal.waiting or proposal.state == "working"]
     applied = [proposal for proposal in kept if proposal.state == "applied" and proposal.applied_in == str(client.root)]
-    return [proposal_brief(client, proposal) for proposal in (*waiting, *applied[:_APPLIED_SHOWN])]
+    return waiting_briefs(client, kept) + [proposal_brief(client, proposal) for proposal in applied[:_APPLIED_SHOWN]]
+
+
+def waiting_briefs(client: ClientSession, kept: list[Proposal]) -> list[ProposalBrief]:
+    """Return the proposals that wait for the user, or are being worked on."""
+    return [proposal_brief(client, proposal) for proposal in kept if proposal.waiting or proposal.state == "working"]
 
 
 def proposal_brief(client: ClientSession, proposal: Proposal) -> ProposalBrief:

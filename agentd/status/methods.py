@@ -39,7 +39,7 @@ from agentd.review.spec import spec_for
 from agentd.review.without_model import foresee
 from agentd.settings.schema import Settings
 from agentd.status import render
-from agentd.status.briefs import job_briefs, proposal_brief
+from agentd.status.briefs import job_briefs, proposal_brief, waiting_briefs
 from agentd_hooks.state import inspect
 
 _LOOK_AGAIN_SECONDS = 0.05
@@ -125,11 +125,7 @@ async def _gather(client: ClientSession) -> Status:
         blocking=blocking,
         findings=listed,
         jobs=jobs,
-        proposals=[
-            proposal_brief(client, proposal)
-            for proposal in proposals
-            if proposal.waiting or proposal.state == "working"
-        ],
+        proposals=waiting_briefs(client, proposals),
         unread=[
             UnreadWork(
                 **dict(_commits(gap.change)),

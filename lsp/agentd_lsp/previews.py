@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from itertools import count
 
 from agentd.errors import UsageError
-from agentd.protocol import Proposal
 from agentd.protocol.results import PreviewHunk, ProposalPreview
 from agentd_lsp import details
 from agentd_lsp.editor import Editor
@@ -114,9 +113,8 @@ async def preview(editor: Editor, link: Link, proposal_id: str, other: str | Non
         for file in found.files
     ]
     if not other:
-        proposal = Proposal.model_validate((await link.call("proposals", {"id": found.id}))["value"], extra="ignore")
         warning = [f"Take care: {row['caveat']}."] if row["caveat"] else []
-        markdown = details.of_proposal(proposal, warning + ([found.standing.text] if found.standing else []))
+        markdown = details.of_proposal(found.proposal, warning + ([found.standing.text] if found.standing else []))
         row |= {"markdown": markdown, "html": to_html(markdown)}
     return row | {"other": other, "view": number, "text": text, "patch": patch, "files": files}
 

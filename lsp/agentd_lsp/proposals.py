@@ -13,7 +13,7 @@ from agentd_lsp.arguments import id_in
 from agentd_lsp.editor import Editor, inert
 from agentd_lsp.link import Json, Link
 
-_RESOLVE = "Resolve the conflicts with the user's current files. Keep the intent of both sides, and leave no markers."
+_RESOLVE = "Resolve the conflict"
 _WAYS_OUT = {"Have the agent resolve it": "resolve", "Write conflict markers": "merge"}
 
 

@@ -1,13 +1,16 @@
 """Entering a proposal, taking a part of it, and bringing it to where the user is now."""
 
+import re
 from pathlib import Path
 
 import pytest
 
 from agentd.errors import AgentdError
+from agentd.protocol import Logged
 from tests.support.desk import bash, write
 from tests.support.direct import Direct
 from tests.support.model import Hold, call, text
+from tests.support.project import eventually
 
 DONE = text("Done.")
 LINES = "".join(f"{number}\n" for number in range(1, 10))
@@ -252,3 +255,60 @@ def test_an_editor_that_refuses_its_part_gets_only_that_part_taken_back(desk, pr
     propose(desk, "echo more >> c", proposal=name)
     desk.call("undo", id=name)
     assert not (project.path / "a").exists() and changed(desk, name) == ["a", "b", "c"]
+
+
+def test_exec_sends_each_line_masked_while_the_command_still_runs(desk):
+    name = propose(desk, "echo a > a")
+    key_line = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
+    command = f"echo -----BEGIN PRIVATE KEY-----; sleep 0.1; printf {key_line[:30]}; sleep 0.1; echo {key_line[30:]}"
+    running = desk.start("exec", id=name, command=f"{command}; echo ready; sleep 600", stream=True)
+
+    def printed():
+        events = (Logged.model_validate(pushed).event for pushed in list(desk.pushed))
+        return "".join(event.text for event in events if event.type == "output")
+
+    desk.meanwhile(eventually, lambda: printed().endswith("ready\n"))
+    assert not running.done() and "[masked:" in printed() and key_line[:10] not in printed()
+    desk.call("cancel")
+    with pytest.raises(AgentdError):
+        desk.finish(running)
+    desk.pushed.clear()
+    assert desk.call("exec", id=name, command="echo one; printf two", stream=True).text == "two"
+    assert printed() == "one\n"
+
+
+@pytest.mark.long
+def test_a_retry_is_not_asked_to_resolve_a_conflict_and_its_diff_has_none_of_the_users_lines(desk, project, model):
+    project.commit({"a": LINES})
+    name = propose(desk, "sed -i s/1/agent/ a")
+    project.commit({"a": LINES.replace("1", "user").replace("2", "next").replace("8", "mine")})
+    propose(desk, "git checkout HEAD a; sed -i s/user/both/ a", proposal=name, instruction="Resolve the conflict")
+    model.script(bash("sed -i s/1/again/ a"), DONE)
+
+    second = desk.call("retry", id=name).value["proposal"]
+
+    assert "conflict" not in model.requests[-1].prompt
+    for pair in ((name, second), (second, name)):
+        patch = desk.call("diff", id=pair[0], other=pair[1]).value["patch"]
+        assert not re.search("(?m)^[-+](mine|8)$", patch) and re.search("(?m)^[-+]again$", patch)
+
+
+def test_an_apply_that_an_editor_did_not_save_is_not_said_to_be_there_or_to_be_undone(desk, project):
+    project.commit({"a": LINES})
+    name = propose(desk, "sed -i s/1/agent/ a; echo b > b")
+    desk.call("transfer", id=name, buffers={"a": LINES + "unsaved\n"})
+    assert shown(desk, name)["standing"]["text"].endswith("is not in a")
+
+    answer = desk.call("undo", id=name)
+
+    assert "back out of b." in answer.text and "The change was not in a as saved" in answer.text
+
+
+@pytest.mark.long
+def test_another_hard_link_to_an_applied_file_keeps_the_old_content_as_under_git(desk, project, tmp_path):
+    project.commit({"a": LINES})
+    (backup := tmp_path / "backup").hardlink_to(project.path / "a")
+
+    desk.call("apply", id=propose(desk, "echo more >> a"))
+
+    assert (backup.read_text(), read(project, "a")) == (LINES, LINES + "more\n")

@@ -52,7 +52,10 @@ def going_on(
     elif not saved and earlier.waiting:
         rows.append("It is in your files, where `git status` lists it together with the user's uncommitted work.")
     if conflicts:
-        rows += ["Your change conflicts with what the user has done since in:", *quoted("\n".join(conflicts))]
+        rows += [
+            "Your change conflicts with other work, such as what the user has done since, in:",
+            *quoted("\n".join(conflicts)),
+        ]
         rows.append(
             "Resolve each conflict so that both intentions hold, and leave no markers. "
             "A file without markers is binary, or one side deleted or moved it."

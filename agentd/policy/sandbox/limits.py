@@ -16,7 +16,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from agentd.policy.process import Finished
+from agentd.policy.process import Finished, OnOutput
 from agentd.policy.process import run as run_process
 from agentd.policy.sandbox.mounts import Mounts
 from agentd.settings.schema import SandboxSettings
@@ -65,12 +65,13 @@ class ResourceLimits:
         seconds: float,
         limit: int,
         stdin: bytes = b"",
+        on_output: OnOutput | None = None,
     ) -> Finished:
         """Run a command that starts with bwrap as `process.run` does, and stop it at a limit."""
         for disk in self._disks:
             disk.ignore_growth_so_far()
         done = await run_process(
-            command, cwd=cwd, env=env, seconds=seconds, limit=limit, stdin=stdin, watch=self._watch
+            command, cwd=cwd, env=env, seconds=seconds, limit=limit, stdin=stdin, watch=self._watch, on_output=on_output
         )
         # A command can write a great deal after the last measurement, or before the first.
         if not done.stopped_at and (exceeded := await asyncio.to_thread(self._disk_exceeded, [])):

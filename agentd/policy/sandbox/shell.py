@@ -49,9 +49,9 @@ class WorktreeShell:
     def sandboxed(self) -> bool:
         return bool(self.bwrap)
 
-    async def run(self, command: str, seconds: float) -> CommandResult:
+    async def run(self, command: str, seconds: float, on_output: process.OnOutput | None = None) -> CommandResult:
         async with self.turn:
-            done = await self._launch([*_BASH, command], seconds, self.env, self.mounts)
+            done = await self._launch([*_BASH, command], seconds, self.env, self.mounts, on_output=on_output)
         return CommandResult(done.exit_code, mask_output(done.stdout), done.stopped_at)
 
     async def execute(
@@ -71,7 +71,13 @@ class WorktreeShell:
         return await self._launch([*_PROGRAM, *command], seconds, {**self.env, **variables}, mounts, stdin)
 
     async def _launch(
-        self, command: Sequence[str], seconds: float, env: Mapping[str, str], mounts: Mounts, stdin: bytes = b""
+        self,
+        command: Sequence[str],
+        seconds: float,
+        env: Mapping[str, str],
+        mounts: Mounts,
+        stdin: bytes = b"",
+        on_output: process.OnOutput | None = None,
     ) -> process.Finished:
         run = self.limits.run if self.limits else process.run
         try:
@@ -82,6 +88,7 @@ class WorktreeShell:
                 seconds=seconds,
                 limit=OUTPUT_BYTES,
                 stdin=stdin,
+                on_output=on_output,
             )
         except (OSError, ValueError) as error:
             raise AgentdError(f"the command could not be started: {error}", _DOCTOR) from error
