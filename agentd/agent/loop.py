@@ -92,7 +92,7 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
                     if isinstance(item, Usage):
                         if usage is None:
                             agent.on_response()
-                        usage = priced(model.info, item)
+                        usage = item
                     elif isinstance(item, Reply):
                         result: Reply | ModelError = item
                     else:
@@ -101,6 +101,7 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
             result = error
         finally:
             if usage:  # A stream that is cut or cancelled is paid for too.
+                usage = priced(model.info, usage)
                 agent.budget.charge(model.info.id, usage)
         if usage:
             yield Spent(model=model.info.id, usage=usage)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 from agentd.agent.batch import ToolResult
+from agentd.settings.tool_traits import traits_of
 
 WARN_AT = 3
 STOP_AT = 5
@@ -36,9 +37,7 @@ class Repeats:
 
     def count_idle(self, results: Sequence[ToolResult]) -> int:
         """Record a turn. Return for how many turns in a row the agent has learned nothing, counting the first."""
-        answers = {
-            hash((result.call.name, str(result.call.input), _DURATION.sub("", result.text))) for result in results
-        }
+        answers = {hash((result.call.name, str(result.call.input), _without_durations(result))) for result in results}
         self._idle_turns = 1 if answers.difference(*self._answers) else self._idle_turns + 1
         self._answers.append(answers)
         return self._idle_turns
@@ -55,6 +54,11 @@ class Repeats:
         earlier = [[shape for shape in turn if not _among(shape, mended)] for turn in self._turns]
         self._turns = [*earlier, failed][-_REMEMBERED_TURNS:]
         return max(((sum(_among(shape, turn) for turn in self._turns), shape[0]) for shape in failed), default=(0, ""))
+
+
+def _without_durations(result: ToolResult) -> str:
+    """A command that says how long it took has not thereby told the agent anything new."""
+    return result.text if traits_of(result.call.name).effect == "explores" else _DURATION.sub("", result.text)
 
 
 def _shape(result: ToolResult) -> _Shape:

@@ -12,7 +12,18 @@ from agentd.agent.inbox import Inbox
 from agentd.agent.repeats import Repeats
 from agentd.agent.token_count import TokenCount, size
 from agentd.agent.tool import AnyTool, definition
-from agentd.model.messages import Block, Message, Model, ModelError, Options, Reply, Request, ToolCall, sendable
+from agentd.model.messages import (
+    Block,
+    Message,
+    MessageCache,
+    Model,
+    ModelError,
+    Options,
+    Reply,
+    Request,
+    ToolCall,
+    sendable,
+)
 from agentd.model.retry import OVERLOAD_SECONDS
 from agentd.protocol import Event
 from agentd.secrets import known_secrets, mask_all
@@ -101,8 +112,7 @@ class Conversation:
     repeats: Repeats = field(default_factory=Repeats)
 
     def __post_init__(self) -> None:
-        self._masked: list[tuple[Message, Message]] = []
-        """This pairs each message at the last `masked_dump` with its masked form."""
+        self._masked = MessageCache(mask_all)
         self._secrets_known = 0
         self.recount()
 
@@ -136,12 +146,10 @@ class Conversation:
 
     def masked_dump(self) -> dict[str, Any]:
         """Return `dump` with secrets masked. A message is masked again only when more secrets have become known."""
-        earlier = self._masked if self._secrets_known == len(known_secrets) else []
-        self._secrets_known = len(known_secrets)
-        by_identity = {id(message): masked for message, masked in earlier}
-        self._masked = [(message, by_identity.get(id(message)) or mask_all(message)) for message in self.messages]
+        if self._secrets_known != len(known_secrets):
+            self._masked, self._secrets_known = MessageCache(mask_all), len(known_secrets)
         rest: dict[str, Any] = mask_all(self.dump() | {"messages": []})
-        return rest | {"messages": [masked for _, masked in self._masked]}
+        return rest | {"messages": self._masked.converted(self.messages)}
 
     def copy(self) -> Conversation:
         return Conversation.load(**self.dump())

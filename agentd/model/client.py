@@ -7,13 +7,12 @@ import ssl
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 import anthropic
 import httpx2
 import socksio
-from pydantic_core import to_json
 
 from agentd.model.assembly import Assembly
 from agentd.model.catalog import EFFORT, ModelInfo, is_claude
@@ -22,7 +21,7 @@ from agentd.model.listing import models_in
 from agentd.model.messages import Block, Model, ModelError, Reply, Request
 from agentd.model.providers import google_credentials
 from agentd.model.rejections import WEB_PAGE, is_web_page, rejection
-from agentd.model.requests import BETA_HEADER, body_of, features_of, headers_of
+from agentd.model.requests import BETA_HEADER, BodyEncoder, body_of, features_of, headers_of
 from agentd.protocol import Text, Usage
 
 _T = TypeVar("_T")
@@ -92,6 +91,7 @@ class SdkClient:
 class SdkModel:
     client: SdkClient
     info: ModelInfo
+    encoder: BodyEncoder = field(default_factory=BodyEncoder)
     fallback: Model | None = None
 
     @property
@@ -108,7 +108,7 @@ class SdkModel:
             # `messages.create` would make a typed object of every event, only for us to take it apart again.
             posting = self.client.sdk.post(
                 "/v1/messages",
-                **_payload(endpoint, body_of(request, self.info)),
+                **_payload(endpoint, body_of(request, self.info), self.encoder),
                 options={"headers": headers_of(request, endpoint), "timeout": _STREAM_TIMEOUT},
                 cast_to=object,
                 stream=True,
@@ -136,11 +136,11 @@ async def _unless_stalled(step: Awaitable[_T], endpoint: Endpoint, *, patient: b
         raise ModelError("connection", message) from error
 
 
-def _payload(endpoint: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
+def _payload(endpoint: Endpoint, body: dict[str, Any], encoder: BodyEncoder) -> dict[str, Any]:
     """Encode the body here, as the SDK would copy it and be slow. The providers' clients must rewrite it, though."""
     if endpoint.provider == "anthropic":
         with suppress(ValueError):  # A tool's input may be nested deeper than this encoder goes.
-            return {"content": to_json(body, inf_nan_mode="null")}
+            return {"content": encoder.encode(body)}
     return {"body": body}
 
 

@@ -9,7 +9,7 @@ import json
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from agentd.model.catalog import ModelInfo, choose, fallback_for, is_claude, off
 from agentd.model.endpoint import Endpoint
 from agentd.model.lookups import Lookups
 from agentd.model.messages import Model, ModelError, Reply, Request
+from agentd.model.requests import BodyEncoder
 from agentd.protocol import Text, Usage
 
 if TYPE_CHECKING:
@@ -88,6 +89,7 @@ class _ConnectedModel:
     info: ModelInfo
     lacks: set[str]
     fallback: Model | None = None
+    encoder: BodyEncoder = field(default_factory=BodyEncoder)
 
     async def stream(self, request: Request) -> AsyncGenerator[Text | Usage | Reply]:
         from agentd.model.client import SdkModel
@@ -96,7 +98,7 @@ class _ConnectedModel:
             client = await self.connections.client(self.endpoint)
             client.lacks[self.info.id] = self.lacks  # A client for new credentials has not learnt this yet.
             try:
-                async with aclosing(SdkModel(client, self.info).stream(request)) as stream:
+                async with aclosing(SdkModel(client, self.info, self.encoder).stream(request)) as stream:
                     async for item in stream:
                         yield item
                 return

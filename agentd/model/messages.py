@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol, TypedDict
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypedDict, TypeVar
 
 from agentd.model.catalog import ModelInfo
 from agentd.protocol import ModelErrorCause, Text, Usage
+
+_T = TypeVar("_T")
 
 Block = dict[str, Any]
 """A content block as the API has it. Replies are replayed exactly, unknown types included."""
@@ -16,6 +18,19 @@ Block = dict[str, Any]
 class Message(TypedDict):
     role: Literal["user", "assistant"]
     content: list[Block]
+
+
+class MessageCache(Generic[_T]):
+    """Converts each message of a growing conversation only once. No message is ever changed in place."""
+
+    def __init__(self, convert: Callable[[Message], _T]) -> None:
+        self._convert = convert
+        self._by_identity: dict[int, tuple[Message, _T]] = {}
+
+    def converted(self, messages: Iterable[Message]) -> list[_T]:
+        pairs = [self._by_identity.get(id(message)) or (message, self._convert(message)) for message in messages]
+        self._by_identity = {id(pair[0]): pair for pair in pairs}
+        return [converted for _, converted in pairs]
 
 
 class Options(NamedTuple):

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
+
+from pydantic_core import to_json
 
 from agentd.model.catalog import CLEAR_RESULTS, DEFER, EFFORT, ModelInfo
 from agentd.model.endpoint import Endpoint
-from agentd.model.messages import Message, Request
+from agentd.model.messages import Message, MessageCache, Request
 
 BETA_HEADER = "anthropic-beta"
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _EDITS_BETA = "context-management-2025-06-27"
+_encode = partial(to_json, inf_nan_mode="null")
 
 
 def body_of(request: Request, model: ModelInfo) -> dict[str, Any]:
@@ -34,6 +38,17 @@ def body_of(request: Request, model: ModelInfo) -> dict[str, Any]:
     if model.thinks:
         body["thinking"] = {"type": "adaptive", "display": "summarized"}
     return body | {"stream": True}
+
+
+class BodyEncoder:
+    """Encodes the bodies of one agent's requests, each of which repeats nearly all the messages of the last."""
+
+    def __init__(self) -> None:
+        self._messages = MessageCache(_encode)
+
+    def encode(self, body: dict[str, Any]) -> bytes:
+        rest = _encode({name: value for name, value in body.items() if name != "messages"})
+        return b'%b,"messages":[%b]}' % (rest[:-1], b",".join(self._messages.converted(body["messages"])))
 
 
 def headers_of(request: Request, endpoint: Endpoint) -> dict[str, str]:

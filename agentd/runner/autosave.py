@@ -21,6 +21,7 @@ class Autosave:
         self._session = session
         self._paths: dict[str, str] = {}
         """The file of each tool call that is under way, by the call's id."""
+        self._opened: set[str] = set()
 
     async def follow(self, event: Event) -> None:
         match event:
@@ -33,10 +34,10 @@ class Autosave:
 
     async def _after_call(self, event: ToolAnswered) -> None:
         session, path = self._session, self._paths.pop(event.call, None)
-        paths = [path] if path and not event.is_error else []
         traits = traits_of(event.tool)
-        if paths and (traits.writes or event.tool == "Read"):
-            await self._send_new_rules(paths[0])
+        if path and path not in self._opened and not event.is_error and (traits.writes or event.tool == "Read"):
+            self._opened.add(path)
+            await self._send_new_rules(path)
         if traits.writes:
             await session.draft.keep()
             for undone in filter(None, (session.draft.news_of_denied_changes(), session.draft.take_refusal())):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from agentd.secrets.excuses import excuse
@@ -34,13 +35,24 @@ __all__ = [
 ]
 
 
+_MAX_REMEMBERED_CHARS = 20_000
+
+
 def find_secrets(text: str, path: str = "") -> list[Secret]:
     """List, in order, the secrets that the text shows by itself. Give `path` if it is the whole of a file."""
+    return list((_search_once if len(text) <= _MAX_REMEMBERED_CHARS else _search)(text, path))
+
+
+def _search(text: str, path: str) -> list[Secret]:
     lowered = _lowered(text)
     found = [*vendor_tokens(text, lowered), *private_keys(text, lowered), *named_values(text, lowered)]
     if holds_credentials(path):
         found += (secret for _, secret in credential_values(text, path))
     return merged(found)
+
+
+# A tool's result is masked for the model and again for the log, and most words of an event are the same each time.
+_search_once = lru_cache(maxsize=64)(_search)
 
 
 def certain_secrets(text: str) -> list[Secret]:

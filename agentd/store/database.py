@@ -26,7 +26,9 @@ def open_database(
 
     `migrations[n]` takes the schema from version n to n + 1. Released ones never change, not even in their spacing.
     A `shared` database is used by several daemons. With a home folder on a network file system they may run on
-    different machines, where WAL's shared memory does not work, so such a database has a rollback journal.
+    different machines, where WAL's shared memory does not work, so such a database has a rollback journal. Its commits
+    do not wait for the disk, which would hold the daemon up twice for each. A killed daemon loses nothing by that, and
+    what a power cut damages is salvaged here.
     """
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -35,7 +37,8 @@ def open_database(
             take_lock(lock, math.inf)
             aside = None if _is_sound(path, migrations) else _set_aside(path)
             db = _connect(path)
-            _set_journal_mode(db, "DELETE" if shared else "WAL")
+            _set_journal_mode(db, "TRUNCATE" if shared else "WAL")
+            db.execute(f"PRAGMA synchronous = {'OFF' if shared else 'NORMAL'}")
             _migrate(db, migrations)
             if aside:
                 _salvage(aside, db)
@@ -61,7 +64,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 def _set_journal_mode(db: sqlite3.Connection, mode: str) -> None:
     try:
-        db.executescript(f"PRAGMA synchronous = NORMAL; PRAGMA journal_mode = {mode};")
+        db.executescript(f"PRAGMA journal_mode = {mode}")
     except sqlite3.OperationalError as error:
         # An older daemon holds the file open in WAL mode. The first daemon to find it free changes the mode.
         if _code(error) != sqlite3.SQLITE_BUSY:

@@ -34,8 +34,9 @@ class _Reading:
     lines_by_call: dict[str, set[int]]
 
     @property
-    def unseen(self) -> set[int]:
-        return set(range(1, self.length + 1)).difference(*self.lines_by_call.values())
+    def first_unseen(self) -> int | None:
+        shown = set[int]().union(*self.lines_by_call.values())
+        return next((line for line in range(1, self.length + 1) if line not in shown), None)
 
 
 class Seen:
@@ -103,7 +104,7 @@ class Seen:
             raise ToolError(f"{path} has changed since you read it. Read it again.")
         if whole and known.startswith(_IN_PART):
             reading = self._readings.get(path)
-            first = min(reading.unseen, default=1) if reading else 1
+            first = (reading and reading.first_unseen) or 1
             raise ToolError(
                 f"Write would replace all of {path}, and you have not been shown all of it, starting with line "
                 f"{first}. Use Edit, or read the rest. A line that is too long to be shown can only be edited."
@@ -111,7 +112,7 @@ class Seen:
 
     def _record(self, path: str) -> None:
         reading = self._readings[path]
-        self.files[path] = _IN_PART * bool(reading.unseen) + reading.digest
+        self.files[path] = _IN_PART * bool(reading.first_unseen) + reading.digest
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def relative(worktree: Worktree, path: str) -> str:
     def steps(target: str) -> list[str]:
         parts = Path(target).parts
         home = next((home for home in homes if parts[: len(home)] == home), None)
-        return list(reversed(root + parts[len(home) :] if home else parts))
+        return list(reversed((str(worktree.homes[0]), *parts[len(home) :]) if home else parts))
 
     name = _ESCAPED_BYTE.sub(lambda byte: chr(int(byte[1], 16)), path)
     if re.search("[\0\ud800-\udc7f\udd00-\udfff]", name):

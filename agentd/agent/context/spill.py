@@ -34,8 +34,9 @@ class Spills:
         self.reader = "Read"
 
     async def fitted(self, text: str) -> str:
-        if len(text) <= self.limit // 8:
-            return text
+        """Return the masked text, or only its two ends and the path of a copy if it is too long."""
+        if len(text) <= self.limit:  # Masking so little takes less time than passing it to a thread.
+            return self._fitted(text)
         return await asyncio.to_thread(self._fitted, text)
 
     def squeeze(self, conversation: Conversation, room: int) -> list[str]:
