@@ -27,8 +27,9 @@ from agentd.settings.schema import Settings
 from agentd.store.proposals import Proposals
 from agentd.store.store import Store
 
-if TYPE_CHECKING:  # A review that needs no model does not wait for this to load.
+if TYPE_CHECKING:  # A review that needs no model does not wait for these to load.
     from agentd.policy.sandbox import WorktreeShell
+    from agentd.policy.sandbox.dependencies import Dependencies
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class JobContext:
     """Whether its worktrees get none of the user's untracked files, other than installed dependencies."""
     shells: dict[Path, WorktreeShell] = field(default_factory=dict)
     """The shell that was last opened on each of the job's worktrees, by the worktree's root."""
+    toolchain_scans: dict[Dependencies, set[Path]] = field(default_factory=dict)
+    """What the job's shells found of the user's toolchains, so that a fan-out does not search for each item."""
     _caveats_given: set[str] = field(default_factory=set)
 
     @property

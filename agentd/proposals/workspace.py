@@ -177,7 +177,16 @@ async def _open_shell(context: JobContext, worktree: Worktree, untracked: Sequen
     if context.confined:
         scripts, skills = [], []
     shell = await open_shell(
-        worktree, common_dir, client.env, settings.sandbox, context.protected, untracked, scripts, denials, skills
+        worktree,
+        common_dir,
+        client.env,
+        settings.sandbox,
+        context.protected,
+        untracked,
+        scripts,
+        denials,
+        skills,
+        context.toolchain_scans,
     )
     context.shells[worktree.root] = shell
     return shell

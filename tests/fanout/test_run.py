@@ -5,6 +5,7 @@ import json
 import pytest
 
 from agentd.errors import AgentdError
+from agentd.policy.sandbox import shell
 from tests.support.desk import bash, write
 from tests.support.model import Hold, call, error, reply, text
 from tests.support.project import eventually
@@ -95,6 +96,21 @@ def test_a_cancelled_run_keeps_what_finished_and_what_was_half_written(desk, mod
     first, half, unstarted = json.loads(out.read_text())
     assert first["result"] == "First." and "cancelled" in half["error"] and "cancelled" in unstarted["error"]
     assert [(each.id, each.title) for each in desk.daemon.proposals.all()] == [(half["proposal"], "Do b")]
+
+
+@needs_sandbox
+@pytest.mark.long
+def test_items_share_their_worktrees_and_one_search_for_toolchains(desk, cast, out, monkeypatch):
+    searches, search = [], shell.toolchains
+    monkeypatch.setattr(shell, "toolchains", lambda *given: searches.append(given) or search(*given))
+    items = [f"ITEM-{letter}" for letter in "ABCDEF"]
+    for item in items:
+        cast.part(item, bash("git --version >version.txt"))
+
+    answer, _ = run(desk, out, *items, concurrency=2)
+
+    assert (answer.exit_code, answer.value["proposals"]) == (0, 6)
+    assert len(searches) <= 2 and len(list(desk.session().worktree_folder.iterdir())) <= 2
 
 
 @needs_sandbox

@@ -1,7 +1,7 @@
 """Decide what a sandboxed command sees: the worktree in place of the checkout, toolchains, and little else."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from agentd.git.objects import ObjectStore
 from agentd.policy.sandbox.denied import ReadDenials
 from agentd.policy.sandbox.dependencies import Dependencies
 from agentd.policy.sandbox.mounts import NODE_CACHES, Mount, Mounts, obstacle
-from agentd.policy.sandbox.toolchains import SYSTEM, credentials, expand, resolved, toolchains
+from agentd.policy.sandbox.toolchains import SYSTEM, credentials, expand, resolved
 from agentd.settings.schema import SandboxSettings
 
 # Without overlays, each package takes a mount of its own, and a thousand add a second or two to every command.
@@ -32,6 +32,7 @@ class LayoutInputs:
     home: Path
     scratch: Path
     """This folder is deleted when the shell closes."""
+    toolchains: Collection[Path] = ()
 
     @property
     def private_home(self) -> Path:
@@ -65,7 +66,7 @@ def lay_out(
         mounts.add(Mount("private", top / folder.relative_to("/"), folder))
     mounts.add(Mount("write", inputs.root, inputs.checkout))
 
-    shown = {*SYSTEM, *toolchains(found, inputs.checkout, inputs.home, env)}
+    shown = {*SYSTEM, *inputs.toolchains}
     if settings.network:
         shown.add(Path("/etc/resolv.conf"))  # Often a link into /run.
     read, write = _opened(settings.read, inputs), _opened(settings.write, inputs)

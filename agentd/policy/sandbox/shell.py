@@ -20,6 +20,7 @@ from agentd.policy.sandbox.environment import clean_env
 from agentd.policy.sandbox.layout import LayoutInputs, lay_out
 from agentd.policy.sandbox.limits import ResourceLimits
 from agentd.policy.sandbox.mounts import Mounts, obstacle
+from agentd.policy.sandbox.toolchains import toolchains
 from agentd.secrets import mask, mask_output
 from agentd.settings.schema import SandboxSettings
 
@@ -122,17 +123,21 @@ async def open_shell(
     scripts: Sequence[Path] = (),
     denials: ReadDenials | None = None,
     skills: Sequence[Path] = (),
+    scans: dict[Dependencies, set[Path]] | None = None,
 ) -> WorktreeShell:
     """Open a shell. `untracked`, from `Checkout.untracked`, lists the places to look for things to borrow.
 
     `scripts` are files in the checkout, which the worktree is given if it lacks them. `skills` are the folders of
-    skills, whose scripts commands may run.
+    skills, whose scripts commands may run. Shells that share their `scans` search for toolchains only once.
     """
     bwrap = (await probe.availability(env, settings)).bwrap
     found = await asyncio.to_thread(find_dependencies, worktree, untracked, env, skills)
     root, home = worktree.root.resolve(), Path(env.get("HOME") or Path.home()).resolve()
+    checkout, scans = worktree.checkout or root, {} if scans is None else scans
+    if bwrap and found not in scans:
+        scans[found] = await asyncio.to_thread(toolchains, found, checkout, home, env)
     scratch = Path(tempfile.mkdtemp(prefix="agentd-shell-")).resolve()
-    inputs = LayoutInputs(root, worktree.checkout or root, common_dir, home, scratch)
+    inputs = LayoutInputs(root, checkout, common_dir, home, scratch, scans.get(found, ()))
     try:
         await asyncio.to_thread(_copy_scripts, scripts, inputs, found)
         if bwrap:
