@@ -248,6 +248,7 @@ FORMS = [
     "https://{}@errors.host/12",
     "The admin password is {}.",
     "| token | {} |",
+    '$p = ConvertTo-SecureString "{}" -AsPlainText',
 ]
 
 

@@ -28,9 +28,12 @@ class _Name(Enum):
 # A name is judged only if it holds one of these, which are quick to search for.
 _HINTS = (
     *(b"pass", b"pw", b"secret", b"token", b"key", b"auth", b"cred", b"bearer", b"cookie", b"session", b"login"),
-    *(b"salt", b"hmac", b"jwt", b"webhook", b"sig=", b"_pat", b"identified"),
+    *(b"salt", b"hmac", b"jwt", b"webhook", b"sig=", b"_pat", b"identified", b"securestring"),
 )
-_PASSWORD = r"[a-z]*(?:password|passwd|passphrase|passcode)|(?:db|ssh|store|key|require|user)?pass|pwd?|identified"
+_PASSWORD = (
+    r"[a-z]*(?:password|passwd|passphrase|passcode)|(?:db|ssh|store|key|require|user)?pass|pwd?|identified"
+    r"|secure_?string"
+)
 _SECRET = (
     r"[a-z]*(?:secret|token)|credentials?|creds|auth|authorization|bearer|jwt|(?<=_)pat"
     r"|(?:api|access|secret|private|priv|auth|app|application|client|consumer|master|sign|signing|encryption|crypto"
