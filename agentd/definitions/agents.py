@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,15 +16,15 @@ from agentd.definitions.catalog import Catalog, Collector, DefinitionFile, Field
 from agentd.definitions.front_matter import parse
 from agentd.errors import UsageError
 from agentd.secrets import mask
-from agentd.settings.claude import parse_claude
+from agentd.settings.claude import valid_part, without_stop_hook
 from agentd.settings.context import Tokens
 from agentd.settings.hooks import HookEvent, HookGroup
-from agentd.settings.parse import validate
+from agentd.settings.parse import Values, validate
 from agentd.settings.rule_lists import split_rules
 from agentd.settings.schema import Mode
 from agentd.settings.section import Count, Rule, Text
 from agentd.settings.trust import Claim
-from agentd.settings.unmatchable import missing_tools
+from agentd.settings.unmatchable import missing_tools, refuse_unmatchable_rules, unmatchable_rules
 
 BUILT_IN = "built-in"
 DEFAULT_TYPE = "general-purpose"
@@ -152,33 +151,25 @@ def _defined(file: DefinitionFile, trusted: frozenset[str], remarks: list[str]) 
     """Read a definition, and return it with those of its hooks that await trust."""
     source = file.source
     values, body = parse(file.read(), source)
-    written = catalog.checked(_AgentFields, values, source, remarks)
-    hooks: dict[str, Any] = {"hooks": written.hooks}
-    if written.hooks and source.startswith(".claude/"):
-        hooks, left_out = parse_claude(json.dumps(hooks).encode(), source)
-        remarks += left_out
-    validate(hooks, source)
-    asked = [
-        (event, Claim(source, f"agents.{written.name}.hooks.{event}", group))
-        for event, groups in hooks["hooks"].items()
-        for group in groups
-    ]
-    untrusted = [claim for _, claim in asked if file.root and claim.digest not in trusted]
-    granted: dict[HookEvent, list[HookGroup]] = {}
-    for event, claim in asked:
-        if claim not in untrusted:
-            granted.setdefault(event, []).append(HookGroup.model_validate(claim.value))
+    written = catalog.validate_fields(_AgentFields, values, source, remarks)
+    hooks = _checked_hooks_and_rules(written, source, remarks)
 
-    rules = {"allow": written.tools or [], "deny": written.disallowed_tools}
-    if missing := missing_tools({"permissions": rules, **hooks}):
-        remarks.append(f"{source}: names tools that agentd does not have: {', '.join(missing)}")
+    granted: dict[HookEvent, list[HookGroup]] = {}
+    untrusted = []
+    for event, groups in hooks.items():
+        for group in groups:
+            claim = Claim(source, f"agents.{written.name}.hooks.{event}", group)
+            if file.root and claim.digest not in trusted:
+                untrusted.append(claim)
+            else:
+                granted.setdefault(event, []).append(HookGroup.model_validate(group))
+
     servers = written.mcp_servers
     if not all(isinstance(server, str) for server in servers or ()):
         remarks.append(f"{source}: left out: a server that is defined in mcpServers; put it in .mcp.json and name it")
+    unchanged = {"name", "model", "permission_mode", "max_turns", "background", "effort", "isolation"}
     definition = Definition(
-        **written.model_dump(
-            include={"name", "model", "permission_mode", "max_turns", "background", "effort", "isolation"}
-        ),
+        **written.model_dump(include=unchanged),
         description=mask(written.description.strip()),
         prompt=mask(body),
         source=source,
@@ -191,3 +182,20 @@ def _defined(file: DefinitionFile, trusted: frozenset[str], remarks: list[str]) 
         auto_compact_window=written.auto_compact_window,
     )
     return definition, untrusted
+
+
+def _checked_hooks_and_rules(written: _AgentFields, source: str, remarks: list[str]) -> dict[HookEvent, list[Values]]:
+    """Return the usable hooks. As in settings, a fault is an error in agentd's files and a remark in Claude Code's."""
+    settings: Values = {"hooks": written.hooks}
+    # A bare name may be that of another program's tool, which does no harm.
+    patterns = {"permissions": {"deny": [rule for rule in written.disallowed_tools if "(" in rule]}}
+    if source.startswith(".claude/"):
+        settings, left_out = valid_part(without_stop_hook(settings), source)
+        remarks += [*left_out, *(f"{source}: {fault}" for fault in unmatchable_rules(patterns))]
+    else:
+        validate(settings, source)
+        refuse_unmatchable_rules(patterns, source)
+    rules = {"allow": written.tools or [], "deny": written.disallowed_tools}
+    if missing := missing_tools({"permissions": rules, **settings}):
+        remarks.append(f"{source}: names tools that agentd does not have: {', '.join(missing)}")
+    return dict(settings.get("hooks", {}))

@@ -62,7 +62,7 @@ class BadFields(UsageError):
         self.problems = problems
 
 
-def checked(model: type[FieldsT], written: Mapping[str, Any], source: str, remarks: list[str]) -> FieldsT:
+def validate_fields(model: type[FieldsT], written: Mapping[str, Any], source: str, remarks: list[str]) -> FieldsT:
     """Validate a file's fields. `max-turns` and `max_turns` count as `maxTurns`, or that limit would not hold."""
 
     def bare(key: str) -> str:

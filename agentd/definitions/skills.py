@@ -111,7 +111,7 @@ class _SkillFields(Fields):
 
 def _defined(file: DefinitionFile, name: str, has_folder: bool, remarks: list[str]) -> SkillDefinition:
     values, body = parse(file.read(), file.source)
-    written = catalog.checked(_SkillFields, values, file.source, remarks)
+    written = catalog.validate_fields(_SkillFields, values, file.source, remarks)
     if not body:
         raise UsageError(f"{file.source} holds no instructions", "Write them below the front matter.")
     if written.hooks:

@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from agentd.errors import UsageError
 from agentd.paths import config_home
 from agentd.protocol import AgentRequest
-from agentd.secrets import mask
 from agentd.settings.claude import LOCAL_CLAUDE_FILE, parse_claude, parse_restrictions, personal_files, valid_part
 from agentd.settings.parse import Values, load, parse, read_bytes, validate
 from agentd.settings.schema import Settings
 from agentd.settings.trust import IN_REVIEWS, Claim, flatten, needs_trust, weakens, weakens_review
-from agentd.settings.unmatchable import missing_tools, unmatchable_rules
+from agentd.settings.unmatchable import missing_tools, refuse_unmatchable_rules, unmatchable_rules
 
 PROJECT_FILE = ".agentd/settings.json"
 LOCAL_FILE = ".agentd/settings.local.json"
@@ -120,10 +118,9 @@ def committed_layer(name: str, data: bytes) -> Layer:
 
 @lru_cache(maxsize=32)
 def _parse_own(data: bytes, name: str) -> Values:
-    """Parse one of agentd's own files, and refuse a rule that does nothing: the user would believe in it."""
+    """Parse one of agentd's own settings files."""
     values = parse(data, name)
-    if faults := "; ".join(islice(unmatchable_rules(values), 5)):
-        raise UsageError(f"{name}: {mask(faults)}", "Correct the rule, or remove it.")
+    refuse_unmatchable_rules(values, name)
     return values
 
 

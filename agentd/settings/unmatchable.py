@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import islice
 
+from agentd.errors import UsageError
+from agentd.secrets import mask
 from agentd.settings.hooks import exact_names
 from agentd.settings.parse import Values, nearest
 from agentd.settings.section import split_rule
@@ -34,11 +37,14 @@ def unmatchable_rules(values: Values) -> Iterator[str]:
             yield f'the {kind} rule "{rule}" can never match: {cause}'
 
 
-def missing_tools(values: Values) -> list[str]:
-    """Return the tools in rules and matchers that agentd lacks.
+def refuse_unmatchable_rules(values: Values, name: str) -> None:
+    """Refuse the file `name` if one of its rules does nothing, since the user would rely on that rule."""
+    if faults := "; ".join(islice(unmatchable_rules(values), 5)):
+        raise UsageError(f"{name}: {mask(faults)}", "Correct the rule, or remove it.")
 
-    A near miss comes with the name that was probably meant.
-    """
+
+def missing_tools(values: Values) -> list[str]:
+    """Return the tools in rules and matchers that agentd lacks, each with the name that was probably meant."""
     names = [split_rule(rule)[0] for _, rule in _rules(values)]
     names += [usual_spelling(name) for group in _groups(values) for name in exact_names(group.get("matcher") or "")]
     return [_with_suggestion(name) for name in dict.fromkeys(names) if not _may_exist(name)]

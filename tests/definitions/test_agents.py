@@ -155,6 +155,18 @@ def test_an_unknown_event_is_fatal_only_outside_the_claude_folder(read):
     assert "helper" in agents.by_name
 
 
+@pytest.mark.parametrize("rule", ["Read('a.txt')", "Read(*.{pem,key})", "Raed(a.txt)"])
+def test_a_deny_pattern_that_can_never_match_is_fatal_only_outside_the_claude_folder(read, rule):
+    fields = f"disallowedTools: WebSearch, {rule}"
+
+    agents = read({".claude/agents/a.md": agent(fields), ".agentd/agents/b.md": agent(fields, name="b")})
+
+    assert agents.remarks[0].startswith(f'.claude/agents/a.md: the deny rule "{rule}" can never match')
+    [problem] = agents.problems
+    assert problem.startswith(f'.agentd/agents/b.md: the deny rule "{rule}" can never match')
+    assert "helper" in agents.by_name and "b" not in agents.by_name
+
+
 def test_links_and_pipes_lead_nowhere_but_to_markdown_in_the_repository(read, root, user):
     user.write({"private.md": agent(name="private")})
     root.write({".env": agent(name="env"), "docs/a.md": agent(), ".agentd/agents/README.md": ""})
