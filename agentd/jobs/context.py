@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ from agentd.model.messages import Model
 from agentd.policy.authority import Authority
 from agentd.policy.hooks import named_files
 from agentd.policy.paths import PROTECTED
-from agentd.policy.rules import PermissionRules
+from agentd.policy.rules import PermissionRules, rules_on_files
 from agentd.protocol import Approval, Notice, Response
 from agentd.settings.save import save_allow_rules
 from agentd.settings.schema import Settings
@@ -83,6 +83,14 @@ class JobContext:
         authority = Authority.of(self.settings)
         permissions = (authority.narrowed(self.main_type) if self.main_type else authority).permissions
         return self.client.permission_rules(self.settings.model_copy(update={"permissions": permissions}))
+
+    def denying(self, deny: Sequence[str]) -> JobContext:
+        """Return a context whose worktrees also follow the deny rules of one agent, such as its definition's."""
+        permissions = self.settings.permissions
+        if not (added := [rule for rule in rules_on_files(deny) if rule not in permissions.deny]):
+            return self
+        permissions = permissions.model_copy(update={"deny": [*permissions.deny, *added]})
+        return replace(self, settings=self.settings.model_copy(update={"permissions": permissions}))
 
     @cached_property
     def protected(self) -> tuple[str, ...]:

@@ -15,6 +15,8 @@ from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.tool import AnyTool
 from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.errors import UsageError
+from agentd.git.checkout import PathTest
+from agentd.git.diff import changed_entries
 from agentd.jobs.context import JobContext
 from agentd.orchestration import coverage
 from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
@@ -105,8 +107,8 @@ class StepRunner:
             raise UsageError(f"{parent.name} may not start an agent of the type {definition.name}")
         name, draft, output = name or job_agents.names.choose(label), self.draft, None
         base_prompt = prompt_file(prompts.__name__, "subagent")
-        if authority.narrowed(definition).writes:  # It gets a worktree only if it does write.
-            draft = draft.branch(name, label, share_worktree=True)
+        if (narrowed := authority.narrowed(definition)).writes:  # It gets a worktree only if it does write.
+            draft = draft.branch(name, label, narrowed.permissions.deny, share_worktree=True)
         if output_schema:
             output = StructuredOutput(output_schema)
             base_prompt += f"\n\n{prompt_file(prompts.__name__, 'output_schema')}"
@@ -127,11 +129,17 @@ class StepRunner:
     def changed_files(self) -> list[FileChange]:
         return [file for proposal in (*self.applied, self.draft.proposal) for file in proposal.files]
 
-    def patch(self) -> str:
+    def patch(self, hides: PathTest = lambda _: False) -> str:
         """Return all that the run has changed, with what the user has applied of it as long as that is kept."""
-        repository = self.context.repository
+        repository, checkout = self.context.repository, self.context.checkout
+
+        def shown(work: Proposal) -> Proposal:
+            changed = changed_entries(repository, work.base, work.head)
+            unchanged = {file.path: file.old for file in changed if hides(file.path)}
+            return work.model_copy(update={"head": checkout.with_entries(work.head, unchanged)})
+
         kept = [work for work in (*self.applied, self.draft.proposal) if work.files and repository.info(work.head)]
-        return "".join(proposals.patch(repository, work) for work in kept)
+        return "".join(proposals.patch(repository, shown(work)) for work in kept)
 
     def session(self, name: str, draft: Draft, base_prompt: str, **options: Any) -> AgentSession:
         """Make the agent of a step. The `options` are further fields of its AgentConfig."""
@@ -243,7 +251,7 @@ class Step:
         listed = [f"{one_line(file.path)} +{file.added} -{file.removed}" for file in files]
         rows = ["", "The files that this run has changed so far, as git shows them:", *_bullets(listed)]
         if self.reviews:
-            patch = await asyncio.to_thread(self.steps.patch)
+            patch = await asyncio.to_thread(self.steps.patch, self.session.permissions.hides)
             rows += ["Its diff:", *quoted(patch[:_PATCH_CHARS])]
             if len(patch) > _PATCH_CHARS:
                 rows.append("The diff is cut short here. Read the remaining files yourself.")

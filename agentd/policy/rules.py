@@ -15,7 +15,7 @@ from agentd.policy.patterns import parse_rule
 from agentd.policy.subjects import Subject, Subjects, governs
 from agentd.settings.schema import PermissionSettings
 
-__all__ = ["PROTECTED", "PermissionRules", "Places", "Ruling", "withholds"]
+__all__ = ["PROTECTED", "PermissionRules", "Places", "Ruling", "rules_on_files", "withholds"]
 
 _STRICTEST_FIRST = ("deny", "ask", None, "allow")
 
@@ -135,6 +135,11 @@ class PermissionRules:
             return Ruling("allow", "mode", None, f"The mode {mode} allows {name}.")
         unresolved = "" if subject.resolved else ", which cannot be resolved"
         return Ruling(None, "rule", None, f"No rule allows {name}{unresolved}.")
+
+
+def rules_on_files(deny: Iterable[str]) -> list[str]:
+    """Return the deny rules that take files out of a worktree, or that undo a command's changes to them."""
+    return [text for text in deny if any(governs(parse_rule(text), tool, deny=True) for tool in ("Read", "Edit"))]
 
 
 def withholds(deny: Iterable[str], tool: str) -> bool:

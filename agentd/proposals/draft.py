@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 
 from agentd.agent.shell import CommandResult
@@ -21,13 +21,22 @@ from agentd.protocol import Proposal, Usage
 
 
 class Draft:
-    def __init__(self, context: JobContext, proposal: Proposal, shared_worktree: LazyWorktree | None = None) -> None:
-        """`shared_worktree` holds the same files and stays as it is, so reading there saves a worktree."""
+    def __init__(
+        self,
+        context: JobContext,
+        proposal: Proposal,
+        shared_worktree: LazyWorktree | None = None,
+        deny: Sequence[str] = (),
+    ) -> None:
+        """`shared_worktree` holds the same files and stays as it is, so reading there saves a worktree.
+
+        `deny` are the deny rules of the agent that writes here. Its worktree follows them as well as the job's.
+        """
         self.proposal = proposal if proposal.root else proposal.model_copy(update=context.place)
         self.shared_worktree = shared_worktree
         self.write_lock = asyncio.Lock()
         """Whatever changes the draft's files holds this lock."""
-        self._context = context
+        self._context, self._deny = context, deny
         self._usage = proposal.usage
         self._place: Workspace | None = None
         self._leases = 0
@@ -41,12 +50,12 @@ class Draft:
         self._may_change_unseen = any(all_handlers(context.settings, context.agent_types))
         """Whether something may write there at any time: a hook, or a process that was left outside a sandbox."""
 
-    def branch(self, agent: str, title: str, *, share_worktree: bool = False) -> Draft:
+    def branch(self, agent: str, title: str, deny: Sequence[str], *, share_worktree: bool = False) -> Draft:
         """Start another agent's draft from these files. Use `share_worktree` only if they will not change meanwhile."""
         facts = self.proposal.model_dump(include={"conversation", "root", "branch", "base_ref"})
         facts |= {"agent": agent, "jobs": [self._context.job.id]}
         proposal = proposals.draft("run", title, self.proposal.head).model_copy(update=facts)
-        return Draft(self._context, proposal, self if share_worktree else None)
+        return Draft(self._context, proposal, self if share_worktree else None, deny)
 
     async def ready(self, *, writing: bool = False) -> Worktree:
         if self.shared_worktree and not writing and not self._place:
@@ -81,7 +90,8 @@ class Draft:
         if self._place is None:
             async with self._lock:
                 if self._place is None:
-                    self._place = await self._held.enter_async_context(workspace(self._context, self.proposal.head))
+                    context = self._context.denying(self._deny)
+                    self._place = await self._held.enter_async_context(workspace(context, self.proposal.head))
                     self.shared_worktree = None
                     self._leases += 1
         return self._place
@@ -236,7 +246,9 @@ class Draft:
         repository = self._context.repository
 
         def change(proposal: Proposal) -> None:
-            if self._place:
+            if self._place and "base" in changes:
+                self._place.start_over(tree)
+            elif self._place:
                 self._place.restore(tree)
             self.shared_worktree, self.proposal = None, proposals.with_tree(repository, proposal, tree)
 

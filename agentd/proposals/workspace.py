@@ -50,9 +50,12 @@ class Workspace:
     repository: Repository
     checkout: Checkout
     protected: Sequence[str]
+    read_denied: PathTest | None
     edit_denied: PathTest | None
+    start: str
+    """The commit or tree that the worktree's changes are measured against."""
     withheld: Mapping[str, Entry]
-    """The commit's files that are not in the worktree, because a Read deny rule covers them."""
+    """The files that are not in the worktree, because a Read deny rule covers them."""
     copied: Sequence[str]
     notes: dict[str, None] = field(default_factory=dict)
     taken_back: list[str] = field(default_factory=list)
@@ -71,7 +74,7 @@ class Workspace:
         git = self._git
         git.add_all("--ignore-errors", ok=(0, 1))
         tree = git.write_tree()
-        changed = changed_entries(self.repository, self.worktree.commit, tree)
+        changed = changed_entries(self.repository, self.start, tree)
         if denied := [file for file in changed if self.edit_denied and self.edit_denied(file.path)]:
             found, tree = tree, self.checkout.with_entries(tree, {file.path: file.old for file in denied})
             # On disk too, or the checks would judge files that the proposal lacks. git refuses with 128 if a command
@@ -90,6 +93,12 @@ class Workspace:
         git.run("read-tree", "--reset", "-u", files.tree)
         git.run("clean", "-ffdq")
         list_as_skipped(git, files.unfetched)
+
+    def start_over(self, tree: str) -> None:
+        """Restore a tree that holds the work of other agents, who may change files that are denied to this one."""
+        self.withheld = redacted.denied_entries(self.repository, tree, self.read_denied)
+        self.start = self.checkout.with_entries(tree, dict.fromkeys(self.withheld))
+        self.restore(tree)
 
     @property
     def _git(self) -> Git:
@@ -151,7 +160,9 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
                     repository,
                     checkout,
                     protected=context.protected,
+                    read_denied=read_denied,
                     edit_denied=context.rules.denied_files("Edit"),
+                    start=worktree.commit,
                     withheld=withheld,
                     copied=copied,
                     notes=notes,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from agentd.agent.inbox import InboxMessage
@@ -12,6 +14,9 @@ from agentd.agent.state import blocks
 from agentd.agent.tool import AnyTool, Tool, ToolError
 from agentd.definitions.agents import DEFAULT_TYPE, Definition
 from agentd.errors import UsageError
+from agentd.policy.authority import Authority
+from agentd.policy.rules import rules_on_files
+from agentd.proposals.merge import Conflict
 from agentd.runner import prompts, shortfalls
 from agentd.runner.merging import Merge
 from agentd.runner.session import AgentSession, Extension
@@ -76,6 +81,10 @@ class AgentTool(Tool[AgentInput]):
             _start_in_background(parent, child, self._run_child(child, arguments))
             return f"Started {child.name} in the background. Its result will arrive as a message."
         report = await self._run_child(child, arguments)
+        if child.draft is not parent.draft and self._writes_in_parents_files(arguments):
+            with suppress(Conflict):  # The report then tells the parent to merge.
+                await parent.draft.merge(child.draft, leave_markers=False)
+                report = replace(report, proposal=None)
         await _take_report(parent, child, report)
         if report.status == "failed":
             raise ToolError(report.for_parent())
@@ -85,13 +94,17 @@ class AgentTool(Tool[AgentInput]):
         parent = self._parent
         directive = f"{prompt_file(prompts.__name__, 'fork')}\n\n{request.prompt}"
         fork = parent.conversation.fork(directive) if request.fork else None
-        isolated = subagent_can_write(parent, definition, request.mode) and not self._writes_in_parents_files(request)
+        # Its commands could reach any file of its parent's worktree, so rules on files need a worktree of their own.
+        has_own_rules = bool(definition and rules_on_files(definition.disallowed_tools))
+        shares_worktree = self._writes_in_parents_files(request) and not has_own_rules
+        isolated = subagent_can_write(parent, definition, request.mode) and not shares_worktree
         if isolated:
             await parent.draft.keep()
         name = parent.job_agents.names.choose(definition.name if definition else "fork", request.name)
         draft = parent.draft
         if isolated:
-            draft = draft.branch(name, request.description, share_worktree=not background)
+            deny = subagent_authority(parent, definition).permissions.deny
+            draft = draft.branch(name, request.description, deny, share_worktree=not background)
         restraints: dict[str, Mode] = {parent.name: request.mode} if request.mode else {}
         if parent.authority().permissions.default_mode == "plan":
             restraints["sharing files"] = "plan"  # It goes on sharing the files even if its parent leaves plan mode.
@@ -117,7 +130,7 @@ class AgentTool(Tool[AgentInput]):
             child.responded.set()
 
     def _writes_in_parents_files(self, request: AgentInput) -> bool:
-        """A sub-agent shares its parent's worktree only if it is the one that runs, and the parent waits for it."""
+        """A sub-agent's changes need no Merge call if it is the only one that runs, and the parent waits for it."""
         parent = self._parent
         definition = None if request.fork else subagent_type(parent, request.subagent_type)
         if (
@@ -141,9 +154,12 @@ def subagent_type(parent: AgentSession, name: str | None) -> Definition:
     return definition
 
 
+def subagent_authority(parent: AgentSession, definition: Definition | None) -> Authority:
+    return parent.authority().narrowed(definition) if definition else parent.authority()
+
+
 def subagent_can_write(parent: AgentSession, definition: Definition | None, mode: Mode | None = None) -> bool:
-    authority = parent.authority().narrowed(definition) if definition else parent.authority()
-    return parent.job_agents.can_write(authority.at_most(mode))
+    return parent.job_agents.can_write(subagent_authority(parent, definition).at_most(mode))
 
 
 def send_to_subagent(parent: AgentSession, name: str, text: str) -> str:
@@ -186,7 +202,7 @@ def _resume_in_background(parent: AgentSession, child: AgentSession) -> None:
         return
     if child.draft is parent.draft and child.job_agents.can_write(child.authority()):
         # The parent no longer waits for it, so the two cannot share files.
-        child.move_to(parent.draft.branch(child.name, f"More from {child.name}"))
+        child.move_to(parent.draft.branch(child.name, f"More from {child.name}", child.authority().permissions.deny))
     _start_in_background(parent, child, run_subagent(child, "resumed", None))
 
 

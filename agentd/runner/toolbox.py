@@ -146,8 +146,8 @@ class _Throwaway(Wrapper):
         self._context, self._permissions, self._draft = confined(context), permissions, draft
 
     async def run(self, arguments: ToolInput) -> str | Done:
-        context, head = self._context, self._draft.proposal.head
-        authority = authority_of(context, self._permissions.authority())
+        authority = authority_of(self._context, self._permissions.authority())
+        context, head = self._context.denying(authority.permissions.deny), self._draft.proposal.head
         async with aclosing(Scratch(context, context.repository.tree(head), parent=head)) as scratch:
             [bash] = replace(self._permissions, lazy_worktree=scratch, authority=lambda: authority).guard(
                 [Bash(scratch, Seen())]

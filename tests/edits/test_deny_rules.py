@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cast import agent
 from tests.support.desk import bash, write
-from tests.support.model import call, text
+from tests.support.model import Hold, call, text
 from tests.support.project import Project, reproduced
 from tests.support.repo import Repo
 from tests.support.sandbox import needs_sandbox
+from tests.support.teams import CREATE, WAIT, send
 
 DONE = text("Done.")
 PRIVATE = "V=walnut-lantern\n"
@@ -68,6 +70,63 @@ def test_a_rule_holds_for_an_older_proposal_and_for_a_sub_agents_worktree(desk, 
 
     assert "walnut" not in sent(model) and sent(model).count("ended") >= 2
     assert list(desk.files(answer)) == ["first.txt", "second.txt"]
+
+
+def define_helper(project, rules):
+    definition = f"---\nname: helper\ndescription: Helps\ndisallowedTools: {rules}\n---\n"
+    project.commit({".agentd/agents/helper.md": definition})
+
+
+@needs_sandbox
+@pytest.mark.parametrize(
+    "below", [None, *(pytest.param(kind, marks=pytest.mark.long) for kind in ("general-purpose", "verifier"))]
+)
+def test_a_sub_agents_own_rules_hold_for_its_commands_and_those_below_it(desk, project, cast, below):
+    project.commit({"private.txt": PRIVATE, "locked.txt": "Kept\n", "search.sh": SEARCH_EVERYTHING})
+    project.git("tag", "v1")
+    define_helper(project, "Read(private.txt), Edit(locked.txt)")
+    project.commit({"change.sh": "echo changed | tee locked.txt private.txt free.txt"})
+    cast.part("MAIN", agent("HELPER", subagent_type="helper"), bash("cat private.txt locked.txt free.txt"))
+    search = agent("BELOW", subagent_type=below) if below else bash("sh search.sh")
+    cast.part("HELPER", search, bash("sh change.sh"))
+    cast.part("BELOW", bash("sh search.sh"))
+
+    answer = desk.call("edit", instruction="MAIN", kind="run")
+
+    searched = cast.told("BELOW" if below else "HELPER")[0]
+    assert "ended" in searched and "walnut" not in searched
+    report, files = cast.told("MAIN")
+    assert "Merge" not in report and files.split() == [PRIVATE.strip(), "Kept", "changed"]
+    assert desk.files(answer) == {"free.txt": "changed\n"} and not answer.value["shortfalls"]
+    assert desk.proposal(answer)["notes"] == [
+        "A change to locked.txt, private.txt was left out: a deny rule covers it."
+    ]
+
+
+@needs_sandbox
+@pytest.mark.long
+def test_a_teammate_neither_sees_nor_undoes_its_leads_changes_to_files_that_it_is_denied(desk, project, cast):
+    project.commit({"vault/old.txt": PRIVATE, "locked.txt": "Before\n", "search.sh": "grep -r V= .; echo ended"})
+    define_helper(project, "Read(vault/**), Edit(locked.txt)")
+    leads = dict.fromkeys(("vault/old.txt", "vault/new.txt"), "V=walnut-lead\n") | {"locked.txt": "Lead\n"}
+    change = "echo V=walnut-lead | tee vault/old.txt > vault/new.txt; echo Lead | tee locked.txt > both.txt"
+    leave = send("team-lead", type="shutdown_response", approve=True)
+    held = Hold(leave)
+    cast.part(
+        "GOAL",
+        CREATE,
+        agent("BOB", team_name="crew", name="bob", subagent_type="helper"),
+        lambda _: held.reached.wait() and bash(change),
+        send("bob", type="shutdown_request"),
+        lambda _: held.release() or WAIT,
+    )
+    cast.part("You are bob", write("both.txt", "Bob\n"), held, bash("sh search.sh; echo Both > both.txt"), leave)
+
+    answer = desk.call("team_run", goal="GOAL")
+
+    told = "\n".join(cast.told("You are bob"))
+    assert "ended" in told and "walnut" not in told
+    assert desk.files(answer) == leads | {"both.txt": "Both\n"}
 
 
 def test_a_review_of_uncommitted_work_names_a_read_denied_file_and_stores_nothing_of_it(desk, project):

@@ -1,4 +1,6 @@
-from tests.support.desk import write
+import pytest
+
+from tests.support.desk import bash, write
 from tests.support.model import Hold, call, error, text
 
 
@@ -154,3 +156,16 @@ def test_a_call_that_the_script_gives_up_on_is_stopped(flows, cast):
     )
 
     assert answer.value["agents"] == {"ran": 1, "replayed": 0, "failed": 0}
+
+
+@pytest.mark.long
+def test_a_steps_own_read_rule_holds_for_its_commands_and_for_the_diff_that_it_is_shown(flows, desk, cast):
+    definition = "---\nname: strict-reviewer\ndescription: Reviews\ndisallowedTools: Read(vault/**)\n---\n"
+    desk.project.commit({".agentd/agents/strict-reviewer.md": definition})
+    cast.part("WRITER", write("vault/a.txt", "V=walnut\n"), write("b.txt", "V=public\n"))
+    cast.part("JUDGE", bash("grep -r V= ."))
+
+    flows.run("await agent('WRITER')\nawait agent('JUDGE', type='strict-reviewer')")
+
+    assert "+V=public" in cast.heard("JUDGE") and "walnut" not in cast.heard("JUDGE")
+    assert cast.told("JUDGE")[0].split() == ["./b.txt:V=public"]

@@ -11,7 +11,7 @@ from agentd.definitions.agents import Definition
 from agentd.orchestration.teams import prompts
 from agentd.proposals.draft import Draft
 from agentd.protocol import Approval, Member, Proposal, Response
-from agentd.runner.delegation import subagent_can_write, subagent_type
+from agentd.runner.delegation import subagent_authority, subagent_can_write, subagent_type
 from agentd.runner.session import AgentSession
 from agentd.runner.subagents import AgentInput
 from agentd.secrets import mask
@@ -46,12 +46,13 @@ def member_session(
 ) -> AgentSession:
     name, definition = member.name, _once_approved(subagent_type(lead, member.agent_type))
     lead.job_agents.names.choose(definition.name, name)  # A name from the file could be that of another agent.
+    deny = subagent_authority(lead, definition).permissions.deny
     if not subagent_can_write(lead, definition):
         draft = lead.draft
     elif unmerged:
-        draft = Draft(lead.job_agents.context, unmerged)
+        draft = Draft(lead.job_agents.context, unmerged, deny=deny)
     else:
-        draft = lead.draft.branch(name, f"{name} of {team_files.name}")
+        draft = lead.draft.branch(name, f"{name} of {team_files.name}", deny)
     conversations = Proposals(team_files.folder / "conversations")
     return lead.spawn(
         name,
