@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import re
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -36,9 +35,11 @@ REQUEST = "Write a small test that reproduces a defect that a code review found,
 
 WHERE = {"base": "on the base", "fix": "with the fix"}
 
-# A test that fails at random gets through one round once in eight times, and through three once in 128.
+# A test that fails half of the time gets through one round once in eight tries, and through three once in 128.
 _ROUNDS = 3
-_ROUNDS_SECONDS = 10
+
+_Pass = tuple[Literal["base", "fix"], str]
+"""Where a reproduction has passed, and the tree of that place."""
 
 
 class Reproductions:
@@ -67,9 +68,14 @@ class Reproductions:
             raise ToolError(
                 f"The reproduction {problem} on the change, where it must fail.{caveat}\n{ending(ran.output)}"
             )
-        passes = await self._compare(tracked, proof, change)
+        passed = await self._find_a_pass(tracked, proof)
+        await self._fail_again(proof, change)
+        if passed:
+            for _ in range(_ROUNDS - 1):
+                await self._pass_again(proof, *passed)
+                await self._fail_again(proof, change)
         await asyncio.to_thread(keep_commit, repository, commit)
-        return proof.model_copy(update={"output": ending(ran.output), "passes": passes})
+        return proof.model_copy(update={"output": ending(ran.output), "passes": passed[0] if passed else None})
 
     async def replay(self, tracked: Tracked, tree: str) -> Literal["passes", "fails", "unclear"]:
         """Run a stored reproduction on later code. Another kind of failure is unclear, since it may be out of date."""
@@ -77,8 +83,8 @@ class Reproductions:
             return "unclear"
         with suppress(Conflict, ToolError):
             ran = await self._run(proof, tree, f"of {tracked.finding.id}")
-            if ran.exit_code == 0 and (proof.confined or await self._fails_here(proof)):
-                self._record_pass(tracked, proof)
+            if ran.exit_code == 0:
+                await self._accept_pass(tracked, proof, tree)
                 return "passes"
             if proof.passes and not _why_no_failure(ran) and _symptom(ran.output) == _symptom(proof.output):
                 return "fails"
@@ -93,46 +99,46 @@ class Reproductions:
         # A reproduction overrules what a second review said of the same fix.
         store, version = self._context.store, Version(self._context.repository, fixed)
         if ran.exit_code == 0:
-            store.save_findings(
-                cleared(found, version) for found in version.holding([self._record_pass(tracked, proof)])
-            )
+            try:
+                tracked = await self._accept_pass(tracked, proof, fixed)
+            except (Conflict, ToolError):
+                return None, "passes with this fix, which shows nothing, as its results differ from run to run"
+            store.save_findings(cleared(found, version) for found in version.holding([tracked]))
             return True, "fails on the change and passes with this fix"
         if proof.passes:  # One that has never passed may simply be wrong.
             store.save_findings([reopened(store.known(tracked.finding.id) or tracked, version)])
         return (False if proof.passes else None), "still fails with this fix"
 
-    async def _fails_here(self, proof: Proof) -> bool:
-        """A reproduction that was made with more access may skip itself in confinement, and so pass on any code."""
-        [change] = self._context.repository.parents(proof.commit)
-        return not _why_no_failure(await self._run(proof, change, "on the change"))
+    async def _accept_pass(self, tracked: Tracked, proof: Proof, fixed: str) -> Tracked:
+        """Record that a reproduction has passed on later code, which completes the proof of a defect in new code.
 
-    def _record_pass(self, tracked: Tracked, proof: Proof) -> Tracked:
-        """A pass on later code completes the proof of a defect in new code."""
+        This raises ToolError if the pass shows nothing.
+        """
+        if self._context.confined and not proof.confined:  # It may skip itself here, and so pass on any code.
+            [change] = self._context.repository.parents(proof.commit)
+            await self._fail_again(proof, change)
+        if not proof.passes:
+            for _ in range(_ROUNDS - 1):
+                await self._pass_again(proof, "fix", fixed)
         return record_proof(self._context, tracked, proof.model_copy(update={"passes": proof.passes or "fix"}))
 
-    async def _compare(self, tracked: Tracked, proof: Proof, change: str) -> Literal["base", "fix"] | None:
-        """Return where a reproduction passes. Each round runs it there and on the change, and all must agree."""
-        deadline = time.monotonic() + _ROUNDS_SECONDS
-        passes = None
-        for _ in range(_ROUNDS):
-            passed, passes = passes, await self._find_a_pass(tracked, proof)
-            if passed and passes != passed:
-                raise ToolError(f"The reproduction is flaky: it passed {WHERE[passed]}, but not when repeated.")
-            if problem := _why_no_failure(await self._run(proof, change, "on the change again")):
-                raise ToolError(f"The reproduction is flaky: it failed on the change, and {problem} when repeated.")
-            if not passes or time.monotonic() > deadline:
-                break
-        return passes
+    async def _fail_again(self, proof: Proof, change: str) -> None:
+        if problem := _why_no_failure(await self._run(proof, change, "on the change again")):
+            raise ToolError(f"The reproduction is flaky: it failed on the change, and {problem} when repeated.")
 
-    async def _find_a_pass(self, tracked: Tracked, proof: Proof) -> Literal["base", "fix"] | None:
+    async def _pass_again(self, proof: Proof, kind: str, tree: str) -> None:
+        if (await self._run(proof, tree, WHERE[kind])).exit_code != 0:
+            raise ToolError(f"The reproduction is flaky: it passed {WHERE[kind]}, but not when repeated.")
+
+    async def _find_a_pass(self, tracked: Tracked, proof: Proof) -> _Pass | None:
         proposals = (proposal for proposal in self._context.proposals.all() if tracked.finding.id in proposal.fixes)
         fixes = (proposal.head for proposal in proposals if proposal.waiting or proposal.state == "applied")
-        places: dict[Literal["base", "fix"], str] = {"base": tracked.base, "fix": next(fixes, "")}
-        for kind, tree in places.items():
+        places: list[_Pass] = [("base", tracked.base), ("fix", next(fixes, ""))]
+        for kind, tree in places:
             with suppress(Conflict):
                 is_stored = tree and self._context.repository.info(tree)
                 if is_stored and (await self._run(proof, tree, WHERE[kind])).exit_code == 0:
-                    return kind
+                    return kind, tree
         return None
 
     async def _run(self, proof: Proof, tree: str, where: str) -> CommandResult:

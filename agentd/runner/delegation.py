@@ -18,6 +18,7 @@ from agentd.policy.authority import Authority
 from agentd.policy.rules import rules_on_files
 from agentd.proposals.merge import Conflict
 from agentd.runner import prompts, shortfalls
+from agentd.runner.diff_prompt import diff_prompt
 from agentd.runner.merging import Merge
 from agentd.runner.session import AgentSession, Extension
 from agentd.runner.subagent_run import SubagentReport, run_subagent
@@ -118,7 +119,7 @@ class AgentTool(Tool[AgentInput]):
     async def _run_child(self, child: AgentSession, request: AgentInput) -> SubagentReport:
         """The first fork of a reply writes the prompt cache, and its siblings wait until they can read it."""
         if not request.fork:
-            return await run_subagent(child, request.description, request.prompt)
+            return await run_subagent(child, request.description, await _task_for(child, request.prompt))
         subagents, turn = self._parent.subagents, self._parent.conversation.turns
         if subagents.first_fork and subagents.first_fork[0] == turn:
             await subagents.first_fork[1].responded.wait()
@@ -141,6 +142,14 @@ class AgentTool(Tool[AgentInput]):
             return False
         started = sum(call["name"] == self.name for call in blocks(parent.conversation.messages[-2:], "tool_use"))
         return started <= 1 and subagent_can_write(parent, definition, request.mode)
+
+
+async def _task_for(child: AgentSession, prompt: str) -> str:
+    if not (child.config.definition and child.config.definition.verifies):
+        return prompt
+    repository, head = child.job_agents.context.repository, child.draft.proposal.head
+    diff = await asyncio.to_thread(diff_prompt, repository, head, child.permissions.hides)
+    return f"{prompt}\n\n{diff}".rstrip()
 
 
 def subagent_type(parent: AgentSession, name: str | None) -> Definition:

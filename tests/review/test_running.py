@@ -8,7 +8,6 @@ from agentd.agent.shell import CommandResult
 from agentd.failure_lines import failure_lines
 from agentd.proposals.scratch import Scratch
 from agentd.protocol import Proof
-from agentd.review import reproductions
 from agentd.settings.layers import PROJECT_FILE
 from tests.support.desk import bash, write
 from tests.support.model import Hold, call, reply, text
@@ -60,7 +59,6 @@ def test_a_proven_regression_blocks_until_its_reproduction_passes(desk, project,
 @pytest.mark.parametrize("by_turns", [(1, 0, 0), (1, 0, 1, 0, 1, 1)])
 def test_a_flaky_reproduction_proves_nothing(desk, model, monkeypatch, by_turns):
     exit_codes = list(by_turns)  # The runs are on the change and on the base by turns.
-    monkeypatch.setattr(reproductions, "_ROUNDS_SECONDS", 600)
 
     async def run(*_):
         return CommandResult(exit_codes.pop(0), "")
@@ -72,6 +70,21 @@ def test_a_flaky_reproduction_proves_nothing(desk, model, monkeypatch, by_turns)
     [finding] = answer.value["findings"]
     assert (answer.exit_code, finding["evidence"], finding["proof"]) == (0, "verified", None)
     assert "is flaky" in results(model)[-1] and "Not proven: The reproduction is flaky" in answer.text
+
+
+@needs_sandbox
+@pytest.mark.parametrize(("on_later_code", "is_fixed"), [((0, 0, 1), False), ((0, 0, 0), True)])
+def test_one_lucky_pass_does_not_clear_a_defect_in_new_code(desk, project, monkeypatch, on_later_code, is_fixed):
+    exit_codes = [1, 1, 1, *on_later_code]  # It fails on the change, on the base, and on the change again.
+
+    async def run(*_):
+        return CommandResult(exit_codes.pop(0), "")
+
+    monkeypatch.setattr(Scratch, "run", run)
+    review(desk, report(BUG), TEST, HAND_IN)
+    project.commit({"cart.py": BUGGY_CART.replace("sum(prices)", "sum(prices, 0)")})
+
+    assert (review(desk, report()).exit_code, exit_codes) == (0 if is_fixed else 1, [])
 
 
 @needs_sandbox
@@ -197,6 +210,24 @@ def test_the_verifier_sub_agent_sees_the_diff_and_runs_code_without_changing_any
 
     assert results(model)[0].endswith("+    return amount - discount\n8\n")
     assert (answer.exit_code, answer.value["proposal"]) == (0, None)
+
+
+@pytest.mark.parametrize("uncommitted", [True, False])
+def test_the_reviewer_sub_agent_is_given_the_diff_without_a_sandbox(desk, project, model, uncommitted):
+    project.commit({"cart.py": CART.replace("- discount", "* discount"), "private.txt": "the plans\n"})
+    project.configure(sandbox={"enabled": False}, permissions={"deny": ["Read(private.txt)"]})
+    if uncommitted:
+        project.write({"cart.py": CART, ".env": "DB_PASSWORD=correct-horse-9\n"})
+    model.script(
+        call("Agent", description="Look", prompt="Review.", subagent_type="reviewer"), text("No."), text("No.")
+    )
+
+    desk.call("edit", instruction="Check the cart", kind="run")
+
+    task = model.requests[1].prompt
+    old, new = "*-" if uncommitted else "+*"
+    assert f"> -    return amount {old} discount\n> +    return amount {new} discount" in task
+    assert "the plans" not in task and "correct-horse" not in task
 
 
 def test_a_reviewer_reads_installed_dependencies_under_the_users_rules(desk, project, model):
