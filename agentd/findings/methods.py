@@ -13,13 +13,13 @@ from agentd.errors import AgentdError, UsageError
 from agentd.findings import shared_dismissals
 from agentd.findings.listing import list_findings
 from agentd.findings.render import finding_rows, findings_table, whereabouts
+from agentd.findings.severity import is_graver
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.jobs.session import ClientSession
 from agentd.memory.citations import recorded
 from agentd.memory.notes import headline
 from agentd.memory.store import memory_of
 from agentd.protocol import (
-    SEVERITIES,
     Answer,
     ById,
     Citation,
@@ -65,7 +65,7 @@ def _is_wanted(finding: Finding, request: FindingsRequest) -> bool:
     return (
         (request.all or finding.state == "open")
         and (finding.here or not request.here)
-        and SEVERITIES.index(finding.severity) <= SEVERITIES.index(request.severity or SEVERITIES[-1])
+        and not is_graver(request.severity or "low", finding.severity)
         and PurePosixPath(finding.path).is_relative_to(folder)
     )
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from agentd.protocol import SEVERITIES, Finding, Proof
+from agentd.protocol import SEVERITIES, Finding, Proof, Severity
 from agentd.settings.schema import ReviewSettings
-from agentd.store.store import Store
 
 _PROOF_STRENGTH = {None: 0, "fix": 1, "base": 2}
 
 
+def is_graver(severity: Severity, other: Severity) -> bool:
+    return SEVERITIES.index(severity) < SEVERITIES.index(other)
+
+
 def blocks(finding: Finding, settings: ReviewSettings) -> bool:
-    return settings.block_on != "never" and SEVERITIES.index(finding.severity) <= SEVERITIES.index(settings.block_on)
+    return settings.block_on != "never" and not is_graver(settings.block_on, finding.severity)
 
 
 def with_proof(finding: Finding, new: Proof | None, settings: ReviewSettings) -> Finding:
@@ -28,9 +29,3 @@ def with_proof(finding: Finding, new: Proof | None, settings: ReviewSettings) ->
 
 def by_severity(finding: Finding) -> tuple[int, str, int]:
     return SEVERITIES.index(finding.severity), finding.path, finding.line
-
-
-def still_open(ids: Iterable[str], store: Store) -> list[Finding]:
-    """Return those of the findings that are not dismissed or refuted, with the gravest first."""
-    known = (tracked.finding for tracked in map(store.known, ids) if tracked)
-    return sorted((finding for finding in known if finding.state == "open"), key=by_severity)

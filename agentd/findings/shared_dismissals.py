@@ -9,7 +9,6 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
@@ -19,14 +18,15 @@ from agentd.codebase.source import Source
 from agentd.encoding import decode
 from agentd.errors import UsageError
 from agentd.findings.listing import versions_of
-from agentd.findings.traces import SAME_NEIGHBOURS, FileText, normal
+from agentd.findings.severity import is_graver
+from agentd.findings.traces import SAME_NEIGHBOURS, SAME_TITLE, FileText, normal, title_likeness
 from agentd.findings.versions import Version
 from agentd.git.checkout import Checkout
 from agentd.git.history import message
 from agentd.git.remotes import default_branch
 from agentd.git.repository import Repository
 from agentd.hashing import digest
-from agentd.protocol import SEVERITIES, Data, Finding, Severity
+from agentd.protocol import Data, Finding, Severity
 from agentd.secrets import mask
 from agentd.store.records import Trace, Tracked
 from agentd.store.store import Store
@@ -35,7 +35,6 @@ FOLDER = ".agentd/dismissals"
 
 _MAX_FILE_BYTES = 200_000
 _NEIGHBOURS = 6
-_SAME_TITLE = 0.6
 _IF_ACCEPTED = "It counts once it is on the default branch, or if that branch sets review.acceptDismissals."
 
 
@@ -102,10 +101,9 @@ class FindingInCode:
             original = self.version.text(dismissal.path)
             if copy.likeness < SAME_NEIGHBOURS or (original and _as_digests(original).find_copy(dismissal.trace)):
                 return False
-        if SequenceMatcher(None, finding.title.lower(), dismissal.title.lower()).ratio() >= _SAME_TITLE:
+        if title_likeness(finding.title, dismissal.title) >= SAME_TITLE:
             return True
-        is_graver = SEVERITIES.index(finding.severity) < SEVERITIES.index(dismissal.severity)
-        return not is_graver and self._function(copy.lines) == dismissal.function
+        return not is_graver(finding.severity, dismissal.severity) and self._function(copy.lines) == dismissal.function
 
     @cached_property
     def _digests(self) -> FileText:

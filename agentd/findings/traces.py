@@ -31,6 +31,7 @@ _FAMILIAR_NEIGHBOURS = 0.2
 SAME_NEIGHBOURS = 0.5
 _RELATED_CODE = 0.5
 NEAR_COPY = 0.7
+SAME_TITLE = 0.6
 
 _TELLING = re.compile(r"\w.*\w.*\w")
 _ASCII = re.compile(r"[\x20-\x7e]+")
@@ -288,6 +289,10 @@ def _likeness(known: Neighbours, found: Neighbours) -> float:
             most += weight
             score += weight / (1 + min(shifts)) if shifts else 0
     return score / most
+
+
+def title_likeness(title: str, other: str) -> float:
+    return SequenceMatcher(None, title.lower(), other.lower()).ratio()
 
 
 def resemblance(row: str, rows: Sequence[str]) -> float:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from agentd.git.repository import Repository
 from agentd.protocol import Finding, Outcome
 from agentd.review import readings, team_notes
-from agentd.review.earlier_findings import Earlier, EarlierFindings
+from agentd.review.earlier_findings import EarlierFinding, EarlierFindings
 from agentd.review.files import ChangedFile, paths_of
+from agentd.review.pack.packer import Pack
 from agentd.review.readings import Reading
 from agentd.review.spec import ReviewSpec
 from agentd.review.tracker import Tracker
@@ -17,14 +17,6 @@ from agentd.store.records import Tracked
 from agentd.store.store import Store
 
 _NEAR_LINES = 10
-
-
-class Briefing(NamedTuple):
-    """What decides the start of an agent's requests. Agents with the same briefing share the prompt cache."""
-
-    pack: str
-    paths: set[str]
-    """The files whose rules go into the system prompt."""
 
 
 class ReviewDraft:
@@ -37,10 +29,10 @@ class ReviewDraft:
         self.files = {file.path: file for file in files if file.readable}
         self.readings: dict[str, Reading] = {}
         self.findings: dict[str, Tracked] = {}
-        self.briefings: dict[str, Briefing] = {}
-        """The briefing of the reviewer who reported each finding, by the finding's id."""
+        self.packs: dict[str, Pack] = {}
+        """The pack of the reviewer who reported each finding, by the finding's id."""
         self.earlier_findings = EarlierFindings(spec, repository, store)
-        self.earlier: list[Earlier] = []
+        self.earlier: list[EarlierFinding] = []
         """The findings of earlier reviews that the reviewers are asked about."""
         self.reproduced: set[str] = set()
         """The ids of the earlier findings whose reproductions still fail as they did. No opinion clears those."""
@@ -56,11 +48,11 @@ class ReviewDraft:
         if joined := self._read_with_fixes():
             self.store.save_results(joined)
             self.readings = self.reusable(keys[0])
-        moved = filter(None, map(self.tracker.moved, readings.standing(self.readings.values()).values()))
+        moved = filter(None, map(self.tracker.moved, readings.findings_of(self.readings.values()).values()))
         standing = (tracked for tracked in moved if not self.earlier_findings.was_cleared_since(tracked))
         self.findings = {tracked.finding.id: tracked for tracked in standing}
         if self.unread and not self.spec.fixing:
-            earlier = self.earlier_findings.standing()
+            earlier = self.earlier_findings.held()
             self.earlier = [old for old in earlier if old.finding.source == "model" and old.standing != "refuted"]
 
     @property

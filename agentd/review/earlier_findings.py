@@ -18,7 +18,7 @@ from agentd.store.store import Store
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierFinding:
     found: Found
     finding: Finding
     """The finding on the lines that its code has at the head of the change."""
@@ -52,7 +52,7 @@ class EarlierFindings:
         self._base = Version(repository, change.base or spec.base_tree, moves_within=paths)
         self._ids = [tracked.finding.id for tracked in touched]
 
-    def standing(self) -> list[Earlier]:
+    def held(self) -> list[EarlierFinding]:
         """Return those that the head of the change holds, by the store as it is now."""
         held = self.head.holding([tracked for name in self._ids if (tracked := self._store.known(name))])
         in_base = {found.tracked.finding.id for found in self._base.holding([found.tracked for found in held])}
@@ -61,11 +61,11 @@ class EarlierFindings:
             state, is_pushed = found.tracked.finding.state, found.tracked.finding.id in in_base
             # Whether a committed dismissal counts is decided anew for each change.
             if state in ("dismissed", "refuted") and not found.tracked.finding.shared_in:
-                earlier.append(Earlier(found, self.head.shown(found), state))
+                earlier.append(EarlierFinding(found, self.head.shown(found), state))
             elif found.condition == "restored" and not is_pushed:
                 self.clear(found.tracked.finding.id)  # The change itself has taken back the code that it had added.
             else:
-                earlier.append(Earlier(found, self.head.shown(found), "pushed" if is_pushed else "open"))
+                earlier.append(EarlierFinding(found, self.head.shown(found), "pushed" if is_pushed else "open"))
         return earlier
 
     def clear(self, name: str, read: Collection[str] = ()) -> None:

@@ -17,9 +17,8 @@ from agentd.protocol import Outcome, Usage
 from agentd.review import readings
 from agentd.review.files import changed_files, diff_of
 from agentd.review.pack.packer import diff_bytes, usual_pack_bytes
-from agentd.review.pack.shards import CONTEXT_LINES, MAX_FILES, shard
+from agentd.review.pack.shards import CONTEXT_LINES, MAX_FILES, into_shards
 from agentd.review.run import Result
-from agentd.review.skips import Skips
 from agentd.review.spec import ReviewSpec
 from agentd.style import dollars
 
@@ -76,14 +75,13 @@ def _generous_estimate(repository: Repository, spec: ReviewSpec) -> float:
 async def _estimate(client: ClientSession, spec: ReviewSpec, counted_readings: set[str]) -> float:
     """Return a review's cost in dollars. What was read before, or will be for another ref of the push, is free."""
     daemon, settings = client.daemon, spec.settings
-    skips = Skips(settings.review.ignore, spec.attributes, client.permission_rules(settings).hides)
     with closing(Codebase(daemon.repository, spec.head_tree, daemon.indexer.path)) as codebase:
-        changed = await asyncio.to_thread(changed_files, spec.base_tree, codebase, skips)
+        changed = await asyncio.to_thread(changed_files, spec.base_tree, codebase, spec.skips)
         files = {file.path: file for file in changed if file.readable}
         keys = await asyncio.to_thread(lambda: {path: readings.reading_key(spec, file) for path, file in files.items()})
         stored = readings.reusable(spec, keys, files, daemon.store, daemon.repository)
         unread = [file for path, file in files.items() if path not in stored and keys[path] not in counted_readings]
-        shards = await asyncio.to_thread(shard, unread, diff_bytes(settings.context_window))
+        shards = await asyncio.to_thread(into_shards, unread, diff_bytes(settings.context_window))
     counted_readings.update(keys.values())
     model = choose(settings.model, ())
     packs = (usual_pack_bytes(sum(part.size for part in parts), settings.context_window) for parts in shards)

@@ -16,6 +16,7 @@ from agentd.protocol import SEVERITIES, Finding
 from agentd.review.agents.report_tools import Reported
 from agentd.review.scope import Change
 from agentd.review.tracker import ReviewedTrees, Tracker
+from agentd.store.records import Tracked
 from agentd.store.store import Store
 
 FINDING_SCHEMA: dict[str, Any] = {
@@ -59,38 +60,35 @@ class Filer:
 
     def unplaced(self, reported: list[Any], commit: str) -> list[Unplaced]:
         """Return the findings that `file` would leave out. Nothing is stored."""
-        placed = (self._read(given, self._tracker(commit)) for given in reported)
+        placed = (_placed(given, self._tracker(commit)) for given in reported)
         return [result for result in placed if isinstance(result, Unplaced)]
 
     def file(self, reported: list[Any], commit: str, *, verified: bool = False) -> Filed:
         """Store findings. This is safe to repeat. `verified` says that a second agent confirmed them."""
         tracker = self._tracker(commit)
-        findings: dict[str, Finding] = {}
-        unplaced = []
-        for given in reported:
-            if isinstance(finding := self._read(given, tracker), Unplaced):
-                unplaced.append(finding)
-            elif placed := tracker.placed(finding):
-                tracked = tracker.identified(placed)
-                known = self._store.known(tracked.finding.id)
-                # One that a review found goes on blocking, so its record stays.
-                is_dismissed = known is not None and known.finding.state == "dismissed"
-                if known is None or not (
-                    is_dismissed or (known.finding.state == "open" and tracker.head.holding([known]))
-                ):
-                    sighting = tracked.sightings[0]
-                    facts = {
-                        "evidence": "verified" if verified else "reported",
-                        "commit": introducing_commit(self._repository, sighting),
-                    }
-                    tracked = tracked.with_finding(**facts)
-                    if known:
-                        earlier = {"sightings": known.sightings, "clearings": known.clearings}
-                        tracked = with_sighting(reopened(tracked.model_copy(update=earlier), tracker.head), sighting)
-                    self._store.save_findings([known := tracked])
-                findings[known.finding.id] = known.finding
-        dismissed = [finding for finding in findings.values() if finding.state == "dismissed"]
-        return Filed([finding for finding in findings.values() if finding.state == "open"], dismissed, unplaced)
+        placed = [_placed(given, tracker) for given in reported]
+        stored = (self._save(result, tracker, verified=verified) for result in placed if isinstance(result, Tracked))
+        findings = {finding.id: finding for finding in stored}.values()
+        return Filed(
+            findings=[finding for finding in findings if finding.state == "open"],
+            dismissed=[finding for finding in findings if finding.state == "dismissed"],
+            unplaced=[result for result in placed if isinstance(result, Unplaced)],
+        )
+
+    def _save(self, placed: Tracked, tracker: Tracker, *, verified: bool) -> Finding:
+        tracked = tracker.identified(placed)
+        known, sighting = self._store.known(tracked.finding.id), tracked.sightings[0]
+        if known and known.finding.state == "dismissed":
+            return known.finding
+        if known and known.finding.state == "open" and tracker.head.holding([known]):
+            return known.finding  # One that a review found goes on blocking, so its record stays.
+        commit = introducing_commit(self._repository, sighting)
+        tracked = tracked.with_finding(evidence="verified" if verified else "reported", commit=commit)
+        if known:
+            earlier = {"sightings": known.sightings, "clearings": known.clearings}
+            tracked = with_sighting(reopened(tracked.model_copy(update=earlier), tracker.head), sighting)
+        self._store.save_findings([tracked])
+        return tracked.finding
 
     def _tracker(self, commit: str) -> Tracker:
         """Return a commit's tracker. Its findings have no base, so no review takes them for those of its change."""
@@ -101,15 +99,15 @@ class Filer:
             self._trackers[commit] = Tracker(ReviewedTrees(change, "", tree), self._repository, self._store)
         return self._trackers[commit]
 
-    def _read(self, given: Any, tracker: Tracker) -> Finding | Unplaced:
-        if not isinstance(given, dict):
-            return Unplaced(given, "a finding is an object.")
-        try:
-            finding = Reported.model_validate(given).as_finding()
-        except ValidationError as error:
-            return Unplaced(given, f"{validation_text(error)}.")
-        if not tracker.paths_meant(finding.path):
-            return Unplaced(given, f"there is no text file {finding.path}.")
-        if tracker.placed(finding) is None:
-            return Unplaced(given, f"the quote is not in {finding.path}. Copy consecutive lines exactly.")
-        return finding
+
+def _placed(given: Any, tracker: Tracker) -> Tracked | Unplaced:
+    if not isinstance(given, dict):
+        return Unplaced(given, "a finding is an object.")
+    try:
+        finding = Reported.model_validate(given).as_finding()
+    except ValidationError as error:
+        return Unplaced(given, f"{validation_text(error)}.")
+    if not tracker.paths_meant(finding.path):
+        return Unplaced(given, f"there is no text file {finding.path}.")
+    problem = f"the quote is not in {finding.path}. Copy consecutive lines exactly."
+    return tracker.placed(finding) or Unplaced(given, problem)

@@ -51,7 +51,7 @@ async def head_state(client: ClientSession) -> HeadState:
         unpushed = await _resolve(client, Unpushed())
         latest = await backlog.since_last_seen(unpushed) if unpushed.commits else await _last_pushed(client, head)
         spec = await asyncio.to_thread(spec_for, client, latest, ReviewRequest(scope=Unpushed()))
-        paths = await backlog.unread_paths(latest, spec.skips)
+        paths = await backlog.unread_paths(latest, spec.trusted_skips)
     except UsageError as error:  # The clone is too shallow, the change too large, or a setting invalid.
         return HeadState("not-reviewed", error.message, None, None, [], gaps)
     outgoing = unpushed if unpushed.commits else None

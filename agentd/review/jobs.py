@@ -30,7 +30,7 @@ _NO_CHANGE = Result(findings=[], coverage=[], notes=[], failure=None)
 
 
 @dataclass
-class Running:
+class RunningReview:
     """A review that has a job. Its `run` is replaced for each new attempt."""
 
     run: ReviewRun
@@ -56,7 +56,7 @@ class Reviews:
         self._store = daemon.store
         self._scheduler = daemon.scheduler
         self._indexer = daemon.indexer
-        self._running: dict[object, Running] = {}
+        self._running: dict[object, RunningReview] = {}
         self._last_queued = 0.0
         self.queueing = asyncio.Lock()
         """Keeps background requests in the order of their commits."""
@@ -68,7 +68,7 @@ class Reviews:
         daemon.cleanup.push_async_callback(self._stop_follow_ups)
 
     @property
-    def running(self) -> list[Running]:
+    def running(self) -> list[RunningReview]:
         """The reviews by a model that have not ended, including those that wait for an outage to pass."""
         alive = (running for running in self._running.values() if not self._scheduler.is_ending(running.job))
         return [running for running in alive if running.run.spec.depth != "checks"]
@@ -79,7 +79,7 @@ class Reviews:
         states = {job.record.state for job in self._scheduler.jobs.values() if job.record.kind == "review"}
         return bool(states - {"deferred"} or (self.follow_ups and not states))
 
-    def running_for(self, change: Change) -> Running | None:
+    def running_for(self, change: Change) -> RunningReview | None:
         """Return a review that will have read a change when it ends."""
         commits, tree = {commit.id for commit in change.commits}, self._repository.tree(change.head)
         for running in self.running:
@@ -103,7 +103,7 @@ class Reviews:
         self._daemon.requests.add(task)
         task.add_done_callback(ended)
 
-    async def submit(self, spec: ReviewSpec, client: ClientSession, *, background: bool) -> Review | Running:
+    async def submit(self, spec: ReviewSpec, client: ClientSession, *, background: bool) -> Review | RunningReview:
         """Return the stored review, or else the job that will make it, which may be running already."""
         change, root = spec.change, client.root
         identity = (spec.key, spec.no_cache, spec.endpoint, spec.settings.budget, spec.settings.context_window)
@@ -132,7 +132,7 @@ class Reviews:
         job = self._scheduler.start(
             "review", change.title, work, spec.settings.budget, client.spending, background=background, root=root
         )
-        running = self._running[identity] = Running(ReviewRun(spec, client), root, job)
+        running = self._running[identity] = RunningReview(ReviewRun(spec, client), root, job)
 
         def note_cause(logged: Logged) -> None:
             if isinstance(event := logged.event, JobChanged):
@@ -160,7 +160,9 @@ class Reviews:
             self._store.save_results({spec.key: result})
         return await self._conclude(result, spec, client.root)
 
-    async def answer(self, running: Running, spec: ReviewSpec, root: Path | None, deadline: float | None) -> Review:
+    async def answer(
+        self, running: RunningReview, spec: ReviewSpec, root: Path | None, deadline: float | None
+    ) -> Review:
         """Wait for a job, but not past a monotonic `deadline`. However near that is, the checks get a few seconds."""
         job = running.job
         ended, time_for_checks = asyncio.create_task(job.ended.wait()), time.monotonic() + _LEAST_CHECK_SECONDS
@@ -198,7 +200,7 @@ class Reviews:
             elif change.current and older.change.branch == change.branch and running.job.record.background:
                 self._scheduler.cancel(running.job, "superseded", "a newer commit took its place")
 
-    async def _run_with_retries(self, running: Running, client: ClientSession, job: Job) -> Result:
+    async def _run_with_retries(self, running: RunningReview, client: ClientSession, job: Job) -> Result:
         spec, delays = running.run.spec, iter(RETRY_AFTER_OUTAGE_SECONDS)
         while True:
             began_in_background, job.was_alone = job.record.background, False

@@ -31,7 +31,7 @@ from agentd.review import render as report
 from agentd.review import sarif, scope
 from agentd.review.backlog import CHECKS_ONLY, INTERRUPTED, backlog_of
 from agentd.review.estimate import within_ceiling
-from agentd.review.jobs import Running, reviews_of
+from agentd.review.jobs import RunningReview, reviews_of
 from agentd.review.run import ReviewRun
 from agentd.review.spec import ReviewSpec, spec_for
 from agentd.review.without_model import is_in_ci, misses_its_key, with_earlier_reads, without_model
@@ -115,8 +115,8 @@ async def queue(client: ClientSession, request: ReviewRequest) -> Answer[None]:
     return Answer(value=None)
 
 
-async def _after_background_review(client: ClientSession, spec: ReviewSpec, submitted: Review | Running) -> None:
-    if isinstance(submitted, Running):
+async def _after_background_review(client: ClientSession, spec: ReviewSpec, submitted: Review | RunningReview) -> None:
+    if isinstance(submitted, RunningReview):
         await submitted.job.ended.wait()
         if spec.settings.review.fix == "prepare" and submitted.job.record.state == "complete":
             found = await reviews_of(client.daemon).submit(spec, client, background=True)
@@ -139,7 +139,7 @@ async def _at_the_gate(client: ClientSession, request: ReviewRequest, found: Rev
     backlog = backlog_of(client.daemon)
     may_do_without = found.status == "incomplete" and spec.depth != "deep" and not spec.no_cache
     may_do_without = may_do_without and not spec.hidden_without_trust(found.coverage)
-    if may_do_without and not await backlog.unread_paths(spec.change, spec.skips):
+    if may_do_without and not await backlog.unread_paths(spec.change, spec.trusted_skips):
         spec = without_model(spec)
         [found] = await _reviews(client, request, [spec], patient=False)
     if found.status != "checks-only":
@@ -258,7 +258,7 @@ async def _catch_up(client: ClientSession, just_tried: str | None = None) -> Non
                 backlog.leave_to_user(spec.change, spec.refusal.text)
                 continue
             submitted = await reviews.submit(spec, client, background=True)
-            if isinstance(submitted, Running):
+            if isinstance(submitted, RunningReview):
                 await submitted.job.ended.wait()
                 if not submitted.model_answered:
                     return

@@ -11,7 +11,7 @@ from agentd.proposals.scratch import confined, why_not_confinable
 from agentd.protocol import Outcome, ReviewRequest, Uncommitted
 from agentd.review import prompts
 from agentd.review.agents.runner import ReviewAgents
-from agentd.review.agents.verifiers import Verifier, briefing_on
+from agentd.review.agents.verifiers import Verifier, pack_around
 from agentd.review.files import changed_files
 from agentd.review.pack.packer import Packer
 from agentd.review.reproductions import WHERE, record_proof
@@ -40,11 +40,11 @@ async def prove(context: JobContext, tracked: Tracked) -> Outcome:
         files = await asyncio.to_thread(changed_files, spec.base_tree, codebase, skips)
         packer = Packer(spec, files, codebase, skips, context.settings.context_window or model.info.window)
         behind = [file for file in files if file.readable and file.path in (finding.path, *tracked.causes)]
-        pack, paths = await asyncio.to_thread(briefing_on, finding, behind, packer)
+        pack = await asyncio.to_thread(pack_around, finding, behind, packer)
         async with client.daemon.pool.lease(client.worktree_folder, head) as worktree:
             agents = ReviewAgents(context, spec, running=running, model=model, worktree=worktree, codebase=codebase)
             verifier = Verifier(agents, tracked)
-            outcome = await verifier.ask([pack, prompts.claim(finding, ())], paths, "proving")
+            outcome = await verifier.ask([pack.text, prompts.claim(finding, ())], pack.paths, "proving")
     if proof := verifier.proof:
         record_proof(context, tracked, proof)
     return outcome.model_copy(update={"text": _summary(verifier)}) if outcome.kind == "complete" else outcome

@@ -6,14 +6,17 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from agentd.codebase.source import Source
-from agentd.findings.traces import surroundings
+from agentd.codebase.source import Source, is_comment
+from agentd.findings.traces import load_text, surroundings
 from agentd.git.diff import Hunk, changed_entries, diff_blobs
 from agentd.git.repository import Repository
 from agentd.hashing import digest
 from agentd.protocol import Data
 from agentd.review.files import ChangedFile, paths_of
+from agentd.review.pack.packer import Pack
+from agentd.review.pack.related import Callee
 from agentd.review.pack.shards import CONTEXT_LINES, Shard
+from agentd.review.pack.symbols import definitions_of
 from agentd.review.spec import ReviewSpec
 from agentd.review.team_notes import bearing_on
 from agentd.store.records import Tracked
@@ -31,6 +34,10 @@ class Reading(Data):
     beside: dict[str, str]
     """The other files that the reviewer saw changed, each with its blob from before; empty for a new file."""
     description: str
+    callees: list[Callee] = []
+    """The definitions that its changed lines call."""
+    trees: list[str] = []
+    """The base and the head of the change in which it was read."""
 
 
 def reading_key(spec: ReviewSpec, file: ChangedFile) -> str:
@@ -62,16 +69,23 @@ def reusable(
         now = repository.info(f"{spec.head_tree}:{path}")
         return (now.id if now else "") == old_blob
 
+    def is_as_read(callee: Callee, trees: Sequence[str]) -> bool:
+        """If the change itself edits a callee, the reader of that edit sees its callers. So one side may differ."""
+        then, now = (_blobs(repository, callee.path, side) for side in (trees, (spec.base_tree, spec.head_tree)))
+        return bool(then & now or _definitions(repository, callee, then) & _definitions(repository, callee, now))
+
     def holds(reading: Reading) -> bool:
         # The file may have been right only together with a change beside it that has since been taken back.
         undone = any(was_undone(path, blob) for path, blob in reading.beside.items())
-        return not undone and spec.description in ("", reading.description)
+        if undone or spec.description not in ("", reading.description):
+            return False
+        return spec.base_tree in reading.trees or all(is_as_read(callee, reading.trees) for callee in reading.callees)
 
     stored = {} if spec.no_cache else {path: store.result(Reading, key) for path, key in keys.items()}
     return {path: reading for path, reading in stored.items() if reading and holds(reading)}
 
 
-def standing(readings: Iterable[Reading]) -> dict[str, Tracked]:
+def findings_of(readings: Iterable[Reading]) -> dict[str, Tracked]:
     """Return the findings of some readings, by id. Where they disagree, the later one knew more."""
     findings: dict[str, Tracked] = {}
     for reading in sorted(readings, key=lambda reading: reading.time):
@@ -79,9 +93,10 @@ def standing(readings: Iterable[Reading]) -> dict[str, Tracked]:
     return findings
 
 
-def of_shard(part_of: Shard, found: Collection[Tracked], description: str) -> dict[str, Reading]:
+def of_shard(spec: ReviewSpec, shard: Shard, pack: Pack, found: Collection[Tracked]) -> dict[str, Reading]:
     """Divide the report on a shard into a reading for each path."""
-    beside, now = _old_blobs([part.file for part in part_of]), time.time()
+    olds, now = {part.file.path: part.file.diff.old for part in shard}, time.time()
+    beside = {path: old.blob if old and old.path == path else "" for path, old in olds.items()}
     return {
         path: Reading(
             time=now,
@@ -89,16 +104,31 @@ def of_shard(part_of: Shard, found: Collection[Tracked], description: str) -> di
                 tracked for tracked in found if tracked.finding.path == path or tracked.finding.path not in beside
             ],
             beside=beside,
-            description=description,
+            description=spec.description,
+            callees=sorted(pack.callees.get(path, ())),
+            trees=[spec.base_tree, spec.head_tree],
         )
         for path in beside
     }
 
 
-def _old_blobs(files: Sequence[ChangedFile]) -> dict[str, str]:
-    return {
-        file.path: file.diff.old.blob if file.diff.old and file.diff.old.path == file.path else "" for file in files
-    }
+def _blobs(repository: Repository, path: str, trees: Iterable[str]) -> set[str]:
+    """Return the versions of a file in some trees. Where a tree lacks the file, that is an empty string."""
+    infos = (repository.info(f"{tree}:{path}") for tree in trees if repository.info(tree))
+    return {info.id if info else "" for info in infos}
+
+
+def _definitions(repository: Repository, callee: Callee, blobs: Iterable[str]) -> set[str]:
+    """Return a digest of a callee's code in each of some versions of its file."""
+
+    def code_in(blob: str) -> list[str]:
+        if not (text := blob and load_text(repository, callee.path, blob)):
+            return []
+        definitions = definitions_of(callee.name, text.source)
+        lines = (line for found in definitions for line in text.source.lines[found.start - 1 : found.end])
+        return [line for line in lines if line.strip() and not is_comment(line)]
+
+    return {digest(code_in(blob)) for blob in blobs}
 
 
 class FixReading(Data):
@@ -141,6 +171,6 @@ def reading_through_fixes(
     )
     if earlier is None:
         return None
-    findings = standing([earlier]) | {tracked.finding.id: tracked for tracked in fix.findings}
+    findings = findings_of([earlier]) | {tracked.finding.id: tracked for tracked in fix.findings}
     left = [tracked for name, tracked in findings.items() if name not in fix.fixed]
     return earlier.model_copy(update={"findings": left, "time": time.time()})

@@ -9,7 +9,7 @@ from agentd.findings.traces import MASK
 from agentd.findings.versions import Version
 from agentd.git.repository import Repository
 from agentd.protocol import Coverage, Finding, Outcome, Review
-from agentd.review.earlier_findings import Earlier, EarlierFindings
+from agentd.review.earlier_findings import EarlierFinding, EarlierFindings
 from agentd.review.run import Result
 from agentd.review.skips import HIDDEN
 from agentd.review.spec import ReviewSpec
@@ -26,7 +26,7 @@ def record_findings(result: Result, spec: ReviewSpec, repository: Repository, st
     change, earlier = spec.change, EarlierFindings(spec, repository, store)
     reported = [tracked for tracked in result.findings if not earlier.was_cleared_since(tracked)]
     by_id = {tracked.finding.id: _record_report(tracked, spec, earlier, store) for tracked in reported}
-    for old in earlier.standing():
+    for old in earlier.held():
         if old.finding.id in by_id:
             continue
         if old.finding.source == "check" and result.checked and _checks_show_it_gone(old):
@@ -104,7 +104,7 @@ def _record_report(reported: Tracked, spec: ReviewSpec, earlier: EarlierFindings
     return tracked.finding
 
 
-def _record_move(old: Earlier, spec: ReviewSpec, head: Version, store: Store) -> Finding:
+def _record_move(old: EarlierFinding, spec: ReviewSpec, head: Version, store: Store) -> Finding:
     """Note that a finding's code is in another file or in rewritten commits, so that its next edit can be followed."""
     found, finding = old.found, old.finding
     is_new_place = found.has_moved or not head.descends_from(found.sighting.commit)
@@ -124,7 +124,7 @@ def _commit_of(known: Tracked | None, sighting: Sighting, spec: ReviewSpec, head
     return introducing_commit(head.repository, sighting) or commit
 
 
-def _checks_show_it_gone(old: Earlier) -> bool:
+def _checks_show_it_gone(old: EarlierFinding) -> bool:
     """The checks report only what a change adds, so their silence on older code counts only if that was edited."""
     secrets = MASK.findall(old.found.tracked.finding.quote)
     if old.standing == "pushed" and secrets and set(secrets) <= set(MASK.findall(old.finding.quote)):

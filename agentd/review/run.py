@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from agentd.agent.stops import crashed
 from agentd.codebase.codebase import Codebase
@@ -23,8 +23,8 @@ from agentd.review.checks import run_checks
 from agentd.review.draft import ReviewDraft
 from agentd.review.files import ChangedFile, changed_files, paths_of
 from agentd.review.pack.packer import Packer, diff_bytes
-from agentd.review.pack.shards import shard
-from agentd.review.skips import IGNORED, Skips
+from agentd.review.pack.shards import into_shards
+from agentd.review.skips import IGNORED
 from agentd.review.spec import ReviewSpec
 from agentd.review.tracker import Tracker
 from agentd.store.records import Tracked
@@ -50,8 +50,6 @@ class ReviewRun:
     def __init__(self, spec: ReviewSpec, client: ClientSession) -> None:
         self.spec = spec
         self._client, self._daemon = client, client.daemon
-        self._hides = client.permission_rules(spec.settings).hides
-        self._skips = Skips(spec.settings.review.ignore, spec.attributes, self._hides)
         self._files: list[ChangedFile] = []
         self._unsearched: str | None = None
         self._hits: list[Tracked] | None = None
@@ -83,22 +81,17 @@ class ReviewRun:
 
     async def preview(self) -> list[tuple[str, list[str]]]:
         """Return the system prompt and first message of each reviewer, as if nothing had been read before."""
-        codebase = Codebase(self._daemon.repository, self.spec.head_tree, self._daemon.indexer.path)
-        try:
-            tracker = await self._load(codebase)
-            model_review = self._new_model_review(tracker)
+        spec, requests = self.spec, []
+        with closing(Codebase(self._daemon.repository, spec.head_tree, self._daemon.indexer.path)) as codebase:
+            model_review = self._new_model_review(await self._load(codebase))
             await model_review.recall()
-            packer = Packer(self.spec, self._files, codebase, self._skips, self.spec.settings.context_window)
+            packer = Packer(spec, self._files, codebase, spec.skips, spec.settings.context_window)
             readable = [file for file in self._files if file.readable]
-            shards = await asyncio.to_thread(shard, readable, diff_bytes(packer.window))
-            requests = []
-            for part_of in shards:
-                system = prompts.system(self.spec.rules, paths_of(part.file for part in part_of))
-                prompt = model_review.reviewers.prompt(await asyncio.to_thread(packer.pack, part_of), part_of)
+            for shard in await asyncio.to_thread(into_shards, readable, diff_bytes(packer.window)):
+                pack = await asyncio.to_thread(packer.pack, shard)
+                system, prompt = prompts.system(spec.rules, pack.paths), model_review.reviewers.prompt(pack, shard)
                 requests += [(system, [*prompt, *role]) for role in model_review.panel.roles()]
-            return requests
-        finally:
-            codebase.close()
+        return requests
 
     @property
     def is_only_reproducing(self) -> bool:
@@ -118,7 +111,7 @@ class ReviewRun:
             findings=[*(self._hits or ()), *(model_review.findings() if model_review else ())],
             coverage=[self._coverage(file) for file in self._files],
             notes=[
-                *self.spec.unheeded(sorted(paths_of(self._files))),
+                *self.spec.notes_on_rules(sorted(paths_of(self._files))),
                 *filter(None, [self._unsearched]),
                 *(self._notes(model_review) if model_review else ()),
             ],
@@ -145,29 +138,23 @@ class ReviewRun:
         return DeepModelReview(draft)
 
     def _coverage(self, file: ChangedFile) -> Coverage:
-        if not file.readable:
-            return Coverage(
-                path=file.path, read="skipped" if file.skipped else "none", why=file.skipped or file.unreadable
-            )
-        return (
-            self._model_review.reviewers.coverage(file.path)
-            if self._model_review
-            else Coverage(path=file.path, read="none")
-        )
+        if file.readable and self._model_review:
+            return self._model_review.reviewers.coverage(file.path)
+        return Coverage(path=file.path, read="skipped" if file.skipped else "none", why=file.skipped or file.unreadable)
 
     async def _load(self, codebase: Codebase) -> Tracker:
         await asyncio.to_thread(self._daemon.secret_files.learn_checkout, self._client.checkout.git)
-        self._files = await asyncio.to_thread(changed_files, self.spec.base_tree, codebase, self._skips)
+        self._files = await asyncio.to_thread(changed_files, self.spec.base_tree, codebase, self.spec.skips)
         if codebase.repository.is_partial:
             self._unsearched = await asyncio.to_thread(codebase.unsearched_note)
-        return Tracker(self.spec, self._daemon.repository, self._daemon.store, self._files, self._hides)
+        return Tracker(self.spec, self._daemon.repository, self._daemon.store, self._files, self.spec.hides)
 
     async def _check(self, codebase: Codebase, tracker: Tracker) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._model_done.wait(), _HEAD_START_SECONDS)
 
         def ignored(path: str) -> bool:
-            return self._skips.by_name(path) == IGNORED
+            return self.spec.skips.by_name(path) == IGNORED
 
         try:
             change, root = self.spec.change, self._client.root
@@ -212,7 +199,7 @@ class ReviewRun:
                     first_asked=asked,
                 )
                 window = spec.settings.context_window or model.info.window
-                await model_review.form(agents, Packer(spec, self._files, codebase, self._skips, window))
+                await model_review.run(agents, Packer(spec, self._files, codebase, self.spec.skips, window))
                 if asked.is_set():
                     await asyncio.shield(worktree)
         except ModelError as error:

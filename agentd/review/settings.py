@@ -7,7 +7,7 @@ has written in the checkout and not committed. The checkout's commits do not dec
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,25 +38,19 @@ _RULES_AND_REVIEW = ("permissions.", "review.")
 
 
 @dataclass(frozen=True)
-class Governing:
+class GoverningSettings:
     settings: Settings
     trusted_settings: Settings
     """The same, without the rules that are obeyed only as a precaution."""
     untrusted: tuple[Claim, ...]
     notes: tuple[str, ...]
     default_branch: str | None
-    """Its commit."""
+    """The commit at the tip of the default branch, if that is known."""
 
 
-def governing_settings(
-    change: Change | None,
-    repository: Repository,
-    checkout: Checkout,
-    env: Mapping[str, str],
-    trusted: frozenset[str],
-    flags: Sequence[Layer] = (),
-) -> Governing:
+def settings_for_review(client: ClientSession, change: Change | None, *flags: Layer) -> GoverningSettings:
     """Return the settings for a change or, without one, for the work in the checkout."""
+    repository, checkout, trusted = client.daemon.repository, client.checkout, client.trust.digests()
     default, checked_out = default_branch(repository), _head_of(checkout, repository)
     if change is None or change.snapshot:
         earlier, head = [checked_out], checked_out
@@ -66,7 +60,7 @@ def governing_settings(
             earlier.append(checked_out)
     committed = _committed_layers(repository, default, [*earlier, head])
     uncommitted = _uncommitted_layers(repository, checkout, checked_out, head)
-    personal = read_layers(env, None, checkout.untracked_in_main_checkout(LOCAL_FILES))
+    personal = read_layers(client.env, None, checkout.untracked_in_main_checkout(LOCAL_FILES))
     layers = [*personal, *committed, *uncommitted, *flags]
 
     merged = cautious = merge(layers, trusted)
@@ -84,7 +78,7 @@ def governing_settings(
     awaiting = dict.fromkeys(claim.key for claim in cautious.untrusted if claim.key != "checks")
     if keys := ", ".join(awaiting):
         notes.append(f"Not applied until you run `agentd trust`: {keys}.")
-    return Governing(cautious.settings, merged.settings, merged.untrusted, tuple(notes), default)
+    return GoverningSettings(cautious.settings, merged.settings, merged.untrusted, tuple(notes), default)
 
 
 def _head_of(checkout: Checkout, repository: Repository) -> str | None:
@@ -135,11 +129,6 @@ def _uncommitted_layers(
 def _is_untracked(checkout: Checkout, path: str) -> bool:
     is_outside = Path(path).parts[0] == ".."
     return is_outside or bool(checkout.git.run("ls-files", "--others", "--", path))
-
-
-def settings_for_review(client: ClientSession, change: Change | None, *flags: Layer) -> Governing:
-    repository, trusted = client.daemon.repository, client.trust.digests()
-    return governing_settings(change, repository, client.checkout, client.env, trusted, flags)
 
 
 def awaiting_trust(client: ClientSession) -> Iterable[Claim]:

@@ -13,12 +13,12 @@ from agentd.git.history import message
 from agentd.git.repository import Repository
 from agentd.hashing import digest
 from agentd.jobs.session import ClientSession
-from agentd.memory.store import Memory, memory_of
+from agentd.memory.store import memory_of
 from agentd.model.endpoint import DEFAULT_URL, Endpoint
 from agentd.model.keychain import server_of
 from agentd.protocol import Coverage, Depth, Finding, Note, Outcome, ReviewRequest
 from agentd.review.scope import Change
-from agentd.review.settings import Governing, settings_for_review
+from agentd.review.settings import settings_for_review
 from agentd.review.skips import HIDDEN, Linguist, Skips
 from agentd.secrets import certain_secrets, mask
 from agentd.settings.layers import REPOSITORY_FILES, agent_flags, flag_layer
@@ -40,20 +40,17 @@ class ReviewSpec:
     description: str
     no_cache: bool
     notes: tuple[str, ...]
-    fixing: tuple[Finding, ...] = ()
-    """What the change is an attempt to fix."""
-    memory: tuple[Note, ...] = ()
-    leaking_messages: tuple[str, ...] = ()
+    memory: tuple[Note, ...]
+    leaking_messages: tuple[str, ...]
     """The commits and tags whose messages hold a secret."""
-    may_hide: Callable[[str], bool] = lambda path: True
-    """Whether a Read rule that counts for this review covers a path. One that awaits trust excuses nothing."""
+    hides: Callable[[str], bool]
+    """Whether a Read rule keeps a path from the model."""
+    trusted_hides: Callable[[str], bool]
+    """The same, without the rules that await trust. Those do not excuse a file from being read."""
+    fixing: tuple[Finding, ...] = ()
+    """The findings that the change is an attempt to fix."""
     refusal: Outcome | None = None
     """Why no model may be asked, where that was decided before the review."""
-
-    @property
-    def server(self) -> str:
-        """The address that gives the model's name its meaning."""
-        return server_of(self.endpoint.url if self.endpoint else self.settings.base_url or DEFAULT_URL)
 
     @property
     def depth(self) -> Depth:
@@ -63,7 +60,8 @@ class ReviewSpec:
     @cached_property
     def reader(self) -> str:
         """A digest of the server, the model, its effort and its rules. One reader reads nothing twice."""
-        return digest(__version__, self.server, self.settings.model, self.settings.review.effort, self.rules.always)
+        server = server_of(self.endpoint.url if self.endpoint else self.settings.base_url or DEFAULT_URL)
+        return digest(__version__, server, self.settings.model, self.settings.review.effort, self.rules.always)
 
     @cached_property
     def key(self) -> str:
@@ -77,18 +75,23 @@ class ReviewSpec:
         texts = [self.attributes.tree, self.description, *self.leaking_messages]
         return digest(self.reader, trees, self.depth, unread, *texts, *memory)
 
-    @property
+    @cached_property
     def skips(self) -> Skips:
+        """The rules by which a file is not sent to the model."""
+        return Skips(self.settings.review.ignore, self.attributes, self.hides)
+
+    @property
+    def trusted_skips(self) -> Skips:
         """The rules that excuse a file from being read."""
-        return Skips(self.settings.review.ignore, self.attributes, self.may_hide)
+        return Skips(self.settings.review.ignore, self.attributes, self.trusted_hides)
 
     def hidden_without_trust(self, coverage: Iterable[Coverage]) -> list[str]:
         """Return the changed files that the model did not read because of a rule that awaits trust."""
         hidden = [file.path for file in coverage if file.why == HIDDEN] if self.depth != "checks" else []
-        return [path for path in hidden if not self.may_hide(path)]
+        return [path for path in hidden if not self.trusted_hides(path)]
 
-    def unheeded(self, changed: Iterable[str]) -> list[str]:
-        """Return a note on the changed rules files that `place` could not know of without the diff."""
+    def notes_on_rules(self, changed: Iterable[str]) -> list[str]:
+        """Return a note on the changed rules files that `spec_for` could not know of without the diff."""
         altered = [path for path in changed if path in self.rules.always or is_rules_file(path)]
         altered = [path for path in altered if path not in RULES_FILES]
         return [_alters(altered)] if altered and self.change.base else []
@@ -98,20 +101,16 @@ def _alters(paths: Sequence[str], what: str = "change") -> str:
     return f"This {what} alters {', '.join(paths)}. That was not allowed to weaken its review."
 
 
-def place(
-    change: Change,
-    request: ReviewRequest,
-    repository: Repository,
-    governing: Governing,
-    endpoint: Endpoint | None,
-    memory: Memory,
-    hiding: Callable[[Settings], Callable[[str], bool]],
-) -> ReviewSpec:
+def spec_for(client: ClientSession, change: Change, request: ReviewRequest) -> ReviewSpec:
     """Gather a review's inputs. Rules, attributes and notes come from before the branch, so it cannot exempt itself."""
     if len(request.description) > MAX_DESCRIPTION_CHARS:
         raise UsageError(f"the description is over {MAX_DESCRIPTION_CHARS:,} characters", "Shorten it.")
+    repository, flags = client.daemon.repository, flag_layer({"review.depth": request.depth, **agent_flags(request)})
+    governing = settings_for_review(client, change, flags)
+    hides = client.permission_rules(governing.settings).hides
     agreed = _before_branch(change, governing.default_branch, repository)
     source = agreed or repository.empty_tree
+
     notes = list(change.notes)
     if altered := [
         name
@@ -120,25 +119,26 @@ def place(
     ]:
         notes.append(_alters(altered, "change" if agreed == change.base else "branch"))
     notes += governing.notes
-    rules = read_rules(repository, source, for_review=True, hides=hiding(governing.settings))
+    rules = read_rules(repository, source, for_review=True, hides=hides)
     if rules.cut:
         notes.append(f"The rules are too long, so the review saw only the start of {', '.join(rules.cut)}.")
     leaking_commits = [commit.id for commit in change.commits if certain_secrets(message(repository, commit.id))]
-    followed, remarks = memory.for_review(repository, agreed, change.head)
+    memory, remarks = memory_of(client).for_review(repository, agreed, change.head)
     return ReviewSpec(
-        change,
-        repository.tree(change.base) if change.base else repository.empty_tree,
-        repository.tree(change.head),
-        governing.settings,
-        endpoint,
-        rules,
-        Linguist(repository, repository.tree(source)),
-        mask(request.description.strip()),
-        request.no_cache,
-        (*notes, *remarks),
-        memory=tuple(followed),
+        change=change,
+        base_tree=repository.tree(change.base) if change.base else repository.empty_tree,
+        head_tree=repository.tree(change.head),
+        settings=governing.settings,
+        endpoint=client.endpoint(governing.settings),
+        rules=rules,
+        attributes=Linguist(repository, repository.tree(source)),
+        description=mask(request.description.strip()),
+        no_cache=request.no_cache,
+        notes=(*notes, *remarks),
+        memory=tuple(memory),
         leaking_messages=(*leaking_commits, *change.leaking_tags),
-        may_hide=hiding(governing.trusted_settings),
+        hides=hides,
+        trusted_hides=client.permission_rules(governing.trusted_settings).hides,
     )
 
 
@@ -148,13 +148,3 @@ def _before_branch(change: Change, default_branch: str | None, repository: Repos
     if default_branch is None or not base or base == default_branch:
         return default_branch or change.base
     return repository.git.text("merge-base", base, default_branch, ok=(0, 1)) or default_branch
-
-
-def spec_for(client: ClientSession, change: Change, request: ReviewRequest) -> ReviewSpec:
-    def hiding(settings: Settings) -> Callable[[str], bool]:
-        return client.permission_rules(settings).hides
-
-    flags = flag_layer({"review.depth": request.depth, **agent_flags(request)})
-    governing = settings_for_review(client, change, flags)
-    endpoint = client.endpoint(governing.settings)
-    return place(change, request, client.daemon.repository, governing, endpoint, memory_of(client), hiding)

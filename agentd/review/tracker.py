@@ -5,19 +5,19 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from copy import copy
-from difflib import SequenceMatcher
 from itertools import count
 from typing import NamedTuple
 
 from agentd.codebase.source import Source, is_binary
 from agentd.findings.evidence import Difference, sighted_again
 from agentd.findings.places import at_lines
-from agentd.findings.traces import FileText
+from agentd.findings.severity import is_graver
+from agentd.findings.traces import SAME_TITLE, FileText, title_likeness
 from agentd.findings.versions import Version
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.hashing import digest
-from agentd.protocol import SEVERITIES, Finding, Severity
+from agentd.protocol import Finding
 from agentd.review.checks import Hit
 from agentd.review.files import ChangedFile
 from agentd.review.pack import code_rows
@@ -28,7 +28,6 @@ from agentd.secrets import mask
 from agentd.store.records import Sighting, Tracked, path_key
 from agentd.store.store import Store
 
-_SAME_TITLE = 0.6
 _NEAR_LINES = 20
 
 
@@ -206,7 +205,7 @@ class Tracker:
         }
         known = {tracked.finding.id: tracked for tracked in self._store.findings_with(keys)}
         if same := [tracked for tracked in (known | self._named).values() if self._is_same(new, tracked)]:
-            chosen = max(same, key=lambda tracked: _title_likeness(finding, tracked.finding)).finding.id
+            chosen = max(same, key=lambda tracked: title_likeness(finding.title, tracked.finding.title)).finding.id
         else:
             ids = (digest(finding.path, finding.rule, " ".join(_code(new)), salt)[:6] for salt in count())
             chosen = next(name for name in ids if name not in self._named and not self._store.known(name))
@@ -222,7 +221,7 @@ class Tracker:
             # One reviewer does not reword its own finding, so a second title is a second fault.
             return overlap and now.title.lower() == before.title.lower()
         same_code = _code(new) == _code(old)
-        alike = _title_likeness(now, before) >= _SAME_TITLE
+        alike = title_likeness(now.title, before.title) >= SAME_TITLE
         if not alike and not self._may_be_reworded(new, old, same_code):
             return False
         if now.source == "check" and same_code and (new.sightings[0].in_history or old.sightings[0].in_history):
@@ -243,7 +242,7 @@ class Tracker:
         if old.finding.state != "dismissed":
             return same_code
         # A dismissal covers its lines as they were. It must hide neither a graver fault nor one that came later.
-        return new.surroundings == old.surroundings and not _is_graver(new.finding.severity, old.finding.severity)
+        return new.surroundings == old.surroundings and not is_graver(new.finding.severity, old.finding.severity)
 
 
 def _code(tracked: Tracked) -> list[str]:
@@ -256,11 +255,3 @@ def _stood_at(file: ChangedFile, old_lines: range) -> int:
         return old_lines.start
     hunk = next(hunk for hunk in file.hunks if hunk.old and hunk.old.stop > old_lines.start)
     return max(min(hunk.new.start, len(file.new.lines)), 1)
-
-
-def _is_graver(a: Severity, b: Severity) -> bool:
-    return SEVERITIES.index(a) < SEVERITIES.index(b)
-
-
-def _title_likeness(a: Finding, b: Finding) -> float:
-    return SequenceMatcher(None, a.title.lower(), b.title.lower()).ratio()

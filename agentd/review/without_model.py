@@ -35,7 +35,7 @@ async def with_earlier_reads(client: ClientSession, found: Review, spec: ReviewS
         return found
     due = {file.path for file in found.coverage if file.read != "skipped"}
     backlog = backlog_of(client.daemon)
-    unread = due if spec.no_cache else due.intersection(await backlog.unread_paths(spec.change, spec.skips))
+    unread = due if spec.no_cache else due.intersection(await backlog.unread_paths(spec.change, spec.trusted_skips))
     read = due - unread
     coverage = [file.model_copy(update={"read": "full"}) if file.path in read else file for file in found.coverage]
     if read and not unread:
@@ -48,7 +48,7 @@ async def with_earlier_reads(client: ClientSession, found: Review, spec: ReviewS
     return found
 
 
-async def foresee(client: ClientSession, spec: ReviewSpec) -> Review:
+async def predict_gate(client: ClientSession, spec: ReviewSpec) -> Review:
     """Return what a hook would make of a change now. That is incomplete if a model has yet to read some of it."""
     checks = without_model(spec)
     reviews = reviews_of(client.daemon)

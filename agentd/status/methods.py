@@ -36,7 +36,7 @@ from agentd.review.jobs import reviews_of
 from agentd.review.scope import Change
 from agentd.review.settings import settings_for_review
 from agentd.review.spec import spec_for
-from agentd.review.without_model import foresee
+from agentd.review.without_model import predict_gate
 from agentd.settings.schema import Settings
 from agentd.status import render
 from agentd.status.briefs import job_briefs, proposal_brief, waiting_briefs
@@ -159,7 +159,7 @@ async def _push_outlook(
         blocking = [finding for finding in committed if blocks(finding, settings.review)]
         return "blocked" if blocking else "nothing", blocking
     spec = await asyncio.to_thread(spec_for, client, state.unpushed, ReviewRequest(scope=Unpushed()))
-    review = await foresee(client, spec)
+    review = await predict_gate(client, spec)
     if review.blocking:
         return "blocked", [finding for finding in review.findings if blocks(finding, spec.settings.review)]
     if review.status != "incomplete":

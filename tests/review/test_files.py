@@ -9,7 +9,7 @@ from agentd.git import diff
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.review.files import changed_files
-from agentd.review.pack.shards import shard
+from agentd.review.pack.shards import into_shards
 from agentd.review.skips import IGNORED, Skips
 
 TEN = "".join(f"line {number}\n" for number in range(1, 11))
@@ -32,7 +32,7 @@ def change(repo, before, after, **options):
 
 def shown(files):
     """Each heading with its rows, without the padding of their numbers."""
-    shards = shard([file for file in files if file.readable], 1 << 20)
+    shards = into_shards([file for file in files if file.readable], 1 << 20)
     return {part.heading[3:]: [row.text.lstrip() for row in part.rows] for parts in shards for part in parts}
 
 

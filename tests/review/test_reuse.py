@@ -52,6 +52,26 @@ def test_a_rebase_over_a_change_to_the_same_function_is_reviewed_again(project, 
     assert len(model.requests) == 2
 
 
+@pytest.mark.parametrize(
+    ("upstream", "is_read_again"), [(CART.replace("- discount", "* discount"), True), (CART + OTHER, False)]
+)
+def test_a_rebase_over_a_change_to_a_function_that_it_calls_is_reviewed_again(
+    project, model, reviewer, upstream, is_read_again
+):
+    model.respond(lambda _: report())
+    project.commit({"main.py": MAIN, "tax.py": "RATE = 0.2\n"})
+    reviewer.review()
+    project.git("switch", "--quiet", "-c", "upstream", "origin/main")
+    project.commit({"cart.py": upstream})
+    project.git("push", "--quiet", "origin", "upstream:main")
+    project.git("rebase", "--quiet", "origin/main", "main")
+
+    reviewer.review()
+
+    packs = [request.prompt for request in model.requests[1:]]
+    assert [("amount * discount" in pack, "## tax.py" in pack) for pack in packs] == [(True, False)] * is_read_again
+
+
 def test_after_a_follow_up_only_the_changed_file_is_read_with_earlier_findings_in_view(
     project, model, reviewer, blocked
 ):

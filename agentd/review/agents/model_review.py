@@ -44,7 +44,7 @@ class ModelReview:
     async def recall(self) -> None:
         self.draft.recall(await asyncio.to_thread(self.panel.reading_keys))
 
-    async def form(self, agents: ReviewAgents, packer: Packer) -> None:
+    async def run(self, agents: ReviewAgents, packer: Packer) -> None:
         await self.replay(agents)
         await self.reviewers.read_all(agents, packer)
         await self.verifiers.verify_all(agents, packer)

@@ -11,11 +11,10 @@ from agentd.agent.job import together
 from agentd.protocol import Coverage, Outcome, Progress, Specialist
 from agentd.review import prompts, readings
 from agentd.review.agents.report_tools import ReportFindings
-from agentd.review.draft import Briefing, ReviewDraft
-from agentd.review.earlier_findings import Earlier
-from agentd.review.files import paths_of
-from agentd.review.pack.packer import Packer, diff_bytes
-from agentd.review.pack.shards import Shard, halved, shard
+from agentd.review.draft import ReviewDraft
+from agentd.review.earlier_findings import EarlierFinding
+from agentd.review.pack.packer import Pack, Packer, diff_bytes
+from agentd.review.pack.shards import Shard, halved, into_shards
 from agentd.review.readings import Reading
 from agentd.store.records import Tracked
 from agentd.terminal import counted
@@ -64,11 +63,11 @@ class Panel:
         return None
 
     async def shards(self, limit: int) -> list[Shard]:
-        return await asyncio.to_thread(shard, self.draft.unread, limit)
+        return await asyncio.to_thread(into_shards, self.draft.unread, limit)
 
-    async def consult(self, part_of: Shard, prompt: Sequence[str], agents: ReviewAgents) -> ShardResult:
+    async def consult(self, shard: Shard, pack: Pack, prompt: Sequence[str], agents: ReviewAgents) -> ShardResult:
         report, [role] = ReportFindings(self.draft.tracker), self.roles()
-        outcome = await agents.ask("reviewer", report, [*prompt, *role], paths_of(part.file for part in part_of))
+        outcome = await agents.ask("reviewer", report, [*prompt, *role], pack.paths)
         return ShardResult(self.unless_refused(outcome, report, "reviewer"), report.found, report.fixed)
 
     def unless_refused(self, outcome: Outcome, report: ReportFindings, who: str) -> Outcome:
@@ -97,13 +96,13 @@ class Reviewers:
         by_parts = Coverage(path=path, read="partial" if self._parts_read[path] else "none")
         return self._panel.partial_coverage(path) or by_parts
 
-    def prompt(self, pack: str, part_of: Shard) -> list[str]:
+    def prompt(self, pack: Pack, shard: Shard) -> list[str]:
         """Return the first message about a shard, up to the role."""
         spec = self._draft.spec
-        parts = [pack, *self._draft.notes_on(paths_of(part.file for part in part_of))]
+        parts = [pack.text, *self._draft.notes_on(pack.paths)]
         if spec.fixing:
             return [*parts, prompts.fixing(spec.fixing)]
-        shown = [old for old in self._in_view(part_of) if old.standing == "dismissed" or not spec.no_cache]
+        shown = [old for old in self._in_view(shard) if old.standing == "dismissed" or not spec.no_cache]
         return [*parts, prompts.earlier([(old.standing, old.finding) for old in shown])] if shown else parts
 
     async def read_all(self, agents: ReviewAgents, packer: Packer) -> None:
@@ -111,71 +110,73 @@ class Reviewers:
         self._parts_due = _parts_by_file(shards)
         if shards:
             agents.job.emit(Progress(message=f"reviewing {counted(len(self._draft.unread), 'file')}"))
-        await together(self._read(part_of, agents, packer) for part_of in shards)
+        await together(self._read(shard, agents, packer) for shard in shards)
 
-    def _in_view(self, part_of: Shard) -> list[Earlier]:
+    def _in_view(self, shard: Shard) -> list[EarlierFinding]:
         """A change to one file can fix a finding in another, so those in files not being read are shown to all."""
-        elsewhere = {file.path for file in self._draft.unread} - {part.file.path for part in part_of}
+        elsewhere = {file.path for file in self._draft.unread} - {part.file.path for part in shard}
         shown = (old for old in self._draft.earlier if old.finding.path not in elsewhere)
         return sorted(shown, key=lambda old: (not old.edited_paths, old.standing != "open"))[:_EARLIER_SHOWN]
 
-    async def _read(self, part_of: Shard, agents: ReviewAgents, packer: Packer) -> None:
+    async def _read(self, shard: Shard, agents: ReviewAgents, packer: Packer) -> None:
         draft = self._draft
         async with agents.slots:
-            pack = "" if agents.halt else await asyncio.to_thread(packer.pack, part_of)
-            in_view = self._in_view(part_of)
-            result = await self._panel.consult(part_of, self.prompt(pack, part_of), agents)
+            pack = Pack("", set()) if agents.halt else await asyncio.to_thread(packer.pack, shard)
+            in_view = self._in_view(shard)
+            result = await self._panel.consult(shard, pack, self.prompt(pack, shard), agents)
         if result.outcome.kind == "complete":
-            found = self._with_earlier(result, in_view, part_of)
+            found = self._with_earlier(result, in_view, shard)
             draft.findings |= found
-            draft.briefings |= dict.fromkeys(found, Briefing(pack, paths_of(part.file for part in part_of)))
-            self._record(part_of, found.values())
+            draft.packs |= dict.fromkeys(found, pack)
+            self._record(shard, pack, found.values())
             agents.job.emit(Progress(message=f"reviewed {len(draft.readings)} of {counted(len(draft.files), 'file')}"))
             return
         draft.findings |= result.found
-        halves, smaller = halved(part_of), packer.after_overflow(pack)
+        halves, smaller = halved(shard), packer.after_overflow(pack)
         if result.outcome.kind == "overflow" and (len(halves) > 1 or smaller is not packer):
-            self._parts_due += _parts_by_file(halves) - _parts_by_file([part_of])
+            self._parts_due += _parts_by_file(halves) - _parts_by_file([shard])
             await together(self._read(half, agents, smaller) for half in halves)
         else:
             draft.failures.append(result.outcome)
 
-    def _with_earlier(self, result: ShardResult, in_view: Iterable[Earlier], part_of: Shard) -> dict[str, Tracked]:
+    def _with_earlier(self, result: ShardResult, in_view: Iterable[EarlierFinding], shard: Shard) -> dict[str, Tracked]:
         """Clear the earlier findings that a report shows to be gone, and return its own with those that remain."""
         draft, found = self._draft, dict(result.found)
         for earlier in in_view:
             before = earlier.finding
-            is_said_gone = before.id in result.fixed or self._is_cleared_by_silence(earlier, part_of)
+            is_said_gone = before.id in result.fixed or self._is_cleared_by_silence(earlier, shard)
             if again := found.get(before.id):
                 if not before.changed and before.title == again.finding.title and before.evidence != "reported":
                     found[before.id] = again.with_finding(**{name: getattr(before, name) for name in _FROM_VERDICT})
             elif is_said_gone and before.id not in draft.reproduced:
-                draft.clear(before.id, {part.file.path for part in part_of})
+                draft.clear(before.id, {part.file.path for part in shard})
             elif earlier.standing == "open" and not before.changed and before.id not in draft.findings:
                 # It blocks in any case, but this review's verifier or advocate may still have to judge it.
                 found |= {before.id: moved} if (moved := draft.tracker.moved(earlier.found.tracked)) else {}
         return found
 
-    def _is_cleared_by_silence(self, earlier: Earlier, part_of: Shard) -> bool:
+    def _is_cleared_by_silence(self, earlier: EarlierFinding, shard: Shard) -> bool:
         """Silence clears a finding only if the reviewer read an edit of its very code, or is a second opinion."""
         path = earlier.finding.path
         if self._draft.spec.no_cache and earlier.standing == "open":
-            return path in {part.file.path for part in part_of} or path not in self._draft.files
-        whole = {part.file.path for part in part_of if part.of == 1}
-        shown = {part.file.path for part in part_of if any(row.line == earlier.finding.line for row in part.rows)}
+            return path in {part.file.path for part in shard} or path not in self._draft.files
+        whole = {part.file.path for part in shard if part.of == 1}
+        shown = {part.file.path for part in shard if any(row.line == earlier.finding.line for row in part.rows)}
         return earlier.standing != "dismissed" and not earlier.edited_paths.isdisjoint(whole | shown)
 
-    def _record(self, part_of: Shard, found: Collection[Tracked]) -> None:
+    def _record(self, shard: Shard, pack: Pack, found: Collection[Tracked]) -> None:
         """Save the reading of each file whose last part was in this shard."""
-        own = readings.of_shard(part_of, found, self._draft.spec.description)
+        own = readings.of_shard(self._draft.spec, shard, pack, found)
         finished = {}
-        for path in (part.file.path for part in part_of):
+        for path in (part.file.path for part in shard):
             parts = self._parts_read[path]
             parts.append(own[path])
             if len(parts) == self._parts_due[path]:
-                finished[path] = own[path].model_copy(update={"findings": list(readings.standing(parts).values())})
+                findings = list(readings.findings_of(parts).values())
+                callees = sorted({callee for part in parts for callee in part.callees})
+                finished[path] = own[path].model_copy(update={"findings": findings, "callees": callees})
         self._draft.save(finished)
 
 
 def _parts_by_file(shards: Iterable[Shard]) -> Counter[str]:
-    return Counter(part.file.path for part_of in shards for part in part_of)
+    return Counter(part.file.path for shard in shards for part in shard)

@@ -12,10 +12,10 @@ from agentd.agent.job import together
 from agentd.protocol import Finding, Outcome, Progress, Proof
 from agentd.review import prompts
 from agentd.review.agents.report_tools import ReportVerdict
-from agentd.review.draft import Briefing, ReviewDraft
+from agentd.review.draft import ReviewDraft
 from agentd.review.files import ChangedFile, paths_of
-from agentd.review.pack.packer import Packer, diff_bytes
-from agentd.review.pack.shards import shard
+from agentd.review.pack.packer import Pack, Packer, diff_bytes
+from agentd.review.pack.shards import into_shards
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.terminal import counted, one_line
@@ -113,23 +113,21 @@ class Verifiers:
         if unverified := self.unverified:
             self.has_begun = True
             agents.job.emit(Progress(message=f"verifying {counted(len(unverified), 'finding')}"))
-        briefings = self._draft.briefings
-        await together(
-            self._verify(tracked, briefings.get(tracked.finding.id), agents, packer) for tracked in unverified
-        )
+        packs = self._draft.packs
+        await together(self._verify(tracked, packs.get(tracked.finding.id), agents, packer) for tracked in unverified)
 
-    async def _verify(self, tracked: Tracked, briefing: Briefing | None, agents: ReviewAgents, packer: Packer) -> None:
-        """Without its reviewer's `briefing`, the verifier gets a pack of the finding's own file."""
+    async def _verify(self, tracked: Tracked, shared: Pack | None, agents: ReviewAgents, packer: Packer) -> None:
+        """Unless it has a pack that is `shared` with the reviewer, the verifier gets one of the finding's own file."""
         draft, finding = self._draft, tracked.finding
         verifier = Verifier(agents, tracked, self._judge.form)
         async with agents.slots:
             files = draft.files_behind(tracked) or list(draft.files.values())
-            pack, paths = briefing or await asyncio.to_thread(briefing_on, finding, files, packer)
+            pack = shared or await asyncio.to_thread(pack_around, finding, files, packer)
             notes = draft.notes_on(draft.paths_about(tracked))
             self._at_work.add(verifier)
             try:
                 claim = prompts.claim(finding, draft.dismissed_near(finding))
-                judged = await self._judge.judge(verifier, [pack, *notes, claim], paths)
+                judged = await self._judge.judge(verifier, [pack.text, *notes, claim], pack.paths)
             finally:
                 self._at_work.remove(verifier)
         given = verifier.report.given
@@ -137,15 +135,15 @@ class Verifiers:
             self.cannot_run = one_line(mask(why))
         if isinstance(judged, Tracked):
             draft.revise(judged)
-        elif judged.kind == "overflow" and ((smaller := packer.after_overflow(pack)) is not packer or briefing):
+        elif judged.kind == "overflow" and ((smaller := packer.after_overflow(pack)) is not packer or shared):
             await self._verify(tracked, None, agents, smaller)
         else:
             draft.failures.append(judged.model_copy(update={"text": f"a finding could not be verified: {judged.text}"}))
 
 
-def briefing_on(finding: Finding, files: Sequence[ChangedFile], packer: Packer) -> Briefing:
-    """Return a briefing on the shard of some changed files that holds a finding's line."""
-    if not (shards := shard(files, diff_bytes(packer.window))):
-        return Briefing("# The change\nThere is no diff to show. Judge the code as it is.", {finding.path})
-    holding = (part_of for part_of in shards if any(row.line >= finding.line for part in part_of for row in part.rows))
-    return Briefing(packer.pack(next(holding, shards[-1])), {finding.path, *paths_of(files)})
+def pack_around(finding: Finding, files: Sequence[ChangedFile], packer: Packer) -> Pack:
+    """Return the pack for the shard of some changed files that holds a finding's line."""
+    if not (shards := into_shards(files, diff_bytes(packer.window))):
+        return Pack("# The change\nThere is no diff to show. Judge the code as it is.", {finding.path})
+    holding = (shard for shard in shards if any(row.line >= finding.line for part in shard for row in part.rows))
+    return Pack(packer.pack(next(holding, shards[-1])).text, {finding.path, *paths_of(files)})

@@ -29,7 +29,7 @@ class DeepModelReview(ModelReview):
     def report_tools(self) -> list[AnyTool]:
         return [DeepReportFindings(self.draft.tracker), DeepReportVerdict()]
 
-    async def form(self, agents: ReviewAgents, packer: Packer) -> None:
+    async def run(self, agents: ReviewAgents, packer: Packer) -> None:
         record, specialists, failures = self._record, self._specialists, self.draft.failures
         self.team = f"review-{os.urandom(4).hex()}"
         files = TeamFiles(self.draft.store.folder, self.team, agents.context.notice)

@@ -17,8 +17,9 @@ from agentd.review.deep.report_tools import DeepReportFindings, checked
 from agentd.review.deep.roster import choose
 from agentd.review.deep.team import ReviewTeam
 from agentd.review.draft import ReviewDraft
-from agentd.review.files import ChangedFile, paths_of
-from agentd.review.pack.shards import Part, Shard, shard
+from agentd.review.files import ChangedFile
+from agentd.review.pack.packer import Pack
+from agentd.review.pack.shards import Part, Shard, into_shards
 from agentd.review.readings import Reading
 from agentd.review.tracker import Tracker
 from agentd.store.records import Tracked
@@ -89,30 +90,32 @@ class Specialists(Panel):
         groups: defaultdict[tuple[bool, ...], list[ChangedFile]] = defaultdict(list)
         for file in self.draft.unread:
             groups[tuple(file.path in by_path for by_path in stored)].append(file)
-        return [part_of for files in groups.values() for part_of in await asyncio.to_thread(shard, files, limit)]
+        return [shard for files in groups.values() for shard in await asyncio.to_thread(into_shards, files, limit)]
 
-    async def consult(self, part_of: Shard, prompt: Sequence[str], agents: ReviewAgents) -> ShardResult:
-        stored = {name: self._stored(name, part_of) for name in self.chosen}
-        due = [name for name in self.chosen if len(stored[name]) < len(part_of)]
+    async def consult(self, shard: Shard, pack: Pack, prompt: Sequence[str], agents: ReviewAgents) -> ShardResult:
+        stored = {name: self._stored(name, shard) for name in self.chosen}
+        due = [name for name in self.chosen if len(stored[name]) < len(shard)]
         cached = asyncio.Event()
-        reports = self._unmerged[id(part_of)] = []
+        reports = self._unmerged[id(shard)] = []
         fixed: set[str] = set()
 
         async def read_as(name: str) -> Outcome:
             if name not in due:
-                found = filter(None, map(self.draft.tracker.moved, readings.standing(stored[name].values()).values()))
+                found = filter(
+                    None, map(self.draft.tracker.moved, readings.findings_of(stored[name].values()).values())
+                )
                 result = ShardResult(
                     Outcome(kind="complete"), {tracked.finding.id: tracked for tracked in found}, set()
                 )
             else:
                 if name != due[0]:  # The shared prefix is in the cache once the first response has begun.
                     await cached.wait()
-                result = await self._ask(name, prompt, part_of, agents, cached)
+                result = await self._ask(name, shard, pack, prompt, agents, cached)
                 cached.set()
             reports.extend(result.found.values())
             fixed.update(result.fixed)
             if result.outcome.kind == "complete":
-                for part in part_of:
+                for part in shard:
                     self._read_by[part.file.path].add(name)
             elif name not in self.failed:
                 self._failure_of[name] = result.outcome
@@ -120,24 +123,23 @@ class Specialists(Panel):
 
         async with self._shard_slots:
             outcomes = dict(zip(self.chosen, await together(map(read_as, self.chosen)), strict=True))
-        del self._unmerged[id(part_of)]
+        del self._unmerged[id(shard)]
         return ShardResult(_combined(outcomes), self._merged(reports, self.draft.tracker), fixed)
 
     async def _ask(
-        self, name: str, prompt: Sequence[str], part_of: Shard, agents: ReviewAgents, cached: asyncio.Event
+        self, name: str, shard: Shard, pack: Pack, prompt: Sequence[str], agents: ReviewAgents, cached: asyncio.Event
     ) -> ShardResult:
         report = DeepReportFindings(self.draft.tracker.fork())  # Findings get their lasting ids once they are merged.
-        paths = paths_of(part.file for part in part_of)
         async with self._team.working(name):
-            outcome = await agents.ask(name, report, [*prompt, *_role(name)], paths, on_response=cached.set)
+            outcome = await agents.ask(name, report, [*prompt, *_role(name)], pack.paths, on_response=cached.set)
             outcome = self.unless_refused(outcome, report, f"{name} specialist")
             found = {}
             for key, tracked in report.found.items():
                 held = checked(tracked.finding.positions[0], tracked.finding, self.draft.tracker)
                 found[key] = tracked.with_finding(positions=[held.model_copy(update={"by": name})])
             if outcome.kind == "complete":
-                own = readings.of_shard(part_of, found.values(), self.draft.spec.description)
-                self.draft.store.save_results({self._key_of(name, part): own[part.file.path] for part in part_of})
+                own = readings.of_shard(self.draft.spec, shard, pack, found.values())
+                self.draft.store.save_results({self._key_of(name, part): own[part.file.path] for part in shard})
         return ShardResult(outcome, found, report.fixed)
 
     def _merged(self, reports: Iterable[Tracked], tracker: Tracker) -> dict[str, Tracked]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from agentd.agent.prompting import quoted
@@ -13,11 +13,11 @@ from agentd.codebase.index import words
 from agentd.codebase.source import Source
 from agentd.git import history
 from agentd.git.run import meanwhile
-from agentd.review.files import ChangedFile
+from agentd.review.files import ChangedFile, paths_of
 from agentd.review.pack import code_rows
-from agentd.review.pack.related import Related
+from agentd.review.pack.related import Callee, Related
 from agentd.review.pack.shards import SMALLEST_BYTES, Shard
-from agentd.review.pack.symbols import ChangedDefinition, comment_lines, is_import, main_edits
+from agentd.review.pack.symbols import CodeEdit, comment_lines, is_import, main_edits
 from agentd.review.skips import Skips
 from agentd.review.spec import ReviewSpec
 from agentd.secrets import mask
@@ -46,12 +46,23 @@ def pack_bytes(window: int | None) -> int:
 
 
 def usual_pack_bytes(diff_size: int, window: int | None) -> int:
-    """Give about the size of the pack for a diff, without making the pack."""
+    """Estimate the size of the pack for a diff, without making the pack."""
     return min(pack_bytes(window), max(_USUAL_BYTES, round(diff_size * _TIMES_CORE)))
 
 
 def diff_bytes(window: int | None) -> int:
     return pack_bytes(window) // 2
+
+
+@dataclass(frozen=True)
+class Pack:
+    """The start of an agent's first message. Agents with the same pack share the prompt cache."""
+
+    text: str
+    paths: set[str]
+    """The files whose rules go into the system prompt."""
+    callees: Mapping[str, set[Callee]] = field(default_factory=dict)
+    """The definitions that the changed lines of each file call, by that file's path."""
 
 
 @dataclass(frozen=True)
@@ -62,31 +73,34 @@ class Packer:
     skips: Skips
     window: int | None
 
-    def pack(self, shard: Shard) -> str:
+    def pack(self, shard: Shard) -> Pack:
         recent = meanwhile(self._history, shard)
         shown: defaultdict[str, set[int]] = defaultdict(set)
         diff = ["# The change", *self._not_sent(shard)]
         for part in shard:
             diff += ["", part.heading, *(row.text for row in part.rows)]
             shown[part.file.path].update(row.line for row in part.rows if row.mark in ("+", " "))
-        edits = [ChangedDefinition(part) for part in shard]
+        edits = [CodeEdit(part) for part in shard]
         main = main_edits(edits)
         definitions = list(_enclosing(main, shown))
         surroundings = list(_surroundings(main, shown))
         core = code_rows.size(diff) + code_rows.size(definitions)
         room = min(_RELATED_BYTES, round(max(_USUAL_BYTES, core * _TIMES_CORE)) - core)
+        related = Related(self.codebase, self.skips)
         context = [
             ("Changed definitions, as they are now", definitions),
-            ("Related code", list(self._related(edits, shown, room))),
+            ("Related code", list(_related(related, edits, shown, room))),
             ("Earlier commits to these files", recent.result()),
             ("Surroundings", surroundings),
             ("What the author says", list(self._authors_words())),
         ]
-        return "\n".join([*diff, *_fitted(context, pack_bytes(self.window) - code_rows.size(diff))])
+        text = "\n".join([*diff, *_fitted(context, pack_bytes(self.window) - code_rows.size(diff))])
+        callees = {edit.part.file.path: related.callees_of(edit) for edit in main}
+        return Pack(text, paths_of(part.file for part in shard), callees)
 
-    def after_overflow(self, pack: str) -> Packer:
-        """One whose packs are half as large as `pack`, down to a floor."""
-        window = max(len(pack.encode(errors="replace")) // 2, SMALLEST_BYTES) * 5 // 6
+    def after_overflow(self, pack: Pack) -> Packer:
+        """Return a packer whose packs are half as large as `pack`, or this one if they can be no smaller."""
+        window = max(len(pack.text.encode(errors="replace")) // 2, SMALLEST_BYTES) * 5 // 6
         return replace(self, window=window) if pack_bytes(window) < pack_bytes(self.window) else self
 
     def _not_sent(self, shard: Shard) -> Iterator[str]:
@@ -97,31 +111,6 @@ class Packer:
             yield f"Also changed, not sent: {_some(left_out)}"
         if elsewhere := [code_rows.path_label(file.path) for file in others if file.readable]:
             yield f"Also changed, reviewed separately: {_some(elsewhere)}"
-
-    def _related(
-        self, edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[int]], room: int
-    ) -> Iterator[str]:
-        related = Related(self.codebase, self.skips)
-        picked: dict[Source, tuple[set[int], dict[str, None]]] = {}
-        passed_over: dict[str, None] = {}
-        for candidate in related.candidates(edits):
-            source = candidate.source
-            fresh = candidate.lines - shown[source.path]
-            if not fresh or not any(len(source.lines[line - 1].strip()) > 2 for line in fresh):
-                continue
-            if (needed := _size(source, fresh) + 60) > room:
-                passed_over[candidate.why.partition(" ")[2]] = None
-                continue
-            room -= needed
-            shown[source.path] |= fresh
-            lines, reasons = picked.setdefault(source, (set(), {}))
-            lines |= fresh
-            reasons[candidate.why] = None
-        for source, (lines, reasons) in picked.items():
-            yield from ("", f"## {code_rows.path_label(source.path)} ({', '.join(reasons)})")
-            yield from code_rows.excerpt(source, lines)
-        if unshown := list(dict.fromkeys([*related.too_common, *passed_over])):
-            yield from ("", f"[More uses or definitions exist than are shown of: {_some(unshown, 30)}]")
 
     def _history(self, shard: Shard) -> list[str]:
         base = self.spec.change.base
@@ -142,7 +131,32 @@ class Packer:
             yield from ("", "Description of the change:", *quoted(self.spec.description))
 
 
-def _enclosing(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[int]]) -> Iterator[str]:
+def _related(
+    related: Related, edits: Sequence[CodeEdit], shown: defaultdict[str, set[int]], room: int
+) -> Iterator[str]:
+    picked: dict[Source, tuple[set[int], dict[str, None]]] = {}
+    passed_over: dict[str, None] = {}
+    for candidate in related.candidates(edits):
+        source = candidate.source
+        fresh = candidate.lines - shown[source.path]
+        if not fresh or not any(len(source.lines[line - 1].strip()) > 2 for line in fresh):
+            continue
+        if (needed := _size(source, fresh) + 60) > room:
+            passed_over[candidate.why.partition(" ")[2]] = None
+            continue
+        room -= needed
+        shown[source.path] |= fresh
+        lines, reasons = picked.setdefault(source, (set(), {}))
+        lines |= fresh
+        reasons[candidate.why] = None
+    for source, (lines, reasons) in picked.items():
+        yield from ("", f"## {code_rows.path_label(source.path)} ({', '.join(reasons)})")
+        yield from code_rows.excerpt(source, lines)
+    if unshown := list(dict.fromkeys([*related.too_common, *passed_over])):
+        yield from ("", f"[More uses or definitions exist than are shown of: {_some(unshown, 30)}]")
+
+
+def _enclosing(edits: Sequence[CodeEdit], shown: defaultdict[str, set[int]]) -> Iterator[str]:
     for edit in edits:
         file = edit.part.file
         if (source := file.new) is None or file.old is None:
@@ -176,7 +190,7 @@ def _unless_shown(lines: set[int], shown: set[int]) -> Iterator[int]:
         yield from fresh if 2 * len(fresh) < len(run) else run
 
 
-def _surroundings(edits: Sequence[ChangedDefinition], shown: defaultdict[str, set[int]]) -> Iterator[str]:
+def _surroundings(edits: Sequence[CodeEdit], shown: defaultdict[str, set[int]]) -> Iterator[str]:
     """Yield the imports of the names that the change uses, and the code around changes outside any function."""
     room = _SURROUNDINGS_BYTES
     for edit in edits:
@@ -198,7 +212,7 @@ def _surroundings(edits: Sequence[ChangedDefinition], shown: defaultdict[str, se
             yield from ("", f"## {code_rows.path_label(source.path)}", *code_rows.excerpt(source, lines))
 
 
-def _imports_used(edit: ChangedDefinition, source: Source) -> set[int]:
+def _imports_used(edit: CodeEdit, source: Source) -> set[int]:
     used = {*edit.names.called, *edit.names.other}
     head = enumerate(source.lines[:_FILE_HEAD_LINES], 1)
     return {line for line, text in head if is_import(text) and not used.isdisjoint(words(text))}

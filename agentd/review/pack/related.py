@@ -19,7 +19,7 @@ from agentd.review.pack import code_rows
 from agentd.review.pack.symbols import (
     COMMON_LINES,
     CONSTRUCTORS,
-    ChangedDefinition,
+    CodeEdit,
     Names,
     comment_lines,
     definitions_of,
@@ -64,6 +64,13 @@ class Candidate:
     """The lines whose own names are worth following one step further."""
 
 
+class Callee(NamedTuple):
+    """A definition that changed lines call."""
+
+    path: str
+    name: str
+
+
 class _Lead(NamedTuple):
     rank: float
     want: Literal["uses", "defines"]
@@ -82,16 +89,21 @@ class Related:
         self._opened: set[str] = set()
         self._changed: dict[str, Source] = {}
         self._followed: set[tuple[str, str]] = set()
+        self._callees: set[Callee] = set()
         self.too_common: list[str] = []
         """Changed definitions whose users are too many to choose from."""
 
-    def candidates(self, edits: Sequence[ChangedDefinition]) -> list[Candidate]:
+    def candidates(self, edits: Sequence[CodeEdit]) -> list[Candidate]:
         self._changed = {source.path: source for edit in edits if (source := edit.part.file.new)}
         main = [(edit, source) for edit in main_edits(edits) if (source := edit.part.file.new or edit.part.file.old)]
         found = self._follow(lead for edit, source in main for lead in _leads(edit.names, source))
         close = [candidate for candidate in found if candidate.focus and not is_secondary(candidate.source.path)]
         found += self._follow(lead for candidate in close[:_FOLLOWED_CANDIDATES] for lead in _further_leads(candidate))
         return sorted(found, key=lambda candidate: candidate.rank)
+
+    def callees_of(self, edit: CodeEdit) -> set[Callee]:
+        """Return the definitions that `candidates` has found for the calls of an edit."""
+        return {callee for callee in self._callees if callee.name in edit.names.called}
 
     def _follow(self, leads: Iterable[_Lead]) -> list[Candidate]:
         fresh: list[_Lead] = []
@@ -120,6 +132,8 @@ class Related:
             found = known or (found if is_distinctive(name) else [])
         if len(found) <= _COMMON_DEFINITIONS:
             for source, definition in found:
+                if lead.is_call:
+                    self._callees.add(Callee(source.path, name))
                 body = _body(source, definition)
                 rank = lead.rank + 0.3 * (len(found) - 1) + len(body) / 100
                 focus = body if definition.kind == "function" and len(body) <= _SMALL_FUNCTION_LINES else range(0)

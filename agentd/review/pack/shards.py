@@ -46,7 +46,7 @@ class Part:
 Shard = Sequence[Part]
 
 
-def shard(files: Sequence[ChangedFile], limit: int) -> list[Shard]:
+def into_shards(files: Sequence[ChangedFile], limit: int) -> list[Shard]:
     """Divide files into shards, in path order to keep a folder together. Only a file over `limit` bytes is split."""
     shards: list[list[Part]] = []
     room = 0

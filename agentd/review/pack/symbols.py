@@ -112,7 +112,7 @@ class Names:
     other: dict[str, None] = field(default_factory=dict)
 
 
-class ChangedDefinition:
+class CodeEdit:
     """A part of the diff, read as code."""
 
     def __init__(self, part: Part) -> None:
@@ -160,7 +160,7 @@ class ChangedDefinition:
         return names
 
 
-def main_edits(edits: Sequence[ChangedDefinition]) -> list[ChangedDefinition]:
+def main_edits(edits: Sequence[CodeEdit]) -> list[CodeEdit]:
     """Return the edits to code. Those to tests count only when the change has no other code."""
     code = [edit for edit in edits if not is_prose(edit.part.file.path)]
     return [edit for edit in code if not is_secondary(edit.part.file.path)] or code
