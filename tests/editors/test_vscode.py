@@ -4,6 +4,7 @@ The tests share one window and one repository, because a window is slow to start
 """
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -63,7 +64,7 @@ def window(shared_window, project, model, tmp_path):
         project.agentd("discard", proposal["id"])
     for finding in project.json("findings"):
         project.agentd("dismiss", finding["id"])
-    expect(shared_window.sidebar).to_contain_text("Fixes and edits wait here")
+    expect(shared_window.status).not_to_contain_text(re.compile("running|proposal|finding"))
     shared_window.close_everything()
 
 
@@ -289,7 +290,7 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(w
     rates.script_second_attempt(model)
     window.run("agentd: Try Proposal Again…")
     window.answer("With which model?", "")
-    window.row("ready · money.py").click()
+    window.row("conflicts with your money.py").click()
     expect(window.diff).to_contain_text("pound")
     window.run("agentd: Make a Branch of a Proposal…")
     window.answer("What should the branch be called?", "pounds")

@@ -10,7 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = int(os.environ.get("PYTEST_PATIENCE_MS", 90_000))
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-VISIBLE_TEXT = """lines => lines
+# A comment thread holds an editor too, whose lines are not the document's.
+OWN_LINES = ":scope > .overflow-guard > .monaco-scrollable-element > .lines-content > .view-lines"
+VISIBLE_TEXT = """lines => [...lines.children]
     .sort((a, b) => a.offsetTop - b.offsetTop).map(line => line.textContent.replaceAll("\\u00a0", " ")).join("\\n")"""
 
 
@@ -92,7 +94,7 @@ class Window:
     def enter(self, uri_pattern):
         """Waits for a document to be the active one, and gives it the keyboard."""
         expect(self.editor).to_have_attribute("data-uri", re.compile(uri_pattern))
-        self.editor.locator(".view-line").first.click()
+        self.editor.locator(f"{OWN_LINES} > .view-line").first.click()
 
     def press(self, *keys):
         for key in keys:
@@ -131,12 +133,13 @@ class Window:
         row.click()
 
     def text(self):
-        return self.editor.locator(".view-line").evaluate_all(VISIBLE_TEXT)
+        return self.editor.locator(OWN_LINES).evaluate(VISIBLE_TEXT)
 
     def shows(self, text):
-        with contextlib.suppress(AssertionError):
+        try:
             self.until(lambda: self.text() == text)
-        assert self.text() == text, f"{self.text()!r} is not {text!r}"
+        except AssertionError:
+            raise AssertionError(f"{self.text()!r} is not {text!r}") from None
 
     def tab(self, label):
         return self.page.locator(".tabs-container .tab", has_text=label)
@@ -145,6 +148,9 @@ class Window:
         """A toast fades after ten seconds, so wait for it before anything else that its cause brings about."""
         return self.page.locator(".notification-toast", has_text=words).first
 
+    def click_in_toast(self, words, button):
+        self.toast(words).get_by_role("button", name=button, exact=True).click()
+
     def row(self, words):
         return self.page.locator(".sidebar .monaco-list-row", has_text=words)
 
@@ -152,6 +158,10 @@ class Window:
         """No row of the same list may be about to come or go, or VS Code would forget which one was clicked."""
         row.hover()
         row.get_by_role("button", name=action).click()
+
+    def point_in_diff(self, words, side="modified"):
+        """Puts the cursor on a line of one side of a preview."""
+        self.page.locator(f".monaco-diff-editor .editor.{side} .view-lines > .view-line", has_text=words).first.click()
 
     def click_in_request(self, label):
         self.webview.get_by_role("button", name=label, exact=True).click()
