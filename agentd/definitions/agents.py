@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -18,10 +17,10 @@ from agentd.errors import UsageError
 from agentd.secrets import mask
 from agentd.settings.claude import valid_part, without_stop_hook
 from agentd.settings.context import Tokens
-from agentd.settings.hooks import HookEvent, HookGroup
+from agentd.settings.hooks import HookEvent, HookGroup, Hooks
 from agentd.settings.parse import Values, validate
 from agentd.settings.rule_lists import split_rules
-from agentd.settings.schema import Mode
+from agentd.settings.schema import Effort, Mode
 from agentd.settings.section import Count, Rule, Text
 from agentd.settings.trust import Claim
 from agentd.settings.unmatchable import missing_tools, refuse_unmatchable_rules, unmatchable_rules
@@ -30,26 +29,26 @@ BUILT_IN = "built-in"
 DEFAULT_TYPE = "general-purpose"
 ORCHESTRATOR = "orchestrator"
 
-Effort = Literal["low", "medium", "high", "xhigh", "max"]
-
 
 @dataclass(frozen=True)
 class Definition:
+    """One type of agent."""
+
     name: str
     description: str
     prompt: str
     source: str
-    """This is the definition's file, or BUILT_IN."""
+    """The definition's file, or BUILT_IN."""
     tools: tuple[str, ...] | None = None
-    """These are rules, such as `Read` or `Bash(git diff *)`. With None, the agent inherits its parent's tools."""
+    """The tools that it keeps, as rules such as `Read` or `Bash(git diff *)`, or None for all of its parent's."""
     disallowed_tools: tuple[str, ...] = ()
     model: str | None = None
     permission_mode: Mode | None = None
     max_turns: int | None = None
     skills: tuple[str, ...] = ()
     mcp_servers: tuple[str, ...] | None = None
-    hooks: Mapping[HookEvent, list[HookGroup]] = field(default_factory=dict)
-    """Only the hooks that are trusted to run are here."""
+    hooks: Hooks = field(default_factory=dict)
+    """Its hooks, without those that await trust."""
     background: bool = False
     effort: Effort | None = None
     isolation: Literal["worktree"] | None = None
@@ -65,6 +64,7 @@ class Definition:
 @dataclass(frozen=True)
 class Agents(Catalog[Definition]):
     untrusted: tuple[Claim, ...] = ()
+    """The hooks in the repository's definitions that await trust."""
 
     def find(self, name: str) -> Definition:
         if found := self.get(name):
@@ -74,7 +74,7 @@ class Agents(Catalog[Definition]):
 
     @property
     def subagents(self) -> Agents:
-        """Return the types that can be sub-agents. The built-in orchestrator can only be a main agent."""
+        """The types that can be sub-agents. The built-in orchestrator can only be a main agent."""
         able = {
             name: definition
             for name, definition in self.by_name.items()
@@ -88,19 +88,19 @@ def read_agents(root: Path | None, config_folder: Path, trusted: frozenset[str])
     claims: dict[str, list[Claim]] = {}
     for definition in _built_in():
         found.add(definition.name, definition)
-    for home, repository in catalog.homes(root, config_folder):
-        here: dict[str, str] = {}
-        for file in catalog.markdown_in(home / "agents", repository, found.remarks):
+    for folder, repository in catalog.definition_folders(root, config_folder):
+        sources: dict[str, str] = {}
+        for file in catalog.markdown_in(folder / "agents", repository, found.remarks):
             try:
-                definition, wanted = _defined(file, trusted, found.remarks)
+                definition, untrusted = _read_definition(file, trusted, found.remarks)
             except UsageError as error:
                 found.add_broken(file, file.path.stem, error)
                 continue
-            if namesake := here.get(key := definition.name.lower()):
+            if namesake := sources.get(key := definition.name.lower()):
                 found.remarks.append(f"{file.source}: replaces {namesake}, which has the same name")
-            here[key], claims[key] = file.source, wanted
+            sources[key], claims[key] = file.source, untrusted
             found.add(definition.name, definition)
-    return Agents(*found.result(), tuple(claim for wanted in claims.values() for claim in wanted))
+    return Agents(*found.result(), tuple(claim for untrusted in claims.values() for claim in untrusted))
 
 
 def _name(name: str) -> str:
@@ -114,14 +114,15 @@ def _rules(value: object) -> object:
 
 
 def _servers(value: object) -> object:
-    return [value] if isinstance(value, dict) else catalog.listed(value)
+    """Read `mcpServers`, where Claude Code also takes an object that defines servers."""
+    return [value] if isinstance(value, dict) else catalog.as_list(value)
 
 
 _Rules = Annotated[list[Rule], BeforeValidator(_rules)]
 
 
 class _AgentFields(Fields):
-    idle = ("color", "memory")
+    ignored_keys = ("color", "memory")
 
     name: Annotated[str, AfterValidator(_name)]
     description: Text
@@ -143,11 +144,15 @@ class _AgentFields(Fields):
 @cache
 def _built_in() -> list[Definition]:
     files = catalog.markdown_in(Path(__file__).with_name("built_in"), None, [])
-    defined = [_defined(DefinitionFile(file.path, BUILT_IN, file.stem, None), frozenset(), [])[0] for file in files]
+    defined = [
+        _read_definition(DefinitionFile(file.path, BUILT_IN, file.stem, None), frozenset(), [])[0] for file in files
+    ]
     return sorted(defined, key=lambda definition: definition.name != DEFAULT_TYPE)
 
 
-def _defined(file: DefinitionFile, trusted: frozenset[str], remarks: list[str]) -> tuple[Definition, list[Claim]]:
+def _read_definition(
+    file: DefinitionFile, trusted: frozenset[str], remarks: list[str]
+) -> tuple[Definition, list[Claim]]:
     """Read a definition, and return it with those of its hooks that await trust."""
     source = file.source
     values, body = parse(file.read(), source)

@@ -1,4 +1,4 @@
-"""What agent definitions and skills share: where their files are, how fields are checked, and which one wins."""
+"""Find the files of agent definitions and skills, check their fields, and choose among those of one name."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ValidationError
 
 from agentd.definitions.front_matter import MAX_BYTES
 from agentd.errors import UsageError
@@ -22,7 +22,7 @@ from agentd.settings.section import ModelName, Section
 MAX_FILES = 500
 
 
-def listed(value: object) -> object:
+def as_list(value: object) -> object:
     """Read `a, b` as a list. A comma inside brackets does not end an item."""
     if not isinstance(value, str):
         return value
@@ -43,13 +43,14 @@ def _model_name(written: str) -> str | None:
 
 Flag = Annotated[bool, BeforeValidator(unquoted)]
 Model = Annotated[ModelName, AfterValidator(_model_name)]
-Names = Annotated[list[str], BeforeValidator(listed)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
 
 
 class Fields(Section):
-    model_config = ConfigDict(defer_build=True)
-    idle: ClassVar[tuple[str, ...]] = ()
-    """These keys are meant for other programs, and are ignored without a remark."""
+    """The base of the models that front matter is checked against."""
+
+    ignored_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that are meant for other programs, and are ignored without a remark."""
 
 
 FieldsT = TypeVar("FieldsT", bound=Fields)
@@ -57,26 +58,31 @@ NamedT = TypeVar("NamedT")
 
 
 class BadFields(UsageError):
+    """A file's fields are not valid. Each problem is also kept apart, to be listed on its own line."""
+
     def __init__(self, problems: list[str]) -> None:
         super().__init__("; ".join(problems), "Correct the file.")
         self.problems = problems
 
 
 def validate_fields(model: type[FieldsT], written: Mapping[str, Any], source: str, remarks: list[str]) -> FieldsT:
-    """Validate a file's fields. `max-turns` and `max_turns` count as `maxTurns`, or that limit would not hold."""
+    """Validate a file's fields. `max-turns` and `max_turns` count as `maxTurns`, so that no limit is lost."""
 
     def bare(key: str) -> str:
         return re.sub(r"[-_ ]", "", key).lower()
 
-    known = {bare(key): key for key in (*(info.alias or "" for info in model.model_fields.values()), *model.idle)}
+    known = {
+        bare(key): key for key in (*(info.alias or "" for info in model.model_fields.values()), *model.ignored_keys)
+    }
     values: dict[str, Any] = {}
+    # The round trip through JSON turns YAML's dates and other types into text.
     for spelt, value in json.loads(json.dumps(written, default=str, skipkeys=True)).items():
         if (key := known.get(bare(spelt))) is None:
             meant = nearest(spelt, known.values(), cutoff=0.6)
             remarks.append(f'{source}: unknown key "{spelt}"' + f' ("{meant}"?)' * bool(meant))
         elif key in values:
             raise BadFields([f'{source}: the key "{key}" appears twice'])
-        elif value is not None and key not in model.idle:
+        elif value is not None and key not in model.ignored_keys:
             values[key] = value
     try:
         return model.model_validate(values)
@@ -97,9 +103,9 @@ class DefinitionFile:
     def read(self) -> bytes:
         if self.root and not ((real := path_inside(self.root, self.path)) and real.suffix.lower() == ".md"):
             hint = "Copy the file here, or link to it from your own folder."
-            raise UsageError(f"{self.source} is a link, and not to a Markdown file in the repository", hint)
+            raise UsageError(f"{self.source} is a link that does not lead to a Markdown file in the repository", hint)
         if not os.path.isfile(self.path):
-            raise UsageError(f"{self.source} does not lead to a file", "Mend or remove it.")
+            raise UsageError(f"{self.source} does not lead to a file", "Correct the link, or remove it.")
         return read_up_to(self.path, self.source, MAX_BYTES)
 
 
@@ -117,13 +123,16 @@ def files_in(folder: Path, *suffixes: str) -> list[Path]:
     return sorted(path for path in folder.glob("[!._]*") if path.suffix.lower() in suffixes)[:MAX_FILES]
 
 
-def homes(root: Path | None, config_folder: Path) -> list[tuple[Path, Path | None]]:
-    """Return the folders that hold definitions, each with its repository, if any. Later ones win."""
+def definition_folders(root: Path | None, config_folder: Path) -> list[tuple[Path, Path | None]]:
+    """Return the folders that hold definitions, each with its repository or None. Later ones win."""
     return [(config_folder, None), *((root / name, root) for name in (".claude", ".agentd") if root)]
 
 
 def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str = "") -> Iterator[DefinitionFile]:
-    """Find Markdown files in a fixed order. A folder that has the `only` file is not searched further."""
+    """Find the Markdown files below a folder, in a fixed order. `root` is the repository that holds the folder.
+
+    With `only`, find just the files of that lower-case name, and do not search below a folder that has one.
+    """
 
     def unreadable(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError | NotADirectoryError):
@@ -151,12 +160,15 @@ def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str =
 
 @dataclass(frozen=True)
 class Catalog(Generic[NamedT]):
+    """The agent types or skills that were found, and what was wrong with their files."""
+
     by_name: Mapping[str, NamedT] = field(default_factory=dict)
     broken: Mapping[str, UsageError] = field(default_factory=dict)
-    """These are the errors of the names whose winning file is bad, by name in lower case."""
+    """The error of each name whose file is not valid, by the name in lower case."""
     problems: tuple[str, ...] = ()
+    """The errors of all files, even of those that another file replaces."""
     remarks: tuple[str, ...] = ()
-    """These say what was left out, or can have no effect."""
+    """Sentences that say what was left out, or can have no effect."""
 
     def get(self, name: str) -> NamedT | None:
         """Look a name up, ignoring case. If its file is bad, raise that file's error."""
@@ -167,7 +179,10 @@ class Catalog(Generic[NamedT]):
 
 
 class Collector(Generic[NamedT]):
-    """Gathers definitions. A bad file still replaces those of its name, which may allow more than it was meant to."""
+    """Gathers definitions, of which the last of each name wins.
+
+    A file that is not valid wins too. Falling back to an earlier definition could allow more than the user meant to.
+    """
 
     def __init__(self) -> None:
         self.remarks: list[str] = []

@@ -16,9 +16,11 @@ _MAX_COMMAND_CHARS = 10_000
 
 InlineShell = Callable[[str], Awaitable[str]]
 
+# An inline command is a block that opens with ```! or is written as !`command`.
 _COMMAND = re.compile(r"^[ \t]*```![ \t]*\n((?s:.*?))\n[ \t]*```|(?<![^\s(*_\"'])!`([^`\n]+)`", re.MULTILINE)
+# Shell text, and the quote that is still open at its end.
 _QUOTED = re.compile(r"""(?:[^\\'"]|\\.|'[^']*'|"(?:[^\\"]|\\.)*")*+(?P<open>'[^']*|"(?:[^\\"]|\\.)*+)?""", re.DOTALL)
-# After one of these, quotes no longer mean what they seem to.
+# After one of these, such as a here-document or a substitution, the shell reads quotes by other rules.
 _OTHER_SYNTAX = re.compile(r"<<|`|\$[({\['\"]|\$\Z|\(\(|\[\[|(?<!\w)#")
 
 
@@ -44,12 +46,14 @@ def has_commands(skill: SkillDefinition) -> bool:
 
 
 class _Filler:
+    """Replaces placeholders with one call's arguments, and notes whether any argument was used."""
+
     def __init__(self, skill: SkillDefinition, arguments: str) -> None:
         self._skill, self.whole, self.used = skill, arguments, False
         self._words = arguments.split()
         lexer = shlex.shlex(arguments, posix=True)
         lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
-        with suppress(ValueError):  # An apostrophe is no open quote.
+        with suppress(ValueError):  # With a lone apostrophe, as in "don't", words end at spaces.
             self._words = list(lexer)
         names = "|".join(sorted(("ARGUMENTS", *skill.arguments), key=len, reverse=True))
         self._placeholder = re.compile(
@@ -87,7 +91,7 @@ class _Filler:
         return self._words[index]
 
     def _quoted(self, value: str, words: list[str], before: str) -> str:
-        """Quote a value for the shell. The author's own quotes are closed around it, or ours would protect nothing."""
+        """Quote a value for the shell. A quote that is open `before` it is closed first, and reopened after it."""
         state = _QUOTED.fullmatch(before)
         if state and not _OTHER_SYNTAX.search(before):
             quote = (state["open"] or "")[:1]

@@ -1,4 +1,4 @@
-"""Split a Markdown file into its YAML fields and its body, forgiving what people write for YAML."""
+"""Split a Markdown file into its YAML fields and its body. Common slips, such as a colon in a value, are mended."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ _BARE_ITEM = re.compile(r"^( *- +)([*{].*?) *$", re.MULTILINE)
 _EXAMPLE = re.compile(r"<example>.*?</example>", re.DOTALL)
 _STRAY_FIELD = re.compile(r"\n[ -]*[a-z][\w-]*(?:: |:$| *=)", re.MULTILINE)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
-# In "Fixes issue #12", nobody means a comment.
+# YAML would cut a description such as "Fixes issue #12" at the #.
 _HASH_IN_PROSE = re.compile(r"^(description: +)(\w.* #\S.*)$(?!\n[ \t]+\S)", re.MULTILINE)
 
 
 class FrontMatterError(Exception):
-    """A fault in the fields that must be reported, and not mended."""
+    """A fault in the fields that cannot be mended. Its arguments are the line, counted from 0, and the cause."""
 
 
 def decoded(data: bytes, *, guess: bool = False) -> str:
@@ -63,6 +63,7 @@ def parse(data: bytes, name: str) -> tuple[dict[str, Any], str]:
 
 
 def _fields(written: str, name: str, first_line: int) -> dict[str, Any]:
+    """Parse the fields as YAML, and if that fails, again with each field mended."""
     import yaml
 
     try:
@@ -138,7 +139,7 @@ def _mended(entry: str) -> str:
             if len(_load(attempt)) == 1:
                 return attempt
     if not value.partition("\n")[0].strip() or _STRAY_FIELD.search(_EXAMPLE.sub("", value)):
-        return entry  # A block that is broken, or a field that would vanish into a sentence.
+        return entry  # Quoting would hide a broken block, or turn a misplaced field into a part of this value.
     text = "\n".join(line.strip() for line in value.strip().split("\n") if not line.startswith("# "))
     return f"{key[1]}: {json.dumps(text, ensure_ascii=False)}" + "\n" * entry.count("\n")
 

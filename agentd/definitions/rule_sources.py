@@ -1,4 +1,4 @@
-"""Where rules files are read from: a commit, what the checkout has besides, and the user's own folder."""
+"""Read rules files from a commit, from the checkout's files that the commit lacks, and from the user's folder."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Sources:
             return _on_disk(path, path)
         real, mode, blob = self._look_up(path)
         if not mode and self._checkout and os.path.lexists(self._checkout / path):
-            # What git ignores is kept from agents, so of that only Markdown can be a rules file.
+            # An ignored file may hold secrets, so an import or a link can only bring in one that is Markdown.
             target = path_inside(self._checkout, self._checkout / path)
             real, mode = (str(target), "file") if target and target.suffix.lower() == ".md" else ("", "")
         if not real:
@@ -63,6 +63,7 @@ class Sources:
         return sorted(paths)
 
     def _committed(self, folder: str, seen: set[str]) -> Iterator[str]:
+        """Yield the commit's Markdown files below a folder. `seen` stops a circle of links."""
         real, mode, tree = self._look_up(folder)
         if mode != _FOLDER or real in seen or len(seen) > MAX_FILES:
             return
@@ -74,7 +75,10 @@ class Sources:
                 yield f"{folder}/{name}"
 
     def _look_up(self, path: str) -> tuple[str, str, str]:
-        """Return the real path, mode and id. A missing file has no mode, and one outside the tree no path either."""
+        """Follow a path and its links in the commit, and return the real path, the mode and the object's id.
+
+        The mode is empty if the file is missing. The path is empty too if it leaves the repository.
+        """
         waiting, links = path.split("/"), 0
         trail = [("", _FOLDER, self._root)]
         while waiting:

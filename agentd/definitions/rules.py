@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from agentd.definitions.catalog import listed
+from agentd.definitions.catalog import as_list
 from agentd.definitions.front_matter import parse
 from agentd.definitions.rule_sources import Sources
 from agentd.errors import UsageError
@@ -26,6 +26,7 @@ _MAX_PATTERNS = 1000
 
 _CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _RULE_FOLDERS = (".claude/rules", ".agentd/rules")
+# Code blocks and inline code, in which `@name` is not an import.
 _CODE = re.compile(
     r"^[ \t]*(`{3,}+(?!.*`)|~{3,}+)(?s:.*?)(?:^[ \t]*\1|\Z)|(?<!`)(`++)(?:.|\n(?!\n))+?(?<!`)\2(?!`)", re.M
 )
@@ -49,11 +50,13 @@ class Rules:
         names += [*self._in_folder(""), *(name for folder in _RULE_FOLDERS for name in self._unscoped(folder))]
         self._general = self._gathered(names, set())
         self.always: Mapping[str, str] = self._fitted(self._general, MAX_ALWAYS_CHARS)
+        """The rules that an agent follows in all its work."""
         self.cut = [name for name, text in self._general.items() if text != self.always[name]]
+        """The names of those files that were too long to fit."""
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        """Return notes on what has been left out so far."""
+        """Notes on what has been left out so far."""
         return tuple(dict.fromkeys(self._sources.remarks))
 
     def for_path(self, *paths: str) -> Mapping[str, str]:
@@ -67,6 +70,8 @@ class Rules:
         return self._fitted(self._gathered(names, set(self._general.values())), MAX_PATH_CHARS) if names else {}
 
     def _folder_files(self, folder: str) -> list[str]:
+        """Return a folder's CLAUDE.md files. AGENTS.md counts in a review, or if neither it nor the root has those."""
+
         def present(where: str, names: Iterable[str]) -> list[str]:
             return [path for name in names if self._read(path := posixpath.join(where, name))]
 
@@ -76,7 +81,7 @@ class Rules:
         return claude
 
     def _unscoped(self, folder: str) -> Iterator[str]:
-        """Yield the files that hold everywhere, and set aside those with `paths` that can be understood."""
+        """Yield a rules folder's files that apply everywhere. Those with valid `paths` are kept for `for_path`."""
         for name in self._sources.markdown_in(folder):
             if not (found := self._read(name)):
                 continue
@@ -119,6 +124,7 @@ class Rules:
                 self._sources.remarks.append(f"{importer}: left out: @{written}, which is outside the repository")
 
     def _gathered(self, names: Iterable[str], known: set[str]) -> dict[str, str]:
+        """Load files with their imports, and leave out each text that is empty or `known` already."""
         texts: dict[str, str] = {}
         for first in dict.fromkeys(names):
             for name, text in self._loaded(first).items():
@@ -164,12 +170,13 @@ def is_rules_file(path: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _scope(text: str, name: str) -> tuple[GitIgnoreSpec | None, str]:
+    """Return the patterns of a rules file's `paths`, or None if it has none, and the file's body."""
     fields, body = parse(text.encode(errors="replace"), name)
-    patterns = listed(fields.get("paths") or [])
+    patterns = as_list(fields.get("paths") or [])
     if not isinstance(patterns, list) or not all(isinstance(pattern, str) for pattern in patterns):
         raise UsageError(f'{name}: "paths" should be a list of patterns')
     patterns = [re.sub(r"^\./", "/", pattern.strip()) for pattern in patterns]
-    for at, pattern in enumerate(patterns):  # It grows as each `{a,b}` is spelt out.
+    for at, pattern in enumerate(patterns):  # The list grows as each `{a,b}` is spelt out.
         if len(patterns) > _MAX_PATTERNS:
             raise UsageError(f'{name}: "paths" stands for over {_MAX_PATTERNS:,} patterns')
         while choice := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):

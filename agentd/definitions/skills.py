@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -17,8 +18,6 @@ from agentd.errors import UsageError
 from agentd.files import path_inside
 from agentd.secrets import mask
 
-_FOLDERS = (("commands", ""), ("skills", "skill.md"))
-"""These are the folders of a home, each with the only file name that counts in it, if there is one."""
 _ARGUMENT_NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 
@@ -29,14 +28,17 @@ class SkillDefinition:
     body: str
     file: DefinitionFile
     has_folder: bool
-    """This is false for a command, which is a single file."""
+    """Whether it has a folder for supporting files. A command is a single file."""
     argument_hint: str
     arguments: tuple[str, ...]
     """Names for the arguments, in order."""
     paths: tuple[str, ...]
     for_model: bool
+    """Whether the model may load it."""
     for_user: bool
+    """Whether the user may start it with `/NAME`."""
     forks: bool
+    """Whether it runs in a sub-agent, which has the type `agent` and the `model`."""
     agent: str | None
     model: str | None
 
@@ -46,28 +48,27 @@ Skills = Catalog[SkillDefinition]
 
 def read_skills(root: Path | None, config_folder: Path) -> Skills:
     found = Collector[SkillDefinition]()
-    for home, repository in catalog.homes(root, config_folder):
-        for folder, only in _FOLDERS:
-            for file in catalog.markdown_in(home / folder, repository, found.remarks, only):
-                name = re.sub(r"\s", "-", file.path.parent.name if only else file.stem.replace("/", ":"))
-                try:
-                    skill = _defined(file, name, bool(only), found.remarks)
-                    found.add(skill.name, skill)
-                except UsageError as error:
-                    found.add_broken(file, name, error)
+    for file, has_folder in _files(root, config_folder, found.remarks):
+        name = re.sub(r"\s", "-", file.path.parent.name if has_folder else file.stem.replace("/", ":"))
+        try:
+            skill = _read_skill(file, name, has_folder, found.remarks)
+            found.add(skill.name, skill)
+        except UsageError as error:
+            found.add_broken(file, name, error)
     return Catalog(*found.result())
 
 
 def skill_folders(root: Path | None, config_folder: Path) -> list[Path]:
     """Return the folders that `${CLAUDE_SKILL_DIR}` can stand for."""
-    files = (
-        file
-        for home, repository in catalog.homes(root, config_folder)
-        for folder, only in _FOLDERS
-        for file in catalog.markdown_in(home / folder, repository, [], only)
-        if not repository or path_inside(repository, file.path)
-    )
+    files = (file for file, _ in _files(root, config_folder, []) if not file.root or path_inside(file.root, file.path))
     return list(dict.fromkeys(file.path.parent for file in files))
+
+
+def _files(root: Path | None, config_folder: Path, remarks: list[str]) -> Iterator[tuple[DefinitionFile, bool]]:
+    """Yield the file of each command and skill, and whether it is a skill's, which has a folder of its own."""
+    for folder, repository in catalog.definition_folders(root, config_folder):
+        yield from ((file, False) for file in catalog.markdown_in(folder / "commands", repository, remarks))
+        yield from ((file, True) for file in catalog.markdown_in(folder / "skills", repository, remarks, "skill.md"))
 
 
 def _hint(value: object) -> object:
@@ -93,7 +94,7 @@ def _argument_names(written: object, source: str, remarks: list[str]) -> tuple[s
 
 
 class _SkillFields(Fields):
-    idle = ("allowed-tools", "effort", "license", "compatibility", "metadata", "version")
+    ignored_keys = ("allowed-tools", "effort", "license", "compatibility", "metadata", "version")
 
     name: str = ""
     description: str = ""
@@ -109,7 +110,7 @@ class _SkillFields(Fields):
     paths: Names = []
 
 
-def _defined(file: DefinitionFile, name: str, has_folder: bool, remarks: list[str]) -> SkillDefinition:
+def _read_skill(file: DefinitionFile, name: str, has_folder: bool, remarks: list[str]) -> SkillDefinition:
     values, body = parse(file.read(), file.source)
     written = catalog.validate_fields(_SkillFields, values, file.source, remarks)
     if not body:

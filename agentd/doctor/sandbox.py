@@ -106,9 +106,9 @@ async def _try_guard(handler: CommandHandler, shell: WorktreeShell, client: Clie
         "tool_input": {"file_path": str(checkout / "README.md"), "command": "true"},
     }
     brief = handler.model_copy(update={"timeout": min(handler.timeout, _GUARD_SECONDS)})
-    async with shell.turn:
+    async with shell.lock:
         finished = await hook_runner.run(brief, sample, client.env)
-    obstacle = hook_runner.obstacle(handler, finished, client.env)
+    obstacle = hook_runner.failure_cause(handler, finished, client.env)
     if obstacle is None and finished.exit_code in (126, 127):
         obstacle = finished.stderr.strip()
     return obstacle and f"cannot run, so you are asked about each call: {obstacle}"

@@ -18,7 +18,7 @@ from agentd.jobs.session import ClientSession
 from agentd.model.catalog import price_caveats
 from agentd.model.messages import Model
 from agentd.policy.authority import Authority
-from agentd.policy.hooks import named_files
+from agentd.policy.hooks.files import all_handlers, named_files
 from agentd.policy.paths import PROTECTED
 from agentd.policy.rules import PermissionRules, rules_on_files
 from agentd.protocol import Approval, Notice, Response
@@ -95,10 +95,7 @@ class JobContext:
     @cached_property
     def protected(self) -> tuple[str, ...]:
         """The files that no agent may change: agentd's own settings, and whatever a lifecycle hook names."""
-        definitions = self.agent_types.by_name.values() if self.agent_types else ()
-        of_types = [self.settings.model_copy(update={"hooks": kind.hooks}) for kind in definitions if kind.hooks]
-        named = (file for settings in (self.settings, *of_types) for file in named_files(settings, self.client.folder))
-        return (*PROTECTED, *named)
+        return (*PROTECTED, *named_files(all_handlers(self.settings, self.agent_types), self.client.folder))
 
     def notice(self, message: str) -> None:
         self.account.notices.append(message)

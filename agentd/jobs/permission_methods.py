@@ -50,7 +50,7 @@ async def check(client: ClientSession, request: PermissionRequest) -> Answer[Per
     decision, layer, rule, why = ruling.decision or "ask", ruling.layer, ruling.rule, ruling.why
     unasked = decision == "ask" or (decision == "allow" and not rules.offers(request.tool))
     if unasked and settings.permissions.default_mode == "dontAsk":
-        decision, layer, rule, why = "deny", "mode", "dontAsk", f"{why} The user is not to be asked."
+        decision, layer, rule, why = "deny", "mode", "dontAsk", f"{why} In this mode nobody is asked."
     elif ruling.decision is None and request.tool == "Bash" and sandboxed and settings.permissions.classifier:
         why = f"{why} The classifier would judge it before you are asked."
     if unknown := missing_tools({"permissions": {"allow": [request.tool]}}):

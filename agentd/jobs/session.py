@@ -13,7 +13,7 @@ from agentd.git.run import Git
 from agentd.jobs.state import DaemonState
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, Endpoint
 from agentd.model.messages import Model, ModelError
-from agentd.policy.hooks import named_files
+from agentd.policy.hooks.files import all_handlers, named_files
 from agentd.policy.paths import Places
 from agentd.policy.rules import PermissionRules
 from agentd.protocol import Data, Hello, Logged
@@ -72,7 +72,8 @@ class ClientSession:
 
     def permission_rules(self, settings: Settings, *, sandboxed: bool = True) -> PermissionRules:
         """Return the rules as they apply to the checkout itself."""
-        places = Places(self.folder, self.folder, Path(self.env.get("HOME", "/")), named_files(settings, self.folder))
+        protected = named_files(all_handlers(settings), self.folder)
+        places = Places(self.folder, self.folder, Path(self.env.get("HOME", "/")), protected)
         return PermissionRules(settings.permissions, places, sandboxed=sandboxed)
 
     def awaiting_trust(self) -> list[Claim]:

@@ -41,6 +41,7 @@ def place(cited: Citation) -> str:
 
 
 def recorded(cited: Citation, data: bytes | None) -> Citation:
+    """Add to a citation the digest of the code that it names. `data` is the cited file's content."""
     if data is None:
         raise UsageError(f"cannot cite {place(cited)}: there is no such file, or it is too large", _HINT)
     lines = _lines(cited.path, data)
@@ -69,6 +70,7 @@ def checked(notes: Sequence[Note], read: Read) -> list[Note]:
 
 
 def _followed(cited: Citation, lines: list[str] | None) -> Citation:
+    """Find the cited code in the file's present lines."""
     first, last = cited.line, cited.end_line
     if lines is None or (cited.seen is None and (last or 0) > len(lines)):
         return cited.model_copy(update={"stale": "gone"})
@@ -77,7 +79,7 @@ def _followed(cited: Citation, lines: list[str] | None) -> Citation:
     if first is None or last is None:
         if _seen([*filter(None, lines)]) == cited.seen:
             return cited
-    # With fewer copies than before, the one that changed may well be ours.
+    # With fewer copies than before, the one that changed may well be the cited one.
     elif len(starts := _starts(lines, last - first + 1, cited.seen)) >= max(cited.copies, 1):
         start = min(starts, key=lambda candidate: abs(candidate - first))
         return cited.model_copy(update={"line": start, "end_line": start + last - first})

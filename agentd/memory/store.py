@@ -118,7 +118,7 @@ class Memory:
             if note.state == "proposed":
                 (self._inbox / note.name).unlink(missing_ok=True)
                 return
-            # It may live on in the base of a change, or on another branch.
+            # Its id is remembered, because the file may still be in the base of a change or on another branch.
             self._save_forgotten([*(other for other in self._forgotten() if other != note.id), note.id])
             (folders.notes_folder(self._root) / note.name).unlink(missing_ok=True)
 
@@ -168,6 +168,7 @@ class Memory:
         return self._vouch(name, data)
 
     def _vouch(self, name: str, data: bytes) -> Note:
+        """Trust this version of a note, so that reviews follow it before it reaches the default branch."""
         note = notes.parse(name, data)
         if (claim := _claim(name, data)).digest not in self._trust.digests():
             self._trust.add([claim])
@@ -210,6 +211,7 @@ def _drafted(
 
 
 def _gist(note: Note) -> str:
+    """Digest what a note says and cites, so that two notes that differ only in case or spacing count as one."""
     said = [note.text.casefold().rstrip(".").split(), sorted({(cited.path, cited.seen or "") for cited in note.cites})]
     return hashlib.sha256(json.dumps(said).encode()).hexdigest()
 

@@ -1,4 +1,4 @@
-"""What an agent may do. A definition can only take away from it."""
+"""The most that an agent may do. Each definition on the way down to a sub-agent can only narrow that."""
 
 from __future__ import annotations
 
@@ -10,13 +10,9 @@ from agentd.definitions.agents import Definition
 from agentd.policy.paths import Places
 from agentd.policy.patterns import Rule, parse_rule
 from agentd.policy.rules import PermissionRules, Ruling, withholds
-from agentd.settings.hooks import HookEvent, HookGroup
+from agentd.settings.hooks import TOOL_EVENTS, Hooks
 from agentd.settings.schema import MODES, Mode, PermissionSettings, Settings
 from agentd.settings.tool_traits import traits_of, writing_tool_names
-
-Hooks = Mapping[HookEvent, Sequence[HookGroup]]
-
-_ABOUT_CALLS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
 
 
 @dataclass(frozen=True)
@@ -24,12 +20,13 @@ class Authority:
     permissions: PermissionSettings
     max_turns: int
     may_ask: bool
-    limits: tuple[tuple[Rule, ...], ...] = ()
-    """These are the `tools` of each definition from the main agent's down. A call must be within all of them."""
+    """Whether the user may be asked about a call that nothing else decides."""
+    tool_lists: tuple[tuple[Rule, ...], ...] = ()
+    """The `tools` of each definition, from the main agent's down. A call must be within all of them."""
     servers: frozenset[str] | None = None
-    """The agent may use these MCP servers, or all if this is None."""
-    guards: tuple[Hooks, ...] = ()
-    """These are the definitions' hooks, which may object and advise, but neither allow nor rewrite."""
+    """The MCP servers that the agent may use, or None for all."""
+    definition_hooks: tuple[Hooks, ...] = ()
+    """The hooks of those definitions, which may object and advise, but neither allow nor rewrite."""
     runs_hooks: bool = True
 
     @classmethod
@@ -39,62 +36,63 @@ class Authority:
         return cls(permissions, settings.budget.max_turns, may_ask, runs_hooks=not settings.disable_all_hooks)
 
     def narrowed(self, definition: Definition) -> Authority:
+        """Return the authority of an agent of this type, when one with the present authority starts it."""
         deny = [*self.permissions.deny, *definition.disallowed_tools]
         tools, named = definition.tools, definition.mcp_servers
         servers = self.servers if named is None else frozenset(named)
-        inherited = ({event: hooks[event] for event in hooks if event in _ABOUT_CALLS} for hooks in self.guards)
+        inherited = (
+            {event: hooks[event] for event in TOOL_EVENTS if event in hooks} for hooks in self.definition_hooks
+        )
         own = dict(definition.hooks) if self.runs_hooks else {}
-        if stop := own.get("Stop"):  # That is how a sub-agent's stop is called.
+        if stop := own.get("Stop"):  # A sub-agent fires SubagentStop where a main agent fires Stop.
             own["SubagentStop"] = [*own.get("SubagentStop", ()), *stop]
         return replace(
             self,
             permissions=self.permissions.model_copy(update={"deny": deny}),
             max_turns=min(self.max_turns, definition.max_turns or self.max_turns),
-            limits=self.limits if tools is None else (*self.limits, tuple(map(parse_rule, tools))),
+            tool_lists=self.tool_lists if tools is None else (*self.tool_lists, tuple(map(parse_rule, tools))),
             servers=servers if servers is None or self.servers is None else servers & self.servers,
-            guards=tuple(filter(None, (*inherited, own))),
+            definition_hooks=tuple(filter(None, (*inherited, own))),
         ).at_most(definition.permission_mode)
 
     def at_most(self, mode: Mode | None) -> Authority:
+        """Return this authority with a mode that is no looser than `mode`."""
         if mode is None:
             return self
         strictest = min(self.permissions.default_mode, mode, key=MODES.index)
         permissions = self.permissions.model_copy(update={"default_mode": strictest})
-        # Plan mode is the stricter of the two, but it does ask.
+        # Plan mode is stricter than dontAsk and would replace it, so `may_ask` remembers dontAsk separately.
         return replace(self, permissions=permissions, may_ask=self.may_ask and mode != "dontAsk")
 
     def offers(self, tool: str) -> bool:
-        return all(any(rule.names(tool) for rule in level) for level in self.limits)
+        return all(any(rule.names(tool) for rule in listed) for listed in self.tool_lists)
 
     def may_start(self, role: str) -> bool:
         """Return whether rules such as Agent(explore, plan) let the agent start this type."""
-
-        def covers(rule: Rule) -> bool:
-            return rule.spec is None or role.casefold() in (name.strip().casefold() for name in rule.spec.split(","))
-
-        denied = any(rule.names("Agent") and covers(rule) for rule in map(parse_rule, self.permissions.deny))
-        return not denied and all(any(rule.names("Agent") and covers(rule) for rule in level) for level in self.limits)
+        denied = any(parse_rule(text).covers_agent(role) for text in self.permissions.deny)
+        return not denied and all(any(rule.covers_agent(role) for rule in listed) for listed in self.tool_lists)
 
     @property
     def writes(self) -> bool:
-        able = any(self.offers(tool) and not withholds(self.permissions.deny, tool) for tool in writing_tool_names())
-        return able and self.permissions.default_mode != "plan"
+        """Whether the agent has a tool that changes files, and a mode that lets it."""
+        has_tool = any(
+            self.offers(tool) and not withholds(self.permissions.deny, tool) for tool in writing_tool_names()
+        )
+        return has_tool and self.permissions.default_mode != "plan"
 
     def rules(self, places: Places, *, sandboxed: bool, more_allowed: Sequence[str] = ()) -> PermissionRules:
-        permissions = self.permissions
-        if more_allowed:
-            permissions = permissions.model_copy(update={"allow": [*permissions.allow, *more_allowed]})
+        permissions = self.permissions.model_copy(update={"allow": [*self.permissions.allow, *more_allowed]})
         return PermissionRules(permissions, places, sandboxed=sandboxed)
 
-    def overstep(self, places: Places, tool: str, input: Mapping[str, Any]) -> Ruling | None:
-        """Refuse a call that a definition's rules for its tool, such as Bash(git diff *), do not cover."""
-        for level in self.limits:
-            own = [rule for rule in level if rule.names(tool)]
+    def refusal_by_definition(self, places: Places, tool: str, input: Mapping[str, Any]) -> Ruling | None:
+        """Refuse a call if a definition lists its tool only with patterns, such as Bash(git diff *), and none fits."""
+        for listed in self.tool_lists:
+            own = [rule for rule in listed if rule.names(tool)]
             if not own or tool == "Agent" or any(rule.spec is None for rule in own):
                 continue
             texts = [rule.text for rule in own]
             if traits_of(tool).judged_field:
-                # Without a sandbox and in the plainest mode, only an allow rule can allow a change or a command.
+                # With these settings and no sandbox, nothing but one of the patterns can allow the call.
                 only = PermissionSettings.model_validate({"defaultMode": "default", "allow": texts})
                 ruling = PermissionRules(only, places, sandboxed=False).judge(tool, input, read_only=False)
                 covered = (ruling.decision, ruling.layer) == ("allow", "rule")

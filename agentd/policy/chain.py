@@ -13,7 +13,7 @@ from agentd.agent.job import AgentJob
 from agentd.agent.tool import AnyTool, ToolError, current_call
 from agentd.agent.worktree import LazyWorktree
 from agentd.errors import AgentdError
-from agentd.policy.authority import Authority, Hooks
+from agentd.policy.authority import Authority
 from agentd.policy.guarded import Call, Guarded
 from agentd.policy.hooks import HookContext, HookResult, HookRunner, combine, fire
 from agentd.policy.judges import Judges
@@ -31,25 +31,27 @@ class CallRefused(ToolError):
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}. {_DO_NOT_EVADE}")
         self.cause = cause
-        """This is the reason alone, without the advice for the model."""
+        """The reason alone, without the advice for the model."""
 
 
 @dataclass(frozen=True)
 class User:
-    """The person behind a job, as the chain can reach them."""
+    """What the chain needs from the user who started the job."""
 
     checkout: Path
     env: Mapping[str, str]
     transcript: Path
     ask: Callable[[Approval], Awaitable[Response]]
     allow_rules: Callable[[], Sequence[str]]
-    """This returns the allow rules as they are saved now, which may be more than when the job began."""
+    """Returns the allow rules as they are saved now, which may be more than when the job began."""
     hook_runner: Callable[[LazyWorktree], Awaitable[HookRunner]]
-    """This returns where the user's command hooks run for an agent that has this worktree."""
+    """Returns the runner of the user's command hooks for an agent that has this worktree."""
 
 
 @dataclass
 class PermissionChain:
+    """Decides the tool calls of one agent, and fires its lifecycle hooks."""
+
     job: AgentJob
     agent: str
     settings: Settings
@@ -57,27 +59,30 @@ class PermissionChain:
     judges: Judges
     lazy_worktree: LazyWorktree
     authority: Callable[[], Authority]
-    """This is asked each time, as the user can narrow it while the agent works."""
+    """Returns the agent's present authority, which the user can narrow while it works."""
     writes: bool = False
     protected: tuple[str, ...] = ()
     requests: list[str] = field(default_factory=list)
-    """The user's own words, which alone the classifier is shown. Sub-agents share the list."""
+    """The user's own words, which are all that the classifier sees of the conversation. Sub-agents share the list."""
     identity: Mapping[str, str] = field(default_factory=dict)
-    """These fields tell hooks which sub-agent an event is about."""
+    """The fields that tell hooks which sub-agent an event is about."""
     for_agent_hooks: Sequence[AnyTool] = ()
+    """The tools that a hook of the type `agent` gets. `guard` picks them from the agent's own."""
 
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
-        offered = [tool for tool in tools if self._by_name.offers(tool.name)]
+        """Return the tools that no rule takes away, each wrapped so that its calls pass this chain."""
+        offered = [tool for tool in tools if self._checkout_rules.offers(tool.name)]
         self.for_agent_hooks = [tool for tool in offered if tool.traits.for_hooks] or self.for_agent_hooks
         return [Guarded(tool, self.decide, self._fire) for tool in offered]
 
     def hides(self, path: str) -> bool:
-        return self._by_name.hides(path)
+        return self._checkout_rules.hides(path)
 
     def matches(self, rule: str, tool: str, input: Mapping[str, Any]) -> bool:
         return self._rules(self.lazy_worktree.worktree.root).matches(rule, tool, input)
 
     async def permit(self, command: str, request: str) -> str:
+        """Decide on a command that agentd runs by itself, and return it as a hook may have rewritten it."""
         self.requests[:] = [request]
         permitted = await self.decide(
             Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
@@ -85,6 +90,7 @@ class PermissionChain:
         return str(permitted["command"])
 
     async def begin(self, request: str, earlier: Sequence[str]) -> Sequence[str]:
+        """Start a session with the user's request, and return what hooks want the model to be told."""
         self.requests[:] = earlier
         started = await self.tell_hooks("SessionStart", {"source": "resume" if earlier else "startup"})
         return [*started.context, *await self.submit(request)]
@@ -105,7 +111,7 @@ class PermissionChain:
         fields = {"tool_name": call.tool, "tool_use_id": current_call.get()}
         hook = await self.tell_hooks("PreToolUse", {**fields, "tool_input": call.input})
         call, ruling = await self._after_hook(hook, call, ruling)
-        # Outside a sandbox, a command needs a rule or the user.
+        # Outside a sandbox, only a rule or the user can allow a command, and no hook or classifier can.
         delegable = self.lazy_worktree.sandboxed or call.tool != "Bash"
         may_ask = self.authority().may_ask
 
@@ -114,21 +120,22 @@ class PermissionChain:
         elif ruling.decision is None and call.tool == "Bash" and delegable and may_ask:
             ruling = await self._classify(call, ruling)
         if ruling.decision != "allow" and not may_ask:
-            self._refuse(call, Ruling("deny", "mode", "dontAsk", f"{ruling.why} The user is not to be asked."))
+            self._refuse(call, Ruling("deny", "mode", "dontAsk", f"{ruling.why} In this mode nobody is asked."))
 
         if ruling.decision != "allow":
-            stand_in = await self.tell_hooks("PermissionRequest", {**fields, "tool_input": call.input})
-            call, anew = await self._after_hook(stand_in, call, ruling)
-            if anew.decision == "ask" and anew != ruling:  # Not the question that the hook was given.
-                ruling = replace(anew, in_person=True)
-            if stand_in.decision == "allow" and delegable and not ruling.in_person:
-                ruling = Ruling("allow", "hook", stand_in.by, stand_in.reason)
+            answer = await self.tell_hooks("PermissionRequest", {**fields, "tool_input": call.input})
+            call, latest = await self._after_hook(answer, call, ruling)
+            if latest.decision == "ask" and latest != ruling:  # The hook's answer was to another question.
+                ruling = replace(latest, in_person=True)
+            if answer.decision == "allow" and delegable and not ruling.in_person:
+                ruling = Ruling("allow", "hook", answer.by, answer.reason)
             else:
                 ruling = await self._ask_user(call, ruling)
         self._log(call, ruling)
         return call.input
 
     async def tell_hooks(self, event: str, fields: Mapping[str, Any]) -> HookResult:
+        """Fire an event, and raise AgentdError if a hook stops the agent."""
         result = await self._fire(event, fields)
         result.raise_if_halted(event)
         return result
@@ -136,38 +143,37 @@ class PermissionChain:
     async def _fire(self, event: str, fields: Mapping[str, Any]) -> HookResult:
         """Run the settings' hooks for an event, and then those of the agent's definitions."""
         authority, user = self.authority(), self.user
-        if not any(event in hooks for hooks in (self.settings.hooks, *authority.guards)):
+        if not any(event in hooks for hooks in (self.settings.hooks, *authority.definition_hooks)):
             return HookResult()
 
         async def judge(prompt: str, with_tools: bool, model: str | None) -> tuple[bool, str] | None:
-            # A hook's own agent meets the rules, but not the hooks, which would start it again.
+            # The rules hold for a hook's own agent, but the hooks do not, since they would start it again.
             settings = self.settings.model_copy(update={"hooks": {}})
-            inner = replace(self, agent="hook", settings=settings, authority=lambda: replace(authority, guards=()))
+            without_hooks = replace(authority, definition_hooks=())
+            inner = replace(self, agent="hook", settings=settings, authority=lambda: without_hooks)
             return await self.judges.judge(prompt, inner.guard(self.for_agent_hooks) if with_tools else [], model)
 
         root = (await self.lazy_worktree.ready(writing=self.writes)).root
-        places = Places(root, user.checkout, Path(user.env.get("HOME", "/")))
         hook_runner = partial(user.hook_runner, self.lazy_worktree)
-        context = HookContext(self.job.id, str(user.transcript), places, user.env, judge, self.matches, hook_runner)
-
-        async def run(hooks: Hooks, fields: Mapping[str, Any]) -> HookResult:
-            settings = self.settings.model_copy(update={"hooks": hooks, "permissions": authority.permissions})
-            return await fire(settings, context, event, {**self.identity, **fields})
-
-        result = await run(self.settings.hooks, fields)
+        context = HookContext(
+            self.job.id, str(user.transcript), self._places(root), user.env, judge, self.matches, hook_runner
+        )
+        fields = {"permission_mode": authority.permissions.default_mode, **self.identity, **fields}
+        result = await fire(self.settings.hooks, context, event, fields)
         if result.updated_input:
             fields = {**fields, "tool_input": {**fields.get("tool_input", {}), **result.updated_input}}
-        for hooks in authority.guards:
-            result = combine([result, (await run(hooks, fields)).without_grants()])
+        for hooks in authority.definition_hooks:
+            result = combine([result, (await fire(hooks, context, event, fields)).without_grants()])
         for message in result.messages:
             self.job.emit(Notice(message=message), self.agent)
         return result
 
     async def _judge(self, call: Call) -> Ruling:
+        """Return what the rules say of a call, or raise CallRefused if they deny it."""
         root, read_only = await self._root(call.tool), call.read_only(call.input)
         ruling = self._rules(root).judge(call.tool, call.input, read_only=read_only)
         if ruling.decision != "deny":
-            ruling = self.authority().overstep(self._places(root), call.tool, call.input) or ruling
+            ruling = self.authority().refusal_by_definition(self._places(root), call.tool, call.input) or ruling
         if ruling.decision is None:
             ruling = self._rules(root, self.user.allow_rules()).judge(call.tool, call.input, read_only=read_only)
         if ruling.decision == "deny":
@@ -175,13 +181,14 @@ class PermissionChain:
         return ruling
 
     async def _after_hook(self, hook: HookResult, call: Call, ruling: Ruling) -> tuple[Call, Ruling]:
+        """Apply a hook's refusal, question or rewrite. A rewritten call is judged by the rules again."""
         if hook.decision == "deny":
             self._refuse(call, Ruling("deny", "hook", hook.by, hook.reason))
         call.context.extend(hook.context)
         if hook.updated_input is not None:
             call = replace(call, input={**call.input, **hook.updated_input}, rewritten=True)
             try:
-                call.read_only(call.input)
+                call.read_only(call.input)  # This validates the new input.
             except ToolError as error:
                 self._refuse(call, Ruling("deny", "hook", hook.by, f"It rewrote this call wrongly: {error}"))
             ruling = await self._judge(call)
@@ -203,8 +210,12 @@ class PermissionChain:
         return ruling
 
     async def _ask_user(self, call: Call, ruling: Ruling) -> Ruling:
-        # No saved rule would stop an ask rule or a hook from asking again.
-        rules = [] if ruling.decision else self._rules(await self._root(call.tool)).narrow(call.tool, call.input)
+        # "Always" is not offered after an ask rule or a hook, which would ask again whatever rule is saved.
+        rules = (
+            []
+            if ruling.decision
+            else self._rules(await self._root(call.tool)).narrowest_allow_rules(call.tool, call.input)
+        )
         detail, why = call.preview(call.input), ruling.why
         if call.tool == "Bash" and not self.lazy_worktree.sandboxed:
             why += " It would run without a sandbox."
@@ -222,11 +233,12 @@ class PermissionChain:
         return self._refuse(call, Ruling("deny", "user", None, why))
 
     @cached_property
-    def _by_name(self) -> PermissionRules:
-        """Return the rules in a form that can judge calls before the worktree is there."""
+    def _checkout_rules(self) -> PermissionRules:
+        """The rules as they apply to the checkout, for questions that must not wait for a worktree."""
         return self._rules(self.user.checkout)
 
     async def _root(self, tool: str) -> Path:
+        """Return the folder in which to judge a tool's call. Only paths and commands need the worktree."""
         traits = traits_of(tool)
         if not traits.judged_field:
             return self.user.checkout
@@ -246,7 +258,7 @@ class PermissionChain:
         raise CallRefused(f"Permission denied ({by}): {ruling.why.rstrip('.')}")
 
     def _log(self, call: Call, ruling: Ruling) -> None:
-        rewrite = f" A hook made the input {json.dumps(mask_all(call.input))}" if call.rewritten else ""
+        rewrite = f" A hook changed the input to {json.dumps(mask_all(call.input))}" if call.rewritten else ""
         decided = Decided(
             call=current_call.get(),
             tool=call.tool,

@@ -1,4 +1,4 @@
-"""Where there is no sandbox, changed code runs only with the user's yes. A job asks for that once."""
+"""Ask the user, once for each job, before changed code runs where there is no sandbox."""
 
 from __future__ import annotations
 
@@ -22,21 +22,18 @@ class NoConsent(AgentdError):
 
 
 class NobodyToAsk(NoConsent):
-    pass
+    """Changed code was not run, because the user could not be asked or did not answer."""
 
 
 class Consent:
     def __init__(self) -> None:
         self.refusal: NoConsent | None = None
-        """Once this is set, something has not been run, and the job is incomplete."""
+        """Why changed code was not run, if it was not. The job is then incomplete."""
         self._given = False
         self._lock = asyncio.Lock()
 
     async def require(self, command: str, changes: Callable[[], Awaitable[str]], ask: Ask | None) -> None:
-        """Get the user's consent, or raise NoConsent.
-
-        `changes` describes the changed code, and is empty if there is none.
-        """
+        """Get the user's consent or raise NoConsent. `changes` describes the changed code, or is empty if none is."""
         async with self._lock:
             if self._given or not (changed := await changes()):
                 return
@@ -53,4 +50,6 @@ class Consent:
         elif verdict == "deny":
             self.refusal = NoConsent("there is no sandbox, and you chose not to run changed code without one", _HINT)
         else:
-            self.refusal = NobodyToAsk("there is no sandbox, and nobody was there to let changed code run", _HINT)
+            self.refusal = NobodyToAsk(
+                "there is no sandbox, and nobody was there to allow changed code to run without one", _HINT
+            )

@@ -1,4 +1,4 @@
-"""A tool whose every call is decided on first, and shown to the user's hooks afterwards."""
+"""Wrap a tool, so that the permission chain decides each call before it runs and hooks see its result."""
 
 from __future__ import annotations
 
@@ -17,13 +17,16 @@ Input = dict[str, Any]
 
 @dataclass(frozen=True)
 class Call:
+    """A tool call that awaits a decision. Its callbacks take the input, since a hook may rewrite that."""
+
     tool: str
     input: Input
     read_only: Callable[[Input], bool]
+    """Returns whether the call changes nothing, or raises ToolError if the input is not valid."""
     preview: Callable[[Input], str]
-    """These callbacks take the input, as a hook may rewrite it, and raise ToolError if it is not valid."""
+    """Returns the command or diff that the user is shown when they are asked."""
     context: list[str] = field(default_factory=list)
-    """Hooks want the model to be told these texts."""
+    """The texts that hooks want the model to be told with the result."""
     rewritten: bool = False
 
 

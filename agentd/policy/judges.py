@@ -1,4 +1,4 @@
-"""Questions that the small model answers: is this command safe, and does a hook's condition hold."""
+"""Ask the small model whether a command is safe, a hook's condition holds, or two findings are one defect."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ class Judgement(ToolInput):
 
 
 class _Answer(Tool[InputT]):
+    """The tool with which a judge hands in its answer."""
+
     def __init__(self, name: str, input_model: type[InputT]) -> None:
         self.name = name
         self.input_model = input_model
@@ -49,10 +51,11 @@ class _Answer(Tool[InputT]):
 
 @dataclass(frozen=True)
 class Judges:
-    """The models that judge calls, paid from the job's budget. Each returns None when it could get no answer."""
+    """Puts questions to a model, at the job's cost. Each method returns None if it could get no answer."""
 
     job: AgentJob
     parent: str
+    """The agent under whose name a judge's events are logged."""
     settings: Settings
     model: Callable[[str], Awaitable[Model]]
 
@@ -71,6 +74,7 @@ class Judges:
             return None
 
     async def judge(self, prompt: str, tools: Sequence[AnyTool], model: str | None) -> tuple[bool, str] | None:
+        """Answer a `prompt` or `agent` hook: return whether the work may go on, and the reason."""
         given = await self._ask("hook", _Answer("Judge", Judgement), prompt, tools, model)
         return (given.ok, given.reason) if given else None
 

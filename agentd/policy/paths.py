@@ -1,4 +1,4 @@
-"""Paths as an agent sees them: its worktree stands where the user's checkout is."""
+"""Resolve paths as an agent sees them, with its worktree in the place of the user's checkout."""
 
 from __future__ import annotations
 
@@ -38,9 +38,11 @@ class Places:
 
 @dataclass(frozen=True)
 class Target:
+    """A path that a call names. Both of its forms are absolute, and under the checkout if they are in the worktree."""
+
     written: str
     resolved: str | None
-    """This is None if nobody can tell where the path leads."""
+    """The path with its symlinks followed, or None if that cannot be known before the call runs."""
     is_folder: bool = False
 
     @property
@@ -67,9 +69,13 @@ class PathView:
         resolved = self._resolve(path) if len(path) < _MAX_PATH else None
         return Target(written, resolved, resolved is not None and os.path.isdir(self._on_disk(resolved)))
 
+    def locate_input(self, path: str) -> Target:
+        """Locate the path in a file tool's input, which may start with `~/`."""
+        return self.locate(self.home + path[1:] if path.startswith("~/") else path)
+
     def targets(self, word: str) -> list[Target]:
         """Return what an absolute path in a shell command may name, with the present matches of its globs."""
-        if HOLE in word:  # `$PWD/.git` is taken for what it most likely is.
+        if HOLE in word:  # An unknown start, as in `$PWD/.git`, most likely stands for the checkout.
             tail = plain(word).rpartition(HOLE)[2]
             return [Target(os.path.normpath(self.checkout + (tail if tail.startswith("/") else "/$?")), None)]
         written = self.locate(plain(word))
@@ -83,6 +89,7 @@ class PathView:
         return [written, *map(self.locate, paths)]
 
     def inside(self, path: str | None) -> str | None:
+        """Return an absolute path as a path from the repository's root, or None if it is outside."""
         return None if path is None else below(path, self.checkout)
 
     def in_temp(self, path: str | None) -> bool:
@@ -113,6 +120,7 @@ class PathView:
         return rest is not None and bool(path_pattern(spec, any_case).search((rest or ".") + "/" * is_folder))
 
     def protects(self, target: Target, *, with_contents: bool) -> bool:
+        """Return whether the target is in .git or is protected. `with_contents` counts the files below a folder too."""
         for path in target.names:
             inside = self.inside(path)
             if ".git" in (path if inside is None else inside).lower().split("/") and not self.in_temp(path):
@@ -129,6 +137,7 @@ class PathView:
         return {name.casefold() for file in files for name in self.locate(file).names}
 
     def _seen(self, path: str) -> str:
+        """Spell a path in the worktree, the checkout or the home folder in the one way that rules are matched in."""
         for alias, name in self._aliases.items():
             if (rest := below(path, alias)) is not None:
                 return os.path.normpath(os.path.join(name, rest))
@@ -158,6 +167,7 @@ class PathView:
         return done
 
     def _matches(self, folder: str, name: str) -> list[str]:
+        """Expand one name of a glob in a folder, as the shell would."""
         if not GLOB.search(name):
             return [name]
         resolved = self._resolve(folder)

@@ -18,9 +18,11 @@ from agentd.policy.shell.words import ASSIGNMENT, HOLE, UNKNOWN, Words, lex, pla
 from agentd.settings.section import split_rule
 from agentd.settings.tool_names import names_of
 
+# Private-use characters, which no command that is judged can hold, stand for a wildcard and for the gap between words.
 _ANY = "\U000f0001"
 _BETWEEN_WORDS = "\U000f0002"
 _MAX_GLOBAL_OPTIONS = 32
+# The options of git itself that take the next word as their value.
 _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source", "--super-prefix")
 
 
@@ -29,12 +31,18 @@ class Rule:
     text: str
     tool: str
     spec: str | None
+    """What the rule's brackets hold, if it has any."""
 
     def names(self, tool: str) -> bool:
-        server = self.tool.startswith("mcp__") and self.tool.count("__") == 1
-        if server and tool.startswith(f"{self.tool}__"):
+        """Return whether the rule names this tool: exactly, by a wildcard, or by its MCP server."""
+        names_server = self.tool.startswith("mcp__") and self.tool.count("__") == 1
+        if names_server and tool.startswith(f"{self.tool}__"):
             return True
         return any(_fits(self.tool.split("*"), name) for name in names_of(tool))
+
+    def covers_agent(self, role: str) -> bool:
+        """Return whether this is a rule such as Agent or Agent(explore, plan) that covers a type of agent."""
+        return self.names("Agent") and any(_is_named(part, role) for part in (self.spec or "*").split(","))
 
     def fits_input(self, input: Mapping[str, Any]) -> bool:
         """Match the input against `param:value`, or against a value alone for any parameter."""
@@ -43,7 +51,7 @@ class Rule:
         name, colon, pattern = self.spec.partition(":")
         if self.tool == "Agent" and not colon:
             role = "" if input.get("fork") else input.get("subagent_type") or DEFAULT_TYPE
-            return any(_is_named(part, str(role)) for part in self.spec.split(","))
+            return self.covers_agent(str(role))
         names_parameter = colon and name.strip() in ("args", "file")  # A skill's name may have a colon too.
         if self.tool == "Skill" and not names_parameter:
             skill, spec = str(input.get("skill", "")).removeprefix("/"), self.spec.removeprefix("skill:")
@@ -65,6 +73,7 @@ def parse_rule(text: str) -> Rule:
 
 @lru_cache(maxsize=4096)
 def path_pattern(spec: str, any_case: bool) -> re.Pattern[str]:
+    """Compile a rule's gitignore pattern. One that is not valid matches its literal text."""
     spec = re.sub(r"^(?=[!#])", r"\\", "/**" if spec in (".", "./", "/") else re.sub(r"^\./", "/", spec))
     with suppress(ValueError, re.error):
         if regex := GitIgnoreSpecPattern.pattern_to_regex(spec)[0]:
@@ -73,10 +82,12 @@ def path_pattern(spec: str, any_case: bool) -> re.Pattern[str]:
 
 
 def exact_path(path: str) -> str:
+    """Return the spec of a rule that matches only this path."""
     return "/" + re.sub(r"([\\*?\[\]]| $)", r"\\\1", path)
 
 
 def exact_command(words: Words) -> str:
+    """Return the spec of a rule that matches only this command."""
     return spelled(words).replace("*", r"\*")
 
 
@@ -90,13 +101,12 @@ def permits(spec: str, words: Words) -> bool:
 
 def catches(spec: str, words: Words) -> bool:
     """Match a command for a deny or ask rule, which covers any spelling of it, however it is quoted."""
-    pattern = tuple(map(plain, _command_pattern(spec)))
-    return any(_fits_words(pattern, " ", plain(" ".join(form))) for form in _forms(words))
+    return any(_fits_words(_loose_pattern(spec), " ", plain(" ".join(form))) for form in _forms(words))
 
 
 def might_catch(spec: str, words: Words) -> bool:
     """Return whether the command could match once its unknown words are known."""
-    start, wildcard, _ = plain(" ".join(_command_pattern(spec))).partition(_ANY)
+    start, wildcard, _ = " ".join(_loose_pattern(spec)).partition(_ANY)
     for form in _forms(words):
         text = " ".join(form)
         if unknown := UNKNOWN.search(text):
@@ -110,6 +120,11 @@ def might_catch(spec: str, words: Words) -> bool:
 def _command_pattern(spec: str) -> Words:
     spec = re.sub(r"\\\*|\*", lambda star: _ANY if star[0] == "*" else "*", re.sub(r":\*$", " *", spec))
     return tuple(lex(spec).tokens)
+
+
+def _loose_pattern(spec: str) -> Words:
+    """Return the words of a deny or ask rule. One that was copied from a web page may have no-break spaces."""
+    return tuple(map(plain, _command_pattern(spec.replace("\N{NO-BREAK SPACE}", " "))))
 
 
 def _forms(words: Words) -> Iterator[Words]:

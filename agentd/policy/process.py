@@ -14,24 +14,24 @@ from pathlib import Path
 
 _DRAIN_SECONDS = 0.2
 _LONGEST_SECRET_BYTES = 8192
-# It leads a process group, and its input ends when the daemon does, however that dies.
+# This script leads a process group, and kills it when its input ends. That happens however the daemon dies.
 _WATCHDOG = """trap '' HUP INT TERM; read _; [ "$1" = 0 ] || { kill -s TERM 0; sleep "$1"; }; kill -s KILL 0"""
 
 Watch = Callable[[int], Coroutine[None, None, str]]
-"""This is given the process's id, and stops the process by returning the limit that it has passed."""
+"""A watcher is given the process's id, and stops the process by returning the limit that it has passed."""
 
 OnOutput = Callable[[bytes], None]
-"""This is given each piece of the standard output as it comes, unmasked."""
+"""A callback that is given each piece of the standard output as it comes, unmasked."""
 
 
 @dataclass(frozen=True)
 class Finished:
     exit_code: int | None
-    """This is None if the process was stopped for taking too long, or by `watch`."""
+    """The exit code, or None if the process was stopped for taking too long, or by `watch`."""
     stdout: str
     stderr: str
     stopped_at: str | None = None
-    """This is the limit that `watch` returned, if it did."""
+    """The limit that `watch` returned, if it did."""
 
 
 class _Collector(asyncio.SubprocessProtocol):
@@ -63,13 +63,13 @@ class _Collector(asyncio.SubprocessProtocol):
     def text(self, fd: int) -> str:
         kept = self._kept[fd]
         if self._dropped[fd]:
-            head, tail = _from_a_break(kept[: self._half][::-1])[::-1], _from_a_break(kept[self._half :])
+            head, tail = _without_cut_word(kept[: self._half][::-1])[::-1], _without_cut_word(kept[self._half :])
             dropped = self._dropped[fd] + len(kept) - len(head) - len(tail)
             kept = bytearray(b"\n").join([head, b"[about %d bytes not shown]" % dropped, tail])
         return kept.decode(errors="replace")
 
 
-def _from_a_break(data: bytearray) -> bytearray:
+def _without_cut_word(data: bytearray) -> bytearray:
     """Drop the line or word that a cut went through, so that no part of a secret is left for the mask to miss."""
     for separator in (rb"\n", rb"\s", rb"[\"',;<>]"):
         if found := re.search(separator, data[:_LONGEST_SECRET_BYTES].rstrip()):
@@ -94,7 +94,7 @@ def signal_group(group: int, number: int) -> None:
 
 
 async def _wait(exited: asyncio.Event, seconds: float, watch: Watch | None, pid: int) -> str | None:
-    """Wait until the process exits, the time is up, or `watch` returns. Gives what `watch` returned, if anything."""
+    """Wait until the process exits, the time is up, or `watch` returns. Return what `watch` returned, if anything."""
     watching = asyncio.create_task(watch(pid)) if watch else None
     tasks = [asyncio.create_task(exited.wait()), *([watching] if watching else [])]
     try:

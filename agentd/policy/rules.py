@@ -6,16 +6,15 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
-from agentd.policy.paths import PROTECTED, PathView, Places
-from agentd.policy.patterns import parse_rule
+from agentd.policy.paths import PathView, Places
+from agentd.policy.patterns import Rule, parse_rule
 from agentd.policy.subjects import Subject, Subjects, governs
 from agentd.settings.schema import PermissionSettings
-
-__all__ = ["PROTECTED", "PermissionRules", "Places", "Ruling", "rules_on_files", "withholds"]
 
 _STRICTEST_FIRST = ("deny", "ask", None, "allow")
 
@@ -25,6 +24,7 @@ class Ruling:
     decision: Literal["allow", "ask", "deny"] | None
     """None leaves the call to the later layers. "ask" leaves it to the user, or to a hook that answers for them."""
     layer: str
+    """The layer of the chain that decided, as `agentd log` names it."""
     rule: str | None
     why: str
     in_person: bool = False
@@ -38,8 +38,8 @@ class PermissionRules:
         self._allow, self._ask, self._deny = (
             [parse_rule(text) for text in texts] for texts in (settings.allow, settings.ask, settings.deny)
         )
-        self._hiding = [rule for rule in self._deny + self._ask if governs(rule, "Read", deny=False)]
-        self._subjects = Subjects(self._view, sandboxed=sandboxed, hiding=bool(self._hiding))
+        self._read_rules = [rule for rule in self._deny + self._ask if governs(rule, "Read", deny=False)]
+        self._subjects = Subjects(self._view, sandboxed=sandboxed, has_read_rules=bool(self._read_rules))
 
     def judge(self, tool: str, input: Mapping[str, Any], *, read_only: bool) -> Ruling:
         """Return the strictest of the rulings on the call's parts."""
@@ -60,20 +60,13 @@ class PermissionRules:
         return not withholds(self._settings.deny, tool)
 
     def hides(self, path: str) -> bool:
-        if not self._hiding:
-            return False
-        path = f"{self._view.checkout}/{path.removeprefix('./')}"
-        return any(self._view.covers(rule.spec, path, is_folder=False, any_case=True) for rule in self._hiding)
+        """Return whether a Read deny or ask rule keeps this file of the repository out of searches and reviews."""
+        return self._covered(self._read_rules, path.removeprefix("./"))
 
     def denied_files(self, tool: Literal["Read", "Edit"]) -> Callable[[str], bool] | None:
         """Return a test of whether a deny rule keeps the tool from a path, or None if no rule could."""
-        specs = [rule.spec for rule in self._deny if governs(rule, tool, deny=True)]
-
-        def denied(path: str) -> bool:
-            absolute = posixpath.join(self._view.checkout, path)
-            return any(self._view.covers(spec, absolute, is_folder=False, any_case=True) for spec in specs)
-
-        return denied if specs else None
+        rules = [rule for rule in self._deny if governs(rule, tool, deny=True)]
+        return partial(self._covered, rules) if rules else None
 
     def read_denied_starts(self) -> list[Path]:
         """Return, for each Read deny rule, the deepest path that holds all that it covers."""
@@ -92,22 +85,26 @@ class PermissionRules:
         subjects = self._subjects.of(tool, input, False)
         return any(subject.caught(parsed, False) or subject.might_be_caught(parsed, False) for subject in subjects)
 
-    def narrow(self, tool: str, input: Mapping[str, Any]) -> list[str]:
+    def narrowest_allow_rules(self, tool: str, input: Mapping[str, Any]) -> list[str]:
         """Return the narrowest rules that would allow the call. There are none if it needs none, or none could."""
-        rules = [
-            subject.exact_rule
-            for subject in self._subjects.of(tool, input, False)
-            if subject.exact_rule and subject.needs_permission and not (subject.read_only and self._eases(tool))
-        ]
+        subjects = [subject for subject in self._subjects.of(tool, input, False) if subject.needs_permission]
+        if self._may_allow_without_rule(tool):
+            subjects = [subject for subject in subjects if not subject.read_only]
+        rules = [subject.exact_rule for subject in subjects if subject.exact_rule]
         widened = self._settings.model_copy(update={"allow": [*self._settings.allow, *rules]})
         ruling = PermissionRules(widened, self._places, sandboxed=self._sandboxed).judge(tool, input, read_only=False)
         return list(dict.fromkeys(rules)) if ruling.decision == "allow" else []
 
-    def _eases(self, tool: str) -> bool:
-        """Return whether anything but an allow rule can allow the tool."""
+    def _covered(self, rules: Iterable[Rule], path: str) -> bool:
+        absolute = posixpath.join(self._view.checkout, path)
+        return any(self._view.covers(rule.spec, absolute, is_folder=False, any_case=True) for rule in rules)
+
+    def _may_allow_without_rule(self, tool: str) -> bool:
+        """Return whether anything but an allow rule can allow the tool. Outside a sandbox, a command needs a rule."""
         return self._sandboxed or tool != "Bash"
 
     def _decide(self, subject: Subject, tool: str) -> Ruling | None:
+        """Rule on one part of a call, or return None if the part needs no permission and no rule objects to it."""
         name, mode = subject.name, self._settings.default_mode
         if rule := next((rule for rule in self._deny if subject.caught(rule, True)), None):
             return Ruling("deny", "rule", rule.text, f"The rule {rule.text} denies {name}.")
@@ -115,7 +112,7 @@ class PermissionRules:
             return Ruling("deny", "protected", None, subject.refusal)
         if mode == "plan" and subject.needs_permission and not subject.read_only:
             return Ruling("deny", "mode", None, f"Plan mode allows only reading, which rules out {name}.")
-        doubt = f"may cover {name}, which cannot be resolved"
+        doubt = f"may cover {name}, whose meaning is known only when it runs"
         for rules, applies, deny, what in (
             (self._deny, subject.might_be_caught, True, doubt),
             (self._ask, subject.caught, False, f"asks about {name}"),
@@ -127,13 +124,13 @@ class PermissionRules:
             return None
         if rule := next(filter(subject.permitted, self._allow), None):
             return Ruling("allow", "rule", rule.text, f"The rule {rule.text} allows {name}.")
-        if not self._eases(tool):
+        if not self._may_allow_without_rule(tool):
             return Ruling(None, "rule", None, f"There is no sandbox, and no rule allows {name}.")
         if subject.read_only:
             return Ruling("allow", "read-only", None, f"No rule is needed for {name}, which changes nothing.")
         if mode == "bypassPermissions" or (subject.edit and mode in ("acceptEdits", "auto")):
             return Ruling("allow", "mode", None, f"The mode {mode} allows {name}.")
-        unresolved = "" if subject.resolved else ", which cannot be resolved"
+        unresolved = "" if subject.resolved else ", whose meaning is known only when it runs"
         return Ruling(None, "rule", None, f"No rule allows {name}{unresolved}.")
 
 

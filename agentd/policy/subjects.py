@@ -1,4 +1,4 @@
-"""Take a tool call apart into the things that it does, each of which knows what rules are about it."""
+"""Split a tool call into its subjects: the programs that it runs and the files that it reads or changes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from agentd.policy import patterns
 from agentd.policy.paths import PathView, Target
 from agentd.policy.patterns import Rule
-from agentd.policy.shell.parse import MAX_CHARS, Access, Doubt, ProgramRun, parts
+from agentd.policy.shell.parse import MAX_CHARS, Access, ProgramRun, Unresolved, parts
 from agentd.policy.shell.words import HOLE, spelled
 from agentd.settings.tool_traits import traits_of
 
@@ -21,22 +21,28 @@ class Subject:
     """One thing that a call does, and how to tell whether a rule is about it."""
 
     name: str
+    """The subject as a message names it, such as "reading `a.txt`"."""
     caught: Callable[[Rule, bool], bool]
-    """This says whether a rule catches the subject. The flag is True for a deny rule, and False for an ask rule."""
+    """Whether a rule matches the subject. The flag is True for a deny rule, and False for an ask rule."""
     permitted: Callable[[Rule], bool] = lambda rule: False
+    """Whether an allow rule matches it."""
     might_be_caught: Callable[[Rule, bool], bool] = lambda rule, deny: False
+    """Like `caught`, for a rule that could match once the shell has filled in variables and globs."""
     needs_permission: bool = True
+    """If this is False, only deny and ask rules apply."""
     read_only: bool = False
     edit: bool = False
     resolved: bool = True
     refusal: str | None = None
+    """Why no rule can allow it, if none can."""
     exact_rule: str | None = None
+    """The allow rule that matches this subject and no other, if there is one."""
 
 
 class Subjects:
-    def __init__(self, view: PathView, *, sandboxed: bool, hiding: bool) -> None:
-        """`hiding` says that rules hide some files, so that reading whatever is there needs permission."""
-        self._view, self._sandboxed, self._hiding = view, sandboxed, hiding
+    def __init__(self, view: PathView, *, sandboxed: bool, has_read_rules: bool) -> None:
+        """With `has_read_rules`, a command that reads files which it does not name needs permission."""
+        self._view, self._sandboxed, self._has_read_rules = view, sandboxed, has_read_rules
 
     def of(self, tool: str, input: Mapping[str, Any], read_only: bool) -> Iterator[Subject]:
         traits = traits_of(tool)
@@ -56,10 +62,12 @@ class Subjects:
         elif traits.command_field:
             yield from self._shell(value)
         else:
-            target = self._view.locate(self._view.home + value[1:] if value.startswith("~/") else value)
+            target = self._view.locate_input(value)
             subject = self._file(tool, target)
             if self._view.inside(target.resolved) is None:
-                subject = replace(subject, refusal=f"{_quoted(value)} does not lead to a place in the repository.")
+                subject = replace(
+                    subject, refusal=f"{_quoted(value)} is not inside the repository, or is a link that leaves it."
+                )
             yield subject
 
     def _shell(self, command: str) -> Iterator[Subject]:
@@ -69,7 +77,7 @@ class Subjects:
         )
         for part in parts(command, self._view.checkout, self._view.home):
             match part:
-                case Doubt():
+                case Unresolved():
                     yield Subject(
                         _quoted(part.source),
                         caught=lambda rule, deny: False,
@@ -85,12 +93,13 @@ class Subjects:
                     yield self._run(part, all(subject.read_only for subject in files))
 
     def _run(self, run: ProgramRun, reads_inside: bool) -> Subject:
+        """Describe one program's run. `reads_inside` says that it only reads the files it names, in the repository."""
         words, whole = run.significant or run.assignments, run.assignments + run.words
-        resolved = not any(HOLE in word for word in (words[:-1] if run.fed else words))
+        resolved = not any(HOLE in word for word in (words[:-1] if run.from_xargs else words))
         folders = [target.resolved for folder in run.folders for target in self._view.targets(folder)]
         if run.words[:1] == ("git",):  # A subfolder can pose as a repository whose config names programs to run.
             reads_inside &= folders == [self._view.checkout] * len(folders)
-        elif run.sweeps or run.words[:1] == ("ls",):
+        elif run.reads_unnamed_files or run.words[:1] == ("ls",):
             reads_inside &= all(self._view.inside(f) is not None or self._view.in_temp(f) for f in folders)
         catchers = [_catcher(patterns.catches, form) for form in {run.words, whole}]
 
@@ -106,9 +115,9 @@ class Subjects:
             permitted=permitted,
             might_be_caught=_catcher(patterns.might_catch, run.words),
             needs_permission=not run.transparent,
-            read_only=run.read_only and reads_inside and not (run.sweeps and self._hiding),
+            read_only=run.read_only and reads_inside and not (run.reads_unnamed_files and self._has_read_rules),
             resolved=resolved,
-            exact_rule=f"Bash({patterns.exact_command(words)})" if resolved and not run.fed else None,
+            exact_rule=f"Bash({patterns.exact_command(words)})" if resolved and not run.from_xargs else None,
         )
 
     def _access(self, access: Access) -> Iterator[Subject]:
@@ -149,7 +158,11 @@ class Subjects:
 
 
 def governs(rule: Rule, tool: str, *, deny: bool) -> bool:
-    """Return whether the rule is about this tool, by name or as one of a family."""
+    """Return whether the rule is about this tool, whatever its spec.
+
+    A Read rule is about every tool that reads files, and an Edit rule about every one that writes them. A Read rule
+    that is a `deny` rule is about both.
+    """
     traits = traits_of(tool)
     if not traits.path_field:
         return rule.names(tool)
@@ -162,6 +175,8 @@ def governs(rule: Rule, tool: str, *, deny: bool) -> bool:
 def _catcher(
     test: Callable[[str, tuple[str, ...]], bool], words: tuple[str, ...], having: str = ""
 ) -> Callable[[Rule, bool], bool]:
+    """Make a test of Bash rules against these words. With `having`, only rules with one of its characters count."""
+
     def catch(rule: Rule, deny: bool) -> bool:
         if not rule.names("Bash") or rule.spec is None or rule.spec == "*":
             return rule.names("Bash")

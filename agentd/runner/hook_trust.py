@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentd.definitions.agents import Agents
 from agentd.jobs.session import ClientSession
-from agentd.policy.hooks.files import all_handlers, beside, is_script, paths_of
+from agentd.policy.hooks.files import all_handlers, hook_folder_files, is_script, paths_of
 from agentd.settings.hooks import CommandHandler, HookGroup, command_handlers
 from agentd.settings.layers import merge
 from agentd.settings.schema import Settings
@@ -27,7 +27,7 @@ def own_handlers(client: ClientSession, agents: Agents | None) -> list[CommandHa
 def project_files(handler: CommandHandler, root: Path, checkout: Path) -> dict[str, Path]:
     """Return the project's files that a hook names when it runs in `root`, by their path in the project."""
     named = [path for path in paths_of(handler, root, Path("/")) if os.path.isfile(path)]
-    named += filter(is_script, beside(named, root))
+    named += filter(is_script, hook_folder_files(named, root))
     return {
         path.relative_to(folder).as_posix(): path
         for path in named

@@ -113,7 +113,7 @@ _ORDINARY_SETTING = re.compile(
 
 
 def secret_values(text: str, path: str) -> tuple[set[str], set[str]]:
-    """Give a file's secrets: those that no text holds by chance, and those that look like ordinary text."""
+    """Return a file's secrets: those that no text holds by chance, and those that look like ordinary text."""
     found = [line for secret in find_secrets(text) for line in _lines_of(text[secret.start : secret.end], secret.kind)]
     distinctive = {value for value in found if not is_plain(value)}
     ordinary = set(found)
@@ -137,6 +137,6 @@ _SHORTEST_CREDENTIAL = 8
 
 
 def credentials(named: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Of variables or headers, give each word that its name shows to be secret, whatever its form."""
+    """Return each word of the variables or headers whose names show them to be secret, whatever its form."""
     words = ((name, word) for name, value in named if _CREDENTIAL_NAME.search(name) for word in value.split())
     return [(name, word) for name, word in words if len(word) >= _SHORTEST_CREDENTIAL]

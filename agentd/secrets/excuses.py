@@ -28,7 +28,7 @@ _ENCODED_CHARS = 40
 
 
 def excuse(text: str, secret: Secret) -> str | None:
-    """Give the reason as a clause, or None if there is none."""
+    """Return why this token should not stop a push, as a clause, or None if it should."""
     before, after = text[max(secret.start - _NEAR, 0) : secret.start], text[secret.end : secret.end + _NEAR]
     *earlier_lines, line_start = before.split("\n")
     if secret.kind == PRIVATE_KEY and earlier_lines and "PRIVATE" in earlier_lines[-1]:

@@ -19,8 +19,8 @@ _CREDENTIAL_FILE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _HINT = re.compile("env|vars|secret|key|token|pass|credential|netrc|pypirc")
-"""Every such name holds one of these. Each review asks about every path of a checkout, and this is much quicker."""
-_ONLY_NAMED_SO = re.compile(
+"""Every credential file's name holds one of these. Testing that first is quick, and a review tests every path."""
+_EXAMPLE_OR_CODE = re.compile(
     r"[._-](?:example|sample|template|tmpl|tpl|dist|schema)(?:\.\w+)?$|\.(?:[cm]?[jt]s|py|rb|go|md)$"
     r"|(?:^|/)(?:\.github|locales?|i18n|lang|translations|templates|bin|docs?)/",
     re.IGNORECASE,
@@ -42,11 +42,11 @@ _ONLY_SYNTAX = re.compile(r"\[[\w .\"-]*\]|[][{}(),|>+-]{0,3}|-----.*-----|\$\{?
 
 
 def holds_credentials(path: str) -> bool:
-    return bool(_HINT.search(path.lower()) and _CREDENTIAL_FILE.search(path)) and not _ONLY_NAMED_SO.search(path)
+    return bool(_HINT.search(path.lower()) and _CREDENTIAL_FILE.search(path)) and not _EXAMPLE_OR_CODE.search(path)
 
 
 def credential_values(text: str, path: str) -> Iterator[tuple[str, Secret]]:
-    """Give each value of a credential file with its name, which is empty if it has none."""
+    """Return each value of a credential file with its name, which is empty if it has none."""
     for name, start, end in _values(text, path):
         value = text[start:end]
         if not _ONLY_SYNTAX.fullmatch(value) and not value.startswith(MASK_PREFIX):

@@ -81,7 +81,7 @@ class KnownSecrets:
 
 
 def _piece_at(text: str, at: int, value: str, offset: int) -> tuple[int, int] | None:
-    """Give the stretch around `at` that agrees with the value, if it is all of it or gives a part of it away."""
+    """Return the stretch around `at` that agrees with the value, if it is all of it or gives a part of it away."""
     origin = at - offset
     start, end = at, at + _PROBE
     while start > max(origin, 0) and text[start - 1] == value[start - 1 - origin]:

@@ -116,7 +116,7 @@ def names_a_secret(name: str) -> bool:
 
 
 def _names(text: str, lowered: bytes) -> Iterator[tuple[int, int, _Name]]:
-    """Give the start, end and meaning of each name that has to do with secrets, in order."""
+    """Return the start, end and meaning of each name that has to do with secrets, in order."""
     shape = lowered.translate(_NAME_CHARACTERS) + b" "
     spans = set()
     for hint in _HINTS:
@@ -206,7 +206,7 @@ def _could_be_chosen(value: str, name: _Name, is_assigned: bool) -> bool:
 
 
 def _reach(text: str, start: int, end: int) -> tuple[int, int]:
-    """Give the stretch that is near a name: its own line, and the next few."""
+    """Return the stretch that is near a name: its own line, and the next few."""
     earliest = max(start - _REACH, 0)
     following = text[end : end + _REACH].split("\n")[:_REACH_LINES]
     return max(text.rfind("\n", earliest, start) + 1, earliest), end + len("\n".join(following))

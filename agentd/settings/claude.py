@@ -34,7 +34,7 @@ def personal_files(env: Mapping[str, str]) -> list[Path]:
 
 @lru_cache(maxsize=32)
 def parse_restrictions(data: bytes, name: str) -> tuple[Values, tuple[str, ...]]:
-    """Return what a personal file forbids. What it allows or runs was meant for another program."""
+    """Return what a personal file forbids. What it allows or runs was meant for Claude Code alone."""
     written = load(data, name)
     values: Values = {key: written[key] for key in ("permissions", "disableAllHooks") if key in written}
     if isinstance(permissions := values.get("permissions"), dict):
@@ -61,7 +61,7 @@ def is_stop_hook(handler: object) -> bool:
 
 
 def without_stop_hook(values: Values) -> Values:
-    """Return the settings without agentd's own Stop hook, which its agents must not run, or what only held that."""
+    """Remove agentd's own Stop hook, which its agents must not run, with any group or key that this leaves empty."""
     groups = values["hooks"].get("Stop") if isinstance(values.get("hooks"), dict) else None
     if not isinstance(groups, list):
         return values
@@ -74,8 +74,8 @@ def without_stop_hook(values: Values) -> Values:
             kept.append({**group, "hooks": others})
     if kept == groups:
         return values
-    hooks = {**values["hooks"], "Stop": kept} if kept else _without(values["hooks"], {("Stop",)}, ())
-    return {**values, "hooks": hooks} if hooks else _without(values, {("hooks",)}, ())
+    hooks = {**values["hooks"], "Stop": kept} if kept else _without(values["hooks"], {("Stop",)})
+    return {**values, "hooks": hooks} if hooks else _without(values, {("hooks",)})
 
 
 def valid_part(values: Values, name: str) -> tuple[Values, tuple[str, ...]]:
@@ -87,10 +87,10 @@ def valid_part(values: Values, name: str) -> tuple[Values, tuple[str, ...]]:
             return values, tuple(remarks)
         except ValidationError as error:
             remarks += [f"{name}: left out: {problem(fault)}" for fault in error.errors()]
-            values = _without(values, {_spoiled(fault) for fault in error.errors()}, ())
+            values = _without(values, {_part_to_drop(fault) for fault in error.errors()})
 
 
-def _spoiled(error: ErrorDetails) -> _Place:
+def _part_to_drop(error: ErrorDetails) -> _Place:
     """Return the smallest part that can go without changing the rest: a key, a rule, a handler or a group."""
     place = location(error)
     if error["type"] == "extra_forbidden":
@@ -98,9 +98,10 @@ def _spoiled(error: ErrorDetails) -> _Place:
     return place[:5] if len(place) >= 5 else place[:3]
 
 
-def _without(value: Any, spoiled: set[_Place], here: _Place) -> Any:
-    if not any(place[: len(here)] == here for place in spoiled):
+def _without(value: Any, dropped: set[_Place], here: _Place = ()) -> Any:
+    """Return a copy of a JSON value without the `dropped` places. `here` is the value's own place."""
+    if not any(place[: len(here)] == here for place in dropped):
         return value
     pairs = value.items() if isinstance(value, dict) else enumerate(value)
-    kept = {key: _without(item, spoiled, (*here, key)) for key, item in pairs if (*here, key) not in spoiled}
+    kept = {key: _without(item, dropped, (*here, key)) for key, item in pairs if (*here, key) not in dropped}
     return kept if isinstance(value, dict) else list(kept.values())

@@ -42,6 +42,6 @@ class ContextSettings(Section):
     auto_compact_window: Tokens | None = None
     """Clear and summarise as if the window were this small. A summary begins at 80% of it."""
     models: list[ModelContext] = []
-    """The same for single models. The first entry that fits wins."""
+    """Such a window for single models. The first entry that fits wins."""
     idle_summary: bool = True
     """Summarise a large idle chat just before its prompt cache expires."""

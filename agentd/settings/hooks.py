@@ -27,6 +27,7 @@ HookEvent = Literal[
     "TeammateIdle",
     "TaskCompleted",
 ]
+TOOL_EVENTS: tuple[HookEvent, ...] = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
 
 
 class _Handler(Section):
@@ -111,6 +112,12 @@ class HookGroup(Section):
         return any(re.search(self.matcher, name) for name in names_of(subject))
 
 
-def command_handlers(hooks: Mapping[HookEvent, Sequence[HookGroup]]) -> list[CommandHandler]:
-    handlers = [handler for groups in hooks.values() for group in groups for handler in group.hooks]
-    return [handler for handler in handlers if isinstance(handler, CommandHandler)]
+Hooks = Mapping[HookEvent, Sequence[HookGroup]]
+
+
+def handlers_of(hooks: Hooks) -> list[Handler]:
+    return [handler for groups in hooks.values() for group in groups for handler in group.hooks]
+
+
+def command_handlers(hooks: Hooks) -> list[CommandHandler]:
+    return [handler for handler in handlers_of(hooks) if isinstance(handler, CommandHandler)]

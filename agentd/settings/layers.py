@@ -14,7 +14,7 @@ from agentd.protocol import AgentRequest
 from agentd.settings.claude import LOCAL_CLAUDE_FILE, parse_claude, parse_restrictions, personal_files, valid_part
 from agentd.settings.parse import Values, load, parse, read_bytes, validate
 from agentd.settings.schema import Settings
-from agentd.settings.trust import IN_REVIEWS, Claim, flatten, needs_trust, weakens, weakens_review
+from agentd.settings.trust import IN_REVIEWS, Claim, flatten, needs_trust, undoes_users_choice, weakens_review
 from agentd.settings.unmatchable import missing_tools, refuse_unmatchable_rules, unmatchable_rules
 
 PROJECT_FILE = ".agentd/settings.json"
@@ -30,6 +30,8 @@ _ADDING_UP = ("permissions.", "hooks.", "sandbox.")
 
 @dataclass(frozen=True)
 class Layer:
+    """The settings of one file, or of the command line."""
+
     name: str
     values: Values
     from_repository: bool = False
@@ -57,7 +59,7 @@ class Merged:
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        """These sentences say what was left out of the settings, or can have no effect."""
+        """Sentences that say what was left out of the settings, or can have no effect."""
         remarks = ["disableAllHooks is set, so no lifecycle hook runs"] if self.settings.disable_all_hooks else []
         for layer in self.layers:
             remarks += layer.remarks
@@ -136,6 +138,7 @@ def flag_layer(flags: dict[str, Any]) -> Layer:
 
 
 def merge(layers: Sequence[Layer], trusted: frozenset[str]) -> Merged:
+    """Merge layers in order. A repository's value counts only if it needs no trust, or its digest is `trusted`."""
     merged = dict(_DEFAULTS)
     chosen: Values = {}
     untrusted: list[Claim] = []
@@ -152,14 +155,14 @@ def merge(layers: Sequence[Layer], trusted: frozenset[str]) -> Merged:
     own_hooks_off = next((switch for switch in reversed(switches) if switch is not None), False)
     for layer in layers:
         for key, value in flatten(layer.values):
-            if layer.from_repository and own_hooks_off and key.startswith("hooks."):
+            if not layer.from_repository:
+                chosen[key] = value
+            elif own_hooks_off and key.startswith("hooks."):
                 continue
-            if layer.from_repository:
+            else:
                 value = _permitted(key, value, merged.get(key), chosen, partial(granted, layer.name))
                 if not key.startswith(layer.may_weaken_review):
                     value = _no_weaker(key, value, merged.get(key), partial(granted, layer.name))
-            else:
-                chosen[key] = value
             if not _adds_up(key, value):
                 merged[key] = value
             elif new := [item for item in value if item not in merged.get(key, ())]:
@@ -170,6 +173,7 @@ def merge(layers: Sequence[Layer], trusted: frozenset[str]) -> Merged:
 
 
 def _adds_up(key: str, value: Any) -> bool:
+    """Return whether a layer's list is added to those of the earlier layers, and does not replace them."""
     return isinstance(value, list) and key.startswith(_ADDING_UP)
 
 
@@ -185,12 +189,13 @@ def _no_weaker(key: str, asked: Any, current: Any, granted: Callable[[str, Any],
 
 def _permitted(key: str, asked: Any, current: Any, chosen: Values, granted: Callable[[str, Any], bool]) -> Any:
     """Return as much as a repository may have of what it `asked` for. `chosen` is what the user's own file sets."""
-    guarded = needs_trust(key, asked, current) or (key in chosen and weakens(key, asked, chosen[key]))
+    guarded = needs_trust(key, asked, current) or (key in chosen and undoes_users_choice(key, asked, chosen[key]))
     if not isinstance(asked, list):
         return current if guarded and not granted(key, asked) else asked
     items = [item for item in asked if not guarded or granted(key, item)]
     if key.startswith(_ADDING_UP):
         return items
+    # This list replaces the user's, but taking an item of theirs out needs trust too.
     users = [item for item in chosen.get(key, ()) if item in current and item not in items]
     kept = [item for item in users if item in asked or not granted(f"{key} (removes yours)", item)]
     return current if asked and not items else [*kept, *items]

@@ -75,7 +75,7 @@ def validate(values: Values, name: str) -> Settings:
 
 def _loads(text: str) -> object:
     try:
-        return json.loads(text, object_pairs_hook=_unique)  # Far faster, where it will do.
+        return json.loads(text, object_pairs_hook=_unique)  # This is far faster, and most files are plain JSON.
     except json.JSONDecodeError:
         # json5 leaves an escaped surrogate pair as two characters, and the round trip joins them.
         return json.loads(json.dumps(json5.loads(text, object_pairs_hook=_unique)))
@@ -97,6 +97,7 @@ def location(error: ErrorDetails) -> tuple[str | int, ...]:
 
 
 def problem(error: ErrorDetails) -> str:
+    """Put one of pydantic's errors in the user's words, with the nearest valid name for an unknown one."""
     place, kind = location(error), error["type"]
     key = ".".join(map(str, place))
     if kind == "literal_error" and place[0] == "hooks":
@@ -123,6 +124,7 @@ def problem(error: ErrorDetails) -> str:
 
 
 def nearest(name: str, names: Iterable[str], cutoff: float = 0) -> str:
+    """Return the most similar of the names, or an empty text if none reaches the `cutoff`."""
     choices = {choice.lower(): choice for choice in names}
     return next((choices[match] for match in get_close_matches(name.lower(), choices, n=1, cutoff=cutoff)), "")
 

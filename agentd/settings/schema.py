@@ -8,8 +8,10 @@ from pydantic import BeforeValidator, Field
 
 from agentd.protocol import Depth, Severity
 from agentd.settings.context import ContextSettings, Tokens
-from agentd.settings.hooks import HookEvent, HookGroup, HttpHandler
+from agentd.settings.hooks import HookEvent, HookGroup, HttpHandler, handlers_of
 from agentd.settings.section import Address, Count, IgnorePattern, ModelName, Rule, Section, Text, VariableName, whole
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 
 class ReviewSettings(Section):
@@ -21,7 +23,7 @@ class ReviewSettings(Section):
     """Raise a `medium` finding to `high` if its reproduction passes before the change and fails after it."""
     run_code: bool = True
     """Let verifiers run the change's code in the sandbox."""
-    effort: Literal["low", "medium", "high", "xhigh", "max"] = "high"
+    effort: Effort = "high"
     """How hard reviewers and verifiers think, where the model has such a setting."""
     on_incomplete: Literal["warn", "block"] = "block"
     """What a hook does when the review could not be finished."""
@@ -88,7 +90,7 @@ class McpSettings(Section):
 
 Mode = Literal["plan", "dontAsk", "default", "manual", "acceptEdits", "auto", "bypassPermissions"]
 MODES: tuple[Mode, ...] = get_args(Mode)
-"""From the strictest to the loosest."""
+"""The modes, from the strictest to the loosest."""
 
 
 class PermissionSettings(Section):
@@ -163,7 +165,7 @@ class Settings(Section):
 
 
 def wanted_variables(settings: Settings) -> list[str]:
-    """The names of the environment variables that the sandbox and the HTTP hooks ask for."""
-    handlers = [handler for groups in settings.hooks.values() for group in groups for handler in group.hooks]
+    """Return the names of the environment variables that the sandbox and the HTTP hooks ask for."""
+    handlers = handlers_of(settings.hooks)
     in_headers = [name for handler in handlers if isinstance(handler, HttpHandler) for name in handler.allowed_env_vars]
     return list(dict.fromkeys([*settings.sandbox.env, *in_headers]))

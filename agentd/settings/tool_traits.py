@@ -84,7 +84,7 @@ BUILT_IN_TOOLS = {
     "TaskList": ToolTraits("coordinates"),
     "TaskClaim": ToolTraits("coordinates"),
     "StructuredOutput": ToolTraits("coordinates"),
-    # The user trusts the script.
+    # The user has trusted the workflow's script, and its agents' calls are each judged.
     "Workflow": ToolTraits("coordinates"),
     "RunPlan": ToolTraits("coordinates"),
     "Replan": ToolTraits("coordinates"),

@@ -1,4 +1,4 @@
-"""Which of a repository's settings need the user's trust, and which have it."""
+"""Decide which of a repository's settings need the user's trust, and record which have it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from agentd.settings.tool_traits import BUILT_IN_TOOLS, traits_of
 
 _FORMAT = "format=1"
 
-# From the strictest value to the loosest.
+# These two tables give each key's values from the strictest to the loosest: for what may run, and for reviews.
 _AUTHORITY: dict[str, tuple[object, ...]] = {
     "permissions.defaultMode": MODES,
     "permissions.classifier": (False, True),
@@ -44,7 +44,7 @@ _REVIEW_LIMITS = ("budget.", "review.waitSeconds", "parallelTools", "checkSecond
 _REVIEW_WINDOW = ("contextWindow", "context.autoCompactWindow", "context.models")
 _RESTRICTIONS = ("permissions.deny", "permissions.ask")
 IN_REVIEWS = " (in reviews)"
-"""Ends the key of a claim that other jobs heed without trust."""
+"""The end of the key of a claim that needs trust only in reviews."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
         return order.index(value) > order.index(current)
     if section == "budget":
         return bool(value > current)
-    # A null address redirects too, away from the user's own server. Hooks may guard, and may run commands.
+    # Even a null address redirects, away from the user's own server. Turning hooks off or on can each do harm.
     if section in ("baseUrl", "apiKeyHelper", "provider", "disableAllHooks"):
         return bool(value != current)
     if key in ("sandbox.memoryMb", "sandbox.processes", "sandbox.diskMb"):  # A lower one could stop a guard.
@@ -86,7 +86,7 @@ def needs_trust(key: str, value: Any, current: Any) -> bool:
     return section in ("checks", "hooks", "sandbox") or key == "permissions.allow"
 
 
-def weakens(key: str, value: Any, chosen: Any) -> bool:
+def undoes_users_choice(key: str, value: Any, chosen: Any) -> bool:
     """Tell whether a value undoes what the user has `chosen`. Even the default branch needs trust for that."""
     return key in _SCRUTINY and weakens_review(key, value, chosen)
 
@@ -153,5 +153,5 @@ class TrustFile:
             raise AgentdError(f"cannot write {self._path}: {error.strerror}", "Make it writable.") from error
 
     def revoke(self) -> None:
-        self.digests()  # It refuses a newer file.
+        self.digests()  # This raises if a newer agentd wrote the file.
         self._path.unlink(missing_ok=True)

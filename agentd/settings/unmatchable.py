@@ -9,13 +9,11 @@ from itertools import islice
 
 from agentd.errors import UsageError
 from agentd.secrets import mask
-from agentd.settings.hooks import exact_names
+from agentd.settings.hooks import TOOL_EVENTS, exact_names
 from agentd.settings.parse import Values, nearest
 from agentd.settings.section import split_rule
 from agentd.settings.tool_names import MCP_PREFIX, usual_spelling
 from agentd.settings.tool_traits import BUILT_IN_TOOLS, traits_of
-
-_TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
 
 # What people write in a path pattern that gitignore syntax takes literally.
 _PATH_MISTAKES = {
@@ -51,7 +49,7 @@ def missing_tools(values: Values) -> list[str]:
 
 
 def _groups(values: Values) -> list[Values]:
-    return [group for event in _TOOL_EVENTS for group in values.get("hooks", {}).get(event, ())]
+    return [group for event in TOOL_EVENTS for group in values.get("hooks", {}).get(event, ())]
 
 
 def _rules(values: Values) -> Iterator[tuple[str, str]]:

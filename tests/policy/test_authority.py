@@ -43,10 +43,16 @@ PERMISSIONS = st.fixed_dictionaries(
 )
 
 
+def test_a_rule_with_a_wildcard_keeps_an_agent_from_starting_those_types():
+    authority = Authority.of(Settings.model_validate({"permissions": {"deny": ["Task(Deploy-*, plan)"]}}))
+
+    assert [authority.may_start(role) for role in ("deploy-web", "plan", "explore")] == [False, False, True]
+
+
 def freedom(authority, tool, input, sandboxed):
     """0: refused. 1: only the user can allow it. 2: a hook or the classifier can. 3: allowed."""
     rules = authority.rules(PLACES, sandboxed=sandboxed)
-    if not (authority.offers(tool) and rules.offers(tool)) or authority.overstep(PLACES, tool, input):
+    if not (authority.offers(tool) and rules.offers(tool)) or authority.refusal_by_definition(PLACES, tool, input):
         return 0
     decision = rules.judge(tool, input, read_only=False).decision
     return {"deny": 0, "ask": int(authority.may_ask), None: 2, "allow": 3}[decision]

@@ -57,6 +57,7 @@ def test_a_command_hears_of_every_event_in_order_and_may_leave_the_sandbox(proje
     events = [json.loads(line) for line in (tmp_path / "events").read_text().splitlines()]
     assert [each["hook_event_name"] for each in events] == EVERY_EVENT
     assert {each["session_id"] for each in events} == {played.value["job"]}
+    assert {each["permission_mode"] for each in events} == {"acceptEdits"}
     assert Path(events[0]["transcript_path"]).is_file() and events[1]["prompt"] == "Tidy the cart"
     assert events[2]["tool_input"] == {"file_path": f"{events[2]['cwd']}/a", "content": "x\n"}
     assert events[2]["tool_use_id"] == events[4]["tool_use_id"] == played.events("permission")[0].call

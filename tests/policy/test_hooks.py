@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from agentd.policy.hooks import HookContext, HookResult, HookRunner, fire, named_files
+from agentd.policy.hooks import HookContext, HookResult, HookRunner, fire
+from agentd.policy.hooks.files import all_handlers, named_files
 from agentd.policy.hooks.replies import MAX_REPLY_BYTES
 from agentd.policy.paths import Places
 from agentd.policy.sandbox import WorktreeShell
@@ -60,7 +61,7 @@ class Hooks:
         return rule == f"{tool}({given['command']})"
 
     def __call__(self, *handlers, event="PreToolUse", matcher=None, fields=CALL):
-        return asyncio.run(fire(settings(*handlers, event=event, matcher=matcher), self.context, event, fields))
+        return asyncio.run(fire(settings(*handlers, event=event, matcher=matcher).hooks, self.context, event, fields))
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def server():
 def test_a_command_gets_the_event_and_no_api_key(hooks, tmp_path):
     assert hooks(command("cat > event; env > env")) == HookResult()
 
-    common = {"session_id": "s1", "transcript_path": "/log", "cwd": str(tmp_path), "permission_mode": "acceptEdits"}
+    common = {"session_id": "s1", "transcript_path": "/log", "cwd": str(tmp_path)}
     assert json.loads((tmp_path / "event").read_text()) == {**common, "hook_event_name": "PreToolUse", **CALL}
     env = (tmp_path / "env").read_text()
     assert "ANTHROPIC" not in env
@@ -303,4 +304,4 @@ def test_the_files_that_a_command_names_are_found(tmp_path, handler, named):
     (tmp_path / "scripts/guard.sh").touch()
     (tmp_path / "my rules").touch()
     (tmp_path / "link").symlink_to("scripts/guard.sh")
-    assert named_files(settings(handler), tmp_path) == tuple(named)
+    assert named_files(all_handlers(settings(handler)), tmp_path) == tuple(named)

@@ -147,15 +147,15 @@ def test_a_hook_condition_matches_by_tool_and_path(rules):
 @settings(max_examples=100, deadline=None, database=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text("ab*?[]!#\\ ()", min_size=1, max_size=6), st.text("ab", min_size=1, max_size=3))
 def test_the_rule_from_narrow_allows_that_file_and_no_other(rules, name, other):
-    policy = rules(allow=rules().narrow("Write", {"file_path": name}))
+    policy = rules(allow=rules().narrowest_allow_rules("Write", {"file_path": name}))
     assert decide(policy, "Write", name) == "allow"
     assert decide(policy, "Write", f"src/{name}") is None
     assert other == name or decide(policy, "Write", other) is None
 
 
 def test_narrow_cannot_override_an_ask_rule(rules):
-    assert rules().narrow("mcp__db__get", {}) == ["mcp__db__get"]
-    assert rules(ask=["mcp__db"]).narrow("mcp__db__get", {}) == []
+    assert rules().narrowest_allow_rules("mcp__db__get", {}) == ["mcp__db__get"]
+    assert rules(ask=["mcp__db"]).narrowest_allow_rules("mcp__db__get", {}) == []
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,10 @@ def test_plain_reading_needs_no_rule(command):
     assert decide(command, "plan", deny=["Bash(rm *)", "Bash(git push *)"]) == "allow"
 
 
+def test_a_deny_rule_that_was_pasted_with_no_break_spaces_holds():
+    assert decide("git push origin", "bypassPermissions", deny=["Bash(git\xa0push\xa0*)"]) == "deny"
+
+
 @each(
     "find src -delete ¦ find . -exec ls {} + ¦ find . -fprint x ¦ find * ¦ sort -o x a ¦ sort -uox a ¦ sort --out=x a",
     "sort --compress=sh a ¦ sort * ¦ git -c core.pager=x log ¦ git diff --output=x ¦ git log --ext ¦ git grep -nOsh x",
@@ -235,19 +239,19 @@ def test_a_hook_condition_matches_any_part():
 
 
 def test_narrow_names_only_the_parts_that_need_a_rule():
-    narrowed = rules().narrow("Bash", {"command": "cd src && A=1 make 'a b' | tail > log"})
+    narrowed = rules().narrowest_allow_rules("Bash", {"command": "cd src && A=1 make 'a b' | tail > log"})
     assert narrowed == ["Bash(A=1 make 'a b')", "Edit(/src/log)"]
 
 
 @pytest.mark.parametrize(("command", "wider"), [("rm a*", "rm ab"), ("rm 'a*'", "rm a*"), ("make a:*", "make a b")])
 def test_a_star_in_a_command_does_not_widen_its_rule(command, wider):
-    allow = rules().narrow("Bash", {"command": command})
+    allow = rules().narrowest_allow_rules("Bash", {"command": command})
     assert (decide(command, allow=allow), decide(wider, allow=allow)) == ("allow", None)
 
 
 @each("$x ¦ make $x ¦ make 'a ¦ make && git push ¦ rm .git")
 def test_narrow_is_empty_when_no_rule_could_allow_the_command(command):
-    assert rules(ask=["Bash(git push)"]).narrow("Bash", {"command": command}) == []
+    assert rules(ask=["Bash(git push)"]).narrowest_allow_rules("Bash", {"command": command}) == []
 
 
 ARGUMENTS = st.text("ab *?[]\\'\"$(){},:;#~=\né", max_size=6).map(quote) | st.text("ab*?:/", min_size=1, max_size=4)
@@ -262,6 +266,6 @@ COMMANDS = st.builds(
 @given(COMMANDS, st.sampled_from([" && ", " | ", "; ", " > out; "]), COMMANDS, st.booleans())
 def test_the_rules_from_narrow_allow_that_command_and_not_a_longer_one(first, joint, second, sandboxed):
     command = first + joint + second
-    allow = rules(sandboxed=sandboxed).narrow("Bash", {"command": command})
+    allow = rules(sandboxed=sandboxed).narrowest_allow_rules("Bash", {"command": command})
     assert decide(command, allow=allow, sandboxed=sandboxed) == "allow"
     assert decide(f"{command} more", allow=allow, sandboxed=sandboxed) is None

@@ -75,4 +75,4 @@ def test_what_always_saves_is_never_refused(tmp_path, tool, given):
     rules = PermissionRules(
         loaded(defaultMode="default").settings.permissions, Places(tmp_path, tmp_path, tmp_path), sandboxed=True
     )
-    assert loaded(allow=rules.narrow(tool, given)).remarks == ()
+    assert loaded(allow=rules.narrowest_allow_rules(tool, given)).remarks == ()

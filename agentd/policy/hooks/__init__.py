@@ -11,20 +11,15 @@ from typing import Any
 from agentd.errors import AgentdError
 from agentd.policy.consent import NobodyToAsk, NoConsent
 from agentd.policy.hooks.commands import HookRunner
-from agentd.policy.hooks.files import named_files
 from agentd.policy.hooks.handlers import HookContext, call, name_of
 from agentd.policy.hooks.replies import HookResult, combine, failed
-from agentd.settings.hooks import CommandHandler, Handler
-from agentd.settings.schema import Settings
+from agentd.settings.hooks import TOOL_EVENTS, CommandHandler, Handler, Hooks
 
-__all__ = ["HookContext", "HookResult", "HookRunner", "combine", "fire", "named_files"]
+__all__ = ["HookContext", "HookResult", "HookRunner", "combine", "fire"]
 
-# The field that a matcher is compared with. Other events have none, and every group runs.
-_SUBJECTS = {
-    "PreToolUse": "tool_name",
-    "PermissionRequest": "tool_name",
-    "PostToolUse": "tool_name",
-    "PostToolUseFailure": "tool_name",
+# For each event, the field that a matcher is compared with. For any other event, every group runs.
+_MATCHED_FIELD: dict[str, str] = {
+    **dict.fromkeys(TOOL_EVENTS, "tool_name"),
     "SessionStart": "source",
     "SessionEnd": "reason",
     "SubagentStart": "agent_type",
@@ -34,16 +29,11 @@ _SUBJECTS = {
 }
 
 
-async def fire(settings: Settings, context: HookContext, event: str, fields: Mapping[str, Any]) -> HookResult:
+async def fire(hooks: Hooks, context: HookContext, event: str, fields: Mapping[str, Any]) -> HookResult:
     """Run an event's hooks with its `fields`. A handler's failure is part of the result and is never raised."""
-    if not (handlers := _matching(settings, context, event, fields)):
+    if not (handlers := _matching(hooks, context, event, fields)):
         return HookResult()
-    payload = {
-        "session_id": context.session_id,
-        "permission_mode": settings.permissions.default_mode,
-        "hook_event_name": event,
-        **fields,
-    }
+    payload = {"session_id": context.session_id, "hook_event_name": event, **fields}
     commands = [handler for handler in handlers if isinstance(handler, CommandHandler)]
     hook_runner = await context.hook_runner() if commands else None
 
@@ -53,20 +43,19 @@ async def fire(settings: Settings, context: HookContext, event: str, fields: Map
         try:
             await hook_runner.authorize(handler)
         except AgentdError as error:
-            # In place of a guard the user would judge each call, and they are not there.
+            # A guard that cannot run sends each call to the user. If nobody is there, the agent cannot go on.
             unguarded = event == "PreToolUse" and isinstance(error, NobodyToAsk)
             if unguarded or (hook_runner.stops_without_consent and isinstance(error, NoConsent)):
                 return HookResult(halt=f"it was not run: {error.in_full}")
             return failed(event, name_of(handler, event), f"was not run: {error.in_full}")
+        work = call(handler, context, hook_runner, event, payload)
         if not handler.background:
-            return await call(handler, context, hook_runner, event, payload)
-        _start_in_background(
-            call(handler, context, hook_runner, event, payload), hook_runner if hook_runner.encloses(handler) else None
-        )
+            return await work
+        _start_in_background(work, hook_runner if hook_runner.is_sandboxed(handler) else None)
         return HookResult()
 
-    turn = hook_runner.shell.turn if hook_runner and any(map(hook_runner.encloses, commands)) else nullcontext()
-    async with turn, asyncio.TaskGroup() as group:
+    lock = hook_runner.shell.lock if hook_runner and any(map(hook_runner.is_sandboxed, commands)) else nullcontext()
+    async with lock, asyncio.TaskGroup() as group:
         answers = [group.create_task(answer(handler)) for handler in handlers]
     return combine([task.result() for task in answers])
 
@@ -81,20 +70,22 @@ def _start_in_background(work: Coroutine[None, None, HookResult], sandbox: HookR
             if sandbox and sandbox.shell.closed and not task.cancelling():
                 task.cancel()
 
-    # On a loop of its own: Python 3.11's hangs if it is closed while a task is starting a process.
+    # It gets its own event loop, because Python 3.11 hangs if a loop is closed while a task is starting a process.
     threading.Thread(target=asyncio.run, args=(run(),), name="hook", daemon=True).start()
 
 
-def _matching(settings: Settings, context: HookContext, event: str, fields: Mapping[str, Any]) -> list[Handler]:
+def _matching(hooks: Hooks, context: HookContext, event: str, fields: Mapping[str, Any]) -> list[Handler]:
+    """Return the handlers whose matcher and `if` rule fit the event. One that is listed twice runs once."""
+
     def applies(rule: str | None) -> bool:
         tool = fields.get("tool_name")
         return rule is None or (tool is not None and context.matches(rule, tool, fields.get("tool_input", {})))
 
-    groups = next((groups for name, groups in settings.hooks.items() if name == event), [])
+    groups = next((groups for name, groups in hooks.items() if name == event), [])
     distinct = {
         handler.model_dump_json(exclude={"condition"}): handler
         for group in groups
-        if event not in _SUBJECTS or group.covers(fields.get(_SUBJECTS[event], ""))
+        if event not in _MATCHED_FIELD or group.covers(fields.get(_MATCHED_FIELD[event], ""))
         for handler in group.hooks
         if applies(handler.condition)
     }

@@ -1,4 +1,4 @@
-"""Which files the command handlers name. Whoever can write those decides what a hook does."""
+"""Find the files that hooks' commands name. Agents may not write those, or they could change what a hook does."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from agentd.settings.schema import Settings
 _PROJECT_DIR = re.compile(r"\$(?:(?:CLAUDE|AGENTD)_PROJECT_DIR\b|\{(?:CLAUDE|AGENTD)_PROJECT_DIR(?::?-[^}]*)?\})")
 _WORKING_DIR = re.compile(r"\$PWD\b|\$\{PWD\}|\$\((?:pwd|git rev-parse --show-toplevel)\)")
 _SCRIPT_SUFFIX = re.compile(r"\.(?:sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|lua|jq|awk)")
-# What an agent could create under a name that a hook would then run.
+# A word of this form may name a script that does not exist yet, which an agent could create for the hook to run.
 _SCRIPT = re.compile(rf"[\w./-]*/[\w.-]+|[\w.-]+{_SCRIPT_SUFFIX.pattern}")
 _HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/)")
 _HOOK_FOLDERS = (".claude/hooks", ".agentd/hooks")
@@ -28,18 +28,18 @@ def with_project_dir(text: str, folder: str) -> str:
     return _PROJECT_DIR.sub(lambda _: folder, text)
 
 
-def named_files(settings: Settings, root: Path) -> tuple[str, ...]:
+def named_files(handlers: Iterable[CommandHandler], root: Path) -> tuple[str, ...]:
     """Return the files that hooks name, relative to the root, with links' targets and scripts that do not exist yet."""
     real_root = Path(os.path.realpath(root))
     found: set[str] = set()
-    for word in {word for handler in command_handlers(settings.hooks) for word, _ in _words(handler)}:
+    for word in {word for handler in handlers for word, _ in _words(handler)}:
         path = Path(os.path.normpath(root / word))
         if "\0" in word or not (os.path.isfile(path) or (_SCRIPT.fullmatch(word) and not os.path.isdir(path))):
             continue
         for candidate, base in ((path, root), (Path(os.path.realpath(path)), real_root)):
             if candidate.is_relative_to(base):
                 found.add(candidate.relative_to(base).as_posix())
-    shared = filter(is_script, beside([root / name for name in found], root))
+    shared = filter(is_script, hook_folder_files([root / name for name in found], root))
     return tuple(sorted({*found, *(path.relative_to(root).as_posix() for path in shared)}))
 
 
@@ -62,7 +62,7 @@ def is_script(path: Path) -> bool:
     return os.path.isfile(path) and (os.access(path, os.X_OK) or bool(_SCRIPT_SUFFIX.fullmatch(path.suffix)))
 
 
-def beside(named: Collection[Path], root: Path) -> list[Path]:
+def hook_folder_files(named: Collection[Path], root: Path) -> list[Path]:
     """Return all the files of each hooks folder that holds a `named` one, since scripts there share code."""
     folders = [root / name for name in _HOOK_FOLDERS if any(root / name in path.parents for path in named)]
     return [path for folder in folders for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
@@ -84,7 +84,7 @@ def _split(text: str) -> Iterator[str]:
     lexer = shlex.shlex(text, posix=True, punctuation_chars="();<>|&`=")
     lexer.whitespace_split, lexer.commenters = True, ""
     command: list[str] = []
-    with suppress(ValueError):  # An open quote.
+    with suppress(ValueError):  # A quote is not closed.
         for word in lexer:
             if word in _COMMAND_ENDS and _only_looks(command):
                 command.clear()
@@ -104,7 +104,8 @@ def _only_looks(command: list[str]) -> bool:
     return bool(command) and command[0] in ("test", "[", "[[", "grep") and not (takes_patterns or substitutes)
 
 
-def all_handlers(settings: Settings, agents: Agents | None) -> list[CommandHandler]:
+def all_handlers(settings: Settings, agents: Agents | None = None) -> list[CommandHandler]:
+    """Return the command handlers of the settings and of every agent definition."""
     defined = [definition.hooks for definition in agents.by_name.values()] if agents else []
     return [handler for hooks in (settings.hooks, *defined) for handler in command_handlers(hooks)]
 
@@ -112,4 +113,4 @@ def all_handlers(settings: Settings, agents: Agents | None) -> list[CommandHandl
 def scripts_in(checkout: Path, handlers: Iterable[CommandHandler]) -> list[Path]:
     """Return the scripts in the checkout that these handlers need. A worktree lacks those that git ignores."""
     named = {path for handler in handlers for path in scripts_of(handler, checkout, checkout)}
-    return sorted(path for path in {*named, *beside(named, checkout)} if checkout in path.parents)
+    return sorted(path for path in {*named, *hook_folder_files(named, checkout)} if checkout in path.parents)

@@ -29,22 +29,24 @@ from agentd.settings.hooks import AgentHandler, CommandHandler, Handler, HttpHan
 from agentd.settings.tool_traits import traits_of
 
 Judge = Callable[[str, bool, str | None], Awaitable[tuple[bool, str] | None]]
-"""This takes a prompt, whether tools may be used, and a model. It returns (ok, reason), or None for no answer."""
+"""A judge takes a prompt, whether tools may be used, and a model. It returns (ok, reason), or None for no answer."""
 
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 
 
 @dataclass(frozen=True)
 class HookContext:
+    """What handlers need from the agent whose event they handle."""
+
     session_id: str
     transcript_path: str
     places: Places
     env: Mapping[str, str]
     judge: Judge
     matches: Callable[[str, str, Mapping[str, Any]], bool]
-    """This says whether a permission rule matches a tool and its input."""
+    """Returns whether a permission rule matches a tool and its input."""
     hook_runner: Callable[[], Awaitable[HookRunner]]
-    """This is called only when there is a command to run, as it may have to prepare a worktree."""
+    """Returns the runner of commands. It may have to prepare a worktree, so call it only to run a command."""
 
 
 async def call(
@@ -75,14 +77,15 @@ async def call(
     except Exception as error:  # Whatever a hook does, the agent's work goes on.
         return failed(event, by, f"could not run: {error}")
     if field and (rewrite := result.updated_input) and isinstance(path := rewrite.get(field), str):
-        # Handlers know the worktree by different paths, and the tools by yet another.
+        # Each handler may see the worktree at another path, so only a relative path means the same to the tools.
         inside = below(path, str(folder))
         return replace(result, updated_input={**rewrite, field: path if inside is None else inside or "."})
     return result
 
 
 def name_of(handler: Handler, event: str) -> str:
-    if isinstance(handler, HttpHandler):  # The rest of an address can hold a token.
+    """Name a handler for a message."""
+    if isinstance(handler, HttpHandler):  # Only the host is shown, since the rest of an address can hold a token.
         return f"{event} hook at " + urlsplit(handler.url).netloc.rpartition("@")[2]
     words = handler.words if isinstance(handler, CommandHandler) else [handler.prompt]
     text = " ".join(mask(" ".join(words)).split())
@@ -94,7 +97,7 @@ def _absolute(path: str, folder: Path, places: Places) -> str:
     if "\0" in path:
         return path
     view = PathView(places)
-    written = view.locate(view.home + path[1:] if path.startswith("~/") else path).written
+    written = view.locate_input(path).written
     inside = view.inside(written)
     return written if inside is None else str(folder / inside)
 
@@ -112,21 +115,21 @@ async def _run(
     if finished.exit_code is None:
         raise TimeoutError
     by = name_of(handler, event)
-    if not (obstacle := hook_runner.obstacle(handler, finished, context.env)):
+    if not (cause := hook_runner.failure_cause(handler, finished, context.env)):
         return read_exit(event, by, finished)
     reply = read_reply(event, by, finished.stdout, plain_is_context=finished.exit_code == 0)
-    return combine([failed(event, by, f"could not run: {obstacle}"), reply.without_grants()])
+    return combine([failed(event, by, f"could not run: {cause}"), reply.without_grants()])
 
 
 async def _post(handler: HttpHandler, context: HookContext, payload: Mapping[str, Any]) -> str:
-    import httpx2  # Slow to load, and few projects have such a hook.
+    import httpx2  # It is slow to load, and few projects have such a hook.
 
     env = _environment(context) | dict.fromkeys(PROJECT_VARIABLES, payload["cwd"])
     allowed = {name: env.get(name, "") for name in handler.allowed_env_vars}
     headers = httpx2.Headers({"content-type": "application/json"})
     for name, value in handler.headers.items():
         headers[name] = _VARIABLE.sub(lambda found: allowed.get(found[1] or found[2], ""), value).strip()
-    headers["accept-encoding"] = "identity"  # A compressed reply has no bound.
+    headers["accept-encoding"] = "identity"  # A compressed reply could unpack to any size.
     verify = ssl.create_default_context(cafile=env["SSL_CERT_FILE"]) if env.get("SSL_CERT_FILE") else True
     body = bytearray()
     try:
@@ -150,7 +153,7 @@ async def _post(handler: HttpHandler, context: HookContext, payload: Mapping[str
 async def _judge(
     handler: PromptHandler | AgentHandler, context: HookContext, payload: Mapping[str, Any]
 ) -> tuple[bool, str]:
-    # One line with no closing tag, so that nothing in the event can pass for a part of the prompt.
+    # The event becomes one line with no closing tag, so that nothing in it can pass for a part of the prompt.
     # It is masked first, since JSON's escapes would hide a secret.
     data = json.dumps(mask_all(dict(payload))).replace("</", "<\\/")
     template = handler.prompt if "$ARGUMENTS" in handler.prompt else f"{handler.prompt}\n\n$ARGUMENTS"

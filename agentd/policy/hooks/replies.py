@@ -1,4 +1,4 @@
-"""What a handler's exit code and reply mean, and what several of them mean together."""
+"""Turn a handler's exit code and reply into a result, and combine the results of several handlers."""
 
 from __future__ import annotations
 
@@ -34,17 +34,18 @@ class HookResult:
     """`deny` stands for every kind of block."""
     reason: str = ""
     by: str = ""
-    """This names the handler that decided."""
+    """The name of the handler that decided."""
     updated_input: dict[str, Any] | None = None
     context: tuple[str, ...] = ()
-    """These texts are for the model."""
+    """Texts for the model."""
     messages: tuple[str, ...] = ()
-    """These texts are for the user."""
+    """Texts for the user."""
     halt: str | None = None
-    """This says why the agent must stop altogether, if it must."""
+    """Why the agent must stop altogether, if it must."""
     rollback: bool = False
 
     def without_grants(self) -> HookResult:
+        """Return the result without its permission and its rewrite, so that it can only object or advise."""
         return replace(self, decision=None if self.decision == "allow" else self.decision, updated_input=None)
 
     def raise_if_halted(self, event: str) -> None:
@@ -57,7 +58,7 @@ class NoAnswer(Exception):
 
 
 def failed(event: str, by: str, what: str) -> HookResult:
-    """Return the result of a handler that failed. A guard without an answer must not pass for one without objection."""
+    """Return the result of a handler that failed. If it was to guard a call, the user is asked about that call."""
     message = _text(f"The {by} {what}")
     if event == "PreToolUse":
         return HookResult("ask", message, by, messages=(message,))
@@ -66,7 +67,7 @@ def failed(event: str, by: str, what: str) -> HookResult:
 
 def blocked(event: str, by: str, reason: str) -> HookResult:
     reason = _text(reason) or f"The {by} objected, and gave no reason."
-    if event in ("SessionStart", "SessionEnd", "SubagentStart", "PostCompact"):  # They have nothing to block.
+    if event in ("SessionStart", "SessionEnd", "SubagentStart", "PostCompact"):  # These events cannot be blocked.
         return HookResult(messages=(reason,))
     return HookResult("deny", reason, by)
 
@@ -79,12 +80,13 @@ def read_exit(event: str, by: str, finished: Finished) -> HookResult:
     if code == 2:
         return reply if reply.decision == "deny" and not stderr else combine([blocked(event, by, stderr), reply])
     what = f"exited with {code}: {stderr}" if stderr else f"exited with {code}"
-    # A shell gives 126 and 127 for what it could not start, and more than that for what a signal killed.
+    # A shell exits with 126 or 127 if it could not start a program, and with more if a signal killed that.
     ran = code is not None and 0 < code < 126
     return combine([reply, HookResult(messages=(_text(f"The {by} {what}"),)) if ran else failed(event, by, what)])
 
 
 def read_reply(event: str, by: str, text: str, *, plain_is_context: bool = True) -> HookResult:
+    """Read a reply in any of Claude Code's forms. Text that is not JSON is context for the model, at a start only."""
     text = text.removeprefix("\ufeff").strip()
     if not text.startswith("{"):
         wanted = plain_is_context and event in ("SessionStart", "UserPromptSubmit", "SubagentStart")
@@ -119,6 +121,7 @@ def read_reply(event: str, by: str, text: str, *, plain_is_context: bool = True)
 
 
 def combine(results: Sequence[HookResult]) -> HookResult:
+    """Combine results. The strictest decision wins, and rewrites that disagree send the call to the user."""
     rewriters = [result for result in results if result.updated_input is not None]
     if any(result.updated_input != rewriters[0].updated_input for result in rewriters):
         names = " and ".join(result.by for result in rewriters)

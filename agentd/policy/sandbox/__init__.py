@@ -1,4 +1,4 @@
-"""Where commands run: under bubblewrap where it works, and otherwise in the bare worktree."""
+"""Run commands on a worktree: under bubblewrap where that works, and otherwise with no sandbox."""
 
 from agentd.policy.sandbox.diagnosis import explain
 from agentd.policy.sandbox.probe import Availability, availability

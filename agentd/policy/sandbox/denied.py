@@ -12,14 +12,15 @@ from agentd.policy.sandbox.toolchains import resolved
 @dataclass(frozen=True)
 class ReadDenials:
     covers: Callable[[str], bool]
-    """This says whether a rule covers the file at an absolute path."""
+    """Returns whether a rule covers the file at an absolute path."""
     starts: Sequence[Path]
-    """These are the rules' paths, each up to its first wildcard."""
+    """The rules' paths, each up to its first wildcard."""
 
     def shown_by(self, mounts: Mounts, opened: Sequence[Path]) -> Iterator[Path]:
-        """Look in the folders that the user has `opened`, and wherever a rule points into something that is shown.
+        """Yield the denied files and folders that the mounts would show.
 
-        So `*.pem` takes nothing out of a virtualenv or a toolchain, whose programs need their own files.
+        Only the folders that the user has `opened` and those that a rule names are searched. So `*.pem` takes nothing
+        out of a virtualenv or a toolchain, whose programs need their own files.
         """
         named = [start for start in self.starts if mounts.places(resolved(start))]
         reached = [folder for folder in opened if any(map(folder.is_relative_to, self.starts))]

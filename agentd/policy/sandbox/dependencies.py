@@ -15,10 +15,10 @@ _REBUILT_ON_USE = (".tox", ".nox")
 @dataclass(frozen=True)
 class Dependencies:
     borrowed: tuple[Path, ...]
-    """These paths are in the checkout, and missing from the worktree."""
+    """The dependencies that are in the checkout, and missing from the worktree."""
     virtualenvs: tuple[Path, ...]
     path: tuple[Path, ...]
-    """This is the user's PATH, after the project's own programs."""
+    """The folders of the project's own programs, and then those of the user's PATH."""
     skills: tuple[Path, ...]
     """The folders of the user's skills that the worktree lacks. Those in the checkout are `borrowed` too."""
 

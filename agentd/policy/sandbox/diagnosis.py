@@ -21,10 +21,11 @@ _NETWORK = re.compile(
 
 
 def explain(ran: CommandResult, command: str, env: Mapping[str, str], shell: WorktreeShell) -> str | None:
-    return lacking(ran.output, env, shell, command) if ran.exit_code != 0 and shell.sandboxed else None
+    """Return advice for a command that failed in the sandbox, if it seems to have failed because of the sandbox."""
+    return advice_on_output(ran.output, env, shell, command) if ran.exit_code != 0 and shell.sandboxed else None
 
 
-def lacking(output: str, env: Mapping[str, str], shell: WorktreeShell, command: str = "") -> str | None:
+def advice_on_output(output: str, env: Mapping[str, str], shell: WorktreeShell, command: str = "") -> str | None:
     """Return advice on what the output shows to be missing from the sandbox, if anything. `env` is the user's."""
     inputs = shell.inputs
     for name in _NOT_FOUND.findall(output):

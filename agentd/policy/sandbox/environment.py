@@ -1,4 +1,4 @@
-"""The environment variables that a command gets."""
+"""Choose the environment variables that a command gets."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,6 +31,7 @@ def search_path(env: Mapping[str, str]) -> list[Path]:
 
 
 def clean_env(env: Mapping[str, str], settings: SandboxSettings, *, offline: bool) -> dict[str, str]:
+    """Return the few of the user's variables that are passed on. With `offline`, package managers are told so."""
     asked = [name for name in settings.env if not _is_withheld(name.upper())]
     passed = {name: env[name] for name in (*_PASSED, *asked) if name in env}
     return {**_ALWAYS, **(_OFFLINE if offline else {}), **passed}

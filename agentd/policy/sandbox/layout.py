@@ -31,15 +31,12 @@ class LayoutInputs:
     common_dir: Path
     home: Path
     scratch: Path
-    """This folder is deleted when the shell closes."""
+    """A temporary folder, which is deleted when the shell closes."""
     toolchains: Collection[Path] = ()
 
     @property
     def private_home(self) -> Path:
-        """Return the sandbox's home.
-
-        It has the real one's path, where toolchains look, unless the worktree is there.
-        """
+        """The sandbox's home folder. It has the real one's path, where toolchains look, unless that is taken."""
         return Path("/tmp/home") if self.home.is_relative_to(self.checkout) or not self.home.name else self.home
 
     def in_worktree(self, path: Path) -> Path:
@@ -55,20 +52,13 @@ def lay_out(
     layers: bool,
     denials: ReadDenials | None = None,
 ) -> Mounts:
-    mounts, top = Mounts(), inputs.scratch / "root"
-    # These two keep locks and state beside their files, also when they have been moved out of home.
-    rust = [resolved(inputs.home / env[name]) for name in ("CARGO_HOME", "RUSTUP_HOME") if env.get(name)]
-    rust = [
-        folder for folder in rust if not folder.is_relative_to(inputs.home) and inputs.checkout not in folder.parents
-    ]
-    for folder in (Path("/"), Path("/tmp"), Path("/var/tmp"), inputs.private_home, *filter(os.path.isdir, rust)):
-        (top / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
-        mounts.add(Mount("private", top / folder.relative_to("/"), folder))
+    """Return the sandbox's mounts. `layers` says that overlays work, and `protected` files become read-only."""
+    mounts, top = _private_mounts(inputs, env), inputs.scratch / "root"
     mounts.add(Mount("write", inputs.root, inputs.checkout))
 
     shown = {*SYSTEM, *inputs.toolchains}
     if settings.network:
-        shown.add(Path("/etc/resolv.conf"))  # Often a link into /run.
+        shown.add(Path("/etc/resolv.conf"))  # It is often a link into /run.
     read, write = _opened(settings.read, inputs), _opened(settings.write, inputs)
     for path in (*shown, *read, *write, *found.skills, *found.path, Path(env.get("HOME", "/"))):
         _copy_links(path, top)
@@ -79,7 +69,7 @@ def lay_out(
     for path in map(resolved, found.skills):
         if not path.is_relative_to(inputs.checkout):
             mounts.add(Mount("read", path, path))
-    for mount in _lent(found.borrowed, inputs, layers):
+    for mount in _borrowed_mounts(found.borrowed, inputs, layers):
         mounts.add(mount)
     for path in (*read, *write):
         inside = inputs.checkout in path.parents
@@ -87,33 +77,41 @@ def lay_out(
             target = path if inside else resolved(path)
             mounts.add(Mount("write" if path in write else "read", resolved(path), target, optional=inside))
 
-    secret = set(map(resolved, credentials(shown | set(found.borrowed), inputs.home))) - set(
-        map(resolved, read + write)
-    )
+    secret = set(map(resolved, credentials(shown | set(found.borrowed), inputs.home)))
+    secret -= set(map(resolved, read + write))
     # As with the Skill tool, a skill's dot files are out of reach, such as a .env.
     secret |= {
         resolved(path) for folder in found.skills for path in folder.glob(".*") if path.is_file() or path.name == ".git"
     }
     denied = denials.shown_by(mounts, [*read, *write, *found.skills]) if denials else ()
     for path in sorted({*own, *secret, *denied}):
-        for target in mounts.places(path):
-            below = mounts.at(target)
-            if os.path.exists(path) and below.kind != "private" and below.source != inputs.root:
-                mounts.add(
-                    Mount("private" if path.is_dir() else "read", _stand_in(path, inputs), target, below.optional)
-                )
-                mounts.pin(target)
+        _hide(path, mounts, inputs)
     mounts.pin(inputs.checkout)
     for name in protected:
         if (inputs.root / name).is_file() and not obstacle(inputs.root, Path(name).parts, is_folder=False):
             mounts.add(Mount("read", inputs.root / name, inputs.checkout / name, optional=True))
             mounts.pin(inputs.checkout / name)
-    for mount in _git(inputs):
+    for mount in _git_mounts(inputs):
         mounts.add(mount)
     return mounts
 
 
+def _private_mounts(inputs: LayoutInputs, env: Mapping[str, str]) -> Mounts:
+    """Start with empty folders for the root, for temporary files and for the home folder."""
+    mounts, top = Mounts(), inputs.scratch / "root"
+    # Cargo and rustup write locks and state in their own folders, also if those are outside the home folder.
+    rust = [resolved(inputs.home / env[name]) for name in ("CARGO_HOME", "RUSTUP_HOME") if env.get(name)]
+    rust = [
+        folder for folder in rust if not folder.is_relative_to(inputs.home) and inputs.checkout not in folder.parents
+    ]
+    for folder in (Path("/"), Path("/tmp"), Path("/var/tmp"), inputs.private_home, *filter(os.path.isdir, rust)):
+        (top / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
+        mounts.add(Mount("private", top / folder.relative_to("/"), folder))
+    return mounts
+
+
 def _opened(names: Sequence[str], inputs: LayoutInputs) -> list[Path]:
+    """Return the paths of `sandbox.read` or `sandbox.write` that exist."""
     opened = [Path(os.path.normpath(inputs.checkout / expand(name, inputs.home))) for name in names]
     for name, path in zip(names, opened, strict=True):
         if resolved(path) in (inputs.checkout, Path("/")):
@@ -132,7 +130,17 @@ def _own_folders(inputs: LayoutInputs, env: Mapping[str, str]) -> list[Path]:
     return list(map(resolved, own))
 
 
+def _hide(path: Path, mounts: Mounts, inputs: LayoutInputs) -> None:
+    """Cover a file or folder of the user's with an empty one, wherever the mounts would show it."""
+    for target in mounts.places(path):
+        below = mounts.at(target)
+        if os.path.exists(path) and below.kind != "private" and below.source != inputs.root:
+            mounts.add(Mount("private" if path.is_dir() else "read", _stand_in(path, inputs), target, below.optional))
+            mounts.pin(target)
+
+
 def _stand_in(path: Path, inputs: LayoutInputs) -> Path:
+    """Make an empty file or folder to mount over `path`."""
     blank = inputs.scratch / "blank" / str(path).strip("/")
     if path.is_dir():
         blank.mkdir(parents=True, exist_ok=True)
@@ -142,7 +150,7 @@ def _stand_in(path: Path, inputs: LayoutInputs) -> Path:
     return blank
 
 
-def _lent(borrowed: Sequence[Path], inputs: LayoutInputs, layers: bool) -> Iterator[Mount]:
+def _borrowed_mounts(borrowed: Sequence[Path], inputs: LayoutInputs, layers: bool) -> Iterator[Mount]:
     """Mount what is borrowed read-only, but so that tools can keep their caches in node_modules."""
     packages = 0
     for path in borrowed:
@@ -165,7 +173,7 @@ def _lent(borrowed: Sequence[Path], inputs: LayoutInputs, layers: bool) -> Itera
                 yield Mount("private", _stand_in(path / name, inputs), path / name, optional=True)
 
 
-def _git(inputs: LayoutInputs) -> Iterator[Mount]:
+def _git_mounts(inputs: LayoutInputs) -> Iterator[Mount]:
     """Mount the worktree's own git folder, and the user's and agentd's objects at a path that has nothing else."""
     if (inputs.root / redacted.FOLDER).is_dir():
         yield Mount("read", inputs.root / redacted.FOLDER, inputs.checkout / ".git")
@@ -178,9 +186,7 @@ def _git(inputs: LayoutInputs) -> Iterator[Mount]:
         if (listing := store / "info/alternates").is_file():
             yield Mount("read", none, _OBJECTS / str(number) / "info/alternates")
             more = {resolved(store / line) for line in os.fsdecode(listing.read_bytes()).splitlines()}
-            stores += [
-                other_store for other_store in sorted(more) if other_store not in stores and other_store.is_dir()
-            ]
+            stores += [other for other in sorted(more) if other not in stores and other.is_dir()]
     alternates.write_text("".join(f"{_OBJECTS}/{number}\n" for number in range(len(stores))))
     yield Mount("read", inputs.root / ".git", inputs.checkout / ".git")
     yield Mount("read", alternates, inputs.checkout / ".git/objects/info/alternates")

@@ -28,7 +28,8 @@ _SPARE_PROCESSES = 1024
 _SMALLEST_FILE = 4096
 """Even an empty file counts for this many bytes, so that a command cannot use up the inodes."""
 
-# dash names the limit on processes -p. If the machine runs out of memory first, the kernel ends these processes.
+# The limit on processes is -u in bash and -p in dash. The score makes the kernel end these processes first, if the
+# machine runs out of memory.
 _KERNEL_LIMITS = '{ ulimit -u "$0" || ulimit -p "$0"; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; exec "$@"'
 _NUMBER_FIELD = re.compile(rb"^(\w+):\s+(\d+)", re.MULTILINE)
 
@@ -110,7 +111,10 @@ class ResourceLimits:
 
 
 class _Disk:
-    """What commands have written to one file system. Files are added up only once it has grown by what is allowed."""
+    """Measures what commands have written to one file system.
+
+    Adding up files is slow, so that is done only when the whole file system has grown by more than the room left.
+    """
 
     def __init__(self, paths: Sequence[Path], limit: int) -> None:
         self._paths = paths

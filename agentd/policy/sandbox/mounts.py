@@ -1,4 +1,4 @@
-"""A table of mounts, and the bwrap arguments that it comes to."""
+"""A table of mounts, and the bwrap arguments that make them."""
 
 import os
 import stat
@@ -66,14 +66,14 @@ class Mounts:
         return [target for mount, target in views if self.at(target) is mount]
 
     def pin(self, target: Path) -> None:
-        """Make mount points of the writable folders above a mount, or a command could move it aside with them."""
+        """Make mount points of the writable folders above a mount, so that no command can rename one to get past it."""
         below = self.at(target.parent)
         for folder in target.parents:
             if below.kind == "write" and below.target in folder.parents:
                 self.add(Mount("write", below.source_of(folder), folder, self.at(target).optional))
 
     def arguments(self) -> Iterator[str]:
-        """Yield bwrap's arguments anew for each command, since it would follow a symlink that the last one left."""
+        """Yield bwrap's arguments. Call this for each command: bwrap would follow a symlink that the last one left."""
         made = Mounts()
         for mount in self:
             if mount.target.name and not _clear_way(made.at(mount.target), mount):
@@ -111,6 +111,7 @@ def obstacle(root: Path, names: Iterable[str], is_folder: bool = True) -> Path |
 
 
 def _clear_way(below: Mount, mount: Mount) -> bool:
+    """Return whether a mount can be made on top of `below`. A private file or link that is in its way is removed."""
     found = obstacle(below.source, mount.target.relative_to(below.target).parts, mount.source.is_dir())
     if found is None:
         return True

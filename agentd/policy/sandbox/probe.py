@@ -10,7 +10,8 @@ from pathlib import Path
 from agentd.policy import process
 from agentd.settings.schema import SandboxSettings
 
-# No --new-session: there is no terminal to guard, and in one process group a kill reaches even a half-built sandbox.
+# --new-session is left out. There is no terminal to guard, and in our process group a kill reaches even a sandbox
+# that is still starting.
 ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 SYSTEM_FOLDER = "/usr/bin"
 """This folder is tried first, as AppArmor profiles cover only its copy of bwrap."""
@@ -22,6 +23,8 @@ _working: set[tuple[str, ...]] = set()
 
 @dataclass(frozen=True)
 class Availability:
+    """The path of a bwrap that works, or else the problem and how to fix it."""
+
     bwrap: str | None
     problem: str | None
     fix: str | None
@@ -58,6 +61,7 @@ async def attempt(bwrap: str, *mounts: str) -> str | None:
 
 
 def forget() -> None:
+    """Forget what has worked, so that the next job tries bwrap again."""
     _working.clear()
 
 

@@ -38,11 +38,12 @@ class WorktreeShell:
     inputs: LayoutInputs
     env: Mapping[str, str]
     borrowed: tuple[str, ...]
-    """These paths are mounted or linked into the worktree, and are no part of the work."""
+    """The paths that are mounted or linked into the worktree, and must stay out of a proposal."""
     bwrap: Sequence[str] = ()
+    """The start of bwrap's command line, which is empty if there is no sandbox."""
     mounts: Mounts = field(default_factory=Mounts)
     limits: ResourceLimits | None = None
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Commands run one at a time, so that none can plant a symlink while the next one's mounts are made."""
     closed: bool = False
 
@@ -51,7 +52,7 @@ class WorktreeShell:
         return bool(self.bwrap)
 
     async def run(self, command: str, seconds: float, on_output: process.OnOutput | None = None) -> CommandResult:
-        async with self.turn:
+        async with self.lock:
             done = await self._launch([*_BASH, command], seconds, self.env, self.mounts, on_output=on_output)
         return CommandResult(done.exit_code, mask_output(done.stdout), done.stopped_at)
 
@@ -64,7 +65,7 @@ class WorktreeShell:
         variables: Mapping[str, str],
         files: Mapping[Path, Path],
     ) -> process.Finished:
-        """Run a program, with its streams apart and unmasked. The caller holds the `turn`.
+        """Run a program, and return its two streams unmasked. The caller must hold the `lock`.
 
         `files` are the user's files that this program may also read, by the path at which it looks for each.
         """
@@ -142,7 +143,7 @@ async def open_shell(
         await asyncio.to_thread(_copy_scripts, scripts, inputs, found)
         if bwrap:
             return await _sandboxed(bwrap, inputs, found, env, settings, protected, denials)
-        return await asyncio.to_thread(_bare, inputs, found, env, settings)
+        return await asyncio.to_thread(_unsandboxed, inputs, found, env, settings)
     except BaseException as error:
         delete(scratch)
         if isinstance(error, OSError):
@@ -184,7 +185,7 @@ async def _sandboxed(
     )
 
 
-def _bare(
+def _unsandboxed(
     inputs: LayoutInputs, found: Dependencies, env: Mapping[str, str], settings: SandboxSettings
 ) -> WorktreeShell:
     linked = [

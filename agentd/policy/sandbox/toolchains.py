@@ -1,4 +1,4 @@
-"""Which of the user's folders hold their toolchains, and which files in them hold credentials."""
+"""Find the user's toolchains, which the sandbox shows, and the credential files among them, which it hides."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from agentd.policy.sandbox.dependencies import VERSION_FILES, Dependencies
 
 SYSTEM = tuple(map(Path, ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")))
 
-# The variable that moves it, its usual place under home, and the parts that are shown.
+# For each package store: the variable that can move it, its usual place in the home folder, and the parts to show.
 _STORES = (
     ("CARGO_HOME", ".cargo", "bin registry git"),
     ("RUSTUP_HOME", ".rustup", "toolchains settings.toml"),
@@ -20,12 +20,15 @@ _STORES = (
     ("", ".cache/node", "corepack"),
     ("", ".local/lib", "python3* node_modules"),
 )
+# Each of these strings lists globs. The first two are the parts to show of the folder above a `bin`.
 _VERSION_MANAGER = "bin libexec shims versions version installs plugins *env.d"
 _ANY_PREFIX = "lib lib64 libexec"
 # What marks the folder above `bin` as an installation, all of which is needed.
 _INSTALLATION = "pyvenv.cfg conda-meta Cellar lib/python3* lib/node_modules lib/modules pkg/tool boot/plexus*"
+# These folders hold much besides toolchains, so none is ever shown whole.
 _TOO_WIDE = ("/tmp", "/var/tmp", "/run", "/opt", "/mnt", "~", "~/.local/share", "~/.config", "~/.cache")
 
+# The globs of credential files, by folder. Those for the empty name are looked for in every folder that is shown.
 _CREDENTIALS = {
     "": ".npmrc npmrc etc/npmrc lib/node_modules/npm/npmrc pip.conf .condarc .netrc conf/settings*.xml",
     "/etc": "shadow* gshadow* ssh ssl/private krb5.keytab environment gitconfig netrc apt/auth.conf* xdg/pip uv xdg/uv "
@@ -48,7 +51,7 @@ def toolchains(found: Dependencies, checkout: Path, home: Path, env: Mapping[str
     for variable, default, parts in _STORES:
         shown.update(_matches(home / (env.get(variable, "").split(":")[0] or default), parts))
     for config in _matches(home / env.get("CARGO_HOME", ".cargo"), "config config.toml"):
-        if not re.search(r"token|secret|://\S+@", _text(config)):  # It says which registry the cache is of.
+        if not re.search(r"token|secret|://\S+@", _text(config)):  # Cargo needs it to find a mirror's cache.
             shown.add(config)
     roots = [Path(env[name]) for name in ("JAVA_HOME", "GOROOT", "CONDA_PREFIX") if env.get(name)]
     # Windows folders on a WSL PATH are slow to list, and their programs cannot run in the sandbox.
@@ -61,7 +64,7 @@ def toolchains(found: Dependencies, checkout: Path, home: Path, env: Mapping[str
         if (folder := folders.pop()) in seen or not is_narrow(folder):
             continue
         seen.add(folder)
-        shown.update([folder, *_beside(folder, is_narrow(folder.parent))])
+        shown.update([folder, *_needed_around(folder, is_narrow(folder.parent))])
         if base := re.search(r"^home *= *(/.*)", _text(folder.parent / "pyvenv.cfg"), re.MULTILINE):
             folders.append(Path(base[1].strip()))
         for link, program in _linked_programs(folder):
@@ -73,6 +76,7 @@ def toolchains(found: Dependencies, checkout: Path, home: Path, env: Mapping[str
 
 
 def credentials(shown: set[Path], home: Path) -> Iterator[Path]:
+    """Yield the known credential files in the `shown` folders, the system's folders and the home folder."""
     for folder in shown:
         yield from _matches(folder, _CREDENTIALS[""])
         if os.path.isdir(folder / "Cellar"):
@@ -90,7 +94,7 @@ def resolved(path: Path) -> Path:
     return Path(os.path.realpath(path))  # Path.resolve raises on a loop.
 
 
-def _beside(folder: Path, may_show_parent: bool) -> list[Path]:
+def _needed_around(folder: Path, may_show_parent: bool) -> list[Path]:
     """Return what the programs in a folder need from around it."""
     prefix = folder.parent
     if not may_show_parent or folder.name not in ("bin", "sbin", "condabin", "libexec", "shims"):
@@ -108,7 +112,7 @@ def _linked_programs(folder: Path) -> Iterator[tuple[Path, Path]]:
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in filter(os.DirEntry.is_symlink, entries):
             if entry.path.startswith(system) and "/" not in os.readlink(entry):
-                continue  # Most are such second names for a neighbour, which gets its own turn.
+                continue  # This is another name for a file in the same folder, which the loop also visits.
             program = os.path.realpath(entry)
             if not program.startswith(system) and os.path.isfile(program) and os.access(program, os.X_OK):
                 yield Path(entry), Path(program)

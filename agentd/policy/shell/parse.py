@@ -1,4 +1,4 @@
-"""Take a script apart into the commands that it runs, the files that it opens, and what cannot be told."""
+"""Take a script apart into the commands that it runs, the files that it opens, and the parts that are unclear."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ _MAX_STEPS = 5_000
 _GLOB_STEPS = 50
 _MAX_FOLDERS = 16
 
+# Assignments that cannot change which program runs, or what it touches.
 _HARMLESS = re.compile(
     r"(CI|COLUMNS|FORCE_COLOR|LANG|LC_[A-Z]+|NO_COLOR|NODE_ENV|PYTHONDONTWRITEBYTECODE|PYTHONUNBUFFERED"
     r"|RUST_BACKTRACE|RUST_LOG|TERM|TZ)=[\w.-]*"
@@ -45,30 +46,34 @@ _WORD_END = re.compile(r"(?:\\\n)*(?:[ \t\n;&|()<>]|\Z)")
 _COMMAND_END = re.compile(r"(?:\\\n)*(?:[ \t](?:[ \t]|\\\n)*#|(?:[ \t]|\\\n)*(?:[\n;|)]|&(?!>)|\Z))")
 
 Folders = frozenset[str]
-"""These are the folders in which the shell may be by now. A `cd` can fail, so there may be several."""
+"""The folders in which the shell may be by now. A `cd` can fail, so there may be several."""
 _Flow = tuple[Folders, Folders]
-"""These are the possible folders after a statement: first if it succeeded, and then in any case."""
+"""The possible folders after a statement: first if it succeeded, and then in any case."""
 
 
 @dataclass(frozen=True)
 class Access:
+    """A command's use of one file."""
+
     use: Use
     path: str
-    """An absolute path, as a word."""
+    """The absolute path, which may hold the marks that `words` describes."""
 
 
 @dataclass(frozen=True)
 class ProgramRun:
+    """One simple command, with what is known of its effects."""
+
     assignments: Words
     words: Words
     folders: Folders
     files: tuple[Access, ...] = ()
     read_only: bool = False
-    sweeps: bool = False
+    reads_unnamed_files: bool = False
     transparent: bool = False
-    """Only deny and ask rules concern a transparent part, which is a wrapper or sets a shell variable."""
-    fed: bool = False
-    """If this is set, the last word stands for what a plain `xargs` appends."""
+    """Whether it only wraps another command or sets a shell variable, so that only deny and ask rules apply."""
+    from_xargs: bool = False
+    """Whether the last word stands for what a plain `xargs` appends."""
 
     @property
     def significant(self) -> Words:
@@ -77,26 +82,29 @@ class ProgramRun:
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Unresolved:
+    """A piece of a script whose effect cannot be known without running it."""
+
     source: str
 
 
-Part = ProgramRun | Access | Doubt
+Part = ProgramRun | Access | Unresolved
 """An Access among the parts is a redirect."""
 
 
 class _TooComplex(Exception):
-    pass
+    """The script is too deep or too long to follow."""
 
 
 def parts(command: str, folder: str, home: str) -> list[Part]:
+    """List what a command would do if it were started in `folder`."""
     if len(command) > MAX_CHARS or RESERVED.search(command):
-        return [Doubt(command)]
+        return [Unresolved(command)]
     walk = _Walk(home)
     try:
         walk.script(command, frozenset([folder]), 0)
     except _TooComplex:
-        walk.parts.append(Doubt(command))
+        walk.parts.append(Unresolved(command))
     return walk.parts
 
 
@@ -110,6 +118,7 @@ class _Walk:
         self._visited: set[str] = set()
 
     def script(self, text: str, folders: Folders, depth: int) -> Folders:
+        """Visit a script, and return the folders in which it may end."""
         self._spend(len(text) // 50, depth)
         self._visited |= folders
         known = plain(text).replace(HOLE, "$?")
@@ -123,10 +132,12 @@ class _Walk:
             raise _TooComplex
 
     def _require(self, certain: object, source: str) -> None:
+        """Record the source as unresolved, unless the condition holds under which it was understood."""
         if not certain:
-            self.parts.append(Doubt(source))
+            self.parts.append(Unresolved(source))
 
-    def _adjoin(self, text: str, nodes: Sequence[Node], start: int, end: int) -> None:
+    def _require_no_gaps(self, text: str, nodes: Sequence[Node], start: int, end: int) -> None:
+        """Require that only blanks lie between the nodes, since the grammar skips text that it cannot parse."""
         edges = [start, *(edge for node in nodes for edge in node.byte_range), end]
         gaps = zip(edges[::2], edges[1::2], strict=True)
         self._require(all(_BLANK.fullmatch(text[left:right]) for left, right in gaps), text[start:end])
@@ -141,7 +152,7 @@ class _Walk:
         depth: int,
         redirects: Sequence[Node] = (),
     ) -> Folders:
-        self._adjoin(text, nodes, start, end)
+        self._require_no_gaps(text, nodes, start, end)
         for node in nodes:
             folders = self._node(text, node, folders, depth + 1, redirects if node is nodes[-1] else ())[1]
         return folders
@@ -158,7 +169,7 @@ class _Walk:
                 return self._simple(text, start, start, [*children, *redirects], folders, depth)
             return self._node(text, children[0], folders, depth + 1, [*children[1:], *redirects])
         if kind == "list" and len(children) == 3:
-            self._adjoin(text, children, start, end)
+            self._require_no_gaps(text, children, start, end)
             succeeded, anyhow = self._node(text, children[0], folders, depth + 1)
             both = children[1].type == "&&"
             last = self._node(text, children[2], succeeded if both else anyhow, depth + 1, redirects)
@@ -186,6 +197,7 @@ class _Walk:
         return after, after
 
     def _lex(self, source: str, folders: Folders, depth: int, *, document: bool = False) -> list[str]:
+        """Split source into tokens, and visit the scripts of its substitutions."""
         lexed = lex(source, document=document)
         self._require(lexed.certain, source)
         for script in lexed.scripts:
@@ -195,6 +207,7 @@ class _Walk:
     def _simple(
         self, text: str, start: int, end: int, redirects: Sequence[Node], folders: Folders, depth: int
     ) -> _Flow:
+        """Visit a simple command and its redirects. Its words are lexed from the text, and not taken from the tree."""
         stdin, rest = None, list[Node]()
         for redirect in redirects:
             self._require(stdin is None, text[start:])
@@ -246,10 +259,10 @@ class _Walk:
         return body if opening[2] or opening[4] else " ".join(self._lex(body, folders, depth, document=True))
 
     def _redirect(self, operator: str, target: str, folders: Folders) -> None:
-        if operator.endswith("&"):
+        if operator.endswith("&"):  # Bash expands this target twice, so only a plain one is understood.
             if re.fullmatch(r"[0-9]+-?|-", target):
                 return
-            self._require(re.fullmatch(r"[\w./][\w./-]*", target), operator + spelled((target,)))  # It expands twice.
+            self._require(re.fullmatch(r"[\w./][\w./-]*", target), operator + spelled((target,)))
         if not operator.startswith("<<"):
             self.parts += self._accesses("read" if operator == "<" else "write", target, folders)
 
@@ -259,7 +272,8 @@ class _Walk:
         paths = {posixpath.join(folder, word) for folder in folders} - {"/dev/null"}
         return [Access(use, path) for path in sorted(paths)]
 
-    def _run(self, words: Words, stdin: str | None, folders: Folders, depth: int, *, fed: bool = False) -> _Flow:
+    def _run(self, words: Words, stdin: str | None, folders: Folders, depth: int, *, from_xargs: bool = False) -> _Flow:
+        """Record a program's run, and then whatever that program would run itself."""
         self._spend(len(words) // 10, depth)
         assignments = tuple(itertools.takewhile(ASSIGNMENT.match, words))
         source, words = spelled(words), words[len(assignments) :]
@@ -273,10 +287,13 @@ class _Walk:
         program, arguments = posixpath.basename(words[0]).lower(), words[1:]
         inner, does = unwrap(program, arguments, stdin), effects(program, arguments)
         self._require(inner.certain, source)
+        # What is known of `ls` says nothing about `./ls` or `PATH=. ls`.
         genuine = program == words[0] and all(map(_HARMLESS.fullmatch, assignments))
         files = tuple(access for use, word in does.files for access in self._accesses(use, word, folders))
         read_only, transparent = genuine and does.read_only, genuine and inner.transparent
-        self.parts.append(ProgramRun(assignments, words, folders, files, read_only, does.sweeps, transparent, fed))
+        self.parts.append(
+            ProgramRun(assignments, words, folders, files, read_only, does.reads_unnamed_files, transparent, from_xargs)
+        )
         if words[0] in ("cd", "pushd", "popd"):
             moved = self._moved(words, folders)
             self._visited |= moved
@@ -284,13 +301,14 @@ class _Walk:
         after = folders
         for command in inner.commands:
             within = frozenset([HOLE]) if {"-execdir", "-okdir"} & set(arguments) else folders
-            after |= self._run(command, stdin, within, depth + 5, fed=words == ("xargs", *command[:-1]))[1]
+            after |= self._run(command, stdin, within, depth + 5, from_xargs=words == ("xargs", *command[:-1]))[1]
         for script in inner.scripts:
             after |= self.script(script, folders, depth)
         after = after if program in ("builtin", "command", "eval", "time") else folders
         return after, after
 
     def _moved(self, words: Words, folders: Folders) -> Folders:
+        """Return the folders to which a `cd`, `pushd` or `popd` may lead."""
         target = words[-1].replace(HOME, self._home)
         simple = words[0] != "popd" and len(words) > 1 and words[1:-1] in ((), ("--",))
         if not simple or target.startswith(("-", "+")) or UNKNOWN.search(target) or len(folders) > _MAX_FOLDERS:

@@ -17,9 +17,9 @@ Use = Literal["read", "write", "replace", "destination"]
 @dataclass(frozen=True)
 class _Reader:
     unsafe: str = ""
-    """These options write, execute, or read files that are not named."""
+    """The options with which the program writes, runs something, or reads files that are not named."""
     recursive: str | bool = False
-    """These options make the program recursive. True means that it always is."""
+    """The options that make the program recursive, or True if it always is."""
 
 
 _PLAIN = "cat head tail cut nl tac rev od cmp comm paste stat readlink realpath cd test [ [[ uniq sed"
@@ -67,12 +67,12 @@ _SOURCES: dict[str, Use] = {"cp": "read", "install": "read", "ln": "write", "mv"
 @dataclass(frozen=True)
 class Effects:
     read_only: bool
-    sweeps: bool
-    """This is true if the program reads files that the command does not name."""
+    reads_unnamed_files: bool
     files: list[tuple[Use, str]]
 
 
 def effects(program: str, arguments: Words) -> Effects:
+    """Return what a program does with these arguments. One that is not known is never read-only."""
     if program == "git":
         arguments = tuple(itertools.dropwhile(lambda word: word in ("--no-pager", "--no-optional-locks"), arguments))
         program, arguments = " ".join(("git", *arguments[:1])), arguments[1:]
@@ -87,8 +87,12 @@ def effects(program: str, arguments: Words) -> Effects:
         return _find(arguments, known and known_options)
     if program not in _READERS:
         return Effects(False, False, _changes(program, arguments))
+    return _reading(program, arguments, known, known_options)
 
-    reader, operands = _READERS[program], _operands(arguments)
+
+def _reading(program: str, arguments: Words, known: bool, known_options: bool) -> Effects:
+    """Judge one of the readers. `known` says that no argument has an unknown value, and `known_options` no option."""
+    reader, operands, globs = _READERS[program], _operands(arguments), any(map(GLOB.search, arguments))
     safe = known and not _has(arguments, reader.unsafe)
     safe &= known_options or not (reader.unsafe or program in ("test", "[", "sed"))
     files: list[tuple[Use, str]] = []
@@ -132,6 +136,7 @@ def _find(arguments: Words, known: bool) -> Effects:
 
 
 def _changes(program: str, arguments: Words) -> list[tuple[Use, str]]:
+    """Return the files that a program such as rm, cp or mv reads and changes."""
     operands = _operands(arguments)
     if program in _CHANGERS:
         return [(_CHANGERS[program], word) for word in operands]
@@ -163,6 +168,7 @@ def _has(arguments: Words, options: str) -> bool:
 
 
 def _values(arguments: Words, letter: str, long: str) -> list[str]:
+    """Return the values of an option, which may be given by its letter or by its long name."""
     values = []
     for word, following in zip(arguments, (*arguments[1:], ""), strict=False):
         if word.startswith("--") and _has((word,), long):

@@ -65,6 +65,7 @@ class Lexed:
     scripts: list[str] = field(default_factory=list)
     """The insides of command and process substitutions."""
     certain: bool = True
+    """Whether bash is sure to read the text in this way, and to evaluate nothing else."""
 
 
 def syntax(text: str) -> Node | None:
@@ -77,6 +78,7 @@ def syntax(text: str) -> Node | None:
 
 
 def plain(word: str) -> str:
+    """Turn a word's marks back into their characters."""
     return word.translate(_UNMARK)
 
 
@@ -101,7 +103,7 @@ def lex(text: str, *, document: bool = False) -> Lexed:
         if kind in ("space", "operator"):
             before = text[start : piece.start()] if source[0] in "<>" else ""
             lexed.certain &= not re.fullmatch(r"\{.*\}|[0-9]{10,}", before)
-            if word is not None and not re.fullmatch("[0-9]+", before):  # Digits there are a descriptor.
+            if word is not None and not re.fullmatch("[0-9]+", before):  # In `2>`, the digits are a descriptor.
                 lexed.tokens += _expanded(word)
             lexed.tokens += [Operator(source)] * (kind == "operator")
             word, start = None, at
@@ -162,6 +164,7 @@ def _closer(text: str, start: int) -> int:
 
 
 def _expanded(word: str) -> list[str]:
+    """Expand `{a,b}`, and swap the marks: those of quoted characters go, and what bash will still expand gets one."""
     words = [word]
     braced = word.partition("{")[2].rpartition("}")[0]
     if "," in braced or ".." in braced:

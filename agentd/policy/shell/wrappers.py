@@ -1,4 +1,4 @@
-"""Commands that run other commands, and what they would run."""
+"""Find what a wrapper such as `env`, `xargs` or `bash -c` would run."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from agentd.policy.shell.words import ASSIGNMENT, HOLE, UNKNOWN, Words, plain
 
 _OPTIONS = {
-    # The options that stand alone, and those that take the next word. Any other option is not understood.
+    # For each wrapper, the options that stand alone and those that take the next word. No other is understood.
     "builtin": ("", ""),
     "command": ("-p", ""),
     "doas": ("-n", "-u"),
@@ -44,10 +44,12 @@ _STREAM = re.compile(r"(^|/)(dev|proc)/|^-$")
 
 @dataclass(frozen=True)
 class Inner:
+    """What a wrapper runs. Unless it is `certain`, it may run more."""
+
     commands: tuple[Words, ...] = ()
     scripts: tuple[str, ...] = ()
     transparent: bool = False
-    """A transparent wrapper adds nothing that needs a permission of its own."""
+    """Whether the wrapper adds nothing that needs a permission of its own."""
     certain: bool = True
 
 
