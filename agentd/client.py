@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 START_SECONDS = 30
 _HELLO_SECONDS = 15
+# The launcher ends at once, so that a long-lived client is not left with a child to reap. A bare fork would not do:
+# macOS can crash a process that has forked without an exec, at its first TLS handshake.
+_LAUNCHER = "import posix, sys; posix.posix_spawn(sys.argv[1], sys.argv[1:], posix.environ, setpgroup=0)"
 
 # The daemon starts with only these variables. A hook's GIT_DIR would aim its git at the user's checkout.
 _DAEMON_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH")
@@ -213,13 +216,14 @@ def _start(location: Location) -> bool:
     import subprocess
 
     folder = state_dir(location.common_dir)
+    daemon = [sys.executable, "-P", "-m", "agentd.daemon", location.common_dir]
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
         with open(_lock_path(location), "ab") as lock, open(_log_path(location), "ab") as log:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The daemon inherits the lock and holds it for life. It closes the pipe once it listens.
             launcher = subprocess.Popen(
-                [sys.executable, "-P", "-m", "agentd.daemon", location.common_dir, str(lock.fileno())],
+                [sys.executable, "-I", "-S", "-c", _LAUNCHER, *daemon, str(lock.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import NamedTuple
 
 # Latin-1 can read any bytes, so nothing is ever lost or replaced.
@@ -40,8 +42,9 @@ class Decoded(NamedTuple):
 
 def decode(data: bytes, declared: str = "") -> Decoded:
     """Decode with the first encoding that fits: the byte-order mark's, the `declared` one, UTF-8 or Windows-1252."""
-    if not data or (data.isascii() and not declared):  # The library takes a tenth of a second to load.
-        return Decoded(data.decode())
+    if not (data and declared) and not data.startswith(BOM_UTF8):
+        with suppress(UnicodeDecodeError):  # Most files need no library, which takes a tenth of a second to load.
+            return Decoded(data.decode())
     if data in _EMPTY_FILES:  # The library sees a mark only where text follows it.
         return Decoded("", _EMPTY_FILES[data], data)
     from bs4 import UnicodeDammit

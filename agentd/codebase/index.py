@@ -57,6 +57,7 @@ class IndexReader:
 
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, check_same_thread=False)
+        self._found: dict[tuple[str, int], dict[str, str]] = {}
         try:
             self._db.execute("BEGIN")
             self.tree = _indexed_tree(self._db)
@@ -67,12 +68,14 @@ class IndexReader:
     def files(self, name: str, *, defining: bool, limit: int) -> dict[str, str]:
         """Return the paths and blobs of files that may hold a name. Only its `words` count, in any letter case."""
         column = "defines" if defining else "names"
-        rows = self._db.execute(
-            "SELECT path, id FROM words JOIN files ON files.blob = words.rowid"
-            " JOIN blobs ON blobs.number = words.rowid WHERE words MATCH ? ORDER BY path LIMIT ?",
-            (" AND ".join(f'{column}:"{word}"' for word in words(name)), limit),
-        )
-        return dict(rows)
+        search = " AND ".join(f'{column}:"{word}"' for word in words(name)), limit
+        if search not in self._found:
+            query = (
+                "SELECT path, id FROM words JOIN files ON files.blob = words.rowid"
+                " JOIN blobs ON blobs.number = words.rowid WHERE words MATCH ? ORDER BY path LIMIT ?"
+            )
+            self._found[search] = dict(self._db.execute(query, search))
+        return self._found[search]
 
     def known(self, blob: str, language: str | None) -> Known | None:
         query = "SELECT outline, has_secrets FROM blobs WHERE id = ? AND language = ?"

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+from agentd.importing import import_large
 
 _MAX_LOG_BYTES = 1 << 20
 
@@ -28,8 +31,8 @@ def main(common_dir: Path, lock: int) -> None:
         finally:
             os.close(launcher)
 
+    import_large("agentd.daemon.server")
     import asyncio
-    import gc
     import logging
 
     from agentd.daemon import sweeper
@@ -57,10 +60,4 @@ def main(common_dir: Path, lock: int) -> None:
     os._exit(0)
 
 
-if sys.argv[3:] == ["--detached"]:
-    main(Path(sys.argv[1]), int(sys.argv[2]))
-else:
-    # This process ends at once, so that a long-lived client is not left with a child to reap. A bare fork would not do:
-    # macOS can crash a process that has forked without an exec, at its first TLS handshake.
-    command = [sys.executable, "-P", "-m", "agentd.daemon", *sys.argv[1:], "--detached"]
-    os.posix_spawn(sys.executable, command, os.environ, setpgroup=0)
+main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agentd.daemon.features import METHODS, NOT_WORK, OUTLIVE_THEIR_CLIENT, UNSEEN
+from agentd.daemon.features import METHODS, NOT_WORK, OUTLIVE_THEIR_CLIENT, UNSEEN, load_method
 from agentd.errors import AgentdError, UsageError
 from agentd.invalid import validation_text
 from agentd.jobs.session import ClientSession
@@ -94,8 +94,8 @@ class Connection:
             self._fail(call, error)
 
     async def _answer(self, client: ClientSession, call: object, method: str, params: object) -> None:
-        kind, handler = METHODS[method]
         try:
+            kind, handler = load_method(method)
             answer = await handler(client, _validate(kind, params))
             warnings = [*answer.warnings, *(() if method in UNSEEN else self._daemon.take_warnings())]
             self._send({"id": call, "result": {**answer.model_dump(), "warnings": warnings}})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import hashlib
 import json
 import time
@@ -13,6 +12,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentd.importing import import_large
 from agentd.model.catalog import ModelInfo, choose, fallback_for, is_claude, offered_by
 from agentd.model.endpoint import Endpoint
 from agentd.model.lookups import Lookups
@@ -114,13 +114,7 @@ def _lifetime(listed: list[ModelInfo]) -> float:
 
 
 def _connect(endpoint: Endpoint) -> SdkClient:
-    # The SDK makes a great many objects that live for good. Collecting during its import, or scanning
-    # them later in the middle of a review, only wastes time.
-    gc.disable()
-    try:
-        from agentd.model.client import SdkClient
+    import_large("agentd.model.client")
+    from agentd.model.client import SdkClient
 
-        return SdkClient(endpoint)
-    finally:
-        gc.freeze()
-        gc.enable()
+    return SdkClient(endpoint)

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from agentd.errors import AgentdError
 from agentd.jobs.state import DaemonState
-from agentd.proposals.applier import applier_of
 from agentd.proposals.proposals import files_with_markers, finished, take_over_refs
 from agentd.protocol import JobRecord
 
@@ -17,6 +16,10 @@ def recover(daemon: DaemonState) -> None:
         take_over_refs(daemon.repository)
     except (AgentdError, OSError) as error:
         daemon.warn(f"could not remove refs/agentd, which `git push --mirror` would send: {error}")
+    if not daemon.proposals.all():
+        return
+    from agentd.proposals.applier import applier_of  # A daemon that only reviews does not wait for it to load.
+
     for warning in applier_of(daemon).recover():
         daemon.warn(warning)
     for proposal in daemon.proposals.all():  # Up to 0.2.0, a file stayed on this list after its conflict was resolved.

@@ -13,7 +13,6 @@ from agentd.findings.severity import blocks
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
 from agentd.model.endpoint import NO_CREDENTIALS
-from agentd.proposals.applier import applier_of
 from agentd.protocol import (
     Answer,
     Finding,
@@ -70,6 +69,8 @@ async def review(
 async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Review]]:
     """Review a push or a commit for a hook that waits. The answer's exit code is the hook's."""
     if request.framework_pid:
+        from agentd.proposals.applier import applier_of  # Other pushes do not wait for it to load.
+
         applier_of(client.daemon).hold(request.framework_pid)
     backlog, is_push = backlog_of(client.daemon), isinstance(request.scope, Push)
     specs = await within_ceiling(client, await _specs(client, request))

@@ -29,7 +29,8 @@ from agentd.review.spec import ReviewSpec
 from agentd.review.tracker import Tracker
 from agentd.store.records import Tracked
 
-# The checks compete with the pack for the interpreter, so the model's first request gets a head start.
+# The checks compete with the SDK's import and the pack for the interpreter, so the first request gets a head start.
+_CONNECTING_SECONDS = 3
 _HEAD_START_SECONDS = 0.3
 
 
@@ -56,7 +57,7 @@ class ReviewRun:
         self._model_review: ModelReview | None = None
         self._failure: Outcome | None = None
         self._cannot_run: str | None = None
-        self._model_done = asyncio.Event()
+        self._connected, self._model_done = asyncio.Event(), asyncio.Event()
         self.checked = asyncio.Event()
         """Set once the built-in checks have run, or never will."""
 
@@ -68,6 +69,7 @@ class ReviewRun:
             checks = asyncio.create_task(self._check(codebase, tracker))
             try:
                 await self._ask_model(job, codebase, tracker)
+                self._connected.set()
                 self._model_done.set()
                 await checks
             finally:
@@ -151,6 +153,7 @@ class ReviewRun:
 
     async def _check(self, codebase: Codebase, tracker: Tracker) -> None:
         with suppress(TimeoutError):
+            await asyncio.wait_for(self._connected.wait(), _CONNECTING_SECONDS)
             await asyncio.wait_for(self._model_done.wait(), _HEAD_START_SECONDS)
 
         def ignored(path: str) -> bool:
@@ -187,6 +190,7 @@ class ReviewRun:
             async with job.turn(), daemon.pool.lease(self._client.worktree_folder, spec.change.head, asked) as worktree:
                 job.emit(Progress(message="connecting to the model"))
                 model = await daemon.connections.model(spec.endpoint, spec.settings.model)
+                self._connected.set()
                 model_review.draft.notes += price_caveats([model.info])
                 agents = ReviewAgents(
                     context,

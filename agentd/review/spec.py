@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from agentd import __version__
 from agentd.definitions.rules import Rules, is_rules_file, read_rules
@@ -26,6 +26,9 @@ from agentd.settings.schema import Settings
 
 RULES_FILES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
 MAX_DESCRIPTION_CHARS = 100_000
+
+# One review after another has the same default branch, whose .gitattributes files are then not looked for again.
+_attributes_of = lru_cache(maxsize=2)(Linguist)
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,7 @@ def spec_for(client: ClientSession, change: Change, request: ReviewRequest) -> R
         settings=governing.settings,
         endpoint=client.endpoint(governing.settings),
         rules=rules,
-        attributes=Linguist(repository, repository.tree(source)),
+        attributes=_attributes_of(repository, repository.tree(source)),
         description=mask(request.description.strip()),
         no_cache=request.no_cache,
         notes=(*notes, *remarks),

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
 import re
 from contextlib import suppress
-from typing import Annotated
+from itertools import pairwise
+from typing import Annotated, Any, cast
 from urllib.parse import urlsplit
 
 from pathspec import GitIgnoreSpec
@@ -14,6 +17,16 @@ from pydantic.alias_generators import to_camel
 from agentd.settings.tool_names import usual_spelling
 
 
+def describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Put each field's docstring into a JSON schema. `use_attribute_docstrings` would do that slowly at every start."""
+    for declaring in (base for base in model.__mro__ if BaseModel in base.__mro__[1:]):
+        for statements in pairwise(cast(ast.ClassDef, ast.parse(inspect.getsource(declaring)).body[0]).body):
+            match statements:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(docstring))):
+                    field = schema["properties"].get(model.model_fields[name].alias, {})
+                    field.setdefault("description", inspect.cleandoc(docstring))
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
@@ -21,7 +34,7 @@ class Section(BaseModel):
         strict=True,
         allow_inf_nan=False,
         alias_generator=to_camel,
-        use_attribute_docstrings=True,
+        json_schema_extra=describe_fields,
         defer_build=True,
     )
 

@@ -25,13 +25,18 @@ def commits_on_remote(name: str, address: str, refs: list[dict[str, str]]) -> li
 
 
 def _report_is_enough(refs: list[dict[str, str]]) -> bool:
-    """It is in the usual push, which adds to a branch commits that no tracking ref has. That needs no connection."""
-    if len(refs) > _MAX_ARGUMENTS or not all(ref["remote_id"].strip("0") for ref in refs):
+    """Return whether no tracking ref has an outgoing commit, as in the usual push. Finding out needs no connection."""
+    new, old = {ref["local_id"] for ref in refs}, {ref["remote_id"] for ref in refs}
+    if len(refs) > _MAX_ARGUMENTS or not all(commit.strip("0") for commit in old):
         return False
-    outgoing = [*(ref["local_id"] for ref in refs), *(f"^{ref['remote_id']}" for ref in refs)]
-    counting = ["rev-list", "--missing=allow-any", "--count", *outgoing]
-    status, count = run_git([*counting, "--"])  # It fails if the remote is at a commit that this clone lacks.
-    return status == 0 and count == run_git([*counting, "--not", "--remotes", "--"])[1]
+    listing = ["rev-list", "--missing=allow-any", *(f"^{commit}" for commit in old)]
+    status, output = run_git([*listing, "--boundary", *new, "--not", "--remotes", "--"])
+    if status:  # The remote is at a commit that this clone lacks.
+        return False
+    # The walk stops at commits that the remote reported, or that a tracking ref has. Only the second kind is in doubt.
+    rows = output.split()
+    doubtful = {*new.difference(rows), *(row[1:] for row in rows if row.startswith("-"))} - old
+    return not doubtful or run_git([*listing, "--max-count=1", *doubtful, "--"]) == (0, "")
 
 
 def _ask(name: str, address: str) -> list[str]:

@@ -26,8 +26,8 @@ _LFS_WITHOUT_AGENTD = """\
     git config lfs.repositoryformatversion >/dev/null && command -v git-lfs >/dev/null && exec git lfs {hook} "$@"
 """
 
-# The roots go after the standard library, so nothing in site-packages can shadow it.
-_BOOT = "import sys; sys.path += sys.argv[1:3]; from agentd_hooks.entry import main; sys.exit(main(sys.argv[3:]))"
+# The roots go after the standard library, so nothing in site-packages can shadow it. Python's tidy exit takes 2 ms.
+_BOOT = "import os, sys; sys.path += sys.argv[1:3]; from agentd_hooks.entry import main; os._exit(main(sys.argv[3:]))"
 
 # Variables carry a prefix because assigning to one that the user exports would reach the kept hook.
 _SCRIPT = """\

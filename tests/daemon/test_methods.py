@@ -2,22 +2,16 @@
 
 import inspect
 import re
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from agentd import protocol
-from agentd.daemon.features import FEATURES, METHODS
+from agentd.daemon.features import METHODS, load_method
 from agentd.protocol import results
 
 PAGE = Path(__file__).parents[2] / "docs/protocol.md"
 SHARED_PARAMETERS = {"*agents*": protocol.AgentRequest, "*tools*": protocol.ToolRequest}
-HANDLERS = {
-    name: f"agentd.{feature.package}.{handler}"
-    for feature in FEATURES
-    for name, (_, handler) in feature.methods.items()
-}
 
 
 def documented_methods():
@@ -27,18 +21,6 @@ def documented_methods():
         name: (parameters, value)
         for name, parameters, value in re.findall(r"(?m)^\| `(\w+)` \| (.*?) \| (.*?) \|", section)
     }
-
-
-def handler_of(method):
-    module, function = HANDLERS[method].rsplit(".", 1)
-    return getattr(import_module(module), function)
-
-
-def test_every_method_leads_to_a_handler_though_its_module_loads_late():
-    for _, handler in METHODS.values():
-        call = handler(None, None)
-        assert inspect.iscoroutine(call)
-        call.close()
 
 
 def test_the_page_has_every_method_and_no_other():
@@ -52,8 +34,9 @@ def test_the_page_has_a_methods_parameters_and_the_type_of_its_value(method):
     for word, kind in SHARED_PARAMETERS.items():
         named |= kind.model_fields.keys() if word in parameters else set()
     types = re.findall(r"`(.*?)`", value)
+    request, handler = load_method(method)
 
-    assert named == METHODS[method][0].model_fields.keys()
-    assert handler_of(method).__annotations__["return"] == f"Answer[{' | '.join(types)}]"
+    assert named == request.model_fields.keys() and inspect.iscoroutinefunction(handler)
+    assert handler.__annotations__["return"] == f"Answer[{' | '.join(types)}]"
     for name in set(re.findall(r"\b[A-Z]\w+", value)) - {"None"}:
         assert hasattr(protocol, name) or hasattr(results, name)

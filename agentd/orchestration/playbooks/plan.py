@@ -12,6 +12,7 @@ from agentd.agent.tool import ToolInput
 from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.protocol import Note
 from agentd.settings.schema import Enforcement
+from agentd.settings.section import describe_fields
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
@@ -23,7 +24,7 @@ _Words = Annotated[str, Field(pattern=r"\S")]
 
 class _Part(ToolInput):
     model_config = ConfigDict(
-        alias_generator=to_camel, validate_by_name=True, allow_inf_nan=False, use_attribute_docstrings=True
+        alias_generator=to_camel, validate_by_name=True, allow_inf_nan=False, json_schema_extra=describe_fields
     )
 
 

@@ -21,11 +21,7 @@ LOADED_BY_THE_SDK = ("httpcore2", "anyio._backends._asyncio")
 
 def feature_modules():
     """The modules that hold the methods in the daemon's list of features."""
-    return [
-        f"agentd.{feature.package}.{handler.rpartition('.')[0]}"
-        for feature in import_module("agentd.daemon.features").FEATURES
-        for _, handler in feature.methods.values()
-    ]
+    return [f"agentd.{name.rpartition('.')[0]}" for name in import_module("agentd.daemon.features").METHODS.values()]
 
 
 def load():

@@ -3,7 +3,7 @@
 import os
 import sys
 
-is_daemon = sys.orig_argv[1:4] == ["-P", "-m", "agentd.daemon"] and "--detached" in sys.orig_argv
+is_daemon = sys.orig_argv[1:4] == ["-P", "-m", "agentd.daemon"]
 if is_daemon or sys.orig_argv[1:4] == ["-P", "-m", "agentd.codebase.indexer"]:
     import _socket
     import marshal
