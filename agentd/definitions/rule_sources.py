@@ -14,7 +14,7 @@ from agentd.definitions.front_matter import decoded
 from agentd.encoding import decode
 from agentd.files import path_inside
 from agentd.git.diff import MAX_FILE_BYTES, SUBMODULE, SYMLINK
-from agentd.git.repository import Repository
+from agentd.git.repository import Repository, Unfetched
 
 _FOLDER = "40000"
 _MAX_LINKS = 16
@@ -34,8 +34,13 @@ class Sources:
 
     def read(self, path: str) -> tuple[str, str] | None:
         """Return the path that a file's links lead to, and its unmasked text."""
-        if os.path.isabs(path):
-            return _on_disk(path, path)
+        try:
+            return _on_disk(path, path) if os.path.isabs(path) else self._in_project(path)
+        except Unfetched:
+            self.remarks.append(f"{path}: left out: this partial clone lacks it, and git could not fetch it")
+            return None
+
+    def _in_project(self, path: str) -> tuple[str, str] | None:
         real, mode, blob = self._look_up(path)
         if not mode and self._checkout and os.path.lexists(self._checkout / path):
             # An ignored file may hold secrets, so an import or a link can only bring in one that is Markdown.

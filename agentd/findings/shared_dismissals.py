@@ -24,7 +24,7 @@ from agentd.findings.versions import Version
 from agentd.git.checkout import Checkout
 from agentd.git.history import message
 from agentd.git.remotes import default_branch
-from agentd.git.repository import Repository
+from agentd.git.repository import Repository, Unfetched
 from agentd.hashing import digest
 from agentd.protocol import Data, Finding, Severity
 from agentd.secrets import mask
@@ -116,7 +116,9 @@ class FindingInCode:
 def _committed(repository: Repository, commit: str | None) -> Mapping[str, SharedDismissal | None]:
     """Return the dismissals of a commit by their paths, with None for a file that cannot be understood."""
     info = repository.info(f"{commit}:{FOLDER}") if commit else None
-    return _in_tree(repository, info.id) if info and info.type == "tree" else {}
+    with suppress(Unfetched):  # Offline in a partial clone, their findings stay open.
+        return _in_tree(repository, info.id) if info and info.type == "tree" else {}
+    return {}
 
 
 def file_for(tracked: Tracked, reason: str, repository: Repository, checkout: Checkout) -> tuple[Path, bytes]:

@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from agentd import paths
+from agentd.files import replacing
 from agentd.git.run import Git
 
 
@@ -58,6 +60,7 @@ class ObjectStore:
     def retain(self, wanted: Sequence[str]) -> int:
         """Delete all but these commits or trees and their files, and count what went. Nothing may write meanwhile."""
         self._whole.clear()
+        self._hand_over_fetched()
         own = self._own()
         kept = own and own & self.contents(wanted)
         for garbage in own - kept:
@@ -83,6 +86,17 @@ class ObjectStore:
         names = [*(f"{tip}^{{tree}}" for tip in tips), *(f"^{other}^{{tree}}" for other in except_in)]
         flags = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin")
         return {*tips, *self._git.text("rev-list", *flags, stdin=_lines(names)).split()}
+
+    def _hand_over_fetched(self) -> None:
+        """Move what a partial clone fetched on our behalf to the user's store, so that it is still there offline."""
+        for marker in list(self.folder.glob("pack/*.promisor")):
+            files = [marker.with_suffix(suffix) for suffix in (".promisor", ".pack", ".idx")]
+            if all(map(Path.exists, files)):
+                for file in files:  # git sees a pack once it has an index, so that comes last.
+                    with replacing(self.users_folder / "pack" / file.name, mode=0o444) as copy, file.open("rb") as data:
+                        shutil.copyfileobj(data, copy)
+            for file in sorted(self.folder.glob(f"pack/{marker.stem}.*")):
+                file.unlink()
 
     def _own(self) -> set[str]:
         alone = _with_stores(self._git, self.folder)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import threading
+import time
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +18,9 @@ from agentd.git.run import Git, GitError
 
 PRIVATE_COMMIT_TIME = 946684800
 
+_REFETCH_SECONDS = 10
 _FETCH_HINT = (
-    "Check that the remote can be reached. To work offline, first add the folders that you need to the sparse "
-    "checkout, and .agentd and .claude if the project has them."
+    "Check that the remote can be reached. To work offline, first add the folders that you need to the sparse checkout."
 )
 
 # A fixed author and date give the same tree and parents the same commit id.
@@ -28,6 +29,13 @@ _IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for key, value in (("NAME", "agentd"), ("EMAIL", "agentd@localhost"), ("DATE", f"{PRIVATE_COMMIT_TIME} +0000"))
 }
+
+
+class Unfetched(GitError):
+    """A partial clone lacks an object, and its remote cannot be reached."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"this partial clone lacks {name}, and git could not fetch it", _FETCH_HINT)
 
 
 class ObjectInfo(NamedTuple):
@@ -46,6 +54,8 @@ class Repository:
         """This git reads the user's refs and objects, and writes objects only to the private store."""
         self._lock = threading.Lock()
         self._reader: git.cmd._AutoInterrupt | None = None
+        self._unfetched_until: dict[str, float] = {}
+        """When to try again to fetch each name. A remote that cannot be reached may take long to fail."""
 
     @cached_property
     def empty_tree(self) -> str:
@@ -81,6 +91,10 @@ class Repository:
     def peel(self, name: str, kind: str) -> str | None:
         info = self.info(f"{name}^{{{kind}}}")
         return info.id if info else None
+
+    def head_of(self, git_dir: Path) -> str | None:
+        """Return a checkout's HEAD without starting a process. A linked one's is named worktrees/NAME/HEAD."""
+        return self.peel(os.path.relpath(git_dir.resolve() / "HEAD", self.common_dir), "commit")
 
     def tree(self, name: str) -> str:
         if tree := self.peel(name, "tree"):
@@ -119,6 +133,8 @@ class Repository:
     def _ask(self, command: str, name: str) -> tuple[ObjectInfo | None, bytes]:
         if "\0" in name:
             return None, b""
+        if self._unfetched_until.get(name, 0) > time.monotonic():
+            raise Unfetched(name)
         with self._lock:
             for _ in range(2):
                 reader = self._reader = self._reader or self._start_reader()
@@ -128,7 +144,8 @@ class Repository:
                 except (OSError, EOFError):
                     self._reader = None
         if self.is_partial:
-            raise GitError(f"this partial clone lacks {name}, and git could not fetch it", _FETCH_HINT)
+            self._unfetched_until[name] = time.monotonic() + _REFETCH_SECONDS
+            raise Unfetched(name)
         raise GitError(f"git cat-file stopped while reading {name}", "Run `git fsck`.")
 
     def _start_reader(self) -> git.cmd._AutoInterrupt:

@@ -9,6 +9,8 @@ from agentd import paths
 from agentd.client import COMMIT_ENV
 from agentd.errors import AgentdError
 from agentd.git.checkout import Checkout, PathTest
+from agentd.git.diff import MAX_FILE_BYTES
+from agentd.git.repository import Unfetched
 from agentd.git.run import Git
 from agentd.jobs.state import DaemonState
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, Endpoint
@@ -18,7 +20,7 @@ from agentd.policy.paths import Places
 from agentd.policy.rules import PermissionRules
 from agentd.protocol import Data, Hello, Logged
 from agentd.settings.endpoint import endpoint_for
-from agentd.settings.layers import LOCAL_FILES, Layer, Merged, merge, read_layers
+from agentd.settings.layers import LOCAL_FILES, REPOSITORY_FILES, Layer, Merged, committed_layer, merge, read_layers
 from agentd.settings.schema import Settings
 from agentd.settings.trust import Claim, TrustFile
 from agentd.store.spending import Spending
@@ -65,7 +67,21 @@ class ClientSession:
         self.push("event", logged)
 
     def layers(self) -> list[Layer]:
-        return read_layers(self.env, self.root, self.checkout.untracked_in_main_checkout(LOCAL_FILES))
+        layers = read_layers(self.env, self.root, self.checkout.untracked_in_main_checkout(LOCAL_FILES))
+        if not (self.checkout.git.git_dir / "info/sparse-checkout").exists():
+            return layers
+        absent = [name for name in REPOSITORY_FILES if self.root and not (self.root / name).exists()]
+        return [self._committed_layer(layer.name) if layer.name in absent else layer for layer in layers]
+
+    def _committed_layer(self, name: str) -> Layer:
+        """Read a project's settings file from HEAD, since its rules hold even if a sparse checkout leaves it out."""
+        repository = self.daemon.repository
+        head = repository.head_of(self.checkout.git.git_dir)
+        try:
+            data = head and repository.file(head, name, MAX_FILE_BYTES)
+        except Unfetched:
+            return Layer(name, {}, True, is_unfetched=True)
+        return committed_layer(name, data) if data else Layer(name, {}, True)
 
     def merged(self, *flags: Layer) -> Merged:
         return merge([*self.layers(), *flags], self.trust.digests())

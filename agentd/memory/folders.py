@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from agentd.errors import UsageError
-from agentd.git.repository import Repository
+from agentd.git.repository import Repository, Unfetched
 from agentd.memory.notes import FOLDER, MAX_NOTE_BYTES, MAX_NOTES
 
 
@@ -32,7 +33,9 @@ def files_in(folder: Path, problems: list[str]) -> dict[str, bytes]:
 
 def committed(repository: Repository, commit: str) -> Mapping[str, bytes]:
     info = repository.info(f"{commit}:{FOLDER}")
-    return _in_tree(repository, info.id) if info and info.type == "tree" else {}
+    with suppress(Unfetched):  # Offline, a partial clone does without the notes that it lacks.
+        return _in_tree(repository, info.id) if info and info.type == "tree" else {}
+    return {}
 
 
 def notes_folder(root: Path | None) -> Path:
@@ -57,9 +60,9 @@ def _is_note(name: str) -> bool:
 @lru_cache(4)
 def _in_tree(repository: Repository, tree: str) -> Mapping[str, bytes]:
     files: dict[str, bytes] = {}
-    for row in repository.git.text("ls-tree", "-r", "-z", "-l", tree).split("\0")[:-1]:
+    for row in repository.git.text("ls-tree", "-r", "-z", tree).split("\0")[:-1]:
         entry, _, name = row.partition("\t")
-        mode, _, blob, size = entry.split()
-        if mode.startswith("100") and _is_note(name) and int(size) <= MAX_NOTE_BYTES and len(files) < MAX_NOTES:
-            files[name] = repository.read(blob)
+        is_wanted = entry.startswith("100") and _is_note(name) and len(files) < MAX_NOTES
+        if is_wanted and (info := repository.info(entry.split()[2])) and info.size <= MAX_NOTE_BYTES:
+            files[name] = repository.read(info.id)
     return files

@@ -14,7 +14,7 @@ from pathlib import Path
 from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.remotes import default_branch
-from agentd.git.repository import Repository
+from agentd.git.repository import Repository, Unfetched
 from agentd.jobs.session import ClientSession
 from agentd.review.scope import Change
 from agentd.settings.layers import (
@@ -51,7 +51,7 @@ class GoverningSettings:
 def settings_for_review(client: ClientSession, change: Change | None, *flags: Layer) -> GoverningSettings:
     """Return the settings for a change or, without one, for the work in the checkout."""
     repository, checkout, trusted = client.daemon.repository, client.checkout, client.trust.digests()
-    default, checked_out = default_branch(repository), _head_of(checkout, repository)
+    default, checked_out = default_branch(repository), repository.head_of(checkout.git.git_dir)
     if change is None or change.snapshot:
         earlier, head = [checked_out], checked_out
     else:
@@ -81,19 +81,26 @@ def settings_for_review(client: ClientSession, change: Change | None, *flags: La
     return GoverningSettings(cautious.settings, merged.settings, merged.untrusted, tuple(notes), default)
 
 
-def _head_of(checkout: Checkout, repository: Repository) -> str | None:
-    """Return a checkout's HEAD from the running `git cat-file`, to which a linked one's is worktrees/NAME/HEAD."""
-    return repository.peel(os.path.relpath(checkout.git.git_dir.resolve() / "HEAD", repository.common_dir), "commit")
-
-
 def _committed_layers(repository: Repository, default: str | None, own: Sequence[str | None]) -> list[Layer]:
-    """Return each version of a settings file once: the default branch's, then those of the `own` commits."""
+    """Return each version of a settings file once: the default branch's, then those of the `own` commits.
+
+    Offline, a partial clone may lack some. One version must be known, or nothing would say which files are private.
+    """
     layers: dict[tuple[str, bytes], Layer] = {}
+    unfetched: dict[str, Unfetched] = {}
     for commit in dict.fromkeys(filter(None, (default, *own))):
         for name in REPOSITORY_FILES:
-            if (data := repository.file(commit, name, MAX_FILE_BYTES)) and (name, data) not in layers:
+            try:
+                data = repository.file(commit, name, MAX_FILE_BYTES)
+            except Unfetched as error:
+                data, unfetched[name] = None, error
+            if data and (name, data) not in layers:
                 may_weaken = _RULES_AND_REVIEW if commit == default else ()
                 layers[name, data] = replace(committed_layer(name, data), may_weaken_review=may_weaken)
+    for name, failure in unfetched.items():
+        if all(layer.name != name for layer in layers.values()):
+            raise failure
+        layers[name, b""] = Layer(name, {}, True, (f"a version of {name} that this partial clone could not fetch",))
     return list(layers.values())
 
 

@@ -1,5 +1,6 @@
 """In a sparse, partial clone, jobs fetch nothing from outside the checkout, and say what they could not see."""
 
+import json
 import shutil
 
 import pytest
@@ -101,3 +102,27 @@ def test_a_command_that_writes_over_an_unfetched_file_leaves_the_work_incomplete
     done = clone.agentd("edit", "Change it")
 
     assert done.returncode and "far/m0.py could not be kept" in done.stdout + done.stderr
+
+
+@pytest.mark.long
+def test_settings_outside_the_checkout_hold_and_offline_what_is_lacking_is_named(clone, project, model):
+    denial = json.dumps({"permissions": {"deny": ["Read(private.txt)"]}})
+    project.commit({".agentd/settings.json": denial, "near/private.txt": "hush\n"})
+    clone.git("pull", "--quiet")
+    model.script(call("Read", file_path="near/private.txt"), text("Done."))
+    clone.agentd("run", "Read it")
+    assert "hush" not in str(model.requests[-1].body)
+    clone.json("gc")
+
+    project.commit({".claude/CLAUDE.md": "Be brief.\n", ".agentd/memory/note.md": "A note.\n"})
+    clone.git("pull", "--quiet")
+    project.commit({".agentd/settings.json": "{}"})
+    clone.git("fetch", "--quiet")
+    shutil.rmtree(project.path / ".git/objects")
+    clone.write({"cart.py": CART})
+    model.script(write("near/new.txt", "new\n"), text("Done."), report())
+
+    edited, reviewed = clone.agentd("edit", "Add it"), clone.agentd("review", "--uncommitted", "--depth", "quick")
+
+    assert edited.returncode == 0 and ".claude/CLAUDE.md: left out" in edited.stderr
+    assert reviewed.returncode == 0 and "Ignored: a version of .agentd/settings.json" in reviewed.stdout
