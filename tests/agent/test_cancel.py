@@ -12,11 +12,11 @@ from tests.support.model import Hold, call, error, reply, text
 pytestmark = pytest.mark.usefixtures("env")
 
 
-def cancel_when(model, moment, *tools, then=lambda: None):
+def cancel_when(model, moment, *tools, then=lambda: None, **fields):
     """Cancel once `moment(events)` holds, and call `then` while the client is still open. Returns the charge."""
 
     async def run():
-        async with agent_at(model, *tools, budget=budget()) as agent, asyncio.timeout(30):
+        async with agent_at(model, *tools, budget=budget(), **fields) as agent, asyncio.timeout(30):
             events = []
             task = asyncio.create_task(loop.finish(agent, Conversation.start(agent, "Begin."), events.append))
             while not moment(events):
@@ -42,12 +42,11 @@ def test_cancelling_before_the_answer_closes_the_connection(model):
     assert cancel_when(model, lambda _: hold.reached.is_set(), then=closes(hold)).cost_usd == 0
 
 
-def test_cancelling_a_stream_closes_the_connection_and_charges_the_prompt(model, monkeypatch):
+def test_cancelling_a_stream_closes_the_connection_and_charges_the_prompt(model):
     model.script(hold := Hold(reply(text("Never sent."), usage={"input_tokens": 500_000})))
-    begun, priced = [], loop.priced
-    monkeypatch.setattr(loop, "priced", lambda *args: begun.append(True) or priced(*args))
+    begun = []
 
-    charged = cancel_when(model, lambda _: begun, then=closes(hold))
+    charged = cancel_when(model, lambda _: begun, then=closes(hold), on_response=lambda: begun.append(True))
 
     assert (charged.requests, charged.cost_usd) == (1, pytest.approx(1, abs=0.001))
 
