@@ -9,7 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import NamedTuple
+
+from rapidfuzz import process
+from rapidfuzz.distance import Indel
 
 from agentd.codebase.source import Source, is_binary, is_comment
 from agentd.findings.formatting import Formatting
@@ -22,6 +26,7 @@ from agentd.store.records import Neighbours, Trace
 _NEIGHBOURS = 12
 _COMPARED_NEIGHBOURS = 6
 _MAX_TWINS = 20
+_MAX_CANDIDATES = 200
 _MAX_LINES = 40
 _MAX_LINE_CHARS = 200
 _SURROUNDING_LINES = 10
@@ -165,22 +170,32 @@ class FileText:
         """Find a line anywhere in the file that is nearly the traced code, and that an `earlier` version lacked."""
         line = max(trace.code, key=len)
         words, old_rows = set(_WORD.findall(line)), {*trace.before, *trace.above, *trace.below}
-        candidates = []
-        for position, row in enumerate(self._rows):
-            if (
-                row in old_rows
-                or (earlier and row in earlier._positions)
-                or 2 * len(words & set(_WORD.findall(row))) < len(words)
-            ):
-                continue
-            likeness = resemblance(row, [line])
-            if likeness >= NEAR_COPY and likeness > resemblance(row, trace.before):
-                score = likeness + self._company(trace, position)
-                is_copy = not self._is_in_another_definition(trace, position)
-                candidates.append(
-                    Rewrite(self._lines(position, position + 1), restored=False, near_copy=is_copy, score=score)
-                )
-        return max(candidates, key=lambda rewrite: rewrite.score, default=None)
+        # This measure is quick, and never lower than `resemblance`, so it rules out most rows.
+        similar = process.extract(
+            _TOKEN.findall(line),
+            self._tokens,
+            scorer=Indel.normalized_similarity,
+            score_cutoff=NEAR_COPY - 0.01,
+            limit=None,
+        )
+        similar.sort(key=lambda match: (-match[1], abs(self._numbers[match[2]] - trace.line)))
+        candidates = (
+            (position, row)
+            for _, _, position in similar
+            if (row := self._rows[position]) not in old_rows
+            and not (earlier and row in earlier._positions)
+            and 2 * len(words & set(_WORD.findall(row))) >= len(words)
+        )
+        scores = {
+            position: likeness + self._company(trace, position)
+            for position, row in sorted(islice(candidates, _MAX_CANDIDATES))
+            if (likeness := resemblance(row, [line])) >= NEAR_COPY and likeness > resemblance(row, trace.before)
+        }
+        if not scores:
+            return None
+        best = max(scores, key=scores.__getitem__)
+        is_copy = not self._is_in_another_definition(trace, best)
+        return Rewrite(self._lines(best, best + 1), restored=False, near_copy=is_copy, score=scores[best])
 
     def find_removal(self, trace: Trace) -> tuple[range, bool] | None:
         """Find where code was removed, and whether that place is still empty. Return None if the code is back."""
@@ -263,6 +278,10 @@ class FileText:
             if len(rows := self._rows[start : start + len(code)]) == len(code) and all(map(matches, rows, code))
         }
         return [*exact.values(), *self._formatting.find(code, except_at=exact)]
+
+    @cached_property
+    def _tokens(self) -> list[list[str]]:
+        return [_TOKEN.findall(row) for row in self._rows]
 
     @cached_property
     def _formatting(self) -> Formatting:

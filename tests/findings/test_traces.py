@@ -29,6 +29,15 @@ def test_a_twin_is_not_taken_for_a_line_that_was_mended():
     assert copy_in("def c():\n    return None\n" + TWINS, second) == range(10, 11)
 
 
+def test_an_edited_line_is_found_among_more_look_alikes_than_are_compared():
+    def file(sign):
+        functions = (f"def price_{number}(order):\n    return order.net {sign} order.tax\n" for number in range(600))
+        return FileText(Source("prices.py", "".join(functions).encode()), sign)
+
+    before = file("+")
+    assert file("-").find_near_copy(before.trace(range(1000, 1001)), before).lines == range(1000, 1001)
+
+
 def test_a_common_line_needs_its_neighbours():
     trace = text("def a():\n    one()\n    return None\nlast()\n").trace(range(3, 4))
 
