@@ -57,8 +57,8 @@ _PRICES: dict[str, list[tuple[tuple[int, int], Price]]] = {
     "sonnet": [((5, 5), Price(2, 10, 0.10)), ((5, 0), Price(2, 10, 0.20)), ((0, 0), Price(3, 15, 0.30))],
     "haiku": [((5, 5), Price(0.10, 0.50, 0.01)), ((0, 0), Price(1, 5, 0.10))],
 }
-# Claude Code's other aliases. With `opusplan` it uses Opus only while the user plans.
-_OTHER_ALIASES = {"default": "sonnet", "opusplan": "sonnet", "best": "opus"}
+# The last three are Claude Code's. With `opusplan` it uses Opus only while the user plans.
+_ALIASES = {family: family for family in _PRICES} | {"default": "sonnet", "opusplan": "sonnet", "best": "opus"}
 _CACHE_WRITE = 1.25
 _HAIKU_LONG_PROMPT = 100_000
 
@@ -67,7 +67,7 @@ def choose(name: str, listed: Sequence[ModelInfo]) -> ModelInfo:
     """Return the model that an id or an alias such as `sonnet` means. `listed` is the server's list, newest first."""
     if not any(model.id == name for model in listed):
         name = re.sub(r"\[1m\]$", "", name, flags=re.IGNORECASE)  # A model is always used with its largest window.
-        name = _OTHER_ALIASES.get(name.lower(), name)
+        name = _ALIASES.get(name.lower(), name)
     sole = listed if len(listed) == 1 and name in _PRICES else ()  # A local server has no other to offer.
     candidates = (
         *(model for model in listed if model.id == name),

@@ -1,7 +1,7 @@
-"""A text file as a model sees it, and the way back from the model's text to the file's bytes.
+"""Show a text file to a model, and turn the model's edits back into the file's bytes.
 
-The model sees no encoding, BOM or line ending. It sees a mask for each secret, and an escape for each byte that
-stands for no character: these are the stand-ins.
+The model sees no encoding, BOM or line ending. It sees a mask for each secret, and an escape such as `\\udc81` for each
+byte that is no character. Masks and escapes are both called stand-ins here.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _BYTE = re.compile("[\udc80-\udcff]")
 _LINE_END = re.compile(r"\r?\n")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _LONE_LETTER = re.compile("[À-ÿ]")
-# Latin-1 has only control characters there, which a model could not copy.
+# In Latin-1 these bytes are control characters, which a model could not copy, so they are shown as escapes.
 _AS_BYTES = {byte: 0xDC00 + byte for byte in range(0x80, 0xA0)}
 # Models often type the plain mark where a file has a typographic one, and sometimes the reverse.
 _LOOK_ALIKES = ('"“”„‟', "'‘’‚‛ʼ", "-‐‑–—−", " \u00a0\u202f")  # noqa: RUF001
@@ -44,7 +44,7 @@ class _Masked(NamedTuple):
 
 class Document:
     def __init__(self, path: str, data: bytes, known: Meanings) -> None:
-        """`known` are the secrets met so far. They stay masked where an edit has made them look harmless."""
+        """`known` holds the secrets of earlier documents. They stay masked even if an edit hides what they are."""
         self.path = path
         self._known = known
         self._saved = _text_file(path, data)
@@ -79,7 +79,7 @@ class Document:
         return self._raw.count("\n", 0, offset) + 1
 
     def find(self, text: str, *, look_alikes: bool = False) -> Iterator[tuple[int, int]]:
-        """Find each stretch that is shown as `text`, overlapping or not. None takes a part of a secret.
+        """Yield the start and end of each stretch that is shown as `text`, except those that split a secret.
 
         With `look_alikes`, a typographic quote, dash or space counts as the plain one.
         """
@@ -107,10 +107,7 @@ class Document:
         return self._encoded(self._ended_as_before(raw.removeprefix("\ufeff") if self._saved.mark else raw))
 
     def _encoded(self, raw: str) -> bytes:
-        """Encode the text as the file is encoded.
-
-        If that is unknown, only what the file already holds is sure to fit.
-        """
+        """Encode the text like the file. If its encoding is a guess, refuse characters that might come out wrong."""
         if self._saved.is_guess:
             present = _NOT_ASCII.findall(self._raw)
             added = set(_NOT_ASCII.findall(raw)) - set(present)
@@ -125,10 +122,7 @@ class Document:
             raise ToolError(f"{self.path} is {self._saved.encoding}, which has no {raw[error.start]!a}.") from error
 
     def _written(self, start: int, end: int, text: str) -> str:
-        """Turn the model's text into the file's.
-
-        Unchanged lines are copied, and others end like the lines they replace.
-        """
+        """Return what to store for the model's text, with stand-ins resolved and the file's own line endings."""
         meanings = {**self._known, **self._meanings, **self._meanings_in(start, end)}
         if "\n" not in self._raw:
             return _restored(text, meanings)
@@ -166,8 +160,12 @@ class Document:
         return meanings
 
 
+def with_plain_marks(text: str) -> str:
+    return text.translate(_PLAIN)
+
+
 def with_marks_of(actual: str, old: str, new: str) -> str:
-    """The model typed `old` for the file's `actual` text. Return `new` with the file's marks where it keeps those."""
+    """Give `new` the typographic marks of the file's `actual` text, for which the model typed the plainer `old`."""
     actual, old = (text.replace("\r\n", "\n") for text in (actual, old))
     if actual == old or len(actual) != len(old):
         return new
@@ -176,7 +174,7 @@ def with_marks_of(actual: str, old: str, new: str) -> str:
         for kept in Indel.opcodes(old, new).as_matching_blocks()
         for step in range(kept.size)
     }
-    for quote in "\"'":  # Quotes that are all still there keep their order, however the words between them change.
+    for quote in "\"'":  # If the number of quotes is unchanged, they pair up in order, whatever is between them.
         before, after = ([found.start() for found in re.finditer(quote, text)] for text in (old, new))
         if len(before) == len(after):
             moved_to.update(zip(before, after, strict=True))
@@ -199,9 +197,10 @@ def _looks_western(runs: Sequence[str]) -> bool:
 
 
 def _masked(path: str, raw: str, known: Meanings) -> list[_Masked]:
+    """Return the stretches to mask, in order and without overlaps."""
     found: list[_Masked] = []
     for secret in with_known(raw, find_secrets(raw, path)):
-        # A secret of several lines has a mask on each, and what stands between them stays.
+        # A secret of several lines has one mask on each line, so find the stretch that each mask covers.
         shown = mask(raw[secret.start : secret.end], [replace(secret, start=0, end=secret.end - secret.start)])
         pattern = re.compile("(.+?)".join(map(re.escape, MASK.split(shown))))
         parts = pattern.fullmatch(raw, secret.start, secret.end)
@@ -222,10 +221,12 @@ def _escaped(raw: str) -> str:
 
 
 def _restored(text: str, meanings: Meanings) -> str:
+    """Replace each stand-in with what it stands for."""
+
     def original(stand_in: re.Match[str]) -> str:
         label = stand_in[0]
         if label not in meanings and MASK.match(label):
-            raise ToolError(f"{label} is the mask of no secret that you have read. Read the file that holds it.")
+            raise ToolError(f"{label} is not the mask of a secret that you have read. Read the file that holds it.")
         first, *others = meanings.get(label, [label])
         if others:
             raise ToolError(f"{label} stands for more than one thing here. Use Edit on the one line that you mean.")

@@ -48,7 +48,7 @@ class Log(ReadingTool[LogInput]):
         return "\n\n".join(clipped(text, _MAX_MESSAGE_CHARS) for text in texts) or "No commits match."
 
     def _any_shown(self, files: list[bytes]) -> bool:
-        """Return whether any of the files may be shown. A status comes before each path, or before both of a rename."""
+        """Return whether a commit changes a file that is not hidden. `files` holds the fields of `--name-status`."""
         fields = map(os.fsdecode, files)
         for status in fields:
             paths = [next(fields) for _ in range(2 if status.strip()[0] in "RC" else 1)]
@@ -80,7 +80,7 @@ class Blame(ReadingTool[BlameInput]):
             raise ToolError(f"{arguments.file_path} has only {len(lines)} lines.")
         wanted = min(max(arguments.end_line or first, first), len(lines))
         last = min(wanted, first + _MAX_BLAMED_LINES - 1)
-        if not worktree.git.run("--literal-pathspecs", "ls-files", "--", path):
+        if not worktree.git.run("ls-files", "--", path):
             raise ToolError(f"{arguments.file_path} is not tracked by git, so it has no history.")
         output = worktree.git.run("blame", "--line-porcelain", f"-L{first},{last}", "--", path, timeout=_SECONDS)
         records = re.findall(r"(?ms)^([0-9a-f]{40,64}) \d+ (\d+).*?^summary (.*?)$", output.decode(errors="replace"))

@@ -15,13 +15,13 @@ from agentd.memory.search import ranked
 from agentd.memory.store import Memory
 from agentd.protocol import Citation, Note, NoteKind
 
-Read = Callable[[str], Awaitable[bytes | None]]
+ReadFile = Callable[[str], Awaitable[bytes | None]]
 
 _MAX_FOUND = 8
 _MAX_PROPOSED = 10
 
 
-def memory_tools(memory: Memory, agent: str, read: Read, hides: Callable[[str], bool]) -> list[AnyTool]:
+def memory_tools(memory: Memory, agent: str, read: ReadFile, hides: Callable[[str], bool]) -> list[AnyTool]:
     """Make the tools that search and propose notes. `read` returns a file as the agent has it now."""
     return [SearchMemory(memory, read, hides), Remember(memory, agent, read, hides)]
 
@@ -36,7 +36,7 @@ class SearchMemory(Tool[SearchMemoryInput]):
     search_hint = "recall notes decisions constraints risks conventions why"
     input_model = SearchMemoryInput
 
-    def __init__(self, memory: Memory, read: Read, hides: Callable[[str], bool]) -> None:
+    def __init__(self, memory: Memory, read: ReadFile, hides: Callable[[str], bool]) -> None:
         self._memory, self._read, self._hides = memory, read, hides
 
     def describe(self) -> str:
@@ -74,7 +74,7 @@ class Remember(Tool[RememberInput]):
     search_hint = "memory save record write note decision constraint risk"
     input_model = RememberInput
 
-    def __init__(self, memory: Memory, agent: str, read: Read, hides: Callable[[str], bool]) -> None:
+    def __init__(self, memory: Memory, agent: str, read: ReadFile, hides: Callable[[str], bool]) -> None:
         self._memory, self._agent, self._read, self._hides = memory, agent, read, hides
         self._proposed: set[str] = set()
 

@@ -45,9 +45,10 @@ def contents(worktree: Worktree, path: str, hides: Callable[[str], bool] = lambd
 
 
 def shown_lines(sight: Sight, path: str, data: bytes) -> list[str]:
+    """Return a file's lines as the agent sees them, decoded and masked."""
     if sight.seen:
         return sight.seen.open(path, data).lines
-    # A finding must quote a line as the diff shows it. UTF-16 counts as binary there.
+    # A reviewer must quote lines as the diff shows them, so it gets the diff's decoding, which cannot read UTF-16.
     return Document(path, data, {}).lines if is_binary(data) else Source(path, data).lines
 
 

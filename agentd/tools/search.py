@@ -31,6 +31,10 @@ _NOT_UTF_8 = os.fsdecode(
 )
 """This matches a UTF-8 sequence that ends too soon or has no start, such as the byte-order mark of UTF-16."""
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+# An escape, a class or a look-behind, in which `^` and `$` are left alone, or else one of those anchors.
+_PATTERN_PART = re.compile(r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\(\?<[=!][^)]*\)|[$^]")
+_ANCHORS = {"^": "^[\ufeff]*", "$": "\r?$"}
+"""git sees a byte-order mark and a carriage return as part of a line. These anchors skip them, as Read does."""
 _BRACKETED = re.compile(r"(?<!\\)(?:\[+[^\]/]+\]+|\{+[^}/]+\}+)")
 _PATH = Field(default=".", description="A folder or file to look in; the whole repository if left out.")
 
@@ -95,7 +99,10 @@ class Grep(ReadingTool[GrepInput]):
         return notes[:MAX_ROWS]
 
     def _rows(self, worktree: Worktree, path: str, found: str, context: int) -> list[str]:
-        """Show the matches that git `found` from the masked file, as a line alone may not look like a secret."""
+        """Return a row for each match that git `found`, and for the lines around it.
+
+        The rows come from the masked file, because a line that is seen alone may not look like a secret.
+        """
         try:
             lines = shown_lines(self.sight, path, contents(worktree, path))
         except ToolError as error:
@@ -112,8 +119,11 @@ class Grep(ReadingTool[GrepInput]):
 
 
 def _grep(git: Git, arguments: GrepInput, path: str, *flags: str) -> list[str]:
+    pattern = _PATTERN_PART.sub(lambda part: _ANCHORS.get(part[0], part[0]), arguments.pattern)
     case = ["-i"] if arguments.ignore_case else []
-    return os.fsdecode(git.grep(arguments.pattern, path, "-Iz", *flags, *case, timeout=_SEARCH_SECONDS)).split("\0")
+    # In any other locale, `.` matches one byte of a letter, and only ASCII has a case.
+    found = git.with_env(LC_ALL="C.UTF-8").grep(pattern, path, "-Iz", *flags, *case, timeout=_SEARCH_SECONDS)
+    return os.fsdecode(found).split("\0")
 
 
 def _in_other_encodings(worktree: Worktree, place: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
@@ -167,6 +177,7 @@ def _unfetched_in(worktree: Worktree, place: str) -> list[str]:
 
 
 def _place(worktree: Worktree, path: str) -> str:
+    """Return the file or folder to search, relative to the root, or raise ToolError if there is none."""
     if not os.path.exists(confine(worktree, path)) and not _unfetched_in(worktree, relative(worktree, path)):
         raise ToolError(f"There is no file or folder {path}.")
     return relative(worktree, path)
@@ -178,10 +189,13 @@ def _files(worktree: Worktree, folder: str) -> list[str]:
 
 
 def _glob_matcher(worktree: Worktree, glob: str, folder: str) -> Callable[[str], bool]:
-    """Make a test for paths. The glob may start at the root or at `folder`, and a leading `!` negates it."""
+    """Make a test for paths. The glob is absolute, or starts at the root or at `folder`. A leading `!` negates it."""
     excludes = glob.startswith("!")
     written = glob.removeprefix("!").removeprefix("./")
-    if _BRACKETED.search(written):  # Where a path has `[slug]` or `{{name}}` in it, those very characters are meant.
+    for home in worktree.homes:
+        if written.startswith(f"{home}/"):
+            written = written.removeprefix(str(home))
+    if _BRACKETED.search(written):  # If a path has `[slug]` or `{{name}}` in it, that part is taken literally.
         paths = "\0".join(_files(worktree, folder))
         written = _BRACKETED.sub(lambda part: re.escape(part[0]) if part[0] in paths else part[0], written)
     patterns = _alternatives(written)
@@ -194,7 +208,7 @@ def _glob_matcher(worktree: Worktree, glob: str, folder: str) -> Callable[[str],
 
 
 def _alternatives(glob: str) -> list[str]:
-    """Expand braces, which ignore files do not have."""
+    """Expand a glob's braces, which the syntax of .gitignore lacks."""
     patterns = [glob]
     while braces := re.search(r"(?<!\\)\{((?:\\.|[^{}\\])*)\}", patterns[0]):
         first = patterns.pop(0)

@@ -1,4 +1,4 @@
-"""The Skill tool, and the user's `/name arguments`."""
+"""Load a skill, either for the model through the Skill tool, or for a user who types `/name arguments`."""
 
 from __future__ import annotations
 
@@ -56,8 +56,8 @@ class Skill(Tool[SkillInput]):
             if skill is None:
                 names = ", ".join(skill.name for skill in self.offered) or "none"
                 raise ToolError(f"There is no skill {arguments.skill}. The skills are: {names}.")
-            if arguments.file:  # Also of a skill that only the user may start.
-                return await asyncio.to_thread(_supporting, skill, arguments.file, self._hides)
+            if arguments.file:  # A skill that only the user may start can still tell the model to read its files.
+                return await asyncio.to_thread(_supporting_file, skill, arguments.file, self._hides)
             if not skill.for_model:
                 raise ToolError(f"Only the user can start {skill.name}, with /{skill.name}.")
             text = await instructions(skill, arguments.args, self._shell)
@@ -92,13 +92,14 @@ async def command(text: str, skills: Skills, shell: InlineShell) -> tuple[SkillD
 
 
 def _entry(skill: SkillDefinition, room: int) -> str:
-    paths = f"(for {', '.join(skill.paths)})" if skill.paths else ""
-    about = one_line(" ".join(filter(None, (skill.argument_hint, paths))) + f": {skill.description}")
-    about = about if about.startswith(":") else f" {about}"
+    """Return a skill's line in the tool's description, with at most `room` characters after its name."""
+    hints = filter(None, (skill.argument_hint, skill.paths and f"(for {', '.join(skill.paths)})"))
+    about = one_line("".join(f" {hint}" for hint in hints) + f": {skill.description}")
     return f"- {one_line(skill.name)}{about if len(about) <= room else about[:room] + '…'}"
 
 
-def _supporting(skill: SkillDefinition, name: str, hides: Callable[[str], bool]) -> str:
+def _supporting_file(skill: SkillDefinition, name: str, hides: Callable[[str], bool]) -> str:
+    """Read a file or list a folder inside a skill's own folder."""
     if not skill.has_folder:
         raise ToolError(f"{skill.name} is a single file, and has no others.")
     outside = ToolError(f"{name} is not among the files of {skill.name}.")
@@ -121,7 +122,7 @@ def _supporting(skill: SkillDefinition, name: str, hides: Callable[[str], bool])
         if file.stat().st_size > MAX_BYTES:
             raise ToolError(f"{name} is over {MAX_BYTES >> 10} KiB, which is too large to read.")
         text = decoded(file.read_bytes(), guess=True)
-    except (OSError, ValueError, RuntimeError) as error:  # RuntimeError is a loop of links.
+    except (OSError, ValueError, RuntimeError) as error:  # A loop of symlinks raises RuntimeError.
         raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from error
     if "\0" in text:
         raise ToolError(f"{name} is not text.")

@@ -1,4 +1,4 @@
-"""The worktree that an agent's tools see, and the rule that keeps them inside it."""
+"""What the file tools share: paths that cannot leave the worktree, and the record of what an agent has read."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Seen:
 
     def __init__(self) -> None:
         self.files: dict[str, str] = {}
-        """This holds each file's digest by its path. The digest has a prefix until all of the file has been shown."""
+        """This holds each file's digest by its path. It starts with `_IN_PART` until all of the file has been shown."""
         self.secrets: dict[str, set[str]] = {}
         self._readings: dict[str, _Reading] = {}
         self._lock = threading.Lock()  # Reads run side by side, in threads.
@@ -64,7 +64,7 @@ class Seen:
             return latest[1]
         document = Document(path, data, self.secrets)
         for label, values in document.secrets.items():
-            self.secrets[label] = self.secrets.get(label, set()) | values  # A new set: other threads read the old.
+            self.secrets[label] = self.secrets.get(label, set()) | values  # Other threads may be reading the old set.
         self._latest = given, document
         return document
 
@@ -98,6 +98,7 @@ class Seen:
         return bool(known := self.files.get(path, "")) and not known.startswith(_IN_PART)
 
     def require(self, path: str, data: bytes, *, whole: bool) -> None:
+        """Raise ToolError unless the agent has read this version of the file, and all of it if `whole` is set."""
         if not (known := self.files.get(path)):
             raise ToolError(f"Read {path} before you change it.")
         if known.removeprefix(_IN_PART) != sha256(data).hexdigest():
@@ -117,6 +118,8 @@ class Seen:
 
 @dataclass(frozen=True)
 class Sight:
+    """The files that an agent's reading tools can see."""
+
     lazy_worktree: LazyWorktree
     hides: Callable[[str], bool]
     """This says whether searches must leave out a path, which is relative to the root."""
@@ -125,7 +128,7 @@ class Sight:
 
 
 def confine(worktree: Worktree, path: str) -> Path:
-    """Resolve a path from the model, symlinks included, and refuse it unless it is a file of the snapshot."""
+    """Resolve a path from the model, symlinks included. Raise ToolError if it leaves the worktree or enters .git."""
     return worktree.homes[0] / relative(worktree, path)
 
 
@@ -135,6 +138,7 @@ def relative(worktree: Worktree, path: str) -> str:
     root = homes[0]
 
     def steps(target: str) -> list[str]:
+        """Return a path's parts, last first. A path into the user's checkout leads into the worktree instead."""
         parts = Path(target).parts
         home = next((home for home in homes if parts[: len(home)] == home), None)
         return list(reversed((str(worktree.homes[0]), *parts[len(home) :]) if home else parts))
@@ -142,7 +146,7 @@ def relative(worktree: Worktree, path: str) -> str:
     name = _ESCAPED_BYTE.sub(lambda byte: chr(int(byte[1], 16)), path)
     if re.search("[\0\ud800-\udc7f\udd00-\udfff]", name):
         raise ToolError("A path cannot hold a NUL character or half a surrogate pair.")
-    # `realpath` would follow a link into the user's own checkout, and gives up without a word at a loop.
+    # `realpath` would follow a link into the user's own checkout, and does not report a loop.
     resolved, pending, links = str(worktree.homes[0]), steps(name), 0
     while pending:
         step = pending.pop()
@@ -182,5 +186,6 @@ class ReadingTool(Tool[InputT]):
 
 
 def limited(rows: list[str], limit: int, advice: str) -> str:
+    """Join the first rows, and say how many more there are."""
     more = [f"[{len(rows) - limit:,} more not shown. {advice}]"] if len(rows) > limit else []
     return "\n".join([*rows[:limit], *more])

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from pydantic import Field
+from rapidfuzz import fuzz, process
 
 from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.agent.worktree import LazyWorktree
@@ -21,11 +22,12 @@ from agentd.files import replacing
 from agentd.git.pool import Worktree
 from agentd.git.run import NO_CONFIG, Git
 from agentd.secrets import mask
-from agentd.tools.document import Document, with_marks_of
+from agentd.tools.document import Document, with_marks_of, with_plain_marks
 from agentd.tools.read import CLIPPED_LINE, contents, numbered
 from agentd.tools.workspace import Seen, confine, limited, relative
 
 _MAX_LISTED = 20
+_LEAST_SIMILARITY = 60
 _KEPT = (
     "The file keeps its encoding, line endings and final newline. Copy a mask such as [masked:…] as it is shown, "
     "and it is written as the secret that it stands for."
@@ -51,7 +53,8 @@ class WritingTool(Tool[FileInputT]):
         return self._lazy_worktree.worktree
 
     @abstractmethod
-    def revise(self, document: Document, arguments: FileInputT) -> bytes: ...
+    def revise(self, document: Document, arguments: FileInputT) -> bytes:
+        """Return the file's new bytes, or raise ToolError."""
 
     def preview(self, arguments: FileInputT) -> str:
         _, before, after = self._plan(arguments)
@@ -89,7 +92,7 @@ class WritingTool(Tool[FileInputT]):
     async def run(self, arguments: FileInputT) -> str:
         await self._lazy_worktree.ready(writing=True)
         file, before, after = await asyncio.to_thread(self._plan, arguments)
-        try:  # Not in the thread, which would go on writing after its job was cancelled.
+        try:  # This does not run in a thread, which would go on writing after its job was cancelled.
             _put(file, after, None if before is None else _mode(file))
         except OSError as error:
             raise ToolError(f"Cannot write {arguments.file_path}: {error.strerror}.") from error
@@ -108,7 +111,7 @@ class WritingTool(Tool[FileInputT]):
             self._seen.require(relative(self._worktree, path), before, whole=isinstance(arguments, WriteInput))
         after = self.revise(document, arguments)
         if len(CLIPPED_LINE.findall(decode(after).text)) > len(CLIPPED_LINE.findall(decode(before or b"").text)):
-            raise ToolError("A line ends in Read's note of how many more characters it has, and not in those.")
+            raise ToolError("A line ends in Read's note `[N more characters]`. Use Edit on a part of such a line.")
         return file, before, after
 
 
@@ -159,19 +162,28 @@ class Write(WritingTool[WriteInput]):
 
 
 def _nearest(document: Document, wanted: str) -> str:
-    """Show the lines that differ from `wanted` in white space alone."""
+    """Show the lines that differ from `wanted` only in white space, or else the one most like its longest line."""
     lines = document.lines
-    squeezed = ["".join(line.split()) for line in lines]
-    target = "".join(mask(wanted).split())
+    squeezed = list(map(_squeezed, lines))
+    parts = list(map(_squeezed, mask(wanted).split("\n")))
+    target = "".join(parts)
     start = "".join(squeezed).find(target)
     if start < 0 or not target:
-        return "Read the lines again, and copy them exactly."
+        advice = "Read the lines again, and copy them exactly."
+        similar = process.extractOne(max(parts, key=len), squeezed, scorer=fuzz.ratio, score_cutoff=_LEAST_SIMILARITY)
+        if not (similar and target):
+            return advice
+        return f"{advice} The most similar line is:\n{numbered(similar[2] + 1, lines[similar[2]])}"
     rows, offset = [], 0
     for number, (line, part) in enumerate(zip(lines, squeezed, strict=True), 1):
         if offset < start + len(target) and offset + len(part) > start:
             rows.append(numbered(number, line))
         offset += len(part)
     return f"Apart from white space, it is here:\n{limited(rows, _MAX_LISTED, 'Use Read.')}"
+
+
+def _squeezed(line: str) -> str:
+    return "".join(with_plain_marks(line).split())
 
 
 def _hunks(old: Document, new: Document) -> str:
@@ -188,7 +200,7 @@ def _mode(file: Path) -> int:
 
 
 def _put(file: Path, data: bytes, mode: int | None) -> None:
-    with suppress(FileExistsError):  # For a file in the way, `open` has the clearer error.
+    with suppress(FileExistsError):  # If a file has the folder's name, the write below gives a clearer error.
         file.parent.mkdir(parents=True)
     with replacing(file, mode=mode, durable=False) as stream:
         stream.write(data)

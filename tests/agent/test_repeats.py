@@ -55,6 +55,24 @@ def test_other_patterns_are_left_alone(model, turns):
     assert (events.outcome.kind, events.of("prompt")) == ("complete", [])
 
 
+@pytest.mark.parametrize(
+    ("output", "kind"),
+    [
+        ("Start at 10:15:{0:02}, took 0.{0}s", "stuck"),
+        ("<Cart at 0x7f3a9c{0:02}> in /tmp/tmpab{0:02}_x9z/cart.py", "stuck"),
+        ("status: complete\nagent: explore-{0}\n> Nothing.", "stuck"),
+        ("{0} of 12 tests pass", "turns"),
+    ],
+)
+def test_only_a_result_that_differs_in_substance_is_new(model, output, kind):
+    class Changing(Echo):
+        async def run(self, arguments):
+            return output.format(len(model.requests))
+
+    model.respond(lambda request: call("Echo", text="again"))
+    assert converse(model, Changing(), max_turns=9).outcome.kind == kind
+
+
 @pytest.mark.parametrize("cycle", [1, 2])
 def test_calls_that_work_and_bring_nothing_new_are_pointed_out_and_then_stopped(model, cycle):
     model.respond(lambda request: call("Echo", text=str(request.turn % cycle)))

@@ -42,7 +42,7 @@ def test_reading_the_cache_saves_and_writing_it_costs_extra():
 
 @pytest.mark.parametrize(
     ("name", "meant"),
-    [("sonnet", "gw/claude-sonnet-5-6"), ("opusplan", "gw/claude-sonnet-5-6"), ("opus[1m]", "claude-opus-5-6")],
+    [("sonnet", "gw/claude-sonnet-5-6"), ("opusplan", "gw/claude-sonnet-5-6"), ("Opus[1M]", "claude-opus-5-6")],
 )
 def test_an_alias_is_the_newest_of_its_family_at_a_gateway_that_lists_only_ids(name, meant):
     ids = ("claude-3-5-sonnet-20241022", "claude-sonnet-4-20250514", "gw/claude-sonnet-5-6", "claude-opus-5-6")

@@ -106,7 +106,7 @@ def test_a_private_key_can_be_indented_by_its_masks(writer):
 def test_a_mask_of_nothing_is_refused_unless_the_file_holds_that_very_text(writer):
     writer.has_read("a = 1\nb = '[masked:0000]'\n")
 
-    assert "no secret" in writer.edit("a = 1", "a = '[masked:1111]'").text
+    assert "not the mask of a secret" in writer.edit("a = 1", "a = '[masked:1111]'").text
     writer.edit("b = '[masked:0000]'", "c = '[masked:0000]'")
 
     assert writer.bytes() == b"a = 1\nc = '[masked:0000]'\n"

@@ -101,6 +101,22 @@ def test_grep_finds_what_read_shows_in_any_encoding(repo, encoding):
         assert use(repo, "Grep", pattern=pattern).text == "new.txt:1:café\nold/menu.txt:2:café noir"
 
 
+def test_grep_treats_a_file_with_a_bom_or_crlf_like_a_plain_one(repo):
+    text = "import os\nÄrger = 2 ^ 3  # $\n"
+    repo.commit({"bom.py": f"\ufeff{text}".encode(), "crlf.py": text.replace("\n", "\r\n").encode(), "plain.py": text})
+
+    for pattern in ("^import os$", "(^x|^import) [^$]+$", r"(?<!^)os$", r"^.rger = 2 \^ 3 +# [$]$", "(?i)ärger"):
+        found = use(repo, "Grep", pattern=pattern, output_mode="files_with_matches")
+        assert found.text.split() == ["bom.py", "crlf.py", "plain.py"], pattern
+    assert use(repo, "Grep", pattern="^$|^os").text == "No matches."
+
+
+def test_a_glob_may_be_an_absolute_path(writer_in, shop):
+    writer = writer_in()
+    assert writer("Glob", pattern=f"{shop.path}/src/*.py").text == "src/cart.py"
+    assert writer("Grep", pattern="total", glob=f"{shop.path}/src/**").text == "src/cart.py:3:total = 1"
+
+
 def test_grep_names_a_file_that_it_could_not_decode(repo):
     repo.commit({"big.txt": ("word\n" * 500_000).encode("utf-16")})
     assert "Not searched as text, since it is not UTF-8: big.txt is over" in use(repo, "Grep", pattern="word").text

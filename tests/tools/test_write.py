@@ -107,11 +107,13 @@ def test_several_matches_are_listed_unless_all_are_wanted(writer):
     assert writer.bytes() == b"z = 1\ny = 2\nz = 3\nba\n"
 
 
-def test_a_miss_by_white_space_shows_the_text_that_is_there(writer):
-    writer.has_read("a\nif x:\n\n\treturn 1\nb\n")
+def test_a_near_miss_shows_the_text_that_is_there(writer):
+    writer.has_read("a\nif x:\n\n\treturn 1\nb\n\tsay(“hi”)\n")
 
     assert writer.edit("if x:\n    return 1", "").text.endswith("here:\n    2\tif x:\n    3\t\n    4\t\treturn 1")
-    assert writer.edit("return 2", "").text.endswith("copy them exactly.")
+    assert writer.edit('  say("hi")', "").text.endswith("here:\n    6\t\tsay(“hi”)")
+    assert writer.edit("b\nreturn 2", "").text.endswith("most similar line is:\n    4\t\treturn 1")
+    assert writer.edit("import os", "").text.endswith("copy them exactly.")
 
 
 def test_impossible_calls_are_explained_and_leave_nothing_behind(writer, caplog):
