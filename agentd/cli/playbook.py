@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from agentd.cli.calls import TOOL_DEFAULTS, Format, ToolOptions, call, call_and_wait, show
 from agentd.errors import UsageError
+
+_Run = Annotated[str, Parameter(help="The id of a run or of its job, or the start of it. By default the latest.")]
 
 playbook = App(name="playbook", help="Run a large job in waves of agents, with a gate after each.")
 
@@ -80,26 +83,14 @@ def resume(
 
 
 @playbook.command(sort_key=4)
-def pause(run: str = "", /, *, format: Format = "text") -> int:
-    """Have a run stop when its next gate has passed.
-
-    Parameters
-    ----------
-    run
-        The id of a run or of its job, or the start of it. By default the latest.
-    """
+def pause(run: _Run = "", /, *, format: Format = "text") -> int:
+    """Have a run stop when its next gate has passed."""
     return show(call("playbook_pause", {"run": run}), format)
 
 
 @playbook.command(sort_key=5)
-def status(run: str = "", /, *, format: Format = "text") -> int:
-    """Show a run's waves, and its synthesis or why it stopped.
-
-    Parameters
-    ----------
-    run
-        The id of a run or of its job, or the start of it. By default the latest.
-    """
+def status(run: _Run = "", /, *, format: Format = "text") -> int:
+    """Show a run's waves, and its synthesis or why it stopped."""
     return show(call("playbook_status", {"run": run}), format)
 
 

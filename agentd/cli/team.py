@@ -17,7 +17,10 @@ def _not_empty(_: type, name: str | None) -> None:
         raise ValueError("A name is needed.")
 
 
+_HELP = "A team's name, or the start of it."
 _Name = Annotated[str, Parameter(validator=_not_empty)]
+_Team = Annotated[_Name, Parameter(help=_HELP)]
+_AnyTeam = Annotated[str, Parameter(help=f"{_HELP} By default the one that is running, or else the latest.")]
 
 team = App(name="team", help="Have several agents work on one goal under a lead, and watch and steer them.")
 
@@ -41,25 +44,17 @@ def listed(*, format: Format = "text") -> int:
 
 
 @team.command(sort_key=2)
-def status(team: str = "", /, *, format: Format = "text") -> int:
-    """Show a team's members, tasks, messages and cost.
-
-    Parameters
-    ----------
-    team
-        A team's name, or the start of it. By default the one that is running, or else the latest.
-    """
+def status(team: _AnyTeam = "", /, *, format: Format = "text") -> int:
+    """Show a team's members, tasks, messages and cost."""
     return show(call("team_status", {"team": team}), format)
 
 
 @team.command(sort_key=3)
-def watch(team: str = "", /, *, format: Literal["text", "json", "stream-json"] = "text") -> int:
+def watch(team: _AnyTeam = "", /, *, format: Literal["text", "json", "stream-json"] = "text") -> int:
     """Show the same, live, until the team ends. Ctrl-C stops only the watching.
 
     Parameters
     ----------
-    team
-        A team's name, or the start of it. By default the one that is running, or else the latest.
     format
         How to print it: json is the team when it has ended, and stream-json the team after each change.
     """
@@ -83,13 +78,11 @@ def watch(team: str = "", /, *, format: Literal["text", "json", "stream-json"] =
 
 
 @team.command(sort_key=4)
-def send(team: _Name, to: str, text: str | None = None, /, *, format: Format = "text") -> int:
+def send(team: _Team, to: str, text: str | None = None, /, *, format: Format = "text") -> int:
     """Send a message to a member.
 
     Parameters
     ----------
-    team
-        A team's name, or the start of it.
     to
         A member's name or id, or "*" for all. Leave it out to write to the lead.
     text
@@ -100,13 +93,11 @@ def send(team: _Name, to: str, text: str | None = None, /, *, format: Format = "
 
 
 @team.command(sort_key=5)
-def stop(team: _Name, member: _Name | None = None, /, *, format: Format = "text") -> int:
+def stop(team: _Team, member: _Name | None = None, /, *, format: Format = "text") -> int:
     """Stop a member, or the whole team.
 
     Parameters
     ----------
-    team
-        A team's name, or the start of it.
     member
         A member's name. Without one the whole team stops.
     """
@@ -114,13 +105,11 @@ def stop(team: _Name, member: _Name | None = None, /, *, format: Format = "text"
 
 
 @team.command(sort_key=6)
-def mode(team: _Name, member: str, mode: str, /, *, format: Format = "text") -> int:
+def mode(team: _Team, member: str, mode: str, /, *, format: Format = "text") -> int:
     """Narrow what a member may do.
 
     Parameters
     ----------
-    team
-        A team's name, or the start of it.
     member
         A member's name.
     mode
@@ -130,13 +119,11 @@ def mode(team: _Name, member: str, mode: str, /, *, format: Format = "text") -> 
 
 
 @team.command(sort_key=7)
-def resume(team: _Name, text: str = "", /, *, options: ToolOptions = TOOL_DEFAULTS) -> int:
+def resume(team: _Team, text: str = "", /, *, options: ToolOptions = TOOL_DEFAULTS) -> int:
     """Go on with a team that was stopped or interrupted.
 
     Parameters
     ----------
-    team
-        A team's name, or the start of it.
     text
         More words for the lead, in quotes.
     """
@@ -144,12 +131,6 @@ def resume(team: _Name, text: str = "", /, *, options: ToolOptions = TOOL_DEFAUL
 
 
 @team.command(sort_key=8)
-def delete(team: _Name, /, *, format: Format = "text") -> int:
-    """Delete the files of a team that has ended. Its proposals are kept.
-
-    Parameters
-    ----------
-    team
-        A team's name, or the start of it.
-    """
+def delete(team: _Team, /, *, format: Format = "text") -> int:
+    """Delete the files of a team that has ended. Its proposals are kept."""
     return show(call("team_delete", {"team": team}), format)

@@ -101,7 +101,7 @@ class JobAccount:
         )
 
     def exit_code(self, *, blocked: bool = False) -> int:
-        """`blocked` says that the job found something wrong, which outranks its being incomplete."""
+        """Return the job's exit code. `blocked` says that it found something wrong, which outranks being incomplete."""
         return exit_code_for(blocked=blocked, incomplete=self.unresolved())
 
     def rows(self, style: Style) -> list[str]:

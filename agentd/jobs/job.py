@@ -162,7 +162,7 @@ class Job:
 
 @contextmanager
 def despite_a_full_disk() -> Iterator[None]:
-    """A job must be able to end, and to tell its waiters, even when nothing can be written."""
+    """Log a failed write and go on, since a job must be able to end even when nothing can be written."""
     try:
         yield
     except (OSError, sqlite3.Error) as error:

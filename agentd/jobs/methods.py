@@ -32,7 +32,7 @@ async def jobs(client: ClientSession, request: JobsRequest) -> Answer[list[JobRe
 
 
 async def log(client: ClientSession, request: LogRequest) -> Answer[list[Logged] | JobRecord]:
-    """With `follow`, the events come as notifications, each with its `text`, and the answer is the ended job."""
+    """Show a job's events. With `follow` they come as notifications, and the answer is the ended job."""
     daemon = client.daemon
     job_id = daemon.store.job(request.id).id
     past = [logged for logged in daemon.transcripts.read(job_id) if logged.seq > request.after]

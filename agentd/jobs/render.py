@@ -31,9 +31,8 @@ def _text(event: protocol.Event, style: Style) -> str:
             rows = visible(event.text).split("\n")
             return "\n".join(map(style.dim, rows) if event.type == "thinking" else rows)
         case protocol.ToolCalled():
-            return (
-                f"{style.colored('cyan', one_line(event.tool))} {_brief(json.dumps(event.input, ensure_ascii=False))}"
-            )
+            given = json.dumps(event.input, ensure_ascii=False)
+            return f"{style.colored('cyan', one_line(event.tool))} {_brief(given)}"
         case protocol.ToolAnswered():
             brief = f"  {_brief(event.text)}"
             return style.colored("red", brief) if event.is_error else style.dim(brief)

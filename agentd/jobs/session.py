@@ -108,7 +108,7 @@ class ClientSession:
             raise AgentdError(str(error), "Run `agentd doctor`.") from error
 
     def endpoint(self, settings: Settings) -> Endpoint | None:
-        """Return None if there are no credentials. A password manager or a keychain may need any of the variables."""
+        """Return the endpoint, or None without credentials. A password manager may need any of the variables."""
         return endpoint_for(settings, self._lookup_env | self.env)
 
     def required_endpoint(self, settings: Settings) -> Endpoint:

@@ -17,7 +17,7 @@ _REMIND_SECONDS = 0.5
 
 @contextmanager
 def watching(client: ClientSession, job: Job, *, every_event: bool) -> Iterator[None]:
-    """Every client hears of what needs the user. One that does not want every event gets reminders instead."""
+    """Send a client the job's notices and requests, and either `every_event` or its status now and then."""
     began = time.monotonic()
 
     def unlogged(event: Progress | Asked) -> Logged:

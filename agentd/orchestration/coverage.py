@@ -103,7 +103,7 @@ def _matching(paths: Iterable[str], patterns: Sequence[str]) -> list[str]:
 
 
 def _from_root(context: JobContext, pattern: str) -> str:
-    """People also write `./src`, `src//api` and absolute paths, which as .gitignore patterns would match nothing."""
+    """Rewrite `./src`, `src//api` and absolute paths, which as .gitignore patterns would match nothing."""
     if pattern.startswith("!"):
         return f"!{_from_root(context, pattern[1:])}"
     path = re.sub(rf"^(\.|{re.escape(str(context.client.folder))})(/+|$)", "/", pattern)

@@ -92,7 +92,7 @@ class StructuredOutput(Tool[_Anything]):
         return Done("Recorded.")
 
     def take_from(self, reply: str) -> None:
-        """Some models answer with the JSON itself."""
+        """Take the result from a reply, since some models write the JSON and do not call the tool."""
         for text in (reply, *_FENCED.findall(reply)[-1:]):
             with suppress(ValueError, RecursionError):
                 self._take(json.loads(text, parse_constant=int))  # `int` refuses NaN, as JSON does.

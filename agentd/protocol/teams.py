@@ -40,6 +40,10 @@ class Member(_Filed):
     proposal: str | None = None
     usage: Usage = Usage()
 
+    @property
+    def active(self) -> bool:
+        return self.state in ("working", "idle")
+
 
 class Roster(_Filed):
     format: int = 1

@@ -68,7 +68,7 @@ def fill(template: str, index: int, item: JsonValue) -> str:
 
 
 def has_placeholder(template: str) -> bool:
-    """This raises if the prompt has only a near miss for {{item}}, with which no agent would learn its item."""
+    """Say whether a prompt has a placeholder. A near miss is refused, as no agent would learn its item."""
     names = [name for name, _ in _PLACEHOLDER.findall(template)]
     if set(names) <= {"index"} and (near := _NEAR_MISS.search(template)):
         hint = "Write {{item}} for the whole item, or {{item.NAME}} for a column or field."
@@ -112,7 +112,7 @@ def _require_fields(item: JsonValue, index: int, wanted: Sequence[str]) -> None:
 
 @contextmanager
 def _scratch_file() -> Iterator[Path]:
-    """A scratch file is locked while in use, so an unlocked one was left by a process that was killed."""
+    """Make a scratch file and lock it. Unlocked ones were left by processes that were killed, and are removed."""
     for left in Path(tempfile.gettempdir()).glob(f"{_COPIES}*.jsonl"):
         with suppress(OSError), open(os.open(left, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             if left.stat().st_size and take_lock(file, 0):  # An empty one may be about to be locked.
@@ -151,7 +151,7 @@ class _LimitedInput(io.RawIOBase):
 
 
 def _values(given: IO[bytes], suffix: str, needs_fields: bool, remark: Callable[[str], None]) -> Iterator[JsonValue]:
-    """The start of the input decides its encoding and format, so that the rest is checked while it is read."""
+    """Read the items. The input's start decides its encoding and format, so the rest is checked as it is read."""
     start = given.read(_HEAD_BYTES)
     is_whole = len(start) < _HEAD_BYTES
     encoding = _encoding(start if is_whole else start.rstrip(bytes(range(128, 256))))
@@ -211,7 +211,7 @@ def _kind(line: str) -> str:
 
 
 def _is_array(head: str, *, doubtful: bool) -> bool:
-    """With `doubtful`, a broken or unfinished array counts too, if it starts as no plain text does."""
+    """Say whether a text is a JSON array. With `doubtful`, a broken one counts if no plain text starts like it."""
     try:
         for _ in array_values(io.StringIO(head), MAX_ITEM_CHARS):
             pass
@@ -221,7 +221,7 @@ def _is_array(head: str, *, doubtful: bool) -> bool:
 
 
 def _plain_lines(text: IO[str], *, may_be_json: bool) -> Iterator[str]:
-    """Indented JSON is refused, because an agent would be paid for each of its brackets and fields."""
+    """Yield each line as an item. Indented JSON is refused, or an agent would be paid for each of its brackets."""
     for number, line in _filled_lines(text):
         if may_be_json and line.strip() in ("[", "{"):
             hint = f"Give one array, or one value on each line as `jq -c` does. {_PLAIN_HINT}"

@@ -117,7 +117,7 @@ def beside(out: Path, suffix: str) -> Path:
 
 @contextmanager
 def locked(out: Path, seconds: float = _LOCK_SECONDS) -> Iterator[None]:
-    """One run at a time has `out`. This waits a little, as a run that was just stopped may still be ending."""
+    """Keep other runs from `out`. This waits a little, as a run that was just stopped may still be ending."""
     path, deadline = beside(out, "lock"), time.monotonic() + seconds
     while True:
         try:
@@ -156,7 +156,7 @@ def begin(out: Path, items: Iterable[JsonValue], *, resume: bool) -> tuple[Resul
 
 
 def refuse_other_files(out: Path) -> None:
-    """A run replaces `out`, and may replace or remove the earlier results beside it. Both must be a fan-out's."""
+    """Refuse unless `out` and the earlier results beside it, which a run replaces, are a fan-out's own."""
     for path in (out, beside(out, "earlier")):
         for _ in _in_array(path):
             pass

@@ -37,7 +37,7 @@ class Blackboard:
     folder: Path
 
     def write(self, path: str, summary: str, content: JsonValue) -> None:
-        """A path is OWNER/NAME."""
+        """Write an artifact, whose path has the form OWNER/NAME."""
         artifact = Artifact(summary=mask_all(summary), content=mask_all(content))
         write(self.folder / f"{path}.json", dump(artifact).encode())
 
@@ -117,7 +117,7 @@ class BlackboardRead(Tool[BlackboardReadInput]):
 
 
 def _unwrapped(content: JsonValue) -> JsonValue:
-    """Models often send an object as a text that holds its JSON."""
+    """Parse a text that holds JSON, which is how models often send an object."""
     with suppress(ValueError, RecursionError):
         if isinstance(content, str) and content.lstrip().startswith(("{", "[")):
             content = json.loads(content, parse_constant=int)  # `int` refuses NaN, as JSON does.

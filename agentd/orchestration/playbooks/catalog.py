@@ -74,12 +74,10 @@ class PlaybookFile:
 
 
 def all_playbooks(root: Path | None, config_folder: Path) -> dict[str, PlaybookFile]:
-    """Return the playbooks by name in lower case. The repository's come first, then the user's, then the shipped."""
-    playbook_files = [
-        PlaybookFile(path.stem, BUILT_IN, path, "user") for path in _files(Path(__file__).with_name("shipped"))
-    ]
-    playbook_files += [PlaybookFile(path.stem, str(path), path, "user") for path in _files(config_folder / "playbooks")]
-    return {found.name.lower(): found for found in (*playbook_files, *_of_repository(root))}
+    """Return the playbooks by name in lower case. The repository's win over the user's, and those over the shipped."""
+    shipped = [PlaybookFile(path.stem, BUILT_IN, path, "user") for path in _files(Path(__file__).with_name("shipped"))]
+    own = [PlaybookFile(path.stem, str(path), path, "user") for path in _files(config_folder / "playbooks")]
+    return {found.name.lower(): found for found in (*shipped, *own, *_of_repository(root))}
 
 
 def find(wanted: str, root: Path | None, config_folder: Path) -> PlaybookFile:

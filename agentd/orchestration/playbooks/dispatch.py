@@ -73,7 +73,7 @@ def _outputs(tasks: Sequence[str]) -> str:
 
 
 def _synthesis_schema(plan: Plan) -> dict[str, Any]:
-    """A playbook is written before memory is searched, so the synthesis answers for the notes that it does not."""
+    """Return the schema of the synthesis, which must answer for each note in memory that the plan does not."""
     properties: dict[str, Any] = {"summary": {"type": "string", "pattern": r"\S", "maxLength": 4000}}
     properties |= dict.fromkeys(_LISTS, _TEXTS)
     required = ["summary", "disagreements", "decisions", "constraints", "risks"]

@@ -69,7 +69,7 @@ class Firewall(Extension):
         return f"[Withheld, as it has {excess}. It is on the blackboard at {path}]"
 
     def _too_long(self, session: AgentSession, reply: str) -> bool:
-        """The steps of a workflow answer to a script, which has no context to protect."""
+        """Judge the reply of a task or a sub-agent. A workflow's script has no context to protect."""
         parent = session.config.parent
         watched = session.name in self.tasks or (parent is not None and session.name in parent.subagents.wakers)
         return watched and size(reply) > _TOLERANCE * self.budget
@@ -78,5 +78,5 @@ class Firewall(Extension):
         return PlaybookRuns(self.state_folder).board(run_id(session.conversation_id))
 
     def _owner(self, session: AgentSession) -> str:
-        """No task has a dot in its id, and a later job may use an agent's name again."""
+        """Name an agent's folder on the blackboard. The job's id keeps it apart from tasks and from later agents."""
         return self.tasks.get(session.name) or f"{quote(session.name, safe='')[-180:]}.{session.events.id[:4]}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -50,15 +51,11 @@ class Gate:
 
     async def errors(self, wave: Wave, index: int) -> list[GateError]:
         """Return why a wave's gate does not pass. This raises AgentdError if that cannot be told."""
-        invalid = [
-            GateError(
-                problem=f"{task.id}/output: {problem}",
-                tasks=[task.id],
-                place=["waves", index, "tasks", task_index, "output"],
-            )
-            for task_index, task in enumerate(wave.tasks)
-            for problem in self._invalid(task)
-        ]
+        invalid = []
+        for position, task in enumerate(wave.tasks):
+            place: list[str | int] = ["waves", index, "tasks", position, "output"]
+            for problem in self._invalid(task):
+                invalid.append(GateError(problem=f"{task.id}/output: {problem}", tasks=[task.id], place=place))
         return invalid or await self._unmet_criteria(wave, index)
 
     async def errors_on_final_files(self, wave: Wave, index: int) -> list[GateError]:
@@ -67,12 +64,7 @@ class Gate:
             return []
         later = [task.id for after in self.run.plan.waves[index + 1 :] for task in after.tasks]
         writers = [task for task in later if task in self.run.writers]
-        return [
-            error.model_copy(
-                update={"problem": f"on the final files, {error.problem}", "tasks": writers or error.tasks}
-            )
-            for error in await self._unmet_criteria(wave, index)
-        ]
+        return await self._unmet_criteria(wave, index, lead="on the final files, ", blamed=writers)
 
     @property
     def tree(self) -> str:
@@ -95,12 +87,16 @@ class Gate:
         unplaced = self.filer.unplaced(self.output(task.id)["findings"], self.steps.draft.proposal.head)
         return [f"the finding {_title(finding.reported)}: {finding.problem}" for finding in unplaced[:20]]
 
-    async def _unmet_criteria(self, wave: Wave, index: int) -> list[GateError]:
+    async def _unmet_criteria(
+        self, wave: Wave, index: int, lead: str = "", blamed: Sequence[str] = ()
+    ) -> list[GateError]:
+        """Try each criterion. Each error begins with `lead`, and goes to the `blamed` tasks if there are any."""
         errors = []
         for position, criterion in enumerate(wave.exit):
             if not (criterion.once and wave.name in self.run.held_on) and (unmet := await self._try(criterion, wave)):
-                tasks = [*criterion.send_back, *criterion.measured[:1]] or [task.id for task in wave.tasks]
-                errors.append(GateError(**unmet._asdict(), tasks=tasks, place=["waves", index, "exit", position]))
+                tasks = [*blamed] or [*criterion.send_back, *criterion.measured[:1]] or [task.id for task in wave.tasks]
+                place: list[str | int] = ["waves", index, "exit", position]
+                errors.append(GateError(problem=lead + unmet.problem, output=unmet.output, tasks=tasks, place=place))
         return errors
 
     async def _try(self, criterion: Criterion, wave: Wave) -> _Unmet | None:
@@ -115,7 +111,7 @@ class Gate:
         return _Unmet(problem) if problem else None
 
     async def _lowered(self, command: str, criterion: Criterion, wave: Wave) -> _Unmet | None:
-        """A command that passes must pass too without the agents' changes to the files that judge their work."""
+        """Try a command that has passed again, without the agents' changes to the files that judge their work."""
         checkout = self.steps.context.checkout
         for state in await asyncio.to_thread(self._earlier_states, command, criterion, wave):
             tree = await asyncio.to_thread(checkout.with_entries, self.tree, state.entries)
@@ -176,9 +172,9 @@ class Gate:
     async def _permitted(self, command: str) -> str:
         """Return the command as it may run. One that the user wrote or trusted is subject to deny rules only."""
         is_users = self.run.author != "other" or command in self.run.users_commands
-        if is_users and not self._may_be_denied(command, (await self.steps.draft.open()).worktree.root):
+        place = await self.steps.draft.open()
+        if is_users and not self._may_be_denied(command, place.worktree.root):
             return command
-        await self.steps.draft.open()
         call = Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
         try:
             if not may_run_commands(self.gatekeeper):

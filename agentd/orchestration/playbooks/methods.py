@@ -54,8 +54,10 @@ async def check(client: ClientSession, request: PlaybookRequest) -> Answer[Playb
 
 
 async def run(client: ClientSession, request: PlaybookRunRequest) -> Answer[PlaybookResult]:
-    for text in (request.goal, *filter(str.strip, request.inputs.values())):
-        check_instruction("-" if text is None else text)
+    if request.goal is not None:
+        check_instruction(request.goal)
+    for text in filter(str.strip, request.inputs.values()):
+        check_instruction(text)
     playbook_file = catalog.find(request.playbook, client.root, client.config_folder)
     playbook = await asyncio.to_thread(_runnable, client, playbook_file)
     plan = catalog.plan_for(playbook, playbook_file.name, request.goal, request.inputs)
@@ -75,7 +77,7 @@ async def run(client: ClientSession, request: PlaybookRunRequest) -> Answer[Play
 
 
 async def resume(client: ClientSession, request: PlaybookResumeRequest) -> Answer[PlaybookResult]:
-    """Nothing is awaited before the job is on record, so that two clients cannot both resume a run."""
+    """Go on with a run. Nothing is awaited before its job is on record, so two clients cannot both resume it."""
     record = PlaybookRuns(client.daemon.folder).find(request.run, lambda run: run.state != "complete")
     if (state := state_of(client, record)) in ("running", "complete"):
         raise UsageError(f"the run {record.id} is {state}", f"See `agentd playbook status {record.id}`.")
@@ -146,11 +148,10 @@ def _runnable(client: ClientSession, playbook_file: catalog.PlaybookFile) -> Pla
 
 
 def _examined(client: ClientSession, wanted: str) -> list[PlaybookBrief]:
-    config, agents = client.config_folder, read_definitions(client).agents
-    playbook_files = (
-        [catalog.find(wanted, client.root, config)] if wanted else catalog.all_playbooks(client.root, config).values()
-    )
-    return [_brief(playbook_file, agents, client.trust.digests()) for playbook_file in playbook_files]
+    """Examine the playbook that is wanted, or without a name all of them."""
+    root, config, agents = client.root, client.config_folder, read_definitions(client).agents
+    found = [catalog.find(wanted, root, config)] if wanted else catalog.all_playbooks(root, config).values()
+    return [_brief(playbook_file, agents, client.trust.digests()) for playbook_file in found]
 
 
 def _brief(playbook_file: catalog.PlaybookFile, agents: Agents, trusted: frozenset[str]) -> PlaybookBrief:

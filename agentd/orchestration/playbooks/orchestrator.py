@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
 
 from agentd.agent.prompting import prompt_file
-from agentd.agent.tool import AnyTool, Done, Tool, ToolError
+from agentd.agent.tool import AnyTool, Done, ToolError
 from agentd.definitions.agents import ORCHESTRATOR
 from agentd.errors import AgentdError
 from agentd.memory.notes import described
+from agentd.orchestration.function_tool import FunctionTool
 from agentd.orchestration.playbooks import prompts
 from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.plan import Fault, Outline, Plan
@@ -23,6 +23,7 @@ from agentd.protocol.results import PlaybookRunId
 from agentd.runner.session import AgentSession, Extension, ExtensionResult
 from agentd.secrets import mask_all
 
+_RUN_PLAN = "Submit your plan. A faulty one comes back. A valid one is frozen and run, which ends your work."
 _NO_NOTES = "Memory holds nothing on the goal."
 
 
@@ -39,7 +40,8 @@ class Orchestration(Extension):
         self._run: PlaybookRun | None = None
 
     def tools(self, session: AgentSession) -> Sequence[AnyTool]:
-        return [] if session.config.depth else [RunPlan(partial(self._carry_out, session))]
+        run_plan = FunctionTool("RunPlan", _RUN_PLAN, Outline, partial(self._carry_out, session))
+        return [] if session.config.depth else [run_plan]
 
     def guidance(self, session: AgentSession) -> str:
         rules = prompt_file(prompts.__name__, "plan_rules")
@@ -60,9 +62,8 @@ class Orchestration(Extension):
         decisions = [notes[name] for name in dict.fromkeys(wanted) if name in notes]
         goal = main.permissions.requests[-1]
         plan = Plan.model_validate(mask_all(outline.model_dump()) | {"goal": goal, "decisions": decisions})
-        self._runs.save_copy(
-            id, as_playbook(outline, chain(faults_of_planner(main, outline), _faults_in_answers(plan)))
-        )
+        faults = [*faults_of_planner(main, outline), *_faults_in_answers(plan)]
+        self._runs.save_copy(id, as_playbook(outline, faults))
         self._run = PlaybookRun(
             id=id,
             playbook=ORCHESTRATOR,
@@ -99,17 +100,3 @@ def _faults_in_answers(plan: Plan) -> Iterator[Fault]:
             yield ("answers",), f"memory has no note {answer.decision}"
     for note in plan.unanswered:
         yield ("answers",), f"say whether the note {note.id} is followed, not relevant or departed from"
-
-
-class RunPlan(Tool[Outline]):
-    name = "RunPlan"
-    input_model = Outline
-
-    def __init__(self, carry_out: Callable[[Outline], Awaitable[Done]]) -> None:
-        self._carry_out = carry_out
-
-    def describe(self) -> str:
-        return "Submit your plan. A faulty one comes back. A valid one is frozen and run, which ends your work."
-
-    async def run(self, arguments: Outline) -> Done:
-        return await self._carry_out(arguments)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -68,7 +68,7 @@ class LineNumbers:
     source: str
     of: dict[Place, int] = field(default_factory=dict)
 
-    def at(self, place: Place) -> str:
+    def at(self, place: Sequence[str | int]) -> str:
         """Return FILE:LINE of the value, or of the nearest one around it."""
         around = (tuple(map(str, place[:length])) for length in range(len(place), -1, -1))
         return f"{self.source}:{next((self.of[outer] for outer in around if outer in self.of), 1)}"
@@ -82,7 +82,7 @@ class LineNumbers:
 
 
 def parse(data: bytes, source: str, find_schema: Callable[[str], Any] = lambda _: None) -> tuple[Playbook, LineNumbers]:
-    """`find_schema` returns the schema that a name or a file's path stands for, or None."""
+    """Read a playbook. `find_schema` returns the schema that a name or a file's path stands for, or None."""
     lines = LineNumbers(source)
     values = _load(data, lines)
     with suppress(AttributeError, TypeError, LookupError):  # Validation names what has the wrong shape.
@@ -90,7 +90,7 @@ def parse(data: bytes, source: str, find_schema: Callable[[str], Any] = lambda _
     try:
         return Playbook.model_validate(values), lines
     except ValidationError as error:
-        lines.refuse((details["loc"], _problem(details)) for details in error.errors() if not _follows(details))
+        lines.refuse((details["loc"], _problem(details)) for details in error.errors() if not _is_side_effect(details))
         raise
 
 
@@ -156,7 +156,7 @@ def _load(data: bytes, lines: LineNumbers, place: Place = ()) -> Any:
 
 
 def _value(node: yaml.Node, place: Place, loader: yaml.SafeLoader, text: str, lines: LineNumbers) -> Any:
-    """Scalars stay text for the model to convert, as YAML would make False of `off` and 3.1 of `3.10`."""
+    """Convert a node. Scalars stay text for pydantic, as YAML would make False of `off` and 3.1 of `3.10`."""
     import yaml
 
     line = node.start_mark.line
@@ -192,7 +192,7 @@ def _value(node: yaml.Node, place: Place, loader: yaml.SafeLoader, text: str, li
         if place == ("inputs",):
             return {name: value or {} for name, value in values.items()}
         return {name: value for name, value in values.items() if is_json or value is not None}
-    word = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON escapes by pairs.
+    word = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # This joins \u pairs.
     if isinstance(node, yaml.ScalarNode) and node.style is None:
         if word in _NULL:
             return None
@@ -206,8 +206,8 @@ def _meant(key: str, part: str) -> str:
     return next((name for name, others in _SYNONYMS.get(part, {}).items() if bare in others.lower().split()), key)
 
 
-def _follows(error: ErrorDetails) -> bool:
-    """A list is also called too short when its items are bad."""
+def _is_side_effect(error: ErrorDetails) -> bool:
+    """Say whether pydantic calls a list too short only because its items are bad."""
     return error["type"] == "too_short" and bool(error["input"])
 
 
@@ -223,12 +223,9 @@ def _problem(error: ErrorDetails) -> str:
     if kind == "missing":
         return f'"{key}" is missing' + ": the JSON Schema of its result, such as {type: object}" * (key == "output")
     if kind == "string_pattern_mismatch":
-        blank = not error["input"].strip()
-        return (
-            f"{key} is empty"
-            if blank
-            else f'"{error["input"]}" should be a letter and up to 47 letters, digits, - or _'
-        )
+        if not error["input"].strip():
+            return f"{key} is empty"
+        return f'"{error["input"]}" should be a letter and up to 47 letters, digits, - or _'
     wanted = "should be keys with values" if kind in ("model_type", "dict_type") else error["msg"].partition(" ")[2]
     given = "" if kind in ("too_short", "too_long") else f", not {json.dumps(error['input'], ensure_ascii=False)[:80]}"
     return f"{key} {wanted}{given}"

@@ -64,7 +64,7 @@ def next_steps(run: PlaybookRun, lines: LineNumbers, style: Style) -> Iterator[s
     yield style.bold("Options:")
     yield f"  - Let the agents try once more, perhaps with a --message or another --model: {resume}"
     if last.wave != waves_of(run.plan)[-1].name:
-        yield f"  - Change the criterion or the task, and then resume: {one_line(lines.at((*last.misses[0].place,)))}"
+        yield f"  - Change the criterion or the task, and then resume: {one_line(lines.at(last.misses[0].place))}"
     yield "  - Stop here. Its artifacts, findings and proposal are kept."
 
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic import Field
 
 from agentd.agent.prompting import prompt_file, quoted
-from agentd.agent.tool import Done, Tool, ToolError, ToolInput
+from agentd.agent.tool import Done, ToolError, ToolInput
 from agentd.definitions.agents import ORCHESTRATOR
 from agentd.errors import AgentdError
+from agentd.orchestration.function_tool import FunctionTool
 from agentd.orchestration.playbooks import prompts
 from agentd.orchestration.playbooks.gate import may_run_commands
-from agentd.orchestration.playbooks.plan import Fault, Outline, Wave
+from agentd.orchestration.playbooks.plan import Fault, Outline, Plan, Wave
 from agentd.orchestration.playbooks.reading import parse
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
 from agentd.orchestration.playbooks.validation import faults_in
@@ -25,25 +26,11 @@ from agentd.runner.subagent_run import run_subagent
 from agentd.secrets import mask_all
 
 _SHOWN_FAULTS = 30
+_REPLAN = "Replace the waves that have not begun. A faulty plan comes back, and a valid one ends your work."
 
 
 class ReplanInput(ToolInput):
     waves: list[Wave] = Field(max_length=12, description="All the waves that are to follow those that have begun.")
-
-
-class Replan(Tool[ReplanInput]):
-    name = "Replan"
-    input_model = ReplanInput
-
-    def __init__(self, adopt: Callable[[list[Wave]], Awaitable[None]]) -> None:
-        self._adopt = adopt
-
-    def describe(self) -> str:
-        return "Replace the waves that have not begun. A faulty plan comes back, and a valid one ends your work."
-
-    async def run(self, arguments: ReplanInput) -> Done:
-        await self._adopt(arguments.waves)
-        return Done("The run follows the new plan.")
 
 
 async def replan(run: PlaybookRun, runs: PlaybookRuns, steps: StepRunner) -> Outcome | None:
@@ -52,7 +39,8 @@ async def replan(run: PlaybookRun, runs: PlaybookRuns, steps: StepRunner) -> Out
     names = ", ".join(wave.name for wave in plan.waves[len(begun) :])
     old_commands = {criterion.command for wave in plan.waves for criterion in wave.exit if criterion.command}
 
-    async def adopt(waves: list[Wave]) -> None:
+    async def adopt(arguments: ReplanInput) -> Done:
+        waves = arguments.waves
         if not 1 <= len(begun) + len(waves) <= 12:
             raise ToolError("A plan has from 1 to 12 waves, counting those that have begun.")
         revised = plan.model_copy(update={"waves": [*begun, *waves]})
@@ -61,17 +49,18 @@ async def replan(run: PlaybookRun, runs: PlaybookRuns, steps: StepRunner) -> Out
         if run.author != "other":
             run.users_commands = sorted(old_commands)
         run.author, run.file, run.goal, run.inputs = "other", None, plan.goal, {}
-        run.revise(type(plan).model_validate(mask_all(revised.model_dump())))
+        run.revise(Plan.model_validate(mask_all(revised.model_dump())))
         runs.save_copy(run.id, text)
         runs.save(run)
         now = ", ".join(wave.name for wave in waves)
         job_agents.context.notice(f"the orchestrator replanned what had not begun: {now or 'nothing'} now follows")
+        return Done("The run follows the new plan.")
 
     base_prompt = prompt_file(prompts.__name__, "replanning").format(
         types=", ".join(job_agents.types.subagents.by_name), rules=prompt_file(prompts.__name__, "plan_rules")
     )
-    name = job_agents.names.choose(ORCHESTRATOR)
-    session = steps.session(name, steps.draft, base_prompt, tools=[Replan(adopt)], restraints={ORCHESTRATOR: "plan"})
+    name, tool = job_agents.names.choose(ORCHESTRATOR), FunctionTool("Replan", _REPLAN, ReplanInput, adopt)
+    session = steps.session(name, steps.draft, base_prompt, tools=[tool], restraints={ORCHESTRATOR: "plan"})
     briefing = [
         "The goal:",
         *quoted(plan.goal),
@@ -91,7 +80,7 @@ async def replan(run: PlaybookRun, runs: PlaybookRuns, steps: StepRunner) -> Out
     return None
 
 
-def as_playbook(outline: Outline, faults: Iterator[Fault]) -> bytes:
+def as_playbook(outline: Outline, faults: Iterable[Fault]) -> bytes:
     """Return an orchestrator's plan as a file that `resume` can read, or raise ToolError with its faults."""
     import yaml
 

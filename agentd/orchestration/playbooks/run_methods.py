@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -74,12 +75,12 @@ def state_of(client: ClientSession, run: PlaybookRun) -> str:
 
 def playbook_file_of(client: ClientSession, run: PlaybookRun) -> PlaybookFile:
     """Return the file in which the user can change a run's plan."""
-    own = run.file and Path(run.file).is_file()
-    path, root = Path(run.file) if run.file and own else PlaybookRuns(client.daemon.folder).copy(run.id), client.root
-    in_checkout = root is not None and path.is_relative_to(root)
-    source = str(path.relative_to(root) if root and in_checkout else path)
-    if own:
-        return PlaybookFile(run.playbook, source, path, run.author, root if in_checkout else None)
+    is_original = bool(run.file and os.path.isfile(run.file))
+    path = Path(str(run.file)) if is_original else PlaybookRuns(client.daemon.folder).copy(run.id)
+    root = client.root if client.root and path.is_relative_to(client.root) else None
+    source = str(path.relative_to(root) if root else path)
+    if is_original:
+        return PlaybookFile(run.playbook, source, path, run.author, root)
     return PlaybookFile(run.playbook, source, path, run.author, schemas=run.schemas)
 
 

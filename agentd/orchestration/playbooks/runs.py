@@ -125,7 +125,7 @@ class PlaybookRun(RunRecord):
 
 
 def run_id(conversation: str) -> str:
-    """A conversation has one blackboard, and at most one plan."""
+    """Name a run after its conversation, which has one blackboard and at most one plan."""
     return f"r{conversation[-6:]}"
 
 

@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 from agentd.definitions.agents import Agents
 from agentd.errors import UsageError
 from agentd.orchestration.output_schema import BadSchema, OutputSchema
-from agentd.orchestration.playbooks.plan import Criterion, Fault, Outline, PlanTask, Playbook
+from agentd.orchestration.playbooks.plan import Criterion, Fault, Outline, Place, PlanTask, Playbook
 from agentd.review.filing import FINDING_SCHEMA
 
 PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z][\w-]*) *\}\}")
@@ -25,9 +25,8 @@ def output_schema_of(task: PlanTask) -> OutputSchema:
     own = schema.get("properties", {})
     listed = {"type": "array", "items": FINDING_SCHEMA, "maxItems": 100} | (own.get("findings") or {})
     required = list(dict.fromkeys([*schema.get("required", ()), "findings"]))
-    return OutputSchema(
-        {"type": "object", **schema, "properties": own | {"findings": listed}, "required": required}, "it"
-    )
+    with_findings = {"type": "object", **schema, "properties": own | {"findings": listed}, "required": required}
+    return OutputSchema(with_findings, "it")
 
 
 def faults_in(plan: Outline, agents: Agents) -> Iterator[Fault]:
@@ -44,7 +43,7 @@ def faults_in(plan: Outline, agents: Agents) -> Iterator[Fault]:
             if task.id.lower() in map(str.lower, earlier | own):
                 yield (*here, "id"), f'two tasks have the id "{task.id}"'
             own[task.id] = task
-            yield from (((*here, *place), text) for place, text in _in_task(task, agents))
+            yield from _within(here, _in_task(task, agents))
             for position, name in enumerate(task.consumes):
                 if name not in earlier:
                     where = "its own" if any(other.id == name for other in wave.tasks) else "a later"
@@ -53,10 +52,7 @@ def faults_in(plan: Outline, agents: Agents) -> Iterator[Fault]:
                     yield (*here, "consumes", position), f'{task.id} consumes "{name}", which is {why}; {choices}'
         earlier |= own
         for position, criterion in enumerate(wave.exit):
-            yield from (
-                (("waves", wave_index, "exit", position, *place), text)
-                for place, text in _in_criterion(criterion, earlier)
-            )
+            yield from _within(("waves", wave_index, "exit", position), _in_criterion(criterion, earlier))
 
 
 def faults_in_inputs(playbook: Playbook) -> Iterator[Fault]:
@@ -72,10 +68,12 @@ def faults_in_inputs(playbook: Playbook) -> Iterator[Fault]:
                         yield ("waves", wave_index, "tasks", task_index, key), f"{found[0]} is not among the inputs"
         for position, criterion in enumerate(wave.exit):
             if known & set(PLACEHOLDER.findall(criterion.command or "")):
-                yield (
-                    ("waves", wave_index, "exit", position, "command"),
-                    "a command takes no inputs, as it is trusted word for word",
-                )
+                place = "waves", wave_index, "exit", position, "command"
+                yield place, "a command takes no inputs, as it is trusted word for word"
+
+
+def _within(outer: Place, faults: Iterator[Fault]) -> Iterator[Fault]:
+    return (((*outer, *place), text) for place, text in faults)
 
 
 def _in_task(task: PlanTask, agents: Agents) -> Iterator[Fault]:
@@ -113,19 +111,19 @@ def _in_criterion(criterion: Criterion, tasks: Mapping[str, PlanTask]) -> Iterat
     except ValueError as error:
         yield ("mayChange",), str(error)
     for key, names in (("sendBack", criterion.send_back), ("count" if criterion.count else "value", measured[:1])):
-        yield from (
-            ((key,), f'"{name}" is no task of this wave or an earlier one') for name in names if name not in tasks
-        )
+        for name in names:
+            if name not in tasks:
+                yield (key,), f'"{name}" is no task of this wave or an earlier one'
     if measured and measured[0] in tasks:
         try:
             schema = output_schema_of(tasks[measured[0]]).schema
         except UsageError:  # Its task has been blamed for that.
             return
-        yield from _against(schema, criterion)
+        yield from _against_schema(schema, criterion)
 
 
-def _against(schema: Any, criterion: Criterion) -> Iterator[Fault]:
-    """A misspelt field or value would fail a gate late, or make `max: 0` hold for ever."""
+def _against_schema(schema: Any, criterion: Criterion) -> Iterator[Fault]:
+    """Check a criterion against its schema. A typo would fail a gate late, or make `max: 0` hold for ever."""
     key, wanted = ("count", ["array"]) if criterion.count else ("value", ["number", "integer"])
     for name in criterion.measured[1:]:
         if (schema := _field(schema, name)) is None:

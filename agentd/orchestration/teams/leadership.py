@@ -8,15 +8,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from pydantic import Field
+
 from agentd.agent.prompting import prompt_file
-from agentd.agent.tool import AnyTool, ToolError
-from agentd.errors import AgentdError
+from agentd.agent.tool import AnyTool, ToolError, ToolInput
+from agentd.orchestration.function_tool import FunctionTool, told_to_model
 from agentd.orchestration.teams import prompts
 from agentd.orchestration.teams.listing import damaged_row
 from agentd.orchestration.teams.send_message import SendMessage
-from agentd.orchestration.teams.task_tools import TASK_TOOLS
+from agentd.orchestration.teams.task_tools import NO_TEAM, TASK_TOOLS, MemberTool
 from agentd.orchestration.teams.team import Team
-from agentd.orchestration.teams.team_tools import NO_TEAM, TeamCreate, TeamDelete
 from agentd.protocol import LEAD, EditRequest, Member, Roster, Task
 from agentd.protocol.results import TeamEnding
 from agentd.runner.job_agents import JobAgents
@@ -26,6 +27,17 @@ from agentd.store.team_files.team import TeamFiles, all_team_files
 from agentd.terminal import counted, one_line
 
 _LISTED_TASKS = 20
+_CREATE = "Make a team that you lead. Then add tasks with TaskCreate, and teammates with Agent."
+_DELETE = "Remove your team, with its tasks and messages, once all teammates have shut down. Their work is kept."
+
+
+class CreateInput(ToolInput):
+    team_name: str = Field(description="Letters, digits, - and _.")
+    description: str = ""
+
+
+class DeleteInput(ToolInput):
+    team_name: str | None = None
 
 
 class Leadership(Extension):
@@ -44,8 +56,10 @@ class Leadership(Extension):
         task_tools: list[AnyTool] = [tool(session, find_team, deferred=deferred) for tool in TASK_TOOLS]
         if session.config.depth:
             return [send_message, *task_tools] if is_teammate else [send_message]
-        create = TeamCreate(partial(self._create, session), deferred=deferred)
-        for_lead: list[AnyTool] = [create, TeamDelete(self._delete, deferred=deferred), *task_tools]
+        hint = MemberTool.search_hint
+        create = FunctionTool("TeamCreate", _CREATE, CreateInput, partial(self._create, session), deferred, hint)
+        delete = FunctionTool("TeamDelete", _DELETE, DeleteInput, self._delete, deferred, hint)
+        for_lead: list[AnyTool] = [create, delete, *task_tools]
         return [send_message, *(tool for tool in for_lead if session.authority().offers(tool.name))]
 
     def guidance(self, session: AgentSession) -> str:
@@ -56,9 +70,8 @@ class Leadership(Extension):
 
     async def begin(self, main: AgentSession) -> None:
         if main.config.saved and (team_files := await asyncio.to_thread(self._earlier, main.conversation_id)):
-            roster = await asyncio.to_thread(
-                team_files.change, lambda old: old.model_copy(update={"job": main.events.id})
-            )
+            job = main.events.id
+            roster = await asyncio.to_thread(team_files.change, lambda old: old.model_copy(update={"job": job}))
             self.team = Team(team_files, main, roster)
             await self.team.resume()
 
@@ -78,16 +91,15 @@ class Leadership(Extension):
 
     async def end(self, main: AgentSession) -> ExtensionResult:
         if (team := self.team) is None:
-            return ExtensionResult(
-                TeamEnding(team=self._last_name, tasks_left=[]) if self._wanted or self._last_name else None
-            )
+            had_team = self._wanted or self._last_name
+            return ExtensionResult(TeamEnding(team=self._last_name, tasks_left=[]) if had_team else None)
         self.team = None
         await team.close()
         left = await _tasks_left(team)
         rows = [
             one_line(f"Left: #{task.id} {task.subject} ({task.status}, {task.owner or 'no owner'})") for task in left
         ]
-        rows += [f"Left: {damaged_row(id)}" for id in team.team_files.tasks.damaged()]
+        rows += [f"Left: {damaged_row(id)}" for id in team.tasks.damaged()]
         if rows:
             main.job_agents.context.account.record(
                 f"team:{team.name}",
@@ -103,13 +115,11 @@ class Leadership(Extension):
         team = self._current(request.team_name)
         if request.name is None or request.fork:
             raise ToolError("A teammate needs a name, and cannot be a fork.")
-        try:
+        with told_to_model():
             return await team.spawn(request)
-        except AgentdError as error:
-            raise ToolError.of(error) from error
 
     def _team_of(self, session: AgentSession) -> Team | None:
-        """A sub-agent of a member is no member."""
+        """Return the team of which an agent is a member. A member's own sub-agents are not members."""
         return self.team if self.team and (session is self.team.lead or session.config.teammate) else None
 
     def _current(self, name: str | None) -> Team:
@@ -119,23 +129,28 @@ class Leadership(Extension):
             raise ToolError(f"Your team is {self.team.name}, not {one_line(name)}.")
         return self.team
 
-    async def _create(self, lead: AgentSession, name: str) -> Team:
+    async def _create(self, lead: AgentSession, arguments: CreateInput) -> str:
         if self.team:
             raise ToolError(f"You lead {self.team.name} already, and cannot lead two teams.")
-        team_files = TeamFiles(self._folder, name, self._report)
+        name = arguments.team_name
         member = Member(name=LEAD, agent_id=f"{LEAD}@{name}", agent_type=LEAD, model=lead.model_name)
         facts = {"goal": lead.permissions.requests[0], "job": lead.events.id, "conversation": lead.conversation_id}
         roster = Roster(name=name, created=time.time(), members=[member], **facts)
-        await asyncio.to_thread(team_files.create, roster)
+        with told_to_model():
+            team_files = TeamFiles(self._folder, name, self._report)
+            await asyncio.to_thread(team_files.create, roster)
         self.team = Team(team_files, lead, roster)
-        return self.team
+        return f"You lead {name}, as {LEAD}."
 
-    async def _delete(self, name: str | None) -> None:
-        team = self._current(name)
+    async def _delete(self, arguments: DeleteInput) -> str:
+        team = self._current(arguments.team_name)
         if active := [mate.name for mate in team.mates.values() if mate.active]:
             raise ToolError(f"These members are still active: {', '.join(active)}. Send each a shutdown_request.")
-        await team.close(deleting=True)
-        if left := await _tasks_left(team):
+        with told_to_model():
+            await team.close(deleting=True)
+            left = await _tasks_left(team)
+            await asyncio.to_thread(team.team_files.delete)
+        if left:
             subjects = ", ".join(task.subject for task in left[:_LISTED_TASKS])
             team.lead.job_agents.context.account.record(
                 f"team:{team.name}:deleted",
@@ -144,8 +159,8 @@ class Leadership(Extension):
                 proposal=team.lead.draft.proposal.id,
                 tell_model=True,
             )
-        await asyncio.to_thread(team.team_files.delete)
         self.team, self._last_name = None, team.name
+        return "The team is deleted."
 
     def _earlier(self, conversation: str) -> TeamFiles | None:
         teams = all_team_files(self._folder, self._report)
@@ -153,11 +168,9 @@ class Leadership(Extension):
 
 
 async def _tasks_left(team: Team) -> list[Task]:
-    return [task for task in await asyncio.to_thread(team.team_files.tasks.all) if task.status != "completed"]
+    return [task for task in await asyncio.to_thread(team.tasks.all) if task.status != "completed"]
 
 
 def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:
-    context = job_agents.context
-    return [
-        Leadership(context.client.daemon.folder, context.client.daemon.warn, wanted=context.job.record.kind == "team")
-    ]
+    daemon, job = job_agents.context.client.daemon, job_agents.context.job
+    return [Leadership(daemon.folder, daemon.warn, wanted=job.record.kind == "team")]

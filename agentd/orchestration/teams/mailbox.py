@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 class Mailbox:
-    """A message is marked as read only when a saved conversation has it."""
+    """One member's inbox. A message is marked as read only when a saved conversation has it."""
 
     def __init__(self, team_files: TeamFiles, name: str, session: AgentSession, on_mail: Callable[[], object]) -> None:
         self._mail, self._name, self._session, self._on_mail = team_files.mail, name, session, on_mail
@@ -49,7 +49,7 @@ class Mailbox:
                         self._take(mail, vouched=False, heard=not self._collected and self._has_heard(mail))
             self._stamp, self._collected = stamp, True
 
-    async def settle(self) -> None:
+    async def mark_read(self) -> None:
         async with self._lock:
             if heard := list(self._heard):
                 self._session.save()
@@ -108,6 +108,6 @@ class MailDelivery:
             for name, box in list(self.boxes.items()):
                 await box.collect(stamps.get(name))
             for box in list(self.boxes.values()):
-                await box.settle()
+                await box.mark_read()
         except (AgentdError, OSError) as error:  # Such as a lock that another process holds for long.
             _log.warning("could not read a team's inboxes: %s", error)

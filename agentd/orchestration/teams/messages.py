@@ -83,7 +83,7 @@ def composed(message: str | dict[str, Any], *, by_lead: bool) -> str | Structure
 
 
 def worded(mail: Mail, *, vouched: bool) -> str:
-    """`vouched` is for a message that this daemon took from its sender, and did not merely find in the file."""
+    """Word a message for its recipient. It is `vouched` if this daemon took it from its sender, not from a file."""
     sender, time = _label(mail.sender), _label(mail.timestamp)
     if vouched and mail.sender == USER:
         return f"The user says ({time}):\n\n{mail.text}"

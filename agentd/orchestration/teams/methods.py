@@ -43,11 +43,8 @@ async def resume(client: ClientSession, request: TeamResumeRequest) -> Answer[Ed
     roster = await asyncio.to_thread(team_files.roster)
     if await _job(client, team_files):
         raise UsageError(f"the team {team_files.name} is running", f"See `agentd team watch {team_files.name}`.")
-    leads = [
-        proposal
-        for proposal in client.daemon.proposals.all()
-        if proposal.conversation == roster.conversation and not proposal.agent
-    ]
+    of_main_agents = (proposal for proposal in client.daemon.proposals.all() if not proposal.agent)
+    leads = [proposal for proposal in of_main_agents if proposal.conversation == roster.conversation]
     lead = max(leads, key=lambda proposal: roster.job in proposal.jobs, default=None)  # Not an older one, undone since.
     if not (roster.conversation and lead):
         hint = "Run the review again." if roster.kind == "review" else "Begin anew with `agentd team run`."
@@ -64,7 +61,7 @@ async def send(client: ClientSession, request: TeamSendRequest) -> Answer[Recipi
     if not team and (await asyncio.to_thread(team_files.roster)).kind == "review":
         raise UsageError(f"{team_files.name} is a review, and takes no messages", "Its plan is fixed.")
     if request.to == "*":
-        names = [member.name for member in members if member.state in ("working", "idle")]
+        names = [member.name for member in members if member.active]
     else:
         names = [_active(team_files, members, request.to).name]
     for name in names:
@@ -84,9 +81,8 @@ async def stop(client: ClientSession, request: TeamMemberRequest) -> Answer[Stop
         if job := await _job(client, team_files):
             scheduler.cancel(job, "cancelled", "the user stopped the team")
             await job.ended.wait()
-        return Answer(
-            value=Stopped(stopped=team_files.name), text=f"Stopped {team_files.name}." if job else "It is not running."
-        )
+        text = f"Stopped {team_files.name}." if job else "It is not running."
+        return Answer(value=Stopped(stopped=team_files.name), text=text)
     if (team := _running(client, team_files.name)) and name in team.mates:
         team.mates[name].dismiss("the user stopped it")
         await team.mates[name].ended()
@@ -142,13 +138,10 @@ async def _members(client: ClientSession, team_files: TeamFiles) -> list[Member]
 
 
 def _active(team_files: TeamFiles, members: list[Member], address: str) -> Member:
-    member = next(
-        (member for member in members if address.casefold() in (member.name.casefold(), member.agent_id.casefold())),
-        None,
-    )
-    if member is None:
+    by_address = {known.casefold(): member for member in members for known in (member.name, member.agent_id)}
+    if (member := by_address.get(address.casefold())) is None:
         names = ", ".join(member.name for member in members)
         raise UsageError(f"the team {team_files.name} has no member {one_line(address)}", f"Its members are {names}.")
-    if member.name != LEAD and member.state not in ("working", "idle"):
+    if member.name != LEAD and not member.active:
         raise UsageError(f"{member.name} has {'died' if member.state == 'dead' else 'shut down'}", member.reason or "")
     return member

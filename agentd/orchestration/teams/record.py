@@ -53,13 +53,12 @@ class RosterWriter:
         self._hurry.clear()
 
     def _merge(self, ours: list[Member]) -> None:
-        """What another program has added stays, and a file that was damaged is made whole again."""
+        """Write our members to the roster. What another program has added stays, and a damaged file is replaced."""
 
         def merged(filed: Roster) -> Roster:
             members = {member.name: member for member in filed.members}
-            members |= {
-                member.name: members.get(member.name, member).model_copy(update=dict(member)) for member in ours
-            }
+            for member in ours:
+                members[member.name] = members.get(member.name, member).model_copy(update=dict(member))
             return (filed if filed.job else self._first_roster).model_copy(update={"members": list(members.values())})
 
         self._team_files.change(merged)

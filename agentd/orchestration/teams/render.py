@@ -19,6 +19,9 @@ _COLORS = {"working": "green", "in_progress": "green", "dead": "red", "interrupt
 _TASK_ORDER = ("in_progress", "pending", "completed")
 _ENVELOPE = ("type", "from", "timestamp", "requestId", "request_id")
 
+_Row = tuple[Sequence[str], str | None]
+"""A table's cells, and their colour."""
+
 
 def listing(teams: Sequence[TeamView], style: Style) -> str:
     rows = [
@@ -44,21 +47,8 @@ def dashboard(team: TeamView, style: Style) -> str:
     messages = [_message(message, style) for message in team.messages[::-1][:_MESSAGES]]
     sections = [
         head,
-        _table(
-            ("MEMBER", "TYPE", "TASK", "COST", "STATE"),
-            [
-                (member.name, member.agent_type, member.task or "", dollars(member.usage.cost_usd), member.status)
-                for member in members
-            ],
-            ["yellow" if member.waits_for_user else _COLORS.get(member.state) for member in members],
-            style,
-        ),
-        _table(
-            ("TASK", "STATE", "OWNER", "SUBJECT"),
-            [(task.id, _task_state(task), task.owner or "", _brief(task.subject)) for task in tasks],
-            [_COLORS.get(task.status) for task in tasks],
-            style,
-        ),
+        _table(("MEMBER", "TYPE", "TASK", "COST", "STATE"), list(map(_member_row, members)), style),
+        _table(("TASK", "STATE", "OWNER", "SUBJECT"), list(map(_task_row, tasks)), style),
         [style.dim("MESSAGES, newest first"), *messages] if messages else [],
         _proposals(team),
     ]
@@ -109,9 +99,18 @@ def _next_step(team: TeamView, style: Style) -> str:
     return ""
 
 
-def _table(heading: Sequence[str], rows: list[Sequence[str]], colors: list[str | None], style: Style) -> list[str]:
-    first, *rest = style.table(heading, rows).split("\n")
-    painted = [style.colored(color, row) if color else row for row, color in zip(rest, colors, strict=True)]
+def _member_row(member: MemberView) -> _Row:
+    cells = (member.name, member.agent_type, member.task or "", dollars(member.usage.cost_usd), member.status)
+    return cells, "yellow" if member.waits_for_user else _COLORS.get(member.state)
+
+
+def _task_row(task: TaskView) -> _Row:
+    return (task.id, _task_state(task), task.owner or "", _brief(task.subject)), _COLORS.get(task.status)
+
+
+def _table(heading: Sequence[str], rows: list[_Row], style: Style) -> list[str]:
+    first, *rest = style.table(heading, [cells for cells, _ in rows]).split("\n")
+    painted = [style.colored(color, line) if color else line for line, (_, color) in zip(rest, rows, strict=True)]
     return [first, *painted] if painted else []
 
 

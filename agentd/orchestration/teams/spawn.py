@@ -64,11 +64,11 @@ def member_session(
         save=partial(conversations.save_conversation, name),
         ask=ask,
         teammate=True,
-        has_left=member.state not in ("working", "idle"),
+        has_left=not member.active,
     )
 
 
 def _once_approved(definition: Definition) -> Definition:
-    """For a teammate that has tools to write with, plan mode lasts until the lead approves its plan."""
+    """Return a type as it is once the lead has approved its plan: out of plan mode, if it has tools that write."""
     writes = definition.tools is None or any(traits_of(split_rule(rule)[0]).writes for rule in definition.tools)
     return replace(definition, permission_mode=None) if writes and definition.permission_mode == "plan" else definition

@@ -4,29 +4,46 @@ from __future__ import annotations
 
 import asyncio
 import json
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from agentd.agent.tool import InputT, ToolError, ToolInput
+from agentd.agent.tool import Done, InputT, Tool, ToolError, ToolInput
+from agentd.orchestration.function_tool import told_to_model
 from agentd.orchestration.teams.listing import blockers, free_ids
 from agentd.orchestration.teams.messages import structured
 from agentd.orchestration.teams.team import Team
-from agentd.orchestration.teams.team_tools import NO_TEAM, TeamTool
 from agentd.protocol import LEAD, Task
 from agentd.runner.merging import merge
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 
+NO_TEAM = "There is no team. Make one with TeamCreate."
+
 TaskId = Annotated[str, BeforeValidator(lambda id: str(id).removeprefix("#") if isinstance(id, int | str) else id)]
 
 
-class MemberTool(TeamTool[InputT]):
+class MemberTool(Tool[InputT]):
+    """A tool of a team's member. Its errors go to the model, and do not fail the job."""
+
+    search_hint = "team teammates coordinate tasks"
+    description: str
+
     def __init__(self, session: AgentSession, find_team: Callable[[], Team | None], *, deferred: bool) -> None:
         """`find_team` returns the agent's team, which a lead may make or delete at any time."""
-        super().__init__(deferred=deferred)
-        self.session, self.find_team = session, find_team
+        self.session, self.find_team, self.deferred = session, find_team, deferred
+
+    def describe(self) -> str:
+        return self.description
+
+    async def run(self, arguments: InputT) -> str | Done:
+        with told_to_model():
+            return await self.act(arguments)
+
+    @abstractmethod
+    async def act(self, arguments: InputT) -> str | Done: ...
 
     @property
     def team(self) -> Team:
@@ -39,8 +56,8 @@ class MemberTool(TeamTool[InputT]):
         return self.team.name_of(self.session)
 
 
-def _shown(value: object) -> str:
-    return json.dumps(value.model_dump() if isinstance(value, Task) else value, ensure_ascii=False)
+def _shown(task: Task) -> str:
+    return json.dumps(task.model_dump(), ensure_ascii=False)
 
 
 class TaskCreateInput(ToolInput):
@@ -58,9 +75,7 @@ class TaskCreate(MemberTool[TaskCreateInput]):
     async def act(self, arguments: TaskCreateInput) -> str:
         subject, description = mask(arguments.subject), mask(arguments.description)
         form = arguments.activeForm and mask(arguments.activeForm)
-        task = await asyncio.to_thread(
-            self.team.team_files.tasks.create, subject, description, form, arguments.blockedBy
-        )
+        task = await asyncio.to_thread(self.team.tasks.create, subject, description, form, arguments.blockedBy)
         self.team.known_tasks.add(task.id)
         return _shown(task)
 
@@ -75,7 +90,7 @@ class TaskGet(MemberTool[GetInput]):
     description = "Show one task in full."
 
     async def act(self, arguments: GetInput) -> str:
-        return _shown(await asyncio.to_thread(self.team.team_files.tasks.get, arguments.taskId))
+        return _shown(await asyncio.to_thread(self.team.tasks.get, arguments.taskId))
 
 
 class TaskList(MemberTool[ToolInput]):
@@ -97,7 +112,7 @@ class TaskClaim(MemberTool[ClaimInput]):
     description = "Take a task and begin it: the one named, or else the first that is free and not blocked."
 
     async def act(self, arguments: ClaimInput) -> str:
-        task = await asyncio.to_thread(self.team.team_files.tasks.claim, self.me, arguments.taskId)
+        task = await asyncio.to_thread(self.team.tasks.claim, self.me, arguments.taskId)
         if task is None:
             return "No task is free."
         if mate := self.team.mates.get(self.me):
@@ -119,7 +134,7 @@ class TaskUpdate(MemberTool[UpdateInput]):
     description = "Change a task. Mark it completed only when all of it is done; that merges your changes."
 
     async def act(self, arguments: UpdateInput) -> str:
-        team, me, tasks = self.team, self.me, self.team.team_files.tasks
+        team, me, tasks = self.team, self.me, self.team.tasks
         earlier = await asyncio.to_thread(tasks.all)
         before = next((task for task in earlier if task.id == arguments.taskId), None)
         if before and me != LEAD and before.owner not in (None, me):
@@ -152,7 +167,7 @@ class TaskUpdate(MemberTool[UpdateInput]):
         if waiting := blockers(tasks).get(task.id):
             raise ToolError(f"Task {task.id} is blocked by {', '.join(waiting)}.")
         mate = self.team.mates.get(task.owner or self.me)
-        if mate and mate.name != self.me and mate.has_own_files and mate.session.draft.proposal.files:
+        if mate and mate.name != self.me and mate.unmerged:
             await merge(self.session, mate.name)  # Tasks that wait for this one need its owner's work.
         if reason := await self.team.hook(self.session, "TaskCompleted", task):
             raise ToolError(f"Task {task.id} is not completed. The user's TaskCompleted hook says: {reason}")
@@ -161,7 +176,7 @@ class TaskUpdate(MemberTool[UpdateInput]):
 
     async def _tell_owners(self, earlier: list[Task], changed: str) -> list[Task]:
         """Tell the owners who can begin a task because of the change, and return the tasks as they are now."""
-        now = await asyncio.to_thread(self.team.team_files.tasks.all)
+        now = await asyncio.to_thread(self.team.tasks.all)
         waited, waiting = blockers(earlier), blockers(now)
         owners = {task.id: task.owner for task in earlier}
         for task in now:

@@ -28,6 +28,7 @@ _LISTED_TASKS = 100
 class Team:
     def __init__(self, team_files: TeamFiles, lead: AgentSession, roster: Roster) -> None:
         self.team_files, self.lead, self.name = team_files, lead, team_files.name
+        self.tasks = team_files.tasks
         self.mates: dict[str, Teammate] = {}
         self.delivery = MailDelivery(team_files, lead.inbox.ring)
         self.delivery.boxes[LEAD] = Mailbox(team_files, LEAD, lead, lambda: None)
@@ -46,16 +47,12 @@ class Team:
     def name_of(self, session: AgentSession) -> str:
         return LEAD if session is self.lead else session.name
 
-    def find(self, address: str) -> str:
-        """Return the name of the member that has this name or id."""
-        name = address.strip().removeprefix("@").removesuffix(f"@{self.name}")
-        names = [LEAD, *self.mates]
-        if found := next((known for known in names if known.casefold() == name.casefold()), None):
-            return found
-        raise ToolError(f"The team has no member {one_line(address)}. Its members are: {', '.join(names)}.")
-
     def reachable(self, address: str) -> str:
-        if (mate := self.mates.get(name := self.find(address))) and not mate.active:
+        """Return the name of the member that has this name or id, provided that it still gets messages."""
+        wanted, names = address.strip().removeprefix("@").removesuffix(f"@{self.name}"), [LEAD, *self.mates]
+        if (name := next((known for known in names if known.casefold() == wanted.casefold()), None)) is None:
+            raise ToolError(f"The team has no member {one_line(address)}. Its members are: {', '.join(names)}.")
+        if (mate := self.mates.get(name)) and not mate.active:
             raise ToolError(f"{name} has {'died' if mate.state == 'dead' else 'shut down'}, and gets no messages.")
         return name
 
@@ -77,24 +74,21 @@ class Team:
 
     async def resume(self) -> None:
         """Bring back the members of the team's last run. None starts before all can receive messages."""
-        ready = (proposal for proposal in self.lead.job_agents.context.proposals.all() if proposal.waiting)
-        ours = [
-            proposal
-            for proposal in ready
-            if proposal.conversation == self.lead.conversation_id and proposal.updated >= self._first_roster.created
-        ]
+        unmerged = {
+            proposal.agent: proposal
+            for proposal in reversed(self.lead.job_agents.context.proposals.all())  # So that the newest wins.
+            if proposal.waiting
+            and proposal.conversation == self.lead.conversation_id
+            and proposal.updated >= self._first_roster.created
+        }
         for member in (member for member in self._first_roster.members if member.name != LEAD):
             try:
-                self._admit(
-                    await self._spawn_member(
-                        member, next((proposal for proposal in ours if proposal.agent == member.name), None)
-                    )
-                )
+                self._admit(await self._spawn_member(member, unmerged.get(member.name)))
             except (ToolError, AgentdError) as error:  # Such as a type whose definition has gone.
                 await asyncio.to_thread(self.team_files.update_member, member.name, state="dead", reason=str(error))
             if not ((mate := self.mates.get(member.name)) and mate.active):
-                await asyncio.to_thread(self.team_files.tasks.release, member.name)
-        self.known_tasks = {task.id for task in await asyncio.to_thread(self.team_files.tasks.all)}
+                await asyncio.to_thread(self.tasks.release, member.name)
+        self.known_tasks = {task.id for task in await asyncio.to_thread(self.tasks.all)}
         active = [mate for mate in self.mates.values() if mate.active]
         for mate in active:
             mate.resume()
@@ -113,7 +107,7 @@ class Team:
 
     async def objection(self, session: AgentSession) -> tuple[str, str] | None:
         """Return the name of a hook that objects to the end of a member's turn, and its reason."""
-        for task in listing.in_progress(await asyncio.to_thread(self.team_files.tasks.all), self.name_of(session)):
+        for task in listing.in_progress(await asyncio.to_thread(self.tasks.all), self.name_of(session)):
             if reason := await self.hook(session, "TaskCompleted", task):
                 return "TaskCompleted", reason
         reason = None if session is self.lead else await self.hook(session, "TeammateIdle")
@@ -122,7 +116,7 @@ class Team:
     async def gather_work(self) -> None:
         """Once every member is idle, look for what other processes have added and merge the teammates' changes."""
         await self.delivery.poll()
-        tasks = await asyncio.to_thread(self.team_files.tasks.all)
+        tasks = await asyncio.to_thread(self.tasks.all)
         if added := [task.id for task in tasks if task.id not in self.known_tasks and task.status != "completed"]:
             self.known_tasks.update(added)
             self.lead.inbox.put(InboxMessage(f"Another program has added tasks: {', '.join(added[:_LISTED_TASKS])}."))
@@ -139,8 +133,8 @@ class Team:
     def overview(self, limit: int | None = _LISTED_TASKS) -> str:
         members = ", ".join(f"{mate.name} ({mate.session.role}, {mate.state})" for mate in list(self.mates.values()))
         opening = f"The team is {self.name}, led by {LEAD}. Teammates: {members or 'none'}. Tasks:"
-        tasks = self.team_files.tasks
-        return "\n".join([opening, *listing.rows(tasks.all(), limit), *map(listing.damaged_row, tasks.damaged())])
+        rows = listing.rows(self.tasks.all(), limit)
+        return "\n".join([opening, *rows, *map(listing.damaged_row, self.tasks.damaged())])
 
     def changed(self) -> None:
         self.lead.inbox.ring()
@@ -160,13 +154,13 @@ class Team:
                 mate.session.release_name()
         else:
             self.lead.save_unread_messages()
-        await self.delivery.boxes[LEAD].settle()
+        await self.delivery.boxes[LEAD].mark_read()
         self._closed = True
         await self.record.flush()
 
     async def _update_account(self) -> None:
-        """A teammate that died leaves nothing short if others have completed all the tasks that it had."""
-        tasks = await asyncio.to_thread(self.team_files.tasks.all)
+        """Record unmerged work, and excuse each dead teammate whose tasks the others have completed."""
+        tasks = await asyncio.to_thread(self.tasks.all)
         completed = {task.id for task in tasks if task.status == "completed"}
         for mate in self.mates.values():
             if mate.released_tasks and completed.issuperset(mate.released_tasks) and mate.state == "dead":
@@ -174,14 +168,7 @@ class Team:
         shortfalls.record_unmerged(self.lead)
 
     async def _spawn_member(self, member: Member, unmerged: Proposal | None) -> Teammate:
-        mate = Teammate(
-            member,
-            lead=self.lead,
-            team_files=self.team_files,
-            delivery=self.delivery,
-            unmerged=unmerged,
-            on_change=self.changed,
-        )
+        mate = Teammate(member, self.lead, self.team_files, self.delivery, unmerged=unmerged, on_change=self.changed)
         await mate.introduce()
         return mate
 

@@ -19,7 +19,7 @@ from agentd.orchestration.teams.messages import USER, cut, structured
 from agentd.orchestration.teams.spawn import member_session
 from agentd.proposals import proposals
 from agentd.proposals.merge import Conflict
-from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Proposal, Response, Usage
+from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Proposal, Response
 from agentd.runner.merging import conflict_notice
 from agentd.runner.session import AgentSession
 from agentd.runner.shortfalls import record_unfinished
@@ -40,10 +40,10 @@ class Teammate:
     def __init__(
         self,
         member: Member,
-        *,
         lead: AgentSession,
         team_files: TeamFiles,
         delivery: MailDelivery,
+        *,
         unmerged: Proposal | None,
         on_change: Callable[[], None],
     ) -> None:
@@ -76,21 +76,23 @@ class Teammate:
     def has_own_files(self) -> bool:
         return self.session.draft is not self._lead.draft
 
+    @property
+    def unmerged(self) -> Proposal | None:
+        """The changes that it has made and that the lead does not have yet."""
+        proposal = self.session.draft.proposal
+        return proposal if self.has_own_files and proposal.files else None
+
     def record(self) -> Member:
-        restraints, draft = self.session.restraints, self.session.draft
+        restraints = self.session.restraints
         now = {
             "state": self.state,
             "reason": self.reason,
-            "usage": self.usage,
+            "usage": self.member.usage + self.session.events.usage,
             "mode": restraints.get(BY_USER),
             "awaits_plan_approval": PLAN in restraints,
-            "proposal": draft.proposal.id if self.has_own_files and draft.proposal.files else None,
+            "proposal": self.unmerged and self.unmerged.id,
         }
         return self.member.model_copy(update=now)
-
-    @property
-    def usage(self) -> Usage:
-        return self.member.usage + self.session.events.usage
 
     async def introduce(self) -> None:
         """Check that its model can be reached, hold it to its modes, and tell a new member its task."""
@@ -118,10 +120,9 @@ class Teammate:
             session.inbox.put(InboxMessage("You were interrupted. Check the state of your files, and go on."))
 
     def start(self) -> None:
-        draft = self.session.draft
-        if self.has_own_files and draft.proposal.files:
-            jobs = [*draft.proposal.jobs, self.session.events.id]
-            draft.store(state="working", partial=False, reason=None, jobs=jobs)
+        if self.unmerged:
+            jobs = [*self.unmerged.jobs, self.session.events.id]
+            self.session.draft.store(state="working", partial=False, reason=None, jobs=jobs)
         self.session.events.emit(AgentChanged(state="started", role=self.session.role, description="a teammate"))
         self._task = asyncio.create_task(self._live())
 
@@ -245,7 +246,7 @@ class Teammate:
         self._unheard = [mail.sender for mail in self._delivery.boxes[self.name].unheard()]
         await session.close()
         with suppress(AgentdError):
-            await self._delivery.boxes[self.name].settle()
+            await self._delivery.boxes[self.name].mark_read()
         if self.has_own_files:
             finished = self.state == "idle" or session.leaving
             why = self._departure[1] if self._departure else outcome.text if outcome else "the job was stopped"
@@ -266,7 +267,7 @@ class Teammate:
         self.released_tasks = [task.id for task in await asyncio.to_thread(self._team_files.tasks.release, self.name)]
         facts = {
             "released_tasks": self.released_tasks,
-            "has_unmerged_changes": self.has_own_files and bool(session.draft.proposal.files),
+            "has_unmerged_changes": self.unmerged is not None,
             "missed_messages_from": sorted(set(self._unheard)),
         }
         if any(facts.values()) or not by_consent:

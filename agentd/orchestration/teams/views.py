@@ -8,20 +8,9 @@ from contextlib import suppress
 from agentd.errors import AgentdError, UsageError
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.teams import render
-from agentd.protocol import (
-    JobRecord,
-    Mail,
-    Member,
-    MemberView,
-    MessageView,
-    Proposal,
-    Task,
-    TaskView,
-    TeamView,
-    Usage,
-)
+from agentd.orchestration.teams.listing import blockers
+from agentd.protocol import JobRecord, Mail, Member, MemberView, MessageView, Proposal, Task, TaskView, TeamView, Usage
 from agentd.secrets import mask_all
-from agentd.store.team_files.tasks import waits_for
 from agentd.store.team_files.team import TeamFiles
 
 
@@ -52,15 +41,16 @@ async def _view(
     asking = {approval.agent for approval in daemon.approvals.pending() if approval.job == roster.job}
     # Jobs also count what no member spent, but their records are pruned in time.
     totals = (run.usage for run in runs if run), (member.usage for member in roster.members)
+    waiting = blockers(tasks)
     view = TeamView(
         **roster.model_dump(include={"name", "kind", "goal", "job", "created"}),
         state="running" if running else job.state if job else "ended",
         reason=job.reason if job else None,
         members=[_member(member, tasks, asking, job, running=running) for member in roster.members],
-        tasks=_with_blockers(tasks),
+        tasks=[TaskView.model_validate(task.model_dump() | {"openBlockers": waiting[task.id]}) for task in tasks],
         messages=[_message(*addressed) for addressed in mail],
         usage=max((sum(usages, Usage()) for usages in totals), key=lambda usage: usage.cost_usd),
-        proposals=[proposal for proposal in made if (proposal.waiting or proposal.state == "applied")],
+        proposals=[proposal for proposal in made if proposal.waiting or proposal.state == "applied"],
     )
     return await asyncio.to_thread(lambda: TeamView.model_validate(mask_all(view.model_dump())))
 
@@ -79,11 +69,6 @@ def _member(member: Member, tasks: list[Task], asking: set[str], job: JobRecord 
     task = next((task.id for task in tasks if task.owner in names and task.status == "in_progress"), None)
     view = MemberView.model_validate(fields | {"task": task, "waits_for_user": bool(names & asking)})
     return view.model_copy(update={"status": render.status(view)})
-
-
-def _with_blockers(tasks: list[Task]) -> list[TaskView]:
-    by_id = {task.id: task for task in tasks}
-    return [TaskView.model_validate(task.model_dump() | {"openBlockers": waits_for(task, by_id)}) for task in tasks]
 
 
 def _message(to: str, mail: Mail) -> MessageView:

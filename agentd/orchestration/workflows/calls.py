@@ -25,7 +25,7 @@ _checked = validate_call(config=ConfigDict(strict=True))
 _OBJECTIONS = 2
 
 
-class _Quoting(OutputSchema):
+class _FindingsSchema(OutputSchema):
     """A schema that also refuses findings whose quotes are not in the code, but only twice, so the rest are kept."""
 
     def __init__(self, schema: object, filer: Filer, commit: str) -> None:
@@ -42,7 +42,7 @@ class _Quoting(OutputSchema):
 
 
 class Calls:
-    """A reply has a `value` for the script, or else a `failure`."""
+    """A method for each call that a script can make. Its reply has a `value`, or else a `failure`."""
 
     def __init__(self, steps: StepRunner, spent_before: float) -> None:
         self._steps, self._context, self._spent_before = steps, steps.context, spent_before
@@ -108,12 +108,12 @@ class Calls:
     async def diff(self, proposal: str | None, own: bool) -> Reply:
         if own:
             return {"value": await asyncio.to_thread(self._steps.patch)}
-        work = self._left(proposal)
+        work = self._isolated_work(proposal)
         return {"value": await asyncio.to_thread(proposals.patch, self._context.repository, work) if work else ""}
 
     @_checked
     async def merge(self, proposal: str | None) -> Reply:
-        if work := self._left(proposal):
+        if work := self._isolated_work(proposal):
             await self._steps.merge(work)
         return {"value": [file.path for file in work.files] if work else []}
 
@@ -130,10 +130,10 @@ class Calls:
             case None:
                 return None
             case {"properties": {"findings": {"items": item}}} | {"items": item} if item == FINDING_SCHEMA:
-                return _Quoting(shape, self._filer, self._steps.draft.proposal.head)
+                return _FindingsSchema(shape, self._filer, self._steps.draft.proposal.head)
         return OutputSchema(shape, "schema")
 
-    def _left(self, name: str | None) -> Proposal | None:
+    def _isolated_work(self, name: str | None) -> Proposal | None:
         """Return an isolated agent's proposal, or None if it changed nothing or that is merged already."""
         if name is not None and name not in self.isolated:
             raise UsageError(f"{name[:40]!r} is not from an agent of this run", 'Give it isolation="worktree".')

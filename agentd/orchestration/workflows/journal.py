@@ -81,10 +81,9 @@ class CallJournal:
     def claim(self, op: str, key: str, place: str, *, is_review: bool = False) -> JournaledCall:
         """Return the earlier call that this one repeats, or a new one. Its place only chooses among identical calls."""
         if earlier := self._unclaimed.get(key):
-            ranks = [
-                (call.place != place, call.answer is None, call.merging is None, n) for n, call in enumerate(earlier)
-            ]
-            return earlier.pop(min(ranks)[-1])
+            best = min(earlier, key=lambda call: (call.place != place, call.answer is None, call.merging is None))
+            earlier.remove(best)
+            return best
         if self._count >= MAX_CALLS:
             raise AgentdError(f"a run may make at most {MAX_CALLS:,} calls", "For more, use `agentd fanout`.")
         call = JournaledCall(number=self._count, op=op, key=key, place=place, is_review=is_review)
@@ -110,7 +109,7 @@ class CallJournal:
 
 
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:
-    """A run stays while its proposal waits, and goes with it, as its answers tell of that proposal's files."""
+    """Remove old runs. One stays while its proposal waits, and goes with it, as its answers tell of those files."""
     records = WorkflowRuns(daemon.folder)
     runs = {run.id: run for run in records.all()}
 

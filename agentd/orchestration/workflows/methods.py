@@ -16,14 +16,7 @@ from agentd.orchestration.steps import step_runner
 from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import read_scripts
-from agentd.protocol import (
-    Answer,
-    Nothing,
-    Outcome,
-    WorkflowRequest,
-    WorkflowResumeRequest,
-    WorkflowRunRequest,
-)
+from agentd.protocol import Answer, Nothing, Outcome, WorkflowRequest, WorkflowResumeRequest, WorkflowRunRequest
 from agentd.protocol.results import WorkflowBrief, WorkflowProgress, WorkflowResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import ExtensionResult
@@ -74,7 +67,7 @@ async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answe
 
 
 async def _attempt(client: ClientSession, request: WorkflowRequest, record: WorkflowRun) -> Answer[WorkflowResult]:
-    """Nothing is awaited before the job is on record, so that a run is never resumed twice at once."""
+    """Run the script. Nothing is awaited before its job is on record, so a run is never resumed twice at once."""
     request = record.keep_flags(request)
     scripts, runs = read_scripts(client), WorkflowRuns(client.daemon.folder)
     script = scripts.find(record.script, may_be_path=True)
@@ -101,10 +94,8 @@ async def _answer(
     client: ClientSession, started: JobContext, attempt: WorkflowAttempt, name: str
 ) -> Answer[WorkflowResult]:
     daemon, style, record, result = client.daemon, client.style, attempt.run, attempt.result
-    made = (
-        proposal for proposal in daemon.proposals.all() if proposal.waiting and set(proposal.jobs) & set(record.jobs)
-    )
-    ready = sorted(made, key=lambda proposal: proposal.agent is not None)
+    made = (proposal for proposal in daemon.proposals.all() if set(proposal.jobs) & set(record.jobs))
+    ready = sorted((proposal for proposal in made if proposal.waiting), key=lambda proposal: proposal.agent is not None)
     findings = await open_findings(client, attempt.findings)
     facts = WorkflowProgress(
         run=record.id,

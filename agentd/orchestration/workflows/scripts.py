@@ -27,6 +27,7 @@ from agentd.settings.trust import Claim
 MAX_BYTES = 1 << 20
 
 _SHIPPED = Path(__file__).with_name("shipped")
+_COMPUTED = (ast.Name, ast.Call, ast.JoinedStr, ast.BinOp)
 _EXAMPLE = 'Begin the script with a plain literal, such as meta = {"name": "sweep", "description": "What it does"}'
 
 
@@ -57,7 +58,7 @@ class Script:
 
     @cached_property
     def data(self) -> bytes:
-        """The file is read once, so that what is checked and trusted is what runs."""
+        """The file's bytes, which are read once so that what is checked and trusted is what runs."""
         if not os.path.isfile(self.path):
             raise UsageError(f"{self.source} is not a file", "`agentd workflow list` shows the workflows.")
         if len(data := read_up_to(self.path, self.source, MAX_BYTES)) > MAX_BYTES:
@@ -66,7 +67,7 @@ class Script:
 
     @cached_property
     def meta(self) -> Meta:
-        """This raises for any fault that shows without running the script."""
+        """The script's `meta`. Reading it raises UsageError for any fault that shows without running the script."""
         try:
             compiled(text := decode_source(self.data), self.source)
         except SyntaxError as error:
@@ -74,7 +75,7 @@ class Script:
         except (ValueError, RecursionError, MemoryError) as error:
             line = self.data.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise UsageError(f"{self.source}:{line}: {error}", "Correct the script.") from error
-        for line, mistake, hint in _habits(module := ast.parse(text)):
+        for line, mistake, hint in _common_mistakes(module := ast.parse(text)):
             raise UsageError(f"{self.source}:{line}: {mistake}", hint)
         node = next(_values_of_meta(module), None)
         if node is None:
@@ -85,7 +86,7 @@ class Script:
             problem = validation_text(error, within=["meta"], limit=1)
             raise UsageError(f"{self.source}:{node.lineno}: {problem}", _EXAMPLE) from error
         except (ValueError, TypeError) as error:
-            computed = (e for e in ast.walk(node) if isinstance(e, ast.Name | ast.Call | ast.JoinedStr | ast.BinOp))
+            computed = (part for part in ast.walk(node) if isinstance(part, _COMPUTED))
             line = next(computed, node).lineno
             raise UsageError(f"{self.source}:{line}: `meta` is not a literal dict", _EXAMPLE) from error
 
@@ -111,14 +112,14 @@ class Script:
                 raise UsageError(f"the args of {self.name} are an object", f"It takes {', '.join(declared)}.")
             for name, argument in declared.items():
                 if argument.required and args.get(name) in (None, ""):
-                    raise UsageError(
-                        f"{self.name} needs the argument {name}", f"Add {name}=VALUE. {argument.description}"
-                    )
-            args = {name: e.default for name, e in declared.items() if "default" in e.model_fields_set} | args
+                    hint = f"Add {name}=VALUE. {argument.description}"
+                    raise UsageError(f"{self.name} needs the argument {name}", hint)
+                if "default" in argument.model_fields_set and name not in args:
+                    args = args | {name: argument.default}
         return {"source": self.source, "text": decode_source(self.data), "args": args}
 
 
-def _habits(module: ast.Module) -> Iterator[tuple[int, str, str]]:
+def _common_mistakes(module: ast.Module) -> Iterator[tuple[int, str, str]]:
     """Look for code that is right in other Python programs, but in a script would fail late or do nothing."""
     used = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
     for node in ast.walk(module):
@@ -151,7 +152,7 @@ class Scripts:
 
     @cached_property
     def by_name(self) -> dict[str, Script]:
-        """Of two scripts with one name the later wins, even if it is broken."""
+        """The scripts by name in lower case. Of two with one name the later wins, even if it is broken."""
         own = (path for folder in (_SHIPPED, self.config_folder / "workflows") for path in files_in(folder, ".py"))
         found = [*(Script(path, str(path), False) for path in own), *self._in_repository]
         return {script.name.lower(): script for script in found}
@@ -191,7 +192,7 @@ class Scripts:
         return [self._at(path) for path in files_in(self.root / ".agentd/workflows", ".py")] if self.root else []
 
     def _at(self, path: Path) -> Script:
-        """A link in the repository is the repository's, and so is a link to a file there."""
+        """Return the script at a path. A link in the repository is the repository's, and so is a link into it."""
         for form in (path, Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))):
             if self.root and form.is_relative_to(self.root):
                 return Script(form, str(form.relative_to(self.root)), True)

@@ -10,9 +10,10 @@ from itertools import filterfalse
 from pydantic import Field, JsonValue
 
 from agentd.agent.prompting import prompt_file, quoted
-from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
-from agentd.errors import AgentdError, UsageError
+from agentd.agent.tool import AnyTool, Tool, ToolInput
+from agentd.errors import UsageError
 from agentd.hashing import digest
+from agentd.orchestration.function_tool import told_to_model
 from agentd.orchestration.steps import StepRunner
 from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt, account_key
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
@@ -69,12 +70,10 @@ class WorkflowTool(Tool[WorkflowInput]):
 
     async def run(self, arguments: WorkflowInput) -> str:
         extension, main = self._extension, self._session
-        try:
+        with told_to_model():
             script = extension.scripts.find(arguments.name)
             script.called_with(arguments.args)
             attempt = WorkflowAttempt(self._run_of(script.name, arguments.args))
-        except AgentdError as error:
-            raise ToolError.of(error) from error
         await main.draft.keep()
         main.save()
         account, key = main.job_agents.context.account, account_key(attempt.run)
@@ -93,7 +92,7 @@ class WorkflowTool(Tool[WorkflowInput]):
         return "\n".join([*rows, "Its result:", *quoted(result)])
 
     def _run_of(self, name: str, args: JsonValue) -> WorkflowRun:
-        """The same call goes on with an unfinished run, if that worked on the same proposal."""
+        """Return the run for a call. It is an unfinished one if the same call was made on the same proposal."""
         main, runs = self._session, self._extension.runs
         proposal = main.draft.proposal
         run = WorkflowRun(id=digest(proposal.id, proposal.base, name, args)[:12], script=name, args=args, by_tool=True)

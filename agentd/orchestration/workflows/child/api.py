@@ -242,7 +242,7 @@ async def _settled(value: Any) -> Any:
 
 
 def _arguments_of(stage: Callable[..., Any]) -> int:
-    """Parameters with a default are left alone, as `lambda x, lens=lens:` expects."""
+    """Count the arguments to give a stage. Those with a default are left alone, for `lambda x, lens=lens:`."""
     try:
         parameters = inspect.signature(stage).parameters.values()
     except ValueError:

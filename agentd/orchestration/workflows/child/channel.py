@@ -36,7 +36,7 @@ class Channel:
         self._out.flush()
 
     def ask(self, op: str, **given: object) -> Future[dict[str, Any]]:
-        """Cancelling the future stops the call."""
+        """Make a call to the daemon. Cancelling the future stops it."""
         number, task = next(self._ids), asyncio.current_task()
         answer = self._waiting[number] = Future()
         self.send(op, id=number, place=task.get_name() if task else "", given=given)

@@ -46,7 +46,7 @@ def install() -> None:
 
 
 def _refuse_searches(folder: str, event: str, given: tuple[Any, ...]) -> None:
-    """A search that is meant for the repository would find nothing here, and the script would seem to succeed."""
+    """Refuse to search the empty folder, where a script that means the repository would seem to succeed."""
     if event in _SEARCHES and f"{os.path.abspath(os.fsdecode(given[0]))}/".startswith(f"{folder}/"):
         raise NotRepeatable(_FILES)
 
