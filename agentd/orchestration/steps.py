@@ -45,6 +45,8 @@ class PendingMerge(Data):
 
     value: JsonValue
     work: Proposal
+    whole: bool = True
+    """Whether nothing fell short in the step. One that is not whole has to run again."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class StepResult:
     outcome: Outcome
     unread: str | None
     """Which of the files that it had to read it did not, as a clause that can follow its name."""
+    shortfalls: Sequence[Shortfall]
+    """What else is missing from its work, such as a sub-agent's part or a file that could not be kept."""
 
 
 @dataclass(frozen=True)
@@ -164,7 +168,8 @@ class StepRunner:
         """Finish a merge that was cut short, even if it was done already. Return False if the step must run again."""
         work = pending_merge.work
         stored = self.context.proposals.get(work.id)
-        if (stored and stored.state == "discarded") or not self.context.repository.info(work.head):
+        is_discarded = stored and stored.state == "discarded"
+        if is_discarded or not (pending_merge.whole and self.context.repository.info(work.head)):
             return False
         try:
             await self.merge(work)
@@ -173,7 +178,7 @@ class StepRunner:
         return True
 
 
-@dataclass(frozen=True)
+@dataclass
 class Step:
     steps: StepRunner
     session: AgentSession
@@ -183,6 +188,7 @@ class Step:
     """Whether its agent is shown the patch of the run so far. Other agents are told only which files have changed."""
     must_read: Sequence[str]
     """The files and folders whose source code the agent has to read in full."""
+    _shortfalls: Sequence[Shortfall] = ()
 
     async def run(self, prompt: str, before_merge: Callable[[PendingMerge], None] = lambda _: None) -> StepResult:
         """Run the step. A later call sends the same agent back with a further prompt."""
@@ -195,15 +201,16 @@ class Step:
         prompt = "\n".join([prompt, *await self._describe_changes(), *self._reading_list(wanted)])
         for attempt in range(_TRIES):
             report = await run_subagent(session, session.draft.proposal.title, mask(prompt))
+            self._note_shortfalls()
             if report.status == "complete" and not attempt and (reading_list := self._reading_list(wanted)):
                 prompt = "\n".join([*reading_list, "Then hand in your whole result again."]).strip()
                 continue
-            if report.status != "complete" or not (trouble := await self._trouble(report, before_merge)):
+            if report.status != "complete" or not (trouble := await self._trouble(report, wanted, before_merge)):
                 break
             why, prompt = trouble
         else:
             report = replace(report, status="failed", outcome=Outcome(kind="unusable", text=why))
-        return StepResult(report.status, self._value(report), report.outcome, self._unread(wanted))
+        return StepResult(report.status, self._value(report), report.outcome, self._unread(wanted), self._shortfalls)
 
     @property
     def own_work(self) -> Proposal | None:
@@ -211,16 +218,19 @@ class Step:
         draft = self.session.draft
         return draft.proposal if draft is not self.steps.draft and draft.proposal.files else None
 
-    def close(self) -> list[Shortfall]:
-        """Free the agent's name, and return what fell short among its sub-agents, which the caller now answers for.
-
-        That is taken off the job's account, where a later agent with the same name could resolve it.
-        """
+    def close(self) -> None:
+        """Free the agent's name, and take the step's shortfalls off the job's account. The caller answers for them."""
         self.session.release_name()
-        shortfalls = shortfalls_below(self.session)
-        for shortfall in shortfalls:
+        for shortfall in (*self._shortfalls, *shortfalls_below(self.session)):
             self.steps.context.account.resolve(shortfall.key)
-        return shortfalls
+
+    def _note_shortfalls(self) -> None:
+        """Find what the job's account holds against the step, and mark its own proposal if that is affected."""
+        draft = self.session.draft
+        in_files = [] if draft is self.steps.draft else self.steps.context.account.unresolved(draft.proposal.id)
+        if in_files and not draft.proposal.partial:
+            draft.store(proposals.finished(draft.proposal, "; ".join(shortfall.text for shortfall in in_files)))
+        self._shortfalls = list({found.key: found for found in (*shortfalls_below(self.session), *in_files)}.values())
 
     @property
     def _merges(self) -> bool:
@@ -262,7 +272,7 @@ class Step:
         return value
 
     async def _trouble(
-        self, report: SubagentReport, before_merge: Callable[[PendingMerge], None]
+        self, report: SubagentReport, wanted: coverage.Listing, before_merge: Callable[[PendingMerge], None]
     ) -> tuple[str, str] | None:
         """Return why the step's work is not done and what to tell its agent, or else merge that work."""
         if (output := self.output) and not output.given:
@@ -273,7 +283,8 @@ class Step:
                 return f"its result does not fit the schema: {'; '.join(problems)}", told
         if self._merges:
             if report.proposal:
-                before_merge(PendingMerge(value=self._value(report), work=self.session.draft.proposal))
+                whole = not (self._shortfalls or self._unread(wanted))
+                before_merge(PendingMerge(value=self._value(report), work=self.session.draft.proposal, whole=whole))
             try:
                 await self.steps.draft.merge(self.session.draft)
             except Conflict as conflict:

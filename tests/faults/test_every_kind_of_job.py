@@ -11,7 +11,7 @@ import pytest
 
 from agentd import paths
 from tests.support.cast import agent
-from tests.support.desk import write
+from tests.support.desk import bash, write
 from tests.support.model import Hold, call, error, reply, text
 from tests.support.playbooks import SYNTHESIS, cue, deliver, task, wave
 from tests.support.project import eventually
@@ -102,6 +102,7 @@ class Playbook(Run):
         return self.desk.start("playbook_run", playbook="job", **FLAGS, **flags)
 
     def resume(self, earlier):
+        self.cast.part(cue("_synthesis"), *deliver(SYNTHESIS))
         return self.desk.call("playbook_resume", run=earlier.value["run"])
 
 
@@ -218,6 +219,21 @@ def test_a_part_leaves_the_work_of_its_own_sub_agent_unmerged(job, cast):
     cast.part("DEEP", write("deep.txt", "3\n"))
 
     assert not claims_success(job) and states_of(job, "deep.txt") and states_of(job, "two.txt") == {"partial"}
+
+
+@every_kind(but=[Run, Edit, Chat, Team, TemporalItem])
+@pytest.mark.parametrize(
+    "mishap", [agent("DEEP"), bash("mkdir notes; echo Found. >notes/report.md")], ids=["sub", "file"]
+)
+def test_a_part_that_wrote_files_but_fell_short_is_done_again_by_a_resume(job, cast, desk, mishap):
+    desk.project.commit({".gitignore": "notes/\n"})
+    cast.part(TWO, write("two.txt", "2\n"), mishap, *job.ending, text("Still done."))
+    cast.part("DEEP", then=error(400))
+    first = desk.finish(job.start())
+    assert not job.claims(first)
+
+    cast.part(TWO, *job.ending)
+    assert job.claims(job.resume(first)) and cast.requests[TWO]
 
 
 @every_kind(quick=[Fanout])

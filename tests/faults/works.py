@@ -1,4 +1,4 @@
-"""Five kinds of work for a daemon to die in: how each starts, how far it has come, and what must hold afterwards."""
+"""Six kinds of work for a daemon to die in: how each starts, how far it has come, and what must hold afterwards."""
 
 import fcntl
 import json
@@ -249,4 +249,31 @@ class Fanout(Work):
         assert [proposals[each["proposal"]]["files"][0]["path"] for each in rows] == [f"{n}.txt" for n in self.ITEMS]
 
 
-WORKS = (Review, Fix, Apply, Team, Fanout)
+class Workflow(Work):
+    """Two agents write side by side, and a third after them. Then the project's check runs."""
+
+    NAMES = ("ann", "bob", "cat")
+    steps = 50
+
+    def prepare(self):
+        script = self.project.path.with_name("flow.py")
+        script.write_text("meta = {}\nawait parallel(agent('ann'), agent('bob'))\nreturn await agent('cat')\n")
+        settings = json.loads(Path(self.project.env["HOME"], ".config/agentd/settings.json").read_text())
+        self.project.configure(**settings, checks=["sleep 0.2"])
+        self.run = ["workflow", "run", str(script)]
+        return [*self.run, *STREAM]
+
+    def respond(self, request):
+        return in_turn(request, write(f"{request.prompt[:3]}.txt", "Mine\n"), bash(LINGERING))
+
+    def check(self, seen):
+        self.check_written()
+        [job] = [each for each in self.project.json("jobs") if each["kind"] == "workflow"]
+        if job["state"] != "complete":
+            done = self.project.json(*(("workflow", "resume") if any(self.state.glob("workflows/*")) else self.run))
+            proposal = self.project.json("proposals", done["proposal"])
+            assert [each["path"] for each in proposal["files"]] == [f"{name}.txt" for name in self.NAMES]
+            assert (done["result"], proposal["state"]) == ("Done.", "ready")
+
+
+WORKS = (Review, Fix, Apply, Team, Fanout, Workflow)

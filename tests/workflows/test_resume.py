@@ -94,6 +94,38 @@ def test_a_run_whose_client_has_left_outlasts_an_overloaded_server(desk, flows, 
     assert (job.record.state, len(cast.requests["WORK"])) == ("complete", 2)
 
 
+@pytest.mark.long
+def test_an_isolated_agents_proposal_is_checked_by_the_job_that_resumes_its_run(desk, flows, cast):
+    desk.configure(checks=["test ! -f bad.txt"])
+    cast.part("APART", write("bad.txt", "a\n"))
+    cast.part("LATER", later := Hold(text("Never.")))
+    flows.write("await agent('APART', isolation='worktree')\nawait agent('LATER')")
+    running = desk.start("workflow_run", workflow="flow")
+    desk.reach(later)
+    desk.call("cancel")
+    desk.finish(running)
+
+    resumed = flows.resume()
+
+    assert (resumed.exit_code, [proposal["state"] for proposal in resumed.value["proposals"]]) == (1, ["failing"])
+
+
+@pytest.mark.long
+def test_a_run_whose_daemon_is_killed_during_its_checks_is_resumed(project, cast, tmp_path):
+    cast.part("WRITE", write("a.txt", "a\n"))
+    (script := tmp_path / "flow.py").write_text("meta = {}\nawait agent('WRITE')")
+    project.configure(checks=["sleep 600"])
+    client = project.start("agentd", "workflow", "run", str(script), "--format", "stream-json")
+    assert any("checking: sleep" in line for line in client.stdout)
+    project.kill_daemon()
+    client.communicate()
+    project.configure(checks=["true"])
+
+    resumed = project.json("workflow", "resume")
+
+    assert [proposal["state"] for proposal in resumed["proposals"]] == ["ready"] and resumed["agents"]["ran"] == 0
+
+
 def test_a_running_script_cannot_be_resumed_and_dies_when_cancelled(desk, flows, tmp_path):
     pid = tmp_path / "pid"
     flows.write("import os, pathlib\npathlib.Path(args).write_text(str(os.getpid()))\nwhile True: pass")
@@ -104,7 +136,9 @@ def test_a_running_script_cannot_be_resumed_and_dies_when_cancelled(desk, flows,
         flows.resume()
     desk.call("cancel")
 
-    assert desk.finish(running).exit_code == 3 and not is_running(int(pid.read_text()))
+    assert desk.finish(running).exit_code == 3
+    # The job waits only a second for the killed process, which a busy machine may not run by then.
+    desk.meanwhile(eventually, lambda: not is_running(int(pid.read_text())))
 
 
 def test_old_runs_are_pruned_but_one_of_a_newer_format_is_left_alone(desk, flows):

@@ -20,7 +20,6 @@ from agentd.proposals.conclusion import shortfalls_of
 from agentd.protocol import ItemResult, Outcome, Proposal, Shortfall
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession
-from agentd.runner.shortfalls import shortfalls_below
 from agentd.secrets import mask, mask_all
 
 
@@ -73,10 +72,9 @@ async def run_item(
             return so_far(), done.outcome
         if done.status != "complete":
             return so_far(done.outcome.text or done.outcome.kind), None
-        shortfalls, result = _shortfalls(step.session), result.model_copy(update={"result": done.value})
+        shortfalls = [*_missing_servers(step.session), *done.shortfalls]
+        result = result.model_copy(update={"result": done.value})
         if step.own_work:
-            if unfinished := context.account.unresolved(draft.proposal.id):
-                draft.store(proposals.finished(draft.proposal, "; ".join(shortfall.text for shortfall in unfinished)))
             if not (shortfalls or draft.proposal.conflicts):
                 result = result.model_copy(update={"checks": "pending"})
                 on_progress(so_far())
@@ -91,7 +89,7 @@ async def run_item(
         on_progress(so_far())
         raise
     finally:
-        step.close()  # The item's result stands for its sub-agents' shortfalls from here on.
+        step.close()
 
 
 async def check_again(steps: StepRunner, earlier: ItemResult) -> ItemResult | None:
@@ -124,8 +122,7 @@ def _judged(context: JobContext, result: ItemResult, work: Proposal | None, miss
     return result.model_copy(update={"error": "; ".join(shortfall.text for shortfall in masked), "shortfalls": masked})
 
 
-def _shortfalls(session: AgentSession) -> list[Shortfall]:
-    """Return what the job's account holds against one item's servers and sub-agents."""
-    account = session.job_agents.context.account
-    servers = {f"mcp:{server}" for server in session.missing_servers}
-    return [*(shortfall for shortfall in account.under("mcp:") if shortfall.key in servers), *shortfalls_below(session)]
+def _missing_servers(session: AgentSession) -> list[Shortfall]:
+    """Return what the job's account holds against the MCP servers that an item had to do without."""
+    keys = {f"mcp:{server}" for server in session.missing_servers}
+    return [shortfall for shortfall in session.job_agents.context.account.under("mcp:") if shortfall.key in keys]

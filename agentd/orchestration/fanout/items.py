@@ -144,7 +144,7 @@ class _LimitedInput(io.RawIOBase):
         self._blank_bytes = 0 if data.strip(b" \t\r\n,;") else self._blank_bytes + len(data)
         if self._bytes > MAX_BYTES:
             raise Malformed(self._line, f"the list is over {MAX_BYTES >> 30} GiB", "Split it into several runs.")
-        if self._blank_bytes > 2 * _HEAD_BYTES:
+        if self._blank_bytes > 2 * MAX_ITEM_CHARS:
             raise Malformed(self._line, "megabytes of blank lines come before this one", "Remove them.")
         buffer[: len(data)] = data
         return len(data)
@@ -184,7 +184,7 @@ def _encoding(start: bytes) -> str:
 
 
 def _format(head: str, suffix: str, *, is_whole: bool) -> _Format:
-    lines = filter(str.strip, (line.removeprefix("\ufeff") for line in io.StringIO(head)))
+    lines = filter(str.strip, head.replace("\ufeff", "").split("\n"))
     sample = [_kind(line) for line in islice(lines, _SAMPLED_LINES)]
     if not is_whole and len(sample) > 1:
         sample.pop()  # The last line may be cut short.

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from typing import IO
@@ -13,7 +14,7 @@ from typing import IO
 from pydantic import JsonValue
 
 _SPACE = re.compile(r"\s*")
-_DECODER = json.JSONDecoder()
+_MAY_BE_SURROGATE = re.compile("\\\\u[dD]|[\ud800-\udfff]")
 _DEEPEST = 100
 
 
@@ -76,12 +77,22 @@ def array_values(file: IO[str], longest: int) -> Iterator[JsonValue]:
         raise Trailing(line, "invalid JSON: more text follows the array")
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+
+
 def _decode(text: str, at: int, line: int) -> tuple[JsonValue, int]:
     try:
         value, end = _DECODER.raw_decode(text, at)
         if text.count("[", at, end) + text.count("{", at, end) > _DEEPEST and _depth(value) > _DEEPEST:
             raise RecursionError
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        if _MAY_BE_SURROGATE.search(text, at, end):
+            json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         why = error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
         raise Malformed(line + text.count("\n", at, error.pos), f"invalid JSON: {why}") from error

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import replace
 
 from agentd.agent.job import together
 from agentd.agent.stops import crashed
@@ -20,7 +19,6 @@ from agentd.protocol import NOTE_KINDS, Note, Notice, Outcome, Progress
 from agentd.protocol.results import GateError, GateFailure
 from agentd.review.filing import Filer
 from agentd.runner.session import AgentSession
-from agentd.runner.shortfalls import shortfalls_below
 from agentd.secrets import mask
 from agentd.settings.schema import Mode
 from agentd.terminal import one_line
@@ -158,7 +156,7 @@ class Runner:
             next_step = f"Name fewer files, or raise --max-turns: agentd playbook resume {run.id}"
             account.record(f"task:{task.id}", f"{task.id} {result.unread}", next_step)
         run.fell_short = [name for name in run.fell_short if name != task.id]
-        if result.unread or shortfalls_below(step.session):
+        if result.unread or result.shortfalls:
             run.fell_short.append(task.id)
         return result
 
@@ -176,8 +174,9 @@ class Runner:
             must_read=(task.read or ["."]) if task.read_all else (),
         )
         # The gate must see every task's work, even if its agent type asks for isolation.
-        self._open_steps[task.id] = replace(step, isolated=False)
-        return self._open_steps[task.id]
+        step.isolated = False
+        self._open_steps[task.id] = step
+        return step
 
     def _failed(self, wave: Wave, errors: list[GateError], *, on_final_files: bool = False) -> Outcome | None:
         run, blamed = self._run, list(dict.fromkeys(task for error in errors for task in error.tasks))

@@ -62,8 +62,7 @@ class AttemptRunner:
         if "failure" in ending:
             return _outcome(ending["failure"])
         self._attempt.result = mask_all(ending["value"])
-        run.complete = not self._attempt.failures
-        self._runs.save(run)
+        run.complete = not self._attempt.failures  # The caller saves this, once the run's checks have ended too.
         return None
 
     def _record_failure(self, failure: Outcome) -> None:
@@ -113,7 +112,8 @@ class AttemptRunner:
             self._show_progress()
         elif op == "file_findings":
             self._attempt.findings |= dict.fromkeys(finding["id"] for finding in reply.get("value", ()))
-        self._calls.isolated.update(filter(None, [reply.get("proposal")]))
+        if proposal := reply.get("proposal"):
+            self._calls.take_over(proposal)
         child.send({"id": message["id"], **reply})
 
     async def _answer(self, op: str, given: dict[str, Any], place: str) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Calls:
         self._steps, self._context, self._spent_before = steps, steps.context, spent_before
         self._filer = Filer(self._context.repository, self._context.checkout, self._context.store)
         self._slots = asyncio.Semaphore(AT_ONCE)
-        self.isolated: set[str] = set()
+        self._isolated: set[str] = set()
         """The proposals of this run's isolated agents."""
 
     @_checked
@@ -78,14 +78,23 @@ class Calls:
             try:
                 result = await step.run(prompt, before_merge)
             finally:
-                below = step.close()
+                step.close()
         if result.status != "complete":
             text = f"{step.session.name} did not finish: {result.outcome.text}"
             return {"failure": result.outcome.model_copy(update={"text": text}).model_dump()}
-        shortfalls = [f"{step.session.name}: {shortfall.text}" for shortfall in below]
+        shortfalls = [f"{step.session.name}: {shortfall.text}" for shortfall in result.shortfalls]
         if result.unread:
             shortfalls.append(f"{step.session.name} {result.unread}")
         return {"value": result.value, "proposal": step.own_work and step.own_work.id, "shortfalls": shortfalls}
+
+    def take_over(self, proposal_id: str) -> None:
+        """Make an isolated agent's proposal this job's own, so that it is checked even if an earlier job made it."""
+        self._isolated.add(proposal_id)
+        store, job = self._context.proposals, self._context.job.id
+        if (work := store.get(proposal_id)) and work.waiting and job not in work.jobs:
+            if work.awaits_checks:  # Its agent had finished, so it is partial only if its checks were cut short.
+                work = proposals.finished(work, None)
+            store.save(work, jobs=[*work.jobs, job])
 
     async def budget(self) -> Reply:
         budget = self._context.job.budget
@@ -135,7 +144,7 @@ class Calls:
 
     def _isolated_work(self, name: str | None) -> Proposal | None:
         """Return an isolated agent's proposal, or None if it changed nothing or that is merged already."""
-        if name is not None and name not in self.isolated:
+        if name is not None and name not in self._isolated:
             raise UsageError(f"{name[:40]!r} is not from an agent of this run", 'Give it isolation="worktree".')
         work = self._context.proposals.get(name) if name else None
         if work and not work.waiting:

@@ -80,6 +80,7 @@ class WorkflowTool(Tool[WorkflowInput]):
         for shortfall in account.under(key):  # This attempt records again whatever it does not mend.
             account.resolve(shortfall.key)
         stop = await AttemptRunner(attempt, extension.scripts, extension.runs, StepRunner.under(main)).play(script)
+        extension.runs.save(attempt.run)
         if stop:
             text = f"the workflow {script.name} stopped: {stop.text}"
             account.record(key, text, stop.hint, proposal=main.draft.proposal.id)
