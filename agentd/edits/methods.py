@@ -39,7 +39,7 @@ from agentd.protocol import (
 )
 from agentd.protocol.results import AgentResult, EditResult, ProofResult
 from agentd.review.checks.leaks import is_only_in_history
-from agentd.review.head_state import caveat
+from agentd.review.head_state import unread_work_warning
 from agentd.review.prove import prove as prove_finding
 from agentd.review.spec import ReviewSpec
 from agentd.runner.job_agents import JobAgents
@@ -139,7 +139,7 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer[EditResult |
         chosen = list({tracked.finding.id: tracked for tracked in map(store.finding, request.ids)}.values())
     if not chosen:
         text = "Your files hold no open finding that an edit could fix."
-        if warning := await caveat(client):
+        if warning := await unread_work_warning(client):
             text = "\n".join([text, *client.style.paragraph(warning)])
         return Answer(value=AgentResult(**dict(job_result(None)), result=text, proposal=None), text=text)
     ids = frozenset(tracked.finding.id for tracked in chosen)

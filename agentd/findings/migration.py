@@ -20,8 +20,9 @@ def migrate(daemon: DaemonState) -> None:
 
 
 def _migrated(tracked: Tracked, repository: Repository, differences: dict[tuple[str, str], Difference]) -> Tracked:
-    """Those releases also called a finding fixed when its file was renamed or its branch was deleted.
+    """Return a finding in the present form.
 
+    The old releases also called a finding fixed when its file was renamed or its branch was deleted.
     Such a finding is open again wherever its very code still is. Where that was edited, it stays fixed.
     """
     if tracked.sightings:

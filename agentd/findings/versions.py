@@ -137,6 +137,7 @@ class Version:
         return place is not None and place.condition != "restored" and (not is_beside or place.path == fix.path)
 
     def _find(self, tracked: Tracked, sighting: Sighting) -> Found | None:
+        """Find the code of one sighting, and the changes that made it a defect."""
         trace = sighting.trace
         if sighting.in_history:
             in_commit = Place(trace.path, range(trace.line, trace.end_line + 1), "same")

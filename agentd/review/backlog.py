@@ -170,6 +170,7 @@ class Backlog:
         return {*commits} - {*(await asyncio.to_thread(self._repository.git.text, *command, stdin=listed)).split()}
 
     def _inside(self, change: Change, bases: list[str]) -> list[Work]:
+        """Return the unread work that lies wholly within a change."""
         commits = {commit.id for commit in change.commits}
         return [
             work

@@ -35,7 +35,7 @@ _MARGIN = 1.5
 
 
 async def within_ceiling(client: ClientSession, specs: Sequence[ReviewSpec]) -> list[ReviewSpec]:
-    """Give the reviews of one hook as they are or, if together they would cost too much, each with its refusal."""
+    """Return the specs of one hook's reviews. If together they would cost too much, each carries a refusal."""
     daemon, ceiling = client.daemon, min((spec.settings.budget.job_usd for spec in specs), default=0)
     with_model = (spec for spec in specs if spec.endpoint and spec.depth != "checks")
     to_pay_for = [spec for spec in with_model if not daemon.store.result(Result, spec.key)]

@@ -47,7 +47,7 @@ class Unplaced:
 class Filed:
     findings: list[Finding]
     dismissed: list[Finding]
-    """Those that the user had dismissed before, and that stay so."""
+    """The findings that the user had dismissed before, and that stay dismissed."""
     unplaced: list[Unplaced]
 
 

@@ -46,7 +46,7 @@ async def review_fix(context: JobContext, base: str, head: str, fixing: Sequence
         now.id: now.model_copy(update={"id": old.finding.id})
         for old in fixing
         for now in (*found, *from_checks)
-        if _is_still(old.finding, now)
+        if _is_same_defect(old.finding, now)
     }
     failure = result.failure
     unread = not any(file.read == "full" for file in result.coverage)
@@ -71,7 +71,7 @@ def _findings(result: Result) -> list[Finding]:
     return [tracked.finding for tracked in result.findings if not tracked.refuted]
 
 
-def _is_still(old: Finding, now: Finding) -> bool:
+def _is_same_defect(old: Finding, now: Finding) -> bool:
     if now.id == old.id or (now.rule, now.path) != (old.rule, old.path):
         return now.id == old.id
     return old.rule == "syntax-error" or (old.source == "model" and now.title == old.title)

@@ -71,7 +71,7 @@ async def head_state(client: ClientSession) -> HeadState:
     return HeadState("not-reviewed", cause, outgoing, change, paths, gaps)
 
 
-async def caveat(client: ClientSession) -> str | None:
+async def unread_work_warning(client: ClientSession) -> str | None:
     """Return the sentence that goes with a list of findings, if that may lack some because work is still unread."""
     await wait_for_hooks(client.daemon.repository.common_dir)
     state, reviews = await head_state(client), reviews_of(client.daemon)

@@ -8,7 +8,6 @@ from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentd.findings.severity import blocks
 from agentd.jobs.job import Job, despite_a_full_disk
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, per_daemon
@@ -62,7 +61,7 @@ class Reviews:
         """Keeps background requests in the order of their commits."""
         self.catching_up = asyncio.Lock()
         self.follow_ups: set[asyncio.Task[None]] = set()
-        """What is still being done for hooks that have had their answer."""
+        """The tasks that go on for hooks that have had their answer."""
         self.unread_snapshots: dict[Path | None, Unread] = {}
         """What the latest review of uncommitted work could not finish, for each checkout."""
         daemon.cleanup.push_async_callback(self._stop_follow_ups)
@@ -146,6 +145,7 @@ class Reviews:
         return running
 
     async def stored(self, spec: ReviewSpec, root: Path | None) -> Review | None:
+        """Return the review that a stored result gives, if there is one."""
         result = self._store.result(Result, spec.key)
         if result is None:
             return None
@@ -215,14 +215,14 @@ class Reviews:
             running.run = ReviewRun(spec, client)
 
     async def _keep(self, result: Result, spec: ReviewSpec, root: Path | None) -> None:
+        """Store the result of an attempt, whether or not a client still waits for it."""
         if spec.no_cache or spec.description or (spec.depth == "deep" and result.team):
             self._store.drop_results(Result)  # Some may rest on readings that this review has replaced.
         if result.failure is None:
             self._store.save_results({spec.key: result})
         review, change = await self._conclude(result, spec, root), spec.change
         if review.blocking and self._backlog.ledger.work_at(change.head):
-            serious = (finding.id for finding in review.findings if blocks(finding, spec.settings.review))
-            self._backlog.ledger.add_untold(serious, change.head)
+            self._backlog.ledger.add_untold(review.blocking_ids, change.head)
         if indexed := change.base if change.snapshot else change.head:
             self._indexer.advance(self._repository.tree(indexed))
 

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from agentd.agent.budget import Budget
 from agentd.errors import EXIT_BLOCKED, EXIT_INCOMPLETE, EXIT_OK, UsageError, exit_code_for
 from agentd.findings.listing import list_findings
-from agentd.findings.severity import blocks
 from agentd.jobs.session import ClientSession
 from agentd.jobs.watching import watching
 from agentd.model.endpoint import NO_CREDENTIALS
@@ -26,8 +25,7 @@ from agentd.protocol import (
     SarifLog,
     Unpushed,
 )
-from agentd.review import render as report
-from agentd.review import sarif, scope
+from agentd.review import render, sarif, scope
 from agentd.review.backlog import CHECKS_ONLY, INTERRUPTED, backlog_of
 from agentd.review.estimate import within_ceiling
 from agentd.review.jobs import RunningReview, reviews_of
@@ -51,16 +49,15 @@ async def review(
     if isinstance(request.scope, Unpushed):
         backlog = backlog_of(client.daemon)
         await backlog.track(await backlog.since_last_seen(spec.change), _why_unread(spec))
-    [found] = await _reviews(client, request, [spec], patient=True)
+    [found] = await _reviews(client, request, [spec], waits_to_the_end=True)
     found = await with_earlier_reads(client, found, spec, needs_model=is_in_ci(client))
     # SARIF goes to a file, and whoever reads a CI job's output should see why it failed.
     why_not = f"not reviewed: {found.reason}. {found.hint or ''}".strip()
-    log = sarif.log(found, spec.settings.review) if request.sarif else None
-    blocking = [finding.id for finding in found.findings if blocks(finding, spec.settings.review)]
-    in_full = ReviewReport(review=found, extent=spec.change.extent, blocking=blocking, sarif=log)
+    log = sarif.log(found) if request.sarif else None
+    in_full = ReviewReport(review=found, extent=spec.change.extent, blocking=found.blocking_ids, sarif=log)
     return Answer(
         value=in_full if request.report else log or found,
-        text=report.review(found, spec, client.style),
+        text=render.review(found, spec, client.style),
         exit_code=exit_code_for(blocked=found.blocking, incomplete=found.status == "incomplete"),
         warnings=[why_not] if request.sarif and found.reason else [],
     )
@@ -81,9 +78,9 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
             backlog.leave_to_user(spec.change, spec.refusal.text if spec.refusal else CHECKS_ONLY)
     if request.checks_only:
         specs = [without_model(spec) for spec in specs]
-    reviews = await _reviews(client, request, specs, patient=False)
+    reviews = await _reviews(client, request, specs, waits_to_the_end=False)
     pairs = [
-        (await _at_the_gate(client, request, found, spec), spec) for found, spec in zip(reviews, specs, strict=True)
+        (await _judged_for_gate(client, request, found, spec), spec) for found, spec in zip(reviews, specs, strict=True)
     ]
     code = EXIT_OK
     if any(found.blocking for found, _ in pairs):
@@ -95,9 +92,9 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
     if not request.checks_only and all(found.status != "incomplete" for found in reviews):
         reviews_of(client.daemon).follow_up(_catch_up(client))
     offer = next(filter(None, (_offer(client, *pair) for pair in pairs)), None)
-    text = report.gate(pairs, "push" if is_push else "commit", code, offer, client.style)
+    text = render.gate(pairs, "push" if is_push else "commit", code, offer, client.style)
     if is_push and (late := await _take_late_findings(client, reviews)):
-        text = "\n".join([*report.late_findings(late, client.style), text])
+        text = "\n".join([*render.late_findings(late, client.style), text])
     return Answer(value=[found for found, _ in pairs], text=text, exit_code=code, offer=offer)
 
 
@@ -135,14 +132,14 @@ def _why_unread(spec: ReviewSpec) -> str:
     return INTERRUPTED if spec.endpoint else NO_CREDENTIALS
 
 
-async def _at_the_gate(client: ClientSession, request: ReviewRequest, found: Review, spec: ReviewSpec) -> Review:
+async def _judged_for_gate(client: ClientSession, request: ReviewRequest, found: Review, spec: ReviewSpec) -> Review:
     """A change that a model has read needs none now. For any other, a key that has gone missing is a failure."""
     backlog = backlog_of(client.daemon)
     may_do_without = found.status == "incomplete" and spec.depth != "deep" and not spec.no_cache
     may_do_without = may_do_without and not spec.hidden_without_trust(found.coverage)
     if may_do_without and not await backlog.unread_paths(spec.change, spec.trusted_skips):
         spec = without_model(spec)
-        [found] = await _reviews(client, request, [spec], patient=False)
+        [found] = await _reviews(client, request, [spec], waits_to_the_end=False)
     if found.status != "checks-only":
         return found
     needs_model = not request.checks_only and misses_its_key(client)
@@ -188,8 +185,9 @@ async def _specs(client: ClientSession, request: ReviewRequest) -> list[ReviewSp
 
 
 async def _reviews(
-    client: ClientSession, request: ReviewRequest, specs: Sequence[ReviewSpec], *, patient: bool
+    client: ClientSession, request: ReviewRequest, specs: Sequence[ReviewSpec], *, waits_to_the_end: bool
 ) -> list[Review]:
+    """Review several changes side by side, under one ceiling. A hook waits for no longer than `review.waitSeconds`."""
     began = time.monotonic()
     one_ceiling: set[Budget] = set()
 
@@ -201,7 +199,7 @@ async def _reviews(
             return submitted
         submitted.job.budget.join(one_ceiling)
         with watching(client, submitted.job, every_event=request.events):
-            deadline = None if patient else began + spec.settings.review.wait_seconds
+            deadline = None if waits_to_the_end else began + spec.settings.review.wait_seconds
             return await reviews_of(client.daemon).answer(submitted, spec, client.root, deadline)
 
     tasks: list[asyncio.Task[Review]] = []

@@ -44,7 +44,7 @@ async def prove(context: JobContext, tracked: Tracked) -> Outcome:
         async with client.daemon.pool.lease(client.worktree_folder, head) as worktree:
             agents = ReviewAgents(context, spec, running=running, model=model, worktree=worktree, codebase=codebase)
             verifier = Verifier(agents, tracked)
-            outcome = await verifier.ask([pack.text, prompts.claim(finding, ())], pack.paths, "proving")
+            outcome = await verifier.ask(pack, [prompts.claim(finding, ())], "proving")
     if proof := verifier.proof:
         record_proof(context, tracked, proof)
     return outcome.model_copy(update={"text": _summary(verifier)}) if outcome.kind == "complete" else outcome

@@ -30,7 +30,7 @@ class Reading(Data):
 
     time: float
     findings: list[Tracked]
-    """Those in the file, and those that its reviewer reported in files that it was not reading."""
+    """The findings in the file, and those that its reviewer reported in files that it was not reading."""
     beside: dict[str, str]
     """The other files that the reviewer saw changed, each with its blob from before; empty for a new file."""
     description: str

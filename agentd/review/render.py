@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from agentd.errors import EXIT_BLOCKED, EXIT_OK
 from agentd.findings.render import disagreement_rows, finding_headline, finding_rows
-from agentd.findings.severity import blocks
 from agentd.protocol import Coverage, Finding, Offer, Review
 from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.spec import ReviewSpec
@@ -55,9 +54,7 @@ def gate(
 def late_findings(findings: Sequence[Finding], style: Style) -> Iterator[str]:
     count = counted(len(findings), "serious finding")
     yield style.colored("yellow", f"agentd: {count} in code that is already pushed, which does not stop this push:")
-    for finding in findings[:_FULL_FINDINGS]:
-        yield from (*finding_rows(finding, style), "")
-    yield from (finding_headline(finding, style) for finding in findings[_FULL_FINDINGS:])
+    yield from _findings(findings, style)
 
 
 def not_read(found: Review) -> str | None:
@@ -70,7 +67,7 @@ def not_read(found: Review) -> str | None:
     return f"Not read: {_listed(missed)}." if missed else None
 
 
-def team(found: Review) -> Iterator[str]:
+def who_took_part(found: Review) -> Iterator[str]:
     """Yield sentences on who took part in a deep review, and why the others did not."""
     named: dict[str, list[str]] = {lead: [] for lead in _SPECIALISTS.values()}
     for specialist in found.specialists if found.coverage else ():
@@ -81,22 +78,26 @@ def team(found: Review) -> Iterator[str]:
 
 
 def _body(found: Review, spec: ReviewSpec, style: Style, prefix: str) -> Iterator[str]:
-    for finding in found.findings[:_FULL_FINDINGS]:
-        yield from (*finding_rows(finding, style), "")
-    if len(found.findings) > _FULL_FINDINGS:
-        yield from (*(finding_headline(finding, style) for finding in found.findings[_FULL_FINDINGS:]), "")
+    yield from _findings(found.findings, style)
     for finding in found.refuted[:_FULL_FINDINGS]:
         yield from _set_aside(finding, style)
     if found.status == "incomplete":
         yield style.colored("yellow", f"{prefix}not reviewed: {one_line(found.reason or '')}")
         yield from style.paragraph(found.hint, "  ") if found.hint else ()
     if found.findings or found.status != "incomplete":
-        yield f"{prefix}{_verdict(found, spec, style)} in {one_line(spec.change.extent)}"
+        yield f"{prefix}{_verdict(found, style)} in {one_line(spec.change.extent)}"
     elif not prefix:
         yield f"  The review was of {one_line(spec.change.extent)}."
     yield from style.paragraph(sentence, "  ") if (sentence := not_read(found)) else ()
-    yield from (row for sentence in team(found) for row in style.paragraph(sentence, "  "))
+    yield from (row for sentence in who_took_part(found) for row in style.paragraph(sentence, "  "))
     yield from _remarks(found, style)
+
+
+def _findings(findings: Sequence[Finding], style: Style) -> Iterator[str]:
+    for finding in findings[:_FULL_FINDINGS]:
+        yield from (*finding_rows(finding, style), "")
+    if rest := findings[_FULL_FINDINGS:]:
+        yield from (*(finding_headline(finding, style) for finding in rest), "")
 
 
 def _set_aside(finding: Finding, style: Style) -> Iterator[str]:
@@ -105,8 +106,8 @@ def _set_aside(finding: Finding, style: Style) -> Iterator[str]:
     yield style.dim(f"    To read it: agentd findings {finding.id}. To overrule: agentd restore {finding.id}")
 
 
-def _verdict(found: Review, spec: ReviewSpec, style: Style) -> str:
-    blocking = sum(blocks(finding, spec.settings.review) for finding in found.findings)
+def _verdict(found: Review, style: Style) -> str:
+    blocking = len(found.blocking_ids)
     if found.findings:
         count = f"{counted(len(found.findings), 'finding')}, {blocking or 'none'} blocking"
         verdict = style.colored("red" if blocking else "yellow", count)

@@ -7,10 +7,8 @@ from typing import Any
 from urllib.parse import quote
 
 from agentd import __version__
-from agentd.findings.severity import blocks
 from agentd.protocol import Finding, Review
-from agentd.review.render import not_read, team
-from agentd.settings.schema import ReviewSettings
+from agentd.review.render import not_read, who_took_part
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _IF_WRONG = "If the finding is wrong, run `agentd dismiss ID --reason TEXT --share` and commit the file that it writes."
@@ -44,9 +42,9 @@ _RULES = {
 }
 
 
-def log(review: Review, settings: ReviewSettings) -> dict[str, Any]:
+def log(review: Review) -> dict[str, Any]:
     remarks = [("error", review.reason), ("warning", not_read(review)), *(("note", note) for note in review.notes)]
-    remarks += [("note", sentence) for sentence in team(review)]
+    remarks += [("note", sentence) for sentence in who_took_part(review)]
     remarks += [("note", f"Set aside: {_description(finding)}") for finding in review.refuted if finding.disagreements]
     # A dismissed finding is no result, since GitHub would ignore its suppression and raise an alert.
     remarks += [
@@ -72,18 +70,18 @@ def log(review: Review, settings: ReviewSettings) -> dict[str, Any]:
     run = {
         "tool": {"driver": {"name": "agentd", "version": __version__, "rules": rules}},
         "invocations": [invocation],
-        "results": [_result(finding, settings) for finding in review.findings],
+        "results": [_result(finding, blocks=finding.id in review.blocking_ids) for finding in review.findings],
         "properties": review.model_dump(include={"status", "base", "head", "coverage"}),
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def _result(finding: Finding, settings: ReviewSettings) -> dict[str, Any]:
+def _result(finding: Finding, *, blocks: bool) -> dict[str, Any]:
     region = {"startLine": finding.line, "endLine": finding.end_line}
     artifact = {"uri": quote(os.fsencode(finding.path)), "uriBaseId": "%SRCROOT%"}
     return {
         "ruleId": finding.rule,
-        "level": "error" if blocks(finding, settings) else "note" if finding.severity == "low" else "warning",
+        "level": "error" if blocks else "note" if finding.severity == "low" else "warning",
         "message": _message(_description(finding)),
         "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
         "partialFingerprints": {"agentdFinding/v1": finding.id},

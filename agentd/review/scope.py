@@ -23,15 +23,17 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 @dataclass(frozen=True)
 class Change:
+    """The work that one review is about."""
+
     base: str | None
-    """A commit; None when the change starts the history."""
+    """The commit that it starts from, or None if it starts the history."""
     head: str
-    """A commit. For staged or uncommitted work it is one that no ref points to."""
+    """The commit that it ends in. For staged or uncommitted work, no ref points to that."""
     title: str
     branch: str
     """The full name of the ref that it is on."""
     commits: tuple[Commit, ...] = ()
-    """Newest first; empty for staged or uncommitted work."""
+    """Its commits, newest first. Staged or uncommitted work has none."""
     current: bool = True
     """Whether `head` is the branch's latest state."""
     notes: tuple[str, ...] = ()
@@ -43,6 +45,7 @@ class Change:
 
     @property
     def snapshot(self) -> bool:
+        """Whether it is work that is not committed."""
         return not self.commits and self.base != self.head
 
     @property
@@ -115,13 +118,15 @@ def _as_reported(scope: Push, repository: Repository) -> _Remote:
     """Tracking refs count only if the hook could not ask the remote, and nothing that git reported is against them."""
     reported = (*(ref.remote_id for ref in scope.refs), *(scope.remote_has or ()))
     has = tuple(filter(None, (repository.peel(name, "commit") for name in reported if name)))
-    if scope.remote_has is not None or any(_belies_tracking(ref, scope.remote, repository) for ref in scope.refs):
+    if scope.remote_has is not None or any(
+        _contradicts_tracking_ref(ref, scope.remote, repository) for ref in scope.refs
+    ):
         return _Remote(has)
     tracked = _as_tracked(scope.remote, repository)
     return replace(tracked, has=(*tracked.has, *has))
 
 
-def _belies_tracking(ref: PushedRef, remote: str, repository: Repository) -> bool:
+def _contradicts_tracking_ref(ref: PushedRef, remote: str, repository: Repository) -> bool:
     tracked = repository.peel(ref.remote_ref.replace("refs/heads/", f"refs/remotes/{remote}/", 1), "commit")
     if not (tracked and ref.remote_id and ref.remote_ref.startswith("refs/heads/")):
         return False
@@ -181,7 +186,7 @@ def _outgoing(tip: str, remote: _Remote, branch: str, repository: Repository) ->
 
 
 def _as_tracked(name_or_address: str, repository: Repository) -> _Remote:
-    """Give what the remote had when the clone last heard from it."""
+    """Return what the remote had when the clone last heard from it."""
     if _is_tracked(name_or_address, repository):
         return _Remote((f"--remotes={name_or_address}",))
     addresses = {value: key for key, value in _remote_config(repository).items() if key.endswith("url")}

@@ -72,7 +72,7 @@ class Linguist:
 
 
 class Skips:
-    """This says why a file is skipped. Its patterns are never the branch's own, so a branch cannot hide itself."""
+    """The rules by which files are skipped. They are never the branch's own, so a branch cannot hide itself."""
 
     def __init__(
         self,
@@ -85,6 +85,7 @@ class Skips:
         self._hides = hides
 
     def by_name(self, path: str) -> str | None:
+        """Return why a path is skipped, or None if it is to be read."""
         if self._ignore.match_file(path):
             return IGNORED
         if self._hides(path):

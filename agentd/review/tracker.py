@@ -40,7 +40,7 @@ class ReviewedTrees(NamedTuple):
 
 
 class Tracker:
-    """This puts reported findings on their code in one change, and recognises those that are already known."""
+    """A tracker puts reported findings on their code in one change, and recognises those that are already known."""
 
     def __init__(
         self,

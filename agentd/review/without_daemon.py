@@ -34,7 +34,7 @@ class HookRequest(Data):
     scope: Push | Staged
 
 
-def serious_hits(request: HookRequest, scratch: Path) -> Iterator[Hit]:
+def _serious_hits(request: HookRequest, scratch: Path) -> Iterator[Hit]:
     git = Git(Path(request.git_dir), Path(request.root) if request.root else None)
     with closing(Repository(Path(request.common_dir), scratch)) as repository:
         for change in scope.resolve(request.scope, repository, Checkout(git, private_objects=scratch)):
@@ -48,7 +48,7 @@ def main() -> None:
         try:
             rows = [
                 one_line(mask(f"{hit.source.path}:{hit.line}: {hit.severity}: {hit.title}. {hit.explanation}"))
-                for hit in serious_hits(HookRequest.model_validate(json.load(sys.stdin)), Path(scratch))
+                for hit in _serious_hits(HookRequest.model_validate(json.load(sys.stdin)), Path(scratch))
             ]
         except AgentdError as error:
             sys.exit(one_line(error.message))

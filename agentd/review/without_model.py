@@ -43,7 +43,7 @@ async def with_earlier_reads(client: ClientSession, found: Review, spec: ReviewS
             update={"status": "complete", "depth": "standard", "cached": True, "coverage": coverage}
         )
     if unread and needs_model:
-        failure = {"status": "incomplete", "reason": NO_CREDENTIALS, "hint": CREDENTIALS_HINT}
+        failure = {"status": "incomplete", "reason": NO_CREDENTIALS, "hint": CREDENTIALS_HINT, "cached": False}
         return found.model_copy(update={**failure, "depth": "standard", "coverage": coverage})
     return found
 

@@ -31,7 +31,7 @@ from agentd.protocol import (
     UnreadWork,
 )
 from agentd.review.backlog import bases_of
-from agentd.review.head_state import HeadState, caveat, head_state, wait_for_hooks
+from agentd.review.head_state import HeadState, head_state, unread_work_warning, wait_for_hooks
 from agentd.review.jobs import reviews_of
 from agentd.review.scope import Change
 from agentd.review.settings import settings_for_review
@@ -61,7 +61,7 @@ async def findings(client: ClientSession, request: FindingsRequest) -> Answer[Fi
     """Answer with the list of findings, and say so if it may lack some because of work that is not read yet."""
     if request.id is not None:
         return await finding_methods.findings(client, request)
-    warning = await caveat(client)
+    warning = await unread_work_warning(client)
     answer = await finding_methods.findings(client, request)
     if warning:
         return answer.model_copy(update={"text": "\n".join([answer.text, *client.style.paragraph(warning)])})

@@ -255,6 +255,18 @@ def test_a_finding_that_quotes_several_lines_is_only_on_its_branch_and_can_be_fi
     assert not review(desk)["blocking"] and listed(desk) == {}
 
 
+@pytest.mark.parametrize("path", ["refund.py", pytest.param("payout.py", marks=pytest.mark.long)])
+def test_a_finding_goes_on_at_a_copy_of_its_code_when_the_original_is_mended(desk, project, path):
+    [name] = desk.findings({"payout.py": PAYOUT}, PAYOUT_BUG)
+    for original in (PAYOUT, PAYOUT.replace("+ fee", "- fee")):
+        files = {"payout.py": original}
+        files[path] = files.get(path, "") + "\n\n" + PAYOUT.replace("payout", "refund")
+        project.commit(files)
+        [finding] = review(desk)["findings"]
+
+    assert (finding["id"], finding["path"], finding["quote"].strip()) == (name, path, PAYOUT_BUG["quote"])
+
+
 def test_a_formatter_fixes_nothing(desk, project):
     [name] = desk.findings({"payout.py": PAYOUT}, PAYOUT_BUG)
     project.commit({"payout.py": PAYOUT.replace("total + fee * total", "(\n        total\n        + fee*total\n    )")})

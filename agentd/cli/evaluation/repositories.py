@@ -28,7 +28,7 @@ _REDIRECTING = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", 
 
 
 @dataclass(frozen=True)
-class Past:
+class CaseRepository:
     """A repository that holds `head` and its ancestors, and no other object."""
 
     location: Location
@@ -50,7 +50,7 @@ class Repositories:
     repos_folder: Path | None
     tell: Callable[[str], None]
 
-    def copy(self, case: Case, folder: Path) -> Past:
+    def copy(self, case: Case, folder: Path) -> CaseRepository:
         source = self._local(case.repo) or self._cloned(case)
         base, head = (_commit(source, case.repo, name) for name in (case.base, case.head))
         base = _git(source.git_dir, "merge-base", base, head, failure="base and head have no history in common")
@@ -61,7 +61,7 @@ class Repositories:
             if (settings := Path(source.root or "", name)).is_file():
                 (folder / name).parent.mkdir(exist_ok=True)
                 shutil.copyfile(settings, folder / name)
-        return Past(Location(git_dir, git_dir, str(folder.resolve()), head, "refs/heads/main"), base, head)
+        return CaseRepository(Location(git_dir, git_dir, str(folder.resolve()), head, "refs/heads/main"), base, head)
 
     def _local(self, repo: str) -> Location | None:
         places = [self.cases_folder / os.path.expanduser(repo)]

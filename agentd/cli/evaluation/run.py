@@ -14,7 +14,7 @@ from typing import Any
 
 from agentd import client
 from agentd.cli.evaluation.cases import Case
-from agentd.cli.evaluation.repositories import Past, Repositories
+from agentd.cli.evaluation.repositories import CaseRepository, Repositories
 from agentd.cli.evaluation.scores import CaseScore, ReviewScore, score_pack, score_review
 from agentd.errors import AgentdError
 from agentd.paths import Location, state_dir
@@ -37,33 +37,30 @@ class Evaluation:
     def score(self, case: Case) -> CaseScore:
         with tempfile.TemporaryDirectory(prefix="agentd-eval-", ignore_cleanup_errors=True) as folder:
             try:
-                past = self.repositories.copy(case, Path(folder))
-                with fresh_daemon(past.location) as ask:
-                    preview = ask("review", {"scope": _scope(past.base), "depth": "standard", "dry_run": True})
+                copy = self.repositories.copy(case, Path(folder))
+                with fresh_daemon(copy.location) as ask:
+                    preview = ask("review", {"scope": _scope(copy.base), "depth": "standard", "dry_run": True})
                     auto = ask("review", {"scope": _scope("HEAD"), "depth": "auto"})["depth"]  # No change, no request.
-                pack = score_pack(case, preview["requests"], past.text)
+                pack = score_pack(case, preview["requests"], copy.text)
             except AgentdError as error:
                 return CaseScore(id=case.id, failure=error.message)
             wanted = ((depth, model) for depth, model in self.variants if depth != "auto" or auto != "checks")
-            reviews = [self._review(case, past, auto if depth == "auto" else depth, model) for depth, model in wanted]
+            reviews = [self._review(case, copy, auto if depth == "auto" else depth, model) for depth, model in wanted]
             return CaseScore(id=case.id, pack=pack, reviews=reviews)
 
-    def _review(self, case: Case, past: Past, depth: str, model: str | None) -> ReviewScore:
+    def _review(self, case: Case, copy: CaseRepository, depth: str, model: str | None) -> ReviewScore:
         params = {"depth": depth, "model": model, "max_turns": self.max_turns, "max_cost": self._dollars_left()}
         try:
             if model and self._dollars_left() == 0:
                 raise AgentdError(f"the evaluation reached its ceiling of ${self.max_cost:g}")
-            with fresh_daemon(past.location) as ask:
+            with fresh_daemon(copy.location) as ask:
                 if model:
                     ask("warm", {})  # Loading the SDK is no part of a review's time.
                 began = time.monotonic()
-                review = Review.model_validate(ask("review", {"scope": _scope(past.base), **params}))
+                review = Review.model_validate(ask("review", {"scope": _scope(copy.base), **params}))
                 seconds = time.monotonic() - began
                 self.spent += review.usage.cost_usd
-                # Without a model, a finding on the right lines has to do.
-                return score_review(
-                    case, review, model, seconds, partial(self._is_about, ask) if model else _lines_suffice
-                )
+                return score_review(case, review, model, seconds, partial(self._is_about, ask))
         except AgentdError as error:
             return ReviewScore(depth=depth, model=model, status="incomplete", reason=error.message, bugs=len(case.bugs))
 
@@ -75,10 +72,6 @@ class Evaluation:
 
     def _dollars_left(self) -> float | None:
         return None if self.max_cost is None else max(self.max_cost - self.spent, 0)
-
-
-def _lines_suffice(description: str, findings: list[Finding]) -> bool:
-    return True
 
 
 @contextmanager

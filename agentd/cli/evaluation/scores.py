@@ -100,7 +100,7 @@ def score_pack(case: Case, requests: Sequence[dict[str, str]], text_of: Callable
 def score_review(
     case: Case, review: Review, model: str | None, seconds: float, is_about: Callable[[str, list[Finding]], bool]
 ) -> ReviewScore:
-    """Score a review. `is_about` judges whether any of some findings is the defect that a description gives."""
+    """Score a review. With a model, `is_about` judges whether one of some findings is the described defect."""
 
     def is_found(known: KnownBug) -> bool:
         on_its_lines = [
@@ -111,7 +111,9 @@ def score_review(
                 for lines in known.bug
             )
         ]
-        return bool(on_its_lines) and (not known.description or is_about(known.description, on_its_lines))
+        if on_its_lines and model and known.description:
+            return is_about(known.description, on_its_lines)
+        return bool(on_its_lines)
 
     return ReviewScore(
         depth=review.depth,

@@ -15,7 +15,7 @@ from github.PullRequestComment import PullRequestComment
 
 from agentd import terminal
 from agentd.cli import markdown
-from agentd.cli.github.pull_request import Forbidden, PullRequest, patiently
+from agentd.cli.github.pull_request import Forbidden, PullRequest, with_retries
 from agentd.hashing import digest
 from agentd.protocol import Finding, ReviewReport
 
@@ -36,7 +36,7 @@ def post(pull: PullRequest, report: ReviewReport) -> None:
         with open(job_summary, "a", encoding="utf-8") as file:
             file.write(f"{markdown.summary(report)}\n")
     try:
-        terminal.say(patiently(lambda: _Publication(pull, report).publish()))
+        terminal.say(with_retries(lambda: _Publication(pull, report).publish()))
     except Forbidden:
         if not pull.is_from_fork:
             raise

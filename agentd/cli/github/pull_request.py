@@ -105,9 +105,9 @@ def find_pull_request(number: int | None, revision: str | None) -> PullRequest:
     tip = _tip_of(revision or "HEAD")
     try:
         if number is not None:
-            given = patiently(lambda: repository.get_pull(number).complete().raw_data)
+            given = with_retries(lambda: repository.get_pull(number).complete().raw_data)
         else:
-            given = _of_event() or patiently(lambda: _of_commit(repository, tip))
+            given = _of_event() or with_retries(lambda: _of_commit(repository, tip))
         facts = _Facts.model_validate(given)
     except (ValueError, TypeError, LookupError) as error:  # An address that serves web pages answers with one.
         raise UsageError("what came back is not a pull request", "Check GITHUB_API_URL.") from error
@@ -118,7 +118,7 @@ def find_pull_request(number: int | None, revision: str | None) -> PullRequest:
     return PullRequest(client, repository, facts.number, facts.base.sha, facts.head.sha, is_from_fork)
 
 
-def patiently(work: Callable[[], ResultT]) -> ResultT:
+def with_retries(work: Callable[[], ResultT]) -> ResultT:
     """Do some work that is safe to repeat, and start it again if GitHub has a short outage."""
     pauses = iter(_PAUSES_AFTER_OUTAGE)
     while True:

@@ -15,8 +15,8 @@ from textual.widgets.option_list import Option
 
 from agentd.cli.triage import render
 from agentd.cli.triage.actions import Actions, Declined
-from agentd.cli.triage.backlog import TriageList
 from agentd.cli.triage.dialogs import Dialog, Pick
+from agentd.cli.triage.state import TriageState
 from agentd.errors import AgentdError
 from agentd.paths import Location
 from agentd.protocol import SEVERITIES, Finding, Severity
@@ -65,8 +65,8 @@ class Triage(App[None]):
 
     def __init__(self, location: Location, *, branch: str | None, severity: Severity) -> None:
         super().__init__()
-        self.backlog = TriageList(location, self._redraw)
-        self._actions = Actions(self, self.backlog, self._redraw)
+        self.state = TriageState(location, self._redraw)
+        self._actions = Actions(self, self.state, self._redraw)
         self._branch, self._severity, self._with_closed = branch, severity, False
         self._list = OptionList(id="findings", compact=True, markup=False)
         self._pane = VerticalScroll(id="pane", can_focus=False)
@@ -86,7 +86,7 @@ class Triage(App[None]):
     def on_mount(self) -> None:
         self._say("")
         self._redraw()
-        self.run_worker(self.backlog.follow())
+        self.run_worker(self.state.follow())
 
     def on_option_list_option_highlighted(self) -> None:
         self._draw_details()
@@ -145,7 +145,7 @@ class Triage(App[None]):
             case "p":
                 return await self._actions.show_proposal(finding)
             case "ctrl+r":
-                await self.backlog.call("status", {})
+                await self.state.call("status", {})
                 return ""
             case "f" | "s" if finding:
                 return await self._actions.fix(finding, suggestion=key == "s")
@@ -158,8 +158,8 @@ class Triage(App[None]):
         return "No finding is selected."
 
     async def _pick_branch(self) -> str:
-        findings = self.backlog.listed(None, self._severity, with_closed=self._with_closed)
-        names = sorted({name for finding in findings for name in self.backlog.branches_of(finding)})
+        findings = self.state.listed(None, self._severity, with_closed=self._with_closed)
+        names = sorted({name for finding in findings for name in self.state.branches_of(finding)})
         choices = [("", "every branch"), *zip(names, names, strict=True)]
         self._branch = await self._actions.ask(Pick("Show the findings of:", choices)) or None
         self._redraw()
@@ -167,7 +167,7 @@ class Triage(App[None]):
 
     def _selected(self) -> Finding | None:
         option = self._list.highlighted_option
-        return self.backlog.findings.get(option.id or "") if option else None
+        return self.state.findings.get(option.id or "") if option else None
 
     def _move_on_from(self, finding_id: str) -> None:
         """Go to the next open finding if this one is still selected, and is dealt with."""
@@ -176,12 +176,12 @@ class Triage(App[None]):
 
     def _select_open(self, start: int) -> None:
         for position in (*range(start, len(self._rows)), *range(start)):
-            if (finding := self.backlog.findings.get(self._rows[position][0] or "")) and self._needs_user(finding):
+            if (finding := self.state.findings.get(self._rows[position][0] or "")) and self._needs_user(finding):
                 self._list.highlighted = position
                 return
 
     def _needs_user(self, finding: Finding) -> bool:
-        proposal = self.backlog.proposal_for(finding)
+        proposal = self.state.proposal_for(finding)
         return finding.state == "open" and (proposal is None or proposal.waiting)
 
     def _say(self, text: str, style: str = "") -> None:
@@ -192,23 +192,22 @@ class Triage(App[None]):
         self._texts[name].display = bool(text)
 
     def _redraw(self) -> None:
-        backlog = self.backlog
-        listed = backlog.listed(self._branch, self._severity, with_closed=self._with_closed)
+        state = self.state
+        listed = state.listed(self._branch, self._severity, with_closed=self._with_closed)
         self._draw_list(listed)
         self._draw_details()
         self._show("counts", self._counts(listed))
-        jobs = [f"Running {job.kind}: {job.status}" for job in backlog.overview.jobs if job.kind != "review"]
-        status = one_line(backlog.problem or " ".join([backlog.status, "; ".join(jobs)]))
-        self._show("status", Text(status or " ", "yellow" if backlog.problem else ""))
+        jobs = [f"Running {job.kind}: {job.status}" for job in state.overview.jobs if job.kind != "review"]
+        status = one_line(state.problem or " ".join([state.status, "; ".join(jobs)]))
+        self._show("status", Text(status or " ", "yellow" if state.problem else ""))
         # A request never opens by itself, or a key that was meant for something else could answer it.
-        approval, _ = next(iter(backlog.overview.approvals), (None, ""))
+        approval, _ = next(iter(state.overview.approvals), (None, ""))
         wish = approval and ("has a question" if approval.kind == "question" else f"wants to use {approval.tool}")
         self._show("request", Text(one_line(f"An agent {wish}. Press w to answer.") if wish else "", "bold"))
 
     def _counts(self, listed: list[Finding]) -> Text:
         shown, everywhere = (
-            sum(finding.state == "open" for finding in findings)
-            for findings in (listed, self.backlog.findings.values())
+            sum(finding.state == "open" for finding in findings) for findings in (listed, self.state.findings.values())
         )
         facts = [f"{shown:,} open" if shown == everywhere else f"{shown:,} of {everywhere:,} open"]
         facts.append(self._branch or "every branch")
@@ -216,13 +215,13 @@ class Triage(App[None]):
         return Text.assemble(("agentd triage  ", "bold"), one_line(" · ".join(facts)))
 
     def _draw_list(self, listed: list[Finding]) -> None:
-        backlog = self.backlog
+        state = self.state
         rows: list[tuple[str | None, Text]] = []
-        for branches, findings in groupby(listed, backlog.branches_of):
+        for branches, findings in groupby(listed, state.branches_of):
             rows.append((None, render.heading(branches)))
             for finding in findings:
-                is_fixing = finding.id in backlog.fixing
-                rows.append((finding.id, render.row(finding, backlog.proposal_for(finding), is_fixing=is_fixing)))
+                is_fixing = finding.id in state.fixing
+                rows.append((finding.id, render.row(finding, state.proposal_for(finding), is_fixing=is_fixing)))
         if rows == self._rows:
             return
         selected, self._rows, ids = self._selected(), rows, [name for name, _ in rows]
@@ -237,12 +236,12 @@ class Triage(App[None]):
 
     def _draw_details(self) -> None:
         finding = self._selected()
-        proposal = self.backlog.proposal_for(finding) if finding else None
-        if (shown := (finding, proposal, self.backlog.problem)) == self._shown:
+        proposal = self.state.proposal_for(finding) if finding else None
+        if (shown := (finding, proposal, self.state.problem)) == self._shown:
             return
         self._shown = shown
         nothing = (
-            "" if self.backlog.problem else "No open findings match." if self.backlog.seen_open else "No open findings."
+            "" if self.state.problem else "No open findings match." if self.state.seen_open else "No open findings."
         )
         self._texts["details"].update(render.details(finding, proposal) if finding else nothing)
         self._pane.scroll_home(animate=False)

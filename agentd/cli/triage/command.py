@@ -28,6 +28,6 @@ def triage(*, branch: str | None = None, severity: Literal["critical", "high", "
 
     app = Triage(location, branch=branch, severity=severity)
     app.run()
-    if app.backlog.fixing:
+    if app.state.fixing:
         terminal.say("the fixes that you started go on. `agentd jobs` lists them, and `agentd cancel` stops them.")
     return EXIT_INCOMPLETE if app.return_code else EXIT_OK

@@ -54,7 +54,7 @@ class Dialog(ModalScreen[str | None]):
 
 
 class PressKey(Dialog):
-    """This answers with one of its keys."""
+    """A dialog that answers with one of its keys."""
 
     def __init__(self, text: Text, **meanings: str) -> None:
         super().__init__(text)
@@ -70,7 +70,7 @@ class PressKey(Dialog):
 
 
 class TypeLine(Dialog):
-    """This answers with a line of text, which is not empty."""
+    """A dialog that answers with a line of text, which is not empty."""
 
     AUTO_FOCUS = "Input"
 
@@ -84,7 +84,7 @@ class TypeLine(Dialog):
 
 
 class Pick(Dialog):
-    """This answers with the key of one of its choices."""
+    """A dialog that answers with the key of one of its choices."""
 
     AUTO_FOCUS = "OptionList"
 

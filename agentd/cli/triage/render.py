@@ -85,6 +85,10 @@ def _remarks(finding: Finding, proposal: Proposal | None) -> Iterator[str]:
         yield "A fix was applied to the files, but a branch or a checkout still has this code."
     elif finding.changed:
         yield "This code has changed since, and no reviewer has cleared it."
+    if finding.regraded:
+        yield finding.regraded
+    if finding.raised:
+        yield "Raised from medium, as its reproduction passed before this change (review.blockRegressions)."
     if finding.unmatched_quote is not None:
         yield "The place is approximate, as the reviewer's quote was not found."
 

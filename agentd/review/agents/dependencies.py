@@ -48,7 +48,8 @@ class InstalledDependencies:
         self._folders: dict[str, Path] | None = None
 
     def opened_to(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
-        return [_Reaching(tool, self) if tool.name in _TOOLS else tool for tool in tools]
+        """Return the tools, with Read, Grep and Glob able to reach the dependencies."""
+        return [_WithDependencies(tool, self) if tool.name in _TOOLS else tool for tool in tools]
 
     async def locate(self, path: str) -> tuple[str, Sight, str] | None:
         """Return the name of the folder of dependencies that holds a path, a view of it, and the rest of the path."""
@@ -94,7 +95,7 @@ class InstalledDependencies:
         return lambda path: root / path in secret or bool(denied and any(denied(str(top / path)) for top in roots))
 
 
-class _Reaching(Wrapper):
+class _WithDependencies(Wrapper):
     """A reading tool that also takes paths among the dependencies, and globs that begin with such a path."""
 
     def __init__(self, tool: AnyTool, dependencies: InstalledDependencies) -> None:

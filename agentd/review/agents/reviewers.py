@@ -27,7 +27,7 @@ _FROM_VERDICT = ("evidence", "severity", "raised", "regraded")
 
 
 class ShardResult(NamedTuple):
-    """What came of reading one shard."""
+    """The result of reading one shard: the findings by id, and the ids of the earlier ones that are fixed."""
 
     outcome: Outcome
     found: dict[str, Tracked]
@@ -83,7 +83,7 @@ class Panel:
 
 
 class Reviewers:
-    """This has a panel read every shard, and enters the readings and findings in the draft."""
+    """The step in which a panel reads every shard. The readings and findings go into the draft."""
 
     def __init__(self, draft: ReviewDraft, panel: Panel) -> None:
         self._draft, self._panel = draft, panel

@@ -28,7 +28,7 @@ from agentd.tools.workspace import Seen
 AGENTS_AT_ONCE = 4
 
 # After one of these outcomes, any other agent would fail in the same way.
-FINAL = ("budget", "outage", "rejected")
+HALTING = ("budget", "outage", "rejected")
 
 
 class ReviewAgents:
@@ -119,7 +119,7 @@ class ReviewAgents:
             on_event=count_spending,
             on_response=on_response,
         )
-        if outcome.kind in FINAL:
+        if outcome.kind in HALTING:
             self.halt = outcome
         return outcome
 

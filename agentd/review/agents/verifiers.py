@@ -33,13 +33,13 @@ class Verifier:
         self.report = form(partial(reproductions.establish, tracked, scratch=self.scratch) if reproductions else None)
         self._agents = agents
 
-    async def ask(self, prompt: Sequence[str], paths: set[str], *additions: str, name: str = "verifier") -> Outcome:
+    async def ask(self, pack: Pack, prompt: Sequence[str], *additions: str, name: str = "verifier") -> Outcome:
         """Run the agent. `additions` name the prompt files that add to its role."""
         runs_code = self._agents.reproductions is not None
         role = prompts.role("verifier", "running" if runs_code else "reading", *additions)
         async with aclosing(self.scratch):
             scratch = self.scratch if runs_code else None
-            return await self._agents.ask(name, self.report, [*prompt, role], paths, scratch=scratch)
+            return await self._agents.ask(name, self.report, [pack.text, *prompt, role], pack.paths, scratch=scratch)
 
     @property
     def proof(self) -> Proof | None:
@@ -71,13 +71,13 @@ class Judge:
         # One that has prevailed over a deep review's advocate has had its verdict.
         return finding.evidence == "reported" and all(position.severity for position in finding.positions)
 
-    async def judge(self, verifier: Verifier, prompt: list[str], paths: set[str]) -> Tracked | Outcome:
-        outcome = await verifier.ask(prompt, paths)
+    async def judge(self, verifier: Verifier, pack: Pack, prompt: list[str]) -> Tracked | Outcome:
+        outcome = await verifier.ask(pack, prompt)
         return verifier.judged if outcome.kind == "complete" else outcome
 
 
 class Verifiers:
-    """This has a judge decide on every finding that needs it, and enters the verdicts in the draft."""
+    """The step in which a judge decides on every finding that needs it. The verdicts go into the draft."""
 
     def __init__(self, draft: ReviewDraft, judge: Judge) -> None:
         self._draft, self._judge = draft, judge
@@ -127,7 +127,7 @@ class Verifiers:
             self._at_work.add(verifier)
             try:
                 claim = prompts.claim(finding, draft.dismissed_near(finding))
-                judged = await self._judge.judge(verifier, [pack.text, *notes, claim], pack.paths)
+                judged = await self._judge.judge(verifier, pack, [*notes, claim])
             finally:
                 self._at_work.remove(verifier)
         given = verifier.report.given

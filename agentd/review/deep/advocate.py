@@ -10,6 +10,7 @@ from agentd.review.deep.positions import ADVOCATE, joined, overlap, weighed
 from agentd.review.deep.report_tools import DeepReportVerdict, DeepVerdictInput, checked, position
 from agentd.review.deep.team import ReviewTeam
 from agentd.review.draft import ReviewDraft
+from agentd.review.pack.packer import Pack
 from agentd.review.team_notes import bearing_on
 from agentd.store.records import Tracked
 
@@ -33,7 +34,7 @@ class Advocate(Judge):
     def awaits_verdict(self, finding: Finding) -> bool:
         return all(position.by != ADVOCATE for position in finding.positions)
 
-    async def judge(self, verifier: Verifier, prompt: list[str], paths: set[str]) -> Tracked | Outcome:
+    async def judge(self, verifier: Verifier, pack: Pack, prompt: list[str]) -> Tracked | Outcome:
         draft, finding = self._draft, verifier.tracked.finding
         key = digest(draft.spec.key, finding.path, finding.line, finding.title)
         challenge = None if draft.spec.no_cache else draft.store.result(Challenge, key)
@@ -41,7 +42,7 @@ class Advocate(Judge):
             others = (tracked.finding for tracked in draft.undecided if tracked.finding.id != finding.id)
             dispute = prompts.dispute(finding, [other for other in others if overlap(other, finding)])
             async with self._team.working(ADVOCATE):
-                outcome = await verifier.ask([*prompt, dispute], paths, "advocate", name=ADVOCATE)
+                outcome = await verifier.ask(pack, [*prompt, dispute], "advocate", name=ADVOCATE)
             if outcome.kind != "complete":
                 return outcome
             challenge = self._challenge_by(verifier)

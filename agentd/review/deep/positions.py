@@ -25,7 +25,7 @@ _SUPPORT: dict[Support, str] = {
 _TIES = {"validity": "a finding must survive its challenge", "severity": "the graver severity stands"}
 _CLAIM_CHARS = 300
 _SAME_TITLE = 0.75
-_SAME_STORY = 0.5
+_SAME_EXPLANATION = 0.5
 _STEM_LETTERS = 5
 _FILLER = words("a an and are as at be by can for from if in instead is it its of on or so that the this to when with")
 
@@ -115,8 +115,8 @@ def _is_same(a: Finding, b: Finding) -> bool:
     if any(position.by == b.positions[0].by for position in a.positions):  # Nobody rewords their own finding.
         return False
     titles = _likeness(a.title, b.title)
-    stories = _likeness(a.explanation, b.explanation, but=f"{a.quote} {b.quote}")
-    return titles >= _SAME_TITLE or min(titles, stories) >= _SAME_STORY
+    explanations = _likeness(a.explanation, b.explanation, but=f"{a.quote} {b.quote}")
+    return titles >= _SAME_TITLE or min(titles, explanations) >= _SAME_EXPLANATION
 
 
 def _likeness(a: str, b: str, but: str = "") -> float:

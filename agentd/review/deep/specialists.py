@@ -11,7 +11,7 @@ from agentd.hashing import digest
 from agentd.protocol import Coverage, Outcome, Specialist
 from agentd.review import prompts, readings
 from agentd.review.agents.reviewers import Panel, ShardResult
-from agentd.review.agents.runner import FINAL, ReviewAgents
+from agentd.review.agents.runner import HALTING, ReviewAgents
 from agentd.review.deep.positions import merged
 from agentd.review.deep.report_tools import DeepReportFindings, checked
 from agentd.review.deep.roster import choose
@@ -163,6 +163,6 @@ def _combined(outcomes: dict[str, Outcome]) -> Outcome:
     failed = {name: outcome for name, outcome in outcomes.items() if outcome.kind != "complete"}
     if not failed:
         return Outcome(kind="complete")
-    worst = max(failed.values(), key=lambda outcome: (outcome.kind in FINAL, outcome.kind == "overflow"))
+    worst = max(failed.values(), key=lambda outcome: (outcome.kind in HALTING, outcome.kind == "overflow"))
     who = f"the {', '.join(failed)} specialist{'s' * (len(failed) > 1)}"
     return worst.model_copy(update={"text": f"{who} did not finish: {worst.text}"})

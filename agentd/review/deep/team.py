@@ -15,7 +15,7 @@ from agentd.store.team_files.team import TeamFiles
 
 
 class ReviewTeam:
-    """This is only a record of the team's progress. The review never reads it, and goes on if it cannot be written."""
+    """A record of the team's progress. The review never reads it, and goes on if it cannot be written."""
 
     _files: TeamFiles
     _agents: ReviewAgents

@@ -18,7 +18,7 @@ _RELOAD_SECONDS = 10
 _STOPPED = "The daemon has stopped, so this may be out of date. Ctrl-R starts it."
 
 
-class TriageList:
+class TriageState:
     def __init__(self, location: Location, on_change: Callable[[], None]) -> None:
         self.location = location
         self.findings: dict[str, Finding] = {}
