@@ -26,6 +26,8 @@ _HELLO_SECONDS = 15
 # The launcher ends at once, so that a long-lived client is not left with a child to reap. A bare fork would not do:
 # macOS can crash a process that has forked without an exec, at its first TLS handshake.
 _LAUNCHER = "import posix, sys; posix.posix_spawn(sys.argv[1], sys.argv[1:], posix.environ, setpgroup=0)"
+# glibc would give each thread a heap that never shrinks, though only one of Python's threads runs at a time.
+_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 
 # The daemon starts with only these variables. A hook's GIT_DIR would aim its git at the user's checkout.
 _DAEMON_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH")
@@ -228,7 +230,7 @@ def _start(location: Location) -> bool:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 pass_fds=[lock.fileno()],
-                env=daemon_env(),
+                env=daemon_env() | _ONE_HEAP,
                 cwd="/",
                 start_new_session=True,
             )

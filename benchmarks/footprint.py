@@ -15,6 +15,7 @@ from benchmarks.loopback import nothing_found
 from tests.support.model import Request, call, text
 from tests.support.model.script import Block
 
+_MAX_MEGABYTES = 130 + 35  # The second part is what the whole SDK adds.
 _MIX = ("review", "review", "read", "review", "review", "read", "review", "review", "read", "write")
 
 
@@ -52,8 +53,8 @@ def after_many_jobs(bench: Bench) -> Iterator[Figure]:
     yield Figure(
         f"daemon memory after {max(bench.jobs, first):,} reviews and runs",
         f"{late:.1f} MB ({early:.1f} after {first})",
-        "at most 130 MB",
-        late <= 130,
+        f"at most {_MAX_MEGABYTES} MB",
+        late <= _MAX_MEGABYTES,
     )
     for name, count in after.items():
         yield Figure(f"  {name}", f"{count} ({before[name]} after {first})", "no growth", count <= before[name])

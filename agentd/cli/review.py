@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from agentd import paths, terminal
 from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, call_with_progress, show
+from agentd.cli.setup import warn_of_displaced_gate
 from agentd.errors import AgentdError, UsageError
 
 if TYPE_CHECKING:
@@ -103,7 +104,9 @@ def review(
     options = AgentOptions(format=value_format, model=model, max_turns=max_turns, max_cost=max_cost)
     if publish or format == "markdown":
         return _report(params, options, publish, as_markdown=format == "markdown")
-    return call_and_wait("review", params, options)
+    exit_code = call_and_wait("review", params, options)
+    warn_of_displaced_gate()
+    return exit_code
 
 
 def _pull_request(number: int | None, revision: str | None) -> tuple[str | None, Publish]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from agentd import terminal
 from agentd.cli.calls import Format, Json, call, call_with_progress, show
 from agentd.errors import EXIT_BLOCKED, EXIT_OK, AgentdError, UsageError
-from agentd.paths import Location, locate, state_home
+from agentd.paths import Location, locate, run_git, state_home
 
 if TYPE_CHECKING:
     from agentd_hooks.state import Installation
@@ -165,6 +165,16 @@ def schema(*, format: Format = "json") -> int:
 
     value = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Settings.model_json_schema()}
     return show({"value": value, "text": json.dumps(value, indent=2)}, format)
+
+
+def warn_of_displaced_gate() -> None:
+    """Say so if a change of `core.hooksPath`, as by husky, has switched agentd's hooks off. No hook is left to tell."""
+    if run_git(["config", "core.hooksPath"])[0]:
+        return
+    from agentd_hooks.state import inspect
+
+    if "pre-push" in inspect(os.getcwd()).displaced:
+        terminal.say("git no longer runs agentd's hooks here, so no push is reviewed. Run `agentd init`.")
 
 
 def _hook_diagnoses() -> Iterator[Json]:

@@ -15,6 +15,7 @@ _MAX_LOG_BYTES = 1 << 20
 
 def main(common_dir: Path, lock: int) -> None:
     os.set_inheritable(lock, False)
+    os.environ.pop("MALLOC_ARENA_MAX", None)  # It has done its work, and would slow the threads of git.
     with suppress(OSError):  # For a client that finds this process hung.
         os.ftruncate(lock, 0)
         os.write(lock, b"%d" % os.getpid())

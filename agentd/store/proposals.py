@@ -114,10 +114,8 @@ class Proposals:
 
     def _write(self, proposal_id: str, name: str, record: Data) -> None:
         path = self.folder(proposal_id) / name
-        for folder in (
-            self._folder,
-            path.parent,
-        ):  # Their parents are not created, or a moved repository's old path would return.
+        # Their parents are not created, or a moved repository's old path would return.
+        for folder in (self._folder, path.parent):
             folder.mkdir(mode=0o700, exist_ok=True)
         with replacing(path, sole_writer=True) as file:
             file.write(dump(record).encode())

@@ -8,10 +8,11 @@ import time
 
 from agentd import client, terminal, wire
 from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, UsageError
-from agentd.paths import Location, config_home, locate, run_git, unreviewed_pushes
+from agentd.paths import Location, locate, run_git
 from agentd.prompter import Prompter
 from agentd_hooks import lfs
 from agentd_hooks.files import is_ours, read
+from agentd_hooks.remote import commits_on_remote
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,18 +35,7 @@ def main(argv: list[str]) -> int:
             case "pre-push" | "pre-commit" if _is_run_by_hand(name):
                 return EXIT_OK if skipped else _review_by_hand(name)
             case "pre-push":
-                location, refs = locate(), _read_refs()
-                if any(line.startswith(b"refs/agentd/") for line in refs.split(b"\n")):
-                    return _refuse_old_snapshots()
-                # The pre-commit framework passes no arguments, and none of the input that Git LFS needs.
-                if arguments and (failure := _run_lfs(location, name, arguments, refs)):
-                    return failure
-                if not (refs or skipped) and arguments and _input_may_be_lost(arguments[0]):
-                    return _stop_without_input(location)
-                push = _push(arguments, refs)
-                if skipped:
-                    _note_unreviewed(location, push, "it was pushed with AGENTD_SKIP", skipped=True)
-                return _gate(location, _with_remote(push, arguments)) if push["refs"] and not skipped else EXIT_OK
+                return _pre_push(arguments, skipped=skipped)
             case "pre-commit":
                 # Under `commit -a` or `commit PATH`, git stages in an index of its own.
                 index = os.environ.get("GIT_INDEX_FILE")
@@ -78,9 +68,40 @@ def _runs_next(hook: str) -> bool:
     return name.removesuffix(".legacy") == hook != "" and os.path.realpath(folder) == lfs.hooks_folder()
 
 
+def _pre_push(arguments: list[str], *, skipped: bool) -> int:
+    location, refs = locate(), _read_refs()
+    if any(line.startswith(b"refs/agentd/") for line in refs.split(b"\n")):
+        # 0.1.0 and 0.2.0 left these. git has chosen what to send, so it is too late to delete them.
+        problem = "it includes refs/agentd, where an earlier agentd kept snapshots of your untracked files"
+        hint = "Run `agentd gc`, which moves them out of the repository, and push again."
+        terminal.report(UsageError(problem, hint), "push stopped: ")
+        return EXIT_USAGE
+    # The pre-commit framework passes no arguments, and none of the input that Git LFS needs.
+    if arguments and (failure := _run_lfs(location, "pre-push", arguments, refs)):
+        return failure
+    if not (refs or skipped) and arguments and _input_may_be_lost(arguments[0]):
+        from agentd_hooks.without_daemon import only_warns
+
+        cause = "the list of refs to push is empty, and an earlier command in the pre-push hook may have read it"
+        hint = "Run `agentd init`. AGENTD_SKIP=1 skips the review once."
+        terminal.report(AgentdError(cause, hint), "not reviewed: ")
+        return EXIT_OK if only_warns(location) else EXIT_INCOMPLETE
+    push = _push_scope(arguments, refs)
+    if not push["refs"]:
+        return EXIT_OK
+    if skipped:
+        from agentd_hooks.without_daemon import note_unreviewed
+
+        note_unreviewed(location, push, "it was pushed with AGENTD_SKIP", skipped=True)
+        return EXIT_OK
+    address = os.environ.get("PRE_COMMIT_REMOTE_URL") or (arguments[1] if len(arguments) > 1 else push["remote"])
+    return _gate(location, push | {"remote_has": commits_on_remote(push["remote"], address, push["refs"])})
+
+
 def _input_may_be_lost(remote: str) -> bool:
     """Return whether an earlier command may have read the input, which is also empty when nothing is pushed."""
-    if sys.flags.no_site or "PRE_COMMIT" in os.environ:  # Only our own scripts start Python that way.
+    is_our_script = sys.flags.no_site  # Nothing else starts Python that way.
+    if is_our_script or "PRE_COMMIT" in os.environ:
         return False
     if not run_git(["rev-list", "-1", "HEAD", "--branches", "--tags", "--not", f"--remotes={remote}", "--"])[1]:
         return False
@@ -89,10 +110,21 @@ def _input_may_be_lost(remote: str) -> bool:
     return not gets_whole_input(os.getcwd())
 
 
-def _stop_without_input(location: Location) -> int:
-    cause = "the list of refs to push is empty, and an earlier command in the pre-push hook may have read it"
-    terminal.report(AgentdError(cause, "Run `agentd init`. AGENTD_SKIP=1 skips the review once."), "not reviewed: ")
-    return EXIT_OK if _only_warns(location) else EXIT_INCOMPLETE
+def _push_scope(arguments: list[str], data: bytes) -> dict[str, Any]:
+    env = os.environ
+    text = os.fsdecode(data)
+    if text or (arguments and "PRE_COMMIT" not in env):
+        return {"kind": "push", "remote": arguments[0] if arguments else "origin", "refs": parse_push(text)}
+    # The pre-commit framework keeps git's input, and passes one ref on in variables; on a first push, without ids.
+    # A caller that passes nothing at all has HEAD reviewed, which is safer than taking it for an empty push.
+    local_ref = env.get("PRE_COMMIT_LOCAL_BRANCH", "HEAD")
+    ref = {
+        "local_ref": local_ref,
+        "local_id": env.get("PRE_COMMIT_TO_REF", local_ref),
+        "remote_ref": env.get("PRE_COMMIT_REMOTE_BRANCH", local_ref),
+        "remote_id": env.get("PRE_COMMIT_FROM_REF", ""),
+    }
+    return {"kind": "push", "remote": env.get("PRE_COMMIT_REMOTE_NAME", "origin"), "refs": [ref]}
 
 
 def parse_push(text: str) -> list[dict[str, str]]:
@@ -112,16 +144,6 @@ def _read_refs() -> bytes:
     if len(data) > wire.MAX_REQUEST_BYTES:
         raise UsageError(f"the list of refs is over {wire.MAX_REQUEST_BYTES >> 20} MiB", "Push fewer at once.")
     return data
-
-
-def _refuse_old_snapshots() -> int:
-    """Stop a push of the refs that 0.1.0 and 0.2.0 left.
-
-    git has chosen what to send, so it is too late to delete them.
-    """
-    problem = "push stopped: it includes refs/agentd, where an earlier agentd kept snapshots of your untracked files"
-    terminal.report(UsageError(problem, "Run `agentd gc`, which moves them out of the repository, and push again."))
-    return EXIT_USAGE
 
 
 def _run_lfs(location: Location, hook: str, arguments: list[str], hook_input: bytes) -> int:
@@ -146,8 +168,9 @@ def _restore_displaced_gate(location: Location) -> None:
     if not (is_ours(f"{gate}.old", "pre-push") and "call_lefthook" in read(gate)):
         return
     from agentd_hooks.install import restore_gate
+    from agentd_hooks.without_daemon import allow_installed_packages
 
-    _allow_installed_packages()
+    allow_installed_packages()
     try:
         if restore_gate(os.getcwd()):
             terminal.say(
@@ -155,30 +178,6 @@ def _restore_displaced_gate(location: Location) -> None:
             )
     except AgentdError as error:
         terminal.report(error, "no hook reviews a push: ")
-
-
-def _push(arguments: list[str], data: bytes) -> dict[str, Any]:
-    env = os.environ
-    text = os.fsdecode(data)
-    if text or (arguments and "PRE_COMMIT" not in env):
-        return {"kind": "push", "remote": arguments[0] if arguments else "origin", "refs": parse_push(text)}
-    # The pre-commit framework keeps git's input, and passes one ref on in variables; on a first push, without ids.
-    # A caller that passes nothing at all has HEAD reviewed, which is safer than taking it for an empty push.
-    local_ref = env.get("PRE_COMMIT_LOCAL_BRANCH", "HEAD")
-    ref = {
-        "local_ref": local_ref,
-        "local_id": env.get("PRE_COMMIT_TO_REF", local_ref),
-        "remote_ref": env.get("PRE_COMMIT_REMOTE_BRANCH", local_ref),
-        "remote_id": env.get("PRE_COMMIT_FROM_REF", ""),
-    }
-    return {"kind": "push", "remote": env.get("PRE_COMMIT_REMOTE_NAME", "origin"), "refs": [ref]}
-
-
-def _with_remote(push: dict[str, Any], arguments: list[str]) -> dict[str, Any]:
-    from agentd_hooks.remote import commits_on_remote
-
-    address = os.environ.get("PRE_COMMIT_REMOTE_URL") or (arguments[1] if len(arguments) > 1 else push["remote"])
-    return push | {"remote_has": commits_on_remote(push["remote"], address, push["refs"])}
 
 
 def _is_run_by_hand(hook: str) -> bool:
@@ -206,6 +205,7 @@ def _review_by_hand(hook: str) -> int:
 
 
 def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = False) -> int:
+    """Have a push or a commit reviewed, offer a way on if it is stopped, and return the hook's exit code."""
     checks_only = checks_only or _is_set("AGENTD_CHECKS_ONLY")
     try:
         answer = _ask_twice(location, {"scope": scope, "checks_only": checks_only})
@@ -213,7 +213,9 @@ def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = Fals
         terminal.report(error, "not reviewed: ")
         # Bad settings stop git, or a change could exempt itself by breaking them.
         if error.exit_code != EXIT_USAGE:
-            return _gate_without_daemon(location, scope, error.message, checks_only=checks_only)
+            from agentd_hooks import without_daemon
+
+            return without_daemon.gate(location, scope, error.message, checks_only=checks_only)
         terminal.write(sys.stderr, "  Not even the built-in checks have run. AGENTD_SKIP=1 skips them once.")
         return EXIT_USAGE
     terminal.warn(answer)
@@ -233,23 +235,6 @@ def _gate(location: Location, scope: dict[str, Any], *, checks_only: bool = Fals
     return int(answer["exit_code"])
 
 
-def _gate_without_daemon(location: Location, scope: dict[str, Any], cause: str, *, checks_only: bool) -> int:
-    from agentd_hooks.offer import offer_checks_only
-    from agentd_hooks.without_daemon import run_checks
-
-    action, only_warns = "push" if scope["kind"] == "push" else "commit", _only_warns(location)
-    if not (checks_only or only_warns or offer_checks_only(scope["kind"])):
-        way_on = f"  To {action} now with the built-in checks only: AGENTD_CHECKS_ONLY=1 git {action}"
-        terminal.write(sys.stderr, way_on)
-        return EXIT_INCOMPLETE
-    exit_code = run_checks(location, scope)
-    if exit_code == EXIT_OK or (exit_code == EXIT_INCOMPLETE and only_warns):
-        _note_unreviewed(location, scope, cause, skipped=False)
-        return EXIT_OK
-    terminal.write(sys.stderr, f"  To {action} this once without a review: AGENTD_SKIP=1 git {action}")
-    return exit_code
-
-
 def _ask_twice(location: Location, params: dict[str, Any]) -> dict[str, Any]:
     """Ask for the verdict, and ask a new daemon once if the first one dies. Finished work is not paid for again."""
     max_cost = os.environ.get("AGENTD_MAX_COST") or None
@@ -265,61 +250,6 @@ def _ask_twice(location: Location, params: dict[str, Any]) -> dict[str, Any]:
         return ask()
     except client.DaemonLost:
         return ask()
-
-
-def _note_unreviewed(location: Location, scope: dict[str, Any], cause: str, *, skipped: bool) -> None:
-    """Record the branches that are pushed without a daemon, for the next daemon to add to its ledger."""
-    lines = []
-    for ref in (ref for ref in scope.get("refs", ()) if not ref["remote_ref"].startswith("refs/tags/")):
-        known = filter(None, ("--remotes", ref["remote_id"]))
-        _, output = run_git(
-            ["rev-list", "--ignore-missing", "--boundary", "--topo-order", ref["local_id"], "--not", *known, "--"]
-        )
-        commits = output.split()
-        bases = [commit[1:] for commit in commits if commit.startswith("-")]
-        # A whole history that is skipped is like one that was cloned: it is from before agentd.
-        if commits and (bases or not skipped):
-            title = ref["remote_ref"].removeprefix("refs/heads/")
-            work = {"head": commits[0], "bases": bases, "title": title, "time": time.time(), "cause": cause}
-            lines.append(wire.encode({**work, "pushed": True, "skipped": skipped}))
-    try:
-        if lines:
-            with open(unreviewed_pushes(location.common_dir), "ab") as notes:
-                notes.write(b"".join(lines))
-    except OSError as error:
-        terminal.say(f"cannot record that this push was not reviewed: {error}")
-
-
-def _only_warns(location: Location) -> bool:
-    """Read `review.onIncomplete` without a daemon. A repository may only tighten it, as its trust is unknown here."""
-    own = [f"{location.root}/.agentd/{name}.json" for name in ("settings", "settings.local") if location.root]
-    try:
-        files = [_read_settings(path) for path in [f"{config_home(os.environ)}/settings.json", *own]]
-    except (UsageError, ImportError) as error:
-        terminal.say(f"cannot read the settings: {error}")
-        return False
-    choices = [values.get("review", {}).get("onIncomplete") for values in files]
-    return choices[0] == "warn" and "block" not in choices
-
-
-def _read_settings(path: str) -> dict[str, Any]:
-    """Parse a settings file. The parser is slow to import, so only a hook that has no daemon loads it."""
-    from pathlib import Path
-
-    if not os.path.exists(path):
-        return {}
-    _allow_installed_packages()
-    from agentd.settings.parse import parse, read_bytes
-
-    return parse(read_bytes(Path(path)), path)
-
-
-def _allow_installed_packages() -> None:
-    """Our scripts start Python without its installed packages, which only rare paths need."""
-    import site
-
-    if sys.flags.no_site:
-        site.main()
 
 
 def _is_rebasing(location: Location) -> bool:

@@ -10,7 +10,7 @@ MARKER = "# agentd's {hook} hook. `agentd init` rewrites this file and `agentd u
 
 
 def read(path: str | os.PathLike[str]) -> str:
-    """A hook's text, or "" if there is no readable file."""
+    """Return a hook's text, or "" if there is no readable file."""
     if not os.path.isfile(path):
         return ""
     try:
@@ -21,5 +21,5 @@ def read(path: str | os.PathLike[str]) -> str:
 
 
 def is_ours(path: str | os.PathLike[str], hook: str) -> bool:
-    """Whether `path` is our script for `hook`. A link is the user's, wherever it leads."""
+    """Return whether `path` is our script for `hook`. A link is the user's, wherever it leads."""
     return not os.path.islink(path) and read(path).split("\n")[1:2] == [MARKER.format(hook=hook)]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import fcntl
 import itertools
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from agentd.errors import AgentdError
+from agentd.files import replacing
 from agentd_hooks import lefthook, lfs, script
 from agentd_hooks.calls import PATH_SETTING, find_calls
 from agentd_hooks.files import KEPT_SUFFIX, is_ours, read
@@ -20,6 +20,7 @@ from agentd_hooks.script import HOOKS, Runtime
 from agentd_hooks.state import (
     Installation,
     describe,
+    has_our_files,
     installed_hooks,
     is_neighbour_link,
     kept_folder,
@@ -94,9 +95,7 @@ def uninstall(cwd: str) -> Installation:
     site = locate(cwd)
     changed, restored = [], []
     notes = [lfs.missed_uploads()] if lfs_state(site) == "missed" else []
-    for folder in site.private:
-        if not (kept_folder(folder).is_dir() or any(own_scripts(folder, hook) for hook in HOOKS)):
-            continue
+    for folder in filter(has_our_files, site.private):
         with _editing(folder):
             own = [hook for hook in HOOKS if kept_hook(folder, hook)]
             if lfs.is_used(site.common_dir):
@@ -135,8 +134,7 @@ def _add_lfs_hooks(site: HookLocation, folder: Path, displaced: list[str]) -> No
     for hook, text in lfs.scripts(site.common_dir).items():
         if hook in places:
             places[hook].parent.mkdir(exist_ok=True)
-            with _replacing(places[hook], text):
-                pass
+            _write_script(places[hook], text)
 
 
 def _install_hook(folder: Path, hook: str, text: bytes) -> bool:
@@ -145,7 +143,9 @@ def _install_hook(folder: Path, hook: str, text: bytes) -> bool:
     ours = is_ours(place, hook)
     if ours and place.read_bytes() == text and os.access(place, os.X_OK):
         return False
-    with _replacing(place, text):
+    with replacing(place, mode=0o755) as file:
+        file.write(text)
+        file.flush()  # On a full disk, this fails before the user's hook has moved.
         if is_neighbour_link(folder, kept):
             kept.unlink()
         if os.path.lexists(place) and not ours:
@@ -172,8 +172,7 @@ def _yield_to_newcomer(folder: Path, hook: str) -> list[str]:
         if is_lefthook:
             copy.unlink()
         else:
-            with _replacing(copy, script.NO_OP):
-                pass
+            _write_script(copy, script.NO_OP)
     return notes
 
 
@@ -188,8 +187,7 @@ def _unwrap_framework(folder: Path, hook: str) -> None:
             kept.replace(front)
             if os.path.lexists(legacy) and not is_ours(legacy, hook):
                 legacy.rename(kept)
-            with _replacing(legacy, script.render(hook, folder.name, _THIS_RUNTIME)):
-                pass
+            _write_script(legacy, script.render(hook, folder.name, _THIS_RUNTIME))
 
 
 def _free_lefthook_backup(folder: Path, hook: str) -> list[str]:
@@ -252,18 +250,9 @@ def _remove_folders(folder: Path) -> None:
             path.rmdir()
 
 
-@contextmanager
-def _replacing(path: Path, text: bytes) -> Iterator[None]:
-    """Write a script aside, run the block, then rename the script to `path`, never following a link."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".agentd-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(text)
-        os.chmod(draft, 0o755)
-        yield
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+def _write_script(path: Path, text: bytes) -> None:
+    with replacing(path, mode=0o755) as file:
+        file.write(text)
 
 
 @contextmanager

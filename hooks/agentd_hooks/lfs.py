@@ -18,25 +18,25 @@ HOW_TO_ADD = "Run `git lfs install`. If it finds another hook in its way, `git l
 
 
 def is_used(common_dir: str | os.PathLike[str]) -> bool:
-    """Whether Git LFS has worked in this repository, and has not been uninstalled since."""
+    """Return whether Git LFS has worked in this repository, and has not been uninstalled since."""
     has_worked = os.path.isdir(f"{common_dir}/lfs") or "[lfs]" in read(f"{common_dir}/config")
     return has_worked and run_git([f"--git-dir={common_dir}", "config", "--get-regexp", r"^filter\.lfs\."])[0] == 0
 
 
 def is_run_by(path: str | os.PathLike[str], hook: str) -> bool:
-    """Whether the file at `path` has Git LFS's command for `hook`, outside a comment."""
+    """Return whether the file at `path` has Git LFS's command for `hook`, outside a comment."""
     return any(f"lfs {hook}" in line and not line.lstrip().startswith("#") for line in read(path).split("\n"))
 
 
 def is_displaced(folder: str | os.PathLike[str], hook: str) -> bool:
-    """Whether our script holds the place of `hook` in the hooks folder, and keeps no hook that runs Git LFS."""
+    """Return whether our script holds the place of `hook` in the hooks folder, and keeps no hook that runs Git LFS."""
     kept = f"{folder}{KEPT_SUFFIX}/{hook}"
     is_installed = any(is_ours(f"{folder}/{name}", hook) for name in (hook, f"{hook}.legacy"))
     return is_installed and not (os.access(kept, os.X_OK) and is_run_by(kept, hook))
 
 
 def hooks_folder() -> str:
-    """The folder from which git runs the current repository's hooks."""
+    """Return the folder from which git runs the current repository's hooks."""
     return os.path.realpath(run_git(["rev-parse", "--git-path", "hooks"])[1].removesuffix("\n"))
 
 
@@ -48,7 +48,7 @@ def run(hook: str, arguments: list[str], hook_input: bytes) -> int:
 
 
 def scripts(common_dir: str | os.PathLike[str]) -> dict[str, bytes]:
-    """The hooks that the installed Git LFS writes for a repository, by name. There are none if it is missing."""
+    """Return the hooks that Git LFS writes for a repository, by name. There are none if it is not installed."""
     import tempfile
     from pathlib import Path
 
@@ -58,7 +58,7 @@ def scripts(common_dir: str | os.PathLike[str]) -> dict[str, bytes]:
 
 
 def missed_uploads(remote: str = "origin") -> str:
-    """What to tell the user. The command sends what the remote's branches need, and nothing of an unpushed branch."""
+    """Tell the user how to upload what the remote's branches lack, and nothing of an unpushed branch."""
     import shlex
 
     name = shlex.quote(remote)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
+import select
 import sys
+import termios
+from tty import setcbreak
+from typing import Any
 
 from agentd import client, terminal
 from agentd.errors import AgentdError
 from agentd.paths import Location
 from agentd.prompter import Prompter, open_terminal, read_line, show_prompt
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # A build that runs under a terminal has nobody to answer, and must not wait for ever.
 _ANSWER_SECONDS = 60
@@ -28,10 +28,6 @@ _AGAIN = {
 
 def offer_checks_only(scope: str) -> bool:
     """Ask whether to go on without a model. One key answers, without Enter."""
-    import select
-    import termios
-    from tty import setcbreak
-
     tty = open_terminal()
     if tty is None:
         return False
@@ -48,6 +44,7 @@ def offer_checks_only(scope: str) -> bool:
 
 
 def offer_fix(location: Location, offer: dict[str, Any], scope: str) -> None:
+    """Show the fix that is ready, or offer to have one made, and then offer to amend, commit or apply it."""
     tty = open_terminal()
     if tty is None:
         return
@@ -80,8 +77,6 @@ def offer_fix(location: Location, offer: dict[str, Any], scope: str) -> None:
 
 
 def _agrees(tty: int, question: str) -> bool:
-    import select
-
     show_prompt(tty, question)
     if not select.select([tty], [], [], _ANSWER_SECONDS)[0]:
         terminal.write(sys.stderr, "no")

@@ -17,7 +17,7 @@ _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUI
 
 
 def commits_on_remote(name: str, address: str, refs: list[dict[str, str]]) -> list[str] | None:
-    """Give the commits that the remote has beside those that git reported in `refs`, or None if it does not answer."""
+    """Return the commits that the remote has beside those that git reported, or None if it does not answer."""
     try:
         return [] if _report_is_enough(refs) else _ask(name, address)
     except (AgentdError, OSError):
@@ -61,7 +61,7 @@ def _ask(name: str, address: str) -> list[str]:
 
 
 def _git(*arguments: str, stdin: str = "") -> list[str]:
-    """Give the words that git prints. In a session of its own, ssh has no terminal on which to ask for a passphrase."""
+    """Return the words that git prints. It gets its own session, so that ssh cannot ask for a passphrase."""
     import signal  # The usual push does not wait for these imports.
     import subprocess
 

@@ -53,7 +53,7 @@ def describe(site: HookLocation, *, pre_commit: bool = False) -> Installation:
     calls = {hook: find_calls(site, hook) for hook in HOOKS}
     called = [hook for hook in HOOKS if any(not call.problem for call in calls[hook])]
     wanted = HOOKS if pre_commit or "pre-commit" in installed else DEFAULT_HOOKS
-    was_installed = any(own_scripts(private, hook) for private in site.private for hook in DEFAULT_HOOKS)
+    was_installed = any(map(has_our_files, site.private))
     unmanaged = [hook for hook in wanted if hook not in called and _is_managed(site, hook)]
     active = tuple(hook for hook in HOOKS if hook in {*installed, *called} and hook not in stale)
     # A call that only waits for its tool to be set up needs no second one beside it.
@@ -67,7 +67,7 @@ def describe(site: HookLocation, *, pre_commit: bool = False) -> Installation:
         changed=(),
         kept=tuple(hook for hook in installed if kept_hook(folder, hook)),
         stale=tuple(stale),
-        displaced=tuple(hook for hook in DEFAULT_HOOKS if was_installed and hook not in active),
+        displaced=tuple(hook for hook in DEFAULT_HOOKS if hook not in active) if was_installed else (),
         unmanaged=tuple(to_add),
         problems=tuple(
             call.explain(hook)
@@ -139,6 +139,11 @@ def installed_hooks(folder: Path) -> list[str]:
 def own_scripts(folder: Path, hook: str) -> list[Path]:
     """Return our script for a hook, wherever in the hooks folder another tool has moved it."""
     return [path for path in sorted([*folder.glob("*"), *folder.glob("*/*")]) if is_ours(path, hook)]
+
+
+def has_our_files(folder: Path) -> bool:
+    """Return whether agentd was installed in a hooks folder. Where husky overwrote every script, the kept ones tell."""
+    return kept_folder(folder).is_dir() or any(own_scripts(folder, hook) for hook in HOOKS)
 
 
 def kept_folder(folder: Path) -> Path:

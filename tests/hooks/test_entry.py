@@ -32,6 +32,16 @@ def break_the_daemon(project):
     project.write({".git/agentd": "a file where its folder should be"})
 
 
+@pytest.mark.parametrize("command", ["init", "findings"])
+def test_the_local_settings_are_ignored_in_every_worktree_after_any_command(keyless, command):
+    keyless.git("worktree", "add", "../linked")
+    keyless.agentd(command)
+    for checkout in (keyless, Project(keyless.path.with_name("linked"), keyless.env)):
+        checkout.write({".agentd/settings.local.json": "{}"})
+        checkout.git("add", "-A")
+        assert checkout.git("status", "--porcelain") == ""
+
+
 # pre-push
 
 

@@ -134,6 +134,21 @@ def test_a_user_who_has_logged_in_once_commits_a_bug_and_the_push_is_stopped(use
         assert not is_stopped(user, "key.txt:1")
 
 
+@pytest.mark.parametrize("husky_first", [True, False])
+def test_the_user_is_told_when_husky_has_replaced_the_hooks(user, husky_first):
+    if husky_first:
+        succeed(user, "husky")
+    user.agentd("init")
+    assert "agentd init" not in user.agentd("review").stderr
+
+    succeed(user, "husky")
+
+    assert diagnosis(user).startswith("fail") and "no hook reviews a push" in user.agentd("status").stdout
+    assert "no push is reviewed. Run `agentd init`." in user.agentd("review").stderr
+    user.agentd("uninstall")
+    assert "agentd init" not in user.agentd("review").stderr
+
+
 def test_the_next_commit_puts_back_the_hook_that_lefthook_has_replaced(user):
     user.agentd("init")
     install_tool, files = SET_UPS["lefthook"]
