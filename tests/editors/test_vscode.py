@@ -15,13 +15,14 @@ from tests.support.cast import Cast
 from tests.support.code_server import ROOT
 from tests.support.installed import Installed
 from tests.support.model import Hold, ModelServer, call, error, text
-from tests.support.project import BUG, BUGGY_CART, CART, Project, reviewer_that_knows, stop_daemons
+from tests.support.project import BUG, BUGGY_CART, CART, Project, report, reviewer_that_knows, stop_daemons
 from tests.support.repo import scratch_env
 from tests.support.tax_team import ANN, GOAL, RATES, tax_team
 from tests.support.vscode import Window
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
 
+PERMISSIONS = {"ask": ["Bash(make *)"], "askSeconds": 600}
 MARKUP = "[click](command:workbench.action.quit) $(alert) <b>bold</b> http://127.0.0.1/bare"
 
 
@@ -37,7 +38,6 @@ def project(tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("vscode")
     project = Project.create(folder / "shop", scratch_env(folder / "home"))
     project.use(model)
-    project.configure(permissions={"ask": ["Bash(make *)"], "askSeconds": 600})
     project.commit({"Makefile": "test:\n\t@echo all passed\n"})
     project.agentd("init")
     yield project
@@ -54,6 +54,7 @@ def shared_window(browser, code_server, project):
 
 @pytest.fixture
 def window(shared_window, project, model, tmp_path):
+    project.configure(permissions=PERMISSIONS)
     model.respond(reviewer_that_knows())
     yield shared_window
     shared_window.page.screenshot(path=tmp_path / "last.png")
@@ -116,7 +117,7 @@ def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, m
     window.choose(window.offered("Fix in a worktree"))
     window.until(asking.reached.is_set)
     window.thread.get_by_text(BUG["title"]).click()  # A thread that was clicked must not take the keyboard back.
-    window.editor.locator(".view-line").first.click()
+    window.enter("/cart.py$")
     window.press("Control+Home")
     typed = ""
     asking.release()
@@ -128,10 +129,11 @@ def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, m
     window.shows(f"{typed} 1 test is missing\n\n{BUGGY_CART}")
     expect(window.status).to_contain_text("waiting for you")
     expect(window.request).to_contain_text("make test")
+    expect(window.request).to_contain_text(re.compile(r"It expires at \d"))
     assert len(project.json("approvals")) == 1
 
     window.click_in_request("Allow once")
-    window.toast("A proposal is ready").get_by_role("button", name="Preview").click()
+    window.click_in_toast("is ready", "Preview")
     expect(window.diff.locator(".editor.modified")).to_contain_text("amount - discount")
     window.page.locator(".editor-actions").get_by_role("button", name="Apply Proposal").click()
     window.shows(f"{typed} 1 test is missing\n\n{CART}")
@@ -196,9 +198,14 @@ def test_created_renamed_and_deleted_files_are_previewed_and_are_whole_on_disk(w
     window.click_in_request("Allow once")
     window.row("ready").click()
     expect(window.page.locator(".multiDiffEditor")).to_contain_text("made = True")
+    window.point_in_diff("dropped", side="original")
+    window.run("agentd: Apply This File")
+    expect(window.tab("3 files")).to_be_visible()
+    assert [file.name for file in project.path.glob("*.txt")] == ["old.txt"]
     window.page.locator(".editor-actions").get_by_role("button", name="Apply Proposal").click()
 
     expect(window.tab("Proposal")).to_have_count(0)
+    expect(window.page.locator(".comments-panel .monaco-list-row", has_text="applies cleanly")).to_have_count(0)
     assert (project.path / "made.py").read_text() == "made = True\n"
     assert {file.name: file.read_text() for file in project.path.glob("*.txt")} == {"new.txt": "kept\n"}
 
@@ -254,7 +261,7 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(w
     window.answer("What is your message?", rates.CORRECTION)
     expect(window.toast("at its next turn")).to_be_visible()
     held.release()
-    expect(window.toast("A proposal is ready")).to_be_visible()
+    expect(window.toast("is ready")).to_be_visible()
     expect(window.editor).to_contain_text("Raised and named.")
     assert rates.was_told(model, rates.CORRECTION)
     expect(window.row("ready")).to_be_visible()
@@ -277,9 +284,9 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(w
     rates.commit_a_conflict(project)
     window.act_on(window.row("conflicting"), "Apply Proposal")
     rates.script_resolution(model)
-    window.toast("Nothing was changed").get_by_role("button", name="Have the Agent Resolve It").click()
-    window.toast("A proposal is ready").get_by_role("button", name="Preview").click()
-    window.page.locator(".multiDiffEditor .editor.modified .view-line", has_text="10").click()
+    window.click_in_toast("Nothing was changed", "Have the Agent Resolve It")
+    window.click_in_toast("is ready", "Preview")
+    window.point_in_diff("10")
     window.run("agentd: Apply All but This Hunk")
     expect(window.row("partly taken")).to_be_visible()
     expect(window.tab("Proposal")).to_have_count(1)
@@ -292,18 +299,93 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(w
     window.answer("With which model?", "")
     window.row("conflicts with your money.py").click()
     expect(window.diff).to_contain_text("pound")
-    window.run("agentd: Make a Branch of a Proposal…")
+    window.run("agentd: Compare Two Proposals…")
+    window.choice("Raise the rates.").click()
+    expect(window.tab("↔")).to_contain_text(re.compile(r"Proposals (\w+) ↔ (?!\1)\w+ \(2 files"))
+    window.point_in_diff("pound", side="original")
+    window.point_in_diff("euro")
+    window.choose(window.in_menu(window.row("conflicts with your money.py"), "Make a Branch of a Proposal…"))
     window.answer("What should the branch be called?", "pounds")
     expect(window.toast("made the branch pounds")).to_be_visible()
     assert project.git("show", "pounds:money.py") == 'NAME = "pound"'
     assert rates.has_all_but_the_high_rate(project)
 
 
+def test_a_change_to_another_branch_is_taken_in_part_and_its_conflicts_are_listed(window, project, model):
+    def sizes(*values):
+        return ("# Between two sizes.\n" * 4).join(f"size = {value}\n" for value in values)
+
+    start_with(window, project, "sizes.py", sizes(1, 2, 3))
+    project.git("branch", "release")
+    start_with(window, project, "sizes.py", sizes(1, 22, 33))
+    model.script(*rates.rewrite("sizes.py", sizes(100, 200, 300)), text("Scaled."))
+    window.run("agentd: Edit Starting from a Branch or a Commit…")
+    window.choice("release").click()
+    window.answer("What should the agent change?", "Scale them")
+    window.row("conflicting").click()
+    expect(window.row("conflicting")).to_contain_text("on release")
+    expect(window.diff.locator(".editor.original")).to_contain_text(re.compile(r"size\s=\s2#"))
+
+    window.point_in_diff("100")
+    window.page.locator(".editor-actions").get_by_role("button", name="Apply This Hunk").click()
+    window.click_in_toast("made on release", "Apply anyway")
+    window.until(lambda: (project.path / "sizes.py").read_text() == sizes(100, 22, 33))
+    expect(window.diff.locator(".editor.original")).to_contain_text("100")
+    window.choose(window.in_menu(window.row("partly taken"), "Apply Proposal with Conflict Markers"))
+    window.click_in_toast("made on release", "Apply anyway")
+    expect(window.page.locator(".peekview-widget .monaco-list-row", has_text="<<<<<<<")).to_have_count(2)
+    assert (project.path / "sizes.py").read_text().count("<<<<<<<") == 2
+    project.git("restore", "sizes.py")
+
+
+def test_a_failed_check_and_an_expired_request_are_told_up_to_the_apply_to_a_background_tab(window, project, model):
+    project.configure(permissions=PERMISSIONS | {"askSeconds": 5}, checks=["python3 -S sure.py"])
+    start_with(window, project, "sure.py", "assert 1\n")
+    window.press("Control+End")
+    window.keyboard.insert_text("mine = True\n")
+    finishing = Hold(text("Done."))
+    model.script(*edit("sure.py", "assert 1", "assert 0"), call("Bash", command="make test"), finishing)
+    model.respond(lambda request: text("Done."))
+    instruct(window, "Turn it round")
+    expect(window.toast("request to use Bash expired unanswered")).to_be_visible()
+    expect(window.tab("agentd request")).to_have_count(0)
+    expect(window.row("working")).not_to_contain_text("check")
+    finishing.release()
+
+    caveat = re.compile("checks.* fail.* expired unanswered")
+    window.click_in_toast(caveat, "Preview")
+    expect(window.tab("Proposal")).to_contain_text(re.compile(f"sure.py · .*{caveat.pattern}"))
+    expect(window.thread).to_contain_text("The check python3 -S sure.py failed.")
+    window.open("Makefile")
+    window.act_on(window.row("failing"), "Apply Proposal")
+    window.click_in_toast(re.compile(f"although .*{caveat.pattern}"), "Apply anyway")
+    window.click_in_toast("left unsaved: sure.py", "Save")
+    window.until(lambda: (project.path / "sure.py").read_text() == "assert 0\nmine = True\n")
+
+
+def test_proposals_of_tests_are_told_apart_and_a_row_that_has_gone_stands_for_no_other(window, project, model):
+    start_with(window, project, "two.py", "first = 1\nsecond = 2\n")
+    for line in (1, 2):
+        model.script(call("Write", file_path=f"test_{line}.py", content="import two\n"), text("Tested."))
+        window.go_to_line(line)
+        window.press("Shift+Home")
+        window.run("agentd: Write Tests for Selection")
+        expect(window.row(f"ready · test_{line}.py")).to_contain_text(f"Write tests for two.py:{line}")
+    window.row("test_1.py").click()
+    expect(window.tab("Proposal")).to_contain_text("test_1.py (new)")
+
+    summary = window.in_menu(window.row("test_2.py"), "Show Proposal's Summary")
+    project.agentd("discard", next(row["id"] for row in project.json("proposals") if "two.py:2" in row["title"]))
+    expect(window.row("test_2.py")).to_have_count(0)
+    window.choose(summary)
+    expect(window.input).to_have_attribute("placeholder", "Choose a proposal")
+
+
 def test_a_question_is_answered_and_the_proposal_is_committed_with_an_edited_message(window, project, model):
     start_with(window, project, "fee.py", "FEE = 1\n")
     model.script(text("By how much?"), *edit("fee.py", "1", "5"), text("Raised."))
     instruct(window, "Raise the fee")
-    window.toast("The agent has answered").get_by_role("button", name="Reply").click()
+    window.click_in_toast("The agent has answered", "Reply")
     window.answer("What is your reply?", "By four")
     window.row("ready").click()
     expect(window.diff).to_contain_text("FEE = 5")
@@ -436,8 +518,25 @@ def test_a_finding_is_explained_and_dismissed_and_its_words_stay_text(window, pr
     assert project.json("findings") == []
 
 
-def test_a_review_that_could_not_finish_is_not_shown_as_clean(window, project, model):
+def test_a_review_that_hangs_is_stopped_or_fails_is_not_shown_as_clean(window, project, model):
     start_with(window, project, "unread.py", "size = 1\n")
+    model.script(report({"title": "Half a finding"}), Hold(report()))
+    window.run("agentd: Review the Last Commit")
+    expect(window.row("review: ")).to_contain_text("reporting")
+    expect(window.status).to_contain_text(re.compile(r"reviewing \d+:\d\d"))
+    window.act_on(window.row("review: "), "Cancel Running Agent")
+    expect(window.status).to_contain_text(re.compile("not reviewed|review incomplete"))
+    expect(window.sidebar).not_to_contain_text("No open findings")
+
+    model.respond(lambda request: Hold(report()))
+    window.run("agentd: Deep Review by a Team…")
+    window.choice("Last Commit").click()
+    expect(window.row("in progress").first).to_be_visible()
+    window.run("agentd: Stop a Team or a Teammate")
+    window.page.locator(".quick-input-list .monaco-list-row", has_text="tasks done").click()
+    expect(window.row("not finished").first).to_be_visible()
+    expect(window.row("in progress")).to_have_count(0)
+
     project.write({"unread.py": "size = 2\n"})
     model.respond(lambda request: error(400))
     window.run("agentd: Review Changes…")
@@ -456,6 +555,7 @@ def test_a_team_is_started_followed_and_steered_and_its_proposal_is_applied(wind
     expect(window.request).to_contain_text("ann wants to use Bash")
     expect(window.row("waits for you · task 1")).to_contain_text("ann")
     expect(window.row("2. Check the table")).to_contain_text("blocked by 1")
+    expect(window.row("bob")).to_be_visible()
     window.act_on(window.row("waits for you · task 1"), "Send a Message")
     window.answer("What is your message?", "Round it down")
     window.run("agentd: Stop a Team or a Teammate")
@@ -497,9 +597,9 @@ def test_an_older_server_is_named_as_the_one_to_update(window, code_server, tmp_
 
 
 def test_nothing_starts_before_trust_and_a_workspace_cannot_choose_the_program(browser, code_server, project):
-    other = Project.create(project.path.with_name("cloned"), project.env)
+    other = Project(project.path.with_name("unpacked"), project.env)
     script = other.path / "theirs"
-    other.commit(
+    other.write(
         {"theirs": '#!/bin/sh\ntouch "$0.ran"\n', ".vscode/settings.json": json.dumps({"agentd.path": str(script)})}
     )
     script.chmod(0o755)
@@ -508,6 +608,7 @@ def test_nothing_starts_before_trust_and_a_workspace_cannot_choose_the_program(b
     expect(window.status).to_contain_text("off until you trust this folder")
 
     window.trust()
-    expect(window.status).to_contain_text("not reviewed")
+    window.status.get_by_text("no repository").click()
+    expect(window.sidebar).to_contain_text("No git repository is open.")
     assert not script.with_suffix(".ran").exists()
     window.page.close()

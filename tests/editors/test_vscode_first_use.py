@@ -76,7 +76,7 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
     window = open_window(project.path)
     expect(window.status).to_contain_text("off until you trust this folder")
     window.trust()
-    window.toast("does not review this repository yet").get_by_role("button", name="Get Started").click()
+    window.click_in_toast("does not review this repository yet", "Get Started")
     window.status.click()
     expect(window.row("Install the Git Hooks")).to_be_visible()
     window.row("Review the Last Commit").click()
@@ -85,7 +85,7 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
     expect(window.sidebar).not_to_contain_text("No open findings")
     photograph(window, tmp_path, "walkthrough")
 
-    window.toast("there is no API key").get_by_role("button", name="Set the API Key").click()
+    window.click_in_toast("there is no API key", "Set the API Key")
     window.answer_in_terminal("API key for", model.key)
     window.close_terminal()
     expect(window.row("Set the API Key")).to_have_count(0)
@@ -93,7 +93,7 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
     step.click()
     step.get_by_role("button", name="Install the Git Hooks").click()
     window.close_terminal()
-    window.toast("The hooks now review").get_by_role("button", name="Review the Last Commit").click()
+    window.click_in_toast("The hooks now review", "Review the Last Commit")
     expect(window.row("cart.py:3 · high")).to_be_visible()
     expect(window.page.locator(".getting-started-step .codicon.complete")).to_have_count(3)
 
@@ -110,7 +110,7 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
 
     model.script(*MEND, call("Write", file_path="NOTES", content="Mended.\n"), text("It is **subtracted** now."))
     window.thread.get_by_role("button", name="Fix Finding in a Worktree").click()
-    expect(window.toast("A proposal is ready")).to_be_visible()
+    expect(window.toast("is ready")).to_be_visible()
     window.act_on(window.row("ready"), "Discard Proposal")
     expect(window.toast("You discarded")).to_be_visible()
     expect(window.row("ready")).to_have_count(0)
@@ -120,6 +120,7 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
     window.row("ready").click()
     expect(window.tab("Proposal")).to_contain_text("2 files")
     expect(window.thread).to_contain_text("The check python3 -S cart.py passed.")
+    window.run("Notifications: Clear All Notifications")
     photograph(window, tmp_path, "preview")
     window.thread.get_by_role("button", name="Apply Proposal").click()
     window.until(lambda: (project.path / "cart.py").read_text() == CART)
@@ -128,11 +129,12 @@ def test_the_walkthrough_leads_to_a_finding_and_its_fix(open_window, project, mo
 def test_each_row_of_two_roots_acts_on_its_own(open_window, code_server, project, model, tmp_path):
     model.respond(reviewer)
     project.agentd("login", input=model.key)
-    first, second = (Project.create(project.path.with_name(name), project.env) for name in ("north", "south"))
+    folder = project.path.with_name("C# work")
+    first, second = (Project.create(folder / name, project.env) for name in ("north", "south"))
     for root in (first, second):
         commit_bug(root)
         root.json("review", "HEAD", exit_code=1)
-    workspace = project.path.with_name("both.code-workspace")
+    workspace = folder / "both.code-workspace"
     workspace.write_text(json.dumps({"folders": [{"path": "north"}, {"path": "south"}]}))
     window = open_window(workspace)
     window.trust()
@@ -164,7 +166,7 @@ def test_each_row_of_two_roots_acts_on_its_own(open_window, code_server, project
     model.script(call("Write", file_path="repro.py", content=test), reproduced("python3 -S repro.py"), failing)
     window.run("agentd: Prove Finding")
     window.choice("south · cart.py:3 · high").click()
-    window.toast("add this reproduction").get_by_role("button", name="Fix and Keep the Test").click()
+    window.click_in_toast("add this reproduction", "Fix and Keep the Test")
     expect(window.webview.locator("body")).to_contain_text("assert total([10], 2) == 8")
     window.until(failing.reached.is_set)
     photograph(window, tmp_path, "roots")
@@ -178,4 +180,5 @@ def test_each_row_of_two_roots_acts_on_its_own(open_window, code_server, project
     window.choice("south · cart.py:3 · high").click()
     expect(window.editor).to_have_attribute("data-uri", re.compile("south/cart.py$"))
     window.shows(CART)
+    expect(window.thread).to_contain_text("changed since its review")
     photograph(window, tmp_path, "failure")

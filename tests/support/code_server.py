@@ -23,6 +23,7 @@ SETTINGS = {
     "git.enabled": False,
     "remote.autoForwardPorts": False,
     "workbench.enableExperiments": False,
+    "workbench.hover.delay": 3_600_000,  # A tooltip would cover what is clicked next.
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "window.autoDetectColorScheme": True,

@@ -156,8 +156,16 @@ class Window:
 
     def act_on(self, row, action):
         """No row of the same list may be about to come or go, or VS Code would forget which one was clicked."""
-        row.hover()
-        row.get_by_role("button", name=action).click()
+        # A row shows its buttons while the mouse is on it, and it moves away if the message above it grows.
+        self.until(lambda: row.hover() or row.get_by_role("button", name=action).is_visible())
+        row.get_by_role("button", name=action, include_hidden=True).dispatch_event("click")
+
+    def in_menu(self, row, action):
+        """Opens a row's context menu, and returns one of its items."""
+        row.click(button="right")
+        item = self.page.get_by_role("menuitem", name=action)
+        expect(item).to_be_visible()
+        return item
 
     def point_in_diff(self, words, side="modified"):
         """Puts the cursor on a line of one side of a preview."""

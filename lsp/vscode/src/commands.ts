@@ -4,10 +4,12 @@ import { commands, Uri, window, workspace } from "vscode";
 import type { ExecuteCommandSignature } from "vscode-languageclient";
 import type { Approvals } from "./approvals";
 import { askForWords, openDraft } from "./composer";
+import { warn } from "./messages";
 import { showReport } from "./page";
 import { closePreviews, showDiff } from "./previews";
 import * as ask from "./prompts";
 import type { Preview } from "./protocol";
+import { base } from "./refs";
 import type { Row } from "./rows";
 import type { State } from "./state";
 import { openWorktree } from "./working";
@@ -20,6 +22,7 @@ const PROMPTS: Record<string, ask.Prompt[]> = {
   "agentd.explainSelection": [ask.selection],
   "agentd.writeTests": [ask.selection],
   "agentd.edit": [ask.cursor, ask.place],
+  "agentd.editFrom": [ask.cursor, ask.repository, base],
   "agentd.fix": [ask.finding],
   "agentd.explain": [ask.finding],
   "agentd.prove": [ask.finding],
@@ -27,7 +30,7 @@ const PROMPTS: Record<string, ask.Prompt[]> = {
   "agentd.fixWithTest": [ask.finding],
   "agentd.applySuggestion": [ask.finding, ask.openFinding],
   "agentd.restore": [ask.restorable],
-  "agentd.dismiss": [ask.finding, ask.reason],
+  "agentd.dismiss": [ask.finding, ask.line("reason", "Why is this not a problem? You may leave this empty.")],
   "agentd.preview": [ask.proposal("waiting", "applied")],
   "agentd.summary": ENDED,
   "agentd.compare": [...ENDED, ask.otherProposal],
@@ -56,12 +59,16 @@ const PROMPTS: Record<string, ask.Prompt[]> = {
 /** The commands that end with the user's own words, and how those are asked for. */
 const QUESTIONS: Record<string, string> = {
   "agentd.edit": "What should the agent change?",
+  "agentd.editFrom": "What should the agent change?",
   "agentd.revise": "What should the agent change?",
   "agentd.reply": "What is your reply?",
   "agentd.tell": "What is your message?",
   "agentd.team": "What should the team achieve?",
   "agentd.teamSend": "What is your message?",
 };
+
+/** The extension's own commands that the server knows by another name. */
+const SENT_AS: Record<string, string> = { "agentd.summary": "agentd.preview", "agentd.editFrom": "agentd.edit" };
 
 /** The buttons in a view's title are passed whichever row has the focus, which they are not about. */
 const IN_VIEW_TITLES = ["agentd.review", "agentd.restore", "agentd.team"];
@@ -91,12 +98,13 @@ export function commandRunner(state: State, approvals: Approvals) {
 async function carryOut(command: string, argument: ask.Argument, send: ExecuteCommandSignature): Promise<unknown> {
   const question = QUESTIONS[command];
   if (question && !argument.instruction) return askForWords(question, withSameLines(command, argument, send));
-  const result = await send(command === "agentd.summary" ? "agentd.preview" : command, [argument]);
+  const result = await send(SENT_AS[command] ?? command, [argument]);
   if (!result) return result;
   switch (command) {
     case "agentd.preview":
-    case "agentd.compare":
       return showDiff(result);
+    case "agentd.compare": // The answer has the row of the second proposal.
+      return showDiff({ ...result, id: argument.id });
     case "agentd.summary":
       return showReport(result);
     case "agentd.open":
@@ -132,7 +140,7 @@ function withSameLines(command: string, argument: ask.Argument, send: ExecuteCom
       .join("\n");
     const offset = document.getText().indexOf(selected);
     if (offset < 0 || offset !== document.getText().lastIndexOf(selected)) {
-      return void window.showWarningMessage("The code changed while you wrote the instruction. Select it again.");
+      return void warn("The code changed while you wrote the instruction. Select it again.");
     }
     const line = document.positionAt(offset).line;
     const range = { start: { ...start, line }, end: { ...end, line: line + end.line - start.line } };

@@ -1,13 +1,14 @@
 /** Asks for the user's words: one line in an input box, or several in an editor of their own. */
 
 import { commands, type Disposable, type TextDocument, ThemeIcon, ViewColumn, window, workspace } from "vscode";
+import { inform } from "./messages";
 
 /** This passes the words on, and says whether they were taken. */
 export type Deliver = (text: string) => Promise<unknown>;
 
 const drafts = new Map<TextDocument, Deliver>();
 const SEVERAL_LINES = { iconPath: new ThemeIcon("go-to-file"), tooltip: "Write several lines" };
-/** The last line that was not taken. The next input box starts with it. */
+/** The last line that was not sent or not taken. The next input box starts with it. */
 let unsent = "";
 
 export function composer(): Disposable[] {
@@ -32,6 +33,9 @@ export function askForWords(prompt: string, deliver: Deliver): void {
     if (inEditor) await openDraft(text, deliver);
     else if (!(await deliver(text))) unsent = text;
   };
+  box.onDidChangeValue((text) => {
+    unsent = text;
+  });
   box.onDidAccept(() => finish(!box.value.trim()));
   box.onDidTriggerButton(() => finish(true));
   box.onDidHide(() => box.dispose());
@@ -49,7 +53,7 @@ export async function openDraft(content: string, deliver: Deliver): Promise<void
 async function sendDraft(): Promise<void> {
   const editor = window.activeTextEditor;
   const deliver = editor && drafts.get(editor.document);
-  if (!deliver) return void window.showInformationMessage("This text is being sent, or its command has ended.");
+  if (!deliver) return void inform("This text is being sent, or its command has ended.");
   const { document, viewColumn } = editor;
   const { version } = document;
   if (!document.getText().trim()) return;

@@ -5,6 +5,7 @@ import { homedir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
 import { commands, window } from "vscode";
 import { version } from "../package.json";
+import { warn } from "./messages";
 import { inert } from "./text";
 
 /** Never relative to the workspace, whose files are not ours to run. */
@@ -30,9 +31,7 @@ export function warnOfOtherVersion(serverVersion: string): void {
   const server = serverVersion.match(/^\d+\.\d+\.\d+/)?.[0];
   if (!server || server === version) return;
   const older = server.localeCompare(version, "en", { numeric: true }) < 0 ? "the agentd command" : "the extension";
-  void window.showWarningMessage(
-    `agentd: The extension has version ${version} and the agentd command has ${server}. Update ${older}.`,
-  );
+  void warn(`The extension has version ${version} and the agentd command has ${server}. Update ${older}.`);
 }
 
 export async function explainInstalling(setting: string): Promise<void> {

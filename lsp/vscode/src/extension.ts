@@ -28,6 +28,7 @@ export function activate(context: ExtensionContext): void {
     server?.client?.sendRequest("workspace/executeCommand", { command, arguments: args });
   context.subscriptions.push(
     commands.registerCommand("agentd.summary", (...args) => executeCommand("agentd.summary", args, send)),
+    commands.registerCommand("agentd.editFrom", () => executeCommand("agentd.editFrom", [], send)),
     commands.registerCommand("agentd.deepReview", () => executeCommand("agentd.review", [{ depth: "deep" }], send)),
     commands.registerCommand("agentd.takeFile", () => executeCommand("agentd.take", [{ wholeFile: true }], send)),
     commands.registerCommand("agentd.takeOthers", () => executeCommand("agentd.take", [{ allBut: true }], send)),

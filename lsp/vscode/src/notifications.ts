@@ -1,12 +1,12 @@
 /** What the server's notifications do. */
 
-import { commands, window } from "vscode";
+import { commands } from "vscode";
 import { type BaseLanguageClient, MessageType, ShowMessageNotification } from "vscode-languageclient";
 import type { Approvals } from "./approvals";
+import { inform, show } from "./messages";
 import { showReport } from "./page";
 import type { Approval, Notice, Proposal, Report, Repository } from "./protocol";
 import type { State } from "./state";
-import { inert } from "./text";
 import { addToTranscript } from "./transcripts";
 import { offerWaysOut, save, showMarkers } from "./working";
 
@@ -36,22 +36,15 @@ export function listen(client: BaseLanguageClient, state: State, approvals: Appr
   });
 }
 
-function show(type: number, message: string, ...buttons: string[]): Thenable<string | undefined> {
-  const text = inert(message);
-  if (type === MessageType.Error) return window.showErrorMessage(text, ...buttons);
-  if (type === MessageType.Warning) return window.showWarningMessage(text, ...buttons);
-  return window.showInformationMessage(text, ...buttons);
-}
-
 async function offerReply({ job, root }: Report): Promise<void> {
-  if (await window.showInformationMessage("The agent has answered.", "Reply")) {
+  if (await inform("The agent has answered.", "Reply")) {
     await commands.executeCommand("agentd.reply", { id: job, uri: root });
   }
 }
 
 async function offer({ id, root, title, headline, caveat }: Proposal): Promise<void> {
   const type = caveat ? MessageType.Warning : MessageType.Info;
-  const choice = await show(type, `A proposal ${headline}: ${title}`, "Preview", "Summary");
+  const choice = await show(type, `The proposal "${title}" ${headline}.`, "Preview", "Summary");
   if (!choice) return;
   await commands.executeCommand(choice === "Preview" ? "agentd.preview" : "agentd.summary", { id, uri: root });
 }

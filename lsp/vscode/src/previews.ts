@@ -1,14 +1,17 @@
 /** Shows a proposal in VS Code's own diff view, for as long as it is current. */
 
 import { commands, type Disposable, type Range, type Tab, Uri, window, workspace } from "vscode";
+import { inform } from "./messages";
 import type { Preview } from "./protocol";
 import type { State } from "./state";
-import { addProposalThread } from "./threads";
+import { createThread } from "./threads";
 
 const SCHEME = "agentd-proposal";
 const contents = new Map<string, string>();
 /** What `agentd.take` must know of each side that is shown, by its URI. */
 const places = new Map<string, Place>();
+/** The thread that lists a previewed proposal's files and checks, by the proposal's id. */
+const threads = new Map<string, Disposable>();
 let opened = 0;
 
 interface Place {
@@ -37,17 +40,23 @@ export function previews(state: State): Disposable[] {
       places.delete(uri.toString());
     }),
     window.tabGroups.onDidChangeTabs(track),
+    // The documents of a tab with several diffs outlive it, so their closing would come too late.
+    window.tabGroups.onDidChangeTabs(({ closed }) => {
+      for (const id of closed.flatMap((tab) => proposalIn(tab) ?? [])) {
+        if (!tabsOf([id]).length) threads.get(id)?.dispose();
+      }
+    }),
     window.tabGroups.onDidChangeTabGroups(track),
     state.onChange(closeOutdated),
   ];
 }
 
 export function closePreviews(ids: string[]): Thenable<boolean> {
-  const tabs = window.tabGroups.all.flatMap((group) => group.tabs);
-  return window.tabGroups.close(
-    tabs.filter((tab) => ids.includes(proposalIn(tab) ?? "")),
-    true,
-  );
+  return window.tabGroups.close(tabsOf(ids), true);
+}
+
+function tabsOf(ids: string[]): Tab[] {
+  return window.tabGroups.all.flatMap(({ tabs }) => tabs).filter((tab) => ids.includes(proposalIn(tab) ?? ""));
 }
 
 export async function showDiff(preview: Preview, selection?: Range): Promise<void> {
@@ -65,10 +74,11 @@ export async function showDiff(preview: Preview, selection?: Range): Promise<voi
     };
   });
   const [first] = shown;
-  if (!first) return void window.showInformationMessage("There is no difference.");
+  if (!first) return void inform("There is no difference.");
   const mark = first.isNew ? " (new)" : first.isDeleted ? " (deleted)" : "";
-  const what = shown.length === 1 ? `${first.path}${mark} · ` : "";
-  const label = other ? `Proposals ${id} ↔ ${other}` : `Proposal ${id}: ${what}${caveat ? `(${caveat}) ` : ""}${title}`;
+  const parts = [shown.length === 1 && `${first.path}${mark}`, !other && caveat, !other && title];
+  const heading = other ? `Proposals ${id} ↔ ${other}` : `Proposal ${id}`;
+  const label = [heading, parts.filter(Boolean).join(" · ")].filter(Boolean).join(": ");
   if (shown.length === 1) await commands.executeCommand("vscode.diff", first.left, first.right, label, { selection });
   else {
     // VS Code marks a file as added or deleted if one of its sides is missing.
@@ -79,9 +89,11 @@ export async function showDiff(preview: Preview, selection?: Range): Promise<voi
     ]);
     await commands.executeCommand("vscode.changes", label, sides);
   }
+  if (!markdown) return;
   const { right, line } = shown.find(({ isDeleted }) => !isDeleted) ?? first;
-  const contextValue = `agentd.${preview.stage}`;
-  if (markdown) addProposalThread(right, preview, { line, label: `Proposal ${id} · ${state}`, markdown, contextValue });
+  const content = { line, label: `${heading} · ${state}`, markdown, contextValue: `agentd.${preview.stage}` };
+  threads.get(id)?.dispose();
+  threads.set(id, createThread(right, content, preview, true));
 }
 
 /** The id of the proposal in the active tab. */
@@ -105,7 +117,7 @@ export function pointedAt(): (Place & { first: number; last: number }) | undefin
 
 /** By its label, because the API does not say what a tab with several diffs holds. */
 function proposalIn(tab: Tab | undefined): string | undefined {
-  return tab?.label.match(/^Proposal (\w+): /)?.[1];
+  return tab?.label.match(/^Proposal (\w+)/)?.[1];
 }
 
 function side(place: Place, text: string): Uri {

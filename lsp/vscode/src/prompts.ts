@@ -2,6 +2,7 @@
 
 import { commands, type QuickPickItem, Uri, window } from "vscode";
 import type { Range } from "vscode-languageclient";
+import { inform } from "./messages";
 import { pointedAt, previewed } from "./previews";
 import type { Proposal, Restorable } from "./protocol";
 import { conversationRow, findingRow, jobRow, proposalRow, teamRow } from "./rows";
@@ -17,6 +18,7 @@ export interface Argument {
   instruction?: string;
   reason?: string;
   depth?: string;
+  base?: string;
   team?: string;
   member?: string;
   cursor?: { uri: string; line: number };
@@ -34,7 +36,7 @@ export type Prompt = (given: Argument, state: State) => Promise<Argument | undef
 export const finding: Prompt = async (given, state) => {
   if (given.id) return given;
   const rows = state.findings.map((finding) => findingRow(finding, state));
-  const chosen = await pick(rows, "Choose a finding", inert(`There is no finding to choose. ${state.summary}`));
+  const chosen = await pick(rows, "Choose a finding", `There is no finding to choose. ${state.summary}`);
   return chosen && { ...given, ...chosen.argument };
 };
 
@@ -119,12 +121,12 @@ export const otherProposal: Prompt = async (given, state) => {
 
 export const change: Prompt = async (given) => {
   const lines = pointedAt();
-  if (!lines) return void window.showInformationMessage("Put the cursor on a change in a proposal's preview.");
+  if (!lines) return void inform("Put the cursor on a change in a proposal's preview.");
   return { ...given, ...lines };
 };
 
 /** One line of text, which may be empty. */
-export function line(field: "name" | "command" | "model", prompt: string): Prompt {
+export function line(field: "name" | "command" | "model" | "reason" | "base", prompt: string): Prompt {
   return async (given) => {
     const text = given[field] ?? (await window.showInputBox({ prompt, ignoreFocusOut: true }));
     return text === undefined ? undefined : { ...given, [field]: text.trim() };
@@ -181,7 +183,7 @@ export const scope: Prompt = async (given) => {
 export const selection: Prompt = async (given) => {
   if (given.uri) return given;
   const editor = window.activeTextEditor;
-  if (editor?.document.uri.scheme !== "file") return void window.showInformationMessage("Open a file first.");
+  if (editor?.document.uri.scheme !== "file") return void inform("Open a file first.");
   const { document, selection } = editor;
   const whole = { start: document.positionAt(0), end: document.lineAt(document.lineCount - 1).range.end };
   const { start, end } = selection.isEmpty ? whole : selection;
@@ -192,13 +194,7 @@ export const selection: Prompt = async (given) => {
   return { ...given, uri: document.uri.toString(), range };
 };
 
-export const reason: Prompt = async (given) => {
-  const prompt = "Why is this not a problem? You may leave this empty.";
-  const reason = given.reason ?? (await window.showInputBox({ prompt, ignoreFocusOut: true }));
-  return reason === undefined ? undefined : { ...given, reason };
-};
-
 async function pick<T extends QuickPickItem>(rows: T[], placeHolder: string, none: string): Promise<T | undefined> {
-  if (!rows.length) return void window.showInformationMessage(none);
+  if (!rows.length) return void inform(none);
   return window.showQuickPick(rows, { placeHolder, matchOnDescription: true });
 }

@@ -66,7 +66,7 @@ export function proposalRow(proposal: Proposal, state: State): Row {
   const { id, root, title, stage, partlyTaken, caveat, files, standing } = proposal;
   const argument = { id, uri: root };
   return {
-    ...words(id, title, state.nameOf(root), proposal.state, caveat ?? false, files.join(", "), standing),
+    ...words(id, title, state.nameOf(root), proposal.state, caveat ?? false, files.join(", "), standing, id),
     iconPath: caveat ? WARNING : { working: BUSY, waiting: new ThemeIcon("diff"), applied: DONE }[stage],
     contextValue: `agentd.${stage}${partlyTaken ? ".partly" : ""}${proposal.state === "conflicting" ? ".conflicting" : ""}`,
     argument,

@@ -1,6 +1,6 @@
 /** Starts, restarts and stops `agentd lsp`. */
 
-import { type ConfigurationChangeEvent, type LogOutputChannel, window, workspace } from "vscode";
+import { type ConfigurationChangeEvent, type LogOutputChannel, workspace } from "vscode";
 import {
   State as ClientState,
   LanguageClient,
@@ -9,6 +9,7 @@ import {
 } from "vscode-languageclient/node";
 import type { Approvals } from "./approvals";
 import { explainInstalling, findExecutable, warnOfOtherVersion } from "./executable";
+import { inform } from "./messages";
 import { listen } from "./notifications";
 import type { State } from "./state";
 
@@ -42,7 +43,7 @@ export class Server {
     }
     if (!change.affectsConfiguration("agentd.path")) return;
     const message = "The new agentd.path needs a restart, which would lose the answers of running agents.";
-    if (!this.state.jobs.length || (await window.showInformationMessage(message, "Restart"))) await this.restart();
+    if (!this.state.jobs.length || (await inform(message, "Restart"))) await this.restart();
   }
 
   async stop(): Promise<void> {

@@ -2,6 +2,7 @@
 
 import { commands, type Disposable, type ExtensionContext, Uri, window, workspace } from "vscode";
 import { explainInstalling, findExecutable } from "./executable";
+import { inform } from "./messages";
 import { type Argument, repository } from "./prompts";
 import type { Repository } from "./protocol";
 import type { State } from "./state";
@@ -65,7 +66,7 @@ export function setup({ globalState }: ExtensionContext, state: State): Disposab
     const uri = chosen && (chosen.uri ?? state.repositories[0]?.uri);
     if (!uri || !(await runInTerminal("init", uri))) return;
     await state.until(() => state.repositories.some((root) => root.uri === uri && root.hooks));
-    if (await window.showInformationMessage("The hooks now review each commit and push.", "Review the Last Commit")) {
+    if (await inform("The hooks now review each commit and push.", "Review the Last Commit")) {
       await commands.executeCommand("agentd.review", { uri, scope: "last" });
     }
   };
@@ -107,7 +108,7 @@ async function openWalkthrough(): Promise<void> {
 
 async function welcome(): Promise<void> {
   const message = "agentd does not review this repository yet.";
-  if (await window.showInformationMessage(message, "Get Started")) await openWalkthrough();
+  if (await inform(message, "Get Started")) await openWalkthrough();
 }
 
 /** Runs a subcommand of agentd, and tells whether it succeeded. */

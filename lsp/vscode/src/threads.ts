@@ -11,7 +11,6 @@ import {
   Range,
   Uri,
   window,
-  workspace,
 } from "vscode";
 import type { Finding } from "./protocol";
 import type { Row } from "./rows";
@@ -50,7 +49,7 @@ export function findingThreads(state: State): Disposable[] {
       if (!thread || known?.drawn !== drawn || thread.range?.start.line !== content.line - 1) {
         const isExpanded = thread ? thread.collapsibleState === Expanded : isGrave;
         thread?.dispose();
-        thread = create(Uri.parse(finding.uri), content, finding, isExpanded);
+        thread = createThread(Uri.parse(finding.uri), content, finding, isExpanded);
       }
       if (key === wanted) {
         thread.collapsibleState = Expanded;
@@ -84,16 +83,6 @@ export function findingThreads(state: State): Disposable[] {
   return [controller, state.onChange(followSoon), commands.registerCommand("agentd.revealFinding", reveal)];
 }
 
-/** The thread lasts as long as the preview's document. */
-export function addProposalThread(uri: Uri, proposal: { id: string; root: string }, content: Content): void {
-  const thread = create(uri, content, proposal, true);
-  const closing = workspace.onDidCloseTextDocument((closed) => {
-    if (closed.uri.toString() !== uri.toString()) return;
-    thread.dispose();
-    closing.dispose();
-  });
-}
-
 function keyOf({ uri, id }: Finding): string {
   return `${uri} ${id}`;
 }
@@ -109,7 +98,12 @@ function contentOf({ thread, severity, evidence, changed }: Finding): Content | 
   };
 }
 
-function create(uri: Uri, content: Content, about: { id: string; root: string }, isExpanded: boolean): Thread {
+export function createThread(
+  uri: Uri,
+  content: Content,
+  about: { id: string; root: string },
+  isExpanded: boolean,
+): Thread {
   const author = { name: "agentd", iconPath: ICON };
   const comment = { author, body: new MarkdownString(content.markdown), mode: CommentMode.Preview };
   const thread: Thread = controller.createCommentThread(uri, rangeAt(content.line), [comment]);

@@ -1,8 +1,8 @@
 /** The editor's part in working with a proposal: its worktree, its conflicts, and the saving of buffers. */
 
 import { commands, Location, Position, Range, Uri, window, workspace } from "vscode";
+import { warn } from "./messages";
 import type { Conflict, Marker } from "./protocol";
-import { inert } from "./text";
 
 const WAYS_OUT = { resolve: "Have the Agent Resolve It", merge: "Write Conflict Markers" };
 
@@ -11,7 +11,7 @@ export async function openWorktree({ uri }: { uri: string }): Promise<void> {
 }
 
 export async function offerWaysOut({ id, root, text, ways }: Conflict): Promise<void> {
-  const choice = await window.showWarningMessage(inert(text), ...ways.map((way) => WAYS_OUT[way]));
+  const choice = await warn(text, ...ways.map((way) => WAYS_OUT[way]));
   const way = ways.find((offered) => WAYS_OUT[offered] === choice);
   if (way) await commands.executeCommand(`agentd.${way}`, { id, uri: root });
 }
@@ -19,8 +19,7 @@ export async function offerWaysOut({ id, root, text, ways }: Conflict): Promise<
 /** Opens the first conflict that a merge has left, and lists them if there are more. */
 export async function showMarkers({ places }: { places: Marker[] }): Promise<void> {
   const unmarked = places.filter(({ line }) => line === null).map(({ path }) => path);
-  if (unmarked.length)
-    void window.showWarningMessage(inert(`No marker can show the conflict in ${unmarked.join(", ")}.`));
+  if (unmarked.length) void warn(`No marker can show the conflict in ${unmarked.join(", ")}.`);
   const marked = places.flatMap(({ uri, line }) =>
     line ? [new Location(Uri.parse(uri), new Position(line - 1, 0))] : [],
   );
