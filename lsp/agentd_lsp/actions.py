@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from lsprotocol import types
 
 from agentd.protocol import WAITING, Finding
-from agentd_lsp.editor import Editor, inert
+from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
+from agentd_lsp.notices import inert
 
 KINDS = [types.CodeActionKind.QuickFix, types.CodeActionKind.Refactor, types.CodeActionKind.Source]
 

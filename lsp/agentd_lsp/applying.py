@@ -14,21 +14,23 @@ from lsprotocol import types
 from agentd.client import DaemonLost
 from agentd.errors import AgentdError, UsageError
 from agentd.suggestion import suggested_lines
+from agentd_lsp.arguments import id_in
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
-from agentd_lsp.notices import NextStep, offer
+from agentd_lsp.notices import NextStep
 from agentd_lsp.text import DocumentText
 
 _ATTEMPTS = 3
 _CONFIRM_SECONDS = 3
 
 
-class Stale(AgentdError):
+class EditRefused(AgentdError):
     def __init__(self) -> None:
         super().__init__("nothing was changed, as the editor refused the edit or the text had moved on", "Try again.")
 
 
-async def apply_suggestion(editor: Editor, link: Link, finding_id: str) -> None:
+async def apply_suggestion(editor: Editor, link: Link, argument: Json) -> None:
+    finding_id = id_in(argument)
     if (path := link.path_of(finding_id)) is None:
         raise UsageError("that finding is closed")
     version, text = editor.buffer_version(link, path), editor.text(link, path)
@@ -62,18 +64,18 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
         versions = {path: editor.buffer_version(link, path) for path in buffers}
         unmodified = {path for path, text in buffers.items() if editor.agrees_with_disk(link.root / path, text)}
         try:
-            done = (await link.call("transfer", {"id": proposal, "buffers": buffers, **request}))["value"]
+            done = await link.fetch("transfer", id=proposal, buffers=buffers, **request)
         except (DaemonLost, asyncio.CancelledError):  # The files may have been written all the same.
             if await _applied_so_far(link, proposal) != before:  # Or this would take back an earlier transfer.
-                await link.call("take_back", {"id": proposal, "undo": undo})
+                await link.fetch("take_back", id=proposal, undo=undo)
             raise
         try:
             editor.protocol.stop_if_cancelled()
             await _edit(editor, link, f"agentd: {proposal}", done["buffers"], versions)
         except BaseException as error:  # This includes the cancellation of every task when the editor quits.
-            await link.call("take_back", {"id": proposal, "undo": undo})
+            await link.fetch("take_back", id=proposal, undo=undo)
             typed = any(editor.text(link, path).source != buffers[path] for path in done["buffers"])
-            if isinstance(error, Stale) and typed and attempt < _ATTEMPTS:
+            if isinstance(error, EditRefused) and typed and attempt < _ATTEMPTS:
                 continue
             raise
         announce_written(editor, link, done["written"])
@@ -84,7 +86,7 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
 
 
 async def _applied_so_far(link: Link, proposal: str) -> object:
-    found = (await link.call("proposals", {"id": proposal}))["value"]
+    found = await link.fetch("proposals", id=proposal)
     return found["state"] == "applied", found["taken"]
 
 
@@ -104,9 +106,9 @@ async def _save(editor: Editor, link: Link, changed: Mapping[str, str], unmodifi
     # An undo can bring a buffer back to what is on disk, and the editor may not have reported its new text yet.
     behind = [path for path, text in changed.items() if not editor.agrees_with_disk(link.root / path, text)]
     if left := [path for path in behind if editor.uri(link, path) not in saved]:
-        pronoun = "it" if len(left) == 1 else "them"
-        message = f"left unsaved: {', '.join(left)}. Save {pronoun}, or the disk has only a part of the change."
-        offer(editor, link, message, NextStep("Save", "save", {"paths": left}), types.MessageType.Warning)
+        subject = "This file was" if len(left) == 1 else "These files were"
+        message = f"{subject} left unsaved: {', '.join(left)}. Until you save, the disk has only a part of the change."
+        editor.offer(link, message, NextStep("Save", "save", {"paths": left}), types.MessageType.Warning)
 
 
 def _list_conflicts(editor: Editor, link: Link, conflicts: list[Json]) -> None:
@@ -115,7 +117,7 @@ def _list_conflicts(editor: Editor, link: Link, conflicts: list[Json]) -> None:
         editor.protocol.notify("agentd/markers", {"places": places})
     elif conflicts:
         named = ", ".join(f"{place['path']}:{place['line'] or 1}" for place in conflicts)
-        editor.say(f"resolve the conflicts at {named}.", types.MessageType.Warning)
+        editor.warn(f"Resolve the conflicts at {named}.")
 
 
 async def _edit(
@@ -124,7 +126,7 @@ async def _edit(
     before = {path: editor.text(link, path) for path in wanted}
     for path, text in before.items():
         if editor.buffer_version(link, path) != versions[path]:
-            raise Stale
+            raise EditRefused
         if re.search(r"\r(?!\n)", text.source):  # Editors disagree on whether that ends a line.
             raise UsageError(f"nothing was changed, as {path} has a stray carriage return", "Close it, and try again.")
     if editor.is_ours:
@@ -134,10 +136,10 @@ async def _edit(
     try:
         for path, new in wanted.items():
             if editor.buffer_version(link, path) != versions[path]:
-                raise Stale
+                raise EditRefused
             await _send(editor, link, label, {path: new})
             changed.append(path)
-    except Stale:
+    except EditRefused:
         if left := [path for path in changed if not await _revert(editor, link, label, path, wanted, before)]:
             hint = "Take that back with the editor's own undo."
             raise AgentdError(f"the editor refused the edit, after changing {', '.join(left)}", hint) from None
@@ -148,7 +150,7 @@ async def _revert(
     editor: Editor, link: Link, label: str, path: str, wanted: Mapping[str, str], before: Mapping[str, DocumentText]
 ) -> bool:
     """Take an edit back, unless the user has typed in that file since. Return whether it was taken back."""
-    with suppress(Stale):
+    with suppress(EditRefused):
         if editor.text(link, path).reads(wanted[path]):
             await _send(editor, link, label, {path: before[path].source})
             return True
@@ -169,7 +171,7 @@ async def _send(editor: Editor, link: Link, label: str, wanted: Mapping[str, str
         return
     edit = _as_client_takes_it(editor, changes)
     if not (await editor.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, label))).applied:
-        raise Stale
+        raise EditRefused
     if editor.is_ours:
         return
     # Stock Neovim says that it applied an edit which it skipped, so the new text must be seen to arrive.
@@ -181,7 +183,7 @@ async def _send(editor: Editor, link: Link, label: str, wanted: Mapping[str, str
                 await editor.typed.wait()
             return
     if not all(_has_arrived(old, wanted[path], editor.text(link, path)) for path, old in before.items()):
-        raise Stale
+        raise EditRefused
 
 
 def _as_client_takes_it(editor: Editor, changes: list[types.TextDocumentEdit]) -> types.WorkspaceEdit:

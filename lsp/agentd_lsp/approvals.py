@@ -9,8 +9,9 @@ from lsprotocol import types
 
 from agentd.protocol import Approval
 from agentd.terminal import one_line
-from agentd_lsp.editor import Editor, inert
+from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
+from agentd_lsp.notices import inert
 
 _FITS_A_MESSAGE = 300
 
@@ -50,7 +51,7 @@ class ApprovalPrompts:
             self._editor.protocol.notify("agentd/approvalEnded", {"id": approval.id})
         if approval.expires and approval.expires <= time.time():
             what = "question" if approval.kind == "question" else f"request to use {approval.tool}"
-            self._editor.say(f"an agent's {what} expired unanswered.", types.MessageType.Warning)
+            self._editor.warn(f"An agent's {what} expired unanswered.")
 
     async def _fall_back(self, link: Link, approval: Approval, text: str) -> None:
         """Ask through the client's stock prompt, which takes stray keys, alters its text and cannot be withdrawn.
@@ -62,8 +63,7 @@ class ApprovalPrompts:
             detail = approval.detail
             fits = inert(detail) == detail and len(detail) <= _FITS_A_MESSAGE and "  " not in detail
             if not (self._editor.can_ask and (fits or await self._editor.show(f"agentd request {approval.id}", text))):
-                waiting = f"an agent is waiting for you. Run `agentd approvals`. {_deadline(approval)}"
-                self._editor.say(waiting, types.MessageType.Warning)
+                self._editor.warn(f"An agent is waiting for you. Run `agentd approvals`. {_deadline(approval)}")
                 return
             if not fits:
                 detail = "see the file that was just opened"
@@ -84,7 +84,7 @@ class ApprovalPrompts:
                 response = {"verdict": "once" if chosen == "Allow once" else "deny"}
             # A prompt that was closed is no answer: the request waits in `agentd approvals`.
             if chosen not in (None, "Decide later"):
-                await link.call("respond", {"id": approval.id, "response": response})
+                await link.fetch("respond", id=approval.id, response=response)
 
     async def _ask(self, message: str, choices: list[str]) -> str | None:
         return await self._editor.ask(message, choices, types.MessageType.Error)  # VS Code lets any other kind fade.

@@ -1,131 +1,74 @@
-"""Carry out the commands that docs/editor-protocol.md lists."""
+"""Name the function that carries out each command of docs/editor-protocol.md, and hold the smallest of them."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
-from agentd.errors import UsageError
 from agentd.protocol import LEAD
-from agentd_lsp import applying, conversations, decisions, jobs, proposals, reproductions
-from agentd_lsp.arguments import id_in, instruction_in, selection_in
+from agentd_lsp import applying, conversations, decisions, proposals, reviews
+from agentd_lsp.arguments import id_in, instruction_in
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
 from agentd_lsp.state import listed
 
 Command = Callable[[Editor, Link, Json], Awaitable[object]]
-
-_SCOPES = {"staged": "staged", "uncommitted": "uncommitted", "branch": "unpushed"}
-_EXPLAIN_FINDING = (
-    "Explain this finding: its trigger, what goes wrong, and a fix. Say so if the code shows it mistaken."
-)
-_EXPLAIN_SELECTION = "Explain the selected code: what it does, how it is used, and anything surprising in it."
-_WRITE_TESTS = "Write tests for {path}:{line}-{end_line}\nUse the project's own framework and style, and run them."
-_READ_ONLY: Json = {"kind": "run", "allowed_tools": []}
+"""A command that returns None has succeeded, and its client gets true."""
 
 
-async def _review(editor: Editor, link: Link, argument: Json) -> None:
-    scope = str(argument.get("scope", "uncommitted"))
-    if scope in _SCOPES:
-        title, what = "the branch" if scope == "branch" else f"{scope} changes", {"kind": _SCOPES[scope]}
-    elif scope == "last":
-        title, what = "the last commit", {"kind": "revision", "revision": "HEAD"}
-    elif scope != "unread":
-        raise UsageError(f"there is no scope {scope!r}", "Use staged, uncommitted, branch, last or unread.")
-    elif (status := await link.current_status()).unread:
-        title, what = "the unread commits", status.unread.model_dump()
-    else:
-        editor.say(status.text)
-        return
-    editor.start(jobs.review(editor, link, title, what, depth=argument.get("depth")))
-
-
-async def _review_selection(editor: Editor, link: Link, argument: Json) -> None:
-    editor.start(
-        jobs.review(editor, link, "the selection", selection_in(editor, argument), depth=argument.get("depth"))
-    )
-
-
-def _job(title: str, method: str, params: Callable[[Editor, Json], Json]) -> Command:
-    async def command(editor: Editor, link: Link, argument: Json) -> bool:
-        editor.start(jobs.write(editor, link, title, method, params(editor, argument)))
-        return True
-
-    return command
-
-
-async def _cancel(editor: Editor, link: Link, argument: Json) -> None:
-    await link.call("cancel", {"id": id_in(argument)})
+async def _list(kind: str, editor: Editor, link: Link, argument: Json) -> object:
+    if kind == "proposals" and link.overview.proposals:
+        await link.ask_standings()
+    rows = listed(link)[kind]
+    if not editor.is_ours:
+        editor.say("; ".join(f"{row['id']} ({row['state']}) {row['title']}" for row in rows) or f"There are no {kind}.")
+    return rows
 
 
 async def _save(editor: Editor, link: Link, argument: Json) -> None:
     await editor.save([editor.uri(link, path) for path in argument.get("paths") or ()])
 
 
-def _steer(method: str, params: Callable[[Json], Json]) -> Command:
-    async def command(editor: Editor, link: Link, argument: Json) -> bool:
-        editor.say((await link.call(method, {"team": argument.get("team") or "", **params(argument)}))["text"])
-        return True
-
-    return command
+async def _cancel(editor: Editor, link: Link, argument: Json) -> None:
+    await link.fetch("cancel", id=id_in(argument))
 
 
-def _list(kind: str) -> Command:
-    async def command(editor: Editor, link: Link, argument: Json) -> object:
-        if kind == "proposals" and link.overview.proposals:
-            await link.ask_standings()
-        rows = listed(link)[kind]
-        if not editor.is_ours:
-            editor.say(
-                "; ".join(f"{row['id']} ({row['state']}) {row['title']}" for row in rows) or f"there are no {kind}."
-            )
-        return rows
-
-    return command
-
-
-async def _apply_suggestion(editor: Editor, link: Link, argument: Json) -> bool:
-    await applying.apply_suggestion(editor, link, id_in(argument))
-    return True
-
-
-async def _respond(editor: Editor, link: Link, argument: Json) -> bool:
+async def _respond(editor: Editor, link: Link, argument: Json) -> None:
     response = {"verdict": argument.get("verdict"), "text": argument.get("text") or ""}
-    await link.call("respond", {"id": id_in(argument), "response": response})
-    return True
+    await link.fetch("respond", id=id_in(argument), response=response)
 
 
-def _about_selection(instruction: str, more: Json) -> Callable[[Editor, Json], Json]:
-    def params(editor: Editor, argument: Json) -> Json:
-        selection = selection_in(editor, argument)
-        return {"instruction": instruction.format_map(selection), "selection": selection, **more}
+async def _team_send(editor: Editor, link: Link, argument: Json) -> None:
+    message = {"team": argument.get("team") or "", "to": argument.get("member") or LEAD}
+    editor.say((await link.call("team_send", message | {"text": instruction_in(argument)}))["text"])
 
-    return params
+
+async def _team_stop(editor: Editor, link: Link, argument: Json) -> None:
+    whom = {"team": argument.get("team") or "", "member": argument.get("member")}
+    editor.say((await link.call("team_stop", whom))["text"])
 
 
 COMMANDS: dict[str, Command] = {
-    "review": _review,
-    "reviewSelection": _review_selection,
-    "explainSelection": _job("explaining", "edit", _about_selection(_EXPLAIN_SELECTION, _READ_ONLY)),
-    "writeTests": _job("writing tests", "edit", _about_selection(_WRITE_TESTS, {})),
+    "review": reviews.review,
+    "reviewSelection": reviews.review_selection,
+    "prove": reviews.prove,
+    "reproduction": reviews.reproduction,
+    "explainSelection": conversations.explain_selection,
+    "writeTests": conversations.write_tests,
     "edit": conversations.edit,
     "tell": conversations.tell,
     "reply": conversations.reply,
+    "revise": conversations.revise,
     "transcript": conversations.transcript,
-    "fix": _job("fixing", "fix", lambda _, argument: {"ids": [id_in(argument)]}),
-    "explain": _job(
-        "explaining",
-        "edit",
-        lambda _, argument: {"instruction": _EXPLAIN_FINDING, "finding": id_in(argument), **_READ_ONLY},
-    ),
-    "prove": reproductions.prove,
-    "reproduction": reproductions.show,
-    "fixWithTest": _job("fixing", "fix", lambda _, argument: {"ids": [id_in(argument)], "keep_test": True}),
-    "applySuggestion": _apply_suggestion,
+    "fix": conversations.fix,
+    "fixWithTest": partial(conversations.fix, keep_test=True),
+    "explain": conversations.explain,
+    "team": conversations.team,
+    "applySuggestion": applying.apply_suggestion,
     "dismiss": decisions.dismiss,
+    "discard": decisions.discard,
     "restorable": decisions.restorable,
     "restore": decisions.restore,
-    "proposals": _list("proposals"),
-    "jobs": _list("jobs"),
     "preview": proposals.preview,
     "compare": proposals.compare,
     "open": proposals.open_worktree,
@@ -135,19 +78,16 @@ COMMANDS: dict[str, Command] = {
     "merge": proposals.merge,
     "resolve": proposals.resolve,
     "undo": proposals.undo,
-    "revise": conversations.revise,
     "retry": proposals.retry,
     "branch": proposals.branch,
     "commit": proposals.commit,
     "amend": proposals.amend,
-    "discard": decisions.discard,
+    "proposals": partial(_list, "proposals"),
+    "jobs": partial(_list, "jobs"),
+    "teams": partial(_list, "teams"),
     "save": _save,
     "cancel": _cancel,
     "respond": _respond,
-    "team": _job("the team's work", "team_run", lambda _, argument: {"goal": instruction_in(argument)}),
-    "teams": _list("teams"),
-    "teamSend": _steer(
-        "team_send", lambda argument: {"to": argument.get("member") or LEAD, "text": instruction_in(argument)}
-    ),
-    "teamStop": _steer("team_stop", lambda argument: {"member": argument.get("member")}),
+    "teamSend": _team_send,
+    "teamStop": _team_stop,
 }

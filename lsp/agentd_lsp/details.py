@@ -9,6 +9,7 @@ from lsprotocol import types
 
 from agentd.failure_lines import failure_lines
 from agentd.protocol import Finding, Proof, Proposal
+from agentd.protocol.results import Standing
 from agentd.terminal import counted
 from agentd_lsp.markdown import code, fenced, inline, sanitized
 
@@ -55,9 +56,15 @@ def of_reproduction(proof: Proof, files: Mapping[str, str]) -> str:
     return "\n\n".join(blocks)
 
 
-def of_proposal(proposal: Proposal, warnings: list[str]) -> str:
-    """The facts come before the agent's own summary, which could otherwise pass for them."""
-    facts = [f"{code(file.path)} +{file.added} -{file.removed}" for file in proposal.files[:_NAMED_FILES]]
+def of_proposal(proposal: Proposal, warnings: list[str], standing: Standing | None, marks: Mapping[str, str]) -> str:
+    """Put the facts before the agent's own summary, which could otherwise pass for them.
+
+    `marks` has a word for some files, such as `new`, by their paths.
+    """
+    facts = []
+    for file in proposal.files[:_NAMED_FILES]:
+        mark = f" ({marks[file.path]})" if file.path in marks else ""
+        facts.append(f"{code(file.path)}{mark} +{file.added} -{file.removed}")
     if len(proposal.files) > _NAMED_FILES:
         facts.append(f"and {counted(len(proposal.files) - _NAMED_FILES, 'more file')}")
     for check in proposal.checks:
@@ -65,13 +72,20 @@ def of_proposal(proposal: Proposal, warnings: list[str]) -> str:
         fact = f"The check {code(check.command)} {_CHECKS[check.status]}."
         facts.append(f"{fact}\n\n{fenced(output)}".replace("\n", "\n  ") if output else fact)
     if not proposal.checks:
-        facts.append("No checks ran.")
+        facts.append("No checks have run yet." if proposal.state == "working" else "No checks ran.")
     facts += [f"The finding {code(name)} {_FIXES[verdict]}." for name, verdict in proposal.fixes.items()]
     for finding in proposal.new_findings:
         facts.append(f"It brings a new finding in {code(finding.path)}: {inline(finding.title)}")
     facts += map(inline, filter(None, [proposal.reason if proposal.partial else None, *proposal.notes]))
-    blocks = [*map(inline, warnings), "\n".join(f"- {fact}" for fact in facts), "---", sanitized(proposal.summary)]
-    return "\n\n".join(blocks if proposal.summary else blocks[:-2])
+    blocks = list(map(inline, warnings))
+    if standing and standing.text:
+        blocks.append(inline(f"{standing.text[0].upper()}{standing.text[1:]}."))
+    if standing and standing.needs_force:
+        blocks.append(inline(f"You are asked before it is applied here, as {standing.needs_force}."))
+    blocks.append("\n".join(f"- {fact}" for fact in facts))
+    if proposal.summary:
+        blocks += ["---", sanitized(proposal.summary)]
+    return "\n\n".join(blocks)
 
 
 def _reproduction(proof: Proof) -> list[str]:

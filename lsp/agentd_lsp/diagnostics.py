@@ -51,6 +51,11 @@ class Diagnostics:
         placed = self._placed.get((link, path), ())
         return [finding for finding in placed if finding.line - 1 <= last and first < finding.end_line]
 
+    async def wait_until_placed(self) -> None:
+        """Wait for the answers about findings that are still to come."""
+        while asking := [task for task in self._asking.values() if not task.done()]:
+            await asyncio.wait(asking)
+
     def refresh(self, link: Link, paths: Iterable[str]) -> None:
         if link.root not in self._editor.links:  # Its folder has left the workspace.
             for path in [path for owner, path in self._published if owner is link]:

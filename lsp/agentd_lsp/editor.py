@@ -25,7 +25,8 @@ from agentd.errors import AgentdError, UsageError
 from agentd.paths import LASTING_ORIGIN, locate
 from agentd.terminal import one_line, visible
 from agentd_lsp.link import Link
-from agentd_lsp.markdown import to_html
+from agentd_lsp.markdown import sanitized, to_html
+from agentd_lsp.notices import LOG_IN, NextStep, as_notice
 from agentd_lsp.text import DocumentText
 from agentd_lsp.transport import Protocol
 
@@ -38,6 +39,8 @@ _log = logging.getLogger(__name__)
 
 
 class Editor(LanguageServer):
+    """The editor at the other end of the connection."""
+
     protocol: Protocol
 
     def __init__(self) -> None:
@@ -199,7 +202,21 @@ class Editor(LanguageServer):
         await self.save(self.opened_buffers(link))
 
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
-        self.window_show_message(types.ShowMessageParams(kind, f"agentd: {inert(message)}"))
+        self.window_show_message(types.ShowMessageParams(kind, f"agentd: {as_notice(message)}"))
+
+    def warn(self, message: str) -> None:
+        self.say(message, types.MessageType.Warning)
+
+    def offer(
+        self, link: Link | None, message: str, step: NextStep, kind: types.MessageType = types.MessageType.Info
+    ) -> None:
+        """Say something together with its next step. A plain client gets the message alone."""
+        if not self.is_ours:
+            self.say(message, kind)
+            return
+        argument = {"uri": link.root.as_uri(), **step.argument} if link else step.argument
+        button = {"title": step.title, "command": f"agentd.{step.command}", "argument": argument}
+        self.protocol.notify("agentd/notice", {"type": kind.value, "message": as_notice(message), **button})
 
     async def ask(self, message: str, choices: Sequence[str], kind: types.MessageType) -> str | None:
         """Return the user's choice, or None if the prompt was closed or not shown. `message` must be inert."""
@@ -210,7 +227,10 @@ class Editor(LanguageServer):
         return None
 
     def complain(self, error: AgentdError) -> None:
-        self.say(f"{error.message.rstrip('.')}. {error.hint}".strip(), types.MessageType.Error)
+        if self.is_ours and error.message.startswith("no credentials"):
+            self.offer(None, error.message, LOG_IN, types.MessageType.Error)
+        else:
+            self.say(f"{error.message.rstrip('.')}. {error.hint}", types.MessageType.Error)
 
     async def show(self, title: str, text: str, ending: str = "txt", *, about: Mapping[str, str] | None = None) -> bool:
         """Put a longer text before the user, and return False if this editor has no way to.
@@ -219,8 +239,8 @@ class Editor(LanguageServer):
         `about` names the job and the root that a reply to the text goes to.
         """
         if self.is_ours:
-            page = {"title": one_line(title), "text": text, "html": to_html(text) if ending == "md" else None}
-            self.protocol.notify("agentd/show", page | dict(about or {}))
+            rendered = {"markdown": sanitized(text), "html": to_html(text)} if ending == "md" else {"html": None}
+            self.protocol.notify("agentd/show", {"title": one_line(title), "text": text, **rendered, **(about or {})})
             return True
         window = self.client_capabilities.window
         if not (window and window.show_document and window.show_document.support):
@@ -243,7 +263,7 @@ class Editor(LanguageServer):
                 self.complain(error)
             except Exception as error:
                 _log.exception("unexpected failure")
-                self.say(f"internal error: {error!r}", types.MessageType.Error)
+                self.say(f"The language server has hit a bug: {error!r}", types.MessageType.Error)
 
         return self.track(asyncio.create_task(guarded()))
 
@@ -308,8 +328,3 @@ def _read(file: Path) -> str | None:
         if file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
             return decode(file.read_bytes()).text
     return None
-
-
-def inert(text: str) -> str:
-    """Make text safe for a message, where VS Code reads `[text](command:...)` as a link and `$(name)` as an icon."""
-    return one_line(text.replace("\n", " ")).replace("](", "] (").replace("$(", "$\u200b(")

@@ -11,11 +11,10 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 from agentd.errors import AgentdError
-from agentd.terminal import counted
 from agentd_lsp.applying import transfer
-from agentd_lsp.editor import Editor, inert
+from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
-from agentd_lsp.notices import LOG_IN, SHOW_FINDINGS, offer
+from agentd_lsp.notices import inert, show_transcript
 from agentd_lsp.previews import preview
 from agentd_lsp.state import proposal_row
 
@@ -35,14 +34,14 @@ async def run(editor: Editor, link: Link, title: str, method: str, params: Json)
         if not job.done():
             job.set_result(logged["job"])
         if event["type"] == "notice":
-            editor.say(event["message"], types.MessageType.Warning)
+            editor.warn(event["message"])
         elif event["type"] == "progress" and token in progress.tokens:
             progress.report(
                 token, types.WorkDoneProgressReport(cancellable=True, message=inert(event["message"])[:100])
             )
 
     async def cancel() -> None:
-        await link.call("cancel", {"id": await job})
+        await link.fetch("cancel", id=await job)
 
     async def begin() -> None:
         with suppress(JsonRpcException):
@@ -63,79 +62,63 @@ async def run(editor: Editor, link: Link, title: str, method: str, params: Json)
             progress.end(token, types.WorkDoneProgressEnd())
 
 
-async def review(
-    editor: Editor, link: Link, title: str, scope: Json, *, depth: str | None = None, quiet: bool = False
-) -> None:
-    """Run a review, whose findings arrive as diagnostics. `quiet` is for one that nobody asked for just now."""
-    found = (await run(editor, link, f"reviewing {title}", "review", {"scope": scope, "depth": depth}))["value"]
-    count = len(found["findings"])
-    findings = counted(count, "finding") if count else "no findings"
-    if quiet:
-        return
-    # What the advocate has refuted gets no diagnostic to carry the disagreement.
-    if disputed := [finding for finding in found["refuted"] if finding.get("disagreements")]:
-        told = (
-            f"{finding['path']}:{finding['line']}: {finding['disagreements'][-1]['summary']}"
-            for finding in disputed[:3]
-        )
-        editor.say(f"set aside {len(disputed)}: {' '.join(told)}")
-    if found["status"] == "incomplete":
-        so_far = f" It found {findings} so far." if count else ""
-        message = f"The review is incomplete: {found['reason'].rstrip('.')}.{so_far}"
-        offer(editor, link, message, SHOW_FINDINGS, types.MessageType.Warning)
-    elif found["status"] == "checks-only" and found["coverage"]:
-        checked = f"The built-in checks found {counted(count, 'problem') if count else 'nothing'}."
-        if (await link.current_status()).credentials:
-            editor.say(f"No model has read {title}. {checked}", types.MessageType.Warning)
-        else:  # Only an error stays on the screen until it is answered.
-            message = f"No model has read {title}, as there is no API key. {checked}"
-            offer(editor, link, message, LOG_IN, types.MessageType.Error)
-    elif count:
-        offer(editor, link, f"There {'is' if count == 1 else 'are'} {findings} in {title}.", SHOW_FINDINGS)
-    else:
-        outcome = "There are no findings" if found["coverage"] else "There is nothing to review"
-        editor.say(f"{outcome} in {title}. {await _caveat(link)}".strip())
+def start_agent(editor: Editor, link: Link, title: str, method: str, params: Json, *, typed: str = "") -> None:
+    """Start a job that ends in a proposal, or else in something to read. `typed` is what the user wrote for it."""
+    editor.start(_run_agent(editor, link, title, method, params, typed))
 
 
-async def _caveat(link: Link) -> str:
-    """Return what keeps a clean review from meaning that all is well, or else an empty text."""
-    status = await link.current_status()
-    return "" if status.state == "reviewed" else status.text
-
-
-async def write(editor: Editor, link: Link, title: str, method: str, params: Json) -> None:
-    """Run a job that ends in a proposal, or else in something to read."""
+async def _run_agent(editor: Editor, link: Link, title: str, method: str, params: Json, typed: str) -> None:
     try:
         answer = await run(editor, link, title, method, params)
     except AgentdError:
-        if "\n" in (instruction := params.get("instruction") or params.get("goal") or "").strip():
-            await editor.show("Your instruction, which was not carried out", instruction)
+        await _give_back(editor, typed)
         raise
     value = answer["value"]
     if editor.is_ours and (uris := editor.opened_buffers(link)):  # A revision is written into the proposal's worktree.
         editor.protocol.notify("agentd/recheck", {"uris": uris})
-    if value["status"] == "incomplete":
-        editor.say(f"{title} is incomplete: {value['reason']}", types.MessageType.Warning)
     for proposal in value.get("proposals", ()):
-        await link.wait_until_listed(proposal["id"])
-        row = proposal_row(link, await link.brief_of(proposal["id"]), await link.standing_of(proposal["id"]))
-        if editor.is_ours:
-            text = (await link.call("proposals", {"id": proposal["id"]}))["text"]
-            editor.protocol.notify("agentd/proposal", row | {"text": text})
-        else:
-            await _offer(editor, link, row)
-    if value["status"] == "complete" and not value["proposal"]:
+        await _announce(editor, link, proposal["id"])
+    if value["status"] == "incomplete":
+        report_unfinished(editor, link, value)
+        if not value["proposal"]:
+            await _give_back(editor, typed)
+    elif not value["proposal"]:
         about = {"job": value["job"], "root": link.root.as_uri()} if value["job"] else None
         # The answer's text is wrapped for a terminal, so it is used only if it has more to say than the agent's reply.
         reply = value.get("result")
         is_reply = isinstance(reply, str) and reply.split() == answer["text"].split()
-        if not await editor.show(title, reply if is_reply else answer["text"], "md", about=about):
+        if not await editor.show(title.capitalize(), reply if is_reply else answer["text"], "md", about=about):
             editor.say(answer["text"])
 
 
-async def _offer(editor: Editor, link: Link, row: Json) -> None:
-    """Offer a proposal to a plain client. One stray key gets no further than a preview, as applying takes two."""
-    notice = inert(f"{row['id']} {row['headline']}: {row['title']}")
+async def _give_back(editor: Editor, instruction: str) -> None:
+    """Show an instruction of several lines that came to nothing, since the buffer that it was written in has gone."""
+    if "\n" in instruction.strip():
+        await editor.show("Your instruction, which was not carried out", instruction)
+
+
+def report_unfinished(editor: Editor, link: Link, result: Json) -> None:
+    """Say why a job is incomplete."""
+    message = f"The agent did not finish: {result['reason'].rstrip('.')}."
+    if result["job"]:
+        editor.offer(link, message, show_transcript(result["job"]), types.MessageType.Warning)
+    else:
+        editor.warn(message)
+
+
+async def _announce(editor: Editor, link: Link, proposal_id: str) -> None:
+    await link.wait_until_listed(proposal_id)
+    row = proposal_row(link, await link.brief_of(proposal_id), await link.standing_of(proposal_id))
+    if editor.is_ours:
+        text = (await link.call("proposals", {"id": proposal_id}))["text"]
+        editor.protocol.notify("agentd/proposal", row | {"text": text})
+    else:
+        editor.start(_offer_to_plain_client(editor, link, row))
+
+
+async def _offer_to_plain_client(editor: Editor, link: Link, row: Json) -> None:
+    """Ask what to do with a proposal. One stray key gets no further than a preview, as applying takes two."""
+    notice = inert(f"Proposal {row['id']} {row['headline']}: {row['title']}")
     kind = types.MessageType.Warning if row["caveat"] else types.MessageType.Info
     if not editor.can_ask:
         editor.say(f"{notice}. Preview or apply it from the code actions of its files.", kind)
@@ -157,4 +140,5 @@ class EarlierFailures:
         for job in link.overview.failures:
             if job.created < self._started < (job.ended or 0) + _RELOAD_SECONDS and job.id not in self._reported:
                 self._reported.add(job.id)
-                self._editor.say(f'the {job.kind} "{job.title}" failed: {job.reason}', types.MessageType.Warning)
+                message = f'The {job.kind} "{job.title}" failed: {job.reason}'
+                self._editor.offer(link, message, show_transcript(job.id), types.MessageType.Warning)

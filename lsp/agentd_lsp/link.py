@@ -24,6 +24,8 @@ _GATHER_SECONDS = 0.2
 
 
 class Link:
+    """One checkout, with what its daemon last said of it."""
+
     def __init__(
         self,
         location: Location,
@@ -36,6 +38,8 @@ class Link:
         self.root = Path(location.root)
         self.common_dir = Path(location.common_dir)
         self.connected = False
+        self.is_starting = True
+        """Whether the first attempt to reach the daemon is still under way."""
         self.finding_ids: defaultdict[str, set[str]] = defaultdict(set)
         """The open findings of every branch, by path. Only `locate` can tell which of them a file holds now."""
         self.overview = Overview()
@@ -84,34 +88,38 @@ class Link:
             self._warn(warning)
         return answer
 
+    async def fetch(self, method: str, /, **params: object) -> Any:
+        """Make a call that is no job, and return the value of its answer."""
+        return (await self.call(method, params))["value"]
+
     async def locate(self, paths: Collection[str], buffers: Mapping[str, str]) -> list[Finding]:
         """Ask which findings some files hold, and on which lines. `buffers` stand in for the files on disk."""
         ids = [finding_id for path in paths for finding_id in self.finding_ids.get(path, ())]
         if not (ids or self.connected):  # Typing in a file without findings starts no daemon.
             return []
-        answer = await self.call("locate", {"paths": list(paths), "ids": ids, "buffers": buffers})
-        return list(map(Finding.model_validate, answer["value"]))
+        located = await self.fetch("locate", paths=list(paths), ids=ids, buffers=buffers)
+        return list(map(Finding.model_validate, located))
 
     async def current_status(self) -> StatusBrief:
         """Ask for the status, since the copy here can lag behind a job's answer."""
-        return StatusBrief.model_validate((await self.call("status_brief", {}))["value"])
+        return StatusBrief.model_validate(await self.fetch("status_brief"))
 
     async def brief_of(self, proposal_id: str) -> ProposalBrief:
         """Ask about a proposal, since the copy here can lag behind a job's answer."""
-        return ProposalBrief.model_validate((await self.call("proposal_brief", {"id": proposal_id}))["value"])
+        return ProposalBrief.model_validate(await self.fetch("proposal_brief", id=proposal_id))
 
     async def standing_of(self, proposal_id: str) -> Standing:
-        answer = await self.call("proposals", {"id": proposal_id, "buffers": self._buffers(self)})
-        return Standing.model_validate(answer["value"]["standing"])
+        proposal = await self.fetch("proposals", id=proposal_id, buffers=self._buffers(self))
+        return Standing.model_validate(proposal["standing"])
 
     async def ask_standings(self) -> None:
-        listed = (await self.call("proposals", {"buffers": self._buffers(self)}))["value"]
+        listed = await self.fetch("proposals", buffers=self._buffers(self))
         shown = (row for row in listed if self.proposal(row["id"]))
         self.standings = {row["id"]: Standing.model_validate(row["standing"]) for row in shown}
         self._on_change(self, set())
 
     def note_save(self) -> None:
-        """A save can bring or end a conflict. Looking reads the whole checkout, so it needs an open question."""
+        """Look for conflicts that a save has brought or ended. That is slow, so it needs a proposal to look for."""
         is_absent = any(standing.applies == "absent" for standing in self.standings.values())
         if is_absent or any(proposal.state in WAITING for proposal in self.overview.proposals):
             self.refresh_standings()
@@ -174,8 +182,9 @@ class Link:
 
     def _note_disconnected(self) -> None:
         """Forget what was running. The findings stay, since only a daemon can change them."""
-        if self.connected and not self._closed:
-            self.connected, self.status, self.teams = False, None, []
+        if (self.connected or self.is_starting) and not self._closed:
+            self.connected = self.is_starting = False
+            self.status, self.teams = None, []
             self.overview = self.overview.model_copy(update={"jobs": [], "approvals": []})
             self._on_change(self, set())
 
@@ -187,7 +196,7 @@ class Link:
         if not self.connected:  # The first update has everything.
             changed = set(self.finding_ids)
             self.finding_ids, self._paths = defaultdict(set), {}
-            self.connected = True
+            self.connected, self.is_starting = True, False
         for finding in update.findings:
             changed |= self.note_finding(finding)
         if update.overview:

@@ -1,13 +1,14 @@
-"""Tell the user something together with the next step, which our own clients offer as a button or a command."""
+"""Word a notice, and name the next step that our own clients offer with it, as a button or a command."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
-from lsprotocol import types
+from agentd.terminal import one_line
 
-from agentd_lsp.editor import Editor, inert
-from agentd_lsp.link import Json, Link
+# The daemon's messages begin in lower case. A path, a ref or an id at the start of one must stay as it is.
+_OPENING_WORD = re.compile(r"^(an?|it|no|nothing|several|that|the|there|this|you|your) ")
 
 
 @dataclass(frozen=True)
@@ -15,19 +16,23 @@ class NextStep:
     title: str
     command: str
     """The command's name, without `agentd.`."""
-    argument: Json = field(default_factory=dict)
+    argument: dict[str, object] = field(default_factory=dict)
 
 
 LOG_IN = NextStep("Set the API Key", "login")
 SHOW_FINDINGS = NextStep("Show Findings", "findings")
 
 
-def offer(
-    editor: Editor, link: Link, message: str, step: NextStep, kind: types.MessageType = types.MessageType.Info
-) -> None:
-    if not editor.is_ours:
-        editor.say(message, kind)
-        return
-    argument = {"uri": link.root.as_uri(), **step.argument}
-    notice = {"type": kind.value, "message": inert(message), "title": step.title, "command": f"agentd.{step.command}"}
-    editor.protocol.notify("agentd/notice", notice | {"argument": argument})
+def show_transcript(job_id: str) -> NextStep:
+    return NextStep("Show the Transcript", "transcript", {"id": job_id})
+
+
+def as_notice(message: str) -> str:
+    """Make a message into inert sentences, with a capital and a full stop."""
+    message = _OPENING_WORD.sub(lambda word: word[0].capitalize(), inert(message).strip())
+    return message if message.endswith((".", "?", "!")) else f"{message}."
+
+
+def inert(text: str) -> str:
+    """Make text safe for a message, where VS Code reads `[text](command:...)` as a link and `$(name)` as an icon."""
+    return one_line(text.replace("\n", " ")).replace("](", "] (").replace("$(", "$\u200b(")

@@ -17,6 +17,7 @@ from agentd_lsp.markdown import to_html
 from agentd_lsp.state import proposal_row
 
 _VIEWS_KEPT = 50
+_FILE_MODE = re.compile(r"(new|deleted) file mode ")
 _HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 
 
@@ -93,30 +94,45 @@ def view_in(argument: Json) -> View:
 async def preview(editor: Editor, link: Link, proposal_id: str, other: str | None = None) -> Json:
     """Return what a proposal changes, or with `other`, how the result of that one differs from its own."""
     await editor.save_opened(link)
-    answer = await link.call("preview", {"id": proposal_id, "other": other, "buffers": editor.buffers(link)})
-    found = ProposalPreview.model_validate(answer["value"])
+    answer = await link.fetch("preview", id=proposal_id, other=other, buffers=editor.buffers(link))
+    found = ProposalPreview.model_validate(answer)
     patch = re.sub(r"\nindex [^\n]*", "", found.patch.replace("\r\n", "\n"))
-    row = proposal_row(link, await link.brief_of(found.id), found.standing)
-    text, number = found.text, None
-    if not other:
-        text = f"Take care: {row['caveat']}.\n\n{text}" if row["caveat"] else text
-        parts = [ShownPart(file.path, hunk) for file in found.files for hunk in file.hunks]
-        parts += [ShownPart(file.path) for file in found.files if not file.hunks]
-        number = next(_view_numbers)
-        _views[number] = View(found.id, parts, list(_patch_lines(patch, parts)))
-        _views.pop(number - _VIEWS_KEPT, None)
-    if not editor.is_ours and not await editor.show(f"agentd {found.id}", f"{text}\n\n{patch}", "diff"):
-        editor.say(f"this editor cannot show it. Run `agentd diff {found.id}`.")
     files = [
         file.model_dump(exclude={"hunks"})
         | {"uri": editor.uri(link, file.path), "line": _end_of_first_change(file.hunks)}
         for file in found.files
     ]
+    shown = proposal_row(link, await link.brief_of(found.id), found.standing)
+    shown |= {"other": other, "view": None, "text": found.text, "patch": patch, "files": files}
     if not other:
-        warning = [f"Take care: {row['caveat']}."] if row["caveat"] else []
-        markdown = details.of_proposal(found.proposal, warning + ([found.standing.text] if found.standing else []))
-        row |= {"markdown": markdown, "html": to_html(markdown)}
-    return row | {"other": other, "view": number, "text": text, "patch": patch, "files": files}
+        view = _view_of(found, patch)
+        warnings = [f"Take care: {shown['caveat']}."] if shown["caveat"] else []
+        markdown = details.of_proposal(found.proposal, warnings, found.standing, _whole_file_changes(view, patch))
+        text = "\n\n".join([*warnings, found.text])
+        shown |= {"view": _remember(view), "text": text, "markdown": markdown, "html": to_html(markdown)}
+    if not editor.is_ours and not await editor.show(f"agentd {found.id}", f"{shown['text']}\n\n{patch}", "diff"):
+        editor.say(f"This editor cannot show a preview. Run `agentd diff {found.id}`.")
+    return shown
+
+
+def _view_of(found: ProposalPreview, patch: str) -> View:
+    parts = [ShownPart(file.path, hunk) for file in found.files for hunk in file.hunks]
+    parts += [ShownPart(file.path) for file in found.files if not file.hunks]
+    return View(found.id, parts, list(_patch_lines(patch, parts)))
+
+
+def _remember(view: View) -> int:
+    """Keep a view in place of the oldest, and return the number by which a client names it."""
+    number = next(_view_numbers)
+    _views[number] = view
+    _views.pop(number - _VIEWS_KEPT, None)
+    return number
+
+
+def _whole_file_changes(view: View, patch: str) -> dict[str, str]:
+    """Return `new` or `deleted` for each file that is so, by its path."""
+    modes = zip(view.patch, map(_FILE_MODE.match, patch.split("\n")), strict=True)
+    return {path: mode[1] for line, mode in modes if mode for path in line.paths}
 
 
 def _end_of_first_change(hunks: list[PreviewHunk]) -> int:

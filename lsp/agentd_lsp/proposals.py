@@ -10,8 +10,9 @@ from agentd.errors import EXIT_BLOCKED, AgentdError, UsageError
 from agentd.protocol import WAITING
 from agentd_lsp import applying, conversations, jobs, previews
 from agentd_lsp.arguments import id_in
-from agentd_lsp.editor import Editor, inert
+from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
+from agentd_lsp.notices import inert
 
 _RESOLVE = "Resolve the conflict"
 _WAYS_OUT = {"Have the agent resolve it": "resolve", "Write conflict markers": "merge"}
@@ -28,7 +29,7 @@ async def compare(editor: Editor, link: Link, argument: Json) -> Json:
 
 
 async def open_worktree(editor: Editor, link: Link, argument: Json) -> Json:
-    opened = (await link.call("open", {"id": id_in(argument)}))["value"]
+    opened = await link.fetch("open", id=id_in(argument))
     folder = Path(opened["path"])
     files = [folder / path for path in (await link.brief_of(opened["proposal"])).files]
     if not editor.is_ours:
@@ -37,7 +38,7 @@ async def open_worktree(editor: Editor, link: Link, argument: Json) -> Json:
     return {"id": opened["proposal"], "uri": folder.as_uri(), "files": uris}
 
 
-async def execute(editor: Editor, link: Link, argument: Json) -> bool:
+async def execute(editor: Editor, link: Link, argument: Json) -> None:
     """Run a command on a proposal's code, or else the project's checks."""
     proposal_id, command = id_in(argument), argument.get("command") or None
 
@@ -50,21 +51,18 @@ async def execute(editor: Editor, link: Link, argument: Json) -> bool:
             editor.say(title)
 
     editor.start(run())
-    return True
 
 
-async def retry(editor: Editor, link: Link, argument: Json) -> bool:
+async def retry(editor: Editor, link: Link, argument: Json) -> None:
     params = {"id": id_in(argument), "model": argument.get("model") or None}
-    editor.start(jobs.write(editor, link, "trying again", "retry", params))
-    return True
+    jobs.start_agent(editor, link, "trying again", "retry", params)
 
 
-async def branch(editor: Editor, link: Link, argument: Json) -> bool:
+async def branch(editor: Editor, link: Link, argument: Json) -> None:
     await editor.save_opened(link)
-    params = {"id": id_in(argument), "name": argument.get("name") or "", "message": argument.get("message") or None}
-    made = (await link.call("branch", params))["value"]
-    editor.say(f"made the branch {made['branch']} from {made['proposal']}. Your checkout is as it was.")
-    return True
+    name, message = argument.get("name") or "", argument.get("message") or None
+    made = await link.fetch("branch", id=id_in(argument), name=name, message=message)
+    editor.say(f"You made the branch {made['branch']} from {made['proposal']}. Your checkout is as it was.")
 
 
 async def apply(editor: Editor, link: Link, argument: Json) -> bool:
@@ -79,13 +77,15 @@ async def merge(editor: Editor, link: Link, argument: Json) -> bool:
     return await _take(editor, link, id_in(argument), {"merge": True})
 
 
-async def resolve(editor: Editor, link: Link, argument: Json) -> bool:
-    return await conversations.revise(editor, link, {"id": id_in(argument), "instruction": _RESOLVE})
+async def resolve(editor: Editor, link: Link, argument: Json) -> None:
+    # A proposal that belongs elsewhere is revised on its own files, so the agent would never meet the conflict.
+    if elsewhere := (await link.standing_of(id_in(argument))).needs_force:
+        raise UsageError(f"the agent cannot resolve that here, as {elsewhere}", "Write conflict markers instead.")
+    await conversations.revise(editor, link, {"id": id_in(argument), "instruction": _RESOLVE})
 
 
-async def undo(editor: Editor, link: Link, argument: Json) -> bool:
+async def undo(editor: Editor, link: Link, argument: Json) -> None:
     await applying.transfer(editor, link, id_in(argument), {"undo": True})
-    return True
 
 
 async def commit(editor: Editor, link: Link, argument: Json) -> Json | bool:
@@ -93,12 +93,12 @@ async def commit(editor: Editor, link: Link, argument: Json) -> Json | bool:
     await editor.save_opened(link)
     if not argument.get("message"):
         return {"message": (await link.call("draft_message", {"id": id_in(argument)}))["text"]}
-    return await _record(editor, link, id_in(argument), "commit", {"commit": True, "message": argument["message"]})
+    return await _record(editor, link, id_in(argument), "Commit", {"commit": True, "message": argument["message"]})
 
 
 async def amend(editor: Editor, link: Link, argument: Json) -> bool:
     await editor.save_opened(link)
-    return await _record(editor, link, id_in(argument), "amend with", {"amend": True})
+    return await _record(editor, link, id_in(argument), "Amend with", {"amend": True})
 
 
 async def _record(editor: Editor, link: Link, proposal_id: str, verb: str, how: Json) -> bool:
@@ -116,7 +116,7 @@ async def _record(editor: Editor, link: Link, proposal_id: str, verb: str, how: 
 
 async def _take(editor: Editor, link: Link, proposal_id: str, what: Json) -> bool:
     await editor.save_opened(link)
-    if (consent := await _consent(editor, link, proposal_id, "apply")) is None:
+    if (consent := await _consent(editor, link, proposal_id, "Apply")) is None:
         return False
     try:
         await applying.transfer(editor, link, proposal_id, what | consent)
@@ -137,18 +137,21 @@ async def _consent(editor: Editor, link: Link, proposal_id: str, verb: str) -> J
         return {}
     brief, standing = await link.brief_of(proposal_id), await link.standing_of(proposal_id)
     # Whoever has taken a part has agreed to the caveat already. Conflict markers are refused whatever the answer.
-    is_settled = (brief.has_taken_parts and verb == "apply") or "conflicted" in brief.flaws
+    is_settled = (brief.has_taken_parts and verb == "Apply") or "conflicted" in brief.flaws
     caveat = brief.caveat if brief.state in WAITING and not is_settled else None
     if not (doubts := list(filter(None, [standing.needs_force, caveat]))):
         return {}
-    question, yes = inert(f"{verb} {brief.id}, although {', and '.join(doubts)}?"), f"{verb.split()[0].title()} anyway"
+    question, yes = inert(f"{verb} {brief.id}, although {', and '.join(doubts)}?"), f"{verb.split()[0]} anyway"
     return {"force": True} if await editor.ask(question, ["Cancel", yes], types.MessageType.Warning) == yes else None
 
 
 async def _offer_ways_out(editor: Editor, link: Link, proposal_id: str, error: AgentdError) -> None:
     text = f"Nothing was changed, as {error.message}."
-    has_markers = "conflicted" in (await link.brief_of(proposal_id)).flaws
-    ways = {title: way for title, way in _WAYS_OUT.items() if not (has_markers and way == "merge")}
+    is_possible = {
+        "resolve": not (await link.standing_of(proposal_id)).needs_force,
+        "merge": "conflicted" not in (await link.brief_of(proposal_id)).flaws,
+    }
+    ways = {title: way for title, way in _WAYS_OUT.items() if is_possible[way]}
     if editor.is_ours:
         fields = {"id": proposal_id, "root": link.root.as_uri(), "text": inert(text), "ways": list(ways.values())}
         editor.protocol.notify("agentd/conflict", fields)

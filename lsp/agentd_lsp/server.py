@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, cast
 from lsprotocol import types
 
 from agentd.errors import AgentdError
-from agentd_lsp import actions, details, hooks, jobs
+from agentd_lsp import actions, details, hooks, jobs, reviews
 from agentd_lsp.approvals import ApprovalPrompts
 from agentd_lsp.commands import COMMANDS, Command
 from agentd_lsp.diagnostics import Diagnostics
@@ -22,8 +22,9 @@ _AFTER_SAVE_SECONDS = 1
 
 def serve(client_process_id: int | None = None) -> None:
     editor = Editor()
-    state, approvals, failures = StateSender(editor), ApprovalPrompts(editor), jobs.EarlierFailures(editor)
-    diagnostics = Diagnostics(editor, state.note_findings)
+    approvals, failures = ApprovalPrompts(editor), jobs.EarlierFailures(editor)
+    diagnostics = Diagnostics(editor, lambda link, path, findings: state.note_findings(link, path, findings))
+    state = StateSender(editor, diagnostics.wait_until_placed)
     saving: dict[Link, asyncio.TimerHandle] = {}
 
     def on_change(link: Link, paths: set[str]) -> None:
@@ -89,18 +90,16 @@ def serve(client_process_id: int | None = None) -> None:
 
     @editor.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
-        editor.note_text(params.text_document.uri)
-        if found := editor.locate(params.text_document.uri) or editor.locate_opened(params.text_document.uri):
+        uri = params.text_document.uri
+        editor.note_text(uri)
+        if found := editor.locate(uri) or editor.locate_opened(uri):
             found[0].note_save()
-        if editor.review_on_save and (found := editor.locate(params.text_document.uri)):
+        if editor.review_on_save and (found := editor.locate(uri)):
             link = found[0]
             if link in saving:  # "Save all" is one review.
                 saving[link].cancel()
             saving[link] = asyncio.get_running_loop().call_later(
-                _AFTER_SAVE_SECONDS,
-                lambda: editor.start(
-                    jobs.review(editor, link, "uncommitted changes", {"kind": "uncommitted"}, quiet=True)
-                ),
+                _AFTER_SAVE_SECONDS, lambda: editor.start(reviews.review_quietly(editor, link))
             )
 
     @editor.feature(types.TEXT_DOCUMENT_HOVER)
@@ -123,9 +122,10 @@ def _register(editor: Editor, name: str, command: Command) -> None:
     async def execute(*arguments: Any) -> object:
         argument = arguments[0] if arguments and isinstance(arguments[0], dict) else {}
         try:
-            return await editor.track(asyncio.ensure_future(command(editor, editor.link_for(argument), argument)))
+            result = await editor.track(asyncio.ensure_future(command(editor, editor.link_for(argument), argument)))
         except asyncio.CancelledError:  # The editor is quitting.
             return None
         except AgentdError as error:
             editor.complain(error)
             return None
+        return True if result is None else result

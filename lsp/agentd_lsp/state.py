@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 
 from agentd.protocol import SEVERITIES, WAITING, Finding, ProposalBrief, StatusBrief
 from agentd.protocol.results import Standing
@@ -20,8 +21,9 @@ _LABELS = {"blocked": "push blocked", "running": "reviewing", "not-reviewed": "n
 
 
 class StateSender:
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: Editor, wait_until_placed: Callable[[], Awaitable[None]]) -> None:
         self._editor = editor
+        self._wait_until_placed = wait_until_placed
         self._findings: defaultdict[Link, dict[str, list[Json]]] = defaultdict(dict)
         """The rows of each checkout's findings, by path."""
         self._sent: Json | None = None
@@ -45,7 +47,7 @@ class StateSender:
     def send_soon(self) -> None:
         if self._editor.is_ours and not self._is_due:
             self._is_due = True
-            asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._send)
+            self._editor.start(self._send())
 
     async def follow_clock(self) -> None:
         """Keep the ages of proposals current."""
@@ -53,7 +55,9 @@ class StateSender:
             await asyncio.sleep(_MINUTE)
             self.send_soon()
 
-    def _send(self) -> None:
+    async def _send(self) -> None:
+        await asyncio.sleep(_GATHER_SECONDS)
+        await self._wait_until_placed()  # Or a review that has ended would look clean until its findings arrive.
         self._is_due = False
         state = {"repositories": [self._repository(link) for link in self._editor.links.values()]}
         if state != self._sent:
@@ -138,13 +142,15 @@ def _thread(finding: Finding) -> Json:
 def _status(link: Link) -> Json:
     if link.status:
         return _known_status(link.status)
-    if link.connected:
+    if link.is_starting:
+        label, text = "starting", "agentd is starting."
+    elif link.connected:
         label, text = "checking", "agentd is finding out what has been reviewed."
     elif link.is_used:
         label, text = "daemon not running", "The daemon is not running, so it is not known what has been reviewed."
     else:
         label, text = "not reviewed", "Nothing has been reviewed in this repository yet."
-    remedy = None if link.connected else "review"
+    remedy = None if link.connected or link.is_starting else "review"
     return {"state": "unknown", "label": label, "text": text, "since": None, "remedy": remedy}
 
 

@@ -31,10 +31,10 @@ local function show()
   screen.panel('request', {
     title = 'agentd is waiting for you',
     text = vim.trim(request.text) .. '\n\n' .. ways_to_answer(request),
-    prepare = function(buffer)
+    prepare = function(buffer, window)
       local last = vim.api.nvim_buf_line_count(buffer) - 1
       vim.hl.range(buffer, vim.api.nvim_create_namespace('agentd'), 'Question', { last, 0 }, { last, -1 })
-      vim.wo[vim.fn.bufwinid(buffer)][0].winhighlight = 'WinBar:WarningMsg,WinBarNC:WarningMsg'
+      vim.wo[window][0].winhighlight = 'WinBar:WarningMsg,WinBarNC:WarningMsg'
     end,
   })
 end
@@ -107,7 +107,7 @@ function M.respond(verdict, text)
   end
   local problem = objection(request, verdict, window)
   if problem then
-    return screen.say(problem, 'DiagnosticWarn')
+    return screen.warn(problem)
   end
   local function send(answer)
     if verdict ~= 'answer' or vim.trim(answer or '') ~= '' then

@@ -1,9 +1,7 @@
 -- Runs and completes :Agentd.
 local approvals = require('agentd.approvals')
 local instruct = require('agentd.instruct')
-local notices = require('agentd.notices')
 local proposal = require('agentd.proposal')
-local quickfix = require('agentd.quickfix')
 local screen = require('agentd.screen')
 local server = require('agentd.server')
 local setup = require('agentd.setup')
@@ -35,7 +33,7 @@ local TARGETS = {
   reply = targets.reply,
   log = targets.transcript,
 }
-for _, name in ipairs({ 'apply', 'take', 'merge', 'resolve', 'revise', 'discard', 'open', 'exec', 'commit', 'amend' }) do
+for name in ('apply take merge resolve revise discard open exec commit amend'):gmatch('%a+') do
   TARGETS[name] = targets.proposal('waiting')
 end
 
@@ -68,6 +66,18 @@ local function on_lines(name)
   end
 end
 
+--- The instruction may follow `--base REF`.
+local function edit(client, call)
+  local argument = call.range > 0 and selection(client, call) or {}
+  if call.text:match('^[^%s=]*') == '--base' then
+    argument.base, call.text = call.text:match('^%-%-base[=%s]*(%S*)%s*(.*)$')
+  end
+  if argument.base == '' then
+    return screen.warn('Name a branch, a tag or a commit after --base.')
+  end
+  instruct.send(client, 'edit', argument, call, argument.base and 'Instruction for ' .. argument.base or 'Instruction')
+end
+
 --- What a subcommand does with a range.
 local RANGED = {
   review = function(client, call)
@@ -76,9 +86,7 @@ local RANGED = {
   end,
   explain = on_lines('explainSelection'),
   tests = on_lines('writeTests'),
-  edit = function(client, call)
-    instruct.send(client, 'edit', selection(client, call), call, 'Instruction')
-  end,
+  edit = edit,
 }
 
 local SUBCOMMANDS = {
@@ -86,22 +94,12 @@ local SUBCOMMANDS = {
     local rest, deep = (' ' .. call.text .. ' '):gsub(' deep ', ' ')
     local scope = vim.trim(rest) ~= '' and vim.trim(rest) or SCOPES[1]
     if not vim.list_contains(SCOPES, scope) then
-      return screen.say('Review one of: ' .. table.concat(SCOPES, ', '), 'DiagnosticWarn')
+      return screen.warn('Review one of: ' .. table.concat(SCOPES, ', '))
     end
     server.send(client, 'review', { scope = scope, depth = deep > 0 and 'deep' or nil })
   end,
-  findings = function(client)
-    local now = state.of(client.id)
-    if #now.findings > 0 or now.connected == nil then
-      quickfix.open(client, now.findings)
-    end
-    if now.status.state ~= 'reviewed' then
-      screen.say(state.summary(now), 'DiagnosticWarn')
-    elseif #now.findings == 0 then
-      screen.say('There are no open findings. ' .. now.status.text)
-    end
-  end,
-  edit = with_words('edit', 'Instruction'),
+  findings = views.findings,
+  edit = edit,
   reply = with_words('reply', 'Reply'),
   send = with_words('tell', 'Message'),
   log = by_id('transcript'),
@@ -111,13 +109,11 @@ local SUBCOMMANDS = {
   prove = by_id('prove'),
   reproduction = by_id('reproduction'),
   fixwithtest = by_id('fixWithTest'),
-  restore = notices.restore,
+  restore = views.restore,
   setup = setup.setup,
   login = setup.login,
   suggestion = function(client, call)
-    local finding = vim.iter(state.of(client.id).findings):find(function(candidate)
-      return vim.startswith(candidate.id, call.id)
-    end)
+    local finding = state.find(state.of(client.id).findings, call.id)
     if finding then -- A suggestion is applied to a buffer, so its file is opened first.
       local buffer = vim.uri_to_bufnr(finding.uri)
       vim.fn.bufload(buffer)
@@ -132,14 +128,8 @@ local SUBCOMMANDS = {
   dismiss = function(client, call)
     server.send(client, 'dismiss', { id = call.id, reason = call.text ~= '' and call.text or nil })
   end,
-  proposals = function(client)
-    server.send(client, 'proposals', {}, function(proposals)
-      views.proposals(client, proposals)
-    end)
-  end,
-  jobs = function(client)
-    views.jobs(client, state.of(client.id).jobs, state.of(client.id).failures)
-  end,
+  proposals = views.proposals,
+  jobs = views.jobs,
   cancel = by_id('cancel'),
   team = team.start,
   teams = team.show,
@@ -164,9 +154,7 @@ local function take_id(name, text, now)
   local known, word, rest = TARGETS[name].ids(now), first_word(text)
   local is_id = word ~= '' and not vim.list_contains(TAKE_TEXT, name)
   if name == 'apply' then -- Paths may follow.
-    is_id = is_id and vim.iter(now.proposals):any(function(candidate)
-      return vim.startswith(candidate.id, word)
-    end)
+    is_id = is_id and state.find(now.proposals, word)
   end
   if is_id or vim.list_contains(known, word) then
     return word, rest
@@ -183,13 +171,14 @@ local function addressed(name, text, client)
   if name == 'send' and (vim.list_contains(team.names(client), word) or (now.jobs[1] and is_to_team)) then
     return 'teamSend', team.send
   end
-  local names_a_proposal = vim.list_contains(TARGETS.revise.ids(now), word) or vim.b.agentd_proposal or vim.t.agentd_proposal
+  local in_a_proposal = vim.b.agentd_proposal or vim.t.agentd_proposal
+  local names_a_proposal = in_a_proposal or vim.list_contains(TARGETS.revise.ids(now), word)
   if name == 'revise' and targets.conversation(now) and not names_a_proposal then
     return 'reply', SUBCOMMANDS.reply
   end
 end
 
-local function dispatch(call, client)
+local function dispatch(call)
   local name, text = first_word(call.args)
   name = name ~= '' and name or (approvals.count() > 0 and 'request' or 'findings')
   local action = call.range > 0 and RANGED[name] or SUBCOMMANDS[name]
@@ -202,16 +191,13 @@ local function dispatch(call, client)
     vim.lsp.enable('agentd')
     screen.say("To keep agentd on, add vim.lsp.enable('agentd') to your init.lua.")
   end
-  local problem
-  if not client then
-    client, problem = server.connect()
-  end
+  local client, problem = server.connect()
   if not client then
     return problem
   end
   local other_name, other_action = addressed(name, text, client)
   name, action = other_name or name, other_action or action
-  if action == RANGED[name] then
+  if action == RANGED[name] and (call.range > 0 or name == 'tests') then
     if not client.attached_buffers[vim.api.nvim_get_current_buf()] then
       return 'This buffer is not a file of the repository.'
     end
@@ -225,42 +211,56 @@ local function dispatch(call, client)
   action(client, call)
 end
 
---- `client` defaults to that of the current buffer.
-function M.run(call, client)
-  local problem = dispatch(call, client)
+function M.run(call)
+  screen.clear_notices() -- The user has read them, and they would cover what the command shows.
+  local problem = dispatch(call)
   if problem then
-    screen.say(problem, 'DiagnosticWarn')
+    screen.warn(problem)
   end
+end
+
+local function refs(root)
+  local command = { 'git', 'for-each-ref', '--format=%(refname:short)', 'refs/heads', 'refs/remotes', 'refs/tags' }
+  return vim.split(vim.system(command, { cwd = root }):wait().stdout, '\n', { trimempty = true })
+end
+
+--- The files of a proposal, as they are typed from the working directory.
+local function files_of(client, id)
+  local named = state.find(state.of(client.id).proposals, id)
+  return vim.tbl_map(function(path)
+    return vim.fn.escape(vim.fn.fnamemodify(vim.fs.joinpath(client.root_dir, path), ':.'), ' ')
+  end, named and named.files or {})
+end
+
+--- What can follow a subcommand and the words that were typed after it.
+local function candidates(client, name, first, second)
+  if not name then
+    return vim.fn.sort(vim.list_extend(vim.tbl_keys(SUBCOMMANDS), vim.tbl_keys(ANYWHERE)))
+  elseif name == 'review' and not second then
+    return first == 'deep' and SCOPES or vim.list_extend(first and {} or vim.deepcopy(SCOPES), { 'deep' })
+  elseif name == 'take' and not first then
+    return { 'file', 'others' }
+  elseif name == 'edit' and not first then
+    return { '--base' }
+  elseif not client then
+    return {}
+  elseif name == 'edit' and first == '--base' and not second then
+    return refs(client.root_dir)
+  elseif name == 'apply' and first then
+    return files_of(client, first)
+  elseif first and (name ~= 'diff' or second) then
+    return {}
+  end
+  local names = (name == 'send' or name == 'stop') and team.names(client) or {}
+  return vim.list_extend(names, TARGETS[name] and TARGETS[name].ids(state.of(client.id)) or {})
 end
 
 function M.complete(lead, line, column)
   local words = vim.split(line:sub(1, column):match('Ag%a*!?%s+(.*)$') or '', '%s+')
-  local client, candidates = server.current(), {}
-  if #words == 1 then
-    candidates = vim.fn.sort(vim.list_extend(vim.tbl_keys(SUBCOMMANDS), vim.tbl_keys(ANYWHERE)))
-  elseif #words == 2 and words[1] == 'review' then
-    candidates = vim.list_extend({ unpack(SCOPES) }, { 'deep' })
-  elseif #words == 3 and words[1] == 'review' then
-    candidates = words[2] == 'deep' and SCOPES or { 'deep' }
-  elseif #words == 2 and (words[1] == 'send' or words[1] == 'stop') and client then
-    candidates = vim.list_extend(team.names(client), words[1] == 'send' and targets.job.ids(state.of(client.id)) or {})
-  elseif #words == 2 and words[1] == 'take' then
-    candidates = { 'file', 'others' }
-  elseif #words == 3 and words[1] == 'diff' and client then
-    candidates = TARGETS.diff.ids(state.of(client.id))
-  elseif #words > 2 and words[1] == 'apply' and client then
-    local named = vim.iter(state.of(client.id).proposals):find(function(candidate)
-      return vim.startswith(candidate.id, words[2])
-    end)
-    candidates = vim.tbl_map(function(path)
-      return vim.fn.escape(vim.fn.fnamemodify(vim.fs.joinpath(client.root_dir, path), ':.'), ' ')
-    end, named and named.files or {})
-  elseif #words == 2 and TARGETS[words[1]] and client then
-    candidates = TARGETS[words[1]].ids(state.of(client.id))
-  end
+  table.remove(words) -- The last is the one that is being typed.
   return vim.tbl_filter(function(candidate)
     return vim.startswith(candidate, lead)
-  end, candidates)
+  end, candidates(server.current(), unpack(words)))
 end
 
 return M

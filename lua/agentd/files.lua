@@ -25,7 +25,7 @@ local function follow(uris, what_happened, action)
     local buffer = edits.buffer(uri)
     if buffer and vim.bo[buffer].modified then
       local name = vim.fn.fnamemodify(vim.uri_to_fname(uri), ':.')
-      screen.say(('%s was %s on disk. Your unsaved buffer is kept.'):format(name, what_happened), 'DiagnosticWarn')
+      screen.warn(('%s was %s on disk. Your unsaved buffer is kept.'):format(name, what_happened))
     elseif buffer then
       action(buffer)
     end

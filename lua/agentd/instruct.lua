@@ -42,7 +42,7 @@ function M.send(client, name, argument, call, prompt, done)
     end)
   end
   local function write(text)
-    compose.open({ name = name, title = prompt, text = text ~= '' and text or nil, root = client.root_dir }, send)
+    compose.open({ name = name, title = prompt, typed = text, root = client.root_dir }, send)
   end
   if call.bang then
     write(call.text)

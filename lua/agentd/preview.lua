@@ -1,11 +1,14 @@
 -- Shows a proposal as a patch, or file by file in diff mode. In either, keys take its hunks and files.
 local api = vim.api
+local markdown = require('agentd.markdown')
 local screen = require('agentd.screen')
 
 local M = {}
 
 local KEYS = 'ga applies, gh this hunk, gf this file, gH all but this hunk'
-local sides = {}
+local WAYS_OUT = '`:Agentd resolve` has the agent resolve that, and `:Agentd merge` writes conflict markers.'
+--- The buffers of the side-by-side view, and the tab page that it was opened from.
+local sides, origin = {}, nil
 
 --- `place` tells `:Agentd take` how to read the buffer's lines.
 local function prepare(client, proposal, buffer, place)
@@ -27,36 +30,40 @@ local function prepare(client, proposal, buffer, place)
 end
 
 function M.patch(client, proposal, line)
+  local described = proposal.markdown
+  if proposal.state == 'conflicting' then -- The first paragraph names the conflict.
+    described = described:gsub('\n', '\n' .. WAYS_OUT .. '\n', 1)
+  end
   -- The indent keeps the agent's summary from passing for lines of the diff.
-  local summary = vim.trim(proposal.text):gsub('[^\n]+', '  %0')
+  local header = ('%s (%s)\n\n%s'):format(proposal.title, proposal.state, described):gsub('[^\n]+', '  %0')
+  local header_lines = #vim.split(header, '\n')
   screen.panel('preview', {
     title = ('Proposal %s   %s, Enter side by side, q closes'):format(proposal.id, KEYS),
-    text = summary .. '\n\n' .. proposal.patch,
+    text = header .. '\n\n' .. proposal.patch,
     focus = true,
-    prepare = function(buffer)
-      prepare(client, proposal, buffer, { offset = #vim.split(summary, '\n') + 1 })
+    prepare = function(buffer, window)
+      prepare(client, proposal, buffer, { offset = header_lines + 1 })
       vim.bo[buffer].syntax = 'diff'
+      markdown.render(window, 3, header_lines)
       vim.keymap.set('n', '<CR>', function()
-        local header = vim.fn.getline(vim.fn.search('^diff --git ', 'bcnW'))
+        local file_header = vim.fn.getline(vim.fn.search('^diff --git ', 'bcnW'))
         local file = vim.iter(proposal.files):find(function(candidate)
-          return vim.endswith(header, ' b/' .. candidate.path)
+          return vim.endswith(file_header, ' b/' .. candidate.path)
         end)
         M.side_by_side(client, proposal, file and file.path)
       end, { buffer = buffer, desc = 'Show it side by side' })
-      vim.fn.win_execute(vim.fn.bufwinid(buffer), ('call cursor(%d, 1)'):format(line or 1))
+      vim.fn.win_execute(window, ('call cursor(%d, 1)'):format(line or 1))
     end,
   })
 end
 
 local function close_sides()
-  if vim.iter(sides):any(api.nvim_buf_is_valid) and #api.nvim_list_tabpages() == 1 then
+  if vim.list_contains(sides, api.nvim_get_current_buf()) and api.nvim_tabpage_is_valid(origin) then
+    api.nvim_set_current_tabpage(origin)
+  elseif vim.iter(sides):any(api.nvim_buf_is_valid) and #api.nvim_list_tabpages() == 1 then
     vim.cmd.tabnew()
   end
-  for _, buffer in ipairs(sides) do
-    if api.nvim_buf_is_valid(buffer) then
-      api.nvim_buf_delete(buffer, { force = true })
-    end
-  end
+  vim.iter(sides):each(screen.remove)
   sides = {}
 end
 
@@ -65,6 +72,11 @@ local function text_of(file, side)
     return (file[side]:gsub('\r\n', '\n'))
   end
   return side == 'after' and type(file.before) ~= 'string' and '(binary file)' or ''
+end
+
+local function mark_of(file)
+  local was_there, is_there = type(file.before) == 'string', type(file.after) == 'string'
+  return was_there == is_there and '' or is_there and ', new' or ', deleted'
 end
 
 --- Opens a tab page with both sides of one file. If the proposal no longer changes that file, its first is shown.
@@ -77,11 +89,11 @@ function M.side_by_side(client, proposal, path, line)
   if not file then
     return screen.say('There is no difference.')
   end
-  screen.close('preview')
-  close_sides()
+  M.close()
+  origin = api.nvim_get_current_tabpage()
   local name = is_comparison and proposal.id or ('%s, %s'):format(proposal.id, proposal.state)
   local titles = {
-    before = ('%s: %s (%d of %d, ]f next)'):format(name, file.path, position, #proposal.files),
+    before = ('%s%s (%d of %d, ]f next)  %s'):format(file.path, mark_of(file), position, #proposal.files, name),
     after = is_comparison and proposal.other or 'do takes a hunk, gH all others, gf the file, ga all',
   }
   for _, side in ipairs({ 'before', 'after' }) do
@@ -89,7 +101,8 @@ function M.side_by_side(client, proposal, path, line)
     table.insert(sides, buffer)
     vim.cmd((side == 'before' and 'tab sbuffer ' or 'rightbelow vertical sbuffer ') .. buffer)
     vim.bo[buffer].syntax = vim.filetype.match({ filename = file.path }) or ''
-    vim.wo[0][0].winbar = ' %<' .. screen.literal(titles[side])
+    api.nvim_buf_set_name(buffer, 'agentd://' .. side)
+    screen.entitle(0, titles[side])
     vim.cmd.diffthis()
     prepare(client, proposal, buffer, { path = file.path, side = side })
     vim.keymap.set('n', 'q', close_sides, { buffer = buffer, nowait = true, desc = 'Close' })

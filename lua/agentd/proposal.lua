@@ -16,9 +16,12 @@ local function closing(name, message)
   end
 end
 
-M.undo = closing('undo', 'Took back %s.')
-M.merge = closing('merge', 'Merged %s. Take it back with :Agentd undo')
-M.resolve = closing('resolve', 'The agent is resolving the conflicts of %s.')
+M.undo = closing('undo', 'You took back %s.')
+M.merge = closing('merge', 'You merged %s. Take it back with :Agentd undo')
+
+function M.resolve(client, call)
+  server.send(client, 'resolve', { id = call.id }, preview.close)
+end
 
 function M.preview(client, call)
   server.send(client, 'preview', { id = call.id }, function(proposal)
@@ -37,9 +40,9 @@ end
 function M.take(client, call)
   local place, line = vim.b.agentd_place, vim.fn.line('.')
   if not place or call.id ~= vim.b.agentd_proposal then
-    return screen.say('Point at the lines in :Agentd preview or :Agentd diff', 'DiagnosticWarn')
+    return screen.warn('Point at the lines in :Agentd preview or :Agentd diff')
   elseif not vim.list_contains({ '', 'file', 'others' }, call.text) then
-    return screen.say('Use :Agentd take, :Agentd take file or :Agentd take others', 'DiagnosticWarn')
+    return screen.warn('Use :Agentd take, :Agentd take file or :Agentd take others')
   end
   local lines = {
     id = call.id,
@@ -50,7 +53,7 @@ function M.take(client, call)
   }
   local buffer = vim.api.nvim_get_current_buf()
   server.send(client, 'take', vim.tbl_extend('error', place, lines), function()
-    screen.say(('Took that from %s. Take it back with :Agentd undo'):format(call.id))
+    screen.say(('You took that from %s. Take it back with :Agentd undo'):format(call.id))
     server.send(client, 'preview', { id = call.id }, function(rest)
       if rest.stage ~= 'waiting' or buffer ~= vim.api.nvim_get_current_buf() then
         preview.close()
@@ -76,7 +79,7 @@ function M.apply(client, call)
   call.paths = call.text ~= '' and vim.tbl_map(function(typed)
     return from_root(client, typed)
   end, vim.fn.split(call.text, [[\\\@<!\s\+]])) or nil
-  local what = call.paths and 'Applied that part of' or 'Applied'
+  local what = call.paths and 'You applied that part of' or 'You applied'
   closing('apply', what .. ' %s. Take it back with :Agentd undo')(client, call)
 end
 
@@ -99,7 +102,7 @@ function M.open(client, call)
     local folder = vim.uri_to_fname(opened.uri)
     vim.cmd.tabnew()
     vim.t.agentd_proposal = opened.id
-    vim.cmd.tcd(vim.fn.fnameescape(folder))
+    vim.cmd('silent tcd ' .. vim.fn.fnameescape(folder))
     vim.cmd.edit(vim.fn.fnameescape(opened.files[1] and vim.uri_to_fname(opened.files[1]) or folder))
     screen.say(('This tab is in the worktree of %s. What you change here joins it.'):format(opened.id))
   end)
@@ -126,7 +129,7 @@ function M.commit(client, call)
   server.send(client, 'commit', { id = call.id }, function(draft)
     preview.close()
     local title = 'Commit message for ' .. call.id
-    local page = { name = 'commit/' .. call.id, title = title, text = draft.message, root = client.root_dir }
+    local page = { name = 'commit/' .. call.id, title = title, default = draft.message, root = client.root_dir }
     compose.open(page, function(message, taken)
       server.send(client, 'commit', { id = call.id, message = message }, taken)
     end)

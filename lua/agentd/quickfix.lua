@@ -1,4 +1,6 @@
 -- Keeps a repository's findings in a quickfix list.
+local preview = require('agentd.preview')
+
 local M = {}
 
 local TYPES = { critical = 'E', high = 'E', medium = 'W', low = 'I' }
@@ -23,7 +25,11 @@ function M.refresh(client_id, findings)
   end
 end
 
-function M.open(client, findings)
+--- An empty list is not opened, as it would look like a clean review.
+function M.show(client, findings)
+  if #findings == 0 then
+    return
+  end
   if vim.fn.getqflist({ id = 0 }).id ~= lists[client.id] then
     vim.fn.setqflist({}, ' ', { title = 'agentd findings' })
     lists[client.id] = vim.fn.getqflist({ id = 0 }).id
@@ -41,7 +47,7 @@ function M.markers(params)
     local text = has_marker and 'conflict' or 'conflict that no marker can show'
     return { filename = vim.uri_to_fname(place.uri), lnum = has_marker and place.line or 1, text = text }
   end, params.places)
-  require('agentd.preview').close()
+  preview.close()
   vim.fn.setqflist({}, ' ', { title = 'agentd conflicts', items = items })
   vim.cmd('botright copen')
 end

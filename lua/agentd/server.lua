@@ -1,7 +1,15 @@
 -- Finds the language server for a buffer, and sends it commands.
 local screen = require('agentd.screen')
+local state = require('agentd.state')
 
 local M = {}
+
+local START_MILLISECONDS = 20000
+--- The commands that leave a job running, of which a stock status line shows nothing.
+local STARTS_A_JOB = vim.fn.split([[
+  review reviewSelection prove explain explainSelection fix fixWithTest
+  edit writeTests reply revise resolve retry exec
+]])
 
 --- The working tree that holds a path. Files such as .git/COMMIT_EDITMSG are in none.
 --- A proposal's worktree counts as the working tree that it was opened from.
@@ -52,11 +60,19 @@ function M.current()
   end)
 end
 
---- The same, started if need be. Otherwise nil, and what to do about it.
+--- Waits for the server's first word on the repository, or a command would take it for one with no proposals or jobs.
+local function when_ready(client)
+  vim.wait(START_MILLISECONDS, function()
+    return not client or client:is_stopped() or state.of(client.id).status.label ~= 'starting'
+  end)
+  return client and client.initialized and client or nil, 'The server did not start. See :checkhealth agentd.'
+end
+
+--- The same as `current`, started if need be. Otherwise nil, and what to do about it.
 function M.connect()
   local root = M.root(vim.api.nvim_buf_get_name(0)) or M.root(vim.fn.getcwd())
   if M.current() then
-    return M.current()
+    return when_ready(M.current())
   elseif not M.enabled() then
     return nil, "agentd is not enabled. Add vim.lsp.enable('agentd') to your init.lua."
   elseif not M.installed() then
@@ -64,11 +80,7 @@ function M.connect()
   elseif not root then
     return nil, 'This is not a git repository.'
   end
-  local client = vim.lsp.get_client_by_id(start(root, { attach = false }) or -1)
-  local started = client and vim.wait(20000, function()
-    return client.initialized or client:is_stopped()
-  end)
-  return started and client.initialized and client or nil, 'The server did not start. See :checkhealth agentd.'
+  return when_ready(vim.lsp.get_client_by_id(start(root, { attach = false }) or -1))
 end
 
 --- `done` is called with the result, unless the command failed, which the server reports itself.
@@ -79,8 +91,13 @@ function M.send(client, name, argument, done)
   client:request('workspace/executeCommand', params, function(failure, result)
     if failure then
       screen.say(failure.message, 'DiagnosticError')
-    elseif done and result and result ~= vim.NIL then
-      done(result)
+    elseif result and result ~= vim.NIL then
+      if vim.list_contains(STARTS_A_JOB, name) then
+        screen.say('The job has started. Watch it with :Agentd log')
+      end
+      if done then
+        done(result)
+      end
     end
   end)
 end

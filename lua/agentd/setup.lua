@@ -24,14 +24,13 @@ local function in_terminal(root, subcommand, done)
       end
     end,
   })
-  vim.wo[0][0].winbar = (' agentd %s   q closes when it has ended'):format(subcommand)
+  screen.entitle(0, ('agentd %s   q closes when it has ended'):format(subcommand))
   vim.cmd.startinsert()
 end
 
 --- `agentd init` installs the hooks and asks for a key if there is none.
 function M.setup(client)
   in_terminal(client.root_dir, 'init', function()
-    screen.say('Reviewing the last commit.')
     server.send(client, 'review', { scope = 'last' })
   end)
 end

@@ -47,9 +47,15 @@ function M.forget(client_id)
   M.update({ repositories = {} }, client_id)
 end
 
---- `connected` is nil until the server has spoken.
 function M.of(client_id)
   return repositories[client_id] or STARTING
+end
+
+--- The first of some rows whose id starts with what the user typed.
+function M.find(rows, typed)
+  return vim.iter(rows):find(function(row)
+    return vim.startswith(row.id, typed)
+  end)
 end
 
 --- What `agentd status` says in sentences, and the command that would mend it.

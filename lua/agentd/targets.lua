@@ -1,5 +1,6 @@
 -- Says which finding, proposal or job a subcommand can act on, and which it acts on when given no id.
 local quickfix = require('agentd.quickfix')
+local screen = require('agentd.screen')
 
 local M = {}
 
@@ -14,9 +15,9 @@ M.finding = {
   ids = function(now)
     return ids(now.findings)
   end,
-  default = function(known)
+  default = function()
     local here = vim.tbl_filter(function(diagnostic)
-      return diagnostic.source == 'agentd' and vim.list_contains(known, diagnostic.code)
+      return diagnostic.source == 'agentd' and diagnostic.code ~= 'incomplete'
     end, vim.diagnostic.get(0, { lnum = vim.fn.line('.') - 1 }))
     table.sort(here, function(a, b)
       return a.severity < b.severity
@@ -37,9 +38,7 @@ function M.proposal(...)
       end, now.proposals))
     end,
     default = function(known)
-      local preview = require('agentd.screen').window('preview')
-      local previewed = preview and vim.b[vim.api.nvim_win_get_buf(preview)].agentd_proposal
-      return vim.b.agentd_proposal or previewed or vim.t.agentd_proposal or known[1]
+      return vim.b.agentd_proposal or screen.variable('preview', 'agentd_proposal') or vim.t.agentd_proposal or known[1]
     end,
   }
 end
@@ -69,8 +68,7 @@ M.reply = {
     return { M.conversation(now) }
   end,
   default = function(known)
-    local report = require('agentd.screen').window('report')
-    return vim.b.agentd_job or report and vim.b[vim.api.nvim_win_get_buf(report)].agentd_job or known[1]
+    return vim.b.agentd_job or screen.variable('report', 'agentd_job') or known[1]
   end,
 }
 
@@ -78,10 +76,11 @@ M.reply = {
 M.transcript = {
   missing = 'There is no job to show.',
   ids = function(now)
-    return vim.list_extend(ids(now.jobs), ids(now.proposals))
+    return vim.iter({ ids(now.jobs), ids(now.failures), ids(now.proposals) }):flatten():totable()
   end,
   default = function(known, now)
-    return vim.b.agentd_proposal or M.job.default(ids(now.jobs), now) or M.conversation(now) or known[1]
+    local running, failed = M.job.default(ids(now.jobs), now), ids(now.failures)[1]
+    return vim.b.agentd_proposal or running or failed or M.conversation(now) or known[1]
   end,
 }
 

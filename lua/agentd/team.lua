@@ -42,9 +42,9 @@ local function open(client, focus)
     title = 'Teams   m sends a message, dd stops, q closes',
     text = table.concat(lines, '\n'),
     focus = focus,
-    prepare = function(buffer)
-      vim.b[buffer].agentd_root = client.root_dir
-      vim.wo[vim.fn.bufwinid(buffer)][0].wrap = false
+    root = client.root_dir,
+    prepare = function(buffer, window)
+      vim.wo[window][0].wrap = false
       map(buffer, 'm', 'Send a message', function(subject)
         instruct.send(client, 'teamSend', subject, {}, 'To ' .. (subject.member or 'team-lead'))
       end)
@@ -102,9 +102,9 @@ local function by_name(action)
     if subject then
       action(client, subject, { text = text, bang = call.bang })
     elseif subject == false then
-      screen.say(('Several teams have a %s. Choose one in :Agentd teams'):format(name), 'DiagnosticWarn')
+      screen.warn(('Several teams have a %s. Choose one in :Agentd teams'):format(name))
     else
-      screen.say(names == '' and 'No team is running.' or 'Name one of: ' .. names, 'DiagnosticWarn')
+      screen.warn(names == '' and 'No team is running.' or 'Name one of: ' .. names)
     end
   end
 end

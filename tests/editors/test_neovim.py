@@ -1,5 +1,7 @@
 """Whole stories in real Neovim, with the real server and daemon and a scripted model."""
 
+import re
+
 import pytest
 
 from tests.support.cast import Cast
@@ -63,7 +65,7 @@ def test_a_committed_bug_is_shown_fixed_with_permission_previewed_applied_and_un
     nvim.type("ga")
     nvim.holds("cart.py", typed + CART)
     nvim.no_longer_sees("ga applies")
-    nvim.no_longer_sees("1 proposal")
+    nvim.lists("applied")
     assert (project.path / "cart.py").read_text() == BUGGY_CART
 
     nvim.run("Agentd undo")
@@ -121,7 +123,7 @@ def test_created_renamed_and_deleted_files_are_applied_and_undone(nvim, project,
     nvim.until(lambda: nvim.lua("return vim.fn.bufloaded('old.py') + vim.fn.bufloaded('gone.py')") == 0)
     assert files() == {"cart.py": CART, "made.py": "MADE = 1\n", "new.py": "OLD = 1\n"}
 
-    nvim.no_longer_sees("1 proposal")
+    nvim.lists("applied")
     nvim.run("Agentd undo")
     nvim.sees("1 proposal")
     assert files() == before
@@ -133,7 +135,7 @@ def test_a_proposal_that_conflicts_with_typing_changes_nothing_and_says_why(nvim
     nvim.sees("1 proposal")
     nvim.type("A * 2<Esc>")
     nvim.run("Agentd apply")
-    nvim.sees("conflict")
+    nvim.sees("Nothing was changed, as the changes conflict")
     assert nvim.text("cart.py") == BUGGY_CART.replace("+ discount", "+ discount * 2")
 
 
@@ -141,18 +143,17 @@ def test_a_proposal_is_revised_listed_and_discarded(nvim, model):
     nvim.edit("cart.py")
     model.script(call("Write", file_path="a.py", content="A = 1\n"), text("Wrote it."))
     nvim.run("1,2Agentd edit Add a constant")
-    nvim.sees("1 proposal")
+    nvim.sees("The job has started", "is ready", "1 proposal")
     model.script(call("Write", file_path="b.py", content="B = 1\n"), text("Wrote both."))
     nvim.run("Agentd revise add another")
-    listed = "return require('agentd.state').of(require('agentd.server').current().id).proposals"
-    nvim.until(lambda: [(each["state"], len(each["files"])) for each in nvim.lua(listed)] == [("ready", 2)])
+    nvim.until(lambda: [(each["state"], len(each["files"])) for each in nvim.state["proposals"]] == [("ready", 2)])
 
     nvim.run("Agentd proposals")
-    nvim.sees("(a.py, b.py)")
+    nvim.sees("(a.py, b.py; on main, ")
     nvim.type("<CR>")
     nvim.sees("+B = 1")
     nvim.run("Agentd discard")
-    nvim.no_longer_sees("1 proposal")
+    nvim.lists()
 
 
 def test_the_quickfix_list_follows_the_findings(nvim, finding, project):
@@ -172,9 +173,9 @@ def test_the_suggestion_under_the_cursor_is_applied(nvim, finding):
 
 
 def test_an_explanation_opens_without_taking_the_cursor(nvim, finding, model):
-    model.script(text("It **adds** where it should subtract."))
+    model.script(text("It **adds** in `total`, as [this](https://example.com) says.\n\n```\nf(**a, **b)\n```"))
     nvim.run("Agentd explain")
-    nvim.sees("It **adds** where it should subtract.")
+    nvim.sees("It adds in total, as [this](https://example.com) says.", "f(**a, **b)")
     assert nvim.lua("return vim.fn.bufname()") == "cart.py"
 
 
@@ -188,6 +189,8 @@ def test_subcommands_scopes_and_ids_are_completed(nvim, finding):
     assert offered("Agentd review deep s") == ["staged"]
     assert offered("Agentd fix ") == [finding]
     assert offered("Agentd apply ") == []
+    assert offered("Agentd edit -") == ["--base"]
+    assert offered("Agentd edit --base ") == ["main", "origin/main"]
 
 
 def test_a_range_is_reviewed_and_explained(nvim, project, model):
@@ -214,10 +217,24 @@ def test_a_running_job_is_shown_and_cancelled(nvim, project, model, from_the_lis
     nvim.no_longer_sees("agentd: edit: ")
 
 
-def test_an_incomplete_review_shows_in_the_status_line_with_no_file_open(nvim, project, model):
+def test_a_failed_job_gives_back_its_instruction_and_has_its_transcript(nvim, model):
+    model.script(error(400, message="out of order"))
+    nvim.run("Agentd! edit First this.")
+    nvim.sees(":w sends")
+    nvim.type("<Esc>:q<CR>:Agentd! edit Then that.<CR><Esc>:w<CR>")
+    nvim.sees("The agent did not finish", "Show the Transcript: :Agentd log", "was not carried out", "edit failed")
+    assert nvim.text("agentd://report") == "First this.\nThen that.\n"
+    nvim.run("Agentd log")
+    nvim.until(lambda: "out of order" in nvim.text("agentd://transcript"))
+
+
+def test_a_running_and_an_incomplete_review_show_in_the_status_line_with_no_file_open(nvim, project, model):
     project.commit({"cart.py": BUGGY_CART})
+    model.script(held := Hold(error(401)))
     model.respond(lambda request: error(401))
     nvim.run("Agentd review branch")
+    nvim.until(lambda: held.reached.is_set() and re.search(r"reviewing \d+:\d\d", nvim.status))
+    held.release()
     nvim.sees("review incomplete")
 
 
@@ -262,7 +279,7 @@ def test_the_health_check_finds_a_daemon_that_started_later(nvim, project):
     nvim.edit("cart.py")
     nvim.sees("agentd: not reviewed")
     project.agentd("daemon", "start")
-    nvim.until(lambda: nvim.lua("return require('agentd.state').of(1).connected"))
+    nvim.until(lambda: nvim.state["connected"])
     nvim.run("checkhealth agentd")
     nvim.sees("Connected to the daemon")
     assert "ERROR" not in nvim.screen
@@ -296,7 +313,7 @@ def test_a_team_is_started_followed_and_steered_and_its_proposal_is_applied(nvim
     nvim.sees("taxes: complete, 2/2 tasks done", "1 proposal")
     assert "Round it down" in cast.heard(ANN)
     nvim.run("Agentd apply")
-    nvim.sees("Applied")
+    nvim.sees("You applied")
     assert (project.path / "tax.py").read_text() == RATES
 
     project.write({"cart.py": BUGGY_CART})

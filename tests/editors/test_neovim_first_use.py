@@ -29,6 +29,11 @@ def test_setup_leads_to_a_finding_whose_dismissal_and_discarded_fix_are_undone(k
     with on_a_desktop(keyless):
         keyless.env["ANTHROPIC_BASE_URL"] = model.url
         with neovim(keyless) as nvim:
+            nvim.run("Agentd")
+            nvim.sees("Nothing has been reviewed")
+            nvim.until(lambda: nvim.state.get("hooks") is False)
+            nvim.run("Agentd")
+            nvim.sees("Install them with :Agentd setup")
             nvim.run("Agentd review last")
             nvim.sees("there is no API key", ":Agentd login")
             nvim.run("Agentd setup")
@@ -36,7 +41,7 @@ def test_setup_leads_to_a_finding_whose_dismissal_and_discarded_fix_are_undone(k
             nvim.type("<CR>")
             nvim.sees("API key for")
             nvim.type(f"{model.key}<CR>")
-            nvim.sees("1 finding in the last commit")
+            nvim.sees("1 finding in the last commit", "push blocked · 1 finding")
             photograph(nvim, tmp_path, "setup")
             nvim.type("q")
 
@@ -52,6 +57,7 @@ def test_setup_leads_to_a_finding_whose_dismissal_and_discarded_fix_are_undone(k
 
             nvim.run("Agentd dismiss")
             nvim.sees("You dismissed", "Undo: :Agentd restore")
+            nvim.no_longer_sees("(high, verified)")
             nvim.run("Agentd restore")
             nvim.sees("Enter restores", "cart.py:3, high")
             nvim.type("<CR>")
@@ -60,15 +66,16 @@ def test_setup_leads_to_a_finding_whose_dismissal_and_discarded_fix_are_undone(k
             mend = call("Edit", file_path="cart.py", old_string="+ discount", new_string="- discount")
             model.script(call("Read", file_path="cart.py"), mend, text("The discount is subtracted now."))
             nvim.run("Agentd fix")
-            nvim.sees("is ready")
+            nvim.sees("is ready", "1 proposal")
             [proposal] = keyless.json("proposals")
             nvim.run("Agentd discard")
             nvim.sees(f"Undo: :Agentd restore {proposal['id']}")
+            nvim.lists()
             nvim.run(f"Agentd restore {proposal['id']}")
-            nvim.sees("1 proposal")
+            nvim.sees("You restored", "1 proposal")
             nvim.run("Agentd preview")
             nvim.sees("+    return amount - discount")
-            nvim.no_longer_sees("Restored")
+            assert nvim.screen.count("just now") + nvim.screen.count(" ago") == 1
             photograph(nvim, tmp_path, "preview")
             nvim.type("ga")
             nvim.holds("cart.py", CART)

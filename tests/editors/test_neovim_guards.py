@@ -189,6 +189,7 @@ def test_foreign_text_sets_no_option_and_is_no_status_line_format(nvim, keyless)
     nvim.type("<C-w>j:doautocmd BufRead<CR>")
     assert nvim.lua("return { vim.fn.bufname(), vim.bo.tabstop }") == ["agentd://report", 8]
 
+    nvim.until(lambda: nvim.state.get("hooks") is False)  # After this, the server has nothing more to say.
     job = {"id": "j1", "kind": "fix", "title": "", "state": "running", "status": "50%{1+1}%=", "cost": 0}
     state = {"connected": True, "findings": [], "proposals": [], "jobs": [job], "incomplete": None, "costToday": 0.5}
     state |= {"failures": [], "status": {"state": "reviewed", "label": "reviewed", "text": ""}}

@@ -30,7 +30,7 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(n
     nvim.sees(":w sends")
     nvim.type(rates.INSTRUCTION.replace("\n", "<CR>") + "<Esc>:w<CR>")
     nvim.until(held.reached.is_set)
-    assert rates.INSTRUCTION in model.requests[0].prompt and "rates.py" in model.requests[0].prompt
+    assert rates.INSTRUCTION in model.requests[0].prompt and "line 3 of rates.py" in model.requests[0].prompt
 
     nvim.sees("agentd: edit: ")
     nvim.run("Agentd log")
@@ -50,7 +50,7 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(n
     rates.commit_a_conflict(project)
     nvim.run("tabclose")
     nvim.run("Agentd proposals")
-    nvim.sees("conflicting: it conflicts with your rates.py")
+    nvim.sees("  conflicting  ", "rates.py.")
     nvim.type("q")
     nvim.run("Agentd apply")
     nvim.sees(":Agentd resolve", ":Agentd merge")
@@ -58,20 +58,21 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(n
     nvim.run("Agentd resolve")
     nvim.until(lambda: [proposal["summary"] for proposal in project.json("proposals")] == ["Kept both rises."])
     project.finished_jobs()
+    nvim.lists("ready")
 
     nvim.run("Agentd diff")
     nvim.sees("money.py (1 of 2")
     nvim.type("]f")
     nvim.sees("LOW = 4")
     nvim.type("GgH")
-    nvim.sees("rates.py (1 of 1")
+    nvim.sees("rates.py (1 of 1", "You took that from")
     assert rates.has_all_but_the_high_rate(project)
     nvim.type("q")
     nvim.holds("rates.py", rates.rates(4, 9))
 
     rates.script_second_attempt(model)
     nvim.run("Agentd retry")
-    nvim.sees("2 proposals")
+    nvim.lists("ready", "ready")
     second, first = (proposal["id"] for proposal in project.json("proposals"))
     nvim.run(f"Agentd diff {first} {second}")
     nvim.sees('NAME = "euro"', 'NAME = "pound"')
@@ -91,7 +92,8 @@ def test_a_range_and_a_path_are_taken_and_saved_and_undo_takes_both_back(nvim, p
     nvim.until(lambda: (project.path / "rates.py").read_text() == rates.rates(1, 10))
     nvim.until(lambda: "HIGH = 10" not in nvim.text("agentd://preview"))
     nvim.run("Agentd apply money.py")
-    nvim.sees("Applied that part")
+    nvim.sees("You applied that part")
+    nvim.until(lambda: nvim.state["proposals"][0]["partlyTaken"])
     assert [(project.path / name).read_text() for name in rates.FILES] == [rates.rates(1, 10), "NAME = 1\n"]
 
     nvim.run("Agentd undo")
@@ -105,6 +107,25 @@ def test_markers_are_listed_and_a_buffer_with_unsaved_work_is_named(nvim, projec
     nvim.run("Agentd merge")
     nvim.sees("rates.py|1| conflict", "left unsaved: rates.py")
     assert nvim.text("rates.py").startswith("<<<<<<<") and "LOW = 100" in nvim.text("rates.py")
+
+
+def test_an_edit_starts_from_another_branch_and_is_found_by_the_first_command_of_a_new_editor(nvim, project, model):
+    project.git("branch", "stable")
+    rates.commit_a_conflict(project)
+    nvim.run("Agentd edit --base")
+    nvim.sees("Name a branch, a tag or a commit")
+    model.script(*rates.rewrite("rates.py", rates.rates(1, 10)), call("Write", file_path="a.py", content="A = 1\n"))
+    model.script(text("It is **up**."))
+    nvim.run("Agentd edit --base stable Raise the high rate")
+    nvim.sees("is ready")
+    assert "--base" not in model.requests[0].prompt
+
+    with neovim(project) as later:
+        later.run("Agentd preview")
+        later.sees("Raise the high rate (ready)", "it was made on stable", "a.py (new)", "It is up.")
+        assert "LOW" not in later.text("agentd://preview")
+        later.run("Agentd diff")
+        later.sees("a.py, new (1 of 2")
 
 
 def test_a_proposal_is_committed_with_an_edited_message(nvim, project, model):
@@ -123,10 +144,10 @@ def test_an_answer_goes_to_the_agent_that_asked_and_a_refusal_has_its_reason(nvi
     model.script(text("Option 1 or option 2?"))
     nvim.run("Agentd edit Round the total")
     nvim.sees("Option 1 or option 2?")
-    nvim.until(lambda: nvim.lua("return type(require('agentd.state').of(1).conversation)") == "table")
+    nvim.until(lambda: nvim.state.get("conversation"))
     model.script(call("Bash", command="make all"), text("Gave up."))
     nvim.run("Agentd revise option 2")
-    nvim.sees("| make all")
+    nvim.sees("| make all", "It expires at")
     assert "Round the total" in model.requests[-1].prompt
 
     nvim.answer("deny use ninja instead")

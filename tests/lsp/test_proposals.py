@@ -32,7 +32,7 @@ async def test_lines_of_a_preview_take_their_hunks_and_only_a_buffer_without_uns
             line = line_of(preview, start)
             return await editor.run("take", id="p1", view=preview["view"], first=line, last=line, **more)
 
-        assert await take(" STEP_0") is None and "there is no change here" in editor.messages[-1]
+        assert await take(" STEP_0") is None and "There is no change here." in editor.messages[-1]
         assert await take("+HIGH") is True
         assert keyless.git("diff", "--name-only") == "rates.py"
         assert (keyless.path / "rates.py").read_text() == editor.text("rates.py") == rates(1, 10)
@@ -54,7 +54,9 @@ async def test_a_failing_proposal_is_not_called_ready_and_another_branch_needs_a
     async with editing(project) as editor:
         await editor.run("edit", instruction="Raise it")
         [proposal] = await until(lambda: editor.heard["proposal"])
-        assert proposal["headline"].startswith("is not ready") and editor.state["proposals"][0]["state"] == "failing"
+        assert proposal["headline"].startswith("is not ready")
+        await until(lambda: [row["state"] for row in editor.state["proposals"]] == ["failing"])
+        assert "**failed**" in (await editor.run("preview", id=proposal["id"]))["markdown"]
 
         project.git("switch", "--quiet", "--create", "stable")
         editor.answers = [0, 1]
@@ -87,12 +89,14 @@ async def test_a_fix_is_amended_once_the_unsaved_work_in_its_files_is_gone(proje
 async def test_a_late_message_starts_the_next_round_and_a_failed_instruction_is_given_back(project, model):
     model.script(call("Glob", pattern="*"), held := Hold(text("Nothing to do.")), text("Understood."))
     async with editing(project) as editor:
-        await editor.run("edit", instruction="Look around")
+        in_a_file_browser = {"uri": project.path.as_uri(), "line": 4}
+        await editor.run("edit", instruction="Look around", cursor=in_a_file_browser)
         [job] = await until(lambda: held.reached.is_set() and editor.state["jobs"])
         await editor.run("transcript", id=job["id"])
         await until(lambda: editor.heard["transcript"])
         held.release()
         await until(lambda: "Nothing to do." in str(editor.heard["transcript"][1:]) and editor.heard["show"])
+        assert "cursor is on" not in model.requests[0].prompt
         assert "Glob" in str(editor.heard["transcript"][0]["lines"])
 
         assert await editor.run("tell", id=job["id"], instruction="One more thing") is True
@@ -122,3 +126,9 @@ async def test_an_edit_starts_from_another_ref(project, model):
         [file] = (await editor.run("preview", id=proposal["id"]))["files"]
         assert (file["before"], file["after"]) == (rates(1, 9), rates(1, 10))
         assert "stable" in proposal["standing"]
+
+        editor.type("rates.py", rates(6, 11))
+        editor.answers = [1]
+        assert await editor.run("apply", id=proposal["id"]) is False
+        assert (await until(lambda: editor.heard["conflict"]))[0]["ways"] == ["merge"]
+        assert await editor.run("resolve", id=proposal["id"]) is None and "made on stable" in editor.messages[-1]

@@ -10,7 +10,7 @@ from pygls.exceptions import JsonRpcException
 
 from tests.support.lsp import editing, story, until
 from tests.support.model import Hold, call, error, text
-from tests.support.project import BUG, BUGGY_CART, CART, Project, report, verdict
+from tests.support.project import BUG, BUGGY_CART, CART, Project, report, reproduced, verdict
 from tests.support.proposals import propose
 
 pytestmark = pytest.mark.long
@@ -97,6 +97,47 @@ async def test_a_proposal_goes_to_the_worktree_that_it_was_made_in(project, mode
 
 
 @story
+async def test_the_same_finding_in_a_second_root_is_explained_proved_fixed_with_its_test_and_dismissed_there(
+    project, model, tmp_path
+):
+    second = Project.create(tmp_path / "second", project.env)
+    second.commit({"cart.py": CART})
+    for root in (project, second):
+        root.commit({"cart.py": BUGGY_CART})
+        model.script(report(BUG), verdict())
+        [finding] = root.json("review", exit_code=1)["findings"]
+    about = {"uri": second.path.as_uri(), "id": finding["id"]}
+    async with editing(project, folders=[second.path]) as editor:
+
+        def roots_with_findings():
+            states = editor.heard["state"][-1]["repositories"] if editor.state else []
+            return [row["root"] for state in states for row in state["findings"]]
+
+        await until(lambda: roots_with_findings() == [project.path.as_uri(), second.path.as_uri()])
+        model.script(held := Hold(text("It is **wrong**.")))
+        await editor.run("explain", **about)
+        await until(held.reached.is_set)
+        editor.client.workspace_did_change_configuration(types.DidChangeConfigurationParams({"reviewOnSave": True}))
+        held.release()
+        [answer] = await until(lambda: editor.heard["show"])
+        assert answer["root"] == about["uri"] and "<strong>wrong</strong>" in answer["html"]
+
+        test = "from cart import total\nassert total([10], 2) == 8\n"
+        model.script(call("Write", file_path="repro.py", content=test), reproduced("python3 -S repro.py"))
+        await editor.run("prove", **about)
+        [offer] = await until(lambda: editor.heard["notice"])
+        assert test in editor.heard["show"][-1]["text"]
+        model.script(call("Read", file_path="cart.py"), MEND, text("Subtracts."))
+        model.respond(lambda request: report())
+        await editor.run(offer["command"].removeprefix("agentd."), **offer["argument"])
+        [proposal] = await until(lambda: editor.heard["proposal"])
+        assert (proposal["root"], proposal["files"]) == (about["uri"], ["cart.py", "repro.py"])
+
+        await editor.run("dismiss", **about)
+        await until(lambda: roots_with_findings() == [project.path.as_uri()])
+
+
+@story
 async def test_a_stale_buffer_undoes_no_commit_and_a_cancelled_apply_writes_nothing(keyless):
     keyless.commit({"cart.py": BUGGY_CART})
     async with editing(keyless) as editor:
@@ -138,8 +179,21 @@ async def test_a_job_that_fails_after_a_reload_is_shown(project, model):
     assert await asyncio.wait_for(editor.client._server.stderr.read(), 10) == b""
     async with editing(project) as editor:
         await until(lambda: editor.state.get("jobs"))
+        assert "daemon not running" not in str(editor.heard["state"])
         held.release()
-        await until(lambda: editor.state["failures"] and said(editor, 'the edit "Tidy up" failed'))
+        await until(lambda: editor.state["failures"] and said(editor, 'The edit "Tidy up" failed'))
+        assert editor.heard["notice"][-1]["command"] == "agentd.transcript"
+
+
+@story
+async def test_a_review_that_has_found_something_never_looks_clean(project, model):
+    project.commit({"cart.py": BUGGY_CART})
+    model.script(report(BUG | {"severity": "medium"}), verdict())
+    project.agentd("review")
+    async with editing(project) as editor:
+        await until(lambda: status_of(editor).get("state") == "reviewed" and editor.state["findings"])
+        states = [state["repositories"][0] for state in editor.heard["state"]]
+        assert all(state["findings"] for state in states if state["status"]["state"] == "reviewed")
 
 
 def test_the_server_ends_with_the_process_that_it_was_told_of(keyless):

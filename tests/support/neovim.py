@@ -62,7 +62,15 @@ class Neovim:
             raise AssertionError(f"it did not happen in time:\n{self.screen}") from None
 
     def sees(self, *texts):
-        self.until(lambda: all(text in self.screen for text in texts))
+        """Waits until each text has been on the screen. A notice may have gone by the time that another text comes."""
+        unseen = set(texts)
+
+        def has_seen_all():
+            screen = self.screen
+            unseen.difference_update(text for text in texts if text in screen)
+            return not unseen
+
+        self.until(has_seen_all)
 
     def no_longer_sees(self, text):
         self.until(lambda: text not in self.screen)
@@ -90,7 +98,16 @@ class Neovim:
         """Opens a file, and waits until the server has it."""
         self.lua("vim.cmd.edit(...)", name)
         self.until(lambda: self.lua("return #vim.lsp.get_clients({ name = 'agentd', bufnr = 0 }) == 1"))
-        self.until(lambda: "starting" not in self.status)
+        self.until(lambda: self.state["status"]["label"] != "starting")
+
+    @property
+    def state(self):
+        """What the server last said of the current repository."""
+        return self.lua("return require('agentd.state').of(require('agentd.server').current().id)")
+
+    def lists(self, *states):
+        """Waits until the plugin knows of proposals in just these states, newest first, as its commands go by that."""
+        self.until(lambda: tuple(proposal["state"] for proposal in self.state["proposals"]) == states)
 
     @property
     def status(self):
