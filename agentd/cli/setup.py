@@ -168,13 +168,13 @@ def schema(*, format: Format = "json") -> int:
 
 
 def warn_of_displaced_gate() -> None:
-    """Say so if a change of `core.hooksPath`, as by husky, has switched agentd's hooks off. No hook is left to tell."""
-    if run_git(["config", "core.hooksPath"])[0]:
-        return
-    from agentd_hooks.state import inspect
+    """Say so if another tool has switched agentd's hooks off. husky leaves none of them to tell the user."""
+    from agentd_hooks.files import has_foreign_gate
 
-    if "pre-push" in inspect(os.getcwd()).displaced:
-        terminal.say("git no longer runs agentd's hooks here, so no push is reviewed. Run `agentd init`.")
+    if run_git(["config", "core.hooksPath"])[0] == 0 or has_foreign_gate(locate().common_dir):
+        from agentd_hooks.state import warn_if_displaced
+
+        warn_if_displaced(os.getcwd())
 
 
 def _hook_diagnoses() -> Iterator[Json]:

@@ -11,7 +11,7 @@ from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, Usa
 from agentd.paths import Location, locate, run_git
 from agentd.prompter import Prompter
 from agentd_hooks import lfs
-from agentd_hooks.files import is_ours, read
+from agentd_hooks.files import has_foreign_gate, is_ours, read
 from agentd_hooks.remote import commits_on_remote
 
 TYPE_CHECKING = False
@@ -43,7 +43,7 @@ def main(argv: list[str]) -> int:
             case "post-commit":
                 location = locate()
                 _run_lfs(location, name, arguments, b"")
-                _restore_displaced_gate(location)
+                _notice_displaced_gate(location)
                 return EXIT_OK if skipped or _is_rebasing(location) else _queue(location)
             case "post-rewrite":
                 command = arguments[0] if arguments else os.environ.get("PRE_COMMIT_REWRITE_COMMAND")
@@ -162,17 +162,21 @@ def _run_lfs(location: Location, hook: str, arguments: list[str], hook_input: by
     return exit_code
 
 
-def _restore_displaced_gate(location: Location) -> None:
-    """Put our pre-push script back if `lefthook install` has renamed it, which leaves the other hooks running."""
+def _notice_displaced_gate(location: Location) -> None:
+    """Put our pre-push script back if `lefthook install` has renamed it, and warn if another tool has replaced it."""
     gate = f"{location.common_dir}/hooks/pre-push"
-    if not (is_ours(f"{gate}.old", "pre-push") and "call_lefthook" in read(gate)):
+    by_lefthook = "call_lefthook" in read(gate)
+    if not (is_ours(f"{gate}.old", "pre-push") if by_lefthook else has_foreign_gate(location.common_dir)):
         return
     from agentd_hooks.install import restore_gate
+    from agentd_hooks.state import warn_if_displaced
     from agentd_hooks.without_daemon import allow_installed_packages
 
     allow_installed_packages()
     try:
-        if restore_gate(os.getcwd()):
+        if not by_lefthook:
+            warn_if_displaced(os.getcwd())
+        elif restore_gate(os.getcwd()):
             terminal.say(
                 "lefthook had replaced agentd's pre-push hook, which is now back. `agentd init` makes that last."
             )

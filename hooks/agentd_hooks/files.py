@@ -23,3 +23,10 @@ def read(path: str | os.PathLike[str]) -> str:
 def is_ours(path: str | os.PathLike[str], hook: str) -> bool:
     """Return whether `path` is our script for `hook`. A link is the user's, wherever it leads."""
     return not os.path.islink(path) and read(path).split("\n")[1:2] == [MARKER.format(hook=hook)]
+
+
+def has_foreign_gate(common_dir: str) -> bool:
+    """Return whether the default folder's pre-push hook shows no sign of running agentd. This starts no process."""
+    gate = f"{common_dir}/hooks/pre-push"
+    text = read(gate)
+    return bool(text) and "agentd" not in text and not is_ours(f"{gate}.legacy", "pre-push")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from agentd import terminal
 from agentd_hooks import advice, lefthook, lfs, script
 from agentd_hooks.calls import find_calls
 from agentd_hooks.files import KEPT_SUFFIX, is_ours
@@ -79,6 +80,11 @@ def describe(site: HookLocation, *, pre_commit: bool = False) -> Installation:
         advice=_advice(site, to_add),
         lfs=lfs_state(site),
     )
+
+
+def warn_if_displaced(cwd: str) -> None:
+    if "pre-push" in inspect(cwd).displaced:
+        terminal.say("another tool has replaced agentd's pre-push hook, so no push is reviewed. Run `agentd init`.")
 
 
 def gets_whole_input(cwd: str) -> bool:

@@ -42,6 +42,17 @@ def test_the_local_settings_are_ignored_in_every_worktree_after_any_command(keyl
         assert checkout.git("status", "--porcelain") == ""
 
 
+def test_a_commit_and_a_review_say_when_another_tool_has_replaced_the_push_hook(keyless):
+    install(keyless.path)
+    keyless.write({".git/hooks/pre-push": "#!/bin/sh\nnpm test\n", "notes.txt": "New.\n"})
+    keyless.git("add", "notes.txt")
+
+    for done in (keyless.run("git", "commit", "-m", "Add notes", AGENTD_SKIP="1"), keyless.agentd("review")):
+        assert "no push is reviewed. Run `agentd init`." in done.stderr
+    install(keyless.path)
+    assert keyless.run("git", "commit", "--allow-empty", "-m", "Nothing", AGENTD_SKIP="1").stderr == ""
+
+
 # pre-push
 
 
