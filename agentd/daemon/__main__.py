@@ -32,6 +32,7 @@ def main(common_dir: Path, lock: int) -> None:
         finally:
             os.close(launcher)
 
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # pydantic would look through every installed package for some.
     import_large("agentd.daemon.server")
     import asyncio
     import logging
