@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import accumulate
 
+from agentd.evidence import PASSES, remarks
 from agentd.protocol import Finding, Review, ReviewReport
 from agentd.secrets import MASK_PREFIX
 from agentd.suggestion import suggested_lines
@@ -39,8 +40,7 @@ def details(finding: Finding, report: ReviewReport, *, as_suggestion: bool = Fal
     parts = [headline(finding) + (" (blocks)" if finding.id in report.blocking else "")]
     for position, part in enumerate(_FENCED.split(finding.explanation[:_MAX_PROSE_CHARS])):
         parts += [_block(part)] if position % 2 else map(text, part.split("\n\n"))
-    if finding.unmatched_quote is not None:
-        parts.append("The place is approximate, as the reviewer's quote was not found.")
+    parts += map(text, remarks(finding))
     parts += (text(disagreement.summary) for disagreement in finding.disagreements)
     if as_suggestion and (replacement := _replacement(finding)) is not None:
         parts.append(_block(replacement, "suggestion"))
@@ -48,7 +48,8 @@ def details(finding: Finding, report: ReviewReport, *, as_suggestion: bool = Fal
         has_code = finding.suggestion.strip()
         parts.append(f"Suggested:\n\n{_block(finding.suggestion)}" if has_code else "Suggested: remove these lines.")
     if proof := finding.proof:
-        parts.append(f"This fails on the change: {_code(proof.command)}\n\n{_block(proof.output[-2000:])}")
+        parts.append(f"This fails on the change, and {PASSES[proof.passes]}: {_code(proof.command)}")
+        parts.append(_block(proof.output[-2000:]))
     parts.append(f'If it is wrong, review the branch and run `agentd dismiss {finding.id} --reason "..." --share`.')
     return _joined(parts)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from agentd.evidence import PASSES, remarks
 from agentd.failure_lines import failure_lines
 from agentd.protocol import Finding
 from agentd.style import Style
@@ -24,9 +25,6 @@ def finding_rows(found: Finding, style: Style) -> Iterator[str]:
             mark = "-" if found.removed else ">"
             yield f"  {style.colored('red', mark)} {code}" if 0 <= number - first < quoted else style.dim(f"    {code}")
     yield from style.paragraph(found.explanation, "    ")
-    if found.unmatched_quote is not None:
-        quote = f": {one_line(found.unmatched_quote)}" if found.unmatched_quote.strip() else "."
-        yield from style.paragraph(f"The place is approximate, as the reviewer's quote was not found{quote}", "    ")
     if found.found_by:
         yield f"    Found by: {', '.join(found.found_by)}"
     yield from disagreement_rows(found, style)
@@ -34,13 +32,10 @@ def finding_rows(found: Finding, style: Style) -> Iterator[str]:
         yield "    Suggested:" if found.suggestion.strip() else "    Suggested: remove the marked lines."
         yield from (style.colored("green", f"    + {visible(line)}") for line in found.suggestion.splitlines())
     if proof := found.proof:
-        where = {"base": "passes on the base", "fix": "passes with the fix", None: "has not been seen to pass"}
-        yield f"    Reproduction (fails on the change, {where[proof.passes]}): {one_line(proof.command)}"
+        yield f"    Reproduction (fails on the change, {PASSES[proof.passes]}): {one_line(proof.command)}"
         yield from (style.dim(f"    | {line}") for line in failure_lines(proof.output))
-    if found.regraded:
-        yield from style.paragraph(found.regraded, "    ")
-    if found.raised:
-        yield "    Raised from medium, as that command passed before this change (review.blockRegressions)."
+    for remark in remarks(found):
+        yield from style.paragraph(remark, "    ")
     if found.unproven and found.evidence != "proven":
         yield from style.paragraph(f"Not proven: {found.unproven}", "    ")
         yield f"    To try again: agentd prove {found.id}"

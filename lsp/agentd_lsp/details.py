@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 
 from lsprotocol import types
 
+from agentd.evidence import PASSES, remarks
 from agentd.failure_lines import failure_lines
 from agentd.protocol import Finding, Proof, Proposal
 from agentd.protocol.results import Standing
@@ -14,7 +15,6 @@ from agentd.terminal import counted
 from agentd_lsp.markdown import code, fenced, inline, sanitized
 
 _NAMED_FILES = 20
-PASSES = {"base": "passes on the base", "fix": "passes with the fix", None: "has not passed"}
 _CHECKS = {
     "passed": "passed",
     "failed": "**failed**",
@@ -43,6 +43,7 @@ def of_finding(finding: Finding) -> str:
         blocks.append(fenced(_suggested_diff(finding.quote, finding.suggestion), "diff"))
     if finding.proof:
         blocks += _reproduction(finding.proof)
+    blocks += map(inline, remarks(finding))
     blocks += [inline(disagreement.summary) for disagreement in finding.disagreements]
     if finding.changed:
         blocks.append("*This code has changed since its review. The finding stays until a review decides.*")

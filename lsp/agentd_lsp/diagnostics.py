@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterable
 from lsprotocol import types
 
 from agentd.errors import AgentdError
+from agentd.evidence import PASSES
 from agentd.failure_lines import failure_lines
 from agentd.protocol import Finding
 from agentd.terminal import one_line
-from agentd_lsp.details import PASSES
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
 

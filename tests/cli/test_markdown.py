@@ -16,7 +16,9 @@ PIECES += ["#12", "`", "``", "\n```\n", "\n```suggestion\n", "\\", " ", "\n", "\
 
 
 def report_with(words, count=1):
-    fields = dict.fromkeys(("path", "title", "explanation", "suggestion", "reason"), words)
+    fields = dict.fromkeys(
+        ("path", "title", "explanation", "suggestion", "reason", "regraded", "unmatched_quote"), words
+    )
     finding = Finding(**BUG | fields, id="abc123", end_line=3, source="model")
     review = Review(
         status="incomplete",

@@ -8,12 +8,12 @@ from rich.console import Group, RenderableType
 from rich.syntax import Syntax
 from rich.text import Text
 
+from agentd.evidence import PASSES, remarks
 from agentd.protocol import Finding, Proposal
 from agentd.terminal import one_line, visible
 
 _SEVERITY_STYLES = {"critical": "bold red", "high": "red", "medium": "yellow", "low": "cyan"}
 _PROOF_LINES = 40
-_PASSES = {"base": "passes on the base", "fix": "passes with the fix", None: "has not been seen to pass"}
 
 
 def keys(**meanings: str) -> Text:
@@ -66,7 +66,7 @@ def _parts(finding: Finding, proposal: Proposal | None) -> Iterator[RenderableTy
         if finding.suggestion.strip():
             yield _code(finding.path, finding.suggestion.removesuffix("\n"), finding.line, set())
     if proof := finding.proof:
-        yield from _section("Proof", f"This fails on the change, and {_PASSES[proof.passes]}:\n$ {proof.command}")
+        yield from _section("Proof", f"This fails on the change, and {PASSES[proof.passes]}:\n$ {proof.command}")
         yield Text(visible("\n".join(proof.output.strip().splitlines()[-_PROOF_LINES:])), "dim")
     elif finding.unproven:
         yield from _section("Not proven", finding.unproven)
@@ -85,12 +85,7 @@ def _remarks(finding: Finding, proposal: Proposal | None) -> Iterator[str]:
         yield "A fix was applied to the files, but a branch or a checkout still has this code."
     elif finding.changed:
         yield "This code has changed since, and no reviewer has cleared it."
-    if finding.regraded:
-        yield finding.regraded
-    if finding.raised:
-        yield "Raised from medium, as its reproduction passed before this change (review.blockRegressions)."
-    if finding.unmatched_quote is not None:
-        yield "The place is approximate, as the reviewer's quote was not found."
+    yield from remarks(finding)
 
 
 def _section(title: str, text: str = "") -> Iterator[Text]:
