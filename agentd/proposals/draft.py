@@ -134,7 +134,7 @@ class Draft:
         key = f"untracked:{self.proposal.id}:{self._leases}"  # A later worktree lacks the file, which mends nothing.
         if lost := place.strays.lost(proposed):
             text = f"{named(lost)} could not be kept, because git does not track that path"
-            next_step = "Change .gitignore, or ask for another path."
+            next_step = "Ask for a path that is neither ignored nor inside a submodule."
             account.record(key, text, next_step, proposal=self.proposal.id)
         else:
             account.resolve(key)
