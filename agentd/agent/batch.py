@@ -1,4 +1,4 @@
-"""Run the tool calls of one reply: neighbours that cannot disturb each other go together, any other goes alone."""
+"""Run the tool calls of one reply in order. Consecutive calls that cannot disturb each other run at the same time."""
 
 from __future__ import annotations
 
@@ -68,6 +68,7 @@ async def run_calls(
 
 
 def _validate(call: ToolCall, tools: Sequence[AnyTool]) -> _Valid | ToolResult:
+    """Return the call with its tool and its parsed input, or else the error that answers it."""
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
         names = ", ".join(tool.name for tool in tools if not tool.deferred)

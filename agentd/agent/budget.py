@@ -24,7 +24,7 @@ class Budget:
     day_usd: float
     account: Account
     in_background: Callable[[], bool]
-    """This is asked each time, because a user can start waiting for background work."""
+    """This is called each time, because a job stops being background work once a user waits for it."""
     usage: Usage = Usage()  # noqa: RUF009  It is immutable.
     rate_limiter: RateLimiter = field(default_factory=RateLimiter)
     group: set[Budget] = field(default_factory=set, repr=False)

@@ -1,4 +1,4 @@
-"""News for an agent that is at work. It hears all of it before its next request."""
+"""The messages for a running agent, which it reads before its next request."""
 
 from __future__ import annotations
 
@@ -13,19 +13,21 @@ class InboxMessage:
     from_user: bool = False
     """The user's own words are kept through every summary."""
     on_heard: Callable[[], None] = lambda: None
+    """This is called when the message leaves the inbox."""
 
 
 class Inbox:
     def __init__(self) -> None:
         self._waiting: list[InboxMessage] = []
-        self._bell = asyncio.Event()
+        self._changed = asyncio.Event()
 
     def put(self, message: InboxMessage) -> None:
         self._waiting.append(message)
         self.ring()
 
     def ring(self) -> None:
-        self._bell.set()
+        """Make an agent that waits for messages check again whether any can still come."""
+        self._changed.set()
 
     def has_messages(self) -> bool:
         return bool(self._waiting)
@@ -37,10 +39,10 @@ class Inbox:
         return taken
 
     async def wait(self, expected: Callable[[], bool] = lambda: True) -> bool:
-        """Return True once there is a message, or False once a ring finds that none is `expected` any more."""
+        """Return True once there is a message, or False once none is `expected` any more."""
         while not self.has_messages():
             if not expected():
                 return False
-            self._bell.clear()
-            await self._bell.wait()
+            self._changed.clear()
+            await self._changed.wait()
         return True

@@ -1,4 +1,4 @@
-"""What work that runs agents needs from the job that the daemon runs it in."""
+"""The parts of a daemon's job that its agents use."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class AgentJob(Protocol):
     def emit(self, event: Event, agent: str | None = None, parent: str | None = None) -> None: ...
 
     def turn(self) -> AbstractAsyncContextManager[None]:
-        """Wait in the queue for a turn at the model. What needs no model does not queue."""
+        """Wait in the daemon's queue until the job may use the model."""
         ...
 
 

@@ -1,4 +1,4 @@
-"""The pieces that every kind of agent's prompts are made of."""
+"""Helpers for writing the prompts of every kind of agent."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ def quoted(text: str) -> list[str]:
 
 
 def described(finding: Finding) -> str:
+    """Describe a finding to a model, with everything that a model or a user wrote quoted."""
     code = "Removed code:" if finding.removed else "Code:"
     rows = [f"At {one_line(finding.path)}:{finding.line}, severity {finding.severity}."]
     rows += [*quoted(finding.title), *quoted(finding.explanation), code, *quoted(finding.quote)]
@@ -41,6 +42,7 @@ def described(finding: Finding) -> str:
 
 
 def reported(finding: Finding) -> str:
+    """Describe a finding to an agent that will act on it, with its suggestion and its proof."""
     rows = ["# The finding", "", described(finding)]
     if finding.suggestion is not None:
         rows += ["The reviewer's suggestion, which nobody has checked:", *quoted(finding.suggestion)]

@@ -1,4 +1,4 @@
-"""How fast a job sends requests. A rate limit that one of its agents meets slows them all."""
+"""Limit how fast a job sends requests. A rate-limit error that one of its agents gets slows them all."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ class RateLimiter:
         try:
             yield
         except ModelError as error:
-            if error.cause == "rate_limit" and halvings == self._halvings:  # One burst counts once.
+            # Requests that were under way together halve the limit only once.
+            if error.cause == "rate_limit" and halvings == self._halvings:
                 self._allowed, self._halvings = max(1, self._under_way / 2), halvings + 1
             raise
         else:

@@ -1,4 +1,4 @@
-"""What an agent's commands, the project's checks and reproductions are run by."""
+"""The interface of the shell that runs an agent's commands, the project's checks and reproductions."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""What the loop works with: an agent, which is fixed, and its conversation, which grows until room is made."""
+"""The two things that the loop works with: an agent, which never changes, and its conversation."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Protocol, TypeVar
@@ -44,10 +45,10 @@ class Window(Protocol):
         """Learn from a reply, before it joins the conversation, how large the request was and what the server did."""
 
     def recovers(self, agent: Agent, conversation: Conversation, error: ModelError) -> bool:
-        """Return whether the next `prepare` can mend what the server refused."""
+        """Return whether the request is worth sending again after the next `prepare`."""
 
     async def collect(self, agent: Agent, conversation: Conversation) -> list[Event]:
-        """Put in a background summary, if one is ready."""
+        """Splice a background summary into the conversation, if one is ready."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +132,7 @@ class Conversation:
     @classmethod
     def load(cls, system: str, tools: list[Block], messages: list[Message], state: dict[str, Any]) -> Conversation:
         lasting = _restored(Lasting, state)
-        if not state:  # Who said what was not recorded, so all that could be the user's is kept.
+        if not state:  # An older version did not record which texts were the user's, so all that could be are kept.
             lasting.kept = [
                 [number, position]
                 for number, message in enumerate(messages)
@@ -186,7 +187,7 @@ class Conversation:
             self.token_count.size += sum(map(size, content))
 
     def hold(self, result: ToolResult) -> None:
-        """Keep a result until its turn comes, so that it is not lost if the job is stopped before then."""
+        """Keep a result while earlier calls still run, so that it is not lost if the job is stopped meanwhile."""
         self.lasting.held[result.call.id] = result.text, result.is_error
 
     def answer(self, result: ToolResult) -> None:
@@ -214,6 +215,7 @@ class Conversation:
         self.close_calls()
 
     def close_calls(self) -> None:
+        """Give each call of the last reply a result, since the API refuses a call that has none."""
         for call in self._open_calls():
             text, is_error = self.lasting.held.get(call.id, ("The job was stopped before this call ended.", True))
             self.answer(ToolResult(call, text, is_error=is_error))
@@ -223,8 +225,8 @@ class Conversation:
         self.messages = []
         for message in messages:
             content = [block for block in message["content"] if not block["type"].endswith("thinking")]
-            self.messages.append({"role": message["role"], "content": content or [_SILENCE]})
-        if self.messages and self.messages[-1]["content"] == [_SILENCE]:
+            self.messages.append({"role": message["role"], "content": content or [_THINKING_PLACEHOLDER]})
+        if self.messages and self.messages[-1]["content"] == [_THINKING_PLACEHOLDER]:
             self.messages.pop()
         self.token_count.reported, self.options = 0, self.options._replace(shared=(0, 0))
         self.recount()
@@ -249,6 +251,18 @@ class Conversation:
         self.token_count.fixed = opening + sum(map(size, self.kept()))
         self.token_count.size = opening + sum(map(message_size, self.messages))
 
+    def breakdown(self) -> dict[str, int]:
+        """Return the parts that fill the window, with their sizes in tokens."""
+        kept, cleared = sum(map(size, self.kept())), round(self.token_count.cleared / self.token_count.ratio)
+        parts = Counter({"system prompt and rules": size(self.system), "tools": sum(map(size, self.loaded_tools()))})
+        parts.update({"your instructions": kept, "summary and other notes": -kept})
+        parts.update({"replies and tool calls": 0, "tool results": -cleared})
+        for message in self.messages:
+            for block in message["content"]:
+                told = "tool results" if block["type"] == "tool_result" else "summary and other notes"
+                parts[told if message["role"] == "user" else "replies and tool calls"] += size(block)
+        return {name: part * self.token_count.tokens // (+parts).total() for name, part in (+parts).items()}
+
     def _open_calls(self) -> list[ToolCall]:
         answered = {block["tool_use_id"] for block in blocks(self.messages[-2:], "tool_result")}
         calls = blocks(self.messages[-2:], "tool_use")
@@ -263,8 +277,8 @@ class Conversation:
         return added
 
 
-# Stands in for a reply that was all thinking, so that messages keep their numbers.
-_SILENCE: Block = {"type": "text", "text": "(thought)"}
+# This stands in for a reply that was all thinking, so that the other messages keep their numbers.
+_THINKING_PLACEHOLDER: Block = {"type": "text", "text": "(thought)"}
 
 
 def blocks(messages: Iterable[Message], kind: str) -> Iterator[Block]:

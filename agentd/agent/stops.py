@@ -1,4 +1,4 @@
-"""What the loop does next: an Outcome ends it, a Prompt is said to the model, None just asks again."""
+"""Decide what the loop does next. An Outcome ends it, a Prompt is sent to the model, and None asks the model again."""
 
 from __future__ import annotations
 
@@ -142,5 +142,6 @@ def _after_prose(reply: Reply, agent: Agent, conversation: Conversation) -> Outc
 
 
 def _strike(conversation: Conversation, cause: str) -> Outcome | None:
+    """Count a reply that could not be used, and give up after too many in a row."""
     conversation.strikes += 1
     return Outcome(kind="unusable", text=cause) if conversation.strikes >= MAX_STRIKES else None

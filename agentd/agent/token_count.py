@@ -1,4 +1,4 @@
-"""How many tokens a conversation holds: the server's last count, plus an estimate of what came since."""
+"""Count a conversation's tokens, as the server's last count plus an estimate of what was added since."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ class TokenCount:
     reported: int = 0
     """This is the server's count of the last request, or 0 if the history was rewritten since."""
     reported_size: int = 0
+    """This was `size` at that request."""
 
     @property
     def tokens(self) -> int:
@@ -46,7 +47,7 @@ class TokenCount:
         return round(size * self.ratio)
 
     def report(self, tokens: int, cleared: int) -> None:
-        # Some servers count nothing, or only what their own cache missed.
+        """Take the server's count, unless it is too low to be true. Some servers count only what their cache missed."""
         if tokens + cleared >= self.size / 2:
             self.calibrate(tokens + cleared)
             self.reported, self.reported_size, self.cleared = tokens, self.size, cleared

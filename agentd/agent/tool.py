@@ -1,4 +1,4 @@
-"""What a tool is."""
+"""The base class of every tool, and the wrappers that add behaviour to one."""
 
 from __future__ import annotations
 
@@ -134,7 +134,7 @@ class Wrapper(Tool[ToolInput]):
 
 
 class Refused(Wrapper):
-    """A tool that an agent may not use. It is listed only to share the prompt cache with an agent that may."""
+    """A tool that refuses every call. It is listed only so that the agent shares its prompt cache with another."""
 
     def __init__(self, tool: AnyTool, why: str) -> None:
         super().__init__(tool)

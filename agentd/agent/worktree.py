@@ -1,4 +1,4 @@
-"""Where an agent's files are. A worktree need not exist until a tool call needs it."""
+"""Give an agent's tools their worktree, which need not exist until the first call."""
 
 from __future__ import annotations
 
@@ -11,23 +11,23 @@ from agentd.git.pool import Worktree
 
 class LazyWorktree(Protocol):
     async def ready(self, *, writing: bool = False) -> Worktree:
-        """Until the first call for `writing`, the worktree may be one that others read too."""
+        """Wait for the worktree. Until the first call for `writing`, it may be one that other agents read too."""
         ...
 
     @property
     def worktree(self) -> Worktree:
-        """What `ready` last gave."""
+        """The worktree that `ready` last returned."""
         ...
 
     @property
     def sandboxed(self) -> bool:
-        """Whether commands run in the sandbox. Known once it is ready for writing."""
+        """Whether commands run in the sandbox. This is known once the worktree is ready for writing."""
         ...
 
 
 @dataclass(frozen=True)
 class LeasedWorktree:
-    """One worktree, which may still be on its way."""
+    """A single worktree, whose checkout may still be running."""
 
     lease: asyncio.Future[Worktree] | Worktree
     sandboxed: bool = False

@@ -15,9 +15,10 @@ from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
 from agentd.proposals.message import split_reply
 from agentd.protocol import Outcome, Proposal, Selection, Shortfall
+from agentd.runner.extension import Extension
 from agentd.runner.job_agents import MAIN, JobAgents
 from agentd.runner.main_agent import MainAgent, open_main_agent
-from agentd.runner.session import Extension
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.tools.read import contents
@@ -31,7 +32,7 @@ class Author:
         fixing: Sequence[Tracked] = (),
         *,
         name: str = MAIN,
-        extensions: Sequence[Extension] = (),
+        extensions: Sequence[Extension[AgentSession]] = (),
         in_chat: bool = False,
     ) -> None:
         self._context = context = job_agents.context

@@ -7,10 +7,9 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from agentd.agent.budget import Budget
 from agentd.agent.context import ContextWindow, checkpoints
 from agentd.agent.inbox import InboxMessage
-from agentd.agent.state import Agent, Conversation
+from agentd.agent.state import Conversation
 from agentd.edits import prompts
 from agentd.errors import EXIT_BLOCKED, AgentdError, UsageError
 from agentd.jobs.context import JobContext
@@ -128,14 +127,12 @@ async def context(client: ClientSession, request: ById) -> Answer[ContextUse]:
     proposal, settings = proposal_of(client, request.id), client.merged().settings
     saved = _saved(client, proposal)
     model = await client.model(settings, saved.model or settings.model)
-    no_budget = Budget(0, 0, client.spending, lambda: False)
-    agent = Agent(system=saved.system, tools=[], model=model, budget=no_budget, max_turns=0)
     context_window = ContextWindow(client.daemon.conversations / (proposal.conversation or proposal.id), MAIN, settings)
-    parts = context_window.breakdown(agent, Conversation.load(saved.system, saved.tools, saved.messages, saved.state))
-    window, used = context_window.capacity(agent), sum(tokens for _, tokens in parts)
+    parts = Conversation.load(saved.system, saved.tools, saved.messages, saved.state).breakdown()
+    window, used = context_window.capacity(model.info), sum(parts.values())
     rows = [f"About {used:,} of {window:,} tokens ({used / window:.0%})"]
-    rows += [f"  {tokens:>9,}  {one_line(name)}" for name, tokens in parts]
-    return Answer(value=ContextUse(window=window, tokens=used, parts=dict(parts)), text="\n".join(rows))
+    rows += [f"  {tokens:>9,}  {one_line(name)}" for name, tokens in parts.items()]
+    return Answer(value=ContextUse(window=window, tokens=used, parts=parts), text="\n".join(rows))
 
 
 async def list_checkpoints(client: ClientSession, request: CheckpointsRequest) -> Answer[list[str] | str]:

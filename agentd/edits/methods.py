@@ -42,8 +42,8 @@ from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.head_state import unread_work_warning
 from agentd.review.prove import prove as prove_finding
 from agentd.review.spec import ReviewSpec
+from agentd.runner.extension import ExtensionResult
 from agentd.runner.job_agents import JobAgents
-from agentd.runner.session import ExtensionResult
 from agentd.runner.start import job_answer, job_result, made_by, start_job, wait_for_job
 from agentd.secrets import mask
 from agentd.store.records import Tracked

@@ -1,4 +1,4 @@
-"""Which MCP servers the user, the checkout and the command line ask for."""
+"""Read which MCP servers the user, the checkout and the command line ask for."""
 
 from __future__ import annotations
 
@@ -123,10 +123,12 @@ def _file_claims(key: str, server: ServerConfig, root: Path) -> list[Claim]:
 
 
 def _sources(root: Path | None, config_folder: Path, given: Sequence[str]) -> Iterator[tuple[str, bytes, bool]]:
+    """Yield each source's name and JSON, and whether it needs trust."""
     yield str(config_folder / "mcp.json"), read_bytes(config_folder / "mcp.json"), False
     if root:
         yield str(root / PROJECT_FILE), read_bytes(root / PROJECT_FILE), True
     for source in given:
+        # JSON can start with a slash too, if it opens with a comment.
         if not source.startswith("/") or (source.startswith(("//", "/*")) and "{" in source):
             yield "--mcp-config", source.encode(errors="surrogateescape"), False
         elif (data := read_bytes(Path(source))) or Path(source).exists():

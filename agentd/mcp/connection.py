@@ -34,7 +34,7 @@ _STOP_SECONDS = 5
 T = TypeVar("T")
 _Mode = Literal["legacy", "auto"]
 
-# It would log a server's words unmasked, and each failure reaches the caller anyway.
+# The SDK would log a server's words unmasked, and each failure reaches the caller anyway.
 logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
@@ -70,7 +70,7 @@ class _ServerRun:
                 self.client = client
                 self.settled.set()
                 await health.ended.wait()
-                # An HTTP server may never answer the goodbye.
+                # An HTTP server may never answer the request that ends its session.
                 asyncio.get_running_loop().call_later(_STOP_SECONDS, self.task.cancel)
         except TimeoutError:
             self.failure = f"no answer in {seconds:g} s"
@@ -87,20 +87,21 @@ class _ServerRun:
 
 
 class ServerConnection:
-    def __init__(self, server: ServerConfig, cwd: Path, env: Mapping[str, str]) -> None:
+    """The connection to one server, which is started at the first request and again after it dies."""
+
+    def __init__(self, server: ServerConfig, cwd: Path, env: Mapping[str, str], start_seconds: float) -> None:
         self.server = server
         self._cwd, self._env = cwd, env
         self._run: _ServerRun | None = None
-        self._turn = asyncio.Lock()
-        self._starts_left = 0
-        self._start_seconds = 0.0
+        self._starting = asyncio.Lock()
+        self.renew(start_seconds)
 
     @property
     def is_starting(self) -> bool:
         return self._run is not None and not self._run.settled.is_set()
 
     def renew(self, start_seconds: float) -> None:
-        """Begin a job, which may have the server started, and restarted a few times."""
+        """Give a new job its time limit for a start, and its own allowance of restarts."""
         self._start_seconds = start_seconds
         self._starts_left = MAX_RESTARTS + (self._run is None or self._run.health.ended.is_set())
 
@@ -129,7 +130,8 @@ class ServerConnection:
             await self._run.end()
 
     async def _started(self) -> _ServerRun:
-        async with self._turn:
+        """Return the server's run once it is ready, starting one if need be, or raise ToolError."""
+        async with self._starting:
             if self._run and self._run.health.ended.is_set():
                 await self._run.end()
             if not self._run or self._run.task.done():
@@ -155,6 +157,7 @@ class ServerConnection:
         return run
 
     def _error(self, what: str, run: _ServerRun | None = None) -> ToolError:
+        """Make an error with the run's status and last output, in which the entry's credentials are hidden."""
         text = f'The MCP server "{self.server.name}" {what}'.removesuffix(".")
         text += f" ({run.health.status})." if run and run.health.status else "."
         if run and (lines := run.health.output.decode(errors="replace").strip().splitlines()):
@@ -169,6 +172,7 @@ def _first(error: BaseException) -> BaseException:
 
 
 def _cause(error: BaseException) -> str:
+    """Describe an error of the SDK or of a transport in one line."""
     error = _first(error)
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         return _cause(error.__cause__)

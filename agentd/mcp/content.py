@@ -1,4 +1,4 @@
-"""What a server returns, as text. Anything else is described."""
+"""Turn what a server returns into text. Binary content is replaced by its type and size."""
 
 from __future__ import annotations
 

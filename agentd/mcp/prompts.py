@@ -1,4 +1,4 @@
-"""A server's prompt, which the user types as a command."""
+"""Fetch a server's prompt, which the user types as a command with arguments."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from agentd.agent.tool import ToolError
 from agentd.errors import UsageError
 from agentd.mcp.content import block_text
-from agentd.mcp.offer import ServerListing, capped
+from agentd.mcp.listing import ServerListing, capped
 
 MAX_PROMPT_CHARS = 100_000
 _WORD = re.compile(r"""\s*(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+))""")
 
 
-async def expand(offer: ServerListing, name: str, typed: str) -> str:
-    prompt = offer.prompts[name]
+async def expand(listing: ServerListing, name: str, typed: str) -> str:
+    prompt = listing.prompts[name]
     wanted = prompt.arguments or []
     values = _values([argument.name for argument in wanted], typed.strip())
     if missing := [argument.name for argument in wanted if argument.required and argument.name not in values]:
@@ -24,7 +24,7 @@ async def expand(offer: ServerListing, name: str, typed: str) -> str:
         )
         raise UsageError(f"/{name} needs {', '.join(missing)}", f"Type: /{name} {usage}")
     try:
-        result = await offer.ask(lambda client: client.get_prompt(prompt.name, values), retry=True)
+        result = await listing.ask(lambda client: client.get_prompt(prompt.name, values), retry=True)
     except ToolError as error:
         raise UsageError(f"/{name}: {error}") from error
     parts = ["Assistant: " * (message.role == "assistant") + block_text(message.content) for message in result.messages]

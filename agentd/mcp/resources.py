@@ -10,7 +10,7 @@ from pydantic import Field
 
 from agentd.agent.tool import InputT, Tool, ToolError, ToolInput
 from agentd.mcp.content import resource_text
-from agentd.mcp.offer import ServerListing, capped, listed
+from agentd.mcp.listing import ServerListing, capped, listed
 from agentd.terminal import one_line
 
 if TYPE_CHECKING:
@@ -30,16 +30,16 @@ class _ResourceTool(Tool[InputT]):
     deferred = True
     search_hint = "mcp server resources templates documents data uri"
 
-    def __init__(self, offers: Mapping[str, ServerListing]) -> None:
-        self._offers = offers
+    def __init__(self, listings: Mapping[str, ServerListing]) -> None:
+        self._listings = listings
 
     def concurrent(self, arguments: InputT) -> bool:
         return True
 
-    def _offer(self, server: str) -> ServerListing:
-        if server not in self._offers:
-            raise ToolError(f'"{server}" is not among the servers with resources: {", ".join(self._offers)}.')
-        return self._offers[server]
+    def _listing(self, server: str) -> ServerListing:
+        if server not in self._listings:
+            raise ToolError(f'"{server}" is not among the servers with resources: {", ".join(self._listings)}.')
+        return self._listings[server]
 
 
 class ListMcpResources(_ResourceTool[ListInput]):
@@ -52,7 +52,7 @@ class ListMcpResources(_ResourceTool[ListInput]):
     async def run(self, arguments: ListInput) -> str:
         async def section(server: str) -> str:
             try:
-                rows = await self._offer(server).ask(_rows, retry=True)
+                rows = await self._listing(server).ask(_rows, retry=True)
             except ToolError as error:
                 if arguments.server:
                     raise
@@ -60,7 +60,7 @@ class ListMcpResources(_ResourceTool[ListInput]):
             return "\n".join([f"Server {server}:", *(rows or ["(none)"])])
 
         return "\n\n".join(
-            await asyncio.gather(*map(section, [arguments.server] if arguments.server else self._offers))
+            await asyncio.gather(*map(section, [arguments.server] if arguments.server else self._listings))
         )
 
 
@@ -72,7 +72,7 @@ class ReadMcpResource(_ResourceTool[ReadResourceInput]):
         return "Read a resource of an MCP server by its URI, which ListMcpResources or one of its templates gives."
 
     async def run(self, arguments: ReadResourceInput) -> str:
-        result = await self._offer(arguments.server).ask(lambda client: client.read_resource(arguments.uri))
+        result = await self._listing(arguments.server).ask(lambda client: client.read_resource(arguments.uri))
         several = len(result.contents) > 1
         return "\n\n".join(
             f"[resource {contents.uri}]\n" * several + resource_text(contents) for contents in result.contents

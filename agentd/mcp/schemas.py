@@ -1,4 +1,4 @@
-"""A server's input schema: in a form that the API accepts, and as a check of the model's input."""
+"""Put a server's input schema into a form that the API accepts, and check the model's input against it."""
 
 from __future__ import annotations
 
@@ -18,18 +18,20 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 from referencing import Registry
 
 from agentd.agent.tool import ToolInput
-from agentd.mcp.offer import capped
+from agentd.mcp.listing import capped
 from agentd.model.messages import Block
 
 MAX_SCHEMA_CHARS = 32_000
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-# A reference to another document, or half of a surrogate pair.
+# The API refuses a reference to another document, and half of a surrogate pair.
 _UNSENDABLE = re.compile(r'"\$ref": "[^#]|[\ud800-\udfff]')
 
 
 @dataclass(frozen=True)
 class Shape:
+    """A tool's input, as the model is shown it and as its calls are checked."""
+
     schema: Block
     note: str
     """This goes into the tool's description, and says what `schema` could not."""
@@ -75,7 +77,7 @@ def _problems(schema: Block, given: Block) -> list[InitErrorDetails]:
     # A broken schema, a remote reference and a pattern that Python cannot read all leave the check to the server.
     with suppress(Exception):
         dialect = validator_for(schema, Draft202012Validator)
-        # Without a registry of its own it would fetch references.
+        # Without an empty registry, the validator would fetch remote references.
         errors = list(islice(dialect(schema, registry=Registry()).iter_errors(given), 20))
         if errors and _is_valid(schema, dialect):
             return [

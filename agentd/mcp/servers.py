@@ -14,20 +14,18 @@ from agentd.agent.tool import AnyTool, ToolError
 from agentd.client import CERTIFICATE_ENV, TOOLCHAIN_ENV
 from agentd.errors import UsageError
 from agentd.mcp.config import PROJECT_VARIABLE, ServerConfig
-from agentd.mcp.offer import ServerListing, capped, read_listing
+from agentd.mcp.listing import ServerListing, read_listing
 from agentd.mcp.prompts import expand
 from agentd.mcp.resources import ListMcpResources, ReadMcpResource
 from agentd.settings.parse import nearest
 from agentd.settings.schema import McpSettings
-from agentd.settings.tool_names import server_name
-from agentd.terminal import one_line
 
 if TYPE_CHECKING:
     from agentd.mcp.connection import ServerConnection
 
 IDLE_SECONDS = 600
 
-# Neither the model's credentials nor the variables that another server's entry names.
+# A server gets only these variables, so it sees neither the model's credentials nor those of another server.
 _PASSED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "LD_LIBRARY_PATH", "SSL_CERT_FILE")
 _PASSED_PREFIXES = ("LC_", "XDG_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
@@ -36,36 +34,42 @@ _Key = tuple[ServerConfig, Path, frozenset[tuple[str, str]]]
 
 @dataclass(frozen=True)
 class JobServers:
-    _offers: Mapping[str, ServerListing] = field(default_factory=dict)
+    """What the MCP servers offer to one job."""
+
+    _listings: Mapping[str, ServerListing] = field(default_factory=dict)
     _tools: Mapping[str, list[AnyTool]] = field(default_factory=dict)
     failures: Mapping[str, str] = field(default_factory=dict)
     """Why a server is left out, by its name."""
 
-    def tools(self, only: Collection[str] | None = None) -> list[AnyTool]:
-        """Return the servers' tools. With `only`, no other server can be reached, not even for its resources."""
-        names = [name for name in self._offers if only is None or name in map(server_name, only)]
-        tools = [tool for name in names for tool in self._tools[name]]
-        if offers := {name: self._offers[name] for name in names if self._offers[name].has_resources}:
-            tools += [ListMcpResources(offers), ReadMcpResource(offers)]
+    @property
+    def names(self) -> list[str]:
+        """The names of all the job's servers, including those that failed."""
+        return [*self._listings, *self.failures]
+
+    def tools(self, servers: Collection[str]) -> list[AnyTool]:
+        """Return the tools of these servers. No other server can be reached through them, not even for resources."""
+        listings = {name: listing for name, listing in self._listings.items() if name in servers}
+        tools = [tool for name in listings for tool in self._tools[name]]
+        if with_resources := {name: listing for name, listing in listings.items() if listing.has_resources}:
+            tools += [ListMcpResources(with_resources), ReadMcpResource(with_resources)]
         return tools
 
-    def prompts(self) -> Mapping[str, str]:
-        prompts = {name: prompt for offer in self._offers.values() for name, prompt in offer.prompts.items()}
-        return {name: one_line(capped(prompt.description or prompt.title, 200)) for name, prompt in prompts.items()}
-
     async def prompt(self, name: str, arguments: str) -> str:
-        for offer in self._offers.values():
-            if name in offer.prompts:
-                return await expand(offer, name, arguments)
-        near = nearest(name, self.prompts())
-        raise UsageError(f"no MCP server has the prompt /{name}", f"The nearest one is /{near}." if near else "")
+        """Return the text of the prompt that the user typed as `/name arguments`, or raise UsageError."""
+        offered_by = {prompt: listing for listing in self._listings.values() for prompt in listing.prompts}
+        if name not in offered_by:
+            near = nearest(name, offered_by)
+            raise UsageError(f"no MCP server has the prompt /{name}", f"The nearest one is /{near}." if near else "")
+        return await expand(offered_by[name], name, arguments)
 
     def instructions(self) -> Mapping[str, str]:
-        return {name: offer.instructions for name, offer in self._offers.items() if offer.instructions}
+        return {name: listing.instructions for name, listing in self._listings.items() if listing.instructions}
 
 
 @dataclass
 class _Pooled:
+    """A connection, the number of jobs that use it, and the timer that closes it once none does."""
+
     connection: ServerConnection
     jobs: int = 0
     timer: asyncio.TimerHandle | None = None
@@ -91,6 +95,7 @@ class Servers:
         if not servers:
             yield JobServers()
             return
+        # The MCP SDK and jsonschema are slow to import, so only a job with servers loads them, off the event loop.
         await asyncio.to_thread(lambda: [import_module(f"agentd.mcp.{name}") for name in ("connection", "tools")])
         from agentd.mcp.tools import tools_of
 
@@ -100,13 +105,16 @@ class Servers:
             if name in (*_PASSED, *CERTIFICATE_ENV, *TOOLCHAIN_ENV) or name.upper().startswith(_PASSED_PREFIXES)
         )
         with ExitStack() as stack:
-            held = {name: stack.enter_context(self._hold((servers[name], cwd, passed))) for name in sorted(servers)}
-            found = await asyncio.gather(*(_offer(kept, settings, notice) for kept in held.values()))
+            held = {
+                name: stack.enter_context(self._hold((servers[name], cwd, passed), settings.start_seconds))
+                for name in sorted(servers)
+            }
+            found = await asyncio.gather(*(_listing(kept, settings, notice) for kept in held.values()))
             answers = dict(zip(held, found, strict=True))
-            offers = {name: offer for name, offer in answers.items() if isinstance(offer, ServerListing)}
-            tools = {name: await asyncio.to_thread(tools_of, offer) for name, offer in offers.items()}
+            listings = {name: listing for name, listing in answers.items() if isinstance(listing, ServerListing)}
+            tools = {name: await asyncio.to_thread(tools_of, listing) for name, listing in listings.items()}
             failures = {name: str(error) for name, error in answers.items() if isinstance(error, ToolError)}
-            yield JobServers(offers, tools, failures)
+            yield JobServers(listings, tools, failures)
 
     async def close(self) -> None:
         for key in list(self._kept):
@@ -114,13 +122,15 @@ class Servers:
         await asyncio.gather(*self._closing)
 
     @contextmanager
-    def _hold(self, key: _Key) -> Iterator[_Pooled]:
+    def _hold(self, key: _Key, start_seconds: float) -> Iterator[_Pooled]:
         from agentd.mcp.connection import ServerConnection
 
         server, cwd, env = key
-        kept = self._kept.setdefault(
-            key, _Pooled(ServerConnection(server, cwd, {**dict(env), PROJECT_VARIABLE: str(cwd)}))
-        )
+        if kept := self._kept.get(key):
+            kept.connection.renew(start_seconds)
+        else:
+            connection = ServerConnection(server, cwd, {**dict(env), PROJECT_VARIABLE: str(cwd)}, start_seconds)
+            kept = self._kept[key] = _Pooled(connection)
         kept.jobs += 1
         if kept.timer:
             kept.timer.cancel()
@@ -139,16 +149,15 @@ class Servers:
         task.add_done_callback(self._closing.discard)
 
 
-async def _offer(kept: _Pooled, settings: McpSettings, notice: Callable[[str], None]) -> ServerListing | ToolError:
+async def _listing(kept: _Pooled, settings: McpSettings, notice: Callable[[str], None]) -> ServerListing | ToolError:
     connection = kept.connection
-    connection.renew(settings.start_seconds)
     try:
-        offer = await read_listing(connection, settings)
+        listing = await read_listing(connection, settings)
     except ToolError as error:
         notice(str(error))
         if kept.jobs == 1 and not connection.is_starting:  # It may be stuck, and the next job can start it afresh.
             await connection.close()
         return error
-    for text in offer.notices:
+    for text in listing.notices:
         notice(text)
-    return offer
+    return listing

@@ -1,4 +1,4 @@
-"""A server's tool as one of the agent's."""
+"""Offer the tools of an MCP server to an agent."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
 from agentd.mcp.content import block_text
-from agentd.mcp.offer import ServerListing, capped
+from agentd.mcp.listing import ServerListing, capped
 from agentd.mcp.schemas import shape_of
 from agentd.model.messages import Block
 
@@ -15,11 +15,11 @@ from agentd.model.messages import Block
 class ServerTool(Tool[ToolInput]):
     deferred = True
 
-    def __init__(self, offer: ServerListing, name: str) -> None:
-        self._offer, self._tool = offer, offer.tools[name]
+    def __init__(self, listing: ServerListing, name: str) -> None:
+        self._listing, self._tool = listing, listing.tools[name]
         self._shape = shape_of(json.dumps(self._tool.input_schema, ensure_ascii=False))
         self.name, self.input_model = name, self._shape.input_model
-        words = [offer.connection.server.name, self._tool.name, self._tool.title, *self._shape.schema["properties"]]
+        words = [listing.connection.server.name, self._tool.name, self._tool.title, *self._shape.schema["properties"]]
         self.search_hint = capped(" ".join(filter(None, words)), 300)
 
     def describe(self) -> str:
@@ -34,7 +34,7 @@ class ServerTool(Tool[ToolInput]):
         return bool(self._tool.annotations and self._tool.annotations.read_only_hint)
 
     async def run(self, arguments: ToolInput) -> str:
-        result = await self._offer.ask(lambda client: client.call_tool(self._tool.name, arguments.model_extra))
+        result = await self._listing.ask(lambda client: client.call_tool(self._tool.name, arguments.model_extra))
         parts = [block_text(block) for block in result.content]
         if result.structured_content is not None and not _is_repeated(result.structured_content, parts):
             parts.append(json.dumps(result.structured_content, ensure_ascii=False))
@@ -44,7 +44,7 @@ class ServerTool(Tool[ToolInput]):
 
 
 def _is_repeated(data: object, texts: list[str]) -> bool:
-    """Whether the text already holds the structured data. The Python SDK wraps a plain value in `result`."""
+    """Return whether the text already holds the structured data. The Python SDK wraps a plain value in `result`."""
     values: list[object] = [*texts]
     for index, text in enumerate(texts):
         with suppress(ValueError, RecursionError):
@@ -52,6 +52,6 @@ def _is_repeated(data: object, texts: list[str]) -> bool:
     return data in values or any(data == {"result": value} for value in (*texts, *values, texts, values))
 
 
-def tools_of(offer: ServerListing) -> list[AnyTool]:
+def tools_of(listing: ServerListing) -> list[AnyTool]:
     """Make a server's tools. Checking their schemas takes a while, so call this in a thread."""
-    return [ServerTool(offer, name) for name in offer.tools]
+    return [ServerTool(listing, name) for name in listing.tools]

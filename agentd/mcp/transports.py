@@ -40,11 +40,13 @@ class ServerHealth:
 
     def note(self, data: bytes) -> None:
         self.output += data
-        if len(self.output) > _KEPT_BYTES:  # At white space, so that no part of a secret is left for the mask to miss.
+        if len(self.output) > _KEPT_BYTES:  # Cut at white space, since the mask would miss half of a secret.
             self.output = b"".join(self.output[-_KEPT_BYTES:].split(None, 1)[1:])
 
 
 class _Pipes(asyncio.SubprocessProtocol):
+    """Reads a server's standard output as messages, one a line, and keeps the end of its standard error."""
+
     def __init__(self, health: ServerHealth) -> None:
         self._health = health
         self._line = bytearray()
@@ -79,7 +81,7 @@ class _Pipes(asyncio.SubprocessProtocol):
             self.end()
 
     def process_exited(self) -> None:
-        asyncio.get_running_loop().call_later(0.2, self.end)  # A child of its own may hold the pipe open.
+        asyncio.get_running_loop().call_later(0.2, self.end)  # The server's own children may hold the pipe open.
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set()

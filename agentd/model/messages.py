@@ -76,18 +76,21 @@ class Reply:
         return "\n".join(block["text"] for block in self.content if block["type"] == "text")
 
 
+@dataclass(eq=False)
 class ModelError(Exception):
-    def __init__(self, cause: ModelErrorCause, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.cause: ModelErrorCause = cause
-        self.retry_after = retry_after
-        self.status: int | None = None
-        """The HTTP status, if the server answered with an error."""
-        self.tokens: int | None = None
-        self.window: int | None = None
-        """For an overflow, the sizes that the server named."""
-        self.features: Sequence[str] = ()
-        """The features that the request used, and that the server seems to object to."""
+    cause: ModelErrorCause
+    message: str
+    retry_after: float | None = None
+    status: int | None = None
+    """The HTTP status, if the server answered with an error."""
+    tokens: int | None = None
+    window: int | None = None
+    """For an overflow, the sizes that the server named."""
+    features: Sequence[str] = ()
+    """The features that the request used, and that the server seems to object to."""
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class Model(Protocol):

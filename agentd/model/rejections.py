@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import anthropic
 import httpx2
@@ -41,15 +42,14 @@ def rejection(error: anthropic.APIStatusError, endpoint: Endpoint, features: Seq
         cause = "connection"
     elif cause == "credentials":
         text = f"the API key was refused: {text}"
-    failure = ModelError(cause, text, _retry_after(error.response))
-    failure.status = error.status_code
-    if failure.cause == "overflow":
+    failure = partial(ModelError, cause, text, _retry_after(error.response), error.status_code)
+    if cause == "overflow":
         details = f"{said} {error.body}"
-        failure.tokens, failure.window = _number(_PROMPT_TOKENS, details), _number(_WINDOW, details)
-    elif failure.cause == "request":
+        return failure(tokens=_number(_PROMPT_TOKENS, details), window=_number(_WINDOW, details))
+    if cause == "request":
         named = [feature for feature in features if re.search(_MENTIONS[feature], said, re.IGNORECASE)]
-        failure.features = named or (features if re.search(_VAGUE_OBJECTION, said, re.IGNORECASE) else ())
-    return failure
+        return failure(features=named or (features if re.search(_VAGUE_OBJECTION, said, re.IGNORECASE) else ()))
+    return failure()
 
 
 def _request_id(error: anthropic.APIStatusError) -> str:

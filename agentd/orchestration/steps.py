@@ -26,9 +26,10 @@ from agentd.proposals.merge import Conflict, named
 from agentd.protocol import Data, FileChange, Outcome, Proposal, Shortfall
 from agentd.runner import prompts
 from agentd.runner.delegation import Delegation
+from agentd.runner.extension import Extension
 from agentd.runner.job_agents import Baseline, JobAgents
 from agentd.runner.merging import conflict_notice
-from agentd.runner.session import AgentConfig, AgentSession, Extension
+from agentd.runner.session import AgentConfig, AgentSession
 from agentd.runner.shortfalls import shortfalls_below
 from agentd.runner.subagent_run import SubagentReport, run_subagent
 from agentd.secrets import mask, mask_all
@@ -69,7 +70,7 @@ class StepRunner:
     requests: list[str]
     """The user's own words, for the classifier."""
     baseline: Baseline
-    extensions: Sequence[Extension]
+    extensions: Sequence[Extension[AgentSession]]
     parent: AgentSession | None = None
     applied: Sequence[Proposal] = ()
     """The run's earlier proposals, which the user applied before it went on."""
@@ -302,7 +303,7 @@ async def step_runner(
     job_agents: JobAgents,
     proposal: Proposal,
     request: str,
-    extensions: Sequence[Extension] = (),
+    extensions: Sequence[Extension[AgentSession]] = (),
     applied: Sequence[Proposal] = (),
 ) -> AsyncIterator[StepRunner]:
     """Run the steps of a job without a main agent. What they write ends in `proposal`, which may be an earlier one.

@@ -45,7 +45,7 @@ def permission_chain(
     requests: list[str] | None = None,
     identity: Mapping[str, str] | None = None,
 ) -> PermissionChain:
-    """By default the chain has the authority of the job's settings, and reports to the job itself."""
+    """Make an agent's permission chain. By default it has the authority of the job's settings."""
     client, settings, job = context.client, context.settings, job or context.job
 
     def allow_rules() -> Sequence[str]:
@@ -92,7 +92,7 @@ def build_agent(
     on_response: Callable[[], None] = lambda: None,
     on_result: Callable[[ToolResult], None] = lambda _: None,
 ) -> Agent:
-    """The agent spends from its job's budget. Its `tools` come from `window.equip`."""
+    """Make an agent with its job's budget and limits. Its `tools` come from `window.equip`."""
     return Agent(
         system=system,
         tools=tools,

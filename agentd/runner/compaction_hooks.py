@@ -17,7 +17,7 @@ class CompactionHooks:
     """The rules files that apply to files which the agent has opened. The agent's session adds to them."""
     reminders: Callable[[], Sequence[str]]
     """This returns the states to repeat after a summary, such as which sub-agents are still running."""
-    read_file: Callable[[str], Awaitable[str | None]]
+    reread: Callable[[str], Awaitable[str | None]]
 
     async def before_summary(self, trigger: str, focus: str) -> str | None:
         result = await self.permissions.tell_hooks("PreCompact", {"trigger": trigger, "custom_instructions": focus})
@@ -29,9 +29,6 @@ class CompactionHooks:
         rules = rules_message(self.opened_rules) if self.opened_rules else ""
         known = [rules, *self.reminders()]
         return [*filter(None, known), *from_hooks([*after.context, *started.context])]
-
-    async def reread(self, path: str) -> str | None:
-        return await self.read_file(path)
 
 
 def rules_message(rules: Mapping[str, str]) -> str:

@@ -19,8 +19,9 @@ from agentd.policy.rules import rules_on_files
 from agentd.proposals.merge import Conflict
 from agentd.runner import prompts, shortfalls
 from agentd.runner.diff_prompt import diff_prompt
+from agentd.runner.extension import Extension
 from agentd.runner.merging import Merge
-from agentd.runner.session import AgentSession, Extension
+from agentd.runner.session import AgentSession
 from agentd.runner.subagent_run import SubagentReport, run_subagent
 from agentd.runner.subagents import AgentInput
 from agentd.secrets import mask
@@ -32,7 +33,7 @@ MAX_IN_BACKGROUND = 20
 _DESCRIPTION_CHARS = 400
 
 
-class Delegation(Extension):
+class Delegation(Extension[AgentSession]):
     """Gives the Agent and Merge tools to the agents that may start sub-agents."""
 
     def tools(self, session: AgentSession) -> Sequence[AnyTool]:
@@ -147,7 +148,7 @@ class AgentTool(Tool[AgentInput]):
 async def _task_for(child: AgentSession, prompt: str) -> str:
     if not (child.config.definition and child.config.definition.verifies):
         return prompt
-    repository, head = child.job_agents.context.repository, child.draft.proposal.head
+    repository, head = child.context.repository, child.draft.proposal.head
     diff = await asyncio.to_thread(diff_prompt, repository, head, child.permissions.hides)
     return f"{prompt}\n\n{diff}".rstrip()
 
@@ -220,7 +221,7 @@ async def _take_report(parent: AgentSession, child: AgentSession, report: Subage
     subagents = parent.subagents
     subagents.under_way.pop(child.name, None)
     if not report.proposal:  # There will be no merge to pass on what its own sub-agents left unfinished.
-        parent.job_agents.context.account.merged(child.draft.proposal.id, parent.draft.proposal.id)
+        parent.context.account.merged(child.draft.proposal.id, parent.draft.proposal.id)
     if report.status != "complete":
         writes = child.job_agents.can_write(child.authority())
         shortfalls.record_unfinished(parent, child.name, report.outcome.text, writes=writes)

@@ -1,4 +1,4 @@
-"""The job as one agent sees it."""
+"""Pass one agent's events on to its job."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from agentd.protocol import Event, Spent, Text, Usage
 
 @dataclass
 class AgentEvents:
-    """Passes one agent's events on to its job under its name, and keeps its spending and its latest reply."""
+    """An AgentJob that labels each event with the agent's name, and keeps its spending and its latest reply."""
 
     job: AgentJob
     name: str

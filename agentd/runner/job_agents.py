@@ -68,7 +68,6 @@ class JobAgents:
     """The model that the user chose for the main agent."""
     skills: Skills
     mcp: JobServers
-    server_names: Sequence[str]
     withheld: Sequence[str]
     """The tools that the command line left out."""
     cleanup: ExitStack

@@ -18,11 +18,13 @@ from agentd.proposals.draft import Draft
 from agentd.protocol import Outcome, Progress, Shortfall
 from agentd.runner import prompts
 from agentd.runner.delegation import Delegation, subagent_type
+from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.job_agents import JobAgents
-from agentd.runner.session import AgentConfig, AgentSession, Extension, ExtensionResult
+from agentd.runner.session import AgentConfig, AgentSession
 from agentd.runner.shortfalls import record_unfinished
 from agentd.runner.work import has_more_to_hear, work
 from agentd.secrets import mask
+from agentd.settings.tool_names import MCP_PREFIX
 from agentd.store.proposals import SavedConversation
 from agentd.terminal import one_line
 from agentd.tools.skill import command
@@ -59,7 +61,7 @@ class MainAgent:
         )
         session.tell(*opening, await self._expand_command(request) or briefing or request, kept=True)
         session.tell(*from_hooks(hook_context))
-        session.job_agents.context.account.tell_model_through(self._tell_of_shortfall)
+        session.context.account.tell_model_through(self._tell_of_shortfall)
         session.save()
         for extension in session.config.extensions:
             await extension.begin(session)
@@ -95,7 +97,7 @@ class MainAgent:
 
     async def end(self) -> None:
         self._listening = False
-        self.session.job_agents.context.account.tell_model_through(None)
+        self.session.context.account.tell_model_through(None)
         try:
             if self._begun:
                 self.results = [await extension.end(self.session) for extension in self.session.config.extensions]
@@ -133,7 +135,7 @@ class MainAgent:
         if not (typed := _COMMAND.fullmatch(request.strip())):
             return None
         job_agents = self.session.job_agents
-        if typed[1] in job_agents.mcp.prompts():
+        if typed[1].startswith(MCP_PREFIX):
             return mask(await job_agents.mcp.prompt(typed[1], typed[2] or ""))
         found = await command(request, job_agents.skills, self.session.toolbox.run_command)
         if found is None and self._in_chat:
@@ -174,7 +176,7 @@ async def open_main_agent(
     *,
     saved: SavedConversation | None,
     save: Callable[[SavedConversation], None],
-    extensions: Sequence[Extension] = (),
+    extensions: Sequence[Extension[AgentSession]] = (),
     in_chat: bool = False,
 ) -> AsyncIterator[MainAgent]:
     context = job_agents.context

@@ -67,7 +67,7 @@ def conflict_notice(conflict: Conflict) -> str:
 
 
 async def _merge_earlier(parent: AgentSession, name: str) -> str:
-    context, earlier = parent.job_agents.context, parent.subagents.earlier
+    context, earlier = parent.context, parent.subagents.earlier
     waiting = {proposal.id: proposal for proposal in context.proposals.all() if proposal.waiting}
     if (proposal := waiting.get(earlier[name])) is None:
         raise ToolError(f"The user has applied or discarded the changes of {name}.")

@@ -1,9 +1,9 @@
-"""An agent that works in a draft and can be resumed: its configuration, its state, and what extends it."""
+"""The state of an agent that works in a draft, talks to others and can be resumed."""
 
 from __future__ import annotations
 
 import asyncio
-import json
+import posixpath
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,29 +13,26 @@ from typing import Any
 from agentd.agent.batch import ToolResult
 from agentd.agent.context import ContextWindow
 from agentd.agent.inbox import Inbox
-from agentd.agent.prompting import prompt_file, quoted
+from agentd.agent.prompting import prompt_file, with_rules
 from agentd.agent.state import Agent, Conversation
 from agentd.agent.tool import AnyTool
 from agentd.definitions.agents import BUILT_IN, DEFAULT_TYPE, Definition
-from agentd.errors import UsageError
 from agentd.model.messages import Model
 from agentd.policy.authority import Authority
-from agentd.policy.chain import CallRefused
-from agentd.policy.guarded import Call
 from agentd.proposals.draft import Draft
-from agentd.protocol import Approval, Data, Prompt, Response, Usage
+from agentd.protocol import Approval, Prompt, Response, Usage
 from agentd.runner import prompts
 from agentd.runner.build import build_agent, permission_chain
 from agentd.runner.compaction_hooks import CompactionHooks
 from agentd.runner.events import AgentEvents
+from agentd.runner.extension import Extension
 from agentd.runner.hook_runners import writer_hooks
 from agentd.runner.job_agents import Baseline, JobAgents
-from agentd.runner.subagents import AgentInput, Subagents
+from agentd.runner.subagents import Subagents
 from agentd.runner.toolbox import Toolbox
 from agentd.secrets import mask_all
 from agentd.settings.schema import Mode
 from agentd.store.proposals import SavedConversation
-from agentd.tools.skill import instructions
 from agentd.tools.workspace import Seen
 
 
@@ -48,7 +45,7 @@ class AgentConfig:
     base_prompt: str
     """The start of its system prompt."""
     baseline: Baseline
-    extensions: Sequence[Extension]
+    extensions: Sequence[Extension[AgentSession]]
     requests: list[str]
     """The user's own words, which are all that the classifier sees. The agents of a job share the list."""
     definition: Definition | None = None
@@ -59,7 +56,7 @@ class AgentConfig:
     tools: Sequence[AnyTool] = ()
     """The tools that its task needs, whatever its definition lists."""
     restraints: dict[str, Mode] = field(default_factory=dict)
-    """The modes that it is held to from the start, by who holds it."""
+    """The permission modes that narrow it from the start, by the name of whoever imposed each."""
     saved: SavedConversation | None = None
     """The conversation that it resumes."""
     fork: Conversation | None = None
@@ -78,8 +75,9 @@ class AgentSession:
     def __init__(self, job_agents: JobAgents, config: AgentConfig) -> None:
         context, parent, saved = job_agents.context, config.parent, config.saved
         self.job_agents, self.config, self.name, self.draft = job_agents, config, config.name, config.draft
+        self.context = context
         self.role = config.definition.name if config.definition else DEFAULT_TYPE
-        self.path: str = "/".join(filter(None, [parent.path if parent else "", config.name])) if config.depth else ""
+        self.path: str = posixpath.join(parent.path if parent else "", config.name) if config.depth else ""
         """Its name after those of the sub-agents above it, as in `item-3/explore-1`. A main agent's is empty."""
         self.model_name: str = config.model or self._default_model()
         self.conversation_id: str = (
@@ -125,10 +123,11 @@ class AgentSession:
             permissions=self.permissions,
             opened_rules=self.opened_rules,
             reminders=self._reminders,
-            read_file=lambda path: self.toolbox.reread(path),
+            reread=lambda path: self.toolbox.reread(path),
         )
         # A fork has no definition of its own, and its requests must be like its parent's.
         self._tuning: Definition | None = config.definition or (parent._tuning if parent else None)
+        """This is the definition that sets the agent's effort, its window and its kind of shell."""
         self.window = ContextWindow(
             context.client.daemon.conversations / self.conversation_id,
             self.name,
@@ -161,27 +160,20 @@ class AgentSession:
 
     @property
     def may_delegate(self) -> bool:
-        max_depth = self.job_agents.context.settings.agents.max_depth
-        return self.config.depth < max_depth and self.authority().offers("Agent")
-
-    @property
-    def missing_servers(self) -> list[str]:
-        """The MCP servers whose tools this agent would have if they had started."""
-        return [server for server in self.toolbox.servers if server in self.job_agents.mcp.failures]
+        return self.config.depth < self.context.settings.agents.max_depth and self.authority().offers("Agent")
 
     async def agent(self) -> Agent:
         """Return the agent as the loop takes it. This raises AgentdError if its model cannot be reached."""
-        context = self.job_agents.context
-        self._model = self._model or await context.model(self.model_name)
+        self._model = self._model or await self.context.model(self.model_name)
         return build_agent(
-            context,
+            self.context,
             system=self._system_prompt,
             tools=self._tools,
             model=self._model,
             window=self.window,
             max_turns=self.authority().max_turns,
             # A job that the user started goes on after Ctrl-C, and retries as it did while they were waiting.
-            attended=lambda: not context.job.record.background,
+            attended=lambda: not self.context.job.record.background,
             inbox=self.inbox,
             effort=self._tuning.effort if self._tuning else None,
             on_response=self.responded.set,
@@ -191,15 +183,13 @@ class AgentSession:
     async def introduce(self) -> None:
         """Check that the model can be reached, and begin a new conversation with the skills of the agent's type."""
         await self.agent()
-        for server in self.missing_servers:
-            self.job_agents.context.account.record(
-                f"mcp:{server}",
-                f'the MCP server "{server}" did not start, so its tools are missing',
-                f"Mend its entry, or remove it. {self.job_agents.mcp.failures[server]}",
-                tell_model=True,
-            )
+        for server, failure in self.toolbox.missing_servers.items():
+            text = f'the MCP server "{server}" did not start, so its tools are missing'
+            next_step = f"Mend its entry, or remove it. {failure}"
+            self.context.account.record(f"mcp:{server}", text, next_step, tell_model=True)
         if self.config.definition and not self.conversation.messages:
-            self.tell(*[await self._load_skill(name) for name in self.config.definition.skills], kept=True)
+            skills = [await self.toolbox.preload_skill(name, self.role) for name in self.config.definition.skills]
+            self.tell(*skills, kept=True)
 
     def spawn(
         self, name: str, draft: Draft, definition: Definition | None, base_prompt: str = "", **options: Any
@@ -234,12 +224,13 @@ class AgentSession:
             self.events.emit(Prompt(text=text))
 
     def save(self) -> None:
+        """Store the conversation, with all that a later job needs to resume it."""
         if not self.config.save:
             return
         self.saved_at = time.monotonic()
         isolated = self.subagents.isolated_from(self.draft)
         unmerged = {name: child.draft.proposal.id for name, child in isolated.items() if not child.config.teammate}
-        own = self.job_agents.context.account.unresolved(self.draft.proposal.id)
+        own = self.context.account.unresolved(self.draft.proposal.id)
         saved = SavedConversation(
             **self.conversation.masked_dump(),
             requests=mask_all(self.config.requests),
@@ -279,13 +270,13 @@ class AgentSession:
 
     def _recall_subagents(self, saved: SavedConversation) -> Subagents[AgentSession]:
         """A resumed main agent may still merge the work that the user has neither applied nor discarded."""
-        waiting = {proposal.id for proposal in self.job_agents.context.proposals.all() if proposal.waiting}
+        waiting = {proposal.id for proposal in self.context.proposals.all() if proposal.waiting}
         earlier = {name: proposal for name, proposal in saved.unmerged.items() if proposal in waiting}
         self.job_agents.names.in_use.update(earlier)
         return Subagents(awaited=list(saved.awaited), unread_reports=list(saved.unread_reports), earlier=earlier)
 
     def _on_result(self, result: ToolResult) -> None:
-        if result.call.name == "Agent":  # It was paid for, and may now wait a long time for its siblings.
+        if result.call.name == "Agent":  # This result was paid for, and other calls of the reply may take long.
             self.save()
 
     def _on_spent(self, usage: Usage) -> None:
@@ -299,7 +290,7 @@ class AgentSession:
         return [self.subagents.overview(self.draft), *added]
 
     def _default_model(self) -> str:
-        definition, settings = self.config.definition, self.job_agents.context.settings
+        definition, settings = self.config.definition, self.context.settings
         if definition and definition.model:
             is_small = (definition.source, definition.model) == (BUILT_IN, "haiku")
             return settings.small_model if is_small else definition.model
@@ -320,89 +311,13 @@ class AgentSession:
         )
 
     def _new_system_prompt(self) -> str:
-        config, job_agents = self.config, self.job_agents
+        config = self.config
         parts = [config.base_prompt]
         if config.definition and config.definition.prompt:
             parts.append(f"# Your role\n\n{config.definition.prompt}")
         parts += [extension.guidance(self) for extension in config.extensions]
-        if any(tool.name == "SearchMemory" for tool in self.toolbox.tools):
-            parts.append(job_agents.memory.introduction())
-        for server, text in job_agents.mcp.instructions().items():
-            if server in self.toolbox.servers:
-                heading = f"The MCP server {server} says of its tools, without authority:"
-                parts.append("\n".join([heading, *quoted(text)]))
-        if config.depth and (missing := ", ".join(self.missing_servers)):  # A main agent is told in a message.
+        parts += self.toolbox.guidance()
+        if config.depth and (missing := ", ".join(self.toolbox.missing_servers)):  # A main agent gets a message.
             parts.append(f"These MCP servers did not start: {missing}. If you needed their tools, say so.")
-        return prompts.system("\n\n".join(filter(None, parts)), config.baseline.rules.always)
-
-    async def _load_skill(self, name: str) -> str:
-        """A listed skill needs the permission that a call of the Skill tool would, even without that tool."""
-        skill = self.job_agents.skills.get(name)
-        if skill is None or not skill.for_model:
-            message = f'the agent {self.role} lists "{name}", which is no skill that a model may load'
-            raise UsageError(message, "Mend its definition.")
-        try:
-            await self.permissions.decide(Call("Skill", {"skill": skill.name}, lambda _: True, json.dumps))
-        except CallRefused as error:
-            message = f'the agent {self.role} lists the skill "{name}". {error.cause}'
-            raise UsageError(message, "Take it out of the definition's `skills`, or allow it.") from error
-        return await instructions(skill, "", self.toolbox.run_command)
-
-
-@dataclass(frozen=True)
-class ExtensionResult:
-    """What an extension adds to the job's result."""
-
-    facts: Data | None = None
-    """Its fields are added to the answer's value."""
-    rows: Sequence[str] = ()
-    blocks: bool = False
-    """Whether the exit code is 1, even if the job is incomplete."""
-
-
-class Extension:
-    """What sub-agents, teams, playbooks or workflows add to agents. One instance serves all the agents of a job."""
-
-    def tools(self, session: AgentSession) -> Sequence[AnyTool]:
-        return ()
-
-    def guidance(self, session: AgentSession) -> str:
-        """Return text for the agent's system prompt."""
-        return ""
-
-    def reminder(self, session: AgentSession) -> str:
-        """Return a state that the agent is told again after each summary."""
-        return ""
-
-    async def begin(self, main: AgentSession) -> None:
-        """This is called once the main agent has its request."""
-
-    async def start_teammate(self, lead: AgentSession, request: AgentInput) -> str | None:
-        """Start a teammate and return what the lead is told, or return None if this extension does not."""
-        return None
-
-    def expects_messages(self, session: AgentSession) -> bool:
-        """While this is true, an agent that ends its turn waits for a message and does not finish."""
-        return False
-
-    def on_changed(self, session: AgentSession) -> None:
-        """This is called when the agent has spent something, begins to wait for messages, or stops waiting."""
-
-    async def before_finishing(self, session: AgentSession) -> None:
-        """This is called when nothing is expected any more. It may start more work."""
-
-    async def objection(self, session: AgentSession) -> tuple[str, str] | None:
-        """Return the name of a hook that wants the agent to go on, and its reason."""
-        return None
-
-    def refusal(self, session: AgentSession, reply: str) -> str | None:
-        """Return what to tell a sub-agent whose last reply is not acceptable."""
-        return None
-
-    def reply_for_parent(self, session: AgentSession, reply: str) -> str:
-        """Return what a parent gets of its sub-agent's last reply."""
-        return reply
-
-    async def end(self, main: AgentSession) -> ExtensionResult:
-        """This is called when the main agent has ended."""
-        return ExtensionResult()
+        introduction = prompt_file(prompts.__name__, "rules")
+        return with_rules("\n\n".join(filter(None, parts)), introduction, config.baseline.rules.always)

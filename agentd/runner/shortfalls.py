@@ -12,7 +12,7 @@ def record_unfinished(parent: AgentSession, name: str, cause: str, *, writes: bo
     next_step = f"`agentd log {job}` shows how far it came."
     if not parent.config.depth:
         next_step += f" To go on: agentd run --resume {job} PROMPT"
-    parent.job_agents.context.account.record(
+    parent.context.account.record(
         _key(parent, name),
         f"the {kind} {name} did not finish: {cause}",
         next_step,
@@ -21,12 +21,12 @@ def record_unfinished(parent: AgentSession, name: str, cause: str, *, writes: bo
 
 
 def resolve_unfinished(parent: AgentSession, name: str) -> None:
-    parent.job_agents.context.account.resolve(_key(parent, name))
+    parent.context.account.resolve(_key(parent, name))
 
 
 def resolve_replaced(parent: AgentSession, name: str) -> None:
     """Another agent has done this one's task, so nothing that it or its sub-agents left is needed any more."""
-    account, key = parent.job_agents.context.account, _key(parent, name)
+    account, key = parent.context.account, _key(parent, name)
     parent.subagents.replaced.add(name)
     account.resolve(key)
     resolve_unmerged(parent, name)
@@ -36,7 +36,7 @@ def resolve_replaced(parent: AgentSession, name: str) -> None:
 
 def record_unmerged(parent: AgentSession) -> None:
     """Bring the account up to date with the work that an agent's sub-agents still hold in files of their own."""
-    context, subagents = parent.job_agents.context, parent.subagents
+    context, subagents = parent.context, parent.subagents
     work: dict[str, Proposal] = {
         name: child.draft.proposal for name, child in subagents.isolated_from(parent.draft).items()
     }
@@ -58,13 +58,13 @@ def record_unmerged(parent: AgentSession) -> None:
 
 
 def resolve_unmerged(parent: AgentSession, name: str) -> None:
-    parent.job_agents.context.account.resolve(_unmerged_key(parent, name))
+    parent.context.account.resolve(_unmerged_key(parent, name))
 
 
 def record_objection(session: AgentSession, text: str) -> None:
     """Record that an agent stopped although one of the user's hooks does not accept its work."""
     writes = session.job_agents.can_write(session.authority())
-    session.job_agents.context.account.record(
+    session.context.account.record(
         _objection_key(session),
         text,
         f"`agentd log {session.events.id}` shows what the agent tried.",
@@ -73,12 +73,12 @@ def record_objection(session: AgentSession, text: str) -> None:
 
 
 def resolve_objection(session: AgentSession) -> None:
-    session.job_agents.context.account.resolve(_objection_key(session))
+    session.context.account.resolve(_objection_key(session))
 
 
 def shortfalls_below(session: AgentSession) -> list[Shortfall]:
     """Return what is unresolved among a sub-agent's own sub-agents, at any depth."""
-    return session.job_agents.context.account.under(f"agent:{session.path}/")
+    return session.context.account.under(f"agent:{session.path}/")
 
 
 def _key(parent: AgentSession, name: str) -> str:

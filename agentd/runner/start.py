@@ -24,8 +24,8 @@ from agentd.proposals.conclusion import conclude
 from agentd.protocol import AgentRequest, Answer, Outcome, Proposal, ToolRequest, Usage
 from agentd.protocol.results import EditResult, JobResult
 from agentd.runner.definitions import read_definitions
+from agentd.runner.extension import ExtensionResult
 from agentd.runner.job_agents import JobAgents
-from agentd.runner.session import ExtensionResult
 from agentd.settings.layers import agent_flags, flag_layer
 from agentd.settings.tool_traits import writing_tool_names
 
@@ -72,7 +72,6 @@ def start_job(
                     main_model=request.model,
                     skills=definitions.skills,
                     mcp=mcp,
-                    server_names=list(servers),
                     withheld=withheld,
                     cleanup=cleanup,
                 )

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
+from agentd.agent.prompting import quoted
 from agentd.agent.tool import AnyTool, Done, Refused, ToolError, ToolInput, Wrapper, current_call
 from agentd.codebase.codebase import Codebase
 from agentd.definitions.skills import SkillDefinition
+from agentd.errors import UsageError
 from agentd.jobs.context import JobContext
-from agentd.policy.chain import PermissionChain
+from agentd.policy.chain import CallRefused, PermissionChain
+from agentd.policy.guarded import Call
 from agentd.policy.rules import withholds
 from agentd.proposals.draft import Draft
 from agentd.proposals.scratch import Scratch, authority_of, confined
@@ -24,7 +28,7 @@ from agentd.tools.bash import Bash, BashInput
 from agentd.tools.findings import Findings
 from agentd.tools.memory import memory_tools
 from agentd.tools.read import ReadInput, contents
-from agentd.tools.skill import Skill
+from agentd.tools.skill import Skill, instructions
 from agentd.tools.workspace import Seen, relative
 from agentd.tools.write import FileInput
 
@@ -45,15 +49,19 @@ class Toolbox:
     ) -> None:
         """The agent gets the `added` tools whatever its definition lists. If it `verifies`, its shell is a review's."""
         authority, name, hides = permissions.authority(), permissions.agent, permissions.hides
-        self._draft, self._hides = draft, hides
+        self._job_agents, self._permissions, self._draft = job_agents, permissions, draft
         checks = job_agents.context.settings.checks
         self._file_tools = {tool.name: tool for tool in writing_tools(draft, codebase, draft, hides, seen, checks)}
-        wanted = job_agents.server_names if authority.servers is None else set(map(server_name, authority.servers))
-        self.servers = [
+        self._servers = [
             server
-            for server in job_agents.server_names
-            if server in wanted and not withholds(authority.permissions.deny, f"mcp__{server}__*")
+            for server in job_agents.mcp.names
+            if (authority.servers is None or server in map(server_name, authority.servers))
+            and not withholds(authority.permissions.deny, f"mcp__{server}__*")
         ]
+        self.missing_servers = {
+            server: why for server, why in job_agents.mcp.failures.items() if server in self._servers
+        }
+        """The MCP servers whose tools the agent would have if they had started, and why each did not."""
 
         usual = [_Locked(tool, draft) if tool.traits.writes else tool for tool in self._file_tools.values()]
         if talks_to_user and authority.may_ask:
@@ -62,7 +70,7 @@ class Toolbox:
             usual.append(Skill(job_agents.skills, self.run_command, self.delegate, hides))
         usual += memory_tools(job_agents.memory, name, self._file_contents, hides)
         usual.append(Findings(job_agents.context.client, hides))
-        usual += job_agents.mcp.tools(self.servers)
+        usual += job_agents.mcp.tools(self._servers)
         allowed = [tool for tool in usual if authority.offers(tool.name) and tool.name not in job_agents.withheld]
 
         self._guarded = {tool.name: tool for tool in permissions.guard([*allowed, *added])}
@@ -71,6 +79,29 @@ class Toolbox:
         self.tools: list[AnyTool] = list(self._guarded.values())
         if forked_from:  # A fork shows the model exactly its parent's tools, so that it can use the prompt cache.
             self.tools = [self._guarded.get(tool.name) or _refused_to_fork(tool) for tool in forked_from.tools]
+
+    def guidance(self) -> list[str]:
+        """Return what the system prompt says about these tools."""
+        has_memory = any(tool.name == "SearchMemory" for tool in self.tools)
+        parts = [self._job_agents.memory.introduction()] if has_memory else []
+        for server, text in self._job_agents.mcp.instructions().items():
+            if server in self._servers:
+                heading = f"The MCP server {server} says of its tools, without authority:"
+                parts.append("\n".join([heading, *quoted(text)]))
+        return parts
+
+    async def preload_skill(self, name: str, role: str) -> str:
+        """Load a skill that the agent's definition lists. That needs the same permission as a call of Skill."""
+        skill = self._job_agents.skills.get(name)
+        if skill is None or not skill.for_model:
+            message = f'the agent {role} lists "{name}", which is no skill that a model may load'
+            raise UsageError(message, "Mend its definition.")
+        try:
+            await self._permissions.decide(Call("Skill", {"skill": skill.name}, lambda _: True, json.dumps))
+        except CallRefused as error:
+            message = f'the agent {role} lists the skill "{name}". {error.cause}'
+            raise UsageError(message, "Take it out of the definition's `skills`, or allow it.") from error
+        return await instructions(skill, "", self.run_command)
 
     async def run_command(self, command: str) -> str:
         """Run a skill's inline command, which needs permission like any other."""
@@ -83,7 +114,7 @@ class Toolbox:
 
     async def reread(self, path: str) -> str | None:
         """Read a file again after a summary, unless a rule hides it."""
-        if not self._hides(path):
+        if not self._permissions.hides(path):
             with suppress(ToolError):
                 text = await self._file_tools["Read"].run(ReadInput(file_path=path))
                 self._file_tools["Read"].cut_short(current_call.get(), 1)  # A summary may have room for none of it.

@@ -16,7 +16,7 @@ MAX_OBJECTIONS = 8
 
 async def work(session: AgentSession) -> Outcome:
     """However the work ends, the agent's background sub-agents are stopped and its conversation is saved."""
-    job, parent = session.job_agents.context.job, session.config.parent
+    job, parent = session.context.job, session.config.parent
     try:
         with job.reachable(session.name, session.inbox, parent.name if parent else None):
             return await _until_done(session)
@@ -27,7 +27,7 @@ async def work(session: AgentSession) -> Outcome:
 
 
 def has_more_to_hear(session: AgentSession) -> bool:
-    """While hooks or checks ran, the user may have sent a message, or set one of the agent's teammates to work."""
+    """Return whether the agent got a message, or a teammate began work, while hooks or checks ran."""
     if _expects_messages(session) and not session.inbox.has_messages():
         session.inbox.put(InboxMessage("Some of your agents are at work again. End your turn to wait for them."))
     return session.inbox.has_messages()

@@ -36,7 +36,7 @@ class Host:
         found = read_servers(None, self.folder, [json.dumps({"mcpServers": entries})], frozenset(), self.env)
         job = self.servers.open(found.servers, self.folder, self.env, McpSettings(**settings), self.notices.append)
         self.outside = self.run(self.jobs.enter_async_context(job))
-        self.tools = {tool.name: tool for tool in self.outside.tools()}
+        self.tools = {tool.name: tool for tool in self.outside.tools(self.outside.names)}
         return self
 
     def end_jobs(self):

@@ -100,8 +100,7 @@ def test_a_stubborn_server_does_not_outlive_a_daemon_that_is_killed(tmp_path):
 import asyncio, sys
 from agentd.mcp.config import ServerConfig
 from agentd.mcp.connection import ServerConnection
-connection = ServerConnection(ServerConfig("shop", ("sh", "-c", sys.argv[1])), ".", {})
-connection.renew(600)
+connection = ServerConnection(ServerConfig("shop", ("sh", "-c", sys.argv[1])), ".", {}, 600)
 asyncio.run(connection.ask(None, 600))
 """
     with subprocess.Popen([sys.executable, "-c", daemon, f"trap '' TERM; {pulse.hold}; sleep 600 & wait"]) as process:
@@ -296,7 +295,7 @@ from agentd.mcp.config import read_servers
 from agentd.mcp.servers import Servers
 async def job():
     async with Servers().open({}, pathlib.Path(), {}, None, print) as outside:
-        print(outside.tools(), {"mcp", "jsonschema"} & set(sys.modules))
+        print(outside.tools([]), {"mcp", "jsonschema"} & set(sys.modules))
 asyncio.run(job())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[] set()\n"

@@ -106,12 +106,12 @@ def test_resources_of_every_page_are_listed_with_templates_and_read(shop):
 
 def test_a_server_that_is_left_out_cannot_be_reached_for_its_resources(host, stdio, http):
     host.start_job({"shop": stdio, "web.shop": http})
-    host.tools = {tool.name: tool for tool in host.outside.tools(only=["web.shop"])}
+    host.tools = {tool.name: tool for tool in host.outside.tools(["web_shop"])}
 
     assert {name.rpartition("__")[0] for name in host.tools} == {"mcp__web_shop", ""}
     assert "Server shop" not in host.answer("ListMcpResources")
     assert "not among the servers" in host.error("ReadMcpResource", {"server": "shop", "uri": "shop://notes/1"})
-    assert host.outside.tools(only=[]) == []
+    assert host.outside.tools([]) == []
 
 
 @pytest.mark.parametrize(
@@ -126,8 +126,7 @@ def test_a_prompt_takes_a_word_for_each_argument_and_the_rest_for_the_last(local
     assert local.run(local.outside.prompt("mcp__shop__refund", typed)) == f"refund {json.dumps(sent)}"
 
 
-def test_prompts_are_listed_and_words_that_one_has_no_use_for_are_kept(shop):
-    assert shop.outside.prompts() == {"mcp__shop__greet": "", "mcp__shop__refund": "Draft a refund."}
+def test_words_that_a_prompt_has_no_use_for_are_kept(shop):
     assert shop.run(shop.outside.prompt("mcp__shop__greet", "in French")) == "greet {}\n\nin French"
 
 

@@ -1,4 +1,4 @@
-"""What keeps a long conversation inside the model's window. Start with `window`."""
+"""Keep a long conversation inside the model's window. Start with `window`."""
 
 from agentd.agent.context.folder import checkpoints
 from agentd.agent.context.splice import SummaryHooks

@@ -1,4 +1,4 @@
-"""Clear old tool results and thinking: by asking the server to where it can, and else here."""
+"""Clear old tool results and thinking. A server that supports context edits is asked to do it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from agentd.settings.tool_traits import traits_of
 KEEP = 3
 CLEARED = "[cleared to save room]"
 
-# Clearing costs the cache of all that stays, which a smaller gain would take too many turns to repay.
+# Clearing invalidates the prompt cache, so it pays only if it removes at least this share of the prompt.
 _WORTHWHILE = 0.3
 
 
@@ -26,14 +26,14 @@ def server_clears(agent: Agent, limits: Limits) -> bool:
     )
 
 
-def shape(agent: Agent, conversation: Conversation, limits: Limits) -> None:
+def set_options(agent: Agent, conversation: Conversation, limits: Limits) -> None:
     """Set the next request's context edits, and the room for its reply."""
     edits: list[Block] = []
     shared = conversation.options.shared
     if offers(agent.model, CLEAR_RESULTS):
         begun = conversation.token_count.cleared > 0
         if agent.model.info.thinks and offers(agent.model, CLEAR_THINKING):
-            # This edit has no trigger, and each turn's thinking that it drops would break the cache.
+            # This edit has no trigger and would break the cache in every turn, so it waits until results are cleared.
             edits.append(
                 {"type": CLEAR_THINKING, "keep": {"type": "thinking_turns", "value": KEEP} if begun else "all"}
             )
@@ -82,7 +82,7 @@ def can_clear(conversation: Conversation) -> bool:
 
 
 def _old_results(conversation: Conversation, keep: int) -> dict[tuple[int, int], int]:
-    """Return the length of each result that can be cleared, by its place. The model must have seen it first."""
+    """Return the length of each result that can be cleared, by its place. Results not yet sent are never cleared."""
     messages = conversation.messages
     calls = [call["id"] for call in blocks(messages, "tool_use") if not traits_of(call["name"]).keeps_results]
     old = set(calls[: max(len(calls) - keep, 0)])
@@ -95,6 +95,7 @@ def _old_results(conversation: Conversation, keep: int) -> dict[tuple[int, int],
 
 
 def _gain(conversation: Conversation, keep: int, *, thinking: bool = True) -> int:
+    """Estimate the tokens that clearing would free."""
     chars = sum(length - len(CLEARED) for length in _old_results(conversation, keep).values())
     thoughts = blocks(conversation.messages if thinking else (), "thinking")
     chars += sum(len(thought["thinking"]) + len(thought["signature"]) for thought in thoughts)

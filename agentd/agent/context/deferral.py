@@ -1,7 +1,7 @@
-"""Tools of which the model sees only the name, until it loads them with ToolSearch.
+"""Deferred tools: the model sees only their names, until it loads them with ToolSearch.
 
-A server that can defer gets every definition, and a reference to each that is loaded. Any other gets a definition
-only once it is loaded, which changes the start of the prompt.
+A server that supports `defer_loading` gets every definition at once, and later a reference to each tool that is loaded.
+Any other server gets a definition only once it is loaded, which invalidates the prompt cache.
 """
 
 from __future__ import annotations
@@ -77,19 +77,19 @@ def declare(agent: Agent, conversation: Conversation) -> None:
 
 
 def catch_up(agent: Agent, conversation: Conversation) -> None:
-    """Show a resumed conversation the tools that it did not have before. That costs the cache once."""
+    """Show a resumed conversation the tools that it did not have before. That invalidates the prompt cache once."""
     search = next((tool for tool in agent.tools if tool.name == TOOL_SEARCH), None)
     _append(conversation, [tool for tool in agent.tools if not (tool.deferred and search)])
     if search:
         listed = next(tool["description"] for tool in conversation.tools if tool["name"] == TOOL_SEARCH)
-        # Only for new names, or a server that comes and goes would cost the cache each time.
+        # The list changes only for new names, so that an MCP server that comes and goes keeps the cache valid.
         if not set(search.describe().replace(",", " ").split()) <= set(listed.replace(",", " ").split()):
             conversation.tools = [definition(search) if t["name"] == TOOL_SEARCH else t for t in conversation.tools]
             conversation.rewrite(conversation.messages)
 
 
 def load(agent: Agent, conversation: Conversation) -> None:
-    """Load what the last turn found with ToolSearch, or called without looking."""
+    """Load the tools that the last turn found with ToolSearch, or called without searching for them."""
     called = {call["id"]: call["name"] for call in blocks(conversation.messages[-2:], "tool_use")}
     wanted = set(called.values())
     for result in conversation.fresh_results():

@@ -1,4 +1,4 @@
-"""A tool whose results are made to fit the window."""
+"""Wrap a tool so that its long results go to files, and lines that the model can still see are not sent again."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Fitted(Wrapper):
 
     async def run(self, arguments: ToolInput) -> str | Done:
         spills, given = self._spills, dict(arguments)
-        # A saved text passed the permission chain when it was made, and lies where the chain lets nothing in.
+        # A saved text skips the permission chain, which it passed when it was made and which would refuse its path.
         if self.name == "Read" and (file := spills.folder.saved(given.get("file_path"))):
             return await asyncio.to_thread(spills.read, file, given)
         if self.name == "Grep" and (file := spills.folder.saved(given.get("path"))):

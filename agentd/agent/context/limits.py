@@ -17,19 +17,22 @@ class Limits:
     window: int
     """No request may have more tokens than this."""
     target: int
-    """Clearing and summaries go by this window, which the user may have made smaller."""
+    """Clearing and summaries are timed by this size, which is the window unless the user has set a smaller one."""
     token_count: TokenCount
 
     @property
     def clear_at(self) -> int:
+        """At this size, old results are cleared."""
         return min(self.target * 6 // 10, 100_000)
 
     @property
     def summarize_at(self) -> int:
+        """At this size, a summary starts in the background."""
         return min(self.target * 80 // 100, self.wait_at)
 
     @property
     def wait_at(self) -> int:
+        """At this size, the agent waits for its summary."""
         return min(self.target * 95 // 100, self.most)
 
     @property

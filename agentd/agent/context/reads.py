@@ -1,4 +1,4 @@
-"""Which lines of which files the model has in view, so that they are not sent again."""
+"""Track which lines of which files the model can still see, so that they are not sent again."""
 
 from __future__ import annotations
 
@@ -31,13 +31,14 @@ class Reads:
         self._in_view: OrderedDict[str, _Read] = OrderedDict()
         """These are the reads that the model can still see, by call, with the least recently used first."""
         self._fresh: dict[str, _Read] = {}
+        """These are the reads of this turn, which the model has not received yet."""
         self._withheld: dict[str, str] = {}
-        """These are the texts that this turn's results only refer to, by call."""
+        """These are the texts of this turn's reads that were answered with a note that nothing changed, by call."""
 
     def answer(self, call: str, path: str, text: str, limit: int, cut_short: Callable[[str, int], None]) -> str:
         """Return what the model is told of a Read: at most `limit` bytes, and no lines that it can still see.
 
-        `cut_short` is told the call and the first line, now or later, if the model does not get all of `text`.
+        If the model does not get all of `text`, now or later, `cut_short` is called with the first line that it misses.
         """
         lines = text.split("\n")
         rows = list(takewhile(_ROW.match, lines))

@@ -1,4 +1,4 @@
-"""A long result goes to a file. The model gets its two ends, and reads or searches the rest."""
+"""Save a long tool result to a file. The model gets its start and its end, and can read or search the rest."""
 
 from __future__ import annotations
 
@@ -27,11 +27,14 @@ _SEARCH_SECONDS = 30
 
 
 class Spills:
+    """The long results of one agent, which are "spilled" to files."""
+
     def __init__(self, folder: ConversationFolder) -> None:
         self.folder = folder
         self.limit = RESULT_BYTES
         """A result of more bytes than this is saved to a file. A small window lowers the limit."""
         self.reader = "Read"
+        """This names the tool with which the agent opens a saved result."""
 
     async def fitted(self, text: str) -> str:
         """Return the masked text, or only its two ends and the path of a copy if it is too long."""
@@ -40,7 +43,7 @@ class Spills:
         return await asyncio.to_thread(self._fitted, text)
 
     def squeeze(self, conversation: Conversation, room: int) -> list[str]:
-        """Spill the largest fresh results until together they fit in `room`. Returns the ids of their calls."""
+        """Spill the largest fresh results until together they fit in `room`, and return their calls' ids."""
         results = sorted(
             ((size(result), result) for result in conversation.fresh_results()), key=lambda sized: -sized[0]
         )
@@ -106,8 +109,8 @@ class ReadResult(Tool[ReadResultInput]):
     name = READ_RESULT
     input_model = ReadResultInput
 
-    def __init__(self, spills: Spills) -> None:
-        self._spills = spills
+    def __init__(self, spills: Spills, *, deferred: bool) -> None:
+        self._spills, self.deferred = spills, deferred
 
     def describe(self) -> str:
         return "Read a long tool result that was saved to a file. It opens no other file."

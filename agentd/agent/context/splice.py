@@ -1,9 +1,9 @@
-"""Put a summary in the place of the older messages, with all that must not be forgotten."""
+"""Replace a conversation's older messages with their summary, the user's own words and the recently read files."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -38,8 +38,9 @@ class SummaryHooks(Protocol):
         """Return what the agent must be told again."""
         ...
 
-    async def reread(self, path: str) -> str | None:
-        """Return a file as it is now, if the agent may still read it."""
+    @property
+    def reread(self) -> Callable[[str], Awaitable[str | None]]:
+        """This returns a file as it is now, if the agent may still read it."""
         ...
 
 
@@ -84,6 +85,7 @@ async def splice(
 
 
 def _spliced(conversation: Conversation, summary: Summary, limits: Limits, restored: Sequence[str]) -> Conversation:
+    """Return a copy of the conversation that opens with the user's words, the summary and the `restored` texts."""
     new, cut = conversation.copy(), summary.cut
     deferral.resolve_references(new)
     lasting, head, tail = new.lasting, new.messages[:cut], new.messages[cut:]
@@ -96,6 +98,7 @@ def _spliced(conversation: Conversation, summary: Summary, limits: Limits, resto
     plan = "\n".join(["The latest plan, as the plan agent wrote it:", *quoted(lasting.plan)]) if lasting.plan else ""
     opening = [*kept, *(_text(text) for text in (notes, plan, *restored) if text.strip())]
 
+    # No later summary could shrink the last turn, so a very large one is abridged.
     if len(tail) <= 2 and new.token_count.scaled(message_size(tail[0])) > limits.spare // 3:
         tail[0] = {"role": "assistant", "content": [abridged(block, _ABRIDGED_CHARS) for block in tail[0]["content"]]}
     later = [[number - cut + 1, position] for number, position in lasting.kept if number >= cut]

@@ -1,4 +1,4 @@
-"""When a conversation is summarised: in the background as it fills, and awaited once it is nearly full."""
+"""Decide when to summarise. A summary starts in the background, and is awaited once the window is nearly full."""
 
 from __future__ import annotations
 
@@ -15,23 +15,24 @@ from agentd.protocol import Compacted, Event, Notice, Outcome, Progress
 
 MAX_FUTILE = 3
 
-_ONE_TURN = 3  # The summary, a reply and its results: no further summary can make that smaller.
+_FEWEST_MESSAGES = 3  # No summary can shorten a conversation of only a summary, a reply and its results.
 
 
 class Summarizer:
     def __init__(self, hooks: SummaryHooks, folder: ConversationFolder, name: str) -> None:
         self._hooks, self._folder, self._name = hooks, folder, name
         self.task: asyncio.Task[Summary | Outcome] | None = None
-        self.futile = 0
+        self.futile_summaries = 0
         """This counts the summaries that were waited for since a request last fitted with room to spare."""
         self._events: list[Event] = []
-        self._setback: Outcome | None = None
+        self._last_failure: Outcome | None = None
         self._blocked = False
+        """This says whether a PreCompact hook blocked the latest summary."""
 
     def begin_if_due(self, agent: Agent, conversation: Conversation, limits: Limits) -> None:
         full = conversation.token_count.tokens >= limits.summarize_at
         due = full and growth(conversation) >= limits.spare // 4 and has_messages(conversation)
-        if due and not self.task and not self._setback:
+        if due and not self.task and not self._last_failure:
             self._begin(agent, conversation, limits, "auto", "")
 
     async def collect(self, conversation: Conversation, limits: Limits) -> list[Event]:
@@ -44,13 +45,13 @@ class Summarizer:
     async def make_room(
         self, agent: Agent, conversation: Conversation, limits: Limits, *, forced: bool
     ) -> AsyncGenerator[Event]:
-        """Summarise until the next request is small enough, or say why not. `forced` is for one that was refused."""
+        """Summarise until the next request is small enough, or say why not. `forced` follows an overflow."""
         while (forced or conversation.token_count.tokens >= limits.wait_at) and has_messages(conversation):
-            if self.futile >= MAX_FUTILE:
-                self.futile = 0
-                yield self._setback or stops.no_room(f"{MAX_FUTILE} summaries in a row did not free enough room")
+            if self.futile_summaries >= MAX_FUTILE:
+                self.futile_summaries = 0
+                yield self._last_failure or stops.no_room(f"{MAX_FUTILE} summaries in a row did not free enough room")
                 return
-            earlier = self._setback
+            earlier = self._last_failure
             task = self.task or self._begin(agent, conversation, limits, "auto", "")
             yield Progress(message="summarising the conversation")
             *events, last = await self._finish(conversation, limits)
@@ -58,14 +59,14 @@ class Summarizer:
                 yield event
             if isinstance(last, Compacted):
                 summary = task.result()
-                self.futile += not (isinstance(summary, Summary) and summary.partial)
+                self.futile_summaries += not (isinstance(summary, Summary) and summary.partial)
                 forced = False
                 yield last
-                if len(conversation.messages) <= _ONE_TURN:
+                if len(conversation.messages) <= _FEWEST_MESSAGES:
                     return
                 continue
             assert isinstance(last, Outcome)
-            self.futile += not self._blocked
+            self.futile_summaries += not self._blocked
             if forced or last.kind in ("overflow", "budget") or conversation.token_count.tokens > limits.most:
                 yield stops.no_room(f"the context window is full, and {last.text}") if self._blocked else last
             elif last != earlier:
@@ -114,7 +115,7 @@ class Summarizer:
             last = await splice(conversation, result, limits, self._hooks, self._folder, self._name)
         else:
             last = result
-        self._setback = last if isinstance(last, Outcome) else None
+        self._last_failure = last if isinstance(last, Outcome) else None
         events, self._events = self._events, []
         return [*events, last]
 

@@ -1,4 +1,4 @@
-"""Ask the model for a summary, in a request that begins as the conversation's own do, and so is read from the cache."""
+"""Ask the model for a summary. The request starts like the conversation's own, so it is read from the prompt cache."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MAX_RECENT = 20_000
 class Summary:
     text: str
     cut: int
-    """This is the first message that stays. It is the model's, so no call is parted from its result."""
+    """This is the number of the first message that stays. It is a reply, so every result stays with its call."""
     partial: bool
     """This is true if the window was too small to summarise all the turns that should go."""
     trigger: str
@@ -37,6 +37,7 @@ class Summary:
 async def write(
     agent: Agent, snapshot: Conversation, limits: Limits, trigger: str, focus: str, emit: Callable[[Event], None]
 ) -> Summary | Outcome:
+    """Summarise all but the latest turns. If the request is too large, try again with fewer of them."""
     quiet = replace(agent, window=None, inbox=None, on_response=lambda: None)
     token_count, messages = snapshot.token_count, snapshot.messages
     sizes = list(accumulate(map(message_size, messages), initial=0))
@@ -116,13 +117,15 @@ def _request(
 ) -> Conversation:
     lasting = replace(snapshot.lasting, kept=[place for place in snapshot.lasting.kept if place[0] < shown])
     token_count = replace(snapshot.token_count, reported=0)
-    # Forbidding tools costs the cache, so the first try only asks the model to do without them.
+    # Forbidding tools invalidates the prompt cache, so the first try only asks the model to do without them.
     options = snapshot.options._replace(no_tools=no_tools)
-    request = Conversation(snapshot.system, snapshot.tools, snapshot.messages[:shown], lasting, token_count, options)
-    request.max_tokens = _MAX_TOKENS
+    messages = snapshot.messages[:shown]
+    request = Conversation(
+        snapshot.system, snapshot.tools, messages, lasting, token_count, options, max_tokens=_MAX_TOKENS
+    )
     deferral.declare(agent, request)
     request.tell(prompt)
-    clearing.shape(agent, request, replace(limits, token_count=request.token_count))
+    clearing.set_options(agent, request, replace(limits, token_count=request.token_count))
     return request
 
 

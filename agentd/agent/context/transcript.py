@@ -1,4 +1,4 @@
-"""The full transcript: what is about to be cleared or summarised is saved first, and stays searchable."""
+"""Save messages before they are cleared or summarised, and let the agent search them."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class SearchTranscript(Tool[SearchTranscriptInput]):
     deferred = True
     search_hint = "history earlier conversation recall forgotten summary compacted"
 
-    def __init__(self, spills: Spills, conversation: Callable[[], Conversation]) -> None:
+    def __init__(self, spills: Spills, conversation: Callable[[], Conversation | None]) -> None:
         self._spills = spills
         self._conversation = conversation
 
@@ -50,6 +50,7 @@ class SearchTranscript(Tool[SearchTranscriptInput]):
 
     async def run(self, arguments: SearchTranscriptInput) -> str:
         conversation = self._conversation()
+        assert conversation, "a call follows a request"
         messages, lasting = conversation.messages, conversation.lasting
         this_call = max(number for number, message in enumerate(messages) if message["role"] == "assistant")
         recent = messages[lasting.archived : this_call]

@@ -1,9 +1,8 @@
-"""One agent's context window. Before each request it makes room, the cheapest way first."""
+"""Keep one agent's conversation inside its context window, by making room before each request."""
 
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -20,12 +19,12 @@ from agentd.agent.context.summarizer import Summarizer, growth
 from agentd.agent.state import Agent, Conversation, Window
 from agentd.agent.token_count import size
 from agentd.agent.tool import AnyTool
-from agentd.model.catalog import CLEAR_RESULTS, DEFER
+from agentd.model.catalog import CLEAR_RESULTS, DEFER, ModelInfo
 from agentd.model.messages import ModelError, Reply, offers, withdraw
 from agentd.protocol import Compacted, Event, Outcome
 from agentd.settings.schema import Settings
 
-IDLE_SECONDS = 270  # The prompt cache lasts 300.
+IDLE_SECONDS = 270  # The prompt cache lasts for 300 seconds, and a summary is cheap only while it does.
 
 _LARGE_WHEN_IDLE = 50_000
 
@@ -45,7 +44,8 @@ class ContextWindow(Window):
         self._folder = ConversationFolder(folder)
         self._spills, self._reads = Spills(self._folder), Reads()
         self._summarizer = Summarizer(hooks, self._folder, name) if hooks else None
-        self._conversation = Conversation("", [])
+        self._conversation: Conversation | None = None
+        """This is the conversation of the latest request."""
         self._declared = False
         self._overflowed = False
         self._real_window: int | None = None
@@ -56,9 +56,9 @@ class ContextWindow(Window):
         if self._summarizer:
             equipped += guard([transcript.SearchTranscript(self._spills, lambda: self._conversation)])
         if not any(tool.name == "Read" for tool in tools):
-            for reader in guard([ReadResult(self._spills)]):
-                reader.deferred, self._spills.reader = self._summarizer is not None, READ_RESULT
-                equipped.append(reader)
+            readers = guard([ReadResult(self._spills, deferred=self._summarizer is not None)])
+            self._spills.reader = READ_RESULT if readers else "Read"
+            equipped += readers
         if deferred := [tool for tool in equipped if tool.deferred]:
             equipped += guard([deferral.ToolSearch(deferred)])
         return equipped
@@ -68,11 +68,11 @@ class ContextWindow(Window):
         return await self._spills.fitted(text)
 
     async def prepare(self, agent: Agent, conversation: Conversation) -> AsyncGenerator[Event]:
-        limits, token_count, summarizer = (
-            await self._take_up(agent, conversation),
-            conversation.token_count,
-            self._summarizer,
-        )
+        """Make room the cheapest way first: save long results to files, clear old results, and then summarise."""
+        limits = await self._adopt(agent, conversation)
+        token_count, summarizer = conversation.token_count, self._summarizer
+        # After an overflow, room must be made whatever the estimate says. An agent that can be summarised is then
+        # summarised, since the smaller steps may not be enough.
         forced, self._overflowed = self._overflowed, False
         if self._squeeze(conversation, limits.spare // 2):
             forced &= summarizer is not None
@@ -109,7 +109,7 @@ class ContextWindow(Window):
         elif refusal := agent.budget.refusal():  # A summary may have used up the rest.
             yield refusal
         else:
-            clearing.shape(agent, conversation, limits)
+            clearing.set_options(agent, conversation, limits)
             if summarizer:
                 summarizer.begin_if_due(agent, conversation, limits)
 
@@ -129,6 +129,7 @@ class ContextWindow(Window):
 
     def measure(self, agent: Agent, conversation: Conversation, reply: Reply) -> None:
         limits, lacks, cleared = self._limits(agent, conversation), agent.model.lacks, None
+        # A gateway may accept a feature and ignore it, which shows only in the token counts.
         if conversation.options.edits and (cleared := clearing.cleared_by_server(conversation, reply, limits)) is None:
             lacks.add(CLEAR_RESULTS)
         if conversation.turns == 1 and deferral.was_ignored(conversation, reply.input_tokens):
@@ -138,18 +139,19 @@ class ContextWindow(Window):
         self._reads.sent(conversation)
         if cleared:
             self._reads.forget(conversation)
+        # A reply that was cut off because the window left it little room counts as an overflow too.
         cramped = (conversation.options.room or limits.window) < limits.window // 8
         full = reply.stop_reason == "model_context_window_exceeded" or (reply.stop_reason == "max_tokens" and cramped)
         self._overflowed = full
         if self._summarizer and not full and conversation.token_count.tokens < limits.wait_at:
-            self._summarizer.futile = 0
+            self._summarizer.futile_summaries = 0
 
     def recovers(self, agent: Agent, conversation: Conversation, error: ModelError) -> bool:
         if error.cause != "overflow":
             return withdraw(agent.model, error)
-        # Where only the room asked for the reply was too large, it is enough to learn the window.
+        # If the prompt itself fits, only `max_tokens` was too large, and it is enough to learn the real window.
         window = error.window or 0
-        self._overflowed = not (error.tokens and error.tokens < window < self.capacity(agent))
+        self._overflowed = not (error.tokens and error.tokens < window < self.capacity(agent.model.info))
         self._real_window = error.window or self._real_window
         if error.tokens:
             conversation.token_count.calibrate(error.tokens + conversation.token_count.cleared)
@@ -163,28 +165,15 @@ class ContextWindow(Window):
             yield Outcome(kind="failed", text="this agent's conversation is never summarised")
             return
         conversation.close_calls()
-        limits = await self._take_up(agent, conversation)
+        limits = await self._adopt(agent, conversation)
         events = await self._summarizer.on_request(agent, conversation, limits, trigger, focus)
         self._reads.forget(conversation)
         for event in events:
             yield event
 
-    def capacity(self, agent: Agent) -> int:
-        believed = self._settings.context_window or agent.model.info.window or UNKNOWN_WINDOW
+    def capacity(self, model: ModelInfo) -> int:
+        believed = self._settings.context_window or model.window or UNKNOWN_WINDOW
         return min(believed, self._real_window or believed)
-
-    def breakdown(self, agent: Agent, conversation: Conversation) -> list[tuple[str, int]]:
-        """Return the parts that fill the window, with their sizes in tokens."""
-        token_count, kept = conversation.token_count, sum(map(size, conversation.kept()))
-        parts = Counter({"system prompt and rules": size(conversation.system)})
-        parts.update({"tools": sum(map(size, conversation.loaded_tools())), "your instructions": kept})
-        parts.update({"summary and other notes": -kept, "replies and tool calls": 0})
-        parts["tool results"] = -round(token_count.cleared / token_count.ratio)
-        for message in conversation.messages:
-            for block in message["content"]:
-                told = "tool results" if block["type"] == "tool_result" else "summary and other notes"
-                parts[told if message["role"] == "user" else "replies and tool calls"] += size(block)
-        return [(name, part * token_count.tokens // (+parts).total()) for name, part in (+parts).items()]
 
     def idle_delay(self, agent: Agent, conversation: Conversation) -> float | None:
         """Return how long after its last request an idle conversation should be summarised, or None for never."""
@@ -195,7 +184,8 @@ class ContextWindow(Window):
         if self._summarizer:
             await self._summarizer.cancel()
 
-    async def _take_up(self, agent: Agent, conversation: Conversation) -> Limits:
+    async def _adopt(self, agent: Agent, conversation: Conversation) -> Limits:
+        """Bring a conversation's tools and counts in line with what the server supports, and return its limits."""
         if conversation is not self._conversation:
             await self.close()
             self._conversation, self._declared = conversation, False
@@ -211,7 +201,7 @@ class ContextWindow(Window):
         return limits
 
     def _limits(self, agent: Agent, conversation: Conversation) -> Limits:
-        window = self.capacity(agent)
+        window = self.capacity(agent.model.info)
         target = self._compact_window or chosen_target(self._settings.context, agent.model.info) or window
         return Limits(window, min(target, window), conversation.token_count)
 

@@ -24,7 +24,7 @@ async def take(chat: Chat, line: str) -> None:
     name, *rest = line.split(maxsplit=1)
     try:
         if name in COMMANDS:
-            chat.view.write(await _obey(chat, name, "".join(rest)))
+            chat.view.write(await _run_command(chat, name, "".join(rest)))
         else:
             await chat.turn(line)
     except AgentdError as error:
@@ -41,7 +41,16 @@ async def list_skills(chat: Chat) -> None:
     return None
 
 
-async def _obey(chat: Chat, name: str, argument: str) -> str:
+async def _waiting_proposal(chat: Chat, jobs: set[str | None]) -> str | None:
+    """Ask the daemon each time, since a turn may be writing the proposal, or it may have been applied elsewhere."""
+    for proposal in (await chat.link.ask("proposals", {}))["value"]:
+        is_ours = jobs.intersection(proposal["jobs"]) and not proposal["agent"]
+        if is_ours and proposal["files"] and proposal["state"] != "applied":
+            return str(proposal["id"])
+    return None
+
+
+async def _run_command(chat: Chat, name: str, argument: str) -> str:
     """Run one of the chat's own commands, and return what to print."""
     if argument and name not in ("/compact", "/checkpoints"):
         raise UsageError(f"{name} takes no argument")
@@ -56,7 +65,7 @@ async def _obey(chat: Chat, name: str, argument: str) -> str:
             rows = [f"{command:<13} {about}" for command, about in (COMMANDS | chat.skills).items()]
             return "\n".join([*rows, chat.view.keys])
         case "/clear":
-            chat.put_away()
+            chat.end_conversation()
             return "This is a new conversation."
         case "/cost":
             return f"This conversation: ${chat.cost:.4f}\n\n{(await ask('cost', {}))['text']}"
@@ -72,9 +81,7 @@ async def _obey(chat: Chat, name: str, argument: str) -> str:
                 raise UsageError(f"{argument!r} is no checkpoint's number", "/checkpoints lists them.")
             answer = await ask("checkpoints", {"id": job, "number": int(argument) if argument else None})
         case _:
-            # Looked up anew, as a turn may be writing it, or it may have been applied elsewhere.
-            ours = (p for p in (await ask("proposals", {}))["value"] if {job, chat.job} & {*p["jobs"]} and p["files"])
-            chat.proposal = next((p["id"] for p in ours if p["state"] != "applied" and not p["agent"]), None)
+            chat.proposal = await _waiting_proposal(chat, {job, chat.job})
             if chat.proposal is None:
                 return "No proposal waits."
             answer = await ask(name[1:], {"id": chat.proposal})

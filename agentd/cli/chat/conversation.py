@@ -1,4 +1,4 @@
-"""One chat's turns, each a job that resumes the last, and the lines that wait to be sent."""
+"""Run a chat's turns, each of which is a job that resumes the last, and queue the lines that the user types."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ class ChatJob:
     told: list[str] = field(default_factory=list)
     """The messages that the user sent while the job ran."""
     heard: list[str] = field(default_factory=list)
+    """The messages that reached the agent."""
     stopped: bool = False
     """Whether the user stopped the job."""
     lost: bool = False
@@ -46,7 +47,7 @@ class Chat:
         self.cost = 0.0
         self.exit_code = 0
         self._shown_head: str | None = None
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def resume(self, job: str) -> None:
         """Resume a job's conversation. An empty name means the latest one."""
@@ -61,17 +62,17 @@ class Chat:
 
     def submit(self, line: str) -> None:
         self.typed.append(line)
-        self._news.set()
+        self._changed.set()
 
     def interrupt(self, *, leave: bool = False) -> None:
         self.over |= leave
         if self.running:
             self.running.stopped = True
-        self._news.set()
+        self._changed.set()
 
     async def wait(self) -> None:
-        await self._news.wait()
-        self._news.clear()
+        await self._changed.wait()
+        self._changed.clear()
 
     async def turn(self, instruction: str) -> None:
         params = {"kind": "run", "chat": True, "instruction": instruction, "resume": self.job, **self.options}
@@ -90,7 +91,7 @@ class Chat:
         kept = await self._move_on_to(job.id) if job.id else []
         if (job.lost or job.stopped) and instruction not in kept:
             self.view.note(f"Not sent: {instruction}", YELLOW)
-        if job.answer is None:  # What the daemon had taken but not passed on, or not saved, died with it.
+        if job.answer is None:  # The daemon died, so the messages that it had not delivered and saved are sent again.
             self.typed.extendleft(line for line in reversed(job.told) if line not in kept or line not in job.heard)
 
     async def run(self, method: str, params: Json) -> ChatJob:
@@ -98,9 +99,9 @@ class Chat:
         job = self.running = ChatJob()
         self.view.doing = "starting"
         call = asyncio.ensure_future(self.link.run(method, params | {"events": True}, partial(self._on_event, job)))
-        call.add_done_callback(lambda _: self._news.set())
+        call.add_done_callback(lambda _: self._changed.set())
         try:
-            await self._attend(job, call, listens=method == "edit")
+            await self._relay_input(job, call, listens=method == "edit")
             job.answer = call.result()
         except DaemonLost:
             job.lost = True
@@ -117,7 +118,7 @@ class Chat:
         self.exit_code = max(self.exit_code, error.exit_code)
         self.view.note(with_hint(f"agentd: {error.message}", error.hint), RED)
 
-    def put_away(self) -> None:
+    def end_conversation(self) -> None:
         if self.job:
             self.view.note(f"To go on with this conversation: agentd chat --resume {self.job}")
         if name := self.proposal:
@@ -134,10 +135,10 @@ class Chat:
         elif event["type"] == "job":
             job.lost = event["state"] == "interrupted"
         if event["type"] in ("job", "prompt"):  # It can be cancelled now, or has begun to listen.
-            self._news.set()
+            self._changed.set()
         self.view.show(logged)
 
-    async def _attend(self, job: ChatJob, call: asyncio.Future[Json], *, listens: bool) -> None:
+    async def _relay_input(self, job: ChatJob, call: asyncio.Future[Json], *, listens: bool) -> None:
         """Pass on what the user says or does meanwhile. A line that the job does not take stays for the next turn."""
         while not call.done():
             await self.wait()

@@ -40,7 +40,7 @@ class InputLine(Completer):
         assert isinstance(output, Vt100_Output)
         output.enable_cpr = False  # Nothing is drawn at the bottom, so the terminal need not say where that is.
         self._session: PromptSession[None] = PromptSession(
-            self._above,
+            self._render_prompt,
             multiline=True,
             prompt_continuation="  ",
             completer=self,
@@ -165,7 +165,7 @@ class InputLine(Completer):
         if time.monotonic() - self._quiet[1] > _QUIET_SECONDS:
             self._answering = shown
 
-    def _above(self) -> ANSI:
+    def _render_prompt(self) -> ANSI:
         chat, screen = self._chat, self._screen
         request = screen.requests.get(self._answering or "")
         if chat.running and chat.running.stopped:

@@ -25,7 +25,7 @@ class Screen(ChatView):
         self._color = terminal.wants_color(sys.stdout)
         self._growing = ""
         self._in_code = False
-        self._parted = True
+        self._after_blank_line = True
 
     @property
     def columns(self) -> int:
@@ -35,7 +35,7 @@ class Screen(ChatView):
     def write(self, text: str) -> None:
         if text:
             self.unprinted.append(text.removesuffix("\n") + "\n")
-            self._parted = False
+            self._after_blank_line = False
         self.changed()
 
     def note(self, text: str, style: str = DIM, *, brief: bool = False) -> None:
@@ -58,7 +58,7 @@ class Screen(ChatView):
 
     def ask(self, logged: Json) -> None:
         if next(iter(self.requests.values())) is logged:
-            self.part()
+            self.blank_line()
             self.write(logged["text"])
 
     def withdraw(self, name: str, why: str) -> None:
@@ -69,10 +69,10 @@ class Screen(ChatView):
             self.ask(next(iter(self.requests.values())))
         self.changed()
 
-    def part(self) -> None:
-        if not self._parted:
+    def blank_line(self) -> None:
+        if not self._after_blank_line:
             self.write("\n")
-        self._parted = True
+        self._after_blank_line = True
 
     def settle(self) -> None:
         """Move the blocks that are whole to the scrollback."""
@@ -82,7 +82,7 @@ class Screen(ChatView):
 
     def preview(self) -> list[str]:
         rows = self._render(self._growing).split("\n") if self._growing.strip() else []
-        gap = [""] if rows and not self._parted and not self._in_code else []
+        gap = [""] if rows and not self._after_blank_line and not self._in_code else []
         return (gap + rows)[-max(shutil.get_terminal_size().lines - 8, 1) :]
 
     def flush(self) -> None:
@@ -92,10 +92,10 @@ class Screen(ChatView):
     def _add_block(self, source: str, *, cut_in_code: bool) -> None:
         if source.strip():
             if not self._in_code:
-                self.part()
+                self.blank_line()
             self.write(self._render(source) + "\n")
             if not cut_in_code:
-                self.part()
+                self.blank_line()
         self._in_code = cut_in_code
 
     def _render(self, source: str) -> str:

@@ -36,7 +36,7 @@ async def _at_terminal(first: str | None, resume: str | None, options: Json) -> 
         await commands.list_skills(chat)
         await InputLine(chat, screen).run(first)
     finally:
-        screen.part()
+        screen.blank_line()
         _end(chat)
         screen.flush()
 
@@ -70,4 +70,4 @@ def _end(chat: Chat) -> None:
     chat.link.close()
     for line in chat.typed:
         chat.view.note(f"Not sent: {line}", YELLOW)
-    chat.put_away()
+    chat.end_conversation()

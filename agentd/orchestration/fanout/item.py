@@ -124,5 +124,5 @@ def _judged(context: JobContext, result: ItemResult, work: Proposal | None, miss
 
 def _missing_servers(session: AgentSession) -> list[Shortfall]:
     """Return what the job's account holds against the MCP servers that an item had to do without."""
-    keys = {f"mcp:{server}" for server in session.missing_servers}
+    keys = {f"mcp:{server}" for server in session.toolbox.missing_servers}
     return [shortfall for shortfall in session.job_agents.context.account.under("mcp:") if shortfall.key in keys]

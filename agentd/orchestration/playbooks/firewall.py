@@ -17,14 +17,15 @@ from agentd.orchestration.playbooks.blackboard import MAX_CHARS, Blackboard, Bla
 from agentd.orchestration.playbooks.plan import Plan
 from agentd.orchestration.playbooks.runs import PlaybookRuns, run_id
 from agentd.protocol import Notice
-from agentd.runner.session import AgentSession, Extension
+from agentd.runner.extension import Extension
+from agentd.runner.session import AgentSession
 from agentd.settings.schema import Enforcement, OrchestrationSettings
 
 _TOLERANCE = 3
 
 
 @dataclass
-class Firewall(Extension):
+class Firewall(Extension[AgentSession]):
     state_folder: Path
     enforcement: Enforcement
     budget: int

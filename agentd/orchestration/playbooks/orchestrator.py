@@ -20,14 +20,15 @@ from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_i
 from agentd.orchestration.steps import StepRunner
 from agentd.protocol import Note
 from agentd.protocol.results import PlaybookRunId
-from agentd.runner.session import AgentSession, Extension, ExtensionResult
+from agentd.runner.extension import Extension, ExtensionResult
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask_all
 
 _RUN_PLAN = "Submit your plan. A faulty one comes back. A valid one is frozen and run, which ends your work."
 _NO_NOTES = "Memory holds nothing on the goal."
 
 
-class Orchestration(Extension):
+class Orchestration(Extension[AgentSession]):
     def __init__(
         self,
         firewall: Firewall,

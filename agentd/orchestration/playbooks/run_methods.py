@@ -22,8 +22,9 @@ from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
 from agentd.orchestration.runs import open_findings
 from agentd.protocol import Answer, EditRequest, Nothing, PlaybookRunRef
 from agentd.protocol.results import PlaybookProgress, PlaybookRunBrief, PlaybookRunId, PlaybookStatus
+from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.job_agents import JobAgents
-from agentd.runner.session import Extension, ExtensionResult
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask_all
 from agentd.settings.schema import Settings
 from agentd.style import dollars
@@ -57,7 +58,7 @@ async def pause(client: ClientSession, request: PlaybookRunRef) -> Answer[Playbo
     return Answer(value=PlaybookRunId(run=run.id), text=f"{run.id} will pause when its next gate has passed.")
 
 
-def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:
+def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension[AgentSession]]:
     """Return the extensions for the conversation of a main agent."""
     context, main_type = job_agents.context, job_agents.context.main_type
     client, settings = context.client, context.settings.orchestration

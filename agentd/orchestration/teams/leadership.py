@@ -20,8 +20,9 @@ from agentd.orchestration.teams.task_tools import NO_TEAM, TASK_TOOLS, MemberToo
 from agentd.orchestration.teams.team import Team
 from agentd.protocol import LEAD, EditRequest, Member, Roster, Task
 from agentd.protocol.results import TeamEnding
+from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.job_agents import JobAgents
-from agentd.runner.session import AgentSession, Extension, ExtensionResult
+from agentd.runner.session import AgentSession
 from agentd.runner.subagents import AgentInput
 from agentd.store.team_files.team import TeamFiles, all_team_files
 from agentd.terminal import counted, one_line
@@ -40,7 +41,7 @@ class DeleteInput(ToolInput):
     team_name: str | None = None
 
 
-class Leadership(Extension):
+class Leadership(Extension[AgentSession]):
     def __init__(self, folder: Path, report: Callable[[str], None], *, wanted: bool) -> None:
         """`wanted` says that the user asked for a team."""
         self.team: Team | None = None
@@ -171,6 +172,6 @@ async def _tasks_left(team: Team) -> list[Task]:
     return [task for task in await asyncio.to_thread(team.tasks.all) if task.status != "completed"]
 
 
-def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:
+def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension[AgentSession]]:
     daemon, job = job_agents.context.client.daemon, job_agents.context.job
     return [Leadership(daemon.folder, daemon.warn, wanted=job.record.kind == "team")]

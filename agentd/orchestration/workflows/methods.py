@@ -18,8 +18,8 @@ from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import read_scripts
 from agentd.protocol import Answer, Nothing, Outcome, WorkflowRequest, WorkflowResumeRequest, WorkflowRunRequest
 from agentd.protocol.results import WorkflowBrief, WorkflowProgress, WorkflowResult
+from agentd.runner.extension import ExtensionResult
 from agentd.runner.job_agents import JobAgents
-from agentd.runner.session import ExtensionResult
 from agentd.runner.start import job_answer, start_job, wait_for_job
 from agentd.secrets import mask, mask_all
 from agentd.style import dollars

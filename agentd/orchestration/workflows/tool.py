@@ -20,8 +20,9 @@ from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import Scripts, read_scripts
 from agentd.protocol import EditRequest, Outcome
 from agentd.protocol.results import IncompleteWorkflows
+from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.job_agents import JobAgents
-from agentd.runner.session import AgentSession, Extension, ExtensionResult
+from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 from agentd.terminal import one_line
 
@@ -29,7 +30,7 @@ _LISTED = 50
 _DESCRIPTION_CHARS = 1000
 
 
-class Workflows(Extension):
+class Workflows(Extension[AgentSession]):
     def __init__(self, scripts: Scripts, runs: WorkflowRuns) -> None:
         self.scripts, self.runs = scripts, runs
         self.failures: dict[str, tuple[str, list[Outcome]]] = {}
@@ -102,6 +103,6 @@ class WorkflowTool(Tool[WorkflowInput]):
         return run.model_copy(update={"jobs": [main.events.id], "proposal": proposal.id})
 
 
-def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension]:
+def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension[AgentSession]]:
     client = job_agents.context.client
     return [Workflows(read_scripts(client), WorkflowRuns(client.daemon.folder))]

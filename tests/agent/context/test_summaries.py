@@ -210,7 +210,7 @@ def test_a_smaller_window_is_learned_from_the_first_overflow(model, start):
     session = start()
 
     assert session.run().text == "Done."
-    assert (model.overflows, session.window.capacity(session.agent)) == (1, 8000)
+    assert (model.overflows, session.window.capacity(session.model.info)) == (1, 8000)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_a_prompt_that_is_too_long_is_summarised_and_sent_again(model, start, re
     session = start()
 
     assert session.run().text == "Done."
-    assert len(session.made_room("summary")) == 1 and session.window.capacity(session.agent) == window
+    assert len(session.made_room("summary")) == 1 and session.window.capacity(session.model.info) == window
 
 
 def test_a_conversation_far_larger_than_the_window_is_summarised_in_steps(model, start):
@@ -299,7 +299,7 @@ def test_the_breakdown_adds_up_to_what_the_server_counts(model, start):
     play(model, talking(3, lines=200))
     (session := start()).run()
 
-    parts = dict(session.window.breakdown(session.agent, session.conversation))
+    parts = session.conversation.breakdown()
 
     assert max(parts, key=parts.get) == "tool results"
     assert sum(parts.values()) == pytest.approx(model.requests[-1].tokens, rel=0.02)

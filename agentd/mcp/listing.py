@@ -1,4 +1,4 @@
-"""What one MCP server offers, as listed at the start of a job."""
+"""List the tools and prompts that one MCP server offers, at the start of a job."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ async def listed(list_page: Callable[..., Awaitable[Any]], field: str) -> tuple[
         try:
             page = await list_page(cursor=cursor)
         except Exception as error:
-            # Many servers announce more than they have.
+            # Many servers announce a capability whose list method they lack.
             if cursor == "" or getattr(error, "code", None) == _METHOD_NOT_FOUND:
                 return list(items.values()), True
             raise
@@ -100,12 +100,13 @@ async def listed(list_page: Callable[..., Awaitable[Any]], field: str) -> tuple[
 
 
 def capped(text: str | None, limit: int = MAX_TEXT_CHARS) -> str:
+    """Make a server's text fit to send to the model: masked, and at most `limit` characters long."""
     text = sendable(mask(text or "")).strip()
     return text if len(text) <= limit else f"{text[:limit]} [cut]"
 
 
 def _by_name(server: str, items: Iterable[Any]) -> dict[str, Any]:
-    """Give items names that the API takes. A name that is valid as written never goes to another item."""
+    """Key the items by names that the API accepts. A name that had to be changed never displaces a valid one."""
     own = {f"mcp__{server}__{item.name}": item for item in items}
     named = {}
     for written in sorted(own):
