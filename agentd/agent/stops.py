@@ -105,6 +105,9 @@ def failure(error: ModelError) -> Outcome:
             return outcome(kind="rejected", hint=CREDENTIALS_HINT)
         case "spend_cap":
             return outcome(kind="rejected", hint="Raise the spend limit of the key's workspace or organization.")
+        case "request" if error.status == 404:
+            hint = "The server does not know this model or path. Give a model's id, or opus, sonnet or haiku."
+            return outcome(kind="rejected", hint=f"{hint} `agentd doctor` tests the address.")
         case "request" | "thinking":
             return outcome(kind="rejected", hint="Run `agentd doctor`.")
 

@@ -84,6 +84,7 @@ def test_each_cause_has_its_own_allowance(model):
         (stream_error("invalid_request_error"), "rejected", "doctor"),
         (error(400, message="You have reached your specified API usage limits."), "rejected", "spend limit"),
         (error(402), "rejected", "spend limit"),
+        (error(404, message="model: sonet"), "rejected", "opus, sonnet or haiku"),
         (error(429, code="enforced_spend_limit_reached"), "rejected", "spend limit"),
         (error(429, code="contract_spend_limit_reached"), "rejected", "spend limit"),
         (error(413), "overflow", "contextWindow"),
