@@ -130,7 +130,7 @@ class InputLine(Completer):
         return None
 
     def _send(self, line: str) -> None:
-        self._screen.part()
+        self._screen.blank_line()
         self._screen.note("> " + line.replace("\n", "\n  "), BOLD)
         name = line.split()[0]
         if self._chat.running and name in commands.COMMANDS and name not in commands.AFTER_THE_TURN:
