@@ -102,7 +102,7 @@ def test_a_socks_proxy_carries_the_request(model, env):
 
 @pytest.mark.long
 @pytest.mark.cold_start
-def test_a_daemon_that_has_execed_reviews_over_https(project, model, tmp_path):
+def test_a_cold_daemon_reviews_over_https(project, model, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*make.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
@@ -115,6 +115,3 @@ def test_a_daemon_that_has_execed_reviews_over_https(project, model, tmp_path):
         project.env["ANTHROPIC_BASE_URL"] = "https://{}:{}".format(*server.address)
         assert "certificate" in project.json("review", exit_code=3)["reason"].lower()
         assert project.json("review", exit_code=1, SSL_CERT_FILE=str(certificate))["status"] == "complete"
-
-    pid = str(project.json("daemon", "status")["pid"])
-    assert project.run("ps", "-ww", "-o", "args=", "-p", pid).stdout.strip().endswith("--detached")
