@@ -60,8 +60,9 @@ class Author:
         quoted: Selection | None = None,
         unmoved: Proposal | None = None,
     ) -> None:
-        """`request` is what the user asked for. `briefing` is what the agent is told, if that is more.
+        """Run the agent to its end, and save the proposal however that comes.
 
+        `request` is what the user asked for. `briefing` is what the agent is told, if that is more.
         `quoted` are the lines that the briefing shows, which the agent may edit without reading them again.
         `unmoved` is the proposal before it was redone on the user's files, which a revision that fails puts back.
         """
@@ -107,7 +108,7 @@ class Author:
             seen.note_read(path, data, len(seen.open(path, data).lines), "selection", lines)
 
     def _inherit(self, shortfalls: Sequence[Shortfall]) -> None:
-        """What a sub-agent left half done in an earlier job stays so until the files change, whatever is said."""
+        """Count what sub-agents left half done in an earlier job against this one, until the files change."""
         for shortfall in shortfalls:
             key = f"{shortfall.key.removesuffix(':earlier')}:earlier"  # A new sub-agent may have the same name.
             self._context.account.record(key, shortfall.text, shortfall.next_step, proposal=self.proposal.id)

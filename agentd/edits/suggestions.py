@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from agentd.encoding import decode
 from agentd.errors import UsageError
 from agentd.git.diff import MAX_FILE_BYTES, Entry
+from agentd.git.trees import with_entries
 from agentd.jobs.context import JobContext
 from agentd.proposals import proposals
 from agentd.proposals.conversion import refuse_losses
@@ -69,9 +70,8 @@ def _with_suggestions(context: JobContext, base: str, findings: Sequence[Finding
     entries = {}
     for path, data in contents.items():
         mode = repository.git.text("ls-tree", "--format=%(objectmode)", base, "--", path)
-        blob = repository.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=data)
-        entries[path] = Entry(path, mode, blob)
-    tree = checkout.with_entries(repository.tree(base), entries)
+        entries[path] = Entry(path, mode, repository.write_blob(data))
+    tree = with_entries(repository.git, repository.tree(base), entries)
     refuse_losses(repository, checkout, base, base, tree)
     return tree
 

@@ -18,14 +18,14 @@ def decoded(data: bytes) -> str:
 
 
 def encoded(text: str, like: bytes, declared: str = "") -> bytes:
-    """With the encoding and byte-order mark of `like`, if that can hold the text or is the one that git expects."""
+    """Encode text as the file `like` is encoded, if that can hold it or git expects it, and otherwise as UTF-8."""
     with suppress(UnicodeError):
         return decode(like, declared).encode(text.removeprefix("\ufeff"), "replace" if declared else "strict")
     return text.encode(errors="replace")
 
 
 def on_disk(root: Path, path: str) -> bytes | None:
-    """Empty for a file that is not saved yet. None for what no buffer may stand in for, such as a link."""
+    """Read a file, which is empty until it is saved. Return None for a link or whatever else can have no buffer."""
     file = root / path
     if path_inside(root, file) != Path(path) or ".git" in Path(path.lower()).parts or file.is_dir():
         return None

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from agentd.errors import UsageError
 from agentd.git.buffers import Buffers, decoded, encoded, on_disk
-from agentd.git.diff import Entry, index_entry
+from agentd.git.diff import Entry
 from agentd.git.filters import attributes_of
 from agentd.git.objects import ObjectStore
 from agentd.git.run import Git, GitError
+from agentd.git.trees import with_entries
 
 MAX_UNTRACKED_BYTES = 50 << 20
 
@@ -27,7 +26,7 @@ PathTest = Callable[[str], bool]
 @dataclass(frozen=True)
 class Checkout:
     git: Git
-    """It knows only the user's own objects, as their git does."""
+    """This git knows only the user's own objects, as theirs does."""
     read_denied: Callable[[], PathTest | None] = lambda: None
     """Gives the test for files under the user's Read deny rules as they are now, or None if there is no such rule."""
     private_objects: Path | None = None
@@ -41,16 +40,16 @@ class Checkout:
 
     @cached_property
     def private_git(self) -> Git:
-        """The same git, for commands that read or write the objects of snapshots and proposals."""
+        """This is the same git, for commands that read or write the objects of snapshots and proposals."""
         return ObjectStore(self._common_dir, self.private_objects).attach(self.git)
 
     @property
     def root(self) -> Path | None:
-        """None in a bare repository."""
+        """A bare repository has no root."""
         return self.git.work_tree
 
     def resolve(self, revision: str) -> str | None:
-        """The commit that a revision names, if any."""
+        """Return the commit that a revision names, if any."""
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
         if revision == "HEAD":
             return self.git.text(*verify, "HEAD^{commit}", ok=(0, 1, 128)) or None
@@ -61,18 +60,18 @@ class Checkout:
         return self.git.text(*verify, f"{found}^{{commit}}", ok=(0, 1, 128)) or None
 
     def branch(self) -> str:
-        """The full name of the current branch, or `HEAD` when there is none."""
+        """Return the full name of the current branch, or `HEAD` when there is none."""
         return self.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)) or "HEAD"
 
     def merge_heads(self) -> list[str]:
-        """The commits that a merge in progress is bringing in."""
+        """Return the commits that a merge in progress is bringing in."""
         try:
             return (self.git.git_dir / "MERGE_HEAD").read_text().split()
         except FileNotFoundError:
             return []
 
     def staged_tree(self, index: Path | None = None) -> str:
-        """`index` is the one that git gave a hook, which under `commit -a` or `commit PATH` is not the usual one."""
+        """Store what is staged. Under `commit -a` or `commit PATH`, git gives a hook another `index` than the usual."""
         with self._index_copy(index) as git:
             if git.run("ls-files", "--unmerged"):
                 raise UsageError("the index has unresolved conflicts", "Resolve them and `git add` the files.")
@@ -83,7 +82,7 @@ class Checkout:
 
         A file under a Read deny rule is never stored: it stays as it is staged, or absent.
         """
-        with self._index_copy(None) as git:
+        with self._index_copy() as git:
             self._add_all(git, [path for path in _not_ignored(git, "--others") if path.endswith("/")])
             return self._tree_with_buffers(git, buffers)
 
@@ -92,9 +91,9 @@ class Checkout:
 
         Unlike `working_tree`, this has the edits that git is told to overlook, and goes on without what it cannot add.
         """
-        with self._index_copy(None) as git:
+        with self._index_copy() as git:
             self._stop_overlooking(git)
-            left_out = {path: why for path in _not_ignored(git, "--others") if (why := self._unfit(path))}
+            left_out = {path: why for path in _not_ignored(git, "--others") if (why := self._why_left_out(path))}
             if not self._add_all(git, list(left_out), tolerant=True):
                 failed = set(_not_ignored(git, "--others", "--modified")) - left_out.keys()
                 left_out |= dict.fromkeys(sorted(failed), "git could not add it")
@@ -103,7 +102,7 @@ class Checkout:
             return self._tree_with_buffers(git, buffers), told
 
     def _add_all(self, git: Git, excluded: list[str], *, tolerant: bool = False) -> bool:
-        """Return whether git added everything else. Unless `tolerant`, it is an error if not."""
+        """Stage all but the excluded paths, and return whether git could. Unless `tolerant`, a failure is raised."""
         pathspecs = ["--", ".", *(f":(exclude,literal){path}" for path in excluded)] if excluded else []
         add = partial(git.with_env(GIT_LITERAL_PATHSPECS="0").add_all, "--sparse")
         with _passing_over(git, self.denied_changes()):
@@ -124,13 +123,13 @@ class Checkout:
     def _stop_overlooking(self, git: Git) -> None:
         """Clear `assume-unchanged` and `skip-worktree` in a copy of the index, for the files that are on disk."""
         denied = self.read_denied()
-        rows = git.text("ls-files", "-v", "-z").split("\0")[:-1]
+        rows = git.rows("ls-files", "-v", "-z")
         marked = (row[2:] for row in rows if row[0] in "hsS" and os.path.lexists(f"{self.root}/{row[2:]}"))
-        if paths := "\0".join(path for path in marked if not (denied and denied(path))):
+        if paths := [path for path in marked if not (denied and denied(path))]:
             for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
-                git.run("update-index", flag, "-z", "--stdin", stdin=os.fsencode(paths))
+                git.rows("update-index", flag, "-z", "--stdin", paths=paths)
 
-    def _unfit(self, untracked: str) -> str | None:
+    def _why_left_out(self, untracked: str) -> str | None:
         if untracked.endswith("/"):
             return "it is a git repository of its own"
         with suppress(OSError):
@@ -139,14 +138,14 @@ class Checkout:
         return None
 
     def denied_changes(self) -> list[str]:
-        """The files under a Read deny rule that are untracked, or differ from what is staged."""
+        """List the files under a Read deny rule that are untracked, or differ from what is staged."""
         if self.root is None or (denied := self.read_denied()) is None:
             return []
         listed = _not_ignored(self.git, "--modified", "--others")
         return sorted({path for path in listed if denied(path) and not path.endswith("/")})
 
     def with_buffers(self, tree: str, buffers: Buffers) -> str:
-        """The working tree with what is unsaved in an editor."""
+        """Return a tree of the saved files with what is unsaved in an editor."""
         entries = {}
         for path, text in buffers.items():
             saved = on_disk(self.root, path) if self.root else None
@@ -154,30 +153,17 @@ class Checkout:
                 continue
             declared = attributes_of(self.git, [path])[path].encoding
             listed = self.private_git.text("ls-tree", "-z", tree, "--", path).partition(" ")[0]
-            # check-ignore refuses literal paths.
-            if listed or not self.git.with_env(GIT_LITERAL_PATHSPECS="0").run(
-                "check-ignore", "--", f"./{path}", ok=(0, 1, 128)
-            ):
+            if listed or not self.git.ignored([path]):
                 store = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", f"--path={path}")
                 blob = self.private_git.text(*store, stdin=encoded(text, saved, declared))
                 entries[path] = Entry(path, listed or "100644", blob)
-        return self.with_entries(tree, entries)
-
-    def with_entries(self, tree: str, entries: Mapping[str, Entry | None]) -> str:
-        """A tree with some files replaced, or for None removed."""
-        if not entries:
-            return tree
-        with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
-            git = self.private_git.with_env(GIT_INDEX_FILE=str(Path(folder, "index")))
-            git.run("-c", "core.sparseCheckout=false", "read-tree", tree)
-            git.stage({path: index_entry(entry) for path, entry in entries.items()}, len(tree))
-            return git.write_tree()
+        return with_entries(self.private_git, tree, entries)
 
     def untracked(self) -> list[str]:
-        """Ignored files too. A folder with nothing tracked in it is named once, with a final slash."""
+        """List the untracked and ignored files. A folder with nothing tracked is named once, with a final slash."""
         if self.root is None:
             return []
-        return self.git.text("ls-files", "-z", "--others", "--directory").split("\0")[:-1]
+        return self.git.rows("ls-files", "-z", "--others", "--directory")
 
     def untracked_in_main_checkout(self, paths: Iterable[str]) -> list[Path]:
         """For a linked worktree, find those of these files that the main checkout has and does not track."""
@@ -185,28 +171,22 @@ class Checkout:
         is_linked = common != self.git.git_dir.resolve() and common.name == ".git"
         if not (present := [path for path in paths if is_linked and (main / path).is_file()]):
             return []
-        listed = Git(common, main, self.git.env).text("ls-files", "-z", "--others", "--", *present)
-        return [main / path for path in listed.split("\0")[:-1]]
+        listed = Git(common, main, self.git.env).rows("ls-files", "-z", "--others", "--", *present)
+        return [main / path for path in listed]
 
     def blob_id(self, path: str, data: bytes) -> str:
-        """The blob that git would make of these bytes at `path`."""
+        """Return the id of the blob that git would make of these bytes at `path`."""
         return self.git.text("hash-object", "--stdin", f"--path={path}", stdin=data)
 
-    @contextmanager
-    def _index_copy(self, index: Path | None) -> Iterator[Git]:
+    def _index_copy(self, index: Path | None = None) -> AbstractContextManager[Git]:
         if self.root is None:
             raise UsageError("a bare repository has no staged or uncommitted files", "Name a commit or a range.")
-        with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
-            copy = Path(folder, "index")
-            with suppress(FileNotFoundError):
-                # git compares the index's own time with its entries' to notice same-second edits.
-                shutil.copy2(index or self.git.git_dir / "index", copy)
-            yield self.private_git.with_env(GIT_INDEX_FILE=str(copy))
+        return self.private_git.temporary_index(index or self.git.git_dir / "index")
 
 
 def _not_ignored(git: Git, *kinds: str) -> list[str]:
     """List files of these kinds. A nested repository is named once, with a final slash."""
-    return git.text("ls-files", "-z", *kinds, "--exclude-standard").split("\0")[:-1]
+    return git.rows("ls-files", "-z", *kinds, "--exclude-standard")
 
 
 @contextmanager
@@ -215,10 +195,9 @@ def _passing_over(git: Git, paths: list[str]) -> Iterator[None]:
     if not paths:
         yield
         return
-    rows = (row.partition("\t") for row in git.text("ls-files", "--stage", "-z").split("\0"))
-    staged = {path: entry.removesuffix(" 0") for entry, _, path in rows if entry.endswith(" 0")}
+    staged = {path: entry for path, entry in git.staged().items() if len(entry.split()) == 2}  # No conflicts.
     empty = git.text("hash-object", "--stdin")
     git.stage(dict.fromkeys(paths, f"100644 {empty}"), len(empty))
-    git.run("update-index", "--assume-unchanged", "-z", "--stdin", stdin=os.fsencode("\0".join(paths)))
+    git.rows("update-index", "--assume-unchanged", "-z", "--stdin", paths=paths)
     yield
     git.stage({path: staged.get(path, "") for path in paths}, len(empty))

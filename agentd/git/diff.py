@@ -60,11 +60,6 @@ class FileDiff:
         return entry.path
 
 
-def index_entry(entry: Entry | None) -> str:
-    """Return a file's mode and blob in the form that `Git.stage` takes."""
-    return f"{entry.mode} {entry.blob}" if entry else ""
-
-
 def changed_entries(repository: Repository, base: str, head: str, *, renames: bool = False) -> list[FileDiff]:
     """Return the files that differ, without their lines."""
     if base == head:

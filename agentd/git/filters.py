@@ -31,9 +31,8 @@ class Attributes(NamedTuple):
 
 def attributes_of(git: Git, paths: Iterable[str]) -> dict[str, Attributes]:
     """Return each path's attributes. The index is hidden, since the commands that convert a file ignore it."""
-    names = os.fsencode("".join(f"{path}\0" for path in paths))
     without_index = git.with_env(GIT_INDEX_FILE=str(git.git_dir / "agentd-no-index"))
-    fields = without_index.text("check-attr", "-z", "--stdin", *_ASKED, stdin=names).split("\0")[:-1]
+    fields = without_index.rows("check-attr", "-z", "--stdin", *_ASKED, paths=paths)
     values: dict[str, list[str]] = {}
     for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
         is_off = value == "unspecified" or (value == "unset" and name not in ("text", "crlf"))
@@ -95,10 +94,7 @@ class Filters:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def converters(self, paths: Iterable[str]) -> dict[str, Converter]:
-        """Return each path's converter.
-
-        A filter runs in the checkout, where its script may be, if its attributes apply.
-        """
+        """Return each path's converter. It runs in the checkout, where a filter's script may be, wherever it can."""
         if not (paths := sorted(set(paths))):
             return {}
         on_disk = attributes_of(self._git, paths)
@@ -111,18 +107,15 @@ class Filters:
 
     @cached_property
     def _config(self) -> dict[str, str]:
-        listed = self._git.text("config", "-z", "--get-regexp", r"^(filter\..*|core\.autocrlf)$", ok=(0, 1))
-        rows = (row.partition("\n") for row in listed.split("\0") if row)
-        return {key: value for key, _, value in rows}
+        listed = self._git.rows("config", "-z", "--get-regexp", r"^(filter\..*|core\.autocrlf)$", ok=(0, 1))
+        return dict(row.partition("\n")[::2] for row in listed)
 
     @cached_property
     def _not_on_disk(self) -> dict[str, str | None]:
         """Return the changed attributes files, and those that `git add` would take from a sparse checkout's index."""
         assert self._git.work_tree is not None
-        pattern = f":(glob)**/{ATTRIBUTES_FILE}"
-        listed = self._git.with_env(GIT_LITERAL_PATHSPECS="0").text("ls-files", "-z", "--stage", "--", pattern)
-        rows = (row.partition("\t") for row in listed.split("\0") if row)
-        staged = {path: entry.split()[1] for entry, _, path in rows if not os.path.lexists(self._git.work_tree / path)}
+        rows = self._git.staged(f":(glob)**/{ATTRIBUTES_FILE}").items()
+        staged = {path: entry.split()[1] for path, entry in rows if not os.path.lexists(self._git.work_tree / path)}
         return {**staged, **self._changed}
 
     def _with_due_attributes(self, paths: Iterable[str]) -> Git:

@@ -51,14 +51,14 @@ class Worktree:
         return Git(self.root / ".git", self.root, NO_CONFIG)
 
     def present(self) -> Worktree:
-        """An agent must not take a deleted cache folder for a project without files."""
+        """Raise if the cache folder was deleted, which an agent would take for a project without files."""
         if not self.root.is_dir():
             raise IsolationError(f"the job's worktree was deleted from {self.root.parent}", "Run the command again.")
         return self
 
     @cached_property
     def homes(self) -> list[Path]:
-        """Every path that its root goes by, the real one first."""
+        """List every path that its root goes by, with the real one first."""
         given = filter(None, (self.root, self.checkout))
         return [home for path in given for home in (Path(os.path.realpath(path)), path)]
 
@@ -170,17 +170,17 @@ class WorktreePool:
 
 
 def _reset(worktree: Worktree, tree: str) -> None:
-    """Both the update and the search for stray files walk every folder, so they run side by side."""
+    """Update the files and remove the others. Both steps walk every folder, so they run side by side."""
     git = worktree.git
     had_submodules = (worktree.root / ".gitmodules").exists()  # The search does not look into their folders.
-    search = meanwhile(git.text, "ls-files", "-z", "--others", "--directory")
+    search = meanwhile(git.rows, "ls-files", "-z", "--others", "--directory")
     try:
         git.run("read-tree", "--reset", "-u", tree)
     finally:
         failed = search.exception()
     if failed or had_submodules:
         git.run("clean", "-ffdxq")
-    elif strays := [name.rstrip("/") for name in search.result().split("\0") if name]:
+    elif strays := [name.rstrip("/") for name in search.result()]:
         # Files of the new commit may be among them, which `clean` knows to leave.
         git.run("clean", "-ffdxq", "--", *(strays if len(strays) <= _NAMED_STRAYS else ()))
 

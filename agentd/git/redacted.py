@@ -5,10 +5,11 @@ from __future__ import annotations
 import shutil
 from collections.abc import Mapping, Sequence
 
-from agentd.git.checkout import Checkout, PathTest
-from agentd.git.diff import SUBMODULE, Entry, changed_entries, changes_between
+from agentd.git.checkout import PathTest
+from agentd.git.diff import SUBMODULE, Entry, changes_between
 from agentd.git.pool import Worktree
 from agentd.git.repository import Repository
+from agentd.git.trees import files_of, with_entries
 
 FOLDER = ".git/redacted"
 """In a worktree: the git folder that sandboxed commands get in place of the real one, where it exists."""
@@ -18,16 +19,16 @@ HISTORY_COMMITS = 200
 _PLACEHOLDER = b"[The user's rules withhold this file.]\n"
 
 
-def without(repository: Repository, checkout: Checkout, tree: str, denied: PathTest | None) -> str:
+def without(repository: Repository, tree: str, denied: PathTest | None) -> str:
     """Return the tree without the denied files."""
-    return checkout.with_entries(tree, dict.fromkeys(denied_entries(repository, tree, denied)))
+    return with_entries(repository.git, tree, dict.fromkeys(denied_entries(repository, tree, denied)))
 
 
 def denied_entries(repository: Repository, tree: str, denied: PathTest | None) -> dict[str, Entry]:
     """Find the denied files in a tree or commit."""
     if denied is None:
         return {}
-    return {entry.path: entry for entry in _entries(repository, tree) if denied(entry.path)}
+    return {entry.path: entry for entry in files_of(repository, tree) if denied(entry.path)}
 
 
 def write_history(repository: Repository, worktree: Worktree, denied: PathTest) -> None:
@@ -42,7 +43,7 @@ def write_history(repository: Repository, worktree: Worktree, denied: PathTest) 
     listed = worktree.git.text(*walk, worktree.commit, "--")
     parents = {commit: earlier for commit, *earlier in map(str.split, listed.splitlines())}
     withheld = _denied_blobs(repository, parents, denied)
-    withheld -= {entry.blob for entry in _entries(repository, worktree.commit)}  # Such as the empty file.
+    withheld -= {entry.blob for entry in files_of(repository, worktree.commit)}  # Such as the empty file.
 
     placeholder = git.text("hash-object", "-w", "--stdin", stdin=_PLACEHOLDER)
     refs = {f"refs/replace/{blob}": placeholder for blob in withheld}
@@ -67,7 +68,7 @@ def write_history(repository: Repository, worktree: Worktree, denied: PathTest) 
 
 
 def _denied_blobs(repository: Repository, parents: Mapping[str, Sequence[str]], denied: PathTest) -> set[str]:
-    """Every version of a denied file in these commits, which come newest first, also under its earlier names."""
+    """Find each version of a denied file, also under its earlier names. The commits come newest first."""
     pairs = [(parent, commit) for commit in parents for parent in parents[commit] if parent in parents]
     blobs: set[str] = set()
     earlier_names: set[str] = set()
@@ -77,7 +78,3 @@ def _denied_blobs(repository: Repository, parents: Mapping[str, Sequence[str]], 
             earlier_names.update(entry.path for entry in sides)
         blobs.update(entry.blob for entry in sides if entry.path in earlier_names or denied(entry.path))
     return blobs
-
-
-def _entries(repository: Repository, tree: str) -> list[Entry]:
-    return [file.new for file in changed_entries(repository, repository.empty_tree, tree) if file.new]

@@ -111,7 +111,7 @@ class Repository:
         return b"\ncommitter agentd <agentd@localhost> %d +0000\n" % PRIVATE_COMMIT_TIME in self.read(commit)
 
     def with_parents(self, commits: Iterable[str]) -> list[str]:
-        """Those of the commits that exist, and their parents: both sides of the change that each one makes."""
+        """Return those of the commits that exist, and their parents: both sides of the change that each makes."""
         present = [commit for commit in commits if self.info(commit)]
         return [*present, *(parent for commit in present for parent in self.parents(commit))]
 

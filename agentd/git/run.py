@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
+import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -97,6 +99,33 @@ class Git:
     def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
 
+    def rows(self, *args: str, paths: Iterable[str] = (), ok: tuple[int, ...] = (0,)) -> list[str]:
+        """Run a command that has `-z`, and return the records that it prints. `paths` go to its standard input."""
+        return self.text(*args, stdin=os.fsencode("".join(f"{path}\0" for path in paths)), ok=ok).split("\0")[:-1]
+
+    @contextmanager
+    def temporary_index(self, copy_of: Path | None = None) -> Iterator[Git]:
+        """Give the same git with an index of its own, which is empty if there is none to copy."""
+        with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
+            index = Path(folder, "index")
+            if copy_of and copy_of.exists():
+                # git compares the index's own time with its entries' to notice same-second edits.
+                shutil.copy2(copy_of, index)
+            yield self.with_env(GIT_INDEX_FILE=str(index))
+
+    def staged(self, *pathspecs: str) -> dict[str, str]:
+        """Return the `<mode> <blob>` of each path in the index. For a conflict, a stage's number follows."""
+        listed = self.with_env(GIT_LITERAL_PATHSPECS="0").rows("ls-files", "--stage", "-z", "--", *pathspecs)
+        return {path: entry.removesuffix(" 0") for entry, _, path in (row.partition("\t") for row in listed)}
+
+    def ignored(self, paths: Iterable[str], *flags: str) -> dict[str, str]:
+        """Return those of the paths that git ignores, each with the pattern that does it."""
+        git = self.with_env(GIT_LITERAL_PATHSPECS="0")  # check-ignore refuses those, so `./` keeps each path plain.
+        plain = [f"./{path}" for path in paths]
+        fields = git.rows("check-ignore", *flags, "-vz", "--stdin", paths=plain, ok=(0, 1, 128))
+        matches = zip(fields[2::4], fields[3::4], strict=True)
+        return {path.removeprefix("./"): pattern for pattern, path in matches if not pattern.startswith("!")}
+
     def add_all(self, *flags: str, ok: tuple[int, ...] = (0,)) -> None:
         """Stage every file, and try again if one vanishes after git listed it, as under a build or a `git stash`."""
         command = ("-c", "core.safecrlf=false", "add", "--all", *flags)
@@ -124,7 +153,7 @@ class Git:
 
     def skipped_paths(self) -> set[str]:
         """Return the files that git does not look for on disk: skip-worktree, or outside a sparse checkout."""
-        return {row[2:] for row in self.text("ls-files", "-t", "-z").split("\0") if row.startswith("S ")}
+        return {row[2:] for row in self.rows("ls-files", "-t", "-z") if row.startswith("S ")}
 
     def grep(self, pattern: str, path: str, *flags: str, timeout: float) -> bytes:
         """Search with a Perl-compatible pattern. A git built without those takes what means the same to `-E`."""
@@ -142,29 +171,22 @@ class Git:
         return self.run("grep", "-E", *arguments, ok=(0, 1), timeout=timeout)
 
     @contextmanager
-    def output(self, *args: str) -> Iterator[IO[bytes]]:
-        """Give a command's output as a stream, which the caller reads to its end."""
+    def output(self, *args: str, ok: tuple[int, ...] = (0,)) -> Iterator[IO[bytes]]:
+        """Give a command's output as a stream. If the caller leaves before its end, the command is stopped."""
         with self._process(*args) as process, ThreadPoolExecutor(1) as thread:
             assert process.stdout is not None and process.stderr is not None
-            errors = thread.submit(process.stderr.read)
+            errors = thread.submit(process.stderr.read)  # git stalls once its warnings fill the pipe.
             try:
                 yield process.stdout
-                if process.wait():
+                if not process.stdout.read(1) and process.wait() not in ok:
                     raise _failure(args, errors.result())
             finally:
                 process.kill()
 
     def first_bytes(self, limit: int, *args: str, ok: tuple[int, ...] = (0,)) -> tuple[bytes, bool]:
         """Return at most `limit` bytes of a command's output, and whether that was all of it."""
-        with self._process(*args) as process, ThreadPoolExecutor(1) as thread:
-            assert process.stdout is not None and process.stderr is not None
-            errors = thread.submit(process.stderr.read)  # git stalls once its warnings fill the pipe.
-            try:
-                output = process.stdout.read(limit + 1)
-                if len(output) <= limit and process.wait() not in ok:
-                    raise _failure(args, errors.result())
-            finally:
-                process.kill()
+        with self.output(*args, ok=ok) as stream:
+            output = stream.read(limit + 1)
         return output[:limit], len(output) <= limit
 
 

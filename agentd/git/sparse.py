@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from agentd.git.diff import Entry, changed_entries, index_entry
+from agentd.git.diff import Entry
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.git.trees import files_of, index_entry
 
 
 class LocalFiles(NamedTuple):
@@ -25,14 +23,13 @@ def local_files(repository: Repository, tree: str) -> LocalFiles:
     """Leave the unfetched files out of a tree or commit. In any other kind of clone, it is returned as it is."""
     if not (outside := _outside_checkouts(repository)):
         return LocalFiles(tree, {})
-    entries = [file.new for file in changed_entries(repository, repository.empty_tree, tree) if file.new]
+    entries = files_of(repository, tree)
     listed = repository.git.text("rev-list", "--objects", "--no-object-names", "--missing=print", f"{tree}^{{tree}}")
     missing = {name[1:] for name in listed.split() if name.startswith("?")}
     unfetched = {entry.path: entry for entry in entries if entry.blob in missing and entry.path in outside}
     if not unfetched:
         return LocalFiles(tree, {})
-    with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
-        git = repository.git.with_env(GIT_INDEX_FILE=str(Path(folder, "index")))
+    with repository.git.temporary_index() as git:
         git.stage({entry.path: index_entry(entry) for entry in entries if entry.path not in unfetched}, len(tree))
         return LocalFiles(git.write_tree(), unfetched)
 
@@ -42,13 +39,13 @@ def list_as_skipped(git: Git, entries: Mapping[str, Entry]) -> None:
     if entries:
         id_length = len(next(iter(entries.values())).blob)
         git.stage({path: index_entry(entry) for path, entry in entries.items()}, id_length)
-        git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=_names(entries))
+        git.rows("update-index", "--skip-worktree", "-z", "--stdin", paths=entries)
 
 
 def forget_skipped(repository: Repository, git: Git) -> None:
     """Undo `list_as_skipped` before other files are checked out, since some may have been fetched by now."""
     if repository.is_partial and (skipped := git.skipped_paths()):
-        git.run("update-index", "--force-remove", "-z", "--stdin", stdin=_names(skipped))
+        git.rows("update-index", "--force-remove", "-z", "--stdin", paths=skipped)
 
 
 def _outside_checkouts(repository: Repository) -> set[str]:
@@ -58,7 +55,3 @@ def _outside_checkouts(repository: Repository) -> set[str]:
     git_dirs = [repository.common_dir, *repository.common_dir.glob("worktrees/*")]
     sparse = [git_dir for git_dir in git_dirs if (git_dir / "info/sparse-checkout").exists()]
     return {path for git_dir in sparse for path in Git(git_dir).skipped_paths()}
-
-
-def _names(paths: Iterable[str]) -> bytes:
-    return os.fsencode("\0".join(paths))

@@ -14,6 +14,7 @@ from agentd.git.diff import Entry
 from agentd.git.pool import CHECKED_OUT, Worktree
 from agentd.git.repository import Repository
 from agentd.git.sparse import list_as_skipped
+from agentd.git.trees import with_entries
 
 
 def show_users_state(
@@ -52,5 +53,5 @@ def show_users_state(
     # A denied file is not on disk. It is listed as committed, so that git shows neither a deletion nor its content.
     hidden = redacted.denied_entries(repository, committed, denied)
     entries: Mapping[str, Entry | None] = dict.fromkeys(redacted.denied_entries(repository, staged, denied)) | hidden
-    git.run("read-tree", "--reset", "-i", checkout.with_entries(staged, entries))
+    git.run("read-tree", "--reset", "-i", with_entries(repository.git, staged, entries))
     list_as_skipped(git, hidden)

@@ -17,6 +17,7 @@ from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.errors import UsageError
 from agentd.git.checkout import PathTest
 from agentd.git.diff import changed_entries
+from agentd.git.trees import with_entries
 from agentd.jobs.context import JobContext
 from agentd.orchestration import coverage
 from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
@@ -136,12 +137,12 @@ class StepRunner:
 
     def patch(self, hides: PathTest = lambda _: False) -> str:
         """Return all that the run has changed, with what the user has applied of it as long as that is kept."""
-        repository, checkout = self.context.repository, self.context.checkout
+        repository = self.context.repository
 
         def shown(work: Proposal) -> Proposal:
             changed = changed_entries(repository, work.base, work.head)
             unchanged = {file.path: file.old for file in changed if hides(file.path)}
-            return work.model_copy(update={"head": checkout.with_entries(work.head, unchanged)})
+            return work.model_copy(update={"head": with_entries(repository.git, work.head, unchanged)})
 
         kept = [work for work in (*self.applied, self.draft.proposal) if work.files and repository.info(work.head)]
         return "".join(proposals.patch(repository, shown(work)) for work in kept)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +14,7 @@ from agentd.findings.versions import Version
 from agentd.git.checkout import Checkout
 from agentd.git.diff import Entry, FileDiff, changed_entries, diff_bytes
 from agentd.git.repository import Repository
+from agentd.git.trees import with_entries, with_hunks
 from agentd.paths import state_dir
 from agentd.proposals.commit import PreparedCommit, expect_idle_branch, index_changes, tree_to_commit
 from agentd.proposals.conversion import Conversion
@@ -62,14 +62,14 @@ def prepare_amend(
     for commit in on_branch:
         if commit in targets:
             reached.add(commit)
-            fixed = tree if reached == targets else _part_of(repository, checkout, tip, tree, defects, reached)
+            fixed = tree if reached == targets else _part_of(repository, tip, tree, defects, reached)
         try:
             trees[commit] = rewrite.merged(commit, tip, fixed)
         except CannotRewrite:  # A change to a file that a later commit adds, such as a test, waits for that commit.
             lacking = {file.path for file in changed_entries(repository, commit, tip, renames=True) if not file.old}
             lacking -= {defect.place.path for defect in defects}
             later = {file.path: file.old for file in changed_entries(repository, tip, fixed) if file.path in lacking}
-            trees[commit] = rewrite.merged(commit, tip, checkout.with_entries(fixed, later))
+            trees[commit] = rewrite.merged(commit, tip, with_entries(repository.git, fixed, later))
     entries = index_changes(repository, checkout, tip, tree)
     replaced = rewrite.write(trees, message=message)
     notes = [_say_amended(repository, checkout, replaced[commit]) for commit in on_branch if commit in targets]
@@ -139,14 +139,7 @@ def _find_defects(repository: Repository, tip: str, findings: Sequence[Tracked])
     return defects
 
 
-def _part_of(
-    repository: Repository,
-    checkout: Checkout,
-    tip: str,
-    tree: str,
-    defects: Sequence[_Defect],
-    commits: Collection[str],
-) -> str:
+def _part_of(repository: Repository, tip: str, tree: str, defects: Sequence[_Defect], commits: Collection[str]) -> str:
     """Return the tip's files with only the part of the fix that belongs in these commits.
 
     A changed line belongs with the nearest defect in its file. A file without one waits for the newest commit.
@@ -156,21 +149,19 @@ def _part_of(
         in_file = {defect.place.lines: defect.commit in commits for defect in defects if defect.place.path == file.path}
         if any(in_file.values()):
             entries[file.path] = file.new if all(in_file.values()) else _some_hunks(repository, file, in_file)
-    return checkout.with_entries(repository.tree(tip), entries)
+    return with_entries(repository.git, repository.tree(tip), entries)
 
 
 def _some_hunks(repository: Repository, file: FileDiff, is_wanted: Mapping[range, bool]) -> Entry | None:
     """Return a file with only those of its changes that are nearest to a wanted range of lines."""
     if not (file.old and file.new):
         return file.old
-    old, new = repository.read(file.old.blob), repository.read(file.new.blob)
-    lines, new_lines = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
-    for removed, added in reversed(diff_bytes(old, new)):
-        distances = {span: max(span.start - removed.stop, removed.start - span.stop) for span in is_wanted}
+    chosen = []
+    for hunk in diff_bytes(repository.read(file.old.blob), repository.read(file.new.blob)):
+        distances = {span: max(span.start - hunk.old.stop, hunk.old.start - span.stop) for span in is_wanted}
         if is_wanted[min(distances, key=distances.__getitem__)]:
-            lines[removed.start - 1 : removed.stop - 1] = new_lines[added.start - 1 : added.stop - 1]
-    blob = repository.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=b"".join(lines))
-    return file.old._replace(blob=blob)
+            chosen.append(hunk)
+    return with_hunks(repository, file.old, file.new, chosen)
 
 
 def _say_amended(repository: Repository, checkout: Checkout, commit: str) -> str:

@@ -54,14 +54,14 @@ class Applier:
                     self._kept.save(proposals.finished(proposal, "the daemon died"))
             elif folder.exists() and proposal.state in (*WAITING, "applied"):
                 try:
-                    if (changed := apply.recover(folder)) is not None:
-                        now = "applied" if apply.is_applied(folder) else "not applied"
+                    if (changed := journal.recover(folder)) is not None:
+                        now = "applied" if journal.is_applied(folder) else "not applied"
                         rest = f"{now}, except perhaps in {named(changed)}, which you changed since"
                         result = rest if changed else f"wholly {now}"
                         yield f"an apply or undo of {proposal.id} was interrupted. It is now {result}."
                 except (AgentdError, OSError) as error:
                     yield f"an interrupted apply or undo of {proposal.id} could not be rolled back: {error}"
-                if apply.is_applied(folder) == proposal.waiting:
+                if journal.is_applied(folder) == proposal.waiting:
                     with despite_a_full_disk():
                         self._kept.save(proposal, state="applied" if proposal.waiting else "ready")
 
@@ -164,7 +164,7 @@ class Applier:
         proposal = expect(await asyncio.to_thread(place.view, stored, to_apply=True), *WAITING)
         if not request.force and (why := await asyncio.to_thread(place.needs_force, proposal)):
             raise NotReady(f"{proposal.id} was not applied: {why}", "To apply it here all the same, add --force.")
-        part = await asyncio.to_thread(parts.chosen_part, repository, checkout, proposal, request.paths, request.hunks)
+        part = await asyncio.to_thread(parts.chosen_part, repository, proposal, request.paths, request.hunks)
         chosen = proposal
         if part:  # The checks ran on all of it, which says nothing of a part.
             chosen = await asyncio.to_thread(proposals.with_tree, repository, proposal, repository.tree(part))
@@ -231,8 +231,8 @@ class Applier:
             changes: dict[str, object] = {"applied_in": landing.root, "applied_on": landing.branch}
             changes |= {"taken": [*proposal.taken, landing]} if part or proposal.taken else {"landed": done.commit}
             if part:
-                return done, parts.without_part(repository, checkout, proposal, part).model_copy(update=changes)
-            return done, parts.whole(repository, checkout, proposal).model_copy(update=changes | {"state": "applied"})
+                return done, parts.without_part(repository, proposal, part).model_copy(update=changes)
+            return done, parts.whole(repository, proposal).model_copy(update=changes | {"state": "applied"})
 
         with _naming_ways_out(proposal):
             done, after = await asyncio.to_thread(carry)
@@ -251,10 +251,10 @@ class Applier:
         def carry() -> tuple[Transferred, Proposal]:
             deleted: dict[str, State] = {}
             for journal_name in ("last", *(f"last-{commit}" for commit in (proposal.head, *commits)), "applied"):
-                deleted |= apply.deleted_files(folder.with_name(journal_name))
+                deleted |= journal.deleted_files(folder.with_name(journal_name))
             start, goal = reversal(repository, checkout, commits)
             done = transfer(repository, checkout, start, goal, buffers, folder, deleted=deleted)
-            return done, parts.whole(repository, checkout, proposal)
+            return done, parts.whole(repository, proposal)
 
         done, after = await asyncio.to_thread(carry)
         self._retire_journal(proposal)
@@ -264,7 +264,7 @@ class Applier:
     def _begin_transfer(self, before: Proposal) -> Path:
         """Save what `take_back` restores, and return the new journal's folder."""
         folder = self._kept.folder(before.id) / "transfer"
-        apply.recover(folder)
+        journal.recover(folder)
         shutil.rmtree(folder, ignore_errors=True)
         self._kept.save_unconfirmed(before)
         return folder
@@ -272,7 +272,7 @@ class Applier:
     def _recover_transfer(self, proposal: Proposal) -> None:
         """Roll back a transfer that wrote files but not its record, since the editor never got its part."""
         folder, before = self._kept.folder(proposal.id) / "transfer", self._kept.unconfirmed(proposal.id)
-        apply.recover(folder)
+        journal.recover(folder)
         is_unrecorded = before and (before.state, before.taken) == (proposal.state, proposal.taken)
         if is_unrecorded and (written := journal.applied(folder)):
             take_back(self._repository, Checkout(Git(written.git_dir, written.root)), folder)
@@ -288,7 +288,7 @@ class Applier:
 
 
 def _keep_journal(folder: Path, copy: Path) -> None:
-    if apply.is_applied(folder):
+    if journal.is_applied(folder):
         shutil.copytree(folder, copy, dirs_exist_ok=True)
 
 

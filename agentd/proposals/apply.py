@@ -23,8 +23,6 @@ from agentd.proposals.merge import Conflict, Content, merge_files, merge_for_use
 from agentd.protocol import ConflictPlace
 from agentd.store.records import Tracked
 
-__all__ = ["Applied", "apply", "deleted_files", "is_applied", "recover", "undo"]
-
 _EXECUTABLE = "100755"
 # With the other spellings that some file systems take for .git.
 _FORBIDDEN_NAME = re.compile(r"\.{0,2}|(\.git|git~1)[. ]*([:\\].*)?", re.IGNORECASE | re.DOTALL)
@@ -40,17 +38,6 @@ class Applied:
     conflicts: Sequence[ConflictPlace] = ()
     untouched: Sequence[str] = ()
     """The files that the change was for, and that were as it would leave them already."""
-
-
-def is_applied(folder: Path) -> bool:
-    return applied(folder) is not None
-
-
-def deleted_files(folder: Path) -> dict[str, State]:
-    """Return the files that an apply deleted, as the user had them."""
-    journal = applied(folder)
-    steps = journal.steps if journal else ()
-    return {step.path: step.before for step in steps if step.before.has_content and step.after == ABSENT}
 
 
 def apply(
@@ -70,7 +57,7 @@ def apply(
     With `amend`, the change also goes into the commits that introduced those findings.
     """
     with _changing(checkout, folder) as root:
-        if is_applied(folder):
+        if applied(folder):
             raise UsageError("the proposal is applied already")
         _refuse_unsafe(changed_entries(repository, base, head))
         current, _ = checkout.files_to_edit()

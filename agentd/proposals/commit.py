@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from agentd.errors import UsageError
 from agentd.git.checkout import Checkout
-from agentd.git.diff import changed_entries, index_entry
+from agentd.git.diff import changed_entries
 from agentd.git.repository import Repository
 from agentd.git.run import Git, GitError
+from agentd.git.trees import index_entry
 from agentd.proposals.conversion import Conversion
 from agentd.proposals.merge import Conflict, merge_trees
 
@@ -114,7 +115,7 @@ def write_commit(git: Git, tree: str, parents: Sequence[str], message: str | Non
 
 def land(git: Git, commit: PreparedCommit) -> None:
     """Update the index and then the branch. Moving the branch comes last, because it is never taken back."""
-    now = _index(git)
+    now = git.staged()
     if moved := [path for path, (before, _) in commit.entries.items() if now.get(path, "") != before]:
         raise Conflict(moved, "Try again.", cause="the index changed meanwhile")
     git.stage({path: after for path, (_, after) in commit.entries.items()}, len(commit.id))
@@ -153,14 +154,9 @@ def _move(git: Git, moves: Mapping[str, tuple[str, str]], reason: str) -> None:
 
 def withdraw(git: Git, commit: PreparedCommit) -> None:
     """Put back the index entries that are still as `land` left them."""
-    now = _index(git)
+    now = git.staged()
     rows = {path: before for path, (before, after) in commit.entries.items() if now.get(path, "") == after}
     git.stage({path: row for path, row in rows.items() if not row or _exists(git, row.split()[1])}, len(commit.id))
-
-
-def _index(git: Git) -> dict[str, str]:
-    rows = (row.partition("\t") for row in git.text("ls-files", "--stage", "-z").split("\0"))
-    return {path: entry.removesuffix(" 0") for entry, _, path in rows}
 
 
 def _exists(git: Git, name: str) -> bool:

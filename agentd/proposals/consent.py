@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from agentd.git import redacted
 from agentd.git.pool import CHECKED_OUT, Worktree
@@ -38,19 +35,17 @@ def _user_does_without_sandbox(context: JobContext) -> bool:
     return any(layer.values.get("sandbox", {}).get("enabled") is False for layer in own)
 
 
-def _describe_changes(context: JobContext, worktree: Worktree, base: str | None, unread: Sequence[str] = ()) -> str:
+def _describe_changes(context: JobContext, worktree: Worktree, base: str | None, unread: Sequence[str]) -> str:
     """Show the `unread` files in full, and then the diff from `base` to the worktree. This is empty if none."""
-    repository, checkout = context.repository, context.checkout
+    repository = context.repository
     # The worktree lacks the files under a Read deny rule, which must not be shown as deleted.
-    base = redacted.without(repository, checkout, base or repository.empty_tree, checkout.read_denied())
+    base = redacted.without(repository, base or repository.empty_tree, context.checkout.read_denied())
     parts = [
         f"You have not trusted this version of {name}:\n{_shown((worktree.root / name).read_bytes())}"
         for name in unread
         if (worktree.root / name).is_file()
     ]
-    with tempfile.TemporaryDirectory(prefix="agentd-changes-") as folder:
-        index = shutil.copy2(worktree.root / ".git" / CHECKED_OUT, Path(folder, "index"))
-        git = worktree.git.with_env(GIT_INDEX_FILE=str(index))
+    with worktree.git.temporary_index(worktree.root / ".git" / CHECKED_OUT) as git:
         git.add_all("--ignore-errors", ok=(0, 1))
         if summary := git.text(*_DIFF, "--name-status", base):
             patch, _ = git.first_bytes(_SHOWN_BYTES + 1, *_DIFF, base)

@@ -18,6 +18,7 @@ from agentd.git.diff import MAX_FILE_BYTES, Entry, FileDiff, changed_entries
 from agentd.git.filters import ATTRIBUTES_FILE, Converter, Filters
 from agentd.git.repository import Repository
 from agentd.git.run import GitError
+from agentd.git.trees import with_entries
 from agentd.proposals.lines import carry_change
 from agentd.proposals.merge import Conflict
 
@@ -88,10 +89,10 @@ class Conversion:
             if file.new and target.converts and not self._is_stored(target, file):
                 with _explained(file.path):
                     stored[file.path] = file.new._replace(blob=target.clean(self._checked_out(target, file.new)))
-        return self._checkout.with_entries(after, stored)
+        return with_entries(self._repository.git, after, stored)
 
     def rehearse(self, files: Iterable[FileDiff]) -> None:
-        """Raise the Loss that an apply would, at as little cost as can be."""
+        """Raise the Loss that an apply would. Only files with a filter or an encoding need a real conversion."""
         for file in files:
             old, new = file.old if file.old and file.old.is_regular else None, file.new
             if new is None or not new.is_regular or (old and self._only_moves(old, new)):

@@ -122,6 +122,17 @@ def applied(folder: Path) -> Journal | None:
     return None if journal is None or journal.undoes else journal
 
 
+def is_applied(folder: Path) -> bool:
+    return applied(folder) is not None
+
+
+def deleted_files(folder: Path) -> dict[str, State]:
+    """Return the files that an apply deleted, as the user had them."""
+    journal = applied(folder)
+    steps = journal.steps if journal else ()
+    return {step.path: step.before for step in steps if step.before.has_content and step.after == ABSENT}
+
+
 def _roll_back(folder: Path, journal: Journal, taken: int) -> None:
     root = journal.root
     try:

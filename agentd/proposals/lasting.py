@@ -18,8 +18,9 @@ from agentd.git.diff import changed_entries
 from agentd.git.pool import Worktree, WorktreePool, delete
 from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git
+from agentd.git.trees import with_entries
 from agentd.paths import LASTING_ORIGIN
-from agentd.proposals import apply, proposals
+from agentd.proposals import apply, journal, proposals
 from agentd.proposals.merge import Conflict, merge_marking, named
 from agentd.proposals.standing import landings
 from agentd.proposals.strays import CACHES
@@ -55,7 +56,7 @@ def create(
     root = folder / proposal.id
     if os.path.lexists(root):  # Whatever is left there may be the user's.
         root = Path(tempfile.mkdtemp(prefix=f"{proposal.id}-", dir=folder))
-    tree = redacted.without(repository, checkout, repository.tree(proposal.head), checkout.read_denied())
+    tree = redacted.without(repository, repository.tree(proposal.head), checkout.read_denied())
     worktree = pool.prepare(Worktree(root, repository.commit_tree(tree, [proposal.base], proposal.title)))
     share_ignore_rules(checkout, repository, worktree, [])
     (root / LASTING_ORIGIN).write_bytes(os.fsencode(checkout.root or repository.common_dir))
@@ -117,14 +118,14 @@ class LastingCheckout:
 
         This is an apply, so whatever the user has saved in the meantime stays.
         """
-        tree, journal = self._towards(seen, self._repository.tree(head)), self._root / _OWN / "journal"
+        tree, folder = self._towards(seen, self._repository.tree(head)), self._root / _OWN / "journal"
         if tree != seen:
-            apply.recover(journal)
-            shutil.rmtree(journal, ignore_errors=True)
-            apply.apply(self._repository, self._files, seen, tree, journal)
+            journal.recover(folder)
+            shutil.rmtree(folder, ignore_errors=True)
+            apply.apply(self._repository, self._files, seen, tree, folder)
         if tree != self._last_tree:
             self._files.git.run("read-tree", "--reset", "-i", tree)
-        shown, users_head = ((self._root / folder / "HEAD").read_text().strip() for folder in (_OWN, ".git"))
+        shown, users_head = ((self._root / name / "HEAD").read_text().strip() for name in (_OWN, ".git"))
         if base != shown == users_head:  # If the user has committed or made a branch there, HEAD is theirs.
             _show_changes_since(self._root, base)
         return tree
@@ -145,7 +146,7 @@ class LastingCheckout:
         if (denied := self._files.read_denied()) is None:
             return goal
         kept = {file.path: file.old for file in changed_entries(self._repository, start, goal) if denied(file.path)}
-        return self._files.with_entries(goal, kept)
+        return with_entries(self._repository.git, goal, kept)
 
 
 def _show_changes_since(root: Path, base: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,9 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentd.errors import EXIT_BLOCKED, AgentdError
-from agentd.git.diff import MAX_DIFF_BYTES, SYMLINK, changed_entries
+from agentd.git.diff import MAX_DIFF_BYTES, SYMLINK, Entry
 from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git, GitError
+from agentd.git.trees import files_of, with_entries
 from agentd.protocol import ConflictPlace
 
 _MAX_NAMED = 20
@@ -110,19 +110,17 @@ def merge_files(repository: Repository, base: Files, ours: Files, theirs: Files)
     if ours == base:
         return theirs
     with _scratch(len(repository.empty_tree)) as git, closing(Repository(git.git_dir)) as scratch:
-        merged = merge_trees(scratch, *(_write_tree(git, files) for files in (base, ours, theirs)))
-        entries = (file.new for file in changed_entries(scratch, scratch.empty_tree, merged) if file.new)
+        merged = merge_trees(scratch, *(_write_tree(scratch, files) for files in (base, ours, theirs)))
+        entries = files_of(scratch, merged)
         return {entry.path: Content(scratch.read(entry.blob), entry.mode == SYMLINK) for entry in entries}
 
 
-def _write_tree(git: Git, files: Files) -> str:
-    rows = []
-    for path, (data, is_link) in files.items():
-        blob = git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=data)
-        rows.append(f"{SYMLINK if is_link else '100644'} {blob}\t{path}\0")
-    (git.git_dir / "index").unlink(missing_ok=True)
-    git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
-    return git.text("write-tree")
+def _write_tree(repository: Repository, files: Files) -> str:
+    entries = {
+        path: Entry(path, SYMLINK if is_link else "100644", repository.write_blob(data))
+        for path, (data, is_link) in files.items()
+    }
+    return with_entries(repository.git, repository.empty_tree, entries)
 
 
 @contextmanager

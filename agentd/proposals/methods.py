@@ -1,9 +1,10 @@
-"""List, show, apply, undo and discard proposals."""
+"""List, show, apply, undo, discard and restore proposals."""
 
 from __future__ import annotations
 
 import asyncio
 import re
+import time
 from itertools import starmap
 
 from agentd.errors import EXIT_BLOCKED, EXIT_OK, UsageError
@@ -41,6 +42,7 @@ from agentd.protocol.results import (
 from agentd.style import dollars
 from agentd.terminal import counted, one_line
 
+_RESTORABLE_SECONDS = 3600
 _HERE = {"cleanly": "applies", "conflicts": "conflicts", "present": "present", "absent": "absent", "unknown": ""}
 
 
@@ -193,6 +195,23 @@ async def discard(client: ClientSession, request: ById) -> Answer[Proposal]:
     return Answer(value=proposal, text="\n".join(map(one_line, rows)))
 
 
+async def discard_for_now(client: ClientSession, request: ById) -> Answer[Proposal]:
+    """Discard a proposal for an editor, where that is a single click, and keep its files for an hour."""
+    kept = client.daemon.proposals
+    kept.save(expect(kept.find(request.id), *WAITING), restorable_until=time.time() + _RESTORABLE_SECONDS)
+    return await discard(client, request)
+
+
+async def restore(client: ClientSession, request: ById) -> Answer[Proposal]:
+    kept = client.daemon.proposals
+    proposal = kept.find(request.id)
+    if proposal.state != "discarded":
+        raise UsageError(f"{proposal.id} is not discarded")
+    if proposal.restorable_until < time.time():
+        raise UsageError(f"{proposal.id} is gone for good", "Only an editor's discard can be undone, for an hour.")
+    return Answer(value=kept.save(proposal, state="ready", restorable_until=0), text=f"Restored {proposal.id}.")
+
+
 async def _default_message(client: ClientSession, proposal: Proposal, *, is_part: bool) -> str:
     """Return the commit message. A part gets only its subject, since the body describes changes that it lacks."""
     findings = fixed_by(proposal, client.daemon.store)
@@ -205,7 +224,7 @@ async def _to_show(client: ClientSession, request: DiffRequest) -> Proposal:
     applier, names = applier_of(client.daemon), filter(None, (request.id, request.other))
     found = [expect(await applier.current(name, client.checkout), "working", *WAITING, "applied") for name in names]
     if request.other:
-        return await asyncio.to_thread(parts.as_one_change, client.daemon.repository, client.checkout, *found)
+        return await asyncio.to_thread(parts.as_one_change, client.daemon.repository, *found)
     return found[0]
 
 

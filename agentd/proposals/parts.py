@@ -5,14 +5,13 @@ A part is a commit on the proposal's base. Once it is applied it becomes the bas
 
 from __future__ import annotations
 
-import io
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
 from agentd.errors import UsageError
-from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES, Entry, FileDiff, Hunk, changed_entries, diff_trees
 from agentd.git.repository import Repository
+from agentd.git.trees import with_entries, with_hunks
 from agentd.hashing import digest
 from agentd.proposals import proposals
 from agentd.proposals.lines import carry_change
@@ -31,7 +30,7 @@ def hunks_of(file: FileDiff) -> dict[str, Hunk]:
 
 
 def chosen_part(
-    repository: Repository, checkout: Checkout, proposal: Proposal, paths: Sequence[str], hunk_ids: Collection[str]
+    repository: Repository, proposal: Proposal, paths: Sequence[str], hunk_ids: Collection[str]
 ) -> str | None:
     """Commit these paths and hunks on the proposal's base. Return None if that is all of the proposal."""
     if not (paths or hunk_ids):
@@ -49,37 +48,37 @@ def chosen_part(
         if any(_is_under(file, path) for path in paths) or (chosen and len(chosen) == len(hunks)):
             entries |= {file.old.path: None} if file.old else {}
             entries[file.path] = file.new
-        elif chosen:
-            entries[file.path] = _with_hunks(repository, file, chosen)
+        elif chosen and file.old and file.new:
+            entries[file.path] = with_hunks(repository, file.old, file.new, chosen)
     if missing:
         raise UsageError(f"{proposal.id} has no hunk {named(sorted(missing))}", "It has changed. Preview it again.")
-    tree = checkout.with_entries(repository.tree(proposal.base), entries)
+    tree = with_entries(repository.git, repository.tree(proposal.base), entries)
     if tree == repository.tree(proposal.head):
         return None
     return repository.commit_tree(tree, [proposal.base], "The part that was taken")
 
 
-def without_part(repository: Repository, checkout: Checkout, proposal: Proposal, part: str) -> Proposal:
+def without_part(repository: Repository, proposal: Proposal, part: str) -> Proposal:
     """Return the rest of a proposal, once a part of it is in the user's files."""
     [start] = repository.parents(part)
-    base = part if start == proposal.base else _changed(repository, checkout, proposal.base, start, part)
+    base = part if start == proposal.base else _changed(repository, proposal.base, start, part)
     return _on_base(repository, proposal, base)
 
 
-def whole(repository: Repository, checkout: Checkout, proposal: Proposal) -> Proposal:
+def whole(repository: Repository, proposal: Proposal) -> Proposal:
     """Return the proposal as if no part of it had been taken."""
     base = proposal.base
     if proposal.state != "applied":  # An applied one shows all of its change already.
         for part in filter(None, (landing.part for landing in reversed(proposal.taken))):
             [start] = repository.parents(part)
-            base = start if base == part else _changed(repository, checkout, base, part, start)
+            base = start if base == part else _changed(repository, base, part, start)
     return _on_base(repository, proposal, base).model_copy(update={"taken": []})
 
 
-def as_one_change(repository: Repository, checkout: Checkout, first: Proposal, second: Proposal) -> Proposal:
+def as_one_change(repository: Repository, first: Proposal, second: Proposal) -> Proposal:
     """Return a proposal whose change leads from one result to another, without what the user changed between them."""
-    first, second = (whole(repository, checkout, proposal) for proposal in (first, second))
-    base = _changed(repository, checkout, second.base, first.base, first.head)
+    first, second = (whole(repository, proposal) for proposal in (first, second))
+    base = _changed(repository, second.base, first.base, first.head)
     counted = proposals.counted_files(repository, base, second.head)
     return second.model_copy(update={"base": base, "files": counted, "title": f"From {first.id} to {second.id}"})
 
@@ -90,7 +89,7 @@ def _on_base(repository: Repository, proposal: Proposal, base: str) -> Proposal:
     return proposals.with_tree(repository, proposal.model_copy(update={"base": base}), repository.tree(proposal.head))
 
 
-def _changed(repository: Repository, checkout: Checkout, commit: str, before: str, after: str) -> str:
+def _changed(repository: Repository, commit: str, before: str, after: str) -> str:
     """Make a change on top of a commit. Where they conflict, the lines or else the file are taken from `after`."""
     tree, conflicts = merge_marking(repository, before, commit, after)
     entries = {file.path: file.new for file in changed_entries(repository, tree, after) if file.path in conflicts}
@@ -99,18 +98,9 @@ def _changed(repository: Repository, checkout: Checkout, commit: str, before: st
         if entry and entry.is_regular and old and new and current:
             merged = carry_change(old, new, current, overrules=True)
             entries[path] = entry if merged is None else entry._replace(blob=repository.write_blob(merged))
-    return repository.commit_tree(checkout.with_entries(tree, entries), [commit], "A part of a proposal")
+    return repository.commit_tree(with_entries(repository.git, tree, entries), [commit], "A part of a proposal")
 
 
 def _is_under(file: FileDiff, path: str) -> bool:
     """Whether a path names a file or its folder. Either name of a renamed file does, so no move is half taken."""
     return any(PurePosixPath(entry.path).is_relative_to(path) for entry in (file.old, file.new) if entry)
-
-
-def _with_hunks(repository: Repository, file: FileDiff, hunks: Sequence[Hunk]) -> Entry:
-    assert file.old and file.new
-    lines, new_lines = (io.BytesIO(repository.read(entry.blob)).readlines() for entry in (file.old, file.new))
-    for removed, added in reversed(hunks):
-        lines[removed.start - 1 : removed.stop - 1] = new_lines[added.start - 1 : added.stop - 1]
-    blob = repository.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=b"".join(lines))
-    return file.old._replace(blob=blob)

@@ -52,8 +52,8 @@ def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal
 
 
 def counted_files(repository: Repository, base: str, head: str) -> list[FileChange]:
-    counts = repository.git.text(*_DIFF, "--numstat", "-z", "--no-renames", base, head)
-    rows = (row.split("\t", 2) for row in counts.split("\0") if row)
+    counts = repository.git.rows(*_DIFF, "--numstat", "-z", "--no-renames", base, head)
+    rows = (row.split("\t", 2) for row in counts)
     # A binary file has dashes for its counts.
     return [FileChange(path=path, added=int(a.strip("-") or 0), removed=int(r.strip("-") or 0)) for a, r, path in rows]
 
@@ -65,7 +65,7 @@ def files_with_markers(repository: Repository, proposal: Proposal) -> list[str]:
         return len(re.findall(_MARKER.encode(), repository.file(commit, path, MAX_DIFF_BYTES) or b"", re.M))
 
     search = ("-M", "--name-status", "-z", "--diff-filter=d", f"-G{_MARKER}")
-    fields = iter(repository.git.text(*_DIFF, *search, proposal.base, proposal.head).split("\0")[:-1])
+    fields = iter(repository.git.rows(*_DIFF, *search, proposal.base, proposal.head))
     found = []
     for status in fields:
         old_path = next(fields)
@@ -111,15 +111,6 @@ def _patch(repository: Repository, proposal: Proposal, *flags: str) -> tuple[str
 def keep_commit(repository: Repository, commit: str) -> None:
     """Make both sides of a commit's change independent of what the user rewrites and prunes."""
     repository.objects.adopt(repository.with_parents([commit]))
-
-
-def take_over_refs(repository: Repository) -> None:
-    """Move what agentd 0.1.0 and 0.2.0 kept under `refs/agentd` in the user's repository to the private store."""
-    listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/agentd/")
-    if refs := dict(row.split(" ") for row in listed.splitlines()):
-        repository.objects.adopt(repository.with_parents(refs.values()))
-        deletions = "".join(f"delete {name}\n" for name in refs)
-        repository.git.run("update-ref", "--no-deref", "--stdin", stdin=os.fsencode(deletions))
 
 
 def sides(repository: Repository, proposal: Proposal) -> list[tuple[str, str | None, str | None]]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 
 from agentd.errors import AgentdError
+from agentd.git.repository import Repository
 from agentd.jobs.state import DaemonState
-from agentd.proposals.proposals import files_with_markers, finished, take_over_refs
+from agentd.proposals.proposals import files_with_markers, finished
 from agentd.protocol import JobRecord
 
 
@@ -27,6 +29,15 @@ def recover(daemon: DaemonState) -> None:
             with suppress(AgentdError, OSError):
                 if (conflicts := files_with_markers(daemon.repository, proposal)) != proposal.conflicts:
                     daemon.proposals.save(proposal, conflicts=conflicts)
+
+
+def take_over_refs(repository: Repository) -> None:
+    """Move what agentd 0.1.0 and 0.2.0 kept under `refs/agentd` in the user's repository to the private store."""
+    listed = repository.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/agentd/")
+    if refs := dict(row.split(" ") for row in listed.splitlines()):
+        repository.objects.adopt(repository.with_parents(refs.values()))
+        deletions = "".join(f"delete {name}\n" for name in refs)
+        repository.git.run("update-ref", "--no-deref", "--stdin", stdin=os.fsencode(deletions))
 
 
 def finish_proposals_of(daemon: DaemonState, ended: Mapping[str, JobRecord]) -> None:

@@ -30,10 +30,6 @@ _FIXES = {
 }
 
 
-def has_failures(proposal: Proposal) -> bool:
-    return "failing" in proposal.flaws
-
-
 def state(proposal: Proposal, standing: Standing | None = None) -> str:
     """Name a proposal's state, and then its other flaws. One that conflicts with the user's files is not ready."""
     flaws = proposal.flaws if proposal.state != "working" else []

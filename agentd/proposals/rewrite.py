@@ -11,6 +11,7 @@ from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES, Entry, changed_entries, diff_bytes
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.git.trees import with_entries
 from agentd.proposals.commit import write_commit
 from agentd.proposals.lines import carry_change
 from agentd.proposals.merge import Conflict, merge_marking, named
@@ -50,7 +51,7 @@ class HistoryRewrite:
     def merged(self, commit: str, base: str, changed: str) -> str:
         """Return a commit's files with the change from `base` to `changed`."""
         try:
-            return _merge_closely(self._repository, self._checkout, base, commit, changed)
+            return _merge_closely(self._repository, base, commit, changed)
         except Conflict as conflict:
             problem = f"the change conflicts with {self.describe(commit)} in {named(conflict.paths)}"
             raise CannotRewrite(problem) from None
@@ -119,7 +120,7 @@ def _branches_in_use(repository: Repository) -> dict[str, str]:
     return folders
 
 
-def _merge_closely(repository: Repository, checkout: Checkout, base: str, ours: str, theirs: str) -> str:
+def _merge_closely(repository: Repository, base: str, ours: str, theirs: str) -> str:
     """Merge as git does, but also where the two sides change neighbouring lines, as commits in a row often do."""
     tree, conflicts = merge_marking(repository, base, ours, theirs)
     if not conflicts:
@@ -133,9 +134,8 @@ def _merge_closely(repository: Repository, checkout: Checkout, base: str, ours: 
         # Nothing says which of two insertions at one place should come first.
         if (merged := carry_change(old, other, mine)) is None or _insertions(old, mine) & _insertions(old, other):
             raise Conflict([path])
-        blob = repository.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=merged)
-        entries[path] = files[path]._replace(blob=blob)
-    return checkout.with_entries(tree, entries)
+        entries[path] = files[path]._replace(blob=repository.write_blob(merged))
+    return with_entries(repository.git, tree, entries)
 
 
 def _insertions(old: bytes, new: bytes) -> set[int]:

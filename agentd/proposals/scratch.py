@@ -29,7 +29,7 @@ def confined(context: JobContext) -> JobContext:
 
 
 def authority_of(context: JobContext, agent: Authority | None = None) -> Authority:
-    """Confined commands need no approval. Deny rules hold for them, and an ask rule means no."""
+    """Return what an agent may do. Confined commands need no approval, but a deny or ask rule refuses them."""
     authority = agent or Authority.of(context.settings)
     if not context.confined:
         return authority
@@ -101,12 +101,12 @@ class Scratch:
         await self._lease.aclose()
 
     async def _leased(self) -> Workspace:
-        """Calls that write never run side by side, so this needs no lock."""
+        """Lease the worktree at its first use. Calls that write never run side by side, so this needs no lock."""
         if self._place is None:
             context, repository = self._context, self._context.repository
             denied = context.rules.denied_files("Read")
             try:
-                tree = await asyncio.to_thread(redacted.without, repository, context.checkout, self._tree, denied)
+                tree = await asyncio.to_thread(redacted.without, repository, self._tree, denied)
                 commit = repository.commit_tree(tree, [self._parent] if self._parent else [], "Scratch")
                 place = await self._lease.enter_async_context(workspace(context, commit))
             except AgentdError as error:
@@ -118,6 +118,6 @@ class Scratch:
         return self._place
 
     def _unusable(self, problem: str) -> ToolError:
-        """A review can do without commands, so this is an error for the model and not the end of the job."""
+        """Return an error for the model. A review can do without commands, so this does not end the job."""
         self.problem = problem
         return ToolError(f"Nothing can be run here: {problem}.")

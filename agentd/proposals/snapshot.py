@@ -46,7 +46,7 @@ def snapshot_of_commit(repository: Repository, checkout: Checkout, commit: str) 
 def _committed(
     repository: Repository, checkout: Checkout, files: str, head: str | None, left_out: dict[str, str]
 ) -> str:
-    tree = redacted.without(repository, checkout, files, checkout.read_denied())
+    tree = redacted.without(repository, files, checkout.read_denied())
     if head and repository.tree(head) == tree and not left_out:
         return head
     parents = [head] if head else []

@@ -79,7 +79,7 @@ class CheckoutView:
             matters = to_apply or here or self.is_at(proposal.root, proposal.branch)
             if not matters or self.is_at(made[-1].root, made[-1].branch):
                 return proposal
-            everything = parts.whole(self._repository, self._checkout, proposal)
+            everything = parts.whole(self._repository, proposal)
             if self.holds(everything.base, everything.head if proposal.state == "applied" else proposal.base):
                 return proposal
             elsewhere = [*elsewhere, *made]
@@ -92,7 +92,7 @@ class CheckoutView:
         if here[-1].part is None:
             return proposal.model_copy(update={"state": "applied", "applied_in": self.root, "applied_on": self.branch})
         for part in filter(None, (landing.part for landing in here)):
-            proposal = parts.without_part(self._repository, self._checkout, proposal, part)
+            proposal = parts.without_part(self._repository, proposal, part)
         return proposal
 
     def holds(self, base: str, head: str) -> bool:
@@ -134,7 +134,7 @@ class CheckoutView:
         return [path for path in paths if info(f"{tree}:{path}") == info(f"{self._files}:{path}")]
 
     def _is_in(self, root: str | None) -> bool:
-        """A checkout that no longer exists is assumed to have moved here."""
+        """Whether this is the checkout at `root`. One that no longer exists is assumed to have moved here."""
         return root == self.root or not os.path.isdir(root or "")
 
 

@@ -52,7 +52,7 @@ class Strays:
             why = f"{inner} is a submodule or a repository of its own. Tell the user what should change there."
         elif path in self._unfetched:
             why = "the file is outside the user's sparse checkout. Tell the user what should change there."
-        elif rule := self._rule_that_ignores(path):
+        elif rule := self._git.ignored([path]).get(path):
             why = f"git ignores it (by the pattern `{rule}`). {_ADVICE}"
         else:
             return None
@@ -99,7 +99,7 @@ class Strays:
 
     def listed(self, *, with_caches: bool = False) -> list[str]:
         excluded = [] if with_caches else [f"--exclude={pattern}" for pattern in CACHES]
-        others = self._git.text("ls-files", "-z", "--others", *excluded).split("\0")[:-1]
+        others = self._git.rows("ls-files", "-z", "--others", *excluded)
         others += [path for path in self._unfetched if os.path.lexists(f"{self._root}/{path}")]
         repositories = [*self._submodules, *(path for path in others if path.endswith("/"))]
         return [path for path in others if not path.endswith("/")] + list(self._files_in(repositories))
@@ -113,16 +113,9 @@ class Strays:
     def _is_repository(self, folder: str) -> bool:
         return folder in self._submodules or os.path.lexists(self._root / folder / ".git")
 
-    def _rule_that_ignores(self, path: str) -> str | None:
-        git = self._git.with_env(GIT_LITERAL_PATHSPECS="0")  # check-ignore refuses those, so `./` keeps the path plain.
-        found = git.text("check-ignore", "-vz", "--stdin", stdin=os.fsencode(f"./{path}\0"), ok=(0, 1, 128))
-        pattern = found.split("\0")[2] if found else None
-        return None if pattern is None or pattern.startswith("!") else pattern
-
     @cached_property
     def _submodules(self) -> list[str]:
-        rows = self._git.text("ls-files", "-z", "--stage").split("\0")
-        return [row.partition("\t")[2] for row in rows if row.startswith(SUBMODULE)]
+        return [path for path, entry in self._git.staged().items() if entry.startswith(SUBMODULE)]
 
 
 class _RemovedFiles:

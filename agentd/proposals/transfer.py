@@ -12,9 +12,9 @@ from agentd.git.buffers import Buffers, encoded, on_disk
 from agentd.git.checkout import Checkout
 from agentd.git.diff import Entry, changed_entries
 from agentd.git.repository import Repository
-from agentd.proposals import apply
+from agentd.git.trees import with_entries
+from agentd.proposals import apply, journal
 from agentd.proposals.conversion import Conversion, converting
-from agentd.proposals.journal import State
 from agentd.proposals.merge import Conflict, merge_for_user, merge_trees
 
 
@@ -35,7 +35,7 @@ def transfer(
     buffers: Buffers,
     folder: Path,
     *,
-    deleted: Mapping[str, State] | None = None,
+    deleted: Mapping[str, journal.State] | None = None,
     marking: bool = False,
     commit_message: str | None = None,
 ) -> Transferred:
@@ -64,7 +64,7 @@ def transfer(
             for_disk[file.path] = file.old._replace(mode=file.new.mode)
     applied = apply.Applied([], None)
     if for_disk:
-        tree = checkout.with_entries(saved, for_disk)
+        tree = with_entries(repository.git, saved, for_disk)
         applied = apply.apply(repository, checkout, saved, tree, folder, deleted=deleted, commit_message=commit_message)
     commit = repository.commit_tree(merged, [repository.commit_tree(seen, [], "Before")], "After")
     meant = {file.path for file in changed_entries(repository, base, head) if file.new}
@@ -109,7 +109,7 @@ def _without_denied(
         return denied(path) and path not in changed
 
     kept = {path: text for path, text in buffers.items() if not left_out(path)}
-    return redacted.without(repository, checkout, saved, left_out), kept
+    return redacted.without(repository, saved, left_out), kept
 
 
 def _without_placeholders(
@@ -134,5 +134,5 @@ def _is_stored_as(checkout: Checkout, text: str, entry: Entry) -> bool:
 
 
 def take_back(repository: Repository, checkout: Checkout, folder: Path) -> None:
-    if apply.is_applied(folder):
+    if journal.is_applied(folder):
         apply.undo(repository, checkout, folder)

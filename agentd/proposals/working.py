@@ -84,7 +84,7 @@ async def _run(context: JobContext, proposal: Proposal, command: str, *, streams
 
 async def _check(context: JobContext, proposal: Proposal) -> Answer[ExecResult]:
     kept = context.proposals
-    base = (await asyncio.to_thread(parts.whole, context.repository, context.checkout, proposal)).base
+    base = (await asyncio.to_thread(parts.whole, context.repository, proposal)).base
     results = await Checks(context, base).run(proposal.head)
     if (now := kept.get(proposal.id)) and now.head == proposal.head and now.state != "working":
         kept.save(proposals.checked(now, results))
@@ -100,7 +100,7 @@ async def branch(client: ClientSession, request: BranchRequest) -> Answer[Branch
     proposal = expect(await applier_of(client.daemon).current(request.id, client.checkout), *WAITING, "applied")
     refuse_flawed(proposal, strictly=False)
     repository, message = client.daemon.repository, request.message
-    proposal = await asyncio.to_thread(parts.whole, repository, client.checkout, proposal)
+    proposal = await asyncio.to_thread(parts.whole, repository, proposal)
     if message is None:
         message = await asyncio.to_thread(commit_message, repository, proposal, fixed_by(proposal, client.daemon.store))
     commit = await asyncio.to_thread(_make_branch, repository, client.checkout, proposal, request.name, message)

@@ -13,7 +13,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
-from agentd.agent.worktree import LeasedWorktree
 from agentd.definitions.skills import skill_folders
 from agentd.files import path_inside
 from agentd.git import redacted
@@ -23,6 +22,7 @@ from agentd.git.pool import CHECKED_OUT, IsolationError, Worktree
 from agentd.git.repository import Repository
 from agentd.git.run import Git
 from agentd.git.sparse import forget_skipped, list_as_skipped, local_files
+from agentd.git.trees import with_entries
 from agentd.git.users_state import show_users_state
 from agentd.jobs.context import JobContext
 from agentd.policy.hooks.files import all_handlers, scripts_in
@@ -61,10 +61,6 @@ class Workspace:
     taken_back: list[str] = field(default_factory=list)
     """The files whose changes were undone under a deny rule, of which the agent has not been told yet."""
 
-    @property
-    def lazy_worktree(self) -> LeasedWorktree:
-        return LeasedWorktree(self.worktree, self.shell.sandboxed)
-
     @cached_property
     def strays(self) -> Strays:
         return Strays(self.repository, self._git, [*self.copied, *self.shell.borrowed], self.worktree.unfetched)
@@ -76,19 +72,19 @@ class Workspace:
         tree = git.write_tree()
         changed = changed_entries(self.repository, self.start, tree)
         if denied := [file for file in changed if self.edit_denied and self.edit_denied(file.path)]:
-            found, tree = tree, self.checkout.with_entries(tree, {file.path: file.old for file in denied})
+            found, tree = tree, with_entries(self.repository.git, tree, {file.path: file.old for file in denied})
             # On disk too, or the checks would judge files that the proposal lacks. git refuses with 128 if a command
             # is changing one of them just now, and the next capture then tries again.
             git.run("read-tree", "-m", "-u", found, tree, ok=(0, 128))
             self.taken_back += (paths := [file.path for file in denied])
             self.notes[denial_note(paths)] = None
         unwanted = {file.path: file.old for file in changed if self._unwanted(file)}
-        return self.checkout.with_entries(tree, {**unwanted, **self.withheld})
+        return with_entries(self.repository.git, tree, {**unwanted, **self.withheld})
 
     def restore(self, tree: str) -> None:
         """Make the worktree's files those of a tree. Ignored files stay."""
         git = self._git
-        files = local_files(self.repository, self.checkout.with_entries(tree, dict.fromkeys(self.withheld)))
+        files = local_files(self.repository, with_entries(self.repository.git, tree, dict.fromkeys(self.withheld)))
         forget_skipped(self.repository, git)
         git.run("read-tree", "--reset", "-u", files.tree)
         git.run("clean", "-ffdq")
@@ -97,7 +93,7 @@ class Workspace:
     def start_over(self, tree: str) -> None:
         """Restore a tree that holds the work of other agents, who may change files that are denied to this one."""
         self.withheld = redacted.denied_entries(self.repository, tree, self.read_denied)
-        self.start = self.checkout.with_entries(tree, dict.fromkeys(self.withheld))
+        self.start = with_entries(self.repository.git, tree, dict.fromkeys(self.withheld))
         self.restore(tree)
 
     @property
@@ -135,7 +131,7 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
     origin = await asyncio.to_thread(origin_of, repository, commit)
     # A snapshot has no such file, but a commit of the user's may, and so may a proposal that is older than the rule.
     if withheld := await asyncio.to_thread(redacted.denied_entries, repository, commit, read_denied):
-        tree = await asyncio.to_thread(checkout.with_entries, commit, dict.fromkeys(withheld))
+        tree = await asyncio.to_thread(with_entries, repository.git, commit, dict.fromkeys(withheld))
         commit = repository.commit_tree(tree, [commit], "Without the files that rules withhold")
     async with client.daemon.pool.lease(client.worktree_folder, commit, checkout=checkout.root) as ready:
         untracked = await asyncio.to_thread(checkout.untracked)  # While the worktree is being prepared.
@@ -210,12 +206,8 @@ def _included(checkout: Checkout, untracked: Sequence[str]) -> dict[str, Path]:
         return {}
     places = untracked if len(untracked) <= _NAMED_PLACES else ()  # Naming them saves a second walk of every folder.
     matching = ("--others", "--ignored", f"--exclude-from={root / INCLUDE_FILE}")
-    listed = checkout.git.text("ls-files", "-z", *matching, "--", *places)
-    # What is not ignored belongs to the snapshot. check-ignore refuses literal pathspecs, so `./` keeps them plain.
-    names = os.fsencode("".join(f"./{path}\0" for path in listed.split("\0") if path))
-    ask = checkout.git.with_env(GIT_LITERAL_PATHSPECS="0")
-    ignored = ask.text("check-ignore", "--no-index", "-z", "--stdin", stdin=names, ok=(0, 1))
-    return {name.removeprefix("./"): root / name for name in ignored.split("\0") if name}
+    listed = checkout.git.rows("ls-files", "-z", *matching, "--", *places)
+    return {path: root / path for path in checkout.git.ignored(listed, "--no-index")}  # The rest is in the snapshot.
 
 
 def _copy(
@@ -248,7 +240,7 @@ def share_ignore_rules(checkout: Checkout, repository: Repository, worktree: Wor
     usual = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME", "/"), ".config"), "git/ignore")
     personal = checkout.git.text("config", "--path", "core.excludesFile", ok=(0, 1)) or usual
     patterns = [pattern.encode() for pattern in CACHES]
-    for file in (Path(personal), repository.common_dir / "info/exclude"):
+    for file in (Path(checkout.root or "", personal), repository.common_dir / "info/exclude"):
         with suppress(OSError):
             patterns.append(file.read_bytes())
     patterns += [os.fsencode("/" + re.sub(r"([*?\[\\ ])", r"\\\1", path)) for path in foreign]

@@ -16,6 +16,7 @@ from agentd.failure_lines import failure_lines
 from agentd.findings.evidence import cleared, reopened
 from agentd.findings.severity import with_proof
 from agentd.findings.versions import Version
+from agentd.git.trees import with_entries
 from agentd.jobs.context import JobContext
 from agentd.policy.consent import NoConsent
 from agentd.policy.hooks import HookRunner
@@ -57,7 +58,7 @@ class Reproductions:
             raise ToolError("The command holds a secret, and so cannot be kept.")
         change, files = await scratch.changes()
         added = {file.path: file.new for file in files if not file.old}
-        tree = await asyncio.to_thread(context.checkout.with_entries, change, added)
+        tree = await asyncio.to_thread(with_entries, context.repository.git, change, added)
         commit = repository.commit_tree(tree, [repository.commit_tree(change, [], "The change")], "Reproduction")
         proof = Proof(command=command, output="", files=[*added], commit=commit, passes=None, confined=context.confined)
 

@@ -14,6 +14,7 @@ from agentd.git.diff import MAX_FILE_BYTES, Entry
 from agentd.git.history import Commit, combine, message, span
 from agentd.git.remotes import default_ref
 from agentd.git.repository import Repository
+from agentd.git.trees import with_entries
 from agentd.protocol import Branch, Push, PushedRef, Revision, Scope, Selection, Staged, Uncommitted, Unpushed
 from agentd.secrets import certain_secrets
 from agentd.terminal import counted
@@ -284,11 +285,9 @@ def _selection(scope: Selection, tree: str, repository: Repository, checkout: Ch
     if data is None:
         raise UsageError(f"{scope.path} is ignored by git, or too large", "Select code in another file.")
     lines = data.split(b"\n")
-    blob = repository.git.text(
-        "hash-object", "-w", "--stdin", stdin=b"\n".join(lines[: scope.line - 1] + lines[scope.end_line :])
-    )
+    blob = repository.write_blob(b"\n".join(lines[: scope.line - 1] + lines[scope.end_line :]))
     head = checkout.resolve("HEAD")
-    without = checkout.with_entries(tree, {scope.path: Entry(scope.path, "100644", blob)})
+    without = with_entries(repository.git, tree, {scope.path: Entry(scope.path, "100644", blob)})
     base = repository.commit_tree(without, [head] if head else [], "Without the selection")
     title = f"{scope.path}:{scope.line}-{scope.end_line}"
     return Change(base, repository.commit_tree(tree, [base], title), title, checkout.branch())

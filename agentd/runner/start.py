@@ -146,7 +146,7 @@ def job_answer(
     for addition in additions:
         fields |= dict(addition.facts or ())
         rows += addition.rows
-    fails = any(render.has_failures(proposal) or (proposal.kind == "fix" and not proposal.files) for proposal in made)
+    fails = any("failing" in proposal.flaws or (proposal.kind == "fix" and not proposal.files) for proposal in made)
     blocked = any(addition.blocks for addition in additions) or (fails and not job.account.stop)
     return Answer(
         value=kind.model_validate(fields),

@@ -16,7 +16,8 @@ from agentd.errors import AgentdError, UsageError
 from agentd.git.checkout import Checkout
 from agentd.git.run import Git
 from agentd.proposals import apply as applying
-from agentd.proposals.apply import is_applied, recover, undo
+from agentd.proposals.apply import undo
+from agentd.proposals.journal import is_applied, recover
 from agentd.proposals.merge import Conflict, merge_trees
 from tests.support.user import User
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from agentd.git.repository import Repository
-from agentd.proposals.proposals import take_over_refs
+from agentd.proposals.recovery import take_over_refs
 from tests.support.desk import FIX, Desk, bash, write
 from tests.support.model import text
 from tests.support.project import CART, Project

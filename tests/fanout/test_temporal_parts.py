@@ -30,7 +30,7 @@ def carried(repo, base):
     with closing(Repository(repo.path / ".git")) as repository:
         proposal = proposals.with_tree(repository, proposals.draft("run", "A change", base), repository.tree("HEAD"))
         sent = json.dumps(patches.pack(repository, proposal).model_dump())
-        arrived = patches.unpack(repository, checkout_of(repo), Patch.model_validate(json.loads(sent)))
+        arrived = patches.unpack(repository, Patch.model_validate(json.loads(sent)))
         return sent, repository.tree(arrived.head)
 
 
@@ -125,7 +125,7 @@ def test_a_patch_loses_its_changes_to_files_that_the_senders_rules_deny(repo):
     with closing(Repository(repo.path / ".git")) as repository:
         proposal = proposals.with_tree(repository, proposals.draft("run", "A change", base), repository.tree("HEAD"))
         patch = patches.pack(repository, proposal)
-        arrived = patches.unpack(repository, checkout_of(repo), patch, lambda path: path == "locked")
+        arrived = patches.unpack(repository, patch, lambda path: path == "locked")
 
     assert [file.path for file in arrived.files] == ["open"]
     assert arrived.notes == ["A change to locked was left out: a deny rule covers it."]

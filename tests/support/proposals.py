@@ -4,6 +4,7 @@ from agentd.git.checkout import Checkout
 from agentd.git.diff import Entry
 from agentd.git.repository import Repository
 from agentd.git.run import Git
+from agentd.git.trees import with_entries
 from agentd.protocol import Proposal
 from agentd.store.proposals import Proposals
 
@@ -18,7 +19,7 @@ def propose(repo, name, files):
         return Entry(path, "100644", git.text("hash-object", "-w", "--stdin", f"--path={path}", stdin=data))
 
     before = checkout.working_tree()
-    after = checkout.with_entries(before, {p: None if c is None else entry(p, c) for p, c in files.items()})
+    after = with_entries(git, before, {p: None if c is None else entry(p, c) for p, c in files.items()})
     base = repository.commit_tree(before, [], "Before")
     head = repository.commit_tree(after, [base], "After")
     kept = Proposals(repo.path / ".git/agentd/proposals")

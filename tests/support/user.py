@@ -10,7 +10,8 @@ import pytest
 from agentd.git.checkout import Checkout
 from agentd.git.repository import Repository
 from agentd.git.run import Git
-from agentd.proposals.apply import apply, is_applied, recover, undo
+from agentd.proposals.apply import apply, undo
+from agentd.proposals.journal import is_applied, recover
 from tests.support.repo import Repo
 
 

@@ -15,6 +15,7 @@ from pathspec import GitIgnoreSpec
 from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
 from agentd.git.diff import MAX_FILE_BYTES, changed_entries
+from agentd.git.trees import with_entries
 from agentd.orchestration.playbooks.blackboard import Blackboard
 from agentd.orchestration.playbooks.gate_files import EarlierState, GateFiles
 from agentd.orchestration.playbooks.plan import Criterion, PlanTask, Wave
@@ -112,9 +113,9 @@ class Gate:
 
     async def _lowered(self, command: str, criterion: Criterion, wave: Wave) -> _Unmet | None:
         """Try a command that has passed again, without the agents' changes to the files that judge their work."""
-        checkout = self.steps.context.checkout
+        repository = self.steps.context.repository
         for state in await asyncio.to_thread(self._earlier_states, command, criterion, wave):
-            tree = await asyncio.to_thread(checkout.with_entries, self.tree, state.entries)
+            tree = await asyncio.to_thread(with_entries, repository.git, self.tree, state.entries)
             if unmet := await self._run_command(command, tree):
                 problem = (
                     f"`{command}` passes only because the run changed {named(state.changed)}, by which it judges "

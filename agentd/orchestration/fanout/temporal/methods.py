@@ -56,7 +56,7 @@ async def sender_setup(client: ClientSession, request: SenderSetup) -> Answer[Ru
 
 async def receive_patch(client: ClientSession, patch: Patch) -> Answer[str]:
     denied = client.permission_rules(client.merged().settings).denied_files("Edit")
-    proposal = await asyncio.to_thread(patches.unpack, client.daemon.repository, client.checkout, patch, denied)
+    proposal = await asyncio.to_thread(patches.unpack, client.daemon.repository, patch, denied)
     return Answer(value=client.daemon.proposals.save(proposal).id)
 
 

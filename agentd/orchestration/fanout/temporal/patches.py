@@ -6,9 +6,10 @@ import io
 from collections.abc import Iterator
 
 from agentd.errors import AgentdError
-from agentd.git.checkout import Checkout, PathTest
+from agentd.git.checkout import PathTest
 from agentd.git.diff import MAX_DIFF_BYTES, SUBMODULE, Entry, FileDiff, changed_entries, diff_blobs, diff_trees
 from agentd.git.repository import Repository
+from agentd.git.trees import with_entries
 from agentd.proposals import proposals
 from agentd.proposals.workspace import denial_note
 from agentd.protocol import FilePatch, Patch, Proposal
@@ -29,7 +30,7 @@ def pack(repository: Repository, proposal: Proposal) -> Patch:
     return Patch(proposal=Proposal.model_validate(told), tree=repository.tree(proposal.head), files=files)
 
 
-def unpack(repository: Repository, checkout: Checkout, patch: Patch, edit_denied: PathTest | None = None) -> Proposal:
+def unpack(repository: Repository, patch: Patch, edit_denied: PathTest | None = None) -> Proposal:
     """Make a proposal of a patch. Files that this clone's rules deny are left out, as the worker had other rules."""
     base = repository.peel(patch.proposal.base, "commit")
     if base is None:
@@ -45,12 +46,12 @@ def unpack(repository: Repository, checkout: Checkout, patch: Patch, edit_denied
             )
             blob = repository.git.text("hash-object", "-w", "--stdin", stdin=b"".join(parts))
             entries[file.path] = Entry(file.path, file.mode, blob)
-    if (tree := checkout.with_entries(repository.tree(base), entries)) != patch.tree:
+    if (tree := with_entries(repository.git, repository.tree(base), entries)) != patch.tree:
         raise AgentdError("its patch does not give the files that the worker had")
     facts = {name: getattr(patch.proposal, name) for name in _SENT_FIELDS} | {"state": "ready"}
     changed = changed_entries(repository, base, tree)
     if denied := {file.path: file.old for file in changed if edit_denied and edit_denied(file.path)}:
-        tree = checkout.with_entries(tree, denied)
+        tree = with_entries(repository.git, tree, denied)
         facts["notes"] = [*patch.proposal.notes, denial_note(list(denied))]
     proposal = proposals.with_tree(repository, proposals.draft("run", "", base).model_copy(update=facts), tree)
     return proposal if proposal.files else proposal.model_copy(update={"state": "empty"})
