@@ -78,11 +78,8 @@ def repeated(client: ClientSession, proposal: Proposal, retry: RetryRequest) -> 
         hint = "Run again the command that made it, or use `agentd revise`."
         raise UsageError(f"{proposal.id} is not the work of `edit`, `run` or `fix`, so it cannot be retried", hint)
     position = said.index(first.instruction) if first.instruction in said else 0
-    paragraphs = [first.instruction]
+    paragraphs = [first.instruction, *proposals.about_the_task(said[position + 1 :])]
     if earlier := said[:position]:
         paragraphs += ["Before that I asked for the following, which is dealt with:", *earlier]
-    if later := proposals.about_the_task(said[position + 1 :]):
-        lead = "I added the following during an earlier attempt. You have neither its changes nor its merge conflicts:"
-        paragraphs += [lead, *later]
     flags = retry.model_dump(exclude={"id", "buffers"}, exclude_none=True)
     return first.model_copy(update={**flags, "instruction": "\n\n".join(paragraphs)})
