@@ -10,7 +10,6 @@ from agentd.client import COMMIT_ENV
 from agentd.errors import AgentdError
 from agentd.git.checkout import Checkout, PathTest
 from agentd.git.diff import MAX_FILE_BYTES
-from agentd.git.repository import Unfetched
 from agentd.git.run import Git
 from agentd.jobs.state import DaemonState
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS, Endpoint
@@ -77,10 +76,7 @@ class ClientSession:
         """Read a project's settings file from HEAD, since its rules hold even if a sparse checkout leaves it out."""
         repository = self.daemon.repository
         head = repository.head_of(self.checkout.git.git_dir)
-        try:
-            data = head and repository.file(head, name, MAX_FILE_BYTES)
-        except Unfetched:
-            return Layer(name, {}, True, is_unfetched=True)
+        data = head and repository.file(head, name, MAX_FILE_BYTES)
         return committed_layer(name, data) if data else Layer(name, {}, True)
 
     def merged(self, *flags: Layer) -> Merged:

@@ -82,8 +82,6 @@ def start_job(
     async def run(job: Job) -> Outcome | None:
         if keys := ", ".join(dict.fromkeys(claim.key for claim in (*merged.untrusted, *definitions.untrusted))):
             context.notice(f"not applied until you run `agentd trust`: {keys}")
-        if names := ", ".join(layer.name for layer in merged.layers if layer.is_unfetched):
-            context.notice(f"not applied, with any rules in it, as this partial clone could not fetch it: {names}")
         for problem in (*definitions.problems, *definitions.mcp.remarks):
             context.notice(problem)
         try:

@@ -38,8 +38,6 @@ class Layer:
     remarks: tuple[str, ...] = ()
     may_weaken_review: tuple[str, ...] = ANYTHING
     """The beginnings of the keys with which a repository's file needs no trust to weaken a review."""
-    is_unfetched: bool = False
-    """Whether the file has no values because a partial clone lacks it, and its remote cannot be reached."""
 
     def without(self, other: Layer) -> Layer:
         """Return the values and the rules that this layer has and the other does not."""

@@ -126,3 +126,15 @@ def test_settings_outside_the_checkout_hold_and_offline_what_is_lacking_is_named
 
     assert edited.returncode == 0 and ".claude/CLAUDE.md: left out" in edited.stderr
     assert reviewed.returncode == 0 and "Ignored: a version of .agentd/settings.json" in reviewed.stdout
+
+
+@pytest.mark.long
+def test_offline_no_agent_starts_without_the_settings_that_say_what_is_private(clone, project, model):
+    project.commit({".agentd/settings.json": json.dumps({"permissions": {"deny": ["Read(private.txt)"]}})})
+    clone.git("pull", "--quiet")
+    shutil.rmtree(project.path / ".git/objects")
+
+    done = clone.agentd("edit", "Add it")
+
+    assert done.returncode and ".agentd/settings.json, and git could not fetch it" in done.stderr
+    assert not model.requests
