@@ -115,7 +115,6 @@ def _by_name(server: str, items: Iterable[Any]) -> dict[str, Any]:
         if len(name) > _MAX_NAME or is_taken:
             name = f"{name[: _MAX_NAME - 9]}_{hashlib.sha256(sendable(written).encode()).hexdigest()[:8]}"
         if name != written:
-            name = ShortenedName(name)
-            name.full_names = (written,) if is_taken else (written, in_full)
+            name = ShortenedName(name, (written,) if is_taken else (written, in_full))
         named[name] = own[written]
     return named

@@ -15,7 +15,12 @@ _BY_LOWER_CASE = {name.lower(): name for name in BUILT_IN_TOOLS} | {"task": "Age
 class ShortenedName(str):
     """The name of an MCP tool that had to be changed to suit the API. Rules and matchers also fit its `full_names`."""
 
-    full_names: tuple[str, ...] = ()
+    full_names: tuple[str, ...]
+
+    def __new__(cls, name: str, full_names: tuple[str, ...] = ()) -> ShortenedName:
+        shortened = super().__new__(cls, name)
+        shortened.full_names = full_names
+        return shortened
 
 
 def names_of(tool: str) -> tuple[str, ...]:
