@@ -104,7 +104,7 @@ class CheckoutView:
         with suppress(AgentdError):  # A bare repository has no files, and a discarded proposal has lost its own.
             found = self._compared(proposal)
         facts = [" ".join(filter(None, ["made", age(proposal), self.named(proposal.root, proposal.branch)]))]
-        facts += [f"from {proposal.base_ref}"] if proposal.base_ref else []
+        facts += [f"started from {proposal.base_ref}"] if proposal.base_ref else []
         for landing in (*proposal.applied_elsewhere, *landings(proposal)):
             facts.append(f"{'partly ' * bool(landing.part)}applied {self.named(landing.root, landing.branch)}".strip())
         text = "; ".join(dict.fromkeys(filter(None, [*facts, found.text or verdict(found)])))
