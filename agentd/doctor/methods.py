@@ -19,6 +19,7 @@ from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.proposals.snapshot import snapshot
 from agentd.protocol import Answer, Diagnosis, Nothing
+from agentd.review.without_model import misses_its_key
 from agentd.runner.definitions import read_definitions
 from agentd.runner.start import mcp_servers
 from agentd.settings.schema import Settings
@@ -114,6 +115,10 @@ async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Dia
     endpoint = client.endpoint(settings)
     if endpoint is None and settings.review.depth not in ("auto", "checks"):
         detail = f"{NO_CREDENTIALS}, and review.depth is {settings.review.depth}, which needs a model"
+        yield Diagnosis(check="credentials", status="fail", detail=detail, fix=CREDENTIALS_HINT)
+        return
+    if endpoint is None and settings.review.depth == "auto" and misses_its_key(client):
+        detail = f"{NO_CREDENTIALS}, so new commits count as not reviewed"
         yield Diagnosis(check="credentials", status="fail", detail=detail, fix=CREDENTIALS_HINT)
         return
     if endpoint is None:

@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 from agentd.settings.schema import Settings
 from tests.support.direct import Direct
 from tests.support.model import drop, error, text
+from tests.support.project import BUGGY_CART, report
 from tests.support.sandbox import WITHOUT_SANDBOX
 
 DEFAULTS = {
@@ -66,6 +67,16 @@ def test_doctor_names_what_is_missing_from_the_set_up(keyless):
     assert "XDG_CACHE_HOME" in troubles(keyless, 1, XDG_CACHE_HOME=str(keyless.path / "cart.py"))["worktrees"]
     keyless.configure(review={"depth": "standard"})
     assert troubles(keyless, 1)["credentials"].startswith("fail: no credentials are set, and review.depth is standard")
+
+
+def test_doctor_fails_if_the_key_is_gone_from_a_clone_that_had_reviews(project, model):
+    project.commit({"cart.py": BUGGY_CART})
+    model.script(report())
+    project.json("review", "HEAD")
+
+    found = troubles(project, 1, ANTHROPIC_API_KEY="")
+
+    assert found["credentials"].startswith("fail: no credentials are set, so new commits count as not reviewed")
 
 
 def test_doctor_tries_the_model_and_names_each_failure(project, model):
