@@ -8,20 +8,27 @@ import agentd
 from agentd.agent.tool import Tool
 from agentd.settings.tool_traits import BUILT_IN_TOOLS
 
+PACKAGE = Path(agentd.__file__).parent
 
-def built_in_tools():
-    package = Path(agentd.__file__).parent
-    for file in package.rglob("*.py"):
+
+def tool_classes():
+    for file in PACKAGE.rglob("*.py"):
         if names := re.findall(r"^class (\w+)\(\w*Tool\[", file.read_text(), re.MULTILINE):
-            module = importlib.import_module(".".join(file.relative_to(package.parent).with_suffix("").parts))
+            module = importlib.import_module(".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts))
             classes = [getattr(module, name) for name in names]
             yield from (tool for tool in classes if issubclass(tool, Tool) and hasattr(tool, "name"))
 
 
-def test_every_tool_has_traits_that_fit_its_input():
-    tools = {tool.name: tool for tool in built_in_tools()}
+def names_of_function_tools():
+    return {
+        name for file in PACKAGE.rglob("*.py") for name in re.findall(r'FunctionTool\(\s*"(\w+)"', file.read_text())
+    }
 
-    assert set(tools) == set(BUILT_IN_TOOLS)
+
+def test_every_tool_has_traits_that_fit_its_input():
+    tools = {tool.name: tool for tool in tool_classes()}
+
+    assert set(tools) | names_of_function_tools() == set(BUILT_IN_TOOLS)
     for name, traits in BUILT_IN_TOOLS.items():
         if traits.judged_field:
             field = tools[name].input_model.model_fields[traits.judged_field]
