@@ -47,6 +47,7 @@ async def head_state(client: ClientSession) -> HeadState:
     gaps = await backlog.gaps(head)
     if head is None:
         return HeadState("not-reviewed", _NO_COMMITS, None, None, [], gaps)
+    await reviews_of(client.daemon).forget_committed(client.root, head)
     try:
         unpushed = await _resolve(client, Unpushed())
         latest = await backlog.since_last_seen(unpushed) if unpushed.commits else await _last_pushed(client, head)

@@ -5,9 +5,12 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentd.errors import AgentdError
+from agentd.git.diff import changed_entries
 from agentd.jobs.job import Job, despite_a_full_disk
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, per_daemon
@@ -64,6 +67,8 @@ class Reviews:
         """The tasks that go on for hooks that have had their answer."""
         self.unread_snapshots: dict[Path | None, Unread] = {}
         """What the latest review of uncommitted work could not finish, for each checkout."""
+        self._unread_changes: dict[Path | None, Change] = {}
+        """The work that each of those is about."""
         daemon.cleanup.push_async_callback(self._stop_follow_ups)
 
     @property
@@ -187,6 +192,23 @@ class Reviews:
         cached = reused and any(file.read == "full" for file in review.coverage)
         return review.model_copy(update={"job": job.id, "usage": job.budget.usage, "cached": cached})
 
+    async def forget_committed(self, root: Path | None, head: str) -> None:
+        """Forget a failed review of changes that `head` now holds, since the state of HEAD speaks for them."""
+
+        def differing(one: str, other: str) -> set[str]:
+            return {file.path for file in changed_entries(self._repository, one, other)}
+
+        def is_committed(change: Change) -> bool:
+            paths = differing(change.base or self._repository.empty_tree, change.head)
+            return bool(paths) and not change.withheld and paths.isdisjoint(differing(change.head, head))
+
+        change = self._unread_changes.get(root) if root in self.unread_snapshots else None
+        if change and change.title in ("staged changes", "uncommitted changes"):
+            with suppress(AgentdError):  # No ref keeps a snapshot, so git may have pruned it.
+                if await asyncio.to_thread(is_committed, change) and self._unread_changes[root] is change:
+                    self.unread_snapshots.pop(root, None)
+                    self._daemon.changed()
+
     def _supersede(self, spec: ReviewSpec, root: Path | None) -> None:
         """A new commit ends the background review of its branch, and a new save that of the files as they were."""
         change = spec.change
@@ -241,15 +263,16 @@ class Reviews:
         change = spec.change
         review = record_findings(result, spec, self._repository, self._store)
         if change.snapshot and spec.depth != "checks" and review.reason != _SAVED_AGAIN:
-            self._note_unread_snapshot(review, change.title, root)
+            self._note_unread_snapshot(review, change, root)
         return review
 
-    def _note_unread_snapshot(self, review: Review, title: str, root: Path | None) -> None:
+    def _note_unread_snapshot(self, review: Review, change: Change, root: Path | None) -> None:
         earlier = self.unread_snapshots.get(root)
         if review.reason:
             paths = [file.path for file in review.coverage if file.read in ("none", "partial")]
-            self.unread_snapshots[root] = Unread(reason=review.reason, paths=paths, snapshot=title)
-        elif earlier and earlier.snapshot == title:
+            self.unread_snapshots[root] = Unread(reason=review.reason, paths=paths, snapshot=change.title)
+            self._unread_changes[root] = change
+        elif earlier and earlier.snapshot == change.title:
             del self.unread_snapshots[root]
         self._daemon.changed()
 

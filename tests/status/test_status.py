@@ -247,6 +247,20 @@ def test_a_new_save_cancels_the_review_of_the_files_as_they_were(user, model):
     assert [finding["title"] for finding in user.desk.call("findings").value] == [BUG["title"]]
 
 
+@pytest.mark.parametrize("kind", ["uncommitted", "staged"])
+def test_a_failed_review_of_changes_is_forgotten_once_they_are_all_committed(user, kind):
+    user.project.write({"one.py": "ONE = 1\n", "two.py": "TWO = 2\n"})
+    user.git("add", "one.py", "two.py")
+    user.key_is_revoked()
+    user.desk.call("review", scope={"kind": kind})
+    user.git("commit", "--quiet", "--message", "One", "one.py")
+    assert f"{kind} changes is incomplete" in user.desk.call("status_brief").value["text"]
+
+    user.git("commit", "--quiet", "--message", "Two")
+
+    assert user.desk.call("status_brief").value["text"].startswith("HEAD is not reviewed")
+
+
 def test_editors_are_told_of_a_failed_review_until_that_work_is_read(user):
     def shown():
         user.desk.pushed.clear()
