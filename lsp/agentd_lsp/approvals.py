@@ -11,7 +11,7 @@ from agentd.protocol import Approval
 from agentd.terminal import one_line
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
-from agentd_lsp.notices import inert
+from agentd_lsp.notices import inert, show_transcript
 
 _FITS_A_MESSAGE = 300
 
@@ -19,7 +19,7 @@ _FITS_A_MESSAGE = 300
 class ApprovalPrompts:
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
-        self._shown: dict[str, Approval] = {}
+        self._shown: dict[str, tuple[Link, Approval]] = {}
         self._prompts: dict[str, asyncio.Task[None]] = {}
         self._one_at_a_time = asyncio.Lock()
 
@@ -30,10 +30,10 @@ class ApprovalPrompts:
             for approval, text in link.overview.approvals
         }
         for request_id in self._shown.keys() - pending.keys():
-            self._withdraw(self._shown.pop(request_id))
+            self._withdraw(*self._shown.pop(request_id))
         for request_id, (link, approval, text) in pending.items():
             if request_id not in self._shown:
-                self._shown[request_id] = approval
+                self._shown[request_id] = link, approval
                 self._present(link, approval, f"{text}\n  {_deadline(approval)}")
 
     def _present(self, link: Link, approval: Approval, text: str) -> None:
@@ -44,14 +44,15 @@ class ApprovalPrompts:
         else:
             self._prompts[approval.id] = self._editor.start(self._fall_back(link, approval, text))
 
-    def _withdraw(self, approval: Approval) -> None:
+    def _withdraw(self, link: Link, approval: Approval) -> None:
         if prompt := self._prompts.pop(approval.id, None):
             prompt.cancel()  # Its message may never be answered, and would hold up those behind it.
         else:
             self._editor.protocol.notify("agentd/approvalEnded", {"id": approval.id})
         if approval.expires and approval.expires <= time.time():
             what = "question" if approval.kind == "question" else f"request to use {approval.tool}"
-            self._editor.warn(f"An agent's {what} expired unanswered.")
+            message = f"An agent's {what} expired unanswered."
+            self._editor.offer(link, message, show_transcript(approval.job), types.MessageType.Warning)
 
     async def _fall_back(self, link: Link, approval: Approval, text: str) -> None:
         """Ask through the client's stock prompt, which takes stray keys, alters its text and cannot be withdrawn.

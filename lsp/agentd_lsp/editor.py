@@ -26,7 +26,7 @@ from agentd.paths import LASTING_ORIGIN, locate
 from agentd.terminal import one_line, visible
 from agentd_lsp.link import Link
 from agentd_lsp.markdown import sanitized, to_html
-from agentd_lsp.notices import LOG_IN, NextStep, as_notice
+from agentd_lsp.notices import NextStep, as_notice, step_for
 from agentd_lsp.text import DocumentText
 from agentd_lsp.transport import Protocol
 
@@ -227,8 +227,8 @@ class Editor(LanguageServer):
         return None
 
     def complain(self, error: AgentdError) -> None:
-        if self.is_ours and error.message.startswith("no credentials"):
-            self.offer(None, error.message, LOG_IN, types.MessageType.Error)
+        if self.is_ours and (step := step_for(error)):
+            self.offer(None, error.message, step, types.MessageType.Error)
         else:
             self.say(f"{error.message.rstrip('.')}. {error.hint}", types.MessageType.Error)
 

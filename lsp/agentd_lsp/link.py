@@ -50,6 +50,8 @@ class Link:
         self.teams: list[TeamView] = []
         self.standings: dict[str, Standing] = {}
         """How each proposal stood to the checkout when the daemon was last asked, by its id."""
+        self.accepted: dict[str, set[str]] = {}
+        """The doubts about each proposal that the user last said yes to, by its id."""
         self._asking: asyncio.Task[None] | None = None
         self._is_standing_due = False
         self._location = location
@@ -205,6 +207,9 @@ class Link:
                     changed.update(unread.paths)
             if (update.overview.proposals, update.overview.history) != (self.overview.proposals, self.overview.history):
                 self.refresh_standings()
+            for proposal in update.overview.proposals:
+                if (earlier := self.proposal(proposal.id)) and earlier.state == "working":
+                    self.standings.pop(proposal.id, None)  # That was the standing of unfinished work.
             self.overview = update.overview
         self.status = update.status or self.status
         if update.teams is not None:

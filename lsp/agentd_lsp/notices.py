@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from agentd.errors import AgentdError
 from agentd.terminal import one_line
 
 # The daemon's messages begin in lower case. A path, a ref or an id at the start of one must stay as it is.
 _OPENING_WORD = re.compile(r"^(an?|it|no|nothing|several|that|the|there|this|you|your) ")
+_HINTED_COMMAND = re.compile(r"`agentd (apply|undo|cancel) (\w+)`")
+_HINTED_TITLES = {"apply": "Apply the Proposal", "undo": "Undo the Proposal", "cancel": "Cancel the Agent"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,15 @@ SHOW_FINDINGS = NextStep("Show Findings", "findings")
 
 def show_transcript(job_id: str) -> NextStep:
     return NextStep("Show the Transcript", "transcript", {"id": job_id})
+
+
+def step_for(error: AgentdError) -> NextStep | None:
+    """Return the editor's command that stands in for the terminal command in an error's hint, if there is one."""
+    if error.message.startswith("no credentials"):
+        return LOG_IN
+    if hinted := _HINTED_COMMAND.search(error.hint or ""):
+        return NextStep(_HINTED_TITLES[hinted[1]], hinted[1], {"id": hinted[2]})
+    return None
 
 
 def as_notice(message: str) -> str:

@@ -102,7 +102,7 @@ async def preview(editor: Editor, link: Link, proposal_id: str, other: str | Non
         | {"uri": editor.uri(link, file.path), "line": _end_of_first_change(file.hunks)}
         for file in found.files
     ]
-    shown = proposal_row(link, await link.brief_of(found.id), found.standing)
+    shown = proposal_row(link, await link.brief_of(proposal_id), found.standing)
     shown |= {"other": other, "view": None, "text": found.text, "patch": patch, "files": files}
     if not other:
         view = _view_of(found, patch)

@@ -12,7 +12,7 @@ from agentd_lsp import applying, conversations, jobs, previews
 from agentd_lsp.arguments import id_in
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
-from agentd_lsp.notices import inert
+from agentd_lsp.notices import NextStep, inert
 
 _RESOLVE = "Resolve the conflict"
 _WAYS_OUT = {"Have the agent resolve it": "resolve", "Write conflict markers": "merge"}
@@ -62,7 +62,11 @@ async def branch(editor: Editor, link: Link, argument: Json) -> None:
     await editor.save_opened(link)
     name, message = argument.get("name") or "", argument.get("message") or None
     made = await link.fetch("branch", id=id_in(argument), name=name, message=message)
-    editor.say(f"You made the branch {made['branch']} from {made['proposal']}. Your checkout is as it was.")
+    done = f"You made the branch {made['branch']} from {made['proposal']}. Your checkout is as it was."
+    if (proposal := link.proposal(made["proposal"])) and proposal.state in WAITING:
+        editor.offer(link, done, NextStep("Discard the Proposal", "discard", {"id": proposal.id}))
+    else:
+        editor.say(done)
 
 
 async def apply(editor: Editor, link: Link, argument: Json) -> bool:
@@ -116,7 +120,7 @@ async def _record(editor: Editor, link: Link, proposal_id: str, verb: str, how: 
 
 async def _take(editor: Editor, link: Link, proposal_id: str, what: Json) -> bool:
     await editor.save_opened(link)
-    if (consent := await _consent(editor, link, proposal_id, "Apply")) is None:
+    if (consent := await _consent(editor, link, proposal_id, "Apply", is_way_out="merge" in what)) is None:
         return False
     try:
         await applying.transfer(editor, link, proposal_id, what | consent)
@@ -128,10 +132,11 @@ async def _take(editor: Editor, link: Link, proposal_id: str, what: Json) -> boo
     return True
 
 
-async def _consent(editor: Editor, link: Link, proposal_id: str, verb: str) -> Json | None:
+async def _consent(editor: Editor, link: Link, proposal_id: str, verb: str, *, is_way_out: bool = False) -> Json | None:
     """Ask about all that speaks against taking a proposal. Return the parameters that say yes, or None for no.
 
     A client that cannot ask has the caveat in the action's title, and the daemon refuses what needs force.
+    The way out of a conflict goes on from an apply, so the yes to that one holds unless there is a new doubt.
     """
     if not editor.can_ask:
         return {}
@@ -141,8 +146,13 @@ async def _consent(editor: Editor, link: Link, proposal_id: str, verb: str) -> J
     caveat = brief.caveat if brief.state in WAITING and not is_settled else None
     if not (doubts := list(filter(None, [standing.needs_force, caveat]))):
         return {}
+    if link.accepted.pop(brief.id, set()).issuperset(doubts) and is_way_out:
+        return {"force": True}
     question, yes = inert(f"{verb} {brief.id}, although {', and '.join(doubts)}?"), f"{verb.split()[0]} anyway"
-    return {"force": True} if await editor.ask(question, ["Cancel", yes], types.MessageType.Warning) == yes else None
+    if await editor.ask(question, ["Cancel", yes], types.MessageType.Warning) != yes:
+        return None
+    link.accepted[brief.id] = set(doubts)
+    return {"force": True}
 
 
 async def _offer_ways_out(editor: Editor, link: Link, proposal_id: str, error: AgentdError) -> None:

@@ -106,6 +106,8 @@ def proposal_row(link: Link, brief: ProposalBrief, standing: Standing | None) ->
     if is_waiting and standing and standing.applies == "conflicts":
         state = "conflicting"
         caveats.insert(0, f"it conflicts with your {', '.join(standing.conflicts) or 'files'}")
+    elif state == "ready" and standing is None:
+        state = "checking"
     elif state == "applied" and standing and standing.applies == "absent":
         caveats.append("your files do not hold it")
     caveat = one_line(", and ".join(caveats)) or None
@@ -117,7 +119,7 @@ def proposal_row(link: Link, brief: ProposalBrief, standing: Standing | None) ->
     if state == "ready":
         headline = f"is ready, but {caveat}" if caveat else "is ready"
     else:
-        headline = f"is not ready, as {caveat}" if is_waiting else f"is {state}"
+        headline = f"is not ready, as {caveat}" if is_waiting and caveat else f"is {state}"
     return brief.model_dump(include={"id", "partial", "failing", "flaws", "files"}) | {
         "root": link.root.as_uri(),
         "title": one_line(brief.title),

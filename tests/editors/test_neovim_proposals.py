@@ -72,10 +72,10 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(n
 
     rates.script_second_attempt(model)
     nvim.run("Agentd retry")
-    nvim.lists("ready", "ready")
+    nvim.lists("conflicting", "ready")
     second, first = (proposal["id"] for proposal in project.json("proposals"))
     nvim.run(f"Agentd diff {first} {second}")
-    nvim.sees('NAME = "euro"', 'NAME = "pound"')
+    nvim.sees('NAME = "euro"', 'NAME = "pound"', f"]f next)  {first}", second)
     nvim.type("q")
     nvim.run(f"Agentd branch {second} pounds")
     nvim.sees("made the branch pounds")

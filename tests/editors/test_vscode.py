@@ -141,6 +141,14 @@ def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, m
     window.act_on(window.row("applied · "), "Undo Proposal")
     window.shows(f"{typed} 1 test is missing\n\n{BUGGY_CART}")
 
+    window.run("File: Revert File")
+    window.shows(BUGGY_CART)
+    window.choose(window.in_menu(window.row("ready"), "Amend"))
+    expect(window.row("applied · ")).to_be_visible()
+    window.shows(CART)
+    assert project.git("log", "-1", "--format=%s") == "Apply the discount"
+    assert project.git("show", "HEAD:cart.py") == CART.strip()
+
 
 def test_a_selection_in_an_unsaved_buffer_is_edited_and_one_undo_takes_it_back(window, project, model):
     start_with(window, project, "greet.py", 'first = "😀😀é"\r\n')
@@ -306,7 +314,7 @@ def test_a_change_is_steered_touched_up_resolved_taken_in_part_and_tried_again(w
     window.point_in_diff("euro")
     window.choose(window.in_menu(window.row("conflicts with your money.py"), "Make a Branch of a Proposal…"))
     window.answer("What should the branch be called?", "pounds")
-    expect(window.toast("made the branch pounds")).to_be_visible()
+    expect(window.toast("made the branch pounds")).to_contain_text("Discard the Proposal")
     assert project.git("show", "pounds:money.py") == 'NAME = "pound"'
     assert rates.has_all_but_the_high_rate(project)
 
@@ -332,7 +340,6 @@ def test_a_change_to_another_branch_is_taken_in_part_and_its_conflicts_are_liste
     window.until(lambda: (project.path / "sizes.py").read_text() == sizes(100, 22, 33))
     expect(window.diff.locator(".editor.original")).to_contain_text("100")
     window.choose(window.in_menu(window.row("partly taken"), "Apply Proposal with Conflict Markers"))
-    window.click_in_toast("made on release", "Apply anyway")
     expect(window.page.locator(".peekview-widget .monaco-list-row", has_text="<<<<<<<")).to_have_count(2)
     assert (project.path / "sizes.py").read_text().count("<<<<<<<") == 2
     project.git("restore", "sizes.py")
@@ -347,7 +354,7 @@ def test_a_failed_check_and_an_expired_request_are_told_up_to_the_apply_to_a_bac
     model.script(*edit("sure.py", "assert 1", "assert 0"), call("Bash", command="make test"), finishing)
     model.respond(lambda request: text("Done."))
     instruct(window, "Turn it round")
-    expect(window.toast("request to use Bash expired unanswered")).to_be_visible()
+    expect(window.toast("request to use Bash expired unanswered")).to_contain_text("Show the Transcript")
     expect(window.tab("agentd request")).to_have_count(0)
     expect(window.row("working")).not_to_contain_text("check")
     finishing.release()

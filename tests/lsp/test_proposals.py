@@ -64,6 +64,8 @@ async def test_a_failing_proposal_is_not_called_ready_and_another_branch_needs_a
         assert "made on main" in editor.prompts[0].message and "checks" in editor.prompts[0].message
         assert await editor.run("apply", id=proposal["id"]) is True
         await until(lambda: editor.state["proposals"][0]["state"] == "applied")
+        assert await editor.run("apply", id=proposal["id"]) is None
+        assert editor.heard["notice"][-1]["command"] == "agentd.undo"
         project.commit(message="Raise it")
         project.git("switch", "--quiet", "main")
         await until(lambda: editor.state["proposals"][0]["state"] == "failing")
@@ -132,3 +134,5 @@ async def test_an_edit_starts_from_another_ref(project, model):
         assert await editor.run("apply", id=proposal["id"]) is False
         assert (await until(lambda: editor.heard["conflict"]))[0]["ways"] == ["merge"]
         assert await editor.run("resolve", id=proposal["id"]) is None and "made on stable" in editor.messages[-1]
+        assert await editor.run("merge", id=proposal["id"]) is True and len(editor.prompts) == 1
+        assert "<<<<<<<" in editor.text("rates.py")

@@ -102,9 +102,8 @@ async function carryOut(command: string, argument: ask.Argument, send: ExecuteCo
   if (!result) return result;
   switch (command) {
     case "agentd.preview":
+    case "agentd.compare":
       return showDiff(result);
-    case "agentd.compare": // The answer has the row of the second proposal.
-      return showDiff({ ...result, id: argument.id });
     case "agentd.summary":
       return showReport(result);
     case "agentd.open":
