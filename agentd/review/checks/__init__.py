@@ -10,6 +10,7 @@ from agentd.codebase.codebase import Codebase
 from agentd.review.checks.conflicts import conflict_markers
 from agentd.review.checks.hit import Hit, bounded
 from agentd.review.checks.leaks import leaked_secrets
+from agentd.review.checks.missing import missing_definitions
 from agentd.review.checks.syntax import syntax_errors
 from agentd.review.files import ChangedFile
 from agentd.review.scope import Change
@@ -29,8 +30,6 @@ def run_checks(
 
     `ignored` answers for the paths that are not in `files`, and `root` is the user's checkout.
     """
-    from agentd.review.checks.missing import missing_definitions  # The first request does not wait for it to load.
-
     hits = [
         *leaked_secrets(files, codebase.repository, change, ignored),
         *(hit for file in files for hit in _markers_and_syntax(file, codebase)),
