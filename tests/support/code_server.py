@@ -22,7 +22,6 @@ SETTINGS = {
     "chat.disableAIFeatures": True,
     "git.enabled": False,
     "remote.autoForwardPorts": False,
-    "comments.openView": "never",  # The panel would open at the first finding, and close any open menu.
     "workbench.enableExperiments": False,
     "workbench.hover.delay": 3_600_000,  # A tooltip would cover what is clicked next.
     "workbench.startupEditor": "none",

@@ -124,13 +124,24 @@ class Window:
     def offered(self, title):
         """Opens the code action menu at the cursor, and returns one of its rows."""
         row = self.page.locator(".action-widget .monaco-list-row", has_text=title).first
-        self.insist(lambda: self.keyboard.press("Control+."), row)
+        self._open_menu = lambda: self.insist(lambda: self.keyboard.press("Control+."), row)
+        self._open_menu()
         return row
 
     def choose(self, row):
-        # The menu ignores clicks until the mouse has moved over it.
-        row.hover(force=True)
-        row.click()
+        """A menu ignores clicks just after it opens and until the mouse has moved, and closes if the layout changes."""
+        for _ in range(PATIENCE_MS // 5000):
+            try:
+                row.hover(force=True, timeout=5000)
+                row.click(timeout=5000)
+            except TimedOut:
+                if not row.is_visible():
+                    self._open_menu()
+                continue
+            with contextlib.suppress(TimedOut):
+                row.wait_for(state="hidden", timeout=3000)
+                return
+        raise AssertionError(f"{row} could not be chosen")
 
     def text(self):
         return self.editor.locator(OWN_LINES).evaluate(VISIBLE_TEXT)
@@ -162,7 +173,8 @@ class Window:
 
     def in_menu(self, row, action):
         """Opens a row's context menu, and returns one of its items."""
-        row.click(button="right")
+        self._open_menu = lambda: row.click(button="right")
+        self._open_menu()
         item = self.page.get_by_role("menuitem", name=action)
         expect(item).to_be_visible()
         return item
