@@ -17,8 +17,15 @@ from agentd.hashing import digest
 from agentd.jobs.session import ClientSession
 from agentd.model.endpoint import DEFAULT_URL, Endpoint
 from agentd.model.messages import ModelError
-from agentd.protocol import Answer, Nothing, TrustRequest
-from agentd.protocol.results import DaemonStatus, DaemonStopped, TrustListing, TrustState, UntrustedSetting
+from agentd.protocol import Answer, Nothing
+from agentd.protocol.management import (
+    DaemonStatus,
+    DaemonStopped,
+    TrustListing,
+    TrustRequest,
+    TrustState,
+    UntrustedSetting,
+)
 from agentd.secrets import mask
 from agentd.terminal import counted, one_line
 

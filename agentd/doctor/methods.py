@@ -18,7 +18,8 @@ from agentd.model.catalog import ModelInfo, is_claude, price_caveats
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
 from agentd.model.messages import ModelError
 from agentd.proposals.snapshot import snapshot
-from agentd.protocol import Answer, Diagnosis, Nothing
+from agentd.protocol import Answer, Nothing
+from agentd.protocol.management import Diagnosis
 from agentd.review.without_model import misses_its_key
 from agentd.runner.definitions import read_definitions
 from agentd.runner.start import mcp_servers

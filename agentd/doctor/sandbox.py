@@ -20,7 +20,8 @@ from agentd.policy.sandbox.diagnosis import how_to_show, is_hidden
 from agentd.proposals.checks import could_not_start
 from agentd.proposals.snapshot import snapshot
 from agentd.proposals.workspace import workspace
-from agentd.protocol import Diagnosis, Progress
+from agentd.protocol import Progress
+from agentd.protocol.management import Diagnosis
 from agentd.runner.definitions import read_definitions
 from agentd.secrets import mask
 from agentd.settings.hooks import CommandHandler, HookEvent, command_handlers

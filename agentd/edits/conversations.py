@@ -20,18 +20,17 @@ from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
 from agentd.proposals.merge import named
 from agentd.proposals.snapshot import snapshot
-from agentd.protocol import (
-    Answer,
-    ById,
+from agentd.protocol import Answer, ById, Compacted, JobResult, Nothing, Outcome, Proposal
+from agentd.protocol.conversations import (
+    AgentBrief,
     CheckpointsRequest,
-    Compacted,
     CompactRequest,
-    Nothing,
-    Outcome,
-    Proposal,
+    ContextUse,
+    ConversationRecap,
+    SkillBrief,
     TellRequest,
+    Told,
 )
-from agentd.protocol.results import AgentBrief, ContextUse, ConversationRecap, JobResult, SkillBrief, Told
 from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import MAIN, JobAgents
 from agentd.runner.main_agent import open_main_agent, running_main_agents

@@ -22,22 +22,16 @@ from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import proposals, render
 from agentd.proposals.applier import applier_of, expect
 from agentd.proposals.snapshot import snapshot
-from agentd.protocol import (
-    WAITING,
-    AgentRequest,
-    Answer,
+from agentd.protocol import WAITING, AgentRequest, Answer, EditRequest, Offer, Outcome, Proposal, Review, Usage
+from agentd.protocol.conversations import (
+    AgentResult,
     CompactRequest,
-    EditRequest,
+    EditResult,
     FixRequest,
-    Offer,
-    Outcome,
-    Proposal,
+    ProofResult,
     ProveRequest,
     RetryRequest,
-    Review,
-    Usage,
 )
-from agentd.protocol.results import AgentResult, EditResult, ProofResult
 from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.head_state import unread_work_warning
 from agentd.review.prove import prove as prove_finding

@@ -9,7 +9,8 @@ from agentd.proposals import proposals
 from agentd.proposals.merge import merge_marking
 from agentd.proposals.snapshot import origin_of, snapshot, snapshot_of_commit
 from agentd.proposals.standing import CheckoutView
-from agentd.protocol import EditRequest, Proposal, RetryRequest
+from agentd.protocol import EditRequest, Proposal
+from agentd.protocol.conversations import RetryRequest
 from agentd.secrets import mask
 
 

@@ -19,17 +19,8 @@ from agentd.jobs.session import ClientSession
 from agentd.memory.citations import recorded
 from agentd.memory.notes import headline
 from agentd.memory.store import memory_of
-from agentd.protocol import (
-    Answer,
-    ById,
-    Citation,
-    DismissedFinding,
-    DismissRequest,
-    Finding,
-    FindingsRequest,
-    Note,
-    RestoreRequest,
-)
+from agentd.protocol import Answer, ById, Citation, Finding, Note
+from agentd.protocol.findings import DismissedFinding, DismissRequest, FindingsRequest, RestoreRequest
 from agentd.secrets import mask
 from agentd.store.records import Tracked
 from agentd.terminal import one_line

@@ -7,16 +7,13 @@ decides for itself whether its job is complete.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from agentd.errors import exit_code_for
-from agentd.protocol import Outcome, Shortfall, Usage
+from agentd.protocol import JobResult, Outcome, Shortfall, Usage
 from agentd.secrets import mask
 from agentd.style import Style
 from agentd.terminal import one_line
-
-if TYPE_CHECKING:
-    from agentd.protocol.results import JobResult
 
 _IN_REASON = 3
 _IN_TEXT = 20
@@ -89,8 +86,6 @@ class JobAccount:
 
     def result(self, job: str | None, usage: Usage) -> JobResult:
         """Return the fields that the JSON of every job begins with."""
-        from agentd.protocol.results import JobResult  # A git hook that starts the daemon does not wait for this.
-
         return JobResult(
             job=job,
             status=self.status,

@@ -8,8 +8,8 @@ import time
 from agentd.jobs import render
 from agentd.jobs.session import ClientSession
 from agentd.model.catalog import ModelInfo, price_caveats
-from agentd.protocol import Answer, CancelRequest, JobRecord, JobsRequest, Logged, LogRequest, Nothing, Usage
-from agentd.protocol.results import Costs
+from agentd.protocol import Answer, JobRecord, Logged, Nothing, Usage
+from agentd.protocol.management import CancelRequest, Costs, JobsRequest, LogRequest
 from agentd.style import dollars
 from agentd.terminal import one_line
 

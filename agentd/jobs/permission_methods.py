@@ -6,8 +6,8 @@ from agentd.errors import UsageError
 from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.policy.sandbox import availability
-from agentd.protocol import Answer, Approval, Nothing, PermissionRequest, RespondRequest
-from agentd.protocol.results import PermissionVerdict
+from agentd.protocol import Answer, Approval, Nothing
+from agentd.protocol.management import PermissionRequest, PermissionVerdict, RespondRequest
 from agentd.settings.tool_names import usual_spelling
 from agentd.settings.tool_traits import traits_of
 from agentd.settings.unmatchable import missing_tools

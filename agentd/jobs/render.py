@@ -51,7 +51,7 @@ def _text(event: protocol.Event, style: Style) -> str:
             return style.colored("yellow", f"waits for you ({event.approval.id}): {_brief(event.approval.detail)}")
         case protocol.Responded():
             return one_line(f"{event.id}: {event.response.verdict} {event.response.text}")
-        case protocol.events.Output():
+        case protocol.Output():
             return event.text
         case protocol.Notice():
             return style.colored("yellow", one_line(event.message))

@@ -17,19 +17,9 @@ from agentd.jobs.session import ClientSession
 from agentd.model import keychain
 from agentd.orchestration.teams import view_methods as team_views
 from agentd.proposals.standing import CheckoutView
-from agentd.protocol import (
-    Answer,
-    Finding,
-    JobRecord,
-    LocateRequest,
-    Nothing,
-    Overview,
-    Proposal,
-    StatusBrief,
-    Unread,
-    Update,
-    Usage,
-)
+from agentd.protocol import Answer, Finding, JobRecord, Nothing, Proposal, Unread, Usage
+from agentd.protocol.findings import LocateRequest
+from agentd.protocol.status import Overview, StatusBrief, Update
 from agentd.review.backlog import backlog_of
 from agentd.review.head_state import last_failure
 from agentd.review.jobs import reviews_of

@@ -25,7 +25,8 @@ from agentd.proposals.journal import State
 from agentd.proposals.merge import Conflict, Diverged, named
 from agentd.proposals.standing import CheckoutView, branch_of, landings
 from agentd.proposals.transfer import Transferred, reversal, take_back, transfer
-from agentd.protocol import WAITING, Landing, Proposal, TakeRequest, TransferRequest
+from agentd.protocol import WAITING, Landing, Proposal
+from agentd.protocol.proposals import TakeRequest, TransferRequest
 from agentd.store.proposals import Proposals
 from agentd.store.records import Tracked
 

@@ -18,24 +18,19 @@ from agentd.proposals.proposals import patch, sides, whole_patch
 from agentd.proposals.retention import free_objects
 from agentd.proposals.rewrite import CannotRewrite
 from agentd.proposals.standing import CheckoutView, age
-from agentd.protocol import (
-    WAITING,
-    Answer,
-    ApplyRequest,
-    ById,
-    DiffRequest,
-    PreviewRequest,
-    Proposal,
-    ProposalsRequest,
-    TransferRequest,
-)
-from agentd.protocol.results import (
+from agentd.protocol import WAITING, Answer, ById, Proposal
+from agentd.protocol.proposals import (
     AppliedProposal,
+    ApplyRequest,
+    DiffRequest,
     FileSides,
     ListedProposal,
     PreviewHunk,
+    PreviewRequest,
     ProposalDiff,
     ProposalPreview,
+    ProposalsRequest,
+    TransferRequest,
     TransferResult,
     UndoneProposal,
 )

@@ -5,8 +5,7 @@ from __future__ import annotations
 import time
 
 from agentd.jobs.context import JobContext
-from agentd.protocol import Logged
-from agentd.protocol.events import Output
+from agentd.protocol import Logged, Output
 from agentd.secrets import mask_output
 from agentd.terminal import visible
 

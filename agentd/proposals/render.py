@@ -9,7 +9,7 @@ from agentd.findings.render import finding_rows
 from agentd.proposals.merge import named
 from agentd.proposals.proposals import RESOLVE
 from agentd.protocol import Finding, Proposal
-from agentd.protocol.results import Standing
+from agentd.protocol.proposals import Standing
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line, visible
 

@@ -14,7 +14,7 @@ from agentd.git.repository import Repository
 from agentd.proposals import parts
 from agentd.proposals.merge import merge_marking, named
 from agentd.protocol import Landing, Proposal
-from agentd.protocol.results import Standing
+from agentd.protocol.proposals import Standing
 from agentd.terminal import ago
 
 

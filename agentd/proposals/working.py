@@ -24,8 +24,8 @@ from agentd.proposals.message import commit_message, fixed_by
 from agentd.proposals.output import OutputStream
 from agentd.proposals.snapshot import origin_of
 from agentd.proposals.workspace import workspace
-from agentd.protocol import WAITING, Answer, BranchRequest, ById, ExecRequest, Progress, Proposal
-from agentd.protocol.results import BranchedProposal, ExecResult, OpenedProposal
+from agentd.protocol import WAITING, Answer, ById, Progress, Proposal
+from agentd.protocol.proposals import BranchedProposal, BranchRequest, ExecRequest, ExecResult, OpenedProposal
 from agentd.terminal import one_line, visible
 
 

@@ -1,16 +1,12 @@
-"""Everything that crosses the daemon's socket: requests, events and results. No logic."""
+"""Everything that crosses the daemon's socket: requests, events and results. No logic.
 
-from agentd.protocol.answers import *  # noqa: F403
+The names here are those that every daemon and every review needs. A feature's own are imported from its module, such
+as `agentd.protocol.teams`, so that a git hook which starts the daemon does not wait for them.
+"""
+
 from agentd.protocol.basics import *  # noqa: F403
-from agentd.protocol.conversations import *  # noqa: F403
+from agentd.protocol.calls import *  # noqa: F403
 from agentd.protocol.edits import *  # noqa: F403
 from agentd.protocol.events import *  # noqa: F403
-from agentd.protocol.fanout import *  # noqa: F403
 from agentd.protocol.memory import *  # noqa: F403
-from agentd.protocol.playbooks import *  # noqa: F403
-from agentd.protocol.requests import *  # noqa: F403
 from agentd.protocol.reviews import *  # noqa: F403
-from agentd.protocol.status import *  # noqa: F403
-from agentd.protocol.teams import *  # noqa: F403
-from agentd.protocol.worker import *  # noqa: F403
-from agentd.protocol.workflows import *  # noqa: F403

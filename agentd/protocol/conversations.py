@@ -1,8 +1,50 @@
-"""Requests about a conversation, which is named by any job that took part in it."""
+"""The jobs in which an agent works, and their conversations. Any job that took part in one names it."""
 
 from __future__ import annotations
 
-from agentd.protocol.requests import AgentRequest, ById, Cursor
+from pydantic import ConfigDict, JsonValue
+
+from agentd.protocol.basics import Data, Usage
+from agentd.protocol.calls import AgentRequest, ById, JobResult
+from agentd.protocol.edits import Cursor, Proposal
+from agentd.protocol.reviews import Finding
+
+
+class FixRequest(AgentRequest):
+    ids: list[str] | None = None
+    """None fixes every open finding of the branch."""
+    keep_test: bool = False
+    suggestion: bool = False
+    """Whether to take the reviewer's suggestion, and ask no model."""
+    show_diff: bool = False
+
+
+class ProveRequest(AgentRequest):
+    id: str
+
+
+class RetryRequest(AgentRequest):
+    id: str
+
+
+class AgentResult(JobResult):
+    result: JsonValue
+    """The agent's last reply, or what a workflow returned."""
+    proposal: str | None
+    """The id of the main agent's proposal, if it is waiting for the user."""
+
+
+class ProofResult(AgentResult):
+    finding: Finding
+
+
+class EditResult(AgentResult):
+    """This also has the fields of TeamEnding, IncompleteWorkflows or PlaybookProgress, if the agent used those."""
+
+    model_config = ConfigDict(extra="allow")
+
+    proposals: list[Proposal]
+    """All that are waiting for the user, with those of sub-agents."""
 
 
 class TellRequest(ById):
@@ -14,6 +56,13 @@ class TellRequest(ById):
     cursor: Cursor | None = None
 
 
+class Told(Data):
+    delivered: bool
+    """False if the agent no longer listens."""
+    agents: list[str] = []
+    """The names of the agents that will read it."""
+
+
 class CompactRequest(AgentRequest):
     id: str
     focus: str = ""
@@ -21,3 +70,28 @@ class CompactRequest(AgentRequest):
 
 class CheckpointsRequest(ById):
     number: int | None = None
+
+
+class ContextUse(Data):
+    window: int
+    tokens: int
+    parts: dict[str, int]
+
+
+class ConversationRecap(Data):
+    job: str
+    proposal: str | None
+    requests: list[str]
+    reply: str
+    usage: Usage
+
+
+class SkillBrief(Data):
+    name: str
+    description: str
+
+
+class AgentBrief(Data):
+    name: str
+    description: str
+    source: str

@@ -1,15 +1,43 @@
-"""Proposals, and what agents ask of the user."""
+"""An edit as it is stored: the request, its proposal, and what agents ask of the user."""
 
 from __future__ import annotations
 
 from typing import Literal, get_args
 
+from pydantic import Field
+
 from agentd.protocol.basics import Data, Usage
-from agentd.protocol.reviews import Finding
+from agentd.protocol.calls import ToolRequest
+from agentd.protocol.reviews import Finding, Selection
 
 Flaw = Literal["conflicted", "partial", "failing", "unchecked"]
 WAITING: tuple[str, ...] = ("ready", *get_args(Flaw))
 """The states of a proposal whose work has ended, and which the user has neither applied nor discarded."""
+
+
+class Cursor(Data):
+    """Where the user was when they gave an instruction."""
+
+    path: str
+    line: int = Field(ge=1)
+
+
+class EditRequest(ToolRequest):
+    instruction: str
+    kind: Literal["edit", "run"] = "edit"
+    proposal: str | None = None
+    resume: str | None = None
+    """A proposal to revise, or a job to go on from."""
+    selection: Selection | None = None
+    finding: str | None = None
+    """What the instruction is about."""
+    cursor: Cursor | None = None
+    base: str | None = None
+    """A ref to start from, in place of the user's files."""
+    agent: str | None = None
+    """The definition that the main agent follows."""
+    chat: bool = False
+    """The user may well go on, so the conversation is looked after while this client stays."""
 
 
 class CheckResult(Data):
@@ -142,11 +170,3 @@ class Response(Data):
     verdict: Literal["once", "always", "deny", "answer", "timeout"]
     text: str = ""
     """The answer to a question, or the reason for a denial."""
-
-
-class Offer(Data):
-    """The fix that a hook may offer on its terminal."""
-
-    findings: list[str]
-    proposal: str | None = None
-    under_way: bool = False

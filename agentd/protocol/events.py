@@ -8,7 +8,6 @@ from pydantic import Field, JsonValue
 
 from agentd.protocol.basics import Data, JobState, ModelErrorCause, Usage
 from agentd.protocol.edits import Approval, Response
-from agentd.protocol.fanout import Tally
 
 
 class Progress(Data):
@@ -142,6 +141,21 @@ class JobChanged(Data):
     type: Literal["job"] = "job"
     state: JobState
     reason: str | None = None
+
+
+class Tally(Data):
+    """How far a fan-out has come."""
+
+    type: Literal["tally"] = "tally"
+    total: int
+    complete: int = 0
+    """The items that are complete, with those of the runs that this one resumes."""
+    failed: int = 0
+    failing_checks: int = 0
+    """How many of the failed items have a proposal that fails a check."""
+    proposals: int = 0
+    cost_usd: float = 0.0
+    """What this run has cost, without the runs that it resumes."""
 
 
 Event = (

@@ -6,9 +6,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from agentd.protocol.answers import Shortfall
 from agentd.protocol.basics import Data, Usage
-from agentd.protocol.requests import ToolRequest
+from agentd.protocol.calls import JobResult, Shortfall, ToolRequest
 
 MAX_CONCURRENCY = 256
 
@@ -42,16 +41,10 @@ class ItemResult(Data):
         return self.error is not None and not self.shortfalls
 
 
-class Tally(Data):
-    """How far a fan-out has come."""
-
-    type: Literal["tally"] = "tally"
+class FanoutResult(JobResult):
+    out: str
     total: int
-    complete: int = 0
-    """The items that are complete, with those of the runs that this one resumes."""
-    failed: int = 0
-    failing_checks: int = 0
-    """How many of the failed items have a proposal that fails a check."""
-    proposals: int = 0
-    cost_usd: float = 0.0
-    """What this run has cost, without the runs that it resumes."""
+    complete: int
+    failed: int
+    unfinished: int
+    proposals: int

@@ -1,14 +1,89 @@
-"""A review and its findings."""
+"""A review: what is asked for, and its findings."""
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from agentd.protocol.basics import Data, Depth, Evidence, FindingState, Severity, Usage
+from agentd.protocol.calls import AgentRequest
 
 Support = Literal["decision", "proof", "code", "argument", "misquote"]
 SarifLog = dict[str, Any]
 """A review in the form that SARIF 2.1.0 defines."""
+
+
+class PushedRef(Data):
+    local_ref: str
+    local_id: str
+    remote_ref: str
+    remote_id: str
+
+
+class Push(Data):
+    kind: Literal["push"] = "push"
+    remote: str
+    refs: list[PushedRef]
+    remote_has: list[str] | None = None
+    """More commits that the remote has said it has. With None, its tracking refs stand in for those."""
+
+
+class Unpushed(Data):
+    """What a push of the current branch would send."""
+
+    kind: Literal["unpushed"] = "unpushed"
+    commit: str | None = None
+    branch: str | None = None
+    """A hook names both, as the checkout may have moved on by the time that the daemon looks."""
+
+
+class Revision(Data):
+    kind: Literal["revision"] = "revision"
+    revision: str
+
+
+class Branch(Data):
+    """All that a branch adds to the default branch."""
+
+    kind: Literal["branch"] = "branch"
+    name: str
+
+
+class Staged(Data):
+    kind: Literal["staged"] = "staged"
+    index: str | None = None
+
+
+class Uncommitted(Data):
+    kind: Literal["uncommitted"] = "uncommitted"
+
+
+class Selection(Data):
+    """Some lines of a file as the user has it now, counted from 1."""
+
+    kind: Literal["selection"] = "selection"
+    path: str
+    line: int = Field(ge=1)
+    end_line: int = Field(ge=1)
+
+
+Scope = Push | Unpushed | Revision | Branch | Staged | Uncommitted | Selection
+
+
+class ReviewRequest(AgentRequest):
+    scope: Annotated[Scope, Field(discriminator="kind")]
+    depth: str | None = None
+    description: str = ""
+    no_cache: bool = False
+    dry_run: bool = False
+    sarif: bool = False
+    report: bool = False
+    """For `review`: answer with a ReviewReport."""
+    checks_only: bool = False
+    """For `gate`: go on without a model this once. What a model has found before still blocks."""
+    framework_pid: int | None = None
+    """The pre-commit framework's process, which holds the user's unstaged edits while it lives."""
 
 
 class Excerpt(Data):
@@ -110,11 +185,6 @@ class Finding(Data):
     """Whether its code, or the function around that, has been edited since a model judged it."""
     here: bool = True
     """Whether the checkout that asked holds it, in HEAD or in its files."""
-
-
-class DismissedFinding(Finding):
-    note: str | None
-    """The id of the note that was proposed from the user's reason."""
 
 
 class Coverage(Data):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
-from agentd.protocol.answers import JobBrief, ProposalBrief
-from agentd.protocol.basics import Data
-from agentd.protocol.reviews import Finding
+from agentd.protocol.basics import Data, JobState
+from agentd.protocol.calls import JobRecord
+from agentd.protocol.edits import Approval
+from agentd.protocol.reviews import Finding, Revision, Unpushed, Unread
+from agentd.protocol.teams import TeamView
 
 ReviewState = Literal["reviewed", "running", "not-reviewed"]
 PushOutlook = Literal["nothing", "passes", "blocked", "needs-review", "stopped"]
@@ -17,11 +19,33 @@ class StatusRequest(Data):
     wait: bool = False
 
 
-class LocateRequest(Data):
-    paths: list[str]
-    ids: list[str] = []
-    """Findings that may have moved to those files from others."""
-    buffers: dict[str, str] = {}
+class ProposalBrief(Data):
+    id: str
+    title: str
+    state: str
+    partial: bool
+    failing: bool
+    flaws: list[str] = []
+    """Which of `conflicted`, `partial`, `failing` and `unchecked` it is."""
+    files: list[str]
+    root: str | None
+    """The checkout that it was made for, if that is known."""
+    branch: str | None = None
+    created: float = 0
+    has_taken_parts: bool = False
+    """Whether a part of it has been applied, which `undo` takes back."""
+    caveat: str | None
+    """What the user should know before applying it, as a clause."""
+
+
+class JobBrief(Data):
+    id: str
+    kind: str
+    title: str
+    state: JobState
+    status: str
+    cost: float
+    root: str | None
 
 
 class Commits(Data):
@@ -64,3 +88,42 @@ class Status(Data):
     day_ceiling: float
     next: str | None
     """The command to type."""
+
+
+class StatusBrief(Data):
+    """What `agentd status` says about a checkout, in the form that editors show."""
+
+    state: Literal["blocked", "running", "not-reviewed", "reviewed"]
+    """The first of these that applies."""
+    text: str
+    since: float | None = None
+    """When the oldest review that is running began."""
+    unread: Unpushed | Revision | None = None
+    """The scope of the review that would mend a HEAD that is not reviewed."""
+    credentials: bool = True
+
+
+class Overview(Data):
+    proposals: list[ProposalBrief] = []
+    jobs: list[JobBrief] = []
+    failures: list[JobRecord] = []
+    """The checkout's jobs that have lately failed, newest first. The status covers those that are reviews."""
+    conversation: JobRecord | None = None
+    """The checkout's latest edit or fix, if it ended with words and no change, as it does when the agent asks."""
+    history: int = 0
+    """A number that changes when a ref does."""
+    approvals: list[tuple[Approval, str]] = []
+    """Each with its text for the user."""
+    unread: Unread | None = None
+    cost_today: float = 0
+
+
+class Update(Data):
+    """What a client that watches is sent."""
+
+    findings: list[Finding] = []
+    """Those that changed. One that is not open has gone."""
+    overview: Overview | None = None
+    status: StatusBrief | None = None
+    teams: list[TeamView] | None = None
+    """Those that are running, or else the latest."""

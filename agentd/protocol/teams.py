@@ -1,4 +1,4 @@
-"""Teams: the records in their files, how clients see them, and the requests about them."""
+"""Teams: the records in their files, how clients see them, and the methods about them."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from agentd.protocol.basics import Data, Usage
+from agentd.protocol.calls import ToolRequest
 from agentd.protocol.edits import Proposal
-from agentd.protocol.requests import ToolRequest
 
 LEAD = "team-lead"
-
 MemberState = Literal["working", "idle", "dead", "stopped"]
 TaskStatus = Literal["pending", "in_progress", "completed"]
 
@@ -158,3 +157,33 @@ class TeamSendRequest(TeamRequest):
 class TeamMemberRequest(TeamRequest):
     member: str | None = None
     mode: str | None = None
+
+
+class TeamEnding(Data):
+    team: str | None
+    tasks_left: list[Task]
+
+
+class Recipients(Data):
+    to: list[str]
+
+
+class Stopped(Data):
+    stopped: str
+    """The name of the member, or of the team."""
+
+
+class MemberMode(Data):
+    member: str
+    mode: str
+
+
+class Deleted(Data):
+    deleted: str
+
+
+class GoneTeam(Data):
+    """A team that was deleted while a client looked at it."""
+
+    name: str
+    state: Literal["deleted"] = "deleted"

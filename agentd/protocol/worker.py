@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from agentd.protocol.answers import Shortfall
 from agentd.protocol.basics import Data, Usage
+from agentd.protocol.calls import Shortfall, ToolRequest
 from agentd.protocol.edits import Proposal
-from agentd.protocol.requests import ToolRequest
+from agentd.protocol.fanout import FanoutResult
 
 # Temporal takes 2 MB in a payload, and 4 MB in the message that holds an item's assignment twice and its report.
 MAX_PAYLOAD_BYTES = 1_000_000
@@ -19,6 +19,21 @@ class SenderSetup(ToolRequest):
     commit: str = "HEAD"
     task_queue: str | None = None
     result_schema: dict[str, JsonValue] | None = None
+
+
+class RunSetup(Data):
+    """What a fan-out on several machines starts from."""
+
+    commit: str
+    task_queue: str
+    ceiling_usd: float
+    servers: list[str]
+    """The names of the MCP servers that its workers need."""
+
+
+class TemporalFanoutResult(FanoutResult):
+    run: str
+    commit: str
 
 
 class WorkerSetup(Data):

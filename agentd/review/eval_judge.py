@@ -6,8 +6,8 @@ from agentd.agent.prompting import quoted
 from agentd.errors import AgentdError
 from agentd.jobs.session import ClientSession
 from agentd.policy.judges import Judges
-from agentd.protocol import Answer, CompareRequest, Outcome
-from agentd.protocol.results import Comparison
+from agentd.protocol import Answer, Outcome
+from agentd.protocol.findings import CompareRequest, Comparison
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import job_result, start_job, wait_for_job
 

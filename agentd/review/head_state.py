@@ -15,7 +15,8 @@ from agentd.git.history import span
 from agentd.git.remotes import default_branch
 from agentd.jobs.session import ClientSession
 from agentd.model.endpoint import NO_CREDENTIALS
-from agentd.protocol import ReviewRequest, ReviewState, Revision, Unpushed, Unread
+from agentd.protocol import ReviewRequest, Revision, Unpushed, Unread
+from agentd.protocol.status import ReviewState
 from agentd.review import scope
 from agentd.review.backlog import CHECKS_ONLY, NOT_READ, Gap, backlog_of
 from agentd.review.jobs import reviews_of

@@ -11,7 +11,8 @@ from agentd.definitions.skills import Skills, read_skills
 from agentd.errors import UsageError
 from agentd.jobs.session import ClientSession
 from agentd.mcp.config import Configured, read_servers
-from agentd.protocol import Answer, EnvironmentRequest
+from agentd.protocol import Answer
+from agentd.protocol.management import EnvironmentRequest
 from agentd.runner.hook_trust import scripts_awaiting_trust
 from agentd.settings.schema import wanted_variables
 from agentd.settings.trust import Claim

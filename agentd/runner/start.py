@@ -21,8 +21,8 @@ from agentd.mcp.servers import Servers
 from agentd.policy.authority import Authority
 from agentd.proposals import render
 from agentd.proposals.conclusion import conclude
-from agentd.protocol import AgentRequest, Answer, Outcome, Proposal, ToolRequest, Usage
-from agentd.protocol.results import EditResult, JobResult
+from agentd.protocol import AgentRequest, Answer, JobResult, Outcome, Proposal, ToolRequest, Usage
+from agentd.protocol.conversations import EditResult
 from agentd.runner.definitions import read_definitions
 from agentd.runner.extension import ExtensionResult
 from agentd.runner.job_agents import JobAgents

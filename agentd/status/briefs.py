@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from agentd.errors import UsageError
 from agentd.jobs.session import ClientSession
-from agentd.protocol import JobBrief, JobRecord, Proposal, ProposalBrief
+from agentd.protocol import JobRecord, Proposal
+from agentd.protocol.status import JobBrief, ProposalBrief
 
 _APPLIED_SHOWN = 5
 _CAVEATS = {

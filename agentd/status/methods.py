@@ -13,23 +13,9 @@ from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
 from agentd.proposals.applier import applier_of
 from agentd.proposals.standing import CheckoutView
-from agentd.protocol import (
-    Answer,
-    ById,
-    Commits,
-    Finding,
-    FindingsRequest,
-    Nothing,
-    ProposalBrief,
-    PushOutlook,
-    ReviewRequest,
-    Revision,
-    Status,
-    StatusBrief,
-    StatusRequest,
-    Unpushed,
-    UnreadWork,
-)
+from agentd.protocol import Answer, ById, Finding, Nothing, ReviewRequest, Revision, Unpushed
+from agentd.protocol.findings import FindingsRequest
+from agentd.protocol.status import Commits, ProposalBrief, PushOutlook, Status, StatusBrief, StatusRequest, UnreadWork
 from agentd.review.backlog import bases_of
 from agentd.review.head_state import HeadState, head_state, unread_work_warning, wait_for_hooks
 from agentd.review.jobs import reviews_of

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agentd.findings.render import finding_headline
-from agentd.protocol import SEVERITIES, Commits, Finding, Status, Unread
+from agentd.protocol import SEVERITIES, Finding, Unread
+from agentd.protocol.status import Commits, Status
 from agentd.review.head_state import HeadState
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line

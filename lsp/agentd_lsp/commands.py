@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from agentd.protocol import LEAD
+from agentd.protocol.teams import LEAD
 from agentd_lsp import applying, conversations, decisions, proposals, reviews
 from agentd_lsp.arguments import id_in, instruction_in
 from agentd_lsp.editor import Editor

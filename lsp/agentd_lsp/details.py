@@ -10,7 +10,7 @@ from lsprotocol import types
 from agentd.evidence import PASSES, remarks
 from agentd.failure_lines import failure_lines
 from agentd.protocol import Finding, Proof, Proposal
-from agentd.protocol.results import Standing
+from agentd.protocol.proposals import Standing
 from agentd.terminal import counted
 from agentd_lsp.markdown import code, fenced, inline, sanitized
 

@@ -13,8 +13,10 @@ from typing import Any
 from agentd import async_client
 from agentd.errors import AgentdError
 from agentd.paths import Location, state_dir
-from agentd.protocol import WAITING, Finding, Overview, ProposalBrief, StatusBrief, TeamView, Update
-from agentd.protocol.results import Standing
+from agentd.protocol import WAITING, Finding
+from agentd.protocol.proposals import Standing
+from agentd.protocol.status import Overview, ProposalBrief, StatusBrief, Update
+from agentd.protocol.teams import TeamView
 
 Json = dict[str, Any]
 

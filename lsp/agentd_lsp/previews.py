@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from agentd.errors import UsageError
-from agentd.protocol.results import PreviewHunk, ProposalPreview
+from agentd.protocol.proposals import PreviewHunk, ProposalPreview
 from agentd_lsp import details
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link

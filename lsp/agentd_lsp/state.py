@@ -7,8 +7,9 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-from agentd.protocol import SEVERITIES, WAITING, Finding, ProposalBrief, StatusBrief
-from agentd.protocol.results import Standing
+from agentd.protocol import SEVERITIES, WAITING, Finding
+from agentd.protocol.proposals import Standing
+from agentd.protocol.status import ProposalBrief, StatusBrief
 from agentd.terminal import ago, one_line
 from agentd_lsp import details, teams
 from agentd_lsp.editor import Editor

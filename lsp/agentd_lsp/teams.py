@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agentd.protocol import TaskView, TeamView
+from agentd.protocol.teams import TaskView, TeamView
 from agentd.terminal import one_line
 from agentd_lsp.link import Json
 

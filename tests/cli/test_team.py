@@ -6,7 +6,9 @@ import pytest
 
 from agentd.cli.live import fitted
 from agentd.errors import UsageError
-from agentd.protocol import Member, Roster, TeamFrame, Update, Usage
+from agentd.protocol import Usage
+from agentd.protocol.status import Update
+from agentd.protocol.teams import Member, Roster, TeamFrame
 from agentd.store.team_files.team import TeamFiles
 from agentd_lsp.teams import shown as shown_in_editor
 from tests.support.direct import Direct

@@ -8,7 +8,6 @@ import pytest
 
 from agentd import protocol
 from agentd.daemon.features import METHODS, load_method
-from agentd.protocol import results
 
 PAGE = Path(__file__).parents[2] / "docs/protocol.md"
 SHARED_PARAMETERS = {"*agents*": protocol.AgentRequest, "*tools*": protocol.ToolRequest}
@@ -39,4 +38,4 @@ def test_the_page_has_a_methods_parameters_and_the_type_of_its_value(method):
     assert named == request.model_fields.keys() and inspect.iscoroutinefunction(handler)
     assert handler.__annotations__["return"] == f"Answer[{' | '.join(types)}]"
     for name in set(re.findall(r"\b[A-Z]\w+", value)) - {"None"}:
-        assert hasattr(protocol, name) or hasattr(results, name)
+        assert handler.__globals__[name].__module__.startswith(("agentd.protocol.", "builtins"))

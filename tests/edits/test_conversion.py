@@ -11,7 +11,8 @@ from agentd.errors import AgentdError
 from agentd.proposals.applier import Applier
 from agentd.proposals.conversion import Loss, refuse_losses
 from agentd.proposals.merge import Conflict
-from agentd.protocol import Proposal, TakeRequest, TransferRequest
+from agentd.protocol import Proposal
+from agentd.protocol.proposals import TakeRequest, TransferRequest
 from agentd.store.proposals import Proposals
 from tests.support.desk import Desk, bash, replace, write
 from tests.support.filters import DATA, SECRET, needs, notebook, strip_notebooks, use_git_crypt, use_lfs

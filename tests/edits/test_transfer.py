@@ -10,7 +10,7 @@ from agentd.git.run import Git
 from agentd.proposals import proposals
 from agentd.proposals.applier import Applier
 from agentd.proposals.merge import Conflict
-from agentd.protocol import TakeRequest, TransferRequest
+from agentd.protocol.proposals import TakeRequest, TransferRequest
 from tests.support.proposals import propose
 
 TEXT = "".join(f"line {number}\n" for number in range(1, 10))

@@ -4,7 +4,7 @@ import pytest
 
 from agentd.errors import UsageError
 from agentd.orchestration.fanout import results
-from agentd.protocol import ItemResult
+from agentd.protocol.fanout import ItemResult
 
 TO_DO_LIST = b'[{"index": 0, "item": "Buy milk", "status": "complete"}]'
 

@@ -13,7 +13,7 @@ import pytest
 from agentd.cli import app
 from agentd.cli.temporal.server import connect, has_workers
 from agentd.cli.temporal.shares import Shares
-from agentd.protocol import MAX_PAYLOAD_BYTES
+from agentd.protocol.worker import MAX_PAYLOAD_BYTES
 from tests.support.desk import write
 from tests.support.model import Hold, ModelServer, call, error, text
 from tests.support.project import eventually

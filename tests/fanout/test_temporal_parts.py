@@ -15,7 +15,8 @@ from agentd.git.run import Git
 from agentd.orchestration.fanout.temporal import clone, patches
 from agentd.orchestration.fanout.temporal.grant import grant
 from agentd.proposals import proposals
-from agentd.protocol import Patch, Usage
+from agentd.protocol import Usage
+from agentd.protocol.worker import Patch
 from tests.support.repo import Repo
 
 TOKEN = "ghp_" + "Zq8vLm3KpR7wXc2NbT5yHd9FgJ4sAe6UoV1i"

@@ -43,7 +43,7 @@ def worker(
 
 
 def check_concurrency(concurrency: int) -> None:
-    from agentd.protocol import MAX_CONCURRENCY
+    from agentd.protocol.fanout import MAX_CONCURRENCY
 
     if not 1 <= concurrency <= MAX_CONCURRENCY:
         raise UsageError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
@@ -53,7 +53,7 @@ def send(params: Json, address: str, namespace: str | None) -> Json:
     """Send a fan-out to Temporal. `params` are those of a FanoutRequest and of a SenderSetup."""
     import asyncio
 
-    from agentd.protocol import FanoutRequest
+    from agentd.protocol.fanout import FanoutRequest
 
     setup = _set_up("sender_setup", params)
     from agentd.cli.temporal.sender import Sender

@@ -22,7 +22,8 @@ from agentd.cli.temporal.server import PATIENCE, explained
 from agentd.cli.temporal.shares import Shares
 from agentd.cli.temporal.workflow import LONGEST, WORKFLOW
 from agentd.orchestration.fanout.items import fill
-from agentd.protocol import MAX_PAYLOAD_BYTES, Attempt, Outcome, Pulse, Usage
+from agentd.protocol import Outcome, Usage
+from agentd.protocol.worker import MAX_PAYLOAD_BYTES, Attempt, Pulse
 from agentd.secrets import mask_all
 
 _LOSSES = 3

@@ -24,8 +24,9 @@ from agentd.jobs.account import JobAccount
 from agentd.orchestration.fanout import progress, results
 from agentd.orchestration.fanout.items import Items
 from agentd.paths import locate
-from agentd.protocol import AgentChanged, Answer, FanoutRequest, ItemResult, Logged, Outcome, Patch
-from agentd.protocol.results import FanoutResult, TemporalFanoutResult
+from agentd.protocol import AgentChanged, Answer, Logged, Outcome
+from agentd.protocol.fanout import FanoutRequest, FanoutResult, ItemResult
+from agentd.protocol.worker import Patch, TemporalFanoutResult
 
 _FORMAT = 1
 _NAMED_TROUBLES = 20

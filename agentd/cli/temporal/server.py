@@ -14,7 +14,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import PayloadLimitsConfig, RPCError
 
 from agentd.errors import AgentdError
-from agentd.protocol import MAX_PAYLOAD_BYTES
+from agentd.protocol.worker import MAX_PAYLOAD_BYTES
 from agentd.secrets import mask
 
 PATIENCE = timedelta(seconds=30)

@@ -10,7 +10,8 @@ from agentd import async_client
 from agentd.async_client import Json
 from agentd.errors import AgentdError
 from agentd.paths import Location
-from agentd.protocol import SEVERITIES, Finding, Overview, Proposal, Update
+from agentd.protocol import SEVERITIES, Finding, Proposal
+from agentd.protocol.status import Overview, Update
 
 _RECONNECT_SECONDS = 0.5
 # The daemon sends no update when a branch other than this checkout's moves.

@@ -17,7 +17,8 @@ from agentd.orchestration.steps import StepRunner, step_runner
 from agentd.proposals import proposals
 from agentd.proposals.checks import Checks
 from agentd.proposals.conclusion import shortfalls_of
-from agentd.protocol import ItemResult, Outcome, Proposal, Shortfall
+from agentd.protocol import Outcome, Proposal, Shortfall
+from agentd.protocol.fanout import ItemResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask, mask_all

@@ -21,8 +21,8 @@ from agentd.orchestration.fanout.items import read_items
 from agentd.orchestration.steps import StepRunner
 from agentd.proposals.snapshot import snapshot
 from agentd.proposals.workspace import run_uncancellable
-from agentd.protocol import Answer, FanoutRequest, ItemResult, Logged, Outcome
-from agentd.protocol.results import FanoutResult
+from agentd.protocol import Answer, Logged, Outcome
+from agentd.protocol.fanout import FanoutRequest, FanoutResult, ItemResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import start_job, wait_for_job
 

@@ -13,7 +13,7 @@ from agentd import terminal
 from agentd.jobs.account import JobAccount
 from agentd.orchestration.fanout.results import ResultJournal
 from agentd.protocol import Answer, Tally, Usage
-from agentd.protocol.results import FanoutResult
+from agentd.protocol.fanout import FanoutResult
 from agentd.style import Style
 
 _WIDTH = 24

@@ -18,7 +18,8 @@ from pydantic import JsonValue, ValidationError
 from agentd.errors import AgentdError, UsageError
 from agentd.files import replacing, take_lock
 from agentd.orchestration.fanout.json_stream import Malformed, array_values
-from agentd.protocol import ItemResult, Tally
+from agentd.protocol import Tally
+from agentd.protocol.fanout import ItemResult
 
 _HEADER = b'{"format": 1}\n'
 _NAMED_ERRORS = 5

@@ -11,7 +11,7 @@ from agentd.orchestration.playbooks import prompts
 from agentd.orchestration.playbooks.plan import Plan, PlanTask, Wave
 from agentd.orchestration.playbooks.runs import SYNTHESIS, PlaybookRun
 from agentd.orchestration.playbooks.validation import output_schema_of
-from agentd.protocol.results import GateError
+from agentd.protocol.playbooks import GateError
 from agentd.terminal import counted, one_line
 
 PLAN = "_run/plan"

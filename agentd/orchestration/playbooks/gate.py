@@ -31,7 +31,7 @@ from agentd.proposals.consent import require_consent
 from agentd.proposals.merge import named
 from agentd.proposals.workspace import run_uncancellable
 from agentd.protocol import Progress
-from agentd.protocol.results import GateError
+from agentd.protocol.playbooks import GateError
 from agentd.review.filing import Filer
 from agentd.runner.session import AgentSession
 from agentd.settings.schema import PermissionSettings

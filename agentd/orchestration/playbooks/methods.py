@@ -17,16 +17,15 @@ from agentd.orchestration.playbooks.runner import Runner
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_id
 from agentd.orchestration.steps import step_runner
 from agentd.proposals import proposals
-from agentd.protocol import (
-    Answer,
-    Nothing,
-    Outcome,
+from agentd.protocol import Answer, Nothing, Outcome
+from agentd.protocol.playbooks import (
+    PlaybookBrief,
     PlaybookRequest,
+    PlaybookResult,
     PlaybookResumeRequest,
     PlaybookRunRequest,
     PlaybookWork,
 )
-from agentd.protocol.results import PlaybookBrief, PlaybookResult
 from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import job_answer, made_by, start_job, wait_for_job

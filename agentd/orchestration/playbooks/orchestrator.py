@@ -19,7 +19,7 @@ from agentd.orchestration.playbooks.runner import Runner, recalled
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_id
 from agentd.orchestration.steps import StepRunner
 from agentd.protocol import Note
-from agentd.protocol.results import PlaybookRunId
+from agentd.protocol.playbooks import PlaybookRunId
 from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask_all

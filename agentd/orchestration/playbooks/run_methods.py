@@ -20,8 +20,8 @@ from agentd.orchestration.playbooks.orchestrator import Orchestration
 from agentd.orchestration.playbooks.reading import LineNumbers
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
 from agentd.orchestration.runs import open_findings
-from agentd.protocol import Answer, EditRequest, Nothing, PlaybookRunRef
-from agentd.protocol.results import PlaybookProgress, PlaybookRunBrief, PlaybookRunId, PlaybookStatus
+from agentd.protocol import Answer, EditRequest, Nothing
+from agentd.protocol.playbooks import PlaybookProgress, PlaybookRunBrief, PlaybookRunId, PlaybookRunRef, PlaybookStatus
 from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession

@@ -16,7 +16,7 @@ from agentd.orchestration.playbooks.replanning import replan
 from agentd.orchestration.playbooks.runs import SYNTHESIS, PlaybookRun, PlaybookRuns
 from agentd.orchestration.steps import PendingMerge, Step, StepResult, StepRunner
 from agentd.protocol import NOTE_KINDS, Note, Notice, Outcome, Progress
-from agentd.protocol.results import GateError, GateFailure
+from agentd.protocol.playbooks import GateError, GateFailure
 from agentd.review.filing import Filer
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask

@@ -16,7 +16,7 @@ from agentd.orchestration.playbooks.plan import Plan, Wave
 from agentd.orchestration.runs import RunRecord, RunRecords
 from agentd.orchestration.steps import PendingMerge
 from agentd.protocol import Usage
-from agentd.protocol.results import GateError, GateFailure
+from agentd.protocol.playbooks import GateError, GateFailure
 
 SYNTHESIS = "_synthesis"
 """The id of the task with which every run ends."""

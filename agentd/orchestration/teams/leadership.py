@@ -18,8 +18,8 @@ from agentd.orchestration.teams.listing import damaged_row
 from agentd.orchestration.teams.send_message import SendMessage
 from agentd.orchestration.teams.task_tools import NO_TEAM, TASK_TOOLS, MemberTool
 from agentd.orchestration.teams.team import Team
-from agentd.protocol import LEAD, EditRequest, Member, Roster, Task
-from agentd.protocol.results import TeamEnding
+from agentd.protocol import EditRequest
+from agentd.protocol.teams import LEAD, Member, Roster, Task, TeamEnding
 from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from agentd.protocol import Task
+from agentd.protocol.teams import Task
 from agentd.store.team_files.tasks import waits_for
 from agentd.terminal import one_line
 

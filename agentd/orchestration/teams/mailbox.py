@@ -11,7 +11,7 @@ from agentd.agent.inbox import InboxMessage
 from agentd.agent.state import blocks
 from agentd.errors import AgentdError
 from agentd.orchestration.teams.messages import FOR_THE_RECORD, USER, type_of, worded
-from agentd.protocol import Mail
+from agentd.protocol.teams import Mail
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 from agentd.store.team_files.team import TeamFiles

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from agentd.agent.prompting import quoted
 from agentd.agent.tool import ToolError
 from agentd.invalid import validation_text
-from agentd.protocol import Mail
+from agentd.protocol.teams import Mail
 from agentd.secrets import mask
 
 USER = "user"

@@ -14,18 +14,21 @@ from agentd.orchestration.teams.messages import USER
 from agentd.orchestration.teams.team import Team
 from agentd.orchestration.teams.teammate import BY_USER
 from agentd.orchestration.teams.view_methods import find_team_files
-from agentd.protocol import (
+from agentd.protocol import Answer, EditRequest
+from agentd.protocol.conversations import EditResult
+from agentd.protocol.teams import (
     LEAD,
-    Answer,
-    EditRequest,
+    Deleted,
     Member,
+    MemberMode,
+    Recipients,
+    Stopped,
     TeamMemberRequest,
     TeamRequest,
     TeamResumeRequest,
     TeamRunRequest,
     TeamSendRequest,
 )
-from agentd.protocol.results import Deleted, EditResult, MemberMode, Recipients, Stopped
 from agentd.runner.main_agent import running_main_agents
 from agentd.secrets import mask
 from agentd.settings.schema import MODES

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from agentd.errors import AgentdError
-from agentd.protocol import Member, Roster
+from agentd.protocol.teams import Member, Roster
 from agentd.store.team_files.team import TeamFiles
 
 # Writing the roster at once would slow down the request of a teammate that has just been woken.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from agentd.proposals import render
-from agentd.protocol import MemberView, MessageView, TaskView, TeamView
+from agentd.protocol.teams import MemberView, MessageView, TaskView, TeamView
 from agentd.style import Style, dollars
 from agentd.terminal import one_line
 

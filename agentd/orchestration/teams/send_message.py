@@ -19,7 +19,7 @@ from agentd.orchestration.teams.messages import (
 )
 from agentd.orchestration.teams.task_tools import MemberTool
 from agentd.orchestration.teams.teammate import PLAN, Teammate
-from agentd.protocol import LEAD
+from agentd.protocol.teams import LEAD
 from agentd.runner.delegation import send_to_subagent
 from agentd.terminal import one_line
 

@@ -10,7 +10,8 @@ from agentd.agent.prompting import prompt_file
 from agentd.definitions.agents import Definition
 from agentd.orchestration.teams import prompts
 from agentd.proposals.draft import Draft
-from agentd.protocol import Approval, Member, Proposal, Response
+from agentd.protocol import Approval, Proposal, Response
+from agentd.protocol.teams import Member
 from agentd.runner.delegation import subagent_authority, subagent_can_write, subagent_type
 from agentd.runner.session import AgentSession
 from agentd.runner.subagents import AgentInput

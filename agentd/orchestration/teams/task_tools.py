@@ -15,7 +15,7 @@ from agentd.orchestration.function_tool import told_to_model
 from agentd.orchestration.teams.listing import blockers, free_ids
 from agentd.orchestration.teams.messages import structured
 from agentd.orchestration.teams.team import Team
-from agentd.protocol import LEAD, Task
+from agentd.protocol.teams import LEAD, Task
 from agentd.runner.merging import merge
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask

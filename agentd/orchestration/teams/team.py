@@ -14,7 +14,8 @@ from agentd.orchestration.teams.mailbox import POLL_SECONDS, Mailbox, MailDelive
 from agentd.orchestration.teams.record import RosterWriter
 from agentd.orchestration.teams.spawn import new_member
 from agentd.orchestration.teams.teammate import Teammate
-from agentd.protocol import LEAD, Member, Proposal, Roster, Task
+from agentd.protocol import Proposal
+from agentd.protocol.teams import LEAD, Member, Roster, Task
 from agentd.runner import shortfalls
 from agentd.runner.session import AgentSession
 from agentd.runner.subagents import AgentInput

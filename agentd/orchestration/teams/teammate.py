@@ -19,7 +19,8 @@ from agentd.orchestration.teams.messages import USER, cut, structured
 from agentd.orchestration.teams.spawn import member_session
 from agentd.proposals import proposals
 from agentd.proposals.merge import Conflict
-from agentd.protocol import LEAD, AgentChanged, Approval, Member, MemberState, Outcome, Proposal, Response
+from agentd.protocol import AgentChanged, Approval, Outcome, Proposal, Response
+from agentd.protocol.teams import LEAD, Member, MemberState
 from agentd.runner.merging import conflict_notice
 from agentd.runner.session import AgentSession
 from agentd.runner.shortfalls import record_unfinished

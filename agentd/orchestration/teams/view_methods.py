@@ -12,8 +12,9 @@ from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.teams import render
 from agentd.orchestration.teams.views import views
-from agentd.protocol import Answer, Nothing, TeamFrame, TeamRequest, TeamSummary, TeamView, Update
-from agentd.protocol.results import GoneTeam
+from agentd.protocol import Answer, Nothing
+from agentd.protocol.status import Update
+from agentd.protocol.teams import GoneTeam, TeamFrame, TeamRequest, TeamSummary, TeamView
 from agentd.store.team_files.team import TeamFiles, all_team_files
 
 _MESSAGES = 50

@@ -9,7 +9,8 @@ from agentd.errors import AgentdError, UsageError
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.teams import render
 from agentd.orchestration.teams.listing import blockers
-from agentd.protocol import JobRecord, Mail, Member, MemberView, MessageView, Proposal, Task, TaskView, TeamView, Usage
+from agentd.protocol import JobRecord, Proposal, Usage
+from agentd.protocol.teams import Mail, Member, MemberView, MessageView, Task, TaskView, TeamView
 from agentd.secrets import mask_all
 from agentd.store.team_files.team import TeamFiles
 

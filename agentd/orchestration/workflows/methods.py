@@ -16,8 +16,15 @@ from agentd.orchestration.steps import step_runner
 from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttempt
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import read_scripts
-from agentd.protocol import Answer, Nothing, Outcome, WorkflowRequest, WorkflowResumeRequest, WorkflowRunRequest
-from agentd.protocol.results import WorkflowBrief, WorkflowProgress, WorkflowResult
+from agentd.protocol import Answer, Nothing, Outcome
+from agentd.protocol.workflows import (
+    WorkflowBrief,
+    WorkflowProgress,
+    WorkflowRequest,
+    WorkflowResult,
+    WorkflowResumeRequest,
+    WorkflowRunRequest,
+)
 from agentd.runner.extension import ExtensionResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import job_answer, start_job, wait_for_job

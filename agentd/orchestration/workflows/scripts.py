@@ -21,7 +21,7 @@ from agentd.invalid import validation_text
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.workflows.child.compiling import compiled
 from agentd.protocol import Data
-from agentd.protocol.results import WorkflowArgument
+from agentd.protocol.workflows import WorkflowArgument
 from agentd.settings.trust import Claim
 
 MAX_BYTES = 1 << 20

@@ -19,7 +19,7 @@ from agentd.orchestration.workflows.attempt import AttemptRunner, WorkflowAttemp
 from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.scripts import Scripts, read_scripts
 from agentd.protocol import EditRequest, Outcome
-from agentd.protocol.results import IncompleteWorkflows
+from agentd.protocol.workflows import IncompleteWorkflows
 from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession

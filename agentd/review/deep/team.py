@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from contextlib import asynccontextmanager
 
 from agentd.errors import AgentdError
-from agentd.protocol import LEAD, Member, Roster
+from agentd.protocol.teams import LEAD, Member, Roster
 from agentd.review.agents.runner import ReviewAgents
 from agentd.review.deep.positions import ADVOCATE
 from agentd.store.team_files.team import TeamFiles

@@ -13,24 +13,19 @@ from agentd.model.endpoint import custom_headers
 from agentd.orchestration.fanout.item import ItemTask, item_steps, output_schema_for, run_item
 from agentd.orchestration.fanout.temporal import clone, patches
 from agentd.orchestration.fanout.temporal.grant import grant
-from agentd.protocol import (
+from agentd.protocol import Answer, Logged, Outcome, Retrying, Spent, ToolRequest
+from agentd.protocol.fanout import ItemResult
+from agentd.protocol.worker import (
     MAX_PAYLOAD_BYTES,
-    Answer,
     Assignment,
     Attempt,
-    ItemResult,
-    Logged,
-    Outcome,
     Patch,
     Pulse,
-    Retrying,
+    RunSetup,
     SenderSetup,
-    Spent,
-    ToolRequest,
     WorkerItem,
     WorkerSetup,
 )
-from agentd.protocol.results import RunSetup
 from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import start_job, wait_for_job

@@ -12,7 +12,8 @@ from agentd.git.repository import Repository
 from agentd.git.trees import with_entries
 from agentd.proposals import proposals
 from agentd.proposals.workspace import denial_note
-from agentd.protocol import FilePatch, Patch, Proposal
+from agentd.protocol import Proposal
+from agentd.protocol.worker import FilePatch, Patch
 from agentd.secrets import find_secrets, mask_all
 
 _SENT_FIELDS = {"title", "partial", "reason", "summary", "checks", "awaits_checks", "notes", "usage"}
