@@ -27,7 +27,7 @@ from agentd.model.messages import (
 )
 from agentd.model.retry import OVERLOAD_SECONDS
 from agentd.protocol import Event
-from agentd.secrets import known_secrets, mask_all
+from agentd.secrets import known_secrets, mask, mask_all
 
 FIRST_MAX_TOKENS = 32_000
 TOOL_SEARCH = "ToolSearch"
@@ -149,8 +149,9 @@ class Conversation:
         """Return `dump` with secrets masked. A message is masked again only when more secrets have become known."""
         if self._secrets_known != len(known_secrets):
             self._masked, self._secrets_known = MessageCache(mask_all), len(known_secrets)
-        rest: dict[str, Any] = mask_all(self.dump() | {"messages": []})
-        return rest | {"messages": self._masked.converted(self.messages)}
+        masked, start = self._masked.converted([*self.tools, *self.messages]), len(self.tools)
+        state = mask_all(self.dump()["state"])
+        return {"system": mask(self.system), "tools": masked[:start], "messages": masked[start:], "state": state}
 
     def copy(self) -> Conversation:
         return Conversation.load(**self.dump())

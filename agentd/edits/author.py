@@ -70,7 +70,7 @@ class Author:
         jobs = list(dict.fromkeys([*before.jobs, context.job.id]))
         draft.store(before if before.files else proposals.unjudged(before, self._fixing), state="working", jobs=jobs)
         saved = context.proposals.conversation(before.id)
-        save = partial(context.proposals.save_conversation, before.id)
+        save = context.proposals.conversation_file(before.id).save
         if saved and before.partial:
             self._inherit(saved.unfinished)
         ending: Outcome | None = Outcome(kind="cancelled", text="the job was stopped")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 from agentd.agent.context import ContextWindow, checkpoints
 from agentd.agent.inbox import InboxMessage
@@ -36,7 +35,7 @@ from agentd.runner.job_agents import MAIN, JobAgents
 from agentd.runner.main_agent import open_main_agent, running_main_agents
 from agentd.runner.start import job_result, start_job, wait_for_job
 from agentd.secrets import mask
-from agentd.store.proposals import SavedConversation
+from agentd.store.conversations import SavedConversation
 from agentd.terminal import one_line, visible
 
 MAX_INSTRUCTION_CHARS = 100_000
@@ -218,7 +217,7 @@ def _summarize(
             files = await asyncio.to_thread(snapshot, repository, client.checkout)
         draft = Draft(job_agents.context, proposals.draft("run", "", files).model_copy(update=scratch))
         try:
-            save = partial(kept.save_conversation, proposal.id)
+            save = kept.conversation_file(proposal.id).save
             async with open_main_agent(job_agents, MAIN, draft, saved=saved, save=save) as main:
                 session = main.session
                 summary = session.window.summarize(

@@ -88,7 +88,7 @@ async def converse(
             if not team:
                 kept.save_request(proposal.id, starts.to_repeat(request))
             if conversation and earlier and proposal.id != earlier.id:
-                kept.save_conversation(proposal.id, conversation)
+                kept.conversation_file(proposal.id).save(conversation)
         fixing = list(filter(None, map(context.store.known, proposal.fixes)))
         author = Author(job_agents, proposal, fixing, extensions=extensions, in_chat=request.chat)
         briefing = earlier and prompts.going_on(

@@ -83,7 +83,11 @@ class DaemonState:
         self.secret_files = SecretFiles(self.repository, self.indexer.path)
         self.connections = Connections(Path(paths.cache_home(os.environ)))
         self._spending: dict[Path, Spending] = {}
-        self._note_damage(self.store.damaged_copy)
+        if self.store.damaged_copy:
+            self.warn(
+                f"a database was damaged, and has been rebuilt from what could be read. Dismissals are kept; run "
+                f"`agentd review` to bring back any missing findings. The damaged file is {self.store.damaged_copy}."
+            )
 
     def identity(self) -> dict[str, Any]:
         return {"pid": os.getpid(), "version": __version__, "protocol": PROTOCOL}
@@ -100,7 +104,7 @@ class DaemonState:
 
     def spending(self, state_folder: Path) -> Spending:
         if state_folder not in self._spending:
-            self._spending[state_folder] = Spending(state_folder, self.repository.common_dir, self._note_damage)
+            self._spending[state_folder] = Spending(state_folder, self.repository.common_dir)
         return self._spending[state_folder]
 
     def warn(self, text: str) -> None:
@@ -139,15 +143,6 @@ class DaemonState:
         await self.cleanup.aclose()
         with suppress(sqlite3.Error):
             self.store.close()
-            for spending in self._spending.values():
-                spending.close()
-
-    def _note_damage(self, copy: Path | None) -> None:
-        if copy:
-            self.warn(
-                f"a database was damaged, and has been rebuilt from what could be read. Dismissals are kept; "
-                f"run `agentd review` to bring back any missing findings. The damaged file is {copy}."
-            )
 
 
 def per_daemon(make: Callable[[DaemonState], T]) -> Callable[[DaemonState], T]:

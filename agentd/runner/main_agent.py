@@ -25,7 +25,7 @@ from agentd.runner.shortfalls import record_unfinished
 from agentd.runner.work import has_more_to_hear, work
 from agentd.secrets import mask
 from agentd.settings.tool_names import MCP_PREFIX
-from agentd.store.proposals import SavedConversation
+from agentd.store.conversations import SavedConversation
 from agentd.terminal import one_line
 from agentd.tools.skill import command
 

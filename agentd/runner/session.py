@@ -32,7 +32,7 @@ from agentd.runner.subagents import Subagents
 from agentd.runner.toolbox import Toolbox
 from agentd.secrets import mask_all
 from agentd.settings.schema import Mode
-from agentd.store.proposals import SavedConversation
+from agentd.store.conversations import SavedConversation
 from agentd.tools.workspace import Seen
 
 

@@ -19,26 +19,19 @@ def is_damage(error: BaseException) -> bool:
     return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def open_database(
-    path: Path, migrations: Sequence[str], *, shared: bool = False
-) -> tuple[sqlite3.Connection, Path | None]:
+def open_database(path: Path, migrations: Sequence[str]) -> tuple[sqlite3.Connection, Path | None]:
     """Return the connection, and where the old file was set aside if it was damaged.
 
     `migrations[n]` takes the schema from version n to n + 1. Released ones never change, not even in their spacing.
-    A `shared` database is used by several daemons. With a home folder on a network file system they may run on
-    different machines, where WAL's shared memory does not work, so such a database has a rollback journal. Its commits
-    do not wait for the disk, which would hold the daemon up twice for each. A killed daemon loses nothing by that, and
-    what a power cut damages is salvaged here.
     """
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Daemons may share a database, and SQLite does not wait its turn to change the journal mode.
+        # Two connections may open a database at once, and SQLite does not wait its turn to change the journal mode.
         with path.with_suffix(".lock").open("ab") as lock:
             take_lock(lock, math.inf)
             aside = None if _is_sound(path, migrations) else _set_aside(path)
             db = _connect(path)
-            _set_journal_mode(db, "TRUNCATE" if shared else "WAL")
-            db.execute(f"PRAGMA synchronous = {'OFF' if shared else 'NORMAL'}")
+            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
             _migrate(db, migrations)
             if aside:
                 _salvage(aside, db)
@@ -60,15 +53,6 @@ def _connect(path: Path) -> sqlite3.Connection:
     # SQLite cannot see damage inside a value. It should spoil that record, and not the whole query.
     db.text_factory = lambda data: data.decode(errors="replace")
     return db
-
-
-def _set_journal_mode(db: sqlite3.Connection, mode: str) -> None:
-    try:
-        db.executescript(f"PRAGMA journal_mode = {mode}")
-    except sqlite3.OperationalError as error:
-        # An older daemon holds the file open in WAL mode. The first daemon to find it free changes the mode.
-        if _code(error) != sqlite3.SQLITE_BUSY:
-            raise
 
 
 def _is_sound(path: Path, migrations: Sequence[str]) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentd.errors import AgentdError
 
-FORMAT = 2
+FORMAT = 3
 """The state folder's format. Raise it for any change that an older agentd would misread. No file means format 1."""
 
 

@@ -7,36 +7,12 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from agentd.errors import UsageError, sole_match
 from agentd.files import replacing
-from agentd.protocol import Data, EditRequest, Proposal, Shortfall
+from agentd.protocol import Data, EditRequest, Proposal
+from agentd.store.conversations import ConversationFile, SavedConversation
 from agentd.store.records import DataT, dump, load
-
-
-class SavedConversation(Data):
-    system: str
-    tools: list[dict[str, Any]]
-    messages: list[Any]
-    requests: list[str]
-    """What the user asked for, in their words."""
-    state: dict[str, Any] = {}
-    agent: str | None = None
-    """The name of the agent definition that the conversation follows."""
-    model: str | None = None
-    seen: dict[str, str] = {}
-    rules: dict[str, str] = {}
-    unmerged: dict[str, str] = {}
-    """The proposal of each sub-agent that has a worktree of its own."""
-    awaited: list[str] = []
-    """The background agents that have not reported yet."""
-    under_way: dict[str, str] = {}
-    """The prompt of each sub-agent that had not ended, by its name."""
-    unread_reports: list[str] = []
-    """The reports of background agents that have not reached the conversation yet."""
-    unfinished: list[Shortfall] = []
-    """The work that sub-agents left half done in the proposal."""
 
 
 class Proposals:
@@ -79,11 +55,11 @@ class Proposals:
             return proposal
         raise UsageError(f"no proposal has the id {prefix!r}", hint)
 
-    def save_conversation(self, proposal_id: str, conversation: SavedConversation) -> None:
-        self._write(proposal_id, "conversation.json", conversation)
+    def conversation_file(self, proposal_id: str) -> ConversationFile:
+        return ConversationFile(self.folder(proposal_id) / "conversation.json")
 
     def conversation(self, proposal_id: str) -> SavedConversation | None:
-        return self._read(SavedConversation, proposal_id, "conversation.json")
+        return self.conversation_file(proposal_id).load()
 
     def save_request(self, proposal_id: str, request: EditRequest) -> None:
         self._write(proposal_id, "request.json", request)

@@ -1,79 +1,116 @@
-"""What the user has spent, in one database that the daemons of all their repositories share."""
+"""What the user has spent, in files that the daemons of all their repositories read.
+
+Each day has a folder, in which each repository has a file with one line for each request. Only that repository's
+daemon writes there, and it only appends. So nothing needs a lock or waits for the disk, a home folder may be shared
+between machines, and a loss of power can cost only the latest lines.
+"""
 
 from __future__ import annotations
 
 import datetime
 import os
+import shutil
 import sqlite3
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 
-from agentd.protocol import Usage
-from agentd.store.database import open_database
+from agentd.errors import AgentdError
+from agentd.files import append_line
+from agentd.hashing import digest
+from agentd.protocol import Data, Usage
+from agentd.store.records import dump, load
 
 _KEPT_DAYS = 400
-_AMOUNTS = (
-    "requests",
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "cost_usd",
-    "saved_usd",
-)
-_MIGRATIONS = (
-    """
-    CREATE TABLE IF NOT EXISTS spending (
-        day TEXT, repository BLOB, model TEXT, background INTEGER,
-        requests INTEGER, input_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER,
-        cache_write_tokens INTEGER, cost_usd REAL, saved_usd REAL,
-        PRIMARY KEY (day, repository, model, background))
-    """,
-)
+
+
+class _Entry(Data):
+    model: str
+    background: bool
+    usage: Usage
+
+
+class _Totals:
+    """The sums of one repository's day, which are brought up to date from the lines that its file has gained."""
+
+    def __init__(self) -> None:
+        self.usage: dict[tuple[str, bool], Usage] = defaultdict(Usage)
+        """The usage by model, and by whether it was background work."""
+        self._bytes_read = 0
+
+    def catch_up(self, file: Path) -> None:
+        with file.open("rb") as stream:
+            stream.seek(self._bytes_read)
+            lines, ending, _ = stream.read().rpartition(b"\n")  # Another daemon may be writing the rest just now.
+        self._bytes_read += len(lines + ending)
+        for entry in load(_Entry, filter(None, lines.decode(errors="replace").split("\n"))):
+            self.usage[entry.model, entry.background] += entry.usage
 
 
 class Spending:
     """One repository's view of the user's spending. Days are counted in the user's local time."""
 
-    def __init__(self, state_folder: Path, common_dir: Path, on_damage: Callable[[Path], None]) -> None:
-        self._repository = os.fsencode(common_dir)
-        self._path = state_folder / "spending.db"
-        self._on_damage = on_damage
-
-    @cached_property
-    def _db(self) -> sqlite3.Connection:
-        """Open the database at its first use, so that commands that spend nothing work in a read-only home."""
-        db, damaged_copy = open_database(self._path, _MIGRATIONS, shared=True)
-        if damaged_copy:
-            self._on_damage(damaged_copy)
-        with db:
-            db.execute("DELETE FROM spending WHERE day < ?", (_day(_KEPT_DAYS),))
-        return db
-
-    def close(self) -> None:
-        if db := vars(self).pop("_db", None):
-            db.close()
+    def __init__(self, state_folder: Path, common_dir: Path) -> None:
+        self._folder = state_folder / "spending"
+        self._own_name = _file_name(common_dir)
 
     def record(self, model: str, usage: Usage, *, background: bool) -> None:
-        added = ", ".join(f"{name} = {name} + excluded.{name}" for name in _AMOUNTS)
-        with self._db:
-            self._db.execute(
-                f"INSERT INTO spending VALUES (?, ?, ?, ?{', ?' * len(_AMOUNTS)})"
-                f" ON CONFLICT (day, repository, model, background) DO UPDATE SET {added}",
-                (_day(0), self._repository, model, background, *(getattr(usage, name) for name in _AMOUNTS)),
-            )
+        entry = _Entry(model=model, background=background, usage=usage)
+        append_line(self._own_file(), dump(entry) + "\n", durable=False)
 
     def today_usd(self, *, only_background: bool = False) -> float:
-        query = "SELECT total(cost_usd) FROM spending WHERE day = ? AND (background OR NOT ?)"
-        return float(self._db.execute(query, (_day(0), only_background)).fetchone()[0])
+        self._own_file()  # Nothing may be spent that could not be recorded.
+        spent = self._spent(_day(0), everywhere=True)
+        return sum(usage.cost_usd for (_, background), usage in spent if background or not only_background)
 
     def by_model(self, days: int, *, everywhere: bool) -> dict[str, Usage]:
         """Return the usage of the last `days` days, today included, by model."""
-        sums = ", ".join(f"sum({name})" for name in _AMOUNTS)
-        query = f"SELECT model, {sums} FROM spending WHERE day >= ? AND (? OR repository = ?) GROUP BY model"
-        rows = self._db.execute(query, (_day(days - 1), everywhere, self._repository))
-        return {model: Usage(**dict(zip(_AMOUNTS, amounts, strict=True))) for model, *amounts in rows}
+        models: dict[str, Usage] = defaultdict(Usage)
+        for ago in range(days):
+            for (model, _), usage in self._spent(_day(ago), everywhere=everywhere):
+                models[model] += usage
+        return dict(sorted(models.items()))
+
+    def _spent(self, day: str, *, everywhere: bool) -> Iterator[tuple[tuple[str, bool], Usage]]:
+        totals = self._totals[day]
+        for file in (self._folder / day).glob("*.jsonl" if everywhere else self._own_name):
+            totals[file.name].catch_up(file)
+        for name in totals if everywhere else [self._own_name]:
+            yield from totals[name].usage.items()
+
+    def _own_file(self) -> Path:
+        """Return today's file, ready for writing. Making it also removes the days that are too old."""
+        file = self._folder / _day(0) / self._own_name
+        if not os.access(file, os.W_OK):
+            try:
+                for folder in (self._folder.parent, self._folder, file.parent):
+                    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                file.open("a").close()
+            except OSError as error:
+                hint = "Check that it is writable and the disk has room."
+                raise AgentdError(f"cannot record spending in {self._folder}: {error.strerror}", hint) from error
+            for folder in self._folder.iterdir():
+                if folder.name < _day(_KEPT_DAYS):
+                    shutil.rmtree(folder, ignore_errors=True)
+        return file
+
+    @cached_property
+    def _totals(self) -> dict[str, dict[str, _Totals]]:
+        """The sums by day and by file name. They begin with what earlier versions recorded in a database."""
+        totals: dict[str, dict[str, _Totals]] = defaultdict(lambda: defaultdict(_Totals))
+        database = f"{self._folder.absolute().with_suffix('.db').as_uri()}?mode=rw"
+        with suppress(sqlite3.Error, ValueError), closing(sqlite3.connect(database, uri=True)) as db:
+            db.row_factory = sqlite3.Row
+            for row in map(dict, db.execute("SELECT * FROM spending")):
+                earlier = totals[row["day"]][_file_name(Path(os.fsdecode(row["repository"])))]
+                earlier.usage[row["model"], bool(row["background"])] = Usage.model_validate(row)
+        return totals
+
+
+def _file_name(common_dir: Path) -> str:
+    return f"{digest(str(common_dir))}.jsonl"
 
 
 def _day(ago: int) -> str:

@@ -1,7 +1,5 @@
 """Ceilings, and what the prompt cache saves."""
 
-from contextlib import closing
-
 import pytest
 
 from agentd.protocol import Usage
@@ -18,9 +16,7 @@ LONG = "A sentence that fills the prompt. " * 300
 @pytest.fixture
 def accounts(tmp_path):
     """One user's spending, as the daemons of two repositories see it."""
-    one, two = (Spending(tmp_path, tmp_path / name, on_damage=pytest.fail) for name in ("one", "two"))
-    with closing(one), closing(two):
-        yield one, two
+    return [Spending(tmp_path, tmp_path / name) for name in ("one", "two")]
 
 
 def spend(model, purse, **fields):

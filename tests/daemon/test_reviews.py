@@ -168,7 +168,7 @@ def test_a_home_that_cannot_keep_accounts_stops_the_model_but_not_the_checks(pro
             assert checked.value.status == "checks-only"
             asked = await methods.review(session, UNPUSHED)
             assert asked.exit_code == 3
-            assert "spending.db" in asked.value.reason
+            assert "cannot record spending" in asked.value.reason
 
     asyncio.run(story())
     assert model.requests == []

@@ -106,7 +106,7 @@ def test_a_background_agents_report_outlasts_a_crash_before_its_parent_has_read_
     left_by_a_crash = kept.conversation(proposal.id)
     desk.call("cancel")
     cancelled = desk.finish(job)
-    kept.save_conversation(proposal.id, left_by_a_crash)
+    kept.conversation_file(proposal.id).save(left_by_a_crash)
 
     run(desk, instruction="Go on", resume=cancelled.value["job"])
 

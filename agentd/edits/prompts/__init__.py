@@ -9,7 +9,7 @@ from agentd.codebase.source import Source
 from agentd.git.repository import Repository
 from agentd.protocol import CheckResult, Cursor, Finding, Proposal, Selection
 from agentd.secrets import mask
-from agentd.store.proposals import SavedConversation
+from agentd.store.conversations import SavedConversation
 from agentd.terminal import one_line
 
 SELECTED_LINES = 400

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
 
 from agentd.agent.prompting import prompt_file
 from agentd.definitions.agents import Definition
@@ -62,7 +61,7 @@ def member_session(
         prompt_file(prompts.__name__, "teammate"),
         model=member.model,
         saved=conversations.conversation(name),
-        save=partial(conversations.save_conversation, name),
+        save=conversations.conversation_file(name).save,
         ask=ask,
         teammate=True,
         has_left=not member.active,
