@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+import subprocess
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
-
-import git
 
 from agentd.git.objects import ObjectStore
 from agentd.git.run import Git, GitError
@@ -53,7 +53,8 @@ class Repository:
         self.git = self.objects.attach(Git(common_dir))
         """This git reads the user's refs and objects, and writes objects only to the private store."""
         self._lock = threading.Lock()
-        self._reader: git.cmd._AutoInterrupt | None = None
+        self._reader: subprocess.Popen[bytes] | None = None
+        self._running = ExitStack()
         self._unfetched_until: dict[str, float] = {}
         """When to try again to fetch each name. A remote that cannot be reached may take long to fail."""
 
@@ -128,7 +129,7 @@ class Repository:
 
     def close(self) -> None:
         with self._lock:
-            self._reader = None
+            self._stop_reader()
 
     def _ask(self, command: str, name: str) -> tuple[ObjectInfo | None, bytes]:
         if "\0" in name:
@@ -138,20 +139,27 @@ class Repository:
         with self._lock:
             for _ in range(2):
                 reader = self._reader = self._reader or self._start_reader()
+                assert reader.stdin and reader.stdout and reader.stderr
                 try:
                     reader.stderr.read()  # git stalls once its complaints fill the pipe.
                     return _exchange(reader.stdin, reader.stdout, command, os.fsencode(name))
                 except (OSError, EOFError):
-                    self._reader = None
+                    self._stop_reader()
         if self.is_partial:
             self._unfetched_until[name] = time.monotonic() + _REFETCH_SECONDS
             raise Unfetched(name)
         raise GitError(f"git cat-file stopped while reading {name}", "Run `git fsck`.")
 
-    def _start_reader(self) -> git.cmd._AutoInterrupt:
-        reader = self.git.start("cat-file", "--batch-command", "-z", "--follow-symlinks")
+    def _start_reader(self) -> subprocess.Popen[bytes]:
+        reader = self._running.enter_context(self.git.process("cat-file", "--batch-command", "-z", "--follow-symlinks"))
+        assert reader.stderr
         os.set_blocking(reader.stderr.fileno(), False)
         return reader
+
+    def _stop_reader(self) -> None:
+        self._reader = None
+        with suppress(BrokenPipeError):  # A question to a git that has died is still in the buffer.
+            self._running.close()
 
 
 def _exchange(stdin: IO[bytes], stdout: IO[bytes], command: str, name: bytes) -> tuple[ObjectInfo | None, bytes]:

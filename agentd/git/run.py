@@ -15,8 +15,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-import git
-
 from agentd.errors import AgentdError
 from agentd.paths import NO_HOOKS
 
@@ -31,6 +29,9 @@ _CONFIG = (
     "i18n.logOutputEncoding=UTF-8",
 )
 _ENV = {
+    # Some of git's messages are read by code.
+    "LC_ALL": "C",
+    "LANGUAGE": "C",
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_LITERAL_PATHSPECS": "1",
@@ -64,30 +65,30 @@ class Git:
     def with_env(self, **env: str) -> Git:
         return replace(self, env={**self.env, **env})
 
-    def start(self, *args: str) -> git.cmd._AutoInterrupt:
-        """Start a command with all three streams piped. It is stopped when the handle is dropped."""
-        # Both places are named outright: GitPython runs in the daemon's own folder when `cwd` is gone.
+    @contextmanager
+    def process(self, *args: str) -> Iterator[subprocess.Popen[bytes]]:
+        """Start a command with all three streams piped, and stop it on leaving."""
         command = ["git", f"--git-dir={self.git_dir}"]
         if self.work_tree:
             command.append(f"--work-tree={self.work_tree}")
         for setting in _CONFIG:
             command += ["-c", setting]
-        return git.Git(self.work_tree or self.git_dir).execute(
-            [*command, *args], as_process=True, istream=subprocess.PIPE, env={**_ENV, **self.env}
-        )
-
-    @contextmanager
-    def _process(self, *args: str) -> Iterator[subprocess.Popen[bytes]]:
-        handle = self.start(*args)
-        assert handle.proc is not None
-        with handle.proc as process:
+        folder = self.work_tree or self.git_dir
+        with subprocess.Popen(
+            [*command, *args],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=folder if os.access(folder, os.X_OK) else None,  # git says itself if it needs a folder that is gone.
+            env={**os.environ, **_ENV, **self.env},
+        ) as process:
             try:
                 yield process
             finally:
                 process.kill()
 
     def run(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,), timeout: float = 600) -> bytes:
-        with self._process(*args) as process:
+        with self.process(*args) as process:
             try:
                 output, errors = process.communicate(stdin, timeout)
             except subprocess.TimeoutExpired:
@@ -173,7 +174,7 @@ class Git:
     @contextmanager
     def output(self, *args: str, ok: tuple[int, ...] = (0,)) -> Iterator[IO[bytes]]:
         """Give a command's output as a stream. If the caller leaves before its end, the command is stopped."""
-        with self._process(*args) as process, ThreadPoolExecutor(1) as thread:
+        with self.process(*args) as process, ThreadPoolExecutor(1) as thread:
             assert process.stdout is not None and process.stderr is not None
             errors = thread.submit(process.stderr.read)  # git stalls once its warnings fill the pipe.
             try:
