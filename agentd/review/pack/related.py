@@ -154,7 +154,7 @@ class Related:
             paths = [path for path in paths if path in self._changed]
             self.too_common += [name] if lead.rank == 1 else []
         if lead.rank == 1 and not is_distinctive(name):
-            paths = [path for path in paths if path == home.path or self._knows_owner(path, name, home)]
+            paths = self._knowing_owner(paths, name, home)
         # Tests show how a changed definition is used, unless the diff has tests that do.
         wants_tests = lead.rank == 1 and not any(map(is_secondary, self._changed))
         paths = [path for path in paths if wants_tests or is_declarations(path) or not is_secondary(path)]
@@ -172,12 +172,13 @@ class Related:
                 rank, source, _around(source, line), f"uses {name}", code_rows.within(source, line - 1, line)
             )
 
-    def _knows_owner(self, path: str, name: str, home: Source) -> bool:
-        """Tell whether a file can mean the method of this plain name that `home` defines, and not a namesake."""
-        owners = [definition.parent for definition in home.named(name)]
+    def _knowing_owner(self, paths: list[str], name: str, home: Source) -> list[str]:
+        """Keep the files that can mean the method of this plain name that `home` defines, and not a namesake."""
+        owners = {definition.parent for definition in home.named(name)}
         if not owners or not all(owners):
-            return True
-        return any(path in self._codebase.paths_naming(owner, wanted=self._is_code) for owner in owners)
+            return paths
+        knowing = {path for owner in owners for path in self._codebase.paths_naming(owner, wanted=self._is_code)}
+        return [path for path in paths if path == home.path or path in knowing]
 
     def _nearest(self, name: str, home: Source, *, defining: bool) -> list[str]:
         """Return the files that have a name: `home` first, then code before tests, and near folders before far ones."""

@@ -33,8 +33,9 @@ _OPERATOR = re.compile(r"[=;{]|\w\(")
 _IMPORT = re.compile(
     r"""\s*(?:(?:import|package|use|using|from \S+ import|#include)\s|"[\w./-]+"$|.*= require\(["'])"""
 )
-_DOCSTRING = re.compile(r'(?s)^[ \t]*r?""".*?"""', re.MULTILINE)
-_BLOCK_COMMENT = re.compile(r"(?s)^[ \t]*/\*.*?(?:\*/|\Z)|^[ \t]*//[^\n]*", re.MULTILINE)
+# These two start with a line feed, which is found many times faster than `^`.
+_DOCSTRING = re.compile(r'\n[ \t]*r?"""(?:[^"]++|"(?!""))*+"""')
+_BLOCK_COMMENT = re.compile(r"\n[ \t]*(?:/\*(?:[^*]++|\*(?!/))*+|//[^\n]*)")
 _DECLARATIONS = (".d.ts", ".d.cts", ".d.mts", ".pyi")
 _ASSIGNED = re.compile(r"\b(\w{3,})\s*[-+|&:]?=(?![=>])")
 _COMPOUND = re.compile(r"[a-z\d][A-Z]|[A-Za-z\d][_.:-][A-Za-z]")
@@ -80,11 +81,11 @@ def is_import(line: str) -> bool:
 def comment_lines(source: Source) -> frozenset[int]:
     """Return the lines of a file's docstrings and of the comments that fill their lines."""
     lines: set[int] = set()
-    line, at, text = 1, 0, source.text
+    line, at, text = 1, 0, "\n" + source.text
     for comment in (_DOCSTRING if source.language == "python" else _BLOCK_COMMENT).finditer(text):
         line += text.count("\n", at, comment.start())
         at = comment.start()
-        lines.update(range(line, line + comment[0].count("\n") + 1))
+        lines.update(range(line, line + comment[0].count("\n")))
     return frozenset(lines)
 
 
@@ -142,7 +143,7 @@ class CodeEdit:
         # A function's own variables are namesakes of whatever else has their names.
         functions = (definition for definition in dict.fromkeys(touched) if definition.kind == "function")
         bodies = (file.new.lines[function.start : function.end] for function in functions if file.new)
-        local = names_on(line for body in bodies for line in body).assigned
+        local = _assigned(line for body in bodies for line in body)
         names.other = {name: None for name in names.other if name not in local}
         nested = {inner.name for chain in self._chains for outer, inner in pairwise(chain) if outer.kind == "function"}
         before = {definition.name for definition in file.old.definitions} if file.old else set()
@@ -179,16 +180,20 @@ def definitions_of(name: str, source: Source) -> list[CodeDefinition]:
 
 
 def names_on(lines: Iterable[str]) -> Names:
-    names = Names()
-    code = "\n".join(map(only_code, islice(lines, _LINES_FOR_NAMES)))
-    names.assigned = dict.fromkeys(name for name in _ASSIGNED.findall(code) if name not in _KEYWORDS)
-    for token in _TOKEN.finditer(code):
+    first = list(islice(lines, _LINES_FOR_NAMES))
+    names = Names(assigned=_assigned(first))
+    for token in _TOKEN.finditer("\n".join(map(only_code, first))):
         if (name := token["name"]) is None:
             if _CONSTANT.fullmatch(token["text"]):
                 names.constants[token["text"]] = None
         elif name not in _KEYWORDS:
             (names.called if token["call"] else names.members if token["member"] else names.other)[name] = None
     return names
+
+
+def _assigned(lines: Iterable[str]) -> dict[str, None]:
+    code = "\n".join(only_code(line) for line in islice(lines, _LINES_FOR_NAMES) if "=" in line)
+    return dict.fromkeys(name for name in _ASSIGNED.findall(code) if name not in _KEYWORDS)
 
 
 def _chains(rows: Sequence[Row], file: ChangedFile) -> Iterator[tuple[CodeDefinition, ...]]:
