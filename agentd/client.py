@@ -145,8 +145,11 @@ def result_of(response: Json) -> Json:
     return result
 
 
-def find(location: Location, *, color: bool = False) -> Client | None:
-    """Connect to the running daemon, if there is one. It may be an older one that is finishing its jobs."""
+def find(location: Location, *, color: bool = False, must_answer: bool = False) -> Client | None:
+    """Connect to the running daemon, if there is one. It may be an older one that is finishing its jobs.
+
+    A daemon that does not answer in time counts as none, unless `must_answer` makes that an error.
+    """
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         with open(os.path.join(state_dir(location.common_dir), "socket"), "rb") as pointer:
@@ -159,8 +162,10 @@ def find(location: Location, *, color: bool = False) -> Client | None:
         connection.connect(path)
         client = Client(connection, location)
         client.daemon = client.call("hello", _hello(location, color))
-    except (OSError, ValueError, DaemonLost):
+    except (OSError, ValueError, DaemonLost) as error:
         connection.close()
+        if must_answer and isinstance(error.__cause__, TimeoutError):
+            raise _hung(location) from error
         return None
     except AgentdError:
         connection.close()

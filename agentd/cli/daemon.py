@@ -26,7 +26,7 @@ def start(*, format: Format = "text") -> int:
 @daemon.command
 def stop(*, format: Format = "text") -> int:
     """Stop the daemon and its jobs."""
-    running = client.find(locate())
+    running = client.find(locate(), must_answer=True)
     if running is None:
         return show(_NOT_RUNNING, format)
     with closing(running):
@@ -38,7 +38,7 @@ def stop(*, format: Format = "text") -> int:
 @daemon.command
 def status(*, format: Format = "text") -> int:
     """Say whether the daemon is running."""
-    running = client.find(locate())
+    running = client.find(locate(), must_answer=True)
     if running is None:
         return show(_NOT_RUNNING, format)
     with closing(running):

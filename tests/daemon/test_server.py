@@ -139,7 +139,8 @@ def test_a_hung_daemon_is_named_so_that_it_can_be_ended(keyless, monkeypatch):
         with monkeypatch.context() as impatient:
             impatient.setattr(client, "START_SECONDS", 0)
             impatient.setattr(client, "_HELLO_SECONDS", 0.1)
-            assert f"kill -9 {pid}" in keyless.json("jobs", exit_code=3)["error"]["hint"]
+            for command in (["jobs"], ["daemon", "status"], ["daemon", "stop"]):
+                assert f"kill -9 {pid}" in keyless.json(*command, exit_code=3)["error"]["hint"]
     finally:
         os.kill(pid, signal.SIGKILL)
     assert keyless.json("jobs") == []

@@ -115,7 +115,7 @@ class Project(Repo):
         return Path(self.git("rev-parse", "--path-format=absolute", "--git-common-dir"), "agentd")
 
     def kill_daemon(self):
-        pid = self.json("daemon", "status")["pid"]
+        pid = int((self.state / "daemon.lock").read_text())  # A daemon that is starved of time may not answer.
         os.kill(pid, signal.SIGKILL)
         eventually(lambda: not is_running(pid))
 
