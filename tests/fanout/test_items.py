@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from agentd.errors import UsageError
 from agentd.orchestration.fanout import items
-from agentd.orchestration.fanout.json_stream import array_values
+from agentd.orchestration.fanout.json_stream import array_has_more_than, array_values
 
 
 def read(tmp_path, name, content):
@@ -137,6 +137,32 @@ def test_too_many_items_and_too_long_ones_are_refused(tmp_path, monkeypatch):
     for name, content in (("a", "a\n" + "b" * 11), ("a.json", f'["a",\n"{"b" * 50}"]'), ("a", f'["a",\n"{"b" * 50}"]')):
         with pytest.raises(UsageError, match=":2: an item is over 10 characters"):
             read(tmp_path, name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "item", "faulty", "end"),
+    [
+        ("a", "\n", "a\n \n", "```\n", ""),
+        ("a.jsonl", "", '{"a": [1, 2]}\n\n', "oops\n", ""),
+        ("a.json", "[", '{"a": ["\\\\", "],\\""]},', "oops,", "1]"),
+        ("a.csv", "Tickets\nid,text\n", '1,"a,\nb"\n,\n', "1,2,3\n", "1,a\nTotal,60\n"),
+    ],
+)
+def test_items_are_counted_exactly_and_before_any_is_checked(tmp_path, monkeypatch, name, start, item, faulty, end):
+    monkeypatch.setattr(items, "MAX_ITEMS", 60)
+    fitting = item * (60 - bool(end))
+
+    assert len(read(tmp_path, name, start + fitting + end)) == 60
+    with pytest.raises(UsageError, match="over 60 items"):
+        read(tmp_path, name, start + fitting + faulty + end)
+
+
+@settings(max_examples=30, deadline=None)
+@given(st.lists(st.lists(st.text('\\",]{', max_size=2), max_size=2), min_size=2, max_size=30))
+def test_an_array_is_counted_wherever_its_reads_are_cut(values):
+    counts = [array_has_more_than(len(values) - fewer, io.StringIO(json.dumps(values)), 17) for fewer in (0, 1)]
+
+    assert counts == [False, True]
 
 
 @settings(max_examples=30, deadline=None)

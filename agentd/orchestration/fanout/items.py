@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -22,7 +23,7 @@ from agentd.encoding import decode
 from agentd.errors import UsageError
 from agentd.files import take_lock
 from agentd.orchestration.fanout import tables
-from agentd.orchestration.fanout.json_stream import Malformed, Trailing, array_values, line_value, too_long
+from agentd.orchestration.fanout.json_stream import Malformed, array_has_more_than, array_values, line_value, too_long
 
 MAX_ITEMS = 1_000_000
 MAX_ITEM_CHARS = 1_000_000
@@ -37,6 +38,7 @@ _COPIES = "agentd-items-"
 _ARRAY_START = re.compile(r'\s*\[[ \t]*(\n|\{\s*"|("[^"\n]*"|[-\d.]+)\s*,)')
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _PLAIN_HINT = "For one item of plain text on each line, use a file whose name ends in .txt."
+_SPLIT_HINT = "Split it into several runs."
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 _Format = Literal["array", "json lines", "table", "plain lines"]
@@ -86,12 +88,10 @@ def read_items(source: str, template: str = "") -> Iterator[Items]:
         try:
             with (
                 open(sys.stdin.fileno() if source == "-" else source, "rb", closefd=source != "-") as given,
+                tempfile.TemporaryFile() as copy,
                 path.open("w", encoding="utf-8") as checked,
             ):
-                values = _values(given, Path(source).suffix.lower(), bool(fields), items.remarks.append)
-                for index, item in enumerate(values):
-                    if index == MAX_ITEMS:
-                        raise UsageError(f"{name} has over {MAX_ITEMS:,} items", "Split it into several runs.")
+                for index, item in enumerate(_values(given, copy, name, bool(fields), items.remarks.append)):
                     _require_fields(item, index, fields)
                     checked.write(_as_json(item) + "\n")
         except OSError as error:
@@ -126,40 +126,49 @@ def _scratch_file() -> Iterator[Path]:
             Path(name).unlink(missing_ok=True)
 
 
-class _LimitedInput(io.RawIOBase):
-    """A stream's bytes from its start, though its `head` has been read. One that is endless is refused."""
+class _Input(io.RawIOBase):
+    """A stream that can be read again from its start, even if it is a pipe. One that is endless is refused."""
 
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-        self._bytes = self._blank_bytes = 0
-        self._line = 1
+    def __init__(self, source: IO[bytes], copy: IO[bytes]) -> None:
+        """`copy` holds what has been read from `source` so far."""
+        copy.seek(0)
+        self._source, self._copy = source, copy
+        self._blank_bytes, self._line = 0, 1
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
-        self._bytes += len(data)
+        if not (data := self._copy.read(len(buffer))):
+            self._copy.write(data := self._source.read(len(buffer)))
         self._line += data.count(b"\n")
         self._blank_bytes = 0 if data.strip(b" \t\r\n,;") else self._blank_bytes + len(data)
-        if self._bytes > MAX_BYTES:
-            raise Malformed(self._line, f"the list is over {MAX_BYTES >> 30} GiB", "Split it into several runs.")
+        if self._copy.tell() > MAX_BYTES:
+            raise Malformed(self._line, f"the list is over {MAX_BYTES >> 30} GiB", _SPLIT_HINT)
         if self._blank_bytes > 2 * MAX_ITEM_CHARS:
             raise Malformed(self._line, "megabytes of blank lines come before this one", "Remove them.")
         buffer[: len(data)] = data
         return len(data)
 
 
-def _values(given: IO[bytes], suffix: str, needs_fields: bool, remark: Callable[[str], None]) -> Iterator[JsonValue]:
-    """Read the items. The input's start decides its encoding and format, so the rest is checked as it is read."""
-    start = given.read(_HEAD_BYTES)
-    is_whole = len(start) < _HEAD_BYTES
+def _values(
+    given: IO[bytes], copy: IO[bytes], name: str, needs_fields: bool, remark: Callable[[str], None]
+) -> Iterator[JsonValue]:
+    """Count the items, which is quick, and then read them. The input's start decides its encoding and format."""
+    copy.write(start := given.read(_HEAD_BYTES))
+    suffix, is_whole = Path(name).suffix.lower(), len(start) < _HEAD_BYTES
     encoding = _encoding(start if is_whole else start.rstrip(bytes(range(128, 256))))
     if not encoding.startswith("utf"):
         remark("they are not saved as Unicode, and are read as Western text (Windows-1252)")
-    errors = "replace" if encoding == "utf-16" else "surrogateescape"
     head = io.TextIOWrapper(io.BytesIO(start), encoding, "replace").read()
-    text = io.TextIOWrapper(io.BufferedReader(_LimitedInput(start, given)), encoding, errors)
+
+    def text() -> IO[str]:
+        errors = "replace" if encoding == "utf-16" else "surrogateescape"
+        return io.TextIOWrapper(io.BufferedReader(_Input(given, copy)), encoding, errors)
+
+    def refuse_if(too_many: bool) -> None:
+        if too_many:
+            raise UsageError(f"{name} has over {MAX_ITEMS:,} items", _SPLIT_HINT)
 
     format = "table" if suffix in _TABLES else _format(head, suffix, is_whole=is_whole)
     # A spreadsheet's "Unicode text" is a table with tabs in UTF-16, and has the name of a plain text.
@@ -167,13 +176,16 @@ def _values(given: IO[bytes], suffix: str, needs_fields: bool, remark: Callable[
     if format == "plain lines" and (needs_fields or is_unicode_table or tables.is_plainly_a_table(head)):
         format = "table"
     if format == "array":
-        return array_values(text, MAX_ITEM_CHARS)
+        refuse_if(array_has_more_than(MAX_ITEMS, text(), MAX_ITEM_CHARS))
+        return array_values(text(), MAX_ITEM_CHARS)
     if format == "table":
         separator = tables.separator_of(head, _TABLES.get(suffix, ","))
-        return tables.records((line for _, line in _all_lines(text)), separator, MAX_ITEM_CHARS, remark)
+        refuse_if(tables.has_more_than(MAX_ITEMS, _lines(text()), separator, MAX_ITEM_CHARS))
+        return tables.records(_text_lines(text()), separator, MAX_ITEM_CHARS, remark)
+    refuse_if(any(islice(filter(str.strip, _lines(text())), MAX_ITEMS, None)))
     if format == "json lines":
-        return (line_value(line, number) for number, line in _filled_lines(text))
-    return _plain_lines(text, may_be_json=suffix != ".txt")
+        return (line_value(line, number) for number, line in _filled_lines(text()))
+    return _plain_lines(text(), may_be_json=suffix != ".txt")
 
 
 def _encoding(start: bytes) -> str:
@@ -213,11 +225,10 @@ def _kind(line: str) -> str:
 def _is_array(head: str, *, doubtful: bool) -> bool:
     """Say whether a text is a JSON array. With `doubtful`, a broken one counts if no plain text starts like it."""
     try:
-        for _ in array_values(io.StringIO(head), MAX_ITEM_CHARS):
-            pass
-    except Malformed as error:
-        return doubtful and not isinstance(error, Trailing) and bool(_ARRAY_START.match(head))
-    return True
+        value, end = json.JSONDecoder().raw_decode(text := head.strip())
+    except (ValueError, RecursionError):
+        return doubtful and bool(_ARRAY_START.match(head))
+    return isinstance(value, list) and end == len(text)
 
 
 def _plain_lines(text: IO[str], *, may_be_json: bool) -> Iterator[str]:
@@ -232,16 +243,21 @@ def _plain_lines(text: IO[str], *, may_be_json: bool) -> Iterator[str]:
 
 
 def _filled_lines(text: IO[str]) -> Iterator[tuple[int, str]]:
-    return ((number, line.rstrip(" \t\n")) for number, line in _all_lines(text) if line.strip())
+    return ((number, line.rstrip(" \t\n")) for number, line in enumerate(_text_lines(text), 1) if line.strip())
 
 
-def _all_lines(text: IO[str]) -> Iterator[tuple[int, str]]:
-    longest = MAX_ITEM_CHARS + 3  # This leaves room for a BOM, a line feed and one character too many.
-    for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
+def _text_lines(text: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(_lines(text), 1):
         if found := _NOT_TEXT.search(line):
             why = "this is not UTF-8 text" + (", as it has a NUL character" if found[0] == "\0" else "")
             raise Malformed(number, why, "Save the file as UTF-8.")
+        yield line
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    longest = MAX_ITEM_CHARS + 3  # This leaves room for a BOM, a line feed and one character too many.
+    for number, line in enumerate(iter(partial(text.readline, longest), ""), 1):
         line = line.removeprefix("\ufeff")  # Files that were joined have a BOM in the middle.
-        if len(line) - line.endswith("\n") > MAX_ITEM_CHARS:
+        if len(line) > MAX_ITEM_CHARS and len(line.removesuffix("\n")) > MAX_ITEM_CHARS:
             raise too_long(number, MAX_ITEM_CHARS)
-        yield number, line
+        yield line

@@ -15,6 +15,7 @@ from pydantic import JsonValue
 
 _SPACE = re.compile(r"\s*")
 _MAY_BE_SURROGATE = re.compile("\\\\u[dD]|[\ud800-\udfff]")
+_NOT_STRUCTURE = dict.fromkeys(code for code in range(128) if chr(code) not in "[]{},")
 _DEEPEST = 100
 
 
@@ -24,10 +25,6 @@ class Malformed(Exception):
         self.line, self.why, self.hint = line, why, hint
 
 
-class Trailing(Malformed):
-    """The value is sound, and something follows it."""
-
-
 def too_long(line: int, longest: int) -> Malformed:
     return Malformed(line, f"an item is over {longest:,} characters", "Put it in a file, and make its path the item.")
 
@@ -35,7 +32,7 @@ def too_long(line: int, longest: int) -> Malformed:
 def line_value(text: str, line: int) -> JsonValue:
     value, end = _decode(text := text.strip(), 0, line)
     if end < len(text):
-        raise Trailing(line, "invalid JSON: more text follows the value")
+        raise Malformed(line, "invalid JSON: more text follows the value")
     return value
 
 
@@ -74,7 +71,25 @@ def array_values(file: IO[str], longest: int) -> Iterator[JsonValue]:
         if following == "," and skip(at + 1) == "]":
             raise Malformed(last_line, "invalid JSON: a comma follows the last item")
     if skip(at + 1):
-        raise Trailing(line, "invalid JSON: more text follows the array")
+        raise Malformed(line, "invalid JSON: more text follows the array")
+
+
+def array_has_more_than(limit: int, file: IO[str], longest: int) -> bool:
+    """Count the commas between an array's values, without decoding those. The count ends at one that is too long."""
+    commas = depth = quotes = 0
+    escape = ""
+    while commas < limit and (more := file.read(2 * longest)):
+        text, before = (escape + more).replace("\\\\", "").replace('\\"', ""), commas
+        escape, pieces = "\\" * text.endswith("\\"), text.split('"')
+        for mark in "".join(pieces[quotes % 2 :: 2]).translate(_NOT_STRUCTURE):
+            if mark == ",":
+                commas += depth == 1
+            else:
+                depth += 1 if mark in "[{" else -1
+        quotes += len(pieces) - 1
+        if commas == before and len(more.strip("[] \t\n")) > longest:
+            break
+    return commas >= limit
 
 
 def _finite(text: str) -> float:

@@ -7,7 +7,9 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain, islice, pairwise, zip_longest
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -62,6 +64,16 @@ def records(lines: Iterator[str], separator: str, longest: int, remark: Callable
         yield dict(zip_longest(names, cells, fillvalue=""))
 
 
+def has_more_than(limit: int, lines: Iterator[str], separator: str, longest: int) -> bool:
+    """Count a table's records without making them. The count ends at a fault, which `records` will report."""
+    with suppress(Malformed, csv.Error):
+        if first := [cells for _, cells in islice(_rows(lines, separator, longest), _SAMPLED_ROWS)]:
+            rest = (row for row in _reader(lines, separator) if "".join(row).strip())
+            surplus = list(islice(chain(first[_header_index(first) + 1 :], rest), limit, limit + 2))
+            return len(surplus) > 1 or not all(map(_is_total, surplus))
+    return False
+
+
 def _header_index(rows: list[list[str]]) -> int:
     """Look past a title, which is narrower than most rows, and past merged cells that span several columns."""
     widths = Counter(map(len, rows))
@@ -73,7 +85,7 @@ def _header_index(rows: list[list[str]]) -> int:
 
 
 def _is_total(cells: list[str]) -> bool:
-    label, *sums = filter(None, cells)
+    label, *sums = filter(None, map(str.strip, cells))
     return bool(_TOTAL.fullmatch(label) and sums) and all(re.search(r"\d", cell) for cell in sums)
 
 
@@ -82,13 +94,17 @@ def _sample(head: str, separator: str) -> list[list[str]]:
     return list(islice(filter(any, reader), _SAMPLED_ROWS))
 
 
+def _reader(lines: Iterator[str], separator: str) -> Any:
+    # Without `strict`, a quote that is never closed would swallow the records after it.
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
 def _rows(lines: Iterator[str], separator: str, longest: int) -> Iterator[tuple[int, list[str]]]:
     """Yield each row that holds anything, without the empty cells at its end, and with the number of its first line."""
     csv.field_size_limit(longest)
     first = next(lines, "")
     lines = chain(["\n" if _DECLARATION.match(first) else first], lines)
-    # Without `strict`, a quote that is never closed would swallow the records after it.
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
+    reader, line = _reader(lines, separator), 1
     try:
         for row in reader:
             cells = [cell.rstrip() for cell in row]
