@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -95,6 +95,8 @@ class Tool(ABC, Generic[InputT]):
 
 
 AnyTool = Tool[Any]
+Guard = Callable[[Sequence[AnyTool]], list[AnyTool]]
+"""A guard puts tools behind an agent's permission chain, and leaves out those that a rule takes away."""
 
 
 class Wrapper(Tool[ToolInput]):

@@ -78,7 +78,7 @@ async def warm(client: ClientSession, request: Nothing) -> Answer[DaemonStatus]:
         if endpoint := client.endpoint(client.merged().settings):
             # Opening an editor is no reason for a password manager to ask for its password.
             await daemon.connections.client(Endpoint(DEFAULT_URL, "unused") if endpoint.lookup else endpoint)
-            import_module("agentd.runner.build")
+            import_module("agentd.runner.chain")
     return await status(client, request)
 
 

@@ -6,19 +6,19 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 
-from agentd.agent import loop
 from agentd.agent.budget import Budget
-from agentd.agent.state import Agent, Conversation
+from agentd.agent.stops import failure
 from agentd.definitions.rules import read_rules
 from agentd.doctor.sandbox import sandbox
 from agentd.errors import EXIT_USAGE, AgentdError
 from agentd.jobs.session import ClientSession
 from agentd.mcp.config import ServerConfig
-from agentd.model.catalog import ModelInfo, is_claude, price_caveats
+from agentd.model.catalog import ModelInfo, is_claude, price_caveats, priced
 from agentd.model.endpoint import CREDENTIALS_HINT, NO_CREDENTIALS
-from agentd.model.messages import ModelError
+from agentd.model.messages import Model, ModelError, Request
+from agentd.model.retry import Retries
 from agentd.proposals.snapshot import snapshot
-from agentd.protocol import Answer, Nothing
+from agentd.protocol import Answer, Nothing, Usage
 from agentd.protocol.management import Diagnosis
 from agentd.review.without_model import misses_its_key
 from agentd.runner.definitions import read_definitions
@@ -27,6 +27,10 @@ from agentd.settings.schema import Settings
 
 _OLDEST_GIT = [2, 39]
 _MODEL_SECONDS = 30
+_GREETING = Request(
+    "This is a connection test.", [], [{"role": "user", "content": [{"type": "text", "text": "Say OK."}]}], 16
+)
+_UNREACHABLE = "Check the network, ANTHROPIC_BASE_URL or `baseUrl`, and the `model` setting."
 
 
 async def doctor(client: ClientSession, _: Nothing) -> Answer[list[Diagnosis]]:
@@ -82,13 +86,13 @@ async def _mcp(client: ClientSession, servers: Mapping[str, ServerConfig], setti
     """Start the trusted MCP servers as a job would."""
     notices: list[str] = []
     async with mcp_servers(client.daemon).open(servers, client.folder, client.env, settings.mcp, notices.append) as mcp:
-        failures = list(mcp.failures.values())
+        problems = list(mcp.failures.values())
         started = [name for name in servers if name not in mcp.failures]
     fix = 'Correct its entry, raise `mcp.startSeconds` if it is slow, or give it `"disabled": true`.'
     return [
         *(Diagnosis(check="mcp", status="ok", detail=f"{name} answers") for name in started),
-        *(Diagnosis(check="mcp", status="fail", detail=failure, fix=fix) for failure in failures),
-        *(Diagnosis(check="mcp", status="warn", detail=notice) for notice in notices if notice not in failures),
+        *(Diagnosis(check="mcp", status="fail", detail=problem, fix=fix) for problem in problems),
+        *(Diagnosis(check="mcp", status="warn", detail=notice) for notice in notices if notice not in problems),
     ]
 
 
@@ -114,17 +118,8 @@ async def _worktrees(client: ClientSession) -> Diagnosis:
 async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Diagnosis]:
     """Send one tiny request, as only that shows that the key, the address and the model's name all work."""
     endpoint = client.endpoint(settings)
-    if endpoint is None and settings.review.depth not in ("auto", "checks"):
-        detail = f"{NO_CREDENTIALS}, and review.depth is {settings.review.depth}, which needs a model"
-        yield Diagnosis(check="credentials", status="fail", detail=detail, fix=CREDENTIALS_HINT)
-        return
-    if endpoint is None and settings.review.depth == "auto" and misses_its_key(client):
-        detail = f"{NO_CREDENTIALS}, so new commits count as not reviewed"
-        yield Diagnosis(check="credentials", status="fail", detail=detail, fix=CREDENTIALS_HINT)
-        return
     if endpoint is None:
-        detail = f"{NO_CREDENTIALS}, so only the built-in checks run"
-        yield Diagnosis(check="credentials", status="warn", detail=detail, fix=CREDENTIALS_HINT)
+        yield _without_credentials(client, settings.review.depth)
         return
     if endpoint.problem:
         yield Diagnosis(check="credentials", status="fail", detail=endpoint.problem, fix="See docs/models.md.")
@@ -135,40 +130,47 @@ async def _model(client: ClientSession, settings: Settings) -> AsyncIterator[Dia
         yield Diagnosis(check="credentials", status="fail", detail=str(error), fix=CREDENTIALS_HINT)
         return
     yield Diagnosis(check="credentials", status="ok", detail=f"from {endpoint.source}")
-    unreachable = "Check the network, ANTHROPIC_BASE_URL or `baseUrl`, and the `model` setting."
+    budget = Budget(settings.budget.job_usd, settings.budget.day_usd, client.spending, lambda: False)
     try:
+        if refusal := budget.refusal():
+            yield Diagnosis(check="model", status="fail", detail=refusal.text, fix=refusal.hint)
+            return
         async with asyncio.timeout(_MODEL_SECONDS):
             model = await client.daemon.connections.model(endpoint, settings.model)
-            budget = Budget(settings.budget.job_usd, settings.budget.day_usd, client.spending, lambda: False)
-            agent = Agent(
-                system="This is a connection test.",
-                tools=[],
-                model=model,
-                budget=budget,
-                max_turns=1,
-                attended=lambda: False,
-            )
-            conversation = Conversation.start(agent, "Say OK.")
-            conversation.max_tokens = 16
-            outcome = await loop.finish(agent, conversation, lambda _: None)
+            budget.charge(model.info.id, priced(model.info, await _greet(model)))
     except TimeoutError:
         detail = f"{host} gave no answer in {_MODEL_SECONDS} seconds"
-        yield Diagnosis(check="model", status="fail", detail=detail, fix=unreachable)
-        return
+        yield Diagnosis(check="model", status="fail", detail=detail, fix=_UNREACHABLE)
     except ModelError as error:
-        fix = CREDENTIALS_HINT if error.cause == "credentials" else unreachable
+        # For other causes the usual hint would send the user to this very command.
+        fix = failure(error).hint if error.cause in ("credentials", "spend_cap") else _UNREACHABLE
         yield Diagnosis(check="model", status="fail", detail=str(error), fix=fix)
-        return
     except AgentdError as error:
         yield _failed("spending", error)
-        return
-    if conversation.turns:
+    else:
         yield Diagnosis(check="model", status="ok", detail=f"{model.info.id} answers at {host}")
         for remark in _about_model(model.info, settings):
             yield Diagnosis(check="model", status="warn", detail=remark)
-    else:
-        # For these causes the hint would send the user to this very command.
-        fix = (
-            unreachable if outcome.kind == "outage" or outcome.model_error in ("request", "thinking") else outcome.hint
-        )
-        yield Diagnosis(check="model", status="fail", detail=outcome.text, fix=fix)
+
+
+async def _greet(model: Model) -> Usage:
+    """Return what the tiny request used. A failure that may pass is retried as briefly as for background work."""
+    retries = Retries()
+    while True:
+        try:
+            usages = [item async for item in model.stream(_GREETING) if isinstance(item, Usage)]
+            return usages[-1] if usages else Usage()
+        except ModelError as error:
+            if (delay := retries.delay(error, attended=False)) is None:
+                raise
+            await asyncio.sleep(delay)
+
+
+def _without_credentials(client: ClientSession, depth: str) -> Diagnosis:
+    loss = ""
+    if depth not in ("auto", "checks"):
+        loss = f"and review.depth is {depth}, which needs a model"
+    elif depth == "auto" and misses_its_key(client):
+        loss = "so new commits count as not reviewed"
+    detail = f"{NO_CREDENTIALS}, {loss or 'so only the built-in checks run'}"
+    return Diagnosis(check="credentials", status="fail" if loss else "warn", detail=detail, fix=CREDENTIALS_HINT)

@@ -6,7 +6,8 @@ import asyncio
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
-from agentd.agent.context import ContextWindow, checkpoints
+from agentd.agent.context import checkpoints
+from agentd.agent.context.limits import believed_window
 from agentd.agent.inbox import InboxMessage
 from agentd.agent.state import Conversation
 from agentd.edits import prompts
@@ -125,9 +126,8 @@ async def context(client: ClientSession, request: ById) -> Answer[ContextUse]:
     proposal, settings = proposal_of(client, request.id), client.merged().settings
     saved = _saved(client, proposal)
     model = await client.model(settings, saved.model or settings.model)
-    context_window = ContextWindow(client.daemon.conversations / (proposal.conversation or proposal.id), MAIN, settings)
     parts = Conversation.load(saved.system, saved.tools, saved.messages, saved.state).breakdown()
-    window, used = context_window.capacity(model.info), sum(parts.values())
+    window, used = believed_window(settings, model.info), sum(parts.values())
     rows = [f"About {used:,} of {window:,} tokens ({used / window:.0%})"]
     rows += [f"  {tokens:>9,}  {one_line(name)}" for name, tokens in parts.items()]
     return Answer(value=ContextUse(window=window, tokens=used, parts=parts), text="\n".join(rows))

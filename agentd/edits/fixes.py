@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
-from agentd.agent.job import together
+from agentd.agent.together import together
 from agentd.edits import prompts
 from agentd.edits.assessment import Assessment
 from agentd.edits.author import Author

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agentd.agent.job import AgentJob
 from agentd.errors import UsageError, sole_match
+from agentd.jobs.job import Job
 from agentd.protocol import Approval, Asked, Responded, Response
 from agentd.secrets import mask, mask_all
 
@@ -31,7 +31,7 @@ class Approvals:
         return [waiting.approval for waiting in self._waiting.values() if not waiting.answer.done()]
 
     async def ask(
-        self, job: AgentJob, seconds: float, save: Callable[[Sequence[str]], None], approval: Approval
+        self, job: Job, seconds: float, save: Callable[[Sequence[str]], None], approval: Approval
     ) -> Response:
         """Wait for the user's answer. If that is "always", `save` writes the rules to their settings."""
         fields = mask_all(approval.model_dump())

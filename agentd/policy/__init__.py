@@ -1,1 +1,1 @@
-"""What an agent may do: rules, lifecycle hooks, the classifier, the user, and the sandbox."""
+"""What an agent may do: rules, lifecycle hooks and the sandbox. `runner.chain` applies them to each call."""

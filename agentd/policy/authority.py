@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -79,10 +79,6 @@ class Authority:
             self.offers(tool) and not withholds(self.permissions.deny, tool) for tool in writing_tool_names()
         )
         return has_tool and self.permissions.default_mode != "plan"
-
-    def rules(self, places: Places, *, sandboxed: bool, more_allowed: Sequence[str] = ()) -> PermissionRules:
-        permissions = self.permissions.model_copy(update={"allow": [*self.permissions.allow, *more_allowed]})
-        return PermissionRules(permissions, places, sandboxed=sandboxed)
 
     def refusal_by_definition(self, places: Places, tool: str, input: Mapping[str, Any]) -> Ruling | None:
         """Refuse a call if a definition lists its tool only with patterns, such as Bash(git diff *), and none fits."""

@@ -26,7 +26,7 @@ from agentd.proposals.merge import Conflict, merge_trees, named
 from agentd.proposals.proposals import keep_commit
 from agentd.proposals.scratch import Scratch, authority_of, confined, why_not_confinable
 from agentd.protocol import Progress, Proof
-from agentd.runner.build import permission_chain
+from agentd.runner.chain import PermissionChain
 from agentd.runner.hook_runners import writer_hooks
 from agentd.secrets import mask
 from agentd.store.records import Tracked
@@ -148,9 +148,17 @@ class Reproductions:
         # It gets no history, so that it cannot tell by git where it is.
         async with aclosing(Scratch(context, await added_to(context, tree, proof))) as scratch:
             if proof.command not in self._permitted:
-                authority = partial(authority_of, context)
-                chain = permission_chain(context, "proof", scratch, writes=True, hooks=self._hooks, authority=authority)
-                self._permitted[proof.command] = await chain.permit(proof.command, REQUEST)
+                chain = PermissionChain(
+                    context=context,
+                    agent="proof",
+                    events=context.job,
+                    lazy_worktree=scratch,
+                    writes=True,
+                    authority=partial(authority_of, context),
+                    hook_runner=self._hooks,
+                    requests=[REQUEST],
+                )
+                self._permitted[proof.command] = await chain.permit(proof.command)
             command = self._permitted[proof.command]
             try:
                 await require_consent(context, command, await scratch.ready(), context.checkout.resolve("HEAD"))

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from agentd.agent.prompting import with_rules
-from agentd.policy.chain import PermissionChain
-from agentd.policy.guarded import from_hooks
+from agentd.policy.hooks.replies import from_hooks
+from agentd.runner.chain import PermissionChain
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class CompactionHooks:
     permissions: PermissionChain
     opened_rules: Mapping[str, str]

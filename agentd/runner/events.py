@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
-from agentd.agent.budget import Budget
-from agentd.agent.job import AgentJob
+from agentd.jobs.job import Job
 from agentd.protocol import Event, Spent, Text, Usage
 
 
 @dataclass
 class AgentEvents:
-    """An AgentJob that labels each event with the agent's name, and keeps its spending and its latest reply."""
+    """Labels each event with the agent's name, and keeps its spending and its latest reply."""
 
-    job: AgentJob
+    reports_to: Job | AgentEvents
     name: str
     parent: str | None
     on_spent: Callable[[Usage], None]
@@ -25,22 +23,8 @@ class AgentEvents:
     _replying: bool = False
 
     @property
-    def id(self) -> str:
-        return self.job.id
-
-    @property
-    def budget(self) -> Budget:
-        return self.job.budget
-
-    @property
     def last_reply(self) -> str:
         return "".join(self._reply).strip()
-
-    def attended(self) -> bool:
-        return self.job.attended()
-
-    def turn(self) -> AbstractAsyncContextManager[None]:
-        return self.job.turn()
 
     def emit(self, event: Event, agent: str | None = None, parent: str | None = None) -> None:
         if agent is None:
@@ -48,7 +32,7 @@ class AgentEvents:
         if isinstance(event, Spent):
             self.usage += event.usage
             self.on_spent(event.usage)
-        self.job.emit(event, agent or self.name, parent or self.parent)
+        self.reports_to.emit(event, agent or self.name, parent or self.parent)
 
     def _keep_reply(self, event: Event) -> None:
         match event:

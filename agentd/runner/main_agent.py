@@ -11,9 +11,9 @@ from agentd.agent.inbox import InboxMessage
 from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import ToolError
 from agentd.definitions.skills import SkillDefinition
-from agentd.errors import UsageError
+from agentd.errors import AgentdError, UsageError
 from agentd.jobs.state import DaemonState, per_daemon
-from agentd.policy.guarded import from_hooks
+from agentd.policy.hooks.replies import from_hooks
 from agentd.proposals.draft import Draft
 from agentd.protocol import Outcome, Progress, Shortfall
 from agentd.runner import prompts
@@ -46,9 +46,12 @@ class MainAgent:
     async def begin(self, request: str, briefing: str | None) -> None:
         """`request` is what the user asked for, and `briefing` is what the agent is told, if that is more."""
         session, definition, saved = self.session, self.session.config.definition, self.session.config.saved
-        earlier_requests = saved.requests if saved else ()
+        is_resumed = bool(session.config.requests)
         self._begun = True
-        hook_context = await session.permissions.begin(request, earlier_requests)
+        started = await session.permissions.tell_hooks(
+            "SessionStart", {"source": "resume" if is_resumed else "startup"}
+        )
+        hook_context = [*started.context, *await self._submit(request)]
         if saved:
             deferral.catch_up(await session.agent(), session.conversation)
             if definition and definition.prompt and definition.name != saved.agent:  # A system prompt cannot change.
@@ -56,9 +59,7 @@ class MainAgent:
             self._tell_of_stopped_subagents()
             if not self._in_chat:  # There the user interrupts a turn to ask for something else.
                 self._record_stopped_subagents(saved.under_way)
-        opening = (
-            [definition.initial_prompt] if definition and definition.initial_prompt and not earlier_requests else []
-        )
+        opening = [definition.initial_prompt] if definition and definition.initial_prompt and not is_resumed else []
         session.tell(*opening, await self._expand_command(request) or briefing or request, kept=True)
         session.tell(*from_hooks(hook_context))
         session.context.account.tell_model_through(self._tell_of_shortfall)
@@ -82,7 +83,7 @@ class MainAgent:
     async def hear_from_user(self, request: str) -> bool:
         """Pass on a message from the user. Return False if the agent has stopped listening."""
         if self._listening:
-            hook_context = await self.session.permissions.submit(request)
+            hook_context = await self._submit(request)
             text = await self._expand_command(request) or request
             if self._listening:
                 self.session.inbox.put(InboxMessage(text, from_user=True))
@@ -104,7 +105,15 @@ class MainAgent:
         finally:
             await self.session.close()
         if self._begun:
-            await self.session.permissions.end()
+            await self.session.permissions.fire("SessionEnd", {"reason": "other"})
+
+    async def _submit(self, request: str) -> Sequence[str]:
+        """Record a request of the user's unless a hook refuses it, and return what hooks want the model to be told."""
+        submitted = await self.session.permissions.tell_hooks("UserPromptSubmit", {"prompt": request})
+        if submitted.decision == "deny":
+            raise AgentdError(f"a UserPromptSubmit hook refused the prompt: {submitted.reason}", f"See {submitted.by}.")
+        self.session.config.requests.append(request)
+        return submitted.context
 
     def _tell_of_shortfall(self, shortfall: Shortfall) -> None:
         text = f"agentd has recorded that {one_line(shortfall.text)}. Mend that if you can, or else tell the user."

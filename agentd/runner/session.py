@@ -22,7 +22,8 @@ from agentd.policy.authority import Authority
 from agentd.proposals.draft import Draft
 from agentd.protocol import Approval, Prompt, Response, Usage
 from agentd.runner import prompts
-from agentd.runner.build import build_agent, permission_chain
+from agentd.runner.build import build_agent
+from agentd.runner.chain import PermissionChain
 from agentd.runner.compaction_hooks import CompactionHooks
 from agentd.runner.events import AgentEvents
 from agentd.runner.extension import Extension
@@ -98,7 +99,7 @@ class AgentSession:
 
         # A teammate is its own agent: it has read nothing yet, and what it spends is not counted as its lead's.
         inherits_from = None if config.teammate else parent
-        reports_to = inherits_from.events if inherits_from else parent.events.job if parent else context.job
+        reports_to = inherits_from.events if inherits_from else parent.events.reports_to if parent else context.job
         self.events: AgentEvents = AgentEvents(reports_to, self.name, parent.name if parent else None, self._on_spent)
         self.seen: Seen = inherits_from.seen.copy() if inherits_from else Seen()
         self.opened_rules: dict[str, str] = dict(parent.opened_rules) if parent and config.fork else {}
@@ -106,43 +107,16 @@ class AgentSession:
             self.seen.files |= saved.seen
             self.opened_rules |= saved.rules
 
-        self.permissions = permission_chain(
-            context,
-            self.name,
-            self.draft,
-            writes=True,
-            # The work of a sub-agent is reported on its own, and must not pass for complete if a hook was not run.
-            hooks=partial(writer_hooks, context, config.baseline.commit, stops_without_consent=config.depth > 0),
-            job=self.events,
-            authority=self.authority,
-            ask=config.ask,
-            requests=config.requests,
-            identity={"agent_id": self.name, "agent_type": self.role} if config.depth else {},
-        )
-        hooks = CompactionHooks(
-            permissions=self.permissions,
-            opened_rules=self.opened_rules,
-            reminders=self._reminders,
-            reread=lambda path: self.toolbox.reread(path),
-        )
         # A fork has no definition of its own, and its requests must be like its parent's.
         self._tuning: Definition | None = config.definition or (parent._tuning if parent else None)
         """This is the definition that sets the agent's effort, its window and its kind of shell."""
-        self.window = ContextWindow(
-            context.client.daemon.conversations / self.conversation_id,
-            self.name,
-            context.settings,
-            hooks,
-            compact_window=self._tuning.auto_compact_window if self._tuning else None,
-        )
-        self.toolbox: Toolbox = self._new_toolbox()
-        self._tools = self.window.equip(self.toolbox.tools, self.permissions.guard)
+        self._equip()
         self._system_prompt = self._new_system_prompt()
         if saved:
             self.conversation = Conversation.load(saved.system, saved.tools, saved.messages, saved.state)
             self.conversation.resume()
         else:
-            self.conversation = config.fork or Conversation.empty(self._system_prompt, self._tools)
+            self.conversation = config.fork or Conversation.empty(self._system_prompt, self.window.tools)
         job_agents.names.in_use.add(self.name)
 
     def authority(self) -> Authority:
@@ -168,7 +142,7 @@ class AgentSession:
         return build_agent(
             self.context,
             system=self._system_prompt,
-            tools=self._tools,
+            tools=self.window.tools,
             model=self._model,
             window=self.window,
             max_turns=self.authority().max_turns,
@@ -214,9 +188,8 @@ class AgentSession:
         for child in self.subagents.sessions.values():
             if child.draft is self.draft:
                 child.move_to(draft)
-        self.draft = self.permissions.lazy_worktree = draft
-        self.toolbox = self._new_toolbox()
-        self._tools = self.window.equip(self.toolbox.tools, self.permissions.guard)
+        self.draft = draft
+        self._equip()
 
     def tell(self, *texts: str, kept: bool = False) -> None:
         for text in texts:
@@ -296,9 +269,24 @@ class AgentSession:
             return settings.small_model if is_small else definition.model
         return self.config.parent.model_name if self.config.parent else settings.model
 
-    def _new_toolbox(self) -> Toolbox:
-        config = self.config
-        return Toolbox(
+    def _equip(self) -> None:
+        """Make the permission chain, the tools and the window, which are all bound to the agent's present draft."""
+        config, context = self.config, self.context
+        # The work of a sub-agent is reported on its own, and must not pass for complete if a hook was not run.
+        hook_runner = partial(writer_hooks, context, config.baseline.commit, stops_without_consent=config.depth > 0)
+        self.permissions: PermissionChain = PermissionChain(
+            context=context,
+            agent=self.name,
+            events=self.events,
+            lazy_worktree=self.draft,
+            writes=True,
+            authority=self.authority,
+            hook_runner=hook_runner,
+            requests=config.requests,
+            ask=config.ask,
+            identity={"agent_id": self.name, "agent_type": self.role} if config.depth else {},
+        )
+        self.toolbox: Toolbox = Toolbox(
             self.job_agents,
             self.permissions,
             draft=self.draft,
@@ -308,6 +296,15 @@ class AgentSession:
             verifies=bool(self._tuning and self._tuning.verifies),
             added=[*(tool for extension in config.extensions for tool in extension.tools(self)), *config.tools],
             forked_from=config.parent.toolbox if config.parent and config.fork else None,
+        )
+        self.window: ContextWindow = ContextWindow(
+            context.client.daemon.conversations / self.conversation_id,
+            self.name,
+            context.settings,
+            self.toolbox.tools,
+            self.permissions.guard,
+            CompactionHooks(self.permissions, self.opened_rules, self._reminders, self.toolbox.reread),
+            compact_window=self._tuning.auto_compact_window if self._tuning else None,
         )
 
     def _new_system_prompt(self) -> str:

@@ -8,7 +8,7 @@ from agentd.runner.session import AgentSession
 
 def record_unfinished(parent: AgentSession, name: str, cause: str, *, writes: bool, kind: str = "sub-agent") -> None:
     """Record that one of an agent's sub-agents stopped early. If it `writes`, the parent's proposal is partial too."""
-    job = parent.events.id
+    job = parent.context.job.id
     next_step = f"`agentd log {job}` shows how far it came."
     if not parent.config.depth:
         next_step += f" To go on: agentd run --resume {job} PROMPT"
@@ -67,7 +67,7 @@ def record_objection(session: AgentSession, text: str) -> None:
     session.context.account.record(
         _objection_key(session),
         text,
-        f"`agentd log {session.events.id}` shows what the agent tried.",
+        f"`agentd log {session.context.job.id}` shows what the agent tried.",
         proposal=session.draft.proposal.id if writes else None,
     )
 

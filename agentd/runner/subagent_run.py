@@ -8,7 +8,7 @@ from typing import Literal
 
 from agentd.agent.prompting import quoted
 from agentd.agent.stops import crashed
-from agentd.policy.guarded import from_hooks
+from agentd.policy.hooks.replies import from_hooks
 from agentd.proposals import proposals
 from agentd.protocol import AgentChanged, Outcome, Proposal, Shortfall
 from agentd.runner.session import AgentSession

@@ -14,11 +14,10 @@ from agentd.codebase.codebase import Codebase
 from agentd.definitions.skills import SkillDefinition
 from agentd.errors import UsageError
 from agentd.jobs.context import JobContext
-from agentd.policy.chain import CallRefused, PermissionChain
-from agentd.policy.guarded import Call
 from agentd.policy.rules import withholds
 from agentd.proposals.draft import Draft
 from agentd.proposals.scratch import Scratch, authority_of, confined
+from agentd.runner.chain import Call, CallRefused, PermissionChain
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.subagents import AgentInput
 from agentd.settings.tool_names import server_name
@@ -65,7 +64,7 @@ class Toolbox:
 
         usual = [_Locked(tool, draft) if tool.traits.writes else tool for tool in self._file_tools.values()]
         if talks_to_user and authority.may_ask:
-            usual.append(AskUserQuestion(name, permissions.user.ask))
+            usual.append(AskUserQuestion(name, permissions.ask or job_agents.context.ask))
         if job_agents.skills.by_name:
             usual.append(Skill(job_agents.skills, self.run_command, self.delegate, hides))
         usual += memory_tools(job_agents.memory, name, self._file_contents, hides)

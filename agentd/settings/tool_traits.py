@@ -24,8 +24,6 @@ class ToolTraits:
     """The field of its input that holds the shell command which rules judge."""
     for_reviewers: bool = False
     """Whether a reviewer or a verifier needs it, so that a rule against it weakens a review."""
-    for_hooks: bool = False
-    """Whether a hook of the type `agent` gets it."""
     keeps_results: bool = False
     """Whether its results are never cleared to make room, because no second call would bring them back."""
 
@@ -51,9 +49,9 @@ class ToolTraits:
 _UNKNOWN = ToolTraits("unknown")
 
 BUILT_IN_TOOLS = {
-    "Read": ToolTraits("explores", path_field="file_path", for_reviewers=True, for_hooks=True),
-    "Grep": ToolTraits("explores", path_field="path", default_path=".", for_reviewers=True, for_hooks=True),
-    "Glob": ToolTraits("explores", path_field="path", default_path=".", for_reviewers=True, for_hooks=True),
+    "Read": ToolTraits("explores", path_field="file_path", for_reviewers=True),
+    "Grep": ToolTraits("explores", path_field="path", default_path=".", for_reviewers=True),
+    "Glob": ToolTraits("explores", path_field="path", default_path=".", for_reviewers=True),
     "Log": ToolTraits("explores", path_field="path", default_path=".", for_reviewers=True),
     "Blame": ToolTraits("explores", path_field="file_path", for_reviewers=True),
     "Symbol": ToolTraits("explores", for_reviewers=True),

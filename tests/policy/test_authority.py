@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from agentd.definitions.agents import Definition
 from agentd.policy.authority import Authority
 from agentd.policy.paths import Places
+from agentd.policy.rules import PermissionRules
 from agentd.settings.schema import MODES, Settings
 
 PLACES = Places(Path("/nowhere/worktree"), Path("/nowhere/checkout"), Path("/nowhere/home"), ())
@@ -51,7 +52,7 @@ def test_a_rule_with_a_wildcard_keeps_an_agent_from_starting_those_types():
 
 def freedom(authority, tool, input, sandboxed):
     """0: refused. 1: only the user can allow it. 2: a hook or the classifier can. 3: allowed."""
-    rules = authority.rules(PLACES, sandboxed=sandboxed)
+    rules = PermissionRules(authority.permissions, PLACES, sandboxed=sandboxed)
     if not (authority.offers(tool) and rules.offers(tool)) or authority.refusal_by_definition(PLACES, tool, input):
         return 0
     decision = rules.judge(tool, input, read_only=False).decision

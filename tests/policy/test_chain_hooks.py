@@ -103,6 +103,15 @@ def test_an_agent_hook_reads_the_worktree_under_the_rules_and_does_not_start_its
     assert "It is untidy" in played.told[0] and played.files == ["a"] and len(model.requests) == 5
 
 
+def test_what_an_agent_hook_has_read_does_not_count_as_read_by_the_agent(project, model):
+    handler = {"type": "agent", "prompt": "Is it safe?"}
+    project.configure(hooks={"PreToolUse": [{"matcher": "Write", "hooks": [handler]}]})
+
+    played = play(project, model, write("cart.py"), READ, call("Judge", ok=True))
+
+    assert played.told == ["Read cart.py before you change it."] and played.files == []
+
+
 def test_context_from_hooks_reaches_the_model(project, model):
     before = replying({"hookSpecificOutput": {"additionalContext": "third"}})
     project.configure(

@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.agent.job import together
+from agentd.agent.together import together
 from agentd.errors import UsageError
 from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.steps import step_runner

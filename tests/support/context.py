@@ -79,10 +79,9 @@ class Session:
 
     def _equip(self):
         self.window = ContextWindow(
-            self.folder, "agent", self._settings, self.hooks, compact_window=self._compact_window
+            self.folder, "agent", self._settings, self.tools, list, self.hooks, compact_window=self._compact_window
         )
-        tools = self.window.equip(self.tools, list)
-        self.agent = Agent(tools=tools, model=self.model, window=self.window, **self._fields)
+        self.agent = Agent(tools=self.window.tools, model=self.model, window=self.window, **self._fields)
 
     def run(self, said=None):
         if said:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from agentd.agent.token_count import TokenCount
 from agentd.model.catalog import ModelInfo, is_named
-from agentd.settings.context import ContextSettings
+from agentd.settings.schema import Settings
 
 UNKNOWN_WINDOW = 200_000
 RESULT_BYTES = 20 * 1024
@@ -55,6 +55,10 @@ class Limits:
         return min(self.spare * 4 // 3, RESULT_BYTES)
 
 
-def chosen_target(settings: ContextSettings, model: ModelInfo) -> int | None:
-    own = (entry.auto_compact_window for entry in settings.models if is_named(model, entry.model))
-    return next(own, settings.auto_compact_window)
+def believed_window(settings: Settings, model: ModelInfo) -> int:
+    return settings.context_window or model.window or UNKNOWN_WINDOW
+
+
+def chosen_target(settings: Settings, model: ModelInfo) -> int | None:
+    own = (entry.auto_compact_window for entry in settings.context.models if is_named(model, entry.model))
+    return next(own, settings.context.auto_compact_window)

@@ -29,12 +29,11 @@ _SEARCH_SECONDS = 30
 class Spills:
     """The long results of one agent, which are "spilled" to files."""
 
-    def __init__(self, folder: ConversationFolder) -> None:
-        self.folder = folder
+    def __init__(self, folder: ConversationFolder, reader: str = "Read") -> None:
+        """`reader` names the tool with which the agent opens a saved result."""
+        self.folder, self._reader = folder, reader
         self.limit = RESULT_BYTES
         """A result of more bytes than this is saved to a file. A small window lowers the limit."""
-        self.reader = "Read"
-        """This names the tool with which the agent opens a saved result."""
 
     async def fitted(self, text: str) -> str:
         """Return the masked text, or only its two ends and the path of a copy if it is too long."""
@@ -90,7 +89,7 @@ class Spills:
     def _spill(self, text: str, room: int) -> str:
         data = text.encode()
         try:
-            rest = f"{self.reader} shows all of it: {self.folder.save_result(text)}"
+            rest = f"{self._reader} shows all of it: {self.folder.save_result(text)}"
         except OSError as error:
             rest = f"The rest could not be saved: {error.strerror}."
         half = max(min(room - _NOTE_BYTES, _PREVIEW_BYTES), 0) // 2

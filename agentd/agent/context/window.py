@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
 
@@ -11,14 +11,14 @@ from agentd.agent import stops
 from agentd.agent.context import clearing, deferral, transcript
 from agentd.agent.context.fitted import Fitted
 from agentd.agent.context.folder import ConversationFolder
-from agentd.agent.context.limits import UNKNOWN_WINDOW, Limits, chosen_target
+from agentd.agent.context.limits import Limits, believed_window, chosen_target
 from agentd.agent.context.reads import Reads
 from agentd.agent.context.spill import READ_RESULT, ReadResult, Spills
 from agentd.agent.context.splice import SummaryHooks
 from agentd.agent.context.summarizer import Summarizer, growth
 from agentd.agent.state import Agent, Conversation, Window
 from agentd.agent.token_count import size
-from agentd.agent.tool import AnyTool
+from agentd.agent.tool import AnyTool, Guard
 from agentd.model.catalog import CLEAR_RESULTS, DEFER, ModelInfo
 from agentd.model.messages import ModelError, Reply, offers, withdraw
 from agentd.protocol import Compacted, Event, Outcome
@@ -35,14 +35,20 @@ class ContextWindow(Window):
         folder: Path,
         name: str,
         settings: Settings,
+        tools: Sequence[AnyTool],
+        guard: Guard,
         hooks: SummaryHooks | None = None,
         *,
         compact_window: int | None = None,
     ) -> None:
-        """An agent shares `folder` with its sub-agents. Without `hooks`, nothing is ever summarised."""
+        """An agent shares `folder` with its sub-agents. Without `hooks`, nothing is ever summarised.
+
+        Its `tools` are behind its permission chain already, and `guard` puts the window's own tools there.
+        """
+        can_read = any(tool.name == "Read" for tool in tools)
         self._settings, self._compact_window = settings, compact_window
         self._folder = ConversationFolder(folder)
-        self._spills, self._reads = Spills(self._folder), Reads()
+        self._spills, self._reads = Spills(self._folder, "Read" if can_read else READ_RESULT), Reads()
         self._summarizer = Summarizer(hooks, self._folder, name) if hooks else None
         self._conversation: Conversation | None = None
         """This is the conversation of the latest request."""
@@ -50,18 +56,14 @@ class ContextWindow(Window):
         self._overflowed = False
         self._real_window: int | None = None
 
-    def equip(self, tools: Sequence[AnyTool], guard: Callable[[Sequence[AnyTool]], list[AnyTool]]) -> list[AnyTool]:
-        """Return the agent's tools. `tools` are behind its permission chain, and `guard` puts the added ones there."""
-        equipped: list[AnyTool] = [Fitted(tool, self._spills, self._reads) for tool in tools]
-        if self._summarizer:
-            equipped += guard([transcript.SearchTranscript(self._spills, lambda: self._conversation)])
-        if not any(tool.name == "Read" for tool in tools):
-            readers = guard([ReadResult(self._spills, deferred=self._summarizer is not None)])
-            self._spills.reader = READ_RESULT if readers else "Read"
-            equipped += readers
-        if deferred := [tool for tool in equipped if tool.deferred]:
-            equipped += guard([deferral.ToolSearch(deferred)])
-        return equipped
+        self.tools: list[AnyTool] = [Fitted(tool, self._spills, self._reads) for tool in tools]
+        """These are all the tools that the agent gets."""
+        if hooks:
+            self.tools += guard([transcript.SearchTranscript(self._spills, lambda: self._conversation)])
+        if not can_read:
+            self.tools += guard([ReadResult(self._spills, deferred=hooks is not None)])
+        if deferred := [tool for tool in self.tools if tool.deferred]:
+            self.tools += guard([deferral.ToolSearch(deferred)])
 
     async def fitted(self, text: str) -> str:
         """Fit a result that does not come from a tool. A long one becomes a preview and a path."""
@@ -172,7 +174,7 @@ class ContextWindow(Window):
             yield event
 
     def capacity(self, model: ModelInfo) -> int:
-        believed = self._settings.context_window or model.window or UNKNOWN_WINDOW
+        believed = believed_window(self._settings, model)
         return min(believed, self._real_window or believed)
 
     def idle_delay(self, agent: Agent, conversation: Conversation) -> float | None:
@@ -202,7 +204,7 @@ class ContextWindow(Window):
 
     def _limits(self, agent: Agent, conversation: Conversation) -> Limits:
         window = self.capacity(agent.model.info)
-        target = self._compact_window or chosen_target(self._settings.context, agent.model.info) or window
+        target = self._compact_window or chosen_target(self._settings, agent.model.info) or window
         return Limits(window, min(target, window), conversation.token_count)
 
     def _squeeze(self, conversation: Conversation, tokens: int) -> bool:

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentd.agent.job import together
 from agentd.agent.stops import crashed
+from agentd.agent.together import together
 from agentd.edits.conversations import check_instruction
 from agentd.errors import AgentdError
 from agentd.jobs.job import Job

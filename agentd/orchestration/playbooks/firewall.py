@@ -80,4 +80,4 @@ class Firewall(Extension[AgentSession]):
 
     def _owner(self, session: AgentSession) -> str:
         """Name an agent's folder on the blackboard. The job's id keeps it apart from tasks and from later agents."""
-        return self.tasks.get(session.name) or f"{quote(session.name, safe='')[-180:]}.{session.events.id[:4]}"
+        return self.tasks.get(session.name) or f"{quote(session.name, safe='')[-180:]}.{session.context.job.id[:4]}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,9 +22,6 @@ from agentd.orchestration.playbooks.plan import Criterion, PlanTask, Wave
 from agentd.orchestration.playbooks.runs import PlaybookRun
 from agentd.orchestration.playbooks.validation import output_schema_of
 from agentd.orchestration.steps import StepRunner
-from agentd.policy.chain import CallRefused
-from agentd.policy.guarded import Call
-from agentd.policy.paths import Places
 from agentd.policy.rules import PermissionRules
 from agentd.proposals.checks import ending
 from agentd.proposals.consent import require_consent
@@ -33,6 +30,7 @@ from agentd.proposals.workspace import run_uncancellable
 from agentd.protocol import Progress
 from agentd.protocol.playbooks import GateError
 from agentd.review.filing import Filer
+from agentd.runner.chain import CallRefused
 from agentd.runner.session import AgentSession
 from agentd.settings.schema import PermissionSettings
 
@@ -176,19 +174,19 @@ class Gate:
         place = await self.steps.draft.open()
         if is_users and not self._may_be_denied(command, place.worktree.root):
             return command
-        call = Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
         try:
             if not may_run_commands(self.gatekeeper):
                 raise ToolError("This run may not use Bash")
-            return str((await self.gatekeeper.permissions.decide(call))["command"])
+            return await self.gatekeeper.permissions.permit(command)
         except ToolError as error:
             why = error.cause if isinstance(error, CallRefused) else str(error)
             raise AgentdError(f"the gate could not run `{command}`. {why}", "Change it, or the rules.") from error
 
     def _may_be_denied(self, command: str, root: Path) -> bool:
-        user = self.gatekeeper.permissions.user
         only_deny = PermissionSettings(deny=self.gatekeeper.authority().permissions.deny)
-        rules = PermissionRules(only_deny, Places(root, user.checkout, Path(user.env.get("HOME", "/"))), sandboxed=True)
+        rules = PermissionRules(
+            only_deny, replace(self.gatekeeper.permissions.places(root), protected=()), sandboxed=True
+        )
         return rules.judge("Bash", {"command": command}, read_only=False).decision in ("deny", "ask")
 
     async def _checks(self, criterion: Criterion, wave: Wave) -> _Unmet | None:

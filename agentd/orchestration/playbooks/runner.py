@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 
-from agentd.agent.job import together
 from agentd.agent.stops import crashed
+from agentd.agent.together import together
 from agentd.errors import AgentdError
 from agentd.memory.notes import FOLDER
 from agentd.orchestration.playbooks.dispatch import PLAN, briefing, redone, sent_back, waves_of

@@ -71,7 +71,7 @@ class Leadership(Extension[AgentSession]):
 
     async def begin(self, main: AgentSession) -> None:
         if main.config.saved and (team_files := await asyncio.to_thread(self._earlier, main.conversation_id)):
-            job = main.events.id
+            job = main.context.job.id
             roster = await asyncio.to_thread(team_files.change, lambda old: old.model_copy(update={"job": job}))
             self.team = Team(team_files, main, roster)
             await self.team.resume()
@@ -135,7 +135,7 @@ class Leadership(Extension[AgentSession]):
             raise ToolError(f"You lead {self.team.name} already, and cannot lead two teams.")
         name = arguments.team_name
         member = Member(name=LEAD, agent_id=f"{LEAD}@{name}", agent_type=LEAD, model=lead.model_name)
-        facts = {"goal": lead.permissions.requests[0], "job": lead.events.id, "conversation": lead.conversation_id}
+        facts = {"goal": lead.permissions.requests[0], "job": lead.context.job.id, "conversation": lead.conversation_id}
         roster = Roster(name=name, created=time.time(), members=[member], **facts)
         with told_to_model():
             team_files = TeamFiles(self._folder, name, self._report)

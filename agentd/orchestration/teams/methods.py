@@ -130,7 +130,7 @@ def _running(client: ClientSession, name: str) -> Team | None:
 
 async def _job(client: ClientSession, team_files: TeamFiles) -> Job | None:
     team = _running(client, team_files.name)
-    job = team.lead.events.id if team else (await asyncio.to_thread(team_files.roster)).job
+    job = team.lead.context.job.id if team else (await asyncio.to_thread(team_files.roster)).job
     return client.daemon.scheduler.jobs.get(job or "")
 
 

@@ -122,7 +122,7 @@ class Teammate:
 
     def start(self) -> None:
         if self.unmerged:
-            jobs = [*self.unmerged.jobs, self.session.events.id]
+            jobs = [*self.unmerged.jobs, self.session.context.job.id]
             self.session.draft.store(state="working", partial=False, reason=None, jobs=jobs)
         self.session.events.emit(AgentChanged(state="started", role=self.session.role, description="a teammate"))
         self._task = asyncio.create_task(self._live())

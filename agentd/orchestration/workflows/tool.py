@@ -100,7 +100,7 @@ class WorkflowTool(Tool[WorkflowInput]):
         run = WorkflowRun(id=digest(proposal.id, proposal.base, name, args)[:12], script=name, args=args, by_tool=True)
         if runs.exists(run.id) and runs.read(run.id).complete:
             runs.remove(run.id)
-        return run.model_copy(update={"jobs": [main.events.id], "proposal": proposal.id})
+        return run.model_copy(update={"jobs": [main.context.job.id], "proposal": proposal.id})
 
 
 def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension[AgentSession]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -55,6 +55,10 @@ class HookResult:
 
 class NoAnswer(Exception):
     """A handler gave no usable answer. The message completes a sentence that starts with the handler's name."""
+
+
+def from_hooks(context: Iterable[str]) -> list[str]:
+    return [f"From the user's hook: {text}" for text in context if text]
 
 
 def failed(event: str, by: str, what: str) -> HookResult:

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from agentd.agent.job import together
+from agentd.agent.together import together
 from agentd.protocol import Coverage, Outcome, Progress, Specialist
 from agentd.review import prompts, readings
 from agentd.review.agents.report_tools import ReportFindings

@@ -20,7 +20,8 @@ from agentd.review import prompts
 from agentd.review.agents.dependencies import InstalledDependencies
 from agentd.review.reproductions import REQUEST, Reproductions
 from agentd.review.spec import ReviewSpec
-from agentd.runner.build import permission_chain, run_to_report
+from agentd.runner.build import run_to_report
+from agentd.runner.chain import PermissionChain
 from agentd.runner.hook_runners import ReviewerHooks
 from agentd.tools import reading_tools, writing_tools
 from agentd.tools.workspace import Seen
@@ -83,12 +84,13 @@ class ReviewAgents:
         self._started[role] += 1
         context = (scratch and self._running) or self.context
         place: LazyWorktree = scratch or self._worktree
-        permissions = permission_chain(
-            context,
-            f"{role}-{self._started[role]}",
-            place,
+        permissions = PermissionChain(
+            context=context,
+            agent=f"{role}-{self._started[role]}",
+            events=context.job,
+            lazy_worktree=place,
             writes=False,
-            hooks=self._hook_runner,
+            hook_runner=self._hook_runner,
             authority=partial(authority_of, context),
             requests=[REQUEST],
         )
@@ -108,7 +110,8 @@ class ReviewAgents:
         self._first_asked.set()
         outcome = await run_to_report(
             self.context,
-            permissions,
+            permissions.agent,
+            permissions.guard,
             system=prompts.system(self._spec.rules, paths),
             prompt=prompt,
             tools=self._dependencies.opened_to(tools),

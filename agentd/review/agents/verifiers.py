@@ -8,7 +8,7 @@ from contextlib import aclosing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agentd.agent.job import together
+from agentd.agent.together import together
 from agentd.protocol import Finding, Outcome, Progress, Proof
 from agentd.review import prompts
 from agentd.review.agents.report_tools import ReportVerdict

@@ -6,7 +6,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from agentd.agent.job import together
+from agentd.agent.together import together
 from agentd.hashing import digest
 from agentd.protocol import Coverage, Outcome, Specialist
 from agentd.review import prompts, readings

@@ -1,1 +1,1 @@
-"""The prompts of main agents and sub-agents, which are the Markdown files in this folder."""
+"""The prompts of main agents, sub-agents and judges, which are the Markdown files in this folder."""

@@ -15,7 +15,7 @@ from contextlib import suppress
 from importlib import import_module
 
 INDEXER = "agentd.codebase.indexer"
-ALSO_LOADED = ("agentd.daemon.server", "agentd.runner.build", "agentd.model.client", INDEXER)
+ALSO_LOADED = ("agentd.daemon.server", "agentd.runner.chain", "agentd.model.client", INDEXER)
 LOADED_BY_THE_SDK = ("httpcore2", "anyio._backends._asyncio")
 
 

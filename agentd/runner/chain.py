@@ -4,25 +4,36 @@ from __future__ import annotations
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from agentd.agent.job import AgentJob
-from agentd.agent.tool import AnyTool, ToolError, current_call
+from pydantic import ValidationError
+
+from agentd.agent.tool import AnyTool, Done, ToolError, ToolInput, Wrapper, current_call
 from agentd.agent.worktree import LazyWorktree
+from agentd.client import PROVIDER_ENV
 from agentd.errors import AgentdError
+from agentd.invalid import validation_text
+from agentd.jobs.context import JobContext
+from agentd.jobs.job import Job
 from agentd.policy.authority import Authority
-from agentd.policy.guarded import Call, Guarded
+from agentd.policy.consent import Ask
 from agentd.policy.hooks import HookContext, HookResult, HookRunner, combine, fire
-from agentd.policy.judges import Judges
+from agentd.policy.hooks.replies import from_hooks
 from agentd.policy.paths import Places
 from agentd.policy.rules import PermissionRules, Ruling
-from agentd.protocol import Approval, Decided, Notice, Response
+from agentd.protocol import Approval, Decided, Notice
+from agentd.runner.events import AgentEvents
+from agentd.runner.judges import Judges
 from agentd.secrets import mask, mask_all
-from agentd.settings.schema import Settings
+from agentd.settings.schema import wanted_variables
 from agentd.settings.tool_traits import traits_of
+from agentd.tools.read import Read
+from agentd.tools.search import Glob, Grep
+from agentd.tools.workspace import Seen, Sight
 
 _DO_NOT_EVADE = "Do not try to get the same effect another way. Go on without it, or say what you could not do."
 
@@ -35,75 +46,51 @@ class CallRefused(ToolError):
 
 
 @dataclass(frozen=True)
-class User:
-    """What the chain needs from the user who started the job."""
+class Call:
+    """A tool call that awaits a decision. Its callbacks take the input, since a hook may rewrite that."""
 
-    checkout: Path
-    env: Mapping[str, str]
-    transcript: Path
-    ask: Callable[[Approval], Awaitable[Response]]
-    allow_rules: Callable[[], Sequence[str]]
-    """Returns the allow rules as they are saved now, which may be more than when the job began."""
-    hook_runner: Callable[[LazyWorktree], Awaitable[HookRunner]]
-    """Returns the runner of the user's command hooks for an agent that has this worktree."""
+    tool: str
+    input: dict[str, Any]
+    read_only: Callable[[dict[str, Any]], bool]
+    """Returns whether the call changes nothing, or raises ToolError if the input is not valid."""
+    preview: Callable[[dict[str, Any]], str]
+    """Returns the command or diff that the user is shown when they are asked."""
+    context: list[str] = field(default_factory=list)
+    """The texts that hooks want the model to be told with the result."""
+    rewritten: bool = False
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class PermissionChain:
     """Decides the tool calls of one agent, and fires its lifecycle hooks."""
 
-    job: AgentJob
+    context: JobContext
     agent: str
-    settings: Settings
-    user: User
-    judges: Judges
+    events: Job | AgentEvents
     lazy_worktree: LazyWorktree
+    writes: bool
     authority: Callable[[], Authority]
     """Returns the agent's present authority, which the user can narrow while it works."""
-    writes: bool = False
-    protected: tuple[str, ...] = ()
-    requests: list[str] = field(default_factory=list)
+    hook_runner: Callable[[LazyWorktree], Awaitable[HookRunner]] | None
+    """Returns the runner of the user's command hooks for this worktree. Without it, no hook of any type fires."""
+    requests: list[str]
     """The user's own words, which are all that the classifier sees of the conversation. Sub-agents share the list."""
+    ask: Ask | None = None
+    """How the user is asked, if not straight through the job."""
     identity: Mapping[str, str] = field(default_factory=dict)
     """The fields that tell hooks which sub-agent an event is about."""
-    for_agent_hooks: Sequence[AnyTool] = ()
-    """The tools that a hook of the type `agent` gets. `guard` picks them from the agent's own."""
 
     def guard(self, tools: Sequence[AnyTool]) -> list[AnyTool]:
         """Return the tools that no rule takes away, each wrapped so that its calls pass this chain."""
-        offered = [tool for tool in tools if self._checkout_rules.offers(tool.name)]
-        self.for_agent_hooks = [tool for tool in offered if tool.traits.for_hooks] or self.for_agent_hooks
-        return [Guarded(tool, self.decide, self._fire) for tool in offered]
+        return [_Guarded(tool, self) for tool in tools if self._checkout_rules.offers(tool.name)]
 
     def hides(self, path: str) -> bool:
         return self._checkout_rules.hides(path)
 
-    def matches(self, rule: str, tool: str, input: Mapping[str, Any]) -> bool:
-        return self._rules(self.lazy_worktree.worktree.root).matches(rule, tool, input)
-
-    async def permit(self, command: str, request: str) -> str:
+    async def permit(self, command: str) -> str:
         """Decide on a command that agentd runs by itself, and return it as a hook may have rewritten it."""
-        self.requests[:] = [request]
-        permitted = await self.decide(
-            Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
-        )
-        return str(permitted["command"])
-
-    async def begin(self, request: str, earlier: Sequence[str]) -> Sequence[str]:
-        """Start a session with the user's request, and return what hooks want the model to be told."""
-        self.requests[:] = earlier
-        started = await self.tell_hooks("SessionStart", {"source": "resume" if earlier else "startup"})
-        return [*started.context, *await self.submit(request)]
-
-    async def submit(self, request: str) -> Sequence[str]:
-        submitted = await self.tell_hooks("UserPromptSubmit", {"prompt": request})
-        if submitted.decision == "deny":
-            raise AgentdError(f"a UserPromptSubmit hook refused the prompt: {submitted.reason}", f"See {submitted.by}.")
-        self.requests.append(request)
-        return submitted.context
-
-    async def end(self) -> None:
-        await self._fire("SessionEnd", {"reason": "other"})
+        call = Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
+        return str((await self.decide(call))["command"])
 
     async def decide(self, call: Call) -> dict[str, Any]:
         """Return the input to run with, which a hook may have rewritten, or raise CallRefused."""
@@ -136,46 +123,57 @@ class PermissionChain:
 
     async def tell_hooks(self, event: str, fields: Mapping[str, Any]) -> HookResult:
         """Fire an event, and raise AgentdError if a hook stops the agent."""
-        result = await self._fire(event, fields)
+        result = await self.fire(event, fields)
         result.raise_if_halted(event)
         return result
 
-    async def _fire(self, event: str, fields: Mapping[str, Any]) -> HookResult:
+    async def fire(self, event: str, fields: Mapping[str, Any]) -> HookResult:
         """Run the settings' hooks for an event, and then those of the agent's definitions."""
-        authority, user = self.authority(), self.user
-        if not any(event in hooks for hooks in (self.settings.hooks, *authority.definition_hooks)):
+        authority, client, settings = self.authority(), self.context.client, self.context.settings
+        if not (self.hook_runner and any(event in hooks for hooks in (settings.hooks, *authority.definition_hooks))):
             return HookResult()
-
-        async def judge(prompt: str, with_tools: bool, model: str | None) -> tuple[bool, str] | None:
-            # The rules hold for a hook's own agent, but the hooks do not, since they would start it again.
-            settings = self.settings.model_copy(update={"hooks": {}})
-            without_hooks = replace(authority, definition_hooks=())
-            inner = replace(self, agent="hook", settings=settings, authority=lambda: without_hooks)
-            return await self.judges.judge(prompt, inner.guard(self.for_agent_hooks) if with_tools else [], model)
-
-        root = (await self.lazy_worktree.ready(writing=self.writes)).root
-        hook_runner = partial(user.hook_runner, self.lazy_worktree)
+        withheld = set(PROVIDER_ENV) - set(wanted_variables(settings))
         context = HookContext(
-            self.job.id, str(user.transcript), self._places(root), user.env, judge, self.matches, hook_runner
+            session_id=self.context.job.id,
+            transcript_path=str(client.daemon.transcripts.path(self.context.job.id)),
+            places=self.places((await self.lazy_worktree.ready(writing=self.writes)).root),
+            env={variable: value for variable, value in client.env.items() if variable not in withheld},
+            judge=self._judge_for_hook,
+            matches=lambda *call: self._rules(self.lazy_worktree.worktree.root).matches(*call),
+            hook_runner=partial(self.hook_runner, self.lazy_worktree),
         )
         fields = {"permission_mode": authority.permissions.default_mode, **self.identity, **fields}
-        result = await fire(self.settings.hooks, context, event, fields)
+        result = await fire(settings.hooks, context, event, fields)
         if result.updated_input:
             fields = {**fields, "tool_input": {**fields.get("tool_input", {}), **result.updated_input}}
         for hooks in authority.definition_hooks:
             result = combine([result, (await fire(hooks, context, event, fields)).without_grants()])
         for message in result.messages:
-            self.job.emit(Notice(message=message), self.agent)
+            self.events.emit(Notice(message=message), self.agent)
         return result
+
+    def places(self, root: Path) -> Places:
+        """Return the folders by which paths are judged, if the agent's files are at `root`."""
+        client, protected = self.context.client, self.context.protected if self.writes else ()
+        return Places(root, client.folder, Path(client.env.get("HOME", "/")), protected)
+
+    async def _judge_for_hook(self, prompt: str, with_tools: bool, model: str | None) -> tuple[bool, str] | None:
+        """The rules hold for a hook's own agent, but the hooks do not, since they would start it again."""
+        sight = Sight(self.lazy_worktree, self.hides, Seen())
+        tools = [tool(sight) for tool in (Read, Grep, Glob) if with_tools and self.authority().offers(tool.name)]
+        guarded = replace(self, agent="hook", hook_runner=None).guard(tools)
+        return await Judges(self.context, self.events, self.agent).judge("hook", prompt, guarded, model)
 
     async def _judge(self, call: Call) -> Ruling:
         """Return what the rules say of a call, or raise CallRefused if they deny it."""
         root, read_only = await self._root(call.tool), call.read_only(call.input)
         ruling = self._rules(root).judge(call.tool, call.input, read_only=read_only)
         if ruling.decision != "deny":
-            ruling = self.authority().refusal_by_definition(self._places(root), call.tool, call.input) or ruling
-        if ruling.decision is None:
-            ruling = self._rules(root, self.user.allow_rules()).judge(call.tool, call.input, read_only=read_only)
+            ruling = self.authority().refusal_by_definition(self.places(root), call.tool, call.input) or ruling
+        if ruling.decision is None:  # The user may have saved more allow rules since the job began.
+            with suppress(AgentdError):  # They may also be in the middle of editing a settings file.
+                saved = self.context.client.merged().settings.permissions.allow
+                ruling = self._rules(root, saved).judge(call.tool, call.input, read_only=read_only)
         if ruling.decision == "deny":
             self._refuse(call, ruling)
         return ruling
@@ -197,9 +195,10 @@ class PermissionChain:
         return call, ruling
 
     async def _classify(self, call: Call, undecided: Ruling) -> Ruling:
-        if not self.settings.permissions.classifier:
+        if not self.context.settings.permissions.classifier:
             return undecided
-        found = await self.judges.classify("\n\n".join(self.requests), call.input["command"])
+        judges = Judges(self.context, self.events, self.agent)
+        found = await judges.classify("\n\n".join(self.requests), call.input["command"])
         if found is None:
             return replace(undecided, why=f"{undecided.why} The classifier gave no answer.")
         if found.decision == "ask":
@@ -221,7 +220,7 @@ class PermissionChain:
             why += " It would run without a sandbox."
         if call.tool == "Bash" and mask(detail) != detail:
             why += " A part that looks like a secret is masked here, but would run."
-        response = await self.user.ask(
+        response = await (self.ask or self.context.ask)(
             Approval(agent=self.agent, kind="permission", tool=call.tool, detail=detail, why=why, rules=rules)
         )
         if response.verdict in ("once", "always"):
@@ -229,28 +228,25 @@ class PermissionChain:
             return Ruling("allow", "user", saved, f"the user allowed it {response.verdict}")
         why = f"the user refused{': ' + response.text if response.text else ''}"
         if response.verdict == "timeout":
-            why = f"the user did not answer within {self.settings.permissions.ask_seconds:g} seconds"
+            why = f"the user did not answer within {self.context.settings.permissions.ask_seconds:g} seconds"
         return self._refuse(call, Ruling("deny", "user", None, why))
 
     @cached_property
     def _checkout_rules(self) -> PermissionRules:
         """The rules as they apply to the checkout, for questions that must not wait for a worktree."""
-        return self._rules(self.user.checkout)
+        return self._rules(self.context.client.folder)
 
     async def _root(self, tool: str) -> Path:
         """Return the folder in which to judge a tool's call. Only paths and commands need the worktree."""
         traits = traits_of(tool)
         if not traits.judged_field:
-            return self.user.checkout
+            return self.context.client.folder
         return (await self.lazy_worktree.ready(writing=traits.writes)).root
 
-    def _places(self, root: Path) -> Places:
-        return Places(root, self.user.checkout, Path(self.user.env.get("HOME", "/")), self.protected)
-
     def _rules(self, root: Path, more_allowed: Sequence[str] = ()) -> PermissionRules:
-        return self.authority().rules(
-            self._places(root), sandboxed=self.lazy_worktree.sandboxed, more_allowed=more_allowed
-        )
+        permissions = self.authority().permissions
+        permissions = permissions.model_copy(update={"allow": [*permissions.allow, *more_allowed]})
+        return PermissionRules(permissions, self.places(root), sandboxed=self.lazy_worktree.sandboxed)
 
     def _refuse(self, call: Call, ruling: Ruling) -> NoReturn:
         self._log(call, ruling)
@@ -267,8 +263,57 @@ class PermissionChain:
             rule=ruling.rule,
             why=(ruling.why + rewrite).strip(),
         )
-        self.job.emit(decided, self.agent)
+        self.events.emit(decided, self.agent)
 
 
 def _sentence(what: str, reason: str) -> str:
     return f"{what}: {reason.rstrip('.')}." if reason else f"{what}."
+
+
+class _Guarded(Wrapper):
+    """A tool whose calls the chain decides before they run, and whose results the hooks see."""
+
+    def __init__(self, tool: AnyTool, chain: PermissionChain) -> None:
+        super().__init__(tool)
+        self._chain = chain
+
+    async def run(self, arguments: ToolInput) -> str | Done:
+        tool = self.tool
+        call = Call(
+            self.name,
+            arguments.model_dump(exclude_unset=True),
+            lambda given: tool.read_only(self._valid(given)) or tool.traits.harmless,
+            lambda given: tool.preview(self._valid(given)),
+        )
+        given = await self._chain.decide(call)
+        arguments = self._valid(given)
+        restore = tool.restorer(arguments)
+        fields = {"tool_name": self.name, "tool_input": given, "tool_use_id": current_call.get()}
+        try:
+            output = await tool.run(arguments)
+        except ToolError as error:
+            failed = await self._chain.tell_hooks("PostToolUseFailure", {**fields, "error": str(error)})
+            raise ToolError(_with_feedback(str(error), call, failed)) from error
+
+        text = output.text if isinstance(output, Done) else output
+        after = await self._chain.fire("PostToolUse", {**fields, "tool_response": text})
+        try:
+            if after.rollback and restore:
+                restore()
+                raise ToolError(_with_feedback("A hook rolled this edit back. The file is as it was.", call, after))
+        finally:
+            after.raise_if_halted("PostToolUse")
+        if after.rollback and not tool.read_only(arguments):
+            text += f"\n\nA hook wants this undone, but {self.name} cannot be rolled back. Undo it yourself."
+        return output if isinstance(output, Done) else _with_feedback(text, call, after)
+
+    def _valid(self, given: dict[str, Any]) -> ToolInput:
+        try:
+            return self.input_model.model_validate(given)
+        except ValidationError as error:
+            raise ToolError(validation_text(error)) from error
+
+
+def _with_feedback(text: str, call: Call, after: HookResult) -> str:
+    objection = [after.reason] if after.decision == "deny" or after.rollback else []
+    return "\n\n".join([text, *from_hooks([*call.context, *objection, *after.context])])

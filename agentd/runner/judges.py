@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from agentd.agent import loop
-from agentd.agent.job import AgentJob
 from agentd.agent.prompting import prompt_file, quoted
-from agentd.agent.state import Agent, Conversation
+from agentd.agent.state import Conversation
 from agentd.agent.tool import AnyTool, Done, InputT, Tool, ToolInput
 from agentd.errors import AgentdError
-from agentd.model.messages import Model
-from agentd.policy import prompts
+from agentd.jobs.context import JobContext
+from agentd.jobs.job import Job
+from agentd.runner import prompts
+from agentd.runner.build import build_agent
+from agentd.runner.events import AgentEvents
 from agentd.secrets import mask
-from agentd.settings.schema import Settings
 
 _CLASSIFIER_SECONDS = 30
 _MAX_COMMAND_CHARS = 20_000
@@ -53,17 +54,16 @@ class _Answer(Tool[InputT]):
 class Judges:
     """Puts questions to a model, at the job's cost. Each method returns None if it could get no answer."""
 
-    job: AgentJob
+    context: JobContext
+    events: Job | AgentEvents
     parent: str
     """The agent under whose name a judge's events are logged."""
-    settings: Settings
-    model: Callable[[str], Awaitable[Model]]
 
     async def classify(self, request: str, command: str) -> Classification | None:
         """Have a model judge a command. It is shown no tool output, so nothing that the agent has read can sway it."""
         if len(command) > _MAX_COMMAND_CHARS or mask(command) != command:  # It cannot judge what it is not shown.
             return None
-        sandbox = self.settings.sandbox
+        sandbox = self.context.settings.sandbox
         opened = (["the network"] if sandbox.network else []) + [f"writing to {path}" for path in sandbox.write]
         rows = ["The user's request:", *quoted(request), "", "The command:", *quoted(command)]
         rows += ["", f"Also open in the sandbox: {', '.join(opened)}."] if opened else []
@@ -73,30 +73,29 @@ class Judges:
         except TimeoutError:
             return None
 
-    async def judge(self, prompt: str, tools: Sequence[AnyTool], model: str | None) -> tuple[bool, str] | None:
-        """Answer a `prompt` or `agent` hook: return whether the work may go on, and the reason."""
-        given = await self._ask("hook", _Answer("Judge", Judgement), prompt, tools, model)
+    async def judge(
+        self, role: str, prompt: str, tools: Sequence[AnyTool] = (), model: str | None = None
+    ) -> tuple[bool, str] | None:
+        """Return whether a condition holds, and the reason. The `role` names the system prompt."""
+        given = await self._ask(role, _Answer("Judge", Judgement), prompt, tools, model)
         return (given.ok, given.reason) if given else None
-
-    async def is_same_defect(self, prompt: str) -> bool | None:
-        given = await self._ask("comparison", _Answer("Judge", Judgement), prompt, [], None)
-        return given.ok if given else None
 
     async def _ask(
         self, role: str, answer: _Answer[InputT], prompt: str, tools: Sequence[AnyTool], model_name: str | None
     ) -> InputT | None:
         try:
-            model = await self.model(model_name or self.settings.small_model)
+            model = await self.context.model(model_name or self.context.settings.small_model)
         except AgentdError:
             return None
-        agent = Agent(
+        agent = build_agent(
+            self.context,
             system=prompt_file(prompts.__name__, role),
             tools=[*tools, answer],
             model=model,
-            budget=self.job.budget,
             max_turns=_TURNS_WITH_TOOLS if tools else 2,
             final_tool=answer.name,
             attended=lambda: False,  # Asking the user is quicker than waiting out an outage.
         )
-        await loop.finish(agent, Conversation.start(agent, mask(prompt)), lambda e: self.job.emit(e, role, self.parent))
+        conversation = Conversation.start(agent, mask(prompt))
+        await loop.finish(agent, conversation, lambda event: self.events.emit(event, role, self.parent))
         return answer.given

@@ -1,1 +1,0 @@
-"""The prompts of the small model, as Markdown files."""
