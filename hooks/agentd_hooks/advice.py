@@ -11,8 +11,7 @@ from pathlib import Path
 
 from agentd.errors import AgentdError
 from agentd_hooks import lefthook
-from agentd_hooks.calls import PATH_SETTING
-from agentd_hooks.files import read
+from agentd_hooks.files import PATH_SETTING, read
 from agentd_hooks.managers import HookLocation
 
 _IF_INSTALLED = f'if agentd=$(command -v agentd || command -v "$(git config {PATH_SETTING})"); then'

@@ -9,18 +9,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agentd_hooks import lefthook
-from agentd_hooks.files import read
-from agentd_hooks.managers import HookLocation, git, is_framework
-
-PATH_SETTING = "agentd.path"
-"""The git setting through which other tools' hooks find agentd when it is not on PATH, as in a desktop git client."""
+from agentd_hooks import husky, lefthook, standby
+from agentd_hooks.files import PATH_SETTING, is_framework, read
+from agentd_hooks.managers import HookLocation, git
 
 _FRAMEWORK_CONFIGS = ("prek.toml", ".pre-commit-config.yaml", ".pre-commit-config.yml")
 _READS_INPUT = re.compile(r"\blfs pre-push\b|\b(read|xargs)\s|\bcat\s*($|[|>)])|/dev/stdin")
 _SAVES_INPUT = re.compile(r"\$\(cat\b|\b(cat|tee)\s*>")
 _ENDS_SCRIPT = re.compile(r"(exit\b|exec\s+[^\s\d<>])")
-_DOES_NO_WORK = re.compile(r"\s*(fi$|set\s|export\s|\.\s.*husky\.sh|if .*command -v agentd)")
+_DOES_NO_WORK = re.compile(r"\s*(fi$|(set|export)\s[^(`;&|]*$|\.\s.*husky\.sh|if \S*command -v agentd)")
+# A line that saves git's input, or that calls agentd, before it does anything else.
+_SAVES_FIRST = re.compile(r"""\s*(\w+=\$\(mktemp\) && )?(\w+="?\$\(cat\b|(cat|tee)\s*>)""")
+_CALLS_FIRST = re.compile(r"""\s*(if \S*command -v agentd[^;]*; then\s+)?[^;&|(`]*agentd["']? hook """)
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,7 @@ class HookCall:
     problem: str = ""
     """Why the call would not do its job, as the end of a sentence. It is empty if the call works."""
     has_input: bool = True
-    """Whether it is certain that no other command reads git's input first."""
-    by_framework: bool = False
+    """Whether it is certain to get all of git's input. pre-commit and prek pass on one ref."""
     needs_set_up: bool = False
     """Whether all that it lacks is that its tool installs its hooks in this checkout."""
 
@@ -45,6 +44,7 @@ def find_calls(site: HookLocation, hook: str) -> list[HookCall]:
     calls = [
         replace(call, problem=call.problem if is_enabled else "this git does not run that hook")
         for name, (command, is_enabled) in configured.items()
+        if not name.startswith(standby.NAME)
         for call in _in_shell(site, hook, f"git's setting hook.{name}.command", f'{command} "$@"')
     ]
     calls += _in_framework(site, hook, [command for command, is_enabled in configured.values() if is_enabled])
@@ -58,20 +58,36 @@ def find_calls(site: HookLocation, hook: str) -> list[HookCall]:
     return calls
 
 
+def is_called_with_input(site: HookLocation, hook: str) -> bool:
+    """Return whether another tool's hook runs agentd with all of git's input."""
+    return any(call.has_input and not call.problem for call in find_calls(site, hook))
+
+
+def has_standby(site: HookLocation, hook: str) -> bool:
+    """Return whether git would run agentd from its configuration, should agentd's script not be in place."""
+    if (site.manager and site.manager.name == "disabled") or standby.NAME not in read(site.common_dir / "config"):
+        return False
+    return standby.NAME + hook in _enabled_hooks(site, hook) and _finds_agentd(site, standby.command(hook))
+
+
+def _enabled_hooks(site: HookLocation, hook: str) -> list[str]:
+    """Return the names of the configured hooks that git runs. A git that has none has no `hook list` either."""
+    return (git(site.top, "hook", "list", "-z", hook) or "").split("\0")
+
+
 def _configured_commands(site: HookLocation, hook: str) -> dict[str, tuple[str, bool]]:
     """Return each command that git's configuration has for the hook, and whether git runs it, by its name."""
     rows = git(site.top, "config", "--null", "--get-regexp", r"^hook\..*\.(command|event)$") or ""
     settings = [row.partition("\n")[::2] for row in rows.split("\0") if row]
     names = [key[len("hook.") : -len(".event")] for key, value in settings if key.endswith(".event") and value == hook]
-    # A git that has no such hooks has no `hook list` either.
-    enabled = (git(site.top, "hook", "list", "-z", hook) or "").split("\0") if names else []
+    enabled = _enabled_hooks(site, hook) if names else []
     return {name: (dict(settings).get(f"hook.{name}.command", ""), name in enabled) for name in names}
 
 
 def _in_framework(site: HookLocation, hook: str, configured: list[str]) -> Iterator[HookCall]:
     config = next((site.top / name for name in _FRAMEWORK_CONFIGS if (site.top / name).is_file()), None)
     if config and re.search(rf"(?m)^[^#\n]*\b(id['\"]?\s*[:=]\s*['\"]?agentd-|agentd hook ){hook}\b", read(config)):
-        call = HookCall(str(config), by_framework=True)
+        call = HookCall(str(config), has_input=hook != "pre-push")
         if not (is_framework(site.other_hook(hook)) or any("hook-impl" in command for command in configured)):
             yield _not_set_up(call, "pre-commit or prek", f"pre-commit install -t {hook}")
         elif f"agentd-{hook}" in re.split(r"[,\s]+", os.environ.get("SKIP", "")):
@@ -82,7 +98,7 @@ def _in_framework(site: HookLocation, hook: str, configured: list[str]) -> Itera
 
 def _in_husky(site: HookLocation, hook: str, scripts: Path) -> Iterator[HookCall]:
     is_set_up = site.directory == scripts / "_" and (site.directory / "h").is_file()
-    start_up = read(Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "husky/init.sh"))
+    start_up = read(husky.start_up_file())
     for call in _in_shell(site, hook, str(scripts / hook), f"set -e\n{read(scripts / hook)}"):
         if not (is_set_up and '/h"' in read(site.other_hook(hook)) and os.access(site.other_hook(hook), os.X_OK)):
             yield _not_set_up(call, "husky", "npx husky")
@@ -146,7 +162,8 @@ def _in_shell(site: HookLocation, hook: str, place: str, text: str) -> Iterator[
         problem = "an earlier command reads git's input, which leaves none for agentd"
     elif hook == "pre-push" and not is_fed and any(map(_READS_INPUT.search, after)):
         problem = "it reads git's input, which leaves none for a later command that needs it"
-    yield HookCall(place, problem, has_input=hook != "pre-push" or is_fed or not before)
+    is_first = is_fed and _SAVES_FIRST.match(before[0]) if before else _CALLS_FIRST.match(lines[index])
+    yield HookCall(place, problem, has_input=hook != "pre-push" or bool(is_first))
 
 
 def _finds_agentd(site: HookLocation, script: str) -> bool:

@@ -8,16 +8,18 @@ import time
 
 from agentd import client, terminal, wire
 from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, UsageError
-from agentd.paths import Location, locate, run_git
+from agentd.paths import Location, locate
 from agentd.prompter import Prompter
-from agentd_hooks import lfs
-from agentd_hooks.files import has_foreign_gate, is_ours, read
+from agentd_hooks import lfs, standby
+from agentd_hooks.files import has_foreign_gate, hooks_folder, is_ours, read
 from agentd_hooks.remote import commits_on_remote
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_NAMES = ("pre-push", "pre-commit", "post-commit", "post-rewrite", "husky")
+"""git's hooks, and the name under which husky's start-up file calls agentd."""
 _INTERRUPTED = 130
 _REBASE_END_SECONDS = 10
 
@@ -29,26 +31,7 @@ def main(argv: list[str]) -> int:
     if skipped and name not in lfs.SHARED_HOOKS:
         return EXIT_OK
     try:
-        if _runs_next(name):
-            return EXIT_OK
-        match name:
-            case "pre-push" | "pre-commit" if _is_run_by_hand(name):
-                return EXIT_OK if skipped else _review_by_hand(name)
-            case "pre-push":
-                return _pre_push(arguments, skipped=skipped)
-            case "pre-commit":
-                # Under `commit -a` or `commit PATH`, git stages in an index of its own.
-                index = os.environ.get("GIT_INDEX_FILE")
-                return _gate(locate(), {"kind": "staged", "index": index and os.path.abspath(index)})
-            case "post-commit":
-                location = locate()
-                _run_lfs(location, name, arguments, b"")
-                _notice_displaced_gate(location)
-                return EXIT_OK if skipped or _is_rebasing(location) else _queue(location)
-            case "post-rewrite":
-                command = arguments[0] if arguments else os.environ.get("PRE_COMMIT_REWRITE_COMMAND")
-                return EXIT_OK if command == "amend" else _queue(locate())  # An amend has run post-commit already.
-        raise UsageError(f"there is no hook named {name!r}", "Use pre-push, pre-commit, post-commit or post-rewrite.")
+        return _run(name, arguments, skipped=skipped)
     except AgentdError as error:
         terminal.report(error)
         stops_git = name in ("pre-push", "pre-commit") or error.exit_code == EXIT_USAGE
@@ -58,18 +41,52 @@ def main(argv: list[str]) -> int:
         return _INTERRUPTED
 
 
+def _run(name: str, arguments: list[str], *, skipped: bool) -> int:
+    if name not in _NAMES:
+        raise UsageError(f"there is no hook named {name!r}", "Use pre-push, pre-commit, post-commit or post-rewrite.")
+    if name == "post-rewrite" and (arguments[0] if arguments else os.getenv("PRE_COMMIT_REWRITE_COMMAND")) == "amend":
+        return EXIT_OK  # An amend has run post-commit already.
+    location = locate()
+    if _is_done_by_another_call(location, name):
+        return EXIT_OK
+    match name:
+        case "pre-push" | "pre-commit" if _is_run_by_hand(name):
+            return EXIT_OK if skipped else _review_by_hand(location, name)
+        case "pre-push":
+            return _pre_push(location, arguments, skipped=skipped)
+        case "pre-commit":
+            # Under `commit -a` or `commit PATH`, git stages in an index of its own.
+            index = os.environ.get("GIT_INDEX_FILE")
+            return _gate(location, {"kind": "staged", "index": index and os.path.abspath(index)})
+        case "post-commit":
+            _run_lfs(location, name, arguments, b"")
+            _notice_displaced_gate(location)
+            return EXIT_OK if skipped or _is_rebasing(location) else _queue(location)
+        case "post-rewrite":
+            return _queue(location)
+    if _restore_gate("husky") and arguments == ["pre-push"]:
+        terminal.say("this push began without it, so it is stopped. Now push again.")
+        return EXIT_INCOMPLETE
+    return EXIT_OK
+
+
 def _is_set(variable: str) -> bool:
     return os.environ.get(variable, "") not in ("", "0")
 
 
-def _runs_next(hook: str) -> bool:
-    """Return whether another tool's hook calls agentd from inside our own script, which will do the same afterwards."""
+def _is_done_by_another_call(location: Location, hook: str) -> bool:
+    """Return whether git runs agentd for this hook in another way too, and that way is the one to do the work."""
+    if _is_set(standby.VARIABLE):
+        return not standby.is_needed(hook)
+    # Another tool's hook may call agentd from inside our own script, which will do the same afterwards.
     folder, name = os.path.split(os.environ.get("AGENTD_RUNS_NEXT", ""))
-    return name.removesuffix(".legacy") == hook != "" and os.path.realpath(folder) == lfs.hooks_folder()
+    if name.removesuffix(".legacy") == hook and os.path.realpath(folder) == hooks_folder():
+        return True
+    return standby.takes_over(location, hook)
 
 
-def _pre_push(arguments: list[str], *, skipped: bool) -> int:
-    location, refs = locate(), _read_refs()
+def _pre_push(location: Location, arguments: list[str], *, skipped: bool) -> int:
+    refs = _read_refs()
     if any(line.startswith(b"refs/agentd/") for line in refs.split(b"\n")):
         # 0.1.0 and 0.2.0 left these. git has chosen what to send, so it is too late to delete them.
         problem = "it includes refs/agentd, where an earlier agentd kept snapshots of your untracked files"
@@ -79,14 +96,15 @@ def _pre_push(arguments: list[str], *, skipped: bool) -> int:
     # The pre-commit framework passes no arguments, and none of the input that Git LFS needs.
     if arguments and (failure := _run_lfs(location, "pre-push", arguments, refs)):
         return failure
-    if not (refs or skipped) and arguments and _input_may_be_lost(arguments[0]):
+    push = _push_scope(arguments, refs)
+    if not skipped and _may_have_lost_refs(push):
         from agentd_hooks.without_daemon import only_warns
 
-        cause = "the list of refs to push is empty, and an earlier command in the pre-push hook may have read it"
-        hint = "Run `agentd init`. AGENTD_SKIP=1 skips the review once."
+        cause = "this push may hold refs that the hook which runs agentd has not passed on"
+        hint = "Run `agentd init`, or put agentd's command first in that hook. AGENTD_SKIP=1 skips the review once."
         terminal.report(AgentdError(cause, hint), "not reviewed: ")
-        return EXIT_OK if only_warns(location) else EXIT_INCOMPLETE
-    push = _push_scope(arguments, refs)
+        if not only_warns(location):
+            return EXIT_INCOMPLETE
     if not push["refs"]:
         return EXIT_OK
     if skipped:
@@ -98,16 +116,13 @@ def _pre_push(arguments: list[str], *, skipped: bool) -> int:
     return _gate(location, push | {"remote_has": commits_on_remote(push["remote"], address, push["refs"])})
 
 
-def _input_may_be_lost(remote: str) -> bool:
-    """Return whether an earlier command may have read the input, which is also empty when nothing is pushed."""
+def _may_have_lost_refs(push: dict[str, Any]) -> bool:
     is_our_script = sys.flags.no_site  # Nothing else starts Python that way.
-    if is_our_script or "PRE_COMMIT" in os.environ:
+    if is_our_script or _is_set(standby.VARIABLE):
         return False
-    if not run_git(["rev-list", "-1", "HEAD", "--branches", "--tags", "--not", f"--remotes={remote}", "--"])[1]:
-        return False
-    from agentd_hooks.state import gets_whole_input
+    from agentd_hooks.lost_refs import may_be_lost
 
-    return not gets_whole_input(os.getcwd())
+    return may_be_lost(push["remote"], push["refs"])
 
 
 def _push_scope(arguments: list[str], data: bytes) -> dict[str, Any]:
@@ -148,7 +163,7 @@ def _read_refs() -> bytes:
 
 def _run_lfs(location: Location, hook: str, arguments: list[str], hook_input: bytes) -> int:
     """Run Git LFS if it has no hook because ours came first, and give it one for next time. Returns its exit code."""
-    if not (lfs.is_used(location.common_dir) and lfs.is_displaced(lfs.hooks_folder(), hook)):
+    if not (lfs.is_used(location.common_dir) and lfs.is_displaced(hooks_folder(), hook)):
         return EXIT_OK
     from agentd_hooks.install import make_room_for_lfs
 
@@ -166,22 +181,28 @@ def _notice_displaced_gate(location: Location) -> None:
     """Put our pre-push script back if `lefthook install` has renamed it, and warn if another tool has replaced it."""
     gate = f"{location.common_dir}/hooks/pre-push"
     by_lefthook = "call_lefthook" in read(gate)
-    if not (is_ours(f"{gate}.old", "pre-push") if by_lefthook else has_foreign_gate(location.common_dir)):
-        return
+    is_displaced = is_ours(f"{gate}.old", "pre-push") if by_lefthook else has_foreign_gate(location.common_dir)
+    if is_displaced and not standby.takes_over(location, "pre-push"):
+        _restore_gate("lefthook" if by_lefthook else None)
+
+
+def _restore_gate(tool: str | None) -> bool:
+    """Put back the scripts that a known `tool` has replaced, or else warn. Return whether pre-push was put back."""
     from agentd_hooks.install import restore_gate
     from agentd_hooks.state import warn_if_displaced
     from agentd_hooks.without_daemon import allow_installed_packages
 
     allow_installed_packages()
     try:
-        if not by_lefthook:
-            warn_if_displaced(os.getcwd())
-        elif restore_gate(os.getcwd()):
+        if tool and restore_gate(os.getcwd()):
             terminal.say(
-                "lefthook had replaced agentd's pre-push hook, which is now back. `agentd init` makes that last."
+                f"{tool} had replaced agentd's pre-push hook, which is now back. `agentd init` makes that last."
             )
+            return True
+        warn_if_displaced(os.getcwd())
     except AgentdError as error:
         terminal.report(error, "no hook reviews a push: ")
+    return False
 
 
 def _is_run_by_hand(hook: str) -> bool:
@@ -190,7 +211,7 @@ def _is_run_by_hand(hook: str) -> bool:
     return "PRE_COMMIT" in os.environ and from_git not in os.environ
 
 
-def _review_by_hand(hook: str) -> int:
+def _review_by_hand(location: Location, hook: str) -> int:
     """Review for `pre-commit run`, which passes on a range but not whether it got `--all-files` or `--files`."""
     start, end = os.environ.get("PRE_COMMIT_FROM_REF"), os.environ.get("PRE_COMMIT_TO_REF")
     if start and end:
@@ -199,7 +220,7 @@ def _review_by_hand(hook: str) -> int:
         scope = {"kind": "staged" if hook == "pre-commit" else "unpushed"}
         terminal.say(f"cannot review --all-files or --files, only {scope['kind']} changes or --from-ref A --to-ref B.")
     try:
-        answer = Prompter(client.connect(locate())).call("review", {"scope": scope})
+        answer = Prompter(client.connect(location)).call("review", {"scope": scope})
     except AgentdError as error:
         terminal.report(error, "not reviewed: ")
         return error.exit_code or EXIT_INCOMPLETE

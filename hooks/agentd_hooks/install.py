@@ -5,18 +5,18 @@ from __future__ import annotations
 import fcntl
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from agentd.errors import AgentdError
 from agentd.files import replacing
-from agentd_hooks import lefthook, lfs, script
-from agentd_hooks.calls import PATH_SETTING, find_calls
-from agentd_hooks.files import KEPT_SUFFIX, is_ours, read
-from agentd_hooks.managers import HookLocation, git, is_framework, locate
-from agentd_hooks.script import HOOKS, Runtime
+from agentd_hooks import husky, lefthook, lfs, script, standby
+from agentd_hooks.calls import find_calls, is_called_with_input
+from agentd_hooks.files import KEPT_SUFFIX, PATH_SETTING, is_framework, is_ours, read
+from agentd_hooks.managers import HookLocation, git, locate
+from agentd_hooks.script import DEFAULT_HOOKS, HOOKS, Runtime
 from agentd_hooks.state import (
     Installation,
     describe,
@@ -40,18 +40,16 @@ def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNT
     site = locate(cwd)
     folder = site.directory
     notes = [lfs.missed_uploads()] if lfs_state(site) == "missed" else []
-    if site.manager:
-        git(cwd, "config", PATH_SETTING, runtime.command)
+    had_pre_commit = any(own_scripts(place, "pre-commit") or kept_hook(place, "pre-commit") for place in site.private)
+    wanted = HOOKS if pre_commit or had_pre_commit else DEFAULT_HOOKS
     changed = []
     if site.is_writable:
         with _editing(folder):
             try:
-                for hook in HOOKS:
-                    if hook == "pre-commit" and not (pre_commit or own_scripts(folder, hook)):
-                        continue
+                for hook in wanted:
                     _unwrap_framework(folder, hook)
                     notes += _yield_to_newcomer(folder, hook)
-                    if hook not in installed_hooks(folder) and _is_called(site, hook):
+                    if hook not in installed_hooks(folder) and is_called_with_input(site, hook):
                         continue
                     notes += _free_lefthook_backup(folder, hook)
                     if _install_hook(folder, hook, script.render(hook, folder.name, runtime)):
@@ -60,6 +58,7 @@ def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNT
                 _link_neighbours(folder)
     elif notes:  # An older script of ours is in a folder that has since become tracked or shared.
         make_room_for_lfs(cwd, "pre-push")
+    notes += _outlast_other_tools(site, wanted, runtime)
     found = describe(site, pre_commit=pre_commit)
     if "pre-push" in changed:
         waiting = [call for call in find_calls(site, "pre-push") if call.needs_set_up]
@@ -73,9 +72,15 @@ def restore_gate(cwd: str) -> bool:
     return "pre-push" in install(cwd, runtime=runtime).changed
 
 
-def _is_called(site: HookLocation, hook: str) -> bool:
-    """Return whether another tool's hook runs agentd with all of git's input. pre-commit and prek pass on one ref."""
-    return any(call.has_input and not (call.problem or call.by_framework) for call in find_calls(site, hook))
+def _outlast_other_tools(site: HookLocation, hooks: Sequence[str], runtime: Runtime) -> list[str]:
+    """See to it that agentd still runs after another tool has taken over the hooks. Return what to tell the user."""
+    git(site.top, "config", PATH_SETTING, runtime.command)
+    if not git(site.top, "-c", "hook.probe.event=pre-push", "-c", "hook.probe.command=:", "hook", "list", "pre-push"):
+        return husky.add_to_start_up()  # This git has no configured hooks.
+    for hook in hooks:
+        git(site.top, "config", f"hook.{standby.NAME}{hook}.command", standby.command(hook))
+        git(site.top, "config", f"hook.{standby.NAME}{hook}.event", hook)
+    return []
 
 
 def make_room_for_lfs(cwd: str, hook: str) -> bool:
@@ -115,6 +120,7 @@ def uninstall(cwd: str) -> Installation:
     if changed and lfs_state(site) == "no hook":
         notes.append(f"No hook uploads Git LFS content now. {lfs.HOW_TO_ADD}")
     git(cwd, "config", "--unset", PATH_SETTING)
+    changed += [hook for hook in HOOKS if git(cwd, "config", "--remove-section", f"hook.{standby.NAME}{hook}") == ""]
     calls = [(hook, call.place) for hook in HOOKS for call in find_calls(site, hook)]
     notes += [f"Remove agentd's {hook} command from {place}." for hook, place in calls]
     return replace(

@@ -35,11 +35,6 @@ def is_displaced(folder: str | os.PathLike[str], hook: str) -> bool:
     return is_installed and not (os.access(kept, os.X_OK) and is_run_by(kept, hook))
 
 
-def hooks_folder() -> str:
-    """Return the folder from which git runs the current repository's hooks."""
-    return os.path.realpath(run_git(["rev-parse", "--git-path", "hooks"])[1].removesuffix("\n"))
-
-
 def run(hook: str, arguments: list[str], hook_input: bytes) -> int:
     """Run what Git LFS's own `hook` runs, and return its exit code."""
     import subprocess

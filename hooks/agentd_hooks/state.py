@@ -9,9 +9,9 @@ from typing import Literal
 
 from agentd import terminal
 from agentd_hooks import advice, lefthook, lfs, script
-from agentd_hooks.calls import find_calls
-from agentd_hooks.files import KEPT_SUFFIX, is_ours
-from agentd_hooks.managers import HookLocation, is_framework, locate
+from agentd_hooks.calls import find_calls, has_standby, is_called_with_input
+from agentd_hooks.files import KEPT_SUFFIX, is_framework, is_ours
+from agentd_hooks.managers import HookLocation, locate
 from agentd_hooks.script import DEFAULT_HOOKS, HOOKS
 
 LfsState = Literal["unused", "uploads", "missed", "no hook"]
@@ -52,7 +52,7 @@ def describe(site: HookLocation, *, pre_commit: bool = False) -> Installation:
     installed = installed_hooks(folder)
     stale = [hook for hook in installed if script.is_stale(slot(folder, hook)) or keeps_framework(folder, hook)]
     calls = {hook: find_calls(site, hook) for hook in HOOKS}
-    called = [hook for hook in HOOKS if any(not call.problem for call in calls[hook])]
+    called = [hook for hook in HOOKS if has_standby(site, hook) or any(not call.problem for call in calls[hook])]
     wanted = HOOKS if pre_commit or "pre-commit" in installed else DEFAULT_HOOKS
     was_installed = any(map(has_our_files, site.private))
     unmanaged = [hook for hook in wanted if hook not in called and _is_managed(site, hook)]
@@ -90,9 +90,7 @@ def warn_if_displaced(cwd: str) -> None:
 def gets_whole_input(cwd: str) -> bool:
     """Return whether it is certain that no other command reads git's input to pre-push before agentd does."""
     site = locate(cwd)
-    if "pre-push" in installed_hooks(site.directory):
-        return True
-    return any(call.has_input and not call.problem for call in find_calls(site, "pre-push"))
+    return "pre-push" in installed_hooks(site.directory) or is_called_with_input(site, "pre-push")
 
 
 def _is_managed(site: HookLocation, hook: str) -> bool:

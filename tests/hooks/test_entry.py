@@ -214,6 +214,47 @@ def test_a_caller_that_passes_nothing_on_has_head_reviewed(keyless):
     assert (done.returncode, "cart.py:2: high" in done.stderr) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("reader", "push"),
+    [
+        ("read -r line\n", "origin main other"),
+        *(
+            pytest.param(reader, push, marks=pytest.mark.long)
+            for reader, push in [
+                ("sh -c 'IFS= read line'; ", "--all"),
+                ("sh ./check\n", "origin refs/heads/*:refs/heads/*"),
+                ("sh ./check\n", "origin -o ci.skip"),
+                ("sh ./check\n", "origin main@{0}:refs/heads/copy other"),
+            ]
+        ),
+    ],
+)
+def test_a_ref_that_an_earlier_command_has_read_is_not_let_through(keyless, reader, push):
+    keyless.remote.git("config", "receive.advertisePushOptions", "true")
+    keyless.write({"check": "read -r line\n", ".git/hooks/pre-push": f'#!/bin/sh\n{reader}agentd hook pre-push "$@"\n'})
+    (keyless.path / ".git/hooks/pre-push").chmod(0o755)
+    keyless.git("branch", "other")
+    keyless.commit({"cart.py": BROKEN_CART})
+    before = remote_refs(keyless)
+
+    stopped = keyless.push(*push.split())
+
+    assert "not reviewed: this push may hold refs" in stopped.stderr and remote_refs(keyless) == before
+
+
+@pytest.mark.long
+def test_a_call_after_another_command_still_reviews_a_push_whose_refs_it_got(keyless):
+    keyless.write({".git/hooks/pre-push": '#!/bin/sh\ngit --version\nagentd hook pre-push "$@"\n'})
+    (keyless.path / ".git/hooks/pre-push").chmod(0o755)
+    keyless.git("switch", "-c", "unfinished")
+    keyless.commit({"cart.py": BROKEN_CART})
+    keyless.git("switch", "main")
+    keyless.commit({"notes.txt": "Fine.\n"})
+
+    assert [keyless.push(*words).returncode for words in ([], [], ["origin", "main:copy"])] == [0, 0, 0]
+    assert "cart.py:2: high" in keyless.push("--all").stderr
+
+
 def test_a_sha256_repository_is_gated_from_its_first_push(tmp_path, env, model, daemons):
     project = Project.create(tmp_path / "project", env, "--object-format=sha256")
     project.remote = project.add_remote()

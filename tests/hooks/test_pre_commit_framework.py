@@ -54,6 +54,18 @@ def test_a_first_push_and_later_ones_are_gated(user):
     assert "1 file changed" in user.push().stdout
 
 
+@pytest.mark.long
+def test_a_push_of_several_refs_is_not_let_through_on_the_review_of_one(user):
+    adopt(user, ["pre-push"], language="system")
+    activate(user, "pre-push")
+    user.git("switch", "-c", "topic")
+    user.commit({"cart.py": BROKEN_CART})
+
+    done = user.push("origin", "main", "topic")
+
+    assert "not reviewed: this push may hold refs" in done.stdout and user.remote.git("for-each-ref") == ""
+
+
 def test_a_first_push_from_a_linked_worktree_is_gated_even_with_stray_arguments(user):
     adopt(user, ["pre-push"], language="system", args=["--stray"])
     activate(user, "pre-push")

@@ -11,7 +11,7 @@ from agentd.files import take_lock
 from tests.support.installs import ROOT
 from tests.support.keychain import on_a_desktop
 from tests.support.model import call, text
-from tests.support.project import BUG, BUGGY_CART, Project, reviewer_that_knows
+from tests.support.project import BUG, BUGGY_CART, Project, eventually, reviewer_that_knows
 
 pytestmark = [pytest.mark.installs, pytest.mark.timeout(900)]
 
@@ -149,6 +149,61 @@ def test_the_user_is_told_when_husky_has_replaced_the_hooks(user, husky_first):
     assert "agentd init" not in user.agentd("review").stderr
 
 
+@pytest.mark.parametrize("script", ["pre-commit", "pre-push"])
+def test_with_an_older_git_huskys_next_hook_puts_agentds_back(user, script):
+    if user.run("git", "hook", "list", "pre-push").returncode == 1:
+        pytest.skip("this git has configured hooks")
+    user.agentd("init")
+    user.write({f".husky/{script}": f"{OWN_WORK}\n"})
+    for attempt in range(2):
+        succeed(user, "husky")
+        user.write({"key.txt": f"{TOKEN} {attempt}"})
+        user.git("add", "--all")
+
+        committed, pushed = user.run("git", "commit", "-m", "Add a key"), user.push()
+
+        assert committed.returncode == 0 and pushed.returncode != 0
+        assert (committed.stderr + pushed.stderr).count("now back") == 1
+        assert "key.txt:1" in user.push().stderr and user.git("status", "--porcelain") == ""
+    user.agentd("uninstall")
+    assert "agentd" not in user.run("git", "commit", "--allow-empty", "-m", "Nothing").stderr + user.push().stderr
+
+
+TAKE_OVERS = {
+    "nothing": ("true", {}),
+    "husky": ("husky", SET_UPS["husky"][1]),
+    "husky that runs agentd after a read": ("husky", {".husky/pre-push": f"read -r line\n{OLD_LINE}"}),
+    "lefthook": ("lefthook install", SET_UPS["lefthook"][1]),
+    "pre-commit": ("pre-commit install -t pre-push", FRAMEWORK),
+    "an empty folder": ("git config core.hooksPath nowhere", {}),
+    "a shared folder that calls ours": (
+        "chmod +x all/* && git config --global core.hooksPath all",
+        {"all/pre-push": '#!/bin/sh\nexec .git/hooks/pre-push "$@"\n'},
+    ),
+    "a link to ours": ("cd .git/hooks && mv pre-push moved && ln -s moved pre-push", {}),
+}
+
+
+@pytest.mark.parametrize("tool", TAKE_OVERS)
+def test_with_the_newest_git_a_push_is_reviewed_once_whatever_takes_over_the_hooks(user, tool):
+    use_newest_git(user)
+    command, files = TAKE_OVERS[tool]
+    user.commit(files)
+    config = user.git("config", "--local", "--list")
+    user.agentd("init")
+    succeed(user, "sh", "-c", command)
+
+    user.commit({"key.txt": TOKEN})
+
+    assert eventually(lambda: user.json("findings")) and diagnosis(user).startswith("ok")
+    assert is_stopped(user, "key.txt:1") and (pushed := user.push()).returncode
+    assert (pushed.stdout + pushed.stderr).count("key.txt:1") == 1 and "not reviewed" not in pushed.stderr
+    succeed(user, "git", "-c", "core.hooksPath=/dev/null", "push", "--dry-run")
+    user.agentd("uninstall")
+    user.run("git", "config", "--unset", "core.hooksPath")
+    assert user.git("config", "--local", "--list") == config and not Path(user.env["HOME"], ".config/husky").exists()
+
+
 def test_the_next_commit_puts_back_the_hook_that_lefthook_has_replaced(user):
     user.agentd("init")
     install_tool, files = SET_UPS["lefthook"]
@@ -223,7 +278,7 @@ def test_a_push_whose_refs_an_earlier_command_has_read_is_not_let_through(user):
 
     pushed = user.push()
 
-    assert pushed.returncode != 0 and "not reviewed: the list of refs to push is empty" in pushed.stderr
+    assert pushed.returncode != 0 and "not reviewed: this push may hold refs" in pushed.stderr
     assert "an earlier command reads git's input" in diagnosis(user)
     user.agentd("init")
     assert is_stopped(user, "key.txt:1")
@@ -261,6 +316,8 @@ def test_agentd_is_seen_as_a_configured_hook_only_while_git_would_run_it(user):
 
     assert diagnosis(user).startswith("ok") and "key.txt:1" in user.push().stderr
     assert "pre-push" not in user.json("init")["changed"]
+    assert user.push().stderr.count("key.txt:1") == 1
+    user.agentd("uninstall")
     user.git("config", "hook.review.enabled", "false")
     assert "this git does not run that hook" in diagnosis(user)
 

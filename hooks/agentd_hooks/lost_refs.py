@@ -1,0 +1,72 @@
+"""Notice that a push may hold refs which another tool's hook has not passed on to agentd.
+
+git's list of refs can be read only once. An earlier command in the hook may have read some or all of it, and the
+pre-commit framework passes on only one ref.
+"""
+
+from __future__ import annotations
+
+import os
+
+from agentd.paths import run_git
+
+_OPTIONS = {"--all": "--branches", "--branches": "--branches", "--tags": "--tags", "--mirror": "--all"}
+"""The options of `git push` that add refs, each with the option of `git rev-list` that names the same refs."""
+
+
+def may_be_lost(remote: str, refs: list[dict[str, str]]) -> bool:
+    """Return whether the push may send commits that are in none of the `refs` of which agentd was told."""
+    words = _arguments_of_push()
+    pushed = ["HEAD", "--branches", "--tags"] if words is None else _pushed_revisions(remote, words)
+    told = [f"--remotes={remote}", *(ref["local_id"] for ref in refs)]
+    if not run_git(["rev-list", "-1", "--ignore-missing", *pushed, "--not", *told, "--"])[1]:
+        return False
+    from agentd_hooks.state import gets_whole_input
+
+    return not gets_whole_input(os.getcwd())
+
+
+def _arguments_of_push() -> list[str] | None:
+    """Return the words after `push` in the command of the git that runs this hook, or None if there is no such git."""
+    import subprocess
+
+    try:
+        listing = subprocess.run(["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], capture_output=True).stdout
+    except OSError:
+        return None
+    processes = {row[0]: row[1:] for row in map(str.split, os.fsdecode(listing).split("\n")) if len(row) > 2}
+    pid = str(os.getppid())
+    while pid in processes:
+        pid, program, *words = processes.pop(pid)
+        if os.path.basename(program) == "git":
+            return words[words.index("push") + 1 :] if "push" in words else None
+    return None
+
+
+def _pushed_revisions(remote: str, words: list[str]) -> list[str]:
+    """Return arguments for `git rev-list` that cover all that `git push WORDS` can send."""
+    options = [word for word in words if word.startswith("--")]  # git lets an option be abbreviated.
+    revisions = [revision for name, revision in _OPTIONS.items() if any(map(name.startswith, set(options) - {"--"}))]
+    after_remote = words[words.index(remote) + 1 :] if remote in words else []
+    refspecs = [word for word in after_remote if not word.startswith(("-", "^")) and _is_refspec(word)]
+    if not refspecs:
+        refspecs = _setting("--get-all", f"remote.{remote}.push") or ["HEAD"]
+        revisions += ["--branches"] if _setting("push.default") == ["matching"] else []
+        revisions += ["--all"] if _setting("--bool", f"remote.{remote}.mirror") == ["true"] else []
+    for refspec in (refspec.removeprefix("+") for refspec in refspecs if not refspec.startswith("^")):
+        source = refspec.partition(":")[0]
+        if refspec == ":":
+            revisions.append("--branches")
+        elif source:
+            revisions.append(f"--glob={source}" if "*" in source else source)
+    return revisions
+
+
+def _is_refspec(word: str) -> bool:
+    """Tell a refspec from the value of an option, as in `-o ci.skip`."""
+    is_pair = (":" in word or "*" in word) and "=" not in word
+    return is_pair or run_git(["rev-parse", "--verify", word.removeprefix("+").partition(":")[0]])[0] == 0
+
+
+def _setting(*arguments: str) -> list[str]:
+    return run_git(["config", *arguments])[1].split()
