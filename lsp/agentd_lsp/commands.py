@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from agentd.protocol.teams import LEAD
-from agentd_lsp import applying, conversations, decisions, proposals, reviews
+from agentd.terminal import one_line
+from agentd_lsp import applying, conversations, proposals, reviews
 from agentd_lsp.arguments import id_in, instruction_in
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
+from agentd_lsp.notices import NextStep
 from agentd_lsp.state import listed
 
 Command = Callable[[Editor, Link, Json], Awaitable[object]]
@@ -27,6 +30,38 @@ async def _list(kind: str, editor: Editor, link: Link, argument: Json) -> object
 
 async def _save(editor: Editor, link: Link, argument: Json) -> None:
     await editor.save([editor.uri(link, path) for path in argument.get("paths") or ()])
+
+
+async def _dismiss(editor: Editor, link: Link, argument: Json) -> None:
+    finding = await link.fetch("dismiss", id=id_in(argument), reason=argument.get("reason") or None)
+    noted = " Your reason waits as a note in agentd memory." if finding.get("note") else ""
+    message = f'You dismissed "{finding["title"]}".{noted}'
+    editor.offer(link, message, NextStep("Undo", "restore", {"id": finding["id"]}))
+
+
+async def _discard(editor: Editor, link: Link, argument: Json) -> None:
+    proposal = await link.fetch("discard_for_now", id=id_in(argument))
+    editor.offer(link, f'You discarded "{proposal["title"]}".', NextStep("Undo", "restore", {"id": proposal["id"]}))
+
+
+async def _restorable(editor: Editor, link: Link, argument: Json) -> list[Json]:
+    """List the proposals that were lately discarded, and then the dismissed findings."""
+    rows = [
+        (proposal, "discarded proposal")
+        for proposal in await link.fetch("proposals", all=True)
+        if proposal["state"] == "discarded" and proposal["restorable_until"] > time.time()
+    ]
+    for finding in await link.fetch("findings", all=True):
+        if finding["state"] == "dismissed":
+            facts = (f"{finding['path']}:{finding['line']}", finding["severity"], finding["reason"])
+            rows.append((finding, ", ".join(filter(None, facts))))
+    return [{"id": row["id"], "title": one_line(row["title"]), "detail": one_line(detail)} for row, detail in rows]
+
+
+async def _restore(editor: Editor, link: Link, argument: Json) -> None:
+    name = id_in(argument)
+    is_proposal = any(proposal["id"].startswith(name) for proposal in await link.fetch("proposals", all=True))
+    await link.fetch("restore_proposal" if is_proposal else "restore", id=name)
 
 
 async def _cancel(editor: Editor, link: Link, argument: Json) -> None:
@@ -65,10 +100,10 @@ COMMANDS: dict[str, Command] = {
     "explain": conversations.explain,
     "team": conversations.team,
     "applySuggestion": applying.apply_suggestion,
-    "dismiss": decisions.dismiss,
-    "discard": decisions.discard,
-    "restorable": decisions.restorable,
-    "restore": decisions.restore,
+    "dismiss": _dismiss,
+    "discard": _discard,
+    "restorable": _restorable,
+    "restore": _restore,
     "preview": proposals.preview,
     "compare": proposals.compare,
     "open": proposals.open_worktree,

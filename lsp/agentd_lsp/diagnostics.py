@@ -17,7 +17,7 @@ from agentd.failure_lines import failure_lines
 from agentd.protocol import Finding
 from agentd.terminal import one_line
 from agentd_lsp.editor import Editor
-from agentd_lsp.link import Link
+from agentd_lsp.link import Link, file_stamp
 
 _PAUSE_SECONDS = 0.05
 _LOOK_AGAIN_SECONDS = 1
@@ -70,8 +70,8 @@ class Diagnostics:
         while True:
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
             for link in self._editor.links.values():
-                paths = [path for path, ids in link.finding_ids.items() if ids]
-                self.refresh(link, [path for path in paths if self._stamps.get((link, path)) != _stamp(link, path)])
+                stamps = {path: file_stamp(link.root / path) for path, ids in link.finding_ids.items() if ids}
+                self.refresh(link, [path for path, stamp in stamps.items() if self._stamps.get((link, path)) != stamp])
 
     async def _ask_while_due(self, link: Link) -> None:
         """Ask one question at a time, so that a burst of typing leads to few."""
@@ -84,7 +84,7 @@ class Diagnostics:
             del self._asking[link]
 
     async def _ask(self, link: Link, paths: set[str]) -> None:
-        self._stamps |= {(link, path): _stamp(link, path) for path in paths}
+        self._stamps |= {(link, path): file_stamp(link.root / path) for path in paths}
         try:
             located = await link.locate(paths, self._editor.buffers(link, paths))
         except AgentdError as error:  # The findings stay where they were. The status says that the daemon has gone.
@@ -142,14 +142,6 @@ class Diagnostics:
 
 def _start_of(line: int) -> types.Range:
     return types.Range(types.Position(line, 0), types.Position(line, 0))
-
-
-def _stamp(link: Link, path: str) -> object:
-    try:
-        found = os.stat(os.path.join(link.root, path))
-    except OSError:
-        return None
-    return found.st_ino, found.st_mtime_ns, found.st_size
 
 
 def _headline(finding: Finding) -> str:

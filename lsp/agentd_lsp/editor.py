@@ -43,17 +43,17 @@ class Editor(LanguageServer):
 
     protocol: Protocol
 
-    def __init__(self) -> None:
+    def __init__(self, on_change: Callable[[Link, set[str]], None]) -> None:
+        """`on_change` is called when anything about a checkout has changed, with the paths whose findings may have."""
         # Whole texts, because pygls's copy of a document goes wrong after a form feed when it applies edits.
         super().__init__(
             "agentd", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full, protocol_cls=Protocol
         )
         self.links: dict[Path, Link] = {}
-        self.on_change: Callable[[Link, set[str]], None] = lambda link, paths: None
-        self.review_on_save = False
-        self.client_name = ""
+        self.on_change = on_change
         self.typed = asyncio.Event()
         """This is set whenever a buffer changes."""
+        self._client_name = ""
         self._folders: dict[Path, Link | None] = {}
         self._open: dict[Path, str] = {}
         self._saved: dict[Path, str] = {}
@@ -70,7 +70,7 @@ class Editor(LanguageServer):
 
     @property
     def is_stock_neovim(self) -> bool:
-        return self.client_name == "Neovim" and not self.is_ours
+        return self._client_name == "Neovim" and not self.is_ours
 
     @property
     def can_ask(self) -> bool:
@@ -114,9 +114,7 @@ class Editor(LanguageServer):
     def follow_folders(self) -> None:
         """Serve just the checkouts that hold a workspace folder or an open file, or lie directly inside a folder."""
         # The keys of pygls's folders are unquoted, so a `#` or a `%` in one would be misread.
-        uris = [folder.uri for folder in self.workspace.folders.values()] or list(
-            filter(None, [self.workspace.root_uri])
-        )
+        uris = [folder.uri for folder in self.workspace.folders.values()] or [self.workspace.root_uri or ""]
         folders = [Path(name) for uri in uris if uri.startswith("file:") and (name := to_fs_path(uri))]
         self._aliases = {real: folder for folder in folders if (real := Path(os.path.realpath(folder))) != folder}
         for folder in folders:
@@ -132,6 +130,9 @@ class Editor(LanguageServer):
                 del self.links[root]
                 self._folders = {folder: owner for folder, owner in self._folders.items() if owner is not link}
                 self.on_change(link, set())
+
+    def note_client(self, client: types.ClientInfo | None) -> None:
+        self._client_name = client.name if client else ""
 
     def note_text(self, uri: str) -> None:
         """Take note of a buffer that was opened, changed or saved."""
@@ -158,8 +159,7 @@ class Editor(LanguageServer):
 
         Such a buffer holds nothing of the user's and would undo that change, so its file counts as not open.
         """
-        uri = self._open.get(link.root / path)
-        return uri is not None and self._is_stale(link.root / path, uri)
+        return link.root / path in self._open and self._buffer(link.root / path) is None
 
     def buffer_version(self, link: Link, path: str) -> int | None:
         """Return None unless the file is open."""
@@ -253,7 +253,7 @@ class Editor(LanguageServer):
             return (await self.window_show_document_async(params)).success
         return False
 
-    def start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    def start(self, work: Coroutine[None, None, object]) -> asyncio.Task[None]:
         """Carry on with something after the request that asked for it has been answered."""
 
         async def guarded() -> None:
@@ -283,12 +283,11 @@ class Editor(LanguageServer):
             await asyncio.wait(self._tasks, timeout=_STOP_SECONDS)
 
     def _buffer(self, file: Path) -> TextDocument | None:
-        uri = self._open.get(file)
-        return self.workspace.get_text_document(uri) if uri and not self._is_stale(file, uri) else None
-
-    def _is_stale(self, file: Path, uri: str) -> bool:
-        source = self.workspace.get_text_document(uri).source
-        return self._saved.get(file) == source and not self.agrees_with_disk(file, source)
+        if file not in self._open:
+            return None
+        buffer = self.workspace.get_text_document(self._open[file])
+        is_stale = self._saved.get(file) == buffer.source and not self.agrees_with_disk(file, buffer.source)
+        return None if is_stale else buffer
 
     def _document_text(self, source: str) -> DocumentText:
         return DocumentText(source, self.workspace.position_encoding or types.PositionEncodingKind.Utf16)
@@ -306,7 +305,7 @@ class Editor(LanguageServer):
             return None
         root = Path(location.root)
         if root not in self.links:
-            self.links[root] = Link(location, lambda link, paths: self.on_change(link, paths), self.say, self.buffers)
+            self.links[root] = Link(location, self.on_change, self.say, self.buffers)
         return self.links[root]
 
 

@@ -17,12 +17,14 @@ from agentd.protocol import WAITING, Finding
 from agentd.protocol.proposals import Standing
 from agentd.protocol.status import Overview, ProposalBrief, StatusBrief, Update
 from agentd.protocol.teams import TeamView
+from agentd_hooks.state import inspect
 
 Json = dict[str, Any]
 
 _RECONNECT_SECONDS = 0.3
 _LISTING_SECONDS = 3
 _GATHER_SECONDS = 0.2
+_LOOK_AT_HOOKS_SECONDS = 1
 
 
 class Link:
@@ -54,8 +56,7 @@ class Link:
         """How each proposal stood to the checkout when the daemon was last asked, by its id."""
         self.accepted: dict[str, set[str]] = {}
         """The doubts about each proposal that the user last said yes to, by its id."""
-        self._asking: asyncio.Task[None] | None = None
-        self._is_standing_due = False
+        self._standings_due = asyncio.Event()
         self._location = location
         self._on_change = on_change
         self._warn = warn
@@ -63,7 +64,7 @@ class Link:
         self._paths: dict[str, str] = {}
         self._closed = False
         self._updated = asyncio.Event()
-        self._watching = asyncio.create_task(self._watch())
+        self._tasks = list(map(asyncio.create_task, (self._watch(), self._follow_standings(), self._follow_hooks())))
 
     @property
     def is_used(self) -> bool:
@@ -130,18 +131,7 @@ class Link:
 
     def refresh_standings(self) -> None:
         """Have the standings worked out again soon, as the user's files or the proposals have changed."""
-
-        async def ask_while_due() -> None:
-            while self._is_standing_due:
-                await asyncio.sleep(_GATHER_SECONDS)
-                self._is_standing_due = False
-                if self.connected and self.overview.proposals and not self._closed:
-                    with suppress(AgentdError):
-                        await self.ask_standings()
-
-        self._is_standing_due = True
-        if self._asking is None or self._asking.done():
-            self._asking = asyncio.create_task(ask_while_due())
+        self._standings_due.set()
 
     async def wait_until_listed(self, proposal_id: str) -> None:
         """Wait briefly for the overview to list a proposal as waiting, so that it has actions once it is named."""
@@ -162,9 +152,30 @@ class Link:
 
     def close(self) -> None:
         self._closed = True
-        self._watching.cancel()
-        if self._asking:
-            self._asking.cancel()
+        for task in self._tasks:
+            task.cancel()
+
+    async def _follow_standings(self) -> None:
+        while await self._standings_due.wait():
+            await asyncio.sleep(_GATHER_SECONDS)
+            self._standings_due.clear()
+            if self.connected and self.overview.proposals:
+                with suppress(AgentdError):
+                    await self.ask_standings()
+
+    async def _follow_hooks(self) -> None:
+        """Keep `has_hooks` current, which needs no daemon. Git is asked only when a file that bears on it changes."""
+        folder, config, seen = self.common_dir / "hooks", self.common_dir / "config", None
+        while True:
+            # husky keeps its scripts one folder above those that git runs.
+            files = (folder / "pre-push", folder.parent / "pre-push", config, self.root / "lefthook.yml")
+            if (stamps := list(map(file_stamp, files))) != seen:
+                seen = stamps
+                with suppress(AgentdError, OSError):
+                    found = await asyncio.to_thread(inspect, str(self.root))
+                    folder, self.has_hooks = Path(found.directory), "pre-push" in found.active
+                    self._on_change(self, set())
+            await asyncio.sleep(_LOOK_AT_HOOKS_SECONDS)
 
     async def _watch(self) -> None:
         # A repository that has never used agentd gets no daemon for being opened, and a stopped one stays stopped.
@@ -218,3 +229,12 @@ class Link:
             self.teams = update.teams
         self._updated.set()
         self._on_change(self, changed)
+
+
+def file_stamp(file: Path) -> object:
+    """Return a value that changes when a file is written, replaced, removed or made executable."""
+    try:
+        found = file.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_ctime_ns, found.st_size

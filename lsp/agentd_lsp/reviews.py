@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+
 from lsprotocol import types
 
 from agentd.errors import UsageError
@@ -22,6 +24,7 @@ _SCOPES: dict[str, tuple[str, Json]] = {
 }
 """The user's words and the daemon's scope for each scope that an editor can name."""
 _DISPUTES_NAMED = 3
+_AFTER_SAVE_SECONDS = 1
 
 
 async def review(editor: Editor, link: Link, argument: Json) -> bool:
@@ -44,10 +47,29 @@ async def review_selection(editor: Editor, link: Link, argument: Json) -> None:
     editor.start(_review(editor, link, "the selection", selection_in(editor, argument), argument.get("depth")))
 
 
-async def review_quietly(editor: Editor, link: Link) -> None:
-    """Review the uncommitted work with no closing message, since nobody asked for it just now."""
-    title, scope = _SCOPES["uncommitted"]
-    await jobs.run(editor, link, f"reviewing {title}", "review", {"scope": scope})
+class ReviewOnSave:
+    """Reviews the uncommitted work after a save, if the user has turned that on."""
+
+    def __init__(self, editor: Editor) -> None:
+        self._editor = editor
+        self._is_on = False
+        self._timers: dict[Link, asyncio.TimerHandle] = {}
+
+    def configure(self, options: object) -> None:
+        if isinstance(options, dict) and "reviewOnSave" in options:
+            self._is_on = options["reviewOnSave"] is True
+
+    def note_save(self, uri: str) -> None:
+        if self._is_on and (found := self._editor.locate(uri)):
+            link = found[0]
+            if link in self._timers:  # "Save all" is one review.
+                self._timers[link].cancel()
+            self._timers[link] = asyncio.get_running_loop().call_later(_AFTER_SAVE_SECONDS, self._review, link)
+
+    def _review(self, link: Link) -> None:
+        """Start the review. It has no closing message, since nobody asked for it just now."""
+        title, scope = _SCOPES["uncommitted"]
+        self._editor.start(jobs.run(self._editor, link, f"reviewing {title}", "review", {"scope": scope}))
 
 
 async def _review(editor: Editor, link: Link, title: str, scope: Json, depth: str | None) -> None:

@@ -8,47 +8,38 @@ from typing import Any, BinaryIO, cast
 from lsprotocol import types
 
 from agentd.errors import AgentdError
-from agentd_lsp import actions, details, hooks, jobs, reviews
+from agentd_lsp import actions, details, jobs, reviews
 from agentd_lsp.approvals import ApprovalPrompts
 from agentd_lsp.commands import COMMANDS, Command
-from agentd_lsp.diagnostics import Diagnostics
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
 from agentd_lsp.state import StateSender
 from agentd_lsp.transport import Output, exit_with, is_running
 
-_AFTER_SAVE_SECONDS = 1
-
 
 def serve(client_process_id: int | None = None) -> None:
-    editor = Editor()
-    approvals, failures = ApprovalPrompts(editor), jobs.EarlierFailures(editor)
-    diagnostics = Diagnostics(editor, lambda link, path, findings: state.note_findings(link, path, findings))
-    state = StateSender(editor, diagnostics.wait_until_placed)
-    saving: dict[Link, asyncio.TimerHandle] = {}
-
     def on_change(link: Link, paths: set[str]) -> None:
         diagnostics.refresh(link, paths)
         state.send_soon()
         approvals.refresh()
         failures.report(link)
 
+    editor = Editor(on_change)
+    approvals, failures, on_save = ApprovalPrompts(editor), jobs.EarlierFailures(editor), reviews.ReviewOnSave(editor)
+    state = StateSender(editor)
+    diagnostics = state.diagnostics
+
     def refresh(uri: str) -> None:
         if found := editor.locate(uri):
             diagnostics.refresh(found[0], [found[1]])
 
-    def configure(options: object) -> None:
-        if isinstance(options, dict) and "reviewOnSave" in options:
-            editor.review_on_save = options["reviewOnSave"] is True
-
-    editor.on_change = on_change
     for name, command in COMMANDS.items():
         _register(editor, name, command)
 
     @editor.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
-        editor.client_name = params.client_info.name if params.client_info else ""
-        configure(params.initialization_options)
+        editor.note_client(params.client_info)
+        on_save.configure(params.initialization_options)
         if client_process_id and is_running(client_process_id):  # An editor outside this container is never seen.
             editor.start(exit_with(client_process_id))
 
@@ -56,7 +47,6 @@ def serve(client_process_id: int | None = None) -> None:
     def initialized(_: types.InitializedParams) -> None:
         editor.follow_folders()
         editor.start(diagnostics.follow_disk())
-        editor.start(hooks.follow(editor, state.send_soon))
         editor.start(state.follow_clock())
 
     @editor.feature(types.SHUTDOWN)
@@ -65,7 +55,7 @@ def serve(client_process_id: int | None = None) -> None:
 
     @editor.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     def settings_changed(params: types.DidChangeConfigurationParams) -> None:
-        configure(params.settings)
+        on_save.configure(params.settings)
 
     @editor.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(_: types.DidChangeWorkspaceFoldersParams) -> None:
@@ -94,13 +84,7 @@ def serve(client_process_id: int | None = None) -> None:
         editor.note_text(uri)
         if found := editor.locate(uri) or editor.locate_opened(uri):
             found[0].note_save()
-        if editor.review_on_save and (found := editor.locate(uri)):
-            link = found[0]
-            if link in saving:  # "Save all" is one review.
-                saving[link].cancel()
-            saving[link] = asyncio.get_running_loop().call_later(
-                _AFTER_SAVE_SECONDS, lambda: editor.start(reviews.review_quietly(editor, link))
-            )
+        on_save.note_save(uri)
 
     @editor.feature(types.TEXT_DOCUMENT_HOVER)
     async def hovered(params: types.HoverParams) -> types.Hover | None:

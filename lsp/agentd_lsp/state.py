@@ -5,32 +5,35 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 
 from agentd.protocol import SEVERITIES, WAITING, Finding
 from agentd.protocol.proposals import Standing
-from agentd.protocol.status import ProposalBrief, StatusBrief
+from agentd.protocol.status import ProposalBrief
+from agentd.protocol.teams import TaskView, TeamView
 from agentd.terminal import ago, one_line
-from agentd_lsp import details, teams
+from agentd_lsp import details
+from agentd_lsp.diagnostics import Diagnostics
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Json, Link
 from agentd_lsp.markdown import inline
 
 _GATHER_SECONDS = 0.05
 _MINUTE = 60
+_MOST_TASKS = 100
+_MOST_CHARACTERS = 200
 _LABELS = {"blocked": "push blocked", "running": "reviewing", "not-reviewed": "not reviewed", "reviewed": "reviewed"}
 
 
 class StateSender:
-    def __init__(self, editor: Editor, wait_until_placed: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, editor: Editor) -> None:
         self._editor = editor
-        self._wait_until_placed = wait_until_placed
+        self.diagnostics = Diagnostics(editor, self._note_findings)
         self._findings: defaultdict[Link, dict[str, list[Json]]] = defaultdict(dict)
         """The rows of each checkout's findings, by path."""
         self._sent: Json | None = None
         self._is_due = False
 
-    def note_findings(self, link: Link, path: str, findings: list[Finding]) -> None:
+    def _note_findings(self, link: Link, path: str, findings: list[Finding]) -> None:
         """Take a file's findings. Typing that leaves their rows as they were sends nothing."""
         fields = {"id", "path", "line", "severity", "evidence", "changed"}
         place = {"root": link.root.as_uri(), "uri": self._editor.uri(link, path)}
@@ -58,7 +61,7 @@ class StateSender:
 
     async def _send(self) -> None:
         await asyncio.sleep(_GATHER_SECONDS)
-        await self._wait_until_placed()  # Or a review that has ended would look clean until its findings arrive.
+        await self.diagnostics.wait_until_placed()  # Or a review that has ended would at first look clean.
         self._is_due = False
         state = {"repositories": [self._repository(link) for link in self._editor.links.values()]}
         if state != self._sent:
@@ -96,7 +99,7 @@ def listed(link: Link) -> Json:
         "conversation": overview.conversation and row(overview.conversation.model_dump(include={"id", "title"})),
         "jobs": [row(job.model_dump()) for job in overview.jobs],
         "failures": [row(job.model_dump(include={"id", "kind", "title", "reason"})) for job in overview.failures],
-        "teams": list(map(teams.shown, link.teams)),
+        "teams": list(map(team_row, link.teams)),
     }
 
 
@@ -143,8 +146,12 @@ def _thread(finding: Finding) -> Json:
 
 
 def _status(link: Link) -> Json:
-    if link.status:
-        return _known_status(link.status)
+    if status := link.status:
+        remedy = None
+        if status.unread or status.state == "not-reviewed":
+            remedy = "credentials" if not status.credentials else "review" if status.unread else None
+        label, text = _LABELS[status.state], one_line(status.text)
+        return {"state": status.state, "label": label, "text": text, "since": status.since, "remedy": remedy}
     if link.is_starting:
         label, text = "starting", "agentd is starting."
     elif link.connected:
@@ -157,14 +164,43 @@ def _status(link: Link) -> Json:
     return {"state": "unknown", "label": label, "text": text, "since": None, "remedy": remedy}
 
 
-def _known_status(status: StatusBrief) -> Json:
-    remedy = None
-    if status.unread or status.state == "not-reviewed":
-        remedy = "credentials" if not status.credentials else "review" if status.unread else None
+def team_row(team: TeamView) -> Json:
+    """Describe a team, with a row for every member and for every task."""
+    done = sum(task.status == "completed" for task in team.tasks)
+    kept = {task.id for task in sorted(team.tasks, key=lambda task: task.status == "completed")[:_MOST_TASKS]}
+    state = team.state + (f" ({team.reason})" if team.reason else "")
     return {
-        "state": status.state,
-        "label": _LABELS[status.state],
-        "text": one_line(status.text),
-        "since": status.since,
-        "remedy": remedy,
+        "id": team.name,
+        "kind": team.kind,
+        "title": _words(team.goal),
+        "state": team.state,
+        "status": f"{_words(state)}, {done}/{len(team.tasks)} tasks done",
+        "cost": team.usage.cost_usd,
+        "members": [
+            {
+                "name": _words(member.name),
+                "state": member.state,
+                "status": one_line(member.status),
+                "task": member.task and _words(member.task),
+                "cost": member.usage.cost_usd,
+            }
+            for member in team.members
+        ],
+        "tasks": [_task(task, is_running=team.state == "running") for task in team.tasks if task.id in kept],
     }
+
+
+def _task(task: TaskView, *, is_running: bool) -> Json:
+    if not is_running and task.status != "completed":
+        return {"id": _words(task.id), "subject": _words(task.subject), "state": "pending", "status": "not finished"}
+    status = f"blocked by {', '.join(task.open_blockers)}" if task.open_blockers else task.status.replace("_", " ")
+    return {
+        "id": _words(task.id),
+        "subject": _words(task.subject),
+        "state": "blocked" if task.open_blockers else task.status,
+        "status": _words(", ".join(filter(None, (status, task.owner)))),
+    }
+
+
+def _words(text: str) -> str:
+    return one_line(" ".join(text.split())[:_MOST_CHARACTERS])

@@ -10,7 +10,7 @@ from agentd.protocol import Usage
 from agentd.protocol.status import Update
 from agentd.protocol.teams import Member, Roster, TeamFrame
 from agentd.store.team_files.team import TeamFiles
-from agentd_lsp.teams import shown as shown_in_editor
+from agentd_lsp.state import team_row
 from tests.support.direct import Direct
 from tests.support.model import Hold, call, text
 from tests.support.project import eventually
@@ -154,7 +154,7 @@ def test_an_editor_is_told_of_a_team_that_was_started_elsewhere(desk, held):
     [[told]] = desk.meanwhile(eventually, lambda: [e.teams for e in desk.pushed if isinstance(e, Update) and e.teams])
     watching.cancel()
 
-    row = shown_in_editor(told)
+    row = team_row(told)
 
     assert (row["id"], row["status"], row["cost"]) == ("shop", "running, 0/2 tasks done", 0.75)
     assert [(each["name"], each["task"]) for each in row["members"]] == [
