@@ -7,7 +7,7 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import wraps
@@ -61,7 +61,7 @@ class DaemonState:
         self.hooks = hooks
         self.started = time.time()
         self.stopping = asyncio.Event()
-        self.watchers: set[asyncio.Event] = set()
+        self._watchers: set[asyncio.Event] = set()
         """These are set whenever something that editors show may have changed."""
         self.requests: set[asyncio.Task[None]] = set()
         """The clients' requests that are being served."""
@@ -99,8 +99,22 @@ class DaemonState:
 
     def changed(self) -> None:
         """Tell the editors that something which they show may be different now."""
-        for watcher in self.watchers:
+        for watcher in self._watchers:
             watcher.set()
+
+    async def wakeups(self, gather: float, look_again: Callable[[], float | None]) -> AsyncGenerator[None]:
+        """Yield at once, and then `gather` seconds after a change, or after `look_again()` seconds without one."""
+        changed = asyncio.Event()
+        self._watchers.add(changed)
+        try:
+            while True:
+                changed.clear()
+                yield
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), look_again())
+                await asyncio.sleep(gather)
+        finally:
+            self._watchers.discard(changed)
 
     def spending(self, state_folder: Path) -> Spending:
         if state_folder not in self._spending:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -105,7 +105,7 @@ class _Watcher:
         self._send([finding for finding in listed if finding.state == "open"], self._new_overview())
 
     async def send_changes(self) -> None:
-        async for _ in self._wakings():
+        async for _ in self._daemon.wakeups(_GATHER_SECONDS, lambda: _LOOK_AGAIN_SECONDS):
             await self._follow_history()
             ids, self._unsent = self._unsent, set()
             stored = list(filter(None, map(self._daemon.store.known, ids)))
@@ -116,7 +116,7 @@ class _Watcher:
 
     async def send_statuses(self) -> None:
         sent, inputs, reviews = None, None, reviews_of(self._daemon)
-        async for _ in self._wakings():
+        async for _ in self._daemon.wakeups(_GATHER_SECONDS, lambda: _LOOK_AGAIN_SECONDS):
             jobs = [(job.id, job.record.state) for job in self._daemon.scheduler.jobs.values()]
             uncommitted = reviews.unread_snapshots.get(self._client.root)
             keys = keychain.logins(os.environ)
@@ -129,20 +129,6 @@ class _Watcher:
                 status = StatusBrief(state="not-reviewed", text=f"The status is not known: {error.in_full}")
             if status != sent:
                 self._client.push("update", Update(status=(sent := status)))
-
-    async def _wakings(self) -> AsyncIterator[None]:
-        """Yield at once, and then whenever something may have changed."""
-        changed = asyncio.Event()
-        self._daemon.watchers.add(changed)
-        try:
-            while True:
-                changed.clear()
-                yield
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS)
-                    await asyncio.sleep(_GATHER_SECONDS)
-        finally:
-            self._daemon.watchers.discard(changed)
 
     def _send(self, findings: list[Finding], overview: Overview) -> None:
         self._paths |= {finding.id: finding.path for finding in findings}

@@ -24,20 +24,25 @@ class _Filed(Data):
     )
 
 
-class Member(_Filed):
+class _MemberFacts(_Filed):
+    """What a team's files and its clients both know of a member."""
+
     name: str
     agent_id: str
     agent_type: str
-    state: MemberState = "working"
     reason: str | None = None
     """Why it is dead or stopped."""
     model: str | None = None
-    prompt: str = ""
     mode: str | None = None
     """The permission mode that the user has narrowed it to."""
     awaits_plan_approval: bool = False
     proposal: str | None = None
     usage: Usage = Usage()
+
+
+class Member(_MemberFacts):
+    state: MemberState = "working"
+    prompt: str = ""
 
     @property
     def active(self) -> bool:
@@ -76,21 +81,12 @@ class Mail(_Filed):
     read: bool = False
 
 
-class MemberView(_Filed):
-    name: str
-    agent_id: str
-    agent_type: str
+class MemberView(_MemberFacts):
     state: MemberState | Literal["interrupted"]
-    reason: str | None = None
-    model: str | None = None
-    mode: str | None = None
-    awaits_plan_approval: bool = False
     waits_for_user: bool = False
     status: str = ""
     """Its state, and all that qualifies it, in words."""
     task: str | None = None
-    proposal: str | None = None
-    usage: Usage = Usage()
 
 
 class TaskView(Task):

@@ -90,19 +90,8 @@ async def _until_named(daemon: DaemonState) -> None:
         await asyncio.sleep(_LOOK_AGAIN_SECONDS)
 
 
-async def _wakeups(daemon: DaemonState, polls: Callable[[], bool]) -> AsyncGenerator[None]:
-    """Yield at once, and then whenever a team may have changed."""
-    changed = asyncio.Event()
-    daemon.watchers.add(changed)
-    try:
-        while True:
-            changed.clear()
-            yield
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS if polls() else None)
-            await asyncio.sleep(_GATHER_SECONDS)
-    finally:
-        daemon.watchers.discard(changed)
+def _wakeups(daemon: DaemonState, polls: Callable[[], bool]) -> AsyncGenerator[None]:
+    return daemon.wakeups(_GATHER_SECONDS, lambda: _LOOK_AGAIN_SECONDS if polls() else None)
 
 
 def _running(daemon: DaemonState, known: list[TeamFiles]) -> list[TeamFiles]:
