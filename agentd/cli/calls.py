@@ -21,6 +21,9 @@ from agentd.settings.rule_lists import split_rules
 
 Json = dict[str, Any]
 Format = Annotated[Literal["text", "json"], Parameter(help="How to print the result.")]
+StreamFormat = Annotated[Literal["text", "json", "stream-json"], Parameter(help="How to print the result.")]
+JobId = Annotated[str, Parameter(help="A job's id, or the start of it.")]
+FindingId = Annotated[str, Parameter(help="A finding's id, or the start of it.")]
 AllowedTools = Annotated[
     str | None,
     Parameter(help='Rules to allow, such as "Edit,Bash(pytest *)". Edit, Write and Bash are withheld unless named.'),
@@ -35,15 +38,19 @@ _ABOUT_PROPOSALS_OR_JOBS = (
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class AgentOptions:
-    format: Annotated[Literal["text", "json", "stream-json"], Parameter(help="How to print the result.")] = "text"
+class Limits:
     model: Annotated[str | None, Parameter(help="A model id, or opus, sonnet or haiku.")] = None
     max_turns: Annotated[int | None, Parameter(help="The most replies that one agent may ask for.")] = None
     max_cost: Annotated[float | None, Parameter(help="The most that this job may spend, in dollars.")] = None
 
     def params(self) -> Json:
-        events = self.format == "stream-json"
-        return {"model": self.model, "max_turns": self.max_turns, "max_cost": self.max_cost, "events": events}
+        return {"model": self.model, "max_turns": self.max_turns, "max_cost": self.max_cost}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class AgentOptions(Limits):
+    format: StreamFormat = "text"
 
 
 @Parameter(name="*")
@@ -56,6 +63,7 @@ class ToolOptions(AgentOptions):
         return super().params() | tool_params(self.allowed_tools, self.mcp_config)
 
 
+NO_LIMITS = Limits()
 AGENT_DEFAULTS = AgentOptions()
 TOOL_DEFAULTS = ToolOptions()
 
@@ -73,14 +81,17 @@ def call(method: str, params: Json, on_event: Callable[[Json], None] | None = No
     return answer
 
 
-def call_with_progress(method: str, params: Json, *, writes: bool, stream: bool = False) -> Json:
-    """Call a method that runs a job. Show its progress and requests meanwhile or, with `stream`, every event."""
+def call_with_progress(method: str, params: Json, format: str = "text") -> Json:
+    """Call a method that runs a job. Show its progress and requests meanwhile or, as `stream-json`, every event."""
     with connected(method, params) as connection:
-        if writes:
+        if method != "review":  # A review is the one job that gets none of the further variables.
             connection.share_environment(params.get("mcp_config"))
         prompter = Prompter(connection)
         try:
-            answer = connection.call(method, params, print_line) if stream else prompter.call(method, params)
+            if format == "stream-json":
+                answer = connection.call(method, params | {"events": True}, print_line)
+            else:
+                answer = prompter.call(method, params)
         except KeyboardInterrupt:
             if prompter.job and method != "exec":  # That one ends with its client.
                 terminal.say(f"the job goes on. To stop it: agentd cancel {prompter.job}")
@@ -89,9 +100,8 @@ def call_with_progress(method: str, params: Json, *, writes: bool, stream: bool 
     return answer
 
 
-def call_and_wait(method: str, params: Json, options: AgentOptions, *, writes: bool = False) -> int:
-    stream = options.format == "stream-json"
-    return show(call_with_progress(method, params | options.params(), writes=writes, stream=stream), options.format)
+def call_and_wait(method: str, params: Json, options: AgentOptions) -> int:
+    return show(call_with_progress(method, params | options.params(), options.format), options.format)
 
 
 def connected(method: str = "", params: Json | None = None) -> closing[client.Client]:

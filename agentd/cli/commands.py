@@ -12,8 +12,7 @@ from agentd import __version__
 _GROUPS = {
     "Review": {
         "status": "status",
-        "review": "review findings dismiss restore",
-        "triage.command": "triage",
+        "review": "review findings dismiss restore triage",
         "memory": "memory",
         "evaluation.command": "eval",
     },

@@ -7,7 +7,18 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from agentd.cli.calls import AGENT_DEFAULTS, TOOL_DEFAULTS, AgentOptions, Format, ToolOptions, call, call_and_wait, show
+from agentd.cli.calls import (
+    AGENT_DEFAULTS,
+    TOOL_DEFAULTS,
+    AgentOptions,
+    FindingId,
+    Format,
+    JobId,
+    ToolOptions,
+    call,
+    call_and_wait,
+    show,
+)
 from agentd.errors import UsageError
 
 
@@ -34,7 +45,7 @@ def fix(
     if bool(ids) == all:
         raise UsageError("name findings or give --all", "`agentd findings` lists them.")
     params = {"ids": None if all else ids, "suggestion": suggestion, "keep_test": keep_test}
-    return call_and_wait("fix", params, options, writes=True)
+    return call_and_wait("fix", params, options)
 
 
 def edit(instruction: str, /, *, base: str | None = None, options: AgentOptions = AGENT_DEFAULTS) -> int:
@@ -47,7 +58,7 @@ def edit(instruction: str, /, *, base: str | None = None, options: AgentOptions 
     base
         Start from this branch, tag or commit, and not from your files.
     """
-    return call_and_wait("edit", {"instruction": instruction, "base": base}, options, writes=True)
+    return call_and_wait("edit", {"instruction": instruction, "base": base}, options)
 
 
 def run(
@@ -65,11 +76,11 @@ def run(
         Go on with the conversation of this job.
     """
     params = {"instruction": prompt, "kind": "run", "resume": resume, "agent": agent}
-    return call_and_wait("edit", params, options, writes=True)
+    return call_and_wait("edit", params, options)
 
 
 def send(
-    job: str,
+    job: JobId,
     text: Annotated[str, Parameter(allow_leading_hyphen=True)],
     /,
     *,
@@ -80,8 +91,6 @@ def send(
 
     Parameters
     ----------
-    job
-        A job's id, or the start of it.
     text
         The message, in quotes, or - to read it from standard input.
     to
@@ -95,25 +104,17 @@ def agents(*, format: Format = "text") -> int:
     return show(call("agents", {}), format)
 
 
-def checkpoints(job: str, number: int | None = None, /, *, format: Format = "text") -> int:
+def checkpoints(job: JobId, number: int | None = None, /, *, format: Format = "text") -> int:
     """List the summaries that were made of a job's conversation, or show one.
 
     Parameters
     ----------
-    job
-        A job's id, or the start of it.
     number
         The summary to show, from 1.
     """
     return show(call("checkpoints", {"id": job, "number": number}), format)
 
 
-def prove(id: str, /, *, options: AgentOptions = AGENT_DEFAULTS) -> int:
-    """Have a reproduction of a finding written, and run it.
-
-    Parameters
-    ----------
-    id
-        A finding's id, or the start of it.
-    """
-    return call_and_wait("prove", {"id": id}, options, writes=True)
+def prove(id: FindingId, /, *, options: AgentOptions = AGENT_DEFAULTS) -> int:
+    """Have a reproduction of a finding written, and run it."""
+    return call_and_wait("prove", {"id": id}, options)

@@ -89,6 +89,7 @@ def fanout(
             "concurrency": concurrency,
             "result_schema": result_schema,
             "resume": resume,
+            "events": options.format == "stream-json",
             **options.params(),
         }
         with _written_anyway(target):

@@ -6,7 +6,7 @@ import sys
 from typing import Literal
 
 from agentd import terminal
-from agentd.cli.calls import Format, Json, call, print_line, show
+from agentd.cli.calls import Format, JobId, Json, call, print_line, show
 from agentd.errors import EXIT_OK, UsageError
 
 
@@ -23,13 +23,11 @@ def jobs(*, limit: int = 20, format: Format = "text") -> int:
     return show(call("jobs", {"limit": limit}), format)
 
 
-def log(job: str, /, *, follow: bool = False, format: Literal["text", "json", "stream-json"] = "text") -> int:
+def log(job: JobId, /, *, follow: bool = False, format: Literal["text", "json", "stream-json"] = "text") -> int:
     """Show what a job did.
 
     Parameters
     ----------
-    job
-        A job's id, or the start of it.
     follow
         Keep printing until the job ends.
     format
@@ -54,13 +52,11 @@ def log(job: str, /, *, follow: bool = False, format: Literal["text", "json", "s
     return EXIT_OK
 
 
-def cancel(job: str | None = None, /, *, all: bool = False, format: Format = "text") -> int:
+def cancel(job: JobId | None = None, /, *, all: bool = False, format: Format = "text") -> int:
     """Stop a job.
 
     Parameters
     ----------
-    job
-        A job's id, or the start of it.
     all
         Stop every job.
     """

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import Literal
+from typing import Annotated, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from agentd.cli.calls import Format, call, show
+
+_Ids = Annotated[str, Parameter(help="Ids of notes, or the start of each.")]
 
 memory = App(name="memory", help="Keep decisions, constraints and risks for later agents and reviews.")
 
@@ -61,13 +63,11 @@ def inbox(*, format: Format = "text") -> int:
 
 
 @memory.command(sort_key=4)
-def accept(*ids: str, all: bool = False, format: Format = "text") -> int:
+def accept(*ids: _Ids, all: bool = False, format: Format = "text") -> int:
     """Accept proposed notes, or ones that you wrote or edited by hand.
 
     Parameters
     ----------
-    ids
-        Ids of notes, or the start of each.
     all
         Everything in the inbox.
     """
@@ -75,13 +75,11 @@ def accept(*ids: str, all: bool = False, format: Format = "text") -> int:
 
 
 @memory.command(sort_key=5)
-def forget(*ids: str, all: bool = False, format: Format = "text") -> int:
+def forget(*ids: _Ids, all: bool = False, format: Format = "text") -> int:
     """Delete notes, whether proposed or accepted.
 
     Parameters
     ----------
-    ids
-        Ids of notes, or the start of each.
     all
         Everything in the inbox. Accepted notes stay.
     """

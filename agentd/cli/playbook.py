@@ -59,7 +59,7 @@ def run(
     if bad := [pair for pair in input or () if "=" not in pair]:
         raise UsageError(f"--input {bad[0]} has no value", f"Write --input {bad[0]}=VALUE.")
     params = {"playbook": _located(name), "goal": goal, "inputs": dict(pair.split("=", 1) for pair in input or ())}
-    return call_and_wait("playbook_run", params | {"pause": pause}, options, writes=True)
+    return call_and_wait("playbook_run", params | {"pause": pause}, options)
 
 
 @playbook.command(sort_key=3)
@@ -79,7 +79,7 @@ def resume(
     pause
         Stop after the next wave.
     """
-    return call_and_wait("playbook_resume", {"run": run, "message": message, "pause": pause}, options, writes=True)
+    return call_and_wait("playbook_resume", {"run": run, "message": message, "pause": pause}, options)
 
 
 @playbook.command(sort_key=4)

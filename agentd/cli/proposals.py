@@ -96,7 +96,7 @@ def exec(proposal: _Id, /, *command: str, format: Format = "text") -> int:
     """
     text = command[0] if len(command) == 1 else shlex.join(command)
     params = {"id": proposal, "command": text if command else None, "stream": format == "text"}
-    return show(call_with_progress("exec", params, writes=True), format)
+    return show(call_with_progress("exec", params), format)
 
 
 def branch(
@@ -132,12 +132,12 @@ def revise(proposal: _Id, instruction: str, /, *, options: AgentOptions = AGENT_
     instruction
         What to do differently, in quotes.
     """
-    return call_and_wait("edit", {"proposal": proposal, "instruction": instruction}, options, writes=True)
+    return call_and_wait("edit", {"proposal": proposal, "instruction": instruction}, options)
 
 
 def retry(proposal: _Id, /, *, options: AgentOptions = AGENT_DEFAULTS) -> int:
     """Make another attempt at a proposal's task, from the same snapshot. `agentd diff A B` compares the two."""
-    return call_and_wait("retry", {"id": proposal}, options, writes=True)
+    return call_and_wait("retry", {"id": proposal}, options)
 
 
 def discard(proposal: _Id, /, *, format: Format = "text") -> int:

@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
 
 from agentd import paths, terminal
-from agentd.cli.calls import AgentOptions, Format, Json, call, call_and_wait, call_with_progress, show
+from agentd.cli.calls import (
+    NO_LIMITS,
+    FindingId,
+    Format,
+    Json,
+    Limits,
+    call,
+    call_with_progress,
+    connected,
+    show,
+)
 from agentd.cli.setup import warn_of_displaced_gate
-from agentd.errors import AgentdError, UsageError
+from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, AgentdError, UsageError
 
 if TYPE_CHECKING:
     from agentd.protocol import ReviewReport
 
 Publish = Callable[["ReviewReport"], None]
+_MoreIds = Annotated[str, Parameter(help="The ids of further findings.")]
+_Severity = Literal["critical", "high", "medium", "low"]
 
 
 def review(
@@ -33,9 +48,7 @@ def review(
     pr: int | None = None,
     dry_run: bool = False,
     no_cache: bool = False,
-    model: str | None = None,
-    max_turns: int | None = None,
-    max_cost: float | None = None,
+    limits: Limits = NO_LIMITS,
 ) -> int:
     """Review a change; by default, what a push would send.
 
@@ -63,12 +76,6 @@ def review(
         Print what would go to the model, and send nothing.
     no_cache
         Review again what was reviewed before.
-    model
-        A model id, or opus, sonnet or haiku.
-    max_turns
-        The most replies that one agent may ask for.
-    max_cost
-        The most that this review may spend, in dollars.
     """
     if (revision is not None) + (branch is not None) + staged + uncommitted > 1:
         raise UsageError("a revision, --branch, --staged and --uncommitted exclude each other", "Give one of them.")
@@ -99,12 +106,11 @@ def review(
         "dry_run": dry_run,
         "no_cache": no_cache,
         "sarif": format == "sarif",
+        **limits.params(),
     }
-    value_format = "json" if format in ("sarif", "markdown") else format
-    options = AgentOptions(format=value_format, model=model, max_turns=max_turns, max_cost=max_cost)
     if publish or format == "markdown":
-        return _report(params, options, publish, as_markdown=format == "markdown")
-    exit_code = call_and_wait("review", params, options)
+        return _report(params, format, publish)
+    exit_code = show(call_with_progress("review", params, format), format)
     warn_of_displaced_gate()
     return exit_code
 
@@ -121,18 +127,17 @@ def _pull_request(number: int | None, revision: str | None) -> tuple[str | None,
     return None if revision else pull.revision(), partial(post, pull)
 
 
-def _report(params: Json, options: AgentOptions, publish: Publish | None, *, as_markdown: bool) -> int:
+def _report(params: Json, format: str, publish: Publish | None) -> int:
     """Print a review and then publish it, so that it is not lost if GitHub fails."""
     from agentd.cli import markdown  # These would slow the start of every other review.
     from agentd.protocol import ReviewReport
 
-    params = params | options.params() | {"report": True}
-    answer = call_with_progress("review", params, writes=False, stream=options.format == "stream-json")
+    answer = call_with_progress("review", params | {"report": True}, format)
     report = ReviewReport.model_validate(answer["value"])
-    if as_markdown:
+    if format == "markdown":
         exit_code = show(answer | {"text": markdown.summary(report)}, "text")
     else:
-        exit_code = show(answer | {"value": report.sarif or answer["value"]["review"]}, options.format)
+        exit_code = show(answer | {"value": report.sarif or answer["value"]["review"]}, format)
     try:
         if publish:
             publish(report)
@@ -143,12 +148,12 @@ def _report(params: Json, options: AgentOptions, publish: Publish | None, *, as_
 
 
 def findings(
-    id: str | None = None,
+    id: FindingId | None = None,
     /,
     *,
     all: bool = False,
     here: bool = False,
-    severity: Literal["critical", "high", "medium", "low"] | None = None,
+    severity: _Severity | None = None,
     path: str | None = None,
     format: Format = "text",
 ) -> int:
@@ -156,8 +161,6 @@ def findings(
 
     Parameters
     ----------
-    id
-        A finding's id, or the start of it.
     all
         List fixed, dismissed and refuted findings too.
     here
@@ -172,15 +175,13 @@ def findings(
     return show(call("findings", {"id": id, "all": all, "here": here, "severity": severity, "path": path}), format)
 
 
-def dismiss(id: str, /, *more_ids: str, reason: str | None = None, share: bool = False, format: Format = "text") -> int:
+def dismiss(
+    id: FindingId, /, *more_ids: _MoreIds, reason: str | None = None, share: bool = False, format: Format = "text"
+) -> int:
     """Dismiss findings, so that they never block again.
 
     Parameters
     ----------
-    id
-        A finding's id, or the start of it.
-    more_ids
-        The ids of further findings.
     reason
         Why. Later reviewers of the same work are told, and it is proposed as a note for all others.
     share
@@ -189,14 +190,29 @@ def dismiss(id: str, /, *more_ids: str, reason: str | None = None, share: bool =
     return show(call("dismiss", {"id": id, "more_ids": more_ids, "reason": reason, "share": share}), format)
 
 
-def restore(id: str, /, *more_ids: str, format: Format = "text") -> int:
-    """Bring back findings that you dismissed, or that a verifier set aside.
+def restore(id: FindingId, /, *more_ids: _MoreIds, format: Format = "text") -> int:
+    """Bring back findings that you dismissed, or that a verifier set aside."""
+    return show(call("restore", {"id": id, "more_ids": more_ids}), format)
+
+
+def triage(*, branch: str | None = None, severity: _Severity = "low") -> int:
+    """Walk through the findings of every branch on one screen, and fix or dismiss each with a key.
 
     Parameters
     ----------
-    id
-        A finding's id, or the start of it.
-    more_ids
-        The ids of further findings.
+    branch
+        Start with only those of this branch.
+    severity
+        Start with only those of this severity or a graver one.
     """
-    return show(call("restore", {"id": id, "more_ids": more_ids}), format)
+    if not (sys.stdin.isatty() and terminal.is_screen(sys.stdout) and sys.stderr.isatty()):
+        raise UsageError("triage needs a terminal", "`agentd findings` lists the same findings.")
+    with connected() as connection:  # If no daemon can start, the reason is printed before the screen is taken.
+        location = connection.location
+    from agentd.cli.triage.app import Triage  # Textual is slow to import.
+
+    app = Triage(location, branch=branch, severity=severity)
+    app.run()
+    if app.state.fixing:
+        terminal.say("the fixes that you started go on. `agentd jobs` lists them, and `agentd cancel` stops them.")
+    return EXIT_INCOMPLETE if app.return_code else EXIT_OK

@@ -147,7 +147,7 @@ def doctor(*, format: Format = "text") -> int:
     """Check the hooks, the settings, the credentials and the model, and say how to mend what is wrong."""
     locate()
     try:
-        answer = call_with_progress("doctor", {}, writes=True)
+        answer = call_with_progress("doctor", {})
     except AgentdError as error:
         answer = {"value": [_diagnosis("daemon", "fail", error.message, error.hint)], "exit_code": EXIT_OK}
     found = [*_hook_diagnoses(), *answer["value"]]

@@ -34,7 +34,7 @@ def run(goal: str, /, *, options: ToolOptions = TOOL_DEFAULTS) -> int:
     goal
         What to achieve, in quotes.
     """
-    return call_and_wait("team_run", {"goal": goal}, options, writes=True)
+    return call_and_wait("team_run", {"goal": goal}, options)
 
 
 @team.command(name="list", sort_key=1)
@@ -127,7 +127,7 @@ def resume(team: _Team, text: str = "", /, *, options: ToolOptions = TOOL_DEFAUL
     text
         More words for the lead, in quotes.
     """
-    return call_and_wait("team_resume", {"team": team, "text": text}, options, writes=True)
+    return call_and_wait("team_resume", {"team": team, "text": text}, options)
 
 
 @team.command(sort_key=8)

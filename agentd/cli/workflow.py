@@ -35,7 +35,7 @@ def run(name: str, /, *words: str, args: _Args = None, options: ToolOptions = TO
     """
     is_path = os.sep in name or (name.endswith(".py") and os.path.exists(name))
     params = {"workflow": os.path.abspath(name) if is_path else name, "args": _arguments(args, words)}
-    return call_and_wait("workflow_run", params, options, writes=True)
+    return call_and_wait("workflow_run", params, options)
 
 
 @workflow.command(sort_key=2)
@@ -47,7 +47,7 @@ def resume(run: str = "", /, *, args: _Args = None, options: ToolOptions = TOOL_
     run
         The id of a run, or of one of its jobs. By default the latest that is not complete.
     """
-    return call_and_wait("workflow_resume", {"id": run, "args": _arguments(args, ())}, options, writes=True)
+    return call_and_wait("workflow_resume", {"id": run, "args": _arguments(args, ())}, options)
 
 
 def _arguments(written: str | None, words: tuple[str, ...]) -> Any:

@@ -1,4 +1,4 @@
-"""Run a chat's turns, each of which is a job that resumes the last, and queue the lines that the user types."""
+"""Act on the lines that the user enters: the chat's own commands, and turns, each a job that resumes the last."""
 
 from __future__ import annotations
 
@@ -11,9 +11,21 @@ from agentd.async_client import Json
 from agentd.cli.chat.link import ChatLink
 from agentd.cli.chat.view import BOLD, RED, YELLOW, ChatView
 from agentd.client import DaemonLost
-from agentd.errors import EXIT_INCOMPLETE, EXIT_USAGE, AgentdError
-from agentd.terminal import counted, with_hint
+from agentd.errors import EXIT_INCOMPLETE, EXIT_USAGE, AgentdError, UsageError
+from agentd.terminal import counted, one_line, with_hint
 
+COMMANDS = {
+    "/compact": "Summarise the conversation; add what to focus on",
+    "/context": "Show what fills the window",
+    "/checkpoints": "List the summaries; add a number to read one",
+    "/cost": "Show what this conversation and today have cost",
+    "/diff": "Show the proposal",
+    "/apply": "Merge the proposal into your files",
+    "/clear": "Begin a new conversation",
+    "/help": "List the commands",
+    "/exit": "Leave",
+}
+AFTER_THE_TURN = ("/compact", "/apply", "/clear")
 _RECAP_REQUESTS = 3
 
 
@@ -41,7 +53,8 @@ class Chat:
         """The id of the job that the next turn resumes."""
         self.running: ChatJob | None = None
         self.proposal: str | None = None
-        self.skills: dict[str, str] = {}
+        self.commands = COMMANDS
+        """What each command and each skill does, by its name."""
         self.typed: deque[str] = deque()
         self.over = False
         self.cost = 0.0
@@ -74,9 +87,85 @@ class Chat:
         await self._changed.wait()
         self._changed.clear()
 
-    async def turn(self, instruction: str) -> None:
+    async def take(self, line: str) -> None:
+        name, *rest = line.split(maxsplit=1)
+        try:
+            if name in COMMANDS:
+                self.view.write(await self._run_command(name, "".join(rest)))
+            else:
+                await self._turn(line)
+        except AgentdError as error:
+            self.report(error)
+
+    async def list_skills(self) -> None:
+        try:
+            listed = (await self.link.ask("commands", {}))["value"]
+        except AgentdError as error:
+            self.report(error)
+            return
+        named = {f"/{one_line(skill['name']).removeprefix('/')}": one_line(skill["description"]) for skill in listed}
+        self.commands = COMMANDS | {name: about for name, about in named.items() if name not in COMMANDS}
+
+    def report(self, error: AgentdError) -> None:
+        self.exit_code = max(self.exit_code, error.exit_code)
+        self.view.note(with_hint(f"agentd: {error.message}", error.hint), RED)
+
+    def close(self) -> None:
+        self.link.close()
+        for line in self.typed:
+            self.view.note(f"Not sent: {line}", YELLOW)
+        self._end_conversation()
+
+    async def _waiting_proposal(self, jobs: set[str | None]) -> str | None:
+        """Ask the daemon each time, since a turn may be writing the proposal, or it may have been applied elsewhere."""
+        for proposal in (await self.link.ask("proposals", {}))["value"]:
+            is_ours = jobs.intersection(proposal["jobs"]) and not proposal["agent"]
+            if is_ours and proposal["files"] and proposal["state"] != "applied":
+                return str(proposal["id"])
+        return None
+
+    async def _run_command(self, name: str, argument: str) -> str:
+        """Run one of the chat's own commands, and return what to print."""
+        if argument and name not in ("/compact", "/checkpoints"):
+            raise UsageError(f"{name} takes no argument")
+        ask = self.link.ask
+        job = (self.running and self.running.id) or self.job
+        match name:
+            case "/exit":
+                self.interrupt(leave=True)
+                return ""
+            case "/help":
+                await self.list_skills()
+                rows = [f"{command:<13} {about}" for command, about in self.commands.items()]
+                return "\n".join([*rows, self.view.keys])
+            case "/clear":
+                self._end_conversation()
+                return "This is a new conversation."
+            case "/cost":
+                return f"This conversation: ${self.cost:.4f}\n\n{(await ask('cost', {}))['text']}"
+            case _ if job is None:
+                raise UsageError(f"there is no conversation for {name} yet", "Send a message first.")
+            case "/compact":
+                limits = {key: self.options[key] for key in ("model", "max_cost")}
+                answer = (await self._run("compact", {"id": job, "focus": argument, **limits})).answer
+            case "/context":
+                answer = await ask("context", {"id": job})
+            case "/checkpoints":
+                if argument and not (argument.isdecimal() and len(argument) < 10):
+                    raise UsageError(f"{argument!r} is no checkpoint's number", "/checkpoints lists them.")
+                answer = await ask("checkpoints", {"id": job, "number": int(argument) if argument else None})
+            case _:
+                self.proposal = await self._waiting_proposal({job, self.job})
+                if self.proposal is None:
+                    return "No proposal waits."
+                answer = await ask(name[1:], {"id": self.proposal})
+                if name == "/apply":
+                    self.proposal = None
+        return answer["text"] if answer else ""
+
+    async def _turn(self, instruction: str) -> None:
         params = {"kind": "run", "chat": True, "instruction": instruction, "resume": self.job, **self.options}
-        job = await self.run("edit", params)
+        job = await self._run("edit", params)
         value = job.answer["value"] if job.answer else {}
         shortfalls = [] if job.lost else value.get("shortfalls", [])
         if shortfalls and job.stopped:
@@ -94,10 +183,9 @@ class Chat:
         if job.answer is None:  # The daemon died, so the messages that it had not delivered and saved are sent again.
             self.typed.extendleft(line for line in reversed(job.told) if line not in kept or line not in job.heard)
 
-    async def run(self, method: str, params: Json) -> ChatJob:
+    async def _run(self, method: str, params: Json) -> ChatJob:
         """Run a job, and show it until it ends."""
         job = self.running = ChatJob()
-        self.view.doing = "starting"
         call = asyncio.ensure_future(self.link.run(method, params | {"events": True}, partial(self._on_event, job)))
         call.add_done_callback(lambda _: self._changed.set())
         try:
@@ -114,11 +202,7 @@ class Chat:
         self.exit_code = max(self.exit_code, job.answer["exit_code"] if job.answer else EXIT_INCOMPLETE)
         return job
 
-    def report(self, error: AgentdError) -> None:
-        self.exit_code = max(self.exit_code, error.exit_code)
-        self.view.note(with_hint(f"agentd: {error.message}", error.hint), RED)
-
-    def end_conversation(self) -> None:
+    def _end_conversation(self) -> None:
         if self.job:
             self.view.note(f"To go on with this conversation: agentd chat --resume {self.job}")
         if name := self.proposal:

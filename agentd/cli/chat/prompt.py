@@ -17,8 +17,7 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from agentd.async_client import Json
-from agentd.cli.chat import commands
-from agentd.cli.chat.conversation import Chat
+from agentd.cli.chat.conversation import AFTER_THE_TURN, COMMANDS, Chat
 from agentd.cli.chat.screen import Screen
 from agentd.cli.chat.view import BOLD, DIM, YELLOW, shortened
 from agentd.errors import AgentdError
@@ -56,7 +55,6 @@ class InputLine(Completer):
         self._tick: asyncio.TimerHandle | None = None
         self._app.before_render += self._print
         self._buffer.on_text_changed += self._on_typing
-        screen.changed = self._app.invalidate
 
     async def run(self, first: str | None) -> None:
         async with self._tasks:
@@ -68,14 +66,14 @@ class InputLine(Completer):
             serving.cancel()
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        for name, about in (commands.COMMANDS | self._chat.skills).items():
+        for name, about in self._chat.commands.items():
             if document.text and name.startswith(document.text):
                 yield Completion(name, -len(document.text), display_meta=about)
 
     async def _serve(self) -> None:
         chat = self._chat
         while not chat.over:
-            await (commands.take(chat, chat.typed.popleft()) if chat.typed else chat.wait())
+            await (chat.take(chat.typed.popleft()) if chat.typed else chat.wait())
             self._app.invalidate()
         if not self._app.is_done:
             self._app.exit()
@@ -133,8 +131,8 @@ class InputLine(Completer):
         self._screen.blank_line()
         self._screen.note("> " + line.replace("\n", "\n  "), BOLD)
         name = line.split()[0]
-        if self._chat.running and name in commands.COMMANDS and name not in commands.AFTER_THE_TURN:
-            self._tasks.create_task(commands.take(self._chat, line))
+        if self._chat.running and name in COMMANDS and name not in AFTER_THE_TURN:
+            self._tasks.create_task(self._chat.take(line))
         else:
             self._chat.submit(line)
 
@@ -187,7 +185,7 @@ class InputLine(Completer):
 def _response(approval: Json, line: str) -> Json | None:
     """Return the response that a line gives to a request, or None if the line is a command or a message."""
     word, *reason = re.split(r"[\s,:]+", line, maxsplit=1)
-    if word in commands.COMMANDS:
+    if word in COMMANDS:
         return None
     if approval["kind"] == "question":
         return {"verdict": "answer", "text": line}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shutil
 import sys
-from collections.abc import Callable
+
+from prompt_toolkit.application import get_app_or_none
 
 from agentd import terminal
 from agentd.async_client import Json
@@ -20,7 +21,6 @@ class Screen(ChatView):
 
     def __init__(self) -> None:
         super().__init__()
-        self.changed: Callable[[], None] = lambda: None
         self.unprinted: list[str] = []
         self._color = terminal.wants_color(sys.stdout)
         self._growing = ""
@@ -36,7 +36,7 @@ class Screen(ChatView):
         if text:
             self.unprinted.append(text.removesuffix("\n") + "\n")
             self._after_blank_line = False
-        self.changed()
+        _redraw()
 
     def note(self, text: str, style: str = DIM, *, brief: bool = False) -> None:
         self.write(self.paint(shortened(text, self.columns) if brief else visible(text), style))
@@ -46,7 +46,7 @@ class Screen(ChatView):
 
     def reply(self, lines: str) -> None:
         self._growing += lines.replace("\r\n", "\n").replace("\r", "\\r")
-        self.changed()
+        _redraw()
 
     def end_reply(self) -> None:
         self._add_block(self._growing, cut_in_code=False)
@@ -67,7 +67,7 @@ class Screen(ChatView):
         super().withdraw(name, why if showing else "")
         if showing and self.requests:
             self.ask(next(iter(self.requests.values())))
-        self.changed()
+        _redraw()
 
     def blank_line(self) -> None:
         if not self._after_blank_line:
@@ -100,3 +100,9 @@ class Screen(ChatView):
 
     def _render(self, source: str) -> str:
         return markdown.render(source, self.columns, self._color)
+
+
+def _redraw() -> None:
+    """Have the input line drawn again, which first prints what is new. Until it runs, rows only gather."""
+    if app := get_app_or_none():
+        app.invalidate()

@@ -19,7 +19,8 @@ class ChatView:
     """What /help says of the keyboard."""
 
     def __init__(self) -> None:
-        self.doing = ""
+        self.doing = "starting"
+        """What the running job is doing, or else how the next will begin."""
         self.requests: dict[str, Json] = {}
         """The events of the approvals and questions that wait, oldest first."""
         self.answered: set[str] = set()
@@ -43,6 +44,7 @@ class ChatView:
 
     def end_job(self) -> None:
         self.end_reply()
+        self.doing = "starting"
         self.requests.clear()
         self.answered.clear()
 

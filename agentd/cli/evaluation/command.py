@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from agentd import terminal
-from agentd.cli.calls import print_line, show
+from agentd.cli.calls import StreamFormat, print_line, show
 from agentd.errors import UsageError
 
 
@@ -21,7 +21,7 @@ def eval(
     no_model: bool = False,
     repos: Path | None = None,
     only: list[str] | None = None,
-    format: Literal["text", "json", "stream-json"] = "text",
+    format: StreamFormat = "text",
     max_turns: int | None = None,
     max_cost: float | None = None,
 ) -> int:
@@ -41,8 +41,6 @@ def eval(
         A folder that has the cases' repositories. Those that it lacks are cloned.
     only
         The id of a case to run; may be repeated.
-    format
-        How to print the result.
     max_turns
         The most replies that one agent may ask for.
     max_cost
@@ -59,8 +57,9 @@ def eval(
         raise UsageError(f"{repos} is not a folder", "Give --repos the folder that holds the repositories.")
     file = EXAMPLE if cases == "example" and not os.path.isfile(cases) else Path(cases)
     chosen, models = read_cases(file, only or ()), _models(model, max_turns, max_cost)
-    default = [] if no_model else ["standard" if model else "auto"]
-    variants = dict.fromkeys((d, None if d == "checks" else name) for d in depth or default for name in models)
+    default: list[str] = [] if no_model else ["standard" if model else "auto"]
+    depths = depth or default
+    variants = dict.fromkeys((level, None if level == "checks" else name) for level in depths for name in models)
     evaluation = Evaluation(Repositories(file.parent, repos, terminal.say), list(variants), max_turns, max_cost)
     scores = []
     with suppress(KeyboardInterrupt):  # What has been paid for is still reported.
@@ -69,11 +68,7 @@ def eval(
             scores.append(evaluation.score(case))
             if format == "stream-json":
                 print_line({"event": {"type": "case", "value": scores[-1].model_dump()}})
-    answer = report(scores, [case.id for case in chosen[len(scores) :]])
-    if format != "stream-json":
-        return show(answer, format)
-    print_line({"event": {"type": "result", "value": answer["value"]}})
-    return int(answer["exit_code"])
+    return show(report(scores, [case.id for case in chosen[len(scores) :]]), format)
 
 
 def _models(named: list[str] | None, max_turns: int | None, max_cost: float | None) -> list[str]:

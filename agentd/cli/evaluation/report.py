@@ -7,6 +7,7 @@ from typing import Any
 
 from agentd.cli.evaluation.scores import CaseScore, PackSummary, ReviewSummary, sum_packs, sum_reviews
 from agentd.errors import exit_code_for
+from agentd.style import Style
 from agentd.terminal import counted, one_line
 
 
@@ -51,25 +52,26 @@ def _pack(pack: PackSummary) -> Iterator[str]:
 
 
 def _table(reviews: Sequence[ReviewSummary]) -> Iterator[str]:
-    titles = "depth, model, complete, recall, bad blocked, good blocked, proven, findings per change, cost, median time"
-    rows = [titles.split(", ")] if reviews else []
-    for summary in reviews:
-        rows += [[
-            summary.depth,
-            summary.model or "-",
-            f"{summary.complete} of {summary.complete + summary.incomplete}",
-            _share(summary.bugs_found, summary.bugs),
-            _share(summary.bad_changes_blocked, summary.bad_changes),
-            _share(summary.good_changes_blocked, summary.good_changes),
-            _share(summary.findings_proven, summary.findings),
-            "-" if summary.findings_per_change is None else f"{summary.findings_per_change:.1f}",
-            f"${summary.cost_usd:.2f}",
-            "-" if summary.median_seconds is None else f"{summary.median_seconds:.1f}s",
-        ]]  # fmt: skip
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    if rows := list(map(_cells, reviews)):
+        yield from Style().table(list(rows[0]), [list(row.values()) for row in rows]).split("\n")
     if any(summary.incomplete for summary in reviews):
         yield "An incomplete review counts only towards cost."
+
+
+def _cells(summary: ReviewSummary) -> dict[str, str]:
+    """Return one row of the table, by the title of each column."""
+    return {
+        "depth": summary.depth,
+        "model": summary.model or "-",
+        "complete": f"{summary.complete} of {summary.complete + summary.incomplete}",
+        "recall": _share(summary.bugs_found, summary.bugs),
+        "bad blocked": _share(summary.bad_changes_blocked, summary.bad_changes),
+        "good blocked": _share(summary.good_changes_blocked, summary.good_changes),
+        "proven": _share(summary.findings_proven, summary.findings),
+        "findings per change": "-" if summary.findings_per_change is None else f"{summary.findings_per_change:.1f}",
+        "cost": f"${summary.cost_usd:.2f}",
+        "median time": "-" if summary.median_seconds is None else f"{summary.median_seconds:.1f}s",
+    }
 
 
 def _share(part: int, whole: int) -> str:

@@ -7,12 +7,12 @@ import os
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from github import Auth, Github, GithubException, GithubRetry
 from github.Repository import Repository
+from pydantic import AliasPath, ConfigDict, Field
 
 from agentd.errors import AgentdError, UsageError
 from agentd.paths import run_git
@@ -35,31 +35,22 @@ class Forbidden(AgentdError):
     """The token may not do what was asked."""
 
 
-class _Repository(Data):
-    full_name: str
+class PullRequest(Data):
+    """What is needed of a pull request, as both the API and a workflow's event give it, and the way to its API."""
 
+    model_config = ConfigDict(arbitrary_types_allowed=True)
 
-class _End(Data):
-    sha: str
-    repo: _Repository | None = None
-
-
-class _Facts(Data):
-    """What is needed of a pull request, as both the API and a workflow's event give it."""
-
-    number: int
-    base: _End
-    head: _End
-
-
-@dataclass(frozen=True)
-class PullRequest:
     client: Github
     repository: Repository
     number: int
-    base: str
-    head: str
-    is_from_fork: bool
+    base: str = Field(validation_alias=AliasPath("base", "sha"))
+    head: str = Field(validation_alias=AliasPath("head", "sha"))
+    base_repository: str | None = Field(None, validation_alias=AliasPath("base", "repo", "full_name"))
+    head_repository: str | None = Field(None, validation_alias=AliasPath("head", "repo", "full_name"))
+
+    @property
+    def is_from_fork(self) -> bool:
+        return self.head_repository != self.base_repository
 
     def revision(self) -> str:
         """Return the range of its commits."""
@@ -108,14 +99,13 @@ def find_pull_request(number: int | None, revision: str | None) -> PullRequest:
             given = with_retries(lambda: repository.get_pull(number).complete().raw_data)
         else:
             given = _of_event() or with_retries(lambda: _of_commit(repository, tip))
-        facts = _Facts.model_validate(given)
+        pull = PullRequest.model_validate({**given, "client": client, "repository": repository})
     except (ValueError, TypeError, LookupError) as error:  # An address that serves web pages answers with one.
         raise UsageError("what came back is not a pull request", "Check GITHUB_API_URL.") from error
-    if revision and tip != facts.head.sha:
-        cause = f"pull request {facts.number} is at {facts.head.sha[:7]}, and {revision} is not"
+    if revision and tip != pull.head:
+        cause = f"pull request {pull.number} is at {pull.head[:7]}, and {revision} is not"
         raise UsageError(cause, "Push it first, or run `agentd review --post` alone to review the pull request.")
-    is_from_fork = facts.head.repo != facts.base.repo
-    return PullRequest(client, repository, facts.number, facts.base.sha, facts.head.sha, is_from_fork)
+    return pull
 
 
 def with_retries(work: Callable[[], ResultT]) -> ResultT:

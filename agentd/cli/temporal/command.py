@@ -68,4 +68,4 @@ def send(params: Json, address: str, namespace: str | None) -> Json:
 def _set_up(method: str, params: Json) -> Json:
     if find_spec("temporalio") is None:
         raise UsageError("--temporal needs an extra that is not installed", "Install git-agentd[temporal].")
-    return dict(call_with_progress(method, params, writes=True)["value"])
+    return dict(call_with_progress(method, params)["value"])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable
 
 from rich.text import Text
 from textual.app import App
@@ -34,8 +33,8 @@ class Declined(Exception):
 
 
 class Actions:
-    def __init__(self, app: App[None], state: TriageState, redraw: Callable[[], None]) -> None:
-        self._app, self._state, self._redraw = app, state, redraw
+    def __init__(self, app: App[None], state: TriageState) -> None:
+        self._app, self._state = app, state
 
     async def ask(self, dialog: Dialog) -> str:
         if (answer := await self._app.push_screen_wait(dialog)) is None:
@@ -49,16 +48,7 @@ class Actions:
             return "This finding is being fixed."
         if suggestion and finding.suggestion is None:
             return "This finding has no suggestion. Press f to have it fixed."
-        where = await self._checkout_with(finding)
-        self._state.fixing.add(finding.id)
-        self._redraw()
-        try:
-            answer = await self._state.call("fix", {"ids": [finding.id], "suggestion": suggestion}, where)
-        except AgentdError:
-            self._state.fixing.discard(finding.id)
-            raise
-        await self._state.reload()
-        self._state.fixing.discard(finding.id)
+        answer = await self._state.fix(finding.id, await self._checkout_with(finding), suggestion=suggestion)
         result, place = answer["value"], f"{finding.path}:{finding.line}"
         if result["proposal"]:
             caveat = f"\nThe job is incomplete: {result['reason']}" if result["reason"] else ""

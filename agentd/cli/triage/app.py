@@ -66,7 +66,7 @@ class Triage(App[None]):
     def __init__(self, location: Location, *, branch: str | None, severity: Severity) -> None:
         super().__init__()
         self.state = TriageState(location, self._redraw)
-        self._actions = Actions(self, self.state, self._redraw)
+        self._actions = Actions(self, self.state)
         self._branch, self._severity, self._with_closed = branch, severity, False
         self._list = OptionList(id="findings", compact=True, markup=False)
         self._pane = VerticalScroll(id="pane", can_focus=False)

@@ -45,6 +45,19 @@ class TriageState:
                 await connection.share_environment()
             return await connection.call(method, params)
 
+    async def fix(self, finding_id: str, where: Location, *, suggestion: bool) -> Json:
+        """Have a finding fixed. If this is cancelled the job goes on, so the finding stays in `fixing`."""
+        self.fixing.add(finding_id)
+        self._on_change()
+        try:
+            answer = await self.call("fix", {"ids": [finding_id], "suggestion": suggestion}, where)
+        except AgentdError:
+            self.fixing.discard(finding_id)
+            raise
+        await self.reload()
+        self.fixing.discard(finding_id)
+        return answer
+
     async def decide(self, method: str, params: Json) -> Json:
         """Dismiss or restore a finding, and show that at once. A reload has to look at every branch."""
         answer = await self.call(method, params)
