@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
-
-from unidiff.patch import PatchSet
 
 from agentd.errors import UsageError
 from agentd.git.repository import Repository
@@ -24,6 +23,8 @@ SYMLINK = "120000"
 
 _RAW = ("diff-tree", "-r", "--raw", "-z", "--no-abbrev", "--ignore-submodules=none")
 _PATCH = ("-p", "-U0", "--inter-hunk-context=0", "--no-ext-diff", "--no-textconv", "--no-color")
+# A file's own lines cannot be taken for this, as git puts a sign before each.
+_HUNK_HEADER = re.compile(rb"\n@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
 class Hunk(NamedTuple):
@@ -135,19 +136,13 @@ def _with_hunks(files: list[FileDiff], patches: Iterator[bytes]) -> Iterator[Fil
 
 
 def _hunks(patch: bytes) -> tuple[Hunk, ...] | None:
-    header, found, body = patch.partition(b"\n@@ ")
-    if not found:
-        return None if b"\nBinary files " in header else ()
-    # Latin-1 never fails, and only the line numbers are taken from here.
-    lines = ("--- a\n+++ b\n@@ " + body.decode("latin-1")).removesuffix("\n").split("\n")
-    parsed = PatchSet((line + "\n" for line in lines), metadata_only=True)
-    return tuple(
-        Hunk(_lines(hunk.source_start, hunk.source_length), _lines(hunk.target_start, hunk.target_length))
-        for file in parsed
-        for hunk in file
-    )
+    headers = _HUNK_HEADER.findall(patch)
+    if not headers and b"\nBinary files " in patch:
+        return None
+    return tuple(Hunk(_lines(*header[:2]), _lines(*header[2:])) for header in headers)
 
 
-def _lines(start: int, length: int) -> range:
+def _lines(first: bytes, count: bytes) -> range:
     """Return a hunk's lines. git numbers an empty range by the line before it; here it starts at the line after."""
+    start, length = int(first), int(count or 1)
     return range(start, start + length) if length else range(start + 1, start + 1)
