@@ -207,7 +207,9 @@ def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
     """Continue the earlier conversation. An empty proposal is reused, so that a chat leaves none for each turn."""
     if earlier is None:
         return fresh
-    carried = ("id", "jobs", "usage", "opened_at", "opened_tree", "taken") if earlier.state == "empty" else ()
+    carried = (
+        ("id", "jobs", "usage", "opened_at", "opened_tree", "taken", "left_out") if earlier.state == "empty" else ()
+    )
     same = {name: getattr(earlier, name) for name in carried}
     if carried and earlier.kind == "edit":  # A reply to the agent's question would make a poor title.
         same["title"] = earlier.title

@@ -72,7 +72,7 @@ def _with_suggestions(context: JobContext, base: str, findings: Sequence[Finding
         mode = repository.git.text("ls-tree", "--format=%(objectmode)", base, "--", path)
         entries[path] = Entry(path, mode, repository.write_blob(data))
     tree = with_entries(repository.git, repository.tree(base), entries)
-    refuse_losses(repository, checkout, base, base, tree)
+    refuse_losses(repository, checkout, base, tree)
     return tree
 
 

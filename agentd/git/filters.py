@@ -88,6 +88,7 @@ class Filters:
         self._git = git
         self._changed = changed
         self._scratch: Path | None = None
+        self._found: dict[str, Converter] = {}
 
     def close(self) -> None:
         if self._scratch:
@@ -95,15 +96,13 @@ class Filters:
 
     def converters(self, paths: Iterable[str]) -> dict[str, Converter]:
         """Return each path's converter. It runs in the checkout, where a filter's script may be, wherever it can."""
-        if not (paths := sorted(set(paths))):
-            return {}
-        on_disk = attributes_of(self._git, paths)
-        elsewhere = self._with_due_attributes(paths) if self._not_on_disk else self._git
-        due = attributes_of(elsewhere, paths) if self._not_on_disk else on_disk
-        return {
-            path: Converter(self._git if due[path] == on_disk[path] else elsewhere, path, due[path], self._config)
-            for path in paths
-        }
+        paths = list(paths)
+        if new := sorted(set(paths) - self._found.keys()):
+            on_disk = attributes_of(self._git, new)
+            elsewhere = self._with_due_attributes(new) if self._not_on_disk else self._git
+            for path, due in (attributes_of(elsewhere, new) if self._not_on_disk else on_disk).items():
+                self._found[path] = Converter(self._git if due == on_disk[path] else elsewhere, path, due, self._config)
+        return {path: self._found[path] for path in paths}
 
     @cached_property
     def _config(self) -> dict[str, str]:

@@ -34,25 +34,26 @@ class Loss(Conflict):
 
 
 @contextmanager
-def converting(repository: Repository, checkout: Checkout, files: Sequence[FileDiff]) -> Iterator[Conversion]:
-    """Prepare to convert these changes. Those to attributes files count for the others."""
+def converting(
+    repository: Repository, checkout: Checkout, files: Sequence[FileDiff], known: Filters | None = None
+) -> Iterator[Conversion]:
+    """Prepare to convert these changes. Those to attributes files count for the others.
+
+    A caller who does this often passes the checkout's filters as `known`, since they remember what git has said.
+    """
     changed: dict[str, str | None] = {file.old.path: None for file in files if file.old}
     changed |= {file.new.path: file.new.blob if file.new.is_regular else None for file in files if file.new}
     rules = {path: blob for path, blob in changed.items() if PurePosixPath(path).name == ATTRIBUTES_FILE}
-    git = checkout.private_git
-    with closing(Filters(git, {})) as before, closing(Filters(git, rules)) as after:
-        yield Conversion(repository, checkout, files, before if rules else after, after)
+    with closing(Filters(checkout.private_git, {})) as fresh, closing(Filters(checkout.private_git, rules)) as changing:
+        before = known or fresh
+        yield Conversion(repository, checkout, files, before, changing if rules else before)
 
 
-def refuse_losses(repository: Repository, checkout: Checkout, base: str, previous: str, tree: str) -> None:
-    """Raise Loss if a change from `base`, among those made since `previous`, could never be applied."""
-    base = repository.tree(base)
+def refuse_losses(repository: Repository, checkout: Checkout, base: str, tree: str) -> None:
+    """Raise Loss if a change could never be applied."""
     files = changed_entries(repository, base, tree, renames=True)
-    recent = {file.path for file in (files if previous == base else changed_entries(repository, previous, tree))}
-    if any(PurePosixPath(path).name == ATTRIBUTES_FILE for path in recent):
-        recent = {file.path for file in files}
     with converting(repository, checkout, files) as conversion:
-        conversion.rehearse(file for file in files if file.path in recent)
+        conversion.rehearse(files)
 
 
 class Conversion:

@@ -5,17 +5,21 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
+from pathlib import PurePosixPath
 
 from agentd.agent.shell import CommandResult
 from agentd.agent.worktree import LazyWorktree
-from agentd.git.diff import changed_entries
+from agentd.git.diff import FileDiff, changed_entries
+from agentd.git.filters import ATTRIBUTES_FILE
 from agentd.git.pool import Worktree
+from agentd.git.trees import with_entries
 from agentd.jobs.context import JobContext
 from agentd.policy.hooks.files import all_handlers
 from agentd.proposals import proposals
 from agentd.proposals.checks import Checks
-from agentd.proposals.conversion import Loss, refuse_losses
+from agentd.proposals.conversion import Loss, converting
 from agentd.proposals.merge import Conflict, merge_marking, named
+from agentd.proposals.strays import removed_by
 from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import Proposal, Usage
 
@@ -44,6 +48,10 @@ class Draft:
         self._held = AsyncExitStack()
         self._lock = asyncio.Lock()
         self._notes_taken_over: list[str] = []
+        self._left_out_earlier = dict(proposal.left_out)
+        """What was left out in other worktrees than the present one."""
+        self._held_back: list[str] = []
+        """The files that are deleted or emptied in the worktree, and that the proposal leaves as they were."""
         self._stored = proposal.agent is None or bool(proposal.files)
         self._is_captured = False
         """Whether no call has written in the worktree since its last capture, which has to look at every file."""
@@ -94,6 +102,7 @@ class Draft:
                     self._place = await self._held.enter_async_context(workspace(context, self.proposal.head))
                     self.shared_worktree = None
                     self._leases += 1
+                    self._left_out_earlier |= self.proposal.left_out
         return self._place
 
     async def release(self, *, keep: bool = True) -> None:
@@ -108,57 +117,92 @@ class Draft:
     async def keep(self, command: str = "") -> str:
         """Bring the proposal up to date with the files, and return its commit. `command` is what has just run."""
         async with self._lock:
-            if place := self._place:
-                if self._may_change_unseen or not self._is_captured:
-                    await self._capture(place, command)
-                if command and not self._refusal:
-                    self._refusal = await run_uncancellable(place.strays.warning_after, command)
-                unkept = self._account_for_strays(place)
-                self.store(notes=list(dict.fromkeys([*place.notes, *unkept, *self._notes_taken_over])))
+            if (place := self._place) and (self._may_change_unseen or not self._is_captured):
+                self._is_captured = True  # Before it begins, since a write that ends meanwhile may be missed.
+                try:
+                    tree = await run_uncancellable(self._capture, place, command)
+                    if tree != self._context.repository.tree(self.proposal.head):
+                        await self.hold(tree)
+                    self._store_with_omissions(place)
+                except BaseException:
+                    self._is_captured = False
+                    raise
         return self.proposal.head
 
-    async def _capture(self, place: Workspace, command: str) -> None:
-        self._is_captured = True  # Before it begins, since a write that ends meanwhile may be missed.
-        try:
-            tree = await run_uncancellable(place.capture)
-            previous = self._context.repository.tree(self.proposal.head)
-            if tree != previous and await run_uncancellable(self._admit, place, previous, tree, command):
-                await self.hold(tree)
-        except BaseException:
-            self._is_captured = False
-            raise
+    def _capture(self, place: Workspace, command: str) -> str:
+        """Return the tree that the proposal may have. A call that would lose data is undone, and the agent is told."""
+        repository, strays = self._context.repository, place.strays
+        base, previous = map(repository.tree, (self.proposal.base, self.proposal.head))
+        rejected_before, tree = dict(strays.rejected), place.capture()
+        changes = changed_entries(repository, base, tree, renames=True)
+        recent = changes if previous == base else changed_entries(repository, previous, tree, renames=True)
+        recent = [file for file in recent if file.path not in self._held_back]
+        rejected = sorted(path for path, _ in strays.rejected.items() - rejected_before.items())
+        if refusal := self._refusal_of_move(place, recent, rejected, command) or self._loss(place, changes, recent):
+            place.restore(previous)
+            self._refusal, self._held_back = refusal, []
+            return previous
+        warnings = [self._refusal, command and strays.warning_after(command)]
+        homeless = strays.homeless(changes, self._left_out_earlier)
+        if news := sorted(homeless.keys() - self._held_back):
+            warnings.append(
+                f"The user keeps {named(news)} unchanged, since its content may be in a file that your change "
+                "cannot hold. Give the content a path that git tracks, or delete any untracked copy that you made."
+            )
+        self._refusal, self._held_back = "\n".join(filter(None, warnings)) or None, sorted(homeless)
+        return with_entries(repository.git, tree, homeless)
 
-    def _account_for_strays(self, place: Workspace) -> list[str]:
-        """Count the work as incomplete while a command's file lies where it will be lost, and return the notes."""
-        proposed, account = {file.path for file in self.proposal.files}, self._context.account
-        key = f"untracked:{self.proposal.id}:{self._leases}"  # A later worktree lacks the file, which mends nothing.
-        if lost := place.strays.lost(proposed):
-            text = f"{named(lost)} could not be kept, because git does not track that path"
-            next_step = "Ask for a path that is neither ignored nor inside a submodule."
-            account.record(key, text, next_step, proposal=self.proposal.id)
-        else:
-            account.resolve(key)
-        return place.strays.notes(proposed)
+    def _refusal_of_move(
+        self, place: Workspace, recent: Sequence[FileDiff], rejected: Sequence[str], command: str
+    ) -> str | None:
+        if not (removed := removed_by(self._context.repository, recent)):
+            return None
+        refusal = place.strays.refusal_of_move(removed, command)
+        if rejected and not refusal:
+            lost = named([entry.path for entry in removed])
+            return f"What this call changed was undone. You may not write {named(rejected)}, so {lost} must not go."
+        return refusal
+
+    def _loss(self, place: Workspace, changes: Sequence[FileDiff], recent: Sequence[FileDiff]) -> str | None:
+        """Say why one of the `recent` changes could never be applied, if that is so."""
+        paths = {entry.path for file in recent for entry in (file.old, file.new) if entry}
+        affects_all = any(PurePosixPath(path).name == ATTRIBUTES_FILE for path in paths)
+        try:
+            with converting(place.repository, place.checkout, changes, place.filters) as conversion:
+                conversion.rehearse(file for file in changes if affects_all or file.path in paths)
+        except Loss as loss:
+            place.notes[f"A change was refused, because {loss.message}"] = None
+            return f"What this call changed was undone, because {loss.in_full}"
+        return None
+
+    def _store_with_omissions(self, place: Workspace) -> None:
+        """Note what the proposal lacks. The work is incomplete while a file lies where it will be lost."""
+        name, proposed = self.proposal.id, {file.path for file in self.proposal.files}
+        lost, unkept = list(place.strays.lost(proposed)), place.strays.unkept(proposed)
+        shortfalls = {
+            "untracked": lost and f"{named(lost)} could not be kept, because git does not track that path",
+            "unmoved": self._held_back and f"{named(self._held_back)} was not removed, as its new home was left out",
+        }
+        for kind, text in shortfalls.items():
+            key = f"{kind}:{name}:{self._leases}"  # A later worktree lacks the file, which mends nothing.
+            if text:
+                next_step = "Ask for a path that agents may write, and that is neither ignored nor inside a submodule."
+                self._context.account.record(key, text, next_step, proposal=name)
+            else:
+                self._context.account.resolve(key)
+        notes = [*place.notes]
+        if unkept:
+            notes.append(f"What the agent wrote to {named(sorted(unkept))} was not kept: git does not track it.")
+        left_out = {**unkept, **self._left_out_earlier, **place.strays.rejected}
+        self.store(notes=list(dict.fromkeys([*notes, *self._notes_taken_over])), left_out=left_out)
 
     async def refusal_to_write(self, path: str) -> str | None:
         """Say why a tool may not write the file at this path from the worktree's root, if it may not."""
-        return await run_uncancellable((await self.open()).strays.refusal_to_write, path)
-
-    def _admit(self, place: Workspace, previous: str, tree: str, command: str) -> bool:
-        """Accept a call's changes, or undo them all if any would lose data, so that no move is left half made."""
-        repository, refusal = self._context.repository, None
-        changes = changed_entries(repository, previous, tree, renames=True)
-        if removed := [file.old for file in changes if file.old and not file.new]:
-            refusal = place.strays.refusal_of_move(removed, command)
-        try:
-            refuse_losses(repository, self._context.checkout, self.proposal.base, previous, tree)
-        except Loss as loss:
-            place.notes[f"A change was refused, because {loss.message}"] = None
-            refusal = f"What this call changed was undone, because {loss.in_full}"
-        if refusal:
-            place.restore(previous)
-            self._refusal = refusal
-        return refusal is None
+        place = await self.open()
+        if any(file.path == path and file.added for file in self.proposal.files):
+            return None
+        self._is_captured = False  # A refusal changes what is left out.
+        return await run_uncancellable(place.strays.refusal_to_write, path)
 
     def take_refusal(self) -> str | None:
         """Return what to tell the agent about changes that the proposal could not take, and then forget it."""
@@ -197,6 +241,8 @@ class Draft:
         async with other.write_lock:
             await other.keep()
             self._notes_taken_over += other.proposal.notes
+            self._left_out_earlier |= other.proposal.left_out
+            self._is_captured = False
             if not (work := other.proposal).files:
                 return
             if work.conflicts:

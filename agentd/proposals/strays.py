@@ -6,15 +6,17 @@ build output do not count as writes.
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from agentd.files import path_inside
-from agentd.git.diff import SUBMODULE, Entry
+from agentd.git.diff import SUBMODULE, Entry, FileDiff
 from agentd.git.repository import Repository
 from agentd.git.run import Git
 from agentd.proposals.merge import named
@@ -42,8 +44,19 @@ class Strays:
         self._repository, self._git, self._root = repository, git, git.work_tree
         self._known = set(lent)
         self._unfetched = unfetched
-        self._written: set[str] = set()
+        self._written: dict[str, str] = {}
+        """The files that commands wrote on purpose, with their blobs' ids."""
+        self._typed: set[str] = set()
+        """Those of them whose content the command spelt out, and so did not take from another file."""
         self._refused: set[str] = set()
+        self.rejected: dict[str, str] = {}
+        """The files that git would track but that the agent may not change, with the blobs that it wrote there."""
+
+    def reject(self, files: Iterable[FileDiff]) -> None:
+        for entry in (file.new for file in files if file.new):
+            self.rejected[entry.path] = entry.blob
+            if entry.mode == SUBMODULE:  # git no longer lists the files in it.
+                self._submodules.add(entry.path)
 
     def refusal_to_write(self, path: str) -> str | None:
         """Say why a tool may not write this file, if no proposal could hold it."""
@@ -61,9 +74,9 @@ class Strays:
 
     def refusal_of_move(self, removed: Sequence[Entry], command: str) -> str | None:
         """Object if removed files went where git does not look. The new copies go, and the caller undoes the rest."""
-        found = [path for path in self.listed(with_caches=True) if path not in self._known or _names(command, path)]
-        removed_files = _RemovedFiles(self._repository, removed)
-        targets = [path for path in found if removed_files.may_be_in(self._root, path, command)]
+        found = [path for path in self.listed(with_caches=True) if path not in self._known or _mentions(command, path)]
+        copies, names = self._copies_of(removed, found), {_name(entry.path) for entry in removed}
+        targets = [path for path in found if path in copies or _looks_like_a_move(path, names, command)]
         if not targets:
             return None
         for path in set(targets) - self._known:
@@ -79,23 +92,42 @@ class Strays:
         """Say which files a command has just made that the proposal lacks."""
         new = [path for path in self.listed() if path not in self._known]
         self._known.update(new)
-        if not (written := [path for path in new if _names(command, path) or not _matches(path, _BUILD_OUTPUT)]):
+        if not (written := [path for path in new if _mentions(command, path) or not _matches(path, _BUILD_OUTPUT)]):
             return None
-        self._written.update(written)
+        self._written |= {path: self._blob_of(path) for path in written}
+        self._typed.update(path for path in written if self._is_spelt_out(path, command))
         return (
             f"The command ran, but git does not track {named(written)}. "
             f"Neither the user nor the project's checks will get what is there. {_ADVICE} "
             "Otherwise delete it, or your work counts as incomplete."
         )
 
-    def lost(self, proposed: Collection[str]) -> list[str]:
+    def lost(self, proposed: Collection[str]) -> dict[str, str]:
         """Return the files that commands wrote, and that are still there but not among the `proposed` paths."""
-        return sorted(path for path in self._written.difference(proposed) if os.path.lexists(self._root / path))
+        unproposed = sorted(self._written.keys() - proposed)
+        return {path: self._written[path] for path in unproposed if os.path.lexists(self._root / path)}
 
-    def notes(self, proposed: Collection[str]) -> list[str]:
-        """Tell the user of the writes that came to nothing. `proposed` has the paths that the proposal changes."""
-        paths = sorted({*self.lost(proposed), *self._refused.difference(proposed)})
-        return [f"What the agent wrote to {named(paths)} was not kept: git does not track it."] if paths else []
+    def unkept(self, proposed: Collection[str]) -> dict[str, str]:
+        """Return the writes that came to nothing because git does not track their paths."""
+        return dict.fromkeys(sorted(self._refused.difference(proposed)), "") | self.lost(proposed)
+
+    def homeless(self, changes: Sequence[FileDiff], earlier: Mapping[str, str]) -> dict[str, Entry]:
+        """Return the files that a proposal's changes delete or empty, and whose new home it may lack.
+
+        While a file that a command produced is lost, that is all of them, as it may be an archive or a changed copy.
+        Otherwise it is those with the name or the content of something that was left out, here or `earlier`.
+        """
+        if not (removed := removed_by(self._repository, changes)):
+            return {}
+        proposed = {file.path for file in changes if file.new}
+        self._written |= self._copies_of(removed, self.listed(with_caches=True))
+        if self.lost(proposed).keys() - self._typed:
+            return {entry.path: entry for entry in removed}
+        left_out = {**self.unkept(proposed), **earlier, **self.rejected}
+        added = [file.new for file in changes if file.new and not file.old]
+        names = set(map(_name, left_out)) - {_name(entry.path) for entry in added}
+        blobs = set(left_out.values()) - {file.new.blob for file in changes if file.new}
+        return {entry.path: entry for entry in removed if _name(entry.path) in names or entry.blob in blobs}
 
     def listed(self, *, with_caches: bool = False) -> list[str]:
         excluded = [] if with_caches else [f"--exclude={pattern}" for pattern in CACHES]
@@ -114,34 +146,59 @@ class Strays:
         return folder in self._submodules or os.path.lexists(self._root / folder / ".git")
 
     @cached_property
-    def _submodules(self) -> list[str]:
-        return [path for path, entry in self._git.staged().items() if entry.startswith(SUBMODULE)]
+    def _submodules(self) -> set[str]:
+        return {path for path, entry in self._git.staged().items() if entry.startswith(SUBMODULE)}
+
+    def _copies_of(self, entries: Sequence[Entry], paths: Iterable[str]) -> dict[str, str]:
+        """Return those of the paths that hold the content of one of the entries, with their blobs' ids."""
+        blobs = {info.id: info.size for entry in entries if (info := self._repository.info(entry.blob)) and info.size}
+        sizes = set(blobs.values())
+        alike = (path for path in paths if self._size_of(path) in sizes)
+        return {path: blob for path in alike if (blob := self._blob_of(path)) in blobs}
+
+    def _is_spelt_out(self, path: str, command: str) -> bool:
+        file, typed = self._root / path, command.encode(errors="replace")
+        with suppress(OSError):
+            return file.is_file() and self._size_of(path) <= len(typed) and file.read_bytes().strip() in typed
+        return False
+
+    def _size_of(self, path: str) -> int:
+        file = self._root / path
+        return file.stat().st_size if file.is_file() else 0
+
+    def _blob_of(self, path: str) -> str:
+        """Return the id that git would give a file, without storing it. It is empty if the file cannot be read."""
+        file, algorithm = self._root / path, "sha256" if len(self._repository.empty_tree) == 64 else "sha1"
+        with suppress(OSError):
+            if (size := self._size_of(path)) and path_inside(self._root, file):
+                with file.open("rb") as stream:
+                    return hashlib.file_digest(stream, lambda: hashlib.new(algorithm, b"blob %d\0" % size)).hexdigest()
+        return ""
 
 
-class _RemovedFiles:
-    def __init__(self, repository: Repository, entries: Sequence[Entry]) -> None:
-        self._repository = repository
-        self._names = {PurePosixPath(entry.path).name for entry in entries}
-        self._blobs_by_size: dict[int, list[str]] = {}
-        for entry in entries:
-            if (info := repository.info(entry.blob)) and info.size:
-                self._blobs_by_size.setdefault(info.size, []).append(entry.blob)
+def removed_by(repository: Repository, changes: Iterable[FileDiff]) -> list[Entry]:
+    """Return the files that these changes delete or empty."""
 
-    def may_be_in(self, root: Path, path: str, command: str) -> bool:
-        """Whether a file has the content or the name of one of them, or was written on purpose as they went."""
-        file = root / path
-        blobs = self._blobs_by_size.get(file.stat().st_size) if path_inside(root, file) and file.is_file() else None
-        if blobs and file.read_bytes() in map(self._repository.read, blobs):
-            return True
-        if _matches(path, CACHES):
-            return False
-        is_meant = _names(command, path) and not _matches(path, _BUILD_OUTPUT)
-        return is_meant or file.name in self._names or (file.stem in self._names and "." in file.stem)
+    def has_content(entry: Entry | None) -> bool:
+        return bool(entry and (info := repository.info(entry.blob)) and info.size)
+
+    return [file.old for file in changes if file.old and not has_content(file.new) and has_content(file.old)]
 
 
-def _names(command: str, path: str) -> bool:
+def _looks_like_a_move(path: str, names: Collection[str], command: str) -> bool:
+    """Whether a new file has one of the removed files' names, or was written on purpose as they went."""
+    file = PurePosixPath(path)
+    is_meant = _mentions(command, path) and not _matches(path, _BUILD_OUTPUT)
+    return not _matches(path, CACHES) and (is_meant or file.name in names or (file.stem in names and "." in file.stem))
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _mentions(command: str, path: str) -> bool:
     """Whether a command spells out a file's name, which shows that the agent meant to write it."""
-    name = PurePosixPath(path).name
+    name = _name(path)
     return name in command and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w./-])", command))
 
 

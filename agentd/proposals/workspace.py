@@ -18,6 +18,7 @@ from agentd.files import path_inside
 from agentd.git import redacted
 from agentd.git.checkout import Checkout, PathTest
 from agentd.git.diff import SUBMODULE, Entry, FileDiff, changed_entries
+from agentd.git.filters import Filters
 from agentd.git.pool import CHECKED_OUT, IsolationError, Worktree
 from agentd.git.repository import Repository
 from agentd.git.run import Git
@@ -57,6 +58,8 @@ class Workspace:
     withheld: Mapping[str, Entry]
     """The files that are not in the worktree, because a Read deny rule covers them."""
     copied: Sequence[str]
+    filters: Filters
+    """Those of the user's checkout, which an apply will have to pass."""
     notes: dict[str, None] = field(default_factory=dict)
     taken_back: list[str] = field(default_factory=list)
     """The files whose changes were undone under a deny rule, of which the agent has not been told yet."""
@@ -78,8 +81,9 @@ class Workspace:
             git.run("read-tree", "-m", "-u", found, tree, ok=(0, 128))
             self.taken_back += (paths := [file.path for file in denied])
             self.notes[denial_note(paths)] = None
-        unwanted = {file.path: file.old for file in changed if self._unwanted(file)}
-        return with_entries(self.repository.git, tree, {**unwanted, **self.withheld})
+        unwanted = [file for file in changed if self._unwanted(file) or file.path in self.withheld]
+        self.strays.reject([*denied, *unwanted])
+        return with_entries(self.repository.git, tree, {**{file.path: file.old for file in unwanted}, **self.withheld})
 
     def restore(self, tree: str) -> None:
         """Make the worktree's files those of a tree. Ignored files stay."""
@@ -142,7 +146,10 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
             (worktree.root / redacted.FOLDER).mkdir()
         try:
             await run_uncancellable(client.daemon.secret_files.learn_worktree, worktree, copied)
-            with closing(await _open_shell(context, worktree, untracked)) as shell:
+            with (
+                closing(await _open_shell(context, worktree, untracked)) as shell,
+                closing(Filters(checkout.private_git, {})) as filters,
+            ):
                 await run_uncancellable(share_ignore_rules, checkout, repository, worktree, [*copied, *shell.borrowed])
                 show_state = partial(show_users_state, with_staged=origin.snapshot is not None, denied=read_denied)
                 await run_uncancellable(show_state, repository, checkout, worktree, origin.head)
@@ -161,6 +168,7 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
                     start=worktree.commit,
                     withheld=withheld,
                     copied=copied,
+                    filters=filters,
                     notes=notes,
                 )
         finally:  # Such files often hold secrets, which should not lie in the cache until the next job.

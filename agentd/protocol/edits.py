@@ -125,6 +125,8 @@ class Proposal(Data):
     """The sub-agent whose work this is, if it was not merged into the main agent's."""
     conflicts: list[str] = []
     """The files to which it adds conflict markers."""
+    left_out: dict[str, str] = {}
+    """The files that its agents wrote and that it could not hold, each with its blob's id where that is known."""
     restorable_until: float = 0
     """Until when a discard can be undone."""
     conversation: str | None = None

@@ -42,7 +42,7 @@ def stored(user, path):
 
 
 def rehearse(user):
-    refuse_losses(user.repository, user.checkout, user.base, user.base, user.head)
+    refuse_losses(user.repository, user.checkout, user.base, user.head)
 
 
 def commit(user, files):

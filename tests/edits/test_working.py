@@ -106,6 +106,56 @@ def test_a_file_that_a_command_leaves_in_an_ignored_path_makes_the_job_incomplet
     assert (left.exit_code, desk.proposal(left)["state"], mended.exit_code) == (3, "partial", 0)
 
 
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [bash("mkdir lib; cp a lib/b"), bash("rm a")],
+        *(
+            pytest.param(calls, marks=pytest.mark.long)
+            for calls in (
+                [bash("mkdir lib; gzip <a >lib/b.gz"), bash(": >a")],
+                [bash("mkdir build; cp ? build"), bash("rm ?")],
+                [bash("rm a"), bash("mkdir lib; git show HEAD:a | tac >lib/b")],
+                [bash("rm a"), write("lib/a", "Rewritten\n")],
+                [bash("sh copy.sh"), bash("rm a")],
+                [bash("sh move.sh")],
+            )
+        ),
+    ],
+)
+def test_a_file_is_not_deleted_or_emptied_if_its_new_home_is_left_out(desk, project, calls):
+    scripts = {"copy.sh": "mkdir locked; cp a locked/b", "move.sh": "mkdir locked; tac a >locked/b; rm a"}
+    project.commit({".gitignore": "lib/\nbuild/\n", "a": LINES, **scripts})
+    desk.configure(permissions={"allow": ["Bash", "Edit"], "deny": ["Edit(locked/**)"]})
+
+    answer = desk.edit(*calls, bash("echo x >kept"), DONE)
+    desk.call("apply", id=answer.value["proposal"])
+
+    assert (project.path / "a").read_text() == LINES and (project.path / "kept").exists()
+    assert "a was not removed" in answer.text or "locked/b was left out" in answer.text
+
+
+@pytest.mark.long
+def test_a_deletion_waits_only_until_the_copy_is_tracked_or_gone(desk, project):
+    project.commit({".gitignore": "lib/\n", "a": LINES})
+    stranded = [bash("mkdir lib; cp a lib/b"), bash("rm a")]
+
+    moved, dropped = (desk.edit(*stranded, bash(mend), DONE) for mend in ("mv lib/b .", "rm -r lib"))
+
+    assert (moved.exit_code, desk.files(moved)) == (0, {"a": "", "b": LINES})
+    assert (dropped.exit_code, desk.files(dropped)) == (0, {"a": ""})
+
+
+@pytest.mark.long
+def test_a_revision_does_not_delete_what_an_earlier_job_copied_to_an_ignored_path(desk, project):
+    project.commit({".gitignore": "lib/\n", "a": LINES, "other": "Unwanted\n"})
+    name = propose(desk, "mkdir lib; cp a lib/b; echo x >kept")
+
+    revised = desk.edit(bash("rm a other"), DONE, proposal=name)
+
+    assert (revised.exit_code, changed(desk, name)) == (3, ["kept", "other"])
+
+
 @pytest.mark.long
 def test_a_branch_has_nothing_of_the_users_uncommitted_work(desk, project):
     project.commit({"a": LINES})
