@@ -149,7 +149,8 @@ class Conversation:
         """Return `dump` with secrets masked. A message is masked again only when more secrets have become known."""
         if self._secrets_known != len(known_secrets):
             self._masked, self._secrets_known = MessageCache(mask_all), len(known_secrets)
-        masked, start = self._masked.converted([*self.tools, *self.messages]), len(self.tools)
+        parts: list[Any] = [*self.tools, *self.messages]
+        masked, start = self._masked.converted(parts), len(self.tools)
         state = mask_all(self.dump()["state"])
         return {"system": mask(self.system), "tools": masked[:start], "messages": masked[start:], "state": state}
 
