@@ -15,7 +15,7 @@ from agentd.git.diff import changed_entries
 from agentd.jobs.render import approval_request
 from agentd.jobs.session import ClientSession
 from agentd.model import keychain
-from agentd.orchestration.teams import view_methods as team_views
+from agentd.orchestration.teams import views as team_views
 from agentd.proposals.standing import CheckoutView
 from agentd.protocol import Answer, Finding, JobRecord, Nothing, Proposal, Unread, Usage
 from agentd.protocol.findings import LocateRequest

@@ -50,9 +50,6 @@ class Extension(Generic[SessionT]):
         """While this is true, an agent that ends its turn waits for a message and does not finish."""
         return False
 
-    def on_changed(self, session: SessionT) -> None:
-        """This is called when the agent has spent something, begins to wait for messages, or stops waiting."""
-
     async def before_finishing(self, session: SessionT) -> None:
         """This is called when nothing is expected any more. It may start more work."""
 

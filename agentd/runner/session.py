@@ -255,8 +255,6 @@ class AgentSession:
     def _on_spent(self, usage: Usage) -> None:
         if self.owns_draft:
             self.draft.charge(usage)
-        for extension in self.config.extensions:
-            extension.on_changed(self)
 
     def _reminders(self) -> list[str]:
         added = [extension.reminder(self) for extension in self.config.extensions]

@@ -72,7 +72,7 @@ async def _await_message(session: AgentSession) -> bool:
     """Return True when the agent has a message, or False when none can come any more."""
     if _expects_messages(session):
         session.save()
-    _set_waiting(session, True)
+    session.waiting = True
     try:
         while not await session.inbox.wait(lambda: _expects_messages(session)):
             for extension in session.config.extensions:
@@ -81,13 +81,7 @@ async def _await_message(session: AgentSession) -> bool:
                 return False
         return True
     finally:
-        _set_waiting(session, False)
-
-
-def _set_waiting(session: AgentSession, waiting: bool) -> None:
-    session.waiting = waiting
-    for extension in session.config.extensions:
-        extension.on_changed(session)
+        session.waiting = False
 
 
 async def _objection(session: AgentSession, reply: str, *, again: bool) -> tuple[str, str] | None:

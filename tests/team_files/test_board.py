@@ -60,7 +60,6 @@ def test_a_change_that_would_spoil_the_roster_is_refused(board):
         (lambda: board.add_member(member("Ann")), "already a member"),
         (lambda: board.update_member("bob", state="idle"), "no member named 'bob'"),
         (lambda: board.update_member("ann", state="asleep"), "state"),
-        (lambda: board.update_member("ann", mood="good"), "no mood"),
     ]:
         with pytest.raises(UsageError, match=message):
             change()

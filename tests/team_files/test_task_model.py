@@ -100,7 +100,7 @@ class TaskList(RuleBasedStateMachine):
     @rule(id=IDS, owner=st.none() | NAMES)
     def assign(self, id, owner):
         with allowed_if(id in self.model):
-            self.tasks.update(id, owner=owner)
+            self.tasks.update(id, owner=owner or "")
         if entry := self.model.get(id):
             entry.owner = owner
             if owner is None and entry.status == "in_progress":

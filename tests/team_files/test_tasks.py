@@ -42,7 +42,6 @@ def test_a_task_is_a_file_with_the_documented_keys(tasks, folder):
         (lambda tasks: tasks.update("1", by="bob", status="completed"), "task 1 belongs to ann"),
         (lambda tasks: tasks.claim("bob", "2"), "task 2 is blocked by 1"),
         (lambda tasks: tasks.update("1", add_blocked_by=["2"]), "cycle"),
-        (lambda tasks: tasks.update("1", status="done"), "not a status"),
         (lambda tasks: tasks.update("1", owner="../x"), "not a valid name"),
         (lambda tasks: tasks.get("../cart/1"), "no task"),
         (lambda tasks: tasks.delete("../cart/1"), "no task"),

@@ -130,6 +130,12 @@ def test_deleting_a_blocker_wakes_the_owner_of_what_it_blocked(desk, cast):
     assert run(desk).exit_code == 0
 
 
+def test_a_task_without_its_owner_returns_to_the_pool(desk, cast):
+    cast.part("GOAL", CREATE, task("one"), CLAIM, call("TaskUpdate", taskId="1", owner=""))
+
+    assert [(left["owner"], left["status"]) for left in run(desk).value["tasks_left"]] == [(None, "pending")]
+
+
 def test_the_lead_hears_of_an_outside_task_and_a_damaged_one_counts_as_left(desk, cast):
     def meddle():
         (desk.daemon.folder / "tasks/crew/1.json").write_text("{")

@@ -12,12 +12,10 @@ from pydantic import Field
 
 from agentd.agent.prompting import prompt_file
 from agentd.agent.tool import AnyTool, ToolError, ToolInput
-from agentd.orchestration.function_tool import FunctionTool, told_to_model
+from agentd.orchestration.function_tool import told_to_model
 from agentd.orchestration.teams import prompts
-from agentd.orchestration.teams.listing import damaged_row
-from agentd.orchestration.teams.send_message import SendMessage
-from agentd.orchestration.teams.task_tools import NO_TEAM, TASK_TOOLS, MemberTool
 from agentd.orchestration.teams.team import Team
+from agentd.orchestration.teams.tools import NO_TEAM, TeamTools
 from agentd.protocol import EditRequest
 from agentd.protocol.teams import LEAD, Member, Roster, Task, TeamEnding
 from agentd.runner.extension import Extension, ExtensionResult
@@ -49,19 +47,19 @@ class Leadership(Extension[AgentSession]):
         self._last_name: str | None = None
 
     def tools(self, session: AgentSession) -> Sequence[AnyTool]:
-        is_teammate, find_team = session.config.teammate, partial(self._team_of, session)
+        is_teammate = session.config.teammate
         if not (is_teammate or session.may_delegate):
             return []
         deferred = not is_teammate and (session.config.depth > 0 or not self._wanted)
-        send_message = SendMessage(session, find_team, deferred=deferred)
-        task_tools: list[AnyTool] = [tool(session, find_team, deferred=deferred) for tool in TASK_TOOLS]
+        tools = TeamTools(session, partial(self._team_of, session), deferred)
         if session.config.depth:
-            return [send_message, *task_tools] if is_teammate else [send_message]
-        hint = MemberTool.search_hint
-        create = FunctionTool("TeamCreate", _CREATE, CreateInput, partial(self._create, session), deferred, hint)
-        delete = FunctionTool("TeamDelete", _DELETE, DeleteInput, self._delete, deferred, hint)
-        for_lead: list[AnyTool] = [create, delete, *task_tools]
-        return [send_message, *(tool for tool in for_lead if session.authority().offers(tool.name))]
+            return [tools.for_messages(), *(tools.for_tasks() if is_teammate else ())]
+        for_lead: list[AnyTool] = [
+            tools.tool("TeamCreate", _CREATE, CreateInput, partial(self._create, session)),
+            tools.tool("TeamDelete", _DELETE, DeleteInput, self._delete),
+            *tools.for_tasks(),
+        ]
+        return [tools.for_messages(), *(tool for tool in for_lead if session.authority().offers(tool.name))]
 
     def guidance(self, session: AgentSession) -> str:
         return prompt_file(prompts.__name__, "lead") if self._wanted and not session.config.depth else ""
@@ -78,10 +76,6 @@ class Leadership(Extension[AgentSession]):
 
     def expects_messages(self, session: AgentSession) -> bool:
         return self.team is not None and session is self.team.lead and self.team.busy
-
-    def on_changed(self, session: AgentSession) -> None:
-        if team := self._team_of(session):
-            team.changed()
 
     async def before_finishing(self, session: AgentSession) -> None:
         if self.team and session is self.team.lead:
@@ -100,7 +94,7 @@ class Leadership(Extension[AgentSession]):
         rows = [
             one_line(f"Left: #{task.id} {task.subject} ({task.status}, {task.owner or 'no owner'})") for task in left
         ]
-        rows += [f"Left: {damaged_row(id)}" for id in team.tasks.damaged()]
+        rows += [f"Left: {row}" for row in team.damaged_rows()]
         if rows:
             main.job_agents.context.account.record(
                 f"team:{team.name}",
@@ -137,9 +131,8 @@ class Leadership(Extension[AgentSession]):
         member = Member(name=LEAD, agent_id=f"{LEAD}@{name}", agent_type=LEAD, model=lead.model_name)
         facts = {"goal": lead.permissions.requests[0], "job": lead.context.job.id, "conversation": lead.conversation_id}
         roster = Roster(name=name, created=time.time(), members=[member], **facts)
-        with told_to_model():
-            team_files = TeamFiles(self._folder, name, self._report)
-            await asyncio.to_thread(team_files.create, roster)
+        team_files = TeamFiles(self._folder, name, self._report)
+        await asyncio.to_thread(team_files.create, roster)
         self.team = Team(team_files, lead, roster)
         return f"You lead {name}, as {LEAD}."
 
@@ -147,10 +140,9 @@ class Leadership(Extension[AgentSession]):
         team = self._current(arguments.team_name)
         if active := [mate.name for mate in team.mates.values() if mate.active]:
             raise ToolError(f"These members are still active: {', '.join(active)}. Send each a shutdown_request.")
-        with told_to_model():
-            await team.close(deleting=True)
-            left = await _tasks_left(team)
-            await asyncio.to_thread(team.team_files.delete)
+        await team.close(deleting=True)
+        left = await _tasks_left(team)
+        await asyncio.to_thread(team.team_files.delete)
         if left:
             subjects = ", ".join(task.subject for task in left[:_LISTED_TASKS])
             team.lead.job_agents.context.account.record(

@@ -16,8 +16,6 @@ from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 from agentd.store.team_files.team import TeamFiles
 
-POLL_SECONDS = 0.2
-
 _log = logging.getLogger(__name__)
 
 

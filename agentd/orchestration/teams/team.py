@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agentd.agent.inbox import InboxMessage
 from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
-from agentd.orchestration.teams import listing
-from agentd.orchestration.teams.mailbox import POLL_SECONDS, Mailbox, MailDelivery
-from agentd.orchestration.teams.record import RosterWriter
-from agentd.orchestration.teams.spawn import new_member
-from agentd.orchestration.teams.teammate import Teammate
+from agentd.orchestration.teams.mailbox import Mailbox, MailDelivery
+from agentd.orchestration.teams.teammate import Teammate, new_member
+from agentd.proposals.workspace import run_uncancellable
 from agentd.protocol import Proposal
 from agentd.protocol.teams import LEAD, Member, Roster, Task
 from agentd.runner import shortfalls
 from agentd.runner.session import AgentSession
 from agentd.runner.subagents import AgentInput
+from agentd.store.team_files.tasks import blockers, in_progress
 from agentd.store.team_files.team import TeamFiles
 from agentd.terminal import one_line
 
+_POLL_SECONDS = 0.2
 _TRIES_TO_RESOLVE = 2
 _LISTED_TASKS = 100
+
+_log = logging.getLogger(__name__)
 
 
 class Team:
@@ -33,13 +37,15 @@ class Team:
         self.mates: dict[str, Teammate] = {}
         self.delivery = MailDelivery(team_files, lead.inbox.ring)
         self.delivery.boxes[LEAD] = Mailbox(team_files, LEAD, lead, lambda: None)
-        self.record = RosterWriter(team_files, roster, self.members)
         self.known_tasks: set[str] = set()
         """The ids of the tasks that a member made, or that the lead has been told of."""
         self._first_roster = roster
         self._sent_back: Counter[str] = Counter()
         self._closed = False
-        self._polling = asyncio.create_task(self._poll())
+        self._saved: tuple[Roster, object] | None = None
+        """The roster that was last written, and its file's stamp."""
+        self._saving = asyncio.Lock()
+        self._polls = [asyncio.create_task(_repeat(poll)) for poll in (self.delivery.poll, self.save_roster)]
 
     @property
     def busy(self) -> bool:
@@ -108,7 +114,7 @@ class Team:
 
     async def objection(self, session: AgentSession) -> tuple[str, str] | None:
         """Return the name of a hook that objects to the end of a member's turn, and its reason."""
-        for task in listing.in_progress(await asyncio.to_thread(self.tasks.all), self.name_of(session)):
+        for task in in_progress(await asyncio.to_thread(self.tasks.all), self.name_of(session)):
             if reason := await self.hook(session, "TaskCompleted", task):
                 return "TaskCompleted", reason
         reason = None if session is self.lead else await self.hook(session, "TeammateIdle")
@@ -132,18 +138,48 @@ class Team:
                         await self.delivery.send(mate.name, LEAD, str(conflict), "a conflict")
 
     def overview(self, limit: int | None = _LISTED_TASKS) -> str:
+        """Describe the team for its agents. With a limit, the unfinished tasks come first."""
         members = ", ".join(f"{mate.name} ({mate.session.role}, {mate.state})" for mate in list(self.mates.values()))
-        opening = f"The team is {self.name}, led by {LEAD}. Teammates: {members or 'none'}. Tasks:"
-        rows = listing.rows(self.tasks.all(), limit)
-        return "\n".join([opening, *rows, *map(listing.damaged_row, self.tasks.damaged())])
+        rows = [f"The team is {self.name}, led by {LEAD}. Teammates: {members or 'none'}. Tasks:"]
+        waiting = blockers(tasks := self.tasks.all())
+        for task in sorted(tasks, key=lambda task: task.status == "completed")[:limit] if limit else tasks:
+            waits = f", blocked by {', '.join(waiting[task.id])}" if waiting[task.id] else ""
+            rows.append(one_line(f"#{task.id} [{task.status}, {task.owner or 'no owner'}{waits}] {task.subject}"))
+        return "\n".join([*rows, *self.damaged_rows()])
 
-    def changed(self) -> None:
-        self.lead.inbox.ring()
-        self.record.changed()
+    def damaged_rows(self) -> list[str]:
+        advice = "Its file was set aside. Restore it, or delete the task."
+        return [f"#{id} [damaged] {advice}" for id in self.tasks.damaged()]
+
+    def roster(self) -> Roster:
+        """Return the roster as it is now. Its file follows at the next poll, so that nobody waits for the disk."""
+        now = {"state": "idle" if self._closed or self.lead.waiting else "working"}
+        leads = (member for member in self._first_roster.members if member.name == LEAD)
+        own = [member.model_copy(update={**now, "usage": member.usage + self.lead.events.usage}) for member in leads]
+        return self._first_roster.model_copy(update={"members": own + [mate.record() for mate in self.mates.values()]})
+
+    async def save_roster(self) -> None:
+        """Write the roster if it or its file has changed. What another program added stays, and damage is mended."""
+
+        def merged(filed: Roster) -> Roster:
+            members = {member.name: member for member in filed.members}
+            for member in roster.members:
+                members[member.name] = members.get(member.name, member).model_copy(update=dict(member))
+            return (filed if filed.job else roster).model_copy(update={"members": list(members.values())})
+
+        async with self._saving:
+            roster = self.roster()
+            if (roster, self.team_files.stamp()) != self._saved:
+                try:
+                    await run_uncancellable(self.team_files.change, merged)
+                except (AgentdError, OSError) as error:
+                    _log.warning("could not record the team %s: %s", self.name, error)
+                self._saved = roster, self.team_files.stamp()
 
     async def close(self, *, deleting: bool = False) -> None:
         """Stop the members. They keep their states in the roster, so that the team can be resumed."""
-        self._polling.cancel()
+        for poll in self._polls:
+            poll.cancel()
         for mate in self.mates.values():
             if not (deleting and mate.session.leaving):
                 mate.interrupt()
@@ -157,7 +193,7 @@ class Team:
             self.lead.save_unread_messages()
         await self.delivery.boxes[LEAD].mark_read()
         self._closed = True
-        await self.record.flush()
+        await self.save_roster()
 
     async def _update_account(self) -> None:
         """Record unmerged work, and excuse each dead teammate whose tasks the others have completed."""
@@ -169,7 +205,7 @@ class Team:
         shortfalls.record_unmerged(self.lead)
 
     async def _spawn_member(self, member: Member, unmerged: Proposal | None) -> Teammate:
-        mate = Teammate(member, self.lead, self.team_files, self.delivery, unmerged=unmerged, on_change=self.changed)
+        mate = Teammate(member, self.lead, self.team_files, self.delivery, unmerged)
         await mate.introduce()
         return mate
 
@@ -179,14 +215,8 @@ class Team:
         if mate.active:
             self.delivery.boxes[mate.name] = Mailbox(self.team_files, mate.name, mate.session, mate.wake)
 
-    def members(self) -> list[Member]:
-        now = {"state": "idle" if self._closed or self.lead.waiting else "working"}
-        leads = (member for member in self._first_roster.members if member.name == LEAD)
-        own = [member.model_copy(update={**now, "usage": member.usage + self.lead.events.usage}) for member in leads]
-        return [*own, *(mate.record() for mate in self.mates.values())]
 
-    async def _poll(self) -> None:
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            self.record.check()
-            await self.delivery.poll()
+async def _repeat(poll: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        await poll()

@@ -1,32 +1,38 @@
-"""A teammate's life: work, go idle, be woken, and at last shut down or die."""
+"""A teammate's life: be made, work, go idle, be woken, and at last shut down or die."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from agentd.agent.inbox import InboxMessage
 from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.stops import crashed
 from agentd.agent.tool import ToolError
+from agentd.definitions.agents import Definition
 from agentd.errors import AgentdError
 from agentd.orchestration.teams import prompts
-from agentd.orchestration.teams.listing import free_ids, in_progress
 from agentd.orchestration.teams.mailbox import MailDelivery
 from agentd.orchestration.teams.messages import USER, cut, structured
-from agentd.orchestration.teams.spawn import member_session
 from agentd.proposals import proposals
+from agentd.proposals.draft import Draft
 from agentd.proposals.merge import Conflict
 from agentd.protocol import AgentChanged, Approval, Outcome, Proposal, Response
 from agentd.protocol.teams import LEAD, Member, MemberState
+from agentd.runner.delegation import subagent_authority, subagent_can_write, subagent_type
 from agentd.runner.merging import conflict_notice
 from agentd.runner.session import AgentSession
 from agentd.runner.shortfalls import record_unfinished
+from agentd.runner.subagents import AgentInput
 from agentd.runner.work import work
 from agentd.secrets import mask
 from agentd.settings.schema import MODES
+from agentd.settings.section import split_rule
+from agentd.settings.tool_traits import traits_of
+from agentd.store.proposals import Proposals
+from agentd.store.team_files.tasks import free_ids, in_progress
 from agentd.store.team_files.team import TeamFiles
 
 PLAN, BY_USER = "plan approval", "user"
@@ -37,6 +43,28 @@ _REPLY_CHARS = 4000
 _log = logging.getLogger(__name__)
 
 
+def new_member(lead: AgentSession, team: str, request: AgentInput) -> Member:
+    definition = subagent_type(lead, request.subagent_type)
+    name = lead.job_agents.names.choose(definition.name, request.name)
+    writes = subagent_can_write(lead, _once_approved(definition))
+    plans = writes and "plan" in (request.mode, definition.permission_mode)
+    return Member(
+        name=name,
+        agent_id=f"{name}@{team}",
+        agent_type=definition.name,
+        model=request.model,
+        prompt=mask(request.prompt),
+        mode=None if plans else request.mode,
+        awaits_plan_approval=plans,
+    )
+
+
+def _once_approved(definition: Definition) -> Definition:
+    """Return a type as it is once the lead has approved its plan: out of plan mode, if it has tools that write."""
+    writes = definition.tools is None or any(traits_of(split_rule(rule)[0]).writes for rule in definition.tools)
+    return replace(definition, permission_mode=None) if writes and definition.permission_mode == "plan" else definition
+
+
 class Teammate:
     def __init__(
         self,
@@ -44,14 +72,12 @@ class Teammate:
         lead: AgentSession,
         team_files: TeamFiles,
         delivery: MailDelivery,
-        *,
         unmerged: Proposal | None,
-        on_change: Callable[[], None],
     ) -> None:
-        """`unmerged` is the work that it left when the team last ran. `on_change` is called when its state changes."""
+        """`unmerged` is the work that it left when the team last ran."""
         self.member, self.name = member, member.name
-        self.session = member_session(lead, team_files, member, unmerged, self._ask_the_user)
-        self._lead, self._team_files, self._delivery, self._on_change = lead, team_files, delivery, on_change
+        self._lead, self._team_files, self._delivery = lead, team_files, delivery
+        self.session = self._new_session(unmerged)
         self.state: MemberState = member.state
         self.reason = member.reason
         self.to_peers: list[str] = []
@@ -183,6 +209,31 @@ class Teammate:
             except Conflict as conflict:
                 raise ToolError(conflict_notice(conflict)) from conflict
 
+    def _new_session(self, unmerged: Proposal | None) -> AgentSession:
+        lead, member, team_files = self._lead, self.member, self._team_files
+        name, definition = member.name, _once_approved(subagent_type(lead, member.agent_type))
+        lead.job_agents.names.choose(definition.name, name)  # A name from the file could be that of another agent.
+        deny = subagent_authority(lead, definition).permissions.deny
+        if not subagent_can_write(lead, definition):
+            draft = lead.draft
+        elif unmerged:
+            draft = Draft(lead.job_agents.context, unmerged, deny=deny)
+        else:
+            draft = lead.draft.branch(name, f"{name} of {team_files.name}", deny)
+        conversations = Proposals(team_files.folder / "conversations")
+        return lead.spawn(
+            name,
+            draft,
+            definition,
+            prompt_file(prompts.__name__, "teammate"),
+            model=member.model,
+            saved=conversations.conversation(name),
+            save=conversations.conversation_file(name).save,
+            ask=self._ask_the_user,
+            teammate=True,
+            has_left=not member.active,
+        )
+
     async def _live(self) -> None:
         try:
             outcome = await self._work_and_idle()
@@ -290,4 +341,4 @@ class Teammate:
 
     def _enter(self, state: MemberState) -> None:
         self.state = state
-        self._on_change()
+        self._lead.inbox.ring()  # A lead that waits for its team may now be able to finish.

@@ -65,6 +65,12 @@ def names(folder: Path) -> list[str]:
         raise unusable(folder, error) from error
 
 
+def stems(folder: Path, suffix: str, pattern: re.Pattern[str] = NAME) -> list[str]:
+    """Return the names of the files that have a suffix, without it. Names that do not fit the pattern are left out."""
+    found = (name.removesuffix(suffix) for name in names(folder) if name.endswith(suffix))
+    return list(filter(pattern.fullmatch, found))
+
+
 def put(path: Path, data: bytes, mode: str = "wb") -> None:
     with open(path, mode) as file:
         _write_with_new_stamp(file, data)

@@ -14,7 +14,7 @@ from pydantic_core import from_json
 
 from agentd.errors import AgentdError
 from agentd.protocol.teams import Mail
-from agentd.store.team_files.files import NAME, SharedFolder, check_name, check_text, names, put, stamp, sync
+from agentd.store.team_files.files import SharedFolder, check_name, check_text, names, put, stamp, stems, sync
 
 MAX_TEXT = 200_000
 MAX_SUMMARY = 2_000
@@ -71,7 +71,7 @@ class Mailboxes:
     def stamps(self) -> dict[str, object]:
         """Return for each inbox, by its owner's name, a value that changes when the inbox is written."""
         found: dict[str, object] = {}
-        for name in _owners(self._folder.path, ".json"):
+        for name in stems(self._folder.path, ".json"):
             with suppress(FileNotFoundError):
                 found[name] = stamp(os.stat(f"{self._folder.path}/{name}.json"))
         return found
@@ -83,7 +83,7 @@ class Mailboxes:
         dated = []
         with self._folder.locked():
             self._undo_unfinished_moves()
-            for name in sorted({*_owners(self._folder.path, ".json"), *_owners(self._archive, ".jsonl")}):
+            for name in sorted({*stems(self._folder.path, ".json"), *stems(self._archive, ".jsonl")}):
                 mails = _tail(self._archive / f"{name}.jsonl", limit)
                 mails = _tail(self._archive / f"{name}.jsonl.old", limit - len(mails)) + mails
                 when = 0.0
@@ -123,10 +123,6 @@ class Mailboxes:
 
 def _file(name: str) -> str:
     return f"{check_name(name)}.json"
-
-
-def _owners(folder: Path, suffix: str) -> list[str]:
-    return list(filter(NAME.fullmatch, (file.removesuffix(suffix) for file in names(folder) if file.endswith(suffix))))
 
 
 def _identity(mail: Mail) -> tuple[str | None, ...]:

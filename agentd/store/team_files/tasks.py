@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from enum import Enum
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import get_args
 
 from agentd.errors import UsageError
 from agentd.protocol.teams import Task, TaskStatus
-from agentd.store.team_files.files import SharedFolder, check_name, check_text, names, stamp, sync
+from agentd.store.team_files.files import SharedFolder, check_name, check_text, names, stamp, stems, sync
 
 MAX_TASKS = 10_000
 MAX_SUBJECT = 1_000
@@ -22,13 +20,7 @@ _MARK = ".highwatermark"
 _ID = re.compile(r"[1-9][0-9]{0,17}")
 _SET_ASIDE = re.compile(r"([0-9]+)\.json\.damaged-[0-9]+")
 _TICK_NS = 20_000_000
-
-
-class Keep(Enum):
-    KEEP = "keep"
-
-
-KEEP = Keep.KEEP
+_NAMED_FREE = 50
 
 
 def waits_for(task: Task, tasks: Mapping[str, Task]) -> list[str]:
@@ -36,10 +28,27 @@ def waits_for(task: Task, tasks: Mapping[str, Task]) -> list[str]:
     return [id for id in task.blocked_by if id not in tasks or tasks[id].status != "completed"]
 
 
+def blockers(tasks: Sequence[Task]) -> dict[str, list[str]]:
+    """Return the ids of the unfinished tasks that each task waits for."""
+    by_id = {task.id: task for task in tasks}
+    return {task.id: waits_for(task, by_id) for task in tasks}
+
+
+def free_ids(tasks: Sequence[Task]) -> list[str]:
+    waiting = blockers(tasks)
+    free = [task.id for task in tasks if task.status == "pending" and not (task.owner or waiting[task.id])]
+    return free[:_NAMED_FREE]
+
+
+def in_progress(tasks: Sequence[Task], owner: str) -> list[Task]:
+    return [task for task in tasks if task.owner == owner and task.status == "in_progress"]
+
+
 class Tasks:
     def __init__(self, folder: SharedFolder) -> None:
         self._folder = folder
         self._parsed: dict[str, tuple[object, Task]] = {}
+        """The tasks that were last read, each with its file's stamp."""
 
     def all(self) -> list[Task]:
         if not self._folder.path.is_dir():
@@ -64,16 +73,14 @@ class Tasks:
         with self._locked() as tasks:
             if len(tasks) >= MAX_TASKS:
                 raise UsageError(f"a team can have {MAX_TASKS:,} tasks at most", "Delete some that are completed.")
-            blockers = [_find(tasks, id).id for id in dict.fromkeys(blocked_by)]
+            earlier = [_find(tasks, id).id for id in dict.fromkeys(blocked_by)]
             # Files that are damaged or deleted keep their number in their name.
             named = [name.partition(".json")[0] for name in os.listdir(self._folder.path)]
             used = map(int, filter(_ID.fullmatch, named + [id for task in tasks.values() for id in task.blocked_by]))
             id = str(max(0, self._folder.read(_MARK, _parse_mark) or 0, *used) + 1)
             self._folder.write(_MARK, f"{id}\n".encode())
-            task = Task(id=id, subject=subject, description=description, active_form=active_form, blocked_by=blockers)
-            self._save(tasks, task)
-            self._mirror(tasks)
-            return task
+            task = Task(id=id, subject=subject, description=description, active_form=active_form, blocked_by=earlier)
+            return self._save(tasks, task)
 
     def update(
         self,
@@ -81,25 +88,23 @@ class Tasks:
         *,
         by: str | None = None,
         status: TaskStatus | None = None,
-        owner: str | Keep | None = KEEP,
+        owner: str | None = None,
         subject: str | None = None,
         description: str | None = None,
         add_blocked_by: Iterable[str] = (),
     ) -> Task:
-        """Update a task. With `by`, it must be that member's or unowned, and starting an unowned task claims it."""
+        """Update a task. An empty `owner` gives it back to the pool.
+
+        With `by`, it must be that member's or unowned, and starting an unowned task claims it.
+        """
         _check_words(subject, description)
-        if status not in (None, *get_args(TaskStatus)):
-            raise UsageError(f"{status!r} is not a status", "Use pending, in_progress or completed.")
-        wanted = dict.fromkeys(add_blocked_by)
-        with self._locked() if wanted else self._locked_around(id) as tasks:
-            task = _find(tasks, id)
-            if by and task.owner and task.owner != by:
-                raise UsageError(f"task {id} belongs to {task.owner}")
-            added = [other for other in wanted if other not in task.blocked_by]
+        with self._locked() as tasks:
+            task = _find(tasks, id, by)
+            added = [other for other in dict.fromkeys(add_blocked_by) if other not in task.blocked_by]
             for other in added:
                 if id in _upstream(tasks, _find(tasks, other).id):
                     raise UsageError(f"task {id} cannot wait for task {other}: that would be a cycle")
-            if owner is KEEP:
+            if owner is None:
                 owner = task.owner or (by if status == "in_progress" else None)
             elif owner:
                 check_name(owner)
@@ -110,10 +115,7 @@ class Tasks:
             task = task.model_copy(update={**changes, "owner": owner or None, "blocked_by": task.blocked_by + added})
             if status in ("in_progress", "completed"):
                 _check_unblocked(task, tasks)
-            self._save(tasks, task)
-            if added:
-                self._mirror(tasks)
-            return task
+            return self._save(tasks, task)
 
     def delete(self, id: str) -> None:
         """Delete a task. The id may also be that of a damaged task, whose file is kept."""
@@ -133,7 +135,6 @@ class Tasks:
                 for path in sorted(folder.glob("*.json.deleted"), key=lambda path: (len(path.name), path.name))[:-1]:
                     path.unlink()
                 sync(folder)
-            self._mirror(tasks)
 
     def claim(self, owner: str, id: str | None = None) -> Task | None:
         check_name(owner)
@@ -143,11 +144,9 @@ class Tasks:
                 free = [task for task in pending if task.owner == owner] + [task for task in pending if not task.owner]
                 task = next((task for task in free if not waits_for(task, tasks)), None)
             else:
-                task = _find(tasks, id)
+                task = _find(tasks, id, owner)
                 if task.status == "completed":
                     raise UsageError(f"task {id} is already completed")
-                if task.owner and task.owner != owner:
-                    raise UsageError(f"task {id} belongs to {task.owner}")
                 _check_unblocked(task, tasks)
             return self._save(tasks, task, owner=owner, status="in_progress") if task else None
 
@@ -162,37 +161,19 @@ class Tasks:
         with self._folder.locked():
             known, self._parsed, settled = self._parsed, {}, time.time_ns() - _TICK_NS
             tasks = {}
-            folder = os.open(self._folder.path, os.O_RDONLY)
-            try:
-                for name in sorted(sorted(os.listdir(folder)), key=len):
-                    if not name.endswith(".json"):
-                        continue
-                    try:
-                        stat = os.stat(name, dir_fd=folder)
-                    except FileNotFoundError:
-                        continue
-                    id, now, cached = name[:-5], stamp(stat), known.get(name)
-                    if cached and cached[0] == now:
-                        tasks[id], self._parsed[name] = cached[1], cached
-                    elif task := self._read(id):
+            for id in sorted(stems(self._folder.path, ".json", _ID), key=int):
+                with suppress(FileNotFoundError):
+                    stat = os.stat(f"{self._folder.path}/{id}.json")
+                    if (cached := known.get(id)) and cached[0] == stamp(stat):
+                        tasks[id], self._parsed[id] = cached[1], cached
+                    elif task := self._folder.read(f"{id}.json", partial(_parse, id)):
                         tasks[id] = task
                         # A file this fresh could change again within one tick of the clock, and keep its stamp.
                         if stat.st_ctime_ns < settled:
-                            self._parsed[name] = now, task
-            finally:
-                os.close(folder)
+                            self._parsed[id] = stamp(stat), task
             self._mirror(tasks)
             yield tasks
-
-    @contextmanager
-    def _locked_around(self, id: str) -> Iterator[dict[str, Task]]:
-        """Take the lock, and yield only this task and its blockers."""
-        with self._folder.locked():
-            task = self._read(id)
-            yield {found.id: found for found in (task, *map(self._read, task.blocked_by)) if found} if task else {}
-
-    def _read(self, id: str) -> Task | None:
-        return self._folder.read(f"{id}.json", partial(_parse, id)) if _ID.fullmatch(id) else None
+            self._mirror(tasks)
 
     def _mirror(self, tasks: dict[str, Task]) -> None:
         """Make `blocks` agree with `blockedBy`. This also finishes the work of a writer that was killed."""
@@ -222,9 +203,12 @@ def _parse_mark(data: bytes) -> int:
     return int(data)
 
 
-def _find(tasks: Mapping[str, Task], id: str) -> Task:
+def _find(tasks: Mapping[str, Task], id: str, member: str | None = None) -> Task:
+    """Return a task. If it is wanted for a member, it must not belong to another."""
     if id not in tasks:
         raise UsageError(f"there is no task {id!r:.80}", "List the tasks to see their ids.")
+    if member and (owner := tasks[id].owner) and owner != member:
+        raise UsageError(f"task {id} belongs to {owner}")
     return tasks[id]
 
 
@@ -239,8 +223,8 @@ def _upstream(tasks: Mapping[str, Task], id: str) -> set[str]:
 
 
 def _check_unblocked(task: Task, tasks: Mapping[str, Task]) -> None:
-    if blockers := waits_for(task, tasks):
-        listed = ", ".join(id if id in tasks else f"{id} (damaged or missing: restore or delete it)" for id in blockers)
+    if waiting := waits_for(task, tasks):
+        listed = ", ".join(id if id in tasks else f"{id} (damaged or missing: restore or delete it)" for id in waiting)
         raise UsageError(f"task {task.id} is blocked by {listed}")
 
 

@@ -28,8 +28,6 @@ from agentd.store.team_files.files import (
 from agentd.store.team_files.mail import Mailboxes
 from agentd.store.team_files.tasks import Tasks
 
-__all__ = ["TeamFiles", "all_team_files", "check_name"]
-
 FORMAT = 1
 _CONFIG = "config.json"
 _log = logging.getLogger(__name__)
@@ -100,9 +98,6 @@ class TeamFiles:
         return self.change(lambda roster: roster.model_copy(update={"members": [*roster.members, member]}))
 
     def update_member(self, name: str, /, **changes: object) -> Roster:
-        if unknown := changes.keys() - Member.model_fields.keys():
-            raise UsageError(f"a member has no {min(unknown)}")
-
         def updated(roster: Roster) -> Roster:
             if all(member.name != name for member in roster.members):
                 raise UsageError(f"team {self.name} has no member named {name[:80]!r}")
