@@ -61,13 +61,9 @@ class Tool(ABC, Generic[InputT]):
     def schema(self) -> Block:
         return schema_of(self.input_model)
 
-    def read_only(self, arguments: InputT) -> bool:
-        """Return whether this call changes nothing."""
-        return self.traits.read_only
-
     def concurrent(self, arguments: InputT) -> bool:
         """Return whether this call may run beside others."""
-        return self.read_only(arguments)
+        return self.traits.read_only
 
     def preview(self, arguments: InputT) -> str:
         """Show exactly what the call would do, for the user who is asked to allow it. This may raise ToolError."""
@@ -112,9 +108,6 @@ class Wrapper(Tool[ToolInput]):
 
     def schema(self) -> Block:
         return self.tool.schema()
-
-    def read_only(self, arguments: ToolInput) -> bool:
-        return self.tool.read_only(arguments)
 
     def concurrent(self, arguments: ToolInput) -> bool:
         return self.tool.concurrent(arguments)

@@ -46,7 +46,7 @@ async def check(client: ClientSession, request: PermissionRequest) -> Answer[Per
     settings = merged.settings
     sandboxed = (await availability(client.env, settings.sandbox)).bwrap is not None
     rules = client.permission_rules(settings, sandboxed=sandboxed)
-    ruling = rules.judge(request.tool, request.input, read_only=traits.harmless)
+    ruling = rules.judge(request.tool, request.input)
     decision, layer, rule, why = ruling.decision or "ask", ruling.layer, ruling.rule, ruling.why
     unasked = decision == "ask" or (decision == "allow" and not rules.offers(request.tool))
     if unasked and settings.permissions.default_mode == "dontAsk":

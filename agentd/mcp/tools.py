@@ -30,7 +30,7 @@ class ServerTool(Tool[ToolInput]):
         return self._shape.schema
 
     def concurrent(self, arguments: ToolInput) -> bool:
-        """Trust the server's read-only hint for this, but not for `read_only`, which would skip the user's rules."""
+        """Trust the server's read-only hint for this, but never to skip the user's rules."""
         return bool(self._tool.annotations and self._tool.annotations.read_only_hint)
 
     async def run(self, arguments: ToolInput) -> str:

@@ -90,7 +90,7 @@ class Authority:
             if traits_of(tool).judged_field:
                 # With these settings and no sandbox, nothing but one of the patterns can allow the call.
                 only = PermissionSettings.model_validate({"defaultMode": "default", "allow": texts})
-                ruling = PermissionRules(only, places, sandboxed=False).judge(tool, input, read_only=False)
+                ruling = PermissionRules(only, places, sandboxed=False).judge(tool, input)
                 covered = (ruling.decision, ruling.layer) == ("allow", "rule")
             else:
                 covered = any(rule.fits_input(input) for rule in own)

@@ -41,9 +41,9 @@ class PermissionRules:
         self._read_rules = [rule for rule in self._deny + self._ask if governs(rule, "Read", deny=False)]
         self._subjects = Subjects(self._view, sandboxed=sandboxed, has_read_rules=bool(self._read_rules))
 
-    def judge(self, tool: str, input: Mapping[str, Any], *, read_only: bool) -> Ruling:
+    def judge(self, tool: str, input: Mapping[str, Any]) -> Ruling:
         """Return the strictest of the rulings on the call's parts."""
-        rulings = [self._decide(subject, tool) for subject in self._subjects.of(tool, input, read_only)]
+        rulings = [self._decide(subject, tool) for subject in self._subjects.of(tool, input)]
         return min(
             filter(None, rulings),
             key=lambda candidate: (
@@ -82,17 +82,17 @@ class PermissionRules:
         parsed = parse_rule(rule)
         if parsed.tool != "Bash" and not governs(parsed, tool, deny=False):
             return False
-        subjects = self._subjects.of(tool, input, False)
+        subjects = self._subjects.of(tool, input)
         return any(subject.caught(parsed, False) or subject.might_be_caught(parsed, False) for subject in subjects)
 
     def narrowest_allow_rules(self, tool: str, input: Mapping[str, Any]) -> list[str]:
         """Return the narrowest rules that would allow the call. There are none if it needs none, or none could."""
-        subjects = [subject for subject in self._subjects.of(tool, input, False) if subject.needs_permission]
+        subjects = [subject for subject in self._subjects.of(tool, input) if subject.needs_permission]
         if self._may_allow_without_rule(tool):
             subjects = [subject for subject in subjects if not subject.read_only]
         rules = [subject.exact_rule for subject in subjects if subject.exact_rule]
         widened = self._settings.model_copy(update={"allow": [*self._settings.allow, *rules]})
-        ruling = PermissionRules(widened, self._places, sandboxed=self._sandboxed).judge(tool, input, read_only=False)
+        ruling = PermissionRules(widened, self._places, sandboxed=self._sandboxed).judge(tool, input)
         return list(dict.fromkeys(rules)) if ruling.decision == "allow" else []
 
     def _covered(self, rules: Iterable[Rule], path: str) -> bool:

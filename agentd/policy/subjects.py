@@ -44,7 +44,7 @@ class Subjects:
         """With `has_read_rules`, a command that reads files which it does not name needs permission."""
         self._view, self._sandboxed, self._has_read_rules = view, sandboxed, has_read_rules
 
-    def of(self, tool: str, input: Mapping[str, Any], read_only: bool) -> Iterator[Subject]:
+    def of(self, tool: str, input: Mapping[str, Any]) -> Iterator[Subject]:
         traits = traits_of(tool)
         key = traits.judged_field
         if key is None:
@@ -52,7 +52,7 @@ class Subjects:
                 tool,
                 caught=lambda rule, deny: rule.names(tool) and rule.fits_input(input),
                 permitted=lambda rule: rule.names(tool) and rule.spec is None,
-                read_only=read_only,
+                read_only=traits.harmless,
                 exact_rule=None if "*" in tool or "(" in tool else tool,
             )
             return

@@ -51,10 +51,10 @@ class Call:
 
     tool: str
     input: dict[str, Any]
-    read_only: Callable[[dict[str, Any]], bool]
-    """Returns whether the call changes nothing, or raises ToolError if the input is not valid."""
-    preview: Callable[[dict[str, Any]], str]
+    preview: Callable[[dict[str, Any]], str] = json.dumps
     """Returns the command or diff that the user is shown when they are asked."""
+    validate: Callable[[dict[str, Any]], object] = lambda _: None
+    """Raises ToolError if the input is not valid."""
     context: list[str] = field(default_factory=list)
     """The texts that hooks want the model to be told with the result."""
     rewritten: bool = False
@@ -89,8 +89,8 @@ class PermissionChain:
 
     async def permit(self, command: str) -> str:
         """Decide on a command that agentd runs by itself, and return it as a hook may have rewritten it."""
-        call = Call("Bash", {"command": command}, lambda _: False, lambda given: given["command"])
-        return str((await self.decide(call))["command"])
+        permitted = await self.decide(Call("Bash", {"command": command}, preview=lambda given: given["command"]))
+        return str(permitted["command"])
 
     async def decide(self, call: Call) -> dict[str, Any]:
         """Return the input to run with, which a hook may have rewritten, or raise CallRefused."""
@@ -166,14 +166,14 @@ class PermissionChain:
 
     async def _judge(self, call: Call) -> Ruling:
         """Return what the rules say of a call, or raise CallRefused if they deny it."""
-        root, read_only = await self._root(call.tool), call.read_only(call.input)
-        ruling = self._rules(root).judge(call.tool, call.input, read_only=read_only)
+        root = await self._root(call.tool)
+        ruling = self._rules(root).judge(call.tool, call.input)
         if ruling.decision != "deny":
             ruling = self.authority().refusal_by_definition(self.places(root), call.tool, call.input) or ruling
         if ruling.decision is None:  # The user may have saved more allow rules since the job began.
             with suppress(AgentdError):  # They may also be in the middle of editing a settings file.
                 saved = self.context.client.merged().settings.permissions.allow
-                ruling = self._rules(root, saved).judge(call.tool, call.input, read_only=read_only)
+                ruling = self._rules(root, saved).judge(call.tool, call.input)
         if ruling.decision == "deny":
             self._refuse(call, ruling)
         return ruling
@@ -186,7 +186,7 @@ class PermissionChain:
         if hook.updated_input is not None:
             call = replace(call, input={**call.input, **hook.updated_input}, rewritten=True)
             try:
-                call.read_only(call.input)  # This validates the new input.
+                call.validate(call.input)
             except ToolError as error:
                 self._refuse(call, Ruling("deny", "hook", hook.by, f"It rewrote this call wrongly: {error}"))
             ruling = await self._judge(call)
@@ -210,11 +210,8 @@ class PermissionChain:
 
     async def _ask_user(self, call: Call, ruling: Ruling) -> Ruling:
         # "Always" is not offered after an ask rule or a hook, which would ask again whatever rule is saved.
-        rules = (
-            []
-            if ruling.decision
-            else self._rules(await self._root(call.tool)).narrowest_allow_rules(call.tool, call.input)
-        )
+        root = await self._root(call.tool)
+        rules = [] if ruling.decision else self._rules(root).narrowest_allow_rules(call.tool, call.input)
         detail, why = call.preview(call.input), ruling.why
         if call.tool == "Bash" and not self.lazy_worktree.sandboxed:
             why += " It would run without a sandbox."
@@ -278,13 +275,8 @@ class _Guarded(Wrapper):
         self._chain = chain
 
     async def run(self, arguments: ToolInput) -> str | Done:
-        tool = self.tool
-        call = Call(
-            self.name,
-            arguments.model_dump(exclude_unset=True),
-            lambda given: tool.read_only(self._valid(given)) or tool.traits.harmless,
-            lambda given: tool.preview(self._valid(given)),
-        )
+        tool, given = self.tool, arguments.model_dump(exclude_unset=True)
+        call = Call(self.name, given, preview=lambda given: tool.preview(self._valid(given)), validate=self._valid)
         given = await self._chain.decide(call)
         arguments = self._valid(given)
         restore = tool.restorer(arguments)
@@ -303,7 +295,7 @@ class _Guarded(Wrapper):
                 raise ToolError(_with_feedback("A hook rolled this edit back. The file is as it was.", call, after))
         finally:
             after.raise_if_halted("PostToolUse")
-        if after.rollback and not tool.read_only(arguments):
+        if after.rollback and not tool.traits.read_only:
             text += f"\n\nA hook wants this undone, but {self.name} cannot be rolled back. Undo it yourself."
         return output if isinstance(output, Done) else _with_feedback(text, call, after)
 

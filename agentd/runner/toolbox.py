@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
@@ -96,7 +95,7 @@ class Toolbox:
             message = f'the agent {role} lists "{name}", which is no skill that a model may load'
             raise UsageError(message, "Mend its definition.")
         try:
-            await self._permissions.decide(Call("Skill", {"skill": skill.name}, lambda _: True, json.dumps))
+            await self._permissions.decide(Call("Skill", {"skill": skill.name}))
         except CallRefused as error:
             message = f'the agent {role} lists the skill "{name}". {error.cause}'
             raise UsageError(message, "Take it out of the definition's `skills`, or allow it.") from error

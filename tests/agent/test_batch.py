@@ -18,7 +18,7 @@ class Crowd(Echo):
         self.running = set()
         self.crowds = []
 
-    def read_only(self, arguments):
+    def concurrent(self, arguments):
         return not arguments.text.startswith("write")
 
     async def run(self, arguments):

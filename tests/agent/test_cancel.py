@@ -61,7 +61,7 @@ def test_cancelling_stops_the_running_tools_and_starts_no_more(model):
     class Endless(Echo):
         stopped = 0
 
-        def read_only(self, arguments):
+        def concurrent(self, arguments):
             return arguments.text != "write"
 
         async def run(self, arguments):

@@ -65,7 +65,7 @@ CALLS = {
 def test_any_rule_is_refused_or_judges_and_a_denial_covers_what_it_would_allow(tmp_path, tool, spec):
     def decision(**lists):
         rules = PermissionRules(PermissionSettings(defaultMode="default", **lists), places, sandboxed=False)
-        return rules.judge(tool, CALLS[tool], read_only=False).decision
+        return rules.judge(tool, CALLS[tool]).decision
 
     places, rule = Places(tmp_path / "worktree", tmp_path / "project", tmp_path, ()), f"{tool}({spec})"
     if not spec.strip():

@@ -36,7 +36,7 @@ def test_a_read_only_hint_allows_calls_side_by_side_and_nothing_more(local):
     arguments = echo.input_model(text="x")
 
     assert (echo.concurrent(arguments), count.concurrent(arguments)) == (True, False)
-    assert not any(tool.read_only(arguments) or tool.traits.harmless for tool in local.tools.values())
+    assert not any(tool.traits.harmless for tool in local.tools.values())
 
 
 def test_odd_names_become_valid_and_each_leads_to_its_own_tool(local):

@@ -55,7 +55,7 @@ def freedom(authority, tool, input, sandboxed):
     rules = PermissionRules(authority.permissions, PLACES, sandboxed=sandboxed)
     if not (authority.offers(tool) and rules.offers(tool)) or authority.refusal_by_definition(PLACES, tool, input):
         return 0
-    decision = rules.judge(tool, input, read_only=False).decision
+    decision = rules.judge(tool, input).decision
     return {"deny": 0, "ask": int(authority.may_ask), None: 2, "allow": 3}[decision]
 
 

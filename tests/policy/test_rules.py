@@ -26,7 +26,7 @@ def rules(places):
 
 def decide(rules, tool, value):
     key = {"Bash": "command", "Grep": "path", "Glob": "path", "Log": "path"}.get(tool, "file_path")
-    return rules.judge(tool, {key: str(value)}, read_only=False).decision
+    return rules.judge(tool, {key: str(value)}).decision
 
 
 @pytest.mark.parametrize(
@@ -45,12 +45,12 @@ def test_the_mode_decides_what_no_rule_does(rules, mode, edit, other):
     assert decide(rules(mode), "Read", "a") == "allow"
     assert decide(rules(mode), "Write", "a") == edit
     assert decide(rules(mode), "Bash", "make") == other
-    assert rules(mode).judge("Agent", {}, read_only=False).decision == other
-    assert rules(mode).judge("Symbol", {}, read_only=True).decision == "allow"
+    assert rules(mode).judge("mcp__db__get", {}).decision == other
+    assert rules(mode).judge("Symbol", {}).decision == "allow"
 
 
 def test_plan_mode_overrides_an_allow_rule(rules):
-    ruling = rules("plan", allow=["Edit"]).judge("Edit", {"file_path": "a"}, read_only=False)
+    ruling = rules("plan", allow=["Edit"]).judge("Edit", {"file_path": "a"})
     assert (ruling.decision, ruling.layer) == ("deny", "mode")
 
 
@@ -101,7 +101,7 @@ def test_file_tools_stay_in_the_repository(rules, places, path):
 def test_protected_files_cannot_be_written_under_any_name(rules, places, path):
     (places.root / "link").symlink_to(".git")
     (places.root / ".mcp.json").symlink_to("shared.json")
-    ruling = rules("bypassPermissions", allow=["Edit"]).judge("Write", {"file_path": path}, read_only=False)
+    ruling = rules("bypassPermissions", allow=["Edit"]).judge("Write", {"file_path": path})
     assert (ruling.decision, ruling.layer) == ("deny", "protected")
     assert path in ruling.why
 
@@ -117,14 +117,16 @@ def test_copying_into_a_folder_that_holds_protected_files_is_fine(rules):
 
 
 def test_other_tools_are_matched_by_name_server_and_parameter(rules):
-    policy = rules(allow=["mcp__db__*", "mcp__web", "Agent(model:haiku)"], deny=["mcp__db__drop", "Agent(model:op*)"])
+    policy = rules(
+        allow=["mcp__db__*", "mcp__web", "mcp__ai__ask(model:haiku)"], deny=["mcp__db__drop", "Agent(model:op*)"]
+    )
 
     def call(tool, **input):
-        return policy.judge(tool, input, read_only=False).decision
+        return policy.judge(tool, input).decision
 
     names = ("db__get", "web__get", "db__drop", "webs__get")
     assert [call(f"mcp__{name}") for name in names] == ["allow", "allow", "deny", None]
-    assert [call("Agent", model="opus"), call("Agent", model="haiku")] == ["deny", None]
+    assert [call("Agent", model="opus"), call("mcp__ai__ask", model="haiku")] == ["deny", None]
 
 
 def test_only_a_bare_deny_hides_a_tool(rules):

@@ -20,7 +20,7 @@ def rules(mode="default", sandboxed=True, **lists):
 
 
 def decide(command, mode="default", **options):
-    return rules(mode, **options).judge("Bash", {"command": command}, read_only=True).decision
+    return rules(mode, **options).judge("Bash", {"command": command}).decision
 
 
 def quote(text):
@@ -162,8 +162,8 @@ def test_an_allow_rule_covers_its_command_and_no_other(rule, allowed, other):
 
 def test_deny_beats_ask_beats_allow_and_the_reason_names_the_part():
     policy = rules(allow=["Bash"], ask=["Bash(git *)"], deny=["Bash(git push *)"])
-    assert policy.judge("Bash", {"command": "make; git status"}, read_only=False).decision == "ask"
-    ruling = policy.judge("Bash", {"command": "git status; git push origin"}, read_only=False)
+    assert policy.judge("Bash", {"command": "make; git status"}).decision == "ask"
+    ruling = policy.judge("Bash", {"command": "git status; git push origin"})
     assert (ruling.decision, ruling.layer, ruling.rule) == ("deny", "rule", "Bash(git push *)")
     assert "`git push origin`" in ruling.why
 
@@ -182,7 +182,7 @@ def test_a_deny_rule_may_span_a_pipe():
     "git rm -r .claude ¦ find .agentd -delete ¦ sudo bash -c 'touch a/../.mcp.json' ¦ cat <<E > .mcp.json\nE",
 )
 def test_protected_files_cannot_be_changed_in_any_mode(command):
-    ruling = rules("bypassPermissions", allow=["Bash", "Edit"]).judge("Bash", {"command": command}, read_only=False)
+    ruling = rules("bypassPermissions", allow=["Bash", "Edit"]).judge("Bash", {"command": command})
     assert (ruling.decision, ruling.layer) == ("deny", "protected")
 
 

@@ -32,7 +32,7 @@ def loaded(name=PROJECT_FILE, **permissions):
 def test_a_rule_that_can_mean_only_one_thing_works(tmp_path, rule, tool, given):
     permissions = loaded(deny=[rule.replace("ROOT", str(tmp_path))]).settings.permissions
     rules = PermissionRules(permissions, Places(tmp_path, tmp_path, tmp_path / "home"), sandboxed=True)
-    assert rules.judge(tool, given, read_only=False).decision == "deny"
+    assert rules.judge(tool, given).decision == "deny"
 
 
 @pytest.mark.parametrize(

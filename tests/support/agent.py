@@ -45,7 +45,7 @@ class Echo(Tool[Words]):
     def describe(self):
         return f"Has been called {len(self.heard)} times."
 
-    def read_only(self, arguments):
+    def concurrent(self, arguments):
         return True
 
     async def run(self, arguments):

@@ -33,7 +33,7 @@ class Dump(Tool[Size]):
     def describe(self):
         return "Prints lines."
 
-    def read_only(self, arguments):
+    def concurrent(self, arguments):
         return True
 
     async def run(self, arguments):

@@ -13,7 +13,7 @@ def test_a_command_goes_to_the_shell_as_it_is_with_its_timeout_in_seconds(writer
 
     assert writer.commands == [("make  'a b'", 120), ("ls", 1.5)]
     assert writer.ask("preview", "Bash", command="a\nb") == "a\nb"
-    assert not writer.ask("read_only", "Bash", command="ls")
+    assert not writer.ask("concurrent", "Bash", command="ls")
 
 
 @pytest.mark.parametrize(("exit_code", "said"), [(2, "Exit code 2."), (None, "Stopped after 120,000 ms.")])

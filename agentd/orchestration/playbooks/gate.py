@@ -187,7 +187,7 @@ class Gate:
         rules = PermissionRules(
             only_deny, replace(self.gatekeeper.permissions.places(root), protected=()), sandboxed=True
         )
-        return rules.judge("Bash", {"command": command}, read_only=False).decision in ("deny", "ask")
+        return rules.judge("Bash", {"command": command}).decision in ("deny", "ask")
 
     async def _checks(self, criterion: Criterion, wave: Wave) -> _Unmet | None:
         draft = self.steps.draft

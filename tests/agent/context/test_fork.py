@@ -9,7 +9,7 @@ def test_forks_share_their_parents_prefix_and_each_others(model, start):
     forks = []
 
     class Fork(Echo):
-        def read_only(self, arguments):
+        def concurrent(self, arguments):
             return False
 
         async def run(self, arguments):
