@@ -44,6 +44,7 @@ class Done:
 
 class Tool(ABC, Generic[InputT]):
     name: str
+    description: str
     deferred = False
     """The model sees only the name of a deferred tool, until it loads the tool with ToolSearch."""
     search_hint = ""
@@ -54,9 +55,9 @@ class Tool(ABC, Generic[InputT]):
     def traits(self) -> ToolTraits:
         return traits_of(self.name)
 
-    @abstractmethod
     def describe(self) -> str:
-        """Return the description for the model. This is called once, when a conversation starts."""
+        """Return the description for the model. A tool whose description depends on its agent overrides this."""
+        return self.description
 
     def schema(self) -> Block:
         return schema_of(self.input_model)

@@ -44,10 +44,8 @@ class _ResourceTool(Tool[InputT]):
 
 class ListMcpResources(_ResourceTool[ListInput]):
     name = "ListMcpResources"
+    description = "List the resources that MCP servers offer, and the templates from which more URIs can be made."
     input_model = ListInput
-
-    def describe(self) -> str:
-        return "List the resources that MCP servers offer, and the templates from which more URIs can be made."
 
     async def run(self, arguments: ListInput) -> str:
         async def section(server: str) -> str:
@@ -66,10 +64,8 @@ class ListMcpResources(_ResourceTool[ListInput]):
 
 class ReadMcpResource(_ResourceTool[ReadResourceInput]):
     name = "ReadMcpResource"
+    description = "Read a resource of an MCP server by its URI, which ListMcpResources or one of its templates gives."
     input_model = ReadResourceInput
-
-    def describe(self) -> str:
-        return "Read a resource of an MCP server by its URI, which ListMcpResources or one of its templates gives."
 
     async def run(self, arguments: ReadResourceInput) -> str:
         result = await self._listing(arguments.server).ask(lambda client: client.read_resource(arguments.uri))

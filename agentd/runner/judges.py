@@ -37,13 +37,12 @@ class Judgement(ToolInput):
 class _Answer(Tool[InputT]):
     """The tool with which a judge hands in its answer."""
 
+    description = "Give your answer. This ends your work."
+
     def __init__(self, name: str, input_model: type[InputT]) -> None:
         self.name = name
         self.input_model = input_model
         self.given: InputT | None = None
-
-    def describe(self) -> str:
-        return "Give your answer. This ends your work."
 
     async def run(self, arguments: InputT) -> Done:
         self.given = arguments

@@ -23,17 +23,15 @@ class MergeInput(ToolInput):
 
 class Merge(Tool[MergeInput]):
     name = "Merge"
+    description = (
+        "Bring into your files what an agent changed in its own worktree. On a conflict nothing changes, and "
+        "the agent is asked to resolve it. What you do not merge is left to the user as a separate proposal, "
+        "and the job is then reported as incomplete."
+    )
     input_model = MergeInput
 
     def __init__(self, parent: AgentSession) -> None:
         self._parent = parent
-
-    def describe(self) -> str:
-        return (
-            "Bring into your files what an agent changed in its own worktree. On a conflict nothing changes, and "
-            "the agent is asked to resolve it. What you do not merge is left to the user as a separate proposal, "
-            "and the job is then reported as incomplete."
-        )
 
     async def run(self, arguments: MergeInput) -> str:
         return await merge(self._parent, arguments.agent)

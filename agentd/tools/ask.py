@@ -17,17 +17,15 @@ class QuestionInput(ToolInput):
 
 class AskUserQuestion(Tool[QuestionInput]):
     name = "AskUserQuestion"
+    description = (
+        "Ask the user something that only they can decide and that would change your work. "
+        "Do not ask what the repository can tell you, and never for permission. Nobody may be there."
+    )
     input_model = QuestionInput
 
     def __init__(self, agent: str, ask: Callable[[Approval], Awaitable[Response]]) -> None:
         self._agent = agent
         self._ask = ask
-
-    def describe(self) -> str:
-        return (
-            "Ask the user something that only they can decide and that would change your work. "
-            "Do not ask what the repository can tell you, and never for permission. Nobody may be there."
-        )
 
     async def run(self, arguments: QuestionInput) -> str:
         response = await self._ask(

@@ -24,15 +24,13 @@ class FindingsInput(ToolInput):
 
 class Findings(Tool[FindingsInput]):
     name = "Findings"
+    description = "List the open findings of agentd's code reviews on every branch, or read one by its id."
     deferred = True
     search_hint = "review findings bugs defects blocked push list read"
     input_model = FindingsInput
 
     def __init__(self, client: ClientSession, hides: Callable[[str], bool]) -> None:
         self._client, self._hides = client, hides
-
-    def describe(self) -> str:
-        return "List the open findings of agentd's code reviews on every branch, or read one by its id."
 
     async def run(self, arguments: FindingsInput) -> str:
         daemon = self._client.daemon

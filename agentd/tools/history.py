@@ -27,10 +27,8 @@ class LogInput(ToolInput):
 
 class Log(ReadingTool[LogInput]):
     name = "Log"
+    description = "List commits with their messages, newest first. Use it to learn why code is the way it is."
     input_model = LogInput
-
-    def describe(self) -> str:
-        return "List commits with their messages, newest first. Use it to learn why code is the way it is."
 
     def look(self, worktree: Worktree, arguments: LogInput) -> str:
         path = relative(worktree, arguments.path)
@@ -65,10 +63,8 @@ class BlameInput(ToolInput):
 
 class Blame(ReadingTool[BlameInput]):
     name = "Blame"
+    description = f"Show the commit that last changed each of up to {_MAX_BLAMED_LINES} lines."
     input_model = BlameInput
-
-    def describe(self) -> str:
-        return f"Show the commit that last changed each of up to {_MAX_BLAMED_LINES} lines."
 
     def look(self, worktree: Worktree, arguments: BlameInput) -> str:
         path = relative(worktree, arguments.file_path)

@@ -32,15 +32,13 @@ class SearchMemoryInput(ToolInput):
 
 class SearchMemory(Tool[SearchMemoryInput]):
     name = "SearchMemory"
+    description = "Search the team's notes on this repository's decisions, constraints and risks. The best come first."
     deferred = True
     search_hint = "recall notes decisions constraints risks conventions why"
     input_model = SearchMemoryInput
 
     def __init__(self, memory: Memory, read: ReadFile, hides: Callable[[str], bool]) -> None:
         self._memory, self._read, self._hides = memory, read, hides
-
-    def describe(self) -> str:
-        return "Search the team's notes on this repository's decisions, constraints and risks. The best come first."
 
     async def run(self, arguments: SearchMemoryInput) -> str:
         visible = list(filter(self._is_visible, await asyncio.to_thread(self._memory.accepted)))
@@ -70,6 +68,10 @@ class RememberInput(ToolInput):
 
 class Remember(Tool[RememberInput]):
     name = "Remember"
+    description = (
+        "Propose a note for later agents and reviews: a decision, constraint or risk that will outlast this task "
+        "and that the code does not show. It takes effect only if the user accepts it."
+    )
     deferred = True
     search_hint = "memory save record write note decision constraint risk"
     input_model = RememberInput
@@ -77,12 +79,6 @@ class Remember(Tool[RememberInput]):
     def __init__(self, memory: Memory, agent: str, read: ReadFile, hides: Callable[[str], bool]) -> None:
         self._memory, self._agent, self._read, self._hides = memory, agent, read, hides
         self._proposed: set[str] = set()
-
-    def describe(self) -> str:
-        return (
-            "Propose a note for later agents and reviews: a decision, constraint or risk that will outlast this task "
-            "and that the code does not show. It takes effect only if the user accepts it."
-        )
 
     async def run(self, arguments: RememberInput) -> str:
         if len(self._proposed) >= _MAX_PROPOSED:

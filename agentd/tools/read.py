@@ -72,10 +72,8 @@ class ReadInput(ToolInput):
 
 class Read(ReadingTool[ReadInput]):
     name = "Read"
+    description = f"Read a text file, with line numbers, up to {MAX_LINES} lines a call. Ask for the range you need."
     input_model = ReadInput
-
-    def describe(self) -> str:
-        return f"Read a text file, with line numbers, up to {MAX_LINES} lines a call. Ask for the range you need."
 
     def look(self, worktree: Worktree, arguments: ReadInput) -> str:
         data = contents(worktree, arguments.file_path, self.sight.hides)

@@ -50,10 +50,8 @@ class GrepInput(ToolInput):
 
 class Grep(ReadingTool[GrepInput]):
     name = "Grep"
+    description = f"Search the contents of files. Returns path:line:text for up to {MAX_ROWS} matches."
     input_model = GrepInput
-
-    def describe(self) -> str:
-        return f"Search the contents of files. Returns path:line:text for up to {MAX_ROWS} matches."
 
     def look(self, worktree: Worktree, arguments: GrepInput) -> str:
         place = _place(worktree, arguments.path)
@@ -153,10 +151,8 @@ class GlobInput(ToolInput):
 
 class Glob(ReadingTool[GlobInput]):
     name = "Glob"
+    description = f"List up to {MAX_ROWS} files whose paths match a pattern."
     input_model = GlobInput
-
-    def describe(self) -> str:
-        return f"List up to {MAX_ROWS} files whose paths match a pattern."
 
     def look(self, worktree: Worktree, arguments: GlobInput) -> str:
         folder = _place(worktree, arguments.path)

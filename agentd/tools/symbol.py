@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 
 from pydantic import Field
 
 from agentd.agent.tool import Tool, ToolError, ToolInput
 from agentd.codebase.codebase import Codebase
 from agentd.tools.read import clipped, numbered
-from agentd.tools.workspace import Sight, limited
+from agentd.tools.workspace import limited
 
 _MAX_DEFINITIONS = 20
 _BODIES = 3
@@ -24,18 +25,15 @@ class SymbolInput(ToolInput):
 
 class Symbol(Tool[SymbolInput]):
     name = "Symbol"
+    description = (
+        "Look up a function, type or variable by its exact name: its definitions with their code, and every "
+        "line that names it. Matching is by name alone, so unrelated things with that name appear too. It does "
+        "not show your edits."
+    )
     input_model = SymbolInput
 
-    def __init__(self, sight: Sight, codebase: Codebase) -> None:
-        self._sight = sight
-        self._codebase = codebase
-
-    def describe(self) -> str:
-        return (
-            "Look up a function, type or variable by its exact name: its definitions with their code, and every "
-            "line that names it. Matching is by name alone, so unrelated things with that name appear too. It does "
-            "not show your edits."
-        )
+    def __init__(self, codebase: Codebase, hides: Callable[[str], bool]) -> None:
+        self._codebase, self._hides = codebase, hides
 
     async def run(self, arguments: SymbolInput) -> str:
         name = arguments.name.rpartition(".")[2].rpartition("::")[2]
@@ -45,8 +43,7 @@ class Symbol(Tool[SymbolInput]):
 
     def _look_up(self, name: str) -> str:
         rows = []
-        hides = self._sight.hides
-        definitions = (found for found in self._codebase.definitions(name) if not hides(found[0].path))
+        definitions = (found for found in self._codebase.definitions(name) if not self._hides(found[0].path))
         for count, (source, found) in enumerate(definitions):
             if count == _MAX_DEFINITIONS:
                 rows.append("[More definitions not shown. Use Grep with a path.]")
@@ -60,7 +57,7 @@ class Symbol(Tool[SymbolInput]):
         uses = [
             f"{source.path}:{line}:{clipped(source.lines[line - 1].strip(), _MAX_LINE_CHARS)}"
             for source, lines in self._codebase.uses(name)
-            if not hides(source.path)
+            if not self._hides(source.path)
             for line in lines
         ]
         if uses:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import re
 import threading
 from abc import abstractmethod
@@ -16,10 +15,10 @@ from agentd.agent.tool import InputT, Tool, ToolError
 from agentd.agent.worktree import LazyWorktree
 from agentd.git.pool import Worktree
 from agentd.git.run import GitError
+from agentd.policy.paths import PathView, Places
 from agentd.secrets import known_secrets
 from agentd.tools.document import Document
 
-_MAX_LINKS = 40
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 """The model is shown a path's bytes in this form where they are not UTF-8."""
 _IN_PART = "part of "
@@ -134,35 +133,18 @@ def confine(worktree: Worktree, path: str) -> Path:
 
 def relative(worktree: Worktree, path: str) -> str:
     """Resolve a path from the model as `confine` does, and return it as git names it. The root is `.`."""
-    homes = [home.parts for home in worktree.homes]
-    root = homes[0]
-
-    def steps(target: str) -> list[str]:
-        """Return a path's parts, last first. A path into the user's checkout leads into the worktree instead."""
-        parts = Path(target).parts
-        home = next((home for home in homes if parts[: len(home)] == home), None)
-        return list(reversed((str(worktree.homes[0]), *parts[len(home) :]) if home else parts))
-
     name = _ESCAPED_BYTE.sub(lambda byte: chr(int(byte[1], 16)), path)
     if re.search("[\0\ud800-\udc7f\udd00-\udfff]", name):
         raise ToolError("A path cannot hold a NUL character or half a surrogate pair.")
-    # `realpath` would follow a link into the user's own checkout, and does not report a loop.
-    resolved, pending, links = str(worktree.homes[0]), steps(name), 0
-    while pending:
-        step = pending.pop()
-        resolved = os.path.dirname(resolved) if step == ".." else os.path.join(resolved, step)
-        if os.path.islink(resolved):
-            links += 1
-            if links > _MAX_LINKS:
-                raise ToolError(f"{path} goes through a symlink that cannot be resolved.")
-            pending += steps(os.readlink(resolved))
-            resolved = os.path.dirname(resolved)
-    parts = Path(resolved).parts
-    if parts[: len(root)] != root:
+    checkout = worktree.checkout or worktree.root
+    view = PathView(Places(worktree.root, checkout, home=checkout))  # The rules resolve a path in the same way.
+    if (resolved := view.locate(name).resolved) is None:
+        raise ToolError(f"{path} is too long, or goes through a symlink that cannot be resolved.")
+    if (inside := view.inside(resolved)) is None:
         raise ToolError(f"{path} is outside the repository. Give a path relative to its root.")
-    if ".git" in map(str.lower, parts[len(root) :]):
+    if ".git" in inside.lower().split("/"):
         raise ToolError(f"{path} is inside .git, which no tool may touch.")
-    return "/".join(parts[len(root) :]) or "."
+    return inside or "."
 
 
 class ReadingTool(Tool[InputT]):

@@ -123,10 +123,8 @@ class EditInput(FileInput):
 
 class Edit(WritingTool[EditInput]):
     name = "Edit"
+    description = f"Replace exact text in a file that you have read. {_KEPT}"
     input_model = EditInput
-
-    def describe(self) -> str:
-        return f"Replace exact text in a file that you have read. {_KEPT}"
 
     def revise(self, document: Document, arguments: EditInput) -> bytes:
         old, new = arguments.old_string, arguments.new_string
@@ -152,10 +150,8 @@ class WriteInput(FileInput):
 
 class Write(WritingTool[WriteInput]):
     name = "Write"
+    description = f"Create a file and its folders, or replace a file that you have read whole. {_KEPT}"
     input_model = WriteInput
-
-    def describe(self) -> str:
-        return f"Create a file and its folders, or replace a file that you have read whole. {_KEPT}"
 
     def revise(self, document: Document, arguments: WriteInput) -> bytes:
         return document.replaced([(*document.whole, arguments.content)])

@@ -106,13 +106,11 @@ class ReadResult(Tool[ReadResultInput]):
     """The tool with which an agent that has no Read opens a saved result."""
 
     name = READ_RESULT
+    description = "Read a long tool result that was saved to a file. It opens no other file."
     input_model = ReadResultInput
 
     def __init__(self, spills: Spills, *, deferred: bool) -> None:
         self._spills, self.deferred = spills, deferred
-
-    def describe(self) -> str:
-        return "Read a long tool result that was saved to a file. It opens no other file."
 
     async def run(self, arguments: ReadResultInput) -> str:
         if not (file := self._spills.folder.saved(arguments.file_path)):

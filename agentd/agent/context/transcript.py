@@ -37,6 +37,7 @@ class SearchTranscriptInput(ToolInput):
 
 class SearchTranscript(Tool[SearchTranscriptInput]):
     name = SEARCH_TRANSCRIPT
+    description = "Search the full transcript of this conversation, including what was cleared or summarised."
     input_model = SearchTranscriptInput
     deferred = True
     search_hint = "history earlier conversation recall forgotten summary compacted"
@@ -44,9 +45,6 @@ class SearchTranscript(Tool[SearchTranscriptInput]):
     def __init__(self, spills: Spills, conversation: Callable[[], Conversation | None]) -> None:
         self._spills = spills
         self._conversation = conversation
-
-    def describe(self) -> str:
-        return "Search the full transcript of this conversation, including what was cleared or summarised."
 
     async def run(self, arguments: SearchTranscriptInput) -> str:
         conversation = self._conversation()
