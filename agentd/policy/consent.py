@@ -11,6 +11,8 @@ from agentd.protocol import Approval, Response
 Ask = Callable[[Approval], Awaitable[Response]]
 
 _HINT = "`agentd doctor` says how to get a sandbox. To do without one, set `sandbox.enabled` to false in your settings."
+_REFUSED = "there is no sandbox, and you chose not to run changed code without one"
+_UNANSWERED = "there is no sandbox, and nobody was there to allow changed code to run without one"
 _WHY = (
     "There is no sandbox, so changed code would run with all your rights. A yes covers every check and hook of "
     "this job, also after further changes."
@@ -40,16 +42,10 @@ class Consent:
             if self.refusal is None:
                 detail = f"{command}\n\n{changed}"
                 approval = Approval(agent="agent", kind="permission", tool="Bash", detail=detail, why=_WHY)
-                self._record((await ask(approval)).verdict if ask else "timeout")
+                verdict = (await ask(approval)).verdict if ask else "timeout"
+                if verdict == "once":
+                    self._given = True
+                else:
+                    self.refusal = NoConsent(_REFUSED, _HINT) if verdict == "deny" else NobodyToAsk(_UNANSWERED, _HINT)
             if self.refusal:
                 raise self.refusal
-
-    def _record(self, verdict: str) -> None:
-        if verdict == "once":
-            self._given = True
-        elif verdict == "deny":
-            self.refusal = NoConsent("there is no sandbox, and you chose not to run changed code without one", _HINT)
-        else:
-            self.refusal = NobodyToAsk(
-                "there is no sandbox, and nobody was there to allow changed code to run without one", _HINT
-            )

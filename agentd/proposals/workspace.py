@@ -28,7 +28,7 @@ from agentd.git.users_state import show_users_state
 from agentd.jobs.context import JobContext
 from agentd.policy.hooks.files import all_handlers, scripts_in
 from agentd.policy.sandbox import WorktreeShell, open_shell
-from agentd.policy.sandbox.denied import ReadDenials
+from agentd.policy.sandbox.layout import ReadDenials
 from agentd.proposals.merge import named
 from agentd.proposals.snapshot import origin_of
 from agentd.proposals.strays import CACHES, Strays

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentd.git.pool import Worktree
-from agentd.policy.sandbox.environment import search_path
 
 VERSION_FILES = (".python-version", ".tool-versions", ".nvmrc", ".node-version")
 _REBUILT_ON_USE = (".tox", ".nox")
@@ -30,7 +29,7 @@ def find_dependencies(
     found = _installed(checkout, untracked)
     named = [checkout / env[name] for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if env.get(name)]
     virtualenvs = [folder for folder in dict.fromkeys([*named, *found]) if is_virtualenv(folder)]
-    path = search_path(env)
+    path = [Path(folder) for folder in env.get("PATH", "/usr/bin:/bin").split(":") if folder.startswith("/")]
     own = [folder / "bin" for folder in virtualenvs[:1]] + [checkout / "node_modules/.bin"]
     inside = [folder for folder in dict.fromkeys([*found, *virtualenvs, *skills]) if checkout in folder.parents]
     borrowed = [folder for folder in inside if not os.path.lexists(worktree.root / folder.relative_to(checkout))]

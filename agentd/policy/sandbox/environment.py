@@ -1,7 +1,6 @@
 """Choose the environment variables that a command gets."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from agentd.client import TOOLCHAIN_ENV
 from agentd.settings.schema import SandboxSettings
@@ -24,10 +23,6 @@ _OFFLINE = {
     # Maven rejects what it cached from a mirror unless settings.xml, which is hidden, names that mirror.
     "MAVEN_OPTS": "-Daether.enhancedLocalRepository.trackingFilename=_untracked",
 }
-
-
-def search_path(env: Mapping[str, str]) -> list[Path]:
-    return [Path(folder) for folder in env.get("PATH", "/usr/bin:/bin").split(":") if folder.startswith("/")]
 
 
 def clean_env(env: Mapping[str, str], settings: SandboxSettings, *, offline: bool) -> dict[str, str]:

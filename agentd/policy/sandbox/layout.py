@@ -1,7 +1,7 @@
 """Decide what a sandboxed command sees: the worktree in place of the checkout, toolchains, and little else."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,6 @@ from agentd import paths
 from agentd.errors import UsageError
 from agentd.git import redacted
 from agentd.git.objects import ObjectStore
-from agentd.policy.sandbox.denied import ReadDenials
 from agentd.policy.sandbox.dependencies import Dependencies
 from agentd.policy.sandbox.mounts import NODE_CACHES, Mount, Mounts, obstacle
 from agentd.policy.sandbox.toolchains import SYSTEM, credentials, expand, resolved
@@ -41,6 +40,34 @@ class LayoutInputs:
 
     def in_worktree(self, path: Path) -> Path:
         return self.root / path.relative_to(self.checkout) if path.is_relative_to(self.checkout) else path
+
+
+@dataclass(frozen=True)
+class ReadDenials:
+    covers: Callable[[str], bool]
+    """Returns whether a rule covers the file at an absolute path."""
+    starts: Sequence[Path]
+    """The rules' paths, each up to its first wildcard."""
+
+    def shown_by(self, mounts: Mounts, opened: Sequence[Path]) -> Iterator[Path]:
+        """Yield the denied files and folders that the mounts would show.
+
+        Only the folders that the user has `opened` and those that a rule names are searched. So `*.pem` takes nothing
+        out of a virtualenv or a toolchain, whose programs need their own files.
+        """
+        named = [start for start in self.starts if mounts.places(resolved(start))]
+        reached = [folder for folder in opened if any(map(folder.is_relative_to, self.starts))]
+        for path in filter(os.path.exists, {*named, *reached}):
+            yield from map(resolved, self._under(path))
+
+    def _under(self, path: Path) -> Iterator[Path]:
+        # No file is named NUL, so only a rule for all of a folder's files covers that name.
+        if self.covers(str(path)) or self.covers(f"{path}/\0"):
+            yield path
+        elif os.path.isdir(path) and os.access(path, os.R_OK):
+            for child in path.iterdir():
+                if not child.is_symlink():  # Its target is judged where it is.
+                    yield from self._under(child)
 
 
 def lay_out(

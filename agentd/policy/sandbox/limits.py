@@ -10,14 +10,11 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from agentd.policy.process import Finished, OnOutput
-from agentd.policy.process import run as run_process
 from agentd.policy.sandbox.mounts import Mounts
 from agentd.settings.schema import SandboxSettings
 
@@ -57,29 +54,12 @@ class ResourceLimits:
         running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
         return ["/bin/sh", "-c", _KERNEL_LIMITS, str(self._processes + running + _SPARE_PROCESSES)]
 
-    async def run(
-        self,
-        command: Sequence[str],
-        *,
-        cwd: Path,
-        env: Mapping[str, str],
-        seconds: float,
-        limit: int,
-        stdin: bytes = b"",
-        on_output: OnOutput | None = None,
-    ) -> Finished:
-        """Run a command that starts with bwrap as `process.run` does, and stop it at a limit."""
+    def begin_command(self) -> None:
+        """What other programs have written since the last command does not count."""
         for disk in self._disks:
             disk.ignore_growth_so_far()
-        done = await run_process(
-            command, cwd=cwd, env=env, seconds=seconds, limit=limit, stdin=stdin, watch=self._watch, on_output=on_output
-        )
-        # A command can write a great deal after the last measurement, or before the first.
-        if not done.stopped_at and (exceeded := await asyncio.to_thread(self._disk_exceeded, [])):
-            return replace(done, exit_code=None, stopped_at=exceeded)
-        return done
 
-    async def _watch(self, bwrap_pid: int) -> str:
+    async def watch(self, bwrap_pid: int) -> str:
         """Return once the command has passed a limit, and say which."""
         root: Path | None = None
         while True:
@@ -89,7 +69,7 @@ class ResourceLimits:
             if root and (exceeded := await asyncio.to_thread(self._exceeded, root)):
                 return exceeded
 
-    def _disk_exceeded(self, processes: Sequence[Path]) -> str | None:
+    def disk_exceeded(self, processes: Sequence[Path] = ()) -> str | None:
         return next(filter(None, (disk.exceeded(processes) for disk in self._disks)), None)
 
     def _exceeded(self, root: Path) -> str | None:
@@ -107,7 +87,7 @@ class ResourceLimits:
             shares = (_share_bytes(process, status) for process, status in statuses.items())
             if in_files + sum(shares) > self._memory:
                 return f"the sandbox's limit of {self._memory // _MB:,} MB of memory (`sandbox.memoryMb`)"
-        return self._disk_exceeded(processes)
+        return self.disk_exceeded(processes)
 
 
 class _Disk:

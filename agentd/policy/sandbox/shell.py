@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,11 +14,10 @@ from agentd.agent.shell import CommandResult
 from agentd.errors import AgentdError
 from agentd.git.pool import Worktree, delete
 from agentd.policy import process
-from agentd.policy.sandbox import links, probe
-from agentd.policy.sandbox.denied import ReadDenials
+from agentd.policy.sandbox import probe
 from agentd.policy.sandbox.dependencies import Dependencies, find_dependencies
 from agentd.policy.sandbox.environment import clean_env
-from agentd.policy.sandbox.layout import LayoutInputs, lay_out
+from agentd.policy.sandbox.layout import LayoutInputs, ReadDenials, lay_out
 from agentd.policy.sandbox.limits import ResourceLimits
 from agentd.policy.sandbox.mounts import Mounts, obstacle
 from agentd.policy.sandbox.toolchains import toolchains
@@ -53,47 +53,42 @@ class WorktreeShell:
 
     async def run(self, command: str, seconds: float, on_output: process.OnOutput | None = None) -> CommandResult:
         async with self.lock:
-            done = await self._launch([*_BASH, command], seconds, self.env, self.mounts, on_output=on_output)
+            done = await self.execute(command, seconds, on_output=on_output)
         return CommandResult(done.exit_code, mask_output(done.stdout), done.stopped_at)
 
     async def execute(
         self,
-        command: Sequence[str],
+        command: str | Sequence[str],
         seconds: float,
         *,
-        stdin: bytes,
-        variables: Mapping[str, str],
-        files: Mapping[Path, Path],
+        stdin: bytes = b"",
+        variables: Mapping[str, str] = {},
+        files: Mapping[Path, Path] = {},
+        on_output: process.OnOutput | None = None,
     ) -> process.Finished:
-        """Run a program, and return its two streams unmasked. The caller must hold the `lock`.
+        """Run a bash command or a program's words, and return the output unmasked. The caller must hold the `lock`.
 
         `files` are the user's files that this program may also read, by the path at which it looks for each.
         """
-        mounts = self.mounts.with_files(files)
-        return await self._launch([*_PROGRAM, *command], seconds, {**self.env, **variables}, mounts, stdin)
-
-    async def _launch(
-        self,
-        command: Sequence[str],
-        seconds: float,
-        env: Mapping[str, str],
-        mounts: Mounts,
-        stdin: bytes = b"",
-        on_output: process.OnOutput | None = None,
-    ) -> process.Finished:
-        run = self.limits.run if self.limits else process.run
+        words = [*_BASH, command] if isinstance(command, str) else [*_PROGRAM, *command]
         try:
-            done = await run(
-                [*self._wrapper(mounts), *command],
+            if limits := self.limits:
+                limits.begin_command()
+            done = await process.run(
+                [*self._wrapper(files), *words],
                 cwd=Path("/") if self.sandboxed else self.inputs.root,
-                env=env,
+                env={**self.env, **variables},
                 seconds=seconds,
                 limit=OUTPUT_BYTES,
                 stdin=stdin,
+                watch=limits.watch if limits else None,
                 on_output=on_output,
             )
         except (OSError, ValueError) as error:
             raise AgentdError(f"the command could not be started: {error}", _DOCTOR) from error
+        # A command can write a great deal after the last measurement, or before the first.
+        if limits and not done.stopped_at and (exceeded := await asyncio.to_thread(limits.disk_exceeded)):
+            done = replace(done, exit_code=None, stopped_at=exceeded)
         if done.exit_code is not None and _STARTED not in done.stderr:
             probe.forget()
             raise AgentdError(f"the shell could not start: {mask(done.stderr + done.stdout).strip()}", _DOCTOR)
@@ -107,11 +102,12 @@ class WorktreeShell:
                 if not obstacle(self.inputs.root, Path(name).parent.parts):
                     delete(self.inputs.root / name)
 
-    def _wrapper(self, mounts: Mounts) -> list[str]:
+    def _wrapper(self, files: Mapping[Path, Path]) -> list[str]:
         if not self.sandboxed:
             return []
         finish = ["--dev", "/dev", "--proc", "/proc", "--remount-ro", "/", "--chdir", str(self.inputs.checkout)]
-        return [*self.bwrap, *mounts.arguments(), *finish, *(self.limits.launcher() if self.limits else ())]
+        mounts = self.mounts.with_files(files).arguments()
+        return [*self.bwrap, *mounts, *finish, *(self.limits.launcher() if self.limits else ())]
 
 
 async def open_shell(
@@ -141,9 +137,15 @@ async def open_shell(
     inputs = LayoutInputs(root, checkout, common_dir, home, scratch, scans.get(found, ()))
     try:
         await asyncio.to_thread(_copy_scripts, scripts, inputs, found)
-        if bwrap:
-            return await _sandboxed(bwrap, inputs, found, env, settings, protected, denials)
-        return await asyncio.to_thread(_unsandboxed, inputs, found, env, settings)
+        if not bwrap:
+            return await asyncio.to_thread(_unsandboxed, inputs, found, clean_env(env, settings, offline=False))
+        # Overlays need a recent bwrap, and a kernel and a file system that allow them.
+        node = next((str(path.resolve()) for path in found.borrowed if path.name == "node_modules"), None)
+        layers = node is not None and await probe.attempt(bwrap, "--overlay-src", node, "--tmp-overlay", node) is None
+        mounts = await asyncio.to_thread(lay_out, inputs, found, env, settings, protected, layers, denials)
+        variables = clean_env(env, settings, offline=not settings.network)
+        variables |= {"PATH": ":".join(map(str, found.path)), "HOME": str(inputs.private_home), "TMPDIR": "/tmp"}
+        return _sandboxed(bwrap, mounts, inputs, variables, settings)
     except BaseException as error:
         delete(scratch)
         if isinstance(error, OSError):
@@ -160,45 +162,54 @@ def _copy_scripts(scripts: Sequence[Path], inputs: LayoutInputs, found: Dependen
             shutil.copy2(script, copy)
 
 
-async def _sandboxed(
-    bwrap: str,
-    inputs: LayoutInputs,
-    found: Dependencies,
-    env: Mapping[str, str],
-    settings: SandboxSettings,
-    protected: Sequence[str],
-    denials: ReadDenials | None,
+def _sandboxed(
+    bwrap: str, mounts: Mounts, inputs: LayoutInputs, variables: Mapping[str, str], settings: SandboxSettings
 ) -> WorktreeShell:
-    # Overlays need a recent bwrap, and a kernel and a file system that allow them.
-    node = next((str(path.resolve()) for path in found.borrowed if path.name == "node_modules"), None)
-    layers = node is not None and await probe.attempt(bwrap, "--overlay-src", node, "--tmp-overlay", node) is None
-    mounts = await asyncio.to_thread(lay_out, inputs, found, env, settings, protected, layers, denials)
-    variables = clean_env(env, settings, offline=not settings.network)
-    variables |= {"PATH": ":".join(map(str, found.path)), "HOME": str(inputs.private_home), "TMPDIR": "/tmp"}
     added = [
         mount.target for mount in mounts if mount.optional and not os.path.lexists(inputs.in_worktree(mount.target))
     ]
     borrowed = _names([path for path in added if not any(parent in added for parent in path.parents)], inputs)
-    network = ["--share-net"] if settings.network else []
-    return WorktreeShell(
-        inputs, variables, borrowed, [bwrap, *probe.ISOLATION, *network], mounts, ResourceLimits(settings, mounts)
-    )
+    start = [bwrap, *probe.ISOLATION, *(["--share-net"] if settings.network else [])]
+    return WorktreeShell(inputs, variables, borrowed, start, mounts, ResourceLimits(settings, mounts))
 
 
-def _unsandboxed(
-    inputs: LayoutInputs, found: Dependencies, env: Mapping[str, str], settings: SandboxSettings
-) -> WorktreeShell:
+def _unsandboxed(inputs: LayoutInputs, found: Dependencies, variables: dict[str, str]) -> WorktreeShell:
+    """Without a sandbox, the worktree borrows the checkout's dependencies through symlinks."""
     linked = [
         path for path in found.borrowed if not obstacle(inputs.root, path.parent.relative_to(inputs.checkout).parts)
     ]
     for path in linked:
-        links.link(path, inputs.in_worktree(path))
-    variables = clean_env(env, settings, offline=False)
+        _link(path, inputs.in_worktree(path))
     variables |= {"PATH": ":".join(str(inputs.in_worktree(path)) for path in found.path), "TMPDIR": str(inputs.scratch)}
-    if imports := list(filter(None, [*links.editable_folders(inputs, found), variables.get("PYTHONPATH")])):
+    if imports := list(filter(None, [*_editable_folders(inputs, found), variables.get("PYTHONPATH")])):
         variables["PYTHONPATH"] = ":".join(map(str, imports))
     return WorktreeShell(inputs, variables, _names(linked, inputs))
 
 
 def _names(inside: Sequence[Path], inputs: LayoutInputs) -> tuple[str, ...]:
     return tuple(str(path.relative_to(inputs.checkout)) for path in inside)
+
+
+def _link(source: Path, target: Path) -> None:
+    """Link a dependency. node_modules is linked entry by entry, so that workspace links lead to the worktree's code."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir() and (source.name in ("node_modules", ".bin") or source.name.startswith("@")):
+        target.mkdir()
+        for entry in source.iterdir():
+            if entry.is_symlink() and not source.is_symlink():
+                (target / entry.name).symlink_to(entry.readlink())
+            elif not entry.name.startswith((".cache", ".vite", ".tmp")):
+                _link(entry, target / entry.name)
+    else:
+        target.symlink_to(source)
+
+
+def _editable_folders(inputs: LayoutInputs, found: Dependencies) -> Iterator[Path]:
+    """Yield the worktree's counterparts of the folders that editable installs import from."""
+    for virtualenv in found.virtualenvs[:1]:
+        for packages in virtualenv.glob("lib/*/site-packages"):
+            named = [line for file in packages.glob("*.pth") for line in file.read_text(errors="replace").splitlines()]
+            for finder in packages.glob("_*editable*.py"):  # It maps each package to its own folder or file.
+                named += re.findall(r"""['"](/[^'"]+)/[^/'"]+['"]""", finder.read_text(errors="replace"))
+            folders = [Path(name).resolve() for name in named if name.startswith("/")]
+            yield from (inputs.in_worktree(folder) for folder in folders if folder.is_relative_to(inputs.checkout))
