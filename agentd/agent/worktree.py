@@ -1,4 +1,4 @@
-"""Give an agent's tools their worktree, which need not exist until the first call."""
+"""The interfaces of where an agent's tools work: a worktree, which need not exist until the first call, and a shell."""
 
 from __future__ import annotations
 
@@ -38,3 +38,19 @@ class LeasedWorktree:
     @property
     def worktree(self) -> Worktree:
         return self.lease if isinstance(self.lease, Worktree) else self.lease.result()
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit_code: int | None
+    """This is None if the command was stopped for taking too long, or at another limit."""
+    output: str
+    """This holds both streams, with secrets masked and the middle of long output cut out."""
+    limit: str | None = None
+    """This names the limit on memory, processes or disk that stopped the command, and its setting."""
+
+
+class Shell(Protocol):
+    async def run(self, command: str, seconds: float) -> CommandResult:
+        """Run a bash command at the worktree's root. Nothing that it starts outlives it."""
+        ...

@@ -54,7 +54,7 @@ async def doctor(client: ClientSession, _: Nothing) -> Answer[list[Diagnosis]]:
     remarks = await asyncio.to_thread(_about_rules, client, merged.settings)
     found += [Diagnosis(check="rules", status="warn", detail=remark) for remark in remarks]
     found += [diagnosis async for diagnosis in _model(client, merged.settings)]
-    found += await sandbox(client, merged.settings)
+    found += await sandbox(client, merged.settings, definitions.agents)
     return Answer(value=found)
 
 

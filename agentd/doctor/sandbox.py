@@ -22,7 +22,6 @@ from agentd.proposals.snapshot import snapshot
 from agentd.proposals.workspace import workspace
 from agentd.protocol import Progress
 from agentd.protocol.management import Diagnosis
-from agentd.runner.definitions import read_definitions
 from agentd.secrets import mask
 from agentd.settings.hooks import CommandHandler, HookEvent, command_handlers
 from agentd.settings.schema import Settings
@@ -34,20 +33,19 @@ _WITHOUT = (
 _GUARD_SECONDS = 10
 
 
-async def sandbox(client: ClientSession, settings: Settings) -> list[Diagnosis]:
+async def sandbox(client: ClientSession, settings: Settings, agents: Agents) -> list[Diagnosis]:
     found = await availability(client.env, settings.sandbox)
     if found.bwrap:
         diagnoses = [Diagnosis(check="sandbox", status="ok", detail=found.bwrap)]
     else:
         diagnoses = [Diagnosis(check="sandbox", status="warn", detail=f"{found.problem}. {_WITHOUT}", fix=found.fix)]
-    definitions = read_definitions(client)
-    hooks = _sandboxed_hooks(settings, definitions.agents) if found.bwrap else []
+    hooks = _sandboxed_hooks(settings, agents) if found.bwrap else []
     if not (settings.checks or hooks) or client.root is None:
         return diagnoses
 
     async def run_checks(job: Job) -> None:
         commit = await asyncio.to_thread(snapshot, client.daemon.repository, client.checkout)
-        async with workspace(JobContext(client, job, settings, agent_types=definitions.agents), commit) as place:
+        async with workspace(JobContext(client, job, settings, agent_types=agents), commit) as place:
             for event, handler in hooks:
                 obstacle = await _try_guard(handler, place.shell, client, job) if event == "PreToolUse" else None
                 if problem := obstacle or _out_of_reach(handler, place.shell, client):

@@ -1,4 +1,4 @@
-"""List the tools and prompts that one MCP server offers, at the start of a job."""
+"""List what one MCP server offers at the start of a job, and turn what it returns into text."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from agentd.settings.tool_names import ShortenedName
 
 if TYPE_CHECKING:
     from mcp import Client
-    from mcp.types import Prompt, Tool
+    from mcp.types import BlobResourceContents, ContentBlock, Prompt, TextResourceContents, Tool
 
     from agentd.mcp.connection import ServerConnection
 
@@ -38,16 +38,16 @@ class ServerListing:
     """Tools and prompts are keyed by the names that they have in agentd."""
     has_resources: bool
     instructions: str
-    notices: list[str]
-    """These tell the user about the parts that are left out."""
 
     async def ask(self, request: Callable[[Client], Awaitable[T]], *, retry: bool = False) -> T:
         return await self.connection.ask(request, self.call_seconds, retry=retry)
 
 
-async def read_listing(connection: ServerConnection, settings: McpSettings) -> ServerListing:
+async def read_listing(
+    connection: ServerConnection, settings: McpSettings, notice: Callable[[str], None]
+) -> ServerListing:
     """List what a server offers. Raise ToolError if it does not start or list its tools; prompts are optional."""
-    server, notices = connection.server.name, []
+    server = connection.server.name
 
     async def list_tools(client: Client) -> tuple[Client, tuple[list[Any], bool]]:
         return client, await listed(client.list_tools, "tools") if client.server_capabilities.tools else ([], True)
@@ -61,9 +61,9 @@ async def read_listing(connection: ServerConnection, settings: McpSettings) -> S
         prompts, all_prompts = await connection.ask(list_prompts, settings.start_seconds)
     except ToolError as error:
         prompts, all_prompts = [], True
-        notices.append(f"A server's prompts are left out. {error}")
+        notice(f"A server's prompts are left out. {error}")
     if not (all_tools and all_prompts):
-        notices.append(f'The MCP server "{server}" lists too many tools or prompts; the rest are left out.')
+        notice(f'The MCP server "{server}" lists too many tools or prompts; the rest are left out.')
     return ServerListing(
         connection=connection,
         call_seconds=settings.call_seconds,
@@ -71,7 +71,6 @@ async def read_listing(connection: ServerConnection, settings: McpSettings) -> S
         prompts=_by_name(server, prompts),
         has_resources=has_resources,
         instructions=instructions,
-        notices=notices,
     )
 
 
@@ -103,6 +102,25 @@ def capped(text: str | None, limit: int = MAX_TEXT_CHARS) -> str:
     """Make a server's text fit to send to the model: masked, and at most `limit` characters long."""
     text = sendable(mask(text or "")).strip()
     return text if len(text) <= limit else f"{text[:limit]} [cut]"
+
+
+def block_text(block: ContentBlock) -> str:
+    """Binary content is replaced by its type and size."""
+    if block.type == "text":
+        return block.text
+    if block.type == "resource":
+        return f"[resource {block.resource.uri}]\n{resource_text(block.resource)}"
+    if block.type == "resource_link":
+        return f"[a link to the resource {block.uri}: {block.description or block.name}]"
+    return _described(block.mime_type, block.data)
+
+
+def resource_text(contents: TextResourceContents | BlobResourceContents) -> str:
+    return contents.text if hasattr(contents, "text") else _described(contents.mime_type, contents.blob)
+
+
+def _described(kind: str | None, base64: str) -> str:
+    return f"[{kind or 'binary data'}, {len(base64.rstrip('=')) * 3 // 4:,} bytes, not shown]"
 
 
 def _by_name(server: str, items: Iterable[Any]) -> dict[str, Any]:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from agentd.agent.tool import ToolError
 from agentd.errors import UsageError
-from agentd.mcp.content import block_text
-from agentd.mcp.listing import ServerListing, capped
+from agentd.mcp.listing import ServerListing, block_text, capped
 
 MAX_PROMPT_CHARS = 100_000
 _WORD = re.compile(r"""\s*(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+))""")

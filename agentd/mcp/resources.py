@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from agentd.agent.tool import InputT, Tool, ToolError, ToolInput
-from agentd.mcp.content import resource_text
-from agentd.mcp.listing import ServerListing, capped, listed
+from agentd.mcp.listing import ServerListing, capped, listed, resource_text
 from agentd.terminal import one_line
 
 if TYPE_CHECKING:

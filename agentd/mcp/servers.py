@@ -152,12 +152,9 @@ class Servers:
 async def _listing(kept: _Pooled, settings: McpSettings, notice: Callable[[str], None]) -> ServerListing | ToolError:
     connection = kept.connection
     try:
-        listing = await read_listing(connection, settings)
+        return await read_listing(connection, settings, notice)
     except ToolError as error:
         notice(str(error))
         if kept.jobs == 1 and not connection.is_starting:  # It may be stuck, and the next job can start it afresh.
             await connection.close()
         return error
-    for text in listing.notices:
-        notice(text)
-    return listing

@@ -6,8 +6,7 @@ import json
 from contextlib import suppress
 
 from agentd.agent.tool import AnyTool, Tool, ToolError, ToolInput
-from agentd.mcp.content import block_text
-from agentd.mcp.listing import ServerListing, capped
+from agentd.mcp.listing import ServerListing, block_text, capped
 from agentd.mcp.schemas import shape_of
 from agentd.model.messages import Block
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from agentd.agent.shell import CommandResult
+from agentd.agent.worktree import CommandResult
 from agentd.errors import AgentdError
 from agentd.files import path_inside
 from agentd.jobs.context import JobContext

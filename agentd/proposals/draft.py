@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import PurePosixPath
 
-from agentd.agent.shell import CommandResult
-from agentd.agent.worktree import LazyWorktree
+from agentd.agent.worktree import CommandResult, LazyWorktree
 from agentd.git.diff import FileDiff, changed_entries
 from agentd.git.filters import ATTRIBUTES_FILE
 from agentd.git.pool import Worktree

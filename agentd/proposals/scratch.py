@@ -6,9 +6,8 @@ import asyncio
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from agentd.agent.shell import CommandResult
 from agentd.agent.tool import ToolError
-from agentd.agent.worktree import LazyWorktree
+from agentd.agent.worktree import CommandResult, LazyWorktree
 from agentd.errors import AgentdError
 from agentd.git import redacted
 from agentd.git.diff import FileDiff, changed_entries

@@ -9,9 +9,8 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import Literal
 
-from agentd.agent.shell import CommandResult
 from agentd.agent.tool import ToolError
-from agentd.agent.worktree import LazyWorktree
+from agentd.agent.worktree import CommandResult, LazyWorktree
 from agentd.failure_lines import failure_lines
 from agentd.findings.evidence import cleared, reopened
 from agentd.findings.severity import with_proof

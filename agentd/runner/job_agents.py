@@ -74,7 +74,6 @@ class JobAgents:
     """What is put here is closed when the job ends."""
     names: AgentNames = field(default_factory=AgentNames)
     _baselines: dict[str, Awaitable[Baseline]] = field(default_factory=dict)
-    _remarks_given: set[str] = field(default_factory=set)
 
     @property
     def memory(self) -> Memory:
@@ -110,6 +109,5 @@ class JobAgents:
     def _report_remarks(self, rules: Rules) -> None:
         """Tell the user, once, of each rules file that the agents do not see in full."""
         for remark in rules.remarks:
-            if remark not in self._remarks_given:
-                self._remarks_given.add(remark)
+            if remark not in self.context.account.notices:
                 self.context.notice(remark)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from agentd.agent.shell import Shell
 from agentd.agent.tool import AnyTool
-from agentd.agent.worktree import LazyWorktree
+from agentd.agent.worktree import LazyWorktree, Shell
 from agentd.codebase.codebase import Codebase
 from agentd.tools.bash import Bash
 from agentd.tools.history import Blame, Log

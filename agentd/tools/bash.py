@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from agentd.agent.shell import Shell
 from agentd.agent.tool import Tool, ToolError, ToolInput
+from agentd.agent.worktree import Shell
 from agentd.secrets import mask
 from agentd.tools.document import MASK
 from agentd.tools.workspace import Seen

@@ -6,7 +6,7 @@ import asyncio
 import re
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -41,10 +41,10 @@ class _Reading:
 class Seen:
     """The files and secrets that a writing agent has been shown."""
 
-    def __init__(self) -> None:
-        self.files: dict[str, str] = {}
+    def __init__(self, files: Mapping[str, str] = {}, secrets: Mapping[str, set[str]] = {}) -> None:
+        self.files = dict(files)
         """This holds each file's digest by its path. It starts with `_IN_PART` until all of the file has been shown."""
-        self.secrets: dict[str, set[str]] = {}
+        self.secrets = dict(secrets)
         self._readings: dict[str, _Reading] = {}
         self._lock = threading.Lock()  # Reads run side by side, in threads.
         self._latest: tuple[object, Document] | None = None
@@ -52,10 +52,8 @@ class Seen:
 
     def copy(self) -> Seen:
         """Make a copy for a sub-agent, which may edit its parent's files but must read one before replacing it."""
-        copy = Seen()
-        copy.files = {path: _IN_PART + known.removeprefix(_IN_PART) for path, known in self.files.items() if known}
-        copy.secrets = dict(self.secrets)
-        return copy
+        files = {path: _IN_PART + known.removeprefix(_IN_PART) for path, known in self.files.items() if known}
+        return Seen(files, self.secrets)
 
     def open(self, path: str, data: bytes) -> Document:
         given, latest = (path, data, dict(self.secrets), len(known_secrets)), self._latest

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentd.agent.shell import CommandResult
+from agentd.agent.worktree import CommandResult
 from agentd.failure_lines import failure_lines
 from agentd.proposals.scratch import Scratch
 from agentd.protocol import Proof

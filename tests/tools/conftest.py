@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from agentd.agent.batch import ToolResult, run_calls
-from agentd.agent.shell import CommandResult
-from agentd.agent.worktree import LeasedWorktree
+from agentd.agent.worktree import CommandResult, LeasedWorktree
 from agentd.codebase.codebase import Codebase
 from agentd.git.pool import Worktree, WorktreePool
 from agentd.git.repository import Repository

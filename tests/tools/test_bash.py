@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.agent.shell import CommandResult
+from agentd.agent.worktree import CommandResult
 from agentd.secrets import mask
 from tests.support.agent import TOKEN
 

@@ -4,9 +4,8 @@ import re
 
 import pytest
 
-from agentd.agent.context.fitted import Fitted
 from agentd.agent.context.folder import ConversationFolder
-from agentd.agent.context.reads import Reads
+from agentd.agent.context.results import Fitted, Reads
 from agentd.agent.context.spill import Spills
 from agentd.agent.tool import ToolError
 from agentd.secrets import mask

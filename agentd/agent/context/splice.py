@@ -44,10 +44,6 @@ class SummaryHooks(Protocol):
         ...
 
 
-def hook_trigger(trigger: str) -> str:
-    return "manual" if trigger == "manual" else "auto"
-
-
 async def splice(
     conversation: Conversation,
     summary: Summary,
@@ -69,7 +65,7 @@ async def splice(
     recent = dict.fromkeys([*(path for path, _ in _reads(conversation.messages)), *conversation.lasting.files])
     paths = [path for path in recent if path not in in_view and not folder.saved(path)][:MAX_FILES]
     files = await _reread(paths, hooks, round(room / bare.token_count.ratio) * BYTES_PER_TOKEN)
-    told = await hooks.after_summary(hook_trigger(summary.trigger), summary.text)
+    told = await hooks.after_summary(summary.trigger, summary.text)
     try:
         transcript.archive(conversation, folder)
         checkpoint = folder.save_checkpoint(agent, _checkpoint(summary, agent))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 
 from agentd.agent import stops
 from agentd.agent.context.folder import ConversationFolder
 from agentd.agent.context.limits import Limits
-from agentd.agent.context.splice import SummaryHooks, hook_trigger, splice
+from agentd.agent.context.splice import SummaryHooks, splice
 from agentd.agent.context.summary import Summary, write
 from agentd.agent.state import Agent, Conversation
 from agentd.protocol import Compacted, Event, Notice, Outcome, Progress
@@ -91,11 +92,10 @@ class Summarizer:
     def _begin(
         self, agent: Agent, conversation: Conversation, limits: Limits, trigger: str, focus: str
     ) -> asyncio.Task[Summary | Outcome]:
-        snapshot = conversation.copy()
-        snapshot.options = conversation.options
+        snapshot = replace(conversation.copy(), options=conversation.options)
 
         async def work() -> Summary | Outcome:
-            why = await self._hooks.before_summary(hook_trigger(trigger), focus)
+            why = await self._hooks.before_summary(trigger, focus)
             self._blocked = why is not None
             if why is not None:
                 return Outcome(kind="failed", text=f"a PreCompact hook blocked the summary: {why}")

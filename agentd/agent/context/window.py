@@ -9,10 +9,9 @@ from pathlib import Path
 
 from agentd.agent import stops
 from agentd.agent.context import clearing, deferral, transcript
-from agentd.agent.context.fitted import Fitted
 from agentd.agent.context.folder import ConversationFolder
 from agentd.agent.context.limits import Limits, believed_window, chosen_target
-from agentd.agent.context.reads import Reads
+from agentd.agent.context.results import Fitted, Reads
 from agentd.agent.context.spill import READ_RESULT, ReadResult, Spills
 from agentd.agent.context.splice import SummaryHooks
 from agentd.agent.context.summarizer import Summarizer, growth
@@ -163,9 +162,7 @@ class ContextWindow(Window):
         self, agent: Agent, conversation: Conversation, focus: str = "", trigger: str = "manual"
     ) -> AsyncGenerator[Event]:
         """Summarise now, between two runs of the loop. The last event is Compacted, or an Outcome."""
-        if not self._summarizer:
-            yield Outcome(kind="failed", text="this agent's conversation is never summarised")
-            return
+        assert self._summarizer, "only an agent that is summarised can be asked for a summary"
         conversation.close_calls()
         limits = await self._adopt(agent, conversation)
         events = await self._summarizer.on_request(agent, conversation, limits, trigger, focus)

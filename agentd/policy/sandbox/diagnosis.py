@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from agentd.agent.shell import CommandResult
+from agentd.agent.worktree import CommandResult
 from agentd.policy.sandbox.shell import WorktreeShell
 from agentd.policy.sandbox.toolchains import resolved
 

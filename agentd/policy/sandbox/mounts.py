@@ -31,8 +31,8 @@ class Mount:
 class Mounts:
     """A table of mounts, in which a deeper one lies over a shallower one, whichever was added first."""
 
-    def __init__(self) -> None:
-        self._by_target: dict[Path, Mount] = {}
+    def __init__(self, mounts: Iterable[Mount] = ()) -> None:
+        self._by_target = {mount.target: mount for mount in mounts}
 
     def __iter__(self) -> Iterator[Mount]:
         return iter(sorted(self._by_target.values(), key=lambda mount: mount.target.parts))
@@ -42,8 +42,7 @@ class Mounts:
 
     def with_files(self, files: Mapping[Path, Path]) -> "Mounts":
         """Return a copy that shows these files read-only, each at its key, unless another mount supplies that place."""
-        more = Mounts()
-        more._by_target = dict(self._by_target)
+        more = Mounts(self)
         for target, file in files.items():
             source, below = Path(os.path.realpath(file)), self.at(target)
             if obstacle(below.source, target.relative_to(below.target).parts, is_folder=False):

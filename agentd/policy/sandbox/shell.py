@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agentd.agent.shell import CommandResult
+from agentd.agent.worktree import CommandResult
 from agentd.errors import AgentdError
 from agentd.git.pool import Worktree, delete
 from agentd.policy import process

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agentd.agent.context import folder, reads
+from agentd.agent.context import folder, results
 from agentd.agent.tool import Tool, ToolError
 from agentd.policy.sandbox.layout import LayoutInputs
 from agentd.policy.sandbox.shell import WorktreeShell
@@ -153,7 +153,7 @@ def test_lines_that_are_in_view_are_not_sent_again_but_the_read_still_runs(start
 
 @pytest.mark.parametrize("event", ["change", "edit", "summary", "eviction", "restart"])
 def test_lines_are_sent_again_after(model, start, answers, monkeypatch, event):
-    monkeypatch.setattr(reads, "MAX_READS", 1)
+    monkeypatch.setattr(results, "MAX_READS", 1)
     session = start(read := Read(a="one", b="two"), Edit(a=""))
     answers(session, call("Read", file_path="a"))
     {

@@ -291,7 +291,7 @@ def test_only_a_large_conversation_is_summarised_when_idle(model, start):
     off.conversation = session.conversation
     assert 240 < delay(session) < 300 and delay(off) is None
 
-    assert session.summarize(trigger="idle").trigger == "idle"
+    assert session.summarize(trigger="auto").trigger == "auto"
     assert delay(session) is None and session.hooks.heard[0][1] == "auto"
 
 
