@@ -77,6 +77,8 @@ class PermissionChain:
     """The user's own words, which are all that the classifier sees of the conversation. Sub-agents share the list."""
     ask: Ask | None = None
     """How the user is asked, if not straight through the job."""
+    seen: Seen = field(default_factory=Seen)
+    """What the agent has read. A hook's own agent gets a copy, so that the same secrets stay masked."""
     identity: Mapping[str, str] = field(default_factory=dict)
     """The fields that tell hooks which sub-agent an event is about."""
 
@@ -159,7 +161,7 @@ class PermissionChain:
 
     async def _judge_for_hook(self, prompt: str, with_tools: bool, model: str | None) -> tuple[bool, str] | None:
         """The rules hold for a hook's own agent, but the hooks do not, since they would start it again."""
-        sight = Sight(self.lazy_worktree, self.hides, Seen())
+        sight = Sight(self.lazy_worktree, self.hides, self.seen.copy())
         tools = [tool(sight) for tool in (Read, Grep, Glob) if with_tools and self.authority().offers(tool.name)]
         guarded = replace(self, agent="hook", hook_runner=None).guard(tools)
         return await Judges(self.context, self.events, self.agent).judge("hook", prompt, guarded, model)

@@ -282,6 +282,7 @@ class AgentSession:
             hook_runner=hook_runner,
             requests=config.requests,
             ask=config.ask,
+            seen=self.seen,
             identity={"agent_id": self.name, "agent_type": self.role} if config.depth else {},
         )
         self.toolbox: Toolbox = Toolbox(
