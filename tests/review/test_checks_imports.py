@@ -27,6 +27,7 @@ SEVERITIES = {
     "import requests, json.decoder": None,
     "try: from shop.cart import total\nexcept ImportError: pass": None,
     "import cart, { tally as total } from './cart';": None,
+    "import * as cart from './cart'; cart.default();": None,
     "import { total } from './generated/api';": None,
 }
 
@@ -46,6 +47,18 @@ def test_a_module_that_was_never_added_to_git_blocks(repo, tmp_path):
     [hit] = check(repo, TREE, {"app.py": "import requests\nfrom helpers import rate\n"}, root=tmp_path)
 
     assert (hit.severity, hit.line, hit.title) == ("high", 2, "helpers.py is imported but not committed")
+
+
+def test_a_module_that_the_grammar_cannot_read_may_have_any_name_in_its_text(repo):
+    unreadable = "export const a = # `\nexport function total() {}\n`;\n"
+
+    assert check(repo, {"cart.ts": unreadable}, {"app.ts": "import { total } from './cart';\n"}) == []
+
+
+def test_a_file_that_is_named_after_a_library_may_import_it(repo):
+    user = "import redis\n\nredis.Redis()\n"
+
+    assert check(repo, {"requirements.txt": "redis\n"}, {"app/redis.py": user, "app/jobs.py": user}) == []
 
 
 def test_a_rust_file_that_no_mod_includes_is_not_judged(repo):

@@ -1,5 +1,6 @@
 import pytest
 
+from agentd.codebase.codebase import MAX_FILES_PER_NAME
 from tests.support.checks import brief, check
 
 PY = "def total(a):\n    return sum(a)\n"
@@ -27,6 +28,11 @@ CERTAIN = {
     "global": ({"cart.py": PY + "def f():\n    return total([])\ndef g(total): ...\n"}, "cart.py:4"),
     "variable": ({"cart.py": "total = 1\nclass A:\n    def total(self):\n        return total\n"}, "cart.py:4"),
     "method": ({"cart.py": "class A:\n    def total(self): ...\n    def f(self): self.total()\n"}, "cart.py:3"),
+    "own base": ({"a.py": "class B: ...\nclass A(B):\n def total(self): ...\n def f(self): self.total()\n"}, "a.py:4"),
+    "annotation": ({"cart.py": "class Total: ...\ndef f(a: list[Total]): ...\n"}, "cart.py:2"),
+    "other root": ({"x/a/__init__.py": PY, "tests/t.py": "from a import total\n"}, "tests/t.py:1"),
+    "newer python": ({"cart.py": PY, "app.py": "from cart import total\ntype A = int\n"}, "app.py:1"),
+    "js root": ({"index.js": CJS, "test/a.js": "const { total } = require('../');\n"}, "test/a.js:1"),
     "js import": ({"cart.js": JS, "a/app.js": "import { total as t } from '../cart.js';\n"}, "a/app.js:1"),
     "ts index": ({"cart/index.ts": JS, "app.tsx": "export { total } from './cart';\n"}, "app.tsx:1"),
     "js namespace": ({"cart.ts": JS, "app.ts": "import * as c from './cart.js';\nc.total();\n"}, "app.ts:2"),
@@ -66,6 +72,8 @@ HARMLESS = {
         "a/__init__.py": "from .cart import cart\n",
         "app.py": "from a import cart\ncart.total()\n",
     },
+    "type alias": {"cart.py": PY + "type total[T] = list[T]\n", "app.py": "from cart import total\n"},
+    "unpacked": {"cart.py": PY + "with f() as (a, total): ...\n", "app.py": "from cart import total\n"},
     "local": {"cart.py": PY + "def f(total):\n    return lambda: total\n"},
     "injected global": {"cart.py": "class A:\n    def total(self):\n        return total()\n"},
     "declared global": {"cart.py": PY + "def f():\n    global total\n    total = 1\nprint(total)\n"},
@@ -159,6 +167,12 @@ def test_renaming_the_file_breaks_its_importers(repo):
 def test_a_file_may_go_when_its_users_find_another(repo, case, after):
     files, _ = CERTAIN[case]
     assert check(repo, files, {next(iter(files)): None, **after}) == []
+
+
+def test_a_common_name_may_move_within_its_package(repo):
+    others = {f"a{number}/a.go": "package a\n\nvar a = b.Total()\n" for number in range(MAX_FILES_PER_NAME)}
+    used = "package cart\n\nvar a = Total()\n"
+    assert check(repo, others | {"cart.go": used + GO[13:]}, {"cart.go": used, "sum.go": GO}) == []
 
 
 def test_a_distinctive_name_that_nothing_defines_is_only_shown(repo):

@@ -1,10 +1,13 @@
-"""Where a JSON, TOML or YAML file stops parsing."""
+"""Where a Python, JSON, TOML or YAML file stops parsing."""
 
 from __future__ import annotations
 
+import ast
 import json
 import re
+import threading
 import tomllib
+import warnings
 from typing import NamedTuple
 
 # Their tools use a plain JSON parser. Many others, such as tsconfig.json, allow comments.
@@ -19,12 +22,28 @@ _SPACE = re.compile(r"\s*")
 # TOML 1.1: an inline table that spans lines or ends in a comma, the \e and \x escapes, a time without seconds.
 _NEWER_TOML = re.compile(r"\{[^}]*$|,\s*\}|\\[ex]|\d\d:\d\d(?!:)")
 _YAML_TEMPLATE = re.compile(rb"(?<!\$)\{\{|\{%|<%|(?m:^\s*#\s*(?:if|ifdef)\s+[A-Z(])")
+_FILE_NAME = "<reviewed file>"
+_PARSING = threading.Lock()
 
 
 class Fault(NamedTuple):
     line: int
     problem: str
     certain: bool = True
+
+
+def python_error(data: bytes) -> SyntaxError | None:
+    """Return a file's syntax error. One that this interpreter gives up on has none."""
+    with _PARSING:
+        # `catch_warnings` would swap the filters of every thread. This filter matches only these parses.
+        warnings.filterwarnings("ignore", module=_FILE_NAME)
+        try:
+            ast.parse(data, _FILE_NAME)
+        except SyntaxError as error:
+            return error if error.lineno and b"\0" not in data and "too many" not in error.msg else None
+        except (RecursionError, MemoryError, ValueError):
+            pass
+    return None
 
 
 def json_fault(text: str, *, strict: bool) -> Fault | None:

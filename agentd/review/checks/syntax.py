@@ -13,10 +13,9 @@ from agentd.codebase.outline.nodes import line_of
 from agentd.codebase.source import Source
 from agentd.git.diff import SYMLINK
 from agentd.review.checks.brackets import bracket_fault
-from agentd.review.checks.formats import STRICT_JSON, Fault, json_fault, toml_fault, yaml_fault
+from agentd.review.checks.formats import STRICT_JSON, Fault, json_fault, python_error, toml_fault, yaml_fault
 from agentd.review.checks.hit import Hit
 from agentd.review.checks.places import is_built, is_inert
-from agentd.review.checks.trees import python_tree
 from agentd.review.files import ChangedFile
 
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`""")
@@ -80,14 +79,12 @@ def _format_fault(path: str, data: bytes) -> Fault | None:
 
 
 def _python_fault(file: ChangedFile, new: Source) -> Fault | None:
-    error = python_tree(new.data)
-    if not isinstance(error, SyntaxError):
+    if not (error := python_error(new.data)):
         return None
     root, line = _root(new, new), error.lineno or 1
-    old_error = python_tree(file.old.data) if file.old else None
-    if isinstance(old_error, SyntaxError):
+    if file.old and python_error(file.old.data):
         # Python 2, or syntax newer than this interpreter, hides the rest of the file from it.
-        was_sound = file.old and not _root(new, file.old).has_error
+        was_sound = not _root(new, file.old).has_error
         return _from_grammar(file, root) if was_sound and root.has_error else None
     if _NEWER_PYTHON.match(_line(new, line)) or (not file.old and _PYTHON_2.search(new.data)):
         return bracket_fault(file, root) if root.has_error else None

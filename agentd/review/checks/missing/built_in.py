@@ -4,7 +4,9 @@ import builtins
 import re
 
 _NAMES = {
-    "python": "|".join([*dir(builtins), "_", "WindowsError", "PythonFinalizationError", "frozendict"]),
+    "python": "|".join(
+        [*dir(builtins), "_", r"__(?!version)\w+__", "WindowsError", "PythonFinalizationError", "frozendict"]
+    ),
     "javascript": r"""
         (Aggregate|Range|Type|Syntax)Error | (Custom|Message|Keyboard|Mouse|Pointer)Event | Abort(Controller|Signal)
         | (Mutation|Resize|Intersection|Performance)Observer | (Readable|Writable|Transform)Stream | Text(En|De)coder

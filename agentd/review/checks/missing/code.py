@@ -2,52 +2,38 @@
 
 from __future__ import annotations
 
-import ast
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Literal, NamedTuple
 
 from tree_sitter import Node
 
 from agentd.codebase.languages import language_of, parse
-from agentd.codebase.outline.nodes import line_of, text_of
+from agentd.codebase.outline.nodes import field, line_of, text_of
 from agentd.codebase.source import Source
-from agentd.review.checks.trees import ancestors, python_tree
+from agentd.review.checks.trees import ancestors
 
 _FAMILIES = {"typescript": "javascript", "tsx": "javascript", "cpp": "c"}
 
-_NAME_FIELDS = ("id", "attr", "arg", "name", "asname", "rest")
 _NAME = re.compile(r"\w*identifier\w*|name|constant|\w+_symbol")
 _IMPORT = re.compile(r"import_(?:from_)?(?:statement|declaration)|(?:namespace_)?use_declaration|using_directive")
-# The node of `a.b`, and its field that holds `a`.
-_QUALIFIERS = {
-    "attribute": "object",
-    "call": "receiver",
-    "field_access": "object",
-    "field_expression": "value argument",
-    "member_access_expression": "expression",
-    "member_call_expression": "object",
-    "member_expression": "object",
-    "method_invocation": "object",
-    "qualified_identifier": "scope",
-    "qualified_type": "package",
-    "scope_resolution": "scope",
-    "scoped_call_expression": "scope",
-    "scoped_identifier": "path scope",
-    "scoped_type_identifier": "path",
-    "selector_expression": "operand",
-}
+# The node of `a.b`, and the fields that may hold `a`.
+_MEMBER = re.compile(r"attribute|call|method_invocation|(?:field_[ae]|selector|member|scope|qualified_).*")
+_HOLDERS = ("object", "receiver", "operand", "expression", "value", "argument", "scope", "path", "package")
 # Places are written `<parent node>.<field>`.
 _CALLED = re.compile(r"\w*(?:call|invocation)\w*\.(?:function|method|name|macro)|new_expression\.constructor")
 _READ = re.compile(
     r"(?!\w*pattern|labeled|goto)\w+\.(?:object|operand|argument|value|right|condition|type|receiver|scope|index)"
     r"|(?:argument\w*|array|return_statement|expression_statement|template_substitution|interpolation|spread_element"
-    r"|literal_element|body_statement|jsx_\w+|parenthesized_expression|binary\w*|comparison_operator)\.\w*"
+    r"|literal_element|body_statement|jsx_\w+|parenthesized_expression|binary\w*|token_tree)\.\w*"
 )
 _BINDS = re.compile(r"\w*assignment\w*\.left|(?!generic_type)\w+\.(?:name|declarator)|type_parameter\w*\.")
+_BINDS_IN_PYTHON = re.compile(
+    r"(?!\w+_operator)\w+\.(?:left|name|type_parameters)|(?:\w*pattern\w*|\w*parameters?|global_\w+|dotted_name)\."
+)
+_PYTHON_WRAPPERS = ("tuple", "list", "parenthesized_expression", "type", "generic_type", "type_parameter")
 
 
 def family(path: str) -> str:
@@ -60,6 +46,7 @@ class Mention(NamedTuple):
     role: Literal["call", "read", "import", "other"]
     """`other` may well bind the name."""
     qualifier: str = ""
+    """What stands before the name: `a.b` in `a.b.name`, or `a::b` in `use a::b::{name}`."""
 
     @property
     def line(self) -> int:
@@ -68,6 +55,14 @@ class Mention(NamedTuple):
     @property
     def is_use(self) -> bool:
         return self.role in ("call", "read")
+
+
+class Import(NamedTuple):
+    """A place where a file takes a name from a module or, with no `name`, loads the module."""
+
+    node: Node
+    module: str
+    name: str = ""
 
 
 class Code:
@@ -83,78 +78,70 @@ class Code:
         assert self.source.language
         return parse(self.source.language, self.source.data).root_node
 
-    @cached_property
-    def python(self) -> dict[ast.AST, ast.AST | None]:
-        """This maps each node to its parent, the module first.
-
-        It is empty if this interpreter cannot parse the file.
-        """
-        tree = python_tree(self.source.data)
-        if not isinstance(tree, ast.Module):
-            return {}
-        return {tree: None} | {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
-
-    def python_naming(self, name: str) -> list[ast.AST]:
-        """Return the nodes that read, bind or import a name."""
-        return self._python_names.get(name, [])
-
-    @cached_property
-    def _python_names(self) -> dict[str, list[ast.AST]]:
-        nodes = defaultdict(list)
-        for node in self.python:
-            if isinstance(node, ast.Global):
-                names = set(node.names)
-            else:
-                names = {
-                    text.partition(".")[0] for field in _NAME_FIELDS if isinstance(text := vars(node).get(field), str)
-                }
-            for name in names:
-                nodes[name].append(node)
-        return nodes
-
     def _has(self, pattern: str) -> bool:
         return bool(re.search(pattern.encode(), self.source.data, re.MULTILINE))
 
+    def nodes(self, pattern: str) -> Iterator[Node]:
+        """Yield the nodes whose whole text matches. A match in a comment or inside a string is no node."""
+        for match in re.finditer(pattern.encode(), self.source.data):
+            node = self.root.descendant_for_byte_range(*match.span())
+            if node and node.byte_range == match.span():
+                yield node
+
     def _mentions(self, name: str) -> list[Mention]:
-        """Return the places where the name is an identifier, and not part of a comment or a string."""
-        found = re.finditer(re.escape(name.encode()) + rb"(?![\w$])", self.source.data)
-        nodes = (self.root.descendant_for_byte_range(*match.span()) for match in found)
-        return [_mention(node) for node in nodes if node and _is_name(node, name)]
+        symbol = "(?:(?<!:):)?" if self.family == "ruby" else ""
+        return [self._mention(node) for node in self.nodes(symbol + re.escape(name)) if _NAME.fullmatch(node.type)]
 
-    def unbound(self, name: str) -> list[Mention]:
-        """Return the uses of a name, unless something in the file may bind it."""
-        mentions = self.mentions(name)
-        return mentions if all(mention.is_use for mention in mentions) else []
+    def members(self, holders: Iterable[str]) -> Iterator[Mention]:
+        """Yield the mentions of `b` and `c` in each `a.b.c` whose `a` is one of these names."""
+        for node in self.nodes(rf"\b(?:{'|'.join(map(re.escape, holders)) or '$^'})(?:\.\w+)+"):
+            while _MEMBER.fullmatch(node.type):
+                yield self._mention(node.named_children[-1])
+                node = node.named_children[0]
+
+    def may_bind(self, name: str) -> bool:
+        if self.root.has_error:  # After a gap in the grammar, code may be taken for a string.
+            return bool(self.source.lines_naming(name, limit=1))
+        return not all(mention.is_use for mention in self.mentions(name))
+
+    def sets_member(self, name: str) -> bool:
+        """Return whether the file gives some object or module a member of this name."""
+        is_assigned = any(mention.qualifier and mention.role == "other" for mention in self.mentions(name))
+        return is_assigned or self.has(rf"""(?:setattr|\.object)\(.*["']{re.escape(name)}["']""")
+
+    def _mention(self, node: Node) -> Mention:
+        parent, place = node.parent, place_of(node)
+        if not parent or node.type.endswith("symbol"):
+            return Mention(node, "other")
+        if any(_IMPORT.fullmatch(ancestor.type) for ancestor in islice(ancestors(node), 6)):
+            is_alias = node.prev_sibling and node.prev_sibling.type == "as"
+            return Mention(node, "other") if is_alias else Mention(node, "import", _use_path(parent))
+        if _MEMBER.fullmatch(parent.type) and (holder := field(parent, *_HOLDERS)) and holder != node:
+            outer = place_of(parent)
+            is_called = _CALLED.fullmatch(place) or _CALLED.fullmatch(outer)
+            is_bound = ("assignment" in outer and outer.endswith(".left")) or outer == "pattern_list."
+            return Mention(node, "call" if is_called else "other" if is_bound else "read", text_of(holder))
+        if _CALLED.fullmatch(place):
+            return Mention(node, "call")
+        if self.family == "python":  # Its few ways to bind a name can be listed. In the others, the ways to read are.
+            whole = [node, *takewhile(lambda outer: outer.type in _PYTHON_WRAPPERS, ancestors(node))][-1]
+            return Mention(node, "other" if _BINDS_IN_PYTHON.fullmatch(place_of(whole)) else "read")
+        if parent.type == "expression_list":  # Go wraps both sides of an assignment, and what is returned.
+            place = place_of(parent)
+        is_type = node.type == "type_identifier" and not _BINDS.fullmatch(place)
+        return Mention(node, "read" if is_type or _READ.fullmatch(place) else "other")
 
 
-def _is_name(node: Node, name: str) -> bool:
-    return bool(_NAME.fullmatch(node.type)) and text_of(node).lstrip(":") == name
+def _use_path(parent: Node) -> str:
+    """Return `a::b` for the name in Rust's `use a::b::name` or `use a::b::{name}`."""
+    holder = parent.parent if parent.type == "use_list" else parent
+    is_whole = holder and place_of(holder) == "use_declaration.argument"
+    return text_of(holder.child_by_field_name("path")) if holder and is_whole else ""
 
 
-def _mention(node: Node) -> Mention:
-    if any(_IMPORT.fullmatch(ancestor.type) for ancestor in islice(ancestors(node), 6)):
-        is_alias = node.prev_sibling and node.prev_sibling.type == "as"
-        return Mention(node, "other" if is_alias else "import")
-    if node.type.endswith("symbol") or not node.parent:
-        return Mention(node, "other")
-    place = _place(node)
-    if holder := next((part for part in _holders(node.parent) if part != node), None):
-        outer = _place(node.parent)
-        is_called = _CALLED.fullmatch(place) or _CALLED.fullmatch(outer)
-        is_bound = "assignment" in outer and outer.endswith(".left")
-        return Mention(node, "call" if is_called else "other" if is_bound else "read", text_of(holder))
-    if _CALLED.fullmatch(place):
-        return Mention(node, "call")
-    if node.parent.type == "expression_list":  # Go wraps both sides of an assignment, and what is returned.
-        place = _place(node.parent)
-    is_type = node.type == "type_identifier" and not _BINDS.fullmatch(place)
-    return Mention(node, "read" if is_type or _READ.fullmatch(place) else "other")
-
-
-def _holders(node: Node) -> Iterator[Node]:
-    return filter(None, map(node.child_by_field_name, _QUALIFIERS.get(node.type, "").split()))
-
-
-def _place(node: Node) -> str:
-    parent = node.parent
-    return f"{parent.type}.{parent.field_name_for_child(parent.children.index(node)) or ''}" if parent else ""
+def place_of(node: Node) -> str:
+    if not (parent := node.parent):
+        return ""
+    cursor = parent.walk()
+    cursor.goto_first_child_for_byte(node.start_byte)
+    return f"{parent.type}.{cursor.field_name or ''}"

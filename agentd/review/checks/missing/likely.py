@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from agentd.codebase.outline.nodes import text_of
 from agentd.review.checks.missing.code import Code, Mention
 from agentd.review.checks.missing.project import Project, Removal
 from agentd.review.checks.places import is_sample
+from agentd.review.checks.trees import ancestors
 
 _TWO_WORDS = re.compile(r"(?=.{8}).*(?:[^\W_]_[^\W_]|[a-z][A-Z])")
 _SUBTYPE = re.compile(r"\b(?:extends|implements)\b|\bimpl\b.* for |class \w+\s*(?:\((?!object\))\w|< |: \w)")
@@ -18,27 +18,21 @@ _SUBTYPE = re.compile(r"\b(?:extends|implements)\b|\bimpl\b.* for |class \w+\s*(
 _COMMONPLACE = re.compile(r"(?:to|from|into|as|is|has|get|set|read|write|starts|ends)_?[A-Za-z][a-z]*\d*|__\w+__")
 
 
-def likely_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]:
-    if removal.only_moved or removal.is_built_in or not _is_distinctive(removal):
-        return
+def likely_uses(removal: Removal, user: Code, project: Project) -> list[int]:
+    if removal.only_moved or not _is_distinctive(removal) or removal.is_built_in:
+        return []
     # What a test or an example defines is for its neighbours.
     if is_sample(removal.old.path) and not user.path.startswith(posixpath.dirname(removal.old.path)):
-        return
-    mentions = user.mentions(removal.name)
-    if any(
-        mention.role == "other" or (mention.role == "import" and not _imports_it(mention, removal))
-        for mention in mentions
-    ):
-        return
-    # Who writes a use in the change that removes the definition has some other definition in mind.
-    file = project.changed.get(user.path)
-    if file and any(
-        mention.line in file.added for mention in mentions if mention.role == "import" or mention.qualifier
-    ):
-        return
+        return []
+    mentions, added = user.mentions(removal.name), project.added_lines(user.path)
+    for mention in mentions:
+        # Who writes a use in the change that removes the definition has some other definition in mind.
+        is_new = mention.line in added and (mention.role == "import" or mention.qualifier)
+        if is_new or mention.role == "other" or (mention.role == "import" and not _imports_it(mention, removal)):
+            return []
     lines = [mention.line for mention in mentions if _fits(mention, removal, user)]
-    if lines and not project.is_supplied(removal):
-        yield from lines
+    home = project.code(removal.file.path) if lines else None
+    return [] if not lines or (home and home.may_bind(removal.name)) or project.is_supplied(removal) else lines
 
 
 def _is_distinctive(removal: Removal) -> bool:
@@ -56,15 +50,10 @@ def _is_distinctive(removal: Removal) -> bool:
 
 def _imports_it(mention: Mention, removal: Removal) -> bool:
     """Return whether the import names something of the project, and not a library."""
-    statement = mention.node
-    while statement.parent and not statement.type.endswith(("statement", "declaration", "directive")):
-        statement = statement.parent
-    text = text_of(statement)
-    path = PurePosixPath(removal.old.path)
+    statements = (outer for outer in ancestors(mention.node) if outer.type.endswith(("statement", "declaration")))
+    text, path = text_of(next(statements, None)), PurePosixPath(removal.old.path)
     is_relative = re.search(r"""from ["']?\.|use (?:crate|super)::""", text)
-    return bool(is_relative) or not {path.stem, path.parent.name}.isdisjoint(
-        set(re.findall(r"\w+", text)) - {removal.name}
-    )
+    return bool(is_relative or {path.stem, path.parent.name} & (set(re.findall(r"\w+", text)) - {removal.name}))
 
 
 def _fits(mention: Mention, removal: Removal, user: Code) -> bool:
@@ -72,7 +61,7 @@ def _fits(mention: Mention, removal: Removal, user: Code) -> bool:
     gone, path = removal.definition, PurePosixPath(removal.old.path)
     if not gone.parent:
         holder = re.split(r"\W+", mention.qualifier)[-1]
-        return not mention.qualifier or holder in (path.stem, path.parent.name)
+        return mention.role == "import" or not mention.qualifier or holder in (path.stem, path.parent.name)
     if not removal.is_member:
         return user.path == removal.file.path and not mention.qualifier
     return (mention.role == "call" and bool(mention.qualifier)) or user.path == removal.file.path

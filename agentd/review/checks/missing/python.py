@@ -1,215 +1,141 @@
-"""Uses of a removed Python name that are sure to fail."""
+"""What a Python file imports, which file an import means without knowing `sys.path`, and which names are bound."""
 
 from __future__ import annotations
 
-import ast
 import posixpath
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 
-from agentd.review.checks.missing.code import Code
-from agentd.review.checks.missing.modules import imports_file, is_replaced, module_file, module_name, module_stems
-from agentd.review.checks.missing.project import Project, Removal, Unresolved
+from tree_sitter import Node
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_SCOPES = (*_FUNCTIONS, ast.ClassDef)
-_DYNAMIC_MODULE = (
-    r"\bglobals\(\)|\b(?:vars|locals)\(\)(?:\[|\.update)|^ {0,4}exec\(|sys\.modules\[__name__|\bglobal_enum\b"
+from agentd.codebase.outline.nodes import text_of
+from agentd.review.checks.missing.code import Code, Import, Mention, place_of
+from agentd.review.checks.missing.project import Project, folders_above
+from agentd.review.checks.trees import ancestors
+
+_BUILT_ENDINGS = (".pyx", ".pyi", ".c", ".so", ".py.in")
+_SOURCE_ROOTS = ("", "src", "lib", "python")
+_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
+_DYNAMIC = (
+    r"import \*|\bglobals\(\)|\b(?:vars|locals)\(\)(?:\[|\.update)|^ {0,4}exec\(|sys\.modules\[__name__"
+    r"|\bglobal_enum\b|^__path__"
 )
-_DYNAMIC_CLASS = r"__getattr|\bsetattr\(|__dict__|NotImplemented"
-_BUILT_MODULE = re.compile(r"(?:^|\.)_|_pb2|version")
-"""The usual names of extension modules, and of those that a build writes."""
+"""Ways in which a module gets names that its text does not list."""
+_SCOPES = ("module", "class_definition", "function_definition", "lambda")
+_GUARDS = ("try_statement", "with_statement", "if_statement", "conditional_expression", "boolean_operator")
 _EXPECTS_FAILURE = re.compile(r"(?:Import|Attribute|Name|ModuleNotFound)Error|hasattr|version_info|PY[23]")
+_LABELS = {"keyword_argument.name", "import_from_statement.module_name", "relative_import.", "aliased_import.name"}
+"""Places where a name is neither read nor bound."""
 
 
-def broken_uses(removal: Removal, user: Code, project: Project) -> Iterator[int]:
-    name = removal.name
-    if _is_special(name):
-        return
-    for node in user.python_naming(name):
-        match node:
-            case ast.Attribute(ctx=ast.Load(), value=ast.Name(id="self" | "cls")):
-                is_broken = user.path == removal.file.path and _method_is_gone(node, removal, user, project)
-            case ast.Name(ctx=ast.Load()):
-                is_broken = _is_unbound(node, removal, user)
-            case ast.Attribute(attr=found) | ast.alias(name=found) if found == name:
-                is_broken = not removal.definition.parent and _fails(node, removal.paths, user, project)
-            case _:
-                continue
-        if is_broken and not _is_guarded(node, user):
-            yield node.lineno
+def imports(user: Code) -> Iterator[Import]:
+    """Yield what the import statements take, and the `b` of each `a.b` whose `a` can only be an imported name."""
+    meanings = defaultdict(set)
+    for statement in (keyword.parent for keyword in user.nodes("import")):
+        if statement and statement.type in ("import_statement", "import_from_statement"):
+            is_optional = any(outer.type == "try_statement" for outer in ancestors(statement))
+            if (source := text_of(statement.child_by_field_name("module_name"))) and not is_optional:
+                yield Import(statement, source)
+            for item in statement.children_by_field_name("name"):
+                name = text_of(item.child_by_field_name("name") or item)
+                if not is_optional:
+                    yield Import(item, source, name) if source else Import(item, name)
+                alias = text_of(item.child_by_field_name("alias"))
+                bound = name if alias else name.partition(".")[0]
+                meanings[alias or bound].add(f"{source}.{bound}" if source.strip(".") else source + bound)
+    for member in user.members(name for name in meanings if len(meanings[name]) == 1):
+        head, dot, rest = member.qualifier.partition(".")
+        yield Import(member.node, min(meanings[head]) + dot + rest, text_of(member.node))
 
 
-def added_imports(user: Code, added: frozenset[int], project: Project) -> Iterator[Unresolved]:
-    """Yield the modules and names that added lines take from the project, and that it lacks."""
-    for node in user.python:
-        if not isinstance(node, (ast.alias, ast.Attribute)) or node.lineno not in added:
+def missing_from(taken: Import, user: Code, project: Project) -> list[str]:
+    """Return the files that could satisfy an import if none of them does, and otherwise nothing."""
+    name, stems = taken.name, _stems(taken.module, user.path, project)
+    files = [path for stem in stems for path in (f"{stem}/__init__.py", f"{stem}.py")]
+    present = list(filter(project.exists, files))
+    # What is imported may be a module: a file, a folder, or something that the build makes.
+    modules = [f"{stem}/{name}" for stem in stems if project.exists(stem)] if name else stems
+    if any(project.exists(module + ending) for module in modules for ending in ("", ".py", *_BUILT_ENDINGS)):
+        return []
+    if any(_may_offer(project.code(path), name) for path in present) or is_guarded(taken.node):
+        return []
+    if place_of(taken.node) == "attribute.attribute" and _may_be_an_object(taken.node, stems, user, project):
+        return []
+    if (present or project.left.intersection(files)) and _may_be_elsewhere(taken.module, stems, user, project):
+        return []
+    return files + [f"{module}.py" for module in modules if name]
+
+
+def _stems(module: str, importer: str, project: Project) -> list[str]:
+    """Return the paths, without an ending, at which the project could have a module."""
+    folders, tail, top = folders_above(importer), module.lstrip(".").replace(".", "/"), module.partition(".")[0]
+    if level := len(module) - len(module.lstrip(".")):
+        return [stem for folder in folders[level - 1 : level] if (stem := posixpath.join(folder, tail).rstrip("/"))]
+    if top in sys.stdlib_module_names:
+        return []
+    roots = [posixpath.join(folder, inner).rstrip("/") for folder in folders for inner in _SOURCE_ROOTS]
+    roots += sorted(project.package_roots.get(top, set()).difference(roots))
+    return [posixpath.join(root, tail) for root in roots if not (root and project.exists(f"{root}/__init__.py"))]
+
+
+def _may_offer(code: Code | None, name: str) -> bool:
+    if not code or re.fullmatch(r"__(?!version)\w+__", name) or code.has(_DYNAMIC) or code.root.has_error:
+        return True
+    return any(_bindings(name, code.root, code)) or any(_bindings("__getattr__", code.root, code))
+
+
+def _may_be_an_object(attribute: Node, stems: list[str], user: Code, project: Project) -> bool:
+    """Return whether the `a` of `a.b` may not be the module: the file or the module's package binds it otherwise."""
+    bindings = _bindings(text_of(attribute.parent).partition(".")[0], attribute, user)
+    if any(place_of(node) not in ("dotted_name.", "aliased_import.alias") for node in bindings):
+        return True
+    for folder, last in map(posixpath.split, stems):
+        if (package := project.code(posixpath.join(folder, "__init__.py"))) and _may_offer(package, last):
+            return True
+    return False
+
+
+def _may_be_elsewhere(module: str, stems: list[str], user: Code, project: Project) -> bool:
+    """Return whether a module may be built, have moved under an unknown root, or be a library of the same name."""
+    tail, top = module.replace(".", "/"), module.partition(".")[0]
+    if not any(project.exists(stem + ending) for stem in stems for ending in (".py", "/__init__.py")):
+        has_moved = any(file.new and f"/{path}".endswith(f"/{tail}.py") for path, file in project.changed.items())
+        if has_moved or any(project.exists(stem + ending) for stem in stems for ending in _BUILT_ENDINGS):
+            return True
+    # A package hides a library. A single file does only at the top, as its folder may not be on the path.
+    tops = [*(stem.removesuffix(tail) + top for stem in stems), *(f"{root}{top}.py" for root in ("", "src/"))]
+    if not top or any(map(project.exists, tops)):
+        return False
+    manifests = [posixpath.join(folder, name) for folder in folders_above(user.path) for name in _MANIFESTS]
+    manifests += (path for path in project.changed if "requirements" in path or path.endswith(".lock"))
+    listed = re.compile(rf"""(?:^|["'\s])(?:py|python-)?{top.replace("_", "[-_]")}(?:\s*[=<>~\[@"']|$)""", re.I | re.M)
+    return user.path.removesuffix(".py") in stems or any(listed.search(project.text(path)) for path in manifests)
+
+
+def is_guarded(node: Node) -> bool:
+    """Return whether the code around a name is ready for it to be absent."""
+    return any(outer.type in _GUARDS and _EXPECTS_FAILURE.search(text_of(outer)) for outer in ancestors(node))
+
+
+def unbound_reads(name: str, code: Code) -> list[Mention]:
+    reads = [mention for mention in code.mentions(name) if mention.is_use and not mention.qualifier]
+    return [] if code.has(_DYNAMIC) else [read for read in reads if not any(_bindings(name, read.node, code))]
+
+
+def _bindings(name: str, place: Node, code: Code) -> Iterator[Node]:
+    """Yield the mentions that may give a name the value that it has at a place."""
+    visible, in_function = [code.root], False
+    for outer in ancestors(place):
+        if not (in_function and outer.type == "class_definition"):  # A method does not see the names of its class.
+            visible.append(outer)
+        in_function = in_function or (outer.type == "block" and place_of(outer) == "function_definition.body")
+    for mention in code.mentions(name):
+        node, parent = mention.node, mention.node.parent
+        if mention.is_use or mention.qualifier or not parent or {place_of(node), place_of(parent)} & _LABELS:
             continue
-        module, name = _taken_from_module(node, user) or ("", "")
-        if isinstance(node, ast.alias) and not module:
-            module = node.name
-        stems = module_stems(user.path, module, project) if module else []
-        if not stems or _is_guarded(node, user):
-            continue
-        paths = [path for stem in stems for path in (f"{stem}.py", f"{stem}/__init__.py")]
-        if not any(map(project.exists, (*paths, *stems))):
-            if isinstance(node, ast.alias) and not any(is_replaced(stem, project) for stem in stems):
-                packages = (posixpath.join(posixpath.dirname(stem), "__init__.py") for stem in stems)
-                is_own = module.startswith(".") or any(map(project.exists, packages))
-                yield Unresolved(node.lineno, module, paths, is_own=is_own and not _BUILT_MODULE.search(module))
-        elif name and not _is_special(name) and _fails(node, list(filter(project.exists, paths)), user, project):
-            submodules = [f"{stem}/{name}.py" for stem in stems if project.exists(stem)]
-            is_built = submodules and (_BUILT_MODULE.search(name) or any(map(project.is_git_ignored, submodules)))
-            if not (is_built or any(is_replaced(f"{stem}/{name}", project) for stem in stems)):
-                yield Unresolved(node.lineno, module, submodules, name=name)
-
-
-def _is_special(name: str) -> bool:
-    return name == "*" or (name.startswith("__") and name.endswith("__") and name != "__version__")
-
-
-def _taken_from_module(node: ast.AST, user: Code) -> tuple[str, str] | None:
-    """Return the module and the name, for the `b` of `from a import b`, or for an `a.b` whose `a` is imported."""
-    if isinstance(node, ast.alias) and isinstance(statement := user.python[node], ast.ImportFrom):
-        return _source_of(statement), node.name
-    if not (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)):
-        return None
-    head: ast.expr = node.value
-    holder = ""
-    while isinstance(head, ast.Attribute):
-        holder, head = f".{head.attr}{holder}", head.value
-    # Every binding of the head must be an import of the same thing.
-    meanings = {_imported(binding, user) for binding in _bindings(head.id, user)} if isinstance(head, ast.Name) else ()
-    module = next(iter(meanings)) if len(meanings) == 1 else None
-    if not module or user.has(rf"""\.{node.attr}\s*=[^=]|(?:setattr|object)\(.*["']{node.attr}["']"""):
-        return None
-    return module + holder, node.attr
-
-
-def _method_is_gone(node: ast.Attribute, removal: Removal, user: Code, project: Project) -> bool:
-    owner = next((ancestor for ancestor in _around(node, user) if isinstance(ancestor, ast.ClassDef)), None)
-    if not owner or owner.name != removal.definition.parent or owner.name.endswith("Mixin"):
-        return False
-    lineage = [owner]
-    for base_class in lineage:
-        marks = [ast.unparse(mark) for mark in (*base_class.bases, *base_class.keywords, *base_class.decorator_list)]
-        for mark in marks:
-            bases = _bindings(mark, user)
-            if len(bases) == 1 and isinstance(bases[0], ast.ClassDef) and bases[0] not in lineage:
-                lineage.append(bases[0])
-            elif not re.match(r"(?:object|(?:abc\.)?ABC)$|(?:dataclasses\.)?dataclass\b", mark):
-                return False
-    return not (_bindings(removal.name, user) or user.has(_DYNAMIC_CLASS) or project.is_supplied(removal))
-
-
-def _lacks(module: str, name: str, paths: list[str], user: Code, project: Project) -> bool:
-    """Return whether `module`, as the user writes it, is one of these files, and does not offer the name."""
-    if module.partition(".")[0] in sys.stdlib_module_names:
-        return False
-    for path in paths:
-        if path.endswith(".py") and imports_file(user.path, module, path, project):
-            stem = module_name(path)
-            if any(map(project.exists, (f"{stem}/{name}.py", f"{stem}/{name}"))):
-                return False
-            now = module_file(stem, project)
-            code = project.code(now) if now else None
-            return not now or bool(code and code.python and not _may_offer(code, name, "__getattr__"))
-    return False
-
-
-def _may_be_an_object(paths: list[str], project: Project) -> bool:
-    """In `from package import app`, the name may be an object that hides the module app.py."""
-    for folder, last in (posixpath.split(module_name(path)) for path in paths):
-        package = project.code(posixpath.join(folder, "__init__.py"))
-        if package and any(_imported(binding, package) != f".{last}" for binding in _bindings(last, package)):
-            return True
-        if package and _bindings("*", package):
-            return True
-    return False
-
-
-def _fails(node: ast.AST, paths: list[str], user: Code, project: Project) -> bool:
-    """Return whether an import or an attribute takes a name from one of these files, which does not offer it."""
-    taken = _taken_from_module(node, user)
-    if not (taken and _lacks(*taken, paths, user, project)):
-        return False
-    return isinstance(node, ast.alias) or not _may_be_an_object(paths, project)
-
-
-def _may_offer(code: Code, *names: str) -> bool:
-    """Return whether the module may bind one of the names."""
-    bindings = (node for name in (*names, "*") for node in _bindings(name, code))
-    return code.has(_DYNAMIC_MODULE) or any(
-        isinstance(node, ast.Global) or not any(isinstance(ancestor, _SCOPES) for ancestor in _around(node, code))
-        for node in bindings
-    )
-
-
-def _is_unbound(node: ast.Name, removal: Removal, code: Code) -> bool:
-    if code.path != removal.file.path or removal.is_member or removal.is_built_in or _may_offer(code, node.id):
-        return False
-    around = [node, *_around(node, code)]
-    in_body = False  # The body of a method does not see the names of its class.
-    for inner, scope in pairwise(around):
-        is_visible = isinstance(scope, _FUNCTIONS) or (isinstance(scope, ast.ClassDef) and not in_body)
-        if is_visible and any(scope in _around(binding, code) for binding in _bindings(node.id, code)):
-            return False
-        in_body = in_body or (isinstance(scope, _FUNCTIONS) and isinstance(inner, ast.stmt))
-    return True
-
-
-def _is_guarded(node: ast.AST, code: Code) -> bool:
-    """Return whether the code is ready for the name to be absent."""
-    for ancestor in _around(node, code):
-        match ancestor:
-            case ast.Try() if ancestor.handlers and isinstance(node, ast.alias):
-                return True
-            case ast.Try():
-                tests = [handler.type for handler in ancestor.handlers if handler.type]
-            case ast.With():
-                tests = [item.context_expr for item in ancestor.items]
-            case ast.If() | ast.IfExp() | ast.BoolOp():
-                tests = ancestor.values if isinstance(ancestor, ast.BoolOp) else [ancestor.test]
-            case _:
-                continue
-        lines = (line for test in tests for line in code.source.lines[test.lineno - 1 : test.end_lineno])
-        if any(map(_EXPECTS_FAILURE.search, lines)):
-            return True
-    return False
-
-
-def _bindings(name: str, code: Code) -> list[ast.AST]:
-    return [node for node in code.python_naming(name) if isinstance(node, ast.Global) or _binds(node) == name]
-
-
-def _binds(node: ast.AST) -> str | None:
-    match node:
-        case ast.Name(ctx=ast.Store()):
-            return node.id
-        case ast.arg():
-            return node.arg
-        case ast.alias():
-            return node.asname or node.name.partition(".")[0]
-        case ast.MatchMapping():
-            return node.rest
-    return getattr(node, "name", None)  # def, class, `except ... as` and a capture in `match`
-
-
-def _imported(node: ast.AST, code: Code) -> str | None:
-    """Return the dotted name that an import binds."""
-    if not isinstance(node, ast.alias):
-        return None
-    if isinstance(statement := code.python[node], ast.ImportFrom):
-        return _source_of(statement) + ("." if statement.module else "") + node.name
-    return node.name if node.asname else _binds(node)
-
-
-def _source_of(statement: ast.ImportFrom) -> str:
-    return "." * statement.level + (statement.module or "")
-
-
-def _around(node: ast.AST, code: Code) -> Iterator[ast.AST]:
-    while parent := code.python[node]:
-        yield (node := parent)
+        # The search starts above the parent, as the name of a function or a class belongs to the scope around it.
+        scope = next((outer for outer in ancestors(parent) if outer.type in _SCOPES), code.root)
+        if scope in visible or parent.type == "global_statement":
+            yield node
