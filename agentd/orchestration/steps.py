@@ -12,7 +12,6 @@ from typing import Any, Literal
 from pydantic import JsonValue
 
 from agentd.agent.prompting import prompt_file, quoted
-from agentd.agent.tool import AnyTool
 from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.errors import UsageError
 from agentd.git.checkout import PathTest
@@ -101,7 +100,6 @@ class StepRunner:
         model: str | None = None,
         output_schema: OutputSchema | None = None,
         isolated: bool = False,
-        tools: Sequence[AnyTool] = (),
         restraints: dict[str, Mode] | None = None,
         must_read: Sequence[str] = (),
     ) -> Step:
@@ -118,9 +116,9 @@ class StepRunner:
         if output_schema:
             output = StructuredOutput(output_schema)
             base_prompt += f"\n\n{prompt_file(prompts.__name__, 'output_schema')}"
-        own_tools = [*tools, output] if output else tools
+        tools = [output] if output else []
         session = self.session(
-            name, draft, base_prompt, definition=definition, model=model, tools=own_tools, restraints=restraints or {}
+            name, draft, base_prompt, definition=definition, model=model, tools=tools, restraints=restraints or {}
         )
         isolated = isolated or bool(definition.isolation)
         return Step(self, session, output, isolated, self.is_reviewer(role, label), must_read)

@@ -4,48 +4,40 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import quote
 
 from agentd.agent.prompting import prompt_file
 from agentd.agent.token_count import size
 from agentd.agent.tool import AnyTool
 from agentd.errors import AgentdError
+from agentd.jobs.context import JobContext
 from agentd.orchestration.playbooks import prompts
-from agentd.orchestration.playbooks.blackboard import MAX_CHARS, Blackboard, BlackboardRead, BlackboardWrite
+from agentd.orchestration.playbooks.blackboard import MAX_CHARS, Blackboard
 from agentd.orchestration.playbooks.plan import Plan
 from agentd.orchestration.playbooks.runs import PlaybookRuns, run_id
 from agentd.protocol import Notice
 from agentd.runner.extension import Extension
 from agentd.runner.session import AgentSession
-from agentd.settings.schema import Enforcement, OrchestrationSettings
 
 _TOLERANCE = 3
 
 
-@dataclass
 class Firewall(Extension[AgentSession]):
-    state_folder: Path
-    enforcement: Enforcement
-    budget: int
-    tasks: dict[str, str] = field(default_factory=dict)
-    """The task of each agent that has one, by the agent's name."""
-    reads: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """For each task, the owners of the artifacts that its agent or a sub-agent of that has read."""
-
-    @classmethod
-    def of(cls, state_folder: Path, settings: OrchestrationSettings, plan: Plan | None = None) -> Firewall:
-        enforcement = (plan.enforcement if plan else None) or settings.enforcement or "gate"
-        budget = (plan.handoff_summary_token_budget if plan else None) or settings.handoff_summary_token_budget
-        return cls(state_folder, enforcement, budget)
+    def __init__(self, context: JobContext, plan: Plan | None = None) -> None:
+        settings = context.settings.orchestration
+        self.runs = PlaybookRuns(context.client.daemon.folder)
+        self.enforcement = (plan.enforcement if plan else None) or settings.enforcement or "gate"
+        self.budget = (plan.handoff_summary_token_budget if plan else None) or settings.handoff_summary_token_budget
+        self.tasks: dict[str, str] = {}
+        """The task of each agent that has one, by the agent's name."""
+        self.reads: defaultdict[str, set[str]] = defaultdict(set)
+        """For each task, the owners of the artifacts that its agent or a sub-agent of that has read."""
 
     def tools(self, session: AgentSession) -> Sequence[AnyTool]:
-        board, reader = self._board(session), session
+        reader = session
         while reader.name not in self.tasks and reader.config.parent:
             reader = reader.config.parent
-        on_read = self.reads[self.tasks.get(reader.name, "")].add
-        return [BlackboardWrite(board, self._owner(session)), BlackboardRead(board, on_read)]
+        return self._board(session).tools(self._owner(session), self.reads[self.tasks.get(reader.name, "")].add)
 
     def guidance(self, session: AgentSession) -> str:
         return prompt_file(prompts.__name__, "handoff").format(budget=self.budget)
@@ -76,7 +68,7 @@ class Firewall(Extension[AgentSession]):
         return watched and size(reply) > _TOLERANCE * self.budget
 
     def _board(self, session: AgentSession) -> Blackboard:
-        return PlaybookRuns(self.state_folder).board(run_id(session.conversation_id))
+        return self.runs.board(run_id(session.conversation_id))
 
     def _owner(self, session: AgentSession) -> str:
         """Name an agent's folder on the blackboard. The job's id keeps it apart from tasks and from later agents."""

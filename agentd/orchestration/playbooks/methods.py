@@ -1,4 +1,4 @@
-"""List and check playbooks, run one, and resume a run."""
+"""List and check playbooks, and start, resume, pause and show their runs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from agentd.jobs.session import ClientSession
 from agentd.orchestration.playbooks import catalog
 from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.plan import Playbook
-from agentd.orchestration.playbooks.run_methods import playbook_file_of, run_result, state_of
+from agentd.orchestration.playbooks.report import playbook_file_of, run_result, state_of
 from agentd.orchestration.playbooks.runner import Runner
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_id
 from agentd.orchestration.steps import step_runner
@@ -23,14 +23,21 @@ from agentd.protocol.playbooks import (
     PlaybookRequest,
     PlaybookResult,
     PlaybookResumeRequest,
+    PlaybookRunBrief,
+    PlaybookRunId,
+    PlaybookRunRef,
     PlaybookRunRequest,
+    PlaybookStatus,
     PlaybookWork,
 )
 from agentd.runner.definitions import read_definitions
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import job_answer, made_by, start_job, wait_for_job
 from agentd.secrets import mask, mask_all
+from agentd.style import dollars
 from agentd.terminal import counted, one_line, visible
+
+_LISTED_RUNS = 50
 
 
 async def listed(client: ClientSession, _: Nothing) -> Answer[list[PlaybookBrief]]:
@@ -92,6 +99,32 @@ async def resume(client: ClientSession, request: PlaybookResumeRequest) -> Answe
     return await _carry_out(client, request, record, playbook_file, news)
 
 
+async def list_runs(client: ClientSession, _: Nothing) -> Answer[list[PlaybookRunBrief]]:
+    runs = (await asyncio.to_thread(PlaybookRuns(client.daemon.folder).all))[:_LISTED_RUNS]
+    rows = [
+        [run.id, run.playbook, state_of(client, run), dollars(run.usage.cost_usd), run.plan.goal[:50]] for run in runs
+    ]
+    text = client.style.table(["RUN", "PLAYBOOK", "STATE", "COST", "GOAL"], rows) if runs else "No playbook has run."
+    return Answer(value=[_run_brief(client, run) for run in runs], text=text)
+
+
+async def status(client: ClientSession, request: PlaybookRunRef) -> Answer[PlaybookStatus]:
+    run = await asyncio.to_thread(PlaybookRuns(client.daemon.folder).find, request.run)
+    told, said = await run_result(client, client.merged().settings, run), run.reason or run.summary
+    rows = [*(client.style.paragraph(said) if said else ()), *told.rows]
+    value = PlaybookStatus.model_validate(dict(_run_brief(client, run)) | dict(told.facts or ()))
+    return Answer(value=value, text="\n".join(rows))
+
+
+async def pause(client: ClientSession, request: PlaybookRunRef) -> Answer[PlaybookRunId]:
+    runs = PlaybookRuns(client.daemon.folder)
+    run = runs.find(request.run)
+    if (state := state_of(client, run)) != "running":
+        raise UsageError(f"the run {run.id} is {state}, not running", "`agentd playbook runs` lists the runs.")
+    runs.ask_to_pause(run.id, True)
+    return Answer(value=PlaybookRunId(run=run.id), text=f"{run.id} will pause when its next gate has passed.")
+
+
 async def _carry_out(
     client: ClientSession,
     request: PlaybookWork,
@@ -106,7 +139,7 @@ async def _carry_out(
 
     async def job(job_agents: JobAgents) -> Outcome | None:
         context = job_agents.context
-        firewall = Firewall.of(daemon.folder, context.settings.orchestration, plan)
+        firewall = Firewall(context, plan)
         if context.main_type:
             job_agents = replace(job_agents, authority=job_agents.authority.narrowed(context.main_type))
         if news:
@@ -167,3 +200,8 @@ def _brief(playbook_file: catalog.PlaybookFile, agents: Agents, trusted: frozens
         tasks=len(playbook.tasks),
         needs_trust=any(playbook_file.untrusted(playbook, trusted)),
     )
+
+
+def _run_brief(client: ClientSession, run: PlaybookRun) -> PlaybookRunBrief:
+    recorded = run.model_dump(include={"playbook", "reason", "jobs", "usage"})
+    return PlaybookRunBrief(run=run.id, state=state_of(client, run), goal=run.plan.goal, **recorded)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from agentd.agent.prompting import prompt_file
@@ -15,12 +15,14 @@ from agentd.orchestration.playbooks import prompts
 from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.plan import Fault, Outline, Plan
 from agentd.orchestration.playbooks.replanning import as_playbook, faults_of_planner
+from agentd.orchestration.playbooks.report import run_result
 from agentd.orchestration.playbooks.runner import Runner, recalled
-from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns, run_id
+from agentd.orchestration.playbooks.runs import PlaybookRun, run_id
 from agentd.orchestration.steps import StepRunner
-from agentd.protocol import Note
+from agentd.protocol import EditRequest, Note
 from agentd.protocol.playbooks import PlaybookRunId
 from agentd.runner.extension import Extension, ExtensionResult
+from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask_all
 
@@ -29,14 +31,8 @@ _NO_NOTES = "Memory holds nothing on the goal."
 
 
 class Orchestration(Extension[AgentSession]):
-    def __init__(
-        self,
-        firewall: Firewall,
-        allowed_tools: list[str] | None,
-        report: Callable[[PlaybookRun], Awaitable[ExtensionResult]],
-    ) -> None:
-        self._firewall, self._allowed_tools, self._report = firewall, allowed_tools, report
-        self._runs = PlaybookRuns(firewall.state_folder)
+    def __init__(self, firewall: Firewall, allowed_tools: list[str] | None) -> None:
+        self._firewall, self._allowed_tools, self._runs = firewall, allowed_tools, firewall.runs
         self._decisions: list[Note] = []
         self._run: PlaybookRun | None = None
 
@@ -84,14 +80,22 @@ class Orchestration(Extension[AgentSession]):
         return Done("Every gate passed, and the user has the synthesis.")
 
     async def end(self, main: AgentSession) -> ExtensionResult:
-        draft = main.draft
+        draft, context = main.draft, main.context
         if self._run:
-            self._run.end(main.job_agents.context.account)
+            self._run.end(context.account)
             draft.store(summary=self._run.summary)
-            return await self._report(self._run)
+            return await run_result(context.client, context.settings, self._run)
         if not self._runs.exists(run_id(main.conversation_id)):
             draft.store(summary=" ".join(draft.proposal.summary.split()))
         return ExtensionResult(PlaybookRunId(run=None))
+
+
+def extensions(job_agents: JobAgents, request: EditRequest) -> list[Extension[AgentSession]]:
+    """Return the extensions for the conversation of a main agent."""
+    context = job_agents.context
+    if context.main_type and context.main_type.name.lower() == ORCHESTRATOR:
+        return [firewall := Firewall(context), Orchestration(firewall, request.allowed_tools)]
+    return [Firewall(context)] if context.settings.orchestration.enforcement in ("gate", "warn") else []
 
 
 def _faults_in_answers(plan: Plan) -> Iterator[Fault]:

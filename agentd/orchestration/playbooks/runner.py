@@ -13,7 +13,7 @@ from agentd.orchestration.playbooks.firewall import Firewall
 from agentd.orchestration.playbooks.gate import Gate
 from agentd.orchestration.playbooks.plan import PlanTask, Wave
 from agentd.orchestration.playbooks.replanning import replan
-from agentd.orchestration.playbooks.runs import SYNTHESIS, PlaybookRun, PlaybookRuns
+from agentd.orchestration.playbooks.runs import SYNTHESIS, PlaybookRun
 from agentd.orchestration.steps import PendingMerge, Step, StepResult, StepRunner
 from agentd.protocol import NOTE_KINDS, Note, Notice, Outcome, Progress
 from agentd.protocol.playbooks import GateError, GateFailure
@@ -40,7 +40,7 @@ async def recalled(session: AgentSession, goal: str) -> list[Note]:
 class Runner:
     def __init__(self, run: PlaybookRun, steps: StepRunner, firewall: Firewall) -> None:
         context = steps.context
-        self._runs = PlaybookRuns(firewall.state_folder)
+        self._runs = firewall.runs
         self._run, self._steps, self._firewall, self._job = run, steps, firewall, context.job
         filer = Filer(context.repository, context.checkout, context.store)
         self._gate = Gate(run, steps, self._runs.board(run.id), filer)

@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
+from agentd.errors import UsageError
+from agentd.findings.render import finding_rows
+from agentd.findings.severity import blocks
+from agentd.jobs.session import ClientSession
+from agentd.orchestration.playbooks.catalog import PlaybookFile
 from agentd.orchestration.playbooks.dispatch import waves_of
 from agentd.orchestration.playbooks.reading import LineNumbers
-from agentd.orchestration.playbooks.runs import PlaybookRun
+from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
+from agentd.orchestration.runs import open_findings
+from agentd.protocol.playbooks import PlaybookProgress
+from agentd.runner.extension import ExtensionResult
+from agentd.secrets import mask_all
+from agentd.settings.schema import Settings
 from agentd.style import Style, dollars
 from agentd.terminal import counted, one_line
 
@@ -14,7 +27,48 @@ _SHOWN_ERRORS = 8
 _OUTPUT_LINES = 12
 
 
-def progress(run: PlaybookRun, state: str, style: Style) -> Iterator[str]:
+def state_of(client: ClientSession, run: PlaybookRun) -> str:
+    if run.jobs and run.jobs[-1] in client.daemon.scheduler.jobs:
+        return "running"
+    return "interrupted" if run.state == "running" else run.state
+
+
+def playbook_file_of(client: ClientSession, run: PlaybookRun) -> PlaybookFile:
+    """Return the file in which the user can change a run's plan."""
+    is_original = bool(run.file and os.path.isfile(run.file))
+    path = Path(str(run.file)) if is_original else PlaybookRuns(client.daemon.folder).copy(run.id)
+    root = client.root if client.root and path.is_relative_to(client.root) else None
+    source = str(path.relative_to(root) if root else path)
+    if is_original:
+        return PlaybookFile(run.playbook, source, path, run.author, root)
+    return PlaybookFile(run.playbook, source, path, run.author, schemas=run.schemas)
+
+
+async def run_result(client: ClientSession, settings: Settings, run: PlaybookRun) -> ExtensionResult:
+    style, playbook_file = client.style, playbook_file_of(client, run)
+    state = state_of(client, run) if run.state == "running" else run.state
+    findings = await open_findings(client, run.findings)
+    rows = [row for finding in findings for row in ("", *finding_rows(finding, style))]
+    rows += ["", *_progress(run, state, style), *_synthesis(run, style)]
+    if state not in ("running", "complete"):
+        lines = LineNumbers(playbook_file.source)
+        with suppress(UsageError):  # The user may be editing it.
+            lines = playbook_file.parsed()[1]
+        rows += _next_steps(run, lines, style)
+    facts = run.model_dump(mode="json", by_alias=True, include={"plan", "replies", "failures", "synthesis", "notes"})
+    facts |= {
+        "run": run.id,
+        "state": state,
+        "passed": run.passed,
+        "findings": [finding.model_dump() for finding in findings],
+        "playbook_file": str(playbook_file.path),
+        "blackboard": str(PlaybookRuns(client.daemon.folder).board(run.id).folder),
+    }
+    blocked = state == "failed" or any(blocks(finding, settings.review) for finding in findings)
+    return ExtensionResult(PlaybookProgress.model_validate(mask_all(facts)), rows, blocks=blocked)
+
+
+def _progress(run: PlaybookRun, state: str, style: Style) -> Iterator[str]:
     yield f"{style.bold(f'Run {run.id}')} of {one_line(run.playbook)}: {state} ({dollars(run.usage.cost_usd)})"
     for wave in waves_of(run.plan):
         failures = sum(failure.wave == wave.name for failure in run.failures)
@@ -33,7 +87,7 @@ def progress(run: PlaybookRun, state: str, style: Style) -> Iterator[str]:
     yield from _section("Decisions in memory", rows, style)
 
 
-def synthesis(run: PlaybookRun, style: Style) -> Iterator[str]:
+def _synthesis(run: PlaybookRun, style: Style) -> Iterator[str]:
     if said := run.synthesis:
         yield from _section("Disagreements", said["disagreements"] or ["None."], style)
         for key in ("departures", "questions", "decisions", "constraints", "risks"):
@@ -42,7 +96,7 @@ def synthesis(run: PlaybookRun, style: Style) -> Iterator[str]:
         yield f"{counted(len(run.notes), 'note')} proposed for memory. See: agentd memory inbox"
 
 
-def next_steps(run: PlaybookRun, lines: LineNumbers, style: Style) -> Iterator[str]:
+def _next_steps(run: PlaybookRun, lines: LineNumbers, style: Style) -> Iterator[str]:
     resume = f"agentd playbook resume {run.id}"
     if run.state != "failed":
         yield f"To go on: {resume}"
