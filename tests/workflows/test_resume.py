@@ -5,8 +5,8 @@ import pytest
 from agentd.daemon.upkeep import prune
 from agentd.errors import AgentdError, UsageError
 from agentd.orchestration.workflows.journal import CallJournal
-from tests.support.desk import write
-from tests.support.model import Hold, error, text
+from tests.support.desk import replace, write
+from tests.support.model import Hold, call, error, text
 from tests.support.playbooks import stopped_in_a_merge
 from tests.support.project import eventually, is_running
 
@@ -76,6 +76,17 @@ def test_a_review_is_redone_with_the_work_that_it_judged_and_discarded_work_stay
     desk.call("discard", id=resumed.value["proposal"])
     with pytest.raises(UsageError, match="you discarded"):
         flows.resume(id=resumed.value["run"])
+
+
+def test_an_agent_that_only_read_a_file_is_asked_again_when_the_resumed_run_changes_it(flows, cast):
+    look = call("Read", file_path="cart.py")
+    cast.part("BUILD", error(400), *replace("amount - discount", "amount"))
+    cast.part("DESCRIBE", look, text("Before."), text("After."))
+    cast.part("COPY", look, write("a.txt", "a\n"), text("Before."), text("After."))
+    cast.part("THINK", text("Before."), text("After."))
+    flows.run("await parallel(agent('BUILD'))\nreturn await parallel(map(agent, ['DESCRIBE', 'COPY', 'THINK']))")
+
+    assert flows.resume().value["result"] == ["After.", "Before.", "Before."]
 
 
 @pytest.mark.long

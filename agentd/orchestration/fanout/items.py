@@ -182,7 +182,8 @@ def _values(
         separator = tables.separator_of(head, _TABLES.get(suffix, ","))
         refuse_if(tables.has_more_than(MAX_ITEMS, _lines(text()), separator, MAX_ITEM_CHARS))
         return tables.records(_text_lines(text()), separator, MAX_ITEM_CHARS, remark)
-    refuse_if(any(islice(filter(str.strip, _lines(text())), MAX_ITEMS, None)))
+    filled = (line for line in _lines(text()) if line.strip())
+    refuse_if(any(islice(filled, MAX_ITEMS, None)))
     if format == "json lines":
         return (line_value(line, number) for number, line in _filled_lines(text()))
     return _plain_lines(text(), may_be_json=suffix != ".txt")

@@ -43,8 +43,8 @@ class WorkflowAttempt:
 class AttemptRunner:
     def __init__(self, attempt: WorkflowAttempt, scripts: Scripts, runs: WorkflowRuns, steps: StepRunner) -> None:
         self._attempt, self._scripts, self._runs, self._steps = attempt, scripts, runs, steps
-        self._calls = Calls(steps, attempt.run.spent_usd)
         self._journal = runs.journal(attempt.run)
+        self._calls = Calls(steps, attempt.run.spent_usd, self._journal.files_will_change)
         self._lines = 0
 
     async def play(self, script: Script) -> Outcome | None:
@@ -129,8 +129,6 @@ class AttemptRunner:
             self._journal.record(call, recovered := {"value": call.merging.value, "proposal": None})
             self._attempt.agents["replayed"] += 1
             return recovered
-        if op == "merge":
-            self._journal.files_will_change()
         more = {"before_merge": partial(self._journal.expect_merge, call)} if op == "agent" else {}
         reply: dict[str, Any] = await getattr(self._calls, op)(**given, **more)
         for text in (shortfalls := reply.pop("shortfalls", ())):

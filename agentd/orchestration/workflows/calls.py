@@ -44,8 +44,9 @@ class _FindingsSchema(OutputSchema):
 class Calls:
     """A method for each call that a script can make. Its reply has a `value`, or else a `failure`."""
 
-    def __init__(self, steps: StepRunner, spent_before: float) -> None:
-        self._steps, self._context, self._spent_before = steps, steps.context, spent_before
+    def __init__(self, steps: StepRunner, spent_before: float, on_merge: Callable[[Proposal], None]) -> None:
+        """`on_merge` is told of an isolated agent's work before that is merged."""
+        self._steps, self._context, self._spent_before, self._on_merge = steps, steps.context, spent_before, on_merge
         self._filer = Filer(self._context.repository, self._context.checkout, self._context.store)
         self._slots = asyncio.Semaphore(AT_ONCE)
         self._isolated: set[str] = set()
@@ -85,7 +86,10 @@ class Calls:
         shortfalls = [f"{step.session.name}: {shortfall.text}" for shortfall in result.shortfalls]
         if result.unread:
             shortfalls.append(f"{step.session.name} {result.unread}")
-        return {"value": result.value, "proposal": step.own_work and step.own_work.id, "shortfalls": shortfalls}
+        # A resumed run asks again if it changes one of these files. An agent that wrote would make its changes twice.
+        read = [] if step.has_written else sorted(coverage.opened(step.session))
+        proposal = step.own_work and step.own_work.id
+        return {"value": result.value, "proposal": proposal, "shortfalls": shortfalls, "read": read}
 
     def take_over(self, proposal_id: str) -> None:
         """Make an isolated agent's proposal this job's own, so that it is checked even if an earlier job made it."""
@@ -123,6 +127,7 @@ class Calls:
     @_checked
     async def merge(self, proposal: str | None) -> Reply:
         if work := self._isolated_work(proposal):
+            self._on_merge(work)
             await self._steps.merge(work)
         return {"value": [file.path for file in work.files] if work else []}
 

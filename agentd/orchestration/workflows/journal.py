@@ -14,7 +14,7 @@ from agentd.jobs.account import JobAccount
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.runs import RunRecord, RunRecords
 from agentd.orchestration.steps import PendingMerge
-from agentd.protocol import Data
+from agentd.protocol import Data, Proposal
 from agentd.secrets import mask_all
 from agentd.store.records import dump, load
 
@@ -97,13 +97,15 @@ class CallJournal:
 
     def expect_merge(self, call: JournaledCall, pending_merge: PendingMerge) -> None:
         append_line(self._path, dump(call.model_copy(update={"merging": pending_merge})))
-        self.files_will_change()
+        self.files_will_change(pending_merge.work)
 
-    def files_will_change(self) -> None:
-        """Drop the earlier answers about the run's files that the script has not asked for again yet."""
+    def files_will_change(self, work: Proposal) -> None:
+        """Drop the earlier answers that `work` makes out of date, of those that the script has not asked for yet."""
+        changed = {file.path for file in work.files}
         for calls in self._unclaimed.values():
             for index, call in enumerate(calls):
-                if call.answer and (call.is_review or call.op in ("files", "diff")):
+                sees_all_files = call.is_review or call.op in ("files", "diff")
+                if call.answer and (sees_all_files or changed.intersection(call.answer.get("read", ()))):
                     calls[index] = call.model_copy(update={"answer": None})
                     append_line(self._path, dump(calls[index]))
 
