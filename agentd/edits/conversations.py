@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
 
 from agentd.agent.context import checkpoints
 from agentd.agent.context.limits import believed_window
@@ -45,17 +44,10 @@ _LOOK_AGAIN_SECONDS = 0.1
 _DELIVERY_ATTEMPTS = 100
 
 
-@dataclass
-class _Summaries:
-    timers: dict[str, asyncio.TimerHandle] = field(default_factory=dict)
-    """The timers that will summarise idle conversations, by proposal."""
-    jobs: dict[str, Job] = field(default_factory=dict)
-    """The jobs that are summarising conversations, by proposal."""
-
-
 @per_daemon
-def _summaries(daemon: DaemonState) -> _Summaries:
-    return _Summaries()
+def _timers(daemon: DaemonState) -> dict[str, asyncio.TimerHandle]:
+    """Return the timers that will summarise idle conversations, by proposal."""
+    return {}
 
 
 def check_instruction(text: str) -> None:
@@ -176,9 +168,9 @@ async def agents(client: ClientSession, _: Nothing) -> Answer[list[AgentBrief]]:
 async def settled(client: ClientSession, proposal: Proposal) -> Proposal:
     """Cancel a summary that is due, wait for one that is under way, and return the proposal as it then is."""
     daemon = client.daemon
-    if timer := _summaries(daemon).timers.pop(proposal.id, None):
+    if timer := _timers(daemon).pop(proposal.id, None):
         timer.cancel()
-    while (job := _summaries(daemon).jobs.get(proposal.id)) and not job.ended.is_set():
+    while job := daemon.scheduler.working_on(("compact", proposal.id)):
         await job.ended.wait()
     return daemon.proposals.find(proposal.id)
 
@@ -187,12 +179,12 @@ def summarize_when_idle(client: ClientSession, request: CompactRequest, proposal
     """Schedule a summary for while the prompt cache is still warm, when it costs little."""
 
     def due() -> None:
-        del _summaries(client.daemon).timers[proposal.id]
+        del _timers(client.daemon)[proposal.id]
         with suppress(AgentdError):
             if not client.closed:
                 _summarize(client, request, client.daemon.proposals.find(proposal.id), "auto")
 
-    _summaries(client.daemon).timers[proposal.id] = asyncio.get_running_loop().call_later(seconds, due)
+    _timers(client.daemon)[proposal.id] = asyncio.get_running_loop().call_later(seconds, due)
 
 
 def _saved(client: ClientSession, proposal: Proposal) -> SavedConversation:
@@ -210,12 +202,12 @@ def _summarize(
         raise UsageError("the agent is still at work", "Wait for it, or stop it.")
 
     async def run(job_agents: JobAgents) -> Outcome | None:
-        # A draft that is never on record, so that the user can apply the real one meanwhile.
-        scratch = {"agent": MAIN, "conversation": proposal.conversation or proposal.id}
         repository, files = client.daemon.repository, proposal.head
         if not repository.info(files):  # A proposal that is empty or discarded does not keep its snapshot.
             files = await asyncio.to_thread(snapshot, repository, client.checkout)
-        draft = Draft(job_agents.context, proposals.draft("run", "", files).model_copy(update=scratch))
+        # This draft is never on record, so that the user can apply the real one meanwhile.
+        scratch = proposals.draft("run", "", files, agent=MAIN, conversation=proposal.conversation or proposal.id)
+        draft = Draft(job_agents.context, scratch)
         try:
             save = kept.conversation_file(proposal.id).save
             async with open_main_agent(job_agents, MAIN, draft, saved=saved, save=save) as main:
@@ -239,7 +231,5 @@ def _summarize(
     started = start_job(
         client, request, run, kind="compact", title=proposal.title, agent=saved.agent, with_servers=False
     )
-    summaries = _summaries(client.daemon)
-    summaries.jobs = {name: job for name, job in summaries.jobs.items() if not job.ended.is_set()}
-    summaries.jobs[proposal.id] = started.job
+    started.job.subject = "compact", proposal.id
     return started, done

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from agentd.agent.together import together
 from agentd.edits import prompts
-from agentd.edits.assessment import Assessment
-from agentd.edits.author import Author
+from agentd.edits.author import Assessment, Author
 from agentd.jobs.context import JobContext
 from agentd.proposals import proposals
 from agentd.proposals.checks import Checks
@@ -88,10 +87,10 @@ async def _combined(
     parts: Sequence[Author],
 ) -> tuple[Proposal, Outcome | None]:
     assessment = Assessment(context, base, attempted)
-    proposal = proposals.draft("fix", proposals.fix_title([tracked.finding for tracked in findings]), base)
+    title = proposals.fix_title([tracked.finding for tracked in findings])
     summaries = (f"{', '.join(part.proposal.fixes)}: {part.proposal.summary or part.proposal.reason}" for part in parts)
     notes = list(dict.fromkeys(note for part in parts for note in part.proposal.notes))
-    proposal = proposal.model_copy(update={"summary": "\n".join(summaries), "notes": notes, "jobs": [context.job.id]})
+    proposal = proposals.draft("fix", title, base, summary="\n".join(summaries), notes=notes, jobs=[context.job.id])
     proposal = proposals.unjudged(proposal, attempted)
     proposal = await asyncio.to_thread(proposals.with_tree, context.repository, proposal, tree)
     reason = next((part.proposal.reason for part in parts if part.proposal.partial), None)
@@ -108,32 +107,26 @@ async def add_proofs(
     context: JobContext, proposal: Proposal, findings: Sequence[Tracked], spent_before: Usage, *, keep_test: bool
 ) -> None:
     """Run the findings' reproductions on a fix. They overrule the second review, and may complete a proof."""
-    if findings and proposal.files and not proposal.partial:
-        with being_judged(context, proposal):
-            proposal = await _with_proofs(context, proposal, findings, keep_test=keep_test)
-        context.proposals.save(proposal, usage=spent_before + context.job.budget.usage)
-
-
-async def _with_proofs(
-    context: JobContext, proposal: Proposal, findings: Sequence[Tracked], *, keep_test: bool
-) -> Proposal:
+    if not (findings and proposal.files) or proposal.partial:
+        return
     fixes, notes = dict(proposal.fixes), list(proposal.notes)
     tree = unchanged = context.repository.tree(proposal.head)
-    for tracked in findings:
-        name, proof = tracked.finding.id, tracked.finding.proof
-        if tracked.finding.rule == "secret" and tracked.finding.commit:
-            notes.append(f"A commit still holds the secret of {name}: apply this with --amend, or revoke it.")
-        if proof is None:
-            if keep_test:
-                notes.append(f"{name} has no reproduction to keep; `agentd prove {name}` writes one.")
-            continue
-        passed, remark = await try_fix(context, tracked, proof, proposal.head)
-        notes.append(f"The reproduction of {name} {remark}.")
-        if passed is False:
-            fixes[name] = "remains"
-        elif passed and keep_test:
-            tree = await added_to(context, tree, proof)
-    if tree != unchanged:
-        proposal = await asyncio.to_thread(proposals.with_tree, context.repository, proposal, tree)
-        proposal = proposals.checked(proposal, await Checks(context, proposal.base).run(proposal.head))
-    return proposal.model_copy(update={"fixes": fixes, "notes": notes})
+    with being_judged(context, proposal):
+        for tracked in findings:
+            name, proof = tracked.finding.id, tracked.finding.proof
+            if tracked.finding.rule == "secret" and tracked.finding.commit:
+                notes.append(f"A commit still holds the secret of {name}: apply this with --amend, or revoke it.")
+            if proof is None:
+                if keep_test:
+                    notes.append(f"{name} has no reproduction to keep; `agentd prove {name}` writes one.")
+                continue
+            passed, remark = await try_fix(context, tracked, proof, proposal.head)
+            notes.append(f"The reproduction of {name} {remark}.")
+            if passed is False:
+                fixes[name] = "remains"
+            elif passed and keep_test:
+                tree = await added_to(context, tree, proof)
+        if tree != unchanged:
+            proposal = await asyncio.to_thread(proposals.with_tree, context.repository, proposal, tree)
+            proposal = proposals.checked(proposal, await Checks(context, proposal.base).run(proposal.head))
+    context.proposals.save(proposal, fixes=fixes, notes=notes, usage=spent_before + context.job.budget.usage)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from agentd.agent.prompting import reported
 from agentd.codebase.source import Source
@@ -18,7 +17,6 @@ from agentd.findings.versions import Version
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
-from agentd.jobs.state import DaemonState, per_daemon
 from agentd.proposals import proposals, render
 from agentd.proposals.applier import applier_of, expect
 from agentd.proposals.snapshot import snapshot
@@ -54,8 +52,9 @@ async def retry(client: ClientSession, request: RetryRequest) -> Answer[EditResu
         findings = list(map(client.daemon.store.finding, first.fixes))
         work = partial(fixes.fix, base=base, findings=findings, keep_test=False)
         return await _answer(client, request, start_job(client, request, work, kind="fix", title=first.title).job)
-    facts = first.model_dump(include={"root", "branch", "base_ref"})
-    fresh = proposals.draft(first.kind, first.title, base).model_copy(update=facts)
+    fresh = proposals.draft(
+        first.kind, first.title, base, root=first.root, branch=first.branch, base_ref=first.base_ref
+    )
     return await converse(client, starts.repeated(client, first, request), fresh=fresh)
 
 
@@ -136,8 +135,8 @@ async def fix(client: ClientSession, request: FixRequest) -> Answer[EditResult |
         if warning := await unread_work_warning(client):
             text = "\n".join([text, *client.style.paragraph(warning)])
         return Answer(value=AgentResult(**dict(job_result(None)), result=text, proposal=None), text=text)
-    ids = frozenset(tracked.finding.id for tracked in chosen)
-    job = None if request.keep_test or request.suggestion else _fixes_under_way(client).get(ids)
+    ids = [tracked.finding.id for tracked in chosen]
+    job = None if request.keep_test or request.suggestion else _fix_under_way(client, ids)
     return await _answer(client, request, job or _start_fix(client, request, chosen), show_diff=request.show_diff)
 
 
@@ -172,9 +171,9 @@ def offer(client: ClientSession, review: Review, spec: ReviewSpec) -> Offer | No
     if ready := next((proposal for proposal in tried if proposal.state == "ready"), None):
         return Offer(findings=ids, proposal=ready.id)
     # A fix that came to nothing, or that the user threw away, is not paid for again unasked.
-    if settings.fix == "prepare" and not tried and frozenset(ids) not in _fixes_under_way(client):
+    if settings.fix == "prepare" and not tried and not _fix_under_way(client, ids):
         _start_fix(client, FixRequest(), list(filter(None, map(daemon.store.known, ids))), background=True)
-    return Offer(findings=ids, under_way=frozenset(ids) in _fixes_under_way(client))
+    return Offer(findings=ids, under_way=bool(_fix_under_way(client, ids)))
 
 
 def _with_subject(client: ClientSession, request: EditRequest, commit: str) -> str | None:
@@ -213,7 +212,7 @@ def _after(earlier: Proposal | None, fresh: Proposal) -> Proposal:
     same = {name: getattr(earlier, name) for name in carried}
     if carried and earlier.kind == "edit":  # A reply to the agent's question would make a poor title.
         same["title"] = earlier.title
-    return fresh.model_copy(update={"conversation": earlier.conversation, **same})
+    return fresh.changed(conversation=earlier.conversation, **same)
 
 
 def _start_fix(
@@ -224,24 +223,18 @@ def _start_fix(
     by_agent = not request.suggestion
 
     async def work(job_agents: JobAgents) -> Outcome | None:
-        try:
-            base = await asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers)
-            present = await asyncio.to_thread(fixable_in, Version(daemon.repository, base), chosen)
-            gone = [name for name in ids if all(tracked.finding.id != name for tracked in present)]
-            if gone and (request.ids or not present):
-                hint = "`agentd findings ID` says where it is. A secret in a commit needs that commit rewritten."
-                raise UsageError(
-                    f"the code of {', '.join(gone)} is not in your files, or is under a Read deny rule", hint
-                )
-            if by_agent:
-                return await fixes.fix(job_agents, base, present, keep_test=request.keep_test)
-            proposal = await suggestions.propose(job_agents.context, base, present, insist=bool(request.ids))
-            taken = [tracked for tracked in present if tracked.finding.id in proposal.fixes]
-            await fixes.add_proofs(job_agents.context, proposal, taken, Usage(), keep_test=request.keep_test)
-            return None
-        finally:
-            if by_agent:
-                _fixes_under_way(client).pop(frozenset(ids), None)
+        base = await asyncio.to_thread(snapshot, daemon.repository, client.checkout, request.buffers)
+        present = await asyncio.to_thread(fixable_in, Version(daemon.repository, base), chosen)
+        gone = [name for name in ids if all(tracked.finding.id != name for tracked in present)]
+        if gone and (request.ids or not present):
+            hint = "`agentd findings ID` says where it is. A secret in a commit needs that commit rewritten."
+            raise UsageError(f"the code of {', '.join(gone)} is not in your files, or is under a Read deny rule", hint)
+        if by_agent:
+            return await fixes.fix(job_agents, base, present, keep_test=request.keep_test)
+        proposal = await suggestions.propose(job_agents.context, base, present, insist=bool(request.ids))
+        taken = [tracked for tracked in present if tracked.finding.id in proposal.fixes]
+        await fixes.add_proofs(job_agents.context, proposal, taken, Usage(), keep_test=request.keep_test)
+        return None
 
     job = start_job(
         client,
@@ -254,18 +247,12 @@ def _start_fix(
         needs_model=by_agent,
     ).job
     if by_agent:
-        _fixes_under_way(client)[frozenset(ids)] = job
+        job.subject = "fix", client.root, frozenset(ids)
     return job
 
 
-def _fixes_under_way(client: ClientSession) -> dict[frozenset[str], Job]:
-    """Return the latest running fix of each set of findings in the client's checkout."""
-    return _fixes_by_checkout(client.daemon).setdefault(client.root, {})
-
-
-@per_daemon
-def _fixes_by_checkout(daemon: DaemonState) -> dict[Path | None, dict[frozenset[str], Job]]:
-    return {}
+def _fix_under_way(client: ClientSession, ids: Sequence[str]) -> Job | None:
+    return client.daemon.scheduler.working_on(("fix", client.root, frozenset(ids)))
 
 
 async def _answer(

@@ -16,14 +16,13 @@ from agentd.secrets import mask
 
 def new_proposal(client: ClientSession, request: EditRequest) -> Proposal:
     """Begin on the user's files, or on the ref that they named. If that is a branch, the proposal belongs to it."""
-    repository, checkout = client.daemon.repository, client.checkout
-    if request.base is None:
+    repository, checkout, ref = client.daemon.repository, client.checkout, request.base
+    if ref is None:
         return proposals.draft(request.kind, request.instruction, snapshot(repository, checkout, request.buffers))
-    base = snapshot_of_commit(repository, checkout, base_commit(client, request.base))
-    facts = {"base_ref": request.base}
-    if checkout.resolve(f"refs/heads/{request.base}") and not set("~^@") & set(request.base):
-        facts |= {"root": str(client.folder), "branch": request.base}
-    return proposals.draft(request.kind, request.instruction, base).model_copy(update=facts)
+    base = snapshot_of_commit(repository, checkout, base_commit(client, ref))
+    is_branch = checkout.resolve(f"refs/heads/{ref}") and not set("~^@") & set(ref)
+    place = {"root": str(client.folder), "branch": ref} if is_branch else {}
+    return proposals.draft(request.kind, request.instruction, base, base_ref=ref, **place)
 
 
 def base_commit(client: ClientSession, ref: str) -> str:
@@ -51,8 +50,7 @@ def on_current_files(client: ClientSession, proposal: Proposal, buffers: Buffers
         return proposal, []
     if tree != repository.tree(proposal.head):
         proposal = proposals.to_check_again(proposal, conflicts)
-    moved = proposal.model_copy(update={"base": base, "base_ref": None})
-    return proposals.with_tree(repository, moved, tree), conflicts
+    return proposals.with_tree(repository, proposal.changed(base=base, base_ref=None), tree), conflicts
 
 
 def first_snapshot(client: ClientSession, proposal: Proposal) -> str:

@@ -32,14 +32,12 @@ async def propose(context: JobContext, base: str, findings: Sequence[Tracked], *
         raise UsageError("; ".join(problems.values()), hint)
     chosen = [tracked.finding for tracked in taken]
     tree = await asyncio.to_thread(_with_suggestions, context, base, chosen)
-    proposal = proposals.draft("fix", proposals.fix_title(chosen), base)
-    facts = {
-        "fixes": {finding.id: "suggested" for finding in chosen},
-        "notes": [f"Left out: {'; '.join(problems.values())}. {hint}"] if problems else [],
-        "awaits_checks": bool(context.settings.checks or context.untrusted_checks),
-        "jobs": [context.job.id],
-    }
-    proposal = await asyncio.to_thread(proposals.with_tree, context.repository, proposal.model_copy(update=facts), tree)
+    proposal = proposals.draft("fix", proposals.fix_title(chosen), base, jobs=[context.job.id]).changed(
+        fixes={finding.id: "suggested" for finding in chosen},
+        notes=[f"Left out: {'; '.join(problems.values())}. {hint}"] if problems else [],
+        awaits_checks=context.has_checks,
+    )
+    proposal = await asyncio.to_thread(proposals.with_tree, context.repository, proposal, tree)
     return context.proposals.save(proposals.finished(proposal, None))
 
 

@@ -77,6 +77,10 @@ class JobContext:
     def proposals(self) -> Proposals:
         return self.client.daemon.proposals
 
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.settings.checks or self.untrusted_checks)
+
     @cached_property
     def rules(self) -> PermissionRules:
         """The rules that hold for every agent of the job, as they apply to the user's checkout."""

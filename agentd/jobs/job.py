@@ -1,4 +1,4 @@
-"""A running job: its state, its budget, its events, and who is waiting for it."""
+"""A running job: its state, its budget, its events, who is waiting for it, and its place in the queue."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from agentd.agent.budget import Account, Budget
 from agentd.agent.inbox import Inbox
 from agentd.errors import UsageError
 from agentd.jobs.account import JobAccount
-from agentd.jobs.queue import Queue
 from agentd.policy.consent import Consent
 from agentd.protocol import (
     Event,
@@ -32,9 +31,45 @@ from agentd.settings.schema import BudgetSettings
 from agentd.store.store import Store
 from agentd.store.transcripts import Transcripts
 
+ATTENDED_AT_ONCE = 4
+UNATTENDED_AT_ONCE = 1
+TURN_SECONDS = 45
+"""After this long a job goes on without holding its place, so that one which is stuck holds up no other."""
+
 _SUBJECTS = ("command", "file_path", "pattern", "name")
 
 _log = logging.getLogger(__name__)
+
+
+class Queue:
+    """The queue for the model. A job that a user waits for goes first, and never waits for background jobs."""
+
+    def __init__(self) -> None:
+        self._tickets: dict[asyncio.Event, Callable[[], bool]] = {}
+
+    @contextmanager
+    def ticket(self, attended: Callable[[], bool]) -> Iterator[asyncio.Event]:
+        """Hold a place in the queue. The event is set when the holder may go ahead."""
+        admitted = asyncio.Event()
+        self._tickets[admitted] = attended
+        self.reconsider()
+        try:
+            yield admitted
+        finally:
+            self._release(admitted)
+
+    def reconsider(self) -> None:
+        wanted = [ticket for ticket, attended in self._tickets.items() if attended()]
+        # Work that nobody waits for starts only when nothing else is there, as it shares the same rate limit.
+        line, places = (wanted, ATTENDED_AT_ONCE) if wanted else (list(self._tickets), UNATTENDED_AT_ONCE)
+        for ticket in sorted(line, key=lambda ticket: not ticket.is_set())[:places]:
+            if not ticket.is_set():
+                ticket.set()
+                asyncio.get_running_loop().call_later(TURN_SECONDS, self._release, ticket)
+
+    def _release(self, ticket: asyncio.Event) -> None:
+        if self._tickets.pop(ticket, None):
+            self.reconsider()
 
 
 class Job:
@@ -67,6 +102,8 @@ class Job:
         """These are called once the account is final, and before anyone learns that the job has ended."""
         self.mistake: UsageError | None = None
         """The usage error that ended the job, if one did. It is raised again for every client that waits."""
+        self.subject: Hashable = None
+        """What the job works on, by which `Scheduler.working_on` finds it."""
         self._queue = queue
         self._store = store
         self._transcripts = transcripts

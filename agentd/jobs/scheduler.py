@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from pathlib import Path
 
 from agentd.agent.budget import Account
 from agentd.errors import AgentdError
-from agentd.jobs.job import Job, despite_a_full_disk
-from agentd.jobs.queue import Queue
+from agentd.jobs.job import Job, Queue, despite_a_full_disk
 from agentd.protocol import JobChanged, JobRecord, JobState, Logged, Outcome
 from agentd.secrets import mask
 from agentd.settings.schema import BudgetSettings
@@ -59,14 +58,13 @@ class Scheduler:
         background: bool,
         root: Path | None = None,
     ) -> Job:
-        id, now = os.urandom(4).hex(), time.time()
         record = JobRecord(
-            id=id,
+            id=os.urandom(4).hex(),
             kind=kind,
             title=" ".join(mask(title).split()),
             state="running",
             background=background,
-            created=now,
+            created=time.time(),
             root=str(root) if root else None,
         )
         job = self.jobs[record.id] = Job(record, limits, spending, self._queue, self._store, self._transcripts)
@@ -85,6 +83,10 @@ class Scheduler:
         if job.id in self._tasks and job.id not in self._endings:
             self._endings[job.id] = state, reason
             self._tasks[job.id].cancel()
+
+    def working_on(self, subject: Hashable) -> Job | None:
+        """Return the latest job with this subject that has not ended."""
+        return next((job for job in reversed(self.jobs.values()) if job.subject == subject), None)
 
     def is_ending(self, job: Job) -> bool:
         return job.id in self._endings or job.id not in self._tasks or self._tasks[job.id].done()

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from agentd.errors import UsageError
+from agentd.errors import EXIT_BLOCKED, AgentdError, UsageError
 from agentd.findings.evidence import introducing_commit, sighted_again
 from agentd.findings.places import Place
 from agentd.findings.versions import Version
 from agentd.git.checkout import Checkout
-from agentd.git.diff import Entry, FileDiff, changed_entries, diff_bytes
+from agentd.git.diff import MAX_FILE_BYTES, Entry, FileDiff, changed_entries, diff_bytes
 from agentd.git.repository import Repository
+from agentd.git.run import Git
 from agentd.git.trees import with_entries, with_hunks
 from agentd.paths import state_dir
-from agentd.proposals.commit import PreparedCommit, expect_idle_branch, index_changes, tree_to_commit
-from agentd.proposals.conversion import Conversion
-from agentd.proposals.rewrite import CannotRewrite, HistoryRewrite, holders, short, title
+from agentd.proposals.commit import PreparedCommit, expect_idle_branch, index_changes, write_commit
+from agentd.proposals.merge import Conflict, carry_change, merge_marking, named
 from agentd.store.ledger import Ledger
 from agentd.store.records import Tracked
 from agentd.terminal import one_line
@@ -34,16 +35,10 @@ class _Defect(NamedTuple):
 
 
 def prepare_amend(
-    repository: Repository,
-    checkout: Checkout,
-    conversion: Conversion,
-    base: str,
-    head: str,
-    findings: Sequence[Tracked],
-    message: str | None,
+    repository: Repository, checkout: Checkout, tip: str, tree: str, findings: Sequence[Tracked], message: str | None
 ) -> PreparedCommit | None:
-    """Write the new history without changing anything that the user sees. Without findings, HEAD is amended."""
-    git, (tip, tree) = checkout.git, tree_to_commit(repository, checkout, conversion, base, head)
+    """Write a history that ends in `tree`, and change nothing that the user sees. Without findings, HEAD is amended."""
+    git = checkout.git
     if not tip:
         raise CannotRewrite("the branch has no commit to amend")
     if tree == repository.tree(tip):
@@ -54,7 +49,7 @@ def prepare_amend(
         raise UsageError(f"-m cannot be used, as the fix goes into {len(targets)} commits", "Leave it out.")
     oldest = git.text("merge-base", "--octopus", *targets)
     if destination := _pushed_to(repository, checkout, oldest):
-        raise CannotRewrite(f"{title(git, oldest)} is already pushed to {destination}")
+        raise CannotRewrite(f"{_title(git, oldest)} is already pushed to {destination}")
     rewrite = HistoryRewrite(repository, checkout, oldest)
     on_branch = [oldest, *git.text("rev-list", "--reverse", f"{oldest}..{tip}", "--").split()]
     # Each commit gets its files from the fixed tip, so the tip ends up exactly as `--commit` would leave it.
@@ -70,10 +65,9 @@ def prepare_amend(
             lacking -= {defect.place.path for defect in defects}
             later = {file.path: file.old for file in changed_entries(repository, tip, fixed) if file.path in lacking}
             trees[commit] = rewrite.merged(commit, tip, with_entries(repository.git, fixed, later))
-    entries = index_changes(repository, checkout, tip, tree)
     replaced = rewrite.write(trees, message=message)
     notes = [_say_amended(repository, checkout, replaced[commit]) for commit in on_branch if commit in targets]
-    return _prepared(rewrite, replaced, tip, "agentd apply --amend", entries, notes)
+    return rewrite.prepared(replaced, tip, "agentd apply --amend", notes)
 
 
 def prepare_undo(repository: Repository, checkout: Checkout, amend: PreparedCommit) -> PreparedCommit | None:
@@ -85,38 +79,25 @@ def prepare_undo(repository: Repository, checkout: Checkout, amend: PreparedComm
     oldest = next(iter(originals))
     if not all(map(repository.info, (*originals, *amend.replaced))) or _pushed_to(repository, checkout, oldest):
         return None
-    branches, current = holders(git, oldest, "refs/heads"), checkout.branch()
+    branches, current = _holders(git, oldest, "refs/heads"), checkout.branch()
     if not branches or (current in amend.moves and current not in branches):
         return None
     expect_idle_branch(checkout, "undo")
     if (tip := branches.get(current)) is None:
-        raise UsageError(f"the proposal was amended into {short(next(iter(branches)))}", "Switch to that branch.")
+        raise UsageError(f"the proposal was amended into {_short(next(iter(branches)))}", "Switch to that branch.")
     try:
         rewrite = HistoryRewrite(repository, checkout, oldest)
         replaced = rewrite.write({}, known=originals)
     except CannotRewrite as error:
         raise CannotRewrite(f"cannot undo the amend: {error.message}", "Nothing was changed.") from None
-    entries = index_changes(repository, checkout, tip, repository.tree(replaced[tip]))
-    return _prepared(rewrite, replaced, tip, "agentd undo", entries, ["The commits are as they were before the amend."])
-
-
-def _prepared(
-    rewrite: HistoryRewrite,
-    replaced: dict[str, str],
-    tip: str,
-    subject: str,
-    entries: dict[str, tuple[str, str]],
-    notes: list[str],
-) -> PreparedCommit:
-    moves = {name: (old, replaced[old]) for name, old in rewrite.tips.items()}
-    return PreparedCommit(replaced[tip], tip, subject, entries, moves, replaced, [*notes, *rewrite.remarks(replaced)])
+    return rewrite.prepared(replaced, tip, "agentd undo", ["The commits are as they were before the amend."])
 
 
 def _pushed_to(repository: Repository, checkout: Checkout, commit: str) -> str | None:
     """Name a remote branch that has a commit, if this clone knows of one."""
     git = checkout.git
-    if remotes := holders(git, commit, "refs/remotes"):
-        return short(next(iter(remotes)))
+    if remotes := _holders(git, commit, "refs/remotes"):
+        return _short(next(iter(remotes)))
     fetched = git.text("config", "--get-regexp", r"^remote\..*\.fetch$", ok=(0, 1)).splitlines()
     if all("*" in refspec for refspec in fetched):
         return None
@@ -166,4 +147,134 @@ def _some_hunks(repository: Repository, file: FileDiff, is_wanted: Mapping[range
 
 def _say_amended(repository: Repository, checkout: Checkout, commit: str) -> str:
     is_empty = [repository.tree(commit)] == list(map(repository.tree, repository.parents(commit)))
-    return f"Amended {title(checkout.git, commit)}{', which now changes nothing' if is_empty else ''}."
+    return f"Amended {_title(checkout.git, commit)}{', which now changes nothing' if is_empty else ''}."
+
+
+class CannotRewrite(AgentdError):
+    """The history cannot be rewritten as asked. Nothing was changed."""
+
+    exit_code = EXIT_BLOCKED
+
+
+class HistoryRewrite:
+    """A plan to rewrite the commit `oldest` and its descendants. It moves no branch itself."""
+
+    def __init__(self, repository: Repository, checkout: Checkout, oldest: str) -> None:
+        self._repository, self._checkout, self._oldest = repository, checkout, oldest
+        git, current, elsewhere = checkout.git, checkout.branch(), _branches_in_use(repository)
+        tips = _holders(git, oldest, "refs/heads")
+        # Moving a branch under another worktree would make the files there look like an undo of the change.
+        self._left = {name: elsewhere[name] for name in tips if name != current and name in elsewhere}
+        self.tips = {name: tip for name, tip in tips.items() if name not in self._left}
+        listed = "".join(f"{name}\n" for name in (f"^{oldest}", *self.tips.values()))
+        order = ("--ancestry-path", "--topo-order", "--reverse")
+        self.commits = [oldest, *git.text("rev-list", *order, "--stdin", stdin=listed.encode()).split()]
+        """Parents come before their children."""
+        if merge := next((commit for commit in self.commits if len(repository.parents(commit)) > 1), None):
+            raise CannotRewrite(f"the merge {self.describe(merge)} is in the way")
+
+    def describe(self, commit: str) -> str:
+        """Name a commit by its id and subject, and by its branch if that is not the current one."""
+        git = self._checkout.git
+        branches = list(_holders(git, commit, "refs/heads"))
+        place = f" on {_short(branches[0])}" if branches and self._checkout.branch() not in branches else ""
+        return f"{_title(git, commit)}{place}"
+
+    def merged(self, commit: str, base: str, changed: str) -> str:
+        """Return a commit's files with the change from `base` to `changed`."""
+        try:
+            return _merge_closely(self._repository, base, commit, changed)
+        except Conflict as conflict:
+            problem = f"the change conflicts with {self.describe(commit)} in {named(conflict.paths)}"
+            raise CannotRewrite(problem) from None
+
+    def write(
+        self, trees: Mapping[str, str], *, known: Mapping[str, str] | None = None, message: str | None = None
+    ) -> dict[str, str]:
+        """Write the commits, and return the one that takes the place of each.
+
+        A commit gets its entry in `trees`, or else is replayed. One in `known` has its replacement already.
+        `message` is for the oldest.
+        """
+        repository, replaced = self._repository, dict(known or {})
+        wanted = {commit: repository.tree(new) for commit, new in replaced.items()} | dict(trees)
+        for commit in self.commits:
+            if commit not in wanted:
+                [parent] = repository.parents(commit)
+                wanted[commit] = self.merged(commit, parent, wanted[parent])
+        due = [commit for commit in self.commits if commit not in replaced]
+        repository.objects.publish([wanted[commit] for commit in due], except_in=[self._oldest])
+        for commit in due:
+            parents = [replaced.get(parent, parent) for parent in repository.parents(commit)]
+            text = message if commit == self._oldest else None
+            replaced[commit] = write_commit(self._checkout.git, wanted[commit], parents, text, like=commit)
+        return {commit: replaced[commit] for commit in self.commits}
+
+    def prepared(self, replaced: Mapping[str, str], tip: str, subject: str, notes: list[str]) -> PreparedCommit:
+        """Return the moves of the branches and the index that put the written commits in place."""
+        entries = index_changes(self._repository, self._checkout, tip, self._repository.tree(replaced[tip]))
+        moves = {name: (old, replaced[old]) for name, old in self.tips.items()}
+        return PreparedCommit(replaced[tip], tip, subject, entries, moves, replaced, [*notes, *self._remarks(replaced)])
+
+    def _remarks(self, replaced: Mapping[str, str]) -> Iterator[str]:
+        """Say which other branches move, and what stays on the old commits."""
+        git = self._checkout.git
+        if others := [_short(name) for name in self.tips if name != self._checkout.branch()]:
+            yield f"Also moved {named(others)}."
+        for name, folder in self._left.items():
+            history = git.text("rev-list", "--topo-order", name, f"^{self._oldest}", "--").split()
+            fork = next((commit for commit in history if commit in replaced), self._oldest)
+            command = f"git rebase --onto {replaced[fork][:10]} {fork[:10]}"
+            yield f"{_short(name)} is in use in {one_line(folder)}, and was not moved. Run there: {command}"
+        if tags := [_short(name) for name in _holders(git, self._oldest, "refs/tags")]:
+            yield f"These tags stay on the old commits: {named(tags)}."
+
+
+def _holders(git: Git, commit: str, namespace: str) -> dict[str, str]:
+    """Return the refs in a namespace whose history has a commit, each with its tip."""
+    listed = git.text("for-each-ref", "--contains", commit, "--format=%(refname) %(objectname) %(symref)", namespace)
+    rows = (row.split(" ") for row in listed.split("\n") if row)
+    return {name: tip for name, tip, points_to in rows if not points_to}
+
+
+def _short(ref: str) -> str:
+    return one_line(ref.split("/", 2)[-1])
+
+
+def _title(git: Git, commit: str) -> str:
+    return one_line(git.text("rev-list", "-1", "--no-commit-header", "--format=%h (%s)", commit, "--"))
+
+
+def _branches_in_use(repository: Repository) -> dict[str, str]:
+    """Return the folder of each branch that a worktree has checked out, or is rebasing."""
+    listed = repository.git.text("for-each-ref", "--format=%(refname) %(worktreepath)%00", "refs/heads")
+    rows = (row.lstrip("\n").partition(" ") for row in listed.split("\0"))
+    folders = {name: folder for name, _, folder in rows if folder}
+    common = repository.common_dir
+    for file in (*common.glob("rebase-*/head-name"), *common.glob("worktrees/*/rebase-*/head-name")):
+        pointer = file.parents[1] / "gitdir"
+        dot_git = Path(os.fsdecode(pointer.read_bytes()).rstrip("\n")) if pointer.exists() else common
+        folders[os.fsdecode(file.read_bytes()).rstrip("\n")] = str(dot_git.parent)
+    return folders
+
+
+def _merge_closely(repository: Repository, base: str, ours: str, theirs: str) -> str:
+    """Merge as git does, but also where the two sides change neighbouring lines, as commits in a row often do."""
+    tree, conflicts = merge_marking(repository, base, ours, theirs)
+    if not conflicts:
+        return tree
+    files = {file.path: file.new for file in changed_entries(repository, base, tree) if file.new}
+    entries: dict[str, Entry | None] = {}
+    for path in conflicts:
+        old, mine, other = (repository.file(side, path, MAX_FILE_BYTES) for side in (base, ours, theirs))
+        if old is None or mine is None or other is None or path not in files or not files[path].is_regular:
+            raise Conflict([path])
+        # Nothing says which of two insertions at one place should come first.
+        if (merged := carry_change(old, other, mine)) is None or _insertions(old, mine) & _insertions(old, other):
+            raise Conflict([path])
+        entries[path] = files[path]._replace(blob=repository.write_blob(merged))
+    return with_entries(repository.git, tree, entries)
+
+
+def _insertions(old: bytes, new: bytes) -> set[int]:
+    return {hunk.old.start for hunk in diff_bytes(old, new) if not hunk.old}

@@ -24,7 +24,7 @@ from agentd.proposals.apply import Applied
 from agentd.proposals.journal import State
 from agentd.proposals.merge import Conflict, Diverged, named
 from agentd.proposals.standing import CheckoutView, branch_of, landings
-from agentd.proposals.transfer import Transferred, reversal, take_back, transfer
+from agentd.proposals.transfer import reversal, transfer
 from agentd.protocol import WAITING, Landing, Proposal
 from agentd.protocol.proposals import TakeRequest, TransferRequest
 from agentd.store.proposals import Proposals
@@ -104,9 +104,9 @@ class Applier:
                 raise UsageError("--amend takes only a whole proposal", "Use --commit for a part of one.")
             self._kept.forget_unconfirmed(proposal.id)
             if part or proposal.taken:
-                done = await self._take(proposal, part, checkout, {}, marking=request.merge, commit_message=message)
+                taken = await self._take(proposal, part, checkout, {}, marking=request.merge, commit_message=message)
                 self._kept.forget_unconfirmed(proposal.id)
-                return self._kept.find(proposal.id), done.applied
+                return taken
             proposal = self._kept.save(proposal, applied_in=str(checkout.root), applied_on=branch_of(checkout))
             folder = self._kept.folder(proposal.id) / "applied"
             change = partial(apply.apply, self._repository, checkout, proposal.base, proposal.head, folder)
@@ -120,28 +120,24 @@ class Applier:
             if proposal.landed or proposal.taken:
                 done = await self._give_back(proposal, checkout, {})
                 self._kept.forget_unconfirmed(proposal.id)
-                return self._kept.find(proposal.id), done.applied
+                return done
             self._kept.forget_unconfirmed(proposal.id)
             folder = self._kept.folder(proposal.id) / "applied"
             undone = await asyncio.to_thread(apply.undo, self._repository, checkout, folder)
             return self._kept.save(proposal, state="ready"), undone
 
-    async def transfer(self, request: TransferRequest, checkout: Checkout) -> tuple[Proposal, Transferred]:
+    async def transfer(self, request: TransferRequest, checkout: Checkout) -> tuple[Proposal, Applied]:
         """Apply or undo for an editor, which must call `take_back` if it cannot change its buffers."""
         written = journal.applied(self._kept.folder(self._kept.find(request.id).id) / "applied")
         if request.undo and written and written.amend:  # An amend went to the disk, and comes out with its commits.
-            proposal, undone = await self.undo(request.id, checkout)
-            return proposal, Transferred({}, undone, proposal.head)
+            return await self.undo(request.id, checkout)
         async with self._lock:
             if request.undo:
-                proposal = await self._applied_here(request.id, checkout)
-                done = await self._give_back(proposal, checkout, request.buffers)
-            else:
-                if (stored := self._kept.find(request.id)).waiting:  # The editor has accepted any earlier part.
-                    self._kept.forget_unconfirmed(stored.id)
-                proposal, part = await self._admitted(request, checkout, strictly=False)
-                done = await self._take(proposal, part, checkout, request.buffers, marking=request.merge)
-            return self._kept.find(proposal.id), done
+                return await self._give_back(await self._applied_here(request.id, checkout), checkout, request.buffers)
+            if (stored := self._kept.find(request.id)).waiting:  # The editor has accepted any earlier part.
+                self._kept.forget_unconfirmed(stored.id)
+            proposal, part = await self._admitted(request, checkout, strictly=False)
+            return await self._take(proposal, part, checkout, request.buffers, marking=request.merge)
 
     async def take_back(self, prefix: str, checkout: Checkout, *, undo: bool) -> None:
         """Reverse an editor's last transfer, unless the proposal has been applied or undone elsewhere since."""
@@ -151,7 +147,8 @@ class Applier:
                 less, more = (proposal, before) if undo else (before, proposal)
                 if _progress(less) < _progress(more) and before.jobs == proposal.jobs:
                     folder = self._kept.folder(before.id) / "transfer"
-                    await asyncio.to_thread(take_back, self._repository, checkout, folder)
+                    if journal.is_applied(folder):
+                        await asyncio.to_thread(apply.undo, self._repository, checkout, folder)
                     self._kept.save(before)
                     self._kept.forget_unconfirmed(before.id)
 
@@ -169,7 +166,7 @@ class Applier:
         chosen = proposal
         if part:  # The checks ran on all of it, which says nothing of a part.
             chosen = await asyncio.to_thread(proposals.with_tree, repository, proposal, repository.tree(part))
-            chosen = chosen.model_copy(update={"awaits_checks": proposal.awaits_checks or bool(proposal.checks)})
+            chosen = chosen.changed(awaits_checks=proposal.awaits_checks or bool(proposal.checks))
         if not request.merge:
             refuse_flawed(chosen, strictly=strictly)
         return self._replace(stored, proposal), part
@@ -219,48 +216,46 @@ class Applier:
         *,
         marking: bool,
         commit_message: str | None = None,
-    ) -> Transferred:
+    ) -> tuple[Proposal, Applied]:
         """Apply a part, or else all that remains, so that its diff can be reversed."""
         repository, folder = self._repository, self._begin_transfer(proposal)
 
-        def carry() -> tuple[Transferred, Proposal]:
+        def carry() -> tuple[Proposal, Applied]:
             change = partial(transfer, repository, checkout, proposal.base, part or proposal.head, buffers, folder)
-            done = change(marking=marking, commit_message=commit_message)
-            proposals.keep_commit(repository, done.commit)
-            _keep_journal(folder, folder.with_name(f"last-{done.commit}"))
-            landing = Landing(root=str(checkout.root), branch=branch_of(checkout), commit=done.commit, part=part)
+            done, commit = change(marking=marking, commit_message=commit_message)
+            proposals.keep_commit(repository, commit)
+            _keep_journal(folder, folder.with_name(f"last-{commit}"))
+            landing = Landing(root=str(checkout.root), branch=branch_of(checkout), commit=commit, part=part)
             changes: dict[str, object] = {"applied_in": landing.root, "applied_on": landing.branch}
-            changes |= {"taken": [*proposal.taken, landing]} if part or proposal.taken else {"landed": done.commit}
+            changes |= {"taken": [*proposal.taken, landing]} if part or proposal.taken else {"landed": commit}
             if part:
-                return done, parts.without_part(repository, proposal, part).model_copy(update=changes)
-            return done, parts.whole(repository, proposal).model_copy(update=changes | {"state": "applied"})
+                return parts.without_part(repository, proposal, part).changed(**changes), done
+            return parts.whole(repository, proposal).changed(**changes, state="applied"), done
 
         with _naming_ways_out(proposal):
-            done, after = await asyncio.to_thread(carry)
+            after, done = await asyncio.to_thread(carry)
         self._retire_journal(proposal)
-        self._kept.save(after)
-        return done
+        return self._kept.save(after), done
 
-    async def _give_back(self, proposal: Proposal, checkout: Checkout, buffers: Buffers) -> Transferred:
+    async def _give_back(self, proposal: Proposal, checkout: Checkout, buffers: Buffers) -> tuple[Proposal, Applied]:
         """Undo by reversing diffs. Deleted files come from the journals, as git lacks what a filter stripped."""
         repository, commits = self._repository, [landing.commit for landing in landings(proposal)]
         # If the editor refuses its part, the journal is gone, and the proposal's own diff stands in.
-        folder = self._begin_transfer(
-            proposal if proposal.taken else proposal.model_copy(update={"landed": commits[0]})
-        )
+        folder = self._begin_transfer(proposal if proposal.taken else proposal.changed(landed=commits[0]))
 
-        def carry() -> tuple[Transferred, Proposal]:
+        def carry() -> tuple[Proposal, Applied]:
             deleted: dict[str, State] = {}
             for journal_name in ("last", *(f"last-{commit}" for commit in (proposal.head, *commits)), "applied"):
                 deleted |= journal.deleted_files(folder.with_name(journal_name))
             start, goal = reversal(repository, checkout, commits)
-            done = transfer(repository, checkout, start, goal, buffers, folder, deleted=deleted)
-            return done, parts.whole(repository, proposal)
+            done, _ = transfer(repository, checkout, start, goal, buffers, folder, deleted=deleted)
+            return parts.whole(repository, proposal), done
 
-        done, after = await asyncio.to_thread(carry)
+        after, done = await asyncio.to_thread(carry)
         self._retire_journal(proposal)
-        self._kept.save(after, state="discarded" if proposal.state == "discarded" else "ready", landed=None)
-        return done
+        return self._kept.save(
+            after, state="discarded" if proposal.state == "discarded" else "ready", landed=None
+        ), done
 
     def _begin_transfer(self, before: Proposal) -> Path:
         """Save what `take_back` restores, and return the new journal's folder."""
@@ -276,7 +271,7 @@ class Applier:
         journal.recover(folder)
         is_unrecorded = before and (before.state, before.taken) == (proposal.state, proposal.taken)
         if is_unrecorded and (written := journal.applied(folder)):
-            take_back(self._repository, Checkout(Git(written.git_dir, written.root)), folder)
+            apply.undo(self._repository, Checkout(Git(written.git_dir, written.root)), folder)
 
     async def _refuse_under_framework(self) -> None:
         for pid in list(self._frameworks):

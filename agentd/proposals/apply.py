@@ -7,19 +7,20 @@ import re
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentd.errors import AgentdError, UsageError
 from agentd.git.checkout import Checkout
 from agentd.git.diff import SUBMODULE, SYMLINK, Entry, FileDiff, changed_entries
 from agentd.git.repository import Repository
+from agentd.git.trees import files_of, with_entries
 from agentd.proposals.amend import prepare_amend, prepare_undo
-from agentd.proposals.commit import PreparedCommit, prepare
+from agentd.proposals.commit import PreparedCommit, prepare, tree_to_commit
 from agentd.proposals.conversion import Conversion, converting
 from agentd.proposals.journal import ABSENT, FileStep, Journal, State, applied, carry_out, look, recover
-from agentd.proposals.merge import Conflict, Content, merge_files, merge_for_user
+from agentd.proposals.merge import Conflict, merge_for_user, merge_trees, scratch_git
 from agentd.protocol import ConflictPlace
 from agentd.store.records import Tracked
 
@@ -32,12 +33,15 @@ _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 @dataclass(frozen=True)
 class Applied:
     paths: list[str]
-    commit: str | None
+    """The files that were changed on disk."""
+    commit: str | None = None
     notes: Sequence[str] = ()
     """What became of the commits and branches that were rewritten."""
     conflicts: Sequence[ConflictPlace] = ()
     untouched: Sequence[str] = ()
     """The files that the change was for, and that were as it would leave them already."""
+    buffers: dict[str, str] = field(default_factory=dict)
+    """The new text of the files that are open in an editor."""
 
 
 def apply(
@@ -68,10 +72,12 @@ def apply(
         commit = None
         with converting(repository, checkout, files) as conversion:
             wanted = {file.path: _wanted(repository, conversion, file, now) for file in files if file.path not in back}
-            if amend is not None:
-                commit = prepare_amend(repository, checkout, conversion, base, head, amend, commit_message)
-            elif commit_message is not None:
-                commit = prepare(repository, checkout, conversion, base, head, commit_message)
+            if amend is not None or commit_message is not None:
+                tip, tree = tree_to_commit(repository, checkout, conversion, base, head)
+                if amend is not None:
+                    commit = prepare_amend(repository, checkout, tip, tree, amend, commit_message)
+                else:
+                    commit = prepare(repository, checkout, tip, tree, commit_message or "")
         changes = (FileStep(path, state, back.get(path) or wanted.get(path, ABSENT)) for path, state in now.items())
         steps = _steps(root, [step for step in changes if step.before != step.after])
         carry_out(folder, Journal(root, checkout.git.git_dir, steps, commit), checkout.git)
@@ -86,22 +92,21 @@ def undo(repository: Repository, checkout: Checkout, folder: Path) -> Applied:
         if journal.root.exists() and not journal.root.samefile(root):
             raise UsageError(f"the proposal was applied in {journal.root}", "Undo it from there.")
         commit = prepare_undo(repository, checkout, journal.amend) if journal.amend else None
-        files = [step for step in journal.steps if step.before.has_content or step.after.has_content]
+        files = [step for step in journal.steps if step.is_file]
         before, after = {step.path: step.before for step in files}, {step.path: step.after for step in files}
         now = {path: _file_at(root, path) for path in before}
-        merged = merge_files(repository, *map(_contents, (after, now, before)))
-        wanted = [FileStep(step.path, now[step.path], _undone(step, now[step.path], merged)) for step in files]
+        merged = before if now == after else _merge_files(repository, after, now, before)
+        wanted = [_undone(step, now[step.path], merged.get(step.path, ABSENT)) for step in files]
         folders = {path: old for path, old, new in journal.steps if old.is_folder or new.is_folder}
         steps = _steps(root, [step for step in wanted if step.before != step.after], folders)
         carry_out(folder, Journal(root, checkout.git.git_dir, steps, commit, undoes=True), checkout.git)
-    if commit is None and journal.amend:
-        stay = "The amended commits stay, as they have been pushed or rewritten since. Commit this to revert them."
-        return Applied(_paths(steps), None, [stay])
-    return _result(steps, commit)
+    stay = "The amended commits stay, as they have been pushed or rewritten since. Commit this to revert them."
+    return replace(_result(steps, None), notes=[stay]) if journal.amend and not commit else _result(steps, commit)
 
 
 def _result(steps: list[FileStep], commit: PreparedCommit | None) -> Applied:
-    return Applied(_paths(steps), commit.id, commit.notes) if commit else Applied(_paths(steps), None)
+    paths = sorted(step.path for step in steps if step.is_file)
+    return Applied(paths, commit.id, commit.notes) if commit else Applied(paths)
 
 
 @contextmanager
@@ -180,21 +185,31 @@ def _default_mode() -> int:
         return Path(folder, "probe").stat().st_mode
 
 
-def _contents(states: Mapping[str, State]) -> dict[str, Content]:
-    return {path: Content(state.data, state.is_link) for path, state in states.items() if state != ABSENT}
+def _merge_files(repository: Repository, *sides: Mapping[str, State]) -> dict[str, State]:
+    """Merge files as they are on disk. They stay out of the repository, where a filter may encrypt them."""
+    with scratch_git(len(repository.empty_tree)) as git, closing(Repository(git.git_dir)) as scratch:
+
+        def tree_of(files: Mapping[str, State]) -> str:
+            entries = {
+                path: Entry(path, SYMLINK if state.is_link else "100644", scratch.write_blob(state.data))
+                for path, state in files.items()
+                if state != ABSENT
+            }
+            return with_entries(scratch.git, scratch.empty_tree, entries)
+
+        merged = files_of(scratch, merge_trees(scratch, *map(tree_of, sides)))
+        return {entry.path: State(int(entry.mode, 8), scratch.read(entry.blob)) for entry in merged}
 
 
-def _undone(step: FileStep, now: State, merged: Mapping[str, Content]) -> State:
-    """Return the merged content with its old permission bits, except for those that the user has changed since."""
-    content, before, after = merged.get(step.path), step.before, step.after
-    if content is None:
-        return ABSENT
-    if content.is_link:
-        return State(stat.S_IFLNK, content.data)
-    if all(stat.S_ISREG(state.mode) for state in (before, after, now)):
-        changed_since = now.mode ^ after.mode
-        return State(now.mode & changed_since | before.mode & ~changed_since, content.data)
-    return State(now.mode if stat.S_ISREG(now.mode) else before.mode, content.data)
+def _undone(step: FileStep, now: State, merged: State) -> FileStep:
+    """Give the merged content its old permission bits, except for those that the user has changed since."""
+    if not stat.S_ISREG(merged.mode):
+        return FileStep(step.path, now, merged)
+    mode = now.mode if stat.S_ISREG(now.mode) else step.before.mode
+    if all(stat.S_ISREG(state.mode) for state in (step.before, step.after, now)):
+        changed_since = now.mode ^ step.after.mode
+        mode = now.mode & changed_since | step.before.mode & ~changed_since
+    return FileStep(step.path, now, State(mode, merged.data))
 
 
 def _steps(root: Path, files: list[FileStep], earlier: Mapping[str, State] | None = None) -> list[FileStep]:
@@ -222,7 +237,3 @@ def _steps(root: Path, files: list[FileStep], earlier: Mapping[str, State] | Non
 
 def _folders(steps: list[FileStep]) -> set[str]:
     return {str(parent) for step in steps for parent in Path(step.path).parents[:-1]}
-
-
-def _paths(steps: list[FileStep]) -> list[str]:
-    return sorted(step.path for step in steps if step.before.has_content or step.after.has_content)

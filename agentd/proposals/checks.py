@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
 
 from agentd.agent.worktree import CommandResult
 from agentd.errors import AgentdError
@@ -13,7 +18,6 @@ from agentd.files import path_inside
 from agentd.jobs.context import JobContext
 from agentd.policy.consent import NoConsent
 from agentd.proposals.consent import require_consent
-from agentd.proposals.failures import Failures, compare, failures_in
 from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
 from agentd.protocol import CheckResult, Progress
 
@@ -57,13 +61,11 @@ class Checks:
             try:
                 await require_consent(context, "\n".join(commands), place.worktree, self._base)
             except NoConsent as error:
-                return [
-                    not_run(command=command, output=error.message, refused=True) for command in commands
-                ] + untrusted
+                refused = [not_run(command=command, output=error.message, refused=True) for command in commands]
+                return refused + untrusted
             after = {command: await self._run(place, command) for command in commands}
-        if unknown := [
-            name for name, run in after.items() if run.result.status != "passed" and name not in self._before
-        ]:
+        unknown = [name for name, run in after.items() if run.result.status != "passed" and name not in self._before]
+        if unknown:
             async with workspace(context, self._base) as place:
                 self._before |= {command: await self._run(place, command, " as it was") for command in unknown}
         return [*map(self._compared, after.values()), *untrusted]
@@ -109,3 +111,52 @@ def _xml_files(place: Workspace) -> set[tuple[Path, int]]:
 
 def _xml_written_since(place: Workspace, earlier: set[tuple[Path, int]]) -> list[bytes]:
     return [file.read_bytes() for file, _ in _xml_files(place) - earlier]
+
+
+# How pytest, unittest, go, cargo and TAP name a test that failed. Other runners are compared by their JUnit report.
+_FAILED_TEST = re.compile(
+    r"^\s*(?:(?:FAILED |ERROR |FAIL: |ERROR: |--- FAIL: |FAIL\t)([^\s(]\S*)|test (\S+) \.\.\. FAILED|not ok \d+ (.+))",
+    re.M,
+)
+_PRINTED_REPORT = re.compile(r"<(testsuites?)\b.*</\1>", re.S)
+_STOPPED_EARLY = re.compile(r"!!! (stopping after \d+ failure|Interrupted: )")
+_CUT = re.compile(r"^\[about \d+ bytes not shown\]$", re.M)
+_PLACE = re.compile(r"\w\.[A-Za-z]\w*[:(]\d+")
+_TIME = re.compile(r"[\d.]+ ?m?s\b|duration_ms:? [\d.]+|\d\d:\d\d:\d\d")
+
+
+@dataclass(frozen=True)
+class Failures:
+    """What one failed run of a check says about what failed."""
+
+    tests: Counter[str]
+    output: str
+    is_whole: bool
+    """False if the runner stopped early or its output was cut, so that other failures may be hidden."""
+
+
+def failures_in(output: str, reports: Iterable[bytes]) -> Failures:
+    """Read a failed check's output and the XML files that it wrote. A JUnit report counts for more than the output."""
+    printed = [found[0].encode(errors="replace") for found in _PRINTED_REPORT.finditer(output)]
+    reported = Counter(test for report in (*reports, *printed) for test in _failed_in_junit(report))
+    named = Counter("".join(groups) for groups in _FAILED_TEST.findall(output))
+    is_whole = not _STOPPED_EARLY.search(output) and (bool(reported) or not _CUT.search(output))
+    return Failures(reported or named, _TIME.sub("", output), is_whole)
+
+
+def compare(before: Failures, after: Failures) -> Literal["failed", "failed_before", "incomparable"]:
+    if before.tests and after.tests - before.tests and before.is_whole:
+        return "failed"
+    same_tests = bool(after.tests) and after.tests <= before.tests
+    same_places = after.output == before.output and _PLACE.search(after.output)
+    return "failed_before" if after.is_whole and (same_tests or same_places) else "incomparable"
+
+
+def _failed_in_junit(report: bytes) -> list[str]:
+    with suppress(ElementTree.ParseError, ValueError, LookupError):
+        return [
+            f"{case.get('classname')}::{case.get('name')}"
+            for case in ElementTree.fromstring(report).iter("testcase")
+            if any(child.tag in ("failure", "error") for child in case)
+        ]
+    return []

@@ -45,11 +45,8 @@ class PreparedCommit(NamedTuple):
     """What the user is told of the rewrite."""
 
 
-def prepare(
-    repository: Repository, checkout: Checkout, conversion: Conversion, base: str, head: str, message: str
-) -> PreparedCommit | None:
+def prepare(repository: Repository, checkout: Checkout, parent: str, tree: str, message: str) -> PreparedCommit | None:
     """Write the commit without changing anything that the user sees. Return None if the branch has it all already."""
-    parent, tree = tree_to_commit(repository, checkout, conversion, base, head)
     if tree == repository.tree(parent or repository.empty_tree):
         return None
     entries = index_changes(repository, checkout, parent or repository.empty_tree, tree)

@@ -19,8 +19,7 @@ from agentd.git.filters import ATTRIBUTES_FILE, Converter, Filters
 from agentd.git.repository import Repository
 from agentd.git.run import GitError
 from agentd.git.trees import with_entries
-from agentd.proposals.lines import carry_change
-from agentd.proposals.merge import Conflict
+from agentd.proposals.merge import Conflict, carry_change
 
 # An LFS pointer and git-crypt's ciphertext stand in for content that an agent cannot see.
 _STAND_INS = (b"version https://git-lfs.github.com/spec/", b"\0GITCRYPT\0")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 from agentd.agent.worktree import CommandResult, LazyWorktree
 from agentd.git.diff import FileDiff, changed_entries
 from agentd.git.filters import ATTRIBUTES_FILE
-from agentd.git.pool import Worktree
 from agentd.git.trees import with_entries
 from agentd.jobs.context import JobContext
 from agentd.policy.hooks.files import all_handlers
@@ -18,12 +17,11 @@ from agentd.proposals import proposals
 from agentd.proposals.checks import Checks
 from agentd.proposals.conversion import Loss, converting
 from agentd.proposals.merge import Conflict, merge_marking, named
-from agentd.proposals.strays import removed_by
-from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
+from agentd.proposals.workspace import LazyWorkspace, Workspace, run_uncancellable, workspace
 from agentd.protocol import Proposal, Usage
 
 
-class Draft:
+class Draft(LazyWorkspace):
     def __init__(
         self,
         context: JobContext,
@@ -31,20 +29,15 @@ class Draft:
         shared_worktree: LazyWorktree | None = None,
         deny: Sequence[str] = (),
     ) -> None:
-        """`shared_worktree` holds the same files and stays as it is, so reading there saves a worktree.
-
-        `deny` are the deny rules of the agent that writes here. Its worktree follows them as well as the job's.
-        """
-        self.proposal = proposal if proposal.root else proposal.model_copy(update=context.place)
-        self.shared_worktree = shared_worktree
+        """`deny` are the deny rules of the agent that writes here. Its worktree follows them as well as the job's."""
+        super().__init__(shared_worktree)
+        self.proposal = proposal if proposal.root else proposal.changed(**context.place)
         self.write_lock = asyncio.Lock()
         """Whatever changes the draft's files holds this lock."""
         self._context, self._deny = context, deny
         self._usage = proposal.usage
-        self._place: Workspace | None = None
         self._leases = 0
         self._refusal: str | None = None
-        self._held = AsyncExitStack()
         self._lock = asyncio.Lock()
         self._notes_taken_over: list[str] = []
         self._left_out_earlier = dict(proposal.left_out)
@@ -60,24 +53,8 @@ class Draft:
     def branch(self, agent: str, title: str, deny: Sequence[str], *, share_worktree: bool = False) -> Draft:
         """Start another agent's draft from these files. Use `share_worktree` only if they will not change meanwhile."""
         facts = self.proposal.model_dump(include={"conversation", "root", "branch", "base_ref"})
-        facts |= {"agent": agent, "jobs": [self._context.job.id]}
-        proposal = proposals.draft("run", title, self.proposal.head).model_copy(update=facts)
+        proposal = proposals.draft("run", title, self.proposal.head, **facts, agent=agent, jobs=[self._context.job.id])
         return Draft(self._context, proposal, self if share_worktree else None, deny)
-
-    async def ready(self, *, writing: bool = False) -> Worktree:
-        if self.shared_worktree and not writing and not self._place:
-            return await self.shared_worktree.ready()
-        return (await self.open()).worktree.present()
-
-    @property
-    def worktree(self) -> Worktree:
-        place = self._place or self.shared_worktree
-        assert place is not None
-        return place.worktree
-
-    @property
-    def sandboxed(self) -> bool:
-        return self._place is not None and self._place.shell.sandboxed
 
     async def run(self, command: str, seconds: float) -> CommandResult:
         shell = (await self.open()).shell
@@ -98,7 +75,7 @@ class Draft:
             async with self._lock:
                 if self._place is None:
                     context = self._context.denying(self._deny)
-                    self._place = await self._held.enter_async_context(workspace(context, self.proposal.head))
+                    self._place = await self._lease.enter_async_context(workspace(context, self.proposal.head))
                     self.shared_worktree = None
                     self._leases += 1
                     self._left_out_earlier |= self.proposal.left_out
@@ -110,8 +87,7 @@ class Draft:
             if keep:
                 await self.keep()
         finally:
-            self._place = None
-            await self._held.aclose()
+            await self.aclose()
 
     async def keep(self, command: str = "") -> str:
         """Bring the proposal up to date with the files, and return its commit. `command` is what has just run."""
@@ -132,12 +108,11 @@ class Draft:
         """Return the tree that the proposal may have. A call that would lose data is undone, and the agent is told."""
         repository, strays = self._context.repository, place.strays
         base, previous = map(repository.tree, (self.proposal.base, self.proposal.head))
-        rejected_before, tree = dict(strays.rejected), place.capture()
+        tree = place.capture()
         changes = changed_entries(repository, base, tree, renames=True)
         recent = changes if previous == base else changed_entries(repository, previous, tree, renames=True)
         recent = [file for file in recent if file.path not in self._held_back]
-        rejected = sorted(path for path, _ in strays.rejected.items() - rejected_before.items())
-        if refusal := self._refusal_of_move(place, recent, rejected, command) or self._loss(place, changes, recent):
+        if refusal := strays.refusal_of_move(recent, command) or self._loss(place, changes, recent):
             place.restore(previous)
             self._refusal, self._held_back = refusal, []
             return previous
@@ -150,17 +125,6 @@ class Draft:
             )
         self._refusal, self._held_back = "\n".join(filter(None, warnings)) or None, sorted(homeless)
         return with_entries(repository.git, tree, homeless)
-
-    def _refusal_of_move(
-        self, place: Workspace, recent: Sequence[FileDiff], rejected: Sequence[str], command: str
-    ) -> str | None:
-        if not (removed := removed_by(self._context.repository, recent)):
-            return None
-        refusal = place.strays.refusal_of_move(removed, command)
-        if rejected and not refusal:
-            lost = named([entry.path for entry in removed])
-            return f"What this call changed was undone. You may not write {named(rejected)}, so {lost} must not go."
-        return refusal
 
     def _loss(self, place: Workspace, changes: Sequence[FileDiff], recent: Sequence[FileDiff]) -> str | None:
         """Say why one of the `recent` changes could never be applied, if that is so."""
@@ -200,8 +164,8 @@ class Draft:
         place = await self.open()
         if any(file.path == path and file.added for file in self.proposal.files):
             return None
-        self._is_captured = False  # A refusal changes what is left out.
-        return await run_uncancellable(place.strays.refusal_to_write, path)
+        with self.writing():  # A refusal changes what is left out.
+            return await run_uncancellable(place.strays.refusal_to_write, path)
 
     def take_refusal(self) -> str | None:
         """Return what to tell the agent about changes that the proposal could not take, and then forget it."""
@@ -231,8 +195,7 @@ class Draft:
                 self.store(proposals.checked(self.proposal, results))
 
     def _unjudged(self) -> Proposal:
-        has_checks = bool(self._context.settings.checks or self._context.untrusted_checks)
-        return proposals.unjudged(self.proposal).model_copy(update={"awaits_checks": has_checks})
+        return proposals.unjudged(self.proposal).changed(awaits_checks=self._context.has_checks)
 
     async def merge(self, other: Draft, *, leave_markers: bool = True) -> None:
         """Merge another draft into this one. On a Conflict this one is unchanged, and the other gets markers."""
@@ -263,12 +226,10 @@ class Draft:
         if base == self.proposal.base:
             return
         if not (self._place or self.proposal.files):
-            self.shared_worktree, self.proposal = None, self.proposal.model_copy(update={"base": base, "head": base})
+            self.shared_worktree, self.proposal = None, self.proposal.changed(base=base, head=base)
             return
-        head = await self.keep()
-        tree, conflicts = await run_uncancellable(
-            merge_marking, self._context.repository, self.proposal.base, head, base
-        )
+        repository, head = self._context.repository, await self.keep()
+        tree, conflicts = await run_uncancellable(merge_marking, repository, self.proposal.base, head, base)
         if not (conflicts and unless_conflict):
             await self._become(tree, base=base, conflicts=sorted({*self.proposal.conflicts, *conflicts}))
 
@@ -279,7 +240,7 @@ class Draft:
     def store(self, proposal: Proposal | None = None, **changes: object) -> None:
         """Save the proposal. That of a sub-agent is on record only while it changes something."""
         usage = self._usage + self._context.job.budget.usage if self.proposal.agent is None else self._usage
-        self.proposal = (proposal or self.proposal).model_copy(update={**changes, "usage": usage})
+        self.proposal = (proposal or self.proposal).changed(**{**changes, "usage": usage})
         if self.proposal.files or self.proposal.agent is None:
             self.proposal, self._stored = self._context.proposals.save(self.proposal), True
         elif self._stored:
@@ -299,6 +260,6 @@ class Draft:
 
         async with self._lock:
             try:
-                await run_uncancellable(change, self._unjudged().model_copy(update=changes))
+                await run_uncancellable(change, self._unjudged().changed(**changes))
             finally:
                 self.store()

@@ -55,6 +55,10 @@ class FileStep(NamedTuple):
     before: State
     after: State
 
+    @property
+    def is_file(self) -> bool:
+        return self.before.has_content or self.after.has_content
+
 
 class Journal(NamedTuple):
     root: Path
@@ -112,8 +116,7 @@ def recover(folder: Path) -> list[str] | None:
         os.replace(folder / _PENDING, folder / _DONE)
         return []
     _roll_back(folder, journal, len(journal.steps))
-    files = (step for step in journal.steps if step.before.has_content or step.after.has_content)
-    return [step.path for step in files if look(journal.root, step.path) != step.before]
+    return [step.path for step in journal.steps if step.is_file and look(journal.root, step.path) != step.before]
 
 
 def applied(folder: Path) -> Journal | None:

@@ -81,7 +81,7 @@ def synchronized(repository: Repository, checkout: Checkout, proposal: Proposal)
         tree = folder.write(tree, proposal.base, proposal.head)
     except Conflict as conflict:
         notes.append(f"{_NOTE} lacks the latest changes, because {conflict.message}.")
-    return proposal.model_copy(update={"opened_tree": tree, "notes": notes})
+    return proposal.changed(opened_tree=tree, notes=notes)
 
 
 def _with_users_changes(repository: Repository, proposal: Proposal, saved: str) -> Proposal:
@@ -92,7 +92,7 @@ def _with_users_changes(repository: Repository, proposal: Proposal, saved: str) 
     if proposal.state == "applied":  # What was applied becomes a part that was taken, and the new changes the rest.
         *earlier, last = landings(proposal)
         taken = [*earlier, last.model_copy(update={"part": proposal.head})]
-        proposal = proposal.model_copy(update={"taken": taken, "base": proposal.head, "landed": None})
+        proposal = proposal.changed(taken=taken, base=proposal.head, landed=None)
     changed = proposals.with_tree(repository, proposals.to_check_again(proposal, conflicts), tree)
     return proposals.finished(changed, proposal.reason)
 

@@ -1,21 +1,22 @@
-"""Merge three ways, by git's own rules and none of the user's."""
+"""Merge three ways, by git's own rules and none of the user's, or line by line where git's are too coarse."""
 
 from __future__ import annotations
 
+import io
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from agentd.errors import EXIT_BLOCKED, AgentdError
-from agentd.git.diff import MAX_DIFF_BYTES, SYMLINK, Entry
+from agentd.git.diff import MAX_DIFF_BYTES, diff_bytes
 from agentd.git.repository import Repository
 from agentd.git.run import NO_CONFIG, Git, GitError
-from agentd.git.trees import files_of, with_entries
 from agentd.protocol import ConflictPlace
 
+_LINE_END = re.compile(rb"\r?\n")
 _MAX_NAMED = 20
 
 
@@ -37,14 +38,6 @@ def named(paths: Sequence[str]) -> str:
     """Name the first few paths, and count the rest."""
     more = f" and {len(paths) - _MAX_NAMED:,} more" if len(paths) > _MAX_NAMED else ""
     return ", ".join(paths[:_MAX_NAMED]) + more
-
-
-class Content(NamedTuple):
-    data: bytes
-    is_link: bool
-
-
-Files = Mapping[str, Content]
 
 
 def merge_trees(repository: Repository, base: str, ours: str, theirs: str) -> str:
@@ -85,7 +78,7 @@ def merge_marking(
     parent = repository.commit_tree(base, [], "base")
     sides = [repository.commit_tree(tree, [parent], "side") for tree in (ours, theirs)]
     # In the user's repository a merge driver, such as `union` or `ours`, could hide a conflict.
-    with _scratch(len(base)) as git:
+    with scratch_git(len(base)) as git:
         if labels:
             for label, side in zip(labels, sides, strict=True):
                 (git.git_dir / "refs/heads" / label).write_text(f"{side}\n")
@@ -105,26 +98,8 @@ def merge_marking(
     return tree, [re.sub(f"~({'|'.join(sides)})$", "", path) for path in paths]
 
 
-def merge_files(repository: Repository, base: Files, ours: Files, theirs: Files) -> Files:
-    """Merge files as they are on disk. They stay out of the repository, where a filter may encrypt them."""
-    if ours == base:
-        return theirs
-    with _scratch(len(repository.empty_tree)) as git, closing(Repository(git.git_dir)) as scratch:
-        merged = merge_trees(scratch, *(_write_tree(scratch, files) for files in (base, ours, theirs)))
-        entries = files_of(scratch, merged)
-        return {entry.path: Content(scratch.read(entry.blob), entry.mode == SYMLINK) for entry in entries}
-
-
-def _write_tree(repository: Repository, files: Files) -> str:
-    entries = {
-        path: Entry(path, SYMLINK if is_link else "100644", repository.write_blob(data))
-        for path, (data, is_link) in files.items()
-    }
-    return with_entries(repository.git, repository.empty_tree, entries)
-
-
 @contextmanager
-def _scratch(id_length: int) -> Iterator[Git]:
+def scratch_git(id_length: int) -> Iterator[Git]:
     """Make a temporary, empty repository that has no settings."""
     with tempfile.TemporaryDirectory(prefix="agentd-") as folder:
         git = Git(Path(folder), env=NO_CONFIG)
@@ -133,3 +108,63 @@ def _scratch(id_length: int) -> Iterator[Git]:
         Path(folder, "info").mkdir()
         Path(folder, "info/attributes").write_text("* !merge\n")  # ~/.config/git/attributes is read regardless.
         yield git
+
+
+class _Edit(NamedTuple):
+    """A slice of a text's lines, and what takes its place."""
+
+    start: int
+    stop: int
+    text: bytes
+
+
+def carry_change(base: bytes, changed: bytes, current: bytes, *, overrules: bool = False) -> bytes | None:
+    """Return `current` with the change from `base` to `changed`, or None if both alter the same line of `base`.
+
+    A change that `overrules` takes the place of what `current` did to those lines.
+    """
+    if b"\n" not in current or b"\0" in current + changed:
+        return changed if current == base else None
+    old, new, other = (data.replace(b"\r\n", b"\n") for data in (base, changed, current))
+    merged = new if other == old else _merged(old, new, other, overrules=overrules)
+    return None if merged is None else _with_endings_of(current, merged)
+
+
+def _merged(base: bytes, changed: bytes, current: bytes, *, overrules: bool) -> bytes | None:
+    """Merge by lines. `git merge-file` lacks the indent heuristic, and would move a cell's outputs to a new cell."""
+    wanted, others = _edits(base, changed), _edits(base, current)
+    if overrules:
+        others = {edit for edit in others if not any(edit.start < own.stop and own.start < edit.stop for own in wanted)}
+    base_lines = io.BytesIO(base).readlines()
+    parts: list[bytes] = []
+    done = 0
+    for start, stop, text in sorted(wanted | others):
+        if start < done:
+            return None
+        parts += *base_lines[done:start], text
+        done = stop
+    return b"".join(parts + base_lines[done:])
+
+
+def _edits(old: bytes, new: bytes) -> set[_Edit]:
+    lines = io.BytesIO(new).readlines()
+    return {
+        _Edit(removed.start - 1, removed.stop - 1, b"".join(lines[added.start - 1 : added.stop - 1]))
+        for removed, added in diff_bytes(old, new)
+    }
+
+
+def _with_endings_of(old: bytes, new: bytes) -> bytes:
+    """Replace each line feed in `new` by the ending that its line had in `old`, or that of the line it replaces."""
+    endings = _LINE_END.findall(old)
+    if len(set(endings)) == 1:
+        return new.replace(b"\n", endings[0])
+    taken: list[bytes] = []
+    done = 0
+    for removed, added in diff_bytes(old.replace(b"\r\n", b"\n"), new):
+        first, last = removed.start - 1, min(removed.stop - 2, len(endings) - 1)
+        taken += endings[done:first]
+        taken += (endings[max(min(at, last), 0)] for at in range(first, first + len(added)))
+        done = removed.stop - 1
+    *lines, unended = new.split(b"\n")
+    return b"".join(map(b"".join, zip(lines, taken + endings[done:], strict=False))) + unended

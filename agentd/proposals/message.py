@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 import textwrap
 from collections.abc import Sequence
@@ -9,9 +10,9 @@ from collections.abc import Sequence
 from agentd.codebase.source import Source
 from agentd.git.diff import MAX_FILE_BYTES, FileDiff, diff_trees
 from agentd.git.repository import Repository
+from agentd.jobs.state import DaemonState
 from agentd.proposals.proposals import about_the_task
 from agentd.protocol import Finding, Proposal
-from agentd.store.store import Store
 from agentd.terminal import counted, one_line, visible
 
 _COLUMNS = 72
@@ -26,9 +27,12 @@ def split_reply(reply: str) -> tuple[str, str]:
     return (reply[: found.start()].strip(), found[1].strip()) if found else (reply, "")
 
 
-def fixed_by(proposal: Proposal, store: Store) -> list[Finding]:
-    fixed = (store.known(name) for name, verdict in proposal.fixes.items() if verdict != "remains")
-    return [tracked.finding for tracked in fixed if tracked]
+async def default_message(daemon: DaemonState, proposal: Proposal, *, is_part: bool = False) -> str:
+    """Return the commit message. A part gets only its subject, since the body describes changes that it lacks."""
+    fixed = (daemon.store.known(name) for name, verdict in proposal.fixes.items() if verdict != "remains")
+    findings = [tracked.finding for tracked in fixed if tracked]
+    message = await asyncio.to_thread(commit_message, daemon.repository, proposal, findings)
+    return message.partition("\n")[0] + "\n\nThis commit is one part of that change." if is_part else message
 
 
 def commit_message(repository: Repository, proposal: Proposal, findings: Sequence[Finding]) -> str:

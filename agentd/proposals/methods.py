@@ -11,12 +11,12 @@ from agentd.errors import EXIT_BLOCKED, EXIT_OK, UsageError
 from agentd.git.diff import Hunk, diff_trees
 from agentd.jobs.session import ClientSession
 from agentd.proposals import lasting, parts, render
+from agentd.proposals.amend import CannotRewrite
 from agentd.proposals.applier import applier_of, expect
 from agentd.proposals.merge import named
-from agentd.proposals.message import commit_message, fixed_by
-from agentd.proposals.proposals import patch, sides, whole_patch
+from agentd.proposals.message import default_message
+from agentd.proposals.proposals import patch, patch_with, sides
 from agentd.proposals.retention import free_objects
-from agentd.proposals.rewrite import CannotRewrite
 from agentd.proposals.standing import CheckoutView, age
 from agentd.protocol import WAITING, Answer, ById, Proposal
 from agentd.protocol.proposals import (
@@ -64,7 +64,7 @@ async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[
 async def diff(client: ClientSession, request: DiffRequest) -> Answer[ProposalDiff]:
     proposal = await _to_show(client, request)
     text = await asyncio.to_thread(patch, client.daemon.repository, proposal)
-    whole, exact = await asyncio.to_thread(whole_patch, client.daemon.repository, proposal)
+    whole, exact = await asyncio.to_thread(patch_with, client.daemon.repository, proposal, "--binary")
     inexact = f"this patch has a secret masked, or is cut short. Use `agentd apply {proposal.id}`, not `git apply`."
     if not exact:  # As comments it can still be read, and no program takes it for a patch and writes the masks.
         whole = re.sub(r"(?m)^(?=.)", "# ", whole)
@@ -85,7 +85,7 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedP
     amend = list(map(daemon.store.finding, proposal.fixes)) if request.amend else None
     if request.commit and message is None:
         is_part = bool(request.paths or request.hunks or proposal.taken)
-        message = await _default_message(client, proposal, is_part=is_part)
+        message = await default_message(daemon, proposal, is_part=is_part)
     try:
         proposal, applied = await applier_of(daemon).apply(request, client.checkout, message=message, amend=amend)
     except CannotRewrite as error:
@@ -97,14 +97,13 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedP
     rows += (f"  {note}" for note in applied.notes)
     if (request.commit or request.amend) and not applied.commit:
         rows.append("  The branch has this change already, so no commit was made or changed.")
-    for path, line in ((one_line(place.path), place.line) for place in applied.conflicts):
-        unmarked = f"{path}: it is binary, or one side deleted or moved it, so it has no markers"
-        rows.append(client.style.colored("red", f"  Conflict in {f'{path}:{line}' if line else unmarked}"))
+    for place in applied.conflicts:
+        why = place.line or " it is binary, or one side deleted or moved it, so it has no markers"
+        rows.append(client.style.colored("red", f"  Conflict in {one_line(place.path)}:{why}"))
     if remaining:
         unchecked = " The checks ran only on the whole." if proposal.checks else ""
         rows.append(f"  The rest, in {_named(remaining)}, stays in the proposal.{unchecked}")
-    if proposal.flaws:
-        rows.append(f"  It is {' and '.join(proposal.flaws)}: see `agentd proposals {proposal.id}`.")
+    rows += render.flaw_rows(proposal)
     rows.append(f"  To take it back: agentd undo {proposal.id}")
     value = AppliedProposal(
         proposal=proposal.id,
@@ -119,7 +118,7 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedP
 async def draft_message(client: ClientSession, request: ById) -> Answer[None]:
     """Answer with the commit message that an apply writes if it is given none, for the user to edit."""
     proposal = expect(await applier_of(client.daemon).current(request.id, client.checkout), *WAITING)
-    return Answer(value=None, text=await _default_message(client, proposal, is_part=bool(proposal.taken)))
+    return Answer(value=None, text=await default_message(client.daemon, proposal, is_part=bool(proposal.taken)))
 
 
 async def undo(client: ClientSession, request: ById) -> Answer[UndoneProposal]:
@@ -161,13 +160,8 @@ async def preview(client: ClientSession, request: PreviewRequest) -> Answer[Prop
 
 async def transfer(client: ClientSession, request: TransferRequest) -> Answer[TransferResult]:
     proposal, done = await applier_of(client.daemon).transfer(request, client.checkout)
-    value = TransferResult(
-        buffers=done.buffers,
-        written=done.applied.paths,
-        conflicts=list(done.applied.conflicts),
-        remaining=_remaining(proposal),
-    )
-    return Answer(value=value)
+    conflicts, rest = list(done.conflicts), _remaining(proposal)
+    return Answer(value=TransferResult(buffers=done.buffers, written=done.paths, conflicts=conflicts, remaining=rest))
 
 
 async def take_back(client: ClientSession, request: TransferRequest) -> Answer[None]:
@@ -205,13 +199,6 @@ async def restore(client: ClientSession, request: ById) -> Answer[Proposal]:
     if proposal.restorable_until < time.time():
         raise UsageError(f"{proposal.id} is gone for good", "Only an editor's discard can be undone, for an hour.")
     return Answer(value=kept.save(proposal, state="ready", restorable_until=0), text=f"Restored {proposal.id}.")
-
-
-async def _default_message(client: ClientSession, proposal: Proposal, *, is_part: bool) -> str:
-    """Return the commit message. A part gets only its subject, since the body describes changes that it lacks."""
-    findings = fixed_by(proposal, client.daemon.store)
-    message = await asyncio.to_thread(commit_message, client.daemon.repository, proposal, findings)
-    return message.partition("\n")[0] + "\n\nThis commit is one part of that change." if is_part else message
 
 
 async def _to_show(client: ClientSession, request: DiffRequest) -> Proposal:

@@ -14,8 +14,7 @@ from agentd.git.repository import Repository
 from agentd.git.trees import with_entries, with_hunks
 from agentd.hashing import digest
 from agentd.proposals import proposals
-from agentd.proposals.lines import carry_change
-from agentd.proposals.merge import merge_marking, named
+from agentd.proposals.merge import carry_change, merge_marking, named
 from agentd.protocol import Proposal
 
 
@@ -72,7 +71,7 @@ def whole(repository: Repository, proposal: Proposal) -> Proposal:
         for part in filter(None, (landing.part for landing in reversed(proposal.taken))):
             [start] = repository.parents(part)
             base = start if base == part else _changed(repository, base, part, start)
-    return _on_base(repository, proposal, base).model_copy(update={"taken": []})
+    return _on_base(repository, proposal, base).changed(taken=[])
 
 
 def as_one_change(repository: Repository, first: Proposal, second: Proposal) -> Proposal:
@@ -86,7 +85,7 @@ def as_one_change(repository: Repository, first: Proposal, second: Proposal) -> 
 def _on_base(repository: Repository, proposal: Proposal, base: str) -> Proposal:
     if base == proposal.base:
         return proposal
-    return proposals.with_tree(repository, proposal.model_copy(update={"base": base}), repository.tree(proposal.head))
+    return proposals.with_tree(repository, proposal.changed(base=base), repository.tree(proposal.head))
 
 
 def _changed(repository: Repository, commit: str, before: str, after: str) -> str:

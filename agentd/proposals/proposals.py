@@ -24,12 +24,13 @@ _MARKER = "^(<{7}|>{7}) "
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-color")
 
 
-def draft(kind: Literal["edit", "fix", "run"], title: str, base: str) -> Proposal:
+def draft(kind: Literal["edit", "fix", "run"], title: str, base: str, **facts: object) -> Proposal:
     title = mask(title).strip().partition("\n")[0]
     if len(title) > _TITLE_CHARS:
         title = title[: _TITLE_CHARS - 3].rpartition(" ")[0] + "..." if " " in title[:60] else title[:_TITLE_CHARS]
     name = f"p{os.urandom(3).hex()}"
-    return Proposal(id=name, kind=kind, title=title, base=base, head=base, first_base=base, created=time.time())
+    proposal = Proposal(id=name, kind=kind, title=title, base=base, head=base, first_base=base, created=time.time())
+    return proposal.changed(**facts)
 
 
 def about_the_task(requests: Sequence[str]) -> list[str]:
@@ -44,11 +45,11 @@ def fix_title(findings: Sequence[Finding]) -> str:
 def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal:
     """Return the proposal with this tree as its result."""
     if tree == repository.tree(proposal.base):
-        return proposal.model_copy(update={"head": proposal.base, "files": [], "conflicts": []})
+        return proposal.changed(head=proposal.base, files=[], conflicts=[])
     head = repository.commit_tree(tree, [proposal.base], proposal.title)
     keep_commit(repository, head)
-    proposal = proposal.model_copy(update={"head": head, "files": counted_files(repository, proposal.base, head)})
-    return proposal.model_copy(update={"conflicts": files_with_markers(repository, proposal)})
+    proposal = proposal.changed(head=head, files=counted_files(repository, proposal.base, head))
+    return proposal.changed(conflicts=files_with_markers(repository, proposal))
 
 
 def counted_files(repository: Repository, base: str, head: str) -> list[FileChange]:
@@ -76,33 +77,28 @@ def files_with_markers(repository: Repository, proposal: Proposal) -> list[str]:
 
 
 def checked(proposal: Proposal, results: Sequence[CheckResult]) -> Proposal:
-    return proposal.model_copy(update={"checks": list(results), "awaits_checks": False})
+    return proposal.changed(checks=list(results), awaits_checks=False)
 
 
 def unjudged(proposal: Proposal, fixing: Sequence[Tracked] | None = None) -> Proposal:
     """Forget a proposal's check results and verdicts. `fixing` replaces the findings that it is meant to fix."""
     fixes = dict.fromkeys(proposal.fixes if fixing is None else (tracked.finding.id for tracked in fixing), "unknown")
-    return proposal.model_copy(update={"checks": [], "new_findings": [], "fixes": fixes})
+    return proposal.changed(checks=[], new_findings=[], fixes=fixes)
 
 
 def to_check_again(proposal: Proposal, conflicts: Sequence[str]) -> Proposal:
     """Forget the results of a proposal that is about to change outside an agent's work, perhaps with conflicts."""
     awaits_checks = proposal.awaits_checks or bool(proposal.checks)
-    changes = {"awaits_checks": awaits_checks, "conflicts": sorted({*proposal.conflicts, *conflicts})}
-    return unjudged(proposal).model_copy(update=changes)
+    return unjudged(proposal).changed(awaits_checks=awaits_checks, conflicts=sorted({*proposal.conflicts, *conflicts}))
 
 
 def patch(repository: Repository, proposal: Proposal) -> str:
     """Return the masked patch, for a person to read."""
-    return _patch(repository, proposal)[0]
+    return patch_with(repository, proposal)[0]
 
 
-def whole_patch(repository: Repository, proposal: Proposal) -> tuple[str, bool]:
-    """Return the patch for `git apply`, and whether it is exact: no secret was masked, and nothing was cut."""
-    return _patch(repository, proposal, "--binary")
-
-
-def _patch(repository: Repository, proposal: Proposal, *flags: str) -> tuple[str, bool]:
+def patch_with(repository: Repository, proposal: Proposal, *flags: str) -> tuple[str, bool]:
+    """Return the masked patch under git's `flags`, and whether it is exact: nothing was masked, and nothing cut."""
     output, whole = repository.git.first_bytes(MAX_DIFF_BYTES, *_DIFF, "-p", "-M", *flags, proposal.base, proposal.head)
     shown = mask(text := os.fsdecode(output)) + ("" if whole else f"\n[cut at {MAX_DIFF_BYTES >> 20} MiB]\n")
     return shown, shown == text
@@ -125,5 +121,4 @@ def sides(repository: Repository, proposal: Proposal) -> list[tuple[str, str | N
 
 def finished(proposal: Proposal, reason: str | None) -> Proposal:
     """End the work on a proposal. `reason` says why it ended early, if it did."""
-    proposal = proposal.model_copy(update={"partial": reason is not None, "reason": reason})
-    return proposal.model_copy(update={"state": next(iter(proposal.flaws), "ready") if proposal.files else "empty"})
+    return proposal.changed(state="ready" if proposal.files else "empty", partial=reason is not None, reason=reason)

@@ -82,6 +82,11 @@ def details(proposal: Proposal, style: Style, standing: Standing | None = None) 
         yield from (row for finding in proposal.new_findings for row in finding_rows(finding, style))
 
 
+def flaw_rows(proposal: Proposal) -> list[str]:
+    flaws = " and ".join(proposal.flaws)
+    return [f"  It is {flaws}: see `agentd proposals {proposal.id}`."] if flaws else []
+
+
 def check_rows(proposal: Proposal, style: Style) -> Iterator[str]:
     for check in proposal.checks:
         yield f"  Check `{one_line(check.command)}` {style.colored(*_CHECKS[check.status])}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from agentd.agent.tool import ToolError
@@ -11,12 +10,11 @@ from agentd.agent.worktree import CommandResult, LazyWorktree
 from agentd.errors import AgentdError
 from agentd.git import redacted
 from agentd.git.diff import FileDiff, changed_entries
-from agentd.git.pool import Worktree
 from agentd.jobs.context import JobContext
 from agentd.policy.authority import Authority
 from agentd.policy.rules import withholds
 from agentd.policy.sandbox import probe
-from agentd.proposals.workspace import Workspace, run_uncancellable, workspace
+from agentd.proposals.workspace import LazyWorkspace, Workspace, run_uncancellable, workspace
 
 _LOWER_PRIORITY = "renice -n 19 -p $$ >/dev/null 2>&1; "
 
@@ -44,18 +42,14 @@ async def why_not_confinable(context: JobContext) -> str | None:
     return (await probe.availability(context.client.env, context.settings.sandbox)).problem
 
 
-class Scratch:
-    """A worktree of `tree` and its shell. It is leased only when a command or a write first needs it.
-
-    Until then, tools read the `shared` worktree. `parent` is the commit whose history git shows there.
-    """
+class Scratch(LazyWorkspace):
+    """A worktree of `tree` and its shell. `parent` is the commit whose history git shows there."""
 
     def __init__(
         self, context: JobContext, tree: str, *, parent: str | None = None, shared: LazyWorktree | None = None
     ) -> None:
-        self._context, self._tree, self._parent, self._shared = context, tree, parent, shared
-        self._place: Workspace | None = None
-        self._lease = AsyncExitStack()
+        super().__init__(shared)
+        self._context, self._tree, self._parent = context, tree, parent
         self.problem: str | None = None
         """Why commands could not be run in it."""
 
@@ -63,23 +57,8 @@ class Scratch:
     def in_use(self) -> bool:
         return self._place is not None
 
-    @property
-    def sandboxed(self) -> bool:
-        return self._place is not None and self._place.shell.sandboxed
-
-    @property
-    def worktree(self) -> Worktree:
-        current = self._place or self._shared
-        assert current is not None
-        return current.worktree
-
-    async def ready(self, *, writing: bool = False) -> Worktree:
-        if self._shared and not (writing or self._place):
-            return await self._shared.ready()
-        return (await self._leased()).worktree.present()
-
     async def run(self, command: str, seconds: float) -> CommandResult:
-        shell = (await self._leased()).shell
+        shell = (await self.open()).shell
         try:
             return await shell.run(_LOWER_PRIORITY * self._context.job.record.background + command, seconds)
         except AgentdError as error:
@@ -87,7 +66,7 @@ class Scratch:
 
     async def changes(self) -> tuple[str, list[FileDiff]]:
         """Return the tree that the worktree began as, and the files that differ from it now."""
-        place, repository = await self._leased(), self._context.repository
+        place, repository = await self.open(), self._context.repository
         try:
             tree = await run_uncancellable(place.capture)
         except AgentdError as error:
@@ -95,11 +74,7 @@ class Scratch:
         start = repository.tree(place.worktree.commit)
         return start, await asyncio.to_thread(changed_entries, repository, start, tree)
 
-    async def aclose(self) -> None:
-        self._place = None
-        await self._lease.aclose()
-
-    async def _leased(self) -> Workspace:
+    async def open(self) -> Workspace:
         """Lease the worktree at its first use. Calls that write never run side by side, so this needs no lock."""
         if self._place is None:
             context, repository = self._context, self._context.repository

@@ -17,6 +17,9 @@ from agentd.protocol import Landing, Proposal
 from agentd.protocol.proposals import Standing
 from agentd.terminal import ago
 
+_CLEANLY = Standing(applies="cleanly", text="applies cleanly")
+_PRESENT = Standing(applies="present", text="is in your files")
+
 
 def branch_of(checkout: Checkout) -> str:
     return checkout.branch().removeprefix("refs/heads/")
@@ -83,14 +86,13 @@ class CheckoutView:
             if self.holds(everything.base, everything.head if proposal.state == "applied" else proposal.base):
                 return proposal
             elsewhere = [*elsewhere, *made]
-            changes = {"state": next(iter(proposal.flaws), "ready"), "landed": None, "applied_elsewhere": elsewhere}
-            proposal = everything.model_copy(update=changes)
+            proposal = everything.changed(state="ready", landed=None, applied_elsewhere=elsewhere)
         if not (here and proposal.waiting):
             return proposal
         others = [landing for landing in elsewhere if landing not in here]
-        proposal = proposal.model_copy(update={"taken": here, "applied_elsewhere": others})
+        proposal = proposal.changed(taken=here, applied_elsewhere=others)
         if here[-1].part is None:
-            return proposal.model_copy(update={"state": "applied", "applied_in": self.root, "applied_on": self.branch})
+            return proposal.changed(state="applied", applied_in=self.root, applied_on=self.branch)
         for part in filter(None, (landing.part for landing in here)):
             proposal = parts.without_part(self._repository, proposal, part)
         return proposal
@@ -107,7 +109,7 @@ class CheckoutView:
         facts += [f"started from {proposal.base_ref}"] if proposal.base_ref else []
         for landing in (*proposal.applied_elsewhere, *landings(proposal)):
             facts.append(f"{'partly ' * bool(landing.part)}applied {self.named(landing.root, landing.branch)}".strip())
-        text = "; ".join(dict.fromkeys(filter(None, [*facts, found.text or verdict(found)])))
+        text = "; ".join(dict.fromkeys(filter(None, [*facts, found.text])))
         needs_force = self.needs_force(proposal) if proposal.waiting else None
         return found.model_copy(update={"needs_force": needs_force, "text": text})
 
@@ -116,16 +118,17 @@ class CheckoutView:
             return Standing(applies="unknown")
         as_before, as_after = self._alike(proposal, proposal.base), self._alike(proposal, proposal.head)
         if len(as_before) == len(proposal.files):
-            return Standing(applies="cleanly" if proposal.waiting else "absent")
+            return _CLEANLY if proposal.waiting else Standing(applies="absent", text="is not in your files")
         if len(as_after) == len(proposal.files):
-            return Standing(applies="present")
+            return _PRESENT
         if not proposal.waiting:  # A merge for each old proposal would make a list slow.
             lacking = [path for path in as_before if path not in as_after]  # An editor may have quit without saving.
             return Standing(applies="unknown", text=f"is not in {named(lacking)}" if lacking else "")
         tree, conflicts = merge_marking(self._repository, proposal.base, self._files, proposal.head)
         if conflicts:
-            return Standing(applies="conflicts", conflicts=conflicts)
-        return Standing(applies="present" if tree == self._files else "cleanly")
+            text = f"conflicts with your changes to {named(conflicts)}"
+            return Standing(applies="conflicts", conflicts=conflicts, text=text)
+        return _PRESENT if tree == self._files else _CLEANLY
 
     def _alike(self, proposal: Proposal, commit: str) -> list[str]:
         """List those of the files that a proposal changes which are here as they are in this commit."""
@@ -136,14 +139,3 @@ class CheckoutView:
     def _is_in(self, root: str | None) -> bool:
         """Whether this is the checkout at `root`. One that no longer exists is assumed to have moved here."""
         return root == self.root or not os.path.isdir(root or "")
-
-
-def verdict(standing: Standing) -> str:
-    """Say in a clause whether a proposal applies. This is empty if that is not known."""
-    return {
-        "cleanly": "applies cleanly",
-        "conflicts": f"conflicts with your changes to {named(standing.conflicts)}",
-        "present": "is in your files",
-        "absent": "is not in your files",
-        "unknown": "",
-    }[standing.applies]

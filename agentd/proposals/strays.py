@@ -51,12 +51,15 @@ class Strays:
         self._refused: set[str] = set()
         self.rejected: dict[str, str] = {}
         """The files that git would track but that the agent may not change, with the blobs that it wrote there."""
+        self._just_rejected: list[str] = []
 
     def reject(self, files: Iterable[FileDiff]) -> None:
-        for entry in (file.new for file in files if file.new):
-            self.rejected[entry.path] = entry.blob
-            if entry.mode == SUBMODULE:  # git no longer lists the files in it.
-                self._submodules.add(entry.path)
+        """Take note of the changes that a capture has left out."""
+        written = [file.new for file in files if file.new]
+        self._just_rejected = [entry.path for entry in written if self.rejected.get(entry.path) != entry.blob]
+        self.rejected |= {entry.path: entry.blob for entry in written}
+        if repositories := {entry.path for entry in written if entry.mode == SUBMODULE}:
+            self._submodules.update(repositories)  # git no longer lists the files in them.
 
     def refusal_to_write(self, path: str) -> str | None:
         """Say why a tool may not write this file, if no proposal could hold it."""
@@ -72,19 +75,21 @@ class Strays:
         self._refused.add(path)
         return f"{path} was not written. Your change cannot hold it, because {why}"
 
-    def refusal_of_move(self, removed: Sequence[Entry], command: str) -> str | None:
-        """Object if removed files went where git does not look. The new copies go, and the caller undoes the rest."""
+    def refusal_of_move(self, changes: Sequence[FileDiff], command: str) -> str | None:
+        """Object if a call moved files to where they are left out. The copies go, and the caller undoes the rest."""
+        if not (removed := _removed_by(self._repository, changes)):
+            return None
         found = [path for path in self.listed(with_caches=True) if path not in self._known or _mentions(command, path)]
         copies, names = self._copies_of(removed, found), {_name(entry.path) for entry in removed}
         targets = [path for path in found if path in copies or _looks_like_a_move(path, names, command)]
-        if not targets:
+        if not (homes := [*targets, *self._just_rejected]):
             return None
         for path in set(targets) - self._known:
             if path_inside(self._root, (self._root / path).parent):
                 (self._root / path).unlink()
         self._refused.update(targets)
         return (
-            f"What this call changed was undone. git does not track {named(targets)}, so the user would have lost "
+            f"What this call changed was undone. Your change cannot hold {named(homes)}, so the user would have lost "
             f"{named([entry.path for entry in removed])} and got nothing instead. {_ADVICE}"
         )
 
@@ -117,7 +122,7 @@ class Strays:
         While a file that a command produced is lost, that is all of them, as it may be an archive or a changed copy.
         Otherwise it is those with the name or the content of something that was left out, here or `earlier`.
         """
-        if not (removed := removed_by(self._repository, changes)):
+        if not (removed := _removed_by(self._repository, changes)):
             return {}
         proposed = {file.path for file in changes if file.new}
         self._written |= self._copies_of(removed, self.listed(with_caches=True))
@@ -176,7 +181,7 @@ class Strays:
         return ""
 
 
-def removed_by(repository: Repository, changes: Iterable[FileDiff]) -> list[Entry]:
+def _removed_by(repository: Repository, changes: Iterable[FileDiff]) -> list[Entry]:
     """Return the files that these changes delete or empty."""
 
     def has_content(entry: Entry | None) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from agentd.encoding import decode
@@ -18,15 +18,6 @@ from agentd.proposals.conversion import Conversion, converting
 from agentd.proposals.merge import Conflict, merge_for_user, merge_trees
 
 
-@dataclass(frozen=True)
-class Transferred:
-    buffers: dict[str, str]
-    applied: apply.Applied
-    """What was changed on disk, with the conflicts of buffers and files alike."""
-    commit: str
-    """Its diff is what changed in the user's buffers and files together, so the reverse of it is the undo."""
-
-
 def transfer(
     repository: Repository,
     checkout: Checkout,
@@ -38,9 +29,10 @@ def transfer(
     deleted: Mapping[str, journal.State] | None = None,
     marking: bool = False,
     commit_message: str | None = None,
-) -> Transferred:
+) -> tuple[apply.Applied, str]:
     """Merge a change into buffers and files. The journal goes in `folder`, which is new, for `take_back`.
 
+    Also return a commit whose diff is what changed in both together, so that the reverse of it is the undo.
     For an undo, `deleted` holds the files that its apply deleted.
     """
     saved, buffers = _without_denied(repository, checkout, base, head, buffers)
@@ -62,14 +54,14 @@ def transfer(
     for file in changed_entries(repository, saved, merged):  # A buffer cannot carry a change of mode.
         if file.path in texts and file.old and file.new and file.old.mode != file.new.mode:
             for_disk[file.path] = file.old._replace(mode=file.new.mode)
-    applied = apply.Applied([], None)
+    applied = apply.Applied([])
     if for_disk:
         tree = with_entries(repository.git, saved, for_disk)
         applied = apply.apply(repository, checkout, saved, tree, folder, deleted=deleted, commit_message=commit_message)
     commit = repository.commit_tree(merged, [repository.commit_tree(seen, [], "Before")], "After")
     meant = {file.path for file in changed_entries(repository, base, head) if file.new}
     untouched = sorted(path for path in meant - {file.path for file in files} if repository.info(f"{seen}:{path}"))
-    return Transferred(texts, replace(applied, conflicts=conflicts, untouched=untouched), commit)
+    return replace(applied, conflicts=conflicts, untouched=untouched, buffers=texts), commit
 
 
 def reversal(repository: Repository, checkout: Checkout, commits: Sequence[str]) -> tuple[str, str]:
@@ -131,8 +123,3 @@ def _without_placeholders(
 
 def _is_stored_as(checkout: Checkout, text: str, entry: Entry) -> bool:
     return checkout.blob_id(entry.path, text.encode(errors="replace")) == entry.blob
-
-
-def take_back(repository: Repository, checkout: Checkout, folder: Path) -> None:
-    if journal.is_applied(folder):
-        apply.undo(repository, checkout, folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from pathlib import Path
 
 from agentd import paths
@@ -20,13 +21,19 @@ from agentd.proposals.checks import Checks
 from agentd.proposals.commit import write_commit
 from agentd.proposals.conversion import converting
 from agentd.proposals.merge import Conflict, merge_marking
-from agentd.proposals.message import commit_message, fixed_by
-from agentd.proposals.output import OutputStream
+from agentd.proposals.message import default_message
 from agentd.proposals.snapshot import origin_of
 from agentd.proposals.workspace import workspace
-from agentd.protocol import WAITING, Answer, ById, Progress, Proposal
+from agentd.protocol import WAITING, Answer, ById, Logged, Output, Progress, Proposal
 from agentd.protocol.proposals import BranchedProposal, BranchRequest, ExecRequest, ExecResult, OpenedProposal
+from agentd.secrets import mask_output
 from agentd.terminal import one_line, visible
+
+MAX_STREAMED_BYTES = 8 << 20
+
+_CONTEXT_LINES = 200
+_CONTEXT_CHARS = 16_000
+_LAST_LINES = 200
 
 
 async def open_checkout(client: ClientSession, request: ById) -> Answer[OpenedProposal]:
@@ -99,14 +106,12 @@ async def _check(context: JobContext, proposal: Proposal) -> Answer[ExecResult]:
 async def branch(client: ClientSession, request: BranchRequest) -> Answer[BranchedProposal]:
     proposal = expect(await applier_of(client.daemon).current(request.id, client.checkout), *WAITING, "applied")
     refuse_flawed(proposal, strictly=False)
-    repository, message = client.daemon.repository, request.message
+    repository = client.daemon.repository
     proposal = await asyncio.to_thread(parts.whole, repository, proposal)
-    if message is None:
-        message = await asyncio.to_thread(commit_message, repository, proposal, fixed_by(proposal, client.daemon.store))
+    message = await default_message(client.daemon, proposal) if request.message is None else request.message
     commit = await asyncio.to_thread(_make_branch, repository, client.checkout, proposal, request.name, message)
     rows = [f"Made the branch {one_line(request.name)} at {commit[:7]}. Your checkout is as it was."]
-    if proposal.flaws:
-        rows.append(f"  It is {' and '.join(proposal.flaws)}: see `agentd proposals {proposal.id}`.")
+    rows += render.flaw_rows(proposal)
     value = BranchedProposal(proposal=proposal.id, branch=request.name, commit=commit)
     return Answer(value=value, text="\n".join(rows))
 
@@ -141,3 +146,36 @@ def _without_users_work(repository: Repository, checkout: Checkout, proposal: Pr
             return parent, tree
     cause = "the proposal's changes cannot be told apart from your uncommitted work in"
     raise Conflict(conflicts, "Commit your work on these files first.", cause=cause)
+
+
+class OutputStream:
+    """Sends whole lines only, since a part of a secret would get past the mask."""
+
+    def __init__(self, context: JobContext) -> None:
+        self._context = context
+        self._unsent = bytearray()
+        self._received = 0
+        self._earlier = ""
+        """The last lines that were sent, which may be what shows that the next ones are secret, as in a private key."""
+
+    def add(self, data: bytes) -> None:
+        self._received += len(data)
+        if self._received > MAX_STREAMED_BYTES:
+            return
+        self._unsent += data
+        if b"\n" in data:
+            lines, _, self._unsent = self._unsent.rpartition(b"\n")
+            event = Output(text=self._shown(lines + b"\n"))
+            self._context.client.notify(Logged(job=self._context.job.id, seq=0, time=time.time(), event=event))
+
+    def rest(self, output: str) -> str:
+        """Return what is left to show once the command has ended with this masked output."""
+        if self._received <= MAX_STREAMED_BYTES:
+            return self._shown(self._unsent)
+        gap = f"[The output passed {MAX_STREAMED_BYTES >> 20} MiB. These are its last lines.]"
+        return "\n".join([gap, *map(visible, output.split("\n")[-_LAST_LINES:])])
+
+    def _shown(self, lines: bytearray) -> str:
+        text, skipped = self._earlier + lines.decode(errors="replace"), self._earlier.count("\n")
+        self._earlier = "\n".join(text[-_CONTEXT_CHARS:].split("\n")[-_CONTEXT_LINES:])
+        return visible(mask_output(text).split("\n", skipped)[-1])

@@ -6,13 +6,15 @@ import asyncio
 import os
 import re
 import shutil
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
+from agentd.agent.worktree import LazyWorktree
 from agentd.definitions.skills import skill_folders
 from agentd.files import path_inside
 from agentd.git import redacted
@@ -116,6 +118,39 @@ class Workspace:
             return True
         # Their being ignored rests on files that the agent can edit.
         return file.path in self.copied or any(f"{file.path}/".startswith(f"{path}/") for path in self.shell.borrowed)
+
+
+class LazyWorkspace(ABC):
+    """A workspace that is leased only when a command or a write first needs it."""
+
+    def __init__(self, shared_worktree: LazyWorktree | None) -> None:
+        self.shared_worktree = shared_worktree
+        """This holds the same files and stays as it is, so that reading there saves a worktree."""
+        self._place: Workspace | None = None
+        self._lease = AsyncExitStack()
+
+    @abstractmethod
+    async def open(self) -> Workspace:
+        """Lease the workspace, unless that has been done."""
+
+    async def aclose(self) -> None:
+        self._place = None
+        await self._lease.aclose()
+
+    async def ready(self, *, writing: bool = False) -> Worktree:
+        if self.shared_worktree and not (writing or self._place):
+            return await self.shared_worktree.ready()
+        return (await self.open()).worktree.present()
+
+    @property
+    def worktree(self) -> Worktree:
+        place = self._place or self.shared_worktree
+        assert place is not None
+        return place.worktree
+
+    @property
+    def sandboxed(self) -> bool:
+        return self._place is not None and self._place.shell.sandboxed
 
 
 async def run_uncancellable(function: Callable[..., T], *arguments: object) -> T:

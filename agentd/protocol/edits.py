@@ -132,6 +132,11 @@ class Proposal(Data):
     conversation: str | None = None
     """Names the folder with its agents' checkpoints and long tool results."""
 
+    def changed(self, **fields: object) -> Proposal:
+        """Return a copy with these fields. If it is waiting, its flaws decide its state."""
+        copy = self.model_copy(update=fields)
+        return copy.model_copy(update={"state": next(iter(copy.flaws), "ready")}) if copy.waiting else copy
+
     @property
     def waiting(self) -> bool:
         return self.state in WAITING

@@ -26,8 +26,7 @@ class Proposals:
         return self._folder / proposal_id
 
     def save(self, proposal: Proposal, **changes: object) -> Proposal:
-        """Save a proposal with these changes. If it is waiting, its flaws decide its state."""
-        proposal = _with_true_state(proposal.model_copy(update={**changes, "updated": time.time()}))
+        proposal = proposal.changed(**changes, updated=time.time())
         self._write(proposal.id, "proposal.json", proposal)
         self._jobs[proposal.id] = proposal.jobs
         self._on_change()
@@ -46,7 +45,7 @@ class Proposals:
 
     def get(self, proposal_id: str) -> Proposal | None:
         stored = self._read(Proposal, proposal_id, "proposal.json")
-        return _with_true_state(stored) if stored else None  # Up to 0.2.0, every waiting proposal was stored as ready.
+        return stored.changed() if stored else None  # Up to 0.2.0, every waiting proposal was stored as ready.
 
     def find(self, prefix: str) -> Proposal:
         ids = sorted(folder.name for folder in self._folder.glob("*"))
@@ -95,7 +94,3 @@ class Proposals:
             folder.mkdir(mode=0o700, exist_ok=True)
         with replacing(path, sole_writer=True) as file:
             file.write(dump(record).encode())
-
-
-def _with_true_state(proposal: Proposal) -> Proposal:
-    return proposal.model_copy(update={"state": next(iter(proposal.flaws), "ready")}) if proposal.waiting else proposal

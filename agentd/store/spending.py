@@ -11,11 +11,12 @@ import datetime
 import os
 import shutil
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from agentd.errors import AgentdError
 from agentd.files import append_line
@@ -32,21 +33,12 @@ class _Entry(Data):
     usage: Usage
 
 
-class _Totals:
-    """The sums of one repository's day, which are brought up to date from the lines that its file has gained."""
+class _Kind(NamedTuple):
+    """What the entries of one sum have in common."""
 
-    def __init__(self) -> None:
-        self.usage: dict[tuple[str, bool], Usage] = defaultdict(Usage)
-        """The usage by model, and by whether it was background work."""
-        self._bytes_read = 0
-
-    def catch_up(self, file: Path) -> None:
-        with file.open("rb") as stream:
-            stream.seek(self._bytes_read)
-            lines, ending, _ = stream.read().rpartition(b"\n")  # Another daemon may be writing the rest just now.
-        self._bytes_read += len(lines + ending)
-        for entry in load(_Entry, filter(None, lines.decode(errors="replace").split("\n"))):
-            self.usage[entry.model, entry.background] += entry.usage
+    file: str
+    model: str
+    background: bool
 
 
 class Spending:
@@ -55,6 +47,7 @@ class Spending:
     def __init__(self, state_folder: Path, common_dir: Path) -> None:
         self._folder = state_folder / "spending"
         self._own_name = _file_name(common_dir)
+        self._bytes_read = Counter[Path]()
 
     def record(self, model: str, usage: Usage, *, background: bool) -> None:
         entry = _Entry(model=model, background=background, usage=usage)
@@ -63,22 +56,27 @@ class Spending:
     def today_usd(self, *, only_background: bool = False) -> float:
         self._own_file()  # Nothing may be spent that could not be recorded.
         spent = self._spent(_day(0), everywhere=True)
-        return sum(usage.cost_usd for (_, background), usage in spent if background or not only_background)
+        return sum(usage.cost_usd for kind, usage in spent if kind.background or not only_background)
 
     def by_model(self, days: int, *, everywhere: bool) -> dict[str, Usage]:
         """Return the usage of the last `days` days, today included, by model."""
         models: dict[str, Usage] = defaultdict(Usage)
         for ago in range(days):
-            for (model, _), usage in self._spent(_day(ago), everywhere=everywhere):
-                models[model] += usage
+            for kind, usage in self._spent(_day(ago), everywhere=everywhere):
+                models[kind.model] += usage
         return dict(sorted(models.items()))
 
-    def _spent(self, day: str, *, everywhere: bool) -> Iterator[tuple[tuple[str, bool], Usage]]:
+    def _spent(self, day: str, *, everywhere: bool) -> Iterator[tuple[_Kind, Usage]]:
+        """Yield a day's sums, after adding the lines that its files have gained since they were last read."""
         totals = self._totals[day]
         for file in (self._folder / day).glob("*.jsonl" if everywhere else self._own_name):
-            totals[file.name].catch_up(file)
-        for name in totals if everywhere else [self._own_name]:
-            yield from totals[name].usage.items()
+            with file.open("rb") as stream:
+                stream.seek(self._bytes_read[file])
+                lines, ending, _ = stream.read().rpartition(b"\n")  # Another daemon may be writing the rest just now.
+            self._bytes_read[file] += len(lines + ending)
+            for entry in load(_Entry, filter(None, lines.decode(errors="replace").split("\n"))):
+                totals[_Kind(file.name, entry.model, entry.background)] += entry.usage
+        yield from ((kind, usage) for kind, usage in totals.items() if everywhere or kind.file == self._own_name)
 
     def _own_file(self) -> Path:
         """Return today's file, ready for writing. Making it also removes the days that are too old."""
@@ -97,15 +95,15 @@ class Spending:
         return file
 
     @cached_property
-    def _totals(self) -> dict[str, dict[str, _Totals]]:
-        """The sums by day and by file name. They begin with what earlier versions recorded in a database."""
-        totals: dict[str, dict[str, _Totals]] = defaultdict(lambda: defaultdict(_Totals))
+    def _totals(self) -> dict[str, dict[_Kind, Usage]]:
+        """Each day's sums. They begin with what earlier versions recorded in a database."""
+        totals: dict[str, dict[_Kind, Usage]] = defaultdict(lambda: defaultdict(Usage))
         database = f"{self._folder.absolute().with_suffix('.db').as_uri()}?mode=rw"
         with suppress(sqlite3.Error, ValueError), closing(sqlite3.connect(database, uri=True)) as db:
             db.row_factory = sqlite3.Row
             for row in map(dict, db.execute("SELECT * FROM spending")):
-                earlier = totals[row["day"]][_file_name(Path(os.fsdecode(row["repository"])))]
-                earlier.usage[row["model"], bool(row["background"])] = Usage.model_validate(row)
+                kind = _Kind(_file_name(Path(os.fsdecode(row["repository"]))), row["model"], bool(row["background"]))
+                totals[row["day"]][kind] = Usage.model_validate(row)
         return totals
 
 

@@ -68,9 +68,8 @@ class Store:
                 name = tracked.finding.id
                 self._db.execute("REPLACE INTO findings VALUES (?, ?, ?)", (name, time.time(), dump(tracked)))
                 self._db.execute("DELETE FROM finding_keys WHERE finding = ?", (name,))
-                self._db.executemany(
-                    "INSERT INTO finding_keys VALUES (?, ?)", ((key, name) for key in tracked.index_keys())
-                )
+                keys = ((key, name) for key in tracked.index_keys())
+                self._db.executemany("INSERT INTO finding_keys VALUES (?, ?)", keys)
         for listener in self.on_findings if findings else ():
             listener(findings)
 
@@ -120,13 +119,10 @@ class Store:
 
     def prune(self, before: float) -> dict[str, int]:
         """Remove the jobs and results that are older, and count them."""
-        conditions = {"jobs": "ended < ?", "results": "created < ?"}
         with self._db:
-            removed = {
-                table: self._db.execute(f"DELETE FROM {table} WHERE {condition}", (before,)).rowcount
-                for table, condition in conditions.items()
-            }
-        return removed | {"backups": prune_damaged(self.folder, before)}
+            jobs = self._db.execute("DELETE FROM jobs WHERE ended < ?", (before,)).rowcount
+            results = self._db.execute("DELETE FROM results WHERE created < ?", (before,)).rowcount
+        return {"jobs": jobs, "results": results, "backups": prune_damaged(self.folder, before)}
 
     def _select(self, kind: type[DataT], query: str, *values: object) -> list[DataT]:
         return list(load(kind, (record for (record,) in self._db.execute(query, values))))

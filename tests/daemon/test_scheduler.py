@@ -6,8 +6,7 @@ from contextlib import closing
 import pytest
 
 from agentd.errors import AgentdError
-from agentd.jobs import queue
-from agentd.jobs.queue import ATTENDED_AT_ONCE
+from agentd.jobs.job import ATTENDED_AT_ONCE, Queue
 from agentd.jobs.scheduler import Scheduler
 from agentd.settings.schema import BudgetSettings
 from agentd.store.store import Store
@@ -101,10 +100,10 @@ def test_the_next_daemon_ends_the_log_of_an_interrupted_job_even_after_a_torn_li
 
 
 def test_a_job_that_is_stuck_in_its_turn_holds_up_no_other(monkeypatch):
-    monkeypatch.setattr(queue, "TURN_SECONDS", 0.01)
+    monkeypatch.setattr("agentd.jobs.job.TURN_SECONDS", 0.01)
 
     async def story():
-        turns = queue.Queue()
+        turns = Queue()
         with turns.ticket(lambda: False) as stuck, turns.ticket(lambda: False) as behind:
             assert stuck.is_set() and not behind.is_set()
             await asyncio.wait_for(behind.wait(), 30)

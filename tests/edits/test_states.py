@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentd.errors import AgentdError
-from agentd.proposals.failures import compare, failures_in
+from agentd.proposals.checks import compare, failures_in
 from tests.support.desk import write
 from tests.support.model import text
 

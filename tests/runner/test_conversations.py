@@ -4,7 +4,6 @@ import json
 import pytest
 
 from agentd.agent.context import ContextWindow
-from agentd.edits.conversations import _summaries
 from agentd.errors import UsageError
 from tests.support.cast import agent
 from tests.support.chain import hook
@@ -90,15 +89,6 @@ def test_a_hook_can_refuse_a_summary(desk, cast):
     answer = desk.call("compact", id=say(desk, "MAIN").value["job"])
 
     assert answer.exit_code == 3 and "Not now" in answer.text
-
-
-def test_the_daemon_keeps_no_trace_of_each_chat_that_it_has_summarised(desk, cast):
-    desk.configure(hooks={"PreCompact": hook("exit 2")})
-    for name in ("FIRST", "SECOND"):
-        cast.part(name, text("Done."))
-        desk.call("compact", id=say(desk, name).value["job"])
-
-    assert len(_summaries(desk.daemon).jobs) == 1
 
 
 def test_an_idle_chat_is_summarised_while_its_client_stays(desk, cast, monkeypatch):
