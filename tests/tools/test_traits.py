@@ -20,9 +20,8 @@ def tool_classes():
 
 
 def names_of_function_tools():
-    return {
-        name for file in PACKAGE.rglob("*.py") for name in re.findall(r'FunctionTool\(\s*"(\w+)"', file.read_text())
-    }
+    made = re.compile(r'(?:FunctionTool|\btool)\(\s*"(\w+)"')
+    return {name for file in PACKAGE.rglob("*.py") for name in made.findall(file.read_text())}
 
 
 def test_every_tool_has_traits_that_fit_its_input():
