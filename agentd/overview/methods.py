@@ -118,7 +118,7 @@ class _Watcher:
         sent, inputs, reviews = None, None, reviews_of(self._daemon)
         async for _ in self._daemon.wakeups(_GATHER_SECONDS, lambda: _LOOK_AGAIN_SECONDS):
             jobs = [(job.id, job.record.state) for job in self._daemon.scheduler.jobs.values()]
-            uncommitted = reviews.unread_snapshots.get(self._client.root)
+            uncommitted = reviews.unread_snapshot(self._client.root)
             keys = keychain.logins(os.environ)
             if (now := (self._history_stamp(), self._saves, jobs, reviews.is_busy, uncommitted, keys)) == inputs:
                 continue
@@ -191,7 +191,7 @@ class _Watcher:
             conversation=self._conversation(ended),
             history=self._history_changes,
             approvals=[(approval, approval_request(approval, client.style)) for approval in daemon.approvals.pending()],
-            unread=self._unread_commits or reviews_of(daemon).unread_snapshots.get(client.root),
+            unread=self._unread_commits or reviews_of(daemon).unread_snapshot(client.root),
             cost_today=spent.cost_usd,
         )
 

@@ -48,7 +48,7 @@ async def head_state(client: ClientSession) -> HeadState:
     gaps = await backlog.gaps(head)
     if head is None:
         return HeadState("not-reviewed", _NO_COMMITS, None, None, [], gaps)
-    await reviews_of(client.daemon).forget_committed(client.root, head)
+    await reviews_of(client.daemon).forget_outdated(client.checkout, head)
     try:
         unpushed = await _resolve(client, Unpushed())
         latest = await backlog.since_last_seen(unpushed) if unpushed.commits else await _last_pushed(client, head)
@@ -83,7 +83,7 @@ async def unread_work_warning(client: ClientSession) -> str | None:
         return f"HEAD is not reviewed: {state.reason}. See `agentd status`."
     if state.gaps:
         return f"Work on {state.gaps[0].work.title} is not reviewed: {state.gaps[0].work.cause}. See `agentd status`."
-    if uncommitted := reviews.unread_snapshots.get(client.root):
+    if uncommitted := reviews.unread_snapshot(client.root):
         return f"The review of {uncommitted.snapshot} is incomplete: {uncommitted.reason}."
     return None
 

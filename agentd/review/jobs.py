@@ -8,8 +8,10 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from agentd.errors import AgentdError
+from agentd.git.checkout import Checkout
 from agentd.git.diff import changed_entries
 from agentd.jobs.job import Job, despite_a_full_disk
 from agentd.jobs.session import ClientSession
@@ -50,6 +52,11 @@ class RunningReview:
         return spent_its_ceiling or self.result.failure.kind not in NO_ANSWER
 
 
+class _FailedSnapshot(NamedTuple):
+    change: Change
+    unread: Unread
+
+
 class Reviews:
     def __init__(self, daemon: DaemonState) -> None:
         self._daemon = daemon
@@ -65,10 +72,7 @@ class Reviews:
         self.catching_up = asyncio.Lock()
         self.follow_ups: set[asyncio.Task[None]] = set()
         """The tasks that go on for hooks that have had their answer."""
-        self.unread_snapshots: dict[Path | None, Unread] = {}
-        """What the latest review of uncommitted work could not finish, for each checkout."""
-        self._unread_changes: dict[Path | None, Change] = {}
-        """The work that each of those is about."""
+        self._failed_snapshots: dict[Path | None, _FailedSnapshot] = {}
         daemon.cleanup.push_async_callback(self._stop_follow_ups)
 
     @property
@@ -92,6 +96,10 @@ class Reviews:
             if (same_base and spec.head_tree == tree) or commits <= {commit.id for commit in spec.change.commits}:
                 return running
         return None
+
+    def unread_snapshot(self, root: Path | None) -> Unread | None:
+        """Return what the latest review of a checkout's uncommitted work could not finish."""
+        return failed.unread if (failed := self._failed_snapshots.get(root)) else None
 
     def follow_up(self, work: Coroutine[object, object, None]) -> None:
         """Do something after a hook has had its answer. The daemon counts it as a request, and stays for it."""
@@ -192,21 +200,24 @@ class Reviews:
         cached = reused and any(file.read == "full" for file in review.coverage)
         return review.model_copy(update={"job": job.id, "usage": job.budget.usage, "cached": cached})
 
-    async def forget_committed(self, root: Path | None, head: str) -> None:
-        """Forget a failed review of changes that `head` now holds, since the state of HEAD speaks for them."""
+    async def forget_outdated(self, checkout: Checkout, head: str) -> None:
+        """Forget a failed review of changes that have all been taken back or committed. HEAD's state says the rest."""
 
         def differing(one: str, other: str) -> set[str]:
             return {file.path for file in changed_entries(self._repository, one, other)}
 
-        def is_committed(change: Change) -> bool:
+        def is_outdated(change: Change) -> bool:
             paths = differing(change.base or self._repository.empty_tree, change.head)
-            return bool(paths) and not change.withheld and paths.isdisjoint(differing(change.head, head))
+            not_in_head = (paths & differing(change.head, head)).union(change.withheld)
+            status = checkout.git.rows("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+            return not_in_head.isdisjoint([*change.unsaved, *(row[3:] for row in status)])
 
-        change = self._unread_changes.get(root) if root in self.unread_snapshots else None
-        if change and change.title in ("staged changes", "uncommitted changes"):
+        failed = self._failed_snapshots.get(checkout.root)
+        if failed and failed.change.kind in ("staged", "uncommitted"):
             with suppress(AgentdError):  # No ref keeps a snapshot, so git may have pruned it.
-                if await asyncio.to_thread(is_committed, change) and self._unread_changes[root] is change:
-                    self.unread_snapshots.pop(root, None)
+                is_gone = await asyncio.to_thread(is_outdated, failed.change)
+                if is_gone and self._failed_snapshots.get(checkout.root) is failed:
+                    del self._failed_snapshots[checkout.root]
                     self._daemon.changed()
 
     def _supersede(self, spec: ReviewSpec, root: Path | None) -> None:
@@ -217,7 +228,7 @@ class Reviews:
             if older.head_tree == spec.head_tree:
                 continue
             if change.snapshot:
-                if change.title == older.change.title == "uncommitted changes" and running.root == root:
+                if change.kind == older.change.kind == "uncommitted" and running.root == root:
                     self._scheduler.cancel(running.job, "superseded", _SAVED_AGAIN)
             elif change.current and older.change.branch == change.branch and running.job.record.background:
                 self._scheduler.cancel(running.job, "superseded", "a newer commit took its place")
@@ -253,7 +264,7 @@ class Reviews:
         review = self._record_findings(result, spec, root)
         if review.status == "complete":
             if spec.change.commits and spec.change.current:
-                self.unread_snapshots.pop(root, None)
+                self._failed_snapshots.pop(root, None)
             await self._backlog.mark_read(spec.change, review.coverage)
         elif review.reason:
             self._backlog.explain(spec.change.head, review.reason)
@@ -263,18 +274,14 @@ class Reviews:
         change = spec.change
         review = record_findings(result, spec, self._repository, self._store)
         if change.snapshot and spec.depth != "checks" and review.reason != _SAVED_AGAIN:
-            self._note_unread_snapshot(review, change, root)
+            if review.reason:
+                paths = [file.path for file in review.coverage if file.read in ("none", "partial")]
+                unread = Unread(reason=review.reason, paths=paths, snapshot=change.title)
+                self._failed_snapshots[root] = _FailedSnapshot(change, unread)
+            elif (earlier := self.unread_snapshot(root)) and earlier.snapshot == change.title:
+                del self._failed_snapshots[root]
+            self._daemon.changed()
         return review
-
-    def _note_unread_snapshot(self, review: Review, change: Change, root: Path | None) -> None:
-        earlier = self.unread_snapshots.get(root)
-        if review.reason:
-            paths = [file.path for file in review.coverage if file.read in ("none", "partial")]
-            self.unread_snapshots[root] = Unread(reason=review.reason, paths=paths, snapshot=change.title)
-            self._unread_changes[root] = change
-        elif earlier and earlier.snapshot == change.title:
-            del self.unread_snapshots[root]
-        self._daemon.changed()
 
     async def _stop_follow_ups(self) -> None:
         for task in self.follow_ups:

@@ -209,7 +209,7 @@ async def _reviews(
         earlier = [
             task
             for task, other in zip(tasks, specs, strict=False)
-            if spec.change.is_tag > other.change.is_tag or not commits.isdisjoint(other.change.commits)
+            if spec.change.kind == "tag" != other.change.kind or not commits.isdisjoint(other.change.commits)
         ]
         tasks.append(asyncio.create_task(review_after(spec, earlier)))
     return await asyncio.gather(*tasks)

@@ -6,9 +6,10 @@ import re
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from agentd.errors import UsageError
-from agentd.git.buffers import Buffers
+from agentd.git.buffers import Buffers, decoded, on_disk
 from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES, Entry
 from agentd.git.history import Commit, combine, message, span
@@ -42,7 +43,9 @@ class Change:
     """Changed files that a Read deny rule kept out of the snapshot."""
     leaking_tags: tuple[str, ...] = ()
     """The annotated tags that are pushed with it and hold a secret in their messages."""
-    is_tag: bool = False
+    unsaved: tuple[str, ...] = ()
+    """The files whose text in an editor was not the text on disk."""
+    kind: Literal["staged", "uncommitted", "tag", "other"] = "other"
 
     @property
     def snapshot(self) -> bool:
@@ -79,10 +82,12 @@ def resolve(scope: Scope, repository: Repository, checkout: Checkout, buffers: B
             return [_branch(scope.name, repository, checkout)]
         case Staged():
             tree = checkout.staged_tree(Path(scope.index) if scope.index else None)
-            return [_snapshot(tree, "staged changes", repository, checkout)]
+            return [_snapshot(tree, "staged", repository, checkout)]
         case Uncommitted():
-            change = _snapshot(checkout.working_tree(buffers), "uncommitted changes", repository, checkout)
-            return [replace(change, withheld=tuple(checkout.denied_changes()))]
+            change = _snapshot(checkout.working_tree(buffers), "uncommitted", repository, checkout)
+            return [
+                replace(change, withheld=tuple(checkout.denied_changes()), unsaved=_unsaved(buffers or {}, checkout))
+            ]
         case Selection():
             return [_selection(scope, checkout.working_tree(buffers), repository, checkout)]
 
@@ -158,7 +163,9 @@ def _pushed_commit(ref: PushedRef, repository: Repository, checkout: Checkout) -
 def _pushed(ref: PushedRef, tip: str, remote: _Remote, repository: Repository, checkout: Checkout) -> Change:
     branch = ref.local_ref if ref.local_ref.startswith("refs/heads/") else checkout.branch()
     change = _outgoing(tip, remote, branch, repository)
-    return replace(change, title=_short(ref.remote_ref), current=_is_branch(ref), is_tag=_is_tag(ref))
+    return replace(
+        change, title=_short(ref.remote_ref), current=_is_branch(ref), kind="tag" if _is_tag(ref) else "other"
+    )
 
 
 def _unpushed(scope: Unpushed, repository: Repository, checkout: Checkout) -> Change:
@@ -270,11 +277,18 @@ def _one_commit(commit: str, repository: Repository, checkout: Checkout) -> Chan
     return Change(parent, commit, commit[:7], checkout.branch(), commits, commit == checkout.resolve("HEAD"))
 
 
-def _snapshot(tree: str, title: str, repository: Repository, checkout: Checkout) -> Change:
+def _snapshot(tree: str, kind: Literal["staged", "uncommitted"], repository: Repository, checkout: Checkout) -> Change:
     # While a merge is being concluded, the other side's work is staged too, and is not the user's change.
-    head = checkout.resolve("HEAD")
+    head, title = checkout.resolve("HEAD"), f"{kind} changes"
     base = combine(repository, [head, *checkout.merge_heads()]) if head else None
-    return Change(base, repository.commit_tree(tree, [base] if base else [], title), title, checkout.branch())
+    return Change(
+        base, repository.commit_tree(tree, [base] if base else [], title), title, checkout.branch(), kind=kind
+    )
+
+
+def _unsaved(buffers: Buffers, checkout: Checkout) -> tuple[str, ...]:
+    root = checkout.root
+    return tuple(path for path, text in buffers.items() if root and decoded(on_disk(root, path) or b"") != text)
 
 
 def _selection(scope: Selection, tree: str, repository: Repository, checkout: Checkout) -> Change:

@@ -67,7 +67,7 @@ async def status_brief(client: ClientSession) -> StatusBrief:
     state, reviews = await head_state(client), reviews_of(client.daemon)
     is_running = state.review == "running" or reviews.is_busy
     started = [running.job.record.created for running in reviews.running if running.job.record.state != "deferred"]
-    uncommitted = reviews.unread_snapshots.get(client.root)
+    uncommitted = reviews.unread_snapshot(client.root)
     settings = (await asyncio.to_thread(settings_for_review, client, state.unpushed)).settings
     _, blocking = await _push_outlook(client, state, settings)
     unread: Unpushed | Revision | None = None

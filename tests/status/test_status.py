@@ -261,6 +261,28 @@ def test_a_failed_review_of_changes_is_forgotten_once_they_are_all_committed(use
     assert user.desk.call("status_brief").value["text"].startswith("HEAD is not reviewed")
 
 
+@pytest.mark.parametrize("kind", ["uncommitted", "staged"])
+def test_a_failed_review_of_changes_is_forgotten_once_they_are_all_taken_back(user, kind):
+    user.project.write({"one.py": "ONE = 1\n", "cart.py": "TWO = 2\n"})
+    user.git("add", "one.py", "cart.py")
+    user.key_is_revoked()
+    user.desk.call("review", scope={"kind": kind}, buffers={"cart.py": "TWO = 2\n"})
+    user.git("restore", "--staged", "--worktree", "cart.py")
+    user.git("restore", "--staged", "one.py")
+    assert f"{kind} changes is incomplete" in user.desk.call("status_brief").value["text"]
+
+    user.git("clean", "--force", "one.py")
+
+    assert "incomplete" not in user.desk.call("status_brief").value["text"]
+
+
+def test_a_failed_review_of_an_unsaved_buffer_is_remembered(user):
+    user.key_is_revoked()
+    user.desk.call("review", scope={"kind": "uncommitted"}, buffers={"cart.py": "TWO = 2\n"})
+
+    assert "uncommitted changes is incomplete" in user.desk.call("status_brief").value["text"]
+
+
 def test_editors_are_told_of_a_failed_review_until_that_work_is_read(user):
     def shown():
         user.desk.pushed.clear()
