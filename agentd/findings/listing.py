@@ -15,6 +15,7 @@ from agentd.findings.traces import normal
 from agentd.findings.versions import Version
 from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES, Entry, changed_entries
+from agentd.git.history import reached
 from agentd.git.repository import Repository
 from agentd.jobs.state import DaemonState
 from agentd.protocol import Finding
@@ -52,12 +53,11 @@ async def list_findings(
 def versions_of(repository: Repository, checkout: Checkout, buffers: Mapping[str, str] | None = None) -> list[Version]:
     """Return a checkout's files, and then its HEAD."""
     head = checkout.resolve("HEAD")
-    files = (
-        [Version(repository, head or repository.empty_tree, root=checkout.root, git=checkout.git, buffers=buffers)]
-        if checkout.root
-        else []
-    )
-    return [*files, *([Version(repository, head)] if head else [])]
+    versions = [Version(repository, head)] if head else []
+    if checkout.root:
+        start = head or repository.empty_tree
+        versions.insert(0, Version(repository, start, root=checkout.root, git=checkout.git, buffers=buffers))
+    return versions
 
 
 def touched_by(
@@ -146,10 +146,9 @@ def _places(repository: Repository) -> Iterator[tuple[list[str], Version]]:
     # A remote's branch counts only if it is someone else's work: not a copy of a local branch, nor merged into one.
     own = {"HEAD", *(name for _, name in local)}
     remote = [row for row in remote if row[1].partition("/")[2] not in own][:_MAX_REMOTE_BRANCHES]
-    tips = "".join(f"{commit}\n" for commit, _ in remote) + "".join(f"^{commit}\n" for commit, _ in local)
-    unmerged = set(git.text("rev-list", "--stdin", stdin=tips.encode()).split()) if remote else set()
+    merged = reached(repository, [commit for commit, _ in remote], ["--branches"])
     names: defaultdict[str, list[str]] = defaultdict(list)
-    for commit, name in (*local, *(row for row in remote if row[0] in unmerged)):
+    for commit, name in (*local, *(row for row in remote if row[0] not in merged)):
         names[commit].append(name)
     yield from ((branches, Version(repository, commit)) for commit, branches in names.items())
 

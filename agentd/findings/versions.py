@@ -22,7 +22,7 @@ from agentd.findings.traces import (
     searchable_words,
 )
 from agentd.git.diff import MAX_FILE_BYTES, FileDiff, changed_entries
-from agentd.git.history import commit_time
+from agentd.git.history import commit_time, reached
 from agentd.git.repository import PRIVATE_COMMIT_TIME, Repository
 from agentd.git.run import Git
 from agentd.protocol import Finding
@@ -256,18 +256,8 @@ class Version:
         since = [f"^{origin.base}"] if origin.base and self.repository.peel(origin.base, "commit") else []
         words = (re.sub(r"([.[\\()*+?{|^$])", r"\\\1", word) for word in searchable_words(trace.code or trace.before))
         pattern = "[[:space:]]+".join(words)
-        search = (
-            "log",
-            "--max-count=1",
-            "--format=%H",
-            "--no-textconv",
-            f"-G{pattern}",
-            self.commit,
-            *since,
-            "--",
-            trace.path,
-        )
-        return bool(pattern and self.repository.git.run(*search, ok=(0, 128)))
+        search = ("log", "--max-count=1", "--format=%H", "--no-textconv", f"-G{pattern}", self.commit, *since)
+        return bool(pattern and self.repository.git.run(*search, "--", trace.path, ok=(0, 128)))
 
     def _is_older_than(self, base: str | None) -> bool:
         """A branch that was last committed to before a change began cannot hold that change in any form."""
@@ -297,17 +287,9 @@ class Version:
         """Ask git about many commits at once."""
         if not (unknown := [commit for commit in commits if commit not in self._ancestors]):
             return
-        known = [
-            commit for commit in unknown if commit and self._commit_time and self.repository.peel(commit, "commit")
-        ]
-        asked = [commit for commit in known if commit != self.commit]
-        listed = "".join(f"{commit}\n" for commit in (*asked, f"^{self.commit}")).encode()
-        others = (
-            self.repository.git.text("rev-list", "--ignore-missing", "--stdin", stdin=listed, ok=(0, 128))
-            if asked
-            else ""
-        )
-        ancestors = set(known) - set(others.split())
+        repository = self.repository
+        known = {commit for commit in unknown if commit and self._commit_time and repository.peel(commit, "commit")}
+        ancestors = reached(repository, known - {self.commit}, [self.commit]) | (known & {self.commit})
         self._ancestors |= {commit: commit in ancestors for commit in unknown}
 
     def _differences_from(self, tree: str) -> list[FileDiff]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,6 +36,13 @@ def span(repository: Repository, tip: str, excluded: list[str]) -> Span:
     commits = tuple(Commit(commit, tree) for mark, commit, tree in rows if mark != "-")
     boundary = [commit for mark, commit, _ in rows if mark == "-"]
     return Span(commits, combine(repository, boundary) if commits else tip)
+
+
+def reached(repository: Repository, commits: Collection[str], tips: Iterable[str]) -> set[str]:
+    """Return those of some commits that `tips` reach, which are ids or options such as `--remotes`."""
+    listed = "".join(f"{commit}\n" for commit in commits).encode()
+    command = ("rev-list", "--ignore-missing", "--stdin", "--not", *tips, "--")
+    return set(commits).difference(repository.git.text(*command, stdin=listed).split() if commits else ())
 
 
 def combine(repository: Repository, commits: list[str]) -> str | None:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from agentd import paths
 from agentd.git.diff import Entry, FileDiff, changes_between, diff_trees
-from agentd.git.history import span
+from agentd.git.history import reached, span
 from agentd.git.repository import Repository
 from agentd.hashing import digest
 from agentd.jobs.state import DaemonState, per_daemon
@@ -164,10 +164,7 @@ class Backlog:
         return Change(found.base, work.head, work.title, "", found.commits, current=False)
 
     async def reachable(self, commits: Collection[str], tips: Iterable[str]) -> set[str]:
-        """Return those of some commits that `tips` reach, which are ids or options such as `--remotes`."""
-        listed = "".join(f"{commit}\n" for commit in commits).encode()
-        command = ("rev-list", "--ignore-missing", "--stdin", "--not", *tips, "--")
-        return {*commits} - {*(await asyncio.to_thread(self._repository.git.text, *command, stdin=listed)).split()}
+        return await asyncio.to_thread(reached, self._repository, commits, tips)
 
     def _inside(self, change: Change, bases: list[str]) -> list[Work]:
         """Return the unread work that lies wholly within a change."""
@@ -216,15 +213,10 @@ def backlog_of(daemon: DaemonState) -> Backlog:
 
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:
     """Forget old work that was read, skipped on purpose or thrown away. Other unread work stays until it is read."""
-    ledger, git = backlog_of(daemon).ledger, daemon.repository.git
-    if old := ledger.work_before(before):
-        heads = "".join(f"{work.head}\n" for work in old).encode()
-        dropped = set(git.text("rev-list", "--ignore-missing", "--stdin", "--not", "--all", "--", stdin=heads).split())
-        ledger.remove_work(
-            work
-            for work in old
-            if not work.cause or work.skipped or work.head in dropped or not daemon.repository.info(work.head)
-        )
+    ledger, repository = backlog_of(daemon).ledger, daemon.repository
+    old = ledger.work_before(before)
+    kept = reached(repository, [work.head for work in old if repository.info(work.head)], ["--all"])
+    ledger.remove_work(work for work in old if not work.cause or work.skipped or work.head not in kept)
     return {}
 
 

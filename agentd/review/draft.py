@@ -48,9 +48,8 @@ class ReviewDraft:
         if joined := self._read_with_fixes():
             self.store.save_results(joined)
             self.readings = self.reusable(keys[0])
-        moved = filter(None, map(self.tracker.moved, readings.findings_of(self.readings.values()).values()))
-        standing = (tracked for tracked in moved if not self.earlier_findings.was_cleared_since(tracked))
-        self.findings = {tracked.finding.id: tracked for tracked in standing}
+        found, was_cleared = self.findings_in(self.readings.values()), self.earlier_findings.was_cleared_since
+        self.findings = {name: tracked for name, tracked in found.items() if not was_cleared(tracked)}
         if self.unread and not self.spec.fixing:
             earlier = self.earlier_findings.held()
             self.earlier = [old for old in earlier if old.finding.source == "model" and old.standing != "refuted"]
@@ -77,6 +76,11 @@ class ReviewDraft:
             for path, reading in stored.items()
             if all(self.tracker.moved(tracked) for tracked in reading.findings if tracked.finding.path == path)
         }
+
+    def findings_in(self, stored: Iterable[Reading]) -> dict[str, Tracked]:
+        """Return the findings of stored readings by id, on the lines that their code has now."""
+        moved = filter(None, map(self.tracker.moved, readings.findings_of(stored).values()))
+        return {tracked.finding.id: tracked for tracked in moved}
 
     def save(self, finished: Mapping[str, Reading]) -> None:
         self.readings |= finished

@@ -15,7 +15,7 @@ from agentd.invalid import validation_text
 from agentd.protocol import SEVERITIES, Finding
 from agentd.review.agents.report_tools import Reported
 from agentd.review.scope import Change
-from agentd.review.tracker import ReviewedTrees, Tracker
+from agentd.review.tracker import Tracker
 from agentd.store.records import Tracked
 from agentd.store.store import Store
 
@@ -93,10 +93,10 @@ class Filer:
     def _tracker(self, commit: str) -> Tracker:
         """Return a commit's tracker. Its findings have no base, so no review takes them for those of its change."""
         if commit not in self._trackers:
-            if (tree := self._repository.peel(commit, "tree")) is None:
+            if self._repository.peel(commit, "tree") is None:
                 raise UsageError(f"git no longer has the commit {commit}")
             change = Change(commit, commit, "", self._checkout.branch())
-            self._trackers[commit] = Tracker(ReviewedTrees(change, "", tree), self._repository, self._store)
+            self._trackers[commit] = Tracker(change, "", self._repository, self._store)
         return self._trackers[commit]
 
 

@@ -17,8 +17,8 @@ from agentd.model.messages import ModelError
 from agentd.protocol import Coverage, Data, Outcome, Progress, Specialist
 from agentd.review import prompts
 from agentd.review.agents.model_review import ModelReview
-from agentd.review.agents.reviewers import Panel
-from agentd.review.agents.verifiers import Judge
+from agentd.review.agents.reviewers import Reviewers
+from agentd.review.agents.verifiers import Verifiers
 from agentd.review.checks import run_checks
 from agentd.review.draft import ReviewDraft
 from agentd.review.files import ChangedFile, changed_files, paths_of
@@ -92,7 +92,7 @@ class ReviewRun:
             for shard in await asyncio.to_thread(into_shards, readable, diff_bytes(packer.window)):
                 pack = await asyncio.to_thread(packer.pack, shard)
                 system, prompt = prompts.system(spec.rules, pack.paths), model_review.reviewers.prompt(pack, shard)
-                requests += [(system, [*prompt, *role]) for role in model_review.panel.roles()]
+                requests += [(system, [*prompt, *role]) for role in model_review.reviewers.roles()]
         return requests
 
     @property
@@ -119,7 +119,7 @@ class ReviewRun:
             ],
             failure=failure,
             checked=self._hits is not None,
-            specialists=model_review.panel.specialists if model_review else [],
+            specialists=model_review.reviewers.specialists if model_review else [],
             team=model_review.team if model_review else None,
         )
 
@@ -134,7 +134,7 @@ class ReviewRun:
     def _new_model_review(self, tracker: Tracker) -> ModelReview:
         draft = ReviewDraft(self.spec, self._files, tracker, self._daemon.store, self._daemon.repository)
         if self.spec.depth != "deep":
-            return ModelReview(draft, Panel(draft), Judge())
+            return ModelReview(Reviewers(draft), Verifiers(draft))
         from agentd.review.deep.model_review import DeepModelReview  # The other depths do not wait for it to load.
 
         return DeepModelReview(draft)
@@ -145,11 +145,12 @@ class ReviewRun:
         return Coverage(path=file.path, read="skipped" if file.skipped else "none", why=file.skipped or file.unreadable)
 
     async def _load(self, codebase: Codebase) -> Tracker:
+        spec, daemon = self.spec, self._daemon
         await asyncio.to_thread(self._daemon.secret_files.learn_checkout, self._client.checkout.git)
         self._files = await asyncio.to_thread(changed_files, self.spec.base_tree, codebase, self.spec.skips)
         if codebase.repository.is_partial:
             self._unsearched = await asyncio.to_thread(codebase.unsearched_note)
-        return Tracker(self.spec, self._daemon.repository, self._daemon.store, self._files, self.spec.hides)
+        return Tracker(spec.change, spec.base_tree, daemon.repository, daemon.store, self._files, spec.hides)
 
     async def _check(self, codebase: Codebase, tracker: Tracker) -> None:
         with suppress(TimeoutError):

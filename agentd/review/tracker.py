@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from copy import copy
 from itertools import count
-from typing import NamedTuple
 
 from agentd.codebase.source import Source, is_binary
 from agentd.findings.evidence import Difference, sighted_again
@@ -23,7 +22,6 @@ from agentd.review.files import ChangedFile
 from agentd.review.pack import code_rows
 from agentd.review.quotes import find_quote, likeliest_line, path_spellings
 from agentd.review.scope import Change
-from agentd.review.spec import ReviewSpec
 from agentd.secrets import mask
 from agentd.store.records import Sighting, Tracked, path_key
 from agentd.store.store import Store
@@ -31,32 +29,25 @@ from agentd.store.store import Store
 _NEAR_LINES = 20
 
 
-class ReviewedTrees(NamedTuple):
-    """The trees that findings are about, when they are reported outside a review."""
-
-    change: Change
-    base_tree: str
-    head_tree: str
-
-
 class Tracker:
     """A tracker puts reported findings on their code in one change, and recognises those that are already known."""
 
     def __init__(
         self,
-        spec: ReviewSpec | ReviewedTrees,
+        change: Change,
+        base_tree: str,
         repository: Repository,
         store: Store,
         files: Sequence[ChangedFile] = (),
         hides: Callable[[str], bool] = lambda path: False,
     ) -> None:
         self._hides = hides
-        self._spec = spec
+        self._change, self._base_tree, self._head_tree = change, base_tree, repository.tree(change.head)
         self._repository = repository
         self._store = store
         self._files = {file.path: file for file in files}
-        self._difference = Difference(repository, spec.change.base, spec.change.head)
-        self.head = Version(repository, spec.change.head, moves_within=self._files)
+        self._difference = Difference(repository, change.base, change.head)
+        self.head = Version(repository, change.head, moves_within=self._files)
         self._sources: dict[str, Source | None] = {file.path: file.new for file in files if file.new}
         self._named: dict[str, Tracked] = {}
 
@@ -67,7 +58,7 @@ class Tracker:
         return fork
 
     def content(self, path: str) -> bytes | None:
-        return self._repository.file(self._spec.head_tree, path, MAX_FILE_BYTES)
+        return self._repository.file(self._head_tree, path, MAX_FILE_BYTES)
 
     def source(self, path: str) -> Source | None:
         if path not in self._sources:
@@ -145,15 +136,9 @@ class Tracker:
             return None
         # The reading is reused only while the functions around its changed lines are as they were.
         finding = self.head.shown(found).model_copy(update={"changed": False})
-        sighting = sighted_again(found, self.head).model_copy(update={"base": self._spec.change.base})
-        return tracked.model_copy(
-            update={
-                "finding": finding,
-                "sightings": [sighting],
-                "base": self._spec.base_tree,
-                "tree": self._spec.head_tree,
-            }
-        )
+        sighting = sighted_again(found, self.head).model_copy(update={"base": self._change.base})
+        trees = {"base": self._base_tree, "tree": self._head_tree}
+        return tracked.model_copy(update={"finding": finding, "sightings": [sighting], **trees})
 
     def _placed(self, finding: Finding, source: Source, lines: range) -> Tracked:
         read = [path for path, file in self._files.items() if file.readable or finding.source == "check"]
@@ -162,7 +147,7 @@ class Tracker:
 
     def _in_history(self, source: Source, lines: range) -> Sighting:
         """Record a hit in a message, or in a version of a file that only an earlier commit of the change holds."""
-        change = self._spec.change
+        change = self._change
         holders = (
             commit.id
             for commit in reversed(change.commits)
@@ -174,7 +159,7 @@ class Tracker:
         return Sighting(
             trace=FileText(source, tag).trace(lines),
             commit="" if tag else next(holders, change.head),
-            tree=self._spec.head_tree,
+            tree=self._head_tree,
             base=change.base,
             in_history=True,
         )
@@ -184,8 +169,8 @@ class Tracker:
             finding=finding,
             sightings=[sighting],
             reported=time.time(),
-            base=self._spec.base_tree,
-            tree=self._spec.head_tree,
+            base=self._base_tree,
+            tree=self._head_tree,
             causes=list(dict.fromkeys(trace.path for trace in sighting.causes or [sighting.trace])),
             surroundings=sighting.surroundings,
         )
@@ -199,7 +184,7 @@ class Tracker:
     def identified(self, new: Tracked) -> Tracked:
         """Return a finding with the id of the known one that it is, or else with a new id that its content decides."""
         finding = new.finding
-        keys = new.index_keys() | {commit.id for commit in self._spec.change.commits}
+        keys = new.index_keys() | {commit.id for commit in self._change.commits}
         keys |= {
             path_key(file.diff.old.path) for file in self._files.values() if file.diff.old and file.path == finding.path
         }

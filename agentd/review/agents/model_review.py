@@ -7,10 +7,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agentd.agent.tool import AnyTool
-from agentd.review.agents.report_tools import ReportFindings, ReportVerdict
-from agentd.review.agents.reviewers import Panel, Reviewers
-from agentd.review.agents.verifiers import Judge, Verifiers
-from agentd.review.draft import ReviewDraft
+from agentd.review.agents.reviewers import Reviewers
+from agentd.review.agents.verifiers import Verifiers
 from agentd.review.pack.packer import Packer
 from agentd.store.records import Tracked
 
@@ -25,9 +23,8 @@ class ModelReview:
     team: str | None = None
     """The name of the team whose files record this review, if it has one."""
 
-    def __init__(self, draft: ReviewDraft, panel: Panel, judge: Judge) -> None:
-        self.draft, self.panel = draft, panel
-        self.reviewers, self.verifiers = Reviewers(draft, panel), Verifiers(draft, judge)
+    def __init__(self, reviewers: Reviewers, verifiers: Verifiers) -> None:
+        self.draft, self.reviewers, self.verifiers = reviewers.draft, reviewers, verifiers
 
     @property
     def pending(self) -> bool:
@@ -35,14 +32,14 @@ class ModelReview:
         return bool(self.draft.unread or self.verifiers.unverified)
 
     def report_tools(self) -> list[AnyTool]:
-        return [ReportFindings(self.draft.tracker), ReportVerdict()]
+        return [self.reviewers.form(self.draft.tracker), self.verifiers.form()]
 
     def findings(self) -> list[Tracked]:
         """Return the findings with the best evidence so far."""
-        return list((self.panel.early_findings() | self.draft.findings | self.verifiers.early_findings()).values())
+        return [*(self.reviewers.early_findings() | self.draft.findings | self.verifiers.early_findings()).values()]
 
     async def recall(self) -> None:
-        self.draft.recall(await asyncio.to_thread(self.panel.reading_keys))
+        self.draft.recall(await asyncio.to_thread(self.reviewers.reading_keys))
 
     async def run(self, agents: ReviewAgents, packer: Packer) -> None:
         await self.replay(agents)

@@ -34,11 +34,18 @@ class ShardResult(NamedTuple):
     fixed: set[str]
 
 
-class Panel:
-    """The agents who read each shard. This panel is a single reviewer, and a deep review's has several specialists."""
+class Reviewers:
+    """The step in which every shard is read, here by one reviewer and in a deep review by several specialists.
+
+    The readings and findings go into the draft.
+    """
+
+    form: type[ReportFindings] = ReportFindings
 
     def __init__(self, draft: ReviewDraft) -> None:
         self.draft = draft
+        self._parts_due: Counter[str] = Counter()
+        self._parts_read: defaultdict[str, list[Reading]] = defaultdict(list)
 
     @property
     def specialists(self) -> list[Specialist]:
@@ -49,24 +56,23 @@ class Panel:
         return [{path: readings.reading_key(self.draft.spec, file) for path, file in self.draft.files.items()}]
 
     def roles(self) -> list[list[str]]:
-        """Return the end of each member's first message."""
-        return [
-            [prompts.role("reviewer", "nobody_follows" if self.draft.spec.depth == "quick" else "verifier_follows")]
-        ]
+        """Return the end of each reader's first message."""
+        follower = "nobody_follows" if self.draft.spec.depth == "quick" else "verifier_follows"
+        return [[prompts.role("reviewer", follower)]]
 
     def early_findings(self) -> dict[str, Tracked]:
-        """Return what members have found in the shards that others are still reading."""
+        """Return what has been found in the shards that are still being read."""
         return {}
 
-    def partial_coverage(self, path: str) -> Coverage | None:
-        """Return the coverage of an unfinished file, if some members have read it."""
-        return None
+    def coverage(self, path: str) -> Coverage:
+        read = path in self.draft.readings
+        return Coverage(path=path, read="full" if read else "partial" if self._parts_read[path] else "none")
 
     async def shards(self, limit: int) -> list[Shard]:
         return await asyncio.to_thread(into_shards, self.draft.unread, limit)
 
     async def consult(self, shard: Shard, pack: Pack, prompt: Sequence[str], agents: ReviewAgents) -> ShardResult:
-        report, [role] = ReportFindings(self.draft.tracker), self.roles()
+        report, [role] = self.form(self.draft.tracker), self.roles()
         outcome = await agents.ask("reviewer", report, [*prompt, *role], pack.paths)
         return ShardResult(self.unless_refused(outcome, report, "reviewer"), report.found, report.fixed)
 
@@ -81,49 +87,34 @@ class Panel:
             return Outcome(kind="unusable", text=text, hint="Read the claim below, or try again.")
         return outcome
 
-
-class Reviewers:
-    """The step in which a panel reads every shard. The readings and findings go into the draft."""
-
-    def __init__(self, draft: ReviewDraft, panel: Panel) -> None:
-        self._draft, self._panel = draft, panel
-        self._parts_due: Counter[str] = Counter()
-        self._parts_read: defaultdict[str, list[Reading]] = defaultdict(list)
-
-    def coverage(self, path: str) -> Coverage:
-        if path in self._draft.readings:
-            return Coverage(path=path, read="full")
-        by_parts = Coverage(path=path, read="partial" if self._parts_read[path] else "none")
-        return self._panel.partial_coverage(path) or by_parts
-
     def prompt(self, pack: Pack, shard: Shard) -> list[str]:
         """Return the first message about a shard, up to the role."""
-        spec = self._draft.spec
-        parts = [pack.text, *self._draft.notes_on(pack.paths)]
+        spec = self.draft.spec
+        parts = [pack.text, *self.draft.notes_on(pack.paths)]
         if spec.fixing:
-            return [*parts, prompts.fixing(spec.fixing)]
+            return [*parts, prompts.listed("fixing", [("open", finding) for finding in spec.fixing])]
         shown = [old for old in self._in_view(shard) if old.standing == "dismissed" or not spec.no_cache]
-        return [*parts, prompts.earlier([(old.standing, old.finding) for old in shown])] if shown else parts
+        return [*parts, prompts.listed("earlier", [(old.standing, old.finding) for old in shown])] if shown else parts
 
     async def read_all(self, agents: ReviewAgents, packer: Packer) -> None:
-        shards = await self._panel.shards(diff_bytes(packer.window))
+        shards = await self.shards(diff_bytes(packer.window))
         self._parts_due = _parts_by_file(shards)
         if shards:
-            agents.job.emit(Progress(message=f"reviewing {counted(len(self._draft.unread), 'file')}"))
+            agents.job.emit(Progress(message=f"reviewing {counted(len(self.draft.unread), 'file')}"))
         await together(self._read(shard, agents, packer) for shard in shards)
 
     def _in_view(self, shard: Shard) -> list[EarlierFinding]:
         """A change to one file can fix a finding in another, so those in files not being read are shown to all."""
-        elsewhere = {file.path for file in self._draft.unread} - {part.file.path for part in shard}
-        shown = (old for old in self._draft.earlier if old.finding.path not in elsewhere)
+        elsewhere = {file.path for file in self.draft.unread} - {part.file.path for part in shard}
+        shown = (old for old in self.draft.earlier if old.finding.path not in elsewhere)
         return sorted(shown, key=lambda old: (not old.edited_paths, old.standing != "open"))[:_EARLIER_SHOWN]
 
     async def _read(self, shard: Shard, agents: ReviewAgents, packer: Packer) -> None:
-        draft = self._draft
+        draft = self.draft
         async with agents.slots:
             pack = Pack("", set()) if agents.halt else await asyncio.to_thread(packer.pack, shard)
             in_view = self._in_view(shard)
-            result = await self._panel.consult(shard, pack, self.prompt(pack, shard), agents)
+            result = await self.consult(shard, pack, self.prompt(pack, shard), agents)
         if result.outcome.kind == "complete":
             found = self._with_earlier(result, in_view, shard)
             draft.findings |= found
@@ -141,7 +132,7 @@ class Reviewers:
 
     def _with_earlier(self, result: ShardResult, in_view: Iterable[EarlierFinding], shard: Shard) -> dict[str, Tracked]:
         """Clear the earlier findings that a report shows to be gone, and return its own with those that remain."""
-        draft, found = self._draft, dict(result.found)
+        draft, found = self.draft, dict(result.found)
         for earlier in in_view:
             before = earlier.finding
             is_said_gone = before.id in result.fixed or self._is_cleared_by_silence(earlier, shard)
@@ -158,15 +149,15 @@ class Reviewers:
     def _is_cleared_by_silence(self, earlier: EarlierFinding, shard: Shard) -> bool:
         """Silence clears a finding only if the reviewer read an edit of its very code, or is a second opinion."""
         path = earlier.finding.path
-        if self._draft.spec.no_cache and earlier.standing == "open":
-            return path in {part.file.path for part in shard} or path not in self._draft.files
+        if self.draft.spec.no_cache and earlier.standing == "open":
+            return path in {part.file.path for part in shard} or path not in self.draft.files
         whole = {part.file.path for part in shard if part.of == 1}
         shown = {part.file.path for part in shard if any(row.line == earlier.finding.line for row in part.rows)}
         return earlier.standing != "dismissed" and not earlier.edited_paths.isdisjoint(whole | shown)
 
     def _record(self, shard: Shard, pack: Pack, found: Collection[Tracked]) -> None:
         """Save the reading of each file whose last part was in this shard."""
-        own = readings.of_shard(self._draft.spec, shard, pack, found)
+        own = readings.of_shard(self.draft.spec, shard, pack, found)
         finished = {}
         for path in (part.file.path for part in shard):
             parts = self._parts_read[path]
@@ -175,7 +166,7 @@ class Reviewers:
                 findings = list(readings.findings_of(parts).values())
                 callees = sorted({callee for part in parts for callee in part.callees})
                 finished[path] = own[path].model_copy(update={"findings": findings, "callees": callees})
-        self._draft.save(finished)
+        self.draft.save(finished)
 
 
 def _parts_by_file(shards: Iterable[Shard]) -> Counter[str]:

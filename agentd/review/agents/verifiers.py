@@ -62,25 +62,13 @@ class Verifier:
         return tracked.with_finding(evidence="verified", proof=self.proof, unproven=self.report.unproven)
 
 
-class Judge:
-    """How a finding gets its verdict. This judge takes the verifier's word, and a deep review's weighs it."""
+class Verifiers:
+    """The step in which each finding gets a verdict, which goes into the draft. A deep review weighs it first."""
 
     form: type[ReportVerdict] = ReportVerdict
 
-    def awaits_verdict(self, finding: Finding) -> bool:
-        # One that has prevailed over a deep review's advocate has had its verdict.
-        return finding.evidence == "reported" and all(position.severity for position in finding.positions)
-
-    async def judge(self, verifier: Verifier, pack: Pack, prompt: list[str]) -> Tracked | Outcome:
-        outcome = await verifier.ask(pack, prompt)
-        return verifier.judged if outcome.kind == "complete" else outcome
-
-
-class Verifiers:
-    """The step in which a judge decides on every finding that needs it. The verdicts go into the draft."""
-
-    def __init__(self, draft: ReviewDraft, judge: Judge) -> None:
-        self._draft, self._judge = draft, judge
+    def __init__(self, draft: ReviewDraft) -> None:
+        self._draft = draft
         self._at_work: set[Verifier] = set()
         self.has_begun = False
         self.cannot_run: str | None = None
@@ -96,7 +84,7 @@ class Verifiers:
             tracked
             for tracked in self._draft.undecided
             if tracked.finding.title not in survivors
-            and self._judge.awaits_verdict(tracked.finding)
+            and self.awaits_verdict(tracked.finding)
             and (spec.depth != "quick" or tracked.finding.unmatched_quote is not None)
         ]
 
@@ -109,6 +97,14 @@ class Verifiers:
         judged = (verifier.judged for verifier in self._at_work)
         return {tracked.finding.id: tracked for tracked in judged if not tracked.refuted}
 
+    def awaits_verdict(self, finding: Finding) -> bool:
+        # One that has prevailed over a deep review's advocate has had its verdict.
+        return finding.evidence == "reported" and all(position.severity for position in finding.positions)
+
+    async def judge(self, verifier: Verifier, pack: Pack, prompt: list[str]) -> Tracked | Outcome:
+        outcome = await verifier.ask(pack, prompt)
+        return verifier.judged if outcome.kind == "complete" else outcome
+
     async def verify_all(self, agents: ReviewAgents, packer: Packer) -> None:
         if unverified := self.unverified:
             self.has_begun = True
@@ -119,7 +115,7 @@ class Verifiers:
     async def _verify(self, tracked: Tracked, shared: Pack | None, agents: ReviewAgents, packer: Packer) -> None:
         """Unless it has a pack that is `shared` with the reviewer, the verifier gets one of the finding's own file."""
         draft, finding = self._draft, tracked.finding
-        verifier = Verifier(agents, tracked, self._judge.form)
+        verifier = Verifier(agents, tracked, self.form)
         async with agents.slots:
             files = draft.files_behind(tracked) or list(draft.files.values())
             pack = shared or await asyncio.to_thread(pack_around, finding, files, packer)
@@ -127,7 +123,7 @@ class Verifiers:
             self._at_work.add(verifier)
             try:
                 claim = prompts.claim(finding, draft.dismissed_near(finding))
-                judged = await self._judge.judge(verifier, pack, [*notes, claim])
+                judged = await self.judge(verifier, pack, [*notes, claim])
             finally:
                 self._at_work.remove(verifier)
         given = verifier.report.given

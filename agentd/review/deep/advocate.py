@@ -5,7 +5,7 @@ from __future__ import annotations
 from agentd.hashing import digest
 from agentd.protocol import Data, Finding, Outcome, Position, Proof
 from agentd.review import prompts
-from agentd.review.agents.verifiers import Judge, Verifier
+from agentd.review.agents.verifiers import Verifier, Verifiers
 from agentd.review.deep.positions import ADVOCATE, joined, overlap, weighed
 from agentd.review.deep.report_tools import DeepReportVerdict, DeepVerdictInput, checked, position
 from agentd.review.deep.team import ReviewTeam
@@ -24,11 +24,12 @@ class Challenge(Data):
     unproven: str | None = None
 
 
-class Advocate(Judge):
+class Advocate(Verifiers):
     form = DeepReportVerdict
 
     def __init__(self, draft: ReviewDraft, team: ReviewTeam) -> None:
-        self._draft, self._team = draft, team
+        super().__init__(draft)
+        self._team = team
         self._same_as: dict[str, str | None] = {}
 
     def awaits_verdict(self, finding: Finding) -> bool:

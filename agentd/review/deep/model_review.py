@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 
-from agentd.agent.tool import AnyTool
 from agentd.review.agents.model_review import ModelReview
 from agentd.review.agents.runner import ReviewAgents
 from agentd.review.deep.advocate import Advocate
 from agentd.review.deep.positions import ADVOCATE
-from agentd.review.deep.report_tools import DeepReportFindings, DeepReportVerdict
 from agentd.review.deep.specialists import Specialists
 from agentd.review.deep.team import ReviewTeam
 from agentd.review.draft import ReviewDraft
@@ -24,10 +22,7 @@ class DeepModelReview(ModelReview):
     def __init__(self, draft: ReviewDraft) -> None:
         self._record = ReviewTeam()
         self._specialists, self._advocate = Specialists(draft, self._record), Advocate(draft, self._record)
-        super().__init__(draft, self._specialists, self._advocate)
-
-    def report_tools(self) -> list[AnyTool]:
-        return [DeepReportFindings(self.draft.tracker), DeepReportVerdict()]
+        super().__init__(self._specialists, self._advocate)
 
     async def run(self, agents: ReviewAgents, packer: Packer) -> None:
         record, specialists, failures = self._record, self._specialists, self.draft.failures

@@ -10,7 +10,7 @@ from agentd.agent.together import together
 from agentd.hashing import digest
 from agentd.protocol import Coverage, Outcome, Specialist
 from agentd.review import prompts, readings
-from agentd.review.agents.reviewers import Panel, ShardResult
+from agentd.review.agents.reviewers import Reviewers, ShardResult
 from agentd.review.agents.runner import HALTING, ReviewAgents
 from agentd.review.deep.positions import merged
 from agentd.review.deep.report_tools import DeepReportFindings, checked
@@ -27,8 +27,10 @@ from agentd.store.records import Tracked
 SHARDS_AT_ONCE = 2
 
 
-class Specialists(Panel):
+class Specialists(Reviewers):
     """A specialist's reading of a file is stored when it ends, and the team's when all of them have ended."""
+
+    form = DeepReportFindings
 
     def __init__(self, draft: ReviewDraft, team: ReviewTeam) -> None:
         super().__init__(draft)
@@ -45,12 +47,9 @@ class Specialists(Panel):
         def as_of_now(specialist: Specialist) -> Specialist:
             if failure := self.failed.get(specialist.name):
                 return specialist.model_copy(update={"state": "failed", "failure": failure})
-            finished = all(specialist.name in self._read_by[file.path] for file in self.draft.unread)
-            return (
-                specialist.model_copy(update={"state": "finished"})
-                if finished and specialist.name in self.chosen
-                else specialist
-            )
+            has_read_all = all(specialist.name in self._read_by[file.path] for file in self.draft.unread)
+            is_finished = has_read_all and specialist.name in self.chosen
+            return specialist.model_copy(update={"state": "finished"}) if is_finished else specialist
 
         return list(map(as_of_now, self._roster))
 
@@ -58,9 +57,9 @@ class Specialists(Panel):
         tracker = self.draft.tracker.fork()
         return dict(entry for reports in self._unmerged.values() for entry in self._merged(reports, tracker).items())
 
-    def partial_coverage(self, path: str) -> Coverage | None:
-        if not self._read_by[path]:
-            return None
+    def coverage(self, path: str) -> Coverage:
+        if path in self.draft.readings or not self._read_by[path]:
+            return super().coverage(path)
         missing = ", ".join(name for name in self.chosen if name not in self._read_by[path] or name in self.failed)
         return Coverage(path=path, read="partial", why=f"missed by {missing}" if missing else None)
 
@@ -101,12 +100,8 @@ class Specialists(Panel):
 
         async def read_as(name: str) -> Outcome:
             if name not in due:
-                found = filter(
-                    None, map(self.draft.tracker.moved, readings.findings_of(stored[name].values()).values())
-                )
-                result = ShardResult(
-                    Outcome(kind="complete"), {tracked.finding.id: tracked for tracked in found}, set()
-                )
+                found = self.draft.findings_in(stored[name].values())
+                result = ShardResult(Outcome(kind="complete"), found, set())
             else:
                 if name != due[0]:  # The shared prefix is in the cache once the first response has begun.
                     await cached.wait()
@@ -129,7 +124,7 @@ class Specialists(Panel):
     async def _ask(
         self, name: str, shard: Shard, pack: Pack, prompt: Sequence[str], agents: ReviewAgents, cached: asyncio.Event
     ) -> ShardResult:
-        report = DeepReportFindings(self.draft.tracker.fork())  # Findings get their lasting ids once they are merged.
+        report = self.form(self.draft.tracker.fork())  # Findings get their lasting ids once they are merged.
         async with self._team.working(name):
             outcome = await agents.ask(name, report, [*prompt, *_role(name)], pack.paths, on_response=cached.set)
             outcome = self.unless_refused(outcome, report, f"{name} specialist")

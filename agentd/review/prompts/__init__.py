@@ -41,17 +41,8 @@ def dispute(finding: Finding, beside: Sequence[Finding]) -> str:
     return "\n".join(rows)
 
 
-def earlier(findings: Sequence[tuple[str, Finding]]) -> str:
-    """Return the part of a prompt that lists earlier findings, each of which comes with its standing."""
-    return _listed("earlier", findings)
-
-
-def fixing(findings: Sequence[Finding]) -> str:
-    return _listed("fixing", [("open", finding) for finding in findings])
-
-
 def claim(finding: Finding, dismissed: Sequence[Finding]) -> str:
-    nearby = [_listed("dismissed", [("dismissed", other) for other in dismissed])] if dismissed else []
+    nearby = [listed("dismissed", [("dismissed", other) for other in dismissed])] if dismissed else []
     unmatched = []
     if finding.unmatched_quote is not None:
         unmatched = ["\n".join([prompt_file(__name__, "unmatched"), *quoted(finding.unmatched_quote)])]
@@ -62,6 +53,7 @@ def team_notes(notes: Sequence[str]) -> str:
     return "\n\n".join([prompt_file(__name__, "notes"), *notes])
 
 
-def _listed(name: str, findings: Sequence[tuple[str, Finding]]) -> str:
-    listed = (f"## {finding.id} ({standing})\n{described(finding)}" for standing, finding in findings)
-    return "\n\n".join([prompt_file(__name__, name), *listed])
+def listed(name: str, findings: Sequence[tuple[str, Finding]]) -> str:
+    """Return the part of a prompt that lists findings, each with its standing, under the prompt file `name`."""
+    entries = (f"## {finding.id} ({standing})\n{described(finding)}" for standing, finding in findings)
+    return "\n\n".join([prompt_file(__name__, name), *entries])
