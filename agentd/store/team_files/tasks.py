@@ -98,9 +98,10 @@ class Tasks:
         With `by`, it must be that member's or unowned, and starting an unowned task claims it.
         """
         _check_words(subject, description)
-        with self._locked() as tasks:
+        wanted = dict.fromkeys(add_blocked_by)
+        with self._locked() if wanted else self._locked_around(id) as tasks:
             task = _find(tasks, id, by)
-            added = [other for other in dict.fromkeys(add_blocked_by) if other not in task.blocked_by]
+            added = [other for other in wanted if other not in task.blocked_by]
             for other in added:
                 if id in _upstream(tasks, _find(tasks, other).id):
                     raise UsageError(f"task {id} cannot wait for task {other}: that would be a cycle")
@@ -166,7 +167,7 @@ class Tasks:
                     stat = os.stat(f"{self._folder.path}/{id}.json")
                     if (cached := known.get(id)) and cached[0] == stamp(stat):
                         tasks[id], self._parsed[id] = cached[1], cached
-                    elif task := self._folder.read(f"{id}.json", partial(_parse, id)):
+                    elif task := self._read(id):
                         tasks[id] = task
                         # A file this fresh could change again within one tick of the clock, and keep its stamp.
                         if stat.st_ctime_ns < settled:
@@ -174,6 +175,16 @@ class Tasks:
             self._mirror(tasks)
             yield tasks
             self._mirror(tasks)
+
+    @contextmanager
+    def _locked_around(self, id: str) -> Iterator[dict[str, Task]]:
+        """Take the lock, and yield only this task and its blockers. On a long list, that frees the lock far sooner."""
+        with self._folder.locked():
+            task = self._read(id)
+            yield {found.id: found for found in (task, *map(self._read, task.blocked_by)) if found} if task else {}
+
+    def _read(self, id: str) -> Task | None:
+        return self._folder.read(f"{id}.json", partial(_parse, id)) if _ID.fullmatch(id) else None
 
     def _mirror(self, tasks: dict[str, Task]) -> None:
         """Make `blocks` agree with `blockedBy`. This also finishes the work of a writer that was killed."""
