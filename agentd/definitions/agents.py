@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentd.definitions import catalog
-from agentd.definitions.catalog import Catalog, Collector, DefinitionFile, Fields, Flag, Model, Names
-from agentd.definitions.front_matter import parse
+from agentd.definitions.catalog import Catalog, Defined, DefinitionFile, Flag, Masked, Model, Names
 from agentd.errors import UsageError
-from agentd.secrets import mask
 from agentd.settings.claude import valid_part, without_stop_hook
-from agentd.settings.context import Tokens
 from agentd.settings.hooks import HookEvent, HookGroup, Hooks
 from agentd.settings.parse import Values, validate
 from agentd.settings.rule_lists import split_rules
 from agentd.settings.schema import Effort, Mode
-from agentd.settings.section import Count, Rule, Text
+from agentd.settings.section import Count, Rule, Tokens
 from agentd.settings.trust import Claim
 from agentd.settings.unmatchable import missing_tools, refuse_unmatchable_rules, unmatchable_rules
 
@@ -30,30 +27,42 @@ DEFAULT_TYPE = "general-purpose"
 ORCHESTRATOR = "orchestrator"
 
 
-@dataclass(frozen=True)
-class Definition:
+def _name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .:-]{0,63}", name := name.strip()):
+        raise ValueError("should be up to 64 letters, digits and hyphens")
+    return name
+
+
+_Rules = Annotated[list[Rule], BeforeValidator(lambda value: split_rules(value) if isinstance(value, str) else value)]
+
+
+class Definition(Defined):
     """One type of agent."""
 
-    name: str
-    description: str
-    prompt: str
+    derived = ("prompt", "source", "untrusted")
+    ignored_keys = ("color", "memory")
+
+    name: Annotated[str, AfterValidator(_name)]
+    description: Masked = Field(min_length=1)
+    prompt: Masked
     source: str
     """The definition's file, or BUILT_IN."""
-    tools: tuple[str, ...] | None = None
+    tools: Annotated[_Rules, AfterValidator(lambda rules: None if "*" in rules else rules)] | None = None
     """The tools that it keeps, as rules such as `Read` or `Bash(git diff *)`, or None for all of its parent's."""
-    disallowed_tools: tuple[str, ...] = ()
-    model: str | None = None
+    disallowed_tools: _Rules = []
+    model: Model | None = None
     permission_mode: Mode | None = None
-    max_turns: int | None = None
-    skills: tuple[str, ...] = ()
-    mcp_servers: tuple[str, ...] | None = None
-    hooks: Hooks = field(default_factory=dict)
-    """Its hooks, without those that await trust."""
-    background: bool = False
+    max_turns: Annotated[Count, BeforeValidator(catalog.unquoted)] | None = None
+    skills: Names = []
+    mcp_servers: Names | None = None
+    hooks: Hooks = {}
+    untrusted: list[Claim] = []
+    """The hooks that await trust, and so are not among `hooks`."""
+    background: Flag = False
     effort: Effort | None = None
     isolation: Literal["worktree"] | None = None
-    initial_prompt: str | None = None
-    auto_compact_window: int | None = None
+    initial_prompt: Annotated[Masked, AfterValidator(lambda text: text or None)] | None = None
+    auto_compact_window: Tokens | None = None
 
     @property
     def verifies(self) -> bool:
@@ -61,10 +70,10 @@ class Definition:
         return self.source == BUILT_IN and self.name in ("reviewer", "verifier")
 
 
-@dataclass(frozen=True)
 class Agents(Catalog[Definition]):
-    untrusted: tuple[Claim, ...] = ()
-    """The hooks in the repository's definitions that await trust."""
+    @property
+    def untrusted(self) -> list[Claim]:
+        return [claim for definition in self.by_name.values() for claim in definition.untrusted]
 
     def find(self, name: str) -> Definition:
         if found := self.get(name):
@@ -75,123 +84,61 @@ class Agents(Catalog[Definition]):
     @property
     def subagents(self) -> Agents:
         """The types that can be sub-agents. The built-in orchestrator can only be a main agent."""
-        able = {
-            name: definition
-            for name, definition in self.by_name.items()
-            if (name, definition.source) != (ORCHESTRATOR, BUILT_IN)
-        }
-        return replace(self, by_name=able)
+        able = {name: entry for name, entry in self.entries.items() if entry is not _built_in()[ORCHESTRATOR]}
+        return replace(self, entries=able)
 
 
 def read_agents(root: Path | None, config_folder: Path, trusted: frozenset[str]) -> Agents:
-    found = Collector[Definition]()
-    claims: dict[str, list[Claim]] = {}
-    for definition in _built_in():
-        found.add(definition.name, definition)
+    found = Agents(dict(_built_in()))
     for folder, repository in catalog.definition_folders(root, config_folder):
         sources: dict[str, str] = {}
         for file in catalog.markdown_in(folder / "agents", repository, found.remarks):
             try:
-                definition, untrusted = _read_definition(file, trusted, found.remarks)
+                definition = _read_definition(file, trusted, found.remarks)
             except UsageError as error:
                 found.add_broken(file, file.path.stem, error)
                 continue
-            if namesake := sources.get(key := definition.name.lower()):
+            if namesake := sources.get(definition.name.lower()):
                 found.remarks.append(f"{file.source}: replaces {namesake}, which has the same name")
-            sources[key], claims[key] = file.source, untrusted
-            found.add(definition.name, definition)
-    return Agents(*found.result(), tuple(claim for untrusted in claims.values() for claim in untrusted))
-
-
-def _name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w .:-]{0,63}", name := name.strip()):
-        raise ValueError("should be up to 64 letters, digits and hyphens")
-    return name
-
-
-def _rules(value: object) -> object:
-    return split_rules(value) if isinstance(value, str) else value
-
-
-def _servers(value: object) -> object:
-    """Read `mcpServers`, where Claude Code also takes an object that defines servers."""
-    return [value] if isinstance(value, dict) else catalog.as_list(value)
-
-
-_Rules = Annotated[list[Rule], BeforeValidator(_rules)]
-
-
-class _AgentFields(Fields):
-    ignored_keys = ("color", "memory")
-
-    name: Annotated[str, AfterValidator(_name)]
-    description: Text
-    tools: _Rules | None = None
-    disallowed_tools: _Rules = []
-    model: Model | None = None
-    permission_mode: Mode | None = None
-    max_turns: Annotated[Count, BeforeValidator(catalog.unquoted)] | None = None
-    skills: Names = []
-    mcp_servers: Annotated[list[Any], BeforeValidator(_servers)] | None = None
-    hooks: dict[str, Any] = {}
-    background: Flag = False
-    effort: Effort | None = None
-    isolation: Literal["worktree"] | None = None
-    initial_prompt: str | None = None
-    auto_compact_window: Tokens | None = None
+            sources[definition.name.lower()] = file.source
+            found.add(definition)
+    return found
 
 
 @cache
-def _built_in() -> list[Definition]:
+def _built_in() -> dict[str, Definition]:
     files = catalog.markdown_in(Path(__file__).with_name("built_in"), None, [])
-    defined = [
-        _read_definition(DefinitionFile(file.path, BUILT_IN, file.stem, None), frozenset(), [])[0] for file in files
-    ]
-    return sorted(defined, key=lambda definition: definition.name != DEFAULT_TYPE)
+    defined = {file.stem: _read_definition(replace(file, source=BUILT_IN), frozenset(), []) for file in files}
+    return {DEFAULT_TYPE: defined[DEFAULT_TYPE], **defined}
 
 
-def _read_definition(
-    file: DefinitionFile, trusted: frozenset[str], remarks: list[str]
-) -> tuple[Definition, list[Claim]]:
-    """Read a definition, and return it with those of its hooks that await trust."""
+def _read_definition(file: DefinitionFile, trusted: frozenset[str], remarks: list[str]) -> Definition:
     source = file.source
-    values, body = parse(file.read(), source)
-    written = catalog.validate_fields(_AgentFields, values, source, remarks)
-    hooks = _checked_hooks_and_rules(written, source, remarks)
+    values, body = catalog.read_fields(Definition, file, remarks)
+    hooks, servers = values.pop("hooks", {}), values.get("mcpServers")
+    # Claude Code also takes objects that define servers.
+    names = [server for server in servers if isinstance(server, str)] if isinstance(servers, list) else []
+    if isinstance(servers, list | dict) and names != servers:
+        remarks.append(f"{source}: left out: a server that is defined in mcpServers; put it in .mcp.json and name it")
+        values["mcpServers"] = names
+    definition = catalog.validated(Definition, values | {"prompt": body, "source": source}, source)
 
     granted: dict[HookEvent, list[HookGroup]] = {}
     untrusted = []
-    for event, groups in hooks.items():
+    for event, groups in _checked_hooks_and_rules(definition, hooks, remarks).items():
         for group in groups:
-            claim = Claim(source, f"agents.{written.name}.hooks.{event}", group)
+            claim = Claim(source, f"agents.{definition.name}.hooks.{event}", group)
             if file.root and claim.digest not in trusted:
                 untrusted.append(claim)
             else:
                 granted.setdefault(event, []).append(HookGroup.model_validate(group))
-
-    servers = written.mcp_servers
-    if not all(isinstance(server, str) for server in servers or ()):
-        remarks.append(f"{source}: left out: a server that is defined in mcpServers; put it in .mcp.json and name it")
-    unchanged = {"name", "model", "permission_mode", "max_turns", "background", "effort", "isolation"}
-    definition = Definition(
-        **written.model_dump(include=unchanged),
-        description=mask(written.description.strip()),
-        prompt=mask(body),
-        source=source,
-        tools=None if written.tools is None or "*" in written.tools else tuple(written.tools),
-        disallowed_tools=tuple(written.disallowed_tools),
-        skills=tuple(written.skills),
-        mcp_servers=None if servers is None else tuple(server for server in servers if isinstance(server, str)),
-        hooks=granted,
-        initial_prompt=mask(written.initial_prompt or "").strip() or None,
-        auto_compact_window=written.auto_compact_window,
-    )
-    return definition, untrusted
+    return definition.model_copy(update={"hooks": granted, "untrusted": untrusted})
 
 
-def _checked_hooks_and_rules(written: _AgentFields, source: str, remarks: list[str]) -> dict[HookEvent, list[Values]]:
+def _checked_hooks_and_rules(written: Definition, hooks: object, remarks: list[str]) -> dict[HookEvent, list[Values]]:
     """Return the usable hooks. As in settings, a fault is an error in agentd's files and a remark in Claude Code's."""
-    settings: Values = {"hooks": written.hooks}
+    source = written.source
+    settings: Values = {"hooks": hooks}
     # A bare name may be that of another program's tool, which does no harm.
     patterns = {"permissions": {"deny": [rule for rule in written.disallowed_tools if "(" in rule]}}
     if source.startswith(".claude/"):

@@ -5,18 +5,19 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, ClassVar, Generic, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ValidationError
 
-from agentd.definitions.front_matter import MAX_BYTES
+from agentd.definitions.front_matter import MAX_BYTES, parse
 from agentd.errors import UsageError
 from agentd.files import path_inside
-from agentd.settings.parse import nearest, problem
+from agentd.secrets import mask
+from agentd.settings.parse import Values, nearest, problem
 from agentd.settings.section import ModelName, Section
 
 MAX_FILES = 500
@@ -42,19 +43,22 @@ def _model_name(written: str) -> str | None:
 
 
 Flag = Annotated[bool, BeforeValidator(unquoted)]
+Masked = Annotated[str, AfterValidator(lambda text: mask(text).strip())]
 Model = Annotated[ModelName, AfterValidator(_model_name)]
 Names = Annotated[list[str], BeforeValidator(as_list)]
 
 
-class Fields(Section):
-    """The base of the models that front matter is checked against."""
+class Defined(Section):
+    """An agent type or a skill. Its fields are those of its file's front matter, except for the `derived` ones."""
 
-    ignored_keys: ClassVar[tuple[str, ...]] = ()
+    derived: ClassVar[tuple[str, ...]]
+    ignored_keys: ClassVar[tuple[str, ...]]
     """The keys that are meant for other programs, and are ignored without a remark."""
 
+    name: str
 
-FieldsT = TypeVar("FieldsT", bound=Fields)
-NamedT = TypeVar("NamedT")
+
+DefinedT = TypeVar("DefinedT", bound=Defined)
 
 
 class BadFields(UsageError):
@@ -65,25 +69,29 @@ class BadFields(UsageError):
         self.problems = problems
 
 
-def validate_fields(model: type[FieldsT], written: Mapping[str, Any], source: str, remarks: list[str]) -> FieldsT:
-    """Validate a file's fields. `max-turns` and `max_turns` count as `maxTurns`, so that no limit is lost."""
+def read_fields(model: type[Defined], file: DefinitionFile, remarks: list[str]) -> tuple[Values, str]:
+    """Return a file's known fields and its body. So that no limit is lost, `max-turns` counts as `maxTurns`."""
 
     def bare(key: str) -> str:
         return re.sub(r"[-_ ]", "", key).lower()
 
-    known = {
-        bare(key): key for key in (*(info.alias or "" for info in model.model_fields.values()), *model.ignored_keys)
-    }
-    values: dict[str, Any] = {}
+    keys = [info.alias or name for name, info in model.model_fields.items() if name not in model.derived]
+    known = {bare(key): key for key in (*keys, *model.ignored_keys)}
+    written, body = parse(file.read(), file.source)
+    values: Values = {}
     # The round trip through JSON turns YAML's dates and other types into text.
     for spelt, value in json.loads(json.dumps(written, default=str, skipkeys=True)).items():
         if (key := known.get(bare(spelt))) is None:
             meant = nearest(spelt, known.values(), cutoff=0.6)
-            remarks.append(f'{source}: unknown key "{spelt}"' + f' ("{meant}"?)' * bool(meant))
+            remarks.append(f'{file.source}: unknown key "{spelt}"' + f' ("{meant}"?)' * bool(meant))
         elif key in values:
-            raise BadFields([f'{source}: the key "{key}" appears twice'])
+            raise BadFields([f'{file.source}: the key "{key}" appears twice'])
         elif value is not None and key not in model.ignored_keys:
             values[key] = value
+    return values, body
+
+
+def validated(model: type[DefinedT], values: Values, source: str) -> DefinedT:
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -159,49 +167,37 @@ def markdown_in(folder: Path, root: Path | None, remarks: list[str], only: str =
 
 
 @dataclass(frozen=True)
-class Catalog(Generic[NamedT]):
-    """The agent types or skills that were found, and what was wrong with their files."""
-
-    by_name: Mapping[str, NamedT] = field(default_factory=dict)
-    broken: Mapping[str, UsageError] = field(default_factory=dict)
-    """The error of each name whose file is not valid, by the name in lower case."""
-    problems: tuple[str, ...] = ()
-    """The errors of all files, even of those that another file replaces."""
-    remarks: tuple[str, ...] = ()
-    """Sentences that say what was left out, or can have no effect."""
-
-    def get(self, name: str) -> NamedT | None:
-        """Look a name up, ignoring case. If its file is bad, raise that file's error."""
-        wanted = name.strip().lower()
-        if error := self.broken.get(wanted):
-            raise UsageError(error.message, error.hint)
-        return next((named for known, named in self.by_name.items() if known.lower() == wanted), None)
-
-
-class Collector(Generic[NamedT]):
-    """Gathers definitions, of which the last of each name wins.
+class Catalog(Generic[DefinedT]):
+    """The agent types or skills that were found, of which the last of each name wins, and their files' faults.
 
     A file that is not valid wins too. Falling back to an earlier definition could allow more than the user meant to.
     """
 
-    def __init__(self) -> None:
-        self.remarks: list[str] = []
-        self._problems: list[str] = []
-        self._winners: dict[str, tuple[str, NamedT | UsageError]] = {}
+    entries: dict[str, DefinedT | UsageError] = field(default_factory=dict)
+    """Each definition, or the error of its file, by its name in lower case."""
+    problems: list[str] = field(default_factory=list)
+    """The errors of all files, even of those that another file replaces."""
+    remarks: list[str] = field(default_factory=list)
+    """Sentences that say what was left out, or can have no effect."""
 
-    def add(self, name: str, item: NamedT) -> None:
-        self._winners[name.lower()] = name, item
+    @property
+    def by_name(self) -> dict[str, DefinedT]:
+        return {entry.name: entry for entry in self.entries.values() if not isinstance(entry, UsageError)}
+
+    def get(self, name: str) -> DefinedT | None:
+        """Look a name up, ignoring case. If its file is bad, raise that file's error."""
+        entry = self.entries.get(name.strip().lower())
+        if isinstance(entry, UsageError):
+            raise UsageError(entry.message, entry.hint)
+        return entry
+
+    def add(self, defined: DefinedT) -> None:
+        self.entries[defined.name.lower()] = defined
 
     def add_broken(self, file: DefinitionFile, name: str, error: UsageError) -> None:
         """Record a bad file under the name that it gives itself, or else under `name`."""
-        self._problems += error.problems if isinstance(error, BadFields) else [error.message]
+        self.problems.extend(error.problems if isinstance(error, BadFields) else [error.message])
         with suppress(UsageError):
             said = re.search(rb"(?im)^name[ \t]*:[ \t\"']*([\w.:-]+(?: [\w.:-]+)*)", file.read().replace(b"\0", b""))
             name = said[1].decode() if said else name
-        self._winners[name.lower()] = name, error
-
-    def result(self) -> tuple[dict[str, NamedT], dict[str, UsageError], tuple[str, ...], tuple[str, ...]]:
-        """Return the fields of a Catalog."""
-        good = {name: named for name, named in self._winners.values() if not isinstance(named, UsageError)}
-        broken = {key: named for key, (_, named) in self._winners.items() if isinstance(named, UsageError)}
-        return good, broken, tuple(self._problems), tuple(self.remarks)
+        self.entries[name.lower()] = error

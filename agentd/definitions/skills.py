@@ -4,58 +4,72 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from agentd.definitions import catalog
-from agentd.definitions.catalog import Catalog, Collector, DefinitionFile, Fields, Flag, Model, Names
-from agentd.definitions.front_matter import parse
+from agentd.definitions.catalog import Catalog, Defined, DefinitionFile, Flag, Masked, Model, Names
 from agentd.errors import UsageError
 from agentd.files import path_inside
-from agentd.secrets import mask
 
 _ARGUMENT_NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 
-@dataclass(frozen=True)
-class SkillDefinition:
-    name: str
-    description: str
-    body: str
+def _hint(value: object) -> str:
+    """Turn an argument hint back into text, since YAML reads `[file]` as a list."""
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {item}" if item is not None else key for key, item in value.items())
+    return f"[{', '.join(map(_hint, value))}]" if isinstance(value, list) else str(value)
+
+
+class SkillDefinition(Defined):
+    derived = ("body", "file", "has_folder")
+    ignored_keys = ("allowed-tools", "effort", "license", "compatibility", "metadata", "version")
+
+    name: str = ""
+    description: Masked = ""
+    when_to_use: Masked = Field(default="", alias="when_to_use")
+    body: Masked
     file: DefinitionFile
     has_folder: bool
     """Whether it has a folder for supporting files. A command is a single file."""
-    argument_hint: str
+    argument_hint: Annotated[Masked, BeforeValidator(_hint)] = Field(default="", alias="argument-hint")
     arguments: tuple[str, ...]
     """Names for the arguments, in order."""
-    paths: tuple[str, ...]
-    for_model: bool
-    """Whether the model may load it."""
-    for_user: bool
+    paths: Names = []
+    disable_model_invocation: Flag = Field(default=False, alias="disable-model-invocation")
+    for_user: Flag = Field(default=True, alias="user-invocable")
     """Whether the user may start it with `/NAME`."""
-    forks: bool
-    """Whether it runs in a sub-agent, which has the type `agent` and the `model`."""
-    agent: str | None
-    model: str | None
+    context: Literal["fork", "inline"] = "inline"
+    agent: str | None = None
+    model: Model | None = None
+    hooks: object = None
+
+    @property
+    def for_model(self) -> bool:
+        return not self.disable_model_invocation
+
+    @property
+    def forks(self) -> bool:
+        """Whether it runs in a sub-agent, which has the type `agent` and the `model`."""
+        return self.context == "fork"
 
 
 Skills = Catalog[SkillDefinition]
 
 
 def read_skills(root: Path | None, config_folder: Path) -> Skills:
-    found = Collector[SkillDefinition]()
+    found = Skills()
     for file, has_folder in _files(root, config_folder, found.remarks):
         name = re.sub(r"\s", "-", file.path.parent.name if has_folder else file.stem.replace("/", ":"))
         try:
-            skill = _read_skill(file, name, has_folder, found.remarks)
-            found.add(skill.name, skill)
+            found.add(_read_skill(file, name, has_folder, found.remarks))
         except UsageError as error:
             found.add_broken(file, name, error)
-    return Catalog(*found.result())
+    return found
 
 
 def skill_folders(root: Path | None, config_folder: Path) -> list[Path]:
@@ -71,17 +85,6 @@ def _files(root: Path | None, config_folder: Path, remarks: list[str]) -> Iterat
         yield from ((file, True) for file in catalog.markdown_in(folder / "skills", repository, remarks, "skill.md"))
 
 
-def _hint(value: object) -> object:
-    """Turn an argument hint back into text, since YAML reads `[file]` as a list."""
-    return f"[{', '.join(map(_item, value))}]" if isinstance(value, list) else _item(value)
-
-
-def _item(value: object) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key}: {item}" if item is not None else key for key, item in value.items())
-    return str(value)
-
-
 def _argument_names(written: object, source: str, remarks: list[str]) -> tuple[str, ...]:
     """Read the names in `arguments`. Other programs describe each with an object, of which only the name is used."""
     items = written.replace(",", " ").split() if isinstance(written, str) else written
@@ -93,46 +96,18 @@ def _argument_names(written: object, source: str, remarks: list[str]) -> tuple[s
     return usable
 
 
-class _SkillFields(Fields):
-    ignored_keys = ("allowed-tools", "effort", "license", "compatibility", "metadata", "version")
-
-    name: str = ""
-    description: str = ""
-    when_to_use: str = Field(default="", alias="when_to_use")
-    argument_hint: Annotated[str, BeforeValidator(_hint)] = Field(default="", alias="argument-hint")
-    arguments: Any = []
-    disable_model_invocation: Flag = Field(default=False, alias="disable-model-invocation")
-    user_invocable: Flag = Field(default=True, alias="user-invocable")
-    model: Model | None = None
-    context: Literal["fork", "inline"] = "inline"
-    agent: str | None = None
-    hooks: Any = None
-    paths: Names = []
-
-
 def _read_skill(file: DefinitionFile, name: str, has_folder: bool, remarks: list[str]) -> SkillDefinition:
-    values, body = parse(file.read(), file.source)
-    written = catalog.validate_fields(_SkillFields, values, file.source, remarks)
+    values, body = catalog.read_fields(SkillDefinition, file, remarks)
+    arguments = _argument_names(values.get("arguments", []), file.source, remarks)
+    values |= {"body": body, "file": file, "hasFolder": has_folder, "arguments": arguments}
+    skill = catalog.validated(SkillDefinition, values, file.source)
     if not body:
         raise UsageError(f"{file.source} holds no instructions", "Write them below the front matter.")
-    if written.hooks:
+    if skill.hooks:
         remarks.append(f"{file.source}: the hooks of a skill do not run; put them in your settings")
-    if written.context != "fork" and (written.model or written.agent):
+    if not skill.forks and (skill.model or skill.agent):
         remarks.append(f"{file.source}: `model` and `agent` apply only with `context: fork`")
-    body = mask(body)
-    description = mask(f"{written.description} {written.when_to_use}").strip() or body.partition("\n")[0].lstrip("# ")
-    return SkillDefinition(
-        name=written.name.strip() if re.fullmatch(r"\w[\w.:-]{0,63}", written.name.strip()) else name,
-        description=" ".join(description.split()),
-        body=body,
-        file=file,
-        has_folder=has_folder,
-        argument_hint=mask(written.argument_hint),
-        arguments=_argument_names(written.arguments, file.source, remarks),
-        paths=tuple(written.paths),
-        for_model=not written.disable_model_invocation,
-        for_user=written.user_invocable,
-        forks=written.context == "fork",
-        agent=written.agent,
-        model=written.model,
-    )
+    if re.fullmatch(r"\w[\w.:-]{0,63}", skill.name.strip()):
+        name = skill.name.strip()
+    description = f"{skill.description} {skill.when_to_use}".strip() or skill.body.partition("\n")[0].lstrip("# ")
+    return skill.model_copy(update={"name": name, "description": " ".join(description.split())})

@@ -7,9 +7,19 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from agentd.protocol import Depth, Severity
-from agentd.settings.context import ContextSettings, Tokens
 from agentd.settings.hooks import HookEvent, HookGroup, HttpHandler, handlers_of
-from agentd.settings.section import Address, Count, IgnorePattern, ModelName, Rule, Section, Text, VariableName, whole
+from agentd.settings.section import (
+    Address,
+    Count,
+    IgnorePattern,
+    ModelName,
+    Rule,
+    Section,
+    Text,
+    Tokens,
+    VariableName,
+    whole,
+)
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
@@ -57,6 +67,21 @@ class ProviderSettings(Section):
     """For Vertex."""
     resource: Text | None = None
     """For Foundry."""
+
+
+class ModelContext(Section):
+    model: ModelName
+    """A model id, or one of the aliases opus, sonnet and haiku."""
+    auto_compact_window: Tokens
+
+
+class ContextSettings(Section):
+    auto_compact_window: Tokens | None = None
+    """Clear and summarise as if the window were this small. A summary begins at 80% of it."""
+    models: list[ModelContext] = []
+    """Such a window for single models. The first entry that fits wins."""
+    idle_summary: bool = True
+    """Summarise a large idle chat just before its prompt cache expires."""
 
 
 class AgentSettings(Section):

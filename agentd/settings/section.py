@@ -11,10 +11,15 @@ from typing import Annotated, Any, cast
 from urllib.parse import urlsplit
 
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
 from agentd.settings.tool_names import usual_spelling
+
+SMALLEST_WINDOW = 2048
+
+_SIZE = r"^(\d+(?:\.\d+)?)([kKmM]?)$"
+_UNITS = {"": 1, "k": 1000, "m": 1_000_000}
 
 
 def describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
@@ -42,6 +47,14 @@ class Section(BaseModel):
 def whole(number: object) -> object:
     """Take 40.0 for 40, as JSON schemas do, since JSON has only one kind of number."""
     return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+def _tokens(given: object) -> object:
+    if not isinstance(given, str):
+        return whole(given)
+    if not (found := re.fullmatch(_SIZE, given.strip(), re.ASCII)):
+        raise ValueError("should be a number of tokens, such as 200000 or 200k")
+    return whole(round(float(found[1]) * _UNITS[found[2].lower()], 3))
 
 
 def _pattern(pattern: str) -> str:
@@ -94,4 +107,11 @@ IgnorePattern = Annotated[str, AfterValidator(_pattern)]
 ModelName = Annotated[str, Field(min_length=1), AfterValidator(_model_name)]
 Rule = Annotated[str, AfterValidator(_rule)]
 Text = Annotated[str, Field(min_length=1)]
+Tokens = Annotated[
+    int,
+    Field(ge=SMALLEST_WINDOW),
+    BeforeValidator(_tokens),
+    WithJsonSchema({"anyOf": [{"type": "integer", "minimum": SMALLEST_WINDOW}, {"type": "string", "pattern": _SIZE}]}),
+]
+"""The size of a window: 200000, `200k` or `1m`."""
 VariableName = Annotated[str, AfterValidator(_variable)]

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agentd.definitions.agents import Definition, read_agents
+from agentd.definitions.agents import read_agents
 from agentd.errors import UsageError
 
 HOOKS = """hooks:
@@ -55,11 +55,11 @@ memory: project"""
 
     agents = read({".agentd/agents/team/a.md": agent(fields)})
 
-    assert (agents.problems, agents.remarks) == ((), ())
-    assert agents.find("helper") == Definition(
-        *("helper", "Helps.", "Help.", ".agentd/agents/team/a.md", ("Read", "Bash(git diff *, x)", "Agent")),
-        *(("Write",), "opus", "dontAsk", 7, ("a", "b"), ("docs",), {}, True, "high", "worktree", "Begin.", 200_000),
-    )
+    assert (agents.problems, agents.remarks) == ([], [])
+    assert list(agents.find("helper").model_dump().values()) == [
+        *("helper", "Helps.", "Help.", ".agentd/agents/team/a.md", ["Read", "Bash(git diff *, x)", "Agent"]),
+        *(["Write"], "opus", "dontAsk", 7, ["a", "b"], ["docs"], {}, [], True, "high", "worktree", "Begin.", 200_000),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -68,9 +68,9 @@ memory: project"""
         ("model: inherit", "model", None),
         ("tools:", "tools", None),
         ("tools: *", "tools", None),
-        ("tools: []", "tools", ()),
-        ("tools: Read Bash(git log *) Bash(echo (a) b)", "tools", ("Read", "Bash(git log *)", "Bash(echo (a) b)")),
-        ("disallowed-tools: bash", "disallowed_tools", ("Bash",)),
+        ("tools: []", "tools", []),
+        ("tools: Read Bash(git log *) Bash(echo (a) b)", "tools", ["Read", "Bash(git log *)", "Bash(echo (a) b)"]),
+        ("disallowed-tools: bash", "disallowed_tools", ["Bash"]),
         ("max_turns: 3", "max_turns", 3),
     ],
 )
@@ -85,7 +85,7 @@ def test_later_places_win(read, user):
     agents = read({**files, ".agentd/agents/c.md": agent(name="c", prompt="agentd"), ".agentd/agents/README.md": "Hi"})
 
     assert [agents.find(name).prompt for name in ("plan", "b", "c")] == ["user", "claude", "agentd"]
-    assert len(agents.by_name) == 8 and agents.problems == ()
+    assert len(agents.by_name) == 8 and agents.problems == []
 
 
 def test_each_bad_field_is_reported_with_its_file_and_spoils_no_other(read):
@@ -122,10 +122,10 @@ def test_what_has_no_effect_is_remarked_on(read):
 
     agents = read({".claude/agents/a.md": agent(), ".claude/agents/b.md": agent(fields)})
 
-    key, tool, server, twice = agents.remarks
+    key, server, tool, twice = agents.remarks
     assert key == '.claude/agents/b.md: unknown key "modle" ("model"?)'
     assert "does not have: Raed" in tool and "mcpServers" in server and "replaces .claude/agents/a.md" in twice
-    assert agents.find("helper").mcp_servers == ("docs",)
+    assert agents.find("helper").mcp_servers == ["docs"]
 
 
 def test_a_repositorys_hooks_wait_for_trust_and_lose_it_when_they_change(read):

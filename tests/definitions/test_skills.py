@@ -50,7 +50,7 @@ def test_a_bad_skill_is_reported_and_hooks_are_remarked_on(root, user):
     skills = read_skills(root.path, user.path)
 
     assert skills.get("b").argument_hint == "[file]"
-    assert skills.remarks == (".claude/commands/b.md: the hooks of a skill do not run; put them in your settings",)
+    assert skills.remarks == [".claude/commands/b.md: the hooks of a skill do not run; put them in your settings"]
     with pytest.raises(UsageError, match=r'\.claude/commands/a\.md: "context" should be'):
         skills.get("a")
 

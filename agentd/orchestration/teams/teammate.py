@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import replace
 
 from agentd.agent.inbox import InboxMessage
 from agentd.agent.prompting import prompt_file, quoted
@@ -62,7 +61,8 @@ def new_member(lead: AgentSession, team: str, request: AgentInput) -> Member:
 def _once_approved(definition: Definition) -> Definition:
     """Return a type as it is once the lead has approved its plan: out of plan mode, if it has tools that write."""
     writes = definition.tools is None or any(traits_of(split_rule(rule)[0]).writes for rule in definition.tools)
-    return replace(definition, permission_mode=None) if writes and definition.permission_mode == "plan" else definition
+    is_held_back = writes and definition.permission_mode == "plan"
+    return definition.model_copy(update={"permission_mode": None}) if is_held_back else definition
 
 
 class Teammate:
