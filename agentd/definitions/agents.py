@@ -85,7 +85,7 @@ class Agents(Catalog[Definition]):
     def subagents(self) -> Agents:
         """The types that can be sub-agents. The built-in orchestrator can only be a main agent."""
         able = {name: entry for name, entry in self.entries.items() if entry is not _built_in()[ORCHESTRATOR]}
-        return replace(self, entries=able)
+        return Agents(able, self.problems, self.remarks)
 
 
 def read_agents(root: Path | None, config_folder: Path, trusted: frozenset[str]) -> Agents:

@@ -7,15 +7,18 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from agentd.definitions.catalog import as_list
-from agentd.definitions.front_matter import parse
-from agentd.definitions.rule_sources import Sources
+from agentd.definitions.catalog import MAX_FILES, as_list, markdown_in
+from agentd.definitions.front_matter import decoded, parse
+from agentd.encoding import decode
 from agentd.errors import UsageError
-from agentd.git.repository import Repository
+from agentd.files import path_inside
+from agentd.git.diff import MAX_FILE_BYTES, SUBMODULE, SYMLINK
+from agentd.git.repository import Repository, Unfetched
 from agentd.secrets import mask
 
 MAX_ALWAYS_CHARS = 100_000
@@ -23,6 +26,8 @@ MAX_PATH_CHARS = 40_000
 _MAX_HOPS = 4
 _MAX_IMPORTS = 100
 _MAX_PATTERNS = 1000
+_MAX_LINKS = 16
+_FOLDER = "40000"
 
 _CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _RULE_FOLDERS = (".claude/rules", ".agentd/rules")
@@ -36,9 +41,21 @@ _IMPORT = re.compile(r"(?<![^\s(*_])@((?:\\ |[^\s#])+)")
 class Rules:
     """The rules files. Each mapping goes from a file's name to its masked text, with the most general first."""
 
-    def __init__(self, sources: Sources, config_folder: Path | None, for_review: bool) -> None:
-        self._sources, self._for_review = sources, for_review
-        self._read, self._in_folder = cache(sources.read), cache(self._folder_files)
+    def __init__(
+        self,
+        repository: Repository,
+        commit: str,
+        *,
+        checkout: Path | None = None,
+        config_folder: Path | None = None,
+        for_review: bool = False,
+        hides: Callable[[str], bool] = lambda path: False,
+    ) -> None:
+        """Read a commit's rules. `checkout` adds the files that the commit lacks, which a review does not want."""
+        if for_review:
+            checkout = config_folder = None
+        self._sources, self._for_review = _Sources(repository, commit, checkout, hides), for_review
+        self._read, self._in_folder = cache(self._sources.read), cache(self._folder_files)
         self._loaded = cache(self._with_imports)
         self._scoped: list[tuple[GitIgnoreSpec, str]] = []
         self._bodies: dict[str, str] = {}
@@ -147,21 +164,6 @@ class Rules:
         return fitted
 
 
-def read_rules(
-    repository: Repository,
-    commit: str,
-    *,
-    checkout: Path | None = None,
-    config_folder: Path | None = None,
-    for_review: bool = False,
-    hides: Callable[[str], bool] = lambda path: False,
-) -> Rules:
-    """Read a commit's rules. `checkout` adds the files that the commit lacks, which a review does not want."""
-    if for_review:
-        checkout = config_folder = None
-    return Rules(Sources(repository, commit, checkout, hides), config_folder, for_review)
-
-
 def is_rules_file(path: str) -> bool:
     """Tell by its name whether a file holds rules. A file that is only imported is not recognised."""
     in_folder = path.startswith(tuple(f"{folder}/" for folder in _RULE_FOLDERS)) and path.endswith(".md")
@@ -188,3 +190,106 @@ def _scope(text: str, name: str) -> tuple[GitIgnoreSpec | None, str]:
         return GitIgnoreSpec.from_lines(patterns) if patterns else None, body
     except (ValueError, re.error) as error:
         raise UsageError(f'{name}: "paths" should hold gitignore patterns') from error
+
+
+class _Sources:
+    """Reads rules files. A relative path is in the repository and cannot leave it; an absolute one is the user's."""
+
+    def __init__(
+        self, repository: Repository, commit: str, checkout: Path | None, hides: Callable[[str], bool]
+    ) -> None:
+        self._repository, self._checkout, self._hides = repository, checkout, hides
+        self._root = repository.tree(commit)
+        self._entries = cache(repository.entries)
+        self.remarks: list[str] = []
+
+    def read(self, path: str) -> tuple[str, str] | None:
+        """Return the path that a file's links lead to, and its unmasked text."""
+        try:
+            return _on_disk(path, path) if os.path.isabs(path) else self._in_project(path)
+        except Unfetched:
+            self.remarks.append(f"{path}: left out: this partial clone lacks it, and git could not fetch it")
+            return None
+
+    def _in_project(self, path: str) -> tuple[str, str] | None:
+        real, mode, blob = self._look_up(path)
+        if not mode and self._checkout and os.path.lexists(self._checkout / path):
+            # An ignored file may hold secrets, so an import or a link can only bring in one that is Markdown.
+            target = path_inside(self._checkout, self._checkout / path)
+            real, mode = (str(target), "file") if target and target.suffix.lower() == ".md" else ("", "")
+        if not real:
+            self.remarks.append(f"{path}: left out: it does not lead to a rules file in the repository")
+        elif mode and (self._hides(path) or self._hides(real)):
+            self.remarks.append(f"{path}: left out: a Read rule covers it")
+        elif mode == "file" and self._checkout:
+            return _on_disk(real, self._checkout / real)
+        elif mode not in ("", _FOLDER, SUBMODULE):
+            info = self._repository.info(blob)
+            if info and info.size <= MAX_FILE_BYTES:
+                return _text(real, self._repository.read(blob))
+            return _text(real, self._repository.git.first_bytes(MAX_FILE_BYTES, "cat-file", "blob", blob)[0])
+        return None
+
+    def markdown_in(self, folder: str) -> list[str]:
+        if os.path.isabs(folder):
+            return [file.source for file in markdown_in(Path(folder), None, self.remarks)]
+        paths = set(islice(self._committed(folder, set()), MAX_FILES))
+        if self._checkout:
+            paths |= {file.source for file in markdown_in(self._checkout / folder, self._checkout, self.remarks)}
+        return sorted(paths)
+
+    def _committed(self, folder: str, seen: set[str]) -> Iterator[str]:
+        """Yield the commit's Markdown files below a folder. `seen` stops a circle of links."""
+        real, mode, tree = self._look_up(folder)
+        if mode != _FOLDER or real in seen or len(seen) > MAX_FILES:
+            return
+        seen.add(real)
+        for name in self._entries(tree):
+            if not name.lower().endswith(".md"):
+                yield from self._committed(f"{folder}/{name}", seen)
+            elif name.lower() != "readme.md" and not name.startswith("."):
+                yield f"{folder}/{name}"
+
+    def _look_up(self, path: str) -> tuple[str, str, str]:
+        """Follow a path and its links in the commit, and return the real path, the mode and the object's id.
+
+        The mode is empty if the file is missing. The path is empty too if it leaves the repository.
+        """
+        waiting, links = path.split("/"), 0
+        trail = [("", _FOLDER, self._root)]
+        while waiting:
+            name, (folder, mode, tree) = waiting.pop(0), trail[-1]
+            if name in ("", "."):
+                continue
+            if name == "..":
+                trail.pop()
+                if not trail:
+                    return "", "", ""
+            elif not (entry := self._entries(tree).get(name) if mode == _FOLDER else None):
+                return path, "", ""
+            elif entry[0] != SYMLINK:
+                trail.append((posixpath.join(folder, name), *entry))
+            else:
+                target = os.fsdecode(self._repository.read(entry[1])[:4096])
+                if (links := links + 1) > _MAX_LINKS or target.startswith("/"):
+                    return "", "", ""
+                waiting[:0] = target.split("/")
+        real, mode, found = trail[-1]
+        return real or ".", mode, found
+
+
+def _on_disk(name: str, file: str | Path) -> tuple[str, str] | None:
+    if not os.path.isfile(file):
+        return None
+    try:
+        with open(file, "rb") as opened:
+            return _text(name, opened.read(MAX_FILE_BYTES))
+    except OSError as error:
+        return name, f"[This file was left out: {error.strerror}.]"
+
+
+def _text(name: str, data: bytes) -> tuple[str, str] | None:
+    """Decode a file. For a huge one, `data` is only its start, which is still more than the rules have room for."""
+    if len(data) == MAX_FILE_BYTES:  # It may end in the middle of a character.
+        data = next((start for cut in range(4) if not decode(start := data[: len(data) - cut]).is_guess), data)
+    return None if "\0" in (text := decoded(data, guess=True)) else (name, text)

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 
 from agentd.agent.budget import Budget
 from agentd.agent.stops import failure
-from agentd.definitions.rules import read_rules
+from agentd.definitions.rules import Rules
 from agentd.doctor.sandbox import sandbox
 from agentd.errors import EXIT_USAGE, AgentdError
 from agentd.jobs.session import ClientSession
@@ -77,7 +77,7 @@ def _about_rules(client: ClientSession, settings: Settings) -> tuple[str, ...]:
     repository, config = client.daemon.repository, client.config_folder
     try:
         commit, hides = snapshot(repository, client.checkout, {}), client.permission_rules(settings).hides
-        return read_rules(repository, commit, checkout=client.root, config_folder=config, hides=hides).remarks
+        return Rules(repository, commit, checkout=client.root, config_folder=config, hides=hides).remarks
     except AgentdError as error:
         return (f"they cannot be read: {error.message}",)
 

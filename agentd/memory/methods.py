@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from agentd.errors import UsageError, sole_match
 from agentd.jobs.session import ClientSession
@@ -16,29 +16,29 @@ from agentd.terminal import one_line
 
 
 async def listed(client: ClientSession, _: Nothing) -> Answer[list[Note]]:
-    memory, problems = memory_of(client), list[str]()
-    notes = await asyncio.to_thread(lambda: checked(memory.listed(problems), memory.read))
-    rows = [(note.id, note.kind, _standing(note), _places(note), note.title) for note in notes]
+    memory = memory_of(client)
+    notes = await asyncio.to_thread(lambda: checked(memory.listed(), memory.read))
+    rows = list(map(_row, notes))
     text = client.style.table(("ID", "KIND", "STATE", "CITES", "TITLE"), rows) if rows else "No notes."
     if waiting := await asyncio.to_thread(memory.inbox):
         text += f"\nWaiting in `agentd memory inbox`: {len(waiting)}."
-    return _answer(notes, text, problems)
+    return _answer(notes, text, memory.problems)
 
 
 async def search(client: ClientSession, request: SearchNotesRequest) -> Answer[list[Note]]:
     if not request.query.strip():
         raise UsageError("there is nothing to search for", "Give some words, or a file's path.")
-    problems = list[str]()
-    notes = await asyncio.to_thread(memory_of(client).search, request.query, problems=problems)
-    return _answer(notes, _in_full(notes, client.style) or "No note matches.", problems)
+    memory = memory_of(client)
+    notes = await asyncio.to_thread(memory.search, request.query)
+    return _answer(notes, _in_full(notes, client.style) or "No note matches.", memory.problems)
 
 
 async def inbox(client: ClientSession, _: Nothing) -> Answer[list[Note]]:
-    memory, problems = memory_of(client), list[str]()
-    notes = await asyncio.to_thread(lambda: checked(memory.inbox(problems), memory.read))
+    memory = memory_of(client)
+    notes = await asyncio.to_thread(lambda: checked(memory.inbox(), memory.read))
     advice = "`agentd memory accept ID` keeps a note, and `agentd memory forget ID` drops it."
     text = f"{_in_full(notes, client.style)}\n\n{advice}" if notes else "The inbox is empty."
-    return _answer(notes, text, problems)
+    return _answer(notes, text, memory.problems)
 
 
 async def add(client: ClientSession, request: AddNoteRequest) -> Answer[Note]:
@@ -75,16 +75,14 @@ def _chosen(client: ClientSession, request: NotesRequest) -> list[Note]:
     return [known[id] for id in ids]
 
 
-def _answer(notes: list[Note], text: str, problems: Sequence[str] = ()) -> Answer[list[Note]]:
-    return Answer(value=notes, text=text, warnings=[*map(one_line, problems)])
+def _answer(notes: list[Note], text: str, problems: Iterable[str] = ()) -> Answer[list[Note]]:
+    return Answer(value=notes, text=text, warnings=sorted(map(one_line, problems)))
 
 
-def _standing(note: Note) -> str:
-    return "stale" if note.stale and note.state == "accepted" else note.state
-
-
-def _places(note: Note) -> str:
-    return "-" if not note.cites else place(note.cites[0]) + f" +{len(note.cites) - 1}" * (len(note.cites) > 1)
+def _row(note: Note) -> tuple[str, ...]:
+    state = "stale" if note.stale and note.state == "accepted" else note.state
+    places = place(note.cites[0]) + f" +{len(note.cites) - 1}" * (len(note.cites) > 1) if note.cites else "-"
+    return note.id, note.kind, state, places, note.title
 
 
 def _in_full(notes: Sequence[Note], style: Style) -> str:

@@ -1,4 +1,4 @@
-"""One note as a Markdown file, and as text for a model."""
+"""Notes as Markdown files, on disk or in a commit, and as text for a model."""
 
 from __future__ import annotations
 
@@ -6,11 +6,15 @@ import hashlib
 import os
 import re
 import textwrap
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 
 from agentd.agent.prompting import quoted
 from agentd.definitions import front_matter
 from agentd.errors import UsageError
+from agentd.git.repository import Repository, Unfetched
 from agentd.memory.citations import citation, place
 from agentd.protocol import NOTE_KINDS, Citation, Note
 from agentd.secrets import mask
@@ -26,9 +30,53 @@ _TITLE_CHARS = 100
 _SHOWN_CHARS = 2000
 
 
-def id_of(name: str) -> str:
-    """Derive a note's id from its file's name, so that it outlasts edits and a hand-written note has one too."""
-    return hashlib.sha256(os.fsencode(name)).hexdigest()[:8]
+def files_in(folder: Path, problems: set[str]) -> dict[str, bytes]:
+    """Read a folder's notes, by name. No link is followed, as a clone could bring one to any file of the user's."""
+    files: dict[str, bytes] = {}
+    for path in sorted(folder.rglob("[!.]*")):
+        if path.is_symlink():
+            problems.add(f"{path} is a link. Put the note itself there.")
+        elif _is_note(name := path.relative_to(folder).as_posix()) and path.is_file():
+            if len(files) == MAX_NOTES:
+                problems.add(f"{folder} holds over {MAX_NOTES:,} notes. Forget some.")
+                break
+            try:
+                with path.open("rb") as file:
+                    files[name] = file.read(MAX_NOTE_BYTES + 1)
+            except OSError as error:
+                problems.add(f"cannot read {path}: {error.strerror}.")
+    return files
+
+
+def committed(repository: Repository, commit: str) -> Mapping[str, bytes]:
+    info = repository.info(f"{commit}:{FOLDER}")
+    with suppress(Unfetched):  # Offline, a partial clone does without the notes that it lacks.
+        return _in_tree(repository, info.id) if info and info.type == "tree" else {}
+    return {}
+
+
+def notes_folder(root: Path | None) -> Path:
+    if root is None:
+        raise UsageError("a bare repository has no place for notes", "Run this in a checkout.")
+    for path in ((root / FOLDER).parent, root / FOLDER):
+        if path.is_symlink():
+            raise UsageError(f"{path.relative_to(root)} is a link", "Notes are kept only in a real folder.")
+    return root / FOLDER
+
+
+def _is_note(name: str) -> bool:
+    return name.lower().endswith((".md", ".markdown")) and "/." not in f"/{name}"
+
+
+@lru_cache(4)
+def _in_tree(repository: Repository, tree: str) -> Mapping[str, bytes]:
+    files: dict[str, bytes] = {}
+    for row in repository.git.text("ls-tree", "-r", "-z", tree).split("\0")[:-1]:
+        entry, _, name = row.partition("\t")
+        is_wanted = entry.startswith("100") and _is_note(name) and len(files) < MAX_NOTES
+        if is_wanted and (info := repository.info(entry.split()[2])) and info.size <= MAX_NOTE_BYTES:
+            files[name] = repository.read(info.id)
+    return files
 
 
 def headline(text: str) -> str:
@@ -58,7 +106,9 @@ def parse(name: str, data: bytes) -> Note:
         raise UsageError(f"{path}: {error.message}", error.hint) from error
     if len(cited) > MAX_CITES:
         raise UsageError(f"{path} has over {MAX_CITES} citations", "Split it.")
-    named = {"id": id_of(name), "name": name, "kind": kind, "title": headline(title or text), "text": text}
+    # The id comes from the file's name, so that it outlasts edits and a hand-written note has one too.
+    note_id = hashlib.sha256(os.fsencode(name)).hexdigest()[:8]
+    named = {"id": note_id, "name": name, "kind": kind, "title": headline(title or text), "text": text}
     return Note.model_validate(named | {"cites": cited, "by": headline(by) or None, "finding": finding or None})
 
 

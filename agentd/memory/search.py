@@ -20,14 +20,11 @@ def ranked(notes: Sequence[Note], query: str) -> list[Note]:
     rows = [(note.title, " ".join([note.kind, *(c.path for c in note.cites)]), note.text) for note in notes]
     with closing(sqlite3.connect(":memory:")) as index:
         index.execute("CREATE VIRTUAL TABLE notes USING fts5(title, labels, text, tokenize = 'porter unicode61')")
-        index.executemany("INSERT INTO notes VALUES (?, ?, ?)", ([*map(_storable, row)] for row in rows))
+        # A path need not be UTF-8.
+        storable = ([text.encode(errors="replace").decode() for text in row] for row in rows)
+        index.executemany("INSERT INTO notes VALUES (?, ?, ?)", storable)
         search = "SELECT rowid - 1 FROM notes WHERE notes MATCH ? ORDER BY bm25(notes, 3, 2, 1)"
         found = [number for (number,) in index.execute(search, (" OR ".join(f'"{word}"' for word in words),))]
     # For a part of a longer name, and for scripts that have no spaces between words.
     found += [number for number, row in enumerate(rows) if query.strip().casefold() in " ".join(row).casefold()]
     return [notes[number] for number in dict.fromkeys(found)]
-
-
-def _storable(text: str) -> str:
-    """Return a text that SQLite can store. A path need not be UTF-8."""
-    return text.encode(errors="replace").decode()

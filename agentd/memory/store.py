@@ -16,7 +16,7 @@ from agentd.files import path_inside, write
 from agentd.git.diff import MAX_FILE_BYTES
 from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
-from agentd.memory import folders, notes
+from agentd.memory import notes
 from agentd.memory.citations import checked, citation, recorded
 from agentd.memory.notes import FOLDER, MAX_CITES, MAX_NOTES
 from agentd.memory.search import ranked
@@ -28,6 +28,7 @@ from agentd.terminal import counted
 MAX_INBOX = 200
 MAX_TEXT_CHARS = 12_000
 _MAX_FORGOTTEN = 5000
+_MAX_FOUND = 10
 
 _changing = threading.RLock()
 
@@ -40,23 +41,23 @@ class Memory:
         self._inbox = state_folder / "memory" / "inbox"
         self._forgotten_file = state_folder / "memory" / "forgotten"
         self._trust = trust
+        self.problems: set[str] = set()
+        """What is wrong with each file that it has had to skip."""
 
-    def listed(self, problems: list[str] | None = None) -> list[Note]:
-        """Return the notes in the checkout. What cannot be read is added to `problems`."""
-        problems = [] if problems is None else problems
-        found, forgotten = _parsed(self._files(problems), problems), self._forgotten()
+    def listed(self) -> list[Note]:
+        """Return the notes in the checkout, with those that were forgotten."""
+        found, forgotten = _parsed(self._files(), self.problems), self._forgotten()
         return [note.model_copy(update={"state": "forgotten"}) if note.id in forgotten else note for note in found]
 
-    def accepted(self, problems: list[str] | None = None) -> list[Note]:
-        return [note for note in self.listed(problems) if note.state == "accepted"]
+    def accepted(self) -> list[Note]:
+        return [note for note in self.listed() if note.state == "accepted"]
 
-    def inbox(self, problems: list[str] | None = None) -> list[Note]:
-        problems = [] if problems is None else problems
-        waiting = _parsed(folders.files_in(self._inbox, problems), problems)
+    def inbox(self) -> list[Note]:
+        waiting = _parsed(notes.files_in(self._inbox, self.problems), self.problems)
         return [note.model_copy(update={"state": "proposed"}) for note in waiting]
 
-    def search(self, query: str, limit: int = 10, problems: list[str] | None = None) -> list[Note]:
-        return checked(ranked(self.accepted(problems), query)[:limit], self.read)
+    def search(self, query: str) -> list[Note]:
+        return checked(ranked(self.accepted(), query)[:_MAX_FOUND], self.read)
 
     def introduction(self) -> str:
         """Return what an agent's system prompt says about the notes."""
@@ -104,7 +105,7 @@ class Memory:
                 kept = self._keep(Path(note.name).name, notes.content(note))
                 (self._inbox / note.name).unlink(missing_ok=True)
                 return kept
-            file = folders.notes_folder(self._root) / note.name
+            file = notes.notes_folder(self._root) / note.name
             data = file.read_bytes()
             if not all(cited.seen for cited in note.cites):
                 fields, body = front_matter.parse(data, note.name)
@@ -120,7 +121,7 @@ class Memory:
                 return
             # Its id is remembered, because the file may still be in the base of a change or on another branch.
             self._save_forgotten([*(other for other in self._forgotten() if other != note.id), note.id])
-            (folders.notes_folder(self._root) / note.name).unlink(missing_ok=True)
+            (notes.notes_folder(self._root) / note.name).unlink(missing_ok=True)
 
     def withdraw(self, finding: str) -> list[Note]:
         """Take what a dismissal proposed out of the inbox."""
@@ -131,9 +132,9 @@ class Memory:
 
     def for_review(self, repository: Repository, base: str | None, head: str) -> tuple[list[Note], list[str]]:
         """Return the notes of the base and those that the user has vouched for, with remarks on what was left out."""
-        before = folders.committed(repository, base) if base else {}
-        after = folders.committed(repository, head)
-        here = self._files([])
+        before = notes.committed(repository, base) if base else {}
+        after = notes.committed(repository, head)
+        here = self._files()
         if not (before or after or here):
             return [], []
         trusted, forgotten = self._trust.digests(), {*self._forgotten()}
@@ -141,9 +142,9 @@ class Memory:
         for name, data in (*after.items(), *here.items()):
             if data != files.get(name) and _claim(name, data).digest in trusted:
                 files[name] = data
-        problems: list[str] = []
+        problems: set[str] = set()
         followed = [note for note in _parsed(files, problems) if note.id not in forgotten]
-        remarks = [f"Ignored: {problem}" for problem in problems[:3]]
+        remarks = [f"Ignored: {problem}" for problem in sorted(problems)[:3]]
         if brought := [name for name, data in after.items() if data not in (before.get(name), files.get(name))]:
             remarks.append(
                 f"This change adds or alters {counted(len(brought), 'note')} in {FOLDER}. "
@@ -151,16 +152,16 @@ class Memory:
             )
         return followed, remarks
 
-    def _files(self, problems: list[str]) -> dict[str, bytes]:
+    def _files(self) -> dict[str, bytes]:
         try:
-            return folders.files_in(folders.notes_folder(self._root), problems)
+            return notes.files_in(notes.notes_folder(self._root), self.problems)
         except UsageError as error:
-            problems.append(error.in_full)
+            self.problems.add(error.in_full)
             return {}
 
     def _keep(self, name: str, data: bytes) -> Note:
-        folder = folders.notes_folder(self._root)
-        if len(self._files([])) >= MAX_NOTES:
+        folder = notes.notes_folder(self._root)
+        if len(self._files()) >= MAX_NOTES:
             raise UsageError(f"{FOLDER} is full, with {MAX_NOTES:,} notes", "Forget some.")
         while os.path.lexists(folder / name):  # Perhaps the same note, which somebody has edited since.
             name = name.removesuffix(".md") + "-2.md"
@@ -186,13 +187,13 @@ class Memory:
         write(self._forgotten_file, "\n".join(ids[-_MAX_FORGOTTEN:]).encode())
 
 
-def _parsed(files: Mapping[str, bytes], problems: list[str]) -> list[Note]:
+def _parsed(files: Mapping[str, bytes], problems: set[str]) -> list[Note]:
     found = []
     for name in sorted(files):
         try:
             found.append(notes.parse(name, files[name]))
         except UsageError as error:
-            problems.append(mask(error.in_full))
+            problems.add(mask(error.in_full))
     return found
 
 

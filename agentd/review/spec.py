@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from agentd import __version__
-from agentd.definitions.rules import Rules, is_rules_file, read_rules
+from agentd.definitions.rules import Rules, is_rules_file
 from agentd.errors import UsageError
 from agentd.git.history import message
 from agentd.git.repository import Repository
@@ -122,7 +122,7 @@ def spec_for(client: ClientSession, change: Change, request: ReviewRequest) -> R
     ]:
         notes.append(_alters(altered, "change" if agreed == change.base else "branch"))
     notes += governing.notes
-    rules = read_rules(repository, source, for_review=True, hides=hides)
+    rules = Rules(repository, source, for_review=True, hides=hides)
     if rules.cut:
         notes.append(f"The rules are too long, so the review saw only the start of {', '.join(rules.cut)}.")
     leaking_commits = [commit.id for commit in change.commits if certain_secrets(message(repository, commit.id))]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from agentd.agent.tool import ToolError
 from agentd.codebase.codebase import Codebase
 from agentd.definitions.agents import Agents
-from agentd.definitions.rules import Rules, read_rules
+from agentd.definitions.rules import Rules
 from agentd.definitions.skills import Skills
 from agentd.jobs.context import JobContext
 from agentd.mcp.servers import JobServers
@@ -87,7 +87,7 @@ class JobAgents:
 
         def load() -> Baseline:
             context, client = self.context, self.context.client
-            rules = read_rules(
+            rules = Rules(
                 context.repository,
                 commit,
                 checkout=client.root,

@@ -7,12 +7,11 @@ from typing import Any
 
 from agentd.secrets.excuses import excuse
 from agentd.secrets.files import CREDENTIAL, credential_values, holds_credentials
-from agentd.secrets.keys import KEY_LINE, PRIVATE_KEY, private_keys
+from agentd.secrets.forms import KEY_LINE, PRIVATE_KEY, secrets_by_form
 from agentd.secrets.known import SHORTEST_WORD, known_secrets
 from agentd.secrets.looks import is_plain, looks_random
 from agentd.secrets.secret import MASK_PREFIX, Secret, label, merged
 from agentd.secrets.values import named_values, names_a_secret
-from agentd.secrets.vendors import vendor_tokens
 
 __all__ = [
     "CREDENTIAL",
@@ -45,7 +44,7 @@ def find_secrets(text: str, path: str = "") -> list[Secret]:
 
 def _search(text: str, path: str) -> list[Secret]:
     lowered = _lowered(text)
-    found = [*vendor_tokens(text, lowered), *private_keys(text, lowered), *named_values(text, lowered)]
+    found = [*secrets_by_form(text, lowered), *named_values(text, lowered)]
     if holds_credentials(path):
         found += (secret for _, secret in credential_values(text, path))
     return merged(found)
@@ -57,10 +56,7 @@ _search_once = lru_cache(maxsize=64)(_search)
 
 def certain_secrets(text: str) -> list[Secret]:
     """List only the vendors' tokens and the private keys, which takes less time than finding all."""
-    lowered = _lowered(text)
-    return [
-        secret for secret in merged([*vendor_tokens(text, lowered), *private_keys(text, lowered)]) if secret.certain
-    ]
+    return [secret for secret in merged(secrets_by_form(text, _lowered(text))) if secret.certain]
 
 
 def with_known(text: str, secrets: Iterable[Secret]) -> list[Secret]:

@@ -2,7 +2,7 @@
 
 import re
 
-from agentd.secrets.keys import PRIVATE_KEY
+from agentd.secrets.forms import PRIVATE_KEY
 from agentd.secrets.looks import looks_random
 from agentd.secrets.secret import Secret
 

@@ -2,7 +2,7 @@
 
 import re
 
-_PLACEHOLDER = re.compile(
+PLACEHOLDER = re.compile(
     r"xxxx|XXXX|\*\*\*|\.\.\.|(.)\1{7}|(?<![A-Za-z])(?:your|YOUR|fake|FAKE)"
     r"|(?i:example|sample|placeholder|redacted|dummy|change[_-]?(?:me|it|this)|replace[_-]?me)"
 )
@@ -21,7 +21,7 @@ _ALPHABET = re.compile("abcdef(?:g|123)|0?1234567|ABCDEFG")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\w./:-]+")
 _SEGMENT = re.compile(r"[^_./:-]+")
 _WORD = re.compile(r"(?=.*[aeiouy])(?!.*[^aeiouy]{4})(?!.*q[^u])[a-z]{4,}", re.IGNORECASE)
-_HEX = re.compile(r"(?=.*\d)(?=.*[a-f])(?:0x)?[0-9a-f-]{16,}", re.IGNORECASE)
+HEX = re.compile(r"(?=.*\d)(?=.*[a-f])(?:0x)?[0-9a-f-]{16,}", re.IGNORECASE)
 _LOWERCASE_PATH = re.compile(r"[a-z\d_.@-]*(?:/[a-z\d_.@-]*)+")
 _LONG_RUN = re.compile(r"[A-Za-z\d+/]{14,}")
 # Two neighbours that words seldom have: a letter and a digit, a rare letter, or consonants that do not go together.
@@ -33,21 +33,11 @@ _WORDS_OR_NUMBER = re.compile(r"[A-Za-z_./:@ -]*|[\d.:-]*")
 _JUDGED_CHARS = 256
 
 
-def is_placeholder(value: str) -> bool:
-    return bool(_PLACEHOLDER.search(value))
-
-
 def is_stand_in(value: str) -> bool:
     """Say whether this is what documentation or a template writes in place of a secret."""
     value = value[:_JUDGED_CHARS]
-    return is_placeholder(value) or bool(
-        _TEMPLATE.search(value) or _STOCK_PASSWORD.fullmatch(value) or _ALPHABET.search(value)
-    )
-
-
-def is_hex(value: str) -> bool:
-    """Tell whether a value is hexadecimal, as hashes and ids are as often as secrets."""
-    return bool(_HEX.fullmatch(value))
+    is_made_up = PLACEHOLDER.search(value) or _STOCK_PASSWORD.fullmatch(value) or _ALPHABET.search(value)
+    return bool(is_made_up or _TEMPLATE.search(value))
 
 
 def looks_random(value: str) -> bool:
@@ -56,7 +46,7 @@ def looks_random(value: str) -> bool:
     Entropy cannot tell: at these lengths an identifier has as many different characters as a key.
     """
     value = value[:_JUDGED_CHARS]
-    if is_hex(value):
+    if HEX.fullmatch(value):
         return True
     if _LOWERCASE_PATH.fullmatch(value):
         return any(map(looks_random, value.split("/")))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from enum import Enum
 from functools import lru_cache
 
-from agentd.secrets.looks import is_hex, is_stand_in, looks_random
+from agentd.secrets.looks import HEX, is_stand_in, looks_random
 from agentd.secrets.secret import MASK_PREFIX, Secret
 
 
@@ -225,7 +225,8 @@ def _generated_values(text: str, first: int, last: int, name_start: int) -> Iter
             continue
         if _IN_AN_ADDRESS.search(before + whole[0][:2]) and not _WEBHOOK.search(before + whole[0]):
             continue
-        if not is_hex(whole[0]) or (start > name_start and before.rstrip().endswith(("'", '"', "=", ":", ">"))):
+        is_assigned = start > name_start and before.rstrip().endswith(("'", '"', "=", ":", ">"))
+        if is_assigned or not HEX.fullmatch(whole[0]):  # Hashes and ids are hexadecimal as often as secrets are.
             yield Secret(start, first, "secret value")
 
 

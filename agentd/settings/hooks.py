@@ -33,6 +33,8 @@ TOOL_EVENTS: tuple[HookEvent, ...] = ("PreToolUse", "PermissionRequest", "PostTo
 class _Handler(Section):
     condition: Rule | None = Field(default=None, alias="if")
     """A permission rule. The handler runs only for tool calls that match it."""
+    timeout: float = Field(default=600, gt=0)
+    """In seconds."""
 
 
 class CommandHandler(_Handler):
@@ -43,8 +45,6 @@ class CommandHandler(_Handler):
     """With these, no shell is involved."""
     background: bool = Field(default=False, alias="async")
     """Do not wait for it. It decides nothing."""
-    timeout: float = Field(default=600, gt=0)
-    """In seconds."""
     sandbox: bool = True
     """With false, it runs with all your rights, and so does any code of the agent's that it starts."""
 
@@ -60,8 +60,6 @@ class HttpHandler(_Handler):
     headers: dict[str, str] = {}
     allowed_env_vars: list[VariableName] = []
     """The variables that `headers` may use, as $NAME or ${NAME}."""
-    timeout: float = Field(default=600, gt=0)
-    """In seconds."""
 
 
 class _ModelHandler(_Handler):
@@ -73,13 +71,11 @@ class _ModelHandler(_Handler):
 class PromptHandler(_ModelHandler):
     type: Literal["prompt"]
     timeout: float = Field(default=30, gt=0)
-    """In seconds."""
 
 
 class AgentHandler(_ModelHandler):
     type: Literal["agent"]
     timeout: float = Field(default=60, gt=0)
-    """In seconds."""
 
 
 Handler = CommandHandler | HttpHandler | PromptHandler | AgentHandler

@@ -47,7 +47,7 @@ class Layer:
                 own[key] = [item for item in value if item not in others.get(key, ())]
             elif key not in others or value != others[key]:
                 own[key] = value
-        return replace(self, values=_nest(own))
+        return replace(self, values=nest(own))
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,6 @@ def read_layers(env: Mapping[str, str], root: Path | None, rule_files: Sequence[
 
 def repository_layer(name: str, data: bytes, shown_as: str) -> Layer:
     """Parse one of a repository's settings files. `name` is one of REPOSITORY_FILES."""
-    if not data:
-        return Layer(name, {}, True)
     if name.startswith(".claude/"):
         values, remarks = parse_claude(data, shown_as)
         return Layer(name, values, True, remarks)
@@ -110,17 +108,17 @@ def repository_layer(name: str, data: bytes, shown_as: str) -> Layer:
 def committed_layer(name: str, data: bytes) -> Layer:
     """Parse as much of a committed file as is valid, since nobody can mend an old commit."""
     try:
-        values, remarks = (
-            parse_claude(data, name) if name.startswith(".claude/") else valid_part(load(data, name), name)
-        )
+        if name.startswith(".claude/"):
+            return Layer(name, parse_claude(data, name)[0], True)
+        values, remarks = valid_part(load(data, name), name)
     except UsageError as error:
-        return Layer(name, {}, True, (error.message,))
-    return Layer(name, values, True, () if name.startswith(".claude/") else remarks)
+        values, remarks = {}, (error.message,)
+    return Layer(name, values, True, remarks)
 
 
 @lru_cache(maxsize=32)
 def _parse_own(data: bytes, name: str) -> Values:
-    """Parse one of agentd's own settings files."""
+    """Parse one of agentd's own settings files. The result is cached, so the caller must not change it."""
     values = parse(data, name)
     refuse_unmatchable_rules(values, name)
     return values
@@ -132,7 +130,7 @@ def agent_flags(request: AgentRequest) -> dict[str, Any]:
 
 def flag_layer(flags: dict[str, Any]) -> Layer:
     """Make the layer of the command line. `flags` maps dotted keys to values, or to None for a flag not given."""
-    values = _nest({key: value for key, value in flags.items() if value is not None})
+    values = nest({key: value for key, value in flags.items() if value is not None})
     validate(values, "the command line")
     return Layer("the command line", values)
 
@@ -169,7 +167,7 @@ def merge(layers: Sequence[Layer], trusted: frozenset[str]) -> Merged:
                 merged[key] = [*merged.get(key, ()), *new]
     if merged["disableAllHooks"]:
         merged = {key: value for key, value in merged.items() if not key.startswith("hooks.")}
-    return Merged(validate(_nest(merged), "settings"), tuple(untrusted), layers)
+    return Merged(validate(nest(merged), "settings"), tuple(untrusted), layers)
 
 
 def _adds_up(key: str, value: Any) -> bool:
@@ -201,7 +199,7 @@ def _permitted(key: str, asked: Any, current: Any, chosen: Values, granted: Call
     return current if asked and not items else [*kept, *items]
 
 
-def _nest(flat: dict[str, Any]) -> Values:
+def nest(flat: dict[str, Any]) -> Values:
     nested: Values = {}
     for key, value in flat.items():
         *sections, name = key.split(".")

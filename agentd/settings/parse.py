@@ -6,7 +6,6 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -40,9 +39,8 @@ def read_bytes(path: Path) -> bytes:
         raise UsageError(f"cannot read {path}: {error.strerror}", "Make it a readable file, or remove it.") from error
 
 
-@lru_cache(maxsize=32)
 def parse(data: bytes, name: str) -> Values:
-    """Parse and validate a settings file. The result is cached, so the caller must not change it."""
+    """Parse and validate a settings file."""
     values = load(data, name)
     validate(values, name)
     return values

@@ -16,7 +16,7 @@ from tree_sitter import Language, Node, Parser
 from agentd.encoding import decode_unicode
 from agentd.errors import AgentdError, UsageError
 from agentd.files import path_inside, replacing
-from agentd.settings.layers import LOCAL_FILE, exclude_local_file
+from agentd.settings.layers import LOCAL_FILE, exclude_local_file, nest
 from agentd.settings.parse import parse, read_bytes, validate
 from agentd.settings.trust import Claim, TrustFile, flatten
 
@@ -48,28 +48,24 @@ def add_to_list(root: Path, common_dir: Path, key: str, items: Sequence[str], tr
             try:
                 if not path.exists():
                     exclude_local_file(common_dir)
-                _replace(path, after)
+                path.parent.mkdir(exist_ok=True)
+                with replacing(path, mode=stat.S_IMODE(path.stat().st_mode) if path.exists() else None) as file:
+                    file.write(after)
             except OSError as error:
                 raise AgentdError(f"cannot write {error.filename}: {error.strerror}", "Make it writable.") from error
         trust.add(Claim(LOCAL_FILE, key, item) for item in items)
 
 
-def _replace(path: Path, data: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with replacing(path, mode=stat.S_IMODE(path.stat().st_mode) if path.exists() else None) as file:
-        file.write(data)
-
-
 def _with_items(data: bytes, key: str, items: list[str]) -> bytes:
-    saved, names = decode_unicode(data), key.split(".")
+    saved = decode_unicode(data)
     text = saved.text.encode()
     newline = found[0] if (found := re.search(rb"\r\n|\r|\n", text)) else b"\n"
     if _top(text) is None:
         gap = newline if text and not text.endswith(newline) else b""
-        text += gap + _encoded(_nested(names, items), indent=2).replace(b"\n", newline) + newline
+        text += gap + _encoded(nest({key: items}), indent=2).replace(b"\n", newline) + newline
     else:
         for item in items:
-            text = _with_item(text, names, item, newline)
+            text = _with_item(text, key.split("."), item, newline)
     return saved.encode(text.decode())
 
 
@@ -78,12 +74,9 @@ def _with_item(text: bytes, names: list[str], item: str, newline: bytes) -> byte
         return text
     while names and (member := _member(container, names[0].encode())):
         container, names = member, names[1:]
-    entry = _encoded(_nested(names, [item]))[1:-1]  # What is missing, without its outermost brackets.
+    missing = nest({".".join(names): [item]}) if names else [item]
+    entry = _encoded(missing)[1:-1]  # Without its outermost brackets.
     return _append(text, container, entry, newline)
-
-
-def _nested(names: list[str], value: object) -> object:
-    return {names[0]: _nested(names[1:], value)} if names else value
 
 
 def _encoded(value: object, indent: int | None = None) -> bytes:

@@ -45,9 +45,7 @@ async def status(client: ClientSession, request: StatusRequest) -> Answer[Status
 
 async def findings(client: ClientSession, request: FindingsRequest) -> Answer[Finding | list[Finding]]:
     """Answer with the list of findings, and say so if it may lack some because of work that is not read yet."""
-    if request.id is not None:
-        return await finding_methods.findings(client, request)
-    warning = await unread_work_warning(client)
+    warning = await unread_work_warning(client) if request.id is None else None
     answer = await finding_methods.findings(client, request)
     if warning:
         return answer.model_copy(update={"text": "\n".join([answer.text, *client.style.paragraph(warning)])})

@@ -26,13 +26,12 @@ _PUSH = {
 def status(found: Status, style: Style) -> str:
     hooks = ", ".join(found.hooks) if "pre-push" in found.hooks else style.colored("yellow", "no hook reviews a push")
     spent = f"{dollars(found.cost_today)} of {dollars(found.day_ceiling)} spent today"
+    doing = [(job, "will be tried again" if job.state == "deferred" else job.status) for job in found.jobs]
     unread = (work for work in found.unread if work.pushed or not work.here)
     sections = {
         "Review": list(_review(found, style)),
         "Push": [_push(found, style), *_first([finding_headline(finding, style) for finding in found.blocking])],
-        "Running": _first(
-            [one_line(f"{job.id} {job.kind} {job.title}: {_doing(job.state, job.status)}") for job in found.jobs]
-        ),
+        "Running": _first([one_line(f"{job.id} {job.kind} {job.title}: {words}") for job, words in doing]),
         "Findings": [_findings(found)],
         "Proposals": _first([one_line(f"{brief.id} {brief.state}: {brief.title}") for brief in found.proposals]),
         "Unread": _first(
@@ -105,10 +104,6 @@ def _findings(found: Status) -> str:
         words = "none so far"
     elsewhere = len(found.findings) - here.total()
     return f"{words}, {elsewhere} on other branches" if elsewhere else words
-
-
-def _doing(state: str, doing: str) -> str:
-    return "will be tried again" if state == "deferred" else doing
 
 
 def _extent(commits: Commits) -> str:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agentd_hooks import husky, lefthook, standby
+from agentd_hooks import lefthook, standby
 from agentd_hooks.files import PATH_SETTING, is_framework, read
-from agentd_hooks.managers import HookLocation, git
+from agentd_hooks.managers import HookLocation, git, husky_start_up
 
 _FRAMEWORK_CONFIGS = ("prek.toml", ".pre-commit-config.yaml", ".pre-commit-config.yml")
 _READS_INPUT = re.compile(r"\blfs pre-push\b|\b(read|xargs)\s|\bcat\s*($|[|>)])|/dev/stdin")
@@ -98,7 +98,7 @@ def _in_framework(site: HookLocation, hook: str, configured: list[str]) -> Itera
 
 def _in_husky(site: HookLocation, hook: str, scripts: Path) -> Iterator[HookCall]:
     is_set_up = site.directory == scripts / "_" and (site.directory / "h").is_file()
-    start_up = read(husky.start_up_file())
+    start_up = read(husky_start_up())
     for call in _in_shell(site, hook, str(scripts / hook), f"set -e\n{read(scripts / hook)}"):
         if not (is_set_up and '/h"' in read(site.other_hook(hook)) and os.access(site.other_hook(hook), os.X_OK)):
             yield _not_set_up(call, "husky", "npx husky")
@@ -110,20 +110,20 @@ def _in_husky(site: HookLocation, hook: str, scripts: Path) -> Iterator[HookCall
 
 def _in_lefthook(site: HookLocation, hook: str) -> Iterator[HookCall]:
     file = site.other_hook(hook)
-    for job in lefthook.jobs(site.top, hook):
-        place = str(job.script or lefthook.config_files(site.top)[0])
-        text = read(job.script) if job.script else str(job.options.get("run", ""))
+    for options, script in lefthook.jobs(site.top, hook):
+        place = str(script or lefthook.config_files(site.top)[0])
+        text = read(script) if script else str(options.get("run", ""))
         for call in _in_shell(site, hook, place, text):
             is_set_up = lefthook.is_hook(file) and os.access(file, os.X_OK)
             if is_set_up and not lefthook.can_start(file, site.top):
                 problem = "the lefthook program cannot be found"
             elif os.environ.get("LEFTHOOK") in ("0", "false"):
                 problem = "the variable LEFTHOOK turns lefthook off"
-            elif job.options.get("skip") or job.options.get("only"):
+            elif options.get("skip") or options.get("only"):
                 problem = "it is under `skip` or `only`"
-            elif hook.startswith("pre-") and not job.script:
+            elif hook.startswith("pre-") and not script:
                 problem = "lefthook skips a command, unlike a script, whenever it sees no changed files"
-            elif hook == "pre-push" and not job.options.get("use_stdin"):
+            elif hook == "pre-push" and not options.get("use_stdin"):
                 problem = "it lacks `use_stdin: true`"
             else:
                 problem = call.problem

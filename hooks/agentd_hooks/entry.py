@@ -64,7 +64,9 @@ def _run(name: str, arguments: list[str], *, skipped: bool) -> int:
             return EXIT_OK if skipped or _is_rebasing(location) else _queue(location)
         case "post-rewrite":
             return _queue(location)
-    if _restore_gate("husky") and arguments == ["pre-push"]:
+    from agentd_hooks.install import restore_gate
+
+    if restore_gate("husky") and arguments == ["pre-push"]:
         terminal.say("this push began without it, so it is stopped. Now push again.")
         return EXIT_INCOMPLETE
     return EXIT_OK
@@ -97,13 +99,11 @@ def _pre_push(location: Location, arguments: list[str], *, skipped: bool) -> int
     if arguments and (failure := _run_lfs(location, "pre-push", arguments, refs)):
         return failure
     push = _push_scope(arguments, refs)
-    if not skipped and _may_have_lost_refs(push):
-        from agentd_hooks.without_daemon import only_warns
+    has_whole_input = sys.flags.no_site or _is_set(standby.VARIABLE)  # Only our scripts start Python without `site`.
+    if not (skipped or has_whole_input):
+        from agentd_hooks import lost_refs
 
-        cause = "this push may hold refs that the hook which runs agentd has not passed on"
-        hint = "Run `agentd init`, or put agentd's command first in that hook. AGENTD_SKIP=1 skips the review once."
-        terminal.report(AgentdError(cause, hint), "not reviewed: ")
-        if not only_warns(location):
+        if lost_refs.stop_push(location, push["remote"], push["refs"]):
             return EXIT_INCOMPLETE
     if not push["refs"]:
         return EXIT_OK
@@ -114,15 +114,6 @@ def _pre_push(location: Location, arguments: list[str], *, skipped: bool) -> int
         return EXIT_OK
     address = os.environ.get("PRE_COMMIT_REMOTE_URL") or (arguments[1] if len(arguments) > 1 else push["remote"])
     return _gate(location, push | {"remote_has": commits_on_remote(push["remote"], address, push["refs"])})
-
-
-def _may_have_lost_refs(push: dict[str, Any]) -> bool:
-    is_our_script = sys.flags.no_site  # Nothing else starts Python that way.
-    if is_our_script or _is_set(standby.VARIABLE):
-        return False
-    from agentd_hooks.lost_refs import may_be_lost
-
-    return may_be_lost(push["remote"], push["refs"])
 
 
 def _push_scope(arguments: list[str], data: bytes) -> dict[str, Any]:
@@ -165,6 +156,8 @@ def _run_lfs(location: Location, hook: str, arguments: list[str], hook_input: by
     """Run Git LFS if it has no hook because ours came first, and give it one for next time. Returns its exit code."""
     if not (lfs.is_used(location.common_dir) and lfs.is_displaced(hooks_folder(), hook)):
         return EXIT_OK
+    import subprocess
+
     from agentd_hooks.install import make_room_for_lfs
 
     try:
@@ -172,7 +165,7 @@ def _run_lfs(location: Location, hook: str, arguments: list[str], hook_input: by
             terminal.write(sys.stderr, terminal.visible(f"agentd: {lfs.missed_uploads(arguments[0])}"))
     except AgentdError as error:
         terminal.report(error)
-    if exit_code := lfs.run(hook, arguments, hook_input):
+    if exit_code := subprocess.run(["git", "lfs", hook, *arguments], input=hook_input).returncode:
         terminal.say(f"this repository uses Git LFS, and `git lfs {hook}` failed.")
     return exit_code
 
@@ -182,27 +175,20 @@ def _notice_displaced_gate(location: Location) -> None:
     gate = f"{location.common_dir}/hooks/pre-push"
     by_lefthook = "call_lefthook" in read(gate)
     is_displaced = is_ours(f"{gate}.old", "pre-push") if by_lefthook else has_foreign_gate(location.common_dir)
-    if is_displaced and not standby.takes_over(location, "pre-push"):
-        _restore_gate("lefthook" if by_lefthook else None)
-
-
-def _restore_gate(tool: str | None) -> bool:
-    """Put back the scripts that a known `tool` has replaced, or else warn. Return whether pre-push was put back."""
+    if not is_displaced or standby.takes_over(location, "pre-push"):
+        return
     from agentd_hooks.install import restore_gate
     from agentd_hooks.state import warn_if_displaced
     from agentd_hooks.without_daemon import allow_installed_packages
 
     allow_installed_packages()
     try:
-        if tool and restore_gate(os.getcwd()):
-            terminal.say(
-                f"{tool} had replaced agentd's pre-push hook, which is now back. `agentd init` makes that last."
-            )
-            return True
-        warn_if_displaced(os.getcwd())
+        if by_lefthook:
+            restore_gate("lefthook")
+        else:
+            warn_if_displaced(os.getcwd())
     except AgentdError as error:
         terminal.report(error, "no hook reviews a push: ")
-    return False
 
 
 def _is_run_by_hand(hook: str) -> bool:
@@ -298,7 +284,14 @@ def _after_rebase(location: Location) -> Location:
 
 def _queue(location: Location) -> int:
     """Queue a review from a child process, so that git never waits for the daemon."""
-    announcement = _announce(location)
+    import fcntl
+
+    # This lock lasts until the daemon has the commit, so that `git commit && agentd status` finds its review.
+    announcement = os.open(location.common_dir, os.O_RDONLY)
+    try:  # noqa: SIM105  contextlib is slow to import.
+        fcntl.flock(announcement, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        pass
     if os.fork() == 0:
         # Whoever reads git's output waits for every process that holds it.
         try:
@@ -314,15 +307,3 @@ def _queue(location: Location) -> int:
         finally:
             os._exit(0)
     return EXIT_OK
-
-
-def _announce(location: Location) -> int:
-    """Lock the git folder until the daemon has the commit, so that `git commit && agentd status` finds its review."""
-    import fcntl
-
-    folder = os.open(location.common_dir, os.O_RDONLY)
-    try:  # noqa: SIM105  contextlib is slow to import.
-        fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError:
-        pass
-    return folder

@@ -10,9 +10,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from agentd import terminal
 from agentd.errors import AgentdError
 from agentd.files import replacing
-from agentd_hooks import husky, lefthook, lfs, script, standby
+from agentd_hooks import advice, lefthook, lfs, script, standby
 from agentd_hooks.calls import find_calls, is_called_with_input
 from agentd_hooks.files import KEPT_SUFFIX, PATH_SETTING, is_framework, is_ours, read
 from agentd_hooks.managers import HookLocation, git, locate
@@ -28,6 +29,7 @@ from agentd_hooks.state import (
     lfs_state,
     own_scripts,
     slot,
+    warn_if_displaced,
 )
 
 # This file holds the number of nested folders that install had to create.
@@ -66,17 +68,21 @@ def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNT
     return replace(found, changed=tuple(changed), advice="\n".join(filter(None, [*notes, found.advice])))
 
 
-def restore_gate(cwd: str) -> bool:
-    """Install again from inside a hook, which does not know agentd's command. Return whether pre-push was put back."""
-    runtime = replace(_THIS_RUNTIME, command=git(cwd, "config", PATH_SETTING) or _THIS_RUNTIME.command)
-    return "pre-push" in install(cwd, runtime=runtime).changed
+def restore_gate(tool: str) -> bool:
+    """From inside a hook, put back the scripts that `tool` has replaced. Return whether pre-push was one of them."""
+    runtime = replace(_THIS_RUNTIME, command=git(".", "config", PATH_SETTING) or _THIS_RUNTIME.command)
+    if "pre-push" not in install(".", runtime=runtime).changed:
+        warn_if_displaced(".")
+        return False
+    terminal.say(f"{tool} had replaced agentd's pre-push hook, which is now back. `agentd init` makes that last.")
+    return True
 
 
 def _outlast_other_tools(site: HookLocation, hooks: Sequence[str], runtime: Runtime) -> list[str]:
     """See to it that agentd still runs after another tool has taken over the hooks. Return what to tell the user."""
     git(site.top, "config", PATH_SETTING, runtime.command)
     if not git(site.top, "-c", "hook.probe.event=pre-push", "-c", "hook.probe.command=:", "hook", "list", "pre-push"):
-        return husky.add_to_start_up()  # This git has no configured hooks.
+        return advice.add_to_husky_start_up()  # This git has no configured hooks.
     for hook in hooks:
         git(site.top, "config", f"hook.{standby.NAME}{hook}.command", standby.command(hook))
         git(site.top, "config", f"hook.{standby.NAME}{hook}.event", hook)

@@ -8,7 +8,6 @@ import shutil
 import textwrap
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +21,6 @@ _CONFIGS = [
     for extension in ("yml", "yaml", "toml", "json", "jsonc")
 ]
 _NPM_PACKAGES = ("lefthook", "@evilmartians/lefthook", "@evilmartians/lefthook-installer")
-
-
-@dataclass(frozen=True)
-class LefthookJob:
-    """A command or script of one hook. `options` include those of the groups and the hook around it."""
-
-    options: dict[str, Any]
-    script: Path | None
 
 
 def is_hook(path: Path) -> bool:
@@ -61,14 +52,14 @@ def script_folders(top: Path, config: dict[str, Any], hook: str) -> list[Path]:
     return [top / str(name) / hook for name in names]
 
 
-def jobs(top: Path, hook: str) -> Iterator[LefthookJob]:
+def jobs(top: Path, hook: str) -> Iterator[tuple[dict[str, Any], Path | None]]:
+    """Yield the options of each command or script, with those of the groups around it, and the script's path."""
     config = read_config(top)
     for options in _flatten(_mapping(config.get(hook)), {}):
         if "script" in options:
-            for folder in script_folders(top, config, hook):
-                yield LefthookJob(options, folder / str(options["script"]))
+            yield from ((options, folder / str(options["script"])) for folder in script_folders(top, config, hook))
         else:
-            yield LefthookJob(options, None)
+            yield options, None
 
 
 def block(hook: str) -> str:

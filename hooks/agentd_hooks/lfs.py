@@ -35,13 +35,6 @@ def is_displaced(folder: str | os.PathLike[str], hook: str) -> bool:
     return is_installed and not (os.access(kept, os.X_OK) and is_run_by(kept, hook))
 
 
-def run(hook: str, arguments: list[str], hook_input: bytes) -> int:
-    """Run what Git LFS's own `hook` runs, and return its exit code."""
-    import subprocess
-
-    return subprocess.run(["git", "lfs", hook, *arguments], input=hook_input).returncode
-
-
 def scripts(common_dir: str | os.PathLike[str]) -> dict[str, bytes]:
     """Return the hooks that Git LFS writes for a repository, by name. There are none if it is not installed."""
     import tempfile

@@ -8,22 +8,32 @@ from __future__ import annotations
 
 import os
 
-from agentd.paths import run_git
+from agentd import terminal
+from agentd.errors import AgentdError
+from agentd.paths import Location, run_git
+from agentd_hooks.files import runs_our_script
 
 _OPTIONS = {"--all": "--branches", "--branches": "--branches", "--tags": "--tags", "--mirror": "--all"}
 """The options of `git push` that add refs, each with the option of `git rev-list` that names the same refs."""
 
 
-def may_be_lost(remote: str, refs: list[dict[str, str]]) -> bool:
-    """Return whether the push may send commits that are in none of the `refs` of which agentd was told."""
+def stop_push(location: Location, remote: str, refs: list[dict[str, str]]) -> bool:
+    """Say so if the push may send commits that are in none of the `refs`, and return whether that stops it."""
     words = _arguments_of_push()
     pushed = ["HEAD", "--branches", "--tags"] if words is None else _pushed_revisions(remote, words)
     told = [f"--remotes={remote}", *(ref["local_id"] for ref in refs)]
     if not run_git(["rev-list", "-1", "--ignore-missing", *pushed, "--not", *told, "--"])[1]:
         return False
-    from agentd_hooks.state import gets_whole_input
+    from agentd_hooks.calls import is_called_with_input
+    from agentd_hooks.managers import locate
+    from agentd_hooks.without_daemon import only_warns
 
-    return not gets_whole_input(os.getcwd())
+    if runs_our_script("pre-push") or is_called_with_input(locate(os.getcwd()), "pre-push"):
+        return False
+    cause = "this push may hold refs that the hook which runs agentd has not passed on"
+    hint = "Run `agentd init`, or put agentd's command first in that hook. AGENTD_SKIP=1 skips the review once."
+    terminal.report(AgentdError(cause, hint), "not reviewed: ")
+    return not only_warns(location)
 
 
 def _arguments_of_push() -> list[str] | None:

@@ -54,11 +54,11 @@ def locate(cwd: str) -> HookLocation:
             f"{cwd} is not in a git repository that git will use.",
             "Change into one, or run `git init`. If it is one, `git status` says what is wrong.",
         )
-    here = _real(Path(cwd))
-    common = _real(here / (git(cwd, "rev-parse", "--git-common-dir") or ""))
+    here = Path(cwd).resolve()
+    common = (here / (git(cwd, "rev-parse", "--git-common-dir") or "")).resolve()
     top = Path(git(cwd, "rev-parse", "--show-toplevel") or common)
     scope, _, value = (git(cwd, "config", "--show-scope", "core.hooksPath") or "").partition("\t")
-    directory, default = _real(here / hooks), _real(common / "hooks")
+    directory, default = (Path(os.path.realpath(path)) for path in (here / hooks, common / "hooks"))
 
     def owner(folder: Path, linked: bool) -> Manager | None:
         if is_tracked(folder):
@@ -85,6 +85,10 @@ def locate(cwd: str) -> HookLocation:
     return HookLocation(directory, manager, private, top, common)
 
 
+def husky_start_up() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "husky/init.sh")
+
+
 def _husky_scripts(top: Path, directory: Path, *, has_hooks_path: bool) -> Path | None:
     if directory.name == "_" and (directory.parent.name == ".husky" or (directory / "husky.sh").exists()):
         return directory.parent
@@ -100,10 +104,6 @@ def is_tracked(folder: Path) -> bool:
     if git(nearest, "rev-parse", "--is-inside-work-tree") != "true":
         return False
     return bool(git(nearest, "--literal-pathspecs", "ls-files", "--", str(folder.relative_to(nearest))))
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def git(cwd: str | Path, *args: str) -> str | None:

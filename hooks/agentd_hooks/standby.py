@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 from agentd.paths import Location, run_git
-from agentd_hooks.files import MARKER, PATH_SETTING, hooks_folder, is_framework, is_ours, read
+from agentd_hooks.files import MARKER, PATH_SETTING, read, runs_our_script
 
 NAME = "agentd-standby-"
 """With a hook's name after it, this is the name of that hook's standby."""
@@ -33,11 +33,8 @@ def command(hook: str) -> str:
 
 def is_needed(hook: str) -> bool:
     """Return whether git will not run agentd's script, although the user has not turned all hooks off."""
-    path = f"{hooks_folder()}/{hook}"
-    script = f"{path}.legacy" if is_framework(path) else path
-    if is_ours(script, hook) and os.access(script, os.X_OK):
-        return False
-    return run_git(["config", "core.hooksPath"]) not in ((0, "\n"), (0, f"{os.devnull}\n"))
+    turned_off = ((0, "\n"), (0, f"{os.devnull}\n"))
+    return not runs_our_script(hook) and run_git(["config", "core.hooksPath"]) not in turned_off
 
 
 def takes_over(location: Location, hook: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from agentd import terminal
 from agentd_hooks import advice, lefthook, lfs, script
-from agentd_hooks.calls import find_calls, has_standby, is_called_with_input
+from agentd_hooks.calls import find_calls, has_standby
 from agentd_hooks.files import KEPT_SUFFIX, is_framework, is_ours
 from agentd_hooks.managers import HookLocation, locate
 from agentd_hooks.script import DEFAULT_HOOKS, HOOKS
@@ -77,7 +77,7 @@ def describe(site: HookLocation, *, pre_commit: bool = False) -> Installation:
             if hook not in called and not (call.needs_set_up and hook in active)
         ),
         manager=site.manager.name if site.manager else None,
-        advice=_advice(site, to_add),
+        advice=advice.describe(site, to_add),
         lfs=lfs_state(site),
     )
 
@@ -87,29 +87,11 @@ def warn_if_displaced(cwd: str) -> None:
         terminal.say("another tool has replaced agentd's pre-push hook, so no push is reviewed. Run `agentd init`.")
 
 
-def gets_whole_input(cwd: str) -> bool:
-    """Return whether it is certain that no other command reads git's input to pre-push before agentd does."""
-    site = locate(cwd)
-    return "pre-push" in installed_hooks(site.directory) or is_called_with_input(site, "pre-push")
-
-
 def _is_managed(site: HookLocation, hook: str) -> bool:
     """Return whether the manager decides what this hook is. lefthook leaves alone those that it has no section for."""
     if site.manager and site.manager.name == "lefthook" and site.is_writable:
         return hook in lefthook.read_config(site.top) or lefthook.is_hook(site.other_hook(hook))
     return site.manager is not None
-
-
-def _advice(site: HookLocation, hooks: list[str]) -> str:
-    if not (site.manager and hooks):
-        return ""
-    if site.manager.name == "disabled":
-        return f"{site.manager.reason}. Unset it, and run `agentd init` again."
-    if site.is_writable:
-        lead = "and replaces agentd's whenever it installs its own. For a set-up that lasts, let it run agentd:"
-    else:
-        lead = "so agentd leaves them alone. To have your pushes reviewed:"
-    return f"{site.manager.reason}, {lead}\n\n{advice.describe(advice.additions(site, hooks))}"
 
 
 def lfs_state(site: HookLocation) -> LfsState:

@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.definitions.rules import MAX_ALWAYS_CHARS, read_rules
+from agentd.definitions.rules import MAX_ALWAYS_CHARS, Rules
 from agentd.git.repository import Repository
 
 TOKEN = "ghp_" + "x7Kq2mVb9RtL4nZc8WsD1fGh5JpY3aEu6oNi"
@@ -19,7 +19,7 @@ def read(repo, user):
         for name, target in (links or {}).items():
             (repo.path / name).parent.mkdir(parents=True, exist_ok=True)
             (repo.path / name).symlink_to(target)
-        return read_rules(repository, repo.commit(), checkout=repo.path, config_folder=user.path, **options)
+        return Rules(repository, repo.commit(), checkout=repo.path, config_folder=user.path, **options)
 
     yield read
     repository.close()

@@ -13,9 +13,9 @@ import pytest
 import yaml
 
 from agentd.errors import AgentdError, UsageError
-from agentd_hooks import advice, husky, lefthook
+from agentd_hooks import advice, lefthook
 from agentd_hooks.install import install, uninstall
-from agentd_hooks.managers import locate
+from agentd_hooks.managers import husky_start_up, locate
 from agentd_hooks.script import Runtime
 from agentd_hooks.state import inspect
 
@@ -123,7 +123,7 @@ def repo(tmp_path, monkeypatch):
     repo.git("init", "--bare", str(home / "remote"))
     repo.git("remote", "add", "origin", str(home / "remote"))
     repo.commit()
-    husky.add_to_start_up()  # Otherwise the first install would say that it has done so.
+    advice.add_to_husky_start_up()  # Otherwise the first install would say that it has done so.
     return repo
 
 
@@ -180,13 +180,13 @@ def test_a_second_install_changes_nothing(repo):
 
 
 def test_huskys_start_up_file_keeps_its_lines_and_is_left_alone_where_it_is_tracked(repo):
-    file = write(husky.start_up_file(), "export MINE=1")
-    assert str(file) in husky.add_to_start_up()[0] and husky.add_to_start_up() == []
+    file = write(husky_start_up(), "export MINE=1")
+    assert str(file) in advice.add_to_husky_start_up()[0] and advice.add_to_husky_start_up() == []
     assert file.read_text().startswith("export MINE=1\n") and file.read_text().count("hook husky") == 1
 
     write(file, "export MINE=1")
     repo.run("sh", "-c", "cd ~/.config && git init && git add husky")
-    assert husky.add_to_start_up() == [] and file.read_text() == "export MINE=1"
+    assert advice.add_to_husky_start_up() == [] and file.read_text() == "export MINE=1"
 
 
 def test_simultaneous_installs_keep_the_existing_hook(repo):

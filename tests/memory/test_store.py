@@ -71,14 +71,14 @@ def test_nothing_is_written_through_a_linked_folder(memory, root, tmp_path, link
 
 def test_a_linked_file_is_neither_read_nor_written(memory, root, tmp_path):
     (private := tmp_path / "private.md").write_text("Private")
-    note, problems = memory.propose("risk", "", "Text", [], "a"), []
+    note = memory.propose("risk", "", "Text", [], "a")
     (root / ".agentd/memory").mkdir(parents=True)
     (root / ".agentd/memory" / note.name).symlink_to(private)
 
     memory.accept(note)
 
-    assert [each.text for each in memory.listed(problems)] == ["Text"]
-    assert private.read_text() == "Private" and "is a link" in problems[0]
+    assert [each.text for each in memory.listed()] == ["Text"]
+    assert private.read_text() == "Private" and "is a link" in min(memory.problems)
 
 
 def test_hand_written_notes_are_read_and_broken_ones_reported(memory, root):
@@ -88,9 +88,8 @@ def test_hand_written_notes_are_read_and_broken_ones_reported(memory, root):
     broken = {"a.md": "---\nkind: idea\n---\nx", "b.md": "---\ncites: [../x]\n---\nx", "c.md": "---\nx", "d.md": ""}
     for name, content in broken.items():
         by_hand(root, name, content)
-    problems = []
 
-    cents, tax = memory.listed(problems)
+    cents, tax = memory.listed()
 
     assert (cents.kind, cents.title, tax.kind, tax.cites[0].end_line) == (
         "decision",
@@ -98,7 +97,7 @@ def test_hand_written_notes_are_read_and_broken_ones_reported(memory, root):
         "constraint",
         3,
     )
-    assert all(name in problem for name, problem in zip(broken, problems, strict=True))
+    assert all(name in problem for name, problem in zip(broken, sorted(memory.problems), strict=True))
 
 
 def test_accepting_a_hand_written_note_records_its_code_and_keeps_its_fields(memory, root):

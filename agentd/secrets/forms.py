@@ -1,11 +1,13 @@
-"""Find the tokens whose format names their vendor."""
+"""Find the secrets that their form gives away: vendors' tokens and private keys."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentd.secrets.looks import is_placeholder
+from agentd.secrets.looks import PLACEHOLDER
 from agentd.secrets.secret import Secret
+
+PRIVATE_KEY = "private key"
 
 _DOTTED = r"[\w-]+(?:\.[\w-]+){1,4}"
 
@@ -69,8 +71,29 @@ _LONG_RUN = re.compile(b"x" * 20 + b"x*")
 _TOKEN_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-F])|(?<=/bot))"
 _ANY_START = re.compile(f"{_TOKEN_START}(?:{'|'.join(f'{vendor.start}()' for vendor in _VENDORS)})", re.ASCII)
 
+# A private key, as a file holds it and as code, JSON, diffs and listings quote it.
+_KEY_BEGIN = re.compile(r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?|Private-Lines: \d+")
+# What may stand between two lines of a key: escapes, armour headers, line numbers, the code that joins
+# strings, diff markers and comment leaders.
+_KEY_GAP = r"""(?:
+    \\+[nrt] | (?:Proc-Type|DEK-Info|Version|Comment|Hash|Charset):[^\n\\]{0,200} | \d{1,6}[\t:|]
+    | [\w.]{1,30}(?:\(|\ ?\+=\ ?)(?=["']) | b(?=["']) | //\s | [-+"'`\\,.;)\#*>] | \s+
+){0,60}+"""
+KEY_LINE = re.compile(_KEY_GAP + r"((?:[A-Za-z0-9+/=]|\\/)++)", re.VERBOSE)
+_KEY_DATA = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*[\d+/]).{40}|.*AAAAAAAA")
+_KEY_TAIL = re.compile(r"""(?![A-Za-z][a-z]*\b(?!=))[\w+/]{2,}={0,2}(?=\r?\n|\\[nr]|["']|\Z)""")
 
-def vendor_tokens(text: str, lowered: bytes) -> Iterator[Secret]:
+
+def secrets_by_form(text: str, lowered: bytes) -> Iterator[Secret]:
+    yield from _vendor_tokens(text, lowered)
+    at = lowered.find(b"private")
+    while at >= 0:
+        if key := _key_at(text, at):
+            yield key
+        at = lowered.find(b"private", key.end if key else at + 1)
+
+
+def _vendor_tokens(text: str, lowered: bytes) -> Iterator[Secret]:
     for run in _LONG_RUN.finditer(lowered.translate(_RUN_CHARACTERS)):
         at, end = run.span()
         while start := _ANY_START.search(text, at, end):
@@ -78,4 +101,35 @@ def vendor_tokens(text: str, lowered: bytes) -> Iterator[Secret]:
             token = re.compile(vendor.extent, re.ASCII).match(text, start.start())
             assert token is not None
             part, at = token.lastindex or 0, token.end()
-            yield Secret(*token.span(part), vendor.kind, vendor.certain and not is_placeholder(token[part]))
+            yield Secret(*token.span(part), vendor.kind, vendor.certain and not PLACEHOLDER.search(token[part]))
+
+
+def _key_at(text: str, at: int) -> Secret | None:
+    begin = _KEY_BEGIN.search(text, max(0, at - 26), at + 20)
+    if not begin or not begin.start() <= at < begin.end():
+        return None
+    lines: list[re.Match[str]] = []
+    short: list[re.Match[str]] = []  # a key's last line and checksum, or the words that follow the key
+    at = begin.end()
+    while len(short) < 3 and (line := KEY_LINE.match(text, at)):
+        at = line.end()
+        if _KEY_DATA.match(line[1]):
+            lines += *short, line
+            short = []
+        elif not lines or line[1] == "BEGIN":
+            break
+        elif line[1] == "END":
+            lines += short
+            short = []
+            break
+        else:
+            short.append(line)
+    if not lines:
+        return None
+    if short and (tail := _KEY_TAIL.match(text, short[0].start(1))) and tail.end() == short[0].end():
+        lines.append(short[0])
+    body = "".join(line[1] for line in lines)
+    start, end = lines[0].start(1), lines[-1].end()
+    abridged = "..." in text[start : end + 8]
+    real = len(body) >= 64 and len(set(body)) > 20 and not abridged and not re.search("EXAMPLE|x{6}|X{6}", body)
+    return Secret(start, end, PRIVATE_KEY, real)
