@@ -36,7 +36,7 @@ _ADVICE = "If it belongs to your change, use a path that git tracks, or change .
 
 
 class Strays:
-    """The files of one worktree that its index lacks after everything was added."""
+    """The files of one worktree that a proposal cannot hold, and the deletions that must not go ahead without them."""
 
     def __init__(self, repository: Repository, git: Git, lent: Collection[str], unfetched: Collection[str]) -> None:
         """`lent` names the user's ignored files and folders that were put in the worktree."""
@@ -126,7 +126,7 @@ class Strays:
             return {}
         proposed = {file.path for file in changes if file.new}
         self._written |= self._copies_of(removed, self.listed(with_caches=True))
-        if self.lost(proposed).keys() - self._typed:
+        if any(path not in self._typed or self._blob_of(path) != blob for path, blob in self.lost(proposed).items()):
             return {entry.path: entry for entry in removed}
         left_out = {**self.unkept(proposed), **earlier, **self.rejected}
         added = [file.new for file in changes if file.new and not file.old]
@@ -164,7 +164,8 @@ class Strays:
     def _is_spelt_out(self, path: str, command: str) -> bool:
         file, typed = self._root / path, command.encode(errors="replace")
         with suppress(OSError):
-            return file.is_file() and self._size_of(path) <= len(typed) and file.read_bytes().strip() in typed
+            if file.is_file() and file.stat().st_size <= len(typed) and path_inside(self._root, file):
+                return file.read_bytes().strip() in typed
         return False
 
     def _size_of(self, path: str) -> int:
@@ -182,10 +183,10 @@ class Strays:
 
 
 def _removed_by(repository: Repository, changes: Iterable[FileDiff]) -> list[Entry]:
-    """Return the files that these changes delete or empty."""
+    """Return the files that these changes delete, empty or replace with a symlink."""
 
     def has_content(entry: Entry | None) -> bool:
-        return bool(entry and (info := repository.info(entry.blob)) and info.size)
+        return bool(entry and entry.is_regular and (info := repository.info(entry.blob)) and info.size)
 
     return [file.old for file in changes if file.old and not has_content(file.new) and has_content(file.old)]
 
