@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 from agentd.agent.worktree import CommandResult, LazyWorktree
-from agentd.git.diff import FileDiff, changed_entries
+from agentd.git.diff import FileDiff
 from agentd.git.filters import ATTRIBUTES_FILE
 from agentd.git.trees import with_entries
 from agentd.jobs.context import JobContext
@@ -95,27 +95,29 @@ class Draft(LazyWorkspace):
             if (place := self._place) and (self._may_change_unseen or not self._is_captured):
                 self._is_captured = True  # Before it begins, since a write that ends meanwhile may be missed.
                 try:
-                    tree = await run_uncancellable(self._capture, place, command)
+                    tree, touched = await run_uncancellable(self._capture, place, command)
                     if tree != self._context.repository.tree(self.proposal.head):
-                        await self.hold(tree)
+                        await self.hold(tree, touched)
                     self._store_with_omissions(place)
                 except BaseException:
                     self._is_captured = False
                     raise
         return self.proposal.head
 
-    def _capture(self, place: Workspace, command: str) -> str:
-        """Return the tree that the proposal may have. A call that would lose data is undone, and the agent is told."""
+    def _capture(self, place: Workspace, command: str) -> tuple[str, list[str]]:
+        """Return the tree that the proposal may have, and the paths that the last call changed in it.
+
+        A call that would lose data is undone, and the agent is told.
+        """
         repository, strays = self._context.repository, place.strays
         base, previous = map(repository.tree, (self.proposal.base, self.proposal.head))
         tree = place.capture()
-        changes = changed_entries(repository, base, tree, renames=True)
-        recent = changes if previous == base else changed_entries(repository, previous, tree, renames=True)
-        recent = [file for file in recent if file.path not in self._held_back]
+        changes = place.changes(base, tree)
+        recent = [file for file in place.changes(previous, tree) if file.path not in self._held_back]
         if refusal := strays.refusal_of_move(recent, command) or self._loss(place, changes, recent):
             place.restore(previous)
             self._refusal, self._held_back = refusal, []
-            return previous
+            return previous, []
         warnings = [self._refusal, command and strays.warning_after(command)]
         homeless = strays.homeless(changes, self._left_out_earlier)
         if news := sorted(homeless.keys() - self._held_back):
@@ -124,7 +126,7 @@ class Draft(LazyWorkspace):
                 "cannot hold. Give the content a path that git tracks, or delete any untracked copy that you made."
             )
         self._refusal, self._held_back = "\n".join(filter(None, warnings)) or None, sorted(homeless)
-        return with_entries(repository.git, tree, homeless)
+        return with_entries(repository.git, tree, homeless), [file.path for file in recent]
 
     def _loss(self, place: Workspace, changes: Sequence[FileDiff], recent: Sequence[FileDiff]) -> str | None:
         """Say why one of the `recent` changes could never be applied, if that is so."""
@@ -179,10 +181,10 @@ class Draft(LazyWorkspace):
         paths, self._place.taken_back = self._place.taken_back, []
         return f"The user's rules deny changes to these files, so yours were undone: {named(paths)}"
 
-    async def hold(self, tree: str) -> None:
+    async def hold(self, tree: str, touched: Sequence[str] | None = None) -> None:
         repository = self._context.repository
         proposal = self.proposal if tree == repository.tree(self.proposal.head) else self._unjudged()
-        self.proposal = await run_uncancellable(proposals.with_tree, repository, proposal, tree)
+        self.proposal = await run_uncancellable(proposals.with_tree, repository, proposal, tree, touched)
 
     async def check(self) -> None:
         """Run the project's checks on work that no agent will mend, unless they have passed on these very files."""

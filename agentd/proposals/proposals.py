@@ -42,13 +42,15 @@ def fix_title(findings: Sequence[Finding]) -> str:
     return f"Fix: {findings[0].title}" if len(findings) == 1 else f"Fix {len(findings)} findings"
 
 
-def with_tree(repository: Repository, proposal: Proposal, tree: str) -> Proposal:
-    """Return the proposal with this tree as its result."""
+def with_tree(repository: Repository, proposal: Proposal, tree: str, touched: Sequence[str] | None = None) -> Proposal:
+    """Return the proposal with this tree as its result. Naming the paths that were `touched` since saves a search."""
     if tree == repository.tree(proposal.base):
         return proposal.changed(head=proposal.base, files=[], conflicts=[])
     head = repository.commit_tree(tree, [proposal.base], proposal.title)
     keep_commit(repository, head)
     proposal = proposal.changed(head=head, files=counted_files(repository, proposal.base, head))
+    if touched is not None and not (proposal.conflicts or any(_markers(repository, head, path) for path in touched)):
+        return proposal
     return proposal.changed(conflicts=files_with_markers(repository, proposal))
 
 
@@ -61,19 +63,20 @@ def counted_files(repository: Repository, base: str, head: str) -> list[FileChan
 
 def files_with_markers(repository: Repository, proposal: Proposal) -> list[str]:
     """Find the files to which a proposal adds conflict markers. In a file known to conflict, half a pair counts."""
-
-    def count(commit: str, path: str) -> int:
-        return len(re.findall(_MARKER.encode(), repository.file(commit, path, MAX_DIFF_BYTES) or b"", re.M))
-
     search = ("-M", "--name-status", "-z", "--diff-filter=d", f"-G{_MARKER}")
     fields = iter(repository.git.rows(*_DIFF, *search, proposal.base, proposal.head))
     found = []
     for status in fields:
         old_path = next(fields)
         path = next(fields) if status.startswith("R") else old_path
-        if count(proposal.head, path) - count(proposal.base, old_path) >= (1 if path in proposal.conflicts else 2):
+        added = _markers(repository, proposal.head, path) - _markers(repository, proposal.base, old_path)
+        if added >= (1 if path in proposal.conflicts else 2):
             found.append(path)
     return found
+
+
+def _markers(repository: Repository, commit: str, path: str) -> int:
+    return len(re.findall(_MARKER.encode(), repository.file(commit, path, MAX_DIFF_BYTES) or b"", re.M))
 
 
 def checked(proposal: Proposal, results: Sequence[CheckResult]) -> Proposal:

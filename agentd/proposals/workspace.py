@@ -7,10 +7,10 @@ import os
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -70,12 +70,18 @@ class Workspace:
     def strays(self) -> Strays:
         return Strays(self.repository, self._git, [*self.copied, *self.shell.borrowed], self.worktree.unfetched)
 
+    @cached_property
+    def changes(self) -> Callable[[str, str], list[FileDiff]]:
+        """This lists the files that differ between two trees, with renames. A repeated question runs no git."""
+        return lru_cache(maxsize=2)(partial(changed_entries, self.repository, renames=True))
+
     def capture(self) -> str:
         """Store the worktree's files as a tree in the private store."""
         git = self._git
         git.add_all("--ignore-errors", ok=(0, 1))
         tree = git.write_tree()
-        changed = changed_entries(self.repository, self.start, tree)
+        by_path = _without_renames(self.changes(self.repository.tree(self.start), tree))
+        changed = sorted(by_path, key=lambda file: file.path)
         if denied := [file for file in changed if self.edit_denied and self.edit_denied(file.path)]:
             found, tree = tree, with_entries(self.repository.git, tree, {file.path: file.old for file in denied})
             # On disk too, or the checks would judge files that the proposal lacks. git refuses with 128 if a command
@@ -118,6 +124,12 @@ class Workspace:
             return True
         # Their being ignored rests on files that the agent can edit.
         return file.path in self.copied or any(f"{file.path}/".startswith(f"{path}/") for path in self.shell.borrowed)
+
+
+def _without_renames(files: Sequence[FileDiff]) -> Iterator[FileDiff]:
+    for file in files:
+        is_renamed = file.old and file.old.path != file.path
+        yield from (FileDiff(file.old, None), FileDiff(None, file.new)) if is_renamed else (file,)
 
 
 class LazyWorkspace(ABC):
