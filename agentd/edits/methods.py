@@ -8,7 +8,7 @@ from functools import partial
 
 from agentd.agent.prompting import reported
 from agentd.codebase.source import Source
-from agentd.edits import conversations, fixes, prompts, starts, suggestions
+from agentd.edits import conversations, fixes, prompts, starts
 from agentd.edits.author import Author
 from agentd.errors import UsageError
 from agentd.findings.listing import fixable_in, versions_of
@@ -231,7 +231,7 @@ def _start_fix(
             raise UsageError(f"the code of {', '.join(gone)} is not in your files, or is under a Read deny rule", hint)
         if by_agent:
             return await fixes.fix(job_agents, base, present, keep_test=request.keep_test)
-        proposal = await suggestions.propose(job_agents.context, base, present, insist=bool(request.ids))
+        proposal = await fixes.take_suggestions(job_agents.context, base, present, insist=bool(request.ids))
         taken = [tracked for tracked in present if tracked.finding.id in proposal.fixes]
         await fixes.add_proofs(job_agents.context, proposal, taken, Usage(), keep_test=request.keep_test)
         return None

@@ -7,7 +7,7 @@ from agentd.git.buffers import Buffers
 from agentd.jobs.session import ClientSession
 from agentd.proposals import proposals
 from agentd.proposals.merge import merge_marking
-from agentd.proposals.snapshot import origin_of, snapshot, snapshot_of_commit
+from agentd.proposals.snapshot import origin_of, snapshot
 from agentd.proposals.standing import CheckoutView
 from agentd.protocol import EditRequest, Proposal
 from agentd.protocol.conversations import RetryRequest
@@ -19,7 +19,7 @@ def new_proposal(client: ClientSession, request: EditRequest) -> Proposal:
     repository, checkout, ref = client.daemon.repository, client.checkout, request.base
     if ref is None:
         return proposals.draft(request.kind, request.instruction, snapshot(repository, checkout, request.buffers))
-    base = snapshot_of_commit(repository, checkout, base_commit(client, ref))
+    base = snapshot(repository, checkout, at=base_commit(client, ref))
     is_branch = checkout.resolve(f"refs/heads/{ref}") and not set("~^@") & set(ref)
     place = {"root": str(client.folder), "branch": ref} if is_branch else {}
     return proposals.draft(request.kind, request.instruction, base, base_ref=ref, **place)

@@ -71,14 +71,10 @@ async def cancel(client: ClientSession, request: CancelRequest) -> Answer[list[J
 
 async def cost(client: ClientSession, _: Nothing) -> Answer[Costs]:
     spending, ceiling = client.spending, client.merged().settings.budget.day_usd
-    periods = {
-        "today": ("Today, here", spending.by_model(1, everywhere=False)),
-        "today_everywhere": ("Today, all repositories", spending.by_model(1, everywhere=True)),
-        "last_30_days": ("30 days, here", spending.by_model(30, everywhere=False)),
-    }
-    totals = {key: sum(by_model.values(), Usage()) for key, (_, by_model) in periods.items()}
-    models = periods["last_30_days"][1]
-    labelled = [(periods[key][0], usage) for key, usage in totals.items()]
+    models = spending.by_model(30, everywhere=False)
+    periods = (spending.by_model(1, everywhere=False), spending.by_model(1, everywhere=True), models)
+    today, everywhere, month = (sum(by_model.values(), Usage()) for by_model in periods)
+    labelled = [("Today, here", today), ("Today, all repositories", everywhere), ("30 days, here", month)]
     labelled += [(f"  {model}", usage) for model, usage in models.items()]
     rows = [
         (
@@ -95,12 +91,11 @@ async def cost(client: ClientSession, _: Nothing) -> Answer[Costs]:
     background = spending.today_usd(only_background=True)
     table = client.style.table(("", "REQUESTS", "INPUT", "FROM CACHE", "OUTPUT", "COST", "CACHE SAVED"), rows)
     summary = (
-        f"{dollars(totals['today_everywhere'].cost_usd)} of today's {dollars(ceiling)} is spent. "
+        f"{dollars(everywhere.cost_usd)} of today's {dollars(ceiling)} is spent. "
         f"Background reviews have used {dollars(background)} of their {dollars(ceiling / 2)}. "
         "Costs are estimated from list prices."
     )
     summary = " ".join([summary, *map(one_line, price_caveats(map(ModelInfo, models)))])
-    return Answer(
-        value=Costs(**totals, models=models, day_usd=ceiling, background_today_usd=background),
-        text="\n".join([table, "", *client.style.paragraph(summary)]),
-    )
+    totals = {"today": today, "today_everywhere": everywhere, "last_30_days": month}
+    costs = Costs(**totals, models=models, day_usd=ceiling, background_today_usd=background)
+    return Answer(value=costs, text="\n".join([table, "", *client.style.paragraph(summary)]))

@@ -133,7 +133,7 @@ class Draft(LazyWorkspace):
         paths = {entry.path for file in recent for entry in (file.old, file.new) if entry}
         affects_all = any(PurePosixPath(path).name == ATTRIBUTES_FILE for path in paths)
         try:
-            with converting(place.repository, place.checkout, changes, place.filters) as conversion:
+            with converting(place.repository, self._context.checkout, changes, place.filters) as conversion:
                 conversion.rehearse(file for file in changes if affects_all or file.path in paths)
         except Loss as loss:
             place.notes[f"A change was refused, because {loss.message}"] = None

@@ -30,22 +30,12 @@ class Origin(NamedTuple):
         return self.snapshot or self.head
 
 
-def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None = None) -> str:
-    """Commit the user's files as they are now: staged, unstaged and untracked, but none under a Read deny rule."""
-    if checkout.root is None:
+def snapshot(repository: Repository, checkout: Checkout, buffers: Buffers | None = None, *, at: str = "") -> str:
+    """Commit the user's files as they are now, or as they were `at` a commit, but none under a Read deny rule."""
+    if not (at or checkout.root):
         raise UsageError("a bare repository has no files to change", "Run this in a checkout.")
-    files, left_out = checkout.files_to_edit(buffers)
-    return _committed(repository, checkout, files, checkout.resolve("HEAD"), left_out)
-
-
-def snapshot_of_commit(repository: Repository, checkout: Checkout, commit: str) -> str:
-    """Return the commit, or one on top of it without the files that a Read deny rule covers."""
-    return _committed(repository, checkout, repository.tree(commit), commit, {})
-
-
-def _committed(
-    repository: Repository, checkout: Checkout, files: str, head: str | None, left_out: dict[str, str]
-) -> str:
+    files, left_out = (repository.tree(at), {}) if at else checkout.files_to_edit(buffers)
+    head = at or checkout.resolve("HEAD")
     tree = redacted.without(repository, files, checkout.read_denied())
     if head and repository.tree(head) == tree and not left_out:
         return head

@@ -114,12 +114,9 @@ def _without_placeholders(
             text = buffers[file.path].replace("\r\n", "\n")
             if file.new and not file.old:
                 proposed = decode(repository.read(file.new.blob)).text.replace("\r\n", "\n")
-                if text in ("", "\n", proposed) or _is_stored_as(checkout, buffers[file.path], file.new):
+                data = buffers[file.path].encode(errors="replace")
+                if text in ("", "\n", proposed) or checkout.blob_id(file.path, data) == file.new.blob:
                     del kept[file.path]
             elif not file.new and text == "\n":
                 del kept[file.path]
     return kept
-
-
-def _is_stored_as(checkout: Checkout, text: str, entry: Entry) -> bool:
-    return checkout.blob_id(entry.path, text.encode(errors="replace")) == entry.blob

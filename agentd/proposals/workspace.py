@@ -50,11 +50,8 @@ def denial_note(paths: Sequence[str]) -> str:
 class Workspace:
     worktree: Worktree
     shell: WorktreeShell
-    repository: Repository
-    checkout: Checkout
-    protected: Sequence[str]
-    read_denied: PathTest | None
-    edit_denied: PathTest | None
+    context: JobContext
+    """Its rules say which files may not be read or changed here."""
     start: str
     """The commit or tree that the worktree's changes are measured against."""
     withheld: Mapping[str, Entry]
@@ -65,6 +62,10 @@ class Workspace:
     notes: dict[str, None] = field(default_factory=dict)
     taken_back: list[str] = field(default_factory=list)
     """The files whose changes were undone under a deny rule, of which the agent has not been told yet."""
+
+    @property
+    def repository(self) -> Repository:
+        return self.context.repository
 
     @cached_property
     def strays(self) -> Strays:
@@ -77,12 +78,12 @@ class Workspace:
 
     def capture(self) -> str:
         """Store the worktree's files as a tree in the private store."""
-        git = self._git
+        git, edit_denied = self._git, self.context.rules.denied_files("Edit")
         git.add_all("--ignore-errors", ok=(0, 1))
         tree = git.write_tree()
         by_path = _without_renames(self.changes(self.repository.tree(self.start), tree))
         changed = sorted(by_path, key=lambda file: file.path)
-        if denied := [file for file in changed if self.edit_denied and self.edit_denied(file.path)]:
+        if denied := [file for file in changed if edit_denied and edit_denied(file.path)]:
             found, tree = tree, with_entries(self.repository.git, tree, {file.path: file.old for file in denied})
             # On disk too, or the checks would judge files that the proposal lacks. git refuses with 128 if a command
             # is changing one of them just now, and the next capture then tries again.
@@ -104,7 +105,7 @@ class Workspace:
 
     def start_over(self, tree: str) -> None:
         """Restore a tree that holds the work of other agents, who may change files that are denied to this one."""
-        self.withheld = redacted.denied_entries(self.repository, tree, self.read_denied)
+        self.withheld = redacted.denied_entries(self.repository, tree, self.context.rules.denied_files("Read"))
         self.start = with_entries(self.repository.git, tree, dict.fromkeys(self.withheld))
         self.restore(tree)
 
@@ -119,7 +120,8 @@ class Workspace:
         return self.repository.objects.attach(self.worktree.git).with_env(GIT_INDEX_FILE=str(own / "captured"))
 
     def _unwanted(self, file: FileDiff) -> bool:
-        if file.path in self.protected or any(entry and entry.mode == SUBMODULE for entry in (file.old, file.new)):
+        is_submodule = any(entry and entry.mode == SUBMODULE for entry in (file.old, file.new))
+        if is_submodule or file.path in self.context.protected:
             self.notes[f"A change to {file.path} was left out: agents may not make it."] = None
             return True
         # Their being ignored rests on files that the agent can edit.
@@ -205,18 +207,7 @@ async def workspace(context: JobContext, commit: str) -> AsyncIterator[Workspace
                 notes = {f"{path} {why}, so {INCLUDE_FILE} did not copy it.": None for path, why in skipped.items()}
                 notes |= {f"The agent did not get {path}: {why}.": None for path, why in origin.left_out.items()}
                 yield Workspace(
-                    worktree,
-                    shell,
-                    repository,
-                    checkout,
-                    protected=context.protected,
-                    read_denied=read_denied,
-                    edit_denied=context.rules.denied_files("Edit"),
-                    start=worktree.commit,
-                    withheld=withheld,
-                    copied=copied,
-                    filters=filters,
-                    notes=notes,
+                    worktree, shell, context, worktree.commit, withheld, copied=copied, filters=filters, notes=notes
                 )
         finally:  # Such files often hold secrets, which should not lie in the cache until the next job.
             for file in (worktree.root / path for path in copied):
