@@ -116,7 +116,7 @@ def test_a_file_that_a_command_leaves_in_an_ignored_path_makes_the_job_incomplet
                 [bash("mkdir lib; gzip <a >lib/b.gz"), bash(": >a")],
                 [bash("mkdir build; cp ? build"), bash("rm ?")],
                 [bash("rm a"), bash("mkdir lib; git show HEAD:a | tac >lib/b")],
-                [bash("mkdir lib; touch lib/b"), bash("gzip <a >lib/b"), bash("ln -sf lib/b a")],
+                [bash("mkdir lib; touch lib/b"), bash("gzip <a >lib/b"), bash("ln -sf lib/? a")],
                 [bash("rm a"), write("lib/a", "Rewritten\n")],
                 [bash("sh copy.sh"), bash("rm a")],
                 [bash("sh move.sh")],
