@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from typing import Any
 from urllib.parse import quote
@@ -61,7 +62,7 @@ def log(review: Review) -> dict[str, Any]:
         for rule, (title, description, advice) in _RULES.items()
     ]
     invocation = {
-        # GitHub rejects an unsuccessful run. That would lose findings, but keeps an empty run from closing alerts.
+        # GitHub rejects an unsuccessful run, which would lose its findings.
         "executionSuccessful": review.status != "incomplete" or bool(review.findings),
         "toolExecutionNotifications": [
             {"level": level, "message": _message(text)} for level, text in dict.fromkeys(remarks) if text
@@ -73,7 +74,17 @@ def log(review: Review) -> dict[str, Any]:
         "results": [_result(finding, blocks=finding.id in review.blocking_ids) for finding in review.findings],
         "properties": review.model_dump(include={"status", "base", "head", "coverage"}),
     }
+    if review.status != "complete":
+        run["automationDetails"] = {"id": f"{_category(review)}/"}
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _category(review: Review) -> str:
+    """An upload closes the alerts of its category that it lacks, so one that has not read everything needs its own."""
+    if review.status == "checks-only":
+        return "agentd-checks"
+    findings = " ".join(sorted(finding.id for finding in review.findings))
+    return f"agentd-incomplete-{hashlib.sha256(findings.encode()).hexdigest()[:12]}"
 
 
 def _result(finding: Finding, *, blocks: bool) -> dict[str, Any]:

@@ -42,6 +42,7 @@ def test_no_change_odd_paths_and_a_dismissal(keyless):
     assert not set(' :#?"\nü') & set("".join(uris))
     assert "A template" in json.dumps(run["invocations"])
     assert "Only the built-in checks ran" in json.dumps(run["invocations"])
+    assert run["automationDetails"] == {"id": "agentd-checks/"}, "it must not close the alerts of a model's review"
 
 
 def test_an_incomplete_review_and_then_a_models_findings(project, model):
@@ -54,17 +55,22 @@ def test_an_incomplete_review_and_then_a_models_findings(project, model):
     assert "No such model" in failed["toolExecutionNotifications"][0]["message"]["text"]
 
     run = sarif(project, "--depth", "quick", exit_code=1)
-    assert run["invocations"][0]["executionSuccessful"] is True
+    assert run["invocations"][0]["executionSuccessful"] is True and "automationDetails" not in run
     levels = [(result["level"], place(result)["region"]["startLine"]) for result in run["results"]]
     assert levels == [("error", 3), ("note", 2)]
     assert run["results"][1]["message"]["text"].endswith("Try {{0}}.")
 
 
-def test_what_the_checks_found_is_uploaded_though_the_model_is_down(project, model):
-    model.script(error(400, message="No such model"))
+def test_what_the_checks_found_is_uploaded_though_the_model_is_down_and_closes_no_alert(project, model):
+    model.respond(lambda _: error(400, message="No such model"))
     project.commit({"rate.py": "rate = (\n"})
 
     run = sarif(project, "--depth", "quick", exit_code=1)
 
     assert [result["ruleId"] for result in run["results"]] == ["syntax-error"]
     assert run["invocations"][0]["executionSuccessful"] is True and run["properties"]["status"] == "incomplete"
+
+    project.commit({"tax.py": "tax = (\n"})
+    later = sarif(project, "HEAD", "--depth", "quick", exit_code=1)
+    first, second = (each["automationDetails"]["id"] for each in (run, later))
+    assert first != second and first.startswith("agentd-incomplete-") and first.endswith("/")
