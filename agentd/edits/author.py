@@ -16,7 +16,7 @@ from agentd.proposals.checks import Checks
 from agentd.proposals.draft import Draft
 from agentd.proposals.message import split_reply
 from agentd.proposals.proposals import checked, unjudged
-from agentd.protocol import Finding, Outcome, Progress, Proposal, Selection, Shortfall
+from agentd.protocol import Finding, Outcome, Progress, Proposal, Selection
 from agentd.review.fix_review import review_fix
 from agentd.runner.extension import Extension
 from agentd.runner.job_agents import MAIN, JobAgents
@@ -45,8 +45,6 @@ class Author:
         self.main: MainAgent | None = None
         """The agent, from when its work begins."""
         self._fixing = fixing
-        self._inherited: list[str] = []
-        """The keys of the shortfalls that were taken over from the conversation's last job."""
         self._assessment = Assessment(context, proposal.base, fixing)
         self.draft = Draft(context, proposal.changed(agent=None, conversation=proposal.conversation or proposal.id))
         self.failure: Outcome | None = None
@@ -75,8 +73,6 @@ class Author:
         draft.store(before if before.files else proposals.unjudged(before, self._fixing), state="working", jobs=jobs)
         saved = context.proposals.conversation(before.id)
         save = context.proposals.conversation_file(before.id).save
-        if saved and before.partial:
-            self._inherit(saved.unfinished)
         ending: Outcome | None = Outcome(kind="cancelled", text="the job was stopped")
         try:
             try:
@@ -87,7 +83,7 @@ class Author:
                     if quoted:
                         self._note_quoted(main, quoted)
                     await main.begin(mask(request), briefing)
-                    ending = await self._write(main, before.head)
+                    ending = await self._write(main)
             finally:
                 await draft.release()
         except AgentdError as error:
@@ -111,14 +107,7 @@ class Author:
             lines = range(selection.line, selection.end_line + 1)[: prompts.SELECTED_LINES]
             seen.note_read(path, data, len(seen.open(path, data).lines), "selection", lines)
 
-    def _inherit(self, shortfalls: Sequence[Shortfall]) -> None:
-        """Count what sub-agents left half done in an earlier job against this one, until the files change."""
-        for shortfall in shortfalls:
-            key = f"{shortfall.key.removesuffix(':earlier')}:earlier"  # A new sub-agent may have the same name.
-            self._context.account.record(key, shortfall.text, shortfall.next_step, proposal=self.proposal.id)
-            self._inherited.append(key)
-
-    async def _write(self, main: MainAgent, first_head: str) -> Outcome | None:
+    async def _write(self, main: MainAgent) -> Outcome | None:
         while (outcome := await main.work()).kind == "complete":
             summary, message = split_reply(mask(outcome.text))
             self.draft.store(summary=summary)
@@ -126,10 +115,6 @@ class Author:
                 head = await self.draft.keep()
                 if message:
                     self.draft.store(commit_messages={head: message})
-                if self._inherited and self.proposal.head != first_head:
-                    for key in self._inherited:
-                        self._context.account.resolve(key)
-                    main.session.save()
                 judged, feedback = await self._assessment.round(self.proposal)
                 self.draft.store(judged)
             if feedback is not None:

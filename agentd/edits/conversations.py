@@ -201,6 +201,11 @@ def _summarize(
     if proposal.state == "working":
         raise UsageError("the agent is still at work", "Wait for it, or stop it.")
 
+    def save(summarized: SavedConversation) -> None:
+        """A summary finishes no sub-agent's task, so the next turn must still find those."""
+        tasks = {"under_way": saved.under_way, "unfinished": saved.unfinished, "prompts": saved.prompts}
+        kept.conversation_file(proposal.id).save(summarized.model_copy(update=tasks))
+
     async def run(job_agents: JobAgents) -> Outcome | None:
         repository, files = client.daemon.repository, proposal.head
         if not repository.info(files):  # A proposal that is empty or discarded does not keep its snapshot.
@@ -209,7 +214,6 @@ def _summarize(
         scratch = proposals.draft("run", "", files, agent=MAIN, conversation=proposal.conversation or proposal.id)
         draft = Draft(job_agents.context, scratch)
         try:
-            save = kept.conversation_file(proposal.id).save
             async with open_main_agent(job_agents, MAIN, draft, saved=saved, save=save) as main:
                 session = main.session
                 summary = session.window.summarize(

@@ -113,8 +113,7 @@ class AgentTool(Tool[AgentInput]):
         child = parent.spawn(name, draft, definition, model=request.model, restraints=restraints, fork=fork)
         parent.subagents.add(name, child, partial(_resume_in_background, parent, child))
         parent.subagents.assign(name, request.prompt)
-        if isolated:
-            parent.save()  # This lets the parent merge the child's work after a crash.
+        _note_start(parent, child)
         return child
 
     async def _run_child(self, child: AgentSession, request: AgentInput) -> SubagentReport:
@@ -213,7 +212,16 @@ def _resume_in_background(parent: AgentSession, child: AgentSession) -> None:
     if child.draft is parent.draft and child.job_agents.can_write(child.authority()):
         # The parent no longer waits for it, so the two cannot share files.
         child.move_to(parent.draft.branch(child.name, f"More from {child.name}", child.authority().permissions.deny))
+    _note_start(parent, child)
     _start_in_background(parent, child, run_subagent(child, "resumed", None))
+
+
+def _note_start(parent: AgentSession, child: AgentSession) -> None:
+    """Count a task as unfinished until its report comes, since a crash leaves no time to record that."""
+    parent.subagents.under_way[child.name] = parent.subagents.prompts[child.name]
+    if child.job_agents.can_write(child.authority()):
+        shortfalls.record_unfinished(parent, child.name, "it was stopped", writes=True)
+    parent.save()
 
 
 async def _take_report(parent: AgentSession, child: AgentSession, report: SubagentReport) -> None:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from agentd.agent.context import deferral
 from agentd.agent.inbox import InboxMessage
-from agentd.agent.prompting import prompt_file
+from agentd.agent.prompting import prompt_file, quoted
 from agentd.agent.tool import ToolError
 from agentd.definitions.skills import SkillDefinition
 from agentd.errors import AgentdError, UsageError
@@ -21,7 +21,7 @@ from agentd.runner.delegation import Delegation, subagent_type
 from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentConfig, AgentSession
-from agentd.runner.shortfalls import record_unfinished
+from agentd.runner.shortfalls import take_over
 from agentd.runner.work import has_more_to_hear, work
 from agentd.secrets import mask
 from agentd.settings.tool_names import MCP_PREFIX
@@ -57,8 +57,7 @@ class MainAgent:
             if definition and definition.prompt and definition.name != saved.agent:  # A system prompt cannot change.
                 session.tell(f"# Your role from now on\n\n{definition.prompt}", kept=True)
             self._tell_of_stopped_subagents()
-            if not self._in_chat:  # There the user interrupts a turn to ask for something else.
-                self._record_stopped_subagents(saved.under_way)
+            self._take_over_unfinished_tasks(saved)
         opening = [definition.initial_prompt] if definition and definition.initial_prompt and not is_resumed else []
         session.tell(*opening, await self._expand_command(request) or briefing or request, kept=True)
         session.tell(*from_hooks(hook_context))
@@ -66,6 +65,7 @@ class MainAgent:
         session.save()
         for extension in session.config.extensions:
             await extension.begin(session)
+        session.job_agents.names.in_use.update(session.subagents.failed)  # A resumed team needed its names first.
         self._listening = True
 
     async def work(self) -> Outcome:
@@ -128,16 +128,14 @@ class MainAgent:
             stopped = f"These background agents were stopped, and will not report: {names}."
             self.session.tell(f"{stopped}\n{subagents.overview(self.session.draft)}".strip())
 
-    def _record_stopped_subagents(self, prompts: dict[str, str]) -> None:
-        """The tasks that an earlier job's end cut short count against this one, until they are done again."""
-        session = self.session
-        for name, prompt in prompts.items():
-            session.job_agents.names.in_use.add(name)
-            session.subagents.prompts[name] = prompt
-            session.subagents.failed.add(name)
-            record_unfinished(session, name, "it was stopped with the earlier job", writes=False)
-        if prompts:
-            session.tell(f"To finish the tasks of {', '.join(prompts)}, start agents with the very same prompts again.")
+    def _take_over_unfinished_tasks(self, saved: SavedConversation) -> None:
+        stopped = {} if self._in_chat else saved.under_way  # In a chat the user interrupts to ask for something else.
+        for name, prompt in take_over(self.session, saved, stopped).items():
+            lead = (
+                f"The task of {name} counts as unfinished, whatever you edit yourself. To finish it, if the user "
+                "still wants that, start an agent with exactly this prompt:"
+            )
+            self.session.tell("\n".join([lead, *quoted(prompt)]))
 
     async def _expand_command(self, request: str) -> str | None:
         """Return the text that a request such as `/release 1.2` stands for."""

@@ -77,7 +77,6 @@ async def _merge_earlier(parent: AgentSession, name: str) -> str:
     if proposal.partial:
         shortfalls.record_unfinished(parent, name, proposal.reason or "it was stopped", writes=True)
     del earlier[name]
-    parent.job_agents.names.in_use.discard(name)
     return _merged(proposal.files) + (
         " That work is unfinished, so your proposal is partial." if proposal.partial else ""
     )

@@ -29,7 +29,7 @@ from agentd.runner.events import AgentEvents
 from agentd.runner.extension import Extension
 from agentd.runner.hook_runners import writer_hooks
 from agentd.runner.job_agents import Baseline, JobAgents
-from agentd.runner.subagents import Subagents
+from agentd.runner.subagents import Subagents, subagent_in
 from agentd.runner.toolbox import Toolbox
 from agentd.secrets import mask_all
 from agentd.settings.schema import Mode
@@ -204,6 +204,8 @@ class AgentSession:
         isolated = self.subagents.isolated_from(self.draft)
         unmerged = {name: child.draft.proposal.id for name, child in isolated.items() if not child.config.teammate}
         own = self.context.account.unresolved(self.draft.proposal.id)
+        unfinished = [found for found in own if found.key.startswith("agent:") and ":unmerged" not in found.key]
+        names = set(map(subagent_in, unfinished))
         saved = SavedConversation(
             **self.conversation.masked_dump(),
             requests=mask_all(self.config.requests),
@@ -214,11 +216,8 @@ class AgentSession:
             awaited=self.subagents.awaited,
             under_way=mask_all(self.subagents.under_way),
             unread_reports=self.subagents.unread_reports,
-            unfinished=[
-                shortfall
-                for shortfall in own
-                if shortfall.key.startswith("agent:") and ":unmerged" not in shortfall.key
-            ],
+            unfinished=unfinished,
+            prompts=mask_all({name: prompt for name, prompt in self.subagents.prompts.items() if name in names}),
             agent=self.config.definition.name if self.config.definition else None,
         )
         self.config.save(saved)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from agentd.protocol import Proposal, Shortfall
 from agentd.runner.session import AgentSession
+from agentd.runner.subagents import subagent_in
+from agentd.store.conversations import SavedConversation
 
 
 def record_unfinished(parent: AgentSession, name: str, cause: str, *, writes: bool, kind: str = "sub-agent") -> None:
@@ -18,6 +20,30 @@ def record_unfinished(parent: AgentSession, name: str, cause: str, *, writes: bo
         next_step,
         proposal=parent.draft.proposal.id if writes else None,
     )
+
+
+def take_over(main: AgentSession, saved: SavedConversation, stopped: dict[str, str]) -> dict[str, str]:
+    """Count what an earlier job left half done, and its `stopped` sub-agents, against this one.
+
+    Return their prompts by name. A change to the files proves nothing: an agent must finish the same prompt.
+    """
+    proposal, tasks = main.draft.proposal, dict(stopped)
+    for name in stopped:
+        record_unfinished(main, name, "it was stopped with the earlier job", writes=False)
+    next_step = (
+        f'To have it finished: agentd run --resume {main.context.job.id} "Finish it". '
+        f"To take the work as it is: agentd apply {proposal.id}"
+    )
+    for shortfall in saved.unfinished:
+        name = subagent_in(shortfall)
+        if proposal.files or name in stopped:  # Otherwise the user has applied or discarded that work.
+            key = shortfall.key.removesuffix(":earlier")  # A stored key may have that ending.
+            main.context.account.record(key, shortfall.text, next_step, proposal=proposal.id)
+            mend = f"Find what is half done in the uncommitted changes, and finish it. Earlier, {shortfall.text}"
+            tasks.setdefault(name, saved.prompts.get(name, mend.strip()))
+    main.subagents.prompts |= tasks
+    main.subagents.failed.update(tasks)
+    return tasks
 
 
 def resolve_unfinished(parent: AgentSession, name: str) -> None:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from agentd.agent.tool import ToolInput
 from agentd.proposals.draft import Draft
+from agentd.protocol import Shortfall
 from agentd.settings.schema import Mode
 
 
@@ -25,6 +26,11 @@ class AgentInput(ToolInput):
     name: str | None = None
     team_name: str | None = Field(default=None, description="With `name`: start a teammate, and return at once.")
     mode: Mode | None = Field(default=None, description="Narrows it. A teammate in plan mode needs your approval.")
+
+
+def subagent_in(shortfall: Shortfall) -> str:
+    """Return the main agent's sub-agent that a shortfall is about: `kid` for the key `agent:kid/deep`."""
+    return shortfall.key.split(":")[1].partition("/")[0]
 
 
 class HasDraft(Protocol):
@@ -64,7 +70,7 @@ class Subagents(Generic[SessionT]):
         self.sessions[name], self.wakers[name] = session, wake
 
     def assign(self, name: str, prompt: str) -> None:
-        self.prompts[name] = self.under_way[name] = prompt.strip()
+        self.prompts[name] = prompt.strip()
         self.retries[name] = [other for other in self.failed if self.prompts[other] == self.prompts[name]]
 
     def remove(self, name: str) -> None:

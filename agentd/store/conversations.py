@@ -34,6 +34,8 @@ class SavedConversation(Data):
     """The reports of background agents that have not reached the conversation yet."""
     unfinished: list[Shortfall] = []
     """The work that sub-agents left half done in the proposal."""
+    prompts: dict[str, str] = {}
+    """The prompts of those sub-agents, by name."""
 
 
 class ConversationFile:

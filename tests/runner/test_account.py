@@ -28,13 +28,65 @@ def test_a_sub_agent_that_stops_halfway_makes_the_job_incomplete_whatever_its_pa
     assert "Incomplete: the sub-agent brief-1 did not finish" in answer.text and "--resume" in answer.text
     assert desk.daemon.store.job(answer.value["job"]).state == "incomplete"
 
-    cast.part("MAIN", text("It is all done."))
-    only_words = run(desk, instruction="Is it done?", resume=answer.value["job"])
-    cast.part("MAIN", READ, write("cart.py", "rebate = 1\n"))
-    mended = run(desk, instruction="Finish it", resume=answer.value["job"])
+    job = answer.value["job"]
+    assert desk.call("compact", id=job).exit_code == 0
+    cast.part("OTHER")
+    cast.part(
+        "counts as unfinished", READ, write("cart.py", "# Something else.\n"), agent("OTHER", subagent_type="brief")
+    )
+    changed = run(desk, instruction="Add a comment", resume=job)
 
-    assert (only_words.exit_code, only_words.value["proposals"][0]["state"]) == (3, "partial")
+    assert (keys(changed), changed.value["proposals"][0]["state"]) == (["agent:brief-1"], "partial")
+    assert f"agentd apply {proposal['id']}" in changed.text and "prompt:\n> CHILD" in cast.heard("counts as unfinished")
+
+    cast.part("CHILD")
+    cast.part("counts as unfinished", agent("CHILD"))
+    mended = run(desk, instruction="Finish it", resume=job)
+
     assert (mended.exit_code, mended.value["proposals"][0]["state"]) == (0, "ready")
+
+
+def test_an_interrupted_writer_counts_in_a_chat_until_the_user_takes_the_work_as_it_is(desk, cast):
+    held = Hold(text("Never."))
+    cast.part("MAIN", agent("CHILD", name="kid"))
+    cast.part("CHILD", *HALF_AN_EDIT, held)
+    task = desk.start("edit", instruction="MAIN", kind="run", chat=True)
+    desk.reach(held)
+    desk.call("cancel")
+    job = desk.finish(task).value["job"]
+    cast.part("Do something else", write("other.txt", "1\n"))
+
+    later = run(desk, instruction="Do something else", resume=job, chat=True)
+
+    [proposal] = later.value["proposals"]
+    assert (keys(later), proposal["state"]) == (["agent:kid"], "partial")
+    desk.call("apply", id=proposal["id"])
+    assert run(desk, instruction="Thanks", resume=job, chat=True).exit_code == 0
+
+
+@pytest.mark.long
+def test_after_a_crash_finished_work_is_kept_and_the_task_that_was_cut_short_counts_until_it_is_done(project, cast):
+    held = Hold(text("Never."))
+    cast.part("MAIN", agent("QUICK", subagent_type="explore"), agent("CHILD", name="kid"))
+    cast.part("QUICK", text("It is 42."))
+    cast.part("CHILD", write("half.txt", "1\n"), held)
+    running = project.start("agentd", "run", "MAIN")
+    assert held.reached.wait(40)
+    project.kill_daemon()
+    running.communicate()
+    [proposal] = project.json("proposals")
+    resume = ("run", "--resume", proposal["jobs"][0], "Go on")
+    cast.part("Go on", text("All done."), text("Really."))
+
+    for _ in range(2):
+        assert "the sub-agent kid did not finish" in project.json(*resume, exit_code=3)["reason"]
+        [proposal] = project.json("proposals")
+        assert (proposal["state"], proposal["files"][0]["path"]) == ("partial", "half.txt")
+    assert "It is 42." in str(cast.requests["Go on"][0].body) and len(cast.requests["QUICK"]) == 1
+
+    cast.part("CHILD")
+    cast.part("Go on", agent("CHILD"))
+    assert project.json(*resume)["status"] == "complete" and project.json("proposals")[0]["state"] == "ready"
 
 
 @pytest.mark.parametrize(
@@ -86,11 +138,12 @@ def test_a_result_that_waits_behind_a_slower_call_is_saved_at_once_and_outlasts_
     [proposal] = desk.daemon.proposals.all()
     desk.meanwhile(eventually, lambda: "It is 42." in str(desk.daemon.proposals.conversation(proposal.id)))
     desk.call("cancel")
+    cast.part("Go on")
 
     resumed = run(desk, instruction="Go on", resume=desk.finish(job).value["job"])
 
     assert keys(resumed) == ["agent:general-purpose-1"], "nobody has done the slow task"
-    stopped, kept = cast.told("MAIN")
+    stopped, kept = cast.told("Go on")
     assert "was stopped" in stopped and "> It is 42." in kept
 
 
