@@ -20,6 +20,7 @@ def hooked(project, *, pre_commit=False, **review):
     install(project.path, pre_commit=pre_commit)
     if not review.get("background"):
         for name in ("post-commit", "post-rewrite"):
+            project.git("config", f"hook.agentd-standby-{name}.enabled", "false")
             (project.path / ".git/hooks" / name).unlink()
     return project
 
@@ -44,6 +45,7 @@ def test_the_local_settings_are_ignored_in_every_worktree_after_any_command(keyl
 
 def test_a_commit_and_a_review_say_when_another_tool_has_replaced_the_push_hook(keyless):
     install(keyless.path)
+    keyless.git("config", "hook.agentd-standby-pre-push.enabled", "false")  # As with a git before 2.54.
     keyless.write({".git/hooks/pre-push": "#!/bin/sh\nnpm test\n", "notes.txt": "New.\n"})
     keyless.git("add", "notes.txt")
 

@@ -123,6 +123,8 @@ def repo(tmp_path, monkeypatch):
     repo.git("init", "--bare", str(home / "remote"))
     repo.git("remote", "add", "origin", str(home / "remote"))
     repo.commit()
+    for hook in (*DEFAULT, "pre-commit"):  # These tests are about the files, and hold with any version of git.
+        repo.git("config", "--global", f"hook.agentd-standby-{hook}.enabled", "false")
     advice.add_to_husky_start_up()  # Otherwise the first install would say that it has done so.
     return repo
 
