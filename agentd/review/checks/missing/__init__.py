@@ -85,15 +85,15 @@ def _judge_added_import(
     for path in absent:
         if root and (root / path).is_file() and not project.is_git_ignored(path):
             return "high", f"{path} is imported but not committed", "Add that file with `git add`."
+    packages = (posixpath.join(posixpath.dirname(path), "__init__.py") for path in paths)
+    if not (has_module or taken.module.startswith(".") or any(map(project.exists, packages))):
+        return None  # It is a library's.
     modules = [path for path in absent if path.endswith(f"/{taken.name}.py")] if has_module else absent
     if modules and (_BUILT_MODULE.search(taken.name or taken.module) or any(map(project.is_git_ignored, modules))):
         return None
     if has_module:
         return "high", f"`{taken.module}` has no `{taken.name}`", "It may have been renamed since this was written."
-    packages = (posixpath.join(posixpath.dirname(path), "__init__.py") for path in paths)
-    if taken.module.startswith(".") or any(map(project.exists, packages)):
-        return "medium", f"`{taken.module}` is not in the repository", "Add it, unless the build makes it."
-    return None
+    return "medium", f"`{taken.module}` is not in the repository", "Add it, unless the build makes it."
 
 
 def _wording(removal: Removal) -> tuple[str, str]:

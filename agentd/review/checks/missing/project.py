@@ -71,6 +71,7 @@ class Project:
         """The paths that the change deleted or renamed."""
         self.code = lru_cache(_KEPT_TREES)(self._code)
         self.exists = cache(self._exists)
+        self._info = cache(lambda path: codebase.repository.info(f"{codebase.tree}:{path}"))
         self.changes_a_line = cache(self._changes_a_line)
         self.definers = cache(self._definers)
         self.is_supplied = cache(self._is_supplied)
@@ -135,7 +136,8 @@ class Project:
         return Code(source) if source and source.language else None
 
     def _exists(self, path: str) -> bool:
-        return self.codebase.repository.info(f"{self.codebase.tree}:{path}") is not None
+        # Most of the paths that an import could mean lie in a folder that is already known to be absent.
+        return bool(self._info(posixpath.dirname(path)) and self._info(path))
 
     def is_git_ignored(self, path: str) -> bool:
         """Return whether git ignores a path. Such a file was only untracked, and a build still makes it."""
