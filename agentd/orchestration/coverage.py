@@ -91,11 +91,6 @@ def unread(session: AgentSession, paths: Iterable[str]) -> list[str]:
     return paths
 
 
-def opened(session: AgentSession) -> set[str]:
-    """Return the files of which this agent or any of its sub-agents has been shown a part."""
-    return set(session.seen.files).union(*map(opened, session.subagents.sessions.values()))
-
-
 def _blobs(context: JobContext, commit: str) -> dict[str, str]:
     """Return the id of each regular file, by its path. Asking for sizes would make a partial clone fetch them all."""
     rows = (row.partition("\t") for row in context.repository.git.text("ls-tree", "-rz", commit).split("\0"))

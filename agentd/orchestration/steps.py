@@ -188,7 +188,6 @@ class Step:
     """Whether its agent is shown the patch of the run so far. Other agents are told only which files have changed."""
     must_read: Sequence[str]
     """The files and folders whose source code the agent has to read in full."""
-    has_written: bool = False
     _shortfalls: Sequence[Shortfall] = ()
 
     async def run(self, prompt: str, before_merge: Callable[[PendingMerge], None] = lambda _: None) -> StepResult:
@@ -202,7 +201,6 @@ class Step:
         prompt = "\n".join([prompt, *await self._describe_changes(), *self._reading_list(wanted)])
         for attempt in range(_TRIES):
             report = await run_subagent(session, session.draft.proposal.title, mask(prompt))
-            self.has_written |= bool(report.proposal)
             self._note_shortfalls()
             if report.status == "complete" and not attempt and (reading_list := self._reading_list(wanted)):
                 prompt = "\n".join([*reading_list, "Then hand in your whole result again."]).strip()

@@ -78,15 +78,43 @@ def test_a_review_is_redone_with_the_work_that_it_judged_and_discarded_work_stay
         flows.resume(id=resumed.value["run"])
 
 
-def test_an_agent_that_only_read_a_file_is_asked_again_when_the_resumed_run_changes_it(flows, cast):
-    look = call("Read", file_path="cart.py")
+def test_an_agent_that_wrote_nothing_is_asked_again_when_the_resumed_run_changes_a_file(flows, cast):
     cast.part("BUILD", error(400), *replace("amount - discount", "amount"))
-    cast.part("DESCRIBE", look, text("Before."), text("After."))
-    cast.part("COPY", look, write("a.txt", "a\n"), text("Before."), text("After."))
-    cast.part("THINK", text("Before."), text("After."))
-    flows.run("await parallel(agent('BUILD'))\nreturn await parallel(map(agent, ['DESCRIBE', 'COPY', 'THINK']))")
+    cast.part("READ", call("Read", file_path="cart.py"), text("Before."), text("After."))
+    cast.part("SEARCH", call("Grep", pattern="discount"), text("Before."), text("After."))
+    cast.part("COPY", write("a.txt", "a\n"), text("Before."), text("After."))
+    flows.run("await parallel(agent('BUILD'))\nreturn await parallel(map(agent, ['READ', 'SEARCH', 'COPY']))")
 
-    assert flows.resume().value["result"] == ["After.", "Before.", "Before."]
+    resumed = flows.resume()
+
+    assert resumed.value["result"] == ["After.", "After.", "Before."]
+    assert [said.rpartition(" ")[2] for said in flows.said(resumed) if said.startswith("Kept")] == ["COPY"]
+
+
+@pytest.mark.parametrize("edits", [pytest.param(False, marks=pytest.mark.long), True])
+def test_what_followed_the_last_change_is_done_again_if_the_user_has_changed_the_files(desk, flows, cast, edits):
+    cast.part("PLAN", text("Before."), text("After."))
+    cast.part("BUILD", write("a.txt", "a\n"), text("Before."), text("After."))
+    cast.part("SEARCH", call("Glob", pattern="*.txt"), text("Before."), text("After."))
+    first = flows.run("return [await agent(prompt) for prompt in ['PLAN', 'BUILD', 'SEARCH']]").value
+    desk.call("apply", id=first["proposal"])
+    if edits:
+        desk.project.commit({"b.txt": "b\n"})
+
+    assert flows.resume(id=first["run"]).value["result"] == ["Before.", "Before.", "After." if edits else "Before."]
+
+
+def test_a_run_whose_args_held_a_secret_goes_on_only_when_they_are_given_again(desk, flows, cast):
+    cast.part("WORK")
+    args = {"key": "ghp_" + "aB3dE5fG7hJ9" * 3}
+    flows.run("await agent('WORK')\nincomplete('not yet')\nreturn len(args.key)", args=args)
+
+    with pytest.raises(UsageError, match="held a secret"):
+        flows.resume()
+    resumed = flows.resume(args=args).value
+
+    assert (resumed["result"], resumed["agents"]["replayed"]) == (40, 1)
+    assert not any(args["key"] in file.read_text() for file in (desk.daemon.folder / "workflows").glob("*/*"))
 
 
 @pytest.mark.long

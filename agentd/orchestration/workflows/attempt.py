@@ -52,6 +52,9 @@ class AttemptRunner:
         run = self._attempt.run
         run.complete = False
         self._runs.save(run)
+        repository, last = self._steps.context.repository, self._journal.last_head
+        if last and not (repository.info(last) and repository.tree(last) == repository.tree(self._head)):
+            self._journal.files_have_changed()
         self._show_progress()
         async with spawned(self._say) as child:
             child.send({"script": self._called(script, run.args), "finding": FINDING_SCHEMA})
@@ -64,6 +67,10 @@ class AttemptRunner:
         self._attempt.result = mask_all(ending["value"])
         run.complete = not self._attempt.failures  # The caller saves this, once the run's checks have ended too.
         return None
+
+    @property
+    def _head(self) -> str:
+        return self._steps.draft.proposal.head
 
     def _record_failure(self, failure: Outcome) -> None:
         attempt, steps = self._attempt, self._steps
@@ -120,13 +127,15 @@ class AttemptRunner:
         if op == "load":
             return {"value": self._called(self._scripts.find(str(given["name"])), given["args"])}
         is_review = op == "agent" and self._steps.is_reviewer(given["role"], str(given["label"] or ""))
-        # The key is made of masked values, because a resumed run gets its stored args masked.
         call = self._journal.claim(op, digest(op, mask_all(given | {"label": None})), place, is_review=is_review)
         if call.answer is not None:
+            if op == "agent" and self._journal.has_new_work:
+                name = given["label"] or given["prompt"].strip().partition("\n")[0]
+                self._say(f"Kept, though the files have changed since: the changes and the answer of the agent {name}")
             self._attempt.agents["replayed"] += op == "agent"
             return call.answer
         if call.merging and await self._steps.recover(call.merging):
-            self._journal.record(call, recovered := {"value": call.merging.value, "proposal": None})
+            self._journal.record(call, recovered := {"value": call.merging.value, "proposal": None}, self._head)
             self._attempt.agents["replayed"] += 1
             return recovered
         more = {"before_merge": partial(self._journal.expect_merge, call)} if op == "agent" else {}
@@ -136,7 +145,7 @@ class AttemptRunner:
         if "failure" not in reply:
             self._attempt.agents["ran"] += op == "agent"
             if not shortfalls:  # A resume asks again for a result that has a part missing.
-                self._journal.record(call, reply)
+                self._journal.record(call, reply, self._head)
         return reply
 
     def _called(self, script: Script, args: JsonValue) -> dict[str, JsonValue]:

@@ -44,8 +44,8 @@ class _FindingsSchema(OutputSchema):
 class Calls:
     """A method for each call that a script can make. Its reply has a `value`, or else a `failure`."""
 
-    def __init__(self, steps: StepRunner, spent_before: float, on_merge: Callable[[Proposal], None]) -> None:
-        """`on_merge` is told of an isolated agent's work before that is merged."""
+    def __init__(self, steps: StepRunner, spent_before: float, on_merge: Callable[[], None]) -> None:
+        """`on_merge` is called before an isolated agent's work is merged."""
         self._steps, self._context, self._spent_before, self._on_merge = steps, steps.context, spent_before, on_merge
         self._filer = Filer(self._context.repository, self._context.checkout, self._context.store)
         self._slots = asyncio.Semaphore(AT_ONCE)
@@ -86,10 +86,7 @@ class Calls:
         shortfalls = [f"{step.session.name}: {shortfall.text}" for shortfall in result.shortfalls]
         if result.unread:
             shortfalls.append(f"{step.session.name} {result.unread}")
-        # A resumed run asks again if it changes one of these files. An agent that wrote would make its changes twice.
-        read = [] if step.has_written else sorted(coverage.opened(step.session))
-        proposal = step.own_work and step.own_work.id
-        return {"value": result.value, "proposal": proposal, "shortfalls": shortfalls, "read": read}
+        return {"value": result.value, "proposal": step.own_work and step.own_work.id, "shortfalls": shortfalls}
 
     def take_over(self, proposal_id: str) -> None:
         """Make an isolated agent's proposal this job's own, so that it is checked even if an earlier job made it."""
@@ -127,7 +124,7 @@ class Calls:
     @_checked
     async def merge(self, proposal: str | None) -> Reply:
         if work := self._isolated_work(proposal):
-            self._on_merge(work)
+            self._on_merge()
             await self._steps.merge(work)
         return {"value": [file.path for file in work.files] if work else []}
 

@@ -14,7 +14,7 @@ from agentd.jobs.account import JobAccount
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.runs import RunRecord, RunRecords
 from agentd.orchestration.steps import PendingMerge
-from agentd.protocol import Data, Proposal
+from agentd.protocol import Data
 from agentd.secrets import mask_all
 from agentd.store.records import dump, load
 
@@ -45,8 +45,14 @@ class JournaledCall(Data):
     is_review: bool = False
     """Whether it started an agent that was shown the run's diff."""
     answer: dict[str, Any] | None = None
+    head: str | None = None
+    """The commit of the run's files when it was answered."""
     merging: PendingMerge | None = None
     """The work of an agent that has finished, until its files are merged and the call is answered."""
+
+    @property
+    def has_written(self) -> bool:
+        return bool(self.merging or self.op == "merge" or (self.answer and self.answer.get("proposal")))
 
 
 class WorkflowRuns(RunRecords[WorkflowRun]):
@@ -74,6 +80,11 @@ class CallJournal:
             for n, call in enumerate(lines)
         }
         self._count = max(calls, default=-1) + 1
+        self._writers = {call.number for call in lines if call.has_written}
+        self.last_head = next((call.head for call in reversed(lines) if call.answer), None)
+        """The commit of the run's files when the last of the earlier answers was given."""
+        self.has_new_work = False
+        """Whether this attempt has changed the run's files."""
         self._unclaimed: dict[str, list[JournaledCall]] = defaultdict(list)
         for call in calls.values():
             self._unclaimed[call.key].append(call)
@@ -91,21 +102,28 @@ class CallJournal:
         append_line(self._path, dump(call), durable=False)
         return call
 
-    def record(self, call: JournaledCall, answer: dict[str, Any]) -> None:
-        answered = call.model_copy(update={"answer": answer, "merging": None})
+    def record(self, call: JournaledCall, answer: dict[str, Any], head: str | None = None) -> None:
+        answered = call.model_copy(update={"answer": answer, "head": head, "merging": None})
         append_line(self._path, dump(answered), durable=call.op != "budget")
 
     def expect_merge(self, call: JournaledCall, pending_merge: PendingMerge) -> None:
         append_line(self._path, dump(call.model_copy(update={"merging": pending_merge})))
-        self.files_will_change(pending_merge.work)
+        self.files_will_change()
 
-    def files_will_change(self, work: Proposal) -> None:
-        """Drop the earlier answers that `work` makes out of date, of those that the script has not asked for yet."""
-        changed = {file.path for file in work.files}
+    def files_will_change(self) -> None:
+        self.has_new_work = True
+        self._drop_answers(after=-1)
+
+    def files_have_changed(self) -> None:
+        """Note that someone else changed the files. The answers that led to the run's own changes still stand."""
+        self._drop_answers(after=max(self._writers, default=-1))
+
+    def _drop_answers(self, after: int) -> None:
+        """Drop the unclaimed answers that may tell of the files. An agent that wrote would make its changes twice."""
         for calls in self._unclaimed.values():
             for index, call in enumerate(calls):
-                sees_all_files = call.is_review or call.op in ("files", "diff")
-                if call.answer and (sees_all_files or changed.intersection(call.answer.get("read", ()))):
+                only_looked = call.op in ("agent", "files", "diff") and call.number not in self._writers
+                if call.answer and call.number > after and (only_looked or call.is_review):
                     calls[index] = call.model_copy(update={"answer": None})
                     append_line(self._path, dump(calls[index]))
 

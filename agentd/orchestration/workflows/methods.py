@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -29,6 +30,7 @@ from agentd.runner.extension import ExtensionResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import job_answer, start_job, wait_for_job
 from agentd.secrets import mask, mask_all
+from agentd.secrets.secret import MASK_PREFIX
 from agentd.style import dollars
 from agentd.terminal import counted, one_line, visible
 
@@ -57,7 +59,7 @@ async def listed(client: ClientSession, _: Nothing) -> Answer[list[WorkflowBrief
 
 
 async def run(client: ClientSession, request: WorkflowRunRequest) -> Answer[WorkflowResult]:
-    return await _attempt(client, request, WorkflowRun(id="", script=request.workflow))
+    return await _attempt(client, request, WorkflowRun(id=os.urandom(4).hex(), script=request.workflow))
 
 
 async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answer[WorkflowResult]:
@@ -68,6 +70,9 @@ async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answe
         raise UsageError(f"the run {earlier.id} is still going", f"`agentd log {job} --follow` shows it.")
     if earlier.by_tool:
         raise UsageError(f"an agent started the run {earlier.id}", f"Have it go on: agentd run --resume {job} PROMPT")
+    if request.args is None and MASK_PREFIX in (args := json.dumps(earlier.args)):
+        hint = f"Give all of them again with --args. Without the secret, they were: {args}"
+        raise UsageError(f"the args of the run {earlier.id} held a secret, which agentd does not store", hint)
     with suppress(UsageError):  # The job's record may have been pruned.
         earlier.spent_usd += daemon.store.job(job).usage.cost_usd
     return await _attempt(client, request, earlier)
@@ -91,7 +96,6 @@ async def _attempt(client: ClientSession, request: WorkflowRequest, record: Work
         return stop
 
     started = start_job(client, request, perform, kind="workflow", title=script.name)
-    record.id = record.id or started.job.id
     runs.begin(record, started.job)
     await wait_for_job(client, request, started.job)
     return await _answer(client, started, attempt, script.name)
