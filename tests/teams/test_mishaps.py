@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from agentd.store.team_files.mail import Mailboxes
 from agentd.store.team_files.team import TeamFiles
 from tests.support.cast import agent
 from tests.support.chain import hook
@@ -96,6 +99,30 @@ def test_a_resumed_teammate_builds_on_what_was_applied_and_hears_nothing_twice(d
 
     assert cast.heard("You are bob").count("Use tabs") == cast.heard("You are bob").count("Now four") == 1
     assert desk.files(answer) == {"a.txt": "4\n"}
+
+
+@pytest.mark.parametrize("is_filed", [True, pytest.param(False, marks=pytest.mark.long)])
+def test_a_sender_that_is_killed_learns_whether_its_message_arrived(desk, cast, monkeypatch, is_filed):
+    file_message, on_disk = Mailboxes.send, {}
+
+    def send_and_note_what_a_kill_would_leave(mail, to, sender, text, *rest, **more):
+        if text == "Use tabs":
+            on_disk.update({file: file.read_bytes() for file in desk.daemon.folder.glob("teams/*/conversations/*/*")})
+            if not is_filed:
+                raise OSError("killed")
+        return file_message(mail, to, sender, text, *rest, **more)
+
+    monkeypatch.setattr(Mailboxes, "send", send_and_note_what_a_kill_would_leave)
+    cast.part("GOAL", CREATE, hire("bob"), then=WAIT)
+    cast.part("You are bob", send("team-lead", "Use tabs"))
+    run(desk)
+    for file, data in on_disk.items():
+        file.write_bytes(data)
+
+    desk.call("team_resume", team="crew")
+
+    assert ("did reach team-lead" if is_filed else "stopped before this call ended") in cast.told("You are bob")[-1]
+    assert cast.heard("GOAL").count("Use tabs") == is_filed
 
 
 def test_a_resume_mends_what_a_crash_left_half_recorded(desk, cast):

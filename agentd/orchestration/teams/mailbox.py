@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from agentd.agent.inbox import InboxMessage
@@ -15,6 +15,9 @@ from agentd.protocol.teams import Mail
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask
 from agentd.store.team_files.team import TeamFiles
+
+_SEARCHED = 1000
+"""A message that was sent just before a team stopped is among this many of the latest."""
 
 _log = logging.getLogger(__name__)
 
@@ -30,9 +33,10 @@ class Mailbox:
         self._stamp: object = None
         self._collected = False
 
-    async def send(self, sender: str, text: str, summary: str | None) -> None:
+    async def send(self, sender: str, text: str, summary: str | None, **more: str) -> None:
+        text, summary = mask(text), summary and mask(summary)
         async with self._lock:
-            mail = await asyncio.to_thread(self._mail.send, self._name, sender, mask(text), summary and mask(summary))
+            mail = await asyncio.to_thread(self._mail.send, self._name, sender, text, summary, **more)
             self._take(mail, vouched=True)
 
     async def collect(self, stamp: object) -> None:
@@ -95,9 +99,17 @@ class MailDelivery:
             self.under_way -= 1
             self._on_quiet()
 
-    async def send(self, to: str, sender: str, text: str, summary: str | None = None) -> None:
+    async def send(self, to: str, sender: str, text: str, summary: str | None = None, **more: str) -> None:
         with self.expected():  # Its sender may be stopped meanwhile, but what reaches the file must be delivered.
-            await asyncio.shield(self.boxes[to].send(sender, text, summary))
+            await asyncio.shield(self.boxes[to].send(sender, text, summary, **more))
+
+    async def confirm_sent(self, senders: Iterable[AgentSession]) -> None:
+        """Tell resumed members whom their last messages reached, since a call that was cut short seems not to have."""
+        latest = await asyncio.to_thread(self._team_files.mail.recent, _SEARCHED)
+        for conversation in (sender.conversation for sender in senders):
+            for call in [result["tool_use_id"] for result in conversation.fresh_results() if result.get("is_error")]:
+                if reached := ", ".join(name for name, mail in latest if getattr(mail, "call", None) == call):
+                    conversation.amend(call, f"This call was cut short, but its message did reach {reached}.")
 
     async def poll(self) -> None:
         """Take in messages from other processes, and mark those that were heard. What fails is tried next time."""

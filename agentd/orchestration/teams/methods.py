@@ -86,7 +86,7 @@ async def stop(client: ClientSession, request: TeamMemberRequest) -> Answer[Stop
         return Answer(value=Stopped(stopped=roster.name), text=text)
     if team:
         team.mates[name].dismiss("the user stopped it")
-        await team.mates[name].ended()
+        await team.ended(name)
         await team.save_roster()
     else:
         await asyncio.to_thread(team_files.update_member, name, state="stopped", reason="the user stopped it")

@@ -40,6 +40,7 @@ class Team:
         self.known_tasks: set[str] = set()
         """The ids of the tasks that a member made, or that the lead has been told of."""
         self._first_roster = roster
+        self._running: dict[str, asyncio.Task[None]] = {}
         self._sent_back: Counter[str] = Counter()
         self._closed = False
         self._saved: tuple[Roster, object] | None = None
@@ -76,7 +77,7 @@ class Team:
             mate.session.release_name()
             raise
         self._admit(mate)
-        mate.start()
+        self._running[mate.name] = mate.start()
         return f"{member.name} ({member.agent_id}) is at work. You will hear when it goes idle."
 
     async def resume(self) -> None:
@@ -99,10 +100,15 @@ class Team:
         active = [mate for mate in self.mates.values() if mate.active]
         for mate in active:
             mate.resume()
+        await self.delivery.confirm_sent([self.lead, *(mate.session for mate in active)])
         await self.delivery.poll()
         self.lead.tell(f"Your team has been resumed. {await asyncio.to_thread(self.overview)}")
-        for mate in active:
-            mate.start()
+        self._running |= {mate.name: mate.start() for mate in active}
+
+    async def ended(self, *names: str) -> None:
+        """Wait until these teammates have halted and cleaned up."""
+        if running := [task for name, task in self._running.items() if name in names]:
+            await asyncio.wait(running)
 
     async def hook(self, session: AgentSession, event: str, task: Task | None = None) -> str | None:
         """Run the user's hooks for an event, and return the reason if one objects."""
@@ -183,7 +189,7 @@ class Team:
         for mate in self.mates.values():
             if not (deleting and mate.session.leaving):
                 mate.interrupt()
-        await asyncio.gather(*(mate.ended() for mate in self.mates.values()))
+        await self.ended(*self.mates)
         await self._update_account()
         if deleting:  # Their names are free for the next team.
             for name, mate in self.mates.items():

@@ -84,10 +84,10 @@ class Teammate:
         """Summaries of the messages that it has sent to other teammates in this turn."""
         self.shutdown: asyncio.TimerHandle | None = None
         self.halted = False
-        """Whether its asyncio task has ended. It may still go on when the team is resumed."""
+        """Whether it has stopped working in this job. It may still go on when the team is resumed."""
         self.released_tasks: list[str] = []
         """The ids of the tasks that it still had when it left."""
-        self._task: asyncio.Task[None] | None = None
+        self._interrupted = asyncio.get_running_loop().create_future()
         self._departure: tuple[MemberState, str] | None = None
         self._unheard: list[str] = []
 
@@ -146,12 +146,13 @@ class Teammate:
         if session.config.saved and self.state == "working":
             session.inbox.put(InboxMessage("You were interrupted. Check the state of your files, and go on."))
 
-    def start(self) -> None:
+    def start(self) -> asyncio.Task[None]:
+        """Return the task that runs the teammate, and that ends once it has halted and cleaned up."""
         if self.unmerged:
             jobs = [*self.unmerged.jobs, self.session.context.job.id]
             self.session.draft.store(state="working", partial=False, reason=None, jobs=jobs)
         self.session.events.emit(AgentChanged(state="started", role=self.session.role, description="a teammate"))
-        self._task = asyncio.create_task(self._live())
+        return asyncio.create_task(self._live())
 
     def wake(self) -> None:
         if self.state == "idle":
@@ -185,15 +186,7 @@ class Teammate:
             self.session.leaving = True
 
     def interrupt(self) -> None:
-        def cancel() -> None:
-            if self._task and not self.halted:
-                self._task.cancel()
-
-        asyncio.get_running_loop().call_soon(cancel)  # Cancelled before its first step, it would not clean up.
-
-    async def ended(self) -> None:
-        if self._task:
-            await asyncio.wait([self._task])
+        self._interrupted.cancel()
 
     async def catch_up(self) -> None:
         """Bring in what the lead has by now, unless that conflicts with the teammate's own changes."""
@@ -235,8 +228,10 @@ class Teammate:
         )
 
     async def _live(self) -> None:
+        working = asyncio.create_task(self._work_and_idle())
+        self._interrupted.add_done_callback(lambda _: working.cancel())
         try:
-            outcome = await self._work_and_idle()
+            outcome = await working
         except asyncio.CancelledError:
             outcome = None
         except Exception as error:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from agentd.agent.prompting import prompt_file
-from agentd.agent.tool import AnyTool, Done, InputT, ToolError, ToolInput
+from agentd.agent.tool import AnyTool, Done, InputT, ToolError, ToolInput, current_call
 from agentd.orchestration.function_tool import FunctionTool, told_to_model
 from agentd.orchestration.teams import prompts
 from agentd.orchestration.teams.messages import (
@@ -196,9 +196,10 @@ class TeamTools:
         if team is None or (arguments.to in session.subagents.wakers and arguments.to not in team.mates):
             return send_to_subagent(session, arguments.to, str(arguments.message))
         message, names = composed(arguments.message, by_lead=self.me == LEAD), self._recipients(arguments.to)
+        session.save()  # After a crash, the sender must remember the call under which its message is filed.
         if isinstance(message, str):
             for name in names:
-                await team.delivery.send(name, self.me, message, arguments.summary)
+                await team.delivery.send(name, self.me, message, arguments.summary, call=current_call.get())
             if (mate := team.mates.get(self.me)) and (peers := [name for name in names if name != LEAD]):
                 mate.to_peers.append(f"to {', '.join(peers)}: {one_line(arguments.summary or message)[:100]}")
         else:
@@ -207,7 +208,8 @@ class TeamTools:
             for name in names:
                 mate = team.mates[name if self.me == LEAD else self.me]
                 await self._act_on(message, mate)
-                await team.delivery.send(name, self.me, message.model_dump_json(), arguments.summary)
+                text = message.model_dump_json()
+                await team.delivery.send(name, self.me, text, arguments.summary, call=current_call.get())
                 if isinstance(message, ShutdownRequest):  # Only now, or it could miss a request that it never had.
                     mate.await_answer()
         return Done("You are shutting down.") if session.leaving else f"Sent to {', '.join(names) or 'nobody'}."

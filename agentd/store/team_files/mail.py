@@ -30,14 +30,14 @@ class Mailboxes:
         self._folder = folder
         self._archive = folder.path.with_name("archive")
 
-    def send(self, to: str, sender: str, text: str, summary: str | None = None) -> Mail:
-        """Send a message, which is on the disk when this returns."""
+    def send(self, to: str, sender: str, text: str, summary: str | None = None, **more: str) -> Mail:
+        """Send a message, which is on the disk when this returns. `more` are further keys to file it with."""
         file, sender = _file(to), check_name(sender)
         check_text("message", text, MAX_TEXT)
         check_text("summary", summary, MAX_SUMMARY)
         with self._folder.locked():
             now = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
-            mail = Mail.model_validate({"from": sender, "text": text, "summary": summary, "timestamp": now})
+            mail = Mail.model_validate({"from": sender, "text": text, "summary": summary, "timestamp": now, **more})
             data = _dump([*self._read(file), mail])
             if len(data) > MAX_INBOX:
                 raise AgentdError(f"the inbox of {to} is full", "Wait until it has read its messages.")
