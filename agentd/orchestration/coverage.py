@@ -48,6 +48,10 @@ class Listing(NamedTuple):
         return f"left out {files} outside the sparse checkout: {named(self.unfetched)}" if self.unfetched else None
 
 
+def is_code(path: str) -> bool:
+    return bool(language_of(path) or _OTHER_CODE.fullmatch(path))
+
+
 def files_matching(context: JobContext, commit: str, patterns: Sequence[str]) -> Listing:
     """List the files that match these .gitignore patterns, or all the files if there are no patterns."""
     try:
@@ -66,7 +70,7 @@ def source_files(context: JobContext, commit: str, places: Sequence[str]) -> Lis
     local = local_files(repository, repository.tree(commit))
     skips = Skips(context.settings.review.ignore, Linguist(repository, local.tree))
     filled = (path for path, blob in blobs.items() if blob not in _EMPTY_BLOBS)
-    code = [path for path in filled if language_of(path) or _OTHER_CODE.fullmatch(path)]
+    code = [path for path in filled if is_code(path)]
     found: dict[str, None] = {}
     for place in places:
         name = _from_root(context, place).strip("/")

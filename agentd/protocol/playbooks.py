@@ -91,6 +91,7 @@ class PlaybookProgress(PlaybookRunId):
     replies: dict[str, str]
     passed: list[str]
     failures: list[GateFailure]
+    changed_data: dict[str, list[str]]
     synthesis: dict[str, JsonValue] | None
     notes: list[str]
     findings: list[Finding]

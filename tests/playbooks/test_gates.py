@@ -64,6 +64,26 @@ def test_a_gate_does_not_pass_on_its_own_edited_script_until_the_user_allows_tha
     assert desk.call("playbook_resume").exit_code == 0
 
 
+@pytest.mark.parametrize(
+    ("changed", "exit_code", "named"),
+    [
+        ("data/expected.txt", 1, False),
+        ("limit.txt", 0, True),
+        pytest.param("app.py", 0, False, marks=pytest.mark.long),
+    ],
+)
+def test_a_gate_does_not_pass_unnoticed_on_changed_data(desk, cast, shelve, changed, exit_code, named):
+    paths = ["data/expected.txt", "limit.txt", "app.py", "other.txt"]
+    desk.project.commit({"check.sh": f"grep -q good {changed}\n", **dict.fromkeys(paths, "bad\n")})
+    shelve(wave("one", task("a"), exit=[{"command": "sh check.sh"}]))
+    plays(cast, a=[*rewrite(changed, "good\n"), *rewrite("other.txt", "new\n"), *deliver(ONE)])
+
+    answer = run(desk)
+
+    assert (answer.exit_code, "`sh check.sh`: limit.txt" in answer.text) == (exit_code, named)
+    assert answer.value["changed_data"] == ({"sh check.sh": ["limit.txt", "other.txt"]} if named else {})
+
+
 FILES = {
     "ci/all.sh": "python3 app.py && tools/lint.py\n",
     "Makefile": "test: lint\n\t@pytest -q\n\nlint:\n\t./tools/lint.py\n\nship:\n\tsh ci/all.sh\n",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,8 +14,9 @@ from pathspec import GitIgnoreSpec
 
 from agentd.agent.tool import ToolError
 from agentd.errors import AgentdError
-from agentd.git.diff import MAX_FILE_BYTES, changed_entries
+from agentd.git.diff import MAX_FILE_BYTES, Entry, changed_entries
 from agentd.git.trees import with_entries
+from agentd.orchestration.coverage import is_code
 from agentd.orchestration.playbooks.blackboard import Blackboard
 from agentd.orchestration.playbooks.gate_files import EarlierState, GateFiles
 from agentd.orchestration.playbooks.plan import Criterion, PlanTask, Wave
@@ -32,7 +33,10 @@ from agentd.protocol.playbooks import GateError
 from agentd.review.filing import Filer
 from agentd.runner.chain import CallRefused
 from agentd.runner.session import AgentSession
+from agentd.secrets import mask
 from agentd.settings.schema import PermissionSettings
+
+_PROSE = (".md", ".rst")
 
 
 class _Unmet(NamedTuple):
@@ -101,7 +105,7 @@ class Gate:
     async def _try(self, criterion: Criterion, wave: Wave) -> _Unmet | None:
         if criterion.command:
             command = await self._permitted(criterion.command)
-            return await self._run_command(command, self.tree) or await self._lowered(command, criterion, wave)
+            return await self._run_command(command, {}) or await self._lowered(command, criterion, wave)
         if criterion.checks:
             return await self._checks(criterion, wave)
         if criterion.changes:
@@ -111,18 +115,30 @@ class Gate:
 
     async def _lowered(self, command: str, criterion: Criterion, wave: Wave) -> _Unmet | None:
         """Try a command that has passed again, without the agents' changes to the files that judge their work."""
-        repository = self.steps.context.repository
-        for state in await asyncio.to_thread(self._earlier_states, command, criterion, wave):
-            tree = await asyncio.to_thread(with_entries, repository.git, self.tree, state.entries)
-            if unmet := await self._run_command(command, tree):
+        may_change = GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in criterion.may_change)
+        for state in await asyncio.to_thread(self._earlier_states, command, may_change, wave):
+            if unmet := await self._run_command(command, state.entries):
                 problem = (
                     f"`{command}` passes only because the run changed {named(state.changed)}, by which it judges "
                     "the work. That needs `mayChange` in the criterion, which only the user can add"
                 )
                 return _Unmet(problem, unmet.output)
+        await self._note_changed_data(command, may_change)
         return None
 
-    def _earlier_states(self, command: str, criterion: Criterion, wave: Wave) -> list[EarlierState]:
+    async def _note_changed_data(self, command: str, may_change: GitIgnoreSpec) -> None:
+        """Any other data file may be the work or its measure, so the user is told if the command needs its change."""
+        repository, proposal = self.steps.context.repository, self.steps.draft.proposal
+        data = {
+            file.path: file.old
+            for file in await asyncio.to_thread(changed_entries, repository, proposal.base, proposal.head)
+            if file.old and not (is_code(file.path) or file.path.endswith(_PROSE) or may_change.match_file(file.path))
+        }
+        self.run.changed_data.pop(mask(command), None)
+        if data and await self._run_command(command, data):
+            self.run.changed_data[mask(command)] = list(data)
+
+    def _earlier_states(self, command: str, may_change: GitIgnoreSpec, wave: Wave) -> list[EarlierState]:
         """Return each earlier state of the command's files that differs from their present one.
 
         Scripts count from the run's start. Tests count from the start of the gate's own wave, since an earlier wave may
@@ -130,7 +146,6 @@ class Gate:
         """
         repository, proposal = self.steps.context.repository, self.steps.draft.proposal
         names = [planned.name for planned in self.run.plan.waves]
-        may_change = GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in criterion.may_change)
 
         def read(commit: str, path: str) -> str:
             is_inside = not path.startswith(("/", ".."))
@@ -150,9 +165,11 @@ class Gate:
                 states.append(state)
         return states
 
-    async def _run_command(self, command: str, tree: str) -> _Unmet | None:
-        """Run a command on the files of `tree`, and then put the run's own files back."""
-        draft, context = self.steps.draft, self.steps.context
+    async def _run_command(self, command: str, replaced: Mapping[str, Entry | None]) -> _Unmet | None:
+        """Run a command on the run's files with some of them `replaced`, and then put its own files back."""
+        draft, context, tree = self.steps.draft, self.steps.context, self.tree
+        if replaced:
+            tree = await asyncio.to_thread(with_entries, context.repository.git, tree, replaced)
         seconds, place = context.settings.check_seconds, await draft.open()
         context.job.emit(Progress(message=f"gate: {command}"))
         async with draft.write_lock:

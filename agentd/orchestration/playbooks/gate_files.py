@@ -15,9 +15,10 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from agentd.git.diff import Entry
+from agentd.orchestration.coverage import is_code
 from agentd.policy.shell.parse import ProgramRun, parts
 from agentd.policy.shell.words import plain
-from agentd.review.checks.places import is_sample
+from agentd.review.checks.places import is_fixture, is_sample
 
 _ROOT = "/repository"
 _SHELLS = re.compile(r"(ba|da|z|k)?sh|source|\.")
@@ -27,6 +28,7 @@ _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _PYTHON_TOOLS = ("pytest", "ruff", "mypy", "pyright", "pylint", "flake8", "black", "coverage", "tox")
 _TEST_RUNNERS = re.compile(r"(pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|bats) |\S+ (--)?test ")
 _TEST_FILE = re.compile(r"(^|/)(tests?|spec|__tests__)/(?!__init__)|(^|/)test_[^/]*$|[._-](test|spec)\.\w+$")
+_EXPECTED = re.compile(r"(?i)(^|[/_.-])(expected|golden|baseline|threshold)s?($|[/_.-])")
 _TOOLING = re.compile(r"(^|[/_.-])(scripts?|tools?|ci|check|verify|test|lint|gate|validate)s?[/_.-]")
 _RULE = re.compile(r"^([^\s#:=][^:=\n]*):(?!=)(.*)\n((?:[ \t].*\n|\n)*)", re.MULTILINE)
 _PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from ([\w.]+) )?import (\([^)]*\)|[\w., ]+)")
@@ -69,7 +71,8 @@ class GateFiles:
 
         def judges(path: str) -> bool:
             if changes[path]:
-                return self.is_script_or_configuration(path) or (with_tests and self.is_test(path))
+                is_test = self.is_test(path) or self._is_expected_result(path)
+                return self.is_script_or_configuration(path) or (with_tests and is_test)
             return path in self._shadows or (could_run and self._is_picked_up(path))
 
         changed = [path for path in changes if judges(path) and not may_change(path)]
@@ -88,6 +91,10 @@ class GateFiles:
 
     def is_test(self, path: str) -> bool:
         return self._runs_tests and (is_sample(path) or posixpath.basename(path) == "conftest.py")
+
+    def _is_expected_result(self, path: str) -> bool:
+        compares = self._runs_tests or self._scripts or not self._tools.isdisjoint(("diff", "cmp"))
+        return bool(compares and not is_code(path) and (is_fixture(path) or _EXPECTED.search(path)))
 
     def _could_run_on(self, paths: Sequence[str]) -> bool:
         """Return whether the tests that the command runs, if it runs any, were among these files."""

@@ -16,6 +16,7 @@ from agentd.orchestration.playbooks.dispatch import waves_of
 from agentd.orchestration.playbooks.reading import LineNumbers
 from agentd.orchestration.playbooks.runs import PlaybookRun, PlaybookRuns
 from agentd.orchestration.runs import open_findings
+from agentd.proposals.merge import named
 from agentd.protocol.playbooks import PlaybookProgress
 from agentd.runner.extension import ExtensionResult
 from agentd.secrets import mask_all
@@ -55,7 +56,8 @@ async def run_result(client: ClientSession, settings: Settings, run: PlaybookRun
         with suppress(UsageError):  # The user may be editing it.
             lines = playbook_file.parsed()[1]
         rows += _next_steps(run, lines, style)
-    facts = run.model_dump(mode="json", by_alias=True, include={"plan", "replies", "failures", "synthesis", "notes"})
+    recorded = {"plan", "replies", "failures", "changed_data", "synthesis", "notes"}
+    facts = run.model_dump(mode="json", by_alias=True, include=recorded)
     facts |= {
         "run": run.id,
         "state": state,
@@ -79,6 +81,8 @@ def _progress(run: PlaybookRun, state: str, style: Style) -> Iterator[str]:
         if failures:
             standing += f", its gate failed {counted(failures, 'time')}"
         yield f"  {one_line(wave.name)}: {standing}"
+    needed = [one_line(f"`{command}`: {named(paths)}") for command, paths in run.changed_data.items()]
+    yield from _section("Passes only with the run's changes to data files, so check those", needed, style)
     at_the_end = run.synthesis.get("answers", {}) if run.synthesis else {}
     answers = {note.id: at_the_end.get(note.id) for note in run.plan.unanswered}
     answers |= {answer.decision: answer.said for answer in run.plan.all_answers}

@@ -69,6 +69,8 @@ class PlaybookRun(RunRecord):
     held_on: dict[str, str] = {}
     """The tree on which each wave's gate last passed."""
     failures: list[GateFailure] = []
+    changed_data: dict[str, list[str]] = {}
+    """For each gate command that fails without the run's changes to data files, those files."""
 
     synthesis: dict[str, Any] | None = None
     findings: list[str] = []
@@ -114,6 +116,12 @@ class PlaybookRun(RunRecord):
             self.merging.pop(name, None)
         if wanted:
             self.passed, self.synthesis = self.passed[: len(self.plan.waves)], None
+
+    def resume(self, plan: Plan, schemas: dict[str, dict[str, Any]], message: str) -> None:
+        """Go on with the playbook as it is now, and with the user's further instruction if there is one."""
+        self.revise(plan)
+        self.state, self.reason, self.schemas = "running", None, schemas
+        self.message = "\n\n".join(filter(None, [self.message, message])) or None
 
     def revise(self, plan: Plan) -> None:
         """Follow a changed plan. A changed task is done again, and the gates from a changed wave on must pass again."""
