@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 
 from agentd.agent.budget import Account, Budget
 from agentd.agent.inbox import Inbox
+from agentd.agent.rate_limiter import RateLimiter
 from agentd.errors import UsageError
 from agentd.jobs.account import JobAccount
 from agentd.policy.consent import Consent
@@ -78,12 +79,15 @@ class Job:
         record: JobRecord,
         limits: BudgetSettings,
         spending: Account,
+        rate_limiter: RateLimiter,
         queue: Queue,
         store: Store,
         transcripts: Transcripts,
     ) -> None:
         self.record = record
-        self.budget = Budget(limits.job_usd, limits.day_usd, spending, lambda: self.record.background)
+        self.budget = Budget(
+            limits.job_usd, limits.day_usd, spending, lambda: self.record.background, rate_limiter=rate_limiter
+        )
         self.status = "reading the change" if record.kind == "review" else "starting"
         """What the job is doing now, in words for a user who waits for it."""
         self.ended = asyncio.Event()

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from pathlib import Path
 
 from agentd.agent.budget import Account
+from agentd.agent.rate_limiter import RateLimiter
 from agentd.errors import AgentdError
 from agentd.jobs.job import Job, Queue, despite_a_full_disk
 from agentd.protocol import JobChanged, JobRecord, JobState, Logged, Outcome
@@ -57,6 +58,7 @@ class Scheduler:
         *,
         background: bool,
         root: Path | None = None,
+        rate_limiter: RateLimiter | None = None,
     ) -> Job:
         record = JobRecord(
             id=os.urandom(4).hex(),
@@ -67,7 +69,8 @@ class Scheduler:
             created=time.time(),
             root=str(root) if root else None,
         )
-        job = self.jobs[record.id] = Job(record, limits, spending, self._queue, self._store, self._transcripts)
+        job = Job(record, limits, spending, rate_limiter or RateLimiter(), self._queue, self._store, self._transcripts)
+        self.jobs[job.id] = job
         job.listeners.add(self._on_event)
         job.enter("running")
 

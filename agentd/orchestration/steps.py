@@ -99,11 +99,14 @@ class StepRunner:
         role: str | None = None,
         model: str | None = None,
         output_schema: OutputSchema | None = None,
-        isolated: bool = False,
+        isolated: bool | None = None,
         restraints: dict[str, Mode] | None = None,
         must_read: Sequence[str] = (),
     ) -> Step:
-        """Make a step, which the caller closes. An `isolated` step's changes stay a proposal of their own."""
+        """Make a step, which the caller closes.
+
+        An `isolated` step's changes stay a proposal of their own. By default, its agent's type decides that.
+        """
         job_agents, parent = self.job_agents, self.parent
         definition = job_agents.types.subagents.find(role or DEFAULT_TYPE)
         authority = parent.authority() if parent else job_agents.authority
@@ -120,7 +123,7 @@ class StepRunner:
         session = self.session(
             name, draft, base_prompt, definition=definition, model=model, tools=tools, restraints=restraints or {}
         )
-        isolated = isolated or bool(definition.isolation)
+        isolated = bool(definition.isolation) if isolated is None else isolated
         return Step(self, session, output, isolated, self.is_reviewer(role, label), must_read)
 
     def is_reviewer(self, role: str | None, label: str) -> bool:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
+from agentd.agent.rate_limiter import RateLimiter
 from agentd.agent.stops import crashed
 from agentd.errors import AgentdError, UsageError
 from agentd.jobs.account import JobAccount
@@ -44,6 +45,7 @@ def start_job(
     background: bool = False,
     with_servers: bool = True,
     needs_model: bool = True,
+    rate_limiter: RateLimiter | None = None,
 ) -> JobContext:
     """`work` returns why it ended early, or None. Mistakes in the user's files are raised before there is a job.
 
@@ -94,7 +96,14 @@ def start_job(
                 job.account.record("consent", refusal.message, refusal.hint)
 
     job = daemon.scheduler.start(
-        kind, title, run, settings.budget, client.spending, background=background, root=client.root
+        kind,
+        title,
+        run,
+        settings.budget,
+        client.spending,
+        background=background,
+        root=client.root,
+        rate_limiter=rate_limiter,
     )
     untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
     context = JobContext(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,83 +33,90 @@ _STAGGER_SECONDS = 0.02
 async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[FanoutResult]:
     """Run a fan-out. Its job ends with its client, since nobody else is waiting for what it would go on spending."""
     check_instruction(request.prompt)
-    run = _Run(request, ItemTask(request.prompt, request.model, output_schema_for(request.result_schema)))
-    job = start_job(client, request, run.work, kind="fanout", title=request.prompt.strip()[:60]).job
-    sending_tallies = asyncio.create_task(run.send_tallies(client, job))
+    task = ItemTask(request.prompt, request.model, output_schema_for(request.result_schema))
+    written: list[results.ResultJournal] = []
+
+    async def work(job_agents: JobAgents) -> Outcome | None:
+        context, cleanup = job_agents.context, ExitStack()
+        # What can keep the run from starting comes before `out` is touched.
+        base, _ = await asyncio.gather(
+            asyncio.to_thread(snapshot, context.repository, context.checkout, request.buffers),
+            context.model(context.settings.model),
+        )
+        try:
+            run = await run_uncancellable(cleanup.enter_context, _opened(request, task, on_written=written.append))
+            return await run.work(job_agents, base)
+        except Exception as error:
+            raise client.daemon.explain(error) from None
+        finally:
+            await run_uncancellable(cleanup.close)
+
+    job = start_job(client, request, work, kind="fanout", title=request.prompt.strip()[:60]).job
     try:
         failure = await wait_for_job(client, request, job)
     finally:
-        sending_tallies.cancel()
         client.daemon.scheduler.cancel(job, "cancelled", "its command was interrupted")
-    if not (run.journal and run.written):
+    if not written:
         assert failure
         raise AgentdError(failure.text, failure.hint)
-    return progress.summary(job.id, job.account, job.budget.usage, run.journal)
+    return progress.summary(job.id, job.account, job.budget.usage, written[0])
+
+
+@contextmanager
+def _opened(
+    request: FanoutRequest, task: ItemTask, on_written: Callable[[results.ResultJournal], None]
+) -> Iterator[_Run]:
+    """Begin a run's journal, and make `--out` of it however the run ends. Both belong in a thread."""
+    out = Path(request.out)
+    with ExitStack() as lock:
+        with read_items(request.items) as items:
+            lock.enter_context(results.locked(out))
+            journal, remarks = results.begin(out, items, resume=request.resume)
+        yield (run := _Run(request, task, journal, remarks))
+        journal.finish(run.stop.text if run.stop else "the run was cancelled")
+        on_written(journal)
 
 
 @dataclass
 class _Run:
     request: FanoutRequest
     task: ItemTask
-    journal: results.ResultJournal | None = None
+    journal: results.ResultJournal
+    remarks: list[str]
     stop: Outcome | None = None
     """The cause that keeps any further item from starting."""
-    written: bool = False
-    """Whether `--out` has its results."""
 
-    async def work(self, job_agents: JobAgents) -> Outcome | None:
-        context, request = job_agents.context, self.request
-        # What can keep the run from starting comes before `out` is touched.
-        base, _ = await asyncio.gather(
-            asyncio.to_thread(snapshot, context.repository, context.checkout, request.buffers),
-            context.model(context.settings.model),
-        )
-        with ExitStack() as lock:
-            try:
-                journal, remarks = await run_uncancellable(self._begin, lock)
-                for remark in remarks:
-                    context.notice(remark)
-                async with item_steps(job_agents, request.prompt, base) as steps:
-                    pending = journal.pending()
-                    lanes = range(min(request.concurrency, journal.tally.total - journal.tally.complete))
-                    await together(self._lane(number, steps, journal, pending) for number in lanes)
-            except Exception as error:
-                explained = context.client.daemon.explain(error)
-                self.stop = crashed(explained)
-                raise explained from None
-            finally:
-                if self.journal:
-                    progress.record_shortfalls(context.account, self.journal)
-                    await run_uncancellable(self._finish, self.journal)
+    async def work(self, job_agents: JobAgents, base: str) -> Outcome | None:
+        context, tally, pending = job_agents.context, self.journal.tally, self.journal.pending()
+        sending_tallies = asyncio.create_task(self._send_tallies(context.client, context.job))
+        try:
+            for remark in self.remarks:
+                context.notice(remark)
+            async with item_steps(job_agents, self.request.prompt, base) as steps:
+                lanes = range(min(self.request.concurrency, tally.total - tally.complete))
+                await together(self._lane(number, steps, pending) for number in lanes)
+        except Exception as error:
+            explained = context.client.daemon.explain(error)
+            self.stop = crashed(explained)
+            raise explained from None
+        finally:
+            sending_tallies.cancel()
+            progress.record_shortfalls(context.account, self.journal)
         return self.stop
 
-    async def send_tallies(self, client: ClientSession, job: Job) -> None:
+    async def _send_tallies(self, client: ClientSession, job: Job) -> None:
         while True:
             await asyncio.sleep(_TALLY_SECONDS)
-            if self.journal:
-                tally = self.journal.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
-                client.notify(Logged(job=job.id, seq=0, time=time.time(), event=tally))
+            tally = self.journal.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
+            client.notify(Logged(job=job.id, seq=0, time=time.time(), event=tally))
 
-    def _begin(self, lock: ExitStack) -> tuple[results.ResultJournal, list[str]]:
-        out = Path(self.request.out)
-        with read_items(self.request.items) as items:
-            lock.enter_context(results.locked(out))
-            self.journal, remarks = results.begin(out, items, resume=self.request.resume)
-        return self.journal, remarks
-
-    def _finish(self, journal: results.ResultJournal) -> None:
-        journal.finish(self.stop.text if self.stop else "the run was cancelled")
-        self.written = True
-
-    async def _lane(
-        self, number: int, steps: StepRunner, journal: results.ResultJournal, pending: Iterator[ItemResult]
-    ) -> None:
+    async def _lane(self, number: int, steps: StepRunner, pending: Iterator[ItemResult]) -> None:
         """Run one pending item after another, until none is left."""
         # Lanes that start together stay in step, and each then waits while the daemon serves all the others.
         await asyncio.sleep(number * _STAGGER_SECONDS)
         while not self.stop and (following := next(pending, None)):
             result = await check_again(steps, following) if following.checks == "pending" else None
             if result is None:
-                result, stop = await run_item(steps, self.task, following.index, following.item, journal.record)
+                result, stop = await run_item(steps, self.task, following.index, following.item, self.journal.record)
                 self.stop = self.stop or stop
-            journal.record(result)
+            self.journal.record(result)

@@ -90,11 +90,9 @@ async def resume(client: ClientSession, request: PlaybookResumeRequest) -> Answe
     playbook_file, old = playbook_file_of(client, record), record.plan
     playbook = _runnable(client, playbook_file)
     plan = catalog.plan_for(playbook, record.playbook, record.goal, record.inputs)
-    record.revise(plan)
-    record.schemas = playbook.schemas
     if request.message is not None:
         check_instruction(request.message)
-        record.message = "\n\n".join(filter(None, [record.message, mask(request.message)]))
+    record.resume(plan, playbook.schemas, mask(request.message or ""))
     news = f"{playbook_file.source} has changed, and the run follows it" if plan.waves != old.waves else None
     return await _carry_out(client, request, record, playbook_file, news)
 
@@ -155,7 +153,6 @@ async def _carry_out(
         return stop
 
     started = start_job(client, request, job, kind="playbook", title=title[:60], agent=record.agent)
-    record.state, record.reason = "running", None
     runs.begin(record, started.job)
     runs.save_copy(record.id, data)
     runs.ask_to_pause(record.id, request.pause)

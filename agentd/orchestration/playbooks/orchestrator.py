@@ -35,6 +35,7 @@ class Orchestration(Extension[AgentSession]):
         self._firewall, self._allowed_tools, self._runs = firewall, allowed_tools, firewall.runs
         self._decisions: list[Note] = []
         self._run: PlaybookRun | None = None
+        """The run of the plan that the agent has submitted in this job. It may also decline to make one."""
 
     def tools(self, session: AgentSession) -> Sequence[AnyTool]:
         run_plan = FunctionTool("RunPlan", _RUN_PLAN, Outline, partial(self._carry_out, session))

@@ -170,11 +170,10 @@ class Runner:
             name=name,
             role=task.agent,
             model=task.model,
+            isolated=False,  # The gate must see every task's work, even if its agent type asks for isolation.
             restraints=restraints,
             must_read=(task.read or ["."]) if task.read_all else (),
         )
-        # The gate must see every task's work, even if its agent type asks for isolation.
-        step.isolated = False
         self._open_steps[task.id] = step
         return step
 

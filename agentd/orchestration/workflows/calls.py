@@ -73,7 +73,7 @@ class Calls:
                 role=role,
                 model=model,
                 output_schema=self._output_schema(shape),
-                isolated=isolated,
+                isolated=isolated or None,
                 must_read=must_read or (),
             )
             try:

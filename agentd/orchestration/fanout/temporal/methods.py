@@ -82,10 +82,10 @@ async def worker_item(client: ClientSession, request: WorkerItem) -> Answer[Atte
     limits = client.merged().settings.budget
     turns, cost = min(asked.max_turns or limits.max_turns, limits.max_turns), min(asked.share_usd, limits.job_usd)
     flags = ToolRequest(model=asked.model, max_turns=turns, max_cost=cost, allowed_tools=allowed, mcp_config=mcp_config)
-    job = start_job(client, flags, work, kind=_KIND, title=asked.prompt.strip()[:60], withheld=withheld).job
     # A worker's items share its credentials, and so their rate limit.
-    oldest = next(other for other in daemon.scheduler.jobs.values() if other.record.kind == _KIND)
-    job.budget.rate_limiter = oldest.budget.rate_limiter
+    shared = next((job.budget.rate_limiter for job in daemon.scheduler.jobs.values() if job.record.kind == _KIND), None)
+    title = asked.prompt.strip()[:60]
+    job = start_job(client, flags, work, kind=_KIND, title=title, withheld=withheld, rate_limiter=shared).job
     pulses = _Pulses(client, job)
     try:
         failure = await wait_for_job(client, flags, job)
