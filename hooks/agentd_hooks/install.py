@@ -82,7 +82,9 @@ def _outlast_other_tools(site: HookLocation, hooks: Sequence[str], runtime: Runt
     """See to it that agentd still runs after another tool has taken over the hooks. Return what to tell the user."""
     git(site.top, "config", PATH_SETTING, runtime.command)
     if not git(site.top, "-c", "hook.probe.event=pre-push", "-c", "hook.probe.command=:", "hook", "list", "pre-push"):
-        return advice.add_to_husky_start_up()  # This git has no configured hooks.
+        # This git has no configured hooks. husky is installed by npm, so other projects need nothing for it.
+        is_npm_project = git(site.top, "ls-files", "--cached", "--others", "--exclude-standard", ":/*package.json")
+        return advice.add_to_husky_start_up() if is_npm_project else []
     for hook in hooks:
         git(site.top, "config", f"hook.{standby.NAME}{hook}.command", standby.command(hook))
         git(site.top, "config", f"hook.{standby.NAME}{hook}.event", hook)

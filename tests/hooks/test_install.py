@@ -125,7 +125,6 @@ def repo(tmp_path, monkeypatch):
     repo.commit()
     for hook in (*DEFAULT, "pre-commit"):  # These tests are about the files, and hold with any version of git.
         repo.git("config", "--global", f"hook.agentd-standby-{hook}.enabled", "false")
-    advice.add_to_husky_start_up()  # Otherwise the first install would say that it has done so.
     return repo
 
 
@@ -179,6 +178,11 @@ def test_a_second_install_changes_nothing(repo):
     before = snapshot(repo.path)
     assert repo.install() == replace(first, changed=()) == repo.inspect()
     assert snapshot(repo.path) == before
+
+
+def test_init_writes_nothing_for_husky_in_a_project_without_npm(repo):
+    repo.install()
+    assert not husky_start_up().exists()
 
 
 def test_huskys_start_up_file_keeps_its_lines_and_is_left_alone_where_it_is_tracked(repo):

@@ -153,6 +153,7 @@ def test_the_user_is_told_when_husky_has_replaced_the_hooks(user, husky_first):
 def test_with_an_older_git_huskys_next_hook_puts_agentds_back(user, script):
     if user.run("git", "hook", "list", "pre-push").returncode == 1:
         pytest.skip("this git has configured hooks")
+    user.write({"web/package.json": "{}"})
     user.agentd("init")
     user.write({f".husky/{script}": f"{OWN_WORK}\n"})
     for attempt in range(2):
