@@ -27,7 +27,7 @@ from agentd.model.messages import (
 )
 from agentd.model.retry import OVERLOAD_SECONDS
 from agentd.protocol import Event
-from agentd.secrets import known_secrets, mask, mask_all
+from agentd.secrets import certain_secrets, known_secrets, mask, mask_all
 
 FIRST_MAX_TOKENS = 32_000
 TOOL_SEARCH = "ToolSearch"
@@ -177,7 +177,8 @@ class Conversation:
         """Add a text from the user's side. A `kept` one stays, word for word, through any number of summaries."""
         if not text.strip():
             return
-        block = {"type": "text", "text": sendable(text)}
+        # Code is masked when it is loaded. This catches a token in anything else that a prompt names, such as a path.
+        block = {"type": "text", "text": sendable(mask(text, certain_secrets(text)))}
         added = self._add_for_user(block)
         if kept:
             self.lasting.kept.append([len(self.messages) - 1, len(self.messages[-1]["content"]) - 1])

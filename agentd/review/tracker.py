@@ -71,8 +71,8 @@ class Tracker:
         spellings = path_spellings(given)
         paths = [path for path in spellings if path in self._files or self.source(path)]
         for path, file in self._files.items():
-            # The pack spells an unprintable path with quotes and escapes, and shows a renamed file's old name too.
-            names = {code_rows.path_label(path).strip('"'), file.diff.old.path if file.diff.old else path}
+            # The pack escapes an unprintable path, masks a token in it, and shows a renamed file's old name too.
+            names = {mask(code_rows.path_label(path)).strip('"'), file.diff.old.path if file.diff.old else path}
             is_named = not names.isdisjoint([given.strip('"'), *spellings])
             if is_named or f"/{path}".lower().endswith(f"/{spellings[0]}".lower()):
                 paths.append(path)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from agentd.secrets import mask
 from tests.support.model import call, error, reply, text
 from tests.support.project import BUG, BUGGY_CART, CART, is_verifier, report, verdict
 
@@ -159,6 +160,18 @@ def test_a_secret_blocks_and_is_in_nothing_sent_stored_or_printed(project, model
     stored = [path.read_bytes() for path in project.state.rglob("*") if path.is_file()]
     everything = [*stored, *(request.raw for request in model.requests), answer.model_dump_json().encode()]
     assert not any(TOKEN.encode() in each for each in everything)
+
+
+def test_a_token_in_a_files_name_is_not_sent_and_its_findings_still_find_their_file(project, model, reviewer):
+    path = f"cache/{TOKEN}.py"
+    project.commit({path: "def half(amount):\n    return amount * 2\n"})
+    bug = BUG | {"path": mask(path), "line": 2, "quote": "    return amount * 2"}
+    model.respond(lambda request: verdict() if is_verifier(request) else report(bug))
+
+    [finding] = reviewer.answer().value["findings"]
+
+    assert finding["path"] == path
+    assert len(model.requests) == 2 and not any(TOKEN.encode() in request.raw for request in model.requests)
 
 
 def test_the_report_shows_the_code_the_fix_and_the_next_command(model, reviewer):
