@@ -44,7 +44,7 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[Fanout
             context.model(context.settings.model),
         )
         try:
-            run = await run_uncancellable(cleanup.enter_context, _opened(request, task, on_written=written.append))
+            run: _Run = await run_uncancellable(cleanup.enter_context, _opened(request, task, written.append))
             return await run.work(job_agents, base)
         except Exception as error:
             raise client.daemon.explain(error) from None

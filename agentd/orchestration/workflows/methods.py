@@ -70,8 +70,8 @@ async def resume(client: ClientSession, request: WorkflowResumeRequest) -> Answe
         raise UsageError(f"the run {earlier.id} is still going", f"`agentd log {job} --follow` shows it.")
     if earlier.by_tool:
         raise UsageError(f"an agent started the run {earlier.id}", f"Have it go on: agentd run --resume {job} PROMPT")
-    if request.args is None and MASK_PREFIX in (args := json.dumps(earlier.args)):
-        hint = f"Give all of them again with --args. Without the secret, they were: {args}"
+    if MASK_PREFIX in json.dumps(earlier.args if request.args is None else request.args):
+        hint = f"Give all of them again with --args, with the secret in place of its mask: {json.dumps(earlier.args)}"
         raise UsageError(f"the args of the run {earlier.id} held a secret, which agentd does not store", hint)
     with suppress(UsageError):  # The job's record may have been pruned.
         earlier.spent_usd += daemon.store.job(job).usage.cost_usd
