@@ -95,6 +95,7 @@ FEATURES = (
             "transfer": "methods.transfer",
             "discard_for_now": "methods.discard_for_now",
             "restore_proposal": "methods.restore",
+            "confirm_transfer": "methods.confirm_transfer",
             "take_back": "methods.take_back",
         },
         recover="recovery.recover",
@@ -216,7 +217,7 @@ FEATURES = (
 
 
 METHODS = {name: f"{feature.package}.{handler}" for feature in FEATURES for name, handler in feature.methods.items()}
-OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo", "transfer", "take_back"})
+OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo", "transfer", "confirm_transfer", "take_back"})
 NOT_WORK = frozenset({"watch"})
 UNSEEN = frozenset({"queue", "locate", "environment", "respond"})
 """The methods whose answers nobody may be reading. Warnings are kept for the answer of another."""

@@ -95,6 +95,7 @@ class Applier:
         amend: Sequence[Tracked] | None = None,
     ) -> tuple[Proposal, Applied]:
         """With a `message` the proposal is committed too, or with `amend` folded into those findings' commits."""
+        await self._start_over(request.id, checkout, undo=False)
         async with self._lock:
             commits = message is not None or amend is not None
             if commits and request.merge:
@@ -112,9 +113,10 @@ class Applier:
             change = partial(apply.apply, self._repository, checkout, proposal.base, proposal.head, folder)
             with _naming_ways_out(proposal):
                 applied = await asyncio.to_thread(change, commit_message=message, amend=amend, marking=request.merge)
-            return self._kept.save(proposal, state="applied"), applied
+            return self._kept.save(proposal, state="applied", awaits_editor=[]), applied
 
     async def undo(self, prefix: str, checkout: Checkout) -> tuple[Proposal, Applied]:
+        await self._start_over(prefix, checkout, undo=True)
         async with self._lock:
             proposal = await self._applied_here(prefix, checkout)
             if proposal.landed or proposal.taken:
@@ -131,13 +133,30 @@ class Applier:
         written = journal.applied(self._kept.folder(self._kept.find(request.id).id) / "applied")
         if request.undo and written and written.amend:  # An amend went to the disk, and comes out with its commits.
             return await self.undo(request.id, checkout)
+        await self._start_over(request.id, checkout, undo=request.undo)
         async with self._lock:
             if request.undo:
-                return await self._give_back(await self._applied_here(request.id, checkout), checkout, request.buffers)
-            if (stored := self._kept.find(request.id)).waiting:  # The editor has accepted any earlier part.
-                self._kept.forget_unconfirmed(stored.id)
-            proposal, part = await self._admitted(request, checkout, strictly=False)
-            return await self._take(proposal, part, checkout, request.buffers, marking=request.merge)
+                proposal = await self._applied_here(request.id, checkout)
+                proposal, done = await self._give_back(proposal, checkout, request.buffers)
+            else:
+                if (stored := self._kept.find(request.id)).waiting:  # The editor has accepted any earlier part.
+                    self._kept.forget_unconfirmed(stored.id)
+                proposal, part = await self._admitted(request, checkout, strictly=False)
+                proposal, done = await self._take(proposal, part, checkout, request.buffers, marking=request.merge)
+            if request.confirms and done.buffers:
+                proposal = self._kept.save(proposal, awaits_editor=sorted(done.buffers))
+            return proposal, done
+
+    async def confirm_transfer(self, prefix: str) -> None:
+        async with self._lock:
+            self._kept.save(self._kept.find(prefix), awaits_editor=[])
+
+    async def _start_over(self, prefix: str, checkout: Checkout, *, undo: bool) -> None:
+        """Take back the disk half of an apply or undo whose editor died, so that repeating it does all of it."""
+        proposal, place = self._kept.find(prefix), CheckoutView(self._repository, checkout)
+        if proposal.awaits_editor and await asyncio.to_thread(place.is_at, proposal.applied_in, proposal.applied_on):
+            await self._refuse_under_framework()
+            await self.take_back(prefix, checkout, undo=undo)
 
     async def take_back(self, prefix: str, checkout: Checkout, *, undo: bool) -> None:
         """Reverse an editor's last transfer, unless the proposal has been applied or undone elsewhere since."""
@@ -235,7 +254,7 @@ class Applier:
         with _naming_ways_out(proposal):
             after, done = await asyncio.to_thread(carry)
         self._retire_journal(proposal)
-        return self._kept.save(after), done
+        return self._kept.save(after, awaits_editor=[]), done
 
     async def _give_back(self, proposal: Proposal, checkout: Checkout, buffers: Buffers) -> tuple[Proposal, Applied]:
         """Undo by reversing diffs. Deleted files come from the journals, as git lacks what a filter stripped."""
@@ -253,9 +272,8 @@ class Applier:
 
         after, done = await asyncio.to_thread(carry)
         self._retire_journal(proposal)
-        return self._kept.save(
-            after, state="discarded" if proposal.state == "discarded" else "ready", landed=None
-        ), done
+        state = "discarded" if proposal.state == "discarded" else "ready"
+        return self._kept.save(after, state=state, landed=None, awaits_editor=[]), done
 
     def _begin_transfer(self, before: Proposal) -> Path:
         """Save what `take_back` restores, and return the new journal's folder."""

@@ -164,6 +164,11 @@ async def transfer(client: ClientSession, request: TransferRequest) -> Answer[Tr
     return Answer(value=TransferResult(buffers=done.buffers, written=done.paths, conflicts=conflicts, remaining=rest))
 
 
+async def confirm_transfer(client: ClientSession, request: ById) -> Answer[None]:
+    await applier_of(client.daemon).confirm_transfer(request.id)
+    return Answer(value=None)
+
+
 async def take_back(client: ClientSession, request: TransferRequest) -> Answer[None]:
     await applier_of(client.daemon).take_back(request.id, client.checkout, undo=request.undo)
     return Answer(value=None)

@@ -34,7 +34,8 @@ def state(proposal: Proposal, standing: Standing | None = None) -> str:
     """Name a proposal's state, and then its other flaws. One that conflicts with the user's files is not ready."""
     flaws = proposal.flaws if proposal.state != "working" else []
     words = [*flaws, "conflicting"] if standing and standing.conflicts else [proposal.state, *flaws]
-    words += ["partly applied"] if proposal.taken and proposal.state != "applied" else []
+    if proposal.awaits_editor or (proposal.taken and proposal.state != "applied"):
+        words = [*(word for word in words if word != "applied"), "partly applied"]
     return ", ".join(dict.fromkeys(words))
 
 
@@ -64,6 +65,9 @@ def details(proposal: Proposal, style: Style, standing: Standing | None = None) 
         yield f"  and {counted(len(proposal.files) - _NAMED_FILES, 'more file')}"
     if proposal.agent:
         yield f"  The work of {one_line(proposal.agent)}, which was not merged into the main agent's."
+    if proposal.awaits_editor:
+        yield style.colored("yellow", f"  An editor may not have changed {one_line(named(proposal.awaits_editor))}.")
+        yield f"  `agentd apply {proposal.id}` puts all of it in, and `agentd undo {proposal.id}` takes it all out."
     if proposal.conflicts:
         yield style.colored("red", f"  Conflict markers are left in {one_line(named(proposal.conflicts))}.")
     if proposal.partial:

@@ -121,6 +121,8 @@ class Proposal(Data):
     """The checkout and the branch of the latest apply."""
     landed: str | None = None
     """When an editor applied it: a commit whose diff is what that changed."""
+    awaits_editor: list[str] = []
+    """The open files that an editor was to change in the latest apply or undo, until it confirms that it has."""
     agent: str | None = None
     """The sub-agent whose work this is, if it was not merged into the main agent's."""
     conflicts: list[str] = []

@@ -111,6 +111,8 @@ class UndoneProposal(Data):
 class TransferRequest(TakeRequest):
     buffers: dict[str, str] = {}
     undo: bool = False
+    confirms: bool = False
+    """Whether the editor will call `confirm_transfer`. Until it has, the transfer counts as half done."""
 
 
 class TransferResult(Data):

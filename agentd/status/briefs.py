@@ -51,7 +51,7 @@ def proposal_brief(client: ClientSession, proposal: Proposal) -> ProposalBrief:
     if jobs and jobs[-1].expired_requests:
         caveats.append("a request of its agent expired unanswered")
     return ProposalBrief(
-        **proposal.model_dump(include={"id", "title", "state", "partial", "branch", "created"}),
+        **proposal.model_dump(include={"id", "title", "state", "partial", "branch", "created", "awaits_editor"}),
         has_taken_parts=bool(proposal.taken),
         failing="failing" in flaws,
         flaws=list(flaws),

@@ -64,7 +64,7 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
         versions = {path: editor.buffer_version(link, path) for path in buffers}
         unmodified = {path for path, text in buffers.items() if editor.agrees_with_disk(link.root / path, text)}
         try:
-            done = await link.fetch("transfer", id=proposal, buffers=buffers, **request)
+            done = await link.fetch("transfer", id=proposal, buffers=buffers, confirms=True, **request)
         except (DaemonLost, asyncio.CancelledError):  # The files may have been written all the same.
             if await _applied_so_far(link, proposal) != before:  # Or this would take back an earlier transfer.
                 await link.fetch("take_back", id=proposal, undo=undo)
@@ -82,6 +82,8 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
         changed = {path: text for path, text in done["buffers"].items() if text != buffers[path]}
         await _save(editor, link, changed, unmodified)
         _list_conflicts(editor, link, done["conflicts"])
+        if done["buffers"]:
+            await link.fetch("confirm_transfer", id=proposal)
         return
 
 

@@ -56,6 +56,8 @@ class Link:
         """How each proposal stood to the checkout when the daemon was last asked, by its id."""
         self.accepted: dict[str, set[str]] = {}
         """The doubts about each proposal that the user last said yes to, by its id."""
+        self.transferring = asyncio.Lock()
+        """An apply or undo holds this, since the daemon takes an unconfirmed one for dead when the next begins."""
         self._standings_due = asyncio.Event()
         self._location = location
         self._on_change = on_change

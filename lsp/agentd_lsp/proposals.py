@@ -89,7 +89,8 @@ async def resolve(editor: Editor, link: Link, argument: Json) -> None:
 
 
 async def undo(editor: Editor, link: Link, argument: Json) -> None:
-    await applying.transfer(editor, link, id_in(argument), {"undo": True})
+    async with link.transferring:
+        await applying.transfer(editor, link, id_in(argument), {"undo": True})
 
 
 async def commit(editor: Editor, link: Link, argument: Json) -> Json | bool:
@@ -123,7 +124,8 @@ async def _take(editor: Editor, link: Link, proposal_id: str, what: Json) -> boo
     if (consent := await _consent(editor, link, proposal_id, "Apply", is_way_out="merge" in what)) is None:
         return False
     try:
-        await applying.transfer(editor, link, proposal_id, what | consent)
+        async with link.transferring:
+            await applying.transfer(editor, link, proposal_id, what | consent)
     except AgentdError as error:
         if what.get("merge") or error.exit_code != EXIT_BLOCKED or "conflict" not in error.message.partition(":")[0]:
             raise

@@ -114,13 +114,17 @@ def proposal_row(link: Link, brief: ProposalBrief, standing: Standing | None) ->
         state = "checking"
     elif state == "applied" and standing and standing.applies == "absent":
         caveats.append("your files do not hold it")
+    if brief.awaits_editor:
+        caveats.append(f"an editor may not have changed {', '.join(brief.awaits_editor)}")
     caveat = one_line(", and ".join(caveats)) or None
     place = [
         "partly taken" if is_waiting and brief.has_taken_parts else None,
         brief.branch and f"on {brief.branch}",
         ago(time.time() - brief.created) if brief.created else None,
     ]
-    if state == "ready":
+    if brief.awaits_editor and not is_waiting:
+        headline = "is partly applied"
+    elif state == "ready":
         headline = f"is ready, but {caveat}" if caveat else "is ready"
     else:
         headline = f"is not ready, as {caveat}" if is_waiting and caveat else f"is {state}"

@@ -31,8 +31,8 @@ class Bench:
         self.applier = Applier(self.repository, self.kept)
         list(self.applier.recover())
 
-    def transfer(self, buffers, name="p1", *, undo=False):
-        request = TransferRequest(id=name, buffers=buffers, undo=undo)
+    def transfer(self, buffers, name="p1", *, undo=False, confirms=False):
+        request = TransferRequest(id=name, buffers=buffers, undo=undo, confirms=confirms)
         return asyncio.run(self.applier.transfer(request, self.checkout))[1]
 
     def take_back(self, name="p1", *, undo=False):
@@ -82,6 +82,30 @@ def test_files_written_just_before_a_crash_are_taken_back(bench, monkeypatch):
     bench.restart()
 
     assert bench.stands() == ("ready", ["a.py"])
+
+
+@pytest.mark.parametrize("editor_wrote", [False, True])
+@pytest.mark.parametrize("then", ["apply", "undo"])
+@pytest.mark.parametrize("cut_short", ["apply", "undo"])
+def test_either_command_puts_right_what_an_editor_did_not_confirm(bench, cut_short, then, editor_wrote):
+    bench.repo.commit({"old.py": "0\n"})
+    bench.propose({"a.py": TOP, "old.py": None, "one.py": "1\n"})
+    file, request = bench.repo.path / "a.py", TakeRequest(id="p1")
+    if cut_short == "undo":
+        asyncio.run(bench.applier.apply(request, bench.checkout))
+    done = bench.transfer({"a.py": file.read_text()}, undo=cut_short == "undo", confirms=True)
+    if editor_wrote:
+        file.write_text(done.buffers["a.py"])
+    bench.restart()
+    assert bench.kept.find("p1").awaits_editor == ["a.py"]
+
+    if then == "apply":
+        asyncio.run(bench.applier.apply(request, bench.checkout))
+        assert (bench.stands(), file.read_text()) == (("applied", ["a.py", "one.py"]), TOP)
+    else:
+        asyncio.run(bench.applier.undo("p1", bench.checkout))
+        assert (bench.stands(), file.read_text()) == (("ready", ["a.py", "old.py"]), TEXT)
+    assert not bench.kept.find("p1").awaits_editor
 
 
 def test_the_command_line_and_an_editor_take_turns(bench):

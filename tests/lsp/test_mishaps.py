@@ -60,6 +60,28 @@ async def test_a_plain_client_gets_all_of_an_edit_or_none_even_if_it_quits(keyle
 
 @story
 @pytest.mark.long
+async def test_an_apply_whose_server_is_killed_is_called_partial_until_it_is_repeated(keyless):
+    keyless.commit({"cart.py": BUGGY_CART})
+    kept = propose(keyless, "p1", {"cart.py": CART, "new.py": "x = 1\n"})
+    async with editing(keyless) as editor:
+        editor.open("cart.py")
+        editor.on_edit = lambda _: editor.kill_server()
+        await asyncio.gather(editor.run("apply", id="p1"), return_exceptions=True)
+
+    shown = keyless.agentd("proposals", "p1").stdout
+    assert "(partly applied;" in shown and "may not have changed cart.py" in shown
+    assert (keyless.path / "new.py").exists()
+    async with editing(keyless) as editor:
+        editor.open("cart.py")
+        await until(lambda: "is partly applied" in str(editor.heard["state"]))
+        assert await editor.run("apply", id="p1")
+
+    assert (keyless.path / "cart.py").read_text() == CART and (keyless.path / "new.py").exists()
+    assert (kept.find("p1").state, kept.find("p1").awaits_editor) == ("applied", [])
+
+
+@story
+@pytest.mark.long
 async def test_an_ignored_prompt_holds_up_no_other_and_a_mask_is_never_written(project, model):
     project.configure(permissions={"ask": ["Bash(touch *)"]})
     project.commit({"cart.py": BUGGY_CART})

@@ -63,7 +63,7 @@ class TestEditor:
         self.buffers, self.versions = {}, {}
         self.heard = {name: [] for name in NOTIFICATIONS}
         self.edits, self.prompts, self.answers = [], [], []
-        self.ignores_prompts = False
+        self.ignores_prompts = self.is_killed = False
         self.on_edit = self.apply_edit
         for name in NOTIFICATIONS:
             self.client.feature(f"agentd/{name}")(self._listener(name))
@@ -90,6 +90,11 @@ class TestEditor:
             self.heard[name].append(plain(params))
 
         return listen
+
+    def kill_server(self):
+        self.is_killed = True
+        self.client._server.kill()
+        return False
 
     def uri(self, path):
         return (self.project.path / path).as_uri()
@@ -194,5 +199,6 @@ async def editing(project, *, ours=True, encoding="utf-16", folders=(), options=
     try:
         yield editor
     finally:
-        await client.shutdown_session()
+        if not editor.is_killed:
+            await client.shutdown_session()
         await client.stop()
