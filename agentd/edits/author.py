@@ -18,7 +18,7 @@ from agentd.proposals.message import split_reply
 from agentd.proposals.proposals import checked, unjudged
 from agentd.protocol import Finding, Outcome, Progress, Proposal, Selection
 from agentd.review.fix_review import review_fix
-from agentd.runner.extension import Extension
+from agentd.runner.extension import Extension, ExtensionResult
 from agentd.runner.job_agents import MAIN, JobAgents
 from agentd.runner.main_agent import MainAgent, open_main_agent
 from agentd.runner.session import AgentSession
@@ -42,8 +42,8 @@ class Author:
     ) -> None:
         self._context = context = job_agents.context
         self._open_agent = partial(open_main_agent, job_agents, name, extensions=extensions, in_chat=in_chat)
-        self.main: MainAgent | None = None
-        """The agent, from when its work begins."""
+        self.additions: list[ExtensionResult] = []
+        """What the agent's extensions add to the job's result, however its work ends."""
         self._fixing = fixing
         self._assessment = Assessment(context, proposal.base, fixing)
         self.draft = Draft(context, proposal.changed(agent=None, conversation=proposal.conversation or proposal.id))
@@ -61,8 +61,8 @@ class Author:
         *,
         quoted: Selection | None = None,
         unmoved: Proposal | None = None,
-    ) -> None:
-        """Run the agent to its end, and save the proposal however that comes.
+    ) -> AgentSession | None:
+        """Run the agent to its end, save the proposal however that comes, and return the session if one began.
 
         `request` is what the user asked for. `briefing` is what the agent is told, if that is more.
         `quoted` are the lines that the briefing shows, which the agent may edit without reading them again.
@@ -74,10 +74,10 @@ class Author:
         saved = context.proposals.conversation(before.id)
         save = context.proposals.conversation_file(before.id).save
         ending: Outcome | None = Outcome(kind="cancelled", text="the job was stopped")
+        main: MainAgent | None = None
         try:
             try:
                 async with self._open_agent(draft, saved=saved, save=save) as main:
-                    self.main = main
                     await draft.hold(context.repository.tree(before.head))
                     await draft.open()
                     if quoted:
@@ -97,8 +97,17 @@ class Author:
                 # The first request of a fix is agentd's own.
                 is_users = self.proposal.head != before.head and (before.files or not self._fixing)
                 requests = [*before.requests, mask(request)] if is_users else before.requests
-                draft.store(proposals.finished(self.proposal, mask(ending.text) if ending else None), requests=requests)
+                draft.store(proposals.finished(self.proposal, self._why_partial(ending)), requests=requests)
             self.failure = ending or self._assessment.failure
+            self.additions += main.results if main else []
+        return main.session if main else None
+
+    def _why_partial(self, ending: Outcome | None) -> str | None:
+        """The job may be stopped before it concludes, so what has fallen short in the proposal counts from now."""
+        if ending:
+            return mask(ending.text)
+        shortfalls = self._context.account.unresolved(self.proposal.id) if self.proposal.files else []
+        return "; ".join(shortfall.text for shortfall in shortfalls) or None
 
     def _note_quoted(self, main: MainAgent, selection: Selection) -> None:
         seen, path = main.session.seen, selection.path

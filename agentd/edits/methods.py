@@ -98,17 +98,20 @@ async def converse(
             briefing = briefing or _with_subject(client, request, proposal.base)
             if request.cursor:
                 briefing = prompts.with_cursor(briefing or mask(request.instruction), request.cursor)
-            await author.work(
+            session = await author.work(
                 request.instruction, briefing, quoted=quoted, unmoved=earlier if earlier and earlier.waiting else None
             )
         finally:
-            additions.extend(author.main.results if author.main else ())
+            additions.extend(author.additions)
         if not author.failure:
             await fixes.add_proofs(context, author.proposal, fixing, proposal.usage, keep_test=False)
         if author.proposal.opened_at:
             await applier_of(client.daemon).current(proposal.id, client.checkout)
-        session = author.main.session if request.chat and author.main else None
-        if session and (idle := session.window.idle_delay(await session.agent(), session.conversation)):
+        if (
+            request.chat
+            and session
+            and (idle := session.window.idle_delay(await session.agent(), session.conversation))
+        ):
             later = CompactRequest(id=context.job.id, model=request.model, max_cost=request.max_cost)
             conversations.summarize_when_idle(client, later, author.proposal, idle)
         return author.failure
