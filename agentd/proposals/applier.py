@@ -154,7 +154,9 @@ class Applier:
     async def _start_over(self, prefix: str, checkout: Checkout, *, undo: bool) -> None:
         """Take back the disk half of an apply or undo whose editor died, so that repeating it does all of it."""
         proposal, place = self._kept.find(prefix), CheckoutView(self._repository, checkout)
-        if proposal.awaits_editor and await asyncio.to_thread(place.is_at, proposal.applied_in, proposal.applied_on):
+        if not proposal.awaits_editor:
+            return
+        if await asyncio.to_thread(place.is_at, proposal.applied_in, proposal.applied_on):
             await self._refuse_under_framework()
             await self.take_back(prefix, checkout, undo=undo)
 
