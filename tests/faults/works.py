@@ -203,7 +203,10 @@ class Team(Work):
         if not (mate := re.search(r"You are (ann|bob)", request.system + request.prompt)):
             heard = json.dumps([each["content"] for each in request.body["messages"] if each["role"] == "user"])
             return next((step for sign, step in self.PLAN.items() if not re.search(sign, heard)), text("Done."))
-        name, number = mate[1], "1" if mate[1] == "ann" else "2"
+        # A kill in the middle of a task's creation uses up a number.
+        tasks = [json.loads(file.read_bytes()) for file in (self.project.state / "tasks/crew").glob("*.json")]
+        name = mate[1]
+        number = next(found["id"] for found in tasks if found["subject"] == name)
         claim = call("TaskUpdate", taskId=number, owner=name, status="in_progress")
         return in_turn(request, claim, write(f"{name}.txt", "Mine\n"), bash(LINGERING), complete(number))
 
