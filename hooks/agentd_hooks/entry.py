@@ -11,7 +11,7 @@ from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, Usa
 from agentd.paths import Location, locate
 from agentd.prompter import Prompter
 from agentd_hooks import lfs, standby
-from agentd_hooks.files import has_foreign_gate, hooks_folder, is_ours, read
+from agentd_hooks.files import has_foreign_gate, hooks_folder, is_framework, is_ours, read
 from agentd_hooks.remote import commits_on_remote
 
 TYPE_CHECKING = False
@@ -52,6 +52,8 @@ def _run(name: str, arguments: list[str], *, skipped: bool) -> int:
     match name:
         case "pre-push" | "pre-commit" if _is_run_by_hand(name):
             return EXIT_OK if skipped else _review_by_hand(location, name)
+        case "pre-push" | "pre-commit" if _framework_ran_our_script(name):
+            return EXIT_OK
         case "pre-push":
             return _pre_push(location, arguments, skipped=skipped)
         case "pre-commit":
@@ -99,11 +101,12 @@ def _pre_push(location: Location, arguments: list[str], *, skipped: bool) -> int
     if arguments and (failure := _run_lfs(location, "pre-push", arguments, refs)):
         return failure
     push = _push_scope(arguments, refs)
+    address = os.environ.get("PRE_COMMIT_REMOTE_URL") or (arguments[1] if len(arguments) > 1 else push["remote"])
     has_whole_input = sys.flags.no_site or _is_set(standby.VARIABLE)  # Only our scripts start Python without `site`.
     if not (skipped or has_whole_input):
         from agentd_hooks import lost_refs
 
-        if lost_refs.stop_push(location, push["remote"], push["refs"]):
+        if lost_refs.stop_push(location, push["remote"], address, push["refs"]):
             return EXIT_INCOMPLETE
     if not push["refs"]:
         return EXIT_OK
@@ -112,7 +115,6 @@ def _pre_push(location: Location, arguments: list[str], *, skipped: bool) -> int
 
         note_unreviewed(location, push, "it was pushed with AGENTD_SKIP", skipped=True)
         return EXIT_OK
-    address = os.environ.get("PRE_COMMIT_REMOTE_URL") or (arguments[1] if len(arguments) > 1 else push["remote"])
     return _gate(location, push | {"remote_has": commits_on_remote(push["remote"], address, push["refs"])})
 
 
@@ -195,6 +197,19 @@ def _is_run_by_hand(hook: str) -> bool:
     """Return whether this is `pre-commit run`, where git is neither committing nor pushing."""
     from_git = "GIT_INDEX_FILE" if hook == "pre-commit" else "PRE_COMMIT_LOCAL_BRANCH"
     return "PRE_COMMIT" in os.environ and from_git not in os.environ
+
+
+def _framework_ran_our_script(hook: str) -> bool:
+    """Return whether this is a hook of pre-commit or prek, which have run our script before it."""
+    if "PRE_COMMIT" not in os.environ or sys.flags.no_site:  # Only our scripts start Python without `site`.
+        return False
+    from pathlib import Path
+
+    from agentd_hooks.script import is_stale
+
+    folder = Path(hooks_folder())
+    script = folder / f"{hook}.legacy"
+    return is_framework(folder / hook) and is_ours(script, hook) and not is_stale(script)
 
 
 def _review_by_hand(location: Location, hook: str) -> int:

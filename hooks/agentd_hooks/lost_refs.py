@@ -12,23 +12,26 @@ from agentd import terminal
 from agentd.errors import AgentdError
 from agentd.paths import Location, run_git
 from agentd_hooks.files import runs_our_script
+from agentd_hooks.remote import has_all
 
 _OPTIONS = {"--all": "--branches", "--branches": "--branches", "--tags": "--tags", "--mirror": "--all"}
-"""The options of `git push` that add refs, each with the option of `git rev-list` that names the same refs."""
+"""The options of `git push` that choose refs, each with the option of `git rev-list` that names the same refs."""
 
 
-def stop_push(location: Location, remote: str, refs: list[dict[str, str]]) -> bool:
+def stop_push(location: Location, remote: str, address: str, refs: list[dict[str, str]]) -> bool:
     """Say so if the push may send commits that are in none of the `refs`, and return whether that stops it."""
     words = _arguments_of_push()
     pushed = ["HEAD", "--branches", "--tags"] if words is None else _pushed_revisions(remote, words)
-    told = [f"--remotes={remote}", *(ref["local_id"] for ref in refs)]
-    if not run_git(["rev-list", "-1", "--ignore-missing", *pushed, "--not", *told, "--"])[1]:
+    untold = ["--ignore-missing", *pushed, "--not", f"--remotes={remote}", *(ref["local_id"] for ref in refs), "--"]
+    if not run_git(["rev-list", "-1", *untold])[1]:
         return False
     from agentd_hooks.calls import is_called_with_input
     from agentd_hooks.managers import locate
     from agentd_hooks.without_daemon import only_warns
 
     if runs_our_script("pre-push") or is_called_with_input(locate(os.getcwd()), "pre-push"):
+        return False
+    if has_all(remote, address, untold):  # No tracking ref shows which tags the remote has.
         return False
     cause = "this push may hold refs that the hook which runs agentd has not passed on"
     hint = "Run `agentd init`, or put agentd's command first in that hook. AGENTD_SKIP=1 skips the review once."
@@ -55,11 +58,13 @@ def _arguments_of_push() -> list[str] | None:
 
 def _pushed_revisions(remote: str, words: list[str]) -> list[str]:
     """Return arguments for `git rev-list` that cover all that `git push WORDS` can send."""
-    options = [word for word in words if word.startswith("--")]  # git lets an option be abbreviated.
-    revisions = [revision for name, revision in _OPTIONS.items() if any(map(name.startswith, set(options) - {"--"}))]
+    options = {word for word in words if word.startswith("--")} - {"--"}  # git lets an option be abbreviated.
+    if "-d" in words or any(map("--delete".startswith, options)):
+        return []
+    revisions = [revision for name, revision in _OPTIONS.items() if any(map(name.startswith, options))]
     after_remote = words[words.index(remote) + 1 :] if remote in words else []
     refspecs = [word for word in after_remote if not word.startswith(("-", "^")) and _is_refspec(word)]
-    if not refspecs:
+    if not (refspecs or revisions):
         refspecs = _setting("--get-all", f"remote.{remote}.push") or ["HEAD"]
         revisions += ["--branches"] if _setting("push.default") == ["matching"] else []
         revisions += ["--all"] if _setting("--bool", f"remote.{remote}.mirror") == ["true"] else []

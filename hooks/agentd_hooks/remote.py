@@ -24,6 +24,15 @@ def commits_on_remote(name: str, address: str, refs: list[dict[str, str]]) -> li
         return None
 
 
+def has_all(name: str, address: str, revisions: list[str]) -> bool:
+    """Return whether the remote is known to have every commit that `git rev-list REVISIONS` lists."""
+    try:
+        excluded = "".join(f"^{commit}\n" for commit in _ask(name, address))
+        return not _git("rev-list", "-1", "--stdin", *revisions, stdin=excluded)
+    except (AgentdError, OSError):
+        return False
+
+
 def _report_is_enough(refs: list[dict[str, str]]) -> bool:
     """Return whether no tracking ref has an outgoing commit, as in the usual push. Finding out needs no connection."""
     new, old = {ref["local_id"] for ref in refs}, {ref["remote_id"] for ref in refs}

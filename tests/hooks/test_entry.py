@@ -257,6 +257,21 @@ def test_a_call_after_another_command_still_reviews_a_push_whose_refs_it_got(key
     assert "cart.py:2: high" in keyless.push("--all").stderr
 
 
+@pytest.mark.long
+def test_a_call_after_another_command_does_not_stop_a_push_for_commits_that_it_does_not_send(keyless):
+    keyless.git("switch", "--detach")
+    keyless.commit({"release.txt": "On no branch.\n"})
+    keyless.git("tag", "old")
+    keyless.git("push", "origin", "old", "main", "main:topic")
+    keyless.git("tag", "new", "main")
+    keyless.git("switch", "topic")
+    keyless.commit({"cart.py": BROKEN_CART})
+    keyless.write({".git/hooks/pre-push": '#!/bin/sh\ngit --version\nagentd hook pre-push "$@"\n'})
+    (keyless.path / ".git/hooks/pre-push").chmod(0o755)
+
+    assert [keyless.push(*words).returncode for words in (["--tags"], ["origin", "--delete", "topic"])] == [0, 0]
+
+
 def test_a_sha256_repository_is_gated_from_its_first_push(tmp_path, env, model, daemons):
     project = Project.create(tmp_path / "project", env, "--object-format=sha256")
     project.remote = project.add_remote()

@@ -66,6 +66,20 @@ def test_a_push_of_several_refs_is_not_let_through_on_the_review_of_one(user):
     assert "not reviewed: this push may hold refs" in done.stdout and user.remote.git("for-each-ref") == ""
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(("stage", "command"), [("pre-push", "push origin main"), ("pre-commit", "commit -am Again")])
+def test_after_init_the_frameworks_own_call_does_not_review_again(user, stage, command):
+    adopt(user, [stage], language="system")
+    user.commit({"cart.py": BROKEN_CART} if stage == "pre-push" else {})
+    user.write({"cart.py": BROKEN_CART})
+    user.agentd("init", "--pre-commit")
+    activate(user, stage)
+
+    done = user.run("git", *command.split())
+
+    assert done.returncode != 0 and (done.stdout + done.stderr).count("cart.py:2: high") == 1
+
+
 def test_a_first_push_from_a_linked_worktree_is_gated_even_with_stray_arguments(user):
     adopt(user, ["pre-push"], language="system", args=["--stray"])
     activate(user, "pre-push")
