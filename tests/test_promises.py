@@ -200,7 +200,7 @@ def test_a_crash_loses_nothing_of_an_edit(project, model):
 
     project.kill_daemon()
 
-    waiting.communicate()
+    assert "To go on, use `agentd proposals` and `agentd revise`" in waiting.communicate()[1]
     project.git("gc", "--quiet", "--prune=now")
     [proposal] = project.json("proposals")
     assert waiting.returncode == 3

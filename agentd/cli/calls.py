@@ -34,6 +34,11 @@ _ABOUT_PROPOSALS_OR_JOBS = (
     *("proposals", "diff", "open", "exec", "apply", "undo", "branch", "retry", "discard"),
     *("jobs", "log", "tell", "cancel", "approvals", "respond"),
 )
+_WAYS_ON = {
+    **dict.fromkeys(("edit", "fix", "retry"), "`agentd proposals` and `agentd revise`"),
+    **{kind: f"`agentd {kind} resume`" for kind in ("playbook", "team", "workflow")},
+}
+"""How to go on with each kind of job that would be paid for again if its command were repeated."""
 
 
 @Parameter(name="*")
@@ -95,6 +100,10 @@ def call_with_progress(method: str, params: Json, format: str = "text") -> Json:
         except KeyboardInterrupt:
             if prompter.job and method != "exec":  # That one ends with its client.
                 terminal.say(f"the job goes on. To stop it: agentd cancel {prompter.job}")
+            raise
+        except client.DaemonLost as lost:
+            if prompter.job and (way_on := _WAYS_ON.get(method.partition("_")[0])):
+                lost.hint = lost.hint.replace("Try again.", f"What was finished is kept. To go on, use {way_on}.")
             raise
     terminal.warn(answer)
     return answer
