@@ -84,13 +84,17 @@ class Strays:
         targets = [path for path in found if path in copies or _looks_like_a_move(path, names, command)]
         if not (homes := [*targets, *self._just_rejected]):
             return None
-        for path in set(targets) - self._known:
+        for path in targets:
+            if path in self._known:  # It stays, and stands in the way only until the agent deletes it.
+                self._written[path] = self._blob_of(path)
+                continue
+            self._refused.add(path)
             if path_inside(self._root, (self._root / path).parent):
                 (self._root / path).unlink()
-        self._refused.update(targets)
         return (
             f"What this call changed was undone. Your change cannot hold {named(homes)}, so the user would have lost "
-            f"{named([entry.path for entry in removed])} and got nothing instead. {_ADVICE}"
+            f"{named([entry.path for entry in removed])} and got nothing instead. {_ADVICE} "
+            "If it is only a copy, such as a build's, delete it first."
         )
 
     def warning_after(self, command: str) -> str | None:

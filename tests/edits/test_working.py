@@ -148,6 +148,17 @@ def test_a_deletion_waits_only_until_the_copy_is_tracked_or_gone(desk, project):
 
 
 @pytest.mark.long
+def test_a_file_that_a_build_has_copied_can_be_removed_once_the_copy_is_gone(desk, project, model):
+    project.commit({".gitignore": "build/\n", "src/unused.py": "x = 1\n"})
+    build, remove = bash("mkdir build; cp -r src build"), bash("rm src/unused.py")
+
+    answer = desk.edit(build, remove, bash("rm -r build"), remove, DONE)
+
+    assert "delete it first" in model.requests[2].results[0].text
+    assert (answer.exit_code, [file["path"] for file in desk.proposal(answer)["files"]]) == (0, ["src/unused.py"])
+
+
+@pytest.mark.long
 def test_a_revision_does_not_delete_what_an_earlier_job_copied_to_an_ignored_path(desk, project):
     project.commit({".gitignore": "lib/\n", "a": LINES, "other": "Unwanted\n"})
     name = propose(desk, "mkdir lib; cp a lib/b; echo x >kept")
