@@ -43,7 +43,7 @@ _WAYS_ON = {
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class LimitOptions:
     model: Annotated[str | None, Parameter(help="A model id, or opus, sonnet or haiku.")] = None
     max_turns: Annotated[int | None, Parameter(help="The most replies that one agent may ask for.")] = None
     max_cost: Annotated[float | None, Parameter(help="The most that this job may spend, in dollars.")] = None
@@ -54,7 +54,7 @@ class Limits:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class AgentOptions(Limits):
+class AgentOptions(LimitOptions):
     format: StreamFormat = "text"
 
 
@@ -68,7 +68,7 @@ class ToolOptions(AgentOptions):
         return super().params() | tool_params(self.allowed_tools, self.mcp_config)
 
 
-NO_LIMITS = Limits()
+NO_LIMITS = LimitOptions()
 AGENT_DEFAULTS = AgentOptions()
 TOOL_DEFAULTS = ToolOptions()
 

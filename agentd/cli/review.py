@@ -17,7 +17,7 @@ from agentd.cli.calls import (
     FindingId,
     Format,
     Json,
-    Limits,
+    LimitOptions,
     call,
     call_with_progress,
     connected,
@@ -48,7 +48,7 @@ def review(
     pr: int | None = None,
     dry_run: bool = False,
     no_cache: bool = False,
-    limits: Limits = NO_LIMITS,
+    limits: LimitOptions = NO_LIMITS,
 ) -> int:
     """Review a change; by default, what a push would send.
 

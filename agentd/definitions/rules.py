@@ -178,14 +178,14 @@ def _scope(text: str, name: str) -> tuple[GitIgnoreSpec | None, str]:
     if not isinstance(patterns, list) or not all(isinstance(pattern, str) for pattern in patterns):
         raise UsageError(f'{name}: "paths" should be a list of patterns')
     patterns = [re.sub(r"^\./", "/", pattern.strip()) for pattern in patterns]
-    for at, pattern in enumerate(patterns):  # The list grows as each `{a,b}` is spelt out.
+    for index, pattern in enumerate(patterns):  # The list grows as each `{a,b}` is spelt out.
         if len(patterns) > _MAX_PATTERNS:
             raise UsageError(f'{name}: "paths" stands for over {_MAX_PATTERNS:,} patterns')
         while choice := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):
             pattern, *others = (
                 pattern[: choice.start()] + option.strip() + pattern[choice.end() :] for option in choice[1].split(",")
             )
-            patterns[at : at + 1] = [pattern, *others]
+            patterns[index : index + 1] = [pattern, *others]
     try:
         return GitIgnoreSpec.from_lines(patterns) if patterns else None, body
     except (ValueError, re.error) as error:

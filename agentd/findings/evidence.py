@@ -25,7 +25,7 @@ _NAME = re.compile(r"[^\W\d]\w{2,}")
 
 
 @dataclass(frozen=True)
-class _Part:
+class _ChangedPart:
     """One hunk of a change, with both versions of its file."""
 
     path: str
@@ -83,7 +83,7 @@ class Difference:
         own_path, function = text.source.path, surroundings(text.source, lines)
         names = set(_NAME.findall(" ".join(text.rows_of(lines))))
 
-        def nearness(part: _Part) -> tuple[bool, bool]:
+        def nearness(part: _ChangedPart) -> tuple[bool, bool]:
             is_inside = (
                 part.path == own_path
                 and part.hunk.new.start <= function.stop
@@ -121,7 +121,7 @@ class Difference:
         base = self._base or self._repository.empty_tree
         return {file.path: file for file in diff_trees(self._repository, base, self.head.commit)}
 
-    def _read_parts(self, path: str) -> list[_Part]:
+    def _read_parts(self, path: str) -> list[_ChangedPart]:
         if (file := self._files.get(path)) is None:
             return []
         old, new = (entry and load_text(self._repository, entry.path, entry.blob) for entry in (file.old, file.new))
@@ -130,9 +130,11 @@ class Difference:
             hunks = diff_blobs(self._repository, old.blob, new.blob)
         elif hunks is None:
             hunks = (Hunk(*(range(1, len(text.source.lines) + 1 if text else 1) for text in (old, new))),)
-        parts = [_Part(path, hunk, old or None, new or None) for hunk in hunks if old or new]
+        parts = [_ChangedPart(path, hunk, old or None, new or None) for hunk in hunks if old or new]
         if old and old.source.path != path:  # To the code that uses it, a renamed file is a deleted one.
-            parts.append(_Part(old.source.path, Hunk(range(1, len(old.source.lines) + 1), range(1, 1)), old, None))
+            parts.append(
+                _ChangedPart(old.source.path, Hunk(range(1, len(old.source.lines) + 1), range(1, 1)), old, None)
+            )
         return parts
 
 

@@ -80,7 +80,7 @@ class WorktreePool:
                 await after.wait()
             return await asyncio.to_thread(self.prepare, Worktree(root, commit, checkout))
 
-        root = next(slot for n in range(len(self._busy) + 1) if (slot := folder / str(n)) not in self._busy)
+        root = next(slot for number in range(len(self._busy) + 1) if (slot := folder / str(number)) not in self._busy)
         self._busy.add(root)
         ready = asyncio.ensure_future(prepare())
         try:
@@ -98,7 +98,7 @@ class WorktreePool:
 
     async def clear(self, folder: Path, keep: int = 0) -> int:
         """Remove the worktrees that nobody is using, but for the first few, and count them."""
-        spared = self._busy | {folder / str(n) for n in range(keep)}
+        spared = self._busy | {folder / str(number) for number in range(keep)}
         idle = [root for root in folder.glob("*") if root not in spared]
         await asyncio.gather(*map(self._remove, idle))
         with suppress(OSError):

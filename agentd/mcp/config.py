@@ -58,7 +58,7 @@ def _as_text(value: object) -> object:
 _Word = Annotated[str, BeforeValidator(_as_text)]
 
 
-class _Entry(BaseModel):
+class _ServerEntry(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)
 
     type: str = ""
@@ -74,7 +74,7 @@ def read_servers(
     root: Path | None, config_folder: Path, given: Sequence[str], trusted: frozenset[str], env: Mapping[str, str]
 ) -> Configured:
     """Read the servers of all sources, of which later ones win. `given` holds absolute paths or JSON."""
-    chosen: dict[str, tuple[str, _Entry]] = {}
+    chosen: dict[str, tuple[str, _ServerEntry]] = {}
     untrusted: list[Claim] = []
     remarks: list[str] = []
     env = {**env, PROJECT_VARIABLE: str(root)} if root else env
@@ -139,7 +139,7 @@ def _sources(root: Path | None, config_folder: Path, given: Sequence[str]) -> It
 
 def _usable_entries(
     source: str, data: bytes, remarks: list[str], *, forgiving: bool
-) -> Iterator[tuple[str, Any, _Entry]]:
+) -> Iterator[tuple[str, Any, _ServerEntry]]:
     """Yield each entry's name, with the entry as written and as checked.
 
     Reading the checkout's file is `forgiving`: a mistake there may be someone else's, and must not stop a job.
@@ -174,12 +174,12 @@ def _entries(values: Values, source: str, remarks: list[str]) -> Values:
     return entries
 
 
-def _entry(written: Any, source: str, key: str) -> _Entry:
+def _entry(written: Any, source: str, key: str) -> _ServerEntry:
     """Check an entry, or raise UsageError. No message shows a value, which may be a secret."""
     if not isinstance(written, dict):
         raise UsageError(f'{source}: "{key}" should be an object', _EXAMPLE)
     try:
-        entry = _Entry.model_validate({name: value for name, value in written.items() if value is not None})
+        entry = _ServerEntry.model_validate({name: value for name, value in written.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
         wanted = first["msg"].removeprefix("Input ").replace("a valid dictionary", "an object").replace("valid ", "")
@@ -191,7 +191,7 @@ def _entry(written: Any, source: str, key: str) -> _Entry:
     return entry
 
 
-def _expand(name: str, entry: _Entry, env: Mapping[str, str]) -> tuple[ServerConfig, list[str], str]:
+def _expand(name: str, entry: _ServerEntry, env: Mapping[str, str]) -> tuple[ServerConfig, list[str], str]:
     """Expand an entry. Return the server, the variables that it uses, and why it is unusable, if it is."""
     used: list[str] = []
     lacking: list[str] = []

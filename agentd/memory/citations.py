@@ -97,8 +97,8 @@ def _seen(code: Sequence[str]) -> str:
 
 
 def _starts(lines: list[str], length: int, seen: str) -> list[int]:
-    likely = (n for n, line in enumerate(lines) if _digest([line])[:4] == seen[:4])
-    return [n + 1 for n in likely if _seen(lines[n : n + length]) == seen]
+    likely = (index for index, line in enumerate(lines) if _digest([line])[:4] == seen[:4])
+    return [index + 1 for index in likely if _seen(lines[index : index + length]) == seen]
 
 
 def _digest(code: Sequence[str]) -> str:

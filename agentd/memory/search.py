@@ -17,7 +17,7 @@ def ranked(notes: Sequence[Note], query: str) -> list[Note]:
     words = re.findall(r"\w+", query)[:_MAX_WORDS]
     if not words:
         return []
-    rows = [(note.title, " ".join([note.kind, *(c.path for c in note.cites)]), note.text) for note in notes]
+    rows = [(note.title, " ".join([note.kind, *(cite.path for cite in note.cites)]), note.text) for note in notes]
     with closing(sqlite3.connect(":memory:")) as index:
         index.execute("CREATE VIRTUAL TABLE notes USING fts5(title, labels, text, tokenize = 'porter unicode61')")
         # A path need not be UTF-8.

@@ -134,12 +134,12 @@ def _forms(words: Words) -> Iterator[Words]:
         return
     program = posixpath.basename(words[0]).lower()
     may_be_value = False
-    for at, word in enumerate(words[1:], 1):
-        if at > _MAX_GLOBAL_OPTIONS:
+    for index, word in enumerate(words[1:], 1):
+        if index > _MAX_GLOBAL_OPTIONS:
             yield program, HOLE
             return
         if not (program == "git" and may_be_value) or HOLE in word:
-            yield program, *words[at:]
+            yield program, *words[index:]
         option = word.startswith(("-", "+"))
         if not option and not may_be_value:
             return

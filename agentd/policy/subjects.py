@@ -100,7 +100,9 @@ class Subjects:
         if run.words[:1] == ("git",):  # A subfolder can pose as a repository whose config names programs to run.
             reads_inside &= folders == [self._view.checkout] * len(folders)
         elif run.reads_unnamed_files or run.words[:1] == ("ls",):
-            reads_inside &= all(self._view.inside(f) is not None or self._view.in_temp(f) for f in folders)
+            reads_inside &= all(
+                self._view.inside(folder) is not None or self._view.in_temp(folder) for folder in folders
+            )
         catchers = [_catcher(patterns.catches, form) for form in {run.words, whole}]
 
         def permitted(rule: Rule) -> bool:

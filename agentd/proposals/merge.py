@@ -164,7 +164,7 @@ def _with_endings_of(old: bytes, new: bytes) -> bytes:
     for removed, added in diff_bytes(old.replace(b"\r\n", b"\n"), new):
         first, last = removed.start - 1, min(removed.stop - 2, len(endings) - 1)
         taken += endings[done:first]
-        taken += (endings[max(min(at, last), 0)] for at in range(first, first + len(added)))
+        taken += (endings[max(min(index, last), 0)] for index in range(first, first + len(added)))
         done = removed.stop - 1
     *lines, unended = new.split(b"\n")
     return b"".join(map(b"".join, zip(lines, taken + endings[done:], strict=False))) + unended

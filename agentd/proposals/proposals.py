@@ -58,7 +58,10 @@ def counted_files(repository: Repository, base: str, head: str) -> list[FileChan
     counts = repository.git.rows(*_DIFF, "--numstat", "-z", "--no-renames", base, head)
     rows = (row.split("\t", 2) for row in counts)
     # A binary file has dashes for its counts.
-    return [FileChange(path=path, added=int(a.strip("-") or 0), removed=int(r.strip("-") or 0)) for a, r, path in rows]
+    return [
+        FileChange(path=path, added=int(added.strip("-") or 0), removed=int(removed.strip("-") or 0))
+        for added, removed, path in rows
+    ]
 
 
 def files_with_markers(repository: Repository, proposal: Proposal) -> list[str]:

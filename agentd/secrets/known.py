@@ -57,9 +57,9 @@ class KnownSecrets:
 
     def values_in(self, text: str) -> Iterator[Secret]:
         places, done = self._places, 0
-        for at in range(0, len(text) if places else 0, _STEP):
-            if text[at : at + _PROBE] in places and at + _PROBE > done:
-                pieces = (_piece_at(text, at, *place) for place in places[text[at : at + _PROBE]])
+        for offset in range(0, len(text) if places else 0, _STEP):
+            if text[offset : offset + _PROBE] in places and offset + _PROBE > done:
+                pieces = (_piece_at(text, offset, *place) for place in places[text[offset : offset + _PROBE]])
                 for start, end in filter(None, pieces):
                     done = max(done, end)
                     yield Secret(start, end, _KIND)

@@ -57,7 +57,8 @@ def _for_findings(findings: list[Finding]) -> Iterator[_Offer]:
 
 def _for_selection(span: types.Range) -> Iterator[_Offer]:
     ends = {
-        side: {"line": at.line, "character": at.character} for side, at in (("start", span.start), ("end", span.end))
+        side: {"line": position.line, "character": position.character}
+        for side, position in (("start", span.start), ("end", span.end))
     }
     for title, name in _ON_A_SELECTION.items() if span.start != span.end else ():
         yield types.CodeActionKind.Refactor, f"agentd: {title}", name, {"range": ends}

@@ -41,8 +41,10 @@ class DocumentText:
         new = list(io.StringIO(wanted.replace("\r\n", "\n"), newline=""))
         old = [line.replace("\r\n", "\n") for line in self.lines]
         return [
-            types.TextEdit(types.Range(self._start(a), self._start(b)), "".join(new[c:d]).replace("\n", ending))
-            for kind, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes()
+            types.TextEdit(
+                types.Range(self._start(start), self._start(end)), "".join(new[new_start:new_end]).replace("\n", ending)
+            )
+            for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes()
             if kind != "equal"
         ]
 

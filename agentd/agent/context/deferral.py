@@ -73,7 +73,10 @@ def declare(agent: Agent, conversation: Conversation) -> None:
         _append(conversation, [search])
         if offers(agent.model, DEFER):
             missing = [tool for tool in agent.tools if tool.deferred and tool.name not in known]
-            conversation.tools = [*conversation.tools, *({**definition(t), "defer_loading": True} for t in missing)]
+            conversation.tools = [
+                *conversation.tools,
+                *({**definition(tool), "defer_loading": True} for tool in missing),
+            ]
 
 
 def catch_up(agent: Agent, conversation: Conversation) -> None:
@@ -84,7 +87,9 @@ def catch_up(agent: Agent, conversation: Conversation) -> None:
         listed = next(tool["description"] for tool in conversation.tools if tool["name"] == TOOL_SEARCH)
         # The list changes only for new names, so that an MCP server that comes and goes keeps the cache valid.
         if not set(search.describe().replace(",", " ").split()) <= set(listed.replace(",", " ").split()):
-            conversation.tools = [definition(search) if t["name"] == TOOL_SEARCH else t for t in conversation.tools]
+            conversation.tools = [
+                definition(search) if tool["name"] == TOOL_SEARCH else tool for tool in conversation.tools
+            ]
             conversation.rewrite(conversation.messages)
 
 
@@ -98,7 +103,8 @@ def load(agent: Agent, conversation: Conversation) -> None:
             listed, _, remarks = text.removeprefix(_LOADED).partition("\n")
             names = listed.split(", ")
             wanted.update(names)
-            if held := [t["name"] for t in conversation.tools if t.get("defer_loading") and t["name"] in names]:
+            deferred = (tool["name"] for tool in conversation.tools if tool.get("defer_loading"))
+            if held := [name for name in deferred if name in names]:
                 conversation.amend(call, [{"type": "tool_reference", "tool_name": name} for name in held])
                 conversation.tell(remarks.strip())  # A result cannot hold both references and text, such as a hook's.
                 conversation.recount()

@@ -78,7 +78,7 @@ class Spills:
             rows += folded(line)
         around = range(-given.get("context", 0), given.get("context", 0) + 1)
         shown = sorted({hit + step for hit in hits for step in around if 0 <= hit + step < len(rows)})
-        page = within((f"{at + 1}{':' if at in hits else '-'}{rows[at]}" for at in shown), self.limit)
+        page = within((f"{index + 1}{':' if index in hits else '-'}{rows[index]}" for index in shown), self.limit)
         more = [f"[{len(shown) - len(page):,} more not shown. Narrow the search.]"] if len(shown) > len(page) else []
         return "\n".join([*page, *more]) or "No matches."
 
@@ -142,7 +142,7 @@ def lines_of(file: Path) -> list[str]:
 
 def folded(line: str) -> Iterator[str]:
     """Split a long line into rows, so that all of it can be reached."""
-    return (line[at : at + _ROW_CHARS] for at in range(0, len(line) or 1, _ROW_CHARS))
+    return (line[start : start + _ROW_CHARS] for start in range(0, len(line) or 1, _ROW_CHARS))
 
 
 def _grep(file: Path, pattern: str, ignore_case: bool) -> dict[int, int]:

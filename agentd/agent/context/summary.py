@@ -107,7 +107,10 @@ def _first_turn_abridged(snapshot: Conversation, fits: int) -> Conversation:
     first, *turn = copy.messages[:3]
     room = fits - (copy.token_count.size - sum(map(message_size, copy.messages[1:])))
     chars = room * BYTES_PER_TOKEN // 2 // sum(len(message["content"]) for message in turn)
-    short = [Message(role=m["role"], content=[abridged(block, chars) for block in m["content"]]) for m in turn]
+    short = [
+        Message(role=message["role"], content=[abridged(block, chars) for block in message["content"]])
+        for message in turn
+    ]
     copy.rewrite([first, *short, *copy.messages[3:]])
     return copy
 

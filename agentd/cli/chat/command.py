@@ -11,7 +11,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from agentd import terminal
-from agentd.cli.calls import NO_LIMITS, AllowedTools, Json, Limits, McpConfig, tool_params
+from agentd.cli.calls import NO_LIMITS, AllowedTools, Json, LimitOptions, McpConfig, tool_params
 from agentd.cli.chat.conversation import Chat
 from agentd.cli.chat.view import ChatView
 from agentd.errors import EXIT_OK, UsageError
@@ -26,7 +26,7 @@ def chat(
     agent: str | None = None,
     mcp_config: McpConfig = None,
     allowed_tools: AllowedTools = None,
-    limits: Limits = NO_LIMITS,
+    limits: LimitOptions = NO_LIMITS,
 ) -> int:
     """Talk with a general agent. Anything that it writes ends in a proposal.
 

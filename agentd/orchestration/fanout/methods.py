@@ -44,7 +44,7 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[Fanout
             context.model(context.settings.model),
         )
         try:
-            run: _Run = await run_uncancellable(cleanup.enter_context, _opened(request, task, written.append))
+            run: _FanoutRun = await run_uncancellable(cleanup.enter_context, _opened(request, task, written.append))
             return await run.work(job_agents, base)
         except Exception as error:
             raise client.daemon.explain(error) from None
@@ -65,20 +65,20 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[Fanout
 @contextmanager
 def _opened(
     request: FanoutRequest, task: ItemTask, on_written: Callable[[results.ResultJournal], None]
-) -> Iterator[_Run]:
+) -> Iterator[_FanoutRun]:
     """Begin a run's journal, and make `--out` of it however the run ends. Both belong in a thread."""
     out = Path(request.out)
     with ExitStack() as lock:
         with read_items(request.items) as items:
             lock.enter_context(results.locked(out))
             journal, remarks = results.begin(out, items, resume=request.resume)
-        yield (run := _Run(request, task, journal, remarks))
+        yield (run := _FanoutRun(request, task, journal, remarks))
         journal.finish(run.stop.text if run.stop else "the run was cancelled")
         on_written(journal)
 
 
 @dataclass
-class _Run:
+class _FanoutRun:
     request: FanoutRequest
     task: ItemTask
     journal: results.ResultJournal

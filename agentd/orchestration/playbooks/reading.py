@@ -19,10 +19,10 @@ from agentd.orchestration.playbooks.plan import (
     DecisionAnswer,
     Departure,
     Fault,
-    Input,
     Place,
     PlanTask,
     Playbook,
+    PlaybookInput,
     Wave,
 )
 from agentd.secrets import mask
@@ -37,7 +37,7 @@ _PARTS: dict[str, type[BaseModel]] = {
     "waves": Wave,
     "tasks": PlanTask,
     "exit": Criterion,
-    "inputs": Input,
+    "inputs": PlaybookInput,
     "departures": Departure,
     "answers": DecisionAnswer,
 }

@@ -73,11 +73,11 @@ class CallJournal:
         self._path = path
         lines = list(load(JournaledCall, path.read_text(errors="replace").split("\n"))) if path.exists() else []
         # A look at the budget that led to no finished work is taken again, or more money could never help.
-        finished = (n for n, call in enumerate(lines) if call.op == "agent" and (call.answer or call.merging))
+        finished = (index for index, call in enumerate(lines) if call.op == "agent" and (call.answer or call.merging))
         last = len(lines) if complete else max(finished, default=0)
         calls = {
-            call.number: call.model_copy(update={"answer": None}) if n >= last and call.op == "budget" else call
-            for n, call in enumerate(lines)
+            call.number: call.model_copy(update={"answer": None}) if index >= last and call.op == "budget" else call
+            for index, call in enumerate(lines)
         }
         self._count = max(calls, default=-1) + 1
         self._writers = {call.number for call in lines if call.has_written}

@@ -54,7 +54,9 @@ async def listed(client: ClientSession, _: Nothing) -> Answer[list[WorkflowBrief
         briefs.append(WorkflowBrief.model_validate(mask_all(fields)))
         origin = ("shipped" if script.shipped else script.source) + ", awaits `agentd trust`" * (not trusted)
         rows.append(f"{style.bold(one_line(script.name))} {style.dim(f'({one_line(origin)})')}")
-        rows += [row for n, note in enumerate(notes) for row in style.paragraph(mask(note), "    " if n else "  ")]
+        rows += [
+            row for index, note in enumerate(notes) for row in style.paragraph(mask(note), "    " if index else "  ")
+        ]
     return Answer(value=briefs, text="\n".join(rows))
 
 

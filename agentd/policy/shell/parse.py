@@ -193,7 +193,9 @@ class _Walk:
             self._require(kind != "((" and (not keyword or _WORD_END.match(text, end)), text[start:])
         elif kind != "comment":
             tokens = self._lex(source, folders, depth)
-            self._require(_WORD_END.match(text, end) and not any(isinstance(t, Operator) for t in tokens), source)
+            self._require(
+                _WORD_END.match(text, end) and not any(isinstance(token, Operator) for token in tokens), source
+            )
         return after, after
 
     def _lex(self, source: str, folders: Folders, depth: int, *, document: bool = False) -> list[str]:

@@ -88,7 +88,10 @@ def spelled(words: Words) -> str:
     def spell(word: str) -> str:
         pieces = re.split(f"({RESERVED.pattern})", word)
         safe = re.compile(rf"[\w@%+=:,./\]-]*|{RESERVED.pattern}")
-        return "".join(p if safe.fullmatch(p) else "'" + p.replace("'", "'\\''") + "'" for p in pieces) or "''"
+        return (
+            "".join(piece if safe.fullmatch(piece) else "'" + piece.replace("'", "'\\''") + "'" for piece in pieces)
+            or "''"
+        )
 
     return plain(" ".join(map(spell, words))).replace(HOLE, "$?")
 

@@ -106,7 +106,11 @@ class Packer:
     def _not_sent(self, shard: Shard) -> Iterator[str]:
         here = {part.file.path for part in shard}
         others = [file for file in self.files if file.path not in here]
-        left_out = [f"{code_rows.path_label(f.path)} ({f.skipped or f.unreadable})" for f in others if not f.readable]
+        left_out = [
+            f"{code_rows.path_label(file.path)} ({file.skipped or file.unreadable})"
+            for file in others
+            if not file.readable
+        ]
         if left_out:
             yield f"Also changed, not sent: {_some(left_out)}"
         if elsewhere := [code_rows.path_label(file.path) for file in others if file.readable]:

@@ -101,7 +101,9 @@ class TeamFiles:
         def updated(roster: Roster) -> Roster:
             if all(member.name != name for member in roster.members):
                 raise UsageError(f"team {self.name} has no member named {name[:80]!r}")
-            members = [m.model_copy(update=changes) if m.name == name else m for m in roster.members]
+            members = [
+                member.model_copy(update=changes) if member.name == name else member for member in roster.members
+            ]
             return roster.model_copy(update={"members": members})
 
         return self.change(updated)
