@@ -89,7 +89,7 @@ def call(method: str, params: Json, on_event: Callable[[Json], None] | None = No
 def call_with_progress(method: str, params: Json, format: str = "text") -> Json:
     """Call a method that runs a job. Show its progress and requests meanwhile or, as `stream-json`, every event."""
     with connected(method, params) as connection:
-        if method != "review":  # A review is the one job that gets none of the further variables.
+        if method != "review":  # Reviews get none of the variables named for the sandbox, hooks and MCP servers.
             connection.share_environment(params.get("mcp_config"))
         prompter = Prompter(connection)
         try:

@@ -38,7 +38,7 @@ class Feature:
     """This takes the ClientSession that asked for `agentd gc`, runs after every `prune`, and returns such counts."""
     trust_claims: str | None = None
     extensions: str | None = None
-    """These two are described in FeatureHooks."""
+    """These two are described in FeatureHooks, in jobs/state.py."""
 
 
 FEATURES = (
@@ -218,7 +218,9 @@ FEATURES = (
 
 METHODS = {name: f"{feature.package}.{handler}" for feature in FEATURES for name, handler in feature.methods.items()}
 OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo", "transfer", "confirm_transfer", "take_back"})
+"""The methods that go on when their client disconnects. Any other call is then cancelled."""
 NOT_WORK = frozenset({"watch"})
+"""The methods that only wait, and so do not make the daemon count as busy."""
 UNSEEN = frozenset({"queue", "locate", "environment", "respond"})
 """The methods whose answers nobody may be reading. Warnings are kept for the answer of another."""
 

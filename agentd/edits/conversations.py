@@ -202,7 +202,7 @@ def _summarize(
         raise UsageError("the agent is still at work", "Wait for it, or stop it.")
 
     def save(summarized: SavedConversation) -> None:
-        """A summary finishes no sub-agent's task, so the next turn must still find those."""
+        """Save the summarised conversation with its sub-agents' unfinished tasks, which the next turn needs."""
         tasks = {"under_way": saved.under_way, "unfinished": saved.unfinished, "prompts": saved.prompts}
         kept.conversation_file(proposal.id).save(summarized.model_copy(update=tasks))
 
@@ -210,7 +210,7 @@ def _summarize(
         repository, files = client.daemon.repository, proposal.head
         if not repository.info(files):  # A proposal that is empty or discarded does not keep its snapshot.
             files = await asyncio.to_thread(snapshot, repository, client.checkout)
-        # This draft is never on record, so that the user can apply the real one meanwhile.
+        # This draft is never stored, so that the user can apply the real proposal meanwhile.
         scratch = proposals.draft("run", "", files, agent=MAIN, conversation=proposal.conversation or proposal.id)
         draft = Draft(job_agents.context, scratch)
         try:

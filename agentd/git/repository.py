@@ -158,7 +158,7 @@ class Repository:
 
     def _stop_reader(self) -> None:
         self._reader = None
-        with suppress(BrokenPipeError):  # A question to a git that has died is still in the buffer.
+        with suppress(BrokenPipeError):  # Closing flushes any unsent request, and git may have died.
             self._running.close()
 
 

@@ -79,7 +79,7 @@ class Git:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            cwd=folder if os.access(folder, os.X_OK) else None,  # git says itself if it needs a folder that is gone.
+            cwd=folder if os.access(folder, os.X_OK) else None,  # If git needs a missing folder, it reports that.
             env={**os.environ, **_ENV, **self.env},
         ) as process:
             try:

@@ -29,7 +29,7 @@ class ServerTool(Tool[ToolInput]):
         return self._shape.schema
 
     def concurrent(self, arguments: ToolInput) -> bool:
-        """Trust the server's read-only hint for this, but never to skip the user's rules."""
+        """Let calls run side by side if the server says that they only read. The user's rules apply either way."""
         return bool(self._tool.annotations and self._tool.annotations.read_only_hint)
 
     async def run(self, arguments: ToolInput) -> str:

@@ -42,7 +42,7 @@ class Memory:
         self._forgotten_file = state_folder / "memory" / "forgotten"
         self._trust = trust
         self.problems: set[str] = set()
-        """What is wrong with each file that it has had to skip."""
+        """What is wrong with each note file that had to be skipped."""
 
     def listed(self) -> list[Note]:
         """Return the notes in the checkout, with those that were forgotten."""

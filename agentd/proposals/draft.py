@@ -41,7 +41,7 @@ class Draft(LazyWorkspace):
         self._lock = asyncio.Lock()
         self._notes_taken_over: list[str] = []
         self._left_out_earlier = dict(proposal.left_out)
-        """What was left out in other worktrees than the present one."""
+        """The files that the proposal could not hold in its earlier worktrees, with their blobs' ids."""
         self._held_back: list[str] = []
         """The files that are deleted or emptied in the worktree, and that the proposal leaves as they were."""
         self._stored = proposal.agent is None or bool(proposal.files)

@@ -47,7 +47,7 @@ class Strays:
         self._written: dict[str, str] = {}
         """The files that commands wrote on purpose, with their blobs' ids."""
         self._typed: set[str] = set()
-        """Those of them whose content the command spelt out, and so did not take from another file."""
+        """The written files whose content was in the command itself, and so did not come from another file."""
         self._refused: set[str] = set()
         self.rejected: dict[str, str] = {}
         """The files that git would track but that the agent may not change, with the blobs that it wrote there."""

@@ -51,14 +51,14 @@ class Workspace:
     worktree: Worktree
     shell: WorktreeShell
     context: JobContext
-    """Its rules say which files may not be read or changed here."""
+    """The job's context, whose rules say which files may not be read or changed here."""
     start: str
     """The commit or tree that the worktree's changes are measured against."""
     withheld: Mapping[str, Entry]
     """The files that are not in the worktree, because a Read deny rule covers them."""
     copied: Sequence[str]
     filters: Filters
-    """Those of the user's checkout, which an apply will have to pass."""
+    """The git filters of the user's checkout, through which an apply will have to pass the files."""
     notes: dict[str, None] = field(default_factory=dict)
     taken_back: list[str] = field(default_factory=list)
     """The files whose changes were undone under a deny rule, of which the agent has not been told yet."""
@@ -139,7 +139,7 @@ class LazyWorkspace(ABC):
 
     def __init__(self, shared_worktree: LazyWorktree | None) -> None:
         self.shared_worktree = shared_worktree
-        """This holds the same files and stays as it is, so that reading there saves a worktree."""
+        """Another worktree with the same files, which does not change. Reading there saves leasing one."""
         self._place: Workspace | None = None
         self._lease = AsyncExitStack()
 

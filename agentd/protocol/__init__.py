@@ -1,6 +1,6 @@
 """Everything that crosses the daemon's socket: requests, events and results. No logic.
 
-The names here are those that every daemon and every review needs. A feature's own are imported from its module, such
+The names here are those that every daemon and every review needs. Import any other from its feature's module, such
 as `agentd.protocol.teams`, so that a git hook which starts the daemon does not wait for them.
 """
 

@@ -1,4 +1,4 @@
-"""The jobs in which an agent works, and their conversations. Any job that took part in one names it."""
+"""The jobs in which an agent works, and their conversations. A conversation is named by any of its jobs' ids."""
 
 from __future__ import annotations
 

@@ -80,7 +80,10 @@ def log(review: Review) -> dict[str, Any]:
 
 
 def _category(review: Review) -> str:
-    """An upload closes the alerts of its category that it lacks, so one that has not read everything needs its own."""
+    """Return the category under which GitHub files the upload.
+
+    An upload closes the alerts of its category that it lacks, so a review that has not read everything needs its own.
+    """
     if review.status == "checks-only":
         return "agentd-checks"
     findings = " ".join(sorted(finding.id for finding in review.findings))

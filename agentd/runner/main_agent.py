@@ -65,7 +65,7 @@ class MainAgent:
         session.save()
         for extension in session.config.extensions:
             await extension.begin(session)
-        session.job_agents.names.in_use.update(session.subagents.failed)  # A resumed team needed its names first.
+        session.job_agents.names.in_use.update(session.subagents.failed)  # Only now, so a resumed team gets its names.
         self._listening = True
 
     async def work(self) -> Outcome:

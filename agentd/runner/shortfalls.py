@@ -25,7 +25,7 @@ def record_unfinished(parent: AgentSession, name: str, cause: str, *, writes: bo
 def take_over(main: AgentSession, saved: SavedConversation, stopped: dict[str, str]) -> dict[str, str]:
     """Count what an earlier job left half done, and its `stopped` sub-agents, against this one.
 
-    Return their prompts by name. A change to the files proves nothing: an agent must finish the same prompt.
+    Return each task's prompt by its sub-agent's name. A task counts as done only when an agent finishes that prompt.
     """
     proposal, tasks = main.draft.proposal, dict(stopped)
     for name in stopped:
@@ -37,7 +37,7 @@ def take_over(main: AgentSession, saved: SavedConversation, stopped: dict[str, s
     for shortfall in saved.unfinished:
         name = subagent_in(shortfall)
         if proposal.files or name in stopped:  # Otherwise the user has applied or discarded that work.
-            key = shortfall.key.removesuffix(":earlier")  # A stored key may have that ending.
+            key = shortfall.key.removesuffix(":earlier")  # Older saved conversations have keys with that ending.
             main.context.account.record(key, shortfall.text, next_step, proposal=proposal.id)
             mend = f"Find what is half done in the uncommitted changes, and finish it. Earlier, {shortfall.text}"
             tasks.setdefault(name, saved.prompts.get(name, mend.strip()))

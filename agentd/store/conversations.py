@@ -35,7 +35,7 @@ class SavedConversation(Data):
     unfinished: list[Shortfall] = []
     """The work that sub-agents left half done in the proposal."""
     prompts: dict[str, str] = {}
-    """The prompts of those sub-agents, by name."""
+    """The prompt of each sub-agent that left work half done, by its name."""
 
 
 class ConversationFile:
@@ -61,7 +61,8 @@ class ConversationFile:
         if changes := self._changes_to_append(conversation):
             append_line(self._path, json.dumps(changes))
         else:
-            for folder in reversed(self._path.parents[:2]):  # No others, or a moved repository's old path would return.
+            # Making all the parents would bring back the old folder of a repository that has been moved.
+            for folder in reversed(self._path.parents[:2]):
                 folder.mkdir(mode=0o700, exist_ok=True)
             with replacing(self._path, sole_writer=True) as file:
                 self._first_line_size = file.write(dump(conversation).encode())

@@ -69,7 +69,7 @@ def _run(name: str, arguments: list[str], *, skipped: bool) -> int:
     from agentd_hooks.install import restore_gate
 
     if restore_gate("husky") and arguments == ["pre-push"]:
-        terminal.say("this push began without it, so it is stopped. Now push again.")
+        terminal.say("this push began without agentd's hook, so it is stopped. Now push again.")
         return EXIT_INCOMPLETE
     return EXIT_OK
 

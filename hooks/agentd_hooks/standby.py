@@ -12,7 +12,7 @@ from agentd.paths import Location, run_git
 from agentd_hooks.files import MARKER, PATH_SETTING, read, runs_our_script
 
 NAME = "agentd-standby-"
-"""With a hook's name after it, this is the name of that hook's standby."""
+"""The start of a standby's name in git's configuration. The hook's name follows it."""
 VARIABLE = "AGENTD_STANDBY"
 
 # The first line saves starting Python, and must never exit where `is_needed` is true. git adds the hook's arguments.

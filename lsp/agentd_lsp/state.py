@@ -61,7 +61,7 @@ class StateSender:
 
     async def _send(self) -> None:
         await asyncio.sleep(_GATHER_SECONDS)
-        await self.diagnostics.wait_until_placed()  # Or a review that has ended would at first look clean.
+        await self.diagnostics.wait_until_placed()  # Otherwise a review that just ended would look clean.
         self._is_due = False
         state = {"repositories": [self._repository(link) for link in self._editor.links.values()]}
         if state != self._sent:

@@ -73,10 +73,8 @@ def declare(agent: Agent, conversation: Conversation) -> None:
         _append(conversation, [search])
         if offers(agent.model, DEFER):
             missing = [tool for tool in agent.tools if tool.deferred and tool.name not in known]
-            conversation.tools = [
-                *conversation.tools,
-                *({**definition(tool), "defer_loading": True} for tool in missing),
-            ]
+            added = [{**definition(tool), "defer_loading": True} for tool in missing]
+            conversation.tools = [*conversation.tools, *added]
 
 
 def catch_up(agent: Agent, conversation: Conversation) -> None:

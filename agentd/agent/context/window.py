@@ -40,9 +40,10 @@ class ContextWindow(Window):
         *,
         compact_window: int | None = None,
     ) -> None:
-        """An agent shares `folder` with its sub-agents. Without `hooks`, nothing is ever summarised.
+        """Make the window of one agent, which shares `folder` with its sub-agents.
 
-        Its `tools` are behind its permission chain already, and `guard` puts the window's own tools there.
+        `tools` are behind the agent's permission chain already, and `guard` puts the window's own tools behind it too.
+        Without `hooks`, nothing is ever summarised.
         """
         can_read = any(tool.name == "Read" for tool in tools)
         self._settings, self._compact_window = settings, compact_window

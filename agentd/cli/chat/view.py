@@ -20,7 +20,7 @@ class ChatView:
 
     def __init__(self) -> None:
         self.doing = "starting"
-        """What the running job is doing, or else how the next will begin."""
+        """What the running job is doing. Between jobs it is "starting", ready for the next."""
         self.requests: dict[str, Json] = {}
         """The events of the approvals and questions that wait, oldest first."""
         self.answered: set[str] = set()

@@ -36,7 +36,7 @@ class Forbidden(AgentdError):
 
 
 class PullRequest(Data):
-    """What is needed of a pull request, as both the API and a workflow's event give it, and the way to its API."""
+    """A pull request, read from GitHub's API or from a workflow's event, with the means to call that API."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 

@@ -66,7 +66,7 @@ async def fanout(client: ClientSession, request: FanoutRequest) -> Answer[Fanout
 def _opened(
     request: FanoutRequest, task: ItemTask, on_written: Callable[[results.ResultJournal], None]
 ) -> Iterator[_FanoutRun]:
-    """Begin a run's journal, and make `--out` of it however the run ends. Both belong in a thread."""
+    """Open a run's journal, and write `--out` from it however the run ends. Enter and leave this in a thread."""
     out = Path(request.out)
     with ExitStack() as lock:
         with read_items(request.items) as items:

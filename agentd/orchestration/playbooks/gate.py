@@ -127,7 +127,10 @@ class Gate:
         return None
 
     async def _note_changed_data(self, command: str, may_change: GitIgnoreSpec) -> None:
-        """Any other data file may be the work or its measure, so the user is told if the command needs its change."""
+        """Record the changed data files, outside `may_change`, if the command fails without those changes.
+
+        Such a file may be part of the work, or the expected output that a test compares with. Only the user can tell.
+        """
         repository, proposal = self.steps.context.repository, self.steps.draft.proposal
         data = {
             file.path: file.old

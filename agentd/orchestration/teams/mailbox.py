@@ -17,7 +17,7 @@ from agentd.secrets import mask
 from agentd.store.team_files.team import TeamFiles
 
 _SEARCHED = 1000
-"""A message that was sent just before a team stopped is among this many of the latest."""
+"""How many of the latest messages are searched for those that were sent just before a team stopped."""
 
 _log = logging.getLogger(__name__)
 

@@ -133,7 +133,7 @@ def prune(daemon: DaemonState, before: float) -> dict[str, int]:
 
 async def _find(client: ClientSession, name: str) -> tuple[TeamFiles, Roster, Team | None]:
     """Return a team's files, its roster as it is now, and the team itself if an agent is leading it."""
-    named = _running(client, name)  # Reading the rosters would delay a message.
+    named = _running(client, name)  # A running team is found without reading every roster from disk.
     team_files = named.team_files if named else await find_team_files(client, name)
     team = _running(client, team_files.name)
     return team_files, team.roster() if team else await asyncio.to_thread(team_files.roster), team

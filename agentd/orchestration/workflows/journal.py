@@ -72,7 +72,7 @@ class CallJournal:
     def __init__(self, path: Path, *, complete: bool) -> None:
         self._path = path
         lines = list(load(JournaledCall, path.read_text(errors="replace").split("\n"))) if path.exists() else []
-        # A look at the budget that led to no finished work is taken again, or more money could never help.
+        # Budget calls after the last finished agent are answered anew, or raising the budget could never help.
         finished = (index for index, call in enumerate(lines) if call.op == "agent" and (call.answer or call.merging))
         last = len(lines) if complete else max(finished, default=0)
         calls = {
@@ -119,7 +119,10 @@ class CallJournal:
         self._drop_answers(after=max(self._writers, default=-1))
 
     def _drop_answers(self, after: int) -> None:
-        """Drop the unclaimed answers that may tell of the files. An agent that wrote would make its changes twice."""
+        """Drop the stored answers that depend on the files and are not replayed yet, so that those calls run again.
+
+        The answer of an agent that wrote is kept, or it would make its changes twice.
+        """
         for calls in self._unclaimed.values():
             for index, call in enumerate(calls):
                 only_looked = call.op in ("agent", "files", "diff") and call.number not in self._writers

@@ -55,7 +55,7 @@ class ResourceLimits:
         return ["/bin/sh", "-c", _KERNEL_LIMITS, str(self._processes + running + _SPARE_PROCESSES)]
 
     def begin_command(self) -> None:
-        """What other programs have written since the last command does not count."""
+        """Start counting disk use from now, so that what other programs wrote between commands does not count."""
         for disk in self._disks:
             disk.ignore_growth_so_far()
 

@@ -88,10 +88,8 @@ def spelled(words: Words) -> str:
     def spell(word: str) -> str:
         pieces = re.split(f"({RESERVED.pattern})", word)
         safe = re.compile(rf"[\w@%+=:,./\]-]*|{RESERVED.pattern}")
-        return (
-            "".join(piece if safe.fullmatch(piece) else "'" + piece.replace("'", "'\\''") + "'" for piece in pieces)
-            or "''"
-        )
+        quoted = (piece if safe.fullmatch(piece) else "'" + piece.replace("'", "'\\''") + "'" for piece in pieces)
+        return "".join(quoted) or "''"
 
     return plain(" ".join(map(spell, words))).replace(HOLE, "$?")
 

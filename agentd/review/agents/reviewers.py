@@ -56,9 +56,9 @@ class Reviewers:
         return [{path: readings.reading_key(self.draft.spec, file) for path, file in self.draft.files.items()}]
 
     def roles(self) -> list[list[str]]:
-        """Return the end of each reader's first message."""
-        follower = "nobody_follows" if self.draft.spec.depth == "quick" else "verifier_follows"
-        return [[prompts.role("reviewer", follower)]]
+        """Return the role prompt of each agent that reads a shard, which ends that agent's first message."""
+        next_step = "nobody_follows" if self.draft.spec.depth == "quick" else "verifier_follows"
+        return [[prompts.role("reviewer", next_step)]]
 
     def early_findings(self) -> dict[str, Tracked]:
         """Return what has been found in the shards that are still being read."""

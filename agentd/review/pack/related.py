@@ -173,7 +173,7 @@ class Related:
             )
 
     def _knowing_owner(self, paths: list[str], name: str, home: Source) -> list[str]:
-        """Keep the files that can mean the method of this plain name that `home` defines, and not a namesake."""
+        """If `name` is a method in `home`, keep only the files that name its class. The others mean another method."""
         owners = {definition.parent for definition in home.named(name)}
         if not owners or not all(owners):
             return paths

@@ -87,7 +87,7 @@ def _judge_added_import(
             return "high", f"{path} is imported but not committed", "Add that file with `git add`."
     packages = (posixpath.join(posixpath.dirname(path), "__init__.py") for path in paths)
     if not (has_module or taken.module.startswith(".") or any(map(project.exists, packages))):
-        return None  # It is a library's.
+        return None  # The module belongs to a library.
     modules = [path for path in absent if path.endswith(f"/{taken.name}.py")] if has_module else absent
     if modules and (_BUILT_MODULE.search(taken.name or taken.module) or any(map(project.is_git_ignored, modules))):
         return None

@@ -100,7 +100,7 @@ class Code:
                 node = node.named_children[0]
 
     def may_bind(self, name: str) -> bool:
-        if self.root.has_error:  # After a gap in the grammar, code may be taken for a string.
+        if self.root.has_error:  # After a parse error, code may be taken for a string.
             return bool(self.source.lines_naming(name, limit=1))
         return not all(mention.is_use for mention in self.mentions(name))
 
@@ -123,7 +123,8 @@ class Code:
             return Mention(node, "call" if is_called else "other" if is_bound else "read", text_of(holder))
         if _CALLED.fullmatch(place):
             return Mention(node, "call")
-        if self.family == "python":  # Its few ways to bind a name can be listed. In the others, the ways to read are.
+        # For Python we list the places that bind a name. For other languages we list those that read one.
+        if self.family == "python":
             whole = [node, *takewhile(lambda outer: outer.type in _PYTHON_WRAPPERS, ancestors(node))][-1]
             return Mention(node, "other" if _BINDS_IN_PYTHON.fullmatch(place_of(whole)) else "read")
         if parent.type == "expression_list":  # Go wraps both sides of an assignment, and what is returned.

@@ -14,14 +14,14 @@ from agentd.review.checks.trees import ancestors
 
 
 class _Rules(NamedTuple):
-    """These decide when a call, in the file that lost the function, can have no other meaning."""
+    """A language's rules for when a call, in the file that lost a function, can only have meant that function."""
 
     receivers: tuple[str, ...]
     """How a call on the class itself is written; the empty string is a bare call."""
     opened_by: str
-    """In the file: something that brings in names without listing them. NAME stands for the function's."""
+    """A pattern for code that brings names into the file without listing them. NAME stands for the function's name."""
     inherits: str = ""
-    """In the head of a class around the call: something that may give it more members."""
+    """A pattern for whatever, in the head of a class around the call, may give that class more members."""
 
 
 # Globs, except for those of an enum's variants and an inner module's of its own file.

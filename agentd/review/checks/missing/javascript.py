@@ -64,7 +64,7 @@ def missing_from(taken: Import, user: Code, project: Project) -> list[str]:
     if target != "." and (not project.exists(target) or not taken.name or project.codebase.source(target)):
         files.insert(0, target)  # A folder offers no names by itself.
     present = list(filter(project.exists, files))
-    if not present:  # Declarations that are deleted may have been of a file that the build makes.
+    if not present:  # A deleted .d.ts file may have described a file that the build makes.
         return [] if f"{stem}.d.ts" in project.left else files
     is_default = taken.name == "default" or place_of(taken.node) == "import_clause."
     is_offered = not taken.name or is_default or any(_may_offer(project.code(path), taken.name) for path in present)

@@ -104,7 +104,7 @@ def _may_be_elsewhere(module: str, stems: list[str], user: Code, project: Projec
         has_moved = any(file.new and f"/{path}".endswith(f"/{tail}.py") for path, file in project.changed.items())
         if has_moved or any(project.exists(stem + ending) for stem in stems for ending in _BUILT_ENDINGS):
             return True
-    # A package hides a library. A single file does only at the top, as its folder may not be on the path.
+    # The project's package shadows a library of the same name. A single file is sure to only in the root or in src/.
     tops = [*(stem.removesuffix(tail) + top for stem in stems), *(f"{root}{top}.py" for root in ("", "src/"))]
     if not top or any(map(project.exists, tops)):
         return False
