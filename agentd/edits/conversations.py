@@ -233,7 +233,13 @@ def _summarize(
 
     request = request.model_copy(update={"model": request.model or saved.model})
     started = start_job(
-        client, request, run, kind="compact", title=proposal.title, agent=saved.agent, with_servers=False
+        client,
+        request,
+        run,
+        kind="compact",
+        title=proposal.title,
+        agent=saved.agent,
+        with_servers=False,
+        subject=("compact", proposal.id),
     )
-    started.job.subject = "compact", proposal.id
     return started, done

@@ -239,7 +239,7 @@ def _start_fix(
         await fixes.add_proofs(job_agents.context, proposal, taken, Usage(), keep_test=request.keep_test)
         return None
 
-    job = start_job(
+    return start_job(
         client,
         request,
         work,
@@ -248,10 +248,8 @@ def _start_fix(
         background=background,
         with_servers=by_agent,
         needs_model=by_agent,
+        subject=("fix", client.root, frozenset(ids)) if by_agent else None,
     ).job
-    if by_agent:
-        job.subject = "fix", client.root, frozenset(ids)
-    return job
 
 
 def _fix_under_way(client: ClientSession, ids: Sequence[str]) -> Job | None:

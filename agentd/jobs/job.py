@@ -83,6 +83,8 @@ class Job:
         queue: Queue,
         store: Store,
         transcripts: Transcripts,
+        *,
+        subject: Hashable = None,
     ) -> None:
         self.record = record
         self.budget = Budget(
@@ -106,7 +108,7 @@ class Job:
         """These are called once the account is final, and before anyone learns that the job has ended."""
         self.mistake: UsageError | None = None
         """The usage error that ended the job, if one did. It is raised again for every client that waits."""
-        self.subject: Hashable = None
+        self.subject = subject
         """What the job works on, by which `Scheduler.working_on` finds it."""
         self._queue = queue
         self._store = store

@@ -59,6 +59,7 @@ class Scheduler:
         background: bool,
         root: Path | None = None,
         rate_limiter: RateLimiter | None = None,
+        subject: Hashable = None,
     ) -> Job:
         record = JobRecord(
             id=os.urandom(4).hex(),
@@ -69,7 +70,8 @@ class Scheduler:
             created=time.time(),
             root=str(root) if root else None,
         )
-        job = Job(record, limits, spending, rate_limiter or RateLimiter(), self._queue, self._store, self._transcripts)
+        limiter = rate_limiter or RateLimiter()
+        job = Job(record, limits, spending, limiter, self._queue, self._store, self._transcripts, subject=subject)
         self.jobs[job.id] = job
         job.listeners.add(self._on_event)
         job.enter("running")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import ExitStack
 from typing import TypeVar
 
@@ -46,6 +46,7 @@ def start_job(
     with_servers: bool = True,
     needs_model: bool = True,
     rate_limiter: RateLimiter | None = None,
+    subject: Hashable = None,
 ) -> JobContext:
     """`work` returns why it ended early, or None. Mistakes in the user's files are raised before there is a job.
 
@@ -104,6 +105,7 @@ def start_job(
         background=background,
         root=client.root,
         rate_limiter=rate_limiter,
+        subject=subject,
     )
     untrusted_checks = [claim.value for claim in merged.untrusted if claim.key == "checks"]
     context = JobContext(
