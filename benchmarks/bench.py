@@ -40,7 +40,7 @@ class Timing:
     def to_first_request(self) -> float:
         if not self.exchanges:
             raise Unmeasured(f"no request was sent: {self.output[-300:]}")
-        return min(each.arrived for each in self.exchanges) - self.began
+        return min(exchange.arrived for exchange in self.exchanges) - self.began
 
 
 @dataclass

@@ -48,7 +48,7 @@ def _case(repository: Path, fix: str) -> dict[str, Any] | None:
     fixed = {path: hunks for path, hunks in _diff(repository, f"{fix}^", fix).items() if _CODE.fullmatch(path)}
     if _size(fixed) > FIX_LINES or sum(map(len, fixed.values())) < 2:
         return None
-    blamed = [each for path, hunks in fixed.items() for each in _blame(repository, f"{fix}^", path, hunks)]
+    blamed = [commit for path, hunks in fixed.items() for commit in _blame(repository, f"{fix}^", path, hunks)]
     if not blamed:
         return None
     head = max(blamed)[1]
@@ -56,7 +56,7 @@ def _case(repository: Path, fix: str) -> dict[str, Any] | None:
     if len(parents) != 1 or _size(change := _diff(repository, parents[0], head)) > HEAD_LINES:
         return None
     bug = [{"path": path, "start": line, "end": line} for _, commit, path, line in blamed if commit == head]
-    needs = [each for path, hunks in fixed.items() for each in _needs(repository, head, fix, path, hunks, change)]
+    needs = [need for path, hunks in fixed.items() for need in _needs(repository, head, fix, path, hunks, change)]
     name = f"{repository.name}-{head[:8]}"
     case = {"id": name, "repo": str(repository), "base": parents[0], "head": head, "fix": fix}
     return case | {"bug": bug, "needs": needs} if needs else None
@@ -94,7 +94,7 @@ def _diff(repository: Path, base: str, head: str) -> Hunks:
     found: Hunks = {}
     for file in re.split(r"(?m)^diff --git a/.* b/", _git(repository, "diff", "-U0", "--no-renames", base, head))[1:]:
         headers = re.findall(r"(?m)^@@ -(\d+),?(\d*) \+(\d+),?(\d*) @@", file)
-        found[file.partition("\n")[0]] = [(lines(*each[:2]), lines(*each[2:])) for each in headers]
+        found[file.partition("\n")[0]] = [(lines(*header[:2]), lines(*header[2:])) for header in headers]
     return found
 
 

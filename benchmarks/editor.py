@@ -61,7 +61,7 @@ async def _measure(project: Project, findings: list[dict]) -> dict[str, list[flo
         with closing(client.connect(locate(str(project.path)))) as daemon:
             for number in range(ROUNDS):
                 path = f"m{number}.py"
-                name = next(each["id"] for each in findings if each["path"] == path)
+                name = next(finding["id"] for finding in findings if finding["path"] == path)
                 await asyncio.sleep(0.3)  # Each measure starts from rest, as it would for a person.
                 began = time.perf_counter()
                 subprocess.run([sys.executable, "-c", "pass"], env=project.env, check=True)

@@ -40,7 +40,7 @@ _EVENTS = (
     {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": _USAGE},
     {"type": "message_stop"},
 )
-_STREAM = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in _EVENTS).encode()
+_STREAM = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _EVENTS).encode()
 _REPLY = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: %d\r\n\r\n%s" % (len(_STREAM), _STREAM)
 _NOT_FOUND = b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n"
 
@@ -94,7 +94,7 @@ def _measure(count: int, latency: float) -> Measured:
                 client_peak = _peak(client.pid) or client_peak  # `ru_maxrss` would count this process, its parent.
                 time.sleep(0.02)
             seconds, used = time.monotonic() - began, ended[2]
-            assert ended[1] == 0 and [each["status"] for each in json.loads(out.read_text())] == ["complete"] * count
+            assert ended[1] == 0 and [row["status"] for row in json.loads(out.read_text())] == ["complete"] * count
             daemon = int((project.path / ".git/agentd/daemon.lock").read_text())
             ticks = sum(map(int, Path(f"/proc/{daemon}/stat").read_text().rpartition(")")[2].split()[11:15]))
             cpu = ticks / os.sysconf("SC_CLK_TCK") + used.ru_utime + used.ru_stime

@@ -77,7 +77,7 @@ def _held(subject: Subject, pid: int) -> dict[str, int]:
             {
                 "descriptors": len(list(Path(f"/proc/{pid}/fd").iterdir())),
                 "processes": _processes(subject),
-                "worktrees": sum(each.is_dir() for each in _worktrees(subject).glob("*/*")),
+                "worktrees": sum(path.is_dir() for path in _worktrees(subject).glob("*/*")),
             }
         )
     return {name: min(look[name] for look in looks) for name in looks[0]}

@@ -40,7 +40,7 @@ def warm(bench: Bench) -> Iterator[Figure]:
     yield samples.in_p("post-commit hook", "post-commit", 2)
     yield samples.in_p("pre-push hook, change already reviewed", "reviewed", 3)
     yield Figure.at_most("  its requests", sum(samples["requests"]), 0)
-    size = sum(each.size for each in pushed.exchanges)
+    size = sum(exchange.size for exchange in pushed.exchanges)
     yield samples.in_p(f"hook to first request, warm ({size / 1000:.0f} KB sent)", "first request", 6.5)
     yield samples.against("  beside Claude Code's launch", "first request", CLAUDE, 0.5)
 

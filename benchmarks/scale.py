@@ -33,7 +33,7 @@ def diff(bench: Bench) -> Iterator[Figure]:
     contents = generate(300)
     yield from _tenfold(bench, "200 files against 20", [(contents, list(contents)[:count]) for count in (20, 200)])
     modules = [generate(1, functions) for functions in (200, 2000)]
-    yield from _tenfold(bench, "2,000 hunks in a file against 200", [(each, list(each)) for each in modules])
+    yield from _tenfold(bench, "2,000 hunks in a file against 200", [(module, list(module)) for module in modules])
 
 
 def _tenfold(bench: Bench, title: str, sizes: list[tuple[dict[str, str], list[str]]]) -> Iterator[Figure]:

@@ -46,7 +46,7 @@ def main() -> int:
         assert not model.refused, model.refused
     met = [_judge("memory for each idle teammate", megabytes, MEMORY_MB, "MB")]
     for sender, samples in wakes.items():
-        started, arrived = (statistics.median(each) * 1000 for each in zip(*samples, strict=True))
+        started, arrived = (statistics.median(series) * 1000 for series in zip(*samples, strict=True))
         met.append(_judge(f"from {sender} to the request's start", started, WAKE_MS, "ms"))
         print(f"{'  and to its arrival at the server':<42} {arrived:6.2f} ms")
     return int(not all(met))
@@ -82,7 +82,7 @@ def _measure(project: Project, model: ModelServer) -> tuple[float, dict[str, lis
     alone = _resident(pid)
     orders.put(reply(*map(hire, names)))
     rest(TEAMMATES)
-    eventually(lambda: all(each["state"] == "idle" for name, each in members(project).items() if name in names))
+    eventually(lambda: all(member["state"] == "idle" for name, member in members(project).items() if name in names))
     megabytes = (_resident(pid) - alone) / TEAMMATES / 1e6
 
     sent = {}

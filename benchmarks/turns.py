@@ -31,7 +31,7 @@ def read_loop(bench: Bench) -> Iterator[Figure]:
         raise Unmeasured(f"the repository has less than {_TURNS * _LINES:,} lines of Python to read")
 
     def answer(request: Request) -> Block:
-        faults.extend(each.text for each in request.results if each.is_error)
+        faults.extend(result.text for result in request.results if result.is_error)
         return call("Read", **reads[request.turn]) if request.turn < _TURNS else text("Done.")
 
     def per_turn(timing: Timing) -> float:

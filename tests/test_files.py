@@ -10,7 +10,7 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_draft(tmp_path, sole_writ
     with pytest.raises(KeyboardInterrupt), replacing(folder / "a", sole_writer=sole_writer) as file:
         file.write(b"new")
         raise KeyboardInterrupt
-    assert {each.name: each.read_text() for each in folder.iterdir()} == {"a": "old"}
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"a": "old"}
 
 
 def test_a_link_is_replaced_and_its_target_is_left_alone(tmp_path):

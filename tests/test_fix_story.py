@@ -19,7 +19,7 @@ def test_a_blocked_push_is_proven_fixed_checked_applied_and_pushed(project, mode
     model.respond(reviewer_that_knows(SHOP_BUG))
     project.commit({CART_PATH: BUGGY_CART}, "Apply the discount")
     blocked = project.push()
-    [name] = [each["id"] for each in project.json("findings")]
+    [name] = [finding["id"] for finding in project.json("findings")]
     assert blocked.returncode != 0 and f"agentd fix {name}" in blocked.stderr
 
     model.script(

@@ -49,7 +49,7 @@ def test_your_checkout_is_yours(project, model):
     found = project.json("review", "--uncommitted", exit_code=1)
 
     assert "b = 1" in model.requests[1].results[0].text
-    assert [each["path"] for each in found["coverage"]] == ["cart.py", "staged.py", "untracked.py"]
+    assert [file["path"] for file in found["coverage"]] == ["cart.py", "staged.py", "untracked.py"]
     assert state() == before
 
 
@@ -130,8 +130,8 @@ def test_evidence_over_opinion(project, model):
     model.respond(respond)
     found = project.json("review", exit_code=1)
 
-    assert [(each["line"], each["evidence"]) for each in found["findings"]] == [(3, "verified")]
-    assert [(each["line"], each["reason"]) for each in found["refuted"]] == [(2, "sum([]) is 0.")]
+    assert [(finding["line"], finding["evidence"]) for finding in found["findings"]] == [(3, "verified")]
+    assert [(finding["line"], finding["reason"]) for finding in found["refuted"]] == [(2, "sum([]) is 0.")]
     assert not any(b"private reasoning" in request.raw for request in model.requests)
 
 

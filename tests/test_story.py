@@ -40,7 +40,7 @@ def test_a_push_passes_once_the_bug_is_fixed(project, model):
 
     assert project.push().returncode == 0
     assert project.json("findings") == []
-    assert [each["state"] for each in project.json("findings", "--all")] == ["fixed"]
+    assert [finding["state"] for finding in project.json("findings", "--all")] == ["fixed"]
 
 
 def test_without_a_key_the_built_in_checks_stop_a_push(keyless):

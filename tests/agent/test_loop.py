@@ -16,7 +16,7 @@ UNBOUND = "The block is bound to a different conversation."
 
 
 def replayed(request):
-    return [each for message in request.body["messages"][1::2] for each in message["content"]]
+    return [block for message in request.body["messages"][1::2] for block in message["content"]]
 
 
 def test_thinking_text_and_tool_events_stream_in_order(model):
@@ -157,7 +157,7 @@ def test_thinking_and_unknown_blocks_are_replayed_exactly(model):
     assert converse(model, Echo()).outcome.kind == "complete"
 
     history = replayed(model.requests[2])
-    assert [each["thinking"] for each in history if each["type"] == "thinking"] == [" First,\n\nlook. ", ""]
+    assert [block["thinking"] for block in history if block["type"] == "thinking"] == [" First,\n\nlook. ", ""]
     assert history[1:3] == odd
 
 
@@ -180,7 +180,7 @@ def test_thinking_bound_to_another_conversation_is_dropped_for_good(model):
 
     assert asyncio.run(resume_with_another_system_prompt()).text == "End."
     assert UNBOUND in model.refused.pop()
-    assert [each["thinking"] for each in replayed(model.requests[-1]) if "thinking" in each] == ["New."]
+    assert [block["thinking"] for block in replayed(model.requests[-1]) if "thinking" in block] == ["New."]
 
 
 def test_a_binding_error_that_outlives_the_thinking_ends_the_work(model):

@@ -63,6 +63,6 @@ def test_one_agents_rate_limit_holds_the_others_back_for_as_long_as_the_server_s
             assert await at_once(agent.budget.rate_limiter) == 0
             other = asyncio.create_task(loop.finish(agent, Conversation.start(agent, "Go."), lambda _: None))
             over.set()
-            return {(await each).text for each in (limited, other)}
+            return {(await agent).text for agent in (limited, other)}
 
     assert asyncio.run(scene()) == {"One.", "Two."}

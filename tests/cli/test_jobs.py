@@ -35,8 +35,8 @@ def test_a_finished_job_can_be_listed_read_costed_and_cleared(project, model):
     short = job["id"][:3]
     assert project.json("log", short) == project.json("log", short, "--follow") == events
     assert lines(project.agentd("log", short, "--format", "stream-json").stdout) == events
-    assert [(each["job"], each["seq"]) for each in events] == [(job["id"], n + 1) for n in range(len(events))]
-    assert all(each["agent"] and "parent" in each for each in events if each["event"]["type"] == "tool_call")
+    assert [(event["job"], event["seq"]) for event in events] == [(job["id"], n + 1) for n in range(len(events))]
+    assert all(event["agent"] and "parent" in event for event in events if event["event"]["type"] == "tool_call")
     assert 'Read {"file_path": "cart.py"}' in project.agentd("log", short).stdout
     assert "has ended already" in project.agentd("cancel", short).stdout
 
@@ -76,7 +76,7 @@ def test_a_job_outlives_its_client_and_is_followed_until_it_is_cancelled(project
         followed = lines(first + follower.stdout.read())
     assert held.abandoned.wait(30)
     assert cancelled["state"] == followed[-1]["event"]["state"] == "cancelled"
-    assert [each["seq"] for each in followed] == [each["seq"] for each in project.json("log", job["id"])]
+    assert [event["seq"] for event in followed] == [event["seq"] for event in project.json("log", job["id"])]
     assert cancelled["usage"]["cost_usd"] == project.json("cost")["today"]["cost_usd"] > 0
 
 

@@ -77,7 +77,7 @@ def test_check_names_the_decision_and_the_rule_and_runs_nothing(keyless):
 
 
 def diagnoses(project, check):
-    return [each for each in serve(project, "doctor").value if each["check"] == check]
+    return [diagnosis for diagnosis in serve(project, "doctor").value if diagnosis["check"] == check]
 
 
 @needs_sandbox
@@ -93,14 +93,14 @@ def test_doctor_runs_the_checks_in_the_sandbox_and_names_what_they_lack(keyless)
     assert missing["status"] == "fail" and "command not found" in missing["detail"]
     assert failing["status"] == "warn"
     keyless.configure(checks=[f"cat {data}"], sandbox={"read": [str(data)]})
-    assert [each["status"] for each in diagnoses(keyless, "checks")] == ["ok"]
+    assert [diagnosis["status"] for diagnosis in diagnoses(keyless, "checks")] == ["ok"]
 
 
 def test_doctor_says_that_the_sandbox_is_off_and_runs_no_untrusted_check(keyless, tmp_path):
     keyless.configure(sandbox={"enabled": False})
     keyless.commit({".agentd/settings.json": json.dumps({"checks": [f"touch {tmp_path}/ran"]})})
 
-    found = {each["check"]: each for each in serve(keyless, "doctor").value}
+    found = {diagnosis["check"]: diagnosis for diagnosis in serve(keyless, "doctor").value}
 
     assert found["sandbox"]["status"] == "warn" and "sandbox.enabled" in found["sandbox"]["fix"]
     assert "checks" in found["trust"]["detail"] and not (tmp_path / "ran").exists()
@@ -111,7 +111,9 @@ def test_doctor_reports_the_names_in_a_claude_file_that_agentd_does_not_have(key
     settings = {"statusLine": {}, "permissions": {"deny": ["WebFetch"]}, "hooks": {"Notification": []}}
     keyless.commit({file: json.dumps(settings)})
 
-    warnings = " ".join(each["detail"] for each in diagnoses(keyless, "settings") if each["status"] == "warn")
+    warnings = " ".join(
+        diagnosis["detail"] for diagnosis in diagnoses(keyless, "settings") if diagnosis["status"] == "warn"
+    )
 
     assert all(name in warnings for name in (file, "statusLine", "WebFetch", "Notification"))
 

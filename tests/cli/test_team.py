@@ -42,7 +42,7 @@ def rows(shown):
 
 
 def frames(desk):
-    return [each for each in desk.pushed if isinstance(each, TeamFrame)]
+    return [notification for notification in desk.pushed if isinstance(notification, TeamFrame)]
 
 
 @pytest.fixture
@@ -73,8 +73,8 @@ def test_status_shows_members_tasks_messages_and_cost_of_the_running_team(desk, 
     } <= set(rows(shown.text))
     assert "ann > team-lead: [plan approval request] plan: Read first" in shown.text
     assert "\x1b" not in shown.text and KEY not in shown.text + json.dumps(shown.value)
-    assert [each["agentId"] for each in shown.value["members"]] == ["team-lead@shop", "ann@shop", "bob@shop"]
-    assert [(each["from"], each["to"]) for each in shown.value["messages"]] == [
+    assert [member["agentId"] for member in shown.value["members"]] == ["team-lead@shop", "ann@shop", "bob@shop"]
+    assert [(message["from"], message["to"]) for message in shown.value["messages"]] == [
         ("team-lead", "ann"),
         ("ann", "team-lead"),
     ]
@@ -88,7 +88,7 @@ def test_no_member_of_a_team_that_has_ended_is_shown_as_working(desk, held):
     shown = desk.call("team_status", team="sh")
 
     assert (shown.value["state"], shown.value["reason"]) == ("interrupted", "the daemon was stopped")
-    assert [each["state"] for each in shown.value["members"]] == ["idle", "interrupted", "dead"]
+    assert [member["state"] for member in shown.value["members"]] == ["idle", "interrupted", "dead"]
     assert "agentd team resume shop" in shown.text
 
 
@@ -157,12 +157,12 @@ def test_an_editor_is_told_of_a_team_that_was_started_elsewhere(desk, held):
     row = team_row(told)
 
     assert (row["id"], row["status"], row["cost"]) == ("shop", "running, 0/2 tasks done", 0.75)
-    assert [(each["name"], each["task"]) for each in row["members"]] == [
+    assert [(member["name"], member["task"]) for member in row["members"]] == [
         ("team-lead", None),
         ("ann", "1"),
         ("bob", None),
     ]
-    assert [each["status"] for each in row["tasks"]] == ["in progress, ann", "blocked by 1"]
+    assert [task["status"] for task in row["tasks"]] == ["in progress, ann", "blocked by 1"]
 
 
 def test_a_long_board_loses_the_ends_of_its_longest_sections():
@@ -191,7 +191,7 @@ def test_a_team_is_run_watched_steered_and_deleted_from_the_command_line(project
     result = json.loads(running.communicate()[0])
 
     last = json.loads(watched.splitlines()[-1])
-    assert (last["state"], [each["id"] for each in last["proposals"]]) == ("complete", [result["proposal"]])
+    assert (last["state"], [proposal["id"] for proposal in last["proposals"]]) == ("complete", [result["proposal"]])
     assert "Round it down" in cast.heard(ANN)
     resumed = user.json("team", "resume", "taxes", "Look once more")
     assert "Look once more" in cast.heard(GOAL)

@@ -170,7 +170,9 @@ def test_no_secret_is_stored(repo, repository, path):
     stored = b"".join(file.read_bytes() for file in path.parent.glob(f"{path.name}*")).lower().decode("latin-1")
 
     assert "token" in stored
-    assert not [each for each in (TOKEN, *KEY_LINES) for at in range(4, 30) if each[at : at + 8].lower() in stored]
+    assert not [
+        secret for secret in (TOKEN, *KEY_LINES) for at in range(4, 30) if secret[at : at + 8].lower() in stored
+    ]
 
 
 def test_a_change_of_many_files_gets_the_same_answers_from_an_older_index(repo, repository, path):

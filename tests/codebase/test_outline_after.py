@@ -41,7 +41,10 @@ def test_definitions_after_an_edit_move_down():
 
     found = after(old, old.replace("def a():\n", "def renamed():\n    x = 1\n"))
 
-    assert [(each.name, each.start, each.end) for each in found] == [("renamed", 1, 3), ("b", 6, 7)]
+    assert [(definition.name, definition.start, definition.end) for definition in found] == [
+        ("renamed", 1, 3),
+        ("b", 6, 7),
+    ]
 
 
 def test_a_string_that_now_swallows_a_definition_needs_a_whole_parse():

@@ -133,7 +133,7 @@ def test_a_deferred_review_is_picked_up_by_its_timer_a_few_times(project, model,
         async with connected(project) as session:
             job = await after_commit(session)
             await job.ended.wait()
-            events = [each.event for each in session.daemon.transcripts.read(job.id)]
+            events = [event.event for event in session.daemon.transcripts.read(job.id)]
             states = [event.state for event in events if event.type == "job"]
             assert states == ["running", "deferred", "running", "deferred", "running", state]
 

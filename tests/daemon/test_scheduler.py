@@ -92,7 +92,7 @@ def test_the_next_daemon_ends_the_log_of_an_interrupted_job_even_after_a_torn_li
 
         Scheduler(store, transcripts, None)
 
-        events = [(each.seq, each.event.state) for each in transcripts.read(job.id)]
+        events = [(event.seq, event.event.state) for event in transcripts.read(job.id)]
         assert events == [(1, "running"), (2, "interrupted")]
         assert store.jobs(unfinished=True) == []
 

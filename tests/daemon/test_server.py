@@ -40,7 +40,7 @@ def test_many_clients_at_once_get_one_daemon(keyless):
     ask = "from agentd import client, paths; print(client.connect(paths.locate()).daemon['pid'])"
     clients = [keyless.start("python", "-c", ask) for _ in range(12)]
 
-    assert {each.communicate() for each in clients} == {(f"{keyless.pid}\n", "")}
+    assert {client.communicate() for client in clients} == {(f"{keyless.pid}\n", "")}
 
 
 def test_linked_worktrees_share_a_daemon_and_keep_their_own_checkouts(keyless, tmp_path):
@@ -104,7 +104,7 @@ def test_the_socket_is_in_a_private_folder_or_is_not_used(keyless, short_folder)
 
     folder = socket_of(keyless).parent
     assert folder.parent == short_folder
-    assert [stat.S_IMODE(each.stat().st_mode) for each in (folder, keyless.state)] == [0o700, 0o700]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (folder, keyless.state)] == [0o700, 0o700]
     folder.chmod(0o755)
     assert keyless.pid is None
     folder.chmod(0o700)

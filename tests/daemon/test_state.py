@@ -61,7 +61,7 @@ def test_a_database_damaged_while_running_is_rebuilt_by_the_next_command(keyless
 
     assert failure["message"] == "agentd's database is damaged"
     assert "Run the command again" in failure["hint"]
-    assert [each["id"] for each in keyless.json("review")["dismissed"]] == [dismissed["id"]]
+    assert [finding["id"] for finding in keyless.json("review")["dismissed"]] == [dismissed["id"]]
 
 
 @pytest.mark.cold_start

@@ -28,12 +28,14 @@ def read(root, user):
 
 def test_the_built_in_types_need_no_files_and_only_the_default_can_write(read):
     agents = read()
-    default, *others = (each for each in agents.by_name.values() if each.name != "orchestrator")
+    default, *others = (agent for agent in agents.by_name.values() if agent.name != "orchestrator")
 
     assert (default.name, default.tools, default.source) == ("general-purpose", None, "built-in")
-    assert [each.name for each in others] == ["explore", "plan", "reviewer", "verifier"]
-    assert all(each.permission_mode == "plan" and not {"Edit", "Write"} & set(each.tools) for each in others)
-    assert [each.name for each in others if "Bash" in each.tools] == [each.name for each in others if each.verifies]
+    assert [other.name for other in others] == ["explore", "plan", "reviewer", "verifier"]
+    assert all(other.permission_mode == "plan" and not {"Edit", "Write"} & set(other.tools) for other in others)
+    assert [other.name for other in others if "Bash" in other.tools] == [
+        other.name for other in others if other.verifies
+    ]
     assert agents.find("Explore").model == "haiku"
 
 
@@ -93,7 +95,7 @@ def test_each_bad_field_is_reported_with_its_file_and_spoils_no_other(read):
 
     agents = read({".agentd/agents/a.md": bad, ".agentd/agents/b.md": agent(), ".agentd/agents/c.md": "No fields"})
 
-    assert [each.split('"')[:2] for each in agents.problems] == [
+    assert [problem.split('"')[:2] for problem in agents.problems] == [
         *([".agentd/agents/a.md: ", key] for key in ("maxTurns", "isolation", "autoCompactWindow")),
         *([".agentd/agents/c.md: ", key] for key in ("name", "description")),
     ]
@@ -179,4 +181,4 @@ def test_links_and_pipes_lead_nowhere_but_to_markdown_in_the_repository(read, ro
     agents = read()
 
     assert list(agents.by_name)[6:] == ["helper"]
-    assert [each.split()[0][-4:] for each in agents.problems] == ["b.md", "c.md", "d.md"]
+    assert [problem.split()[0][-4:] for problem in agents.problems] == ["b.md", "c.md", "d.md"]

@@ -66,7 +66,7 @@ def test_a_repository_reaches_nothing_outside_it_ignored_or_hidden(read, user):
     links = {"out.md": private, "up.md": "../user/private.md", "env.md": ".env", "alias.md": "vault/a.md"}
     links |= {"CLAUDE.local.md": private, "dir": "vault", "loop.md": "loop.md", ".claude/rules": user.path}
     imports = [private, "../user/private.md", "~/private.md", ".env", ".git/config", "vault/a.md", "dir/a.md", *links]
-    files = {"CLAUDE.md": " ".join(f"@{each}" for each in imports), ".gitignore": ".env\n*.local.md\n"}
+    files = {"CLAUDE.md": " ".join(f"@{path}" for path in imports), ".gitignore": ".env\n*.local.md\n"}
 
     rules = read({**files, ".env": "PRIVATE", "vault/a.md": "PRIVATE"}, links, hides=lambda path: "vault" in path)
 

@@ -35,7 +35,7 @@ def test_skills_and_commands_come_from_three_places_and_later_wins(root, user):
 
     skills = read_skills(root.path, user.path)
 
-    described = {name: each.description for name, each in skills.by_name.items()}
+    described = {name: skill.description for name, skill in skills.by_name.items()}
     assert described == {"a": "user", "b": "claude", "c": "For C. Always.", "web:build": "Build the site"}
 
 

@@ -146,7 +146,9 @@ def test_a_proposal_is_revised_listed_and_discarded(nvim, model):
     nvim.sees("The job has started", "is ready", "1 proposal")
     model.script(call("Write", file_path="b.py", content="B = 1\n"), text("Wrote both."))
     nvim.run("Agentd revise add another")
-    nvim.until(lambda: [(each["state"], len(each["files"])) for each in nvim.state["proposals"]] == [("ready", 2)])
+    nvim.until(
+        lambda: [(proposal["state"], len(proposal["files"])) for proposal in nvim.state["proposals"]] == [("ready", 2)]
+    )
 
     nvim.run("Agentd proposals")
     nvim.sees("(a.py, b.py; on main, ")

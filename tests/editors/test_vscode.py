@@ -100,7 +100,9 @@ def test_every_command_of_the_server_is_in_the_palette():
     contributed = json.loads((ROOT / "lsp/vscode/package.json").read_text())["contributes"]["commands"]
     for_buttons = {"restorable", "save"}
 
-    assert {f"agentd.{name}" for name in COMMANDS.keys() - for_buttons} <= {each["command"] for each in contributed}
+    assert {f"agentd.{name}" for name in COMMANDS.keys() - for_buttons} <= {
+        command["command"] for command in contributed
+    }
 
 
 def test_a_committed_bug_is_fixed_while_the_user_keeps_typing(window, project, model):

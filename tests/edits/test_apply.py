@@ -313,7 +313,7 @@ def interrupted(user, error, at):
         return call
 
     def is_ours(arguments):
-        return any(str(each).startswith((f"{user.path}/", f"{user.folder}/")) for each in arguments)
+        return any(str(argument).startswith((f"{user.path}/", f"{user.folder}/")) for argument in arguments)
 
     with pytest.MonkeyPatch.context() as patch:
         for name in ("replace", "unlink", "mkdir", "rmdir", "symlink", "chmod"):

@@ -90,7 +90,7 @@ def test_a_conflict_changes_nothing_and_undo_keeps_later_edits(desk, project):
 def test_gc_removes_an_old_discarded_proposal_but_never_a_waiting_one(desk, project):
     kept, discarded = (desk.edit(write(name, ""), DONE).value["proposal"] for name in "ab")
     desk.call("discard", id=discarded)
-    assert [each["id"] for each in desk.call("proposals").value] == [kept]
+    assert [proposal["id"] for proposal in desk.call("proposals").value] == [kept]
     with pytest.raises(UsageError, match="was discarded"):
         desk.call("apply", id=discarded)
 

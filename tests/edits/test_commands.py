@@ -31,7 +31,7 @@ def test_a_proposal_from_edit_to_discard(project, model):
 
     applied = project.run("sh", "-c", f"agentd diff {name} | git apply")
     assert applied.returncode == 0, applied.stderr
-    assert {each: (project.path / each).read_bytes() for each in AWKWARD} == AWKWARD
+    assert {name: (project.path / name).read_bytes() for name in AWKWARD} == AWKWARD
 
     project.write({"cart.py": CART + "# Mine.\n"})
     conflict = direct.agentd("apply", name)

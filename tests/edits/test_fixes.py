@@ -51,7 +51,7 @@ def test_a_new_defect_is_shown_with_the_fix_and_is_no_finding_of_the_users(desk)
 
     assert answer.exit_code == 1 and TAX["title"] in answer.text
     assert desk.proposal(answer)["fixes"] == {name: "fixed"}
-    assert [each["id"] for each in desk.call("findings").value] == [name]
+    assert [finding["id"] for finding in desk.call("findings").value] == [name]
 
 
 @pytest.mark.parametrize("steps", [[*FIX, error(400)], [write("uv.lock", "a\n"), DONE]], ids=["outage", "skipped"])
@@ -70,7 +70,7 @@ def test_a_secret_remains_until_the_built_in_check_no_longer_finds_it(desk, mode
     kept = desk.fix(name, bash("echo '# Fine.' >> keys.py"), DONE, report())
     removed = desk.fix(name, bash("echo 'TOKEN = None' > keys.py"), DONE, report())
 
-    assert [desk.proposal(each)["fixes"][name] for each in (kept, removed)] == ["remains", "fixed"]
+    assert [desk.proposal(finding)["fixes"][name] for finding in (kept, removed)] == ["remains", "fixed"]
     assert "A commit still holds the secret" in removed.text
     shown = desk.call("diff", id=removed.value["proposal"])
     assert token() not in shown.model_dump_json() and "agentd apply" in shown.warnings[0]
@@ -179,13 +179,13 @@ def test_a_combination_that_was_cancelled_unchecked_is_partial_and_its_parts_sta
     desk.call("cancel")
 
     assert desk.finish(job).exit_code == 3
-    found = sorted((len(each["files"]), each["partial"]) for each in desk.call("proposals").value)
+    found = sorted((len(proposal["files"]), proposal["partial"]) for proposal in desk.call("proposals").value)
     assert found == [(1, False), (1, False), (2, True)]
 
 
 def test_a_part_that_was_applied_meanwhile_can_still_be_undone(desk, model):
     job, hold = hold_the_combined_review(desk, model)
-    part = next(each["id"] for each in desk.call("proposals").value if each["state"] == "ready")
+    part = next(proposal["id"] for proposal in desk.call("proposals").value if proposal["state"] == "ready")
 
     [path] = desk.call("apply", id=part).value["files"]
     hold.release()

@@ -68,14 +68,15 @@ def test_each_depth_and_model_gets_its_figures(evaluate, case, model):
     result = evaluate([case], "--depth", "quick", "--depth", "standard", "--model", "sonnet", "--model", "haiku")
 
     assert [
-        (each["depth"], each["model"], each["recall"], each["findings_per_change"]) for each in result["reviews"]
+        (review["depth"], review["model"], review["recall"], review["findings_per_change"])
+        for review in result["reviews"]
     ] == [
         ("quick", "sonnet", 1, 1),
         ("quick", "haiku", 0, 0),
         ("standard", "sonnet", 1, 1),
         ("standard", "haiku", 0, 0),
     ]
-    assert all(each["cost_usd"] > 0 and each["median_seconds"] > 0 for each in result["reviews"])
+    assert all(review["cost_usd"] > 0 and review["median_seconds"] > 0 for review in result["reviews"])
     assert sum(map(is_verifier, model.requests)) == 1
     sent = len((model.requests[2].system + model.requests[2].prompt).encode())
     assert result["pack"]["median_bytes"] == pytest.approx(sent, abs=2)  # The preview joins the parts anew.
@@ -137,7 +138,7 @@ def test_a_case_that_cannot_be_set_up_fails_alone(evaluate, case, model):
 
     result = evaluate([*(case | fault | {"id": why} for why, fault in faults.items()), case], "--no-model", exit_code=1)
 
-    assert all(each["id"] in each["failure"] for each in result["cases"][:-1])
+    assert all(case["id"] in case["failure"] for case in result["cases"][:-1])
     assert (result["status"], result["pack"]["cases"], model.requests) == ("incomplete", 1, [])
 
 

@@ -92,5 +92,5 @@ def test_finished_results_outlive_an_interrupt_and_the_death_of_the_client_or_th
     assert ended_by(signal.SIGKILL, daemon=True) == 3
 
     rows = json.loads(out.read_text())
-    assert [each["result"] for each in rows] == ["Before 2.", "Before 9.", "Before 9.", None]
-    assert "the daemon stopped" in rows[3]["error"] and [each.prompt for each in model.requests] == [*"abbccd"]
+    assert [row["result"] for row in rows] == ["Before 2.", "Before 9.", "Before 9.", None]
+    assert "the daemon stopped" in rows[3]["error"] and [request.prompt for request in model.requests] == [*"abbccd"]

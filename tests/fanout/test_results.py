@@ -32,7 +32,7 @@ def test_the_array_is_in_input_order_and_says_why_an_item_is_unfinished(out):
     started(out, ["a", "b", "c"], 2, 0)[0].finish("no time")
 
     rows = json.loads(out.read_text())
-    assert [(each["result"], each["error"]) for each in rows] == [
+    assert [(row["result"], row["error"]) for row in rows] == [
         ("r0", None),
         (None, "not finished: no time"),
         ("r2", None),

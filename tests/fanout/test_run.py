@@ -35,11 +35,11 @@ def test_a_failed_item_stops_no_other_and_is_the_only_one_to_be_resumed(desk, ca
 
     first, rows = run(desk, out, "ONE", "TWO", "SIX", result_schema=COUNT)
     assert (first.exit_code, first.value["failed"]) == (3, 1) and "item 1" in first.text
-    assert "Bad one" in rows[1]["error"] and [each["usage"]["requests"] for each in rows] == [2, 0, 1]
+    assert "Bad one" in rows[1]["error"] and [row["usage"]["requests"] for row in rows] == [2, 0, 1]
 
     second, rows = run(desk, out, "ONE", "TWO", "SIX", result_schema=COUNT, resume=True)
     assert (second.exit_code, second.value["usage"]["requests"]) == (0, 1)
-    assert [each["result"] for each in rows] == [{"n": 1}, {"n": 2}, {"n": 6}]
+    assert [row["result"] for row in rows] == [{"n": 1}, {"n": 2}, {"n": 6}]
     assert desk.daemon.proposals.all() == [] and desk.project.git("for-each-ref", "refs/agentd") == ""
 
 
@@ -52,7 +52,8 @@ def test_each_item_that_writes_has_its_own_checked_proposal(desk, cast, out):
     answer, (good, bad, none) = run(desk, out, "GOOD", "BAD", "NONE", allowed_tools=["Write"])
 
     made = {
-        each.id: ([file.path for file in each.files], each.checks[0].status) for each in desk.daemon.proposals.all()
+        proposal.id: ([file.path for file in proposal.files], proposal.checks[0].status)
+        for proposal in desk.daemon.proposals.all()
     }
     assert made == {good["proposal"]: (["good.txt"], "passed"), bad["proposal"]: (["bad.txt"], "failed")}
     assert (answer.exit_code, none["proposal"], good["status"]) == (1, None, "complete") and "check" in bad["error"]
@@ -66,7 +67,7 @@ def test_the_ceiling_stops_the_run_and_no_item_is_at_fault(desk, model, out):
 
     assert (answer.exit_code, answer.value["failed"], answer.value["unfinished"]) == (3, 0, 2)
     assert "Incomplete: the job reached its ceiling of $0.5" in answer.text and "--max-cost" in answer.text
-    assert rows[0]["status"] == "complete" and all("ceiling" in each["error"] for each in rows[1:])
+    assert rows[0]["status"] == "complete" and all("ceiling" in row["error"] for row in rows[1:])
 
 
 def test_a_run_that_cannot_start_destroys_no_earlier_result(desk, model, out):
@@ -95,7 +96,7 @@ def test_a_cancelled_run_keeps_what_finished_and_what_was_half_written(desk, mod
     assert desk.finish(running).exit_code == 3
     first, half, unstarted = json.loads(out.read_text())
     assert first["result"] == "First." and "cancelled" in half["error"] and "cancelled" in unstarted["error"]
-    assert [(each.id, each.title) for each in desk.daemon.proposals.all()] == [(half["proposal"], "Do b")]
+    assert [(proposal.id, proposal.title) for proposal in desk.daemon.proposals.all()] == [(half["proposal"], "Do b")]
 
 
 @needs_sandbox

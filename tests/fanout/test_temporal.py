@@ -109,20 +109,20 @@ def test_two_workers_finish_a_run_though_one_is_killed_and_no_secret_enters_the_
     summary, results, redone = json.loads(output), written(keyless), item_in(one.requests[-1].prompt)
     assert (run.returncode, summary["complete"], summary["failed"], summary["commit"]) == (3, 3, 1, commit), said
     assert "uncommitted work is not included: draft.py" in said
-    assert [each["item"] for each in results] == items
+    assert [result["item"] for result in results] == items
     assert "answered 400 no such thing" in results[3]["error"]
     paid = Counter(item_in(request.prompt) for request in two.requests)
     assert [paid[name] for name in "abc"] == [3, 3, 3]
-    assert [each["usage"]["requests"] for each in results[:3]] == [3 + (name == redone) for name in "abc"]
+    assert [result["usage"]["requests"] for result in results[:3]] == [3 + (name == redone) for name in "abc"]
     assert summary["usage"]["requests"] == 10
     assert first.finished_jobs()[0]["state"] == "cancelled"
     assert first.json("proposals") == second.json("proposals") == []
     assert len(keyless.json("proposals")) == 3
     assert keyless.agentd("apply", results[2]["proposal"]).returncode == 0
     assert (keyless.path / "config.py").read_text() == f"TOKEN = \"{TOKEN}\"\nDEBUG = 'c'\n"
-    history = b"".join(each.SerializeToString() for each in histories(address, summary["run"], 5))
+    history = b"".join(history.SerializeToString() for history in histories(address, summary["run"], 5))
     assert all(seen in history for seen in (b"DEBUG = 'c'", b"no such thing", b"stopped answering"))
-    assert not [each for each in (TOKEN, "own-key", "senders-password") if each.encode() in history]
+    assert not [secret for secret in (TOKEN, "own-key", "senders-password") if secret.encode() in history]
 
 
 def heartbeats_show_spending(address):
@@ -154,7 +154,7 @@ def test_a_killed_sender_resumes_with_nothing_run_twice(keyless, address, queue)
         may_end.set()
         keyless.json(*arguments, "--resume")
 
-    assert [each["result"] for each in written(keyless)] == list("abcde")
+    assert [row["result"] for row in written(keyless)] == list("abcde")
     assert sorted(ran) == [0, 1, 2, 3, 4]
     assert not list(keyless.path.parent.glob("out.json.*"))
 
@@ -257,10 +257,10 @@ def test_a_history_holds_one_item_however_many_the_run_has(send, address, queue)
         summary, _ = send(list(range(40)), "--concurrency", "8")
 
     found = histories(address, summary["run"], 40)
-    kinds = [Counter(event.WhichOneof("attributes") for event in each.events) for each in found]
-    assert [each["activity_task_scheduled_event_attributes"] for each in kinds] == [1] * 40
-    assert max(len(each.events) for each in found) <= 20  # 11, and 3 more if a workflow task times out.
-    assert max(each.ByteSize() for each in found) < 3000
+    kinds = [Counter(event.WhichOneof("attributes") for event in history.events) for history in found]
+    assert [kind["activity_task_scheduled_event_attributes"] for kind in kinds] == [1] * 40
+    assert max(len(history.events) for history in found) <= 20  # 11, and 3 more if a workflow task times out.
+    assert max(history.ByteSize() for history in found) < 3000
 
 
 def test_the_largest_prompt_and_result_fit_and_a_larger_prompt_fails_alone(keyless, send, address, queue):

@@ -71,7 +71,7 @@ def test_a_rate_limit_is_told_while_the_item_goes_on(desk, monkeypatch):
 
     attempt(desk, error(429, retry_after="0.01"), text("Done."))
 
-    assert [(each.rate_limits, each.pause_seconds, each.usage.requests) for each in pulses[1:]] == [
+    assert [(pulse.rate_limits, pulse.pause_seconds, pulse.usage.requests) for pulse in pulses[1:]] == [
         (1, 0.01, 0),
         (1, 0.01, 1),
     ]

@@ -11,11 +11,11 @@ def keyless(keyless):
 
 
 def pytest_terminal_summary(terminalreporter):
-    reports = [each for outcome in ("passed", "failed") for each in terminalreporter.getreports(outcome)]
-    kills = [noted for each in reports if "landed" in (noted := dict(each.user_properties))]
+    reports = [report for outcome in ("passed", "failed") for report in terminalreporter.getreports(outcome)]
+    kills = [noted for report in reports if "landed" in (noted := dict(report.user_properties))]
     if kills:
         terminalreporter.section(f"where {len(kills)} kills landed")
-        places = Counter(each["landed"] for each in kills)
-        places.update(f"with a process running: {kind}" for each in kills for kind in each["running"])
+        places = Counter(kill["landed"] for kill in kills)
+        places.update(f"with a process running: {kind}" for kill in kills for kind in kill["running"])
         for place, count in sorted(places.items()):
             terminalreporter.line(f"{count:4}  {place}")

@@ -35,9 +35,9 @@ def family_of(pid):
     """Its descendants, and those in their sessions whose parents have ended."""
     everyone, found = processes(), [pid]
     for parent in found:
-        found += [each.pid for each in everyone if each.parent == parent]
-    sessions = {each.session for each in everyone if each.pid in found}
-    return [each for each in everyone if each.session in sessions]
+        found += [process.pid for process in everyone if process.parent == parent]
+    sessions = {process.session for process in everyone if process.pid in found}
+    return [process for process in everyone if process.session in sessions]
 
 
 class Crash:
@@ -51,7 +51,10 @@ class Crash:
         hook = [{"matcher": "Bash|Edit", "hooks": [{"type": "command", "command": LINGERING_HOOK}]}]
         project.configure(permissions={"allow": ["Bash", "Edit"], "askSeconds": 0}, hooks={"PreToolUse": hook})
         project.commit({"open.py": "a = (\n", "dismissed.py": "b = (\n"})
-        found = {each["path"]: each["id"] for each in project.json("review", "--depth=checks", exit_code=1)["findings"]}
+        found = {
+            finding["path"]: finding["id"]
+            for finding in project.json("review", "--depth=checks", exit_code=1)["findings"]
+        }
         project.json("dismiss", found["dismissed.py"], "--reason", "A template")
         model.script(write("earlier.txt", "Earlier\n"), text("Wrote it."))
         proposal = project.json("run", "Write a file")["proposal"]
@@ -61,7 +64,7 @@ class Crash:
     def kill(self, work, step, delay=0.0):
         """Returns whether the work was still going on."""
         self._before = [self.project.json(*view) for view in self._views]
-        self._findings = {each["id"] for each in self.project.json("findings")}
+        self._findings = {finding["id"] for finding in self.project.json("findings")}
         pid, output = self.project.pid, self.project.path.with_name("output")
         with output.open("w") as file:
             client = subprocess.Popen(
@@ -86,7 +89,7 @@ class Crash:
         os.kill(pid, signal.SIGKILL)
         said = client.communicate()[1]
         lines = [json.loads(line) for line in output.read_text().splitlines() if line.startswith("{")]
-        self.seen = [each for each in lines if "event" in each]
+        self.seen = [line for line in lines if "event" in line]
         assert "Traceback" not in said
         return client.returncode == 3 and "the daemon stopped" in said
 
@@ -96,31 +99,31 @@ class Crash:
     @property
     def running(self):
         """The kinds of process that the daemon had."""
-        return {kind for sign, kind in KINDS.items() for each in self.family if sign in each.command}
+        return {kind for sign, kind in KINDS.items() for process in self.family if sign in process.command}
 
     def check_kept(self):
         project = self.project
         assert [project.json(*view) for view in self._views] == self._before, "something that was seen has changed"
-        assert {each["id"] for each in project.json("findings")} >= self._findings
+        assert {finding["id"] for finding in project.json("findings")} >= self._findings
         assert all(job["ended"] for job in project.json("jobs"))
-        assert "working" not in [each["state"] for each in project.json("proposals")]
-        for job in {each["job"] for each in self.seen}:
-            logged = {each["seq"]: each["event"] for each in project.json("log", job)}
-            assert all(logged[each["seq"]] == each["event"] for each in self.seen if each["seq"])
+        assert "working" not in [proposal["state"] for proposal in project.json("proposals")]
+        for job in {process["job"] for process in self.seen}:
+            logged = {event["seq"]: event["event"] for event in project.json("log", job)}
+            assert all(logged[process["seq"]] == process["event"] for process in self.seen if process["seq"])
 
     def orphans(self):
-        sessions = {each.session for each in self.family}
-        return [each for each in processes() if each.session in sessions]
+        sessions = {process.session for process in self.family}
+        return [process for process in processes() if process.session in sessions]
 
     def litter(self):
         """The new daemon has one temporary folder, which is empty while it is idle."""
-        folders = [each for each in self.temporary.iterdir() if each.name != f"agentd-{os.getuid()}"]
+        folders = [path for path in self.temporary.iterdir() if path.name != f"agentd-{os.getuid()}"]
         worktrees = Path(self.project.env["HOME"]).glob(".cache/agentd/worktrees/*/*")
         return [
-            *(folders if len(folders) > 1 else [each for folder in folders for each in folder.iterdir()]),
-            *(each for each in worktrees if int(each.name) >= IDLE_WORKTREES),
+            *(folders if len(folders) > 1 else [path for folder in folders for path in folder.iterdir()]),
+            *(worktree for worktree in worktrees if int(worktree.name) >= IDLE_WORKTREES),
             *Path(self.project.env["HOME"]).glob(".cache/agentd/worktrees/*/*/.git/*.lock"),
-            *(each for each in (self.project.path / ".git").rglob("*.lock") if self.project.state not in each.parents),
+            *(path for path in (self.project.path / ".git").rglob("*.lock") if self.project.state not in path.parents),
             *self.project.path.glob(".agentd-*"),
         ]
 
@@ -131,6 +134,6 @@ class Crash:
         assert not self.litter(), "files were left behind"
 
     def end_orphans(self):
-        for each in self.orphans():
+        for process in self.orphans():
             with suppress(ProcessLookupError):
-                os.kill(each.pid, signal.SIGKILL)
+                os.kill(process.pid, signal.SIGKILL)

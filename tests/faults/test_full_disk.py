@@ -99,7 +99,7 @@ def test_a_disk_that_fills_under_a_daemon_fails_commands_clearly_and_loses_nothi
 
     cramped.make_room()
     assert cramped.git("status", "--porcelain") == ""
-    assert [each["id"] for each in cramped.json("findings")] == [finding["id"]]
+    assert [finding["id"] for finding in cramped.json("findings")] == [finding["id"]]
     assert cramped.json("apply", proposal["id"])["files"] == ["a.txt"]
     cramped.json("dismiss", finding["id"])
     assert cramped.push().returncode == 0

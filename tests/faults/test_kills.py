@@ -52,7 +52,7 @@ def test_a_kill_loses_nothing_and_leaves_nothing(seed, crashing, model, record_p
                 record_property("running", sorted(crash.running))
             crash.check_kept()
             crash.check_clean()
-            work.check([each["event"] for each in crash.seen])
+            work.check([process["event"] for process in crash.seen])
             crash.check_clean()
         if landed:
             return
@@ -61,9 +61,9 @@ def test_a_kill_loses_nothing_and_leaves_nothing(seed, crashing, model, record_p
 
 def test_the_checks_notice_an_orphan_and_a_temporary_folder(crashing, model):
     def kill_the_shells_that_clear_up():
-        for each in crash.family:
-            if "read _" in each.command:
-                os.kill(each.pid, signal.SIGKILL)
+        for process in crash.family:
+            if "read _" in process.command:
+                os.kill(process.pid, signal.SIGKILL)
 
     with crashing() as crash:
         hook = {
@@ -80,7 +80,7 @@ def test_the_checks_notice_an_orphan_and_a_temporary_folder(crashing, model):
         with pytest.raises(AssertionError, match="a process was orphaned"):
             crash.check_clean(0)
         crash.end_orphans()
-        assert any(each.name.startswith("agentd-daemon-") for each in crash.litter())
+        assert any(path.name.startswith("agentd-daemon-") for path in crash.litter())
 
 
 def test_the_checks_notice_half_an_apply_and_a_lost_dismissal(crashing, model):

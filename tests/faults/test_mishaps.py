@@ -18,7 +18,7 @@ from tests.support.project import BUG, BUGGY_CART, Project, eventually, is_runni
 
 
 def files_of(project):
-    return sorted(file["path"] for each in project.json("proposals") for file in each["files"])
+    return sorted(file["path"] for proposal in project.json("proposals") for file in proposal["files"])
 
 
 @pytest.mark.faults
@@ -31,8 +31,8 @@ def test_twenty_hooks_at_once_get_one_daemon_and_one_review(project, model):
 
     pushes = [project.start("git", "push", "origin", "HEAD") for _ in range(20)]
 
-    assert all(BUG["title"] in each.communicate()[1] and each.returncode == 1 for each in pushes)
-    daemons = [each.pid for each in processes() if f"agentd.daemon {project.state.parent} " in each.command]
+    assert all(BUG["title"] in push.communicate()[1] and push.returncode == 1 for push in pushes)
+    daemons = [process.pid for process in processes() if f"agentd.daemon {project.state.parent} " in process.command]
     assert daemons == [project.pid] and len(model.requests) == 2
     assert {job["state"] for job in project.json("jobs")} == {"complete"}
 

@@ -36,16 +36,16 @@ REF = st.fixed_dictionaries(
 @seeded
 @given(st.lists(REF, max_size=4))
 def test_every_ref_that_git_sends_is_read_back_but_for_deletions(refs):
-    lines = "".join("{local_ref} {local_id} {remote_ref} {remote_id}\n".format(**each) for each in refs)
+    lines = "".join("{local_ref} {local_id} {remote_ref} {remote_id}\n".format(**ref) for ref in refs)
 
-    assert parse_push(lines) == [each for each in refs if int(each["local_id"], 16)]
+    assert parse_push(lines) == [ref for ref in refs if int(ref["local_id"], 16)]
 
 
 @seeded
 @given(made_of(" ", " ", "  ", "\n", "\r", "\0", "a ", "1 1 ", "refs/heads/a"))
 def test_no_line_of_push_input_is_dropped_in_silence(text):
     with suppress(UsageError):
-        assert [" ".join(each.values()) for each in parse_push(text)] == list(filter(str.strip, text.split("\n")))
+        assert [" ".join(ref.values()) for ref in parse_push(text)] == list(filter(str.strip, text.split("\n")))
 
 
 SPEC = made_of(*"a /*?[]!#\\():,~.'\"$`;&|<>{}=\n\0é-", "**", "//", "../", "git ", ":*", "$(", "[a-", "[z-a]")
@@ -118,6 +118,6 @@ def test_any_line_gets_one_answer_in_strict_json_and_never_an_internal_error(des
 
     desk.finish(exchange())
 
-    [answer] = [json.loads(each, parse_constant=pytest.fail) for each in sent]
+    [answer] = [json.loads(line, parse_constant=pytest.fail) for line in sent]
     assert ("result" in answer) != ("error" in answer)
     assert "result" in answer or answer["error"]["data"]["exit_code"] == 2, answer

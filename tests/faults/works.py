@@ -33,8 +33,8 @@ STREAM = ("--format", "stream-json")
 
 def in_turn(request, *steps):
     """A step that was cut short by a crash is taken again."""
-    contents = (each["content"] for each in request.body["messages"] if each["role"] == "user")
-    done = sum(each["type"] == "tool_result" and not each.get("is_error") for blocks in contents for each in blocks)
+    contents = (message["content"] for message in request.body["messages"] if message["role"] == "user")
+    done = sum(block["type"] == "tool_result" and not block.get("is_error") for blocks in contents for block in blocks)
     return steps[done] if done < len(steps) else text("Done.")
 
 
@@ -71,14 +71,16 @@ class Work:
     def _respond(self, request):
         if {"ReportFindings", "ReportVerdict"} & set(request.tools):
             return self.review(request)
-        blocks = [each for message in request.body["messages"] for each in message["content"]]
-        worked = {each["tool_use_id"] for each in blocks if each["type"] == "tool_result" and not each.get("is_error")}
-        calls = (each for each in blocks if each.get("id") in worked and each["name"] in ("Write", "Edit"))
-        self.written |= {each["input"]["file_path"] for each in calls}
+        blocks = [block for message in request.body["messages"] for block in message["content"]]
+        worked = {
+            block["tool_use_id"] for block in blocks if block["type"] == "tool_result" and not block.get("is_error")
+        }
+        calls = (block for block in blocks if block.get("id") in worked and block["name"] in ("Write", "Edit"))
+        self.written |= {call["input"]["file_path"] for call in calls}
         return self.respond(request)
 
     def check_written(self):
-        kept = {file["path"] for each in self.project.json("proposals") for file in each["files"]}
+        kept = {file["path"] for proposal in self.project.json("proposals") for file in proposal["files"]}
         assert self.written <= kept, "an agent's edit was lost"
 
 
@@ -87,14 +89,14 @@ class Review(Work):
 
     def prepare(self):
         bugs = [BUG | {"path": f"{name}.py", "quote": f"return {name} + discount"} for name in ("net", "due", "fee")]
-        self.project.commit({each["path"]: BUGGY_CART.replace("amount", each["path"][:3]) for each in bugs})
+        self.project.commit({bug["path"]: BUGGY_CART.replace("amount", bug["path"][:3]) for bug in bugs})
         self.review = lambda request: in_turn(request, call("Read", file_path="cart.py"), knowing)
         knowing = reviewer_that_knows(*bugs)
         return ["review", "HEAD", *STREAM]
 
     def check(self, seen):
         found = self.project.json("review", "HEAD", exit_code=1)
-        verified = {each["path"] for each in found["findings"] if each["evidence"] == "verified"}
+        verified = {finding["path"] for finding in found["findings"] if finding["evidence"] == "verified"}
         assert found["status"] == "complete" and verified >= {"net.py", "due.py", "fee.py"}
 
 
@@ -104,7 +106,7 @@ class Fix(Work):
     def prepare(self):
         self.project.commit({"cart.py": BUGGY_CART})
         found = self.project.json("review", "HEAD", "--depth", "quick", exit_code=1)["findings"]
-        [self.finding] = [each["id"] for each in found if each["path"] == "cart.py"]
+        [self.finding] = [finding["id"] for finding in found if finding["path"] == "cart.py"]
         return ["fix", self.finding, *STREAM]
 
     def respond(self, request):
@@ -143,7 +145,7 @@ class Apply(Work):
     def stepping(self, pid):
         """Its steps are too short to poll for, so Linux stops the daemon at each change to these folders."""
         self.trace.write_text("")
-        folders = [os.open(each, os.O_RDONLY) for each in (self.project.path, self.trace.parent)]
+        folders = [os.open(folder, os.O_RDONLY) for folder in (self.project.path, self.trace.parent)]
         try:
             for folder in folders if sys.platform == "linux" else ():
                 fcntl.fcntl(folder, fcntl.F_SETOWN, pid)
@@ -155,11 +157,11 @@ class Apply(Work):
                 os.close(folder)
 
     def files(self):
-        return {each.name: each.read_text() for each in self.project.path.iterdir() if each.is_file()}
+        return {path.name: path.read_text() for path in self.project.path.iterdir() if path.is_file()}
 
     def _changed(self):
         files = [self.project.path / name for name in self.NAMES]
-        return sum(each.exists() and each.stat().st_size == len("after\n") for each in files)
+        return sum(file.exists() and file.stat().st_size == len("after\n") for file in files)
 
     def progress(self):
         # From its snapshot of the files, since an idle daemon runs git too.
@@ -201,7 +203,9 @@ class Team(Work):
 
     def respond(self, request):
         if not (mate := re.search(r"You are (ann|bob)", request.system + request.prompt)):
-            heard = json.dumps([each["content"] for each in request.body["messages"] if each["role"] == "user"])
+            heard = json.dumps(
+                [message["content"] for message in request.body["messages"] if message["role"] == "user"]
+            )
             return next((step for sign, step in self.PLAN.items() if not re.search(sign, heard)), text("Done."))
         # A kill in the middle of a task's creation uses up a number.
         tasks = [json.loads(file.read_bytes()) for file in (self.project.state / "tasks/crew").glob("*.json")]
@@ -213,11 +217,11 @@ class Team(Work):
     def check(self, seen):
         self.check_written()
         if not self.project.json("team", "list"):
-            assert not [each for each in seen if each["type"] == "tool_result"], "the team was lost"
+            assert not [event for event in seen if event["type"] == "tool_result"], "the team was lost"
         goes_on = ("resume", "crew") if self.project.json("team", "list") else ("run", "GOAL")
         done = self.project.json("team", *goes_on)
         files = self.project.json("proposals", done["proposal"])["files"]
-        assert ([each["path"] for each in files], done["tasks_left"]) == (["ann.txt", "bob.txt"], [])
+        assert ([file["path"] for file in files], done["tasks_left"]) == (["ann.txt", "bob.txt"], [])
 
 
 class Fanout(Work):
@@ -239,17 +243,17 @@ class Fanout(Work):
     def check(self, seen):
         self.check_written()
         rows = json.loads(self.out.read_text()) if self.out.exists() else []
-        finished = [each for each in rows if each["status"] == "complete"]
-        assert len(finished) >= max((each["complete"] for each in seen if each["type"] == "tally"), default=0)
+        finished = [row for row in rows if row["status"] == "complete"]
+        assert len(finished) >= max((event["complete"] for event in seen if event["type"] == "tally"), default=0)
         asked = len(self.model.requests)
         assert self.project.json(*self.options, "--resume")["complete"] == len(self.ITEMS)
-        assert not {each["item"] for each in finished} & {each.prompt for each in self.model.requests[asked:]}
+        assert not {row["item"] for row in finished} & {approval.prompt for approval in self.model.requests[asked:]}
         rows, proposals = (
             json.loads(self.out.read_text()),
-            {each["id"]: each for each in self.project.json("proposals")},
+            {proposal["id"]: proposal for proposal in self.project.json("proposals")},
         )
-        assert all(each in rows for each in finished), "a finished result was lost"
-        assert [proposals[each["proposal"]]["files"][0]["path"] for each in rows] == [f"{n}.txt" for n in self.ITEMS]
+        assert all(row in rows for row in finished), "a finished result was lost"
+        assert [proposals[row["proposal"]]["files"][0]["path"] for row in rows] == [f"{n}.txt" for n in self.ITEMS]
 
 
 class Workflow(Work):
@@ -271,11 +275,11 @@ class Workflow(Work):
 
     def check(self, seen):
         self.check_written()
-        [job] = [each for each in self.project.json("jobs") if each["kind"] == "workflow"]
+        [job] = [job for job in self.project.json("jobs") if job["kind"] == "workflow"]
         if job["state"] != "complete":
             done = self.project.json(*(("workflow", "resume") if any(self.state.glob("workflows/*")) else self.run))
             proposal = self.project.json("proposals", done["proposal"])
-            assert [each["path"] for each in proposal["files"]] == [f"{name}.txt" for name in self.NAMES]
+            assert [file["path"] for file in proposal["files"]] == [f"{name}.txt" for name in self.NAMES]
             assert (done["result"], proposal["state"]) == ("Done.", "ready")
 
 

@@ -297,7 +297,10 @@ def test_a_path_and_a_branch_that_are_not_utf8_are_blocked_dismissed_and_pushed(
 
     assert blocked.returncode != 0 and "not reviewed" not in blocked.stderr, blocked.stderr
     findings = project.json("findings")
-    assert [(each["path"], each["source"]) for each in findings] == [(f"{name}.py", "model"), (f"{name}.py", "check")]
+    assert [(finding["path"], finding["source"]) for finding in findings] == [
+        (f"{name}.py", "model"),
+        (f"{name}.py", "check"),
+    ]
     assert ".py:3: high" in blocked.stderr
     for finding in findings:
         assert project.agentd("dismiss", finding["id"]).returncode == 0

@@ -50,7 +50,7 @@ def test_run_streams_an_answer_and_counts_its_tokens(project):
     *events, last = (json.loads(line)["event"] for line in done.stdout.splitlines())
     result = last["value"]
     assert (done.returncode, result["status"]) == (0, "complete") and "Paris" in result["result"]
-    assert [each["text"] for each in events if each["type"] == "text"] == [result["result"]]
+    assert [event["text"] for event in events if event["type"] == "text"] == [result["result"]]
     usage = result["usage"]
     assert 100 < usage["input_tokens"] + usage["cache_read_tokens"] < WINDOW and usage["output_tokens"] > 0
     assert list(project.json("cost")["models"]) == [MODEL]
@@ -64,7 +64,7 @@ def test_a_useless_answer_is_incomplete(project, depth):
     review = project.json("review", "--depth", depth, exit_code=3)
 
     assert review["status"] == "incomplete" and re.search("in prose|empty reply", review["reason"])
-    assert [each["read"] for each in review["coverage"]] == ["none"]
+    assert [file["read"] for file in review["coverage"]] == ["none"]
     assert review["usage"]["requests"] >= 2 and review["usage"]["cache_read_tokens"] > 0
     assert "trying again" not in project.agentd("log", project.json("jobs")[0]["id"]).stdout
 
@@ -116,5 +116,5 @@ def test_a_review_that_overflows_is_sent_again_in_smaller_parts(project, model):
 
 
 def test_doctor_names_the_model_behind_the_alias(project):
-    said = [each["detail"] for each in project.json("doctor") if each["check"] == "model"]
+    said = [diagnosis["detail"] for diagnosis in project.json("doctor") if diagnosis["check"] == "model"]
     assert said[0].startswith(f"{MODEL} answers") and "no known price" in said[1]

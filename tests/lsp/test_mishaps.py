@@ -91,7 +91,7 @@ async def test_an_ignored_prompt_holds_up_no_other_and_a_mask_is_never_written(p
         editor.open("cart.py")
         await editor.run("review", scope="branch")
         [shown] = await until(
-            lambda: any("1 finding" in each for each in editor.messages) and editor.diagnostics("cart.py")
+            lambda: any("1 finding" in message for message in editor.messages) and editor.diagnostics("cart.py")
         )
         assert await editor.run("applySuggestion", id=shown.code) is None
         assert editor.text("cart.py") == BUGGY_CART

@@ -20,7 +20,10 @@ async def cli(project, *args, **options):
 
 
 def places(diagnostics):
-    return [(each.range.start.line, each.range.start.character, each.range.end.character) for each in diagnostics]
+    return [
+        (diagnostic.range.start.line, diagnostic.range.start.character, diagnostic.range.end.character)
+        for diagnostic in diagnostics
+    ]
 
 
 @pytest.mark.parametrize(("encoding", "end"), [("utf-16", 35), ("utf-8", 38)])
@@ -145,7 +148,9 @@ async def test_a_fix_is_approved_previewed_applied_to_what_was_typed_meanwhile_a
         assert (project.path / "cart.py").read_text() == BUGGY_CART  # The buffer is the user's to save.
         assert on_disk() == ["cart.py", "moved.py", "new.py"]
         assert editor.uri("gone.py") in editor.heard["filesChanged"][-1]["deleted"]
-        assert all(isinstance(each, types.TextDocumentEdit) for edit in editor.edits for each in edit.document_changes)
+        assert all(
+            isinstance(change, types.TextDocumentEdit) for edit in editor.edits for change in edit.document_changes
+        )
 
         editor.type("cart.py", "import sys\n" + editor.text("cart.py"))
         project.git("gc", "--quiet", "--prune=now")
@@ -200,7 +205,7 @@ async def test_a_selection_in_an_unsaved_buffer_is_reviewed_explained_edited_and
         await editor.choose(actions["Write tests"])
         await until(held.reached.is_set)
         [job] = await until(lambda: editor.state["jobs"])
-        assert [each["id"] for each in await editor.run("jobs")] == [job["id"]]
+        assert [job["id"] for job in await editor.run("jobs")] == [job["id"]]
         [token] = set(editor.client.progress_reports) - tokens
         editor.client.window_work_done_progress_cancel(types.WorkDoneProgressCancelParams(token))
         await until(held.abandoned.is_set)
@@ -224,12 +229,13 @@ async def test_a_plain_client_cannot_approve_by_one_stray_key_or_lie_about_an_ed
         assert [request.results[0].is_error for request in model.requests[1:4]] == [True, True, False]
         assert "subtract it" in model.requests[0].prompt
         assert all(
-            each.actions[0].title in ("Deny", "Later") and "command:" not in each.message for each in editor.prompts
+            prompt.actions[0].title in ("Deny", "Later") and "command:" not in prompt.message
+            for prompt in editor.prompts
         )
         assert "  | touch a\n  | # [x](command:y)" in Path(to_fs_path(editor.client.shown_documents[0].uri)).read_text()
 
         offered = {}
-        while not (applies := [each for title, each in offered.items() if title.startswith("Apply p")]):
+        while not (applies := [action for title, action in offered.items() if title.startswith("Apply p")]):
             offered = await editor.actions("cart.py", 0)  # The daemon's overview may follow the job's answer.
         [apply] = applies
         editor.on_edit = lambda _: True

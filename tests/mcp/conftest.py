@@ -45,7 +45,7 @@ class Host:
 
     async def calling(self, name, input=None):
         call = ToolCall("1", name if name in self.tools else f"mcp__shop__{name}", input or {})
-        _, result = [each async for each in run_calls([call], list(self.tools.values()), 1)]
+        _, result = [event async for event in run_calls([call], list(self.tools.values()), 1)]
         return result
 
     def answer(self, name, input=None):

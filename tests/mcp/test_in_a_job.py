@@ -69,7 +69,7 @@ def test_the_user_s_variables_reach_a_trusted_entry_and_a_given_one(project, mod
     )
 
     events = [json.loads(line)["event"] for line in done.stdout.splitlines()]
-    assert [each["text"] for each in events if each["type"] == "tool_result"] == ["hello", "again"]
+    assert [event["text"] for event in events if event["type"] == "tool_result"] == ["hello", "again"]
 
 
 def test_a_tool_is_found_by_keywords_and_then_called(project, model, http):

@@ -135,7 +135,7 @@ def test_every_waiting_call_hears_of_a_death(host):
 
     host.start_job({"shop": entry()})
 
-    assert all(each.is_error and "exited with status 7" in each.text for each in host.run(both()))
+    assert all(result.is_error and "exited with status 7" in result.text for result in host.run(both()))
 
 
 def test_a_server_that_died_between_jobs_is_started_again(brief_host):

@@ -77,7 +77,7 @@ def test_a_linked_file_is_neither_read_nor_written(memory, root, tmp_path):
 
     memory.accept(note)
 
-    assert [each.text for each in memory.listed()] == ["Text"]
+    assert [note.text for note in memory.listed()] == ["Text"]
     assert private.read_text() == "Private" and "is a link" in min(memory.problems)
 
 
@@ -151,5 +151,5 @@ def test_search_ranks_and_takes_any_query(memory):
     for text in texts:
         memory.add("decision", text, [])
 
-    assert [each.title for each in memory.search('"retrying" NOT (*')] == ["Retry policy", "Logging"]
-    assert [each.title for each in memory.search("固定")] == ["予算は固定です"]
+    assert [note.title for note in memory.search('"retrying" NOT (*')] == ["Retry policy", "Logging"]
+    assert [note.title for note in memory.search("固定")] == ["予算は固定です"]

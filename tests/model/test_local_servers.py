@@ -49,8 +49,8 @@ def test_every_alias_means_the_one_model_and_no_request_meets_a_closed_connectio
     assert done["status"] == "complete"
     assert [request.body["model"] for request in model.requests] == ["small.gguf"] * 3
     assert model.too_late == 0
-    events = [each.event for each in desk.pushed]
-    assert len([each for each in events if isinstance(each, Notice) and CAVEAT in each.message]) == 1
+    events = [notification.event for notification in desk.pushed]
+    assert len([event for event in events if isinstance(event, Notice) and CAVEAT in event.message]) == 1
 
 
 def test_a_server_that_came_back_with_another_model_and_window_is_taken_as_it_is_now(desk, model):
@@ -80,7 +80,7 @@ def test_doctor_warns_of_a_window_that_is_unknown_or_set_too_high(desk, model, m
     desk.configure(**settings)
     model.script(text("OK."))
 
-    warnings = [each["detail"] for each in desk.call("doctor").value if each["status"] == "warn"]
+    warnings = [diagnosis["detail"] for diagnosis in desk.call("doctor").value if diagnosis["status"] == "warn"]
 
     assert CAVEAT in warnings[0] and remark in warnings[1]
 

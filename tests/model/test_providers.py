@@ -230,7 +230,7 @@ def test_a_google_file_of_another_kind_is_refused(desk, model, tmp_path):
 def test_a_provider_without_credentials_is_incomplete_and_does_not_fall_back_on_the_api_key(desk, model):
     choose(desk, "bedrock", {"AWS_EC2_METADATA_DISABLED": "true"})
 
-    found, checks = review(desk), {each["check"]: each for each in desk.call("doctor").value}
+    found, checks = review(desk), {diagnosis["check"]: diagnosis for diagnosis in desk.call("doctor").value}
 
     assert found["status"] == "incomplete" and "AWS_BEARER_TOKEN_BEDROCK" in found["reason"]
     assert checks["credentials"]["status"] == "fail" and checks["credentials"]["detail"] in found["reason"]

@@ -25,7 +25,7 @@ def test_a_rate_limit_is_retried_ten_times_from_half_a_second_doubling_with_jitt
 
     assert (events.outcome.kind, len(model.requests)) == ("outage", 11)
     jitter = [wait / base for wait, base in zip(waits(events), [0.5, 1, 2, 4, 8, 16, 32, 32, 32, 32], strict=True)]
-    assert all(1 <= each <= 1.25 for each in jitter) and len(set(jitter)) > 1
+    assert all(1 <= delay <= 1.25 for delay in jitter) and len(set(jitter)) > 1
 
 
 @pytest.mark.parametrize(

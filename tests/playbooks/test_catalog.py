@@ -144,7 +144,7 @@ def test_a_broken_playbook_is_listed_and_never_gives_way_to_a_shipped_one(desk, 
 
 def test_a_file_elsewhere_in_the_repository_is_not_the_users_own(tmp_path):
     authors = [
-        catalog.find(str(tmp_path / each), tmp_path / "repo", tmp_path).author for each in ("repo/x.yml", "x.yml")
+        catalog.find(str(tmp_path / text), tmp_path / "repo", tmp_path).author for text in ("repo/x.yml", "x.yml")
     ]
 
     assert authors == ["other", "user"]

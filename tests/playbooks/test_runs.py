@@ -21,7 +21,10 @@ def test_artifacts_travel_by_path_and_are_read_as_summaries_unless_asked(desk, c
     shelve(
         wave("one", task("a")), wave("two", task("b", consumes=["a"], prompt="See {{part}}.")), inputs={"part": None}
     )
-    reads = [call("BlackboardRead", **each) for each in ({}, {"path": "a/output"}, {"path": "a/output", "full": True})]
+    reads = [
+        call("BlackboardRead", **arguments)
+        for arguments in ({}, {"path": "a/output"}, {"path": "a/output", "full": True})
+    ]
     strays = [
         call("BlackboardRead", path="../run"),
         call("BlackboardWrite", name="../a/output", summary="s", content=1),
@@ -73,7 +76,7 @@ def test_a_repositorys_command_needs_trust_and_leaves_nothing_behind(desk, cast)
         run(desk)
     assert not desk.model.requests
     cast.part("Say OK")
-    assert "not applied: playbooks.job" in [each["detail"] for each in desk.call("doctor").value]
+    assert "not applied: playbooks.job" in [diagnosis["detail"] for diagnosis in desk.call("doctor").value]
     desk.call("trust", accept=desk.call("trust").value["digest"])
 
     assert desk.files(run(desk)) == {"a.txt": "a\n"} and "> MISSING" in cast.heard(cue("a"))
@@ -105,7 +108,7 @@ def test_a_run_pauses_between_waves_when_asked_and_where_planned(desk, cast, she
     hold.release()
     answers = [desk.finish(running), desk.call("playbook_resume"), desk.call("playbook_resume")]
 
-    assert [(each.exit_code, each.value["state"], len(each.value["passed"])) for each in answers] == [
+    assert [(answer.exit_code, answer.value["state"], len(answer.value["passed"])) for answer in answers] == [
         (3, "paused", 1),
         (3, "paused", 2),
         (0, "complete", 3),
@@ -122,7 +125,7 @@ def test_a_run_begins_with_memory_and_ends_by_proposing_to_it(desk, cast, shelve
 
     assert answer.value["plan"]["schema"] == "plan.v1" and answer.value["plan"]["decisions"][0]["id"] == note
     assert "kept in cents" in cast.told(cue("a"))[0] and "Yen have none." in answer.text and "A and B" in answer.text
-    assert [(each["kind"], each["text"]) for each in desk.call("memory_inbox").value] == [
+    assert [(note["kind"], note["text"]) for note in desk.call("memory_inbox").value] == [
         ("risk", "Rounding may drift.")
     ]
 
@@ -164,9 +167,9 @@ def test_a_run_is_resumed_after_the_daemon_is_killed(project, cast, tmp_path):
         client.communicate()
     file.unlink()
 
-    assert [each["state"] for each in project.json("playbook", "runs")] == ["interrupted"]
+    assert [run["state"] for run in project.json("playbook", "runs")] == ["interrupted"]
     [proposal] = project.json("playbook", "resume")["proposals"]
-    assert [each["path"] for each in proposal["files"]] == ["a.txt"] and len(cast.requests[cue("a")]) == 3
+    assert [file["path"] for file in proposal["files"]] == ["a.txt"] and len(cast.requests[cue("a")]) == 3
 
 
 def test_a_task_that_is_stopped_while_its_files_are_merged_is_not_paid_again(desk, cast, shelve, monkeypatch):
@@ -186,7 +189,7 @@ def test_a_changed_task_must_deliver_anew_and_meet_the_later_gates_again(desk, c
     run(desk)
 
     file.write_text(file.read_text().replace("Old words", "New words"))
-    problems = [each["misses"][0]["problem"] for each in desk.call("playbook_resume").value["failures"]]
+    problems = [failure["misses"][0]["problem"] for failure in desk.call("playbook_resume").value["failures"]]
 
     assert problems[0] == "a/output: it was not written" and "must be at least 1" in problems[-1]
 

@@ -12,7 +12,7 @@ INVENTED = BUG | {"quote": "return nothing"}
 
 def audit(desk, cast, *reports, security=SEARCHED):
     desk.project.commit({"cart.py": BUGGY_CART})
-    verify = [step for each in reports for step in deliver({"findings": [each], "refuted": [], "undecided": []})]
+    verify = [step for report in reports for step in deliver({"findings": [report], "refuted": [], "undecided": []})]
     mapped = deliver({"subsystems": [{"name": "cart", "paths": ["cart.py"]}]})
     plays(cast, map=mapped, security=security, correctness=SEARCHED, reliability=SEARCHED, verify=verify)
     return desk.call("playbook_run", playbook="audit")
@@ -20,7 +20,7 @@ def audit(desk, cast, *reports, security=SEARCHED):
 
 def feature(desk, cast, build, *verdicts):
     desk.configure(checks=["! grep -q broken export.py"])
-    reviews = ({"verdicts": [{"point": "Exports", "met": each, "evidence": "export.py:1"}]} for each in verdicts)
+    reviews = ({"verdicts": [{"point": "Exports", "met": verdict, "evidence": "export.py:1"}]} for verdict in verdicts)
     plays(
         cast,
         requirements=deliver({"requirements": [{"text": "Exports", "acceptance": "A file appears"}]}),
@@ -31,7 +31,7 @@ def feature(desk, cast, build, *verdicts):
             for code in build
             for step in (*[write("export.py", code)] * bool(code), *deliver({"changed": ["export.py"]}))
         ],
-        review=[step for each in reviews for step in deliver(each)],
+        review=[step for review in reviews for step in deliver(review)],
     )
     return desk.call("playbook_run", playbook="feature-delivery", goal="Add an export")
 

@@ -23,8 +23,8 @@ RULES = st.lists(
 )
 CALLS = [
     *((tool, {"file_path": path}) for tool in ("Read", "Edit", "Write") for path in ("src/a.py", "docs/b.md", ".env")),
-    *(("Bash", {"command": each}) for each in ("ls", "git push origin", "ls && rm -r src", "$X", "make > src/a")),
-    *(("mcp__db__query", {"sql": each}) for each in ("select 1", "drop table t")),
+    *(("Bash", {"command": text}) for text in ("ls", "git push origin", "ls && rm -r src", "$X", "make > src/a")),
+    *(("mcp__db__query", {"sql": text}) for text in ("select 1", "drop table t")),
     ("Grep", {"pattern": "x"}),
 ]
 DEFINITIONS = st.builds(

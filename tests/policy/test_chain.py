@@ -86,7 +86,7 @@ def test_a_read_deny_keeps_a_file_from_reviewers_and_the_ledger_says_so(project,
 
     assert not any(b"tangerine" in request.raw for request in model.requests)
     assert played.decisions.count(("deny", "rule", "Read(private/**)")) == 2
-    [skipped] = [each for each in played.value["coverage"] if each["path"] == "private/plan.py"]
+    [skipped] = [file for file in played.value["coverage"] if file["path"] == "private/plan.py"]
     assert skipped["read"] == "skipped" and skipped["why"] == "covered by a Read rule"
     assert played.value["status"] == "complete"
 
@@ -99,7 +99,7 @@ def test_the_classifier_sees_the_request_and_the_command_but_no_tool_output_and_
     assert "haiku" in asked.body["model"] and asked.tools == ["Decide"]
     assert "Tidy the cart" in asked.prompt and "touch a" in asked.prompt and b"discount" not in asked.raw
     assert played.layers[1] == "deny by classifier" and "off the subject" in played.told[1]
-    costs = [each.usage.cost_usd for each in played.events("usage")]
+    costs = [event.usage.cost_usd for event in played.events("usage")]
     assert len(costs) == 4 and all(costs) and played.value["usage"]["cost_usd"] == pytest.approx(sum(costs))
 
 
@@ -116,7 +116,7 @@ def test_a_classifier_that_is_unsure_unavailable_or_confused_leaves_it_to_the_us
 
     assert played.layers == ["allow by user", "deny by user", "deny by user"] and played.files == ["a"]
     assert "classifier" in played.asked[0].why and "It may be unrelated." in played.asked[0].why
-    assert all("gave no answer" in each.why for each in played.asked[1:])
+    assert all("gave no answer" in approval.why for approval in played.asked[1:])
 
 
 @needs_sandbox
@@ -189,7 +189,7 @@ def test_without_a_sandbox_a_command_needs_an_allow_rule_or_a_yes(project, model
     played = play(project, model, *steps, answers=[NO, YES])
 
     assert played.layers == ["allow by mode", "allow by rule", "deny by user", "allow by user"]
-    assert all("without a sandbox" in each.why for each in played.asked)
+    assert all("without a sandbox" in approval.why for approval in played.asked)
     assert played.files == ["agreed", "edited", "ruled"] and project.git("status", "--porcelain") == ""
     assert played.value["proposals"][0]["checks"][0]["status"] == "passed"
 
@@ -218,5 +218,5 @@ def test_an_allowed_command_reaches_no_home_key_remote_state_branch_or_network(p
 
     played = play(project, model, *map(bash, commands))
 
-    assert [each.partition(" code")[0] for each in played.told] == ["Exit"] * len(commands)
+    assert [text.partition(" code")[0] for text in played.told] == ["Exit"] * len(commands)
     assert "stray" not in project.git("branch")

@@ -55,9 +55,9 @@ def test_a_command_hears_of_every_event_in_order_and_may_leave_the_sandbox(proje
     )
 
     events = [json.loads(line) for line in (tmp_path / "events").read_text().splitlines()]
-    assert [each["hook_event_name"] for each in events] == EVERY_EVENT
-    assert {each["session_id"] for each in events} == {played.value["job"]}
-    assert {each["permission_mode"] for each in events} == {"acceptEdits"}
+    assert [event["hook_event_name"] for event in events] == EVERY_EVENT
+    assert {event["session_id"] for event in events} == {played.value["job"]}
+    assert {event["permission_mode"] for event in events} == {"acceptEdits"}
     assert Path(events[0]["transcript_path"]).is_file() and events[1]["prompt"] == "Tidy the cart"
     assert events[2]["tool_input"] == {"file_path": f"{events[2]['cwd']}/a", "content": "x\n"}
     assert events[2]["tool_use_id"] == events[4]["tool_use_id"] == played.events("permission")[0].call
@@ -67,7 +67,7 @@ def test_a_command_hears_of_every_event_in_order_and_may_leave_the_sandbox(proje
 def test_an_http_endpoint_hears_of_every_event(project, model, endpoint):
     meet_every_event(project, model, endpoint.handler)
 
-    assert [each["hook_event_name"] for each in endpoint.events] == EVERY_EVENT
+    assert [event["hook_event_name"] for event in endpoint.events] == EVERY_EVENT
 
 
 def test_the_short_block_stops_a_reviewers_call_that_the_rules_allow(project, model, endpoint):

@@ -127,7 +127,7 @@ def test_a_guard_that_cannot_run_sends_the_call_to_the_user_and_doctor_says_why(
     played = play(project, model, write("a"))
 
     assert played.layers == ["deny by user"] and advice in played.asked[0].why
-    [diagnosis] = [each for each in serve(project, "doctor").value if each["check"] == "lifecycle hooks"]
+    [diagnosis] = [diagnosis for diagnosis in serve(project, "doctor").value if diagnosis["check"] == "lifecycle hooks"]
     assert diagnosis["status"] == "fail" and advice in diagnosis["detail"]
 
 
@@ -137,7 +137,7 @@ def test_doctor_says_that_a_hooks_log_outside_the_project_is_lost(project, model
     model.script(text("OK"))
     project.configure(hooks={"Stop": hook("cat >> ~/audit.log 2>/dev/null"), "SessionEnd": hook("date > ended")})
 
-    [diagnosis] = [each for each in serve(project, "doctor").value if each["check"] == "lifecycle hooks"]
+    [diagnosis] = [diagnosis for diagnosis in serve(project, "doctor").value if diagnosis["check"] == "lifecycle hooks"]
 
     assert "audit.log" in diagnosis["detail"] and "sandbox.write" in diagnosis["detail"]
 

@@ -46,7 +46,7 @@ HARMLESS = {
 def test_markers_block_unless_they_are_quoted(repo, path):
     expected = ["high"] if path in BLOCKING else ["medium"] if path in SHOWN else []
     hits = check(repo, {}, {path: (BLOCKING | SHOWN | HARMLESS)[path]})
-    assert [(hit.rule, hit.severity) for hit in hits] == [("conflict-marker", each) for each in expected]
+    assert [(hit.rule, hit.severity) for hit in hits] == [("conflict-marker", severity) for severity in expected]
 
 
 def test_markers_that_were_there_before_are_not_reported(repo):

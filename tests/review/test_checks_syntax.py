@@ -98,7 +98,7 @@ def test_the_reviewed_code_raises_no_warnings(repo):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         assert check(repo, {}, {"a.py": 'x = "\\d"\n'}) == []
-    assert [each for each in caught if "escape" in str(each.message)] == []
+    assert [hit for hit in caught if "escape" in str(hit.message)] == []
 
 
 def test_a_c_file_that_another_includes_may_be_half_a_function(repo):

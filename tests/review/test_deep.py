@@ -65,16 +65,16 @@ def test_specialists_share_one_cached_pack_and_the_team_is_on_record(desk, model
     first, *siblings = model.requests
     assert asked(model) == sorted(TRIO) and first.usage["cache_read_input_tokens"] == 0
     # More than the system prompt and tools: only the role is new.
-    assert all(each.tokens - each.usage["cache_read_input_tokens"] < 1200 for each in siblings)
-    assert len({each.usage["cache_read_input_tokens"] for each in siblings}) == 1
-    assert answer.exit_code == 0 and {each["read"] for each in answer.value["coverage"]} == {"full"}
+    assert all(sibling.tokens - sibling.usage["cache_read_input_tokens"] < 1200 for sibling in siblings)
+    assert len({sibling.usage["cache_read_input_tokens"] for sibling in siblings}) == 1
+    assert answer.exit_code == 0 and {file["read"] for file in answer.value["coverage"]} == {"full"}
     assert 'security ("token" in pay.py)' in flat(answer) and "tests (no sign of tests)" in flat(answer)
     board = TeamFiles(desk.daemon.folder, answer.value["team"])
     tasks, roster = board.tasks.all(), board.roster()
-    assert [(each.owner, each.status) for each in tasks] == [(n, "completed") for n in [*TRIO, "advocate"]]
+    assert [(task.owner, task.status) for task in tasks] == [(n, "completed") for n in [*TRIO, "advocate"]]
     assert tasks[3].blocked_by == ["1", "2", "3"] and roster.job == answer.value["job"]
-    assert {each.state for each in roster.members} == {"stopped"}
-    assert sum(each.usage.cost_usd for each in roster.members) == pytest.approx(answer.value["usage"]["cost_usd"])
+    assert {member.state for member in roster.members} == {"stopped"}
+    assert sum(member.usage.cost_usd for member in roster.members) == pytest.approx(answer.value["usage"]["cost_usd"])
 
 
 def test_a_dry_run_shows_what_each_specialist_is_sent(desk, model):
@@ -84,8 +84,10 @@ def test_a_dry_run_shows_what_each_specialist_is_sent(desk, model):
 
     assert not model.requests and preview.text.count("# The change") == 1
     deep(desk)
-    sent = {(each.system, each.prompt.replace("\n\n", "\n")) for each in model.requests}
-    assert {(each["system"], each["prompt"].replace("\n\n", "\n")) for each in preview.value["requests"]} == sent
+    sent = {(request.system, request.prompt.replace("\n\n", "\n")) for request in model.requests}
+    assert {
+        (request["system"], request["prompt"].replace("\n\n", "\n")) for request in preview.value["requests"]
+    } == sent
 
 
 def test_duplicates_merge_and_distinct_defects_of_one_line_do_not(desk, model):
@@ -108,8 +110,8 @@ def test_duplicates_merge_and_distinct_defects_of_one_line_do_not(desk, model):
 
     findings = deep(desk).value["findings"]
 
-    assert sorted(sorted(each["found_by"]) for each in findings) == [sorted(TRIO), ["security"]]
-    assert asked(model).count("advocate") == 3 and {each["evidence"] for each in findings} == {"verified"}
+    assert sorted(sorted(finding["found_by"]) for finding in findings) == [sorted(TRIO), ["security"]]
+    assert asked(model).count("advocate") == 3 and {finding["evidence"] for finding in findings} == {"verified"}
     assert len(desk.call("findings").value) == 2
 
 
@@ -181,10 +183,10 @@ def test_a_specialist_that_fails_is_named_and_alone_reads_again(desk, model):
 
     review = answer.value
     assert answer.exit_code == 3 and "the security specialist did not finish" in review["reason"]
-    assert {(each["read"], each["why"]) for each in review["coverage"]} == {("partial", "missed by security")}
-    assert [each["state"] for each in review["specialists"][:3]] == ["finished", "failed", "finished"]
+    assert {(file["read"], file["why"]) for file in review["coverage"]} == {("partial", "missed by security")}
+    assert [specialist["state"] for specialist in review["specialists"][:3]] == ["finished", "failed", "finished"]
     members = TeamFiles(desk.daemon.folder, review["team"]).roster().members
-    assert [each.name for each in members if each.state == "dead"] == ["security"]
+    assert [member.name for member in members if member.state == "dead"] == ["security"]
 
     team(model)
     second = deep(desk).value
@@ -198,7 +200,7 @@ def test_a_shard_that_overflows_is_halved_without_failing_anyone(desk, model):
     review = deep(desk).value
 
     assert review["status"] == "complete" and asked(model).count("correctness") == 1
-    assert [each["state"] for each in review["specialists"][:3]] == ["finished"] * 3
+    assert [specialist["state"] for specialist in review["specialists"][:3]] == ["finished"] * 3
 
 
 def test_a_push_that_stops_waiting_is_blocked_by_what_one_specialist_has_found(desk, model):
@@ -212,7 +214,7 @@ def test_a_push_that_stops_waiting_is_blocked_by_what_one_specialist_has_found(d
 
     assert (early["status"], early["blocking"]) == ("incomplete", True)
     slow.release()
-    assert [each["id"] for each in desk.finish(running).value["findings"]] == [early["findings"][0]["id"]]
+    assert [finding["id"] for finding in desk.finish(running).value["findings"]] == [early["findings"][0]["id"]]
 
 
 def test_a_standard_reading_does_not_pass_but_its_open_finding_is_challenged(desk, model):
@@ -235,7 +237,7 @@ def test_a_dismissal_holds_in_any_specialists_words(desk, model):
 
     review = deep(desk, no_cache=True).value
 
-    assert not review["findings"] and [each["id"] for each in review["dismissed"]] == [finding["id"]]
+    assert not review["findings"] and [finding["id"] for finding in review["dismissed"]] == [finding["id"]]
 
 
 def test_a_specialist_that_a_later_commit_calls_for_is_alone_in_reading_the_earlier_files(desk, model, project):
@@ -246,7 +248,7 @@ def test_a_specialist_that_a_later_commit_calls_for_is_alone_in_reading_the_earl
 
     assert deep(desk).value["status"] == "complete"
 
-    assert [member(each) for each in model.requests if "## pay.py (new file)" in each.prompt] == ["tests"]
+    assert [member(request) for request in model.requests if "## pay.py (new file)" in request.prompt] == ["tests"]
 
 
 def test_the_second_review_of_a_fix_is_no_deep_one(desk, model):
@@ -281,7 +283,7 @@ async def test_a_push_is_stopped_by_a_deep_review_whose_disagreements_reach_the_
         await editor.run("review", scope="branch")
         await until(lambda: editor.diagnostics("cart.py") and "They are integers" in str(editor.messages))
         [diagnostic] = editor.diagnostics("cart.py")
-    assert all(each in diagnostic.message for each in ("correctness says medium", "Better supported: advocate"))
+    assert all(text in diagnostic.message for text in ("correctness says medium", "Better supported: advocate"))
     assert diagnostic.message.endswith("passes on the base): python -S repro.py\nAssertionError")
 
 

@@ -20,7 +20,7 @@ def test_specialists_are_chosen_by_what_the_change_touches(project, reviewer, fi
 
     requests = reviewer.review(depth="deep", dry_run=True)["requests"]
 
-    assert [each["prompt"].partition("# Your speciality: ")[2].split()[0] for each in requests] == [
+    assert [request["prompt"].partition("# Your speciality: ")[2].split()[0] for request in requests] == [
         "correctness",
         *chosen,
     ]

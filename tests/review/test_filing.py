@@ -32,14 +32,14 @@ def test_a_finding_keeps_its_id_and_its_dismissal(desk, file):
     again = file(FOUND, FOUND | {"title": "Floats lose cents"})
 
     assert "amount - discount" in CART.splitlines()[first.line - 1]
-    assert ([each.id for each in again.dismissed], again.findings) == ([first.id], [second])
+    assert ([finding.id for finding in again.dismissed], again.findings) == ([first.id], [second])
 
 
 def test_what_cannot_be_placed_is_handed_back(file):
     filed = file(FOUND | {"quote": "absent"}, FOUND | {"path": "../x"}, FOUND | {"severity": "huge"}, "words")
 
     assert filed.findings == []
-    assert [each.problem.split()[1] for each in filed.unplaced] == ["quote", "is", "Input", "finding"]
+    assert [finding.problem.split()[1] for finding in filed.unplaced] == ["quote", "is", "Input", "finding"]
 
 
 def test_it_follows_its_code_and_blocks_no_other_change(desk, file):

@@ -20,8 +20,8 @@ def test_a_window_that_is_smaller_than_believed_still_gets_every_line_read(proje
     read = "\n".join(request.prompt for request in model.requests if request.usage)
     assert sorted(map(int, re.findall(r"\+ value_(\d+)", read))) == list(range(1500))
     assert model.overflows and not any(request.wants_summary for request in model.requests)
-    assert (review["status"], {each["read"] for each in review["coverage"]}) == ("complete", {"full"})
-    assert [each["evidence"] for each in review["findings"]] == ["verified"]
+    assert (review["status"], {file["read"] for file in review["coverage"]}) == ("complete", {"full"})
+    assert [finding["evidence"] for finding in review["findings"]] == ["verified"]
 
 
 def test_a_part_that_overflows_at_any_size_leaves_its_file_partial(project, model, reviewer):
@@ -30,7 +30,7 @@ def test_a_part_that_overflows_at_any_size_leaves_its_file_partial(project, mode
 
     review = reviewer.review()
 
-    assert (review["status"], [each["read"] for each in review["coverage"]]) == ("incomplete", ["partial"])
+    assert (review["status"], [file["read"] for file in review["coverage"]]) == ("incomplete", ["partial"])
     assert len(model.requests) < 20
 
 

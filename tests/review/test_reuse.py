@@ -20,7 +20,7 @@ def blocked(project, model, reviewer):
 
 
 def places(review):
-    return [(each["id"], each["path"], each["line"]) for each in review["findings"]]
+    return [(finding["id"], finding["path"], finding["line"]) for finding in review["findings"]]
 
 
 def test_a_rebase_over_unrelated_changes_costs_no_request_and_moves_the_finding(project, model, reviewer, blocked):
@@ -83,7 +83,7 @@ def test_after_a_follow_up_only_the_changed_file_is_read_with_earlier_findings_i
     assert "## tax.py (new file)" in request.prompt and "## cart.py (modified)" not in request.prompt
     assert f"## {blocked} (open)" in request.prompt and BUG["title"] in request.prompt
     assert places(again) == [(blocked, "cart.py", 3)]
-    assert {each["read"] for each in again["coverage"]} == {"full"}
+    assert {file["read"] for file in again["coverage"]} == {"full"}
 
 
 def test_a_reviewers_silence_does_not_close_a_finding_in_untouched_code(project, model, reviewer, blocked):
@@ -142,7 +142,9 @@ def test_a_dismissal_holds_when_the_code_moves_and_the_finding_is_reworded(proje
     again = reviewer.review()
 
     assert not again["blocking"]
-    assert [(each["id"], each["path"], each["line"]) for each in again["dismissed"]] == [(blocked, "shop/basket.py", 6)]
+    assert [(finding["id"], finding["path"], finding["line"]) for finding in again["dismissed"]] == [
+        (blocked, "shop/basket.py", 6)
+    ]
     assert not any(map(is_verifier, model.requests))
 
     reviewer.call("restore", id=blocked)
@@ -236,7 +238,7 @@ def test_a_finding_that_was_pushed_stays_open_but_blocks_no_later_push(project, 
     project.commit({"cart.py": "import os\n\n\n" + BUGGY_CART})
 
     assert reviewer.review()["findings"] == []
-    assert [(each["id"], each["line"]) for each in reviewer.call("findings").value] == [(blocked, 6)]
+    assert [(finding["id"], finding["line"]) for finding in reviewer.call("findings").value] == [(blocked, 6)]
 
     project.commit({"cart.py": CART})
     reviewer.review()
@@ -284,7 +286,7 @@ def test_a_finding_that_cannot_be_followed_through_a_rebase_is_read_again(projec
     project.git("push", "--quiet", "origin", "upstream:main")
     project.git("rebase", "--quiet", "origin/main", "main")
 
-    assert [each["line"] for each in reviewer.review()["findings"]] == [8]
+    assert [finding["line"] for finding in reviewer.review()["findings"]] == [8]
 
 
 def test_two_reports_with_like_titles_on_one_line_stay_two(project, model, reviewer):
@@ -293,7 +295,7 @@ def test_two_reports_with_like_titles_on_one_line_stay_two(project, model, revie
         report(BUG | {"title": "Wrong sign in total"}, BUG | {"title": "Wrong sum in total", "severity": "low"})
     )
 
-    assert [each["severity"] for each in reviewer.review(depth="quick")["findings"]] == ["high", "low"]
+    assert [finding["severity"] for finding in reviewer.review(depth="quick")["findings"]] == ["high", "low"]
 
 
 def test_a_dismissal_does_not_hide_a_fault_that_a_later_change_brings(project, model, reviewer, blocked):
@@ -312,7 +314,7 @@ def test_a_dismissal_holds_against_a_longer_quote_and_another_title(project, mod
     model.script(report(BUG | {"quote": "amount = sum(prices)\nreturn amount + discount", "title": "Wrong sign"}))
     project.commit({"cart.py": BUGGY_CART + OTHER})
 
-    assert [each["id"] for each in reviewer.review()["dismissed"]] == [blocked]
+    assert [finding["id"] for finding in reviewer.review()["dismissed"]] == [blocked]
 
 
 @pytest.mark.parametrize("step", ["a new branch", "a comment"])

@@ -93,7 +93,7 @@ def test_the_ledger_says_what_was_not_read(project, model, reviewer):
 
     answer = reviewer.answer()
 
-    assert {each["path"]: (each["read"], each["why"]) for each in answer.value["coverage"]} == {
+    assert {file["path"]: (file["read"], file["why"]) for file in answer.value["coverage"]} == {
         "cart.py": ("full", None),
         "logo.png": ("skipped", "binary"),
         "notes.txt": ("none", "UTF-16 text"),
@@ -118,7 +118,7 @@ def test_a_large_diff_is_sharded_and_every_line_reaches_a_reviewer(project, mode
     assert sorted(map(int, re.findall(r"\+ value_(\d+)", sent))) == list(range(1000))
     assert "".join(re.findall(r"^(?:    1|  \.\.\.) \+ ((?:word|end).*)", sent, re.MULTILINE)).count("word") == 3000
     assert max(len(request.prompt) for request in model.requests) <= 8000 * 6 // 5
-    assert {each["read"] for each in review["coverage"]} == {"full"}
+    assert {file["read"] for file in review["coverage"]} == {"full"}
 
 
 def test_a_failed_shard_leaves_its_file_partial_and_the_rest_is_not_read_again(project, model, reviewer):
@@ -130,7 +130,7 @@ def test_a_failed_shard_leaves_its_file_partial_and_the_rest_is_not_read_again(p
 
     assert reviewer.review()["status"] == "complete"
     assert first["status"] == "incomplete"
-    assert [each["read"] for each in first["coverage"]] == ["partial", "full", "full"]
+    assert [file["read"] for file in first["coverage"]] == ["partial", "full", "full"]
     assert all("## big.py" in request.prompt for request in model.requests)
 
 
@@ -150,7 +150,7 @@ def test_a_secret_blocks_and_is_in_nothing_sent_stored_or_printed(project, model
 
     answer = reviewer.answer(description=f"Uses {TOKEN}")
 
-    assert [(each["source"], each["severity"]) for each in answer.value["findings"]] == [
+    assert [(finding["source"], finding["severity"]) for finding in answer.value["findings"]] == [
         ("check", "critical"),
         ("check", "critical"),  # It is in the message too.
         ("model", "high"),  # The model review runs all the same.
@@ -159,7 +159,7 @@ def test_a_secret_blocks_and_is_in_nothing_sent_stored_or_printed(project, model
     assert "[masked:" in model.requests[1].results[0].text
     stored = [path.read_bytes() for path in project.state.rglob("*") if path.is_file()]
     everything = [*stored, *(request.raw for request in model.requests), answer.model_dump_json().encode()]
-    assert not any(TOKEN.encode() in each for each in everything)
+    assert not any(TOKEN.encode() in data for data in everything)
 
 
 def test_a_token_in_a_files_name_is_not_sent_and_its_findings_still_find_their_file(project, model, reviewer):
@@ -207,7 +207,7 @@ def test_no_text_of_a_file_or_a_model_can_control_the_terminal(project, model, r
     texts = [reviewer.answer(depth="quick").text, reviewer.call("findings").text, reviewer.answer(dry_run=True).text]
 
     assert "T\\x1b[2J" in texts[0] and "\nfake" not in texts[0]
-    assert all(c.isprintable() or c in "\n\t" for each in texts for c in each)
+    assert all(c.isprintable() or c in "\n\t" for text in texts for c in text)
 
 
 def test_a_push_to_a_new_remote_says_that_it_skipped_what_another_has(project, reviewer):

@@ -26,7 +26,9 @@ def test_the_verifier_has_the_same_rules_and_a_hidden_import_reaches_neither(pro
 
     reviewer.review()
 
-    assert [("subtract." in each.system, "PRIVATE" in each.system) for each in model.requests] == [(True, False)] * 2
+    assert [("subtract." in request.system, "PRIVATE" in request.system) for request in model.requests] == [
+        (True, False)
+    ] * 2
 
 
 def test_a_new_rule_has_only_its_own_files_read_again(project, model, reviewer):

@@ -33,7 +33,7 @@ class Clone(Repo):
         """Each change with the files that it touches."""
         repository = Repository(self.folder("--git-common-dir"))
         changes = resolve(scope, repository, Checkout(Git(self.folder("--git-dir"), self.path)))
-        diffs = (changed_entries(repository, each.base or repository.empty_tree, each.head) for each in changes)
+        diffs = (changed_entries(repository, change.base or repository.empty_tree, change.head) for change in changes)
         return [(change, [file.path for file in diff]) for change, diff in zip(changes, diffs, strict=True)]
 
     def files(self, scope):

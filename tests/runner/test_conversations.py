@@ -76,7 +76,7 @@ def test_a_summary_by_hand_keeps_instructions_and_rules_and_runs_the_hooks(desk,
     say(desk, "Go on", first)
 
     heard = cast.heard("MAIN")
-    assert all(each in heard for each in ("MAIN: never rename anything", "Library rule.", "Still on main", "NOTES"))
+    assert all(text in heard for text in ("MAIN: never rename anything", "Library rule.", "Still on main", "NOTES"))
     assert "Root rule." in cast.requests["MAIN"][-1].system
     assert "NOTES of the count" in desk.call("checkpoints", id=first.value["job"], number=1).text
     assert '"custom_instructions": "the numbers"' in log.read_text() and '"compact_summary"' in log.read_text()

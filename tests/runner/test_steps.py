@@ -57,8 +57,8 @@ def test_steps_write_into_one_proposal_unless_they_are_isolated(desk, cast):
         desk, lambda steps: together(steps.step("s", isolated=p == "APART").run(p) for p in ("ONE", "TWO", "APART"))
     )
 
-    assert [each.path for each in shared.files] == ["a.txt", "cart.py"] and shared.checks[0].status == "passed"
-    assert [each.path for each in apart.files] == ["b.txt"] and (shared.state, apart.state) == ("ready", "failing")
+    assert [file.path for file in shared.files] == ["a.txt", "cart.py"] and shared.checks[0].status == "passed"
+    assert [file.path for file in apart.files] == ["b.txt"] and (shared.state, apart.state) == ("ready", "failing")
 
 
 @pytest.mark.parametrize("schema", [[], {"type": "thing"}, {"$ref": "other.json"}])

@@ -21,7 +21,7 @@ def run(desk, **params):
 
 
 def events(desk, answer, kind):
-    return [each for each in desk.daemon.transcripts.read(answer.value["job"]) if each.event.type == kind]
+    return [event for event in desk.daemon.transcripts.read(answer.value["job"]) if event.event.type == kind]
 
 
 def worktrees(desk):
@@ -39,7 +39,7 @@ def test_the_parent_gets_only_the_result_and_the_child_none_of_its_history(desk,
     assert "Looking" not in told and "MAIN" not in cast.heard("CHILD")
     assert "AskUserQuestion" not in cast.requests["CHILD"][0].tools
     assert answer.value["usage"]["requests"] == 4
-    assert {(each.agent, each.parent) for each in events(desk, answer, "usage")} == {
+    assert {(event.agent, event.parent) for event in events(desk, answer, "usage")} == {
         ("agent", None),
         ("general-purpose-1", "agent"),
     }
@@ -116,7 +116,7 @@ def test_agents_that_only_read_get_no_worktree(desk, cast):
 
     run(desk)
 
-    assert ["> Seen." in each for each in cast.told("MAIN")] == [True] * 3
+    assert ["> Seen." in text for text in cast.told("MAIN")] == [True] * 3
     assert len(worktrees(desk)) == 1
 
 
@@ -139,7 +139,7 @@ def test_a_conflict_goes_back_to_its_author(desk, cast):
     answer = run(desk)
 
     assert "conflict" in cast.told("MAIN")[3] and "markers are still there" in cast.told("MAIN")[4]
-    assert all(each in cast.told("CHILD")[2] for each in ("<<<<<<<", "parents", "childs"))
+    assert all(text in cast.told("CHILD")[2] for text in ("<<<<<<<", "parents", "childs"))
     assert desk.files(answer) == {"cart.py": "both\n"}
 
 
@@ -223,7 +223,7 @@ def test_a_definition_narrows_and_never_widens(desk, cast):
     first = cast.requests["CHILD"][0]
     assert "may not start" in cast.told("MAIN")[0] and answer.value["proposal"] is None
     assert "Edit" not in first.tools and "opus" in first.body["model"] and "You are special." in first.system
-    assert ["denied" in each for each in cast.told("CHILD")] == [False, True, True]
+    assert ["denied" in text for text in cast.told("CHILD")] == [False, True, True]
 
 
 def test_a_definitions_hooks_need_trust_and_can_refuse_but_not_allow(desk, cast):
@@ -267,7 +267,7 @@ def test_the_classifier_judges_a_childs_command_by_the_users_words_alone(desk, c
     run(desk)
 
     assert "denied" in cast.told("CHILD")[0]
-    assert all("MAIN" in each.prompt and "CHILD" not in each.prompt for each in cast.requests["The command:"])
+    assert all("MAIN" in request.prompt and "CHILD" not in request.prompt for request in cast.requests["The command:"])
 
 
 def test_one_budget_covers_the_children(desk, cast):

@@ -29,7 +29,7 @@ def use(project, model):
     project.json("trust", "--yes")
     project.commit({"cart.py": BUGGY_CART, "template.py": "rate = (\n"})
     model.respond(reviewer_that_knows(BUG))
-    found = {each["path"]: each["id"] for each in project.json("review", "HEAD", exit_code=1)["findings"]}
+    found = {finding["path"]: finding["id"] for finding in project.json("review", "HEAD", exit_code=1)["findings"]}
     project.json("dismiss", found["template.py"], "--reason", "A template")
     model.script(write("applied.txt", "Applied\n"), text("Wrote it."))
     project.json("apply", project.json("edit", "Write a file")["proposal"])
@@ -44,15 +44,15 @@ def use(project, model):
         project.json("team", "send", "crew", "bob", "Use tabs")
         project.json("memory", "add", "Prices are in cents.", "--cite", "cart.py:1-2")
         views += [["team", "status", "crew"], ["memory", "list"], ["memory", "inbox"]]
-    views += [["log", each["id"]] for each in project.json("jobs")]
-    return views + [[view, each["id"]] for each in project.json("proposals") for view in ("proposals", "diff")]
+    views += [["log", job["id"]] for job in project.json("jobs")]
+    return views + [[view, proposal["id"]] for proposal in project.json("proposals") for view in ("proposals", "diff")]
 
 
 def anonymous(member):
     file = PLACE / member.name
     if {".cache", "hooks", "daemon.log", "daemon.lock"} & set(Path(member.name).parts) or "index.db" in member.name:
         return None
-    if file.is_file() and (leaked := [each for each in (ROOT, sys.prefix) if bytes(Path(each)) in file.read_bytes()]):
+    if file.is_file() and (leaked := [path for path in (ROOT, sys.prefix) if bytes(Path(path)) in file.read_bytes()]):
         raise SystemExit(f"{member.name} names {leaked[0]}")
     member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
     return member
@@ -75,8 +75,8 @@ def main(commit=None):
                 eventually(lambda: not is_running(daemon["pid"]))
         (PLACE / "answers.json").write_text(json.dumps(answers, indent=1))
         with tarfile.open(Path(__file__).with_name("fixtures") / f"{daemon['version']}.tar.gz", "w:gz") as archive:
-            for each in sorted(PLACE.iterdir()):
-                archive.add(each, each.name, filter=anonymous)
+            for path in sorted(PLACE.iterdir()):
+                archive.add(path, path.name, filter=anonymous)
     finally:
         shutil.rmtree(PLACE)
 

@@ -67,7 +67,7 @@ def test_the_store_of_each_release_opens_whole(unpack, model, version):
     project.git("gc", "--quiet", "--prune=now")
     project.json("gc")
 
-    proposals = {each["title"]: each["id"] for each in project.json("proposals")}
+    proposals = {proposal["title"]: proposal["id"] for proposal in project.json("proposals")}
     project.json("undo", proposals["Write a file"])
     model.script(text("Nothing more."))
     project.json("revise", proposals["Mend the cart"], "Go on")
@@ -86,8 +86,8 @@ def test_a_newer_state_folder_is_refused_untouched_by_commands_and_hooks(unpack)
     (project.state / "format").write_text(f"{layout.FORMAT + 1}\n")
 
     def stored():
-        files = (each for each in project.state.rglob("*") if each.is_file() and each.stem != "daemon")
-        return {each: each.read_bytes() for each in files}
+        files = (path for path in project.state.rglob("*") if path.is_file() and path.stem != "daemon")
+        return {file: file.read_bytes() for file in files}
 
     before = stored()
     failure = project.json("gc", exit_code=3)["error"]

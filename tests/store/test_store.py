@@ -21,7 +21,7 @@ def tracked(id, state="open", path="cart.py"):
 
 
 def states(store):
-    return {each.finding.id: each.finding.state for each in store.findings()}
+    return {finding.finding.id: finding.finding.state for finding in store.findings()}
 
 
 @pytest.fixture

@@ -124,7 +124,7 @@ def use(repo, tool, commit="HEAD", **arguments):
             await worktree
             tools = reading_tools(LeasedWorktree(worktree), Codebase(repository, repository.tree(commit)))
             calls = run_calls([ToolCall("1", tool, arguments)], tools, 1)
-            return [each async for each in calls if isinstance(each, ToolResult)].pop()
+            return [call async for call in calls if isinstance(call, ToolResult)].pop()
 
     with closing(Repository(repo.path / ".git")) as repository:
         return asyncio.run(run(repository, repository.peel(commit, "commit")))

@@ -38,7 +38,9 @@ class Cast:
 
 
 def _said(request):
-    blocks = (block for each in request.body["messages"] if each["role"] == "user" for block in each["content"])
+    blocks = (
+        block for message in request.body["messages"] if message["role"] == "user" for block in message["content"]
+    )
     return "\n".join(block["text"] for block in blocks if block["type"] == "text")
 
 

@@ -20,11 +20,11 @@ class Played:
     logged: list = field(default_factory=list)
 
     def events(self, kind):
-        return [each.event for each in self.logged if each.event.type == kind]
+        return [event.event for event in self.logged if event.event.type == kind]
 
     @property
     def decisions(self):
-        return [(each.decision, each.layer, each.rule) for each in self.events("permission")]
+        return [(event.decision, event.layer, event.rule) for event in self.events("permission")]
 
     @property
     def layers(self):
@@ -32,16 +32,18 @@ class Played:
 
     @property
     def asked(self):
-        return [each.approval for each in self.events("approval")]
+        return [event.approval for event in self.events("approval")]
 
     @property
     def told(self):
         """What the main agent's calls returned."""
-        return [each.event.text for each in self.logged if each.agent == "agent" and hasattr(each.event, "is_error")]
+        return [
+            event.event.text for event in self.logged if event.agent == "agent" and hasattr(event.event, "is_error")
+        ]
 
     @property
     def notices(self):
-        return "\n".join(each.message for each in self.events("notice"))
+        return "\n".join(event.message for event in self.events("notice"))
 
     @property
     def files(self):

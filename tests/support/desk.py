@@ -80,7 +80,7 @@ class Desk:
         self.model.respond(reviewer_that_knows(*bugs))
         found = self.call("review", scope={"kind": "unpushed"}).value["findings"]
         self.model.respond(None)
-        return [each["id"] for each in found]
+        return [finding["id"] for finding in found]
 
     def bug(self):
         assert (self.project.path / "cart.py").read_text() == CART

@@ -19,7 +19,7 @@ class Installed:
         """It borrows the libraries of the environment that runs the tests."""
         venv.create(folder, symlinks=True)
         self.packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
-        libraries = "".join(f"import site; site.addsitedir({each!r})\n" for each in site.getsitepackages())
+        libraries = "".join(f"import site; site.addsitedir({folder!r})\n" for folder in site.getsitepackages())
         (self.packages / "libraries.pth").write_text(libraries)
         self.command = folder / "bin/agentd"
         self.command.write_text(f"#!{folder}/bin/python\nimport sys\nfrom agentd.cli import main\nsys.exit(main())\n")

@@ -149,7 +149,9 @@ class TestEditor:
         return await self.client.workspace_execute_command_async(params)
 
     def apply_edit(self, edit):
-        if any(self.versions[each.text_document.uri] != each.text_document.version for each in edit.document_changes):
+        if any(
+            self.versions[change.text_document.uri] != change.text_document.version for change in edit.document_changes
+        ):
             return False
         for change in edit.document_changes:
             text = self.buffers[change.text_document.uri]

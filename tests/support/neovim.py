@@ -170,4 +170,4 @@ def _descendants(pid):
     """Without daemons, which `stop_daemons` ends."""
     listed = subprocess.run(["pgrep", "-a", "-P", pid], capture_output=True, text=True).stdout
     children = [row.split()[0] for row in listed.splitlines() if "agentd.daemon" not in row]
-    return children + [each for child in children for each in _descendants(child)]
+    return children + [process for child in children for process in _descendants(child)]

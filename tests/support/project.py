@@ -124,7 +124,7 @@ def stop_daemons(folder):
     """Stop the daemon of each repository under a folder, and return what they logged."""
     logs = []
     # Unlike rglob, this passes over a temporary folder that a daemon removes meanwhile.
-    for lock in [Path(each, "daemon.lock") for each, _, files in os.walk(folder) if "daemon.lock" in files]:
+    for lock in [Path(parent, "daemon.lock") for parent, _, files in os.walk(folder) if "daemon.lock" in files]:
         common = str(lock.parents[1].resolve())
         place = Location(common, common, None, None, None)
 

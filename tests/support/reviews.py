@@ -45,4 +45,4 @@ class Reviewer:
         return request["prompt"].partition("\n\n# Your role: ")[0]
 
     def states(self):
-        return {each["id"]: each["state"] for each in self.call("findings", all=True).value}
+        return {finding["id"]: finding["state"] for finding in self.call("findings", all=True).value}

@@ -35,7 +35,7 @@ class Reactions:
         self._pairs, self._steps, self.done = list(pairs), [], threading.Event()
 
     def __call__(self, request):
-        heard = json.dumps([each["content"] for each in request.body["messages"] if each["role"] == "user"])
+        heard = json.dumps([message["content"] for message in request.body["messages"] if message["role"] == "user"])
         while not self._steps and self._pairs and self._pairs[0][0] in heard:
             self._steps = list(self._pairs.pop(0)[1:])
         if not (self._steps or self._pairs):
@@ -48,4 +48,4 @@ def filed(project, path):
 
 
 def members(project):
-    return {each["name"]: each for each in filed(project, "teams/crew/config.json")["members"]}
+    return {member["name"]: member for member in filed(project, "teams/crew/config.json")["members"]}

@@ -84,7 +84,7 @@ def histories(address, run, at_least):
     async def read():
         client = await connect(address, None)
         listed = client.list_workflows(f"WorkflowId STARTS_WITH 'agentd-{run}-'")
-        found = [History(events=each.events) async for each in listed.map_histories()]
+        found = [History(events=history.events) async for history in listed.map_histories()]
         return len(found) >= at_least and found
 
     return eventually(lambda: asyncio.run(read()))

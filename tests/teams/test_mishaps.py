@@ -65,7 +65,7 @@ def test_a_dead_teammates_work_gets_no_conflict_markers_even_after_a_resume(desk
 
     desk.call("team_resume", team="crew")
 
-    [kept] = [each for each in desk.daemon.proposals.all() if each.agent == "bob"]
+    [kept] = [proposal for proposal in desk.daemon.proposals.all() if proposal.agent == "bob"]
     assert "bob has gone" in cast.told("GOAL")[-1] and kept.conflicts == []
     assert members(desk.project)["bob"]["proposal"] == kept.id
 
@@ -91,7 +91,7 @@ def test_a_resumed_teammate_builds_on_what_was_applied_and_hears_nothing_twice(d
     cast.part("You are bob", *(write("a.txt", f"{number}\n") for number in (1, 2, 3)))
     desk.call("apply", id=run(desk).value["proposal"])
     inbox = desk.daemon.folder / "teams/crew/inboxes/bob.json"  # As if the daemon had died before it marked them.
-    inbox.write_text(json.dumps([each | {"read": False} for each in json.loads(inbox.read_text())]))
+    inbox.write_text(json.dumps([message | {"read": False} for message in json.loads(inbox.read_text())]))
     desk.call("team_send", team="crew", to="bob", text="Now four")
     cast.part("You are bob", *replace("3", "4", "a.txt"))
 

@@ -66,7 +66,7 @@ def test_a_two_part_change_with_a_dependency_a_rejected_plan_and_a_failed_hook(d
     }.items() <= (json.JSONDecoder().raw_decode(log.read_text())[0].items())
     team = members(desk.project)
     assert (team["api"]["state"], team["api"]["agentId"], team["ui"]["state"]) == ("stopped", "api@crew", "stopped")
-    assert sum(each["usage"]["requests"] for each in team.values()) == answer.value["usage"]["requests"]
+    assert sum(member["usage"]["requests"] for member in team.values()) == answer.value["usage"]["requests"]
     desk.call("apply", id=answer.value["proposal"])
     assert (
         (desk.project.path / "ui.py").read_text() == (desk.project.path / "api.py").read_text() == "x = 1  # tested\n"
@@ -84,8 +84,8 @@ def test_an_idle_teammate_spends_nothing_and_the_run_ends_with_what_is_left(desk
     assert cast.heard("You are bob").count("Mind the cart") == 1 and len(cast.requests["You are ann"]) == 2
     assert '"last_reply": "Bye", "messages_to_peers": ["to bob: a tip"]' in cast.heard("GOAL")
     assert answer.exit_code == 3 and "#1 never" in answer.text and answer.value["tasks_left"][0]["id"] == "1"
-    assert {each["state"] for each in members(desk.project).values()} == {"idle"}
-    assert all(each["read"] for each in filed(desk.project, "teams/crew/inboxes/bob.json"))
+    assert {member["state"] for member in members(desk.project).values()} == {"idle"}
+    assert all(message["read"] for message in filed(desk.project, "teams/crew/inboxes/bob.json"))
 
 
 def test_messages_from_the_user_and_from_another_process_arrive_in_the_middle_of_work(desk, cast):
@@ -208,7 +208,10 @@ def test_hooks_keep_a_teammate_at_work(desk, cast, tmp_path):
 
     run(desk)
 
-    assert [each.last_text.rpartition(": ")[2] for each in cast.requests["You are bob"][2:]] == ["Not done", "Not idle"]
+    assert [request.last_text.rpartition(": ")[2] for request in cast.requests["You are bob"][2:]] == [
+        "Not done",
+        "Not idle",
+    ]
     assert cast.heard("GOAL").count("idle_notification") == 1
 
 
@@ -256,7 +259,7 @@ def test_names_cannot_escape_or_impersonate(desk, cast, name):
 
     run(desk)
 
-    assert [each.results[0].is_error for each in cast.requests["GOAL"][1:]] == [True, False, True]
+    assert [request.results[0].is_error for request in cast.requests["GOAL"][1:]] == [True, False, True]
     assert list(members(desk.project)) == ["team-lead"]
 
 
@@ -275,4 +278,4 @@ def test_a_team_resumes_after_the_daemon_is_killed(project, cast):
 
     assert cast.heard("You are bob").count("Use tabs") == 1 and "interrupted" in cast.heard("You are bob")
     [proposal] = project.json("proposals")
-    assert proposal["id"] == result["proposal"] and [each["path"] for each in proposal["files"]] == ["a.txt", "b.txt"]
+    assert proposal["id"] == result["proposal"] and [file["path"] for file in proposal["files"]] == ["a.txt", "b.txt"]

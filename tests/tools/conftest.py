@@ -32,7 +32,7 @@ class Writer:
     def __call__(self, tool, **arguments):
         async def call():
             calls = run_calls([ToolCall("1", tool, arguments)], list(self.tools.values()), 1)
-            return [each async for each in calls if isinstance(each, ToolResult)].pop()
+            return [call async for call in calls if isinstance(call, ToolResult)].pop()
 
         return asyncio.run(call())
 

@@ -25,8 +25,8 @@ class Flows:
         return self.desk.call("workflow_resume", **params)
 
     def said(self, answer):
-        events = (each.event for each in self.desk.daemon.transcripts.read(answer.value["job"]))
-        return [each.message for each in events if each.type == "notice"]
+        events = (event.event for event in self.desk.daemon.transcripts.read(answer.value["job"]))
+        return [event.message for event in events if event.type == "notice"]
 
 
 @pytest.fixture

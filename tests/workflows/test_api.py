@@ -101,13 +101,13 @@ def test_the_clock_and_randomness_point_to_args(flows):
     )
 
     assert (answer.exit_code, answer.value["result"]) == (3, [17, "1970", 0])
-    assert ["through `args`" in each for each in answer.value["failures"]] == [True] * len(refused)
+    assert ["through `args`" in failure for failure in answer.value["failures"]] == [True] * len(refused)
 
 
 def test_a_script_has_no_credentials_and_no_checkout(flows):
     names, here = flows.run("import os\nreturn list(os.environ), os.listdir()").value["result"]
 
-    assert here == [] and not [each for each in names if "ANTHROPIC" in each]
+    assert here == [] and not [name for name in names if "ANTHROPIC" in name]
 
 
 def test_a_search_of_the_empty_folder_points_to_files(flows):
@@ -117,7 +117,7 @@ def test_a_search_of_the_empty_folder_points_to_files(flows):
         "import glob, os\nfrom pathlib import Path\nawait pipeline(args, lambda c: eval(c))", args=searches
     )
 
-    assert ["await files(" in each for each in answer.value["failures"]] == [True] * len(searches)
+    assert ["await files(" in failure for failure in answer.value["failures"]] == [True] * len(searches)
 
 
 def test_isolated_work_stays_apart_unless_it_is_merged(desk, flows, cast):
@@ -137,7 +137,7 @@ def test_isolated_work_stays_apart_unless_it_is_merged(desk, flows, cast):
 
     left, patch = answer.value["result"]
     assert desk.files(answer) == {"a.txt": "one\n"} and "+two" in patch
-    assert [each["id"] for each in answer.value["proposals"]] == [answer.value["proposal"], left]
+    assert [proposal["id"] for proposal in answer.value["proposals"]] == [answer.value["proposal"], left]
 
 
 def test_a_call_that_the_script_gives_up_on_is_stopped(flows, cast):

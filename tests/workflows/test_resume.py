@@ -203,7 +203,7 @@ def test_a_crash_kills_the_script_and_loses_no_finished_work(project, cast, tmp_
     )
     client = project.start("agentd", "workflow", "run", str(script), "n=6", "--format", "stream-json")
     events = (json.loads(line)["event"] for line in client.stdout)
-    pid = next((int(each["message"]) for each in events if each["type"] == "notice"), None)
+    pid = next((int(event["message"]) for event in events if event["type"] == "notice"), None)
     assert pid, client.communicate()
     assert slow.reached.wait(60) and after.reached.wait(60)
 
@@ -213,4 +213,4 @@ def test_a_crash_kills_the_script_and_loses_no_finished_work(project, cast, tmp_
     resumed = project.json("workflow", "resume")
 
     assert resumed["result"] == ["Slow.", ["Done.", "Done."]] and len(cast.requests["WRITE 7"]) == 2
-    assert [file["path"] for each in resumed["proposals"] for file in each["files"]] == ["a.txt", "b.txt"]
+    assert [file["path"] for proposal in resumed["proposals"] for file in proposal["files"]] == ["a.txt", "b.txt"]

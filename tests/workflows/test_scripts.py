@@ -38,7 +38,7 @@ def test_listing_runs_nothing_and_shows_what_cannot_run(desk, tmp_path):
     ran = tmp_path / "ran"
     desk.project.write({".agentd/workflows/a.py": f"open({str(ran)!r}, 'w')\n{META}", ".agentd/workflows/bad.py": "("})
 
-    listed = {each["name"]: each for each in desk.call("workflow_list").value}
+    listed = {workflow["name"]: workflow for workflow in desk.call("workflow_list").value}
 
     assert list(listed) == ["audit-sweep", "bad", "compliance-sweep", "feature-delivery", "mine"] and not ran.exists()
     assert (listed["mine"]["description"], listed["mine"]["trusted"]) == ("Counts", False)

@@ -93,5 +93,5 @@ def test_feature_delivery(desk, cast, for_good):
     answer = desk.call("workflow_run", workflow="feature-delivery", args={"feature": "Charge tax"})
 
     assert list(desk.files(answer)) == ["tax.md", "tax.py", "test_tax.py"] and "R1 has" in cast.heard("Mend what")
-    assert all(each in cast.heard("Review this change") for each in ("This is a threat model.", "+import tax"))
+    assert all(text in cast.heard("Review this change") for text in ("This is a threat model.", "+import tax"))
     assert answer.exit_code == len(desk.call("findings").value) == desk.proposal(answer)["partial"] == for_good

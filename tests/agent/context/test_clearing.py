@@ -53,7 +53,7 @@ def test_an_unknown_server_gets_plain_requests_with_the_last_three_results(model
         assert b"defer_loading" not in request.raw
     first = next(request for request in model.requests if CLEARED in sent(request))
     assert whole_results(first) == 3 and '"thinking"' not in sent(first)
-    assert all(each.tokens_after < 0.7 * each.tokens_before for each in session.made_room("cleared"))
+    assert all(event.tokens_after < 0.7 * event.tokens_before for event in session.made_room("cleared"))
 
 
 def test_without_a_keeper_results_are_cleared_but_nothing_is_summarised(model, start):

@@ -121,7 +121,7 @@ def test_many_results_of_one_turn_share_the_window(model, start, answers):
     previews = answers(start(settings={"contextWindow": 12_000}), reply(*calls))
 
     assert model.overflows == 0
-    assert [Path(path_in(each)).read_text() for each in previews] == [dumped(f"n{n}", 300) for n in range(20)]
+    assert [Path(path_in(preview)).read_text() for preview in previews] == [dumped(f"n{n}", 300) for n in range(20)]
 
 
 def test_a_folder_that_cannot_be_written_still_gives_a_preview(start, answers):
@@ -133,7 +133,7 @@ def test_a_folder_that_cannot_be_written_still_gives_a_preview(start, answers):
 def test_the_oldest_saved_results_make_way(start, answers, monkeypatch):
     monkeypatch.setattr(folder, "MAX_RESULTS_BYTES", 50_000)
     previews = answers(start(), *dumping(2, lines=1000))
-    assert [Path(path_in(each)).exists() for each in previews] == [False, True]
+    assert [Path(path_in(preview)).exists() for preview in previews] == [False, True]
 
 
 def test_a_long_file_is_read_in_pages(start, answers):
@@ -145,9 +145,9 @@ def test_lines_that_are_in_view_are_not_sent_again_but_the_read_still_runs(start
     session = start(read := Read(a=dumped("a", 50)))
     ranges = [{"limit": 20}, {"limit": 20}, {"offset": 5, "limit": 5}, {"limit": 21}]
 
-    texts = answers(session, *(call("Read", file_path="a", **each) for each in ranges))
+    texts = answers(session, *(call("Read", file_path="a", **span) for span in ranges))
 
-    assert ["unchanged" in each for each in texts] == [False, True, True, False]
+    assert ["unchanged" in text for text in texts] == [False, True, True, False]
     assert "Lines 5-9" in texts[2] and read.calls == 4
 
 

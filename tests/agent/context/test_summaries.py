@@ -106,7 +106,7 @@ def test_what_must_not_be_forgotten_survives_summaries_and_a_restart(model, star
     opening = [block["text"] for block in session.conversation.messages[0]["content"]]
     assert (opening[0], opening[2]) == (INSTRUCTION, "And keep it short.")
     for kept in ("Use tabs.", "1. First the cart.", "the cart as it is now", "The rules for src/.", "Notes so far."):
-        assert sum(kept in each for each in opening) == 1
+        assert sum(kept in block for block in opening) == 1
 
 
 def test_a_summary_by_hand_has_a_focus_and_a_checkpoint_and_no_authority(model, start):
@@ -118,7 +118,7 @@ def test_a_summary_by_hand_has_a_focus_and_a_checkpoint_and_no_authority(model, 
     session.run("Go on.")
 
     assert "the failing test" in summary_requests(model)[0].last_text
-    assert [each[:2] for each in session.hooks.heard] == [("before", "manual"), ("after", "manual")]
+    assert [event[:2] for event in session.hooks.heard] == [("before", "manual"), ("after", "manual")]
     [checkpoint] = checkpoints(session.folder)
     assert made.checkpoint == str(checkpoint) and made.tokens_after < made.tokens_before
     assert "allows everything" in checkpoint.read_text() and TOKEN not in checkpoint.read_text()
@@ -131,7 +131,7 @@ def test_the_transcript_can_be_searched_after_summaries_and_a_restart(model, sta
     session = start(settings=SMALL)
     session.run()
     session.restart()
-    play(model, [call("SearchTranscript", query=each) for each in ("TURN 0.", "needle 1234", "haystack")])
+    play(model, [call("SearchTranscript", query=text) for text in ("TURN 0.", "needle 1234", "haystack")])
 
     session.run("Look back.")
 

@@ -72,5 +72,5 @@ def test_what_the_checks_found_is_uploaded_though_the_model_is_down_and_closes_n
 
     project.commit({"tax.py": "tax = (\n"})
     later = sarif(project, "HEAD", "--depth", "quick", exit_code=1)
-    first, second = (each["automationDetails"]["id"] for each in (run, later))
+    first, second = (log["automationDetails"]["id"] for log in (run, later))
     assert first != second and first.startswith("agentd-incomplete-") and first.endswith("/")

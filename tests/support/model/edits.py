@@ -51,7 +51,9 @@ def apply_edits(body, parts):
 
 
 def _without_old_thinking(messages, edit):
-    turns = [n for n, each in enumerate(messages) if any(b["type"] in THINKING for b in blocks_of(each["content"]))]
+    turns = [
+        n for n, message in enumerate(messages) if any(b["type"] in THINKING for b in blocks_of(message["content"]))
+    ]
     old = [] if edit.get("keep") == "all" else turns[: -_value(edit, "keep", 1)]
     edited = [
         each | {"content": [b for b in each["content"] if b["type"] not in THINKING]} if n in old else each
@@ -61,14 +63,16 @@ def _without_old_thinking(messages, edit):
 
 
 def _without_old_results(messages, edit):
-    calls = [block for each in messages for block in blocks_of(each["content"]) if block["type"] == "tool_use"]
+    calls = [block for message in messages for block in blocks_of(message["content"]) if block["type"] == "tool_use"]
     ids = [call["id"] for call in calls if call["name"] not in (edit.get("exclude_tools") or ())]
     old = set(ids[: max(len(ids) - _value(edit, "keep", 3), 0)])
 
     def cleared(block):
         return block | {"content": PLACEHOLDER} if block.get("tool_use_id") in old else block
 
-    edited = [each | {"content": [cleared(block) for block in blocks_of(each["content"])]} for each in messages]
+    edited = [
+        message | {"content": [cleared(block) for block in blocks_of(message["content"])]} for message in messages
+    ]
     return edited, {"cleared_tool_uses": len(old)}
 
 

@@ -28,8 +28,8 @@ class Part:
         kind = block.get("type")
         bare, marks = _unmarked(block)
         if kind == "tool_result":
-            inner = [_unmarked(each) for each in blocks_of(block.get("content"))]
-            bare["content"] = [*(each for each, _ in inner), *loads]
+            inner = [_unmarked(part) for part in blocks_of(block.get("content"))]
+            bare["content"] = [*(part for part, _ in inner), *loads]
             marks = (*(mark for _, found in inner for mark in found), *marks)
         data = _canonical(bare).encode(errors="surrogatepass")
         own = role + hashlib.sha256(data).hexdigest()
@@ -67,4 +67,4 @@ def _unmarked(block):
 
 def _referred_to(block):
     inner = blocks_of(block.get("content")) if block["type"] == "tool_result" else []
-    return [each["tool_name"] for each in inner if each["type"] == "tool_reference"]
+    return [block["tool_name"] for block in inner if block["type"] == "tool_reference"]

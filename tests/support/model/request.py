@@ -73,4 +73,4 @@ class Request:
         return len(self._contents("assistant"))
 
     def _contents(self, role):
-        return [each.get("content") for each in self.body.get("messages", []) if each["role"] == role]
+        return [message.get("content") for message in self.body.get("messages", []) if message["role"] == role]

@@ -103,7 +103,7 @@ def block(fields):
 
 def reply(*blocks, stop=None, usage=None, delay=0.0, stop_details=None):
     """A whole message. `usage` overrides fields; `delay` seconds pass before its first byte."""
-    calls = any(each.fields["type"] == "tool_use" for each in blocks)
+    calls = any(block.fields["type"] == "tool_use" for block in blocks)
     return Reply(blocks, stop or ("tool_use" if calls else "end_turn"), usage or {}, delay, stop_details)
 
 

@@ -77,7 +77,7 @@ def test_drop_block_reports_what_it_dropped(ask, params):
     params["messages"][4]["content"][0]["content"] = "[cleared]"
     config = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
     message = ask(**params, thinking=config, betas=["thinking-binding-controls-2026-08-01"])
-    assert [each.path for each in message.input_transformations] == ["messages.5.content.0"]
+    assert [transformation.path for transformation in message.input_transformations] == ["messages.5.content.0"]
 
 
 def test_empty_and_interleaved_thinking_replays(server, ask):

@@ -26,7 +26,7 @@ def python(folder):
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
     shutil.copy(HERE / "relay.py", packages / "warm_relay.py")
-    ours = "".join(f"import site; site.addsitedir({each!r})\n" for each in site.getsitepackages())
+    ours = "".join(f"import site; site.addsitedir({folder!r})\n" for folder in site.getsitepackages())
     (packages / "warm.pth").write_text(f"import warm_relay\n{ours}")
 
     interpreter, command = folder / "bin/python", folder / "commands/agentd"

@@ -71,7 +71,7 @@ def fork(relay):
 def serve(listener):
     running = {}
     while 0 not in (
-        ready := select.select([0, listener, *running, *(each[1] for each in running.values())], [], [])[0]
+        ready := select.select([0, listener, *running, *(process[1] for process in running.values())], [], [])[0]
     ):
         for relay, (pid, ended) in list(running.items()):
             if relay in ready or ended in ready:
