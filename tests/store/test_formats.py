@@ -2,15 +2,18 @@
 
 import hashlib
 import json
+import os
 import sqlite3
 import tarfile
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 import pytest
 
 from agentd import __version__
 from agentd.errors import AgentdError
+from agentd.hashing import digest
 from agentd.memory import notes
 from agentd.settings.trust import Claim, TrustFile
 from agentd.store import layout
@@ -32,8 +35,12 @@ def unpack(tmp_path, env, daemons):
         common_dir = bytes(project.state.parent)
         [trust] = own.glob("trust/*")
         trust.rename(trust.with_name(hashlib.sha256(common_dir).hexdigest()[:32]))
-        with closing(sqlite3.connect(own / "spending.db")) as db, db:
-            db.execute("UPDATE spending SET repository = ?, day = date('now', 'localtime')", (common_dir,))
+        if (own / "spending.db").exists():
+            with closing(sqlite3.connect(own / "spending.db")) as db, db:
+                db.execute("UPDATE spending SET repository = ?, day = date('now', 'localtime')", (common_dir,))
+        else:
+            [spent] = own.glob("spending/*/*")
+            os.renames(spent, own / f"spending/{date.today()}/{digest(str(project.state.parent))}.jsonl")
         return project, json.loads((tmp_path / "answers.json").read_text(), object_hook=timeless)
 
     return unpacked
@@ -53,7 +60,7 @@ def known_to(old, new):
     return new
 
 
-@pytest.mark.parametrize("version", sorted({"0.1.0", "0.2.0", __version__}))
+@pytest.mark.parametrize("version", sorted({"0.1.0", "0.2.0", "format-2", __version__}))
 def test_the_store_of_each_release_opens_whole(unpack, model, version):
     project, answers = unpack(version)
     project.use(model)
