@@ -14,7 +14,7 @@ from agentd_lsp.commands import COMMANDS, Command
 from agentd_lsp.editor import Editor
 from agentd_lsp.link import Link
 from agentd_lsp.state import StateSender
-from agentd_lsp.transport import OutputStream, exit_with, is_running
+from agentd_lsp.transport import EditorOutput, exit_with, is_running
 
 
 def serve(client_process_id: int | None = None) -> None:
@@ -98,7 +98,7 @@ def serve(client_process_id: int | None = None) -> None:
         findings = await diagnostics.at(*found, params.range.start.line, params.range.end.line)
         return actions.code_actions(editor, *found, params, findings)
 
-    editor.start_io(stdout=cast(BinaryIO, OutputStream()))
+    editor.start_io(stdout=cast(BinaryIO, EditorOutput()))
 
 
 def _register(editor: Editor, name: str, command: Command) -> None:

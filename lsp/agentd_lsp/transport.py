@@ -32,7 +32,7 @@ class Protocol(LanguageServerProtocol):
             request.add_done_callback(lambda _: self._cancelled.discard(msg_id))
 
 
-class OutputStream:
+class EditorOutput:
     """Standard output, which drops what is written once the editor has gone.
 
     pygls reports a failure to write by writing another message, which fails in its turn.

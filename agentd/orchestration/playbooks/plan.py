@@ -125,7 +125,7 @@ class Outline(_Part):
         return {task.id: task for wave in self.waves for task in wave.tasks}
 
 
-class PlaybookInput(_Part):
+class DeclaredInput(_Part):
     description: str = ""
     default: str | None = None
 
@@ -135,7 +135,7 @@ class Playbook(Outline):
     """This is only a title, since a playbook goes by its file's name."""
     description: str = ""
     goal: _Words | None = None
-    inputs: dict[_Id, PlaybookInput] = {}
+    inputs: dict[_Id, DeclaredInput] = {}
     schemas: dict[str, dict[str, Any]] = {}
     """The schemas that tasks name as their `output`, whether the playbook holds them or a file does."""
     enforcement: Enforcement | None = None

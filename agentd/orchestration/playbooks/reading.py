@@ -17,12 +17,12 @@ from agentd.errors import UsageError
 from agentd.orchestration.playbooks.plan import (
     Criterion,
     DecisionAnswer,
+    DeclaredInput,
     Departure,
     Fault,
     Place,
     PlanTask,
     Playbook,
-    PlaybookInput,
     Wave,
 )
 from agentd.secrets import mask
@@ -37,7 +37,7 @@ _PARTS: dict[str, type[BaseModel]] = {
     "waves": Wave,
     "tasks": PlanTask,
     "exit": Criterion,
-    "inputs": PlaybookInput,
+    "inputs": DeclaredInput,
     "departures": Departure,
     "answers": DecisionAnswer,
 }
